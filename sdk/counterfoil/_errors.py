@@ -1,0 +1,91 @@
+"""The errors that agent code can meet. Each has a stable `code`."""
+
+from typing import ClassVar
+
+
+class Error(Exception):
+    """The base of every Counterfoil error."""
+
+    code: ClassVar[str] = "error"
+
+
+class DefinitionError(Error):
+    """An agent, step or tool is declared in a way that cannot work."""
+
+    code = "bad_definition"
+
+
+class MisplacedCall(Error):
+    """A call was made where it cannot be recorded, and so did not run."""
+
+    code = "misplaced_call"
+
+
+class UnstorableValue(Error):
+    """A value has no stored form, or is past a limit."""
+
+    code = "unstorable_value"
+
+
+class UnreadableValue(Error):
+    """Stored bytes are malformed, or name a class that this code does not have."""
+
+    code = "unreadable_value"
+
+
+class ResultNotStored(Error):
+    """The call did its work, but what it returned could only be described. It is not run again."""
+
+    code = "result_not_stored"
+
+
+class InvalidInput(Error):
+    """A task's input does not fit its agent's signature."""
+
+    code = "invalid_input"
+
+
+class NotExecuted(Error):
+    """Raise this from a tool only when it is certain that nothing happened at the target.
+
+    The agent receives it once no attempt had an effect and none is left to make.
+    """
+
+    code = "not_executed"
+
+    def __init__(
+        self, message: str = "", *, retryable: bool = False, retry_after: float | None = None
+    ) -> None:
+        super().__init__(message)
+        self.retryable = retryable
+        self.retry_after = retry_after
+
+
+class Rejected(Error):
+    """The call was not approved, and never ran."""
+
+    code = "rejected"
+
+    def __init__(self, reason: str) -> None:
+        super().__init__(reason)
+        self.reason = reason
+
+
+class KeyConflict(Error):
+    """The business key belongs to a call whose result cannot stand in for this one."""
+
+    code = "key_conflict"
+
+
+class StepFailed(Error):
+    """A step raised or timed out on its last attempt. `type` names the original exception."""
+
+    code = "step_failed"
+
+    def __init__(self, message: str, *, type: str = "") -> None:
+        super().__init__(message)
+        self.type = type
+
+
+class Suspended(BaseException):
+    """Unwinds an agent that must stop here. Catching it gains nothing: no later call starts."""

@@ -1,0 +1,34 @@
+"""Ties a process group's life to this process, so that even `kill -9` leaves nothing behind.
+
+The group holds the reading end of a pipe, set to signal its owner; we hold the only writing end.
+However we end, the kernel closes that end and sends the signal. No code of the group's has to
+run, so this reaches a process that is stopped or stuck in a C call.
+"""
+
+import fcntl
+import os
+import signal
+
+
+class Tether:
+    """Make one before starting a child, let the child inherit `child_end`, then call `tie`."""
+
+    def __init__(self) -> None:
+        self.child_end, self._own_end = os.pipe()
+
+    def tie(self, group: int, signum: signal.Signals = signal.SIGKILL) -> None:
+        fcntl.fcntl(self.child_end, fcntl.F_SETOWN, -group)
+        if hasattr(fcntl, "F_SETSIG"):
+            fcntl.fcntl(self.child_end, fcntl.F_SETSIG, signum)
+        fcntl.fcntl(self.child_end, fcntl.F_SETFL, os.O_ASYNC)
+        os.close(self.child_end)
+
+    def close(self) -> None:
+        """Signal whatever is left of the group. In a forked copy, only give up the copy."""
+        os.close(self._own_end)
+
+
+def obey() -> None:
+    """Call in a tethered process. Only Linux lets the signal be chosen; others send SIGIO."""
+    if not hasattr(fcntl, "F_SETSIG"):
+        signal.signal(signal.SIGIO, lambda *_: os.killpg(0, signal.SIGKILL))
