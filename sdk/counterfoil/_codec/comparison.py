@@ -1,0 +1,48 @@
+"""The canonical form: the same bytes for arguments that mean the same call.
+
+What is recorded under one version must compare equal for ever. Any change to the output,
+including one in `scalars`, needs a new CANONICAL_VERSION.
+"""
+
+from collections.abc import Iterable
+from decimal import MAX_EMAX, MAX_PREC, MIN_EMIN, Context, Decimal
+from typing import Final
+
+from . import scalars, tree
+from .tree import Items, Member, Moment, Node, Pairs, Record
+
+CANONICAL_VERSION: Final = 1
+
+_EXACT = Context(prec=MAX_PREC, Emax=MAX_EMAX, Emin=MIN_EMIN, clamp=0, traps=[])
+
+
+def canonical(data: bytes) -> bytes:
+    """For comparing and hashing only: it is not a stored form."""
+    return f"[{CANONICAL_VERSION},{tree.read(data, _form)}]".encode()
+
+
+def _form(node: Node) -> str:
+    match node:
+        case Decimal() if node.is_finite():
+            return scalars.write(_EXACT.normalize(node) if node else Decimal(0))
+        case Moment(value, zone):
+            return scalars.write_moment(value, zone)
+        case Items("set" | "frozenset" as tag, items):
+            return _group(tag, sorted(map(_form, items)))
+        case Items(tag, items):
+            return _group(tag, map(_form, items))
+        case Pairs(pairs):
+            return _group("dict", _sorted_pairs(pairs))
+        case Member(cls, name, value):
+            return _group("enum", map(_form, (cls, name, value)))
+        case Record(kind, cls, fields, extra):
+            return _group(kind, [_form(cls), *_sorted_pairs([*fields.items(), *extra.pairs])])
+    return scalars.write(node)
+
+
+def _sorted_pairs(pairs: Iterable[tuple[Node, Node]]) -> list[str]:
+    return sorted([f"[{_form(key)},{_form(item)}]" for key, item in pairs])
+
+
+def _group(tag: str, forms: Iterable[str]) -> str:
+    return "[" + ",".join([f'"{tag}"', *forms]) + "]"

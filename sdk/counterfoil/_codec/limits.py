@@ -1,0 +1,11 @@
+"""The limits on a value, which are the same for writing and reading."""
+
+from typing import Final
+
+MAX_BYTES: Final = 16 * 1024 * 1024
+MAX_DEPTH: Final = 100
+
+TOO_LARGE: Final = f"it is larger than the limit of {MAX_BYTES >> 20} MiB"
+TOO_DEEP: Final = f"it nests deeper than the limit of {MAX_DEPTH} levels"
+SHRINK: Final = "Keep large data elsewhere and pass a reference to it."
+FLATTEN: Final = "Flatten it."
