@@ -34,11 +34,11 @@ class Programs:
 
 def choose(layout: Layout, account: Account, data_major: int | None) -> Programs:
     """The first programs that `account` can run and that can read the data, if there is any."""
-    others = []
+    others = set()
     for programs in _available(layout, account):
         if data_major in (None, programs.major):
             return programs
-        others.append(programs)
+        others.add(programs.major)
     if data_major is None:
         raise _none_installed(account)
     raise _none_matching(layout.data, data_major, others)
@@ -122,8 +122,8 @@ def _none_installed(account: Account) -> EmbeddedError:
     )
 
 
-def _none_matching(data: Path, major: int, others: list[Programs]) -> EmbeddedError:
-    found = ", ".join(f"{other.major} in {other.folder}" for other in others) or "none"
+def _none_matching(data: Path, major: int, others: set[int]) -> EmbeddedError:
+    found = ", ".join(map(str, sorted(others))) or "none"
     return EmbeddedError(
         f"The data in {data} needs PostgreSQL {major}, but the versions found are: {found}. "
         f"Install PostgreSQL {major}, which can sit beside the others. To upgrade instead, use "
