@@ -1,0 +1,43 @@
+# Needs only make and Python 3.11 or later. Variables: PYTHON, PORT (demo), UV (lock).
+
+NEW_ENOUGH := -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null
+PYTHON ?= $(shell for name in python3 python3.14 python3.13 python3.12 python3.11; do \
+	$$name $(NEW_ENOUGH) && echo $$name && exit; done; echo python3)
+UV ?= uv
+BIN := .venv/bin
+
+.PHONY: demo test check lock runtime-environment dev-environment
+.NOTPARALLEL:
+
+demo: runtime-environment
+	@exec $(BIN)/counterfoil demo $(if $(PORT),--port $(PORT))
+
+test: check
+	$(BIN)/pytest -n 3
+
+check: dev-environment
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/python manage.py makemigrations --check --dry-run
+
+runtime-environment dev-environment:
+	@"$(PYTHON)" $(NEW_ENOUGH) || { \
+		echo "Counterfoil needs Python 3.11 or later, and $(PYTHON) is older or missing." \
+			"Install a newer one and name it, as in: make demo PYTHON=python3.12" >&2; exit 1; }
+	@"$(PYTHON)" scripts/bootstrap.py $(@:-environment=)
+
+# The locks share one environment, so each is held to the versions in dev.txt. Existing pins
+# stay as they are: delete the locks first to move to the newest versions.
+COMPILE = $(UV) pip compile --quiet --universal --python-version 3.11 --generate-hashes \
+	--no-header --no-annotate
+POSTGRES_EXTRA := import tomllib; project = tomllib.load(open("pyproject.toml", "rb"))["project"]; \
+	print(*project["optional-dependencies"]["postgres"], sep="\n")
+
+lock:
+	$(COMPILE) pyproject.toml requirements/build.in --group dev -o requirements/dev.txt
+	$(COMPILE) pyproject.toml -c requirements/dev.txt -o requirements/runtime.txt
+	$(COMPILE) requirements/build.in -c requirements/dev.txt -o requirements/build.txt
+	"$(PYTHON)" -c '$(POSTGRES_EXTRA)' | \
+		$(COMPILE) - -c requirements/dev.txt -o requirements/postgres.txt
