@@ -32,16 +32,16 @@ def _form(node: Node) -> str:
         case Items(tag, items):
             return _group(tag, map(_form, items))
         case Pairs(pairs):
-            return _group("dict", _sorted_pairs(pairs))
+            return _dict(pairs)
         case Member(cls, name, value):
             return _group("enum", map(_form, (cls, name, value)))
         case Record(kind, cls, fields, extra):
-            return _group(kind, [_form(cls), *_sorted_pairs([*fields.items(), *extra.pairs])])
+            return _group(kind, (_form(cls), _dict(fields.items()), _dict(extra.pairs)))
     return scalars.write(node)
 
 
-def _sorted_pairs(pairs: Iterable[tuple[Node, Node]]) -> list[str]:
-    return sorted([f"[{_form(key)},{_form(item)}]" for key, item in pairs])
+def _dict(pairs: Iterable[tuple[Node, Node]]) -> str:
+    return _group("dict", sorted([f"[{_form(key)},{_form(item)}]" for key, item in pairs]))
 
 
 def _group(tag: str, forms: Iterable[str]) -> str:

@@ -38,7 +38,7 @@ def to_json(cls: Any, name: str, value: object) -> object | None:
 
 def from_json(cls: Any, name: str, form: object) -> Any:
     annotation = cls.model_fields[name].annotation
-    if isinstance(annotation, TypeVar) or getattr(annotation, "__parameters__", ()):
+    if isinstance(annotation, TypeVar) or getattr(annotation, "__parameters__", None):
         raise Fault(
             f"the type of this field depends on the parameters of {cls.__name__}",
             "Name the parametrised class at the top level of a module.",
