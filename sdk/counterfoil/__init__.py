@@ -1,0 +1,45 @@
+"""Write agents whose side effects are recorded first and never silently repeated."""
+
+from counterfoil._context import Call, current_call
+from counterfoil._decorators import agent, step, tool
+from counterfoil._definitions import sleep
+from counterfoil._errors import (
+    DefinitionError,
+    Error,
+    InvalidInput,
+    KeyConflict,
+    MisplacedCall,
+    NotExecuted,
+    Rejected,
+    ResultNotStored,
+    StepFailed,
+    Suspended,
+    UnstorableValue,
+)
+from counterfoil._options import Approval, Retry
+from counterfoil._outcomes import Absent, Found, Inconclusive
+
+__all__ = [
+    "Absent",
+    "Approval",
+    "Call",
+    "DefinitionError",
+    "Error",
+    "Found",
+    "Inconclusive",
+    "InvalidInput",
+    "KeyConflict",
+    "MisplacedCall",
+    "NotExecuted",
+    "Rejected",
+    "ResultNotStored",
+    "Retry",
+    "StepFailed",
+    "Suspended",
+    "UnstorableValue",
+    "agent",
+    "current_call",
+    "sleep",
+    "step",
+    "tool",
+]

@@ -87,5 +87,9 @@ class StepFailed(Error):
         self.type = type
 
 
+RECORDED = (KeyConflict, NotExecuted, Rejected, ResultNotStored, UnstorableValue)
+"""The errors that a backend can answer a call with, besides `StepFailed`."""
+
+
 class Suspended(BaseException):
     """Unwinds an agent that must stop here. Catching it gains nothing: no later call starts."""

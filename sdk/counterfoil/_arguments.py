@@ -1,0 +1,53 @@
+"""Arguments travel by name, so that how a call was spelt never matters."""
+
+import inspect
+from collections.abc import Callable, Collection, Mapping
+from inspect import Parameter, Signature
+from typing import Any
+
+from counterfoil._errors import DefinitionError
+
+VARIADIC = (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD)
+
+
+def by_name(bound: inspect.BoundArguments) -> dict[str, Any]:
+    """The bound arguments as one flat mapping, `**extra` included."""
+    named: dict[str, Any] = {}
+    for name, value in bound.arguments.items():
+        if bound.signature.parameters[name].kind is not Parameter.VAR_KEYWORD:
+            named[name] = value
+        elif twice := named.keys() & value.keys():
+            raise TypeError(f"got more than one value named {min(twice)!r}")
+        else:
+            named.update(value)
+    return named
+
+
+class NamedCall:
+    """Calls a function with those of the named arguments that it takes."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self.function = function
+        self.signature: Signature = inspect.signature(function)
+        parameters = self.signature.parameters.values()
+        self.rest = next((p.name for p in parameters if p.kind is Parameter.VAR_KEYWORD), None)
+        self.names = [p.name for p in parameters if p.name != self.rest]
+        self.required = [
+            p.name for p in parameters if p.default is Parameter.empty and p.kind not in VARIADIC
+        ]
+
+    def __call__(self, named: Mapping[str, Any]) -> Any:
+        taken = {name: named[name] for name in self.names if name in named}
+        if self.rest:
+            taken[self.rest] = {name: value for name, value in named.items() if name not in taken}
+        bound = inspect.BoundArguments(self.signature, taken)  # type: ignore[arg-type]
+        return self.function(*bound.args, **bound.kwargs)
+
+    def must_supply(self, wanted: Collection[str], asker: str) -> None:
+        """Refuse a hook or template that names an argument which this function lacks."""
+        missing = [name for name in wanted if name not in self.names]
+        if missing and not self.rest:
+            raise DefinitionError(
+                f"{asker} needs {missing[0]!r}, but the tool's arguments are: "
+                f"{', '.join(self.names) or 'none'}. Use the tool's own names."
+            )

@@ -1,0 +1,70 @@
+"""Turns whatever user code returned or raised into something that can always be recorded."""
+
+import math
+import traceback
+from dataclasses import dataclass
+from typing import Any
+
+from counterfoil import _codec
+from counterfoil._errors import NotExecuted, UnstorableValue
+from counterfoil._options import LONGEST
+from counterfoil._protocol import Described, NotSent, Raised, Reading, Returned
+
+_MAX_TEXT = 20_000
+
+
+@dataclass(frozen=True)
+class Found:
+    """A readback's answer: the effect happened, and the agent gets this result."""
+
+    result: Any = None
+
+
+@dataclass(frozen=True)
+class Absent:
+    """A readback's answer: the target has no trace of the effect."""
+
+
+@dataclass(frozen=True)
+class Inconclusive:
+    """A readback's answer: it cannot tell just now."""
+
+    reason: str = ""
+
+
+def returned(value: object) -> Returned | Described:
+    try:
+        return Returned(_codec.encode(value))
+    except UnstorableValue as error:
+        return Described(f"{error} It was: {_codec.describe(value)}")
+
+
+def raised(error: BaseException) -> Raised:
+    try:
+        message = str(error)
+        trace = "".join(traceback.format_exception(error))
+    except Exception:
+        message, trace = _codec.describe(error), ""
+    return Raised(type(error).__name__, message[:_MAX_TEXT], trace[-_MAX_TEXT:])
+
+
+def not_sent(error: NotExecuted) -> NotSent:
+    wait = getattr(error, "retry_after", None)
+    usable = isinstance(wait, int | float) and not math.isnan(wait)
+    retry_after = min(max(float(wait or 0), 0), LONGEST) if usable else None
+    return NotSent(raised(error), bool(getattr(error, "retryable", False)), retry_after)
+
+
+def reading(answer: object) -> Reading:
+    match answer:
+        case Found(result):
+            return Reading("found", returned(result))
+        case Absent():
+            return Reading("absent")
+        case Inconclusive(reason):
+            return Reading("inconclusive", Raised("Inconclusive", str(reason)[:_MAX_TEXT]))
+    message = (
+        f"The readback returned {_codec.describe(answer)}. "
+        "It must return cf.Found(result), cf.Absent() or cf.Inconclusive()."
+    )
+    return Reading("inconclusive", Raised("TypeError", message))
