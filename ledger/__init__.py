@@ -1,0 +1,1 @@
+"""The append-only record of everything, its one writer, and who may read it."""

@@ -1,0 +1,115 @@
+"""Who may do what. Every action takes an `Actor` and asks it, so no surface can skip the check."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import Enum
+from typing import TypeVar
+from uuid import UUID
+
+from django.contrib.auth.models import Permission
+from django.db.models import Q, QuerySet, TextField, Value
+from guardian.models import GroupObjectPermission, UserObjectPermission
+
+from ledger.errors import Forbidden, not_found
+from ledger.models import Account, Approval, Intent, Task
+from ledger.models.catalog import ROLES
+
+R = TypeVar("R", Task, Intent, Approval)
+
+EVERY_AGENT = "*"
+
+
+class May(Enum):
+    """An ability: its wording, and the roles that have it."""
+
+    SEE = "see tasks", ("viewer", "approver", "operator", "auditor", "admin")
+    READ = "see payloads", ("approver", "operator", "auditor", "admin")
+    START = "start tasks", ("operator", "admin", "service")
+    OPERATE = "pause, resume or kill tasks", ("operator", "admin")
+    RECONCILE = "reconcile calls", ("operator", "admin")
+    APPROVE = "decide approvals", ("approver",)
+    AUDIT = "audit the ledger", ("auditor",)
+    ADMINISTER = "manage accounts and policy", ("admin",)
+
+    def __init__(self, wording: str, roles: tuple[str, ...]) -> None:
+        self.wording, self.roles = wording, roles
+
+
+_ONLY_PEOPLE = (May.APPROVE, May.RECONCILE)
+
+
+@dataclass(frozen=True)
+class Actor:
+    """`id` is what events record. `grants` maps each role held to the agents it is held on."""
+
+    id: str
+    grants: Mapping[str, frozenset[str]] = field(default_factory=dict)
+
+    def agents(self, ability: May) -> frozenset[str]:
+        if ability in _ONLY_PEOPLE and "service" in self.grants:
+            return frozenset()
+        return frozenset().union(*(self.grants.get(role, ()) for role in ability.roles))
+
+    def may(self, ability: May, agent: str = EVERY_AGENT) -> bool:
+        return not self.agents(ability).isdisjoint((agent, EVERY_AGENT))
+
+    def require(self, ability: May, agent: str = EVERY_AGENT) -> None:
+        if self.may(ability, agent):
+            return
+        if ability in _ONLY_PEOPLE and "service" in self.grants:
+            raise Forbidden("service_account", f"A service account can never {ability.wording}.")
+        scope = "" if agent == EVERY_AGENT else f" of agent {agent}"
+        raise Forbidden(
+            "forbidden",
+            f"This account may not {ability.wording}{scope}. "
+            f"Ask an admin for the {' or '.join(ability.roles)} role.",
+        )
+
+    def may_read(self, task: Task) -> bool:
+        """A service has no general view, but reads the tasks that it started."""
+        own = task.starter == self.id and self.may(May.START, task.agent)
+        return own or self.may(May.READ, task.agent)
+
+    def visible(self, model: type[R]) -> QuerySet[R]:
+        seen = _among(self.agents(May.SEE))
+        if model is Task:
+            seen |= Q(starter=self.id) & _among(self.agents(May.START))
+        return model._default_manager.filter(seen)
+
+    def get(self, model: type[R], id: UUID) -> R:
+        row = self.visible(model).filter(id=id).first()
+        if row is None:
+            raise not_found(model.__name__.lower(), id)
+        return row
+
+
+def _among(agents: frozenset[str]) -> Q:
+    return Q(agent__isnull=False) if EVERY_AGENT in agents else Q(agent__in=agents)
+
+
+COMMAND_LINE = Actor("command", {"admin": frozenset([EVERY_AGENT])})
+"""Whoever can run commands beside the keys already controls the installation."""
+
+
+def actor_for(account: Account) -> Actor:
+    """The account's roles as they are now: its own and its groups', global and per agent."""
+    grants: dict[str, set[str]] = {}
+    if account.is_active:
+        for role, agent in _grants(account):
+            grants.setdefault(role, set()).add(agent)
+    return Actor(f"user:{account.id}", {role: frozenset(held) for role, held in grants.items()})
+
+
+def roles() -> QuerySet[Permission]:
+    return Permission.objects.filter(content_type__app_label="ledger", codename__in=ROLES)
+
+
+def _grants(account: Account) -> list[tuple[str, str]]:
+    own = UserObjectPermission.objects.filter(user=account, permission__in=roles())
+    shared = GroupObjectPermission.objects.filter(group__user=account, permission__in=roles())
+    everywhere = roles().filter(Q(user=account) | Q(group__user=account)).order_by()
+    return list(
+        everywhere.values_list("codename", Value(EVERY_AGENT, TextField())).union(
+            *(rows.values_list("permission__codename", "object_pk") for rows in (own, shared))
+        )
+    )

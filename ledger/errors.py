@@ -1,0 +1,38 @@
+"""Why an action was refused. Pages, routes and commands each translate these in one place."""
+
+from typing import ClassVar
+
+
+class Refusal(Exception):
+    """Nothing was changed. `code` is stable; the message names the cause and the next move."""
+
+    status: ClassVar[int]
+
+    def __init__(self, code: str, message: str) -> None:
+        super().__init__(message)
+        self.code = code
+
+
+class Invalid(Refusal):
+    status = 400
+
+
+class Forbidden(Refusal):
+    status = 403
+
+
+class NotFound(Refusal):
+    status = 404
+
+
+class Conflict(Refusal):
+    status = 409
+
+
+class StartupError(Exception):
+    """The program cannot start. The message is the whole explanation, written for a person."""
+
+
+def not_found(kind: str, name: object) -> NotFound:
+    """One answer for what does not exist and for what this account may not see."""
+    return NotFound("not_found", f"There is no {kind} {name} that this account can see.")

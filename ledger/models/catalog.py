@@ -1,0 +1,25 @@
+"""What workers have published about their code, so that the web server never loads it."""
+
+from django.db import models
+
+ROLES = ("viewer", "approver", "operator", "auditor", "admin", "service")
+
+
+class Definition(models.Model):
+    """One version of an agent's or a tool's schemas. The version is their hash."""
+
+    version = models.TextField(primary_key=True)
+    kind = models.TextField()
+    name = models.TextField()
+    document = models.JSONField()
+
+
+class Agent(models.Model):
+    """Roles are this model's permissions: granted on the model for all agents, or on one row."""
+
+    name = models.TextField(primary_key=True)
+    definition = models.ForeignKey(Definition, models.PROTECT, null=True)
+
+    class Meta:
+        default_permissions = ()
+        permissions = [(role, role.capitalize()) for role in ROLES]

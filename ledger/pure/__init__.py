@@ -1,0 +1,1 @@
+"""The ledger's format and meaning, with no database, clock or settings."""

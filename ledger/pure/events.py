@@ -1,0 +1,152 @@
+"""An event: a small header that is hashed into the chain, and the body that it commits to.
+
+Hashes are always taken over stored bytes. Nothing here serialises a second time to verify.
+"""
+
+import hashlib
+import os
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Literal, NamedTuple
+from uuid import UUID
+
+import rfc8785
+from pydantic import ValidationError
+
+from ledger.pure.facts import TYPES, Facts, Record
+from ledger.pure.keys import SALT_BYTES, Keyring, commit
+
+SYSTEM = UUID(int=0)
+"""The chain of administrative events, which belong to no task."""
+
+DamageKind = Literal["missing", "header", "link", "forged", "body", "part", "meaning", "table"]
+
+
+class Damaged(Exception):
+    """The stored history is not what was written."""
+
+    def __init__(self, chain: UUID, seq: int | None, kind: DamageKind, detail: str) -> None:
+        where = "The system chain" if chain == SYSTEM else f"Task {chain}"
+        super().__init__(f"{where}{f', event {seq}' if seq else ''}: {detail}.")
+        self.chain, self.seq, self.kind = chain, seq, kind
+
+
+class Header(Record):
+    v: Literal[1]
+    log: UUID
+    task: UUID | None
+    seq: int
+    prev: str | None
+    type: str
+    at: datetime
+    agent: str | None
+    actor: str
+    ref: int | None
+    action: str | None
+    body: str
+
+
+class Stored(NamedTuple):
+    """An event's bytes, as the database keeps them."""
+
+    seq: int
+    header: bytes
+    facts: bytes
+    salt: bytes
+    tag: bytes
+
+
+@dataclass(frozen=True, slots=True)
+class Event:
+    header: Header
+    facts: Facts
+    hash: str
+
+
+@dataclass(frozen=True, slots=True)
+class Link:
+    """The end of a chain: what the next event must follow."""
+
+    chain: UUID
+    seq: int = 0
+    hash: str | None = None
+
+
+def leaf_hash(header: bytes) -> str:
+    return hashlib.sha256(b"\0" + header).hexdigest()  # RFC 6962, section 2.1
+
+
+def action_digest(intent: UUID, revision: int, tool: str, arguments: str) -> str:
+    """What an approver allows. `arguments` is a commitment, so the digest is salted by it."""
+    action = {
+        "intent": str(intent),
+        "revision": revision,
+        "tool": tool,
+        "arguments": arguments,
+        "before": None,
+    }
+    return hashlib.sha256(rfc8785.dumps(action)).hexdigest()  # type: ignore[arg-type]
+
+
+def make(
+    keys: Keyring,
+    after: Link,
+    facts: Facts,
+    *,
+    at: datetime,
+    actor: str,
+    agent: str | None = None,
+    ref: int | None = None,
+    action: str | None = None,
+) -> tuple[Event, Stored]:
+    body, salt = facts.model_dump_json().encode(), os.urandom(SALT_BYTES)
+    header = rfc8785.dumps(
+        {
+            "v": 1,
+            "log": str(keys.log),
+            "task": None if after.chain == SYSTEM else str(after.chain),
+            "seq": after.seq + 1,
+            "prev": after.hash,
+            "type": facts.TYPE,
+            "at": f"{at.astimezone(UTC):%Y-%m-%dT%H:%M:%S.%f}Z",
+            "agent": agent,
+            "actor": actor,
+            "ref": ref,
+            "action": action,
+            "body": commit(salt, body),
+        }
+    )
+    event = Event(Header.model_validate_json(header), facts, leaf_hash(header))
+    return event, Stored(after.seq + 1, header, body, salt, keys.tag(header))
+
+
+def read(keys: Keyring, chain: UUID, stored: Stored) -> Event:
+    """One event, checked by itself: written by us, for this place, with this body."""
+    try:
+        header = Header.model_validate_json(stored.header)
+    except ValidationError:
+        raise Damaged(chain, stored.seq, "header", "its header cannot be read") from None
+    if (header.log, header.task or SYSTEM, header.seq) != (keys.log, chain, stored.seq):
+        raise Damaged(chain, stored.seq, "header", "its header belongs to another place")
+    if keys.tag(stored.header) != stored.tag:
+        raise Damaged(chain, stored.seq, "forged", "its header was changed or written by another")
+    if commit(stored.salt, stored.facts) != header.body:
+        raise Damaged(chain, stored.seq, "body", "its facts do not match its header")
+    try:
+        facts = TYPES[header.type].model_validate_json(stored.facts)
+    except (KeyError, ValidationError):
+        detail = (
+            f"this version cannot read its {header.type} facts; a newer one may have written it"
+        )
+        raise Damaged(chain, stored.seq, "body", detail) from None
+    return Event(header, facts, leaf_hash(stored.header))
+
+
+def read_next(keys: Keyring, after: Link, stored: Stored) -> Event:
+    """The event that must follow `after`."""
+    if stored.seq != after.seq + 1:
+        raise Damaged(after.chain, after.seq + 1, "missing", "it is missing")
+    event = read(keys, after.chain, stored)
+    if event.header.prev != after.hash:
+        raise Damaged(after.chain, stored.seq, "link", "it does not follow the event before it")
+    return event

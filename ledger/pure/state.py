@@ -1,0 +1,187 @@
+"""What a task's events add up to. Each row class is also a query table, column for column."""
+
+from collections import ChainMap
+from collections.abc import MutableMapping
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from typing import Literal
+from uuid import UUID
+
+from ledger.pure.events import Link
+from ledger.pure.facts import (
+    Backoff,
+    BlockReason,
+    Cause,
+    ConflictKind,
+    Form,
+    Gate,
+    Handover,
+    Next,
+    Wait,
+    Witness,
+)
+
+Ending = Literal["completed", "failed", "cancelled", "killed"]
+TaskStatus = Literal["queued", "running", "waiting", "paused", "blocked", Ending]
+WaitingFor = Literal["approval", "reconciliation", "timer", "key"]
+OpenStatus = Literal["awaiting_approval", "ready", "in_flight", "in_doubt"]
+FinalStatus = Literal["succeeded", "failed", "rejected", "withdrawn"]
+IntentStatus = Literal[OpenStatus, FinalStatus]
+ApprovalStatus = Literal["pending", "approved", "rejected", "expired", "withdrawn"]
+
+OPEN_INTENT = ("awaiting_approval", "ready", "in_flight", "in_doubt")
+
+
+@dataclass(frozen=True, slots=True)
+class TaskState:
+    id: UUID
+    agent: str
+    version: str
+    starter: str
+    input: str
+    created_at: datetime
+    status_at: datetime
+    seq: int = 0
+    head: str | None = None
+    status: TaskStatus = "queued"
+    ended: Ending | None = None
+    blocked: BlockReason | None = None
+    paused: bool = False
+    worker: str | None = None
+    epoch: int = 0
+    crashes: int = 0
+    """Workers lost since the task last made progress."""
+    waits: tuple[Wait, ...] = ()
+    waiting_for: WaitingFor | None = None
+    ready_at: datetime | None = None
+    """From when a worker may claim it."""
+    outcome: str | None = None
+    """The part that holds its result or error, or explains its block."""
+
+
+@dataclass(frozen=True, slots=True)
+class Attempt:
+    number: int
+    worker: str
+    started_at: datetime
+    deadline: datetime
+    idempotent_until: datetime | None
+    readback: bool
+    settle: float
+    state: Literal["in_flight", "in_doubt", "succeeded", "absent"] = "in_flight"
+    witness: Witness | None = None
+    """Whose word `succeeded` or `absent` rests on."""
+    cause: Cause | None = None
+    doubted_at: datetime | None = None
+    stopped_at: datetime | None = None
+    retryable: bool = True
+    retry_after: float | None = None
+
+    def is_quiet_at(self, moment: datetime) -> bool:
+        """Whether anything that it sent has had time to show at the target by then."""
+        if self.stopped_at is None:
+            return False
+        return moment >= self.stopped_at + timedelta(seconds=self.settle)
+
+
+@dataclass(frozen=True, slots=True)
+class IntentState:
+    id: UUID
+    task: UUID
+    agent: str
+    seq: int
+    address: str
+    tool: str
+    version: str
+    requested: str
+    """The arguments that the agent asked for, which replay compares."""
+    arguments: str
+    """The arguments that are sent."""
+    digest: str
+    backoff: Backoff
+    attempt_limit: int
+    gate: Gate | None
+    key: str | None
+    key_lifetime: float | None
+    holds_key: bool
+    created_at: datetime
+    status_at: datetime
+    revision: int = 1
+    status: IntentStatus = "ready"
+    approval: UUID | None = None
+    attempts: tuple[Attempt, ...] = ()
+    next: Next | None = None
+    due_at: datetime | None = None
+    why: Handover | None = None
+    misses: int = 0
+    """Readbacks begun since one last had an answer."""
+    absent_at: datetime | None = None
+    """When the latest readback that found nothing was begun."""
+    result: str | None = None
+    form: Form | None = None
+    error: str | None = None
+    conflict: ConflictKind | None = None
+
+    @property
+    def is_open(self) -> bool:
+        return self.status in OPEN_INTENT
+
+    def attempts_in(self, *states: str) -> list[Attempt]:
+        return [attempt for attempt in self.attempts if attempt.state in states]
+
+
+@dataclass(frozen=True, slots=True)
+class Vote:
+    actor: str
+    approve: bool
+    at: datetime
+    reason: str | None
+
+
+@dataclass(frozen=True, slots=True)
+class ApprovalState:
+    id: UUID
+    task: UUID
+    intent: UUID
+    agent: str
+    tool: str
+    digest: str
+    arguments: str
+    quorum: int
+    expires_at: datetime | None
+    created_at: datetime
+    status_at: datetime
+    status: ApprovalStatus = "pending"
+    votes: tuple[Vote, ...] = ()
+    used: bool = False
+
+    @property
+    def is_live(self) -> bool:
+        """Whether it could still lead to a first attempt."""
+        return self.status in ("pending", "approved") and not self.used
+
+
+@dataclass(slots=True)
+class State:
+    task: TaskState
+    intents: MutableMapping[UUID, IntentState] = field(default_factory=dict)
+    approvals: MutableMapping[UUID, ApprovalState] = field(default_factory=dict)
+
+    @property
+    def link(self) -> Link:
+        return Link(self.task.id, self.task.seq, self.task.head)
+
+    def open_intents(self) -> list[IntentState]:
+        return sorted((i for i in self.intents.values() if i.is_open), key=lambda i: i.seq)
+
+
+class Overlay(State):
+    """A state that reads through to another and keeps its own changes apart."""
+
+    def __init__(self, base: State) -> None:
+        self.changed = State(base.task)
+        super().__init__(
+            base.task,
+            ChainMap(self.changed.intents, base.intents),
+            ChainMap(self.changed.approvals, base.approvals),
+        )
