@@ -1,0 +1,46 @@
+"""Opens and closes approval requests, as part of a commit that someone else makes."""
+
+from datetime import timedelta
+from uuid import UUID, uuid4
+
+from ledger.draft import TaskDraft
+from ledger.pure import facts as f
+from ledger.pure.state import ApprovalState, IntentState
+
+MAX_ARGUMENT_BYTES = 1024 * 1024
+"""More than this is more than a person can be asked to read."""
+
+
+def request(draft: TaskDraft, intent: IntentState) -> None:
+    assert intent.gate
+    lifetime = intent.gate.expires
+    draft.add(
+        f.ApprovalRequested(
+            intent=intent.id,
+            approval=uuid4(),
+            quorum=intent.gate.quorum,
+            expires_at=None if lifetime is None else draft.at + timedelta(seconds=lifetime),
+        )
+    )
+
+
+def live(draft: TaskDraft, intent: UUID) -> ApprovalState | None:
+    """The intent's request, if it is still undecided, or granted and not yet used."""
+    current = draft.state.intents[intent].approval
+    approval = draft.state.approvals.get(current) if current else None
+    return approval if approval and approval.is_live else None
+
+
+def withdraw(draft: TaskDraft, intent: UUID) -> None:
+    if approval := live(draft, intent):
+        draft.add(f.ApprovalWithdrawn(intent=intent, approval=approval.id))
+
+
+def expire_if_due(draft: TaskDraft, intent: UUID) -> bool:
+    """Expiry denies, and it holds until dispatch: a grant that was never used runs out too."""
+    approval = live(draft, intent)
+    if not (approval and approval.expires_at and approval.expires_at <= draft.at):
+        return False
+    draft.add(f.ApprovalExpired(intent=intent, approval=approval.id))
+    draft.add(f.IntentRejected(intent=intent, why="expired"))
+    return True
