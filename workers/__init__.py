@@ -1,0 +1,1 @@
+"""Runs tasks, recovers from whatever stops them, and lets operators step in."""

@@ -1,0 +1,109 @@
+"""The Celery app, and wake-ups. A message says only "this agent may have work".
+
+The database holds the work itself, so a message may be lost, late or doubled. The watchdog sends
+again for as long as work stays ready.
+"""
+
+import functools
+import hashlib
+import logging
+import threading
+import time
+from collections import Counter
+from typing import Any
+
+from celery import Celery
+from django.conf import settings
+from django.db import connection
+from pgmq.install import get_embedded_install_sql
+
+log = logging.getLogger(__name__)
+
+WAKE = "counterfoil.wake"
+MOST_AT_ONCE = 8
+
+
+def queue_for(agent: str) -> str:
+    return f"counterfoil_{hashlib.sha256(agent.encode()).hexdigest()[:16]}"
+
+
+def _transport() -> tuple[str, dict[str, Any]]:
+    if settings.BROKER_URL:
+        timeouts = {"socket_timeout": 10, "socket_connect_timeout": 3}
+        return settings.BROKER_URL, timeouts
+    return "pgmq://", {
+        # Its URL parser would drop the socket folder and any TLS options.
+        "conn_string": settings.DATABASE_CONNINFO,
+        "init_extension": False,
+        "use_notify": True,
+        "notify_throttle_interval_ms": 0,
+        "wait_time_seconds": 0,
+        "visibility_timeout": 30,
+        "pool_size": 1,
+        "pool_timeout": 2,
+    }
+
+
+@functools.cache
+def app() -> Celery:
+    url, options = _transport()
+    celery = Celery("counterfoil", set_as_current=False, fixups=[])
+    celery.conf.update(
+        # The read and write URLs win over a CELERY_BROKER_URL that is meant for another program.
+        broker_read_url=url,
+        broker_write_url=url,
+        broker_transport_options=options,
+        broker_connection_max_retries=None,
+        broker_connection_retry_on_startup=True,
+        broker_channel_error_retry=True,
+        broker_heartbeat=0,  # A child that is running a task cannot answer one.
+        task_ignore_result=True,
+        task_publish_retry=False,
+        worker_prefetch_multiplier=1,
+        worker_enable_remote_control=False,
+    )
+    return celery
+
+
+def install() -> None:
+    """Add the default broker's schema to the database. It needs no extension."""
+    with connection.cursor() as cursor:
+        cursor.execute("SELECT to_regclass('pgmq.meta')")
+        if cursor.fetchone() == (None,):
+            connection.connection.execute(get_embedded_install_sql())
+
+
+class Waker:
+    """Sends from a thread of its own, so that a slow or dead broker holds nobody up."""
+
+    def __init__(self) -> None:
+        self._wanted: Counter[str] = Counter()
+        self._change = threading.Condition()
+        threading.Thread(target=self._send_for_ever, name="wake-ups", daemon=True).start()
+
+    def __call__(self, agent: str, children: int = 1) -> None:
+        with self._change:
+            self._wanted[agent] = min(self._wanted[agent] + children, MOST_AT_ONCE)
+            self._change.notify()
+
+    def _send_for_ever(self) -> None:
+        working = True
+        while True:
+            try:
+                with app().connection_for_write() as broker:
+                    broker.ensure_connection(max_retries=0)
+                    while True:
+                        self._send_next(broker)
+                        working = True
+            except Exception as error:
+                if working:
+                    log.warning("Wake-ups cannot be sent just now: %s", type(error).__name__)
+                working = False
+                time.sleep(0.5)
+
+    def _send_next(self, broker: Any) -> None:
+        with self._change:
+            self._change.wait_for(lambda: self._wanted)
+            wanted, self._wanted = self._wanted, Counter()
+        for agent in wanted.elements():
+            app().send_task(WAKE, queue=queue_for(agent), connection=broker, ignore_result=True)

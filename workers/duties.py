@@ -1,0 +1,102 @@
+"""What the watchdog looks for, and what it does about each.
+
+A duty's query only suggests a task. Its decision looks again at the state that it will write on
+top of, so any number of watchdogs may race and one of them acts.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+from uuid import UUID
+
+from approvals import requests
+from ledger import clock
+from ledger.database import query
+from ledger.draft import TaskDraft
+from ledger.pure import facts as f
+from ledger.pure.state import OPEN_INTENT
+from workers.engine import leases
+
+
+@dataclass(frozen=True)
+class Duty:
+    """`find` selects a `task`, an `intent` or null, and a `detail`. `act` gets the last two."""
+
+    name: str
+    find: str
+    act: Callable[[Any, Any, TaskDraft], None]
+
+    def candidates(self, skip: list[UUID]) -> list[tuple[Any, ...]]:
+        sql = f"""SELECT * FROM ({self.find}) found (task, intent, detail)
+                   WHERE task <> ALL(%(skip)s::uuid[]) LIMIT 200"""
+        return query(sql, {"now": clock.now(), "skip": skip})
+
+
+def _take_lease(_: None, epoch: int, draft: TaskDraft) -> None:
+    task = draft.state.task
+    if task.worker and task.epoch == epoch:
+        leases.lose(draft, task.worker, "worker_silent", stopped=False)
+
+
+def _doubt_overdue(intent: UUID, number: int, draft: TaskDraft) -> None:
+    attempt = draft.state.intents[intent].attempts[number - 1]
+    if attempt.state == "in_flight":
+        leases.lose(draft, attempt.worker, "timeout", stopped=False)
+
+
+def _expire(intent: UUID, _: None, draft: TaskDraft) -> None:
+    requests.expire_if_due(draft, intent)
+
+
+def _wake_follower(_: None, first: UUID, draft: TaskDraft) -> None:
+    if f.Wait(kind="key", intent=first) in draft.state.task.waits:
+        draft.add(f.TaskWoken(intent=first))
+
+
+DUTIES = [
+    Duty(
+        "leases",
+        """SELECT id, NULL::uuid, epoch FROM ledger_task
+            WHERE worker IS NOT NULL AND lease_until <= ledger_now()""",
+        _take_lease,
+    ),
+    # The supervisor normally gets there first, and can add that the sender has stopped.
+    Duty(
+        "deadlines",
+        """SELECT task, id, jsonb_array_length(attempts) FROM ledger_intent
+            WHERE status = 'in_flight'
+              AND (attempts->-1->>'deadline')::timestamptz + interval '10 s' <= %(now)s""",
+        _doubt_overdue,
+    ),
+    Duty(
+        "approvals",
+        """SELECT task, intent, NULL FROM ledger_approval
+            WHERE status = 'pending' AND expires_at <= %(now)s""",
+        _expire,
+    ),
+    Duty(
+        "keys",
+        f"""SELECT task.id, NULL::uuid, first.id
+              FROM ledger_task task, jsonb_array_elements(task.waits) wait, ledger_intent first
+             WHERE task.waiting_for = 'key' AND wait->>'kind' = 'key'
+               AND first.id = (wait->>'intent')::uuid AND first.status NOT IN {OPEN_INTENT}""",
+        _wake_follower,
+    ),
+]
+
+# Counting stops at the few that could be woken, so a long backlog costs no more than a short one.
+_READY = """
+SELECT agent, least(capacity,
+         (SELECT count(*) FROM (SELECT FROM ledger_task
+           WHERE ready_at <= %(now)s AND agent = served.agent LIMIT capacity) tasks)
+       + (SELECT count(*) FROM (SELECT FROM ledger_intent
+           WHERE next = 'readback' AND due_at <= %(now)s AND agent = served.agent LIMIT capacity) i))
+  FROM (SELECT agent, sum(capacity) AS capacity
+          FROM workers_process, jsonb_array_elements_text(agents) agent
+         WHERE alive_until > %(now)s GROUP BY agent) served
+"""
+
+
+def ready_work() -> dict[str, int]:
+    """For each agent with a live worker, how many children could start on something now."""
+    return {agent: count for agent, count in query(_READY, {"now": clock.now()}) if count}

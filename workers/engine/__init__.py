@@ -1,0 +1,1 @@
+"""The rules: what may run, what is recorded, and how doubt is settled."""

@@ -1,0 +1,80 @@
+"""A business key lets one call through, across all tasks. A unique index settles any race."""
+
+from datetime import timedelta
+
+from django.db import IntegrityError
+from django.db.models import Q
+
+from counterfoil import _codec
+from counterfoil._protocol import ToolCall
+from ledger import keyfile, reading, tables, writer
+from ledger.draft import TaskDraft, text
+from ledger.models import Intent
+from ledger.pure import facts as f
+from ledger.pure.state import IntentState
+
+
+def keyed_hash(tool: str, key: str) -> str:
+    return keyfile.keys().mac("business key", _codec.encode([tool, key])).hex()
+
+
+def lost_race(error: IntegrityError) -> bool:
+    return "one_holder_per_key" in str(error)
+
+
+def holder(draft: TaskDraft, key: str) -> IntentState | None:
+    """The intent that has the key. One that was failed by a verdict and then succeeded has too."""
+    acted = Q(conflict__isnull=False, result__isnull=False)
+    for row in Intent.objects.filter(Q(holds_key=True) | acted, key=key).order_by("-holds_key"):
+        first = tables.INTENTS.of(row)
+        lifetime = None if first.is_open else first.key_lifetime
+        if lifetime is None or draft.at < first.status_at + timedelta(seconds=lifetime):
+            return first
+        _release(draft, first)
+    return None
+
+
+def _release(draft: TaskDraft, first: IntentState) -> None:
+    def release(theirs: TaskDraft) -> None:
+        if theirs.state.intents[first.id].key:
+            theirs.add(f.KeyReleased(intent=first.id))
+
+    # In a commit of its own even for this task, since the index must be free before the claim.
+    writer.append(writer.FromTables(first.task, first.id), draft.actor, release)
+
+
+def follow(draft: TaskDraft, call: ToolCall, first: IntentState) -> f.Wait | None:
+    """Wait for the first call, take its result, or refuse. In no case does this call run."""
+    parts = reading.intact_parts(first.task, [c for c in (first.arguments, first.result) if c])
+    arguments = parts.get(first.arguments)
+    if arguments and _codec.canonical(arguments) != _codec.canonical(call.arguments):
+        _refuse(draft, call, first, "with other arguments")
+    elif first.is_open:
+        return f.Wait(kind="key", intent=first.id)
+    elif not (arguments and first.form and first.result in parts):
+        _refuse(draft, call, first, "by a call whose record can no longer be read")
+    else:
+        same = f.CallDeduplicated(
+            address=call.address,
+            name=call.name,
+            first_task=first.task,
+            first_intent=first.id,
+            form=first.form,
+        )
+        draft.add(same, arguments=call.arguments, result=parts[first.result])
+    return None
+
+
+def _refuse(draft: TaskDraft, call: ToolCall, first: IntentState, how: str) -> None:
+    refused = f.CallRefused(
+        address=call.address,
+        name=call.name,
+        code="key_conflict",
+        first_task=first.task,
+        first_intent=first.id,
+    )
+    reason = (
+        f"Tool {call.name} did not run: its key {(call.key or '')[:200]!r} was already used {how}, "
+        f"in task {first.task}. If this is another action, give it another key."
+    )
+    draft.add(refused, arguments=call.arguments, reason=text(reason))

@@ -1,0 +1,89 @@
+"""Records what became of an attempt. An outcome is always taken, however late it comes."""
+
+from dataclasses import asdict
+from uuid import UUID
+
+from counterfoil import _codec
+from counterfoil._protocol import Described, NotSent, Outcome, Raised, Returned
+from ledger.draft import TaskDraft
+from ledger.pure import facts as f
+from ledger.pure.state import Attempt, IntentState
+from workers.engine import recovery
+
+
+def error_part(error: Raised) -> bytes:
+    return _codec.encode(asdict(error))
+
+
+def result_part(result: Returned | Described) -> tuple[f.Form, bytes]:
+    if isinstance(result, Returned):
+        return "value", result.value
+    return "described", _codec.encode(result.description)
+
+
+def record(draft: TaskDraft, id: UUID, number: int, outcome: Outcome) -> None:
+    """The word of the process that made the attempt, once the call has ended."""
+    intent = draft.state.intents[id]
+    attempt = intent.attempts[number - 1]
+    match outcome:
+        case Returned() | Described():
+            succeed(draft, intent, attempt, "tool", outcome)
+        case NotSent():
+            facts = f.AttemptFailed(
+                intent=id,
+                attempt=number,
+                retryable=outcome.retryable,
+                retry_after=outcome.retry_after,
+            )
+            draft.add(facts, error=error_part(outcome.error))
+            if attempt.state == "succeeded" and attempt.witness == "person":
+                draft.add(f.IntentConflicted(intent=id, attempt=number, kind="contradicts_verdict"))
+        case Raised():
+            doubt(draft, id, attempt, "raised", stopped=True, error=error_part(outcome))
+    recovery.advance(draft, id)
+
+
+def succeed(
+    draft: TaskDraft,
+    intent: IntentState,
+    attempt: Attempt,
+    witness: f.Witness,
+    result: Returned | Described,
+) -> None:
+    form, part = result_part(result)
+    others = [other for other in intent.attempts if other is not attempt]
+    ends_it = intent.is_open and attempt.state != "absent" and all(_harmless(o) for o in others)
+    kind = f.IntentSucceeded if ends_it else f.AttemptSucceeded
+    draft.add(
+        kind(intent=intent.id, attempt=attempt.number, witness=witness, form=form), result=part
+    )
+    conflict: f.ConflictKind | None = None
+    if any(o.state == "succeeded" and not o.idempotent_until for o in others):
+        conflict = "second_success"
+    elif attempt.state == "absent":
+        conflict = "contradicts_verdict"
+    if conflict:
+        draft.add(f.IntentConflicted(intent=intent.id, attempt=attempt.number, kind=conflict))
+
+
+def _harmless(other: Attempt) -> bool:
+    """Whether this other attempt cannot be a second effect."""
+    return other.state == "absent" or (other.state == "in_doubt" and bool(other.idempotent_until))
+
+
+def doubt(
+    draft: TaskDraft,
+    intent: UUID,
+    attempt: Attempt,
+    cause: f.Cause,
+    *,
+    stopped: bool,
+    error: bytes | None = None,
+) -> None:
+    """No outcome will come, or none can be counted on."""
+    number = attempt.number
+    if attempt.state == "in_flight":
+        doubted = f.AttemptDoubted(intent=intent, attempt=number, cause=cause, stopped=stopped)
+        draft.add(doubted, error=error)
+    elif stopped and attempt.stopped_at is None:
+        draft.add(f.AttemptStopped(intent=intent, attempt=number, cause=cause), error=error)

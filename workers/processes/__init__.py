@@ -1,0 +1,1 @@
+"""The long-running programs: a worker's supervisor and children, and the watchdog."""

@@ -1,0 +1,24 @@
+"""Keeps one row that cannot be handled from holding up all those behind it."""
+
+import logging
+import time
+from uuid import UUID
+
+log = logging.getLogger(__name__)
+
+SET_ASIDE_SECONDS = 30
+
+
+class BadRows:
+    def __init__(self) -> None:
+        self._until: dict[UUID, float] = {}
+
+    def set_aside(self, task: UUID) -> None:
+        """Call while handling the exception."""
+        log.exception("Task %s is set aside for %s s.", task, SET_ASIDE_SECONDS)
+        self._until[task] = time.monotonic() + SET_ASIDE_SECONDS
+
+    def tasks(self) -> list[UUID]:
+        now = time.monotonic()
+        self._until = {task: until for task, until in self._until.items() if until > now}
+        return list(self._until)

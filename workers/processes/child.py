@@ -1,0 +1,104 @@
+"""A worker's child: a Celery worker with the solo pool, which drains ready work when woken."""
+
+import logging
+import math
+import signal
+import time
+
+from counterfoil import Inconclusive, _outcomes
+from counterfoil._decorators import agents, tools
+from counterfoil._protocol import Reading, Run
+from ledger import reading, writer
+from ledger.database import Unreachable, reconnect
+from ledger.pure.events import Damaged
+from workers import broker
+from workers.engine import leases, readbacks
+from workers.engine.session import Session
+from workers.processes.bad_rows import BadRows
+from workers.processes.slot import Slot
+
+log = logging.getLogger(__name__)
+
+
+class Child:
+    def __init__(self, worker: str, slot: Slot) -> None:
+        self._worker = worker
+        self._slot = slot
+        self._bad = BadRows()
+
+    def serve(self) -> None:
+        """Runs until the supervisor ends it, which it does only between jobs unless it must."""
+        # A handler and not SIG_IGN, which the agents' own subprocesses would inherit.
+        signal.signal(signal.SIGTERM, lambda *_: self._slot.ask_to_stop())
+        signal.signal(signal.SIGINT, lambda *_: self._slot.ask_to_stop())
+        self.drain()
+        app = broker.app()
+        app.task(name=broker.WAKE)(lambda: self.drain())
+        app.WorkController(
+            hostname=self._worker.replace(":", "@"),
+            pool_cls="solo",
+            concurrency=1,
+            queues=[broker.queue_for(agent) for agent in agents],
+            without_gossip=True,
+            without_mingle=True,
+            without_heartbeat=True,
+        ).start()
+
+    def drain(self) -> None:
+        while not self._slot.stopping:
+            try:
+                worked = [self._read_back(), self._run_task()]
+            except Unreachable:
+                reconnect()
+                time.sleep(0.2)
+                continue
+            except Exception:
+                if (job := self._slot.job()) is None:
+                    raise
+                self._bad.set_aside(job.task)
+                continue
+            finally:
+                self._slot.clear()
+            if not any(worked):
+                return
+
+    def _run_task(self) -> bool:
+        if self._slot.stopping:
+            return False
+        claimed = leases.claim(self._worker, agents, self._bad.tasks(), self._slot.begin)
+        if claimed:
+            task, epoch = claimed
+            Session(task, self._worker, epoch, self._slot).run(agents)
+        return bool(claimed)
+
+    def _read_back(self) -> bool:
+        due = readbacks.next_due(agents, self._bad.tasks())
+        if due is None:
+            return False
+        task, intent = due
+        self._slot.begin(task)
+        source = writer.FromTables(task, intent)
+        question = writer.append(source, self._worker, lambda d: readbacks.begin(d, intent))
+        if question:
+            self._slot.begin(task, intent)
+            answer = self._ask(question)
+            self._slot.allow(math.inf)
+            writer.append(
+                source,
+                self._worker,
+                lambda d: readbacks.record(d, intent, question.attempt, question.asked_at, answer),
+                patience=math.inf,
+            )
+        self._slot.clear()
+        return True
+
+    def _ask(self, question: readbacks.Question) -> Reading:
+        intent = question.intent
+        if intent.tool not in tools:
+            return _outcomes.reading(Inconclusive(f"This worker has no tool {intent.tool}."))
+        try:
+            run = Run(reading.part(intent.task, intent.arguments), str(intent.id), question.attempt)
+        except Damaged as damage:
+            return _outcomes.reading(Inconclusive(str(damage)))
+        self._slot.allow(question.timeout)
+        return tools[intent.tool].read_back(str(intent.task), run)

@@ -1,0 +1,62 @@
+"""What a child is doing, kept in memory that it shares with its supervisor.
+
+Writing it costs no system call, and it can still be read after the child has hung or died.
+"""
+
+import math
+import mmap
+import struct
+import time
+import zlib
+from dataclasses import dataclass
+from uuid import UUID
+
+_LAYOUT = struct.Struct("16s16sd200s")
+_NONE = bytes(16)
+_STOP = mmap.PAGESIZE - 1
+
+
+@dataclass(frozen=True)
+class Job:
+    task: UUID
+    readback: UUID | None = None
+    deadline: float = math.inf
+    """On the monotonic clock. Infinite while no user code is running."""
+    step: str | None = None
+
+
+class Slot:
+    def __init__(self) -> None:
+        self._memory = mmap.mmap(-1, mmap.PAGESIZE)
+        self._ids = (_NONE, _NONE)
+        self._last_read: Job | None = None
+        self.clear()
+
+    def begin(self, task: UUID, readback: UUID | None = None) -> None:
+        self._ids = (task.bytes, readback.bytes if readback else _NONE)
+        self.allow(math.inf)
+
+    def allow(self, seconds: float, step: str | None = None) -> None:
+        record = _LAYOUT.pack(*self._ids, time.monotonic() + seconds, (step or "").encode())
+        self._memory[: _LAYOUT.size + 4] = record + zlib.crc32(record).to_bytes(4)
+
+    def clear(self) -> None:
+        self._ids = (_NONE, _NONE)
+        self.allow(math.inf)
+
+    def job(self) -> Job | None:
+        """What the child is doing. A reading that catches it in mid-write is passed over."""
+        raw = self._memory[: _LAYOUT.size + 4]
+        if zlib.crc32(raw[:-4]).to_bytes(4) == raw[-4:]:
+            task, readback, deadline, step = _LAYOUT.unpack(raw[:-4])
+            intent = None if readback == _NONE else UUID(bytes=readback)
+            job = Job(UUID(bytes=task), intent, deadline, step.rstrip(b"\0").decode() or None)
+            self._last_read = None if task == _NONE else job
+        return self._last_read
+
+    def ask_to_stop(self) -> None:
+        self._memory[_STOP] = 1
+
+    @property
+    def stopping(self) -> bool:
+        return bool(self._memory[_STOP])
