@@ -1,22 +1,29 @@
 """Actions on accounts, their roles and their tokens. Each is an event in the system chain."""
 
 import hashlib
+import re
 import secrets
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
+from django.conf import settings
 from django.contrib.auth.tokens import default_token_generator
+from django.core import signing
 from django.core.exceptions import ValidationError
 from django.db import IntegrityError, transaction
+from django.db.models import Q
 from guardian.shortcuts import assign_perm
 
 from counterfoil._definitions import NAME
 from ledger import writer
-from ledger.access import Actor, May, roles
+from ledger.access import COMMAND_LINE, Actor, May, roles
+from ledger.database import query
 from ledger.draft import text
 from ledger.errors import Conflict, Invalid, NotFound
 from ledger.models import Account, Agent, Token
 from ledger.models.catalog import ROLES
 from ledger.pure import facts as f
+
+_ACCOUNT = re.compile(r"user:[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
 
 def find(name: str) -> Account:
@@ -68,6 +75,51 @@ def password_link(actor: Actor, account: Account) -> str:
     actor.require(May.ADMINISTER)
     writer.record(actor.id, f.PasswordLinkIssued(account=account.id))
     return f"/welcome/{account.id}/{default_token_generator.make_token(account)}/"
+
+
+def setup_link() -> str | None:
+    """The path of the page that makes the first admin, for as long as there is none."""
+    return None if _has_admin() else f"/setup/{_setup_signer().sign('first')}/"
+
+
+def check_setup_token(token: str) -> None:
+    try:
+        _setup_signer().unsign(token, max_age=settings.PASSWORD_RESET_TIMEOUT)
+    except signing.BadSignature:
+        raise NotFound(
+            "bad_link", "This link is wrong or has expired. Start Counterfoil again for a new one."
+        ) from None
+    if _has_admin():
+        raise Conflict("already_set_up", "This link is spent: there is an admin now. Sign in.")
+
+
+@transaction.atomic
+def add_first_admin(token: str, name: str, password: str, also: Collection[str]) -> Account:
+    """The link was printed by a command, so it acts with that command's authority."""
+    query("SELECT FROM ledger_log FOR UPDATE")  # Of two who race, one is first.
+    check_setup_token(token)
+    account = add(COMMAND_LINE, name, ["admin", *also])
+    account.set_password(password)
+    account.save(update_fields=["password"])
+    return account
+
+
+def _setup_signer() -> signing.TimestampSigner:
+    return signing.TimestampSigner(salt="setup", sep="~")
+
+
+def _has_admin() -> bool:
+    admin = roles().get(codename="admin")
+    holders = Q(user_permissions=admin) | Q(groups__permissions=admin)
+    return Account.objects.filter(holders, is_active=True).exists()
+
+
+def names(actors: Iterable[str]) -> dict[str, str]:
+    """What to call each of these actors: an account by its name, anything else by its id."""
+    named = {actor: "command line" if actor == COMMAND_LINE.id else actor for actor in actors}
+    ids = [actor.removeprefix("user:") for actor in named if _ACCOUNT.fullmatch(actor)]
+    rows = Account.objects.filter(id__in=ids).values_list("id", "username")
+    return named | {f"user:{id}": name for id, name in rows}
 
 
 def _hash(secret: str) -> str:

@@ -15,7 +15,7 @@ def query(sql: str, parameters: Mapping[str, Any] | None = None) -> list[tuple[A
     db.connection.ensure_connection()
     with db.connection.wrap_database_errors, psycopg.Cursor(db.connection.connection) as cursor:
         cursor.execute(sql, parameters, prepare=True, binary=True)
-        return cursor.fetchall()
+        return [] if cursor.description is None else cursor.fetchall()
 
 
 def reconnect() -> None:

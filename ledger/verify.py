@@ -46,7 +46,7 @@ def verify() -> Report:
         for chain in _chains():
             report.tasks += chain != SYSTEM
             try:
-                report.events += _check_system() if chain == SYSTEM else _check_task(chain)
+                report.events += _check_system() if chain == SYSTEM else check_task(chain)
                 for (seq,) in query(_WRONG_COPY, {"chain": chain}):
                     raise Damaged(chain, seq, "table", "its search columns differ from its header")
             except Damaged as damage:
@@ -73,7 +73,8 @@ def _check_system() -> int:
     return end.seq
 
 
-def _check_task(task: UUID) -> int:
+def check_task(task: UUID) -> int:
+    """How many events the task has. Raises `Damaged` unless all of its record holds."""
     state: State | None = None
     for event, _ in reading.follow(Link(task)):
         state = fold.step(state, event)

@@ -6,6 +6,7 @@ again for as long as work stays ready.
 
 import functools
 import hashlib
+import importlib.util
 import logging
 import threading
 import time
@@ -14,13 +15,18 @@ from typing import Any
 
 from celery import Celery
 from django.conf import settings
-from django.db import connection
+from django.db import connection, transaction
+from kombu.transport import TRANSPORT_ALIASES
 from pgmq.install import get_embedded_install_sql
+
+from ledger.errors import StartupError
 
 log = logging.getLogger(__name__)
 
 WAKE = "counterfoil.wake"
 MOST_AT_ONCE = 8
+MOST_WAITING = 64
+"""Children that are too busy to read these many wake-ups need no more."""
 
 
 def queue_for(agent: str) -> str:
@@ -31,17 +37,22 @@ def _transport() -> tuple[str, dict[str, Any]]:
     if settings.BROKER_URL:
         timeouts = {"socket_timeout": 10, "socket_connect_timeout": 3}
         return settings.BROKER_URL, timeouts
-    return "pgmq://", {
-        # Its URL parser would drop the socket folder and any TLS options.
+    TRANSPORT_ALIASES["counterfoil"] = "workers.postgres_transport:Transport"
+    return "counterfoil://", {
         "conn_string": settings.DATABASE_CONNINFO,
-        "init_extension": False,
         "use_notify": True,
-        "notify_throttle_interval_ms": 0,
         "wait_time_seconds": 0,
         "visibility_timeout": 30,
-        "pool_size": 1,
-        "pool_timeout": 2,
     }
+
+
+def check() -> None:
+    """Refuse a broker whose client is not installed. One that is merely down is retried."""
+    if (settings.BROKER_URL or "").startswith("redis") and not importlib.util.find_spec("redis"):
+        raise StartupError(
+            "COUNTERFOIL_BROKER_URL names Redis, whose client is not installed. "
+            "Install Counterfoil with its extra: counterfoil[redis]"
+        )
 
 
 @functools.cache
@@ -67,7 +78,7 @@ def app() -> Celery:
 
 def install() -> None:
     """Add the default broker's schema to the database. It needs no extension."""
-    with connection.cursor() as cursor:
+    with transaction.atomic(), connection.cursor() as cursor:
         cursor.execute("SELECT to_regclass('pgmq.meta')")
         if cursor.fetchone() == (None,):
             connection.connection.execute(get_embedded_install_sql())
@@ -105,5 +116,8 @@ class Waker:
         with self._change:
             self._change.wait_for(lambda: self._wanted)
             wanted, self._wanted = self._wanted, Counter()
-        for agent in wanted.elements():
-            app().send_task(WAKE, queue=queue_for(agent), connection=broker, ignore_result=True)
+        for agent, children in wanted.items():
+            queue = app().amqp.queues[queue_for(agent)]
+            waiting = queue(broker.default_channel).queue_declare().message_count
+            for _ in range(min(children, MOST_WAITING - waiting)):
+                app().send_task(WAKE, queue=queue, connection=broker, ignore_result=True)

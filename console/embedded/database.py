@@ -32,6 +32,10 @@ class EmbeddedDatabase:
         host = str(self._layout.sockets)
         return {"host": host, "port": str(PORT), "dbname": DATABASE, "user": ROLE}
 
+    def exists(self) -> bool:
+        """Whether this home has a database yet. Attaching would make one."""
+        return self._layout.root.exists()
+
     def attach(self) -> None:
         """Become a user, and return when the database accepts connections.
 

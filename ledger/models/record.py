@@ -1,21 +1,6 @@
-"""The record itself. Only `ledger.writer` adds to these tables, and nothing changes them."""
+"""The record itself. Only `ledger.writer` adds to it, and triggers refuse every other change."""
 
-import pgtrigger
 from django.db import models
-
-
-def _append_only() -> list[pgtrigger.Trigger]:
-    # Written out, since pgtrigger's own protection can be switched off by any session.
-    refuse = "RAISE EXCEPTION '% on % is refused: the ledger is append-only', TG_OP, TG_TABLE_NAME;"
-    return [
-        pgtrigger.Trigger(
-            name="append_only",
-            level=pgtrigger.Statement,
-            when=pgtrigger.Before,
-            operation=pgtrigger.Update | pgtrigger.Delete | pgtrigger.Truncate,
-            func=refuse,
-        )
-    ]
 
 
 class Log(models.Model):
@@ -41,9 +26,6 @@ class Event(models.Model):
     agent = models.TextField(null=True)
     actor = models.TextField()
 
-    class Meta:
-        triggers = _append_only()
-
 
 class Part(models.Model):
     pk = models.CompositePrimaryKey("chain", "commitment")
@@ -51,9 +33,6 @@ class Part(models.Model):
     commitment = models.TextField()
     key = models.TextField()
     ciphertext = models.BinaryField()
-
-    class Meta:
-        triggers = _append_only()
 
 
 class Unsealed(models.Model):

@@ -11,6 +11,8 @@ from pydantic import BaseModel, ConfigDict, Field
 
 SALT_BYTES = 16
 NONCE_BYTES = 12
+OVERHEAD_BYTES = NONCE_BYTES + SALT_BYTES + 16
+"""How much longer a ciphertext is than its content."""
 
 
 def commit(salt: bytes, content: bytes) -> str:

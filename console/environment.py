@@ -1,0 +1,111 @@
+"""Reads the environment variables. One that cannot be used stops start-up, and says why."""
+
+import math
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import psycopg
+from psycopg.conninfo import conninfo_to_dict
+
+from ledger.errors import StartupError
+
+BROKERS = ("redis", "rediss", "amqp", "amqps")
+
+
+@dataclass(frozen=True)
+class Environment:
+    home: Path
+    database: dict[str, str] | None
+    """libpq keywords, or None for the embedded database."""
+    broker_url: str | None
+    url: str | None
+    heartbeat_seconds: float
+    lease_seconds: float
+
+
+def default_home(name: str = "counterfoil") -> Path:
+    return Path(os.environ.get("XDG_DATA_HOME") or Path.home() / ".local/share", name)
+
+
+def read(variables: Mapping[str, str] = os.environ) -> Environment:
+    def get(name: str) -> str | None:
+        return variables.get(name, "").strip() or None
+
+    lease = _seconds("COUNTERFOIL_LEASE_SECONDS", get("COUNTERFOIL_LEASE_SECONDS")) or 30
+    heartbeat = _seconds("COUNTERFOIL_HEARTBEAT_SECONDS", get("COUNTERFOIL_HEARTBEAT_SECONDS"))
+    if heartbeat and heartbeat > lease / 2:
+        raise StartupError(
+            f"COUNTERFOIL_HEARTBEAT_SECONDS is {heartbeat:g} and the lease is {lease:g} s, so one "
+            "late heartbeat would lose a task. Make COUNTERFOIL_LEASE_SECONDS at least twice it."
+        )
+    home = get("COUNTERFOIL_HOME")
+    return Environment(
+        home=Path(home).expanduser().resolve() if home else default_home(),
+        database=_database(get("DATABASE_URL")),
+        broker_url=_broker(get("COUNTERFOIL_BROKER_URL")),
+        url=_public_url(get("COUNTERFOIL_URL")),
+        heartbeat_seconds=heartbeat or min(5, lease / 3),
+        lease_seconds=lease,
+    )
+
+
+def _seconds(name: str, text: str | None) -> float | None:
+    if text is None:
+        return None
+    try:
+        value = float(text)
+    except ValueError:
+        value = math.nan
+    if not 0.05 <= value <= 86_400:
+        raise StartupError(
+            f"{name} is {text!r}. Set it to a number of seconds from 0.05 to 86400, such as 30."
+        )
+    return value
+
+
+def _database(url: str | None) -> dict[str, str] | None:
+    if url is None:
+        return None
+    try:
+        return {name: str(value) for name, value in conninfo_to_dict(url).items()}
+    except (psycopg.Error, UnicodeError):
+        # Neither the value nor libpq's complaint is shown, since both may hold the password.
+        raise StartupError(
+            "DATABASE_URL is not a PostgreSQL address. Write it as "
+            "postgresql://USER:PASSWORD@HOST:5432/NAME, with special characters percent-encoded, "
+            "or unset it to use the embedded database."
+        ) from None
+
+
+def _broker(url: str | None) -> str | None:
+    if url is None or (url.partition("://")[0] in BROKERS and _has_host(url)):
+        return url
+    raise StartupError(
+        "COUNTERFOIL_BROKER_URL is not a broker's address. Write it as redis://HOST:6379/0 or "
+        "amqp://USER:PASSWORD@HOST:5672/, or unset it to use the database as the broker."
+    )
+
+
+def _public_url(url: str | None) -> str | None:
+    if url is None:
+        return None
+    if _has_host(url):
+        parts = urlsplit(url)
+        extra = parts.path.strip("/") or parts.query or parts.fragment or parts.username
+        if parts.scheme in ("http", "https") and not extra:
+            return f"{parts.scheme}://{parts.netloc.lower()}"
+    raise StartupError(
+        "COUNTERFOIL_URL is not the address of a site. Set it to what people type in their "
+        "browser, with no path, such as https://counterfoil.example.com."
+    )
+
+
+def _has_host(url: str) -> bool:
+    try:
+        parts = urlsplit(url)
+        return bool(parts.hostname) and parts.port != 0
+    except ValueError:
+        return False

@@ -1,0 +1,162 @@
+"""Runs the parts as child processes, restarts any that dies, and takes them all along at the end.
+
+Each part has a process group of its own, tethered to the launcher: the kernel kills the group
+when the launcher ends, even by `kill -9`.
+"""
+
+import contextlib
+import logging
+import os
+import signal
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from console.embedded.locks import Lock
+from ledger.errors import StartupError
+from workers.tether import Tether
+
+log = logging.getLogger(__name__)
+
+TICK = 0.05
+STEADY_AFTER = 30.0
+LONGEST_PAUSE = 15.0
+
+
+class Stopped(Exception):
+    """The launcher was told to stop, or a part that could not start has said why."""
+
+    def __init__(self, exit_code: int) -> None:
+        self.exit_code = exit_code
+
+
+class Part:
+    def __init__(self, name: str, module: str, *arguments: str) -> None:
+        self.name = name
+        # -P keeps the current folder off the import path, where it could hide our packages.
+        self._command = [sys.executable, "-P", "-m", module, *arguments]
+        self._tether: Tether | None = None
+        self._pause = self._restart_at = 0.0
+
+    def start(self) -> None:
+        self._tether = tether = Tether()
+        self.process = subprocess.Popen(
+            self._command,
+            stdin=subprocess.DEVNULL,
+            pass_fds=[tether.child_end],
+            start_new_session=True,
+        )
+        tether.tie(self.process.pid)
+        self._started_at = time.monotonic()
+
+    def restart_if_dead(self) -> None:
+        now = time.monotonic()
+        if self._tether is None:
+            if now >= self._restart_at:
+                self.start()
+        elif (code := self.process.poll()) is not None:
+            self.kill()
+            steady = now > self._started_at + STEADY_AFTER
+            self._pause = 0.1 if steady else min(self._pause * 2 + 0.1, LONGEST_PAUSE)
+            self._restart_at = now + self._pause
+            how = f"was ended by signal {-code}" if code < 0 else f"exited with status {code}"
+            log.warning("The %s %s. Starting it again.", self.name, how)
+
+    def kill(self) -> None:
+        if self._tether:
+            with contextlib.suppress(ProcessLookupError, PermissionError):
+                os.killpg(self.process.pid, signal.SIGKILL)
+            self._tether.close()
+            self._tether = None
+            self.process.wait()
+
+
+class Launcher:
+    """`grace` is how many seconds calls in flight get to finish once it is told to stop."""
+
+    def __init__(self, grace: float) -> None:
+        self._grace = grace
+        self._parts: list[Part] = []
+        self._stops = 0
+
+    def __enter__(self) -> "Launcher":
+        for signum in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            under_nohup = signum == signal.SIGHUP and signal.getsignal(signum) == signal.SIG_IGN
+            if not under_nohup:
+                signal.signal(signum, self._note_stop)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        """The last part to start is the first to stop, so each keeps what it depends on."""
+        self._stops = min(self._stops, 1)
+        for part in reversed(self._parts):
+            self._stop(part)
+
+    def _note_stop(self, *_: object) -> None:
+        self._stops += 1
+
+    def start(self, part: Part) -> Part:
+        part.start()
+        self._parts.append(part)
+        return part
+
+    def wait_until(self, ready: Callable[[], bool]) -> None:
+        """While starting, a part that dies is not restarted: it would only fail again."""
+        while not ready():
+            if self._stops:
+                raise Stopped(0)
+            for part in self._parts:
+                if (code := part.process.poll()) is not None:
+                    if code > 0:
+                        raise Stopped(code)
+                    raise StartupError(f"The {part.name} ended while starting (status {code}).")
+            time.sleep(TICK)
+
+    def keep_running(self, each_second: Callable[[], None]) -> None:
+        while not self._stops:
+            each_second()
+            for _ in range(round(1 / TICK)):
+                if self._stops:
+                    return
+                for part in self._parts:
+                    part.restart_if_dead()
+                time.sleep(TICK)
+
+    def _stop(self, part: Part) -> None:
+        part.process.terminate()
+        if not self._has_ended(part, 2):
+            if self._grace > 2:
+                log.info("Letting the %s finish. Press Ctrl-C again to cut it short.", part.name)
+                self._has_ended(part, self._grace - 2, unless_hurried=True)
+            part.process.terminate()  # A worker now ends its calls, and records that it did.
+            self._has_ended(part, 5)
+        part.kill()
+
+    def _has_ended(self, part: Part, seconds: float, *, unless_hurried: bool = False) -> bool:
+        deadline = time.monotonic() + seconds
+        while part.process.poll() is None:
+            if time.monotonic() > deadline or (unless_hurried and self._stops > 1):
+                return False
+            time.sleep(TICK)
+        return True
+
+
+@contextlib.contextmanager
+def sole_launcher(home: Path) -> Iterator[None]:
+    try:
+        home.mkdir(mode=0o700, parents=True, exist_ok=True)
+        lock = Lock(home / "launcher.lock")
+    except OSError as error:
+        raise StartupError(
+            f"The home folder {home} cannot be used ({error.strerror}). Set COUNTERFOIL_HOME to "
+            "a folder that you can write to."
+        ) from None
+    with lock:
+        if not lock.try_exclusive():
+            raise StartupError(
+                f"Counterfoil is already running in {home}. Stop that one first, or set "
+                "COUNTERFOIL_HOME to another folder for a separate ledger."
+            )
+        yield

@@ -1,0 +1,1 @@
+"""The pages. A view parses its input, calls one action and presents the result."""

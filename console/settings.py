@@ -1,0 +1,159 @@
+"""Django's settings. Operators change them only through the variables in `console.environment`."""
+
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from csp.constants import NONE, SELF
+from django.utils.functional import lazy
+from psycopg.conninfo import make_conninfo
+
+from console import environment
+from console.embedded import EmbeddedDatabase
+
+_env = environment.read()
+
+HOME = _env.home
+EMBEDDED = _env.database is None
+BROKER_URL = _env.broker_url
+PUBLIC_URL = _env.url
+HEARTBEAT_SECONDS = _env.heartbeat_seconds
+LEASE_SECONDS = _env.lease_seconds
+
+# The database
+
+_libpq = {
+    "application_name": "counterfoil",
+    "connect_timeout": "5",
+    # A connection that has gone silent is given up in about 15 s, well inside a lease.
+    "keepalives_idle": "5",
+    "keepalives_interval": "3",
+    "keepalives_count": "3",
+    "tcp_user_timeout": "15000",
+    **(EmbeddedDatabase(HOME).parameters if _env.database is None else _env.database),
+}
+DATABASE_CONNINFO = make_conninfo(**_libpq)
+DATABASES = {
+    "default": {
+        "ENGINE": "django.db.backends.postgresql",
+        "NAME": _libpq.get("dbname", ""),
+        "CONN_MAX_AGE": None,
+        "CONN_HEALTH_CHECKS": True,
+        # Django's default threshold, None, would turn off the writer's prepared statements.
+        "OPTIONS": {**_libpq, "prepare_threshold": 5},
+    }
+}
+DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
+CACHES = {
+    "default": {
+        "BACKEND": "django.core.cache.backends.db.DatabaseCache",
+        "LOCATION": "console_cache",
+        "OPTIONS": {"MAX_ENTRIES": 100_000},
+    }
+}
+
+# The site
+
+INSTALLED_APPS = [
+    "django.contrib.auth",
+    "django.contrib.contenttypes",
+    "django.contrib.messages",
+    "django.contrib.sessions",
+    "django.contrib.staticfiles",
+    "allauth",
+    "allauth.account",
+    "django_htmx",
+    "drf_spectacular",
+    "guardian",
+    "rest_framework",
+    "ledger",
+    "workers",
+]
+MIDDLEWARE = [
+    "console.web.health.probes",
+    "django.middleware.security.SecurityMiddleware",
+    "whitenoise.middleware.WhiteNoiseMiddleware",
+    "csp.middleware.CSPMiddleware",
+    "django.contrib.sessions.middleware.SessionMiddleware",
+    "django.middleware.common.CommonMiddleware",
+    "django.middleware.csrf.CsrfViewMiddleware",
+    "django.contrib.auth.middleware.AuthenticationMiddleware",
+    "django.contrib.messages.middleware.MessageMiddleware",
+    "django.middleware.clickjacking.XFrameOptionsMiddleware",
+    "allauth.account.middleware.AccountMiddleware",
+    "django_htmx.middleware.HtmxMiddleware",
+]
+ROOT_URLCONF = "console.urls"
+USE_I18N = False
+TIME_ZONE = "UTC"
+
+# A wheel has the templates and static files inside this package, and a checkout beside it.
+_package = Path(__file__).resolve().parent
+_files = _package if (_package / "templates").is_dir() else _package.parent
+TEMPLATES = [
+    {
+        "BACKEND": "django.template.backends.django.DjangoTemplates",
+        "DIRS": [_files / "templates"],
+        "APP_DIRS": True,
+        "OPTIONS": {
+            "context_processors": [
+                "django.template.context_processors.request",
+                "django.contrib.auth.context_processors.auth",
+                "django.contrib.messages.context_processors.messages",
+            ]
+        },
+    }
+]
+STATIC_URL = "/static/"
+STATICFILES_DIRS = [_files / "static"]
+WHITENOISE_USE_FINDERS = True
+
+# Security
+
+
+def _derive_secret() -> str:
+    from ledger import keyfile  # Its models cannot load before these settings have.
+
+    return keyfile.keys().mac("django").hex()
+
+
+SECRET_KEY = lazy(_derive_secret, str)()
+ALLOWED_HOSTS = ["127.0.0.1", "localhost", "[::1]"]
+if PUBLIC_URL:
+    _host = urlsplit(PUBLIC_URL).hostname or ""
+    ALLOWED_HOSTS.append(f"[{_host}]" if ":" in _host else _host)
+    CSRF_TRUSTED_ORIGINS = [PUBLIC_URL]
+SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = bool(PUBLIC_URL and PUBLIC_URL.startswith("https:"))
+# Cookies ignore the port, so Django's own names would collide with other sites on this host.
+SESSION_COOKIE_NAME = "counterfoil_session"
+CSRF_COOKIE_NAME = "counterfoil_csrf"
+CONTENT_SECURITY_POLICY = {
+    "DIRECTIVES": {
+        "default-src": [SELF],
+        "base-uri": [NONE],
+        "form-action": [SELF],
+        "frame-ancestors": [NONE],
+        "object-src": [NONE],
+    }
+}
+
+# Signing in
+
+AUTH_USER_MODEL = "ledger.Account"
+AUTHENTICATION_BACKENDS = [
+    "allauth.account.auth_backends.AuthenticationBackend",
+    "guardian.backends.ObjectPermissionBackend",
+]
+ANONYMOUS_USER_NAME = None
+
+LOGGING = {
+    "version": 1,
+    "disable_existing_loggers": False,
+    "formatters": {"plain": {"format": "%(asctime)s %(levelname)s %(name)s: %(message)s"}},
+    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
+    "root": {"handlers": ["stderr"], "level": "WARNING"},
+    "loggers": {
+        "django": {"handlers": [], "level": "ERROR"},
+        "console": {"level": "INFO"},
+        "workers": {"level": "INFO"},
+    },
+}

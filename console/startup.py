@@ -1,0 +1,74 @@
+"""Brings a process to where it can use the ledger, or says in one message why it cannot."""
+
+import contextlib
+import os
+from collections.abc import Iterator
+
+import django
+from django import db
+from django.conf import settings
+from django.core.exceptions import ImproperlyConfigured
+
+from console import environment
+from console.embedded import EmbeddedDatabase
+from ledger.errors import StartupError
+
+OLDEST_POSTGRESQL = 15
+
+
+def load_django() -> None:
+    os.environ["DJANGO_SETTINGS_MODULE"] = "console.settings"
+    django.setup()
+
+
+@contextlib.contextmanager
+def database() -> Iterator[EmbeddedDatabase]:
+    """A reachable database. The embedded one runs for as long as any process is in here."""
+    embedded, owner = EmbeddedDatabase(settings.HOME), os.getpid()
+    if settings.EMBEDDED:
+        embedded.attach()
+    try:
+        _connect()
+        yield embedded
+    finally:
+        if os.getpid() == owner:  # gunicorn's forks leave through here too.
+            db.connections.close_all()
+            embedded.detach()
+
+
+@contextlib.contextmanager
+def ledger() -> Iterator[None]:
+    """An existing, migrated ledger whose keys are at hand."""
+    from console import schema  # It needs the models, and so a loaded Django.
+
+    if settings.EMBEDDED and not EmbeddedDatabase(settings.HOME).exists():
+        demo = environment.default_home("counterfoil-demo")
+        hint = f" For the demo's, set COUNTERFOIL_HOME={demo}" if demo.exists() else ""
+        raise StartupError(
+            f"There is no ledger in {settings.HOME}. Set COUNTERFOIL_HOME or DATABASE_URL to "
+            f"reach an existing one, or make one with `counterfoil migrate`.{hint}"
+        )
+    with database():
+        schema.require_current()
+        yield
+
+
+def _connect() -> None:
+    try:
+        db.connection.ensure_connection()
+    except (db.OperationalError, ImproperlyConfigured) as error:
+        named = db.connection.settings_dict["NAME"]
+        cause = str(error).partition("\n")[0].rstrip(".") if named else "it names no database"
+        which = "The embedded database" if settings.EMBEDDED else "The database in DATABASE_URL"
+        raise StartupError(
+            f"{which} cannot be reached ({cause}). Check that the server is running, and that "
+            "the address, the database's name and the password are right."
+        ) from None
+    except db.NotSupportedError:
+        major = 0
+    else:
+        major = db.connection.connection.info.server_version // 10_000
+    if major < OLDEST_POSTGRESQL:
+        raise StartupError(
+            f"The database server is too old. Use PostgreSQL {OLDEST_POSTGRESQL} or later."
+        )

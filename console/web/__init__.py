@@ -1,0 +1,1 @@
+"""The web server: gunicorn, its address and its probes."""

@@ -1,0 +1,27 @@
+"""Begins a ledger: its keys, its name and its first event."""
+
+from django.db import transaction
+
+from ledger import keyfile, writer
+from ledger.access import COMMAND_LINE
+from ledger.database import query
+from ledger.errors import StartupError
+from ledger.models import Event, Log
+from ledger.pure import facts as f
+
+
+def has_happened() -> bool:
+    [(has_table,)] = query("SELECT to_regclass('ledger_log') IS NOT NULL")
+    return bool(has_table) and Log.objects.exists()
+
+
+@transaction.atomic
+def create_log() -> None:
+    if Event.objects.exists():
+        raise StartupError(
+            "The database holds events, but the row that names their ledger is gone from table "
+            "ledger_log. Restore it from a backup. No new ledger was begun over them."
+        )
+    keys = keyfile.read_or_make()
+    Log.objects.create(id=keys.log, fingerprints=keys.fingerprints())
+    writer.record(COMMAND_LINE.id, f.LogCreated(key=keys.current))

@@ -1,0 +1,208 @@
+import django.contrib.auth.models
+import django.contrib.auth.validators
+import django.db.models.deletion
+import django.db.models.functions.text
+import django.utils.timezone
+import uuid
+from django.conf import settings
+from django.db import migrations, models
+
+
+class Migration(migrations.Migration):
+
+    initial = True
+
+    dependencies = [
+        ('auth', '0012_alter_user_first_name_max_length'),
+    ]
+
+    operations = [
+        migrations.CreateModel(
+            name='Definition',
+            fields=[
+                ('version', models.TextField(primary_key=True, serialize=False)),
+                ('kind', models.TextField()),
+                ('name', models.TextField()),
+                ('document', models.JSONField()),
+            ],
+        ),
+        migrations.CreateModel(
+            name='Event',
+            fields=[
+                ('pk', models.CompositePrimaryKey('chain', 'seq', blank=True, editable=False, primary_key=True, serialize=False)),
+                ('chain', models.UUIDField()),
+                ('seq', models.BigIntegerField()),
+                ('header', models.BinaryField()),
+                ('facts', models.BinaryField()),
+                ('salt', models.BinaryField()),
+                ('tag', models.BinaryField()),
+                ('type', models.TextField()),
+                ('at', models.DateTimeField()),
+                ('agent', models.TextField(null=True)),
+                ('actor', models.TextField()),
+            ],
+        ),
+        migrations.CreateModel(
+            name='Log',
+            fields=[
+                ('id', models.UUIDField(primary_key=True, serialize=False)),
+                ('fingerprints', models.JSONField()),
+                ('seq', models.BigIntegerField(default=0)),
+                ('head', models.TextField(null=True)),
+            ],
+        ),
+        migrations.CreateModel(
+            name='Part',
+            fields=[
+                ('pk', models.CompositePrimaryKey('chain', 'commitment', blank=True, editable=False, primary_key=True, serialize=False)),
+                ('chain', models.UUIDField()),
+                ('commitment', models.TextField()),
+                ('key', models.TextField()),
+                ('ciphertext', models.BinaryField()),
+            ],
+        ),
+        migrations.CreateModel(
+            name='Unsealed',
+            fields=[
+                ('id', models.BigAutoField(primary_key=True, serialize=False)),
+                ('chain', models.UUIDField()),
+                ('seq', models.BigIntegerField()),
+            ],
+        ),
+        migrations.CreateModel(
+            name='Account',
+            fields=[
+                ('password', models.CharField(max_length=128, verbose_name='password')),
+                ('last_login', models.DateTimeField(blank=True, null=True, verbose_name='last login')),
+                ('is_superuser', models.BooleanField(default=False, help_text='Designates that this user has all permissions without explicitly assigning them.', verbose_name='superuser status')),
+                ('username', models.CharField(error_messages={'unique': 'A user with that username already exists.'}, help_text='Required. 150 characters or fewer. Letters, digits and @/./+/-/_ only.', max_length=150, unique=True, validators=[django.contrib.auth.validators.UnicodeUsernameValidator()], verbose_name='username')),
+                ('first_name', models.CharField(blank=True, max_length=150, verbose_name='first name')),
+                ('last_name', models.CharField(blank=True, max_length=150, verbose_name='last name')),
+                ('email', models.EmailField(blank=True, max_length=254, verbose_name='email address')),
+                ('is_staff', models.BooleanField(default=False, help_text='Designates whether the user can log into this admin site.', verbose_name='staff status')),
+                ('is_active', models.BooleanField(default=True, help_text='Designates whether this user should be treated as active. Unselect this instead of deleting accounts.', verbose_name='active')),
+                ('date_joined', models.DateTimeField(default=django.utils.timezone.now, verbose_name='date joined')),
+                ('id', models.UUIDField(default=uuid.uuid4, primary_key=True, serialize=False)),
+                ('groups', models.ManyToManyField(blank=True, help_text='The groups this user belongs to. A user will get all permissions granted to each of their groups.', related_name='user_set', related_query_name='user', to='auth.group', verbose_name='groups')),
+                ('user_permissions', models.ManyToManyField(blank=True, help_text='Specific permissions for this user.', related_name='user_set', related_query_name='user', to='auth.permission', verbose_name='user permissions')),
+            ],
+            managers=[
+                ('objects', django.contrib.auth.models.UserManager()),
+            ],
+        ),
+        migrations.CreateModel(
+            name='Approval',
+            fields=[
+                ('id', models.UUIDField(primary_key=True, serialize=False)),
+                ('agent', models.TextField()),
+                ('status', models.TextField()),
+                ('created_at', models.DateTimeField()),
+                ('status_at', models.DateTimeField()),
+                ('task', models.UUIDField(db_index=True)),
+                ('intent', models.UUIDField()),
+                ('tool', models.TextField()),
+                ('digest', models.TextField()),
+                ('arguments', models.TextField()),
+                ('quorum', models.IntegerField()),
+                ('expires_at', models.DateTimeField(null=True)),
+                ('votes', models.JSONField()),
+                ('used', models.BooleanField()),
+            ],
+            options={
+                'indexes': [models.Index(fields=['status', 'created_at'], name='approval_by_status'), models.Index(condition=models.Q(('status', 'pending')), fields=['expires_at'], name='approval_expiring')],
+            },
+        ),
+        migrations.CreateModel(
+            name='Agent',
+            fields=[
+                ('name', models.TextField(primary_key=True, serialize=False)),
+                ('definition', models.ForeignKey(null=True, on_delete=django.db.models.deletion.PROTECT, to='ledger.definition')),
+            ],
+            options={
+                'permissions': [('viewer', 'Viewer'), ('approver', 'Approver'), ('operator', 'Operator'), ('auditor', 'Auditor'), ('admin', 'Admin'), ('service', 'Service')],
+                'default_permissions': (),
+            },
+        ),
+        migrations.CreateModel(
+            name='Intent',
+            fields=[
+                ('id', models.UUIDField(primary_key=True, serialize=False)),
+                ('agent', models.TextField()),
+                ('status', models.TextField()),
+                ('created_at', models.DateTimeField()),
+                ('status_at', models.DateTimeField()),
+                ('task', models.UUIDField()),
+                ('seq', models.BigIntegerField()),
+                ('address', models.TextField()),
+                ('tool', models.TextField()),
+                ('version', models.TextField()),
+                ('requested', models.TextField()),
+                ('arguments', models.TextField()),
+                ('digest', models.TextField()),
+                ('revision', models.IntegerField()),
+                ('backoff', models.JSONField()),
+                ('attempt_limit', models.IntegerField()),
+                ('gate', models.JSONField(null=True)),
+                ('key', models.TextField(null=True)),
+                ('key_lifetime', models.FloatField(null=True)),
+                ('holds_key', models.BooleanField()),
+                ('approval', models.UUIDField(null=True)),
+                ('attempts', models.JSONField()),
+                ('next', models.TextField(null=True)),
+                ('due_at', models.DateTimeField(null=True)),
+                ('why', models.TextField(null=True)),
+                ('misses', models.IntegerField()),
+                ('absent_at', models.DateTimeField(null=True)),
+                ('result', models.TextField(null=True)),
+                ('form', models.TextField(null=True)),
+                ('error', models.TextField(null=True)),
+                ('conflict', models.TextField(null=True)),
+            ],
+            options={
+                'indexes': [models.Index(fields=['task', 'seq'], name='intent_of_task'), models.Index(fields=['created_at', 'id'], name='intent_newest'), models.Index(condition=models.Q(('status__in', ('awaiting_approval', 'ready', 'in_flight', 'in_doubt'))), fields=['status', 'task'], name='intent_open'), models.Index(condition=models.Q(('next', 'readback')), fields=['due_at'], name='intent_to_check'), models.Index(condition=models.Q(('conflict', None), _negated=True), fields=['key'], name='intent_conflict')],
+                'constraints': [models.UniqueConstraint(condition=models.Q(('holds_key', True)), fields=('key',), name='one_holder_per_key')],
+            },
+        ),
+        migrations.CreateModel(
+            name='Task',
+            fields=[
+                ('id', models.UUIDField(primary_key=True, serialize=False)),
+                ('agent', models.TextField()),
+                ('status', models.TextField()),
+                ('created_at', models.DateTimeField()),
+                ('status_at', models.DateTimeField()),
+                ('version', models.TextField()),
+                ('starter', models.TextField()),
+                ('input', models.TextField()),
+                ('seq', models.BigIntegerField()),
+                ('head', models.TextField()),
+                ('ended', models.TextField(null=True)),
+                ('blocked', models.TextField(null=True)),
+                ('paused', models.BooleanField()),
+                ('worker', models.TextField(null=True)),
+                ('epoch', models.BigIntegerField()),
+                ('crashes', models.IntegerField()),
+                ('waits', models.JSONField()),
+                ('waiting_for', models.TextField(null=True)),
+                ('ready_at', models.DateTimeField(null=True)),
+                ('outcome', models.TextField(null=True)),
+                ('lease_until', models.DateTimeField(null=True)),
+            ],
+            options={
+                'indexes': [models.Index(fields=['created_at', 'id'], name='task_newest'), models.Index(fields=['status', 'created_at'], name='task_by_status'), models.Index(condition=models.Q(('ready_at', None), _negated=True), fields=['ready_at'], name='task_ready'), models.Index(condition=models.Q(('worker', None), _negated=True), fields=['worker'], name='task_held'), models.Index(condition=models.Q(('waiting_for', 'key')), fields=['id'], name='task_behind_key')],
+            },
+        ),
+        migrations.CreateModel(
+            name='Token',
+            fields=[
+                ('id', models.UUIDField(default=uuid.uuid4, primary_key=True, serialize=False)),
+                ('hash', models.TextField(unique=True)),
+                ('created_at', models.DateTimeField(auto_now_add=True)),
+                ('account', models.ForeignKey(on_delete=django.db.models.deletion.PROTECT, related_name='tokens', to=settings.AUTH_USER_MODEL)),
+            ],
+        ),
+        migrations.AddConstraint(
+            model_name='account',
+            constraint=models.UniqueConstraint(django.db.models.functions.text.Lower('username'), name='one_account_per_name'),
+        ),
+    ]

@@ -1,0 +1,26 @@
+from django.db import migrations
+
+# One function tells the time, so that a test can replace it.
+CLOCK = "CREATE FUNCTION ledger_now() RETURNS timestamptz LANGUAGE sql AS 'SELECT clock_timestamp()'"
+
+# Plain SQL, because django-pgtrigger's triggers can be switched off by any session.
+REFUSE = """
+CREATE FUNCTION ledger_refuse() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    RAISE EXCEPTION '% on % is refused: the ledger is append-only', TG_OP, TG_TABLE_NAME;
+END $$"""
+
+TRIGGERS = [
+    f"""CREATE TRIGGER append_only BEFORE {operations} ON {table}
+        FOR EACH STATEMENT EXECUTE FUNCTION ledger_refuse()"""
+    for table, operations in [
+        ("ledger_event", "UPDATE OR DELETE OR TRUNCATE"),
+        ("ledger_part", "UPDATE OR DELETE OR TRUNCATE"),
+        ("ledger_log", "DELETE OR TRUNCATE"),
+    ]
+]
+
+
+class Migration(migrations.Migration):
+    dependencies = [("ledger", "0001_initial")]
+    operations = [migrations.RunSQL([CLOCK, REFUSE, *TRIGGERS])]

@@ -1,0 +1,9 @@
+#!/usr/bin/env python
+"""Offers the `counterfoil` commands, and Django's own for development."""
+
+import sys
+
+from console.cli import manage
+
+if __name__ == "__main__":
+    sys.exit(manage())

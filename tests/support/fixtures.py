@@ -1,0 +1,76 @@
+import shutil
+
+import pytest
+
+from console import schema, startup
+from tests.support.processes import Commands
+from tests.support.target import Target
+from tests.support.tasks import Shop
+from tests.support.waiting import unique
+
+
+@pytest.fixture(scope="session")
+def ledger():
+    """This process's own migrated ledger, which the commands that it starts share."""
+    with startup.database():
+        schema.migrate()
+        yield
+
+
+@pytest.fixture(scope="session")
+def target():
+    target = Target()
+    yield target
+    target.close()
+
+
+@pytest.fixture
+def order():
+    """A name in the target's books that no other test uses."""
+    return unique("order")
+
+
+@pytest.fixture
+def commands(ledger):
+    with Commands() as commands:
+        yield commands
+
+
+@pytest.fixture(scope="session")
+def lasting_commands(ledger):
+    """For processes that many tests share, and that none of them may stop."""
+    with Commands() as commands:
+        yield commands
+
+
+@pytest.fixture(scope="session")
+def watchdog(lasting_commands):
+    return lasting_commands.watchdog()
+
+
+@pytest.fixture(scope="session")
+def web(lasting_commands):
+    return lasting_commands.web()
+
+
+@pytest.fixture(scope="session")
+def shop(lasting_commands, target, watchdog):
+    """The test agents, with a worker. A test may kill its children, but not its supervisor."""
+    shop = Shop(lasting_commands, target)
+    shop.worker(concurrency=3)
+    return shop
+
+
+@pytest.fixture
+def own_shop(commands, target, watchdog):
+    """The test agents under names of their own, with no worker yet."""
+    return Shop(commands, target)
+
+
+@pytest.fixture
+def installation(tmp_path):
+    """Commands for an empty home of the test's own."""
+    with Commands(COUNTERFOIL_HOME=tmp_path / "home") as commands:
+        commands.home = tmp_path / "home"
+        yield commands
+    shutil.rmtree(tmp_path / "home", ignore_errors=True)

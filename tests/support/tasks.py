@@ -1,0 +1,105 @@
+"""Short ways to act on this process's ledger, and to look at it."""
+
+from django.db import connection, transaction
+
+from counterfoil import _codec
+from ledger import accounts, reading, verify
+from ledger.access import COMMAND_LINE, actor_for
+from ledger.database import query
+from ledger.models import Approval, Intent, Task
+from ledger.pure.events import Link
+from tests.support.waiting import unique, until
+from workers import actions
+
+
+def account(*roles, agents=()):
+    return accounts.add(COMMAND_LINE, unique("_".join(roles) or "nobody"), roles, agents)
+
+
+def actor(*roles, agents=()):
+    return actor_for(account(*roles, agents=agents))
+
+
+def tamper(sql, *parameters):
+    """Run SQL with the triggers off, as a database's owner could."""
+    with transaction.atomic(), connection.cursor() as cursor:
+        cursor.execute("SET LOCAL session_replication_role = replica")
+        cursor.execute(sql, parameters)
+        assert cursor.rowcount, "It changed nothing."
+
+
+class Run:
+    """One task of an agent in `tests.support.shop`."""
+
+    def __init__(self, id):
+        self.id = id
+
+    @classmethod
+    def start(cls, agent, input, by=COMMAND_LINE):
+        return cls(actions.start(by, agent, input)[0])
+
+    @property
+    def row(self):
+        return Task.objects.get(id=self.id)
+
+    @property
+    def intent(self):
+        """The latest one."""
+        return Intent.objects.filter(task=self.id).order_by("seq").last()
+
+    @property
+    def outcome(self):
+        """Its result or error, or why it is blocked."""
+        return _codec.decode(reading.part(self.id, self.row.outcome))
+
+    def events(self, type=None):
+        found = (event for event, _ in reading.follow(Link(self.id)))
+        return [event for event in found if type in (None, event.header.type)]
+
+    def types(self):
+        sql = "SELECT type FROM ledger_event WHERE chain = %(id)s ORDER BY seq"
+        return [type for (type,) in query(sql, {"id": self.id})]
+
+    def until(self, condition, what):
+        return until(condition, lambda: f"{what}. The task has: {', '.join(self.types())}")
+
+    def reaches(self, status, waiting_for=None):
+        rows = Task.objects.filter(id=self.id, status=status, waiting_for=waiting_for)
+        self.until(rows.exists, f"the task to be {status}")
+        return self
+
+    def records(self, type, times=1):
+        self.until(lambda: self.types().count(type) >= times, f"{times} of {type}")
+        return self.events(type)[times - 1]
+
+    def result(self):
+        """Waits for the task to complete, and checks its whole record."""
+        self.reaches("completed")
+        verify.check_task(self.id)
+        return self.outcome
+
+    def pending_approval(self):
+        """Waits until the worker has let go, too."""
+        self.reaches("waiting", "approval")
+        return Approval.objects.get(task=self.id, status="pending")
+
+    def left_to_a_person(self):
+        rows = Intent.objects.filter(task=self.id, status="in_doubt", next="person")
+        idle = Task.objects.filter(id=self.id, worker=None).exclude(status="queued")
+        return self.until(lambda: idle.exists() and rows.first(), "a person to be asked")
+
+
+class Shop:
+    """Starts tasks and workers of one private copy of the test agents."""
+
+    def __init__(self, commands, target):
+        self.commands = commands
+        self.suffix = unique("")
+        self.agent = "shop" + self.suffix
+        self.env = {"TEST_SUFFIX": self.suffix, "TEST_TARGET": target.url}
+
+    def worker(self, concurrency=2, **env):
+        return self.commands.worker("tests.support.shop", concurrency, **self.env, **env)
+
+    def start(self, order, tool="plain", *, agent="shop", by=COMMAND_LINE, **input):
+        return Run.start(agent + self.suffix, {"order": order, "tool": tool, **input}, by)

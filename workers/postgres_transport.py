@@ -1,0 +1,45 @@
+"""Kombu's PGMQ transport, changed where the stock one would connect wrongly or block others.
+
+It rebuilds its connection string from five fields, which drops TLS options and breaks on a space.
+It also recreates a queue's trigger, under an exclusive lock, each time the queue is named.
+"""
+
+from typing import Any
+
+from kombu.transport import pgmq
+from pgmq import PGMQueue
+from pgmq.base import PGMQConfig
+from psycopg_pool import ConnectionPool
+
+# The row that turns notifications on is unlogged, so a crash of PostgreSQL removes it.
+_IS_READY = "SELECT FROM pgmq.notify_insert_throttle WHERE queue_name = %s"
+
+
+class _ExactConfig(PGMQConfig):  # type: ignore[misc]
+    @property
+    def dsn(self) -> str:
+        return str(self.conn_string)
+
+
+class Channel(pgmq.Channel):  # type: ignore[misc]
+    def _new_queue(self, queue: str, **_: Any) -> None:
+        with self.pgmq.pool.connection() as connection:
+            if connection.execute(_IS_READY, [queue]).fetchone() is None:
+                connection.execute("SELECT pg_advisory_xact_lock(hashtext(%s))", [queue])
+                connection.execute("SELECT pgmq.create(%s)", [queue])
+                connection.execute("SELECT pgmq.enable_notify_insert(%s, 0)", [queue])
+
+    def _maybe_enable_notify(self, queue: str, queue_name: str | None = None) -> None:
+        self.connection._register_notify_queue(queue)
+
+
+class Transport(pgmq.Transport):  # type: ignore[misc]
+    Channel = Channel
+
+    def _create_pgmq_client(self) -> PGMQueue:
+        conninfo = self.client.transport_options["conn_string"]
+        pool = ConnectionPool(conninfo, min_size=1, max_size=1, timeout=2, open=True)
+        client = PGMQueue(conn_string=conninfo, pool=pool, init_extension=False)
+        client.config = _ExactConfig(conn_string=conninfo, init_extension=False)
+        client._own_pool = True
+        return client
