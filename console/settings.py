@@ -8,6 +8,7 @@ from django.utils.functional import lazy
 from psycopg.conninfo import make_conninfo
 
 from console import environment
+from console.api.settings import REST_FRAMEWORK, SPECTACULAR_SETTINGS  # noqa: F401
 from console.embedded import EmbeddedDatabase
 
 _env = environment.read()

@@ -40,7 +40,9 @@ class Entry:
     parts: dict[str, Part] = field(default_factory=dict)
 
 
-def read(actor: Actor, task: Task, after: int, limit: int, largest: int = MOST_BYTES) -> list[Entry]:
+def read(
+    actor: Actor, task: Task, after: int, limit: int, largest: int = MOST_BYTES
+) -> list[Entry]:
     """Up to `limit` entries that follow `after`. A part above `largest` bytes is not loaded."""
     entries = _entries(task, after, limit)
     named = {c for entry in entries if entry.event for c in entry.event.facts.parts.values()}

@@ -18,7 +18,9 @@ def listen(host: str, port: int) -> socket.socket:
         return socket.create_server((host, port), family=family)
     except (OSError, TypeError) as error:
         if getattr(error, "errno", None) == errno.EADDRINUSE:
-            problem = f"Port {port} is in use. Stop what is using it, or choose another with --port."
+            problem = (
+                f"Port {port} is in use. Stop what is using it, or choose another with --port."
+            )
         else:
             problem = f"Cannot listen on {host}, port {port}: {error}. Choose another address."
         raise StartupError(problem) from None

@@ -1,7 +1,9 @@
 from django.db import migrations
 
 # One function tells the time, so that a test can replace it.
-CLOCK = "CREATE FUNCTION ledger_now() RETURNS timestamptz LANGUAGE sql AS 'SELECT clock_timestamp()'"
+CLOCK = (
+    "CREATE FUNCTION ledger_now() RETURNS timestamptz LANGUAGE sql AS 'SELECT clock_timestamp()'"
+)
 
 # Plain SQL, because django-pgtrigger's triggers can be switched off by any session.
 REFUSE = """

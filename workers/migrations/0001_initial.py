@@ -2,24 +2,22 @@ from django.db import migrations, models
 
 
 class Migration(migrations.Migration):
-
     initial = True
 
-    dependencies = [
-    ]
+    dependencies = []
 
     operations = [
         migrations.CreateModel(
-            name='Process',
+            name="Process",
             fields=[
-                ('id', models.TextField(primary_key=True, serialize=False)),
-                ('kind', models.TextField()),
-                ('host', models.TextField()),
-                ('pid', models.IntegerField()),
-                ('agents', models.JSONField(default=list)),
-                ('tools', models.JSONField(default=dict)),
-                ('capacity', models.IntegerField(default=0)),
-                ('alive_until', models.DateTimeField()),
+                ("id", models.TextField(primary_key=True, serialize=False)),
+                ("kind", models.TextField()),
+                ("host", models.TextField()),
+                ("pid", models.IntegerField()),
+                ("agents", models.JSONField(default=list)),
+                ("tools", models.JSONField(default=dict)),
+                ("capacity", models.IntegerField(default=0)),
+                ("alive_until", models.DateTimeField()),
             ],
         ),
     ]
