@@ -3,16 +3,16 @@
 import argparse
 import contextlib
 import importlib
-import importlib.metadata
 import io
 import os
+import signal
 import sys
 import warnings
 from collections.abc import Callable
 
-from console import environment, startup
-from console.embedded import EmbeddedError
 from ledger.errors import Refusal, StartupError
+
+# Everything slow is imported later, so that `--help` is quick and an early Ctrl-C is quiet.
 
 REFUSED = 1
 COULD_NOT_RUN = 2
@@ -99,14 +99,14 @@ GROUPS = {"user": "Manage accounts.", "token": "Manage API tokens."}
 
 
 def parser() -> argparse.ArgumentParser:
+    from importlib.metadata import version
+
     root = argparse.ArgumentParser(
         prog="counterfoil",
         description="An operations console, audit ledger and durable runtime for AI agents.",
         allow_abbrev=False,
     )
-    root.add_argument(
-        "--version", action="version", version=importlib.metadata.version("counterfoil")
-    )
+    root.add_argument("--version", action="version", version=version("counterfoil"))
     menus = {"": root.add_subparsers(metavar="COMMAND", required=True)}
     for words, (handler, summary, flags) in COMMANDS.items():
         group, _, word = words.rpartition(" ")
@@ -123,10 +123,15 @@ def parser() -> argparse.ArgumentParser:
 
 
 def main() -> int:
+    # Every command is safe to kill at any point. Those with work to finish catch the signal later.
+    if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
     options = vars(parser().parse_args())
     module, function = options.pop("handler").split(".")
     if function == "demo" and not os.environ.get("COUNTERFOIL_HOME", "").strip():
-        os.environ["COUNTERFOIL_HOME"] = str(environment.default_home("counterfoil-demo"))
+        from console.environment import DEMO, default_home
+
+        os.environ["COUNTERFOIL_HOME"] = str(default_home(DEMO))
 
     def run() -> int | None:
         handler = getattr(importlib.import_module(f"console.commands.{module}"), function)
@@ -137,13 +142,15 @@ def main() -> int:
 
 def manage() -> int:
     """Our commands, or else Django's."""
-    from django.core.management import execute_from_command_line
-
     word = sys.argv[1] if len(sys.argv) > 1 else "-h"
     if word.startswith("-") or word in COMMANDS or word in GROUPS:
         return main()
 
     def run() -> None:
+        from django.core.management import execute_from_command_line
+
+        from console import startup
+
         warnings.filterwarnings("ignore", "Got an error checking a consistent migration history")
         needs_no_data = word in ("help", "makemigrations")
         with contextlib.nullcontext() if needs_no_data else startup.ledger():
@@ -153,6 +160,9 @@ def manage() -> int:
 
 
 def _explaining_errors(run: Callable[[], int | None]) -> int:
+    from console import startup
+    from console.embedded import EmbeddedError
+
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(line_buffering=True, errors="backslashreplace")
     try:

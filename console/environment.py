@@ -13,6 +13,7 @@ from psycopg.conninfo import conninfo_to_dict
 from ledger.errors import StartupError
 
 BROKERS = ("redis", "rediss", "amqp", "amqps")
+DEMO = "counterfoil-demo"
 
 
 @dataclass(frozen=True)

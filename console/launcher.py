@@ -42,13 +42,19 @@ class Part:
 
     def start(self) -> None:
         self._tether = tether = Tether()
-        self.process = subprocess.Popen(
-            self._command,
-            stdin=subprocess.DEVNULL,
-            pass_fds=[tether.child_end],
-            start_new_session=True,
-        )
-        tether.tie(self.process.pid)
+        inherited = os.dup(tether.child_end)
+        try:
+            self.process = subprocess.Popen(
+                self._command,
+                stdin=subprocess.DEVNULL,
+                pass_fds=[inherited],
+                start_new_session=True,
+                # It ties itself before exec, so there is no instant at which it could outlive us.
+                preexec_fn=lambda: tether.tie(os.getpid()),
+            )
+        finally:
+            os.close(inherited)
+            os.close(tether.child_end)
         self._started_at = time.monotonic()
 
     def restart_if_dead(self) -> None:

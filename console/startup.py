@@ -30,6 +30,9 @@ def database() -> Iterator[EmbeddedDatabase]:
     try:
         _connect()
         yield embedded
+    except db.Error as error:
+        cause = str(error).partition("\n")[0].rstrip(".")
+        raise StartupError(f"The database failed or refused a request: {cause}.") from None
     finally:
         if os.getpid() == owner:  # gunicorn's forks leave through here too.
             db.connections.close_all()
@@ -42,7 +45,7 @@ def ledger() -> Iterator[None]:
     from console import schema  # It needs the models, and so a loaded Django.
 
     if settings.EMBEDDED and not EmbeddedDatabase(settings.HOME).exists():
-        demo = environment.default_home("counterfoil-demo")
+        demo = environment.default_home(environment.DEMO)
         hint = f" For the demo's, set COUNTERFOIL_HOME={demo}" if demo.exists() else ""
         raise StartupError(
             f"There is no ledger in {settings.HOME}. Set COUNTERFOIL_HOME or DATABASE_URL to "

@@ -3,19 +3,22 @@
 import importlib
 import sys
 import traceback
+from importlib.machinery import PathFinder
 from pathlib import Path
 
 from counterfoil._decorators import agents, tools
 from ledger.errors import StartupError
 
 OUR_PACKAGES = ("approvals", "console", "ledger", "workers")
+SAMPLES = "console.demo."
 
 
 def load(apps: list[str]) -> None:
     # Our packages are imported by now, so a folder of the same name here cannot replace them.
-    sys.path.insert(0, str(Path.cwd()))
+    if not all(app.startswith(SAMPLES) for app in apps):
+        sys.path.insert(0, str(Path.cwd()))
     for app in apps:
-        _import(_module_name(app))
+        _import(app if app.startswith(SAMPLES) else _module_name(app))
     if not agents:
         raise StartupError(
             f"{' and '.join(apps)} defines no agent. Put @cf.agent on a function there, or import "
@@ -69,15 +72,14 @@ def _is_blamed(package: str, error: BaseException) -> bool:
 
 
 def _is_shadowed(package: str) -> bool:
-    if package not in OUR_PACKAGES:
-        return False
-    folder = Path.cwd() / package
-    ours = Path(sys.modules[package].__path__[0])
-    return folder.with_suffix(".py").exists() or (folder.is_dir() and not folder.samefile(ours))
+    """Whether this folder has a module whose name an imported one has taken."""
+    here = PathFinder.find_spec(package, [str(Path.cwd())])
+    taken = sys.modules.get(package)
+    return bool(here and taken and here.origin != getattr(taken, "__file__", None))
 
 
 def _shadow_advice(package: str) -> str:
     return (
-        f"Counterfoil has a package named {package} too, which hides the one in this folder. "
+        f"Counterfoil uses a module named {package} too, which hides the one in this folder. "
         "Rename yours, or move it inside a package of your own."
     )

@@ -1,13 +1,14 @@
 """`up` and `demo`: the database, a worker, the watchdog and the web server, from one command."""
 
-import contextlib
-import http.client
+import shlex
 import socket
 from collections.abc import Callable
 
+from django import db
 from django.conf import settings
 
-from console import schema, startup
+from console import environment, schema, startup
+from console.demo import show
 from console.launcher import Launcher, Part, Stopped, sole_launcher
 from console.web import address
 from ledger import accounts
@@ -17,21 +18,23 @@ from workers.models import Process
 
 def up(apps: list[str], port: int, concurrency: int) -> int:
     def start(launcher: Launcher) -> list[str]:
-        _start_parts(launcher, apps, port, concurrency)
+        _start_worker(launcher, apps, concurrency)
+        _start_the_rest(launcher, port)
         return []
 
     return _launch(port, start, grace=30)
 
 
 def demo(port: int) -> int:
-    from console.demo import show
-
     def start(launcher: Launcher) -> list[str]:
-        show.prepare(launcher)
-        _start_parts(launcher, [show.APP], port, show.CONCURRENCY)
-        return show.seed(launcher)
+        samples = show.Show(launcher)
+        samples.open_shop()
+        _start_worker(launcher, show.APPS, show.CONCURRENCY)
+        samples.seed()
+        _start_the_rest(launcher, port)
+        return samples.advice()
 
-    return _launch(port, start, grace=2)
+    return _launch(port, start, grace=0)  # Its hung call would use up any grace.
 
 
 def _launch(port: int, start: Callable[[Launcher], list[str]], grace: float) -> int:
@@ -43,38 +46,40 @@ def _launch(port: int, start: Callable[[Launcher], list[str]], grace: float) -> 
             schema.migrate()
             try:
                 with Launcher(grace) as launcher:
-                    _greet(start(launcher))
+                    _greet(port, start(launcher))
+                    db.connection.close()
                     launcher.keep_running(embedded.ensure)
             except Stopped as stop:
                 return stop.exit_code
     return 0
 
 
-def _start_parts(launcher: Launcher, apps: list[str], port: int, concurrency: int) -> None:
-    """The web server starts last, so that once it answers, every agent can be started."""
+def _start_worker(launcher: Launcher, apps: list[str], concurrency: int) -> None:
+    """First, so that once the web server answers, every agent can be started."""
     flags = [f"--concurrency={concurrency}", *(f"--app={app}" for app in apps)]
     earlier = list(Process.objects.values_list("id", flat=True))
     worker = launcher.start(Part("worker", "console", "worker", *flags))
     published = Process.objects.filter(host=socket.gethostname(), pid=worker.process.pid)
     launcher.wait_until(published.exclude(id__in=earlier).exists)
+
+
+def _start_the_rest(launcher: Launcher, port: int) -> None:
     launcher.start(Part("watchdog", "console", "watchdog"))
     launcher.start(Part("web server", "console", "web", f"--port={port}"))
-    launcher.wait_until(lambda: _is_ready(port))
+    launcher.wait_until(lambda: address.answers(port, "/readyz"))
 
 
-def _is_ready(port: int) -> bool:
-    probe = http.client.HTTPConnection(address.LOOPBACK, port, timeout=1)
-    with contextlib.suppress(OSError, http.client.HTTPException), contextlib.closing(probe):
-        probe.request("GET", "/readyz")
-        return probe.getresponse().status == 200
-    return False
-
-
-def _greet(more: list[str]) -> None:
-    url = address.base_url()
+def _greet(port: int, more: list[str]) -> None:
+    url = settings.PUBLIC_URL or address.local_url(port)
     if setup := accounts.setup_link():
         way_in = f"Open this link to make the first account:\n\n    {url}{setup}\n"
     else:
-        way_in = "For a forgotten password, run: counterfoil user link NAME"
+        way_in = f"For a forgotten password, run: {_home_prefix()}counterfoil user link NAME\n"
     lines = [f"Counterfoil is running at {url}/", way_in, *more]
-    print("", *lines, f"Its home is {settings.HOME}. Ctrl-C stops it.", "", sep="\n")
+    print("\n".join(["", *lines, f"Data and keys are in {settings.HOME}. Ctrl-C stops it.", ""]))
+
+
+def _home_prefix() -> str:
+    """What another command needs in order to find this home."""
+    is_default = environment.default_home() == settings.HOME
+    return "" if is_default else f"COUNTERFOIL_HOME={shlex.quote(str(settings.HOME))} "

@@ -1,12 +1,10 @@
 """Commands on the database as a whole."""
 
-from django import db
 from django.conf import settings
 
 import ledger.verify
 from console import schema, startup
 from ledger import keyfile
-from ledger.errors import StartupError
 
 
 def migrate() -> None:
@@ -17,12 +15,8 @@ def migrate() -> None:
 
 
 def verify() -> int:
-    try:
-        with startup.ledger():
-            report = ledger.verify.verify()
-    except db.Error as error:
-        cause = str(error).partition("\n")[0]
-        raise StartupError(f"The ledger could not be checked: {cause}") from None
+    with startup.ledger():
+        report = ledger.verify.verify()
     for damage in report.damage:
         print(f"{damage} [{damage.kind}]")
     if report.damage:

@@ -2,6 +2,7 @@
 
 import contextlib
 import errno
+import http.client
 import socket
 from pathlib import Path
 
@@ -24,6 +25,14 @@ def listen(host: str, port: int) -> socket.socket:
         else:
             problem = f"Cannot listen on {host}, port {port}: {error}. Choose another address."
         raise StartupError(problem) from None
+
+
+def answers(port: int, path: str) -> bool:
+    probe = http.client.HTTPConnection(LOOPBACK, port, timeout=5)
+    with contextlib.suppress(OSError, http.client.HTTPException), contextlib.closing(probe):
+        probe.request("GET", path)
+        return probe.getresponse().status == 200
+    return False
 
 
 def local_url(port: int) -> str:

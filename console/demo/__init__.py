@@ -1,0 +1,1 @@
+"""What `counterfoil demo` runs: sample agents, a shop for them to act on, and their first tasks."""

@@ -1,0 +1,112 @@
+"""Starts the shop and the sample tasks, and says what is left to try.
+
+Nothing is staged in the ledger: each task really runs. Its start carries an idempotency key, so a
+home gets each task once, however often the demo is interrupted or started again.
+"""
+
+import os
+import time
+from dataclasses import dataclass
+from uuid import UUID
+
+from django.conf import settings
+from django.db.models import QuerySet
+
+from console.demo.shop.orders import SAMPLES
+from console.launcher import Launcher, Part
+from console.web import address
+from ledger import accounts
+from ledger.access import COMMAND_LINE, Actor, actor_for
+from ledger.errors import NotFound
+from ledger.models import Intent, Task
+from workers import actions
+
+APPS = ["console.demo.support"]
+CONCURRENCY = 4
+STARTER = "demo-service"
+"""Not a person, since nobody may approve the calls of a task that they started."""
+PATIENCE = 30
+"""Seconds that the greeting waits for new tasks to get into place."""
+
+
+@dataclass(frozen=True)
+class Story:
+    """A task that needs a person once its call of `tool` has this `status`."""
+
+    ticket: str
+    tool: str
+    status: str
+    advice: str
+
+
+STORIES = [
+    Story(
+        "1007",
+        "refund",
+        "awaiting_approval",
+        "Approve ticket 1007's refund. Its worker is killed as the money leaves; it pays once.",
+    ),
+    Story(
+        "1005",
+        "notify",
+        "in_doubt",
+        "Ticket 1005's message is in doubt. Look for it in the books, and give your verdict.",
+    ),
+    Story("1006", "update_ticket", "in_flight", "Ticket 1006's task hangs. Kill it."),
+]
+
+
+class Show:
+    def __init__(self, launcher: Launcher) -> None:
+        self._launcher = launcher
+        self._tasks: dict[str, UUID] = {}
+        self._wait_until = 0.0
+
+    def open_shop(self) -> None:
+        """Before the worker starts, which learns the address from its environment."""
+        with address.listen(address.LOOPBACK, 0) as probe:
+            port = probe.getsockname()[1]
+        self._shop_url = os.environ["DEMO_SHOP_URL"] = address.local_url(port)
+        books = str(settings.HOME / "shop.sqlite3")
+        self._launcher.start(Part("demo shop", "console.demo.shop", str(port), books))
+        self._launcher.wait_until(lambda: address.answers(port, "/"))
+
+    def seed(self) -> None:
+        """Once the worker has published its agents."""
+        starter = _starter()
+        for ticket in SAMPLES:
+            task, new = actions.start(starter, "support", {"ticket": ticket}, f"demo-{ticket}")
+            self._tasks[ticket] = task
+            if new and not self._wait_until:
+                print("Running the sample tasks. One of them loses its worker on purpose.")
+                self._wait_until = time.monotonic() + PATIENCE
+
+    def advice(self) -> list[str]:
+        """Lines for the greeting. A story that has been played out is left out."""
+        self._launcher.wait_until(lambda: time.monotonic() > self._wait_until or self._in_place())
+        lines = [f"  - {story.advice}" for story in STORIES if self._is_open(story)]
+        books = f"The shop's books show what was really paid: {self._shop_url}/"
+        return ["Things to try:", *lines, "", books] if lines else [books]
+
+    def _in_place(self) -> bool:
+        told = {story.ticket for story in STORIES}
+        others = [task for ticket, task in self._tasks.items() if ticket not in told]
+        unfinished = Task.objects.filter(id__in=others, ended=None)
+        staged = (self._call(story).filter(status=story.status).exists() for story in STORIES)
+        return all(staged) and not unfinished.exists()
+
+    def _is_open(self, story: Story) -> bool:
+        # A restart puts the hung call in doubt for a moment, until it is sent and hangs again.
+        calls = self._call(story)
+        due = calls.filter(status=story.status) | calls.filter(next="attempt")
+        return due.exists() and Task.objects.get(id=self._tasks[story.ticket]).ended is None
+
+    def _call(self, story: Story) -> QuerySet[Intent]:
+        return Intent.objects.filter(task=self._tasks[story.ticket], tool=story.tool)
+
+
+def _starter() -> Actor:
+    try:
+        return actor_for(accounts.find(STARTER))
+    except NotFound:
+        return actor_for(accounts.add(COMMAND_LINE, STARTER, ["service"]))
