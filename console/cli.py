@@ -56,6 +56,10 @@ def _host(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--host", default="127.0.0.1", help="where to listen; default: loopback")
 
 
+def _quiet(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--quiet", action="store_true", help="log only warnings and errors")
+
+
 def _name(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("name", metavar="NAME", help="the account's name")
 
@@ -87,9 +91,9 @@ COMMANDS: dict[str, tuple[str, str, list[Flags]]] = {
     "demo": ("everything.demo", "Run everything, with sample agents and data.", [_port]),
     "up": ("everything.up", "Migrate, then run everything for your agents.", [_app, _port]),
     "migrate": ("upkeep.migrate", "Create or upgrade the database.", []),
-    "web": ("parts.web", "Serve the pages and the API.", [_port, _host]),
-    "worker": ("parts.worker", "Run your agents' tasks.", [_app]),
-    "watchdog": ("parts.watchdog", "Watch leases, deadlines and timers.", []),
+    "web": ("parts.web", "Serve the pages and the API.", [_port, _host, _quiet]),
+    "worker": ("parts.worker", "Run your agents' tasks.", [_app, _quiet]),
+    "watchdog": ("parts.watchdog", "Watch leases, deadlines and timers.", [_quiet]),
     "user add": ("accounts.add", "Add an account, and print a link to it.", [_name, _roles]),
     "user link": ("accounts.link", "Print a new link that sets a password.", [_name]),
     "token add": ("accounts.token", "Print a new API token for an account.", [_name]),
@@ -128,12 +132,13 @@ def main() -> int:
         signal.signal(signal.SIGINT, signal.SIG_DFL)
     options = vars(parser().parse_args())
     module, function = options.pop("handler").split(".")
-    if function == "demo" and not os.environ.get("COUNTERFOIL_HOME", "").strip():
-        from console.environment import DEMO, default_home
-
-        os.environ["COUNTERFOIL_HOME"] = str(default_home(DEMO))
 
     def run() -> int | None:
+        from console import environment, startup
+
+        if function == "demo" and not os.environ.get("COUNTERFOIL_HOME", "").strip():
+            os.environ["COUNTERFOIL_HOME"] = str(environment.default_home(environment.DEMO))
+        startup.load_django(quiet=options.pop("quiet", False))
         handler = getattr(importlib.import_module(f"console.commands.{module}"), function)
         return handler(**options)  # type: ignore[no-any-return]
 
@@ -151,6 +156,7 @@ def manage() -> int:
 
         from console import startup
 
+        startup.load_django()
         warnings.filterwarnings("ignore", "Got an error checking a consistent migration history")
         needs_no_data = word in ("help", "makemigrations")
         with contextlib.nullcontext() if needs_no_data else startup.ledger():
@@ -160,13 +166,11 @@ def manage() -> int:
 
 
 def _explaining_errors(run: Callable[[], int | None]) -> int:
-    from console import startup
     from console.embedded import EmbeddedError
 
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(line_buffering=True, errors="backslashreplace")
     try:
-        startup.load_django()
         return run() or 0
     except (Refusal, StartupError, EmbeddedError) as error:
         print(f"counterfoil: {error}", file=sys.stderr)

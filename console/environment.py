@@ -1,5 +1,6 @@
 """Reads the environment variables. One that cannot be used stops start-up, and says why."""
 
+import contextlib
 import math
 import os
 from collections.abc import Mapping
@@ -28,7 +29,17 @@ class Environment:
 
 
 def default_home(name: str = "counterfoil") -> Path:
-    return Path(os.environ.get("XDG_DATA_HOME") or Path.home() / ".local/share", name)
+    return _folder(os.environ.get("XDG_DATA_HOME") or "~/.local/share") / name
+
+
+def _folder(text: str) -> Path:
+    try:
+        return Path(text).expanduser().resolve()
+    except (OSError, RuntimeError) as error:
+        raise StartupError(
+            f"The folder {text} cannot be found ({str(error).rstrip('.')}). "
+            "Set COUNTERFOIL_HOME to the full path of a folder that you can write to."
+        ) from None
 
 
 def read(variables: Mapping[str, str] = os.environ) -> Environment:
@@ -44,7 +55,7 @@ def read(variables: Mapping[str, str] = os.environ) -> Environment:
         )
     home = get("COUNTERFOIL_HOME")
     return Environment(
-        home=Path(home).expanduser().resolve() if home else default_home(),
+        home=_folder(home) if home else default_home(),
         database=_database(get("DATABASE_URL")),
         broker_url=_broker(get("COUNTERFOIL_BROKER_URL")),
         url=_public_url(get("COUNTERFOIL_URL")),
@@ -70,15 +81,21 @@ def _seconds(name: str, text: str | None) -> float | None:
 def _database(url: str | None) -> dict[str, str] | None:
     if url is None:
         return None
-    try:
-        return {name: str(value) for name, value in conninfo_to_dict(url).items()}
-    except (psycopg.Error, UnicodeError):
-        # Neither the value nor libpq's complaint is shown, since both may hold the password.
-        raise StartupError(
-            "DATABASE_URL is not a PostgreSQL address. Write it as "
-            "postgresql://USER:PASSWORD@HOST:5432/NAME, with special characters percent-encoded, "
-            "or unset it to use the embedded database."
-        ) from None
+    with contextlib.suppress(psycopg.Error, UnicodeError):
+        if not _has_bare_password(url):
+            return {name: str(value) for name, value in conninfo_to_dict(url).items()}
+    # Neither the value nor libpq's complaint is shown, since both may hold the password.
+    raise StartupError(
+        "DATABASE_URL is not a PostgreSQL address. Write it as "
+        "postgresql://USER:PASSWORD@HOST:5432/NAME, with special characters percent-encoded "
+        "(@ as %40, / as %2F, % as %25), or unset it to use the embedded database."
+    )
+
+
+def _has_bare_password(url: str) -> bool:
+    """With an unescaped @ or /, libpq would take part of a password for a host, and show it."""
+    authority, _, path = url.partition("://")[2].partition("/")
+    return authority.count("@") > 1 or "@" in path.partition("?")[0]
 
 
 def _broker(url: str | None) -> str | None:

@@ -23,6 +23,8 @@ log = logging.getLogger(__name__)
 TICK = 0.05
 STEADY_AFTER = 30.0
 LONGEST_PAUSE = 15.0
+EXPLAINED = 2
+"""The exit status of a part that has printed why it cannot run."""
 
 
 class Stopped(Exception):
@@ -67,8 +69,7 @@ class Part:
             steady = now > self._started_at + STEADY_AFTER
             self._pause = 0.1 if steady else min(self._pause * 2 + 0.1, LONGEST_PAUSE)
             self._restart_at = now + self._pause
-            how = f"was ended by signal {-code}" if code < 0 else f"exited with status {code}"
-            log.warning("The %s %s. Starting it again.", self.name, how)
+            log.warning("The %s %s. Starting it again.", self.name, _ending(code))
 
     def kill(self) -> None:
         if self._tether:
@@ -77,6 +78,10 @@ class Part:
             self._tether.close()
             self._tether = None
             self.process.wait()
+
+
+def _ending(code: int) -> str:
+    return f"was ended by signal {-code}" if code < 0 else f"exited with status {code}"
 
 
 class Launcher:
@@ -115,9 +120,9 @@ class Launcher:
                 raise Stopped(0)
             for part in self._parts:
                 if (code := part.process.poll()) is not None:
-                    if code > 0:
+                    if code == EXPLAINED:
                         raise Stopped(code)
-                    raise StartupError(f"The {part.name} ended while starting (status {code}).")
+                    raise StartupError(f"The {part.name} {_ending(code)} while starting.")
             time.sleep(TICK)
 
     def keep_running(self, each_second: Callable[[], None]) -> None:

@@ -1,6 +1,7 @@
 """Brings a process to where it can use the ledger, or says in one message why it cannot."""
 
 import contextlib
+import logging
 import os
 from collections.abc import Iterator
 
@@ -16,9 +17,12 @@ from ledger.errors import StartupError
 OLDEST_POSTGRESQL = 15
 
 
-def load_django() -> None:
+def load_django(*, quiet: bool = False) -> None:
     os.environ["DJANGO_SETTINGS_MODULE"] = "console.settings"
     django.setup()
+    if quiet:
+        for package in ("console", "workers"):
+            logging.getLogger(package).setLevel(logging.WARNING)
 
 
 @contextlib.contextmanager

@@ -30,7 +30,7 @@ def _module_name(app: str) -> str:
     """A shell completes `agents/refunds.py`, which can only mean `agents.refunds`."""
     path = app.strip()
     name = path.removeprefix("./").removesuffix(".py").strip("/").replace("/", ".")
-    if path.startswith("/") or not all(name.split(".")):
+    if path.startswith("/") or ":" in name or not all(name.split(".")):
         raise StartupError(
             f"--app {app!r} is not a module's name. Run the command from the folder that has the "
             "module, and name it as Python would import it, as in: --app shop.agents"

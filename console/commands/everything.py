@@ -18,9 +18,9 @@ from workers.models import Process
 
 def up(apps: list[str], port: int, concurrency: int) -> int:
     def start(launcher: Launcher) -> list[str]:
-        _start_worker(launcher, apps, concurrency)
+        worker = _start_worker(launcher, apps, concurrency)
         _start_the_rest(launcher, port)
-        return []
+        return [f"Agents: {', '.join(worker.agents)}. Tasks at a time: {concurrency}."]
 
     return _launch(port, start, grace=30)
 
@@ -54,18 +54,19 @@ def _launch(port: int, start: Callable[[Launcher], list[str]], grace: float) -> 
     return 0
 
 
-def _start_worker(launcher: Launcher, apps: list[str], concurrency: int) -> None:
+def _start_worker(launcher: Launcher, apps: list[str], concurrency: int) -> Process:
     """First, so that once the web server answers, every agent can be started."""
     flags = [f"--concurrency={concurrency}", *(f"--app={app}" for app in apps)]
     earlier = list(Process.objects.values_list("id", flat=True))
-    worker = launcher.start(Part("worker", "console", "worker", *flags))
+    worker = launcher.start(Part("worker", "console", "worker", "--quiet", *flags))
     published = Process.objects.filter(host=socket.gethostname(), pid=worker.process.pid)
     launcher.wait_until(published.exclude(id__in=earlier).exists)
+    return published.exclude(id__in=earlier).get()
 
 
 def _start_the_rest(launcher: Launcher, port: int) -> None:
-    launcher.start(Part("watchdog", "console", "watchdog"))
-    launcher.start(Part("web server", "console", "web", f"--port={port}"))
+    launcher.start(Part("watchdog", "console", "watchdog", "--quiet"))
+    launcher.start(Part("web server", "console", "web", "--quiet", f"--port={port}"))
     launcher.wait_until(lambda: address.answers(port, "/readyz"))
 
 
