@@ -47,8 +47,6 @@ def verify() -> Report:
             report.tasks += chain != SYSTEM
             try:
                 report.events += _check_system() if chain == SYSTEM else check_task(chain)
-                for (seq,) in query(_WRONG_COPY, {"chain": chain}):
-                    raise Damaged(chain, seq, "table", "its search columns differ from its header")
             except Damaged as damage:
                 report.damage.append(damage)
     return report
@@ -70,6 +68,7 @@ def _check_system() -> int:
         raise Damaged(SYSTEM, end.seq + 1, "missing", "it is missing")
     if head != end:
         raise Damaged(SYSTEM, None, "table", "its recorded head is not its last event")
+    _check_copies(SYSTEM)
     return end.seq
 
 
@@ -84,4 +83,10 @@ def check_task(task: UUID) -> int:
         tables.compare(state, tables.load(task, whole=True))
     except NotFound:
         raise Damaged(task, None, "table", "the task table has no row for it") from None
+    _check_copies(task)
     return state.task.seq
+
+
+def _check_copies(chain: UUID) -> None:
+    for (seq,) in query(_WRONG_COPY, {"chain": chain}):
+        raise Damaged(chain, seq, "table", "its search columns differ from its header")

@@ -18,7 +18,7 @@ from workers.engine import outcomes, recovery
 def start(
     actor: Actor, agent: str, input: object, idempotency_key: str | None = None
 ) -> tuple[UUID, bool]:
-    """The task's id, and whether it is new. Repeating a request with its key finds the same task."""
+    """The task's id, and whether it is new. A request repeated with its key finds the same one."""
     actor.require(May.START, agent)
     stored = _encode(input, "invalid_input")
     task = uuid4()

@@ -38,7 +38,7 @@ def _transport() -> tuple[str, dict[str, Any]]:
         timeouts = {"socket_timeout": 10, "socket_connect_timeout": 3}
         return settings.BROKER_URL, timeouts
     TRANSPORT_ALIASES["counterfoil"] = "workers.postgres_transport:Transport"
-    return "counterfoil://", {
+    return "counterfoil://database", {
         "conn_string": settings.DATABASE_CONNINFO,
         "use_notify": True,
         "wait_time_seconds": 0,

@@ -1,8 +1,10 @@
 """Publishes what a worker's code defines, and checks values against what was published."""
 
+import json
 from collections.abc import Iterator, Mapping
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal, InvalidOperation
+from functools import partial
 from itertools import islice
 from typing import Any
 from uuid import UUID
@@ -33,7 +35,7 @@ def publish(
     _refuse_namesakes(worker)
     for declared in (*agents.values(), *tools.values()):
         kind, name, version = declared.kind, declared.name, declared.version
-        fields = {"kind": kind, "name": name, "document": declared.document()}
+        fields = {"kind": kind, "name": name, "text": json.dumps(declared.document())}
         definition, new = Definition.objects.get_or_create(version=version, defaults=fields)
         if new:
             published = {"kind": kind, "name": name, "version": version}
@@ -56,20 +58,15 @@ def _refuse_namesakes(worker: Process) -> None:
                     )
 
 
+def _is_readable(adapter: TypeAdapter[Any], value: object) -> bool:
+    """Read by pydantic, as the worker will read it."""
+    return not isinstance(value, str) or adapter.validate_python(value) is not None
+
+
 _FORMATS = FormatChecker(())
-for _name, _type in [
-    ("date", date),
-    ("date-time", datetime),
-    ("time", time),
-    ("duration", timedelta),
-    ("uuid", UUID),
-]:
-    # Read by pydantic, as the worker will read them.
-    _FORMATS.checks(_name, ValueError)(
-        lambda value, read=TypeAdapter(_type).validate_python: (  # type: ignore[misc]
-            not isinstance(value, str) or read(value) is not None
-        )
-    )
+_TYPES = {"date": date, "date-time": datetime, "time": time, "duration": timedelta, "uuid": UUID}
+for _name, _type in _TYPES.items():
+    _FORMATS.checks(_name, ValueError)(partial(_is_readable, TypeAdapter(_type)))
 
 
 def _decimal(validator: Any, schema: Any, value: object, _: Any) -> Iterator[ValidationError]:

@@ -90,7 +90,8 @@ SELECT agent, least(capacity,
          (SELECT count(*) FROM (SELECT FROM ledger_task
            WHERE ready_at <= %(now)s AND agent = served.agent LIMIT capacity) tasks)
        + (SELECT count(*) FROM (SELECT FROM ledger_intent
-           WHERE next = 'readback' AND due_at <= %(now)s AND agent = served.agent LIMIT capacity) i))
+           WHERE next = 'readback' AND due_at <= %(now)s AND agent = served.agent
+           LIMIT capacity) readbacks))
   FROM (SELECT agent, sum(capacity) AS capacity
           FROM workers_process, jsonb_array_elements_text(agents) agent
          WHERE alive_until > %(now)s GROUP BY agent) served

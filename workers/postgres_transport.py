@@ -15,14 +15,15 @@ from psycopg_pool import ConnectionPool
 _IS_READY = "SELECT FROM pgmq.notify_insert_throttle WHERE queue_name = %s"
 
 
-class _ExactConfig(PGMQConfig):  # type: ignore[misc]
+class _ExactConfig(PGMQConfig):
     @property
     def dsn(self) -> str:
         return str(self.conn_string)
 
 
-class Channel(pgmq.Channel):  # type: ignore[misc]
+class Channel(pgmq.Channel):
     def _new_queue(self, queue: str, **_: Any) -> None:
+        assert self.pgmq.pool
         with self.pgmq.pool.connection() as connection:
             if connection.execute(_IS_READY, [queue]).fetchone() is None:
                 connection.execute("SELECT pg_advisory_xact_lock(hashtext(%s))", [queue])
@@ -33,10 +34,11 @@ class Channel(pgmq.Channel):  # type: ignore[misc]
         self.connection._register_notify_queue(queue)
 
 
-class Transport(pgmq.Transport):  # type: ignore[misc]
+class Transport(pgmq.Transport):
     Channel = Channel
 
     def _create_pgmq_client(self) -> PGMQueue:
+        assert self.client
         conninfo = self.client.transport_options["conn_string"]
         pool = ConnectionPool(conninfo, min_size=1, max_size=1, timeout=2, open=True)
         client = PGMQueue(conn_string=conninfo, pool=pool, init_extension=False)

@@ -23,7 +23,7 @@ class Migration(migrations.Migration):
                 ("version", models.TextField(primary_key=True, serialize=False)),
                 ("kind", models.TextField()),
                 ("name", models.TextField()),
-                ("document", models.JSONField()),
+                ("text", models.TextField()),
             ],
         ),
         migrations.CreateModel(

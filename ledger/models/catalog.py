@@ -1,5 +1,8 @@
 """What workers have published about their code, so that the web server never loads it."""
 
+import json
+from typing import Any
+
 from django.db import models
 
 ROLES = ("viewer", "approver", "operator", "auditor", "admin", "service")
@@ -11,7 +14,12 @@ class Definition(models.Model):
     version = models.TextField(primary_key=True)
     kind = models.TextField()
     name = models.TextField()
-    document = models.JSONField()
+    text = models.TextField()
+    """JSON, kept as text because jsonb would lose the order of the arguments."""
+
+    @property
+    def document(self) -> Any:
+        return json.loads(self.text)
 
 
 class Agent(models.Model):

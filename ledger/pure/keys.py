@@ -31,7 +31,7 @@ class Keyring(BaseModel):
 
     model_config = ConfigDict(frozen=True, ser_json_bytes="hex", val_json_bytes="hex")
 
-    format: int = Field(1, ge=1, le=1)
+    format: int = Field(default=1, ge=1, le=1)
     log: UUID
     root: bytes = Field(min_length=32, max_length=32, repr=False)
     encryption: dict[str, bytes] = Field(repr=False)

@@ -40,7 +40,7 @@ class NamedCall:
         taken = {name: named[name] for name in self.names if name in named}
         if self.rest:
             taken[self.rest] = {name: value for name, value in named.items() if name not in taken}
-        bound = inspect.BoundArguments(self.signature, taken)  # type: ignore[arg-type]
+        bound = inspect.BoundArguments(self.signature, taken)
         return self.function(*bound.args, **bound.kwargs)
 
     def must_supply(self, wanted: Collection[str], asker: str) -> None:

@@ -4,7 +4,7 @@ import inspect
 import typing
 from collections.abc import Callable
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NotRequired
+from typing import TYPE_CHECKING, Any, NotRequired, cast
 
 from counterfoil._arguments import NamedCall
 from counterfoil._errors import DefinitionError, InvalidInput
@@ -72,7 +72,7 @@ class Schema:
             if parameter.kind is parameter.VAR_POSITIONAL:
                 hint = tuple[hint, ...]  # type: ignore[valid-type]
             fields[name] = hint if name in self._call.required else NotRequired[hint]
-        arguments: Any = TypedDict("Arguments", fields)  # type: ignore[misc]
+        arguments = cast(Any, TypedDict)("Arguments", fields)
         arguments.__pydantic_config__ = {"extra": "allow" if self._call.rest else "forbid"}
         return _adapter(arguments)
 

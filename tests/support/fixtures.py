@@ -41,6 +41,8 @@ def lasting_commands(ledger):
     """For processes that many tests share, and that none of them may stop."""
     with Commands() as commands:
         yield commands
+        for command in commands.started:
+            assert command.arguments[0] == "web" or " ERROR " not in command.output
 
 
 @pytest.fixture(scope="session")

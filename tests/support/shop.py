@@ -38,6 +38,7 @@ def misbehave(order, name):
             subprocess.run([sys.executable, "-c", code], check=False)
         case value:
             return value
+    return None
 
 
 def make_tool(name, *, readback=False, **options):

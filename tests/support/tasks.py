@@ -101,5 +101,8 @@ class Shop:
     def worker(self, concurrency=2, **env):
         return self.commands.worker("tests.support.shop", concurrency, **self.env, **env)
 
+    def start_agent(self, agent, **input):
+        return Run.start(agent + self.suffix, input)
+
     def start(self, order, tool="plain", *, agent="shop", by=COMMAND_LINE, **input):
         return Run.start(agent + self.suffix, {"order": order, "tool": tool, **input}, by)

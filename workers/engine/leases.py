@@ -1,6 +1,7 @@
 """Who holds a task: claiming it, keeping it, and what is recorded when its holder is lost."""
 
 from collections.abc import Callable, Collection
+from datetime import timedelta
 from uuid import UUID
 
 from django.conf import settings
@@ -9,6 +10,7 @@ from django.db import transaction
 from ledger import clock, writer
 from ledger.database import query
 from ledger.draft import TaskDraft
+from ledger.models import Intent, Task
 from ledger.pure import facts as f
 from workers.engine import outcomes, recovery
 
@@ -48,6 +50,14 @@ def claim(
             return None
         about_to(task := rows[0][0])
         return task, writer.append(writer.FromTables(task), worker, take)
+
+
+def neglected(agents: Collection[str], seconds: float) -> bool:
+    """Whether a task or a readback has been ready for that long, and nobody has taken it."""
+    since = clock.now() - timedelta(seconds=seconds)
+    tasks = Task.objects.filter(agent__in=agents, ready_at__lte=since)
+    readbacks = Intent.objects.filter(agent__in=agents, next="readback", due_at__lte=since)
+    return tasks.exists() or readbacks.exists()
 
 
 def renew(held: dict[str, UUID]) -> None:

@@ -93,6 +93,8 @@ class Session:
                 self._record_attempt(run, outcome)
             else:
                 self._write(lambda d: steps.record(d, self._history, request, run, outcome, took))
+            if self._history.current().task.worker != self._worker:
+                raise Suspended
             return self._drive(request)
 
     def cannot_read(self, address: str, why: str) -> NoReturn:
@@ -192,7 +194,7 @@ class Session:
         )
 
     def _record_attempt(self, run: Run, outcome: Outcome) -> None:
-        """Unfenced: what happened at the target is wanted even from a worker that lost its lease."""
+        """Unfenced: what happened at the target is wanted even after the lease is lost."""
         intent = UUID(run.key)
 
         def record(draft: TaskDraft) -> None:

@@ -33,7 +33,11 @@ class Child:
         signal.signal(signal.SIGINT, lambda *_: self._slot.ask_to_stop())
         self.drain()
         app = broker.app()
-        app.task(name=broker.WAKE)(lambda: self.drain())
+
+        @app.task(name=broker.WAKE)  # type: ignore[untyped-decorator]
+        def wake() -> None:
+            self.drain()
+
         app.WorkController(
             hostname=self._worker.replace(":", "@"),
             pool_cls="solo",

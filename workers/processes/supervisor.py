@@ -38,6 +38,7 @@ LOOK_FOR_KILLS_EVERY = 0.5
 GRACE_AFTER_KILL = 1.0
 """A call that ends by itself in this time leaves an outcome instead of doubt."""
 GRACE_AFTER_THAW = 5.0
+WAKE_UP_OVERDUE = 5.0
 
 
 @dataclass
@@ -61,22 +62,31 @@ class Supervisor:
         self._unreported: list[tuple[str, Job, Cause]] = []
         self._stops: list[float] = []
         self._spawn_after = self._beat_after = self._look_after = self._lenient_until = 0.0
+        self._rouse_after = time.monotonic() + WAKE_UP_OVERDUE
 
     def run(self) -> None:
         """A first SIGTERM lets current calls finish and hands the tasks back. A second does not."""
         signal.signal(signal.SIGTERM, lambda *_: self._stops.append(time.monotonic()))
         signal.signal(signal.SIGINT, lambda *_: self._stops.append(time.monotonic()))
         signal.signal(signal.SIGCONT, self._thawed)
-        while self._children or not self._stops:
-            for child in list(self._children):
-                self._reap(child)
-            for child in self._children:
-                self._enforce(child)
-            self._talk_to_database()
-            self._replenish()
-            time.sleep(TICK)
+        while not self._stops:
+            self._tick()
+        for child in self._children:
+            child.slot.ask_to_stop()
+        log.info("Stopping once the calls in flight have ended.")
+        while self._children:
+            self._tick()
         with contextlib.suppress(*Unreachable):
             self._process.delete()
+
+    def _tick(self) -> None:
+        for child in list(self._children):
+            self._reap(child)
+        for child in self._children:
+            self._enforce(child)
+        self._talk_to_database()
+        self._replenish()
+        time.sleep(TICK)
 
     def _thawed(self, *_: object) -> None:
         """Children that were frozen with us get a moment to report before deadlines apply."""
@@ -127,8 +137,6 @@ class Supervisor:
             self._spawn_after = time.monotonic() + 1
 
     def _enforce(self, child: Supervised) -> None:
-        if self._stops:
-            child.slot.ask_to_stop()
         now, job = time.monotonic(), child.slot.job()
         if job is None:
             if child.slot.stopping:
@@ -164,6 +172,9 @@ class Supervisor:
             if now >= self._look_after:
                 self._look_for_kills()
                 self._look_after = now + LOOK_FOR_KILLS_EVERY
+            if now >= self._rouse_after:
+                self._rouse_after = now + WAKE_UP_OVERDUE
+                self._rouse_idle_children()
         except Unreachable:
             reconnect()
             if self._stops and now > self._stops[0] + settings.LEASE_SECONDS:
@@ -186,6 +197,14 @@ class Supervisor:
                 child.killed_task = None
             elif child.killed_task is None or child.killed_task[0] != job.task:
                 child.killed_task = (job.task, time.monotonic())
+
+    def _rouse_idle_children(self) -> None:
+        """An idle child hears only the broker, but a new one looks for work before it listens."""
+        idle = [child for child in self._children if child.slot.job() is None]
+        if idle and leases.neglected(self._process.agents, WAKE_UP_OVERDUE):
+            log.warning("No wake-up came for ready work. Check the broker and the watchdog.")
+            for child in idle:
+                child.slot.ask_to_stop()
 
     def _report(self, worker: str, job: Job, cause: Cause) -> None:
         source = writer.FromTables(job.task, job.readback)

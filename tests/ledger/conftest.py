@@ -1,0 +1,21 @@
+from uuid import uuid4
+
+import pytest
+
+from ledger import writer
+from ledger.pure import facts as f
+from tests.support.tasks import Run
+
+
+@pytest.fixture
+def task(ledger):
+    """A task of an agent that no worker has, so that only the test writes to it."""
+    writer.create(id := uuid4(), "command", "unserved", "v1", b'{"card":"4242-private"}')
+    return Run(id)
+
+
+@pytest.fixture
+def held(task):
+    claimed = f.TaskClaimed(worker="worker:test", epoch=1)
+    writer.append(writer.FromTables(task.id), "worker:test", lambda draft: draft.add(claimed))
+    return task
