@@ -1,0 +1,50 @@
+"""What handlers return, and how it is written out."""
+
+from dataclasses import dataclass
+from typing import Any, Generic, Self, TypeVar
+
+from django.conf import settings
+from django.http import HttpRequest, HttpResponse
+from pydantic import BaseModel, ConfigDict, ValidationError
+from rest_framework.renderers import JSONRenderer
+
+from ledger import models
+from ledger.pure.events import Damaged
+
+JSON = "application/json"
+M = TypeVar("M", bound=BaseModel)
+
+
+class Output(BaseModel):
+    """Every field is always present. A field's docstring is its description in the schema."""
+
+    model_config = ConfigDict(from_attributes=True, use_attribute_docstrings=True)
+
+    @classmethod
+    def of(cls, row: models.Task | models.Intent | models.Approval, /, **given: Any) -> Self:
+        """Fields that are not given are the row's columns of the same name."""
+        columns = {name: getattr(row, name) for name in cls.model_fields if name not in given}
+        try:
+            return cls(**columns, **given)
+        except ValidationError as error:
+            if error.errors()[0]["loc"][0] in given:
+                raise
+            task = row.id if isinstance(row, models.Task) else row.task
+            raise Damaged(task, None, "table", f"the row of {row.id} cannot be read") from None
+
+
+@dataclass(frozen=True)
+class Created(Generic[M]):
+    """A 201. `location` is the new object's absolute URL."""
+
+    body: M
+    location: str
+
+
+def respond(body: BaseModel, status: int = 200, media_type: str = JSON) -> HttpResponse:
+    content = JSONRenderer().render(body.model_dump())
+    return HttpResponse(content, media_type, status, headers={"Cache-Control": "no-store"})
+
+
+def absolute(request: HttpRequest, path: str) -> str:
+    return settings.PUBLIC_URL + path if settings.PUBLIC_URL else request.build_absolute_uri(path)

@@ -1,0 +1,120 @@
+"""Calls of tools, and verdicts on those in doubt."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Any, Literal
+from uuid import UUID
+
+from django.http import HttpRequest
+from pydantic import Field
+
+from console.api import lists
+from console.api.answers import Output
+from console.api.inputs import Body, Words
+from console.api.lists import Page
+from console.api.payloads import LARGEST_LISTED, Omitted, Payloads
+from counterfoil._codec import MAX_BYTES
+from ledger import models
+from ledger.access import Actor
+from ledger.errors import Invalid
+from ledger.pure import facts as f
+from ledger.pure.state import IntentStatus
+from workers import actions
+
+
+class Attempt(Output):
+    number: int
+    state: Literal["in_flight", "in_doubt", "succeeded", "absent"]
+    witness: f.Witness | None
+    """Whose word `succeeded` or `absent` rests on."""
+    cause: f.Cause | None
+    """Why it was in doubt."""
+    worker: str
+    started_at: datetime
+    deadline: datetime
+    stopped_at: datetime | None
+    """When its sender was known to have stopped. One in doubt without this may still land."""
+
+
+class Intent(Output):
+    id: UUID
+    """Also the key that the tool was given for its target, `current_call().key`."""
+    task: UUID
+    agent: str
+    tool: str
+    arguments: Any
+    digest: str
+    status: IntentStatus
+    attempt: int
+    """The number of the latest attempt, or 0. A verdict must repeat it."""
+    attempts: list[Attempt]
+    approval: UUID | None
+    next: f.Next | None
+    """What will move it on."""
+    due_at: datetime | None
+    why: f.Handover | None
+    """Why it was left to a person."""
+    conflict: f.ConflictKind | None
+    result: Any
+    form: f.Form | None
+    """`result` is the tool's `value`, JSON `typed` by a person, or only `described` in text."""
+    error: Any
+    created_at: datetime
+    status_at: datetime
+    omitted: Omitted
+
+
+class IntentFilters(lists.CallFilters):
+    status: IntentStatus | None = None
+
+
+class Resolution(Body):
+    attempt: int = Field(ge=1, le=2**31 - 1)
+    """The intent's `attempt` when you looked at it."""
+    verdict: f.Verdict
+    result: Any = None
+    """Only with `happened`: what the tool would have returned."""
+    reason: Words = Field(min_length=1)
+    """What you checked."""
+
+
+def list_intents(request: HttpRequest, actor: Actor, query: IntentFilters) -> Page[Intent]:
+    """List calls of tools, newest first"""
+    rows, next = lists.page(request, lists.matching(actor, models.Intent, query), query)
+    return Page[Intent](results=_present(actor, rows, LARGEST_LISTED), next=next)
+
+
+def get_intent(actor: Actor, id: UUID) -> Intent:
+    """Get a call of a tool, with all of its arguments and its outcome"""
+    return _present(actor, [actor.get(models.Intent, id)], MAX_BYTES)[0]
+
+
+def resolve_intent(actor: Actor, id: UUID, body: Resolution) -> Intent:
+    """Settle a call that is in doubt
+
+    `happened` gives the agent `result`, `retry` runs the call again, and `fail` raises an error in
+    the agent. A call that needed approval needs a fresh one to run again.
+    """
+    if body.result is not None and body.verdict != "happened":
+        raise Invalid(
+            "invalid_field",
+            f'The field "result" goes only with the verdict happened, not with {body.verdict}. '
+            "Leave it out, or change the verdict.",
+        )
+    actions.resolve(actor, id, body.attempt, body.verdict, body.reason, body.result)
+    return get_intent(actor, id)
+
+
+def _present(actor: Actor, rows: Sequence[models.Intent], largest: int) -> list[Intent]:
+    wanted = [(row.task, part) for row in rows for part in (row.arguments, row.result, row.error)]
+    payloads = Payloads(actor, wanted, largest)
+    return [
+        Intent.of(
+            row,
+            attempt=len(row.attempts),
+            **payloads.fields(
+                row.task, arguments=row.arguments, result=row.result, error=row.error
+            ),
+        )
+        for row in rows
+    ]
