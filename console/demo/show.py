@@ -25,7 +25,7 @@ APPS = ["console.demo.support"]
 CONCURRENCY = 4
 STARTER = "demo-service"
 """Not a person, since nobody may approve the calls of a task that they started."""
-PATIENCE = 30
+PATIENCE = 10
 """Seconds that the greeting waits for new tasks to get into place."""
 
 
@@ -96,10 +96,11 @@ class Show:
         return all(staged) and not unfinished.exists()
 
     def _is_open(self, story: Story) -> bool:
+        if Task.objects.get(id=self._tasks[story.ticket]).ended:
+            return False
         # A restart puts the hung call in doubt for a moment, until it is sent and hangs again.
-        calls = self._call(story)
-        due = calls.filter(status=story.status) | calls.filter(next="attempt")
-        return due.exists() and Task.objects.get(id=self._tasks[story.ticket]).ended is None
+        call = self._call(story).first()
+        return call is None or call.status == story.status or call.next == "attempt"
 
     def _call(self, story: Story) -> QuerySet[Intent]:
         return Intent.objects.filter(task=self._tasks[story.ticket], tool=story.tool)

@@ -1,0 +1,166 @@
+"""The demo's stories, played through the API. Effects are counted in the shop's own books."""
+
+import re
+import signal
+import sqlite3
+from contextlib import closing
+
+import httpx
+import pytest
+
+from console.demo.shop.orders import SAMPLES, order_for
+from console.web import address
+from tests.commands.support import Site
+from tests.support.processes import is_running
+from tests.support.waiting import until
+
+
+class Demo(Site):
+    def open(self):
+        self.greeting = self.launch("demo").output
+        self.shop_url = re.search(r"books.*(http://\S+)/\n", self.greeting)[1]
+        if not self.token:
+            self.sign_in()
+        oldest_first = reversed(self.api("tasks")["results"])
+        self.tasks = dict(zip(SAMPLES, [task["id"] for task in oldest_first], strict=True))
+
+    def booked(self, book, ticket):
+        column = {"refunds": "amount", "tickets": "status", "messages": "text"}[book]
+        with closing(sqlite3.connect(self.home / "shop.sqlite3")) as books:
+            rows = books.execute(f"SELECT {column} FROM {book} WHERE ticket = ?", [ticket])
+            return [value for (value,) in rows]
+
+    def shop(self, path, body=None):
+        method = "GET" if body is None else "POST"
+        return httpx.request(method, self.shop_url + path, json=body, trust_env=False)
+
+    def events(self, task):
+        return [event["type"] for event in self.api(f"tasks/{task}/events")["results"]]
+
+    def only(self, kind, status, task):
+        [row] = until(lambda: self.api(f"{kind}?status={status}&task={task}")["results"], status)
+        return row
+
+    def decide(self, task, decision):
+        approval = self.only("approvals", "pending", task)
+        vote = {"digest": approval["digest"], "reason": "Checked the order."}
+        self.api(f"approvals/{approval['id']}/{decision}", vote)
+
+    def resolve(self, task, verdict):
+        intent = self.only("intents", "in_doubt", task)
+        body = {"attempt": intent["attempt"], "verdict": verdict, "reason": "Read the books."}
+        self.api(f"intents/{intent['id']}/resolve", body)
+
+
+@pytest.fixture(scope="module")
+def demo(tmp_path_factory):
+    dead_proxy = dict.fromkeys(("http_proxy", "all_proxy"), "http://127.0.0.1:0") | {"no_proxy": ""}
+    with Demo(tmp_path_factory.mktemp("demo"), **dead_proxy) as demo:
+        demo.open()
+        yield demo
+
+
+@pytest.mark.parametrize(("ticket", "amount"), [("1001", "42.00"), ("1002", "64.95")])
+def test_small_refunds_complete_by_themselves(demo, ticket, amount):
+    demo.reaches(demo.tasks[ticket], "completed")
+    assert demo.booked("refunds", ticket) == [amount]
+    assert demo.booked("tickets", ticket) == ["refunded"]
+    assert len(demo.booked("messages", ticket)) == 1
+
+
+def test_one_task_has_been_recovered_by_readback(demo):
+    demo.reaches(task := demo.tasks["1004"], "completed")
+    assert {"lease.lost", "readback.answered"} <= set(demo.events(task))
+    assert demo.booked("refunds", "1004") == ["89.00"]
+
+
+def test_the_approved_refund_loses_its_worker_and_pays_once(demo):
+    assert "Approve ticket 1007" in demo.greeting
+    assert demo.booked("refunds", "1007") == []
+    children = demo.part("worker").children()
+    demo.decide(task := demo.tasks["1007"], "approve")
+    demo.reaches(task, "completed")
+    story = ["approval.granted", "lease.lost", "attempt.doubted", "readback.answered"]
+    assert [type for type in demo.events(task) if type in story] == story
+    assert not all(map(is_running, children))
+    assert demo.booked("refunds", "1007") == ["250.00"]
+
+
+def test_the_message_in_doubt_is_in_the_books_and_a_verdict_finishes_it(demo):
+    assert "We have refunded 28.00" in demo.shop("/").text
+    demo.resolve(demo.tasks["1005"], "happened")
+    demo.reaches(demo.tasks["1005"], "completed")
+    assert demo.booked("refunds", "1005") == ["28.00"]
+    assert len(demo.booked("messages", "1005")) == 1
+
+
+def test_the_hung_task_can_be_killed_and_its_call_settled(demo):
+    task = demo.tasks["1006"]
+    assert demo.only("intents", "in_flight", task)["tool"] == "update_ticket"
+    demo.api(f"tasks/{task}/kill", {"reason": "It hangs."})
+    demo.resolve(task, "fail")
+    demo.reaches(task, "killed")
+    assert (demo.booked("refunds", "1006"), demo.booked("tickets", "1006")) == (["74.50"], [])
+
+
+def test_any_other_ticket_is_refunded_once_and_shown_as_text(demo):
+    tickets = (f"<b>é/{number}&'" for number in range(100))
+    ticket = next(ticket for ticket in tickets if order_for(ticket).problem == "late")
+    tasks = [demo.start_task("support", ticket=ticket) for _ in range(2)]
+    first, second = (demo.reaches(task, "completed")["result"] for task in tasks)
+    assert first == second
+    assert len(demo.booked("refunds", ticket)) == len(demo.booked("messages", ticket)) == 1
+    assert "&lt;b&gt;é/" in demo.shop("/").text
+    assert "<b>" not in demo.shop("/").text
+
+
+def test_the_shop_pays_a_repeat_again(demo):
+    refund = {"ticket": "by hand", "charge": "ch_1", "amount": "1.00", "reference": "same"}
+    for _ in range(2):
+        demo.shop("/refunds", refund).raise_for_status()
+    assert demo.booked("refunds", "by hand") == ["1.00", "1.00"]
+    assert demo.shop("/refunds", {**refund, "amount": 1}).status_code == 400
+
+
+def test_an_interrupted_demo_seeds_once_and_picks_up_where_it_was(tmp_path):
+    with Demo(tmp_path) as demo:
+        first = demo.begin("demo")
+        first.until(lambda: demo.part("worker"), "the worker")
+        demo.part("console.demo.shop").suspend()  # So that no effect is left in doubt.
+        first.until(lambda: "Running the sample tasks" in first.output, "seeding to begin")
+        first.stop(signal.SIGKILL)
+        demo.assert_nothing_is_left()
+
+        demo.open()
+        tasks, hung = demo.tasks, demo.tasks["1006"]
+        attempt = demo.only("intents", "in_flight", hung)["attempt"]
+        until(lambda: demo.booked("messages", "1005"), "the rest of the seeding")
+        demo.decide(tasks["1007"], "reject")
+        assert demo.reaches(tasks["1007"], "completed")["result"] == {
+            "declined": "Checked the order."
+        }
+        assert demo.launcher.stop() == 0
+        demo.assert_nothing_is_left()
+
+        demo.open()
+        assert demo.tasks == tasks
+        assert "1007" not in demo.greeting
+        assert "1006's task hangs" in demo.greeting
+        assert demo.only("intents", "in_flight", hung)["attempt"] == attempt + 1
+        demo.reaches(tasks["1004"], "completed")
+        assert [len(demo.booked("refunds", ticket)) for ticket in SAMPLES] == [1] * 6 + [0]
+
+        shop = demo.part("console.demo.shop")
+        shop.kill()
+        until(lambda: demo.part("console.demo.shop") not in (None, shop), "a new shop")
+        until(lambda: address.answers(httpx.URL(demo.shop_url).port, "/"), "its old address")
+        assert demo.shop("/refunds?ticket=1001").json()[0]["amount"] == "42.00"
+
+        # This request would get a worker's child killed. From anyone else, it is only answered.
+        children = demo.part("worker").children()
+        refund = {"ticket": "1007", "charge": "ch_1007", "amount": "1.00", "reference": "by hand"}
+        assert demo.shop("/refunds", refund).status_code == 200
+        assert all(map(is_running, children))
+
+        demo.launcher.stop(signal.SIGKILL)
+        demo.assert_nothing_is_left()

@@ -1,0 +1,98 @@
+"""`up`, really running. Each folder has a `ledger/` and a `console/` of the user's own."""
+
+import signal
+import socket
+
+import psutil
+import pytest
+
+from tests.commands.support import Site, assert_one_message
+from tests.embedded.support import postmaster
+from tests.support.processes import is_ready, is_running
+from tests.support.waiting import free_port, until
+
+UP = ("up", "--app", "agents")
+
+
+@pytest.fixture(scope="module")
+def running(tmp_path_factory):
+    with Site(tmp_path_factory.mktemp("up")) as site:
+        site.launch(*UP)
+        site.greeting = site.launcher.output
+        site.sign_in()
+        yield site
+
+
+def test_the_first_start_prints_a_way_in_and_little_else(running):
+    assert running.greeting.startswith(f"\nCounterfoil is running at {running.url}/\n")
+    assert f"{running.url}/setup/" in running.greeting
+    assert "Agents: greet." in running.greeting
+
+
+def test_only_the_web_server_listens_and_only_on_loopback(running):
+    listening = {
+        (connection.laddr, running.part("web") in (process, process.parent()))
+        for process in running.launcher.family()
+        if is_running(process)
+        for connection in process.net_connections()
+        if connection.status == psutil.CONN_LISTEN
+    }
+    assert listening == {(("127.0.0.1", running.port), True)}
+
+
+def test_no_part_inherits_the_launchers_lock(running):
+    holders = [
+        process.pid
+        for process in running.launcher.family()
+        if is_running(process)
+        for file in process.open_files()
+        if file.path.endswith("launcher.lock")
+    ]
+    assert holders == [running.launcher.pid]
+
+
+def test_a_second_launcher_on_the_same_home_is_refused(running):
+    second = running.run(*UP, "--port", free_port(), cwd=running.folder)
+    assert_one_message(second, "already running", str(running.home))
+    assert is_ready(running.url)
+
+
+def test_every_part_that_dies_is_restarted(running):
+    for word in ("worker", "watchdog", "web", "console.embedded.keeper"):
+        old = running.part(word)
+        family = [old, *old.children(recursive=True)]
+        old.kill()
+        until(lambda: not any(map(is_running, family)), f"{word} to end")  # noqa: B023
+        if word in ("worker", "watchdog", "web"):
+            until(lambda: running.part(word), f"a new {word}")  # noqa: B023
+    until(lambda: is_ready(running.url), "the site")
+    database = postmaster(running.home)
+    family = [database, *database.children()]
+    database.kill()
+    until(lambda: not any(map(is_running, family)) and is_ready(running.url), "the database")
+    task = running.start_task("greet", name="again")
+    assert running.reaches(task, "completed")["result"] == "Hello, again"
+
+
+def test_a_busy_port_is_refused_before_a_database_is_made(site):
+    with socket.create_server(("127.0.0.1", site.port)):
+        assert_one_message(site.run(*UP, "--port", site.port), f"Port {site.port} is in use")
+    assert not (site.home / "postgres").exists()
+
+
+def test_stopping_it_at_any_stage_leaves_nothing_behind_and_spoils_nothing(site):
+    def stop_at(moment, signum):
+        launcher = site.begin(*UP)
+        launcher.until(moment, "the moment to stop it")
+        launcher.stop(signum)
+        site.assert_nothing_is_left()
+        assert launcher.output == ""
+
+    stop_at((site.home / "postgres/data.unfinished").exists, signal.SIGINT)
+    stop_at((site.home / "postgres/data/postmaster.pid").exists, signal.SIGTERM)
+    stop_at(lambda: site.part("worker"), signal.SIGKILL)
+
+    greeting = site.launch(*UP).output
+    assert site.launcher.stop(signal.SIGINT) == 0
+    assert site.processes() == []
+    assert site.launcher.output == greeting

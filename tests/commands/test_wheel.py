@@ -1,0 +1,24 @@
+import subprocess
+import sys
+import zipfile
+
+from tests.support.processes import PROJECT
+
+
+def files_in(folder, pattern="*"):
+    found = (PROJECT / folder).rglob(pattern)
+    return {str(path.relative_to(PROJECT)) for path in found if path.is_file()}
+
+
+def test_the_wheel_carries_everything_that_the_server_reads(tmp_path):
+    build = [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path]
+    subprocess.run(build, cwd=PROJECT, check=True)
+    [wheel] = tmp_path.glob("*.whl")
+    with zipfile.ZipFile(wheel) as archive:
+        carried = set(archive.namelist())
+    for folder, suffix in [("templates", "html"), ("static", "css")]:
+        assert files_in(folder, f"*.{suffix}")
+        assert {f"console/{name}" for name in files_in(folder)} <= carried
+    for package in ("ledger", "approvals", "workers", "console"):
+        assert files_in(package, "*.py") <= carried
+    assert {"ledger/migrations/0001_initial.py", "counterfoil/py.typed"} <= carried
