@@ -15,6 +15,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from console.embedded.locks import Lock
+from console.embedded.waiting import wait_until
 from ledger.errors import StartupError
 from workers.tether import Tether
 
@@ -35,8 +36,10 @@ class Stopped(Exception):
 
 
 class Part:
-    def __init__(self, name: str, module: str, *arguments: str) -> None:
-        self.name = name
+    """A worker has a `grace`: the seconds that its calls get to finish, once it is told to stop."""
+
+    def __init__(self, name: str, module: str, *arguments: str, grace: int = 0) -> None:
+        self.name, self.grace = name, grace
         # -P keeps the current folder off the import path, where it could hide our packages.
         self._command = [sys.executable, "-P", "-m", module, *arguments]
         self._tether: Tether | None = None
@@ -58,6 +61,9 @@ class Part:
             os.close(inherited)
             os.close(tether.child_end)
         self._started_at = time.monotonic()
+
+    def has_ended(self) -> bool:
+        return self.process.poll() is not None
 
     def restart_if_dead(self) -> None:
         now = time.monotonic()
@@ -85,10 +91,7 @@ def _ending(code: int) -> str:
 
 
 class Launcher:
-    """`grace` is how many seconds calls in flight get to finish once it is told to stop."""
-
-    def __init__(self, grace: float) -> None:
-        self._grace = grace
+    def __init__(self) -> None:
         self._parts: list[Part] = []
         self._stops = 0
 
@@ -100,10 +103,16 @@ class Launcher:
         return self
 
     def __exit__(self, *_: object) -> None:
-        """The last part to start is the first to stop, so each keeps what it depends on."""
+        """Workers stop first, so that their last calls have everything that they need."""
         self._stops = min(self._stops, 1)
-        for part in reversed(self._parts):
-            self._stop(part)
+        for part in self._parts:
+            if part.grace:
+                self._drain(part)
+        for part in self._parts:
+            part.process.terminate()
+        _end_within(self._parts, 2)
+        for part in self._parts:
+            part.kill()
 
     def _note_stop(self, *_: object) -> None:
         self._stops += 1
@@ -135,23 +144,17 @@ class Launcher:
                     part.restart_if_dead()
                 time.sleep(TICK)
 
-    def _stop(self, part: Part) -> None:
-        part.process.terminate()
-        if not self._has_ended(part, 2):
-            if self._grace > 2:
-                log.info("Letting the %s finish. Press Ctrl-C again to cut it short.", part.name)
-                self._has_ended(part, self._grace - 2, unless_hurried=True)
-            part.process.terminate()  # A worker now ends its calls, and records that it did.
-            self._has_ended(part, 5)
-        part.kill()
+    def _drain(self, worker: Part) -> None:
+        worker.process.terminate()
+        if not _end_within([worker], 1) and worker.grace > 1:
+            log.info("Calls in flight get %s s to finish. Ctrl-C cuts that short.", worker.grace)
+            wait_until(lambda: worker.has_ended() or self._stops > 1, worker.grace)
+        worker.process.terminate()  # It now ends any calls, and records that it did.
+        _end_within([worker], 5)
 
-    def _has_ended(self, part: Part, seconds: float, *, unless_hurried: bool = False) -> bool:
-        deadline = time.monotonic() + seconds
-        while part.process.poll() is None:
-            if time.monotonic() > deadline or (unless_hurried and self._stops > 1):
-                return False
-            time.sleep(TICK)
-        return True
+
+def _end_within(parts: list[Part], seconds: float) -> bool:
+    return wait_until(lambda: all(part.has_ended() for part in parts), seconds)
 
 
 @contextlib.contextmanager

@@ -18,26 +18,26 @@ from workers.models import Process
 
 def up(apps: list[str], port: int, concurrency: int) -> int:
     def start(launcher: Launcher) -> list[str]:
-        worker = _start_worker(launcher, apps, concurrency)
+        worker = _start_worker(launcher, apps, concurrency, grace=30)
         _start_the_rest(launcher, port)
         return [f"Agents: {', '.join(worker.agents)}. Tasks at a time: {concurrency}."]
 
-    return _launch(port, start, grace=30)
+    return _launch(port, start)
 
 
 def demo(port: int) -> int:
     def start(launcher: Launcher) -> list[str]:
         samples = show.Show(launcher)
         samples.open_shop()
-        _start_worker(launcher, show.APPS, show.CONCURRENCY)
+        _start_worker(launcher, show.APPS, show.CONCURRENCY, grace=1)  # One call never ends.
         samples.seed()
         _start_the_rest(launcher, port)
         return samples.advice()
 
-    return _launch(port, start, grace=0)  # Its hung call would use up any grace.
+    return _launch(port, start)
 
 
-def _launch(port: int, start: Callable[[Launcher], list[str]], grace: float) -> int:
+def _launch(port: int, start: Callable[[Launcher], list[str]]) -> int:
     """`start` starts the parts, and returns any lines to add to the greeting."""
     with sole_launcher(settings.HOME):
         address.listen(address.LOOPBACK, port).close()
@@ -45,7 +45,7 @@ def _launch(port: int, start: Callable[[Launcher], list[str]], grace: float) -> 
         with startup.database() as embedded:
             schema.migrate()
             try:
-                with Launcher(grace) as launcher:
+                with Launcher() as launcher:
                     _greet(port, start(launcher))
                     db.connection.close()
                     launcher.keep_running(embedded.ensure)
@@ -54,11 +54,11 @@ def _launch(port: int, start: Callable[[Launcher], list[str]], grace: float) -> 
     return 0
 
 
-def _start_worker(launcher: Launcher, apps: list[str], concurrency: int) -> Process:
+def _start_worker(launcher: Launcher, apps: list[str], concurrency: int, grace: int) -> Process:
     """First, so that once the web server answers, every agent can be started."""
     flags = [f"--concurrency={concurrency}", *(f"--app={app}" for app in apps)]
     earlier = list(Process.objects.values_list("id", flat=True))
-    worker = launcher.start(Part("worker", "console", "worker", "--quiet", *flags))
+    worker = launcher.start(Part("worker", "console", "worker", "--quiet", *flags, grace=grace))
     published = Process.objects.filter(host=socket.gethostname(), pid=worker.process.pid)
     launcher.wait_until(published.exclude(id__in=earlier).exists)
     return published.exclude(id__in=earlier).get()
