@@ -1,0 +1,134 @@
+"""A task's events as lines of a timeline. The number of queries does not grow with the lines."""
+
+import json
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from datetime import datetime
+from uuid import UUID
+
+from django.urls import reverse
+from django.utils.html import format_html
+
+from console.pages import sentences, text, values
+from ledger import accounts, timeline
+from ledger.access import Actor
+from ledger.database import query
+from ledger.models import Intent, Task
+from ledger.pure import facts as f
+from ledger.pure.events import Event
+
+PAGE = 100
+_LARGEST = 4 * 1024
+_HEADLINE = ("reason", "error", "detail", "result", "arguments", "input")
+_ECHOES = (f.IntentRejected, f.IntentFailed)
+"""Their reason is that of the event just before."""
+
+_MENTIONS = """
+SELECT seq FROM ledger_event
+ WHERE chain = %(task)s AND seq >= %(first)s AND position(%(intent)b IN facts) > 0
+ ORDER BY seq DESC LIMIT %(limit)s
+"""
+
+
+@dataclass(frozen=True)
+class Line:
+    seq: int
+    sentence: str
+    tone: str
+    icon: str
+    event: Event | None = None
+    who: str = ""
+    parts: dict[str, values.Value] = field(default_factory=dict)
+    links: list[tuple[str, str]] = field(default_factory=list)
+
+    @property
+    def at(self) -> datetime | None:
+        return self.event.header.at if self.event else None
+
+    @property
+    def headline(self) -> values.Value | None:
+        """The part that is worth a glance without opening the event."""
+        if self.event and isinstance(self.event.facts, _ECHOES):
+            return None
+        return next((self.parts[name] for name in _HEADLINE if name in self.parts), None)
+
+    @property
+    def has_damaged_part(self) -> bool:
+        return any(value.part.state == "damaged" for value in self.parts.values())
+
+    @property
+    def raw(self) -> dict[str, str]:
+        records = {"Header": self.event.header, "Facts": self.event.facts} if self.event else {}
+        return {k: json.dumps(v.model_dump(mode="json"), indent=2) for k, v in records.items()}
+
+
+def stretch(actor: Actor, task: Task, after: int, limit: int = PAGE) -> list[Line]:
+    return _lines(task, timeline.read(actor, task, after, limit, _LARGEST))
+
+
+def of_intent(actor: Actor, task: Task, intent: Intent) -> list[Line]:
+    """Its latest events, and any damage among them. A late outcome may come far down the task."""
+    wanted = {"task": task.id, "first": intent.seq, "intent": str(intent.id).encode()}
+    seqs = sorted(seq for (seq,) in query(_MENTIONS, wanted | {"limit": PAGE}))
+    entries: list[timeline.Entry] = []
+    while seqs:
+        last = max(seq for seq in seqs if seq < seqs[0] + PAGE)
+        entries += timeline.read(actor, task, seqs[0] - 1, last - seqs[0] + 1, _LARGEST)
+        seqs = [seq for seq in seqs if seq > last]
+    return _lines(task, [e for e in entries if e.event is None or _intent(e) == intent.id])
+
+
+def who(actors: Iterable[str]) -> dict[str, str]:
+    """Each actor's name as HTML, fit to begin a sentence."""
+    return {actor: _name(actor, name) for actor, name in accounts.names(actors).items()}
+
+
+def _name(actor: str, name: str) -> str:
+    kind, _, id = actor.partition(":")
+    if kind == "user":
+        return format_html('<bdi class="who">{}</bdi>', text.prose(name))
+    if id:
+        process, dot, child = id.partition(".")
+        short = f"{kind.capitalize()} {process[:4]}{dot}{child}"
+        return format_html('<span title="{}">{}</span>', actor, short)
+    return format_html("The {}", name)
+
+
+def _intent(entry: timeline.Entry) -> UUID | None:
+    facts = entry.event.facts if entry.event else None
+    return facts.intent if isinstance(facts, f.IntentFacts) else None
+
+
+def _lines(task: Task, entries: list[timeline.Entry]) -> list[Line]:
+    names = who({entry.event.header.actor for entry in entries if entry.event})
+    intents = Intent.objects.filter(task=task.id, id__in={_intent(entry) for entry in entries})
+    tools: dict[UUID | None, str] = dict(intents.values_list("id", "tool"))
+    return [_line(task, entry, names, tools.get(_intent(entry), "a tool")) for entry in entries]
+
+
+def _line(task: Task, entry: timeline.Entry, names: dict[str, str], tool: str) -> Line:
+    if (event := entry.event) is None:
+        detail = str(entry.damage).partition(": ")[2]
+        return Line(entry.seq, f"Event {entry.seq} cannot be trusted: {detail}", "damaged", "alert")
+    say, name = sentences.choose(event.facts), names[event.header.actor]
+    return Line(
+        entry.seq,
+        sentences.write(event.facts, name, tool),
+        say.tone,
+        say.icon,
+        event,
+        name,
+        {name: values.present(task.id, name, part) for name, part in entry.parts.items()},
+        _links(event.facts),
+    )
+
+
+def _links(facts: f.Facts) -> list[tuple[str, str]]:
+    match facts:
+        case f.ApprovalRequested() | f.VoteCast():
+            return [("View request", reverse("approval", args=[facts.approval]))]
+        case f.IntentCreated() | f.AttemptDoubted() | f.IntentConflicted() | f.IntentResolved():
+            return [("View call", reverse("intent", args=[facts.intent]))]
+        case f.CallDeduplicated() | f.CallRefused() if facts.first_task:
+            return [("View the first task", reverse("task", args=[facts.first_task]))]
+    return []

@@ -1,0 +1,97 @@
+"""Lists of tasks, approvals or intents: filters in the URL, and paging that skips no row.
+
+A filter that cannot be read is refused. It never becomes an empty list, or the whole one.
+"""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from typing import Any, Generic
+from uuid import UUID
+
+from django.db.models import Model, Q, QuerySet
+from django.http import HttpRequest, HttpResponse
+
+from console.pages.visit import Visit
+from ledger.access import May, R
+from ledger.errors import Invalid
+from ledger.models import Agent
+
+PAGE = 50
+ALL = "all"
+
+
+def parameters(request: HttpRequest, *known: str) -> dict[str, str]:
+    """The query string's values that are not blank."""
+    for name, values in request.GET.lists():
+        if name not in known:
+            message = f"This page has no filter {name[:60]!r}. It takes: {', '.join(known)}."
+            raise Invalid("invalid_filter", message)
+        if len(values) > 1:
+            raise Invalid("invalid_filter", f"The filter {name} is given twice. Give it once.")
+    return {name: text for name in known if (text := request.GET.get(name, "").strip())}
+
+
+def columns(row: Model) -> list[Any]:
+    """What a list could show of a row, leaving out what moves with every event or heartbeat."""
+    restless = ("_state", "seq", "head", "lease_until")
+    return [value for name, value in vars(row).items() if name not in restless]
+
+
+@dataclass(frozen=True)
+class Listing(Generic[R]):
+    """`queue` is the status that is shown first, and oldest first. Others are newest first."""
+
+    model: type[R]
+    template: str
+    statuses: Sequence[str]
+    queue: str | None = None
+
+    def respond(self, visit: Visit) -> HttpResponse:
+        if not visit.sees_anything:
+            return visit.show("no_role.html", {}, status=403)
+        asked = parameters(visit.request, "status", "agent", "after")
+        names = Agent.objects.order_by("name").values_list("name", flat=True)
+        agents = [name for name in names if visit.actor.may(May.SEE, name)]
+        status = _one_of("status", asked.get("status", self.queue or ALL), [*self.statuses, ALL])
+        rows = visible = visit.actor.visible(self.model)
+        if status != ALL:
+            rows = rows.filter(status=status)
+        if "agent" in asked:
+            rows = rows.filter(agent=_one_of("agent", asked["agent"], agents))
+        oldest_first = status == self.queue
+        if "after" in asked:
+            rows = rows.filter(_following(visible, asked["after"], oldest_first))
+        order = ("created_at", "id") if oldest_first else ("-created_at", "-id")
+        found = list(rows.order_by(*order)[: PAGE + 1])
+        context = {
+            "rows": found[:PAGE],
+            "next": found[PAGE - 1].id if len(found) > PAGE else None,
+            "asked": asked,
+            "status": status,
+            "statuses": [*self.statuses, ALL] if self.queue else [ALL, *self.statuses],
+            "agents": agents,
+            "filtered": "agent" in asked or "after" in asked or status not in (ALL, self.queue),
+            "served": visit.served,
+        }
+        return visit.live(self.template, (agents, list(map(columns, found))), lambda: context)
+
+
+def _one_of(name: str, value: str, choices: Collection[str]) -> str:
+    if value not in choices:
+        listed = ", ".join(choices) or "(none yet)"
+        raise Invalid("invalid_filter", f"There is no {name} {value[:100]!r}. Use: {listed}.")
+    return value
+
+
+def _following(visible: QuerySet[R], after: str, oldest_first: bool) -> Q:
+    """A row's id is the cursor: rows are never deleted, and their place never changes."""
+    try:
+        last = visible.filter(id=UUID(after)).first()
+    except ValueError:
+        last = None
+    if last is None:
+        raise Invalid("invalid_cursor", "That is no place in this list. Start from its first page.")
+    at = last.created_at
+    if oldest_first:
+        return Q(created_at__gte=at) & (Q(created_at__gt=at) | Q(id__gt=last.id))
+    return Q(created_at__lte=at) & (Q(created_at__lt=at) | Q(id__lt=last.id))

@@ -1,0 +1,80 @@
+"""The filters and tags that every template has."""
+
+from django import template
+from django.utils.html import format_html
+from django.utils.safestring import SafeString
+
+from console.pages import sentences, text, times
+
+register = template.Library()
+
+_TIMES = (times.relative, times.age, times.until, times.time_of_day, times.exact)
+for _filter in (text.prose, text.code, *_TIMES):
+    register.filter(_filter.__name__, _filter)
+
+# A solid fill ("urgent") is kept for what needs a person now.
+_STATUSES = {
+    "queued": ("quiet", "ring"),
+    "ready": ("quiet", "ring"),
+    "running": ("busy", "play"),
+    "in_flight": ("busy", "play"),
+    "checking": ("busy", "search"),
+    "slow": ("warn", "clock"),
+    "waiting": ("warn", "clock"),
+    "pending": ("warn", "clock"),
+    "awaiting_approval": ("warn", "clock"),
+    "paused": ("quiet", "pause"),
+    "approval": ("urgent ask", "person"),
+    "in_doubt": ("urgent warn", "question"),
+    "no_worker": ("urgent warn", "alert"),
+    "blocked": ("urgent bad", "alert"),
+    "conflict": ("urgent bad", "alert"),
+    "completed": ("good", "check"),
+    "succeeded": ("good", "check"),
+    "approved": ("good", "check"),
+    "failed": ("bad", "cross"),
+    "rejected": ("bad", "cross"),
+    "killed": ("bad", "stop"),
+}
+
+
+@register.filter
+def label(word: str) -> str:
+    return word.replace("_", " ").capitalize()
+
+
+@register.filter
+def handover(why: str | None) -> str:
+    return sentences.HANDOVERS.get(why, "")
+
+
+@register.filter
+def cause(why: str | None) -> str:
+    return sentences.CAUSES.get(why, "")
+
+
+@register.filter
+def block_reason(why: str | None) -> str:
+    return sentences.BLOCKS.get(why, "")
+
+
+@register.simple_tag
+def icon(name: str) -> SafeString:
+    return format_html('<svg class="icon" aria-hidden="true"><use href="#i-{}"/></svg>', name)
+
+
+@register.simple_tag
+def badge(status: str) -> SafeString:
+    tone, picture = _STATUSES.get(status, ("quiet", "dash"))
+    return format_html('<span class="badge {}">{}{}</span>', tone, icon(picture), label(status))
+
+
+@register.filter
+def short(id: object) -> str:
+    return str(id)[:8]
+
+
+@register.simple_tag
+def copyable(value: object, shown: str = "") -> SafeString:
+    html = '<button type="button" class="copy" data-copy="{0}" title="Copy {0}">{1}{2}</button>'
+    return format_html(html, value, format_html("<code>{}</code>", shown or value), icon("copy"))

@@ -1,0 +1,117 @@
+"""Parts of the record, made ready to show. One that is not shown says why not."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+from uuid import UUID
+
+from django.urls import reverse
+
+from console.pages import text
+from counterfoil import _codec
+from counterfoil._errors import UnreadableValue
+from ledger import timeline
+from ledger.access import Actor
+from ledger.errors import NotFound
+from ledger.models import Task
+from ledger.pure.events import Damaged
+
+INLINE_BYTES = 16 * 1024
+"""A larger part is loaded when it is asked for."""
+
+_WORDS = ("reason", "detail", "error")
+_BY_NAME = ("input", "arguments", "recorded", "requested", "result")
+_GIST = 160
+
+
+@dataclass(frozen=True)
+class Field:
+    name: str
+    rendered: str
+    differs: bool = False
+
+    @property
+    def hidden(self) -> int:
+        return text.hidden_in(self.name) + text.hidden_in(self.rendered)
+
+
+@dataclass(frozen=True)
+class Value:
+    """A part that is shown has `words`, or else `fields`, or else is `rendered` whole."""
+
+    task: UUID
+    part: timeline.Part
+    words: str | None = None
+    trace: str = ""
+    fields: tuple[Field, ...] = ()
+    rendered: str = ""
+
+    @property
+    def url(self) -> str:
+        return reverse("part", args=[self.task, self.part.commitment])
+
+    @property
+    def hidden(self) -> int:
+        return sum(field.hidden for field in self.fields)
+
+    @property
+    def gist(self) -> str:
+        """The start of it on one line, for a timeline."""
+        named = ", ".join(f"{field.name}: {field.rendered[:_GIST]}" for field in self.fields)
+        line = " ".join(row.strip(" ") for row in (named or self.rendered[: _GIST * 4]).split("\n"))
+        line = line.replace(r"\n", " ")
+        return line if len(line) <= _GIST else f"{line[:_GIST]}…"
+
+
+def present(task: UUID, name: str, part: timeline.Part) -> Value:
+    """`name` is the one that the event gives the part, and says how it is best read."""
+    value = Value(task, part)
+    if part.content is None:
+        return value
+    try:
+        if name in _WORDS and (said := _words(_codec.plain(part.content))):
+            return replace(value, words=said[0], trace=said[1])
+        if name in _BY_NAME and (fields := _fields(part.content)):
+            return replace(value, fields=fields)
+        return replace(value, rendered=_codec.render(part.content))
+    except UnreadableValue:
+        return Value(task, replace(part, state="damaged"))
+
+
+def load(
+    actor: Actor, task: Task, name: str, commitment: str, largest: int = INLINE_BYTES
+) -> Value:
+    """A part that one of the query tables points to."""
+    if not actor.may_read(task):
+        return Value(task.id, timeline.Part(commitment, "withheld"))
+    try:
+        content = timeline.part(actor, task, commitment)
+    except (Damaged, NotFound):
+        return Value(task.id, timeline.Part(commitment, "damaged"))
+    if len(content) > largest:
+        return Value(task.id, timeline.Part(commitment, "large", len(content)))
+    return present(task.id, name, timeline.Part(commitment, "shown", len(content), content))
+
+
+def contrast(value: Value, other: Value | None) -> Value:
+    """The value, with the fields flagged that the other lacks or has otherwise."""
+    if other is None or other.part.state != "shown":
+        return value
+    return replace(
+        value, fields=tuple(replace(f, differs=f not in other.fields) for f in value.fields)
+    )
+
+
+def _words(plain: Any) -> tuple[str, str] | None:
+    match plain:
+        case str():
+            return plain, ""
+        case {"type": str(kind), "message": str(message), "traceback": str(trace)}:
+            return f"{kind}: {message}".removesuffix(": "), trace
+    return None
+
+
+def _fields(content: bytes) -> tuple[Field, ...]:
+    try:
+        return tuple(Field(*pair) for pair in _codec.render_fields(content))
+    except UnreadableValue:
+        return ()

@@ -1,0 +1,124 @@
+"""What every page shares: who is looking, forms that are refused in place, and live refresh.
+
+A live page names the state that it shows. Its poll sends back that state's fingerprint, and is
+answered with 204, before anything is read or rendered, for as long as the two agree.
+"""
+
+import functools
+import hashlib
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Concatenate, ParamSpec
+
+from django.contrib import messages
+from django.contrib.auth.views import redirect_to_login
+from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
+from django.shortcuts import render
+from django.views.decorators.http import require_http_methods
+
+from console.pages import errors, needs
+from ledger import clock
+from ledger.access import Actor, May, actor_for
+from ledger.errors import Refusal
+from ledger.models import Account
+from ledger.pure.events import Damaged
+from workers.models import Process
+
+P = ParamSpec("P")
+Context = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Done:
+    """What a form achieved, and where to follow it."""
+
+    message: str
+    url: str
+
+
+class Visit:
+    def __init__(self, request: HttpRequest, actor: Actor) -> None:
+        self.request, self.actor = request, actor
+        self.is_htmx = bool(getattr(request, "htmx", False))
+        self.sees_anything = bool(actor.agents(May.SEE))
+        self._refusal: Refusal | None = None
+
+    @functools.cached_property
+    def served(self) -> frozenset[str]:
+        """The agents that have a live worker."""
+        return frozenset().union(*Process.alive("worker").values_list("agents", flat=True))
+
+    @functools.cached_property
+    def _frame(self) -> Context:
+        return {
+            "roles": sorted(self.actor.grants),
+            "sees_anything": self.sees_anything,
+            "count": needs.count(self.actor, self.served),
+            "no_watchdog": not Process.alive("watchdog").exists(),
+        }
+
+    def field(self, name: str) -> str:
+        return self.request.POST.get(name, "").replace("\r\n", "\n")
+
+    def submit(self, act: Callable[[], Done]) -> HttpResponse | None:
+        """Act on a POST. None means show the page, which then carries any refusal."""
+        if self.request.method != "POST":
+            return None
+        try:
+            done = act()
+        except Refusal as refusal:
+            self._refusal = refusal
+            return None
+        messages.success(self.request, done.message)
+        return HttpResponseRedirect(done.url, status=303)
+
+    def show(self, template: str, context: Context, status: int = 200) -> HttpResponse:
+        shared = {"frame": self._frame, "now": clock.now(), "refusal": self._refusal}
+        shared["form"] = self.request.POST
+        if self._refusal:
+            shared["typed"] = errors.typed(self.request)
+            status = self._refusal.status
+        return render(self.request, template, shared | context, status=status)
+
+    def live(self, template: str, state: object, context: Callable[[], Context]) -> HttpResponse:
+        """`state` must have a stable repr, which differs whenever the page would."""
+        grants = sorted((role, sorted(agents)) for role, agents in self.actor.grants.items())
+        shown = repr((state, self._frame, grants, sorted(self.served)))
+        version = hashlib.sha256(shown.encode()).hexdigest()[:16]
+        if self.request.method == "GET" and self.request.headers.get("X-Shown") == version:
+            return HttpResponse(status=204)
+        return self.show(template, {"version": version, **context()})
+
+
+def page(
+    *, form: bool = False
+) -> Callable[[Callable[Concatenate[Visit, P], HttpResponse]], Callable[..., HttpResponse]]:
+    """A view for people who are signed in. Only one with a `form` takes POST."""
+
+    def decorate(
+        view: Callable[Concatenate[Visit, P], HttpResponse],
+    ) -> Callable[..., HttpResponse]:
+        @require_http_methods(["GET", "HEAD", "POST"] if form else ["GET", "HEAD"])
+        @functools.wraps(view)
+        def respond(request: HttpRequest, /, *args: P.args, **kwargs: P.kwargs) -> HttpResponse:
+            if not isinstance(request.user, Account):
+                return _ask_to_sign_in(request)
+            visit = Visit(request, actor_for(request.user))
+            try:
+                return view(visit, *args, **kwargs)
+            except (Refusal, Damaged) as error:
+                problem = errors.explain(error)
+                context = {"problem": problem, "typed": errors.typed(request)}
+                return visit.show("errors/framed.html", context, problem.status)
+
+        return respond
+
+    return decorate
+
+
+def _ask_to_sign_in(request: HttpRequest) -> HttpResponse:
+    if getattr(request, "htmx", False):
+        return HttpResponse(status=401)  # A redirect would be followed, and swapped in.
+    if request.method == "POST":
+        return errors.respond(request, errors.SIGNED_OUT)
+    return redirect_to_login(request.get_full_path())

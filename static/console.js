@@ -1,0 +1,187 @@
+// What a page gains from JavaScript: live refresh, current times, copying, and one submit per
+// click. Every form and link works without it.
+"use strict";
+
+const page = document.getElementById("page");
+const all = (selector, root = document) => [...root.querySelectorAll(selector)];
+
+// Times. They go by the server's clock, and match the wording of console/pages/times.py.
+
+let skew = 0;
+
+function span(seconds) {
+  const whole = Math.floor(Math.abs(seconds));
+  for (const [limit, size, unit] of [[60, 1, "s"], [3600, 60, "min"], [172800, 3600, "h"]]) {
+    if (whole < limit) return `${Math.floor(whole / size)}\u00a0${unit}`;
+  }
+  return `${Math.floor(whole / 86400)}\u00a0days`;
+}
+
+const CLOCK = new Intl.DateTimeFormat(undefined, { timeStyle: "medium", hourCycle: "h23" });
+const DAY = new Intl.DateTimeFormat(undefined, { month: "short", day: "numeric" });
+
+function wording(time) {
+  const moment = new Date(time.dateTime);
+  const now = new Date(Date.now() + skew);
+  const seconds = (now - moment) / 1000;
+  switch (time.revealed ? "exact" : time.dataset.style) {
+    case "age":
+      return span(seconds);
+    case "relative":
+      if (Math.abs(seconds) < 1) return "just now";
+      return seconds > 0 ? `${span(seconds)} ago` : `in ${span(seconds)}`;
+    case "clock": {
+      const today = moment.toDateString() === now.toDateString();
+      return `${today ? "" : `${DAY.format(moment)}, `}${CLOCK.format(moment)}`;
+    }
+    default:
+      return time.title;
+  }
+}
+
+function tellTimes() {
+  for (const time of all("time")) {
+    const words = wording(time);
+    if (time.textContent !== words) time.textContent = words;
+  }
+}
+
+function adopt() {
+  skew = new Date(page.dataset.now) - Date.now();
+  const icon = document.querySelector("link[rel=icon]");
+  if (icon.getAttribute("href") !== page.dataset.icon) icon.href = page.dataset.icon;
+  tellTimes();
+}
+
+// Live refresh changes the page in place, so focus, scroll, open details and typed text all stay.
+
+const isTyped = (root) => all("textarea, input:checked", root).some((field) => field.value.trim());
+
+function morph(old, fresh) {
+  if (old.nodeType !== Node.ELEMENT_NODE) {
+    if (old.nodeValue !== fresh.nodeValue) old.nodeValue = fresh.nodeValue;
+    return;
+  }
+  if (old.matches("textarea, select, input:not([type=hidden])")) {
+    old.disabled = fresh.disabled;
+    return;
+  }
+  if (old.dataset.loads && old.dataset.loads === fresh.dataset.loads) return;
+  if (old.dataset.shown !== fresh.dataset.shown && isTyped(old)) {
+    // The form keeps the digest or attempt that it was begun for, and says so.
+    for (const notice of all("[data-stale]", old)) notice.hidden = false;
+    return;
+  }
+  for (const name of new Set([...old.getAttributeNames(), ...fresh.getAttributeNames()])) {
+    const value = fresh.getAttribute(name);
+    if (name === "open" || value === old.getAttribute(name)) continue;
+    if (value === null) old.removeAttribute(name);
+    else old.setAttribute(name, value);
+  }
+  morphChildren(old, fresh);
+}
+
+// Nodes that stay are never moved, since moving one would take its focus.
+function morphChildren(old, fresh) {
+  const key = (node) => `${node.nodeName} ${node.id ?? ""} ${node.hasAttribute?.("hx-get")}`;
+  const drop = (nodes) => nodes.forEach((node) => node.remove());
+  const isBlank = (node) => node.nodeType === Node.TEXT_NODE && !node.nodeValue.trim();
+  let rest = [...old.childNodes].filter((node) => !node.hasAttribute?.("data-keep"));
+  for (const node of [...fresh.childNodes]) {
+    // Only an id is looked for further on. Anything else must be next, blanks aside.
+    const next = isBlank(node) ? 0 : rest.findIndex((other) => !isBlank(other));
+    const at = node.id ? rest.findIndex((other) => key(other) === key(node)) : next;
+    if (rest[at] && key(rest[at]) === key(node)) {
+      drop(rest.slice(0, at));
+      morph(rest[at], node);
+      rest = rest.slice(at + 1);
+    } else {
+      old.insertBefore(node, rest[0] ?? null);
+      if (node.hasAttribute?.("data-row")) node.classList.add("new");
+    }
+  }
+  drop(rest);
+}
+
+function report(trouble) {
+  for (const notice of all(".connection p")) notice.hidden = notice.id !== trouble;
+}
+
+function follow() {
+  htmx.defineExtension("morph", {
+    isInlineSwap: (style) => style === "morph",
+    handleSwap(style, target, fragment) {
+      if (style !== "morph") return false;
+      morph(target, fragment.querySelector("#page"));
+      adopt();
+      return all("[hx-get]", target);
+    },
+  });
+  let activeAt = Date.now();
+  let polledAt = Date.now();
+  const poll = () => {
+    const active = !document.hidden && Date.now() - activeAt < 300_000;
+    if (Date.now() - polledAt < (active ? 3000 : 60_000)) return;
+    polledAt = Date.now();
+    htmx.trigger(page, "refresh");
+  };
+  for (const type of ["pointermove", "keydown", "scroll", "visibilitychange"]) {
+    document.addEventListener(type, () => (activeAt = Date.now()), { passive: true });
+  }
+  page.addEventListener("htmx:configRequest", ({ detail }) => {
+    detail.headers["X-Shown"] = page.dataset.version;
+  });
+  page.addEventListener("htmx:afterRequest", ({ detail: { xhr } }) => {
+    if (xhr.status === 401) report("signed-out");
+    else if ([0, 502, 503, 504].includes(xhr.status)) report("offline");
+    else report(xhr.status < 400 ? null : "failing");
+  });
+  setInterval(poll, 250);
+}
+
+// Small comforts
+
+async function copy(button) {
+  try {
+    await navigator.clipboard.writeText(button.dataset.copy);
+    button.classList.add("copied");
+    setTimeout(() => button.classList.remove("copied"), 1500);
+  } catch {
+    // There is no clipboard over plain HTTP, so leave all of it selected.
+    button.firstChild.textContent = button.dataset.copy;
+    getSelection().selectAllChildren(button.firstChild);
+  }
+}
+
+document.addEventListener("click", ({ target }) => {
+  const [button, time] = [target.closest("[data-copy]"), target.closest("time")];
+  if (button) copy(button);
+  if (time) {
+    time.revealed = !time.revealed;
+    tellTimes();
+  }
+  for (const open of all(".popover[open]")) open.open = open.contains(target);
+});
+
+document.addEventListener("keydown", ({ key }) => {
+  const open = key === "Escape" && document.querySelector(".popover[open]");
+  if (!open) return;
+  open.open = false;
+  open.querySelector("summary").focus();
+});
+
+// A disabled button would not send its value, so the form is marked instead.
+document.addEventListener("submit", (event) => {
+  const form = event.target;
+  if (form.method !== "post") return;
+  if (Date.now() - form.sentAt < 10_000) event.preventDefault();
+  else form.sentAt = Date.now();
+});
+
+window.addEventListener("pageshow", () => all("form").forEach((form) => delete form.sentAt));
+
+if (page) {
+  adopt();
+  setInterval(tellTimes, 1000);
+  if (page.dataset.version) follow();
+}
