@@ -19,7 +19,7 @@ from workers.models import Process
 def up(apps: list[str], port: int, concurrency: int) -> int:
     def start(launcher: Launcher) -> list[str]:
         worker = _start_worker(launcher, apps, concurrency, grace=30)
-        _start_the_rest(launcher, port)
+        _start_web(launcher, port)
         return [f"Agents: {', '.join(worker.agents)}. Tasks at a time: {concurrency}."]
 
     return _launch(port, start)
@@ -31,7 +31,7 @@ def demo(port: int) -> int:
         samples.open_shop()
         _start_worker(launcher, show.APPS, show.CONCURRENCY, grace=1)  # One call never ends.
         samples.seed()
-        _start_the_rest(launcher, port)
+        _start_web(launcher, port)
         return samples.advice()
 
     return _launch(port, start)
@@ -55,17 +55,17 @@ def _launch(port: int, start: Callable[[Launcher], list[str]]) -> int:
 
 
 def _start_worker(launcher: Launcher, apps: list[str], concurrency: int, grace: int) -> Process:
-    """First, so that once the web server answers, every agent can be started."""
+    """With the watchdog, but before the web server: once that answers, every agent is known."""
     flags = [f"--concurrency={concurrency}", *(f"--app={app}" for app in apps)]
     earlier = list(Process.objects.values_list("id", flat=True))
     worker = launcher.start(Part("worker", "console", "worker", "--quiet", *flags, grace=grace))
+    launcher.start(Part("watchdog", "console", "watchdog", "--quiet"))
     published = Process.objects.filter(host=socket.gethostname(), pid=worker.process.pid)
     launcher.wait_until(published.exclude(id__in=earlier).exists)
     return published.exclude(id__in=earlier).get()
 
 
-def _start_the_rest(launcher: Launcher, port: int) -> None:
-    launcher.start(Part("watchdog", "console", "watchdog", "--quiet"))
+def _start_web(launcher: Launcher, port: int) -> None:
     launcher.start(Part("web server", "console", "web", "--quiet", f"--port={port}"))
     launcher.wait_until(lambda: address.answers(port, "/readyz"))
 
