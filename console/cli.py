@@ -128,8 +128,7 @@ def parser() -> argparse.ArgumentParser:
 
 def main() -> int:
     # Every command is safe to kill at any point. Those with work to finish catch the signal later.
-    if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
-        signal.signal(signal.SIGINT, signal.SIG_DFL)
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
     options = vars(parser().parse_args())
     module, function = options.pop("handler").split(".")
 

@@ -44,15 +44,17 @@ STORIES = [
         "1007",
         "refund",
         "awaiting_approval",
-        "Approve ticket 1007's refund. Its worker is killed as the money leaves; it pays once.",
+        "Approvals: approve ticket 1007's refund. Its worker is killed mid-call, yet it pays once.",
     ),
     Story(
         "1005",
         "notify",
         "in_doubt",
-        "Ticket 1005's message is in doubt. Look for it in the books, and give your verdict.",
+        "Reconciliation: did ticket 1005's message go out? Look in the books, and give a verdict.",
     ),
-    Story("1006", "update_ticket", "in_flight", "Ticket 1006's task hangs. Kill it."),
+    Story(
+        "1006", "update_ticket", "in_flight", "Tasks: the running one, ticket 1006, hangs. Kill it."
+    ),
 ]
 
 

@@ -75,7 +75,7 @@ def test_one_task_has_been_recovered_by_readback(demo):
 
 
 def test_the_approved_refund_loses_its_worker_and_pays_once(demo):
-    assert "Approve ticket 1007" in demo.greeting
+    assert "approve ticket 1007" in demo.greeting
     assert demo.booked("refunds", "1007") == []
     children = demo.part("worker").children()
     demo.decide(task := demo.tasks["1007"], "approve")
@@ -139,13 +139,14 @@ def test_an_interrupted_demo_seeds_once_and_picks_up_where_it_was(tmp_path):
         assert demo.reaches(tasks["1007"], "completed")["result"] == {
             "declined": "Checked the order."
         }
-        assert demo.launcher.stop() == 0
+        assert demo.launcher.stop(signal.SIGINT) == 0
+        assert demo.processes() == []
         demo.assert_nothing_is_left()
 
         demo.open()
         assert demo.tasks == tasks
         assert "1007" not in demo.greeting
-        assert "1006's task hangs" in demo.greeting
+        assert "ticket 1006, hangs" in demo.greeting
         assert demo.only("intents", "in_flight", hung)["attempt"] == attempt + 1
         demo.reaches(tasks["1004"], "completed")
         assert [len(demo.booked("refunds", ticket)) for ticket in SAMPLES] == [1] * 6 + [0]

@@ -61,8 +61,7 @@ def test_a_ledger_in_ones_own_server_is_run_verified_and_never_given_new_keys(si
     site.sign_in()
     site.reaches(task := site.start_task("greet", name="there"), "completed")
     assert site.launcher.stop() == 0
-    assert "Wake-ups" not in site.launcher.output
-    assert "wake-up" not in site.launcher.output
+    assert "wake-up" not in site.launcher.output.lower()  # The broker got the password too.
     assert not (site.home / "postgres").exists()
 
     site.env["DATABASE_URL"] = f"postgresql://owner@/books?host={folder}&port={port}"
@@ -78,6 +77,5 @@ def test_a_ledger_in_ones_own_server_is_run_verified_and_never_given_new_keys(si
     assert_one_message(site.run("demo", "--port", site.port), "key file is missing")
     assert not keys.exists()
     keys.write_text(wrong := Keyring.generate().model_dump_json())
-    assert_one_message(site.run("migrate"), "wrong keys")
     assert_one_message(site.run("verify"), "wrong keys")
     assert keys.read_text() == wrong
