@@ -132,6 +132,8 @@ function follow() {
     detail.headers["X-Shown"] = page.dataset.version;
   });
   page.addEventListener("htmx:afterRequest", ({ detail: { xhr } }) => {
+    // Signing in again changes the forms' tokens, so the next answer must be a whole page.
+    if (xhr.status === 401) page.dataset.version = "none";
     if (xhr.status === 401) report("signed-out");
     else if ([0, 502, 503, 504].includes(xhr.status)) report("offline");
     else report(xhr.status < 400 ? null : "failing");

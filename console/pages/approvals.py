@@ -64,7 +64,7 @@ def _describe(visit: Visit, task: Task, row: Approval, status: str) -> Context:
         "task": task,
         "intent": intent,
         "starter": names[task.starter],
-        "arguments": values.load(actor, task, "arguments", row.arguments, _codec.MAX_BYTES),
+        "arguments": values.load(actor, task, "arguments", approval.arguments, _codec.MAX_BYTES),
         "votes": [
             (v, names[v.actor], v.reason and values.load(actor, task, "reason", v.reason))
             for v in approval.votes

@@ -7,6 +7,7 @@ from uuid import UUID
 
 from allauth.account.adapter import DefaultAccountAdapter
 from allauth.account.utils import perform_login
+from allauth.account.views import password_change
 from django import forms
 from django.contrib.auth.password_validation import validate_password
 from django.contrib.auth.tokens import default_token_generator
@@ -123,6 +124,15 @@ def setup(request: HttpRequest, token: str) -> HttpResponse:
         form.add_error("name", str(refusal))
         return _ask(request, "account/setup.html", form)
     return _sign_in(request, account)
+
+
+def change_password(request: HttpRequest) -> HttpResponse:
+    """allauth would send an account with no password to a page that is not routed."""
+    if isinstance(request.user, Account) and not request.user.has_usable_password():
+        message = "This account has none to change. Ask an admin for a link that sets one."
+        return errors.respond(request, errors.Problem(409, "No password", message))
+    response: HttpResponse = password_change(request)
+    return response
 
 
 def _ask(request: HttpRequest, template: str, form: forms.Form, **context: Any) -> HttpResponse:

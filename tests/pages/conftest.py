@@ -1,0 +1,46 @@
+from contextlib import ExitStack
+from types import SimpleNamespace
+from uuid import uuid4
+
+import pytest
+from django.db import transaction
+
+from counterfoil import _codec
+from ledger import writer
+from ledger.access import COMMAND_LINE
+from tests.support.browser import chromium, tab  # noqa: F401
+from tests.support.tasks import Run
+from tests.support.waiting import unique
+
+
+@pytest.fixture
+def idle(ledger):
+    """An agent that no worker runs, so its tasks stay just as a test leaves them."""
+    agent = unique("idle")
+
+    def start(**input):
+        writer.create(id := uuid4(), COMMAND_LINE.id, agent, "1", _codec.encode(input))
+        return Run(id)
+
+    return SimpleNamespace(agent=agent, start=start)
+
+
+@pytest.fixture
+def undone(ledger):
+    """Call it, and what this process writes from then on is rolled back after the test."""
+    with ExitStack() as stack:
+
+        def begin():
+            stack.enter_context(transaction.atomic())
+            stack.callback(transaction.set_rollback, True)
+
+        yield begin
+
+
+@pytest.fixture
+def doubted(shop, target, order):
+    """A task whose refund left, but whose reply was lost."""
+    target.script(order, "after_effect", "raise")
+    task = shop.start(order)
+    task.left_to_a_person()
+    return task

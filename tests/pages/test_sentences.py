@@ -1,0 +1,57 @@
+from string import Formatter
+from typing import get_args
+
+import pytest
+
+from console.pages import shapes, text
+from console.pages.sentences import SENTENCES, By
+from counterfoil import _codec
+from ledger.pure import facts as f
+
+
+def fixed_words(annotation):
+    words = [a for a in get_args(annotation) if isinstance(a, str)]
+    return words or [word for inner in get_args(annotation) for word in fixed_words(inner)]
+
+
+def sentences(facts, entry):
+    if not isinstance(entry, By):
+        return [entry.words]
+    words = fixed_words(facts.model_fields[entry.fact].annotation)
+    assert set(entry.choices) == set(words or [True, False])
+    return [s for choice in entry.choices.values() for s in sentences(facts, choice)]
+
+
+@pytest.mark.parametrize("type", f.TYPES)
+def test_every_event_type_has_a_sentence_for_each_of_its_cases(type):
+    facts = f.TYPES[type]
+    known = {"who", *facts.model_fields, *(["tool"] if issubclass(facts, f.IntentFacts) else [])}
+    for sentence in sentences(facts, SENTENCES[facts]):
+        assert {name for _, name, _, _ in Formatter().parse(sentence) if name} <= known
+        assert sentence.endswith(".")
+
+
+@pytest.mark.parametrize(
+    ("value", "hidden"),
+    [("a\u202e\u200bb", 2), ("\U000e0041", 1), ("\\u202e", 0), ("\\\u202e", 1), ("a\n\tb", 0)],
+)
+def test_only_a_character_that_was_really_hidden_is_flagged(value, hidden):
+    rendered = _codec.render(_codec.encode(value))
+    assert text.hidden_in(rendered) == hidden
+    assert ("<mark" in text.code(rendered)) == bool(hidden)
+
+
+def test_right_to_left_strings_cannot_trade_places():
+    html = text.code(_codec.render(_codec.encode({"שם": "חשבון"})))
+    assert html.count('<bdi dir="ltr">') == 2
+
+
+def test_a_shape_that_contains_itself_is_sketched_to_a_depth():
+    node = {
+        "type": "object",
+        "required": ["id"],
+        "properties": {"id": {"type": "string"}, "next": {"$ref": "#/$defs/Node"}},
+    }
+    sketch = shapes.sketch({"$defs": {"Node": node}, "$ref": "#/$defs/Node"})
+    assert sketch.startswith('{\n  "id": <text>,\n  "next": {')
+    assert sketch.endswith("} (optional)\n}")
