@@ -1,6 +1,7 @@
 """Opens and closes approval requests, as part of a commit that someone else makes."""
 
 from datetime import timedelta
+from typing import Literal
 from uuid import UUID, uuid4
 
 from ledger.draft import TaskDraft
@@ -34,6 +35,20 @@ def live(draft: TaskDraft, intent: UUID) -> ApprovalState | None:
 def withdraw(draft: TaskDraft, intent: UUID) -> None:
     if approval := live(draft, intent):
         draft.add(f.ApprovalWithdrawn(intent=intent, approval=approval.id))
+
+
+def void(draft: TaskDraft, intent: UUID, why: Literal["edit", "before", "policy"]) -> None:
+    if approval := live(draft, intent):
+        draft.add(f.ApprovalVoided(intent=intent, approval=approval.id, why=why))
+
+
+def escalate_if_due(draft: TaskDraft, intent: UUID) -> bool:
+    approval = live(draft, intent)
+    if not (approval and approval.escalate_at and approval.escalate_at <= draft.at):
+        return False
+    groups = approval.current_stage.escalate_to
+    draft.add(f.ApprovalEscalated(intent=intent, approval=approval.id, groups=groups))
+    return True
 
 
 def expire_if_due(draft: TaskDraft, intent: UUID) -> bool:

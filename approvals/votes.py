@@ -1,62 +1,120 @@
-"""Approving and rejecting. A vote counts only for the exact action whose digest it names."""
+"""Approving, rejecting and editing. Each counts only for the exact action whose digest it names."""
 
+import contextlib
+from collections.abc import Callable, Iterator
+from typing import Literal
 from uuid import UUID
 
+from approvals import requests
 from ledger import reading, writer
 from ledger.access import Actor, May
 from ledger.draft import TaskDraft, text
-from ledger.errors import Conflict, Forbidden, Invalid
+from ledger.errors import Conflict, Forbidden, Invalid, Refusal
 from ledger.models import Approval
 from ledger.pure import facts as f
 from ledger.pure.events import Damaged, action_digest
 from ledger.pure.state import ApprovalState, TaskState
 
+Kind = Literal["approve", "reject", "edit"]
+
 
 def approve(actor: Actor, approval: UUID, digest: str, reason: str = "") -> None:
-    _vote(actor, approval, digest, reason.strip(), approve=True)
+    def vote(draft: TaskDraft, request: ApprovalState) -> None:
+        _check_shown(request)
+        _cast(draft, actor, request, reason, approve=True)
+        intent, stage = request.intent, request.stage
+        if not draft.state.approvals[approval].stage_is_met:
+            return
+        if stage < len(request.stages):
+            draft.add(f.ApprovalAdvanced(intent=intent, approval=approval, stage=stage + 1))
+        else:
+            draft.add(f.ApprovalGranted(intent=intent, approval=approval))
+
+    decide(actor, approval, digest, "approve", vote)
 
 
 def reject(actor: Actor, approval: UUID, digest: str, reason: str) -> None:
-    _vote(actor, approval, digest, reason.strip(), approve=False)
+    def vote(draft: TaskDraft, request: ApprovalState) -> None:
+        if not reason.strip():
+            raise Invalid("reason_required", "Say why you reject it. The agent gets your reason.")
+        parts = _cast(draft, actor, request, reason, approve=False)
+        draft.add(f.ApprovalRejected(intent=request.intent, approval=request.id))
+        draft.add(f.IntentRejected(intent=request.intent, why="vote", parts=parts))
+
+    decide(actor, approval, digest, "reject", vote)
 
 
 def check_voter(actor: Actor, task: TaskState, approval: ApprovalState, *, approve: bool) -> None:
-    """Refuse someone who has no say in this request."""
+    """Refuse someone who has no say in this request just now."""
     actor.require(May.APPROVE, approval.agent)
     if any(vote.actor == actor.id for vote in approval.votes):
         raise Conflict("already_voted", "You have already decided. Each person counts once.")
-    if approve and actor.id == task.starter:
-        raise Forbidden(
-            "own_task", "You started this task, so someone else must approve its calls."
-        )
+    if approval.audience and actor.groups.isdisjoint(approval.audience):
+        groups = " or ".join(approval.audience)
+        raise Forbidden("not_asked", f"This request is waiting for someone in {groups}.")
+    if not approve or actor.id not in approval.barred:
+        return
+    if actor.id not in task.requesters:
+        raise Forbidden("own_edit", "You edited this call, so someone else must approve it.")
+    how = "You started this task" if actor.id == task.starter else "This task runs for you"
+    raise Forbidden("own_task", f"{how}, so someone else must approve its calls.")
 
 
-def _vote(actor: Actor, id: UUID, digest: str, reason: str, *, approve: bool) -> None:
-    row = actor.get(Approval, id)
-    actor.require(May.APPROVE, row.agent)
+def decide(
+    actor: Actor,
+    id: UUID,
+    digest: str,
+    kind: Kind,
+    act: Callable[[TaskDraft, ApprovalState], None],
+) -> None:
+    """Let `act` add its events, if the request is open to this person and to this digest."""
 
-    def decide(draft: TaskDraft) -> None:
+    def checked(draft: TaskDraft) -> None:
         approval = draft.state.approvals[id]
         _check_open(draft, approval, digest)
-        check_voter(actor, draft.state.task, approval, approve=approve)
-        if not (approve or reason):
-            raise Invalid("reason_required", "Say why you reject it. The agent gets your reason.")
-        if approve:
-            _check_shown(draft, approval)
-        intent = approval.intent
-        vote = draft.add(
-            f.VoteCast(intent=intent, approval=id, approve=approve), reason=text(reason)
-        )
-        if not approve:
-            draft.add(f.ApprovalRejected(intent=intent, approval=id))
-            draft.add(f.IntentRejected(intent=intent, why="vote", parts=vote.facts.parts))
-        elif len(draft.state.approvals[id].votes) >= approval.quorum:
-            draft.add(f.ApprovalGranted(intent=intent, approval=id))
+        if requests.escalate_if_due(draft, approval.intent):
+            approval = draft.state.approvals[id]
+        check_voter(actor, draft.state.task, approval, approve=kind == "approve")
+        act(draft, approval)
 
-    writer.append(writer.FromTables(row.task, row.intent), actor.id, decide)
+    with _recording_refusal(actor, id, kind):
+        row = actor.get(Approval, id)
+        actor.require(May.APPROVE, row.agent)
+        writer.append(writer.FromTables(row.task, row.intent), actor.id, checked)
+
+
+@contextlib.contextmanager
+def _recording_refusal(actor: Actor, id: UUID, kind: Kind) -> Iterator[None]:
+    try:
+        yield
+    except Refusal as refusal:
+        # A form that is merely incomplete is no decision, and nor is one about nothing.
+        if not isinstance(refusal, Invalid) and Approval.objects.filter(id=id).exists():
+            refused = f.DecisionRefused(approval=id, decision=kind, code=refusal.code)
+            writer.record(actor.id, refused)
+        raise
+
+
+def _cast(
+    draft: TaskDraft, actor: Actor, request: ApprovalState, reason: str, *, approve: bool
+) -> dict[str, str]:
+    vote = f.VoteCast(
+        intent=request.intent,
+        approval=request.id,
+        approve=approve,
+        stage=request.stage,
+        group=next((group for group in request.audience if group in actor.groups), None),
+    )
+    return draft.add(vote, reason=text(reason.strip())).facts.parts
 
 
 def _check_open(draft: TaskDraft, approval: ApprovalState, digest: str) -> None:
+    if approval.status == "void":
+        raise Conflict(
+            "superseded",
+            "This request is void: the call, the state that it showed or the policy has changed. "
+            "Nothing was changed. Look at the task for the request that replaces it.",
+        )
     overdue = approval.expires_at is not None and approval.expires_at <= draft.at
     if approval.status != "pending" or overdue:
         status = "expired" if approval.status == "pending" else approval.status
@@ -69,10 +127,10 @@ def _check_open(draft: TaskDraft, approval: ApprovalState, digest: str) -> None:
         )
 
 
-def _check_shown(draft: TaskDraft, approval: ApprovalState) -> None:
+def _check_shown(request: ApprovalState) -> None:
     """Pages show what the query table points to. Make sure that is what the digest covers."""
-    revision = draft.state.intents[approval.intent].revision
-    shown = action_digest(approval.intent, revision, approval.tool, approval.arguments)
-    if shown != approval.digest:
-        raise Damaged(approval.task, None, "table", "its request does not match its digest")
-    reading.part(approval.task, approval.arguments)
+    shown = (request.revision, request.tool, request.arguments, request.before)
+    if action_digest(request.intent, *shown) != request.digest:
+        raise Damaged(request.task, None, "table", "its request does not match its digest")
+    for commitment in filter(None, (request.arguments, request.before)):
+        reading.part(request.task, commitment)

@@ -27,6 +27,8 @@ class May(Enum):
     START = "start tasks", ("operator", "admin", "service")
     OPERATE = "pause, resume or kill tasks", ("operator", "admin")
     RECONCILE = "reconcile calls", ("operator", "admin")
+    STOP = "use the emergency stop", ("operator", "admin")
+    SEE_POLICY = "see the policy", ("auditor", "admin")
     APPROVE = "decide approvals", ("approver",)
     AUDIT = "audit the ledger", ("auditor",)
     ADMINISTER = "manage accounts and policy", ("admin",)
@@ -44,6 +46,7 @@ class Actor:
 
     id: str
     grants: Mapping[str, frozenset[str]] = field(default_factory=dict)
+    groups: frozenset[str] = frozenset()
 
     def agents(self, ability: May) -> frozenset[str]:
         if ability in _ONLY_PEOPLE and "service" in self.grants:
@@ -97,7 +100,9 @@ def actor_for(account: Account) -> Actor:
     if account.is_active:
         for role, agent in _grants(account):
             grants.setdefault(role, set()).add(agent)
-    return Actor(f"user:{account.id}", {role: frozenset(held) for role, held in grants.items()})
+    held = {role: frozenset(agents) for role, agents in grants.items()}
+    groups = frozenset(account.groups.values_list("name", flat=True))
+    return Actor(f"user:{account.id}", held, groups)
 
 
 def roles() -> QuerySet[Permission]:

@@ -25,6 +25,7 @@ class Draft:
         self.stored: list[Stored] = []
         self.contents: dict[str, bytes] = {}
         self.ciphertexts: dict[str, bytes] = {}
+        self.guards: dict[str, int] = {}
 
     def add(self, facts: Facts, /, *, ref: int | None = None, **parts: bytes | None) -> Event:
         """Add an event. Each keyword is a new part; `facts.parts` may name existing ones."""
@@ -85,7 +86,9 @@ class TaskDraft(Draft):
 class FirstDraft(TaskDraft):
     """The event that creates a task."""
 
-    def __init__(self, task: UUID, actor: str, agent: str, version: str, input: bytes) -> None:
+    def __init__(
+        self, task: UUID, actor: str, agent: str, facts: TaskCreated, input: bytes
+    ) -> None:
         Draft.__init__(self, Link(task), actor)
-        facts = TaskCreated(version=version, parts={"input": self._encrypt(input)})
+        facts = facts.model_copy(update={"parts": {"input": self._encrypt(input)}})
         self.state = Overlay(fold.step(None, self._chain(facts, ref=None, agent=agent)))

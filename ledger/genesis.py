@@ -2,11 +2,11 @@
 
 from django.db import transaction
 
-from ledger import keyfile, writer
+from ledger import guards, keyfile, writer
 from ledger.access import COMMAND_LINE
 from ledger.database import query
 from ledger.errors import StartupError
-from ledger.models import Event, Log
+from ledger.models import Event, Guard, Log
 from ledger.pure import facts as f
 
 
@@ -24,4 +24,5 @@ def create_log() -> None:
         )
     keys = keyfile.read_or_make()
     Log.objects.create(id=keys.log, fingerprints=keys.fingerprints())
+    Guard.objects.bulk_create(Guard(name=name) for name in (guards.CONTROLS, guards.TALLY))
     writer.record(COMMAND_LINE.id, f.LogCreated(key=keys.current))

@@ -6,7 +6,7 @@ from uuid import UUID
 from ledger import keyfile
 from ledger.database import query
 from ledger.pure import events
-from ledger.pure.events import Damaged, Event, Link, Stored
+from ledger.pure.events import SYSTEM, Damaged, Event, Link, Stored
 
 _BATCH = 500
 
@@ -26,6 +26,14 @@ def stored_events(chain: UUID, after: int, limit: int) -> list[Stored]:
     ]
 
 
+def system_events(types: Collection[str]) -> list[Event]:
+    """Every event of these types in the system chain, in order, each checked by itself."""
+    sql = f"""SELECT seq, header, facts, salt, tag FROM ledger_event
+               WHERE chain = '{SYSTEM}' AND type = ANY(%(types)s) ORDER BY seq"""
+    rows = query(sql, {"types": list(types)})
+    return [events.read(keyfile.keys(), SYSTEM, Stored(*row)) for row in rows]
+
+
 def intact_parts(chain: UUID, commitments: Collection[str]) -> dict[str, bytes]:
     """Those of the parts that are there and are what was committed to."""
     if not commitments:
@@ -33,6 +41,19 @@ def intact_parts(chain: UUID, commitments: Collection[str]) -> dict[str, bytes]:
     keys = keyfile.keys()
     rows = query(_PARTS, {"chain": chain, "commitments": list(commitments)})
     opened = ((row[0], keys.decrypt(chain, *row)) for row in rows)
+    return {commitment: content for commitment, content in opened if content is not None}
+
+
+def parts_of_many(wanted: Collection[tuple[UUID, str]]) -> dict[str, bytes]:
+    """Like `intact_parts`, for pairs of a chain and a commitment."""
+    if not wanted:
+        return {}
+    sql = """SELECT chain, commitment, key, ciphertext FROM ledger_part
+               JOIN unnest(%(chains)s::uuid[], %(commitments)s::text[]) wanted (chain, commitment)
+              USING (chain, commitment)"""
+    chains, commitments = map(list, zip(*wanted, strict=True))
+    rows = query(sql, {"chains": chains, "commitments": commitments})
+    opened = ((row[1], keyfile.keys().decrypt(*row)) for row in rows)
     return {commitment: content for commitment, content in opened if content is not None}
 
 

@@ -17,11 +17,11 @@ from uuid import UUID
 from django import db
 from django.conf import settings
 
-from ledger import clock, keyfile, tables
+from ledger import clock, guards, keyfile, tables
 from ledger.database import Unreachable, query, reconnect
 from ledger.draft import Draft, FirstDraft, TaskDraft
 from ledger.pure.events import SYSTEM, Damaged, Link
-from ledger.pure.facts import Facts, TaskClaimed
+from ledger.pure.facts import Facts, TaskClaimed, TaskCreated
 from ledger.pure.state import State
 
 T = TypeVar("T")
@@ -84,13 +84,13 @@ def append(
     return result
 
 
-def create(task: UUID, actor: str, agent: str, version: str, input: bytes) -> bool:
+def create(task: UUID, actor: str, agent: str, facts: TaskCreated, input: bytes) -> bool:
     """Start a task's chain. False if a task with this id exists."""
 
     def compose(refresh: bool) -> tuple[Draft, bool]:
         if refresh and query("SELECT 1 FROM ledger_task WHERE id = %(task)s", {"task": task}):
             return Draft(Link(task), actor), False
-        return FirstDraft(task, actor, agent, version, input), True
+        return FirstDraft(task, actor, agent, facts, input), True
 
     draft, created, _ = _persist(compose, None, 3)
     _announce(draft)
@@ -173,7 +173,7 @@ def _announce(draft: Draft) -> None:
 
 
 def _commit(draft: Draft, epoch: int | None) -> tuple[bool, bool]:
-    """Whether the draft was written, and if not, whether it had grown stale."""
+    """Whether the draft was written, and if not, whether what it went by is out of date."""
     headers = [event.header for event in draft.events]
     _, header, facts, salt, tag = map(list, zip(*draft.stored, strict=True))
     parameters: dict[str, Any] = {
@@ -188,6 +188,8 @@ def _commit(draft: Draft, epoch: int | None) -> tuple[bool, bool]:
         "facts": facts,
         "salts": salt,
         "tags": tag,
+        "controls": draft.guards.get(guards.CONTROLS),
+        "tally": draft.guards.get(guards.TALLY),
         "key": keyfile.keys().current,
         "commitments": list(draft.ciphertexts),
         "ciphertexts": list(draft.ciphertexts.values()),
@@ -203,13 +205,15 @@ def _commit(draft: Draft, epoch: int | None) -> tuple[bool, bool]:
             "ledger_approval": tables.APPROVALS.to_json(changed.approvals.values()),
         }
         head = _MOVE_TASK if draft.after.seq else _CREATE_TASK
-        sql = _statement(head, bool(changed.intents), bool(changed.approvals))
+        sql = _statement(head, bool(draft.guards), bool(changed.intents), bool(changed.approvals))
     else:
         parameters |= {"seq": draft.end.seq, "head": draft.end.hash}
-        sql = _statement(_MOVE_SYSTEM, False, False)
-    [(written, now)] = query(sql, parameters)
+        sql = _statement(_MOVE_SYSTEM, False, False, False)
+    [(written, guards_hold, now)] = query(sql, parameters)
     clock.observe(now)
-    return written, now >= parameters["fresh_until"]
+    if not guards_hold:
+        guards.forget()
+    return written, not guards_hold or now >= parameters["fresh_until"]
 
 
 def _names(table: tables.Table[Any], prefix: str = "") -> str:
@@ -233,7 +237,18 @@ _MOVE_TASK = f"""
       FROM {_rows(tables.TASKS)}
      WHERE task.id = %(chain)s AND task.seq <= %(after)s AND ledger_now() < %(fresh_until)s
        AND (%(epoch)s::bigint IS NULL OR task.epoch = %(epoch)s AND task.lease_until > ledger_now())
+       AND (SELECT hold FROM guards)
 """
+
+# Of two commits that saw one tally, the second waits for the first's row lock and then misses.
+_GUARDS = f"""
+    tally AS (
+        UPDATE ledger_guard SET version = version + 1
+         WHERE name = '{guards.TALLY}' AND version = %(tally)s::bigint RETURNING 1),
+    guards (hold) AS (
+        SELECT (%(tally)s::bigint IS NULL OR EXISTS (SELECT FROM tally))
+               AND version = coalesce(%(controls)s::bigint, version)
+          FROM ledger_guard WHERE name = '{guards.CONTROLS}')"""
 
 _MOVE_SYSTEM = "UPDATE ledger_log SET seq = %(seq)s, head = %(head)s WHERE seq = %(after)s"
 
@@ -247,10 +262,11 @@ def _upsert(table: tables.Table[Any]) -> str:
 
 
 @functools.cache
-def _statement(move_head: str, intents: bool, approvals: bool) -> str:
+def _statement(move_head: str, guarded: bool, intents: bool, approvals: bool) -> str:
     """Everything joins on `head`, so nothing at all is written unless the head moved."""
     return f"""
-    WITH head AS ({move_head} RETURNING 1)
+    WITH {_GUARDS if guarded else "guards (hold) AS (SELECT true)"}
+    , head AS ({move_head} RETURNING 1)
     , events AS (
         INSERT INTO ledger_event (chain, seq, type, header, facts, salt, tag, at, agent, actor)
         SELECT %(chain)s, %(after)s::bigint + n, type, header, facts, salt, tag,
@@ -266,4 +282,4 @@ def _statement(move_head: str, intents: bool, approvals: bool) -> str:
           FROM head, unnest(%(commitments)s::text[], %(ciphertexts)b::bytea[]) new)
     {_upsert(tables.INTENTS) if intents else ""}
     {_upsert(tables.APPROVALS) if approvals else ""}
-    SELECT EXISTS (SELECT FROM head), ledger_now()"""
+    SELECT EXISTS (SELECT FROM head), (SELECT hold FROM guards), ledger_now()"""

@@ -3,42 +3,55 @@
 from collections.abc import Callable
 from uuid import UUID, uuid4
 
-from counterfoil import UnstorableValue, _codec
-from ledger import keyfile, reading, writer
+from counterfoil import _codec
+from ledger import accounts, keyfile, reading, schemas, writer
 from ledger.access import Actor, May
 from ledger.draft import TaskDraft, text
-from ledger.errors import Conflict, Invalid
+from ledger.errors import Conflict, Invalid, NotFound
 from ledger.models import Agent, Definition, Intent, Task
 from ledger.pure import facts as f
 from ledger.pure.state import IntentState
-from workers import catalog
 from workers.engine import outcomes, recovery
 
 
 def start(
-    actor: Actor, agent: str, input: object, idempotency_key: str | None = None
+    actor: Actor,
+    agent: str,
+    input: object,
+    idempotency_key: str | None = None,
+    *,
+    on_behalf_of: str | None = None,
 ) -> tuple[UUID, bool]:
-    """The task's id, and whether it is new. A request repeated with its key finds the same one."""
+    """The task's id, and whether it is new. A request repeated with its key finds the same one.
+
+    `on_behalf_of` names the account of the person who asked for the work.
+    """
     actor.require(May.START, agent)
-    stored = _encode(input, "invalid_input")
-    task = uuid4()
+    stored = schemas.encode(input, "invalid_input")
+    task, person = uuid4(), _person(on_behalf_of)
     if idempotency_key is not None:
         seed = keyfile.keys().mac("task", _codec.encode([actor.id, idempotency_key]))
         task = UUID(bytes=seed[:16], version=4)
-        if _is_repeat(task, agent, stored):
+        if _is_repeat(task, agent, stored, person):
             return task, False
     definition = _definition(actor, agent)
     subject = f"Agent {agent} cannot take this input"
-    catalog.check(definition.document["arguments"], input, "invalid_input", subject)
-    created = writer.create(task, actor.id, agent, definition.version, stored)
-    return task, created or not _is_repeat(task, agent, stored)
+    schemas.check(definition.document["arguments"], input, "invalid_input", subject)
+    facts = f.TaskCreated(version=definition.version, on_behalf_of=person)
+    created = writer.create(task, actor.id, agent, facts, stored)
+    return task, created or not _is_repeat(task, agent, stored, person)
 
 
-def _encode(value: object, code: str) -> bytes:
+def _person(name: str | None) -> str | None:
+    """A misspelt name would let that person approve their own request, so it must be known."""
     try:
-        return _codec.encode(value)
-    except UnstorableValue as error:
-        raise Invalid(code, str(error)) from None
+        return None if name is None else f"user:{accounts.find(name).id}"
+    except NotFound:
+        raise Invalid(
+            "unknown_account",
+            f"on_behalf_of names no account: {str(name)[:100]!r}. Leave it out for someone who "
+            "cannot sign in here.",
+        ) from None
 
 
 def _definition(actor: Actor, agent: str) -> Definition:
@@ -53,12 +66,12 @@ def _definition(actor: Actor, agent: str) -> Definition:
     )
 
 
-def _is_repeat(task: UUID, agent: str, stored: bytes) -> bool:
+def _is_repeat(task: UUID, agent: str, stored: bytes, person: str | None) -> bool:
     first = Task.objects.filter(id=task).first()
     if first is None:
         return False
     same_input = _codec.canonical(reading.part(task, first.input)) == _codec.canonical(stored)
-    if first.agent == agent and same_input:
+    if (first.agent, first.on_behalf_of) == (agent, person) and same_input:
         return True
     raise Conflict(
         "idempotency_key_reused",
@@ -141,6 +154,21 @@ def resolve(
     writer.append(writer.FromTables(row.task, intent), actor.id, decide)
 
 
+def acknowledge(actor: Actor, intent: UUID, reason: str) -> None:
+    """Take a conflict or a failed check off the attention page, saying what was done about it."""
+    row = actor.get(Intent, intent)
+    actor.require(May.RECONCILE, row.agent)
+
+    def decide(draft: TaskDraft) -> None:
+        if not draft.state.intents[intent].flagged:
+            raise Conflict("not_flagged", "This call has no open conflict or failed check.")
+        if not reason.strip():
+            raise Invalid("reason_required", "Say what you did about it.")
+        draft.add(f.IntentAcknowledged(intent=intent), reason=text(reason.strip()))
+
+    writer.append(writer.FromTables(row.task, intent), actor.id, decide)
+
+
 def _check_verdict(draft: TaskDraft, intent: IntentState, attempt: int, verdict: f.Verdict) -> None:
     if intent.status != "in_doubt":
         status = intent.status.replace("_", " ")
@@ -162,5 +190,5 @@ def _checked_result(intent: IntentState, result: object) -> bytes:
     tool = Definition.objects.filter(version=intent.version).first()
     if tool:
         subject = f"The agent needs a result like those that {intent.tool} returns"
-        catalog.check(tool.document["result"], result, "invalid_result", subject)
-    return _encode(result, "invalid_result")
+        schemas.check(tool.document["result"], result, "invalid_result", subject)
+    return schemas.encode(result, "invalid_result")

@@ -1,23 +1,15 @@
-"""Publishes what a worker's code defines, and checks values against what was published."""
+"""Publishes what a worker's code defines, so that the web server never has to load it."""
 
 import json
-from collections.abc import Iterator, Mapping
-from datetime import date, datetime, time, timedelta
-from decimal import Decimal, InvalidOperation
-from functools import partial
-from itertools import islice
+from collections.abc import Mapping
 from typing import Any
-from uuid import UUID
 
 from django.db import transaction
-from jsonschema import Draft202012Validator, FormatChecker, ValidationError, validators
-from pydantic import TypeAdapter
-from referencing import Registry
 
 from counterfoil._definitions import Definition as Declared
 from ledger import writer
 from ledger.database import query
-from ledger.errors import Invalid, StartupError
+from ledger.errors import StartupError
 from ledger.models import Agent, Definition
 from ledger.pure import facts as f
 from workers.models import Process
@@ -56,52 +48,3 @@ def _refuse_namesakes(worker: Process) -> None:
                         f"{other.tools[name]} on the worker at {other.host}. They would share "
                         "business keys and policy, so give one another name=."
                     )
-
-
-def _is_readable(adapter: TypeAdapter[Any], value: object) -> bool:
-    """Read by pydantic, as the worker will read it."""
-    return not isinstance(value, str) or adapter.validate_python(value) is not None
-
-
-_FORMATS = FormatChecker(())
-_TYPES = {"date": date, "date-time": datetime, "time": time, "duration": timedelta, "uuid": UUID}
-for _name, _type in _TYPES.items():
-    _FORMATS.checks(_name, ValueError)(partial(_is_readable, TypeAdapter(_type)))
-
-
-def _decimal(validator: Any, schema: Any, value: object, _: Any) -> Iterator[ValidationError]:
-    if not isinstance(value, str):
-        return
-    try:
-        number = Decimal(value)
-    except InvalidOperation:
-        number = None
-    if number is None or not number.is_finite():
-        yield ValidationError(f'{value!r} is not a decimal number such as "1250.50"')
-    else:
-        yield from validator.descend(number, schema)
-
-
-_Validator = validators.extend(Draft202012Validator, {"x-decimal": _decimal})  # type: ignore[no-untyped-call]
-
-
-def check(schema: dict[str, Any], value: object, code: str, subject: str) -> None:
-    validator = _Validator(schema, format_checker=_FORMATS, registry=Registry())
-    try:
-        faults = [_describe(error) for error in islice(validator.iter_errors(value), 5)]
-    except (ArithmeticError, TypeError, ValueError):
-        faults = ["a number in it is too large or too exact to be checked"]
-    if faults:
-        raise Invalid(code, f"{subject}: {'; '.join(faults)}.")
-
-
-def _describe(error: ValidationError) -> str:
-    while error.context:  # Of several alternatives, report the one that came closest.
-        error = max(error.context, key=lambda e: (len(e.path), e.validator != "type"))
-    message = error.message
-    if error.validator == "additionalProperties" and isinstance(error.schema, Mapping):
-        message += f" (it takes: {', '.join(error.schema.get('properties', ())) or 'nothing'})"
-    if len(message) > 300:
-        message = f"{message[:100]} … {message[-200:]}"
-    where = ".".join(map(str, error.absolute_path))
-    return f"{where[:100]}: {message}" if where else message

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 from uuid import UUID
 
-from approvals import requests
+from approvals import controls, requests
 from ledger import clock
 from ledger.database import query
 from ledger.draft import TaskDraft
@@ -25,11 +25,12 @@ class Duty:
     name: str
     find: str
     act: Callable[[Any, Any, TaskDraft], None]
+    parameters: Callable[[], dict[str, Any]] = dict
 
     def candidates(self, skip: list[UUID]) -> list[tuple[Any, ...]]:
         sql = f"""SELECT * FROM ({self.find}) found (task, intent, detail)
                    WHERE task <> ALL(%(skip)s::uuid[]) LIMIT 200"""
-        return query(sql, {"now": clock.now(), "skip": skip})
+        return query(sql, {"now": clock.now(), "skip": skip, **self.parameters()})
 
 
 def _take_lease(_: None, epoch: int, draft: TaskDraft) -> None:
@@ -46,6 +47,16 @@ def _doubt_overdue(intent: UUID, number: int, draft: TaskDraft) -> None:
 
 def _expire(intent: UUID, _: None, draft: TaskDraft) -> None:
     requests.expire_if_due(draft, intent)
+
+
+def _escalate(intent: UUID, _: None, draft: TaskDraft) -> None:
+    requests.escalate_if_due(draft, intent)
+
+
+def _wake_after_stop(_: None, stop: UUID, draft: TaskDraft) -> None:
+    waiting = any(wait.stop == stop for wait in draft.state.task.waits)
+    if waiting and stop not in controls.current().stops:
+        draft.add(f.TaskWoken(stop=stop))
 
 
 def _wake_follower(_: None, first: UUID, draft: TaskDraft) -> None:
@@ -73,6 +84,21 @@ DUTIES = [
         """SELECT task, intent, NULL FROM ledger_approval
             WHERE status = 'pending' AND expires_at <= %(now)s""",
         _expire,
+    ),
+    Duty(
+        "escalations",
+        """SELECT task, intent, NULL FROM ledger_approval
+            WHERE status = 'pending' AND escalate_at <= %(now)s""",
+        _escalate,
+    ),
+    Duty(
+        "stops",
+        """SELECT task.id, NULL::uuid, (wait->>'stop')::uuid
+             FROM ledger_task task, jsonb_array_elements(task.waits) wait
+            WHERE task.waiting_for = 'stop' AND wait->>'kind' = 'stop'
+              AND (wait->>'stop')::uuid <> ALL(%(stops)s::uuid[])""",
+        _wake_after_stop,
+        lambda: {"stops": list(controls.current().stops)},
     ),
     Duty(
         "keys",

@@ -1,7 +1,7 @@
 from ledger.models.accounts import Account, Token
 from ledger.models.catalog import Agent, Definition
 from ledger.models.queries import Approval, Intent, Task
-from ledger.models.record import Event, Log, Part, Unsealed
+from ledger.models.record import Event, Guard, Log, Part, Unsealed
 
 __all__ = [
     "Account",
@@ -9,6 +9,7 @@ __all__ = [
     "Approval",
     "Definition",
     "Event",
+    "Guard",
     "Intent",
     "Log",
     "Part",

@@ -24,6 +24,7 @@ class Row(models.Model):
 class Task(Row):
     version = models.TextField()
     starter = models.TextField()
+    on_behalf_of = models.TextField(null=True)
     input = models.TextField()
     seq = models.BigIntegerField()
     head = models.TextField()
@@ -45,7 +46,11 @@ class Task(Row):
             models.Index(name="task_by_status", fields=["status", "created_at"]),
             models.Index(name="task_ready", fields=["ready_at"], condition=~Q(ready_at=None)),
             models.Index(name="task_held", fields=["worker"], condition=~Q(worker=None)),
-            models.Index(name="task_behind_key", fields=["id"], condition=Q(waiting_for="key")),
+            models.Index(
+                name="task_held_up",
+                fields=["waiting_for"],
+                condition=Q(waiting_for__in=["key", "stop"]),
+            ),
         ]
 
 
@@ -61,7 +66,14 @@ class Intent(Row):
     revision = models.IntegerField()
     backoff = models.JSONField()
     attempt_limit = models.IntegerField()
+    ruling = models.JSONField()
     gate = models.JSONField(null=True)
+    own_gate = models.JSONField(null=True)
+    before = models.TextField(null=True)
+    summary = models.TextField(null=True)
+    explanation = models.TextField(null=True)
+    edit = models.TextField(null=True)
+    editors = models.JSONField()
     key = models.TextField(null=True)
     key_lifetime = models.FloatField(null=True)
     holds_key = models.BooleanField()
@@ -76,6 +88,9 @@ class Intent(Row):
     form = models.TextField(null=True)
     error = models.TextField(null=True)
     conflict = models.TextField(null=True)
+    verification = models.TextField(null=True)
+    finding = models.TextField(null=True)
+    flagged = models.BooleanField()
 
     class Meta:
         constraints = [
@@ -91,6 +106,8 @@ class Intent(Row):
             ),
             models.Index(name="intent_to_check", fields=["due_at"], condition=Q(next="readback")),
             models.Index(name="intent_conflict", fields=["key"], condition=~Q(conflict=None)),
+            models.Index(name="intent_flagged", fields=["status_at"], condition=Q(flagged=True)),
+            models.Index(name="intent_of_tool", fields=["tool", "status_at"]),
         ]
 
 
@@ -100,7 +117,16 @@ class Approval(Row):
     tool = models.TextField()
     digest = models.TextField()
     arguments = models.TextField()
+    revision = models.IntegerField()
+    before = models.TextField(null=True)
+    summary = models.TextField(null=True)
+    ruling = models.JSONField()
     quorum = models.IntegerField()
+    stages = models.JSONField()
+    stage = models.IntegerField()
+    barred = models.JSONField()
+    escalated = models.BooleanField()
+    escalate_at = models.DateTimeField(null=True)
     expires_at = models.DateTimeField(null=True)
     votes = models.JSONField()
     used = models.BooleanField()
@@ -110,5 +136,8 @@ class Approval(Row):
             models.Index(name="approval_by_status", fields=["status", "created_at"]),
             models.Index(
                 name="approval_expiring", fields=["expires_at"], condition=Q(status="pending")
+            ),
+            models.Index(
+                name="approval_escalating", fields=["escalate_at"], condition=Q(status="pending")
             ),
         ]

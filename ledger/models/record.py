@@ -1,6 +1,9 @@
 """The record itself. Only `ledger.writer` adds to it, and triggers refuse every other change."""
 
 from django.db import models
+from django.db.models import Q
+
+from ledger.pure.events import SYSTEM
 
 
 class Log(models.Model):
@@ -26,6 +29,11 @@ class Event(models.Model):
     agent = models.TextField(null=True)
     actor = models.TextField()
 
+    class Meta:
+        indexes = [
+            models.Index(name="system_by_type", fields=["type", "seq"], condition=Q(chain=SYSTEM))
+        ]
+
 
 class Part(models.Model):
     pk = models.CompositePrimaryKey("chain", "commitment")
@@ -41,3 +49,10 @@ class Unsealed(models.Model):
     id = models.BigAutoField(primary_key=True)
     chain = models.UUIDField()
     seq = models.BigIntegerField()
+
+
+class Guard(models.Model):
+    """A counter that a commit can be made conditional on. See `ledger.guards`."""
+
+    name = models.TextField(primary_key=True)
+    version = models.BigIntegerField(default=0)

@@ -76,14 +76,16 @@ def leaf_hash(header: bytes) -> str:
     return hashlib.sha256(b"\0" + header).hexdigest()  # RFC 6962, section 2.1
 
 
-def action_digest(intent: UUID, revision: int, tool: str, arguments: str) -> str:
-    """What an approver allows. `arguments` is a commitment, so the digest is salted by it."""
+def action_digest(
+    intent: UUID, revision: int, tool: str, arguments: str, before: str | None
+) -> str:
+    """What an approver allows. The last two are commitments, so the digest is salted by them."""
     action = {
         "intent": str(intent),
         "revision": revision,
         "tool": tool,
         "arguments": arguments,
-        "before": None,
+        "before": before,
     }
     return hashlib.sha256(rfc8785.dumps(action)).hexdigest()  # type: ignore[arg-type]
 

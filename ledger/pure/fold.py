@@ -11,7 +11,7 @@ from datetime import datetime
 from ledger.pure import facts as f
 from ledger.pure import fold_intents
 from ledger.pure.events import SYSTEM, Damaged, Event
-from ledger.pure.fold_intents import Impossible, expect
+from ledger.pure.invariants import Impossible, expect
 from ledger.pure.state import Ending, State, TaskState, TaskStatus, WaitingFor
 
 
@@ -32,6 +32,7 @@ def _begin(event: Event) -> State:
         agent=header.agent,
         version=facts.version,
         starter=header.actor,
+        on_behalf_of=facts.on_behalf_of,
         input=facts.parts["input"],
         created_at=header.at,
         status_at=header.at,
@@ -55,7 +56,7 @@ def _change(task: TaskState, event: Event) -> TaskState:
     facts = event.facts
     if isinstance(facts, f.StepCompleted | f.IntentCreated | f.IntentSucceeded | f.TimerStarted):
         return replace(task, crashes=0) if task.crashes else task
-    if isinstance(facts, f.IntentFacts | f.CallFacts):
+    if isinstance(facts, f.IntentFacts | f.CallFacts | f.Aside):
         return task
     expect(task.ended is None, "the task has ended")
     match facts:
@@ -127,11 +128,13 @@ def _summarise(state: State, task: TaskState, event: Event) -> TaskState:
 
 def _look_at(state: State, wait: f.Wait, now: datetime) -> tuple[WaitingFor, datetime | None]:
     """What the wait is for just now, and when it ends, if that is known."""
-    if wait.kind != "intent":
+    if wait.kind in ("key", "timer"):
         return wait.kind, wait.until
     intent = state.intents.get(wait.intent) if wait.intent else None
-    if intent is None or not intent.is_open:
+    if intent is None or not intent.is_open or intent.edit:
         return "timer", now
+    if wait.kind == "stop":
+        return "stop", None
     if intent.status == "awaiting_approval":
         return "approval", None
     due_at = intent.due_at if intent.next == "attempt" else None

@@ -1,37 +1,32 @@
-"""The part of the fold that follows one intent through approval, attempts and doubt."""
+"""The part of the fold that follows one intent through revisions, attempts and doubt."""
 
 from collections.abc import Collection
 from dataclasses import replace
 from typing import Any
 
 from ledger.pure import facts as f
+from ledger.pure import fold_approvals
 from ledger.pure.events import Event, action_digest
+from ledger.pure.invariants import Impossible, expect
 from ledger.pure.state import (
-    ApprovalState,
-    ApprovalStatus,
     Attempt,
     FinalStatus,
     IntentState,
     IntentStatus,
     State,
-    Vote,
 )
-
-
-class Impossible(Exception):
-    """The event would break a promise."""
-
-
-def expect(condition: object, otherwise: str) -> None:
-    if not condition:
-        raise Impossible(otherwise)
 
 
 def digest_for(state: State, facts: f.IntentFacts) -> str:
     """The action that an event with these facts is about."""
     if isinstance(facts, f.IntentCreated):
-        return action_digest(facts.intent, 1, facts.tool, facts.parts["arguments"])
-    return state.intents[facts.intent].digest
+        revision, tool = 1, facts.tool
+    elif isinstance(facts, f.IntentRevised):
+        revision, tool = facts.revision, state.intents[facts.intent].tool
+    else:
+        return state.intents[facts.intent].digest
+    parts = facts.parts
+    return action_digest(facts.intent, revision, tool, parts["arguments"], parts.get("before"))
 
 
 def apply(state: State, event: Event, facts: f.IntentFacts) -> None:
@@ -42,7 +37,9 @@ def apply(state: State, event: Event, facts: f.IntentFacts) -> None:
     elif before is None:
         raise Impossible("its intent was never created")
     elif isinstance(facts, f.ApprovalFacts):
-        intent = _approve(state, before, event, facts)
+        intent = fold_approvals.apply(state, before, event, facts)
+    elif isinstance(facts, f.IntentRuled | f.EditProposed | f.EditRefused | f.IntentRevised):
+        intent = _reconsider(state, before, event, facts)
     elif isinstance(facts, f.AttemptStarted):
         intent = _start(state, before, event, facts)
     else:
@@ -86,12 +83,54 @@ def _create(state: State, event: Event, facts: f.IntentCreated) -> IntentState:
         digest=digest_for(state, facts),
         backoff=facts.backoff,
         attempt_limit=facts.backoff.attempts,
+        ruling=facts.ruling,
         gate=facts.gate,
+        own_gate=facts.own_gate,
+        before=facts.parts.get("before"),
+        summary=facts.parts.get("summary"),
+        explanation=facts.parts.get("explanation"),
+        verification="owed" if facts.verify else None,
         key=facts.key,
         key_lifetime=facts.key_lifetime,
         holds_key=facts.key is not None,
         created_at=event.header.at,
         status_at=event.header.at,
+    )
+
+
+def _reconsider(
+    state: State, intent: IntentState, event: Event, facts: f.IntentFacts
+) -> IntentState:
+    """The action or its gate changes, so no earlier approval counts."""
+    expect(intent.status in ("awaiting_approval", "ready"), f"the intent is {intent.status}")
+    earlier = state.approvals.get(intent.approval) if intent.approval else None
+    expect(not (earlier and earlier.is_live), "its approval was not voided")
+    intent = intent.unscheduled(approval=None)
+    if isinstance(facts, f.IntentRuled):
+        return replace(intent, ruling=facts.ruling, gate=facts.gate)
+    if isinstance(facts, f.EditProposed):
+        expect(intent.gate and not intent.edit, "it is not open to an edit")
+        editors = (*intent.editors, event.header.actor)
+        return replace(intent, edit=facts.parts["changes"], editors=editors)
+    if not isinstance(facts, f.IntentRevised):
+        expect(intent.edit, "no edit was proposed")
+        return replace(intent, edit=None, editors=intent.editors[:-1])
+    expect(facts.revision == intent.revision + 1, "revisions are numbered in order")
+    same = facts.parts["arguments"] == intent.arguments
+    expect(intent.edit if facts.why == "edit" else same, "nobody proposed other arguments")
+    return replace(
+        intent,
+        revision=facts.revision,
+        digest=digest_for(state, facts),
+        arguments=facts.parts["arguments"],
+        before=facts.parts.get("before"),
+        summary=facts.parts.get("summary"),
+        ruling=facts.ruling,
+        gate=facts.gate,
+        own_gate=facts.own_gate,
+        key=facts.key,
+        holds_key=facts.key is not None,
+        edit=None,
     )
 
 
@@ -104,7 +143,8 @@ def _start(state: State, intent: IntentState, event: Event, facts: f.AttemptStar
     for doubted in intent.attempts_in("in_doubt"):
         covered = doubted.idempotent_until and now < doubted.idempotent_until
         expect(covered, f"attempt {doubted.number} is in doubt and no idempotency key covers it")
-    if intent.gate:
+    expect(intent.ruling.effect != "deny", "policy denied the call")
+    if intent.gate or intent.ruling.effect == "ask":
         expect(_is_approved(state, intent), "the call is not approved")
         expect(facts.approval == intent.approval, "it names another approval")
     if intent.approval:
@@ -118,7 +158,7 @@ def _start(state: State, intent: IntentState, event: Event, facts: f.AttemptStar
         readback=facts.readback,
         settle=facts.settle,
     )
-    return _unschedule(intent, attempts=(*intent.attempts, attempt), misses=0, error=None)
+    return intent.unscheduled(attempts=(*intent.attempts, attempt), misses=0, error=None)
 
 
 def _learn(intent: IntentState, event: Event, facts: f.IntentFacts) -> IntentState:
@@ -162,7 +202,14 @@ def _learn(intent: IntentState, event: Event, facts: f.IntentFacts) -> IntentSta
         case f.IntentResolved():
             return _hear_verdict(intent, facts)
         case f.IntentConflicted():
-            return replace(intent, conflict=facts.kind)
+            return replace(intent, conflict=facts.kind, flagged=True)
+        case f.IntentVerified(passed=True):
+            return replace(intent, verification="passed")
+        case f.IntentVerified():
+            finding = facts.parts["finding"]
+            return replace(intent, verification="failed", finding=finding, flagged=True)
+        case f.IntentAcknowledged():
+            return replace(intent, flagged=False)
         case f.IntentFailed():
             return _give_up(intent, "failed", facts)
         case f.IntentRejected():
@@ -191,7 +238,7 @@ def _hear_readback(intent: IntentState, facts: f.ReadbackAnswered) -> IntentStat
     intent = _amend(intent, facts.cleared, state="absent", witness="readback")
     if facts.answer == "absent":
         intent = replace(intent, misses=0, absent_at=facts.asked_at)
-    return _unschedule(intent) if intent.next == "readback" else intent
+    return intent.unscheduled() if intent.next == "readback" else intent
 
 
 def _hear_verdict(intent: IntentState, facts: f.IntentResolved) -> IntentState:
@@ -202,7 +249,7 @@ def _hear_verdict(intent: IntentState, facts: f.IntentResolved) -> IntentState:
     intent = _amend(intent, doubted, state="absent", witness="person")
     intent = _amend(intent, [facts.attempt], retryable=True, retry_after=None)
     limit = max(intent.attempt_limit, len(intent.attempts) + 1)
-    return _unschedule(intent, attempt_limit=limit, approval=None)
+    return intent.unscheduled(attempt_limit=limit, approval=None)
 
 
 def _give_up(intent: IntentState, status: FinalStatus, facts: f.IntentFacts) -> IntentState:
@@ -212,59 +259,9 @@ def _give_up(intent: IntentState, status: FinalStatus, facts: f.IntentFacts) -> 
 
 def _finish(intent: IntentState, status: FinalStatus) -> IntentState:
     expect(intent.is_open, f"the intent is already {intent.status}")
-    return _unschedule(intent, status=status)
-
-
-def _unschedule(intent: IntentState, **changes: Any) -> IntentState:
-    return replace(intent, next=None, due_at=None, why=None, **changes)
+    return intent.unscheduled(status=status, edit=None)
 
 
 def _amend(intent: IntentState, numbers: Collection[int], **changes: Any) -> IntentState:
     attempts = (replace(a, **changes) if a.number in numbers else a for a in intent.attempts)
     return replace(intent, attempts=tuple(attempts))
-
-
-_CLOSED_AS: dict[type[f.Facts], ApprovalStatus] = {
-    f.ApprovalGranted: "approved",
-    f.ApprovalRejected: "rejected",
-    f.ApprovalExpired: "expired",
-    f.ApprovalWithdrawn: "withdrawn",
-}
-
-
-def _approve(
-    state: State, intent: IntentState, event: Event, facts: f.ApprovalFacts
-) -> IntentState:
-    now = event.header.at
-    if isinstance(facts, f.ApprovalRequested):
-        expect(intent.status == "awaiting_approval", f"the intent is {intent.status}")
-        expect(intent.gate and facts.quorum >= intent.gate.quorum, "its quorum is too small")
-        state.approvals[facts.approval] = ApprovalState(
-            id=facts.approval,
-            task=intent.task,
-            intent=intent.id,
-            agent=intent.agent,
-            tool=intent.tool,
-            digest=intent.digest,
-            arguments=intent.arguments,
-            quorum=facts.quorum,
-            expires_at=facts.expires_at,
-            created_at=now,
-            status_at=now,
-        )
-        return _unschedule(intent, approval=facts.approval)
-    expect(facts.approval == intent.approval, "it is not the intent's current approval")
-    approval = state.approvals[facts.approval]
-    expect(approval.is_live, "the approval is closed")
-    if isinstance(facts, f.VoteCast):
-        expect(approval.status == "pending", "the approval is decided")
-        expect(all(v.actor != event.header.actor for v in approval.votes), "they already voted")
-        vote = Vote(event.header.actor, facts.approve, now, facts.parts.get("reason"))
-        state.approvals[approval.id] = replace(approval, votes=(*approval.votes, vote))
-        return intent
-    state.approvals[approval.id] = replace(approval, status=_CLOSED_AS[type(facts)], status_at=now)
-    if not isinstance(facts, f.ApprovalGranted):
-        return intent
-    expect(sum(vote.approve for vote in approval.votes) >= approval.quorum, "votes are missing")
-    expect(all(vote.approve for vote in approval.votes), "someone rejected it")
-    return replace(intent, next="attempt", due_at=now)

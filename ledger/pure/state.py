@@ -2,9 +2,9 @@
 
 from collections import ChainMap
 from collections.abc import MutableMapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
-from typing import Literal
+from typing import Any, Literal
 from uuid import UUID
 
 from ledger.pure.events import Link
@@ -17,17 +17,19 @@ from ledger.pure.facts import (
     Gate,
     Handover,
     Next,
+    Ruling,
+    Stage,
     Wait,
     Witness,
 )
 
 Ending = Literal["completed", "failed", "cancelled", "killed"]
 TaskStatus = Literal["queued", "running", "waiting", "paused", "blocked", Ending]
-WaitingFor = Literal["approval", "reconciliation", "timer", "key"]
+WaitingFor = Literal["approval", "reconciliation", "timer", "key", "stop"]
 OpenStatus = Literal["awaiting_approval", "ready", "in_flight", "in_doubt"]
 FinalStatus = Literal["succeeded", "failed", "rejected", "withdrawn"]
 IntentStatus = Literal[OpenStatus, FinalStatus]
-ApprovalStatus = Literal["pending", "approved", "rejected", "expired", "withdrawn"]
+ApprovalStatus = Literal["pending", "approved", "rejected", "expired", "withdrawn", "void"]
 
 OPEN_INTENT = ("awaiting_approval", "ready", "in_flight", "in_doubt")
 
@@ -41,6 +43,7 @@ class TaskState:
     input: str
     created_at: datetime
     status_at: datetime
+    on_behalf_of: str | None = None
     seq: int = 0
     head: str | None = None
     status: TaskStatus = "queued"
@@ -57,6 +60,11 @@ class TaskState:
     """From when a worker may claim it."""
     outcome: str | None = None
     """The part that holds its result or error, or explains its block."""
+
+    @property
+    def requesters(self) -> tuple[str, ...]:
+        """Those who asked for its work, and so may not approve any of it."""
+        return tuple(filter(None, (self.starter, self.on_behalf_of)))
 
 
 @dataclass(frozen=True, slots=True)
@@ -100,13 +108,21 @@ class IntentState:
     digest: str
     backoff: Backoff
     attempt_limit: int
+    ruling: Ruling
     gate: Gate | None
+    own_gate: Gate | None
     key: str | None
     key_lifetime: float | None
     holds_key: bool
     created_at: datetime
     status_at: datetime
+    before: str | None = None
+    summary: str | None = None
+    explanation: str | None = None
     revision: int = 1
+    edit: str | None = None
+    """Changes that no worker has made into a revision yet. The last of `editors` proposed them."""
+    editors: tuple[str, ...] = ()
     status: IntentStatus = "ready"
     approval: UUID | None = None
     attempts: tuple[Attempt, ...] = ()
@@ -121,10 +137,18 @@ class IntentState:
     form: Form | None = None
     error: str | None = None
     conflict: ConflictKind | None = None
+    verification: Literal["owed", "passed", "failed"] | None = None
+    finding: str | None = None
+    """Why its verification failed."""
+    flagged: bool = False
+    """It has a conflict or a failed check that nobody has acknowledged."""
 
     @property
     def is_open(self) -> bool:
         return self.status in OPEN_INTENT
+
+    def unscheduled(self, **changes: Any) -> "IntentState":
+        return replace(self, next=None, due_at=None, why=None, **changes)
 
     def attempts_in(self, *states: str) -> list[Attempt]:
         return [attempt for attempt in self.attempts if attempt.state in states]
@@ -136,6 +160,7 @@ class Vote:
     approve: bool
     at: datetime
     reason: str | None
+    stage: int
 
 
 @dataclass(frozen=True, slots=True)
@@ -146,14 +171,39 @@ class ApprovalState:
     agent: str
     tool: str
     digest: str
+    revision: int
     arguments: str
+    before: str | None
+    summary: str | None
+    ruling: Ruling
     quorum: int
+    stages: tuple[Stage, ...]
+    barred: tuple[str, ...]
+    """Who may not approve it, whatever roles they hold."""
     expires_at: datetime | None
     created_at: datetime
     status_at: datetime
     status: ApprovalStatus = "pending"
     votes: tuple[Vote, ...] = ()
     used: bool = False
+    stage: int = 1
+    escalated: bool = False
+    escalate_at: datetime | None = None
+
+    @property
+    def current_stage(self) -> Stage:
+        return self.stages[self.stage - 1]
+
+    @property
+    def audience(self) -> tuple[str, ...]:
+        """The groups whose approvers may decide now. Empty means any approver."""
+        stage = self.current_stage
+        return stage.groups + (stage.escalate_to if self.escalated else ())
+
+    @property
+    def stage_is_met(self) -> bool:
+        votes = [vote for vote in self.votes if vote.approve and vote.stage == self.stage]
+        return len(votes) >= self.current_stage.quorum
 
     @property
     def is_live(self) -> bool:

@@ -1,8 +1,8 @@
 """Write agents whose side effects are recorded first and never silently repeated."""
 
-from counterfoil._context import Call, current_call
+from counterfoil._context import Call, LastCall, current_call, last_call
 from counterfoil._decorators import agent, step, tool
-from counterfoil._definitions import sleep
+from counterfoil._definitions import note, sleep
 from counterfoil._errors import (
     DefinitionError,
     Error,
@@ -29,6 +29,7 @@ __all__ = [
     "Inconclusive",
     "InvalidInput",
     "KeyConflict",
+    "LastCall",
     "MisplacedCall",
     "NotExecuted",
     "Rejected",
@@ -39,6 +40,8 @@ __all__ = [
     "UnstorableValue",
     "agent",
     "current_call",
+    "last_call",
+    "note",
     "sleep",
     "step",
     "tool",

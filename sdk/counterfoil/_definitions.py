@@ -16,15 +16,18 @@ from counterfoil._options import Duration, Retry, as_retry
 from counterfoil._protocol import (
     Backend,
     Described,
+    NoteCall,
     Outcome,
     Raise,
     Raised,
+    Report,
     Return,
     Returned,
     Run,
     SleepCall,
     StepCall,
     ToolCall,
+    Work,
 )
 from counterfoil._schema import Schema
 
@@ -96,13 +99,15 @@ class Recorded(Definition[P, R]):
 
     kind: ClassVar[Literal["step", "tool"]]
 
-    def _call(self, backend: Backend, request: StepCall | ToolCall) -> R:
+    def _settle(self, backend: Backend, request: StepCall | ToolCall) -> Return | Raise:
         directive = backend.ask(request)
-        while isinstance(directive, Run):
-            directive = backend.report(request, directive, self._run(backend.task, directive))
-        if isinstance(directive, Raise):
-            raise _error(directive)
-        return cast(R, self._read(backend, request.address, directive))
+        while isinstance(directive, Work):
+            directive = backend.report(request, directive, self._work(backend.task, directive))
+        return directive
+
+    def _work(self, task: str, work: Work) -> Report:
+        assert isinstance(work, Run)
+        return self._run(task, work)
 
     def _run(self, task: str, run: Run) -> Outcome:
         try:
@@ -117,12 +122,20 @@ class Recorded(Definition[P, R]):
             return _outcomes.raised(error)
         return _outcomes.returned(value)
 
-    def _read(self, backend: Backend, address: str, recorded: Return) -> Any:
+    def _deliver(self, backend: Backend, address: str, answer: Return | Raise) -> R:
+        if isinstance(answer, Raise):
+            raise _error(answer)
+        return cast(R, self._read(backend, address, answer.value, answer.typed_by_person))
+
+    def _read(self, backend: Backend, address: str, stored: bytes, typed: bool = False) -> Any:
         try:
-            value = _codec.decode(recorded.value)
-            return self.schema.read_result(value) if recorded.typed_by_person else value
+            return self._result(stored, typed)
         except (UnreadableValue, InvalidInput) as error:
             backend.cannot_read(address, str(error))
+
+    def _result(self, stored: bytes, typed_by_person: bool) -> Any:
+        value = _codec.decode(stored)
+        return self.schema.read_result(value) if typed_by_person else value
 
     def _encode(self, named: Mapping[str, Any]) -> bytes:
         try:
@@ -153,7 +166,7 @@ class Step(Recorded[P, R]):
             return cast(R, self.function.function(*args, **kwargs))
         arguments = self._encode(by_name(self.function.signature.bind(*args, **kwargs)))
         request = StepCall(branch.next_address(), self.name, arguments, self.timeout, self.retry)
-        return self._call(branch.backend, request)
+        return self._deliver(branch.backend, request.address, self._settle(branch.backend, request))
 
 
 def sleep(seconds: Duration) -> None:
@@ -161,3 +174,12 @@ def sleep(seconds: Duration) -> None:
     branch = current_branch("cf.sleep")
     duration = _options.seconds("cf.sleep()", seconds, allow_zero=True)
     branch.backend.ask(SleepCall(branch.next_address(), duration))
+
+
+def note(text: str) -> None:
+    """Record a plan or a reason. Approvers see it beside the next tool call, marked unverified."""
+    branch = current_branch("cf.note")
+    if not isinstance(text, str):
+        raise DefinitionError(f"cf.note() takes text, not {_codec.describe(text)}.")
+    branch.note = branch.next_note_address()
+    branch.backend.ask(NoteCall(branch.note, _codec.encode(text)))

@@ -41,6 +41,11 @@ class ToolCall:
     key: str | None
     key_lifetime: float | None
     gate: Gate | None
+    declared: Gate | None
+    """What `gate` would be if the tool's test of its arguments held."""
+    hooks: frozenset[str]
+    note: str | None
+    """The address of the note that explains this call."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,7 +54,13 @@ class SleepCall:
     seconds: float
 
 
-Request = StepCall | ToolCall | SleepCall
+@dataclass(frozen=True, slots=True)
+class NoteCall:
+    address: str
+    text: bytes
+
+
+Request = StepCall | ToolCall | SleepCall | NoteCall
 
 
 @dataclass(frozen=True, slots=True)
@@ -101,11 +112,48 @@ class Run:
 
 
 @dataclass(frozen=True, slots=True)
+class Prepare:
+    """Apply a person's changes, if any, to these arguments, and run `before` and `describe`."""
+
+    arguments: bytes
+    changes: bytes | None
+    key: str
+
+
+@dataclass(frozen=True, slots=True)
+class Prepared:
+    arguments: bytes
+    key: str | None
+    before: bytes | None = None
+    summary: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Verify:
+    arguments: bytes
+    result: bytes
+    typed_by_person: bool
+    key: str
+
+
+@dataclass(frozen=True, slots=True)
+class Verified:
+    finding: str | None
+    """What is wrong, if anything is."""
+
+
+Work = Run | Prepare | Verify
+Report = Outcome | Prepared | Verified
+
+
+@dataclass(frozen=True, slots=True)
 class Return:
     """Give the agent this value. One that a person typed is plain JSON, yet to get its types."""
 
     value: bytes
     typed_by_person: bool = False
+    edited: bytes | None = None
+    """The arguments that were sent, if a person changed them."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -115,9 +163,10 @@ class Raise:
     code: str
     message: str
     type: str = ""
+    edited: bytes | None = None
 
 
-Directive = Run | Return | Raise
+Directive = Work | Return | Raise
 
 
 class Backend(Protocol):
@@ -128,8 +177,8 @@ class Backend(Protocol):
     def ask(self, request: Request) -> Directive:
         """Say what to do about the call at this address."""
 
-    def report(self, request: StepCall | ToolCall, run: Run, outcome: Outcome) -> Directive:
-        """Record what came of a `Run`, and say what to do next."""
+    def report(self, request: StepCall | ToolCall, work: Work, outcome: Report) -> Directive:
+        """Record what came of the work, and say what to do next."""
 
     def cannot_read(self, address: str, why: str) -> NoReturn:
         """Block the task, because this code cannot rebuild a recorded value."""

@@ -2,7 +2,7 @@
 
 import inspect
 import typing
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NotRequired, cast
 
@@ -62,16 +62,24 @@ class Schema:
             ) from error
 
     @cached_property
-    def _arguments(self) -> "TypeAdapter[Any]":
-        from typing_extensions import TypedDict
-
-        fields: dict[str, Any] = {}
+    def _hints(self) -> dict[str, Any]:
+        hints: dict[str, Any] = {}
         for name in self._call.names:
             parameter = self._call.signature.parameters[name]
             hint = self._hint(name, parameter.annotation, strict=self._strict)
             if parameter.kind is parameter.VAR_POSITIONAL:
                 hint = tuple[hint, ...]  # type: ignore[valid-type]
-            fields[name] = hint if name in self._call.required else NotRequired[hint]
+            hints[name] = hint
+        return hints
+
+    @cached_property
+    def _arguments(self) -> "TypeAdapter[Any]":
+        from typing_extensions import TypedDict
+
+        fields: dict[str, Any] = {
+            name: hint if name in self._call.required else NotRequired[hint]
+            for name, hint in self._hints.items()
+        }
         arguments = cast(Any, TypedDict)("Arguments", fields)
         arguments.__pydantic_config__ = {"extra": "allow" if self._call.rest else "forbid"}
         return _adapter(arguments)
@@ -87,17 +95,26 @@ class Schema:
         arguments: dict[str, Any] = self._read(self._arguments, plain)
         return arguments
 
+    def read_changes(self, plain: Mapping[str, object]) -> dict[str, Any]:
+        """Some of the arguments, each read by itself, so that the others need not be JSON."""
+        changes = {}
+        for name, value in plain.items():
+            if name not in self._hints and not self._call.rest:
+                raise InvalidInput(f"{self._owner} has no argument {name!r}.")
+            changes[name] = self._read(_adapter(self._hints.get(name, Any)), value, name)
+        return changes
+
     def read_result(self, plain: object) -> Any:
         return self._read(self._result, plain)
 
-    def _read(self, adapter: "TypeAdapter[Any]", plain: object) -> Any:
+    def _read(self, adapter: "TypeAdapter[Any]", plain: object, *at: str) -> Any:
         from pydantic import ValidationError
 
         try:
             return adapter.validate_python(plain, strict=False)
         except ValidationError as error:
             faults = "; ".join(
-                f"{'.'.join(map(str, fault['loc'])) or 'the value'}: {fault['msg']}"
+                f"{'.'.join(map(str, (*at, *fault['loc']))) or 'the value'}: {fault['msg']}"
                 for fault in error.errors()
             )
             raise InvalidInput(f"{self._owner} cannot take this: {faults}.") from None

@@ -3,14 +3,26 @@
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
-from counterfoil import _codec, _outcomes
+from counterfoil import _codec, _hooks, _outcomes
 from counterfoil._arguments import NamedCall, by_name
 from counterfoil._business_key import BusinessKey
-from counterfoil._context import Call, current_branch, inside
+from counterfoil._context import Call, LastCall, current_branch, inside
 from counterfoil._definitions import P, R, Recorded, plain_function
-from counterfoil._errors import DefinitionError
+from counterfoil._errors import DefinitionError, Error
 from counterfoil._options import Approval, Duration, Retry, as_retry, seconds
-from counterfoil._protocol import Gate, Reading, Run, ToolCall
+from counterfoil._protocol import (
+    Gate,
+    NotSent,
+    Prepare,
+    Prepared,
+    Reading,
+    Report,
+    Run,
+    ToolCall,
+    Verified,
+    Verify,
+    Work,
+)
 
 Hook = TypeVar("Hook", bound=Callable[..., Any])
 
@@ -57,19 +69,36 @@ class Tool(Recorded[P, R]):
         self._when = (
             self._hook("approval test", approval.when) if approval and approval.when else None
         )
-        self._readback: NamedCall | None = None
+        self._hooks: dict[str, NamedCall] = {}
 
-    def _hook(self, role: str, function: Callable[..., Any]) -> NamedCall:
+    def _hook(self, role: str, function: Callable[..., Any], *given: str) -> NamedCall:
         owner = f"The {role} of tool {self.name}"
         hook = plain_function(function, owner)
-        self.function.must_supply(hook.required, owner)
+        self.function.must_supply([name for name in hook.required if name not in given], owner)
         return hook
 
     def readback(self, function: Hook) -> Hook:
         """Register how to ask the target whether a call in doubt had its effect."""
-        if self._readback:
-            raise DefinitionError(f"{self.title} already has a readback. Keep one.")
-        self._readback = self._hook("readback", function)
+        return self._register("readback", function)
+
+    def before(self, function: Hook) -> Hook:
+        """Register how to read the state that approvers see. A change voids their approval."""
+        return self._register("before", function)
+
+    def describe(self, function: Hook) -> Hook:
+        """Register how to sum a call up in one line, for the inbox."""
+        return self._register("describe", function)
+
+    def verify(self, function: Hook) -> Hook:
+        """Register a check of the world after a success. It may take `result`, and returns True."""
+        if "result" in self.function.names and "result" in NamedCall(function).names:
+            raise DefinitionError(f"{self.title} has an argument named result. Rename it.")
+        return self._register("verify", function, "result")
+
+    def _register(self, role: str, function: Hook, *given: str) -> Hook:
+        if role in self._hooks:
+            raise DefinitionError(f"{self.title} already has a {role} hook. Keep one.")
+        self._hooks[role] = self._hook(f"{role} hook", function, *given)
         return function
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
@@ -79,7 +108,7 @@ class Tool(Recorded[P, R]):
         named = by_name(bound)
         arguments = self._encode(named)
         key = self._key(named) if self._key else None
-        gate = self._gate(named)
+        declared = Gate(self.approval.quorum, self.approval.expires) if self.approval else None
         request = ToolCall(
             address=branch.next_address(),
             name=self.name,
@@ -89,27 +118,60 @@ class Tool(Recorded[P, R]):
             version=self.version,
             settle=self.settle,
             idempotent_for=self.idempotent_for,
-            has_readback=self._readback is not None,
+            has_readback="readback" in self._hooks,
             key=key,
             key_lifetime=self.key_lifetime,
-            gate=gate,
+            gate=declared if self._needs_approval(named) else None,
+            declared=declared,
+            hooks=frozenset(self._hooks),
+            note=branch.note,
         )
-        return self._call(branch.backend, request)
+        branch.note = None
+        answer = self._settle(branch.backend, request)
+        sent = (
+            self._read(branch.backend, request.address, answer.edited) if answer.edited else named
+        )
+        branch.last_call = LastCall(self.name, sent, edited=bool(answer.edited))
+        return self._deliver(branch.backend, request.address, answer)
 
-    def _gate(self, named: Mapping[str, Any]) -> Gate | None:
-        if self.approval is None:
-            return None
+    def _needs_approval(self, named: Mapping[str, Any]) -> bool:
         try:
-            needed = self._when is None or bool(self._when(named))
+            return self._when is None or bool(self._when(named))
         except Exception:
-            needed = True  # A test that cannot be evaluated never waives approval.
-        return Gate(self.approval.quorum, self.approval.expires) if needed else None
+            return True  # A test that cannot be evaluated never waives approval.
+
+    def _work(self, task: str, work: Work) -> Report:
+        if isinstance(work, Run):
+            return self._run(task, work)
+        try:
+            with inside(Call("hook", self.name, task, work.key, 1)):
+                return self._prepare(work) if isinstance(work, Prepare) else self._verify(work)
+        except BaseException as error:
+            return _outcomes.raised(error)
+
+    def _prepare(self, work: Prepare) -> Report:
+        arguments, named = work.arguments, _codec.decode(work.arguments)
+        try:
+            if work.changes:
+                named |= self.schema.read_changes(_codec.decode(work.changes))
+                arguments = self._encode(named)
+            key = self._key(named) if self._key else None
+        except Error as error:
+            return NotSent(_outcomes.raised(error), retryable=False)
+        look = self._hooks.get("before")
+        before = _codec.encode(look(_codec.decode(arguments))) if look else None
+        return Prepared(arguments, key, before, _hooks.summary(self._hooks.get("describe"), named))
+
+    def _verify(self, work: Verify) -> Verified:
+        result = self._result(work.result, work.typed_by_person)
+        named = {"result": result, **_codec.decode(work.arguments)}
+        return Verified(_hooks.finding(self._hooks.get("verify"), named))
 
     def read_back(self, task: str, run: Run) -> Reading:
-        if self._readback is None:
+        if (hook := self._hooks.get("readback")) is None:
             return _outcomes.reading(_outcomes.Inconclusive("This code has no readback for it."))
         try:
             with inside(Call("readback", self.name, task, run.key, run.attempt)):
-                return _outcomes.reading(self._readback(_codec.decode(run.arguments)))
+                return _outcomes.reading(hook(_codec.decode(run.arguments)))
         except BaseException as error:
             return Reading("inconclusive", _outcomes.raised(error))

@@ -1,11 +1,11 @@
 """A task's verified past, as the worker that holds it sees it: what each address recorded."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from uuid import UUID
 
 from counterfoil import NotExecuted, Rejected, ResultNotStored, StepFailed, _codec
-from counterfoil._protocol import Raise, Request, Return, SleepCall, StepCall
+from counterfoil._protocol import NoteCall, Raise, Request, Return, SleepCall, StepCall
 from ledger import clock, reading, tables
 from ledger.draft import TaskDraft
 from ledger.pure import facts as f
@@ -47,7 +47,9 @@ class History:
         self._parts: dict[str, bytes] = {}
         self._latest_parts: dict[str, bytes] = {}
         self.timeouts: Counter[str] = Counter()
-        """Steps that ran out of time, and whose failure is not yet recorded."""
+        """Steps and hooks that ran out of time, and whose failure is not yet recorded."""
+        self.hook_failures: dict[str, f.HookFailed] = {}
+        self.notes: dict[str, str] = {}
         self.last_step: int | None = None
 
     def load(self) -> None:
@@ -86,7 +88,14 @@ class History:
         if isinstance(facts, f.CallFacts | f.IntentCreated):
             self._calls[facts.address] = facts
             self.timeouts.pop(facts.address, None)
-        if isinstance(facts, f.StepCompleted):
+        if isinstance(facts, f.IntentCreated | f.IntentRevised | f.EditRefused | f.AttemptStarted):
+            self.hook_failures.pop(self.current().intents[facts.intent].address, None)
+        elif isinstance(facts, f.HookFailed):
+            self.hook_failures[facts.address] = facts
+            self.timeouts.pop(facts.address, None)
+        elif isinstance(facts, f.NoteRecorded):
+            self.notes[facts.address] = facts.parts["text"]
+        elif isinstance(facts, f.StepCompleted):
             self.last_step = event.header.seq
         elif isinstance(facts, f.LeaseLost) and facts.address:
             self.timeouts[facts.address] += 1
@@ -109,7 +118,7 @@ class History:
 
     def visit(self, request: Request) -> None:
         """Check that the code asks for what was recorded at this address, if anything was."""
-        if request.address not in self._calls:
+        if isinstance(request, NoteCall) or request.address not in self._calls:
             return
         self._unvisited.pop(request.address, None)
         if isinstance(request, SleepCall):
@@ -126,6 +135,8 @@ class History:
 
     def answer(self, address: str) -> Return | Raise | None:
         """What the call came to, if it has come to anything."""
+        if address in self.notes:
+            return Return(b"null")
         match facts := self._calls.get(address):
             case f.StepCompleted() | f.CallDeduplicated():
                 return self._result(facts.parts["result"], facts.form)
@@ -150,7 +161,11 @@ class History:
 
     def _ending(self, intent: IntentState) -> Return | Raise | None:
         if intent.status == "succeeded" and intent.result:
-            return self._result(intent.result, intent.form)
+            if intent.verification == "owed":
+                return None
+            answer = self._result(intent.result, intent.form)
+            edited = intent.arguments != intent.requested
+            return replace(answer, edited=self.part(intent.arguments)) if edited else answer
         if intent.status not in ("failed", "rejected"):
             return None
         reason = _codec.decode(self.part(intent.error)) if intent.error else None

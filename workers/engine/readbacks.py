@@ -44,7 +44,7 @@ def begin(draft: TaskDraft, id: UUID) -> Question | None:
     if intent.next != "readback" or intent.due_at is None or intent.due_at > draft.at:
         return None  # Another worker got there first.
     if intent.misses >= recovery.READBACKS.attempts:
-        recovery.advance(draft, id, may_repeat=False)
+        recovery.advance(draft, id, bar="inconclusive")
         return None
     attempt = intent.attempts_in("in_doubt")[-1]
     timeout = attempt.deadline - attempt.started_at

@@ -17,7 +17,8 @@ READBACKS = Retry(6, delay=1, max_delay=60)
 """How often a readback may fail to answer before a person is asked."""
 
 
-def advance(draft: TaskDraft, id: UUID, *, may_repeat: bool = True) -> None:
+def advance(draft: TaskDraft, id: UUID, *, bar: f.Handover | None = None) -> None:
+    """`bar` is a reason that the caller knows of why an attempt in doubt may not be repeated."""
     intent = draft.state.intents[id]
     if not intent.is_open or intent.status == "in_flight":
         return
@@ -36,7 +37,7 @@ def advance(draft: TaskDraft, id: UUID, *, may_repeat: bool = True) -> None:
             )
         )
     elif doubts:
-        _schedule(draft, intent, _settle_doubt(draft, intent, may_repeat))
+        _schedule(draft, intent, _settle_doubt(draft, intent, bar))
     else:
         _advance_without_effect(draft, intent)
 
@@ -54,7 +55,7 @@ def _advance_without_effect(draft: TaskDraft, intent: IntentState) -> None:
     elif intent.status == "ready":
         due_at = _after_backoff(draft.at, intent)
         _schedule(draft, intent, f.IntentScheduled(intent=intent.id, next="attempt", due_at=due_at))
-    elif not requests.live(draft, intent.id):
+    elif not (intent.edit or requests.live(draft, intent.id)):
         requests.request(draft, intent)
 
 
@@ -79,9 +80,11 @@ def key_covers(intent: IntentState, until: datetime) -> bool:
     )
 
 
-def _settle_doubt(draft: TaskDraft, intent: IntentState, may_repeat: bool) -> f.IntentScheduled:
+def _settle_doubt(
+    draft: TaskDraft, intent: IntentState, bar: f.Handover | None
+) -> f.IntentScheduled:
     due_at = _after_backoff(draft.at, intent)
-    why = _bar_to_repeating(draft, intent, due_at) or (None if may_repeat else "key_expired")
+    why = _bar_to_repeating(draft, intent, due_at) or bar
     if why is None:
         return f.IntentScheduled(intent=intent.id, next="attempt", due_at=due_at)
     if all(attempt.readback for attempt in intent.attempts_in("in_doubt")):

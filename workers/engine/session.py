@@ -10,7 +10,7 @@ import math
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, NoReturn, Protocol, TypeVar
+from typing import Any, NoReturn, Protocol, TypeVar, cast
 from uuid import UUID
 
 from django import db
@@ -21,21 +21,27 @@ from counterfoil._definitions import Agent
 from counterfoil._protocol import (
     Described,
     Directive,
+    NoteCall,
     NotSent,
     Outcome,
+    Prepare,
+    Prepared,
     Raised,
+    Report,
     Request,
     Returned,
     Run,
-    SleepCall,
     StepCall,
     ToolCall,
+    Verified,
+    Verify,
+    Work,
 )
-from ledger import writer
+from ledger import clock, writer
 from ledger.draft import TaskDraft
 from ledger.pure import facts as f
 from ledger.pure.events import Damaged
-from workers.engine import blocks, business_keys, leases, outcomes, steps, tool_calls
+from workers.engine import blocks, business_keys, hooks, leases, outcomes, steps, tool_calls
 from workers.engine.history import Diverged, History
 
 log = logging.getLogger(__name__)
@@ -86,16 +92,28 @@ class Session:
             self._history.visit(request)
             return self._drive(request)
 
-    def report(self, request: StepCall | ToolCall, run: Run, outcome: Outcome) -> Directive:
-        took = time.monotonic() - self._run_began
+    def report(self, request: StepCall | ToolCall, work: Work, outcome: Report) -> Directive:
         with self._in_control():
-            if isinstance(request, ToolCall):
-                self._record_attempt(run, outcome)
-            else:
-                self._write(lambda d: steps.record(d, self._history, request, run, outcome, took))
+            if isinstance(work, Prepare) and isinstance(outcome, Prepared):
+                return self._drive(request, hooks.Sight(work, outcome, clock.now()))
+            self._record(request, work, outcome)
             if self._history.current().task.worker != self._worker:
                 raise Suspended
             return self._drive(request)
+
+    def _record(self, request: StepCall | ToolCall, work: Work, outcome: Report) -> None:
+        history, took = self._history, time.monotonic() - self._run_began
+        match request, work, outcome:
+            case StepCall(), Run(), Returned() | Described() | Raised():
+                self._write(lambda d: steps.record(d, history, request, work, outcome, took))
+            case ToolCall(), Run(), Returned() | Described() | Raised() | NotSent():
+                self._record_attempt(work, outcome)
+            case ToolCall(), Verify(), Verified():
+                self._write(lambda d: hooks.record(d, d.state.intents[UUID(work.key)], outcome))
+            case ToolCall(), Prepare() | Verify(), Raised() | NotSent():
+                self._write(lambda d: hooks.fail(d, history, request, work, outcome))
+            case _:
+                raise TypeError(f"{type(outcome).__name__} cannot come of {type(work).__name__}.")
 
     def cannot_read(self, address: str, why: str) -> NoReturn:
         with self._in_control():
@@ -120,10 +138,10 @@ class Session:
             self._watch.allow(TIME_TO_UNWIND)
             raise Suspended from None
 
-    def _drive(self, request: Request) -> Directive:
+    def _drive(self, request: Request, seen: hooks.Sight | None = None) -> Directive:
         while (answer := self._history.answer(request.address)) is None:
             try:
-                move = self._write(functools.partial(self._decide, request))
+                move = self._write(functools.partial(self._decide, request, seen))
             except db.IntegrityError as error:
                 if business_keys.lost_race(error):
                     continue
@@ -132,41 +150,48 @@ class Session:
                 raise Suspended
             if isinstance(move, float):
                 time.sleep(move)
-            elif move and not isinstance(request, SleepCall) and self._may_run(request, move):
-                step = request.address if isinstance(request, StepCall) else None
+            elif move and isinstance(request, StepCall | ToolCall):
+                attempt = isinstance(request, ToolCall) and isinstance(move, Run)
+                if attempt and not self._may_send(cast(Run, move)):
+                    continue
                 self._run_began = time.monotonic()
-                self._watch.allow(request.timeout, step)
+                self._watch.allow(request.timeout, None if attempt else request.address)
                 return move
         self._watch.allow(self._agent_timeout)
         return answer
 
-    def _decide(self, request: Request, draft: TaskDraft) -> Run | float | None:
+    def _decide(
+        self, request: Request, seen: hooks.Sight | None, draft: TaskDraft
+    ) -> Work | float | None:
         """Leave to run, seconds to nap, or None to look at the history again."""
         if self._history.answer(request.address):
             return None
         if draft.state.task.paused or self._watch.stopping:
             draft.add(f.TaskReleased(why="paused" if draft.state.task.paused else "shutdown"))
             return None
-        move: Run | f.Wait | None
+        move: tool_calls.Move
         if isinstance(request, StepCall):
             move = steps.begin(draft, self._history, request)
         elif isinstance(request, ToolCall):
-            move = tool_calls.begin(draft, self._history, request)
+            move = tool_calls.begin(draft, self._history, request, seen)
+        elif isinstance(request, NoteCall):
+            draft.add(f.NoteRecorded(address=request.address), text=request.text)
+            return None
         else:
             move = steps.sleep(draft, self._history, request)
         if not isinstance(move, f.Wait):
             return move
-        intent = draft.state.intents.get(move.intent) if move.intent else None
+        intent = (
+            draft.state.intents.get(move.intent) if move.intent and move.kind == "intent" else None
+        )
         until = intent.due_at if intent and intent.next == "attempt" else move.until
         if until and (nap := (until - draft.at).total_seconds()) <= LONGEST_NAP:
             return max(nap, 0.0)
         draft.add(f.TaskSuspended(waits=(move,)))
         return None
 
-    def _may_run(self, request: StepCall | ToolCall, run: Run) -> bool:
+    def _may_send(self, run: Run) -> bool:
         """Leave to send lapses if it is heard of late, as after an outage or a freeze."""
-        if isinstance(request, StepCall):
-            return True
         attempt = self._history.current().intents[UUID(run.key)].attempts[run.attempt - 1]
         age = time.monotonic() - self._decided_at
         if attempt.state == "in_flight" and age < settings.LEASE_SECONDS:

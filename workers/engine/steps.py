@@ -5,8 +5,6 @@ from uuid import UUID, uuid5
 
 from counterfoil._protocol import (
     Described,
-    NotSent,
-    Outcome,
     Raised,
     Returned,
     Run,
@@ -39,7 +37,12 @@ def begin(draft: TaskDraft, history: History, call: StepCall) -> Run | f.Wait | 
 
 
 def record(
-    draft: TaskDraft, history: History, call: StepCall, run: Run, outcome: Outcome, took: float
+    draft: TaskDraft,
+    history: History,
+    call: StepCall,
+    run: Run,
+    outcome: Returned | Described | Raised,
+    took: float,
 ) -> None:
     earlier = history.at(call.address)
     shared = {"arguments": earlier.parts["arguments"]} if earlier else {}
@@ -62,8 +65,7 @@ def record(
     failed = f.StepFailed(
         address=call.address, name=call.name, attempt=run.attempt, retry_at=retry_at, parts=shared
     )
-    error = outcome.error if isinstance(outcome, NotSent) else outcome
-    draft.add(failed, arguments=arguments, error=error_part(error))
+    draft.add(failed, arguments=arguments, error=error_part(outcome))
 
 
 def sleep(draft: TaskDraft, history: History, call: SleepCall) -> f.Wait:

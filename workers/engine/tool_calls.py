@@ -1,69 +1,141 @@
-"""From a tool call to a recorded attempt. Nothing else starts one."""
+"""From a tool call to a recorded attempt. Nothing else starts one.
+
+Whatever allowed a call when its intent was made is checked again in the commit that starts it.
+"""
 
 from dataclasses import asdict
 from datetime import timedelta
 from uuid import UUID
 
-from approvals import requests
-from counterfoil._protocol import Run, ToolCall
+from approvals import controls, requests, stops
+from approvals.policy.evaluation import Decision
+from counterfoil._protocol import Prepared, Run, ToolCall, Work
 from ledger.draft import TaskDraft, text
 from ledger.pure import facts as f
 from ledger.pure.state import IntentState
-from workers.engine import business_keys, recovery
+from workers.engine import business_keys, hooks, recovery, revisions, rulings
 from workers.engine.history import History
+from workers.engine.hooks import Sight
 from workers.engine.steps import call_key
 
+Move = Work | f.Wait | None
+"""Code to run, something to wait for, or None to be asked again."""
 
-def begin(draft: TaskDraft, history: History, call: ToolCall) -> Run | f.Wait | None:
-    """Add what must be on record first. Return leave to run, a wait, or None to be asked again."""
+
+def begin(draft: TaskDraft, history: History, call: ToolCall, seen: Sight | None) -> Move:
+    """Add what must be on record first, and say what comes next."""
     id = call_key(draft.state.task.id, call.address)
-    if id in draft.state.intents:
-        return _dispatch(draft, history, call, id)
-    if call.gate and len(call.arguments) > requests.MAX_ARGUMENT_BYTES:
-        _refuse_size(draft, call)
+    intent = draft.state.intents.get(id)
+    if intent is None:
+        return _propose(draft, history, call, seen, id)
+    if not intent.is_open:
+        return hooks.verify(draft, history, call, intent)
+    if intent.edit:
+        arguments, changes = history.part(intent.arguments), history.part(intent.edit)
+        new = hooks.prepare(draft, history, call, seen, arguments, changes)
+        if not isinstance(new, Prepared):
+            return new
+        revisions.apply_edit(draft, call, intent, new)
         return None
+    if requests.expire_if_due(draft, id):
+        return None
+    if intent.next != "attempt" or (intent.due_at and intent.due_at > draft.at):
+        return f.Wait(kind="intent", intent=id)
+    return _dispatch(draft, history, call, seen, intent)
+
+
+def _propose(
+    draft: TaskDraft, history: History, call: ToolCall, seen: Sight | None, id: UUID
+) -> Move:
+    decision = rulings.decide(draft, call, id, call.arguments, edited=False)
     key = business_keys.keyed_hash(call.name, call.key) if call.key else None
-    if key and (first := business_keys.holder(draft, key)):
+    denied = decision.ruling.effect == "deny"
+    # A repeat adds nothing to a cap. Any other denial also keeps the first result from the agent.
+    may_follow = not denied or decision.ruling.ground == "cap"
+    if key and may_follow and (first := business_keys.holder(draft, key)):
         return business_keys.follow(draft, call, first)
+    if denied:
+        _create(draft, history, call, id, decision, Prepared(call.arguments, None))
+        reason = text(rulings.refusal(decision, call.name, call.arguments))
+        draft.add(f.IntentRejected(intent=id, why="policy"), reason=reason)
+        return None
+    new = hooks.prepare(draft, history, call, seen, call.arguments)
+    if not isinstance(new, Prepared):
+        return new
+    if too_large := rulings.refusal(decision, call.name, call.arguments, new.before):
+        refused = f.CallRefused(address=call.address, name=call.name, code="unstorable_value")
+        draft.add(refused, arguments=call.arguments, reason=text(too_large))
+        return None
+    _create(draft, history, call, id, decision, new)
+    if decision.gate or _stop(draft, call):
+        recovery.advance(draft, id)
+        return f.Wait(kind="intent", intent=id) if decision.gate else None
+    return _start(draft, call, draft.state.intents[id], call.arguments)
+
+
+def _create(
+    draft: TaskDraft, history: History, call: ToolCall, id: UUID, decision: Decision, new: Prepared
+) -> None:
+    note = history.notes.get(call.note or "")
     created = f.IntentCreated(
         intent=id,
         address=call.address,
         tool=call.name,
         version=call.version,
         backoff=f.Backoff(**asdict(call.retry)),
-        gate=f.Gate(**asdict(call.gate)) if call.gate else None,
-        key=key,
+        ruling=decision.ruling,
+        gate=decision.gate,
+        own_gate=rulings.own_gate(call, edited=False),
+        key=business_keys.keyed_hash(call.name, new.key) if new.key else None,
         key_lifetime=call.key_lifetime,
+        verify="verify" in call.hooks,
+        parts={"explanation": note} if note else {},
     )
-    draft.add(created, ref=history.last_step, arguments=call.arguments, key=text(call.key))
-    if call.gate:
-        recovery.advance(draft, id)
-        return f.Wait(kind="intent", intent=id)
-    return _start(draft, call, draft.state.intents[id], call.arguments)
-
-
-def _refuse_size(draft: TaskDraft, call: ToolCall) -> None:
-    reason = (
-        f"Tool {call.name} did not run: its arguments take {len(call.arguments):,} bytes, and the "
-        "limit for a call that a person must approve is 1 MiB. Pass a reference to the data."
+    draft.add(
+        created,
+        ref=history.last_step,
+        arguments=call.arguments,
+        key=text(new.key),
+        before=new.before,
+        summary=text(new.summary),
     )
-    refused = f.CallRefused(address=call.address, name=call.name, code="unstorable_value")
-    draft.add(refused, arguments=call.arguments, reason=text(reason))
 
 
-def _dispatch(draft: TaskDraft, history: History, call: ToolCall, id: UUID) -> Run | f.Wait | None:
-    if requests.expire_if_due(draft, id):
-        return None
-    intent = draft.state.intents[id]
-    if intent.next != "attempt" or (intent.due_at and intent.due_at > draft.at):
-        return f.Wait(kind="intent", intent=id)
+def _stop(draft: TaskDraft, call: ToolCall) -> UUID | None:
+    now = controls.for_decision(draft)
+    if stops.trip_if_due(draft.actor, now, call.name):
+        now = controls.current()
+    stop = now.stop_for(draft.state.task.agent, call.name)
+    return stop.id if stop else None
+
+
+def _dispatch(
+    draft: TaskDraft, history: History, call: ToolCall, seen: Sight | None, intent: IntentState
+) -> Move:
+    if stop := _stop(draft, call):
+        return f.Wait(kind="stop", intent=intent.id, stop=stop)
     if intent.status == "in_doubt":
         # The recorded key must outlast this attempt, and this code must still be sending it.
         ends_by = draft.at + timedelta(seconds=call.timeout)
         if call.idempotent_for is None or not recovery.key_covers(intent, ends_by):
-            recovery.advance(draft, id, may_repeat=False)
+            recovery.advance(draft, intent.id, bar="key_expired")
             return None
-    return _start(draft, call, intent, history.part(intent.arguments))
+    arguments = history.part(intent.arguments)
+    decision = rulings.decide(draft, call, intent.id, arguments, edited=bool(intent.editors))
+    if not revisions.is_covered(intent, decision):
+        revisions.rule_again(draft, intent, decision, arguments)
+        return None
+    # After an attempt in doubt, a change in the world may be our own doing.
+    if intent.gate and intent.status == "ready" and (intent.before or "before" in call.hooks):
+        new = hooks.prepare(draft, history, call, seen, arguments)
+        if not isinstance(new, Prepared):
+            return new
+        if revisions.world_changed(
+            history.part(intent.before) if intent.before else None, new.before
+        ):
+            revisions.show_again(draft, call, intent, new)
+            return None
+    return _start(draft, call, intent, arguments)
 
 
 def _start(draft: TaskDraft, call: ToolCall, intent: IntentState, arguments: bytes) -> Run:
@@ -78,6 +150,7 @@ def _start(draft: TaskDraft, call: ToolCall, intent: IntentState, arguments: byt
         intent=intent.id,
         attempt=len(intent.attempts) + 1,
         worker=draft.state.task.worker,
+        policy=controls.for_decision(draft).version,
         approval=intent.approval,
         deadline=draft.at + timedelta(seconds=call.timeout),
         idempotent_until=idempotent_until,

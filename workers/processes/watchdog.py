@@ -6,11 +6,12 @@ import logging
 import signal
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from datetime import timedelta
 
 from django.conf import settings
 
+from approvals import stops
 from ledger import clock, writer
 from ledger.database import Unreachable, reconnect
 from workers import duties
@@ -35,7 +36,8 @@ def perform(duty: duties.Duty, actor: str, bad: BadRows) -> None:
             bad.set_aside(task)
 
 
-def run() -> None:
+def run(more: Mapping[str, Callable[[], None]]) -> None:
+    """`more` has further duties, by name, from the layers above this one."""
     signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
     process, wake = Process.this("watchdog"), Waker()
     writer.on_ready.append(wake)
@@ -50,6 +52,9 @@ def run() -> None:
 
     for duty in duties.DUTIES:
         _repeat(duty.name, functools.partial(perform, duty, process.id, BadRows()), EVERY)
+    for name, work in more.items():
+        _repeat(name, work, EVERY)
+    _repeat("trips", functools.partial(stops.trip_all_due, process.id), 1)
     _repeat("wake-ups", wake_workers, EVERY)
     _repeat("heartbeat", beat, settings.HEARTBEAT_SECONDS)
     log.info("The watchdog is running.")

@@ -14,6 +14,7 @@ from .limits import MAX_BYTES, MAX_DEPTH
 from .plain_json import plain
 from .rendering import render, render_fields
 from .strict_json import parse_json
+from .structure import structure
 
 __all__ = [
     "CANONICAL_VERSION",
@@ -28,4 +29,5 @@ __all__ = [
     "plain",
     "render",
     "render_fields",
+    "structure",
 ]

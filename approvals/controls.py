@@ -1,0 +1,106 @@
+"""The policy and the emergency stops that are in force, folded from the system chain itself."""
+
+import contextlib
+import functools
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from datetime import datetime
+from uuid import UUID
+
+from django.db import transaction
+
+from approvals.policy import parsing
+from approvals.policy.rules import Policy
+from counterfoil import _codec
+from ledger import guards, reading, writer
+from ledger.database import query
+from ledger.draft import Draft
+from ledger.pure import facts as f
+from ledger.pure.events import SYSTEM, Damaged, Event
+
+_TYPES = [f.PolicyApplied.TYPE, f.StopEngaged.TYPE, f.StopLifted.TYPE]
+
+
+@dataclass(frozen=True)
+class Stop:
+    id: UUID
+    agent: str | None
+    tool: str | None
+    rule: str | None
+    by: str
+    at: datetime
+    reason: str
+    """A part of the system chain."""
+
+    def covers(self, agent: str, tool: str) -> bool:
+        return self.agent in (None, agent) and self.tool in (None, tool)
+
+
+@dataclass(frozen=True)
+class Controls:
+    versions: tuple[Event, ...]
+    """Each `policy.applied`, oldest first."""
+    stops: Mapping[UUID, Stop]
+    lifted_at: Mapping[str, datetime]
+    """For each tool, when a stop on it was last lifted."""
+
+    @property
+    def version(self) -> int:
+        return len(self.versions)
+
+    @functools.cached_property
+    def policy(self) -> Policy:
+        return parsing.parse(self.source(self.version))
+
+    def source(self, version: int) -> str:
+        if version == 0:
+            return ""
+        part = self.versions[version - 1].facts.parts["source"]
+        return str(_codec.decode(reading.part(SYSTEM, part)))
+
+    def stop_for(self, agent: str, tool: str) -> Stop | None:
+        return next((stop for stop in self.stops.values() if stop.covers(agent, tool)), None)
+
+
+def current() -> Controls:
+    return _after(guards.read(guards.CONTROLS))
+
+
+def for_decision(draft: Draft) -> Controls:
+    """The draft will commit only if these are still in force."""
+    return _after(guards.rely_on_controls(draft))
+
+
+@contextlib.contextmanager
+def changing() -> Iterator[Controls]:
+    """One change at a time, each on the controls that it saw."""
+    with transaction.atomic():
+        query("SELECT FROM ledger_log FOR UPDATE")
+        yield current()
+
+
+def record(actor: str, facts: f.Facts, **parts: bytes | None) -> None:
+    """Call once, inside `changing`."""
+    writer.record(actor, facts, **parts)
+    guards.change_controls()
+
+
+@functools.lru_cache(maxsize=2)
+def _after(changes: int) -> Controls:
+    events = reading.system_events(_TYPES)
+    if len(events) < changes:
+        raise Damaged(SYSTEM, None, "missing", "a change to the policy or a stop is missing")
+    if len(events) > guards.read(guards.CONTROLS):
+        raise Damaged(SYSTEM, None, "table", "its count of changes to the policy was set back")
+    stops: dict[UUID, Stop] = {}
+    lifted_at: dict[str, datetime] = {}
+    for event in events[:changes]:
+        header, facts = event.header, event.facts
+        if isinstance(facts, f.StopEngaged):
+            scope = (facts.agent, facts.tool, facts.rule)
+            stop = Stop(facts.stop, *scope, header.actor, header.at, facts.parts["reason"])
+            stops[stop.id] = stop
+        elif isinstance(facts, f.StopLifted) and (tool := stops.pop(facts.stop).tool):
+            lifted_at[tool] = header.at
+    versions = (event for event in events[:changes] if isinstance(event.facts, f.PolicyApplied))
+    return Controls(tuple(versions), stops, lifted_at)

@@ -1,0 +1,135 @@
+"""Decides one call. Every rule is tried and the strictest answer wins, so order never matters."""
+
+import decimal
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from decimal import Decimal
+from functools import cached_property
+from typing import Any
+
+from approvals.policy import conditions, gates
+from approvals.policy.rules import Effect, Policy, Rule, any_matches
+from counterfoil import _codec
+from ledger.pure.facts import Gate, Ruling
+
+_STRICTNESS = {"allow": 0, "ask": 1, "deny": 2}
+_UPWARDS = decimal.Context(prec=100, rounding=decimal.ROUND_CEILING, traps=[])
+
+
+@dataclass(frozen=True)
+class Call:
+    agent: str
+    tool: str
+    stored: bytes
+    own_gate: Gate | None = None
+    """What the tool's own code asks for."""
+    edited: bool = False
+
+    @cached_property
+    def arguments(self) -> Any:
+        return _codec.structure(self.stored)
+
+
+@dataclass(frozen=True)
+class Decision:
+    ruling: Ruling
+    gate: Gate | None = None
+
+
+Used = Callable[[Rule, Call], Decimal | None]
+"""How much of a rule's cap other calls in this call's group have used, if that can be told."""
+
+
+def decide(policy: Policy, version: int, call: Call, used: Used) -> Decision:
+    def say(effect: Effect, ground: Any, rule: str | None = None) -> Ruling:
+        return Ruling(policy=version, effect=effect, ground=ground, rule=rule)
+
+    limit = policy.agent.get(call.agent)
+    if limit and not any_matches(limit.tools, call.tool):
+        return Decision(say("deny", "tool_list"))
+    answers: list[Decision] = []
+    settled = False
+    for rule in policy.rule:
+        if rule.then == "stop" or not (ground := _ground(rule, call, used)):
+            continue
+        effect = "ask" if (rule.then, ground) == ("allow", "unevaluable") else rule.then
+        answers.append(Decision(say(effect, ground, rule.name), rule.gate))
+        settled |= ground == "rule"  # A cap, or a doubt, never lets a call past the default.
+    if not settled:
+        answers.append(Decision(say(policy.default, "default"), gates.anyone()))
+    if call.own_gate:
+        answers.append(Decision(say("ask", "tool_code"), call.own_gate))
+    if call.edited:
+        answers.append(Decision(say("ask", "edit"), gates.anyone()))
+    return _strictest(answers)
+
+
+def _strictest(answers: list[Decision]) -> Decision:
+    def strictness(answer: Decision) -> tuple[int, int]:
+        return _STRICTNESS[answer.ruling.effect], answer.gate.quorum if answer.gate else 0
+
+    ruling = max(answers, key=strictness).ruling
+    if ruling.effect != "ask":
+        return Decision(ruling)
+    asked = [(a.ruling.rule, a.gate) for a in answers if a.ruling.effect == "ask" and a.gate]
+    consent = [gate.editor_counts for rule, gate in asked if rule]
+    editor_counts = bool(consent) and all(consent)
+    return Decision(ruling, gates.combine([gate for _, gate in asked], editor_counts=editor_counts))
+
+
+def _ground(rule: Rule, call: Call, used: Used) -> str | None:
+    """Why the rule applies, or None if it certainly does not."""
+    if not rule.covers(call.agent, call.tool):
+        return None
+    holds = rule.holds(call.arguments) if rule.when else True
+    if holds is False:
+        return None
+    if holds is None:
+        return "unevaluable"
+    if rule.cap is None:
+        return "rule"
+    own = weight(rule, call)
+    others = None if own is None or group(rule, call) is None else used(rule, call)
+    if own is None or others is None:
+        return "unevaluable"
+    return "cap" if _UPWARDS.add(own, others) > rule.cap.over else None
+
+
+def group(rule: Rule, call: Call) -> object:
+    """What the calls that share a cap with this one have in common. None if it cannot be told."""
+    assert rule.cap
+    if rule.cap.per is None:
+        return ()
+    value = conditions.scalar(conditions.find(call.arguments, rule.cap.per))
+    if value is None:
+        return None
+    # Spelling an id another way must not earn a fresh allowance.
+    id = value[1]
+    if isinstance(id, Decimal) and abs(id.adjusted()) < _UPWARDS.prec:
+        return f"{_UPWARDS.normalize(id):f}"
+    return str(id).strip().casefold()
+
+
+def weight(rule: Rule, call: Call) -> Decimal | None:
+    """What the call adds to the cap. A negative amount makes no room for others."""
+    assert rule.cap
+    if rule.cap.sum is None:
+        return Decimal(1)
+    amount = conditions.number(conditions.find(call.arguments, rule.cap.sum))
+    return None if amount is None else amount.copy_abs()
+
+
+def share(rule: Rule, call: Call) -> tuple[object, Decimal | None]:
+    """A past call's group and weight. Its group is None if the rule has nothing to do with it."""
+    if not rule.covers(call.agent, call.tool) or rule.holds(call.arguments) is False:
+        return None, None
+    return group(rule, call), weight(rule, call)
+
+
+def total(weights: Iterable[Decimal | None]) -> Decimal | None:
+    result = Decimal(0)
+    for amount in weights:
+        if amount is None:
+            return None
+        result = _UPWARDS.add(result, amount)
+    return result

@@ -1,0 +1,121 @@
+"""Reads a policy from TOML. A refusal names each fault's line, and the likely word."""
+
+import codecs
+import difflib
+import re
+import tomllib
+from collections.abc import Iterable, Sequence
+from decimal import Decimal
+from typing import Any
+
+from pydantic import ValidationError
+
+from approvals.policy import rules
+from approvals.policy.rules import Policy
+from ledger.errors import Invalid
+
+MAX_BYTES = 256 * 1024
+
+_TABLES: dict[str, type[rules.Table]] = {
+    "rule": rules.Rule,
+    "stages": rules.Stage,
+    "cap": rules.Cap,
+    "trip": rules.Trip,
+}
+_SHAPES = {
+    "tuple_type": "must be a list, as in [[rule]] or stages = [{ … }]",
+    "model_type": "must be a table, as in { key = value }",
+    "dict_type": "must be a table, as in [agent.NAME]",
+    "too_short": "is empty",
+    "int_type": "must be a whole number, without quotes",
+    "bool_type": "must be true or false, without quotes",
+}
+
+
+def normalise(source: bytes | str) -> str:
+    """The same text, however an editor saved it."""
+    if len(source) > MAX_BYTES:
+        raise refusal([f"It is longer than the limit of {MAX_BYTES // 1024} KiB"])
+    try:
+        if isinstance(source, bytes):
+            wide = source.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+            source = source.decode("utf-16" if wide else "utf-8")
+        source.encode()
+    except UnicodeError:
+        raise refusal(["It is not Unicode text. Save it as UTF-8"]) from None
+    text = re.sub(r"\r\n?", "\n", source.lstrip("\ufeff")).rstrip()
+    return f"{text}\n" if text else ""
+
+
+def parse(text: str) -> Policy:
+    try:
+        policy = Policy.model_validate(tomllib.loads(text, parse_float=Decimal))
+    except ValidationError as error:
+        raise refusal(_faults(text, error.errors())) from None
+    except tomllib.TOMLDecodeError as error:
+        curly = " Use straight quotes." if re.search("[\u2018\u2019\u201c\u201d]", text) else ""
+        raise refusal([f"It is not valid TOML: {error}.{curly}"]) from None
+    except (ValueError, ArithmeticError, RecursionError):
+        raise refusal(["A value in it is too long or too deeply nested"]) from None
+    names = [rule.name for rule in policy.rule]
+    for index, name in enumerate(names):
+        if name in names[:index]:
+            raise refusal([at(text, ("rule", index, "name"), f"another rule is named {name}")])
+    return policy
+
+
+def refusal(faults: Sequence[str]) -> Invalid:
+    lines = "".join(f"\n{fault}{'' if fault[-1] in '.?' else '.'}" for fault in faults[:10])
+    return Invalid("invalid_policy", f"This policy cannot be used, and nothing was changed.{lines}")
+
+
+def likely(word: str, choices: Iterable[str]) -> str:
+    """The end of a sentence about a word that is not among the choices."""
+    by_fold = {choice.casefold(): choice for choice in choices}
+    close = difflib.get_close_matches(word.casefold(), by_fold, n=1)
+    return f". Did you mean {by_fold[close[0]]}?" if close else "."
+
+
+def at(text: str, path: Sequence[int | str], message: str) -> str:
+    return f"Line {_line(text, path)}: {message}"
+
+
+def _faults(text: str, errors: Sequence[Any]) -> list[str]:
+    """A misspelt key is also a missing one, and a list with a bad item also an empty one."""
+    unknown = [error for error in errors if error["type"] == "extra_forbidden"]
+    real = [e for e in errors if e["type"] != "too_short" or not e["input"]]
+    return [at(text, error["loc"], _explain(error)) for error in unknown or real]
+
+
+def _explain(error: Any) -> str:
+    keys = [part for part in error["loc"] if isinstance(part, str) and part != "[key]"]
+    key, kind = keys[-1], error["type"]
+    if kind == "extra_forbidden":
+        table = Policy if len(keys) == 1 else _TABLES.get(keys[-2], rules.AgentLimit)
+        hint = likely(key, table.model_fields)
+        listed = f" The keys here are: {', '.join(table.model_fields)}" if hint == "." else ""
+        return f"there is no key {key!r}{hint}{listed}"
+    if kind == "missing":
+        return f"this {keys[-2]} needs a key {key!r}"
+    if kind == "literal_error":
+        choices = re.findall(r"'(\w+)'", error["ctx"]["expected"])
+        hint = likely(str(error["input"]), choices)
+        return f"{key} must be one of {', '.join(choices)}, not {error['input']!r}{hint}"
+    if kind == "value_error":
+        return str(error["ctx"]["error"])
+    return f"{key} {_SHAPES.get(kind) or error['msg'].replace('Input should', 'must')}"
+
+
+def _line(text: str, path: Sequence[int | str]) -> int:
+    """tomllib keeps no positions, so follow the path through the text as far as it can be found."""
+    bare = re.sub(r"""("(?:\\.|[^"\\\n])*"|'[^'\n]*')|#.*""", lambda m: m[1] or "", text)
+    position, end = 0, len(bare)
+    headers = [m.start(1) for m in re.finditer(r"^[ \t]*(\[\[)\s*rule\s*\]\]", bare, re.MULTILINE)]
+    if path[0] == "rule" and path[1:] and isinstance(path[1], int) and path[1] < len(headers):
+        position, end = [*headers, end][path[1] : path[1] + 2]
+        path = path[2:]
+    for key in path:
+        if isinstance(key, str):
+            name = re.compile(rf"""(?<![\w-])["']?{re.escape(key)}["']?\s*[=.\]]""")
+            position = match.start() if (match := name.search(bare, position, end)) else position
+    return bare.count("\n", 0, position) + 1

@@ -1,0 +1,158 @@
+"""The shape of a policy. docs/policy.md is its manual."""
+
+import re
+from collections.abc import Sequence
+from decimal import Decimal
+from fnmatch import fnmatchcase
+from functools import cached_property
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainValidator, model_validator
+
+from approvals.policy import conditions
+from approvals.policy.conditions import Condition
+from counterfoil._definitions import NAME
+from counterfoil._options import LONGEST
+from ledger.pure import facts as f
+
+_UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
+
+
+def _duration(value: object) -> float:
+    written = re.fullmatch(r"\s*(\d+(?:\.\d+)?)\s*([smhd])\s*", str(value), re.ASCII)
+    seconds = float(written[1]) * _UNITS[written[2]] if written else conditions.number(value)
+    if seconds is None or not 0 < seconds <= LONGEST:
+        raise ValueError(f'{_shown(value)} is not a duration such as "90s", "30m", "4h" or "7d"')
+    return float(seconds)
+
+
+def _amount(value: object) -> Decimal:
+    if (amount := conditions.number(value)) is None or amount < 0:
+        raise ValueError(f"{_shown(value)} is not a number of zero or more, without quotes")
+    return amount
+
+
+def _shown(value: object) -> str:
+    return repr(value) if isinstance(value, str) else str(value)
+
+
+def _matching(pattern: str, what: str) -> PlainValidator:
+    def check(value: object) -> str:
+        if not (isinstance(value, str) and re.fullmatch(pattern, value)):
+            raise ValueError(f"{_shown(value)} is not {what}")
+        return value
+
+    return PlainValidator(check)
+
+
+_one_or_many = BeforeValidator(lambda value: value if isinstance(value, list) else [value])
+_SPELLING = "of up to 100 letters, digits, dots, dashes or underscores"
+
+Duration = Annotated[float, PlainValidator(_duration)]
+Count = Annotated[int, Field(strict=True, ge=1, le=1_000_000)]
+Name = Annotated[str, _matching(NAME.pattern, f"a name {_SPELLING}")]
+Pattern = Annotated[str, _matching(r"[\w*][\w.*-]{0,99}", f"a name {_SPELLING}, or * for any")]
+Path = Annotated[str, _matching(conditions.PATH, 'an argument, such as "amount" or "order.id"')]
+Names = Annotated[tuple[Name, ...], _one_or_many]
+Patterns = Annotated[tuple[Pattern, ...], _one_or_many]
+Effect = Literal["allow", "ask", "deny"]
+
+
+def any_matches(patterns: Sequence[str], name: str) -> bool:
+    return any(fnmatchcase(name, pattern) for pattern in patterns)
+
+
+class Table(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+
+class Stage(Table):
+    quorum: Count = 1
+    groups: Names = ()
+    escalate_after: Duration | None = None
+    escalate_to: Names = ()
+
+    @model_validator(mode="after")
+    def _check_stage(self) -> Self:
+        if "groups" in self.model_fields_set and not self.groups:
+            raise ValueError("groups is empty. Name a group, or leave it out to ask any approver")
+        if bool(self.escalate_after) != bool(self.escalate_to):
+            raise ValueError("escalation needs both escalate_after and escalate_to")
+        if self.escalate_to and not self.groups:
+            raise ValueError("escalate_to widens groups, so name the groups that are asked first")
+        return self
+
+
+class Cap(Table):
+    """Over the cap when the sum of an argument, or else the number of calls, would pass `over`."""
+
+    sum: Path | None = None
+    over: Annotated[Decimal, PlainValidator(_amount)]
+    window: Duration
+    per: Path | None = None
+
+
+class Trip(Table):
+    in_doubt: Count
+    window: Duration
+
+
+_ONLY_FOR_ASK = {"expires", "editor_counts", "stages", *Stage.model_fields}
+
+
+class Rule(Stage):
+    name: Name
+    agent: Annotated[Patterns, Field(min_length=1)] = ("*",)
+    tool: Annotated[Patterns, Field(min_length=1)] = ("*",)
+    when: Annotated[
+        tuple[Annotated[Condition, PlainValidator(Condition.parse)], ...], _one_or_many
+    ] = ()
+    cap: Cap | None = None
+    trip: Trip | None = None
+    then: Literal["allow", "ask", "deny", "stop"]
+    stages: Annotated[tuple[Stage, ...], Field(min_length=1, max_length=20)] = ()
+    expires: Duration | None = None
+    editor_counts: Annotated[bool, Field(strict=True)] = False
+
+    @model_validator(mode="after")
+    def _check_rule(self) -> Self:
+        given = self.model_fields_set
+        if self.then != "ask" and (stray := given & _ONLY_FOR_ASK):
+            raise ValueError(f'{min(stray)} means something only with then = "ask"')
+        if self.stages and (stray := given & Stage.model_fields.keys()):
+            raise ValueError(f"with stages, {min(stray)} belongs inside each stage")
+        if self.cap and self.then == "allow":
+            raise ValueError('a cap needs then = "ask" or "deny", for the calls that go over it')
+        if bool(self.trip) != (self.then == "stop"):
+            raise ValueError('trip and then = "stop" go together')
+        if self.trip and (stray := given & {"agent", "when", "cap"}):
+            raise ValueError(f"a trip stops a tool for every call, so it takes no {min(stray)}")
+        return self
+
+    def covers(self, agent: str, tool: str) -> bool:
+        return any_matches(self.agent, agent) and any_matches(self.tool, tool)
+
+    def holds(self, arguments: object) -> bool | None:
+        """False if any condition is false. Otherwise None if any cannot be evaluated."""
+        answers = {condition.holds(arguments) for condition in self.when}
+        return False if False in answers else None if None in answers else True
+
+    @cached_property
+    def gate(self) -> f.Gate:
+        fields: Any = Stage.model_fields.keys()
+        stages = (f.Stage(**stage.model_dump(include=fields)) for stage in self.stages or [self])
+        return f.Gate(stages=tuple(stages), expires=self.expires, editor_counts=self.editor_counts)
+
+
+class AgentLimit(Table):
+    tools: Patterns
+
+
+class Policy(Table):
+    default: Effect = "allow"
+    agent: dict[Name, AgentLimit] = {}
+    rule: Annotated[tuple[Rule, ...], Field(max_length=1000)] = ()
+
+    def groups(self) -> set[str]:
+        stages = (stage for rule in self.rule for stage in rule.gate.stages)
+        return {group for stage in stages for group in stage.groups + stage.escalate_to}

@@ -1,0 +1,43 @@
+"""Lets a commit on one task depend on something that many tasks share, with no lock held.
+
+A decision notes the version of a guard before it reads what the guard stands for. The writer
+commits only if the version is still that, and otherwise has the decision made again.
+"""
+
+from django.db.models import F
+
+from ledger.draft import Draft
+from ledger.models import Guard
+
+CONTROLS = "controls"
+"""Counts changes to the policy and the emergency stops."""
+TALLY = "tally"
+"""Moves with every commit that counted other tasks' calls, so that those go one at a time."""
+
+_last_seen: dict[str, int] = {}
+
+
+def read(name: str) -> int:
+    return Guard.objects.get(name=name).version
+
+
+def rely_on_controls(draft: Draft) -> int:
+    """Costs no query: a version that is out of date only makes the commit miss once."""
+    if (version := _last_seen.get(CONTROLS)) is None:
+        version = _last_seen[CONTROLS] = read(CONTROLS)
+    return draft.guards.setdefault(CONTROLS, version)
+
+
+def rely_on_tally(draft: Draft) -> None:
+    if TALLY not in draft.guards:
+        draft.guards[TALLY] = read(TALLY)
+
+
+def change_controls() -> None:
+    """Call in the transaction that records the change."""
+    Guard.objects.filter(name=CONTROLS).update(version=F("version") + 1)
+    forget()
+
+
+def forget() -> None:
+    _last_seen.clear()

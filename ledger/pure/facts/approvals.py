@@ -1,0 +1,54 @@
+"""Events of a request for approval."""
+
+from datetime import datetime
+from typing import Literal
+from uuid import UUID
+
+from ledger.pure.facts.intents import IntentFacts
+
+
+class ApprovalFacts(IntentFacts):
+    approval: UUID
+
+
+class ApprovalRequested(ApprovalFacts, type="approval.requested"):
+    quorum: int
+    expires_at: datetime | None
+
+
+class VoteCast(ApprovalFacts, type="vote.cast"):
+    """`group` is the one through which the voter had a say, if the stage names any."""
+
+    approve: bool
+    stage: int
+    group: str | None = None
+
+
+class ApprovalAdvanced(ApprovalFacts, type="approval.advanced"):
+    """A stage is complete, and this one opens. Stages count from 1."""
+
+    stage: int
+
+
+class ApprovalEscalated(ApprovalFacts, type="approval.escalated"):
+    groups: tuple[str, ...]
+
+
+class ApprovalVoided(ApprovalFacts, type="approval.voided"):
+    why: Literal["edit", "before", "policy"]
+
+
+class ApprovalGranted(ApprovalFacts, type="approval.granted"):
+    pass
+
+
+class ApprovalRejected(ApprovalFacts, type="approval.rejected"):
+    pass
+
+
+class ApprovalExpired(ApprovalFacts, type="approval.expired"):
+    pass
+
+
+class ApprovalWithdrawn(ApprovalFacts, type="approval.withdrawn"):
+    pass

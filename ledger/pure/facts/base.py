@@ -1,0 +1,93 @@
+"""The fixed words and small records that facts are made of."""
+
+from datetime import datetime
+from typing import Any, ClassVar, Literal
+from uuid import UUID
+
+from pydantic import BaseModel, ConfigDict
+
+Cause = Literal[
+    "raised", "timeout", "worker_died", "worker_failed", "worker_silent", "killed", "shutdown"
+]
+Witness = Literal["tool", "readback", "person"]
+Form = Literal["value", "typed", "described"]
+"""A result is a stored value, JSON that a person typed, or a description of an unstorable one."""
+Next = Literal["attempt", "readback", "person"]
+Verdict = Literal["happened", "retry", "fail"]
+BlockReason = Literal["diverged", "crash_loop", "damaged"]
+ConflictKind = Literal["second_success", "contradicts_verdict"]
+Handover = Literal[
+    "no_recovery",
+    "key_expired",
+    "attempts_spent",
+    "refused",
+    "task_ended",
+    "inconclusive",
+    "silent",
+    "policy",
+]
+
+TYPES: dict[str, type["Facts"]] = {}
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+
+class Facts(Record):
+    TYPE: ClassVar[str]
+    parts: dict[str, str] = {}
+
+    def __init_subclass__(cls, type: str = "", **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if type:
+            cls.TYPE = type
+            TYPES[type] = cls
+
+
+class Wait(Record):
+    """One thing that a task waits for: its own intent, another task's key, a time or a stop."""
+
+    kind: Literal["intent", "key", "timer", "stop"]
+    intent: UUID | None = None
+    stop: UUID | None = None
+    until: datetime | None = None
+
+
+class Backoff(Record):
+    attempts: int
+    delay: float
+    max_delay: float
+
+
+class Stage(Record):
+    """So many approvers from these groups, or from anywhere if it names none."""
+
+    quorum: int
+    groups: tuple[str, ...] = ()
+    escalate_after: float | None = None
+    escalate_to: tuple[str, ...] = ()
+
+
+class Gate(Record):
+    """What it takes to approve an intent: each stage in order, and each person once in all."""
+
+    stages: tuple[Stage, ...]
+    expires: float | None = None
+    editor_counts: bool = False
+
+    @property
+    def quorum(self) -> int:
+        return sum(stage.quorum for stage in self.stages)
+
+
+class Ruling(Record):
+    """What was decided about a call, under which policy version, and on what ground.
+
+    Version 0 is the empty policy. `rule` is None unless the ground is a rule of the policy's.
+    """
+
+    policy: int
+    effect: Literal["allow", "ask", "deny"]
+    ground: Literal["default", "rule", "cap", "unevaluable", "tool_list", "tool_code", "edit"]
+    rule: str | None = None

@@ -1,0 +1,72 @@
+"""Checks what people and services send against the schemas that workers published."""
+
+from collections.abc import Iterator, Mapping
+from datetime import date, datetime, time, timedelta
+from decimal import Decimal, InvalidOperation
+from functools import partial
+from itertools import islice
+from typing import Any
+from uuid import UUID
+
+from jsonschema import Draft202012Validator, FormatChecker, ValidationError, validators
+from pydantic import TypeAdapter
+from referencing import Registry
+
+from counterfoil import UnstorableValue, _codec
+from ledger.errors import Invalid
+
+
+def _is_readable(adapter: TypeAdapter[Any], value: object) -> bool:
+    """Read by pydantic, as the worker will read it."""
+    return not isinstance(value, str) or adapter.validate_python(value) is not None
+
+
+_FORMATS = FormatChecker(())
+_TYPES = {"date": date, "date-time": datetime, "time": time, "duration": timedelta, "uuid": UUID}
+for _name, _type in _TYPES.items():
+    _FORMATS.checks(_name, ValueError)(partial(_is_readable, TypeAdapter(_type)))
+
+
+def _decimal(validator: Any, schema: Any, value: object, _: Any) -> Iterator[ValidationError]:
+    if not isinstance(value, str):
+        return
+    try:
+        number = Decimal(value)
+    except InvalidOperation:
+        number = None
+    if number is None or not number.is_finite():
+        yield ValidationError(f'{value!r} is not a decimal number such as "1250.50"')
+    else:
+        yield from validator.descend(number, schema)
+
+
+_Validator = validators.extend(Draft202012Validator, {"x-decimal": _decimal})  # type: ignore[no-untyped-call]
+
+
+def check(schema: dict[str, Any], value: object, code: str, subject: str) -> None:
+    validator = _Validator(schema, format_checker=_FORMATS, registry=Registry())
+    try:
+        faults = [_describe(error) for error in islice(validator.iter_errors(value), 5)]
+    except (ArithmeticError, TypeError, ValueError):
+        faults = ["a number in it is too large or too exact to be checked"]
+    if faults:
+        raise Invalid(code, f"{subject}: {'; '.join(faults)}.")
+
+
+def _describe(error: ValidationError) -> str:
+    while error.context:  # Of several alternatives, report the one that came closest.
+        error = max(error.context, key=lambda e: (len(e.path), e.validator != "type"))
+    message = error.message
+    if error.validator == "additionalProperties" and isinstance(error.schema, Mapping):
+        message += f" (it takes: {', '.join(error.schema.get('properties', ())) or 'nothing'})"
+    if len(message) > 300:
+        message = f"{message[:100]} … {message[-200:]}"
+    where = ".".join(map(str, error.absolute_path))
+    return f"{where[:100]}: {message}" if where else message
+
+
+def encode(value: object, code: str) -> bytes:
+    try:
+        return _codec.encode(value)
+    except UnstorableValue as error:
+        raise Invalid(code, str(error)) from None

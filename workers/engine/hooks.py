@@ -1,0 +1,123 @@
+"""When a tool's `before`, `describe` and `verify` hooks run, and what is recorded when they fail.
+
+They only read, so they are retried as a step is, under the tool's own timeout and retry limit.
+"""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import TypeVar
+
+from approvals import requests
+from counterfoil._protocol import NotSent, Prepare, Prepared, Raised, ToolCall, Verified, Verify
+from ledger.draft import TaskDraft, text
+from ledger.pure import facts as f
+from ledger.pure.state import IntentState
+from workers.engine import recovery
+from workers.engine.history import History
+from workers.engine.outcomes import error_part
+from workers.engine.steps import call_key
+
+W = TypeVar("W", Prepare, Verify)
+
+FRESH_FOR = timedelta(seconds=10)
+
+
+@dataclass(frozen=True)
+class Sight:
+    """What `before` saw just now. It is never stored on its own, so a crash means a new look."""
+
+    asked: Prepare
+    prepared: Prepared
+    at: datetime
+
+
+def prepare(
+    draft: TaskDraft,
+    history: History,
+    call: ToolCall,
+    seen: Sight | None,
+    arguments: bytes,
+    changes: bytes | None = None,
+) -> Prepared | Prepare | f.Wait | None:
+    """The hooks' answer for these arguments, or else what must happen to get it."""
+    if changes is None and call.hooks.isdisjoint(("before", "describe")):
+        return Prepared(arguments, call.key)
+    asked = Prepare(arguments, changes, str(call_key(draft.state.task.id, call.address)))
+    if seen and seen.asked == asked and draft.at < seen.at + FRESH_FOR:
+        return seen.prepared
+    return _when_due(draft, history, call, asked)
+
+
+def verify(
+    draft: TaskDraft, history: History, call: ToolCall, intent: IntentState
+) -> Verify | f.Wait | None:
+    assert intent.result
+    if intent.form == "described":
+        record(draft, intent, Verified("It could not be checked: the result was not stored."))
+        return None
+    arguments, result = history.part(intent.arguments), history.part(intent.result)
+    asked = Verify(arguments, result, intent.form == "typed", str(intent.id))
+    return _when_due(draft, history, call, asked)
+
+
+def record(draft: TaskDraft, intent: IntentState, outcome: Verified) -> None:
+    verified = f.IntentVerified(intent=intent.id, passed=outcome.finding is None)
+    draft.add(verified, finding=text(outcome.finding))
+
+
+def _when_due(draft: TaskDraft, history: History, call: ToolCall, work: W) -> W | f.Wait | None:
+    if history.timeouts[call.address]:
+        timeout = Raised("TimeoutError", f"It ran past its timeout of {call.timeout:g} s.")
+        fail(draft, history, call, work, timeout)
+        return None
+    failed = history.hook_failures.get(call.address)
+    if failed and failed.retry_at and failed.retry_at > draft.at:
+        return f.Wait(kind="timer", until=failed.retry_at)
+    return work
+
+
+def fail(
+    draft: TaskDraft,
+    history: History,
+    call: ToolCall,
+    work: Prepare | Verify,
+    how: Raised | NotSent,
+) -> None:
+    """`NotSent` says that an edit does not fit the tool, which no second try could change."""
+    if isinstance(how, NotSent):
+        _give_up(draft, call, how.error.message)
+        return
+    earlier = history.hook_failures.get(call.address)
+    attempt = earlier.attempt + 1 if earlier else 1
+    spent = attempt >= call.retry.attempts
+    failed = f.HookFailed(
+        address=call.address,
+        tool=call.name,
+        hook="verify" if isinstance(work, Verify) else "before",
+        attempt=attempt,
+        retry_at=None if spent else draft.at + timedelta(seconds=call.retry.wait_after(attempt)),
+    )
+    draft.add(failed, error=error_part(how))
+    if spent:
+        reason = f"The {failed.hook} hook of {call.name} failed with {how.type}: {how.message}"
+        _give_up(draft, call, reason)
+
+
+def _give_up(draft: TaskDraft, call: ToolCall, reason: str) -> None:
+    intent = draft.state.intents.get(call_key(draft.state.task.id, call.address))
+    if intent is None:
+        refused = f.CallRefused(address=call.address, name=call.name, code="not_executed")
+        draft.add(refused, arguments=call.arguments, reason=text(reason))
+    elif intent.status == "succeeded":
+        record(draft, intent, Verified(f"It could not be checked. {reason}"))
+    elif intent.edit:
+        refuse_edit(draft, intent, reason)
+    elif intent.status == "ready":
+        requests.withdraw(draft, intent.id)
+        draft.add(f.IntentFailed(intent=intent.id, why="before"), reason=text(reason))
+
+
+def refuse_edit(draft: TaskDraft, intent: IntentState, reason: str) -> None:
+    """The call as it was is put to approvers again."""
+    draft.add(f.EditRefused(intent=intent.id), reason=text(reason))
+    recovery.advance(draft, intent.id)

@@ -1,0 +1,97 @@
+"""Changes an intent that has had no effect: a new action, or a new gate, always asked afresh."""
+
+from typing import Literal
+
+from approvals import requests
+from approvals.policy import gates
+from approvals.policy.evaluation import Decision
+from counterfoil import _codec
+from counterfoil._protocol import Prepared, ToolCall
+from ledger.draft import TaskDraft, text
+from ledger.pure import facts as f
+from ledger.pure.state import IntentState
+from workers.engine import business_keys, hooks, recovery, rulings
+
+
+def apply_edit(draft: TaskDraft, call: ToolCall, intent: IntentState, new: Prepared) -> None:
+    decision = rulings.decide(draft, call, intent.id, new.arguments, edited=True)
+    refusal = rulings.refusal(decision, call.name, new.arguments, new.before)
+    key = business_keys.keyed_hash(call.name, new.key) if new.key else None
+    if not refusal and key and key != intent.key and business_keys.holder(draft, key):
+        refusal = f"Its business key would be {(new.key or '')[:200]!r}, which another call has."
+    if refusal:
+        hooks.refuse_edit(draft, intent, refusal)
+    else:
+        _revise(draft, call, intent, new, "edit", decision, key)
+
+
+def is_covered(intent: IntentState, decision: Decision) -> bool:
+    """Whether what was approved, if anything had to be, is enough for the rules as they are now."""
+    if decision.gate is None:
+        return decision.ruling.effect == "allow"
+    if intent.gate is None or not gates.satisfies(intent.gate, decision.gate):
+        return False
+    editor_may_have_voted = bool(intent.editors) and intent.gate.editor_counts
+    return decision.gate.editor_counts or not editor_may_have_voted
+
+
+def rule_again(draft: TaskDraft, intent: IntentState, decision: Decision, arguments: bytes) -> None:
+    if intent.status == "in_doubt":  # It may have happened, so it can be neither denied nor asked.
+        recovery.advance(draft, intent.id, bar="policy")
+        return
+    requests.void(draft, intent.id, "policy")
+    draft.add(f.IntentRuled(intent=intent.id, ruling=decision.ruling, gate=_gate(intent, decision)))
+    if refusal := rulings.refusal(decision, intent.tool, arguments):
+        draft.add(f.IntentRejected(intent=intent.id, why="policy"), reason=text(refusal))
+    else:
+        recovery.advance(draft, intent.id)
+
+
+def world_changed(shown: bytes | None, now: bytes | None) -> bool:
+    if shown is None or now is None:
+        return shown != now
+    return shown != now and _codec.canonical(shown) != _codec.canonical(now)
+
+
+def show_again(draft: TaskDraft, call: ToolCall, intent: IntentState, new: Prepared) -> None:
+    """The world is no longer as the approvers saw it."""
+    requests.void(draft, intent.id, "before")
+    _revise(draft, call, intent, new, "before", Decision(intent.ruling, intent.gate), intent.key)
+
+
+def _gate(intent: IntentState, decision: Decision) -> f.Gate | None:
+    """A gate only ever grows, so that a cap which comes and goes cannot ask for ever."""
+    if decision.gate is None or intent.gate is None:
+        return decision.gate
+    return gates.combine([intent.gate, decision.gate], editor_counts=decision.gate.editor_counts)
+
+
+def _revise(
+    draft: TaskDraft,
+    call: ToolCall,
+    intent: IntentState,
+    new: Prepared,
+    why: Literal["edit", "before"],
+    decision: Decision,
+    key: str | None,
+) -> None:
+    assert decision.gate
+    edit = why == "edit"
+    revised = f.IntentRevised(
+        intent=intent.id,
+        revision=intent.revision + 1,
+        why=why,
+        ruling=decision.ruling,
+        gate=decision.gate,
+        own_gate=rulings.own_gate(call, edited=True) if edit else intent.own_gate,
+        key=key,
+        parts={} if edit else {"arguments": intent.arguments},
+    )
+    draft.add(
+        revised,
+        arguments=new.arguments if edit else None,
+        key=text(new.key) if edit else None,
+        before=new.before,
+        summary=text(new.summary),
+    )
+    recovery.advance(draft, intent.id)

@@ -1,0 +1,46 @@
+"""Asks the policy about a call, and says in words why one is turned down."""
+
+import functools
+from uuid import UUID
+
+from approvals import caps, controls, requests
+from approvals.policy import evaluation, gates
+from approvals.policy.evaluation import Decision
+from counterfoil._protocol import ToolCall
+from ledger.draft import TaskDraft
+from ledger.pure import facts as f
+
+
+def own_gate(call: ToolCall, *, edited: bool) -> f.Gate | None:
+    """An edit needs the tool's own quorum, whether or not the tool's test would have asked."""
+    gate = call.declared if edited else call.gate
+    return gates.anyone(gate.quorum, gate.expires) if gate else None
+
+
+def decide(
+    draft: TaskDraft, call: ToolCall, id: UUID, arguments: bytes, *, edited: bool
+) -> Decision:
+    now = controls.for_decision(draft)
+    own = own_gate(call, edited=edited)
+    asked = evaluation.Call(draft.state.task.agent, call.name, arguments, own, edited)
+    used = functools.partial(caps.used, draft, id)
+    return evaluation.decide(now.policy, now.version, asked, used)
+
+
+def refusal(decision: Decision, tool: str, *shown: bytes | None) -> str | None:
+    """Why the call can neither run nor be put to a person, if that is so."""
+    ruling, size = decision.ruling, max(len(part or b"") for part in shown)
+    if decision.gate and size > requests.MAX_ARGUMENT_BYTES:
+        return (
+            f"A person must approve this call of {tool}, but it takes {size:,} bytes to show and "
+            "the limit is 1 MiB. Pass a reference to the data."
+        )
+    if ruling.effect != "deny":
+        return None
+    why = {
+        "tool_list": "it is not on this agent's list of tools",
+        "default": "no rule allows it",
+        "cap": f"it would go over the cap of rule {ruling.rule}",
+        "unevaluable": f"rule {ruling.rule} needs an argument that is missing or of another type",
+    }.get(ruling.ground, f"rule {ruling.rule} forbids it")
+    return f"Policy version {ruling.policy} denies this call of {tool}: {why}."
