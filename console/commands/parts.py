@@ -40,4 +40,4 @@ def watchdog() -> None:
     tether.obey()
     with startup.ledger():
         broker.check()
-        watchdog_process.run()
+        watchdog_process.run({})

@@ -27,29 +27,10 @@ class Migration(migrations.Migration):
             ],
         ),
         migrations.CreateModel(
-            name="Event",
+            name="Guard",
             fields=[
-                (
-                    "pk",
-                    models.CompositePrimaryKey(
-                        "chain",
-                        "seq",
-                        blank=True,
-                        editable=False,
-                        primary_key=True,
-                        serialize=False,
-                    ),
-                ),
-                ("chain", models.UUIDField()),
-                ("seq", models.BigIntegerField()),
-                ("header", models.BinaryField()),
-                ("facts", models.BinaryField()),
-                ("salt", models.BinaryField()),
-                ("tag", models.BinaryField()),
-                ("type", models.TextField()),
-                ("at", models.DateTimeField()),
-                ("agent", models.TextField(null=True)),
-                ("actor", models.TextField()),
+                ("name", models.TextField(primary_key=True, serialize=False)),
+                ("version", models.BigIntegerField(default=0)),
             ],
         ),
         migrations.CreateModel(
@@ -191,7 +172,16 @@ class Migration(migrations.Migration):
                 ("tool", models.TextField()),
                 ("digest", models.TextField()),
                 ("arguments", models.TextField()),
+                ("revision", models.IntegerField()),
+                ("before", models.TextField(null=True)),
+                ("summary", models.TextField(null=True)),
+                ("ruling", models.JSONField()),
                 ("quorum", models.IntegerField()),
+                ("stages", models.JSONField()),
+                ("stage", models.IntegerField()),
+                ("barred", models.JSONField()),
+                ("escalated", models.BooleanField()),
+                ("escalate_at", models.DateTimeField(null=True)),
                 ("expires_at", models.DateTimeField(null=True)),
                 ("votes", models.JSONField()),
                 ("used", models.BooleanField()),
@@ -203,6 +193,11 @@ class Migration(migrations.Migration):
                         condition=models.Q(("status", "pending")),
                         fields=["expires_at"],
                         name="approval_expiring",
+                    ),
+                    models.Index(
+                        condition=models.Q(("status", "pending")),
+                        fields=["escalate_at"],
+                        name="approval_escalating",
                     ),
                 ],
             },
@@ -233,6 +228,43 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.CreateModel(
+            name="Event",
+            fields=[
+                (
+                    "pk",
+                    models.CompositePrimaryKey(
+                        "chain",
+                        "seq",
+                        blank=True,
+                        editable=False,
+                        primary_key=True,
+                        serialize=False,
+                    ),
+                ),
+                ("chain", models.UUIDField()),
+                ("seq", models.BigIntegerField()),
+                ("header", models.BinaryField()),
+                ("facts", models.BinaryField()),
+                ("salt", models.BinaryField()),
+                ("tag", models.BinaryField()),
+                ("type", models.TextField()),
+                ("at", models.DateTimeField()),
+                ("agent", models.TextField(null=True)),
+                ("actor", models.TextField()),
+            ],
+            options={
+                "indexes": [
+                    models.Index(
+                        condition=models.Q(
+                            ("chain", uuid.UUID("00000000-0000-0000-0000-000000000000"))
+                        ),
+                        fields=["type", "seq"],
+                        name="system_by_type",
+                    )
+                ],
+            },
+        ),
+        migrations.CreateModel(
             name="Intent",
             fields=[
                 ("id", models.UUIDField(primary_key=True, serialize=False)),
@@ -251,7 +283,14 @@ class Migration(migrations.Migration):
                 ("revision", models.IntegerField()),
                 ("backoff", models.JSONField()),
                 ("attempt_limit", models.IntegerField()),
+                ("ruling", models.JSONField()),
                 ("gate", models.JSONField(null=True)),
+                ("own_gate", models.JSONField(null=True)),
+                ("before", models.TextField(null=True)),
+                ("summary", models.TextField(null=True)),
+                ("explanation", models.TextField(null=True)),
+                ("edit", models.TextField(null=True)),
+                ("editors", models.JSONField()),
                 ("key", models.TextField(null=True)),
                 ("key_lifetime", models.FloatField(null=True)),
                 ("holds_key", models.BooleanField()),
@@ -266,6 +305,9 @@ class Migration(migrations.Migration):
                 ("form", models.TextField(null=True)),
                 ("error", models.TextField(null=True)),
                 ("conflict", models.TextField(null=True)),
+                ("verification", models.TextField(null=True)),
+                ("finding", models.TextField(null=True)),
+                ("flagged", models.BooleanField()),
             ],
             options={
                 "indexes": [
@@ -288,6 +330,12 @@ class Migration(migrations.Migration):
                         fields=["key"],
                         name="intent_conflict",
                     ),
+                    models.Index(
+                        condition=models.Q(("flagged", True)),
+                        fields=["status_at"],
+                        name="intent_flagged",
+                    ),
+                    models.Index(fields=["tool", "status_at"], name="intent_of_tool"),
                 ],
                 "constraints": [
                     models.UniqueConstraint(
@@ -308,6 +356,7 @@ class Migration(migrations.Migration):
                 ("status_at", models.DateTimeField()),
                 ("version", models.TextField()),
                 ("starter", models.TextField()),
+                ("on_behalf_of", models.TextField(null=True)),
                 ("input", models.TextField()),
                 ("seq", models.BigIntegerField()),
                 ("head", models.TextField()),
@@ -338,9 +387,9 @@ class Migration(migrations.Migration):
                         name="task_held",
                     ),
                     models.Index(
-                        condition=models.Q(("waiting_for", "key")),
-                        fields=["id"],
-                        name="task_behind_key",
+                        condition=models.Q(("waiting_for__in", ["key", "stop"])),
+                        fields=["waiting_for"],
+                        name="task_held_up",
                     ),
                 ],
             },
