@@ -10,7 +10,13 @@ from tests.support.tasks import Run
 @pytest.fixture
 def task(ledger):
     """A task of an agent that no worker has, so that only the test writes to it."""
-    writer.create(id := uuid4(), "command", "unserved", f.TaskCreated(version="v1"), b'{"card":"4242-private"}')
+    writer.create(
+        id := uuid4(),
+        "command",
+        "unserved",
+        f.TaskCreated(version="v1"),
+        b'{"card":"4242-private"}',
+    )
     return Run(id)
 
 

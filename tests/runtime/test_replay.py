@@ -5,17 +5,12 @@ from decimal import Decimal
 
 import pytest
 
-from approvals import votes
 from counterfoil import _codec
 from ledger import reading
 from ledger.access import COMMAND_LINE
 from ledger.pure.events import Damaged
-from tests.support.tasks import actor, tamper
+from tests.support.tasks import approve, tamper
 from workers import actions
-
-
-def approve(approval):
-    votes.approve(actor("approver"), approval.id, approval.digest)
 
 
 def test_the_amount_that_was_approved_is_sent_once_after_a_restart(own_shop, target, order):

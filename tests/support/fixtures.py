@@ -2,10 +2,12 @@ import shutil
 
 import pytest
 
+from approvals import controls, policies, stops
 from console import schema, startup
+from ledger.access import COMMAND_LINE
 from tests.support.processes import Commands
 from tests.support.target import Target
-from tests.support.tasks import Shop
+from tests.support.tasks import Shop, group
 from tests.support.waiting import unique
 
 
@@ -67,6 +69,17 @@ def shop(lasting_commands, target, watchdog):
 def own_shop(commands, target, watchdog):
     """The test agents under names of their own, with no worker yet."""
     return Shop(commands, target)
+
+
+@pytest.fixture
+def policy(ledger):
+    """Applies a policy, which holds for the whole ledger until the test ends. So do its stops."""
+    for name in ("managers", "finance", "directors"):
+        group(name)
+    yield lambda source: policies.apply(COMMAND_LINE, source).version
+    policies.apply(COMMAND_LINE, "")
+    for stop in controls.current().stops:
+        stops.lift(COMMAND_LINE, stop)
 
 
 @pytest.fixture

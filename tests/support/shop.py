@@ -41,7 +41,7 @@ def misbehave(order, name):
     return None
 
 
-def make_tool(name, *, readback=False, **options):
+def make_tool(name, *, readback=False, hooks=False, **options):
     def refund(order: str, amount: Decimal, note: str = "") -> dict:
         misbehave(order, "after_intent")
         key, honoured = cf.current_call().key, bool(options.get("idempotent"))
@@ -57,6 +57,10 @@ def make_tool(name, *, readback=False, **options):
     tool = cf.tool(name=name + SUFFIX, **{"retry": QUICK, "settle": 0.5, **options})(refund)
     if readback:
         tool.readback(find_refund)
+    if hooks:
+        tool.before(lambda order: {"balance": misbehave(order, "before") or 1000})
+        tool.describe(lambda order, amount: f"Refund {amount}\nfor {order}")
+        tool.verify(lambda order, result: bool(result) and misbehave(order, "verify") != "wrong")
     return tool
 
 
@@ -73,6 +77,9 @@ OPTIONS = {
     "gated_readback": {"approval": cf.Approval(), "readback": True},
     "above_100": {"approval": cf.Approval(when=lambda amount, **_: amount > 100)},
     "two_approvers": {"approval": cf.Approval(quorum=2)},
+    "hooked": {"approval": cf.Approval(), "hooks": True, "timeout": 3},
+    "gated_keyed": {"approval": cf.Approval(), "key": "{order}"},
+    "two_above_100": {"approval": cf.Approval(lambda amount: amount > 100, quorum=2)},
     "expiring": {"approval": cf.Approval(expires=2)},
 }
 TOOLS = {name: make_tool(name, **options) for name, options in OPTIONS.items()}
@@ -97,18 +104,22 @@ def shop(
     amount: Decimal = Decimal("250.00"),
     note: str = "",
     pause: float = 0,
+    because: str = "",
 ) -> dict:
     """Quote, sleep if asked to, then refund with the named tool. A typed error is the result."""
     amount = quote(order, amount) + (1 if CHANGE == "arguments" else 0)
     if pause:
         cf.sleep(pause)
     misbehave(order, "before_intent")
+    if because:
+        cf.note(because)
     try:
         receipt = TOOLS[tool](order, amount, note)
     except cf.Error as error:
         return {"error": error.code, "message": str(error)}
     misbehave(order, "after_outcome")
-    return receipt
+    sent = cf.last_call()
+    return {**receipt, "edited_to": sent.arguments["amount"]} if sent.edited else receipt
 
 
 @cf.agent(name="stubborn" + SUFFIX)

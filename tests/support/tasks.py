@@ -1,7 +1,9 @@
 """Short ways to act on this process's ledger, and to look at it."""
 
+from django.contrib.auth.models import Group
 from django.db import connection, transaction
 
+from approvals import votes
 from counterfoil import _codec
 from ledger import accounts, reading, verify
 from ledger.access import COMMAND_LINE, actor_for
@@ -12,12 +14,22 @@ from tests.support.waiting import unique, until
 from workers import actions
 
 
-def account(*roles, agents=()):
-    return accounts.add(COMMAND_LINE, unique("_".join(roles) or "nobody"), roles, agents)
+def group(name):
+    return Group.objects.get_or_create(name=name)[0]
 
 
-def actor(*roles, agents=()):
-    return actor_for(account(*roles, agents=agents))
+def account(*roles, agents=(), groups=()):
+    new = accounts.add(COMMAND_LINE, unique("_".join(roles) or "nobody"), roles, agents)
+    new.groups.add(*map(group, groups))
+    return new
+
+
+def actor(*roles, agents=(), groups=()):
+    return actor_for(account(*roles, agents=agents, groups=groups))
+
+
+def approve(approval, by=None):
+    votes.approve(by or actor("approver"), approval.id, approval.digest)
 
 
 def tamper(sql, *parameters):
@@ -35,8 +47,8 @@ class Run:
         self.id = id
 
     @classmethod
-    def start(cls, agent, input, by=COMMAND_LINE):
-        return cls(actions.start(by, agent, input)[0])
+    def start(cls, agent, input, by=COMMAND_LINE, **options):
+        return cls(actions.start(by, agent, input, **options)[0])
 
     @property
     def row(self):
@@ -50,7 +62,7 @@ class Run:
     @property
     def outcome(self):
         """Its result or error, or why it is blocked."""
-        return _codec.decode(reading.part(self.id, self.row.outcome))
+        return self.part(self.row.outcome)
 
     def events(self, type=None):
         found = (event for event, _ in reading.follow(Link(self.id)))
@@ -80,8 +92,12 @@ class Run:
 
     def pending_approval(self):
         """Waits until the worker has let go, too."""
-        self.reaches("waiting", "approval")
-        return Approval.objects.get(task=self.id, status="pending")
+        idle = Task.objects.filter(id=self.id, waiting_for="approval")
+        pending = Approval.objects.filter(task=self.id, status="pending")
+        return self.until(lambda: idle.exists() and pending.first(), "a request for approval")
+
+    def part(self, commitment):
+        return _codec.decode(reading.part(self.id, commitment))
 
     def left_to_a_person(self):
         rows = Intent.objects.filter(task=self.id, status="in_doubt", next="person")

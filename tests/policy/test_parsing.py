@@ -1,0 +1,96 @@
+import codecs
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from approvals.policy import parsing
+from ledger.errors import Invalid
+
+POLICY = """\
+# Refunds
+[agent.support]
+tools = ["refund", "notify"]
+
+[[rule]]
+name = "large"
+tool = "refund"
+when = ["amount > 100", 'currency in ["EUR", "GBP"]']
+then = "ask"
+quorum = 2
+expires = "4h"
+
+[[rule]]
+name = "daily"  # quorum = 1
+cap = { sum = "amount", over = 1000.50, window = "24h", per = "customer.id" }
+then = "ask"
+quorum = 3
+"""
+
+
+def read(source):
+    return parsing.parse(parsing.normalise(source))
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        codecs.BOM_UTF8 + POLICY.encode(),
+        POLICY.replace("\n", "\r\n").encode(),
+        POLICY.replace("\n", "\r\n").encode("utf-16"),
+        "\ufeff" + POLICY.rstrip(),
+    ],
+)
+def test_however_an_editor_saved_it_the_rules_are_the_same(saved):
+    assert parsing.normalise(saved) == POLICY
+    assert [rule.gate.quorum for rule in read(saved).rule] == [2, 3]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "said"),
+    [
+        ("quorum = 3", "qourum = 3", "Line 17: there is no key 'qourum'. Did you mean quorum?"),
+        ("window =", "windw =", "Line 15: there is no key 'windw'. Did you mean window?"),
+        ("tools =", "tool =", "Line 3: there is no key 'tool'. Did you mean tools?"),
+        ("[[rule]]", "[[rules]]", "Line 5: there is no key 'rules'. Did you mean rule?"),
+        ("[agent.", "[agents.", "Line 2: there is no key 'agents'. Did you mean agent?"),
+        ('"ask"', '"Ask"', "Line 9: then must be one of allow, ask, deny, stop, not 'Ask'. Did"),
+        ('"ask"', '"deny"', 'Line 5: expires means something only with then = "ask"'),
+        ('then = "ask"', "", "Line 5: this rule needs a key 'then'"),
+        ("quorum = 2", 'quorum = "2"', "Line 10: quorum must be a whole number"),
+        ("quorum = 2", "quorum = 0", "Line 10: quorum must be greater than or equal to 1"),
+        ("quorum = 2", "groups = []", "Line 5: groups is empty"),
+        ("quorum = 2", 'escalate_after = "1h"', "needs both escalate_after and escalate_to"),
+        ('"4h"', '"4 weeks"', "Line 11: '4 weeks' is not a duration"),
+        ("> 100", "> 1,000", "Line 8: '1,000' is not one value"),
+        ("> 100", "> '100'", "Line 8: '>' takes a number"),
+        ("> 100", "> nan", "Line 8: '>' takes a number"),
+        ("> 100", "= 100", "Line 8: 'amount = 100' is not a condition"),
+        ("> 100", "> 1 and x < 2", "For several conditions, give a list"),
+        ('"GBP"', "7", "all of one kind"),
+        ("1000.50", '"1000"', "Line 15: '1000' is not a number"),
+        ('"daily"', '"large"', "Line 14: another rule is named large"),
+        ('"daily"', "\u201cdaily\u201d", "(at line 14, column 8). Use straight quotes"),
+    ],
+)
+def test_a_fault_is_refused_with_its_line_and_the_likely_word(old, new, said):
+    with pytest.raises(Invalid) as refusal:
+        read(POLICY.replace(old, new, 1))
+    assert said in str(refusal.value)
+
+
+@settings(derandomize=True, max_examples=400, database=None, deadline=None)
+@given(
+    st.integers(0, len(POLICY)),
+    st.integers(0, 12),
+    st.sampled_from(
+        ["", "[]", "{}", "1e999999999999999999999", "true", "\0", "[[", "=", '"', "\n"]
+    ),
+)
+def test_a_mangled_policy_is_read_or_refused_and_nothing_else(start, length, insert):
+    try:
+        policy = read(POLICY[:start] + insert + POLICY[start + length :])
+    except Invalid as refusal:
+        assert refusal.code == "invalid_policy"
+    else:
+        assert all(rule.gate.quorum >= 1 for rule in policy.rule)
