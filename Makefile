@@ -13,7 +13,7 @@ demo: runtime-environment
 	@exec $(BIN)/counterfoil demo $(if $(PORT),--port $(PORT))
 
 test: check
-	$(BIN)/pytest -n 3
+	$(BIN)/pytest -n 4 --dist loadfile
 
 check: dev-environment
 	$(BIN)/ruff check

@@ -10,7 +10,7 @@ from approvals.policy.rules import Rule, any_matches
 from ledger import clock
 from ledger.access import EVERY_AGENT, Actor, May
 from ledger.database import query
-from ledger.draft import text
+from ledger.draft import TaskDraft, text
 from ledger.errors import Conflict, Invalid, not_found
 from ledger.models import Definition
 from ledger.pure import facts as f
@@ -66,6 +66,15 @@ def _check_name(actor: Actor, kind: str, name: str | None) -> None:
         raise Invalid(
             f"unknown_{kind}", f"There is no {kind} {name[:100]!r}{hint} Nothing stopped."
         )
+
+
+def holding(draft: TaskDraft, tool: str) -> UUID | None:
+    """The stop that keeps this task from starting an attempt with this tool, if one does."""
+    now = controls.for_decision(draft)
+    if trip_if_due(draft.actor, now, tool):
+        now = controls.current()
+    stop = now.stop_for(draft.state.task.agent, tool)
+    return stop.id if stop else None
 
 
 def trip_if_due(actor: str, known: Controls, tool: str) -> bool:

@@ -1,4 +1,4 @@
-"""The `counterfoil` command: its flags, and the one place where errors become messages."""
+"""The `counterfoil` command, and the one place where errors become messages."""
 
 import argparse
 import contextlib
@@ -10,96 +10,13 @@ import sys
 import warnings
 from collections.abc import Callable
 
+from console.usage import COMMANDS, GROUPS
 from ledger.errors import Refusal, StartupError
 
 # Everything slow is imported later, so that `--help` is quick and an early Ctrl-C is quiet.
 
 REFUSED = 1
 COULD_NOT_RUN = 2
-
-
-def _whole_number(least: int, most: int) -> Callable[[str], int]:
-    def read(text: str) -> int:
-        with contextlib.suppress(ValueError):
-            if least <= (number := int(text)) <= most:
-                return number
-        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from {least} to {most}")
-
-    return read
-
-
-def _port(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--port", type=_whole_number(1, 65535), default=8000, metavar="N", help="default: 8000"
-    )
-
-
-def _app(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--app",
-        dest="apps",
-        action="append",
-        required=True,
-        metavar="MODULE",
-        help="a module that defines agents, found from the current folder; may repeat",
-    )
-    parser.add_argument(
-        "--concurrency",
-        type=_whole_number(1, 256),
-        default=4,
-        metavar="N",
-        help="how many tasks may run at once; default: 4",
-    )
-
-
-def _host(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--host", default="127.0.0.1", help="where to listen; default: loopback")
-
-
-def _quiet(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--quiet", action="store_true", help="log only warnings and errors")
-
-
-def _name(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("name", metavar="NAME", help="the account's name")
-
-
-def _roles(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--role",
-        dest="roles",
-        action="extend",
-        nargs="+",
-        required=True,
-        metavar="ROLE",
-        help="viewer, approver, operator, auditor, admin or service; may repeat",
-    )
-    parser.add_argument(
-        "--agent",
-        dest="agents",
-        action="append",
-        default=[],
-        metavar="AGENT",
-        help="grant the roles on this agent only; may repeat",
-    )
-
-
-Flags = Callable[[argparse.ArgumentParser], None]
-
-# Each command's function in `console.commands`, which takes its flags by name; its help; its flags.
-COMMANDS: dict[str, tuple[str, str, list[Flags]]] = {
-    "demo": ("everything.demo", "Run everything, with sample agents and data.", [_port]),
-    "up": ("everything.up", "Migrate, then run everything for your agents.", [_app, _port]),
-    "migrate": ("upkeep.migrate", "Create or upgrade the database.", []),
-    "web": ("parts.web", "Serve the pages and the API.", [_port, _host, _quiet]),
-    "worker": ("parts.worker", "Run your agents' tasks.", [_app, _quiet]),
-    "watchdog": ("parts.watchdog", "Watch leases, deadlines and timers.", [_quiet]),
-    "user add": ("accounts.add", "Add an account, and print a link to it.", [_name, _roles]),
-    "user link": ("accounts.link", "Print a new link that sets a password.", [_name]),
-    "token add": ("accounts.token", "Print a new API token for an account.", [_name]),
-    "verify": ("upkeep.verify", "Check the ledger. Exit 0 intact, 1 not, 2 could not check.", []),
-}
-GROUPS = {"user": "Manage accounts.", "token": "Manage API tokens."}
 
 
 def parser() -> argparse.ArgumentParser:

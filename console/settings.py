@@ -9,7 +9,9 @@ from psycopg.conninfo import make_conninfo
 
 from console import environment
 from console.api.settings import REST_FRAMEWORK, SPECTACULAR_SETTINGS  # noqa: F401
+from console.audit.settings import AUDIT  # noqa: F401
 from console.embedded import EmbeddedDatabase
+from console.notifications.settings import NOTIFICATIONS  # noqa: F401
 
 _env = environment.read()
 
@@ -68,6 +70,7 @@ INSTALLED_APPS = [
     "rest_framework",
     "ledger",
     "workers",
+    "console.notifications",
 ]
 MIDDLEWARE = [
     "console.web.health.probes",

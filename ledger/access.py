@@ -74,9 +74,9 @@ class Actor:
         return own or self.may(May.READ, task.agent)
 
     def visible(self, model: type[R]) -> QuerySet[R]:
-        seen = _among(self.agents(May.SEE))
+        seen = among(self.agents(May.SEE))
         if model is Task:
-            seen |= Q(starter=self.id) & _among(self.agents(May.START))
+            seen |= Q(starter=self.id) & among(self.agents(May.START))
         return model._default_manager.filter(seen)
 
     def get(self, model: type[R], id: UUID) -> R:
@@ -86,7 +86,7 @@ class Actor:
         return row
 
 
-def _among(agents: frozenset[str]) -> Q:
+def among(agents: frozenset[str]) -> Q:
     return Q(agent__isnull=False) if EVERY_AGENT in agents else Q(agent__in=agents)
 
 

@@ -23,6 +23,11 @@ class Tether:
         fcntl.fcntl(self.child_end, fcntl.F_SETFL, os.O_ASYNC)
         os.close(self.child_end)
 
+    def tie_self(self) -> None:
+        """In a forked child that leads its group, so that it cannot outlive us for an instant."""
+        os.set_inheritable(os.dup(self.child_end), True)
+        self.tie(os.getpid())
+
     def close(self) -> None:
         """Signal whatever is left of the group. In a forked copy, only give up the copy."""
         os.close(self._own_end)

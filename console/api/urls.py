@@ -1,7 +1,17 @@
 from django.urls import re_path
 
 from console.api import problems
-from console.api.routes import agents, approvals, events, intents, schema, tasks
+from console.api.routes import (
+    access,
+    agents,
+    approvals,
+    audit,
+    events,
+    intents,
+    notifications,
+    schema,
+    tasks,
+)
 from console.api.routing import route
 
 urlpatterns = [
@@ -19,6 +29,9 @@ urlpatterns = [
     route("intents", get=intents.list_intents),
     route("intents/<id>", get=intents.get_intent),
     route("intents/<id>/resolve", post=intents.resolve_intent),
+    *access.urlpatterns,
+    *audit.urlpatterns,
+    *notifications.urlpatterns,
     route("schema", get=schema.get_schema, public=True),
     re_path("", problems.unknown_route),
 ]

@@ -3,6 +3,8 @@
 import logging
 
 from console import startup, user_code
+from console.audit import duties as audit
+from console.notifications import duties as notifications
 from console.web import address
 from console.web.server import Server
 from counterfoil._decorators import agents, tools
@@ -40,4 +42,4 @@ def watchdog() -> None:
     tether.obey()
     with startup.ledger():
         broker.check()
-        watchdog_process.run({})
+        watchdog_process.run({**audit.for_watchdog(), **notifications.for_watchdog()})

@@ -1,7 +1,6 @@
-from allauth.account import views as account
-from django.urls import path
+from django.urls import include, path
 
-from console.pages import approvals, attention, entrance, intents, tasks
+from console.pages import approvals, attention, intents, tasks
 
 _PART = "tasks/<uuid:id>/parts/<slug:commitment>"
 
@@ -15,10 +14,7 @@ urlpatterns = [
     path("approvals/<uuid:id>/", approvals.detail, name="approval"),
     path("intents/", intents.index, name="intents"),
     path("intents/<uuid:id>/", intents.detail, name="intent"),
-    # Of allauth's pages only these are routed, so there is no sign-up and no mail.
-    path("accounts/login/", account.login, name="account_login"),
-    path("accounts/logout/", account.logout, name="account_logout"),
-    path("accounts/password/", entrance.change_password, name="account_change_password"),
-    path("welcome/<uuid:id>/<str:token>/", entrance.welcome, name="welcome"),
-    path("setup/<str:token>/", entrance.setup, name="setup"),
+    path("", include("console.pages.access.urls")),
+    path("", include("console.pages.audit.urls")),
+    path("", include("console.pages.notifications.urls")),
 ]

@@ -9,7 +9,6 @@ from uuid import uuid4
 
 import pytest
 from django.db import connection
-from django.test import modify_settings
 from drf_spectacular.drainage import GENERATOR_STATS
 from drf_spectacular.validation import validate_schema
 
@@ -79,7 +78,6 @@ def test_wrong_routes_ids_and_methods(operator):
     assert operator.send("DELETE", "/tasks").headers["Allow"] == "GET, POST, HEAD"
 
 
-@modify_settings(MIDDLEWARE={"prepend": "console.api.problems.middleware"})
 def test_other_versions_and_hosts_get_problems_too(operator):
     for path in ("/api/tasks", "/api/v1", "/api/v2/tasks"):
         operator.refused(404, "unknown_route", "POST", f"http://127.0.0.1{path}")

@@ -8,7 +8,7 @@ from django.db import transaction
 from counterfoil import _codec
 from ledger import writer
 from ledger.access import COMMAND_LINE
-from tests.support.browser import chromium, tab  # noqa: F401
+from ledger.pure.facts import TaskCreated
 from tests.support.tasks import Run
 from tests.support.waiting import unique
 
@@ -19,7 +19,9 @@ def idle(ledger):
     agent = unique("idle")
 
     def start(**input):
-        writer.create(id := uuid4(), COMMAND_LINE.id, agent, "1", _codec.encode(input))
+        writer.create(
+            id := uuid4(), COMMAND_LINE.id, agent, TaskCreated(version="1"), _codec.encode(input)
+        )
         return Run(id)
 
     return SimpleNamespace(agent=agent, start=start)

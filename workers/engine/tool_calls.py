@@ -67,7 +67,7 @@ def _propose(
         draft.add(refused, arguments=call.arguments, reason=text(too_large))
         return None
     _create(draft, history, call, id, decision, new)
-    if decision.gate or _stop(draft, call):
+    if decision.gate or stops.holding(draft, call.name):
         recovery.advance(draft, id)
         return f.Wait(kind="intent", intent=id) if decision.gate else None
     return _start(draft, call, draft.state.intents[id], call.arguments)
@@ -101,18 +101,10 @@ def _create(
     )
 
 
-def _stop(draft: TaskDraft, call: ToolCall) -> UUID | None:
-    now = controls.for_decision(draft)
-    if stops.trip_if_due(draft.actor, now, call.name):
-        now = controls.current()
-    stop = now.stop_for(draft.state.task.agent, call.name)
-    return stop.id if stop else None
-
-
 def _dispatch(
     draft: TaskDraft, history: History, call: ToolCall, seen: Sight | None, intent: IntentState
 ) -> Move:
-    if stop := _stop(draft, call):
+    if stop := stops.holding(draft, call.name):
         return f.Wait(kind="stop", intent=intent.id, stop=stop)
     if intent.status == "in_doubt":
         # The recorded key must outlast this attempt, and this code must still be sending it.

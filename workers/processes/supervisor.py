@@ -99,14 +99,15 @@ class Supervisor:
             reconnect()  # A connection must never be shared with a child.
             if (pid := os.fork()) == 0:
                 self._become_child(worker, slot, tether)
+            os.close(tether.child_end)
             with contextlib.suppress(OSError):
                 os.setpgid(pid, pid)
-                tether.tie(pid)
             self._children.append(Supervised(worker, pid, slot, tether))
 
     def _become_child(self, worker: str, slot: Slot, own: Tether) -> NoReturn:
         try:
             os.setpgid(0, 0)  # Its subprocesses join this group, and end with it.
+            own.tie_self()
             for tether in (own, *(child.tether for child in self._children)):
                 tether.close()
             obey()

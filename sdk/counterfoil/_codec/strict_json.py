@@ -77,6 +77,8 @@ def _constant(_: str) -> NoReturn:
 
 def _fraction(text: str) -> float | Decimal:
     number = float(text)
+    if abs(number) >= 2**53:  # Read as an int, a float this large gains digits nobody sent.
+        return Decimal(text, _STRICT)
     if (shortest := repr(number)) == text:
         return number
     exact = Decimal(text, _STRICT)

@@ -1,0 +1,1 @@
+"""The duties and settings that keep the ledger provable."""

@@ -1,0 +1,4 @@
+from console.usage.base import Command
+
+COMMANDS: dict[str, Command] = {}
+GROUPS: dict[str, str] = {}

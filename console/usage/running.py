@@ -1,0 +1,46 @@
+import argparse
+
+from console.usage.base import Command, whole_number
+
+
+def _port(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--port", type=whole_number(1, 65535), default=8000, metavar="N", help="default: 8000"
+    )
+
+
+def _app(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--app",
+        dest="apps",
+        action="append",
+        required=True,
+        metavar="MODULE",
+        help="a module that defines agents, found from the current folder; may repeat",
+    )
+    parser.add_argument(
+        "--concurrency",
+        type=whole_number(1, 256),
+        default=4,
+        metavar="N",
+        help="how many tasks may run at once; default: 4",
+    )
+
+
+def _host(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--host", default="127.0.0.1", help="where to listen; default: loopback")
+
+
+def _quiet(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--quiet", action="store_true", help="log only warnings and errors")
+
+
+COMMANDS: dict[str, Command] = {
+    "demo": ("everything.demo", "Run everything, with sample agents and data.", [_port]),
+    "up": ("everything.up", "Migrate, then run everything for your agents.", [_app, _port]),
+    "migrate": ("upkeep.migrate", "Create or upgrade the database.", []),
+    "web": ("parts.web", "Serve the pages and the API.", [_port, _host, _quiet]),
+    "worker": ("parts.worker", "Run your agents' tasks.", [_app, _quiet]),
+    "watchdog": ("parts.watchdog", "Watch leases, deadlines and timers.", [_quiet]),
+}
+GROUPS: dict[str, str] = {}

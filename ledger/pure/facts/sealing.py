@@ -1,0 +1,1 @@
+"""Events of the system chain about the ledger's own integrity."""
