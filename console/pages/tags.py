@@ -4,7 +4,9 @@ from django import template
 from django.utils.html import format_html
 from django.utils.safestring import SafeString
 
-from console.pages import sentences, text, times
+from console.pages import text, times
+from console.pages.sentences.intents import HANDOVERS
+from console.pages.sentences.tasks import BLOCKS, CAUSES
 
 register = template.Library()
 
@@ -45,17 +47,17 @@ def label(word: str) -> str:
 
 @register.filter
 def handover(why: str | None) -> str:
-    return sentences.HANDOVERS.get(why, "")
+    return HANDOVERS.get(why, "")
 
 
 @register.filter
 def cause(why: str | None) -> str:
-    return sentences.CAUSES.get(why, "")
+    return CAUSES.get(why, "")
 
 
 @register.filter
 def block_reason(why: str | None) -> str:
-    return sentences.BLOCKS.get(why, "")
+    return BLOCKS.get(why, "")
 
 
 @register.simple_tag

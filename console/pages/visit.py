@@ -53,6 +53,7 @@ class Visit:
         return {
             "roles": sorted(self.actor.grants),
             "sees_anything": self.sees_anything,
+            "may": {ability.name.lower(): self.actor.may(ability) for ability in May},
             "count": needs.count(self.actor, self.served),
             "no_watchdog": not Process.alive("watchdog").exists(),
         }

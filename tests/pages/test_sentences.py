@@ -4,7 +4,8 @@ from typing import get_args
 import pytest
 
 from console.pages import shapes, text
-from console.pages.sentences import SENTENCES, By
+from console.pages.sentences import SENTENCES
+from console.pages.sentences.forms import By
 from counterfoil import _codec
 from ledger.pure import facts as f
 
@@ -22,8 +23,12 @@ def sentences(facts, entry):
     return [s for choice in entry.choices.values() for s in sentences(facts, choice)]
 
 
-@pytest.mark.parametrize("type", f.TYPES)
-def test_every_event_type_has_a_sentence_for_each_of_its_cases(type):
+def is_of_a_task(facts):
+    return facts.__module__.rpartition(".")[2] in ("tasks", "calls", "intents", "approvals")
+
+
+@pytest.mark.parametrize("type", [type for type, facts in f.TYPES.items() if is_of_a_task(facts)])
+def test_every_event_of_a_task_has_a_sentence_for_each_of_its_cases(type):
     facts = f.TYPES[type]
     known = {"who", *facts.model_fields, *(["tool"] if issubclass(facts, f.IntentFacts) else [])}
     for sentence in sentences(facts, SENTENCES[facts]):

@@ -1,0 +1,68 @@
+"""A task's own life, and its calls that make no intent."""
+
+from console.pages.sentences.forms import By, Say, Sentences, each, either
+from ledger.pure import facts as f
+
+CAUSES: dict[str | None, str] = {
+    "raised": "the tool raised an error",
+    "timeout": "the call ran past its deadline",
+    "worker_died": "the worker died",
+    "worker_failed": "the worker met an error of its own",
+    "worker_silent": "the worker went silent",
+    "killed": "the task was killed",
+    "shutdown": "the worker was shut down",
+}
+BLOCKS: dict[str | None, str] = {
+    "diverged": "its code no longer does what the ledger recorded",
+    "crash_loop": "it keeps crashing its worker",
+    "damaged": "its history is damaged",
+}
+_REFUSALS: dict[str | None, str] = {
+    "key_conflict": "its business key belongs to another call",
+    "unstorable_value": "its arguments are too large for a person to approve",
+    "not_executed": "what it would act on could not be looked at",
+}
+
+SENTENCES: Sentences = {
+    f.TaskCreated: Say("{who} started the task.", icon="play"),
+    f.TaskClaimed: Say("{who} took up the task.", "quiet"),
+    f.TaskSuspended: Say("{who} let go of the task while it waits.", "quiet"),
+    f.TaskReleased: By(
+        "why",
+        {
+            "paused": Say("{who} let go of the paused task.", "quiet"),
+            "shutdown": Say("{who} handed the task back, and shut down.", "quiet"),
+        },
+    ),
+    f.LeaseLost: each("cause", CAUSES, "The task was interrupted: ….", "bad", "bolt"),
+    f.TaskWoken: either(
+        "stop",
+        Say("The emergency stop was lifted.", icon="play"),
+        Say("The call that held the business key was settled.", "quiet"),
+    ),
+    f.TaskPaused: Say("{who} paused the task.", "warn", "pause"),
+    f.TaskResumed: Say("{who} resumed the task.", icon="play"),
+    f.TaskBlocked: each("why", BLOCKS, "The task was blocked: ….", "bad", "alert"),
+    f.TaskCompleted: Say("The task completed.", "good", "check"),
+    f.TaskFailed: Say("The task failed.", "bad", "cross"),
+    f.TaskKilled: Say("{who} killed the task.", "bad", "stop"),
+    f.StepCompleted: Say("Step {name} finished in {took_ms} ms.", icon="step"),
+    f.StepFailed: either(
+        "retry_at",
+        Say("Step {name} failed on try {attempt}, to be retried at {retry_at}.", "warn", "cross"),
+        Say("Step {name} failed on try {attempt}, its last.", "bad", "cross"),
+    ),
+    f.TimerStarted: Say("The agent went to sleep until {until}.", icon="clock"),
+    f.CallDeduplicated: Say(
+        "{name} was not sent again: the same call had been made, and its result was used.",
+        "good",
+        "copy",
+    ),
+    f.CallRefused: each("code", _REFUSALS, "{name} did not run: ….", "bad", "cross"),
+    f.NoteRecorded: Say("The agent left a note, which nothing has verified.", icon="pen"),
+    f.HookFailed: either(
+        "retry_at",
+        Say("The {hook} hook of {tool} failed, to be retried at {retry_at}.", "warn", "cross"),
+        Say("The {hook} hook of {tool} failed on try {attempt}, its last.", "bad", "cross"),
+    ),
+}
