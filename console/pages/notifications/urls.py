@@ -1,3 +1,9 @@
-from django.urls import URLPattern
+from django.urls import path
 
-urlpatterns: list[URLPattern] = []
+from console.pages.notifications import overview, webhooks
+
+urlpatterns = [
+    path("notifications/", overview.index, name="notifications"),
+    path("notifications/webhooks/new/", webhooks.new, name="new_webhook"),
+    path("notifications/webhooks/<uuid:id>/", webhooks.detail, name="webhook"),
+]

@@ -1,0 +1,76 @@
+"""What admins can see of deliveries, and do about them."""
+
+from datetime import timedelta
+from uuid import UUID
+
+from django.db import transaction
+from django.db.models import Exists, OuterRef, Q, QuerySet
+
+from console.notifications import kinds, outbox, webhooks
+from console.notifications.models import Delivery, Webhook
+from ledger import clock
+from ledger.access import Actor, May
+from ledger.errors import Conflict, not_found
+from ledger.models import Account
+
+KEPT = timedelta(days=30)
+
+
+def visible(actor: Actor) -> QuerySet[Delivery]:
+    actor.require(May.ADMINISTER)
+    return Delivery.objects.select_related("webhook", "account")
+
+
+def failing() -> QuerySet[Delivery]:
+    """For each receiver in use whose latest try failed, that delivery. It is for admins' eyes."""
+    later = Delivery.objects.filter(
+        receiver=OuterRef("receiver"), tried_at__gt=OuterRef("tried_at")
+    )
+    in_use = Q(webhook__enabled=True) | Q(account__is_active=True, account__email__gt="")
+    return Delivery.objects.exclude(error="").filter(in_use, ~Exists(later))
+
+
+def get(actor: Actor, id: UUID) -> Delivery:
+    if found := visible(actor).filter(id=id).first():
+        return found
+    raise not_found("delivery", id)
+
+
+def retry(actor: Actor, id: UUID) -> Delivery:
+    """Make a waiting delivery due now, or give a failed one another try."""
+    now = clock.now()
+    idle = visible(actor).filter(id=id, status__in=["pending", "failed"])
+    changed = idle.exclude(sending=True, due_at__gt=now).update(status="pending", due_at=now)
+    delivery = get(actor, id)
+    if not changed:
+        state = "being sent" if delivery.sending else delivery.status
+        raise Conflict("not_retryable", f"This delivery is already {state}. Nothing was changed.")
+    return delivery
+
+
+@transaction.atomic
+def test_webhook(actor: Actor, id: UUID) -> Delivery:
+    return _test(webhooks.locked(actor, id))
+
+
+def test_mail(actor: Actor) -> Delivery:
+    """To the admin who asks, so that it cannot be used to write to anyone else."""
+    actor.require(May.ADMINISTER)
+    kind, _, id = actor.id.partition(":")
+    account = Account.objects.filter(id=id).exclude(email="").first() if kind == "user" else None
+    if account is None:
+        raise Conflict("no_email", "Your account has no email address. Give it one first.")
+    return _test(account)
+
+
+def _test(receiver: Webhook | Account) -> Delivery:
+    delivery = outbox.delivery(receiver, kinds.TEST, kinds.test_notice())
+    delivery.save()
+    return delivery
+
+
+def prune() -> None:
+    """Forget what has long been finished, and mail that no watchdog had the settings to send."""
+    long_ago = clock.now() - KEPT
+    old = Delivery.objects.filter(created_at__lt=long_ago)
+    old.exclude(due_at__gte=long_ago).exclude(tried_at__gte=long_ago).delete()

@@ -1,0 +1,191 @@
+"""What people are told about, and who. A new kind is one function here, then `makemigrations`.
+
+A kind's function looks at the state as it is now, and returns None if the event no longer needs
+anyone. It is asked when the event leaves the outbox, and again before each try at sending.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+from uuid import UUID
+
+from django.urls import reverse
+
+from approvals import controls, votes
+from ledger import clock, keyfile, reading, tables
+from ledger.access import EVERY_AGENT, Actor, May
+from ledger.errors import Refusal
+from ledger.models import Approval, Event, Intent, Task
+from ledger.pure import events
+from ledger.pure import facts as f
+from ledger.pure.state import ApprovalState
+
+TEST = "test"
+
+
+@dataclass(frozen=True)
+class Notice:
+    """It holds names from code and fixed words: never a payload, a summary or a reason."""
+
+    title: str
+    advice: str
+    path: str
+    is_for: Callable[[Actor], bool]
+    agent: str | None = None
+    tool: str | None = None
+    task: UUID | None = None
+
+
+Finder = Callable[[Event], Notice | None]
+
+
+@dataclass(frozen=True)
+class Kind:
+    name: str
+    label: str
+    types: tuple[str, ...]
+    notice: Finder
+
+
+KINDS: dict[str, Kind] = {}
+
+
+def _kind(name: str, label: str, *types: str) -> Callable[[Finder], Finder]:
+    def register(notice: Finder) -> Finder:
+        KINDS[name] = Kind(name, label, types, notice)
+        return notice
+
+    return register
+
+
+@_kind("approval", "A call needs approval", f.ApprovalRequested.TYPE, f.ApprovalAdvanced.TYPE)
+def _request(event: Event) -> Notice | None:
+    facts = _facts(event)
+    request = _pending(facts.approval)
+    if request is None or request.stage != getattr(facts, "stage", 1):
+        return None
+    stage = f" (stage {request.stage} of {len(request.stages)})" if request.stages[1:] else ""
+    return _ask(request, f"Approval needed{stage}", "The call will not run until it is approved.")
+
+
+@_kind("escalation", "A request was escalated", f.ApprovalEscalated.TYPE)
+def _escalation(event: Event) -> Notice | None:
+    facts = _facts(event)
+    request = _pending(facts.approval)
+    if not (request and request.escalated and request.current_stage.escalate_to == facts.groups):
+        return None
+    return _ask(request, "Approval overdue", "It was not decided in time, so it was escalated.")
+
+
+@_kind("doubt", "A call in doubt is left to a person", f.IntentScheduled.TYPE)
+def _doubt(event: Event) -> Notice | None:
+    facts = _facts(event)
+    waiting = Intent.objects.filter(id=facts.intent, next="person")
+    if facts.next != "person" or not (intent := waiting.first()):
+        return None
+    advice = "Nobody knows whether the call took effect. Check the target and give a verdict."
+    return _reconcile(intent, "Outcome in doubt", advice)
+
+
+@_kind(
+    "conflict",
+    "Outcomes conflict, or a verification failed",
+    f.IntentConflicted.TYPE,
+    f.IntentVerified.TYPE,
+)
+def _conflict(event: Event) -> Notice | None:
+    facts = _facts(event)
+    flagged = Intent.objects.filter(id=facts.intent, flagged=True)
+    if getattr(facts, "passed", False) or not (intent := flagged.first()):
+        return None
+    what = "Verification failed" if isinstance(facts, f.IntentVerified) else "Outcomes conflict"
+    return _reconcile(intent, what, "The target may not be as the agent believes. Check it.")
+
+
+@_kind("blocked", "A task is blocked", f.TaskBlocked.TYPE)
+def _blocked(event: Event) -> Notice | None:
+    if _still_blocked(event) in (None, "damaged"):
+        return None
+    return _about_task(event, "Task blocked", "It waits to be resumed or killed.", May.OPERATE)
+
+
+@_kind("failed", "A task failed", f.TaskFailed.TYPE)
+def _failed(event: Event) -> Notice | None:
+    return _about_task(event, "Task failed", "It ended with an error.", May.OPERATE)
+
+
+@_kind("stop", "A rule tripped the emergency stop", f.StopEngaged.TYPE)
+def _stop(event: Event) -> Notice | None:
+    facts = _facts(event)
+    if facts.rule is None or facts.stop not in controls.current().stops:
+        return None
+    title = f"Emergency stop tripped: {facts.tool}"
+    advice = "Too many calls ended in doubt. No new attempt starts until the stop is lifted."
+    is_for = _holders(facts.agent, May.STOP)
+    return Notice(title, advice, reverse("attention"), is_for, facts.agent, facts.tool)
+
+
+@_kind("alarm", "The ledger is damaged", f.TaskBlocked.TYPE, "alarm.raised")
+def _alarm(event: Event) -> Notice | None:
+    advice = "What is stored is not what was written. Run `counterfoil verify`."
+    if event.type != f.TaskBlocked.TYPE:
+        is_for = _holders(None, May.ADMINISTER, May.AUDIT)
+        return Notice("Integrity alarm: the ledger failed a check", advice, "/audit/", is_for)
+    if _still_blocked(event) != "damaged":
+        return None
+    return _about_task(event, "Integrity alarm, task damaged", advice, May.OPERATE, May.AUDIT)
+
+
+def event_types() -> list[str]:
+    return sorted({type for kind in KINDS.values() for type in kind.types})
+
+
+def test_notice() -> Notice:
+    advice = "An admin asked for this message. Nothing needs you."
+    is_for = _holders(None, May.ADMINISTER)
+    return Notice("Test from Counterfoil", advice, reverse("notifications"), is_for)
+
+
+def _facts(event: Event) -> Any:
+    [stored] = reading.stored_events(event.chain, event.seq - 1, 1)
+    return events.read(keyfile.keys(), event.chain, stored).facts
+
+
+def _holders(agent: str | None, *abilities: May) -> Callable[[Actor], bool]:
+    return lambda actor: any(actor.may(ability, agent or EVERY_AGENT) for ability in abilities)
+
+
+def _pending(id: UUID) -> ApprovalState | None:
+    rows = Approval.objects.filter(id=id, status="pending").exclude(expires_at__lte=clock.now())
+    return next(map(tables.APPROVALS.of, rows), None)
+
+
+def _ask(request: ApprovalState, what: str, advice: str) -> Notice:
+    task = tables.TASKS.of(Task.objects.get(id=request.task))
+
+    def has_a_say(actor: Actor) -> bool:
+        try:
+            votes.check_voter(actor, task, request, approve=True)
+        except Refusal:
+            return False
+        return True
+
+    title = f"{what}: {request.tool}, called by {request.agent}"
+    path = reverse("approval", args=[request.id])
+    return Notice(title, advice, path, has_a_say, request.agent, request.tool, request.task)
+
+
+def _reconcile(intent: Intent, what: str, advice: str) -> Notice:
+    title = f"{what}: {intent.tool}, called by {intent.agent}"
+    path, is_for = reverse("intent", args=[intent.id]), _holders(intent.agent, May.RECONCILE)
+    return Notice(title, advice, path, is_for, intent.agent, intent.tool, intent.task)
+
+
+def _still_blocked(event: Event) -> str | None:
+    why: str = _facts(event).why
+    return why if Task.objects.filter(id=event.chain, blocked=why, ended=None).exists() else None
+
+
+def _about_task(event: Event, what: str, advice: str, *abilities: May) -> Notice:
+    path, is_for = reverse("task", args=[event.chain]), _holders(event.agent, *abilities)
+    return Notice(f"{what}: {event.agent}", advice, path, is_for, event.agent, task=event.chain)

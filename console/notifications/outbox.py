@@ -1,0 +1,82 @@
+"""Makes deliveries of the events in the outbox. Each row goes in the commit that adds them."""
+
+import functools
+import logging
+from collections.abc import Iterator
+from datetime import timedelta
+
+from django.db import transaction
+
+from console.notifications.kinds import KINDS, Notice
+from console.notifications.models import Delivery, Outbox, Webhook
+from ledger import clock
+from ledger.access import Actor, actor_for
+from ledger.database import Unreachable
+from ledger.models import Account, Event
+
+log = logging.getLogger(__name__)
+
+BATCH = 200
+SET_ASIDE = timedelta(minutes=5)
+
+
+class _Receivers:
+    """Read at most once for a batch, and only if an event in it needs them."""
+
+    @functools.cached_property
+    def webhooks(self) -> list[Webhook]:
+        # The lock keeps one from being removed before its deliveries are committed.
+        return list(Webhook.objects.raw("SELECT * FROM notifications_webhook FOR KEY SHARE"))
+
+    @functools.cached_property
+    def people(self) -> list[tuple[Account, Actor]]:
+        accounts = Account.objects.filter(is_active=True).exclude(email="")
+        return [(account, actor_for(account)) for account in accounts]
+
+    def of(self, kind: str, notice: Notice) -> list[Webhook | Account]:
+        webhooks = [webhook for webhook in self.webhooks if webhook.wants(kind, notice.agent)]
+        return [*webhooks, *(account for account, actor in self.people if notice.is_for(actor))]
+
+
+def drain() -> None:
+    ready = Outbox.objects.exclude(set_aside_until__gt=clock.now())
+    if not ready.exists():
+        return
+    with transaction.atomic():
+        receivers = _Receivers()
+        for row in ready.order_by("id").select_for_update(skip_locked=True)[:BATCH]:
+            try:
+                with transaction.atomic():
+                    Delivery.objects.bulk_create(_deliveries(row, receivers))
+                    Outbox.objects.filter(id=row.id).delete()
+            except Unreachable:
+                raise
+            except Exception as error:
+                log.warning("Nobody can be told of event %s/%s yet: %r", row.chain, row.seq, error)
+                row.set_aside_until = clock.now() + SET_ASIDE
+                row.save()
+
+
+def _deliveries(row: Outbox, receivers: _Receivers) -> Iterator[Delivery]:
+    for event in Event.objects.filter(chain=row.chain, seq=row.seq):
+        for kind in KINDS.values():
+            if event.type in kind.types and (notice := kind.notice(event)):
+                for receiver in receivers.of(kind.name, notice):
+                    yield delivery(receiver, kind.name, notice, event)
+
+
+def delivery(
+    receiver: Webhook | Account, kind: str, notice: Notice, event: Event | None = None
+) -> Delivery:
+    return Delivery(
+        webhook=receiver if isinstance(receiver, Webhook) else None,
+        account=receiver if isinstance(receiver, Account) else None,
+        receiver=receiver.id,
+        kind=kind,
+        chain=event.chain if event else None,
+        seq=event.seq if event else None,
+        title=notice.title,
+        path=notice.path,
+        created_at=event.at if event else clock.now(),
+        due_at=clock.now(),
+    )

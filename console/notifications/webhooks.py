@@ -1,0 +1,153 @@
+"""Actions on webhooks. Each change is an event in the system chain, in the same commit."""
+
+import contextlib
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, get_args
+from uuid import UUID
+
+from django.conf import settings
+from django.db import IntegrityError, transaction
+from django.db.models import QuerySet
+
+from approvals.policy.parsing import likely
+from console.notifications import addresses, sender
+from console.notifications.kinds import KINDS
+from console.notifications.models import Endpoint, Webhook
+from console.notifications.wire import Undelivered
+from ledger import clock, writer
+from ledger.access import Actor, May
+from ledger.draft import text
+from ledger.errors import Conflict, Invalid, not_found
+from ledger.models import Agent
+from ledger.pure import facts as f
+
+LONGEST_NAME = 100
+
+
+@dataclass(frozen=True)
+class Choices:
+    """None means every agent, or every kind."""
+
+    name: str
+    format: str = "standard"
+    agents: Sequence[str] | None = None
+    kinds: Sequence[str] | None = None
+    enabled: bool = True
+
+    @classmethod
+    def of(cls, webhook: Webhook) -> "Choices":
+        return cls(webhook.name, webhook.format, webhook.agents, webhook.kinds, webhook.enabled)
+
+
+def visible(actor: Actor) -> QuerySet[Webhook]:
+    actor.require(May.ADMINISTER)
+    return Webhook.objects.order_by("name")
+
+
+def get(actor: Actor, id: UUID) -> Webhook:
+    return _one(visible(actor), id)
+
+
+def locked(actor: Actor, id: UUID) -> Webhook:
+    return _one(visible(actor).select_for_update(no_key=True), id)
+
+
+@transaction.atomic
+def add(actor: Actor, url: str, choices: Choices) -> tuple[Webhook, str]:
+    """The webhook and its signing secret, which nothing shows again."""
+    actor.require(May.ADMINISTER)
+    webhook, secret = Webhook(created_at=clock.now()), sender.new_secret()
+    webhook.set_endpoint(Endpoint(_checked_url(url), secret))
+    _save(webhook, choices)
+    _record(actor, webhook, f.WebhookAdded)
+    return webhook, secret
+
+
+@transaction.atomic
+def change(actor: Actor, id: UUID, url: str | None = None, **changes: Any) -> Webhook:
+    """`changes` are fields of `Choices`. What is not given stays as it is."""
+    webhook = locked(actor, id)
+    before = Choices.of(webhook)
+    if url is not None:
+        with _as_invalid():
+            webhook.set_endpoint(webhook.endpoint()._replace(url=_checked_url(url)))
+    _save(webhook, replace(before, **changes))
+    if url is not None or Choices.of(webhook) != before:
+        _record(actor, webhook, f.WebhookChanged, new_url=url is not None)
+    return webhook
+
+
+@transaction.atomic
+def rekey(actor: Actor, id: UUID) -> tuple[Webhook, str]:
+    """Replace the signing secret, at once."""
+    webhook, secret = locked(actor, id), sender.new_secret()
+    with _as_invalid():
+        webhook.set_endpoint(webhook.endpoint()._replace(secret=secret))
+    webhook.save()
+    writer.record(actor.id, f.WebhookRekeyed(webhook=id))
+    return webhook, secret
+
+
+@transaction.atomic
+def remove(actor: Actor, id: UUID) -> Webhook:
+    """Its deliveries go with it."""
+    webhook = _one(visible(actor).select_for_update(), id)
+    Webhook.objects.filter(id=id).delete()
+    writer.record(actor.id, f.WebhookRemoved(webhook=id), name=text(webhook.name))
+    return webhook
+
+
+def _one(webhooks: QuerySet[Webhook], id: UUID) -> Webhook:
+    if found := webhooks.filter(id=id).first():
+        return found
+    raise not_found("webhook", id)
+
+
+@contextlib.contextmanager
+def _as_invalid() -> Iterator[None]:
+    try:
+        yield
+    except Undelivered as error:
+        raise Invalid("invalid_url", str(error)) from None
+
+
+def _checked_url(url: str) -> str:
+    with _as_invalid():
+        addresses.check_url(url.strip(), settings.NOTIFICATIONS.networks)
+    return url.strip()
+
+
+def _save(webhook: Webhook, choices: Choices) -> None:
+    name = choices.name.strip()
+    if not (0 < len(name) <= LONGEST_NAME and name.isprintable()):
+        message = f"Give the webhook a name of up to {LONGEST_NAME} visible characters."
+        raise Invalid("invalid_name", message)
+    _among("format", [choices.format], get_args(f.WebhookFormat))
+    webhook.name, webhook.format, webhook.enabled = name, choices.format, choices.enabled
+    webhook.agents = _among("agent", choices.agents, {*Agent.objects.values_list("pk", flat=True)})
+    webhook.kinds = _among("kind", choices.kinds, KINDS)
+    try:
+        with transaction.atomic():
+            webhook.save()
+    except IntegrityError:
+        raise Conflict("webhook_exists", f"A webhook named {name} exists already.") from None
+
+
+def _among(what: str, chosen: Sequence[str] | None, known: Collection[str]) -> list[str] | None:
+    """A misspelt name, or none, would send nothing while someone believed that it did."""
+    if chosen is None:
+        return None
+    if not chosen:
+        raise Invalid(f"no_{what}", f"Choose at least one {what}, or every {what}.")
+    for name in chosen:
+        if name not in known:
+            message = f"There is no {what} {name[:100]!r}{likely(name[:100], known)}"
+            raise Invalid(f"unknown_{what}", message)
+    return sorted(set(chosen))
+
+
+def _record(actor: Actor, webhook: Webhook, event: type[f.WebhookSettings], **more: Any) -> None:
+    chosen = {name: getattr(webhook, name) for name in ("format", "agents", "kinds", "enabled")}
+    facts = event(webhook=webhook.id, **chosen, **more)
+    writer.record(actor.id, facts, name=text(webhook.name), host=text(webhook.host))
