@@ -48,7 +48,7 @@ def test_valid_json_is_accepted_unless_it_repeats_a_key():
         (json.dumps(["\\", '"' + "[" * 200]), ["\\", '"' + "[" * 200]),
         ("[" * 100 + "]" * 99 + ",[]]", json.loads("[" * 100 + "]" * 99 + ",[]]")),
     ],
-    ids=range(14),
+    ids=range(15),
 )
 def test_nothing_is_lost(text, expected):
     assert repr(parse_json(text)) == repr(expected)
