@@ -1,9 +1,11 @@
 """Write agents whose side effects are recorded first and never silently repeated."""
 
-from counterfoil._context import Call, LastCall, current_call, last_call
-from counterfoil._decorators import agent, step, tool
-from counterfoil._definitions import note, sleep
+from counterfoil import memory
+from counterfoil._agent import Continue, Partial, Turn
+from counterfoil._decorators import agent, model, step, tool
 from counterfoil._errors import (
+    ChangesRequested,
+    ChildFailed,
     DefinitionError,
     Error,
     InvalidInput,
@@ -14,15 +16,38 @@ from counterfoil._errors import (
     ResultNotStored,
     StepFailed,
     Suspended,
+    Unanswered,
     UnstorableValue,
 )
-from counterfoil._options import Approval, Retry
+from counterfoil._options import Approval, Budget, Rate, Retry
 from counterfoil._outcomes import Absent, Found, Inconclusive
+from counterfoil._people import Answer, ask, case
+from counterfoil._recorded import note, now, patched, random, sleep, uuid
+from counterfoil._run.context import Call, LastCall, current_call, last_call
+from counterfoil._run.parallel import parallel
+from counterfoil._together import (
+    Child,
+    Signal,
+    interrupts,
+    join,
+    publish,
+    signal,
+    spawn,
+    task_id,
+    wait_for_signal,
+)
+from counterfoil._usage import Price, Usage
 
 __all__ = [
     "Absent",
+    "Answer",
     "Approval",
+    "Budget",
     "Call",
+    "ChangesRequested",
+    "Child",
+    "ChildFailed",
+    "Continue",
     "DefinitionError",
     "Error",
     "Found",
@@ -32,17 +57,40 @@ __all__ = [
     "LastCall",
     "MisplacedCall",
     "NotExecuted",
+    "Partial",
+    "Price",
+    "Rate",
     "Rejected",
     "ResultNotStored",
     "Retry",
+    "Signal",
     "StepFailed",
     "Suspended",
+    "Turn",
+    "Unanswered",
     "UnstorableValue",
+    "Usage",
     "agent",
+    "ask",
+    "case",
     "current_call",
+    "interrupts",
+    "join",
     "last_call",
+    "memory",
+    "model",
     "note",
+    "now",
+    "parallel",
+    "patched",
+    "publish",
+    "random",
+    "signal",
     "sleep",
+    "spawn",
     "step",
+    "task_id",
     "tool",
+    "uuid",
+    "wait_for_signal",
 ]

@@ -37,11 +37,15 @@ class NamedCall:
         ]
 
     def __call__(self, named: Mapping[str, Any]) -> Any:
+        return self.call(self.function, named)
+
+    def call(self, stand_in: Callable[..., Any], named: Mapping[str, Any]) -> Any:
+        """Call something else that has this function's signature."""
         taken = {name: named[name] for name in self.names if name in named}
         if self.rest:
             taken[self.rest] = {name: value for name, value in named.items() if name not in taken}
         bound = inspect.BoundArguments(self.signature, taken)
-        return self.function(*bound.args, **bound.kwargs)
+        return stand_in(*bound.args, **bound.kwargs)
 
     def must_supply(self, wanted: Collection[str], asker: str) -> None:
         """Refuse a hook or template that names an argument which this function lacks."""

@@ -1,12 +1,15 @@
-"""The three decorators, and the registry of what they defined in this process."""
+"""The decorators, and the registry of what they defined in this process."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, TypeVar, overload
 
-from counterfoil._definitions import Agent, Definition, P, R, Step
+from counterfoil._agent import Agent
+from counterfoil._definitions import Definition, P, R
 from counterfoil._errors import DefinitionError
-from counterfoil._options import Approval, Duration, Retry
+from counterfoil._options import Approval, Budget, Duration, Rate, Retry
+from counterfoil._step import Model, Step
 from counterfoil._tool import Tool
+from counterfoil._usage import Price, Usage
 
 agents: dict[str, Agent[..., Any]] = {}
 tools: dict[str, Tool[..., Any]] = {}
@@ -27,13 +30,70 @@ def _register(registry: dict[str, D], new: D) -> D:
 def agent(function: Callable[P, R], /) -> Agent[P, R]: ...
 @overload
 def agent(
-    *, name: str | None = ..., timeout: Duration = ...
+    *,
+    name: str | None = ...,
+    timeout: Duration = ...,
+    version: int = ...,
+    budget: Budget | None = ...,
+    concurrency: int | None = ...,
+    subscribe: str | Iterable[str] = ...,
+    compensate_on_failure: bool = ...,
 ) -> Callable[[Callable[P, R]], Agent[P, R]]: ...
-def agent(function: Any = None, /, *, name: str | None = None, timeout: Duration = 300) -> Any:
+def agent(
+    function: Any = None,
+    /,
+    *,
+    name: str | None = None,
+    timeout: Duration = 300,
+    version: int = 1,
+    budget: Budget | None = None,
+    concurrency: int | None = None,
+    subscribe: str | Iterable[str] = (),
+    compensate_on_failure: bool = False,
+) -> Any:
     """Declare a function that runs as a task. `timeout` bounds its own code between two calls."""
 
     def define(function: Callable[..., Any]) -> Agent[..., Any]:
-        return _register(agents, Agent(function, name, timeout))
+        new = Agent(
+            function,
+            name=name,
+            timeout=timeout,
+            version=version,
+            budget=budget,
+            concurrency=concurrency,
+            subscribe=subscribe,
+            compensate_on_failure=compensate_on_failure,
+        )
+        return _register(agents, new)
+
+    return define if function is None else define(function)
+
+
+@overload
+def model(function: Callable[P, R], /) -> Model[P, R]: ...
+@overload
+def model(
+    *,
+    name: str | None = ...,
+    timeout: Duration = ...,
+    retry: Retry | int = ...,
+    price: Price | None = ...,
+    usage: Callable[[Any], Usage] | None = ...,
+) -> Callable[[Callable[P, R]], Model[P, R]]: ...
+def model(
+    function: Any = None,
+    /,
+    *,
+    name: str | None = None,
+    timeout: Duration = 600,
+    retry: Retry | int = 5,
+    price: Price | None = None,
+    usage: Callable[[Any], Usage] | None = None,
+) -> Any:
+    """Declare a call to a model: a step that counts its tokens and keeps each message once."""
+
+    def define(function: Callable[..., Any]) -> Model[..., Any]:
+        return Model(function, name=name, timeout=timeout, retry=retry, price=price, usage=usage)
 
     return define if function is None else define(function)
 
@@ -73,6 +133,7 @@ def tool(
     timeout: Duration = ...,
     settle: Duration = ...,
     retry: Retry | int = ...,
+    rate: Rate | None = ...,
 ) -> Callable[[Callable[P, R]], Tool[P, R]]: ...
 def tool(
     function: Any = None,
@@ -86,6 +147,7 @@ def tool(
     timeout: Duration = 60,
     settle: Duration = 60,
     retry: Retry | int = 5,
+    rate: Rate | None = None,
 ) -> Any:
     """Declare a side effect. It runs only once its intent is committed, and never blindly twice."""
 
@@ -100,6 +162,7 @@ def tool(
             timeout=timeout,
             settle=settle,
             retry=retry,
+            rate=rate,
         )
         return _register(tools, new)
 

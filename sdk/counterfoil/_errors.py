@@ -7,6 +7,8 @@ class Error(Exception):
     """The base of every Counterfoil error."""
 
     code: ClassVar[str] = "error"
+    address: str | None = None
+    """The call that came to this error, if one did."""
 
 
 class DefinitionError(Error):
@@ -40,7 +42,7 @@ class ResultNotStored(Error):
 
 
 class InvalidInput(Error):
-    """A task's input does not fit its agent's signature."""
+    """Input does not fit a signature, or names an agent, a task or a person that is not there."""
 
     code = "invalid_input"
 
@@ -71,6 +73,33 @@ class Rejected(Error):
         self.reason = reason
 
 
+class ChangesRequested(Rejected):
+    """An approver sent the call back. It never ran, and the agent may propose it again."""
+
+    code = "changes_requested"
+
+    @property
+    def comment(self) -> str:
+        return self.reason
+
+
+class Unanswered(Error):
+    """A question expired before anyone answered it."""
+
+    code = "unanswered"
+
+
+class ChildFailed(Error):
+    """A child task did not complete. `status` says how it ended."""
+
+    code = "child_failed"
+
+    def __init__(self, task: str, status: str, outcome: object = None) -> None:
+        why = f"{outcome['type']}: {outcome['message']}" if isinstance(outcome, dict) else outcome
+        super().__init__(f"Child task {task} is {status}{f'. {why}' if why else '.'}")
+        self.task, self.status = task, status
+
+
 class KeyConflict(Error):
     """The business key belongs to a call whose result cannot stand in for this one."""
 
@@ -87,7 +116,16 @@ class StepFailed(Error):
         self.type = type
 
 
-RECORDED = (KeyConflict, NotExecuted, Rejected, ResultNotStored, UnstorableValue)
+RECORDED = (
+    ChangesRequested,
+    InvalidInput,
+    Unanswered,
+    KeyConflict,
+    NotExecuted,
+    Rejected,
+    ResultNotStored,
+    UnstorableValue,
+)
 """The errors that a backend can answer a call with, besides `StepFailed`."""
 
 

@@ -1,11 +1,12 @@
-"""Reads what a tool's `describe` and `verify` hooks answer."""
+"""Reads what hooks and checks answer."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from counterfoil import _codec, _outcomes
 from counterfoil._arguments import NamedCall
+from counterfoil._run.loop import complete
 
 log = logging.getLogger("counterfoil")
 
@@ -15,7 +16,7 @@ LONGEST_SUMMARY = 200
 def summary(hook: NamedCall | None, named: Mapping[str, Any]) -> str | None:
     """A summary is a convenience beside the exact arguments, so a call goes on without one."""
     try:
-        answer = hook(named) if hook else None
+        answer = complete(hook(named)) if hook else None
         line = "" if answer is None else " ".join(str(answer).split())
     except Exception as error:
         log.warning("A describe hook raised %s, so its call has no summary.", type(error).__name__)
@@ -23,12 +24,10 @@ def summary(hook: NamedCall | None, named: Mapping[str, Any]) -> str | None:
     return line if len(line) <= LONGEST_SUMMARY else f"{line[: LONGEST_SUMMARY - 1]}…"
 
 
-def finding(hook: NamedCall | None, named: Mapping[str, Any]) -> str | None:
+def finding(check: Callable[[], Any]) -> str | None:
     """Only True passes, so that a check which forgets to return anything cannot."""
-    if hook is None:
-        return "It could not be checked: the code no longer has a verify hook."
     try:
-        answer = hook(named)
+        answer = complete(check())
     except AssertionError as error:
         return _outcomes.raised(error).message or "An assertion in the check failed."
     if isinstance(answer, bool):

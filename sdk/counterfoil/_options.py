@@ -1,14 +1,17 @@
 """The option values that the decorators take, checked when they are written."""
 
+import contextlib
 import math
 import random
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import timedelta
+from decimal import Decimal
 
 from counterfoil._errors import DefinitionError
 
 Duration = float | timedelta
+Money = Decimal | float | str
 
 LONGEST = timedelta(days=100 * 365).total_seconds()
 
@@ -23,9 +26,18 @@ def seconds(option: str, duration: Duration, *, allow_zero: bool = False) -> flo
     return float(value)
 
 
-def _check_count(option: str, value: object) -> None:
-    if isinstance(value, bool) or not isinstance(value, int) or not 1 <= value <= 1_000_000:
-        raise DefinitionError(f"{option} takes a whole number from 1 to 1000000, not {value!r}.")
+def count(option: str, value: object, most: int = 1_000_000) -> int:
+    if isinstance(value, bool) or not isinstance(value, int) or not 1 <= value <= most:
+        raise DefinitionError(f"{option} takes a whole number from 1 to {most}, not {value!r}.")
+    return value
+
+
+def nanos(option: str, amount: Money) -> int:
+    """Money is counted in billionths, so that sums are exact."""
+    with contextlib.suppress(ArithmeticError, ValueError):
+        if 0 <= (exact := Decimal(str(amount))) <= 10**9:
+            return math.ceil(exact * 10**9)
+    raise DefinitionError(f"{option} takes an amount from 0 to 1000000000, not {amount!r}.")
 
 
 @dataclass(frozen=True, init=False)
@@ -39,7 +51,7 @@ class Retry:
     def __init__(
         self, attempts: int = 5, *, delay: Duration = 0.5, max_delay: Duration = 300
     ) -> None:
-        _check_count("Retry(attempts=)", attempts)
+        count("Retry(attempts=)", attempts)
         object.__setattr__(self, "attempts", attempts)
         for name, value in (("delay", delay), ("max_delay", max_delay)):
             object.__setattr__(self, name, seconds(f"Retry({name}=)", value, allow_zero=True))
@@ -73,8 +85,50 @@ class Approval:
             raise DefinitionError(
                 f"Approval(when=) takes a function of the tool's arguments, not {when!r}."
             )
-        _check_count("Approval(quorum=)", quorum)
+        count("Approval(quorum=)", quorum)
         lifetime = None if expires is None else seconds("Approval(expires=)", expires)
         object.__setattr__(self, "when", when)
         object.__setattr__(self, "quorum", quorum)
         object.__setattr__(self, "expires", lifetime)
+
+
+@dataclass(frozen=True, init=False)
+class Rate:
+    """At most `calls` attempts start in any `per` seconds, across all workers."""
+
+    calls: int
+    per: float
+
+    def __init__(self, calls: int, per: Duration = 1) -> None:
+        object.__setattr__(self, "calls", count("Rate(calls=)", calls))
+        object.__setattr__(self, "per", seconds("Rate(per=)", per))
+
+
+@dataclass(frozen=True, init=False)
+class Budget:
+    """What a task and its children may use in all before it is blocked for a person to look at.
+
+    `running` counts only time on a worker. `repeats` is how many calls in a row may bring nothing
+    new: the same step with the same result, or the same tool with the same arguments.
+    """
+
+    calls: int
+    tokens: int
+    cost_nanos: int
+    running_ms: int
+    repeats: int
+
+    def __init__(
+        self,
+        *,
+        calls: int = 250_000,
+        tokens: int = 100_000_000,
+        cost: Money = 1000,
+        running: Duration = timedelta(hours=24),
+        repeats: int = 100,
+    ) -> None:
+        for name, value in (("calls", calls), ("tokens", tokens), ("repeats", repeats)):
+            object.__setattr__(self, name, count(f"Budget({name}=)", value, most=10**15))
+        object.__setattr__(self, "cost_nanos", nanos("Budget(cost=)", cost))
+        running_ms = math.ceil(seconds("Budget(running=)", running) * 1000)
+        object.__setattr__(self, "running_ms", running_ms)

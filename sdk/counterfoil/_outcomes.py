@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from counterfoil import _codec
-from counterfoil._errors import NotExecuted, UnstorableValue
+from counterfoil._errors import Error, NotExecuted, UnstorableValue
 from counterfoil._options import LONGEST
 from counterfoil._protocol import Described, NotSent, Raised, Reading, Returned
 
@@ -45,7 +45,16 @@ def raised(error: BaseException) -> Raised:
         trace = "".join(traceback.format_exception(error))
     except Exception:
         message, trace = _codec.describe(error), ""
-    return Raised(type(error).__name__, message[:_MAX_TEXT], trace[-_MAX_TEXT:])
+    return Raised(type(error).__name__, message[:_MAX_TEXT], trace[-_MAX_TEXT:], _addresses(error))
+
+
+def _addresses(error: BaseException) -> tuple[str, ...]:
+    errors = [error]
+    for known in errors:
+        inner = known.exceptions if isinstance(known, BaseExceptionGroup) else ()
+        behind = (known.__cause__, known.__context__, *inner)
+        errors += [e for e in behind if e is not None and all(e is not seen for seen in errors)]
+    return tuple(e.address for e in errors if isinstance(e, Error) and e.address)
 
 
 def not_sent(error: NotExecuted) -> NotSent:

@@ -4,10 +4,11 @@ The SDK runs user code and nothing else. Whether a call may run, run again or mu
 backend's decision. Values cross as encoded bytes, so a backend needs none of the user's classes.
 """
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Literal, NoReturn, Protocol
 
-from counterfoil._options import Retry
+from counterfoil._options import Rate, Retry
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,6 +26,7 @@ class StepCall:
     arguments: bytes
     timeout: float
     retry: Retry
+    model: bool
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,26 +48,38 @@ class ToolCall:
     hooks: frozenset[str]
     note: str | None
     """The address of the note that explains this call."""
+    cause: str | None
+    """The address of the model call or step that led to it."""
+    rate: Rate | None
+    undoes: str | None
+    """The intent that it compensates."""
 
 
 @dataclass(frozen=True, slots=True)
-class SleepCall:
+class Operation:
+    """Something that the backend does itself, such as a sleep or a spawn."""
+
     address: str
-    seconds: float
+    name: str
+    arguments: bytes
+    options: bytes
+
+
+Request = StepCall | ToolCall | Operation
 
 
 @dataclass(frozen=True, slots=True)
-class NoteCall:
-    address: str
-    text: bytes
-
-
-Request = StepCall | ToolCall | SleepCall | NoteCall
+class Spent:
+    input_tokens: int
+    output_tokens: int
+    cost_nanos: int | None
 
 
 @dataclass(frozen=True, slots=True)
 class Returned:
     value: bytes
+    spent: Spent | None = None
+    not_done: bytes | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -80,6 +94,8 @@ class Raised:
     type: str
     message: str
     traceback: str = ""
+    addresses: tuple[str, ...] = ()
+    """The calls whose errors led to this one."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -154,6 +170,8 @@ class Return:
     typed_by_person: bool = False
     edited: bytes | None = None
     """The arguments that were sent, if a person changed them."""
+    order: int = 0
+    """Where in the ledger the call came to this."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -164,21 +182,68 @@ class Raise:
     message: str
     type: str = ""
     edited: bytes | None = None
+    order: int = 0
 
 
-Directive = Work | Return | Raise
+Answer = Return | Raise
+
+
+@dataclass(frozen=True, slots=True)
+class Pending:
+    """The call must wait for something."""
+
+
+@dataclass(frozen=True, slots=True)
+class Saved:
+    """The input that a pass through the agent starts from."""
+
+    state: bytes
+    version: int
+    continuation: int
+
+
+@dataclass(frozen=True, slots=True)
+class Continued:
+    saved: Saved
+
+
+@dataclass(frozen=True, slots=True)
+class Unfit:
+    """This code cannot take the saved state."""
+
+    error: Raised
+
+
+Ending = Returned | Raised | Continued | Unfit
 
 
 class Backend(Protocol):
-    """One task's side of the server. Any method raises `Suspended` if the agent must stop."""
+    """One task's side of the server, for one thread to use.
+
+    Any method raises `Suspended` once the agent must stop. `report` still records even then.
+    """
 
     task: str
 
-    def ask(self, request: Request) -> Directive:
-        """Say what to do about the call at this address."""
+    def recall(self, request: Request) -> Answer | None:
+        """Check the call against the history, and give its answer if it has one. Starts nothing."""
 
-    def report(self, request: StepCall | ToolCall, work: Work, outcome: Report) -> Directive:
-        """Record what came of the work, and say what to do next."""
+    def ask(self, request: Request) -> Answer | Work | Pending:
+        """Move the call on as far as it can go. `Work` must be done at once, and reported."""
+
+    def report(self, request: Request, work: Work, outcome: Report) -> None: ...
+
+    def wait(self, addresses: Collection[str]) -> None:
+        """Nothing can go on without one of these. Return when it is time to ask again."""
+
+    def look(self) -> None:
+        """Catch up with what others have written, such as a vote."""
+
+    def abandon(self, request: Request) -> None:
+        """The caller was cancelled, so start nothing more for this call."""
+
+    def fail(self, error: Raised) -> NoReturn:
+        """Fail the task, whatever the agent does next."""
 
     def cannot_read(self, address: str, why: str) -> NoReturn:
         """Block the task, because this code cannot rebuild a recorded value."""

@@ -92,7 +92,7 @@ class Schema:
         return {"arguments": _json_schema(self._arguments), "result": _json_schema(self._result)}
 
     def read_arguments(self, plain: object) -> dict[str, Any]:
-        arguments: dict[str, Any] = self._read(self._arguments, plain)
+        arguments: dict[str, Any] = _read(self._owner, self._arguments, plain)
         return arguments
 
     def read_changes(self, plain: Mapping[str, object]) -> dict[str, Any]:
@@ -101,20 +101,39 @@ class Schema:
         for name, value in plain.items():
             if name not in self._hints and not self._call.rest:
                 raise InvalidInput(f"{self._owner} has no argument {name!r}.")
-            changes[name] = self._read(_adapter(self._hints.get(name, Any)), value, name)
+            changes[name] = _read(self._owner, _adapter(self._hints.get(name, Any)), value, name)
         return changes
 
     def read_result(self, plain: object) -> Any:
-        return self._read(self._result, plain)
+        return _read(self._owner, self._result, plain)
 
-    def _read(self, adapter: "TypeAdapter[Any]", plain: object, *at: str) -> Any:
-        from pydantic import ValidationError
 
+class Form:
+    """The shape of an answer: a type, which also reads it, or a bare JSON Schema."""
+
+    def __init__(self, shape: Any) -> None:
         try:
-            return adapter.validate_python(plain, strict=False)
-        except ValidationError as error:
-            faults = "; ".join(
-                f"{'.'.join(map(str, (*at, *fault['loc']))) or 'the value'}: {fault['msg']}"
-                for fault in error.errors()
-            )
-            raise InvalidInput(f"{self._owner} cannot take this: {faults}.") from None
+            self._adapter = None if isinstance(shape, dict) else _adapter(shape)
+            self.schema: dict[str, Any] = _json_schema(self._adapter) if self._adapter else shape
+        except Exception as error:
+            cause = str(error).partition("\n")[0]
+            raise DefinitionError(
+                f"cf.ask() cannot make a form of {shape!r} ({cause}). Use a type that pydantic can "
+                "read from JSON, such as a dataclass or a Literal, or a JSON Schema."
+            ) from error
+
+    def read(self, plain: object) -> Any:
+        return _read("The form", self._adapter, plain) if self._adapter else plain
+
+
+def _read(owner: str, adapter: "TypeAdapter[Any]", plain: object, *at: str) -> Any:
+    from pydantic import ValidationError
+
+    try:
+        return adapter.validate_python(plain, strict=False)
+    except ValidationError as error:
+        faults = "; ".join(
+            f"{'.'.join(map(str, (*at, *fault['loc']))) or 'the value'}: {fault['msg']}"
+            for fault in error.errors()
+        )
+        raise InvalidInput(f"{owner} cannot take this: {faults}.") from None

@@ -1,16 +1,19 @@
 """A tool: a function with a side effect, and what its author says about making it safe."""
 
+import functools
+import inspect
 from collections.abc import Callable, Mapping
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from counterfoil import _codec, _hooks, _outcomes
 from counterfoil._arguments import NamedCall, by_name
 from counterfoil._business_key import BusinessKey
-from counterfoil._context import Call, LastCall, current_branch, inside
 from counterfoil._definitions import P, R, Recorded, plain_function
 from counterfoil._errors import DefinitionError, Error
-from counterfoil._options import Approval, Duration, Retry, as_retry, seconds
+from counterfoil._options import Approval, Duration, Rate, Retry, as_retry, seconds
 from counterfoil._protocol import (
+    Answer,
+    Backend,
     Gate,
     NotSent,
     Prepare,
@@ -23,6 +26,10 @@ from counterfoil._protocol import (
     Verify,
     Work,
 )
+from counterfoil._run import calls
+from counterfoil._run.context import Branch, Call, LastCall, Pass, current_branch, inside
+from counterfoil._run.loop import complete
+from counterfoil._run.scheduler import Scheduler
 
 Hook = TypeVar("Hook", bound=Callable[..., Any])
 
@@ -44,6 +51,7 @@ class Tool(Recorded[P, R]):
         timeout: Duration,
         settle: Duration,
         retry: Retry | int,
+        rate: Rate | None,
     ) -> None:
         super().__init__(function, name, timeout)
         self.retry = as_retry(retry)
@@ -66,9 +74,14 @@ class Tool(Recorded[P, R]):
         if not isinstance(approval, Approval | None):
             raise DefinitionError(f"{self.title}: approval takes cf.Approval(), not {approval!r}.")
         self.approval = approval
-        self._when = (
-            self._hook("approval test", approval.when) if approval and approval.when else None
-        )
+        when = approval.when if approval else None
+        if inspect.iscoroutinefunction(when) or inspect.iscoroutinefunction(key):
+            raise DefinitionError(f"{self.title}: its key and its approval test cannot be async.")
+        self._when = self._hook("approval test", when) if when else None
+        if not isinstance(rate, Rate | None):
+            raise DefinitionError(f"{self.title}: rate takes cf.Rate(calls, per), not {rate!r}.")
+        self.rate = rate
+        self.compensation: Tool[..., Any] | None = None
         self._hooks: dict[str, NamedCall] = {}
 
     def _hook(self, role: str, function: Callable[..., Any], *given: str) -> NamedCall:
@@ -95,6 +108,33 @@ class Tool(Recorded[P, R]):
             raise DefinitionError(f"{self.title} has an argument named result. Rename it.")
         return self._register("verify", function, "result")
 
+    def compensate(self, undo: Callable[..., Any]) -> "Tool[..., Any]":
+        """Register the tool that undoes this one. It takes this one's arguments, or `result`."""
+        from counterfoil._decorators import tool  # It needs this class.
+
+        if self.compensation:
+            raise DefinitionError(f"{self.title} already has a compensation. Keep one.")
+        other = undo if isinstance(undo, Tool) else tool(undo)
+        self._hook("compensation", other.function.function, "result")
+        self.compensation = other
+        return other
+
+    def undo(self, backend: Backend, effect: Verify) -> None:
+        """Call the compensation for one effect. Raises what that call raises."""
+        assert self.compensation
+        shared = Pass(Scheduler(backend), 0)
+        branch = Branch(shared, f"undo-{effect.key}", undoes=effect.key)
+        named = self._with_result(effect)
+        with inside(branch):
+            value = self.compensation.function.call(self.compensation, named)
+            if isinstance(value, calls.Awaited):
+                shared.scheduler.run(value)
+
+    def _with_result(self, effect: Verify) -> dict[str, Any]:
+        result = _codec.decode(effect.result)
+        result = self.schema.read_result(result) if effect.typed_by_person else result
+        return {"result": result, **_codec.decode(effect.arguments)}
+
     def _register(self, role: str, function: Hook, *given: str) -> Hook:
         if role in self._hooks:
             raise DefinitionError(f"{self.title} already has a {role} hook. Keep one.")
@@ -106,7 +146,7 @@ class Tool(Recorded[P, R]):
         bound = self.function.signature.bind(*args, **kwargs)
         bound.apply_defaults()  # An approver must see every value that will be used.
         named = by_name(bound)
-        arguments = self._encode(named)
+        arguments = calls.encode(self.title, named)
         key = self._key(named) if self._key else None
         declared = Gate(self.approval.quorum, self.approval.expires) if self.approval else None
         request = ToolCall(
@@ -123,16 +163,21 @@ class Tool(Recorded[P, R]):
             key_lifetime=self.key_lifetime,
             gate=declared if self._needs_approval(named) else None,
             declared=declared,
-            hooks=frozenset(self._hooks),
+            hooks=frozenset(self._hooks) | ({"compensate"} if self.compensation else set()),
             note=branch.note,
+            cause=branch.reply or branch.step,
+            rate=self.rate,
+            undoes=branch.undoes,
         )
         branch.note = None
-        answer = self._settle(branch.backend, request)
-        sent = (
-            self._read(branch.backend, request.address, answer.edited) if answer.edited else named
-        )
-        branch.last_call = LastCall(self.name, sent, edited=bool(answer.edited))
-        return self._deliver(branch.backend, request.address, answer)
+
+        def then(answer: Answer) -> Any:
+            sent = calls.read(branch, request.address, answer.edited) if answer.edited else named
+            current_branch(self.title).last_call = LastCall(self.name, sent, bool(answer.edited))
+            return calls.value_of(branch, request.address, answer, self.schema.read_result)
+
+        perform = functools.partial(self._work, branch.shared.scheduler.backend.task)
+        return cast(R, calls.make(branch, self.title, request, perform, then, later=self.is_async))
 
     def _needs_approval(self, named: Mapping[str, Any]) -> bool:
         try:
@@ -154,24 +199,24 @@ class Tool(Recorded[P, R]):
         try:
             if work.changes:
                 named |= self.schema.read_changes(_codec.decode(work.changes))
-                arguments = self._encode(named)
+                arguments = calls.encode(self.title, named)
             key = self._key(named) if self._key else None
         except Error as error:
             return NotSent(_outcomes.raised(error), retryable=False)
         look = self._hooks.get("before")
-        before = _codec.encode(look(_codec.decode(arguments))) if look else None
+        before = _codec.encode(complete(look(_codec.decode(arguments)))) if look else None
         return Prepared(arguments, key, before, _hooks.summary(self._hooks.get("describe"), named))
 
     def _verify(self, work: Verify) -> Verified:
-        result = self._result(work.result, work.typed_by_person)
-        named = {"result": result, **_codec.decode(work.arguments)}
-        return Verified(_hooks.finding(self._hooks.get("verify"), named))
+        if (hook := self._hooks.get("verify")) is None:
+            return Verified("It could not be checked: the code no longer has a verify hook.")
+        return Verified(_hooks.finding(lambda: hook(self._with_result(work))))
 
     def read_back(self, task: str, run: Run) -> Reading:
         if (hook := self._hooks.get("readback")) is None:
             return _outcomes.reading(_outcomes.Inconclusive("This code has no readback for it."))
         try:
             with inside(Call("readback", self.name, task, run.key, run.attempt)):
-                return _outcomes.reading(hook(_codec.decode(run.arguments)))
+                return _outcomes.reading(complete(hook(_codec.decode(run.arguments))))
         except BaseException as error:
             return Reading("inconclusive", _outcomes.raised(error))

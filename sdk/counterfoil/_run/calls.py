@@ -1,0 +1,118 @@
+"""Makes one call from a branch, and turns its answer into a value or an error."""
+
+from collections.abc import Callable, Coroutine, Generator
+from typing import Any, NoReturn
+
+from counterfoil import _codec, _errors
+from counterfoil._protocol import Answer, Operation, Raise, Report, Request, Work
+from counterfoil._run import loop
+from counterfoil._run.context import Branch, Pass, current_branch
+from counterfoil._run.scheduler import Perform
+
+Then = Callable[[Answer], Any]
+
+
+class Awaited(Coroutine[Any, Any, Any]):
+    """A coroutine that tells its agent if it is dropped unawaited, which Python only warns of."""
+
+    def __init__(self, shared: Pass, what: str, coroutine: Coroutine[Any, Any, Any]) -> None:
+        self._shared, self._coroutine = shared, coroutine
+        self._unused: str | None = what
+
+    def _use(self) -> Coroutine[Any, Any, Any]:
+        self._unused = None
+        return self._coroutine
+
+    def __await__(self) -> Generator[Any, None, Any]:
+        return self._use().__await__()
+
+    def send(self, value: Any) -> Any:
+        return self._use().send(value)
+
+    def throw(self, *error: Any) -> Any:
+        return self._use().throw(*error)
+
+    def close(self) -> None:
+        self._use().close()
+
+    def __del__(self) -> None:
+        if self._unused:
+            self._shared.forgotten = self._unused
+            self._coroutine.close()
+
+
+def make(
+    branch: Branch, what: str, request: Request, perform: Perform, then: Then, *, later: bool
+) -> Any:
+    """With `later`, the result is something to await."""
+    scheduler = branch.shared.scheduler
+    if not later:
+        return then(scheduler.call(request, perform))
+
+    async def call() -> Any:
+        return then(await scheduler.call_later(request, perform))
+
+    return Awaited(branch.shared, what, call())
+
+
+def operate(
+    name: str,
+    arguments: dict[str, Any],
+    options: dict[str, Any] | None = None,
+    *,
+    aside: str | None = None,
+    waits: bool = False,
+    then: Callable[[Any], Any] = lambda value: value,
+) -> Any:
+    """Have the backend do something. Replay compares `arguments`, and never `options`.
+
+    One that `waits` must be awaited in async code, so that other branches can go on meanwhile.
+    """
+    branch = current_branch(what := f"cf.{name}")
+    stored = encode(what, arguments), encode(what, options or {})
+    address = branch.aside_address(aside) if aside else branch.next_address()
+    request = Operation(address, name, *stored)
+    later = waits and loop.running() is not None
+    return make(
+        branch, what, request, _no_work, lambda a: then(value_of(branch, address, a)), later=later
+    )
+
+
+def _no_work(work: Work) -> Report:
+    raise TypeError("An operation runs none of the agent's code.")
+
+
+def encode(what: str, arguments: object) -> bytes:
+    try:
+        return _codec.encode(arguments)
+    except _errors.UnstorableValue as error:
+        raise _errors.UnstorableValue(f"{what} did not run. {error}") from None
+
+
+def value_of(
+    branch: Branch, address: str, answer: Answer, typed: Callable[[Any], Any] | None = None
+) -> Any:
+    """`typed` gives types to what a person wrote as JSON."""
+    if isinstance(answer, Raise):
+        _raise(address, answer)
+    return read(branch, address, answer.value, typed if answer.typed_by_person else None)
+
+
+def read(
+    branch: Branch, address: str, stored: bytes, typed: Callable[[Any], Any] | None = None
+) -> Any:
+    try:
+        value = _codec.decode(stored)
+        return typed(value) if typed else value
+    except (_errors.UnreadableValue, _errors.InvalidInput) as error:
+        branch.shared.scheduler.backend.cannot_read(address, str(error))
+
+
+def _raise(address: str, answer: Raise) -> NoReturn:
+    error: _errors.Error
+    if answer.code == _errors.StepFailed.code:
+        error = _errors.StepFailed(answer.message, type=answer.type)
+    else:
+        error = {kind.code: kind for kind in _errors.RECORDED}[answer.code](answer.message)
+    error.address = address
+    raise error

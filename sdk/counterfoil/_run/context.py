@@ -1,0 +1,144 @@
+"""Where the running code is: in an agent, inside one of its calls, or outside any task."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Literal
+
+from counterfoil._errors import MisplacedCall
+
+if TYPE_CHECKING:
+    from counterfoil._run.scheduler import Scheduler
+
+_LONGEST_NAME = 80
+
+
+@dataclass(frozen=True)
+class Call:
+    """The call in progress. `key` is the same on every attempt: give it to the target."""
+
+    kind: Literal["step", "tool", "readback", "hook"]
+    name: str
+    task: str
+    key: str
+    attempt: int
+
+
+@dataclass(frozen=True)
+class LastCall:
+    """A tool call that has ended. If a person `edited` it, `arguments` are what they made of it."""
+
+    tool: str
+    arguments: dict[str, Any]
+    edited: bool
+
+
+@dataclass
+class Pass:
+    """One pass through an agent's function, which all of its branches share."""
+
+    scheduler: "Scheduler"
+    continuation: int
+    after_reply: Callable[[object], None] = lambda reply: None
+    patches: dict[str, bool] = field(default_factory=dict)
+    forgotten: str | None = None
+    """A call that was dropped without being awaited."""
+
+    def check_awaited(self) -> None:
+        if what := self.forgotten:
+            self.forgotten = None
+            raise MisplacedCall(
+                f"{what} was never awaited, so it did not run. Put await before it."
+            )
+
+
+@dataclass
+class Branch:
+    """A line of calls made one after another. It hands out their addresses."""
+
+    shared: Pass
+    name: str = "0"
+    note: str | None = None
+    """The address of a note that no tool call has taken as its explanation yet."""
+    reply: str | None = None
+    step: str | None = None
+    """The addresses of the latest model call and step, one of which led to the next tool call."""
+    undoes: str | None = None
+    last_call: LastCall | None = None
+    _made: int = 0
+    _forks: int = 0
+    _asides: Counter[str] = field(default_factory=Counter)
+
+    def next_address(self) -> str:
+        self._check()
+        self._made += 1
+        self._asides.clear()
+        return f"{self.shared.continuation}/{self.name}/{self._made}"
+
+    def aside_address(self, kind: str) -> str:
+        """An aside moves no other address, so a deploy may add or remove one."""
+        self._check()
+        self._asides[kind] += 1
+        return f"{self.shared.continuation}/{self.name}/{self._made}+{kind}.{self._asides[kind]}"
+
+    def fork(self) -> "Branch":
+        """A branch is named by where it was started, never by when it ran."""
+        self._forks += 1
+        name = f"{self.name}.{self._forks}"
+        if len(name) > _LONGEST_NAME:
+            name = hashlib.sha256(name.encode()).hexdigest()[:24]
+        return Branch(self.shared, name, self.note, self.reply, self.step)
+
+    def _check(self) -> None:
+        self.shared.check_awaited()
+        if not self.shared.scheduler.knows_this_thread():
+            raise MisplacedCall(
+                "A call was made from a thread of the agent's own making, where its place in the "
+                "history could change on replay. It did not run. Use cf.parallel instead."
+            )
+
+
+place: ContextVar[Branch | Call | None] = ContextVar("counterfoil_place", default=None)
+
+
+@contextmanager
+def inside(where: Branch | Call | None) -> Iterator[None]:
+    token = place.set(where)
+    try:
+        yield
+    finally:
+        place.reset(token)
+
+
+def current_branch(what: str) -> Branch:
+    where = place.get()
+    if isinstance(where, Branch):
+        return where
+    if where is None:
+        raise MisplacedCall(
+            f"{what} was called outside a task, where nothing could be recorded, so it did not "
+            "run. Call it from an agent that was started as a task, or through cf.parallel."
+        )
+    raise MisplacedCall(
+        f"{what} was called inside the {where.kind} {where.name}, which may run more than once, "
+        "so it did not run. Call it from the agent itself."
+    )
+
+
+def current_call() -> Call:
+    """The step, tool, readback or hook that is running now."""
+    where = place.get()
+    if not isinstance(where, Call):
+        raise MisplacedCall("current_call() works only inside a task's step, tool or hook.")
+    return where
+
+
+def last_call() -> LastCall:
+    """The tool call that has just returned to the agent, with the arguments that were sent."""
+    last = current_branch("cf.last_call").last_call
+    if last is None:
+        raise MisplacedCall("last_call() works only after a tool has been called.")
+    return last

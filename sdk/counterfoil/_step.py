@@ -1,0 +1,73 @@
+"""Steps and model calls: safe to run again, so they are recorded once they have ended."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, cast
+
+from counterfoil import _usage
+from counterfoil._arguments import by_name
+from counterfoil._definitions import P, R, Recorded
+from counterfoil._options import Duration, Retry, as_retry
+from counterfoil._protocol import Answer, Outcome, Report, Returned, Run, StepCall, Work
+from counterfoil._run import calls
+from counterfoil._run.context import Branch, place
+from counterfoil._usage import Price, Usage
+
+
+class Step(Recorded[P, R]):
+    kind = "step"
+
+    def __init__(
+        self, function: Callable[P, R], *, name: str | None, timeout: Duration, retry: Retry | int
+    ) -> None:
+        super().__init__(function, name, timeout)
+        self.retry = as_retry(retry)
+
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
+        branch = place.get()
+        if not isinstance(branch, Branch):  # A step is safe to repeat, so it may run unrecorded.
+            return cast(R, self.function.function(*args, **kwargs))
+        arguments = calls.encode(self.title, by_name(self.function.signature.bind(*args, **kwargs)))
+        address, is_model = branch.next_address(), isinstance(self, Model)
+        request = StepCall(address, self.name, arguments, self.timeout, self.retry, is_model)
+
+        def perform(work: Work) -> Report:
+            return self._run(branch.shared.scheduler.backend.task, cast(Run, work))
+
+        def then(answer: Answer) -> Any:
+            value = calls.value_of(branch, address, answer)
+            self._note(branch, address, value)
+            return value
+
+        return cast(R, calls.make(branch, self.title, request, perform, then, later=self.is_async))
+
+    def _note(self, branch: Branch, address: str, value: object) -> None:
+        branch.step = address
+
+
+class Model(Step[P, R]):
+    """Its arguments are what the model saw, and its result is what the model said."""
+
+    def __init__(
+        self,
+        function: Callable[P, R],
+        *,
+        name: str | None,
+        timeout: Duration,
+        retry: Retry | int,
+        price: Price | None,
+        usage: Callable[[Any], Usage] | None,
+    ) -> None:
+        super().__init__(function, name=name, timeout=timeout, retry=retry)
+        _usage.check_options(self.title, price, usage)
+        self._price, self._usage = price, usage
+
+    def _returned(self, value: object) -> Outcome:
+        outcome = super()._returned(value)
+        if not isinstance(outcome, Returned):
+            return outcome
+        return replace(outcome, spent=_usage.spent(value, self._price, self._usage))
+
+    def _note(self, branch: Branch, address: str, value: object) -> None:
+        branch.reply = address
+        branch.shared.after_reply(value)
