@@ -64,7 +64,12 @@ class Installation:
         cleanup.callback(self.api.close)
 
     def _run(self, *arguments: str) -> str:
-        return subprocess.check_output([COUNTERFOIL, *arguments], env=self._env, text=True).strip()
+        done = subprocess.run(
+            [COUNTERFOIL, *arguments], env=self._env, capture_output=True, text=True
+        )
+        if done.returncode:
+            sys.exit(done.stderr)
+        return done.stdout.strip()
 
     def _start(self, sign_of_life: str, *arguments: str) -> None:
         log = self._folder / f"{uuid4()}.log"
