@@ -11,6 +11,7 @@ from urllib.parse import urlsplit
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
 
+from console.web import provider
 from ledger.errors import StartupError
 
 BROKERS = ("redis", "rediss", "amqp", "amqps")
@@ -26,6 +27,8 @@ class Environment:
     url: str | None
     heartbeat_seconds: float
     lease_seconds: float
+    trusted_proxies: int
+    oidc: provider.Provider | None
 
 
 def default_home(name: str = "counterfoil") -> Path:
@@ -54,14 +57,28 @@ def read(variables: Mapping[str, str] = os.environ) -> Environment:
             "late heartbeat would lose a task. Make COUNTERFOIL_LEASE_SECONDS at least twice it."
         )
     home = get("COUNTERFOIL_HOME")
+    url = _public_url(get("COUNTERFOIL_URL"))
     return Environment(
         home=_folder(home) if home else default_home(),
         database=_database(get("DATABASE_URL")),
         broker_url=_broker(get("COUNTERFOIL_BROKER_URL")),
-        url=_public_url(get("COUNTERFOIL_URL")),
+        url=url,
         heartbeat_seconds=heartbeat or min(5, lease / 3),
         lease_seconds=lease,
+        trusted_proxies=_proxies(get("COUNTERFOIL_TRUSTED_PROXIES"), url),
+        oidc=provider.read(get),
     )
+
+
+def _proxies(text: str | None, url: str | None) -> int:
+    if text is None:  # The web server speaks no TLS, so an https address has a proxy before it.
+        return 1 if url and url.startswith("https:") else 0
+    if text not in list("0123456789"):
+        raise StartupError(
+            f"COUNTERFOIL_TRUSTED_PROXIES is {text!r}. Set it to how many proxies of yours add to "
+            "X-Forwarded-For, from 0 to 9."
+        )
+    return int(text)
 
 
 def _seconds(name: str, text: str | None) -> float | None:

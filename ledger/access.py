@@ -48,6 +48,11 @@ class Actor:
     grants: Mapping[str, frozenset[str]] = field(default_factory=dict)
     groups: frozenset[str] = frozenset()
 
+    @property
+    def account(self) -> UUID | None:
+        """The id of the account that is acting, if one is."""
+        return UUID(self.id.removeprefix("user:")) if self.id.startswith("user:") else None
+
     def agents(self, ability: May) -> frozenset[str]:
         if ability in _ONLY_PEOPLE and "service" in self.grants:
             return frozenset()
@@ -102,7 +107,7 @@ def actor_for(account: Account) -> Actor:
             grants.setdefault(role, set()).add(agent)
     held = {role: frozenset(agents) for role, agents in grants.items()}
     groups = frozenset(account.groups.values_list("name", flat=True))
-    return Actor(f"user:{account.id}", held, groups)
+    return Actor(account.actor_id, held, groups)
 
 
 def roles() -> QuerySet[Permission]:

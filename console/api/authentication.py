@@ -19,7 +19,7 @@ class BearerToken(BaseAuthentication):
             raise NotAuthenticated(message, "token_required")
         account = accounts.bearer_of(secret.strip())
         if account is None:
-            message = f"This token is unknown, or its account is deactivated. {_GET_ONE}"
+            message = f"This token is unknown, expired or revoked. {_GET_ONE}"
             raise AuthenticationFailed(message, "invalid_token")
         return account, actor_for(account)
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import re
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -17,7 +18,7 @@ from ledger.pure.events import Damaged
 
 log = logging.getLogger(__name__)
 
-_WORTH_KEEPING = ("result", "reason")
+_WORTH_KEEPING = re.compile(r"result|reason|policy|argument \d+")
 _TITLES = {400: "That cannot be read", 403: "Not allowed", 404: "Not found", 409: "Too late"}
 
 
@@ -58,7 +59,7 @@ def explain(error: Refusal | Damaged) -> Problem:
 
 def typed(request: HttpRequest) -> dict[str, str]:
     with contextlib.suppress(SuspiciousOperation, MultiPartParserError):
-        return {name: text for name in _WORTH_KEEPING if (text := request.POST.get(name))}
+        return {k: v for k, v in request.POST.dict().items() if v and _WORTH_KEEPING.fullmatch(k)}
     return {}
 
 

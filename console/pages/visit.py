@@ -16,6 +16,8 @@ from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
 from django.shortcuts import render
 from django.views.decorators.http import require_http_methods
 
+from approvals import stops
+from approvals.controls import Stop
 from console.pages import errors, needs
 from ledger import clock
 from ledger.access import Actor, May, actor_for
@@ -54,14 +56,23 @@ class Visit:
             "roles": sorted(self.actor.grants),
             "sees_anything": self.sees_anything,
             "may": {ability.name.lower(): self.actor.may(ability) for ability in May},
+            "may_stop": bool(self.actor.agents(May.STOP)),
+            "stops": self._stops(),
             "count": needs.count(self.actor, self.served),
             "no_watchdog": not Process.alive("watchdog").exists(),
         }
 
+    def _stops(self) -> list[Stop] | None:
+        """None if they cannot be read. Error pages have the frame too, so it must not raise."""
+        try:
+            return stops.visible(self.actor)
+        except Damaged:
+            return None
+
     def field(self, name: str) -> str:
         return self.request.POST.get(name, "").replace("\r\n", "\n")
 
-    def submit(self, act: Callable[[], Done]) -> HttpResponse | None:
+    def submit(self, act: Callable[[], Done | None]) -> HttpResponse | None:
         """Act on a POST. None means show the page, which then carries any refusal."""
         if self.request.method != "POST":
             return None
@@ -69,6 +80,8 @@ class Visit:
             done = act()
         except Refusal as refusal:
             self._refusal = refusal
+            return None
+        if done is None:
             return None
         messages.success(self.request, done.message)
         return HttpResponseRedirect(done.url, status=303)
@@ -84,7 +97,7 @@ class Visit:
     def live(self, template: str, state: object, context: Callable[[], Context]) -> HttpResponse:
         """`state` must have a stable repr, which differs whenever the page would."""
         grants = sorted((role, sorted(agents)) for role, agents in self.actor.grants.items())
-        shown = repr((state, self._frame, grants, sorted(self.served)))
+        shown = repr((state, self._frame, grants, sorted(self.actor.groups), sorted(self.served)))
         version = hashlib.sha256(shown.encode()).hexdigest()[:16]
         if self.request.method == "GET" and self.request.headers.get("X-Shown") == version:
             return HttpResponse(status=204)

@@ -34,6 +34,19 @@ class Migration(migrations.Migration):
             ],
         ),
         migrations.CreateModel(
+            name="Head",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("note", models.TextField()),
+                ("signed_at", models.DateTimeField()),
+            ],
+        ),
+        migrations.CreateModel(
             name="Log",
             fields=[
                 ("id", models.UUIDField(primary_key=True, serialize=False)),
@@ -132,6 +145,8 @@ class Migration(migrations.Migration):
                     ),
                 ),
                 ("id", models.UUIDField(default=uuid.uuid4, primary_key=True, serialize=False)),
+                ("identity", models.TextField(blank=True, null=True, unique=True)),
+                ("generation", models.IntegerField(default=0)),
                 (
                     "groups",
                     models.ManyToManyField(
@@ -347,6 +362,20 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.CreateModel(
+            name="Leaf",
+            fields=[
+                ("index", models.BigIntegerField(primary_key=True, serialize=False)),
+                ("chain", models.UUIDField()),
+                ("seq", models.BigIntegerField()),
+                ("hashes", models.BinaryField()),
+            ],
+            options={
+                "constraints": [
+                    models.UniqueConstraint(fields=("chain", "seq"), name="sealed_once")
+                ],
+            },
+        ),
+        migrations.CreateModel(
             name="Task",
             fields=[
                 ("id", models.UUIDField(primary_key=True, serialize=False)),
@@ -400,6 +429,10 @@ class Migration(migrations.Migration):
                 ("id", models.UUIDField(default=uuid.uuid4, primary_key=True, serialize=False)),
                 ("hash", models.TextField(unique=True)),
                 ("created_at", models.DateTimeField(auto_now_add=True)),
+                ("label", models.TextField(default="")),
+                ("expires_at", models.DateTimeField(null=True)),
+                ("last_used_at", models.DateTimeField(null=True)),
+                ("revoked_at", models.DateTimeField(null=True)),
                 (
                     "account",
                     models.ForeignKey(

@@ -18,6 +18,8 @@ TRIGGERS = [
     for table, operations in [
         ("ledger_event", "UPDATE OR DELETE OR TRUNCATE"),
         ("ledger_part", "UPDATE OR DELETE OR TRUNCATE"),
+        ("ledger_leaf", "UPDATE OR DELETE OR TRUNCATE"),
+        ("ledger_head", "DELETE OR TRUNCATE"),
         ("ledger_log", "DELETE OR TRUNCATE"),
     ]
 ]

@@ -1,19 +1,44 @@
 """People, services and their API tokens."""
 
+from typing import Literal
 from uuid import uuid4
 
 from django.contrib.auth.models import AbstractUser
 from django.db import models
 from django.db.models.functions import Lower
+from django.utils.crypto import salted_hmac
+
+from ledger import clock
+from ledger.errors import Conflict
 
 
 class Account(AbstractUser):
     """Events name an account by its id for ever, so one is deactivated and never deleted."""
 
     id = models.UUIDField(primary_key=True, default=uuid4)
+    identity = models.TextField(null=True, blank=True, unique=True)
+    """The issuer and subject of an account that signs in through an identity provider."""
+    generation = models.IntegerField(default=0)
+    """Sessions and password links work only for as long as this stays the same."""
 
     class Meta:
         constraints = [models.UniqueConstraint(Lower("username"), name="one_account_per_name")]
+
+    @property
+    def actor_id(self) -> str:
+        return f"user:{self.id}"
+
+    def require_active(self) -> None:
+        if not Account.objects.filter(id=self.id, is_active=True).exists():
+            raise Conflict("deactivated", f"{self} is deactivated. Reactivate it first.")
+
+    def end_sessions(self) -> None:
+        Account.objects.filter(id=self.id).update(generation=models.F("generation") + 1)
+        self.refresh_from_db(fields=["generation"])
+
+    def get_session_auth_hash(self) -> str:
+        state = f"{self.password} {self.generation}"
+        return salted_hmac("session", state, algorithm="sha256").hexdigest()
 
 
 class Token(models.Model):
@@ -23,3 +48,13 @@ class Token(models.Model):
     account = models.ForeignKey(Account, models.PROTECT, related_name="tokens")
     hash = models.TextField(unique=True)
     created_at = models.DateTimeField(auto_now_add=True)
+    label = models.TextField(default="")
+    expires_at = models.DateTimeField(null=True)
+    last_used_at = models.DateTimeField(null=True)
+    revoked_at = models.DateTimeField(null=True)
+
+    @property
+    def status(self) -> Literal["active", "expired", "revoked"]:
+        if self.revoked_at:
+            return "revoked"
+        return "expired" if self.expires_at and self.expires_at <= clock.now() else "active"

@@ -1,0 +1,1 @@
+"""Signing in, one's own security, and the pages on which admins manage access."""

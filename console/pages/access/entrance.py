@@ -5,37 +5,48 @@ from collections.abc import Callable
 from typing import Any
 from uuid import UUID
 
-from allauth.account.adapter import DefaultAccountAdapter
+from allauth.account.internal.decorators import login_stage_required
+from allauth.account.internal.flows.login import record_authentication
 from allauth.account.utils import perform_login
-from allauth.account.views import password_change
+from allauth.account.views import LoginView, password_change
+from allauth.mfa.stages import AuthenticateStage
 from django import forms
+from django.conf import settings
+from django.contrib.auth import logout
 from django.contrib.auth.password_validation import validate_password
-from django.contrib.auth.tokens import default_token_generator
-from django.db import transaction
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 from django.views.decorators.debug import sensitive_post_parameters
 from django.views.decorators.http import require_http_methods
 
 from console.pages import errors
-from ledger import accounts
-from ledger.errors import NotFound, Refusal
+from console.pages.access.adapters import CodeForm
+from ledger.accounts import passwords
+from ledger.errors import Refusal
 from ledger.models import Account
+from ledger.pure.facts import SignInMethod
 
 View = Callable[..., HttpResponse]
 
 
-class Adapter(DefaultAccountAdapter):  # type: ignore[misc]
-    error_messages = DefaultAccountAdapter.error_messages | {
-        "username_password_mismatch": "That name and password do not match an account.",
-        "too_many_login_attempts": "There were too many wrong tries. Wait five minutes.",
-    }
+class Login(LoginView):  # type: ignore[misc]
+    http_method_names = ["get", "head", "post"]
 
-    def is_open_for_signup(self, request: HttpRequest) -> bool:
-        return False
+    def get_context_data(self, **given: Any) -> dict[str, Any]:
+        provider = settings.OIDC and settings.OIDC.name
+        return {**super().get_context_data(**given), "provider": provider}
 
-    def get_password_change_redirect_url(self, request: HttpRequest) -> str:
-        return "/"
+
+@require_http_methods(["GET", "HEAD", "POST"])
+@login_stage_required(AuthenticateStage.key, "account_login")  # type: ignore[untyped-decorator]
+def second_factor(request: Any) -> HttpResponse:
+    stage = request._login_stage
+    form = CodeForm(request, stage.login.user)
+    if not form.is_valid():
+        return _ask(request, "mfa/authenticate.html", form)
+    form.save()
+    response: HttpResponse = stage.exit()
+    return response
 
 
 def _password(label: str) -> forms.CharField:
@@ -93,43 +104,38 @@ def _secret_link(view: View) -> View:
 
 @_secret_link
 def welcome(request: HttpRequest, id: UUID, token: str) -> HttpResponse:
-    with transaction.atomic():  # Of two who race with one link, the second finds it spent.
-        account = Account.objects.select_for_update().filter(id=id, is_active=True).first()
-        if account is None or not default_token_generator.check_token(account, token):
-            message = (
-                "It is wrong, has expired or was used. Sign in, or ask an admin for a new one."
-            )
-            raise NotFound("bad_link", message)
-        form = PasswordForm(request, account)
-        if not form.is_valid():
-            return _ask(request, "account/welcome.html", form, account=account)
-        account.set_password(form.cleaned_data["password"])
-        account.save(update_fields=["password"])
-    return _sign_in(request, account)
+    account = passwords.linked(id, token)
+    form = PasswordForm(request, account)
+    if not form.is_valid():
+        return _ask(request, "account/welcome.html", form, account=account)
+    return sign_in(request, passwords.set_by_link(id, token, form.cleaned_data["password"]), "link")
 
 
 @_secret_link
 def setup(request: HttpRequest, token: str) -> HttpResponse:
-    accounts.check_setup_token(token)
+    passwords.check_setup_token(token)
     form = SetupForm(request)
     if not form.is_valid():
         return _ask(request, "account/setup.html", form)
     data = form.cleaned_data
     also = [role for role in ("approver", "auditor") if data[role]]
     try:
-        account = accounts.add_first_admin(token, data["name"], data["password"], also)
+        account = passwords.add_first_admin(token, data["name"], data["password"], also)
     except Refusal as refusal:
         if refusal.code not in ("invalid_name", "account_exists"):
             raise
         form.add_error("name", str(refusal))
         return _ask(request, "account/setup.html", form)
-    return _sign_in(request, account)
+    return sign_in(request, account, "link")
 
 
+@require_http_methods(["GET", "HEAD", "POST"])
 def change_password(request: HttpRequest) -> HttpResponse:
     """allauth would send an account with no password to a page that is not routed."""
     if isinstance(request.user, Account) and not request.user.has_usable_password():
         message = "This account has none to change. Ask an admin for a link that sets one."
+        if request.user.identity:
+            message = "This account signs in through single sign-on. Change its password there."
         return errors.respond(request, errors.Problem(409, "No password", message))
     response: HttpResponse = password_change(request)
     return response
@@ -139,6 +145,11 @@ def _ask(request: HttpRequest, template: str, form: forms.Form, **context: Any) 
     return render(request, template, {"form": form, **context}, status=400 if form.errors else 200)
 
 
-def _sign_in(request: HttpRequest, account: Account) -> HttpResponse:
-    response: HttpResponse = perform_login(request, account, redirect_url="/")
+def sign_in(
+    request: HttpRequest, account: Account, method: SignInMethod, after: str = "/"
+) -> HttpResponse:
+    """Through allauth's stages, so an account with a second factor is asked for it."""
+    logout(request)
+    record_authentication(request, account, method)
+    response: HttpResponse = perform_login(request, account, redirect_url=after)
     return response

@@ -1,0 +1,26 @@
+"""Deletes a group, unless that would leave an approval that nobody can give."""
+
+from django.db.models import Q
+
+from approvals import controls
+from ledger.access import Actor
+from ledger.accounts import groups
+from ledger.accounts.changes import administering
+from ledger.errors import Conflict
+from ledger.models import Approval
+
+
+def delete(actor: Actor, name: str) -> None:
+    with administering(actor):
+        groups.find(actor, name)
+        if name in controls.current().policy.groups():
+            message = (
+                f"The policy in force names the group {name}. Take it out of the policy first."
+            )
+            raise Conflict("group_in_use", message)
+        asked = Q(stages__contains=[{"groups": [name]}])
+        asked |= Q(stages__contains=[{"escalate_to": [name]}])
+        if request := Approval.objects.filter(asked, status="pending").first():
+            message = f"The pending approval {request.id} names the group {name}. Settle it first."
+            raise Conflict("group_in_use", message)
+        groups.dissolve(actor, name)

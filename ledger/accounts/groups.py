@@ -1,0 +1,72 @@
+"""Groups and their members. Policy and votes know a group by its name, so that never changes."""
+
+from django.contrib.auth.models import Group
+from django.db.models import QuerySet
+
+from counterfoil._definitions import NAME
+from ledger import writer
+from ledger.access import Actor, May
+from ledger.accounts.changes import administering
+from ledger.errors import Conflict, Invalid, NotFound
+from ledger.models import Account
+from ledger.pure import facts as f
+
+
+def every(actor: Actor) -> QuerySet[Group]:
+    actor.require(May.ADMINISTER)
+    return Group.objects.order_by("name")
+
+
+def find(actor: Actor, name: str) -> Group:
+    known = every(actor)
+    group = known.filter(name=name).first() if NAME.fullmatch(name) else None
+    if group is None:
+        listed = ", ".join(known.values_list("name", flat=True)[:30]) or "none yet"
+        raise NotFound("not_found", f"There is no group {name[:100]!r}. The groups are: {listed}.")
+    return group
+
+
+def add(actor: Actor, name: str) -> Group:
+    with administering(actor):
+        if not NAME.fullmatch(name):
+            raise Invalid(
+                "invalid_name",
+                f"{name[:200]!r} cannot be a group's name. Use up to 100 letters, digits, dots, "
+                "dashes or underscores, beginning with a letter or digit.",
+            )
+        if taken := Group.objects.filter(name__iexact=name).first():
+            raise Conflict("group_exists", f"A group named {taken} exists already.")
+        writer.record(actor.id, f.GroupCreated(group=name))
+        return Group.objects.create(name=name)
+
+
+def dissolve(actor: Actor, name: str) -> None:
+    """With its members and grants. Only `approvals.groups.delete` knows if it is still needed."""
+    with administering(actor):
+        find(actor, name).delete()
+        writer.record(actor.id, f.GroupDeleted(group=name))
+
+
+def add_member(actor: Actor, group: Group, account: Account) -> None:
+    with administering(actor):
+        group = find(actor, group.name)
+        if account.identity:
+            message = f"The groups of {account} come from single sign-on. Add it to one there."
+            raise Conflict("single_sign_on", message)
+        if account.groups.contains(group):
+            raise Conflict("unchanged", f"{account} is in {group} already.")
+        enrol(actor, group, account)
+
+
+def enrol(actor: Actor, group: Group, account: Account) -> None:
+    """Call it in turn, having checked the actor."""
+    account.groups.add(group)
+    writer.record(actor.id, f.MemberAdded(group=group.name, account=account.id))
+
+
+def remove_member(actor: Actor, group: Group, account: Account) -> None:
+    with administering(actor):
+        if not account.groups.contains(group):
+            raise Conflict("unchanged", f"{account} is not in {group}.")
+        account.groups.remove(group)
+        writer.record(actor.id, f.MemberRemoved(group=group.name, account=account.id))

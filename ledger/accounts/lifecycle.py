@@ -1,0 +1,109 @@
+"""Adding, deactivating and reactivating accounts, and their email addresses."""
+
+from collections.abc import Collection, Sequence
+
+from django.core.exceptions import ValidationError
+from django.db import IntegrityError, transaction
+
+from ledger import writer
+from ledger.access import Actor
+from ledger.accounts import groups as memberships
+from ledger.accounts import tokens
+from ledger.accounts.changes import administering, in_turn
+from ledger.accounts.grants import grant
+from ledger.draft import text
+from ledger.errors import Conflict, Invalid
+from ledger.models import Account
+from ledger.pure import facts as f
+
+
+def add(
+    actor: Actor,
+    name: str,
+    granted: Collection[str],
+    agents: Sequence[str] = (),
+    *,
+    email: str = "",
+    groups: Sequence[str] = (),
+    identity: str | None = None,
+) -> Account:
+    """An account with no password yet, holding those roles on those agents, or on all."""
+    with administering(actor):
+        account = Account(username=Account.normalize_username(name), identity=identity)
+        _insert(account)
+        parts = {"name": text(account.username), "identity": text(identity)}
+        writer.record(actor.id, f.AccountCreated(account=account.id), **parts)
+        store_email(actor, account, email)
+        for role in dict.fromkeys(granted):
+            for agent in dict.fromkeys(agents) or [None]:
+                grant(actor, account, role, agent)
+        for group in dict.fromkeys(groups):
+            memberships.add_member(actor, memberships.find(actor, group), account)
+    return account
+
+
+def _insert(account: Account) -> None:
+    name = account.username
+    account.set_unusable_password()
+    try:
+        account.clean_fields()
+        with transaction.atomic():
+            account.save()
+    except ValidationError:
+        raise Invalid(
+            "invalid_name", f"{name!r} cannot be a name. Use up to 150 letters, digits or @.+-_"
+        ) from None
+    except IntegrityError:
+        raise Conflict("account_exists", f"An account named {name} exists already.") from None
+
+
+def deactivate(actor: Actor, account: Account) -> None:
+    """Its sessions, links and tokens end for good. Its roles and groups wait for its return."""
+    with administering(actor):
+        _set_active(account, False)
+        account.end_sessions()
+        writer.record(actor.id, f.AccountDeactivated(account=account.id))
+        for token in account.tokens.filter(revoked_at=None):
+            tokens.revoke_token(actor, token.id)
+
+
+def reactivate(actor: Actor, account: Account) -> None:
+    with administering(actor):
+        _set_active(account, True)
+        writer.record(actor.id, f.AccountReactivated(account=account.id))
+
+
+def _set_active(account: Account, active: bool) -> None:
+    if not Account.objects.filter(id=account.id, is_active=not active).update(is_active=active):
+        raise Conflict(
+            "unchanged", f"{account} is {'active' if active else 'deactivated'} already."
+        )
+    account.is_active = active
+
+
+def set_email(actor: Actor, account: Account, email: str) -> None:
+    """For an admin, or the account itself. An empty address removes it."""
+    with in_turn() if actor.account == account.id else administering(actor):
+        if account.identity:
+            message = f"The address of {account} comes from single sign-on. Change it there."
+            raise Conflict("single_sign_on", message)
+        store_email(actor, account, email)
+
+
+def store_email(actor: Actor, account: Account, email: str) -> None:
+    """Call it in turn, having checked the actor."""
+    email = email.strip()
+    if not is_email(email):
+        message = f"{email[:300]!r} is not an email address. Give one, such as name@example.com."
+        raise Invalid("invalid_email", message)
+    if Account.objects.filter(id=account.id).exclude(email=email).update(email=email):
+        writer.record(actor.id, f.EmailChanged(account=account.id), email=text(email))
+    account.email = email
+
+
+def is_email(words: str) -> bool:
+    try:
+        Account._meta.get_field("email").clean(words, None)
+    except ValidationError:
+        return False
+    return words.isprintable()

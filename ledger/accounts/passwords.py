@@ -1,0 +1,94 @@
+"""Passwords, and the two links that set one. Each link works once."""
+
+from collections.abc import Collection
+from typing import Any, Literal
+from uuid import UUID
+
+from django.conf import settings
+from django.contrib.auth.hashers import make_password
+from django.contrib.auth.tokens import PasswordResetTokenGenerator
+from django.core import signing
+
+from ledger import writer
+from ledger.access import COMMAND_LINE, Actor
+from ledger.accounts import lifecycle
+from ledger.accounts.changes import administering, has_admin, in_turn
+from ledger.errors import Conflict, NotFound
+from ledger.models import Account
+from ledger.pure import facts as f
+
+
+class _Links(PasswordResetTokenGenerator):
+    def _make_hash_value(self, user: Any, timestamp: int) -> str:
+        return f"{super()._make_hash_value(user, timestamp)} {user.generation}"
+
+
+def password_link(actor: Actor, account: Account) -> str:
+    """The path of a page that sets the password."""
+    with administering(actor):
+        account.require_active()
+        if account.identity:
+            message = f"{account} signs in through single sign-on, so it takes no password."
+            raise Conflict("single_sign_on", message)
+        writer.record(actor.id, f.PasswordLinkIssued(account=account.id))
+        token = _Links().make_token(Account.objects.get(id=account.id))
+    return f"/welcome/{account.id}/{token}/"
+
+
+def linked(id: UUID, token: str) -> Account:
+    account = Account.objects.filter(id=id, is_active=True).first()
+    if account is None or not _Links().check_token(account, token):
+        message = "It is wrong, has expired or was used. Sign in, or ask an admin for a new one."
+        raise NotFound("bad_link", message)
+    return account
+
+
+def set_by_link(id: UUID, token: str, password: str) -> Account:
+    hashed = make_password(password)  # Slow, so not while holding the lock.
+    with in_turn():
+        account = linked(id, token)
+        _store(account, hashed, "link")
+    return account
+
+
+def change(account: Account, password: str) -> None:
+    """For the account's owner, who has just given the old one."""
+    hashed = make_password(password)
+    with in_turn():
+        _store(account, hashed, "change")
+
+
+def _store(account: Account, hashed: str, how: Literal["link", "setup", "change"]) -> None:
+    account.password = hashed
+    account.save(update_fields=["password"])
+    writer.record(account.actor_id, f.PasswordSet(account=account.id, how=how))
+
+
+def setup_link() -> str | None:
+    """The path of the page that makes the first admin, for as long as there is none."""
+    return None if has_admin() else f"/setup/{_setup_signer().sign('first')}/"
+
+
+def check_setup_token(token: str) -> None:
+    try:
+        _setup_signer().unsign(token, max_age=settings.PASSWORD_RESET_TIMEOUT)
+    except signing.BadSignature:
+        raise NotFound(
+            "bad_link", "This link is wrong or has expired. Start Counterfoil again for a new one."
+        ) from None
+    if has_admin():
+        raise Conflict("already_set_up", "This link is spent: there is an admin now. Sign in.")
+
+
+def add_first_admin(token: str, name: str, password: str, also: Collection[str]) -> Account:
+    """The link was printed by a command, so it acts with that command's authority."""
+    hashed = make_password(password)
+    with in_turn():
+        check_setup_token(token)
+        account = lifecycle.add(COMMAND_LINE, name, ["admin", *also])
+        _store(account, hashed, "setup")
+    return account
+
+
+def _setup_signer() -> signing.TimestampSigner:
+    return signing.TimestampSigner(salt="setup", sep="~")
