@@ -1,6 +1,7 @@
 """Actions on the policy. Every version stays in the system chain, as the text that was applied."""
 
 from dataclasses import dataclass
+from datetime import datetime
 
 from django.contrib.auth.models import Group
 
@@ -8,10 +9,13 @@ from approvals import controls
 from approvals.policy import parsing
 from approvals.policy.rules import Policy, Rule, any_matches
 from counterfoil import _codec
+from ledger import reading
 from ledger.access import Actor, May
 from ledger.errors import Conflict, not_found
 from ledger.models import Definition
 from ledger.pure import facts as f
+from ledger.pure.events import SYSTEM
+from ledger.timeline import Part
 
 
 @dataclass(frozen=True)
@@ -30,12 +34,43 @@ class Applied:
     warnings: list[str]
 
 
+@dataclass(frozen=True)
+class Version:
+    """Version 0 is the empty policy, which nobody applied."""
+
+    number: int
+    by: str | None = None
+    at: datetime | None = None
+
+
+def versions(actor: Actor) -> list[Version]:
+    """Each at the index of its number. The last is in force."""
+    actor.require(May.SEE_POLICY)
+    applied = enumerate(controls.current().versions, 1)
+    return [Version(0), *(Version(n, event.header.actor, event.header.at) for n, event in applied)]
+
+
 def dump(actor: Actor, version: int | None = None) -> str:
     actor.require(May.SEE_POLICY)
     now = controls.current()
     if version is not None and not 0 <= version <= now.version:
         raise not_found("policy version", version)
     return now.source(now.version if version is None else version)
+
+
+def warnings_in_force(actor: Actor) -> list[str]:
+    """Groups and code can change after a policy is applied."""
+    text = dump(actor)
+    policy = parsing.parse(text)
+    return _unknown_groups(text, policy) + _warnings(text, policy)
+
+
+def stop_reason(actor: Actor, stop: controls.Stop) -> Part:
+    """It is free text, so it is for those who may read the payloads of an agent that it stops."""
+    if not (actor.may(May.READ, stop.agent) if stop.agent else actor.agents(May.READ)):
+        return Part(stop.reason, "withheld")
+    content = reading.intact_parts(SYSTEM, [stop.reason]).get(stop.reason)
+    return Part(stop.reason, "damaged" if content is None else "shown", content=content)
 
 
 def check(actor: Actor, source: bytes | str) -> Checked:

@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from decimal import Decimal
 
 from approvals import controls, policies
-from approvals.policy import evaluation
+from approvals.policy import evaluation, wording
 from approvals.policy.evaluation import Call, Decision
 from approvals.policy.rules import Policy, Rule
 from ledger import reading, tables
@@ -14,6 +14,7 @@ from ledger.access import Actor
 from ledger.models import Intent
 from ledger.pure.state import IntentState
 
+USUAL_INTENTS = 1000
 MOST_INTENTS = 10_000
 _BATCH = 200
 
@@ -22,6 +23,14 @@ _BATCH = 200
 class Change:
     intent: IntentState
     would: Decision
+
+    @property
+    def was_in_words(self) -> str:
+        return wording.outcome(self.intent.ruling.effect, self.intent.gate)
+
+    @property
+    def would_in_words(self) -> str:
+        return wording.outcome(self.would.ruling.effect, self.would.gate)
 
 
 @dataclass(frozen=True)
@@ -33,7 +42,7 @@ class Trial:
     warnings: list[str]
 
 
-def run(actor: Actor, source: bytes | str, limit: int = 1000) -> Trial:
+def run(actor: Actor, source: bytes | str, limit: int = USUAL_INTENTS) -> Trial:
     """The latest `limit` intents, oldest first, so that caps fill up as they would have."""
     checked = policies.check(actor, source)
     latest = Intent.objects.order_by("-created_at", "-id")[: min(limit, MOST_INTENTS)]

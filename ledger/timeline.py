@@ -1,6 +1,7 @@
-"""A stretch of a task's events as one reader may see it. Damage is shown, never passed over."""
+"""Tasks' events and payloads as one reader may see them. Damage is shown, never passed over."""
 
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, field, replace
 from typing import Literal
 from uuid import UUID
 
@@ -17,9 +18,13 @@ MOST_BYTES = 16 * 1024 * 1024
 """A stretch ends early once its parts add up to this."""
 
 _SIZES = """
-SELECT commitment, length(ciphertext) - %(overhead)s FROM ledger_part
- WHERE chain = %(chain)s AND commitment = ANY(%(commitments)s)
+SELECT chain, commitment, length(ciphertext) - %(overhead)s FROM ledger_part
+  JOIN unnest(%(chains)s::uuid[], %(commitments)s::text[]) wanted (chain, commitment)
+ USING (chain, commitment)
 """
+
+Place = tuple[UUID, str]
+"""A task, and the commitment to one of its parts."""
 
 
 @dataclass(frozen=True)
@@ -40,42 +45,78 @@ class Entry:
     parts: dict[str, Part] = field(default_factory=dict)
 
 
+class Payloads:
+    """Parts of any number of tasks, in three queries. One above `largest` bytes is not loaded."""
+
+    def __init__(
+        self, actor: Actor, wanted: Iterable[tuple[UUID, str | None]], largest: int = MOST_BYTES
+    ) -> None:
+        places = {(task, commitment) for task, commitment in wanted if commitment}
+        tasks = Task.objects.filter(id__in={task for task, _ in places})
+        readable = {task.id for task in tasks if actor.may_read(task)}
+        allowed = {place for place in places if place[0] in readable}
+        self._parts = _load(allowed, _sizes(allowed), largest)
+        self._parts |= {place: Part(place[1], "withheld") for place in places - allowed}
+
+    def get(self, task: UUID, commitment: str) -> Part:
+        return self._parts[task, commitment]
+
+
 def read(
     actor: Actor, task: Task, after: int, limit: int, largest: int = MOST_BYTES
 ) -> list[Entry]:
     """Up to `limit` entries that follow `after`. A part above `largest` bytes is not loaded."""
     entries = _entries(task, after, limit)
-    named = {c for entry in entries if entry.event for c in entry.event.facts.parts.values()}
-    if not actor.may_read(task):
-        return [_with_parts(entry, {c: Part(c, "withheld") for c in named}) for entry in entries]
-    sizes: dict[str, int] = dict(
-        query(_SIZES, {"chain": task.id, "commitments": list(named), "overhead": OVERHEAD_BYTES})
-    )
-    wanted: set[str] = set()
-    for count, entry in enumerate(entries, 1):
-        own = entry.event.facts.parts.values() if entry.event else ()
-        wanted.update(c for c in own if sizes.get(c, 0) <= largest)
-        if sum(sizes.get(c, 0) for c in wanted) >= MOST_BYTES:
-            entries = entries[:count]
-            break
-    contents = reading.intact_parts(task.id, wanted)
-    parts = {c: Part(c, "damaged" if c in wanted else "large", sizes.get(c)) for c in named}
-    parts |= {c: Part(c, "shown", len(content), content) for c, content in contents.items()}
-    return [_with_parts(entry, parts) for entry in entries]
+    named = [{name: (task.id, c) for name, c in _commitments(entry).items()} for entry in entries]
+    places = {place for own in named for place in own.values()}
+    if actor.may_read(task):
+        sizes, places = _sizes(places), set()
+        for count, own in enumerate(named, 1):
+            places.update(own.values())
+            if sum(size for p in places if (size := sizes.get(p, 0)) <= largest) >= MOST_BYTES:
+                entries = entries[:count]
+                break
+        parts = _load(places, sizes, largest)
+    else:
+        parts = {place: Part(place[1], "withheld") for place in places}
+    return [
+        replace(entry, parts={name: parts[place] for name, place in own.items()})
+        for entry, own in zip(entries, named, strict=False)
+    ]
 
 
 def part(actor: Actor, task: Task, commitment: str) -> bytes:
     """One part, of any size. Raises `Damaged` if it has been altered."""
     if not actor.may_read(task):
         actor.require(May.READ, task.agent)
-    if not query(_SIZES, {"chain": task.id, "commitments": [commitment], "overhead": 0}):
+    if not _sizes([(task.id, commitment)]):
         raise not_found("part", commitment)
     return reading.part(task.id, commitment)
 
 
-def _with_parts(entry: Entry, parts: dict[str, Part]) -> Entry:
-    named = entry.event.facts.parts if entry.event else {}
-    return Entry(entry.seq, entry.event, entry.damage, {n: parts[c] for n, c in named.items()})
+def _sizes(places: Collection[Place]) -> dict[Place, int]:
+    if not places:
+        return {}
+    chains, commitments = map(list, zip(*places, strict=True))
+    rows = query(_SIZES, {"chains": chains, "commitments": commitments, "overhead": OVERHEAD_BYTES})
+    return {(chain, commitment): size for chain, commitment, size in rows}
+
+
+def _load(places: Collection[Place], sizes: dict[Place, int], largest: int) -> dict[Place, Part]:
+    small = {place for place in places if place in sizes and sizes[place] <= largest}
+    contents = reading.parts_of_many(small)
+
+    def one(place: Place) -> Part:
+        commitment, size = place[1], sizes.get(place)
+        if place in small and commitment in contents:
+            return Part(commitment, "shown", len(contents[commitment]), contents[commitment])
+        return Part(commitment, "large" if size and size > largest else "damaged", size)
+
+    return {place: one(place) for place in places}
+
+
+def _commitments(entry: Entry) -> dict[str, str]:
+    return entry.event.facts.parts if entry.event else {}
 
 
 def _entries(task: Task, after: int, limit: int) -> list[Entry]:

@@ -182,6 +182,21 @@ document.addEventListener("submit", (event) => {
 
 window.addEventListener("pageshow", () => all("form").forEach((form) => delete form.sentAt));
 
+// Refusals of a policy name lines, so its editor numbers them.
+function numberLines(gutter) {
+  const editor = gutter.nextElementSibling;
+  const follow = () => (gutter.scrollTop = editor.scrollTop);
+  const count = () => {
+    gutter.textContent = editor.value.split("\n").map((_, index) => index + 1).join("\n");
+    follow();
+  };
+  editor.addEventListener("input", count);
+  editor.addEventListener("scroll", follow);
+  count();
+}
+
+all("#gutter").forEach(numberLines);
+
 if (page) {
   adopt();
   setInterval(tellTimes, 1000);

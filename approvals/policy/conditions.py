@@ -7,7 +7,7 @@ import operator
 import re
 import tomllib
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import Any
 
@@ -60,6 +60,7 @@ class Condition:
     operator: str
     kind: str
     operand: Any
+    written: str = field(compare=False)
 
     @classmethod
     def parse(cls, text: object) -> "Condition":
@@ -70,7 +71,7 @@ class Condition:
                 f'"amount > 100". The operators are: {", ".join(_OPERATORS)}'
             )
         path, name, literal = match.groups()
-        return cls(path, name, *_operand(name, literal.strip()))
+        return cls(path, name, *_operand(name, literal.strip()), written=match[0].strip())
 
     def holds(self, arguments: object) -> bool | None:
         """None if the argument is missing, or is not of the kind that it is compared with."""

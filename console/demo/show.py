@@ -7,11 +7,13 @@ home gets each task once, however often the demo is interrupted or started again
 import os
 import time
 from dataclasses import dataclass
+from pathlib import Path
 from uuid import UUID
 
 from django.conf import settings
 from django.db.models import QuerySet
 
+from approvals import controls, policies
 from console.demo.shop.orders import SAMPLES
 from console.launcher import Launcher, Part
 from console.web import address
@@ -22,6 +24,7 @@ from ledger.models import Intent, Task
 from workers import actions
 
 APPS = ["console.demo.support"]
+POLICY = Path(__file__).with_name("policy.toml")
 CONCURRENCY = 4
 STARTER = "demo-service"
 """Not a person, since nobody may approve the calls of a task that they started."""
@@ -74,7 +77,9 @@ class Show:
         self._launcher.wait_until(lambda: address.answers(port, "/"))
 
     def seed(self) -> None:
-        """Once the worker has published its agents."""
+        """Once the worker has published its agents. A policy that is in force is left alone."""
+        if controls.current().version == 0:
+            policies.apply(COMMAND_LINE, POLICY.read_bytes())
         starter = _starter()
         for ticket in SAMPLES:
             task, new = actions.start(starter, "support", {"ticket": ticket}, f"demo-{ticket}")

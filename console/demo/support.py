@@ -12,11 +12,14 @@ SHARE_REFUNDED = {"lost": Decimal("1"), "damaged": Decimal("0.5"), "late": Decim
 def support(ticket: str) -> dict[str, str | Decimal]:
     order = look_up_order(ticket)
     amount = decide_amount(Decimal(order["total"]), order["problem"])
+    share = SHARE_REFUNDED[order["problem"]]
+    cf.note(f"The order was {order['problem']}, for which we refund {share:.0%} of its total.")
     try:
         receipt = refund(ticket, order["charge"], amount)
     except cf.Rejected as rejection:
         update_ticket(ticket, "declined")
         return {"declined": rejection.reason}
+    amount = cf.last_call().arguments["amount"]  # An approver may have changed it.
     update_ticket(ticket, "refunded")
     notify(ticket, f"Sorry that your order was {order['problem']}. We have refunded {amount}.")
     return {"refund": receipt, "amount": amount}
@@ -49,6 +52,25 @@ def find_refund() -> cf.Found | cf.Absent:
     """The shop would pay a repeated request again, so after a crash we ask it what happened."""
     found = client.get("/refunds", reference=cf.current_call().key)
     return cf.Found(found[0]["id"]) if found else cf.Absent()
+
+
+@refund.describe
+def describe_refund(ticket: str, amount: Decimal) -> str:
+    return f"Refund {amount} for ticket {ticket}"
+
+
+@refund.before
+def look_at_charge(ticket: str, charge: str) -> dict[str, Decimal]:
+    """Approvers see this. If someone refunds the charge by hand meanwhile, they are asked again."""
+    paid = [Decimal(entry["amount"]) for entry in client.get("/refunds", charge=charge)]
+    total = Decimal(client.get("/orders", ticket=ticket)[0]["total"])
+    return {"order_total": total, "already_refunded": sum(paid, Decimal("0.00"))}
+
+
+@refund.verify
+def is_booked_once(amount: Decimal) -> bool:
+    booked = client.get("/refunds", reference=cf.current_call().key)
+    return [Decimal(entry["amount"]) for entry in booked] == [amount]
 
 
 # Setting a status twice does no harm, so a call in doubt is simply sent again.

@@ -1,6 +1,6 @@
 """Requests for approval. The form names the digest of the very arguments that were shown."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import get_args
 from uuid import UUID
 
@@ -11,17 +11,19 @@ from approvals import votes
 from console.pages import history, listing, values
 from console.pages.visit import Context, Done, Visit, page
 from counterfoil import _codec
-from ledger import clock, tables
+from ledger import clock, tables, timeline
 from ledger.access import Actor
 from ledger.errors import Invalid, Refusal
 from ledger.models import Approval, Intent, Task
-from ledger.pure.state import ApprovalState, ApprovalStatus, TaskState
+from ledger.pure import facts as f
+from ledger.pure.state import ApprovalState, ApprovalStatus, TaskState, Vote
 
 _LIST = listing.Listing(Approval, "approvals/list.html", get_args(ApprovalStatus), "pending")
 _VOTES: dict[str, tuple[Callable[[Actor, UUID, str, str], None], str]] = {
     "approve": (votes.approve, "approved"),
     "reject": (votes.reject, "rejected"),
 }
+_RENEWALS = (f.EditProposed, f.EditRefused, f.IntentRevised, f.IntentRuled)
 _LEAD_UP = 10
 
 
@@ -56,28 +58,74 @@ def _describe(visit: Visit, task: Task, row: Approval, status: str) -> Context:
     state = tables.load(task.id, row.intent)
     approval = state.approvals[row.id]
     intent = actor.get(Intent, row.intent)
-    names = history.who([task.starter, *(vote.actor for vote in approval.votes)])
     after = max(intent.seq - 1 - _LEAD_UP, 0)
+    # What the digest covers is shown whole, whatever its size.
+    covered = values.load(
+        actor, task.id, _codec.MAX_BYTES, arguments=approval.arguments, before=approval.before
+    )
+    earlier, later = _renewals(actor, task, intent, approval.id)
     return {
         "approval": approval,
         "status": status,
         "task": task,
         "intent": intent,
-        "starter": names[task.starter],
-        "arguments": values.load(actor, task, "arguments", approval.arguments, _codec.MAX_BYTES),
-        "votes": [
-            (v, names[v.actor], v.reason and values.load(actor, task, "reason", v.reason))
-            for v in approval.votes
-        ],
-        "missing": approval.quorum - len(approval.votes),
-        "cannot_approve": _bar(actor, state.task, approval, approve=True),
-        "cannot_reject": _bar(actor, state.task, approval, approve=False),
+        "served": task.agent in visit.served,
+        **history.requesters(task),
+        **covered,
+        **values.load(actor, task.id, summary=approval.summary, explanation=intent.explanation),
+        "is_shown": all(value.part.state == "shown" for value in covered.values()),
+        "hidden": sum(value.hidden for value in covered.values()),
+        "stages": stages(actor, task, [approval])[approval.id],
+        "missing": approval.current_stage.quorum
+        - sum(vote.stage == approval.stage for vote in approval.votes),
+        "cannot_approve": bar(actor, state.task, approval, approve=True),
+        "cannot_reject": bar(actor, state.task, approval, approve=False),
+        "earlier": earlier,
+        "later": later if status == "void" else [],
         "lines": history.stretch(actor, task, after, intent.seq - 1 - after),
         "after": after,
     }
 
 
-def _bar(actor: Actor, task: TaskState, approval: ApprovalState, *, approve: bool) -> str:
+def _renewals(
+    actor: Actor, task: Task, intent: Intent, approval: UUID
+) -> tuple[list[history.Line], list[history.Line]]:
+    """How the call changed before this request was made, and how it has since."""
+    types = [facts.TYPE for facts in (f.ApprovalRequested, *_RENEWALS)]
+    earlier: list[history.Line] = []
+    later: list[history.Line] = []
+    for line in history.of_intent(actor, task, intent, types):
+        facts = line.event.facts if line.event else None
+        if not isinstance(facts, f.ApprovalRequested):
+            later.append(line)
+        elif facts.approval == approval:
+            earlier, later = later, []
+    return earlier, later
+
+
+def stages(
+    actor: Actor, task: Task, requests: Sequence[ApprovalState]
+) -> dict[UUID, list[Context]]:
+    """For each request its stages, each with its votes: the vote, the voter and the reason."""
+    cast = [vote for request in requests for vote in request.votes]
+    names = history.who(vote.actor for vote in cast)
+    reasons = timeline.Payloads(actor, [(task.id, v.reason) for v in cast], values.INLINE_BYTES)
+
+    def present(vote: Vote) -> tuple[Vote, str, values.Value | None]:
+        part = reasons.get(task.id, vote.reason) if vote.reason else None
+        return vote, names[vote.actor], part and values.present(task.id, "reason", part)
+
+    return {
+        request.id: [
+            {"asks": stage, "votes": [present(v) for v in request.votes if v.stage == number]}
+            for number, stage in enumerate(request.stages, 1)
+        ]
+        for request in requests
+    }
+
+
+def bar(actor: Actor, task: TaskState, approval: ApprovalState, *, approve: bool) -> str:
+    """Why this person has no say, if that is so. Whoever may reject may also edit."""
     try:
         votes.check_voter(actor, task, approval, approve=approve)
     except Refusal as refusal:

@@ -2,8 +2,9 @@
 
 from django.http import HttpResponse
 
-from console.pages import listing, needs
-from console.pages.visit import Visit, page
+from console.pages import listing, needs, values
+from console.pages.visit import Context, Visit, page
+from ledger.models import Task
 
 
 @page()
@@ -15,4 +16,10 @@ def home(visit: Visit) -> HttpResponse:
         (section.more, [(i.kind, i.since, listing.columns(i.row)) for i in section.items])
         for section in sections.values()
     ]
-    return visit.live("attention/home.html", state, lambda: dict(sections))
+
+    def describe() -> Context:
+        rows = [item.row for section in sections.values() for item in section.items]
+        values.add_previews(visit.actor, [row for row in rows if not isinstance(row, Task)])
+        return dict(sections)
+
+    return visit.live("attention/home.html", state, describe)

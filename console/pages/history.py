@@ -1,15 +1,15 @@
 """A task's events as lines of a timeline. The number of queries does not grow with the lines."""
 
 import json
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from uuid import UUID
 
 from django.urls import reverse
 from django.utils.html import format_html
 
-from console.pages import sentences, text, values
+from console.pages import differences, sentences, text, values
 from ledger import accounts, timeline
 from ledger.access import Actor
 from ledger.database import query
@@ -19,13 +19,14 @@ from ledger.pure.events import Event
 
 PAGE = 100
 _LARGEST = 4 * 1024
-_HEADLINE = ("reason", "error", "detail", "result", "arguments", "input")
-_ECHOES = (f.IntentRejected, f.IntentFailed)
-"""Their reason is that of the event just before."""
+_HEADLINE = ("reason", "error", "detail", "finding", "text", "result", "arguments", "input")
+_ECHOES = ("vote", "verdict", "refused", "attempts_spent")
+"""An intent that ends for one of these has the reason of the event just before."""
 
 _MENTIONS = """
 SELECT seq FROM ledger_event
  WHERE chain = %(task)s AND seq >= %(first)s AND position(%(intent)b IN facts) > 0
+   AND (%(types)s::text[] IS NULL OR type = ANY(%(types)s))
  ORDER BY seq DESC LIMIT %(limit)s
 """
 
@@ -40,6 +41,7 @@ class Line:
     who: str = ""
     parts: dict[str, values.Value] = field(default_factory=dict)
     links: list[tuple[str, str]] = field(default_factory=list)
+    changes: list[differences.Difference] = field(default_factory=list)
 
     @property
     def at(self) -> datetime | None:
@@ -48,7 +50,10 @@ class Line:
     @property
     def headline(self) -> values.Value | None:
         """The part that is worth a glance without opening the event."""
-        if self.event and isinstance(self.event.facts, _ECHOES):
+        facts = self.event.facts if self.event else None
+        if self.changes or (
+            isinstance(facts, f.IntentRejected | f.IntentFailed) and facts.why in _ECHOES
+        ):
             return None
         return next((self.parts[name] for name in _HEADLINE if name in self.parts), None)
 
@@ -63,24 +68,34 @@ class Line:
 
 
 def stretch(actor: Actor, task: Task, after: int, limit: int = PAGE) -> list[Line]:
-    return _lines(task, timeline.read(actor, task, after, limit, _LARGEST))
+    return _lines(actor, task, timeline.read(actor, task, after, limit, _LARGEST))
 
 
-def of_intent(actor: Actor, task: Task, intent: Intent) -> list[Line]:
+def of_intent(actor: Actor, task: Task, intent: Intent, types: Collection[str] = ()) -> list[Line]:
     """Its latest events, and any damage among them. A late outcome may come far down the task."""
     wanted = {"task": task.id, "first": intent.seq, "intent": str(intent.id).encode()}
-    seqs = sorted(seq for (seq,) in query(_MENTIONS, wanted | {"limit": PAGE}))
+    seqs = sorted(
+        seq for (seq,) in query(_MENTIONS, wanted | {"types": list(types) or None, "limit": PAGE})
+    )
     entries: list[timeline.Entry] = []
     while seqs:
         last = max(seq for seq in seqs if seq < seqs[0] + PAGE)
         entries += timeline.read(actor, task, seqs[0] - 1, last - seqs[0] + 1, _LARGEST)
         seqs = [seq for seq in seqs if seq > last]
-    return _lines(task, [e for e in entries if e.event is None or _intent(e) == intent.id])
+    own = (e for e in entries if e.event is None or _intent(e) == intent.id)
+    asked = [e for e in own if not (types and e.event) or e.event.header.type in types]
+    return _lines(actor, task, asked)
 
 
 def who(actors: Iterable[str]) -> dict[str, str]:
     """Each actor's name as HTML, fit to begin a sentence."""
     return {actor: _name(actor, name) for actor, name in accounts.names(actors).items()}
+
+
+def requesters(task: Task) -> dict[str, str | None]:
+    """Who started the task, and whom it runs for."""
+    names = who(filter(None, (task.starter, task.on_behalf_of)))
+    return {"starter": names[task.starter], "runs_for": names.get(task.on_behalf_of or "")}
 
 
 def _name(actor: str, name: str) -> str:
@@ -99,11 +114,22 @@ def _intent(entry: timeline.Entry) -> UUID | None:
     return facts.intent if isinstance(facts, f.IntentFacts) else None
 
 
-def _lines(task: Task, entries: list[timeline.Entry]) -> list[Line]:
+def _lines(actor: Actor, task: Task, entries: list[timeline.Entry]) -> list[Line]:
     names = who({entry.event.header.actor for entry in entries if entry.event})
     intents = Intent.objects.filter(task=task.id, id__in={_intent(entry) for entry in entries})
     tools: dict[UUID | None, str] = dict(intents.values_list("id", "tool"))
-    return [_line(task, entry, names, tools.get(_intent(entry), "a tool")) for entry in entries]
+    lines = [_line(task, entry, names, tools.get(_intent(entry), "a tool")) for entry in entries]
+    revisions = {
+        index: entry.event.facts
+        for index, entry in enumerate(entries)
+        if entry.event and isinstance(entry.event.facts, f.IntentRevised)
+    }
+    changes = differences.of_revisions(actor, task, list(revisions.values()))
+    for index, facts in revisions.items():
+        lines[index] = replace(
+            lines[index], changes=changes.get((facts.intent, facts.revision), [])
+        )
+    return lines
 
 
 def _line(task: Task, entry: timeline.Entry, names: dict[str, str], tool: str) -> Line:
@@ -127,7 +153,13 @@ def _links(facts: f.Facts) -> list[tuple[str, str]]:
     match facts:
         case f.ApprovalRequested() | f.VoteCast():
             return [("View request", reverse("approval", args=[facts.approval]))]
-        case f.IntentCreated() | f.AttemptDoubted() | f.IntentConflicted() | f.IntentResolved():
+        case (
+            f.IntentCreated()
+            | f.AttemptDoubted()
+            | f.IntentConflicted()
+            | f.IntentResolved()
+            | f.IntentVerified(passed=False)
+        ):
             return [("View call", reverse("intent", args=[facts.intent]))]
         case f.CallDeduplicated() | f.CallRefused() if facts.first_task:
             return [("View the first task", reverse("task", args=[facts.first_task]))]

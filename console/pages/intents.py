@@ -1,13 +1,13 @@
 """Tool calls, and a person's verdict on one in doubt. The form names the attempt that was shown."""
 
 from datetime import timedelta
-from typing import cast, get_args
+from typing import Any, cast, get_args
 from uuid import UUID
 
 from django.http import HttpResponse
 from django.urls import reverse
 
-from console.pages import history, listing, shapes, values
+from console.pages import approvals, history, listing, shapes, values
 from console.pages.visit import Context, Done, Visit, page
 from counterfoil import _codec
 from counterfoil._errors import UnreadableValue
@@ -26,6 +26,8 @@ _VERDICTS = {
     "retry": "You said to run {} again.",
     "fail": "You recorded that {} did not happen.",
 }
+_NOTHING = {"type": "null"}
+_PARTS = ("before", "summary", "explanation", "result", "error", "finding")
 
 
 @page()
@@ -35,16 +37,22 @@ def index(visit: Visit) -> HttpResponse:
 
 @page(form=True)
 def detail(visit: Visit, id: UUID) -> HttpResponse:
-    if done := visit.submit(lambda: _resolve(visit, id)):
+    act = _acknowledge if visit.field("action") == "acknowledge" else _resolve
+    if done := visit.submit(lambda: act(visit, id)):
         return done
     row = visit.actor.get(Intent, id)
     task = visit.actor.get(Task, row.task)
-    intent = tables.load(task.id, id).intents[id]
+    state = tables.load(task.id, id)
+    intent = state.intents[id]
     risk = _could_still_land(intent)
 
     def describe() -> Context:
         lines = history.of_intent(visit.actor, task, row)
-        return _describe(visit, task, intent) | {"risk": risk, "lines": lines}
+        own = (request for request in state.approvals.values() if request.intent == id)
+        requests = sorted(own, key=lambda request: request.created_at, reverse=True)
+        stages = approvals.stages(visit.actor, task, requests)
+        asked = [(request, stages[request.id]) for request in requests]
+        return _describe(visit, task, intent) | {"risk": risk, "lines": lines, "requests": asked}
 
     return visit.live("intents/detail.html", (task.seq, risk), describe)
 
@@ -57,14 +65,26 @@ def _resolve(visit: Visit, id: UUID) -> Done:
         raise Invalid("verdict_required", "Choose one of the three verdicts.")
     if not (attempt.isdecimal() and len(attempt) < 10):
         raise Invalid("attempt_required", "The form names no attempt. Send it again from here.")
-    result = _result(visit.field("result")) if verdict == "happened" else None
+    result = _result(row, visit.field("result")) if verdict == "happened" else None
     reason = visit.field("reason")
     actions.resolve(visit.actor, id, int(attempt), cast(f.Verdict, verdict), reason, result)
     return Done(_VERDICTS[verdict].format(row.tool), reverse("task", args=[row.task]))
 
 
-def _result(typed: str) -> object:
+def _acknowledge(visit: Visit, id: UUID) -> Done:
+    actions.acknowledge(visit.actor, id, visit.field("reason"))
+    return Done("You marked it as dealt with.", visit.request.path)
+
+
+def _result_schema(version: str) -> dict[str, Any]:
+    tool = Definition.objects.filter(version=version).first()
+    return dict(tool.document["result"]) if tool else {}
+
+
+def _result(intent: Intent, typed: str) -> object:
     if not typed.strip():
+        if _result_schema(intent.version) == _NOTHING:
+            return None
         raise Invalid("result_required", "Give the result as JSON, or null if there is none.")
     try:
         return _codec.parse_json(typed)
@@ -84,18 +104,19 @@ def _could_still_land(intent: IntentState) -> Context | None:
 def _describe(visit: Visit, task: Task, intent: IntentState) -> Context:
     actor = visit.actor
     workers = history.who({attempt.worker for attempt in intent.attempts})
-    tool = Definition.objects.filter(version=intent.version).first()
+    schema = _result_schema(intent.version)
+    parts = {name: getattr(intent, name) for name in _PARTS}
+    parts["requested"] = None if intent.requested == intent.arguments else intent.requested
     return {
         "intent": intent,
         "task": task,
         "served": task.agent in visit.served,
-        "arguments": values.load(actor, task, "arguments", intent.arguments),
-        "result": intent.result and values.load(actor, task, "result", intent.result),
-        "error": intent.error and values.load(actor, task, "error", intent.error),
+        **history.requesters(task),
+        **values.load(actor, task.id, arguments=intent.arguments, **parts),
         "attempts": [(attempt, workers[attempt.worker]) for attempt in intent.attempts],
         "has_succeeded": bool(intent.attempts_in("succeeded")),
         "cannot_resolve": _bar(actor, intent),
-        "shape": shapes.sketch(tool.document["result"] if tool else {}),
+        "shape": None if schema == _NOTHING else shapes.sketch(schema),
     }
 
 

@@ -11,7 +11,8 @@ from uuid import UUID
 from django.db.models import Model, Q, QuerySet
 from django.http import HttpRequest, HttpResponse
 
-from console.pages.visit import Visit
+from console.pages import values
+from console.pages.visit import Context, Visit
 from ledger.access import May, R
 from ledger.errors import Invalid
 from ledger.models import Agent
@@ -73,7 +74,12 @@ class Listing(Generic[R]):
             "filtered": "agent" in asked or "after" in asked or status not in (ALL, self.queue),
             "served": visit.served,
         }
-        return visit.live(self.template, (agents, list(map(columns, found))), lambda: context)
+
+        def describe() -> Context:
+            values.add_previews(visit.actor, found[:PAGE])
+            return context
+
+        return visit.live(self.template, (agents, list(map(columns, found))), describe)
 
 
 def _one_of(name: str, value: str, choices: Collection[str]) -> str:

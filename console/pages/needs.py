@@ -9,10 +9,10 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import Any
 
-from django.db.models import Exists, F, OuterRef, Q, QuerySet, Subquery
+from django.db.models import F, Func, JSONField, OuterRef, Q, QuerySet, Subquery
 
 from ledger import clock
-from ledger.access import EVERY_AGENT, Actor, May
+from ledger.access import Actor, May, among
 from ledger.models import Approval, Event, Intent, Task
 
 MOST = 50
@@ -20,6 +20,13 @@ MOST = 50
 SLOW = timedelta(seconds=10)
 
 _NOBODY = Q(id__in=[])
+_OPEN_STAGE = Func(
+    "stages",
+    F("stage") - 1,
+    template="(%(expressions)s)",
+    arg_joiner=" -> ",
+    output_field=JSONField(),
+)
 
 
 @dataclass(frozen=True)
@@ -77,28 +84,32 @@ def sections(actor: Actor, served: Collection[str]) -> dict[str, Section]:
 def _sources(actor: Actor, served: Collection[str]) -> list[Source]:
     now = clock.now()
     tasks, intents = actor.visible(Task), actor.visible(Intent)
-    operate, reconcile = _may(actor, May.OPERATE), _may(actor, May.RECONCILE)
+    approve, operate = among(actor.agents(May.APPROVE)), among(actor.agents(May.OPERATE))
+    reconcile = among(actor.agents(May.RECONCILE))
     pending = actor.visible(Approval).filter(status="pending").exclude(expires_at__lte=now)
-    own_task = Exists(Task.objects.filter(id=OuterRef("task"), starter=actor.id))
-    has_a_say = ~Q(votes__contains=[{"actor": actor.id}]) & ~Q(own_task)
+    pending = pending.alias(open_stage=_OPEN_STAGE)
     unserved = tasks.filter(ready_at__lte=now).exclude(agent__in=served)
     return [
-        Source("approval", pending, _may(actor, May.APPROVE) & has_a_say),
+        Source("approval", pending, approve & _can_approve(actor)),
         Source("doubt", intents.filter(_unattended(served), status="in_doubt"), reconcile),
-        Source("conflict", intents.exclude(conflict=None), reconcile),
+        Source("flagged", intents.filter(flagged=True), reconcile),
         Source("blocked", tasks.filter(status="blocked"), operate),
         Source("unserved", unserved, operate, since="ready_at"),
     ]
 
 
+def _can_approve(actor: Actor) -> Q:
+    """`votes.check_voter`, as a query."""
+    asked = Q(open_stage__groups=[])
+    if groups := sorted(actor.groups):
+        asked |= Q(open_stage__groups__has_any_keys=groups)
+        asked |= Q(escalated=True, open_stage__escalate_to__has_any_keys=groups)
+    return asked & ~Q(votes__contains=[{"actor": actor.id}]) & ~Q(barred__contains=[actor.id])
+
+
 def _unattended(served: Collection[str]) -> Q:
     """Doubt that will not settle by itself: it is left to a person, or no worker can check it."""
     return Q(next="person") | ~Q(agent__in=served)
-
-
-def _may(actor: Actor, ability: May) -> Q:
-    agents = actor.agents(ability)
-    return Q(agent__isnull=False) if EVERY_AGENT in agents else Q(agent__in=agents)
 
 
 def _slow_tasks(actor: Actor) -> QuerySet[Task]:

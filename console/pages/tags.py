@@ -1,9 +1,12 @@
 """The filters and tags that every template has."""
 
+from collections.abc import Mapping
+
 from django import template
 from django.utils.html import format_html
 from django.utils.safestring import SafeString
 
+from approvals.policy import wording
 from console.pages import text, times
 from console.pages.sentences.intents import HANDOVERS
 from console.pages.sentences.tasks import BLOCKS, CAUSES
@@ -13,6 +16,11 @@ register = template.Library()
 _TIMES = (times.relative, times.age, times.until, times.time_of_day, times.exact)
 for _filter in (text.prose, text.code, *_TIMES):
     register.filter(_filter.__name__, _filter)
+
+for _wording in (wording.ruling, wording.stage, wording.cap, wording.trip, wording.duration):
+    register.filter(f"{_wording.__name__}_in_words", _wording)
+register.filter("outcome_in_words", wording.outcome)
+register.filter("scope_in_words", wording.scope)
 
 # A solid fill ("urgent") is kept for what needs a person now.
 _STATUSES = {
@@ -31,6 +39,12 @@ _STATUSES = {
     "no_worker": ("urgent warn", "alert"),
     "blocked": ("urgent bad", "alert"),
     "conflict": ("urgent bad", "alert"),
+    "unverified": ("urgent bad", "alert"),
+    "allow": ("good", "check"),
+    "ask": ("warn", "person"),
+    "deny": ("bad", "cross"),
+    "stop": ("bad", "stop"),
+    "passed": ("good", "check"),
     "completed": ("good", "check"),
     "succeeded": ("good", "check"),
     "approved": ("good", "check"),
@@ -69,6 +83,12 @@ def icon(name: str) -> SafeString:
 def badge(status: str) -> SafeString:
     tone, picture = _STATUSES.get(status, ("quiet", "dash"))
     return format_html('<span class="badge {}">{}{}</span>', tone, icon(picture), label(status))
+
+
+@register.filter
+def pairs(mapping: Mapping[str, object]) -> list[tuple[str, object]]:
+    """In a template, `.items` would find a key of that name first."""
+    return list(mapping.items())
 
 
 @register.filter

@@ -84,17 +84,18 @@ def _describe(visit: Visit, task: Task, after: int) -> Context:
     row = intents.filter(status__in=OPEN_INTENT).first()
     call = tables.INTENTS.of(row) if row else None
     outcome = "result" if task.status == "completed" else "error"
+    parts = values.load(actor, task.id, **{"input": task.input, outcome: task.outcome})
     return {
         "task": task,
-        "starter": history.who([task.starter])[task.starter],
+        **history.requesters(task),
         "served": task.agent in visit.served,
         "call": call,
         "deadline": call and call.attempts and call.attempts[-1].deadline,
-        "conflict": intents.exclude(conflict=None).first(),
+        "flagged": intents.filter(flagged=True).first(),
         "key_holder": _key_holder(actor, task),
         "controls": _controls(actor, task),
-        "input": values.load(actor, task, "input", task.input),
-        "outcome": task.outcome and values.load(actor, task, outcome, task.outcome),
+        "input": parts["input"],
+        "outcome": parts.get(outcome),
         "divergence": _divergence(actor, task),
         "lines": lines,
         "after": after,

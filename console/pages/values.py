@@ -1,5 +1,6 @@
 """Parts of the record, made ready to show. One that is not shown says why not."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 from uuid import UUID
@@ -11,16 +12,17 @@ from counterfoil import _codec
 from counterfoil._errors import UnreadableValue
 from ledger import timeline
 from ledger.access import Actor
-from ledger.errors import NotFound
 from ledger.models import Task
-from ledger.pure.events import Damaged
 
 INLINE_BYTES = 16 * 1024
 """A larger part is loaded when it is asked for."""
 
-_WORDS = ("reason", "detail", "error")
-_BY_NAME = ("input", "arguments", "recorded", "requested", "result")
+_WORDS = ("reason", "detail", "error", "summary", "explanation", "finding", "text")
+_BY_NAME = ("input", "arguments", "recorded", "requested", "result", "before", "changes")
 _GIST = 160
+_PREVIEW_BYTES = 4 * 1024
+_PASSAGE = 120
+"""Text that is longer than this, or has a line break, is hard to read in quotes."""
 
 
 @dataclass(frozen=True)
@@ -51,7 +53,12 @@ class Value:
 
     @property
     def hidden(self) -> int:
-        return sum(field.hidden for field in self.fields)
+        return sum(field.hidden for field in self.fields) + text.hidden_in(self.rendered)
+
+    @property
+    def passages(self) -> list[tuple[str, str]]:
+        """Each long text in it, at any depth, with its path."""
+        return list(_passages(_codec.plain(self.part.content), "")) if self.part.content else []
 
     @property
     def gist(self) -> str:
@@ -77,18 +84,24 @@ def present(task: UUID, name: str, part: timeline.Part) -> Value:
 
 
 def load(
-    actor: Actor, task: Task, name: str, commitment: str, largest: int = INLINE_BYTES
-) -> Value:
-    """A part that one of the query tables points to."""
-    if not actor.may_read(task):
-        return Value(task.id, timeline.Part(commitment, "withheld"))
-    try:
-        content = timeline.part(actor, task, commitment)
-    except (Damaged, NotFound):
-        return Value(task.id, timeline.Part(commitment, "damaged"))
-    if len(content) > largest:
-        return Value(task.id, timeline.Part(commitment, "large", len(content)))
-    return present(task.id, name, timeline.Part(commitment, "shown", len(content), content))
+    actor: Actor, task: UUID, largest: int = INLINE_BYTES, /, **commitments: str | None
+) -> dict[str, Value]:
+    """Parts that the query tables point to, by name. A name with no part is left out."""
+    payloads = timeline.Payloads(actor, [(task, c) for c in commitments.values()], largest)
+    return {n: present(task, n, payloads.get(task, c)) for n, c in commitments.items() if c}
+
+
+def add_previews(actor: Actor, rows: Sequence[Any]) -> None:
+    """Give each row a `preview`: a task's input, or a call's summary if it has one."""
+    named = [
+        ("input", row.id, row.input)
+        if isinstance(row, Task)
+        else ("summary", row.task, row.summary)
+        for row in rows
+    ]
+    payloads = timeline.Payloads(actor, [(task, c) for _, task, c in named], _PREVIEW_BYTES)
+    for row, (name, task, commitment) in zip(rows, named, strict=True):
+        row.preview = commitment and present(task, name, payloads.get(task, commitment))
 
 
 def contrast(value: Value, other: Value | None) -> Value:
@@ -114,3 +127,11 @@ def _fields(content: bytes) -> tuple[Field, ...]:
         return tuple(Field(*pair) for pair in _codec.render_fields(content))
     except UnreadableValue:
         return ()
+
+
+def _passages(plain: object, path: str) -> Iterator[tuple[str, str]]:
+    if isinstance(plain, str) and (len(plain) > _PASSAGE or "\n" in plain):
+        yield path, plain
+    elif isinstance(plain, dict | list):
+        for key, item in plain.items() if isinstance(plain, dict) else enumerate(plain):
+            yield from _passages(item, f"{path}.{key}" if path else str(key))

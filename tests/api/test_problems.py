@@ -98,7 +98,7 @@ def test_a_database_that_is_away_is_a_503_until_it_is_back(operator, monkeypatch
 
 
 def test_a_bug_is_logged_and_not_shown(operator, monkeypatch, caplog):
-    monkeypatch.setattr(actions, "start", lambda *_: {}["a secret"])
+    monkeypatch.setattr(actions, "start", lambda *_, **__: {}["a secret"])
     detail = operator.refused(500, "internal_error", "POST", "/tasks", {"agent": "a"})
     assert "a secret" in caplog.text
     assert "a secret" not in detail

@@ -8,22 +8,25 @@ from uuid import UUID
 from django.http import HttpRequest
 from pydantic import Field
 
-from approvals import votes
+from approvals import edits, votes
 from console.api import lists
 from console.api.answers import Output
 from console.api.inputs import Body, Words
 from console.api.lists import Page
-from console.api.payloads import LARGEST_LISTED, Omitted, Payloads
+from console.api.payloads import LARGEST_LISTED, Omitted, fields
 from counterfoil._codec import MAX_BYTES
-from ledger import accounts, models
+from ledger import accounts, models, tables
 from ledger.access import Actor
+from ledger.pure import facts as f
 from ledger.pure.state import ApprovalStatus
+from ledger.timeline import Payloads
 
 
 class Vote(Output):
     actor: str
     actor_name: str
     approve: bool
+    stage: int
     at: datetime
     reason: Any
     omitted: Omitted
@@ -39,8 +42,28 @@ class Approval(Output):
     """What the tool will be called with, by name."""
     digest: str
     """Names this exact call. A vote must repeat it."""
+    revision: int
+    summary: Any
+    """The line that the tool's `describe` hook gave."""
+    before: Any
+    """The state that the tool's `before` hook saw. The digest covers it."""
+    explanation: Any
+    """The agent's own note. Nothing has verified it."""
+    ruling: f.Ruling
     status: ApprovalStatus
+    replaced_by: UUID | None
+    """For a `void` request, the one that now stands for its call, once there is one."""
     quorum: int
+    """Of all stages together."""
+    stages: list[f.Stage]
+    stage: int
+    """The stage that it has reached, counted from 1."""
+    audience: list[str]
+    """The groups whose approvers may decide at this stage. Empty means any approver."""
+    barred: list[str]
+    """The actors who may not approve it, whatever roles they hold."""
+    escalated: bool
+    escalate_at: datetime | None
     votes: list[Vote]
     used: bool
     """Whether the call has been attempted under this approval."""
@@ -65,6 +88,13 @@ class Rejection(Consent):
     """The agent is given this."""
 
 
+class Edit(Consent):
+    changes: dict[str, Any]
+    """The new value of each argument that is to change, by name."""
+    reason: Words = Field(min_length=1)
+    """The next approver is shown this."""
+
+
 def list_approvals(request: HttpRequest, actor: Actor, query: ApprovalFilters) -> Page[Approval]:
     """List requests for approval, newest first"""
     rows, next = lists.page(request, lists.matching(actor, models.Approval, query), query)
@@ -79,7 +109,7 @@ def get_approval(actor: Actor, id: UUID) -> Approval:
 def approve(actor: Actor, id: UUID, body: Consent) -> Approval:
     """Approve a call
 
-    It runs once its quorum has approved. Whoever started the task cannot.
+    It runs once its quorum has approved. Those who are `barred`, or outside its `audience`, cannot.
     """
     votes.approve(actor, id, body.digest, body.reason)
     return get_approval(actor, id)
@@ -94,21 +124,41 @@ def reject(actor: Actor, id: UUID, body: Rejection) -> Approval:
     return get_approval(actor, id)
 
 
+def edit_approval(actor: Actor, id: UUID, body: Edit) -> Approval:
+    """Change a call's arguments
+
+    The request becomes `void`. Once a worker has made the revision, or refused the edit,
+    `replaced_by` names a new request with no votes.
+    """
+    edits.propose(actor, id, body.digest, body.changes, body.reason)
+    return get_approval(actor, id)
+
+
 def _present(actor: Actor, rows: Sequence[models.Approval], largest: int) -> list[Approval]:
+    intents = models.Intent.objects.in_bulk([row.intent for row in rows])
+    parts = {row.id: _parts(row, intents.get(row.intent)) for row in rows}
     cast = [(row.task, vote) for row in rows for vote in row.votes]
     names = accounts.names(vote["actor"] for _, vote in cast)
-    wanted = [(row.task, row.arguments) for row in rows]
+    wanted = [(row.task, part) for row in rows for part in parts[row.id].values()]
     payloads = Payloads(actor, wanted + [(task, vote["reason"]) for task, vote in cast], largest)
 
     def present_vote(task: UUID, vote: dict[str, Any]) -> Vote:
-        shown = vote | payloads.fields(task, reason=vote["reason"])
+        shown = vote | fields(payloads, task, reason=vote["reason"])
         return Vote(**shown, actor_name=names[vote["actor"]])
 
-    return [
-        Approval.of(
+    def present(row: models.Approval) -> Approval:
+        intent = intents.get(row.intent)
+        return Approval.of(
             row,
+            audience=tables.APPROVALS.of(row).audience,
+            replaced_by=intent.approval if intent and row.status == "void" else None,
             votes=[present_vote(row.task, vote) for vote in row.votes],
-            **payloads.fields(row.task, arguments=row.arguments),
+            **fields(payloads, row.task, **parts[row.id]),
         )
-        for row in rows
-    ]
+
+    return list(map(present, rows))
+
+
+def _parts(row: models.Approval, intent: models.Intent | None) -> dict[str, str | None]:
+    own = {"arguments": row.arguments, "summary": row.summary, "before": row.before}
+    return own | {"explanation": intent.explanation if intent else None}

@@ -12,13 +12,14 @@ from console.api import lists
 from console.api.answers import Output
 from console.api.inputs import Body, Words
 from console.api.lists import Page
-from console.api.payloads import LARGEST_LISTED, Omitted, Payloads
+from console.api.payloads import LARGEST_LISTED, Omitted, fields
 from counterfoil._codec import MAX_BYTES
 from ledger import models
 from ledger.access import Actor
 from ledger.errors import Invalid
 from ledger.pure import facts as f
 from ledger.pure.state import IntentStatus
+from ledger.timeline import Payloads
 from workers import actions
 
 
@@ -43,7 +44,22 @@ class Intent(Output):
     agent: str
     tool: str
     arguments: Any
+    """What is sent."""
+    requested: Any
+    """What the agent asked for, if a person has edited it since."""
+    edit: Any
+    """Changes that no worker has made into a revision yet."""
+    editors: list[str]
+    revision: int
     digest: str
+    summary: Any
+    """The line that the tool's `describe` hook gave."""
+    explanation: Any
+    """The agent's own note. Nothing has verified it."""
+    before: Any
+    """The state that the tool's `before` hook saw."""
+    ruling: f.Ruling
+    gate: f.Gate | None
     status: IntentStatus
     attempt: int
     """The number of the latest attempt, or 0. A verdict must repeat it."""
@@ -55,6 +71,11 @@ class Intent(Output):
     why: f.Handover | None
     """Why it was left to a person."""
     conflict: f.ConflictKind | None
+    verification: Literal["owed", "passed", "failed"] | None
+    finding: Any
+    """Why its verification failed."""
+    flagged: bool
+    """It has a conflict or a failed check that nobody has acknowledged."""
     result: Any
     form: f.Form | None
     """`result` is the tool's `value`, JSON `typed` by a person, or only `described` in text."""
@@ -66,6 +87,7 @@ class Intent(Output):
 
 class IntentFilters(lists.CallFilters):
     status: IntentStatus | None = None
+    flagged: bool | None = None
 
 
 class Resolution(Body):
@@ -78,9 +100,17 @@ class Resolution(Body):
     """What you checked."""
 
 
+class Acknowledgement(Body):
+    reason: Words = Field(min_length=1)
+    """What you did about it."""
+
+
 def list_intents(request: HttpRequest, actor: Actor, query: IntentFilters) -> Page[Intent]:
     """List calls of tools, newest first"""
-    rows, next = lists.page(request, lists.matching(actor, models.Intent, query), query)
+    matching = lists.matching(actor, models.Intent, query)
+    if query.flagged is not None:
+        matching = matching.filter(flagged=query.flagged)
+    rows, next = lists.page(request, matching, query)
     return Page[Intent](results=_present(actor, rows, LARGEST_LISTED), next=next)
 
 
@@ -105,16 +135,22 @@ def resolve_intent(actor: Actor, id: UUID, body: Resolution) -> Intent:
     return get_intent(actor, id)
 
 
+def acknowledge_intent(actor: Actor, id: UUID, body: Acknowledgement) -> Intent:
+    """Close a call's conflict or failed check"""
+    actions.acknowledge(actor, id, body.reason)
+    return get_intent(actor, id)
+
+
 def _present(actor: Actor, rows: Sequence[models.Intent], largest: int) -> list[Intent]:
-    wanted = [(row.task, part) for row in rows for part in (row.arguments, row.result, row.error)]
+    wanted = [(row.task, part) for row in rows for part in _parts(row).values()]
     payloads = Payloads(actor, wanted, largest)
     return [
-        Intent.of(
-            row,
-            attempt=len(row.attempts),
-            **payloads.fields(
-                row.task, arguments=row.arguments, result=row.result, error=row.error
-            ),
-        )
+        Intent.of(row, attempt=len(row.attempts), **fields(payloads, row.task, **_parts(row)))
         for row in rows
     ]
+
+
+def _parts(row: models.Intent) -> dict[str, str | None]:
+    names = ("arguments", "edit", "summary", "explanation", "before", "finding", "result", "error")
+    requested = None if row.requested == row.arguments else row.requested
+    return {name: getattr(row, name) for name in names} | {"requested": requested}

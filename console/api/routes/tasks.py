@@ -11,11 +11,12 @@ from console.api import lists
 from console.api.answers import Created, Output, absolute
 from console.api.inputs import Body, Parameters, Words
 from console.api.lists import Page
-from console.api.payloads import Omitted, Payloads
+from console.api.payloads import Omitted, fields
 from ledger import accounts, models
 from ledger.access import Actor
 from ledger.pure.facts import BlockReason
 from ledger.pure.state import TaskStatus, WaitingFor
+from ledger.timeline import Payloads
 from workers import actions
 
 
@@ -28,6 +29,9 @@ class Task(Output):
     blocked: BlockReason | None
     starter: str
     starter_name: str
+    on_behalf_of: str | None
+    """The actor that it runs for."""
+    on_behalf_of_name: str | None
     seq: int
     """The number of its latest event."""
     created_at: datetime
@@ -53,6 +57,8 @@ class NewTask(Body):
     agent: str = Field(min_length=1, max_length=100)
     input: dict[str, Any] = {}
     """The agent's keyword arguments."""
+    on_behalf_of: str | None = Field(None, min_length=1, max_length=254)
+    """The name of the account of whoever asked for the work. They cannot approve its calls."""
 
 
 class Idempotency(Parameters):
@@ -67,8 +73,8 @@ class Reason(Body):
 def list_tasks(request: HttpRequest, actor: Actor, query: TaskFilters) -> Page[Task]:
     """List tasks, newest first"""
     rows, next = lists.page(request, lists.matching(actor, models.Task, query), query)
-    names = accounts.names(row.starter for row in rows)
-    results = [Task.of(row, starter_name=names[row.starter]) for row in rows]
+    people = _people(rows)
+    results = [Task.of(row, **people[row.id]) for row in rows]
     return Page[Task](results=results, next=next)
 
 
@@ -79,7 +85,9 @@ def start_task(
 
     A repeat with the same Idempotency-Key, agent and input answers 200 with the first task.
     """
-    id, new = actions.start(actor, body.agent, body.input, headers.key)
+    id, new = actions.start(
+        actor, body.agent, body.input, headers.key, on_behalf_of=body.on_behalf_of
+    )
     task = get_task(actor, id)
     return Created(task, absolute(request, f"{request.path}/{id}")) if new else task
 
@@ -92,8 +100,8 @@ def get_task(actor: Actor, id: UUID) -> TaskDetail:
     payloads = Payloads(actor, [(id, row.input), (id, row.outcome)])
     return TaskDetail.of(
         row,
-        starter_name=accounts.names([row.starter])[row.starter],
-        **payloads.fields(id, input=row.input, **outcome),
+        **_people([row])[id],
+        **fields(payloads, id, input=row.input, **outcome),
     )
 
 
@@ -119,3 +127,14 @@ def resume_task(actor: Actor, id: UUID, body: Reason) -> TaskDetail:
     """Resume a paused or blocked task"""
     actions.resume(actor, id, body.reason)
     return get_task(actor, id)
+
+
+def _people(rows: list[models.Task]) -> dict[UUID, dict[str, str | None]]:
+    names = accounts.names(id for row in rows for id in (row.starter, row.on_behalf_of) if id)
+    return {
+        row.id: {
+            "starter_name": names[row.starter],
+            "on_behalf_of_name": row.on_behalf_of and names[row.on_behalf_of],
+        }
+        for row in rows
+    }

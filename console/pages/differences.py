@@ -1,0 +1,90 @@
+"""What a revision of a call changed, field by field."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from os.path import commonprefix
+
+from django.utils.html import format_html
+
+from approvals.requests import MAX_ARGUMENT_BYTES
+from console.pages import text, values
+from ledger import timeline
+from ledger.access import Actor
+from ledger.models import Approval, Task
+from ledger.pure import facts as f
+
+# An escape is never split, since half of one would read as other characters.
+_TOKEN = re.compile(r"\\u\{[0-9a-f]+\}|\\u[0-9a-f]{4}|\\.|[\w.]{1,40}|.", re.DOTALL)
+_CONTEXT = 16
+_LONGEST = 600
+"""In tokens. The request shows each value whole."""
+
+
+@dataclass(frozen=True)
+class Difference:
+    """`old` and `new` are HTML, or empty on the side that lacks the field."""
+
+    part: str
+    name: str
+    old: str
+    new: str
+
+
+def of_revisions(
+    actor: Actor, task: Task, revisions: Sequence[f.IntentRevised]
+) -> dict[tuple[object, int], list[Difference]]:
+    """By intent and revision. Every revision was put to approvers, so a request has its parts."""
+    requests = Approval.objects.filter(task=task.id, intent__in={r.intent for r in revisions})
+    earlier = {(row.intent, row.revision + 1): row for row in requests}
+    pairs = [
+        (key, name, getattr(earlier[key], name), revised.parts.get(name))
+        for revised in revisions
+        if (key := (revised.intent, revised.revision)) in earlier
+        for name in ("arguments", "before")
+    ]
+    wanted = [(task.id, commitment) for pair in pairs for commitment in pair[2:]]
+    payloads = timeline.Payloads(actor, wanted, MAX_ARGUMENT_BYTES)
+    found: dict[tuple[object, int], list[Difference]] = {}
+    for key, name, *commitments in pairs:
+        sides = [
+            values.present(task.id, name, payloads.get(task.id, c)) if c else None
+            for c in commitments
+        ]
+        if all(side is None or side.part.state == "shown" for side in sides):
+            found.setdefault(key, []).extend(_between(name, *map(_by_name, sides)))
+    return found
+
+
+def _by_name(value: values.Value | None) -> dict[str, str]:
+    if value is None:
+        return {}
+    return {field.name: field.rendered for field in value.fields} or {"": value.rendered}
+
+
+def _between(part: str, old: dict[str, str], new: dict[str, str]) -> list[Difference]:
+    return [
+        Difference(part, name, *_marked(old.get(name, ""), new.get(name, "")))
+        for name in old | new
+        if old.get(name) != new.get(name)
+    ]
+
+
+def _marked(old: str, new: str) -> tuple[str, str]:
+    """Each side from just before the first change to just after the last."""
+    sides = [_TOKEN.findall(old), _TOKEN.findall(new)]
+    start = len(commonprefix(sides))
+    shared_end = len(commonprefix([side[start:][::-1] for side in sides]))
+
+    def mark(tokens: list[str], tag: str) -> str:
+        end = len(tokens) - shared_end
+        lead = ["…"] * (start > _CONTEXT) + tokens[max(start - _CONTEXT, 0) : start]
+        pieces = (lead, _first(tokens[start:end], _LONGEST), _first(tokens[end:], _CONTEXT))
+        html = (text.code("".join(piece)) for piece in pieces)
+        return format_html("{1}<{0}>{2}</{0}>{3}", tag, *html) if tokens else ""
+
+    return mark(sides[0], "del"), mark(sides[1], "ins")
+
+
+def _first(tokens: list[str], most: int) -> list[str]:
+    return tokens[:most] + ["…"] * (len(tokens) > most)

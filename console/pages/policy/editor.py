@@ -1,0 +1,69 @@
+"""A draft of the policy. It lives in the form, which names the version that it was begun from."""
+
+from django.http import HttpResponse
+from django.urls import reverse
+
+from approvals import policies, trials
+from approvals.policy import parsing
+from console.pages import listing
+from console.pages.policy import listings
+from console.pages.visit import Context, Done, Visit, page
+from ledger.access import May
+from ledger.errors import Invalid, Refusal
+
+_CHANGES_LISTED = 200
+
+
+@page(form=True)
+def edit(visit: Visit) -> HttpResponse:
+    visit.actor.require(May.ADMINISTER)
+    latest = policies.versions(visit.actor)[-1].number
+    if visit.request.method != "POST":
+        start = _version(listing.parameters(visit.request, "from").get("from", str(latest)))
+        draft = {"draft": policies.dump(visit.actor, start), "based_on": latest, "latest": latest}
+        return visit.show("policy/editor.html", draft)
+    context: Context = {"draft": visit.field("policy"), "based_on": visit.field("based_on")}
+    if done := visit.submit(lambda: _act(visit, context)):
+        return done
+    return visit.show("policy/editor.html", context | {"latest": latest})
+
+
+def _act(visit: Visit, context: Context) -> Done | None:
+    """Whatever it finds out goes into `context`, also when it is refused."""
+    try:
+        if upload := visit.request.FILES.get("file"):
+            context["draft"] = parsing.normalise(upload.read(parsing.MAX_BYTES + 1))
+            context["uploaded"] = upload.name
+        _examine(visit, context)
+        # A file is shown before it can be applied.
+        return _apply(visit, context) if visit.field("action") == "apply" and not upload else None
+    except Refusal as refusal:
+        context["problem"], *faults = str(refusal).split("\n")
+        context["faults"] = listings.quoting(faults, context["draft"])
+        if refusal.code == "stale_policy":  # The page now shows what applying it would undo.
+            context["based_on"] = context["compared_with"]
+        raise
+
+
+def _examine(visit: Visit, context: Context) -> None:
+    checked = policies.check(visit.actor, context["draft"])
+    latest = policies.versions(visit.actor)[-1].number
+    context["policy"], context["compared_with"] = checked.policy, latest
+    context["warnings"] = listings.quoting(checked.warnings, checked.source)
+    context["diff"] = listings.diff(policies.dump(visit.actor, latest), checked.source)
+    if visit.field("action") == "try":
+        context["trial"] = trial = trials.run(visit.actor, checked.source)
+        context["changes"] = trial.changes[::-1][:_CHANGES_LISTED]
+
+
+def _apply(visit: Visit, context: Context) -> Done:
+    applied = policies.apply(visit.actor, context["draft"], _version(context["based_on"]))
+    news = "is now in force" if applied.changed else "has this text already, so nothing changed"
+    return Done(f"Version {applied.version} {news}.", reverse("policy"))
+
+
+def _version(typed: str) -> int:
+    if not (typed.isdecimal() and len(typed) < 10):
+        message = f"{typed[:20]!r} is not the number of a version. Open the editor from Policy."
+        raise Invalid("invalid_version", message)
+    return int(typed)
