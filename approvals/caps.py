@@ -42,7 +42,7 @@ def used(draft: Draft, intent: UUID, rule: Rule, call: Call) -> Decimal | None:
     new = [row for row in rows if row[1] not in known]
     for start in range(0, len(new), _BATCH):
         batch = new[start : start + _BATCH]
-        stored = reading.parts_of_many([row[:2] for row in batch])
+        stored = reading.values([row[:2] for row in batch], secrets=True)
         for _, commitment, agent, tool in batch:
             if commitment in stored:
                 shares[commitment] = evaluation.share(rule, Call(agent, tool, stored[commitment]))

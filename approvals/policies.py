@@ -69,7 +69,7 @@ def stop_reason(actor: Actor, stop: controls.Stop) -> Part:
     """It is free text, so it is for those who may read the payloads of an agent that it stops."""
     if not (actor.may(May.READ, stop.agent) if stop.agent else actor.agents(May.READ)):
         return Part(stop.reason, "withheld")
-    content = reading.intact_parts(SYSTEM, [stop.reason]).get(stop.reason)
+    content = reading.values([(SYSTEM, stop.reason)]).get(stop.reason)
     return Part(stop.reason, "damaged" if content is None else "shown", content=content)
 
 

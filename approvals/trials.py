@@ -51,7 +51,7 @@ def run(actor: Actor, source: bytes | str, limit: int = USUAL_INTENTS) -> Trial:
     changes, tried = [], 0
     for start in range(0, len(intents), _BATCH):
         batch = intents[start : start + _BATCH]
-        stored = reading.parts_of_many([(intent.task, intent.arguments) for intent in batch])
+        stored = reading.values([(intent.task, intent.arguments) for intent in batch])
         for intent in (intent for intent in batch if intent.arguments in stored):
             tried += 1
             would = past.decide(intent, stored[intent.arguments])

@@ -1,19 +1,24 @@
 """Events that are about to be written together, already hashed, encrypted and folded."""
 
+from collections.abc import Callable, Collection
 from datetime import datetime
 from uuid import UUID
 
 from counterfoil import _codec
 from ledger import clock, keyfile
-from ledger.pure import events, fold, fold_intents
+from ledger.pure import events, fold, fold_intents, packing
 from ledger.pure.events import Event, Link, Stored
-from ledger.pure.facts import Facts, IntentFacts, TaskCreated
+from ledger.pure.facts import Facts, IntentFacts
 from ledger.pure.state import Overlay, State
 
 
 def text(words: str | None) -> bytes | None:
     """A part that holds a person's words, if there are any."""
     return _codec.encode(words) if words else None
+
+
+class Outdated(Exception):
+    """Raised by what goes `together` with a draft: write nothing, and decide again."""
 
 
 class Draft:
@@ -26,17 +31,39 @@ class Draft:
         self.contents: dict[str, bytes] = {}
         self.ciphertexts: dict[str, bytes] = {}
         self.guards: dict[str, int] = {}
+        self.companions: list[Callable[[], object]] = []
+        self._attached: dict[str, str] = {}
 
     def add(self, facts: Facts, /, *, ref: int | None = None, **parts: bytes | None) -> Event:
         """Add an event. Each keyword is a new part; `facts.parts` may name existing ones."""
         new = {name: self._encrypt(part) for name, part in parts.items() if part is not None}
-        return self._add(facts.model_copy(update={"parts": facts.parts | new}), ref)
+        if new or self._attached:
+            facts = facts.model_copy(update={"parts": facts.parts | new | self._attached})
+            self._attached = {}
+        return self._add(facts, ref)
+
+    def attach(self, name: str, content: bytes, salt: bytes = b"") -> str:
+        """Give the next event one more part, and return its commitment."""
+        self._attached[name] = self._encrypt(content, salt)
+        return self._attached[name]
+
+    def hide(self, arguments: bytes, secrets: Collection[str]) -> bytes:
+        """The part to store for these arguments. Each secret one goes with the next event."""
+
+        def keep(value: bytes) -> str:
+            return self.attach(f"{packing.SECRET}{len(self.contents)}", value)
+
+        return packing.hide(arguments, secrets, keep) if secrets else arguments
+
+    def together(self, write: Callable[[], object]) -> None:
+        """Have this run in the transaction that commits the draft, as to append to another task."""
+        self.companions.append(write)
 
     def _add(self, facts: Facts, ref: int | None) -> Event:
         return self._chain(facts, ref=ref)
 
-    def _encrypt(self, content: bytes) -> str:
-        commitment, ciphertext = keyfile.keys().encrypt(self.after.chain, content)
+    def _encrypt(self, content: bytes, salt: bytes = b"") -> str:
+        commitment, ciphertext = keyfile.keys().encrypt(self.after.chain, content, salt)
         self.contents[commitment], self.ciphertexts[commitment] = content, ciphertext
         return commitment
 
@@ -69,7 +96,7 @@ class TaskDraft(Draft):
 
     def __init__(self, base: State, actor: str) -> None:
         super().__init__(base.link, actor)
-        self.at = max(self.at, base.task.status_at)
+        self.at = max(self.at, base.task.last_at)
         self.state = Overlay(base)
 
     def _add(self, facts: Facts, ref: int | None) -> Event:
@@ -84,11 +111,15 @@ class TaskDraft(Draft):
 
 
 class FirstDraft(TaskDraft):
-    """The event that creates a task."""
+    """The events that create a task, of which the first must be `task.created`."""
 
-    def __init__(
-        self, task: UUID, actor: str, agent: str, facts: TaskCreated, input: bytes
-    ) -> None:
+    def __init__(self, task: UUID, actor: str, agent: str) -> None:
         Draft.__init__(self, Link(task), actor)
-        facts = facts.model_copy(update={"parts": {"input": self._encrypt(input)}})
-        self.state = Overlay(fold.step(None, self._chain(facts, ref=None, agent=agent)))
+        self._agent = agent
+
+    def _add(self, facts: Facts, ref: int | None) -> Event:
+        if self.events:
+            return super()._add(facts, ref)
+        event = self._chain(facts, ref=None, agent=self._agent)
+        self.state = Overlay(fold.step(None, event))
+        return event

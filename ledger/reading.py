@@ -1,11 +1,12 @@
 """Reads events and parts back, trusting none of them until they are checked."""
 
+import contextlib
 from collections.abc import Collection, Iterator
 from uuid import UUID
 
 from ledger import keyfile
 from ledger.database import query
-from ledger.pure import events
+from ledger.pure import events, packing
 from ledger.pure.events import SYSTEM, Damaged, Event, Link, Stored
 
 _BATCH = 500
@@ -15,8 +16,9 @@ SELECT seq, header, facts, salt, tag FROM ledger_event
  WHERE chain = %(chain)s AND seq > %(after)s ORDER BY seq LIMIT %(limit)s
 """
 _PARTS = """
-SELECT commitment, key, ciphertext FROM ledger_part
- WHERE chain = %(chain)s AND commitment = ANY(%(commitments)s)
+SELECT chain, commitment, key, ciphertext FROM ledger_part
+  JOIN unnest(%(chains)s::uuid[], %(commitments)s::text[]) wanted (chain, commitment)
+ USING (chain, commitment)
 """
 
 
@@ -34,45 +36,67 @@ def system_events(types: Collection[str]) -> list[Event]:
     return [events.read(keyfile.keys(), SYSTEM, Stored(*row)) for row in rows]
 
 
-def intact_parts(chain: UUID, commitments: Collection[str]) -> dict[str, bytes]:
-    """Those of the parts that are there and are what was committed to."""
-    if not commitments:
-        return {}
-    keys = keyfile.keys()
-    rows = query(_PARTS, {"chain": chain, "commitments": list(commitments)})
-    opened = ((row[0], keys.decrypt(chain, *row)) for row in rows)
-    return {commitment: content for commitment, content in opened if content is not None}
+def event(chain: UUID, seq: int) -> Event:
+    for stored in stored_events(chain, seq - 1, 1):
+        if stored.seq == seq:
+            return events.read(keyfile.keys(), chain, stored)
+    raise Damaged(chain, seq, "missing", "it is missing")
 
 
-def parts_of_many(wanted: Collection[tuple[UUID, str]]) -> dict[str, bytes]:
-    """Like `intact_parts`, for pairs of a chain and a commitment."""
+def stored_parts(wanted: Collection[tuple[UUID, str]]) -> dict[str, bytes]:
+    """Those of the parts that are there and are what was committed to, not yet unpacked."""
     if not wanted:
         return {}
-    sql = """SELECT chain, commitment, key, ciphertext FROM ledger_part
-               JOIN unnest(%(chains)s::uuid[], %(commitments)s::text[]) wanted (chain, commitment)
-              USING (chain, commitment)"""
-    chains, commitments = map(list, zip(*wanted, strict=True))
-    rows = query(sql, {"chains": chains, "commitments": commitments})
-    opened = ((row[1], keyfile.keys().decrypt(*row)) for row in rows)
+    keys, (chains, commitments) = keyfile.keys(), map(list, zip(*wanted, strict=True))
+    rows = query(_PARTS, {"chains": chains, "commitments": commitments})
+    opened = ((row[1], keys.decrypt(*row)) for row in rows)
     return {commitment: content for commitment, content in opened if content is not None}
 
 
-def part(chain: UUID, commitment: str) -> bytes:
-    content = intact_parts(chain, [commitment]).get(commitment)
+def values(
+    wanted: Collection[tuple[UUID, str]],
+    known: dict[str, bytes] | None = None,
+    *,
+    secrets: bool = False,
+) -> dict[str, bytes]:
+    """The value of each part that is whole. `known` has stored parts, and gains those now read.
+
+    Secret arguments are left out unless `secrets` is set, which only running an agent may need.
+    """
+    known = {} if known is None else known
+    places = set(wanted)
+    while places:
+        known |= stored_parts([place for place in places if place[1] not in known])
+        places = {
+            (chain, inner)
+            for chain, commitment in places
+            for inner in packing.references(known.get(commitment, b""), secrets=secrets)
+        }
+    found = {}
+    for _, commitment in wanted:
+        with contextlib.suppress(KeyError):
+            found[commitment] = packing.unpack(known[commitment], known, secrets=secrets)
+    return found
+
+
+def part(
+    chain: UUID, commitment: str, known: dict[str, bytes] | None = None, *, secrets: bool = False
+) -> bytes:
+    content = values([(chain, commitment)], known, secrets=secrets).get(commitment)
     if content is None:
         raise Damaged(chain, None, "part", f"part {commitment[:12]} is missing or altered")
     return content
 
 
 def follow(after: Link) -> Iterator[tuple[Event, dict[str, bytes]]]:
-    """Each later event of the chain with its parts, or `Damaged` at the first that is wrong."""
+    """Each later event of the chain with its stored parts, or `Damaged` at the first that is wrong."""
     keys, chain = keyfile.keys(), after.chain
     while rows := stored_events(chain, after.seq, _BATCH):
         batch = []
         for stored in rows:
             batch.append(event := events.read_next(keys, after, stored))
             after = Link(chain, stored.seq, event.hash)
-        contents = intact_parts(chain, {c for event in batch for c in event.facts.parts.values()})
+        contents = stored_parts({(chain, c) for event in batch for c in event.facts.parts.values()})
         for event in batch:
             for name, commitment in event.facts.parts.items():
                 if commitment not in contents:

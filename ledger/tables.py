@@ -11,9 +11,9 @@ from pydantic import TypeAdapter, ValidationError
 from ledger.database import query
 from ledger.errors import not_found
 from ledger.pure.events import Damaged, leaf_hash
-from ledger.pure.state import OPEN_INTENT, ApprovalState, IntentState, State, TaskState
+from ledger.pure.state import (OPEN_INTENT, ApprovalState, IntentState, MemoryState, QuestionState, SignalState, State, TaskState,)
 
-S = TypeVar("S", TaskState, IntentState, ApprovalState)
+S = TypeVar("S", TaskState, IntentState, ApprovalState, QuestionState, SignalState, MemoryState)
 
 
 class Table(Generic[S]):
@@ -36,61 +36,71 @@ class Table(Generic[S]):
 TASKS = Table("ledger_task", TaskState)
 INTENTS = Table("ledger_intent", IntentState)
 APPROVALS = Table("ledger_approval", ApprovalState)
+QUESTIONS = Table("ledger_question", QuestionState)
+SIGNALS = Table("ledger_signal", SignalState)
+MEMORIES = Table("ledger_memory", MemoryState)
 
-# One statement, so that all of it comes from one snapshot.
-_LOAD = f"""
+ROWS: tuple[Table[Any], ...] = (INTENTS, APPROVALS, QUESTIONS, SIGNALS, MEMORIES)
+"""The tables of `State.rows`, in that order. Each has the columns `id`, `task` and `seq`."""
+
+# Each is one statement, so that all of it comes from one snapshot.
+_OPEN = f"""
 WITH intent AS (
-    SELECT * FROM ledger_intent WHERE task = %(task)s AND (%(whole)s OR status IN {OPEN_INTENT})
+    SELECT * FROM ledger_intent WHERE task = %(task)s AND status IN {OPEN_INTENT}
     UNION SELECT * FROM ledger_intent WHERE task = %(task)s AND id = %(intent)s
 )
-SELECT to_json(task),
+SELECT to_json(task), last.seq, last.header,
        (SELECT json_agg(intent) FROM intent),
        (SELECT json_agg(approval) FROM ledger_approval approval
          WHERE task = %(task)s AND intent IN (SELECT id FROM intent)),
-       last.seq, last.header
+       (SELECT json_agg(question) FROM ledger_question question
+         WHERE task = %(task)s AND status = 'pending')
   FROM ledger_task task
   LEFT JOIN LATERAL (
        SELECT seq, header FROM ledger_event WHERE chain = task.id ORDER BY seq DESC LIMIT 1
-  ) last ON last.seq > task.seq AND NOT %(whole)s
+  ) last ON last.seq > task.seq
  WHERE task.id = %(task)s
+"""
+_SINCE = "(SELECT json_agg(r) FROM {} r WHERE task = %(task)s AND seq > %(since)s::bigint)"
+_WHOLE = f"""
+SELECT to_json(task), NULL, NULL, {", ".join(_SINCE.format(table.name) for table in ROWS)}
+  FROM ledger_task task WHERE task.id = %(task)s
 """
 
 
-def load(task: UUID, intent: UUID | None = None, *, whole: bool = False) -> State:
-    """Enough state to append to: the task, its open intents, and `intent` even if it is settled.
+def load(task: UUID, intent: UUID | None = None, *, whole: bool = False, since: int = 0) -> State:
+    """Enough state to append to: the task, what it has open, and `intent` even if it is settled.
 
     A row that was set back is read as following the last event, so that it can still be blocked
-    or killed. With `whole`, every row of the task is read, exactly as it is.
+    or killed. With `whole`, every row begun after event `since` is read, exactly as it is.
     """
-    rows = query(_LOAD, {"task": task, "intent": intent, "whole": whole})
-    if not rows:
+    found = query(_WHOLE if whole else _OPEN, {"task": task, "intent": intent, "since": since})
+    if not found:
         raise not_found("task", task)
-    row, intents, approvals, later_seq, later_header = rows[0]
+    row, later_seq, later_header, *others = found[0]
     if later_seq:
         row |= {"seq": later_seq, "head": leaf_hash(later_header)}
     try:
-        return State(
-            TASKS.from_json([row])[0],
-            {state.id: state for state in INTENTS.from_json(intents)},
-            {state.id: state for state in APPROVALS.from_json(approvals)},
-        )
+        typed = (table.from_json(rows) for table, rows in zip(ROWS, others, strict=False))
+        return State(TASKS.from_json([row])[0], *({r.id: r for r in rows} for rows in typed))
     except ValidationError:
         raise Damaged(task, None, "table", "its rows in the query tables cannot be read") from None
 
 
-def compare(folded: State, cached: State) -> None:
+def compare(folded: State, cached: State, since: int = 0) -> None:
     """Raise unless the query tables say just what the events do."""
     task = folded.task.id
     if cached.task.seq > folded.task.seq:
         raise Damaged(task, folded.task.seq + 1, "missing", "it is missing")
-    kinds: list[tuple[str, Any, Any]] = [
-        ("task", {task: folded.task}, {task: cached.task}),
-        ("intent", folded.intents, cached.intents),
-        ("approval", folded.approvals, cached.approvals),
+    later = ({id: row for id, row in rows.items() if row.seq > since} for rows in folded.rows)
+    kinds: list[tuple[Table[Any], Any, Any]] = [
+        (TASKS, {task: folded.task}, {task: cached.task}),
+        *zip(ROWS, later, cached.rows, strict=True),
     ]
-    for kind, truths, rows in kinds:
+    for table, truths, rows in kinds:
         for id in truths.keys() | rows.keys():
             if (truth := truths.get(id)) != (row := rows.get(id)):
+                kind = table.name.removeprefix("ledger_")
                 raise Damaged(task, None, "table", f"the {kind} table {_gap(id, truth, row)}")
 
 

@@ -10,9 +10,10 @@ from ledger.access import Actor, May
 from ledger.database import query
 from ledger.errors import not_found
 from ledger.models import Task
-from ledger.pure import events
+from ledger.pure import events, fold, packing
 from ledger.pure.events import Damaged, Event, Link, Stored
 from ledger.pure.keys import OVERHEAD_BYTES
+from ledger.pure.state import State
 
 MOST_BYTES = 16 * 1024 * 1024
 """A stretch ends early once its parts add up to this."""
@@ -94,6 +95,16 @@ def part(actor: Actor, task: Task, commitment: str) -> bytes:
     return reading.part(task.id, commitment)
 
 
+def state_at(task: Task, seq: int) -> State:
+    """The task as it stood once that event had been written."""
+    state = None
+    for event, _ in reading.follow(Link(task.id)) if 1 <= seq <= task.seq else ():
+        state = fold.step(state, event)
+        if event.header.seq == seq:
+            return state
+    raise not_found("event", seq)
+
+
 def _sizes(places: Collection[Place]) -> dict[Place, int]:
     if not places:
         return {}
@@ -103,20 +114,28 @@ def _sizes(places: Collection[Place]) -> dict[Place, int]:
 
 
 def _load(places: Collection[Place], sizes: dict[Place, int], largest: int) -> dict[Place, Part]:
-    small = {place for place in places if place in sizes and sizes[place] <= largest}
-    contents = reading.parts_of_many(small)
+    stored = reading.stored_parts([place for place in places if sizes.get(place, 0) <= largest])
+    sizes = sizes | {p: packing.size(stored[p[1]]) for p in places if p[1] in stored}
+    small, room = set(), 2 * MOST_BYTES
+    for place in sorted(places, key=lambda place: sizes.get(place, 0)):
+        room -= sizes.get(place, 0)
+        if place[1] in stored and sizes[place] <= largest and room >= 0:
+            small.add(place)
+    contents = reading.values(small, stored)
 
     def one(place: Place) -> Part:
         commitment, size = place[1], sizes.get(place)
         if place in small and commitment in contents:
             return Part(commitment, "shown", len(contents[commitment]), contents[commitment])
-        return Part(commitment, "large" if size and size > largest else "damaged", size)
+        unread = size and place not in small and (size > largest or commitment in stored)
+        return Part(commitment, "large" if unread else "damaged", size)
 
     return {place: one(place) for place in places}
 
 
 def _commitments(entry: Entry) -> dict[str, str]:
-    return entry.event.facts.parts if entry.event else {}
+    parts = entry.event.facts.parts if entry.event else {}
+    return {name: c for name, c in parts.items() if not name.startswith(packing.INNER)}
 
 
 def _entries(task: Task, after: int, limit: int) -> list[Entry]:

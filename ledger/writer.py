@@ -19,9 +19,9 @@ from django.conf import settings
 
 from ledger import clock, guards, keyfile, tables
 from ledger.database import Unreachable, query, reconnect
-from ledger.draft import Draft, FirstDraft, TaskDraft
+from ledger.draft import Draft, FirstDraft, Outdated, TaskDraft
 from ledger.pure.events import SYSTEM, Damaged, Link
-from ledger.pure.facts import Facts, TaskClaimed, TaskCreated
+from ledger.pure.facts import Facts, TaskClaimed
 from ledger.pure.state import State
 
 T = TypeVar("T")
@@ -29,6 +29,9 @@ D = TypeVar("D", bound=Draft)
 
 STALE_AFTER = timedelta(seconds=10)
 """A decision older than this is made again: its process may have been frozen past an expiry."""
+
+_RACED_FOR = ("one_holder_per_key", "one_writer_per_version", "one_signal_per_receipt")
+"""Unique indexes that settle races between tasks. The loser decides again."""
 
 on_ready: list[Callable[[str], None]] = []
 """Called with an agent's name after a commit that leaves work for it."""
@@ -84,13 +87,14 @@ def append(
     return result
 
 
-def create(task: UUID, actor: str, agent: str, facts: TaskCreated, input: bytes) -> bool:
-    """Start a task's chain. False if a task with this id exists."""
+def create(task: UUID, actor: str, agent: str, begin: Callable[[TaskDraft], object]) -> bool:
+    """Start a task's chain with what `begin` adds. False if a task with this id exists."""
 
     def compose(refresh: bool) -> tuple[Draft, bool]:
         if refresh and query("SELECT 1 FROM ledger_task WHERE id = %(task)s", {"task": task}):
             return Draft(Link(task), actor), False
-        return FirstDraft(task, actor, agent, facts, input), True
+        begin(draft := FirstDraft(task, actor, agent))
+        return draft, True
 
     draft, created, _ = _persist(compose, None, 3)
     _announce(draft)
@@ -174,6 +178,23 @@ def _announce(draft: Draft) -> None:
 
 def _commit(draft: Draft, epoch: int | None) -> tuple[bool, bool]:
     """Whether the draft was written, and if not, whether what it went by is out of date."""
+    try:
+        if not draft.companions:
+            return _write(draft, epoch)
+        with db.transaction.atomic():
+            written, stale = _write(draft, epoch)
+            for companion in draft.companions if written else ():
+                companion()
+        return written, stale
+    except Outdated:
+        return False, True
+    except db.IntegrityError as error:
+        if db.connection.in_atomic_block or not any(name in str(error) for name in _RACED_FOR):
+            raise
+        return False, True
+
+
+def _write(draft: Draft, epoch: int | None) -> tuple[bool, bool]:
     headers = [event.header for event in draft.events]
     _, header, facts, salt, tag = map(list, zip(*draft.stored, strict=True))
     parameters: dict[str, Any] = {
@@ -195,20 +216,23 @@ def _commit(draft: Draft, epoch: int | None) -> tuple[bool, bool]:
         "ciphertexts": list(draft.ciphertexts.values()),
     }
     if isinstance(draft, TaskDraft):
-        changed = draft.state.changed
+        changed = {
+            table: rows
+            for table, rows in zip(tables.ROWS, draft.state.changed.rows, strict=True)
+            if rows
+        }
         claimed = any(isinstance(event.facts, TaskClaimed) for event in draft.events)
         parameters |= {
             "epoch": epoch,
             "lease": settings.LEASE_SECONDS if claimed else None,
             "ledger_task": tables.TASKS.to_json([draft.state.task]),
-            "ledger_intent": tables.INTENTS.to_json(changed.intents.values()),
-            "ledger_approval": tables.APPROVALS.to_json(changed.approvals.values()),
+            **{table.name: table.to_json(rows.values()) for table, rows in changed.items()},
         }
         head = _MOVE_TASK if draft.after.seq else _CREATE_TASK
-        sql = _statement(head, bool(draft.guards), bool(changed.intents), bool(changed.approvals))
+        sql = _statement(head, bool(draft.guards), tuple(changed))
     else:
         parameters |= {"seq": draft.end.seq, "head": draft.end.hash}
-        sql = _statement(_MOVE_SYSTEM, False, False, False)
+        sql = _statement(_MOVE_SYSTEM, False, ())
     [(written, guards_hold, now)] = query(sql, parameters)
     clock.observe(now)
     if not guards_hold:
@@ -262,7 +286,7 @@ def _upsert(table: tables.Table[Any]) -> str:
 
 
 @functools.cache
-def _statement(move_head: str, guarded: bool, intents: bool, approvals: bool) -> str:
+def _statement(move_head: str, guarded: bool, changed: tuple[tables.Table[Any], ...]) -> str:
     """Everything joins on `head`, so nothing at all is written unless the head moved."""
     return f"""
     WITH {_GUARDS if guarded else "guards (hold) AS (SELECT true)"}
@@ -280,6 +304,5 @@ def _statement(move_head: str, guarded: bool, intents: bool, approvals: bool) ->
         INSERT INTO ledger_part (chain, key, commitment, ciphertext)
         SELECT %(chain)s, %(key)s, new.*
           FROM head, unnest(%(commitments)s::text[], %(ciphertexts)b::bytea[]) new)
-    {_upsert(tables.INTENTS) if intents else ""}
-    {_upsert(tables.APPROVALS) if approvals else ""}
+    {"".join(map(_upsert, changed))}
     SELECT EXISTS (SELECT FROM head), (SELECT hold FROM guards), ledger_now()"""

@@ -27,6 +27,9 @@ class Agent(models.Model):
 
     name = models.TextField(primary_key=True)
     definition = models.ForeignKey(Definition, models.PROTECT, null=True)
+    # Copies from the definition, for queries.
+    concurrency = models.IntegerField(null=True)
+    topics = models.JSONField(default=list)
 
     class Meta:
         default_permissions = ()

@@ -38,18 +38,57 @@ class Task(Row):
     waiting_for = models.TextField(null=True)
     ready_at = models.DateTimeField(null=True)
     outcome = models.TextField(null=True)
+    last_at = models.DateTimeField()
+    saved = models.TextField()
+    state_version = models.IntegerField()
+    continuation = models.BigIntegerField()
+    budget = models.JSONField(null=True)
+    requesters = models.JSONField()
+    origin = models.JSONField(null=True)
+    source = models.UUIDField(null=True)
+    lineage = models.JSONField()
+    root = models.UUIDField(null=True)
+    hops = models.IntegerField()
+    lane = models.TextField(null=True)
+    position = models.BigIntegerField()
+    held_up = models.BooleanField()
+    unwinding = models.TextField(null=True)
+    cause = models.TextField(null=True)
+    not_done = models.TextField(null=True)
+    judged_right = models.BooleanField(null=True)
+    case = models.TextField(null=True)
+    due_at = models.DateTimeField(null=True)
+    children = models.BigIntegerField()
+    unread = models.BigIntegerField()
+    calls = models.BigIntegerField()
+    tokens = models.BigIntegerField()
+    cost_nanos = models.BigIntegerField()
+    running_ms = models.BigIntegerField()
     lease_until = models.DateTimeField(null=True)
 
     class Meta:
         indexes = [
             models.Index(name="task_newest", fields=["created_at", "id"]),
             models.Index(name="task_by_status", fields=["status", "created_at"]),
-            models.Index(name="task_ready", fields=["ready_at"], condition=~Q(ready_at=None)),
-            models.Index(name="task_held", fields=["worker"], condition=~Q(worker=None)),
             models.Index(
-                name="task_held_up",
-                fields=["waiting_for"],
-                condition=Q(waiting_for__in=["key", "stop"]),
+                name="task_ready", fields=["agent", "ready_at"], condition=~Q(ready_at=None)
+            ),
+            models.Index(name="task_held", fields=["agent"], condition=~Q(worker=None)),
+            models.Index(name="task_held_up", fields=["id"], condition=Q(held_up=True)),
+            models.Index(name="task_by_source", fields=["source"], condition=~Q(source=None)),
+            models.Index(name="task_by_family", fields=["root"], condition=~Q(root=None)),
+            models.Index(
+                name="task_in_lane",
+                fields=["lane", "position"],
+                condition=Q(ended=None) & ~Q(lane=None),
+            ),
+            models.Index(
+                name="task_ending_children",
+                fields=["id"],
+                condition=Q(children__gt=0) & (Q(ended="killed") | ~Q(unwinding=None)),
+            ),
+            models.Index(
+                name="task_due", fields=["due_at"], condition=Q(ended=None) & ~Q(due_at=None)
             ),
         ]
 
@@ -91,6 +130,10 @@ class Intent(Row):
     verification = models.TextField(null=True)
     finding = models.TextField(null=True)
     flagged = models.BooleanField()
+    throttled = models.BooleanField()
+    abandoned = models.BooleanField()
+    compensation = models.TextField(null=True)
+    undoes = models.UUIDField(null=True)
 
     class Meta:
         constraints = [
@@ -108,11 +151,15 @@ class Intent(Row):
             models.Index(name="intent_conflict", fields=["key"], condition=~Q(conflict=None)),
             models.Index(name="intent_flagged", fields=["status_at"], condition=Q(flagged=True)),
             models.Index(name="intent_of_tool", fields=["tool", "status_at"]),
+            models.Index(
+                name="intent_throttled", fields=["tool", "due_at"], condition=Q(throttled=True)
+            ),
         ]
 
 
 class Approval(Row):
-    task = models.UUIDField(db_index=True)
+    task = models.UUIDField()
+    seq = models.BigIntegerField()
     intent = models.UUIDField()
     tool = models.TextField()
     digest = models.TextField()
@@ -133,6 +180,7 @@ class Approval(Row):
 
     class Meta:
         indexes = [
+            models.Index(name="approval_of_task", fields=["task", "seq"]),
             models.Index(name="approval_by_status", fields=["status", "created_at"]),
             models.Index(
                 name="approval_expiring", fields=["expires_at"], condition=Q(status="pending")
@@ -141,3 +189,62 @@ class Approval(Row):
                 name="approval_escalating", fields=["escalate_at"], condition=Q(status="pending")
             ),
         ]
+
+
+class Question(Row):
+    task = models.UUIDField()
+    seq = models.BigIntegerField()
+    address = models.TextField()
+    arguments = models.TextField()
+    schema = models.TextField()
+    complaint = models.TextField(null=True)
+    to = models.JSONField()
+    escalate_to = models.JSONField()
+    escalate_at = models.DateTimeField(null=True)
+    escalated = models.BooleanField()
+    expires_at = models.DateTimeField(null=True)
+    answer = models.TextField(null=True)
+    answered_by = models.TextField(null=True)
+
+    class Meta:
+        indexes = [
+            models.Index(name="question_of_task", fields=["task", "seq"]),
+            models.Index(name="question_by_status", fields=["status", "created_at"]),
+            models.Index(
+                name="question_expiring", fields=["expires_at"], condition=Q(status="pending")
+            ),
+            models.Index(
+                name="question_escalating", fields=["escalate_at"], condition=Q(status="pending")
+            ),
+        ]
+
+
+class Signal(models.Model):
+    id = models.UUIDField(primary_key=True)
+    task = models.UUIDField()
+    seq = models.BigIntegerField()
+    name = models.TextField()
+    sender = models.TextField()
+    value = models.TextField()
+    receipt = models.UUIDField(null=True)
+    created_at = models.DateTimeField()
+    taken = models.BooleanField()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(name="one_signal_per_receipt", fields=["receipt"])]
+        indexes = [models.Index(name="signal_of_task", fields=["task", "seq"])]
+
+
+class Memory(models.Model):
+    id = models.UUIDField(primary_key=True)
+    task = models.UUIDField()
+    seq = models.BigIntegerField()
+    key = models.TextField()
+    version = models.BigIntegerField()
+    value = models.TextField()
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(name="one_writer_per_version", fields=["key", "version"])
+        ]
+        indexes = [models.Index(name="memory_of_task", fields=["task", "seq"])]

@@ -6,13 +6,17 @@ that would break a promise, whether that is about to be written or is read back.
 """
 
 from dataclasses import replace
-from datetime import datetime
+from datetime import datetime, timedelta
+from typing import Any, get_args
 
 from ledger.pure import facts as f
-from ledger.pure import fold_intents
+from ledger.pure import fold_intents, fold_together
 from ledger.pure.events import SYSTEM, Damaged, Event
 from ledger.pure.invariants import Impossible, expect
-from ledger.pure.state import Ending, State, TaskState, TaskStatus, WaitingFor
+from ledger.pure.state import State, TaskState, TaskStatus, WaitingFor
+
+_MILLISECOND = timedelta(milliseconds=1)
+_SHOWN_FIRST = get_args(WaitingFor)
 
 
 def step(state: State | None, event: Event) -> State:
@@ -27,15 +31,29 @@ def _begin(event: Event) -> State:
     header, facts = event.header, event.facts
     if not (isinstance(facts, f.TaskCreated) and header.task and header.agent):
         raise Damaged(header.task or SYSTEM, header.seq, "meaning", "it does not create a task")
+    requesters = (header.actor, facts.on_behalf_of, *facts.requesters)
     task = TaskState(
         id=header.task,
         agent=header.agent,
         version=facts.version,
         starter=header.actor,
-        on_behalf_of=facts.on_behalf_of,
         input=facts.parts["input"],
         created_at=header.at,
         status_at=header.at,
+        last_at=header.at,
+        saved=facts.parts["input"],
+        state_version=facts.state_version,
+        continuation=facts.continuation,
+        budget=facts.budget,
+        on_behalf_of=facts.on_behalf_of,
+        requesters=tuple(dict.fromkeys(r for r in requesters if r and not r.startswith("task:"))),
+        origin=facts.origin,
+        source=facts.origin.task if facts.origin else None,
+        lineage=facts.lineage,
+        root=facts.lineage[0] if facts.lineage else None,
+        hops=facts.hops,
+        lane=facts.lane,
+        position=facts.position,
     )
     state = State(task)
     state.task = _summarise(state, task, event)
@@ -43,27 +61,62 @@ def _begin(event: Event) -> State:
 
 
 def _apply(state: State, event: Event) -> None:
+    facts, task = event.facts, state.task
     try:
-        if isinstance(event.facts, f.IntentFacts):
-            fold_intents.apply(state, event, event.facts)
-        state.task = _summarise(state, _change(state.task, event), event)
+        if isinstance(facts, f.IntentFacts):
+            fold_intents.apply(state, event, facts)
+        elif isinstance(facts, fold_together.Facts):
+            task = fold_together.apply(state, task, event, facts)
+        elif not isinstance(facts, f.CallFacts | f.Aside):
+            task = _change(task, facts)
+        state.task = _summarise(state, task, event, **_use(state.task, event))
     except Impossible as error:
         detail = f"{event.header.type} cannot happen here, since {error}"
         raise Damaged(state.task.id, event.header.seq, "meaning", detail) from None
 
 
-def _change(task: TaskState, event: Event) -> TaskState:
-    facts = event.facts
-    if isinstance(facts, f.StepCompleted | f.IntentCreated | f.IntentSucceeded | f.TimerStarted):
-        return replace(task, crashes=0) if task.crashes else task
-    if isinstance(facts, f.IntentFacts | f.CallFacts | f.Aside):
-        return task
+def _use(task: TaskState, event: Event) -> dict[str, int]:
+    """What the event adds to the task's use of its budget, and whether it is progress."""
+    facts, use = event.facts, {}
+    unknown = isinstance(facts, f.LeaseLost) and facts.cause != "timeout"
+    if task.worker and not unknown:  # Nobody knows when a lost worker last ran.
+        ran_for = max(round((event.header.at - task.last_at) / _MILLISECOND), 0)
+        use["running_ms"] = task.running_ms + ran_for
+    if isinstance(facts, f.ModelReplied):
+        use["tokens"] = task.tokens + facts.input_tokens + facts.output_tokens
+        use["cost_nanos"] = task.cost_nanos + (facts.cost_nanos or 0)
+    if isinstance(facts, f.CallInherited):
+        return use
+    is_call = isinstance(facts, f.CallFacts | f.IntentCreated) and "arguments" in facts.parts
+    if is_call or isinstance(facts, f.TaskContinued):
+        use["calls"] = task.calls + 1
+    if isinstance(facts, f.Answered | f.IntentCreated | f.IntentSucceeded | f.TaskContinued):
+        use["crashes"] = 0
+    return use
+
+
+def _change(task: TaskState, facts: f.Facts) -> TaskState:
+    match facts:
+        case f.TaskForked():
+            return task
+        case f.BudgetRaised():  # Its children may outlive it.
+            return replace(task, budget=facts.budget)
+        case f.CaseChanged():
+            return replace(task, case=facts.parts["case"], due_at=facts.due_at)
+        case f.ResultJudged():
+            expect(task.ended == "completed", "the task has no result")
+            return replace(task, judged_right=facts.right)
     expect(task.ended is None, "the task has ended")
     match facts:
         case f.TaskClaimed():
             expect(task.worker is None, "another worker holds the task")
             expect(facts.epoch == task.epoch + 1, "the epoch must rise by one")
-            return replace(task, worker=facts.worker, epoch=facts.epoch, waits=())
+            version = facts.version or task.version
+            return replace(task, worker=facts.worker, epoch=facts.epoch, waits=(), version=version)
+        case f.TaskContinued():
+            expect(facts.continuation == task.continuation + 1, "it is not the next one")
+            numbers = {"continuation": facts.continuation, "state_version": facts.state_version}
+            return replace(task, saved=facts.parts["state"], **numbers)  # type: ignore[arg-type]
         case f.TaskSuspended():
             return replace(task, worker=None, waits=facts.waits)
         case f.TaskReleased():
@@ -80,22 +133,30 @@ def _change(task: TaskState, event: Event) -> TaskState:
         case f.TaskBlocked():
             detail = facts.parts.get("detail")
             return replace(task, worker=None, waits=(), blocked=facts.why, outcome=detail)
+        case f.TaskUnwinding():
+            expect(task.unwinding is None, "it is already being wound up")
+            cause = facts.parts.get("error") or facts.parts.get("reason")
+            task = replace(task, paused=False, blocked=None, outcome=None, crashes=0)
+            return replace(task, unwinding=facts.ending, cause=cause, waits=())
         case f.TaskCompleted():
+            expect(task.unwinding is None, "it is being wound up")
+            task = replace(task, not_done=facts.parts.get("not_done"))
             return _end(task, "completed", facts.parts["result"])
         case f.TaskFailed():
             return _end(task, "failed", facts.parts["error"])
+        case f.TaskCancelled():
+            return _end(task, "cancelled", facts.parts.get("reason"))
         case f.TaskKilled():
             return _end(task, "killed", facts.parts.get("reason"))
     raise Impossible("it is no event of a running task")
 
 
-def _end(task: TaskState, ending: Ending, outcome: str | None) -> TaskState:
-    return replace(
-        task, ended=ending, outcome=outcome, worker=None, waits=(), paused=False, blocked=None
-    )
+def _end(task: TaskState, ending: f.Ending, outcome: str | None) -> TaskState:
+    task = replace(task, worker=None, waits=(), paused=False, blocked=None, unwinding=None)
+    return replace(task, ended=ending, outcome=outcome)
 
 
-def _summarise(state: State, task: TaskState, event: Event) -> TaskState:
+def _summarise(state: State, task: TaskState, event: Event, **use: Any) -> TaskState:
     """Work out the columns that follow from the others: the status, and when it can be claimed."""
     now = event.header.at
     status: TaskStatus
@@ -114,7 +175,7 @@ def _summarise(state: State, task: TaskState, event: Event) -> TaskState:
         if ready_at and ready_at <= now:
             status, ready_at = "queued", min(task.ready_at or now, now)  # It keeps its turn.
         else:
-            status, waiting_for = "waiting", waits[0][0]
+            status, waiting_for = "waiting", min((w for w, _ in waits), key=_SHOWN_FIRST.index)
     return replace(
         task,
         seq=event.header.seq,
@@ -123,12 +184,15 @@ def _summarise(state: State, task: TaskState, event: Event) -> TaskState:
         status_at=task.status_at if status == task.status else now,
         ready_at=ready_at,
         waiting_for=waiting_for,
+        held_up=status == "waiting" and any(wait.kind in ("key", "stop") for wait in task.waits),
+        last_at=max(now, task.last_at),
+        **use,
     )
 
 
 def _look_at(state: State, wait: f.Wait, now: datetime) -> tuple[WaitingFor, datetime | None]:
     """What the wait is for just now, and when it ends, if that is known."""
-    if wait.kind in ("key", "timer"):
+    if wait.kind != "intent" and wait.kind != "stop":
         return wait.kind, wait.until
     intent = state.intents.get(wait.intent) if wait.intent else None
     if intent is None or not intent.is_open or intent.edit:

@@ -11,6 +11,7 @@ from ledger.pure.state import ApprovalState, ApprovalStatus, IntentState, State,
 _CLOSED_AS: dict[type[f.Facts], ApprovalStatus] = {
     f.ApprovalGranted: "approved",
     f.ApprovalRejected: "rejected",
+    f.ApprovalReturned: "returned",
     f.ApprovalExpired: "expired",
     f.ApprovalWithdrawn: "withdrawn",
     f.ApprovalVoided: "void",
@@ -21,7 +22,7 @@ def apply(state: State, intent: IntentState, event: Event, facts: f.ApprovalFact
     now = event.header.at
     if isinstance(facts, f.ApprovalRequested):
         expect(facts.approval not in state.approvals, "the approval exists")
-        state.approvals[facts.approval] = _open_stage(_request(state, intent, facts, now), 1, now)
+        state.approvals[facts.approval] = _open_stage(_request(state, intent, event, facts), 1, now)
         return intent.unscheduled(approval=facts.approval)
     expect(facts.approval == intent.approval, "it is not the intent's current approval")
     approval = state.approvals[facts.approval]
@@ -34,8 +35,9 @@ def apply(state: State, intent: IntentState, event: Event, facts: f.ApprovalFact
 
 
 def _request(
-    state: State, intent: IntentState, facts: f.ApprovalRequested, now: datetime
+    state: State, intent: IntentState, event: Event, facts: f.ApprovalRequested
 ) -> ApprovalState:
+    now = event.header.at
     expect(intent.status == "awaiting_approval", f"the intent is {intent.status}")
     expect(not intent.edit, "an edit is pending")
     assert intent.gate
@@ -45,6 +47,7 @@ def _request(
     return ApprovalState(
         id=facts.approval,
         task=intent.task,
+        seq=event.header.seq,
         intent=intent.id,
         agent=intent.agent,
         tool=intent.tool,

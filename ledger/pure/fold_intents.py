@@ -70,6 +70,7 @@ def _is_approved(state: State, intent: IntentState) -> bool:
 
 def _create(state: State, event: Event, facts: f.IntentCreated) -> IntentState:
     expect(state.task.worker, "no worker holds the task")
+    expect(facts.undoes or not state.task.unwinding, "the task is being wound up")
     return IntentState(
         id=facts.intent,
         task=state.task.id,
@@ -90,6 +91,8 @@ def _create(state: State, event: Event, facts: f.IntentCreated) -> IntentState:
         summary=facts.parts.get("summary"),
         explanation=facts.parts.get("explanation"),
         verification="owed" if facts.verify else None,
+        compensation="possible" if facts.compensable else None,
+        undoes=facts.undoes,
         key=facts.key,
         key_lifetime=facts.key_lifetime,
         holds_key=facts.key is not None,
@@ -138,6 +141,7 @@ def _start(state: State, intent: IntentState, event: Event, facts: f.AttemptStar
     now = event.header.at
     expect(state.task.worker == facts.worker, "its worker does not hold the task")
     expect(intent.status in ("ready", "in_doubt"), f"the intent is {intent.status}")
+    expect(state.wants(intent), "the task no longer wants it")
     expect(facts.attempt == len(intent.attempts) + 1, "attempts are numbered in order")
     expect(not intent.attempts_in("succeeded"), "an earlier attempt succeeded")
     for doubted in intent.attempts_in("in_doubt"):
@@ -169,6 +173,11 @@ def _learn(intent: IntentState, event: Event, facts: f.IntentFacts) -> IntentSta
         case f.IntentScheduled():
             expect(intent.is_open, f"the intent is {intent.status}")
             return replace(intent, next=facts.next, due_at=facts.due_at, why=facts.why)
+        case f.IntentThrottled():
+            expect(intent.is_open, f"the intent is {intent.status}")
+            return replace(intent, next="attempt", due_at=facts.until, throttled=True)
+        case f.IntentAbandoned():
+            return replace(intent, abandoned=True)
         case f.AttemptSucceeded():
             return _succeed(intent, event, facts)
         case f.IntentSucceeded():
@@ -216,6 +225,14 @@ def _learn(intent: IntentState, event: Event, facts: f.IntentFacts) -> IntentSta
             return _give_up(intent, "rejected", facts)
         case f.IntentWithdrawn():
             return _give_up(intent, "withdrawn", facts)
+        case f.CompensationStarted():
+            expect(intent.status == "succeeded", f"the intent is {intent.status}")
+            return replace(intent, compensation="started")
+        case f.CompensationEnded(undone=True):
+            return replace(intent, compensation="done")
+        case f.CompensationEnded():
+            finding = facts.parts["reason"]
+            return replace(intent, compensation="failed", finding=finding, flagged=True)
         case f.KeyReleased():
             expect(not intent.is_open, "an unsettled intent keeps its key")
             return replace(intent, holds_key=False, key=None)

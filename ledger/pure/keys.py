@@ -56,9 +56,9 @@ class Keyring(BaseModel):
         keys = {"root": self.root, **self.encryption}
         return {name: commit(key, b"fingerprint")[:32] for name, key in keys.items()}
 
-    def encrypt(self, chain: UUID, content: bytes) -> tuple[str, bytes]:
+    def encrypt(self, chain: UUID, content: bytes, salt: bytes = b"") -> tuple[str, bytes]:
         """A new part's commitment and ciphertext, under the current key."""
-        salt, nonce = os.urandom(SALT_BYTES), os.urandom(NONCE_BYTES)
+        salt, nonce = salt or os.urandom(SALT_BYTES), os.urandom(NONCE_BYTES)
         cipher = _cipher(self.encryption[self.current], chain)
         return commit(salt, content), nonce + cipher.encrypt(nonce, salt + content, None)
 

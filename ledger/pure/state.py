@@ -11,25 +11,33 @@ from ledger.pure.events import Link
 from ledger.pure.facts import (
     Backoff,
     BlockReason,
+    Budget,
     Cause,
     ConflictKind,
+    Ending,
     Form,
     Gate,
     Handover,
     Next,
+    Origin,
     Ruling,
     Stage,
     Wait,
     Witness,
 )
 
-Ending = Literal["completed", "failed", "cancelled", "killed"]
 TaskStatus = Literal["queued", "running", "waiting", "paused", "blocked", Ending]
-WaitingFor = Literal["approval", "reconciliation", "timer", "key", "stop"]
+WaitingFor = Literal[
+    "reconciliation", "approval", "question", "stop", "key", "signal", "children", "turn", "timer"
+]
+"""Of several waits, the one that comes first here is shown."""
 OpenStatus = Literal["awaiting_approval", "ready", "in_flight", "in_doubt"]
 FinalStatus = Literal["succeeded", "failed", "rejected", "withdrawn"]
 IntentStatus = Literal[OpenStatus, FinalStatus]
-ApprovalStatus = Literal["pending", "approved", "rejected", "expired", "withdrawn", "void"]
+ApprovalStatus = Literal[
+    "pending", "approved", "rejected", "returned", "expired", "withdrawn", "void"
+]
+QuestionStatus = Literal["pending", "answered", "expired", "withdrawn"]
 
 OPEN_INTENT = ("awaiting_approval", "ready", "in_flight", "in_doubt")
 
@@ -43,7 +51,24 @@ class TaskState:
     input: str
     created_at: datetime
     status_at: datetime
-    on_behalf_of: str | None = None
+    last_at: datetime
+    saved: str
+    """The input that replay starts from, which is that of the latest continuation."""
+    state_version: int
+    continuation: int
+    budget: Budget | None
+    on_behalf_of: str | None
+    requesters: tuple[str, ...]
+    """Those who asked for its work or an ancestor's, and so may not approve any of it."""
+    origin: Origin | None
+    source: UUID | None
+    """The task of its origin."""
+    lineage: tuple[UUID, ...]
+    root: UUID | None
+    """The eldest of its family, if it has a parent or a child."""
+    hops: int
+    lane: str | None
+    position: int
     seq: int = 0
     head: str | None = None
     status: TaskStatus = "queued"
@@ -60,11 +85,26 @@ class TaskState:
     """From when a worker may claim it."""
     outcome: str | None = None
     """The part that holds its result or error, or explains its block."""
+    held_up: bool = False
+    """It waits for a key or a stop, whose end only the watchdog notices."""
+    unwinding: Literal["cancelled", "failed"] | None = None
+    cause: str | None = None
+    """The reason or the error that it is being wound up for."""
+    not_done: str | None = None
+    judged_right: bool | None = None
+    case: str | None = None
+    due_at: datetime | None = None
+    children: int = 0
+    """How many of its children have not ended."""
+    unread: int = 0
+    calls: int = 0
+    tokens: int = 0
+    cost_nanos: int = 0
+    running_ms: int = 0
 
     @property
-    def requesters(self) -> tuple[str, ...]:
-        """Those who asked for its work, and so may not approve any of it."""
-        return tuple(filter(None, (self.starter, self.on_behalf_of)))
+    def parent(self) -> UUID | None:
+        return self.lineage[-1] if self.lineage else None
 
 
 @dataclass(frozen=True, slots=True)
@@ -139,16 +179,20 @@ class IntentState:
     conflict: ConflictKind | None = None
     verification: Literal["owed", "passed", "failed"] | None = None
     finding: str | None = None
-    """Why its verification failed."""
+    """Why its verification or its compensation failed."""
     flagged: bool = False
-    """It has a conflict or a failed check that nobody has acknowledged."""
+    """It has a conflict or such a failure, which nobody has acknowledged."""
+    throttled: bool = False
+    abandoned: bool = False
+    compensation: Literal["possible", "started", "done", "failed"] | None = None
+    undoes: UUID | None = None
 
     @property
     def is_open(self) -> bool:
         return self.status in OPEN_INTENT
 
     def unscheduled(self, **changes: Any) -> "IntentState":
-        return replace(self, next=None, due_at=None, why=None, **changes)
+        return replace(self, next=None, due_at=None, why=None, throttled=False, **changes)
 
     def attempts_in(self, *states: str) -> list[Attempt]:
         return [attempt for attempt in self.attempts if attempt.state in states]
@@ -167,6 +211,7 @@ class Vote:
 class ApprovalState:
     id: UUID
     task: UUID
+    seq: int
     intent: UUID
     agent: str
     tool: str
@@ -211,18 +256,84 @@ class ApprovalState:
         return self.status in ("pending", "approved") and not self.used
 
 
+@dataclass(frozen=True, slots=True)
+class QuestionState:
+    id: UUID
+    task: UUID
+    agent: str
+    seq: int
+    address: str
+    arguments: str
+    schema: str
+    complaint: str | None
+    """What the agent's own types found wrong with the answer before."""
+    to: tuple[str, ...]
+    escalate_to: tuple[str, ...]
+    escalate_at: datetime | None
+    expires_at: datetime | None
+    created_at: datetime
+    status_at: datetime
+    status: QuestionStatus = "pending"
+    escalated: bool = False
+    answer: str | None = None
+    answered_by: str | None = None
+
+    @property
+    def audience(self) -> tuple[str, ...]:
+        """Empty means anyone whose role lets them answer."""
+        return self.to + (self.escalate_to if self.to and self.escalated else ())
+
+
+@dataclass(frozen=True, slots=True)
+class SignalState:
+    id: UUID
+    task: UUID
+    seq: int
+    name: str
+    sender: str
+    value: str
+    receipt: UUID | None
+    created_at: datetime
+    taken: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class MemoryState:
+    """One version of one key. The value stays in the task that wrote it, and is erased with it."""
+
+    id: UUID
+    task: UUID
+    seq: int
+    key: str
+    version: int
+    value: str
+
+
 @dataclass(slots=True)
 class State:
     task: TaskState
     intents: MutableMapping[UUID, IntentState] = field(default_factory=dict)
     approvals: MutableMapping[UUID, ApprovalState] = field(default_factory=dict)
+    questions: MutableMapping[UUID, QuestionState] = field(default_factory=dict)
+    signals: MutableMapping[UUID, SignalState] = field(default_factory=dict)
+    memories: MutableMapping[UUID, MemoryState] = field(default_factory=dict)
 
     @property
     def link(self) -> Link:
         return Link(self.task.id, self.task.seq, self.task.head)
 
+    @property
+    def rows(self) -> tuple[MutableMapping[UUID, Any], ...]:
+        """All but the task, in the order of the fields."""
+        return self.intents, self.approvals, self.questions, self.signals, self.memories
+
     def open_intents(self) -> list[IntentState]:
         return sorted((i for i in self.intents.values() if i.is_open), key=lambda i: i.seq)
+
+    def wants(self, intent: IntentState) -> bool:
+        """Whether an attempt at it may still start."""
+        winding_up = self.task.unwinding and not intent.undoes
+        return not (self.task.ended or winding_up or intent.abandoned)
 
 
 class Overlay(State):
@@ -230,8 +341,4 @@ class Overlay(State):
 
     def __init__(self, base: State) -> None:
         self.changed = State(base.task)
-        super().__init__(
-            base.task,
-            ChainMap(self.changed.intents, base.intents),
-            ChainMap(self.changed.approvals, base.approvals),
-        )
+        super().__init__(base.task, *map(ChainMap, self.changed.rows, base.rows))

@@ -1,30 +1,48 @@
 """Stops a task that cannot safely go on, and records why in words that a person can act on."""
 
+from counterfoil._protocol import Operation
 from ledger.draft import TaskDraft, text
 from ledger.pure import facts as f
 from ledger.pure.events import Damaged
-from workers.engine.history import Diverged
+from workers.engine.budgets import Spent
+from workers.engine.replay import CallShown, Diverged
+
+Block = Diverged | Damaged | Spent
 
 
-def block(draft: TaskDraft, error: Diverged | Damaged) -> None:
-    if isinstance(error, Damaged):
+def block(draft: TaskDraft, error: Block) -> None:
+    if isinstance(error, Spent):
+        draft.add(f.TaskBlocked(why=error.why), detail=text(str(error)))
+    elif isinstance(error, Damaged):
         advice = "Restore it from a backup and resume the task, or kill it."
         draft.add(f.TaskBlocked(why="damaged"), detail=text(f"{error} {advice}"))
-        return
-    recorded, found = error.recorded, error.found
-    if isinstance(found, str):
-        instead, requested = found, None
-    elif (found.kind, found.name) == (recorded.kind, recorded.name):
-        instead, requested = "called it with other arguments.", found.arguments
     else:
-        instead, requested = f"called {found.kind} {found.name}.", found.arguments
-    message = (
-        f"At call {error.address} the ledger has {recorded.kind} {recorded.name}, but the code "
-        f"{instead} Nothing was sent. Restore the earlier code and resume the task, or kill it."
+        _block_diverged(draft, error)
+
+
+def _block_diverged(draft: TaskDraft, error: Diverged) -> None:
+    found, requested = error.found, None
+    if not isinstance(found, str):
+        secrets = () if isinstance(found, Operation) else found.secret
+        requested = draft.hide(found.arguments, secrets)
+    blocked = f.TaskBlocked(
+        why="diverged",
+        address=error.address,
+        parts={"recorded": error.recorded.arguments} if error.recorded else {},
     )
-    draft.add(
-        f.TaskBlocked(why="diverged", address=error.address),
-        detail=text(message),
-        recorded=recorded.arguments,
-        requested=requested,
-    )
+    advice = "Nothing was sent. Restore the earlier code and resume the task, or kill it."
+    draft.add(blocked, detail=text(f"{difference(error)} {advice}"), requested=requested)
+
+
+def difference(error: Diverged) -> str:
+    record, found = error.recorded, error.found
+    if record is None:
+        return str(found)
+    recorded = CallShown(record.kind, record.name, b"")
+    if isinstance(found, str):
+        instead = found
+    elif str(asked := CallShown.of(found)) == str(recorded):
+        instead = "called it with other arguments."
+    else:
+        instead = f"called {asked}."
+    return f"At call {error.address} the ledger has {recorded}, but the code {instead}"

@@ -1,29 +1,23 @@
-"""One run of a task under one lease: the SDK's backend for hosted agents.
-
-Nothing that goes wrong in here reaches the agent as an error that it could retry around. The
-agent is unwound with `Suspended`, and from then on every call raises that again.
-"""
+"""The SDK's backend for one task under one lease: it moves each call on as far as it can go."""
 
 import functools
-import logging
-import math
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from typing import Any, NoReturn, Protocol, TypeVar, cast
+from collections.abc import Collection
+from datetime import datetime
+from typing import NoReturn
 from uuid import UUID
 
-from django import db
 from django.conf import settings
 
+from approvals import questions
 from counterfoil import Suspended
-from counterfoil._definitions import Agent
 from counterfoil._protocol import (
+    Answer,
     Described,
-    Directive,
-    NoteCall,
     NotSent,
+    Operation,
     Outcome,
+    Pending,
     Prepare,
     Prepared,
     Raised,
@@ -37,226 +31,189 @@ from counterfoil._protocol import (
     Verify,
     Work,
 )
-from ledger import clock, writer
+from ledger import clock
 from ledger.draft import TaskDraft
 from ledger.pure import facts as f
-from ledger.pure.events import Damaged
-from workers.engine import blocks, business_keys, hooks, leases, outcomes, steps, tool_calls
-from workers.engine.history import Diverged, History
-
-log = logging.getLogger(__name__)
-
-T = TypeVar("T")
+from workers.engine import endings, hooks, operations, outcomes, recovery, steps, tool_calls
+from workers.engine.budgets import Meter
+from workers.engine.hold import Hold, Release
+from workers.engine.operations import asides
+from workers.engine.replay import Diverged
 
 LONGEST_NAP = 1.0
 """A shorter wait is spent in the process. A longer one is a durable timer."""
-TIME_TO_UNWIND = 5.0
-
-
-class Watch(Protocol):
-    """The session's line to whatever can end its process."""
-
-    @property
-    def stopping(self) -> bool: ...
-
-    def allow(self, seconds: float, step: str | None = None) -> None:
-        """User code is about to run, and must be ended if it takes longer."""
 
 
 class Session:
-    def __init__(self, task: UUID, worker: str, epoch: int, watch: Watch) -> None:
-        self.task = str(task)
-        self._id, self._worker, self._epoch, self._watch = task, worker, epoch, watch
-        self._history = History(task)
-        self._agent_timeout = math.inf
-        self._decided_at = self._run_began = 0.0
-        self._over = False
+    """`timeout` bounds the agent's own code. With `compensate`, a failure undoes its effects."""
 
-    def run(self, agents: dict[str, Agent[..., Any]]) -> None:
-        try:
-            with self._in_control():
-                self._history.load()
-                task = self._history.current().task
-                stored_input = self._history.part(task.input)
-            agent = agents[task.agent]
-            self._agent_timeout = agent.timeout
-            self._watch.allow(agent.timeout)
-            ending = agent.run(self, stored_input)
-            with self._in_control():
-                self._finish(ending)
-        except Suspended:
-            pass
+    def __init__(self, hold: Hold, *, timeout: float, compensate: bool = False) -> None:
+        self.task = str(hold.history.task)
+        self._hold, self._history = hold, hold.history
+        self._timeout, self._compensate = timeout, compensate
+        self._meter = Meter()
+        self._seen: dict[str, hooks.Sight] = {}
+        self._parked: dict[str, tuple[f.Wait, int]] = {}
+        """What each waiting call waits for, and the last event that was known when it said so."""
 
-    def ask(self, request: Request) -> Directive:
-        with self._in_control():
-            self._history.visit(request)
-            return self._drive(request)
+    def recall(self, request: Request) -> Answer | None:
+        with self._hold.in_control():
+            self._hold.check()
+            replay = self._history.replay
+            replay.visit(request)
+            answer = self._history.answer(request.address) or asides.passed_over(replay, request)
+            if answer:
+                self._hold.allow_agent(self._timeout)
+            return answer
 
-    def report(self, request: StepCall | ToolCall, work: Work, outcome: Report) -> Directive:
-        with self._in_control():
-            if isinstance(work, Prepare) and isinstance(outcome, Prepared):
-                return self._drive(request, hooks.Sight(work, outcome, clock.now()))
-            self._record(request, work, outcome)
-            if self._history.current().task.worker != self._worker:
-                raise Suspended
-            return self._drive(request)
+    def ask(self, request: Request) -> Answer | Work | Pending:
+        address = request.address
+        self._parked.pop(address, None)
+        with self._hold.in_control():
+            if self._is_premature(request):
+                return Pending(on_replay=True)
+            decide = functools.partial(self._decide, request, self._seen.pop(address, None))
+            while (answer := self._history.answer(address)) is None:
+                move = self._hold.write(decide)
+                if isinstance(move, f.Wait):
+                    self._parked[address] = move, self._history.current().task.seq
+                    return Pending()
+                if move and not isinstance(request, Operation) and self._begin(request, move):
+                    return move
+            self._hold.allow_agent(self._timeout)
+            return answer
 
-    def _record(self, request: StepCall | ToolCall, work: Work, outcome: Report) -> None:
-        history, took = self._history, time.monotonic() - self._run_began
-        match request, work, outcome:
-            case StepCall(), Run(), Returned() | Described() | Raised():
-                self._write(lambda d: steps.record(d, history, request, work, outcome, took))
-            case ToolCall(), Run(), Returned() | Described() | Raised() | NotSent():
-                self._record_attempt(work, outcome)
-            case ToolCall(), Verify(), Verified():
-                self._write(lambda d: hooks.record(d, d.state.intents[UUID(work.key)], outcome))
-            case ToolCall(), Prepare() | Verify(), Raised() | NotSent():
-                self._write(lambda d: hooks.fail(d, history, request, work, outcome))
-            case _:
-                raise TypeError(f"{type(outcome).__name__} cannot come of {type(work).__name__}.")
-
-    def cannot_read(self, address: str, why: str) -> NoReturn:
-        with self._in_control():
-            raise Diverged(address, self._history.shown(address), f"cannot use its result. {why}")
-
-    @contextmanager
-    def _in_control(self) -> Iterator[None]:
-        """Our own work has no deadline: a worker that holds an outcome must live to record it."""
-        if self._over:
-            raise Suspended
-        self._watch.allow(math.inf)
-        try:
-            yield
-        except (Exception, Suspended) as error:
-            self._over = True
-            try:
-                self._let_go(error)
-            except Exception:
-                log.exception(
-                    "Task %s could not be handed back. Its lease will run out.", self.task
-                )
-            self._watch.allow(TIME_TO_UNWIND)
-            raise Suspended from None
-
-    def _drive(self, request: Request, seen: hooks.Sight | None = None) -> Directive:
-        while (answer := self._history.answer(request.address)) is None:
-            try:
-                move = self._write(functools.partial(self._decide, request, seen))
-            except db.IntegrityError as error:
-                if business_keys.lost_race(error):
-                    continue
-                raise
-            if self._history.current().task.worker is None and not isinstance(move, Run):
-                raise Suspended
-            if isinstance(move, float):
-                time.sleep(move)
-            elif move and isinstance(request, StepCall | ToolCall):
-                attempt = isinstance(request, ToolCall) and isinstance(move, Run)
-                if attempt and not self._may_send(cast(Run, move)):
-                    continue
-                self._run_began = time.monotonic()
-                self._watch.allow(request.timeout, None if attempt else request.address)
-                return move
-        self._watch.allow(self._agent_timeout)
-        return answer
+    def _is_premature(self, request: Request) -> bool:
+        """Nothing new may start until the code has shown that it still makes every old call."""
+        replay = self._history.replay
+        is_new = request.address not in replay.records and not asides.is_aside(request)
+        return is_new and not self._hold.unwinding and replay.is_behind()
 
     def _decide(
         self, request: Request, seen: hooks.Sight | None, draft: TaskDraft
-    ) -> Work | float | None:
-        """Leave to run, seconds to nap, or None to look at the history again."""
+    ) -> tool_calls.Move:
         if self._history.answer(request.address):
             return None
-        if draft.state.task.paused or self._watch.stopping:
-            draft.add(f.TaskReleased(why="paused" if draft.state.task.paused else "shutdown"))
-            return None
-        move: tool_calls.Move
+        self.check_may_go_on(draft, new_call=request.address not in self._history.replay.records)
         if isinstance(request, StepCall):
-            move = steps.begin(draft, self._history, request)
-        elif isinstance(request, ToolCall):
-            move = tool_calls.begin(draft, self._history, request, seen)
-        elif isinstance(request, NoteCall):
-            draft.add(f.NoteRecorded(address=request.address), text=request.text)
-            return None
-        else:
-            move = steps.sleep(draft, self._history, request)
-        if not isinstance(move, f.Wait):
-            return move
-        intent = (
-            draft.state.intents.get(move.intent) if move.intent and move.kind == "intent" else None
-        )
-        until = intent.due_at if intent and intent.next == "attempt" else move.until
-        if until and (nap := (until - draft.at).total_seconds()) <= LONGEST_NAP:
-            return max(nap, 0.0)
-        draft.add(f.TaskSuspended(waits=(move,)))
-        return None
+            return steps.begin(draft, self._history, request)
+        if isinstance(request, ToolCall):
+            return tool_calls.begin(draft, self._history, request, seen)
+        return operations.perform(draft, self._history, request)
 
-    def _may_send(self, run: Run) -> bool:
+    def check_may_go_on(self, draft: TaskDraft, *, new_call: bool) -> None:
+        task = draft.state.task
+        if task.paused or self._hold.watch.stopping:
+            raise Release("paused" if task.paused else "shutdown")
+        if task.unwinding and not self._hold.unwinding:
+            raise Release("unwinding")
+        if new_call and not task.unwinding:
+            self._meter.check(task, self._history.repeats)
+
+    def _begin(self, request: StepCall | ToolCall, work: Work) -> bool:
         """Leave to send lapses if it is heard of late, as after an outage or a freeze."""
-        attempt = self._history.current().intents[UUID(run.key)].attempts[run.attempt - 1]
-        age = time.monotonic() - self._decided_at
-        if attempt.state == "in_flight" and age < settings.LEASE_SECONDS:
-            return True
-        late = Raised("NotExecuted", "The worker heard too late that it could send, and did not.")
-        self._record_attempt(run, NotSent(late, retryable=True))
-        return False
+        is_attempt = isinstance(request, ToolCall) and isinstance(work, Run)
+        if is_attempt and isinstance(work, Run):
+            attempt = self._history.current().intents[UUID(work.key)].attempts[work.attempt - 1]
+            age = time.monotonic() - self._hold.decided_at
+            if attempt.state != "in_flight" or age >= settings.LEASE_SECONDS:
+                late = "The worker heard too late that it could send, and did not."
+                self._record_attempt(work, NotSent(Raised("NotExecuted", late), retryable=True))
+                return False
+        self._hold.began(request.address, request.timeout, is_attempt=is_attempt)
+        return True
 
-    def _write(self, decide: Callable[[TaskDraft], T]) -> T:
-        """Append as the holder of the lease, however long the database is away."""
-
-        def as_holder(draft: TaskDraft) -> T:
-            task = draft.state.task
-            if (task.worker, task.epoch) != (self._worker, self._epoch):
-                raise Suspended
-            self._decided_at = time.monotonic()
-            return decide(draft)
-
-        if db.connection.in_atomic_block:
-            raise RuntimeError(
-                "A call was made inside a transaction, so it could not be committed."
-            )
-        return writer.append(
-            self._history, self._worker, as_holder, epoch=self._epoch, patience=math.inf
-        )
+    def report(self, request: Request, work: Work, outcome: Report) -> None:
+        history, write = self._history, self._hold.write
+        with self._hold.in_control(reporting=True):
+            took = self._hold.ended(request.address)
+            self._hold.allow_agent(self._timeout)
+            match request, work, outcome:
+                case StepCall(), Run(), Returned() | Described() | Raised():
+                    write(lambda d: steps.record(d, history, request, work, outcome, took))
+                case ToolCall(), Run(), Returned() | Described() | Raised() | NotSent():
+                    self._record_attempt(work, outcome)
+                case ToolCall(), Prepare(), Prepared():
+                    self._seen[request.address] = hooks.Sight(work, outcome, clock.now())
+                case ToolCall(), Verify(), Verified():
+                    write(lambda d: hooks.record(d, d.state.intents[UUID(work.key)], outcome))
+                case ToolCall(), Prepare() | Verify(), Raised() | NotSent():
+                    write(lambda d: hooks.fail(d, history, request, work, outcome))
+                case _:
+                    raise TypeError(f"{type(outcome).__name__} cannot come of {work!r:.20}.")
 
     def _record_attempt(self, run: Run, outcome: Outcome) -> None:
-        """Unfenced: what happened at the target is wanted even after the lease is lost."""
-        intent = UUID(run.key)
+        id = UUID(run.key)
+        self._hold.write_outcome(id, lambda d: outcomes.record(d, id, run.attempt, outcome))
 
-        def record(draft: TaskDraft) -> None:
-            outcomes.record(draft, intent, run.attempt, outcome)
+    def wait(self, addresses: Collection[str]) -> None:
+        with self._hold.in_control():
+            if any(address not in self._parked for address in addresses):
+                self._history.replay.check_all_visited("went on without making this call.")
+                return
+            time.sleep(self._hold.write(functools.partial(self._suspend, addresses)))
+            self._hold.check()
+            self._hold.allow_agent(self._timeout)
 
-        try:
-            writer.append(self._history, self._worker, record, patience=math.inf)
-        except Damaged:
-            cached = writer.FromTables(self._id, intent)
-            writer.append(cached, self._worker, record, patience=math.inf)
-            raise
+    def _suspend(self, addresses: Collection[str], draft: TaskDraft) -> float:
+        """Let go of the task, or else say how long to nap before the calls are asked again."""
+        self.check_may_go_on(draft, new_call=False)
+        parked = [self._parked[address] for address in addresses]
+        if any(seq != draft.state.task.seq for _, seq in parked):
+            return 0
+        waits = tuple(dict.fromkeys(wait for wait, _ in parked))
+        soonest = min(filter(None, (_ends_at(draft, wait) for wait in waits)), default=None)
+        if soonest and (nap := (soonest - draft.at).total_seconds()) <= LONGEST_NAP:
+            return max(nap, 0)
+        if self._hold.running:  # Plain code blocks the loop, so they can be reported only now.
+            raise Release("blocking_call")
+        draft.add(f.TaskSuspended(waits=waits))
+        return 0
 
-    def _finish(self, ending: Returned | Described | Raised) -> None:
-        if isinstance(ending, Described):
-            ending = Raised("UnstorableValue", f"The agent's result: {ending.description}")
-        if isinstance(ending, Returned):
-            self._history.check_all_visited("returned without making this call.")
-            self._write(lambda draft: draft.add(f.TaskCompleted(), result=ending.value))
-        else:
-            instead = f"raised {ending.type} before making this call: {ending.message}"
-            self._history.check_all_visited(instead)
-            error = outcomes.error_part(ending)
-            self._write(lambda draft: draft.add(f.TaskFailed(), error=error))
+    def look(self) -> None:
+        with self._hold.in_control():
+            self._history.current(refresh=True)
+            self._hold.check()
 
-    def _let_go(self, error: BaseException) -> None:
-        if isinstance(error, Suspended):
-            return
-        if not isinstance(error, Diverged | Damaged | writer.Fenced):
-            log.error("Task %s met an error in its worker.", self.task, exc_info=error)
+    def abandon(self, request: Request) -> None:
+        id = steps.call_key(self._history.task, request.address)
 
         def decide(draft: TaskDraft) -> None:
-            held = draft.state.task.worker == self._worker
-            if isinstance(error, Diverged | Damaged) and held:
-                blocks.block(draft, error)
-            silent = isinstance(error, writer.Fenced)
-            leases.lose(
-                draft, self._worker, "worker_silent" if silent else "worker_failed", stopped=True
-            )
+            if question := draft.state.questions.get(id):
+                questions.close(draft, question, "withdrawn")
+            elif (intent := draft.state.intents.get(id)) and intent.is_open:
+                if not intent.abandoned:
+                    draft.add(f.IntentAbandoned(intent=id))
+                recovery.advance(draft, id)
 
-        writer.append(writer.FromTables(self._id), self._worker, decide, patience=math.inf)
+        with self._hold.in_control():
+            self._history.replay.visit(request)
+            self._hold.write(decide)
+
+    def fail(self, error: Raised) -> NoReturn:
+        def decide(draft: TaskDraft) -> None:
+            if draft.state.task.unwinding:
+                raise Release("unwinding")
+            part = outcomes.error_part(error)
+            if self._compensate or self._hold.running:
+                endings.wind_up(draft, "failed", error.addresses, error=part)
+            else:
+                endings.end(draft, f.TaskFailed(addresses=error.addresses), error=part)
+
+        with self._hold.in_control():
+            instead = f"raised {error.type} before making this call: {error.message}"
+            self._history.replay.check_all_visited(instead)
+            self._hold.write(decide)
+            raise Release("unwinding") if self._history.current().task.worker else Suspended
+
+    def cannot_read(self, address: str, why: str) -> NoReturn:
+        with self._hold.in_control():
+            record = self._history.replay.records.get(address)
+            raise Diverged(address, record, f"cannot use its result. {why}")
+
+
+def _ends_at(draft: TaskDraft, wait: f.Wait) -> datetime | None:
+    if wait.kind != "intent" or wait.intent is None:
+        return wait.until
+    intent = draft.state.intents[wait.intent]
+    return intent.due_at if intent.next == "attempt" else None

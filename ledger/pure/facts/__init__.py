@@ -15,3 +15,4 @@ from ledger.pure.facts.notifications import *
 from ledger.pure.facts.sealing import *
 from ledger.pure.facts.system import *
 from ledger.pure.facts.tasks import *
+from ledger.pure.facts.together import *

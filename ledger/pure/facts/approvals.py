@@ -46,6 +46,10 @@ class ApprovalRejected(ApprovalFacts, type="approval.rejected"):
     pass
 
 
+class ApprovalReturned(ApprovalFacts, type="approval.returned"):
+    """Sent back to the agent for changes."""
+
+
 class ApprovalExpired(ApprovalFacts, type="approval.expired"):
     pass
 

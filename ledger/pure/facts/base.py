@@ -14,7 +14,9 @@ Form = Literal["value", "typed", "described"]
 """A result is a stored value, JSON that a person typed, or a description of an unstorable one."""
 Next = Literal["attempt", "readback", "person"]
 Verdict = Literal["happened", "retry", "fail"]
-BlockReason = Literal["diverged", "crash_loop", "damaged"]
+Ending = Literal["completed", "failed", "cancelled", "killed"]
+BlockReason = Literal["diverged", "crash_loop", "damaged", "budget", "repeating"]
+CallKind = Literal["step", "tool", "operation"]
 ConflictKind = Literal["second_success", "contradicts_verdict"]
 Handover = Literal[
     "no_recovery",
@@ -22,6 +24,7 @@ Handover = Literal[
     "attempts_spent",
     "refused",
     "task_ended",
+    "abandoned",
     "inconclusive",
     "silent",
     "policy",
@@ -46,12 +49,29 @@ class Facts(Record):
 
 
 class Wait(Record):
-    """One thing that a task waits for: its own intent, another task's key, a time or a stop."""
+    """One thing that a task waits for.
 
-    kind: Literal["intent", "key", "timer", "stop"]
+    `key` is another task's intent with the same business key. `children` is the child `task`, or
+    with none named, all of them. `turn` is the messages before its own with the same key.
+    """
+
+    kind: Literal["intent", "key", "timer", "stop", "signal", "question", "children", "turn"]
     intent: UUID | None = None
     stop: UUID | None = None
+    signal: str | None = None
+    question: UUID | None = None
+    task: UUID | None = None
     until: datetime | None = None
+
+
+class Budget(Record):
+    """Cost is in billionths of a unit of money, so that sums are exact."""
+
+    calls: int
+    tokens: int
+    cost_nanos: int
+    running_ms: int
+    repeats: int
 
 
 class Backoff(Record):

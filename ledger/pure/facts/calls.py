@@ -1,13 +1,13 @@
-"""Events of calls that make no intent."""
+"""Events of calls that make no intent.
+
+A call's first event has its `arguments`, and the one that answers it has its `result`.
+"""
 
 from datetime import datetime
 from typing import Literal
 from uuid import UUID
 
-from ledger.pure.facts.base import (
-    Facts,
-    Form,
-)
+from ledger.pure.facts.base import CallKind, Facts, Form
 
 
 class CallFacts(Facts):
@@ -15,10 +15,20 @@ class CallFacts(Facts):
     name: str
 
 
-class StepCompleted(CallFacts, type="step.completed"):
+class Answered(CallFacts):
+    """The call returns the part `result`, or None if there is no such part."""
+
+
+class StepCompleted(Answered, type="step.completed"):
     attempt: int
     form: Form
     took_ms: int
+
+
+class ModelReplied(StepCompleted, type="model.replied"):
+    input_tokens: int
+    output_tokens: int
+    cost_nanos: int | None
 
 
 class StepFailed(CallFacts, type="step.failed"):
@@ -30,7 +40,28 @@ class TimerStarted(CallFacts, type="timer.started"):
     until: datetime
 
 
-class CallDeduplicated(CallFacts, type="call.deduplicated"):
+class TimerFired(Answered, type="timer.fired"):
+    pass
+
+
+class ValueRecorded(Answered, type="value.recorded"):
+    """The time, a random seed or a new id."""
+
+
+class MemoryRead(Answered, type="memory.read"):
+    """`key` is a keyed hash. `source` is the task that wrote this version, if one did."""
+
+    key: str
+    version: int
+    source: UUID | None
+
+
+class MemoryWritten(Answered, type="memory.written"):
+    key: str
+    version: int
+
+
+class CallDeduplicated(Answered, type="call.deduplicated"):
     """The business key was already used with these arguments, so its result was returned."""
 
     first_task: UUID
@@ -39,19 +70,38 @@ class CallDeduplicated(CallFacts, type="call.deduplicated"):
 
 
 class CallRefused(CallFacts, type="call.refused"):
-    code: Literal["key_conflict", "unstorable_value", "not_executed"]
+    kind: CallKind = "tool"
+    code: Literal["key_conflict", "unstorable_value", "not_executed", "invalid_input"]
     first_task: UUID | None = None
     first_intent: UUID | None = None
 
 
+class CallInherited(CallFacts, type="call.inherited"):
+    """A fork's copy of what the call came to in its source, at event `source_seq`.
+
+    `code` is that of the error, if it came to one. An `optional` call need not be made again.
+    """
+
+    kind: CallKind
+    source_seq: int
+    code: str | None
+    typed: bool
+    optional: bool
+
+
 class Aside(Facts):
-    """Something that happened at an address, but is not what the call there came to."""
+    """Something that happened at an address, but is not what a call there came to."""
 
     address: str
 
 
 class NoteRecorded(Aside, type="note.recorded"):
     pass
+
+
+class PatchChecked(Aside, type="patch.checked"):
+    marker: str
+    active: bool
 
 
 class HookFailed(Aside, type="hook.failed"):

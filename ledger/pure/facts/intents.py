@@ -35,6 +35,8 @@ class IntentCreated(IntentFacts, type="intent.created"):
     key: str | None = None
     key_lifetime: float | None = None
     verify: bool = False
+    compensable: bool = False
+    undoes: UUID | None = None
 
 
 class IntentRuled(IntentFacts, type="intent.ruled"):
@@ -69,6 +71,16 @@ class IntentScheduled(IntentFacts, type="intent.scheduled"):
     next: Next
     due_at: datetime | None = None
     why: Handover | None = None
+
+
+class IntentThrottled(IntentFacts, type="intent.throttled"):
+    """The tool's rate limit holds it back, and keeps a place for it at that time."""
+
+    until: datetime
+
+
+class IntentAbandoned(IntentFacts, type="intent.abandoned"):
+    """The agent stopped waiting for it, so no further attempt will start."""
 
 
 class AttemptFacts(IntentFacts):
@@ -140,7 +152,7 @@ class IntentFailed(IntentFacts, type="intent.failed"):
 
 
 class IntentRejected(IntentFacts, type="intent.rejected"):
-    why: Literal["vote", "expired", "policy"]
+    why: Literal["vote", "expired", "policy", "changes"]
 
 
 class IntentWithdrawn(IntentFacts, type="intent.withdrawn"):
@@ -152,7 +164,15 @@ class IntentVerified(IntentFacts, type="intent.verified"):
 
 
 class IntentAcknowledged(IntentFacts, type="intent.acknowledged"):
-    """A person has dealt with its conflict or its failed check."""
+    """A person has dealt with its conflict, its failed check or its failed compensation."""
+
+
+class CompensationStarted(IntentFacts, type="compensation.started"):
+    pass
+
+
+class CompensationEnded(IntentFacts, type="compensation.ended"):
+    undone: bool
 
 
 class KeyReleased(IntentFacts, type="key.released"):

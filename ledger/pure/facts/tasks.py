@@ -1,19 +1,50 @@
 """Events in a task's own life."""
 
+from datetime import datetime
 from typing import Literal
 from uuid import UUID
 
-from ledger.pure.facts.base import BlockReason, Cause, Facts, Wait
+from ledger.pure.facts.base import BlockReason, Budget, Cause, Facts, Record, Wait
+
+
+class Origin(Record):
+    """The task that this one came of, and for a fork, the first event that it does not inherit."""
+
+    kind: Literal["child", "topic", "fork"]
+    task: UUID
+    seq: int | None = None
+    topic: str | None = None
 
 
 class TaskCreated(Facts, type="task.created"):
+    """`version` is the hash of the agent's schemas, and `state_version` the number in its code.
+
+    `lineage` lists a child's ancestors, the eldest first. `requesters` are those of the task that
+    it came of. Tasks of one `lane` run in the order of their `position`.
+    """
+
     version: str
+    state_version: int = 1
+    budget: Budget | None = None
     on_behalf_of: str | None = None
+    origin: Origin | None = None
+    lineage: tuple[UUID, ...] = ()
+    requesters: tuple[str, ...] = ()
+    hops: int = 0
+    continuation: int = 0
+    lane: str | None = None
+    position: int = 0
 
 
 class TaskClaimed(Facts, type="task.claimed"):
     worker: str
     epoch: int
+    version: str | None = None
+
+
+class TaskContinued(Facts, type="task.continued"):
+    continuation: int
+    state_version: int
 
 
 class TaskSuspended(Facts, type="task.suspended"):
@@ -33,7 +64,7 @@ class LeaseLost(Facts, type="lease.lost"):
 
 
 class TaskWoken(Facts, type="task.woken"):
-    """What it waited for is over: another task's intent with the same key, or a stop."""
+    """What it waited for is over: another's intent with the same key, a stop, or its turn."""
 
     intent: UUID | None = None
     stop: UUID | None = None
@@ -52,13 +83,46 @@ class TaskBlocked(Facts, type="task.blocked"):
     address: str | None = None
 
 
+class BudgetRaised(Facts, type="budget.raised"):
+    budget: Budget
+
+
+class CaseChanged(Facts, type="case.changed"):
+    """The part `case` has all that describes the task to people. `due_at` is that of its stage."""
+
+    address: str | None = None
+    due_at: datetime | None = None
+
+
+class TaskUnwinding(Facts, type="task.unwinding"):
+    """The agent runs no more. The task ends as `ending` once its effects have been undone."""
+
+    ending: Literal["cancelled", "failed"]
+    addresses: tuple[str, ...] = ()
+
+
 class TaskCompleted(Facts, type="task.completed"):
     pass
 
 
 class TaskFailed(Facts, type="task.failed"):
+    """`addresses` are those of the calls whose errors led to it."""
+
+    addresses: tuple[str, ...] = ()
+
+
+class TaskCancelled(Facts, type="task.cancelled"):
     pass
 
 
 class TaskKilled(Facts, type="task.killed"):
     pass
+
+
+class TaskForked(Facts, type="task.forked"):
+    fork: UUID
+    seq: int
+
+
+class ResultJudged(Facts, type="result.judged"):
+    right: bool

@@ -1,0 +1,57 @@
+"""Stores each large string and message of a task once, however many prompts repeat it.
+
+A piece's salt comes from its own text, so equal pieces have one commitment. It also comes from
+the ciphertext of the task's input, so that after an erasure nobody can confirm a guess at it.
+"""
+
+import hmac
+
+from ledger import keyfile
+from ledger.database import query
+from ledger.draft import TaskDraft
+from ledger.pure import packing
+from ledger.pure.events import Damaged
+from ledger.pure.keys import NONCE_BYTES, SALT_BYTES, commit
+
+_SEED = f"""SELECT substr(ciphertext, 1, {NONCE_BYTES + SALT_BYTES}) FROM ledger_part
+             WHERE chain = %(chain)s AND commitment = %(input)s"""
+_STORED = """SELECT commitment FROM ledger_part
+              WHERE chain = %(chain)s AND commitment = ANY(%(commitments)s)"""
+
+
+class Pieces:
+    """Those of one task."""
+
+    def __init__(self) -> None:
+        self._secret = b""
+        self._stored: set[str] = set()
+
+    def pack(self, draft: TaskDraft, value: bytes) -> bytes:
+        """The part to store for the value. Its new pieces go with the draft's next event."""
+        new: dict[str, tuple[bytes, bytes]] = {}
+
+        def keep(text: bytes) -> str:
+            self._secret = self._secret or _secret(draft)
+            salt = hmac.digest(self._secret, text, "sha256")[:SALT_BYTES]
+            if (commitment := commit(salt, text)) not in self._stored:
+                new[commitment] = text, salt
+            return commitment
+
+        packed = packing.pack(value, keep)
+        if new:
+            rows = query(_STORED, {"chain": draft.after.chain, "commitments": list(new)})
+            self._stored.update(commitment for (commitment,) in rows)
+        for commitment, (text, salt) in new.items():
+            if commitment not in self._stored and commitment not in draft.contents:
+                draft.attach(f"{packing.PIECE}{len(draft.contents)}", text, salt)
+        return packed
+
+
+def _secret(draft: TaskDraft) -> bytes:
+    task = draft.state.task
+    seed = draft.ciphertexts.get(task.input)
+    for (stored,) in () if seed else query(_SEED, {"chain": task.id, "input": task.input}):
+        seed = stored
+    if seed is None:
+        raise Damaged(task.id, 1, "part", "its input part is missing or altered")
+    return keyfile.keys().mac("pieces", seed[: NONCE_BYTES + SALT_BYTES])

@@ -1,0 +1,117 @@
+"""Stores one value as several parts, so that some of it can be shared or withheld.
+
+A stored value is JSON, which never holds a control character. So a part may stand in for a
+stretch of its text with a reference between two of them, and unpacking is plain substitution:
+
+    0x00 commitment ":" size 0x00    a piece, which many of a task's values may share
+    0x01 commitment 0x01             a secret, which only a worker ever fills in
+"""
+
+import json
+import re
+from collections.abc import Callable, Collection, Iterator, Mapping
+
+PIECE, SECRET = "piece.", "secret."
+"""How the names of such parts begin, in the facts of the event that brought them."""
+INNER = (PIECE, SECRET)
+WITHHELD = b'"[secret]"'
+
+SMALLEST_PIECE = 200
+GROUP = 8
+"""Items of a list are grouped from its start, so that appending changes only the last groups."""
+
+_TOKEN = re.compile(rb'"[^"\\]*+(?:\\.[^"\\]*+)*+"|[\[\]{},]')
+_REFERENCE = re.compile(rb"\x00([0-9a-f]{64}):([0-9]+)\x00|\x01([0-9a-f]{64})\x01")
+
+
+def pack(value: bytes, keep: Callable[[bytes], str]) -> bytes:
+    """Cut out every large string and container. `keep` takes each, and returns its commitment."""
+
+    def piece(text: bytes) -> bytes:
+        if len(text) < SMALLEST_PIECE:
+            return text
+        return b"\0%s:%d\0" % (keep(text).encode(), size(text))
+
+    outer: list[tuple[list[bytes], bytes]] = []
+    items: list[bytes] = []
+    item, end = b"", 0
+    for match in _TOKEN.finditer(value):
+        item, token, end = item + value[end : match.start()], match[0], match.end()
+        if token in b"[{":
+            outer.append((items, item))
+            items, item = [], b""
+        elif token == b",":
+            items.append(item)
+            item = b""
+        elif token in b"]}":
+            inner = [*items, item]
+            while len(inner) > GROUP:
+                groups = (inner[i : i + GROUP] for i in range(0, len(inner), GROUP))
+                inner = [piece(b",".join(group)) for group in groups]
+            items, item = outer.pop()
+            item += piece((b"[" if token == b"]" else b"{") + b",".join(inner) + token)
+        else:
+            item += piece(token)
+    return item + value[end:]
+
+
+def hide(arguments: bytes, names: Collection[str], keep: Callable[[bytes], str]) -> bytes:
+    """Cut out the named arguments. `keep` takes each, and returns its commitment."""
+
+    def secret(text: bytes) -> bytes:
+        return b"\1%s\1" % keep(text).encode()
+
+    named = members(arguments)
+    if "$" in named:  # They are stored as pairs, which have no names to go by.
+        return secret(arguments)
+    return joined({name: secret(text) if name in names else text for name, text in named.items()})
+
+
+def references(content: bytes, *, secrets: bool) -> Iterator[str]:
+    for piece, _, secret in _REFERENCE.findall(content) if _has_any(content) else ():
+        if piece or secrets:
+            yield (piece or secret).decode()
+
+
+def unpack(content: bytes, parts: Mapping[str, bytes], *, secrets: bool) -> bytes:
+    """Raises `KeyError` for a part that is needed and not given."""
+
+    def fill(match: re.Match[bytes]) -> bytes:
+        if match[3] and not secrets:
+            return WITHHELD
+        return unpack(parts[(match[1] or match[3]).decode()], parts, secrets=secrets)
+
+    return _REFERENCE.sub(fill, content) if _has_any(content) else content
+
+
+def size(content: bytes) -> int:
+    """How long it is with its pieces filled in."""
+    found = _REFERENCE.finditer(content) if _has_any(content) else ()
+    return len(content) + sum(int(match[2]) - len(match[0]) for match in found if match[1])
+
+
+def _has_any(content: bytes) -> bool:
+    return b"\0" in content or b"\1" in content
+
+
+def members(value: bytes) -> dict[str, bytes]:
+    """The exact text of each member of an object, for code that lacks the classes in it."""
+    found: dict[str, bytes] = {}
+    depth, name, start = 0, None, 0
+    for match in _TOKEN.finditer(value):
+        token = match[0]
+        if depth == 1 and name is None and token.startswith(b'"'):
+            name, start = json.loads(token), match.end() + 1
+        elif depth == 1 and name is not None and token in (b",", b"}"):
+            found[name], name = value[start : match.start()], None
+        depth += (token in (b"[", b"{")) - (token in (b"]", b"}"))
+    return found
+
+
+def joined(members: Mapping[str, bytes]) -> bytes:
+    names = (json.dumps(name, ensure_ascii=False).encode() for name in members)
+    return b"{%s}" % b",".join(b"%s:%s" % pair for pair in zip(names, members.values(), strict=True))
+
+
+def listed(items: Collection[bytes]) -> bytes:
+    return b"[%s]" % b",".join(items)

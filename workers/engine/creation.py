@@ -1,0 +1,50 @@
+"""Creates tasks, whoever asks: a person, a schedule, a parent, a publisher or a fork."""
+
+from collections.abc import Callable
+from typing import Any
+from uuid import UUID
+
+from ledger import schemas, writer
+from ledger.draft import TaskDraft
+from ledger.errors import Invalid
+from ledger.models import Agent, Definition
+from ledger.pure import facts as f
+
+
+def definition(agent: str, is_known: Callable[[str], bool] = lambda name: True) -> Definition:
+    published = Agent.objects.exclude(definition=None)
+    if agent.isprintable() and is_known(agent):
+        for row in published.filter(name=agent).select_related("definition"):
+            assert row.definition
+            return row.definition
+    known = sorted(filter(is_known, published.values_list("name", flat=True)))
+    raise Invalid(
+        "unknown_agent",
+        f"No worker has published an agent named {agent[:100]!r}. Start a worker whose --app "
+        f"defines it, or use one of: {', '.join(known) or '(none yet)'}.",
+    )
+
+
+def check_input(agent: Definition, input: object) -> None:
+    subject = f"Agent {agent.name} cannot take this input"
+    schemas.check(agent.document["arguments"], input, "invalid_input", subject)
+
+
+def create(
+    task: UUID,
+    actor: str,
+    agent: Definition,
+    input: bytes,
+    then: Callable[[TaskDraft], object] = lambda draft: None,
+    **facts: Any,
+) -> bool:
+    """False if the task exists. `then` may add to the commit that creates it."""
+    declared = agent.document
+    defaults = {"state_version": declared["state_version"], "budget": declared["budget"]}
+    created = f.TaskCreated(version=agent.version, **(defaults | facts))
+
+    def begin(draft: TaskDraft) -> None:
+        draft.add(created, input=draft.hide(input, declared["secret"]))
+        then(draft)
+
+    return writer.create(task, actor, agent.name, begin)

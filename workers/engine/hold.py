@@ -1,0 +1,167 @@
+"""One worker's hold on one task: how it writes, what it has running, and how it lets go.
+
+Whatever ends the hold, the task is handed back only once all running work has been reported.
+"""
+
+import logging
+import math
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Literal, Protocol, TypeVar
+from uuid import UUID
+
+from django import db
+
+from counterfoil import Suspended
+from ledger import writer
+from ledger.draft import TaskDraft
+from ledger.pure import facts as f
+from ledger.pure.events import Damaged
+from workers.engine import blocks, leases
+from workers.engine.history import History
+
+log = logging.getLogger(__name__)
+
+T = TypeVar("T")
+
+TIME_TO_UNWIND = 5.0
+
+
+class Watch(Protocol):
+    """The line to whatever can end this worker's process."""
+
+    @property
+    def stopping(self) -> bool: ...
+
+    def allow(self, seconds: float, step: str | None = None) -> None:
+        """User code is about to run, and must be ended if it takes longer."""
+
+
+class Release(Exception):
+    """Put the task back in the queue."""
+
+    def __init__(self, why: Literal["paused", "shutdown", "unwinding", "blocking_call"]) -> None:
+        self.why = why
+
+
+@dataclass
+class _Running:
+    began: float
+    deadline: float
+    step: str | None
+
+
+class Hold:
+    def __init__(self, task: UUID, worker: str, epoch: int, watch: Watch) -> None:
+        self.history, self.worker, self.watch = History(task), worker, watch
+        self.running: dict[str, _Running] = {}
+        self.decided_at = 0.0
+        self._epoch = epoch
+        self._agent_deadline = math.inf
+        self._ended_by: BaseException | None = None
+        self._closed = False
+
+    def allow_agent(self, seconds: float) -> None:
+        """The agent's own code has that long to reach its next call."""
+        self._agent_deadline = time.monotonic() + seconds
+
+    def began(self, address: str, timeout: float, *, is_attempt: bool) -> None:
+        now = time.monotonic()
+        self.running[address] = _Running(now, now + timeout, None if is_attempt else address)
+
+    def ended(self, address: str) -> float:
+        """How long it ran."""
+        return time.monotonic() - self.running.pop(address).began
+
+    @contextmanager
+    def in_control(self, *, reporting: bool = False) -> Iterator[None]:
+        """Our own work has no deadline: a worker that holds an outcome must live to record it.
+
+        Nothing that goes wrong in it reaches the agent as an error that it could retry around.
+        """
+        if self._ended_by and not reporting:
+            raise Suspended
+        self.watch.allow(math.inf)
+        entered = time.monotonic()
+        try:
+            yield
+        except (Exception, Suspended) as error:
+            if not isinstance(error, Suspended | Release | blocks.Block | writer.Fenced):
+                log.error("Task %s met an error in its worker.", self.history.task, exc_info=error)
+            self._ended_by = self._ended_by or error
+            raise Suspended from None
+        finally:
+            if self._ended_by and not self.running and not self._closed:
+                self._close(self._ended_by)
+            self._set_deadline(time.monotonic() - entered)
+
+    def _set_deadline(self, away: float) -> None:
+        if away > 1:  # Work may have ended meanwhile, and be waiting to be reported.
+            self._agent_deadline += away
+            for work in self.running.values():
+                work.deadline += away
+        first = min(self.running.values(), key=lambda work: work.deadline, default=None)
+        deadline = first.deadline if first else self._agent_deadline
+        self.watch.allow(deadline - time.monotonic(), first.step if first else None)
+
+    def check(self) -> None:
+        task = self.history.current().task
+        if (task.worker, task.epoch) != (self.worker, self._epoch):
+            raise Suspended
+
+    def write(self, decide: Callable[[TaskDraft], T]) -> T:
+        """Append as the holder of the lease, however long the database is away."""
+
+        def as_holder(draft: TaskDraft) -> T:
+            self.check()
+            self.decided_at = time.monotonic()
+            return decide(draft)
+
+        if db.connection.in_atomic_block:
+            raise RuntimeError(
+                "A call was made inside a transaction, so it could not be committed."
+            )
+        return writer.append(
+            self.history, self.worker, as_holder, epoch=self._epoch, patience=math.inf
+        )
+
+    def write_outcome(self, intent: UUID, record: Callable[[TaskDraft], None]) -> None:
+        """Unfenced: what happened at the target is wanted even after the lease is lost."""
+        try:
+            writer.append(self.history, self.worker, record, patience=math.inf)
+        except Damaged:
+            cached = writer.FromTables(self.history.task, intent)
+            writer.append(cached, self.worker, record, patience=math.inf)
+            raise
+
+    def _close(self, error: BaseException) -> None:
+        self._closed = True
+        if not isinstance(error, Suspended):
+            try:
+                source = writer.FromTables(self.history.task)
+                writer.append(
+                    source, self.worker, lambda d: self._let_go(d, error), patience=math.inf
+                )
+            except Exception:
+                message = "Task %s could not be handed back. Its lease will run out."
+                log.exception(message, self.history.task)
+        self.allow_agent(TIME_TO_UNWIND)
+
+    def _let_go(self, draft: TaskDraft, error: BaseException) -> None:
+        task = draft.state.task
+        if task.worker == self.worker:
+            if isinstance(error, blocks.Block) and task.unwinding and not self._knew_of_unwinding():
+                error = Release("unwinding")  # The agent will not run again, so it need not agree.
+            if isinstance(error, Release):
+                draft.add(f.TaskReleased(why=error.why))
+            elif isinstance(error, blocks.Block):
+                blocks.block(draft, error)
+        silent = isinstance(error, writer.Fenced)
+        leases.lose(
+            draft, self.worker, "worker_silent" if silent else "worker_failed", stopped=True
+        )
+
+    def _knew_of_unwinding(self) -> bool:
+        return self.unwinding

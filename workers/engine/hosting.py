@@ -1,0 +1,122 @@
+"""Runs a task that this worker has claimed, until it ends or must wait."""
+
+import contextlib
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from counterfoil import ResultNotStored, Suspended
+from counterfoil._agent import Agent
+from counterfoil._protocol import Backend, Continued, Ending, Raised, Returned, Unfit, Verify
+from counterfoil._tool import Tool
+from ledger.draft import TaskDraft, text
+from ledger.pure import facts as f
+from ledger.pure.state import IntentState
+from workers.engine import endings
+from workers.engine.hold import Hold, Release
+from workers.engine.replay import Diverged
+from workers.engine.session import Session
+
+Agents = Mapping[str, Agent[..., Any]]
+Tools = Mapping[str, Tool[..., Any]]
+
+
+def run(
+    hold: Hold, agents: Agents, tools: Tools, wrap: Callable[[Session], Backend] = lambda s: s
+) -> None:
+    """`wrap` lets a test stand between the agent's code and its session."""
+    with contextlib.suppress(Suspended):
+        with hold.in_control():
+            hold.history.load()
+            task = hold.history.current().task
+            if task.unwinding:
+                hold.unwinding = True
+                hold.history.load(whole=True)
+        agent = agents[task.agent]
+        session = Session(hold, timeout=agent.timeout, compensate=agent.compensate_on_failure)
+        if hold.unwinding:
+            _unwind(hold, session, wrap(session), tools, agent.timeout)
+        backend = wrap(session)
+        while True:
+            with hold.in_control():
+                hold.check()
+                saved = hold.history.saved()
+                hold.allow_agent(agent.timeout)
+            finish(hold, session, agent.run(backend, saved), agent.secret)
+
+
+def finish(hold: Hold, session: Session, ending: Ending, secret: frozenset[str]) -> None:
+    """Record how a pass through the agent ended. Unless it continued, that ends the hold."""
+    if isinstance(ending, Unfit):
+        _check_never_ran(hold, ending.error)
+        ending = ending.error
+    if isinstance(ending, Raised):
+        session.fail(ending)
+    with hold.in_control():
+        hold.history.replay.check_all_visited("returned without making this call.")
+        if isinstance(ending, Continued):
+            hold.write(lambda draft: _continue(draft, hold, ending, secret))
+            hold.history.continued()
+            hold.write(lambda draft: session.check_may_go_on(draft, new_call=True))
+        else:
+            hold.write(lambda draft: _complete(draft, ending))
+            raise Suspended
+
+
+def _check_never_ran(hold: Hold, error: Raised) -> None:
+    """Input that never fitted fails its task. State that once did is the new code's fault."""
+    with hold.in_control():
+        task = hold.history.current().task
+        if task.continuation or hold.history.replay.records:
+            why = f"The code cannot take the task's saved state. {error.type}: {error.message}"
+            raise Diverged(f"{task.continuation}/0/0", None, why)
+
+
+def _continue(draft: TaskDraft, hold: Hold, ending: Continued, secret: frozenset[str]) -> None:
+    saved = ending.saved
+    state = hold.history.pieces.pack(draft, draft.hide(saved.state, secret))
+    continued = f.TaskContinued(continuation=saved.continuation, state_version=saved.version)
+    draft.add(continued, state=state)
+
+
+def _complete(draft: TaskDraft, ending: Returned) -> None:
+    if draft.state.task.unwinding:
+        raise Release("unwinding")
+    endings.end(draft, f.TaskCompleted(), result=ending.value, not_done=ending.not_done)
+
+
+def _unwind(hold: Hold, session: Session, backend: Backend, tools: Tools, timeout: float) -> None:
+    """A compensation that fails is flagged for a person, and the earlier ones still run."""
+
+    def choose(draft: TaskDraft) -> IntentState | None:
+        session.check_may_go_on(draft, new_call=False)
+        return endings.next_to_undo(draft)
+
+    while True:
+        with hold.in_control():
+            if (intent := hold.write(choose)) is None:
+                raise Suspended
+            assert intent.result
+            result = b"null" if intent.form == "described" else hold.history.part(intent.result)
+            arguments = hold.history.part(intent.arguments)
+            hold.allow_agent(timeout)
+        effect = Verify(arguments, result, intent.form == "typed", str(intent.id))
+        _record_undoing(hold, intent, _undo(backend, tools.get(intent.tool), effect))
+
+
+def _undo(backend: Backend, tool: Tool[..., Any] | None, effect: Verify) -> str | None:
+    """Why the effect could not be undone, if it could not."""
+    if tool is None or tool.compensation is None:
+        return "The code no longer has a compensation for this tool."
+    try:
+        tool.undo(backend, effect)
+    except ResultNotStored:
+        return None
+    except Exception as error:
+        return f"{tool.compensation.title} did not undo it. {type(error).__name__}: {error}"
+    return None
+
+
+def _record_undoing(hold: Hold, intent: IntentState, failure: str | None) -> None:
+    ended = f.CompensationEnded(intent=intent.id, undone=failure is None)
+    with hold.in_control():
+        hold.write(lambda draft: draft.add(ended, reason=text(failure)))

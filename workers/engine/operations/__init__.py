@@ -1,0 +1,45 @@
+"""Calls that the server carries out itself. Each is one commit, so none can be left in doubt."""
+
+from collections.abc import Callable
+
+from counterfoil._protocol import Operation
+from ledger.draft import TaskDraft, text
+from ledger.errors import Invalid, Refusal
+from ledger.pure import facts as f
+from workers.engine.history import History
+from workers.engine.operations import asides, children, memory, people, signals, time, topics
+from workers.engine.operations.call import Call
+
+_BY_NAME: dict[str, Callable[[Call], f.Wait | None]] = {
+    "sleep": time.sleep,
+    "now": time.now,
+    "random": time.random,
+    "uuid": time.uuid,
+    "note": asides.note,
+    "patched": asides.patched,
+    "case": asides.case,
+    "ask": people.ask,
+    "wait_for_signal": signals.wait,
+    "interrupts": signals.interrupts,
+    "signal": signals.send,
+    "spawn": children.spawn,
+    "join": children.join,
+    "publish": topics.publish,
+    "memory.get": memory.get,
+    "memory.set": memory.set,
+    "memory.compare_and_set": memory.compare_and_set,
+}
+
+
+def perform(draft: TaskDraft, history: History, operation: Operation) -> f.Wait | None:
+    """A refusal is the call's answer: the agent gets it as `InvalidInput`."""
+    try:
+        if operation.name not in _BY_NAME:
+            raise Invalid("unknown_operation", f"This server has no cf.{operation.name}.")
+        return _BY_NAME[operation.name](Call(draft, history, operation))
+    except Refusal as refusal:
+        refused = f.CallRefused(
+            address=operation.address, name=operation.name, kind="operation", code="invalid_input"
+        )
+        draft.add(refused, arguments=operation.arguments, reason=text(str(refusal)))
+        return None

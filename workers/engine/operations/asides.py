@@ -1,0 +1,32 @@
+"""What an agent records in passing. A deploy may add or remove these under a waiting task."""
+
+from counterfoil import _codec
+from counterfoil._protocol import Operation, Request, Return
+from ledger import cases
+from ledger.pure import facts as f
+from workers.engine.operations.call import Call
+from workers.engine.replay import Replay
+
+
+def is_aside(request: Request) -> bool:
+    return isinstance(request, Operation) and "+" in request.address
+
+
+def passed_over(replay: Replay, request: Request) -> Return | None:
+    """A remark that new code makes about the past is not recorded, as if it were news."""
+    skipped = is_aside(request) and request.name != "patched" and replay.has_passed(request.address)
+    return Return(b"null") if skipped else None
+
+
+def note(call: Call) -> None:
+    noted = f.NoteRecorded(address=call.operation.address)
+    call.draft.add(noted, text=_codec.encode(call.options["text"]))
+
+
+def patched(call: Call) -> None:
+    active, marker = not call.history.replay.is_behind(), call.options["marker"]
+    call.draft.add(f.PatchChecked(address=call.operation.address, marker=marker, active=active))
+
+
+def case(call: Call) -> None:
+    cases.change(call.draft, call.options, call.operation.address)

@@ -1,0 +1,58 @@
+"""One operation in the making. The server has none of the agent's classes, so values stay bytes."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+from uuid import UUID
+
+from counterfoil import _codec
+from counterfoil._protocol import Operation
+from ledger.draft import TaskDraft
+from ledger.pure import facts as f
+from ledger.pure import packing
+from ledger.pure.state import TaskState
+from workers.engine.history import History
+from workers.engine.steps import call_key
+
+
+@dataclass
+class Call:
+    draft: TaskDraft
+    history: History
+    operation: Operation
+
+    @property
+    def task(self) -> TaskState:
+        return self.draft.state.task
+
+    @property
+    def key(self) -> UUID:
+        return call_key(self.task.id, self.operation.address)
+
+    @property
+    def earlier(self) -> f.Facts | None:
+        return self.history.replay.at(self.operation.address)
+
+    @cached_property
+    def stored(self) -> dict[str, bytes]:
+        """Each argument, as it is stored."""
+        return packing.members(self.operation.arguments)
+
+    def argument(self, name: str) -> Any:
+        return _codec.plain(self.stored[name])
+
+    @cached_property
+    def options(self) -> dict[str, Any]:
+        options: dict[str, Any] = _codec.plain(self.operation.options)
+        return options
+
+    def record(
+        self, kind: type[f.CallFacts], parts: dict[str, bytes | None] | None = None, **facts: Any
+    ) -> None:
+        """The call's first event also takes its arguments. Later ones refer to the first."""
+        address, name = self.operation.address, self.operation.name
+        record = self.history.replay.records.get(address)
+        drafted = (e.header.seq for e in self.draft.events if isinstance(e.facts, f.CallFacts))
+        began = record.began if record else next(drafted, None)
+        parts = ({} if began else {"arguments": self.operation.arguments}) | (parts or {})
+        self.draft.add(kind(address=address, name=name, **facts), ref=began, **parts)

@@ -1,0 +1,78 @@
+"""A child is created in the commit that records its start, so it is started exactly once."""
+
+import functools
+from uuid import UUID
+
+from counterfoil import _codec
+from ledger import reading
+from ledger.errors import Invalid
+from ledger.models import Task
+from ledger.pure import facts as f
+from ledger.pure import packing
+from ledger.pure.events import Damaged
+from workers.engine import creation
+from workers.engine.operations.call import Call
+
+DEEPEST = 32
+
+
+def spawn(call: Call) -> None:
+    parent, child = call.task, call.key
+    if len(parent.lineage) >= DEEPEST:
+        raise Invalid("too_deep", f"Children may nest {DEEPEST} deep. Use cf.Continue to go on.")
+    agent = creation.definition(call.argument("agent"))
+    creation.check_input(agent, call.argument("input"))
+    hidden = call.draft.hide(call.stored["input"], agent.document["secret"])
+    parts = {
+        "arguments": packing.joined(call.stored | {"input": hidden}),
+        "result": _codec.encode(str(child)),
+    }
+    call.record(f.ChildStarted, dict(parts), child=child, agent=agent.name)
+    create = functools.partial(
+        creation.create,
+        child,
+        f"task:{parent.id}",
+        agent,
+        call.stored["input"],
+        origin=f.Origin(kind="child", task=parent.id),
+        lineage=(*parent.lineage, parent.id),
+        requesters=parent.requesters,
+        on_behalf_of=parent.on_behalf_of,
+        hops=parent.hops,
+    )
+    call.draft.together(create)
+
+
+def join(call: Call) -> f.Wait | None:
+    """A child that ends after this look writes to our chain, so we cannot miss it."""
+    ids = [UUID(id) for id in call.argument("tasks")]
+    rows = Task.objects.filter(id__in=ids).values_list("id", "lineage", "ended", "outcome")
+    children = {id: (ended, outcome) for id, lineage, ended, outcome in rows if _is_own(call, lineage, ended)}
+    if stranger := next((id for id in ids if id not in children), None):
+        raise Invalid("not_a_child", f"Task {stranger} is not a child of this task.")
+    if unfinished := [id for id in ids if children[id][0] is None]:
+        if call.earlier is None:
+            call.record(f.ChildrenAwaited, count=len(ids))
+        all_of_them = len(set(unfinished)) == call.task.children
+        return f.Wait(kind="children", task=None if all_of_them else unfinished[-1])
+    outcomes = reading.values([(id, part) for id, (_, part) in children.items() if part])
+
+    def ending(id: UUID) -> bytes:
+        status, part = children[id]
+        if part and part not in outcomes:
+            raise Damaged(id, None, "part", "its outcome is missing or altered")
+        outcome = outcomes[part] if part else b"null"
+        return packing.joined({"status": _codec.encode(status), "outcome": outcome})
+
+    result = packing.listed([ending(id) for id in ids])
+    if len(result) > _codec.MAX_BYTES or packing.depth(result) > _codec.MAX_DEPTH:
+        raise Invalid("too_large", "Together the results pass a value's limits. Join fewer.")
+    call.record(f.ChildrenJoined, {"result": result}, count=len(ids))
+    return None
+
+
+def _is_own(call: Call, lineage: list[str], ended: str | None) -> bool:
+    """A fork inherits the children that its source had, which have all ended."""
+    origin = call.task.origin
+    inherited = origin and origin.kind == "fork" and ended
+    return bool(lineage and (lineage[-1] == str(call.task.id) or inherited))

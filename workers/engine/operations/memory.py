@@ -1,0 +1,53 @@
+"""The store that all tasks share. Each write is a new version, and a unique index lets one win."""
+
+from dataclasses import dataclass
+from uuid import UUID
+
+from counterfoil import _codec
+from ledger import keyfile, reading
+from ledger.models import Memory
+from ledger.pure import facts as f
+from workers.engine.operations.call import Call
+
+
+@dataclass(frozen=True)
+class _Latest:
+    key: str
+    version: int = 0
+    source: UUID | None = None
+    part: str | None = None
+
+    def value(self) -> bytes:
+        return reading.part(self.source, self.part) if self.source and self.part else b"null"
+
+
+def get(call: Call) -> None:
+    _record_read(call, latest := _latest(call), latest.value())
+
+
+def set(call: Call) -> None:
+    _write(call, _latest(call), None)
+
+
+def compare_and_set(call: Call) -> None:
+    latest = _latest(call)
+    if _codec.canonical(latest.value()) == _codec.canonical(call.stored["expected"]):
+        _write(call, latest, b"true")
+    else:
+        _record_read(call, latest, b"false")
+
+
+def _latest(call: Call) -> _Latest:
+    key = keyfile.keys().mac("memory", call.stored["key"]).hex()
+    row = Memory.objects.filter(key=key).order_by("-version").first()
+    return _Latest(key, row.version, row.task, row.value) if row else _Latest(key)
+
+
+def _record_read(call: Call, latest: _Latest, result: bytes) -> None:
+    facts = {"key": latest.key, "version": latest.version, "source": latest.source}
+    call.record(f.MemoryRead, {"result": result}, **facts)
+
+
+def _write(call: Call, latest: _Latest, result: bytes | None) -> None:
+    parts = {"value": call.stored["value"], "result": result}
+    call.record(f.MemoryWritten, parts, key=latest.key, version=latest.version + 1)

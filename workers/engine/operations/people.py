@@ -1,0 +1,14 @@
+"""An agent's side of a question."""
+
+from approvals import questions
+from ledger.pure import facts as f
+from workers.engine.operations.call import Call
+
+
+def ask(call: Call) -> f.Wait | None:
+    if call.earlier is None:
+        operation = call.operation
+        questions.ask(call.draft, call.key, operation.address, operation.arguments, call.options)
+    questions.attend(call.draft, call.key)
+    question = call.draft.state.questions[call.key]
+    return f.Wait(kind="question", question=question.id) if question.status == "pending" else None

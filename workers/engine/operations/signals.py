@@ -1,0 +1,93 @@
+"""Signals wait in their task's own chain until it takes them, so each is read once."""
+
+import functools
+from datetime import timedelta
+from itertools import islice
+from uuid import UUID, uuid4
+
+from counterfoil import _codec
+from ledger import accounts, tables, writer
+from ledger.draft import Outdated, TaskDraft
+from ledger.errors import Conflict, Invalid
+from ledger.models import Task
+from ledger.pure import facts as f
+from ledger.pure import packing
+from ledger.pure.state import SignalState, TaskState
+from workers.engine.operations.call import Call
+
+MOST_UNREAD = 10_000
+LARGEST = 1024 * 1024
+_INTERRUPTS_AT_ONCE = 10
+
+
+def receive(draft: TaskDraft, name: str, value: bytes, receipt: UUID | None = None) -> None:
+    check(draft.state.task, value)
+    draft.add(f.SignalReceived(id=uuid4(), signal=name, receipt=receipt), value=value)
+
+
+def check(task: TaskState, value: bytes) -> None:
+    if len(value) > LARGEST or packing.depth(value) > _codec.MAX_DEPTH - 2:
+        message = "A signal may take 1 MiB and nest 98 deep. Send a reference to the data."
+        raise Invalid("invalid_signal", message)
+    if ending := task.ended or task.unwinding:
+        raise Conflict("task_ended", f"This task is {ending}, and would never read it.")
+    if task.unread >= MOST_UNREAD:
+        message = f"Task {task.id} has {MOST_UNREAD:,} signals unread. Wait until it reads some."
+        raise Conflict("too_many_signals", message)
+
+
+def wait(call: Call) -> f.Wait | None:
+    name = call.argument("name")
+    if isinstance(awaited := call.earlier, f.SignalAwaited):
+        until = awaited.until
+    else:
+        seconds = call.options["seconds"]
+        until = None if seconds is None else call.draft.at + timedelta(seconds=seconds)
+    oldest = _unread(call, name, 1)
+    if oldest or (until and until <= call.draft.at):
+        _take(call, name, oldest)
+        return None
+    if awaited is None:
+        call.record(f.SignalAwaited, signal=name, until=until)
+    return f.Wait(kind="signal", signal=name, until=until)
+
+
+def interrupts(call: Call) -> None:
+    _take(call, f.INTERRUPT, _unread(call, f.INTERRUPT, _INTERRUPTS_AT_ONCE))
+
+
+def _unread(call: Call, name: str, most: int) -> list[SignalState]:
+    signals = call.history.current().signals.values() if call.task.unread else ()
+    return list(islice((s for s in signals if s.name == name and not s.taken), most))
+
+
+def _take(call: Call, name: str, signals: list[SignalState]) -> None:
+    called = accounts.names(signal.sender for signal in signals)
+
+    def stored(signal: SignalState) -> bytes:
+        about = {"name": name.lstrip("!"), "sender": called[signal.sender], "at": signal.created_at}
+        value = call.history.part(signal.value)
+        return packing.joined(packing.members(_codec.encode(about)) | {"value": value})
+
+    result = packing.listed([stored(signal) for signal in signals])
+    ids = tuple(signal.id for signal in signals)
+    call.record(f.SignalsTaken, {"result": result}, signal=name, ids=ids)
+
+
+def send(call: Call) -> None:
+    to, name, value = UUID(call.argument("task")), call.argument("name"), call.stored["value"]
+    row = Task.objects.filter(id=to).first()
+    if row is None:
+        raise Invalid("not_found", f"There is no task {to} to signal.")
+    if delivered := not (row.ended or row.unwinding):
+        check(tables.TASKS.of(row), value)
+        call.draft.together(functools.partial(_deliver, call.task.id, to, name, value))
+    result = {"result": _codec.encode(delivered)}
+    call.record(f.SignalSent, result, to=to, signal=name, delivered=delivered)
+
+
+def _deliver(sender: UUID, to: UUID, name: str, value: bytes) -> None:
+    try:
+        writer.append(writer.FromTables(to), f"task:{sender}", lambda d: receive(d, name, value))
+    except Conflict:
+        raise Outdated from None

@@ -1,0 +1,58 @@
+"""Publishing creates a task of each subscriber, in the same commit. Its backlog is those tasks."""
+
+import functools
+from uuid import UUID, uuid5
+
+from counterfoil import _codec
+from ledger.draft import TaskDraft
+from ledger.errors import Invalid
+from ledger.models import Agent, Definition
+from ledger.pure import facts as f
+from ledger.pure import packing
+from workers.engine import creation, lanes
+from workers.engine.operations.call import Call
+
+MOST_HOPS = 1000
+"""Agents that answer each other's messages for ever would otherwise escape every budget."""
+
+
+def publish(call: Call) -> None:
+    if call.task.hops >= MOST_HOPS:
+        message = f"This task came of {MOST_HOPS:,} messages in a row, which looks like a loop."
+        raise Invalid("too_many_hops", message)
+    topic = call.argument("topic")
+    rows = Agent.objects.filter(topics__contains=[topic]).select_related("definition")
+    tasks = {uuid5(call.key, row.name): row.definition for row in rows.order_by("name")}
+    secrets = {name for agent in tasks.values() if agent for name in agent.document["secret"]}
+    hidden = call.draft.hide(call.stored["message"], secrets)
+    parts = {
+        "arguments": packing.joined(call.stored | {"message": hidden}),
+        "result": _codec.encode(len(tasks)),
+    }
+    call.record(f.MessagePublished, dict(parts), topic=topic, tasks=tuple(tasks))
+    for id, agent in tasks.items():
+        assert agent
+        call.draft.together(functools.partial(_deliver, call, id, agent))
+
+
+def _deliver(call: Call, id: UUID, agent: Definition) -> None:
+    """A message that a subscriber cannot take fails that subscriber's task, not the publisher."""
+    publisher, topic, key = call.task, call.argument("topic"), call.argument("key")
+    lane, position = (None, 0) if key is None else lanes.join(agent.name, topic, key)
+
+    def wait_for_turn(draft: TaskDraft) -> None:
+        if position:
+            draft.add(f.TaskSuspended(waits=(lanes.TURN,)))
+
+    creation.create(
+        id,
+        f"task:{publisher.id}",
+        agent,
+        call.stored["message"],
+        wait_for_turn,
+        origin=f.Origin(kind="topic", task=publisher.id, topic=topic),
+        requesters=publisher.requesters,
+        hops=publisher.hops + 1,
+        lane=lane,
+        position=position,
+    )

@@ -1,0 +1,96 @@
+"""Runs code against what a task has recorded, to see if it would diverge. Nothing is executed."""
+
+import contextlib
+from collections.abc import Collection
+from typing import Any, NoReturn
+from uuid import UUID
+
+from counterfoil import Suspended, _codec
+from counterfoil._agent import Agent
+from counterfoil._protocol import (
+    Answer,
+    Pending,
+    Raised,
+    Report,
+    Request,
+    Return,
+    Unfit,
+    Work,
+)
+from ledger.pure.events import Damaged
+from workers.engine import blocks
+from workers.engine.history import History
+from workers.engine.operations import asides
+from workers.engine.replay import Diverged
+
+
+def rehearse(task: UUID, agent: Agent[..., Any]) -> str | None:
+    """Why the task would be blocked under this code, if it would."""
+    history = History(task)
+    try:
+        history.load()
+        backend = _Rehearsal(history)
+        instead = "stopped before making this call."
+        with contextlib.suppress(Suspended):
+            ending = agent.run(backend, history.saved())
+            if isinstance(ending, Unfit):
+                return f"The code cannot take the task's saved state. {ending.error.message}"
+            if isinstance(ending, Raised):
+                instead = f"raised {ending.type} before making this call: {ending.message}"
+        if backend.fault:
+            raise backend.fault
+        history.replay.check_all_visited(instead)
+    except Diverged as error:
+        return blocks.difference(error)
+    except Damaged as damage:
+        return str(damage)
+    return None
+
+
+class _Rehearsal:
+    """A backend that has the recorded answers, and for which every other call waits."""
+
+    def __init__(self, history: History) -> None:
+        self.task = str(history.task)
+        self.fault: Diverged | Damaged | None = None
+        self._history = history
+        self._over = False
+
+    def _stop(self, fault: Diverged | Damaged | None = None) -> NoReturn:
+        self._over, self.fault = True, self.fault or fault
+        raise Suspended
+
+    def recall(self, request: Request) -> Answer | None:
+        if self._over:
+            self._stop()
+        replay = self._history.replay
+        try:
+            replay.visit(request)
+            answer = self._history.answer(request.address)
+        except (Diverged, Damaged) as fault:
+            self._stop(fault)
+        if answer is None and asides.is_aside(request):
+            return Return(_codec.encode(not replay.is_behind() if request.name == "patched" else None))
+        return answer
+
+    def ask(self, request: Request) -> Pending:
+        return Pending(on_replay=self._history.replay.is_behind())
+
+    def report(self, request: Request, work: Work, outcome: Report) -> None:
+        raise TypeError("A rehearsal gives out no work.")
+
+    def wait(self, addresses: Collection[str]) -> None:
+        self._stop()
+
+    def look(self) -> None:
+        pass
+
+    def abandon(self, request: Request) -> None:
+        self.recall(request)
+
+    def fail(self, error: Raised) -> NoReturn:
+        self._stop()
+
+    def cannot_read(self, address: str, why: str) -> NoReturn:
+        record = self._history.replay.records.get(address)
+        self._stop(Diverged(address, record, f"cannot use its result. {why}"))
