@@ -77,10 +77,17 @@ def decide(
         check_voter(actor, draft.state.task, approval, approve=kind == "approve")
         act(draft, approval)
 
+    row = admit(actor, id, kind)
+    with _recording_refusal(actor, id, kind):
+        writer.append(writer.FromTables(row.task, row.intent), actor.id, checked)
+
+
+def admit(actor: Actor, id: UUID, kind: Kind) -> Approval:
+    """The request, for someone who has come to decide it and holds the role to."""
     with _recording_refusal(actor, id, kind):
         row = actor.get(Approval, id)
         actor.require(May.APPROVE, row.agent)
-        writer.append(writer.FromTables(row.task, row.intent), actor.id, checked)
+    return row
 
 
 @contextlib.contextmanager

@@ -92,8 +92,9 @@ class Show:
         """Lines for the greeting. A story that has been played out is left out."""
         self._launcher.wait_until(lambda: time.monotonic() > self._wait_until or self._in_place())
         lines = [f"  - {story.advice}" for story in STORIES if self._is_open(story)]
+        lines.append("  - Policy: lower a threshold, and try the draft against the calls so far.")
         books = f"The shop's books show what was really paid: {self._shop_url}/"
-        return ["Things to try:", *lines, "", books] if lines else [books]
+        return ["Things to try:", *lines, "", books]
 
     def _in_place(self) -> bool:
         told = {story.ticket for story in STORIES}

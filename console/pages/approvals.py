@@ -45,11 +45,11 @@ def detail(visit: Visit, id: UUID) -> HttpResponse:
 
 
 def _vote(visit: Visit, id: UUID) -> Done:
-    row = visit.actor.get(Approval, id)
     if visit.field("action") not in _VOTES:
         raise Invalid("unknown_action", "Choose to approve or to reject.")
     act, did = _VOTES[visit.field("action")]
     act(visit.actor, id, visit.field("digest"), visit.field("reason"))
+    row = visit.actor.get(Approval, id)
     return Done(f"You {did} {row.tool}.", reverse("task", args=[row.task]))
 
 
@@ -78,6 +78,7 @@ def _describe(visit: Visit, task: Task, row: Approval, status: str) -> Context:
         "stages": stages(actor, task, [approval])[approval.id],
         "missing": approval.current_stage.quorum
         - sum(vote.stage == approval.stage for vote in approval.votes),
+        "barred": _barred(state.task, approval),
         "cannot_approve": bar(actor, state.task, approval, approve=True),
         "cannot_reject": bar(actor, state.task, approval, approve=False),
         "earlier": earlier,
@@ -85,6 +86,14 @@ def _describe(visit: Visit, task: Task, row: Approval, status: str) -> Context:
         "lines": history.stretch(actor, task, after, intent.seq - 1 - after),
         "after": after,
     }
+
+
+def _barred(task: TaskState, approval: ApprovalState) -> list[tuple[str, str]]:
+    """The accounts that may not approve it whatever their roles, each with the reason."""
+    names = history.who(actor for actor in approval.barred if actor.startswith("user:"))
+    parts = dict.fromkeys(task.requesters, "the task runs for them")
+    parts[task.starter] = "they started the task"
+    return sorted((name, parts.get(actor, "they edited the call")) for actor, name in names.items())
 
 
 def _renewals(

@@ -14,7 +14,7 @@ from uuid import UUID
 from django.http import HttpResponse
 from django.urls import reverse
 
-from approvals import edits
+from approvals import edits, votes
 from console.pages import approvals
 from console.pages.visit import Done, Visit, page
 from counterfoil import _codec
@@ -85,7 +85,11 @@ class Field:
 
 @page(form=True)
 def edit(visit: Visit, id: UUID) -> HttpResponse:
-    row = visit.actor.get(Approval, id)
+    if visit.request.method == "POST":
+        row = votes.admit(visit.actor, id, "edit")
+    else:
+        row = visit.actor.get(Approval, id)
+        visit.actor.require(May.APPROVE, row.agent)
     task = visit.actor.get(Task, row.task)
     fields = _fields(visit, timeline.part(visit.actor, task, row.arguments))
 
@@ -96,7 +100,6 @@ def edit(visit: Visit, id: UUID) -> HttpResponse:
 
     if done := visit.submit(propose):
         return done
-    visit.actor.require(May.APPROVE, row.agent)
     state = tables.load(task.id, row.intent)
     approval = state.approvals[id]
     barred = approvals.bar(visit.actor, state.task, approval, approve=False)

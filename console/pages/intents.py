@@ -107,12 +107,14 @@ def _describe(visit: Visit, task: Task, intent: IntentState) -> Context:
     schema = _result_schema(intent.version)
     parts = {name: getattr(intent, name) for name in _PARTS}
     parts["requested"] = None if intent.requested == intent.arguments else intent.requested
+    shown = values.load(actor, task.id, arguments=intent.arguments, **parts)
+    shown["arguments"] = values.contrast(shown["arguments"], shown.get("requested"))
     return {
         "intent": intent,
         "task": task,
         "served": task.agent in visit.served,
         **history.requesters(task),
-        **values.load(actor, task.id, arguments=intent.arguments, **parts),
+        **shown,
         "attempts": [(attempt, workers[attempt.worker]) for attempt in intent.attempts],
         "has_succeeded": bool(intent.attempts_in("succeeded")),
         "cannot_resolve": _bar(actor, intent),

@@ -39,7 +39,7 @@ _STATUSES = {
     "no_worker": ("urgent warn", "alert"),
     "blocked": ("urgent bad", "alert"),
     "conflict": ("urgent bad", "alert"),
-    "unverified": ("urgent bad", "alert"),
+    "check_failed": ("urgent bad", "alert"),
     "allow": ("good", "check"),
     "ask": ("warn", "person"),
     "deny": ("bad", "cross"),

@@ -78,12 +78,17 @@ def test_the_approved_refund_loses_its_worker_and_pays_once(demo):
     assert "approve ticket 1007" in demo.greeting
     assert demo.booked("refunds", "1007") == []
     children = demo.part("worker").children()
-    demo.decide(task := demo.tasks["1007"], "approve")
+    request = demo.only("approvals", "pending", task := demo.tasks["1007"])
+    assert (request["ruling"]["policy"], request["ruling"]["rule"]) == (1, "large-refund")
+    assert request["summary"] == "Refund 250.00 for ticket 1007"
+    assert request["before"] == {"order_total": "250.00", "already_refunded": "0.00"}
+    demo.decide(task, "approve")
     demo.reaches(task, "completed")
     story = ["approval.granted", "lease.lost", "attempt.doubted", "readback.answered"]
     assert [type for type in demo.events(task) if type in story] == story
     assert not all(map(is_running, children))
     assert demo.booked("refunds", "1007") == ["250.00"]
+    assert demo.api(f"intents/{request['intent']}")["verification"] == "passed"
 
 
 def test_the_message_in_doubt_is_in_the_books_and_a_verdict_finishes_it(demo):

@@ -5,12 +5,8 @@ import re
 import pytest
 
 from ledger.access import actor_for
-from tests.support.signed_in import signed_in, words
+from tests.support.signed_in import hidden, signed_in, words
 from tests.support.tasks import tamper
-
-
-def hidden(page, name):
-    return re.search(f'type="hidden" name="{name}" value="(.*?)"', page.text)[1]
 
 
 def test_an_approver_sees_all_of_the_arguments_with_nothing_hidden(shop, order):
@@ -90,6 +86,15 @@ def test_a_verdict_does_what_it_says_once(doubted, target, order, verdict, refun
     assert [client.post(url, form).status_code for _ in range(2)] == [303, 409]
     assert ("error" in doubted.result()) == (verdict == "fail")
     assert len(target.refunds[order]) == refunds
+
+
+def test_a_tool_that_returns_nothing_needs_no_result_to_have_happened(shop, target, order):
+    target.script(order, "after_effect", "raise")
+    client, task = signed_in("operator"), shop.start_agent("messenger", order=order)
+    url = f"/intents/{task.left_to_a_person().id}/"
+    assert 'name="result"' not in client.get(url).text
+    client.post(url, {"verdict": "happened", "attempt": 1, "reason": "It arrived."})
+    assert (task.result(), target.passed[order]) == (None, ["after_effect"])
 
 
 def test_a_person_is_warned_while_the_attempt_could_still_land(doubted, undone):

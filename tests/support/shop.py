@@ -133,6 +133,16 @@ def stubborn(order: str, tool: str) -> None:
             point(order, "swallowed")
 
 
+@cf.tool(name="message" + SUFFIX)
+def message(order: str) -> None:
+    misbehave(order, "after_effect")
+
+
+@cf.agent(name="messenger" + SUFFIX)
+def messenger(order: str) -> None:
+    return message(order)
+
+
 @cf.step(retry=1)
 def sneak(order: str) -> dict:
     return TOOLS["plain"](order, Decimal(1))

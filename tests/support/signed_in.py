@@ -1,5 +1,7 @@
 """Django's test client, in this process, as an account."""
 
+import re
+
 from django.test import Client
 from django.utils.html import strip_tags
 
@@ -22,4 +24,17 @@ def signed_in(*roles, agents=(), **options):
 
 def words(response):
     """What a page says, without its markup."""
-    return " ".join(strip_tags(response.text).replace("&#x27;", "'").split())
+    return _said(response.text)
+
+
+def section(response, id):
+    """What one section of a page says."""
+    return _said(re.search(f'<section [^>]*id="{id}".*?</section>', response.text, re.DOTALL)[0])
+
+
+def hidden(page, name):
+    return re.search(f'type="hidden" name="{name}" value="(.*?)"', page.text)[1]
+
+
+def _said(html):
+    return " ".join(strip_tags(html).replace("&#x27;", "'").split())

@@ -13,6 +13,7 @@ from console.api.inputs import Body, Parameters
 from console.api.lists import Page
 from ledger import accounts
 from ledger.access import Actor
+from ledger.errors import Invalid
 from ledger.pure import facts as f
 
 
@@ -91,10 +92,13 @@ class TrialOfDraft(PolicyDraft):
 
 def get_policy(actor: Actor, query: WhichVersion) -> Policy:
     """Get the policy in force, or an earlier version"""
-    number = policies.versions(actor)[-1].number if query.version is None else query.version
-    source = policies.dump(actor, number)
-    [version] = _present([policies.versions(actor)[number]])
-    return Policy(**dict(version), source=source)
+    versions = policies.versions(actor)
+    latest = versions[-1].number
+    number = latest if query.version is None else query.version
+    if number > latest:
+        raise Invalid("invalid_parameter", f"There is no version {number}. The latest is {latest}.")
+    [version] = _present([versions[number]])
+    return Policy(**dict(version), source=policies.dump(actor, number))
 
 
 def apply_policy(actor: Actor, body: NewPolicy) -> PolicyApplied:

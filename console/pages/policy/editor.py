@@ -5,11 +5,12 @@ from django.urls import reverse
 
 from approvals import policies, trials
 from approvals.policy import parsing
-from console.pages import listing
+from console.pages import listing, values
 from console.pages.policy import listings
 from console.pages.visit import Context, Done, Visit, page
 from ledger.access import May
 from ledger.errors import Invalid, Refusal
+from ledger.models import Intent
 
 _CHANGES_LISTED = 200
 
@@ -53,7 +54,10 @@ def _examine(visit: Visit, context: Context) -> None:
     context["diff"] = listings.diff(policies.dump(visit.actor, latest), checked.source)
     if visit.field("action") == "try":
         context["trial"] = trial = trials.run(visit.actor, checked.source)
-        context["changes"] = trial.changes[::-1][:_CHANGES_LISTED]
+        listed = trial.changes[::-1][:_CHANGES_LISTED]
+        rows = Intent.objects.in_bulk([change.intent.id for change in listed])
+        values.add_previews(visit.actor, list(rows.values()))
+        context["changes"] = [(change, rows[change.intent.id]) for change in listed]
 
 
 def _apply(visit: Visit, context: Context) -> Done:
