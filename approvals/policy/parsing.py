@@ -47,6 +47,13 @@ def normalise(source: bytes | str) -> str:
     return f"{text}\n" if text else ""
 
 
+def not_empty(source: bytes | str) -> str:
+    """For what a person hands in. A failed `dump > FILE` must not remove every rule."""
+    if not (text := normalise(source)):
+        raise refusal(['It is empty. To remove every rule, write: default = "allow"'])
+    return text
+
+
 def parse(text: str) -> Policy:
     try:
         policy = Policy.model_validate(tomllib.loads(text, parse_float=Decimal))

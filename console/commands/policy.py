@@ -70,15 +70,13 @@ def lift(id: UUID, reason: str) -> None:
         print(f"Lifted. Stops still in force: {len(stops.visible(COMMAND_LINE))}.")
 
 
-def _read(file: str) -> bytes:
+def _read(file: str) -> str:
     try:
         with sys.stdin.buffer if file == "-" else Path(file).open("rb") as stream:
             source = stream.read(parsing.MAX_BYTES + 1)
     except OSError as error:
         raise StartupError(f"{reveal(file)} cannot be read: {error.strerror}.") from None
-    if not parsing.normalise(source):  # As a failed `dump > FILE` or a broken pipe leaves it.
-        raise parsing.refusal(['It is empty. To remove every rule, write: default = "allow"'])
-    return source
+    return parsing.not_empty(source)
 
 
 def _warn(warnings: list[str]) -> None:

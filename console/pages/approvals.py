@@ -122,7 +122,7 @@ def stages(
 
     def present(vote: Vote) -> tuple[Vote, str, values.Value | None]:
         part = reasons.get(task.id, vote.reason) if vote.reason else None
-        return vote, names[vote.actor], part and values.present(task.id, "reason", part)
+        return vote, names[vote.actor], values.present(task.id, "reason", part) if part else None
 
     return {
         request.id: [

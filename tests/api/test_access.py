@@ -34,7 +34,17 @@ EXPECTED = {
     "resume_task": (OPERATORS, 409),
     "approve": ({"approver"}, 409),
     "reject": ({"approver"}, 409),
+    "edit_approval": ({"approver"}, 409),
     "resolve_intent": (OPERATORS, 409),
+    "acknowledge_intent": (OPERATORS, 409),
+    "get_policy": ({"auditor", "admin"}, 200),
+    "list_policy_versions": ({"auditor", "admin"}, 200),
+    "check_policy": ({"admin"}, 400),
+    "try_policy": ({"admin"}, 400),
+    "apply_policy": ({"admin"}, 400),
+    "list_stops": (EVERYONE, 200),
+    "engage_stop": (OPERATORS, 400),
+    "lift_stop": (OPERATORS | {"outsider"}, 409),  # Of a stop that is not in force.
 }
 
 
@@ -61,17 +71,21 @@ def test_each_role_gets_only_what_it_may(cast, ids, idle_agent, method, template
     name = operations()[method, template]["operationId"]
     allowed, status = EXPECTED[name]
     template = template.removeprefix("/api/v1")
-    id = ids.get(template.split("/")[1])
+    id = ids.get(template.split("/")[1], str(uuid4()))
     path, vote = template.format(id=id), {"digest": "0", "reason": "Why not."}
     body = {
         "start_task": {"agent": idle_agent},
         "approve": vote,
         "reject": vote,
+        "edit_approval": vote | {"changes": {}},
+        "acknowledge_intent": {"reason": "Why not."},
+        **{f"{verb}_policy": {"source": "unusable"} for verb in ("check", "try", "apply")},
+        "engage_stop": {"tool": "absent", "reason": "Why not."},
         "resolve_intent": {"attempt": 1, "verdict": "fail", "reason": "Why not."},
     }.get(name)
     for role, api in cast.items():
         response = api.send(method, path, body)
-        hidden = role not in SEERS and "{id}" in template
+        hidden = name == "lift_stop" or (role not in SEERS and "{id}" in template)
         expected = status if role in allowed else 404 if hidden else 403
         assert response.status_code == expected, role
         assert role in READERS or "private" not in response.text, role

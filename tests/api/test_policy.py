@@ -21,7 +21,8 @@ def test_a_policy_is_applied_once_and_every_version_can_be_read(admin, policy):
     for changed in (True, False):
         applied = admin.post("/policy", draft)
         assert (applied["version"], applied["changed"]) == (first + 1, changed)
-    admin.refused(409, "stale_policy", "POST", "/policy", draft | {"source": ""})
+    admin.refused(409, "stale_policy", "POST", "/policy", draft | {"source": RULE.format(3)})
+    assert "is empty" in admin.refused(400, "invalid_policy", "POST", "/policy", {"source": "\n"})
     now = admin.get("/policy")
     assert (now["source"], now["actor_name"]) == (RULE.format(2), admin.account.username)
     assert admin.get("/policy", version=first)["source"] == RULE.format(1)

@@ -73,7 +73,7 @@ def test_a_draft_is_tried_and_once_applied_its_calls_name_it(shop, policy, order
 
 def test_only_admins_change_the_policy_and_auditors_read_it(policy):
     version = policy(RULE.format(1))
-    form = {"action": "apply", "policy": "", "based_on": version}
+    form = {"action": "apply", "policy": RULE.format(2), "based_on": version}
     for client, status in [
         (signed_in("auditor"), 200),
         (signed_in("operator", "approver"), 403),

@@ -65,7 +65,9 @@ def test_a_role_sees_pages_and_only_its_own_payloads_and_forms(scene, role):
         page = client.get(url, scene.forms.get(name) if name != "task" else None)
         assert page.status_code == (403 if role == "viewer" and name in PARTS else 200), name
         assert page["Cache-Control"] == "no-store"
-        assert (SECRET in page.text) == (role != "viewer" and name in DETAILS + PARTS), name
+        assert (SECRET in page.text) == (
+            role != "viewer" and name in ["tasks", *DETAILS, *PARTS]
+        ), name
         assert ('name="reason"' in page.text) == (name in usable), name
     for name in scene.forms.keys() - usable:
         refused = client.post(scene.urls[name], scene.forms[name])

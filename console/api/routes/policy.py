@@ -7,6 +7,7 @@ from django.http import HttpRequest
 from pydantic import Field
 
 from approvals import policies, trials
+from approvals.policy import parsing
 from console.api import lists
 from console.api.answers import Output
 from console.api.inputs import Body, Parameters
@@ -103,18 +104,19 @@ def get_policy(actor: Actor, query: WhichVersion) -> Policy:
 
 def apply_policy(actor: Actor, body: NewPolicy) -> PolicyApplied:
     """Put a policy in force"""
-    return PolicyApplied.model_validate(policies.apply(actor, body.source, body.based_on))
+    applied = policies.apply(actor, parsing.not_empty(body.source), body.based_on)
+    return PolicyApplied.model_validate(applied)
 
 
 def check_policy(actor: Actor, body: PolicyDraft) -> PolicyCheck:
     """Check a draft, without applying it"""
-    return PolicyCheck.model_validate(policies.check(actor, body.source))
+    return PolicyCheck.model_validate(policies.check(actor, parsing.not_empty(body.source)))
 
 
 def try_policy(actor: Actor, body: TrialOfDraft) -> PolicyTrial:
     """List the past calls that a draft would have decided otherwise"""
-    trial = trials.run(actor, body.source, body.limit)
-    return PolicyTrial(**vars(trial) | {"changes": list(map(_changed, trial.changes))})
+    trial = trials.run(actor, parsing.not_empty(body.source), body.limit)
+    return PolicyTrial.model_validate(vars(trial) | {"changes": list(map(_changed, trial.changes))})
 
 
 def list_policy_versions(request: HttpRequest, actor: Actor, query: Earlier) -> Page[PolicyVersion]:

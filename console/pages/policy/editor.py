@@ -47,7 +47,7 @@ def _act(visit: Visit, context: Context) -> Done | None:
 
 
 def _examine(visit: Visit, context: Context) -> None:
-    checked = policies.check(visit.actor, context["draft"])
+    checked = policies.check(visit.actor, parsing.not_empty(context["draft"]))
     latest = policies.versions(visit.actor)[-1].number
     context["policy"], context["compared_with"] = checked.policy, latest
     context["warnings"] = listings.quoting(checked.warnings, checked.source)
