@@ -8,6 +8,7 @@ from datetime import datetime
 from uuid import UUID
 
 from django.db import transaction
+from django.db.backends.signals import connection_created
 
 from approvals.policy import parsing
 from approvals.policy.rules import Policy
@@ -31,6 +32,7 @@ class Stop:
     at: datetime
     reason: str
     """A part of the system chain."""
+    diverged: bool = False
 
     def covers(self, agent: str, tool: str) -> bool:
         return self.agent in (None, agent) and self.tool in (None, tool)
@@ -98,9 +100,20 @@ def _after(changes: int) -> Controls:
         header, facts = event.header, event.facts
         if isinstance(facts, f.StopEngaged):
             scope = (facts.agent, facts.tool, facts.rule)
-            stop = Stop(facts.stop, *scope, header.actor, header.at, facts.parts["reason"])
+            stop = Stop(
+                facts.stop, *scope, header.actor, header.at, facts.parts["reason"], facts.diverged
+            )
             stops[stop.id] = stop
         elif isinstance(facts, f.StopLifted) and (tool := stops.pop(facts.stop).tool):
             lifted_at[tool] = header.at
     versions = (event for event in events[:changes] if isinstance(event.facts, f.PolicyApplied))
     return Controls(tuple(versions), stops, lifted_at)
+
+
+def _forget(**_: object) -> None:
+    """A new connection may be to a restored database, where the same count means other changes."""
+    _after.cache_clear()
+    guards.forget()
+
+
+connection_created.connect(_forget)

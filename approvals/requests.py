@@ -37,7 +37,9 @@ def withdraw(draft: TaskDraft, intent: UUID) -> None:
         draft.add(f.ApprovalWithdrawn(intent=intent, approval=approval.id))
 
 
-def void(draft: TaskDraft, intent: UUID, why: Literal["edit", "before", "policy"]) -> None:
+def void(
+    draft: TaskDraft, intent: UUID, why: Literal["edit", "before", "policy", "restore"]
+) -> None:
     if approval := live(draft, intent):
         draft.add(f.ApprovalVoided(intent=intent, approval=approval.id, why=why))
 

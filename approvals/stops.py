@@ -3,7 +3,7 @@
 from datetime import datetime, timedelta
 from uuid import UUID, uuid4
 
-from approvals import controls
+from approvals import controls, integrity
 from approvals.controls import Controls, Stop
 from approvals.policy.parsing import likely
 from approvals.policy.rules import Rule, any_matches
@@ -38,7 +38,11 @@ def engage(actor: Actor, reason: str, agent: str | None = None, tool: str | None
     for kind, name in (("agent", agent), ("tool", tool)):
         _check_name(actor, kind, name)
     with controls.changing() as now:
-        same = (stop.id for stop in now.stops.values() if (stop.agent, stop.tool) == (agent, tool))
+        same = (
+            stop.id
+            for stop in now.stops.values()
+            if (stop.agent, stop.tool) == (agent, tool) and not stop.diverged
+        )
         if (id := next(same, None)) is None:
             engaged = f.StopEngaged(stop=(id := uuid4()), agent=agent, tool=tool)
             controls.record(actor.id, engaged, reason=text(reason.strip()))
@@ -55,6 +59,9 @@ def lift(actor: Actor, stop: UUID, reason: str = "") -> None:
                 )
             raise not_found("stop", stop)
         actor.require(May.STOP, found.agent or EVERY_AGENT)
+        if found.diverged:
+            message = "This stop ends with its integrity alarm, which is on the Audit page."
+            raise Conflict("diverged", message)
         controls.record(actor.id, f.StopLifted(stop=stop), reason=text(reason.strip()))
 
 
@@ -70,6 +77,7 @@ def _check_name(actor: Actor, kind: str, name: str | None) -> None:
 
 def holding(draft: TaskDraft, tool: str) -> UUID | None:
     """The stop that keeps this task from starting an attempt with this tool, if one does."""
+    integrity.check(draft.actor)
     now = controls.for_decision(draft)
     if trip_if_due(draft.actor, now, tool):
         now = controls.current()

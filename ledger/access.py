@@ -29,8 +29,10 @@ class May(Enum):
     RECONCILE = "reconcile calls", ("operator", "admin")
     STOP = "use the emergency stop", ("operator", "admin")
     SEE_POLICY = "see the policy", ("auditor", "admin")
+    SEE_ROLES = "see who holds which role", ("auditor", "admin")
     APPROVE = "decide approvals", ("approver",)
     AUDIT = "audit the ledger", ("auditor",)
+    INSPECT = "see the system chain and its alarms", ("auditor", "admin")
     ADMINISTER = "manage accounts and policy", ("admin",)
 
     def __init__(self, wording: str, roles: tuple[str, ...]) -> None:

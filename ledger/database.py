@@ -1,8 +1,9 @@
 """Prepared statements on Django's connection, for the paths where the ORM costs too much."""
 
 import contextlib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
+from uuid import uuid4
 
 import psycopg
 from django import db
@@ -16,6 +17,30 @@ def query(sql: str, parameters: Mapping[str, Any] | None = None) -> list[tuple[A
     with db.connection.wrap_database_errors, psycopg.Cursor(db.connection.connection) as cursor:
         cursor.execute(sql, parameters, prepare=True, binary=True)
         return [] if cursor.description is None else cursor.fetchall()
+
+
+def stream(sql: str, parameters: Mapping[str, Any] | None = None) -> Iterator[tuple[Any, ...]]:
+    """Rows, a thousand in memory at a time. Call inside a transaction."""
+    db.connection.ensure_connection()
+    cursor = psycopg.ServerCursor(db.connection.connection, uuid4().hex)
+    with db.connection.wrap_database_errors, cursor:
+        cursor.execute(sql, parameters, binary=True)
+        while rows := cursor.fetchmany(1000):
+            yield from rows
+
+
+@contextlib.contextmanager
+def snapshot(name: str | None = None) -> Iterator[None]:
+    """A long read of one moment: now, or the one that another session exported under `name`."""
+    with db.transaction.atomic(durable=True), db.connection.cursor() as cursor:
+        cursor.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ READ ONLY")
+        if name:
+            cursor.execute("SET TRANSACTION SNAPSHOT %s", [name])
+        cursor.execute(
+            "SET LOCAL idle_in_transaction_session_timeout = 0; SET LOCAL statement_timeout = 0; "
+            "SET LOCAL cursor_tuple_fraction = 1; SET LOCAL jit = off"
+        )
+        yield
 
 
 def reconnect() -> None:

@@ -1,4 +1,4 @@
-"""Begins a ledger: its keys, its name and its first event."""
+"""Begins a ledger: its keys, its name, its empty log and its first event."""
 
 from django.db import transaction
 
@@ -8,6 +8,8 @@ from ledger.database import query
 from ledger.errors import StartupError
 from ledger.models import Event, Guard, Log
 from ledger.pure import facts as f
+from ledger.pure.merkle import Frontier
+from ledger.sealing import sealer
 
 
 def has_happened() -> bool:
@@ -25,4 +27,5 @@ def create_log() -> None:
     keys = keyfile.read_or_make()
     Log.objects.create(id=keys.log, fingerprints=keys.fingerprints())
     Guard.objects.bulk_create(Guard(name=name) for name in (guards.CONTROLS, guards.TALLY))
+    sealer.sign(keys.signers[-1], Frontier())
     writer.record(COMMAND_LINE.id, f.LogCreated(key=keys.current))

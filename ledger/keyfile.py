@@ -1,8 +1,11 @@
-"""Keeps the keys in the home folder, outside the database, and never makes new ones over old."""
+"""Keeps the keys in the home folder, outside the database, and never makes new ones over old.
 
-import functools
+A running process sees a rotation at its next use of the keys.
+"""
+
+import contextlib
 import os
-import tempfile
+from collections.abc import Callable
 from pathlib import Path
 
 from django.conf import settings
@@ -11,15 +14,58 @@ from pydantic import ValidationError
 from ledger.errors import StartupError
 from ledger.models import Log
 from ledger.pure.keys import Keyring
+from ledger.sealing import files
+
+_Stamp = tuple[int, int, int] | None
+_loaded: dict[Path, tuple[_Stamp, Keyring]] = {}
 
 
 def path() -> Path:
     return Path(settings.HOME, "keys.json")
 
 
-@functools.cache
 def keys() -> Keyring:
-    """The keys of the ledger in the database, checked against it."""
+    """The keys of the ledger in the database, checked against it when first read."""
+    home = settings.HOME
+    stamp = _stamp(home)
+    seen, keyring = _loaded.get(home, (None, None))
+    if keyring is None or seen != stamp:
+        keyring = _first() if keyring is None else _newer(keyring)
+        _loaded[home] = stamp, keyring
+    return keyring
+
+
+def read_or_make() -> Keyring:
+    """Keys for a database that has no ledger. They are on disk before anything uses them."""
+    if not path().exists():
+        path().parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        files.write(path(), _text(Keyring.generate()), replace=False)
+    return _read("Restore it, or move it away to start a new ledger with new keys.")
+
+
+def change(how: Callable[[Keyring], Keyring]) -> Keyring:
+    """Replace the file, all at once, with what `how` makes of it."""
+    try:
+        with files.locked(path()):
+            if (new := how(old := _first())) != old:
+                files.write(path(), _text(new))
+    except OSError as error:
+        raise StartupError(
+            f"The key file {path()} cannot be changed ({error.strerror}). "
+            "Run this where its folder can be written to."
+        ) from None
+    return new
+
+
+def _stamp(home: Path) -> _Stamp:
+    try:
+        status = os.stat(f"{home}/keys.json")  # noqa: PTH116 - This runs for every event.
+    except OSError:
+        return None
+    return status.st_ino, status.st_ctime_ns, status.st_size
+
+
+def _first() -> Keyring:
     log = Log.objects.first()
     if log is None:
         raise StartupError("This database has no ledger yet. Run: counterfoil migrate")
@@ -35,11 +81,13 @@ def keys() -> Keyring:
     return keyring
 
 
-def read_or_make() -> Keyring:
-    """Keys for a database that has no ledger. They are on disk before anything uses them."""
-    if not path().exists():
-        _write(Keyring.generate())
-    return _read("Restore it, or move it away to start a new ledger with new keys.")
+def _newer(known: Keyring) -> Keyring:
+    """A file that is half copied, gone or another ledger's takes nothing from a running process."""
+    with contextlib.suppress(StartupError):
+        found = _read("")
+        if known.fingerprints().items() <= found.fingerprints().items():
+            return found
+    return known
 
 
 def _read(advice: str) -> Keyring:
@@ -49,21 +97,10 @@ def _read(advice: str) -> Keyring:
         raise StartupError(f"The key file cannot be read ({error.strerror}). {advice}") from None
     except (ValidationError, UnicodeError):
         keyring = None
-    if keyring is None or keyring.current not in keyring.encryption:
+    if keyring is None or not keyring.is_sound():
         raise StartupError(f"The key file {path()} is damaged. {advice}")
     return keyring
 
 
-def _write(keyring: Keyring) -> None:
-    home = path().parent
-    home.mkdir(mode=0o700, parents=True, exist_ok=True)
-    with tempfile.NamedTemporaryFile("w", dir=home, prefix="keys.") as file:
-        file.write(keyring.model_dump_json(indent=2) + "\n")
-        file.flush()
-        os.fsync(file.fileno())
-        os.link(file.name, path())  # Unlike a rename, this never replaces a file.
-    folder = os.open(home, os.O_RDONLY)
-    try:
-        os.fsync(folder)
-    finally:
-        os.close(folder)
+def _text(keyring: Keyring) -> str:
+    return keyring.model_dump_json(indent=2) + "\n"

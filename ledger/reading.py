@@ -26,12 +26,18 @@ def stored_events(chain: UUID, after: int, limit: int) -> list[Stored]:
     ]
 
 
-def system_events(types: Collection[str]) -> list[Event]:
+def system_events(types: Collection[str], *, skip_damaged: bool = False) -> list[Event]:
     """Every event of these types in the system chain, in order, each checked by itself."""
     sql = f"""SELECT seq, header, facts, salt, tag FROM ledger_event
                WHERE chain = '{SYSTEM}' AND type = ANY(%(types)s) ORDER BY seq"""
-    rows = query(sql, {"types": list(types)})
-    return [events.read(keyfile.keys(), SYSTEM, Stored(*row)) for row in rows]
+    found = []
+    for row in query(sql, {"types": list(types)}):
+        try:
+            found.append(events.read(keyfile.keys(), SYSTEM, Stored(*row)))
+        except Damaged:
+            if not skip_damaged:
+                raise
+    return found
 
 
 def intact_parts(chain: UUID, commitments: Collection[str]) -> dict[str, bytes]:

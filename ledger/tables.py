@@ -20,6 +20,7 @@ class Table(Generic[S]):
     def __init__(self, name: str, row: type[S]) -> None:
         self.name = name
         self.columns = [field.name for field in fields(row)]
+        self.task = "task" if "task" in self.columns else "id"
         self._rows: TypeAdapter[list[S]] = TypeAdapter(list[row])  # type: ignore[valid-type]
 
     def to_json(self, rows: Iterable[S]) -> str:
@@ -36,6 +37,16 @@ class Table(Generic[S]):
 TASKS = Table("ledger_task", TaskState)
 INTENTS = Table("ledger_intent", IntentState)
 APPROVALS = Table("ledger_approval", ApprovalState)
+ALL: tuple[Table[Any], ...] = (TASKS, INTENTS, APPROVALS)
+
+
+def rows_of(state: State) -> dict[Table[Any], Iterable[Any]]:
+    return {
+        TASKS: [state.task],
+        INTENTS: state.intents.values(),
+        APPROVALS: state.approvals.values(),
+    }
+
 
 # One statement, so that all of it comes from one snapshot.
 _LOAD = f"""

@@ -11,7 +11,7 @@ import tempfile
 import pytest
 
 pytest.register_assert_rewrite("tests.support")
-pytest_plugins = ["tests.support.fixtures", "tests.support.browser"]
+pytest_plugins = ["tests.support.fixtures", "tests.support.browser", "tests.support.ledgers"]
 
 
 def _isolate():
@@ -21,6 +21,7 @@ def _isolate():
     os.environ["COUNTERFOIL_HOME"] = tempfile.mkdtemp(prefix="counterfoil-test-")
     os.environ["COUNTERFOIL_LEASE_SECONDS"] = "4"
     os.environ["COUNTERFOIL_HEARTBEAT_SECONDS"] = "0.5"
+    os.environ["COUNTERFOIL_VERIFY_HOURS"] = "0"  # Tests damage the ledger that they share.
     os.environ["DJANGO_ALLOW_ASYNC_UNSAFE"] = "1"  # Playwright runs a loop in the test's thread.
 
     from console.startup import load_django

@@ -1,5 +1,62 @@
+"""The watchdog's share: sealing, heartbeats and copies of the checkpoint."""
+
+import functools
+import logging
+import time
 from collections.abc import Callable
+from uuid import uuid4
+
+from django.conf import settings
+
+from approvals import integrity
+from console.audit import copies
+from ledger.errors import Conflict
+from ledger.models import Unsealed
+from ledger.pure.events import Damaged
+from ledger.sealing import sealer
+
+log = logging.getLogger(__name__)
 
 
 def for_watchdog() -> dict[str, Callable[[], None]]:
-    return {}
+    actor, audit = f"sealer:{uuid4().hex[:12]}", settings.AUDIT
+    duties = {"sealing": _sealing(actor), "heartbeat leaf": _each(60, lambda: sealer.beat(actor))}
+    if audit.folder:
+        send = functools.partial(copies.to_folder, audit.folder)
+        duties["checkpoint folder"] = copies.duty(actor, "folder", send)
+    if audit.url:
+        post = functools.partial(copies.to_webhook, audit.url, audit.secret)
+        duties["checkpoint webhook"] = copies.duty(actor, "webhook", post)
+    return duties
+
+
+def _sealing(actor: str) -> Callable[[], None]:
+    complaint = None
+
+    def work() -> None:
+        nonlocal complaint
+        integrity.check(actor)
+        try:
+            if Unsealed.objects.exists():
+                sealer.seal(actor)
+            complaint = None
+        except Damaged as damage:
+            integrity.halt(actor, damage)
+        except Conflict as refusal:
+            if refusal.code != complaint:
+                log.warning("%s", refusal)
+            complaint = refusal.code
+
+    return work
+
+
+def _each(seconds: float, work: Callable[[], None]) -> Callable[[], None]:
+    due = 0.0
+
+    def when_due() -> None:
+        nonlocal due
+        if time.monotonic() >= due:
+            work()
+            due = time.monotonic() + seconds
+
+    return when_due

@@ -56,6 +56,26 @@ class Migration(migrations.Migration):
             ],
         ),
         migrations.CreateModel(
+            name="Opening",
+            fields=[
+                (
+                    "pk",
+                    models.CompositePrimaryKey(
+                        "day",
+                        "account",
+                        "task",
+                        blank=True,
+                        editable=False,
+                        primary_key=True,
+                        serialize=False,
+                    ),
+                ),
+                ("day", models.DateField()),
+                ("account", models.UUIDField()),
+                ("task", models.UUIDField()),
+            ],
+        ),
+        migrations.CreateModel(
             name="Part",
             fields=[
                 (
@@ -360,6 +380,49 @@ class Migration(migrations.Migration):
                     )
                 ],
             },
+        ),
+        migrations.CreateModel(
+            name="Job",
+            fields=[
+                ("id", models.UUIDField(primary_key=True, serialize=False)),
+                ("kind", models.TextField()),
+                ("actor", models.TextField()),
+                ("seq", models.BigIntegerField(null=True)),
+                ("status", models.TextField(default="queued")),
+                ("tries", models.IntegerField(default=0)),
+                ("progress", models.FloatField(default=0)),
+                ("created_at", models.DateTimeField()),
+                ("ended_at", models.DateTimeField(null=True)),
+                ("outcome", models.JSONField(default=dict)),
+            ],
+            options={
+                "indexes": [
+                    models.Index(
+                        condition=models.Q(("ended_at", None)),
+                        fields=["created_at"],
+                        name="job_open",
+                    )
+                ],
+            },
+        ),
+        migrations.CreateModel(
+            name="Chunk",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("file", models.TextField()),
+                ("commitment", models.TextField()),
+                ("key", models.TextField()),
+                ("ciphertext", models.BinaryField()),
+                (
+                    "job",
+                    models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, to="ledger.job"),
+                ),
+            ],
         ),
         migrations.CreateModel(
             name="Leaf",

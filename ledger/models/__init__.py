@@ -1,17 +1,24 @@
 from ledger.models.accounts import Account, Token
+from ledger.models.audit import Chunk, Job, Opening
 from ledger.models.catalog import Agent, Definition
 from ledger.models.queries import Approval, Intent, Task
 from ledger.models.record import Event, Guard, Log, Part, Unsealed
+from ledger.models.sealing import Head, Leaf
 
 __all__ = [
     "Account",
     "Agent",
     "Approval",
+    "Chunk",
     "Definition",
     "Event",
     "Guard",
+    "Head",
     "Intent",
+    "Job",
+    "Leaf",
     "Log",
+    "Opening",
     "Part",
     "Task",
     "Token",

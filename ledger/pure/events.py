@@ -7,19 +7,38 @@ import hashlib
 import os
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, get_args
 from uuid import UUID
 
 import rfc8785
 from pydantic import ValidationError
 
+from ledger.pure import merkle
 from ledger.pure.facts import TYPES, Facts, Record
 from ledger.pure.keys import SALT_BYTES, Keyring, commit
 
 SYSTEM = UUID(int=0)
 """The chain of administrative events, which belong to no task."""
 
-DamageKind = Literal["missing", "header", "link", "forged", "body", "part", "meaning", "table"]
+LogDamage = Literal["tree", "signature", "checkpoint", "file"]
+DamageKind = Literal[
+    "missing",
+    "truncated",
+    "deleted",
+    "reordered",
+    "rewritten",
+    "header",
+    "link",
+    "forged",
+    "body",
+    "part",
+    "unerased",
+    "withheld",
+    "meaning",
+    "unsealed",
+    "table",
+    LogDamage,
+]
 
 
 class Damaged(Exception):
@@ -27,8 +46,12 @@ class Damaged(Exception):
 
     def __init__(self, chain: UUID, seq: int | None, kind: DamageKind, detail: str) -> None:
         where = "The system chain" if chain == SYSTEM else f"Task {chain}"
+        where = "The log" if kind in get_args(LogDamage) else where
         super().__init__(f"{where}{f', event {seq}' if seq else ''}: {detail}.")
-        self.chain, self.seq, self.kind = chain, seq, kind
+        self.chain, self.seq, self.kind, self.detail = chain, seq, kind, detail
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.chain, self.seq, self.kind, self.detail)
 
 
 class Header(Record):
@@ -73,7 +96,7 @@ class Link:
 
 
 def leaf_hash(header: bytes) -> str:
-    return hashlib.sha256(b"\0" + header).hexdigest()  # RFC 6962, section 2.1
+    return merkle.leaf_hash(header).hex()
 
 
 def action_digest(
@@ -122,16 +145,24 @@ def make(
     return event, Stored(after.seq + 1, header, body, salt, keys.tag(header))
 
 
+def read_header(keys: Keyring, chain: UUID, seq: int, leaf: bytes, tag: bytes) -> Header:
+    """A header that we wrote, for this place."""
+    try:
+        header = Header.model_validate_json(leaf)
+    except ValidationError:
+        raise Damaged(chain, seq, "header", "its header cannot be read") from None
+    if keys.tag(leaf) != tag:
+        raise Damaged(chain, seq, "forged", "its header was changed or written by another")
+    if (header.log, header.task or SYSTEM) != (keys.log, chain):
+        raise Damaged(chain, seq, "reordered", "an event of another chain is in its place")
+    if header.seq != seq:
+        raise Damaged(chain, seq, "reordered", f"event {header.seq} is in its place")
+    return header
+
+
 def read(keys: Keyring, chain: UUID, stored: Stored) -> Event:
     """One event, checked by itself: written by us, for this place, with this body."""
-    try:
-        header = Header.model_validate_json(stored.header)
-    except ValidationError:
-        raise Damaged(chain, stored.seq, "header", "its header cannot be read") from None
-    if (header.log, header.task or SYSTEM, header.seq) != (keys.log, chain, stored.seq):
-        raise Damaged(chain, stored.seq, "header", "its header belongs to another place")
-    if keys.tag(stored.header) != stored.tag:
-        raise Damaged(chain, stored.seq, "forged", "its header was changed or written by another")
+    header = read_header(keys, chain, stored.seq, stored.header, stored.tag)
     if commit(stored.salt, stored.facts) != header.body:
         raise Damaged(chain, stored.seq, "body", "its facts do not match its header")
     try:

@@ -56,7 +56,7 @@ def _change(task: TaskState, event: Event) -> TaskState:
     facts = event.facts
     if isinstance(facts, f.StepCompleted | f.IntentCreated | f.IntentSucceeded | f.TimerStarted):
         return replace(task, crashes=0) if task.crashes else task
-    if isinstance(facts, f.IntentFacts | f.CallFacts | f.Aside):
+    if isinstance(facts, f.IntentFacts | f.CallFacts | f.Aside | f.PartsErased):
         return task
     expect(task.ended is None, "the task has ended")
     match facts:

@@ -9,6 +9,8 @@ from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 from pydantic import BaseModel, ConfigDict, Field
 
+from ledger.pure import notes
+
 SALT_BYTES = 16
 NONCE_BYTES = 12
 OVERHEAD_BYTES = NONCE_BYTES + SALT_BYTES + 16
@@ -26,23 +28,78 @@ def _cipher(key: bytes, chain: UUID) -> AESGCM:
     return AESGCM(hmac.digest(key, chain.bytes, "sha256"))
 
 
-class Keyring(BaseModel):
-    """`root` never rotates, since business keys must hash alike for ever. Encryption keys may."""
-
+class _Secrets(BaseModel):
     model_config = ConfigDict(frozen=True, ser_json_bytes="hex", val_json_bytes="hex")
+
+
+class Signer(_Secrets):
+    """A key for checkpoints. Its `seed` is destroyed once a later key has taken over."""
+
+    verifier: str
+    seed: bytes | None = Field(min_length=32, max_length=32, repr=False)
+    endorsement: str | None = None
+
+    @classmethod
+    def generate(cls, origin: str, after: "Signer | None" = None) -> "Signer":
+        key = notes.VerifierKey.of(origin, seed := os.urandom(32))
+        if after is None:
+            return cls(verifier=str(key), seed=seed)
+        assert after.seed
+        endorsement = notes.endorse(key, after.key.name, after.seed)
+        return cls(verifier=str(key), seed=seed, endorsement=endorsement)
+
+    @property
+    def key(self) -> notes.VerifierKey:
+        return notes.VerifierKey.parse(self.verifier)
+
+
+class Keyring(_Secrets):
+    """`root` never rotates, since business keys must hash alike for ever. The others may."""
 
     format: int = Field(default=1, ge=1, le=1)
     log: UUID
     root: bytes = Field(min_length=32, max_length=32, repr=False)
     encryption: dict[str, bytes] = Field(repr=False)
+    """Oldest first. One that comes after `current` is prepared, and not yet in use."""
     current: str
+    signers: tuple[Signer, ...] = Field(min_length=1)
 
     @classmethod
     def generate(cls) -> "Keyring":
-        name = os.urandom(4).hex()
+        log, name = uuid4(), os.urandom(4).hex()
         return cls(
-            log=uuid4(), root=os.urandom(32), encryption={name: os.urandom(32)}, current=name
+            log=log,
+            root=os.urandom(32),
+            encryption={name: os.urandom(32)},
+            current=name,
+            signers=(Signer.generate(f"counterfoil/{log}"),),
         )
+
+    def is_sound(self) -> bool:
+        """Whether its keys fit together, as they do in any file that nobody has edited."""
+        try:
+            keys = [signer.key for signer in self.signers]
+        except notes.Unproven:
+            return False
+        endorsed = notes.succession(keys[0], (s.endorsement or "" for s in self.signers))
+        seeds = [(key, s.seed) for key, s in zip(keys, self.signers, strict=True) if s.seed]
+        return (
+            self.current in self.encryption
+            and list(endorsed) == keys
+            and self.signers[-1].seed is not None
+            and all(notes.VerifierKey.of(key.name, seed) == key for key, seed in seeds)
+        )
+
+    def with_next_signer(self, origin: str | None = None) -> "Keyring":
+        """The earlier seeds are gone from it. Without `origin`, the key is for a new log."""
+        origin = origin or f"counterfoil/{self.log}/{os.urandom(4).hex()}"
+        retired = (signer.model_copy(update={"seed": None}) for signer in self.signers)
+        signers = (*retired, Signer.generate(origin, self.signers[-1]))
+        return self.model_copy(update={"signers": signers})
+
+    def endorsements_after(self, key: notes.VerifierKey) -> tuple[str, ...]:
+        notes_given = (signer.endorsement or "" for signer in self.signers)
+        return tuple(filter(None, notes.succession(key, notes_given).values()))
 
     def mac(self, purpose: str, content: bytes = b"") -> bytes:
         return hmac.digest(self.root, purpose.encode() + b"\0" + content, "sha256")
@@ -64,10 +121,22 @@ class Keyring(BaseModel):
 
     def decrypt(self, chain: UUID, commitment: str, key: str, ciphertext: bytes) -> bytes | None:
         """The part's content, or None if this is not the part that was committed to."""
-        try:
-            cipher = _cipher(self.encryption[key], chain)
-            clear = cipher.decrypt(ciphertext[:NONCE_BYTES], ciphertext[NONCE_BYTES:], None)
-        except (KeyError, ValueError, InvalidTag):
+        opened = self.open(chain, commitment, key, ciphertext)
+        return opened[1] if opened else None
+
+    def open(
+        self, chain: UUID, commitment: str, key: str, ciphertext: bytes
+    ) -> tuple[bytes, bytes] | None:
+        """Like `decrypt`, with the salt before the content."""
+        if key not in self.encryption:
             return None
-        salt, content = clear[:SALT_BYTES], clear[SALT_BYTES:]
-        return content if commit(salt, content) == commitment else None
+        # A part that was written in the moment of a rotation may bear the other key's name.
+        for secret in (self.encryption[key], *self.encryption.values()):
+            try:
+                nonce, sealed = ciphertext[:NONCE_BYTES], ciphertext[NONCE_BYTES:]
+                clear = _cipher(secret, chain).decrypt(nonce, sealed, None)
+            except (ValueError, InvalidTag):
+                continue
+            salt, content = clear[:SALT_BYTES], clear[SALT_BYTES:]
+            return (salt, content) if commit(salt, content) == commitment else None
+        return None

@@ -14,18 +14,19 @@ def flip(table, column, where="seq = 2"):
 
 CASES = [
     ("DELETE FROM ledger_event WHERE chain = %s AND seq = 2", "missing", 2),
-    ("DELETE FROM ledger_event WHERE chain = %s AND seq = 3", "missing", 3),
-    ("DELETE FROM ledger_event WHERE chain = %s", "missing", 1),
+    ("DELETE FROM ledger_event WHERE chain = %s AND seq = 3", "truncated", 3),
+    ("DELETE FROM ledger_event WHERE chain = %s", "deleted", None),
     ("UPDATE ledger_event SET seq = 4 WHERE chain = %s AND seq = 2", "missing", 2),
     (flip("ledger_event", "header"), "header", 2),
     (flip("ledger_event", "tag"), "forged", 2),
     (flip("ledger_event", "facts"), "body", 2),
     (flip("ledger_event", "salt"), "body", 2),
     (flip("ledger_part", "ciphertext", "true"), "part", 1),
-    ("DELETE FROM ledger_part WHERE chain = %s", "part", 1),
+    ("DELETE FROM ledger_part WHERE chain = %s", "unerased", 1),
     ("UPDATE ledger_event SET actor = 'user:x' WHERE chain = %s AND seq = 2", "table", 2),
     ("UPDATE ledger_task SET status = 'completed' WHERE id = %s", "table", None),
     ("UPDATE ledger_task SET status = 'nonsense' WHERE id = %s", "table", None),
+    ("UPDATE ledger_task SET seq = 9 WHERE id = %s", "table", None),
     ("DELETE FROM ledger_task WHERE id = %s", "table", None),
 ]
 

@@ -7,7 +7,6 @@ from django.db import connection
 
 from ledger import clock, verify, writer
 from ledger.database import query
-from ledger.models import Unsealed
 from ledger.pure import facts as f
 from ledger.pure.events import Damaged
 from tests.support.tasks import tamper
@@ -30,7 +29,7 @@ def test_racing_writers_each_decide_on_the_state_that_they_write_on(task):
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(write, range(4)))
     assert task.types()[1:] == ["task.paused", "task.resumed"] * 20
-    assert verify.check_task(task.id) == Unsealed.objects.filter(chain=task.id).count() == 41
+    assert verify.check_task(task.id) == 41
 
 
 @pytest.mark.parametrize("lands", [True, False])

@@ -10,6 +10,7 @@ from ledger.access import COMMAND_LINE, actor_for
 from ledger.database import query
 from ledger.models import Approval, Intent, Task
 from ledger.pure.events import Link
+from ledger.sealing import sealer
 from tests.support.waiting import unique, until
 from workers import actions
 
@@ -33,7 +34,8 @@ def approve(approval, by=None):
 
 
 def tamper(sql, *parameters):
-    """Run SQL with the triggers off, as a database's owner could."""
+    """Run SQL with the triggers off, as a database's owner could. It comes after the seal."""
+    sealer.seal(COMMAND_LINE.id)
     with transaction.atomic(), connection.cursor() as cursor:
         cursor.execute("SET LOCAL session_replication_role = replica")
         cursor.execute(sql, parameters)

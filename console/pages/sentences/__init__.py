@@ -10,11 +10,13 @@ from django.utils.html import format_html
 from django.utils.safestring import SafeString
 
 from console.pages import text, times
-from console.pages.sentences import approvals, intents, system, tasks
+from console.pages.sentences import approvals, audit, intents, system, tasks
 from console.pages.sentences.forms import By, Say, Sentences
 from ledger.pure import facts as f
 
-SENTENCES: Sentences = tasks.SENTENCES | intents.SENTENCES | approvals.SENTENCES | system.SENTENCES
+SENTENCES: Sentences = (
+    tasks.SENTENCES | intents.SENTENCES | approvals.SENTENCES | system.SENTENCES | audit.SENTENCES
+)
 
 
 def choose(facts: f.Facts) -> Say:

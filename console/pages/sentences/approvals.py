@@ -7,6 +7,7 @@ VOIDS: dict[str | None, str] = {
     "edit": "an approver edited the call",
     "before": "the state that it showed has changed",
     "policy": "the policy has become stricter",
+    "restore": "the ledger was restored from a backup",
 }
 
 SENTENCES: Sentences = {

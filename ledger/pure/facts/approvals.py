@@ -35,7 +35,7 @@ class ApprovalEscalated(ApprovalFacts, type="approval.escalated"):
 
 
 class ApprovalVoided(ApprovalFacts, type="approval.voided"):
-    why: Literal["edit", "before", "policy"]
+    why: Literal["edit", "before", "policy", "restore"]
 
 
 class ApprovalGranted(ApprovalFacts, type="approval.granted"):

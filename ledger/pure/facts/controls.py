@@ -11,12 +11,16 @@ class PolicyApplied(Facts, type="policy.applied"):
 
 
 class StopEngaged(Facts, type="stop.engaged"):
-    """With no agent and no tool it stops everything. `rule` names the one that tripped it."""
+    """With no agent and no tool it stops everything. `rule` names the one that tripped it.
+
+    `diverged` marks the stop for a database that does not extend the last checkpoint.
+    """
 
     stop: UUID
     agent: str | None
     tool: str | None
     rule: str | None = None
+    diverged: bool = False
 
 
 class StopLifted(Facts, type="stop.lifted"):

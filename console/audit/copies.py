@@ -1,0 +1,84 @@
+"""Sends the checkpoint off the machine, where whoever holds the signing key cannot change it."""
+
+import contextlib
+import hashlib
+import json
+import logging
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+
+from django.conf import settings
+from django.core.cache import cache
+
+from approvals import integrity
+from console.notifications import sender
+from console.notifications.wire import Undelivered
+from ledger import clock
+from ledger.pure.checkpoints import Checkpoint
+from ledger.pure.events import Damaged
+from ledger.sealing import files, witness
+
+log = logging.getLogger(__name__)
+
+EVERY_SECONDS = 10
+PLACES = ("folder", "webhook")
+
+
+@dataclass(frozen=True)
+class Standing:
+    """The last checkpoint that reached a place, and why the latest did not, if it did not."""
+
+    place: str
+    size: int | None = None
+    at: datetime | None = None
+    error: str | None = None
+
+
+def standings() -> list[Standing]:
+    return list(cache.get_many([f"checkpoint-{place}" for place in PLACES]).values())
+
+
+def duty(actor: str, place: str, send: Callable[[Checkpoint], None]) -> Callable[[], None]:
+    """Each checkpoint vouches for all before it, so only the latest is ever sent or tried again."""
+    due, sent, standing = 0.0, None, Standing(place)
+
+    def work() -> None:
+        nonlocal due, sent, standing
+        if time.monotonic() < due:
+            return
+        try:
+            if (head := witness.check([settings.HOME])) == sent:
+                return
+            send(head)
+            sent, standing = head, Standing(place, head.size, clock.now())
+        except Damaged as damage:
+            integrity.halt(actor, damage)
+        except (OSError, Undelivered) as fault:
+            error = f"{fault.strerror}." if isinstance(fault, OSError) else str(fault)
+            if error != standing.error:
+                log.warning("The checkpoint cannot be sent to its %s. %s", place, error)
+            standing = Standing(place, standing.size, standing.at, error)
+        due = time.monotonic() + EVERY_SECONDS
+        cache.set(f"checkpoint-{place}", standing, 86_400)
+
+    return work
+
+
+def to_folder(folder: Path, _: Checkpoint) -> None:
+    """The latest, and the first of each hour for good. The folder is never made here: its absence
+    may mean that a share is not mounted."""
+    head = witness.advance(folder)
+    hourly = witness.path(folder).with_suffix(f".{clock.now():%Y%m%dT%H}.checkpoint")
+    with contextlib.suppress(FileExistsError):
+        if not hourly.exists():
+            files.write(hourly, head.note, replace=False, mode=0o644)
+
+
+def to_webhook(url: str, secret: str, head: Checkpoint) -> None:
+    data = {"origin": head.origin, "size": head.size, "checkpoint": head.note}
+    body = {"type": "counterfoil.checkpoint", "timestamp": clock.now().isoformat(), "data": data}
+    id = hashlib.sha256(head.note.encode()).hexdigest()[:32]
+    sender.post(url, secret, id, json.dumps(body).encode())

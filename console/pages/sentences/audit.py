@@ -1,0 +1,37 @@
+"""The ledger's own integrity, and who took or saw it."""
+
+from console.pages.sentences.forms import Say, Sentences, each, either
+from ledger.pure import facts as f
+
+ALARMS: dict[str | None, str] = {
+    "diverged": "the database does not extend the last checkpoint",
+    "unsealable": "an event was changed or removed before it could be sealed",
+    "damaged": "the ledger failed a check",
+}
+_ERASURES: dict[str | None, str] = {
+    "retention": "their retention had ended",
+    "request": "it was asked for",
+    "inherited": "they came from a task that was erased",
+}
+
+SENTENCES: Sentences = {
+    f.LogHeartbeat: Say("The log marked the hour.", "quiet", "clock"),
+    f.SigningKeyRotated: Say("A new key took over the signing of checkpoints.", icon="lock"),
+    f.EncryptionKeyRotated: Say("{who} made {key} the key for new payloads.", icon="lock"),
+    f.LogRestored: Say("{who} accepted a backup of {kept} sealed events.", "warn", "alert"),
+    f.AlarmRaised: each("cause", ALARMS, "An integrity alarm was raised: ….", "bad", "alert"),
+    f.AlarmClosed: Say("{who} closed an integrity alarm.", icon="check"),
+    f.VerificationFinished: either(
+        "findings",
+        Say("A check of the ledger found damage. Findings: {findings}.", "bad", "alert"),
+        Say("A check found all {events} events intact.", "good", "check"),
+    ),
+    f.TablesRebuilt: Say("{who} rebuilt the query tables. Chains repaired: {repaired}."),
+    f.ExportRequested: Say("{who} asked for export {export}.", icon="send"),
+    f.ExportFinished: Say("Export {export} was written.", "quiet"),
+    f.ExportDownloaded: Say("{who} downloaded {file} of export {export}.", icon="send"),
+    f.PayloadsOpened: Say(
+        "{who} was shown payloads for the first time that day.", "quiet", "search"
+    ),
+    f.PartsErased: each("why", _ERASURES, "{who} erased payloads, since ….", "warn", "dash"),
+}

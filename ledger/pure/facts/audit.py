@@ -1,0 +1,50 @@
+"""Events about who took or saw the record, and about what was removed from it."""
+
+from datetime import datetime
+from typing import Literal
+from uuid import UUID
+
+from ledger.pure.facts.base import Facts
+
+
+class ExportRequested(Facts, type="export.requested"):
+    """None means no limit of that kind. The period runs from `start` to just before `end`."""
+
+    export: UUID
+    start: datetime | None
+    end: datetime | None
+    agents: tuple[str, ...] | None
+    task: UUID | None
+    complete: bool
+
+
+class ExportFinished(Facts, type="export.finished"):
+    """`digest` is the SHA-256 of the bundle, and `size` is that of its checkpoint."""
+
+    export: UUID
+    size: int
+    digest: str
+    findings: int
+
+
+class ExportDownloaded(Facts, type="export.downloaded"):
+    export: UUID
+    file: str
+
+
+class PayloadsOpened(Facts, type="payloads.opened"):
+    """The actor was shown payloads of these tasks for the first time that day, in UTC."""
+
+    tasks: tuple[UUID, ...]
+
+
+class PartsErased(Facts, type="parts.erased"):
+    """In the chain whose parts go. It must be sealed before any of them is deleted.
+
+    It covers the parts that earlier events of its chain name: all of them, or those in `only`.
+    `request` is the same on every chain that one decision erased.
+    """
+
+    request: UUID
+    why: Literal["retention", "request", "inherited"]
+    only: tuple[str, ...] | None = None

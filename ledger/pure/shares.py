@@ -1,0 +1,51 @@
+"""Divides a long check between this process and a second one, where there is a core for it."""
+
+import multiprocessing
+import os
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from typing import TypeVar
+
+S = TypeVar("S")
+T = TypeVar("T")
+
+WORTH_SHARING = 40_000
+"""With fewer events than this, starting another interpreter costs more than it saves."""
+
+
+def work_through(
+    shares: Sequence[S],
+    here: Callable[[S], T],
+    elsewhere: Callable[[S], T],
+    *,
+    events: int,
+    prepare: Callable[[], object] = dict,
+) -> Iterator[T]:
+    """Each share's result, in any order. `elsewhere` and `prepare` run in the second process."""
+    if events < WORTH_SHARING or (os.cpu_count() or 1) < 2:
+        yield from map(here, shares)
+        return
+    pool = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _begin, (prepare,))
+    try:
+        waiting, given = list(shares), []
+        while waiting or given:
+            while waiting[1:] and len(given) < 2:
+                given.append(pool.submit(elsewhere, waiting.pop()))
+            if waiting:
+                yield here(waiting.pop(0))
+            while given and (given[0].done() or not waiting):
+                yield given.pop(0).result()
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _begin(prepare: Callable[[], object]) -> None:
+    def end_with_parent() -> None:
+        parent = multiprocessing.parent_process()
+        assert parent
+        parent.join()
+        os._exit(1)
+
+    threading.Thread(target=end_with_parent, daemon=True).start()
+    prepare()

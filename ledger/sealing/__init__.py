@@ -1,0 +1,1 @@
+"""The Merkle log over all events: sealing it, keeping its checkpoint, and proving things by it."""

@@ -1,0 +1,59 @@
+"""Integrity alarms. They are events, and stay in force until someone closes them on the record."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from uuid import UUID, uuid4
+
+from django.db import transaction
+
+from counterfoil import _codec
+from ledger import reading, writer
+from ledger.access import Actor, May
+from ledger.database import query
+from ledger.draft import text
+from ledger.pure import facts as f
+from ledger.pure.events import SYSTEM, Damaged
+
+DIVERGED = (
+    "The database does not extend the last checkpoint, so nothing is sealed and no tool runs. "
+    "If it was restored from a backup, run: counterfoil restore accept --reason WHY"
+)
+
+
+@dataclass(frozen=True)
+class Alarm:
+    facts: f.AlarmRaised
+    at: datetime
+
+    @property
+    def detail(self) -> str:
+        part = self.facts.parts["detail"]
+        content = reading.intact_parts(SYSTEM, [part]).get(part)
+        return str(_codec.decode(content)) if content else "Its description is missing or altered."
+
+
+def in_force(cause: f.AlarmCause | None = None) -> list[Alarm]:
+    """Oldest first. It reads past damage, since that is when alarms matter."""
+    alarms: dict[UUID, Alarm] = {}
+    for event in reading.system_events([f.AlarmRaised.TYPE, f.AlarmClosed.TYPE], skip_damaged=True):
+        if isinstance(event.facts, f.AlarmRaised):
+            alarms[event.facts.alarm] = Alarm(event.facts, event.header.at)
+        elif isinstance(event.facts, f.AlarmClosed):
+            alarms.pop(event.facts.alarm, None)
+    return [alarm for alarm in alarms.values() if cause in (None, alarm.facts.cause)]
+
+
+def visible(actor: Actor) -> list[Alarm]:
+    return in_force() if actor.may(May.INSPECT) else []
+
+
+@transaction.atomic
+def sound(actor: str, cause: f.AlarmCause, first: Damaged, count: int = 1) -> None:
+    """While an alarm of this cause is in force, a second would only repeat it."""
+    query("SELECT FROM ledger_log FOR UPDATE")
+    if not in_force(cause):
+        task = None if first.chain == SYSTEM else first.chain
+        raised = f.AlarmRaised(
+            alarm=uuid4(), cause=cause, kind=first.kind, task=task, seq=first.seq, count=count
+        )
+        writer.record(actor, raised, detail=text(str(first)))

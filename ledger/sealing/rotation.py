@@ -1,0 +1,54 @@
+"""Changes the keys that sign and encrypt. All that the old ones made stays readable and provable."""
+
+import os
+
+from django.db import transaction
+
+from ledger import keyfile, writer
+from ledger.access import Actor, May
+from ledger.errors import Conflict
+from ledger.models import Log
+from ledger.pure import facts as f
+from ledger.pure.keys import Keyring
+from ledger.pure.notes import VerifierKey
+from ledger.sealing import sealer
+
+
+def rotate_signing(actor: Actor) -> VerifierKey:
+    """The sealer records the change when it finds the new key, so a crash here loses nothing."""
+    actor.require(May.ADMINISTER)
+    origin = sealer.seal(actor.id).origin
+    with sealer.turn():
+        keyfile.change(lambda keys: keys.with_next_signer(origin))
+    return sealer.seal(actor.id).key
+
+
+def prepare_encryption(actor: Actor) -> str:
+    """Add a key that nothing uses yet, so that every machine can have it before any needs it."""
+    actor.require(May.ADMINISTER)
+
+    def add(keys: Keyring) -> Keyring:
+        if next(reversed(keys.encryption)) != keys.current:
+            return keys
+        more = {os.urandom(4).hex(): os.urandom(32)}
+        return keys.model_copy(update={"encryption": keys.encryption | more})
+
+    _require_latest(keyfile.keys())
+    return next(reversed(keyfile.change(add).encryption))
+
+
+def rotate_encryption(actor: Actor) -> str:
+    """Encrypt new parts with the prepared key, or with a new one. Old parts keep theirs."""
+    name = prepare_encryption(actor)
+    with transaction.atomic():
+        Log.objects.update(fingerprints=keyfile.keys().fingerprints())
+        writer.record(actor.id, f.EncryptionKeyRotated(key=name))
+    keyfile.change(lambda keys: keys.model_copy(update={"current": name}))
+    return name
+
+
+def _require_latest(keys: Keyring) -> None:
+    if not Log.objects.get().fingerprints.items() <= keys.fingerprints().items():
+        raise Conflict(
+            "stale_keys", f"Another machine has newer keys. Copy them to {keyfile.path()}."
+        )

@@ -1,0 +1,76 @@
+"""The last checkpoint, kept outside the database, so that a database which went back is noticed.
+
+A kept checkpoint is replaced only by one that extends it.
+"""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from django.conf import settings
+
+from ledger import keyfile
+from ledger.pure.checkpoints import Checkpoint
+from ledger.pure.events import SYSTEM, Damaged
+from ledger.pure.notes import Unproven
+from ledger.sealing import files, tree
+
+_LONGEST = 64 * 1024
+
+
+def path(folder: Path) -> Path:
+    return folder / f"{keyfile.keys().log}.checkpoint"
+
+
+def folders() -> list[Path]:
+    """The home, and the folder that checkpoints are copied to, if there is one."""
+    return [settings.HOME, *filter(None, [settings.AUDIT.folder])]
+
+
+def read(folder: Path) -> Checkpoint | None:
+    try:
+        with path(folder).open(encoding="utf-8-sig", errors="replace") as file:
+            return tree.open_note(file.read(_LONGEST))
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    except Unproven as fault:
+        detail = f"the checkpoint kept in {path(folder)} cannot be used, since {fault}"
+        raise Damaged(SYSTEM, None, "checkpoint", detail) from None
+
+
+def read_all(among: Iterable[Path]) -> dict[Path, Checkpoint]:
+    """Call before reading the head, which could otherwise be the older of the two by chance."""
+    return {folder: kept for folder in among if (kept := read(folder))}
+
+
+def require_extended(head: Checkpoint, kept: dict[Path, Checkpoint]) -> None:
+    for folder, old in kept.items():
+        if not tree.extends(head, old):
+            detail = (
+                f"the database, with {head.size:,} sealed events, does not extend the checkpoint "
+                f"of {old.size:,} kept in {path(folder)}"
+            )
+            raise Damaged(SYSTEM, None, "checkpoint", detail)
+
+
+def check(among: Iterable[Path]) -> Checkpoint:
+    """The database's head, or `Damaged` unless it extends what each of these folders keeps."""
+    kept = read_all(among)
+    tree.frontier(head := tree.head())
+    require_extended(head, kept)
+    return head
+
+
+def advance(folder: Path) -> Checkpoint:
+    """Keep the committed head in this folder."""
+    with files.locked(path(folder)):
+        kept = read_all([folder])
+        require_extended(head := tree.head(), kept)
+        if kept.get(folder) != head:
+            files.write(path(folder), head.note, mode=0o644)
+    return head
+
+
+def replace(folder: Path) -> None:
+    """Only for a restore that has been accepted: whatever was kept no longer counts."""
+    with files.locked(path(folder)):
+        files.write(path(folder), tree.head().note, mode=0o644)

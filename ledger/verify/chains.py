@@ -1,0 +1,179 @@
+"""Checks chains against their parts, their leaves in the log and their rows in the query tables.
+
+A chain counts wherever it left a trace, so deleting some of a task's rows hides nothing. Memory
+holds the state of one task at a time.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NoReturn
+from uuid import UUID
+
+from ledger import keyfile, reading, tables
+from ledger.database import query, snapshot, stream
+from ledger.errors import NotFound
+from ledger.pure import events, fold
+from ledger.pure import facts as f
+from ledger.pure.absences import Absences
+from ledger.pure.events import SYSTEM, Damaged, Event, Link, Stored
+from ledger.pure.findings import Findings
+from ledger.pure.state import State
+from ledger.pure.streams import Row, by_key
+
+_RANGE = "BETWEEN %(low)s AND %(high)s"
+# A place with no header is one that the log or its queue has, and the events do not.
+_EVENTS = f"""
+SELECT uuid_send(chain), seq, header, facts, salt, tag, encode(substr(hashes, 1, 32), 'hex'),
+       queued, type, at, agent, actor
+  FROM (SELECT * FROM ledger_event WHERE chain {_RANGE}) event
+  FULL JOIN (SELECT * FROM ledger_leaf WHERE chain {_RANGE}) leaf USING (chain, seq)
+  FULL JOIN (SELECT DISTINCT chain, seq, true AS queued FROM ledger_unsealed WHERE chain {_RANGE})
+       queue USING (chain, seq)
+ ORDER BY chain, seq
+"""
+_PARTS = f"""
+SELECT uuid_send(chain), commitment, key, CASE WHEN length(ciphertext) < 8192 THEN ciphertext END
+  FROM ledger_part WHERE chain {_RANGE} ORDER BY chain
+"""
+
+
+@dataclass(frozen=True)
+class Folded:
+    """A chain whose events hold. `copies` is the first whose search columns are wrong, if any."""
+
+    end: Link
+    state: State | None
+    copies: Damaged | None
+
+
+def check_task(task: UUID) -> int:
+    """How many events the task has. Raises `Damaged` unless all of its record holds."""
+    with snapshot():
+        found = check_range(task, task)
+    if found.damage:
+        raise found.damage[0]
+    return found.events
+
+
+def check_range(low: UUID, high: UUID) -> Findings:
+    """Call in a snapshot."""
+    found = Findings()
+    for chain, outcome in fold_range(low, high):
+        found.tasks += chain != SYSTEM
+        try:
+            if isinstance(outcome, Damaged):
+                raise outcome
+            found.events += outcome.end.seq
+            compare(outcome)
+            if outcome.copies:
+                raise outcome.copies
+        except Damaged as damage:
+            found.add(damage)
+    return found
+
+
+def fold_range(
+    low: UUID, high: UUID, *, parts: bool = True
+) -> Iterator[tuple[UUID, Folded | Damaged]]:
+    bounds = {"low": low, "high": high}
+    traces = " UNION ".join(
+        f"SELECT uuid_send({table.task}) FROM {table.name} WHERE {table.task} {_RANGE}"
+        for table in tables.ALL
+    )
+    system = [(SYSTEM.bytes,)] if low == SYSTEM else []
+    sources = [stream(sql, bounds) for sql in (_EVENTS, _PARTS, f"{traces} ORDER BY 1")]
+    for key, (rows, stored_parts, *_) in by_key(*sources, system):
+        chain = UUID(bytes=key)
+        try:
+            yield chain, _fold(chain, rows, _open(chain, stored_parts) if parts else None)
+        except Damaged as damage:
+            yield chain, damage
+
+
+def compare(folded: Folded) -> None:
+    """Raise unless the query tables say just what the events do."""
+    chain = folded.end.chain
+    if chain == SYSTEM:
+        if query("SELECT seq, head FROM ledger_log") != [(folded.end.seq, folded.end.hash)]:
+            raise Damaged(SYSTEM, None, "table", "its recorded head is not its last event")
+    elif folded.state is None:
+        raise Damaged(chain, None, "table", "the query tables have a task that no event records")
+    else:
+        try:
+            tables.compare(folded.state, tables.load(chain, whole=True))
+        except NotFound:
+            raise Damaged(chain, None, "table", "the task table has no row for it") from None
+        except Damaged as damage:
+            if damage.kind == "table":
+                raise
+            detail = "the task table counts events that the log never had"
+            raise Damaged(chain, None, "table", detail) from None
+
+
+def _open(chain: UUID, rows: Iterator[Row]) -> dict[str, bool]:
+    """For each stored part, whether it is what was committed to."""
+    keys = keyfile.keys()
+    return {
+        commitment: bool(reading.intact_parts(chain, [commitment]))
+        if ciphertext is None
+        else keys.decrypt(chain, commitment, key, ciphertext) is not None
+        for _, commitment, key, ciphertext in rows
+    }
+
+
+def _fold(chain: UUID, rows: Iterator[Row], parts: dict[str, bool] | None) -> Folded:
+    keys, absences, is_task = keyfile.keys(), Absences(), chain != SYSTEM
+    end, state, copies = Link(chain), None, None
+    for _, seq, header, facts, salt, tag, sealed, queued, *columns in rows:
+        if header is None:
+            _explain_gap(end, rows)
+        try:
+            event = events.read_next(keys, end, Stored(seq, header, facts, salt, tag))
+        except Damaged as damage:
+            changed = damage.kind == "forged" and sealed != events.leaf_hash(header)
+            if changed and _points_to(next(rows, None), header):
+                detail = "the chain was recomputed from here, without the keys"
+                raise Damaged(chain, seq, "rewritten", detail) from None
+            raise
+        if sealed is None and not queued:
+            raise Damaged(chain, seq, "unsealed", "it is neither in the log nor queued for it")
+        if sealed not in (None, event.hash):
+            raise Damaged(chain, seq, "rewritten", "it is not the event that was sealed")
+        if sealed and isinstance(event.facts, f.PartsErased):
+            absences.excuse(event.facts)
+        if parts is not None:
+            _check_parts(chain, event, parts, absences)
+        said = event.header
+        if copies is None and columns != [said.type, said.at, said.agent, said.actor]:
+            copies = Damaged(chain, seq, "table", "its search columns differ from its header")
+        if is_task:
+            state = fold.step(state, event)
+        end = Link(chain, seq, event.hash)
+    if not end.seq and (parts or not is_task):
+        raise Damaged(chain, None, "deleted", "all of its events are gone")
+    absences.require_none()
+    return Folded(end, state, copies)
+
+
+def _check_parts(chain: UUID, event: Event, parts: dict[str, bool], absences: Absences) -> None:
+    for name, commitment in event.facts.parts.items():
+        if commitment not in parts:
+            absences.note(event, name)
+        elif not parts[commitment]:
+            raise Damaged(chain, event.header.seq, "part", f"its {name} part was altered")
+
+
+def _explain_gap(end: Link, later: Iterator[Row]) -> NoReturn:
+    gone = 1
+    for _, _, header, *_ in later:
+        if header is not None:
+            raise Damaged(end.chain, end.seq + 1, "missing", "it is missing")
+        gone += 1
+    if end.seq:
+        detail = f"the chain is cut off from here, and {gone:,} of its events are gone"
+        raise Damaged(end.chain, end.seq + 1, "truncated", detail)
+    raise Damaged(end.chain, None, "deleted", f"all {gone:,} of its events are gone")
+
+
+def _points_to(following: Row | None, header: bytes) -> bool:
+    return bool(following and events.leaf_hash(header).encode() in (following[2] or b""))

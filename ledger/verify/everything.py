@@ -1,0 +1,75 @@
+"""Checks the whole live ledger in one snapshot, so that it can run beside any amount of work."""
+
+import functools
+from uuid import UUID
+
+import django
+
+from ledger.database import query, snapshot, stream
+from ledger.pure import shares
+from ledger.pure.checkpoints import Checkpoint
+from ledger.pure.events import SYSTEM, Damaged
+from ledger.pure.findings import Findings, Progress, unwatched
+from ledger.pure.merkle import HASH_BYTES, Frontier
+from ledger.sealing import tree, witness
+from ledger.verify import chains
+
+_EVENTS_PER_SHARE = 5000
+
+Range = tuple[UUID, UUID]
+
+
+def verify(progress: Progress = unwatched) -> Findings:
+    found, kept = Findings(), {}
+    try:
+        kept = witness.read_all(witness.folders())
+    except Damaged as damage:
+        found.add(damage)
+    with snapshot():
+        try:
+            _check_tree(head := tree.head())
+            witness.require_extended(head, kept)
+        except Damaged as damage:
+            found.add(damage)
+        [(name, events)] = query("SELECT pg_export_snapshot(), count(*) FROM ledger_event")
+        todo = ranges(events)
+        results = shares.work_through(
+            todo,
+            lambda bounds: chains.check_range(*bounds),
+            functools.partial(_check_elsewhere, name),
+            events=events,
+            prepare=django.setup,
+        )
+        for done, result in enumerate(results, 1):
+            found.include(result)
+            progress(done / len(todo))
+    return found
+
+
+def ranges(events: int) -> list[Range]:
+    """Task ids are random, so equal ranges of them are about equal shares of the work."""
+    count = events // _EVENTS_PER_SHARE + 1
+    edges = [(number << 128) // count for number in range(count + 1)]
+    return [
+        (UUID(int=low), UUID(int=high - 1)) for low, high in zip(edges, edges[1:], strict=False)
+    ]
+
+
+def _check_elsewhere(name: str, bounds: Range) -> Findings:
+    with snapshot(name):
+        return chains.check_range(*bounds)
+
+
+def _check_tree(head: Checkpoint) -> None:
+    """Each stored hash follows from the leaves, and the last of them is the signed root."""
+    frontier = Frontier()
+    for index, hashes in stream("SELECT index, hashes FROM ledger_leaf ORDER BY index"):
+        if index != frontier.size:
+            raise Damaged(SYSTEM, None, "tree", f"leaf {frontier.size} is missing")
+        if b"".join(frontier.append(hashes[:HASH_BYTES])) != hashes:
+            raise Damaged(SYSTEM, None, "tree", f"the hashes up to leaf {index} were altered")
+    if frontier.size != head.size:
+        detail = f"it has {frontier.size:,} leaves, but {head.size:,} were signed"
+        raise Damaged(SYSTEM, None, "tree", detail)
+    if frontier.root != head.root:
+        raise Damaged(SYSTEM, None, "signature", "its leaves are not those that were signed")

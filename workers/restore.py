@@ -1,0 +1,118 @@
+"""Accepts, on the record, a database that was restored from a backup.
+
+The restored ledger has forgotten effects that happened. So nothing that it holds goes on without a
+person: unused approvals are asked for again, and unfinished tasks are paused. Tools stay stopped
+until the last commit, which makes this safe to interrupt and run again.
+"""
+
+import contextlib
+from dataclasses import dataclass, field
+from uuid import UUID
+
+from django.conf import settings
+
+from approvals import integrity, requests
+from ledger import keyfile, writer
+from ledger.access import Actor, May
+from ledger.draft import TaskDraft, text
+from ledger.errors import Conflict, Invalid
+from ledger.models import Task
+from ledger.pure import facts as f
+from ledger.pure.checkpoints import Checkpoint
+from ledger.pure.events import Damaged
+from ledger.pure.keys import Keyring
+from ledger.sealing import alarms, sealer, tree, witness
+from workers.engine import recovery
+
+_REVIEW = "The ledger was restored from a backup. Check what this task did since, then resume it."
+
+
+@dataclass
+class Restore:
+    kept: int
+    last_known: Checkpoint | None
+    paused: int = 0
+    voided: int = 0
+    unreadable: list[UUID] = field(default_factory=list)
+
+
+def accept(actor: Actor, reason: str) -> Restore:
+    actor.require(May.ADMINISTER)
+    if not reason.strip():
+        raise Invalid("reason_required", "Say which backup was restored, and why.")
+    done = Restore(_own_head().size, _last_known())
+    _require_halt(actor)
+    for task in Task.objects.filter(ended=None).values_list("id", flat=True).iterator():
+        try:
+            done.voided += writer.append(writer.FromTables(task), actor.id, _hold)
+            done.paused += 1
+        except Damaged:
+            done.unreadable.append(task)
+    with sealer.turn():
+        _begin_log(actor, reason.strip(), done.last_known)
+        integrity.end_halt(actor, reason.strip())
+    witness.replace(settings.HOME)
+    for folder in witness.folders()[1:]:
+        with contextlib.suppress(OSError):
+            witness.replace(folder)
+    sealer.seal(actor.id)
+    return done
+
+
+def _own_head() -> Checkpoint:
+    """A backup agrees with its own signature. Signing anything else would launder it."""
+    try:
+        tree.frontier(head := tree.head())
+        sealer.require_no_later_leaves(head)
+    except Damaged as damage:
+        raise Conflict(
+            "not_a_backup", f"{damage} No backup is like that. Restore one, and accept it instead."
+        ) from None
+    return head
+
+
+def _last_known() -> Checkpoint | None:
+    found = []
+    for folder in witness.folders():
+        with contextlib.suppress(Damaged, OSError):
+            found += witness.read_all([folder]).values()
+    order = list(tree.keys())
+    return max(found, key=lambda kept: (order.index(kept.key), kept.size), default=None)
+
+
+def _require_halt(actor: Actor) -> None:
+    try:
+        witness.check(witness.folders())
+    except Damaged as damage:
+        return integrity.halt(actor.id, damage)
+    if not alarms.in_force("diverged"):
+        raise Conflict(
+            "not_diverged",
+            "The database extends every checkpoint kept here, so there is no restore to accept. "
+            f"If you hold a later checkpoint, copy it to {witness.path(settings.HOME)} first.",
+        )
+
+
+def _hold(draft: TaskDraft) -> int:
+    """How many approvals it voided."""
+    if not (draft.state.task.paused or draft.state.task.ended):
+        draft.add(f.TaskPaused(), reason=text(_REVIEW))
+    unused = [i.id for i in draft.state.open_intents() if requests.live(draft, i.id)]
+    for intent in unused:
+        requests.void(draft, intent, "restore")
+        recovery.advance(draft, intent)
+    return len(unused)
+
+
+def _begin_log(actor: Actor, reason: str, last_known: Checkpoint | None) -> None:
+    """Under a new name, so that no two checkpoints of one log ever contradict each other."""
+    head = _own_head()
+    keys = keyfile.change(Keyring.with_next_signer)
+    restored = f.LogRestored(
+        key=keys.signers[-1].verifier,
+        endorsements=keys.endorsements_after(head.key),
+        checkpoint=last_known.note if last_known else None,
+        kept=head.size,
+    )
+    writer.record(actor.id, restored, reason=text(reason))
+    sealer.sign(keys.signers[-1], tree.frontier(head))
