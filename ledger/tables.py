@@ -20,6 +20,7 @@ class Table(Generic[S]):
     def __init__(self, name: str, row: type[S]) -> None:
         self.name = name
         self.columns = [field.name for field in fields(row)]
+        self.task = "task" if "task" in self.columns else "id"
         self._rows: TypeAdapter[list[S]] = TypeAdapter(list[row])  # type: ignore[valid-type]
 
     def to_json(self, rows: Iterable[S]) -> str:
@@ -42,6 +43,13 @@ MEMORIES = Table("ledger_memory", MemoryState)
 
 ROWS: tuple[Table[Any], ...] = (INTENTS, APPROVALS, QUESTIONS, SIGNALS, MEMORIES)
 """The tables of `State.rows`, in that order. Each has the columns `id`, `task` and `seq`."""
+ALL = (TASKS, *ROWS)
+
+
+def rows_of(state: State) -> dict[Table[Any], Iterable[Any]]:
+    others = (rows.values() for rows in state.rows)
+    return dict(zip(ALL, ([state.task], *others), strict=True))
+
 
 # Each is one statement, so that all of it comes from one snapshot.
 _OPEN = f"""

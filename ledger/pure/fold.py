@@ -97,7 +97,7 @@ def _use(task: TaskState, event: Event) -> dict[str, int]:
 
 def _change(task: TaskState, facts: f.Facts) -> TaskState:
     match facts:
-        case f.TaskForked():
+        case f.TaskForked() | f.PartsErased():
             return task
         case f.BudgetRaised():  # Its children may outlive it.
             return replace(task, budget=facts.budget)

@@ -40,13 +40,14 @@ class BusinessKey:
         self._asker = f"The key of tool {tool}"
         self._make: Callable[[Mapping[str, Any]], object]
         if isinstance(key, str):
-            call.must_supply(self._fields(key), self._asker)
+            self.names = self._fields(key)
             self._make = lambda named: _KeyFormatter().vformat(key, (), named)
         elif callable(key):
             self._make = hook = NamedCall(key)
-            call.must_supply(hook.required, self._asker)
+            self.names = hook.required
         else:
             raise DefinitionError(f"{self._asker} must be a template or a function, not {key!r}.")
+        call.must_supply(self.names, self._asker)
 
     def _fields(self, template: str) -> list[str]:
         try:

@@ -19,10 +19,7 @@ def idle(ledger):
     agent = unique("idle")
 
     def start(**input):
-        writer.create(
-            id := uuid4(), COMMAND_LINE.id, agent, TaskCreated(version="1"), _codec.encode(input)
-        )
-        return Run(id)
+        return Run.unserved(agent, _codec.encode(input))
 
     return SimpleNamespace(agent=agent, start=start)
 

@@ -5,11 +5,14 @@ from django.db import connection, transaction
 
 from approvals import votes
 from counterfoil import _codec
-from ledger import accounts, reading, verify
+from ledger import accounts, reading, verify, writer
 from ledger.access import COMMAND_LINE, actor_for
 from ledger.database import query
 from ledger.models import Approval, Intent, Task
 from ledger.pure.events import Link
+from ledger.pure.facts import TaskCreated
+from uuid import uuid4
+from ledger.sealing import sealer
 from tests.support.waiting import unique, until
 from workers import actions
 
@@ -33,7 +36,8 @@ def approve(approval, by=None):
 
 
 def tamper(sql, *parameters):
-    """Run SQL with the triggers off, as a database's owner could."""
+    """Run SQL with the triggers off, as a database's owner could. It comes after the seal."""
+    sealer.seal(COMMAND_LINE.id)
     with transaction.atomic(), connection.cursor() as cursor:
         cursor.execute("SET LOCAL session_replication_role = replica")
         cursor.execute(sql, parameters)
@@ -49,6 +53,13 @@ class Run:
     @classmethod
     def start(cls, agent, input, by=COMMAND_LINE, **options):
         return cls(actions.start(by, agent, input, **options)[0])
+
+    @classmethod
+    def unserved(cls, agent, input, by=COMMAND_LINE.id):
+        """A task of an agent that no worker has published."""
+        created = TaskCreated(version="1")
+        writer.create(id := uuid4(), by, agent, lambda draft: draft.add(created, input=input))
+        return cls(id)
 
     @property
     def row(self):

@@ -7,12 +7,14 @@ from django.http import HttpRequest
 from pydantic import Field
 
 from approvals import policies, trials
+from approvals.policy import parsing
 from console.api import lists
 from console.api.answers import Output
 from console.api.inputs import Body, Parameters
 from console.api.lists import Page
 from ledger import accounts
 from ledger.access import Actor
+from ledger.errors import Invalid
 from ledger.pure import facts as f
 
 
@@ -91,26 +93,30 @@ class TrialOfDraft(PolicyDraft):
 
 def get_policy(actor: Actor, query: WhichVersion) -> Policy:
     """Get the policy in force, or an earlier version"""
-    number = policies.versions(actor)[-1].number if query.version is None else query.version
-    source = policies.dump(actor, number)
-    [version] = _present([policies.versions(actor)[number]])
-    return Policy(**dict(version), source=source)
+    versions = policies.versions(actor)
+    latest = versions[-1].number
+    number = latest if query.version is None else query.version
+    if number > latest:
+        raise Invalid("invalid_parameter", f"There is no version {number}. The latest is {latest}.")
+    [version] = _present([versions[number]])
+    return Policy(**dict(version), source=policies.dump(actor, number))
 
 
 def apply_policy(actor: Actor, body: NewPolicy) -> PolicyApplied:
     """Put a policy in force"""
-    return PolicyApplied.model_validate(policies.apply(actor, body.source, body.based_on))
+    applied = policies.apply(actor, parsing.not_empty(body.source), body.based_on)
+    return PolicyApplied.model_validate(applied)
 
 
 def check_policy(actor: Actor, body: PolicyDraft) -> PolicyCheck:
     """Check a draft, without applying it"""
-    return PolicyCheck.model_validate(policies.check(actor, body.source))
+    return PolicyCheck.model_validate(policies.check(actor, parsing.not_empty(body.source)))
 
 
 def try_policy(actor: Actor, body: TrialOfDraft) -> PolicyTrial:
     """List the past calls that a draft would have decided otherwise"""
-    trial = trials.run(actor, body.source, body.limit)
-    return PolicyTrial(**vars(trial) | {"changes": list(map(_changed, trial.changes))})
+    trial = trials.run(actor, parsing.not_empty(body.source), body.limit)
+    return PolicyTrial.model_validate(vars(trial) | {"changes": list(map(_changed, trial.changes))})
 
 
 def list_policy_versions(request: HttpRequest, actor: Actor, query: Earlier) -> Page[PolicyVersion]:
