@@ -39,6 +39,8 @@ def _checked(intent: IntentState, changes: object) -> bytes:
         raise Invalid("invalid_edit", 'Give the arguments to change by name, as in {"amount": 50}.')
     tool = Definition.objects.filter(version=intent.version).first()
     if tool:
+        if secret := changes.keys() & tool.document["secret"]:
+            raise Invalid("invalid_edit", f"{min(secret)} is secret, so it cannot be edited.")
         schema = {**tool.document["arguments"], "required": []}
         schemas.check(schema, changes, "invalid_edit", f"Tool {intent.tool} cannot take this")
     stored = schemas.encode(changes, "invalid_edit")

@@ -15,7 +15,7 @@ from ledger.pure import facts as f
 from ledger.pure.events import Damaged, action_digest
 from ledger.pure.state import ApprovalState, TaskState
 
-Kind = Literal["approve", "reject", "edit"]
+Kind = Literal["approve", "reject", "request_changes", "edit"]
 
 
 def approve(actor: Actor, approval: UUID, digest: str, reason: str = "") -> None:
@@ -44,6 +44,19 @@ def reject(actor: Actor, approval: UUID, digest: str, reason: str) -> None:
     decide(actor, approval, digest, "reject", vote)
 
 
+def request_changes(actor: Actor, approval: UUID, digest: str, reason: str) -> None:
+    """Send the call back. The agent gets the comment, and may propose another."""
+
+    def vote(draft: TaskDraft, request: ApprovalState) -> None:
+        if not reason.strip():
+            raise Invalid("reason_required", "Say what should change. The agent gets your comment.")
+        parts = _cast(draft, actor, request, reason, approve=False)
+        draft.add(f.ApprovalReturned(intent=request.intent, approval=request.id))
+        draft.add(f.IntentRejected(intent=request.intent, why="changes", parts=parts))
+
+    decide(actor, approval, digest, "request_changes", vote)
+
+
 def check_voter(actor: Actor, task: TaskState, approval: ApprovalState, *, approve: bool) -> None:
     """Refuse someone who has no say in this request just now."""
     actor.require(May.APPROVE, approval.agent)
@@ -56,7 +69,8 @@ def check_voter(actor: Actor, task: TaskState, approval: ApprovalState, *, appro
         return
     if actor.id not in task.requesters:
         raise Forbidden("own_edit", "You edited this call, so someone else must approve it.")
-    how = "You started this task" if actor.id == task.starter else "This task runs for you"
+    hows = {task.on_behalf_of: "This task runs for you", task.starter: "You started this task"}
+    how = hows.get(actor.id, "You asked for the work that this task came of")
     raise Forbidden("own_task", f"{how}, so someone else must approve its calls.")
 
 

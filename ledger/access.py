@@ -11,10 +11,10 @@ from django.db.models import Q, QuerySet, TextField, Value
 from guardian.models import GroupObjectPermission, UserObjectPermission
 
 from ledger.errors import Forbidden, not_found
-from ledger.models import Account, Approval, Intent, Task
+from ledger.models import Account, Approval, Intent, Question, Task
 from ledger.models.catalog import ROLES
 
-R = TypeVar("R", Task, Intent, Approval)
+R = TypeVar("R", Task, Intent, Approval, Question)
 
 EVERY_AGENT = "*"
 
@@ -25,12 +25,15 @@ class May(Enum):
     SEE = "see tasks", ("viewer", "approver", "operator", "auditor", "admin")
     READ = "see payloads", ("approver", "operator", "auditor", "admin")
     START = "start tasks", ("operator", "admin", "service")
-    OPERATE = "pause, resume or kill tasks", ("operator", "admin")
+    SIGNAL = "signal tasks", ("operator", "admin", "service")
+    OPERATE = "pause, resume, cancel, kill or fork tasks", ("operator", "admin")
     RECONCILE = "reconcile calls", ("operator", "admin")
     STOP = "use the emergency stop", ("operator", "admin")
     SEE_POLICY = "see the policy", ("auditor", "admin")
     SEE_ROLES = "see who holds which role", ("auditor", "admin")
     APPROVE = "decide approvals", ("approver",)
+    ANSWER = "answer questions", ("approver", "operator")
+    JUDGE = "mark results right or wrong", ("approver", "operator", "admin", "service")
     AUDIT = "audit the ledger", ("auditor",)
     INSPECT = "see the system chain and its alarms", ("auditor", "admin")
     ADMINISTER = "manage accounts and policy", ("admin",)
@@ -39,7 +42,7 @@ class May(Enum):
         self.wording, self.roles = wording, roles
 
 
-_ONLY_PEOPLE = (May.APPROVE, May.RECONCILE)
+_ONLY_PEOPLE = (May.APPROVE, May.RECONCILE, May.ANSWER)
 
 
 @dataclass(frozen=True)

@@ -38,7 +38,8 @@ class Case:
     @classmethod
     def of(cls, stored: bytes | None) -> "Case":
         fields = _codec.plain(stored) if stored else {}
-        return cls(**{name: tuple(v) if isinstance(v, list) else v for name, v in fields.items()})
+        lists = {name: tuple(fields.get(name, ())) for name in ("labels", "subjects")}
+        return cls(**(fields | lists))
 
     def tags(self) -> set[tuple[Kind, str]]:
         named: list[tuple[Kind, Iterable[str | None]]] = [
@@ -118,7 +119,9 @@ def _claim(draft: TaskDraft, key: str) -> None:
 def _changed(old: Case, changes: Mapping[str, Any]) -> Case:
     given = {name: value for name, value in changes.items() if value is not None}
     new: dict[str, Any] = {
-        name: _word(name, given[name]) or None for name in ("key", "title", "stage") if name in given
+        name: _word(name, given[name]) or None
+        for name in ("key", "title", "stage")
+        if name in given
     }
     if "labels" in given:
         new["labels"] = _words("label", given["labels"])

@@ -7,6 +7,7 @@ from uuid import uuid4
 
 import psycopg
 from django import db
+from django.conf import settings
 
 Unreachable = (db.OperationalError, db.InterfaceError)
 """The connection failed. A write that was under way may or may not have committed."""
@@ -15,7 +16,10 @@ Unreachable = (db.OperationalError, db.InterfaceError)
 def query(sql: str, parameters: Mapping[str, Any] | None = None) -> list[tuple[Any, ...]]:
     db.connection.ensure_connection()
     with db.connection.wrap_database_errors, psycopg.Cursor(db.connection.connection) as cursor:
-        cursor.execute(sql, parameters, prepare=True, binary=True)
+        try:
+            cursor.execute(sql, parameters, prepare=True, binary=True)
+        except psycopg.errors.IdleInTransactionSessionTimeout as error:
+            raise psycopg.OperationalError(str(error)) from error
         return [] if cursor.description is None else cursor.fetchall()
 
 
@@ -41,6 +45,20 @@ def snapshot(name: str | None = None) -> Iterator[None]:
             "SET LOCAL cursor_tuple_fraction = 1; SET LOCAL jit = off"
         )
         yield
+
+
+@contextlib.contextmanager
+def brief_transaction() -> Iterator[None]:
+    """One that the database ends if this process freezes, so that its locks hold nobody up."""
+    with db.transaction.atomic():
+        sql = "SELECT set_config('idle_in_transaction_session_timeout', %(limit)s, true)"
+        query(sql, {"limit": f"{settings.LEASE_SECONDS * 1000:.0f}"})
+        yield
+
+
+def lock(name: str) -> None:
+    """Wait for a lock of that name, and hold it until the transaction ends."""
+    query("SELECT FROM pg_advisory_xact_lock(hashtextextended(%(name)s, 0))", {"name": name})
 
 
 def reconnect() -> None:

@@ -95,7 +95,7 @@ def part(
 
 
 def follow(after: Link) -> Iterator[tuple[Event, dict[str, bytes]]]:
-    """Each later event of the chain with its stored parts, or `Damaged` at the first that is wrong."""
+    """Each later event with its stored parts, or `Damaged` at the first that is wrong."""
     keys, chain = keyfile.keys(), after.chain
     while rows := stored_events(chain, after.seq, _BATCH):
         batch = []

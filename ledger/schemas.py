@@ -8,9 +8,10 @@ from itertools import islice
 from typing import Any
 from uuid import UUID
 
-from jsonschema import Draft202012Validator, FormatChecker, ValidationError, validators
+from jsonschema import Draft202012Validator, FormatChecker, SchemaError, ValidationError, validators
 from pydantic import TypeAdapter
 from referencing import Registry
+from referencing.exceptions import Unresolvable
 
 from counterfoil import UnstorableValue, _codec
 from ledger.errors import Invalid
@@ -49,8 +50,18 @@ def check(schema: dict[str, Any], value: object, code: str, subject: str) -> Non
         faults = [_describe(error) for error in islice(validator.iter_errors(value), 5)]
     except (ArithmeticError, TypeError, ValueError):
         faults = ["a number in it is too large or too exact to be checked"]
+    except (Unresolvable, RecursionError):
+        faults = ["its schema refers to something that is not in it"]
     if faults:
         raise Invalid(code, f"{subject}: {'; '.join(faults)}.")
+
+
+def check_schema(schema: dict[str, Any], subject: str) -> None:
+    try:
+        Draft202012Validator.check_schema(schema)
+    except SchemaError as error:
+        message = f"{subject} is not a JSON Schema: {error.message[:300]}."
+        raise Invalid("invalid_schema", message) from None
 
 
 def _describe(error: ValidationError) -> str:

@@ -11,7 +11,16 @@ from pydantic import TypeAdapter, ValidationError
 from ledger.database import query
 from ledger.errors import not_found
 from ledger.pure.events import Damaged, leaf_hash
-from ledger.pure.state import (OPEN_INTENT, ApprovalState, IntentState, MemoryState, QuestionState, SignalState, State, TaskState,)
+from ledger.pure.state import (
+    OPEN_INTENT,
+    ApprovalState,
+    IntentState,
+    MemoryState,
+    QuestionState,
+    SignalState,
+    State,
+    TaskState,
+)
 
 S = TypeVar("S", TaskState, IntentState, ApprovalState, QuestionState, SignalState, MemoryState)
 

@@ -33,7 +33,8 @@ def publish(
             published = {"kind": kind, "name": name, "version": version}
             writer.record(worker.id, f.DefinitionPublished.model_validate(published))
         if kind == "agent":
-            Agent.objects.update_or_create(name=name, defaults={"definition": definition})
+            copies = {field: definition.document[field] for field in ("concurrency", "topics")}
+            Agent.objects.update_or_create(name=name, defaults={"definition": definition, **copies})
     worker.beat()
 
 

@@ -9,13 +9,13 @@ from dataclasses import dataclass
 from typing import Any
 from uuid import UUID
 
-from approvals import controls, requests
+from approvals import controls, questions, requests
 from ledger import clock
 from ledger.database import query
-from ledger.draft import TaskDraft
+from ledger.draft import TaskDraft, text
 from ledger.pure import facts as f
 from ledger.pure.state import OPEN_INTENT
-from workers.engine import leases
+from workers.engine import endings, leases
 
 
 @dataclass(frozen=True)
@@ -64,6 +64,19 @@ def _wake_follower(_: None, first: UUID, draft: TaskDraft) -> None:
         draft.add(f.TaskWoken(intent=first))
 
 
+def _attend(_: None, question: UUID, draft: TaskDraft) -> None:
+    questions.attend(draft, question)
+
+
+def _follow_parent(_: None, killed: bool, draft: TaskDraft) -> None:
+    task = draft.state.task
+    if killed and not task.ended:
+        endings.kill(draft, f"Its parent, task {task.parent}, was killed.")
+    elif not (task.ended or task.unwinding):
+        reason = text(f"Its parent, task {task.parent}, is being wound up.")
+        endings.wind_up(draft, "cancelled", reason=reason)
+
+
 DUTIES = [
     Duty(
         "leases",
@@ -92,10 +105,25 @@ DUTIES = [
         _escalate,
     ),
     Duty(
+        "questions",
+        """SELECT task, NULL::uuid, id FROM ledger_question
+            WHERE status = 'pending' AND (expires_at <= %(now)s OR escalate_at <= %(now)s)""",
+        _attend,
+    ),
+    Duty(
+        "children",
+        """SELECT child.id, NULL::uuid, parent.ended IS NOT NULL
+             FROM ledger_task parent JOIN ledger_task child ON child.source = parent.id
+            WHERE parent.children > 0 AND (parent.ended = 'killed' OR parent.unwinding IS NOT NULL)
+              AND child.origin->>'kind' = 'child' AND child.ended IS NULL
+              AND (parent.ended IS NOT NULL OR child.unwinding IS NULL)""",
+        _follow_parent,
+    ),
+    Duty(
         "stops",
         """SELECT task.id, NULL::uuid, (wait->>'stop')::uuid
              FROM ledger_task task, jsonb_array_elements(task.waits) wait
-            WHERE task.waiting_for = 'stop' AND wait->>'kind' = 'stop'
+            WHERE task.held_up AND wait->>'kind' = 'stop'
               AND (wait->>'stop')::uuid <> ALL(%(stops)s::uuid[])""",
         _wake_after_stop,
         lambda: {"stops": list(controls.current().stops)},
@@ -104,7 +132,7 @@ DUTIES = [
         "keys",
         f"""SELECT task.id, NULL::uuid, first.id
               FROM ledger_task task, jsonb_array_elements(task.waits) wait, ledger_intent first
-             WHERE task.waiting_for = 'key' AND wait->>'kind' = 'key'
+             WHERE task.held_up AND wait->>'kind' = 'key'
                AND first.id = (wait->>'intent')::uuid AND first.status NOT IN {OPEN_INTENT}""",
         _wake_follower,
     ),
@@ -114,13 +142,17 @@ DUTIES = [
 _READY = """
 SELECT agent, least(capacity,
          (SELECT count(*) FROM (SELECT FROM ledger_task
-           WHERE ready_at <= %(now)s AND agent = served.agent LIMIT capacity) tasks)
+           WHERE ready_at <= %(now)s AND agent = served.agent
+           LIMIT greatest(least(capacity, concurrency - running.count), 0)) tasks)
        + (SELECT count(*) FROM (SELECT FROM ledger_intent
            WHERE next = 'readback' AND due_at <= %(now)s AND agent = served.agent
            LIMIT capacity) readbacks))
   FROM (SELECT agent, sum(capacity) AS capacity
           FROM workers_process, jsonb_array_elements_text(agents) agent
          WHERE alive_until > %(now)s GROUP BY agent) served
+  LEFT JOIN ledger_agent ON name = served.agent,
+       LATERAL (SELECT count(*) FROM ledger_task
+                 WHERE agent = served.agent AND worker IS NOT NULL) running
 """
 
 

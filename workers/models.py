@@ -1,4 +1,4 @@
-"""Which workers and watchdogs are alive. This is a live view, and no part of the record."""
+"""What workers keep beside the ledger. None of it is part of the record."""
 
 import os
 import socket
@@ -12,6 +12,8 @@ from ledger import clock
 
 
 class Process(models.Model):
+    """A worker or a watchdog, and until when it counts as alive."""
+
     id = models.TextField(primary_key=True)
     kind = models.TextField()
     host = models.TextField()
@@ -34,3 +36,11 @@ class Process(models.Model):
     def beat(self) -> None:
         self.alive_until = clock.now() + timedelta(seconds=settings.LEASE_SECONDS)
         self.save()
+
+
+class Snapshot(models.Model):
+    """See `workers.engine.snapshots`."""
+
+    task = models.UUIDField(primary_key=True)
+    state = models.BinaryField()
+    tag = models.BinaryField()

@@ -1,6 +1,6 @@
 """Actions on accounts, groups, roles and tokens. Each is an event in the system chain."""
 
-from ledger.accounts.directory import find, get, names
+from ledger.accounts.directory import find, get, named, names
 from ledger.accounts.grants import Grant, grant, grants_of, revoke
 from ledger.accounts.lifecycle import add, deactivate, reactivate, set_email
 from ledger.accounts.passwords import password_link, setup_link
@@ -16,6 +16,7 @@ __all__ = [
     "get",
     "grant",
     "grants_of",
+    "named",
     "names",
     "password_link",
     "reactivate",

@@ -202,7 +202,8 @@ class Migration(migrations.Migration):
                 ("status", models.TextField()),
                 ("created_at", models.DateTimeField()),
                 ("status_at", models.DateTimeField()),
-                ("task", models.UUIDField(db_index=True)),
+                ("task", models.UUIDField()),
+                ("seq", models.BigIntegerField()),
                 ("intent", models.UUIDField()),
                 ("tool", models.TextField()),
                 ("digest", models.TextField()),
@@ -223,6 +224,7 @@ class Migration(migrations.Migration):
             ],
             options={
                 "indexes": [
+                    models.Index(fields=["task", "seq"], name="approval_of_task"),
                     models.Index(fields=["status", "created_at"], name="approval_by_status"),
                     models.Index(
                         condition=models.Q(("status", "pending")),
@@ -241,6 +243,8 @@ class Migration(migrations.Migration):
             name="Agent",
             fields=[
                 ("name", models.TextField(primary_key=True, serialize=False)),
+                ("concurrency", models.IntegerField(null=True)),
+                ("topics", models.JSONField(default=list)),
                 (
                     "definition",
                     models.ForeignKey(
@@ -343,6 +347,10 @@ class Migration(migrations.Migration):
                 ("verification", models.TextField(null=True)),
                 ("finding", models.TextField(null=True)),
                 ("flagged", models.BooleanField()),
+                ("throttled", models.BooleanField()),
+                ("abandoned", models.BooleanField()),
+                ("compensation", models.TextField(null=True)),
+                ("undoes", models.UUIDField(null=True)),
             ],
             options={
                 "indexes": [
@@ -371,6 +379,11 @@ class Migration(migrations.Migration):
                         name="intent_flagged",
                     ),
                     models.Index(fields=["tool", "status_at"], name="intent_of_tool"),
+                    models.Index(
+                        condition=models.Q(("throttled", True)),
+                        fields=["tool", "due_at"],
+                        name="intent_throttled",
+                    ),
                 ],
                 "constraints": [
                     models.UniqueConstraint(
@@ -439,6 +452,107 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.CreateModel(
+            name="Memory",
+            fields=[
+                ("id", models.UUIDField(primary_key=True, serialize=False)),
+                ("task", models.UUIDField()),
+                ("seq", models.BigIntegerField()),
+                ("key", models.TextField()),
+                ("version", models.BigIntegerField()),
+                ("value", models.TextField()),
+            ],
+            options={
+                "indexes": [models.Index(fields=["task", "seq"], name="memory_of_task")],
+                "constraints": [
+                    models.UniqueConstraint(
+                        fields=("key", "version"), name="one_writer_per_version"
+                    )
+                ],
+            },
+        ),
+        migrations.CreateModel(
+            name="Question",
+            fields=[
+                ("id", models.UUIDField(primary_key=True, serialize=False)),
+                ("agent", models.TextField()),
+                ("status", models.TextField()),
+                ("created_at", models.DateTimeField()),
+                ("status_at", models.DateTimeField()),
+                ("task", models.UUIDField()),
+                ("seq", models.BigIntegerField()),
+                ("address", models.TextField()),
+                ("arguments", models.TextField()),
+                ("schema", models.TextField()),
+                ("complaint", models.TextField(null=True)),
+                ("to", models.JSONField()),
+                ("escalate_to", models.JSONField()),
+                ("escalate_at", models.DateTimeField(null=True)),
+                ("escalated", models.BooleanField()),
+                ("expires_at", models.DateTimeField(null=True)),
+                ("answer", models.TextField(null=True)),
+                ("answered_by", models.TextField(null=True)),
+            ],
+            options={
+                "indexes": [
+                    models.Index(fields=["task", "seq"], name="question_of_task"),
+                    models.Index(fields=["status", "created_at"], name="question_by_status"),
+                    models.Index(
+                        condition=models.Q(("status", "pending")),
+                        fields=["expires_at"],
+                        name="question_expiring",
+                    ),
+                    models.Index(
+                        condition=models.Q(("status", "pending")),
+                        fields=["escalate_at"],
+                        name="question_escalating",
+                    ),
+                ],
+            },
+        ),
+        migrations.CreateModel(
+            name="Signal",
+            fields=[
+                ("id", models.UUIDField(primary_key=True, serialize=False)),
+                ("task", models.UUIDField()),
+                ("seq", models.BigIntegerField()),
+                ("name", models.TextField()),
+                ("sender", models.TextField()),
+                ("value", models.TextField()),
+                ("receipt", models.UUIDField(null=True)),
+                ("created_at", models.DateTimeField()),
+                ("taken", models.BooleanField()),
+            ],
+            options={
+                "indexes": [models.Index(fields=["task", "seq"], name="signal_of_task")],
+                "constraints": [
+                    models.UniqueConstraint(fields=("receipt",), name="one_signal_per_receipt")
+                ],
+            },
+        ),
+        migrations.CreateModel(
+            name="Tag",
+            fields=[
+                (
+                    "pk",
+                    models.CompositePrimaryKey(
+                        "task",
+                        "kind",
+                        "value",
+                        blank=True,
+                        editable=False,
+                        primary_key=True,
+                        serialize=False,
+                    ),
+                ),
+                ("task", models.UUIDField()),
+                ("kind", models.TextField()),
+                ("value", models.TextField()),
+            ],
+            options={
+                "indexes": [models.Index(fields=["kind", "value", "task"], name="tag_by_value")],
+            },
+        ),
+        migrations.CreateModel(
             name="Task",
             fields=[
                 ("id", models.UUIDField(primary_key=True, serialize=False)),
@@ -462,6 +576,32 @@ class Migration(migrations.Migration):
                 ("waiting_for", models.TextField(null=True)),
                 ("ready_at", models.DateTimeField(null=True)),
                 ("outcome", models.TextField(null=True)),
+                ("last_at", models.DateTimeField()),
+                ("saved", models.TextField()),
+                ("state_version", models.IntegerField()),
+                ("continuation", models.BigIntegerField()),
+                ("budget", models.JSONField(null=True)),
+                ("requesters", models.JSONField()),
+                ("origin", models.JSONField(null=True)),
+                ("source", models.UUIDField(null=True)),
+                ("lineage", models.JSONField()),
+                ("root", models.UUIDField(null=True)),
+                ("hops", models.IntegerField()),
+                ("lane", models.TextField(null=True)),
+                ("position", models.BigIntegerField()),
+                ("held_up", models.BooleanField()),
+                ("unwinding", models.TextField(null=True)),
+                ("cause", models.TextField(null=True)),
+                ("not_done", models.TextField(null=True)),
+                ("judged_right", models.BooleanField(null=True)),
+                ("case", models.TextField(null=True)),
+                ("due_at", models.DateTimeField(null=True)),
+                ("children", models.BigIntegerField()),
+                ("unread", models.BigIntegerField()),
+                ("calls", models.BigIntegerField()),
+                ("tokens", models.BigIntegerField()),
+                ("cost_nanos", models.BigIntegerField()),
+                ("running_ms", models.BigIntegerField()),
                 ("lease_until", models.DateTimeField(null=True)),
             ],
             options={
@@ -470,18 +610,52 @@ class Migration(migrations.Migration):
                     models.Index(fields=["status", "created_at"], name="task_by_status"),
                     models.Index(
                         condition=models.Q(("ready_at", None), _negated=True),
-                        fields=["ready_at"],
+                        fields=["agent", "ready_at"],
                         name="task_ready",
                     ),
                     models.Index(
                         condition=models.Q(("worker", None), _negated=True),
-                        fields=["worker"],
+                        fields=["agent"],
                         name="task_held",
                     ),
                     models.Index(
-                        condition=models.Q(("waiting_for__in", ["key", "stop"])),
-                        fields=["waiting_for"],
-                        name="task_held_up",
+                        condition=models.Q(("held_up", True)), fields=["id"], name="task_held_up"
+                    ),
+                    models.Index(
+                        condition=models.Q(("source", None), _negated=True),
+                        fields=["source"],
+                        name="task_by_source",
+                    ),
+                    models.Index(
+                        condition=models.Q(("root", None), _negated=True),
+                        fields=["root"],
+                        name="task_by_family",
+                    ),
+                    models.Index(
+                        condition=models.Q(
+                            ("ended", None), models.Q(("lane", None), _negated=True)
+                        ),
+                        fields=["lane", "position"],
+                        name="task_in_lane",
+                    ),
+                    models.Index(
+                        condition=models.Q(
+                            ("children__gt", 0),
+                            models.Q(
+                                ("ended", "killed"),
+                                models.Q(("unwinding", None), _negated=True),
+                                _connector="OR",
+                            ),
+                        ),
+                        fields=["id"],
+                        name="task_ending_children",
+                    ),
+                    models.Index(
+                        condition=models.Q(
+                            ("ended", None), models.Q(("due_at", None), _negated=True)
+                        ),
+                        fields=["due_at"],
+                        name="task_due",
                     ),
                 ],
             },

@@ -1,9 +1,6 @@
 from ledger.models.accounts import Account, Token
-<<<<<<< HEAD
-from ledger.models.cases import Tag
-=======
 from ledger.models.audit import Chunk, Job, Opening
->>>>>>> main
+from ledger.models.cases import Tag
 from ledger.models.catalog import Agent, Definition
 from ledger.models.queries import Approval, Intent, Memory, Question, Signal, Task
 from ledger.models.record import Event, Guard, Log, Part, Unsealed
@@ -22,11 +19,8 @@ __all__ = [
     "Job",
     "Leaf",
     "Log",
-<<<<<<< HEAD
     "Memory",
-=======
     "Opening",
->>>>>>> main
     "Part",
     "Question",
     "Signal",

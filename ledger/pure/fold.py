@@ -88,7 +88,7 @@ def _use(task: TaskState, event: Event) -> dict[str, int]:
     if isinstance(facts, f.CallInherited):
         return use
     is_call = isinstance(facts, f.CallFacts | f.IntentCreated) and "arguments" in facts.parts
-    if is_call or isinstance(facts, f.TaskContinued):
+    if is_call or isinstance(facts, f.TaskContinued | f.NoteRecorded):
         use["calls"] = task.calls + 1
     if isinstance(facts, f.Answered | f.IntentCreated | f.IntentSucceeded | f.TaskContinued):
         use["crashes"] = 0

@@ -55,7 +55,9 @@ def apply(state: State, task: TaskState, event: Event, facts: Facts) -> TaskStat
             return _wake(task, any(id == facts.child or not task.children for id in awaited))
         case f.MemoryWritten():
             id, value = uuid5(task.id, facts.address), facts.parts["value"]
-            state.memories[id] = MemoryState(id, task.id, header.seq, facts.key, facts.version, value)
+            state.memories[id] = MemoryState(
+                id, task.id, header.seq, facts.key, facts.version, value
+            )
             return task
         case f.QuestionAsked():
             state.questions[facts.question] = _ask(task, event, facts)

@@ -5,11 +5,14 @@ stretch of its text with a reference between two of them, and unpacking is plain
 
     0x00 commitment ":" size 0x00    a piece, which many of a task's values may share
     0x01 commitment 0x01             a secret, which only a worker ever fills in
+
+A secret's own part begins with 0x02, so that it is withheld however it is asked for.
 """
 
 import json
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping
+from itertools import accumulate
 
 PIECE, SECRET = "piece.", "secret."
 """How the names of such parts begin, in the facts of the event that brought them."""
@@ -59,7 +62,7 @@ def hide(arguments: bytes, names: Collection[str], keep: Callable[[bytes], str])
     """Cut out the named arguments. `keep` takes each, and returns its commitment."""
 
     def secret(text: bytes) -> bytes:
-        return b"\1%s\1" % keep(text).encode()
+        return b"\1%s\1" % keep(b"\2" + text).encode()
 
     named = members(arguments)
     if "$" in named:  # They are stored as pairs, which have no names to go by.
@@ -75,6 +78,8 @@ def references(content: bytes, *, secrets: bool) -> Iterator[str]:
 
 def unpack(content: bytes, parts: Mapping[str, bytes], *, secrets: bool) -> bytes:
     """Raises `KeyError` for a part that is needed and not given."""
+    if is_secret(content):
+        return content[1:] if secrets else WITHHELD
 
     def fill(match: re.Match[bytes]) -> bytes:
         if match[3] and not secrets:
@@ -82,6 +87,14 @@ def unpack(content: bytes, parts: Mapping[str, bytes], *, secrets: bool) -> byte
         return unpack(parts[(match[1] or match[3]).decode()], parts, secrets=secrets)
 
     return _REFERENCE.sub(fill, content) if _has_any(content) else content
+
+
+def is_secret(content: bytes) -> bool:
+    return content.startswith(b"\2")
+
+
+def is_plain(content: bytes) -> bool:
+    return not (_has_any(content) or is_secret(content))
 
 
 def size(content: bytes) -> int:
@@ -108,9 +121,17 @@ def members(value: bytes) -> dict[str, bytes]:
     return found
 
 
+def depth(value: bytes) -> int:
+    """How deep its containers nest."""
+    steps = ((m[0] in (b"[", b"{")) - (m[0] in (b"]", b"}")) for m in _TOKEN.finditer(value))
+    return max(accumulate(steps), default=0)
+
+
 def joined(members: Mapping[str, bytes]) -> bytes:
     names = (json.dumps(name, ensure_ascii=False).encode() for name in members)
-    return b"{%s}" % b",".join(b"%s:%s" % pair for pair in zip(names, members.values(), strict=True))
+    return b"{%s}" % b",".join(
+        b"%s:%s" % pair for pair in zip(names, members.values(), strict=True)
+    )
 
 
 def listed(items: Collection[bytes]) -> bytes:

@@ -1,13 +1,13 @@
 """An agent: a function that runs as a task, the ways that it can end, and the checks on it."""
 
 import inspect
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from itertools import count
 from typing import Any, Literal, TypeVar, cast
 
-from counterfoil import _codec, _hooks, _options, _outcomes
-from counterfoil._definitions import Definition, P, R, checked_name
+from counterfoil import _codec, _hooks, _options, _outcomes, _secrets
+from counterfoil._definitions import Definition, Names, P, R, checked_name
 from counterfoil._errors import DefinitionError, Error, Suspended
 from counterfoil._options import Budget, Duration
 from counterfoil._protocol import Backend, Continued, Ending, Raised, Returned, Saved, Unfit
@@ -54,10 +54,11 @@ class Agent(Definition[P, R]):
         version: int,
         budget: Budget | None,
         concurrency: int | None,
-        subscribe: str | Iterable[str],
+        secret: Names,
+        subscribe: Names,
         compensate_on_failure: bool,
     ) -> None:
-        super().__init__(function, name, timeout)
+        super().__init__(function, name, timeout, secret)
         self.state_version = _options.count(f"{self.title}: version", version)
         if not isinstance(budget, Budget | None):
             raise DefinitionError(f"{self.title}: budget takes cf.Budget(), not {budget!r}.")
@@ -104,14 +105,17 @@ class Agent(Definition[P, R]):
 
     def run(self, backend: Backend, saved: Saved) -> Ending:
         """Run from the top. Recorded calls return their values; `Suspended` passes through."""
+        return _secrets.scrubbed(self._run(backend, saved), saved.state, self.secret)
+
+    def _run(self, backend: Backend, saved: Saved) -> Ending:
         try:
             arguments = self._arguments(saved)
         except Exception as error:
             return Unfit(_outcomes.raised(error))
         replies = count(1)
 
-        def after_reply(reply: object) -> None:
-            self._check(backend, self._turn_checks, Turn("reply", next(replies), reply))
+        def after_reply(address: str, reply: object) -> None:
+            self._check(backend, self._turn_checks, Turn("reply", next(replies), reply), address)
 
         shared = Pass(scheduler := Scheduler(backend), saved.continuation, after_reply)
         try:
@@ -151,7 +155,9 @@ class Agent(Definition[P, R]):
         self._check(backend, self._result_checks, value)
         return Returned(_codec.encode(value), not_done=not_done)
 
-    def _check(self, backend: Backend, checks: list[Callable[[Any], Any]], value: object) -> None:
+    def _check(
+        self, backend: Backend, checks: list[Callable[[Any], Any]], value: object, *addresses: str
+    ) -> None:
         """The backend fails the task, so the agent has nothing that it could catch."""
         for check in checks:
             try:
@@ -161,4 +167,6 @@ class Agent(Definition[P, R]):
                 finding = f"The check raised {type(error).__name__}: {error}"
             if finding:
                 name = getattr(check, "__name__", "check")
-                backend.fail(Raised("CheckFailed", f"Check {name} failed. {finding}"))
+                backend.fail(
+                    Raised("CheckFailed", f"Check {name} failed. {finding}", "", addresses)
+                )

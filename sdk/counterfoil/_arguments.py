@@ -52,6 +52,6 @@ class NamedCall:
         missing = [name for name in wanted if name not in self.names]
         if missing and not self.rest:
             raise DefinitionError(
-                f"{asker} needs {missing[0]!r}, but the tool's arguments are: "
-                f"{', '.join(self.names) or 'none'}. Use the tool's own names."
+                f"{asker} needs {missing[0]!r}, but the arguments are: "
+                f"{', '.join(self.names) or 'none'}. Use one of those names."
             )

@@ -1,10 +1,10 @@
 """The decorators, and the registry of what they defined in this process."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any, TypeVar, overload
 
 from counterfoil._agent import Agent
-from counterfoil._definitions import Definition, P, R
+from counterfoil._definitions import Definition, Names, P, R
 from counterfoil._errors import DefinitionError
 from counterfoil._options import Approval, Budget, Duration, Rate, Retry
 from counterfoil._step import Model, Step
@@ -33,10 +33,11 @@ def agent(
     *,
     name: str | None = ...,
     timeout: Duration = ...,
+    secret: Names = ...,
     version: int = ...,
     budget: Budget | None = ...,
     concurrency: int | None = ...,
-    subscribe: str | Iterable[str] = ...,
+    subscribe: Names = ...,
     compensate_on_failure: bool = ...,
 ) -> Callable[[Callable[P, R]], Agent[P, R]]: ...
 def agent(
@@ -45,10 +46,11 @@ def agent(
     *,
     name: str | None = None,
     timeout: Duration = 300,
+    secret: Names = (),
     version: int = 1,
     budget: Budget | None = None,
     concurrency: int | None = None,
-    subscribe: str | Iterable[str] = (),
+    subscribe: Names = (),
     compensate_on_failure: bool = False,
 ) -> Any:
     """Declare a function that runs as a task. `timeout` bounds its own code between two calls."""
@@ -58,6 +60,7 @@ def agent(
             function,
             name=name,
             timeout=timeout,
+            secret=secret,
             version=version,
             budget=budget,
             concurrency=concurrency,
@@ -76,6 +79,7 @@ def model(
     *,
     name: str | None = ...,
     timeout: Duration = ...,
+    secret: Names = ...,
     retry: Retry | int = ...,
     price: Price | None = ...,
     usage: Callable[[Any], Usage] | None = ...,
@@ -86,6 +90,7 @@ def model(
     *,
     name: str | None = None,
     timeout: Duration = 600,
+    secret: Names = (),
     retry: Retry | int = 5,
     price: Price | None = None,
     usage: Callable[[Any], Usage] | None = None,
@@ -93,7 +98,15 @@ def model(
     """Declare a call to a model: a step that counts its tokens and keeps each message once."""
 
     def define(function: Callable[..., Any]) -> Model[..., Any]:
-        return Model(function, name=name, timeout=timeout, retry=retry, price=price, usage=usage)
+        return Model(
+            function,
+            name=name,
+            timeout=timeout,
+            secret=secret,
+            retry=retry,
+            price=price,
+            usage=usage,
+        )
 
     return define if function is None else define(function)
 
@@ -102,7 +115,11 @@ def model(
 def step(function: Callable[P, R], /) -> Step[P, R]: ...
 @overload
 def step(
-    *, name: str | None = ..., timeout: Duration = ..., retry: Retry | int = ...
+    *,
+    name: str | None = ...,
+    timeout: Duration = ...,
+    secret: Names = ...,
+    retry: Retry | int = ...,
 ) -> Callable[[Callable[P, R]], Step[P, R]]: ...
 def step(
     function: Any = None,
@@ -110,12 +127,13 @@ def step(
     *,
     name: str | None = None,
     timeout: Duration = 300,
+    secret: Names = (),
     retry: Retry | int = 3,
 ) -> Any:
     """Declare a call that is safe to run again. Its result is recorded, and replayed after."""
 
     def define(function: Callable[..., Any]) -> Step[..., Any]:
-        return Step(function, name=name, timeout=timeout, retry=retry)
+        return Step(function, name=name, timeout=timeout, secret=secret, retry=retry)
 
     return define if function is None else define(function)
 
@@ -131,6 +149,7 @@ def tool(
     approval: Approval | None = ...,
     idempotent: bool | Duration = ...,
     timeout: Duration = ...,
+    secret: Names = ...,
     settle: Duration = ...,
     retry: Retry | int = ...,
     rate: Rate | None = ...,
@@ -145,6 +164,7 @@ def tool(
     approval: Approval | None = None,
     idempotent: bool | Duration = False,
     timeout: Duration = 60,
+    secret: Names = (),
     settle: Duration = 60,
     retry: Retry | int = 5,
     rate: Rate | None = None,
@@ -160,6 +180,7 @@ def tool(
             approval=approval,
             idempotent=idempotent,
             timeout=timeout,
+            secret=secret,
             settle=settle,
             retry=retry,
             rate=rate,

@@ -5,7 +5,7 @@ import hashlib
 import inspect
 import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, ClassVar, Generic, Literal, ParamSpec, TypeVar
 
 from counterfoil import _codec, _options, _outcomes
@@ -19,6 +19,7 @@ from counterfoil._schema import Schema
 
 P = ParamSpec("P")
 R = TypeVar("R")
+Names = str | Iterable[str]
 
 NAME = re.compile(r"\w[\w.-]{0,99}")
 
@@ -44,7 +45,9 @@ def plain_function(function: Callable[..., Any], owner: str) -> NamedCall:
 class Definition(Generic[P, R]):
     kind: ClassVar[Literal["agent", "step", "tool"]]
 
-    def __init__(self, function: Callable[P, R], name: str | None, timeout: Duration) -> None:
+    def __init__(
+        self, function: Callable[P, R], name: str | None, timeout: Duration, secret: Names
+    ) -> None:
         if not callable(function):
             raise DefinitionError(
                 f"@cf.{self.kind} takes its options by name, as in name={function!r}."
@@ -55,12 +58,15 @@ class Definition(Generic[P, R]):
         self.title = f"{self.kind.capitalize()} {self.name}"
         self.timeout = _options.seconds(f"{self.title}: timeout", timeout)
         self.function = plain_function(function, self.title)
+        self.secret = frozenset([secret] if isinstance(secret, str) else secret)
+        self.function.must_supply(self.secret, f"The secret= of {self.kind} {self.name}")
         self.is_async = any(map(inspect.iscoroutinefunction, (function, inspect.unwrap(function))))
         self.schema = Schema(self.title, self.function, strict=self.kind == "agent")
 
     def document(self) -> dict[str, Any]:
         """What a server must know of this definition without running it."""
-        return {"kind": self.kind, "name": self.name, **self.schema.document()}
+        about = {"kind": self.kind, "name": self.name, "secret": sorted(self.secret)}
+        return about | self.schema.document()
 
     @functools.cached_property
     def version(self) -> str:

@@ -27,6 +27,7 @@ class StepCall:
     timeout: float
     retry: Retry
     model: bool
+    secret: frozenset[str]
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,6 +37,7 @@ class ToolCall:
     arguments: bytes
     timeout: float
     retry: Retry
+    secret: frozenset[str]
     version: str
     settle: float
     idempotent_for: float | None
@@ -191,6 +193,9 @@ Answer = Return | Raise
 @dataclass(frozen=True, slots=True)
 class Pending:
     """The call must wait for something."""
+
+    on_replay: bool = False
+    """It waits only for other branches to reach the calls that they once made."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -4,9 +4,9 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, cast
 
-from counterfoil import _usage
+from counterfoil import _secrets, _usage
 from counterfoil._arguments import by_name
-from counterfoil._definitions import P, R, Recorded
+from counterfoil._definitions import Names, P, R, Recorded
 from counterfoil._options import Duration, Retry, as_retry
 from counterfoil._protocol import Answer, Outcome, Report, Returned, Run, StepCall, Work
 from counterfoil._run import calls
@@ -18,9 +18,15 @@ class Step(Recorded[P, R]):
     kind = "step"
 
     def __init__(
-        self, function: Callable[P, R], *, name: str | None, timeout: Duration, retry: Retry | int
+        self,
+        function: Callable[P, R],
+        *,
+        name: str | None,
+        timeout: Duration,
+        retry: Retry | int,
+        secret: Names,
     ) -> None:
-        super().__init__(function, name, timeout)
+        super().__init__(function, name, timeout, secret)
         self.retry = as_retry(retry)
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
@@ -29,10 +35,13 @@ class Step(Recorded[P, R]):
             return cast(R, self.function.function(*args, **kwargs))
         arguments = calls.encode(self.title, by_name(self.function.signature.bind(*args, **kwargs)))
         address, is_model = branch.next_address(), isinstance(self, Model)
-        request = StepCall(address, self.name, arguments, self.timeout, self.retry, is_model)
+        request = StepCall(
+            address, self.name, arguments, self.timeout, self.retry, is_model, self.secret
+        )
 
         def perform(work: Work) -> Report:
-            return self._run(branch.shared.scheduler.backend.task, cast(Run, work))
+            outcome = self._run(branch.shared.scheduler.backend.task, cast(Run, work))
+            return _secrets.scrubbed(outcome, arguments, self.secret)
 
         def then(answer: Answer) -> Any:
             value = calls.value_of(branch, address, answer)
@@ -55,10 +64,11 @@ class Model(Step[P, R]):
         name: str | None,
         timeout: Duration,
         retry: Retry | int,
+        secret: Names,
         price: Price | None,
         usage: Callable[[Any], Usage] | None,
     ) -> None:
-        super().__init__(function, name=name, timeout=timeout, retry=retry)
+        super().__init__(function, name=name, timeout=timeout, retry=retry, secret=secret)
         _usage.check_options(self.title, price, usage)
         self._price, self._usage = price, usage
 
@@ -70,4 +80,4 @@ class Model(Step[P, R]):
 
     def _note(self, branch: Branch, address: str, value: object) -> None:
         branch.reply = address
-        branch.shared.after_reply(value)
+        branch.shared.after_reply(address, value)

@@ -5,10 +5,10 @@ import inspect
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar, cast
 
-from counterfoil import _codec, _hooks, _outcomes
+from counterfoil import _codec, _hooks, _outcomes, _secrets
 from counterfoil._arguments import NamedCall, by_name
 from counterfoil._business_key import BusinessKey
-from counterfoil._definitions import P, R, Recorded, plain_function
+from counterfoil._definitions import Names, P, R, Recorded, plain_function
 from counterfoil._errors import DefinitionError, Error
 from counterfoil._options import Approval, Duration, Rate, Retry, as_retry, seconds
 from counterfoil._protocol import (
@@ -52,8 +52,9 @@ class Tool(Recorded[P, R]):
         settle: Duration,
         retry: Retry | int,
         rate: Rate | None,
+        secret: Names,
     ) -> None:
-        super().__init__(function, name, timeout)
+        super().__init__(function, name, timeout, secret)
         self.retry = as_retry(retry)
         self.settle = seconds(f"{self.title}: settle", settle, allow_zero=True)
         if isinstance(idempotent, bool):
@@ -66,6 +67,10 @@ class Tool(Recorded[P, R]):
                 f"which must be longer than the timeout ({self.timeout:g} s)."
             )
         self._key = None if key is None else BusinessKey(self.name, self.function, key)
+        if self._key and (shown := self.secret & set(self._key.names)):
+            raise DefinitionError(
+                f"{self.title}: people see its key, so {min(shown)} cannot be in it."
+            )
         self.key_lifetime = None
         if key_lifetime is not None:
             if key is None:
@@ -114,8 +119,14 @@ class Tool(Recorded[P, R]):
 
         if self.compensation:
             raise DefinitionError(f"{self.title} already has a compensation. Keep one.")
-        other = undo if isinstance(undo, Tool) else tool(undo)
+        other = (
+            undo
+            if isinstance(undo, Tool)
+            else tool(secret=self.secret & set(NamedCall(undo).names))(undo)
+        )
         self._hook("compensation", other.function.function, "result")
+        if shown := (self.secret & set(other.function.names)) - other.secret:
+            raise DefinitionError(f"{other.title} takes {min(shown)}. Mark it secret there too.")
         self.compensation = other
         return other
 
@@ -155,6 +166,7 @@ class Tool(Recorded[P, R]):
             arguments=arguments,
             timeout=self.timeout,
             retry=self.retry,
+            secret=self.secret,
             version=self.version,
             settle=self.settle,
             idempotent_for=self.idempotent_for,
@@ -186,6 +198,9 @@ class Tool(Recorded[P, R]):
             return True  # A test that cannot be evaluated never waives approval.
 
     def _work(self, task: str, work: Work) -> Report:
+        return _secrets.scrubbed(self._do(task, work), work.arguments, self.secret)
+
+    def _do(self, task: str, work: Work) -> Report:
         if isinstance(work, Run):
             return self._run(task, work)
         try:
@@ -213,6 +228,9 @@ class Tool(Recorded[P, R]):
         return Verified(_hooks.finding(lambda: hook(self._with_result(work))))
 
     def read_back(self, task: str, run: Run) -> Reading:
+        return _secrets.scrubbed(self._read_back(task, run), run.arguments, self.secret)
+
+    def _read_back(self, task: str, run: Run) -> Reading:
         if (hook := self._hooks.get("readback")) is None:
             return _outcomes.reading(_outcomes.Inconclusive("This code has no readback for it."))
         try:

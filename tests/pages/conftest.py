@@ -1,14 +1,10 @@
 from contextlib import ExitStack
 from types import SimpleNamespace
-from uuid import uuid4
 
 import pytest
 from django.db import transaction
 
 from counterfoil import _codec
-from ledger import writer
-from ledger.access import COMMAND_LINE
-from ledger.pure.facts import TaskCreated
 from tests.support.tasks import Run
 from tests.support.waiting import unique
 

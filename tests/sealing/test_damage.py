@@ -17,7 +17,7 @@ from ledger.pure.events import SYSTEM, Link
 from ledger.sealing import sealer
 from ledger.verify import rebuilding
 from tests.support.ledgers import PRIVATE, Ledger
-from tests.support.tasks import tamper
+from tests.support.tasks import Run, tamper
 
 
 def findings():
@@ -105,7 +105,7 @@ def test_a_task_deleted_with_its_leaves_leaves_a_hole_in_the_tree(story, own):
 
 
 def test_an_event_kept_from_the_sealer_is_found_and_rebuild_queues_it(own):
-    writer.create(task := uuid4(), "command", "unserved", f.TaskCreated(version="v1"), b"{}")
+    task = Run.unserved("unserved", b"{}").id
     query("DELETE FROM ledger_unsealed")
     assert findings() == [(task, 1, "unsealed")]
     rebuilding.rebuild(COMMAND_LINE)

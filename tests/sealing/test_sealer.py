@@ -2,7 +2,6 @@ import dataclasses
 import json
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from uuid import uuid4
 
 import psycopg
 import pytest
@@ -14,22 +13,21 @@ from approvals import integrity
 from console.audit import copies
 from console.audit import settings as audit_settings
 from console.notifications import sender
-from ledger import keyfile, reading, verify, writer
+from ledger import keyfile, reading, verify
 from ledger.access import COMMAND_LINE
 from ledger.database import query
 from ledger.errors import Conflict, StartupError
 from ledger.models import Event, Head, Leaf, Part, Unsealed
 from ledger.pure import checkpoints, notes
-from ledger.pure import facts as f
 from ledger.pure.events import SYSTEM, Damaged
 from ledger.sealing import alarms, proofs, rotation, sealer, tree, witness
 from tests.notifications.servers import Receiver
+from tests.support.tasks import Run
 from tests.support.waiting import until
 
 
 def new_task():
-    writer.create(id := uuid4(), "command", "unserved", f.TaskCreated(version="v1"), b"{}")
-    return id
+    return Run.unserved("unserved", b"{}").id
 
 
 def seal():

@@ -1,5 +1,7 @@
 """Short ways to act on this process's ledger, and to look at it."""
 
+from uuid import uuid4
+
 from django.contrib.auth.models import Group
 from django.db import connection, transaction
 
@@ -11,7 +13,6 @@ from ledger.database import query
 from ledger.models import Approval, Intent, Task
 from ledger.pure.events import Link
 from ledger.pure.facts import TaskCreated
-from uuid import uuid4
 from ledger.sealing import sealer
 from tests.support.waiting import unique, until
 from workers import actions

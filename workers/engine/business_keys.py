@@ -2,7 +2,6 @@
 
 from datetime import timedelta
 
-from django.db import IntegrityError
 from django.db.models import Q
 
 from counterfoil import _codec
@@ -16,10 +15,6 @@ from ledger.pure.state import IntentState
 
 def keyed_hash(tool: str, key: str) -> str:
     return keyfile.keys().mac("business key", _codec.encode([tool, key])).hex()
-
-
-def lost_race(error: IntegrityError) -> bool:
-    return "one_holder_per_key" in str(error)
 
 
 def holder(draft: TaskDraft, key: str) -> IntentState | None:
@@ -45,12 +40,15 @@ def _release(draft: TaskDraft, first: IntentState) -> None:
 
 def follow(draft: TaskDraft, call: ToolCall, first: IntentState) -> f.Wait | None:
     """Wait for the first call, take its result, or refuse. In no case does this call run."""
-    parts = reading.intact_parts(first.task, [c for c in (first.arguments, first.result) if c])
+    wanted = [(first.task, part) for part in (first.arguments, first.result) if part]
+    parts = reading.values(wanted, secrets=True)
     arguments = parts.get(first.arguments)
     if arguments and _codec.canonical(arguments) != _codec.canonical(call.arguments):
         _refuse(draft, call, first, "with other arguments")
     elif first.is_open:
         return f.Wait(kind="key", intent=first.id)
+    elif first.compensation in ("started", "done"):
+        _refuse(draft, call, first, "by a call that has since been undone")
     elif not (arguments and first.form and first.result in parts):
         _refuse(draft, call, first, "by a call whose record can no longer be read")
     else:
@@ -61,7 +59,9 @@ def follow(draft: TaskDraft, call: ToolCall, first: IntentState) -> f.Wait | Non
             first_intent=first.id,
             form=first.form,
         )
-        draft.add(same, arguments=call.arguments, result=parts[first.result])
+        draft.add(
+            same, arguments=draft.hide(call.arguments, call.secret), result=parts[first.result]
+        )
     return None
 
 
@@ -77,4 +77,4 @@ def _refuse(draft: TaskDraft, call: ToolCall, first: IntentState, how: str) -> N
         f"Tool {call.name} did not run: its key {(call.key or '')[:200]!r} was already used {how}, "
         f"in task {first.task}. If this is another action, give it another key."
     )
-    draft.add(refused, arguments=call.arguments, reason=text(reason))
+    draft.add(refused, arguments=draft.hide(call.arguments, call.secret), reason=text(reason))

@@ -39,11 +39,18 @@ class Watch(Protocol):
         """User code is about to run, and must be ended if it takes longer."""
 
 
-class Release(Exception):
+class Leave(Exception):
+    """End the hold with what `decide` adds."""
+
+    def __init__(self, decide: Callable[[TaskDraft], object]) -> None:
+        self.decide = decide
+
+
+class Release(Leave):
     """Put the task back in the queue."""
 
     def __init__(self, why: Literal["paused", "shutdown", "unwinding", "blocking_call"]) -> None:
-        self.why = why
+        super().__init__(lambda draft: draft.add(f.TaskReleased(why=why)))
 
 
 @dataclass
@@ -58,6 +65,8 @@ class Hold:
         self.history, self.worker, self.watch = History(task), worker, watch
         self.running: dict[str, _Running] = {}
         self.decided_at = 0.0
+        self.unwinding = False
+        """It was taken to wind the task up, and not to run its agent."""
         self._epoch = epoch
         self._agent_deadline = math.inf
         self._ended_by: BaseException | None = None
@@ -88,7 +97,7 @@ class Hold:
         try:
             yield
         except (Exception, Suspended) as error:
-            if not isinstance(error, Suspended | Release | blocks.Block | writer.Fenced):
+            if not isinstance(error, Suspended | Leave | blocks.Block | writer.Fenced):
                 log.error("Task %s met an error in its worker.", self.history.task, exc_info=error)
             self._ended_by = self._ended_by or error
             raise Suspended from None
@@ -152,16 +161,13 @@ class Hold:
     def _let_go(self, draft: TaskDraft, error: BaseException) -> None:
         task = draft.state.task
         if task.worker == self.worker:
-            if isinstance(error, blocks.Block) and task.unwinding and not self._knew_of_unwinding():
-                error = Release("unwinding")  # The agent will not run again, so it need not agree.
-            if isinstance(error, Release):
-                draft.add(f.TaskReleased(why=error.why))
+            if task.unwinding and not self.unwinding:
+                error = Release("unwinding")  # What the agent was doing no longer matters.
+            if isinstance(error, Leave):
+                error.decide(draft)
             elif isinstance(error, blocks.Block):
                 blocks.block(draft, error)
         silent = isinstance(error, writer.Fenced)
         leases.lose(
             draft, self.worker, "worker_silent" if silent else "worker_failed", stopped=True
         )
-
-    def _knew_of_unwinding(self) -> bool:
-        return self.unwinding

@@ -66,11 +66,11 @@ def record(draft: TaskDraft, intent: IntentState, outcome: Verified) -> None:
 
 
 def _when_due(draft: TaskDraft, history: History, call: ToolCall, work: W) -> W | f.Wait | None:
-    if history.timeouts[call.address]:
+    if history.replay.timeouts[call.address]:
         timeout = Raised("TimeoutError", f"It ran past its timeout of {call.timeout:g} s.")
         fail(draft, history, call, work, timeout)
         return None
-    failed = history.hook_failures.get(call.address)
+    failed = history.replay.hook_failures.get(call.address)
     if failed and failed.retry_at and failed.retry_at > draft.at:
         return f.Wait(kind="timer", until=failed.retry_at)
     return work
@@ -87,7 +87,7 @@ def fail(
     if isinstance(how, NotSent):
         _give_up(draft, call, how.error.message)
         return
-    earlier = history.hook_failures.get(call.address)
+    earlier = history.replay.hook_failures.get(call.address)
     attempt = earlier.attempt + 1 if earlier else 1
     spent = attempt >= call.retry.attempts
     failed = f.HookFailed(
@@ -107,7 +107,7 @@ def _give_up(draft: TaskDraft, call: ToolCall, reason: str) -> None:
     intent = draft.state.intents.get(call_key(draft.state.task.id, call.address))
     if intent is None:
         refused = f.CallRefused(address=call.address, name=call.name, code="not_executed")
-        draft.add(refused, arguments=call.arguments, reason=text(reason))
+        draft.add(refused, arguments=draft.hide(call.arguments, call.secret), reason=text(reason))
     elif intent.status == "succeeded":
         record(draft, intent, Verified(f"It could not be checked. {reason}"))
     elif intent.edit:

@@ -1,6 +1,5 @@
 """Records what became of an attempt. An outcome is always taken, however late it comes."""
 
-from dataclasses import asdict
 from uuid import UUID
 
 from counterfoil import _codec
@@ -12,7 +11,9 @@ from workers.engine import recovery
 
 
 def error_part(error: Raised) -> bytes:
-    return _codec.encode(asdict(error))
+    return _codec.encode(
+        {"type": error.type, "message": error.message, "traceback": error.traceback}
+    )
 
 
 def result_part(result: Returned | Described) -> tuple[f.Form, bytes]:

@@ -47,7 +47,7 @@ def _advance_without_effect(draft: TaskDraft, intent: IntentState) -> None:
     last_error = {"reason": intent.error} if intent.error else {}
     if intent.attempts and not intent.attempts[-1].retryable:
         draft.add(f.IntentFailed(intent=intent.id, why="refused", parts=last_error))
-    elif draft.state.task.ended:
+    elif not draft.state.wants(intent):
         requests.withdraw(draft, intent.id)
         draft.add(f.IntentWithdrawn(intent=intent.id))
     elif len(intent.attempts) >= intent.attempt_limit:
@@ -96,8 +96,8 @@ def _bar_to_repeating(draft: TaskDraft, intent: IntentState, at: datetime) -> f.
     last = intent.attempts[-1]
     if not all(attempt.idempotent_until for attempt in intent.attempts_in("in_doubt")):
         return "no_recovery"
-    if draft.state.task.ended:
-        return "task_ended"
+    if not draft.state.wants(intent):
+        return "abandoned" if intent.abandoned else "task_ended"
     if not last.retryable:
         return "refused"
     if len(intent.attempts) >= intent.attempt_limit:

@@ -70,7 +70,9 @@ class _Rehearsal:
         except (Diverged, Damaged) as fault:
             self._stop(fault)
         if answer is None and asides.is_aside(request):
-            return Return(_codec.encode(not replay.is_behind() if request.name == "patched" else None))
+            return Return(
+                _codec.encode(not replay.is_behind() if request.name == "patched" else None)
+            )
         return answer
 
     def ask(self, request: Request) -> Pending:

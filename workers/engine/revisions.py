@@ -89,7 +89,7 @@ def _revise(
     )
     draft.add(
         revised,
-        arguments=new.arguments if edit else None,
+        arguments=draft.hide(new.arguments, call.secret) if edit else None,
         key=text(new.key) if edit else None,
         before=new.before,
         summary=text(new.summary),

@@ -10,7 +10,6 @@ from uuid import UUID
 from django.conf import settings
 
 from approvals import questions
-from counterfoil import Suspended
 from counterfoil._protocol import (
     Answer,
     Described,
@@ -36,7 +35,7 @@ from ledger.draft import TaskDraft
 from ledger.pure import facts as f
 from workers.engine import endings, hooks, operations, outcomes, recovery, steps, tool_calls
 from workers.engine.budgets import Meter
-from workers.engine.hold import Hold, Release
+from workers.engine.hold import Hold, Leave, Release
 from workers.engine.operations import asides
 from workers.engine.replay import Diverged
 
@@ -192,19 +191,17 @@ class Session:
 
     def fail(self, error: Raised) -> NoReturn:
         def decide(draft: TaskDraft) -> None:
-            if draft.state.task.unwinding:
-                raise Release("unwinding")
             part = outcomes.error_part(error)
-            if self._compensate or self._hold.running:
-                endings.wind_up(draft, "failed", error.addresses, error=part)
-            else:
+            if not self._compensate:
                 endings.end(draft, f.TaskFailed(addresses=error.addresses), error=part)
+                return
+            draft.add(f.TaskReleased(why="unwinding"))
+            endings.wind_up(draft, "failed", error.addresses, error=part)
 
         with self._hold.in_control():
             instead = f"raised {error.type} before making this call: {error.message}"
             self._history.replay.check_all_visited(instead)
-            self._hold.write(decide)
-            raise Release("unwinding") if self._history.current().task.worker else Suspended
+            raise Leave(decide)
 
     def cannot_read(self, address: str, why: str) -> NoReturn:
         with self._hold.in_control():

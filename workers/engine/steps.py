@@ -1,6 +1,8 @@
-"""Steps and timers: calls that are safe to repeat, and so need no intent."""
+"""Steps and model calls: those that are safe to repeat, and so need no intent."""
 
+from dataclasses import asdict
 from datetime import timedelta
+from typing import Any
 from uuid import UUID, uuid5
 
 from counterfoil._protocol import (
@@ -8,7 +10,7 @@ from counterfoil._protocol import (
     Raised,
     Returned,
     Run,
-    SleepCall,
+    Spent,
     StepCall,
 )
 from ledger.draft import TaskDraft
@@ -23,10 +25,10 @@ def call_key(task: UUID, address: str) -> UUID:
 
 
 def begin(draft: TaskDraft, history: History, call: StepCall) -> Run | f.Wait | None:
-    failed = history.at(call.address)
+    failed = history.replay.at(call.address)
     attempt = failed.attempt + 1 if isinstance(failed, f.StepFailed) else 1
     run = Run(call.arguments, str(call_key(draft.state.task.id, call.address)), attempt)
-    if history.timeouts[call.address]:
+    if history.replay.timeouts[call.address]:
         # The supervisor ended the step, but only code that knows its retry policy can go on.
         timeout = Raised("TimeoutError", f"It ran past its timeout of {call.timeout:g} s.")
         record(draft, history, call, run, timeout, call.timeout)
@@ -44,33 +46,25 @@ def record(
     outcome: Returned | Described | Raised,
     took: float,
 ) -> None:
-    earlier = history.at(call.address)
-    shared = {"arguments": earlier.parts["arguments"]} if earlier else {}
-    arguments = None if earlier else call.arguments
-    if isinstance(outcome, Returned | Described):
-        form, result = result_part(outcome)
-        completed = f.StepCompleted(
-            address=call.address,
-            name=call.name,
-            attempt=run.attempt,
-            form=form,
-            took_ms=round(took * 1000),
-            parts=shared,
-        )
-        draft.add(completed, arguments=arguments, result=result)
+    earlier = history.replay.records.get(call.address)
+    facts: dict[str, Any] = {"address": call.address, "name": call.name, "attempt": run.attempt}
+    arguments = None
+    if earlier:
+        facts["parts"] = {"arguments": earlier.arguments}
+    else:
+        arguments = draft.hide(call.arguments, call.secret)
+        arguments = history.pieces.pack(draft, arguments) if call.model else arguments
+    if isinstance(outcome, Raised):
+        wait = timedelta(seconds=call.retry.wait_after(run.attempt))
+        retry_at = draft.at + wait if run.attempt < call.retry.attempts else None
+        failed = f.StepFailed(retry_at=retry_at, **facts)
+        draft.add(failed, arguments=arguments, error=error_part(outcome))
         return
-    retry_at = None
-    if run.attempt < call.retry.attempts:
-        retry_at = draft.at + timedelta(seconds=call.retry.wait_after(run.attempt))
-    failed = f.StepFailed(
-        address=call.address, name=call.name, attempt=run.attempt, retry_at=retry_at, parts=shared
-    )
-    draft.add(failed, arguments=arguments, error=error_part(outcome))
-
-
-def sleep(draft: TaskDraft, history: History, call: SleepCall) -> f.Wait:
-    timer = history.at(call.address)
-    if not isinstance(timer, f.TimerStarted):
-        until = draft.at + timedelta(seconds=call.seconds)
-        draft.add(timer := f.TimerStarted(address=call.address, name="sleep", until=until))
-    return f.Wait(kind="timer", until=timer.until)
+    form, result = result_part(outcome)
+    facts |= {"form": form, "took_ms": round(took * 1000)}
+    if call.model:
+        spent = (isinstance(outcome, Returned) and outcome.spent) or Spent(0, 0, None)
+        result = history.pieces.pack(draft, result)
+        draft.add(f.ModelReplied(**facts, **asdict(spent)), arguments=arguments, result=result)
+    else:
+        draft.add(f.StepCompleted(**facts), arguments=arguments, result=result)

@@ -13,7 +13,7 @@ from counterfoil._protocol import Prepared, Run, ToolCall, Work
 from ledger.draft import TaskDraft, text
 from ledger.pure import facts as f
 from ledger.pure.state import IntentState
-from workers.engine import business_keys, hooks, recovery, revisions, rulings
+from workers.engine import business_keys, hooks, rates, recovery, revisions, rulings
 from workers.engine.history import History
 from workers.engine.hooks import Sight
 from workers.engine.steps import call_key
@@ -64,19 +64,24 @@ def _propose(
         return new
     if too_large := rulings.refusal(decision, call.name, call.arguments, new.before):
         refused = f.CallRefused(address=call.address, name=call.name, code="unstorable_value")
-        draft.add(refused, arguments=call.arguments, reason=text(too_large))
+        draft.add(
+            refused, arguments=draft.hide(call.arguments, call.secret), reason=text(too_large)
+        )
         return None
     _create(draft, history, call, id, decision, new)
     if decision.gate or stops.holding(draft, call.name):
         recovery.advance(draft, id)
         return f.Wait(kind="intent", intent=id) if decision.gate else None
-    return _start(draft, call, draft.state.intents[id], call.arguments)
+    intent = draft.state.intents[id]
+    return rates.hold(draft, call.rate, intent) or _start(draft, call, intent, call.arguments)
 
 
 def _create(
     draft: TaskDraft, history: History, call: ToolCall, id: UUID, decision: Decision, new: Prepared
 ) -> None:
-    note = history.notes.get(call.note or "")
+    note, undoes = history.replay.asides.get(call.note or ""), call.undoes and UUID(call.undoes)
+    cause = history.replay.records.get(call.cause or "")
+    ref = cause.order if cause else history.replay.last_cause
     created = f.IntentCreated(
         intent=id,
         address=call.address,
@@ -89,12 +94,14 @@ def _create(
         key=business_keys.keyed_hash(call.name, new.key) if new.key else None,
         key_lifetime=call.key_lifetime,
         verify="verify" in call.hooks,
-        parts={"explanation": note} if note else {},
+        compensable="compensate" in call.hooks and not undoes,
+        undoes=undoes or None,
+        parts={"explanation": note.parts["text"]} if note else {},
     )
     draft.add(
         created,
-        ref=history.last_step,
-        arguments=call.arguments,
+        ref=draft.state.intents[undoes].seq if undoes else ref,
+        arguments=draft.hide(call.arguments, call.secret),
         key=text(new.key),
         before=new.before,
         summary=text(new.summary),
@@ -127,7 +134,7 @@ def _dispatch(
         ):
             revisions.show_again(draft, call, intent, new)
             return None
-    return _start(draft, call, intent, arguments)
+    return rates.hold(draft, call.rate, intent) or _start(draft, call, intent, arguments)
 
 
 def _start(draft: TaskDraft, call: ToolCall, intent: IntentState, arguments: bytes) -> Run:

@@ -20,4 +20,12 @@ class Migration(migrations.Migration):
                 ("alive_until", models.DateTimeField()),
             ],
         ),
+        migrations.CreateModel(
+            name="Snapshot",
+            fields=[
+                ("task", models.UUIDField(primary_key=True, serialize=False)),
+                ("state", models.BinaryField()),
+                ("tag", models.BinaryField()),
+            ],
+        ),
     ]

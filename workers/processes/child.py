@@ -12,8 +12,8 @@ from ledger import reading, writer
 from ledger.database import Unreachable, reconnect
 from ledger.pure.events import Damaged
 from workers import broker
-from workers.engine import leases, readbacks
-from workers.engine.session import Session
+from workers.engine import hosting, leases, readbacks
+from workers.engine.hold import Hold
 from workers.processes.bad_rows import BadRows
 from workers.processes.slot import Slot
 
@@ -25,6 +25,7 @@ class Child:
         self._worker = worker
         self._slot = slot
         self._bad = BadRows()
+        self._claimer = leases.Claimer(worker, agents)
 
     def serve(self) -> None:
         """Runs until the supervisor ends it, which it does only between jobs unless it must."""
@@ -69,10 +70,10 @@ class Child:
     def _run_task(self) -> bool:
         if self._slot.stopping:
             return False
-        claimed = leases.claim(self._worker, agents, self._bad.tasks(), self._slot.begin)
+        claimed = self._claimer.claim(self._bad.tasks(), self._slot.begin)
         if claimed:
             task, epoch = claimed
-            Session(task, self._worker, epoch, self._slot).run(agents)
+            hosting.run(Hold(task, self._worker, epoch, self._slot), agents, tools)
         return bool(claimed)
 
     def _read_back(self) -> bool:
@@ -101,8 +102,9 @@ class Child:
         if intent.tool not in tools:
             return _outcomes.reading(Inconclusive(f"This worker has no tool {intent.tool}."))
         try:
-            run = Run(reading.part(intent.task, intent.arguments), str(intent.id), question.attempt)
+            arguments = reading.part(intent.task, intent.arguments, secrets=True)
         except Damaged as damage:
             return _outcomes.reading(Inconclusive(str(damage)))
         self._slot.allow(question.timeout)
+        run = Run(arguments, str(intent.id), question.attempt)
         return tools[intent.tool].read_back(str(intent.task), run)

@@ -20,6 +20,7 @@ from uuid import UUID
 import psutil
 from django.conf import settings
 
+from counterfoil._decorators import agents
 from ledger import writer
 from ledger.database import Unreachable, reconnect
 from ledger.draft import TaskDraft
@@ -202,7 +203,7 @@ class Supervisor:
     def _rouse_idle_children(self) -> None:
         """An idle child hears only the broker, but a new one looks for work before it listens."""
         idle = [child for child in self._children if child.slot.job() is None]
-        if idle and leases.neglected(self._process.agents, WAKE_UP_OVERDUE):
+        if idle and leases.neglected(agents, WAKE_UP_OVERDUE):
             log.warning("No wake-up came for ready work. Check the broker and the watchdog.")
             for child in idle:
                 child.slot.ask_to_stop()

@@ -52,7 +52,7 @@ class TaskSuspended(Facts, type="task.suspended"):
 
 
 class TaskReleased(Facts, type="task.released"):
-    why: Literal["paused", "shutdown"]
+    why: Literal["paused", "shutdown", "unwinding", "blocking_call"]
 
 
 class LeaseLost(Facts, type="lease.lost"):

@@ -42,7 +42,7 @@ class Pass:
 
     scheduler: "Scheduler"
     continuation: int
-    after_reply: Callable[[object], None] = lambda reply: None
+    after_reply: Callable[[str, object], None] = lambda address, reply: None
     patches: dict[str, bool] = field(default_factory=dict)
     forgotten: str | None = None
     """A call that was dropped without being awaited."""

@@ -39,7 +39,7 @@ class Loop(asyncio.SelectorEventLoop):
         self.selector = _Selector()
         super().__init__(self.selector)
 
-    def run_in_executor(self, executor: Executor | None, func: Any, *args: Any) -> Any:
+    def run_in_executor(self, executor: Executor | None, func: Any, *args: Any) -> Any:  # type: ignore[override]
         watcher = None if isinstance(executor, ProcessPoolExecutor) else self.selector.watcher
         watched = watcher.in_thread(lambda: func(*args)) if watcher else None
         return watched or super().run_in_executor(executor, func, *args)
@@ -66,7 +66,7 @@ def running() -> asyncio.AbstractEventLoop | None:
 
 @contextlib.contextmanager
 def set_aside() -> Iterator[None]:
-    """Block the loop knowingly. Django's ORM and `asyncio.run` refuse to work while they see one."""
+    """Block the loop knowingly. Django's ORM and `asyncio.run` refuse to work if they see one."""
     loop = running()
     asyncio._set_running_loop(None)
     try:

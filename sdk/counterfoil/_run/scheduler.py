@@ -40,7 +40,7 @@ class _Job:
     request: Request
     perform: Perform
     waiter: "asyncio.Future[Answer] | Future[Answer]"
-    parked: bool = False
+    parked: Pending | None = None
     answer: Answer | None = None
 
 
@@ -181,6 +181,9 @@ class Scheduler:
 
     def _resolve(self, job: _Job, answer: Answer | None) -> None:
         self._jobs.remove(job)
+        for other in self._jobs:
+            if other.parked and other.parked.on_replay:
+                other.parked = None
         self._stir(+1 if isinstance(job.waiter, Future) else 0)
         if answer:
             job.waiter.set_result(answer)
@@ -227,7 +230,8 @@ class Scheduler:
         if self._deliver() or self._ask():
             return 0
         parked = [job.request.address for job in self._jobs if job.parked]
-        dozing = next_timer is not None and still_for + next_timer < LINGER
+        patient = any(job.parked and job.parked.on_replay for job in self._jobs)
+        dozing = next_timer is not None and (patient or still_for + next_timer < LINGER)
         if not parked:
             return None
         if self._working or self._busy_threads or dozing:
@@ -238,7 +242,7 @@ class Scheduler:
         else:
             self.backend.wait(parked)
         for job in self._jobs:
-            job.parked = False
+            job.parked = None
         return 0
 
     def _deliver(self) -> bool:
@@ -257,7 +261,7 @@ class Scheduler:
                 continue
             move = self.backend.ask(job.request)
             if isinstance(move, Pending):
-                job.parked = True
+                job.parked = move
             elif isinstance(move, Work):
                 self._start(job, move)
             else:

@@ -1,5 +1,6 @@
 """One operation in the making. The server has none of the agent's classes, so values stay bytes."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -47,12 +48,12 @@ class Call:
         return options
 
     def record(
-        self, kind: type[f.CallFacts], parts: dict[str, bytes | None] | None = None, **facts: Any
+        self, kind: type[f.CallFacts], parts: Mapping[str, bytes | None] | None = None, **facts: Any
     ) -> None:
         """The call's first event also takes its arguments. Later ones refer to the first."""
         address, name = self.operation.address, self.operation.name
         record = self.history.replay.records.get(address)
         drafted = (e.header.seq for e in self.draft.events if isinstance(e.facts, f.CallFacts))
         began = record.began if record else next(drafted, None)
-        parts = ({} if began else {"arguments": self.operation.arguments}) | (parts or {})
+        parts = {"arguments": None if began else self.operation.arguments, **(parts or {})}
         self.draft.add(kind(address=address, name=name, **facts), ref=began, **parts)

@@ -27,7 +27,7 @@ def spawn(call: Call) -> None:
         "arguments": packing.joined(call.stored | {"input": hidden}),
         "result": _codec.encode(str(child)),
     }
-    call.record(f.ChildStarted, dict(parts), child=child, agent=agent.name)
+    call.record(f.ChildStarted, parts, child=child, agent=agent.name)
     create = functools.partial(
         creation.create,
         child,
@@ -47,7 +47,11 @@ def join(call: Call) -> f.Wait | None:
     """A child that ends after this look writes to our chain, so we cannot miss it."""
     ids = [UUID(id) for id in call.argument("tasks")]
     rows = Task.objects.filter(id__in=ids).values_list("id", "lineage", "ended", "outcome")
-    children = {id: (ended, outcome) for id, lineage, ended, outcome in rows if _is_own(call, lineage, ended)}
+    children = {
+        id: (ended, outcome)
+        for id, lineage, ended, outcome in rows
+        if _is_own(call, lineage, ended)
+    }
     if stranger := next((id for id in ids if id not in children), None):
         raise Invalid("not_a_child", f"Task {stranger} is not a child of this task.")
     if unfinished := [id for id in ids if children[id][0] is None]:

@@ -29,7 +29,7 @@ def publish(call: Call) -> None:
         "arguments": packing.joined(call.stored | {"message": hidden}),
         "result": _codec.encode(len(tasks)),
     }
-    call.record(f.MessagePublished, dict(parts), topic=topic, tasks=tuple(tasks))
+    call.record(f.MessagePublished, parts, topic=topic, tasks=tuple(tasks))
     for id, agent in tasks.items():
         assert agent
         call.draft.together(functools.partial(_deliver, call, id, agent))

@@ -1,0 +1,25 @@
+"""What people and services do to tasks. Each action checks permission and appends its events."""
+
+from workers.actions.forking import fork, plan_fork
+from workers.actions.operating import cancel, describe, judge, kill, pause, raise_budget, resume
+from workers.actions.reconciling import acknowledge, resolve
+from workers.actions.signalling import deliver, interrupt, signal
+from workers.actions.starting import start
+
+__all__ = [
+    "acknowledge",
+    "cancel",
+    "deliver",
+    "describe",
+    "fork",
+    "interrupt",
+    "judge",
+    "kill",
+    "pause",
+    "plan_fork",
+    "raise_budget",
+    "resolve",
+    "resume",
+    "signal",
+    "start",
+]

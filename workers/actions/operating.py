@@ -1,0 +1,136 @@
+"""What operators do to a task."""
+
+from collections.abc import Callable, Mapping
+from uuid import UUID
+
+from counterfoil import DefinitionError, _options
+from ledger import cases, tables, writer
+from ledger.access import Actor, May
+from ledger.draft import TaskDraft, text
+from ledger.errors import Conflict, Invalid
+from ledger.models import Task
+from ledger.pure import facts as f
+from workers.engine import endings
+
+
+def _operate(actor: Actor, task: UUID, decide: Callable[[TaskDraft], None]) -> None:
+    actor.require(May.OPERATE, actor.get(Task, task).agent)
+
+    def unless_ended(draft: TaskDraft) -> None:
+        if ended := draft.state.task.ended:
+            raise Conflict("task_ended", f"This task has already ended: it is {ended}.")
+        decide(draft)
+
+    writer.append(writer.FromTables(task), actor.id, unless_ended)
+
+
+def kill(actor: Actor, task: UUID, reason: str = "") -> None:
+    """End the task now, and its children."""
+    _operate(actor, task, lambda draft: endings.kill(draft, reason.strip()))
+
+
+def cancel(actor: Actor, task: UUID, reason: str = "") -> None:
+    """Let the current calls finish, cancel the children, and undo what can be undone."""
+
+    def decide(draft: TaskDraft) -> None:
+        if draft.state.task.unwinding:
+            message = "This task is already being wound up. Kill it if that must not finish."
+            raise Conflict("already_unwinding", message)
+        endings.wind_up(draft, "cancelled", reason=text(reason.strip()))
+
+    _operate(actor, task, decide)
+
+
+def pause(actor: Actor, task: UUID, reason: str = "") -> None:
+    """Let the current call finish and be recorded, and start no other."""
+
+    def decide(draft: TaskDraft) -> None:
+        if (status := draft.state.task.status) in ("paused", "blocked"):
+            raise Conflict("already_stopped", f"This task is already {status}.")
+        draft.add(f.TaskPaused(), reason=text(reason.strip()))
+
+    _operate(actor, task, decide)
+
+
+def resume(actor: Actor, task: UUID, reason: str = "") -> None:
+    def decide(draft: TaskDraft) -> None:
+        if (status := draft.state.task.status) not in ("paused", "blocked"):
+            message = f"This task is {status}. Only a paused or blocked task can be resumed."
+            raise Conflict("not_stopped", message)
+        draft.add(f.TaskResumed(), reason=text(reason.strip()))
+
+    _operate(actor, task, decide)
+
+
+def raise_budget(
+    actor: Actor,
+    task: UUID,
+    reason: str = "",
+    *,
+    calls: int | None = None,
+    tokens: int | None = None,
+    cost: _options.Money | None = None,
+    running: float | None = None,
+    repeats: int | None = None,
+) -> None:
+    """Raise every budget that binds the task to at least these, and resume what they blocked."""
+    row = actor.get(Task, task)
+    actor.require(May.OPERATE, row.agent)
+    limits = _limits(calls=calls, tokens=tokens, cost=cost, running=running, repeats=repeats)
+    owners = map(tables.TASKS.of, Task.objects.filter(id__in=[*row.lineage, task]))
+    short = [owner for owner in owners if _raised(owner.budget, limits)]
+    if not short:
+        raise Invalid("budget_not_raised", "Give at least one limit that is higher than it is now.")
+    for owner in short:
+        if not actor.may(May.OPERATE, owner.agent):
+            message = "It shares the budget of an ancestor that you may not operate. Ask an admin."
+            raise Conflict("shared_budget", message)
+
+    def record(draft: TaskDraft) -> None:
+        if budget := _raised(draft.state.task.budget, limits):
+            draft.add(f.BudgetRaised(budget=budget), reason=text(reason.strip()))
+
+    def unblock(draft: TaskDraft) -> None:
+        if draft.state.task.blocked in ("budget", "repeating"):
+            draft.add(f.TaskResumed())
+
+    for owner in short:
+        writer.append(writer.FromTables(owner.id), actor.id, record)
+    family = Task.objects.filter(root=row.root, blocked="budget") if row.root else ()
+    for id in {task, *(kin.id for kin in family)}:
+        writer.append(writer.FromTables(id), actor.id, unblock)
+
+
+def _limits(**given: _options.Money | None) -> dict[str, int]:
+    named = {name: limit for name, limit in given.items() if limit is not None}
+    try:
+        budget = _options.Budget(**named)  # type: ignore[arg-type]
+    except DefinitionError as error:
+        raise Invalid(
+            "invalid_budget", str(error).replace("Budget(", "").replace("=)", "")
+        ) from None
+    stored = ({"cost": "cost_nanos", "running": "running_ms"}.get(name, name) for name in named)
+    return {name: getattr(budget, name) for name in stored}
+
+
+def _raised(budget: f.Budget | None, limits: Mapping[str, int]) -> f.Budget | None:
+    higher = {name: n for name, n in limits.items() if budget and n > getattr(budget, name)}
+    return budget.model_copy(update=higher) if budget and higher else None
+
+
+def describe(actor: Actor, task: UUID, case: Mapping[str, object]) -> None:
+    """Change its key, title, stage, labels or data subjects, even after it has ended."""
+    actor.require(May.START, actor.get(Task, task).agent)
+    writer.append(writer.FromTables(task), actor.id, lambda draft: cases.change(draft, case))
+
+
+def judge(actor: Actor, task: UUID, *, right: bool, reason: str = "") -> None:
+    """Mark a result right or wrong. The latest mark counts."""
+    actor.require(May.JUDGE, actor.get(Task, task).agent)
+
+    def decide(draft: TaskDraft) -> None:
+        if (status := draft.state.task.status) != "completed":
+            raise Conflict("no_result", f"This task is {status}, so it has no result to mark.")
+        draft.add(f.ResultJudged(right=right), reason=text(reason.strip()))
+
+    writer.append(writer.FromTables(task), actor.id, decide)

@@ -1,0 +1,78 @@
+"""Starts tasks for people and services."""
+
+from collections.abc import Callable, Mapping
+from uuid import UUID, uuid4
+
+from counterfoil import _codec
+from ledger import accounts, cases, keyfile, reading, schemas
+from ledger.access import Actor, May
+from ledger.draft import TaskDraft
+from ledger.errors import Conflict, Invalid, NotFound
+from ledger.models import Task
+from workers.engine import creation
+
+
+def start(
+    actor: Actor,
+    agent: str,
+    input: object,
+    idempotency_key: str | None = None,
+    *,
+    on_behalf_of: str | None = None,
+    case: Mapping[str, object] | None = None,
+    then: Callable[[TaskDraft], object] = lambda draft: None,
+) -> tuple[UUID, bool]:
+    """The task's id, and whether it is new. A request repeated with its key finds the same one.
+
+    `on_behalf_of` names the account of the person who asked for the work. `case` is as
+    `ledger.cases.change` takes it. `then` may add to the commit that creates the task.
+    """
+    actor.require(May.START, agent)
+    stored = schemas.encode(input, "invalid_input")
+    task, person = uuid4(), _person(on_behalf_of)
+    if idempotency_key is not None:
+        task = derived_id("task", actor, idempotency_key)
+        if _is_repeat(task, agent, stored, person):
+            return task, False
+    definition = creation.definition(agent, lambda name: actor.may(May.START, name))
+    creation.check_input(definition, input)
+
+    def describe(draft: TaskDraft) -> None:
+        if case and any(value is not None for value in case.values()):
+            cases.change(draft, case)
+        then(draft)
+
+    created = creation.create(task, actor.id, definition, stored, describe, on_behalf_of=person)
+    return task, created or not _is_repeat(task, agent, stored, person)
+
+
+def derived_id(purpose: str, actor: Actor, idempotency_key: str) -> UUID:
+    seed = keyfile.keys().mac(purpose, _codec.encode([actor.id, idempotency_key]))
+    return UUID(bytes=seed[:16], version=4)
+
+
+def _person(name: str | None) -> str | None:
+    """A misspelt name would let that person approve their own request, so it must be known."""
+    try:
+        return None if name is None else f"user:{accounts.find(name).id}"
+    except NotFound:
+        raise Invalid(
+            "unknown_account",
+            f"on_behalf_of names no account: {str(name)[:100]!r}. Leave it out for someone who "
+            "cannot sign in here.",
+        ) from None
+
+
+def _is_repeat(task: UUID, agent: str, stored: bytes, person: str | None) -> bool:
+    first = Task.objects.filter(id=task).first()
+    if first is None:
+        return False
+    given = reading.part(task, first.input, secrets=True)
+    same_input = _codec.canonical(given) == _codec.canonical(stored)
+    if (first.agent, first.on_behalf_of) == (agent, person) and same_input:
+        return True
+    raise Conflict(
+        "idempotency_key_reused",
+        f"That Idempotency-Key already started task {task}, with another agent or input. "
+        "Use a new key for a new task.",
+    )
