@@ -9,7 +9,7 @@ def _port(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def _app(parser: argparse.ArgumentParser) -> None:
+def apps(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--app",
         dest="apps",
@@ -18,6 +18,9 @@ def _app(parser: argparse.ArgumentParser) -> None:
         metavar="MODULE",
         help="a module that defines agents, found from the current folder; may repeat",
     )
+
+
+def _concurrency(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--concurrency",
         type=whole_number(1, 256),
@@ -37,10 +40,10 @@ def _quiet(parser: argparse.ArgumentParser) -> None:
 
 COMMANDS: dict[str, Command] = {
     "demo": ("everything.demo", "Run everything, with sample agents and data.", [_port]),
-    "up": ("everything.up", "Migrate, then run everything for your agents.", [_app, _port]),
+    "up": ("everything.up", "Migrate, then run everything for your agents.", [apps, _concurrency, _port]),
     "migrate": ("upkeep.migrate", "Create or upgrade the database.", []),
     "web": ("parts.web", "Serve the pages and the API.", [_port, _host, _quiet]),
-    "worker": ("parts.worker", "Run your agents' tasks.", [_app, _quiet]),
+    "worker": ("parts.worker", "Run your agents' tasks.", [apps, _concurrency, _quiet]),
     "watchdog": ("parts.watchdog", "Watch leases, deadlines and timers.", [_quiet]),
 }
 GROUPS: dict[str, str] = {}

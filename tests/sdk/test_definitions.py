@@ -25,7 +25,7 @@ def tool(**options):
 @pytest.mark.parametrize(
     ("options", "said"),
     [
-        ({"key": "{tikcet}"}, "needs 'tikcet', but the tool's arguments are: ticket, amount"),
+        ({"key": "{tikcet}"}, "needs 'tikcet', but the arguments are: ticket, amount"),
         ({"key": "ticket"}, "names no argument"),
         ({"key": "{ticket"}, "not a valid template"),
         ({"key_lifetime": 5}, "no key"),

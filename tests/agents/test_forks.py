@@ -1,0 +1,97 @@
+"""Forks inherit answers and never an approval. Deploys never send what a task has already sent."""
+
+import pytest
+
+from ledger.access import COMMAND_LINE
+from ledger.errors import Conflict, Invalid
+from tests.support.tasks import Run, approve
+from workers import actions
+
+
+def test_a_fork_inherits_earlier_results_and_keys_still_stop_a_repeat(crew, target, order, paid):
+    target.script(order, "a", "A1", "A2")
+    target.script(order, "b", "B1", "B2")
+    steps = [("look", "a"), ("pay", "early"), ("look", "b"), ("once", "keyed"), ("pay", "free")]
+    source = crew.script(order, *steps)
+    source.result()
+    seq = source.events("step.completed")[1].header.seq
+    repeated = actions.plan_fork(COMMAND_LINE, source.id, seq).repeated
+    assert [source.part(intent.arguments)["what"] for intent in repeated] == ["keyed", "free"]
+    fork = Run(actions.fork(COMMAND_LINE, source.id, seq, idempotency_key="k"))
+    assert actions.fork(COMMAND_LINE, source.id, seq, idempotency_key="k") == fork.id
+    assert fork.result() == ["A1", "early", "B2", "keyed", "free"]
+    assert paid() == ["early", "keyed", "free", "free"]
+    with pytest.raises(Invalid, match="between 2 and"):
+        actions.fork(COMMAND_LINE, source.id, 999)
+
+
+def test_a_fork_asks_for_approval_again(crew, order, paid):
+    source = crew.script(order, ("gated", "x"))
+    request = source.pending_approval()
+    actions.pause(COMMAND_LINE, source.id)
+    approve(request)
+    fork = Run(actions.fork(COMMAND_LINE, source.id, source.row.seq))
+    assert (fork.pending_approval().digest != request.digest, paid()) == (True, [])
+
+
+def test_a_fork_is_refused_while_an_attempt_is_unsettled(crew, target, order):
+    target.script(order, "paid x", "raise")
+    source = crew.script(order, ("pay", "x"))
+    source.left_to_a_person()
+    actions.kill(COMMAND_LINE, source.id)
+    with pytest.raises(Conflict, match="in doubt"):
+        actions.fork(COMMAND_LINE, source.id, 2)
+
+
+def test_a_retry_goes_on_from_the_failure(crew, target, order, paid):
+    target.script(order, "x", "raise", "fine")
+    source = crew.script(order, ("pay", "first"), ("look", "x"), ("pay", "last")).reaches("failed")
+    assert actions.plan_fork(COMMAND_LINE, source.id).repeated == []
+    assert Run(actions.fork(COMMAND_LINE, source.id)).result() == ["first", "fine", "last"]
+    assert paid() == ["first", "last"]
+
+
+def test_a_retry_keeps_what_a_sibling_did_after_the_failure(crew, target, order):
+    target.script(order, "a", "raise", "A")
+    sibling = target.hold(order, "b")
+    source = crew.start_agent("threaded", order=order, names=["a", "b"])
+    source.records("step.failed")
+    sibling.release("B")
+    retry = Run(actions.fork(COMMAND_LINE, source.reaches("failed").id))
+    actions.signal(COMMAND_LINE, retry.id, "go")
+    assert retry.result() == {"results": ["A", "B"]}
+
+
+def test_a_retry_after_compensation_starts_before_what_was_undone(crew, target, order, paid):
+    target.script(order, "x", "raise")
+    source = crew.script(order, ("pay", "kept"), ("book", "a"), ("look", "x"), agent="careful")
+    approve(source.pending_approval())
+    with pytest.raises(Conflict, match="were undone"):
+        actions.fork(COMMAND_LINE, source.reaches("failed").id, source.row.seq)
+    Run(actions.fork(COMMAND_LINE, source.id)).result()
+    assert paid() == ["kept", "a", "undo a", "a"]
+
+
+def test_a_deploy_migrates_patches_and_blocks_what_it_would_repeat(own_crew, target, order):
+    old = own_crew.worker()
+    names = ("migrating", "patching", "reshaped")
+    tasks = [own_crew.start_agent(name, order=order + name) for name in names]
+    for task in tasks:
+        task.reaches("waiting", "signal")
+    old.stop()
+    env = own_crew.env | {"TEST_CHANGE": "deploy"}
+    before = [task.row.seq for task in tasks]
+    rehearsed = own_crew.commands.run("replay", "--app", "tests.support.crew", **env)
+    assert [str(task.id) in rehearsed.stdout for task in tasks] == [False, False, True]
+    assert (rehearsed.returncode, [task.row.seq for task in tasks]) == (1, before)
+
+    own_crew.worker(TEST_CHANGE="deploy")
+    tasks.append(own_crew.start_agent("patching", order=order))
+    for task in tasks:
+        actions.signal(COMMAND_LINE, task.id, "go")
+    migrating, patching, reshaped, fresh = tasks
+    assert migrating.result() == {"total": 0, "cents": 700}
+    assert (patching.result(), patching.row.case) == ([False, "first"], None)
+    assert fresh.result() == ["greeting", "first"]
+    assert reshaped.reaches("blocked").row.blocked == "diverged"
+    assert len(target.requests[order + "reshaped"]) == 1
