@@ -7,9 +7,9 @@ from typing import TypeVar
 from uuid import UUID
 
 from django.contrib.auth.models import Permission
-from django.db.models import Q, QuerySet, TextField, Value
-from guardian.models import GroupObjectPermission, UserObjectPermission
+from django.db.models import Q, QuerySet
 
+from ledger.database import query
 from ledger.errors import Forbidden, not_found
 from ledger.models import Account, Approval, Intent, Task
 from ledger.models.catalog import ROLES
@@ -101,11 +101,32 @@ COMMAND_LINE = Actor("command", {"admin": frozenset([EVERY_AGENT])})
 """Whoever can run commands beside the keys already controls the installation."""
 
 
+# Every request runs this, and the ORM took several times as long to build it as it takes to run.
+_GRANTS = """
+WITH joined AS (SELECT group_id FROM ledger_account_groups WHERE account_id = %(id)s)
+SELECT codename, agent FROM (
+    SELECT permission_id, %(every)s AS agent FROM ledger_account_user_permissions
+     WHERE account_id = %(id)s
+    UNION ALL SELECT permission_id, %(every)s FROM auth_group_permissions
+      JOIN joined USING (group_id)
+    UNION ALL SELECT permission_id, object_pk FROM guardian_userobjectpermission
+     WHERE user_id = %(id)s
+    UNION ALL SELECT permission_id, object_pk FROM guardian_groupobjectpermission
+      JOIN joined USING (group_id)
+) held
+  JOIN auth_permission permission ON permission.id = permission_id
+  JOIN django_content_type type ON type.id = content_type_id
+ WHERE app_label = 'ledger' AND codename = ANY(%(roles)s)
+"""
+
+
 def actor_for(account: Account) -> Actor:
     """The account's roles as they are now: its own and its groups', global and per agent."""
     grants: dict[str, set[str]] = {}
     if account.is_active:
-        for role, agent in _grants(account):
+        for role, agent in query(
+            _GRANTS, {"id": account.id, "roles": list(ROLES), "every": EVERY_AGENT}
+        ):
             grants.setdefault(role, set()).add(agent)
     held = {role: frozenset(agents) for role, agents in grants.items()}
     groups = frozenset(account.groups.values_list("name", flat=True))
@@ -114,14 +135,3 @@ def actor_for(account: Account) -> Actor:
 
 def roles() -> QuerySet[Permission]:
     return Permission.objects.filter(content_type__app_label="ledger", codename__in=ROLES)
-
-
-def _grants(account: Account) -> list[tuple[str, str]]:
-    own = UserObjectPermission.objects.filter(user=account, permission__in=roles())
-    shared = GroupObjectPermission.objects.filter(group__user=account, permission__in=roles())
-    everywhere = roles().filter(Q(user=account) | Q(group__user=account)).order_by()
-    return list(
-        everywhere.values_list("codename", Value(EVERY_AGENT, TextField())).union(
-            *(rows.values_list("permission__codename", "object_pk") for rows in (own, shared))
-        )
-    )

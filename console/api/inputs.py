@@ -1,6 +1,6 @@
 """Reads ids, query strings, headers and bodies. Nothing that was sent is ignored or guessed at."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Annotated, Any, TypeVar
 from urllib.parse import parse_qsl
 from uuid import UUID
@@ -11,9 +11,12 @@ from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 from console.api.answers import JSON
 from counterfoil._codec import MAX_BYTES, describe, parse_json
 from counterfoil._errors import UnreadableValue
+from ledger.access import Actor
 from ledger.errors import Invalid, NotFound, Refusal
 
 M = TypeVar("M", bound=BaseModel)
+K = TypeVar("K")
+T = TypeVar("T")
 
 Words = Annotated[str, Field(max_length=10_000)]
 
@@ -50,6 +53,16 @@ def read_id(text: str) -> UUID:
         return _UUID.validate_python(text.strip())
     except ValidationError:
         raise NotFound("not_found", f"{quoted(text)} is not an id. Ids are UUIDs.") from None
+
+
+def referred(
+    name: str, find: Callable[[Actor, K], T], actor: Actor, key: K, kind: str = "parameter"
+) -> T:
+    """What a parameter or a field refers to. A 404 is only for the object in the path."""
+    try:
+        return find(actor, key)
+    except NotFound as absent:
+        raise Invalid(f"invalid_{kind}", f"The {kind} {quoted(name)} is wrong. {absent}") from None
 
 
 def read_query(request: HttpRequest, model: type[M]) -> M:

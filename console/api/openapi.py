@@ -28,7 +28,7 @@ class _BearerScheme(OpenApiAuthenticationExtension):  # type: ignore[no-untyped-
 def document(handler: Callable[..., Any], *, public: bool) -> Callable[[Any], Any]:
     hints = get_type_hints(handler)
     summary, _, description = (inspect.getdoc(handler) or "").partition("\n\n")
-    ids = [name for name, hint in hints.items() if hint is UUID]
+    ids = {name: hint for name, hint in hints.items() if hint in (UUID, str) and name != "return"}
     refusals = [400, 500]
     refusals += [] if public else [401, 403, 409, 503]
     refusals += [404] if ids else []
@@ -40,7 +40,7 @@ def document(handler: Callable[..., Any], *, public: bool) -> Callable[[Any], An
         summary=summary,
         description=description or summary,
         parameters=[
-            *(OpenApiParameter(name, UUID, "path") for name in ids),
+            *(OpenApiParameter(name, hint, "path") for name, hint in ids.items()),
             *_parameters(hints.get("query"), "query"),
             *_parameters(hints.get("headers"), "header"),
             *(

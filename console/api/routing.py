@@ -3,7 +3,7 @@
     def pause_task(actor: Actor, id: UUID, body: Reason) -> TaskDetail:
         '''The summary. Later paragraphs are the description.'''
 
-A handler names what it needs: `actor`, `request`, each id in the path, `query` and `headers`
+A handler names what it needs: `actor`, `request`, each part of the path, `query` and `headers`
 (`inputs.Parameters`), and `body` (`inputs.Body`). It returns an `answers.Output`, perhaps inside
 `Created`, and refuses by raising. Permission is for the action that it calls to check.
 """
@@ -51,7 +51,9 @@ def _method(handler: Handler) -> Callable[..., HttpResponse]:
 
     def method(view: APIView, request: Request, **ids: str) -> HttpResponse:
         http = request._request
-        given: dict[str, Any] = {name: inputs.read_id(text) for name, text in ids.items()}
+        given: dict[str, Any] = {
+            name: text if hints[name] is str else inputs.read_id(text) for name, text in ids.items()
+        }
         given |= {"actor": request.auth, "request": http}
         given["query"] = inputs.read_query(http, hints.get("query", inputs.Parameters))
         if "headers" in hints:

@@ -6,12 +6,14 @@ from console import startup
 from console.web import address
 from ledger import accounts
 from ledger.access import COMMAND_LINE
+from ledger.accounts import grants, totp
+from ledger.accounts import groups as teams
 from ledger.models import Account
 
 
-def add(name: str, roles: list[str], agents: list[str]) -> None:
+def add(name: str, roles: list[str], agents: list[str], email: str, groups: list[str]) -> None:
     with startup.ledger():
-        _print_link(accounts.add(COMMAND_LINE, name, roles, agents))
+        _print_link(accounts.add(COMMAND_LINE, name, roles, agents, email=email, groups=groups))
 
 
 def link(name: str) -> None:
@@ -19,12 +21,49 @@ def link(name: str) -> None:
         _print_link(accounts.find(name))
 
 
-def token(name: str) -> None:
+def grant(name: str, roles: list[str], agents: list[str]) -> None:
     with startup.ledger():
-        print(accounts.add_token(COMMAND_LINE, accounts.find(name)))
+        grants.grant_each(COMMAND_LINE, account := accounts.find(name), roles, agents)
+        _say_grants(account)
+
+
+def deactivate(name: str) -> None:
+    with startup.ledger():
+        accounts.deactivate(COMMAND_LINE, account := accounts.find(name))
+        _say(f"{account} is deactivated, and its tokens are revoked.")
+
+
+def reactivate(name: str) -> None:
+    with startup.ledger():
+        accounts.reactivate(COMMAND_LINE, account := accounts.find(name))
+        _say(f"{account} is active again.")
+
+
+def reset_totp(name: str) -> None:
+    with startup.ledger():
+        totp.reset(COMMAND_LINE, account := accounts.find(name))
+        _say(f"{account} is signed out, and has no authenticator app now.")
+
+
+def add_group(name: str, roles: list[str], agents: list[str]) -> None:
+    with startup.ledger():
+        _say_grants(teams.add(COMMAND_LINE, name, roles, agents))
+
+
+def token(name: str, label: str, days: int | None) -> None:
+    with startup.ledger():
+        print(accounts.add_token(COMMAND_LINE, accounts.find(name), label, days))
 
 
 def _print_link(account: Account) -> None:
     path = accounts.password_link(COMMAND_LINE, account)
-    print(f"This link sets the password of {account}. It works once, for 3 days.", file=sys.stderr)
+    _say(f"This link sets the password of {account}. It works once, for 3 days.")
     print(address.base_url() + path)
+
+
+def _say_grants(holder: grants.Holder) -> None:
+    _say(f"{holder} is {', '.join(map(str, accounts.grants_of(holder)))}.")
+
+
+def _say(words: str) -> None:
+    print(words, file=sys.stderr)

@@ -1,7 +1,8 @@
 """Roles held by accounts and by groups, on every agent or on one."""
 
+import itertools
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -40,6 +41,14 @@ def grant(actor: Actor, holder: Holder, role: str, agent: str | None = None) -> 
         scope = None if agent is None else Agent.objects.get_or_create(name=agent)[0]
         assign_perm(permission, holder, scope)
         writer.record(actor.id, f.RoleGranted(role=role, agent=agent, **_named(holder)))
+
+
+def grant_each(actor: Actor, holder: Holder, granted: Iterable[str], agents: Iterable[str]) -> None:
+    """Each role on each agent or, with no agents, on all. One refusal undoes the rest."""
+    scopes: list[str | None] = [*dict.fromkeys(agents)]
+    with administering(actor):
+        for role, agent in itertools.product(dict.fromkeys(granted), scopes or [None]):
+            grant(actor, holder, role, agent)
 
 
 def revoke(actor: Actor, holder: Holder, role: str, agent: str | None = None) -> None:

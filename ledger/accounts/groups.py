@@ -1,5 +1,7 @@
 """Groups and their members. Policy and votes know a group by its name, so that never changes."""
 
+from collections.abc import Iterable
+
 from django.contrib.auth.models import Group
 from django.db.models import QuerySet
 
@@ -7,6 +9,7 @@ from counterfoil._definitions import NAME
 from ledger import writer
 from ledger.access import Actor, May
 from ledger.accounts.changes import administering
+from ledger.accounts.grants import grant_each
 from ledger.errors import Conflict, Invalid, NotFound
 from ledger.models import Account
 from ledger.pure import facts as f
@@ -26,7 +29,7 @@ def find(actor: Actor, name: str) -> Group:
     return group
 
 
-def add(actor: Actor, name: str) -> Group:
+def add(actor: Actor, name: str, granted: Iterable[str] = (), agents: Iterable[str] = ()) -> Group:
     with administering(actor):
         if not NAME.fullmatch(name):
             raise Invalid(
@@ -37,7 +40,8 @@ def add(actor: Actor, name: str) -> Group:
         if taken := Group.objects.filter(name__iexact=name).first():
             raise Conflict("group_exists", f"A group named {taken} exists already.")
         writer.record(actor.id, f.GroupCreated(group=name))
-        return Group.objects.create(name=name)
+        grant_each(actor, group := Group.objects.create(name=name), granted, agents)
+    return group
 
 
 def dissolve(actor: Actor, name: str) -> None:

@@ -10,7 +10,7 @@ from ledger.access import Actor
 from ledger.accounts import groups as memberships
 from ledger.accounts import tokens
 from ledger.accounts.changes import administering, in_turn
-from ledger.accounts.grants import grant
+from ledger.accounts.grants import grant_each
 from ledger.draft import text
 from ledger.errors import Conflict, Invalid
 from ledger.models import Account
@@ -34,9 +34,7 @@ def add(
         parts = {"name": text(account.username), "identity": text(identity)}
         writer.record(actor.id, f.AccountCreated(account=account.id), **parts)
         store_email(actor, account, email)
-        for role in dict.fromkeys(granted):
-            for agent in dict.fromkeys(agents) or [None]:
-                grant(actor, account, role, agent)
+        grant_each(actor, account, granted, agents)
         for group in dict.fromkeys(groups):
             memberships.add_member(actor, memberships.find(actor, group), account)
     return account

@@ -1,5 +1,8 @@
 """The second factor: an authenticator app, its recovery codes, and whether everyone needs one."""
 
+from collections.abc import Collection
+from uuid import UUID
+
 from allauth.mfa.models import Authenticator
 from allauth.mfa.recovery_codes.internal.auth import RecoveryCodes
 from allauth.mfa.totp.internal.auth import TOTP
@@ -10,11 +13,15 @@ from ledger.accounts.changes import administering, in_turn
 from ledger.errors import Conflict, Invalid
 from ledger.models import Account
 from ledger.pure import facts as f
+from ledger.pure.events import Damaged
 
 
 def is_required() -> bool:
     """Read from the system chain itself, so the setting cannot differ from its record."""
-    changes = reading.system_events([f.TotpRequirementSet.TYPE])
+    try:
+        changes = reading.system_events([f.TotpRequirementSet.TYPE])
+    except Damaged:  # Damage must neither lift it nor shut out those who would look into it.
+        return True
     last = changes[-1].facts if changes else None
     return isinstance(last, f.TotpRequirementSet) and last.required
 
@@ -26,7 +33,12 @@ def require(actor: Actor, required: bool) -> None:
 
 
 def is_enabled(account: Account) -> bool:
-    return bool(Authenticator.objects.filter(user=account, type=Authenticator.Type.TOTP).exists())
+    return bool(enabled_among([account]))
+
+
+def enabled_among(accounts: Collection[Account]) -> set[UUID]:
+    apps = Authenticator.objects.filter(user__in=accounts, type=Authenticator.Type.TOTP)
+    return set(apps.values_list("user", flat=True))
 
 
 def codes_left(account: Account) -> int:

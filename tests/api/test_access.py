@@ -1,4 +1,4 @@
-"""Every operation in the schema, with every role, an outsider and nobody."""
+"""What lists, filters and payloads show to whom, and how tokens are checked."""
 
 import hashlib
 from uuid import uuid4
@@ -8,44 +8,11 @@ from django.db import connection
 
 from approvals import votes
 from ledger.models import Token
-from tests.support.api import Api, operations
+from tests.support.api import Api
 from tests.support.tasks import actor
 from tests.support.waiting import unique
 
-READERS = {"approver", "operator", "auditor", "admin"}
-SEERS = READERS | {"viewer"}
-OPERATORS = {"operator", "admin"}
-EVERYONE = SEERS | {"service", "outsider", "no role"}
-
-# Who is let through, and what they then meet. The task has ended, so a decision is a 409.
-EXPECTED = {
-    "get_schema": (EVERYONE, 200),
-    "list_agents": (EVERYONE, 200),
-    "list_tasks": (EVERYONE, 200),
-    "list_approvals": (EVERYONE, 200),
-    "list_intents": (EVERYONE, 200),
-    "start_task": (OPERATORS | {"service"}, 201),
-    "get_task": (SEERS, 200),
-    "list_events": (SEERS, 200),
-    "get_approval": (SEERS, 200),
-    "get_intent": (SEERS, 200),
-    "kill_task": (OPERATORS, 409),
-    "pause_task": (OPERATORS, 409),
-    "resume_task": (OPERATORS, 409),
-    "approve": ({"approver"}, 409),
-    "reject": ({"approver"}, 409),
-    "edit_approval": ({"approver"}, 409),
-    "resolve_intent": (OPERATORS, 409),
-    "acknowledge_intent": (OPERATORS, 409),
-    "get_policy": ({"auditor", "admin"}, 200),
-    "list_policy_versions": ({"auditor", "admin"}, 200),
-    "check_policy": ({"admin"}, 400),
-    "try_policy": ({"admin"}, 400),
-    "apply_policy": ({"admin"}, 400),
-    "list_stops": (EVERYONE, 200),
-    "engage_stop": (OPERATORS, 400),
-    "lift_stop": (OPERATORS | {"outsider"}, 409),  # Of a stop that is not in force.
-}
+SEERS = {"viewer", "approver", "operator", "auditor", "admin"}
 
 
 @pytest.fixture(scope="module")
@@ -64,36 +31,6 @@ def ids(shop):
     votes.approve(actor("approver"), request.id, request.digest, "A private reason.")
     task.reaches("completed")
     return {"tasks": str(task.id), "approvals": str(request.id), "intents": str(request.intent)}
-
-
-@pytest.mark.parametrize(("method", "template"), operations())
-def test_each_role_gets_only_what_it_may(cast, ids, idle_agent, method, template):
-    name = operations()[method, template]["operationId"]
-    allowed, status = EXPECTED[name]
-    template = template.removeprefix("/api/v1")
-    id = ids.get(template.split("/")[1], str(uuid4()))
-    path, vote = template.format(id=id), {"digest": "0", "reason": "Why not."}
-    body = {
-        "start_task": {"agent": idle_agent},
-        "approve": vote,
-        "reject": vote,
-        "edit_approval": vote | {"changes": {}},
-        "acknowledge_intent": {"reason": "Why not."},
-        **{f"{verb}_policy": {"source": "unusable"} for verb in ("check", "try", "apply")},
-        "engage_stop": {"tool": "absent", "reason": "Why not."},
-        "resolve_intent": {"attempt": 1, "verdict": "fail", "reason": "Why not."},
-    }.get(name)
-    for role, api in cast.items():
-        response = api.send(method, path, body)
-        hidden = name == "lift_stop" or (role not in SEERS and "{id}" in template)
-        expected = status if role in allowed else 404 if hidden else 403
-        assert response.status_code == expected, role
-        assert role in READERS or "private" not in response.text, role
-        if hidden:
-            absent = str(uuid4())
-            missing = api.send(method, template.format(id=absent), body)
-            assert missing.text.replace(absent, id) == response.text
-    assert Api().send(method, path, body).status_code == (200 if name == "get_schema" else 401)
 
 
 @pytest.mark.parametrize("kind", ["tasks", "approvals", "intents"])

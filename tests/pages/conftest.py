@@ -1,9 +1,7 @@
-from contextlib import ExitStack
 from types import SimpleNamespace
 from uuid import uuid4
 
 import pytest
-from django.db import transaction
 
 from counterfoil import _codec
 from ledger import writer
@@ -25,18 +23,6 @@ def idle(ledger):
         return Run(id)
 
     return SimpleNamespace(agent=agent, start=start)
-
-
-@pytest.fixture
-def undone(ledger):
-    """Call it, and what this process writes from then on is rolled back after the test."""
-    with ExitStack() as stack:
-
-        def begin():
-            stack.enter_context(transaction.atomic())
-            stack.callback(transaction.set_rollback, True)
-
-        yield begin
 
 
 @pytest.fixture

@@ -69,8 +69,12 @@ class Api:
         return problem["detail"]
 
 
+_SITE = Client(enforce_csrf_checks=True)  # Shared, since each new one loads the middleware.
+
+
 def _in_process(request):
-    response = Client(enforce_csrf_checks=True).generic(
+    _SITE.cookies.clear()
+    response = _SITE.generic(
         request.method,
         request.url.raw_path.decode(),
         request.content,

@@ -1,6 +1,8 @@
 import shutil
+from contextlib import ExitStack
 
 import pytest
+from django.db import transaction
 
 from approvals import controls, policies, stops
 from console import schema, startup
@@ -80,6 +82,18 @@ def policy(ledger):
     policies.apply(COMMAND_LINE, "")
     for stop in controls.current().stops:
         stops.lift(COMMAND_LINE, stop)
+
+
+@pytest.fixture
+def undone(ledger):
+    """Call it, and what this process writes from then on is rolled back after the test."""
+    with ExitStack() as stack:
+
+        def begin():
+            stack.enter_context(transaction.atomic())
+            stack.callback(transaction.set_rollback, True)
+
+        yield begin
 
 
 @pytest.fixture

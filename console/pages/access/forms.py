@@ -16,6 +16,9 @@ from ledger.models.catalog import ROLES
 Acts = Mapping[str, Callable[[], str | Done]]
 """By the form's `action`. One that returns only a message stays on the page."""
 
+LIFETIMES = ("7", "30", "90", "365", "never")
+"""What a token's form offers, in days."""
+
 _SECRET = "shown_once"
 
 
@@ -45,8 +48,8 @@ def _take_secret(request: HttpRequest) -> Context:
 
 def choices() -> Context:
     """For an admin's pages."""
-    agents = Agent.objects.order_by("name").values_list("name", flat=True)
-    return {"roles": ROLES, "agents": agents}
+    published = Agent.objects.exclude(definition=None).order_by("name")
+    return {"roles": ROLES, "agents": list(published.values_list("name", flat=True))}
 
 
 def grant_acts(visit: Visit, holder: Holder) -> Acts:
@@ -68,6 +71,10 @@ def token_acts(visit: Visit, issue: Callable[[str, int | None], str]) -> Acts:
         show_once(visit.request, "token", issue(visit.field("label"), _days(visit.field("days"))))
         return "The token is made."
 
+    return {"add_token": add, **revocation(visit)}
+
+
+def revocation(visit: Visit) -> Acts:
     def revoke() -> str:
         try:
             id = UUID(visit.field("token"))
@@ -76,7 +83,7 @@ def token_acts(visit: Visit, issue: Callable[[str, int | None], str]) -> Acts:
         accounts.revoke_token(visit.actor, id)
         return "The token is revoked."
 
-    return {"add_token": add, "revoke_token": revoke}
+    return {"revoke_token": revoke}
 
 
 def _days(text: str) -> int | None:

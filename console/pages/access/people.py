@@ -3,8 +3,7 @@
 import functools
 from uuid import UUID
 
-from allauth.mfa.models import Authenticator
-from django.db.models import Exists, OuterRef, Q
+from django.db.models import Q
 from django.http import HttpResponse
 from django.urls import reverse
 
@@ -13,7 +12,7 @@ from console.pages.access import forms
 from console.pages.visit import Context, Done, Visit, page
 from console.web import address
 from ledger import accounts
-from ledger.access import May
+from ledger.access import May, actor_for
 from ledger.accounts import directory, grants, groups, tokens, totp
 from ledger.errors import Invalid
 from ledger.models import Account
@@ -35,7 +34,7 @@ def index(visit: Visit) -> HttpResponse:
             email=visit.field("email"),
             groups=[group] if group else [],
         )
-        if role != "service":
+        if "service" not in actor_for(account).grants:
             _link(visit, account)
         return Done(f"{account} is added.", reverse("account", args=[account.id]))
 
@@ -58,13 +57,13 @@ def _listed(visit: Visit) -> Context:
     rows = directory.everyone(visit.actor).filter(username__gt=asked.get("after", ""))
     if words := asked.get("q"):
         rows = rows.filter(Q(username__icontains=words) | Q(email__icontains=words))
-    has_totp = Exists(Authenticator.objects.filter(user=OuterRef("id")))
-    found = list(rows.annotate(has_totp=has_totp).prefetch_related("groups")[: listing.PAGE + 1])
+    found = list(rows.prefetch_related("groups")[: listing.PAGE + 1])
     shown = found[: listing.PAGE]
     return forms.choices() | {
         "rows": list(grants.grants_of_many(shown).items()),
         "next": shown[-1].username if len(found) > len(shown) else None,
         "asked": asked,
+        "protected": totp.enabled_among(shown),
         "groups": groups.every(visit.actor),
         "totp_required": totp.is_required(),
     }
@@ -117,6 +116,7 @@ def _described(visit: Visit, id: UUID) -> Context:
         "joined": list(grants.grants_of_many(joined).items()),
         "joinable": groups.every(visit.actor).exclude(user=account),
         "tokens": tokens.visible(visit.actor).filter(account=account),
+        "lifetimes": forms.LIFETIMES,
         "has_totp": totp.is_enabled(account),
     }
 

@@ -1,7 +1,7 @@
 from allauth.account import views as allauth
 from django.urls import path
 
-from console.pages.access import entrance, groups, oidc, people, security
+from console.pages.access import entrance, groups, oidc, overviews, people, security
 
 urlpatterns = [
     # Of allauth's pages only these are routed, so there is no sign-up and no mail.
@@ -24,4 +24,6 @@ urlpatterns = [
     path("accounts/<uuid:id>/", people.detail, name="account"),
     path("groups/", groups.index, name="groups"),
     path("groups/<str:name>/", groups.detail, name="group"),
+    path("tokens/", overviews.every_token, name="tokens"),
+    path("roles/", overviews.roles, name="roles"),
 ]

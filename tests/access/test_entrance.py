@@ -1,34 +1,14 @@
 import pytest
-from django.core.cache import cache
 from django.test import override_settings
 
 from ledger import accounts
 from ledger.access import COMMAND_LINE, actor_for
 from ledger.models import Account
+from tests.access.support import PASSWORD, is_in, recorded, sign_in
 from tests.support.signed_in import visitor, words
 from tests.support.tasks import account
 
-PASSWORD = "ledger lamp walnut 9"
 TWICE = {"password": PASSWORD, "again": PASSWORD}
-
-
-@pytest.fixture(autouse=True)
-def quick_hashes(ledger):
-    with override_settings(PASSWORD_HASHERS=["django.contrib.auth.hashers.MD5PasswordHasher"]):
-        yield
-    cache.clear()  # Which ends any throttling of this address.
-
-
-@pytest.fixture
-def member():
-    member = account("viewer")
-    member.set_password(PASSWORD)
-    member.save()
-    return member
-
-
-def is_in(client):
-    return client.get("/").status_code == 200
 
 
 def test_a_password_link_works_once_and_only_on_post():
@@ -87,3 +67,54 @@ def test_guessing_is_throttled(member):
 @pytest.mark.parametrize("path", ["signup", "password/reset", "email"])
 def test_there_is_no_sign_up_and_no_mail(path):
     assert visitor().get(f"/accounts/{path}/").status_code == 404
+
+
+def test_a_link_and_the_sign_in_that_it_leads_to_are_recorded():
+    visitor().post(accounts.password_link(COMMAND_LINE, new := account("viewer")), TWICE)
+    issued, set, signed_in = recorded(
+        new, "password_link.issued", "password.set", "sign_in.succeeded"
+    )
+    assert (issued.TYPE, set.how, signed_in.method) == ("password_link.issued", "link", "link")
+
+
+def test_failures_are_recorded_without_what_was_typed(member):
+    sign_in(member, "a wrong guess")
+    sign_in(member)
+    failed, succeeded = recorded(member, "sign_in.failed", "sign_in.succeeded")
+    assert (failed.why, succeeded.method, succeeded.second_factor) == ("password", "password", None)
+    before = len(recorded(None, "sign_in.failed"))
+    for name in (PASSWORD, "nul\0"):
+        assert not is_in(sign_in(name))
+    assert list(recorded(None, "sign_in.failed")[before].parts) == ["address"]
+
+
+def test_behind_a_proxy_a_guesser_throttles_only_their_own_address(member):
+    def forwarded(client):
+        return {"X-Forwarded-For": client}
+
+    with override_settings(ALLAUTH_TRUSTED_PROXY_COUNT=1):
+        for number in range(10):  # Only the last address is the proxy's word.
+            sign_in(f"guess{number}", headers=forwarded(f"192.0.2.{number}, 203.0.113.1"))
+        assert not is_in(sign_in(member, headers=forwarded("203.0.113.1")))
+        assert is_in(sign_in(member, headers=forwarded("203.0.113.2")))
+        assert is_in(sign_in(member, headers=forwarded("not an address")))
+
+
+def test_guesses_at_one_account_add_up_across_addresses_and_spellings(member):
+    for number, spell in enumerate([str.upper, str.lower, str.title, str.upper, str.lower]):
+        sign_in(spell(member.username), "wrong", REMOTE_ADDR=f"192.0.2.{number}")
+    for _ in range(3):
+        assert not is_in(sign_in(member, REMOTE_ADDR="192.0.2.9"))
+    whys = [facts.why for facts in recorded(member, "sign_in.failed")]
+    assert whys == ["password"] * 5 + ["throttled"]
+
+
+def test_deactivating_ends_sessions_and_links_for_good(member):
+    client, link = sign_in(member), accounts.password_link(COMMAND_LINE, member)
+    accounts.deactivate(COMMAND_LINE, member)
+    assert not is_in(sign_in(member))
+    assert [facts.why for facts in recorded(member, "sign_in.failed")] == ["deactivated"]
+    accounts.reactivate(COMMAND_LINE, member)
+    assert not is_in(client)
+    assert visitor().get(link).status_code == 404
+    assert is_in(sign_in(member))

@@ -1,0 +1,179 @@
+"""Who may use each route. A new route, method or form needs a line here.
+
+`{name}` in a path or a value stands for that object of the scene, in `test_routes.py`. Keywords are
+the form, or the JSON body. Whoever is allowed gets `status`: by default 200, or 303 from a form.
+Anyone else is refused, and where the path names what they may not see, told that it does not exist.
+"""
+
+from dataclasses import dataclass
+
+# The insider and the outsider hold every role but service: on the scene's agent, and on another.
+SEERS = {"viewer", "approver", "operator", "auditor", "admin", "insider"}
+READERS = SEERS - {"viewer"}
+APPROVERS = {"approver", "insider"}
+OPERATORS = {"operator", "admin", "insider"}
+ADMINS = {"admin"}
+AUDITORS = {"auditor"}
+ACCOUNTS = SEERS | {"outsider", "service", "no role"}
+ANYONE = ACCOUNTS | {"nobody"}
+
+SEEN_BY = dict.fromkeys(["task", "approval", "intent"], SEERS) | {"token": ADMINS}
+"""For others, a path with one of these is a 404."""
+
+
+@dataclass(frozen=True)
+class Case:
+    method: str
+    path: str
+    allowed: set[str]
+    status: int
+    exceptions: dict[str, int]
+    data: dict[str, object]
+
+
+def case(request, allowed, /, status=None, exceptions=None, **data):
+    method, path = request.split()
+    is_form = method == "POST" and not path.startswith("/api/")
+    return Case(method, path, allowed, status or (303 if is_form else 200), exceptions or {}, data)
+
+
+def api(request, allowed, /, *arguments, **data):
+    return case(request.replace(" ", " /api/v1"), allowed, *arguments, **data)
+
+
+WHY = {"reason": "Checked."}
+VOTE = {"digest": "{digest}", **WHY}
+VERDICT = {"attempt": 1, "verdict": "fail", **WHY}
+NEW_GRANT = {"role": "auditor", "agent": "{agent}"}
+OLD_GRANT = {"role": "viewer", "agent": "{agent}"}
+HOOK = {"name": "another", "url": "{receiver}", "format": "standard"}
+
+ENTRANCES = [
+    case("GET /accounts/login/", ANYONE, 302, {"nobody": 200}),
+    case("POST /accounts/login/", ANYONE, 302, {"nobody": 200}),
+    case("GET /accounts/login/code/", ANYONE, 302),
+    case("POST /accounts/login/code/", ANYONE, 302),
+    case("GET /accounts/logout/", ACCOUNTS),
+    case("POST /accounts/logout/", ANYONE, 302),
+    case("GET /accounts/password/", ACCOUNTS, 409),  # None of them has a password.
+    case("POST /accounts/password/", ACCOUNTS, 409, {"nobody": 302}),
+    case("GET /accounts/oidc/login/", ANYONE, 404),  # No provider is set.
+    case("GET /accounts/oidc/callback/", ANYONE, 404),
+    case("GET /welcome/{account}/wrong/", ANYONE, 404),
+    case("POST /welcome/{account}/wrong/", ANYONE, 404),
+    case("GET /setup/wrong/", ANYONE, 404),
+    case("POST /setup/wrong/", ANYONE, 404),
+    api("GET /schema", ANYONE),
+    api("GET /nothing", ANYONE, 404),
+]
+
+WORK = [
+    case("GET /", ACCOUNTS),
+    *(case(f"GET /{name}/", SEERS | {"outsider"}) for name in ("tasks", "approvals", "intents")),
+    case("GET /tasks/{task}/", SEERS),
+    case("POST /tasks/{task}/", OPERATORS, action="kill"),
+    case("GET /tasks/{task}/parts/{part}/", READERS),
+    case("GET /tasks/{task}/parts/{part}.txt", READERS),
+    case("GET /approvals/{approval}/", SEERS),
+    case("POST /approvals/{approval}/", APPROVERS, action="approve", **VOTE),
+    case("GET /approvals/{approval}/edit/", APPROVERS),
+    case("POST /approvals/{approval}/edit/", APPROVERS, **VOTE, **{"argument 1": "another"}),
+    case("GET /intents/{intent}/", SEERS),
+    case("POST /intents/{intent}/", OPERATORS, **VERDICT),
+    case("POST /intents/{intent}/", OPERATORS, 409, action="acknowledge", **WHY),
+    *(api(f"GET /{name}", ACCOUNTS) for name in ("agents", "tasks", "approvals", "intents")),
+    api("POST /tasks", OPERATORS | {"service"}, 201, agent="{agent}", input={"order": "another"}),
+    api("GET /tasks/{task}", SEERS),
+    api("GET /tasks/{task}/events", SEERS),
+    api("POST /tasks/{task}/kill", OPERATORS),
+    api("POST /tasks/{task}/pause", OPERATORS),
+    api("POST /tasks/{task}/resume", OPERATORS, 409),
+    api("GET /approvals/{approval}", SEERS),
+    api("POST /approvals/{approval}/approve", APPROVERS, **VOTE),
+    api("POST /approvals/{approval}/reject", APPROVERS, **VOTE),
+    api("POST /approvals/{approval}/edit", APPROVERS, **VOTE, changes={"order": "another"}),
+    api("GET /intents/{intent}", SEERS),
+    api("POST /intents/{intent}/resolve", OPERATORS, **VERDICT),
+    api("POST /intents/{intent}/acknowledge", OPERATORS, 409, **WHY),
+]
+
+# A stop that is not theirs to see is answered like one that is not in force.
+_UNSEEN_STOP = {"outsider": 409, "service": 404, "no role": 404}
+POLICY = [
+    *(case(f"GET /policy/{version}", ADMINS | AUDITORS) for version in ("", "0/", "0.toml")),
+    case("GET /policy/edit/", ADMINS),
+    case("POST /policy/edit/", ADMINS, 200, action="try", policy="# A draft"),
+    case("GET /stops/", SEERS | {"outsider"}),
+    case("POST /stops/", OPERATORS, action="engage", agent="{agent}", **WHY),
+    case("POST /stops/", OPERATORS - {"insider"}, action="engage", **WHY),
+    api("GET /policy", ADMINS | AUDITORS),
+    api("GET /policy/versions", ADMINS | AUDITORS),
+    *(api(f"POST /policy{verb}", ADMINS, source="# A draft") for verb in ("", "/check", "/try")),
+    api("GET /stops", ACCOUNTS),
+    api("POST /stops", OPERATORS, agent="{agent}", **WHY),
+    api("POST /stops/{stop}/lift", OPERATORS, 200, _UNSEEN_STOP),
+]
+
+NOTIFICATIONS = [
+    case("GET /notifications/", ADMINS),
+    case("POST /notifications/", ADMINS, retry="{delivery}"),
+    case("GET /notifications/webhooks/new/", ADMINS),
+    case("POST /notifications/webhooks/new/", ADMINS, 200, **HOOK),
+    case("GET /notifications/webhooks/{webhook}/", ADMINS),
+    case("POST /notifications/webhooks/{webhook}/", ADMINS, action="remove"),
+    api("GET /webhooks", ADMINS),
+    api("POST /webhooks", ADMINS, 201, **HOOK),
+    *(api(f"{method} /webhooks/{{webhook}}", ADMINS) for method in ("GET", "PATCH", "DELETE")),
+    api("POST /webhooks/{webhook}/rekey", ADMINS),
+    api("POST /webhooks/{webhook}/test", ADMINS),
+    api("POST /mail/test", ADMINS, 409),  # The admin has no address.
+    api("GET /deliveries", ADMINS),
+    api("GET /deliveries/{delivery}", ADMINS),
+    api("POST /deliveries/{delivery}/retry", ADMINS),
+]
+
+ACCESS = [
+    case("GET /security/", ACCOUNTS),
+    case("POST /security/", ACCOUNTS, action="add_token", days="7"),
+    case("GET /security/totp/", ACCOUNTS),
+    case("POST /security/totp/", ACCOUNTS, 400, code="wrong"),
+    case("GET /accounts/", ADMINS),
+    case("POST /accounts/", ADMINS, action="add", name="another"),
+    case("GET /accounts/{account}/", ADMINS),
+    case("POST /accounts/{account}/", ADMINS, action="grant", **NEW_GRANT),
+    case("GET /groups/", ADMINS),
+    case("POST /groups/", ADMINS, action="add", name="another"),
+    case("GET /groups/{group}/", ADMINS),
+    case("POST /groups/{group}/", ADMINS, action="delete"),
+    case("GET /tokens/", ADMINS),
+    case("POST /tokens/", ADMINS, action="revoke_token", token="{token}"),
+    case("GET /roles/", ADMINS | AUDITORS),
+    api("GET /me", ACCOUNTS),
+    api("GET /roles", ADMINS | AUDITORS),
+    api("GET /accounts", ADMINS),
+    api("POST /accounts", ADMINS, 201, name="another"),
+    api("GET /accounts/{account}", ADMINS),
+    api("PATCH /accounts/{account}", ADMINS, email="another@example.com"),
+    api("POST /accounts/{account}/grant", ADMINS, **NEW_GRANT),
+    api("POST /accounts/{account}/revoke", ADMINS, **OLD_GRANT),
+    api("POST /accounts/{account}/deactivate", ADMINS),
+    api("POST /accounts/{account}/reactivate", ADMINS, 409),
+    api("POST /accounts/{account}/password-link", ADMINS),
+    api("POST /accounts/{account}/reset-totp", ADMINS, 409),
+    api("GET /sign-in", ADMINS),
+    api("PATCH /sign-in", ADMINS, totp_required=True),
+    api("GET /groups", ADMINS),
+    api("POST /groups", ADMINS, 201, name="another"),
+    api("GET /groups/{group}", ADMINS),
+    api("DELETE /groups/{group}", ADMINS),
+    api("POST /groups/{group}/grant", ADMINS, **NEW_GRANT),
+    api("POST /groups/{group}/revoke", ADMINS, **OLD_GRANT),
+    api("PUT /groups/{group}/members/{account}", ADMINS),
+    api("DELETE /groups/{group}/members/{account}", ADMINS, 409),
+    api("GET /tokens", ACCOUNTS),
+    api("POST /tokens", ADMINS, 201, account_id="{account}"),
+    api("GET /tokens/{token}", ADMINS),
+    api("POST /tokens/{token}/revoke", ADMINS),
+]
+
+CASES = [*ENTRANCES, *WORK, *POLICY, *NOTIFICATIONS, *ACCESS]
