@@ -1,8 +1,6 @@
-from contextlib import ExitStack
 from types import SimpleNamespace
 
 import pytest
-from django.db import transaction
 
 from counterfoil import _codec
 from tests.support.tasks import Run
@@ -18,18 +16,6 @@ def idle(ledger):
         return Run.unserved(agent, _codec.encode(input))
 
     return SimpleNamespace(agent=agent, start=start)
-
-
-@pytest.fixture
-def undone(ledger):
-    """Call it, and what this process writes from then on is rolled back after the test."""
-    with ExitStack() as stack:
-
-        def begin():
-            stack.enter_context(transaction.atomic())
-            stack.callback(transaction.set_rollback, True)
-
-        yield begin
 
 
 @pytest.fixture
