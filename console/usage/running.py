@@ -40,7 +40,11 @@ def _quiet(parser: argparse.ArgumentParser) -> None:
 
 COMMANDS: dict[str, Command] = {
     "demo": ("everything.demo", "Run everything, with sample agents and data.", [_port]),
-    "up": ("everything.up", "Migrate, then run everything for your agents.", [apps, _concurrency, _port]),
+    "up": (
+        "everything.up",
+        "Migrate, then run everything for your agents.",
+        [apps, _concurrency, _port],
+    ),
     "migrate": ("upkeep.migrate", "Create or upgrade the database.", []),
     "web": ("parts.web", "Serve the pages and the API.", [_port, _host, _quiet]),
     "worker": ("parts.worker", "Run your agents' tasks.", [apps, _concurrency, _quiet]),

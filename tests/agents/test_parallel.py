@@ -32,7 +32,9 @@ def test_identical_calls_keep_their_own_results(crew, target, order):
     target.script(order, "same", "1", "2", "3")
     task = crew.start_agent("gathering", order=order, names=["same"] * 3)
     task.reaches("waiting", "signal")
-    first = {e.facts.address: task.part(e.facts.parts["result"]) for e in task.events("step.completed")}
+    first = {
+        e.facts.address: task.part(e.facts.parts["result"]) for e in task.events("step.completed")
+    }
     actions.signal(COMMAND_LINE, task.id, "go")
     assert task.result()["results"] == [first[address] for address in sorted(first)]
     assert sorted(first.values()) == ["1", "2", "3"]

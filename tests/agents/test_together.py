@@ -89,7 +89,9 @@ def test_an_agent_with_a_limit_runs_one_at_a_time_beside_others(crew, target, or
     spans = []
     for task in tasks:
         task.result()
-        spans.append([task.events(f"task.{type}")[0].header.at for type in ("claimed", "completed")])
+        spans.append(
+            [task.events(f"task.{type}")[0].header.at for type in ("claimed", "completed")]
+        )
     moments = [moment for span in sorted(spans) for moment in span]
     assert moments == sorted(moments)
 

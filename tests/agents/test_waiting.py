@@ -117,7 +117,8 @@ def test_a_question_takes_one_valid_answer_from_whom_it_asks(crew):
     with pytest.raises(Conflict, match="already answered"):
         questions.answer(buyer, question.id, {"supplier": "north", "price": "1"})
     task.records("question.asked", 2)
-    assert "that supplier is closed" in task.part((again := asked(task)).complaint)
+    again = asked(task)
+    assert "that supplier is closed" in task.part(again.complaint)
     questions.answer(buyer, again.id, {"supplier": "north", "price": "9.50"})
     assert task.result() == ["north", Decimal("9.50"), accounts.names([buyer.id])[buyer.id]]
 

@@ -24,7 +24,13 @@ def sentences(facts, entry):
 
 
 def is_of_a_task(facts):
-    return facts.__module__.rpartition(".")[2] in ("tasks", "calls", "intents", "approvals")
+    return facts.__module__.rpartition(".")[2] in (
+        "tasks",
+        "calls",
+        "intents",
+        "approvals",
+        "together",
+    )
 
 
 @pytest.mark.parametrize("type", [type for type, facts in f.TYPES.items() if is_of_a_task(facts)])

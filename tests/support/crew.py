@@ -123,7 +123,9 @@ async def spending(order: str, asked: list[str], free: list[str]) -> list:
 @agent()
 async def racing(order: str) -> str:
     paying = asyncio.ensure_future(gated_later(order, "late"))
-    await asyncio.wait([paying, asyncio.ensure_future(cf.wait_for_signal("go"))], return_when="FIRST_COMPLETED")
+    await asyncio.wait(
+        [paying, asyncio.ensure_future(cf.wait_for_signal("go"))], return_when="FIRST_COMPLETED"
+    )
     paying.cancel()
     await cf.wait_for_signal("end")
     return "gave up"

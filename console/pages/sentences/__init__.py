@@ -5,18 +5,31 @@ tool. It holds no payload, so every reader of a timeline gets the same one.
 """
 
 from datetime import datetime
+from uuid import UUID
 
-from django.utils.html import format_html
+from django.urls import reverse
+from django.utils.html import format_html, format_html_join
 from django.utils.safestring import SafeString
 
 from console.pages import text, times
-from console.pages.sentences import approvals, audit, intents, system, tasks
+from console.pages.sentences import approvals, audit, intents, system, tasks, together
 from console.pages.sentences.forms import By, Say, Sentences
 from ledger.pure import facts as f
 
 SENTENCES: Sentences = (
-    tasks.SENTENCES | intents.SENTENCES | approvals.SENTENCES | system.SENTENCES | audit.SENTENCES
+    tasks.SENTENCES
+    | together.SENTENCES
+    | intents.SENTENCES
+    | approvals.SENTENCES
+    | system.SENTENCES
+    | audit.SENTENCES
 )
+
+_ORIGINS = {
+    "child": "as a child of task {0}",
+    "topic": "for a message that task {0} published to {2}",
+    "fork": "as a fork of task {0} from event {1}",
+}
 
 
 def choose(facts: f.Facts) -> Say:
@@ -36,7 +49,21 @@ def write(facts: f.Facts, who: str, tool: str) -> SafeString:
 def _show(name: str, value: object) -> object:
     if isinstance(value, datetime):
         return times.time_of_day(value)
-    if name in ("tool", "name"):
+    if name == "signal":
+        named = format_html('the signal <code class="name">{}</code>', text.prose(value))
+        return "an operator's message" if value == f.INTERRUPT else named
+    if isinstance(value, f.Origin):
+        return format_html(
+            _ORIGINS[value.kind], _show("source", value.task), value.seq, value.topic
+        )
+    if name in ("child", "fork", "source", "to") and isinstance(value, UUID):
+        link = '<a class="id" href="{}">{}</a>'
+        return format_html(link, reverse("task", args=[value]), str(value)[:8])
+    if name == "tasks" and isinstance(value, tuple):
+        return format_html_join(", ", "task {}", ([_show("child", id)] for id in value))
+    if name.endswith("tokens") and isinstance(value, int):
+        return f"{value:,}"
+    if name in ("tool", "name", "agent", "topic", "marker"):
         return format_html('<code class="name">{}</code>', text.prose(value))
     if name == "groups" and isinstance(value, tuple):
         return text.prose(" and ".join(value))

@@ -15,10 +15,11 @@ SENTENCES: Sentences = {
     f.VoteCast: either(
         "approve",
         Say("{who} approved {tool}.", "good", "person"),
-        Say("{who} rejected {tool}.", "bad", "person"),
+        Say("{who} turned down {tool}.", "bad", "person"),
     ),
     f.ApprovalGranted: Say("The request to approve {tool} was granted.", "quiet"),
     f.ApprovalRejected: Say("The request to approve {tool} was closed as rejected.", "quiet"),
+    f.ApprovalReturned: Say("The request to approve {tool} was sent back.", "quiet"),
     f.ApprovalExpired: Say("The request to approve {tool} expired.", "warn", "clock"),
     f.ApprovalWithdrawn: Say("The request to approve {tool} was withdrawn.", "quiet"),
     f.ApprovalAdvanced: Say("The request to approve {tool} moved to stage {stage}.", icon="step"),

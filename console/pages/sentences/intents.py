@@ -9,7 +9,8 @@ HANDOVERS: dict[str | None, str] = {
     "key_expired": "its idempotency key no longer covers another attempt",
     "attempts_spent": "it has used all of its attempts",
     "refused": "a later attempt was refused, which says nothing about the earlier one",
-    "task_ended": "the task has ended, so it cannot be sent again",
+    "task_ended": "the task has ended or is being wound up, so it cannot be sent again",
+    "abandoned": "the agent no longer waits for it, so it cannot be sent again",
     "inconclusive": "the readback could not tell",
     "silent": "the readback found nothing, but the worker may still send",
     "policy": "the policy no longer lets it be sent again",
@@ -31,7 +32,19 @@ _CONFLICTS: dict[str | None, str] = {
 }
 
 SENTENCES: Sentences = {
-    f.IntentCreated: Say("The agent asked to call {tool}.", icon="pen"),
+    f.IntentCreated: either(
+        "undoes",
+        Say("{tool} was asked for, to undo an earlier call.", icon="pen"),
+        Say("The agent asked to call {tool}.", icon="pen"),
+    ),
+    f.IntentThrottled: Say("The rate limit of {tool} held it until {until}.", icon="clock"),
+    f.IntentAbandoned: Say("The agent stopped waiting for {tool}.", icon="dash"),
+    f.CompensationStarted: Say("{tool} is the next effect to be undone.", "quiet"),
+    f.CompensationEnded: either(
+        "undone",
+        Say("{tool} was undone.", "good", "check"),
+        Say("{tool} could not be undone.", "bad", "alert"),
+    ),
     f.IntentScheduled: By(
         "next",
         {
@@ -81,11 +94,12 @@ SENTENCES: Sentences = {
         "why",
         {
             "vote": Say("{tool} will not run: it was rejected.", "bad", "cross"),
+            "changes": Say("{tool} will not run: it was sent back for changes.", "warn", "pen"),
             "policy": Say("{tool} will not run: the policy denies it.", "bad", "cross"),
             "expired": Say("{tool} will not run: its approval expired.", "bad", "cross"),
         },
     ),
-    f.IntentWithdrawn: Say("{tool} will not run: the task has ended.", icon="dash"),
+    f.IntentWithdrawn: Say("{tool} will not run: the task no longer wants it.", icon="dash"),
     f.KeyReleased: Say("The business key of {tool} ran out, and can be used again.", "quiet"),
     f.IntentVerified: either(
         "passed",

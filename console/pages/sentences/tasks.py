@@ -16,15 +16,23 @@ BLOCKS: dict[str | None, str] = {
     "diverged": "its code no longer does what the ledger recorded",
     "crash_loop": "it keeps crashing its worker",
     "damaged": "its history is damaged",
+    "budget": "it has used up a budget",
+    "repeating": "it keeps making the same calls",
 }
 _REFUSALS: dict[str | None, str] = {
     "key_conflict": "its business key belongs to another call",
     "unstorable_value": "its arguments are too large for a person to approve",
     "not_executed": "what it would act on could not be looked at",
+    "invalid_input": "what it was given was refused",
 }
 
 SENTENCES: Sentences = {
-    f.TaskCreated: Say("{who} started the task.", icon="play"),
+    f.TaskCreated: either(
+        "origin",
+        Say("{who} started the task, {origin}.", icon="play"),
+        Say("{who} started the task.", icon="play"),
+    ),
+    f.TaskContinued: Say("The agent saved its state, as continuation {continuation}.", icon="copy"),
     f.TaskClaimed: Say("{who} took up the task.", "quiet"),
     f.TaskSuspended: Say("{who} let go of the task while it waits.", "quiet"),
     f.TaskReleased: By(
@@ -32,27 +40,67 @@ SENTENCES: Sentences = {
         {
             "paused": Say("{who} let go of the paused task.", "quiet"),
             "shutdown": Say("{who} handed the task back, and shut down.", "quiet"),
+            "unwinding": Say("{who} stopped the agent, for the task to be wound up.", "quiet"),
+            "blocking_call": Say("{who} let go of the task, to take it up afresh.", "quiet"),
         },
     ),
     f.LeaseLost: each("cause", CAUSES, "The task was interrupted: ….", "bad", "bolt"),
     f.TaskWoken: either(
         "stop",
         Say("The emergency stop was lifted.", icon="play"),
-        Say("The call that held the business key was settled.", "quiet"),
+        either(
+            "intent",
+            Say("The call that held the business key was settled.", "quiet"),
+            Say("The earlier messages with its key had been dealt with.", "quiet"),
+        ),
     ),
     f.TaskPaused: Say("{who} paused the task.", "warn", "pause"),
     f.TaskResumed: Say("{who} resumed the task.", icon="play"),
     f.TaskBlocked: each("why", BLOCKS, "The task was blocked: ….", "bad", "alert"),
+    f.BudgetRaised: Say("{who} raised the budget.", icon="person"),
+    f.CaseChanged: either(
+        "due_at",
+        Say("The case was updated. Its stage is due by {due_at}.", icon="pen"),
+        Say("The case was updated.", icon="pen"),
+    ),
+    f.TaskUnwinding: By(
+        "ending",
+        {
+            "cancelled": Say("{who} cancelled the task.", "warn", "stop"),
+            "failed": Say("The agent failed, so its effects are to be undone.", "bad", "cross"),
+        },
+    ),
+    f.TaskCancelled: Say("The task ended as cancelled.", icon="stop"),
+    f.TaskForked: Say("{who} forked task {fork} from event {seq}.", icon="copy"),
+    f.ResultJudged: either(
+        "right",
+        Say("{who} marked the result right.", "good", "person"),
+        Say("{who} marked the result wrong.", "bad", "person"),
+    ),
     f.TaskCompleted: Say("The task completed.", "good", "check"),
     f.TaskFailed: Say("The task failed.", "bad", "cross"),
     f.TaskKilled: Say("{who} killed the task.", "bad", "stop"),
     f.StepCompleted: Say("Step {name} finished in {took_ms} ms.", icon="step"),
+    f.ModelReplied: Say(
+        "Model {name} read {input_tokens} tokens and wrote {output_tokens}, in {took_ms} ms.",
+        icon="step",
+    ),
     f.StepFailed: either(
         "retry_at",
         Say("Step {name} failed on try {attempt}, to be retried at {retry_at}.", "warn", "cross"),
         Say("Step {name} failed on try {attempt}, its last.", "bad", "cross"),
     ),
     f.TimerStarted: Say("The agent went to sleep until {until}.", icon="clock"),
+    f.TimerFired: Say("The agent woke.", "quiet"),
+    f.ValueRecorded: Say("The value of {name} was recorded.", "quiet"),
+    f.CallInherited: Say(
+        "{name} came to what it had at event {source_seq} of the source.", "quiet"
+    ),
+    f.PatchChecked: either(
+        "active",
+        Say("The agent took the new way at patch {marker}.", icon="step"),
+        Say("The agent kept to the old way at patch {marker}.", icon="step"),
+    ),
     f.CallDeduplicated: Say(
         "{name} was not sent again: the same call had been made, and its result was used.",
         "good",
