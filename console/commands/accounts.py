@@ -8,12 +8,13 @@ from ledger import accounts
 from ledger.access import COMMAND_LINE
 from ledger.accounts import grants, totp
 from ledger.accounts import groups as teams
-from ledger.models import Account
+from ledger.models import Account, Agent
 
 
 def add(name: str, roles: list[str], agents: list[str], email: str, groups: list[str]) -> None:
     with startup.ledger():
         _print_link(accounts.add(COMMAND_LINE, name, roles, agents, email=email, groups=groups))
+        _note_unpublished(agents)
 
 
 def link(name: str) -> None:
@@ -25,6 +26,7 @@ def grant(name: str, roles: list[str], agents: list[str]) -> None:
     with startup.ledger():
         grants.grant_each(COMMAND_LINE, account := accounts.find(name), roles, agents)
         _say_grants(account)
+        _note_unpublished(agents)
 
 
 def deactivate(name: str) -> None:
@@ -48,6 +50,7 @@ def reset_totp(name: str) -> None:
 def add_group(name: str, roles: list[str], agents: list[str]) -> None:
     with startup.ledger():
         _say_grants(teams.add(COMMAND_LINE, name, roles, agents))
+        _note_unpublished(agents)
 
 
 def token(name: str, label: str, days: int | None) -> None:
@@ -63,6 +66,12 @@ def _print_link(account: Account) -> None:
 
 def _say_grants(holder: grants.Holder) -> None:
     _say(f"{holder} is {', '.join(map(str, accounts.grants_of(holder)))}.")
+
+
+def _note_unpublished(agents: list[str]) -> None:
+    """A role may be granted ahead of its agent, so a misspelt name cannot be refused."""
+    for agent in Agent.objects.filter(name__in=agents, definition=None):
+        _say(f"No worker has published an agent {agent.name} yet. Check its spelling.")
 
 
 def _say(words: str) -> None:

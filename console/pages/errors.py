@@ -82,10 +82,10 @@ class PageMiddleware:
     def process_exception(self, request: HttpRequest, error: Exception) -> HttpResponse | None:
         if request.path.startswith("/api/") or not isinstance(error, Unreachable):
             return None
-        return _database_away(request)
+        return database_away(request)
 
 
-def _database_away(request: HttpRequest) -> HttpResponse:
+def database_away(request: HttpRequest) -> HttpResponse:
     reconnect()
     response = respond(request, _NO_DATABASE)
     response["Retry-After"] = "5"
@@ -130,6 +130,6 @@ def too_many(request: HttpRequest) -> HttpResponse:
 
 def server_error(request: HttpRequest) -> HttpResponse:
     if isinstance(sys.exception(), Unreachable):  # In middleware, such as saving the session.
-        return _database_away(request)
+        return database_away(request)
     message = "The fault is in Counterfoil, and the web server's log has the details."
     return respond(request, Problem(500, "Something went wrong", message, retry=True))

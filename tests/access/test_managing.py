@@ -169,7 +169,8 @@ def test_an_admin_sets_up_a_group_and_an_account_in_a_browser(tab):
 
 def test_commands_set_up_a_group_and_a_token_that_expires(commands):
     name, team = unique("clerk"), unique("team")
-    commands.run("group", "add", team, "--role", "approver", "--agent", "a")
+    added = commands.run("group", "add", team, "--role", "approver", "--agent", "a")
+    assert "No worker has published an agent a yet" in added.stderr
     commands.run("user", "add", name, "--role", "viewer", "--group", team)
     api = Api(commands.run("token", "add", name, "--days", 2, "--label", "CI").stdout.strip())
     assert [tuple(g.values()) for g in api.get("/me")["roles"]] == [

@@ -19,16 +19,17 @@ def sentences(facts, entry):
     if not isinstance(entry, By):
         return [entry.words]
     words = fixed_words(facts.model_fields[entry.fact].annotation)
-    assert set(entry.choices) == set(words or [True, False])
+    assert set(entry.choices) - {None} == set(words or [True, False])
     return [s for choice in entry.choices.values() for s in sentences(facts, choice)]
 
 
-def is_of_a_task(facts):
-    return facts.__module__.rpartition(".")[2] in ("tasks", "calls", "intents", "approvals")
+def is_worded(facts):
+    subjects = ("tasks", "calls", "intents", "approvals", "system")
+    return facts.__module__.rpartition(".")[2] in subjects
 
 
-@pytest.mark.parametrize("type", [type for type, facts in f.TYPES.items() if is_of_a_task(facts)])
-def test_every_event_of_a_task_has_a_sentence_for_each_of_its_cases(type):
+@pytest.mark.parametrize("type", [type for type, facts in f.TYPES.items() if is_worded(facts)])
+def test_every_event_has_a_sentence_for_each_of_its_cases(type):
     facts = f.TYPES[type]
     known = {"who", *facts.model_fields, *(["tool"] if issubclass(facts, f.IntentFacts) else [])}
     for sentence in sentences(facts, SENTENCES[facts]):

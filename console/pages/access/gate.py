@@ -9,6 +9,7 @@ from django.utils.deprecation import MiddlewareMixin
 
 from console.pages import errors
 from ledger.accounts import totp
+from ledger.database import Unreachable
 from ledger.models import Account
 
 _OPEN = ("totp_setup", "account_logout", "welcome")
@@ -27,9 +28,16 @@ class SecondFactorGate(MiddlewareMixin):
         assert request.resolver_match
         if request.path_info.startswith("/api/") or request.resolver_match.url_name in _OPEN:
             return None
-        account = request.user
-        if not isinstance(account, Account) or not totp.is_required() or totp.is_enabled(account):
-            return None
+        try:
+            account = request.user
+            if (
+                not isinstance(account, Account)
+                or not totp.is_required()
+                or totp.is_enabled(account)
+            ):
+                return None
+        except Unreachable:  # Django shows `process_exception` only what a view raises.
+            return errors.database_away(request)
         if getattr(request, "htmx", False):
             return HttpResponse(status=401)
         if request.method == "POST":

@@ -17,6 +17,7 @@ from django.views.decorators.http import require_GET
 from console.pages import errors
 from console.pages.access.adapters import record_failure
 from console.pages.access.entrance import sign_in
+from console.web.provider import Provider
 from ledger.accounts import identities
 
 log = logging.getLogger(__name__)
@@ -44,14 +45,19 @@ _UNREACHABLE = errors.Problem(
 )
 
 
+def _configured() -> Provider:
+    if settings.OIDC is None:
+        raise Http404
+    return settings.OIDC
+
+
 class _Flow(OpenIDConnectOAuth2Adapter):  # type: ignore[misc]
     def __init__(self, request: HttpRequest) -> None:
-        if settings.OIDC is None:
-            raise Http404
+        self._issuer = _configured().issuer
         super().__init__(request, PROVIDER_ID)
 
     def complete_login(self, request: HttpRequest, app: Any, token: Any, **kwargs: Any) -> Any:
-        if self.openid_config["issuer"].rstrip("/") != settings.OIDC.issuer:
+        if self.openid_config["issuer"].rstrip("/") != self._issuer:
             raise OAuth2Error(f"The provider calls itself {self.openid_config['issuer']!r}.")
         if not kwargs["response"].get("id_token"):
             raise OAuth2Error("The provider sent no ID token.")
@@ -123,14 +129,15 @@ class Adapter(DefaultSocialAccountAdapter):  # type: ignore[misc]
 
 
 def _identity(claims: dict[str, Any]) -> identities.Identity:
-    listed = claims.get(settings.OIDC.groups_claim)
+    provider = _configured()
+    listed = claims.get(provider.groups_claim)
     theirs = listed if isinstance(listed, list) else [listed]
     unverified = claims.get("email_verified") in (False, "false")
     email = "" if unverified else str(claims.get("email") or "")
     return identities.Identity(
-        issuer=settings.OIDC.issuer,
+        issuer=provider.issuer,
         subject=str(claims["sub"]),
         name=str(claims.get("preferred_username") or email),
         email=email,
-        groups=frozenset(ours for group, ours in settings.OIDC.groups if group in theirs),
+        groups=frozenset(ours for group, ours in provider.groups if group in theirs),
     )
