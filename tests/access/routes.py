@@ -177,40 +177,6 @@ ACCESS = [
 ]
 
 _ANY_AUDITOR = AUDITORS | {"insider", "outsider"}
-_OTHERS_EXPORT = {"insider": 404, "outsider": 404}
-_UNKNOWN_AGENT = {"outsider": 400}
-AUDIT = [
-    case("GET /audit/", ADMINS | _ANY_AUDITOR),
-    case("POST /audit/", ADMINS | AUDITORS, action="check"),
-    case(
-        "POST /audit/",
-        AUDITORS | {"insider"},
-        303,
-        _UNKNOWN_AGENT,
-        action="export",
-        agent="{agent}",
-    ),
-    case("GET /audit/exports/{export}/bundle.zip", AUDITORS, 200, _OTHERS_EXPORT),
-    case("GET /audit/events/", ADMINS | AUDITORS),
-    case("GET /audit/events/1/", ADMINS | AUDITORS),
-    case("GET /tasks/{task}/events/1/", SEERS),
-    api("GET /checkpoint", ACCOUNTS),
-    api("GET /log/consistency", ACCOUNTS),
-    api("GET /tasks/{task}/proof", SEERS),
-    api("GET /log/proof", ADMINS | AUDITORS),
-    api("GET /log/events", _ANY_AUDITOR),
-    api("GET /alarms", ADMINS | AUDITORS),
-    api("POST /alarms/{absent}/close", ADMINS, 409, **WHY),
-    api("GET /checks", ADMINS | AUDITORS),
-    api("POST /checks", ADMINS | AUDITORS, 201),
-    api("GET /checks/{absent}", ADMINS | AUDITORS, 404),
-    api("GET /exports", _ANY_AUDITOR),
-    api("POST /exports", AUDITORS | {"insider"}, 201, _UNKNOWN_AGENT, agents=["{agent}"]),
-    api("GET /exports/{export}", AUDITORS, 200, _OTHERS_EXPORT),
-    api("GET /exports/{export}/download", AUDITORS, 200, _OTHERS_EXPORT),
-]
-
-_ANY_AUDITOR = AUDITORS | {"insider", "outsider"}
 _NOT_THEIRS = {"insider": 404, "outsider": 404}
 AUDIT = [
     case("GET /audit/", ADMINS | _ANY_AUDITOR),
@@ -233,8 +199,9 @@ AUDIT = [
     api("GET /checks/{export}", ADMINS | AUDITORS, 404),
     api("GET /exports", _ANY_AUDITOR),
     api("POST /exports", _ANY_AUDITOR, 201),
+    api("POST /exports", AUDITORS | {"insider"}, 201, {"outsider": 400}, agents=["{agent}"]),
     api("GET /exports/{export}", AUDITORS, 200, _NOT_THEIRS),
     api("GET /exports/{export}/download", AUDITORS, 409, _NOT_THEIRS),
 ]
 
-CASES = [*ENTRANCES, *WORK, *POLICY, *NOTIFICATIONS, *ACCESS, *AUDIT, *AUDIT]
+CASES = [*ENTRANCES, *WORK, *POLICY, *NOTIFICATIONS, *ACCESS, *AUDIT]

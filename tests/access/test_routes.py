@@ -12,7 +12,6 @@ from uuid import uuid4
 
 import pytest
 from django.db import transaction
-from django.http import HttpResponse
 from django.test import override_settings
 from django.urls import URLResolver, get_resolver, resolve
 
@@ -24,7 +23,6 @@ from ledger import accounts, jobs
 from ledger.access import COMMAND_LINE
 from ledger.accounts import groups
 from ledger.database import query
-from ledger.models import Job
 from ledger.models.catalog import ROLES
 from ledger.sealing import sealer
 from tests.access.routes import ANYONE, CASES, ENTRANCES, READERS, SEEN_BY, SEERS
@@ -32,10 +30,10 @@ from tests.notifications.servers import Receiver
 from tests.support.api import Api
 from tests.support.signed_in import POLL, signed_in, visitor
 from tests.support.tasks import account, actor
-from tests.support.waiting import unique, until
+from tests.support.waiting import unique
 
 PAYLOAD = "card-4242-private"
-READING = {"payloads.opened", "export.downloaded"}
+READING = {"payloads.opened"}
 METHODS = {"GET", "POST", "PUT", "PATCH", "DELETE"}
 UNCOMMITTED = """
 SELECT type FROM ledger_event WHERE pg_xact_status(xmin::text::xid8) = 'in progress'
@@ -59,8 +57,6 @@ def scene(shop, target):
     other = account("viewer", agents=[shop.agent])
     accounts.add_token(COMMAND_LINE, other)
     stop = stops.engage(COMMAND_LINE, PAYLOAD, shop.agent, f"message{shop.suffix}")
-    export = jobs.start_export(actor("auditor"), task=gated.id)
-    until(Job.objects.filter(id=export.id, status="succeeded").exists, "the export")
     with transaction.atomic():
         export = jobs.start_export(actor("auditor"), task=gated.id)
         jobs.fail(export.id, "Not to be run.")
@@ -81,8 +77,6 @@ def scene(shop, target):
             "intent": intent.id,
             "stop": stop,
             "export": export.id,
-            "export": export.id,
-            "absent": uuid4(),
             "webhook": webhook.id,
             "delivery": delivery.id,
             "receiver": receiver.url,
@@ -129,8 +123,6 @@ def send(person, method, path, data, **headers):
         else:
             person.browser.cookies = copy.deepcopy(person.cookies)
             response = getattr(person.browser, method.lower())(path, data, headers=headers)
-            if response.streaming:
-                response = HttpResponse(b"", status=response.status_code, headers=response.headers)
         written = query(UNCOMMITTED)
     return response, {type for (type,) in written}
 
