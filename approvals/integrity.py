@@ -72,7 +72,8 @@ def close_alarm(actor: Actor, id: UUID, reason: str) -> None:
         if not reason.strip():
             raise Invalid("reason_required", "Say what you found, and what you did about it.")
         if alarm.facts.cause != "diverged":
-            return writer.record(actor.id, f.AlarmClosed(alarm=id), reason=text(reason.strip()))
+            writer.record(actor.id, f.AlarmClosed(alarm=id), reason=text(reason.strip()))
+            return
         try:
             witness.check(witness.folders())
         except Damaged:

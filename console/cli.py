@@ -50,6 +50,11 @@ def main() -> int:
     module, function = options.pop("handler").split(".")
 
     def run() -> int | None:
+        if options.get("bundle") is not None:
+            from console.commands import bundles
+
+            return bundles.verify(**options)
+
         from console import environment, startup
 
         if function == "demo" and not os.environ.get("COUNTERFOIL_HOME", "").strip():

@@ -29,6 +29,13 @@ class Table(Generic[S]):
     def from_json(self, rows: list[dict[str, Any]] | None) -> list[S]:
         return self._rows.validate_python(rows or [])
 
+    def insert(self, rows: Iterable[S]) -> None:
+        """Only for a rebuild. All other rows are written with their events."""
+        names = ", ".join(f'"{column}"' for column in self.columns)
+        source = f"json_populate_recordset(NULL::{self.name}, %(rows)s::json)"
+        sql = f"INSERT INTO {self.name} ({names}) SELECT {names} FROM {source}"
+        query(sql, {"rows": self.to_json(rows)})
+
     def of(self, row: models.Model) -> S:
         """The typed state of a row that the ORM fetched."""
         return self.from_json([{name: getattr(row, name) for name in self.columns}])[0]

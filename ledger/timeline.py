@@ -5,13 +5,13 @@ from dataclasses import dataclass, field, replace
 from typing import Literal
 from uuid import UUID
 
-from ledger import keyfile, reading
+from ledger import keyfile, openings, reading
 from ledger.access import Actor, May
 from ledger.database import query
 from ledger.errors import not_found
-from ledger.models import Task
+from ledger.models import Log, Task
 from ledger.pure import events
-from ledger.pure.events import Damaged, Event, Link, Stored
+from ledger.pure.events import SYSTEM, Damaged, Event, Link, Stored
 from ledger.pure.keys import OVERHEAD_BYTES
 
 MOST_BYTES = 16 * 1024 * 1024
@@ -54,6 +54,7 @@ class Payloads:
         places = {(task, commitment) for task, commitment in wanted if commitment}
         tasks = Task.objects.filter(id__in={task for task, _ in places})
         readable = {task.id for task in tasks if actor.may_read(task)}
+        openings.record(actor, tasks)
         allowed = {place for place in places if place[0] in readable}
         self._parts = _load(allowed, _sizes(allowed), largest)
         self._parts |= {place: Part(place[1], "withheld") for place in places - allowed}
@@ -66,10 +67,11 @@ def read(
     actor: Actor, task: Task, after: int, limit: int, largest: int = MOST_BYTES
 ) -> list[Entry]:
     """Up to `limit` entries that follow `after`. A part above `largest` bytes is not loaded."""
-    entries = _entries(task, after, limit)
+    entries = _entries(task.id, task.seq, after, limit)
     named = [{name: (task.id, c) for name, c in _commitments(entry).items()} for entry in entries]
     places = {place for own in named for place in own.values()}
     if actor.may_read(task):
+        openings.record(actor, [task] if places else [])
         sizes, places = _sizes(places), set()
         for count, own in enumerate(named, 1):
             places.update(own.values())
@@ -85,12 +87,25 @@ def read(
     ]
 
 
+def read_system(actor: Actor, after: int, limit: int) -> list[Entry]:
+    """Like `read`, for the system chain, whose parts are all small."""
+    actor.require(May.INSPECT)
+    entries = _entries(SYSTEM, Log.objects.get().seq, after, limit)
+    places = {(SYSTEM, c) for entry in entries for c in _commitments(entry).values()}
+    parts = _load(places, _sizes(places), MOST_BYTES)
+    return [
+        replace(entry, parts={name: parts[SYSTEM, c] for name, c in _commitments(entry).items()})
+        for entry in entries
+    ]
+
+
 def part(actor: Actor, task: Task, commitment: str) -> bytes:
     """One part, of any size. Raises `Damaged` if it has been altered."""
     if not actor.may_read(task):
         actor.require(May.READ, task.agent)
     if not _sizes([(task.id, commitment)]):
         raise not_found("part", commitment)
+    openings.record(actor, [task])
     return reading.part(task.id, commitment)
 
 
@@ -119,11 +134,11 @@ def _commitments(entry: Entry) -> dict[str, str]:
     return entry.event.facts.parts if entry.event else {}
 
 
-def _entries(task: Task, after: int, limit: int) -> list[Entry]:
+def _entries(chain: UUID, count: int, after: int, limit: int) -> list[Entry]:
     """The event before the stretch is read too, to check the first link."""
-    rows = {row.seq: row for row in reading.stored_events(task.id, after - 1, limit + 1)}
-    last = min(after + limit, max([task.seq, *rows]))
-    return [_entry(task.id, seq, rows) for seq in range(after + 1, last + 1)]
+    rows = {row.seq: row for row in reading.stored_events(chain, after - 1, limit + 1)}
+    last = min(after + limit, max([count, *rows]))
+    return [_entry(chain, seq, rows) for seq in range(after + 1, last + 1)]
 
 
 def _entry(chain: UUID, seq: int, rows: dict[int, Stored]) -> Entry:

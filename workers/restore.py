@@ -72,7 +72,7 @@ def _own_head() -> Checkpoint:
 
 
 def _last_known() -> Checkpoint | None:
-    found = []
+    found: list[Checkpoint] = []
     for folder in witness.folders():
         with contextlib.suppress(Damaged, OSError):
             found += witness.read_all([folder]).values()
@@ -84,7 +84,7 @@ def _require_halt(actor: Actor) -> None:
     try:
         witness.check(witness.folders())
     except Damaged as damage:
-        return integrity.halt(actor.id, damage)
+        integrity.halt(actor.id, damage)
     if not alarms.in_force("diverged"):
         raise Conflict(
             "not_diverged",

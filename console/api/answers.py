@@ -1,10 +1,11 @@
 """What handlers return, and how it is written out."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Generic, Self, TypeVar
 
 from django.conf import settings
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpRequest, HttpResponse, StreamingHttpResponse
 from pydantic import BaseModel, ConfigDict, ValidationError
 from rest_framework.renderers import JSONRenderer
 
@@ -39,6 +40,26 @@ class Created(Generic[M]):
 
     body: M
     location: str
+
+
+class Text(HttpResponse):
+    """A signed note or a proof, whose very bytes matter."""
+
+    MEDIA_TYPE = "text/plain; charset=utf-8"
+
+    def __init__(self, text: str) -> None:
+        super().__init__(text, self.MEDIA_TYPE, headers={"Cache-Control": "no-store"})
+
+
+class Download(StreamingHttpResponse):
+    """A file to save, which a browser never shows as a page of this site."""
+
+    MEDIA_TYPE = "application/octet-stream"
+
+    def __init__(self, name: str, size: int, content: Iterable[bytes]) -> None:
+        super().__init__(content, self.MEDIA_TYPE, headers={"Cache-Control": "no-store"})
+        self["Content-Disposition"] = f'attachment; filename="counterfoil-{name}"'
+        self["Content-Length"] = size
 
 
 def respond(body: BaseModel, status: int = 200, media_type: str = JSON) -> HttpResponse:

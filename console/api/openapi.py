@@ -10,7 +10,7 @@ from drf_spectacular.extensions import OpenApiAuthenticationExtension
 from drf_spectacular.utils import OpenApiParameter, OpenApiResponse, extend_schema
 from pydantic import BaseModel
 
-from console.api.answers import JSON, Created
+from console.api.answers import JSON, Created, Download, Text
 from console.api.authentication import BearerToken
 from console.api.problems import PROBLEM_JSON, Problem
 
@@ -56,10 +56,12 @@ def document(handler: Callable[..., Any], *, public: bool) -> Callable[[Any], An
     )
 
 
-def _successes(hint: Any) -> Iterator[tuple[tuple[int, str], type[BaseModel]]]:
+def _successes(hint: Any) -> Iterator[tuple[tuple[int, str], Any]]:
     for answer in get_args(hint) if get_origin(hint) is Union else [hint]:
         if get_origin(answer) is Created:
             yield (201, JSON), get_args(answer)[0]
+        elif answer in (Text, Download):
+            yield (200, answer.MEDIA_TYPE), str if answer is Text else bytes
         else:
             yield (200, JSON), answer
 

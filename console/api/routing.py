@@ -5,13 +5,14 @@
 
 A handler names what it needs: `actor`, `request`, each part of the path, `query` and `headers`
 (`inputs.Parameters`), and `body` (`inputs.Body`). It returns an `answers.Output`, perhaps inside
-`Created`, and refuses by raising. Permission is for the action that it calls to check.
+`Created`, or else a `Text` or a `Download`. It refuses by raising. Permission is for the action
+that it calls to check.
 """
 
 from collections.abc import Callable
 from typing import Any, get_type_hints
 
-from django.http import HttpResponse
+from django.http import HttpResponseBase
 from django.urls import URLPattern, path
 from pydantic import BaseModel
 from rest_framework.renderers import JSONRenderer
@@ -19,10 +20,10 @@ from rest_framework.request import Request
 from rest_framework.views import APIView
 
 from console.api import inputs, openapi
-from console.api.answers import JSON, Created, respond
+from console.api.answers import JSON, Created, Download, Text, respond
 from console.api.authentication import BearerToken
 
-Handler = Callable[..., BaseModel | Created[Any]]
+Handler = Callable[..., BaseModel | Created[Any] | Text | Download]
 
 
 class _View(APIView):
@@ -46,10 +47,10 @@ def route(pattern: str, *, public: bool = False, **handlers: Handler) -> URLPatt
     return path(pattern, view.as_view())
 
 
-def _method(handler: Handler) -> Callable[..., HttpResponse]:
+def _method(handler: Handler) -> Callable[..., HttpResponseBase]:
     hints = get_type_hints(handler)
 
-    def method(view: APIView, request: Request, **ids: str) -> HttpResponse:
+    def method(view: APIView, request: Request, **ids: str) -> HttpResponseBase:
         http = request._request
         given: dict[str, Any] = {
             name: text if hints[name] is str else inputs.read_id(text) for name, text in ids.items()
@@ -61,6 +62,8 @@ def _method(handler: Handler) -> Callable[..., HttpResponse]:
         if "body" in hints:
             given["body"] = inputs.read_body(http, hints["body"])
         answer = handler(**{name: given[name] for name in hints if name != "return"})
+        if isinstance(answer, HttpResponseBase):
+            return answer
         if not isinstance(answer, Created):
             return respond(answer)
         response = respond(answer.body, 201)

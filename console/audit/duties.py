@@ -1,4 +1,4 @@
-"""The watchdog's share: sealing, heartbeats and copies of the checkpoint."""
+"""The watchdog's share: sealing, heartbeats, copies of the checkpoint, exports and checks."""
 
 import functools
 import logging
@@ -9,7 +9,8 @@ from uuid import uuid4
 from django.conf import settings
 
 from approvals import integrity
-from console.audit import copies
+from console.audit import copies, runner
+from ledger import jobs, openings
 from ledger.errors import Conflict
 from ledger.models import Unsealed
 from ledger.pure.events import Damaged
@@ -20,7 +21,16 @@ log = logging.getLogger(__name__)
 
 def for_watchdog() -> dict[str, Callable[[], None]]:
     actor, audit = f"sealer:{uuid4().hex[:12]}", settings.AUDIT
-    duties = {"sealing": _sealing(actor), "heartbeat leaf": _each(60, lambda: sealer.beat(actor))}
+
+    def keep_house() -> None:
+        sealer.beat(actor)
+        if audit.verify_every:
+            jobs.schedule_check(actor, audit.verify_every)
+        jobs.prune()
+        openings.prune()
+
+    duties = {"sealing": _sealing(actor), "audit upkeep": _each(60, keep_house)}
+    duties |= {f"{kind}s": functools.partial(runner.run_next, kind) for kind in jobs.KINDS}
     if audit.folder:
         send = functools.partial(copies.to_folder, audit.folder)
         duties["checkpoint folder"] = copies.duty(actor, "folder", send)

@@ -38,6 +38,8 @@ _STATUSES = {
     "in_doubt": ("urgent warn", "question"),
     "no_worker": ("urgent warn", "alert"),
     "blocked": ("urgent bad", "alert"),
+    "alarm": ("urgent bad", "alert"),
+    "sealed": ("good", "lock"),
     "conflict": ("urgent bad", "alert"),
     "check_failed": ("urgent bad", "alert"),
     "allow": ("good", "check"),

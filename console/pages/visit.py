@@ -24,6 +24,7 @@ from ledger.access import Actor, May, actor_for
 from ledger.errors import Refusal
 from ledger.models import Account
 from ledger.pure.events import Damaged
+from ledger.sealing import alarms
 from workers.models import Process
 
 P = ParamSpec("P")
@@ -58,7 +59,9 @@ class Visit:
             "may": {ability.name.lower(): self.actor.may(ability) for ability in May},
             "may_stop": bool(self.actor.agents(May.STOP)),
             "stops": self._stops(),
-            "count": needs.count(self.actor, self.served),
+            "audits": bool(self.actor.agents(May.AUDIT)),
+            "alarms": (raised := alarms.visible(self.actor)),
+            "count": needs.count(self.actor, self.served) + len(raised),
             "no_watchdog": not Process.alive("watchdog").exists(),
         }
 

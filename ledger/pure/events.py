@@ -20,7 +20,7 @@ from ledger.pure.keys import SALT_BYTES, Keyring, commit
 SYSTEM = UUID(int=0)
 """The chain of administrative events, which belong to no task."""
 
-LogDamage = Literal["tree", "signature", "checkpoint", "file"]
+LogDamage = Literal["tree", "signature", "checkpoint"]
 DamageKind = Literal[
     "missing",
     "truncated",
@@ -37,6 +37,7 @@ DamageKind = Literal[
     "meaning",
     "unsealed",
     "table",
+    "file",
     LogDamage,
 ]
 
@@ -47,6 +48,7 @@ class Damaged(Exception):
     def __init__(self, chain: UUID, seq: int | None, kind: DamageKind, detail: str) -> None:
         where = "The system chain" if chain == SYSTEM else f"Task {chain}"
         where = "The log" if kind in get_args(LogDamage) else where
+        where = "The bundle" if kind == "file" else where
         super().__init__(f"{where}{f', event {seq}' if seq else ''}: {detail}.")
         self.chain, self.seq, self.kind, self.detail = chain, seq, kind, detail
 

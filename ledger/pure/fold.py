@@ -5,11 +5,11 @@ recorded in it, so old events keep their meaning when those rules change. It doe
 that would break a promise, whether that is about to be written or is read back.
 """
 
-from dataclasses import replace
 from datetime import datetime
 
 from ledger.pure import facts as f
 from ledger.pure import fold_intents
+from ledger.pure.copying import replace
 from ledger.pure.events import SYSTEM, Damaged, Event
 from ledger.pure.invariants import Impossible, expect
 from ledger.pure.state import Ending, State, TaskState, TaskStatus, WaitingFor

@@ -1,9 +1,9 @@
 """The part of the fold that follows a request for approval through its stages and votes."""
 
-from dataclasses import replace
 from datetime import datetime, timedelta
 
 from ledger.pure import facts as f
+from ledger.pure.copying import replace
 from ledger.pure.events import Event
 from ledger.pure.invariants import expect
 from ledger.pure.state import ApprovalState, ApprovalStatus, IntentState, State, Vote

@@ -1,11 +1,11 @@
 """The part of the fold that follows one intent through revisions, attempts and doubt."""
 
 from collections.abc import Collection
-from dataclasses import replace
 from typing import Any
 
 from ledger.pure import facts as f
 from ledger.pure import fold_approvals
+from ledger.pure.copying import replace
 from ledger.pure.events import Event, action_digest
 from ledger.pure.invariants import Impossible, expect
 from ledger.pure.state import (

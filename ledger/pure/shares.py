@@ -4,7 +4,7 @@ import multiprocessing
 import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import Future, ProcessPoolExecutor
 from typing import TypeVar
 
 S = TypeVar("S")
@@ -28,7 +28,7 @@ def work_through(
         return
     pool = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _begin, (prepare,))
     try:
-        waiting, given = list(shares), []
+        waiting, given = list(shares), list[Future[T]]()
         while waiting or given:
             while waiting[1:] and len(given) < 2:
                 given.append(pool.submit(elsewhere, waiting.pop()))

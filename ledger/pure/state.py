@@ -2,11 +2,12 @@
 
 from collections import ChainMap
 from collections.abc import MutableMapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import Any, Literal
 from uuid import UUID
 
+from ledger.pure.copying import replace
 from ledger.pure.events import Link
 from ledger.pure.facts import (
     Backoff,

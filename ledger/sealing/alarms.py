@@ -18,12 +18,21 @@ DIVERGED = (
     "The database does not extend the last checkpoint, so nothing is sealed and no tool runs. "
     "If it was restored from a backup, run: counterfoil restore accept --reason WHY"
 )
+SUMMARIES: dict[str | None, str] = {
+    "diverged": "the database does not extend the last checkpoint",
+    "unsealable": "an event was changed or removed before it could be sealed",
+    "damaged": "the ledger failed a check",
+}
 
 
 @dataclass(frozen=True)
 class Alarm:
     facts: f.AlarmRaised
     at: datetime
+
+    @property
+    def summary(self) -> str:
+        return SUMMARIES[self.facts.cause]
 
     @property
     def detail(self) -> str:

@@ -1,4 +1,4 @@
-"""Changes the keys that sign and encrypt. All that the old ones made stays readable and provable."""
+"""Changes the keys that sign and encrypt. What the old ones made stays readable and provable."""
 
 import os
 

@@ -1,6 +1,7 @@
 """Checks the whole live ledger in one snapshot, so that it can run beside any amount of work."""
 
 import functools
+import itertools
 from uuid import UUID
 
 import django
@@ -50,9 +51,7 @@ def ranges(events: int) -> list[Range]:
     """Task ids are random, so equal ranges of them are about equal shares of the work."""
     count = events // _EVENTS_PER_SHARE + 1
     edges = [(number << 128) // count for number in range(count + 1)]
-    return [
-        (UUID(int=low), UUID(int=high - 1)) for low, high in zip(edges, edges[1:], strict=False)
-    ]
+    return [(UUID(int=low), UUID(int=high - 1)) for low, high in itertools.pairwise(edges)]
 
 
 def _check_elsewhere(name: str, bounds: Range) -> Findings:

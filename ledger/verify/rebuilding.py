@@ -85,7 +85,4 @@ def _restore(chain: UUID) -> None:
         if chain == SYSTEM:
             Log.objects.update(seq=outcome.end.seq, head=outcome.end.hash)
         for table, rows in tables.rows_of(outcome.state).items() if outcome.state else ():
-            names = ", ".join(f'"{column}"' for column in table.columns)
-            source = f"json_populate_recordset(NULL::{table.name}, %(rows)s::json)"
-            sql = f"INSERT INTO {table.name} ({names}) SELECT {names} FROM {source}"
-            query(sql, {"rows": table.to_json(rows)})
+            table.insert(rows)

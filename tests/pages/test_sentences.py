@@ -23,12 +23,7 @@ def sentences(facts, entry):
     return [s for choice in entry.choices.values() for s in sentences(facts, choice)]
 
 
-def is_worded(facts):
-    subjects = ("tasks", "calls", "intents", "approvals", "system")
-    return facts.__module__.rpartition(".")[2] in subjects
-
-
-@pytest.mark.parametrize("type", [type for type, facts in f.TYPES.items() if is_worded(facts)])
+@pytest.mark.parametrize("type", f.TYPES)
 def test_every_event_has_a_sentence_for_each_of_its_cases(type):
     facts = f.TYPES[type]
     known = {"who", *facts.model_fields, *(["tool"] if issubclass(facts, f.IntentFacts) else [])}

@@ -25,10 +25,8 @@ def findings():
 
 
 def change_a_byte(task):
-    tamper(
-        "UPDATE ledger_event SET header = replace(encode(header, 'escape'), '\"at\":\"2', '\"at\":\"3')::bytea WHERE chain = %s AND seq = 3",
-        task,
-    )
+    header = reading.stored_events(task, 2, 1)[0].header.replace(b'"at":"2', b'"at":"3')
+    tamper("UPDATE ledger_event SET header = %s WHERE chain = %s AND seq = 3", header, task)
 
 
 def delete_an_event(task):

@@ -82,7 +82,7 @@ def _in_process(request):
         headers=dict(request.headers),
     )
     return httpx.Response(
-        response.status_code, headers=[*response.items()], content=response.content
+        response.status_code, headers=[*response.items()], content=response.getvalue()
     )
 
 
@@ -107,5 +107,7 @@ def check_against_schema(response):
             promised = operation["responses"][str(response.status_code)]
             assert all(name in response.headers for name in promised.get("headers", ()))
             schema = promised["content"][response.headers["Content-Type"]]["schema"]
+            if "json" not in response.headers["Content-Type"]:
+                return
             components = get_schema().root["components"]
             Draft202012Validator({**schema, "components": components}).validate(response.json())

@@ -106,7 +106,8 @@ def story(ledger, target, tmp_path_factory):
         told.pending.pending_approval()
         sealer.seal("command")
     as_superuser(
-        f"SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity WHERE datname = '{own.database}'"
+        "SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity "
+        f"WHERE datname = '{own.database}'"
     )
     return told
 

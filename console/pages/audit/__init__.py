@@ -1,0 +1,1 @@
+"""The pages of auditors: the ledger's standing, exports, the system chain, and proofs."""

@@ -1,3 +1,13 @@
-from django.urls import URLPattern
+from django.urls import path
 
-urlpatterns: list[URLPattern] = []
+from console.pages.audit import events, overview
+
+_EVENT = "tasks/<uuid:id>/events/<int:seq>"
+
+urlpatterns = [
+    path("audit/", overview.index, name="audit"),
+    path("audit/exports/<uuid:id>/<str:name>", overview.download, name="export_file"),
+    path("audit/events/", events.system_chain, name="system_chain"),
+    path("audit/events/<int:seq>/", events.proof, name="system_event"),
+    path(f"{_EVENT}/", events.proof, name="event"),
+]

@@ -10,13 +10,12 @@ from django.utils.html import format_html
 from django.utils.safestring import SafeString
 
 from console.pages import text, times
-from console.pages.sentences import approvals, audit, intents, system, tasks
+from console.pages.sentences import approvals, audit, controls, intents, system, tasks
 from console.pages.sentences.forms import By, Say, Sentences
 from ledger.pure import facts as f
 
-SENTENCES: Sentences = (
-    tasks.SENTENCES | intents.SENTENCES | approvals.SENTENCES | system.SENTENCES | audit.SENTENCES
-)
+_SUBJECTS = (tasks, intents, approvals, system, controls, audit)
+SENTENCES: Sentences = {k: v for subject in _SUBJECTS for k, v in subject.SENTENCES.items()}
 
 
 def choose(facts: f.Facts) -> Say:

@@ -2,12 +2,8 @@
 
 from console.pages.sentences.forms import Say, Sentences, each, either
 from ledger.pure import facts as f
+from ledger.sealing.alarms import SUMMARIES
 
-ALARMS: dict[str | None, str] = {
-    "diverged": "the database does not extend the last checkpoint",
-    "unsealable": "an event was changed or removed before it could be sealed",
-    "damaged": "the ledger failed a check",
-}
 _ERASURES: dict[str | None, str] = {
     "retention": "their retention had ended",
     "request": "it was asked for",
@@ -19,7 +15,7 @@ SENTENCES: Sentences = {
     f.SigningKeyRotated: Say("A new key took over the signing of checkpoints.", icon="lock"),
     f.EncryptionKeyRotated: Say("{who} made {key} the key for new payloads.", icon="lock"),
     f.LogRestored: Say("{who} accepted a backup of {kept} sealed events.", "warn", "alert"),
-    f.AlarmRaised: each("cause", ALARMS, "An integrity alarm was raised: ….", "bad", "alert"),
+    f.AlarmRaised: each("cause", SUMMARIES, "An integrity alarm was raised: ….", "bad", "alert"),
     f.AlarmClosed: Say("{who} closed an integrity alarm.", icon="check"),
     f.VerificationFinished: either(
         "findings",

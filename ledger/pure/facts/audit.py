@@ -8,14 +8,17 @@ from ledger.pure.facts.base import Facts
 
 
 class ExportRequested(Facts, type="export.requested"):
-    """None means no limit of that kind. The period runs from `start` to just before `end`."""
+    """None means no limit of that kind. The period runs from `start` to just before `end`.
+
+    `limited` says that whoever asked audits only some agents.
+    """
 
     export: UUID
     start: datetime | None
     end: datetime | None
     agents: tuple[str, ...] | None
     task: UUID | None
-    complete: bool
+    limited: bool
 
 
 class ExportFinished(Facts, type="export.finished"):

@@ -1,0 +1,102 @@
+"""Fills a ledger with copies of one realistic task, far faster than workers could run them.
+
+The events, parts and rows are made by the ledger's own code, and only loaded in bulk.
+"""
+
+from datetime import timedelta
+from uuid import uuid4
+
+from django.db import connection, transaction
+
+from counterfoil import _codec
+from ledger import keyfile, tables
+from ledger.database import query
+from ledger.draft import FirstDraft, TaskDraft
+from ledger.pure import facts as f
+
+WORKER = "worker:benchmark.1"
+CALLS = 5
+EVENTS_PER_TASK = 3 + 4 * CALLS + 3
+
+
+def call(draft: TaskDraft, number: int) -> None:
+    """A step, then a tool call. The first of each task needs an approval."""
+    intent, approval = uuid4(), None if number else uuid4()
+    order = _codec.encode(
+        {"order": str(intent), "amount": 120 + number, "note": "Broken in transit"}
+    )
+    step = f.StepCompleted(
+        address=f"0/{2 * number}", name="lookup", attempt=1, form="value", took_ms=3
+    )
+    draft.add(step, arguments=_codec.encode({"order": str(intent)}), result=order)
+    created = f.IntentCreated(
+        intent=intent,
+        address=f"0/{2 * number + 1}",
+        tool="refund",
+        version="v1",
+        backoff=f.Backoff(attempts=3, delay=1, max_delay=60),
+        ruling=f.Ruling(policy=0, effect="ask" if approval else "allow", ground="tool_code"),
+        gate=f.Gate(stages=(f.Stage(quorum=1),)) if approval else None,
+    )
+    draft.add(created, arguments=order)
+    if approval:
+        draft.add(f.ApprovalRequested(intent=intent, approval=approval, quorum=1, expires_at=None))
+        draft.add(f.VoteCast(intent=intent, approval=approval, approve=True, stage=1))
+        draft.add(f.ApprovalGranted(intent=intent, approval=approval))
+    started = f.AttemptStarted(
+        intent=intent,
+        attempt=1,
+        worker=WORKER,
+        policy=0,
+        approval=approval,
+        deadline=draft.at + timedelta(seconds=60),
+        idempotent_until=None,
+        readback=False,
+        settle=60,
+    )
+    draft.add(started)
+    succeeded = f.IntentSucceeded(intent=intent, attempt=1, witness="tool", form="value")
+    draft.add(succeeded, result=_codec.encode({"id": f"re_{number}", "status": "paid"}))
+
+
+def task() -> TaskDraft:
+    draft = FirstDraft(
+        uuid4(), "command", "support", f.TaskCreated(version="v1"), b'{"ticket":"42"}'
+    )
+    draft.actor = WORKER
+    draft.add(f.TaskClaimed(worker=WORKER, epoch=1))
+    for number in range(CALLS):
+        call(draft, number)
+    draft.add(f.TaskCompleted(), result=b'"Refunded."')
+    return draft
+
+
+def copy(table: str, columns: str, rows) -> None:
+    with connection.cursor() as cursor, cursor.copy(f"COPY {table} ({columns}) FROM STDIN") as pipe:
+        for row in rows:
+            pipe.write_row(row)
+
+
+@transaction.atomic
+def load(drafts: list[TaskDraft]) -> None:
+    key = keyfile.keys().current
+    pairs = [(e.header, row) for d in drafts for e, row in zip(d.events, d.stored, strict=True)]
+    columns = "chain, seq, header, facts, salt, tag, type, at, agent, actor"
+    copy(
+        "ledger_event",
+        columns,
+        ((h.task, *row, h.type, h.at, h.agent, h.actor) for h, row in pairs),
+    )
+    copy("ledger_unsealed", "chain, seq", ((header.task, header.seq) for header, _ in pairs))
+    parts = ((d.after.chain, key, *part) for d in drafts for part in d.ciphertexts.items())
+    copy("ledger_part", "chain, key, commitment, ciphertext", parts)
+    for table in tables.ALL:
+        table.insert(row for draft in drafts for row in tables.rows_of(draft.state)[table])
+
+
+def fill(events: int) -> None:
+    left = -(-events // EVENTS_PER_TASK)
+    while left > 0:
+        load([task() for _ in range(min(left, 200))])
+        left -= 200
+    query("ANALYZE")

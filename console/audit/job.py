@@ -1,0 +1,15 @@
+"""The program that `console.audit.runner` starts for one job."""
+
+import sys
+from uuid import UUID
+
+from console import startup
+from workers import tether
+
+if __name__ == "__main__":
+    tether.obey()
+    startup.load_django()
+    from ledger import jobs
+
+    with startup.ledger():
+        jobs.run(UUID(sys.argv[1]))

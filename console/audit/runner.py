@@ -1,0 +1,48 @@
+"""Runs each job in a process of its own, so that it cannot slow the sealing or keep its memory."""
+
+import os
+import subprocess
+import sys
+from uuid import UUID
+
+from django.db.models import F
+
+from ledger import jobs
+from ledger.database import query
+from ledger.models import Job
+from workers.tether import Tether
+
+MOST_TRIES = 3
+
+
+def run_next(kind: str) -> None:
+    """The lock ends with this connection, so the job of a watchdog that died is taken up again."""
+    waiting = Job.objects.filter(kind=kind, ended_at=None)
+    for id in waiting.order_by("created_at").values_list("id", flat=True)[:20]:
+        lock = {"lock": id.int >> 65}
+        if query("SELECT pg_try_advisory_lock(%(lock)s::bigint)", lock)[0][0]:
+            try:
+                job = waiting.filter(id=id)
+                if job.filter(tries__lt=MOST_TRIES).update(status="running", tries=F("tries") + 1):
+                    _run_apart(id)
+                elif job.exists():
+                    jobs.fail(id, f"It was cut off {MOST_TRIES} times. See the watchdog's log.")
+            finally:
+                query("SELECT pg_advisory_unlock(%(lock)s::bigint)", lock)
+            return
+
+
+def _run_apart(id: UUID) -> None:
+    tether = Tether()
+    try:
+        child = subprocess.Popen(
+            [sys.executable, "-P", "-m", "console.audit.job", str(id)],
+            stdin=subprocess.DEVNULL,
+            pass_fds=[tether.child_end],
+            process_group=0,
+        )
+        tether.tie(child.pid)
+        os.setpriority(os.PRIO_PROCESS, child.pid, max(os.nice(0), 5))
+        child.wait()
+    finally:
+        tether.close()

@@ -1,0 +1,110 @@
+"""Checks a bundle on an auditor's own machine. It loads no settings, and needs no database."""
+
+import contextlib
+from pathlib import Path
+
+from console.commands import progress
+from counterfoil._codec.escapes import reveal
+from ledger.errors import StartupError
+from ledger.pure.bundle import archive, layout, verifier
+from ledger.pure.bundle.report import Report
+from ledger.pure.events import Damaged
+from ledger.pure.notes import Unproven, VerifierKey
+
+_LONGEST = 1 << 20
+_EXCEPTIONS_SHOWN = 50
+
+
+def verify(
+    bundle: str,
+    keys: list[str],
+    since: str | None,
+    proof: str | None,
+    report: str | None,
+    max_gib: int | None,
+) -> int:
+    trusted = _keys(keys)
+    if proof and not since:
+        raise StartupError("--proof leads from an earlier checkpoint. Name that with --since.")
+    earlier = verifier.Earlier(_read(since), _read(proof) if proof else None) if since else None
+    try:
+        with (
+            contextlib.closing(
+                archive.Archive(Path(bundle), max_gib << 30 if max_gib else archive.MOST_BYTES)
+            ) as opened,
+            contextlib.closing(Report()) as fresh,
+            progress.shown("Checking") as opened.progress,
+        ):
+            verdict = verifier.verify(opened, trusted, earlier, fresh.hear if report else None)
+            if report:
+                _write(fresh, verdict, Path(report))
+    except archive.Unreadable as fault:
+        raise StartupError(f"{reveal(bundle)} could not be checked. {fault}") from None
+    except Damaged as damage:
+        print(f"{damage} [{damage.kind}]")
+        print("The bundle is NOT intact, or the key is not this ledger's or is newer than it.")
+        return 1
+    if opened.strays:
+        print(f"Not part of the bundle, and not checked: {', '.join(opened.strays[:10])}")
+    return _say(verdict, since is not None)
+
+
+def _say(verdict: verifier.Verdict, extends: bool) -> int:
+    found = verdict.found
+    if found.count:
+        progress.print_findings(found)
+        print(f"The bundle is NOT intact. Findings: {found.count:,}.")
+        return 1
+    print(f"The bundle is intact. {verdict.totals}")
+    print(f"Its scope is {reveal(str(verdict.manifest.scope))}.")
+    print(verdict.completeness)
+    also = ", and extends the earlier one" if extends else ""
+    print(f"Its checkpoint covers {verdict.at.size:,} events of {verdict.at.origin}{also}.")
+    counts = ", ".join(f"{count:,} {kind}" for kind, count in verdict.counts.items())
+    print(f"Exceptions: {counts or 'none'}.")
+    for kind, detail in verdict.irregularities[:_EXCEPTIONS_SHOWN]:
+        print(f"  {kind}: {reveal(detail)}")
+    if verdict.counts.total() > _EXCEPTIONS_SHOWN:
+        print("  The report lists the rest.")
+    return 0
+
+
+def _keys(given: list[str]) -> list[VerifierKey]:
+    advice = (
+        "Get it from whoever runs the ledger, apart from the bundle: `counterfoil key` prints it."
+    )
+    words = []
+    for key in given:
+        with contextlib.suppress(OSError):
+            key = _read(key) if Path(key).is_file() else key
+        words += key.split()
+    if not words:
+        raise StartupError(
+            f"A bundle is checked against a key that you trust: add --key KEY. {advice}"
+        )
+    try:
+        return [VerifierKey.parse(word.strip("\"'")) for word in words]
+    except Unproven as fault:
+        raise StartupError(f"The key cannot be used, since {fault}. {advice}") from None
+
+
+def _read(name: str) -> str:
+    """As an editor or a shell may have saved it."""
+    try:
+        with Path(name).open("rb") as file:
+            data = file.read(_LONGEST)
+    except OSError as error:
+        raise StartupError(f"{reveal(name)} cannot be read: {error.strerror}.") from None
+    wide = data.startswith((b"\xff\xfe", b"\xfe\xff"))
+    lines = data.decode("utf-16" if wide else "utf-8-sig", "replace").strip().splitlines()
+    return "".join(f"{line.strip()}\n" for line in lines)
+
+
+def _write(fresh: Report, verdict: verifier.Verdict, folder: Path) -> None:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        for name in layout.REPORTS:
+            with (folder / name).open("wb") as file:
+                fresh.write(name, verdict, file)
+    except OSError as error:
+        raise StartupError(f"The report cannot be written to {folder}: {error.strerror}.") from None

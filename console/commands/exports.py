@@ -1,0 +1,52 @@
+"""Writes a bundle from the command line, here and now, with no watchdog needed."""
+
+import dataclasses
+import os
+import tempfile
+from pathlib import Path
+from uuid import UUID
+
+from approvals import integrity
+from console.commands import progress
+from console.commands.audit import session
+from counterfoil._codec.escapes import reveal
+from ledger.access import COMMAND_LINE, EVERY_AGENT
+from ledger.errors import Invalid, StartupError
+from ledger.exports import requests, writing
+from ledger.pure.bundle.archive import Unreadable
+
+_AUDITOR = dataclasses.replace(COMMAND_LINE, grants={"auditor": frozenset([EVERY_AGENT])})
+
+
+def export(
+    out: str, start: str | None, end: str | None, agents: list[str], task: UUID | None, force: bool
+) -> int:
+    path = Path(out)
+    if path.exists() and not (force and path.is_file()):
+        raise Invalid(
+            "exists", f"{reveal(out)} exists. Name another file, or replace one with --force."
+        )
+    with session(), progress.shown("Exporting") as show:
+        integrity.check(_AUDITOR.id)
+        try:
+            with tempfile.NamedTemporaryFile(
+                dir=path.parent, prefix=".", suffix=".partial"
+            ) as draft:
+                request = requests.request(_AUDITOR, start, end, agents, task)
+                verdict = writing.write(request, draft, show)
+                draft.flush()
+                os.fsync(draft.fileno())
+                Path(draft.name).replace(path)
+                Path(draft.name).touch()  # For the context to remove.
+        except (OSError, Unreadable) as error:
+            cause = getattr(error, "strerror", None) or str(error).rstrip(".")
+            raise StartupError(f"{reveal(out)} cannot be written: {cause}.") from None
+    found = verdict.found
+    progress.print_findings(found)
+    print(f"Wrote {reveal(out)}. {verdict.totals}")
+    print(
+        "The ledger is damaged, so this bundle will not verify."
+        if found.count
+        else verdict.completeness
+    )
+    return int(found.count > 0)

@@ -1,0 +1,98 @@
+"""Who may export what. Asking is an event, and the export is made from that event alone."""
+
+import contextlib
+import re
+from collections.abc import Collection
+from datetime import UTC, date, datetime, time, timedelta
+from uuid import UUID, uuid4
+
+from django.db import transaction
+
+from ledger import keyfile, reading, writer
+from ledger.access import EVERY_AGENT, Actor, May
+from ledger.errors import Invalid
+from ledger.models import Agent, Log, Task
+from ledger.pure import events
+from ledger.pure import facts as f
+from ledger.pure.bundle.layout import Scope
+from ledger.pure.events import SYSTEM, Damaged, Event
+
+
+def request(
+    actor: Actor,
+    start: str | None = None,
+    end: str | None = None,
+    agents: Collection[str] = (),
+    task: UUID | None = None,
+) -> Event:
+    """An auditor of some agents gets an extract of those, which shows nothing of the others."""
+    if not (own := actor.agents(May.AUDIT)):
+        actor.require(May.AUDIT)
+    since, until = _moment(start, "start"), _moment(end, "end")
+    if since and until and since >= until:
+        raise Invalid("invalid_period", "The period ends before it starts. Swap the two.")
+    if task and agents:
+        raise Invalid("invalid_scope", "A task has one agent already. Give the task or the agent.")
+    names = {actor.get(Task, task).agent} if task else _known(actor, agents)
+    for name in names:
+        actor.require(May.AUDIT, name)
+    limited = EVERY_AGENT not in own
+    asked = f.ExportRequested(
+        export=uuid4(),
+        start=since,
+        end=until,
+        agents=tuple(sorted(names or (own if limited else ()))) or None,
+        task=task,
+        limited=limited,
+    )
+    with transaction.atomic():
+        writer.record(actor.id, asked)
+        return recorded(Log.objects.get().seq)
+
+
+def recorded(seq: int) -> Event:
+    for stored in reading.stored_events(SYSTEM, seq - 1, 1):
+        event = events.read(keyfile.keys(), SYSTEM, stored)
+        if stored.seq == seq and isinstance(event.facts, f.ExportRequested):
+            return event
+    raise Damaged(SYSTEM, seq, "missing", "it is not the request for an export")
+
+
+def scope_of(asked: f.ExportRequested) -> Scope:
+    return Scope(start=asked.start, end=asked.end, agents=asked.agents, task=asked.task)
+
+
+def choices(actor: Actor) -> list[str]:
+    names = Agent.objects.order_by("name").values_list("name", flat=True)
+    return [name for name in names if actor.may(May.AUDIT, name)]
+
+
+def _known(actor: Actor, agents: Collection[str]) -> set[str]:
+    """A misspelt name would give a bundle that proves that nothing happened."""
+    known = choices(actor) if agents else []
+    for name in agents:
+        if name not in known:
+            message = (
+                f"There is no agent {name[:100]!r} to export. Use: {', '.join(known) or 'none'}."
+            )
+            raise Invalid("unknown_agent", message)
+    return set(agents)
+
+
+def _moment(text: str | None, which: str) -> datetime | None:
+    """A day is whole, and in UTC. A time must say which zone it is in."""
+    if not (text := (text or "").strip()):
+        return None
+    with contextlib.suppress(ValueError, OverflowError):
+        if re.fullmatch(r"\d{4}-\d\d-\d\d", text):
+            day = date.fromisoformat(text) + timedelta(days=which == "end")
+            moment = datetime.combine(day, time(), UTC)
+        else:
+            moment = datetime.fromisoformat(re.sub(r"(?i) ?(UTC|Z)$", "+00:00", text))
+        if moment.tzinfo and 1970 <= moment.year < 9000:
+            return moment.astimezone(UTC)
+    raise Invalid(
+        "invalid_period",
+        f"The period's {which} cannot be {text[:60]!r}. Write a day in UTC as 2026-03-31, or a "
+        "time with its offset as 2026-03-31T17:00+02:00.",
+    )

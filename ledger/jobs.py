@@ -1,0 +1,179 @@
+"""Exports and checks that are too long for a request: asking for them, and doing them."""
+
+import contextlib
+import tempfile
+import threading
+from collections.abc import Collection, Iterator
+from datetime import timedelta
+from typing import Any
+from uuid import UUID, uuid4
+
+from django import db
+from django.db import transaction
+from django.db.models import QuerySet
+
+from ledger import clock, verify, writer
+from ledger.access import EVERY_AGENT, Actor, May
+from ledger.database import query
+from ledger.errors import Conflict, Invalid, Refusal, not_found
+from ledger.exports import requests, store, writing
+from ledger.models import Event, Job
+from ledger.pure import facts as f
+from ledger.pure.bundle.archive import Unreadable
+from ledger.pure.events import SYSTEM, Damaged
+from ledger.pure.findings import Findings, Progress
+from ledger.sealing import alarms
+
+KINDS = EXPORT, CHECK = "export", "check"
+KEPT_FOR = timedelta(days=7)
+MOST_WAITING = 5
+_FINDINGS_KEPT = 50
+
+
+@transaction.atomic
+def start_export(
+    actor: Actor,
+    start: str | None = None,
+    end: str | None = None,
+    agents: Collection[str] = (),
+    task: UUID | None = None,
+) -> Job:
+    event = requests.request(actor, start, end, agents, task)
+    assert isinstance(event.facts, f.ExportRequested)
+    if Job.objects.filter(kind=EXPORT, actor=actor.id, ended_at=None).count() >= MOST_WAITING:
+        message = f"You have {MOST_WAITING} exports under way. Wait for one of them to finish."
+        raise Conflict("too_many_exports", message)
+    return Job.objects.create(
+        id=event.facts.export,
+        kind=EXPORT,
+        actor=actor.id,
+        seq=event.header.seq,
+        created_at=event.header.at,
+    )
+
+
+def exports(actor: Actor) -> QuerySet[Job]:
+    """An auditor of every agent sees everyone's."""
+    if not actor.agents(May.AUDIT):
+        actor.require(May.AUDIT)
+    found = Job.objects.filter(kind=EXPORT)
+    return found if actor.may(May.AUDIT) else found.filter(actor=actor.id)
+
+
+def export(actor: Actor, id: UUID) -> Job:
+    if job := exports(actor).filter(id=id).first():
+        return job
+    raise not_found("export", id)
+
+
+def asked(job: Job) -> f.ExportRequested:
+    facts = requests.recorded(job.seq or 0).facts
+    if not (isinstance(facts, f.ExportRequested) and facts.export == job.id):
+        raise Damaged(SYSTEM, job.seq, "table", f"it is not the request for export {job.id}")
+    return facts
+
+
+def download(actor: Actor, id: UUID, name: str) -> tuple[int, Iterator[bytes]]:
+    """The file's size and content. The roles that count are those of now."""
+    facts = asked(job := export(actor, id))
+    for agent in (facts.agents or ()) if facts.limited else [EVERY_AGENT]:
+        actor.require(May.AUDIT, agent)
+    if name not in store.FILES:
+        raise Invalid("unknown_file", f"An export has these files: {', '.join(store.FILES)}.")
+    if job.status != "succeeded":
+        raise Conflict("not_ready", f"This export has no files: its status is {job.status}.")
+    writer.record(actor.id, f.ExportDownloaded(export=id, file=name))
+    return job.outcome["files"][name], store.read(id, name)
+
+
+def checks(actor: Actor) -> QuerySet[Job]:
+    actor.require(May.INSPECT)
+    return Job.objects.filter(kind=CHECK)
+
+
+def start_check(actor: Actor) -> Job:
+    """One that is already waiting or running is the answer too."""
+    actor.require(May.INSPECT)
+    return _queue_check(actor.id)
+
+
+def schedule_check(actor: str, every: timedelta) -> None:
+    since = clock.now() - every
+    is_new = Event.objects.filter(chain=SYSTEM, seq=1, at__gt=since)
+    if not (is_new.exists() or Job.objects.filter(kind=CHECK, created_at__gt=since).exists()):
+        _queue_check(actor)
+
+
+@transaction.atomic
+def _queue_check(actor: str) -> Job:
+    query("SELECT FROM ledger_log FOR UPDATE")
+    waiting = Job.objects.filter(kind=CHECK, ended_at=None).first()
+    return waiting or Job.objects.create(
+        id=uuid4(), kind=CHECK, actor=actor, created_at=clock.now()
+    )
+
+
+def prune() -> None:
+    Job.objects.filter(kind=EXPORT, ended_at__lt=clock.now() - KEPT_FOR).delete()
+
+
+def run(id: UUID) -> None:
+    job = Job.objects.get(id=id)
+    try:
+        with _reporting(id) as progress:
+            outcome = _export(job, progress) if job.kind == EXPORT else _check(job, progress)
+    except (Refusal, Damaged, Unreadable) as error:
+        return fail(id, str(error))
+    except OSError as error:
+        return fail(id, f"A file on the watchdog's machine cannot be used: {error.strerror}.")
+    Job.objects.filter(id=id).update(
+        status="succeeded", progress=1, ended_at=clock.now(), outcome=outcome
+    )
+    return None
+
+
+def fail(id: UUID, error: str) -> None:
+    Job.objects.filter(id=id).update(
+        status="failed", ended_at=clock.now(), outcome={"error": error}
+    )
+
+
+def _export(job: Job, progress: Progress) -> dict[str, Any]:
+    asked(job)
+    with tempfile.TemporaryFile() as bundle:
+        verdict = writing.write(requests.recorded(job.seq or 0), bundle, progress)
+        files = store.keep(job.id, bundle)
+    return _summary(job, verdict.found) | {"calls": verdict.calls, "files": files}
+
+
+def _check(job: Job, progress: Progress) -> dict[str, Any]:
+    found = verify.verify(progress)
+    writer.record(
+        job.actor,
+        f.VerificationFinished(tasks=found.tasks, events=found.events, findings=found.count),
+    )
+    return _summary(job, found)
+
+
+def _summary(job: Job, found: Findings) -> dict[str, Any]:
+    if found.damage:
+        alarms.sound(job.actor, "damaged", found.damage[0], found.count)
+    kept = [{"kind": d.kind, "detail": str(d)} for d in found.damage[:_FINDINGS_KEPT]]
+    return {"tasks": found.tasks, "events": found.events, "findings": found.count, "damage": kept}
+
+
+@contextlib.contextmanager
+def _reporting(id: UUID) -> Iterator[Progress]:
+    """The work reads a snapshot, so its progress is written on another connection."""
+    latest, ended = [0.0], threading.Event()
+
+    def report() -> None:
+        with contextlib.suppress(db.Error), contextlib.closing(db.connection):
+            while not ended.wait(1):
+                Job.objects.filter(id=id, ended_at=None).update(progress=latest[0])
+
+    threading.Thread(target=report, daemon=True).start()
+    try:
+        yield lambda done: latest.__setitem__(0, done)
+    finally:
+        ended.set()

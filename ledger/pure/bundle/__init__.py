@@ -1,0 +1,1 @@
+"""Audit bundles: their format, the verifier, and the report. docs/ledger.md specifies them."""

@@ -1,0 +1,250 @@
+"""Checks each chain in a bundle: its links, its bodies and parts, and what its events mean."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any
+from uuid import UUID
+
+from pydantic import TypeAdapter, ValidationError
+
+from ledger.pure import facts as f
+from ledger.pure import fold, merkle
+from ledger.pure.absences import SECRET, Absences
+from ledger.pure.bundle import layout
+from ledger.pure.bundle.archive import Archive, Unreadable
+from ledger.pure.checkpoints import Checkpoint
+from ledger.pure.events import SYSTEM, Damaged, DamageKind, Event, Header, leaf_hash
+from ledger.pure.findings import Findings
+from ledger.pure.keys import SALT_BYTES, commit
+from ledger.pure.state import State
+from ledger.pure.streams import Row, by_key
+
+_QUOTED_BYTES = 4096
+_FILES: dict[str, TypeAdapter[Any]] = {
+    layout.CHAINS: TypeAdapter(layout.ChainLine),
+    layout.BODIES: TypeAdapter(layout.BodyLine),
+    layout.PARTS: TypeAdapter(layout.PartLine),
+    layout.PROOFS: TypeAdapter(layout.ProofLine),
+}
+
+
+@dataclass
+class Chain:
+    """All that the report needs of a chain that holds."""
+
+    id: UUID
+    state: State | None = None
+    matches: int = 0
+    parts: dict[str, bytes | int | None] = field(default_factory=dict)
+    """Each part's content, or its size if it is large, or None if it was altered."""
+    intents: set[UUID] = field(default_factory=set)
+    """Those that a match is about."""
+    policies: dict[UUID, int] = field(default_factory=dict)
+    """For each intent, the policy's version at its latest attempt."""
+    settlers: dict[UUID, str] = field(default_factory=dict)
+    governing: list[Event] = field(default_factory=list)
+    erased_at: datetime | None = None
+
+
+def check_all(
+    archive: Archive,
+    manifest: layout.Manifest,
+    at: Checkpoint,
+    headers: Iterator[Row],
+    found: Findings,
+) -> Iterator[Chain]:
+    """The system chain comes first. `found` already has whatever is wrong with the log."""
+    disordered = found.count > 0 or not _as_signed(archive, manifest, layout.HEADERS)
+    files = [_records(archive, name, found) for name in _FILES]
+    policies, has_system = 0, False
+    for key, rows in by_key(headers, *files):
+        try:
+            chain = _Walk(UUID(key), manifest, at, disordered).through(*rows)
+        except Damaged as damage:
+            has_system, policies = (True, -1) if damage.chain == SYSTEM else (has_system, policies)
+            found.add(damage)
+            continue
+        except ValueError:
+            found.add(Damaged(SYSTEM, None, "file", "a line names a chain that is not a UUID"))
+            continue
+        if chain.id == SYSTEM:
+            has_system = True
+            policies = sum(isinstance(event.facts, f.PolicyApplied) for event in chain.governing)
+        elif 0 <= policies < max(chain.policies.values(), default=0):
+            found.add(Damaged(chain.id, None, "withheld", "a policy that it ran under is left out"))
+        found.tasks += chain.state is not None
+        found.events += chain.matches
+        yield chain
+    if not has_system:
+        found.add(Damaged(SYSTEM, None, "deleted", "all of its events are gone"))
+
+
+def _as_signed(archive: Archive, manifest: layout.Manifest, name: str) -> bool:
+    return archive.digest(name) == manifest.files.get(name)
+
+
+def _records(archive: Archive, name: str, found: Findings) -> Iterator[Row]:
+    parse, last = _FILES[name].validator.validate_json, ""
+    for number, line in enumerate(archive.lines(name), 1):
+        try:
+            record = parse(line)
+        except ValidationError:
+            record = None
+        if record is None or record["chain"] < last:
+            detail = f"line {number} of {name} is malformed or out of order"
+            found.add(Damaged(SYSTEM, None, "file", detail))
+        else:
+            yield (last := record["chain"]), record
+
+
+class _BySeq:
+    def __init__(self, rows: Iterator[Row]) -> None:
+        self._rows, self._next = rows, next(rows, None)
+
+    def take(self, seq: int) -> Any:
+        while (row := self._next) and row[1]["seq"] <= seq:
+            self._next = next(self._rows, None)
+            if row[1]["seq"] == seq:
+                return row[1]
+        return None
+
+
+class _Walk:
+    def __init__(
+        self, id: UUID, manifest: layout.Manifest, at: Checkpoint, disordered: bool
+    ) -> None:
+        self._chain, self._absences = Chain(id), Absences()
+        self._manifest, self._at, self._disordered = manifest, at, disordered
+        self._is_task, self._complete = id != SYSTEM, manifest.range is not None
+        self._unproven: int | None = None
+
+    def through(
+        self,
+        headers: Iterator[Row],
+        listing: Iterator[Row],
+        bodies: Iterator[Row],
+        parts: Iterator[Row],
+        proofs: Iterator[Row],
+    ) -> Chain:
+        """A chain that is not listed is only passing through the range, and must hold no match."""
+        listed = next(listing, (None, None))[1]
+        whole = listed is not None if self._is_task else self._complete
+        self._chain.parts = {part["commitment"]: _opened(part) for _, part in parts}
+        body_of, proof_of = _BySeq(bodies), _BySeq(proofs)
+        for header, hash, in_range in self._linked(headers, whole, listed):
+            self._prove(header.seq, hash, in_range, proof_of.take(header.seq))
+            matches = self._manifest.scope.matches(header)
+            owed = matches or (whole and not self._is_task and header.type in layout.GOVERNING)
+            if (body := body_of.take(header.seq)) and listed:
+                self._hear(Event(header, self._facts(header, body), hash), matches, owed)
+            elif owed or (whole and self._is_task):
+                raise self._damage(header.seq, "withheld", "its body is left out")
+        self._require_proven()
+        self._absences.require_none()
+        return self._chain
+
+    def _linked(
+        self, rows: Iterator[Row], whole: bool, listed: layout.ChainLine | None
+    ) -> Iterator[tuple[Header, str, bool]]:
+        last_seq, last_hash, last_line = 0, None, 0
+        for _, seq, line, leaf in rows:
+            header = self._header(seq, leaf)
+            if seq == last_seq:
+                raise self._damage(seq, "rewritten", "there are two of it")
+            if seq != last_seq + 1:
+                if whole:
+                    raise self._damage(last_seq + 1, "missing", "it is missing")
+                self._require_proven()
+            elif header.prev != last_hash:
+                raise self._damage(last_seq or 1, "forged", "it is not what the next event follows")
+            if self._disordered and line and line < last_line:
+                raise self._damage(last_seq, "reordered", f"it comes after event {seq}")
+            last_seq, last_hash, last_line = seq, leaf_hash(leaf), line or last_line
+            yield header, last_hash, self._complete and line is not None
+        if listed and not last_seq:
+            raise self._damage(None, "deleted", "all of its events are gone")
+        if listed and last_seq < listed["seq"]:
+            raise self._damage(last_seq + 1, "truncated", "the chain is cut off from here")
+        if listed and last_hash != listed["hash"]:
+            raise self._damage(last_seq, "rewritten", "the chain ends in another event than it did")
+
+    def _header(self, seq: int, leaf: bytes) -> Header:
+        try:
+            header = Header.model_validate_json(leaf)
+        except ValidationError:
+            raise self._damage(seq, "header", "its header cannot be read") from None
+        place = header.log.int, header.task.int if header.task else 0, header.seq
+        if place != (self._manifest.log.int, self._chain.id.int, seq) or not header.at.tzinfo:
+            raise self._damage(seq, "header", "its header belongs to another place")
+        return header
+
+    def _prove(self, seq: int, hash: str, in_range: bool, proof: layout.ProofLine | None) -> None:
+        """An event that is shown to be sealed proves all that its links lead back to."""
+        if proof:
+            path, at = [bytes.fromhex(hash) for hash in proof["path"]], self._at
+            if not merkle.check_inclusion(
+                bytes.fromhex(hash), proof["index"], at.size, at.root, path
+            ):
+                raise self._damage(seq, "rewritten", "it is not the event that was sealed")
+        self._unproven = None if proof or in_range else self._unproven or seq
+
+    def _require_proven(self) -> None:
+        if self._unproven:
+            raise self._damage(self._unproven, "unsealed", "nothing proves that it is in the log")
+
+    def _facts(self, header: Header, body: layout.BodyLine) -> f.Facts:
+        if _commitment(body["salt"], facts := body["facts"].encode()) != header.body:
+            raise self._damage(header.seq, "body", "its facts do not match its header")
+        try:
+            return f.TYPES[header.type].model_validate_json(facts)
+        except (KeyError, ValidationError):
+            if self._disordered:
+                raise self._damage(
+                    header.seq, "forged", "its type does not fit its facts"
+                ) from None
+            message = f"This version cannot read its {header.type!r} events. Upgrade Counterfoil."
+            raise Unreadable(message) from None
+
+    def _hear(self, event: Event, matches: bool, owed: bool) -> None:
+        chain, facts = self._chain, event.facts
+        if type(facts) is f.PartsErased:
+            self._absences.excuse(facts)
+            chain.erased_at = event.header.at
+        for name, commitment in facts.parts.items():
+            if commitment not in chain.parts:
+                if owed and not name.startswith(SECRET):
+                    self._absences.note(event, name)
+            elif chain.parts[commitment] is None:
+                raise self._damage(event.header.seq, "part", f"its {name} part was altered")
+        chain.matches += matches
+        if not self._is_task:
+            chain.governing += [event] if event.header.type in layout.GOVERNING else []
+            return
+        try:
+            chain.state = fold.step(chain.state, event)
+        except (LookupError, AssertionError, TypeError):
+            raise self._damage(event.header.seq, "meaning", "its facts are incomplete") from None
+        if matches and event.header.action:
+            chain.intents.add(facts.intent)  # type: ignore[attr-defined]
+        if type(facts) is f.AttemptStarted:
+            chain.policies[facts.intent] = facts.policy
+        elif type(facts) is f.IntentResolved:
+            chain.settlers[facts.intent] = event.header.actor
+
+    def _damage(self, seq: int | None, kind: DamageKind, detail: str) -> Damaged:
+        return Damaged(self._chain.id, seq, kind, detail)
+
+
+def _opened(part: layout.PartLine) -> bytes | int | None:
+    if _commitment(part["salt"], content := part["content"].encode()) != part["commitment"]:
+        return None
+    return content if len(content) <= _QUOTED_BYTES else len(content)
+
+
+def _commitment(salt: str, content: bytes) -> str | None:
+    try:
+        key = bytes.fromhex(salt)
+    except ValueError:
+        return None
+    return commit(key, content) if len(key) == SALT_BYTES else None

@@ -1,0 +1,180 @@
+"""What a bundle's events come to: a row for each call, and who held which role."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Literal, NamedTuple
+from uuid import UUID
+
+from counterfoil._codec import rendering, tree
+from counterfoil._errors import UnreadableValue
+from ledger.pure import facts as f
+from ledger.pure import roles
+from ledger.pure.bundle.chains import Chain
+from ledger.pure.bundle.layout import Scope
+from ledger.pure.events import Event
+from ledger.pure.state import IntentState
+
+Kind = Literal[
+    "in doubt", "settled by hand", "conflicting", "failed its check", "erased", "restored"
+]
+
+
+class Irregularity(NamedTuple):
+    """Nothing here is damage. It is what an auditor would want to ask about."""
+
+    kind: Kind
+    detail: str
+
+
+class Effect(NamedTuple):
+    requested_at: datetime
+    agent: str
+    tool: str
+    arguments: str
+    outcome: str
+    outcome_at: datetime
+    result: str
+    attempts: int
+    last_attempt_at: datetime | None
+    approved_by: list[str]
+    rejected_by: list[str]
+    settled_by: str | None
+    started_by: str
+    on_behalf_of: str | None
+    policy_version: int
+    ruling: str
+    ground: str
+    exceptions: list[Kind]
+    task: UUID
+    intent: UUID
+    action: str
+
+
+@dataclass
+class Tenure:
+    holding: roles.Holding
+    start: datetime
+    end: datetime | None = None
+
+
+def irregularities(chain: Chain) -> Iterator[Irregularity]:
+    for event in chain.governing:
+        if isinstance(event.facts, f.LogRestored):
+            when = f"{event.header.at:%Y-%m-%d %H:%M} UTC"
+            lost = f"whatever followed its {event.facts.kept:,} events is lost"
+            yield Irregularity("restored", f"A backup was accepted at {when}, and {lost}")
+    if chain.erased_at:
+        whose = f"Task {chain.id}" if chain.state else "The system chain"
+        yield Irregularity("erased", f"{whose}, on {chain.erased_at:%Y-%m-%d}")
+    for intent in _matched(chain):
+        for kind in _kinds(intent):
+            yield Irregularity(kind, f"Task {chain.id}, call {intent.id} of {intent.tool}")
+
+
+def effects(chain: Chain, names: dict[str, str]) -> Iterator[Effect]:
+    def name(actor: str) -> str:
+        return names.get(actor, actor)
+
+    for intent in _matched(chain):
+        assert chain.state
+        task, settler = chain.state.task, chain.settlers.get(intent.id)
+        approval = chain.state.approvals.get(intent.approval) if intent.approval else None
+        if approval is None and intent.gate:  # A verdict may have spent it.
+            own = [a for a in chain.state.approvals.values() if a.intent == intent.id and a.used]
+            approval = own[-1] if own else None
+        votes = approval.votes if approval else ()
+        yield Effect(
+            requested_at=intent.created_at,
+            agent=intent.agent,
+            tool=intent.tool,
+            arguments=quote(chain, intent.arguments),
+            outcome=intent.status,
+            outcome_at=intent.status_at,
+            result=quote(chain, intent.result or intent.error),
+            attempts=len(intent.attempts),
+            last_attempt_at=intent.attempts[-1].started_at if intent.attempts else None,
+            approved_by=[name(vote.actor) for vote in votes if vote.approve],
+            rejected_by=[name(vote.actor) for vote in votes if not vote.approve],
+            settled_by=settler and name(settler),
+            started_by=name(task.starter),
+            on_behalf_of=task.on_behalf_of and name(task.on_behalf_of),
+            policy_version=chain.policies.get(intent.id, intent.ruling.policy),
+            ruling=intent.ruling.effect,
+            ground=f"rule {intent.ruling.rule}" if intent.ruling.rule else intent.ruling.ground,
+            exceptions=[*_kinds(intent), *(["erased"] if chain.erased_at else [])],  # type: ignore[list-item]
+            task=task.id,
+            intent=intent.id,
+            action=intent.digest,
+        )
+
+
+def quote(chain: Chain, commitment: str | None) -> str:
+    """A part on one line, with nothing invisible in it."""
+    if commitment is None:
+        return ""
+    content = chain.parts.get(commitment)
+    if content is None:
+        return "(erased)" if chain.erased_at else "(not in this bundle)"
+    try:
+        if isinstance(content, bytes):
+            return tree.read(content, rendering.one_line)
+    except UnreadableValue:
+        content = len(content)  # type: ignore[arg-type]
+    return f"({content:,} bytes: see part {commitment[:12]} in parts.jsonl)"
+
+
+def names(system: Chain) -> dict[str, str]:
+    found = {"command": "the command line"}
+    for event in system.governing:
+        if isinstance(event.facts, f.AccountCreated):
+            content = system.parts.get(event.facts.parts.get("name", ""))
+            if isinstance(content, bytes):
+                found[f"user:{event.facts.account}"] = quote(system, event.facts.parts["name"])[
+                    1:-1
+                ]
+    return found
+
+
+def tenures(events: list[Event], scope: Scope) -> list[Tenure]:
+    """Each role that was held at some time in the period, on an agent in the scope."""
+    access, every = roles.Access(), []
+    held: dict[roles.Holding, Tenure] = {}
+    for event in events:
+        if event.header.type not in roles.TYPES:
+            continue
+        access.apply(event.facts)
+        account = getattr(event.facts, "account", None)
+        now = (_own(access, account) if account else access).holdings()
+        for ended in [h for h in held if account in (None, h.account) and h not in now]:
+            held.pop(ended).end = event.header.at
+        for holding in [holding for holding in now if holding not in held]:
+            every.append(held.setdefault(holding, Tenure(holding, event.header.at)))
+    return [
+        tenure
+        for tenure in every
+        if (scope.end is None or tenure.start < scope.end)
+        and (scope.start is None or tenure.end is None or tenure.end > scope.start)
+        and (scope.agents is None or tenure.holding.agent in (None, *scope.agents))
+    ]
+
+
+def _own(access: roles.Access, account: UUID) -> roles.Access:
+    groups = access.groups(account)
+    grants = {grant for grant in access.grants if grant[0] in (account, *groups)}
+    return roles.Access(grants, {(group, account) for group in groups}, access.deactivated)
+
+
+def _matched(chain: Chain) -> list[IntentState]:
+    return [i for i in chain.state.intents.values() if i.id in chain.intents] if chain.state else []
+
+
+def _kinds(intent: IntentState) -> Iterator[Kind]:
+    if intent.status == "in_doubt":
+        yield "in doubt"
+    if any(attempt.witness == "person" for attempt in intent.attempts):
+        yield "settled by hand"
+    if intent.conflict:
+        yield "conflicting"
+    if intent.verification == "failed":
+        yield "failed its check"

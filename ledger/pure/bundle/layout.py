@@ -1,0 +1,123 @@
+"""What a bundle's files hold, and which events it owes the reader."""
+
+import hashlib
+from datetime import timedelta
+from typing import Annotated
+from uuid import UUID
+
+from pydantic import AwareDatetime, Field
+from typing_extensions import TypedDict
+
+from ledger.pure import facts as f
+from ledger.pure import roles
+from ledger.pure.events import Header
+
+FORMAT = 1
+
+MANIFEST, SIGNATURE, CHECKPOINT = "manifest.json", "manifest.sig", "checkpoint"
+HEADERS, CONTEXT, CHAINS = "headers.jsonl", "context.jsonl", "chains.jsonl"
+BODIES, PARTS, PROOFS = "bodies.jsonl", "parts.jsonl", "proofs.jsonl"
+REPORT, EFFECTS_CSV, EFFECTS_JSONL = REPORTS = ("report.html", "effects.csv", "effects.jsonl")
+EVIDENCE = (CHECKPOINT, HEADERS, CONTEXT, CHAINS, BODIES, PARTS, PROOFS)
+
+MARGIN = timedelta(minutes=5)
+"""The log is in order of commit, which is taken to differ from the order of time by less."""
+
+GOVERNING = frozenset(
+    [
+        *roles.TYPES,
+        f.AccountCreated.TYPE,
+        f.PolicyApplied.TYPE,
+        f.PartsErased.TYPE,
+        f.LogRestored.TYPE,
+    ]
+)
+"""The system chain's events that every match depends on, whenever they happened."""
+
+Hash = Annotated[str, Field(pattern="^[0-9a-f]{64}$")]
+
+
+class Scope(f.Record):
+    """None means no limit of that kind. The period runs from `start` to just before `end`."""
+
+    start: AwareDatetime | None = None
+    end: AwareDatetime | None = None
+    agents: tuple[str, ...] | None = None
+    task: UUID | None = None
+
+    def matches(self, header: Header) -> bool:
+        return (
+            (self.start is None or header.at >= self.start)
+            and (self.end is None or header.at < self.end)
+            and (self.agents is None or header.agent in self.agents)
+            and (self.task is None or header.task == self.task)
+        )
+
+    def __str__(self) -> str:
+        what = f"agent {', '.join(self.agents)}" if self.agents else "every agent"
+        what = f"task {self.task}" if self.task else what
+        start = f"from {self.start:%Y-%m-%d %H:%M:%S %Z}" if self.start else "from the beginning"
+        end = f" until {self.end:%Y-%m-%d %H:%M:%S %Z}" if self.end else ""
+        return f"{what}, {start}{end}"
+
+
+class Range(f.Record):
+    """The leaves from `start` to just before `end`, and what ties them to the checkpoint."""
+
+    start: int = Field(ge=0)
+    end: int = Field(ge=1)
+    frontier: tuple[Hash, ...]
+    consistency: tuple[Hash, ...]
+
+
+class File(f.Record):
+    size: int
+    sha256: Hash
+
+
+class Manifest(f.Record):
+    format: int
+    log: UUID
+    export: UUID
+    by: str
+    at: AwareDatetime
+    scope: Scope
+    range: Range | None
+    """None in an extract, which does not prove that nothing was left out."""
+    endorsements: tuple[str, ...]
+    files: dict[str, File]
+
+
+def statement(manifest: bytes) -> str:
+    """The text that is signed for this manifest."""
+    return f"counterfoil bundle v1\n{hashlib.sha256(manifest).hexdigest()}\n"
+
+
+# These files are in order of `chain`, then of `seq`. The system chain's id is all zeros.
+
+
+class ChainLine(TypedDict):
+    chain: str
+    seq: int
+    hash: str
+
+
+class BodyLine(TypedDict):
+    chain: str
+    seq: int
+    salt: str
+    facts: str
+
+
+class PartLine(TypedDict):
+    chain: str
+    commitment: str
+    salt: str
+    content: str
+
+
+class ProofLine(TypedDict):
+    chain: str
+    seq: int
+    index: int
+    path: list[Hash]

@@ -1,0 +1,206 @@
+"""Each alteration is signed again with the real key, so the log alone has to catch it."""
+
+import json
+from uuid import uuid4
+
+import pytest
+
+from ledger import keyfile, reading, writer
+from ledger.models import Event, Unsealed
+from ledger.pure import events
+from ledger.pure import facts as f
+from ledger.pure.bundle.layout import BODIES, CHAINS, EVIDENCE, HEADERS, PARTS, PROOFS
+from ledger.pure.events import SYSTEM, Link
+from tests.exports.support import Bundle
+from tests.support.tasks import tamper
+
+
+def header(lines, task, seq):
+    return next(line for line in lines if (line["task"], line["seq"]) == (str(task), seq))
+
+
+def change_a_byte(bundle, task):
+    bundle.edit(HEADERS, lambda lines: header(lines, task, 3).update(actor="worker:x") or lines)
+
+
+def change_a_body(bundle, task):
+    def change(line):
+        own = (line["chain"], line["seq"]) == (str(task), 3)
+        return line | {"facts": line["facts"] + " "} if own else line
+
+    bundle.edit(BODIES, lambda lines: list(map(change, lines)))
+
+
+def change_a_part(bundle, task):
+    bundle.edit(
+        PARTS, lambda lines: [p | {"content": "1"} if p["chain"] == str(task) else p for p in lines]
+    )
+
+
+def delete_an_event(bundle, task):
+    bundle.drop(task, [HEADERS, BODIES], lambda line: line["seq"] == 3)
+
+
+def cut_the_tail(bundle, task):
+    bundle.drop(task, [HEADERS, BODIES], lambda line: line["seq"] > 3)
+
+
+def delete_the_task(bundle, task):
+    bundle.drop(task, [HEADERS, BODIES, PARTS])
+
+
+def swap_two_events(bundle, task):
+    def swap(lines):
+        one, two = (lines.index(header(lines, task, seq)) for seq in (3, 4))
+        lines[one], lines[two] = lines[two], lines[one]
+        return lines
+
+    bundle.edit(HEADERS, swap)
+
+
+def recompute_the_chain(bundle, task):
+    def recompute(lines):
+        hash = None
+        for line in (line for line in lines if line["task"] == str(task)):
+            line["prev"], line["at"] = hash, "2" + line["at"][1:-7] + "000000Z"
+            hash = events.leaf_hash(json.dumps(line, separators=(",", ":")).encode())
+        return lines
+
+    bundle.edit(HEADERS, recompute)
+
+
+def withhold_a_body(bundle, task):
+    bundle.drop(task, [BODIES], lambda line: line["seq"] == 3)
+
+
+def withhold_the_task(bundle, task):
+    bundle.drop(task, [BODIES, PARTS, CHAINS])
+
+
+def erase_with_no_record(bundle, task):
+    bundle.drop(task, [PARTS])
+
+
+@pytest.mark.parametrize(
+    ("alter", "kind"),
+    [
+        (change_a_byte, "forged"),
+        (change_a_body, "body"),
+        (change_a_part, "part"),
+        (delete_an_event, "missing"),
+        (cut_the_tail, "truncated"),
+        (delete_the_task, "deleted"),
+        (swap_two_events, "reordered"),
+        (recompute_the_chain, "rewritten"),
+        (withhold_a_body, "withheld"),
+        (withhold_the_task, "withheld"),
+        (erase_with_no_record, "unerased"),
+    ],
+)
+def test_each_alteration_is_caught_and_told_apart(story, own, alter, kind):
+    task = story.gated.id
+    alter(complete := Bundle.of(), task)
+    alter(extract := Bundle.of(task=task), task)
+    for bundle in (complete.sign_again(), extract):
+        assert [(chain, k) for chain, _, k in bundle.findings() if k != "tree"] == [(task, kind)]
+
+
+def test_a_task_removed_without_a_trace_breaks_the_root(story, own):
+    bundle = Bundle.of()
+    bundle.drop(story.gated.id, EVIDENCE[1:])
+    assert bundle.sign_again().findings() == [(SYSTEM, None, "tree")]
+
+
+def test_an_extract_needs_its_proofs(story, own):
+    bundle = Bundle.of(task=story.gated.id)
+    bundle.drop(story.gated.id, [PROOFS])
+    assert bundle.sign_again().findings() == [(story.gated.id, 1, "unsealed")]
+
+
+def test_a_grant_of_a_role_cannot_be_left_out_of_a_complete_bundle(story, own):
+    bundle = Bundle.of(agents=[story.shop.agent])
+    seq = reading.system_events(["role.granted"])[0].header.seq
+    bundle.drop(SYSTEM, [BODIES], lambda line: line["seq"] == seq)
+    assert bundle.sign_again().findings() == [(SYSTEM, seq, "withheld")]
+
+
+@pytest.mark.parametrize("name", ["report.html", "effects.csv", "effects.jsonl"])
+def test_an_edited_report_is_caught(own, name):
+    bundle = Bundle.of()
+    bundle[name] = bundle[name].replace(b"doubt", b"order")
+    [damage] = bundle.verdict().found.damage
+    assert (damage.kind, name in str(damage)) == ("file", True)
+
+
+def rewrite(task, change):
+    """A copy of the task, its events changed and then sealed by someone who holds the keys."""
+    end = Link(uuid4())
+    for old in change(task.events()):
+        said = old.header.model_dump(include={"at", "actor", "agent", "ref", "action"})
+        facts = old.facts
+        new, row = events.make(keyfile.keys(), end, facts, **said)
+        copies = {name: said[name] for name in ("at", "actor", "agent")}
+        Event.objects.create(chain=end.chain, type=facts.TYPE, **row._asdict(), **copies)
+        Unsealed.objects.create(chain=end.chain, seq=row.seq)
+        end = Link(end.chain, row.seq, new.hash)
+    return end.chain
+
+
+def without(*types):
+    return lambda found: [event for event in found if event.header.type not in types]
+
+
+def twice(type):
+    return lambda found: [e for event in found for e in [event] * (1 + (event.header.type == type))]
+
+
+def approval_spent_again(found):
+    call = [e for e in found if isinstance(e.facts, f.AttemptStarted)]
+    again = events.Event(call[0].header, call[0].facts.model_copy(update={"attempt": 2}), "")
+    return [*found[:-1], again]
+
+
+def vote_for_another_action(found):
+    def change(event):
+        said = event.header.model_copy(update={"action": "0" * 64})
+        return events.Event(said, event.facts, "") if event.header.type == "vote.cast" else event
+
+    return list(map(change, found))
+
+
+@pytest.mark.parametrize(
+    ("change", "why"),
+    [
+        (without("intent.created"), "its intent was never created"),
+        (without("vote.cast"), "votes are missing"),
+        (without("vote.cast", "approval.granted"), "awaiting_approval"),
+        (twice("vote.cast"), "they already voted"),
+        (vote_for_another_action, "another action"),
+        (approval_spent_again, "the intent is succeeded"),
+    ],
+)
+def test_sealed_events_that_break_a_promise_are_caught(story, own, change, why):
+    forged = rewrite(story.gated, change)
+    [damage] = Bundle.of().verdict().found.damage
+    assert (damage.chain, damage.kind, why in str(damage)) == (forged, "meaning", True)
+
+
+def test_a_sealed_erasure_excuses_its_parts_and_is_listed(story, own):
+    task, erased = story.plain.id, f.PartsErased(request=uuid4(), why="request")
+    writer.append(writer.FromTables(task), "command", lambda draft: draft.add(erased))
+    tamper("DELETE FROM ledger_part WHERE chain = %s", task)
+    for bundle in (Bundle.of(), Bundle.of(task=task, end=story.before_vote.isoformat())):
+        verdict = bundle.verdict()
+        assert (verdict.found.damage, verdict.counts["erased"]) == ([], 1)
+        [row] = [row for row in bundle.records("effects.jsonl") if row["task"] == str(task)]
+        assert (row["arguments"], row["outcome"]) == ("(erased)", "succeeded")
+
+
+def test_a_secret_part_stays_behind_and_the_bundle_verifies(story, own):
+    parts = {"secret:token": b'"hunter2"', "text": b'"in the open"'}
+    note = f.NoteRecorded(address="0/9")
+    writer.append(writer.FromTables(story.pending.id), "command", lambda d: d.add(note, **parts))
+    bundle = Bundle.of()
+    assert bundle.findings() == []
+    assert b"in the open" in bundle[PARTS]
+    assert not any(b"hunter2" in content for content in bundle.values())
