@@ -174,9 +174,9 @@ def test_each_account_gets_what_it_may_and_no_trace_of_the_rest(scene, cast, cas
         assert "default-src 'self'" in response.headers["Content-Security-Policy"]
         written -= READING if who in READERS else set()
         if case.method == "GET":
-            assert written <= {"payloads.opened"}, who
+            assert not written, who
         elif who not in case.allowed:
-            assert written <= {"decision.refused", "payloads.opened"}, who
+            assert written <= {"decision.refused"}, who
         assert who in READERS or PAYLOAD not in response.text, who
         if who not in SEERS:
             private = {str(scene[name]) for name in scene if (who, name) != ("service", "agent")}
