@@ -52,6 +52,7 @@ def test_the_report_has_a_row_for_each_effect_and_lists_the_exceptions(story, ow
         ("awaiting_approval", "", "1", ""),
     ]
     assert PRIVATE in rows[0]["arguments"]
+    assert rows[2]["result"] == "ConnectionResetError: The reply was lost."
     assert [row["intent"] for row in bundle.records("effects.jsonl")] == [r["intent"] for r in rows]
     assert f"<td>{approver}</td><td>approver</td>" in bundle["report.html"].decode()
     types = [e.header.type for e in reading.system_events(["export.requested", "export.finished"])]

@@ -1,12 +1,13 @@
 """What a bundle's events come to: a row for each call, and who held which role."""
 
+import contextlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal, NamedTuple
 from uuid import UUID
 
-from counterfoil._codec import rendering, tree
+from counterfoil._codec import escapes, plain, rendering, tree
 from counterfoil._errors import UnreadableValue
 from ledger.pure import facts as f
 from ledger.pure import roles
@@ -91,7 +92,7 @@ def effects(chain: Chain, names: dict[str, str]) -> Iterator[Effect]:
             arguments=quote(chain, intent.arguments),
             outcome=intent.status,
             outcome_at=intent.status_at,
-            result=quote(chain, intent.result or intent.error),
+            result=quote(chain, intent.result) or _error(chain, intent.error),
             attempts=len(intent.attempts),
             last_attempt_at=intent.attempts[-1].started_at if intent.attempts else None,
             approved_by=[name(vote.actor) for vote in votes if vote.approve],
@@ -122,6 +123,16 @@ def quote(chain: Chain, commitment: str | None) -> str:
     except UnreadableValue:
         content = len(content)  # type: ignore[arg-type]
     return f"({content:,} bytes: see part {commitment[:12]} in parts.jsonl)"
+
+
+def _error(chain: Chain, commitment: str | None) -> str:
+    """An exception without its traceback, which parts.jsonl has."""
+    content = chain.parts.get(commitment or "")
+    with contextlib.suppress(UnreadableValue):
+        match plain(content) if isinstance(content, bytes) else None:
+            case {"type": str(kind), "message": str(message)}:
+                return escapes.escape(f"{kind}: {message}")
+    return quote(chain, commitment)
 
 
 def names(system: Chain) -> dict[str, str]:
