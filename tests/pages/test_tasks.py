@@ -158,6 +158,7 @@ def test_queries_do_not_grow_with_rows(idle, shop, order, monkeypatch):
         return execute(cursor, sql, *arguments, **options)
 
     def count(url):
+        client.get(url)  # The first look at a payload is recorded.
         statements.clear()
         assert client.get(url).status_code == 200
         return sum(sql != "SELECT ledger_now()" for sql in statements)

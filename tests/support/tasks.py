@@ -35,7 +35,8 @@ def approve(approval, by=None):
 
 def tamper(sql, *parameters):
     """Run SQL with the triggers off, as a database's owner could. It comes after the seal."""
-    sealer.seal(COMMAND_LINE.id)
+    if not connection.in_atomic_block:  # What is rolled back, no sealer sees.
+        sealer.seal(COMMAND_LINE.id)
     with transaction.atomic(), connection.cursor() as cursor:
         cursor.execute("SET LOCAL session_replication_role = replica")
         cursor.execute(sql, parameters)
