@@ -154,7 +154,7 @@ def test_bundles_from_before_and_after_a_rotation_verify_with_the_first_key(own)
 def test_a_limited_auditor_gets_an_extract_with_nothing_of_other_agents(story, own):
     other, stranger = (
         story.shop.agent.replace("shop", "stubborn"),
-        actor("operator", agents=["elsewhere"]),
+        actor("operator", agents=["payroll"]),
     )
     hidden, _ = actions.start(COMMAND_LINE, other, {"order": "hidden", "tool": "plain"})
     auditor = actor("auditor", agents=[story.shop.agent])
@@ -162,7 +162,7 @@ def test_a_limited_auditor_gets_an_extract_with_nothing_of_other_agents(story, o
     verdict = bundle.verdict()
     assert (verdict.found.damage, verdict.found.tasks) == ([], 5)
     assert "Completeness is not proven" in bundle["report.html"].decode()
-    for private in (hidden, other, "elsewhere", stranger.account, "default = "):
+    for private in (hidden, other, "payroll", stranger.account, "default = "):
         assert not any(str(private).encode() in content for content in bundle.values()), private
     with pytest.raises(Invalid, match="no agent"):
         requests.request(auditor, agents=[other])
