@@ -5,12 +5,12 @@ recorded in it, so old events keep their meaning when those rules change. It doe
 that would break a promise, whether that is about to be written or is read back.
 """
 
-from dataclasses import replace
 from datetime import datetime, timedelta
 from typing import Any, get_args
 
 from ledger.pure import facts as f
 from ledger.pure import fold_intents, fold_together
+from ledger.pure.copying import replace
 from ledger.pure.events import SYSTEM, Damaged, Event
 from ledger.pure.invariants import Impossible, expect
 from ledger.pure.state import State, TaskState, TaskStatus, WaitingFor

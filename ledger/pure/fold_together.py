@@ -1,9 +1,9 @@
 """The part of the fold that follows a task's signals, questions and writes to memory."""
 
-from dataclasses import replace
 from uuid import uuid5
 
 from ledger.pure import facts as f
+from ledger.pure.copying import replace
 from ledger.pure.events import Event
 from ledger.pure.invariants import Impossible, expect
 from ledger.pure.state import MemoryState, QuestionState, SignalState, State, TaskState

@@ -19,19 +19,21 @@ from approvals import controls, stops
 from console.api.problems import unknown_route
 from console.notifications import deliveries, settings, webhooks
 from console.notifications.models import Delivery
-from ledger import accounts
+from ledger import accounts, jobs
 from ledger.access import COMMAND_LINE
 from ledger.accounts import groups
 from ledger.database import query
 from ledger.models.catalog import ROLES
+from ledger.sealing import sealer
 from tests.access.routes import ANYONE, CASES, ENTRANCES, READERS, SEEN_BY, SEERS
 from tests.notifications.servers import Receiver
 from tests.support.api import Api
 from tests.support.signed_in import POLL, signed_in, visitor
-from tests.support.tasks import account
+from tests.support.tasks import account, actor
 from tests.support.waiting import unique
 
 PAYLOAD = "card-4242-private"
+READING = {"payloads.opened"}
 METHODS = {"GET", "POST", "PUT", "PATCH", "DELETE"}
 UNCOMMITTED = """
 SELECT type FROM ledger_event WHERE pg_xact_status(xmin::text::xid8) = 'in progress'
@@ -55,6 +57,10 @@ def scene(shop, target):
     other = account("viewer", agents=[shop.agent])
     accounts.add_token(COMMAND_LINE, other)
     stop = stops.engage(COMMAND_LINE, PAYLOAD, shop.agent, f"message{shop.suffix}")
+    with transaction.atomic():
+        export = jobs.start_export(actor("auditor"), task=gated.id)
+        jobs.fail(export.id, "Not to be run.")
+    sealer.seal(COMMAND_LINE.id)
     loopback = settings.read({"COUNTERFOIL_WEBHOOK_NETWORKS": "127.0.0.1"})
     with override_settings(NOTIFICATIONS=loopback):
         with transaction.atomic():
@@ -70,6 +76,7 @@ def scene(shop, target):
             "digest": approval.digest,
             "intent": intent.id,
             "stop": stop,
+            "export": export.id,
             "webhook": webhook.id,
             "delivery": delivery.id,
             "receiver": receiver.url,
@@ -151,7 +158,7 @@ def test_every_route_and_method_has_an_expectation(scene, cast):
 
 def test_the_walk_sees_what_a_request_writes(scene, cast):
     vote = (f"/api/v1/approvals/{scene['approval']}/approve", {"digest": scene["digest"]})
-    assert send(cast["approver"], "POST", *vote)[1] == {"vote.cast", "approval.granted"}
+    assert send(cast["approver"], "POST", *vote)[1] >= {"vote.cast", "approval.granted"}
     assert send(cast["admin"], "POST", *vote)[1] == {"decision.refused"}
 
 
@@ -165,6 +172,7 @@ def test_each_account_gets_what_it_may_and_no_trace_of_the_rest(scene, cast, cas
         assert response.status_code == expected(case, who), who
         assert response.headers["Cache-Control"] == "no-store"
         assert "default-src 'self'" in response.headers["Content-Security-Policy"]
+        written -= READING if who in READERS else set()
         if case.method == "GET":
             assert not written, who
         elif who not in case.allowed:

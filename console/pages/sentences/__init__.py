@@ -12,18 +12,12 @@ from django.utils.html import format_html, format_html_join
 from django.utils.safestring import SafeString
 
 from console.pages import text, times
-from console.pages.sentences import approvals, audit, intents, system, tasks, together
+from console.pages.sentences import approvals, audit, controls, intents, system, tasks, together
 from console.pages.sentences.forms import By, Say, Sentences
 from ledger.pure import facts as f
 
-SENTENCES: Sentences = (
-    tasks.SENTENCES
-    | together.SENTENCES
-    | intents.SENTENCES
-    | approvals.SENTENCES
-    | system.SENTENCES
-    | audit.SENTENCES
-)
+_SUBJECTS = (tasks, together, intents, approvals, system, controls, audit)
+SENTENCES: Sentences = {k: v for subject in _SUBJECTS for k, v in subject.SENTENCES.items()}
 
 _ORIGINS = {
     "child": "as a child of task {0}",
