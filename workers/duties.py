@@ -25,12 +25,13 @@ class Duty:
     name: str
     find: str
     act: Callable[[Any, Any, TaskDraft], None]
-    parameters: Callable[[], dict[str, Any]] = dict
 
     def candidates(self, skip: list[UUID]) -> list[tuple[Any, ...]]:
         sql = f"""SELECT * FROM ({self.find}) found (task, intent, detail)
                    WHERE task <> ALL(%(skip)s::uuid[]) LIMIT 200"""
-        return query(sql, {"now": clock.now(), "skip": skip, **self.parameters()})
+        return query(
+            sql, {"now": clock.now(), "skip": skip, "stops": list(controls.current().stops)}
+        )
 
 
 def _take_lease(_: None, epoch: int, draft: TaskDraft) -> None:
@@ -126,7 +127,6 @@ DUTIES = [
             WHERE task.held_up AND wait->>'kind' = 'stop'
               AND (wait->>'stop')::uuid <> ALL(%(stops)s::uuid[])""",
         _wake_after_stop,
-        lambda: {"stops": list(controls.current().stops)},
     ),
     Duty(
         "keys",
@@ -137,6 +137,25 @@ DUTIES = [
         _wake_follower,
     ),
 ]
+
+READY = "ready"
+
+# A stop is looked at whenever any task is held by one, since knowing which are in force costs more.
+_LOOK = f"""
+SELECT (SELECT last_value FROM ledger_unsealed_id_seq), ARRAY(
+    {"".join(f"SELECT '{duty.name}' WHERE EXISTS ({duty.find}) UNION ALL " for duty in DUTIES)}
+    SELECT '{READY}'
+     WHERE EXISTS (SELECT FROM ledger_agent, LATERAL (SELECT FROM ledger_task
+                    WHERE agent = name AND ready_at <= %(now)s ORDER BY ready_at LIMIT 1) first)
+        OR EXISTS (SELECT FROM ledger_intent WHERE next = 'readback' AND due_at <= %(now)s))
+"""
+
+
+def look() -> tuple[int, list[str]]:
+    """A number that rises with every event, and the names of the duties that have work."""
+    [(events, names)] = query(_LOOK, {"now": clock.now(), "stops": []})
+    return events, names
+
 
 # Counting stops at the few that could be woken, so a long backlog costs no more than a short one.
 _READY = """

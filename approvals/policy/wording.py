@@ -8,7 +8,7 @@ _GROUNDS = {
     "default": "No rule settles this call, and by default the policy {verb}.",
     "rule": "Rule {rule} matches this call, and {verb}.",
     "cap": "This call goes over the cap of rule {rule}, which then {verb}.",
-    "unevaluable": "Rule {rule} needs an argument that is missing or of another type, so it {verb}.",
+    "unevaluable": "Rule {rule} needs an argument that is missing or mistyped, so it {verb}.",
     "tool_list": "The tool is not on this agent's list, so the policy {verb}.",
     "tool_code": "The tool's own code {verb}.",
     "edit": "A person edited this call, and an edited call always needs approval.",

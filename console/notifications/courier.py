@@ -136,7 +136,8 @@ def _in_a_thread(send: Send) -> Future[None]:
 
     def run() -> None:
         try:
-            outcome.set_result(send())
+            send()
+            outcome.set_result(None)
         except Exception as error:
             outcome.set_exception(error)
 

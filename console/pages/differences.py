@@ -3,7 +3,6 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from os.path import commonprefix
 
 from django.utils.html import format_html
 
@@ -70,11 +69,17 @@ def _between(part: str, old: dict[str, str], new: dict[str, str]) -> list[Differ
     ]
 
 
+def _in_common(first: list[str], second: list[str]) -> int:
+    """How many tokens they begin alike with."""
+    unlike = (i for i, pair in enumerate(zip(first, second, strict=False)) if pair[0] != pair[1])
+    return next(unlike, min(len(first), len(second)))
+
+
 def _marked(old: str, new: str) -> tuple[str, str]:
     """Each side from just before the first change to just after the last."""
     sides = [_TOKEN.findall(old), _TOKEN.findall(new)]
-    start = len(commonprefix(sides))
-    shared_end = len(commonprefix([side[start:][::-1] for side in sides]))
+    start = _in_common(*sides)
+    shared_end = _in_common(*(side[start:][::-1] for side in sides))
 
     def mark(tokens: list[str], tag: str) -> str:
         end = len(tokens) - shared_end

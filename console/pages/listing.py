@@ -23,11 +23,11 @@ ALL = "all"
 
 def parameters(request: HttpRequest, *known: str) -> dict[str, str]:
     """The query string's values that are not blank."""
-    for name, values in request.GET.lists():
+    for name, given in request.GET.lists():
         if name not in known:
             message = f"This page has no filter {name[:60]!r}. It takes: {', '.join(known)}."
             raise Invalid("invalid_filter", message)
-        if len(values) > 1:
+        if len(given) > 1:
             raise Invalid("invalid_filter", f"The filter {name} is given twice. Give it once.")
     return {name: text for name in known if (text := request.GET.get(name, "").strip())}
 

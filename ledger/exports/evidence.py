@@ -16,11 +16,11 @@ from ledger.database import query, stream
 from ledger.exports import requests
 from ledger.pure import events, merkle
 from ledger.pure import facts as f
-from ledger.pure.absences import SECRET
 from ledger.pure.bundle import layout
 from ledger.pure.checkpoints import Checkpoint
 from ledger.pure.events import SYSTEM
 from ledger.pure.findings import Progress
+from ledger.pure.packing import SECRET
 from ledger.pure.streams import Row, by_key
 from ledger.sealing import tree
 

@@ -3,9 +3,6 @@
 from ledger.pure import facts as f
 from ledger.pure.events import SYSTEM, Damaged, Event
 
-SECRET = "secret:"
-"""A part whose name begins so never leaves the ledger. The name is sealed with the facts."""
-
 
 class Absences:
     """Follows one chain in order, holding each absent part against it until an erasure comes."""

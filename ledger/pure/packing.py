@@ -14,8 +14,11 @@ import re
 from collections.abc import Callable, Collection, Iterator, Mapping
 from itertools import accumulate
 
-PIECE, SECRET = "piece.", "secret."
-"""How the names of such parts begin, in the facts of the event that brought them."""
+PIECE, SECRET = "piece:", "secret:"
+"""How the names of such parts begin, in the facts of the event that brought them.
+
+The name is sealed with the facts, so an export can leave out a secret and nothing else.
+"""
 INNER = (PIECE, SECRET)
 WITHHELD = b'"[secret]"'
 

@@ -1,4 +1,7 @@
-"""Runs each duty in a thread and on a connection of its own, so that none can stall another."""
+"""Runs each duty in a thread and on a connection of its own, so that none can stall another.
+
+One query each tick tells which duties have anything to do, so an idle watchdog costs little.
+"""
 
 import contextlib
 import functools
@@ -6,6 +9,7 @@ import logging
 import signal
 import threading
 import time
+from collections import deque
 from collections.abc import Callable, Mapping
 from datetime import timedelta
 
@@ -22,6 +26,10 @@ from workers.processes.bad_rows import BadRows
 log = logging.getLogger(__name__)
 
 EVERY = 0.25
+AT_LEAST_EVERY = 2.0
+Work = Callable[[], bool | None]
+"""It returns True to be run again at the next tick."""
+
 STOP_SIGNALS = {signal.SIGTERM, signal.SIGINT}
 
 
@@ -36,8 +44,8 @@ def perform(duty: duties.Duty, actor: str, bad: BadRows) -> None:
             bad.set_aside(task)
 
 
-def run(more: Mapping[str, Callable[[], None]]) -> None:
-    """`more` has further duties, by name, from the layers above this one."""
+def run(more: Mapping[str, Work]) -> None:
+    """`more` has further duties, by name, from the layers above. They run after new events."""
     signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
     process, wake = Process.this("watchdog"), Waker()
     writer.on_ready.append(wake)
@@ -50,12 +58,22 @@ def run(more: Mapping[str, Callable[[], None]]) -> None:
         process.beat()
         Process.objects.filter(alive_until__lt=clock.now() - timedelta(days=1)).delete()
 
-    for duty in duties.DUTIES:
-        _repeat(duty.name, functools.partial(perform, duty, process.id, BadRows()), EVERY)
-    for name, work in more.items():
-        _repeat(name, work, EVERY)
-    _repeat("trips", functools.partial(stops.trip_all_due, process.id), 1)
-    _repeat("wake-ups", wake_workers, EVERY)
+    due = {
+        duty.name: _repeat(duty.name, functools.partial(perform, duty, process.id, BadRows()), None)
+        for duty in duties.DUTIES
+    }
+    others = dict(more, trips=lambda: stops.trip_all_due(process.id))
+    after_news = [_repeat(name, work, AT_LEAST_EVERY) for name, work in others.items()]
+    due[duties.READY] = _repeat("wake-ups", wake_workers, None)
+    latest = deque([0, 0], maxlen=2)  # An event is counted a moment before it is committed.
+
+    def look() -> None:
+        events, names = duties.look()
+        for bell in (*(due[name] for name in names), *(after_news if events != latest[0] else ())):
+            bell.set()
+        latest.append(events)
+
+    _repeat("look", look, EVERY)
     _repeat("heartbeat", beat, settings.HEARTBEAT_SECONDS)
     log.info("The watchdog is running.")
     signal.sigwait(STOP_SIGNALS)
@@ -63,13 +81,16 @@ def run(more: Mapping[str, Callable[[], None]]) -> None:
         Process.objects.filter(id=process.id).delete()
 
 
-def _repeat(name: str, work: Callable[[], None], every: float) -> None:
+def _repeat(name: str, work: Work, every: float | None) -> threading.Event:
+    """It runs again after `every` seconds, or when the event that is returned is set."""
+    bell = threading.Event()
+
     def loop() -> None:
         reachable = True
         while True:
+            again = False
             try:
-                work()
-                reachable = True
+                again, reachable = bool(work()), True
             except Unreachable:
                 if reachable:
                     log.warning("Duty %s cannot reach the database, and will keep trying.", name)
@@ -78,6 +99,8 @@ def _repeat(name: str, work: Callable[[], None], every: float) -> None:
             except Exception:
                 log.exception("Duty %s failed, and will run again.", name)
                 time.sleep(5)
-            time.sleep(every)
+            bell.wait(EVERY if again else every)
+            bell.clear()
 
     threading.Thread(target=loop, name=name, daemon=True).start()
+    return bell

@@ -10,13 +10,14 @@ from pydantic import TypeAdapter, ValidationError
 
 from ledger.pure import facts as f
 from ledger.pure import fold, merkle
-from ledger.pure.absences import SECRET, Absences
+from ledger.pure.absences import Absences
 from ledger.pure.bundle import layout
 from ledger.pure.bundle.archive import Archive, Unreadable
 from ledger.pure.checkpoints import Checkpoint
 from ledger.pure.events import SYSTEM, Damaged, DamageKind, Event, Header, leaf_hash
 from ledger.pure.findings import Findings
 from ledger.pure.keys import SALT_BYTES, commit
+from ledger.pure.packing import SECRET
 from ledger.pure.state import State
 from ledger.pure.streams import Row, by_key
 

@@ -10,7 +10,7 @@ from uuid import UUID
 from counterfoil._codec import escapes, plain, rendering, tree
 from counterfoil._errors import UnreadableValue
 from ledger.pure import facts as f
-from ledger.pure import roles
+from ledger.pure import packing, roles
 from ledger.pure.bundle.chains import Chain
 from ledger.pure.bundle.layout import Scope
 from ledger.pure.events import Event
@@ -119,8 +119,8 @@ def quote(chain: Chain, commitment: str | None) -> str:
         return "(erased)" if chain.erased_at else "(not in this bundle)"
     try:
         if isinstance(content, bytes):
-            return tree.read(content, rendering.one_line)
-    except UnreadableValue:
+            return tree.read(packing.unpack(content, {}, secrets=False), rendering.one_line)
+    except (UnreadableValue, KeyError):
         content = len(content)  # type: ignore[arg-type]
     return f"({content:,} bytes: see part {commitment[:12]} in parts.jsonl)"
 
