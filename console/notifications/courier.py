@@ -48,7 +48,8 @@ class Courier:
     most_each: int
     under_way: dict[Future[None], Delivery] = field(default_factory=dict)
 
-    def __call__(self) -> None:
+    def __call__(self) -> bool:
+        """Whether any delivery is under way."""
         for outcome in [outcome for outcome in self.under_way if outcome.done()]:
             _record(self.under_way[outcome], outcome.exception())
             del self.under_way[outcome]
@@ -59,6 +60,7 @@ class Courier:
             if room > 0:
                 for delivery in _claim(due.filter(receiver=receiver), room):
                     self._start(delivery)
+        return bool(self.under_way)
 
     def _start(self, delivery: Delivery) -> None:
         try:

@@ -1,16 +1,16 @@
 """The watchdog's share. One with no mail settings leaves mail untouched, for one that has them."""
 
 import time
-from collections.abc import Callable
 
 from django.conf import settings
 
 from console.notifications import courier, deliveries, outbox
+from workers.processes.watchdog import Work
 
 PRUNE_EVERY = 3600
 
 
-def for_watchdog() -> dict[str, Callable[[], None]]:
+def for_watchdog() -> dict[str, Work]:
     prune_at = time.monotonic()
 
     def keep_house() -> None:
@@ -20,7 +20,7 @@ def for_watchdog() -> dict[str, Callable[[], None]]:
             prune_at = time.monotonic() + PRUNE_EVERY
             deliveries.prune()
 
-    duties: dict[str, Callable[[], None]] = {
+    duties: dict[str, Work] = {
         "outbox": keep_house,
         "webhooks": courier.for_webhooks(),
     }
