@@ -176,6 +176,7 @@ document.addEventListener("keydown", ({ key }) => {
 document.addEventListener("submit", (event) => {
   const form = event.target;
   if (form.method !== "post") return;
+  for (const zone of all("[data-zone]", form)) zone.value = CLOCK.resolvedOptions().timeZone;
   if (Date.now() - form.sentAt < 10_000) event.preventDefault();
   else form.sentAt = Date.now();
 });

@@ -1,0 +1,29 @@
+"""What numbers and dates, as people type them, have in common."""
+
+import re
+import unicodedata
+
+_DIRECTION_MARKS = re.compile("[\u200b\u200e\u200f\u061c\u202a-\u202e\u2066-\u2069\ufeff]")
+_SAME = str.maketrans(
+    dict.fromkeys("\u2010\u2011\u2012\u2013\u2014\u2212\uff0d", "-")
+    | dict.fromkeys("\u2018\u2019\u02bc", "'")
+    | {"\uff0b": "+", "\uff0c": ",", "\u060c": ",", "\uff0e": ".", "\uff0f": "/", "\uff1a": ":"}
+)
+
+
+class Unreadable(Exception):
+    """Its message says why, and how to write the value instead."""
+
+
+def tidy(typed: str) -> str:
+    """With the digits of any script as 0 to 9, and one kind each of space, dash and apostrophe.
+
+    Not NFKC, which would turn ten squared into 102.
+    """
+    text = unicodedata.normalize("NFC", _DIRECTION_MARKS.sub("", typed)).translate(_SAME)
+    return " ".join(re.sub(r"\d", lambda digit: str(int(digit[0])), text).split())
+
+
+def quoted(typed: str) -> str:
+    typed = typed.strip()
+    return f'"{typed[:60]}{"…" * (len(typed) > 60)}"'
