@@ -28,7 +28,7 @@ def request(
     """An auditor of some agents gets an extract of those, which shows nothing of the others."""
     if not (own := actor.agents(May.AUDIT)):
         actor.require(May.AUDIT)
-    since, until = _moment(start, "start"), _moment(end, "end")
+    since, until = period_edge(start, "start"), period_edge(end, "end")
     if since and until and since >= until:
         raise Invalid("invalid_period", "The period ends before it starts. Swap the two.")
     if task and agents:
@@ -79,7 +79,7 @@ def _known(actor: Actor, agents: Collection[str]) -> set[str]:
     return set(agents)
 
 
-def _moment(text: str | None, which: str) -> datetime | None:
+def period_edge(text: str | None, which: str) -> datetime | None:
     """A day is whole, and in UTC. A time must say which zone it is in."""
     if not (text := (text or "").strip()):
         return None

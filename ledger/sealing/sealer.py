@@ -100,7 +100,8 @@ def _seal_some(actor: str) -> int | None:
 
 
 def require_no_later_leaves(head: Checkpoint) -> None:
-    if query("SELECT FROM ledger_leaf WHERE index >= %(size)s LIMIT 1", {"size": head.size}):
+    # Not `index >= size LIMIT 1`, whose prepared plan reads the whole table.
+    if query("SELECT coalesce(max(index), -1) FROM ledger_leaf")[0][0] >= head.size:
         raise Damaged(SYSTEM, None, "tree", "it has leaves that its signed head does not cover")
 
 
