@@ -6,7 +6,6 @@ from console.api.routes import (
     agents,
     approvals,
     audit,
-    events,
     intents,
     notifications,
     policy,
@@ -18,12 +17,7 @@ from console.api.routing import route
 
 urlpatterns = [
     route("agents", get=agents.list_agents),
-    route("tasks", get=tasks.list_tasks, post=tasks.start_task),
-    route("tasks/<id>", get=tasks.get_task),
-    route("tasks/<id>/events", get=events.list_events),
-    route("tasks/<id>/kill", post=tasks.kill_task),
-    route("tasks/<id>/pause", post=tasks.pause_task),
-    route("tasks/<id>/resume", post=tasks.resume_task),
+    *tasks.urlpatterns,
     route("approvals", get=approvals.list_approvals),
     route("approvals/<id>", get=approvals.get_approval),
     route("approvals/<id>/approve", post=approvals.approve),

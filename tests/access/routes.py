@@ -44,6 +44,7 @@ def api(request, allowed, /, *arguments, **data):
 WHY = {"reason": "Checked."}
 VOTE = {"digest": "{digest}", **WHY}
 VERDICT = {"attempt": 1, "verdict": "fail", **WHY}
+KEYED = {"agent": "{agent}", "key": "another", "name": "go"}
 NEW_GRANT = {"role": "auditor", "agent": "{agent}"}
 OLD_GRANT = {"role": "viewer", "agent": "{agent}"}
 HOOK = {"name": "another", "url": "{receiver}", "format": "standard"}
@@ -88,6 +89,19 @@ WORK = [
     api("POST /tasks/{task}/kill", OPERATORS),
     api("POST /tasks/{task}/pause", OPERATORS),
     api("POST /tasks/{task}/resume", OPERATORS, 409),
+    api("POST /tasks/{task}/cancel", OPERATORS),
+    api("PATCH /tasks/{task}", OPERATORS, stage="review"),
+    api("GET /tasks/{task}/state?seq=1", SEERS),
+    api("POST /tasks/{task}/budget", OPERATORS, calls=10**9),
+    api("POST /tasks/{task}/judge", OPERATORS | APPROVERS, 409, right=True),
+    api("POST /tasks/{task}/signals", OPERATORS, name="go"),
+    api("POST /tasks/{task}/interrupt", OPERATORS, message="Be brief."),
+    api("GET /tasks/{task}/fork?seq=2", OPERATORS),
+    api("POST /tasks/{task}/fork", OPERATORS, 201, seq=2),
+    *(api(f"{method} /tasks/{{task}}/retry", OPERATORS, 409) for method in ("GET", "POST")),
+    api("POST /tasks/bulk", OPERATORS | {"outsider"}, action="resume", tasks=["{task}"]),
+    api("POST /signals", OPERATORS | {"service"}, 201, **KEYED, input={"order": "another"}),
+    api("GET /stages", ACCOUNTS),
     api("GET /approvals/{approval}", SEERS),
     api("POST /approvals/{approval}/approve", APPROVERS, **VOTE),
     api("POST /approvals/{approval}/reject", APPROVERS, **VOTE),

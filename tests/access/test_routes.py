@@ -144,7 +144,7 @@ def unseen(case, who):
 def test_every_route_and_method_has_an_expectation(scene, cast):
     stated, examples = {}, {}
     for case in CASES:
-        match = resolve(path := case.path.format_map(scene))
+        match = resolve(path := case.path.format_map(scene).partition("?")[0])
         stated.setdefault(match.route, set()).add(case.method)
         if match.func is not unknown_route:
             examples[match.route] = path

@@ -21,6 +21,8 @@ def approver(ledger):
 def idle_agent(ledger):
     """The name of an agent that takes any input and has no worker, so its tasks stay queued."""
     name = unique("idle")
-    text = json.dumps({"arguments": {"type": "object"}})
+    text = json.dumps(
+        {"arguments": {"type": "object"}, "state_version": 1, "budget": None, "secret": []}
+    )
     definition = Definition.objects.create(version=name, kind="agent", name=name, text=text)
     return Agent.objects.create(name=name, definition=definition).name

@@ -1,0 +1,126 @@
+"""A task as it stood at an earlier event, and new tasks that go on from there."""
+
+from datetime import datetime
+from typing import Any, Literal
+from uuid import UUID
+
+from django.http import HttpRequest
+from pydantic import Field
+
+from console.api.answers import Created, Output
+from console.api.inputs import Parameters
+from console.api.payloads import Omitted, fields
+from console.api.routes.tasks import shapes
+from console.api.routes.tasks.operating import Reason
+from console.api.routes.tasks.starting import Idempotency, location
+from ledger import descriptions, models, timeline
+from ledger.access import Actor
+from ledger.pure.facts import BlockReason
+from ledger.pure.state import IntentStatus, TaskStatus, WaitingFor
+from workers import actions
+from workers.actions.forking import Plan
+
+
+class AtEvent(Parameters):
+    seq: int = Field(ge=1, le=2**53 - 1)
+    """The number of an event."""
+
+
+class NewFork(Reason):
+    seq: int
+    """The first event that the fork does not inherit."""
+
+
+class TaskCall(Output):
+    id: UUID
+    seq: int
+    tool: str
+    status: IntentStatus
+    holds_key: bool
+    """Whether its business key stops the same call from being made again."""
+
+
+class PastState(shapes.TaskCase):
+    seq: int
+    at: datetime
+    status: TaskStatus
+    waiting_for: WaitingFor | None
+    blocked: BlockReason | None
+    unwinding: Literal["cancelled", "failed"] | None
+    continuation: int
+    state: Any
+    """The input of its latest continuation, or else of the task."""
+    usage: shapes.TaskUsage
+    budget: shapes.TaskBudget | None
+    children: int
+    intents: list[TaskCall]
+    unread_signals: list[shapes.UnreadSignal]
+    omitted: Omitted
+
+
+class ForkPreview(Output):
+    seq: int
+    """The first event that it does not inherit."""
+    inherited: int
+    """How many calls get their recorded answers, and do not run again."""
+    already_happened: list[TaskCall]
+    """Effects from that point on, which the fork may have again."""
+    already_started: list[UUID]
+    """Children and subscribers' tasks from that point on, which it may start again."""
+
+
+def get_state(actor: Actor, id: UUID, query: AtEvent) -> PastState:
+    """Get a task's state as of one of its events"""
+    state = timeline.state_at(actor.get(models.Task, id), query.seq)
+    task, copied = state.task, ("seq", "status", "waiting_for", "blocked", "unwinding", "due_at")
+    case = shapes.case(descriptions.as_of(actor, task))
+    parts = fields(timeline.Payloads(actor, [(id, task.saved)]), id, state=task.saved)
+    return PastState(
+        **{name: getattr(task, name) for name in (*copied, "continuation", "children")},
+        **case | parts | {"omitted": case["omitted"] | parts["omitted"]},
+        **shapes.spending(task),
+        at=task.last_at,
+        intents=list(map(TaskCall.model_validate, state.intents.values())),
+        unread_signals=[
+            shapes.UnreadSignal.model_validate(s) for s in state.signals.values() if not s.taken
+        ],
+    )
+
+
+def preview_fork(actor: Actor, id: UUID, query: AtEvent) -> ForkPreview:
+    """See what a fork from an event would inherit, and what it could repeat"""
+    return _preview(actions.plan_fork(actor, id, query.seq))
+
+
+def preview_retry(actor: Actor, id: UUID) -> ForkPreview:
+    """See what a retry of a failed task would inherit, and what it could repeat"""
+    return _preview(actions.plan_fork(actor, id))
+
+
+def fork_task(
+    request: HttpRequest, actor: Actor, id: UUID, headers: Idempotency, body: NewFork
+) -> Created[shapes.TaskDetail]:
+    """Fork a task
+
+    The new task inherits the results before the event, and no unused approval. A repeat with the
+    same Idempotency-Key answers with the first fork.
+    """
+    fork = actions.fork(actor, id, body.seq, body.reason, headers.key)
+    return Created(shapes.detail(actor, fork), location(request, fork))
+
+
+def retry_task(
+    request: HttpRequest, actor: Actor, id: UUID, headers: Idempotency, body: Reason
+) -> Created[shapes.TaskDetail]:
+    """Retry a failed task, as a fork from where it failed"""
+    fork = actions.fork(actor, id, None, body.reason, headers.key)
+    return Created(shapes.detail(actor, fork), location(request, fork))
+
+
+def _preview(plan: Plan) -> ForkPreview:
+    return ForkPreview(
+        seq=plan.seq,
+        inherited=len(plan.inherited),
+        already_happened=list(map(TaskCall.model_validate, plan.repeated)),
+        already_started=plan.restarted,
+    )

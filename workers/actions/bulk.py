@@ -1,0 +1,63 @@
+"""One operation on many tasks. Each has a commit of its own, so a refusal stops no other."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Literal
+from uuid import UUID
+
+from django.db.models import Q
+
+from ledger.access import Actor, May
+from ledger.errors import Invalid, Refusal
+from ledger.pure.events import Damaged
+from workers.actions import operating
+
+Operation = Literal["pause", "resume", "cancel", "kill"]
+
+MOST = 500
+OPERATIONS: dict[str, Callable[[Actor, UUID, str], None]] = {
+    "pause": operating.pause,
+    "resume": operating.resume,
+    "cancel": operating.cancel,
+    "kill": operating.kill,
+}
+APPLIES: dict[str, Q] = {
+    "pause": Q(status__in=("queued", "running", "waiting")),
+    "resume": Q(status__in=("paused", "blocked")),
+    "cancel": Q(ended=None, unwinding=None),
+    "kill": Q(ended=None),
+}
+"""The tasks that each would not refuse, for a preview."""
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """`code` and `detail` are those of the refusal, if there was one."""
+
+    task: UUID
+    code: str | None = None
+    detail: str | None = None
+
+    @property
+    def done(self) -> bool:
+        return self.code is None
+
+
+def operate_on(
+    actor: Actor, operation: str, tasks: Iterable[UUID], reason: str = ""
+) -> list[Outcome]:
+    if not actor.agents(May.OPERATE):
+        actor.require(May.OPERATE)
+    if not 1 <= len(ids := list(dict.fromkeys(tasks))) <= MOST:
+        raise Invalid("invalid_field", f"Choose from 1 to {MOST} tasks, not {len(ids):,}.")
+    return [_try(OPERATIONS[operation], actor, id, reason) for id in ids]
+
+
+def _try(act: Callable[[Actor, UUID, str], None], actor: Actor, id: UUID, reason: str) -> Outcome:
+    try:
+        act(actor, id, reason)
+    except Refusal as refusal:
+        return Outcome(id, refusal.code, str(refusal))
+    except Damaged as damage:
+        return Outcome(id, "ledger_damaged", str(damage))
+    return Outcome(id)
