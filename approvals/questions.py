@@ -9,7 +9,7 @@ from django.contrib.auth.models import Group
 from django.db.models import Q, QuerySet
 
 from counterfoil import _codec
-from ledger import accounts, reading, schemas, writer
+from ledger import accounts, clock, reading, schemas, writer
 from ledger.access import Actor, May, among
 from ledger.draft import TaskDraft, text
 from ledger.errors import Conflict, Forbidden, Invalid
@@ -56,16 +56,29 @@ def _names(actor: Actor) -> list[str]:
     return [actor.id, *(f"group:{group}" for group in actor.groups)]
 
 
+def pending() -> QuerySet[Question]:
+    return Question.objects.filter(status="pending").exclude(expires_at__lte=clock.now())
+
+
+def addressed_to(actor: Actor) -> Q:
+    """The audience's part of `is_asked`, as a query."""
+    asked = Q(to=[]) | Q(to__has_any_keys=_names(actor))
+    return asked | Q(escalated=True, escalate_to__has_any_keys=_names(actor))
+
+
 def inbox(actor: Actor) -> QuerySet[Question]:
     """The open questions that this actor can answer now."""
-    asked = Q(to=[]) | Q(to__has_any_keys=_names(actor))
-    asked |= Q(escalated=True, escalate_to__has_any_keys=_names(actor))
-    return Question.objects.filter(among(actor.agents(May.ANSWER)), asked, status="pending")
+    return pending().filter(among(actor.agents(May.ANSWER)), addressed_to(actor))
+
+
+def is_asked(actor: Actor, question: QuestionState) -> bool:
+    named = not question.audience or not set(_names(actor)).isdisjoint(question.audience)
+    return named and actor.may(May.ANSWER, question.agent)
 
 
 def check_answerer(actor: Actor, question: QuestionState) -> None:
     actor.require(May.ANSWER, question.agent)
-    if question.audience and set(_names(actor)).isdisjoint(question.audience):
+    if not is_asked(actor, question):
         raise Forbidden("not_asked", f"This question is for {' or '.join(audience(question))}.")
 
 

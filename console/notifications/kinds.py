@@ -11,11 +11,11 @@ from uuid import UUID
 
 from django.urls import reverse
 
-from approvals import controls, votes
+from approvals import controls, questions, votes
 from ledger import clock, keyfile, reading, tables
 from ledger.access import EVERY_AGENT, Actor, May
 from ledger.errors import Refusal
-from ledger.models import Approval, Event, Intent, Task
+from ledger.models import Approval, Event, Intent, Question, Task
 from ledger.pure import events
 from ledger.pure import facts as f
 from ledger.pure.state import ApprovalState
@@ -68,9 +68,22 @@ def _request(event: Event) -> Notice | None:
     return _ask(request, f"Approval needed{stage}", "The call will not run until it is approved.")
 
 
-@_kind("escalation", "A request was escalated", f.ApprovalEscalated.TYPE)
+@_kind("question", "An agent asks a question", f.QuestionAsked.TYPE)
+def _question(event: Event) -> Notice | None:
+    return _put(_facts(event).question, "Answer needed", "The task waits until it is answered.")
+
+
+@_kind(
+    "escalation",
+    "A request or a question was escalated",
+    f.ApprovalEscalated.TYPE,
+    f.QuestionEscalated.TYPE,
+)
 def _escalation(event: Event) -> Notice | None:
     facts = _facts(event)
+    if isinstance(facts, f.QuestionEscalated):
+        advice = "It was not answered in time, so it was escalated."
+        return _put(facts.question, "Answer overdue", advice)
     request = _pending(facts.approval)
     if not (request and request.escalated and request.current_stage.escalate_to == facts.groups):
         return None
@@ -89,16 +102,25 @@ def _doubt(event: Event) -> Notice | None:
 
 @_kind(
     "conflict",
-    "Outcomes conflict, or a verification failed",
+    "Outcomes conflict, or a verification or a compensation failed",
+    f.CompensationEnded.TYPE,
     f.IntentConflicted.TYPE,
     f.IntentVerified.TYPE,
 )
 def _conflict(event: Event) -> Notice | None:
     facts = _facts(event)
     flagged = Intent.objects.filter(id=facts.intent, flagged=True)
-    if getattr(facts, "passed", False) or not (intent := flagged.first()):
+    match facts:
+        case f.IntentConflicted():
+            what = "Outcomes conflict"
+        case f.IntentVerified(passed=False):
+            what = "Verification failed"
+        case f.CompensationEnded(undone=False):
+            what = "Compensation failed"
+        case _:
+            return None
+    if not (intent := flagged.first()):
         return None
-    what = "Verification failed" if isinstance(facts, f.IntentVerified) else "Outcomes conflict"
     return _reconcile(intent, what, "The target may not be as the agent believes. Check it.")
 
 
@@ -173,6 +195,20 @@ def _ask(request: ApprovalState, what: str, advice: str) -> Notice:
     title = f"{what}: {request.tool}, called by {request.agent}"
     path = reverse("approval", args=[request.id])
     return Notice(title, advice, path, has_a_say, request.agent, request.tool, request.task)
+
+
+def _put(id: UUID, what: str, advice: str) -> Notice | None:
+    rows = Question.objects.filter(id=id, status="pending").exclude(expires_at__lte=clock.now())
+    if not (question := next(map(tables.QUESTIONS.of, rows), None)):
+        return None
+    return Notice(
+        f"{what}: a question from {question.agent}",
+        advice,
+        reverse("question", args=[id]),
+        lambda actor: questions.is_asked(actor, question),
+        question.agent,
+        task=question.task,
+    )
 
 
 def _reconcile(intent: Intent, what: str, advice: str) -> Notice:

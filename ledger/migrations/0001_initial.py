@@ -1,10 +1,9 @@
-import uuid
-
 import django.contrib.auth.models
 import django.contrib.auth.validators
 import django.db.models.deletion
 import django.db.models.functions.text
 import django.utils.timezone
+import uuid
 from django.conf import settings
 from django.db import migrations, models
 
@@ -295,11 +294,41 @@ class Migration(migrations.Migration):
                 "indexes": [
                     models.Index(
                         condition=models.Q(
+                            (
+                                "type__in",
+                                (
+                                    "attempt.doubted",
+                                    "attempt.failed",
+                                    "call.refused",
+                                    "compensation.ended",
+                                    "hook.failed",
+                                    "intent.conflicted",
+                                    "intent.failed",
+                                    "intent.rejected",
+                                    "intent.verified",
+                                    "lease.lost",
+                                    "step.failed",
+                                    "task.blocked",
+                                    "task.failed",
+                                    "task.killed",
+                                ),
+                            )
+                        ),
+                        fields=["chain", "seq"],
+                        name="event_trouble",
+                    ),
+                    models.Index(
+                        condition=models.Q(
                             ("chain", uuid.UUID("00000000-0000-0000-0000-000000000000"))
                         ),
                         fields=["type", "seq"],
                         name="system_by_type",
-                    )
+                    ),
+                    models.Index(
+                        condition=models.Q(("type__startswith", "item.")),
+                        fields=["chain", "seq"],
+                        name="event_about_item",
+                    ),
                 ],
             },
         ),
@@ -367,6 +396,11 @@ class Migration(migrations.Migration):
                         condition=models.Q(("next", "readback")),
                         fields=["due_at"],
                         name="intent_to_check",
+                    ),
+                    models.Index(
+                        condition=models.Q(("key", None), _negated=True),
+                        fields=["key"],
+                        name="intent_by_key",
                     ),
                     models.Index(
                         condition=models.Q(("conflict", None), _negated=True),
@@ -593,6 +627,8 @@ class Migration(migrations.Migration):
                 ("unwinding", models.TextField(null=True)),
                 ("cause", models.TextField(null=True)),
                 ("not_done", models.TextField(null=True)),
+                ("flagged", models.BooleanField()),
+                ("retrying_since", models.DateTimeField(null=True)),
                 ("judged_right", models.BooleanField(null=True)),
                 ("case", models.TextField(null=True)),
                 ("due_at", models.DateTimeField(null=True)),
@@ -607,6 +643,7 @@ class Migration(migrations.Migration):
             options={
                 "indexes": [
                     models.Index(fields=["created_at", "id"], name="task_newest"),
+                    models.Index(fields=["agent", "created_at"], name="task_of_agent"),
                     models.Index(fields=["status", "created_at"], name="task_by_status"),
                     models.Index(
                         condition=models.Q(("ready_at", None), _negated=True),
@@ -617,6 +654,17 @@ class Migration(migrations.Migration):
                         condition=models.Q(("worker", None), _negated=True),
                         fields=["agent"],
                         name="task_held",
+                    ),
+                    models.Index(
+                        condition=models.Q(("flagged", True)),
+                        fields=["ended", "status_at"],
+                        include=("agent", "id"),
+                        name="task_flagged",
+                    ),
+                    models.Index(
+                        condition=models.Q(("retrying_since", None), _negated=True),
+                        fields=["retrying_since"],
+                        name="task_retrying",
                     ),
                     models.Index(
                         condition=models.Q(("held_up", True)), fields=["id"], name="task_held_up"

@@ -55,6 +55,8 @@ class Task(Row):
     unwinding = models.TextField(null=True)
     cause = models.TextField(null=True)
     not_done = models.TextField(null=True)
+    flagged = models.BooleanField()
+    retrying_since = models.DateTimeField(null=True)
     judged_right = models.BooleanField(null=True)
     case = models.TextField(null=True)
     due_at = models.DateTimeField(null=True)
@@ -69,11 +71,21 @@ class Task(Row):
     class Meta:
         indexes = [
             models.Index(name="task_newest", fields=["created_at", "id"]),
+            models.Index(name="task_of_agent", fields=["agent", "created_at"]),
             models.Index(name="task_by_status", fields=["status", "created_at"]),
             models.Index(
                 name="task_ready", fields=["agent", "ready_at"], condition=~Q(ready_at=None)
             ),
             models.Index(name="task_held", fields=["agent"], condition=~Q(worker=None)),
+            models.Index(
+                name="task_flagged",
+                fields=["ended", "status_at"],
+                include=["agent", "id"],
+                condition=Q(flagged=True),
+            ),
+            models.Index(
+                name="task_retrying", fields=["retrying_since"], condition=~Q(retrying_since=None)
+            ),
             models.Index(name="task_held_up", fields=["id"], condition=Q(held_up=True)),
             models.Index(name="task_by_source", fields=["source"], condition=~Q(source=None)),
             models.Index(name="task_by_family", fields=["root"], condition=~Q(root=None)),
@@ -148,6 +160,7 @@ class Intent(Row):
                 name="intent_open", fields=["status", "task"], condition=Q(status__in=OPEN_INTENT)
             ),
             models.Index(name="intent_to_check", fields=["due_at"], condition=Q(next="readback")),
+            models.Index(name="intent_by_key", fields=["key"], condition=~Q(key=None)),
             models.Index(name="intent_conflict", fields=["key"], condition=~Q(conflict=None)),
             models.Index(name="intent_flagged", fields=["status_at"], condition=Q(flagged=True)),
             models.Index(name="intent_of_tool", fields=["tool", "status_at"]),

@@ -5,6 +5,24 @@ from django.db.models import Q
 
 from ledger.pure.events import SYSTEM
 
+TROUBLE = (
+    "attempt.doubted",
+    "attempt.failed",
+    "call.refused",
+    "compensation.ended",
+    "hook.failed",
+    "intent.conflicted",
+    "intent.failed",
+    "intent.rejected",
+    "intent.verified",
+    "lease.lost",
+    "step.failed",
+    "task.blocked",
+    "task.failed",
+    "task.killed",
+)
+"""The types of event that can say that something went wrong."""
+
 
 class Log(models.Model):
     """The one row that names this ledger, knows its keys by sight, and heads the system chain."""
@@ -31,7 +49,15 @@ class Event(models.Model):
 
     class Meta:
         indexes = [
-            models.Index(name="system_by_type", fields=["type", "seq"], condition=Q(chain=SYSTEM))
+            models.Index(
+                name="event_trouble", fields=["chain", "seq"], condition=Q(type__in=TROUBLE)
+            ),
+            models.Index(name="system_by_type", fields=["type", "seq"], condition=Q(chain=SYSTEM)),
+            models.Index(
+                name="event_about_item",
+                fields=["chain", "seq"],
+                condition=Q(type__startswith="item."),
+            ),
         ]
 
 

@@ -67,7 +67,7 @@ def _apply(state: State, event: Event) -> None:
             fold_intents.apply(state, event, facts)
         elif isinstance(facts, fold_together.Facts):
             task = fold_together.apply(state, task, event, facts)
-        elif not isinstance(facts, f.CallFacts | f.Aside):
+        elif not isinstance(facts, f.CallFacts | f.Aside | f.ItemFacts):
             task = _change(task, facts)
         state.task = _summarise(state, task, event, **_use(state.task, event))
     except Impossible as error:
@@ -75,9 +75,10 @@ def _apply(state: State, event: Event) -> None:
         raise Damaged(state.task.id, event.header.seq, "meaning", detail) from None
 
 
-def _use(task: TaskState, event: Event) -> dict[str, int]:
+def _use(task: TaskState, event: Event) -> dict[str, Any]:
     """What the event adds to the task's use of its budget, and whether it is progress."""
-    facts, use = event.facts, {}
+    facts = event.facts
+    use: dict[str, Any] = {}
     unknown = isinstance(facts, f.LeaseLost) and facts.cause != "timeout"
     if task.worker and not unknown:  # Nobody knows when a lost worker last ran.
         ran_for = max(round((event.header.at - task.last_at) / _MILLISECOND), 0)
@@ -92,6 +93,13 @@ def _use(task: TaskState, event: Event) -> dict[str, int]:
         use["calls"] = task.calls + 1
     if isinstance(facts, f.Answered | f.IntentCreated | f.IntentSucceeded | f.TaskContinued):
         use["crashes"] = 0
+        use["retrying_since"] = None
+    elif isinstance(facts, f.StepFailed | f.HookFailed):
+        use["retrying_since"] = facts.retry_at and (task.retrying_since or event.header.at)
+    elif isinstance(facts, f.AttemptFailed):
+        use["retrying_since"] = None if task.ended else task.retrying_since or event.header.at
+    elif task.retrying_since and isinstance(facts, f.IntentFailed | f.IntentRejected):
+        use["retrying_since"] = None
     return use
 
 
@@ -103,6 +111,9 @@ def _change(task: TaskState, facts: f.Facts) -> TaskState:
             return replace(task, budget=facts.budget)
         case f.CaseChanged():
             return replace(task, case=facts.parts["case"], due_at=facts.due_at)
+        case f.TaskAcknowledged():
+            expect(task.flagged, "the task has nothing to acknowledge")
+            return replace(task, flagged=False)
         case f.ResultJudged():
             expect(task.ended == "completed", "the task has no result")
             return replace(task, judged_right=facts.right)
@@ -153,7 +164,8 @@ def _change(task: TaskState, facts: f.Facts) -> TaskState:
 
 def _end(task: TaskState, ending: f.Ending, outcome: str | None) -> TaskState:
     task = replace(task, worker=None, waits=(), paused=False, blocked=None, unwinding=None)
-    return replace(task, ended=ending, outcome=outcome)
+    flagged = ending == "failed" or task.not_done is not None
+    return replace(task, ended=ending, outcome=outcome, flagged=flagged, retrying_since=None)
 
 
 def _summarise(state: State, task: TaskState, event: Event, **use: Any) -> TaskState:

@@ -204,6 +204,9 @@ def _learn(intent: IntentState, event: Event, facts: f.IntentFacts) -> IntentSta
             )
         case f.AttemptStopped():
             return _amend(intent, [facts.attempt], stopped_at=now)
+        case f.ReadbackRequested():
+            expect(intent.status == "in_doubt", f"the intent is {intent.status}")
+            return replace(intent, next="readback", due_at=now, why=None, misses=0)
         case f.ReadbackStarted():
             return replace(intent, next="readback", due_at=facts.deadline, misses=intent.misses + 1)
         case f.ReadbackAnswered():

@@ -92,6 +92,10 @@ class TaskState:
     cause: str | None = None
     """The reason or the error that it is being wound up for."""
     not_done: str | None = None
+    flagged: bool = False
+    """It failed or was only partly done, and nobody has acknowledged that."""
+    retrying_since: datetime | None = None
+    """When a call first failed and was to be tried again, if none has ended since."""
     judged_right: bool | None = None
     case: str | None = None
     due_at: datetime | None = None

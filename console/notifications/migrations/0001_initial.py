@@ -1,10 +1,8 @@
-import uuid
-
+import console.notifications.trigger
 import django.db.models.deletion
+import uuid
 from django.conf import settings
 from django.db import migrations, models
-
-import console.notifications.trigger
 
 
 class Migration(migrations.Migration):
@@ -52,9 +50,12 @@ class Migration(migrations.Migration):
                             "approval.advanced",
                             "approval.escalated",
                             "approval.requested",
+                            "compensation.ended",
                             "intent.conflicted",
                             "intent.scheduled",
                             "intent.verified",
+                            "question.asked",
+                            "question.escalated",
                             "stop.engaged",
                             "task.blocked",
                             "task.failed",

@@ -12,11 +12,20 @@ from django.utils.html import format_html, format_html_join
 from django.utils.safestring import SafeString
 
 from console.pages import text, times
-from console.pages.sentences import approvals, audit, controls, intents, system, tasks, together
+from console.pages.sentences import (
+    approvals,
+    attention,
+    audit,
+    controls,
+    intents,
+    system,
+    tasks,
+    together,
+)
 from console.pages.sentences.forms import By, Say, Sentences
 from ledger.pure import facts as f
 
-_SUBJECTS = (tasks, together, intents, approvals, system, controls, audit)
+_SUBJECTS = (attention, tasks, together, intents, approvals, system, controls, audit)
 SENTENCES: Sentences = {k: v for subject in _SUBJECTS for k, v in subject.SENTENCES.items()}
 
 _ORIGINS = {

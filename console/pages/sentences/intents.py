@@ -64,6 +64,7 @@ SENTENCES: Sentences = {
     f.AttemptStopped: each(
         "cause", CAUSES, "Attempt {attempt} at {tool} is known to have stopped: ….", "plain", "stop"
     ),
+    f.ReadbackRequested: Say("{who} asked for {tool} to be checked again.", icon="search"),
     f.ReadbackStarted: Say("{who} asked the target about attempt {attempt} at {tool}.", "quiet"),
     f.ReadbackAnswered: By(
         "answer",

@@ -7,6 +7,7 @@ times and fixed words. Everything else is a part, which the facts commit to by n
 # ruff: noqa: F403
 
 from ledger.pure.facts.approvals import *
+from ledger.pure.facts.attention import *
 from ledger.pure.facts.audit import *
 from ledger.pure.facts.base import *
 from ledger.pure.facts.calls import *

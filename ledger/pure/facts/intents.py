@@ -122,6 +122,10 @@ class AttemptStopped(AttemptFacts, type="attempt.stopped"):
     cause: Cause
 
 
+class ReadbackRequested(AttemptFacts, type="readback.requested"):
+    """A person wants the target asked now."""
+
+
 class ReadbackStarted(AttemptFacts, type="readback.started"):
     deadline: datetime
 
