@@ -1,6 +1,6 @@
 """Tasks' events and payloads as one reader may see them. Damage is shown, never passed over."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
 from uuid import UUID
@@ -8,10 +8,11 @@ from uuid import UUID
 from ledger import keyfile, openings, reading
 from ledger.access import Actor, May
 from ledger.database import query
-from ledger.errors import not_found
+from ledger.errors import Invalid, not_found
 from ledger.models import Log, Task
 from ledger.pure import events, fold, packing
 from ledger.pure.events import SYSTEM, Damaged, Event, Link, Stored
+from ledger.pure.facts import ModelReplied
 from ledger.pure.keys import OVERHEAD_BYTES
 from ledger.pure.state import State
 
@@ -23,6 +24,11 @@ SELECT chain, commitment, length(ciphertext) - %(overhead)s FROM ledger_part
   JOIN unnest(%(chains)s::uuid[], %(commitments)s::text[]) wanted (chain, commitment)
  USING (chain, commitment)
 """
+_PICKED = """
+SELECT seq, header, facts, salt, tag FROM ledger_event
+ WHERE chain = %(chain)s AND seq = ANY(%(seqs)s::bigint[])
+"""
+_BATCH = 1000
 
 Place = tuple[UUID, str]
 """A task, and the commitment to one of its parts."""
@@ -68,7 +74,39 @@ def read(
     actor: Actor, task: Task, after: int, limit: int, largest: int = MOST_BYTES
 ) -> list[Entry]:
     """Up to `limit` entries that follow `after`. A part above `largest` bytes is not loaded."""
-    entries = _entries(task.id, task.seq, after, limit)
+    return _with_parts(actor, task, outline(task, after, limit), largest)
+
+
+def pick(actor: Actor, task: Task, seqs: Sequence[int], largest: int = MOST_BYTES) -> list[Entry]:
+    """Like `read`, for events that need not be next to each other."""
+    wanted = {"chain": task.id, "seqs": [near for seq in seqs for near in (seq - 1, seq)]}
+    rows = {row[0]: Stored(*row) for row in query(_PICKED, wanted)}
+    return _with_parts(actor, task, [_entry(task.id, seq, rows) for seq in seqs], largest)
+
+
+def one(actor: Actor, task: Task, seq: int, largest: int = MOST_BYTES) -> tuple[Event, Entry]:
+    """Raises `Damaged` if it cannot be trusted."""
+    if not 1 <= seq <= task.seq:
+        raise not_found("event", seq)
+    [entry] = pick(actor, task, [seq], largest)
+    if entry.event is None:
+        raise entry.damage or not_found("event", seq)
+    return entry.event, entry
+
+
+def model_call(actor: Actor, task: Task, seq: int) -> tuple[ModelReplied, dict[str, Part]]:
+    event, entry = one(actor, task, seq)
+    if not isinstance(event.facts, ModelReplied):
+        raise Invalid("invalid_event", f"Event {seq} is {event.header.type}, not a model's reply.")
+    return event.facts, entry.parts
+
+
+def outline(task: Task, after: int, limit: int) -> list[Entry]:
+    """Entries without their parts, which whoever sees the task may have."""
+    return _entries(task.id, task.seq, after, limit)
+
+
+def _with_parts(actor: Actor, task: Task, entries: list[Entry], largest: int) -> list[Entry]:
     named = [{name: (task.id, c) for name, c in _commitments(entry).items()} for entry in entries]
     places = {place for own in named for place in own.values()}
     if actor.may_read(task):
@@ -111,13 +149,16 @@ def part(actor: Actor, task: Task, commitment: str) -> bytes:
 
 
 def state_at(task: Task, seq: int) -> State:
-    """The task as it stood once that event had been written."""
+    """The task as it stood once that event had been written. It folds every event up to there."""
     state = None
-    for event, _ in reading.follow(Link(task.id)) if 1 <= seq <= task.seq else ():
-        state = fold.step(state, event)
-        if event.header.seq == seq:
-            return state
-    raise not_found("event", seq)
+    for after in range(0, seq if seq <= task.seq else 0, _BATCH):
+        for entry in outline(task, after, min(_BATCH, seq - after)):
+            if entry.event is None:
+                raise entry.damage or not_found("event", entry.seq)
+            state = fold.step(state, entry.event)
+    if state is None:
+        raise not_found("event", seq)
+    return state
 
 
 def _sizes(places: Collection[Place]) -> dict[Place, int]:
@@ -138,14 +179,14 @@ def _load(places: Collection[Place], sizes: dict[Place, int], largest: int) -> d
             small.add(place)
     contents = reading.values(small, stored)
 
-    def one(place: Place) -> Part:
+    def found(place: Place) -> Part:
         commitment, size = place[1], sizes.get(place)
         if place in small and commitment in contents:
             return Part(commitment, "shown", len(contents[commitment]), contents[commitment])
         unread = size and place not in small and (size > largest or commitment in stored)
         return Part(commitment, "large" if unread else "damaged", size)
 
-    return {place: one(place) for place in places}
+    return {place: found(place) for place in places}
 
 
 def _commitments(entry: Entry) -> dict[str, str]:

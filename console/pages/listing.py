@@ -53,15 +53,15 @@ class Listing(Generic[R]):
         asked = parameters(visit.request, "status", "agent", "after")
         names = Agent.objects.order_by("name").values_list("name", flat=True)
         agents = [name for name in names if visit.actor.may(May.SEE, name)]
-        status = _one_of("status", asked.get("status", self.queue or ALL), [*self.statuses, ALL])
+        status = one_of("status", asked.get("status", self.queue or ALL), [*self.statuses, ALL])
         rows = visible = visit.actor.visible(self.model)
         if status != ALL:
             rows = rows.filter(status=status)
         if "agent" in asked:
-            rows = rows.filter(agent=_one_of("agent", asked["agent"], agents))
+            rows = rows.filter(agent=one_of("agent", asked["agent"], agents))
         oldest_first = status == self.queue
         if "after" in asked:
-            rows = rows.filter(_following(visible, asked["after"], oldest_first))
+            rows = rows.filter(following(visible, asked["after"], oldest_first))
         order = ("created_at", "id") if oldest_first else ("-created_at", "-id")
         found = list(rows.order_by(*order)[: PAGE + 1])
         context = {
@@ -82,14 +82,14 @@ class Listing(Generic[R]):
         return visit.live(self.template, (agents, list(map(columns, found))), describe)
 
 
-def _one_of(name: str, value: str, choices: Collection[str]) -> str:
+def one_of(name: str, value: str, choices: Collection[str]) -> str:
     if value not in choices:
         listed = ", ".join(choices) or "(none yet)"
         raise Invalid("invalid_filter", f"There is no {name} {value[:100]!r}. Use: {listed}.")
     return value
 
 
-def _following(visible: QuerySet[R], after: str, oldest_first: bool) -> Q:
+def following(visible: QuerySet[R], after: str, oldest_first: bool) -> Q:
     """A row's id is the cursor: rows are never deleted, and their place never changes."""
     try:
         last = visible.filter(id=UUID(after)).first()

@@ -43,13 +43,13 @@ class Outcome:
         return self.code is None
 
 
-def operate_on(
-    actor: Actor, operation: str, tasks: Iterable[UUID], reason: str = ""
-) -> list[Outcome]:
+def operate_on(actor: Actor, operation: str, tasks: Iterable[UUID], reason: str) -> list[Outcome]:
     if not actor.agents(May.OPERATE):
         actor.require(May.OPERATE)
     if not 1 <= len(ids := list(dict.fromkeys(tasks))) <= MOST:
         raise Invalid("invalid_field", f"Choose from 1 to {MOST} tasks, not {len(ids):,}.")
+    if not reason.strip():
+        raise Invalid("reason_required", "Say why. The reason is recorded on each of the tasks.")
     return [_try(OPERATIONS[operation], actor, id, reason) for id in ids]
 
 

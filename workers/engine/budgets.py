@@ -31,9 +31,13 @@ class Spent(Exception):
         self.why = why
 
 
+def money(nanos: int) -> Decimal:
+    return (Decimal(nanos) / 10**9).normalize()
+
+
 def worded(measure: str, amount: int) -> str:
     if measure == "cost_nanos":
-        return f"{(Decimal(amount) / 10**9).normalize():,f} in cost"
+        return f"{money(amount):,f} in cost"
     if measure == "running_ms":
         return f"{timedelta(seconds=round(amount / 1000))} of running time"
     return f"{amount:,} {measure}"

@@ -10,11 +10,13 @@ from pydantic import Field
 
 from console.api import lists, payloads
 from console.api.answers import Output
+from console.api.inputs import Parameters
 from console.api.lists import Page
-from ledger import accounts, timeline
+from ledger import accounts, kinds, timeline
 from ledger.access import Actor
 from ledger.models import Task
 from ledger.pure.events import DamageKind
+from workers.engine import budgets
 
 
 class Damage(Output):
@@ -46,6 +48,26 @@ class Event(Output):
 class Stretch(lists.Limited):
     after: int = Field(0, ge=0, le=2**53 - 1)
     """Only events whose `seq` is above this. To follow a task, pass the last that you saw."""
+    kind: kinds.Kind | None = None
+
+
+class AtEvent(Parameters):
+    seq: int = Field(ge=1, le=2**53 - 1)
+    """The number of an event."""
+
+
+class ModelCall(Output):
+    seq: int
+    name: str
+    prompt: Any
+    """Every argument of the call, whole, however many earlier calls share its messages."""
+    reply: Any
+    input_tokens: int
+    output_tokens: int
+    cost: str | None
+    """An exact decimal, if the model has a price."""
+    took_ms: int
+    omitted: payloads.Omitted
 
 
 def list_events(request: HttpRequest, actor: Actor, id: UUID, query: Stretch) -> Page[Event]:
@@ -54,13 +76,32 @@ def list_events(request: HttpRequest, actor: Actor, id: UUID, query: Stretch) ->
     A page ends early once its payloads add up to 16 MiB.
     """
     task = actor.get(Task, id)
-    found = timeline.read(actor, task, query.after, query.limit + 1)
+    if query.kind:
+        seqs = kinds.after(id, query.kind, query.after, query.limit + 1)
+        found, last = timeline.pick(actor, task, seqs[: query.limit]), max(seqs, default=0)
+    else:
+        found = timeline.read(actor, task, query.after, query.limit + 1)
+        last = max([task.seq, *(entry.seq for entry in found)])
     entries = found[: query.limit]
     names = accounts.names(entry.event.header.actor for entry in entries if entry.event)
-    more = entries and entries[-1].seq < max(task.seq, found[-1].seq)
+    more = entries and entries[-1].seq < last
     return Page[Event](
         results=[_present(entry, names) for entry in entries],
         next=lists.link(request, query, after=entries[-1].seq) if more else None,
+    )
+
+
+def get_model_call(actor: Actor, id: UUID, query: AtEvent) -> ModelCall:
+    """Get all that a model saw and said, by the number of its `model.replied` event"""
+    facts, parts = timeline.model_call(actor, actor.get(Task, id), query.seq)
+    given, omitted = payloads.plain({"prompt": parts["arguments"], "reply": parts["result"]})
+    return ModelCall(
+        **facts.model_dump(include={"name", "input_tokens", "output_tokens", "took_ms"}),
+        seq=query.seq,
+        prompt=given.get("prompt"),
+        reply=given.get("reply"),
+        cost=None if facts.cost_nanos is None else f"{budgets.money(facts.cost_nanos):f}",
+        omitted=omitted,
     )
 
 

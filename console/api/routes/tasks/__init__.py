@@ -12,6 +12,7 @@ urlpatterns = [
     route("tasks/bulk", post=operating.operate_on_tasks),
     route("tasks/<id>", get=reading.get_task, patch=starting.change_case),
     route("tasks/<id>/events", get=events.list_events),
+    route("tasks/<id>/model-call", get=events.get_model_call),
     route("tasks/<id>/state", get=forks.get_state),
     route("tasks/<id>/pause", post=operating.pause_task),
     route("tasks/<id>/resume", post=operating.resume_task),

@@ -5,11 +5,10 @@ from typing import Any, Literal
 from uuid import UUID
 
 from django.http import HttpRequest
-from pydantic import Field
 
 from console.api.answers import Created, Output
-from console.api.inputs import Parameters
 from console.api.payloads import Omitted, fields
+from console.api.routes.events import AtEvent
 from console.api.routes.tasks import shapes
 from console.api.routes.tasks.operating import Reason
 from console.api.routes.tasks.starting import Idempotency, location
@@ -19,11 +18,6 @@ from ledger.pure.facts import BlockReason
 from ledger.pure.state import IntentStatus, TaskStatus, WaitingFor
 from workers import actions
 from workers.actions.forking import Plan
-
-
-class AtEvent(Parameters):
-    seq: int = Field(ge=1, le=2**53 - 1)
-    """The number of an event."""
 
 
 class NewFork(Reason):

@@ -33,7 +33,8 @@ class Judgement(Reason):
     right: bool
 
 
-class BulkOperation(Reason):
+class BulkOperation(Body):
+    reason: Words
     action: bulk.Operation
     tasks: list[Annotated[UUID, Field(strict=False)]] = Field(min_length=1, max_length=bulk.MOST)
 

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import asdict
 from datetime import datetime
-from decimal import Decimal
 from typing import Any, Literal
 from uuid import UUID
 
@@ -14,6 +13,7 @@ from ledger.access import Actor
 from ledger.pure import facts as f
 from ledger.pure.state import TaskState, TaskStatus, WaitingFor
 from ledger.timeline import Payloads
+from workers.engine import budgets
 
 _SIGNALS_SHOWN = 100
 
@@ -135,7 +135,7 @@ def spending(task: TaskState) -> dict[str, Any]:
 
 
 def _measures(of: TaskState | f.Budget) -> dict[str, Any]:
-    cost = f"{(Decimal(of.cost_nanos) / 10**9).normalize():f}"
+    cost = f"{budgets.money(of.cost_nanos):f}"
     return {"calls": of.calls, "tokens": of.tokens, "cost": cost, "running": of.running_ms / 1000}
 
 
