@@ -26,6 +26,7 @@ class May(Enum):
     READ = "see payloads", ("approver", "operator", "auditor", "admin")
     START = "start tasks", ("operator", "admin", "service")
     SIGNAL = "signal tasks", ("operator", "admin", "service")
+    REPORT = "run remote tasks", ("service",)
     OPERATE = "pause, resume, cancel, kill or fork tasks", ("operator", "admin")
     RECONCILE = "reconcile calls", ("operator", "admin")
     STOP = "use the emergency stop", ("operator", "admin")
@@ -79,14 +80,19 @@ class Actor:
         )
 
     def may_read(self, task: Task) -> bool:
-        """A service has no general view, but reads the tasks that it started."""
+        """A service has no general view, but reads the tasks that it started or may run."""
         own = task.starter == self.id and self.may(May.START, task.agent)
-        return own or self.may(May.READ, task.agent)
+        return (
+            own
+            or (task.remote and self.may(May.REPORT, task.agent))
+            or self.may(May.READ, task.agent)
+        )
 
     def visible(self, model: type[R]) -> QuerySet[R]:
         seen = among(self.agents(May.SEE))
         if model is Task:
             seen |= Q(starter=self.id) & among(self.agents(May.START))
+            seen |= Q(remote=True) & among(self.agents(May.REPORT))
         return model._default_manager.filter(seen)
 
     def get(self, model: type[R], id: UUID) -> R:

@@ -183,7 +183,7 @@ def _announce(draft: Draft) -> None:
         return
     task, intents = draft.state.task, draft.state.changed.intents.values()
     checks = (i.next == "readback" and i.due_at and i.due_at <= draft.at for i in intents)
-    if task.status == "queued" or any(checks):
+    if (task.status == "queued" or any(checks)) and not task.remote:
         for listener in on_ready:
             db.transaction.on_commit(functools.partial(listener, task.agent))
 

@@ -7,6 +7,7 @@ from typing import Any
 from django.db import transaction
 
 from counterfoil._definitions import Definition as Declared
+from counterfoil._definitions import version_of
 from ledger import writer
 from ledger.database import query
 from ledger.errors import StartupError
@@ -26,16 +27,23 @@ def publish(
     worker.tools = {name: tool.__module__ for name, tool in tools.items()}
     _refuse_namesakes(worker)
     for declared in (*agents.values(), *tools.values()):
-        kind, name, version = declared.kind, declared.name, declared.version
-        fields = {"kind": kind, "name": name, "text": json.dumps(declared.document())}
-        definition, new = Definition.objects.get_or_create(version=version, defaults=fields)
-        if new:
-            published = {"kind": kind, "name": name, "version": version}
-            writer.record(worker.id, f.DefinitionPublished.model_validate(published))
+        kind, name = declared.kind, declared.name
+        definition = record(worker.id, declared.document())
         if kind == "agent":
             copies = {field: definition.document[field] for field in ("concurrency", "topics")}
             Agent.objects.update_or_create(name=name, defaults={"definition": definition, **copies})
     worker.beat()
+
+
+def record(actor: str, document: dict[str, Any]) -> Definition:
+    """Call it inside a transaction."""
+    named, version = {"kind": document["kind"], "name": document["name"]}, version_of(document)
+    fields = named | {"text": json.dumps(document)}
+    query("SELECT FROM ledger_log FOR UPDATE")
+    definition, new = Definition.objects.get_or_create(version=version, defaults=fields)
+    if new:
+        writer.record(actor, f.DefinitionPublished.model_validate(named | {"version": version}))
+    return definition
 
 
 def _refuse_namesakes(worker: Process) -> None:

@@ -15,7 +15,7 @@ from ledger.database import query
 from ledger.draft import TaskDraft, text
 from ledger.pure import facts as f
 from ledger.pure.state import OPEN_INTENT
-from workers.engine import endings, leases
+from workers.engine import endings, leases, readbacks
 
 
 @dataclass(frozen=True)
@@ -78,6 +78,11 @@ def _follow_parent(_: None, killed: bool, draft: TaskDraft) -> None:
         endings.wind_up(draft, "cancelled", reason=reason)
 
 
+def _summon(_: None, seq: int, draft: TaskDraft) -> None:
+    if draft.state.task.seq == seq:
+        draft.add(f.TaskSummoned())
+
+
 DUTIES = [
     Duty(
         "leases",
@@ -136,6 +141,16 @@ DUTIES = [
                AND first.id = (wait->>'intent')::uuid AND first.status NOT IN {OPEN_INTENT}""",
         _wake_follower,
     ),
+    Duty(
+        "summonses",
+        """SELECT id, NULL::uuid, seq FROM ledger_task
+            WHERE remote AND NOT summoned AND ready_at <= %(now)s
+           UNION SELECT task.id, NULL, task.seq
+             FROM ledger_intent intent JOIN ledger_task task ON task.id = intent.task
+            WHERE next = 'readback' AND intent.due_at <= %(now)s
+              AND remote AND NOT summoned AND worker IS NULL""",
+        _summon,
+    ),
 ]
 
 READY = "ready"
@@ -146,8 +161,9 @@ SELECT (SELECT last_value FROM ledger_unsealed_id_seq), ARRAY(
     {"".join(f"SELECT '{duty.name}' WHERE EXISTS ({duty.find}) UNION ALL " for duty in DUTIES)}
     SELECT '{READY}'
      WHERE EXISTS (SELECT FROM ledger_agent, LATERAL (SELECT FROM ledger_task
-                    WHERE agent = name AND ready_at <= %(now)s ORDER BY ready_at LIMIT 1) first)
-        OR EXISTS (SELECT FROM ledger_intent WHERE next = 'readback' AND due_at <= %(now)s))
+                    WHERE agent = name AND ready_at <= %(now)s AND NOT remote
+                    ORDER BY ready_at LIMIT 1) first)
+        OR EXISTS (SELECT {readbacks.DUE}))
 """
 
 
@@ -158,13 +174,12 @@ def look() -> tuple[int, list[str]]:
 
 
 # Counting stops at the few that could be woken, so a long backlog costs no more than a short one.
-_READY = """
+_READY = f"""
 SELECT agent, least(capacity,
          (SELECT count(*) FROM (SELECT FROM ledger_task
-           WHERE ready_at <= %(now)s AND agent = served.agent
+           WHERE ready_at <= %(now)s AND agent = served.agent AND NOT remote
            LIMIT greatest(least(capacity, concurrency - running.count), 0)) tasks)
-       + (SELECT count(*) FROM (SELECT FROM ledger_intent
-           WHERE next = 'readback' AND due_at <= %(now)s AND agent = served.agent
+       + (SELECT count(*) FROM (SELECT {readbacks.DUE} AND agent = served.agent
            LIMIT capacity) readbacks))
   FROM (SELECT agent, sum(capacity) AS capacity
           FROM workers_process, jsonb_array_elements_text(agents) agent

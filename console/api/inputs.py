@@ -1,7 +1,7 @@
 """Reads ids, query strings, headers and bodies. Nothing that was sent is ignored or guessed at."""
 
 from collections.abc import Callable, Mapping
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, ClassVar, TypeVar
 from urllib.parse import parse_qsl
 from uuid import UUID
 
@@ -42,6 +42,7 @@ class Body(BaseModel):
     """A JSON object. No value is converted to another type."""
 
     model_config = ConfigDict(strict=True, extra="forbid", use_attribute_docstrings=True)
+    LIMIT: ClassVar[int] = MAX_BYTES
 
 
 def quoted(value: object) -> str:
@@ -84,7 +85,8 @@ def read_headers(request: HttpRequest, model: type[M]) -> M:
 
 def read_body(request: HttpRequest, model: type[M]) -> M:
     """No body at all is an object with no fields."""
-    data = _content(request)
+    limit = getattr(model, "LIMIT", MAX_BYTES)
+    data = _content(request, limit)
     if data and request.content_type != JSON:
         sent = quoted(request.content_type) if request.content_type else "missing"
         raise NotJson(
@@ -93,7 +95,7 @@ def read_body(request: HttpRequest, model: type[M]) -> M:
             f"With curl, add -H 'Content-Type: {JSON}', or use --json in place of -d.",
         )
     try:
-        given = parse_json(data) if data else {}
+        given = parse_json(data, limit) if data else {}
     except UnreadableValue as error:
         raise Invalid("invalid_json", str(error)) from None
     if not isinstance(given, dict):
@@ -102,14 +104,14 @@ def read_body(request: HttpRequest, model: type[M]) -> M:
     return _validate(model, given, "field")
 
 
-def _content(request: HttpRequest) -> bytes:
+def _content(request: HttpRequest, limit: int) -> bytes:
     """Not request.body, whose limit is meant for forms, and which takes chunks for no body."""
     length = request.META.get("CONTENT_LENGTH") or ""
     declared = int(length) if length.isdecimal() else None
-    _check_size(declared or 0)
+    _check_size(declared or 0, limit)
     try:
         if declared is None and request.META.get("wsgi.input_terminated"):
-            data: bytes = request.META["wsgi.input"].read(MAX_BYTES + 1)
+            data: bytes = request.META["wsgi.input"].read(limit + 1)
         else:
             data = request.read()
         whole = len(data) >= (declared or 0)
@@ -117,15 +119,15 @@ def _content(request: HttpRequest) -> bytes:
         whole = False
     if not whole:
         raise Invalid("invalid_json", "The body was cut short. Send it again.")
-    _check_size(len(data))
+    _check_size(len(data), limit)
     return data
 
 
-def _check_size(size: int) -> None:
-    if size > MAX_BYTES:
+def _check_size(size: int, limit: int) -> None:
+    if size > limit:
         raise TooLarge(
             "too_large",
-            f"The body is larger than the limit of {MAX_BYTES >> 20} MiB. "
+            f"The body is larger than the limit of {limit >> 20} MiB. "
             "Keep large data elsewhere and pass a reference to it.",
         )
 

@@ -9,6 +9,7 @@ from console.api.routes import (
     intents,
     notifications,
     policy,
+    remote,
     schema,
     stops,
     tasks,
@@ -36,6 +37,7 @@ urlpatterns = [
     *access.urlpatterns,
     *audit.urlpatterns,
     *notifications.urlpatterns,
+    *remote.urlpatterns,
     route("schema", get=schema.get_schema, public=True),
     re_path("", problems.unknown_route),
 ]

@@ -136,6 +136,13 @@ def _failed(event: Event) -> Notice | None:
     return _about_task(event, "Task failed", "It ended with an error.", May.OPERATE)
 
 
+@_kind("ready", "A remote task can go on (webhooks only)", f.TaskSummoned.TYPE)
+def _ready(event: Event) -> Notice | None:
+    if Task.objects.filter(id=event.chain).exclude(worker=None).exists():
+        return None
+    return _about_task(event, "Remote task ready", "Its process should enter it again.")
+
+
 @_kind("stop", "A rule tripped the emergency stop", f.StopEngaged.TYPE)
 def _stop(event: Event) -> Notice | None:
     facts = _facts(event)

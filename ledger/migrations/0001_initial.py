@@ -368,6 +368,8 @@ class Migration(migrations.Migration):
                 ("due_at", models.DateTimeField(null=True)),
                 ("why", models.TextField(null=True)),
                 ("misses", models.IntegerField()),
+                ("reader", models.TextField(null=True)),
+                ("read_at", models.DateTimeField(null=True)),
                 ("absent_at", models.DateTimeField(null=True)),
                 ("result", models.TextField(null=True)),
                 ("form", models.TextField(null=True)),
@@ -623,6 +625,8 @@ class Migration(migrations.Migration):
                 ("hops", models.IntegerField()),
                 ("lane", models.TextField(null=True)),
                 ("position", models.BigIntegerField()),
+                ("remote", models.BooleanField()),
+                ("summoned", models.BooleanField()),
                 ("held_up", models.BooleanField()),
                 ("unwinding", models.TextField(null=True)),
                 ("cause", models.TextField(null=True)),
@@ -649,6 +653,15 @@ class Migration(migrations.Migration):
                         condition=models.Q(("ready_at", None), _negated=True),
                         fields=["agent", "ready_at"],
                         name="task_ready",
+                    ),
+                    models.Index(
+                        condition=models.Q(
+                            ("remote", True),
+                            ("summoned", False),
+                            models.Q(("ready_at", None), _negated=True),
+                        ),
+                        fields=["ready_at"],
+                        name="task_to_summon",
                     ),
                     models.Index(
                         condition=models.Q(("worker", None), _negated=True),

@@ -51,6 +51,8 @@ class Task(Row):
     hops = models.IntegerField()
     lane = models.TextField(null=True)
     position = models.BigIntegerField()
+    remote = models.BooleanField()
+    summoned = models.BooleanField()
     held_up = models.BooleanField()
     unwinding = models.TextField(null=True)
     cause = models.TextField(null=True)
@@ -75,6 +77,11 @@ class Task(Row):
             models.Index(name="task_by_status", fields=["status", "created_at"]),
             models.Index(
                 name="task_ready", fields=["agent", "ready_at"], condition=~Q(ready_at=None)
+            ),
+            models.Index(
+                name="task_to_summon",
+                fields=["ready_at"],
+                condition=Q(remote=True, summoned=False) & ~Q(ready_at=None),
             ),
             models.Index(name="task_held", fields=["agent"], condition=~Q(worker=None)),
             models.Index(
@@ -134,6 +141,8 @@ class Intent(Row):
     due_at = models.DateTimeField(null=True)
     why = models.TextField(null=True)
     misses = models.IntegerField()
+    reader = models.TextField(null=True)
+    read_at = models.DateTimeField(null=True)
     absent_at = models.DateTimeField(null=True)
     result = models.TextField(null=True)
     form = models.TextField(null=True)

@@ -54,6 +54,7 @@ def _begin(event: Event) -> State:
         hops=facts.hops,
         lane=facts.lane,
         position=facts.position,
+        remote=facts.remote,
     )
     state = State(task)
     state.task = _summarise(state, task, event)
@@ -105,7 +106,7 @@ def _use(task: TaskState, event: Event) -> dict[str, Any]:
 
 def _change(task: TaskState, facts: f.Facts) -> TaskState:
     match facts:
-        case f.TaskForked() | f.PartsErased():
+        case f.TaskForked() | f.TaskSummoned() | f.PartsErased():
             return task
         case f.BudgetRaised():  # Its children may outlive it.
             return replace(task, budget=facts.budget)
@@ -195,6 +196,7 @@ def _summarise(state: State, task: TaskState, event: Event, **use: Any) -> TaskS
         status=status,
         status_at=task.status_at if status == task.status else now,
         ready_at=ready_at,
+        summoned=isinstance(event.facts, f.TaskSummoned),
         waiting_for=waiting_for,
         held_up=status == "waiting" and any(wait.kind in ("key", "stop") for wait in task.waits),
         last_at=max(now, task.last_at),

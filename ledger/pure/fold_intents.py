@@ -208,6 +208,7 @@ def _learn(intent: IntentState, event: Event, facts: f.IntentFacts) -> IntentSta
             expect(intent.status == "in_doubt", f"the intent is {intent.status}")
             return replace(intent, next="readback", due_at=now, why=None, misses=0)
         case f.ReadbackStarted():
+            intent = replace(intent, reader=facts.reader, read_at=now)
             return replace(intent, next="readback", due_at=facts.deadline, misses=intent.misses + 1)
         case f.ReadbackAnswered():
             return _hear_readback(intent, facts)
@@ -256,6 +257,7 @@ def _hear_readback(intent: IntentState, facts: f.ReadbackAnswered) -> IntentStat
         quiet = intent.attempts[number - 1].is_quiet_at(facts.asked_at)
         expect(facts.answer == "absent" and quiet, "its sender might still send")
     intent = _amend(intent, facts.cleared, state="absent", witness="readback")
+    intent = replace(intent, reader=None, read_at=None)
     if facts.answer == "absent":
         intent = replace(intent, misses=0, absent_at=facts.asked_at)
     return intent.unscheduled() if intent.next == "readback" else intent

@@ -70,6 +70,7 @@ class TaskState:
     hops: int
     lane: str | None
     position: int
+    remote: bool
     seq: int = 0
     head: str | None = None
     status: TaskStatus = "queued"
@@ -86,6 +87,8 @@ class TaskState:
     """From when a worker may claim it."""
     outcome: str | None = None
     """The part that holds its result or error, or explains its block."""
+    summoned: bool = False
+    """Its process has been called for, and nothing has happened since."""
     held_up: bool = False
     """It waits for a key or a stop, whose end only the watchdog notices."""
     unwinding: Literal["cancelled", "failed"] | None = None
@@ -176,6 +179,9 @@ class IntentState:
     why: Handover | None = None
     misses: int = 0
     """Readbacks begun since one last had an answer."""
+    reader: str | None = None
+    read_at: datetime | None = None
+    """Which remote process began the readback that has no answer yet, and when."""
     absent_at: datetime | None = None
     """When the latest readback that found nothing was begun."""
     result: str | None = None

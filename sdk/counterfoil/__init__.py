@@ -4,25 +4,33 @@ from counterfoil import memory
 from counterfoil._agent import Continue, Partial, Turn
 from counterfoil._decorators import agent, model, step, tool
 from counterfoil._errors import (
+    Blocked,
     ChangesRequested,
     ChildFailed,
     DefinitionError,
     Error,
     InvalidInput,
     KeyConflict,
+    LeaseLost,
     MisplacedCall,
     NotExecuted,
+    Pending,
     Rejected,
+    RequestRefused,
     ResultNotStored,
     StepFailed,
     Suspended,
+    TaskEnded,
     Unanswered,
+    Unreachable,
     UnstorableValue,
 )
 from counterfoil._options import Approval, Budget, Rate, Retry
 from counterfoil._outcomes import Absent, Found, Inconclusive
 from counterfoil._people import Answer, ask, case
 from counterfoil._recorded import note, now, patched, random, sleep, uuid
+from counterfoil._remote.client import Client
+from counterfoil._remote.task import RemoteTask
 from counterfoil._run.context import Call, LastCall, current_call, last_call
 from counterfoil._run.parallel import parallel
 from counterfoil._together import (
@@ -42,11 +50,13 @@ __all__ = [
     "Absent",
     "Answer",
     "Approval",
+    "Blocked",
     "Budget",
     "Call",
     "ChangesRequested",
     "Child",
     "ChildFailed",
+    "Client",
     "Continue",
     "DefinitionError",
     "Error",
@@ -55,19 +65,25 @@ __all__ = [
     "InvalidInput",
     "KeyConflict",
     "LastCall",
+    "LeaseLost",
     "MisplacedCall",
     "NotExecuted",
     "Partial",
+    "Pending",
     "Price",
     "Rate",
     "Rejected",
+    "RemoteTask",
+    "RequestRefused",
     "ResultNotStored",
     "Retry",
     "Signal",
     "StepFailed",
     "Suspended",
+    "TaskEnded",
     "Turn",
     "Unanswered",
+    "Unreachable",
     "UnstorableValue",
     "Usage",
     "agent",

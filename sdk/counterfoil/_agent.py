@@ -1,5 +1,6 @@
 """An agent: a function that runs as a task, the ways that it can end, and the checks on it."""
 
+import contextlib
 import inspect
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
@@ -31,6 +32,10 @@ class Partial:
 
     result: Any
     not_done: str | list[str]
+
+    @property
+    def undone(self) -> list[str]:
+        return [self.not_done] if isinstance(self.not_done, str) else list(map(str, self.not_done))
 
 
 @dataclass(frozen=True)
@@ -115,16 +120,17 @@ class Agent(Definition[P, R]):
         replies = count(1)
 
         def after_reply(address: str, reply: object) -> None:
-            self._check(backend, self._turn_checks, Turn("reply", next(replies), reply), address)
+            turn = Turn("reply", next(replies), reply)
+            self._check(scheduler, self._turn_checks, turn, address)
 
         shared = Pass(scheduler := Scheduler(backend), saved.continuation, after_reply)
         try:
-            with inside(Branch(shared)):
+            with inside(Branch(shared)), contextlib.closing(scheduler):
                 value = self.function(arguments)
                 if inspect.iscoroutine(value):
                     value = scheduler.run(value)
             shared.check_awaited()
-            return self._ending(backend, saved, value)
+            return self._ending(scheduler, saved, value)
         except Suspended:
             raise
         except BaseException as error:
@@ -138,25 +144,25 @@ class Agent(Definition[P, R]):
             state = complete(cast(Callable[..., Any], self._migrate)(state, version))
         return self.schema.read_arguments(state)
 
-    def _ending(self, backend: Backend, saved: Saved, value: object) -> Ending:
+    def _ending(self, scheduler: Scheduler, saved: Saved, value: object) -> Ending:
         if isinstance(value, Continue):
             state = _codec.encode(value.input)
             self.schema.read_arguments(_codec.decode(state))
             turn = Turn("state", saved.continuation + 1, value.input)
-            self._check(backend, self._turn_checks, turn)
+            self._check(scheduler, self._turn_checks, turn)
             return Continued(Saved(state, self.state_version, saved.continuation + 1))
         not_done = None
         if isinstance(value, Partial):
-            undone = [value.not_done] if isinstance(value.not_done, str) else value.not_done
-            value, not_done = (
-                value.result,
-                _codec.encode(list(map(str, undone))) if undone else None,
-            )
-        self._check(backend, self._result_checks, value)
+            value, not_done = value.result, _codec.encode(value.undone) if value.undone else None
+        self._check(scheduler, self._result_checks, value)
         return Returned(_codec.encode(value), not_done=not_done)
 
     def _check(
-        self, backend: Backend, checks: list[Callable[[Any], Any]], value: object, *addresses: str
+        self,
+        scheduler: Scheduler,
+        checks: list[Callable[[Any], Any]],
+        value: object,
+        *addresses: str,
     ) -> None:
         """The backend fails the task, so the agent has nothing that it could catch."""
         for check in checks:
@@ -167,6 +173,6 @@ class Agent(Definition[P, R]):
                 finding = f"The check raised {type(error).__name__}: {error}"
             if finding:
                 name = getattr(check, "__name__", "check")
-                backend.fail(
+                scheduler.fail(
                     Raised("CheckFailed", f"Check {name} failed. {finding}", "", addresses)
                 )

@@ -33,6 +33,10 @@ def checked_name(name: object, what: str) -> str:
     return name
 
 
+def version_of(document: dict[str, Any]) -> str:
+    return hashlib.sha256(json.dumps(document, sort_keys=True).encode()).hexdigest()[:16]
+
+
 def plain_function(function: Callable[..., Any], owner: str) -> NamedCall:
     if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
         raise DefinitionError(
@@ -70,7 +74,7 @@ class Definition(Generic[P, R]):
 
     @functools.cached_property
     def version(self) -> str:
-        return hashlib.sha256(json.dumps(self.document(), sort_keys=True).encode()).hexdigest()[:16]
+        return version_of(self.document())
 
 
 class Recorded(Definition[P, R]):

@@ -131,3 +131,54 @@ RECORDED = (
 
 class Suspended(BaseException):
     """Unwinds an agent that must stop here. Catching it gains nothing: no later call starts."""
+
+
+class Pending(Suspended):
+    """A remote task must wait, and was entered with `wait=False`. Enter it again to go on."""
+
+    def __init__(self, task: str, waiting_for: str) -> None:
+        super().__init__(f"Task {task} cannot go on yet ({waiting_for}). Enter it again later.")
+        self.task, self.waiting_for = task, waiting_for
+
+
+class TaskEnded(Error):
+    """A remote task has ended, so the call did not run. `status` says how."""
+
+    code = "task_ended"
+
+    def __init__(self, task: str, status: str, detail: str | None = None) -> None:
+        advice = detail or "Nothing more runs under its key. For new work, use a new key."
+        super().__init__(f"Task {task} is {status}. {advice}")
+        self.task, self.status = task, status
+
+
+class Blocked(Error):
+    """A remote task needs a person before it can go on."""
+
+    code = "blocked"
+
+    def __init__(self, task: str, detail: str) -> None:
+        super().__init__(f"Task {task} is blocked. {detail}")
+        self.task = task
+
+
+class LeaseLost(Error):
+    """Another process has taken the remote task over, so this one runs no more of it."""
+
+    code = "lease_lost"
+
+
+class Unreachable(Error):
+    """The server did not answer, so the call did not run. Enter the task again to go on."""
+
+    code = "unreachable"
+
+
+class RequestRefused(Error):
+    """The server turned a request down. `problem` is its stable code, as in the REST API."""
+
+    code = "request_refused"
+
+    def __init__(self, status: int, problem: str, detail: str) -> None:
+        super().__init__(detail)
+        self.status, self.problem = status, problem

@@ -45,7 +45,9 @@ def raised(error: BaseException) -> Raised:
         trace = "".join(traceback.format_exception(error))
     except Exception:
         message, trace = _codec.describe(error), ""
-    return Raised(type(error).__name__, message[:_MAX_TEXT], trace[-_MAX_TEXT:], _addresses(error))
+    interrupt = error if isinstance(error, KeyboardInterrupt | SystemExit) else None
+    words = type(error).__name__, message[:_MAX_TEXT], trace[-_MAX_TEXT:]
+    return Raised(*words, _addresses(error), interrupt)
 
 
 def _addresses(error: BaseException) -> tuple[str, ...]:

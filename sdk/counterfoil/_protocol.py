@@ -4,9 +4,9 @@ The SDK runs user code and nothing else. Whether a call may run, run again or mu
 backend's decision. Values cross as encoded bytes, so a backend needs none of the user's classes.
 """
 
-from collections.abc import Collection
-from dataclasses import dataclass
-from typing import Literal, NoReturn, Protocol
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field
+from typing import Any, Literal, NoReturn, Protocol
 
 from counterfoil._options import Rate, Retry
 
@@ -55,6 +55,8 @@ class ToolCall:
     rate: Rate | None
     undoes: str | None
     """The intent that it compensates."""
+    document: Callable[[], dict[str, Any]] = dict
+    """The tool's definition, for a server that no worker has told of it."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -98,6 +100,8 @@ class Raised:
     traceback: str = ""
     addresses: tuple[str, ...] = ()
     """The calls whose errors led to this one."""
+    interrupt: BaseException | None = field(default=None, compare=False)
+    """The error itself, if it asks the process to exit."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -160,8 +164,17 @@ class Verified:
     """What is wrong, if anything is."""
 
 
-Work = Run | Prepare | Verify
-Report = Outcome | Prepared | Verified
+@dataclass(frozen=True, slots=True)
+class ReadBack:
+    """Ask the target whether this attempt had its effect."""
+
+    arguments: bytes
+    key: str
+    attempt: int
+
+
+Work = Run | Prepare | Verify | ReadBack
+Report = Outcome | Prepared | Verified | Reading
 
 
 @dataclass(frozen=True, slots=True)
@@ -191,7 +204,7 @@ Answer = Return | Raise
 
 
 @dataclass(frozen=True, slots=True)
-class Pending:
+class Parked:
     """The call must wait for something."""
 
     on_replay: bool = False
@@ -223,7 +236,7 @@ Ending = Returned | Raised | Continued | Unfit
 
 
 class Backend(Protocol):
-    """One task's side of the server, for one thread to use.
+    """One task's side of the server, for one thread at a time.
 
     Any method raises `Suspended` once the agent must stop. `report` still records even then.
     """
@@ -233,13 +246,13 @@ class Backend(Protocol):
     def recall(self, request: Request) -> Answer | None:
         """Check the call against the history, and give its answer if it has one. Starts nothing."""
 
-    def ask(self, request: Request) -> Answer | Work | Pending:
+    def ask(self, request: Request) -> Answer | Work | Parked:
         """Move the call on as far as it can go. `Work` must be done at once, and reported."""
 
     def report(self, request: Request, work: Work, outcome: Report) -> None: ...
 
-    def wait(self, addresses: Collection[str]) -> None:
-        """Nothing can go on without one of these. Return when it is time to ask again."""
+    def wait(self, addresses: Collection[str]) -> float:
+        """Nothing can go on without one of these. Says in how many seconds to ask again."""
 
     def look(self) -> None:
         """Catch up with what others have written, such as a vote."""

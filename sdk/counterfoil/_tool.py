@@ -9,7 +9,7 @@ from counterfoil import _codec, _hooks, _outcomes, _secrets
 from counterfoil._arguments import NamedCall, by_name
 from counterfoil._business_key import BusinessKey
 from counterfoil._definitions import Names, P, R, Recorded, plain_function
-from counterfoil._errors import DefinitionError, Error
+from counterfoil._errors import DefinitionError, Error, ResultNotStored
 from counterfoil._options import Approval, Duration, Rate, Retry, as_retry, seconds
 from counterfoil._protocol import (
     Answer,
@@ -18,6 +18,7 @@ from counterfoil._protocol import (
     NotSent,
     Prepare,
     Prepared,
+    ReadBack,
     Reading,
     Report,
     Run,
@@ -28,12 +29,13 @@ from counterfoil._protocol import (
 )
 from counterfoil._run import calls
 from counterfoil._run.context import Branch, Call, LastCall, Pass, current_branch, inside
-from counterfoil._run.loop import complete
+from counterfoil._run.loop import complete, serving
 from counterfoil._run.scheduler import Scheduler
 
 Hook = TypeVar("Hook", bound=Callable[..., Any])
 
 KEY_LIFETIME_AT_TARGET = 12 * 3600.0
+NO_COMPENSATION = "The code no longer has a compensation for this tool."
 
 
 class Tool(Recorded[P, R]):
@@ -130,15 +132,28 @@ class Tool(Recorded[P, R]):
         self.compensation = other
         return other
 
-    def undo(self, backend: Backend, effect: Verify) -> None:
-        """Call the compensation for one effect. Raises what that call raises."""
+    def undo(self, backend: Backend, effect: Verify) -> str | None:
+        """Call the compensation for one effect. Says why it was not undone, if it was not."""
+        if self.compensation is None:
+            return NO_COMPENSATION
+        try:
+            self._compensate(backend, effect)
+        except ResultNotStored:
+            return None
+        except Exception as error:
+            return f"{self.compensation.title} did not undo it. {type(error).__name__}: {error}"
+        return None
+
+    def _compensate(self, backend: Backend, effect: Verify) -> None:
         assert self.compensation
         shared = Pass(Scheduler(backend), 0)
-        branch = Branch(shared, f"undo-{effect.key}", undoes=effect.key)
+        branch = Branch(shared, f"undo-{effect.key}", undoes=effect.key, free=bool(serving.get()))
         named = self._with_result(effect)
         with inside(branch):
             value = self.compensation.function.call(self.compensation, named)
-            if isinstance(value, calls.Awaited):
+            if branch.free:
+                complete(value)
+            elif isinstance(value, calls.Awaited):
                 shared.scheduler.run(value)
 
     def _with_result(self, effect: Verify) -> dict[str, Any]:
@@ -180,6 +195,7 @@ class Tool(Recorded[P, R]):
             cause=branch.reply or branch.step,
             rate=self.rate,
             undoes=branch.undoes,
+            document=self.document,
         )
         branch.note = None
 
@@ -188,7 +204,7 @@ class Tool(Recorded[P, R]):
             current_branch(self.title).last_call = LastCall(self.name, sent, bool(answer.edited))
             return calls.value_of(branch, request.address, answer, self.schema.read_result)
 
-        perform = functools.partial(self._work, branch.shared.scheduler.backend.task)
+        perform = functools.partial(self.perform, branch.shared.scheduler.backend.task)
         return cast(R, calls.make(branch, self.title, request, perform, then, later=self.is_async))
 
     def _needs_approval(self, named: Mapping[str, Any]) -> bool:
@@ -197,12 +213,14 @@ class Tool(Recorded[P, R]):
         except Exception:
             return True  # A test that cannot be evaluated never waives approval.
 
-    def _work(self, task: str, work: Work) -> Report:
+    def perform(self, task: str, work: Work) -> Report:
         return _secrets.scrubbed(self._do(task, work), work.arguments, self.secret)
 
     def _do(self, task: str, work: Work) -> Report:
         if isinstance(work, Run):
             return self._run(task, work)
+        if isinstance(work, ReadBack):
+            return self._read_back(task, work)
         try:
             with inside(Call("hook", self.name, task, work.key, 1)):
                 return self._prepare(work) if isinstance(work, Prepare) else self._verify(work)
@@ -227,10 +245,7 @@ class Tool(Recorded[P, R]):
             return Verified("It could not be checked: the code no longer has a verify hook.")
         return Verified(_hooks.finding(lambda: hook(self._with_result(work))))
 
-    def read_back(self, task: str, run: Run) -> Reading:
-        return _secrets.scrubbed(self._read_back(task, run), run.arguments, self.secret)
-
-    def _read_back(self, task: str, run: Run) -> Reading:
+    def _read_back(self, task: str, run: ReadBack) -> Reading:
         if (hook := self._hooks.get("readback")) is None:
             return _outcomes.reading(_outcomes.Inconclusive("This code has no readback for it."))
         try:

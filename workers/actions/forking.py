@@ -5,7 +5,7 @@ It inherits answers and nothing else: no approval, no unread signal and no idemp
 
 import functools
 from dataclasses import asdict, dataclass
-from uuid import UUID, uuid4
+from uuid import UUID, uuid4, uuid5
 
 from counterfoil import ResultNotStored, _codec
 from counterfoil._protocol import Answer, Raise
@@ -81,10 +81,14 @@ def _answers(history: History) -> dict[str, Answer]:
     return dict(sorted(found, key=lambda pair: pair[1].order))
 
 
+def _ending(task: UUID) -> int:
+    types = (f.TaskFailed.TYPE, f.TaskUnwinding.TYPE)
+    return Event.objects.filter(chain=task, type__in=types).earliest("seq").seq
+
+
 def _plan_retry(state: State) -> Plan:
     """What succeeded after the failure, as in a sibling branch, is kept in case it is asked for."""
-    types = (f.TaskFailed.TYPE, f.TaskUnwinding.TYPE)
-    end = Event.objects.filter(chain=state.task.id, type__in=types).earliest("seq").seq
+    end = _ending(state.task.id)
     (history := History(state.task.id)).load_until(end)
     answers, records = _answers(history), history.replay.records
 
@@ -143,8 +147,28 @@ def fork(
     id = uuid4() if idempotency_key is None else derived_id(f"fork {task}", actor, idempotency_key)
     if Task.objects.filter(id=id).exists():
         return id
-    plan = plan_fork(actor, task, seq)
+    _fork(actor, task, id, plan_fork(actor, task, seq), reason)
+    return id
 
+
+def resume(actor: Actor, task: UUID) -> UUID | None:
+    """The fork that carries on a failed remote task, unless it would only fail the same way."""
+    actor.require(May.REPORT, actor.get(Task, task).agent)
+    forks = Task.objects.filter(source=task, origin__kind="fork").order_by("created_at")
+    if latest := forks.last():
+        return latest.id
+    ending = _ending(task)
+    if not isinstance(facts := reading.event(task, ending).facts, f.TaskFailed) or facts.addresses:
+        return None
+    plan, id = _plan_retry(tables.load(task, whole=True)), uuid5(task, "resumed")
+    try:
+        _fork(actor, task, id, plan, "Its process entered it again.")
+    except Conflict:
+        return None
+    return id
+
+
+def _fork(actor: Actor, task: UUID, id: UUID, plan: Plan, reason: str) -> None:
     def decide(draft: TaskDraft) -> None:
         if not Task.objects.filter(id=id).exists():
             _check_settled(draft.state)
@@ -152,7 +176,6 @@ def fork(
             draft.together(functools.partial(_create, actor, id, plan, draft.state))
 
     writer.append(writer.FromTables(task), actor.id, decide)
-    return id
 
 
 def _create(actor: Actor, id: UUID, plan: Plan, source: State) -> None:
@@ -169,6 +192,7 @@ def _create(actor: Actor, id: UUID, plan: Plan, source: State) -> None:
         on_behalf_of=then.on_behalf_of,
         requesters=then.requesters,
         hops=then.hops,
+        remote=then.remote,
     )
 
 

@@ -29,7 +29,7 @@ def start(
     """
     actor.require(May.START, agent)
     stored = schemas.encode(input, "invalid_input")
-    task, person = uuid4(), _person(on_behalf_of)
+    task, person = uuid4(), person_named(on_behalf_of)
     if idempotency_key is not None:
         task = derived_id("task", actor, idempotency_key)
         if _is_repeat(task, agent, stored, person):
@@ -51,7 +51,7 @@ def derived_id(purpose: str, actor: Actor, idempotency_key: str) -> UUID:
     return UUID(bytes=seed[:16], version=4)
 
 
-def _person(name: str | None) -> str | None:
+def person_named(name: str | None) -> str | None:
     """A misspelt name would let that person approve their own request, so it must be known."""
     try:
         return None if name is None else f"user:{accounts.find(name).id}"

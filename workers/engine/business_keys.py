@@ -65,16 +65,25 @@ def follow(draft: TaskDraft, call: ToolCall, first: IntentState) -> f.Wait | Non
     return None
 
 
-def _refuse(draft: TaskDraft, call: ToolCall, first: IntentState, how: str) -> None:
+def exclude(draft: TaskDraft, call: ToolCall, first: IntentState) -> f.Wait | None:
+    """For a caller that may not see the first call. It learns only that the key is taken."""
+    if first.is_open:
+        return f.Wait(kind="key", intent=first.id)
+    _refuse(draft, call, None, "by an agent that this account does not reach")
+    return None
+
+
+def _refuse(draft: TaskDraft, call: ToolCall, first: IntentState | None, how: str) -> None:
     refused = f.CallRefused(
         address=call.address,
         name=call.name,
         code="key_conflict",
-        first_task=first.task,
-        first_intent=first.id,
+        first_task=first.task if first else None,
+        first_intent=first.id if first else None,
     )
+    where = f", in task {first.task}" if first else ""
     reason = (
-        f"Tool {call.name} did not run: its key {(call.key or '')[:200]!r} was already used {how}, "
-        f"in task {first.task}. If this is another action, give it another key."
+        f"Tool {call.name} did not run: its key {(call.key or '')[:200]!r} was already used {how}"
+        f"{where}. If this is another action, give it another key."
     )
     draft.add(refused, arguments=draft.hide(call.arguments, call.secret), reason=text(reason))

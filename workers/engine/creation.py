@@ -41,6 +41,7 @@ def create(
     """False if the task exists. `then` may add to the commit that creates it."""
     declared = agent.document
     defaults = {"state_version": declared["state_version"], "budget": declared["budget"]}
+    defaults["remote"] = declared.get("remote", False)
     created = f.TaskCreated(version=agent.version, **(defaults | facts))
 
     def begin(draft: TaskDraft) -> None:

@@ -1,6 +1,6 @@
 """A task's verified past, as the worker that holds it sees it."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from uuid import UUID
 
 from counterfoil._protocol import Answer, Saved
@@ -22,6 +22,8 @@ class History:
     def __init__(self, task: UUID) -> None:
         self.task = task
         self.pieces = Pieces()
+        self.reaches: Callable[[str], bool] = lambda agent: True
+        """Whether its code may learn from an agent's tasks, or act on them. Ours is trusted."""
         self._visited: set[str] = set()
         self._start(None)
 

@@ -5,6 +5,7 @@ Whatever ends the hold, the task is handed back only once all running work has b
 
 import logging
 import math
+import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -16,6 +17,7 @@ from django import db
 
 from counterfoil import Suspended
 from ledger import writer
+from ledger.database import reconnect
 from ledger.draft import TaskDraft
 from ledger.pure import facts as f
 from ledger.pure.events import Damaged
@@ -61,13 +63,17 @@ class _Running:
 
 
 class Hold:
-    def __init__(self, task: UUID, worker: str, epoch: int, watch: Watch) -> None:
-        self.history, self.worker, self.watch = History(task), worker, watch
+    patience = math.inf
+    """For how many seconds a write is tried again while the database is away."""
+
+    def __init__(self, history: History, worker: str, epoch: int, watch: Watch) -> None:
+        self.history, self.worker, self.watch = history, worker, watch
         self.running: dict[str, _Running] = {}
         self.decided_at = 0.0
         self.unwinding = False
         """It was taken to wind the task up, and not to run its agent."""
         self._epoch = epoch
+        self._home = threading.get_ident()
         self._agent_deadline = math.inf
         self._ended_by: BaseException | None = None
         self._closed = False
@@ -105,6 +111,8 @@ class Hold:
             if self._ended_by and not self.running and not self._closed:
                 self._close(self._ended_by)
             self._set_deadline(time.monotonic() - entered)
+            if threading.get_ident() != self._home:
+                reconnect()  # A framework's thread may never come back to close it.
 
     def _set_deadline(self, away: float) -> None:
         if away > 1:  # Work may have ended meanwhile, and be waiting to be reported.
@@ -133,16 +141,16 @@ class Hold:
                 "A call was made inside a transaction, so it could not be committed."
             )
         return writer.append(
-            self.history, self.worker, as_holder, epoch=self._epoch, patience=math.inf
+            self.history, self.worker, as_holder, epoch=self._epoch, patience=self.patience
         )
 
     def write_outcome(self, intent: UUID, record: Callable[[TaskDraft], None]) -> None:
         """Unfenced: what happened at the target is wanted even after the lease is lost."""
         try:
-            writer.append(self.history, self.worker, record, patience=math.inf)
+            writer.append(self.history, self.worker, record, patience=self.patience)
         except Damaged:
             cached = writer.FromTables(self.history.task, intent)
-            writer.append(cached, self.worker, record, patience=math.inf)
+            writer.append(cached, self.worker, record, patience=self.patience)
             raise
 
     def _close(self, error: BaseException) -> None:
@@ -151,7 +159,7 @@ class Hold:
             try:
                 source = writer.FromTables(self.history.task)
                 writer.append(
-                    source, self.worker, lambda d: self._let_go(d, error), patience=math.inf
+                    source, self.worker, lambda d: self._let_go(d, error), patience=self.patience
                 )
             except Exception:
                 message = "Task %s could not be handed back. Its lease will run out."
@@ -167,6 +175,10 @@ class Hold:
                 error.decide(draft)
             elif isinstance(error, blocks.Block):
                 blocks.block(draft, error)
+        self._account_for_attempts(draft, error)
+
+    def _account_for_attempts(self, draft: TaskDraft, error: BaseException) -> None:
+        """All that was running has been reported, so an attempt with no outcome will get none."""
         silent = isinstance(error, writer.Fenced)
         leases.lose(
             draft, self.worker, "worker_silent" if silent else "worker_failed", stopped=True

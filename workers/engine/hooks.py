@@ -62,7 +62,8 @@ def verify(
 
 def record(draft: TaskDraft, intent: IntentState, outcome: Verified) -> None:
     verified = f.IntentVerified(intent=intent.id, passed=outcome.finding is None)
-    draft.add(verified, finding=text(outcome.finding))
+    if intent.verification == "owed":
+        draft.add(verified, finding=text(outcome.finding))
 
 
 def _when_due(draft: TaskDraft, history: History, call: ToolCall, work: W) -> W | f.Wait | None:
@@ -84,6 +85,8 @@ def fail(
     how: Raised | NotSent,
 ) -> None:
     """`NotSent` says that an edit does not fit the tool, which no second try could change."""
+    if history.answer(call.address):
+        return
     if isinstance(how, NotSent):
         _give_up(draft, call, how.error.message)
         return

@@ -3,11 +3,12 @@
 import contextlib
 from collections.abc import Callable, Mapping
 from typing import Any
+from uuid import UUID
 
-from counterfoil import ResultNotStored, Suspended
+from counterfoil import Suspended
 from counterfoil._agent import Agent
 from counterfoil._protocol import Backend, Continued, Ending, Raised, Returned, Unfit, Verify
-from counterfoil._tool import Tool
+from counterfoil._tool import NO_COMPENSATION, Tool
 from ledger.draft import TaskDraft, text
 from ledger.pure import facts as f
 from ledger.pure.state import IntentState
@@ -86,37 +87,33 @@ def _complete(draft: TaskDraft, ending: Returned) -> None:
 
 def _unwind(hold: Hold, session: Session, backend: Backend, tools: Tools, timeout: float) -> None:
     """A compensation that fails is flagged for a person, and the earlier ones still run."""
+    while True:
+        name, effect = next_effect(hold, session, timeout)
+        failure = tools[name].undo(backend, effect) if name in tools else NO_COMPENSATION
+        record_undoing(hold, UUID(effect.key), failure)
+
+
+def next_effect(hold: Hold, session: Session, timeout: float) -> tuple[str, Verify]:
+    """The next effect to undo, and its tool. With none, the hold ends."""
 
     def choose(draft: TaskDraft) -> IntentState | None:
         session.check_may_go_on(draft, new_call=False)
         return endings.next_to_undo(draft)
 
-    while True:
-        with hold.in_control():
-            if (intent := hold.write(choose)) is None:
-                raise Suspended
-            assert intent.result
-            result = b"null" if intent.form == "described" else hold.history.part(intent.result)
-            arguments = hold.history.part(intent.arguments)
-            hold.allow_agent(timeout)
-        effect = Verify(arguments, result, intent.form == "typed", str(intent.id))
-        _record_undoing(hold, intent, _undo(backend, tools.get(intent.tool), effect))
-
-
-def _undo(backend: Backend, tool: Tool[..., Any] | None, effect: Verify) -> str | None:
-    """Why the effect could not be undone, if it could not."""
-    if tool is None or tool.compensation is None:
-        return "The code no longer has a compensation for this tool."
-    try:
-        tool.undo(backend, effect)
-    except ResultNotStored:
-        return None
-    except Exception as error:
-        return f"{tool.compensation.title} did not undo it. {type(error).__name__}: {error}"
-    return None
-
-
-def _record_undoing(hold: Hold, intent: IntentState, failure: str | None) -> None:
-    ended = f.CompensationEnded(intent=intent.id, undone=failure is None)
     with hold.in_control():
-        hold.write(lambda draft: draft.add(ended, reason=text(failure)))
+        if (intent := hold.write(choose)) is None:
+            raise Suspended
+        assert intent.result
+        result = b"null" if intent.form == "described" else hold.history.part(intent.result)
+        arguments = hold.history.part(intent.arguments)
+        hold.allow_agent(timeout)
+        return intent.tool, Verify(arguments, result, intent.form == "typed", str(intent.id))
+
+
+def record_undoing(hold: Hold, id: UUID, failure: str | None) -> None:
+    def decide(draft: TaskDraft) -> None:
+        if (intent := draft.state.intents.get(id)) and intent.compensation == "started":
+            draft.add(f.CompensationEnded(intent=id, undone=failure is None), reason=text(failure))
+
+    with hold.in_control():
+        hold.write(decide)

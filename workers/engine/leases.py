@@ -12,16 +12,16 @@ from counterfoil._agent import Agent
 from ledger import clock, writer
 from ledger.database import brief_transaction, lock, query
 from ledger.draft import TaskDraft
-from ledger.models import Intent, Task
+from ledger.models import Task
 from ledger.pure import facts as f
-from workers.engine import outcomes, recovery
+from workers.engine import outcomes, readbacks, recovery
 
 CRASH_LIMIT = 5
 """Workers that a task may lose in a row, with no progress between, before it is blocked."""
 
 _READY = """
 FROM ledger_task WHERE agent = {} AND ready_at <= %(now)s AND state_version <= {}
-                   AND id <> ALL(%(skip)s::uuid[])"""
+                   AND NOT remote AND id <> ALL(%(skip)s::uuid[])"""
 
 # The agent with the fewest tasks running goes first, so that no flood can starve another.
 _WITH_WORK = f"""
@@ -93,12 +93,13 @@ def _is_full(agent: str, concurrency: int) -> bool:
 def neglected(agents: Mapping[str, Agent[..., Any]], seconds: float) -> bool:
     """Whether a task or a readback has been ready for that long, and nobody has taken it."""
     since = clock.now() - timedelta(seconds=seconds)
-    readbacks = Intent.objects.filter(agent__in=list(agents), next="readback", due_at__lte=since)
     waiting = _with_work(agents, since, ())
     # An agent with a limit has room for a moment between any two of its tasks.
     held = Task.objects.filter(agent__in=[name for name, limit in waiting if limit])
     busy = set(held.filter(last_at__gt=since, epoch__gt=0).values_list("agent", flat=True))
-    return any(name not in busy for name, _ in waiting) or readbacks.exists()
+    return any(name not in busy for name, _ in waiting) or bool(
+        readbacks.next_due(agents, (), since)
+    )
 
 
 def renew(held: dict[str, UUID]) -> None:

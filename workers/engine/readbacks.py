@@ -10,19 +10,18 @@ from datetime import datetime
 from uuid import UUID
 
 from counterfoil._protocol import Described, Raised, Reading, Returned
-from ledger import clock
 from ledger.database import query
 from ledger.draft import TaskDraft
 from ledger.pure import facts as f
 from ledger.pure.state import IntentState
 from workers.engine import outcomes, recovery
 
-_DUE = """
-SELECT task, id FROM ledger_intent
- WHERE next = 'readback' AND due_at <= %(now)s
-   AND agent = ANY(%(agents)s) AND task <> ALL(%(skip)s::uuid[])
- ORDER BY due_at LIMIT 1
-"""
+DUE = """
+FROM ledger_intent WHERE next = 'readback' AND due_at <= %(now)s
+   AND (SELECT NOT remote FROM ledger_task WHERE id = task)"""
+"""Those for workers. A remote task's readback runs when its own process comes back."""
+_NEXT = f"""SELECT task, id {DUE} AND agent = ANY(%(agents)s) AND task <> ALL(%(skip)s::uuid[])
+            ORDER BY due_at LIMIT 1"""
 
 
 @dataclass(frozen=True)
@@ -33,22 +32,31 @@ class Question:
     timeout: float
 
 
-def next_due(agents: Collection[str], skip: Collection[UUID]) -> tuple[UUID, UUID] | None:
+def next_due(
+    agents: Collection[str], skip: Collection[UUID], by: datetime
+) -> tuple[UUID, UUID] | None:
     """The task and intent whose readback has been due longest."""
-    rows = query(_DUE, {"now": clock.now(), "agents": list(agents), "skip": list(skip)})
+    rows = query(_NEXT, {"now": by, "agents": list(agents), "skip": list(skip)})
     return (rows[0][0], rows[0][1]) if rows else None
 
 
-def begin(draft: TaskDraft, id: UUID) -> Question | None:
+def is_due(intent: IntentState, at: datetime) -> bool:
+    return intent.next == "readback" and intent.due_at is not None and intent.due_at <= at
+
+
+def begin(draft: TaskDraft, id: UUID, reader: str | None = None) -> Question | None:
     intent = draft.state.intents[id]
-    if intent.next != "readback" or intent.due_at is None or intent.due_at > draft.at:
+    if not is_due(intent, draft.at):
         return None  # Another worker got there first.
     if intent.misses >= recovery.READBACKS.attempts:
         recovery.advance(draft, id, bar="inconclusive")
         return None
     attempt = intent.attempts_in("in_doubt")[-1]
     timeout = attempt.deadline - attempt.started_at
-    draft.add(f.ReadbackStarted(intent=id, attempt=attempt.number, deadline=draft.at + timeout))
+    deadline = draft.at + timeout
+    draft.add(
+        f.ReadbackStarted(intent=id, attempt=attempt.number, deadline=deadline, reader=reader)
+    )
     return Question(intent, attempt.number, draft.at, timeout.total_seconds())
 
 

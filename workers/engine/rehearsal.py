@@ -9,7 +9,7 @@ from counterfoil import Suspended, _codec
 from counterfoil._agent import Agent
 from counterfoil._protocol import (
     Answer,
-    Pending,
+    Parked,
     Raised,
     Report,
     Request,
@@ -75,8 +75,8 @@ class _Rehearsal:
             )
         return answer
 
-    def ask(self, request: Request) -> Pending:
-        return Pending(on_replay=self._history.replay.is_behind())
+    def ask(self, request: Request) -> Parked:
+        return Parked(on_replay=self._history.replay.is_behind())
 
     def report(self, request: Request, work: Work, outcome: Report) -> None:
         raise TypeError("A rehearsal gives out no work.")

@@ -128,6 +128,15 @@ class Replay:
         self._visited.add(address)
         self.unvisited.pop(address, None)
 
+    def required(self) -> list[str]:
+        """The addresses that the code must reach again before anything new may start."""
+        return [a for a, r in self.records.items() if "+" not in a and not _is_optional(r.facts)]
+
+    def assume(self, unvisited: str | None) -> None:
+        """Take a remote process's word for whether it has yet to reach a call, and which."""
+        self._visited.clear()
+        self.unvisited = {unvisited: None} if unvisited and unvisited in self.records else {}
+
     def check_all_visited(self, instead: str) -> None:
         for address in self.unvisited:
             if "+" not in address:
@@ -140,7 +149,8 @@ class Replay:
     def has_passed(self, aside: str) -> bool:
         """Whether the branch once made its next call with no such aside before it."""
         branch, _, made = aside.partition("+")[0].rpartition("/")
-        return f"{branch}/{int(made) + 1}" in self.unvisited
+        following = self.records.get(f"{branch}/{int(made) + 1}")
+        return following is not None and not _is_optional(following.facts)
 
     def answer(self, address: str, state: State) -> Answer | None:
         """What the call came to, if it has come to anything."""

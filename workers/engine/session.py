@@ -16,7 +16,7 @@ from counterfoil._protocol import (
     NotSent,
     Operation,
     Outcome,
-    Pending,
+    Parked,
     Prepare,
     Prepared,
     Raised,
@@ -52,7 +52,7 @@ class Session:
         self._timeout, self._compensate = timeout, compensate
         self._meter = Meter()
         self._seen: dict[str, hooks.Sight] = {}
-        self._parked: dict[str, tuple[f.Wait, int]] = {}
+        self.parked: dict[str, tuple[f.Wait, int]] = {}
         """What each waiting call waits for, and the last event that was known when it said so."""
 
     def recall(self, request: Request) -> Answer | None:
@@ -65,18 +65,18 @@ class Session:
                 self._hold.allow_agent(self._timeout)
             return answer
 
-    def ask(self, request: Request) -> Answer | Work | Pending:
+    def ask(self, request: Request) -> Answer | Work | Parked:
         address = request.address
-        self._parked.pop(address, None)
+        self.parked.pop(address, None)
         with self._hold.in_control():
             if self._is_premature(request):
-                return Pending(on_replay=True)
+                return Parked(on_replay=True)
             decide = functools.partial(self._decide, request, self._seen.pop(address, None))
             while (answer := self._history.answer(address)) is None:
                 move = self._hold.write(decide)
                 if isinstance(move, f.Wait):
-                    self._parked[address] = move, self._history.current().task.seq
-                    return Pending()
+                    self.parked[address] = move, self._history.current().task.seq
+                    return Parked()
                 if move and not isinstance(request, Operation) and self._begin(request, move):
                     return move
             self._hold.allow_agent(self._timeout)
@@ -145,19 +145,20 @@ class Session:
         id = UUID(run.key)
         self._hold.write_outcome(id, lambda d: outcomes.record(d, id, run.attempt, outcome))
 
-    def wait(self, addresses: Collection[str]) -> None:
+    def wait(self, addresses: Collection[str]) -> float:
         with self._hold.in_control():
-            if any(address not in self._parked for address in addresses):
+            if any(address not in self.parked for address in addresses):
                 self._history.replay.check_all_visited("went on without making this call.")
-                return
-            time.sleep(self._hold.write(functools.partial(self._suspend, addresses)))
+                return 0
+            nap = self._hold.write(functools.partial(self._suspend, addresses))
             self._hold.check()
-            self._hold.allow_agent(self._timeout)
+            self._hold.allow_agent(nap + self._timeout)
+            return nap
 
     def _suspend(self, addresses: Collection[str], draft: TaskDraft) -> float:
         """Let go of the task, or else say how long to nap before the calls are asked again."""
         self.check_may_go_on(draft, new_call=False)
-        parked = [self._parked[address] for address in addresses]
+        parked = [self.parked[address] for address in addresses]
         if any(seq != draft.state.task.seq for _, seq in parked):
             return 0
         waits = tuple(dict.fromkeys(wait for wait, _ in parked))
@@ -175,7 +176,12 @@ class Session:
             self._hold.check()
 
     def abandon(self, request: Request) -> None:
-        id = steps.call_key(self._history.task, request.address)
+        with self._hold.in_control():
+            self._history.replay.visit(request)
+        self.withdraw(request.address)
+
+    def withdraw(self, address: str) -> None:
+        id = steps.call_key(self._history.task, address)
 
         def decide(draft: TaskDraft) -> None:
             if question := draft.state.questions.get(id):
@@ -186,7 +192,6 @@ class Session:
                 recovery.advance(draft, id)
 
         with self._hold.in_control():
-            self._history.replay.visit(request)
             self._hold.write(decide)
 
     def fail(self, error: Raised) -> NoReturn:

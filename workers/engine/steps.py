@@ -24,10 +24,15 @@ def call_key(task: UUID, address: str) -> UUID:
     return uuid5(task, address)
 
 
+def _next_attempt(history: History, call: StepCall) -> int:
+    failed = history.replay.at(call.address)
+    return failed.attempt + 1 if isinstance(failed, f.StepFailed) else 1
+
+
 def begin(draft: TaskDraft, history: History, call: StepCall) -> Run | f.Wait | None:
     failed = history.replay.at(call.address)
-    attempt = failed.attempt + 1 if isinstance(failed, f.StepFailed) else 1
-    run = Run(call.arguments, str(call_key(draft.state.task.id, call.address)), attempt)
+    key = call_key(draft.state.task.id, call.address)
+    run = Run(call.arguments, str(key), _next_attempt(history, call))
     if history.replay.timeouts[call.address]:
         # The supervisor ended the step, but only code that knows its retry policy can go on.
         timeout = Raised("TimeoutError", f"It ran past its timeout of {call.timeout:g} s.")
@@ -46,6 +51,8 @@ def record(
     outcome: Returned | Described | Raised,
     took: float,
 ) -> None:
+    if history.answer(call.address) or run.attempt != _next_attempt(history, call):
+        return  # A remote process has said the same thing twice.
     earlier = history.replay.records.get(call.address)
     facts: dict[str, Any] = {"address": call.address, "name": call.name, "attempt": run.attempt}
     arguments = None

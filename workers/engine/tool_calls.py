@@ -53,7 +53,8 @@ def _propose(
     # A repeat adds nothing to a cap. Any other denial also keeps the first result from the agent.
     may_follow = not denied or decision.ruling.ground == "cap"
     if key and may_follow and (first := business_keys.holder(draft, key)):
-        return business_keys.follow(draft, call, first)
+        follow = business_keys.follow if history.reaches(first.agent) else business_keys.exclude
+        return follow(draft, call, first)
     if denied:
         _create(draft, history, call, id, decision, Prepared(call.arguments, None))
         reason = text(rulings.refusal(decision, call.name, call.arguments))

@@ -4,15 +4,17 @@ import logging
 import math
 import signal
 import time
+from typing import cast
 
 from counterfoil import Inconclusive, _outcomes
 from counterfoil._decorators import agents, tools
-from counterfoil._protocol import Reading, Run
-from ledger import reading, writer
+from counterfoil._protocol import ReadBack, Reading
+from ledger import clock, reading, writer
 from ledger.database import Unreachable, reconnect
 from ledger.pure.events import Damaged
 from workers import broker
 from workers.engine import hosting, leases, readbacks
+from workers.engine.history import History
 from workers.engine.hold import Hold
 from workers.processes.bad_rows import BadRows
 from workers.processes.slot import Slot
@@ -73,11 +75,11 @@ class Child:
         claimed = self._claimer.claim(self._bad.tasks(), self._slot.begin)
         if claimed:
             task, epoch = claimed
-            hosting.run(Hold(task, self._worker, epoch, self._slot), agents, tools)
+            hosting.run(Hold(History(task), self._worker, epoch, self._slot), agents, tools)
         return bool(claimed)
 
     def _read_back(self) -> bool:
-        due = readbacks.next_due(agents, self._bad.tasks())
+        due = readbacks.next_due(agents, self._bad.tasks(), clock.now())
         if due is None:
             return False
         task, intent = due
@@ -106,5 +108,5 @@ class Child:
         except Damaged as damage:
             return _outcomes.reading(Inconclusive(str(damage)))
         self._slot.allow(question.timeout)
-        run = Run(arguments, str(intent.id), question.attempt)
-        return tools[intent.tool].read_back(str(intent.task), run)
+        work = ReadBack(arguments, str(intent.id), question.attempt)
+        return cast(Reading, tools[intent.tool].perform(str(intent.task), work))

@@ -59,6 +59,7 @@ class Migration(migrations.Migration):
                             "stop.engaged",
                             "task.blocked",
                             "task.failed",
+                            "task.summoned",
                         ],
                     )
                 ],

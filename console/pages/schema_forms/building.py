@@ -154,7 +154,9 @@ class Builder:
         match schema:
             case {"const": value}:
                 return [
-                    Option(_key(value), str((depth and schema.get("title")) or _words(value)), value)
+                    Option(
+                        _key(value), str((depth and schema.get("title")) or _words(value)), value
+                    )
                 ]
             case {"enum": list(values)}:
                 return [Option(_key(value), _words(value), value) for value in values]

@@ -54,6 +54,7 @@ SENTENCES: Sentences = {
             Say("The earlier messages with its key had been dealt with.", "quiet"),
         ),
     ),
+    f.TaskSummoned: Say("The task could go on, so its remote process was called for.", "quiet"),
     f.TaskPaused: Say("{who} paused the task.", "warn", "pause"),
     f.TaskResumed: Say("{who} resumed the task.", icon="play"),
     f.TaskBlocked: each("why", BLOCKS, "The task was blocked: ….", "bad", "alert"),

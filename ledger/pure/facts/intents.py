@@ -128,6 +128,7 @@ class ReadbackRequested(AttemptFacts, type="readback.requested"):
 
 class ReadbackStarted(AttemptFacts, type="readback.started"):
     deadline: datetime
+    reader: str | None = None
 
 
 class ReadbackAnswered(AttemptFacts, type="readback.answered"):

@@ -20,7 +20,8 @@ class TaskCreated(Facts, type="task.created"):
     """`version` is the hash of the agent's schemas, and `state_version` the number in its code.
 
     `lineage` lists a child's ancestors, the eldest first. `requesters` are those of the task that
-    it came of. Tasks of one `lane` run in the order of their `position`.
+    it came of. Tasks of one `lane` run in the order of their `position`. A `remote` task runs in
+    its owner's process, and never on a worker.
     """
 
     version: str
@@ -34,6 +35,11 @@ class TaskCreated(Facts, type="task.created"):
     continuation: int = 0
     lane: str | None = None
     position: int = 0
+    remote: bool = False
+
+
+class TaskSummoned(Facts, type="task.summoned"):
+    """A remote task has work, and no process is there to do it."""
 
 
 class TaskClaimed(Facts, type="task.claimed"):

@@ -29,9 +29,9 @@ class _Refused(Exception):
     """The parser's hooks are not told where they are, so `_explain` goes back to look."""
 
 
-def parse_json(text: bytes | str) -> Any:
+def parse_json(text: bytes | str, limit: int = MAX_BYTES) -> Any:
     """Parse RFC 8259 JSON. A number that a float would change becomes a Decimal."""
-    data, source = _utf8(text)
+    data, source = _utf8(text, limit)
     try:
         if _is_too_deep(data):
             raise _Refused
@@ -43,10 +43,10 @@ def parse_json(text: bytes | str) -> Any:
         raise _explain(source) from None
 
 
-def _utf8(text: bytes | str) -> tuple[bytes, str]:
-    if len(text) <= MAX_BYTES and isinstance(text, str):
+def _utf8(text: bytes | str, limit: int) -> tuple[bytes, str]:
+    if len(text) <= limit and isinstance(text, str):
         text = text.encode(errors="surrogatepass")
-    if isinstance(text, str) or len(text) > MAX_BYTES:
+    if isinstance(text, str) or len(text) > limit:
         raise UnreadableValue(f"Cannot read the JSON: {TOO_LARGE}. {SHRINK}")
     data = text.removeprefix(BOM_UTF8)
     try:

@@ -7,7 +7,7 @@ from counterfoil import _codec, _errors
 from counterfoil._protocol import Answer, Operation, Raise, Report, Request, Work
 from counterfoil._run import loop
 from counterfoil._run.context import Branch, Pass, current_branch
-from counterfoil._run.scheduler import Perform
+from counterfoil._run.crowd import Perform
 
 Then = Callable[[Answer], Any]
 
@@ -47,10 +47,10 @@ def make(
     """With `later`, the result is something to await."""
     scheduler = branch.shared.scheduler
     if not later:
-        return then(scheduler.call(request, perform))
+        return then(scheduler.call(request, perform, free=branch.free))
 
     async def call() -> Any:
-        return then(await scheduler.call_later(request, perform))
+        return then(await scheduler.call_later(request, perform, free=branch.free))
 
     return Awaited(branch.shared, what, call())
 
@@ -105,7 +105,7 @@ def read(
         value = _codec.decode(stored)
         return typed(value) if typed else value
     except (_errors.UnreadableValue, _errors.InvalidInput) as error:
-        branch.shared.scheduler.backend.cannot_read(address, str(error))
+        branch.shared.scheduler.cannot_read(address, str(error))
 
 
 def _raise(address: str, answer: Raise) -> NoReturn:

@@ -4,7 +4,7 @@ import hashlib
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from contextvars import ContextVar
+from contextvars import Context, ContextVar, copy_context
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -44,6 +44,7 @@ class Pass:
     continuation: int
     after_reply: Callable[[str, object], None] = lambda address, reply: None
     patches: dict[str, bool] = field(default_factory=dict)
+    named: dict[str, "Branch"] = field(default_factory=dict)
     forgotten: str | None = None
     """A call that was dropped without being awaited."""
 
@@ -68,6 +69,8 @@ class Branch:
     """The addresses of the latest model call and step, one of which led to the next tool call."""
     undoes: str | None = None
     last_call: LastCall | None = None
+    free: bool = False
+    """Nothing else shares it at the same time, so it may be used from any thread or loop."""
     _made: int = 0
     _forks: int = 0
     _asides: Counter[str] = field(default_factory=Counter)
@@ -90,11 +93,20 @@ class Branch:
         name = f"{self.name}.{self._forks}"
         if len(name) > _LONGEST_NAME:
             name = hashlib.sha256(name.encode()).hexdigest()[:24]
-        return Branch(self.shared, name, self.note, self.reply, self.step)
+        return Branch(self.shared, name, self.note, self.reply, self.step, free=self.free)
+
+    def named(self, name: str) -> "Branch":
+        """The branch of that name in this pass, for a framework that starts calls in any order.
+
+        The name may come from a model, and addresses are permanent, so only its hash is kept.
+        """
+        hashed = hashlib.sha256(name.encode(errors="surrogatepass")).hexdigest()[:16]
+        new = Branch(self.shared, hashed, self.note, self.reply, self.step, free=True)
+        return self.shared.named.setdefault(hashed, new)
 
     def _check(self) -> None:
         self.shared.check_awaited()
-        if not self.shared.scheduler.knows_this_thread():
+        if not (self.free or self.shared.scheduler.knows_this_thread()):
             raise MisplacedCall(
                 "A call was made from a thread of the agent's own making, where its place in the "
                 "history could change on replay. It did not run. Use cf.parallel instead."
@@ -111,6 +123,15 @@ def inside(where: Branch | Call | None) -> Iterator[None]:
         yield
     finally:
         place.reset(token)
+
+
+def forked(context: Context | None) -> Context | None:
+    """The context for a new asyncio task, if it is to be a branch of its own."""
+    context = context or copy_context()
+    if not isinstance(parent := context.get(place), Branch):
+        return None
+    (context := context.copy()).run(place.set, parent.fork())
+    return context
 
 
 def current_branch(what: str) -> Branch:

@@ -49,7 +49,7 @@ class Loop(asyncio.SelectorEventLoop):
 
 
 _local = threading.local()
-serving: contextvars.ContextVar[Loop | None] = contextvars.ContextVar("serving", default=None)
+serving = contextvars.ContextVar[asyncio.AbstractEventLoop | None]("serving", default=None)
 """In a thread that does one call's work: the running loop that its coroutines belong on."""
 
 
@@ -87,6 +87,17 @@ def start_thread(function: Callable[[], T]) -> "Future[T]":
 
     threading.Thread(target=contextvars.copy_context().run, args=[run], daemon=True).start()
     return future
+
+
+async def aside(function: Callable[[], T]) -> T:
+    """Run it in a thread whose coroutines come back to this loop. Cancelling does not stop it."""
+    loop = asyncio.get_running_loop()
+
+    def run() -> T:
+        serving.set(loop)
+        return function()
+
+    return await asyncio.wrap_future(start_thread(run))
 
 
 def complete(value: Any) -> Any:

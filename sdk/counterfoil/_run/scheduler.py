@@ -1,8 +1,9 @@
 """Takes an agent's calls to its backend, one at a time or many at once.
 
-A call made in plain code is simply made. Calls made together are gathered until all of the agent's
-code is waiting, and answers are then handed over singly, in the order that the ledger has them. So
-a replay meets them in the same order, and even code that races its calls does the same again.
+A call made in plain code, or on a thread or loop that is not ours, goes to the `Crowd`. Calls made
+together on our loop are gathered until all of the agent's code is waiting, and answers are then
+handed over singly, in the order that the ledger has them. So a replay meets them in the same order,
+and even code that races its calls does the same again.
 
 Work that has begun belongs to the scheduler and not to its caller. It is finished and reported
 whether the caller is cancelled, a sibling fails, or the task must stop.
@@ -10,25 +11,22 @@ whether the caller is cancelled, a sibling fails, or the task must stop.
 
 import asyncio
 import contextlib
-import contextvars
 import threading
 import time
 from collections.abc import Callable, Coroutine, Iterator
 from concurrent.futures import Future
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, NoReturn, TypeVar
 
 from counterfoil._errors import Suspended
-from counterfoil._protocol import Answer, Backend, Pending, Report, Request, Work
+from counterfoil._protocol import Answer, Backend, Parked, Raised, Report, Request, Work
 from counterfoil._run import loop as loops
-from counterfoil._run.context import Branch, inside, place
+from counterfoil._run.context import Branch, forked, inside, place
+from counterfoil._run.crowd import LOOK_EVERY, Crowd, Perform
 
 T = TypeVar("T")
-Perform = Callable[[Work], Report]
 
 MOST_AT_ONCE = 256
-LOOK_EVERY = 0.25
-"""How often waiting calls are looked at while a sibling runs."""
 THREAD_PATIENCE = 0.2
 """How long answers are held back for an agent's thread, which may be waiting for one of them."""
 LINGER = 1.0
@@ -40,13 +38,14 @@ class _Job:
     request: Request
     perform: Perform
     waiter: "asyncio.Future[Answer] | Future[Answer]"
-    parked: Pending | None = None
+    parked: Parked | None = None
     answer: Answer | None = None
 
 
 class Scheduler:
     def __init__(self, backend: Backend) -> None:
         self.backend = backend
+        self._crowd = Crowd(backend)
         self._home = threading.get_ident()
         self._loop: loops.Loop | None = None
         self._jobs: list[_Job] = []
@@ -55,31 +54,28 @@ class Scheduler:
         self._threads: set[int] = set()
         self._busy_threads = 0
         self._halted = False
-        self._stirred_at = self._looked_at = 0.0
+        self._stirred_at = self._looked_at = self._napping_until = 0.0
         self._drained: asyncio.Future[None] | None = None
 
     def knows_this_thread(self) -> bool:
         return threading.get_ident() == self._home or threading.get_ident() in self._threads
 
-    def call(self, request: Request, perform: Perform) -> Answer:
-        """Block until the call has an answer."""
-        if threading.get_ident() != self._home:
+    def call(self, request: Request, perform: Perform, *, free: bool) -> Answer:
+        """Block until the call has an answer. `free` is that of its branch."""
+        if threading.get_ident() in self._threads:
             waiter: Future[Answer] = Future()
             return self._wait_in_thread(lambda: self._add(_Job(request, perform, waiter)), waiter)
-        with loops.set_aside(), self._halting():
-            while (answer := self.backend.recall(request)) is None:
-                move = self.backend.ask(request)
-                if isinstance(move, Pending):
-                    self.backend.wait([request.address])
-                elif isinstance(move, Work):
-                    self.backend.report(request, move, perform(move))
-                else:
-                    return move
-            return answer
+        at_home = threading.get_ident() == self._home
+        blocking = loops.running() is not None
+        with loops.set_aside(), self._halting() if at_home else contextlib.nullcontext():
+            return self._crowd.call(request, perform, alone=blocking or not free)
 
-    async def call_later(self, request: Request, perform: Perform) -> Answer:
+    async def call_later(self, request: Request, perform: Perform, *, free: bool) -> Answer:
         if self._loop is None or loops.running() is not self._loop:
-            return self.call(request, perform)  # On a loop of the agent's own, calls go in turn.
+            if free:
+                return await self._crowd.call_aside(request, perform)
+            # Tasks on a loop of the agent's own making share one branch, so their calls go in turn.
+            return self.call(request, perform, free=False)
         self._add(job := _Job(request, perform, waiter := self._loop.create_future()))
         try:
             answer: Answer = await waiter
@@ -104,15 +100,24 @@ class Scheduler:
             if self._halted:
                 raise Suspended
 
+    def close(self) -> None:
+        """The agent's code has ended. Wait for any work that it left running."""
+        self._crowd.close()
+
+    def fail(self, error: Raised) -> NoReturn:
+        with self._crowd.turn, loops.set_aside():
+            self.backend.fail(error)
+
+    def cannot_read(self, address: str, why: str) -> NoReturn:
+        with self._crowd.turn, loops.set_aside():
+            self.backend.cannot_read(address, why)
+
     # Branches
 
     def _make_task(self, loop: Any, coroutine: Any, **options: Any) -> "asyncio.Task[Any]":
-        context = options.pop("context", None) or contextvars.copy_context()
-        parent = context.get(place)
-        if not isinstance(parent, Branch):
-            return asyncio.Task(coroutine, loop=loop, context=context, **options)
-        (context := context.copy()).run(place.set, parent.fork())
-        return self._track(asyncio.Task(coroutine, loop=loop, context=context, **options))
+        if context := forked(options.get("context")):
+            return self._track(asyncio.Task(coroutine, loop=loop, **options | {"context": context}))
+        return asyncio.Task(coroutine, loop=loop, **options)
 
     def _track(self, task: "asyncio.Task[T]") -> "asyncio.Task[T]":
         self._tasks.add(task)
@@ -193,7 +198,12 @@ class Scheduler:
     def _abandon(self, job: _Job) -> None:
         if job in self._jobs:
             self._jobs.remove(job)
-            with contextlib.suppress(Suspended), loops.set_aside(), self._halting():
+            with (
+                contextlib.suppress(Suspended),
+                self._crowd.turn,
+                loops.set_aside(),
+                self._halting(),
+            ):
                 self.backend.abandon(job.request)
 
     @contextlib.contextmanager
@@ -209,7 +219,7 @@ class Scheduler:
 
     def when_idle(self, timeout: float | None) -> float | None:
         try:
-            with loops.set_aside(), self._halting():
+            with self._crowd.turn, loops.set_aside(), self._halting():
                 longest = self._turn(timeout)
         except Suspended:
             return 0
@@ -234,13 +244,18 @@ class Scheduler:
         dozing = next_timer is not None and (patient or still_for + next_timer < LINGER)
         if not parked:
             return None
-        if self._working or self._busy_threads or dozing:
+        if self._napping_until:
+            if (left := self._napping_until - time.monotonic()) > 0:
+                return left
+            self._napping_until = 0.0
+        elif self._working or self._busy_threads or dozing:
             if time.monotonic() < self._looked_at + LOOK_EVERY:
                 return LOOK_EVERY
             self._looked_at = time.monotonic()
             self.backend.look()
         else:
-            self.backend.wait(parked)
+            self._napping_until = self.backend.wait(parked) + time.monotonic()
+            return 0
         for job in self._jobs:
             job.parked = None
         return 0
@@ -260,7 +275,7 @@ class Scheduler:
             if job.parked or job in self._working or len(self._working) >= MOST_AT_ONCE:
                 continue
             move = self.backend.ask(job.request)
-            if isinstance(move, Pending):
+            if isinstance(move, Parked):
                 job.parked = move
             elif isinstance(move, Work):
                 self._start(job, move)

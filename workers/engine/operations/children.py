@@ -20,7 +20,7 @@ def spawn(call: Call) -> None:
     parent, child = call.task, call.key
     if len(parent.lineage) >= DEEPEST:
         raise Invalid("too_deep", f"Children may nest {DEEPEST} deep. Use cf.Continue to go on.")
-    agent = creation.definition(call.argument("agent"))
+    agent = creation.definition(call.argument("agent"), call.history.reaches)
     creation.check_input(agent, call.argument("input"))
     hidden = call.draft.hide(call.stored["input"], agent.document["secret"])
     parts = {

@@ -5,6 +5,8 @@ from uuid import UUID
 
 from counterfoil import _codec
 from ledger import keyfile, reading
+from ledger.access import EVERY_AGENT
+from ledger.errors import Invalid
 from ledger.models import Memory
 from ledger.pure import facts as f
 from workers.engine.operations.call import Call
@@ -38,6 +40,9 @@ def compare_and_set(call: Call) -> None:
 
 
 def _latest(call: Call) -> _Latest:
+    if not call.history.reaches(EVERY_AGENT):
+        message = "All agents share the memory, so it takes the service role on every agent."
+        raise Invalid("forbidden", message)
     key = keyfile.keys().mac("memory", call.stored["key"]).hex()
     row = Memory.objects.filter(key=key).order_by("-version").first()
     return _Latest(key, row.version, row.task, row.value) if row else _Latest(key)

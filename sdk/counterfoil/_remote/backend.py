@@ -1,0 +1,158 @@
+"""The SDK's backend over HTTP. It decides nothing, and never runs one attempt twice."""
+
+import time
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import NoReturn
+
+from counterfoil import _protocol as p
+from counterfoil._errors import Error, RequestRefused
+from counterfoil._remote import wire
+from counterfoil._remote.connection import Json
+from counterfoil._remote.lease import Lease
+from counterfoil._remote.link import Link
+
+_LATE = p.NotSent(
+    p.Raised("NotExecuted", "The process heard too late that it could send, and did not."), True
+)
+
+
+@dataclass(frozen=True)
+class _Begun:
+    lease: Lease
+    ticket: str
+
+
+class RemoteBackend:
+    def __init__(self, link: Link) -> None:
+        self._link, self.task = link, link.task
+        self._answers: dict[str, p.Answer] = {}
+        self._begun: dict[str, _Begun] = {}
+        self._untold: dict[str, Json] = {}
+        """What a call's work came to, which goes with the next request about that call."""
+        self._tickets: dict[str, str | None] = {}
+        self._awaited: Collection[str] = ()
+        """The calls that the task was last suspended for."""
+        self._abandoned: list[str] = []
+        self._run: set[tuple[str, int]] = set()
+
+    def recall(self, request: p.Request) -> p.Answer | None:
+        self._link.check()
+        return self._answers.pop(request.address, None)
+
+    def ask(self, request: p.Request) -> p.Answer | p.Work | p.Parked:
+        while self.is_in_touch():
+            reply, sent_at = self._ask(request)
+            move = wire.move(reply)
+            if isinstance(move, p.Answer):
+                return move
+            if reply["do"] == "wait":
+                self._tickets[request.address] = reply["ticket"]
+                return p.Parked(on_replay=reply["ticket"] is None)
+            if isinstance(move, p.Work) and self._may_begin(request, move, reply, sent_at):
+                return move
+        return p.Parked()
+
+    def is_in_touch(self) -> bool:
+        """Whether calls can be answered now. A cancelled call is withdrawn only on going on, so
+        that a process which is shutting down leaves its request for approval standing."""
+        link = self._link
+        link.check()
+        while self._abandoned and link.lease.held:
+            reply, _ = link.send("abandon", {"address": self._abandoned[-1]})
+            if reply["do"] == "stop":
+                link.stopped(reply["standing"])
+            else:
+                self._abandoned.pop()
+        return link.lease.held or link.replaying
+
+    def _ask(self, request: p.Request) -> tuple[Json, float]:
+        link, address = self._link, request.address
+        route, body = wire.call(request)
+        reply, sent_at = link.send(route, body | self._untold.get(address, {}))
+        if reply["do"] == "stop":
+            if reply["intent"] and (reply["intent"], reply["attempt"]) not in self._run:
+                self._deliver(link.lease, reply["intent"], reply["attempt"], _LATE)
+            link.stopped(reply["standing"])
+        else:
+            link.visited(address)
+            self._untold.pop(address, None)
+        return reply, sent_at
+
+    def _may_begin(self, request: p.Request, work: p.Work, reply: Json, sent_at: float) -> bool:
+        assert not isinstance(request, p.Operation)
+        lease, is_attempt = self._link.lease, False
+        if isinstance(request, p.ToolCall) and isinstance(work, p.Run):
+            if (work.key, work.attempt) in self._run:
+                self._link.halt(Error(f"The server granted attempt {work.attempt} a second time."))
+            self._run.add((work.key, work.attempt))
+            if time.monotonic() - sent_at >= reply["within"]:
+                self._deliver(lease, work.key, work.attempt, _LATE)
+                return False
+            is_attempt = True
+        self._begun[request.address] = _Begun(lease, reply.get("ticket", ""))
+        lease.began(request.address, request.timeout, is_attempt=is_attempt)
+        return True
+
+    def report(self, request: p.Request, work: p.Work, outcome: p.Report) -> None:
+        link, address = self._link, request.address
+        begun = self._begun.pop(address)
+        took, reply = begun.lease.ended(address), None
+        interrupt = getattr(getattr(outcome, "detail", outcome), "interrupt", None)
+        if isinstance(request, p.ToolCall) and isinstance(work, p.Run):
+            reply = self._deliver(begun.lease, work.key, work.attempt, outcome)
+        elif isinstance(work, p.ReadBack):
+            link.send("readback", wire.reading(begun.ticket, outcome))
+        elif not interrupt:
+            if isinstance(work, p.Run):
+                self._untold[address] = wire.step(work, outcome, took)
+            else:
+                self._untold[address] = wire.hook(begun.ticket, outcome)
+            # What `before` saw may start an attempt, which must wait until one is wanted.
+            if not isinstance(outcome, p.Prepared) and link.lease.held and not link.halted:
+                reply, _ = self._ask(request)
+        begun.lease.allow_agent()
+        if interrupt:
+            link.halt(interrupt)
+        if reply and isinstance(answer := wire.move(reply), p.Answer):
+            self._answers[address] = answer
+
+    def _deliver(self, lease: Lease, intent: str, attempt: int, outcome: p.Report) -> Json:
+        try:
+            return self._link.deliver(
+                "outcome", lease.holder, wire.attempt(intent, attempt, outcome)
+            )
+        except RequestRefused as refusal:
+            if not (isinstance(outcome, p.Returned) and refusal.status in (400, 413)):
+                self._link.halt(refusal)
+            return self._deliver(lease, intent, attempt, p.Described(f"It was refused: {refusal}"))
+
+    def wait(self, addresses: Collection[str]) -> float:
+        link = self._link
+        if not self.is_in_touch():
+            link.claim(when_ready=not self._abandoned and set(addresses) <= set(self._awaited))
+            return 0 if self.is_in_touch() else link.nap()
+        if link.replaying or any(address not in self._tickets for address in addresses):
+            return 0
+        tickets = [self._tickets.pop(address) for address in addresses]
+        reply, _ = link.send("wait", {"tickets": tickets})
+        if reply["do"] == "ask":
+            link.lease.allow_agent(reply["after"])
+            return float(reply["after"])
+        self._awaited = addresses
+        link.stopped(reply["standing"])
+        return link.nap()
+
+    def look(self) -> None:
+        """Asking again does that."""
+
+    def abandon(self, request: p.Request) -> None:
+        self._link.visited(request.address)
+        self._abandoned.append(request.address)
+
+    def fail(self, error: p.Raised) -> NoReturn:
+        self._link.halt(Error(f"{error.type}: {error.message}"))
+
+    def cannot_read(self, address: str, why: str) -> NoReturn:
+        message = f"Call {address} of task {self.task} has a result that this code cannot use."
+        self._link.halt(Error(f"{message} {why} Restore the earlier code, and enter it again."))

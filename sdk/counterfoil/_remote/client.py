@@ -1,0 +1,77 @@
+"""The way in for code that runs in a process of its own."""
+
+from collections.abc import Mapping
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Any, Self
+from uuid import UUID
+
+from counterfoil import _codec, _options
+from counterfoil._agent import Agent
+from counterfoil._definitions import checked_name
+from counterfoil._errors import DefinitionError
+from counterfoil._options import Budget, Duration
+from counterfoil._remote.connection import Connection, Json
+from counterfoil._remote.link import Link
+from counterfoil._remote.task import RemoteTask
+
+if TYPE_CHECKING:
+    import httpx
+
+
+class Client:
+    """One is enough for a process, with any number of threads and tasks.
+
+    `patience` is how long it keeps trying a server that does not answer. `http` is for other TLS
+    or proxy settings.
+    """
+
+    def __init__(
+        self, url: str, token: str, *, patience: Duration = 30, http: "httpx.Client | None" = None
+    ) -> None:
+        seconds = _options.seconds("patience", patience, allow_zero=True)
+        self._connection = Connection(url, token, seconds, http)
+
+    def task(
+        self,
+        agent: Agent[..., Any] | str,
+        *,
+        key: str | None = None,
+        id: UUID | str | None = None,
+        wait: bool = True,
+        input: Mapping[str, Any] | None = None,
+        on_behalf_of: str | None = None,
+        timeout: Duration = 300,
+        budget: Budget | None = None,
+        compensate_on_failure: bool = False,
+    ) -> RemoteTask:
+        """Start or resume the agent's task with this `key`, or resume the one with this `id`.
+
+        Without `wait`, it raises `Pending` where it would block for a person or a timer. `timeout`
+        bounds the block's own code between two calls.
+        """
+        name = agent.name if isinstance(agent, Agent) else checked_name(agent, "an agent")
+        if (key is None) == (id is None) or not isinstance(key, str | None):
+            raise DefinitionError(
+                "client.task() needs key=, the text that finds this piece of work again after a "
+                "crash, such as a ticket's number. Or give id= alone, to resume a known task."
+            )
+        naming: Json = {"task": str(id)}
+        if key is not None:
+            naming = {
+                "agent": name,
+                "key": key,
+                "input": None if input is None else _codec.encode(dict(input)).decode(),
+                "on_behalf_of": on_behalf_of,
+                "budget": budget and asdict(budget),
+            }
+        link = Link(self._connection, timeout=_options.seconds("timeout", timeout), patient=wait)
+        return RemoteTask(link, naming | {"agent": name}, compensate=compensate_on_failure)
+
+    def close(self) -> None:
+        self._connection.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()

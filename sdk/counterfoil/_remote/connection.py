@@ -1,0 +1,105 @@
+"""Sends the protocol's requests. Each is safe to repeat, so each is, until it is answered."""
+
+import json
+import logging
+import random
+import time
+from typing import TYPE_CHECKING, Any
+from urllib.parse import urlsplit
+
+from counterfoil._errors import DefinitionError, RequestRefused, Unreachable
+
+if TYPE_CHECKING:
+    import httpx
+
+log = logging.getLogger("counterfoil")
+
+Json = dict[str, Any]
+
+TIMEOUT = 30.0
+LONGEST_PAUSE = 5.0
+_TRY_AGAIN = (408, 425, 429)
+_LOOPBACK = ("localhost", "127.0.0.1", "::1")
+
+
+class Connection:
+    def __init__(self, url: str, token: str, patience: float, http: "httpx.Client | None") -> None:
+        import httpx  # Slow to import, and hosted agents never need it.
+
+        self.url, self.patience = _root(url), patience
+        token = token.strip() if isinstance(token, str) else ""
+        if not (token and token.isascii() and token.isprintable()):
+            raise DefinitionError(
+                "cf.Client needs a token. Make one with: counterfoil token add NAME"
+            )
+        self._headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
+        self._owned = http is None
+        self._http = http or httpx.Client(
+            timeout=TIMEOUT,
+            limits=httpx.Limits(max_connections=None, keepalive_expiry=1),
+            trust_env=urlsplit(self.url).hostname not in _LOOPBACK,
+        )
+
+    def post(self, path: str, body: Json, patience: float | None = None) -> tuple[Json, float]:
+        """The reply, and when the request that got it was sent, on the monotonic clock."""
+        content = json.dumps({**body, "encoding": "stored"}, ensure_ascii=False)
+        give_up = time.monotonic() + (self.patience if patience is None else patience)
+        pause, warned = 0.05, False
+        while True:
+            sent_at = time.monotonic()
+            reply = self._send(path, content.encode(errors="replace"))
+            if isinstance(reply, dict):
+                return reply, sent_at
+            if time.monotonic() >= give_up:
+                raise Unreachable(
+                    f"Counterfoil at {self.url} cannot be reached ({reply}), so nothing more ran. "
+                    "Enter the task again once it is back."
+                )
+            if pause > 1 and not warned:
+                log.warning("Counterfoil at %s cannot be reached (%s). Trying on.", self.url, reply)
+                warned = True
+            time.sleep(max(min(pause * random.uniform(0.5, 1), give_up - time.monotonic()), 0))
+            pause = min(pause * 2, LONGEST_PAUSE)
+
+    def _send(self, path: str, content: bytes) -> Json | str:
+        """The reply, or else what went wrong that may not go wrong again."""
+        import httpx
+
+        url = f"{self.url}/api/v1/remote/{path}"
+        try:
+            response = self._http.post(
+                url, content=content, headers=self._headers, follow_redirects=False
+            )
+        except httpx.RequestError as error:
+            return f"{type(error).__name__}: {error}"
+        status = response.status_code
+        try:
+            reply = response.json()
+        except ValueError:
+            reply = None
+        if status >= 500 or status in _TRY_AGAIN:
+            return f"it answered {status}"
+        if status == 200 and isinstance(reply, dict):
+            return reply
+        if isinstance(reply, dict) and "code" in reply and "detail" in reply:
+            raise RequestRefused(status, reply["code"], reply["detail"])
+        detail = f"{self.url} answered {status}, and not as Counterfoil does. Check the address."
+        raise RequestRefused(status, "not_counterfoil", detail)
+
+    def close(self) -> None:
+        if self._owned:
+            self._http.close()
+
+
+def _root(url: str) -> str:
+    root = str(url).strip().rstrip("/").removesuffix("/api/v1")
+    try:
+        parts = urlsplit(root)
+        usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        usable = False
+    if not (usable and root.isprintable()) or parts.query or parts.fragment or parts.username:
+        raise DefinitionError(
+            "cf.Client needs the console's address, such as https://counterfoil.example.com."
+        )
+    return root

@@ -1,0 +1,208 @@
+"""The block of code that is a remote task, from entering it to recording how it ended.
+
+Entering and leaving are generators of the seconds to sleep for, so sync and async code share them.
+"""
+
+import asyncio
+import contextlib
+import time
+from collections.abc import Iterator
+from contextvars import Token
+from typing import Any, Self
+
+from counterfoil import _codec, _outcomes
+from counterfoil._agent import Partial
+from counterfoil._decorators import tools
+from counterfoil._errors import Error, MisplacedCall, Suspended, TaskEnded
+from counterfoil._protocol import ReadBack
+from counterfoil._remote import wire
+from counterfoil._remote.backend import RemoteBackend
+from counterfoil._remote.connection import Json
+from counterfoil._remote.link import Link, Unwinding
+from counterfoil._run import loop as loops
+from counterfoil._run.context import Branch, Call, Pass, forked, place
+from counterfoil._run.scheduler import Scheduler
+from counterfoil._tool import NO_COMPENSATION
+
+
+class RemoteTask:
+    """Use it once, in `with` or `async with`. What is put in `result` is the task's result."""
+
+    id: str
+    key: str | None
+    input: dict[str, Any]
+
+    def __init__(self, link: Link, naming: Json, *, compensate: bool) -> None:
+        self.result: Any = None
+        self._link, self._naming, self._compensate = link, naming, compensate
+        self._token: Token[Branch | Call | None] | None = None
+
+    def __enter__(self) -> Self:
+        _sleep_through(self._enter())
+        self._begin(free=False)
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
+        _sleep_through(self._leave(self._end(error)))
+        self._raise_unnoticed()
+
+    async def __aenter__(self) -> Self:
+        await self._await_through(self._enter())
+        _name_new_tasks(asyncio.get_running_loop())
+        self._begin(free=True)
+        return self
+
+    async def __aexit__(self, kind: object, error: BaseException | None, trace: object) -> None:
+        await self._await_through(self._leave(self._end(error)))
+        self._raise_unnoticed()
+
+    async def _await_through(self, naps: Iterator[float]) -> None:
+        try:
+            while (nap := await loops.aside(lambda: next(naps, None))) is not None:
+                await asyncio.sleep(nap)
+        except asyncio.CancelledError as cancelled:
+            self._link.halted = self._link.halted or cancelled
+            self._link.lease.end()
+            raise
+
+    def _begin(self, *, free: bool) -> None:
+        self._backend = RemoteBackend(self._link)
+        self._shared = Pass(Scheduler(self._backend), 0)
+        self._token = place.set(Branch(self._shared, free=free))
+
+    def _end(self, error: BaseException | None) -> BaseException | None:
+        """What the block came to, which may be an error that it did not notice."""
+        assert self._token
+        place.reset(self._token)
+        self._unnoticed: Error | None = None
+        try:
+            if error is None:
+                self._shared.check_awaited()
+                self._ending = _result(self.result)
+        except Error as unnoticed:
+            error = self._unnoticed = unnoticed
+        if isinstance(error, Exception):
+            self._ending = wire.outcome(_outcomes.raised(error)) | {"compensate": self._compensate}
+        return error
+
+    def _raise_unnoticed(self) -> None:
+        if self._unnoticed:
+            raise self._unnoticed
+
+    def _enter(self) -> Iterator[float]:
+        link = self._link
+        if link.task:
+            raise MisplacedCall("This task was entered before. Call client.task() again.")
+        with contextlib.suppress(Suspended):
+            claimed = link.claim(self._naming)
+            while claimed["recorded"] is None:
+                yield link.nap()
+                claimed = link.claim(self._naming)
+            self.id, self.key = link.task, claimed["key"]
+            self.input = _codec.decode(claimed["input"].encode())
+            if link.replaying:
+                self._read_back()
+            return
+        yield from self._stop(None)
+
+    def _leave(self, error: BaseException | None) -> Iterator[float]:
+        link = self._link
+        self._shared.scheduler.close()
+        if not link.halted and not isinstance(error, Exception | None):
+            link.let_go()  # The process is exiting, and the task has not failed.
+            return
+        with contextlib.suppress(Suspended):
+            yield from self._finish()
+        yield from self._stop(error)
+
+    def _finish(self) -> Iterator[float]:
+        link = self._link
+        while True:
+            if self._backend.is_in_touch():
+                standing, _ = link.send("finish", self._ending)
+                if standing["status"] == "completed":
+                    link.standing = standing
+                    return
+                link.stopped(standing)
+            link.claim()
+            if not self._backend.is_in_touch():
+                yield link.nap()
+
+    def _stop(self, error: BaseException | None) -> Iterator[float]:
+        """Do what the task still needs of this process, and raise why its code was stopped."""
+        link = self._link
+        try:
+            if isinstance(link.halted, Unwinding):
+                with contextlib.suppress(Suspended):
+                    yield from self._unwind()
+            if isinstance(link.halted, TaskEnded | None):
+                link.lease.end()
+                self._read_back()
+        finally:
+            link.let_go()
+        failed = isinstance(link.halted, TaskEnded) and link.halted.status == "failed"
+        if (
+            link.halted
+            and link.halted is not error
+            and not (failed and isinstance(error, Exception))
+        ):
+            raise link.halted from (error if isinstance(error, Exception) else None)
+
+    def _unwind(self) -> Iterator[float]:
+        link, ended = self._link, Json()
+        link.halted, link.undoing = None, True
+        backend = RemoteBackend(link)
+        while True:
+            while not link.lease.held:
+                self._read_back()
+                link.claim(when_ready=True)
+                if not link.lease.held:
+                    yield link.nap()
+            reply, _ = link.send("undo", ended)
+            if reply["do"] == "stop":
+                link.stopped(reply["standing"])
+                continue
+            tool, effect = tools.get(reply["tool"]), wire.move(reply)
+            failure = tool.undo(backend, effect) if tool else NO_COMPENSATION
+            ended = {"undone": effect.key, "failure": failure and failure[:20_000]}
+
+    def _read_back(self) -> None:
+        """Settle what is in doubt among the calls that the code will not make again."""
+        link = self._link
+        path, holder = f"{link.task}/readback", {"holder": link.lease.holder}
+        with contextlib.suppress(Error):  # They stay in the queue for a person.
+            while link.standing.get("readback_due"):
+                reply, _ = link.connection.post(path, holder | {"tools": list(tools)})
+                if not isinstance(work := wire.move(reply), ReadBack):
+                    link.standing["readback_due"] = False
+                    return
+                reading = tools[reply["tool"]].perform(link.task, work)
+                link.connection.post(path, holder | wire.reading(reply["ticket"], reading))
+
+
+def _result(value: object) -> Json:
+    result, not_done = (value.result, value.undone) if isinstance(value, Partial) else (value, [])
+    return {"result": _codec.encode(result).decode(), "not_done": not_done}
+
+
+def _sleep_through(naps: Iterator[float]) -> None:
+    with loops.set_aside():
+        for nap in naps:
+            time.sleep(nap)
+
+
+def _name_new_tasks(loop: asyncio.AbstractEventLoop) -> None:
+    """From now on, a task that is started from a branch is a branch of its own."""
+    earlier: Any = loop.get_task_factory()
+    if isinstance(loop, loops.Loop) or getattr(earlier, "names_branches", False):
+        return
+
+    def make(loop: Any, coroutine: Any, **options: Any) -> Any:
+        if context := forked(options.get("context")):
+            options["context"] = context
+        if earlier:
+            return earlier(loop, coroutine, **options)
+        return asyncio.Task(coroutine, loop=loop, **options)
+
+    make.names_branches = True  # type: ignore[attr-defined]
+    loop.set_task_factory(make)

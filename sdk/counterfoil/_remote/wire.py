@@ -1,0 +1,105 @@
+"""The protocol's objects as the JSON that the server takes, and back."""
+
+from dataclasses import asdict
+from typing import Any, TypeVar
+
+from counterfoil import _protocol as p
+from counterfoil._remote.connection import Json
+
+T = TypeVar("T")
+
+_MOVES: dict[str, Any] = {
+    "return": p.Return,
+    "raise": p.Raise,
+    "run": p.Run,
+    "prepare": p.Prepare,
+    "verify": p.Verify,
+    "undo": p.Verify,
+    "read_back": p.ReadBack,
+}
+_VALUES = ("value", "edited", "arguments", "changes", "result")
+
+
+def move(reply: Json) -> Any:
+    """The answer or the work that a reply holds, if it holds either."""
+    if (kind := _MOVES.get(reply["do"])) is None:
+        return None
+    given = {name: reply[name] for name in kind.__slots__}
+    return kind(**{k: v.encode() if k in _VALUES and v else v for k, v in given.items()})
+
+
+def call(request: p.Request) -> tuple[str, Json]:
+    """The route that takes it, and the body."""
+    body = {"address": request.address, "name": request.name, "arguments": _text(request.arguments)}
+    if isinstance(request, p.Operation):
+        return "record", {**body, "kind": "operation", "options": _text(request.options)}
+    how = {"timeout": request.timeout, "retry": asdict(request.retry), "secret": [*request.secret]}
+    if isinstance(request, p.StepCall):
+        return "record", {**body, **how, "kind": "model" if request.model else "step"}
+    declared, document = request.declared, request.document()
+    return "intent", {
+        **body,
+        **how,
+        "key": request.key,
+        "key_lifetime": request.key_lifetime,
+        "approval": declared and {**asdict(declared), "needed": request.gate is not None},
+        "idempotent_for": request.idempotent_for,
+        "settle": request.settle,
+        "hooks": sorted(request.hooks),
+        "rate": request.rate and asdict(request.rate),
+        "note": request.note,
+        "cause": request.cause,
+        "undoes": request.undoes,
+        "signature": {"arguments": document["arguments"], "result": document["result"]},
+    }
+
+
+def outcome(outcome: p.Report | None) -> Json:
+    match outcome:
+        case p.Returned():
+            return {"result": _text(outcome.value)}
+        case p.Described():
+            return {"described": outcome.description[:20_000]}
+        case p.Raised():
+            words = {"type": outcome.type[:1000], "message": outcome.message}
+            trace = {"traceback": outcome.traceback, "addresses": outcome.addresses[:1000]}
+            return {"error": words | trace}
+    return {}
+
+
+def step(run: p.Run, report: p.Report, took: float) -> Json:
+    spent = report.spent if isinstance(report, p.Returned) else None
+    facts = {"attempt": run.attempt, "seconds": took, "usage": spent and asdict(spent)}
+    return {"outcome": outcome(report) | facts}
+
+
+def attempt(intent: str, number: int, report: p.Report) -> Json:
+    named = {"intent": intent, "attempt": number}
+    if not isinstance(report, p.NotSent):
+        return named | outcome(report)
+    refused = {"retryable": report.retryable, "retry_after": report.retry_after}
+    return named | outcome(report.error) | {"not_executed": refused}
+
+
+def hook(ticket: str, report: p.Report) -> Json:
+    said: Json
+    match report:
+        case p.Prepared():
+            said = {"key": report.key, "summary": report.summary}
+            said |= {"arguments": _text(report.arguments), "before": _text(report.before)}
+        case p.Verified():
+            said = {"finding": report.finding and report.finding[:20_000]}
+        case p.NotSent():
+            said = outcome(report.error) | {"unfit": True}
+        case _:
+            said = outcome(report)
+    return {"hook": said | {"ticket": ticket}}
+
+
+def reading(ticket: str, report: p.Report) -> Json:
+    assert isinstance(report, p.Reading)
+    return {"answer": outcome(report.detail) | {"ticket": ticket, "answer": report.answer}}
+
+
+def _text(stored: bytes | None) -> str | None:
+    return None if stored is None else stored.decode()

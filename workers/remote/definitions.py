@@ -1,0 +1,47 @@
+"""Takes the definitions that remote processes bring. They never replace a worker's."""
+
+from dataclasses import asdict
+from typing import Any
+
+from django.db import transaction
+
+from counterfoil import Budget
+from counterfoil._definitions import version_of
+from ledger import schemas
+from ledger.access import Actor
+from ledger.models import Agent, Definition
+from workers import catalog
+
+
+def agent(actor: Actor, name: str) -> Definition:
+    """A remote agent has a name, and no signature that a server could know."""
+    document = {
+        "kind": "agent",
+        "name": name,
+        "secret": [],
+        "arguments": {"type": "object"},
+        "result": {},
+        "state_version": 1,
+        "budget": asdict(Budget()),
+        "concurrency": None,
+        "topics": [],
+        "remote": True,
+    }
+    definition = _known(actor, document)
+    Agent.objects.get_or_create(name=name)
+    Agent.objects.filter(name=name, definition=None).update(definition=definition)
+    return definition
+
+
+def tool(actor: Actor, document: dict[str, Any]) -> str:
+    """Its version, which is worked out here, so that no client can speak for another's."""
+    return _known(actor, document).version
+
+
+def _known(actor: Actor, document: dict[str, Any]) -> Definition:
+    if known := Definition.objects.filter(version=version_of(document)).first():
+        return known
+    for part in ("arguments", "result"):
+        schemas.check_schema(document[part], f"The schema of the tool's {part}")
+    with transaction.atomic():
+        return catalog.record(actor.id, document)

@@ -1,0 +1,78 @@
+"""Checks a remote process's operations. On a worker, the SDK that builds them is our own."""
+
+from typing import Any
+
+from counterfoil import _codec
+from counterfoil._definitions import NAME
+from counterfoil._options import LONGEST
+from counterfoil._protocol import Operation
+from ledger import schemas
+from ledger.errors import Invalid
+from ledger.pure import packing
+
+Schema = dict[str, Any]
+
+_ANY: Schema = {}
+_TEXT: Schema = {"type": "string"}
+_MAYBE_TEXT: Schema = {"type": ["string", "null"]}
+_TEXTS: Schema = {"type": "array", "items": _TEXT}
+_OBJECT: Schema = {"type": "object"}
+_NAME: Schema = {"type": "string", "pattern": f"^{NAME.pattern}\\Z"}
+_ID: Schema = {"type": "string", "pattern": r"^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}\Z"}
+_SECONDS: Schema = {"type": "number", "minimum": 0, "maximum": LONGEST}
+_MAYBE_SECONDS: Schema = _SECONDS | {"type": ["number", "null"]}
+
+
+def _all(**fields: Schema) -> Schema:
+    return _some(**fields) | {"required": list(fields)}
+
+
+def _some(**fields: Schema) -> Schema:
+    return {"type": "object", "properties": fields, "additionalProperties": False}
+
+
+_NONE = _all()
+_CASE = _some(key=_TEXT, title=_TEXT, stage=_TEXT, due=_SECONDS, labels=_TEXTS, subjects=_TEXTS)
+_ASK = _all(
+    schema=_OBJECT,
+    to=_TEXTS,
+    expires=_MAYBE_SECONDS,
+    escalate_after=_MAYBE_SECONDS,
+    escalate_to=_TEXTS,
+    complaint=_MAYBE_TEXT,
+)
+SHAPES: dict[str, tuple[Schema, Schema]] = {
+    "sleep": (_NONE, _all(seconds=_SECONDS)),
+    "now": (_NONE, _NONE),
+    "random": (_NONE, _NONE),
+    "uuid": (_NONE, _NONE),
+    "note": (_NONE, _all(text=_TEXT)),
+    "patched": (_NONE, _all(marker=_NAME)),
+    "case": (_NONE, _CASE),
+    "ask": (_all(question=_TEXT), _ASK),
+    "wait_for_signal": (_all(name=_NAME), _all(seconds=_MAYBE_SECONDS)),
+    "interrupts": (_NONE, _NONE),
+    "signal": (_all(task=_ID, name=_NAME, value=_ANY), _NONE),
+    "spawn": (_all(agent=_NAME, input=_OBJECT), _NONE),
+    "join": (_all(tasks={"type": "array", "items": _ID}), _NONE),
+    "publish": (_all(topic=_NAME, message=_OBJECT, key=_MAYBE_TEXT), _NONE),
+    "memory.get": (_all(key=_TEXT), _NONE),
+    "memory.set": (_all(key=_TEXT, value=_ANY), _NONE),
+    "memory.compare_and_set": (_all(key=_TEXT, expected=_ANY, value=_ANY), _NONE),
+}
+"""The arguments and the options of each."""
+_ASIDES = ("note", "patched", "case")
+
+
+def check(operation: Operation) -> None:
+    name = operation.name
+    if name not in SHAPES:
+        raise Invalid("unknown_operation", f"The operations are: {', '.join(SHAPES)}.")
+    if (name in _ASIDES) != ("+" in operation.address):
+        message = f"Only {', '.join(_ASIDES)} have a + in their addresses, and they must."
+        raise Invalid("invalid_field", message)
+    for stored, shape in zip((operation.arguments, operation.options), SHAPES[name], strict=True):
+        subject = f"Operation {name} cannot take this"
+        schemas.check(shape, _codec.plain(stored), "invalid_field", subject)
+        if "$" in packing.members(stored):
+            raise Invalid("invalid_field", f"{subject}: it must be a plain object.")
