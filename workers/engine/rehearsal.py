@@ -81,7 +81,7 @@ class _Rehearsal:
     def report(self, request: Request, work: Work, outcome: Report) -> None:
         raise TypeError("A rehearsal gives out no work.")
 
-    def wait(self, addresses: Collection[str]) -> None:
+    def wait(self, addresses: Collection[str]) -> float:
         self._stop()
 
     def look(self) -> None:

@@ -106,9 +106,9 @@ def claim(caller: Caller, *, when_ready: bool) -> tuple[Standing, Past | None]:
 
 def _is_ready(draft: TaskDraft) -> bool:
     task, intents = draft.state.task, draft.state.intents
-    awaited = [intents[w.intent] for w in task.waits if w.intent in intents and not task.unwinding]
+    awaited = [intents[w.intent] for w in task.waits if w.intent and w.intent in intents]
     due = task.ready_at is not None and task.ready_at <= draft.at
-    return due or any(readbacks.is_due(intent, draft.at) for intent in awaited)
+    return due or (not task.unwinding and any(readbacks.is_due(i, draft.at) for i in awaited))
 
 
 def _take(draft: TaskDraft, caller: Caller) -> None:
@@ -130,7 +130,7 @@ def heartbeat(caller: Caller) -> Standing:
 
 
 def release(caller: Caller, *, overdue: bool, step: str | None) -> Standing:
-    """`overdue` says that its code has passed a deadline, and is still running: in a `step`, if so."""
+    """`overdue` says that its code, perhaps a `step`, is still running past its deadline."""
 
     def decide(draft: TaskDraft) -> None:
         if overdue:

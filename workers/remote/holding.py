@@ -114,7 +114,8 @@ def _keep(task: UUID) -> _Kept:
             len(_kept) > MOST_KEPT or next(iter(_kept.values())).used_at < now - KEPT_FOR
         ):
             _kept.popitem(last=False)
-        kept = _kept[task] = _kept.pop(task, None) or _Kept()
+        kept = _kept.setdefault(task, _Kept())
+        _kept.move_to_end(task)
         kept.used_at = now
         return kept
 

@@ -116,8 +116,9 @@ class Scheduler:
 
     def _make_task(self, loop: Any, coroutine: Any, **options: Any) -> "asyncio.Task[Any]":
         if context := forked(options.get("context")):
-            return self._track(asyncio.Task(coroutine, loop=loop, **options | {"context": context}))
-        return asyncio.Task(coroutine, loop=loop, **options)
+            options["context"] = context
+        task = asyncio.Task(coroutine, loop=loop, **options)
+        return self._track(task) if context else task
 
     def _track(self, task: "asyncio.Task[T]") -> "asyncio.Task[T]":
         self._tasks.add(task)

@@ -30,7 +30,7 @@ def claim_remote_task(actor: Actor, body: bodies.Claim) -> Claimed:
             body.key,
             input=None if body.input is None else body.values.read_object("input", body.input),
             on_behalf_of=body.on_behalf_of,
-            budget=body.budget and f.Budget(**body.budget.model_dump()),
+            budget=f.Budget(**body.budget.model_dump()) if body.budget else None,
         )
     else:
         raise Invalid("invalid_field", "Give agent and key, or else task.")

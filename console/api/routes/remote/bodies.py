@@ -244,7 +244,7 @@ class Intent(Called):
     hook: HookOutcome | None = None
 
     def request(self, actor: Actor) -> p.ToolCall:
-        declared = self.approval and p.Gate(self.approval.quorum, self.approval.expires)
+        declared = p.Gate(self.approval.quorum, self.approval.expires) if self.approval else None
         call = p.ToolCall(
             address=self.address,
             name=self.name,
@@ -263,7 +263,7 @@ class Intent(Called):
             hooks=frozenset(self.hooks),
             note=self.note,
             cause=self.cause,
-            rate=self.rate and cf.Rate(self.rate.calls, self.rate.per),
+            rate=cf.Rate(self.rate.calls, self.rate.per) if self.rate else None,
             undoes=str(self.undoes) if self.undoes else None,
         )
         return replace(call, version=definitions.tool(actor, self._document()))

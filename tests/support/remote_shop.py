@@ -1,0 +1,19 @@
+"""Runs the shop's agent in this process, as a remote task."""
+
+import json
+import sys
+
+import counterfoil as cf
+from tests.support.shop import shop
+
+
+def main(order, tool, url, token, agent, **options):
+    try:
+        with cf.Client(url, token).task(agent, key=order, **options) as task:
+            task.result = shop(order, tool)
+    except (cf.Error, cf.Pending) as error:
+        return {"raised": type(error).__name__}
+    return task.result
+
+
+print(json.dumps(main(*sys.argv[1:3], **json.loads(sys.argv[3])), default=str))
