@@ -109,8 +109,10 @@ class Link:
         raise AssertionError
 
     def check(self) -> None:
-        if self.halted:
-            raise self.halted if not isinstance(self.halted, Exception) else Suspended()
+        if isinstance(why := self.halted, Pending):
+            raise Pending(why.task, why.waiting_for)
+        if why:
+            raise Suspended if isinstance(why, Exception) else why
 
     def let_go(self) -> None:
         """Hand the task back unfinished. If that is not heard, the lease runs out."""

@@ -13,7 +13,7 @@ from typing import Any, Self
 from counterfoil import _codec, _outcomes
 from counterfoil._agent import Partial
 from counterfoil._decorators import tools
-from counterfoil._errors import Error, MisplacedCall, Suspended, TaskEnded
+from counterfoil._errors import Error, MisplacedCall, Pending, Suspended, TaskEnded
 from counterfoil._protocol import ReadBack
 from counterfoil._remote import wire
 from counterfoil._remote.backend import RemoteBackend
@@ -141,11 +141,8 @@ class RemoteTask:
         finally:
             link.let_go()
         failed = isinstance(link.halted, TaskEnded) and link.halted.status == "failed"
-        if (
-            link.halted
-            and link.halted is not error
-            and not (failed and isinstance(error, Exception))
-        ):
+        is_raised = link.halted is error or isinstance(error, Exception if failed else Pending)
+        if link.halted and not is_raised:
             raise link.halted from (error if isinstance(error, Exception) else None)
 
     def _unwind(self) -> Iterator[float]:
