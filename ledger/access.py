@@ -27,6 +27,7 @@ class May(Enum):
     START = "start tasks", ("operator", "admin", "service")
     SIGNAL = "signal tasks", ("operator", "admin", "service")
     OPERATE = "pause, resume, cancel, kill or fork tasks", ("operator", "admin")
+    SCHEDULE = "manage schedules", ("operator", "admin")
     RECONCILE = "reconcile calls", ("operator", "admin")
     STOP = "use the emergency stop", ("operator", "admin")
     SEE_POLICY = "see the policy", ("auditor", "admin")

@@ -24,6 +24,7 @@ def publish(
     query("SELECT FROM ledger_log FOR UPDATE")  # Workers that start together take turns.
     worker.agents = sorted(agents)
     worker.tools = {name: tool.__module__ for name, tool in tools.items()}
+    worker.versions = {name: agent.version for name, agent in agents.items()}
     _refuse_namesakes(worker)
     for declared in (*agents.values(), *tools.values()):
         kind, name, version = declared.kind, declared.name, declared.version
@@ -34,6 +35,7 @@ def publish(
             writer.record(worker.id, f.DefinitionPublished.model_validate(published))
         if kind == "agent":
             copies = {field: definition.document[field] for field in ("concurrency", "topics")}
+            copies["tools"] = {tool.name: tool.version for tool in tools.values()}
             Agent.objects.update_or_create(name=name, defaults={"definition": definition, **copies})
     worker.beat()
 

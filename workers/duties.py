@@ -16,6 +16,8 @@ from ledger.draft import TaskDraft, text
 from ledger.pure import facts as f
 from ledger.pure.state import OPEN_INTENT
 from workers.engine import endings, leases
+from workers.health import rollups
+from workers.schedules import ticking
 
 
 @dataclass(frozen=True)
@@ -138,12 +140,14 @@ DUTIES = [
     ),
 ]
 
-READY = "ready"
+READY, SCHEDULES, FIGURES = "ready", "schedules", "figures"
 
 # A stop is looked at whenever any task is held by one, since knowing which are in force costs more.
 _LOOK = f"""
 SELECT (SELECT last_value FROM ledger_unsealed_id_seq), ARRAY(
     {"".join(f"SELECT '{duty.name}' WHERE EXISTS ({duty.find}) UNION ALL " for duty in DUTIES)}
+    SELECT '{SCHEDULES}' WHERE EXISTS ({ticking.DUE}) UNION ALL
+    SELECT '{FIGURES}' WHERE EXISTS ({rollups.DUE}) UNION ALL
     SELECT '{READY}'
      WHERE EXISTS (SELECT FROM ledger_agent, LATERAL (SELECT FROM ledger_task
                     WHERE agent = name AND ready_at <= %(now)s ORDER BY ready_at LIMIT 1) first)

@@ -3,7 +3,8 @@
 import os
 import socket
 from datetime import timedelta
-from typing import Self
+from importlib.metadata import version
+from typing import Any, Self
 
 from django.conf import settings
 from django.db import models
@@ -22,19 +23,27 @@ class Process(models.Model):
     tools = models.JSONField(default=dict)
     """Each tool's name, with the module that defines it."""
     capacity = models.IntegerField(default=0)
+    versions = models.JSONField(default=dict)
+    """Each agent's name, with the version that it has of it."""
+    release = models.TextField(default="")
+    started_at = models.DateTimeField(null=True)
+    seen_at = models.DateTimeField(null=True)
     alive_until = models.DateTimeField()
 
     @classmethod
     def this(cls, kind: str) -> Self:
         name = f"{kind}:{os.urandom(6).hex()}"
-        return cls(id=name, kind=kind, host=socket.gethostname(), pid=os.getpid())
+        host, release = socket.gethostname(), version("counterfoil")
+        return cls(id=name, kind=kind, host=host, pid=os.getpid(), release=release)
 
     @classmethod
     def alive(cls, kind: str) -> models.QuerySet[Self]:
         return cls.objects.filter(kind=kind, alive_until__gt=clock.now())
 
     def beat(self) -> None:
-        self.alive_until = clock.now() + timedelta(seconds=settings.LEASE_SECONDS)
+        self.seen_at = clock.now()
+        self.started_at = self.started_at or self.seen_at
+        self.alive_until = self.seen_at + timedelta(seconds=settings.LEASE_SECONDS)
         self.save()
 
 
@@ -44,3 +53,81 @@ class Snapshot(models.Model):
     task = models.UUIDField(primary_key=True)
     state = models.BinaryField()
     tag = models.BinaryField()
+
+
+class Schedule(models.Model):
+    """See `workers.schedules`. Each change to its settings is an event in the system chain."""
+
+    id = models.UUIDField(primary_key=True)
+    agent = models.TextField()
+    name = models.TextField()
+    cron = models.TextField()
+    zone = models.TextField()
+    missed = models.TextField(default="latest")
+    overlap = models.TextField(default="skip")
+    sealed_input = models.TextField()
+    secret = models.JSONField(default=list)
+    """The arguments in the input that are never shown."""
+    authors = models.JSONField(default=list)
+    """Whoever added or changed it. They asked for its tasks' work, so they may approve none."""
+    tag = models.TextField()
+    created_at = models.DateTimeField()
+    next_at = models.DateTimeField(null=True, db_index=True)
+    """The first tick that is neither started nor skipped. None while it is paused."""
+    last_task = models.UUIDField(null=True)
+    recent = models.JSONField(default=list)
+    started = models.BigIntegerField(default=0)
+    skipped = models.BigIntegerField(default=0)
+    skipped_at = models.DateTimeField(null=True)
+    skipped_for = models.TextField(null=True)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(name="one_name_per_agent", fields=["agent", "name"])]
+
+    @property
+    def actor(self) -> str:
+        return f"schedule:{self.id}"
+
+    @property
+    def about(self) -> dict[str, Any]:
+        return {"schedule": self.id, "name": self.name, "agent": self.agent}
+
+
+class Progress(models.Model):
+    """The one row that says how many leaves the next three tables sum up. See `workers.health`."""
+
+    leaves = models.BigIntegerField()
+    at = models.DateTimeField()
+
+
+class Sum(models.Model):
+    start = models.DateTimeField()
+    agent = models.TextField()
+    measure = models.TextField()
+    times = models.BigIntegerField()
+    amount = models.DecimalField(max_digits=60, decimal_places=0)
+
+    class Meta:
+        abstract = True
+
+
+class Tally(Sum):
+    """One agent's sum of one measure, in a bucket of so many seconds."""
+
+    pk = models.CompositePrimaryKey("seconds", "start", "agent", "measure")
+    seconds = models.IntegerField()
+
+
+class Share(Sum):
+    """One task's share in a tally of five minutes."""
+
+    pk = models.CompositePrimaryKey("measure", "start", "task")
+    task = models.UUIDField()
+
+    class Meta:
+        indexes = [models.Index(name="share_largest", fields=["measure", "amount", "start"])]
+
+
+class TaskMemo(models.Model):
+    task = models.UUIDField(primary_key=True)
+    memo = models.TextField()

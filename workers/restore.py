@@ -23,6 +23,7 @@ from ledger.pure.events import Damaged
 from ledger.pure.keys import Keyring
 from ledger.sealing import alarms, sealer, tree, witness
 from workers.engine import recovery
+from workers.schedules import ticking
 
 _REVIEW = "The ledger was restored from a backup. Check what this task did since, then resume it."
 
@@ -48,6 +49,7 @@ def accept(actor: Actor, reason: str) -> Restore:
             done.paused += 1
         except Damaged:
             done.unreadable.append(task)
+    ticking.pass_over_missed(actor.id)
     with sealer.turn():
         _begin_log(actor, reason.strip(), done.last_known)
         integrity.end_halt(actor, reason.strip())

@@ -16,6 +16,7 @@ from ledger.pure.events import Damaged
 from ledger.sealing import proofs, rotation, sealer, tree
 from ledger.verify import rebuilding
 from workers import restore
+from workers.health import rollups
 
 
 @contextlib.contextmanager
@@ -47,6 +48,7 @@ def verify(**for_a_bundle: object) -> int:
 def rebuild() -> int:
     with session(), progress.shown("Comparing") as show:
         done = rebuilding.rebuild(COMMAND_LINE, show)
+        rollups.rebuild(COMMAND_LINE)
     progress.print_findings(done.left)
     print(f"Chains whose rows were restored from their events: {done.repaired:,}.")
     if done.left.count:

@@ -1,6 +1,7 @@
 import django.contrib.auth.models
 import django.contrib.auth.validators
 import django.db.models.deletion
+import django.db.models.expressions
 import django.db.models.functions.text
 import django.utils.timezone
 import uuid
@@ -92,6 +93,20 @@ class Migration(migrations.Migration):
                 ("commitment", models.TextField()),
                 ("key", models.TextField()),
                 ("ciphertext", models.BinaryField()),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Purge",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("chain", models.UUIDField()),
+                ("seq", models.BigIntegerField()),
+                ("request", models.UUIDField(null=True)),
             ],
         ),
         migrations.CreateModel(
@@ -244,6 +259,7 @@ class Migration(migrations.Migration):
                 ("name", models.TextField(primary_key=True, serialize=False)),
                 ("concurrency", models.IntegerField(null=True)),
                 ("topics", models.JSONField(default=list)),
+                ("tools", models.JSONField(default=dict)),
                 (
                     "definition",
                     models.ForeignKey(
@@ -292,6 +308,32 @@ class Migration(migrations.Migration):
             ],
             options={
                 "indexes": [
+                    models.Index(fields=["type", "at", "chain", "seq"], name="event_by_type"),
+                    models.Index(
+                        fields=["agent", "type", "at", "chain", "seq"], name="event_by_agent"
+                    ),
+                    models.Index(
+                        fields=["actor", "type", "at", "chain", "seq", "agent"],
+                        name="event_by_actor",
+                    ),
+                    models.Index(
+                        django.db.models.expressions.RawSQL(
+                            'substring(encode(facts, \'escape\') FROM \'"(?:first_task|source|to)":"([^"]*)"\')',
+                            (),
+                        ),
+                        condition=models.Q(
+                            (
+                                "type__in",
+                                ("call.deduplicated", "call.refused", "memory.read", "signal.sent"),
+                            )
+                        ),
+                        name="event_mentions",
+                    ),
+                    models.Index(
+                        condition=models.Q(("type", "parts.erased")),
+                        fields=["chain", "seq"],
+                        name="event_erasures",
+                    ),
                     models.Index(
                         condition=models.Q(
                             (
@@ -638,6 +680,7 @@ class Migration(migrations.Migration):
                 ("tokens", models.BigIntegerField()),
                 ("cost_nanos", models.BigIntegerField()),
                 ("running_ms", models.BigIntegerField()),
+                ("erased_at", models.DateTimeField(null=True)),
                 ("lease_until", models.DateTimeField(null=True)),
             ],
             options={
@@ -649,6 +692,11 @@ class Migration(migrations.Migration):
                         condition=models.Q(("ready_at", None), _negated=True),
                         fields=["agent", "ready_at"],
                         name="task_ready",
+                    ),
+                    models.Index(
+                        condition=models.Q(("ended__isnull", False), ("erased_at", None)),
+                        fields=["agent", "status_at"],
+                        name="task_retained",
                     ),
                     models.Index(
                         condition=models.Q(("worker", None), _negated=True),

@@ -17,14 +17,23 @@ TRIGGERS = [
         FOR EACH STATEMENT EXECUTE FUNCTION ledger_refuse()"""
     for table, operations in [
         ("ledger_event", "UPDATE OR DELETE OR TRUNCATE"),
-        ("ledger_part", "UPDATE OR DELETE OR TRUNCATE"),
+        ("ledger_part", "UPDATE OR TRUNCATE"),
         ("ledger_leaf", "UPDATE OR DELETE OR TRUNCATE"),
         ("ledger_head", "DELETE OR TRUNCATE"),
         ("ledger_log", "DELETE OR TRUNCATE"),
     ]
 ]
 
+ERASABLE = """
+CREATE FUNCTION ledger_erasable(of_chain uuid) RETURNS boolean LANGUAGE sql STABLE AS $$
+    SELECT EXISTS (SELECT FROM ledger_event JOIN ledger_leaf USING (chain, seq)
+                    WHERE chain = of_chain AND type = 'parts.erased')
+$$"""
+ONLY_ERASED = """
+CREATE TRIGGER only_erased BEFORE DELETE ON ledger_part
+   FOR EACH ROW WHEN (NOT ledger_erasable(OLD.chain)) EXECUTE FUNCTION ledger_refuse()"""
+
 
 class Migration(migrations.Migration):
     dependencies = [("ledger", "0001_initial")]
-    operations = [migrations.RunSQL([CLOCK, REFUSE, *TRIGGERS])]
+    operations = [migrations.RunSQL([CLOCK, REFUSE, *TRIGGERS, ERASABLE, ONLY_ERASED])]

@@ -30,6 +30,8 @@ class Agent(models.Model):
     # Copies from the definition, for queries.
     concurrency = models.IntegerField(null=True)
     topics = models.JSONField(default=list)
+    tools = models.JSONField(default=dict)
+    """The version of each tool that the worker which published it last has."""
 
     class Meta:
         default_permissions = ()

@@ -3,6 +3,7 @@
 import functools
 import inspect
 from collections.abc import Callable, Mapping
+from dataclasses import asdict
 from typing import Any, TypeVar, cast
 
 from counterfoil import _codec, _hooks, _outcomes, _secrets
@@ -88,6 +89,21 @@ class Tool(Recorded[P, R]):
         self.rate = rate
         self.compensation: Tool[..., Any] | None = None
         self._hooks: dict[str, NamedCall] = {}
+
+    def document(self) -> dict[str, Any]:
+        asks = self.approval
+        behaviour = {
+            "timeout": self.timeout,
+            "settle": self.settle,
+            "attempts": self.retry.attempts,
+            "idempotent_for": self.idempotent_for,
+            "keyed": self._key is not None,
+            "approval": asks and {"quorum": asks.quorum, "always": asks.when is None},
+            "rate": self.rate and asdict(self.rate),
+            "hooks": sorted(self._hooks),
+            "compensation": self.compensation and self.compensation.name,
+        }
+        return super().document() | {"behaviour": behaviour}
 
     def _hook(self, role: str, function: Callable[..., Any], *given: str) -> NamedCall:
         owner = f"The {role} of tool {self.name}"

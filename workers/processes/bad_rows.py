@@ -13,9 +13,9 @@ class BadRows:
     def __init__(self) -> None:
         self._until: dict[UUID, float] = {}
 
-    def set_aside(self, task: UUID) -> None:
+    def set_aside(self, task: UUID, kind: str = "Task") -> None:
         """Call while handling the exception."""
-        log.exception("Task %s is set aside for %s s.", task, SET_ASIDE_SECONDS)
+        log.exception("%s %s is set aside for %s s.", kind, task, SET_ASIDE_SECONDS)
         self._until[task] = time.monotonic() + SET_ASIDE_SECONDS
 
     def tasks(self) -> list[UUID]:

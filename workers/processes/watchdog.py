@@ -20,8 +20,10 @@ from ledger import clock, writer
 from ledger.database import Unreachable, reconnect
 from workers import duties
 from workers.broker import Waker
+from workers.health import rollups
 from workers.models import Process
 from workers.processes.bad_rows import BadRows
+from workers.schedules import ticking
 
 log = logging.getLogger(__name__)
 
@@ -65,6 +67,9 @@ def run(more: Mapping[str, Work]) -> None:
     others = dict(more, trips=lambda: stops.trip_all_due(process.id))
     after_news = [_repeat(name, work, AT_LEAST_EVERY) for name, work in others.items()]
     due[duties.READY] = _repeat("wake-ups", wake_workers, None)
+    start_due = functools.partial(ticking.start_due, process.id, BadRows())
+    due[duties.SCHEDULES] = _repeat("schedules", start_due, None)
+    due[duties.FIGURES] = _repeat("figures", rollups.advance, None)
     latest = deque([0, 0], maxlen=2)  # An event is counted a moment before it is committed.
 
     def look() -> None:

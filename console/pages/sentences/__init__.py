@@ -18,6 +18,7 @@ from console.pages.sentences import (
     audit,
     controls,
     intents,
+    schedules,
     system,
     tasks,
     together,
@@ -25,7 +26,7 @@ from console.pages.sentences import (
 from console.pages.sentences.forms import By, Say, Sentences
 from ledger.pure import facts as f
 
-_SUBJECTS = (attention, tasks, together, intents, approvals, system, controls, audit)
+_SUBJECTS = (attention, tasks, together, intents, approvals, system, controls, schedules, audit)
 SENTENCES: Sentences = {k: v for subject in _SUBJECTS for k, v in subject.SENTENCES.items()}
 
 _ORIGINS = {
@@ -59,7 +60,7 @@ def _show(name: str, value: object) -> object:
         return format_html(
             _ORIGINS[value.kind], _show("source", value.task), value.seq, value.topic
         )
-    if name in ("child", "fork", "source", "to") and isinstance(value, UUID):
+    if name in ("task", "child", "fork", "source", "to") and isinstance(value, UUID):
         link = '<a class="id" href="{}">{}</a>'
         return format_html(link, reverse("task", args=[value]), str(value)[:8])
     if name == "tasks" and isinstance(value, tuple):

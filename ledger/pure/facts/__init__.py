@@ -14,6 +14,7 @@ from ledger.pure.facts.calls import *
 from ledger.pure.facts.controls import *
 from ledger.pure.facts.intents import *
 from ledger.pure.facts.notifications import *
+from ledger.pure.facts.schedules import *
 from ledger.pure.facts.sealing import *
 from ledger.pure.facts.system import *
 from ledger.pure.facts.tasks import *

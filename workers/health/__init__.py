@@ -1,0 +1,1 @@
+"""Health figures. `measures` reads events, `rollups` keeps their sums, `figures` presents them."""

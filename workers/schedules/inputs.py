@@ -1,0 +1,69 @@
+"""A schedule's input: encrypted, and tied to its settings so that SQL alone cannot alter it."""
+
+import hmac
+from datetime import datetime
+from typing import Any
+
+from counterfoil import _codec
+from ledger import keyfile, schemas
+from ledger.accounts import vault
+from ledger.errors import Conflict, Invalid
+from ledger.models import Definition
+from workers.engine import creation
+from workers.models import Schedule
+
+TICK = "scheduled_at"
+"""An agent that has an argument of this name is given the time of the tick."""
+LARGEST = 1024 * 1024
+
+
+def for_tick(agent: Definition, input: dict[str, Any], tick: datetime) -> dict[str, Any]:
+    takes_it = TICK in agent.document["arguments"].get("properties", ())
+    return input | {TICK: tick.isoformat()} if takes_it else input
+
+
+def schema(agent: Definition) -> dict[str, Any]:
+    """The agent's, without the argument that the schedule supplies."""
+    whole: dict[str, Any] = agent.document["arguments"]
+    if TICK in whole.get("properties", ()):
+        del whole["properties"][TICK]
+        whole["required"] = [name for name in whole.get("required", ()) if name != TICK]
+    return whole
+
+
+def check(agent: Definition, input: object, tick: datetime) -> dict[str, Any]:
+    if not isinstance(input, dict):
+        raise Invalid("invalid_input", "The input must be an object of the agent's arguments.")
+    if TICK in input:
+        raise Invalid("invalid_input", f"Leave out {TICK}. Each tick gives its own time.")
+    if len(schemas.encode(input, "invalid_input")) > LARGEST:
+        raise Invalid("invalid_input", "A schedule's input may be 1 MiB. Pass a reference instead.")
+    creation.check_input(agent, for_tick(agent, input, tick))
+    return input
+
+
+def fingerprint(schedule: Schedule, input: dict[str, Any]) -> str:
+    stored = _codec.canonical(_codec.encode(input))
+    return keyfile.keys().mac("schedule input", schedule.id.bytes + stored).hex()
+
+
+def store(schedule: Schedule, input: dict[str, Any]) -> None:
+    """Call after any change to its settings."""
+    schedule.sealed_input = vault.seal(_codec.encode(input).decode())
+    schedule.tag = _tag(schedule)
+
+
+def load(schedule: Schedule) -> dict[str, Any]:
+    if not hmac.compare_digest(schedule.tag.encode(), _tag(schedule).encode()):
+        raise Conflict(
+            "schedule_damaged",
+            f"Schedule {schedule.name} was altered in the database. Remove it, and add it again.",
+        )
+    input: dict[str, Any] = _codec.decode(vault.unseal(schedule.sealed_input).encode())
+    return input
+
+
+def _tag(schedule: Schedule) -> str:
+    names = ("id", "name", "agent", "cron", "zone", "missed", "overlap", "authors", "sealed_input")
+    settings = _codec.encode([getattr(schedule, name) for name in names])
+    return keyfile.keys().mac("schedule", settings).hex()

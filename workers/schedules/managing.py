@@ -1,0 +1,172 @@
+"""What people do to schedules. Each change is one commit with its event."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from itertools import islice
+from typing import Any, get_args
+from uuid import UUID, uuid4
+
+from django.db import transaction
+from django.db.models import QuerySet
+
+from counterfoil._definitions import NAME
+from ledger import clock, writer
+from ledger.access import Actor, May, among
+from ledger.database import lock
+from ledger.errors import Conflict, Invalid, not_found
+from ledger.pure import facts as f
+from workers.engine import creation
+from workers.models import Schedule
+from workers.schedules import cron, inputs
+
+
+@dataclass(frozen=True)
+class Choices:
+    """What is None stays as it is, or for a new schedule, takes its default."""
+
+    cron: str | None = None
+    zone: str | None = None
+    missed: str | None = None
+    overlap: str | None = None
+    input: object = None
+
+
+def visible(actor: Actor) -> QuerySet[Schedule]:
+    return Schedule.objects.filter(among(actor.agents(May.SEE))).order_by("agent", "name")
+
+
+def get(actor: Actor, id: UUID, *, to_change: bool = False) -> Schedule:
+    rows = visible(actor).filter(id=id)
+    schedule = (rows.select_for_update() if to_change else rows).first()
+    if schedule is None:
+        raise not_found("schedule", id)
+    if to_change:
+        actor.require(May.SCHEDULE, schedule.agent)
+    return schedule
+
+
+def named(actor: Actor, agent: str, name: str) -> Schedule:
+    found = (agent + name).isprintable() and visible(actor).filter(agent=agent, name=name).first()
+    if not found:
+        raise not_found("schedule", f"{name[:100]!r} of agent {agent[:100]!r}")
+    return found
+
+
+def shown_input(actor: Actor, schedule: Schedule) -> dict[str, Any] | None:
+    """Without its secret arguments. None if the actor may not read it."""
+    if not actor.may(May.READ, schedule.agent):
+        return None
+    secrets = {*schedule.secret, *creation.definition(schedule.agent).document["secret"]}
+    return {name: value for name, value in inputs.load(schedule).items() if name not in secrets}
+
+
+def upcoming(schedule: Schedule, count: int = 5) -> list[datetime]:
+    if schedule.next_at is None:
+        return []
+    later = cron.ticks(schedule.cron, schedule.zone, max(schedule.next_at, clock.now()))
+    return [schedule.next_at, *islice(later, count - 1)]
+
+
+@transaction.atomic
+def add(actor: Actor, agent: str, name: str, choices: Choices) -> Schedule:
+    actor.require(May.SCHEDULE, agent)
+    creation.definition(agent, lambda known: actor.may(May.SCHEDULE, known))
+    if not NAME.fullmatch(name := name.strip()):
+        rule = "Use up to 100 letters, digits, dots, dashes or underscores."
+        raise Invalid("invalid_name", f"{name[:100]!r} cannot name a schedule. {rule}")
+    lock(f"schedules of {agent}")
+    if Schedule.objects.filter(agent=agent, name=name).exists():
+        message = f"Agent {agent} has a schedule named {name}. Change it, or use another name."
+        raise Conflict("name_taken", message)
+    schedule = Schedule(id=uuid4(), agent=agent, name=name, created_at=clock.now())
+    _choose(schedule, choices)
+    schedule.next_at = _first_tick(schedule)
+    _save(actor, schedule, {} if choices.input is None else choices.input, f.ScheduleAdded)
+    return schedule
+
+
+@transaction.atomic
+def change(actor: Actor, id: UUID, choices: Choices) -> Schedule:
+    """A new expression or zone counts from now."""
+    schedule = get(actor, id, to_change=True)
+    input = inputs.load(schedule)
+    before, timing = _settings(schedule, input), (schedule.cron, schedule.zone)
+    _choose(schedule, choices)
+    if schedule.next_at and timing != (schedule.cron, schedule.zone):
+        schedule.next_at = _first_tick(schedule)
+    if choices.input is not None:
+        input = inputs.check(creation.definition(schedule.agent), choices.input, clock.now())
+    if _settings(schedule, input) != before:
+        _save(actor, schedule, input, f.ScheduleChanged)
+    return schedule
+
+
+@transaction.atomic
+def pause(actor: Actor, id: UUID) -> Schedule:
+    schedule = get(actor, id, to_change=True)
+    if schedule.next_at is None:
+        raise Conflict("already_paused", f"Schedule {schedule.name} is paused already.")
+    schedule.next_at = None
+    schedule.save()
+    writer.record(actor.id, f.SchedulePaused(**schedule.about))
+    return schedule
+
+
+@transaction.atomic
+def resume(actor: Actor, id: UUID) -> Schedule:
+    """Ticks that fell in the pause are not made up for."""
+    schedule = get(actor, id, to_change=True)
+    if schedule.next_at is not None:
+        raise Conflict("not_paused", f"Schedule {schedule.name} is not paused.")
+    inputs.load(schedule)
+    schedule.next_at = _first_tick(schedule)
+    schedule.save()
+    writer.record(actor.id, f.ScheduleResumed(**schedule.about))
+    return schedule
+
+
+@transaction.atomic
+def remove(actor: Actor, id: UUID) -> Schedule:
+    """Tasks that it started go on."""
+    schedule = get(actor, id, to_change=True)
+    Schedule.objects.filter(id=id).delete()
+    writer.record(actor.id, f.ScheduleRemoved(**schedule.about))
+    schedule.next_at = None
+    return schedule
+
+
+def _choose(schedule: Schedule, choices: Choices) -> None:
+    schedule.cron = cron.read(schedule.cron if choices.cron is None else choices.cron)
+    schedule.zone = cron.read_zone(schedule.zone if choices.zone is None else choices.zone)
+    for field, words in (("missed", get_args(f.Missed)), ("overlap", get_args(f.Overlap))):
+        if (word := getattr(choices, field)) is None:
+            continue
+        if word not in words:
+            message = f"{field} cannot be {word[:60]!r}. Use one of: {', '.join(words)}."
+            raise Invalid("invalid_schedule", message)
+        setattr(schedule, field, word)
+    if (schedule.missed, schedule.overlap) == ("all", "skip"):
+        raise Invalid(
+            "invalid_schedule",
+            "Missed ticks cannot all run while overlapping ones are skipped, since the first "
+            "would overlap the rest. Let overlapping ticks wait, or allow them.",
+        )
+
+
+def _first_tick(schedule: Schedule) -> datetime:
+    return next(cron.ticks(schedule.cron, schedule.zone, clock.now()))
+
+
+def _settings(schedule: Schedule, input: dict[str, Any]) -> dict[str, Any]:
+    chosen = {name: getattr(schedule, name) for name in ("cron", "zone", "missed", "overlap")}
+    return schedule.about | chosen | {"input": inputs.fingerprint(schedule, input)}
+
+
+def _save(actor: Actor, schedule: Schedule, given: object, event: type[f.ScheduleSettings]) -> None:
+    agent = creation.definition(schedule.agent)
+    input = inputs.check(agent, given, clock.now())
+    schedule.authors = list(dict.fromkeys([*schedule.authors, actor.id]))
+    schedule.secret = sorted({*schedule.secret, *agent.document["secret"]} & input.keys())
+    inputs.store(schedule, input)
+    schedule.save()
+    writer.record(actor.id, event(**_settings(schedule, input)))

@@ -1,0 +1,135 @@
+"""Turns due ticks into tasks, once each however many watchdogs run.
+
+A tick's task and the schedule's move to its next tick are one commit, made under the lock on the
+schedule's row. The task's id derives from the tick too, so a row set back repeats nothing.
+"""
+
+import logging
+from datetime import datetime, timedelta
+from itertools import islice, takewhile
+from typing import Any
+from uuid import UUID, uuid5
+
+from counterfoil import _codec
+from ledger import cases, clock, writer
+from ledger.database import Unreachable, brief_transaction, query
+from ledger.errors import Conflict
+from ledger.models import Task
+from ledger.pure import facts as f
+from workers.engine import creation
+from workers.models import Schedule
+from workers.processes.bad_rows import BadRows
+from workers.schedules import cron, inputs
+
+log = logging.getLogger(__name__)
+
+GRACE = timedelta(minutes=5)
+"""With missed=skip, how late a tick may still start."""
+MOST_MADE_UP = 100
+_AT_ONCE = 10_000
+
+DUE = """
+SELECT id FROM workers_schedule WHERE next_at <= %(now)s
+   AND NOT (overlap = 'wait' AND EXISTS (SELECT FROM ledger_task task
+                                          WHERE task.id = last_task AND ended IS NULL))"""
+
+
+def start_due(actor: str, bad: BadRows) -> None:
+    sql = f"{DUE} AND id <> ALL(%(skip)s::uuid[]) ORDER BY next_at LIMIT 200"
+    for (id,) in query(sql, {"now": clock.now(), "skip": bad.tasks()}):
+        try:
+            tick(id, actor, clock.now())
+        except Unreachable:
+            raise
+        except Exception:
+            bad.set_aside(id, "Schedule")
+
+
+def tick(id: UUID, actor: str, now: datetime) -> None:
+    """Deal with the ticks of one schedule that are due, unless another watchdog is at it."""
+    with brief_transaction():
+        rows = Schedule.objects.select_for_update(skip_locked=True)
+        if not (schedule := rows.filter(id=id, next_at__lte=now).first()):
+            return
+        try:
+            input = inputs.load(schedule)
+        except Conflict as damage:
+            log.warning("%s", damage)
+            schedule.next_at = None
+            writer.record(actor, f.SchedulePaused(**schedule.about, damaged=True))
+        else:
+            _advance(schedule, input, actor, now)
+        schedule.save()
+
+
+def pass_over_missed(actor: str) -> None:
+    """After a restore, nobody knows which of the ticks since the backup have run."""
+    now = clock.now()
+    with brief_transaction():
+        for schedule in list(Schedule.objects.select_for_update().filter(next_at__lte=now)):
+            while due := _due(schedule, now):
+                _skip(schedule, actor, "restore", due)
+            schedule.save()
+
+
+def _advance(schedule: Schedule, input: dict[str, Any], actor: str, now: datetime) -> None:
+    if schedule.overlap == "wait" and _is_busy(schedule):
+        return
+    due = _due(schedule, now)
+    if len(due) == _AT_ONCE:  # The next round takes up the rest of a long outage.
+        _skip(schedule, actor, "missed", due[:-MOST_MADE_UP])
+        return
+    wanted = due[-MOST_MADE_UP:] if schedule.missed == "all" else due[-1:]
+    if schedule.missed == "skip" and now - due[-1] > GRACE:
+        wanted = []
+    _skip(schedule, actor, "missed", due[: len(due) - len(wanted)])
+    if schedule.overlap == "skip" and _is_busy(schedule):
+        _skip(schedule, actor, "overlap", wanted)
+        return
+    for moment in wanted[:1] if schedule.overlap == "wait" else wanted:
+        _start(schedule, input, moment)
+
+
+def _due(schedule: Schedule, now: datetime) -> list[datetime]:
+    if schedule.next_at is None or schedule.next_at > now:
+        return []
+    later = cron.ticks(schedule.cron, schedule.zone, schedule.next_at)
+    return [schedule.next_at, *islice(takewhile(now.__ge__, later), _AT_ONCE - 1)]
+
+
+def _is_busy(schedule: Schedule) -> bool:
+    last = schedule.last_task
+    return last is not None and Task.objects.filter(id=last, ended=None).exists()
+
+
+def _skip(schedule: Schedule, actor: str, why: f.SkipReason, ticks: list[datetime]) -> None:
+    if ticks:
+        span: dict[str, Any] = {"count": len(ticks), "first": ticks[0], "last": ticks[-1]}
+        writer.record(actor, f.TicksSkipped(**schedule.about, why=why, **span))
+        schedule.skipped += len(ticks)
+        schedule.skipped_at, schedule.skipped_for = ticks[-1], why
+        _move_past(schedule, ticks[-1])
+
+
+def _start(schedule: Schedule, input: dict[str, Any], moment: datetime) -> None:
+    """Input that newer code cannot take fails the task, where people will see it."""
+    agent = creation.definition(schedule.agent)
+    task = uuid5(schedule.id, str(int(moment.timestamp())))
+    case = {"title": f"{schedule.name}, {cron.on_the_clock(moment, schedule.zone)}"}
+    if not Task.objects.filter(id=task).exists():
+        creation.create(
+            task,
+            schedule.actor,
+            agent,
+            _codec.encode(inputs.for_tick(agent, input, moment)),
+            lambda draft: cases.change(draft, case),
+            requesters=tuple(schedule.authors),
+        )
+        schedule.started += 1
+        schedule.recent = [str(task), *schedule.recent][:10]
+    schedule.last_task = task
+    _move_past(schedule, moment)
+
+
+def _move_past(schedule: Schedule, moment: datetime) -> None:
+    schedule.next_at = next(cron.ticks(schedule.cron, schedule.zone, moment))
