@@ -1,0 +1,1 @@
+"""Short agents to run and to copy. README.md lists them."""

@@ -1,0 +1,1 @@
+"""The examples' own tests. Run them with: pytest examples"""
