@@ -18,7 +18,9 @@ from ledger.pure.events import Damaged
 
 log = logging.getLogger(__name__)
 
-_WORTH_KEEPING = re.compile(r"result|reason|policy|argument \d+|note|(answer|input)(\..+)?")
+_WORTH_KEEPING = re.compile(
+    r"result|reason|message|value|policy|argument \d+|note|(answer|input)(\..+)?"
+)
 _TITLES = {400: "That cannot be read", 403: "Not allowed", 404: "Not found", 409: "Too late"}
 
 

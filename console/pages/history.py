@@ -9,8 +9,9 @@ from uuid import UUID
 from django.urls import reverse
 from django.utils.html import format_html
 
-from console.pages import differences, sentences, text, values
-from ledger import accounts, timeline
+from console.pages import conversations, differences, sentences, text, values
+from counterfoil import _codec
+from ledger import accounts, cases, timeline
 from ledger.access import Actor
 from ledger.database import query
 from ledger.models import Intent, Task
@@ -18,8 +19,21 @@ from ledger.pure import facts as f
 from ledger.pure.events import Event
 
 PAGE = 100
-_LARGEST = 4 * 1024
-_HEADLINE = ("reason", "error", "detail", "finding", "text", "result", "arguments", "input")
+LARGEST = 4 * 1024
+_CONTEXT = 10
+"""How many events come before the one that a link leads to."""
+_WORDS = ("reason", "error", "detail", "finding", "text")
+_HEADLINE = (*_WORDS, "value", "result", "arguments", "input", "state")
+_OF_A_CALL = (
+    "seq",
+    "tool",
+    "status",
+    "flagged",
+    "arguments",
+    "compensation",
+    "created_at",
+    "status_at",
+)
 _ECHOES = ("vote", "verdict", "refused", "attempts_spent")
 """An intent that ends for one of these has the reason of the event just before."""
 
@@ -42,6 +56,24 @@ class Line:
     parts: dict[str, values.Value] = field(default_factory=dict)
     links: list[tuple[str, str]] = field(default_factory=list)
     changes: list[differences.Difference] = field(default_factory=list)
+    call: Intent | None = None
+
+    is_unit = False
+
+    @property
+    def facts(self) -> f.Facts | None:
+        return self.event.facts if self.event else None
+
+    @property
+    def remark(self) -> str:
+        """A model's reply or a case, in words."""
+        name = "result" if isinstance(self.facts, f.ModelReplied) else "case"
+        if name not in self.parts or (content := self.parts[name].part.content) is None:
+            return ""
+        if name == "result":
+            return conversations.gist(_codec.plain(content))
+        case = cases.Case.of(content)
+        return " · ".join(filter(None, (case.title, case.stage and f"stage: {case.stage}")))
 
     @property
     def at(self) -> datetime | None:
@@ -50,7 +82,7 @@ class Line:
     @property
     def headline(self) -> values.Value | None:
         """The part that is worth a glance without opening the event."""
-        facts = self.event.facts if self.event else None
+        facts = self.facts
         if self.changes or (
             isinstance(facts, f.IntentRejected | f.IntentFailed) and facts.why in _ECHOES
         ):
@@ -68,7 +100,7 @@ class Line:
 
 
 def stretch(actor: Actor, task: Task, after: int, limit: int = PAGE) -> list[Line]:
-    return _lines(actor, task, timeline.read(actor, task, after, limit, _LARGEST))
+    return lines(actor, task, timeline.read(actor, task, after, limit, LARGEST))
 
 
 def of_intent(actor: Actor, task: Task, intent: Intent, types: Collection[str] = ()) -> list[Line]:
@@ -80,11 +112,17 @@ def of_intent(actor: Actor, task: Task, intent: Intent, types: Collection[str] =
     entries: list[timeline.Entry] = []
     while seqs:
         last = max(seq for seq in seqs if seq < seqs[0] + PAGE)
-        entries += timeline.read(actor, task, seqs[0] - 1, last - seqs[0] + 1, _LARGEST)
+        entries += timeline.read(actor, task, seqs[0] - 1, last - seqs[0] + 1, LARGEST)
         seqs = [seq for seq in seqs if seq > last]
     own = (e for e in entries if e.event is None or _intent(e) == intent.id)
     asked = [e for e in own if not (types and e.event) or e.event.header.type in types]
-    return _lines(actor, task, asked)
+    return lines(actor, task, asked)
+
+
+def link(task: UUID, seq: int, shown: Collection[int] = ()) -> str:
+    """To an event in the timeline, without leaving the page if it is among those `shown`."""
+    page = f"{reverse('task', args=[task])}?after={max(seq - 1 - _CONTEXT, 0)}"
+    return f"{'' if seq in shown else page}#event-{seq}"
 
 
 def who(actors: Iterable[str]) -> dict[str, str]:
@@ -114,11 +152,12 @@ def _intent(entry: timeline.Entry) -> UUID | None:
     return facts.intent if isinstance(facts, f.IntentFacts) else None
 
 
-def _lines(actor: Actor, task: Task, entries: list[timeline.Entry]) -> list[Line]:
+def lines(actor: Actor, task: Task, entries: list[timeline.Entry]) -> list[Line]:
     names = who({entry.event.header.actor for entry in entries if entry.event})
     intents = Intent.objects.filter(task=task.id, id__in={_intent(entry) for entry in entries})
-    tools: dict[UUID | None, str] = dict(intents.values_list("id", "tool"))
-    lines = [_line(task, entry, names, tools.get(_intent(entry), "a tool")) for entry in entries]
+    calls: dict[UUID | None, Intent] = {intent.id: intent for intent in intents.only(*_OF_A_CALL)}
+    shown = {entry.seq for entry in entries}
+    found = [_line(task, entry, names, calls.get(_intent(entry)), shown) for entry in entries]
     revisions = {
         index: entry.event.facts
         for index, entry in enumerate(entries)
@@ -126,27 +165,59 @@ def _lines(actor: Actor, task: Task, entries: list[timeline.Entry]) -> list[Line
     }
     changes = differences.of_revisions(actor, task, list(revisions.values()))
     for index, facts in revisions.items():
-        lines[index] = replace(
-            lines[index], changes=changes.get((facts.intent, facts.revision), [])
+        found[index] = replace(
+            found[index], changes=changes.get((facts.intent, facts.revision), [])
         )
-    return lines
+    return _with_takeovers(found)
 
 
-def _line(task: Task, entry: timeline.Entry, names: dict[str, str], tool: str) -> Line:
+def _with_takeovers(found: list[Line]) -> list[Line]:
+    lost = False
+    for index, line in enumerate(found):
+        if lost and isinstance(line.facts, f.TaskClaimed):
+            words = format_html("{} took over the task, and replayed it to here.", line.who)
+            found[index] = replace(line, sentence=words, tone="plain", icon="play")
+        if isinstance(line.facts, f.TaskClaimed | f.LeaseLost):
+            lost = isinstance(line.facts, f.LeaseLost)
+    return found
+
+
+def _line(
+    task: Task,
+    entry: timeline.Entry,
+    names: dict[str, str],
+    call: Intent | None,
+    shown: Collection[int],
+) -> Line:
     if (event := entry.event) is None:
         detail = str(entry.damage).partition(": ")[2]
         return Line(entry.seq, f"Event {entry.seq} cannot be trusted: {detail}", "damaged", "alert")
     say, name = sentences.choose(event.facts), names[event.header.actor]
     return Line(
         entry.seq,
-        sentences.write(event.facts, name, tool),
+        sentences.write(event.facts, name, call.tool if call else "a tool"),
         say.tone,
         say.icon,
         event,
         name,
         {name: values.present(task.id, name, part) for name, part in entry.parts.items()},
-        _links(event.facts),
+        _links(event.facts) + _leads(task, event, call, shown),
+        call=call,
     )
+
+
+def _leads(
+    task: Task, event: Event, call: Intent | None, shown: Collection[int]
+) -> list[tuple[str, str]]:
+    """Links to what lies behind it. That a call's later events follow its first needs none."""
+    facts, seq, cause = event.facts, event.header.seq, event.header.ref
+    if isinstance(facts, f.ModelReplied):
+        return [("Conversation", reverse("conversation", args=[task.id, seq]))]
+    if isinstance(facts, f.CallInherited) and task.source:
+        return [("View it there", link(task.source, facts.source_seq))]
+    if cause and cause != (call and call.seq):
+        return [(f"Cause: event {cause}", link(task.id, cause, shown))]
+    return []
 
 
 def _links(facts: f.Facts) -> list[tuple[str, str]]:

@@ -10,6 +10,7 @@ from approvals.policy import wording
 from console.pages import text, times
 from console.pages.sentences.intents import HANDOVERS
 from console.pages.sentences.tasks import BLOCKS, CAUSES
+from workers.engine import budgets
 
 register = template.Library()
 
@@ -35,6 +36,17 @@ _STATUSES = {
     "awaiting_approval": ("warn", "clock"),
     "paused": ("quiet", "pause"),
     "approval": ("urgent ask", "person"),
+    "question": ("urgent ask", "question"),
+    "not_undone": ("urgent bad", "alert"),
+    "partly_done": ("warn", "alert"),
+    "overdue": ("warn", "clock"),
+    "retrying": ("warn", "clock"),
+    "backlog": ("warn", "clock"),
+    "returned": ("warn", "pen"),
+    "done": ("good", "check"),
+    "refused": ("bad", "cross"),
+    "could_still_land": ("warn", "alert"),
+    "answered": ("good", "check"),
     "in_doubt": ("urgent warn", "question"),
     "no_worker": ("urgent warn", "alert"),
     "blocked": ("urgent bad", "alert"),
@@ -53,6 +65,7 @@ _STATUSES = {
     "failed": ("bad", "cross"),
     "rejected": ("bad", "cross"),
     "killed": ("bad", "stop"),
+    "cancelled": ("quiet", "stop"),
 }
 
 
@@ -91,6 +104,16 @@ def badge(status: str) -> SafeString:
 def pairs(mapping: Mapping[str, object]) -> list[tuple[str, object]]:
     """In a template, `.items` would find a key of that name first."""
     return list(mapping.items())
+
+
+@register.filter
+def grouped(number: int) -> str:
+    return f"{number:,}"
+
+
+@register.filter
+def money(nanos: int) -> str:
+    return f"{budgets.money(nanos):,f}"
 
 
 @register.filter

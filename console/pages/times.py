@@ -28,7 +28,10 @@ def age(moment: datetime) -> SafeString:
 
 
 def until(start: datetime, end: datetime) -> str:
-    seconds = (end - start).total_seconds()
+    return length((end - start).total_seconds())
+
+
+def length(seconds: float) -> str:
     return span(seconds) if seconds >= 1 else f"{seconds * 1000:.0f}\N{NO-BREAK SPACE}ms"
 
 

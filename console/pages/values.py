@@ -12,13 +12,13 @@ from counterfoil import _codec
 from counterfoil._errors import UnreadableValue
 from ledger import timeline
 from ledger.access import Actor
-from ledger.models import Task
+from ledger.models import Question, Task
 
 INLINE_BYTES = 16 * 1024
 """A larger part is loaded when it is asked for."""
 
 _WORDS = ("reason", "detail", "error", "summary", "explanation", "finding", "text")
-_BY_NAME = ("input", "arguments", "recorded", "requested", "result", "before", "changes")
+_BY_NAME = ("input", "arguments", "recorded", "requested", "result", "before", "changes", "state")
 _GIST = 160
 _PREVIEW_BYTES = 4 * 1024
 _PASSAGE = 120
@@ -76,6 +76,12 @@ def present(task: UUID, name: str, part: timeline.Part) -> Value:
     try:
         if name in _WORDS and (said := _words(_codec.plain(part.content))):
             return replace(value, words=said[0], trace=said[1])
+        if name == "question" and (said := _words(_codec.plain(part.content).get("question"))):
+            return replace(value, words=said[0])
+        if name == "answer":
+            given = _codec.plain(part.content)["value"]
+            inner = replace(part, content=_codec.encode(given))
+            return present(task, "text" if isinstance(given, str) else "result", inner)
         if name in _BY_NAME and (fields := _fields(part.content)):
             return replace(value, fields=fields)
         return replace(value, rendered=_codec.render(part.content))
@@ -92,10 +98,12 @@ def load(
 
 
 def add_previews(actor: Actor, rows: Sequence[Any]) -> None:
-    """Give each row a `preview`: a task's input, or a call's summary if it has one."""
+    """Give each row a `preview`: a task's input, a question's words, or a call's summary."""
     named = [
         ("input", row.id, row.input)
         if isinstance(row, Task)
+        else ("question", row.task, row.arguments)
+        if isinstance(row, Question)
         else ("summary", row.task, row.summary)
         for row in rows
     ]

@@ -25,6 +25,7 @@ from console.pages.sentences import (
 )
 from console.pages.sentences.forms import By, Say, Sentences
 from ledger.pure import facts as f
+from workers.engine import budgets
 
 _SUBJECTS = (attention, tasks, together, intents, approvals, system, controls, schedules, audit)
 SENTENCES: Sentences = {k: v for subject in _SUBJECTS for k, v in subject.SENTENCES.items()}
@@ -65,7 +66,9 @@ def _show(name: str, value: object) -> object:
         return format_html(link, reverse("task", args=[value]), str(value)[:8])
     if name == "tasks" and isinstance(value, tuple):
         return format_html_join(", ", "task {}", ([_show("child", id)] for id in value))
-    if name.endswith("tokens") and isinstance(value, int):
+    if name == "cost_nanos" and isinstance(value, int):
+        return f"{budgets.money(value):,f}"
+    if name.endswith(("tokens", "_ms")) and isinstance(value, int):
         return f"{value:,}"
     if name in ("tool", "name", "agent", "topic", "marker"):
         return format_html('<code class="name">{}</code>', text.prose(value))

@@ -25,6 +25,7 @@ _REFUSALS: dict[str | None, str] = {
     "not_executed": "what it would act on could not be looked at",
     "invalid_input": "what it was given was refused",
 }
+_REPLY = "Model {name} read {input_tokens} tokens and wrote {output_tokens}, in {took_ms} ms"
 
 SENTENCES: Sentences = {
     f.TaskCreated: either(
@@ -81,9 +82,10 @@ SENTENCES: Sentences = {
     f.TaskFailed: Say("The task failed.", "bad", "cross"),
     f.TaskKilled: Say("{who} killed the task.", "bad", "stop"),
     f.StepCompleted: Say("Step {name} finished in {took_ms} ms.", icon="step"),
-    f.ModelReplied: Say(
-        "Model {name} read {input_tokens} tokens and wrote {output_tokens}, in {took_ms} ms.",
-        icon="step",
+    f.ModelReplied: either(
+        "cost_nanos",
+        Say(_REPLY + ", at a cost of {cost_nanos}.", icon="speech"),
+        Say(_REPLY + ".", icon="speech"),
     ),
     f.StepFailed: either(
         "retry_at",

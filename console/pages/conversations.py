@@ -1,0 +1,121 @@
+"""Reads a model call as a conversation, in the shapes that the common providers' clients use.
+
+Whatever is not recognised is shown as JSON in its place, so no text of a prompt is passed over.
+"""
+
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, Literal
+
+_SYSTEM = ("system", "instructions", "system_instruction")
+_MESSAGES = ("messages", "input", "contents", "prompt")
+_BODY = ("content", "parts", "text")
+_BOOKKEEPING = ("role", "type", "id", "status", "tool_call_id")
+
+
+@dataclass(frozen=True)
+class Block:
+    kind: Literal["text", "call", "result", "thinking", "data"]
+    text: str
+    label: str = ""
+
+
+@dataclass(frozen=True)
+class Message:
+    role: str
+    blocks: list[Block]
+
+
+def prompt(arguments: Any) -> tuple[list[Message], dict[str, Any]]:
+    """The messages, and the call's other arguments."""
+    rest = dict(arguments) if isinstance(arguments, dict) else {"arguments": arguments}
+    if not any(name in rest for name in _MESSAGES):
+        for name, inner in rest.items():  # Such as `request`, or `**options`.
+            if isinstance(inner, dict) and "messages" in inner and not inner.keys() & rest.keys():
+                rest = {k: v for k, v in rest.items() if k != name} | inner
+                break
+    found = [Message("system", _blocks(rest.pop(name))) for name in _SYSTEM if rest.get(name)]
+    names = [name for name in _MESSAGES if isinstance(rest.get(name), str | list)]
+    names += [name for name, value in rest.items() if _has_roles(value)]
+    if names:
+        said = rest.pop(names[0])
+        found += [_message(item, "user") for item in (said if isinstance(said, list) else [said])]
+    return found, rest
+
+
+def reply(result: Any) -> list[Message]:
+    match result:
+        case {"choices": [{"message": _}, *_] as choices}:
+            said = [c.get("message", c) if isinstance(c, dict) else c for c in choices]
+        case {"candidates": [{"content": content}]} | {"message": {"role": _} as content}:
+            said = [content]
+        case {"output": [*said]}:
+            pass
+        case {"role": _, "content": content, "usage": _}:
+            said = [{"content": content}]
+        case dict():
+            said = [{name: value for name, value in result.items() if name != "usage"}]
+        case _:
+            said = [result]
+    return [_message(item, "assistant") for item in said]
+
+
+def gist(result: Any) -> str:
+    """What the model said, and which tools it asked for."""
+    blocks = [block for message in reply(result) for block in message.blocks]
+    calls = ", ".join(block.label for block in blocks if block.kind == "call")
+    said = [block.text for block in blocks if block.kind == "text"]
+    return "\n".join([*said, f"Asks for {calls}"] if calls else said)
+
+
+def as_text(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, indent=2, ensure_ascii=False)
+
+
+def _has_roles(value: Any) -> bool:
+    return isinstance(value, list) and any(isinstance(v, dict) and "role" in v for v in value)
+
+
+def _message(item: Any, role: str) -> Message:
+    match item:
+        case {"type": "function_call"}:
+            return Message("assistant", _blocks(item))
+        case {"type": "function_call_output"}:
+            return Message("tool", _blocks(item))
+        case {"role": "tool", "content": content, "tool_call_id": id} if len(item) == 3:
+            return Message("tool", [Block("result", as_text(content), as_text(id))])
+        case dict():
+            return Message(as_text(item.get("role", role)), list(_members(item)))
+    return Message(role, _blocks(item))
+
+
+def _members(message: dict[str, Any]) -> Iterator[Block]:
+    for name, value in message.items():
+        if name in (*_BODY, "tool_calls"):
+            yield from _blocks(value)
+        elif name not in _BOOKKEEPING and value not in (None, "", [], {}):
+            yield Block("data", as_text(value), name)
+
+
+def _blocks(content: Any) -> list[Block]:
+    items = content if isinstance(content, list) else [content]
+    return [_block(item) for item in items if item not in (None, "")]
+
+
+def _block(item: Any) -> Block:
+    match item:
+        case str(text) | {"text": str(text)}:
+            return Block("text", text)
+        case {"thinking": str(text)}:
+            return Block("thinking", text)
+        case (
+            {"function": {"name": str(name), "arguments": given}}
+            | {"name": str(name), "arguments": given}
+            | {"type": "tool_use", "name": str(name), "input": given}
+        ):
+            return Block("call", as_text(given), name)
+        case {"tool_use_id": id, "content": given} | {"call_id": id, "output": given}:
+            failed = ", an error" if item.get("is_error") else ""
+            return Block("result", as_text(given), as_text(id) + failed)
+    return Block("data", as_text(item))

@@ -1,0 +1,1 @@
+"""Finding and starting tasks, following one, and steering it."""

@@ -1,0 +1,55 @@
+"""Forking a task or retrying a failed one, after seeing which effects could happen again."""
+
+from uuid import UUID, uuid4
+
+from django.http import HttpResponse
+from django.urls import reverse
+
+from console.pages import values
+from console.pages.tasks import events, index
+from console.pages.visit import Context, Done, Visit, page
+from ledger import timeline
+from ledger.errors import Conflict, Invalid
+from ledger.models import Task
+from workers import actions
+from workers.actions.forking import Plan
+
+_SHOWN = 100
+
+
+@page(form=True)
+def fork(visit: Visit, id: UUID, seq: int | None = None) -> HttpResponse:
+    """With no `seq`, it is a retry."""
+    actor, task = visit.actor, visit.actor.get(Task, id)
+
+    def act() -> Done:
+        new = actions.fork(actor, id, seq, visit.field("reason"), visit.field("once") or None)
+        did = "retried the task" if seq is None else "forked the task"
+        return Done(f"You {did}. This is the new one.", reverse("task", args=[new]))
+
+    if done := visit.submit(act):
+        return done
+    context: Context = {"is_retry": seq is None, "once": uuid4()}
+    try:
+        plan = actions.plan_fork(actor, id, seq)
+    except (Conflict, Invalid) as refusal:
+        context |= events.heading(actor, task, task.seq if seq is None else seq)
+        return visit.show("tasks/fork.html", context | {"refusal": refusal}, refusal.status)
+    context |= events.heading(actor, task, plan.seq) | _consequences(visit, task, plan)
+    return visit.show("tasks/fork.html", context)
+
+
+def _consequences(visit: Visit, task: Task, plan: Plan) -> Context:
+    repeated = sorted(plan.repeated, key=lambda call: call.holds_key)[:_SHOWN]
+    wanted = [(task.id, call.arguments) for call in repeated]
+    payloads = timeline.Payloads(visit.actor, wanted, values.INLINE_BYTES)
+    started = visit.actor.visible(Task).filter(id__in=plan.restarted[:_SHOWN])
+    return {
+        "plan": plan,
+        "repeated": [
+            (call, values.present(task.id, "arguments", payloads.get(task.id, call.arguments)))
+            for call in repeated
+        ],
+        "unguarded": sum(not call.holds_key for call in plan.repeated),
+        "restarted": index.rows(visit.actor, list(started.order_by("created_at"))),
+    }
