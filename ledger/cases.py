@@ -119,7 +119,7 @@ def _claim(draft: TaskDraft, key: str) -> None:
 def _changed(old: Case, changes: Mapping[str, Any]) -> Case:
     given = {name: value for name, value in changes.items() if value is not None}
     new: dict[str, Any] = {
-        name: _word(name, given[name]) or None
+        name: checked(name, given[name]) or None
         for name in ("key", "title", "stage")
         if name in given
     }
@@ -133,13 +133,13 @@ def _changed(old: Case, changes: Mapping[str, Any]) -> Case:
 def _words(kind: str, words: object, kept: tuple[str, ...] = ()) -> tuple[str, ...]:
     if not isinstance(words, list | tuple):
         raise Invalid("invalid_case", f"Give the {kind}s as a list.")
-    unique = tuple(dict.fromkeys(filter(None, (*kept, *(_word(kind, word) for word in words)))))
+    unique = tuple(dict.fromkeys(filter(None, (*kept, *(checked(kind, word) for word in words)))))
     if len(unique) > _MOST[kind]:
         raise Invalid("invalid_case", f"A task can have at most {_MOST[kind]} {kind}s.")
     return unique
 
 
-def _word(kind: str, word: object) -> str:
+def checked(kind: str, word: object) -> str:
     if not isinstance(word, str):
         raise Invalid("invalid_case", f"A {kind} must be text, not {_codec.describe(word)}.")
     word, longest = _tidy(word), _LONGEST[kind]

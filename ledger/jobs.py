@@ -16,8 +16,8 @@ from ledger import clock, verify, writer
 from ledger.access import EVERY_AGENT, Actor, May
 from ledger.database import query
 from ledger.errors import Conflict, Invalid, Refusal, not_found
-from ledger.exports import requests, store, writing
-from ledger.models import Event, Job
+from ledger.exports import evidence, requests, store, writing
+from ledger.models import Chunk, Event, Job
 from ledger.pure import facts as f
 from ledger.pure.bundle.archive import Unreadable
 from ledger.pure.events import SYSTEM, Damaged
@@ -73,6 +73,28 @@ def asked(job: Job) -> f.ExportRequested:
     return facts
 
 
+def exports_holding(chains: Collection[UUID]) -> list[UUID]:
+    """The stored and the running exports that may have payloads of these chains."""
+    found = []
+    jobs = Job.objects.filter(kind=EXPORT, status__in=("running", "succeeded"))
+    for job in jobs if chains else ():
+        try:
+            if evidence.touches(requests.scope_of(asked(job)), chains):
+                found.append(job.id)
+        except Damaged:
+            found.append(job.id)
+    return found
+
+
+@transaction.atomic
+def withdraw_exports(chains: Collection[UUID]) -> None:
+    """A stored one is deleted. One that is being written is begun again."""
+    jobs = Job.objects.filter(id__in=exports_holding(chains))
+    jobs.filter(status="running").update(status="queued", tries=0, progress=0)
+    jobs.filter(status="succeeded").update(status="erased", outcome={})
+    Chunk.objects.filter(job__in=jobs).delete()
+
+
 def download(actor: Actor, id: UUID, name: str) -> tuple[int, Iterator[bytes]]:
     """The file's size and content. The roles that count are those of now."""
     facts = asked(job := export(actor, id))
@@ -118,18 +140,21 @@ def prune() -> None:
 
 
 def run(id: UUID) -> None:
+    Job.objects.filter(id=id).update(status="running")
     job = Job.objects.get(id=id)
     try:
         with _reporting(id) as progress:
-            outcome = _export(job, progress) if job.kind == EXPORT else _check(job, progress)
+            (_export if job.kind == EXPORT else _check)(job, progress)
     except (Refusal, Damaged, Unreadable) as error:
-        return fail(id, str(error))
+        fail(id, str(error))
     except OSError as error:
-        return fail(id, f"A file on the watchdog's machine cannot be used: {error.strerror}.")
-    Job.objects.filter(id=id).update(
-        status="succeeded", progress=1, ended_at=clock.now(), outcome=outcome
-    )
-    return None
+        fail(id, f"A file on the watchdog's machine cannot be used: {error.strerror}.")
+
+
+def _succeed(job: Job, outcome: dict[str, Any]) -> bool:
+    """False if an erasure has sent it back to the queue."""
+    running = Job.objects.filter(id=job.id, status="running")
+    return running.update(status="succeeded", progress=1, ended_at=clock.now(), outcome=outcome) > 0
 
 
 def fail(id: UUID, error: str) -> None:
@@ -138,21 +163,23 @@ def fail(id: UUID, error: str) -> None:
     )
 
 
-def _export(job: Job, progress: Progress) -> dict[str, Any]:
+def _export(job: Job, progress: Progress) -> None:
     asked(job)
     with tempfile.TemporaryFile() as bundle:
         verdict = writing.write(requests.recorded(job.seq or 0), bundle, progress)
-        files = store.keep(job.id, bundle)
-    return _summary(job, verdict.found) | {"calls": verdict.calls, "files": files}
+        outcome = _summary(job, verdict.found) | {"calls": verdict.calls}
+        with transaction.atomic():
+            if not _succeed(job, outcome | {"files": store.keep(job.id, bundle)}):
+                transaction.set_rollback(True)
 
 
-def _check(job: Job, progress: Progress) -> dict[str, Any]:
+def _check(job: Job, progress: Progress) -> None:
     found = verify.verify(progress)
     writer.record(
         job.actor,
         f.VerificationFinished(tasks=found.tasks, events=found.events, findings=found.count),
     )
-    return _summary(job, found)
+    _succeed(job, _summary(job, found))
 
 
 def _summary(job: Job, found: Findings) -> dict[str, Any]:

@@ -5,6 +5,8 @@ the ciphertext of the task's input, so that after an erasure nobody can confirm 
 """
 
 import hmac
+from collections.abc import Iterable
+from uuid import UUID
 
 from ledger import keyfile
 from ledger.database import query
@@ -32,7 +34,7 @@ class Pieces:
 
         def keep(text: bytes) -> str:
             self._secret = self._secret or _secret(draft)
-            salt = hmac.digest(self._secret, text, "sha256")[:SALT_BYTES]
+            salt = _salt(self._secret, text)
             if (commitment := commit(salt, text)) not in self._stored:
                 new[commitment] = text, salt
             return commitment
@@ -54,4 +56,26 @@ def _secret(draft: TaskDraft) -> bytes:
         seed = stored
     if seed is None:
         raise Damaged(task.id, 1, "part", "its input part is missing or altered")
+    return _derive(seed)
+
+
+def _derive(seed: bytes) -> bytes:
     return keyfile.keys().mac("pieces", seed[: NONCE_BYTES + SALT_BYTES])
+
+
+def _salt(secret: bytes, text: bytes) -> bytes:
+    return hmac.digest(secret, text, "sha256")[:SALT_BYTES]
+
+
+def quoting(task: UUID, input: str, values: Iterable[bytes]) -> set[str]:
+    """The commitment that each piece of these values has in that task, if the task stores it."""
+    found: set[str] = set()
+    secrets = [_derive(seed) for (seed,) in query(_SEED, {"chain": task, "input": input})]
+
+    def keep(text: bytes) -> str:
+        found.add(commitment := commit(_salt(secrets[0], text), text))
+        return commitment
+
+    for value in values if secrets else ():
+        packing.pack(value, keep)
+    return found

@@ -1,12 +1,15 @@
 """Reads events and parts back, trusting none of them until they are checked."""
 
 import contextlib
-from collections.abc import Collection, Iterator
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping
 from uuid import UUID
 
 from ledger import keyfile
 from ledger.database import query
+from ledger.errors import Conflict
 from ledger.pure import events, packing
+from ledger.pure import facts as f
 from ledger.pure.events import SYSTEM, Damaged, Event, Link, Stored
 
 _BATCH = 500
@@ -19,6 +22,12 @@ _PARTS = """
 SELECT chain, commitment, key, ciphertext FROM ledger_part
   JOIN unnest(%(chains)s::uuid[], %(commitments)s::text[]) wanted (chain, commitment)
  USING (chain, commitment)
+"""
+_FROM_ERASURE = """
+SELECT chain, seq, header, facts, salt, tag FROM ledger_event JOIN (
+    SELECT chain, min(seq) AS first FROM ledger_event
+     WHERE chain = ANY(%(chains)s::uuid[]) AND type = 'parts.erased' GROUP BY chain) erased
+ USING (chain) WHERE seq >= first ORDER BY chain, seq
 """
 
 
@@ -40,6 +49,23 @@ def system_events(types: Collection[str], *, skip_damaged: bool = False) -> list
             if not skip_damaged:
                 raise
     return found
+
+
+def latest_system_events(type: str, before: int | None, limit: int) -> list[Event]:
+    sql = f"""SELECT seq, header, facts, salt, tag FROM ledger_event
+               WHERE chain = '{SYSTEM}' AND type = %(type)s AND seq < %(before)s
+               ORDER BY seq DESC LIMIT %(limit)s"""
+    rows = query(sql, {"type": type, "before": before or 2**62, "limit": limit})
+    return [events.read(keyfile.keys(), SYSTEM, Stored(*row)) for row in rows]
+
+
+def events_of(chain: UUID, types: Collection[str] = (), since: int = 1) -> list[Event]:
+    """Those of these types, or of any, each checked by itself. None of their parts is needed."""
+    sql = """SELECT seq, header, facts, salt, tag FROM ledger_event
+              WHERE chain = %(chain)s AND seq >= %(since)s
+                AND (%(any)s OR type = ANY(%(types)s::text[])) ORDER BY seq"""
+    rows = query(sql, {"chain": chain, "since": since, "any": not types, "types": list(types)})
+    return [events.read(keyfile.keys(), chain, Stored(*row)) for row in rows]
 
 
 def event(chain: UUID, seq: int) -> Event:
@@ -85,10 +111,46 @@ def values(
     return found
 
 
+def erased(
+    absent: Collection[tuple[UUID, str]], known: Mapping[str, bytes] | None = None
+) -> set[tuple[UUID, str]]:
+    """Of values that cannot be read, those that an erasure accounts for. The rest is damage.
+
+    With the stored parts that are `known`, one that has lost a piece counts too.
+    """
+    rows = query(_FROM_ERASURE, {"chains": list({c for c, _ in absent})}) if absent else []
+    listed: dict[UUID, set[str]] = defaultdict(set)
+    later: dict[UUID, set[str]] = {}
+    for chain, *row in rows:
+        with contextlib.suppress(Damaged):
+            facts = events.read(keyfile.keys(), chain, Stored(*row)).facts
+            if isinstance(facts, f.PartsErased) and facts.only is None:
+                later[chain] = set()
+            elif isinstance(facts, f.PartsErased):
+                listed[chain].update(facts.only or ())
+            elif chain in later:
+                later[chain].update(facts.parts.values())
+
+    def is_erased(chain: UUID, commitment: str) -> bool:
+        if commitment in listed[chain] or (chain in later and commitment not in later[chain]):
+            return True
+        inner = packing.references((known or {}).get(commitment, b""), secrets=True)
+        return any(is_erased(chain, piece) for piece in inner)
+
+    return {place for place in absent if is_erased(*place)}
+
+
+def was_erased(task: UUID) -> Conflict:
+    return Conflict("erased", f"That needs a payload of task {task}, which has been erased.")
+
+
 def part(
     chain: UUID, commitment: str, known: dict[str, bytes] | None = None, *, secrets: bool = False
 ) -> bytes:
+    known = {} if known is None else known
     content = values([(chain, commitment)], known, secrets=secrets).get(commitment)
+    if content is None and erased([(chain, commitment)], known):
+        raise was_erased(chain)
     if content is None:
         raise Damaged(chain, None, "part", f"part {commitment[:12]} is missing or altered")
     return content
@@ -106,6 +168,8 @@ def follow(after: Link) -> Iterator[tuple[Event, dict[str, bytes]]]:
         for event in batch:
             for name, commitment in event.facts.parts.items():
                 if commitment not in contents:
+                    if erased([(chain, commitment)]):
+                        raise was_erased(chain)
                     detail = f"its {name} part is missing or altered"
                     raise Damaged(chain, event.header.seq, "part", detail)
             yield event, contents

@@ -37,7 +37,7 @@ Place = tuple[UUID, str]
 @dataclass(frozen=True)
 class Part:
     commitment: str
-    state: Literal["shown", "withheld", "large", "damaged"]
+    state: Literal["shown", "withheld", "large", "erased", "damaged"]
     size: int | None = None
     content: bytes | None = None
 
@@ -143,7 +143,8 @@ def part(actor: Actor, task: Task, commitment: str) -> bytes:
     if not actor.may_read(task):
         actor.require(May.READ, task.agent)
     if not _sizes([(task.id, commitment)]):
-        raise not_found("part", commitment)
+        erased = commitment.isalnum() and reading.erased([(task.id, commitment)])
+        raise reading.was_erased(task.id) if erased else not_found("part", commitment)
     openings.record(actor, [task])
     return reading.part(task.id, commitment)
 
@@ -186,7 +187,9 @@ def _load(places: Collection[Place], sizes: dict[Place, int], largest: int) -> d
         unread = size and place not in small and (size > largest or commitment in stored)
         return Part(commitment, "large" if unread else "damaged", size)
 
-    return {place: found(place) for place in places}
+    parts = {place: found(place) for place in places}
+    absent = [place for place, part in parts.items() if part.state == "damaged"]
+    return parts | {place: Part(place[1], "erased") for place in reading.erased(absent, stored)}
 
 
 def _commitments(entry: Entry) -> dict[str, str]:

@@ -1,6 +1,6 @@
 """Payloads as plain JSON, for those who may read them. One that is left out says why."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, Literal
 from uuid import UUID
 
@@ -8,15 +8,17 @@ from pydantic import Field
 
 from counterfoil import _codec
 from counterfoil._errors import UnreadableValue
+from ledger import descriptions
+from ledger.access import Actor
 from ledger.timeline import Part, Payloads
 
 LARGEST_LISTED = 8 * 1024
 
 Omitted = Annotated[
-    dict[str, Literal["withheld", "large", "damaged"]],
+    dict[str, Literal["withheld", "large", "erased", "damaged"]],
     Field(
         description="The payloads that exist but are not given, by name: `withheld` from this "
-        "account, too `large` for a list (fetch the object itself), or `damaged` in the ledger."
+        "account, too `large` for a list (fetch the object itself), `erased`, or `damaged`."
     ),
 ]
 
@@ -40,3 +42,7 @@ def fields(payloads: Payloads, task: UUID, **commitments: str | None) -> dict[st
     """A value or None for each name, and `omitted`."""
     values, omitted = plain({name: payloads.get(task, c) for name, c in commitments.items() if c})
     return dict.fromkeys(commitments) | values | {"omitted": omitted}
+
+
+def titles(actor: Actor, tasks: Sequence[UUID]) -> dict[UUID, str | None]:
+    return {id: case.title for id, case in descriptions.cases_of(actor, tasks).items()}

@@ -1,4 +1,4 @@
-"""The watchdog's share: sealing, heartbeats, copies of the checkpoint, exports and checks."""
+"""The watchdog's share: sealing, copies of the checkpoint, exports, checks and retention."""
 
 import functools
 import logging
@@ -11,15 +11,17 @@ from django.conf import settings
 from approvals import integrity
 from console.audit import copies, runner
 from ledger import jobs, openings
+from ledger.erasure import purging, retention
 from ledger.errors import Conflict
-from ledger.models import Unsealed
+from ledger.models import Purge, Unsealed
 from ledger.pure.events import Damaged
 from ledger.sealing import sealer
+from workers.processes.watchdog import Work
 
 log = logging.getLogger(__name__)
 
 
-def for_watchdog() -> dict[str, Callable[[], None]]:
+def for_watchdog() -> dict[str, Work]:
     actor, audit = f"sealer:{uuid4().hex[:12]}", settings.AUDIT
 
     def keep_house() -> None:
@@ -29,7 +31,8 @@ def for_watchdog() -> dict[str, Callable[[], None]]:
         jobs.prune()
         openings.prune()
 
-    duties = {"sealing": _sealing(actor), "audit upkeep": _each(60, keep_house)}
+    duties: dict[str, Work] = {"sealing": _sealing(actor), "audit upkeep": _each(60, keep_house)}
+    duties |= {"retention": _each(60, retention.Sweep(actor)), "purging": _purging}
     duties |= {f"{kind}s": functools.partial(runner.run_next, kind) for kind in jobs.KINDS}
     if audit.folder:
         send = functools.partial(copies.to_folder, audit.folder)
@@ -60,13 +63,20 @@ def _sealing(actor: str) -> Callable[[], None]:
     return work
 
 
-def _each(seconds: float, work: Callable[[], None]) -> Callable[[], None]:
+def _purging() -> bool:
+    return Purge.objects.exists() and purging.purge()
+
+
+def _each(seconds: float, work: Work) -> Work:
+    """Work that says that there is more to do goes on at once."""
     due = 0.0
 
-    def when_due() -> None:
+    def when_due() -> bool:
         nonlocal due
-        if time.monotonic() >= due:
-            work()
+        if time.monotonic() < due:
+            return False
+        if not (more := bool(work())):
             due = time.monotonic() + seconds
+        return more
 
     return when_due

@@ -5,7 +5,7 @@ for the matches, and for the calls that those are about.
 """
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import IO, Any
 from uuid import UUID
 
@@ -14,13 +14,12 @@ import pydantic_core
 from ledger import keyfile, reading
 from ledger.database import query, stream
 from ledger.exports import requests
-from ledger.pure import events, merkle
+from ledger.pure import events, merkle, packing
 from ledger.pure import facts as f
 from ledger.pure.bundle import layout
 from ledger.pure.checkpoints import Checkpoint
 from ledger.pure.events import SYSTEM
 from ledger.pure.findings import Progress
-from ledger.pure.packing import SECRET
 from ledger.pure.streams import Row, by_key
 from ledger.sealing import tree
 
@@ -45,7 +44,14 @@ SELECT chain::text, seq, index, header, salt, facts, {_MATCH}
 _PARTS = f"""
 SELECT chain::text, commitment, key, CASE WHEN length(ciphertext) < 8192 THEN ciphertext END
   FROM ledger_part part JOIN {_CHOSEN} USING (chain) ORDER BY part.chain"""
-_PART = "SELECT ciphertext FROM ledger_part WHERE chain = %(chain)s AND commitment = %(part)s"
+_PART = "SELECT key, ciphertext FROM ledger_part WHERE chain = %(chain)s AND commitment = %(part)s"
+
+
+def touches(scope: layout.Scope, chains: Collection[UUID]) -> bool:
+    """Whether a bundle of that scope has payloads of any of these chains."""
+    sql = f"SELECT FROM ledger_event WHERE chain = ANY(%(chains)s::uuid[]) AND {_MATCH} LIMIT 1"
+    values = dict(scope) | {"agents": list(scope.agents) if scope.agents else None}
+    return bool(query(sql, values | {"chains": list(chains)}))
 
 
 class Evidence:
@@ -156,7 +162,7 @@ class Evidence:
 
 
 def _bearing_on(agents: tuple[str, ...], found: list[events.Event]) -> list[events.Event]:
-    """Without the accounts, groups and grants that have nothing to do with these agents."""
+    """Without the accounts, groups, grants and erasures that may be about other agents."""
     grants = [
         e.facts
         for e in found
@@ -170,7 +176,8 @@ def _bearing_on(agents: tuple[str, ...], found: list[events.Event]) -> list[even
     return [
         event
         for event in found
-        if getattr(event.facts, "agent", None) in (None, *agents)
+        if not isinstance(event.facts, f.ErasureRequested)
+        and getattr(event.facts, "agent", None) in (None, *agents)
         and getattr(event.facts, "group", None) in groups
         and getattr(event.facts, "account", None) in accounts
     ]
@@ -186,20 +193,30 @@ def _skim(facts: bytes) -> tuple[str | None, list[str]]:
 
 
 def _shown(parts: dict[str, str]) -> list[str]:
-    return [commitment for name, commitment in parts.items() if not name.startswith(SECRET)]
+    return [commitment for name, commitment in parts.items() if not name.startswith(packing.SECRET)]
 
 
 def _write_parts(chain: UUID, rows: Iterator[Row], wanted: set[str], file: IO[bytes]) -> None:
-    keys = keyfile.keys()
-    for name, commitment, key, ciphertext in rows:
-        if commitment in wanted:
-            if ciphertext is None:
-                [(ciphertext,)] = query(_PART, {"chain": chain, "part": commitment})
-            salt, content = keys.open(chain, commitment, key, ciphertext) or (b"", b"")
-            _write_line(
-                file,
-                {"chain": name, "commitment": commitment, "salt": salt.hex(), "content": content},
-            )
+    """With the pieces that they are made of, which an event outside the scope may have brought."""
+    keys, missing = keyfile.keys(), list[str]()
+
+    def write(commitment: str, key: str, ciphertext: bytes) -> None:
+        salt, content = keys.open(chain, commitment, key, ciphertext) or (b"", b"")
+        part = {"commitment": commitment, "salt": salt.hex(), "content": content}
+        _write_line(file, {"chain": name} | part)
+        missing.extend(new := set(packing.references(content, secrets=False)) - wanted - extra)
+        extra.update(new)
+
+    name, extra = str(chain), set[str]()
+    for _, commitment, key, ciphertext in rows:
+        if commitment in wanted and ciphertext is None:
+            missing.append(commitment)
+        elif commitment in wanted:
+            write(commitment, key, ciphertext)
+    while missing:
+        commitment = missing.pop()
+        for key, ciphertext in query(_PART, {"chain": chain, "part": commitment}):
+            write(commitment, key, ciphertext)
 
 
 def _write_line(file: IO[bytes], record: dict[str, Any]) -> None:

@@ -8,11 +8,10 @@ from uuid import UUID, uuid4
 
 from django.db import transaction
 
-from ledger import keyfile, reading, writer
+from ledger import reading, writer
 from ledger.access import EVERY_AGENT, Actor, May
 from ledger.errors import Invalid
 from ledger.models import Agent, Log, Task
-from ledger.pure import events
 from ledger.pure import facts as f
 from ledger.pure.bundle.layout import Scope
 from ledger.pure.events import SYSTEM, Damaged, Event
@@ -28,9 +27,7 @@ def request(
     """An auditor of some agents gets an extract of those, which shows nothing of the others."""
     if not (own := actor.agents(May.AUDIT)):
         actor.require(May.AUDIT)
-    since, until = period_edge(start, "start"), period_edge(end, "end")
-    if since and until and since >= until:
-        raise Invalid("invalid_period", "The period ends before it starts. Swap the two.")
+    since, until = period(start, end)
     if task and agents:
         raise Invalid("invalid_scope", "A task has one agent already. Give the task or the agent.")
     names = {actor.get(Task, task).agent} if task else _known(actor, agents)
@@ -51,10 +48,8 @@ def request(
 
 
 def recorded(seq: int) -> Event:
-    for stored in reading.stored_events(SYSTEM, seq - 1, 1):
-        event = events.read(keyfile.keys(), SYSTEM, stored)
-        if stored.seq == seq and isinstance(event.facts, f.ExportRequested):
-            return event
+    if isinstance((event := reading.event(SYSTEM, seq)).facts, f.ExportRequested):
+        return event
     raise Damaged(SYSTEM, seq, "missing", "it is not the request for an export")
 
 
@@ -77,6 +72,13 @@ def _known(actor: Actor, agents: Collection[str]) -> set[str]:
             )
             raise Invalid("unknown_agent", message)
     return set(agents)
+
+
+def period(start: str | None, end: str | None) -> tuple[datetime | None, datetime | None]:
+    since, until = period_edge(start, "start"), period_edge(end, "end")
+    if since and until and since >= until:
+        raise Invalid("invalid_period", "The period ends before it starts. Swap the two.")
+    return since, until
 
 
 def period_edge(text: str | None, which: str) -> datetime | None:

@@ -1,10 +1,11 @@
+import uuid
+
 import django.contrib.auth.models
 import django.contrib.auth.validators
 import django.db.models.deletion
 import django.db.models.expressions
 import django.db.models.functions.text
 import django.utils.timezone
-import uuid
 from django.conf import settings
 from django.db import migrations, models
 
@@ -239,6 +240,7 @@ class Migration(migrations.Migration):
             options={
                 "indexes": [
                     models.Index(fields=["task", "seq"], name="approval_of_task"),
+                    models.Index(fields=["created_at", "id"], name="approval_newest"),
                     models.Index(fields=["status", "created_at"], name="approval_by_status"),
                     models.Index(
                         condition=models.Q(("status", "pending")),
@@ -435,6 +437,11 @@ class Migration(migrations.Migration):
                         name="intent_open",
                     ),
                     models.Index(
+                        condition=models.Q(("status__in", ("failed", "rejected", "withdrawn"))),
+                        fields=["status", "created_at"],
+                        name="intent_not_done",
+                    ),
+                    models.Index(
                         condition=models.Q(("next", "readback")),
                         fields=["due_at"],
                         name="intent_to_check",
@@ -571,6 +578,7 @@ class Migration(migrations.Migration):
             options={
                 "indexes": [
                     models.Index(fields=["task", "seq"], name="question_of_task"),
+                    models.Index(fields=["created_at", "id"], name="question_newest"),
                     models.Index(fields=["status", "created_at"], name="question_by_status"),
                     models.Index(
                         condition=models.Q(("status", "pending")),

@@ -3,7 +3,7 @@ from ledger.models.audit import Chunk, Job, Opening
 from ledger.models.cases import Tag
 from ledger.models.catalog import Agent, Definition
 from ledger.models.queries import Approval, Intent, Memory, Question, Signal, Task
-from ledger.models.record import Event, Guard, Log, Part, Unsealed
+from ledger.models.record import Event, Guard, Log, Part, Purge, Unsealed
 from ledger.models.sealing import Head, Leaf
 
 __all__ = [
@@ -22,6 +22,7 @@ __all__ = [
     "Memory",
     "Opening",
     "Part",
+    "Purge",
     "Question",
     "Signal",
     "Tag",

@@ -5,7 +5,7 @@ from typing import Literal
 from django.db import models
 from django.db.models import Q
 
-JobStatus = Literal["queued", "running", "succeeded", "failed"]
+JobStatus = Literal["queued", "running", "succeeded", "failed", "erased"]
 
 
 class Job(models.Model):

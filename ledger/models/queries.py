@@ -66,6 +66,7 @@ class Task(Row):
     tokens = models.BigIntegerField()
     cost_nanos = models.BigIntegerField()
     running_ms = models.BigIntegerField()
+    erased_at = models.DateTimeField(null=True)
     lease_until = models.DateTimeField(null=True)
 
     class Meta:
@@ -75,6 +76,11 @@ class Task(Row):
             models.Index(name="task_by_status", fields=["status", "created_at"]),
             models.Index(
                 name="task_ready", fields=["agent", "ready_at"], condition=~Q(ready_at=None)
+            ),
+            models.Index(
+                name="task_retained",
+                fields=["agent", "status_at"],
+                condition=Q(ended__isnull=False, erased_at=None),
             ),
             models.Index(name="task_held", fields=["agent"], condition=~Q(worker=None)),
             models.Index(
@@ -159,6 +165,11 @@ class Intent(Row):
             models.Index(
                 name="intent_open", fields=["status", "task"], condition=Q(status__in=OPEN_INTENT)
             ),
+            models.Index(
+                name="intent_not_done",
+                fields=["status", "created_at"],
+                condition=Q(status__in=("failed", "rejected", "withdrawn")),
+            ),
             models.Index(name="intent_to_check", fields=["due_at"], condition=Q(next="readback")),
             models.Index(name="intent_by_key", fields=["key"], condition=~Q(key=None)),
             models.Index(name="intent_conflict", fields=["key"], condition=~Q(conflict=None)),
@@ -194,6 +205,7 @@ class Approval(Row):
     class Meta:
         indexes = [
             models.Index(name="approval_of_task", fields=["task", "seq"]),
+            models.Index(name="approval_newest", fields=["created_at", "id"]),
             models.Index(name="approval_by_status", fields=["status", "created_at"]),
             models.Index(
                 name="approval_expiring", fields=["expires_at"], condition=Q(status="pending")
@@ -222,6 +234,7 @@ class Question(Row):
     class Meta:
         indexes = [
             models.Index(name="question_of_task", fields=["task", "seq"]),
+            models.Index(name="question_newest", fields=["created_at", "id"]),
             models.Index(name="question_by_status", fields=["status", "created_at"]),
             models.Index(
                 name="question_expiring", fields=["expires_at"], condition=Q(status="pending")

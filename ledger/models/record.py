@@ -2,8 +2,13 @@
 
 from django.db import models
 from django.db.models import Q
+from django.db.models.expressions import RawSQL
 
 from ledger.pure.events import SYSTEM
+
+MENTIONING = ("call.deduplicated", "call.refused", "memory.read", "signal.sent")
+MENTIONED = """substring(encode(facts, 'escape') FROM '"(?:first_task|source|to)":"([^"]*)"')"""
+"""The other task that an event of those types shares a payload with, for an erasure to find."""
 
 TROUBLE = (
     "attempt.doubted",
@@ -49,6 +54,17 @@ class Event(models.Model):
 
     class Meta:
         indexes = [
+            models.Index(name="event_by_type", fields=["type", "at", "chain", "seq"]),
+            models.Index(name="event_by_agent", fields=["agent", "type", "at", "chain", "seq"]),
+            models.Index(
+                name="event_by_actor", fields=["actor", "type", "at", "chain", "seq", "agent"]
+            ),
+            models.Index(
+                RawSQL(MENTIONED, ()), name="event_mentions", condition=Q(type__in=MENTIONING)
+            ),
+            models.Index(
+                name="event_erasures", fields=["chain", "seq"], condition=Q(type="parts.erased")
+            ),
             models.Index(
                 name="event_trouble", fields=["chain", "seq"], condition=Q(type__in=TROUBLE)
             ),
@@ -75,6 +91,14 @@ class Unsealed(models.Model):
     id = models.BigAutoField(primary_key=True)
     chain = models.UUIDField()
     seq = models.BigIntegerField()
+
+
+class Purge(models.Model):
+    """An erasure whose parts are still to be deleted, which they are once it is sealed."""
+
+    chain = models.UUIDField()
+    seq = models.BigIntegerField()
+    request = models.UUIDField(null=True)
 
 
 class Guard(models.Model):

@@ -62,11 +62,15 @@ def _begin(event: Event) -> State:
 
 def _apply(state: State, event: Event) -> None:
     facts, task = event.facts, state.task
+    if task.erased_at and facts.parts:
+        task = replace(task, erased_at=None)
     try:
         if isinstance(facts, f.IntentFacts):
             fold_intents.apply(state, event, facts)
         elif isinstance(facts, fold_together.Facts):
             task = fold_together.apply(state, task, event, facts)
+        elif isinstance(facts, f.PartsErased):
+            task = _erase(state, task, event, facts)
         elif not isinstance(facts, f.CallFacts | f.Aside | f.ItemFacts):
             task = _change(task, facts)
         state.task = _summarise(state, task, event, **_use(state.task, event))
@@ -105,7 +109,7 @@ def _use(task: TaskState, event: Event) -> dict[str, Any]:
 
 def _change(task: TaskState, facts: f.Facts) -> TaskState:
     match facts:
-        case f.TaskForked() | f.PartsErased():
+        case f.TaskForked():
             return task
         case f.BudgetRaised():  # Its children may outlive it.
             return replace(task, budget=facts.budget)
@@ -160,6 +164,11 @@ def _change(task: TaskState, facts: f.Facts) -> TaskState:
         case f.TaskKilled():
             return _end(task, "killed", facts.parts.get("reason"))
     raise Impossible("it is no event of a running task")
+
+
+def _erase(state: State, task: TaskState, event: Event, facts: f.PartsErased) -> TaskState:
+    expect(task.ended and not state.open_intents(), "the task is unfinished or in doubt")
+    return task if facts.only is not None else replace(task, erased_at=event.header.at, case=None)
 
 
 def _end(task: TaskState, ending: f.Ending, outcome: str | None) -> TaskState:

@@ -43,7 +43,7 @@ QuestionStatus = Literal["pending", "answered", "expired", "withdrawn"]
 OPEN_INTENT = ("awaiting_approval", "ready", "in_flight", "in_doubt")
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class TaskState:
     id: UUID
     agent: str
@@ -106,13 +106,15 @@ class TaskState:
     tokens: int = 0
     cost_nanos: int = 0
     running_ms: int = 0
+    erased_at: datetime | None = None
+    """When all of its parts were erased, unless an event has brought a new one since."""
 
     @property
     def parent(self) -> UUID | None:
         return self.lineage[-1] if self.lineage else None
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Attempt:
     number: int
     worker: str
@@ -137,7 +139,7 @@ class Attempt:
         return moment >= self.stopped_at + timedelta(seconds=self.settle)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class IntentState:
     id: UUID
     task: UUID
@@ -203,7 +205,7 @@ class IntentState:
         return [attempt for attempt in self.attempts if attempt.state in states]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Vote:
     actor: str
     approve: bool
@@ -212,7 +214,7 @@ class Vote:
     stage: int
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class ApprovalState:
     id: UUID
     task: UUID
@@ -261,7 +263,7 @@ class ApprovalState:
         return self.status in ("pending", "approved") and not self.used
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class QuestionState:
     id: UUID
     task: UUID
@@ -289,7 +291,7 @@ class QuestionState:
         return self.to + (self.escalate_to if self.to and self.escalated else ())
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class SignalState:
     id: UUID
     task: UUID
@@ -302,7 +304,7 @@ class SignalState:
     taken: bool = False
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class MemoryState:
     """One version of one key. The value stays in the task that wrote it, and is erased with it."""
 

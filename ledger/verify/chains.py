@@ -9,9 +9,10 @@ from dataclasses import dataclass
 from typing import NoReturn
 from uuid import UUID
 
-from ledger import keyfile, reading, tables
+from ledger import cases, keyfile, reading, tables
 from ledger.database import query, snapshot, stream
 from ledger.errors import NotFound
+from ledger.models import Purge
 from ledger.pure import events, fold
 from ledger.pure import facts as f
 from ledger.pure.absences import Absences
@@ -35,6 +36,7 @@ _PARTS = f"""
 SELECT uuid_send(chain), commitment, key, CASE WHEN length(ciphertext) < 8192 THEN ciphertext END
   FROM ledger_part WHERE chain {_RANGE} ORDER BY chain
 """
+_TAGS = f"SELECT uuid_send(task), kind, value FROM ledger_tag WHERE task {_RANGE} ORDER BY task"
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,10 @@ class Folded:
     end: Link
     state: State | None
     copies: Damaged | None
+    tags: set[tuple[str, str]]
+    """Its rows in the index of cases."""
+    lingering: set[str]
+    """Parts that a sealed erasure covers, and that are still stored."""
 
 
 def check_task(task: UUID) -> int:
@@ -81,11 +87,12 @@ def fold_range(
         for table in tables.ALL
     )
     system = [(SYSTEM.bytes,)] if low == SYSTEM else []
-    sources = [stream(sql, bounds) for sql in (_EVENTS, _PARTS, f"{traces} ORDER BY 1")]
-    for key, (rows, stored_parts, *_) in by_key(*sources, system):
+    sources = [stream(sql, bounds) for sql in (_EVENTS, _PARTS, _TAGS, f"{traces} ORDER BY 1")]
+    for key, (rows, stored_parts, tags, *_) in by_key(*sources, system):
         chain = UUID(bytes=key)
         try:
-            yield chain, _fold(chain, rows, _open(chain, stored_parts) if parts else None)
+            stored = _open(chain, stored_parts, parts)
+            yield chain, _fold(chain, rows, stored, {tag[1:] for tag in tags}, parts)
         except Damaged as damage:
             yield chain, damage
 
@@ -93,6 +100,8 @@ def fold_range(
 def compare(folded: Folded) -> None:
     """Raise unless the query tables say just what the events do."""
     chain = folded.end.chain
+    if folded.lingering and not Purge.objects.filter(chain=chain).exists():
+        raise Damaged(chain, None, "table", "parts that were erased are still stored")
     if chain == SYSTEM:
         if query("SELECT seq, head FROM ledger_log") != [(folded.end.seq, folded.end.hash)]:
             raise Damaged(SYSTEM, None, "table", "its recorded head is not its last event")
@@ -108,10 +117,24 @@ def compare(folded: Folded) -> None:
                 raise
             detail = "the task table counts events that the log never had"
             raise Damaged(chain, None, "table", detail) from None
+        if (case := case_of(folded.state)) and case.tags() != folded.tags:
+            detail = "the tag table disagrees with the events about its key, labels or subjects"
+            raise Damaged(chain, None, "table", detail)
 
 
-def _open(chain: UUID, rows: Iterator[Row]) -> dict[str, bool]:
+def case_of(state: State) -> cases.Case | None:
+    """None if its part is damaged, which is a finding of its own."""
+    task = state.task
+    if task.case is None:
+        return cases.Case()
+    stored = reading.values([(task.id, task.case)]).get(task.case)
+    return cases.Case.of(stored) if stored else None
+
+
+def _open(chain: UUID, rows: Iterator[Row], checked: bool) -> dict[str, bool]:
     """For each stored part, whether it is what was committed to."""
+    if not checked:
+        return {row[1]: True for row in rows}
     keys = keyfile.keys()
     return {
         commitment: bool(reading.stored_parts([(chain, commitment)]))
@@ -121,9 +144,15 @@ def _open(chain: UUID, rows: Iterator[Row]) -> dict[str, bool]:
     }
 
 
-def _fold(chain: UUID, rows: Iterator[Row], parts: dict[str, bool] | None) -> Folded:
+def _fold(
+    chain: UUID,
+    rows: Iterator[Row],
+    parts: dict[str, bool],
+    tags: set[tuple[str, str]],
+    checked: bool,
+) -> Folded:
     keys, absences, is_task = keyfile.keys(), Absences(), chain != SYSTEM
-    end, state, copies = Link(chain), None, None
+    end, state, copies, lingering = Link(chain), None, None, set[str]()
     for _, seq, header, facts, salt, tag, sealed, queued, *columns in rows:
         if header is None:
             _explain_gap(end, rows)
@@ -141,7 +170,10 @@ def _fold(chain: UUID, rows: Iterator[Row], parts: dict[str, bool] | None) -> Fo
             raise Damaged(chain, seq, "rewritten", "it is not the event that was sealed")
         if sealed and isinstance(event.facts, f.PartsErased):
             absences.excuse(event.facts)
-        if parts is not None:
+            lingering |= parts.keys() & (parts if event.facts.only is None else event.facts.only)
+        elif lingering:
+            lingering.difference_update(event.facts.parts.values())
+        if checked:
             _check_parts(chain, event, parts, absences)
         said = event.header
         if copies is None and columns != [said.type, said.at, said.agent, said.actor]:
@@ -149,10 +181,10 @@ def _fold(chain: UUID, rows: Iterator[Row], parts: dict[str, bool] | None) -> Fo
         if is_task:
             state = fold.step(state, event)
         end = Link(chain, seq, event.hash)
-    if not end.seq and (parts or not is_task):
+    if not end.seq and ((parts and checked) or not is_task):
         raise Damaged(chain, None, "deleted", "all of its events are gone")
     absences.require_none()
-    return Folded(end, state, copies)
+    return Folded(end, state, copies, tags, lingering)
 
 
 def _check_parts(chain: UUID, event: Event, parts: dict[str, bool], absences: Absences) -> None:

@@ -6,10 +6,10 @@ from uuid import UUID
 from django.conf import settings
 from django.db import transaction
 
-from ledger import tables, writer
+from ledger import cases, tables, writer
 from ledger.access import Actor, May
 from ledger.database import query, snapshot
-from ledger.models import Event, Log
+from ledger.models import Event, Log, Tag
 from ledger.pure import facts as f
 from ledger.pure.events import SYSTEM, Damaged
 from ledger.pure.findings import Findings, Progress, unwatched
@@ -22,6 +22,12 @@ SELECT chain, seq FROM ledger_event event
  WHERE NOT EXISTS (SELECT FROM ledger_leaf WHERE (chain, seq) = (event.chain, event.seq))
    AND NOT EXISTS (SELECT FROM ledger_unsealed WHERE (chain, seq) = (event.chain, event.seq))
  ORDER BY chain, seq
+"""
+# Purging one a second time deletes nothing more.
+_REPURGE = """
+INSERT INTO ledger_purge (chain, seq)
+SELECT chain, seq FROM ledger_event
+ WHERE type = 'parts.erased' AND chain = ANY(%(chains)s::uuid[]) ORDER BY chain, seq
 """
 _LEASE = """
 UPDATE ledger_task SET lease_until = ledger_now() + make_interval(secs => %(lease)s)
@@ -53,6 +59,7 @@ def rebuild(actor: Actor, progress: Progress = unwatched) -> Rebuilt:
             )
         for chain in wrong:
             _restore(chain)
+        query(_REPURGE, {"chains": wrong})
         query(_LEASE, {"lease": settings.LEASE_SECONDS})
         done.repaired = len(wrong)
         writer.record(actor.id, f.TablesRebuilt(repaired=done.repaired, left=done.left.count))
@@ -86,3 +93,7 @@ def _restore(chain: UUID) -> None:
             Log.objects.update(seq=outcome.end.seq, head=outcome.end.hash)
         for table, rows in tables.rows_of(outcome.state).items() if outcome.state else ():
             table.insert(rows)
+        if outcome.state is None:
+            Tag.objects.filter(task=chain).delete()
+        elif case := chains.case_of(outcome.state):
+            cases.index(chain, case)

@@ -67,7 +67,9 @@ def _is_repeat(task: UUID, agent: str, stored: bytes, person: str | None) -> boo
     first = Task.objects.filter(id=task).first()
     if first is None:
         return False
-    given = reading.part(task, first.input, secrets=True)
+    # An erased input cannot be compared, and its key must still start nothing.
+    erased = reading.erased([(task, first.input)])
+    given = stored if erased else reading.part(task, first.input, secrets=True)
     same_input = _codec.canonical(given) == _codec.canonical(stored)
     if (first.agent, first.on_behalf_of) == (agent, person) and same_input:
         return True

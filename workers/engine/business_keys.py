@@ -50,7 +50,8 @@ def follow(draft: TaskDraft, call: ToolCall, first: IntentState) -> f.Wait | Non
     elif first.compensation in ("started", "done"):
         _refuse(draft, call, first, "by a call that has since been undone")
     elif not (arguments and first.form and first.result in parts):
-        _refuse(draft, call, first, "by a call whose record can no longer be read")
+        fate = "has been erased" if reading.erased(wanted) else "can no longer be read"
+        _refuse(draft, call, first, f"by a call whose record {fate}")
     else:
         same = f.CallDeduplicated(
             address=call.address,

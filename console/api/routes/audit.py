@@ -12,9 +12,9 @@ from console.api import lists
 from console.api.answers import Created, Output, Text, absolute
 from console.api.inputs import Body, Parameters, Words
 from console.api.lists import Page
-from console.api.routes import exports
+from console.api.routes import erasure, events, exports, search
 from console.api.routing import route
-from ledger import jobs
+from ledger import accounts, jobs, timeline
 from ledger.access import Actor, May
 from ledger.errors import not_found
 from ledger.models import Task
@@ -43,6 +43,11 @@ class Cursor(Parameters):
     origin: str | None = None
     """The `origin` of the last page. It is a 409 if a restore has begun another log since."""
     limit: int = Field(200, ge=1, le=1000)
+
+
+class After(lists.Limited):
+    after: int = Field(0, ge=0, le=_MOST)
+    """Only events whose `seq` is above this."""
 
 
 class SealedEvent(Output):
@@ -128,6 +133,17 @@ def list_sealed_events(request: HttpRequest, actor: Actor, query: Cursor) -> Fee
     return Feed(results=results, next=more, resume=resume, origin=at.origin, checkpoint=at.note)
 
 
+def list_system_events(request: HttpRequest, actor: Actor, query: After) -> Page[events.Event]:
+    """List the system chain's events with their reasons, oldest first"""
+    found = timeline.read_system(actor, query.after, query.limit + 1)
+    entries = found[: query.limit]
+    names = accounts.names(entry.event.header.actor for entry in entries if entry.event)
+    return Page[events.Event](
+        results=[events.present(entry, names) for entry in entries],
+        next=lists.link(request, query, after=entries[-1].seq) if found[query.limit :] else None,
+    )
+
+
 def list_alarms(actor: Actor) -> Page[Alarm]:
     """List the integrity alarms in force, on one page"""
     actor.require(May.INSPECT)
@@ -174,6 +190,8 @@ urlpatterns = [
     route("log/proof", get=prove_system_event),
     route("log/consistency", get=prove_consistency),
     route("log/events", get=list_sealed_events),
+    route("log/search", get=search.search_events),
+    route("log/system", get=list_system_events),
     route("alarms", get=list_alarms),
     route("alarms/<id>/close", post=close_alarm),
     route("checks", get=list_checks, post=start_check),
@@ -181,4 +199,5 @@ urlpatterns = [
     route("exports", get=exports.list_exports, post=exports.start_export),
     route("exports/<id>", get=exports.get_export),
     route("exports/<id>/download", get=exports.download_export),
+    *erasure.urlpatterns,
 ]

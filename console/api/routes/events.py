@@ -86,7 +86,7 @@ def list_events(request: HttpRequest, actor: Actor, id: UUID, query: Stretch) ->
     names = accounts.names(entry.event.header.actor for entry in entries if entry.event)
     more = entries and entries[-1].seq < last
     return Page[Event](
-        results=[_present(entry, names) for entry in entries],
+        results=[present(entry, names) for entry in entries],
         next=lists.link(request, query, after=entries[-1].seq) if more else None,
     )
 
@@ -105,7 +105,7 @@ def get_model_call(actor: Actor, id: UUID, query: AtEvent) -> ModelCall:
     )
 
 
-def _present(entry: timeline.Entry, names: Mapping[str, str]) -> Event:
+def present(entry: timeline.Entry, names: Mapping[str, str]) -> Event:
     parts, omitted = payloads.plain(entry.parts)
     fields: dict[str, Any] = dict.fromkeys(Event.model_fields)
     fields |= {"seq": entry.seq, "parts": parts, "omitted": omitted}

@@ -19,7 +19,10 @@ from ledger.models.audit import JobStatus
 
 
 class Job(Output):
-    """`succeeded` means that it ran to its end. `findings` says whether it met damage."""
+    """`succeeded` means that it ran to its end. `findings` says whether it met damage.
+
+    An export is `erased` if its files held payloads that were erased since.
+    """
 
     id: UUID
     status: JobStatus

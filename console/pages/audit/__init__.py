@@ -1,1 +1,1 @@
-"""The pages of auditors: the ledger's standing, exports, the system chain, and proofs."""
+"""The pages of auditors: the ledger's standing, search, exports, erasure, and proofs."""

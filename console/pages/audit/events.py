@@ -1,5 +1,7 @@
 """The system chain, and any one event with the proofs that it is sealed."""
 
+from collections.abc import Mapping
+from typing import Any
 from uuid import UUID
 
 from django.http import HttpResponse
@@ -7,10 +9,11 @@ from django.utils.safestring import mark_safe
 
 from console.api.answers import Download
 from console.pages import history, listing, sentences, values
+from console.pages.audit.fields import number
 from console.pages.visit import Visit, page
 from ledger import timeline
 from ledger.access import May
-from ledger.errors import Invalid, not_found
+from ledger.errors import not_found
 from ledger.models import Log
 from ledger.pure.events import SYSTEM
 from ledger.sealing import proofs
@@ -20,13 +23,10 @@ from ledger.sealing import proofs
 def system_chain(visit: Visit) -> HttpResponse:
     visit.actor.require(May.INSPECT)
     last, asked = Log.objects.get().seq, listing.parameters(visit.request, "after")
-    after = _number(asked, "after") if asked else max(last - history.PAGE, 0)
+    after = number(asked, "after") if asked else max(last - history.PAGE, 0)
     entries = timeline.read_system(visit.actor, after, history.PAGE)
-    events = [entry.event for entry in entries if entry.event]
-    accounts = {f"user:{id}" for event in events if (id := getattr(event.facts, "account", None))}
-    names = history.who({event.header.actor for event in events} | accounts)
     context = {
-        "lines": [_line(entry, names) for entry in entries],
+        "lines": lines(entries, {}),
         "after": after,
         "last": last,
         "earlier": max(after - history.PAGE, 0),
@@ -46,26 +46,27 @@ def proof(visit: Visit, seq: int, id: UUID = SYSTEM) -> HttpResponse:
         "checkpoint": ("checkpoint", found.at.note),
     }
     if asked.get("get") == "consistency":
-        files["consistency"] = "consistency.txt", proofs.consistency(_number(asked, "since"))
+        files["consistency"] = "consistency.txt", proofs.consistency(number(asked, "since"))
     if asked.get("get") in files:
         name, text = files[asked["get"]]
         return Download(name, len(text.encode()), [text.encode()])  # type: ignore[return-value]
     return visit.show("audit/proof.html", {"proof": found, "header": found.event.header})
 
 
-def _number(asked: dict[str, str], name: str) -> int:
-    text = asked.get(name, "").strip().replace(",", "")
-    if not (text.isdecimal() and len(text) < 16):
-        raise Invalid("invalid_filter", f"{name.capitalize()} must be a whole number of events.")
-    return int(text)
+def lines(entries: list[timeline.Entry], tools: Mapping[UUID, str]) -> list[history.Line]:
+    """Events of any chain. An account that one is about is called by its name."""
+    events = [entry.event for entry in entries if entry.event]
+    accounts = {f"user:{id}" for event in events if (id := getattr(event.facts, "account", None))}
+    names = history.who({event.header.actor for event in events} | accounts)
+    return [_line(entry, names, tools) for entry in entries]
 
 
-def _line(entry: timeline.Entry, names: dict[str, str]) -> history.Line:
+def _line(entry: timeline.Entry, names: dict[str, str], tools: Mapping[Any, str]) -> history.Line:
     if (event := entry.event) is None:
         return history.Line(entry.seq, str(entry.damage), "damaged", "alert")
     facts, who = event.facts, names[event.header.actor]
     say = sentences.choose(facts)
-    words = str(sentences.write(facts, who, "a tool"))
+    words = str(sentences.write(facts, who, tools.get(getattr(facts, "intent", None), "a tool")))
     if account := getattr(facts, "account", None):
         words = words.replace(str(account), names[f"user:{account}"])
     parts = {name: values.present(SYSTEM, name, part) for name, part in entry.parts.items()}

@@ -10,6 +10,7 @@ from approvals import integrity
 from console.api.answers import Download
 from console.audit import copies
 from console.pages import history, listing
+from console.pages.audit.fields import uuid
 from console.pages.visit import Context, Done, Visit, page
 from ledger import jobs
 from ledger.access import May
@@ -82,7 +83,7 @@ def _act(visit: Visit) -> Done:
     actor, here = visit.actor, reverse("audit")
     match visit.field("action"):
         case "export":
-            task = _id(visit.field("task"), "task") if visit.field("task").strip() else None
+            task = uuid(visit.field("task"), "task") if visit.field("task").strip() else None
             agents = [visit.field("agent")] if visit.field("agent") else []
             jobs.start_export(actor, visit.field("start"), visit.field("end"), agents, task)
             return Done("The export has started. Its files will appear below.", here)
@@ -90,14 +91,6 @@ def _act(visit: Visit) -> Done:
             jobs.start_check(actor)
             return Done("A check of the whole ledger has started.", here)
         case "close":
-            integrity.close_alarm(actor, _id(visit.field("alarm"), "alarm"), visit.field("reason"))
+            integrity.close_alarm(actor, uuid(visit.field("alarm"), "alarm"), visit.field("reason"))
             return Done("You closed the alarm.", here)
     raise Invalid("unknown_action", "Choose one of: export, check, close.")
-
-
-def _id(text: str, kind: str) -> UUID:
-    try:
-        return UUID(text.strip())
-    except ValueError:
-        message = f"{text[:60]!r} is not a {kind}'s id. Copy the whole id from its page."
-        raise Invalid("invalid_id", message) from None

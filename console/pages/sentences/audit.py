@@ -30,4 +30,24 @@ SENTENCES: Sentences = {
         "{who} was shown payloads for the first time that day.", "quiet", "search"
     ),
     f.PartsErased: each("why", _ERASURES, "{who} erased payloads, since ….", "warn", "dash"),
+    f.ErasureRequested: either(
+        "task",
+        Say("{who} had task {task} erased. Payloads: {erased}.", "warn", "dash"),
+        Say("{who} had a data subject's tasks erased. Payloads: {erased}.", "warn", "dash"),
+    ),
+    f.RetentionSet: either(
+        "days",
+        Say("{who} set the retention of {agent}. Days: {days}.", icon="clock"),
+        Say("{who} set {agent} to keep its payloads for ever.", icon="clock"),
+    ),
+    f.HoldPlaced: either(
+        "task",
+        Say("{who} placed a legal hold on task {task}.", icon="lock"),
+        either(
+            "agent",
+            Say("{who} placed a legal hold on {agent}.", icon="lock"),
+            Say("{who} placed a legal hold on a data subject.", icon="lock"),
+        ),
+    ),
+    f.HoldReleased: Say("{who} released legal hold {hold}."),
 }

@@ -45,7 +45,11 @@ class Chain:
     """For each intent, the policy's version at its latest attempt."""
     settlers: dict[UUID, str] = field(default_factory=dict)
     governing: list[Event] = field(default_factory=list)
-    erased_at: datetime | None = None
+    erasures: list[tuple[datetime, f.PartsErased]] = field(default_factory=list)
+
+    def has_erased(self, part: str | None) -> bool:
+        covered = (e.only is None or part in e.only for _, e in self.erasures)
+        return part is not None and part not in self.parts and any(covered)
 
 
 def check_all(
@@ -211,7 +215,7 @@ class _Walk:
         chain, facts = self._chain, event.facts
         if type(facts) is f.PartsErased:
             self._absences.excuse(facts)
-            chain.erased_at = event.header.at
+            chain.erasures.append((event.header.at, facts))
         for name, commitment in facts.parts.items():
             if commitment not in chain.parts:
                 if owed and not name.startswith(SECRET):

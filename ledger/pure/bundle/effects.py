@@ -65,9 +65,11 @@ def irregularities(chain: Chain) -> Iterator[Irregularity]:
             when = f"{event.header.at:%Y-%m-%d %H:%M} UTC"
             lost = f"whatever followed its {event.facts.kept:,} events is lost"
             yield Irregularity("restored", f"A backup was accepted at {when}, and {lost}")
-    if chain.erased_at:
+    for at, erasure in chain.erasures:
         whose = f"Task {chain.id}" if chain.state else "The system chain"
-        yield Irregularity("erased", f"{whose}, on {chain.erased_at:%Y-%m-%d}")
+        share = "" if erasure.only is None else ", in part"
+        ground = "retention" if erasure.why == "retention" else f"request {erasure.request}"
+        yield Irregularity("erased", f"{whose}{share}, on {at:%Y-%m-%d}, by {ground}")
     for intent in _matched(chain):
         for kind in _kinds(intent):
             yield Irregularity(kind, f"Task {chain.id}, call {intent.id} of {intent.tool}")
@@ -85,6 +87,7 @@ def effects(chain: Chain, names: dict[str, str]) -> Iterator[Effect]:
             own = [a for a in chain.state.approvals.values() if a.intent == intent.id and a.used]
             approval = own[-1] if own else None
         votes = approval.votes if approval else ()
+        erased = chain.has_erased(intent.arguments)
         yield Effect(
             requested_at=intent.created_at,
             agent=intent.agent,
@@ -103,7 +106,7 @@ def effects(chain: Chain, names: dict[str, str]) -> Iterator[Effect]:
             policy_version=chain.policies.get(intent.id, intent.ruling.policy),
             ruling=intent.ruling.effect,
             ground=f"rule {intent.ruling.rule}" if intent.ruling.rule else intent.ruling.ground,
-            exceptions=[*_kinds(intent), *(["erased"] if chain.erased_at else [])],  # type: ignore[list-item]
+            exceptions=[*_kinds(intent), *(["erased"] if erased else [])],  # type: ignore[list-item]
             task=task.id,
             intent=intent.id,
             action=intent.digest,
@@ -116,7 +119,7 @@ def quote(chain: Chain, commitment: str | None) -> str:
         return ""
     content = chain.parts.get(commitment)
     if content is None:
-        return "(erased)" if chain.erased_at else "(not in this bundle)"
+        return "(erased)" if chain.has_erased(commitment) else "(not in this bundle)"
     try:
         if isinstance(content, bytes):
             return tree.read(packing.unpack(content, {}, secrets=False), rendering.one_line)

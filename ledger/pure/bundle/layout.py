@@ -29,6 +29,8 @@ GOVERNING = frozenset(
         f.AccountCreated.TYPE,
         f.PolicyApplied.TYPE,
         f.PartsErased.TYPE,
+        f.ErasureRequested.TYPE,
+        f.RetentionSet.TYPE,
         f.LogRestored.TYPE,
     ]
 )

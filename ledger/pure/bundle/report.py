@@ -158,6 +158,19 @@ class Report:
         )
         yield "<h2>Policy versions</h2><p>Version 0 is the empty policy.</p>"
         yield from _table(["Version", "Applied", "By", "Its text in parts.jsonl"], applied)
+        yield "<h2>Retention and erasure</h2>"
+        yield from _table(["When", "By", "What"], self._removals())
+
+    def _removals(self) -> Iterator[list[str]]:
+        for event in self._system.governing:
+            match event.facts:
+                case f.RetentionSet(agent=agent, days=days):
+                    what = f"Retention of {agent}, in days: {days or 'no limit'}"
+                case f.ErasureRequested(request=request, parts=parts):
+                    what = f"Request {request}: {effects.quote(self._system, parts.get('reason'))}"
+                case _:
+                    continue
+            yield [_time(event.header.at), _text(self._name(event.header.actor)), _text(what)]
 
     def _name(self, actor: str) -> str:
         return self._names.get(actor, actor)

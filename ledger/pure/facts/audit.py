@@ -51,3 +51,35 @@ class PartsErased(Facts, type="parts.erased"):
     request: UUID
     why: Literal["retention", "request", "inherited"]
     only: tuple[str, ...] | None = None
+
+
+class ErasureRequested(Facts, type="erasure.requested"):
+    """With no `task` it was for a data subject, of whom nothing is recorded.
+
+    `tasks` and `erased` count the tasks that it touched and the parts that went.
+    """
+
+    request: UUID
+    task: UUID | None
+    tasks: int
+    erased: int
+
+
+class RetentionSet(Facts, type="retention.set"):
+    """With no `days`, payloads are kept for ever."""
+
+    agent: str
+    days: int | None
+
+
+class HoldPlaced(Facts, type="hold.placed"):
+    """It has one of the three. `subject` is a keyed hash, and a part of that name has the text."""
+
+    hold: UUID
+    task: UUID | None
+    agent: str | None
+    subject: str | None
+
+
+class HoldReleased(Facts, type="hold.released"):
+    hold: UUID

@@ -9,7 +9,6 @@ from ledger.errors import Invalid
 from ledger.models import Task
 from ledger.pure import facts as f
 from ledger.pure import packing
-from ledger.pure.events import Damaged
 from workers.engine import creation
 from workers.engine.operations.call import Call
 
@@ -63,9 +62,7 @@ def join(call: Call) -> f.Wait | None:
 
     def ending(id: UUID) -> bytes:
         status, part = children[id]
-        if part and part not in outcomes:
-            raise Damaged(id, None, "part", "its outcome is missing or altered")
-        outcome = outcomes[part] if part else b"null"
+        outcome = (outcomes.get(part) or reading.part(id, part)) if part else b"null"
         return packing.joined({"status": _codec.encode(status), "outcome": outcome})
 
     result = packing.listed([ending(id) for id in ids])

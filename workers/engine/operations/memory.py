@@ -1,10 +1,12 @@
 """The store that all tasks share. Each write is a new version, and a unique index lets one win."""
 
+import contextlib
 from dataclasses import dataclass
 from uuid import UUID
 
 from counterfoil import _codec
 from ledger import keyfile, reading
+from ledger.errors import Conflict
 from ledger.models import Memory
 from ledger.pure import facts as f
 from workers.engine.operations.call import Call
@@ -18,7 +20,11 @@ class _Latest:
     part: str | None = None
 
     def value(self) -> bytes:
-        return reading.part(self.source, self.part) if self.source and self.part else b"null"
+        """One that was erased reads as if it had never been set."""
+        with contextlib.suppress(Conflict):
+            if self.source and self.part:
+                return reading.part(self.source, self.part)
+        return b"null"
 
 
 def get(call: Call) -> None:

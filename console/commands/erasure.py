@@ -1,0 +1,70 @@
+"""Commands for retention, legal holds and erasure. Remarks go to standard error."""
+
+import sys
+from uuid import UUID
+
+from console.commands.audit import session
+from counterfoil._codec.escapes import escape
+from ledger.access import COMMAND_LINE
+from ledger.erasure import copies, holds, requests, retention
+
+
+def list_periods() -> None:
+    with session():
+        for agent, days in retention.visible(COMMAND_LINE).items():
+            print(agent, f"{days} days" if days else "for ever", sep="  ")
+
+
+def set_period(agent: str, days: int | None, confirm: bool) -> None:
+    with session():
+        agent = retention.set_period(COMMAND_LINE, agent, days, confirmed=confirm)
+    kept = f"for {days:,} days after they end. A watchdog then erases them" if days else "for ever"
+    print(f"Tasks of {agent} keep their payloads {kept}.")
+
+
+def place_hold(task: UUID | None, agent: str | None, subject: str | None, reason: str) -> None:
+    with session():
+        print(holds.place(COMMAND_LINE, reason, task=task, agent=agent, subject=subject).facts.hold)
+
+
+def list_holds() -> None:
+    with session():
+        words = holds.words(found := holds.visible(COMMAND_LINE))
+    for hold in found:
+        said = {name: escape(words.get(c, "(unreadable)")) for name, c in hold.facts.parts.items()}
+        named = {"task": hold.facts.task, "agent": hold.facts.agent, "subject": said.get("subject")}
+        scope = next(f"{kind} {name}" for kind, name in named.items() if name)
+        print(hold.facts.hold, f"{hold.at:%Y-%m-%d %H:%M} UTC", scope, said["reason"], sep="  ")
+    if not found:
+        print("No hold is in force.", file=sys.stderr)
+
+
+def release_hold(id: UUID, reason: str) -> None:
+    with session():
+        holds.release(COMMAND_LINE, id, reason)
+        print(f"Released. Holds still in force: {len(holds.visible(COMMAND_LINE))}.")
+
+
+def erase(task: UUID | None, subject: str | None, reason: str, confirm: bool) -> int:
+    with session():
+        _show(plan := requests.preview(COMMAND_LINE, task, subject))
+        if not confirm:
+            ready = plan.parts and not plan.refused
+            advice = " To erase this for good, add: --confirm --reason WHY" if ready else ""
+            print(f"This is a preview, and nothing was erased.{advice}")
+            return int(not ready)
+        done = requests.erase(COMMAND_LINE, reason, plan.digest, task, subject)
+    rest = " A watchdog will delete the payloads once the log can be sealed." * done.pending
+    print(f"Erased, as request {done.facts.request}.{rest}")
+    return 0
+
+
+def _show(plan: requests.Plan) -> None:
+    for entry in plan.entries:
+        share = f"{'all' if entry.only is None else 'only'} {entry.parts:,}"
+        obstacle = [f"REFUSED: it {entry.obstacle}"] if entry.obstacle else []
+        print(entry.task.id, entry.task.agent, share, copies.WORDS[entry.why], *obstacle, sep="  ")
+    for task in plan.kept:
+        print(task.id, task.agent, "none", "it had the same input, and is no copy", sep="  ")
+    totals = f"Payloads: {plan.parts:,}. Tasks: {len(plan.entries):,}."
+    print(f"{totals} Stored exports: {plan.exports:,}.")

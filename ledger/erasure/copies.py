@@ -1,0 +1,197 @@
+"""Finds where the runtime copied some tasks' payloads, by the permanent facts of their events.
+
+A task that one of them started is a copy as a whole. In any other task, the copy is the call that
+carried the data. What an agent's own code then made of it cannot be traced.
+"""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field
+from typing import Literal
+from uuid import UUID
+
+from ledger import pieces, reading
+from ledger.database import query
+from ledger.models import Task
+from ledger.models.record import MENTIONED, MENTIONING
+from ledger.pure import facts as f
+from ledger.pure import packing
+from ledger.pure.events import Event
+
+Why = Literal[
+    "asked", "child", "topic", "fork", "starter", "signal", "memory", "key", "inherited call"
+]
+WORDS: dict[Why, str] = {
+    "asked": "asked for",
+    "child": "a child of an erased task",
+    "topic": "started by an erased task's message",
+    "fork": "a fork of an erased task",
+    "starter": "it started an erased task, or took its result",
+    "signal": "it exchanged a signal with an erased task",
+    "memory": "it read what an erased task put in memory",
+    "key": "it used the same business key",
+    "inherited call": "it is a fork that inherited a copy",
+}
+
+_MENTIONS = f"""
+SELECT DISTINCT chain FROM ledger_event
+ WHERE type IN {MENTIONING} AND {MENTIONED} = ANY(%(tasks)s::text[])"""
+_NEXT_WRITERS = """
+SELECT later.task, later.seq FROM ledger_memory own
+  JOIN ledger_memory later ON (later.key, later.version) = (own.key, own.version + 1)
+ WHERE own.task = ANY(%(tasks)s::uuid[])"""
+_SIGNALLED = """
+SELECT DISTINCT (substring(encode(facts, 'escape') FROM '"to":"([0-9a-f-]{36})"'))::uuid
+  FROM ledger_event WHERE chain = ANY(%(tasks)s::uuid[]) AND type = 'signal.sent'"""
+
+_CARRIERS = [
+    kind.TYPE
+    for kind in (
+        f.CallDeduplicated,
+        f.CallInherited,
+        f.CallRefused,
+        f.ChildrenJoined,
+        f.ChildStarted,
+        f.MemoryRead,
+        f.MemoryWritten,
+        f.MessagePublished,
+        f.SignalReceived,
+        f.SignalSent,
+        f.SignalsTaken,
+    )
+]
+
+
+@dataclass
+class Copy:
+    """`parts` is None if all of the task goes."""
+
+    task: Task
+    why: Why
+    parts: set[str] | None = None
+    addresses: set[str] = field(default_factory=set)
+
+
+def trace(asked: Collection[Task]) -> list[Copy]:
+    """The tasks themselves come first. Parts that are already gone are left out."""
+    whole = {task.id: Copy(task, "asked") for task in asked}
+    latest = set(whole)
+    while latest:
+        started = Task.objects.filter(source__in=latest).order_by("created_at", "id")
+        new = {task.id: Copy(task, task.origin["kind"]) for task in started if task.id not in whole}
+        whole |= new
+        latest = set(new)
+    return [*whole.values(), *_calls(whole)]
+
+
+def originals(asked: Collection[Task]) -> set[UUID]:
+    """Forks' sources, and the other tasks that got the same message from a topic."""
+    found = set()
+    for task in asked:
+        kind = task.origin and task.origin["kind"]
+        if task.source and kind == "fork":
+            found.add(task.source)
+        elif task.source and kind == "topic":
+            for event in reading.events_of(task.source, [f.MessagePublished.TYPE]):
+                if isinstance(event.facts, f.MessagePublished) and task.id in event.facts.tasks:
+                    found.update(event.facts.tasks)
+    return found
+
+
+def _calls(whole: dict[UUID, Copy]) -> Iterator[Copy]:
+    ids = {"tasks": list(whole)}
+    swaps = set(query(_NEXT_WRITERS, ids))
+    holders = {copy.task.source for copy in whole.values() if copy.why == "asked"}
+    holders |= {task for task, _ in swaps} | {task for (task,) in query(_SIGNALLED, ids)}
+    holders |= {task for (task,) in query(_MENTIONS, {"tasks": list(map(str, whole))})}
+    inherited: dict[UUID | None, set[str]] = defaultdict(set)
+    tasks = {task.id: task for task in Task.objects.filter(id__in=holders - {None, *whole})}
+    latest = set(tasks)
+    while latest:
+        forks = Task.objects.filter(source__in=latest, origin__kind="fork")
+        new = {task.id: task for task in forks if task.id not in tasks and task.id not in whole}
+        tasks |= new
+        latest = set(new)
+    # A fork is younger than its source, whose calls are known by the time it is looked at.
+    for task in sorted(tasks.values(), key=lambda task: (task.created_at, task.id)):
+        copy = _within(task, whole, swaps, inherited[task.source])
+        inherited[task.id] = copy.addresses
+        if copy.parts:
+            yield copy
+
+
+def _within(
+    task: Task, whole: dict[UUID, Copy], swaps: set[tuple[object, ...]], inherited: set[str]
+) -> Copy:
+    events = reading.events_of(task.id, _CARRIERS)
+    senders = {f"task:{id}" for id in whole}
+    signals = {
+        event.facts.id
+        for event in events
+        if isinstance(event.facts, f.SignalReceived) and event.header.actor in senders
+    }
+    copy, found = Copy(task, "starter"), set[str]()
+    for event in events:
+        facts = event.facts
+        if isinstance(facts, f.MemoryWritten):
+            # A compare-and-set has the value before it among its arguments.
+            is_copy = "result" in facts.parts and (task.id, event.header.seq) in swaps
+            why: Why | None = "memory" if is_copy else None
+        else:
+            why = _carries(event, whole, signals, inherited)
+        if why:
+            copy.why = why
+            copy.addresses.update([facts.address] if isinstance(facts, f.CallFacts) else [])
+            written = "value" if isinstance(facts, f.MemoryWritten) else None
+            found.update(
+                commitment
+                for name, commitment in facts.parts.items()
+                if name != written and not name.startswith(packing.PIECE)
+            )
+    copy.parts = _with_inner(task, found)
+    return copy
+
+
+def _carries(
+    event: Event, whole: dict[UUID, Copy], signals: set[UUID], inherited: set[str]
+) -> Why | None:
+    match event.facts:
+        case f.ChildStarted(child=child) if child in whole:
+            return "starter"
+        case f.MessagePublished(tasks=tasks) if any(task in whole for task in tasks):
+            return "starter"
+        case f.ChildrenJoined() if _joins(event, whole):
+            return "starter"
+        case f.SignalSent(to=to) if to in whole:
+            return "signal"
+        case f.SignalReceived(id=id) if id in signals:
+            return "signal"
+        case f.SignalsTaken(ids=ids) if not signals.isdisjoint(ids):
+            return "signal"
+        case f.MemoryRead(source=source) if source in whole:
+            return "memory"
+        case f.CallDeduplicated(first_task=first) | f.CallRefused(first_task=first):
+            return "key" if first in whole else None
+        case f.CallInherited(address=address) if address in inherited:
+            return "inherited call"
+    return None
+
+
+def _joins(event: Event, whole: dict[UUID, Copy]) -> bool:
+    """The children's ids are in the arguments of the call's first event. If those are gone, so is
+    its result."""
+    chain = event.header.task
+    assert chain
+    first = (
+        event if "arguments" in event.facts.parts else reading.event(chain, event.header.ref or 0)
+    )
+    arguments = reading.stored_parts([(chain, first.facts.parts["arguments"])])
+    return any(str(id).encode() in text for text in arguments.values() for id in whole)
+
+
+def _with_inner(task: Task, found: set[str]) -> set[str]:
+    """With their secrets and pieces, and the pieces in which a later prompt quotes them."""
+    stored: dict[str, bytes] = {}
+    values = reading.values([(task.id, part) for part in found], stored, secrets=True)
+    quoted = pieces.quoting(task.id, task.input, values.values())
+    return stored.keys() | reading.stored_parts([(task.id, part) for part in quoted]).keys()

@@ -1,0 +1,139 @@
+"""Legal holds. They are events, and nothing that one covers is erased until it is released."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import datetime
+from uuid import UUID, uuid4
+
+from django.db import transaction
+from django.db.models import Q
+
+from counterfoil import _codec
+from ledger import cases, reading, writer
+from ledger.access import Actor, May
+from ledger.database import lock
+from ledger.draft import text
+from ledger.errors import Conflict, Invalid
+from ledger.models import Agent, Tag, Task
+from ledger.pure import facts as f
+from ledger.pure.events import SYSTEM
+
+LONGEST_REASON = 10_000
+
+
+@dataclass(frozen=True)
+class Hold:
+    facts: f.HoldPlaced
+    by: str
+    at: datetime
+
+    @property
+    def covers(self) -> Q:
+        """The tasks that it names. Their descendants are held too."""
+        if self.facts.subject:
+            labelled = Tag.objects.filter(kind="subject", value=self.facts.subject)
+            return Q(id__in=labelled.values("task"))
+        return Q(id=self.facts.task) if self.facts.task else Q(agent=self.facts.agent)
+
+
+def take_turn() -> None:
+    """Holds, periods and erasures change one at a time, so none is erased as it is being held."""
+    lock("erasure")
+
+
+def ever_placed() -> list[tuple[Hold, bool]]:
+    """Each with whether it is in force. Damage raises, since it could be hiding a hold."""
+    events = reading.system_events([f.HoldPlaced.TYPE, f.HoldReleased.TYPE])
+    released = {e.facts.hold for e in events if isinstance(e.facts, f.HoldReleased)}
+    return [
+        (Hold(e.facts, e.header.actor, e.header.at), e.facts.hold not in released)
+        for e in events
+        if isinstance(e.facts, f.HoldPlaced)
+    ]
+
+
+def in_force() -> list[Hold]:
+    return [hold for hold, stands in ever_placed() if stands]
+
+
+def visible(actor: Actor) -> list[Hold]:
+    actor.require(May.INSPECT)
+    return in_force()
+
+
+def on(tasks: Iterable[Task]) -> dict[UUID, Hold]:
+    """A hold on each of these tasks that has one."""
+    families = {task.id: {task.id, *(UUID(str(id)) for id in task.lineage)} for task in tasks}
+    relatives = Task.objects.filter(id__in=set().union(*families.values()))
+    found = {}
+    for hold in in_force():
+        named = set(relatives.filter(hold.covers).values_list("id", flat=True))
+        found |= {id: hold for id, family in families.items() if family & named}
+    return found
+
+
+@transaction.atomic
+def place(
+    actor: Actor,
+    reason: str,
+    *,
+    task: UUID | None = None,
+    agent: str | None = None,
+    subject: str | None = None,
+) -> Hold:
+    """It also covers tasks that come later."""
+    actor.require(May.ADMINISTER)
+    if [task, agent, subject].count(None) != 2:
+        raise Invalid("invalid_scope", "A hold is on one task, one agent or one data subject.")
+    placed = f.HoldPlaced(
+        hold=uuid4(),
+        task=task and actor.get(Task, task).id,
+        agent=None if agent is None else known_agent(agent),
+        subject=None if subject is None else cases.tag("subject", checked_subject(subject)),
+    )
+    why = checked_reason(reason, "Say which matter the hold is for.")
+    take_turn()
+    for hold in in_force():
+        if hold.facts.model_copy(update={"hold": placed.hold, "parts": {}}) == placed:
+            if words([hold]).get(hold.facts.parts["reason"]) == reason.strip():
+                return hold  # The same request, sent twice.
+    writer.record(actor.id, placed, reason=why, subject=text(subject and subject.strip()))
+    return in_force()[-1]
+
+
+@transaction.atomic
+def release(actor: Actor, id: UUID, reason: str) -> None:
+    actor.require(May.ADMINISTER)
+    take_turn()
+    if id not in (hold.facts.hold for hold in in_force()):
+        raise Conflict("not_in_force", f"There is no hold {id} in force.")
+    why = checked_reason(reason, "Say why the hold is no longer needed.")
+    writer.record(actor.id, f.HoldReleased(hold=id), reason=why)
+
+
+def words(holds: Iterable[Hold]) -> dict[str, str]:
+    """Their reasons and subjects, by commitment."""
+    stored = reading.values([(SYSTEM, c) for hold in holds for c in hold.facts.parts.values()])
+    return {commitment: str(_codec.decode(part)) for commitment, part in stored.items()}
+
+
+def known_agent(name: str) -> str:
+    known = list(Agent.objects.order_by("name").values_list("name", flat=True))
+    if name.strip() not in known:
+        message = f"There is no agent {name[:100]!r}. Use: {', '.join(known) or '(none yet)'}."
+        raise Invalid("unknown_agent", message)
+    return name.strip()
+
+
+def checked_subject(subject: str) -> str:
+    if not (word := cases.checked("subject", subject)):
+        raise Invalid("invalid_scope", "Give the data subject, as the tasks are labelled with it.")
+    return word
+
+
+def checked_reason(reason: str, advice: str) -> bytes:
+    if len(reason) > LONGEST_REASON:
+        raise Invalid("reason_too_long", f"A reason takes up to {LONGEST_REASON:,} characters.")
+    if (part := text(reason.strip())) is None:
+        raise Invalid("reason_required", advice)
+    return part

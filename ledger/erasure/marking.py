@@ -1,0 +1,60 @@
+"""Which tasks may be erased, and the event that says that one is."""
+
+from collections.abc import Collection
+from typing import Literal
+from uuid import UUID
+
+from ledger import writer
+from ledger.database import query
+from ledger.draft import TaskDraft
+from ledger.erasure import holds
+from ledger.errors import Conflict
+from ledger.models import Intent, Purge, Tag, Task
+from ledger.pure import facts as f
+from ledger.pure.state import OPEN_INTENT
+from ledger.verify import chains
+
+
+def obstacles(tasks: Collection[Task]) -> dict[UUID, str]:
+    """Why each task that cannot be erased now cannot."""
+    found = {task.id: f"is {task.status}, and must end first" for task in tasks if not task.ended}
+    open_calls = Intent.objects.filter(task__in=[t.id for t in tasks], status__in=OPEN_INTENT)
+    for task, tool, status in open_calls.values_list("task", "tool", "status"):
+        if status == "in_doubt" or task not in found:
+            found[task] = f"has a call of {tool} {status.replace('_', ' ')}, to be settled first"
+    for task, hold in holds.on(tasks).items():
+        found[task] = f"is under legal hold {hold.facts.hold}"
+    return found
+
+
+def hold_still(tasks: Collection[UUID]) -> None:
+    """Until the transaction ends, nothing is added to these tasks."""
+    sql = "SELECT FROM ledger_task WHERE id = ANY(%(ids)s::uuid[]) ORDER BY id FOR NO KEY UPDATE"
+    query(sql, {"ids": list(tasks)})
+
+
+def mark(
+    actor: str,
+    task: UUID,
+    request: UUID,
+    why: Literal["retention", "request", "inherited"],
+    only: Collection[str] | None = None,
+) -> None:
+    """Call in a transaction that holds the task still.
+
+    The task's record is checked first. So a changed table cannot bring an erasure about, and
+    retention never covers up a lost part. A person's request must be met even if one is lost.
+    """
+    for damage in chains.check_range(task, task).damage:
+        if why == "retention" or damage.kind not in ("part", "unerased"):
+            raise Conflict("damaged", f"{damage} Nothing was erased. Run: counterfoil verify")
+    parts = None if only is None else tuple(sorted(only))
+    erased = f.PartsErased(request=request, why=why, only=parts)
+
+    def decide(draft: TaskDraft) -> int:
+        return draft.add(erased).header.seq
+
+    seq = writer.append(writer.FromTables(task), actor, decide)
+    Purge.objects.create(chain=task, seq=seq, request=request)
+    if only is None:
+        Tag.objects.filter(task=task).delete()

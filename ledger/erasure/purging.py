@@ -1,0 +1,50 @@
+"""Deletes what sealed erasures cover. It can be cut off anywhere, and run again by anyone."""
+
+from django.db import transaction
+from django.db.models import Exists, OuterRef
+
+from ledger import jobs, reading
+from ledger.erasure import marking
+from ledger.models import Leaf, Part, Purge
+from ledger.pure import facts as f
+from ledger.pure.events import Damaged
+
+BATCH = 200
+
+
+def purge() -> bool:
+    """Whether there may be more to do. A damaged erasure waits, and holds up no other."""
+    sealed = Leaf.objects.filter(chain=OuterRef("chain"), seq=OuterRef("seq"))
+    done, asked_for, fault = [], [], None
+    for row in Purge.objects.filter(Exists(sealed)).order_by("id").iterator(BATCH):
+        try:
+            erasure = _delete_parts(row)
+        except Damaged as damage:
+            fault = damage
+            continue
+        asked_for += [row.chain] if erasure.why != "retention" else []
+        done.append(row.id)
+        if len(done) == BATCH:
+            break
+    # Only now, or an export that began in between would still have read the parts.
+    jobs.withdraw_exports(asked_for)
+    Purge.objects.filter(id__in=done).delete()
+    if fault and len(done) < BATCH:
+        raise fault
+    return len(done) == BATCH
+
+
+@transaction.atomic
+def _delete_parts(row: Purge) -> f.PartsErased:
+    marking.hold_still([row.chain])
+    erasure = reading.event(row.chain, row.seq)
+    if not isinstance(erasure.facts, f.PartsErased):
+        raise Damaged(row.chain, row.seq, "table", "it is queued as an erasure, and is none")
+    parts = Part.objects.filter(chain=row.chain)
+    if erasure.facts.only is not None:
+        parts.filter(commitment__in=erasure.facts.only).delete()
+    else:
+        later = reading.events_of(row.chain, since=row.seq)
+        kept = [part for event in later for part in event.facts.parts.values()]
+        parts.exclude(commitment__in=kept).delete()
+    return erasure.facts

@@ -1,0 +1,97 @@
+"""How long each agent's tasks keep their payloads after they end. Unless it is set, for ever."""
+
+import logging
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from uuid import UUID, uuid4
+
+from django.db import transaction
+from django.db.models import Exists, OuterRef, Q, QuerySet
+
+from ledger import clock, reading, writer
+from ledger.access import Actor, May
+from ledger.erasure import holds, marking
+from ledger.errors import Conflict, Invalid
+from ledger.models import Agent, Task
+from ledger.pure import facts as f
+
+log = logging.getLogger(__name__)
+
+MOST_DAYS = 36_500
+BATCH = 100
+
+
+def periods() -> dict[str, int]:
+    events = reading.system_events([f.RetentionSet.TYPE])
+    latest = {e.facts.agent: e.facts.days for e in events if isinstance(e.facts, f.RetentionSet)}
+    return {agent: days for agent, days in latest.items() if days}
+
+
+def visible(actor: Actor) -> dict[str, int | None]:
+    actor.require(May.INSPECT)
+    days, names = periods(), Agent.objects.order_by("name").values_list("name", flat=True)
+    return {name: days.get(name) for name in names}
+
+
+@transaction.atomic
+def set_period(actor: Actor, agent: str, days: int | None, *, confirmed: bool = False) -> str:
+    """Returns the agent's name. A shorter period that takes effect at once must be `confirmed`."""
+    actor.require(May.ADMINISTER)
+    agent = holds.known_agent(agent)
+    if days is not None and not 1 <= days <= MOST_DAYS:
+        raise Invalid("invalid_period", f"Give a whole number of days from 1 to {MOST_DAYS:,}.")
+    holds.take_turn()
+    if days == (before := periods().get(agent)):
+        return agent
+    if days and not confirmed and days < (before or MOST_DAYS + 1):
+        if count := _expired({agent: days}).count():
+            raise Conflict(
+                "would_erase",
+                f"Tasks of {agent} that ended over {days:,} days ago: {count:,}. Unless they are "
+                "held, their payloads would be erased now, for good. Confirm that to go on.",
+            )
+    writer.record(actor.id, f.RetentionSet(agent=agent, days=days))
+    return agent
+
+
+def _expired(days_of: dict[str, int]) -> QuerySet[Task]:
+    old = Q(pk__in=[])
+    for agent, days in days_of.items():
+        old |= Q(agent=agent, status_at__lt=clock.now() - timedelta(days=days))
+    return Task.objects.filter(old, ended__isnull=False, erased_at=None)
+
+
+@dataclass
+class Sweep:
+    """Goes through the expired tasks, oldest first, and passes over those that must stay."""
+
+    actor: str
+    _after: dict[str, tuple[datetime, UUID]] = field(default_factory=dict)
+
+    def __call__(self) -> bool:
+        """Whether there is more to look at."""
+        reached = {}
+        for agent, days in periods().items():
+            tasks = _expired({agent: days}).order_by("status_at", "id")
+            if agent in self._after:
+                at, id = self._after[agent]
+                tasks = tasks.filter(Q(status_at__gt=at) | Q(id__gt=id), status_at__gte=at)
+            if batch := list(tasks[:BATCH]):
+                reached[agent] = batch[-1].status_at, batch[-1].id
+                self._expire([task.id for task in batch])
+        self._after = self._after | reached if reached else {}
+        return bool(reached)
+
+    @transaction.atomic
+    def _expire(self, ids: list[UUID]) -> None:
+        holds.take_turn()
+        marking.hold_still(ids)
+        # A parent that has not ended may yet ask for its child's result.
+        awaited = Exists(Task.objects.filter(id=OuterRef("source"), ended=None))
+        tasks = _expired(periods()).filter(~awaited | Q(lineage=[]), id__in=ids)
+        obstacles, request = marking.obstacles(list(tasks)), uuid4()
+        for task in (task for task in tasks if task.id not in obstacles):
+            try:
+                marking.mark(self.actor, task.id, request, "retention")
+            except Conflict as refusal:
+                log.warning("Retention passes over a task. %s", refusal)

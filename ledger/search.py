@@ -1,0 +1,160 @@
+"""Searches the headers of every chain, newest first. It opens no payload.
+
+Each index leads with what is filtered on and then the type, so a page takes the newest few events
+of each type and merges them. Its cost depends on the number of types, not on the size of the log.
+"""
+
+import re
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from typing import Any
+from uuid import UUID
+
+from ledger import accounts, keyfile
+from ledger.access import COMMAND_LINE, Actor, May
+from ledger.database import query
+from ledger.errors import Invalid
+from ledger.exports.requests import period
+from ledger.models import Agent
+from ledger.pure import events
+from ledger.pure.events import Damaged, Event, Stored
+from ledger.pure.facts import TYPES
+
+_EPOCH, _NEVER = datetime(1970, 1, 1, tzinfo=UTC), datetime(9000, 1, 1, tzinfo=UTC)
+_MICROSECOND = timedelta(microseconds=1)
+_CURSOR = re.compile(r"([0-9]{1,17})-([0-9a-f]{32})-([0-9]{1,15})")
+
+_SEARCH = """
+SELECT chain, at, seq, header, facts, salt, tag FROM (
+    SELECT found.* FROM unnest(%(types)s::text[]) kind {agents}, LATERAL (
+        SELECT chain, seq, at FROM ledger_event
+         WHERE type = kind {where} AND at >= %(start)s
+           AND (at, chain, seq) < (%(at)s, %(chain)s, %(seq)s::bigint)
+         ORDER BY at DESC, chain DESC, seq DESC LIMIT %(limit)s) found
+     ORDER BY at DESC, chain DESC, seq DESC LIMIT %(limit)s) page
+  JOIN LATERAL (SELECT header, facts, salt, tag FROM ledger_event
+                 WHERE (chain, seq) = (page.chain, page.seq) LIMIT 1) event ON true
+ ORDER BY at DESC, chain DESC, seq DESC
+"""
+_BY = {
+    (False, False): ("", ""),
+    (False, True): (", unnest(%(agents)s::text[]) wanted", "AND agent = wanted"),
+    (True, False): ("", "AND actor = %(actor)s"),
+    (True, True): ("", "AND actor = %(actor)s AND agent = ANY(%(agents)s::text[])"),
+}
+"""For whether an actor is given and whether agents are."""
+
+
+@dataclass(frozen=True)
+class Filters:
+    """As they were typed. `type` may be a family, such as `approval`."""
+
+    actor: str | None = None
+    type: str | None = None
+    agent: str | None = None
+    start: str | None = None
+    end: str | None = None
+    cursor: str | None = None
+
+
+@dataclass(frozen=True)
+class Hit:
+    """`event` is None if it cannot be trusted, and `damage` then says why."""
+
+    chain: UUID
+    seq: int
+    event: Event | None
+    damage: Damaged | None = None
+
+
+def scope_of(actor: Actor) -> list[str] | None:
+    """The agents whose events it may search, or None for the whole ledger."""
+    if own := actor.agents(May.AUDIT):
+        return None if actor.may(May.INSPECT) else sorted(own)
+    actor.require(May.INSPECT)
+    return None
+
+
+def agents(actor: Actor) -> list[str]:
+    names = Agent.objects.order_by("name").values_list("name", flat=True)
+    return [name for name in names if actor.may(May.INSPECT) or actor.may(May.AUDIT, name)]
+
+
+def find(actor: Actor, filters: Filters, limit: int) -> tuple[list[Hit], str | None]:
+    """One page, and the cursor of the next. An auditor of some agents searches only those."""
+    scope = scope_of(actor)
+    start, end = period(filters.start, filters.end)
+    last = (end or _NEVER, UUID(int=0), 0)
+    at, chain, seq = min(last, _place(filters.cursor)) if filters.cursor is not None else last
+    rows = _rows(
+        None if filters.actor is None else _actor(filters.actor, scope),
+        scope if filters.agent is None else [_agent(actor, filters.agent)],
+        types=_types(filters.type),
+        start=start or _EPOCH,
+        at=at,
+        chain=chain,
+        seq=seq,
+        limit=limit + 1,
+    )
+    hits = [_hit(chain, Stored(*stored), scope) for chain, _, *stored in rows[:limit]]
+    if len(rows) <= limit:
+        return hits, None
+    chain, at, seq, *_ = rows[limit - 1]
+    return hits, f"{(at - _EPOCH) // _MICROSECOND}-{chain.hex}-{seq}"
+
+
+def _rows(actor: str | None, agents: list[str] | None, **values: Any) -> list[tuple[Any, ...]]:
+    each, where = _BY[actor is not None, agents is not None]
+    sql = _SEARCH.format(agents=each, where=where)
+    return query(sql, values | {"actor": actor, "agents": agents})
+
+
+def _hit(chain: UUID, stored: Stored, scope: list[str] | None) -> Hit:
+    try:
+        event = events.read(keyfile.keys(), chain, stored)
+        if scope is not None and event.header.agent not in scope:
+            raise Damaged(chain, stored.seq, "table", "its search columns differ from its header")
+    except Damaged as damage:
+        return Hit(chain, stored.seq, None, damage)
+    return Hit(chain, stored.seq, event)
+
+
+def _types(text: str | None) -> list[str]:
+    if text is None:
+        return list(TYPES)
+    wanted = text.strip().lower().removesuffix(".*")
+    if found := [type for type in TYPES if wanted in (type, type.partition(".")[0])]:
+        return found
+    families = ", ".join(sorted({type.partition(".")[0] for type in TYPES}))
+    message = f"There is no type {text[:60]!r}. Give one such as vote.cast, or one of: {families}."
+    raise Invalid("invalid_filter", message)
+
+
+def _agent(actor: Actor, text: str) -> str:
+    if text.strip() not in (known := agents(actor)):
+        message = f"There is no agent {text[:100]!r}. Use: {', '.join(known) or '(none yet)'}."
+        raise Invalid("invalid_filter", message)
+    return text.strip()
+
+
+def _actor(text: str, scope: list[str] | None) -> str:
+    """To an auditor of some agents, an account that never acted on them does not exist."""
+    name = text.strip()
+    if (account := accounts.named(name)) and scope is None:
+        return account.actor_id
+    id = account.actor_id if account else name.lower()
+    id = COMMAND_LINE.id if id in ("command line", "the command line") else id
+    ever = {"start": _EPOCH, "at": _NEVER, "chain": UUID(int=0), "seq": 0}
+    if id.isprintable() and _rows(id, scope, types=list(TYPES), limit=1, **ever):
+        return id
+    raise Invalid(
+        "invalid_filter",
+        f"No event here has the actor {name[:100]!r}. Give an account's name, or an id as an "
+        "event has it, such as command.",
+    )
+
+
+def _place(cursor: str) -> tuple[datetime, UUID, int]:
+    if not (match := _CURSOR.fullmatch(cursor)):
+        raise Invalid("invalid_cursor", "That is no place in this list. Start from its first page.")
+    return _EPOCH + int(match[1]) * _MICROSECOND, UUID(match[2]), int(match[3])
