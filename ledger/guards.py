@@ -28,6 +28,14 @@ def rely_on_controls(draft: Draft) -> int:
     return draft.guards.setdefault(CONTROLS, version)
 
 
+def were_outdated(draft: Draft) -> bool:
+    """For a decision that writes nothing, and so has no commit that could miss."""
+    outdated = CONTROLS in draft.guards and draft.guards[CONTROLS] != read(CONTROLS)
+    if outdated:
+        forget()
+    return outdated
+
+
 def rely_on_tally(draft: Draft) -> None:
     if TALLY not in draft.guards:
         draft.guards[TALLY] = read(TALLY)

@@ -14,7 +14,7 @@ from uuid import UUID
 
 from django import db
 
-from ledger import statement, tables
+from ledger import guards, statement, tables
 from ledger.database import Unreachable, brief_transaction, query, reconnect
 from ledger.draft import Draft, FirstDraft, Outdated, TaskDraft
 from ledger.pure.events import SYSTEM, Damaged, Link
@@ -128,6 +128,8 @@ def _persist(
                 if landed := _landed(unsure):
                     return (*landed, False)
                 if not draft.events:
+                    if guards.were_outdated(draft):
+                        continue
                     return draft, result, True
                 if refused and refused.after == draft.after:
                     _explain_refusal(draft, epoch)
