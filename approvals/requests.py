@@ -53,11 +53,20 @@ def escalate_if_due(draft: TaskDraft, intent: UUID) -> bool:
     return True
 
 
-def expire_if_due(draft: TaskDraft, intent: UUID) -> bool:
-    """Expiry denies, and it holds until dispatch: a grant that was never used runs out too."""
-    approval = live(draft, intent)
-    if not (approval and approval.expires_at and approval.expires_at <= draft.at):
+def has_run_out(draft: TaskDraft, intent: UUID) -> bool:
+    current = draft.state.intents[intent].approval
+    approval = draft.state.approvals.get(current) if current else None
+    if approval is None or approval.status not in ("pending", "approved"):
         return False
-    draft.add(f.ApprovalExpired(intent=intent, approval=approval.id))
+    return approval.expires_at is not None and approval.expires_at <= draft.at
+
+
+def expire_if_due(draft: TaskDraft, intent: UUID) -> bool:
+    """Expiry denies any call that has had no effect, even one whose grant was tried in vain."""
+    waiting = draft.state.intents[intent].status in ("awaiting_approval", "ready")
+    if not (waiting and has_run_out(draft, intent)):
+        return False
+    if approval := live(draft, intent):
+        draft.add(f.ApprovalExpired(intent=intent, approval=approval.id))
     draft.add(f.IntentRejected(intent=intent, why="expired"))
     return True

@@ -119,6 +119,9 @@ def _dispatch(
         if call.idempotent_for is None or not recovery.key_covers(intent, ends_by):
             recovery.advance(draft, intent.id, bar="key_expired")
             return None
+        if requests.has_run_out(draft, intent.id):
+            recovery.advance(draft, intent.id, bar="policy")
+            return None
     arguments = history.part(intent.arguments)
     decision = rulings.decide(draft, call, intent.id, arguments, edited=bool(intent.editors))
     if not revisions.is_covered(intent, decision):
