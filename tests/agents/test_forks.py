@@ -1,6 +1,12 @@
 """Forks inherit answers and never an approval. Deploys never send what a task has already sent."""
 
+import contextlib
+import os
+import signal
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
+from django.db import connection
 
 from ledger.access import COMMAND_LINE
 from ledger.errors import Conflict, Invalid
@@ -70,6 +76,54 @@ def test_a_retry_after_compensation_starts_before_what_was_undone(crew, target, 
         actions.fork(COMMAND_LINE, source.reaches("failed").id, source.row.seq)
     Run(actions.fork(COMMAND_LINE, source.id)).result()
     assert paid() == ["kept", "a", "undo a", "a"]
+
+
+def test_a_retry_keeps_a_later_effect_that_nothing_undid(crew, target, order, paid):
+    target.script(order, "x", "raise")
+    source = crew.script(order, ("book", "a"), ("pay", "kept"), ("look", "x"), agent="careful")
+    approve(source.pending_approval())
+    Run(actions.fork(COMMAND_LINE, source.reaches("failed").id)).result()
+    assert paid() == ["a", "kept", "undo a", "a"]
+
+
+def test_a_retry_is_refused_if_a_call_that_a_person_failed_happened(own_crew, target, order):
+    own_crew.worker()
+    sent = target.hold(order, "paid x")
+    source = own_crew.script(order, ("pay", "x"))
+    os.kill(sent.pid, signal.SIGSTOP)
+    actions.resolve(COMMAND_LINE, source.left_to_a_person().id, 1, "fail", "Not in the books.")
+    source.reaches("failed")
+    sent.release()
+    os.kill(sent.pid, signal.SIGCONT)
+    source.records("intent.conflicted")
+    with pytest.raises(Conflict, match="would have again"):
+        actions.fork(COMMAND_LINE, source.id)
+
+
+def test_of_two_retries_at_once_one_runs(crew, target, order, paid):
+    target.script(order, "x", "raise")
+    source = crew.script(order, ("pay", "first"), ("look", "x"), ("pay", "last")).reaches("failed")
+
+    def retry(_):
+        with contextlib.suppress(Conflict), contextlib.closing(connection):
+            return actions.fork(COMMAND_LINE, source.id)
+
+    with ThreadPoolExecutor() as pool:
+        [only] = filter(None, pool.map(retry, range(2)))
+    Run(only).result()
+    assert paid() == ["first", "last"]
+    repeated = actions.plan_fork(COMMAND_LINE, only, 2).repeated
+    assert [intent.task for intent in repeated] == [source.id, only]
+
+
+def test_a_fork_is_refused_while_a_killed_childs_attempt_is_unsettled(crew, target, order):
+    target.script(order, "paid x", "raise")
+    parent = crew.script(order, ("child", [["pay", "x"]]))
+    child = Run(parent.records("child.started").facts.child)
+    child.left_to_a_person()
+    actions.kill(COMMAND_LINE, child.id)
+    with pytest.raises(Conflict, match="child's call is in doubt"):
+        actions.fork(COMMAND_LINE, parent.reaches("failed").id, 2)
 
 
 def test_a_deploy_migrates_patches_and_blocks_what_it_would_repeat(own_crew, target, order):

@@ -4,131 +4,40 @@ It inherits answers and nothing else: no approval, no unread signal and no idemp
 """
 
 import functools
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from uuid import UUID, uuid4
 
-from counterfoil import ResultNotStored, _codec
-from counterfoil._protocol import Answer, Raise
+from counterfoil import _codec
+from counterfoil._protocol import Raise
 from ledger import cases, reading, tables, writer
 from ledger.access import Actor, May
 from ledger.draft import TaskDraft, text
-from ledger.errors import Conflict, Invalid
-from ledger.models import Event, Task
+from ledger.errors import Conflict
+from ledger.models import Task
 from ledger.pieces import Pieces
 from ledger.pure import facts as f
 from ledger.pure import packing
-from ledger.pure.state import IntentState, State
+from ledger.pure.state import State
 from workers.actions.starting import derived_id
-from workers.engine import creation
-from workers.engine.history import History
-
-
-@dataclass(frozen=True)
-class Plan:
-    """What a fork would do. `seq` is the first event of its source that it need not agree with."""
-
-    seq: int
-    history: History
-    inherited: dict[str, Answer]
-    repeated: list[IntentState]
-    """Effects that have happened, and that it may have again unless a business key stops it."""
-    restarted: list[UUID]
-    """Children and subscribers' tasks that it may start again."""
+from workers.engine import creation, inheritance
+from workers.engine.inheritance import Plan
 
 
 def plan_fork(actor: Actor, task: UUID, seq: int | None = None) -> Plan:
     """With no `seq`, it is a retry of a failed task from where it failed."""
-    row = actor.get(Task, task)
-    actor.require(May.OPERATE, row.agent)
+    actor.require(May.OPERATE, actor.get(Task, task).agent)
     state = tables.load(task, whole=True)
-    _check_settled(state)
-    undone = (i.seq for i in state.intents.values() if i.compensation in ("started", "done"))
-    first_undone = min(undone, default=None)
-    if seq is None and row.ended != "failed":
-        message = f"This task is {row.status}. Only a failed task is retried; fork it instead."
-        raise Conflict("not_failed", message)
-    if seq is None and first_undone is None:
-        return _plan_retry(state)
-    seq = first_undone if seq is None else seq
-    if seq is None or not 2 <= seq <= row.seq:
-        raise Invalid("invalid_event", f"Fork from an event between 2 and {row.seq}.")
-    (history := History(task)).load_until(seq)
-    if first_undone and any(
-        intent.status == "succeeded" and state.intents[id].compensation in ("started", "done")
-        for id, intent in history.current().intents.items()
-    ):
-        message = (
-            f"Effects before that point were undone. Fork from event {first_undone} or before."
-        )
-        raise Conflict("compensated", message)
-    return _plan(state, seq, history, _answers(history))
+    _check(state, retry=seq is None)
+    return inheritance.for_retry(state) if seq is None else inheritance.for_fork(state, seq)
 
 
-def _check_settled(state: State) -> None:
-    for intent in state.open_intents():
-        if intent.status in ("in_flight", "in_doubt"):
-            status = intent.status.replace("_", " ")
-            message = f"Its call of {intent.tool} is {status}, and a fork could repeat it."
-            raise Conflict("unsettled", f"{message} Let it end or settle it first.")
-    if state.task.children:
-        message = "It has children that have not ended. Wait for them, or cancel them first."
-        raise Conflict("unsettled", message)
-
-
-def _answers(history: History) -> dict[str, Answer]:
-    answers = ((address, history.answer(address)) for address in history.replay.records)
-    found = [(address, a) for address, a in answers if a and "+" not in address]
-    return dict(sorted(found, key=lambda pair: pair[1].order))
-
-
-def _plan_retry(state: State) -> Plan:
-    """What succeeded after the failure, as in a sibling branch, is kept in case it is asked for."""
-    types = (f.TaskFailed.TYPE, f.TaskUnwinding.TYPE)
-    end = Event.objects.filter(chain=state.task.id, type__in=types).earliest("seq").seq
-    (history := History(state.task.id)).load_until(end)
-    answers, records = _answers(history), history.replay.records
-
-    def can_run_again(address: str) -> bool:
-        answer = answers[address]
-        if isinstance(answer, Raise):
-            return answer.code != ResultNotStored.code
-        return records[address].kind == "step"  # A reply that failed a check.
-
-    blamed = getattr(reading.event(state.task.id, end).facts, "addresses", ())
-    failed = [address for address in blamed if address in answers and can_run_again(address)]
-    seq = min((answers[address].order for address in failed), default=end)
-    kept = {
-        address: answer
-        for address, answer in answers.items()
-        if address not in failed
-        and (answer.order < seq or not (isinstance(answer, Raise) and can_run_again(address)))
-    }
-    return _plan(state, seq, history, kept)
-
-
-def _plan(state: State, seq: int, history: History, inherited: dict[str, Answer]) -> Plan:
-    continuation = history.current().task.continuation
-    repeated = [
-        intent
-        for intent in sorted(state.intents.values(), key=lambda intent: intent.seq)
-        if intent.result
-        and not intent.undoes
-        and intent.compensation != "done"
-        and int(intent.address.partition("/")[0]) >= continuation
-        and intent.address not in inherited
-    ]
-    starts = Event.objects.filter(
-        chain=state.task.id, seq__gte=seq, type__in=(f.ChildStarted.TYPE, f.MessagePublished.TYPE)
-    )
-    restarted: list[UUID] = []
-    for start in starts.order_by("seq").values_list("seq", flat=True):
-        facts = reading.event(state.task.id, start).facts
-        if (
-            isinstance(facts, f.ChildStarted | f.MessagePublished)
-            and facts.address not in inherited
-        ):
-            restarted += [facts.child] if isinstance(facts, f.ChildStarted) else facts.tasks
-    return Plan(seq, history, inherited, repeated, restarted)
+def _check(source: State, *, retry: bool) -> None:
+    inheritance.check_settled(source)
+    if retry and source.task.ended != "failed":
+        advice = "Only a failed task is retried; fork it instead."
+        raise Conflict("not_failed", f"This task is {source.task.status}. {advice}")
+    if retry:
+        inheritance.check_first_retry(source.task.id)
 
 
 def fork(
@@ -147,7 +56,7 @@ def fork(
 
     def decide(draft: TaskDraft) -> None:
         if not Task.objects.filter(id=id).exists():
-            _check_settled(draft.state)
+            _check(draft.state, retry=seq is None)
             draft.add(f.TaskForked(fork=id, seq=plan.seq), reason=text(reason.strip()))
             draft.together(functools.partial(_create, actor, id, plan, draft.state))
 

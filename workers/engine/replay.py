@@ -122,7 +122,7 @@ class Replay:
         if record and (address not in self._visited or _is_optional(record.facts)):
             recorded = CallShown(record.kind, record.name, self._part(record.arguments))
             if not recorded.matches(CallShown.of(request)):
-                if not _is_optional(record.facts):
+                if not _is_optional(record.facts) or _would_repeat(record, request):
                     raise Diverged(address, record, request)
                 del self.records[address]
         self._visited.add(address)
@@ -154,7 +154,9 @@ class Replay:
                 form = getattr(facts, "form", "value")
                 return self._result(facts.parts.get("result"), form, record.order)
             case f.IntentCreated():
-                return self._ending(state.intents[facts.intent], record)
+                intent = state.intents[facts.intent]
+                unchecked = intent.status == "succeeded" and intent.verification == "owed"
+                return None if unchecked else self.ending(intent)
             case f.CallInherited():
                 return self._inherited(facts, record.order)
         return self._error(facts, record.order)
@@ -187,9 +189,11 @@ class Replay:
         error = _codec.decode(self._part(facts.parts["error"]))
         return Raise(facts.code, error["message"], error["type"], edited, order)
 
-    def _ending(self, intent: IntentState, record: Record) -> Answer | None:
-        if intent.is_open or (intent.status == "succeeded" and intent.verification == "owed"):
+    def ending(self, intent: IntentState) -> Answer | None:
+        """What a tool call came to, whether or not it has been verified yet."""
+        if intent.is_open:
             return None
+        record = self.records[intent.address]
         answer: Answer
         if intent.status == "succeeded":
             answer = self._result(intent.result, intent.form, record.order)
@@ -219,3 +223,9 @@ def _kind(facts: f.CallFacts | f.IntentCreated) -> f.CallKind:
 
 def _is_optional(facts: f.Facts) -> bool:
     return isinstance(facts, f.CallInherited) and facts.optional
+
+
+def _would_repeat(record: Record, request: Request) -> bool:
+    """A retry's source had this effect here. With other arguments it would still be a second."""
+    worked = isinstance(record.facts, f.CallInherited) and record.facts.code is None
+    return worked and (record.kind, record.name) == ("tool", request.name)

@@ -17,7 +17,7 @@ from ledger.access import Actor
 from ledger.pure.facts import BlockReason
 from ledger.pure.state import IntentStatus, TaskStatus, WaitingFor
 from workers import actions
-from workers.actions.forking import Plan
+from workers.engine.inheritance import Plan
 
 
 class NewFork(Reason):
