@@ -77,6 +77,14 @@ def _end_wound_up(draft: TaskDraft) -> None:
         end(draft, f.TaskCancelled(parts={"reason": task.cause} if task.cause else {}))
 
 
+def abandon_what_is_open(draft: TaskDraft) -> None:
+    """The pass that made these calls is over, so no code is left that could take them further."""
+    for intent in draft.state.open_intents():
+        if not intent.abandoned:
+            draft.add(f.IntentAbandoned(intent=intent.id))
+    _close_what_is_open(draft)
+
+
 def _close_what_is_open(draft: TaskDraft) -> None:
     for question in list(draft.state.questions.values()):
         questions.close(draft, question, "withdrawn")

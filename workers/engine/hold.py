@@ -15,6 +15,7 @@ from uuid import UUID
 from django import db
 
 from counterfoil import Suspended
+from counterfoil._run import loop
 from ledger import writer
 from ledger.draft import TaskDraft
 from ledger.pure import facts as f
@@ -103,7 +104,8 @@ class Hold:
             raise Suspended from None
         finally:
             if self._ended_by and not self.running and not self._closed:
-                self._close(self._ended_by)
+                with loop.set_aside():  # An async agent's failed check gets here on its loop.
+                    self._close(self._ended_by)
             self._set_deadline(time.monotonic() - entered)
 
     def _set_deadline(self, away: float) -> None:

@@ -72,6 +72,7 @@ def _check_never_ran(hold: Hold, error: Raised) -> None:
 
 
 def _continue(draft: TaskDraft, hold: Hold, ending: Continued, secret: frozenset[str]) -> None:
+    endings.abandon_what_is_open(draft)
     saved = ending.saved
     state = hold.history.pieces.pack(draft, draft.hide(saved.state, secret))
     continued = f.TaskContinued(continuation=saved.continuation, state_version=saved.version)

@@ -266,6 +266,7 @@ class Scheduler:
                 self._start(job, move)
             else:
                 job.answer = move
+                break  # It may win a race, whose losers must then take no signal.
         return any(job.answer for job in self._jobs)
 
     def _start(self, job: _Job, work: Work) -> None:
