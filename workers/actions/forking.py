@@ -20,7 +20,7 @@ from ledger.pure import packing
 from ledger.pure.state import State
 from workers.actions.starting import derived_id
 from workers.engine import creation, inheritance
-from workers.engine.inheritance import Plan
+from workers.engine.inheritance import Plan as Plan
 
 
 def plan_fork(actor: Actor, task: UUID, seq: int | None = None) -> Plan:
