@@ -36,6 +36,12 @@ def of(actor: Actor, tasks: Sequence[Task]) -> dict[UUID, Description]:
     return found
 
 
+def cases_of(actor: Actor, tasks: Sequence[UUID]) -> dict[UUID, Case]:
+    """Of those of the tasks that have been described."""
+    described = list(Task.objects.filter(id__in=tasks, case__isnull=False))
+    return {id: found.case for id, found in of(actor, described).items()}
+
+
 def as_of(actor: Actor, task: TaskState) -> Description:
     """The index knows only the present, so a past case that cannot be read has no stage either."""
     return _describe(Payloads(actor, [(task.id, task.case)]), task, task.last_at)

@@ -19,12 +19,14 @@ function span(seconds) {
 
 const CLOCK = new Intl.DateTimeFormat(undefined, { timeStyle: "medium", hourCycle: "h23" });
 const DAY = new Intl.DateTimeFormat(undefined, { month: "short", day: "numeric" });
+const EXACT = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "long", hourCycle: "h23" });
 
+// A time is told in the viewer's zone. Its title, and a click on it, give it in UTC.
 function wording(time) {
   const moment = new Date(time.dateTime);
   const now = new Date(Date.now() + skew);
   const seconds = (now - moment) / 1000;
-  switch (time.revealed ? "exact" : time.dataset.style) {
+  switch (time.revealed ? "utc" : time.dataset.style) {
     case "age":
       return span(seconds);
     case "relative":
@@ -34,6 +36,8 @@ function wording(time) {
       const today = moment.toDateString() === now.toDateString();
       return `${today ? "" : `${DAY.format(moment)}, `}${CLOCK.format(moment)}`;
     }
+    case "exact":
+      return EXACT.format(moment);
     default:
       return time.title;
   }
@@ -55,7 +59,8 @@ function adopt() {
 
 // Live refresh changes the page in place, so focus, scroll, open details and typed text all stay.
 
-const isTyped = (root) => all("textarea, input:checked", root).some((field) => field.value.trim());
+const isTyped = (root) =>
+  all("textarea, select, input[type=text], input:checked", root).some((field) => field.value.trim());
 
 function morph(old, fresh) {
   if (old.nodeType !== Node.ELEMENT_NODE) {
@@ -107,6 +112,15 @@ function report(trouble) {
   for (const notice of all(".connection p")) notice.hidden = notice.id !== trouble;
 }
 
+// Any request can be the one to find trouble: a refresh, or a large value being loaded.
+page?.addEventListener("htmx:afterRequest", ({ detail: { xhr } }) => {
+  // Signing in again changes the forms' tokens, so the next answer must be a whole page.
+  if (xhr.status === 401 && page.dataset.version) page.dataset.version = "none";
+  if (xhr.status === 401) report("signed-out");
+  else if ([0, 502, 503, 504].includes(xhr.status)) report("offline");
+  else report(xhr.status < 400 ? null : "failing");
+});
+
 function follow() {
   htmx.defineExtension("morph", {
     isInlineSwap: (style) => style === "morph",
@@ -130,13 +144,6 @@ function follow() {
   }
   page.addEventListener("htmx:configRequest", ({ detail }) => {
     detail.headers["X-Shown"] = page.dataset.version;
-  });
-  page.addEventListener("htmx:afterRequest", ({ detail: { xhr } }) => {
-    // Signing in again changes the forms' tokens, so the next answer must be a whole page.
-    if (xhr.status === 401) page.dataset.version = "none";
-    if (xhr.status === 401) report("signed-out");
-    else if ([0, 502, 503, 504].includes(xhr.status)) report("offline");
-    else report(xhr.status < 400 ? null : "failing");
   });
   setInterval(poll, 250);
 }
@@ -170,6 +177,28 @@ document.addEventListener("keydown", ({ key }) => {
   if (!open) return;
   open.open = false;
   open.querySelector("summary").focus();
+});
+
+// J and K walk the rows of a list, and Enter then opens one, since it is a link that has the focus.
+document.addEventListener("keydown", ({ key, target, ctrlKey, metaKey, altKey }) => {
+  const step = { j: 1, k: -1 }[key];
+  if (!step || ctrlKey || metaKey || altKey) return;
+  if (target.matches("textarea, select, input:not([type=checkbox])")) return;
+  const rows = all(".items > [data-row], .rows [data-row]");
+  const here = rows.findIndex((row) => row.contains(target));
+  const row = rows[here < 0 ? 0 : here + step];
+  (row?.querySelector("[data-go]") ?? row?.querySelector("a"))?.focus();
+});
+
+document.addEventListener("change", ({ target }) => {
+  if (!target.dataset.ticks) return;
+  for (const box of all(`[type=checkbox][name=${target.dataset.ticks}]`)) box.checked = target.checked;
+});
+
+// The second half of a double click can land on the next page, whose button is in the same place.
+document.addEventListener("click", (event) => {
+  const button = event.target.closest("button");
+  if (event.detail > 1 && button?.form?.method === "post") event.preventDefault();
 });
 
 // A disabled button would not send its value, so the form is marked instead.

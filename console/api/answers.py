@@ -22,7 +22,9 @@ class Output(BaseModel):
     model_config = ConfigDict(from_attributes=True, use_attribute_docstrings=True)
 
     @classmethod
-    def of(cls, row: models.Task | models.Intent | models.Approval, /, **given: Any) -> Self:
+    def of(
+        cls, row: models.Task | models.Intent | models.Approval | models.Question, /, **given: Any
+    ) -> Self:
         """Fields that are not given are the row's columns of the same name."""
         columns = {name: getattr(row, name) for name in cls.model_fields if name not in given}
         try:

@@ -5,23 +5,31 @@ from typing import get_args
 from uuid import UUID
 
 from django.http import HttpResponse
-from django.urls import reverse
 
-from approvals import votes
-from console.pages import history, listing, values
+from approvals import inboxes, rounds, votes
+from approvals.requests import MAX_ARGUMENT_BYTES
+from console.pages import differences, history, listing, values
+from console.pages.attention import onward, rows
 from console.pages.visit import Context, Done, Visit, page
 from counterfoil import _codec
-from ledger import clock, tables, timeline
-from ledger.access import Actor
+from ledger import clock, descriptions, tables, timeline
+from ledger.access import Actor, May
 from ledger.errors import Invalid, Refusal
 from ledger.models import Approval, Intent, Task
 from ledger.pure import facts as f
 from ledger.pure.state import ApprovalState, ApprovalStatus, TaskState, Vote
 
-_LIST = listing.Listing(Approval, "approvals/list.html", get_args(ApprovalStatus), "pending")
+_LIST = listing.Listing(
+    Approval,
+    "approvals/list.html",
+    get_args(ApprovalStatus),
+    "pending",
+    (May.APPROVE, inboxes.inbox),
+)
 _VOTES: dict[str, tuple[Callable[[Actor, UUID, str, str], None], str]] = {
     "approve": (votes.approve, "approved"),
     "reject": (votes.reject, "rejected"),
+    "request_changes": (votes.request_changes, "asked for changes to"),
 }
 _RENEWALS = (f.EditProposed, f.EditRefused, f.IntentRevised, f.IntentRuled)
 _LEAD_UP = 10
@@ -46,11 +54,11 @@ def detail(visit: Visit, id: UUID) -> HttpResponse:
 
 def _vote(visit: Visit, id: UUID) -> Done:
     if visit.field("action") not in _VOTES:
-        raise Invalid("unknown_action", "Choose to approve or to reject.")
+        raise Invalid("unknown_action", "Choose to approve, to request changes or to reject.")
     act, did = _VOTES[visit.field("action")]
     act(visit.actor, id, visit.field("digest"), visit.field("reason"))
     row = visit.actor.get(Approval, id)
-    return Done(f"You {did} {row.tool}.", reverse("task", args=[row.task]))
+    return onward.to_next(visit, f"You {did} {row.tool}.", "approval", row)
 
 
 def _describe(visit: Visit, task: Task, row: Approval, status: str) -> Context:
@@ -81,11 +89,41 @@ def _describe(visit: Visit, task: Task, row: Approval, status: str) -> Context:
         "barred": _barred(state.task, approval),
         "cannot_approve": bar(actor, state.task, approval, approve=True),
         "cannot_reject": bar(actor, state.task, approval, approve=False),
+        "case": descriptions.cases_of(actor, [task.id]).get(task.id),
+        "shown": rows.about(visit, row.id, "approval") if status == "pending" else None,
+        "rounds": _rounds(actor, row),
         "earlier": earlier,
         "later": later if status == "void" else [],
         "lines": history.stretch(actor, task, after, intent.seq - 1 - after),
         "after": after,
     }
+
+
+def _rounds(actor: Actor, request: Approval) -> list[Context]:
+    """Each earlier round, the latest first: its comment, and what the agent then changed."""
+    earlier = rounds.earlier([request])[request.id]
+    if not earlier:
+        return []
+    names = history.who(row.votes[-1]["actor"] for row in earlier)
+    parts = [row.arguments for row in (*earlier, request)] + [
+        r.votes[-1]["reason"] for r in earlier
+    ]
+    payloads = timeline.Payloads(actor, [(request.task, c) for c in parts], MAX_ARGUMENT_BYTES)
+
+    def value(name: str, commitment: str) -> values.Value:
+        return values.present(request.task, name, payloads.get(request.task, commitment))
+
+    proposals = [value("arguments", row.arguments) for row in (*earlier, request)]
+    return [
+        {
+            "number": index + 1,
+            "request": row,
+            "by": names[row.votes[-1]["actor"]],
+            "comment": value("reason", row.votes[-1]["reason"]),
+            "changes": differences.between(proposals[index], proposals[index + 1]),
+        }
+        for index, row in reversed(list(enumerate(earlier)))
+    ]
 
 
 def _barred(task: TaskState, approval: ApprovalState) -> list[tuple[str, str]]:

@@ -3,8 +3,10 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from difflib import SequenceMatcher
 
 from django.utils.html import format_html
+from django.utils.safestring import SafeString
 
 from approvals.requests import MAX_ARGUMENT_BYTES
 from console.pages import text, values
@@ -16,6 +18,8 @@ from ledger.pure import facts as f
 # An escape is never split, since half of one would read as other characters.
 _TOKEN = re.compile(r"\\u\{[0-9a-f]+\}|\\u[0-9a-f]{4}|\\.|[\w.]{1,40}|.", re.DOTALL)
 _CONTEXT = 16
+_BRIDGED = 3
+_MOST_COMPARED = 4000
 _LONGEST = 600
 """In tokens. The request shows each value whole."""
 
@@ -55,6 +59,13 @@ def of_revisions(
     return found
 
 
+def between(old: values.Value, new: values.Value) -> list[Difference] | None:
+    """None if the reader is not shown both."""
+    if old.part.state == new.part.state == "shown":
+        return _between("arguments", _by_name(old), _by_name(new))
+    return None
+
+
 def _by_name(value: values.Value | None) -> dict[str, str]:
     if value is None:
         return {}
@@ -76,19 +87,42 @@ def _in_common(first: list[str], second: list[str]) -> int:
 
 
 def _marked(old: str, new: str) -> tuple[str, str]:
-    """Each side from just before the first change to just after the last."""
+    """Each side with its changes marked, and long stretches without any left out."""
     sides = [_TOKEN.findall(old), _TOKEN.findall(new)]
     start = _in_common(*sides)
     shared_end = _in_common(*(side[start:][::-1] for side in sides))
+    hunks = _hunks(*(side[start : len(side) - shared_end] for side in sides))
 
-    def mark(tokens: list[str], tag: str) -> str:
-        end = len(tokens) - shared_end
+    def mark(side: int, tag: str) -> str:
+        tokens = sides[side]
         lead = ["…"] * (start > _CONTEXT) + tokens[max(start - _CONTEXT, 0) : start]
-        pieces = (lead, _first(tokens[start:end], _LONGEST), _first(tokens[end:], _CONTEXT))
-        html = (text.code("".join(piece)) for piece in pieces)
-        return format_html("{1}<{0}>{2}</{0}>{3}", tag, *html) if tokens else ""
+        html = _code(lead)
+        for same, *both in hunks:
+            if not same:
+                html += format_html("<{0}>{1}</{0}>", tag, _code(_first(both[side], _LONGEST)))
+            elif len(run := both[side]) > 3 * _CONTEXT:
+                html += _code([*run[:_CONTEXT], " … ", *run[-_CONTEXT:]])
+            else:
+                html += _code(run)
+        return html + _code(_first(tokens[len(tokens) - shared_end :], _CONTEXT)) if tokens else ""
 
-    return mark(sides[0], "del"), mark(sides[1], "ins")
+    return mark(0, "del"), mark(1, "ins")
+
+
+def _hunks(old: list[str], new: list[str]) -> list[tuple[bool, list[str], list[str]]]:
+    """Stretches that are alike or not. A word or so alike between two changes joins them."""
+    if max(len(old), len(new)) > _MOST_COMPARED:
+        return [(False, old, new)]
+    hunks, i, j = [], 0, 0
+    for a, b, size in SequenceMatcher(None, old, new).get_matching_blocks():
+        if size > _BRIDGED:
+            hunks += [(False, old[i:a], new[j:b]), (True, old[a : a + size], new[b : b + size])]
+            i, j = a + size, b + size
+    return [*hunks, (False, old[i:], new[j:])]
+
+
+def _code(tokens: list[str]) -> SafeString:
+    return text.code("".join(tokens))
 
 
 def _first(tokens: list[str], most: int) -> list[str]:

@@ -1,9 +1,9 @@
-"""Lists of tasks, approvals or intents: filters in the URL, and paging that skips no row.
+"""Lists of rows: filters in the URL, and paging that skips no row.
 
 A filter that cannot be read is refused. It never becomes an empty list, or the whole one.
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic
 from uuid import UUID
@@ -13,12 +13,14 @@ from django.http import HttpRequest, HttpResponse
 
 from console.pages import values
 from console.pages.visit import Context, Visit
-from ledger.access import May, R
+from ledger import descriptions
+from ledger.access import Actor, May, R
 from ledger.errors import Invalid
 from ledger.models import Agent
 
 PAGE = 50
 ALL = "all"
+INBOX = "inbox"
 
 
 def parameters(request: HttpRequest, *known: str) -> dict[str, str]:
@@ -40,46 +42,71 @@ def columns(row: Model) -> list[Any]:
 
 @dataclass(frozen=True)
 class Listing(Generic[R]):
-    """`queue` is the status that is shown first, and oldest first. Others are newest first."""
+    """`queue` is the status that is shown first, and oldest first. Others are newest first.
+
+    Whoever has the ability in `inbox` starts at the part of the queue that waits for them.
+    """
 
     model: type[R]
     template: str
     statuses: Sequence[str]
     queue: str | None = None
+    inbox: tuple[May, Callable[[Actor], QuerySet[R]]] | None = None
+    filters: Sequence[str] = ("agent",)
 
     def respond(self, visit: Visit) -> HttpResponse:
         if not visit.sees_anything:
             return visit.show("no_role.html", {}, status=403)
-        asked = parameters(visit.request, "status", "agent", "after")
+        actor, asked = visit.actor, parameters(visit.request, "status", *self.filters, "after")
         names = Agent.objects.order_by("name").values_list("name", flat=True)
-        agents = [name for name in names if visit.actor.may(May.SEE, name)]
-        status = one_of("status", asked.get("status", self.queue or ALL), [*self.statuses, ALL])
-        rows = visible = visit.actor.visible(self.model)
-        if status != ALL:
+        agents = [name for name in names if actor.may(May.SEE, name)]
+        statuses = [*self.statuses, ALL] if self.queue else [ALL, *self.statuses]
+        if self.inbox and actor.agents(self.inbox[0]):
+            statuses.insert(0, INBOX)
+        status = one_of("status", asked.get("status", statuses[0]), statuses)
+        found = list(self._rows(actor, status, asked, agents)[: PAGE + 1])
+        rows = found[:PAGE]
+
+        def describe() -> Context:
+            values.add_previews(actor, rows)
+            tasks = [getattr(row, "task", row.id) for row in rows]
+            described = descriptions.cases_of(actor, tasks)
+            for row, task in zip(rows, tasks, strict=True):
+                vars(row)["title"] = described[task].title if task in described else None
+            return {
+                "rows": rows,
+                "next": rows[-1].id if len(found) > PAGE else None,
+                "asked": asked,
+                "status": status,
+                "statuses": statuses,
+                "agents": agents,
+                "filtered": asked.keys() - {"status"} or status not in (ALL, INBOX, self.queue),
+                "served": visit.served,
+                "may_reconcile": bool(actor.agents(May.RECONCILE)),
+            }
+
+        return visit.live(self.template, (agents, list(map(columns, found))), describe)
+
+    def _rows(
+        self, actor: Actor, status: str, asked: dict[str, str], agents: list[str]
+    ) -> QuerySet[R]:
+        rows = visible = actor.visible(self.model)
+        if self.inbox and status == INBOX:
+            rows = self.inbox[1](actor)
+        elif status != ALL:
             rows = rows.filter(status=status)
         if "agent" in asked:
             rows = rows.filter(agent=one_of("agent", asked["agent"], agents))
-        oldest_first = status == self.queue
+        if "tool" in asked:
+            called = Q(tool=asked["tool"])
+            if not (asked["tool"].isprintable() and visible.filter(called).exists()):
+                message = f"This account can see no call of a tool {asked['tool'][:100]!r}."
+                raise Invalid("invalid_filter", message)
+            rows = rows.filter(called)
+        oldest_first = status in (INBOX, self.queue)
         if "after" in asked:
             rows = rows.filter(following(visible, asked["after"], oldest_first))
-        order = ("created_at", "id") if oldest_first else ("-created_at", "-id")
-        found = list(rows.order_by(*order)[: PAGE + 1])
-        context = {
-            "rows": found[:PAGE],
-            "next": found[PAGE - 1].id if len(found) > PAGE else None,
-            "asked": asked,
-            "status": status,
-            "statuses": [*self.statuses, ALL] if self.queue else [ALL, *self.statuses],
-            "agents": agents,
-            "filtered": "agent" in asked or "after" in asked or status not in (ALL, self.queue),
-            "served": visit.served,
-        }
-
-        def describe() -> Context:
-            values.add_previews(visit.actor, found[:PAGE])
-            return context
-
-        return visit.live(self.template, (agents, list(map(columns, found))), describe)
+        return rows.order_by(*(("created_at", "id") if oldest_first else ("-created_at", "-id")))
 
 
 def one_of(name: str, value: str, choices: Collection[str]) -> str:

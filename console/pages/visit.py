@@ -18,13 +18,14 @@ from django.views.decorators.http import require_http_methods
 
 from approvals import stops
 from approvals.controls import Stop
-from console.pages import errors, needs
+from console.pages import errors
 from ledger import clock
 from ledger.access import Actor, May, actor_for
 from ledger.errors import Refusal
 from ledger.models import Account
 from ledger.pure.events import Damaged
-from ledger.sealing import alarms
+from workers.attention.items import Board
+from workers.attention.sources import Kind, Section
 from workers.models import Process
 
 P = ParamSpec("P")
@@ -37,6 +38,8 @@ class Done:
 
     message: str
     url: str
+    task: str = ""
+    """The address of the task that it was done to, if `url` leads elsewhere."""
 
 
 class Visit:
@@ -52,6 +55,14 @@ class Visit:
         return frozenset().union(*Process.alive("worker").values_list("agents", flat=True))
 
     @functools.cached_property
+    def board(self) -> Board:
+        return Board(self.actor, self.served)
+
+    @functools.cached_property
+    def needs(self) -> dict[tuple[Section, Kind], int]:
+        return self.board.counts("mine")
+
+    @functools.cached_property
     def _frame(self) -> Context:
         return {
             "roles": sorted(self.actor.grants),
@@ -60,8 +71,8 @@ class Visit:
             "may_stop": bool(self.actor.agents(May.STOP)),
             "stops": self._stops(),
             "audits": bool(self.actor.agents(May.AUDIT)),
-            "alarms": (raised := alarms.visible(self.actor)),
-            "count": needs.count(self.actor, self.served) + len(raised),
+            "alarms": self.board.alarms,
+            "count": sum(self.needs.values()),
             "no_watchdog": not Process.alive("watchdog").exists(),
         }
 
@@ -86,7 +97,7 @@ class Visit:
             return None
         if done is None:
             return None
-        messages.success(self.request, done.message)
+        messages.success(self.request, done.message, extra_tags=done.task)
         return HttpResponseRedirect(done.url, status=303)
 
     def show(self, template: str, context: Context, status: int = 200) -> HttpResponse:

@@ -17,7 +17,7 @@ AUDITORS = {"auditor"}
 ACCOUNTS = SEERS | {"outsider", "service", "no role"}
 ANYONE = ACCOUNTS | {"nobody"}
 
-SEEN_BY = dict.fromkeys(["task", "approval", "intent"], SEERS) | {"token": ADMINS}
+SEEN_BY = dict.fromkeys(["task", "approval", "intent", "question"], SEERS) | {"token": ADMINS}
 """For others, a path with one of these is a 404."""
 
 
@@ -120,6 +120,44 @@ WORK = [
     api("GET /intents/{intent}", SEERS),
     api("POST /intents/{intent}/resolve", OPERATORS, **VERDICT),
     api("POST /intents/{intent}/acknowledge", OPERATORS, 409, **WHY),
+]
+
+_ITEM = "/attention/doubt/{intent}"
+_ANY_OPERATOR = OPERATORS | {"outsider"}
+_ANSWERERS = APPROVERS | {"operator"}
+PEOPLE = [
+    case("POST /", ACCOUNTS, 409, kind="doubt", subject="{intent}", **WHY),
+    case(f"GET {_ITEM}/", SEERS),
+    case(f"POST {_ITEM}/", OPERATORS, action="claim"),
+    case(f"POST {_ITEM}/", OPERATORS, action="note", note="Looking."),
+    case("POST /approvals/{approval}/", APPROVERS, action="request_changes", **VOTE),
+    case("GET /questions/", SEERS | {"outsider"}),
+    case("GET /questions/{question}/", SEERS),
+    case("POST /questions/{question}/", _ANSWERERS, answer="3"),
+    case("POST /intents/{intent}/", OPERATORS, 409, action="check"),
+    case("GET /intents/bulk/", ACCOUNTS, 302),
+    case(
+        "POST /intents/bulk/",
+        _ANY_OPERATOR,
+        200,
+        action="fail",
+        call="{intent} 1",
+        confirm=1,
+        **WHY,
+    ),
+    *(api(f"GET /{name}", ACCOUNTS) for name in ("attention", "attention/counts", "questions")),
+    api(f"GET {_ITEM}", SEERS),
+    api(f"POST {_ITEM}/claim", OPERATORS),
+    api(f"POST {_ITEM}/release", OPERATORS, 409),
+    api(f"POST {_ITEM}/notes", OPERATORS, note="Looking."),
+    api(f"POST {_ITEM}/close", OPERATORS, 409, **WHY),
+    api("POST /attention/close", ACCOUNTS, kind="doubt", subjects=["{intent}"], **WHY),
+    api("POST /approvals/{approval}/request-changes", APPROVERS, **VOTE),
+    api("GET /questions/{question}", SEERS),
+    api("POST /questions/{question}/answer", _ANSWERERS, value=3),
+    api("GET /intents/{intent}/similar", SEERS),
+    api("POST /intents/{intent}/check", OPERATORS, 409),
+    api("POST /intents/bulk", _ANY_OPERATOR, action="check", intents=[{"id": "{intent}"}]),
 ]
 
 # A stop that is not theirs to see is answered like one that is not in force.
@@ -245,4 +283,4 @@ AUDIT = [
     api("GET /exports/{export}/download", AUDITORS, 409, _NOT_THEIRS),
 ]
 
-CASES = [*ENTRANCES, *WORK, *POLICY, *NOTIFICATIONS, *ACCESS, *AUDIT]
+CASES = [*ENTRANCES, *WORK, *PEOPLE, *POLICY, *NOTIFICATIONS, *ACCESS, *AUDIT]

@@ -30,6 +30,7 @@ from tests.notifications.servers import Receiver
 from tests.support.api import Api
 from tests.support.signed_in import POLL, signed_in, visitor
 from tests.support.tasks import account, actor
+from tests.support.unattended import put_question
 from tests.support.waiting import unique
 
 PAYLOAD = "card-4242-private"
@@ -75,6 +76,7 @@ def scene(shop, target):
             "approval": approval.id,
             "digest": approval.digest,
             "intent": intent.id,
+            "question": put_question(gated.id, PAYLOAD),
             "stop": stop,
             "export": export.id,
             "webhook": webhook.id,

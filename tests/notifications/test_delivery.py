@@ -14,12 +14,13 @@ from console.notifications import courier, deliveries, outbox, webhooks
 from console.notifications.models import Delivery, Outbox
 from ledger import clock, writer
 from ledger.access import COMMAND_LINE, actor_for
-from ledger.models import Agent, Event
+from ledger.models import Agent, Event, Question
 from ledger.pure import facts as f
 from ledger.pure.events import SYSTEM
 from tests.notifications.servers import SENDER, MailServer
 from tests.support.processes import Commands
-from tests.support.tasks import approve
+from tests.support.tasks import Run, approve
+from tests.support.unattended import Unattended
 from tests.support.waiting import unique, until
 from workers import actions
 
@@ -247,3 +248,18 @@ def test_only_what_is_long_over_is_pruned(person):
         deliveries.prune()
         assert [row.exists() for row in rows] == [False, False, True, True]
         transaction.set_rollback(True)
+
+
+def test_a_question_reaches_those_who_are_asked_and_then_those_it_escalates_to(post, person):
+    idle, buyers, managers = Unattended(), unique("buyers"), unique("managers")
+    buyer, manager = (person("approver", groups=[name]) for name in (buyers, managers))
+    person("approver"), person("viewer", groups=[buyers])
+    id = idle.question("Is 31337 too much?", to=[buyers], escalate_after=2, escalate_to=[managers])
+    task = Run(Question.objects.get(id=id).task)
+    mail = post.wait(buyer)
+    assert f"https://console.invalid/questions/{id}/" in mail.get_content().split()
+    assert "31337" not in mail.as_string()
+    assert post.wait(manager)["Subject"].endswith(f": a question from {idle.agent}")
+    task.records("question.escalated")
+    assert set(ids(buyer)) <= set(told(task.id, "question")) <= set(ids(buyer, manager))
+    assert told(task.id, "escalation") == ids(buyer, manager)

@@ -1,21 +1,13 @@
-from types import SimpleNamespace
 
 import pytest
 
-from counterfoil import _codec
-from tests.support.tasks import Run
-from tests.support.waiting import unique
+from tests.support.unattended import Unattended
 
 
 @pytest.fixture
 def idle(ledger):
     """An agent that no worker runs, so its tasks stay just as a test leaves them."""
-    agent = unique("idle")
-
-    def start(**input):
-        return Run.unserved(agent, _codec.encode(input))
-
-    return SimpleNamespace(agent=agent, start=start)
+    return Unattended()
 
 
 @pytest.fixture

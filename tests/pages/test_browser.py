@@ -28,6 +28,7 @@ def test_a_new_approver_signs_in_by_link_approves_and_follows_the_task(tab, shop
     hold = target.hold(order, "after_intent")
     page.get_by_role("button", name="Approve gated").dblclick()
     expect(page.locator(".flash")).to_contain_text("You approved")
+    page.goto(f"/tasks/{task.id}/")
     hold.release()
     expect(page.locator("#standing")).to_contain_text("Completed")
     expect(page.locator("#outcome")).to_contain_text("re_1")

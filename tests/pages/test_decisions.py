@@ -27,14 +27,14 @@ def test_a_refused_vote_changes_nothing_and_keeps_the_reason(shop, target, order
     form = {"action": "approve", "digest": approval.digest, "reason": "Looks </textarea> fine"}
     for change, status, why in [
         ({"digest": "0" * 64}, 409, "not this request's"),
-        ({"action": ""}, 400, "Choose to approve or to reject"),
+        ({"action": ""}, 400, "Choose to approve, to request"),
     ]:
         page = client.post(url, form | change)
         assert (page.status_code, why in words(page)) == (status, True)
         assert "Looks &lt;/textarea&gt; fine</textarea>" in page.text
     assert client.post(url, form | {"action": "reject", "reason": " "}).status_code == 400
     assert "vote.cast" not in task.types()
-    assert client.post(url, form)["Location"] == f"/tasks/{task.id}/"
+    assert client.post(url, form).status_code == 303
     assert client.post(url, form).status_code == 409
     assert [task.result()] == target.refunds[order]
 

@@ -1,9 +1,9 @@
 import pytest
 from django.db import connection
 
-from console.pages import needs
 from ledger.database import reconnect
 from tests.support.signed_in import signed_in, visitor, words
+from workers.attention import sources
 
 pytestmark = pytest.mark.usefixtures("ledger")
 
@@ -47,7 +47,7 @@ def test_a_database_that_is_away_gets_a_503_until_it_is_back(monkeypatch, tmp_pa
 
 
 def test_a_fault_gets_a_page_that_gives_nothing_away(monkeypatch):
-    monkeypatch.setattr(needs, "SLOW", "not a duration")
+    monkeypatch.setattr(sources, "SLOW", "not a duration")
     page = signed_in("viewer", raise_request_exception=False).get("/")
     assert (page.status_code, "Something went wrong" in words(page)) == (500, True)
     assert "TypeError" not in page.text

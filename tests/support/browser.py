@@ -28,8 +28,8 @@ class Tab:
         self.page.on("pageerror", lambda error: self.errors.append(str(error)))
         self.page.on("console", lambda m: m.type == "error" and self.errors.append(m.text))
 
-    def sign_in(self, *roles):
-        client = signed_in(*roles)
+    def sign_in(self, *roles, agents=()):
+        client = signed_in(*roles, agents=agents)
         name = settings.SESSION_COOKIE_NAME
         cookie = {"name": name, "value": client.cookies[name].value, "url": self.url}
         self.context.add_cookies([cookie])

@@ -9,7 +9,7 @@ from console import schema, startup
 from ledger.access import COMMAND_LINE
 from tests.support.processes import Commands
 from tests.support.target import Target
-from tests.support.tasks import Shop, group
+from tests.support.tasks import Crew, Shop, group
 from tests.support.waiting import unique
 
 
@@ -65,6 +65,13 @@ def shop(lasting_commands, target, watchdog):
     shop = Shop(lasting_commands, target)
     shop.worker(concurrency=3)
     return shop
+
+
+@pytest.fixture(scope="session")
+def crew(lasting_commands, target, watchdog):
+    crew = Crew(lasting_commands, target)
+    crew.worker(concurrency=3)
+    return crew
 
 
 @pytest.fixture

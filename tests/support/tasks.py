@@ -135,3 +135,12 @@ class Shop:
 
     def start(self, order, tool="plain", *, agent="shop", by=COMMAND_LINE, **input):
         return Run.start(agent + self.suffix, {"order": order, "tool": tool, **input}, by)
+
+
+class Crew(Shop):
+    def worker(self, concurrency=2, **env):
+        return self.commands.worker("tests.support.crew", concurrency, **self.env, **env)
+
+    def script(self, order, *steps, agent="script", by=COMMAND_LINE, **options):
+        input = {"order": order, "steps": [list(step) for step in steps]}
+        return Run.start(agent + self.suffix, input, by, **options)

@@ -2,13 +2,15 @@
 
 from workers.actions.forking import fork, plan_fork
 from workers.actions.operating import cancel, describe, judge, kill, pause, raise_budget, resume
-from workers.actions.reconciling import acknowledge, resolve
+from workers.actions.reconciling import acknowledge, acknowledge_task, check_again, resolve
 from workers.actions.signalling import deliver, interrupt, signal
 from workers.actions.starting import start
 
 __all__ = [
     "acknowledge",
+    "acknowledge_task",
     "cancel",
+    "check_again",
     "deliver",
     "describe",
     "fork",

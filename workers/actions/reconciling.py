@@ -6,9 +6,9 @@ from ledger import schemas, writer
 from ledger.access import Actor, May
 from ledger.draft import TaskDraft, text
 from ledger.errors import Conflict, Invalid
-from ledger.models import Definition, Intent
+from ledger.models import Definition, Intent, Task
 from ledger.pure import facts as f
-from ledger.pure.state import IntentState
+from ledger.pure.state import IntentState, State
 from workers.engine import recovery
 
 
@@ -21,10 +21,12 @@ def resolve(
 
     def decide(draft: TaskDraft) -> None:
         current = draft.state.intents[intent]
-        _check_verdict(draft, current, attempt, verdict)
+        check_verdict(draft.state, current, attempt, verdict)
         if not reason.strip():
             raise Invalid("reason_required", "Say what you checked. A verdict needs a reason.")
-        stored = _checked_result(current, result) if verdict == "happened" else None
+        stored = (
+            check_result(current.version, current.tool, result) if verdict == "happened" else None
+        )
         resolved = f.IntentResolved(intent=intent, attempt=attempt, verdict=verdict)
         reason_part = draft.add(resolved, reason=text(reason.strip())).facts.parts
         if verdict == "happened":
@@ -37,6 +39,21 @@ def resolve(
             draft.add(f.IntentFailed(intent=intent, why="verdict", parts=reason_part))
         else:
             recovery.advance(draft, intent)
+
+    writer.append(writer.FromTables(row.task, intent), actor.id, decide)
+
+
+def check_again(actor: Actor, intent: UUID) -> None:
+    """Have a worker run the tool's readback now, whatever earlier ones said."""
+    row = actor.get(Intent, intent)
+    actor.require(May.RECONCILE, row.agent)
+
+    def decide(draft: TaskDraft) -> None:
+        current = draft.state.intents[intent]
+        check_readable(current)
+        if not (current.next == "readback" and current.due_at and current.due_at <= draft.at):
+            doubted = current.attempts_in("in_doubt")[-1].number
+            draft.add(f.ReadbackRequested(intent=intent, attempt=doubted))
 
     writer.append(writer.FromTables(row.task, intent), actor.id, decide)
 
@@ -56,27 +73,57 @@ def acknowledge(actor: Actor, intent: UUID, reason: str) -> None:
     writer.append(writer.FromTables(row.task, intent), actor.id, decide)
 
 
-def _check_verdict(draft: TaskDraft, intent: IntentState, attempt: int, verdict: f.Verdict) -> None:
+def acknowledge_task(actor: Actor, task: UUID, reason: str) -> None:
+    """Take a failed or partly done task off the attention page, saying what was done about it."""
+    actor.require(May.OPERATE, actor.get(Task, task).agent)
+
+    def decide(draft: TaskDraft) -> None:
+        if not draft.state.task.flagged:
+            raise Conflict("not_flagged", "This task has no open failure or unfinished work.")
+        if not reason.strip():
+            raise Invalid("reason_required", "Say what you did about it.")
+        draft.add(f.TaskAcknowledged(), reason=text(reason.strip()))
+
+    writer.append(writer.FromTables(task), actor.id, decide)
+
+
+def check_readable(intent: IntentState) -> None:
+    """Refuse a call that a readback cannot settle."""
+    _check_in_doubt(intent)
+    if not all(attempt.readback for attempt in intent.attempts_in("in_doubt")):
+        message = "The tool had no readback when this was sent. Look at the target yourself."
+        raise Conflict("no_readback", message)
+    if intent.next == "attempt":
+        message = "It is about to be sent again with the same idempotency key, which settles it."
+        raise Conflict("being_repeated", message)
+
+
+def _check_in_doubt(intent: IntentState) -> None:
     if intent.status != "in_doubt":
         status = intent.status.replace("_", " ")
         raise Conflict("not_in_doubt", f"This call is not in doubt: it is {status}.")
+
+
+def check_verdict(state: State, intent: IntentState, attempt: int, verdict: f.Verdict) -> None:
+    _check_in_doubt(intent)
     if attempt != len(intent.attempts):
         raise Conflict(
             "stale_attempt",
             f"Your verdict is about attempt {attempt}, but the latest is {len(intent.attempts)}. "
             "Look at the call again before you decide.",
         )
-    if verdict == "retry" and not draft.state.wants(intent):
-        ended = draft.state.task.ended or "no longer waiting for it"
+    if verdict == "retry" and not state.wants(intent):
+        ended = state.task.ended or "no longer waiting for it"
         raise Conflict(
             "task_ended",
             f"The task is {ended}, so the call cannot run again. Say whether it happened or not.",
         )
 
 
-def _checked_result(intent: IntentState, result: object) -> bytes:
-    tool = Definition.objects.filter(version=intent.version).first()
+def check_result(version: str, name: str, result: object) -> bytes:
+    """The result as it is stored, if the tool could have returned it."""
+    tool = Definition.objects.filter(version=version).first()
     if tool:
-        subject = f"The agent needs a result like those that {intent.tool} returns"
+        subject = f"The agent needs a result like those that {name} returns"
         schemas.check(tool.document["result"], result, "invalid_result", subject)
     return schemas.encode(result, "invalid_result")

@@ -8,12 +8,12 @@ from uuid import UUID
 from django.http import HttpRequest
 from pydantic import Field
 
-from approvals import edits, votes
+from approvals import edits, inboxes, rounds, votes
 from console.api import lists
 from console.api.answers import Output
 from console.api.inputs import Body, Words
 from console.api.lists import Page
-from console.api.payloads import LARGEST_LISTED, Omitted, fields
+from console.api.payloads import LARGEST_LISTED, Omitted, fields, titles
 from counterfoil._codec import MAX_BYTES
 from ledger import accounts, models, tables
 from ledger.access import Actor
@@ -35,6 +35,8 @@ class Vote(Output):
 class Approval(Output):
     id: UUID
     task: UUID
+    title: str | None
+    """The task's."""
     intent: UUID
     agent: str
     tool: str
@@ -53,6 +55,8 @@ class Approval(Output):
     status: ApprovalStatus
     replaced_by: UUID | None
     """For a `void` request, the one that now stands for its call, once there is one."""
+    earlier_rounds: list[UUID]
+    """The requests that were sent back for changes before this one, oldest first."""
     quorum: int
     """Of all stages together."""
     stages: list[f.Stage]
@@ -75,6 +79,8 @@ class Approval(Output):
 
 class ApprovalFilters(lists.CallFilters):
     status: ApprovalStatus | None = None
+    inbox: bool = False
+    """Only those that this account can approve now."""
 
 
 class Consent(Body):
@@ -97,7 +103,10 @@ class Edit(Consent):
 
 def list_approvals(request: HttpRequest, actor: Actor, query: ApprovalFilters) -> Page[Approval]:
     """List requests for approval, newest first"""
-    rows, next = lists.page(request, lists.matching(actor, models.Approval, query), query)
+    matching = lists.matching(actor, models.Approval, query)
+    if query.inbox:
+        matching = matching.filter(id__in=inboxes.inbox(actor).values("id"))
+    rows, next = lists.page(request, matching, query)
     return Page[Approval](results=_present(actor, rows, LARGEST_LISTED), next=next)
 
 
@@ -124,6 +133,15 @@ def reject(actor: Actor, id: UUID, body: Rejection) -> Approval:
     return get_approval(actor, id)
 
 
+def request_changes(actor: Actor, id: UUID, body: Rejection) -> Approval:
+    """Send a call back for changes
+
+    It does not run. The agent gets `reason`, and may propose another call.
+    """
+    votes.request_changes(actor, id, body.digest, body.reason)
+    return get_approval(actor, id)
+
+
 def edit_approval(actor: Actor, id: UUID, body: Edit) -> Approval:
     """Change a call's arguments
 
@@ -141,6 +159,7 @@ def _present(actor: Actor, rows: Sequence[models.Approval], largest: int) -> lis
     names = accounts.names(vote["actor"] for _, vote in cast)
     wanted = [(row.task, part) for row in rows for part in parts[row.id].values()]
     payloads = Payloads(actor, wanted + [(task, vote["reason"]) for task, vote in cast], largest)
+    named, earlier = titles(actor, [row.task for row in rows]), rounds.earlier(rows)
 
     def present_vote(task: UUID, vote: dict[str, Any]) -> Vote:
         shown = vote | fields(payloads, task, reason=vote["reason"])
@@ -150,6 +169,8 @@ def _present(actor: Actor, rows: Sequence[models.Approval], largest: int) -> lis
         intent = intents.get(row.intent)
         return Approval.of(
             row,
+            title=named.get(row.task),
+            earlier_rounds=[request.id for request in earlier[row.id]],
             audience=tables.APPROVALS.of(row).audience,
             replaced_by=intent.approval if intent and row.status == "void" else None,
             votes=[present_vote(row.task, vote) for vote in row.votes],

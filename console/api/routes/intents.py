@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from datetime import datetime
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 from uuid import UUID
 
 from django.http import HttpRequest
@@ -20,7 +20,8 @@ from ledger.errors import Invalid
 from ledger.pure import facts as f
 from ledger.pure.state import IntentStatus
 from ledger.timeline import Payloads
-from workers import actions
+from workers import actions, similar
+from workers.actions import settling
 
 
 class Attempt(Output):
@@ -72,8 +73,9 @@ class Intent(Output):
     """Why it was left to a person."""
     conflict: f.ConflictKind | None
     verification: Literal["owed", "passed", "failed"] | None
+    compensation: Literal["possible", "started", "done", "failed"] | None
     finding: Any
-    """Why its verification failed."""
+    """Why its verification or its compensation failed."""
     flagged: bool
     """It has a conflict or a failed check that nobody has acknowledged."""
     result: Any
@@ -88,6 +90,7 @@ class Intent(Output):
 class IntentFilters(lists.CallFilters):
     status: IntentStatus | None = None
     flagged: bool | None = None
+    tool: str | None = Field(None, pattern=r"^\w[\w.-]{0,99}$")
 
 
 class Resolution(Body):
@@ -105,11 +108,56 @@ class Acknowledgement(Body):
     """What you did about it."""
 
 
+class ChosenCall(Body):
+    id: Annotated[UUID, Field(strict=False)]
+    attempt: int | None = Field(None, ge=1, le=2**31 - 1)
+    """The intent's `attempt` when you looked at it. A verdict needs it, and a preview gives it."""
+    result: Any = None
+    """Only with `happened`."""
+
+
+class BulkReconciliation(Body):
+    action: settling.Action
+    """`check` runs each readback now. The others are verdicts."""
+    intents: list[ChosenCall] = Field(min_length=1, max_length=settling.MOST)
+    reason: Words = ""
+    """What you checked. A verdict needs it."""
+    preview: bool = False
+    """Change nothing, and only say which would be refused. Results are not looked at."""
+
+
+class Reconciled(Output):
+    intent: UUID
+    attempt: int | None
+    """Its latest attempt before this request."""
+    could_still_land: bool
+    """An attempt in doubt may yet show at the target, so finding nothing there is no proof."""
+    code: str | None
+    """Null if it was done, or would be. Otherwise that of the problem which it met."""
+    detail: str | None
+
+
+class ReconciledCalls(Output):
+    results: list[Reconciled]
+
+
+class SimilarCall(Output):
+    intent: Intent
+    same_arguments: bool | None
+    """Null if they are withheld or too large to compare."""
+
+
+class SimilarCalls(Output):
+    results: list[SimilarCall]
+
+
 def list_intents(request: HttpRequest, actor: Actor, query: IntentFilters) -> Page[Intent]:
     """List calls of tools, newest first"""
     matching = lists.matching(actor, models.Intent, query)
     if query.flagged is not None:
         matching = matching.filter(flagged=query.flagged)
+    if query.tool is not None:
+        matching = matching.filter(tool=query.tool)
     rows, next = lists.page(request, matching, query)
     return Page[Intent](results=_present(actor, rows, LARGEST_LISTED), next=next)
 
@@ -125,12 +173,7 @@ def resolve_intent(actor: Actor, id: UUID, body: Resolution) -> Intent:
     `happened` gives the agent `result`, `retry` runs the call again, and `fail` raises an error in
     the agent. A call that needed approval needs a fresh one to run again.
     """
-    if body.result is not None and body.verdict != "happened":
-        raise Invalid(
-            "invalid_field",
-            f'The field "result" goes only with the verdict happened, not with {body.verdict}. '
-            "Leave it out, or change the verdict.",
-        )
+    _check_result(body.result, body.verdict)
     actions.resolve(actor, id, body.attempt, body.verdict, body.reason, body.result)
     return get_intent(actor, id)
 
@@ -139,6 +182,49 @@ def acknowledge_intent(actor: Actor, id: UUID, body: Acknowledgement) -> Intent:
     """Close a call's conflict or failed check"""
     actions.acknowledge(actor, id, body.reason)
     return get_intent(actor, id)
+
+
+def check_intent(actor: Actor, id: UUID) -> Intent:
+    """Have a call in doubt checked again now
+
+    A worker runs the tool's readback. If that proves the call absent, it is sent again.
+    """
+    actions.check_again(actor, id)
+    return get_intent(actor, id)
+
+
+def reconcile_intents(actor: Actor, body: BulkReconciliation) -> ReconciledCalls:
+    """Check or settle many calls in doubt
+
+    Each has an event and a result of its own, and one that is refused stops no other.
+    """
+    for chosen in body.intents:
+        _check_result(chosen.result, body.action)
+    calls = [settling.Call(**dict(chosen)) for chosen in body.intents]
+    if body.preview:
+        outcomes = settling.preview(actor, body.action, calls)
+    else:
+        outcomes = settling.apply(actor, body.action, calls, body.reason)
+    return ReconciledCalls(results=list(map(Reconciled.model_validate, outcomes)))
+
+
+def list_similar_intents(actor: Actor, id: UUID) -> SimilarCalls:
+    """List the calls of the same tool that are nearest in time"""
+    found = similar.calls(actor, actor.get(models.Intent, id))
+    shown = _present(actor, [other.row for other in found], LARGEST_LISTED)
+    pairs = zip(shown, found, strict=True)
+    return SimilarCalls(
+        results=[SimilarCall(intent=i, same_arguments=other.same_arguments) for i, other in pairs]
+    )
+
+
+def _check_result(result: object, verdict: str) -> None:
+    if result is not None and verdict != "happened":
+        raise Invalid(
+            "invalid_field",
+            f'The field "result" goes only with the verdict happened, not with {verdict}. '
+            "Leave it out, or change the verdict.",
+        )
 
 
 def _present(actor: Actor, rows: Sequence[models.Intent], largest: int) -> list[Intent]:

@@ -1,32 +1,36 @@
-"""Tool calls, and a person's verdict on one in doubt. The form names the attempt that was shown."""
+"""Calls, and a person's verdict on one in doubt. The form names the attempt that was shown."""
 
 from datetime import timedelta
-from typing import Any, cast, get_args
+from typing import cast, get_args
 from uuid import UUID
 
 from django.http import HttpResponse
 from django.urls import reverse
 
-from console.pages import approvals, history, listing, shapes, values
+from console.pages import approvals, history, listing, values
+from console.pages.attention import rows
+from console.pages.intents import results
 from console.pages.visit import Context, Done, Visit, page
-from counterfoil import _codec
-from counterfoil._errors import UnreadableValue
-from ledger import clock, tables
+from ledger import clock, descriptions, tables
 from ledger.access import Actor, May
-from ledger.errors import Forbidden, Invalid
-from ledger.models import Definition, Intent, Task
+from ledger.errors import Conflict, Forbidden, Invalid
+from ledger.models import Intent, Task
 from ledger.pure import facts as f
 from ledger.pure.state import IntentState, IntentStatus
-from workers import actions
+from workers import actions, similar
+from workers.actions import reconciling
+from workers.attention.sources import Kind
 
 _STATUSES = sorted(get_args(IntentStatus), key=lambda status: status != "in_doubt")
-_LIST = listing.Listing(Intent, "intents/list.html", _STATUSES, "in_doubt")
+_LIST = listing.Listing(
+    Intent, "intents/list.html", _STATUSES, "in_doubt", filters=("agent", "tool")
+)
 _VERDICTS = {
     "happened": "You recorded that {} happened.",
     "retry": "You said to run {} again.",
     "fail": "You recorded that {} did not happen.",
 }
-_NOTHING = {"type": "null"}
+_READBACK = f.ReadbackAnswered.TYPE
 _PARTS = ("before", "summary", "explanation", "result", "error", "finding")
 
 
@@ -37,7 +41,7 @@ def index(visit: Visit) -> HttpResponse:
 
 @page(form=True)
 def detail(visit: Visit, id: UUID) -> HttpResponse:
-    act = _acknowledge if visit.field("action") == "acknowledge" else _resolve
+    act = {"acknowledge": _acknowledge, "check": _check}.get(visit.field("action"), _resolve)
     if done := visit.submit(lambda: act(visit, id)):
         return done
     row = visit.actor.get(Intent, id)
@@ -52,7 +56,9 @@ def detail(visit: Visit, id: UUID) -> HttpResponse:
         requests = sorted(own, key=lambda request: request.created_at, reverse=True)
         stages = approvals.stages(visit.actor, task, requests)
         asked = [(request, stages[request.id]) for request in requests]
-        return _describe(visit, task, intent) | {"risk": risk, "lines": lines, "requests": asked}
+        answers = [line for line in lines if line.event and line.event.header.type == _READBACK]
+        found = {"risk": risk, "lines": lines, "requests": asked, "readbacks": answers}
+        return _describe(visit, task, intent) | _surroundings(visit, row) | found
 
     return visit.live("intents/detail.html", (task.seq, risk), describe)
 
@@ -65,7 +71,9 @@ def _resolve(visit: Visit, id: UUID) -> Done:
         raise Invalid("verdict_required", "Choose one of the three verdicts.")
     if not (attempt.isdecimal() and len(attempt) < 10):
         raise Invalid("attempt_required", "The form names no attempt. Send it again from here.")
-    result = _result(row, visit.field("result")) if verdict == "happened" else None
+    result = None
+    if verdict == "happened":
+        result = results.read(results.shapes_of([row])[row.version], visit.field("result"))
     reason = visit.field("reason")
     actions.resolve(visit.actor, id, int(attempt), cast(f.Verdict, verdict), reason, result)
     return Done(_VERDICTS[verdict].format(row.tool), reverse("task", args=[row.task]))
@@ -76,20 +84,22 @@ def _acknowledge(visit: Visit, id: UUID) -> Done:
     return Done("You marked it as dealt with.", visit.request.path)
 
 
-def _result_schema(version: str) -> dict[str, Any]:
-    tool = Definition.objects.filter(version=version).first()
-    return dict(tool.document["result"]) if tool else {}
+def _check(visit: Visit, id: UUID) -> Done:
+    actions.check_again(visit.actor, id)
+    return Done("A worker will ask the target again. Its answer appears here.", visit.request.path)
 
 
-def _result(intent: Intent, typed: str) -> object:
-    if not typed.strip():
-        if _result_schema(intent.version) == _NOTHING:
-            return None
-        raise Invalid("result_required", "Give the result as JSON, or null if there is none.")
-    try:
-        return _codec.parse_json(typed)
-    except UnreadableValue as error:
-        raise Invalid("invalid_result", str(error)) from None
+def _surroundings(visit: Visit, row: Intent) -> Context:
+    if row.status != "in_doubt" and not row.flagged:
+        return {}
+    others = similar.calls(visit.actor, row)
+    values.add_previews(visit.actor, [other.row for other in others])
+    kinds: list[Kind] = ["compensation", "conflict", "verification"] if row.flagged else []
+    return {
+        "similar": others,
+        "in_doubt": visit.actor.visible(Intent).filter(status="in_doubt", tool=row.tool).count(),
+        "shown": rows.about(visit, row.id, "doubt", *kinds),
+    }
 
 
 def _could_still_land(intent: IntentState) -> Context | None:
@@ -104,7 +114,6 @@ def _could_still_land(intent: IntentState) -> Context | None:
 def _describe(visit: Visit, task: Task, intent: IntentState) -> Context:
     actor = visit.actor
     workers = history.who({attempt.worker for attempt in intent.attempts})
-    schema = _result_schema(intent.version)
     parts = {name: getattr(intent, name) for name in _PARTS}
     parts["requested"] = None if intent.requested == intent.arguments else intent.requested
     shown = values.load(actor, task.id, arguments=intent.arguments, **parts)
@@ -118,7 +127,9 @@ def _describe(visit: Visit, task: Task, intent: IntentState) -> Context:
         "attempts": [(attempt, workers[attempt.worker]) for attempt in intent.attempts],
         "has_succeeded": bool(intent.attempts_in("succeeded")),
         "cannot_resolve": _bar(actor, intent),
-        "shape": None if schema == _NOTHING else shapes.sketch(schema),
+        "shape": results.shapes_of([intent])[intent.version],
+        "can_check": _is_readable(intent),
+        "case": descriptions.cases_of(actor, [task.id]).get(task.id),
     }
 
 
@@ -128,3 +139,11 @@ def _bar(actor: Actor, intent: IntentState) -> str:
     except Forbidden as refusal:
         return str(refusal)
     return ""
+
+
+def _is_readable(intent: IntentState) -> bool:
+    try:
+        reconciling.check_readable(intent)
+    except Conflict:
+        return False
+    return True

@@ -1,0 +1,52 @@
+"""Finds the requests that were sent back before this one was made.
+
+An agent does not say which call answers which comment, so a round is known by its place: the same
+tool in the same task, sent back before the next call was made, with no other decision between.
+Where the call's own branch has such requests, only those count.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+from uuid import UUID
+
+from django.db.models import OuterRef, Subquery
+
+from ledger.models import Approval, Intent
+
+MOST = 20
+
+
+def earlier(requests: Sequence[Approval]) -> dict[UUID, list[Approval]]:
+    """For each request its latest earlier rounds, oldest first. It takes two queries at most."""
+    tasks, tools = {r.task for r in requests}, {r.tool for r in requests}
+    kin = Approval.objects.filter(task__in=tasks, tool__in=tools)
+    returned = set(kin.filter(status="returned").values_list("task", flat=True))
+    call = Intent.objects.filter(id=OuterRef("intent"))
+    rows = kin.filter(task__in=returned).annotate(
+        address=Subquery(call.values("address")), called_at=Subquery(call.values("created_at"))
+    )
+    known = {row.id: row for row in rows.order_by("seq")}
+    return {r.id: _before(r.id, known) if r.id in known else [] for r in requests}
+
+
+def _before(id: UUID, known: dict[UUID, Any]) -> list[Approval]:
+    found: list[Approval] = []
+    request = known[id]
+    while len(found) < MOST:
+        decided = [
+            row
+            for row in known.values()
+            if (row.task, row.tool) == (request.task, request.tool)
+            and row.status not in ("pending", "void")
+            and row.seq < request.seq
+            and row.status_at <= request.called_at
+        ]
+        own = [row for row in decided if _branch(row.address) == _branch(request.address)]
+        if not decided or (request := (own or decided)[-1]).status != "returned":
+            break
+        found.insert(0, request)
+    return found
+
+
+def _branch(address: str) -> str:
+    return address.partition("/")[2].rpartition("/")[0]

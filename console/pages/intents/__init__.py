@@ -1,0 +1,1 @@
+"""Tool calls, and what people do about those in doubt."""

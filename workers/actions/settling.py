@@ -1,0 +1,105 @@
+"""Checks or settles many calls in doubt. Each has a commit and an event of its own."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Literal
+from uuid import UUID
+
+from ledger import clock, tables
+from ledger.access import Actor, May
+from ledger.errors import Invalid, Refusal, not_found
+from ledger.models import Intent, Task
+from ledger.pure import facts as f
+from ledger.pure.events import Damaged
+from ledger.pure.state import State
+from workers.actions import reconciling
+
+Action = Literal["check", f.Verdict]
+
+MOST = 200
+
+
+@dataclass(frozen=True)
+class Call:
+    """`attempt` is the latest one that the person knew of. Only a verdict needs it."""
+
+    id: UUID
+    attempt: int | None = None
+    result: object = None
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """`code` and `detail` are those of the refusal, if there was or would be one."""
+
+    intent: UUID
+    row: Intent | None
+    code: str | None = None
+    detail: str | None = None
+
+    @property
+    def attempt(self) -> int | None:
+        return len(self.row.attempts) if self.row else None
+
+    @property
+    def could_still_land(self) -> bool:
+        doubts = tables.INTENTS.of(self.row).attempts_in("in_doubt") if self.row else []
+        return not all(attempt.is_quiet_at(clock.now()) for attempt in doubts)
+
+
+def preview(actor: Actor, action: Action, calls: Sequence[Call]) -> list[Outcome]:
+    """What `apply` would refuse as things stand, apart from results. It writes nothing."""
+    rows = _rows(actor, calls)
+    tasks = Task.objects.in_bulk({row.task for row in rows.values()})
+
+    def check(call: Call) -> None:
+        if (row := rows.get(call.id)) is None:
+            raise not_found("intent", call.id)
+        actor.require(May.RECONCILE, row.agent)
+        intent = tables.INTENTS.of(row)
+        if action == "check":
+            reconciling.check_readable(intent)
+        else:
+            state = State(tables.TASKS.of(tasks[row.task]))
+            reconciling.check_verdict(state, intent, call.attempt or len(intent.attempts), action)
+
+    return [_try(partial(check, call), call.id, rows) for call in calls]
+
+
+def apply(actor: Actor, action: Action, calls: Sequence[Call], reason: str = "") -> list[Outcome]:
+    """One that is refused stops no other. Each outcome has its call as it was before."""
+    rows = _rows(actor, calls)
+    if action != "check" and not reason.strip():
+        raise Invalid("reason_required", "Say what you checked. A verdict needs a reason.")
+    if action != "check" and any(call.attempt is None for call in calls):
+        raise Invalid("attempt_required", "A verdict must name the latest attempt of each call.")
+
+    def act(call: Call) -> None:
+        if action == "check":
+            reconciling.check_again(actor, call.id)
+        else:
+            reconciling.resolve(actor, call.id, call.attempt or 0, action, reason, call.result)
+
+    return [_try(partial(act, call), call.id, rows) for call in calls]
+
+
+def _rows(actor: Actor, calls: Sequence[Call]) -> dict[UUID, Intent]:
+    if not actor.agents(May.RECONCILE):
+        actor.require(May.RECONCILE)
+    ids = {call.id for call in calls}
+    if not 1 <= len(calls) <= MOST:
+        raise Invalid("invalid_field", f"Choose from 1 to {MOST} calls, not {len(calls):,}.")
+    if len(ids) < len(calls):
+        raise Invalid("invalid_field", "A call is named twice. Name each once.")
+    return actor.visible(Intent).in_bulk(ids)
+
+
+def _try(act: Callable[[], None], id: UUID, rows: dict[UUID, Intent]) -> Outcome:
+    try:
+        act()
+    except Refusal as refusal:
+        return Outcome(id, rows.get(id), refusal.code, str(refusal))
+    except Damaged as damage:
+        return Outcome(id, rows.get(id), "ledger_damaged", str(damage))
+    return Outcome(id, rows.get(id))

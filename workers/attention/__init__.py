@@ -1,0 +1,1 @@
+"""What needs a person. Nothing here has a time window: an item stays until it is settled."""

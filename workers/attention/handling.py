@@ -1,0 +1,194 @@
+"""Claiming, annotating and closing items, all on the record.
+
+A claim tells colleagues who is on it, and bars nobody from acting. Claims and notes are read from
+the events themselves. Those from before an item's `since` were about an earlier occasion.
+"""
+
+import contextlib
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from uuid import UUID
+
+from django.db import transaction
+
+from approvals import integrity
+from counterfoil import _codec
+from ledger import accounts, keyfile, reading, timeline, writer
+from ledger.access import Actor, May
+from ledger.database import query
+from ledger.draft import TaskDraft, text
+from ledger.errors import Conflict, Forbidden, Invalid, Refusal
+from ledger.pure import events
+from ledger.pure import facts as f
+from ledger.pure.events import SYSTEM, Damaged, Stored
+from workers import actions
+from workers.attention.items import Board, Item
+from workers.attention.sources import ability
+
+LONGEST_NOTE = 2000
+MOST_CLOSED = 200
+CLOSED_BY_HAND = ("alarm", "conflict", "verification", "compensation", "failed", "partial")
+"""Every other kind goes when its cause does."""
+
+_SAID = """
+SELECT chain, seq, header, facts, salt, tag FROM ledger_event
+ WHERE chain = ANY(%(chains)s::uuid[]) AND type LIKE 'item.%%' AND at >= %(since)s
+ ORDER BY chain, seq
+"""
+
+
+@dataclass(frozen=True)
+class Note:
+    by: str
+    at: datetime
+    commitment: str
+
+
+@dataclass
+class Handling:
+    claimant: str | None = None
+    claimed_at: datetime | None = None
+    notes: list[Note] = field(default_factory=list)
+
+
+def of(items: Sequence[Item]) -> list[Handling]:
+    """One for each item, in one query."""
+    found = {(item.chain, item.kind, item.subject): (item, Handling()) for item in items}
+    for chain, event in _said(items):
+        facts, header = event.facts, event.header
+        assert isinstance(facts, f.ItemFacts)
+        item, handling = found.get((chain, facts.kind, facts.subject), (None, Handling()))  # type: ignore[arg-type]
+        if item is None or header.at < item.since:
+            continue
+        if isinstance(facts, f.ItemNoted):
+            handling.notes.append(Note(header.actor, header.at, facts.parts["note"]))
+        elif isinstance(facts, f.ItemClaimed) and not _has_voted(item, header.actor):
+            handling.claimant, handling.claimed_at = header.actor, header.at
+        else:
+            handling.claimant = handling.claimed_at = None
+    return [found[item.chain, item.kind, item.subject][1] for item in items]
+
+
+def _said(items: Sequence[Item]) -> list[tuple[UUID, events.Event]]:
+    """A damaged event is passed over here. Timelines and checks report it."""
+    if not items:
+        return []
+    wanted = {"chains": list({i.chain for i in items}), "since": min(i.since for i in items)}
+    found = []
+    for chain, *stored in query(_SAID, wanted):
+        with contextlib.suppress(Damaged):
+            found.append((chain, events.read(keyfile.keys(), chain, Stored(*stored))))
+    return [pair for pair in found if isinstance(pair[1].facts, f.ItemFacts)]
+
+
+def _has_voted(item: Item, actor: str) -> bool:
+    """A vote ends the voter's part in a request, and so their claim."""
+    return item.kind == "approval" and any(vote["actor"] == actor for vote in item.row.votes)
+
+
+def words(actor: Actor, notes: Sequence[tuple[Item, Note]]) -> dict[str, timeline.Part]:
+    """The notes' parts by commitment. They are payloads, so a viewer has none."""
+    own = [(item.chain, note.commitment) for item, note in notes if item.task]
+    payloads = timeline.Payloads(actor, own)
+    parts = {commitment: payloads.get(task, commitment) for task, commitment in own}
+    rest = {n.commitment: actor.may(May.READ, item.scope) for item, n in notes if not item.task}
+    contents = reading.values([(SYSTEM, commitment) for commitment in rest if rest[commitment]])
+    for commitment, is_readable in rest.items():
+        if content := contents.get(commitment):
+            parts[commitment] = timeline.Part(commitment, "shown", len(content), content)
+        else:
+            parts[commitment] = timeline.Part(commitment, "damaged" if is_readable else "withheld")
+    return parts
+
+
+def claim(actor: Actor, item: Item, *, take_over: bool = False) -> None:
+    actor.require(ability(item.kind), item.scope)
+    if item.section != "mine":
+        raise Forbidden("not_asked", "This does not wait for you, so you cannot claim it.")
+
+    def decide(now: Handling) -> f.Facts | None:
+        if now.claimant == actor.id:
+            return None
+        if now.claimant and not take_over:
+            name = accounts.names([now.claimant])[now.claimant]
+            raise Conflict("already_claimed", f"{name} has claimed it. Take it over if you must.")
+        return f.ItemClaimed(kind=item.kind, subject=item.subject)
+
+    _say(actor, item, decide)
+
+
+def release(actor: Actor, item: Item) -> None:
+    actor.require(ability(item.kind), item.scope)
+
+    def decide(now: Handling) -> f.Facts:
+        if now.claimant != actor.id:
+            raise Conflict("not_claimed", "You have no claim to this item.")
+        return f.ItemReleased(kind=item.kind, subject=item.subject)
+
+    _say(actor, item, decide)
+
+
+def annotate(actor: Actor, item: Item, note: str) -> None:
+    """The same words again from the same person add nothing, so a form may be sent twice."""
+    actor.require(ability(item.kind), item.scope)
+    if not 0 < len(note := note.strip()) <= LONGEST_NOTE:
+        message = f"A note has from 1 to {LONGEST_NOTE:,} characters, and this has {len(note):,}."
+        raise Invalid("invalid_note", message)
+
+    def decide(now: Handling) -> f.Facts | None:
+        last = [(item.chain, said.commitment) for said in now.notes[-1:] if said.by == actor.id]
+        if note in map(_codec.plain, reading.values(last).values()):
+            return None
+        return f.ItemNoted(kind=item.kind, subject=item.subject)
+
+    _say(actor, item, decide, note=text(note))
+
+
+def closer(item: Item) -> May:
+    return May.ADMINISTER if item.kind == "alarm" else ability(item.kind)
+
+
+def close(actor: Actor, item: Item, reason: str) -> None:
+    actor.require(closer(item), item.scope)
+    if item.kind not in CLOSED_BY_HAND:
+        message = "This item goes by itself once its cause is settled, and cannot be closed."
+        raise Conflict("not_closable", message)
+    if item.kind == "alarm":
+        integrity.close_alarm(actor, UUID(item.subject), reason)
+    elif item.kind in ("failed", "partial"):
+        actions.acknowledge_task(actor, item.row.id, reason)
+    else:
+        actions.acknowledge(actor, item.row.id, reason)
+
+
+def close_all(board: Board, kind: str, subjects: Sequence[str], reason: str) -> dict[str, Refusal]:
+    """Close each with an event of its own. Returns those that were refused, and why."""
+    if not 1 <= len(subjects) <= MOST_CLOSED:
+        message = f"Choose from 1 to {MOST_CLOSED} items, not {len(subjects):,}."
+        raise Invalid("invalid_field", message)
+    if not reason.strip():
+        raise Invalid("reason_required", "Say what you did about them.")
+    refused = {}
+    for subject in dict.fromkeys(subjects):
+        try:
+            close(board.actor, board.get(kind, subject), reason)
+        except Refusal as refusal:
+            refused[subject] = refusal
+    return refused
+
+
+def _say(
+    actor: Actor, item: Item, decide: Callable[[Handling], f.Facts | None], **parts: bytes | None
+) -> None:
+    def add(draft: TaskDraft) -> None:
+        if facts := decide(of([item])[0]):
+            draft.add(facts, ref=None, **parts)
+
+    if item.task:
+        writer.append(writer.FromTables(item.task), actor.id, add)
+        return
+    with transaction.atomic():
+        query("SELECT FROM ledger_log FOR UPDATE")
+        if facts := decide(of([item])[0]):
+            writer.record(actor.id, facts, **parts)

@@ -1,0 +1,177 @@
+"""Counts, lists and finds items, each in a fixed number of queries."""
+
+import functools
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, get_args
+from uuid import UUID
+
+from django.db.models import Count, F, Q, QuerySet, TextField, Value
+from django.db.models.functions import Cast
+
+from ledger.access import EVERY_AGENT, Actor
+from ledger.errors import Invalid, NotFound
+from ledger.models import Agent, Task
+from ledger.pure.events import SYSTEM
+from ledger.sealing import alarms
+from workers.attention.sources import Kind, Section, Source, sources
+from workers.models import Process
+
+KINDS: tuple[Kind, ...] = get_args(Kind)
+Place = tuple[datetime, str, str]
+"""An item's place in the order: since when, its kind and its subject."""
+
+
+@dataclass(frozen=True)
+class Item:
+    """`row` is an approval, a question, an intent, a task, an agent or an alarm."""
+
+    kind: Kind
+    subject: str
+    section: Section
+    since: datetime
+    row: Any
+
+    @property
+    def task(self) -> UUID | None:
+        return self.row.id if isinstance(self.row, Task) else getattr(self.row, "task", None)
+
+    @property
+    def agent(self) -> str | None:
+        return self.row.name if isinstance(self.row, Agent) else getattr(self.row, "agent", None)
+
+    @property
+    def scope(self) -> str:
+        return self.agent or EVERY_AGENT
+
+    @property
+    def chain(self) -> UUID:
+        return self.task or SYSTEM
+
+    @property
+    def cursor(self) -> str:
+        return f"{self.since:%Y%m%dT%H%M%S.%f%z}~{self.kind}~{self.subject}".replace(
+            "+0000", "Z", 1
+        )
+
+
+class Board:
+    """The items that one person can see, at one moment."""
+
+    def __init__(self, actor: Actor, served: Collection[str] | None = None) -> None:
+        self.actor = actor
+        if served is None:
+            served = frozenset().union(*Process.alive("worker").values_list("agents", flat=True))
+        self._sources = {source.kind: source for source in sources(actor, served)}
+
+    @functools.cached_property
+    def alarms(self) -> list[alarms.Alarm]:
+        return alarms.visible(self.actor)
+
+    def counts(self, *sections: Section) -> dict[tuple[Section, Kind], int]:
+        """Those that are not zero."""
+        counted = [
+            rows.values(section=_text(section), kind=_text(source.kind)).annotate(n=Count("*"))
+            for section, source, rows in self._parts(sections, KINDS)
+        ]
+        found = {(row["section"], row["kind"]): row["n"] for row in _together(counted)}
+        if "mine" in sections:
+            found["mine", "alarm"] = len(self.alarms)
+        return {(s, k): found[s, k] for s in sections for k in KINDS if found.get((s, k))}
+
+    def oldest(
+        self, section: Section, kinds: Collection[Kind], limit: int, after: str | None = None
+    ) -> list[Item]:
+        """`after` is an item's `cursor`, which holds even once that item is settled."""
+        start = _place(after) if after else None
+        places = [
+            _following(rows, source, start).values_list(source.since, _text(source.kind), _SUBJECT)
+            .order_by(source.since, "pk")[:limit]
+            for _, source, rows in self._parts([section], kinds)
+        ]  # fmt: skip
+        found: list[Place] = list(_together(places))
+        if section == "mine" and "alarm" in kinds:
+            raised = [(alarm.at, "alarm", str(alarm.facts.alarm)) for alarm in self.alarms]
+            found += [place for place in raised if start is None or place > start]
+        return self._load(section, sorted(found)[:limit])
+
+    def find(self, kind: str, subject: str) -> Item | None:
+        if kind == "alarm":
+            raised = (a for a in self.alarms if str(a.facts.alarm) == subject.lower())
+            return next((Item("alarm", str(a.facts.alarm), "mine", a.at, a) for a in raised), None)
+        for section, source, rows in self._parts(get_args(Section), [kind]):
+            if (key := _key(source, subject)) and (row := rows.filter(pk=key).first()):
+                return Item(source.kind, str(key), section, getattr(row, source.since), row)
+        return None
+
+    def get(self, kind: str, subject: str) -> Item:
+        if item := self.find(kind, subject):
+            return item
+        message = "There is no such item that this account can see. It may have been settled."
+        raise NotFound("not_found", message)
+
+    def _parts(
+        self, sections: Collection[Section], kinds: Collection[str]
+    ) -> Iterator[tuple[Section, Source, QuerySet[Any]]]:
+        for source in self._sources.values():
+            for section, which in source.sections(self.actor) if source.kind in kinds else ():
+                if section in sections:
+                    yield section, source, source.rows.filter(which)
+
+    def _load(self, section: Section, places: Sequence[Any]) -> list[Item]:
+        rows: dict[tuple[Any, str], Any] = {(None, str(a.facts.alarm)): a for a in self.alarms}
+        models = {kind: source.rows.model for kind, source in self._sources.items()}
+        for model in {models[kind] for _, kind, _ in places if kind in models}:
+            keys = [subject for _, kind, subject in places if models.get(kind) is model]
+            rows |= {(model, str(row.pk)): row for row in model.objects.filter(pk__in=keys)}
+        return [
+            Item(kind, subject, section, since, rows[models.get(kind), subject])
+            for since, kind, subject in places
+        ]
+
+
+def queues(items: Sequence[Item], now: datetime) -> dict[str, int]:
+    """How many tasks are ready for each agent that an item is about."""
+    names = [item.subject for item in items if isinstance(item.row, Agent)]
+    ready = Task.objects.filter(agent__in=names, ready_at__lte=now)
+    return dict(ready.values_list("agent").annotate(n=Count("*")))
+
+
+_SUBJECT = Cast(F("pk"), TextField())
+
+
+def _text(word: str) -> Value:
+    return Value(word, TextField())
+
+
+def _together(parts: Sequence[QuerySet[Any, Any]]) -> Any:
+    return parts[0].union(*parts[1:], all=True) if parts else []
+
+
+def _key(source: Source, subject: str) -> UUID | str | None:
+    if source.rows.model is Agent:
+        return subject if subject.isprintable() else None
+    try:
+        return UUID(subject)
+    except ValueError:
+        return None
+
+
+def _place(cursor: str) -> Place:
+    try:
+        since, kind, subject = cursor.split("~")
+        return datetime.strptime(since, "%Y%m%dT%H%M%S.%f%z"), kind, subject
+    except ValueError:
+        message = "That is no place in this list. Start from its first page."
+        raise Invalid("invalid_cursor", message) from None
+
+
+def _following(rows: QuerySet[Any], source: Source, start: Place | None) -> QuerySet[Any]:
+    if start is None:
+        return rows
+    since, kind, subject = start
+    later, level = Q((f"{source.since}__gt", since)), Q((f"{source.since}__gte", since))
+    if source.kind == kind and (key := _key(source, subject)):
+        return rows.filter(level & (later | Q(pk__gt=key)))
+    return rows.filter(level if source.kind > kind else later)

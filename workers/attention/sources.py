@@ -1,0 +1,137 @@
+"""Each kind of item, as a query. Counts and lists both come from these, so they cannot disagree.
+
+Every query starts from a partial or a status index, so its cost follows the number of open items
+and not the size of the ledger.
+"""
+
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Any, Literal
+
+from django.db.models import F, OuterRef, Q, QuerySet, Subquery
+
+from approvals import inboxes, questions
+from ledger import clock
+from ledger.access import Actor, May, among
+from ledger.models import Agent, Intent, Task
+
+Kind = Literal[
+    "alarm",
+    "approval",
+    "question",
+    "doubt",
+    "conflict",
+    "verification",
+    "compensation",
+    "blocked",
+    "failed",
+    "partial",
+    "retrying",
+    "paused",
+    "overdue",
+    "queued",
+    "unserved",
+    "slow",
+    "checking",
+]
+Section = Literal["mine", "slow", "checking", "others"]
+"""What this person can act on, two kinds that are only watched, and what waits for others."""
+
+SLOW = timedelta(seconds=10)
+QUEUED = timedelta(minutes=5)
+RETRYING = timedelta(minutes=5)
+PAUSED = timedelta(hours=1)
+
+_ABILITIES: dict[Kind, May] = {
+    "alarm": May.INSPECT,
+    "approval": May.APPROVE,
+    "question": May.ANSWER,
+    "doubt": May.RECONCILE,
+    "conflict": May.RECONCILE,
+    "verification": May.RECONCILE,
+    "compensation": May.RECONCILE,
+    "checking": May.RECONCILE,
+}
+
+
+def ability(kind: Kind) -> May:
+    """What it takes to act on an item of this kind, or to annotate one."""
+    return _ABILITIES.get(kind, May.OPERATE)
+
+
+@dataclass(frozen=True)
+class Source:
+    """`since` names the column that dates an item. `asked` narrows who among the able can act."""
+
+    kind: Kind
+    rows: QuerySet[Any]
+    open: Q
+    since: str = "status_at"
+    asked: Q | None = None
+
+    def sections(self, actor: Actor) -> Iterator[tuple[Section, Q]]:
+        """Each section that can hold any of these for this person, and which it holds."""
+        seen = self.open & among(actor.agents(May.SEE))
+        able = actor.agents(ability(self.kind))
+        if self.kind == "slow" or self.kind == "checking":
+            yield self.kind, seen
+        elif not able:
+            yield "others", seen
+        else:
+            mine = among(able) & (self.asked or Q())
+            yield "mine", self.open & mine
+            if self.asked or not actor.may(ability(self.kind)):
+                yield "others", seen & ~mine
+
+
+def sources(actor: Actor, served: Collection[str]) -> list[Source]:
+    """All but the alarms, which are read from the system chain."""
+    return [
+        Source("approval", inboxes.pending(), Q(), "created_at", inboxes.addressed_to(actor)),
+        Source("question", questions.pending(), Q(), "created_at", questions.addressed_to(actor)),
+        *_of_intents(served),
+        *_of_tasks(),
+        *_of_agents(served),
+    ]
+
+
+def _of_intents(served: Collection[str]) -> list[Source]:
+    intents, doubt, flagged = Intent.objects.all(), Q(status="in_doubt"), Q(flagged=True)
+    unattended = Q(next="person") | ~Q(agent__in=served)
+    not_undone, conflict = Q(compensation="failed"), Q(conflict__isnull=False)
+    return [
+        Source("doubt", intents, doubt & unattended),
+        Source("checking", intents, doubt & ~unattended),
+        Source("compensation", intents, flagged & not_undone),
+        Source("conflict", intents, flagged & conflict & ~not_undone),
+        Source("verification", intents, flagged & ~conflict & ~not_undone),
+    ]
+
+
+def _of_tasks() -> list[Source]:
+    tasks, now = Task.objects.all(), clock.now()
+    trying = Q(status__in=("queued", "running")) | Q(waiting_for="timer")
+    return [
+        Source("blocked", tasks, Q(status="blocked")),
+        Source("failed", tasks, Q(flagged=True, ended="failed")),
+        Source("partial", tasks, Q(flagged=True, ended="completed")),
+        Source("retrying", tasks, trying & Q(retrying_since__lte=now - RETRYING), "retrying_since"),
+        Source("paused", tasks, Q(status="paused", status_at__lte=now - PAUSED)),
+        Source("overdue", tasks, Q(ended=None, due_at__lte=now), "due_at"),
+        # A step records nothing until it ends, so silence is the sign that fits every call.
+        Source("slow", tasks, Q(worker__isnull=False, last_at__lt=now - SLOW), "last_at"),
+    ]
+
+
+def _of_agents(served: Collection[str]) -> list[Source]:
+    """One item for each agent, however long its queue is."""
+    now = clock.now()
+    queue = Task.objects.filter(agent=OuterRef("name"), ready_at__isnull=False).order_by("ready_at")
+    agents = Agent.objects.annotate(
+        agent=F("name"), ready_at=Subquery(queue.values("ready_at")[:1])
+    )
+    return [
+        Source("queued", agents, Q(name__in=served, ready_at__lte=now - QUEUED), "ready_at"),
+        Source("unserved", agents, ~Q(name__in=served) & Q(ready_at__lte=now), "ready_at"),
+    ]
