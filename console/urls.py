@@ -1,9 +1,11 @@
 from django.urls import include, path
 
 from console.pages import errors
+from console.web import metrics
 
 urlpatterns = [
     path("api/v1/", include("console.api.urls")),
+    path("metrics", metrics.serve),
     path("", include("console.pages.urls")),
 ]
 

@@ -11,7 +11,12 @@ import tempfile
 import pytest
 
 pytest.register_assert_rewrite("tests.support")
-pytest_plugins = ["tests.support.fixtures", "tests.support.browser", "tests.support.ledgers"]
+pytest_plugins = [
+    "tests.support.fixtures",
+    "tests.support.browser",
+    "tests.support.catalog",
+    "tests.support.ledgers",
+]
 
 
 def _isolate():

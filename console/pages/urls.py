@@ -1,7 +1,9 @@
 from django.urls import include, path
 
 from console.pages import approvals, edits, questions
+from console.pages.health import views as health
 from console.pages.policy import editor, stops, versions
+from console.pages.reference import views as reference
 
 urlpatterns = [
     path("", include("console.pages.attention.urls")),
@@ -17,6 +19,11 @@ urlpatterns = [
     path("policy/<int:number>/", versions.show, name="policy_version"),
     path("policy/<int:number>.toml", versions.download, name="policy_file"),
     path("stops/", stops.index, name="stops"),
+    path("", include("console.pages.fleet.urls")),
+    path("health/", health.overview, name="health"),
+    path("health/<name>/", health.detail, name="figure"),
+    path("reference/", reference.show, name="reference"),
+    path("reference/<name>/", reference.show, name="reference"),
     path("", include("console.pages.access.urls")),
     path("", include("console.pages.audit.urls")),
     path("", include("console.pages.notifications.urls")),

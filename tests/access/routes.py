@@ -17,7 +17,9 @@ AUDITORS = {"auditor"}
 ACCOUNTS = SEERS | {"outsider", "service", "no role"}
 ANYONE = ACCOUNTS | {"nobody"}
 
-SEEN_BY = dict.fromkeys(["task", "approval", "intent", "question"], SEERS) | {"token": ADMINS}
+SEEN_BY = dict.fromkeys(["task", "approval", "intent", "schedule", "question"], SEERS) | {
+    "token": ADMINS
+}
 """For others, a path with one of these is a 404."""
 
 
@@ -283,4 +285,40 @@ AUDIT = [
     api("GET /exports/{export}/download", AUDITORS, 409, _NOT_THEIRS),
 ]
 
-CASES = [*ENTRANCES, *WORK, *PEOPLE, *POLICY, *NOTIFICATIONS, *ACCESS, *AUDIT]
+_NOT_THEIR_AGENT = dict.fromkeys(["outsider", "service", "no role"], 404)
+TIMING = {"name": "another", "cron": "0 0 29 2 *"}
+FLEET = [
+    *(
+        case(f"GET /{path}/", SEERS | {"outsider"})
+        for path in ("agents", "schedules", "health", "health/retry_rate")
+    ),
+    case("GET /agents/{agent}/", SEERS, 200, _NOT_THEIR_AGENT),
+    case("GET /agents/{agent}/schedule/", OPERATORS),
+    case("POST /agents/{agent}/schedule/", OPERATORS, 400, **TIMING),
+    case("GET /schedules/{schedule}/", SEERS),
+    case("POST /schedules/{schedule}/", OPERATORS, action="pause"),
+    case("GET /reference/", ACCOUNTS),
+    case("GET /reference/workers/", ACCOUNTS),
+    case("GET /metrics", ANYONE, 401),  # It takes a token, and no cookie.
+    *(
+        api(f"GET /{path}", ACCOUNTS)
+        for path in ("workers", "backlogs", "schedules", "health", "health/completion_rate/tasks")
+    ),
+    api("GET /agents/{agent}", SEERS, 200, _NOT_THEIR_AGENT),
+    api(
+        "POST /schedules",
+        OPERATORS,
+        201,
+        **TIMING,
+        agent="{agent}",
+        zone="UTC",
+        input={"order": "1"},
+    ),
+    api("GET /schedules/{schedule}", SEERS),
+    api("PATCH /schedules/{schedule}", OPERATORS, zone="Asia/Tokyo"),
+    api("DELETE /schedules/{schedule}", OPERATORS),
+    api("POST /schedules/{schedule}/pause", OPERATORS),
+    api("POST /schedules/{schedule}/resume", OPERATORS, 409),
+]
+
+CASES = [*FLEET, *ENTRANCES, *WORK, *PEOPLE, *POLICY, *NOTIFICATIONS, *ACCESS, *AUDIT]

@@ -32,6 +32,7 @@ from tests.support.signed_in import POLL, signed_in, visitor
 from tests.support.tasks import account, actor
 from tests.support.unattended import put_question
 from tests.support.waiting import unique
+from workers.schedules import managing
 
 PAYLOAD = "card-4242-private"
 READING = {"payloads.opened"}
@@ -61,6 +62,8 @@ def scene(shop, target):
     with transaction.atomic():
         export = jobs.start_export(actor("auditor"), task=gated.id)
         jobs.fail(export.id, "Not to be run.")
+    leap_days = managing.Choices("0 0 29 2 *", "UTC", input={"order": PAYLOAD})
+    schedule = managing.add(COMMAND_LINE, shop.agent, unique("leap"), leap_days)
     sealer.seal(COMMAND_LINE.id)
     loopback = settings.read({"COUNTERFOIL_WEBHOOK_NETWORKS": "127.0.0.1"})
     with override_settings(NOTIFICATIONS=loopback):
@@ -78,6 +81,7 @@ def scene(shop, target):
             "intent": intent.id,
             "question": put_question(gated.id, PAYLOAD),
             "stop": stop,
+            "schedule": schedule.id,
             "export": export.id,
             "webhook": webhook.id,
             "delivery": delivery.id,

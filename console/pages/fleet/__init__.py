@@ -1,0 +1,1 @@
+"""Agents, the workers that run them, and the schedules that start them."""

@@ -1,0 +1,1 @@
+"""The REST API as pages, made from its OpenAPI document."""

@@ -1,0 +1,29 @@
+"""Publishes agents from this process. No worker runs them, so their tasks stay queued."""
+
+import pytest
+
+from counterfoil import _decorators
+from counterfoil._decorators import agent
+from tests.support.waiting import unique
+from workers import catalog
+from workers.models import Process
+
+
+def _nothing() -> None:
+    pass
+
+
+@pytest.fixture
+def publish(ledger):
+    """Gives a function, or else one that takes nothing, a name of its own, and returns that."""
+    processes = []
+
+    def publish(function=_nothing, tools=(), topics=(), **options):
+        declared = agent(name=unique("agent"), subscribe=topics, **options)(function)
+        del _decorators.agents[declared.name]
+        processes.append(Process.this("worker"))
+        catalog.publish(processes[-1], {declared.name: declared}, {t.name: t for t in tools})
+        return declared.name
+
+    yield publish
+    Process.objects.filter(id__in=[process.id for process in processes]).delete()
