@@ -22,4 +22,6 @@ def post(path: str, **fields: str) -> dict[str, str]:
         response = _http.post(path, json=fields)
     except httpx.ConnectError as error:
         raise cf.NotExecuted(f"The shop cannot be reached: {error}", retryable=True) from error
+    if response.status_code == 400:  # The shop checks a request before it books anything.
+        raise cf.NotExecuted(f"The shop refused it: {response.reason_phrase}")
     return dict(response.raise_for_status().json())

@@ -14,16 +14,15 @@ from django.conf import settings
 from django.db.models import QuerySet
 
 from approvals import controls, policies
+from console.demo import workflows
 from console.demo.shop.orders import SAMPLES
 from console.launcher import Launcher, Part
 from console.web import address
-from ledger import accounts
-from ledger.access import COMMAND_LINE, Actor, actor_for
-from ledger.errors import NotFound
+from ledger.access import COMMAND_LINE
 from ledger.models import Intent, Task
 from workers import actions
 
-APPS = ["console.demo.support"]
+APPS = [f"console.demo.{name}" for name in ("support", "publishing", "procurement", "assistant")]
 POLICY = Path(__file__).with_name("policy.toml")
 CONCURRENCY = 4
 STARTER = "demo-service"
@@ -65,6 +64,7 @@ class Show:
     def __init__(self, launcher: Launcher) -> None:
         self._launcher = launcher
         self._tasks: dict[str, UUID] = {}
+        self._workflows = workflows.Workflows()
         self._wait_until = 0.0
 
     def open_shop(self) -> None:
@@ -79,19 +79,24 @@ class Show:
     def seed(self) -> None:
         """Once the worker has published its agents. A policy that is in force is left alone."""
         if controls.current().version == 0:
+            workflows.add_groups()
             policies.apply(COMMAND_LINE, POLICY.read_bytes())
-        starter = _starter()
+        starter = workflows.account(STARTER, "service", [])
+        any_new = False
         for ticket in SAMPLES:
             task, new = actions.start(starter, "support", {"ticket": ticket}, f"demo-{ticket}")
             self._tasks[ticket] = task
-            if new and not self._wait_until:
-                print("Running the sample tasks. One of them loses its worker on purpose.")
-                self._wait_until = time.monotonic() + PATIENCE
+            any_new |= new
+        self._workflows.start(starter)
+        if any_new:
+            print("Running the sample tasks. Some of them lose their worker on purpose.")
+            self._wait_until = time.monotonic() + PATIENCE
 
     def advice(self) -> list[str]:
         """Lines for the greeting. A story that has been played out is left out."""
         self._launcher.wait_until(lambda: time.monotonic() > self._wait_until or self._in_place())
         lines = [f"  - {story.advice}" for story in STORIES if self._is_open(story)]
+        lines += [f"  - {advice}" for advice in self._workflows.advice()]
         lines.append("  - Policy: lower a threshold, and try the draft against the calls so far.")
         books = f"The shop's books show what was really paid: {self._shop_url}/"
         return ["Things to try:", *lines, "", books]
@@ -112,10 +117,3 @@ class Show:
 
     def _call(self, story: Story) -> QuerySet[Intent]:
         return Intent.objects.filter(task=self._tasks[story.ticket], tool=story.tool)
-
-
-def _starter() -> Actor:
-    try:
-        return actor_for(accounts.find(STARTER))
-    except NotFound:
-        return actor_for(accounts.add(COMMAND_LINE, STARTER, ["service"]))

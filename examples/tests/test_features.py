@@ -170,8 +170,15 @@ def test_saved_state_is_migrated():
 
 
 @crash_everywhere
-def test_a_ticket_is_found_by_its_number_and_handed_to_a_person():
+def test_a_ticket_is_handed_to_a_person():
     outbox.clear()
+    bench = Bench(groups=["support", "leads"])
+    task = bench.deliver(ticket, "T-7", "message", "It is late.", customer="c@example.org")
+    assert bench.answer({"reply": "Sorry."}).text == "The customer writes: It is late."
+    assert (task.result(), mails()) == (1, ["Sorry. (Credit: 0)"])
+
+
+def test_a_ticket_is_found_by_its_number_and_escalates():
     bench = Bench(groups=["support", "leads"])
     task = bench.deliver(ticket, "T-7", "message", "It is late.", customer="c@example.org")
     assert bench.deliver(ticket, "T-7", "message", "Hello?", customer="c@example.org").id == task.id

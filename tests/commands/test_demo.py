@@ -8,11 +8,21 @@ from contextlib import closing
 import httpx
 import pytest
 
+from console.demo.shop.books import FIELDS
 from console.demo.shop.orders import SAMPLES, order_for
 from console.web import address
 from tests.commands.support import Site
 from tests.support.processes import is_running
 from tests.support.waiting import until
+
+COUNTED = {
+    "refunds": "amount",
+    "tickets": "status",
+    "messages": "text",
+    "articles": "text",
+    "reservations": "held",
+    "purchases": "supplier",
+}
 
 
 class Demo(Site):
@@ -21,13 +31,13 @@ class Demo(Site):
         self.shop_url = re.search(r"books.*(http://\S+)/\n", self.greeting)[1]
         if not self.token:
             self.sign_in()
-        oldest_first = reversed(self.api("tasks")["results"])
+        oldest_first = reversed(self.api("tasks?agent=support")["results"])
         self.tasks = dict(zip(SAMPLES, [task["id"] for task in oldest_first], strict=True))
 
     def booked(self, book, ticket):
-        column = {"refunds": "amount", "tickets": "status", "messages": "text"}[book]
+        about, column = FIELDS[book][0], COUNTED[book]
         with closing(sqlite3.connect(self.home / "shop.sqlite3")) as books:
-            rows = books.execute(f"SELECT {column} FROM {book} WHERE ticket = ?", [ticket])
+            rows = books.execute(f"SELECT {column} FROM {book} WHERE {about} = ?", [ticket])
             return [value for (value,) in rows]
 
     def shop(self, path, body=None):
@@ -35,11 +45,17 @@ class Demo(Site):
         return httpx.request(method, self.shop_url + path, json=body, trust_env=False)
 
     def events(self, task):
-        return [event["type"] for event in self.api(f"tasks/{task}/events")["results"]]
+        return [event["type"] for event in self.api(f"tasks/{task}/events?limit=200")["results"]]
 
     def only(self, kind, status, task):
         [row] = until(lambda: self.api(f"{kind}?status={status}&task={task}")["results"], status)
         return row
+
+    def case(self, agent, key):
+        return until(lambda: self.api(f"tasks?agent={agent}&key={key}")["results"], key)[-1]["id"]
+
+    def records(self, task, type, times=1):
+        until(lambda: self.events(task).count(type) >= times, f"{times} of {type}")
 
     def decide(self, task, decision):
         approval = self.only("approvals", "pending", task)
@@ -125,6 +141,51 @@ def test_the_shop_pays_a_repeat_again(demo):
         demo.shop("/refunds", refund).raise_for_status()
     assert demo.booked("refunds", "by hand") == ["1.00", "1.00"]
     assert demo.shop("/refunds", {**refund, "amount": 1}).status_code == 400
+
+
+def test_an_article_is_sent_back_twice_loses_its_worker_and_is_published_once(demo):
+    task = demo.reaches(demo.case("article", "lost-parcels"), "completed")
+    story = [*["approval.returned"] * 2, "approval.granted", "lease.lost", "readback.answered"]
+    assert [type for type in demo.events(task["id"]) if type in story] == story
+    [text] = demo.booked("articles", "lost-parcels")
+    assert ("five working days" in text, "help@example.org" in text) == (True, True)
+    assert task["stage"] == "published"
+
+
+def test_the_other_article_waits_in_its_third_round(demo):
+    demo.records(task := demo.case("article", "late-parcels"), "approval.requested", 3)
+    assert demo.booked("articles", "late-parcels") == []
+    demo.decide(task, "approve")
+    demo.reaches(task, "completed")
+    assert len(demo.booked("articles", "late-parcels")) == 1
+
+
+def test_a_purchase_loses_its_worker_and_is_ordered_once_however_often_it_is_asked_for(demo):
+    task = demo.reaches(demo.case("ordering", "PR-1"), "completed")
+    story = ["question.answered", "approval.advanced", "approval.granted", "lease.lost"]
+    assert [type for type in demo.events(task["id"]) if type in story] == story
+    again = demo.start_task("inventory", requisition="PR-1", part="bearings", quantity=240)
+    demo.reaches(again, "completed")
+    repeat = demo.reaches(demo.api("tasks?agent=ordering")["results"][0]["id"], "completed")
+    assert repeat["result"] == {"already_ordered": task["result"]["ordered"]}
+    assert demo.booked("purchases", "PR-1/bearings") == ["south"]
+
+
+def test_a_cancelled_purchase_releases_its_parts(demo):
+    demo.records(task := demo.case("ordering", "PR-2"), "approval.advanced")
+    assert demo.booked("reservations", "PR-2/belts") not in ([], ["0"])
+    demo.api(f"tasks/{task}/cancel", {"reason": "We found some."})
+    demo.reaches(task, "cancelled")
+    assert demo.booked("reservations", "PR-2/belts") == ["0"]
+    assert demo.booked("purchases", "PR-2/belts") == []
+    assert demo.only("questions", "pending", demo.case("ordering", "PR-3"))["form"]["enum"]
+
+
+def test_a_scripted_model_holds_a_conversation(demo):
+    [task] = demo.api("tasks?agent=assistant")["results"]
+    demo.reaches(task["id"], "completed")
+    assert demo.events(task["id"]).count("model.replied") == 3
+    assert len(demo.booked("messages", "1008")) == 1
 
 
 def test_an_interrupted_demo_seeds_once_and_picks_up_where_it_was(tmp_path):

@@ -12,8 +12,13 @@ FIELDS = {
     "refunds": ("ticket", "charge", "amount", "reference"),
     "tickets": ("ticket", "status"),
     "messages": ("ticket", "text"),
+    "articles": ("slug", "title", "text", "reference"),
+    "reservations": ("item", "supplier", "held"),
+    "purchases": ("item", "supplier", "quantity", "total", "reference"),
 }
-_PREFIXES = {"refunds": "re", "tickets": "tk", "messages": "msg"}
+"""Each book's fields. The first says what an entry is about."""
+_PREFIXES = dict(zip(FIELDS, ("re", "tk", "msg", "art", "res", "po"), strict=True))
+_LATEST_ONLY = ("tickets", "reservations")
 
 
 class Books:
@@ -30,13 +35,14 @@ class Books:
             )
 
     def add(self, book: str, fields: Mapping[str, str]) -> Entry:
-        """A ticket has one status, which a new one replaces. Every other entry is for ever."""
+        """A ticket's status or an item's reservation replaces the last. The rest is for ever."""
         now = f"{datetime.now(UTC):%Y-%m-%d %H:%M:%S} UTC"
         entry = {name: fields[name] for name in FIELDS[book]} | {"at": now}
         marks = ", ".join(f":{name}" for name in entry)
         with self._lock, self._db:
-            if book == "tickets":
-                self._db.execute("DELETE FROM tickets WHERE ticket = :ticket", entry)
+            if book in _LATEST_ONLY:
+                about = FIELDS[book][0]
+                self._db.execute(f"DELETE FROM {book} WHERE {about} = :{about}", entry)
             added = self._db.execute(f"INSERT INTO {book} VALUES (NULL, {marks})", entry)
         return {"id": f"{_PREFIXES[book]}_{added.lastrowid}", **entry}
 

@@ -1,4 +1,4 @@
-"""The order behind each ticket, and the tickets on which the shop goes wrong on purpose."""
+"""The order behind each ticket, and where the shop goes wrong on purpose."""
 
 import random
 from dataclasses import dataclass
@@ -9,10 +9,10 @@ LONGEST_TICKET = 64
 
 
 class Fault(Enum):
-    """What goes wrong, and in which book."""
+    """What goes wrong, and for a ticket in which book."""
 
     KILL_CALLER = "refunds"
-    """Book the first refund, then SIGKILL the worker before it can hear of it."""
+    """Book the first entry, then SIGKILL the worker before it can hear of it."""
     LOSE_REPLY = "messages"
     """Book the first message, then hang up without a reply."""
     HANG = "tickets"
@@ -35,6 +35,7 @@ SAMPLES = {
     "1006": Order("74.50", "lost", Fault.HANG),
     "1007": Order("250.00", "lost", Fault.KILL_CALLER),
 }
+_ALSO_KILLED = {("articles", "lost-parcels"), ("purchases", "PR-1/bearings")}
 
 
 def order_for(ticket: str) -> Order:
@@ -44,6 +45,8 @@ def order_for(ticket: str) -> Order:
     return SAMPLES.get(ticket, made_up)
 
 
-def fault_for(ticket: str, book: str) -> Fault | None:
-    fault = order_for(ticket).fault
+def fault_for(about: str, book: str) -> Fault | None:
+    if (book, about) in _ALSO_KILLED:
+        return Fault.KILL_CALLER
+    fault = order_for(about).fault
     return fault if fault and fault.value == book else None

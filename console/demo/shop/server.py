@@ -2,7 +2,9 @@
 
 GET  /                 the books, as a page
 GET  /orders?ticket=   the order behind a ticket
-GET  /BOOK?FIELD=      entries of `refunds`, `tickets` or `messages`
+GET  /stock?part=      how many are in stock
+GET  /prices?supplier=&part=
+GET  /BOOK?FIELD=      entries of a book
 POST /BOOK             a new entry, from JSON
 """
 
@@ -12,7 +14,7 @@ import socketserver
 from http.server import BaseHTTPRequestHandler
 from urllib.parse import parse_qsl
 
-from console.demo.shop import crash, orders, page
+from console.demo.shop import crash, orders, page, parts
 from console.demo.shop.books import FIELDS, Books
 from console.demo.shop.orders import Fault
 
@@ -45,6 +47,11 @@ class Handler(BaseHTTPRequestHandler):
             self._reply(page.render(self.server.books), "text/html; charset=utf-8")
         elif path == "orders":
             self._find_order(wanted.get("ticket", ""))
+        elif path == "stock":
+            self._reply(json.dumps([{"count": str(parts.in_stock(wanted.get("part", "")))}]))
+        elif path == "prices":
+            price = parts.price(wanted.get("supplier", ""), wanted.get("part", ""))
+            self._reply(json.dumps([{"price": price}]))
         elif path in FIELDS:
             self._reply(json.dumps(self.server.books.find(path, wanted)))
         else:
@@ -74,18 +81,18 @@ class Handler(BaseHTTPRequestHandler):
             fields = {name: sent[name] for name in FIELDS[book]}
             # Another site's page can post text or a form to us, but not JSON.
             is_json = self.headers.get_content_type() == "application/json"
-            if is_json and "".join(fields.values()).isprintable():
+            if is_json and "".join("".join(fields.values()).split()).isprintable():
                 return fields
         return None
 
     def _book(self, book: str, fields: dict[str, str]) -> None:
-        books, ticket = self.server.books, fields["ticket"]
-        fault = orders.fault_for(ticket, book)
+        books, about = self.server.books, FIELDS[book][0]
+        fault = orders.fault_for(fields[about], book)
         if fault is Fault.HANG:
             self.rfile.read()  # Until the caller is gone.
             return
         entry = books.add(book, fields)
-        if fault and books.find(book, {"ticket": ticket})[0] == entry:
+        if fault and books.find(book, {about: fields[about]})[0] == entry:
             if fault is Fault.LOSE_REPLY:
                 return
             if crash.kill_caller(self.client_address, self.connection.getsockname()):

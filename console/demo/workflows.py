@@ -1,0 +1,161 @@
+"""The sample cases that people take part in, and the demo's accounts that play those people.
+
+Only the start that made a case plays it. If that is interrupted, the rest is left to the user.
+"""
+
+import contextlib
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from uuid import UUID
+
+from django import db
+from django.contrib.auth.models import Group
+from django.db.models import Q, QuerySet
+
+from approvals import questions, votes
+from ledger import accounts
+from ledger.access import COMMAND_LINE, Actor, actor_for
+from ledger.accounts import groups
+from ledger.errors import NotFound, Refusal
+from ledger.models import Approval, Question, Task
+from workers import actions
+
+GROUPS = ("buyers", "managers", "finance", "directors")
+PEOPLE = {"editor": [], "buyer": ["buyers"], "manager": ["managers"], "finance": ["finance"]}
+LONGEST_PLAY = 120
+
+Move = Callable[[UUID], bool]
+"""Acts on a case, and says whether it could yet."""
+
+
+def account(name: str, role: str, member_of: list[str]) -> Actor:
+    try:
+        return actor_for(accounts.find(name))
+    except NotFound:
+        return actor_for(accounts.add(COMMAND_LINE, name, [role], groups=member_of))
+
+
+def add_groups() -> None:
+    for name in GROUPS:
+        if not Group.objects.filter(name__iexact=name).exists():
+            groups.add(COMMAND_LINE, name)
+
+
+def _person(who: str) -> Actor:
+    return account(f"demo-{who}", "approver", PEOPLE[who])
+
+
+def _family(task: UUID) -> QuerySet[Task]:
+    return Task.objects.filter(Q(id=task) | Q(source=task))
+
+
+def _request(task: UUID) -> Approval | None:
+    return Approval.objects.filter(task__in=_family(task).values("id"), status="pending").first()
+
+
+def _question(task: UUID) -> Question | None:
+    return Question.objects.filter(task__in=_family(task).values("id"), status="pending").first()
+
+
+def _vote(who: str, decide: Callable[[Actor, UUID, str, str], None], reason: str) -> Move:
+    def move(task: UUID) -> bool:
+        if request := _request(task):
+            decide(_person(who), request.id, request.digest, reason)
+        return request is not None
+
+    return move
+
+
+def _choose(task: UUID) -> bool:
+    if question := _question(task):
+        questions.answer(_person("buyer"), question.id, "south")
+    return question is not None
+
+
+def _has_ended(task: UUID) -> bool:
+    return not _family(task).filter(ended=None).exists()
+
+
+@dataclass(frozen=True)
+class Sample:
+    agent: str
+    input: dict[str, object]
+    moves: tuple[Move, ...]
+    advice: str | None = None
+
+
+def _article(slug: str, title: str, text: str, *moves: Move, advice: str | None = None) -> Sample:
+    comments = ("Say how long a refund takes.", "Add whom to contact.")
+    sent_back = (_vote("editor", votes.request_changes, comment) for comment in comments)
+    input: dict[str, object] = {"slug": slug, "title": title, "text": text}
+    return Sample("article", input, (*sent_back, *moves), advice)
+
+
+def _purchase(name: str, part: str, count: int, *moves: Move, advice: str | None = None) -> Sample:
+    return Sample(
+        "inventory", {"requisition": name, "part": part, "quantity": count}, moves, advice
+    )
+
+
+_MANAGER_APPROVES = _vote("manager", votes.approve, "The workshop needs them.")
+_FINANCE_APPROVES = _vote("finance", votes.approve, "It is within the budget.")
+
+SAMPLES = {
+    "lost-parcels": _article(
+        "lost-parcels",
+        "When a parcel is lost",
+        "If the carrier loses your parcel, we refund all of it.",
+        _vote("editor", votes.approve, "Clear now."),
+    ),
+    "late-parcels": _article(
+        "late-parcels",
+        "When a parcel is late",
+        "If your parcel comes after the promised day, we refund a tenth of it.",
+        advice="Approvals: an article has been sent back twice. See what changed, and publish it.",
+    ),
+    "PR-1": _purchase("PR-1", "bearings", 240, _choose, _MANAGER_APPROVES, _FINANCE_APPROVES),
+    "PR-2": _purchase(
+        "PR-2",
+        "belts",
+        60,
+        _choose,
+        _MANAGER_APPROVES,
+        advice="Join the group finance and approve PR-2, or cancel it to release its parts.",
+    ),
+    "PR-3": _purchase(
+        "PR-3", "filters", 90, advice="Join the group buyers and choose PR-3's quote."
+    ),
+    "1008": Sample("assistant", {"ticket": "1008", "question": "Where is my order?"}, ()),
+}
+
+
+class Workflows:
+    def __init__(self) -> None:
+        self._tasks: dict[str, UUID] = {}
+        self._moves: dict[UUID, list[Move]] = {}
+
+    def start(self, starter: Actor) -> None:
+        """The people act from a thread, so that the console need not wait for them."""
+        for name, sample in SAMPLES.items():
+            task, new = actions.start(starter, sample.agent, sample.input, f"demo-{name}")
+            self._tasks[name] = task
+            self._moves[task] = list(sample.moves) if new else []
+        threading.Thread(target=self._play, daemon=True).start()
+
+    def _play(self) -> None:
+        give_up = time.monotonic() + LONGEST_PLAY
+        with contextlib.suppress(db.Error), contextlib.closing(db.connection):
+            while any(self._moves.values()) and time.monotonic() < give_up:
+                for task, moves in self._moves.items():
+                    try:
+                        while moves and moves[0](task):
+                            del moves[0]
+                    except Refusal:  # The user got there first, or changed the rules.
+                        moves.clear()
+                time.sleep(0.2)
+
+    def advice(self) -> list[str]:
+        still_open = (SAMPLES[name] for name, task in self._tasks.items() if not _has_ended(task))
+        return [sample.advice for sample in still_open if sample.advice]
