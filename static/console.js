@@ -69,6 +69,7 @@ function morph(old, fresh) {
   }
   if (old.matches("textarea, select, input:not([type=hidden])")) {
     old.disabled = fresh.disabled;
+    if ("suggests" in old.dataset) old.defaultValue = fresh.defaultValue; // Until it is typed in.
     return;
   }
   if (old.dataset.loads && old.dataset.loads === fresh.dataset.loads) return;

@@ -73,7 +73,7 @@ class Line:
         if name == "result":
             return conversations.gist(_codec.plain(content))
         case = cases.Case.of(content)
-        return " · ".join(filter(None, (case.title, case.stage and f"stage: {case.stage}")))
+        return " · ".join(filter(None, (case.stage and f"Stage: {case.stage}", case.title)))
 
     @property
     def at(self) -> datetime | None:
@@ -86,6 +86,10 @@ class Line:
         if self.changes or (
             isinstance(facts, f.IntentRejected | f.IntentFailed) and facts.why in _ECHOES
         ):
+            return None
+        if isinstance(facts, f.ChildStarted | f.MessagePublished):
+            return self.parts.get("arguments")
+        if isinstance(facts, f.SignalAwaited | f.ChildrenAwaited):
             return None
         return next((self.parts[name] for name in _HEADLINE if name in self.parts), None)
 
@@ -175,7 +179,7 @@ def _with_takeovers(found: list[Line]) -> list[Line]:
     lost = False
     for index, line in enumerate(found):
         if lost and isinstance(line.facts, f.TaskClaimed):
-            words = format_html("{} took over the task, and replayed it to here.", line.who)
+            words = format_html("{} took over the task.", line.who)
             found[index] = replace(line, sentence=words, tone="plain", icon="play")
         if isinstance(line.facts, f.TaskClaimed | f.LeaseLost):
             lost = isinstance(line.facts, f.LeaseLost)

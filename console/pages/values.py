@@ -125,6 +125,8 @@ def _words(plain: Any) -> tuple[str, str] | None:
     match plain:
         case str():
             return plain, ""
+        case [str(), *_] if all(isinstance(line, str) for line in plain):
+            return "\n".join(plain), ""
         case {"type": str(kind), "message": str(message), "traceback": str(trace)}:
             return f"{kind}: {message}".removesuffix(": "), trace
     return None
