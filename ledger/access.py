@@ -28,6 +28,7 @@ class May(Enum):
     SIGNAL = "signal tasks", ("operator", "admin", "service")
     REPORT = "run remote tasks", ("service",)
     OPERATE = "pause, resume, cancel, kill or fork tasks", ("operator", "admin")
+    SCHEDULE = "manage schedules", ("operator", "admin")
     RECONCILE = "reconcile calls", ("operator", "admin")
     STOP = "use the emergency stop", ("operator", "admin")
     SEE_POLICY = "see the policy", ("auditor", "admin")

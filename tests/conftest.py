@@ -14,6 +14,7 @@ pytest.register_assert_rewrite("tests.support")
 pytest_plugins = [
     "tests.support.fixtures",
     "tests.support.browser",
+    "tests.support.catalog",
     "tests.support.ledgers",
     "tests.support.remote",
 ]

@@ -25,12 +25,14 @@ def publish(
     query("SELECT FROM ledger_log FOR UPDATE")  # Workers that start together take turns.
     worker.agents = sorted(agents)
     worker.tools = {name: tool.__module__ for name, tool in tools.items()}
+    worker.versions = {name: agent.version for name, agent in agents.items()}
     _refuse_namesakes(worker)
     for declared in (*agents.values(), *tools.values()):
         kind, name = declared.kind, declared.name
         definition = record(worker.id, declared.document())
         if kind == "agent":
             copies = {field: definition.document[field] for field in ("concurrency", "topics")}
+            copies["tools"] = {tool.name: tool.version for tool in tools.values()}
             Agent.objects.update_or_create(name=name, defaults={"definition": definition, **copies})
     worker.beat()
 

@@ -1,10 +1,10 @@
-import uuid
-
 import django.contrib.auth.models
 import django.contrib.auth.validators
 import django.db.models.deletion
+import django.db.models.expressions
 import django.db.models.functions.text
 import django.utils.timezone
+import uuid
 from django.conf import settings
 from django.db import migrations, models
 
@@ -93,6 +93,20 @@ class Migration(migrations.Migration):
                 ("commitment", models.TextField()),
                 ("key", models.TextField()),
                 ("ciphertext", models.BinaryField()),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Purge",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("chain", models.UUIDField()),
+                ("seq", models.BigIntegerField()),
+                ("request", models.UUIDField(null=True)),
             ],
         ),
         migrations.CreateModel(
@@ -225,6 +239,7 @@ class Migration(migrations.Migration):
             options={
                 "indexes": [
                     models.Index(fields=["task", "seq"], name="approval_of_task"),
+                    models.Index(fields=["created_at", "id"], name="approval_newest"),
                     models.Index(fields=["status", "created_at"], name="approval_by_status"),
                     models.Index(
                         condition=models.Q(("status", "pending")),
@@ -245,6 +260,7 @@ class Migration(migrations.Migration):
                 ("name", models.TextField(primary_key=True, serialize=False)),
                 ("concurrency", models.IntegerField(null=True)),
                 ("topics", models.JSONField(default=list)),
+                ("tools", models.JSONField(default=dict)),
                 (
                     "definition",
                     models.ForeignKey(
@@ -293,6 +309,32 @@ class Migration(migrations.Migration):
             ],
             options={
                 "indexes": [
+                    models.Index(fields=["type", "at", "chain", "seq"], name="event_by_type"),
+                    models.Index(
+                        fields=["agent", "type", "at", "chain", "seq"], name="event_by_agent"
+                    ),
+                    models.Index(
+                        fields=["actor", "type", "at", "chain", "seq", "agent"],
+                        name="event_by_actor",
+                    ),
+                    models.Index(
+                        django.db.models.expressions.RawSQL(
+                            'substring(encode(facts, \'escape\') FROM \'"(?:first_task|source|to)":"([^"]*)"\')',
+                            (),
+                        ),
+                        condition=models.Q(
+                            (
+                                "type__in",
+                                ("call.deduplicated", "call.refused", "memory.read", "signal.sent"),
+                            )
+                        ),
+                        name="event_mentions",
+                    ),
+                    models.Index(
+                        condition=models.Q(("type", "parts.erased")),
+                        fields=["chain", "seq"],
+                        name="event_erasures",
+                    ),
                     models.Index(
                         condition=models.Q(
                             (
@@ -394,6 +436,11 @@ class Migration(migrations.Migration):
                         ),
                         fields=["status", "task"],
                         name="intent_open",
+                    ),
+                    models.Index(
+                        condition=models.Q(("status__in", ("failed", "rejected", "withdrawn"))),
+                        fields=["status", "created_at"],
+                        name="intent_not_done",
                     ),
                     models.Index(
                         condition=models.Q(("next", "readback")),
@@ -532,6 +579,7 @@ class Migration(migrations.Migration):
             options={
                 "indexes": [
                     models.Index(fields=["task", "seq"], name="question_of_task"),
+                    models.Index(fields=["created_at", "id"], name="question_newest"),
                     models.Index(fields=["status", "created_at"], name="question_by_status"),
                     models.Index(
                         condition=models.Q(("status", "pending")),
@@ -643,6 +691,7 @@ class Migration(migrations.Migration):
                 ("tokens", models.BigIntegerField()),
                 ("cost_nanos", models.BigIntegerField()),
                 ("running_ms", models.BigIntegerField()),
+                ("erased_at", models.DateTimeField(null=True)),
                 ("lease_until", models.DateTimeField(null=True)),
             ],
             options={
@@ -663,6 +712,11 @@ class Migration(migrations.Migration):
                         ),
                         fields=["ready_at"],
                         name="task_to_summon",
+                    ),
+                    models.Index(
+                        condition=models.Q(("ended__isnull", False), ("erased_at", None)),
+                        fields=["agent", "status_at"],
+                        name="task_retained",
                     ),
                     models.Index(
                         condition=models.Q(("worker", None), _negated=True),

@@ -17,7 +17,9 @@ AUDITORS = {"auditor"}
 ACCOUNTS = SEERS | {"outsider", "service", "no role"}
 ANYONE = ACCOUNTS | {"nobody"}
 
-SEEN_BY = dict.fromkeys(["task", "approval", "intent"], SEERS) | {"token": ADMINS}
+SEEN_BY = dict.fromkeys(["task", "approval", "intent", "schedule", "question"], SEERS) | {
+    "token": ADMINS
+}
 """For others, a path with one of these is a 404."""
 
 
@@ -73,6 +75,16 @@ WORK = [
     *(case(f"GET /{name}/", SEERS | {"outsider"}) for name in ("tasks", "approvals", "intents")),
     case("GET /tasks/{task}/", SEERS),
     case("POST /tasks/{task}/", OPERATORS, action="kill"),
+    case("POST /tasks/{task}/", OPERATORS, action="signal", signal="go"),
+    case("POST /tasks/{task}/", OPERATORS | APPROVERS, 409, action="right"),
+    case("GET /tasks/new/", OPERATORS | {"outsider"}),
+    case("POST /tasks/new/?agent={agent}", OPERATORS, 400, {"outsider": 400}, title="No input"),
+    case("GET /tasks/bulk/", OPERATORS | {"outsider"}, action="kill", task="{task}"),
+    case("POST /tasks/bulk/", OPERATORS | {"outsider"}, 200, action="kill", task="{task}", **WHY),
+    *(case(f"GET /tasks/{{task}}/events/1/{name}/", SEERS) for name in ("details", "state")),
+    case("GET /tasks/{task}/events/1/conversation/", SEERS, 400),
+    *(case(f"{method} /tasks/{{task}}/events/2/fork/", OPERATORS) for method in ("GET", "POST")),
+    *(case(f"{method} /tasks/{{task}}/retry/", OPERATORS, 409) for method in ("GET", "POST")),
     case("GET /tasks/{task}/parts/{part}/", READERS),
     case("GET /tasks/{task}/parts/{part}.txt", READERS),
     case("GET /approvals/{approval}/", SEERS),
@@ -110,6 +122,44 @@ WORK = [
     api("GET /intents/{intent}", SEERS),
     api("POST /intents/{intent}/resolve", OPERATORS, **VERDICT),
     api("POST /intents/{intent}/acknowledge", OPERATORS, 409, **WHY),
+]
+
+_ITEM = "/attention/doubt/{intent}"
+_ANY_OPERATOR = OPERATORS | {"outsider"}
+_ANSWERERS = APPROVERS | {"operator"}
+PEOPLE = [
+    case("POST /", ACCOUNTS, 409, kind="doubt", subject="{intent}", **WHY),
+    case(f"GET {_ITEM}/", SEERS),
+    case(f"POST {_ITEM}/", OPERATORS, action="claim"),
+    case(f"POST {_ITEM}/", OPERATORS, action="note", note="Looking."),
+    case("POST /approvals/{approval}/", APPROVERS, action="request_changes", **VOTE),
+    case("GET /questions/", SEERS | {"outsider"}),
+    case("GET /questions/{question}/", SEERS),
+    case("POST /questions/{question}/", _ANSWERERS, answer="3"),
+    case("POST /intents/{intent}/", OPERATORS, 409, action="check"),
+    case("GET /intents/bulk/", ACCOUNTS, 302),
+    case(
+        "POST /intents/bulk/",
+        _ANY_OPERATOR,
+        200,
+        action="fail",
+        call="{intent} 1",
+        confirm=1,
+        **WHY,
+    ),
+    *(api(f"GET /{name}", ACCOUNTS) for name in ("attention", "attention/counts", "questions")),
+    api(f"GET {_ITEM}", SEERS),
+    api(f"POST {_ITEM}/claim", OPERATORS),
+    api(f"POST {_ITEM}/release", OPERATORS, 409),
+    api(f"POST {_ITEM}/notes", OPERATORS, note="Looking."),
+    api(f"POST {_ITEM}/close", OPERATORS, 409, **WHY),
+    api("POST /attention/close", ACCOUNTS, kind="doubt", subjects=["{intent}"], **WHY),
+    api("POST /approvals/{approval}/request-changes", APPROVERS, **VOTE),
+    api("GET /questions/{question}", SEERS),
+    api("POST /questions/{question}/answer", _ANSWERERS, value=3),
+    api("GET /intents/{intent}/similar", SEERS),
+    api("POST /intents/{intent}/check", OPERATORS, 409),
+    api("POST /intents/bulk", _ANY_OPERATOR, action="check", intents=[{"id": "{intent}"}]),
 ]
 
 # A stop that is not theirs to see is answered like one that is not in force.
@@ -199,6 +249,22 @@ AUDIT = [
     case("POST /audit/", ADMINS | AUDITORS, action="check"),
     case("POST /audit/", ADMINS, 409, action="close", alarm="{export}", **WHY),
     case("GET /audit/exports/{export}/bundle.zip", AUDITORS, 409, _NOT_THEIRS),
+    case("GET /audit/search/", ADMINS | _ANY_AUDITOR),
+    case("GET /audit/retention/", ADMINS | AUDITORS),
+    case("POST /audit/retention/", ADMINS, action="retain", agent="{agent}", days="30"),
+    case("POST /audit/retention/", ADMINS, action="hold", kind="task", name="{task}", **WHY),
+    case("POST /audit/retention/", ADMINS, 409, action="release", hold="{export}", **WHY),
+    case("GET /audit/erase/", ADMINS),
+    case("POST /audit/erase/", ADMINS, 200, kind="task", name="{task}"),
+    case("POST /audit/erase/", ADMINS, 409, kind="task", name="{task}", **VOTE),
+    api("GET /log/search", ADMINS | _ANY_AUDITOR),
+    api("GET /log/system", ADMINS | AUDITORS),
+    *(api(f"GET /{name}", ADMINS | AUDITORS) for name in ("retention", "holds", "erasures")),
+    api("POST /retention", ADMINS, agent="{agent}", days=30),
+    api("POST /holds", ADMINS, task="{task}", **WHY),
+    api("POST /holds/{export}/release", ADMINS, 409, **WHY),
+    api("POST /erasures/preview", ADMINS, task="{task}"),
+    api("POST /erasures", ADMINS, 409, task="{task}", **VOTE),
     case("GET /audit/events/", ADMINS | AUDITORS),
     case("GET /audit/events/1/", ADMINS | AUDITORS),
     case("GET /tasks/{task}/events/1/", SEERS),
@@ -219,4 +285,40 @@ AUDIT = [
     api("GET /exports/{export}/download", AUDITORS, 409, _NOT_THEIRS),
 ]
 
-CASES = [*ENTRANCES, *WORK, *POLICY, *NOTIFICATIONS, *ACCESS, *AUDIT]
+_NOT_THEIR_AGENT = dict.fromkeys(["outsider", "service", "no role"], 404)
+TIMING = {"name": "another", "cron": "0 0 29 2 *"}
+FLEET = [
+    *(
+        case(f"GET /{path}/", SEERS | {"outsider"})
+        for path in ("agents", "schedules", "health", "health/retry_rate")
+    ),
+    case("GET /agents/{agent}/", SEERS, 200, _NOT_THEIR_AGENT),
+    case("GET /agents/{agent}/schedule/", OPERATORS),
+    case("POST /agents/{agent}/schedule/", OPERATORS, 400, **TIMING),
+    case("GET /schedules/{schedule}/", SEERS),
+    case("POST /schedules/{schedule}/", OPERATORS, action="pause"),
+    case("GET /reference/", ACCOUNTS),
+    case("GET /reference/workers/", ACCOUNTS),
+    case("GET /metrics", ANYONE, 401),  # It takes a token, and no cookie.
+    *(
+        api(f"GET /{path}", ACCOUNTS)
+        for path in ("workers", "backlogs", "schedules", "health", "health/completion_rate/tasks")
+    ),
+    api("GET /agents/{agent}", SEERS, 200, _NOT_THEIR_AGENT),
+    api(
+        "POST /schedules",
+        OPERATORS,
+        201,
+        **TIMING,
+        agent="{agent}",
+        zone="UTC",
+        input={"order": "1"},
+    ),
+    api("GET /schedules/{schedule}", SEERS),
+    api("PATCH /schedules/{schedule}", OPERATORS, zone="Asia/Tokyo"),
+    api("DELETE /schedules/{schedule}", OPERATORS),
+    api("POST /schedules/{schedule}/pause", OPERATORS),
+    api("POST /schedules/{schedule}/resume", OPERATORS, 409),
+]
+
+CASES = [*FLEET, *ENTRANCES, *WORK, *PEOPLE, *POLICY, *NOTIFICATIONS, *ACCESS, *AUDIT]

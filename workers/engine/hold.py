@@ -16,6 +16,7 @@ from uuid import UUID
 from django import db
 
 from counterfoil import Suspended
+from counterfoil._run import loop
 from ledger import writer
 from ledger.database import reconnect
 from ledger.draft import TaskDraft
@@ -109,7 +110,8 @@ class Hold:
             raise Suspended from None
         finally:
             if self._ended_by and not self.running and not self._closed:
-                self._close(self._ended_by)
+                with loop.set_aside():  # An async agent's failed check gets here on its loop.
+                    self._close(self._ended_by)
             self._set_deadline(time.monotonic() - entered)
             if threading.get_ident() != self._home:
                 reconnect()  # A framework's thread may never come back to close it.

@@ -46,6 +46,8 @@ def of(caller: Caller, state: State | None = None) -> Standing:
 
 def is_replayable(task: TaskState) -> bool:
     """Whether it has ended with its recorded results still true."""
+    if task.erased_at:
+        return False
     if task.ended == "failed":
         undone = Intent.objects.filter(task=task.id, compensation__in=("done", "failed"))
         return not undone.exists()

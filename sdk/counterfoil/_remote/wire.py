@@ -37,15 +37,18 @@ def call(request: p.Request) -> tuple[str, Json]:
     if isinstance(request, p.StepCall):
         return "record", {**body, **how, "kind": "model" if request.model else "step"}
     declared, document = request.declared, request.document()
+    behaviour = document["behaviour"]
     return "intent", {
         **body,
         **how,
         "key": request.key,
         "key_lifetime": request.key_lifetime,
-        "approval": declared and {**asdict(declared), "needed": request.gate is not None},
+        "approval": declared
+        and {**behaviour["approval"], **asdict(declared), "needed": request.gate is not None},
         "idempotent_for": request.idempotent_for,
         "settle": request.settle,
-        "hooks": sorted(request.hooks),
+        "hooks": behaviour["hooks"],
+        "compensation": behaviour["compensation"],
         "rate": request.rate and asdict(request.rate),
         "note": request.note,
         "cause": request.cause,

@@ -182,6 +182,8 @@ class OwnApproval(Body):
     expires: Span | None = None
     needed: bool = True
     """False if these arguments do not need it. An edit of them still would."""
+    always: bool = True
+    """Whether every call of the tool needs it. This is only shown."""
 
 
 class CallRate(Body):
@@ -234,7 +236,9 @@ class Intent(Called):
     idempotent_for: Span | None = None
     """For how many seconds the target remembers an idempotency key."""
     settle: Seconds = 60
-    hooks: list[Literal["readback", "before", "describe", "verify", "compensate"]] = []
+    hooks: list[Literal["readback", "before", "describe", "verify"]] = []
+    compensation: Name | None = None
+    """The tool that undoes this one."""
     rate: CallRate | None = None
     note: Address | None = None
     cause: Address | None = None
@@ -260,7 +264,7 @@ class Intent(Called):
             key_lifetime=self.key_lifetime,
             gate=declared if self.approval and self.approval.needed else None,
             declared=declared,
-            hooks=frozenset(self.hooks),
+            hooks=frozenset([*self.hooks, *(["compensate"] if self.compensation else [])]),
             note=self.note,
             cause=self.cause,
             rate=cf.Rate(self.rate.calls, self.rate.per) if self.rate else None,
@@ -270,7 +274,19 @@ class Intent(Called):
 
     def _document(self) -> dict[str, Any]:
         named = {"kind": "tool", "name": self.name, "secret": sorted(set(self.secret))}
-        text = json.dumps(named | self.signature.model_dump(), default=float)
+        behaviour = {
+            "timeout": self.timeout,
+            "settle": self.settle,
+            "attempts": self.retry.attempts,
+            "idempotent_for": self.idempotent_for,
+            "keyed": self.key is not None,
+            "approval": self.approval and self.approval.model_dump(include={"quorum", "always"}),
+            "rate": self.rate and self.rate.model_dump(),
+            "hooks": sorted(set(self.hooks)),
+            "compensation": self.compensation,
+        }
+        described = named | self.signature.model_dump() | {"behaviour": behaviour}
+        text = json.dumps(described, default=float)
         if len(text) > LARGEST_DEFINITION:
             raise Invalid("invalid_schema", "A tool's schemas may take 256 KiB. Simplify them.")
         document: dict[str, Any] = json.loads(text)
