@@ -17,12 +17,13 @@ from counterfoil._agent import Agent
 from counterfoil._decorators import tools
 from counterfoil._protocol import Backend, Report, Request, Run, Work
 from counterfoil.testing._crashes import Plan
-from ledger import reading, writer
+from ledger import clock, writer
 from ledger.draft import TaskDraft
 from ledger.pure import facts as f
 from workers import duties
 from workers.engine import hosting, leases, readbacks
-from workers.engine.hold import Hold
+from workers.engine.history import History
+from workers.engine.hold import Hold, Unwatched
 from workers.engine.session import Session
 
 T = TypeVar("T")
@@ -57,18 +58,16 @@ class Worker:
         return True
 
     def _read_back(self) -> bool:
-        if (due := readbacks.next_due(self._agents, ())) is None:
+        if (due := readbacks.next_due(self._agents, (), clock.now())) is None:
             return False
         task, id = due
         if asked := _append(task, id, lambda draft: readbacks.begin(draft, id)):
-            arguments = reading.part(task, asked.intent.arguments, secrets=True)
-            run = Run(arguments, str(id), asked.attempt)
-            found = tools[asked.intent.tool].read_back(str(task), run)
+            found = readbacks.ask(asked, tools)
             if self._plan.dies_at(f"before recording the readback of {asked.intent.tool}"):
                 _append(task, id, lambda d: readbacks.abandon(d, id, "worker_died"))
             else:
                 at = asked.asked_at
-                _append(task, id, lambda d: readbacks.record(d, id, run.attempt, at, found))
+                _append(task, id, lambda d: readbacks.record(d, id, asked.attempt, at, found))
         return True
 
 
@@ -87,18 +86,11 @@ def _watch() -> bool:
     return bool(names) and duties.look()[0] != before
 
 
-class _Unwatched:
-    stopping = False
-
-    def allow(self, seconds: float, step: str | None = None) -> None:
-        """Nothing could end this process but the test runner, so there are no deadlines."""
-
-
 class _MortalHold(Hold):
     """Once dead it writes nothing, whatever the code that is still unwinding reports."""
 
     def __init__(self, task: UUID, worker: str, epoch: int, plan: Plan) -> None:
-        super().__init__(task, worker, epoch, _Unwatched())
+        super().__init__(History(task), worker, epoch, Unwatched())
         self._plan = plan
         self.dead = False
 

@@ -42,6 +42,15 @@ class Watch(Protocol):
         """User code is about to run, and must be ended if it takes longer."""
 
 
+class Unwatched:
+    """For code whose process nothing here can end."""
+
+    stopping = False
+
+    def allow(self, seconds: float, step: str | None = None) -> None:
+        pass
+
+
 class Leave(Exception):
     """End the hold with what `decide` adds."""
 

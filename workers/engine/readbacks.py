@@ -4,15 +4,19 @@ A readback needs no lease, so it runs for paused, blocked and ended tasks too. I
 recorded first: that claims it, bounds how often it can crash, and dates its answer.
 """
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from datetime import datetime
+from typing import Any, cast
 from uuid import UUID
 
-from counterfoil._protocol import Described, Raised, Reading, Returned
+from counterfoil._protocol import Described, Raised, ReadBack, Reading, Returned
+from counterfoil._tool import Tool
+from ledger import reading
 from ledger.database import query
 from ledger.draft import TaskDraft
 from ledger.pure import facts as f
+from ledger.pure.events import Damaged
 from ledger.pure.state import IntentState
 from workers.engine import outcomes, recovery
 
@@ -60,17 +64,39 @@ def begin(draft: TaskDraft, id: UUID, reader: str | None = None) -> Question | N
     return Question(intent, attempt.number, draft.at, timeout.total_seconds())
 
 
-def record(draft: TaskDraft, id: UUID, number: int, asked_at: datetime, reading: Reading) -> None:
+def ask(
+    question: Question,
+    tools: Mapping[str, Tool[..., Any]],
+    about_to: Callable[[float], None] = lambda timeout: None,
+) -> Reading:
+    """Run the readback in this process. `about_to` hears when the user's code begins."""
+    intent = question.intent
+    if intent.tool not in tools:
+        return _inconclusive(f"This worker has no tool {intent.tool}.")
+    try:
+        arguments = reading.part(intent.task, intent.arguments, secrets=True)
+    except Damaged as damage:
+        return _inconclusive(str(damage))
+    about_to(question.timeout)
+    work = ReadBack(arguments, str(intent.id), question.attempt)
+    return cast(Reading, tools[intent.tool].perform(str(intent.task), work))
+
+
+def _inconclusive(why: str) -> Reading:
+    return Reading("inconclusive", Raised("Inconclusive", why))
+
+
+def record(draft: TaskDraft, id: UUID, number: int, asked_at: datetime, said: Reading) -> None:
     intent = draft.state.intents[id]
     cleared = tuple(
         attempt.number
         for attempt in intent.attempts_in("in_doubt")
-        if reading.answer == "absent" and intent.is_open and attempt.is_quiet_at(asked_at)
+        if said.answer == "absent" and intent.is_open and attempt.is_quiet_at(asked_at)
     )
     answered = f.ReadbackAnswered(
-        intent=id, attempt=number, answer=reading.answer, asked_at=asked_at, cleared=cleared
+        intent=id, attempt=number, answer=said.answer, asked_at=asked_at, cleared=cleared
     )
-    detail = reading.detail
+    detail = said.detail
     draft.add(answered, error=outcomes.error_part(detail) if isinstance(detail, Raised) else None)
     attempt = (intent := draft.state.intents[id]).attempts[number - 1]
     # Once a later attempt has begun, what was found may be that one's doing.
@@ -85,5 +111,4 @@ def abandon(draft: TaskDraft, id: UUID, cause: f.Cause) -> None:
     intent = draft.state.intents[id]
     if intent.next == "readback" and intent.misses:
         why = "It ran past its timeout." if cause == "timeout" else "Its worker stopped."
-        reading = Reading("inconclusive", Raised("Inconclusive", why))
-        record(draft, id, intent.attempts_in("in_doubt")[-1].number, draft.at, reading)
+        record(draft, id, intent.attempts_in("in_doubt")[-1].number, draft.at, _inconclusive(why))

@@ -4,14 +4,10 @@ import logging
 import math
 import signal
 import time
-from typing import cast
 
-from counterfoil import Inconclusive, _outcomes
 from counterfoil._decorators import agents, tools
-from counterfoil._protocol import ReadBack, Reading
-from ledger import clock, reading, writer
+from ledger import clock, writer
 from ledger.database import Unreachable, reconnect
-from ledger.pure.events import Damaged
 from workers import broker
 from workers.engine import hosting, leases, readbacks
 from workers.engine.history import History
@@ -88,7 +84,7 @@ class Child:
         question = writer.append(source, self._worker, lambda d: readbacks.begin(d, intent))
         if question:
             self._slot.begin(task, intent)
-            answer = self._ask(question)
+            answer = readbacks.ask(question, tools, self._slot.allow)
             self._slot.allow(math.inf)
             writer.append(
                 source,
@@ -98,15 +94,3 @@ class Child:
             )
         self._slot.clear()
         return True
-
-    def _ask(self, question: readbacks.Question) -> Reading:
-        intent = question.intent
-        if intent.tool not in tools:
-            return _outcomes.reading(Inconclusive(f"This worker has no tool {intent.tool}."))
-        try:
-            arguments = reading.part(intent.task, intent.arguments, secrets=True)
-        except Damaged as damage:
-            return _outcomes.reading(Inconclusive(str(damage)))
-        self._slot.allow(question.timeout)
-        work = ReadBack(arguments, str(intent.id), question.attempt)
-        return cast(Reading, tools[intent.tool].perform(str(intent.task), work))

@@ -19,7 +19,7 @@ from ledger.errors import Conflict
 from ledger.models import Task
 from workers.engine import blocks, leases
 from workers.engine.history import History
-from workers.engine.hold import Hold, Leave
+from workers.engine.hold import Hold, Leave, Unwatched
 from workers.engine.session import Session
 
 MOST_KEPT = 512
@@ -50,13 +50,6 @@ class Caller:
         if not row.remote:
             raise Conflict("not_remote", f"Task {row.id} runs on workers, and only there.")
         return row
-
-
-class _Unwatched:
-    stopping = False
-
-    def allow(self, seconds: float, step: str | None = None) -> None:
-        """The client keeps its own deadlines."""
 
 
 class RemoteHold(Hold):
@@ -129,7 +122,7 @@ def holding(caller: Caller, *, afresh: bool = False) -> Iterator[RemoteHold]:
         if afresh or (known and row.ended and known.current().task.seq != row.seq):
             known = None  # What has ended can be erased.
         history = known or History(caller.task)
-        hold = RemoteHold(history, caller.worker, row.epoch, _Unwatched())
+        hold = RemoteHold(history, caller.worker, row.epoch, Unwatched())
         hold.lease_until = row.lease_until or row.last_at
         with hold.in_control():
             if known is None:
