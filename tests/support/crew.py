@@ -292,3 +292,20 @@ def reshaped(order: str) -> None:
     else:
         pay(order, "once")
     cf.wait_for_signal("go")
+
+
+@agent()
+def deserter(order: str, steps: list[list]) -> None:
+    cf.spawn(script, order=order, steps=steps)
+    raise RuntimeError("It leaves its child behind.")
+
+
+@cf.step(retry=1, timeout=3)
+async def look_briefly(order: str):
+    return await asyncio.to_thread(misbehave, order, "brief")
+
+
+@agent()
+async def hasty(order: str) -> list:
+    calls = look_briefly(order), pay_later(order, "beside")
+    return [str(ending) for ending in await asyncio.gather(*calls, return_exceptions=True)]
