@@ -58,7 +58,7 @@ def detail(visit: Visit, id: UUID) -> HttpResponse:
 
 
 def _form(visit: Visit, task: Task, row: Question, sent: QueryDict) -> schema_forms.Form | None:
-    if not visit.actor.may(May.ANSWER, row.agent):
+    if not (visit.actor.may(May.ANSWER, row.agent) and (sent or row.status == "pending")):
         return None
     schema = _codec.decode(timeline.part(visit.actor, task, row.schema))
     return schema_forms.Form(schema, sent, name="answer")
