@@ -49,11 +49,15 @@ class Draft:
 
     def hide(self, arguments: bytes, secrets: Collection[str]) -> bytes:
         """The part to store for these arguments. Each secret one goes with the next event."""
+        return packing.hide(arguments, secrets, self._keep_secret) if secrets else arguments
 
-        def keep(value: bytes) -> str:
-            return self.attach(f"{packing.SECRET}{len(self.contents)}", value)
+    def hide_echoes(self, value: bytes, arguments: bytes, secrets: Collection[str]) -> bytes:
+        """The part to store for what a call returned. Only a worker gets it back whole."""
+        texts = packing.secrets_in(arguments, secrets)
+        return packing.hide_echoes(value, texts, self._keep_secret) if texts else value
 
-        return packing.hide(arguments, secrets, keep) if secrets else arguments
+    def _keep_secret(self, value: bytes) -> str:
+        return self.attach(f"{packing.SECRET}{len(self.contents)}", value)
 
     def together(self, write: Callable[[], object]) -> None:
         """Have this run in the transaction that commits the draft, as to append to another task."""

@@ -1,6 +1,6 @@
 """Checks what people and services send against the schemas that workers published."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal, InvalidOperation
 from functools import partial
@@ -44,10 +44,13 @@ def _decimal(validator: Any, schema: Any, value: object, _: Any) -> Iterator[Val
 _Validator = validators.extend(Draft202012Validator, {"x-decimal": _decimal})  # type: ignore[no-untyped-call]
 
 
-def check(schema: dict[str, Any], value: object, code: str, subject: str) -> None:
+def check(
+    schema: dict[str, Any], value: object, code: str, subject: str, secret: Collection[str] = ()
+) -> None:
+    """The refusal never quotes a member of the value that is `secret`."""
     validator = _Validator(schema, format_checker=_FORMATS, registry=Registry())
     try:
-        faults = [_describe(error) for error in islice(validator.iter_errors(value), 5)]
+        faults = [_describe(error, secret) for error in islice(validator.iter_errors(value), 5)]
     except (ArithmeticError, TypeError, ValueError):
         faults = ["a number in it is too large or too exact to be checked"]
     except (Unresolvable, RecursionError):
@@ -64,7 +67,9 @@ def check_schema(schema: dict[str, Any], subject: str) -> None:
         raise Invalid("invalid_schema", message) from None
 
 
-def _describe(error: ValidationError) -> str:
+def _describe(error: ValidationError, secret: Collection[str]) -> str:
+    if error.absolute_path and (name := error.absolute_path[0]) in secret:
+        return f"{name}, which is secret, does not fit its schema's {error.validator!r}"
     while error.context:  # Of several alternatives, report the one that came closest.
         error = max(error.context, key=lambda e: (len(e.path), e.validator != "type"))
     message = error.message

@@ -1,6 +1,6 @@
 """Moves folded state in and out of the query tables."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import fields
 from typing import Any, Generic, TypeVar
 from uuid import UUID
@@ -8,7 +8,7 @@ from uuid import UUID
 from django.db import models
 from pydantic import TypeAdapter, ValidationError
 
-from ledger.database import query
+from ledger.database import query, stream
 from ledger.errors import not_found
 from ledger.pure.events import Damaged, leaf_hash
 from ledger.pure.state import (
@@ -38,6 +38,9 @@ class Table(Generic[S]):
     def from_json(self, rows: list[dict[str, Any]] | None) -> list[S]:
         return self._rows.validate_python(rows or [])
 
+    def from_text(self, rows: str | None) -> list[S]:
+        return self._rows.validate_json(rows) if rows else []
+
     def insert(self, rows: Iterable[S]) -> None:
         """Only for a rebuild. All other rows are written with their events."""
         names = ", ".join(f'"{column}"' for column in self.columns)
@@ -59,7 +62,7 @@ MEMORIES = Table("ledger_memory", MemoryState)
 
 ROWS: tuple[Table[Any], ...] = (INTENTS, APPROVALS, QUESTIONS, SIGNALS, MEMORIES)
 """The tables of `State.rows`, in that order. Each has the columns `id`, `task` and `seq`."""
-ALL = (TASKS, *ROWS)
+ALL: tuple[Table[Any], ...] = (TASKS, *ROWS)
 
 
 def rows_of(state: State) -> dict[Table[Any], Iterable[Any]]:
@@ -109,6 +112,22 @@ def load(task: UUID, intent: UUID | None = None, *, whole: bool = False, since: 
         return State(TASKS.from_json([row])[0], *({r.id: r for r in rows} for rows in typed))
     except ValidationError:
         raise Damaged(task, None, "table", "its rows in the query tables cannot be read") from None
+
+
+def whole_range(low: UUID, high: UUID) -> Iterator[tuple[Any, ...]]:
+    """For each task in order, its id's bytes and what `parse` takes. Call in a transaction."""
+    others = (f"(SELECT json_agg(r)::text FROM {t.name} r WHERE r.task = task.id)" for t in ROWS)
+    sql = f"""SELECT uuid_send(id), json_build_array(task)::text, {", ".join(others)}
+                FROM ledger_task task WHERE id BETWEEN %(low)s AND %(high)s ORDER BY id"""
+    return stream(sql, {"low": low, "high": high})
+
+
+def parse(task: UUID, texts: Iterable[str | None]) -> State:
+    try:
+        [row], *others = (table.from_text(text) for table, text in zip(ALL, texts, strict=True))
+    except ValidationError:
+        raise Damaged(task, None, "table", "its rows in the query tables cannot be read") from None
+    return State(row, *({r.id: r for r in rows} for rows in others))
 
 
 def compare(folded: State, cached: State, since: int = 0) -> None:

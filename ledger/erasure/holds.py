@@ -94,9 +94,9 @@ def place(
     why = checked_reason(reason, "Say which matter the hold is for.")
     take_turn()
     for hold in in_force():
-        if hold.facts.model_copy(update={"hold": placed.hold, "parts": {}}) == placed:
-            if words([hold]).get(hold.facts.parts["reason"]) == reason.strip():
-                return hold  # The same request, sent twice.
+        alike = hold.facts.model_copy(update={"hold": placed.hold, "parts": {}}) == placed
+        if alike and words([hold]).get(hold.facts.parts["reason"]) == reason.strip():
+            return hold  # The same request, sent twice.
     writer.record(actor.id, placed, reason=why, subject=text(subject and subject.strip()))
     return in_force()[-1]
 

@@ -43,13 +43,13 @@ def set_period(actor: Actor, agent: str, days: int | None, *, confirmed: bool = 
     holds.take_turn()
     if days == (before := periods().get(agent)):
         return agent
-    if days and not confirmed and days < (before or MOST_DAYS + 1):
-        if count := _expired({agent: days}).count():
-            raise Conflict(
-                "would_erase",
-                f"Tasks of {agent} that ended over {days:,} days ago: {count:,}. Unless they are "
-                "held, their payloads would be erased now, for good. Confirm that to go on.",
-            )
+    shorter = days is not None and days < (before or MOST_DAYS + 1)
+    if days and shorter and not confirmed and (count := _expired({agent: days}).count()):
+        raise Conflict(
+            "would_erase",
+            f"Tasks of {agent} that ended over {days:,} days ago: {count:,}. Unless they are held, "
+            "their payloads would be erased now, for good. Confirm that to go on.",
+        )
     writer.record(actor.id, f.RetentionSet(agent=agent, days=days))
     return agent
 

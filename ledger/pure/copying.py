@@ -1,6 +1,6 @@
 """`dataclasses.replace` for the fold's frozen rows, which it copies for every event.
 
-The standard one sets each field again through `__init__`, which takes ten times as long.
+The standard one sets each field again through `__init__`, which takes over ten times as long.
 """
 
 from typing import TYPE_CHECKING

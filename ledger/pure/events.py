@@ -10,6 +10,7 @@ from datetime import UTC, datetime
 from typing import Any, Literal, NamedTuple, get_args
 from uuid import UUID
 
+import pydantic_core
 import rfc8785
 from pydantic import ValidationError
 
@@ -105,14 +106,15 @@ def action_digest(
     intent: UUID, revision: int, tool: str, arguments: str, before: str | None
 ) -> str:
     """What an approver allows. The last two are commitments, so the digest is salted by them."""
+    # With the names in order and only text and a small integer, plain JSON is the RFC 8785 form.
     action = {
+        "arguments": arguments,
+        "before": before,
         "intent": str(intent),
         "revision": revision,
         "tool": tool,
-        "arguments": arguments,
-        "before": before,
     }
-    return hashlib.sha256(rfc8785.dumps(action)).hexdigest()  # type: ignore[arg-type]
+    return hashlib.sha256(pydantic_core.to_json(action)).hexdigest()
 
 
 def make(
@@ -155,7 +157,7 @@ def read_header(keys: Keyring, chain: UUID, seq: int, leaf: bytes, tag: bytes) -
         raise Damaged(chain, seq, "header", "its header cannot be read") from None
     if keys.tag(leaf) != tag:
         raise Damaged(chain, seq, "forged", "its header was changed or written by another")
-    if (header.log, header.task or SYSTEM) != (keys.log, chain):
+    if (header.log.int, (header.task or SYSTEM).int) != (keys.log.int, chain.int):
         raise Damaged(chain, seq, "reordered", "an event of another chain is in its place")
     if header.seq != seq:
         raise Damaged(chain, seq, "reordered", f"event {header.seq} is in its place")

@@ -22,6 +22,7 @@ The name is sealed with the facts, so an export can leave out a secret and nothi
 INNER = (PIECE, SECRET)
 WITHHELD = b'"[secret]"'
 
+SHORTEST_ECHO = 8
 SMALLEST_PIECE = 200
 GROUP = 8
 """Items of a list are grouped from its start, so that appending changes only the last groups."""
@@ -71,6 +72,32 @@ def hide(arguments: bytes, names: Collection[str], keep: Callable[[bytes], str])
     if "$" in named:  # They are stored as pairs, which have no names to go by.
         return secret(arguments)
     return joined({name: secret(text) if name in names else text for name, text in named.items()})
+
+
+def secrets_in(arguments: bytes, names: Collection[str]) -> set[bytes]:
+    """The stored text of each string in those arguments that is long enough to be told again."""
+    named = members(arguments) if names else {}
+    texts = [arguments] if "$" in named else [named[name] for name in names if name in named]
+    strings = (match for text in texts for match in _TOKEN.finditer(text))
+    values = (m[0][1:-1] for m in strings if not m.string.startswith(b":", m.end()))
+    return {value for value in values if len(value) >= SHORTEST_ECHO}
+
+
+def hide_echoes(value: bytes, secrets: Collection[bytes], keep: Callable[[bytes], str]) -> bytes:
+    """Cut out each string that repeats a secret, or all of a value that has types of its own."""
+
+    def echoes(text: bytes) -> bool:
+        return any(secret in text for secret in secrets)
+
+    def cut(text: bytes) -> bytes:
+        return b"\1%s\1" % keep(b"\2" + text).encode() if echoes(text) else text
+
+    if not echoes(value):
+        return value
+    in_a_name = (echoes(m[0]) and value.startswith(b":", m.end()) for m in _TOKEN.finditer(value))
+    if b'"$"' in value or any(in_a_name):
+        return cut(value)
+    return _TOKEN.sub(lambda match: cut(match[0]), value)
 
 
 def references(content: bytes, *, secrets: bool) -> Iterator[str]:

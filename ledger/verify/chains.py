@@ -5,13 +5,12 @@ holds the state of one task at a time.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NoReturn
 from uuid import UUID
 
 from ledger import cases, keyfile, reading, tables
 from ledger.database import query, snapshot, stream
-from ledger.errors import NotFound
 from ledger.models import Purge
 from ledger.pure import events, fold
 from ledger.pure import facts as f
@@ -46,10 +45,11 @@ class Folded:
     end: Link
     state: State | None
     copies: Damaged | None
-    tags: set[tuple[str, str]]
-    """Its rows in the index of cases."""
     lingering: set[str]
     """Parts that a sealed erasure covers, and that are still stored."""
+    cached: Row | None = None
+    """Its rows in the query tables."""
+    tags: frozenset[Row] = frozenset()
 
 
 def check_task(task: UUID) -> int:
@@ -86,13 +86,15 @@ def fold_range(
         f"SELECT uuid_send({table.task}) FROM {table.name} WHERE {table.task} {_RANGE}"
         for table in tables.ALL
     )
+    cache = tables.whole_range(low, high)
     system = [(SYSTEM.bytes,)] if low == SYSTEM else []
     sources = [stream(sql, bounds) for sql in (_EVENTS, _PARTS, _TAGS, f"{traces} ORDER BY 1")]
-    for key, (rows, stored_parts, tags, *_) in by_key(*sources, system):
+    for key, (cached, rows, stored_parts, tags, *_) in by_key(cache, *sources, system):
         chain = UUID(bytes=key)
         try:
-            stored = _open(chain, stored_parts, parts)
-            yield chain, _fold(chain, rows, stored, {tag[1:] for tag in tags}, parts)
+            folded = _fold(chain, rows, _open(chain, stored_parts, parts), parts)
+            indexed = frozenset(tag[1:] for tag in tags)
+            yield chain, replace(folded, cached=next(cached, None), tags=indexed)
         except Damaged as damage:
             yield chain, damage
 
@@ -107,11 +109,11 @@ def compare(folded: Folded) -> None:
             raise Damaged(SYSTEM, None, "table", "its recorded head is not its last event")
     elif folded.state is None:
         raise Damaged(chain, None, "table", "the query tables have a task that no event records")
+    elif folded.cached is None:
+        raise Damaged(chain, None, "table", "the task table has no row for it")
     else:
         try:
-            tables.compare(folded.state, tables.load(chain, whole=True))
-        except NotFound:
-            raise Damaged(chain, None, "table", "the task table has no row for it") from None
+            tables.compare(folded.state, tables.parse(chain, folded.cached[1:]))
         except Damaged as damage:
             if damage.kind == "table":
                 raise
@@ -144,13 +146,7 @@ def _open(chain: UUID, rows: Iterator[Row], checked: bool) -> dict[str, bool]:
     }
 
 
-def _fold(
-    chain: UUID,
-    rows: Iterator[Row],
-    parts: dict[str, bool],
-    tags: set[tuple[str, str]],
-    checked: bool,
-) -> Folded:
+def _fold(chain: UUID, rows: Iterator[Row], parts: dict[str, bool], checked: bool) -> Folded:
     keys, absences, is_task = keyfile.keys(), Absences(), chain != SYSTEM
     end, state, copies, lingering = Link(chain), None, None, set[str]()
     for _, seq, header, facts, salt, tag, sealed, queued, *columns in rows:
@@ -184,7 +180,7 @@ def _fold(
     if not end.seq and ((parts and checked) or not is_task):
         raise Damaged(chain, None, "deleted", "all of its events are gone")
     absences.require_none()
-    return Folded(end, state, copies, tags, lingering)
+    return Folded(end, state, copies, lingering)
 
 
 def _check_parts(chain: UUID, event: Event, parts: dict[str, bool], absences: Absences) -> None:

@@ -66,6 +66,11 @@ class Operation:
     arguments: bytes
     options: bytes
 
+    @property
+    def secret(self) -> frozenset[str]:
+        """What it carries to another agent, whose own declaration is not known here."""
+        return frozenset(["input", "message"] if self.name in ("spawn", "publish") else [])
+
 
 Request = StepCall | ToolCall | Operation
 

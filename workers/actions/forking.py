@@ -112,7 +112,7 @@ def _inherit(plan: Plan, source: State, draft: TaskDraft) -> None:
         if isinstance(answer, Raise):
             parts["error"] = _codec.encode({"type": answer.type, "message": answer.message})
         else:
-            parts["result"] = pieces.pack(draft, answer.value)
+            parts["result"] = pieces.pack(draft, draft.hide_echoes(answer.value, whole, secret))
         draft.add(inherited, ref=None, **parts)
 
 

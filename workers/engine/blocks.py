@@ -1,6 +1,5 @@
 """Stops a task that cannot safely go on, and records why in words that a person can act on."""
 
-from counterfoil._protocol import Operation
 from ledger.draft import TaskDraft, text
 from ledger.pure import facts as f
 from ledger.pure.events import Damaged
@@ -23,8 +22,7 @@ def block(draft: TaskDraft, error: Block) -> None:
 def _block_diverged(draft: TaskDraft, error: Diverged) -> None:
     found, requested = error.found, None
     if not isinstance(found, str):
-        secrets = () if isinstance(found, Operation) else found.secret
-        requested = draft.hide(found.arguments, secrets)
+        requested = draft.hide(found.arguments, found.secret)
     blocked = f.TaskBlocked(
         why="diverged",
         address=error.address,

@@ -60,9 +60,8 @@ def follow(draft: TaskDraft, call: ToolCall, first: IntentState) -> f.Wait | Non
             first_intent=first.id,
             form=first.form,
         )
-        draft.add(
-            same, arguments=draft.hide(call.arguments, call.secret), result=parts[first.result]
-        )
+        result = draft.hide_echoes(parts[first.result], call.arguments, call.secret)
+        draft.add(same, arguments=draft.hide(call.arguments, call.secret), result=result)
     return None
 
 

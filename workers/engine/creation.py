@@ -27,7 +27,8 @@ def definition(agent: str, is_known: Callable[[str], bool] = lambda name: True) 
 
 def check_input(agent: Definition, input: object) -> None:
     subject = f"Agent {agent.name} cannot take this input"
-    schemas.check(agent.document["arguments"], input, "invalid_input", subject)
+    declared = agent.document
+    schemas.check(declared["arguments"], input, "invalid_input", subject, declared["secret"])
 
 
 def create(

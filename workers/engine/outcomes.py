@@ -1,9 +1,11 @@
 """Records what became of an attempt. An outcome is always taken, however late it comes."""
 
+from collections.abc import Collection
 from uuid import UUID
 
 from counterfoil import _codec
 from counterfoil._protocol import Described, NotSent, Outcome, Raised, Returned
+from ledger import reading
 from ledger.draft import TaskDraft
 from ledger.pure import facts as f
 from ledger.pure.state import Attempt, IntentState
@@ -22,13 +24,19 @@ def result_part(result: Returned | Described) -> tuple[f.Form, bytes]:
     return "described", _codec.encode(result.description)
 
 
-def record(draft: TaskDraft, id: UUID, number: int, outcome: Outcome) -> None:
+def record(
+    draft: TaskDraft,
+    id: UUID,
+    number: int,
+    outcome: Outcome,
+    secret: Collection[str] = (),
+) -> None:
     """The word of the process that made the attempt, once the call has ended."""
     intent = draft.state.intents[id]
     attempt = intent.attempts[number - 1]
     match outcome:
         case Returned() | Described():
-            succeed(draft, intent, attempt, "tool", outcome)
+            succeed(draft, intent, attempt, "tool", outcome, secret)
         case NotSent():
             facts = f.AttemptFailed(
                 intent=id,
@@ -50,8 +58,13 @@ def succeed(
     attempt: Attempt,
     witness: f.Witness,
     result: Returned | Described,
+    secret: Collection[str],
 ) -> None:
+    """`secret` names the tool's secret arguments, which its result may repeat."""
     form, part = result_part(result)
+    if secret:
+        sent = reading.values([(intent.task, intent.arguments)], secrets=True)
+        part = draft.hide_echoes(part, sent.get(intent.arguments, b"{}"), secret)
     others = [other for other in intent.attempts if other is not attempt]
     ends_it = intent.is_open and attempt.state != "absent" and all(_harmless(o) for o in others)
     kind = f.IntentSucceeded if ends_it else f.AttemptSucceeded

@@ -13,6 +13,7 @@ from counterfoil._protocol import Described, Raised, Reading, Returned
 from ledger import clock
 from ledger.database import query
 from ledger.draft import TaskDraft
+from ledger.models import Definition
 from ledger.pure import facts as f
 from ledger.pure.state import IntentState
 from workers.engine import outcomes, recovery
@@ -68,7 +69,9 @@ def record(draft: TaskDraft, id: UUID, number: int, asked_at: datetime, reading:
     # Once a later attempt has begun, what was found may be that one's doing.
     current = attempt.state == "in_doubt" or number == len(intent.attempts)
     if isinstance(detail, Returned | Described) and current and attempt.state != "succeeded":
-        outcomes.succeed(draft, intent, attempt, "readback", detail)
+        tool = Definition.objects.filter(version=intent.version).first()
+        secret = tool.document["secret"] if tool else ()
+        outcomes.succeed(draft, intent, attempt, "readback", detail, secret)
     recovery.advance(draft, id)
 
 

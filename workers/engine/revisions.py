@@ -91,7 +91,7 @@ def _revise(
         revised,
         arguments=draft.hide(new.arguments, call.secret) if edit else None,
         key=text(new.key) if edit else None,
-        before=new.before,
+        before=new.before and draft.hide_echoes(new.before, call.arguments, call.secret),
         summary=text(new.summary),
     )
     recovery.advance(draft, intent.id)

@@ -131,7 +131,7 @@ class Session:
                 case StepCall(), Run(), Returned() | Described() | Raised():
                     write(lambda d: steps.record(d, history, request, work, outcome, took))
                 case ToolCall(), Run(), Returned() | Described() | Raised() | NotSent():
-                    self._record_attempt(work, outcome)
+                    self._record_attempt(work, outcome, request.secret)
                 case ToolCall(), Prepare(), Prepared():
                     self._seen[request.address] = hooks.Sight(work, outcome, clock.now())
                 case ToolCall(), Verify(), Verified():
@@ -141,9 +141,9 @@ class Session:
                 case _:
                     raise TypeError(f"{type(outcome).__name__} cannot come of {work!r:.20}.")
 
-    def _record_attempt(self, run: Run, outcome: Outcome) -> None:
+    def _record_attempt(self, run: Run, outcome: Outcome, secret: Collection[str] = ()) -> None:
         id = UUID(run.key)
-        self._hold.write_outcome(id, lambda d: outcomes.record(d, id, run.attempt, outcome))
+        self._hold.write_outcome(id, lambda d: outcomes.record(d, id, run.attempt, outcome, secret))
 
     def wait(self, addresses: Collection[str]) -> None:
         with self._hold.in_control():

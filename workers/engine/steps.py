@@ -61,6 +61,7 @@ def record(
         draft.add(failed, arguments=arguments, error=error_part(outcome))
         return
     form, result = result_part(outcome)
+    result = draft.hide_echoes(result, call.arguments, call.secret)
     facts |= {"form": form, "took_ms": round(took * 1000)}
     if call.model:
         spent = (isinstance(outcome, Returned) and outcome.spent) or Spent(0, 0, None)

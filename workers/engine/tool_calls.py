@@ -103,7 +103,7 @@ def _create(
         ref=draft.state.intents[undoes].seq if undoes else ref,
         arguments=draft.hide(call.arguments, call.secret),
         key=text(new.key),
-        before=new.before,
+        before=new.before and draft.hide_echoes(new.before, call.arguments, call.secret),
         summary=text(new.summary),
     )
 

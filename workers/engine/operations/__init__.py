@@ -41,5 +41,6 @@ def perform(draft: TaskDraft, history: History, operation: Operation) -> f.Wait 
         refused = f.CallRefused(
             address=operation.address, name=operation.name, kind="operation", code="invalid_input"
         )
-        draft.add(refused, arguments=operation.arguments, reason=text(str(refusal)))
+        arguments = draft.hide(operation.arguments, operation.secret)
+        draft.add(refused, arguments=arguments, reason=text(str(refusal)))
         return None

@@ -1,0 +1,114 @@
+"""Retention and holds, through the API, the pages, the command line and a real watchdog."""
+
+import pytest
+
+from ledger import clock
+from ledger.access import COMMAND_LINE
+from ledger.database import query
+from ledger.erasure import holds, retention
+from ledger.models import Purge, Task
+from tests.erasure.support import OWN, SUBJECT, findings, holding
+from tests.support.api import Api
+from tests.support.signed_in import hidden, section, signed_in, words
+from tests.support.tasks import tamper
+from tests.support.waiting import until
+
+
+def pass_days(days):
+    query(
+        "CREATE OR REPLACE FUNCTION ledger_now() RETURNS timestamptz LANGUAGE sql "
+        f"AS $$SELECT clock_timestamp() + interval '{days} days'$$"
+    )
+    clock.observe(query("SELECT ledger_now()")[0][0])
+
+
+def erased():
+    return set(Task.objects.exclude(erased_at=None).values_list("id", flat=True))
+
+
+def sweep():
+    duty = retention.Sweep("command")
+    while duty():
+        pass
+
+
+def test_a_watchdog_erases_what_has_expired_and_is_not_held(tale, copy):
+    admin, agent = Api.holding("admin"), tale.stranger.row.agent
+    admin.post("/retention", {"agent": agent, "days": 30})
+    assert {"agent": agent, "days": 30} in admin.all("/retention")
+    hold = admin.post("/holds", {"subject": SUBJECT, "reason": "Matter 4."})
+    assert admin.post("/holds", {"subject": SUBJECT, "reason": "Matter 4."}) == hold
+    pass_days(29), sweep()
+    assert erased() == set()
+
+    pass_days(31)
+    watchdog = copy.commands.watchdog()
+    until(lambda: erased() and not Purge.objects.exists())
+    watchdog.stop()
+    assert erased() == {tale.stranger.id}  # The same agent's other task is a held one's child.
+    assert tale.stranger.id not in holding(OWN)
+    holds.release(COMMAND_LINE, holds.in_force()[0].facts.hold, "Settled."), sweep()
+    assert (erased(), findings()) == ({tale.stranger.id, tale.child.id}, [])
+    assert tale.main.id in holding(SUBJECT)
+
+
+def test_retention_passes_over_doubt_damage_and_changed_tables(story, own, monkeypatch):
+    monkeypatch.setattr(retention, "BATCH", 1)
+    retention.set_period(COMMAND_LINE, story.shop.agent, 1)
+    tamper("UPDATE ledger_task SET status_at = '2001-01-01' WHERE id = %s", story.plain.id)
+    sweep()
+    assert erased() == set()
+    tamper("DELETE FROM ledger_part WHERE chain = %s", story.gated.id)
+    pass_days(2), sweep()
+    assert erased() == {story.settled.id}
+
+
+@pytest.mark.parametrize("days", ["0", "-3", "1,000", "1.5", "week", "99999"])
+def test_a_period_that_could_be_misread_is_refused(tale, copy, days):
+    form = {"action": "retain", "agent": tale.main.row.agent, "days": days}
+    page = signed_in("admin").post("/audit/retention/", form)
+    assert (page.status_code, f'value="{days}"' in page.text) == (400, True)
+    assert retention.periods() == {}
+
+
+def test_an_admin_shortens_retention_holds_and_erases_on_the_pages(tale, copy):
+    pass_days(3)
+    admin, here = signed_in("admin"), "/audit/retention/"
+    form = {"action": "retain", "agent": tale.swapper.row.agent, "days": " 2 "}
+    assert "over 2 days ago: 1." in words(admin.post(here, form))
+    assert admin.post(here, form | {"confirmed": "on"}).status_code == 303
+
+    scope = {"kind": "subject", "name": SUBJECT}
+    admin.post(here, scope | {"action": "hold", "reason": "<b>Matter 4</b>"})
+    assert f"about {SUBJECT} &lt;b&gt;Matter 4" in section(admin.get(here), "holds")
+    assert "is under legal hold" in words(admin.post("/audit/erase/", scope))
+    admin.post(here, {"action": "release", "hold": hidden(admin.get(here), "hold"), "reason": "-"})
+
+    form = scope | {"digest": hidden(admin.post("/audit/erase/", scope), "digest")}
+    assert "Say why" in words(admin.post("/audit/erase/", form))
+    assert admin.post("/audit/erase/", form | {"reason": "Request 17."}).status_code == 303
+    assert admin.post("/audit/erase/", form | {"reason": "Request 17."}).status_code == 409
+    assert "Erased A data subject: Request 17." in section(admin.get(here), "erasures")
+    assert holding(SUBJECT) == set()
+
+
+def test_the_api_and_the_command_line_preview_and_erase(tale, copy):
+    admin, scope = Api.holding("admin"), {"task": str(tale.stranger.id)}
+    admin.refused(400, "invalid_scope", "POST", "/erasures/preview", {})
+    admin.refused(400, "invalid_scope", "POST", "/erasures/preview", {"subject": " "})
+    plan = admin.post("/erasures/preview", scope)
+    done = admin.post("/erasures", scope | {"digest": plan["digest"], "reason": "A mistake."})
+    assert (done["status"], done["payloads"]) == ("erased", plan["payloads"])
+
+    run = copy.commands.run
+    assert str(tale.borrowers_fork.id) in run("erase", "--subject", SUBJECT).stdout
+    assert holding(SUBJECT)
+    run("erase", "--subject", SUBJECT, "--confirm", "--reason", "Request 17.")
+    assert holding(SUBJECT) == set()
+    assert [e["reason"] for e in admin.all("/erasures", limit=1)] == ["Request 17.", "A mistake."]
+    run("hold", "place", "--task", str(tale.swapper.id), "--reason", "Matter 4.")
+    assert "Matter 4." in run("hold", "list").stdout
+    run("retention", "set", tale.main.row.agent, "--days", "90")
+    assert retention.periods() == {tale.main.row.agent: 90}
+    run("retention", "set", tale.main.row.agent, "--forever")
+    assert retention.periods() == {}
