@@ -34,7 +34,7 @@ _OF_A_CALL = (
     "created_at",
     "status_at",
 )
-_ECHOES = ("vote", "verdict", "refused", "attempts_spent")
+_ECHOES = ("vote", "changes", "verdict", "refused", "attempts_spent")
 """An intent that ends for one of these has the reason of the event just before."""
 
 _MENTIONS = """
@@ -236,6 +236,8 @@ def _links(facts: f.Facts) -> list[tuple[str, str]]:
             | f.IntentVerified(passed=False)
         ):
             return [("View call", reverse("intent", args=[facts.intent]))]
+        case f.QuestionAsked() | f.QuestionAnswered():
+            return [("View question", reverse("question", args=[facts.question]))]
         case f.CallDeduplicated() | f.CallRefused() if facts.first_task:
             return [("View the first task", reverse("task", args=[facts.first_task]))]
     return []

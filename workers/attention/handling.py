@@ -62,7 +62,7 @@ def of(items: Sequence[Item]) -> list[Handling]:
         if item is None or header.at < item.since:
             continue
         if isinstance(facts, f.ItemNoted):
-            handling.notes.append(Note(header.actor, header.at, facts.parts["note"]))
+            handling.notes.append(Note(header.actor, header.at, facts.parts["text"]))
         elif isinstance(facts, f.ItemClaimed) and not _has_voted(item, header.actor):
             handling.claimant, handling.claimed_at = header.actor, header.at
         else:
@@ -142,7 +142,7 @@ def annotate(actor: Actor, item: Item, note: str) -> None:
             return None
         return f.ItemNoted(kind=item.kind, subject=item.subject)
 
-    _say(actor, item, decide, note=text(note))
+    _say(actor, item, decide, text=text(note))
 
 
 def closer(item: Item) -> May:
