@@ -81,9 +81,9 @@ def narrow(actor: Actor, rows: QuerySet[Task], wanted: Wanted) -> QuerySet[Task]
     if wanted.overdue is not None:
         rows = rows.filter(_overdue() if wanted.overdue else ~_overdue())
     if wanted.tool:
-        rows = rows.filter(Exists(_calls_of(wanted.tool).filter(task=OuterRef("id"))))
+        rows = rows.filter(Exists(_calls_of(actor, wanted.tool).filter(task=OuterRef("id"))))
     if wanted.starter:
-        rows = rows.filter(starter=_starter(wanted.starter))
+        rows = rows.filter(starter=_starter(actor, wanted.starter))
     if wanted.source:
         rows = rows.filter(source=wanted.source)
     return rows.filter(_period(wanted))
@@ -129,23 +129,26 @@ def _period(wanted: Wanted) -> Q:
     )
 
 
-def _calls_of(tool: str) -> QuerySet[Intent]:
-    calls = Intent.objects.filter(tool=tool.strip())
-    if not (tool.strip() in tools() or calls.exists()):
-        message = f"No worker has published a tool named {tool[:100]!r}. Check its spelling."
+def _calls_of(actor: Actor, tool: str) -> QuerySet[Intent]:
+    """Whoever sees only some agents knows only the tools that those have called."""
+    calls = actor.visible(Intent).filter(tool=tool.strip())
+    if not ((actor.may(May.SEE) and tool.strip() in tools()) or calls.exists()):
+        message = f"This account knows of no tool named {tool[:100]!r}. Check its spelling."
         raise Invalid("invalid_parameter", message)
     return calls
 
 
-def _starter(name: str) -> str:
+def _starter(actor: Actor, name: str) -> str:
     name = name.strip()
-    if account := accounts.named(name):
+    if (account := accounts.named(name)) and (
+        actor.may(May.SEE) or actor.visible(Task).filter(starter=account.actor_id).exists()
+    ):
         return account.actor_id
     if name in (COMMAND_LINE.id, "command line"):
         return COMMAND_LINE.id
     if re.fullmatch(r"[a-z]+:\S+", name):
         return name
-    message = f"The starter {name[:100]!r} is no account. Give its name as it signs in."
+    message = f"This account knows of no starter {name[:100]!r}. Give the name that signs in."
     raise Invalid("invalid_parameter", message)
 
 

@@ -82,6 +82,9 @@ def test_a_call_finds_its_task_by_tool_business_key_or_idempotency_key(operator,
     task = shop.start(order, "keyed").reaches("completed")
     for query in [{"q": order}, {"q": str(task.intent.id)}]:
         assert ids(operator, tool=task.intent.tool, **query) == [str(task.id)]
+    outsider = Api.holding("operator", agents=[unique("other")])
+    for query in [{"tool": task.intent.tool}, {"starter": operator.account.username}]:
+        outsider.refused(400, "invalid_parameter", "GET", "/tasks", **query)
 
 
 def test_one_call_signals_or_starts(idle_agent, operator):
