@@ -40,9 +40,9 @@ _NEXT_WRITERS = """
 SELECT later.task, later.seq FROM ledger_memory own
   JOIN ledger_memory later ON (later.key, later.version) = (own.key, own.version + 1)
  WHERE own.task = ANY(%(tasks)s::uuid[])"""
-_SIGNALLED = """
-SELECT DISTINCT (substring(encode(facts, 'escape') FROM '"to":"([0-9a-f-]{36})"'))::uuid
-  FROM ledger_event WHERE chain = ANY(%(tasks)s::uuid[]) AND type = 'signal.sent'"""
+_SIGNALLED = f"""
+SELECT DISTINCT {MENTIONED}::uuid FROM ledger_event
+ WHERE chain = ANY(%(tasks)s::uuid[]) AND type = 'signal.sent'"""
 
 _CARRIERS = [
     kind.TYPE

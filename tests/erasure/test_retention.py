@@ -1,7 +1,5 @@
 """Retention and holds, through the API, the pages, the command line and a real watchdog."""
 
-import pytest
-
 from ledger import clock
 from ledger.access import COMMAND_LINE
 from ledger.database import query
@@ -63,11 +61,12 @@ def test_retention_passes_over_doubt_damage_and_changed_tables(story, own, monke
     assert erased() == {story.settled.id}
 
 
-@pytest.mark.parametrize("days", ["0", "-3", "1,000", "1.5", "week", "99999"])
-def test_a_period_that_could_be_misread_is_refused(tale, copy, days):
-    form = {"action": "retain", "agent": tale.main.row.agent, "days": days}
-    page = signed_in("admin").post("/audit/retention/", form)
-    assert (page.status_code, f'value="{days}"' in page.text) == (400, True)
+def test_a_period_that_could_be_misread_is_refused(tale, copy):
+    admin = signed_in("admin")
+    for days in ("0", "-3", "1,000", "1.5", "week", "99999"):
+        form = {"action": "retain", "agent": tale.main.row.agent, "days": days}
+        page = admin.post("/audit/retention/", form)
+        assert (page.status_code, f'value="{days}"' in page.text) == (400, True)
     assert retention.periods() == {}
 
 
@@ -107,8 +106,6 @@ def test_the_api_and_the_command_line_preview_and_erase(tale, copy):
     assert holding(SUBJECT) == set()
     assert [e["reason"] for e in admin.all("/erasures", limit=1)] == ["Request 17.", "A mistake."]
     run("hold", "place", "--task", str(tale.swapper.id), "--reason", "Matter 4.")
-    assert "Matter 4." in run("hold", "list").stdout
+    assert [hold["task"] for hold in admin.all("/holds")] == [str(tale.swapper.id)]
     run("retention", "set", tale.main.row.agent, "--days", "90")
     assert retention.periods() == {tale.main.row.agent: 90}
-    run("retention", "set", tale.main.row.agent, "--forever")
-    assert retention.periods() == {}

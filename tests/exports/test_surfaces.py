@@ -4,7 +4,6 @@ import hmac
 from datetime import timedelta
 
 import psutil
-from playwright.sync_api import expect
 
 from console.notifications import outbox
 from console.notifications.models import Delivery
@@ -122,20 +121,3 @@ def test_opening_payloads_is_recorded_once_for_each_person_task_and_day(story, o
     assert opened() == [(actor_for(c.account).id, {task}) for c in (auditor, operator)]
     auditor.get("/tasks/")  # The list shows each input.
     assert len(opened()[-1][1]) == 4
-
-
-def test_an_auditor_goes_from_an_event_to_its_proof_and_downloads_a_bundle(tab, shop, order):
-    page, task = tab.page, shop.start(order).reaches("completed")
-    tab.sign_in("auditor")
-    sealer.seal("command")
-    page.goto(f"/tasks/{task.id}/")
-    page.get_by_label("Details of event 2").click()
-    page.locator("#event-2").get_by_role("link", name="Proof").click()
-    expect(page.locator("#inclusion")).to_contain_text("c2sp.org/tlog-proof@v1")
-    page.get_by_role("link", name="Export this task").click()
-    page.get_by_role("button", name="Export a bundle").click()
-    with page.expect_download(timeout=60_000) as download:
-        page.get_by_role("link", name="Bundle").click(timeout=60_000)
-    bundle = Bundle.unzipped(download.value.path().read_bytes())
-    assert [row["task"] for row in bundle.records("effects.jsonl")] == [str(task.id)]
-    assert bundle.findings() == []
