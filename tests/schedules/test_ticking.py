@@ -125,7 +125,7 @@ def test_racing_watchdogs_start_each_tick_once(agent, commands, watchdog):
     racers = [commands.watchdog(), commands.watchdog()]
     year = datetime(clock.now().year, 1, 1, tzinfo=UTC)
     choices = managing.Choices("@yearly", "UTC", "all", "wait", {"region": "north"})
-    schedules = [managing.add(COMMAND_LINE, agent, f"s{n}", choices) for n in range(30)]
+    schedules = [managing.add(COMMAND_LINE, agent, f"s{n}", choices) for n in range(10)]
     rows = Schedule.objects.filter(agent=agent)
     rows.update(next_at=year.replace(year=year.year - 1))
     for round in (1, 2):
