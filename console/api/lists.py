@@ -9,7 +9,7 @@ from django.core import signing
 from django.db.models import Model, Q, QuerySet
 from django.http import HttpRequest
 from django.utils.encoding import escape_uri_path
-from pydantic import Field
+from pydantic import ConfigDict, Field
 
 from console.api.answers import Output, absolute
 from console.api.inputs import Parameters, quoted
@@ -24,9 +24,11 @@ NEWEST_FIRST = ("-created_at", "-id")
 
 
 class Page(Output, Generic[T]):
+    # pydantic would search the whole stack for each Page[T]'s source, for 0.1 s apiece.
+    model_config = ConfigDict(use_attribute_docstrings=False)
+
     results: list[T]
-    next: str | None
-    """The absolute URL of the next page, or null on the last."""
+    next: str | None = Field(description="The absolute URL of the next page, or null on the last.")
 
     @classmethod
     def model_parametrized_name(cls, params: tuple[Any, ...]) -> str:
