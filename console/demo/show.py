@@ -18,7 +18,7 @@ from console.demo import workflows
 from console.demo.shop.orders import SAMPLES
 from console.launcher import Launcher, Part
 from console.web import address
-from ledger.access import COMMAND_LINE
+from ledger.access import COMMAND_LINE, Actor
 from ledger.models import Intent, Task
 from workers import actions
 
@@ -64,7 +64,6 @@ class Show:
     def __init__(self, launcher: Launcher) -> None:
         self._launcher = launcher
         self._tasks: dict[str, UUID] = {}
-        self._workflows = workflows.Workflows()
         self._wait_until = 0.0
 
     def open_shop(self) -> None:
@@ -81,22 +80,22 @@ class Show:
         if controls.current().version == 0:
             workflows.add_groups()
             policies.apply(COMMAND_LINE, POLICY.read_bytes())
-        starter = workflows.account(STARTER, "service", [])
+        starter = _starter()
         any_new = False
         for ticket in SAMPLES:
             task, new = actions.start(starter, "support", {"ticket": ticket}, f"demo-{ticket}")
             self._tasks[ticket] = task
             any_new |= new
-        self._workflows.start(starter)
         if any_new:
             print("Running the sample tasks. Some of them lose their worker on purpose.")
             self._wait_until = time.monotonic() + PATIENCE
 
     def advice(self) -> list[str]:
-        """Lines for the greeting. A story that has been played out is left out."""
+        """Starts the workflows too. A story that has been played out gets no line."""
         self._launcher.wait_until(lambda: time.monotonic() > self._wait_until or self._in_place())
         lines = [f"  - {story.advice}" for story in STORIES if self._is_open(story)]
-        lines += [f"  - {advice}" for advice in self._workflows.advice()]
+        # These start last, so that they do not delay the console.
+        lines += [f"  - {advice}" for advice in workflows.start(_starter())]
         lines.append("  - Policy: lower a threshold, and try the draft against the calls so far.")
         books = f"The shop's books show what was really paid: {self._shop_url}/"
         return ["Things to try:", *lines, "", books]
@@ -117,3 +116,7 @@ class Show:
 
     def _call(self, story: Story) -> QuerySet[Intent]:
         return Intent.objects.filter(task=self._tasks[story.ticket], tool=story.tool)
+
+
+def _starter() -> Actor:
+    return workflows.account(STARTER, "service", [])

@@ -11,6 +11,7 @@ SHARE_REFUNDED = {"lost": Decimal("1"), "damaged": Decimal("0.5"), "late": Decim
 @cf.agent
 def support(ticket: str) -> dict[str, str | Decimal]:
     order = look_up_order(ticket)
+    cf.case(title=f"Ticket {ticket}: refund a {order['problem']} order")
     amount = decide_amount(Decimal(order["total"]), order["problem"])
     share = SHARE_REFUNDED[order["problem"]]
     cf.note(f"The order was {order['problem']}, for which we refund {share:.0%} of its total.")

@@ -74,10 +74,6 @@ def _choose(task: UUID) -> bool:
     return question is not None
 
 
-def _has_ended(task: UUID) -> bool:
-    return not _family(task).filter(ended=None).exists()
-
-
 @dataclass(frozen=True)
 class Sample:
     agent: str
@@ -131,31 +127,26 @@ SAMPLES = {
 }
 
 
-class Workflows:
-    def __init__(self) -> None:
-        self._tasks: dict[str, UUID] = {}
-        self._moves: dict[UUID, list[Move]] = {}
+def start(starter: Actor) -> list[str]:
+    """Returns what is left to try. The people act from a thread, and nothing waits for them."""
+    advice, plays = [], {}
+    for name, sample in SAMPLES.items():
+        task, new = actions.start(starter, sample.agent, sample.input, f"demo-{name}")
+        plays[task] = list(sample.moves) if new else []
+        if sample.advice and _family(task).filter(ended=None).exists():
+            advice.append(sample.advice)
+    threading.Thread(target=_play, args=[plays], daemon=True).start()
+    return advice
 
-    def start(self, starter: Actor) -> None:
-        """The people act from a thread, so that the console need not wait for them."""
-        for name, sample in SAMPLES.items():
-            task, new = actions.start(starter, sample.agent, sample.input, f"demo-{name}")
-            self._tasks[name] = task
-            self._moves[task] = list(sample.moves) if new else []
-        threading.Thread(target=self._play, daemon=True).start()
 
-    def _play(self) -> None:
-        give_up = time.monotonic() + LONGEST_PLAY
-        with contextlib.suppress(db.Error), contextlib.closing(db.connection):
-            while any(self._moves.values()) and time.monotonic() < give_up:
-                for task, moves in self._moves.items():
-                    try:
-                        while moves and moves[0](task):
-                            del moves[0]
-                    except Refusal:  # The user got there first, or changed the rules.
-                        moves.clear()
-                time.sleep(0.2)
-
-    def advice(self) -> list[str]:
-        still_open = (SAMPLES[name] for name, task in self._tasks.items() if not _has_ended(task))
-        return [sample.advice for sample in still_open if sample.advice]
+def _play(plays: dict[UUID, list[Move]]) -> None:
+    give_up = time.monotonic() + LONGEST_PLAY
+    with contextlib.suppress(db.Error), contextlib.closing(db.connection):
+        while any(plays.values()) and time.monotonic() < give_up:
+            for task, moves in plays.items():
+                try:
+                    while moves and moves[0](task):
+                        del moves[0]
+                except Refusal:  # The user got there first, or changed the rules.
+                    moves.clear()
+            time.sleep(0.2)
