@@ -262,8 +262,8 @@ class Backend(Protocol):
     def look(self) -> None:
         """Catch up with what others have written, such as a vote."""
 
-    def abandon(self, request: Request) -> None:
-        """The caller was cancelled, so start nothing more for this call."""
+    def abandon(self, request: Request) -> bool:
+        """The caller was cancelled, so start nothing more for this call. True if it was sent."""
 
     def fail(self, error: Raised) -> NoReturn:
         """Fail the task, whatever the agent does next."""

@@ -26,6 +26,17 @@ def go(task):
     return task.result()
 
 
+@pytest.mark.parametrize(("block", "reply"), [(False, None), (False, "raise"), (True, None)])
+def test_a_timeout_round_a_sent_call_waits_for_it(racers, target, order, paid, block, reply):
+    sent = target.hold(order, "paid first")
+    task = racers.start_agent("impatient", order=order, block=block)
+    task.records("intent.abandoned")
+    sent.release(reply)
+    if reply:
+        actions.resolve(COMMAND_LINE, task.left_to_a_person().id, 1, "happened", "Seen.", "first")
+    assert (go(task), paid()) == ("first", ["first"])
+
+
 def test_a_cancelled_branch_ends_after_the_call_that_it_had_sent(racers, target, order, paid):
     sent, failing = target.hold(order, "paid first"), target.hold(order, "x")
     task = racers.start_agent("grouped", order=order)

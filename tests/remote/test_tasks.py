@@ -252,3 +252,32 @@ def test_hundreds_of_waiting_clients_leave_the_server_free(remote, code, target,
     for key in keys:
         actions.kill(COMMAND_LINE, remote.run(key).id, "Enough.")
     assert all(isinstance(future.exception(60), cf.TaskEnded) for future in running)
+
+
+@pytest.mark.parametrize("reply", [None, "raise"])
+def test_a_timeout_round_a_sent_call_does_not_repeat_it(remote, code, target, order, reply):
+    @cf.tool(name=unique("slow"))
+    async def slow() -> dict:
+        receipt = ask("refund", order=order, amount=1, key=cf.current_call().key)
+        timeout.reschedule(0)
+        await asyncio.sleep(0.3)
+        assert not reply
+        return receipt
+
+    async def enter():
+        nonlocal timeout
+        async with remote.task(order) as task:
+            try:
+                async with asyncio.timeout(None) as timeout:
+                    task.result = await slow()
+            except TimeoutError:
+                task.result = await send(order)
+
+    timeout = None
+    if reply:
+        with pytest.raises(cf.Pending, match="reconciliation"):
+            asyncio.run(enter())
+        intent = remote.run(order).intent
+        actions.resolve(COMMAND_LINE, intent.id, 1, "happened", "Seen.", target.refunds[order][0])
+    asyncio.run(enter())
+    assert [remote.run(order).result()] == target.refunds[order]

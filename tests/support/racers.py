@@ -25,6 +25,17 @@ verified_later.verify(lambda: True)
 
 
 @agent()
+async def impatient(order: str, block: bool) -> str:
+    try:
+        async with asyncio.timeout(0.5 if block else None):
+            paid = await asyncio.wait_for(pay_later(order, "first"), None if block else 0.5)
+    except TimeoutError:
+        paid = await pay_later(order, "second")
+    await cf.wait_for_signal("go")
+    return paid
+
+
+@agent()
 async def grouped(order: str) -> str:
     async def twice():
         await pay_later(order, "first")

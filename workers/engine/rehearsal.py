@@ -22,6 +22,7 @@ from workers.engine import blocks
 from workers.engine.history import History
 from workers.engine.operations import asides
 from workers.engine.replay import Diverged
+from workers.engine.steps import call_key
 
 
 def rehearse(task: UUID, agent: Agent[..., Any]) -> str | None:
@@ -87,8 +88,10 @@ class _Rehearsal:
     def look(self) -> None:
         pass
 
-    def abandon(self, request: Request) -> None:
+    def abandon(self, request: Request) -> bool:
         self.recall(request)
+        intent = self._history.current().intents.get(call_key(self._history.task, request.address))
+        return bool(intent and intent.attempts)
 
     def fail(self, error: Raised) -> NoReturn:
         self._stop()

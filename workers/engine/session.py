@@ -175,12 +175,12 @@ class Session:
             self._history.current(refresh=True)
             self._hold.check()
 
-    def abandon(self, request: Request) -> None:
+    def abandon(self, request: Request) -> bool:
         with self._hold.in_control():
             self._history.replay.visit(request)
-        self.withdraw(request.address)
+        return self.withdraw(request.address)
 
-    def withdraw(self, address: str) -> None:
+    def withdraw(self, address: str) -> bool:
         id = steps.call_key(self._history.task, address)
 
         def decide(draft: TaskDraft) -> None:
@@ -193,6 +193,8 @@ class Session:
 
         with self._hold.in_control():
             self._hold.write(decide)
+            intent = self._history.current().intents.get(id)
+            return bool(intent and intent.attempts)
 
     def fail(self, error: Raised) -> NoReturn:
         def decide(draft: TaskDraft) -> None:

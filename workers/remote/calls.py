@@ -166,7 +166,7 @@ def _meanwhile(
         return readback
     wait, seq = session.parked[request.address]
     content = [request.address, wait.model_dump(mode="json"), seq, hold.unwinding]
-    return moves.Wait(moves.ticket(caller.task, "wait", content))
+    return moves.Wait(moves.ticket(caller.task, "wait", content), bool(intent and intent.attempts))
 
 
 def record_outcome(caller: Caller, intent: UUID, number: int, outcome: Outcome) -> Move:

@@ -33,6 +33,7 @@ class Wait:
     """With no ticket, it waits only for the code to reach the calls that it once made."""
 
     ticket: str | None
+    sent: bool = False
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import NoReturn
 
 from counterfoil import _protocol as p
-from counterfoil._errors import Error, RequestRefused
+from counterfoil._errors import Error, Pending, RequestRefused
 from counterfoil._remote import wire
 from counterfoil._remote.connection import Json
 from counterfoil._remote.lease import Lease
@@ -34,6 +34,9 @@ class RemoteBackend:
         self._awaited: Collection[str] = ()
         """The calls that the task was last suspended for."""
         self._abandoned: list[str] = []
+        self._sent: set[str] = set()
+        self._overdue: set[str] = set()
+        """Calls that had been sent when their callers were cancelled."""
         self._run: set[tuple[str, int]] = set()
 
     def recall(self, request: p.Request) -> p.Answer | None:
@@ -48,6 +51,8 @@ class RemoteBackend:
                 return move
             if reply["do"] == "wait":
                 self._tickets[request.address] = reply["ticket"]
+                if reply["sent"]:
+                    self._sent.add(request.address)
                 return p.Parked(on_replay=reply["ticket"] is None)
             if isinstance(move, p.Work) and self._may_begin(request, move, reply, sent_at):
                 return move
@@ -86,6 +91,7 @@ class RemoteBackend:
             if (work.key, work.attempt) in self._run:
                 self._link.halt(Error(f"The server granted attempt {work.attempt} a second time."))
             self._run.add((work.key, work.attempt))
+            self._sent.add(request.address)
             if time.monotonic() - sent_at >= reply["within"]:
                 self._deliver(lease, work.key, work.attempt, _LATE)
                 return False
@@ -129,6 +135,8 @@ class RemoteBackend:
 
     def wait(self, addresses: Collection[str]) -> float:
         link = self._link
+        if not self._overdue.isdisjoint(addresses):  # Its process may be trying to shut down.
+            link.halt(Pending(self.task, "reconciliation"))
         if not self.is_in_touch():
             link.claim(when_ready=not self._abandoned and set(addresses) <= set(self._awaited))
             return 0 if self.is_in_touch() else link.nap()
@@ -146,9 +154,15 @@ class RemoteBackend:
     def look(self) -> None:
         """Asking again does that."""
 
-    def abandon(self, request: p.Request) -> None:
-        self._link.visited(request.address)
-        self._abandoned.append(request.address)
+    def abandon(self, request: p.Request) -> bool:
+        address, link = request.address, self._link
+        unknown = isinstance(request, p.ToolCall) and link.is_unvisited(address)
+        if address in self._sent or (unknown and self.is_in_touch()):
+            self._overdue.add(address)
+            return True
+        link.visited(address)
+        self._abandoned.append(address)
+        return False
 
     def fail(self, error: p.Raised) -> NoReturn:
         self._link.halt(Error(f"{error.type}: {error.message}"))

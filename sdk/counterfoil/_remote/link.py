@@ -80,6 +80,9 @@ class Link:
         except Error as error:
             self.halt(error)
 
+    def is_unvisited(self, address: str) -> bool:
+        return address in self._unvisited
+
     def visited(self, address: str) -> None:
         self._visited.add(address)
         self._unvisited.pop(address, None)

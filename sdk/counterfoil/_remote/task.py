@@ -108,7 +108,8 @@ class RemoteTask:
     def _leave(self, error: BaseException | None) -> Iterator[float]:
         link = self._link
         self._shared.scheduler.close()
-        if not link.halted and not isinstance(error, Exception | None):
+        exiting = isinstance(error, asyncio.CancelledError | KeyboardInterrupt | SystemExit)
+        if exiting or not (link.halted or isinstance(error, Exception | None)):
             link.let_go()  # The process is exiting, and the task has not failed.
             return
         with contextlib.suppress(Suspended):

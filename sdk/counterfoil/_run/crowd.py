@@ -11,7 +11,16 @@ import time
 from collections.abc import Callable
 
 from counterfoil._errors import Suspended
-from counterfoil._protocol import Answer, Backend, Operation, Parked, Report, Request, Work
+from counterfoil._protocol import (
+    Answer,
+    Backend,
+    Operation,
+    Parked,
+    Report,
+    Request,
+    ToolCall,
+    Work,
+)
 from counterfoil._run import loop as loops
 
 Perform = Callable[[Work], Report]
@@ -21,6 +30,10 @@ LOOK_EVERY = 0.25
 STILL = 0.25
 STILL_ON_REPLAY = 5.0
 """Before concluding that the code will never make a call that it once made."""
+
+
+class _Withdrawn(Exception):
+    """The caller was cancelled before its call was sent."""
 
 
 class Crowd:
@@ -59,15 +72,26 @@ class Crowd:
                 self._ask_all_again()
 
     async def call_aside(self, request: Request, perform: Perform) -> Answer:
-        """The call gets a thread, and its coroutines come back to this loop."""
+        """The call gets a thread, and its coroutines come back to this loop.
+
+        A cancelled caller still hears what came of a tool call that was sent, or a timeout round
+        it could repeat it.
+        """
         dropped = threading.Event()
-        try:
-            return await loops.aside(
-                lambda: self.call(request, perform, alone=False, dropped=dropped)
-            )
-        except asyncio.CancelledError:
-            dropped.set()
-            raise
+        call = loops.aside(lambda: self.call(request, perform, alone=False, dropped=dropped))
+        call.add_done_callback(lambda _: call.exception())  # Or asyncio would log it, if dropped.
+        while not call.done():
+            try:
+                await asyncio.wait([call])
+            except asyncio.CancelledError:
+                dropped.set()
+                if not isinstance(request, ToolCall):
+                    raise
+        if dropped.is_set():
+            if call.exception():
+                raise asyncio.CancelledError
+            loops.cancel_again()
+        return call.result()
 
     def close(self) -> None:
         with self.turn:
@@ -79,14 +103,16 @@ class Crowd:
         self, request: Request, perform: Perform, alone: bool, dropped: threading.Event | None
     ) -> Answer:
         while not self._closed:
-            if dropped and dropped.is_set():
-                self._backend.abandon(request)
-                break
+            was_dropped = bool(dropped and dropped.is_set())
+            if was_dropped and not self._backend.abandon(request):
+                raise _Withdrawn
             move = self._backend.recall(request) or self._backend.ask(request)
             if isinstance(move, Parked):
                 self._parked[request.address] = move
                 while request.address in self._parked:
                     self._pass_time(alone)
+                    if dropped and dropped.is_set() and not was_dropped:
+                        self._ask_all_again()
             elif isinstance(move, Work):
                 self._work(request, perform, move)
             else:
@@ -112,7 +138,7 @@ class Crowd:
         behind = any(parked.on_replay for parked in self._parked.values())
         still_at = self._stirred_at + (0 if alone else STILL_ON_REPLAY if behind else STILL)
         if self._napping_until > now:
-            self.turn.wait(self._napping_until - now)
+            self.turn.wait(min(self._napping_until - now, LOOK_EVERY))
         elif self._napping_until:
             self._ask_all_again()
         elif len(self._parked) == self._callers and now >= still_at:

@@ -89,7 +89,7 @@ def start_thread(function: Callable[[], T]) -> "Future[T]":
     return future
 
 
-async def aside(function: Callable[[], T]) -> T:
+def aside(function: Callable[[], T]) -> "asyncio.Future[T]":
     """Run it in a thread whose coroutines come back to this loop. Cancelling does not stop it."""
     loop = asyncio.get_running_loop()
 
@@ -97,7 +97,18 @@ async def aside(function: Callable[[], T]) -> T:
         serving.set(loop)
         return function()
 
-    return await asyncio.wrap_future(start_thread(run))
+    return asyncio.wrap_future(start_thread(run))
+
+
+def cancel_again() -> None:
+    """A cancellation that was put off takes effect at the next wait, unless it was taken back."""
+
+    def cancel(task: "asyncio.Task[Any] | None") -> None:
+        if task and task.cancelling():
+            task.uncancel()
+            task.cancel()
+
+    asyncio.get_running_loop().call_soon(cancel, asyncio.current_task())
 
 
 def complete(value: Any) -> Any:

@@ -80,9 +80,24 @@ class Scheduler:
         try:
             answer: Answer = await waiter
         except asyncio.CancelledError:
-            self._abandon(job)
-            raise
+            if not self._abandon(job) or self._halted or self._drained:
+                raise
+            return await self._see_through(job, self._loop)
         return answer
+
+    async def _see_through(self, job: _Job, loop: loops.Loop) -> Answer:
+        """It was sent, so its caller must hear what came of it, or a timeout could repeat it."""
+        while True:
+            job.waiter, job.parked = (waiter := loop.create_future()), None
+            self._add(job)
+            try:
+                answer: Answer = await waiter
+            except asyncio.CancelledError:
+                if not self._abandon(job) or self._halted or self._drained:
+                    raise
+            else:
+                loops.cancel_again()
+                return answer
 
     def run(self, main: Coroutine[Any, Any, T]) -> T:
         """Run an agent's coroutine to its end, and then wait for any work that it left running."""
@@ -196,16 +211,12 @@ class Scheduler:
         elif not job.waiter.done():
             job.waiter.set_exception(Suspended())
 
-    def _abandon(self, job: _Job) -> None:
+    def _abandon(self, job: _Job) -> bool:
         if job in self._jobs:
             self._jobs.remove(job)
-            with (
-                contextlib.suppress(Suspended),
-                self._crowd.turn,
-                loops.set_aside(),
-                self._halting(),
-            ):
-                self.backend.abandon(job.request)
+        with contextlib.suppress(Suspended), self._crowd.turn, loops.set_aside(), self._halting():
+            return self.backend.abandon(job.request)
+        return False
 
     @contextlib.contextmanager
     def _halting(self) -> Iterator[None]:

@@ -96,6 +96,8 @@ class DoReadBack(Output):
 class DoWait(Output):
     do: Literal["wait"] = "wait"
     ticket: str | None
+    sent: bool
+    """An attempt has been made, so the code must not give up on the call and make another."""
 
 
 class DoAsk(Output):
@@ -143,7 +145,7 @@ def _told(move: moves.Move, values: Values) -> _Any:
         case moves.Undo():
             return DoVerify(**fields(move.effect), do="undo", tool=move.tool, ticket=None)
         case moves.Wait():
-            return DoWait(ticket=move.ticket)
+            return DoWait(ticket=move.ticket, sent=move.sent)
         case moves.Ask():
             return DoAsk(after=move.after)
         case moves.Stop():
