@@ -200,6 +200,7 @@ def _learn(intent: IntentState, event: Event, facts: f.IntentFacts) -> IntentSta
                 state="in_doubt",
                 cause=facts.cause,
                 doubted_at=now,
+                retry_after=facts.retry_after,
                 stopped_at=now if facts.stopped else None,
             )
         case f.AttemptStopped():

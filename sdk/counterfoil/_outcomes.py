@@ -47,7 +47,7 @@ def raised(error: BaseException) -> Raised:
         message, trace = _codec.describe(error), ""
     interrupt = error if isinstance(error, KeyboardInterrupt | SystemExit) else None
     words = type(error).__name__, message[:_MAX_TEXT], trace[-_MAX_TEXT:]
-    return Raised(*words, _addresses(error), interrupt)
+    return Raised(*words, _addresses(error), _retry_after(error), interrupt)
 
 
 def _addresses(error: BaseException) -> tuple[str, ...]:
@@ -59,11 +59,14 @@ def _addresses(error: BaseException) -> tuple[str, ...]:
     return tuple(e.address for e in errors if isinstance(e, Error) and e.address)
 
 
-def not_sent(error: NotExecuted) -> NotSent:
-    wait = getattr(error, "retry_after", None)
+def _retry_after(error: BaseException) -> float | None:
+    wait = getattr(error, "retry_after", None) if isinstance(error, Error) else None
     usable = isinstance(wait, int | float) and not math.isnan(wait)
-    retry_after = min(max(float(wait or 0), 0), LONGEST) if usable else None
-    return NotSent(raised(error), bool(getattr(error, "retryable", False)), retry_after)
+    return min(max(float(wait or 0), 0), LONGEST) if usable else None
+
+
+def not_sent(error: NotExecuted) -> NotSent:
+    return NotSent(raised(error), bool(getattr(error, "retryable", False)))
 
 
 def reading(answer: object) -> Reading:

@@ -105,6 +105,8 @@ class Raised:
     traceback: str = ""
     addresses: tuple[str, ...] = ()
     """The calls whose errors led to this one."""
+    retry_after: float | None = None
+    """How long the target asked to be left alone."""
     interrupt: BaseException | None = field(default=None, compare=False)
     """The error itself, if it asks the process to exit."""
 
@@ -115,7 +117,6 @@ class NotSent:
 
     error: Raised
     retryable: bool
-    retry_after: float | None = None
 
 
 Outcome = Returned | Described | Raised | NotSent

@@ -42,13 +42,13 @@ def record(
                 intent=id,
                 attempt=number,
                 retryable=outcome.retryable,
-                retry_after=outcome.retry_after,
+                retry_after=outcome.error.retry_after,
             )
             draft.add(facts, error=error_part(outcome.error))
             if attempt.state == "succeeded" and attempt.witness == "person":
                 draft.add(f.IntentConflicted(intent=id, attempt=number, kind="contradicts_verdict"))
         case Raised():
-            doubt(draft, id, attempt, "raised", stopped=True, error=error_part(outcome))
+            doubt(draft, id, attempt, "raised", stopped=True, raised=outcome)
     recovery.advance(draft, id)
 
 
@@ -92,12 +92,18 @@ def doubt(
     cause: f.Cause,
     *,
     stopped: bool,
-    error: bytes | None = None,
+    raised: Raised | None = None,
 ) -> None:
     """No outcome will come, or none can be counted on."""
-    number = attempt.number
+    number, error = attempt.number, error_part(raised) if raised else None
     if attempt.state == "in_flight":
-        doubted = f.AttemptDoubted(intent=intent, attempt=number, cause=cause, stopped=stopped)
+        doubted = f.AttemptDoubted(
+            intent=intent,
+            attempt=number,
+            cause=cause,
+            stopped=stopped,
+            retry_after=raised.retry_after if raised else None,
+        )
         draft.add(doubted, error=error)
     elif stopped and attempt.stopped_at is None:
         draft.add(f.AttemptStopped(intent=intent, attempt=number, cause=cause), error=error)

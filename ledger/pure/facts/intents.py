@@ -116,6 +116,7 @@ class AttemptDoubted(AttemptFacts, type="attempt.doubted"):
 
     cause: Cause
     stopped: bool
+    retry_after: float | None = None
 
 
 class AttemptStopped(AttemptFacts, type="attempt.stopped"):

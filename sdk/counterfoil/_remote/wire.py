@@ -66,7 +66,7 @@ def outcome(outcome: p.Report | None) -> Json:
         case p.Raised():
             words = {"type": outcome.type[:1000], "message": outcome.message}
             trace = {"traceback": outcome.traceback, "addresses": outcome.addresses[:1000]}
-            return {"error": words | trace}
+            return {"error": words | trace | {"retry_after": outcome.retry_after}}
     return {}
 
 
@@ -80,7 +80,7 @@ def attempt(intent: str, number: int, report: p.Report) -> Json:
     named = {"intent": intent, "attempt": number}
     if not isinstance(report, p.NotSent):
         return named | outcome(report)
-    refused = {"retryable": report.retryable, "retry_after": report.retry_after}
+    refused = {"retryable": report.retryable}
     return named | outcome(report.error) | {"not_executed": refused}
 
 

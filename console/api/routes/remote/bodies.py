@@ -95,9 +95,11 @@ class CallError(Body):
     traceback: Text = ""
     addresses: list[Address] = Field([], max_length=1000)
     """The calls whose errors led to this one."""
+    retry_after: Seconds | None = None
 
     def raised(self) -> p.Raised:
-        return p.Raised(self.type, self.message, self.traceback, tuple(self.addresses))
+        words = self.type, self.message, self.traceback
+        return p.Raised(*words, tuple(self.addresses), self.retry_after)
 
 
 class CallUsage(Body):
@@ -300,7 +302,6 @@ class Intent(Called):
 
 class Refused(Body):
     retryable: bool = False
-    retry_after: Seconds | None = None
 
 
 class AttemptOutcome(Ended, FromHolder):
@@ -315,7 +316,7 @@ class AttemptOutcome(Ended, FromHolder):
             return outcome
         if not isinstance(outcome, p.Raised):
             raise Invalid("invalid_field", "With not_executed, give the error that says why.")
-        return p.NotSent(outcome, self.not_executed.retryable, self.not_executed.retry_after)
+        return p.NotSent(outcome, self.not_executed.retryable)
 
 
 class Waiting(FromHolder):
