@@ -1,5 +1,7 @@
 """Which requests wait for whom, as queries."""
 
+from datetime import datetime
+
 from django.db.models import F, Func, JSONField, Q, QuerySet
 
 from ledger import clock
@@ -15,8 +17,8 @@ _OPEN_STAGE = Func(
 )
 
 
-def pending() -> QuerySet[Approval]:
-    rows = Approval.objects.filter(status="pending").exclude(expires_at__lte=clock.now())
+def pending(now: datetime) -> QuerySet[Approval]:
+    rows = Approval.objects.filter(status="pending").exclude(expires_at__lte=now)
     return rows.alias(open_stage=_OPEN_STAGE)
 
 
@@ -31,4 +33,4 @@ def addressed_to(actor: Actor) -> Q:
 
 def inbox(actor: Actor) -> QuerySet[Approval]:
     """The requests that this actor can approve now."""
-    return pending().filter(among(actor.agents(May.APPROVE)), addressed_to(actor))
+    return pending(clock.now()).filter(among(actor.agents(May.APPROVE)), addressed_to(actor))

@@ -56,8 +56,8 @@ def _names(actor: Actor) -> list[str]:
     return [actor.id, *(f"group:{group}" for group in actor.groups)]
 
 
-def pending() -> QuerySet[Question]:
-    return Question.objects.filter(status="pending").exclude(expires_at__lte=clock.now())
+def pending(now: datetime) -> QuerySet[Question]:
+    return Question.objects.filter(status="pending").exclude(expires_at__lte=now)
 
 
 def addressed_to(actor: Actor) -> Q:
@@ -68,7 +68,7 @@ def addressed_to(actor: Actor) -> Q:
 
 def inbox(actor: Actor) -> QuerySet[Question]:
     """The open questions that this actor can answer now."""
-    return pending().filter(among(actor.agents(May.ANSWER)), addressed_to(actor))
+    return pending(clock.now()).filter(among(actor.agents(May.ANSWER)), addressed_to(actor))
 
 
 def is_asked(actor: Actor, question: QuestionState) -> bool:

@@ -50,7 +50,7 @@ class Listing(Generic[R]):
     model: type[R]
     template: str
     statuses: Sequence[str]
-    queue: str | None = None
+    queue: str
     inbox: tuple[May, Callable[[Actor], QuerySet[R]]] | None = None
     filters: Sequence[str] = ("agent",)
 
@@ -60,7 +60,7 @@ class Listing(Generic[R]):
         actor, asked = visit.actor, parameters(visit.request, "status", *self.filters, "after")
         names = Agent.objects.order_by("name").values_list("name", flat=True)
         agents = [name for name in names if actor.may(May.SEE, name)]
-        statuses = [*self.statuses, ALL] if self.queue else [ALL, *self.statuses]
+        statuses = [*self.statuses, ALL]
         if self.inbox and actor.agents(self.inbox[0]):
             statuses.insert(0, INBOX)
         status = one_of("status", asked.get("status", statuses[0]), statuses)

@@ -89,6 +89,7 @@ def test_what_is_merely_recent_needs_nobody_and_a_backlog_is_one_row(idle, monke
     idle.retrying(), idle.start(), idle.start()
     assert Board(operator, [idle.agent]).counts("mine") == {}
     monkeypatch.setattr(sources, "QUEUED", timedelta(0))
+    operator = actor("operator", agents=[idle.agent])  # The first one's statement is cached.
     assert Board(operator, [idle.agent]).counts("mine") == {("mine", "queued"): 1}
 
 

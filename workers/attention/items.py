@@ -3,13 +3,16 @@
 import functools
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Any, get_args
 from uuid import UUID
 
+from django.core.exceptions import EmptyResultSet
+from django.db import connection
 from django.db.models import Count, F, Q, QuerySet, TextField, Value
 from django.db.models.functions import Cast
 
+from ledger import clock
 from ledger.access import EVERY_AGENT, Actor
 from ledger.errors import Invalid, NotFound
 from ledger.models import Agent, Task
@@ -63,7 +66,11 @@ class Board:
         self.actor = actor
         if served is None:
             served = frozenset().union(*Process.alive("worker").values_list("agents", flat=True))
-        self._sources = {source.kind: source for source in sources(actor, served)}
+        self._served, self._now = frozenset(served), clock.now()
+
+    @functools.cached_property
+    def _sources(self) -> dict[Kind, Source]:
+        return {source.kind: source for source in sources(self.actor, self._served, self._now)}
 
     @functools.cached_property
     def alarms(self) -> list[alarms.Alarm]:
@@ -71,11 +78,14 @@ class Board:
 
     def counts(self, *sections: Section) -> dict[tuple[Section, Kind], int]:
         """Those that are not zero."""
-        counted = [
-            rows.values(section=_text(section), kind=_text(source.kind)).annotate(n=Count("*"))
-            for section, source, rows in self._parts(sections, KINDS)
-        ]
-        found = {(row["section"], row["kind"]): row["n"] for row in _together(counted)}
+        actor, found = self.actor, {}
+        grants = frozenset(actor.grants.items())
+        if counting := _counting(actor.id, grants, actor.groups, self._served, sections):
+            sql, given = counting
+            moved = [p + (self._now - _EPOCH) if isinstance(p, datetime) else p for p in given]
+            with connection.cursor() as cursor:
+                cursor.execute(sql, moved)
+                found = {(section, kind): count for section, kind, count in cursor.fetchall()}
         if "mine" in sections:
             found["mine", "alarm"] = len(self.alarms)
         return {(s, k): found[s, k] for s in sections for k in KINDS if found.get((s, k))}
@@ -85,6 +95,8 @@ class Board:
     ) -> list[Item]:
         """`after` is an item's `cursor`, which holds even once that item is settled."""
         start = _place(after) if after else None
+        if not kinds:
+            return []
         places = [
             _following(rows, source, start).values_list(source.since, _text(source.kind), _SUBJECT)
             .order_by(source.since, "pk")[:limit]
@@ -138,7 +150,35 @@ def queues(items: Sequence[Item], now: datetime) -> dict[str, int]:
     return dict(ready.values_list("agent").annotate(n=Count("*")))
 
 
+_EPOCH = datetime(2000, 1, 1, tzinfo=UTC)
 _SUBJECT = Cast(F("pk"), TextField())
+
+
+@functools.lru_cache(maxsize=512)
+def _counting(
+    actor_id: str,
+    grants: frozenset[tuple[str, frozenset[str]]],
+    groups: frozenset[str],
+    served: frozenset[str],
+    sections: tuple[Section, ...],
+) -> tuple[str, Sequence[object]] | None:
+    """The statement that counts as of `_EPOCH`, whose times the caller moves on.
+
+    Every page and every poll counts, and the ORM takes longer to build this than it takes to run.
+    """
+    actor = Actor(actor_id, dict(grants), groups)
+    counted = [
+        source.rows.filter(which)
+        .values(section=_text(section), kind=_text(source.kind))
+        .annotate(n=Count("*"))
+        for source in sources(actor, served, _EPOCH)
+        for section, which in source.sections(actor)
+        if section in sections
+    ]
+    try:
+        return _together(counted).query.sql_with_params() if counted else None
+    except EmptyResultSet:
+        return None
 
 
 def _text(word: str) -> Value:

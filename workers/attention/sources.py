@@ -6,13 +6,12 @@ and not the size of the ledger.
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Any, Literal
 
 from django.db.models import F, OuterRef, Q, QuerySet, Subquery
 
 from approvals import inboxes, questions
-from ledger import clock
 from ledger.access import Actor, May, among
 from ledger.models import Agent, Intent, Task
 
@@ -85,14 +84,16 @@ class Source:
                 yield "others", seen & ~mine
 
 
-def sources(actor: Actor, served: Collection[str]) -> list[Source]:
-    """All but the alarms, which are read from the system chain."""
+def sources(actor: Actor, served: Collection[str], now: datetime) -> list[Source]:
+    """All but the alarms, which are in the system chain. Every time is reckoned from `now`."""
     return [
-        Source("approval", inboxes.pending(), Q(), "created_at", inboxes.addressed_to(actor)),
-        Source("question", questions.pending(), Q(), "created_at", questions.addressed_to(actor)),
+        Source("approval", inboxes.pending(now), Q(), "created_at", inboxes.addressed_to(actor)),
+        Source(
+            "question", questions.pending(now), Q(), "created_at", questions.addressed_to(actor)
+        ),
         *_of_intents(served),
-        *_of_tasks(),
-        *_of_agents(served),
+        *_of_tasks(now),
+        *_of_agents(served, now),
     ]
 
 
@@ -109,8 +110,8 @@ def _of_intents(served: Collection[str]) -> list[Source]:
     ]
 
 
-def _of_tasks() -> list[Source]:
-    tasks, now = Task.objects.all(), clock.now()
+def _of_tasks(now: datetime) -> list[Source]:
+    tasks = Task.objects.all()
     trying = Q(status__in=("queued", "running")) | Q(waiting_for="timer")
     return [
         Source("blocked", tasks, Q(status="blocked")),
@@ -124,9 +125,8 @@ def _of_tasks() -> list[Source]:
     ]
 
 
-def _of_agents(served: Collection[str]) -> list[Source]:
+def _of_agents(served: Collection[str], now: datetime) -> list[Source]:
     """One item for each agent, however long its queue is."""
-    now = clock.now()
     queue = Task.objects.filter(agent=OuterRef("name"), ready_at__isnull=False).order_by("ready_at")
     agents = Agent.objects.annotate(
         agent=F("name"), ready_at=Subquery(queue.values("ready_at")[:1])

@@ -1,5 +1,6 @@
 """Items made ready to show, in a fixed number of queries."""
 
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -61,7 +62,15 @@ class Shown:
     def is_closable(self) -> bool:
         return self.item.kind in handling.CLOSED_BY_HAND
 
-    @property
+    @functools.cached_property
+    def key(self) -> str:
+        return f"{self.item.kind}-{self.item.subject}"
+
+    @functools.cached_property
+    def task_url(self) -> str:
+        return reverse("task", args=[self.item.task])
+
+    @functools.cached_property
     def url(self) -> str:
         return reverse("item", args=[self.item.kind, self.item.subject])
 
