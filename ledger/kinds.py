@@ -9,6 +9,8 @@ from ledger.pure import facts as f
 
 Kind = Literal["tools", "models", "steps", "notes", "messages", "people", "workers", "problems"]
 
+_MESSAGES = ("signal", "child", "message", "question", "memory")
+
 
 def _of(*families: type[f.Facts]) -> str:
     return f"type IN {tuple(name for name, t in f.TYPES.items() if issubclass(t, families))}"
@@ -19,8 +21,7 @@ _WHERE: dict[Kind, str] = {
     "models": f"type = '{f.ModelReplied.TYPE}'",
     "steps": f"type IN {(f.StepCompleted.TYPE, f.StepFailed.TYPE, f.CallInherited.TYPE)}",
     "notes": _of(f.NoteRecorded, f.CaseChanged, f.TaskContinued),
-    "messages": "split_part(type, '.', 1) IN "
-    "('signal', 'signals', 'child', 'children', 'message', 'question', 'memory')",
+    "messages": f"type IN {tuple(name for name in f.TYPES if name.startswith(_MESSAGES))}",
     "people": "(starts_with(actor, 'user:') OR actor = 'command')",
     "workers": _of(f.TaskClaimed, f.TaskSuspended, f.TaskReleased, f.LeaseLost),
     # The types are written out, so that every plan can use the index of them.

@@ -111,10 +111,12 @@ def _with_parts(actor: Actor, task: Task, entries: list[Entry], largest: int) ->
     places = {place for own in named for place in own.values()}
     if actor.may_read(task):
         openings.record(actor, [task] if places else [])
-        sizes, places = _sizes(places), set()
+        sizes, places, total = _sizes(places), set(), 0
         for count, own in enumerate(named, 1):
-            places.update(own.values())
-            if sum(size for p in places if (size := sizes.get(p, 0)) <= largest) >= MOST_BYTES:
+            new = set(own.values()) - places
+            places |= new
+            total += sum(size for p in new if (size := sizes.get(p, 0)) <= largest)
+            if total >= MOST_BYTES:
                 entries = entries[:count]
                 break
         parts = _load(places, sizes, largest)

@@ -91,14 +91,10 @@ def narrow(actor: Actor, rows: QuerySet[Task], wanted: Wanted) -> QuerySet[Task]
 
 def stages(rows: QuerySet[Task]) -> list[Stage]:
     """How many of these tasks are at each stage, the fullest first."""
-
-    def counts(tasks: QuerySet[Task]) -> dict[str, int]:
-        tags = Tag.objects.filter(kind="stage", task__in=tasks.values("id"))
-        counted = tags.values_list("value").annotate(n=Count("task")).order_by("-n", "value")
-        return dict(counted[:MOST_STAGES])
-
-    late = counts(rows.filter(_overdue()))
-    return [Stage(name, count, late.get(name, 0)) for name, count in counts(rows).items()]
+    tags = Tag.objects.filter(kind="stage", task__in=rows.values("id"))
+    late = Q(task__in=Task.objects.filter(_overdue()).values("id"))
+    counted = tags.values_list("value").annotate(n=Count("*"), late=Count("kind", filter=late))
+    return [Stage(*row) for row in counted.order_by("-n", "value")[:MOST_STAGES]]
 
 
 def tools() -> list[str]:

@@ -4,6 +4,7 @@ import html
 import re
 from itertools import groupby
 
+import psycopg
 import pytest
 from playwright.sync_api import expect
 
@@ -59,6 +60,26 @@ def test_a_kind_shows_only_its_events_on_the_page_and_in_the_api(eventful):
         assert [
             e["seq"] for e in api.all(f"/tasks/{eventful.id}/events", kind=kind, limit=1)
         ] == seqs
+
+
+def test_queries_do_not_grow_with_calls_children_or_titles(crew, monkeypatch):
+    client, statements, execute = signed_in("admin"), [], psycopg.Cursor.execute
+
+    def spy(cursor, sql, *arguments, **options):
+        statements.append(sql)
+        return execute(cursor, sql, *arguments, **options)
+
+    def counts(times):
+        steps = [("pay", "1"), ("child", [["case", {"title": "A child", "stage": "new"}]])] * times
+        id = crew.script(unique("order"), *steps).reaches("completed").id
+        for url in [f"/tasks/{id}/", f"/tasks/{id}/?kind=tools", f"/tasks/?source={id}"]:
+            client.get(url)  # The first look at a payload is recorded.
+            statements.clear()
+            assert client.get(url).status_code == 200
+            yield sum(sql != "SELECT ledger_now()" for sql in statements)
+
+    monkeypatch.setattr(psycopg.Cursor, "execute", spy)
+    assert list(counts(1)) == list(counts(4))
 
 
 def test_the_waterfall_agrees_with_the_fold(eventful):

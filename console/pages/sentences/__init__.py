@@ -47,8 +47,9 @@ def choose(facts: f.Facts) -> Say:
 
 def write(facts: f.Facts, who: str, tool: str) -> SafeString:
     named = {"tool": tool, **dict(facts)}
-    shown = {name: _show(name, value) for name, value in named.items()}
-    return format_html(choose(facts).words, who=who, **shown)
+    words = choose(facts).words
+    shown = {name: _show(name, value) for name, value in named.items() if f"{{{name}" in words}
+    return format_html(words, who=who, **shown)
 
 
 def _show(name: str, value: object) -> object:

@@ -14,6 +14,7 @@ from ledger import clock, descriptions
 from ledger.access import Actor, May
 from ledger.errors import Invalid
 from ledger.models import Agent, Task
+from ledger.pure.facts import Ending
 from ledger.pure.state import TaskStatus
 from workers import finding
 from workers.actions import bulk
@@ -103,10 +104,12 @@ def _page(actor: Actor, found: QuerySet[Task], after: str | None) -> list[Task]:
 
 
 def _stages(actor: Actor, filters: Mapping[str, str], known: Sequence[str]) -> list[finding.Stage]:
-    """Choosing a stage leaves the others in view. With no status, it counts what is unfinished."""
+    """Choosing a stage leaves the others in view. Ended tasks, which only pile up, are left out."""
     wider = {name: text for name, text in filters.items() if name not in ("stage", "overdue")}
     if wider.get("status", listing.ALL) == listing.ALL:
         wider["status"] = "unfinished"
+    elif wider["status"] in get_args(Ending):
+        return []
     return finding.stages(matching(actor, wider, known))
 
 

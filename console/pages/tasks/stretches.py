@@ -15,6 +15,7 @@ from ledger.errors import Invalid
 from ledger.models import Intent, Task
 from ledger.pure import facts as f
 
+PAGE = 50
 _HANDS_CHANGED = f.TaskClaimed | f.TaskSuspended | f.TaskReleased | f.LeaseLost
 _ROUTINE = f.IntentCreated | f.AttemptStarted | f.IntentSucceeded
 
@@ -102,7 +103,7 @@ def place(request: HttpRequest, task: Task) -> Place:
 
 
 def read(actor: Actor, task: Task, at: Place) -> Stretch:
-    size, end = history.PAGE, at.before or task.seq + 1
+    size, end = PAGE, at.before or task.seq + 1
     if at.kind is None:
         after = max(end - 1 - size, 0) if at.after is None else at.after
         count = end - 1 - after if at.after is None else size
