@@ -59,8 +59,11 @@ function adopt() {
 
 // Live refresh changes the page in place, so focus, scroll, open details and typed text all stay.
 
+// A one-line field may come filled in, which is nobody's work unless the form was just refused.
 const isTyped = (root) =>
-  all("textarea, select, input[type=text], input:checked", root).some((field) => field.value.trim());
+  all("textarea, input:checked", root).some((field) => field.value.trim()) ||
+  all("input[type=text]", root).some((field) => field.value !== field.defaultValue) ||
+  Boolean(root.querySelector("form #refusal"));
 
 function morph(old, fresh) {
   if (old.nodeType !== Node.ELEMENT_NODE) {

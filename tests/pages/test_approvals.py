@@ -147,14 +147,14 @@ def test_a_failed_check_needs_attention_until_someone_deals_with_it(shop, target
     approve(task.pending_approval())
     task.result()
     client, url = signed_in("operator"), f"/intents/{task.intent.id}/"
-    item, form = f'id="flagged-{task.intent.id}"', {"action": "acknowledge", "reason": "Rebooked."}
+    item, form = f'id="verification-{task.intent.id}"', {"action": "acknowledge", "reason": "Rebooked."}
     page = client.get(url)
     story = ["before", "arguments", "result", "verification"]
     assert [id for id in re.findall(r'<section [^>]*id="(\w+)"', page.text) if id in story] == story
     assert "The check returned False." in section(page, "verification")
     assert signed_in("approver").post(url, form).status_code == 403
     assert client.post(url, form | {"reason": ""}).status_code == 400
-    assert item in client.get("/").text
+    assert item in client.get("/?kind=verification").text
     assert [client.post(url, form).status_code for _ in range(2)] == [303, 409]
-    assert item not in client.get("/").text
+    assert item not in client.get("/?kind=verification").text
     assert "Rebooked." in section(client.get(url), "history")

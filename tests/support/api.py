@@ -100,6 +100,9 @@ def operations():
 
 def check_against_schema(response):
     request = response.request
+    if response.status_code == 405:  # As for GET /intents/bulk, which only looks like an id.
+        assert (request.method, request.url.path) not in operations()
+        return
     for (method, path), operation in operations().items():
         if method == request.method and re.fullmatch(
             re.sub("{.*?}", "[^/]+", path), request.url.path
