@@ -14,9 +14,10 @@ Times are seconds after `start`, which is on the hour. Task F is mailer's, and t
 """
 
 from datetime import timedelta
+from unittest import mock
 from uuid import uuid4
 
-from ledger import writer
+from ledger import statement, writer
 from ledger.pure import facts as f
 
 WORKER = "worker:scenario.1"
@@ -46,7 +47,8 @@ class Story:
             for facts in events:
                 draft.add(facts, **({PARTS[facts.TYPE]: b"{}"} if facts.TYPE in PARTS else {}))
 
-        writer.append(writer.FromTables(self.id), actor, decide)
+        with mock.patch.object(statement, "STALE_AFTER", timedelta(days=1)):  # It is backdated.
+            writer.append(writer.FromTables(self.id), actor, decide)
 
     def claim(self, at):
         self.epoch += 1
