@@ -47,7 +47,7 @@ def request(
     refusals: Collection[int] = REFUSALS,
     **options: Any,
 ) -> httpx.Response:
-    """Send one request from a tool, following no redirect. `options` are httpx's, such as `json`."""
+    """Send one request from a tool, following no redirect. Other `options` are httpx's."""
     exchange = _Exchange(key_header, accept, refusals)
     with contextlib.nullcontext(client) if client else httpx.Client(timeout=_TIMEOUT) as http:
         with exchange.sending():

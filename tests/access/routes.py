@@ -18,7 +18,8 @@ ACCOUNTS = SEERS | {"outsider", "service", "no role"}
 ANYONE = ACCOUNTS | {"nobody"}
 
 SEEN_BY = dict.fromkeys(["task", "approval", "intent", "schedule", "question"], SEERS) | {
-    "token": ADMINS
+    "token": ADMINS,
+    "remote": SEERS | {"service"},
 }
 """For others, a path with one of these is a 404."""
 
@@ -321,4 +322,26 @@ FLEET = [
     api("POST /schedules/{schedule}/resume", OPERATORS, 409),
 ]
 
-CASES = [*FLEET, *ENTRANCES, *WORK, *PEOPLE, *POLICY, *NOTIFICATIONS, *ACCESS, *AUDIT]
+HOLDER = {"holder": "{holder}"}
+CALL = {**HOLDER, "address": "0/0/1", "name": "look"}
+_SEE_BUT_NOT_RUN = dict.fromkeys(SEERS, 403)
+REMOTE = [
+    api("POST /remote/claim", {"service"}, **HOLDER, agent="{agent}", key="another"),
+    *(
+        api(f"POST /remote/{{remote}}/{name}", {"service"}, status, _SEE_BUT_NOT_RUN, **body)
+        for name, status, body in [
+            ("heartbeat", 200, HOLDER),
+            ("release", 200, HOLDER),
+            ("record", 200, CALL),
+            ("intent", 200, CALL),
+            ("outcome", 400, {**HOLDER, "intent": "{holder}", "attempt": 1, "result": 1}),
+            ("wait", 200, {**HOLDER, "tickets": [None]}),
+            ("abandon", 200, {**HOLDER, "address": "0/0/1"}),
+            ("readback", 200, HOLDER),
+            ("undo", 200, HOLDER),
+            ("finish", 200, HOLDER),
+        ]
+    ),
+]
+
+CASES = [*REMOTE, *FLEET, *ENTRANCES, *WORK, *PEOPLE, *POLICY, *NOTIFICATIONS, *ACCESS, *AUDIT]

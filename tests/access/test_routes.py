@@ -32,6 +32,8 @@ from tests.support.signed_in import POLL, signed_in, visitor
 from tests.support.tasks import account, actor
 from tests.support.unattended import put_question
 from tests.support.waiting import unique
+from workers.remote import claims
+from workers.remote.holding import Caller
 from workers.schedules import managing
 
 PAYLOAD = "card-4242-private"
@@ -62,6 +64,9 @@ def scene(shop, target):
     with transaction.atomic():
         export = jobs.start_export(actor("auditor"), task=gated.id)
         jobs.fail(export.id, "Not to be run.")
+    service, holder = actor("service"), uuid4()
+    remote = Caller(service, claims.find_or_start(service, holder, shop.agent, "key"), holder)
+    claims.release(remote, overdue=False, step=None)
     leap_days = managing.Choices("0 0 29 2 *", "UTC", input={"order": PAYLOAD})
     schedule = managing.add(COMMAND_LINE, shop.agent, unique("leap"), leap_days)
     sealer.seal(COMMAND_LINE.id)
@@ -80,6 +85,8 @@ def scene(shop, target):
             "digest": approval.digest,
             "intent": intent.id,
             "question": put_question(gated.id, PAYLOAD),
+            "remote": remote.task,
+            "holder": uuid4(),
             "stop": stop,
             "schedule": schedule.id,
             "export": export.id,
@@ -185,7 +192,11 @@ def test_each_account_gets_what_it_may_and_no_trace_of_the_rest(scene, cast, cas
             assert written <= {"decision.refused"}, who
         assert who in READERS or PAYLOAD not in response.text, who
         if who not in SEERS:
-            private = {str(scene[name]) for name in scene if (who, name) != ("service", "agent")}
+            private = {
+                str(scene[name])
+                for name in scene
+                if who != "service" or name not in ("agent", "remote")
+            }
             assert [v for v in private if v in response.text and v not in f"{path}{data}"] == [], (
                 who
             )

@@ -147,7 +147,10 @@ def test_a_failed_check_needs_attention_until_someone_deals_with_it(shop, target
     approve(task.pending_approval())
     task.result()
     client, url = signed_in("operator"), f"/intents/{task.intent.id}/"
-    item, form = f'id="verification-{task.intent.id}"', {"action": "acknowledge", "reason": "Rebooked."}
+    item, form = (
+        f'id="verification-{task.intent.id}"',
+        {"action": "acknowledge", "reason": "Rebooked."},
+    )
     page = client.get(url)
     story = ["before", "arguments", "result", "verification"]
     assert [id for id in re.findall(r'<section [^>]*id="(\w+)"', page.text) if id in story] == story

@@ -1,6 +1,6 @@
 """Short ways to act on this process's ledger, and to look at it."""
 
-from uuid import uuid4
+from uuid import UUID, uuid4
 
 from django.contrib.auth.models import Group
 from django.db import connection, transaction
@@ -50,7 +50,7 @@ class Run:
     """One task of an agent in `tests.support.shop`."""
 
     def __init__(self, id):
-        self.id = id
+        self.id = UUID(str(id))
 
     @classmethod
     def start(cls, agent, input, by=COMMAND_LINE, **options):

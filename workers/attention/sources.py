@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any, Literal
 
-from django.db.models import F, OuterRef, Q, QuerySet, Subquery
+from django.db.models import Exists, F, OuterRef, Q, QuerySet, Subquery
 
 from approvals import inboxes, questions
 from ledger.access import Actor, May, among
@@ -99,7 +99,8 @@ def sources(actor: Actor, served: Collection[str], now: datetime) -> list[Source
 
 def _of_intents(served: Collection[str]) -> list[Source]:
     intents, doubt, flagged = Intent.objects.all(), Q(status="in_doubt"), Q(flagged=True)
-    unattended = Q(next="person") | ~Q(agent__in=served)
+    left = Task.objects.filter(id=OuterRef("task"), remote=True, worker=None)
+    unattended = Q(next="person") | ~Q(agent__in=served) | Q(Exists(left))
     not_undone, conflict = Q(compensation="failed"), Q(conflict__isnull=False)
     return [
         Source("doubt", intents, doubt & unattended),

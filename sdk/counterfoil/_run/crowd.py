@@ -41,7 +41,8 @@ class Crowd:
         self.turn = threading.Condition(threading.Lock())
         """Held by whoever is using the backend."""
         self._backend = backend
-        self._callers = 0
+        self._callers: set[str] = set()
+        """Counted as they come, since the turn may be slow to reach them."""
         self._parked: dict[str, Parked] = {}
         self._deadlines: dict[str, float] = {}
         """Those of the calls whose work is running."""
@@ -57,8 +58,8 @@ class Crowd:
         dropped: threading.Event | None = None,
     ) -> Answer:
         """`alone` says that no other call can be made until this one returns."""
+        self._callers.add(request.address)
         with self.turn:
-            self._callers += 1
             self._stirred_at = time.monotonic()
             try:
                 return self._drive(request, perform, alone, dropped)
@@ -67,7 +68,7 @@ class Crowd:
                     self._finish_work()
                 raise
             finally:
-                self._callers -= 1
+                self._callers.discard(request.address)
                 self._stirred_at = time.monotonic()
                 self._ask_all_again()
 
@@ -78,6 +79,7 @@ class Crowd:
         it could repeat it.
         """
         dropped = threading.Event()
+        self._callers.add(request.address)
         call = loops.aside(lambda: self.call(request, perform, alone=False, dropped=dropped))
         call.add_done_callback(lambda _: call.exception())  # Or asyncio would log it, if dropped.
         while not call.done():
@@ -141,7 +143,7 @@ class Crowd:
             self.turn.wait(min(self._napping_until - now, LOOK_EVERY))
         elif self._napping_until:
             self._ask_all_again()
-        elif len(self._parked) == self._callers and now >= still_at:
+        elif len(self._parked) == len(self._callers) and now >= still_at:
             self._napping_until = self._backend.wait(list(self._parked)) + time.monotonic()
         elif self._deadlines and now >= self._looked_at + LOOK_EVERY:
             self._looked_at = now
