@@ -130,9 +130,14 @@ def _of_agents(served: Collection[str], now: datetime) -> list[Source]:
     """One item for each agent, however long its queue is."""
     queue = Task.objects.filter(agent=OuterRef("name"), ready_at__isnull=False).order_by("ready_at")
     agents = Agent.objects.annotate(
-        agent=F("name"), ready_at=Subquery(queue.values("ready_at")[:1])
+        agent=F("name"),
+        ready_at=Subquery(queue.values("ready_at")[:1]),
+        remote=Subquery(queue.values("remote")[:1]),
     )
+    on_workers = Q(name__in=served, remote=False)
+    # A remote process that is waiting asks again within seconds.
+    left = Q(remote=False, ready_at__lte=now) | Q(ready_at__lte=now - timedelta(seconds=15))
     return [
-        Source("queued", agents, Q(name__in=served, ready_at__lte=now - QUEUED), "ready_at"),
-        Source("unserved", agents, ~Q(name__in=served) & Q(ready_at__lte=now), "ready_at"),
+        Source("queued", agents, on_workers & Q(ready_at__lte=now - QUEUED), "ready_at"),
+        Source("unserved", agents, ~on_workers & left, "ready_at"),
     ]
