@@ -11,7 +11,9 @@ def replay(apps: list[str]) -> int:
     """Runs the agents' own code against what is recorded, but no step, tool or hook."""
     with startup.ledger():
         user_code.load(apps)
-        unfinished = Task.objects.filter(ended=None, unwinding=None).order_by("created_at")
+        unfinished = Task.objects.filter(ended=None, unwinding=None, remote=False).order_by(
+            "created_at"
+        )
         checked = diverging = 0
         for id, agent in unfinished.filter(agent__in=list(agents)).values_list("id", "agent"):
             checked += 1
