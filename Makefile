@@ -32,11 +32,12 @@ runtime-environment dev-environment:
 # stay as they are: delete the locks first to move to the newest versions.
 COMPILE = $(UV) pip compile --quiet --universal --python-version 3.11 --generate-hashes \
 	--no-header --no-annotate
+FRAMEWORKS := --extra autogen --extra langchain --extra openai-agents --extra pydantic-ai
 POSTGRES_EXTRA := import tomllib; project = tomllib.load(open("pyproject.toml", "rb"))["project"]; \
 	print(*project["optional-dependencies"]["postgres"], sep="\n")
 
 lock:
-	$(COMPILE) pyproject.toml requirements/build.in --group dev -o requirements/dev.txt
+	$(COMPILE) pyproject.toml requirements/build.in --group dev $(FRAMEWORKS) -o requirements/dev.txt
 	$(COMPILE) pyproject.toml -c requirements/dev.txt -o requirements/runtime.txt
 	$(COMPILE) requirements/build.in -c requirements/dev.txt -o requirements/build.txt
 	"$(PYTHON)" -c '$(POSTGRES_EXTRA)' | \
