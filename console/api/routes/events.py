@@ -95,8 +95,8 @@ def get_model_call(actor: Actor, id: UUID, query: AtEvent) -> ModelCall:
     """Get all that a model saw and said, by the number of its `model.replied` event"""
     facts, parts = timeline.model_call(actor, actor.get(Task, id), query.seq)
     given, omitted = payloads.plain({"prompt": parts["arguments"], "reply": parts["result"]})
-    return ModelCall(
-        **facts.model_dump(include={"name", "input_tokens", "output_tokens", "took_ms"}),
+    return ModelCall.of(
+        facts,
         seq=query.seq,
         prompt=given.get("prompt"),
         reply=given.get("reply"),

@@ -97,7 +97,7 @@ def _standing(actor: Actor, task: TaskState) -> Context:
     calls = list(map(tables.INTENTS.of, intents.filter(status__in=OPEN_INTENT)[:50]))
     call = min(calls, key=_urgency, default=None)
     waits = [wait for wait in task.waits if wait.kind == task.waiting_for]
-    held = [wait.intent for wait in task.waits if wait.kind == "key"]
+    held = [wait.intent for wait in task.waits if wait.kind == "key" and wait.intent]
     asked = [wait.question for wait in waits if wait.question]
     return {
         "call": call,

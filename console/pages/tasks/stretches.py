@@ -65,7 +65,7 @@ class Unit:
 class Stretch:
     task: UUID
     kind: kinds.Kind | None
-    items: list[Line | Unit]
+    items: Sequence[Line | Unit]
     seqs: list[int]
     has_earlier: bool
     has_later: bool
@@ -118,7 +118,7 @@ def read(actor: Actor, task: Task, at: Place) -> Stretch:
         entries = timeline.pick(actor, task, seqs[:size], history.LARGEST)
         earlier, later = at.after > 0, len(seqs) > size
     lines = history.lines(actor, task, entries)
-    items = _units(task, lines) if at.kind in (None, "tools") else [*lines]
+    items: Sequence[Line | Unit] = _units(task, lines) if at.kind in (None, "tools") else lines
     return Stretch(task.id, at.kind, items, [line.seq for line in lines], earlier, later)
 
 

@@ -54,6 +54,6 @@ def get_task(actor: Actor, id: UUID) -> shapes.TaskDetail:
 
 
 def _matching(actor: Actor, query: Wanted) -> QuerySet[models.Task]:
-    rows = lists.matching(actor, models.Task, lists.Filters(agent=query.agent))
+    rows = lists.matching(actor, models.Task, lists.Filters.model_validate({"agent": query.agent}))
     rows = finding.with_status(rows, query.status) if query.status else rows
     return finding.narrow(actor, rows, query)
