@@ -94,7 +94,7 @@ class AgentStatus:
             return "stopped"
         if not self.workers:
             return "no_worker" if self.backlog.counts["queued"] else "offline"
-        return "running" if self.backlog.counts["running"] else "idle"
+        return next((busy for busy in ("running", "queued") if self.backlog.counts[busy]), "idle")
 
 
 def members(actor: Actor) -> list[Member]:

@@ -19,22 +19,21 @@ from workers.models import Process
 
 
 def test_a_worker_is_shown_with_its_task_to_those_who_may_see_it(shop, target, order):
-    target.script(order, "after_effect", "hang")
+    hold = target.hold(order, "after_effect")
     task, api = shop.start(order), Api.holding("viewer", agents=[shop.agent])
-    task.records("attempt.started")
+    assert hold.pid
     [worker] = [one for one in api.all("/workers") if one["kind"] == "worker"]
     assert (worker["silent_since"], worker["capacity"]) == (None, 3)
     assert worker["agents"] == {shop.agent: task.row.version}
     assert str(task.id) in [held["id"] for held in worker["tasks"]]
     assert str(task.id) in signed_in("viewer").get("/agents/").text
-    actions.kill(COMMAND_LINE, task.id, "Seen.")
+    hold.release()
+    task.result()
 
     def counted():
         return [tool for tool in api.get(f"/agents/{shop.agent}")["tools"] if tool["calls"]]
 
     until(counted, "the watchdog to count the call")
-    every = Api.holding("viewer").get(f"/agents/{shop.agent}")["tools"]
-    assert len(api.get(f"/agents/{shop.agent}")["tools"]) < len(every)
 
 
 def test_backlogs_liveness_and_the_stop(publish, policy):
@@ -77,6 +76,7 @@ def test_tools_show_their_recovery_limits_and_policy(publish, policy):
         ["idempotent", "readback", "person"],
     ]
     assert [tool["policy"] for tool in tools] == [None, None]
+    assert Api.holding("admin", agents=[name]).get(f"/agents/{name}")["tools"] == []
 
 
 def test_the_reference_has_every_operation_and_no_broken_link(ledger):

@@ -50,7 +50,7 @@ class AgentStatus(Output):
     name: str
     version: str | None
     """The one published last."""
-    status: Literal["running", "idle", "no_worker", "offline", "stopped"]
+    status: Literal["running", "queued", "idle", "no_worker", "offline", "stopped"]
     """With no live worker it is `no_worker` if tasks are queued, and otherwise `offline`."""
     concurrency: int | None
     """The most tasks that may run at once."""

@@ -88,7 +88,8 @@ def detail(visit: Visit, id: UUID) -> HttpResponse:
             "may_change": actor.may(May.SCHEDULE, schedule.agent),
         }
 
-    state = (listing.columns(schedule), [(task.id, task.status) for task in tasks])
+    is_due = schedule.next_at is not None and schedule.next_at <= clock.now()
+    state = (listing.columns(schedule), is_due, [(task.id, task.status) for task in tasks])
     return visit.live("fleet/schedule.html", state, describe)
 
 
