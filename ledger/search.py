@@ -1,7 +1,8 @@
 """Searches the headers of every chain, newest first. It opens no payload.
 
 Each index leads with what is filtered on and then the type, so a page takes the newest few events
-of each type and merges them. Its cost depends on the number of types, not on the size of the log.
+of each type and merges them. Its cost depends on the number of types, not on the size of the log,
+except that an actor and an agent together may pass over that actor's entries in the index.
 """
 
 import re
@@ -36,13 +37,6 @@ SELECT chain, at, seq, header, facts, salt, tag FROM (
                  WHERE (chain, seq) = (page.chain, page.seq) LIMIT 1) event ON true
  ORDER BY at DESC, chain DESC, seq DESC
 """
-_BY = {
-    (False, False): ("", ""),
-    (False, True): (", unnest(%(agents)s::text[]) wanted", "AND agent = wanted"),
-    (True, False): ("", "AND actor = %(actor)s"),
-    (True, True): ("", "AND actor = %(actor)s AND agent = ANY(%(agents)s::text[])"),
-}
-"""For whether an actor is given and whether agents are."""
 
 
 @dataclass(frozen=True)
@@ -104,7 +98,9 @@ def find(actor: Actor, filters: Filters, limit: int) -> tuple[list[Hit], str | N
 
 
 def _rows(actor: str | None, agents: list[str] | None, **values: Any) -> list[tuple[Any, ...]]:
-    each, where = _BY[actor is not None, agents is not None]
+    each, where = "", "" if actor is None else "AND actor = %(actor)s"
+    if agents is not None:  # Not `= ANY`, which would be tested on the table and not in the index.
+        each, where = ", unnest(%(agents)s::text[]) wanted", f"{where} AND agent = wanted"
     sql = _SEARCH.format(agents=each, where=where)
     return query(sql, values | {"actor": actor, "agents": agents})
 

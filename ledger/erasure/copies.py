@@ -101,11 +101,11 @@ def originals(asked: Collection[Task]) -> set[UUID]:
 def _calls(whole: dict[UUID, Copy]) -> Iterator[Copy]:
     ids = {"tasks": list(whole)}
     swaps = set(query(_NEXT_WRITERS, ids))
-    holders = {copy.task.source for copy in whole.values() if copy.why == "asked"}
+    holders = {c.task.source for c in whole.values() if c.why == "asked" and c.task.source}
     holders |= {task for task, _ in swaps} | {task for (task,) in query(_SIGNALLED, ids)}
     holders |= {task for (task,) in query(_MENTIONS, {"tasks": list(map(str, whole))})}
     inherited: dict[UUID | None, set[str]] = defaultdict(set)
-    tasks = {task.id: task for task in Task.objects.filter(id__in=holders - {None, *whole})}
+    tasks = {task.id: task for task in Task.objects.filter(id__in=holders - whole.keys())}
     latest = set(tasks)
     while latest:
         forks = Task.objects.filter(source__in=latest, origin__kind="fork")
