@@ -1,6 +1,7 @@
 """Prepared statements on Django's connection, for the paths where the ORM costs too much."""
 
 import contextlib
+import threading
 from collections.abc import Iterator, Mapping
 from typing import Any
 from uuid import uuid4
@@ -65,3 +66,18 @@ def reconnect() -> None:
     """Drop the connection, so that the next query opens a new one."""
     with contextlib.suppress(db.Error):
         db.connection.close()
+
+
+def share_connections(most: int) -> None:
+    """From now on this process's threads borrow from a pool, and must `give_back`."""
+    options = db.connection.settings_dict
+    # The pool's own backoff would leave it empty for minutes after an outage.
+    pool = {"min_size": 1, "max_size": most, "timeout": 5, "reconnect_timeout": 1, "max_idle": 60}
+    options["OPTIONS"]["pool"] = pool
+    options.update(CONN_MAX_AGE=0, CONN_HEALTH_CHECKS=False)
+
+
+def give_back() -> None:
+    """Only the main thread keeps a connection while user code runs. Others are many, or end."""
+    if threading.current_thread() is not threading.main_thread():
+        reconnect()

@@ -16,11 +16,11 @@ from workers import broker
 from workers.models import Process
 
 
-def up(apps: list[str], port: int, concurrency: int) -> int:
+def up(apps: list[str], port: int, concurrency: int, threads: int) -> int:
     def start(launcher: Launcher) -> list[str]:
-        worker = _start_worker(launcher, apps, concurrency, grace=30)
+        worker = _start_worker(launcher, apps, concurrency, threads, grace=30)
         _start_web(launcher, port)
-        return [f"Agents: {', '.join(worker.agents)}. Tasks at a time: {concurrency}."]
+        return [f"Agents: {', '.join(worker.agents)}. Tasks at a time: {worker.capacity}."]
 
     return _launch(port, start)
 
@@ -29,7 +29,7 @@ def demo(port: int) -> int:
     def start(launcher: Launcher) -> list[str]:
         samples = show.Show(launcher)
         samples.open_shop()
-        _start_worker(launcher, show.APPS, show.CONCURRENCY, grace=1)  # One call never ends.
+        _start_worker(launcher, show.APPS, show.CONCURRENCY, 1, grace=1)  # One call never ends.
         samples.seed()
         _start_web(launcher, port)
         return samples.advice()
@@ -54,9 +54,15 @@ def _launch(port: int, start: Callable[[Launcher], list[str]]) -> int:
     return 0
 
 
-def _start_worker(launcher: Launcher, apps: list[str], concurrency: int, grace: int) -> Process:
+def _start_worker(
+    launcher: Launcher, apps: list[str], concurrency: int, threads: int, grace: int
+) -> Process:
     """With the watchdog, but before the web server: once that answers, every agent is known."""
-    flags = [f"--concurrency={concurrency}", *(f"--app={app}" for app in apps)]
+    flags = [
+        f"--concurrency={concurrency}",
+        f"--threads={threads}",
+        *(f"--app={app}" for app in apps),
+    ]
     earlier = list(Process.objects.values_list("id", flat=True))
     worker = launcher.start(Part("worker", "console", "worker", "--quiet", *flags, grace=grace))
     launcher.start(Part("watchdog", "console", "watchdog", "--quiet"))

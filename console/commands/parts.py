@@ -26,16 +26,16 @@ def web(host: str, port: int) -> None:
         Server(listener).run()
 
 
-def worker(apps: list[str], concurrency: int) -> None:
+def worker(apps: list[str], concurrency: int, threads: int) -> None:
     tether.obey()
     with startup.ledger():
         broker.check()
         user_code.load(apps)
         process = Process.this("worker")
-        process.capacity = concurrency
+        process.capacity = concurrency * threads
         catalog.publish(process, agents, tools)
-        log.info("The worker is running %s, %s at a time.", ", ".join(agents), concurrency)
-        Supervisor(process).run()
+        log.info("The worker is running %s, %s at a time.", ", ".join(agents), process.capacity)
+        Supervisor(process, threads).run()
 
 
 def watchdog() -> None:

@@ -26,7 +26,14 @@ def _concurrency(parser: argparse.ArgumentParser) -> None:
         type=whole_number(1, 256),
         default=4,
         metavar="N",
-        help="how many tasks may run at once; default: 4",
+        help="how many processes run tasks; default: 4",
+    )
+    parser.add_argument(
+        "--threads",
+        type=whole_number(1, 1000),
+        default=1,
+        metavar="N",
+        help="how many tasks each process runs at once; default: 1",
     )
 
 

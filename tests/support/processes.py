@@ -91,8 +91,9 @@ class Commands:
         self.started.append(Command(arguments, self.env | env, cwd))
         return self.started[-1]
 
-    def worker(self, app, concurrency=2, **options):
-        worker = self.start("worker", "--app", app, "--concurrency", concurrency, **options)
+    def worker(self, app, concurrency=2, threads=1, **options):
+        sizes = ("--concurrency", concurrency, "--threads", threads)
+        worker = self.start("worker", "--app", app, *sizes, **options)
         worker.until(lambda: "The worker is running" in worker.output, "the worker to start")
         return worker
 

@@ -5,7 +5,6 @@ Whatever ends the hold, the task is handed back only once all running work has b
 
 import logging
 import math
-import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -18,7 +17,7 @@ from django import db
 from counterfoil import Suspended
 from counterfoil._run import loop
 from ledger import writer
-from ledger.database import reconnect
+from ledger.database import give_back
 from ledger.draft import TaskDraft
 from ledger.pure import facts as f
 from ledger.pure.events import Damaged
@@ -83,7 +82,6 @@ class Hold:
         self.unwinding = False
         """It was taken to wind the task up, and not to run its agent."""
         self._epoch = epoch
-        self._home = threading.get_ident()
         self._agent_deadline = math.inf
         self._ended_by: BaseException | None = None
         self._closed = False
@@ -122,8 +120,7 @@ class Hold:
                 with loop.set_aside():  # An async agent's failed check gets here on its loop.
                     self._close(self._ended_by)
             self._set_deadline(time.monotonic() - entered)
-            if threading.get_ident() != self._home:
-                reconnect()  # A framework's thread may never come back to close it.
+            give_back()
 
     def _set_deadline(self, away: float) -> None:
         if away > 1:  # Work may have ended meanwhile, and be waiting to be reported.

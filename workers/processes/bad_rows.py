@@ -20,5 +20,5 @@ class BadRows:
 
     def tasks(self) -> list[UUID]:
         now = time.monotonic()
-        self._until = {task: until for task, until in self._until.items() if until > now}
+        self._until = {task: until for task, until in self._until.copy().items() if until > now}
         return list(self._until)

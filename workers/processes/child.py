@@ -2,12 +2,15 @@
 
 import logging
 import math
+import os
 import signal
+import threading
 import time
+from collections.abc import Callable
 
 from counterfoil._decorators import agents, tools
 from ledger import clock, writer
-from ledger.database import Unreachable, reconnect
+from ledger.database import Unreachable, give_back, reconnect, share_connections
 from workers import broker
 from workers.engine import hosting, leases, readbacks
 from workers.engine.history import History
@@ -18,34 +21,80 @@ from workers.processes.slot import Slot
 log = logging.getLogger(__name__)
 
 
-class Child:
-    def __init__(self, worker: str, slot: Slot) -> None:
-        self._worker = worker
-        self._slot = slot
-        self._bad = BadRows()
-        self._claimer = leases.Claimer(worker, agents)
+MOST_CONNECTIONS = 8
+LOOK_ANYWAY_EVERY = 5.0
 
-    def serve(self) -> None:
-        """Runs until the supervisor ends it, which it does only between jobs unless it must."""
-        # A handler and not SIG_IGN, which the agents' own subprocesses would inherit.
-        signal.signal(signal.SIGTERM, lambda *_: self._slot.ask_to_stop())
-        signal.signal(signal.SIGINT, lambda *_: self._slot.ask_to_stop())
-        self.drain()
-        app = broker.app()
 
-        @app.task(name=broker.WAKE)  # type: ignore[untyped-decorator]
-        def wake() -> None:
-            self.drain()
+def serve(slots: list[Slot]) -> None:
+    """Runs until the supervisor ends it, which it does only between jobs unless it must."""
 
-        app.WorkController(
-            hostname=self._worker.replace(":", "@"),
-            pool_cls="solo",
-            concurrency=1,
-            queues=[broker.queue_for(agent) for agent in agents],
-            without_gossip=True,
-            without_mingle=True,
-            without_heartbeat=True,
-        ).start()
+    def stop(*_: object) -> None:
+        for slot in slots:
+            slot.ask_to_stop()
+
+    # A handler and not SIG_IGN, which the agents' own subprocesses would inherit.
+    signal.signal(signal.SIGTERM, stop)
+    signal.signal(signal.SIGINT, stop)
+    work = _Threads(slots).rouse if slots[1:] else Runner(slots[0], BadRows()).drain
+    work()
+    app = broker.app()
+
+    @app.task(name=broker.WAKE)  # type: ignore[untyped-decorator]
+    def wake() -> None:
+        work()
+
+    app.WorkController(
+        hostname=slots[0].worker.replace(":", "@"),
+        pool_cls="solo",
+        concurrency=1,
+        queues=[broker.queue_for(agent) for agent in agents],
+        without_gossip=True,
+        without_mingle=True,
+        without_heartbeat=True,
+    ).start()
+
+
+class _Threads:
+    """A thread that finds a task rouses another, so one wake-up is enough for any backlog."""
+
+    def __init__(self, slots: list[Slot]) -> None:
+        share_connections(min(len(slots), MOST_CONNECTIONS))
+        self._change, self._wanted, bad = threading.Condition(), False, BadRows()
+        for slot in slots:
+            runner = Runner(slot, bad, self.rouse)
+            threading.Thread(target=self._work, args=[runner], daemon=True).start()
+        threading.Thread(target=self._look_anyway, daemon=True).start()
+
+    def rouse(self) -> None:
+        with self._change:
+            self._wanted = True
+            self._change.notify()
+
+    def _look_anyway(self) -> None:
+        """A child that is never wholly idle cannot be restarted when the broker fails it."""
+        while True:
+            time.sleep(LOOK_ANYWAY_EVERY)
+            self.rouse()
+
+    def _work(self, runner: "Runner") -> None:
+        try:
+            while True:
+                with self._change:
+                    self._change.wait_for(lambda: self._wanted)
+                    self._wanted = False
+                runner.drain()
+                give_back()
+        except BaseException:
+            log.exception("A worker's thread failed.")
+            os._exit(1)
+
+
+class Runner:
+    """Runs one job at a time. `taken` hears when it has found one."""
+
+    def __init__(self, slot: Slot, bad: BadRows, taken: Callable[[], None] = lambda: None) -> None:
+        self._worker, self._slot, self._bad, self._taken = slot.worker, slot, bad, taken
+        self._claimer = leases.Claimer(slot.worker, agents)
 
     def drain(self) -> None:
         while not self._slot.stopping:
@@ -70,6 +119,7 @@ class Child:
             return False
         claimed = self._claimer.claim(self._bad.tasks(), self._slot.begin)
         if claimed:
+            self._taken()
             task, epoch = claimed
             hosting.run(Hold(History(task), self._worker, epoch, self._slot), agents, tools)
         return bool(claimed)
@@ -84,7 +134,8 @@ class Child:
         question = writer.append(source, self._worker, lambda d: readbacks.begin(d, intent))
         if question:
             self._slot.begin(task, intent)
-            answer = readbacks.ask(question, tools, self._slot.allow)
+            self._taken()
+            answer = readbacks.ask(question, tools, self._about_to_read_back)
             self._slot.allow(math.inf)
             writer.append(
                 source,
@@ -94,3 +145,7 @@ class Child:
             )
         self._slot.clear()
         return True
+
+    def _about_to_read_back(self, timeout: float) -> None:
+        give_back()
+        self._slot.allow(timeout)

@@ -1,4 +1,4 @@
-"""What a child is doing, kept in memory that it shares with its supervisor.
+"""What one of a child's threads is doing, kept in memory that it shares with its supervisor.
 
 Writing it costs no system call, and it can still be read after the child has hung or died.
 """
@@ -26,10 +26,12 @@ class Job:
 
 
 class Slot:
-    def __init__(self) -> None:
+    def __init__(self, worker: str) -> None:
+        self.worker = worker
         self._memory = mmap.mmap(-1, mmap.PAGESIZE)
         self._ids = (_NONE, _NONE)
         self._last_read: Job | None = None
+        self._last_raw = b""
         self.clear()
 
     def begin(self, task: UUID, readback: UUID | None = None) -> None:
@@ -47,7 +49,8 @@ class Slot:
     def job(self) -> Job | None:
         """What the child is doing. A reading that catches it in mid-write is passed over."""
         raw = self._memory[: _LAYOUT.size + 4]
-        if zlib.crc32(raw[:-4]).to_bytes(4) == raw[-4:]:
+        if raw != self._last_raw and zlib.crc32(raw[:-4]).to_bytes(4) == raw[-4:]:
+            self._last_raw = raw
             task, readback, deadline, step = _LAYOUT.unpack(raw[:-4])
             intent = None if readback == _NONE else UUID(bytes=readback)
             job = Job(UUID(bytes=task), intent, deadline, step.rstrip(b"\0").decode() or None)

@@ -28,7 +28,7 @@ from ledger.models import Task
 from ledger.pure.facts import Cause
 from workers.engine import leases, readbacks
 from workers.models import Process
-from workers.processes.child import Child
+from workers.processes.child import serve
 from workers.processes.slot import Job, Slot
 from workers.tether import Tether, obey
 
@@ -38,26 +38,36 @@ TICK = 0.05
 LOOK_FOR_KILLS_EVERY = 0.5
 GRACE_AFTER_KILL = 1.0
 """A call that ends by itself in this time leaves an outcome instead of doubt."""
+GRACE_FOR_NEIGHBOURS = 2.0
+"""For the other threads of a child that must be ended, to hand their tasks back."""
 GRACE_AFTER_THAW = 5.0
 WAKE_UP_OVERDUE = 5.0
 
 
 @dataclass
 class Supervised:
-    worker: str
     pid: int
-    slot: Slot
+    slots: list[Slot]
     tether: Tether
     born: float = field(default_factory=time.monotonic)
     frozen: bool = False
-    killed_task: tuple[UUID, float] | None = None
-    """A task of its that was killed, and when we learnt of that."""
-    ended_for: tuple[Cause, Job | None] | None = None
+    killed: dict[UUID, float] = field(default_factory=dict)
+    """Tasks of its that were killed, and when we learnt of that."""
+    doomed_at: float | None = None
+    ended_for: dict[str, tuple[Cause, Job]] | None = None
+    """Once we have ended it, the workers whose jobs were the reason."""
+
+    def jobs(self) -> dict[str, Job]:
+        return {slot.worker: job for slot in self.slots if (job := slot.job())}
+
+    def ask_to_stop(self) -> None:
+        for slot in self.slots:
+            slot.ask_to_stop()
 
 
 class Supervisor:
-    def __init__(self, process: Process) -> None:
-        self._process = process
+    def __init__(self, process: Process, threads: int) -> None:
+        self._process, self._threads = process, threads
         self._numbers = count(1)
         self._children: list[Supervised] = []
         self._unreported: list[tuple[str, Job, Cause]] = []
@@ -73,7 +83,7 @@ class Supervisor:
         while not self._stops:
             self._tick()
         for child in self._children:
-            child.slot.ask_to_stop()
+            child.ask_to_stop()
         log.info("Stopping once the calls in flight have ended.")
         while self._children:
             self._tick()
@@ -94,25 +104,26 @@ class Supervisor:
         self._lenient_until = time.monotonic() + GRACE_AFTER_THAW
 
     def _replenish(self) -> None:
-        wanted = 0 if self._stops else self._process.capacity
+        wanted = 0 if self._stops else self._process.capacity // self._threads
         while len(self._children) < wanted and time.monotonic() >= self._spawn_after:
-            worker, slot, tether = f"{self._process.id}.{next(self._numbers)}", Slot(), Tether()
+            names = [f"{self._process.id}.{next(self._numbers)}" for _ in range(self._threads)]
+            slots, tether = [Slot(name) for name in names], Tether()
             reconnect()  # A connection must never be shared with a child.
             if (pid := os.fork()) == 0:
-                self._become_child(worker, slot, tether)
+                self._become_child(slots, tether)
             os.close(tether.child_end)
             with contextlib.suppress(OSError):
                 os.setpgid(pid, pid)
-            self._children.append(Supervised(worker, pid, slot, tether))
+            self._children.append(Supervised(pid, slots, tether))
 
-    def _become_child(self, worker: str, slot: Slot, own: Tether) -> NoReturn:
+    def _become_child(self, slots: list[Slot], own: Tether) -> NoReturn:
         try:
             os.setpgid(0, 0)  # Its subprocesses join this group, and end with it.
             own.tie_self()
             for tether in (own, *(child.tether for child in self._children)):
                 tether.close()
             obey()
-            Child(worker, slot).serve()
+            serve(slots)
         except BaseException:
             log.exception("A worker child failed.")
         finally:
@@ -128,35 +139,41 @@ class Supervisor:
         _kill_group(child.pid)  # A subprocess that outlived it could still send.
         child.tether.close()
         self._children.remove(child)
-        cause, job = child.ended_for or ("worker_died", None)
-        if last := child.slot.job():
+        # A task that only shared its process with the one that we ended is not to blame.
+        otherwise: Cause = "worker_died" if child.ended_for is None else "shutdown"
+        for worker, last in (jobs := child.jobs()).items():
+            cause, job = (child.ended_for or {}).get(worker, (otherwise, None))
             log.warning("Task %s lost its worker (%s).", last.task, cause.replace("_", " "))
             # Blame a step's timeout only if the child had not moved on when the signal came.
             timed_out = cause == "timeout" and job == last
             report = last if timed_out else Job(last.task, last.readback)
-            self._unreported.append((child.worker, report, cause))
-        elif time.monotonic() < child.born + 1:
+            self._unreported.append((worker, report, cause))
+        if not jobs and time.monotonic() < child.born + 1:
             self._spawn_after = time.monotonic() + 1
 
     def _enforce(self, child: Supervised) -> None:
-        now, job = time.monotonic(), child.slot.job()
-        if job is None:
-            if child.slot.stopping:
-                self._end(child, "shutdown", job)
-        elif len(self._stops) > 1:
-            self._end(child, "shutdown", job)
-        elif job.deadline == math.inf:
+        now, jobs = time.monotonic(), child.jobs()
+        if len(self._stops) > 1 or (not jobs and child.slots[0].stopping):
+            self._end(child, {})
             return
-        elif child.killed_task and child.killed_task[0] == job.task and not job.readback:
-            if now > child.killed_task[1] + GRACE_AFTER_KILL:
-                self._end(child, "killed", job)
-        elif now > max(job.deadline, self._lenient_until):
-            self._end(child, "timeout", job)
+        faults = {w: (why, job) for w, job in jobs.items() if (why := self._fault(child, job, now))}
+        child.doomed_at = (child.doomed_at or now) if faults else None
+        if child.doomed_at:
+            child.ask_to_stop()
+            if len(faults) == len(jobs) or now > child.doomed_at + GRACE_FOR_NEIGHBOURS:
+                self._end(child, faults)
 
-    def _end(self, child: Supervised, cause: Cause, job: Job | None) -> None:
-        child.ended_for = child.ended_for or (cause, job)
+    def _fault(self, child: Supervised, job: Job, now: float) -> Cause | None:
+        if job.deadline == math.inf:
+            return None
+        if job.task in child.killed and not job.readback:
+            return "killed" if now > child.killed[job.task] + GRACE_AFTER_KILL else None
+        return "timeout" if now > max(job.deadline, self._lenient_until) else None
+
+    def _end(self, child: Supervised, faults: dict[str, tuple[Cause, Job]]) -> None:
+        child.ended_for = faults if child.ended_for is None else child.ended_for
         with contextlib.suppress(psutil.Error):
-            family = psutil.Process(child.pid).children(recursive=True) if job else []
+            family = psutil.Process(child.pid).children(recursive=True) if child.jobs() else []
             _kill_group(child.pid)
             for descendant in family:  # Any that left the group.
                 with contextlib.suppress(psutil.Error):
@@ -182,31 +199,27 @@ class Supervisor:
             if self._stops and now > self._stops[0] + settings.LEASE_SECONDS:
                 self._stops.append(now)  # Nothing can be recorded, and the leases are gone.
 
-    def _running(self) -> list[tuple[Supervised, Job]]:
-        jobs = ((child, child.slot.job()) for child in self._children)
-        return [(child, job) for child, job in jobs if job and not job.readback]
-
     def _beat(self) -> None:
-        leases.renew({child.worker: job.task for child, job in self._running() if not child.frozen})
+        jobs = (job for child in self._children if not child.frozen for job in child.jobs().items())
+        leases.renew({worker: job.task for worker, job in jobs if not job.readback})
         self._process.beat()
 
     def _look_for_kills(self) -> None:
-        running = self._running()
-        ids = [job.task for _, job in running]
+        running = [(child, {job.task for job in child.jobs().values()}) for child in self._children]
+        ids = [task for _, tasks in running for task in tasks]
         killed = set(Task.objects.filter(id__in=ids, ended="killed").values_list("id", flat=True))
-        for child, job in running:
-            if job.task not in killed:
-                child.killed_task = None
-            elif child.killed_task is None or child.killed_task[0] != job.task:
-                child.killed_task = (job.task, time.monotonic())
+        for child, tasks in running:
+            child.killed = {
+                task: child.killed.get(task, time.monotonic()) for task in tasks & killed
+            }
 
     def _rouse_idle_children(self) -> None:
         """An idle child hears only the broker, but a new one looks for work before it listens."""
-        idle = [child for child in self._children if child.slot.job() is None]
+        idle = [child for child in self._children if not child.jobs()]
         if idle and leases.neglected(agents, WAKE_UP_OVERDUE):
             log.warning("No wake-up came for ready work. Check the broker and the watchdog.")
             for child in idle:
-                child.slot.ask_to_stop()
+                child.ask_to_stop()
 
     def _report(self, worker: str, job: Job, cause: Cause) -> None:
         source = writer.FromTables(job.task, job.readback)
