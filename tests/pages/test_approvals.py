@@ -39,7 +39,7 @@ def test_a_request_shows_its_stages_votes_expiry_rule_and_who_is_barred(shop, po
         account("approver", groups=["managers"]),
     )
     task = Run.start(shop.agent, {"order": order}, actor_for(starter), on_behalf_of=owner.username)
-    approval, client = task.pending_approval(), signed_in("approver")
+    approval, client = task.pending_approval(), signed_in("approver", agents=[shop.agent])
     url = f"/approvals/{approval.id}/"
     assert "waiting for someone in managers" in section(client.get(url), "decide")
     approve(approval, actor_for(manager))
@@ -146,8 +146,11 @@ def test_a_failed_check_needs_attention_until_someone_deals_with_it(shop, target
     task = shop.start(order, "hooked")
     approve(task.pending_approval())
     task.result()
-    client, url = signed_in("operator"), f"/intents/{task.intent.id}/"
-    item, form = f'id="verification-{task.intent.id}"', {"action": "acknowledge", "reason": "Rebooked."}
+    client, url = signed_in("operator", agents=[shop.agent]), f"/intents/{task.intent.id}/"
+    item, form = (
+        f'id="verification-{task.intent.id}"',
+        {"action": "acknowledge", "reason": "Rebooked."},
+    )
     page = client.get(url)
     story = ["before", "arguments", "result", "verification"]
     assert [id for id in re.findall(r'<section [^>]*id="(\w+)"', page.text) if id in story] == story

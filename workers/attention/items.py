@@ -82,7 +82,9 @@ class Board:
         grants = frozenset(actor.grants.items())
         if counting := _counting(actor.id, grants, actor.groups, self._served, sections):
             sql, given = counting
-            moved = [p + (self._now - _EPOCH) if isinstance(p, datetime) else p for p in given]
+            moved: list[Any] = [
+                p + (self._now - _EPOCH) if isinstance(p, datetime) else p for p in given
+            ]
             with connection.cursor() as cursor:
                 cursor.execute(sql, moved)
                 found = {(section, kind): count for section, kind, count in cursor.fetchall()}
@@ -161,7 +163,7 @@ def _counting(
     groups: frozenset[str],
     served: frozenset[str],
     sections: tuple[Section, ...],
-) -> tuple[str, Sequence[object]] | None:
+) -> tuple[str, Sequence[Any]] | None:
     """The statement that counts as of `_EPOCH`, whose times the caller moves on.
 
     Every page and every poll counts, and the ORM takes longer to build this than it takes to run.

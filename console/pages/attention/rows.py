@@ -12,7 +12,7 @@ from console.pages.visit import Visit
 from ledger import clock, descriptions, timeline
 from ledger.models import Agent, Question, Task
 from workers.attention import handling, items
-from workers.attention.handling import Handling
+from workers.attention.handling import Handling, Note
 from workers.attention.items import Item
 from workers.attention.sources import Kind, ability
 
@@ -49,7 +49,7 @@ class Shown:
     preview: values.Value | None
     queue: int
     claimant: str
-    notes: list[tuple[handling.Note, str, values.Value]]
+    notes: list[tuple[Note, str, values.Value]]
     is_theirs: bool
     can_note: bool
     can_close: bool
@@ -92,7 +92,7 @@ def show(
     cases = descriptions.cases_of(actor, [item.task for item in found if item.task])
     previews, queues = _previews(visit, found), items.queues(found, clock.now())
 
-    def one(item: Item, each: Handling, own: list[handling.Note], preview: Any) -> Shown:
+    def one(item: Item, each: Handling, own: list[Note], preview: Any) -> Shown:
         case = cases.get(item.chain)
         return Shown(
             item,

@@ -147,14 +147,16 @@ class Builder:
         """A schema that checks one field, and takes along the definitions that it may refer to."""
         if schema is self._document:
             return self._document
-        own = schema if isinstance(schema, dict) and '"#"' not in _key(schema) else {}
+        own: Schema = schema if isinstance(schema, dict) and '"#"' not in _key(schema) else {}
         return own | {k: v for k, v in self._document.items() if k in ("$defs", "definitions")}
 
     def _options(self, schema: Schema, depth: int = 0) -> list[Option]:
         match schema:
             case {"const": value}:
                 return [
-                    Option(_key(value), str((depth and schema.get("title")) or _words(value)), value)
+                    Option(
+                        _key(value), str((depth and schema.get("title")) or _words(value)), value
+                    )
                 ]
             case {"enum": list(values)}:
                 return [Option(_key(value), _words(value), value) for value in values]
