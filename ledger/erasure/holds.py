@@ -65,7 +65,7 @@ def on(tasks: Iterable[Task]) -> dict[UUID, Hold]:
     """A hold on each of these tasks that has one."""
     families = {task.id: {task.id, *(UUID(str(id)) for id in task.lineage)} for task in tasks}
     relatives = Task.objects.filter(id__in=set().union(*families.values()))
-    found = {}
+    found: dict[UUID, Hold] = {}
     for hold in in_force():
         named = set(relatives.filter(hold.covers).values_list("id", flat=True))
         found |= {id: hold for id, family in families.items() if family & named}
