@@ -95,14 +95,10 @@ def get_model_call(actor: Actor, id: UUID, query: AtEvent) -> ModelCall:
     """Get all that a model saw and said, by the number of its `model.replied` event"""
     facts, parts = timeline.model_call(actor, actor.get(Task, id), query.seq)
     given, omitted = payloads.plain({"prompt": parts["arguments"], "reply": parts["result"]})
-    return ModelCall.of(
-        facts,
-        seq=query.seq,
-        prompt=given.get("prompt"),
-        reply=given.get("reply"),
-        cost=None if facts.cost_nanos is None else f"{budgets.money(facts.cost_nanos):f}",
-        omitted=omitted,
-    )
+    cost = None if facts.cost_nanos is None else f"{budgets.money(facts.cost_nanos):f}"
+    fields = facts.model_dump(include={"name", "input_tokens", "output_tokens", "took_ms"})
+    fields |= {"prompt": None, "reply": None, **given, "omitted": omitted}
+    return ModelCall(**fields, seq=query.seq, cost=cost)
 
 
 def present(entry: timeline.Entry, names: Mapping[str, str]) -> Event:
