@@ -75,8 +75,9 @@ def _rows(table: tables.Table[Any]) -> str:
 
 
 _CREATE_TASK = f"""
-    INSERT INTO ledger_task ({_names(tables.TASKS)})
-    SELECT {_names(tables.TASKS)} FROM {_rows(tables.TASKS)}
+    INSERT INTO ledger_task ({_names(tables.TASKS)}, lease_until)
+    SELECT {_names(tables.TASKS)}, ledger_now() + make_interval(secs => %(lease)s)
+      FROM {_rows(tables.TASKS)}
     ON CONFLICT DO NOTHING"""
 
 _MOVE_TASK = f"""
