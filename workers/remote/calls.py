@@ -29,6 +29,7 @@ from counterfoil._protocol import (
 from ledger import clock, writer
 from ledger.draft import TaskDraft
 from ledger.errors import Conflict, Invalid
+from ledger.models import Definition
 from ledger.pure import facts as f
 from ledger.pure.state import Attempt, IntentState
 from workers.engine import blocks, hooks, hosting, outcomes, steps
@@ -180,7 +181,8 @@ def record_outcome(caller: Caller, intent: UUID, number: int, outcome: Outcome) 
             message = f"Attempt {number} of intent {intent} was not granted to this holder."
             raise Invalid("unknown_attempt", f"{message} Send the holder that asked for it.")
         if attempt.stopped_at is None:
-            outcomes.record(draft, intent, number, outcome)
+            secret = Definition.objects.get(version=known.version).document["secret"]
+            outcomes.record(draft, intent, number, outcome, secret)
         return known.address
 
     address = writer.append(writer.FromTables(caller.task, intent), caller.worker, decide)

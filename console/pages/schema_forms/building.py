@@ -147,7 +147,7 @@ class Builder:
         """A schema that checks one field, and takes along the definitions that it may refer to."""
         if schema is self._document:
             return self._document
-        own = schema if isinstance(schema, dict) and '"#"' not in _key(schema) else {}
+        own: Schema = schema if isinstance(schema, dict) and '"#"' not in _key(schema) else {}
         return own | {k: v for k, v in self._document.items() if k in ("$defs", "definitions")}
 
     def _options(self, schema: Schema, depth: int = 0) -> list[Option]:
