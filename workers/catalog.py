@@ -37,6 +37,13 @@ def publish(
     worker.beat()
 
 
+def introduce(actor: str, document: dict[str, Any]) -> None:
+    """Record a definition that no worker had when it started."""
+    if not Definition.objects.filter(version=version_of(document)).exists():
+        with transaction.atomic():
+            record(actor, document)
+
+
 def record(actor: str, document: dict[str, Any]) -> Definition:
     """Call it inside a transaction."""
     named, version = {"kind": document["kind"], "name": document["name"]}, version_of(document)

@@ -33,7 +33,13 @@ def run(
                 hold.unwinding = True
                 hold.history.load(whole=True)
         agent = agents[task.agent]
-        session = Session(hold, timeout=agent.timeout, compensate=agent.compensate_on_failure)
+        session = Session(
+            hold,
+            timeout=agent.timeout,
+            compensate=agent.compensate_on_failure,
+            # A framework's tool may first be seen when it is called.
+            is_published=lambda c: c.name in tools and tools[c.name].version == c.version,
+        )
         if hold.unwinding:
             _unwind(hold, session, wrap(session), tools, agent.timeout)
         backend = wrap(session)

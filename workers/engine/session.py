@@ -2,7 +2,7 @@
 
 import functools
 import time
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from datetime import datetime
 from typing import NoReturn
 from uuid import UUID
@@ -33,6 +33,7 @@ from counterfoil._protocol import (
 from ledger import clock
 from ledger.draft import TaskDraft
 from ledger.pure import facts as f
+from workers import catalog
 from workers.engine import endings, hooks, operations, outcomes, recovery, steps, tool_calls
 from workers.engine.budgets import Meter
 from workers.engine.hold import Hold, Leave, Release
@@ -46,10 +47,18 @@ LONGEST_NAP = 1.0
 class Session:
     """`timeout` bounds the agent's own code. With `compensate`, a failure undoes its effects."""
 
-    def __init__(self, hold: Hold, *, timeout: float, compensate: bool = False) -> None:
+    def __init__(
+        self,
+        hold: Hold,
+        *,
+        timeout: float,
+        compensate: bool = False,
+        is_published: Callable[[ToolCall], bool] = lambda call: True,
+    ) -> None:
         self.task = str(hold.history.task)
         self._hold, self._history = hold, hold.history
         self._timeout, self._compensate = timeout, compensate
+        self._is_published = is_published
         self._meter = Meter()
         self._seen: dict[str, hooks.Sight] = {}
         self.parked: dict[str, tuple[f.Wait, int]] = {}
@@ -71,6 +80,8 @@ class Session:
         with self._hold.in_control():
             if self._is_premature(request):
                 return Parked(on_replay=True)
+            if isinstance(request, ToolCall) and not self._is_published(request):
+                catalog.introduce(self._hold.worker, request.document())
             decide = functools.partial(self._decide, request, self._seen.pop(address, None))
             while (answer := self._history.answer(address)) is None:
                 move = self._hold.write(decide)

@@ -45,6 +45,8 @@ class Pass:
     after_reply: Callable[[str, object], None] = lambda address, reply: None
     patches: dict[str, bool] = field(default_factory=dict)
     named: dict[str, "Branch"] = field(default_factory=dict)
+    kept: dict[type, Any] = field(default_factory=dict)
+    """What a framework's guard remembers for as long as the pass lasts."""
     forgotten: str | None = None
     """A call that was dropped without being awaited."""
 

@@ -1,0 +1,164 @@
+"""Records a model's turns, and gives them and their tool calls addresses that replay finds again.
+
+Frameworks start threads and tasks in no fixed order, so each call gets a named branch. A turn is
+named by its agent, what the user last said and the turn that it follows. A tool call is named by
+its turn, its tool and its place in the reply. Neither name holds an id that a model minted, so a
+fork that asks the model again still meets the effects that it inherited.
+"""
+
+import json
+import secrets
+import threading
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from contextvars import ContextVar, copy_context
+from dataclasses import dataclass, field
+from typing import Any
+
+from counterfoil._errors import MisplacedCall
+from counterfoil._run.context import Branch, current_branch, inside, place
+from counterfoil._run.loop import running, serving
+from counterfoil._step import Model
+
+Json = dict[str, Any]
+
+within: ContextVar[str] = ContextVar("counterfoil_within", default="")
+"""The name of the tool call that an agent is running inside, if it is another agent's tool."""
+
+
+@dataclass
+class Asked:
+    """A tool call that a recorded reply asked for."""
+
+    turn: str
+    name: str
+    branch: Branch
+    running: bool = False
+    ended: list[tuple[Json, Any]] = field(default_factory=list)
+    """Arguments, and what came of them, for a framework that makes one call twice."""
+
+
+class _Book:
+    """What one pass through an agent has seen of its models."""
+
+    def __init__(self) -> None:
+        self.lock = threading.Lock()
+        self.turns: Counter[str] = Counter()
+        self.ids: set[str] = set()
+        self.asked: dict[str, Asked] = {}
+
+
+def _book(branch: Branch) -> _Book:
+    book: _Book = branch.shared.kept.setdefault(_Book, _Book())
+    return book
+
+
+def message(role: str, content: Any, calls: Iterable[tuple[Any, str, Any]] = ()) -> Json:
+    """In the form of chat completions, which the console shows. A call is (id, name, arguments)."""
+    wanted = [{"id": id, "name": name, "arguments": given} for id, name, given in calls]
+    return {"role": role, "content": content} | ({"tool_calls": wanted} if wanted else {})
+
+
+def result(id: str, content: Any) -> Json:
+    return {"role": "tool", "content": content, "tool_call_id": id}
+
+
+def reply(said: Json, tokens: tuple[int, int], native: Any) -> Json:
+    """`native` is what the framework's own reply is rebuilt from."""
+    usage = {"input_tokens": tokens[0], "output_tokens": tokens[1]}
+    return {"message": said, "usage": usage, "native": native}
+
+
+def asked(id: str | None, tool: str) -> Asked:
+    if found := _book(current_branch(f"Tool {tool}")).asked.get(id or ""):
+        return found
+    raise MisplacedCall(
+        f"No recorded reply asked for this call of {tool}, so it could not be found again after a "
+        "crash, and it did not run. Guard the model as well as its tools."
+    )
+
+
+class Turn:
+    """One call of a model. `messages` must hold nothing that differs on replay."""
+
+    def __init__(
+        self,
+        define: Callable[[Callable[..., Any]], Model[..., Any]],
+        agent: str,
+        messages: Sequence[Json],
+        tools: Iterable[str],
+    ) -> None:
+        self._define, self._prompt = define, {"messages": list(messages), "tools": sorted(tools)}
+        self._parent = current_branch("A guarded model")
+        self._book = book = _book(self._parent)
+        ids = [call["id"] for said in messages for call in said.get("tool_calls", ())]
+        heard = next((m["content"] for m in reversed(messages) if m["role"] == "user"), None)
+        with book.lock:
+            book.ids.update(ids)
+            follows = book.asked[ids[-1]].turn if ids and ids[-1] in book.asked else None
+            name = json.dumps([within.get(), agent, heard, follows], default=str, sort_keys=True)
+            book.turns[name] += 1
+            self._branch = self._parent.named(f"{name}{book.turns[name]}")
+
+    def unique(self, id: str | None) -> str:
+        """Some providers number their calls afresh in each reply. Others give them no id."""
+        with self._book.lock:
+            if not id or id in self._book.ids:
+                id = secrets.token_hex(5)[:9]  # The one length that every provider takes.
+            self._book.ids.add(id)
+        return id
+
+    def take(self, send: Callable[[], Json]) -> Any:
+        """The native form of the reply, from the ledger if it has one."""
+        carry = carrying(send)
+        with inside(self._branch):
+            return self._heard(self._define(lambda messages, tools: carry())(**self._prompt))
+
+    async def take_async(self, send: Callable[[], Any]) -> Any:
+        carry = carrying_async(send)
+
+        async def ask(messages: object, tools: object) -> Any:
+            return await carry()
+
+        with inside(self._branch):
+            return self._heard(await self._define(ask)(**self._prompt))
+
+    def _heard(self, reply: Json) -> Any:
+        turn, seen = self._branch.name, Counter[str]()
+        for call in reply["message"].get("tool_calls", ()):
+            seen[call["name"]] += 1
+            branch = self._parent.named(f"{turn}/{call['name']}/{seen[call['name']]}")
+            branch.reply, branch.note = self._branch.reply, None
+            with self._book.lock:
+                self._book.ids.add(call["id"])
+                self._book.asked[call["id"]] = Asked(turn, call["name"], branch)
+        return reply["native"]
+
+
+def _carrier() -> Callable[[], Any]:
+    """Frameworks keep their run in context variables, which the thread doing the work may lack."""
+    theirs = copy_context()
+
+    def context() -> Any:
+        both = theirs.copy()
+        both.run(place.set, place.get())
+        both.run(serving.set, serving.get())
+        return both
+
+    return context
+
+
+def carrying(function: Callable[..., Any]) -> Callable[..., Any]:
+    context = _carrier()
+    return lambda *args: context().run(function, *args)
+
+
+def carrying_async(function: Callable[..., Any]) -> Callable[..., Any]:
+    context = _carrier()
+
+    async def run(*args: Any) -> Any:
+        loop = running()
+        assert loop
+        return await loop.create_task(function(*args), context=context())
+
+    return run

@@ -1,0 +1,104 @@
+import json
+import os
+
+import agents
+from agents import Agent, FunctionTool, Model, ModelResponse, RunContextWrapper, Runner, Usage
+from agents.tracing import get_trace_provider
+from agents.tracing.processors import default_exporter
+from openai.types import responses
+
+from counterfoil.frameworks import openai_agents
+from tests.frameworks import script
+
+guard = script.described(openai_agents)
+default_exporter().endpoint = os.environ["TEST_TRACES"]
+
+
+class Scripted(Model):
+    async def get_response(self, system_instructions, input, *args, **options):
+        kinds = [item.get("type") for item in input]
+        turns = sum(b == "function_call" != a for a, b in zip([None, *kinds], kinds, strict=False))
+        results = [item["output"] for item in input if "output" in item]
+        text, calls = script.reply(input[0]["content"], turns, results)
+        output = [
+            responses.ResponseFunctionToolCall(
+                type="function_call", call_id=id, name=name, arguments=json.dumps(given)
+            )
+            for id, name, given in calls
+        ]
+        words = responses.ResponseOutputText(type="output_text", text=text, annotations=[])
+        message = responses.ResponseOutputMessage(
+            id="m", type="message", role="assistant", status="completed", content=[words]
+        )
+        usage = Usage(requests=1, input_tokens=script.TOKENS[0], output_tokens=script.TOKENS[1])
+        return ModelResponse(output or [message], usage, None)
+
+    def stream_response(self, *args, **options):
+        raise AssertionError
+
+
+@agents.function_tool
+def whoami(context: RunContextWrapper, order: str) -> str:
+    return f"{order} by {context.tool_call_id}"
+
+
+async def _handmade(context, input):
+    given = json.loads(input)
+    return script.wire(given["order"], script.Decimal(given["amount"]))
+
+
+def build(tools, **options):
+    return Agent("support", instructions="Be brief.", model=Scripted(), tools=tools, **options)
+
+
+def made(functions):
+    return [agents.function_tool(function) for function in functions]
+
+
+handmade = FunctionTool("handmade", "", {"type": "object"}, _handmade, strict_json_schema=False)
+expert = build(made(script.TOOLS)).clone(name="expert")
+plain = guard.agent(build(made(script.TOOLS)))
+awaited = guard.agent(
+    build(
+        [
+            *made(map(script.asynchronous, script.TOOLS)),
+            whoami,
+            handmade,
+            expert.as_tool("ask", ""),
+        ],
+        handoffs=[build(made(script.TOOLS)).clone(name="billing")],
+    )
+)
+
+
+def run(said):
+    return Runner.run_sync(plain, said).final_output
+
+
+async def run_async(said):
+    try:
+        return (await Runner.run(awaited, said)).final_output
+    finally:
+        get_trace_provider().force_flush()
+
+
+async def with_tracing(said):
+    agents.set_tracing_disabled(False)
+    return await run_async(said)
+
+
+async def run_streamed(said):
+    async for _ in Runner.run_streamed(awaited, said).stream_events():
+        pass
+
+
+async def with_hosted_tool(said):
+    await Runner.run(guard.agent(build([agents.WebSearchTool()])), said)
+
+
+async def with_unguarded_model(said):
+    await Runner.run(awaited, said, run_config=agents.RunConfig(model=Scripted()))
+
+
+async def with_a_clone(said):
+    await Runner.run(plain.clone(), said)
