@@ -1,4 +1,4 @@
-"""What the four frameworks' test agents share: their tools, and the script that their model follows.
+"""What the test agents of all four frameworks share: their tools, and their model's script.
 
 The user's message is the script. The last reply lists the tool results that the model was given.
 """
@@ -7,16 +7,12 @@ import asyncio
 import functools
 import json
 from decimal import Decimal
-from typing import Annotated
 from uuid import uuid4
-
-from pydantic import Field
 
 import counterfoil as cf
 from tests.support.target import ask, point
 
 TOKENS = 200, 50
-Amount = Annotated[Decimal, Field(gt=0)]
 
 
 def reply(said, turns_taken, results):
@@ -40,17 +36,17 @@ def _send(order, amount):
     return f"Refunded {receipt['amount']}."
 
 
-def refund(order: str, amount: Amount) -> str:
+def refund(order: str, amount: Decimal) -> str:
     """Has a readback, and needs approval above 100."""
     return _send(order, amount)
 
 
-def hasty(order: str, amount: Amount) -> str:
+def hasty(order: str, amount: Decimal) -> str:
     """Has a short timeout."""
     return _send(order, amount)
 
 
-def wire(order: str, amount: Amount) -> str:
+def wire(order: str, amount: Decimal) -> str:
     """Is described to nobody."""
     return _send(order, amount)
 

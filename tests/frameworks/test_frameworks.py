@@ -124,7 +124,7 @@ def test_an_undescribed_tool_that_raises_waits_for_a_person_unknown_to_the_model
 def test_bad_arguments_and_refusals_reach_the_model_and_injected_arguments_the_tool(world):
     cases = world.cases(MAIN, ["hosted"])
     for case in cases:
-        case.start([case.call("refund", "-1"), case.call("closed"), case.call("whoami")])
+        case.start([case.call("refund", "plenty"), case.call("closed"), case.call("whoami")])
     for case in cases:
         _, refused, injected = sorted(case.heard(), key=lambda t: (" by call_" in t, "card" in t))
         assert refused == "This call had no effect. The card is closed.", case

@@ -25,7 +25,7 @@ class Told:
     edit: str | None = None
 
     def with_edit(self, *special: type) -> Any:
-        """The value, and any edit. The `special` types mean something to the framework as they are."""
+        """The value, and any edit. `special` types mean something to the framework as they are."""
         if self.edit is None or isinstance(self.value, special):
             return self.value
         return {"result": self.value, "note": self.edit}
