@@ -79,7 +79,10 @@ class Case:
     def heard(self):
         """The tool results that the model was given in the end."""
         assert self.where == "hosted" or self.exit() == "completed", self
-        return json.loads(self.task.result())
+        task = self.task
+        task.until(lambda: task.row.status in ("completed", "failed", "blocked"), f"{self} to end")
+        assert task.row.status == "completed", (self, task.outcome)
+        return json.loads(task.result())
 
     def refunds(self, part=""):
         return [refund["amount"] for refund in self.world.target.refunds[self.order + part]]

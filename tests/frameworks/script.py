@@ -67,8 +67,8 @@ TOOLS = [refund, hasty, wire, closed, quote]
 
 def asynchronous(function):
     @functools.wraps(function)
-    async def call(**arguments):
-        return await asyncio.to_thread(function, **arguments)
+    async def call(*args, **kwargs):
+        return await asyncio.to_thread(function, *args, **kwargs)
 
     return call
 
