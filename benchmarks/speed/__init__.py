@@ -1,0 +1,1 @@
+"""Times Counterfoil beside DBOS and LangGraph. docs/benchmarks.md has the method."""

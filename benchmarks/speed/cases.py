@@ -1,0 +1,167 @@
+"""The measurements. Each yields lines of the report, with whether each met its target."""
+
+import random
+import time
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from itertools import accumulate
+from statistics import median
+from typing import Any
+
+import psutil
+
+from benchmarks.speed import database, marks
+from benchmarks.speed.dbos_peer import Dbos
+from benchmarks.speed.langgraph_peer import LangGraph
+from benchmarks.speed.ours import Counterfoil
+from benchmarks.speed.running import cpu_seconds, megabytes
+from ledger.database import query
+from workers import duties
+
+Lines = Iterator[tuple[str, bool | None]]
+TASKS, ROUNDS = 300, 3
+
+
+def _rate(system: Any, work: str, tasks: int = TASKS) -> float:
+    """Calls a second, from the first submission until the last task has ended."""
+    began = time.monotonic()
+    system.run_many(work, tasks)
+    return tasks * 10 / (time.monotonic() - began)
+
+
+def _spread(values: list[float], unit: str = "", digits: int = 0) -> str:
+    low, middle, high = (f"{f(values):,.{digits}f}" for f in (min, median, max))
+    return f"{middle}{unit} ({low} to {high})"
+
+
+def throughput(ours: Counterfoil) -> Lines:
+    runs = [(ours, "steps"), (Dbos(), "steps"), (ours, "tools"), (LangGraph(), "steps")]
+    rates: list[list[float]] = [[] for _ in runs]
+    grown = [0] * len(runs)
+    for _ in range(ROUNDS):
+        for number, (system, work) in enumerate(runs):
+            with system.running():
+                system.run_many(work, 30)
+                before = database.stored_bytes(system.database)
+                rates[number].append(_rate(system, work))
+                time.sleep(1)
+                grown[number] += database.stored_bytes(system.database) - before
+    for (system, work), own, size in zip(runs, rates, grown, strict=True):
+        each = size / (ROUNDS * TASKS * 10)
+        yield f"{system.name}, {work}: {_spread(own, '/s')}, {each:,.0f} bytes each", None
+    for number, work, target in ((0, "Steps", 2), (2, "Tool calls", 1)):
+        ratios = [own / theirs for own, theirs in zip(rates[number], rates[1], strict=True)]
+        yield f"{work} against DBOS's steps: {_spread(ratios, 'x', 2)}", median(ratios) >= target
+
+
+def _postgres() -> psutil.Process:
+    return psutil.Process(query("SELECT pg_backend_pid()")[0][0]).parent()
+
+
+def latency(ours: Counterfoil) -> Lines:
+    took: dict[tuple[str, str], list[float]] = {}
+    idle: dict[str, list[float]] = {}
+    for round in range(ROUNDS):
+        for system, options in ((ours, {}), (Dbos(), {"poll": 0.01})):
+            with system.running(2, **options) as processes:
+                for what in ("first_step", "dispatch"):
+                    for number in range(14):
+                        time.sleep(random.uniform(0.1, 0.2))
+                        seconds = getattr(system, what)(f"{system.name}-{what}-{round}-{number}")
+                        if number >= 4:  # The first few warm it up.
+                            took.setdefault((system.name, what), []).append(seconds * 1000)
+                time.sleep(3)
+                before = cpu_seconds([*processes, _postgres()])
+                time.sleep(10)
+                used = cpu_seconds([*processes, _postgres()]) - before
+                idle.setdefault(system.name, []).append(used * 10)
+    for what, words in (
+        ("first_step", "Start to first step"),
+        ("dispatch", "Approval to dispatch"),
+    ):
+        own, theirs = took[ours.name, what], took["DBOS", what]
+        said = f"{words}: {_spread(own, ' ms', 1)}; DBOS {_spread(theirs, ' ms', 1)}"
+        yield said, median(own) <= median(theirs)
+    own, theirs = idle[ours.name], idle["DBOS"]
+    said = f"Idle, with PostgreSQL: {_spread(own, '%', 1)}; DBOS {_spread(theirs, '%', 1)}"
+    yield said, median(own) < 3
+
+
+def resume(ours: Counterfoil) -> Lines:
+    own, theirs = ours.resumes("long", 10_000), Dbos().resumes("dbos-long", 10_000)
+    ratio = median(theirs) / median(own)
+    said = f"{_spread(own, ' s', 2)}; DBOS {_spread(theirs, ' s', 2)}; {ratio:.1f}x"
+    yield f"Resume after 10,000 steps: {said}", ratio >= 10
+    few, many = ([s * 1000 for s in ours.resumes(f"n{n}", n, 100)] for n in (100, 100_000))
+    said = f"{_spread(few, ' ms')} after 100 steps, {_spread(many, ' ms')} after 100,000"
+    yield f"Resume with a continuation every 100: {said}", median(many) <= 1.2 * median(few)
+
+
+def _connections() -> int:
+    sql = "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database()"
+    return int(query(sql)[0][0])
+
+
+def threads(ours: Counterfoil) -> Lines:
+    memory = connections = 0.0
+    with ours.running(2, threads=100) as [worker, _], ThreadPoolExecutor() as pool:
+        work = pool.submit(ours.run_many, "thinker", 200, name="think")
+        while not work.done():
+            memory, connections = max(memory, megabytes([worker])), max(connections, _connections())
+            time.sleep(0.1)
+        work.result()
+    steps = [(t, d) for e, d in (("began", 1), ("ended", -1)) for t in marks.times(f"think-{e}")]
+    at_once = max(accumulate(change for _, change in sorted(steps)))
+    said = f"{at_once} at once, {memory:.0f} MB, {connections:.0f} connections in all"
+    yield (
+        f"200 agents in model calls: {said}",
+        at_once == 200 and memory < 1000 and connections < 40,
+    )
+
+
+def scale(ours: Counterfoil) -> Lines:
+    for what, sizes in (("tasks", [(300, 10), (3000, 10)]), ("steps", [(3, 1000), (3, 10_000)])):
+        seconds, memory = [], []
+        for tasks, count in sizes:
+            with ours.running() as processes:
+                ours.run_many("steps", 30)
+                began = time.monotonic()
+                ours.run_many("steps", tasks, count=count)
+                seconds.append(time.monotonic() - began)
+                memory.append(megabytes(processes))
+        ratio = seconds[1] / seconds[0]
+        said = f"{ratio:.1f} times the time, {memory[0]:.0f} MB and then {memory[1]:.0f} MB"
+        yield f"Ten times the {what}: {said}", ratio <= 12 and memory[1] <= 1.2 * memory[0]
+
+
+def crash(ours: Counterfoil) -> Lines:
+    for system in (ours, Dbos(), LangGraph()):
+        yield f"SIGKILL after the effect, {system.name}: {system.after_a_crash(system.name)}", None
+
+
+def waiting(ours: Counterfoil) -> Lines:
+    """It comes last, since it leaves them in the ledger."""
+
+    def measure() -> tuple[float, float, int]:
+        passes = []
+        for _ in range(500):
+            began = time.perf_counter()
+            duties.look()
+            passes.append((time.perf_counter() - began) * 1000)
+        with ours.running():
+            ours.run_many("steps", 30)
+            return median(_rate(ours, "steps") for _ in range(5)), median(passes), _connections()
+
+    before = measure()
+    ours.add_waiting(100_000)
+    after = measure()
+    rates = f"{before[0]:,.0f} steps/s, then {after[0]:,.0f}"
+    yield f"With 100,000 waiting tasks: {rates}", after[0] >= 0.8 * before[0]
+    passes = f"{before[1]:.2f} ms, then {after[1]:.2f} ms"
+    yield f"The watchdog's pass: {passes}", after[1] <= 1.2 * before[1]
+    yield f"Connections: {before[2]}, then {after[2]}", after[2] <= before[2] + 2
+
+
+ALL = {
+    case.__name__: case for case in (throughput, latency, resume, threads, scale, crash, waiting)
+}
