@@ -8,12 +8,12 @@ from datetime import datetime
 from uuid import UUID
 
 from django.db import transaction
-from django.db.backends.signals import connection_created
 
 from approvals.policy import parsing
 from approvals.policy.rules import Policy
 from counterfoil import _codec
 from ledger import guards, reading, writer
+from ledger.apps import connected
 from ledger.database import query
 from ledger.draft import Draft
 from ledger.pure import facts as f
@@ -116,4 +116,4 @@ def _forget(**_: object) -> None:
     guards.forget()
 
 
-connection_created.connect(_forget)
+connected.connect(_forget)

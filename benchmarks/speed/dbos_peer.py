@@ -88,7 +88,8 @@ class Dbos:
         with database.connect(NAME) as connection:
             ids = [self.start(workflow) for _ in range(count)]
             marks.until(lambda: connection.execute(left).fetchone() is None, "DBOS")
-            done = "SELECT FROM dbos.workflow_status WHERE status = 'SUCCESS' AND workflow_uuid = ANY(%s)"
+            done = """SELECT FROM dbos.workflow_status
+                       WHERE status = 'SUCCESS' AND workflow_uuid = ANY(%s)"""
             assert connection.execute(done, [ids]).rowcount == count
 
     def first_step(self, name: str) -> float:

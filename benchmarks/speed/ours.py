@@ -66,7 +66,7 @@ class Counterfoil:
         return marks.reached(name) - began
 
     def resumes(self, name: str, count: int, every: int | None = None) -> list[float]:
-        """From the signal to the first new step, which includes the claim and checking the chain."""
+        """From the signal to the first new step, with the claim and the chain's check."""
         took = []
         with self.running(1):
             task = self.start("long", name=name, left=count, every=every or count)

@@ -4,9 +4,9 @@ from collections.abc import Callable
 from datetime import datetime
 
 from django.db import connection, transaction
-from django.db.backends.signals import connection_created
 
 from ledger import clock
+from ledger.apps import connected
 from ledger.database import query
 
 _CLOCK = """
@@ -56,7 +56,7 @@ def _restore(schema: str) -> None:
     )
     _run("SET LOCAL session_replication_role = replica", *copies)
     # What is cached from the database is dropped on connecting, since it may have been restored.
-    connection_created.send(sender=type(connection), connection=connection)
+    connected.send(None)
     _run("SET synchronous_commit = off")
     _read_clock()
 
