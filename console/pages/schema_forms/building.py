@@ -146,7 +146,8 @@ class Builder:
     def _alone(self, schema: Any) -> Schema:
         """A schema that checks one field, and takes along the definitions that it may refer to."""
         if schema is self._document:
-            return dict(self._document)
+            whole: Schema = schema
+            return whole
         own: Schema = schema if isinstance(schema, dict) and '"#"' not in _key(schema) else {}
         return own | {k: v for k, v in self._document.items() if k in ("$defs", "definitions")}
 
