@@ -1,6 +1,7 @@
 """Every test agent, for a worker. Run as a program, it forks a process for each remote task."""
 
 import asyncio
+import faulthandler
 import gc
 import inspect
 import json
@@ -53,8 +54,9 @@ def enter(url, token, run, key, said, wait):
         else:
             with task:
                 task.result = function(said)
-    except (Exception, cf.Pending) as error:
-        traceback.print_exc()
+    except BaseException as error:
+        if not isinstance(error, cf.Pending):
+            traceback.print_exc()
         return type(error).__name__
     return "completed"
 
@@ -65,6 +67,7 @@ def serve():
     for line in sys.stdin:
         if os.fork() == 0:
             given = json.loads(line)
+            faulthandler.dump_traceback_later(50)  # Should it hang.
             try:
                 Path(given.pop("report")).write_text(enter(**given))
             finally:

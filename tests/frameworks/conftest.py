@@ -65,7 +65,10 @@ class Case:
             )
 
     def exit(self):
-        return until(lambda: self.report.exists() and self.report.read_text(), f"{self} to exit")
+        return until(
+            lambda: self.report.exists() and self.report.read_text(),
+            lambda: f"{self} to exit, after {self.task.types()}",
+        )
 
     def waits(self):
         assert self.where == "hosted" or self.exit() == "Pending", self

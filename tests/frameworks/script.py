@@ -62,10 +62,19 @@ def quote(order: str) -> dict:
     return {"total": 250}
 
 
-TOOLS = [refund, hasty, wire, closed, quote]
+@cf.tool(approval=cf.Approval())
+def native(order: str, amount: Decimal) -> str:
+    """Describes itself."""
+    return _send(order, amount)
+
+
+TOOLS = [refund, hasty, wire, closed, quote, native]
 
 
 def asynchronous(function):
+    if function is native:
+        return native
+
     @functools.wraps(function)
     async def call(*args, **kwargs):
         return await asyncio.to_thread(function, *args, **kwargs)

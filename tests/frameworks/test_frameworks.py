@@ -174,6 +174,18 @@ def test_an_agent_that_another_calls_or_hands_off_to_is_guarded_too(world, appro
         assert case.refunds() == ["250"], case
 
 
+def test_a_function_that_is_already_a_tool_keeps_its_own_options(world, approver):
+    cases = world.cases(ASYNC, ["hosted"])
+    for case in cases:
+        case.start([case.call("native", "25")])
+    for case in cases:
+        approval = case.task.pending_approval()
+        votes.reject(approver, approval.id, approval.digest, "Not today.")
+    for case in cases:
+        assert "Not today." in case.heard()[0], case
+        assert case.task.types().count("intent.created") == 1, case
+
+
 def test_a_failed_task_is_retried_without_repeating_its_effect(world, target):
     cases = world.cases(ASYNC, ["remote"])
     for case in cases:

@@ -33,7 +33,7 @@ class Opaque:
     """A workbench that shows nothing of its tools' insides, as an MCP server's does not."""
 
     def __init__(self):
-        inner = StaticWorkbench([FunctionTool(tool, "") for tool in script.TOOLS])
+        inner = StaticWorkbench([FunctionTool(script.asynchronous(script.wire), "")])
         self.list_tools, self.call_tool = inner.list_tools, inner.call_tool
 
 

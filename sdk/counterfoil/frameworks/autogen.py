@@ -1,13 +1,16 @@
 """The guard for AutoGen's AgentChat."""
 
+import asyncio
+import copy
 import hashlib
-from collections.abc import AsyncGenerator, Mapping, Sequence
-from contextlib import aclosing
+import inspect
+from collections.abc import AsyncGenerator, Iterator, Mapping, Sequence
+from contextlib import aclosing, contextmanager
 from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
-from counterfoil._errors import DefinitionError, Error, MisplacedCall, Suspended
+from counterfoil._errors import DefinitionError, MisplacedCall, Suspended
 from counterfoil._run.context import current_branch
 from counterfoil.frameworks import _shapes, _turns
 from counterfoil.frameworks._calls import Told
@@ -57,16 +60,12 @@ class Guard(BaseGuard):
                     f"Agent {agent.name} holds the conversation of an earlier run, so it did not "
                     "run. Make it anew inside the task."
                 )
-            try:
+            with _ending_any_team():
                 async with aclosing(stream(*args, **kwargs)) as events:
                     async for event in events:
                         if stops:
                             raise stops.pop()
                         yield event
-            except Suspended as stop:
-                if _is_in_a_team():
-                    raise Error("The task must stop here for now.") from stop
-                raise
 
         agent._model_client = _Client(self, agent._model_client, agent.name)
         agent._workbench = [_Workbench(self, bench, stops) for bench in agent._workbench]
@@ -82,13 +81,21 @@ class Guard(BaseGuard):
         return Shape(made.name, _shapes.of_model(made.args_type()), getattr(made, "_func", None))
 
 
-def _is_in_a_team() -> bool:
+class TaskStopped(Exception):
+    """Stands for `Suspended` inside a team. The task goes by its own state, and not by this."""
+
+
+@contextmanager
+def _ending_any_team() -> Iterator[None]:
     """A team ends at an exception, but waits for ever for an agent that raised anything else."""
     try:
-        MessageHandlerContext.agent_id()
-    except RuntimeError:
-        return False
-    return True
+        yield
+    except Suspended as stop:
+        try:
+            MessageHandlerContext.agent_id()
+        except RuntimeError:
+            raise stop from None
+        raise TaskStopped("The task must stop here for now. It has not failed.") from stop
 
 
 class _Workbench(Workbench):
@@ -113,7 +120,7 @@ class _Workbench(Workbench):
             if not isinstance(arguments or {}, Mapping):
                 return _result(name, Told(refusal="The arguments must be a JSON object."))
             return _result(name, await call(name, dict(arguments or {}), token, call_id))
-        except (Suspended, MisplacedCall, DefinitionError) as stop:
+        except (Suspended, TaskStopped, MisplacedCall, DefinitionError) as stop:
             self._stops.append(stop)
             return _result(name, Told(refusal="The run stopped before this call had ended."))
         except Exception as error:  # From a step, or from the agent's own code.
@@ -132,7 +139,9 @@ class _Workbench(Workbench):
 
         async def invoke(sent: Json) -> Any:
             given = checked.model_fields_set | {k for k in sent if sent[k] != fields.get(k)}
-            value = await tool.run(tool.args_type().model_construct(given, **sent), token)
+            value = await _in_context(tool).run(
+                tool.args_type().model_construct(given, **sent), token
+            )
             return value if isinstance(tool, FunctionTool) else tool.return_value_as_string(value)
 
         fields = dict(checked)
@@ -173,6 +182,19 @@ class _Workbench(Workbench):
         await self._own.load_state(state)
 
 
+def _in_context(tool: BaseTool[Any, Any]) -> BaseTool[Any, Any]:
+    """AutoGen runs a plain function on a thread where `cf.current_call()` would find nothing."""
+    if not isinstance(tool, FunctionTool) or inspect.iscoroutinefunction(tool._func):
+        return tool
+
+    async def call(**arguments: Any) -> Any:
+        return await asyncio.to_thread(tool._func, **arguments)
+
+    copied = copy.copy(tool)
+    copied._func = call
+    return copied
+
+
 def _result(name: str, told: Told) -> ToolResult:
     text = "\n".join(filter(None, [told.refusal or str(told.value), told.edit]))
     content = TextResultContent(content=text)
@@ -201,12 +223,8 @@ class _Client(ChatCompletionClient):
         tools = [tool["name"] if isinstance(tool, dict) else tool.name for tool in offered]
         prompt = [part for message in messages for part in _messages(message)]
         turn = self._guard._turn(self._agent, prompt, tools)
-        try:
+        with _ending_any_team():
             return CreateResult.model_validate(await turn.take_async(send))
-        except Suspended as stop:
-            if _is_in_a_team():
-                raise Error("The task must stop here for now.") from stop
-            raise
 
     async def create_stream(
         self, messages: Sequence[LLMMessage], **options: Any
