@@ -175,7 +175,7 @@ def test_an_agent_that_another_calls_or_hands_off_to_is_guarded_too(world, appro
 
 
 def test_a_function_that_is_already_a_tool_keeps_its_own_options(world, approver):
-    cases = world.cases(ASYNC, ["hosted"])
+    cases = world.cases([run for run in ASYNC if "openai" not in run], ["hosted"])
     for case in cases:
         case.start([case.call("native", "25")])
     for case in cases:

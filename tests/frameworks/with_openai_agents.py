@@ -52,7 +52,7 @@ def build(tools, **options):
 
 
 def made(functions):
-    return [agents.function_tool(function) for function in functions]
+    return [agents.function_tool(function) for function in functions if function is not script.native]
 
 
 handmade = FunctionTool("handmade", "", {"type": "object"}, _handmade, strict_json_schema=False)

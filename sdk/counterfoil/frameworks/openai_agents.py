@@ -12,7 +12,6 @@ from typing import Any, NoReturn, TypeVar
 from pydantic import TypeAdapter
 
 from counterfoil._arguments import NamedCall, by_name
-from counterfoil._definitions import Recorded
 from counterfoil._errors import DefinitionError
 from counterfoil._options import Duration, Retry
 from counterfoil._usage import Price
@@ -85,7 +84,7 @@ class Guard(BaseGuard):
     def _shape(self, tool: Any) -> Shape:
         made = tool if isinstance(tool, FunctionTool) else agents.function_tool(tool)
         function = getattr(made, "__wrapped__", None)
-        if not (inspect.isroutine(function) or isinstance(function, Recorded)):
+        if not inspect.isroutine(function):
             return Shape(made.name, timeout=made.timeout_seconds)
         parameters = _shapes.of_function(function, takes_context=_takes_context(function))
         return Shape(made.name, parameters, function, made.timeout_seconds)
