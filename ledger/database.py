@@ -70,9 +70,10 @@ def reconnect() -> None:
 
 def share_connections(most: int) -> None:
     """From now on this process's threads borrow from a pool, and must `give_back`."""
+    reconnect()
     options = db.connection.settings_dict
     # The pool's own backoff would leave it empty for minutes after an outage.
-    pool = {"min_size": 1, "max_size": most, "timeout": 5, "reconnect_timeout": 1, "max_idle": 60}
+    pool = {"min_size": 1, "max_size": most, "timeout": 5, "reconnect_timeout": 1, "max_idle": 10}
     options["OPTIONS"]["pool"] = pool
     options.update(CONN_MAX_AGE=0, CONN_HEALTH_CHECKS=False)
 

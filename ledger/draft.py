@@ -9,7 +9,7 @@ from ledger import clock, keyfile
 from ledger.pure import events, fold, fold_intents, packing
 from ledger.pure.events import Event, Link, Stored
 from ledger.pure.facts import Facts, IntentFacts
-from ledger.pure.state import Overlay, State
+from ledger.pure.state import Overlay, State, TaskState
 
 
 def text(words: str | None) -> bytes | None:
@@ -25,6 +25,7 @@ class Draft:
     def __init__(self, after: Link, actor: str) -> None:
         self.after = after
         self.actor = actor
+        self.keys = keyfile.keys()
         self.at: datetime = clock.now()
         self.events: list[Event] = []
         self.stored: list[Stored] = []
@@ -67,7 +68,7 @@ class Draft:
         return self._chain(facts, ref=ref)
 
     def _encrypt(self, content: bytes, salt: bytes = b"") -> str:
-        commitment, ciphertext = keyfile.keys().encrypt(self.after.chain, content, salt)
+        commitment, ciphertext = self.keys.encrypt(self.after.chain, content, salt)
         self.contents[commitment], self.ciphertexts[commitment] = content, ciphertext
         return commitment
 
@@ -75,7 +76,7 @@ class Draft:
         self, facts: Facts, *, ref: int | None, agent: str | None = None, action: str | None = None
     ) -> Event:
         event, stored = events.make(
-            keyfile.keys(),
+            self.keys,
             self.end,
             facts,
             at=self.at,
@@ -102,6 +103,7 @@ class TaskDraft(Draft):
         super().__init__(base.link, actor)
         self.at = max(self.at, base.task.last_at)
         self.state = Overlay(base)
+        self.before: TaskState | None = base.task
 
     def _add(self, facts: Facts, ref: int | None) -> Event:
         action = None
@@ -119,7 +121,7 @@ class FirstDraft(TaskDraft):
 
     def __init__(self, task: UUID, actor: str, agent: str) -> None:
         Draft.__init__(self, Link(task), actor)
-        self._agent = agent
+        self._agent, self.before = agent, None
 
     def _add(self, facts: Facts, ref: int | None) -> Event:
         if self.events:

@@ -17,7 +17,6 @@ from celery import Celery
 from django.conf import settings
 from django.db import connection, transaction
 from kombu.transport import TRANSPORT_ALIASES
-from pgmq.install import get_embedded_install_sql
 
 from ledger.errors import StartupError
 
@@ -25,8 +24,10 @@ log = logging.getLogger(__name__)
 
 WAKE = "counterfoil.wake"
 MOST_AT_ONCE = 8
-MOST_WAITING = 64
+MOST_WAITING = 8
 """Children that are too busy to read these many wake-ups need no more."""
+PAUSE = 0.02
+"""After sending, so that a burst of work shares its wake-ups."""
 
 
 def queue_for(agent: str) -> str:
@@ -55,6 +56,14 @@ def check() -> None:
         )
 
 
+def preload() -> None:
+    """Import what a consumer needs before forking, so that a new child is ready at once."""
+    for module in ("celery.concurrency.solo", "celery.worker.consumer", "celery.worker.strategy"):
+        importlib.import_module(module)
+    app().WorkController  # noqa: B018
+    app().connection_for_read().get_transport_cls()
+
+
 @functools.cache
 def app() -> Celery:
     url, options = _transport()
@@ -78,6 +87,8 @@ def app() -> Celery:
 
 def install() -> None:
     """Add the default broker's schema to the database. It needs no extension."""
+    from pgmq.install import get_embedded_install_sql  # Slow to import.
+
     with transaction.atomic(), connection.cursor() as cursor:
         cursor.execute("SELECT to_regclass('pgmq.meta')")
         if cursor.fetchone() == (None,):
@@ -106,6 +117,7 @@ class Waker:
                     while True:
                         self._send_next(broker)
                         working = True
+                        time.sleep(PAUSE)
             except Exception as error:
                 if working:
                     log.warning("Wake-ups cannot be sent just now: %s", type(error).__name__)

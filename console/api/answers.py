@@ -19,7 +19,7 @@ M = TypeVar("M", bound=BaseModel)
 class Output(BaseModel):
     """Every field is always present. A field's docstring is its description in the schema."""
 
-    model_config = ConfigDict(from_attributes=True, use_attribute_docstrings=True)
+    model_config = ConfigDict(from_attributes=True, use_attribute_docstrings=True, defer_build=True)
 
     @classmethod
     def of(

@@ -41,7 +41,9 @@ class Parameters(BaseModel):
 class Body(BaseModel):
     """A JSON object. No value is converted to another type."""
 
-    model_config = ConfigDict(strict=True, extra="forbid", use_attribute_docstrings=True)
+    model_config = ConfigDict(
+        strict=True, extra="forbid", use_attribute_docstrings=True, defer_build=True
+    )
     LIMIT: ClassVar[int] = MAX_BYTES
 
 

@@ -11,7 +11,6 @@ from typing import Any, Literal, NamedTuple, get_args
 from uuid import UUID
 
 import pydantic_core
-import rfc8785
 from pydantic import ValidationError
 
 from ledger.pure import merkle
@@ -106,7 +105,6 @@ def action_digest(
     intent: UUID, revision: int, tool: str, arguments: str, before: str | None
 ) -> str:
     """What an approver allows. The last two are commitments, so the digest is salted by them."""
-    # With the names in order and only text and a small integer, plain JSON is the RFC 8785 form.
     action = {
         "arguments": arguments,
         "before": before,
@@ -129,20 +127,21 @@ def make(
     action: str | None = None,
 ) -> tuple[Event, Stored]:
     body, salt = facts.model_dump_json().encode(), os.urandom(SALT_BYTES)
-    header = rfc8785.dumps(
+    # With the names in order and only text and small integers, plain JSON is the RFC 8785 form.
+    header = pydantic_core.to_json(
         {
-            "v": 1,
-            "log": str(keys.log),
-            "task": None if after.chain == SYSTEM else str(after.chain),
-            "seq": after.seq + 1,
-            "prev": after.hash,
-            "type": facts.TYPE,
-            "at": f"{at.astimezone(UTC):%Y-%m-%dT%H:%M:%S.%f}Z",
-            "agent": agent,
-            "actor": actor,
-            "ref": ref,
             "action": action,
+            "actor": actor,
+            "agent": agent,
+            "at": at.astimezone(UTC).isoformat(timespec="microseconds").replace("+00:00", "Z"),
             "body": commit(salt, body),
+            "log": keys.log,
+            "prev": after.hash,
+            "ref": ref,
+            "seq": after.seq + 1,
+            "task": after.chain if after.chain.int else None,
+            "type": facts.TYPE,
+            "v": 1,
         }
     )
     event = Event(Header.model_validate_json(header), facts, leaf_hash(header))

@@ -2,15 +2,21 @@
 
 import base64
 import json
+from datetime import UTC, datetime
 from pathlib import Path
+from uuid import uuid4
 
 import pytest
 import rfc8785
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
-from ledger.pure import checkpoints, merkle, notes
+from ledger.pure import checkpoints, events, merkle, notes
+from ledger.pure.facts import TaskPaused
 from ledger.pure.keys import Keyring
 from ledger.pure.notes import Unproven, VerifierKey
 
+KEYS = Keyring.generate()
 VECTORS = Path(__file__).resolve().parents[3] / "shared" / "vectors"
 published = pytest.mark.skipif(not VECTORS.is_dir(), reason="No vectors are beside the repository")
 
@@ -117,3 +123,12 @@ def test_trust_passes_only_forward_along_endorsements():
     assert [signer.seed is None for signer in third.signers] == [True, True, False]
     with pytest.raises(Unproven, match="not a checkpoint"):
         checkpoints.read(endorsements[0], keys)
+
+
+@settings(derandomize=True, max_examples=200, database=None, deadline=None)
+@given(actor=st.text(), agent=st.none() | st.text(), seq=st.integers(0, 2**53 - 2))
+def test_a_header_is_in_the_form_of_rfc_8785(actor, agent, seq):
+    after, at = events.Link(uuid4(), seq, "ab" * 32), datetime(2030, 1, 1, tzinfo=UTC)
+    _, stored = events.make(KEYS, after, TaskPaused(), at=at, actor=actor, agent=agent)
+    assert stored.header == rfc8785.dumps(json.loads(stored.header))
+    assert b'"2030-01-01T00:00:00.000000Z"' in stored.header

@@ -7,6 +7,7 @@ which silence never proves. It has one thread, so that forking is safe.
 
 import contextlib
 import functools
+import gc
 import logging
 import math
 import os
@@ -26,6 +27,7 @@ from ledger.database import Unreachable, reconnect
 from ledger.draft import TaskDraft
 from ledger.models import Task
 from ledger.pure.facts import Cause
+from workers import broker
 from workers.engine import leases, readbacks
 from workers.models import Process
 from workers.processes.child import serve
@@ -80,6 +82,8 @@ class Supervisor:
         signal.signal(signal.SIGTERM, lambda *_: self._stops.append(time.monotonic()))
         signal.signal(signal.SIGINT, lambda *_: self._stops.append(time.monotonic()))
         signal.signal(signal.SIGCONT, self._thawed)
+        broker.preload()
+        gc.freeze()  # Or each child's collector would touch, and so copy, all that is loaded.
         while not self._stops:
             self._tick()
         for child in self._children:

@@ -1,4 +1,4 @@
-"""Runs each duty in a thread and on a connection of its own, so that none can stall another.
+"""Runs each duty in a thread of its own, so that none can stall another.
 
 One query each tick tells which duties have anything to do, so an idle watchdog costs little.
 """
@@ -17,7 +17,7 @@ from django.conf import settings
 
 from approvals import stops
 from ledger import clock, writer
-from ledger.database import Unreachable, reconnect
+from ledger.database import Unreachable, give_back, reconnect, share_connections
 from workers import duties
 from workers.broker import Waker
 from workers.health import rollups
@@ -49,6 +49,7 @@ def perform(duty: duties.Duty, actor: str, bad: BadRows) -> None:
 def run(more: Mapping[str, Work]) -> None:
     """`more` has further duties, by name, from the layers above. They run after new events."""
     signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
+    share_connections(100)  # More than there are duties, so that none waits for another.
     process, wake = Process.this("watchdog"), Waker()
     writer.on_ready.append(wake)
 
@@ -104,6 +105,7 @@ def _repeat(name: str, work: Work, every: float | None) -> threading.Event:
             except Exception:
                 log.exception("Duty %s failed, and will run again.", name)
                 time.sleep(5)
+            give_back()
             bell.wait(EVERY if again else every)
             bell.clear()
 

@@ -34,7 +34,7 @@ TYPES: dict[str, type["Facts"]] = {}
 
 
 class Record(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
 
 
 class Facts(Record):
