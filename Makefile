@@ -5,14 +5,18 @@ PYTHON ?= $(shell for name in python3 python3.14 python3.13 python3.12 python3.1
 	$$name $(NEW_ENOUGH) && echo $$name && exit; done; echo python3)
 UV ?= uv
 BIN := .venv/bin
+# Compiled ahead, or where Python may not keep bytecode, each process would do it again.
+PACKAGES := approvals console ledger sdk workers
 
 .PHONY: demo test check lock runtime-environment dev-environment
 .NOTPARALLEL:
 
 demo: runtime-environment
+	@$(BIN)/python -m compileall -q $(PACKAGES)
 	@exec $(BIN)/counterfoil demo $(if $(PORT),--port $(PORT))
 
 test: check
+	@$(BIN)/python -m compileall -q $(PACKAGES)
 	$(BIN)/pytest -n 4 --dist loadfile
 
 check: dev-environment

@@ -1,6 +1,8 @@
 """Prepared statements on Django's connection, for the paths where the ORM costs too much."""
 
 import contextlib
+import functools
+import re
 import threading
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -13,15 +15,29 @@ from django.conf import settings
 Unreachable = (db.OperationalError, db.InterfaceError)
 """The connection failed. A write that was under way may or may not have committed."""
 
+_PLACEHOLDER = re.compile(r"%\((\w+)\)s")
+
 
 def query(sql: str, parameters: Mapping[str, Any] | None = None) -> list[tuple[Any, ...]]:
-    db.connection.ensure_connection()
-    with db.connection.wrap_database_errors, psycopg.Cursor(db.connection.connection) as cursor:
+    connection = db.connections[db.DEFAULT_DB_ALIAS]
+    if connection.connection is None:
+        connection.ensure_connection()
+    numbered, names = _numbered(sql)
+    values = [parameters[name] for name in names] if parameters else None
+    with connection.wrap_database_errors, psycopg.RawCursor(connection.connection) as cursor:
         try:
-            cursor.execute(sql, parameters, prepare=True, binary=True)
+            cursor.execute(numbered, values, prepare=True, binary=True)
         except psycopg.errors.IdleInTransactionSessionTimeout as error:
             raise psycopg.OperationalError(str(error)) from error
-        return [] if cursor.description is None else cursor.fetchall()
+        return cursor.fetchall() if cursor.rownumber is not None else []
+
+
+@functools.lru_cache(maxsize=512)
+def _numbered(sql: str) -> tuple[bytes, list[str]]:
+    """psycopg would do this too, but afresh each time for a statement as long as the writer's."""
+    names = list(dict.fromkeys(_PLACEHOLDER.findall(sql)))
+    text = _PLACEHOLDER.sub(lambda found: f"${names.index(found[1]) + 1}", sql)
+    return text.replace("%%", "%").encode(), names
 
 
 def stream(sql: str, parameters: Mapping[str, Any] | None = None) -> Iterator[tuple[Any, ...]]:

@@ -50,7 +50,7 @@ class Worker:
         claimed = leases.Claimer(name, self._agents).claim((), lambda task: None)
         if claimed is None:
             return False
-        task, epoch = claimed
+        task, epoch = claimed.id, claimed.epoch
         hold = _MortalHold(task, name, epoch, self._plan)
         hosting.run(hold, self._agents, tools, lambda s: cast(Backend, _Witness(s, self.outcomes)))
         if hold.dead:

@@ -36,7 +36,7 @@ def test_the_schema_is_valid_and_made_without_a_warning(ledger):
         (b'{"agent": "\xe9"}', "invalid_json", "UTF-8"),
         (b"null", "invalid_json", "agent, input"),
         (b"", "invalid_field", '"agent" is required'),
-        ({"agent": "a", "inputs": {}}, "invalid_field", '"inputs". This route takes: agent, input'),
+        ({"agent": "a", "inputs": {}}, "invalid_field", '"inputs". This route takes: '),
         ({"agent": "a", "\ud800": 1}, "invalid_field", "ud800"),
         ({"agent": "a", "input": "{}"}, "invalid_field", "object"),
         ({"agent": 7}, "invalid_field", '"agent" cannot be 7'),

@@ -8,13 +8,11 @@ from decimal import Decimal
 import pytest
 
 import counterfoil as cf
-from tests.support.remote import Proxy
 from tests.support.tasks import actor, approve
 from tests.support.waiting import unique
 
 
-@pytest.mark.parametrize("fault", Proxy.FAULTS)
-def test_each_request_in_turn_may_meet_a_fault(remote, proxy, code, target, fault):
+def test_each_request_in_turn_may_be_dropped_doubled_or_lose_its_reply(remote, proxy, code, target):
     client, approver = cf.Client(proxy.url, remote.token), actor("approver")
 
     def enter(order):
@@ -23,8 +21,8 @@ def test_each_request_in_turn_may_meet_a_fault(remote, proxy, code, target, faul
             first = code.TOOLS["readback"](f"{order}a", code.quote(order, Decimal(5)))
             task.result = [first, code.TOOLS["hooked"](f"{order}b", Decimal(7))]
 
-    def story(at):
-        proxy.arm(fault, at)
+    def story(at=None, echoes=False):
+        proxy.arm(at, ["drop_request", "drop_reply", "double"], echoes)
         order = unique("order")
         target.script(f"{order}a", "after_intent", "busy")
         target.script(f"{order}a", "after_effect", "raise")
@@ -39,11 +37,12 @@ def test_each_request_in_turn_may_meet_a_fault(remote, proxy, code, target, faul
         assert counts == [1, 3], (at, proxy.seen)
         assert task.intent.verification == "passed"
 
-    story(None)
+    story()
     requests = proxy.seen
     assert {*requests} == {"claim", "record", "intent", "outcome", "readback", "wait", "finish"}
     for at in range(len(requests)):
         story(at)
+    story(echoes=True)
 
 
 def test_no_tool_runs_while_the_server_is_unreachable(remote, proxy, code, target, order):

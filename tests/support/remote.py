@@ -73,17 +73,15 @@ def remote(web, watchdog, target, token_for_all):
 
 
 class Proxy:
-    """Passes requests on, and does its `fault` to the one numbered `at`. Heartbeats do not count.
+    """Passes requests on. The one numbered `at` meets each of `faults` in turn, as it is retried.
 
-    An `echo` is sent again before every later request, as a copy held up on its way might be.
+    With `echoes`, each is raced by a copy, and copies of earlier ones turn up before it.
     """
 
-    FAULTS = ("drop_request", "drop_reply", "double", "race", "echo")
-
     def __init__(self, upstream):
-        self.seen, self.fault, self.at, self.down = [], None, None, False
+        self.down = False
+        self.arm()
         self._upstream = httpx.Client(base_url=upstream, trust_env=False, timeout=60)
-        self._echo = None
         proxy = self
 
         class Handler(BaseHTTPRequestHandler):
@@ -104,8 +102,9 @@ class Proxy:
         self.url = f"http://127.0.0.1:{self._server.server_port}"
         threading.Thread(target=self._server.serve_forever, daemon=True).start()
 
-    def arm(self, fault=None, at=None):
-        self.seen, self.fault, self.at, self._echo = [], fault, at, None
+    def arm(self, at=None, faults=(), echoes=False):
+        self.seen, self._at, self._faults = [], at, list(faults)
+        self._echoes, self._earlier = echoes, []
 
     def handle(self, path, body, headers):
         def send():
@@ -115,10 +114,7 @@ class Proxy:
             return None
         if path.endswith("/heartbeat") or b'"when_ready": true' in body:
             return send()
-        self.seen.append(path.rpartition("/")[2])
-        if self._echo:
-            assert self._echo().status_code < 500
-        match self.fault if len(self.seen) - 1 == self.at else None:
+        match self._faults.pop(0) if self._faults and len(self.seen) == self._at else None:
             case "drop_request":
                 return None
             case "drop_reply":
@@ -126,10 +122,11 @@ class Proxy:
                 return None
             case "double":
                 send()
-            case "race":
-                threading.Thread(target=send).start()
-            case "echo":
-                self._echo = send
+        self.seen.append(path.rpartition("/")[2])
+        if self._echoes:
+            assert all(echo().status_code < 500 for echo in self._earlier[-4:])
+            self._earlier.append(send)
+            threading.Thread(target=send).start()
         return send()
 
     def close(self):

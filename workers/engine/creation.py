@@ -5,19 +5,22 @@ from typing import Any
 from uuid import UUID
 
 from ledger import schemas, writer
+from ledger.database import query
 from ledger.draft import TaskDraft
 from ledger.errors import Invalid
 from ledger.models import Agent, Definition
 from ledger.pure import facts as f
 
+_PUBLISHED = """SELECT version, text FROM ledger_agent agent
+                  JOIN ledger_definition ON version = definition_id WHERE agent.name = %(agent)s"""
+
 
 def definition(agent: str, is_known: Callable[[str], bool] = lambda name: True) -> Definition:
-    published = Agent.objects.exclude(definition=None)
     if agent.isprintable() and is_known(agent):
-        for row in published.filter(name=agent).select_related("definition"):
-            assert row.definition
-            return row.definition
-    known = sorted(filter(is_known, published.values_list("name", flat=True)))
+        for version, text in query(_PUBLISHED, {"agent": agent}):
+            return Definition(version=version, kind="agent", name=agent, text=text)
+    published = Agent.objects.exclude(definition=None).values_list("name", flat=True)
+    known = sorted(filter(is_known, published))
     raise Invalid(
         "unknown_agent",
         f"No worker has published an agent named {agent[:100]!r}. Start a worker whose --app "

@@ -19,8 +19,9 @@ from workers.engine.replay import Replay
 class History:
     """A `ledger.writer.Source` that is folded from checked events, never from the tables."""
 
-    def __init__(self, task: UUID) -> None:
-        self.task = task
+    def __init__(self, task: UUID, *, continued: bool = True) -> None:
+        """If the task is known not to have `continued`, there is no snapshot to look for."""
+        self.task, self._continued = task, continued
         self.pieces = Pieces()
         self.reaches: Callable[[str], bool] = lambda agent: True
         """Whether its code may learn from an agent's tasks, or act on them. Ours is trusted."""
@@ -40,7 +41,7 @@ class History:
 
         Unless it is wanted `whole`, reading starts from a recent continuation.
         """
-        self._start(None if whole else snapshots.read(self.task))
+        self._start(snapshots.read(self.task) if self._continued and not whole else None)
         while True:
             since = self._since
             cached = tables.load(self.task, whole=True, since=since)

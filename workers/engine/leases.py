@@ -1,5 +1,6 @@
 """Who holds a task: claiming it, keeping it, and what is recorded when its holder is lost."""
 
+import contextlib
 import functools
 from collections.abc import Callable, Collection, Mapping
 from datetime import datetime, timedelta
@@ -14,27 +15,39 @@ from ledger.database import brief_transaction, lock, query
 from ledger.draft import TaskDraft
 from ledger.models import Task
 from ledger.pure import facts as f
+from ledger.pure.state import TaskState
 from workers.engine import outcomes, readbacks, recovery
 
 CRASH_LIMIT = 5
 """Workers that a task may lose in a row, with no progress between, before it is blocked."""
 
 _READY = """
-FROM ledger_task WHERE agent = {} AND ready_at <= %(now)s AND state_version <= {}
+FROM ledger_task WHERE agent = name AND ready_at <= %(now)s AND state_version <= newest
                    AND NOT remote AND id <> ALL(%(skip)s::uuid[])"""
 
 # The agent with the fewest tasks running goes first, so that no flood can starve another.
 _WITH_WORK = f"""
-SELECT name, concurrency
+SELECT name, concurrency, newest
   FROM unnest(%(agents)s::text[], %(versions)s::int[]) WITH ORDINALITY mine (name, newest, turn)
   LEFT JOIN ledger_agent USING (name),
        LATERAL (SELECT count(*) FROM ledger_task WHERE agent = name AND worker IS NOT NULL) running
  WHERE coalesce(running.count < concurrency, true)
-   AND (SELECT ready_at {_READY.format("name", "newest")} ORDER BY ready_at LIMIT 1) IS NOT NULL
+   AND (SELECT ready_at {_READY} ORDER BY ready_at LIMIT 1) IS NOT NULL
  ORDER BY running.count, turn
 """
-_NEXT = f"""SELECT id {_READY.format("%(agent)s", "%(version)s::int")}
-            ORDER BY ready_at LIMIT 1 FOR NO KEY UPDATE SKIP LOCKED"""
+# It marks a task for a moment, so that others pass it over while its claim is written. The mark
+# decides nothing, so it need not reach the disk.
+_PICK = f"""
+UPDATE ledger_task SET lease_until = ledger_now() + interval '1 s'
+  FROM (SELECT next.id, name, concurrency FROM ({_WITH_WORK} OFFSET 0) agents, LATERAL (
+            SELECT id {_READY} AND coalesce(lease_until <= %(now)s, true)
+             ORDER BY ready_at LIMIT 1 FOR NO KEY UPDATE SKIP LOCKED) next
+         LIMIT 1) picked
+ WHERE ledger_task.id = picked.id
+RETURNING picked.id, name, concurrency, set_config('synchronous_commit', 'off', true)
+"""
+
+_UNMARK = "UPDATE ledger_task SET lease_until = NULL WHERE id = %(task)s AND worker IS NULL"
 
 # A lease that has run out stays out, so that nobody who saw it expired can be wrong.
 _RENEW = """
@@ -51,38 +64,42 @@ class Claimer:
         self._worker = worker
         self._agents = dict(agents)
 
-    def claim(
-        self, skip: Collection[UUID], about_to: Callable[[UUID], None]
-    ) -> tuple[UUID, int] | None:
-        """A task, and its lease's epoch.
+    def claim(self, skip: Collection[UUID], about_to: Callable[[UUID], None]) -> TaskState | None:
+        """A task, as it is once claimed.
 
         `about_to` hears of it first, so that a death right after the commit is still traced to it.
         """
-        for name, concurrency in _with_work(self._agents, clock.now(), skip):
+        while picked := query(_PICK, _wanted(self._agents, clock.now(), skip)):
+            [(task, name, concurrency, _)] = picked
             agent = self._agents[name] = self._agents.pop(name)
-            with brief_transaction():
+            with brief_transaction() if concurrency else contextlib.nullcontext():
                 if concurrency and _is_full(name, concurrency):
+                    query(_UNMARK, {"task": task})
                     continue
-                wanted = {"agent": name, "version": agent.state_version, "skip": list(skip)}
-                for (task,) in query(_NEXT, wanted | {"now": clock.now()}):
-                    about_to(task)
-                    take = functools.partial(self._take, agent.version)
-                    return task, writer.append(writer.FromTables(task), self._worker, take)
+                about_to(task)
+                take = functools.partial(self._take, agent)
+                if claimed := writer.append(writer.FromTables(task), self._worker, take):
+                    return claimed
         return None
 
-    def _take(self, version: str, draft: TaskDraft) -> int:
-        epoch = draft.state.task.epoch + 1
-        draft.add(f.TaskClaimed(worker=self._worker, epoch=epoch, version=version))
-        return epoch
+    def _take(self, agent: Agent[..., Any], draft: TaskDraft) -> TaskState | None:
+        task = draft.state.task
+        if (
+            not task.ready_at
+            or task.ready_at > draft.at
+            or task.state_version > agent.state_version
+        ):
+            return None
+        draft.add(f.TaskClaimed(worker=self._worker, epoch=task.epoch + 1, version=agent.version))
+        return draft.state.task
 
 
-def _with_work(
+def _wanted(
     agents: Mapping[str, Agent[..., Any]], by: datetime, skip: Collection[UUID]
-) -> list[tuple[Any, ...]]:
+) -> dict[str, Any]:
     """A task whose state is newer than our code is left for a worker that has the newer code."""
     versions = [agent.state_version for agent in agents.values()]
-    wanted = {"agents": list(agents), "versions": versions, "now": by, "skip": list(skip)}
-    return query(_WITH_WORK, wanted)
+    return {"agents": list(agents), "versions": versions, "now": by, "skip": list(skip)}
 
 
 def _is_full(agent: str, concurrency: int) -> bool:
@@ -93,7 +110,7 @@ def _is_full(agent: str, concurrency: int) -> bool:
 def neglected(agents: Mapping[str, Agent[..., Any]], seconds: float) -> bool:
     """Whether a task or a readback has been ready for that long, and nobody has taken it."""
     since = clock.now() - timedelta(seconds=seconds)
-    waiting = _with_work(agents, since, ())
+    waiting = [row[:2] for row in query(_WITH_WORK, _wanted(agents, since, ()))]
     # An agent with a limit has room for a moment between any two of its tasks.
     held = Task.objects.filter(agent__in=[name for name, limit in waiting if limit])
     busy = set(held.filter(last_at__gt=since, epoch__gt=0).values_list("agent", flat=True))

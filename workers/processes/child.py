@@ -22,6 +22,8 @@ log = logging.getLogger(__name__)
 
 
 MOST_CONNECTIONS = 8
+READBACKS_EVERY = 0.2
+"""How often a child that has a backlog of tasks looks for one."""
 LOOK_ANYWAY_EVERY = 5.0
 
 
@@ -97,9 +99,15 @@ class Runner:
         self._claimer = leases.Claimer(slot.worker, agents)
 
     def drain(self) -> None:
+        look_at = time.monotonic() + READBACKS_EVERY
         while not self._slot.stopping:
             try:
-                worked = [self._read_back(), self._run_task()]
+                worked = self._run_task()
+                if not worked or time.monotonic() > look_at:
+                    self._slot.clear()
+                    found = self._read_back()
+                    look_at = time.monotonic() + (0 if found else READBACKS_EVERY)
+                    worked |= found
             except Unreachable:
                 reconnect()
                 time.sleep(0.2)
@@ -111,17 +119,15 @@ class Runner:
                 continue
             finally:
                 self._slot.clear()
-            if not any(worked):
+            if not worked:
                 return
 
     def _run_task(self) -> bool:
-        if self._slot.stopping:
-            return False
         claimed = self._claimer.claim(self._bad.tasks(), self._slot.begin)
         if claimed:
             self._taken()
-            task, epoch = claimed
-            hosting.run(Hold(History(task), self._worker, epoch, self._slot), agents, tools)
+            history = History(claimed.id, continued=claimed.continuation > 0)
+            hosting.run(Hold(history, self._worker, claimed.epoch, self._slot), agents, tools)
         return bool(claimed)
 
     def _read_back(self) -> bool:

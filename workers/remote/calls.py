@@ -212,6 +212,7 @@ def wait(caller: Caller, tickets: Sequence[str | None]) -> Move:
 
 def abandon(caller: Caller, address: str) -> Move:
     with contextlib.suppress(Suspended), holding(caller) as hold:
+        hold.check()
         RemoteSession(hold).withdraw(address)
         return moves.Ask()
     return moves.Stop(standing.of(caller))

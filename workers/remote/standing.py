@@ -11,8 +11,8 @@ from ledger.pure.state import State, TaskState, TaskStatus, WaitingFor
 from workers.engine import readbacks
 from workers.remote.holding import Caller
 
-SOONEST, LATEST = 0.1, 5.0
-"""A waiting client asks again after a tenth of the time that nothing has happened for."""
+SOONEST, LATEST = 0.2, 5.0
+"""A waiting client asks again after a quarter of the time that nothing has happened for."""
 
 
 @dataclass(frozen=True)
@@ -64,5 +64,5 @@ def _retry_after(state: State, now: datetime) -> float:
     due = [state.task.ready_at, *(intent.due_at for intent in state.open_intents())]
     coming = [(at - now).total_seconds() for at in due if at and at > now]
     return round(
-        max(SOONEST, min(LATEST, (now - state.task.last_at).total_seconds() / 10, *coming)), 3
+        max(SOONEST, min(LATEST, (now - state.task.last_at).total_seconds() / 4, *coming)), 3
     )

@@ -3,6 +3,7 @@
 import contextlib
 import math
 import random
+import time
 from typing import NoReturn
 
 from counterfoil._errors import Blocked, Error, LeaseLost, Pending, Suspended, TaskEnded
@@ -10,6 +11,7 @@ from counterfoil._remote.connection import Connection, Json
 from counterfoil._remote.lease import Lease
 
 ENDED = ("completed", "failed", "cancelled", "killed")
+LONGEST_NAP = 30.0
 
 
 class Unwinding(Exception):
@@ -27,6 +29,7 @@ class Link:
         self.replaying = False
         """The task has ended, and its calls only return what they recorded."""
         self.undoing = False
+        self._took = 0.0
         self.halted: BaseException | None = None
         self._unvisited: dict[str, None] = {}
         self._visited: set[str] = set()
@@ -38,7 +41,8 @@ class Link:
         body = {**(naming or {"task": self.task}), "holder": self.lease.holder}
         # One who waits days for a person is not thrown out by a restart of the server.
         patience = math.inf if when_ready and self._patient else None
-        claimed, _ = self._post("claim", body | {"when_ready": when_ready}, patience)
+        claimed, sent_at = self._post("claim", body | {"when_ready": when_ready}, patience)
+        self._took = time.monotonic() - sent_at
         self.task, self.standing = claimed["task"], claimed
         if claimed["held"]:
             self.lease.begin(claimed)
@@ -58,7 +62,9 @@ class Link:
         status = self.standing["status"]
         if not self._patient and status in ("waiting", "paused"):
             self.halt(Pending(self.task, self.standing["waiting_for"] or status))
-        return float(self.standing["retry_after"]) * random.uniform(1, 1.2)
+        # A crowd that makes the server slow thereby asks less often.
+        politely = min(self._took * 20, LONGEST_NAP)
+        return max(float(self.standing["retry_after"]), politely) * random.uniform(1, 1.2)
 
     def send(self, route: str, body: Json) -> tuple[Json, float]:
         unvisited = None if self.undoing else next(iter(self._unvisited), None)
