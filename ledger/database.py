@@ -5,7 +5,7 @@ import functools
 import re
 import threading
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, cast
 from uuid import uuid4
 
 import psycopg
@@ -15,18 +15,22 @@ from django.conf import settings
 Unreachable = (db.OperationalError, db.InterfaceError)
 """The connection failed. A write that was under way may or may not have committed."""
 
-_PLACEHOLDER = re.compile(r"%\((\w+)\)s")
+_PLACEHOLDER = re.compile(r"%\((\w+)\)[sb]")
+_LONG = 4000
+"""psycopg would number the placeholders of a longer statement afresh each time."""
 
 
 def query(sql: str, parameters: Mapping[str, Any] | None = None) -> list[tuple[Any, ...]]:
     connection = db.connections[db.DEFAULT_DB_ALIAS]
     if connection.connection is None:
         connection.ensure_connection()
-    numbered, names = _numbered(sql)
-    values = [parameters[name] for name in names] if parameters else None
-    with connection.wrap_database_errors, psycopg.RawCursor(connection.connection) as cursor:
+    text, values, kind = cast(tuple[Any, Any, Any], (sql, parameters, psycopg.Cursor))
+    if parameters and len(sql) > _LONG:
+        text, names = _numbered(sql)
+        values, kind = [parameters[name] for name in names], psycopg.RawCursor
+    with connection.wrap_database_errors, kind(connection.connection) as cursor:
         try:
-            cursor.execute(numbered, values, prepare=True, binary=True)
+            cursor.execute(text, values, prepare=True, binary=True)
         except psycopg.errors.IdleInTransactionSessionTimeout as error:
             raise psycopg.OperationalError(str(error)) from error
         return cursor.fetchall() if cursor.rownumber is not None else []
@@ -34,7 +38,6 @@ def query(sql: str, parameters: Mapping[str, Any] | None = None) -> list[tuple[A
 
 @functools.lru_cache(maxsize=512)
 def _numbered(sql: str) -> tuple[bytes, list[str]]:
-    """psycopg would do this too, but afresh each time for a statement as long as the writer's."""
     names = list(dict.fromkeys(_PLACEHOLDER.findall(sql)))
     text = _PLACEHOLDER.sub(lambda found: f"${names.index(found[1]) + 1}", sql)
     return text.replace("%%", "%").encode(), names

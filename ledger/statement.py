@@ -97,7 +97,7 @@ def _given(columns: Columns, count: int | None) -> str:
     """What `_give` gave, as a table `new` with each row's number in `n`."""
     names = f"new ({', '.join(columns)}, n)"
     if count is None:
-        arrays = ", ".join(f"%({name})s::{kind}[]" for name, kind in columns.items())
+        arrays = ", ".join(f"%({name})b::{kind}[]" for name, kind in columns.items())
         return f"unnest({arrays}) WITH ORDINALITY {names}"
     row = ", ".join(f"%({name}{{0}})s::{kind}" for name, kind in columns.items())
     return f"(VALUES {', '.join(f'({row.format(n)}, {n})' for n in range(1, count + 1))}) {names}"
