@@ -1,7 +1,6 @@
 """Every test agent, for a worker. Run as a program, it forks a process for each remote task."""
 
 import asyncio
-import faulthandler
 import gc
 import inspect
 import json
@@ -67,7 +66,6 @@ def serve():
     for line in sys.stdin:
         if os.fork() == 0:
             given = json.loads(line)
-            faulthandler.dump_traceback_later(50)  # Should it hang.
             try:
                 Path(given.pop("report")).write_text(enter(**given))
             finally:

@@ -119,7 +119,7 @@ def world(web, watchdog, target, token_for_all, traces, tmp_path_factory):
         )
         try:
             with Commands(**env) as commands:
-                worker = commands.start("worker", "--app", APP, "--concurrency", 3)
+                worker = commands.start("worker", "--app", APP, "--concurrency", 3, "--threads", 1)
                 until(lambda: worker.output, "the worker to import the libraries", seconds=200)
                 worker.until(lambda: "The worker is running" in worker.output, "the worker")
                 folder = tmp_path_factory.mktemp("frameworks")

@@ -52,7 +52,9 @@ def build(tools, **options):
 
 
 def made(functions):
-    return [agents.function_tool(function) for function in functions if function is not script.native]
+    return [
+        agents.function_tool(function) for function in functions if function is not script.native
+    ]
 
 
 handmade = FunctionTool("handmade", "", {"type": "object"}, _handmade, strict_json_schema=False)

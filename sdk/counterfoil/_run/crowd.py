@@ -111,6 +111,8 @@ class Crowd:
             move = self._backend.recall(request) or self._backend.ask(request)
             if isinstance(move, Parked):
                 self._parked[request.address] = move
+                # Counted from the answer, or a slow backend would never leave the turn free.
+                self._looked_at = time.monotonic()
                 while request.address in self._parked:
                     self._pass_time(alone)
                     if dropped and dropped.is_set() and not was_dropped:
