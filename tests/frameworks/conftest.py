@@ -50,19 +50,24 @@ class Case:
     def script(self, *turns, **options):
         return json.dumps({"order": self.order, "turns": turns, **options})
 
-    def start(self, *turns, **options):
+    def start(self, *turns, held=False, **options):
         self.said = self.script(*turns, **options)
         if self.where == "hosted":
             self.task = Run.start(self.run, {"said": self.said})
-        self.enter()
+        self.enter(held)
 
-    def enter(self):
-        """A new process takes up a remote task. It exits rather than wait for a person."""
+    def enter(self, held=False):
+        """A new process takes up a remote task, and exits rather than wait for a person.
+
+        Unless the target will hold it, it is waited for: a crowd could starve each other's leases.
+        """
         if self.where == "remote":
             self.report = self.world.folder / unique("report")
             self.world.fork(
                 run=self.run, key=self.order, said=self.said, wait=False, report=str(self.report)
             )
+            if not held:
+                self.exit()
 
     def exit(self):
         return until(

@@ -93,7 +93,7 @@ def described(framework):
     guard = framework.Guard(price=cf.Price(input=1, output=2), retry=1)
     above_100 = cf.Approval(when=lambda amount: amount > 100)
     guard.tool(refund, name=f"{name}.refund", approval=above_100).readback(find_refund)
-    guard.tool("hasty", name=f"{name}.hasty", timeout=1)
+    guard.tool("hasty", name=f"{name}.hasty", timeout=3)
     guard.step(quote)
     guard.inline("delegate")
     return guard

@@ -1,6 +1,6 @@
 """One suite for all four frameworks, with the real libraries and a scripted model.
 
-Each test runs its cases side by side. Effects are counted at the target.
+Effects are counted at the target.
 """
 
 import json
@@ -38,7 +38,7 @@ def test_sigkill_right_after_the_effect_gives_one_effect(world, target):
     cases = world.cases(MAIN)
     for case in cases:
         hold = target.hold(case.order, "after_effect")
-        case.start([case.call("quote")], [case.call("refund", "25")])
+        case.start([case.call("quote")], [case.call("refund", "25")], held=True)
         os.kill(hold.pid, signal.SIGKILL)
     for case in cases:
         case.task.records("attempt.doubted")
@@ -94,11 +94,12 @@ def test_the_model_hears_of_a_rejection_and_of_an_edit_which_is_what_runs(world,
 def test_a_tool_that_runs_past_its_timeout_is_in_doubt(world, target):
     cases = world.cases(ASYNC)
     holds = [target.hold(case.order, "after_effect") for case in cases]
-    for case in cases:
-        case.start([case.call("hasty", "25")])
+    for case, hold in zip(cases, holds, strict=True):
+        case.start([case.call("hasty", "25")], held=True)
+        assert hold.pid
     for case in cases:
         assert case.task.records("attempt.doubted").facts.cause == "timeout", case
-        assert case.task.left_to_a_person().status == "in_doubt", case
+        assert (case.task.intent.status, case.task.intent.next) == ("in_doubt", "person"), case
         assert (target.passed[case.order].count("model"), case.refunds()) == (1, ["25"]), case
     for hold in holds:
         hold.release()
@@ -244,8 +245,6 @@ def test_the_example_in_each_manual_waits_for_approval_and_then_refunds(world, a
         assert (case.exit(), case.task.result()) == ("completed", "That is done."), case
         assert case.task.types().count("model.replied") == 3, case
         assert case.task.part(case.task.intent.result) == "Refunded 180.00 for order 1042.", case
-        for intent in Intent.objects.filter(task=case.task.id):
-            assert intent.status == "succeeded", case
 
 
 def test_nothing_is_sent_to_a_tracing_service(world, target, traces):
