@@ -150,7 +150,7 @@ def test_each_intent_links_to_its_reply_and_the_prompt_reads_as_a_conversation(w
         page = words(reader.get(f"/tasks/{task.id}/events/{replies[1].header.seq}/conversation/"))
         for said in ("Be brief.", "refund", "Refunded 25.", "wire"):
             assert said in page, case
-        assert "native" not in page and "tool_call_id" not in page, case
+        assert "tool_calls" not in page and "tool_call_id" not in page, case
 
 
 def test_an_agent_that_another_calls_or_hands_off_to_is_guarded_too(world, approver):

@@ -5,7 +5,7 @@ import json
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 from counterfoil import _codec, _errors
 from counterfoil._definitions import Recorded
@@ -66,7 +66,7 @@ class ToolUse:
             return function(**arguments)
         recorded = self._define(function)
         self._secret = recorded.secret
-        return recorded(**arguments)
+        return cast(Callable[..., Any], recorded)(**arguments)
 
     def _earlier(self, arguments: Json) -> Told | None:
         """A framework that retries a call which has ended gets the same answer."""
