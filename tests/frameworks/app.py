@@ -34,6 +34,7 @@ def stay_on_loopback(event, arguments):
 def documented(page):
     """The first example on a page of the manual."""
     code = re.search("```python\n(.*?)```", Path(page).read_text(), re.S)[1]
+    code = code.replace('key="', f'key="{page}')  # All four refund the same order.
     with_openai_agents.agents.set_default_openai_api("chat_completions")  # All that is scripted.
     exec(code, names := {"__name__": "example"})
     return names["support"].function.function
