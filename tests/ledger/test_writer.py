@@ -89,7 +89,7 @@ def test_the_hot_path_is_one_prepared_statement(task):
 
 def _runs():
     sql = """SELECT sum(generic_plans + custom_plans) FROM pg_prepared_statements
-              WHERE statement ~ '^\\s+WITH guards'"""
+              WHERE statement ~ '^\\s+WITH\\s+guards'"""
     return query(sql)[0][0]
 
 
