@@ -3,10 +3,10 @@
 import contextlib
 import math
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from urllib.parse import urlsplit
+from urllib.parse import parse_qs, urlsplit
 
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
@@ -15,6 +15,7 @@ from console.web import provider
 from ledger.errors import StartupError
 
 BROKERS = ("redis", "rediss", "amqp", "amqps")
+TLS_FILES = ("ssl_ca_certs", "ssl_certfile", "ssl_keyfile")
 DEMO = "counterfoil-demo"
 
 
@@ -29,6 +30,9 @@ class Environment:
     lease_seconds: float
     trusted_proxies: int
     oidc: provider.Provider | None
+    rate_limit: int
+    log_format: str
+    log_exceptions: str
 
 
 def default_home(name: str = "counterfoil") -> Path:
@@ -67,7 +71,25 @@ def read(variables: Mapping[str, str] = os.environ) -> Environment:
         lease_seconds=lease,
         trusted_proxies=_proxies(get("COUNTERFOIL_TRUSTED_PROXIES"), url),
         oidc=provider.read(get),
+        rate_limit=_rate(get("COUNTERFOIL_RATE_LIMIT") or "500"),
+        log_format=_one_of(get, "COUNTERFOIL_LOG_FORMAT", "text", "json"),
+        log_exceptions=_one_of(get, "COUNTERFOIL_LOG_EXCEPTIONS", "types", "messages"),
     )
+
+
+def _one_of(get: Callable[[str], str | None], name: str, default: str, other: str) -> str:
+    if (word := (get(name) or default).lower()) not in (default, other):
+        raise StartupError(f"{name} is {get(name)!r}. Set it to {default} or {other}.")
+    return word
+
+
+def _rate(text: str) -> int:
+    if not (text.isascii() and text.isdecimal() and len(text) <= 9):
+        raise StartupError(
+            f"COUNTERFOIL_RATE_LIMIT is {text!r}. Set it to a whole number of requests a second, "
+            "such as 500, or to 0 for no limit."
+        )
+    return int(text)
 
 
 def _proxies(text: str | None, url: str | None) -> int:
@@ -116,12 +138,26 @@ def _has_bare_password(url: str) -> bool:
 
 
 def _broker(url: str | None) -> str | None:
-    if url is None or (url.partition("://")[0] in BROKERS and _has_host(url)):
+    if url is None:
+        return None
+    if url.partition("://")[0] in BROKERS and _has_host(url):
+        _check_broker_tls(url)
         return url
     raise StartupError(
         "COUNTERFOIL_BROKER_URL is not a broker's address. Write it as redis://HOST:6379/0 or "
         "amqp://USER:PASSWORD@HOST:5672/, or unset it to use the database as the broker."
     )
+
+
+def _check_broker_tls(url: str) -> None:
+    parts = urlsplit(url)
+    known = TLS_FILES if parts.scheme in ("rediss", "amqps") else ()
+    for name in parse_qs(parts.query):
+        if name.startswith("ssl") and name not in known:
+            raise StartupError(
+                f"COUNTERFOIL_BROKER_URL cannot take {name}. For TLS, begin it with rediss:// or "
+                f"amqps://, which check the server's certificate and take {', '.join(TLS_FILES)}."
+            )
 
 
 def _public_url(url: str | None) -> str | None:

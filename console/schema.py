@@ -2,12 +2,13 @@
 
 import contextlib
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from django.core.management import call_command
 from django.db import connection
 from django.db.migrations.executor import MigrationExecutor
 
+from console import grants
 from ledger import genesis, keyfile
 from ledger.database import query
 from ledger.errors import StartupError
@@ -18,7 +19,7 @@ log = logging.getLogger(__name__)
 _MIGRATING = 0x636F756E746572  # Any number that no other program is likely to lock.
 
 
-def migrate() -> None:
+def migrate(roles: Sequence[str] = ()) -> None:
     """Safe to repeat, to interrupt, and to run from several machines at once."""
     with _one_at_a_time():
         _check_server()
@@ -30,12 +31,17 @@ def migrate() -> None:
         broker.install()
         if not genesis.has_happened():
             genesis.create_log()
+        grants.grant([*roles])
 
 
 def require_current() -> None:
+    require_migrated()
+    keyfile.keys()
+
+
+def require_migrated() -> None:
     if _pending() or not genesis.has_happened():
         raise StartupError("The database is not ready for this version. Run: counterfoil migrate")
-    keyfile.keys()
 
 
 def _pending() -> bool:

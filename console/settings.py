@@ -7,7 +7,7 @@ from csp.constants import NONE, SELF
 from django.utils.functional import lazy
 from psycopg.conninfo import make_conninfo
 
-from console import environment
+from console import environment, logs
 from console.api.settings import REST_FRAMEWORK, SPECTACULAR_SETTINGS  # noqa: F401
 from console.audit.settings import AUDIT  # noqa: F401
 from console.embedded import EmbeddedDatabase
@@ -21,6 +21,7 @@ BROKER_URL = _env.broker_url
 PUBLIC_URL = _env.url
 HEARTBEAT_SECONDS = _env.heartbeat_seconds
 LEASE_SECONDS = _env.lease_seconds
+RATE_LIMIT = _env.rate_limit
 
 # The database
 
@@ -81,6 +82,7 @@ MIDDLEWARE = [
     "whitenoise.middleware.WhiteNoiseMiddleware",
     "csp.middleware.CSPMiddleware",
     "console.pages.errors.PageMiddleware",
+    "console.api.rates.middleware",
     "console.api.problems.middleware",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.common.CommonMiddleware",
@@ -187,8 +189,13 @@ AUTH_PASSWORD_VALIDATORS = [
 LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,
-    "formatters": {"plain": {"format": "%(asctime)s %(levelname)s %(name)s: %(message)s"}},
-    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
+    "formatters": {
+        "chosen": {
+            "()": {"text": logs.Text, "json": logs.Json}[_env.log_format],
+            "quoting": _env.log_exceptions == "messages",
+        }
+    },
+    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "chosen"}},
     "root": {"handlers": ["stderr"], "level": "WARNING"},
     "loggers": {
         "django": {"handlers": [], "level": "ERROR"},

@@ -20,6 +20,7 @@ OLDEST_POSTGRESQL = 15
 def load_django(*, quiet: bool = False) -> None:
     os.environ["DJANGO_SETTINGS_MODULE"] = "console.settings"
     django.setup()
+    logging.captureWarnings(True)
     if quiet:
         for package in ("console", "workers"):
             logging.getLogger(package).setLevel(logging.WARNING)
@@ -48,6 +49,14 @@ def ledger() -> Iterator[None]:
     """An existing, migrated ledger whose keys are at hand."""
     from console import schema  # It needs the models, and so a loaded Django.
 
+    require_existing()
+    with database():
+        schema.require_current()
+        yield
+
+
+def require_existing() -> None:
+    """Call before `database`, which would make an embedded one."""
     if settings.EMBEDDED and not EmbeddedDatabase(settings.HOME).exists():
         demo = environment.default_home(environment.DEMO)
         hint = f" For the demo's, set COUNTERFOIL_HOME={demo}" if demo.exists() else ""
@@ -55,9 +64,6 @@ def ledger() -> Iterator[None]:
             f"There is no ledger in {settings.HOME}. Set COUNTERFOIL_HOME or DATABASE_URL to "
             f"reach an existing one, or make one with `counterfoil migrate`.{hint}"
         )
-    with database():
-        schema.require_current()
-        yield
 
 
 def _connect() -> None:
@@ -69,7 +75,7 @@ def _connect() -> None:
         which = "The embedded database" if settings.EMBEDDED else "The database in DATABASE_URL"
         raise StartupError(
             f"{which} cannot be reached ({cause}). Check that the server is running, and that "
-            "the address, the database's name and the password are right."
+            "the address, the database's name, the password and any TLS files are right."
         ) from None
     except db.NotSupportedError:
         major = 0

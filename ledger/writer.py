@@ -6,6 +6,7 @@ is called again on the newer state, so no decision is written on top of a state 
 
 import contextlib
 import functools
+import logging
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -21,11 +22,18 @@ from ledger.pure.events import SYSTEM, Damaged, Link
 from ledger.pure.facts import Facts
 from ledger.pure.state import State
 
+log = logging.getLogger(__name__)
+
 T = TypeVar("T")
 D = TypeVar("D", bound=Draft)
 
 _RACED_FOR = ("one_holder_per_key", "one_writer_per_version", "one_signal_per_receipt")
 """Unique indexes that settle races between tasks. The loser decides again."""
+
+_LOGGED = frozenset(
+    [f"task.{end}" for end in ("completed", "failed", "cancelled", "killed", "blocked")]
+    + ["attempt.doubted", "intent.conflicted", "lease.lost"]
+)
 
 on_ready: list[Callable[[str], None]] = []
 """Called with an agent's name after a commit that leaves work for it."""
@@ -183,6 +191,11 @@ def _explain_refusal(draft: Draft, epoch: int | None) -> None:
 def _announce(draft: Draft) -> None:
     if not (isinstance(draft, TaskDraft) and draft.events):
         return
+    for event in draft.events:
+        if (header := event.header).type in _LOGGED:
+            about = {"task": header.task, "agent": header.agent, "event": header.type}
+            note = functools.partial(log.info, "Task %(task)s of %(agent)s: %(event)s", extra=about)
+            db.transaction.on_commit(functools.partial(note, about))
     task, intents = draft.state.task, draft.state.changed.intents.values()
     checks = (i.next == "readback" and i.due_at and i.due_at <= draft.at for i in intents)
     if (task.status == "queued" or any(checks)) and not task.remote:

@@ -8,10 +8,12 @@ import functools
 import hashlib
 import importlib.util
 import logging
+import ssl
 import threading
 import time
 from collections import Counter
 from typing import Any
+from urllib.parse import parse_qsl, urlencode, urlsplit
 
 from celery import Celery
 from django.conf import settings
@@ -27,6 +29,23 @@ WAKE = "counterfoil.wake"
 MOST_AT_ONCE = 8
 MOST_WAITING = 64
 """Children that are too busy to read these many wake-ups need no more."""
+
+OPEN_QUEUE = "pgmq.counterfoil_open(text)"
+# It runs as its owner, so that a role which may create nothing can still have a queue for an agent.
+_OPEN_QUEUE = f"""
+CREATE FUNCTION {OPEN_QUEUE} RETURNS void LANGUAGE plpgsql
+SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF $1 !~ '^counterfoil_[0-9a-f]{{16}}$' THEN
+        RAISE EXCEPTION 'That is not the name of an agent''s queue';
+    END IF;
+    PERFORM pg_advisory_xact_lock(hashtext($1));
+    IF NOT EXISTS (SELECT FROM pgmq.notify_insert_throttle WHERE queue_name = $1) THEN
+        PERFORM pgmq.create($1);
+        PERFORM pgmq.enable_notify_insert($1, 0);
+    END IF;
+END $$;
+REVOKE ALL ON FUNCTION {OPEN_QUEUE} FROM PUBLIC"""
 
 
 def queue_for(agent: str) -> str:
@@ -46,6 +65,22 @@ def _transport() -> tuple[str, dict[str, Any]]:
     }
 
 
+def _tls(url: str) -> tuple[str, dict[str, Any] | None]:
+    """The URL without its TLS options, and those. Left alone, Kombu would trust any server."""
+    parts = urlsplit(url)
+    if parts.scheme not in ("rediss", "amqps"):
+        return url, None
+    given = dict(parse_qsl(parts.query))
+    tls: dict[str, Any] = {name: given.pop(name) for name in [*given] if name.startswith("ssl_")}
+    tls["ssl_cert_reqs"] = ssl.CERT_REQUIRED
+    if parts.scheme == "rediss":
+        tls["ssl_check_hostname"] = True
+    else:
+        tls = {name.removeprefix("ssl_"): value for name, value in tls.items()}
+        tls["server_hostname"] = parts.hostname
+    return parts._replace(query=urlencode(given)).geturl(), tls
+
+
 def check() -> None:
     """Refuse a broker whose client is not installed. One that is merely down is retried."""
     if (settings.BROKER_URL or "").startswith("redis") and not importlib.util.find_spec("redis"):
@@ -58,12 +93,14 @@ def check() -> None:
 @functools.cache
 def app() -> Celery:
     url, options = _transport()
+    url, tls = _tls(url)
     celery = Celery("counterfoil", set_as_current=False, fixups=[])
     celery.conf.update(
         # The read and write URLs win over a CELERY_BROKER_URL that is meant for another program.
         broker_read_url=url,
         broker_write_url=url,
         broker_transport_options=options,
+        broker_use_ssl=tls,
         broker_connection_max_retries=None,
         broker_connection_retry_on_startup=True,
         broker_channel_error_retry=True,
@@ -82,6 +119,9 @@ def install() -> None:
         cursor.execute("SELECT to_regclass('pgmq.meta')")
         if cursor.fetchone() == (None,):
             connection.connection.execute(get_embedded_install_sql())
+        cursor.execute("SELECT to_regprocedure(%s)", [OPEN_QUEUE])
+        if cursor.fetchone() == (None,):
+            connection.connection.execute(_OPEN_QUEUE)
 
 
 class Waker:

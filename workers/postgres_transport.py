@@ -25,12 +25,8 @@ class Channel(pgmq.Channel):
     def _new_queue(self, queue: str, **_: Any) -> None:
         assert self.pgmq.pool
         with self.pgmq.pool.connection() as connection:
-            if connection.execute(_IS_READY, [queue]).fetchone() is not None:
-                return
-            connection.execute("SELECT pg_advisory_xact_lock(hashtext(%s))", [queue])
             if connection.execute(_IS_READY, [queue]).fetchone() is None:
-                connection.execute("SELECT pgmq.create(%s)", [queue])
-                connection.execute("SELECT pgmq.enable_notify_insert(%s, 0)", [queue])
+                connection.execute("SELECT pgmq.counterfoil_open(%s)", [queue])
 
     def _maybe_enable_notify(self, queue: str, queue_name: str | None = None) -> None:
         self.connection._register_notify_queue(queue)

@@ -1,5 +1,6 @@
 """Bearer tokens are the only way in. Cookies count for nothing here, so there is no CSRF."""
 
+from django.http import HttpRequest
 from rest_framework.authentication import BaseAuthentication
 from rest_framework.exceptions import AuthenticationFailed, NotAuthenticated
 from rest_framework.request import Request
@@ -11,13 +12,17 @@ from ledger.models import Account
 _GET_ONE = "An admin makes one with: counterfoil token add NAME"
 
 
+def secret_in(request: HttpRequest) -> str | None:
+    scheme, _, secret = request.headers.get("Authorization", "").strip().partition(" ")
+    return secret.strip() if scheme.lower() == "bearer" else None
+
+
 class BearerToken(BaseAuthentication):
     def authenticate(self, request: Request) -> tuple[Account, Actor]:
-        scheme, _, secret = request.headers.get("Authorization", "").strip().partition(" ")
-        if scheme.lower() != "bearer" or not secret:
+        if not (secret := secret_in(request)):
             message = f"Send a token in the header 'Authorization: Bearer TOKEN'. {_GET_ONE}"
             raise NotAuthenticated(message, "token_required")
-        account = accounts.bearer_of(secret.strip())
+        account = accounts.bearer_of(secret)
         if account is None:
             message = f"This token is unknown, expired or revoked. {_GET_ONE}"
             raise AuthenticationFailed(message, "invalid_token")

@@ -14,7 +14,7 @@ from console.api.answers import JSON, Created, Download, Text
 from console.api.authentication import BearerToken
 from console.api.problems import PROBLEM_JSON, Problem
 
-_RESPONSE_HEADERS = {201: "Location", 401: "WWW-Authenticate", 503: "Retry-After"}
+_RESPONSE_HEADERS = {"Location": [201], "WWW-Authenticate": [401], "Retry-After": [429, 503]}
 
 
 class _BearerScheme(OpenApiAuthenticationExtension):  # type: ignore[no-untyped-call]
@@ -29,7 +29,7 @@ def document(handler: Callable[..., Any], *, public: bool) -> Callable[[Any], An
     hints = get_type_hints(handler)
     summary, _, description = (inspect.getdoc(handler) or "").partition("\n\n")
     ids = {name: hint for name, hint in hints.items() if hint in (UUID, str) and name != "return"}
-    refusals = [400, 500]
+    refusals = [400, 429, 500]
     refusals += [] if public else [401, 403, 409, 503]
     refusals += [404] if ids else []
     refusals += [413, 415] if "body" in hints else []
@@ -44,8 +44,8 @@ def document(handler: Callable[..., Any], *, public: bool) -> Callable[[Any], An
             *_parameters(hints.get("query"), "query"),
             *_parameters(hints.get("headers"), "header"),
             *(
-                OpenApiParameter(name, str, "header", required=True, response=[status])
-                for status, name in _RESPONSE_HEADERS.items()
+                OpenApiParameter(name, str, "header", required=True, response=[*statuses])
+                for name, statuses in _RESPONSE_HEADERS.items()
             ),
         ],
         request={JSON: hints["body"]} if "body" in hints else None,

@@ -1,6 +1,7 @@
 """Every failure under /api/ as an RFC 9457 problem with a stable `code`."""
 
 import logging
+import re
 from collections.abc import Callable
 from http import HTTPStatus
 from typing import Any
@@ -22,6 +23,7 @@ logger = logging.getLogger(__name__)
 PROBLEM_JSON = "application/problem+json"
 PREFIX = "/api/v1/"
 RETRY_SECONDS = 5
+_TASK_IN_PATH = re.compile(rf"{PREFIX}(?:tasks|remote)/([0-9a-f-]{{36}})")
 _UNCERTAIN = "A change may or may not have been made: look, or repeat it with its Idempotency-Key."
 
 
@@ -71,7 +73,9 @@ def handle(error: Exception, context: dict[str, Any]) -> HttpResponse:
             response = problem(503, "database_unavailable", detail)
             response["Retry-After"] = str(RETRY_SECONDS)
             return response
-    logger.error("%s %r failed", request.method, request.path, exc_info=error)
+    named = _TASK_IN_PATH.match(request.path_info)
+    about = {"task": named[1]} if named else {}
+    logger.error("%s %r failed", request.method, request.path, exc_info=error, extra=about)
     return problem(500, "internal_error", f"The server failed, and logged why. {_UNCERTAIN}")
 
 

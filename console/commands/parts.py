@@ -16,8 +16,14 @@ from workers.processes.supervisor import Supervisor
 log = logging.getLogger(__name__)
 
 
-def web(host: str, port: int) -> None:
+def _begin() -> None:
     tether.obey()
+    # The parts log how tasks fare. Other commands print what they did.
+    logging.getLogger("ledger").setLevel(log.getEffectiveLevel())
+
+
+def web(host: str, port: int) -> None:
+    _begin()
     with startup.ledger():
         broker.check()
         listener = address.listen(host, port)
@@ -27,7 +33,7 @@ def web(host: str, port: int) -> None:
 
 
 def worker(apps: list[str], concurrency: int, threads: int) -> None:
-    tether.obey()
+    _begin()
     with startup.ledger():
         broker.check()
         user_code.load(apps)
@@ -39,7 +45,7 @@ def worker(apps: list[str], concurrency: int, threads: int) -> None:
 
 
 def watchdog() -> None:
-    tether.obey()
+    _begin()
     with startup.ledger():
         broker.check()
         watchdog_process.run({**audit.for_watchdog(), **notifications.for_watchdog()})

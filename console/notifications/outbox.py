@@ -52,7 +52,8 @@ def drain() -> None:
             except Unreachable:
                 raise
             except Exception as error:
-                log.warning("Nobody can be told of event %s/%s yet: %r", row.chain, row.seq, error)
+                message = "Nobody can be told of event %s/%s yet."
+                log.warning(message, row.chain, row.seq, exc_info=error, extra={"task": row.chain})
                 row.set_aside_until = clock.now() + SET_ASIDE
                 row.save()
 

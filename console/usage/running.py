@@ -41,6 +41,17 @@ def _host(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--host", default="127.0.0.1", help="where to listen; default: loopback")
 
 
+def _grant(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--grant",
+        dest="roles",
+        action="append",
+        default=[],
+        metavar="ROLE",
+        help="let this database role run Counterfoil, but not alter its tables; may repeat",
+    )
+
+
 def _quiet(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--quiet", action="store_true", help="log only warnings and errors")
 
@@ -52,7 +63,8 @@ COMMANDS: dict[str, Command] = {
         "Migrate, then run everything for your agents.",
         [apps, _concurrency, _port],
     ),
-    "migrate": ("upkeep.migrate", "Create or upgrade the database.", []),
+    "migrate": ("upkeep.migrate", "Create or upgrade the database.", [_grant]),
+    "doctor": ("upkeep.doctor", "Check the installation, and say how to fix each fault.", []),
     "web": ("parts.web", "Serve the pages and the API.", [_port, _host, _quiet]),
     "worker": ("parts.worker", "Run your agents' tasks.", [apps, _concurrency, _quiet]),
     "watchdog": ("parts.watchdog", "Watch leases, deadlines and timers.", [_quiet]),

@@ -16,10 +16,9 @@ from console.api import problems
 from console.api.authentication import BearerToken
 from ledger import clock
 from ledger.access import Actor, May
-from ledger.database import query
 from ledger.errors import Refusal
 from ledger.pure.events import Damaged
-from ledger.sealing import alarms
+from ledger.sealing import alarms, sealer
 from workers import fleet
 from workers.health import reports, rollups
 from workers.health.figures import FIGURES, Sums
@@ -49,10 +48,6 @@ _AMOUNTS = {
     "model_cost": ("spend", 10**9, "The recorded cost of model calls."),
     "model_tokens": ("tokens", 1, "Input and output tokens of model calls."),
 }
-_OLDEST_UNSEALED = """
-SELECT (SELECT at FROM ledger_event WHERE (chain, seq) = (first.chain, first.seq))
-  FROM (SELECT chain, seq FROM ledger_unsealed ORDER BY id LIMIT 1) first
-"""
 
 
 @csrf_exempt
@@ -127,7 +122,7 @@ def _backlogs(agents: list[fleet.AgentStatus]) -> Iterator[Metric]:
 
 
 def _installation(actor: Actor, crew: list[fleet.Member]) -> Iterator[Metric]:
-    lag = max((_age(at) for (at,) in query(_OLDEST_UNSEALED)), default=0)
+    lag = round(sealer.lag(), 3)
     yield _gauge("sealing_lag_seconds", "The age of the oldest unsealed event.", "", {(): lag})
     behind = {(): rollups.behind()}
     yield _gauge("figures_behind_events", "Sealed events not yet in the figures.", "", behind)

@@ -7,10 +7,20 @@ from typing import Any
 from django.core.wsgi import get_wsgi_application
 from django.urls import get_resolver
 from gunicorn.app.base import BaseApplication
+from gunicorn.glogging import Logger
 
 from ledger import writer
 from ledger.database import reconnect
 from workers.broker import Waker
+
+
+class _Log(Logger):  # type: ignore[misc]
+    """Sends gunicorn's own lines the way of all others."""
+
+    def setup(self, cfg: Any) -> None:
+        super().setup(cfg)
+        self.error_log.handlers.clear()
+        self.error_log.propagate = True
 
 
 class Server(BaseApplication):  # type: ignore[misc]
@@ -27,6 +37,7 @@ class Server(BaseApplication):  # type: ignore[misc]
             "preload_app": True,
             "graceful_timeout": 5,
             "loglevel": "warning",
+            "logger_class": _Log,
             "control_socket_disable": True,
             "pre_fork": lambda arbiter, worker: reconnect(),
             "post_fork": lambda arbiter, worker: writer.on_ready.append(Waker()),

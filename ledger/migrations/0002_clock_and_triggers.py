@@ -24,11 +24,11 @@ TRIGGERS = [
     ]
 ]
 
+# An unquoted body is bound to its tables now, so no temporary table can stand in for one.
 ERASABLE = """
-CREATE FUNCTION ledger_erasable(of_chain uuid) RETURNS boolean LANGUAGE sql STABLE AS $$
-    SELECT EXISTS (SELECT FROM ledger_event JOIN ledger_leaf USING (chain, seq)
-                    WHERE chain = of_chain AND type = 'parts.erased')
-$$"""
+CREATE FUNCTION ledger_erasable(of_chain uuid) RETURNS boolean LANGUAGE sql STABLE
+    RETURN EXISTS (SELECT FROM ledger_event JOIN ledger_leaf USING (chain, seq)
+                    WHERE chain = of_chain AND type = 'parts.erased')"""
 ONLY_ERASED = """
 CREATE TRIGGER only_erased BEFORE DELETE ON ledger_part
    FOR EACH ROW WHEN (NOT ledger_erasable(OLD.chain)) EXECUTE FUNCTION ledger_refuse()"""

@@ -39,6 +39,10 @@ SELECT id, chain, seq, event.header, event.tag, leaf.index
                       WHERE (chain, seq) = (queued.chain, queued.seq) LIMIT 1) leaf ON true
  ORDER BY id
 """
+_OLDEST_UNSEALED = """
+SELECT (SELECT at FROM ledger_event WHERE (chain, seq) = (first.chain, first.seq))
+  FROM (SELECT chain, seq FROM ledger_unsealed ORDER BY id LIMIT 1) first
+"""
 _ADD = """
 WITH done AS (DELETE FROM ledger_unsealed WHERE id = ANY(%(ids)b::bigint[]))
 INSERT INTO ledger_leaf (index, chain, seq, hashes)
@@ -131,6 +135,12 @@ def sign(signer: Signer, frontier: Frontier) -> None:
     assert signer.seed
     note = checkpoints.sign(signer.key.name, signer.seed, frontier.size, frontier.root).note
     Head.objects.update_or_create(id=1, defaults={"note": note, "signed_at": clock.now()})
+
+
+def lag() -> float:
+    """How many seconds the oldest unsealed event has waited."""
+    ages = ((clock.now() - at).total_seconds() for (at,) in query(_OLDEST_UNSEALED) if at)
+    return max([0, *ages])
 
 
 def beat(actor: str) -> None:

@@ -15,7 +15,8 @@ class BadRows:
 
     def set_aside(self, task: UUID, kind: str = "Task") -> None:
         """Call while handling the exception."""
-        log.exception("%s %s is set aside for %s s.", kind, task, SET_ASIDE_SECONDS)
+        about = {kind.lower(): task}
+        log.exception("%s %s is set aside for %s s.", kind, task, SET_ASIDE_SECONDS, extra=about)
         self._until[task] = time.monotonic() + SET_ASIDE_SECONDS
 
     def tasks(self) -> list[UUID]:

@@ -11,7 +11,7 @@ from collections.abc import Callable
 from counterfoil._decorators import agents, tools
 from ledger import clock, writer
 from ledger.database import Unreachable, give_back, reconnect, share_connections
-from workers import broker
+from workers import broker, running
 from workers.engine import hosting, leases, readbacks
 from workers.engine.history import History
 from workers.engine.hold import Hold
@@ -121,7 +121,8 @@ class Runner:
         if claimed:
             self._taken()
             task, epoch = claimed
-            hosting.run(Hold(History(task), self._worker, epoch, self._slot), agents, tools)
+            with running.for_task(task):
+                hosting.run(Hold(History(task), self._worker, epoch, self._slot), agents, tools)
         return bool(claimed)
 
     def _read_back(self) -> bool:
@@ -135,7 +136,8 @@ class Runner:
         if question:
             self._slot.begin(task, intent)
             self._taken()
-            answer = readbacks.ask(question, tools, self._about_to_read_back)
+            with running.for_task(task):
+                answer = readbacks.ask(question, tools, self._about_to_read_back)
             self._slot.allow(math.inf)
             writer.append(
                 source,

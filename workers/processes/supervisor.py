@@ -26,6 +26,7 @@ from ledger.database import Unreachable, reconnect
 from ledger.draft import TaskDraft
 from ledger.models import Task
 from ledger.pure.facts import Cause
+from workers import running
 from workers.engine import leases, readbacks
 from workers.models import Process
 from workers.processes.child import serve
@@ -143,7 +144,8 @@ class Supervisor:
         otherwise: Cause = "worker_died" if child.ended_for is None else "shutdown"
         for worker, last in (jobs := child.jobs()).items():
             cause, job = (child.ended_for or {}).get(worker, (otherwise, None))
-            log.warning("Task %s lost its worker (%s).", last.task, cause.replace("_", " "))
+            with running.for_task(last.task):
+                log.warning("Task %s lost its worker (%s).", last.task, cause.replace("_", " "))
             # Blame a step's timeout only if the child had not moved on when the signal came.
             timed_out = cause == "timeout" and job == last
             report = last if timed_out else Job(last.task, last.readback)
@@ -205,10 +207,10 @@ class Supervisor:
         self._process.beat()
 
     def _look_for_kills(self) -> None:
-        running = [(child, {job.task for job in child.jobs().values()}) for child in self._children]
-        ids = [task for _, tasks in running for task in tasks]
+        busy = [(child, {job.task for job in child.jobs().values()}) for child in self._children]
+        ids = [task for _, tasks in busy for task in tasks]
         killed = set(Task.objects.filter(id__in=ids, ended="killed").values_list("id", flat=True))
-        for child, tasks in running:
+        for child, tasks in busy:
             child.killed = {
                 task: child.killed.get(task, time.monotonic()) for task in tasks & killed
             }
@@ -229,7 +231,8 @@ class Supervisor:
         except Unreachable:
             raise
         except Exception:
-            log.exception("The loss of task %s's worker could not be recorded.", job.task)
+            with running.for_task(job.task):
+                log.exception("The loss of task %s's worker could not be recorded.", job.task)
 
 
 def _record_death(worker: str, job: Job, cause: Cause, draft: TaskDraft) -> None:

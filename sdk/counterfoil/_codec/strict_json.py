@@ -4,8 +4,9 @@ import json
 import re
 from array import array
 from codecs import BOM_UTF8
+from collections.abc import Iterator
 from decimal import Context, Decimal, InvalidOperation
-from itertools import accumulate
+from itertools import accumulate, chain
 from typing import Any, NoReturn
 
 from .._errors import UnreadableValue
@@ -15,7 +16,8 @@ from .limits import FLATTEN, MAX_BYTES, MAX_DEPTH, SHRINK, TOO_DEEP, TOO_LARGE
 _STRICT = Context(traps=[InvalidOperation])
 _MAX_INT_LENGTH = 4300
 _STEPS = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")
-_NOT_STRUCTURE = bytes(set(range(256)) - set(b'[{]}"'))
+_BLOCK = 1 << 16
+_MOST_ITEMS = 1_000_000
 _TOKEN = re.compile(
     r"""(?P<string>"[^"\\]*+(?:\\.[^"\\]*+)*+"?)(?P<key>\s*+:)?
       | (?P<open>[\[{]) | (?P<close>[\]}])
@@ -32,6 +34,10 @@ class _Refused(Exception):
 def parse_json(text: bytes | str, limit: int = MAX_BYTES) -> Any:
     """Parse RFC 8259 JSON. A number that a float would change becomes a Decimal."""
     data, source = _utf8(text, limit)
+    if _has_too_many_items(data):
+        raise UnreadableValue(
+            f"Cannot read the JSON: {TOO_LARGE}, and has over {_MOST_ITEMS:,} items. {SHRINK}"
+        )
     try:
         if _is_too_deep(data):
             raise _Refused
@@ -60,9 +66,25 @@ def _is_too_deep(data: bytes) -> bool:
     """Count the brackets outside strings, before the recursive parser meets them."""
     if data.count(b"[") + data.count(b"{") <= MAX_DEPTH:
         return False
-    marks = data.replace(rb"\\", b"").replace(rb"\"", b"").translate(_STEPS, _NOT_STRUCTURE)
-    steps = b"".join(marks.replace(b'""', b"").split(b'"')[::2])
-    return MAX_DEPTH + 1 in accumulate(array("b", steps))
+    steps = (array("b", marks.translate(_STEPS)) for marks in _outside_strings(data, b"[{]}"))
+    return MAX_DEPTH + 1 in accumulate(chain.from_iterable(steps))
+
+
+def _has_too_many_items(data: bytes) -> bool:
+    """Text may be longer than a value to make room for quoting, and not for more objects."""
+    counts = accumulate(map(len, _outside_strings(data, b"[{,")))
+    return len(data) > MAX_BYTES and any(count > _MOST_ITEMS for count in counts)
+
+
+def _outside_strings(data: bytes, wanted: bytes) -> Iterator[bytes]:
+    """The wanted characters, a block at a time, since each piece of a split takes memory."""
+    others = bytes(set(range(256)) - set(wanted + b'"'))
+    marks = data.replace(rb"\\", b"").replace(rb"\"", b"").translate(None, others)
+    in_string = 0
+    for start in range(0, len(marks), _BLOCK):
+        pieces = marks[start : start + _BLOCK].replace(b'""', b"").split(b'"')
+        yield b"".join(pieces[in_string::2])
+        in_string = (in_string + len(pieces) - 1) % 2
 
 
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

@@ -1,0 +1,80 @@
+"""Checks that work is getting done: by workers, by a watchdog, and by the sealer."""
+
+from collections.abc import Iterator
+
+from django.conf import settings
+
+from console.doctor.findings import Finding, failed, ok, warning
+from ledger import clock
+from ledger.access import COMMAND_LINE
+from ledger.pure.events import Damaged
+from ledger.sealing import alarms, sealer, witness
+from workers import fleet
+from workers.models import Process
+
+LONGEST_LAG = 60
+LONGEST_QUEUE = 300
+
+
+def workers() -> Iterator[Finding]:
+    crew = fleet.members(COMMAND_LINE)
+    live = [member for member in crew if not member.silent_since]
+    if own := [member for member in live if member.kind == "worker"]:
+        yield ok(f"Workers: {len(own)}. Tasks at a time: {sum(w.capacity for w in own)}.")
+    else:
+        yield warning(
+            "No worker is running, so only remote tasks can run.",
+            "Start one with: counterfoil worker --app MODULE",
+        )
+    for agent in fleet.agents(COMMAND_LINE, crew):
+        if not (agent.definition and (since := agent.backlog.queued_since)):
+            continue
+        if not agent.workers:
+            yield failed(
+                f"Agent {agent.name} has queued tasks, and no worker.",
+                "Start a worker whose --app defines it.",
+            )
+        elif (age := (clock.now() - since).total_seconds()) > LONGEST_QUEUE:
+            yield warning(
+                f"A task of agent {agent.name} has been queued for {age / 60:,.0f} minutes.",
+                "Add workers, or raise their --concurrency or the agent's own limit.",
+            )
+    if len(releases := sorted({member.release for member in live})) > 1:
+        yield warning(
+            f"Several releases are running: {', '.join(releases)}.", "Finish the rolling restart."
+        )
+
+
+def watchdog() -> Iterator[Finding]:
+    if count := Process.alive("watchdog").count():
+        yield ok(f"Watchdogs: {count}.")
+    else:
+        yield failed(
+            "No watchdog is running, so nothing is sealed and no lost task is taken back.",
+            "Start one with: counterfoil watchdog",
+        )
+
+
+def sealing() -> Iterator[Finding]:
+    try:
+        head = witness.check(witness.folders())
+    except Damaged as damage:
+        yield failed(str(damage), "After a restore, run: counterfoil restore accept --reason WHY")
+        return
+    if (lag := sealer.lag()) > LONGEST_LAG:
+        yield failed(
+            f"An event has waited {lag:,.0f} s to be sealed.",
+            "Start a watchdog, or see its log. `counterfoil checkpoint` seals now, or says why not.",
+        )
+    else:
+        yield ok(f"Sealed events: {head.size:,}. The lag is {lag:.1f} s.")
+    for alarm in alarms.in_force():
+        yield failed(
+            f"An alarm is in force: {alarm.summary}.",
+            "Run `counterfoil verify`, and see the Audit page.",
+        )
+    if not (settings.AUDIT.folder or settings.AUDIT.url):
+        yield warning(
+            "No checkpoint leaves this machine, so whoever has the keys could rewrite the past.",
+            "Set COUNTERFOIL_CHECKPOINT_FOLDER or COUNTERFOIL_CHECKPOINT_URL for the watchdog.",
+        )
