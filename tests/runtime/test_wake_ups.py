@@ -1,45 +1,28 @@
 """A wake-up only says that there may be work. The database has the work itself."""
 
-import socket
-import subprocess
+import re
 import time
 
 import pytest
 from django.db import connection
 
 from approvals import votes
+from tests.support.servers import RabbitMQ, Redis
 from tests.support.tasks import actor
-from tests.support.waiting import free_port, program, unique, until
+from tests.support.waiting import unique, until
 from workers import broker
 
 UNWOKEN = "No wake-up came"
 
 
-class Redis:
-    def __init__(self, folder):
-        self._port, self._folder = free_port(), folder
-        self.url = f"redis://127.0.0.1:{self._port}/0"
-
-    def start(self):
-        command = [program("redis-server"), "--bind", "127.0.0.1", "--port", str(self._port)]
-        self._process = subprocess.Popen(command, cwd=self._folder, stdout=subprocess.DEVNULL)
-        until(self._listens, "Redis to start")
-
-    def _listens(self):
-        with socket.socket() as probe:
-            return probe.connect_ex(("127.0.0.1", self._port)) == 0
-
-    def kill(self):
-        self._process.kill()
-        self._process.wait()
-
-
-@pytest.fixture
-def redis(tmp_path):
-    redis = Redis(tmp_path)
-    redis.start()
-    yield redis
-    redis.kill()
+@pytest.fixture(params=[Redis, RabbitMQ])
+def server(request, tmp_path):
+    server = request.param(tmp_path)
+    try:
+        server.start()
+        yield server
+    finally:
+        server.kill()
 
 
 def sql(statement):
@@ -76,17 +59,21 @@ def test_dropped_and_doubled_wake_ups_change_nothing(own_shop, target, order):
     assert " ERROR " not in worker.output
 
 
-def test_work_goes_on_while_redis_is_down_and_after(own_shop, commands, redis, target, order):
-    commands.watchdog(COUNTERFOIL_BROKER_URL=redis.url)
-    worker = own_shop.worker(COUNTERFOIL_BROKER_URL=redis.url)
+def test_work_goes_on_while_a_broker_is_down_and_after(own_shop, commands, server, target, order):
+    untrusted = commands.run("doctor", COUNTERFOIL_BROKER_URL=server.address).stdout
+    assert re.search("failed +broker .*certificate verify failed", untrusted)
+
+    commands.watchdog(COUNTERFOIL_BROKER_URL=server.url)
+    worker = own_shop.worker(COUNTERFOIL_BROKER_URL=server.url)
     task = own_shop.start(order, "gated")
     approval = task.pending_approval()
+    until(lambda: is_woken(own_shop, worker), "a task to be started by a wake-up")
 
-    redis.kill()
+    server.kill()
     votes.approve(actor("approver"), approval.id, approval.digest)
     assert [task.result()] == target.refunds[order]
     assert UNWOKEN in worker.output
 
-    redis.start()
+    server.start()
     until(lambda: is_woken(own_shop, worker), "a task to be started by a wake-up")
     assert "Traceback" not in worker.output
