@@ -65,6 +65,9 @@ def check_schema(schema: dict[str, Any], subject: str) -> None:
     except SchemaError as error:
         message = f"{subject} is not a JSON Schema: {error.message[:300]}."
         raise Invalid("invalid_schema", message) from None
+    except (RecursionError, OverflowError):
+        message = f"{subject} nests too deeply, or has a pattern that is too large. Simplify it."
+        raise Invalid("invalid_schema", message) from None
 
 
 def _describe(error: ValidationError, secret: Collection[str]) -> str:

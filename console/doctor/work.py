@@ -64,7 +64,7 @@ def sealing() -> Iterator[Finding]:
     if (lag := sealer.lag()) > LONGEST_LAG:
         yield failed(
             f"An event has waited {lag:,.0f} s to be sealed.",
-            "Start a watchdog, or see its log. `counterfoil checkpoint` seals now, or says why not.",
+            "Start a watchdog, or see its log. `counterfoil checkpoint` seals, or says why not.",
         )
     else:
         yield ok(f"Sealed events: {head.size:,}. The lag is {lag:.1f} s.")

@@ -10,10 +10,12 @@ import pytest
 from django.db import connection
 from django.test import Client, override_settings
 
+import counterfoil as cf
 from console.api import rates
 from console.api.routes.remote.bodies import FromHolder
 from counterfoil._codec import MAX_BYTES
 from tests.support.api import Api
+from tests.support.tasks import Run
 from tests.support.waiting import unique, until
 
 JSON = {"Content-Type": "application/json"}
@@ -67,6 +69,19 @@ def test_heartbeats_and_outcomes_are_never_held_back(limited):
     assert not api.post(f"/remote/{task}/release", holder)["held"]
 
 
+@pytest.mark.parametrize(
+    "schema",
+    ['{"anyOf": [' * 48 + "{}" + "]}" * 48, '{"not": ' * 97 + "{}" + "}" * 97],
+    ids=["lists", "objects"],
+)
+def test_a_schema_as_deep_as_json_may_be_is_taken_or_refused(ledger, schema):
+    api, holder = Api.holding("service"), {"holder": str(uuid4())}
+    task = api.post("/remote/claim", {**holder, "agent": unique("remote"), "key": "1"})["task"]
+    call = {"address": "0/0/1", "name": unique("pay"), "signature": {"result": json.loads(schema)}}
+    assert api.send("POST", f"/remote/{task}/intent", holder | call).status_code in (200, 400)
+    api.post(f"/remote/{task}/finish", holder)
+
+
 def filled(size, item, before=b"[", after=b"0]"):
     return before + item * ((size - len(before + after)) // len(item)) + after
 
@@ -96,4 +111,7 @@ def test_what_is_too_large_or_deep_is_refused_under_a_cap_on_memory(commands):
     until(lambda: api.send("GET", "/me").status_code == 429, "the limit on the rate")
     fresh = [Api(api.token, web.url).send("GET", "/me").status_code for _ in range(6)]
     assert fresh.count(429) >= 3
+    with cf.Client(web.url, api.token) as client, client.task(unique("remote"), key="1") as task:
+        task.result = "It waited its turn."
+    assert Run(task.id).result() == "It waited its turn."
     assert {process.pid for process in family} <= {process.pid for process in web.family()}

@@ -151,7 +151,11 @@ MOVES = {
         STEP | {"outcome": ERROR},
         *map(asking_for, SHAPES),
     ],
-    "intent": [PAY, STEP, STEP | {"key": "{holder}", "approval": {}, "hooks": ["before"]}],
+    "intent": [
+        PAY,
+        STEP | {"signature": {"arguments": {"type": "object"}, "result": {}}},
+        STEP | {"key": "{holder}", "approval": {}, "hooks": ["before"]},
+    ],
     "outcome": [{"intent": "{intent}", "attempt": 1} | end for end in ({"result": 1}, ERROR)],
     "wait": [{"tickets": [None]}],
     "abandon": [{"address": "0/0/1"}],

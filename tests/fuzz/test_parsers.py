@@ -22,7 +22,8 @@ from tests.support.processes import PROJECT
 
 TOKEN = re.compile(rb'"(?:\\.|[^"\\\n])*"|[\w+/=.-]+|.', re.DOTALL)
 AWKWARD = [
-    *rb"""null true 0 -1 1.5 1e999 nan inf [] {} [[]] "" "\u0000" "\ud800" "$" \ " , : = # """.split(),
+    *rb"""null true 0 -1 1.5 1e999 nan inf [] {} [[]] "" "\u0000" "\ud800" """.split(),
+    *rb'"$" \ " , : = #'.split(),
     *rb'9223372036854775808 0001-01-01T00:00:00Z "9999-12-31T23:59:59Z" 0x10 1e-999999999'.split(),
     *(b"", b" ", b"\n", b"\n\n", b"\r\n", b"\0", b"\xff", "\u2028".encode(), "²".encode()),
     *(b"9" * 5000, b"[" * 2000, b'{"a":' * 2000, b"a." * 500),
@@ -30,7 +31,7 @@ AWKWARD = [
 
 
 def mangled(originals, count):
-    """Copies with up to three bytes, tokens or lines changed, mostly for others of the same file."""
+    """Copies with up to three bytes, tokens or lines changed, often for others of that file."""
     dice = random.Random(SEED)
     for _ in range(count * SCALE):
         data = original = dice.choice(originals)
