@@ -207,9 +207,9 @@ def test_a_lost_machine_is_restored_from_its_backups_and_repeats_nothing(site, t
     follow(site, "Backing up", **backups)
     worker, watchdog = site.shop.worker(1), site.commands.watchdog()
     until(lambda: site.api.get(f"/tasks/{task}")["status"] == "completed", "the task")
-    size = int(until(lambda: site.sql(APP, "SELECT count(*) FROM ledger_event")[0][0]))
-    [copy] = (site.folder / "copies").glob("*.checkpoint")
-    until(lambda: int(copy.read_text().splitlines()[1]) >= size, "the checkpoint's copy")
+    [(size, log)] = site.sql(APP, "SELECT (SELECT count(*) FROM ledger_event), id FROM ledger_log")
+    copy = site.folder / "copies" / f"{log}.checkpoint"
+    until(lambda: copy.exists() and int(copy.read_text().split()[1]) >= size, "the copy")
     assert (worker.stop(), watchdog.stop()) == (0, 0)
 
     site.server.execute("admin", "postgres", f"CREATE DATABASE restored OWNER {OWNER}")
