@@ -1,4 +1,4 @@
-# Needs only make and Python 3.11 or later. Variables: PYTHON, PORT (demo), UV (lock).
+# Needs only make and Python 3.11 or later. Variables: PYTHON, PORT (demo), SEED (fuzz), UV (lock).
 
 NEW_ENOUGH := -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null
 PYTHON ?= $(shell for name in python3 python3.14 python3.13 python3.12 python3.11; do \
@@ -8,7 +8,7 @@ BIN := .venv/bin
 # Compiled ahead, or where Python may not keep bytecode, each process would do it again.
 PACKAGES := approvals console ledger sdk workers
 
-.PHONY: demo test check lock runtime-environment dev-environment
+.PHONY: demo test check fuzz lock runtime-environment dev-environment
 .NOTPARALLEL:
 
 demo: runtime-environment
@@ -18,6 +18,9 @@ demo: runtime-environment
 test: check
 	@$(BIN)/python -m compileall -q $(PACKAGES)
 	$(BIN)/pytest -n 4 --dist loadfile
+
+fuzz: dev-environment
+	FUZZ_SCALE=10 FUZZ_SEED=$(or $(SEED),1) $(BIN)/pytest tests/fuzz --timeout 3600
 
 check: dev-environment
 	$(BIN)/ruff check
