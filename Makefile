@@ -8,7 +8,7 @@ BIN := .venv/bin
 # Compiled ahead, or where Python may not keep bytecode, each process would do it again.
 PACKAGES := approvals console ledger sdk workers
 
-.PHONY: demo test check fuzz lock runtime-environment dev-environment
+.PHONY: demo test check bench fuzz lock runtime-environment dev-environment
 .NOTPARALLEL:
 
 demo: runtime-environment
@@ -18,6 +18,14 @@ demo: runtime-environment
 test: check
 	@$(BIN)/python -m compileall -q $(PACKAGES)
 	$(BIN)/pytest -n 4 --dist loadfile
+
+bench: dev-environment .venv/peers
+	@$(BIN)/python -m compileall -q $(PACKAGES)
+	$(BIN)/python -m benchmarks.speed $(CASES)
+
+.venv/peers: requirements/peers.txt
+	$(BIN)/pip install --quiet --no-deps --require-hashes --upgrade --target $@ --requirement $<
+	@touch $@
 
 fuzz: dev-environment
 	FUZZ_SCALE=10 FUZZ_SEED=$(or $(SEED),1) $(BIN)/pytest tests/fuzz --timeout 3600
@@ -45,6 +53,7 @@ POSTGRES_EXTRA := import tomllib; project = tomllib.load(open("pyproject.toml", 
 lock:
 	$(COMPILE) pyproject.toml requirements/build.in --group dev -o requirements/dev.txt
 	$(COMPILE) pyproject.toml -c requirements/dev.txt -o requirements/runtime.txt
+	$(COMPILE) requirements/peers.in -c requirements/dev.txt -o requirements/peers.txt
 	$(COMPILE) requirements/build.in -c requirements/dev.txt -o requirements/build.txt
 	"$(PYTHON)" -c '$(POSTGRES_EXTRA)' | \
 		$(COMPILE) - -c requirements/dev.txt -o requirements/postgres.txt

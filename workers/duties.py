@@ -10,12 +10,13 @@ from typing import Any
 from uuid import UUID
 
 from approvals import controls, questions, requests
+from counterfoil._protocol import Verified
 from ledger import clock
 from ledger.database import query
 from ledger.draft import TaskDraft, text
 from ledger.pure import facts as f
 from ledger.pure.state import OPEN_INTENT
-from workers.engine import endings, leases, readbacks
+from workers.engine import endings, hooks, leases, readbacks
 from workers.health import rollups
 from workers.schedules import ticking
 
@@ -80,6 +81,11 @@ def _follow_parent(_: None, killed: bool, draft: TaskDraft) -> None:
         endings.wind_up(draft, "cancelled", reason=reason)
 
 
+def _give_up_verifying(intent: UUID, _: None, draft: TaskDraft) -> None:
+    unchecked = Verified("It could not be checked: the task ended first.")
+    hooks.record(draft, draft.state.intents[intent], unchecked)
+
+
 def _summon(_: None, seq: int, draft: TaskDraft) -> None:
     if draft.state.task.seq == seq:
         draft.add(f.TaskSummoned())
@@ -142,6 +148,13 @@ DUTIES = [
              WHERE task.held_up AND wait->>'kind' = 'key'
                AND first.id = (wait->>'intent')::uuid AND first.status NOT IN {OPEN_INTENT}""",
         _wake_follower,
+    ),
+    Duty(
+        "verifications",
+        """SELECT task, id, NULL FROM ledger_intent
+            WHERE verification = 'owed' AND status = 'succeeded'
+              AND (SELECT ended FROM ledger_task WHERE id = task) IS NOT NULL""",
+        _give_up_verifying,
     ),
     Duty(
         "summonses",

@@ -8,15 +8,18 @@ from collections.abc import Iterator
 from typing import Any
 
 import psutil
-from dbos import DBOS, DBOSClient
 
-from benchmarks.speed import database, marks
+from benchmarks.speed import PEERS, database, marks
 from benchmarks.speed.running import running
+
+sys.path.append(PEERS)
 
 NAME = "dbos"
 
 
 def work(executor: str, poll: str) -> None:
+    from dbos import DBOS
+
     settings = {"executor_id": executor, "application_version": "1", "log_level": "ERROR"}
     DBOS(config={"name": "bench", "system_database_url": database.url(NAME), **settings})
 
@@ -70,6 +73,8 @@ class Dbos:
 
     @contextlib.contextmanager
     def running(self, processes: int = 2, poll: float = 0.05) -> Iterator[list[psutil.Popen]]:
+        from dbos import DBOSClient
+
         commands = [(__name__, f"worker{n}", str(poll)) for n in range(processes)]
         # The first makes the schema, and sets the queue's polling for the others.
         with running(*commands[:1]) as first, running(*commands[1:]) as others:

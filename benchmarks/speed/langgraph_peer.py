@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypedDict
 from uuid import uuid4
 
-from benchmarks.speed import database, marks
+from benchmarks.speed import PEERS, database, marks
 
 NAME = "langgraph"
 THREADS = 8
@@ -19,6 +19,7 @@ class State(TypedDict):
 
 
 def work() -> None:
+    sys.path.append(PEERS)
     from langgraph.checkpoint.postgres import PostgresSaver
     from langgraph.graph import END, START, StateGraph
     from psycopg_pool import ConnectionPool

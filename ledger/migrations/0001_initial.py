@@ -444,6 +444,11 @@ class Migration(migrations.Migration):
                         name="intent_not_done",
                     ),
                     models.Index(
+                        condition=models.Q(("status", "succeeded"), ("verification", "owed")),
+                        fields=["task"],
+                        name="intent_to_verify",
+                    ),
+                    models.Index(
                         condition=models.Q(("next", "readback")),
                         fields=["due_at"],
                         name="intent_to_check",

@@ -179,6 +179,11 @@ class Intent(Row):
                 fields=["status", "created_at"],
                 condition=Q(status__in=("failed", "rejected", "withdrawn")),
             ),
+            models.Index(
+                name="intent_to_verify",
+                fields=["task"],
+                condition=Q(verification="owed", status="succeeded"),
+            ),
             models.Index(name="intent_to_check", fields=["due_at"], condition=Q(next="readback")),
             models.Index(name="intent_by_key", fields=["key"], condition=~Q(key=None)),
             models.Index(name="intent_conflict", fields=["key"], condition=~Q(conflict=None)),

@@ -8,7 +8,7 @@ from ledger.access import COMMAND_LINE
 from ledger.errors import Conflict
 from ledger.models import Approval
 from tests.support.processes import is_running
-from tests.support.tasks import actor
+from tests.support.tasks import actor, approve
 from tests.support.waiting import until
 from workers import actions
 
@@ -108,3 +108,14 @@ def test_an_approval_does_not_wake_a_paused_task(shop, target, order):
     assert (task.row.status, target.refunds[order]) == ("paused", [])
     actions.resume(COMMAND_LINE, task.id)
     assert [task.result()] == target.refunds[order]
+
+
+def test_an_effect_whose_check_a_kill_cut_off_is_flagged(shop, target, order):
+    checking = target.hold(order, "verify")
+    task = shop.start(order, "hooked")
+    approve(task.pending_approval())
+    assert checking.pid
+    actions.kill(COMMAND_LINE, task.id, "Stop.")
+    task.records("intent.verified")
+    assert task.intent.flagged
+    assert "the task ended first" in task.part(task.intent.finding)
