@@ -174,7 +174,7 @@ def _erase(state: State, task: TaskState, event: Event, facts: f.PartsErased) ->
 
 def _end(task: TaskState, ending: f.Ending, outcome: str | None) -> TaskState:
     task = replace(task, worker=None, waits=(), paused=False, blocked=None, unwinding=None)
-    flagged = ending == "failed" or task.not_done is not None
+    flagged = ending == "failed" or (ending == "completed" and bool(task.not_done or task.unread))
     return replace(task, ended=ending, outcome=outcome, flagged=flagged, retrying_since=None)
 
 

@@ -143,3 +143,12 @@ def test_a_call_that_is_sent_back_never_runs_and_the_agent_gets_the_comment(crew
     task.records("approval.requested", 2)
     approve(task.pending_approval())
     assert (task.result(), paid()) == ("second", ["second"])
+
+
+def test_a_task_that_completes_with_a_signal_unread_needs_attention(crew, target, order):
+    hold = target.hold(order, "last")
+    task = crew.script(order, ("point", "last"))
+    actions.signal(COMMAND_LINE, task.id, "reply", "One more thing.")
+    hold.release()
+    task.result()
+    assert task.row.flagged
