@@ -14,7 +14,8 @@ from ledger.database import query
 from ledger.sealing import tree
 from workers import broker
 
-_DURABILITY = ("fsync", "synchronous_commit", "full_page_writes")
+_DURABILITY = ("fsync", "full_page_writes")
+"""Not synchronous_commit, which each of our connections turns on for itself."""
 _SERVER = """
 SELECT current_setting('server_version'), pg_is_in_recovery(),
        current_setting('transaction_read_only')::bool,

@@ -38,14 +38,14 @@ REMOTE = "/api/v1/remote/"
 def schema(ledger):
     with override_settings(RATE_LIMIT=0):
         loaded = schemathesis.openapi.from_wsgi("/api/v1/schema", get_wsgi_application())
-    for signal in (request_started, request_finished):  # It would end the transaction.
-        signal.disconnect(close_old_connections)
     yield loaded
     for signal in (request_started, request_finished):
         signal.connect(close_old_connections)
 
 
 def call(operation, request, token):
+    for signal in (request_started, request_finished):  # Django's test client connects it again.
+        signal.disconnect(close_old_connections)  # It would end the transaction.
     ids = {name: quote(str(id), safe="%") for name, id in request["path_parameters"].items()}
     body = request.get("body", NOT_SET)
     case = operation.Case(path_parameters=ids, query=request.get("query"))

@@ -177,7 +177,7 @@ def test_the_doctor_names_each_fault_and_its_fix(site):
     (keys := site.folder / "home" / "keys.json").chmod(0o644)
     doctor = site.commands.run(
         "doctor",
-        DATABASE_URL=site.url(OWNER, options="-csynchronous_commit=off"),
+        DATABASE_URL=site.url(OWNER, options="-cdefault_transaction_read_only=on"),
         COUNTERFOIL_BROKER_URL=f"amqp://user:hidden@127.0.0.1:{free_port()}/",
         COUNTERFOIL_CHECKPOINT_FOLDER="",
     )
@@ -186,7 +186,7 @@ def test_the_doctor_names_each_fault_and_its_fix(site):
     assert doctor.returncode == 1
     assert "hidden" not in doctor.stdout + doctor.stderr
     for fault in [
-        "failed +database +synchronous_commit is off.*\n +Turn it on",
+        "failed +database +It is a standby, or read-only.\n +Point DATABASE_URL",
         "warning +role .*owns the ledger's tables.*\n.*migrate --grant",
         "warning +keys .*\n +Run: chmod 600",
         "failed +broker +amqp://127.0.0.1.*\n.*COUNTERFOIL_BROKER_URL",
