@@ -8,7 +8,7 @@ BIN := .venv/bin
 # Compiled ahead, or where Python may not keep bytecode, each process would do it again.
 PACKAGES := approvals console ledger sdk workers
 
-.PHONY: demo test check bench fuzz lock runtime-environment dev-environment
+.PHONY: demo test test-slow check bench fuzz lock runtime-environment dev-environment
 .NOTPARALLEL:
 
 demo: runtime-environment
@@ -17,7 +17,11 @@ demo: runtime-environment
 
 test: check
 	@$(BIN)/python -m compileall -q $(PACKAGES)
-	$(BIN)/pytest -n 4 --dist loadfile
+	$(BIN)/pytest -n 4 --dist loadfile -m "not slow"
+
+test-slow: dev-environment
+	@$(BIN)/python -m compileall -q $(PACKAGES)
+	$(BIN)/pytest -n 2 --dist loadfile -m slow --timeout 900
 
 bench: dev-environment .venv/peers
 	@$(BIN)/python -m compileall -q $(PACKAGES)
