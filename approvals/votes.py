@@ -50,7 +50,7 @@ def request_changes(actor: Actor, approval: UUID, digest: str, reason: str) -> N
     def vote(draft: TaskDraft, request: ApprovalState) -> None:
         if not reason.strip():
             raise Invalid("reason_required", "Say what should change. The agent gets your comment.")
-        parts = _cast(draft, actor, request, reason, approve=False)
+        parts = _cast(draft, actor, request, reason, approve=False, changes=True)
         draft.add(f.ApprovalReturned(intent=request.intent, approval=request.id))
         draft.add(f.IntentRejected(intent=request.intent, why="changes", parts=parts))
 
@@ -117,12 +117,19 @@ def _recording_refusal(actor: Actor, id: UUID, kind: Kind) -> Iterator[None]:
 
 
 def _cast(
-    draft: TaskDraft, actor: Actor, request: ApprovalState, reason: str, *, approve: bool
+    draft: TaskDraft,
+    actor: Actor,
+    request: ApprovalState,
+    reason: str,
+    *,
+    approve: bool,
+    changes: bool = False,
 ) -> dict[str, str]:
     vote = f.VoteCast(
         intent=request.intent,
         approval=request.id,
         approve=approve,
+        changes=changes,
         stage=request.stage,
         group=next((group for group in request.audience if group in actor.groups), None),
     )

@@ -4,7 +4,7 @@ The events, parts and rows are made by the ledger's own code, and only loaded in
 """
 
 from datetime import timedelta
-from uuid import uuid4
+from uuid import UUID, uuid4
 
 from django.db import connection, transaction
 
@@ -19,9 +19,9 @@ CALLS = 5
 EVENTS_PER_TASK = 3 + 4 * CALLS + 3
 
 
-def call(draft: TaskDraft, number: int) -> None:
-    """A step, then a tool call. The first of each task needs an approval."""
-    intent, approval = uuid4(), None if number else uuid4()
+def ask(draft: TaskDraft, number: int, *, gated: bool) -> UUID:
+    """A step, and the intent that it leads to."""
+    intent = uuid4()
     order = _codec.encode(
         {"order": str(intent), "amount": 120 + number, "note": "Broken in transit"}
     )
@@ -35,14 +35,14 @@ def call(draft: TaskDraft, number: int) -> None:
         tool="refund",
         version="v1",
         backoff=f.Backoff(attempts=3, delay=1, max_delay=60),
-        ruling=f.Ruling(policy=0, effect="ask" if approval else "allow", ground="tool_code"),
-        gate=f.Gate(stages=(f.Stage(quorum=1),)) if approval else None,
+        ruling=f.Ruling(policy=0, effect="ask" if gated else "allow", ground="tool_code"),
+        gate=f.Gate(stages=(f.Stage(quorum=1),)) if gated else None,
     )
     draft.add(created, arguments=order)
-    if approval:
-        draft.add(f.ApprovalRequested(intent=intent, approval=approval, quorum=1, expires_at=None))
-        draft.add(f.VoteCast(intent=intent, approval=approval, approve=True, stage=1))
-        draft.add(f.ApprovalGranted(intent=intent, approval=approval))
+    return intent
+
+
+def attempt(draft: TaskDraft, intent: UUID, approval: UUID | None) -> None:
     started = f.AttemptStarted(
         intent=intent,
         attempt=1,
@@ -55,6 +55,16 @@ def call(draft: TaskDraft, number: int) -> None:
         settle=60,
     )
     draft.add(started)
+
+
+def call(draft: TaskDraft, number: int) -> None:
+    """A step, then a tool call. The first of each task needs an approval."""
+    intent, approval = ask(draft, number, gated=not number), None if number else uuid4()
+    if approval:
+        draft.add(f.ApprovalRequested(intent=intent, approval=approval, quorum=1, expires_at=None))
+        draft.add(f.VoteCast(intent=intent, approval=approval, approve=True, stage=1))
+        draft.add(f.ApprovalGranted(intent=intent, approval=approval))
+    attempt(draft, intent, approval)
     succeeded = f.IntentSucceeded(intent=intent, attempt=1, witness="tool", form="value")
     draft.add(succeeded, result=_codec.encode({"id": f"re_{number}", "status": "paid"}))
 

@@ -84,6 +84,11 @@ class AgentStatus:
         return self.definition.version if self.definition else None
 
     @property
+    def remote(self) -> bool:
+        """It runs in its owner's processes, so it needs no worker."""
+        return bool(self.definition and self.definition.document.get("remote"))
+
+    @property
     def outdated(self) -> int:
         """Live workers with another version than the one published last."""
         return sum(worker.agents[self.name] != self.version for worker in self.workers)
@@ -92,7 +97,7 @@ class AgentStatus:
     def status(self) -> str:
         if self.stopped:
             return "stopped"
-        if not self.workers:
+        if not (self.workers or self.remote):
             return "no_worker" if self.backlog.counts["queued"] else "offline"
         return next((busy for busy in ("running", "queued") if self.backlog.counts[busy]), "idle")
 

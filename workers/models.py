@@ -80,6 +80,9 @@ class Schedule(models.Model):
     skipped = models.BigIntegerField(default=0)
     skipped_at = models.DateTimeField(null=True)
     skipped_for = models.TextField(null=True)
+    skipping = models.BigIntegerField(default=0)
+    skipping_since = models.DateTimeField(null=True)
+    """How many ticks in a row it has skipped, and the first of them."""
 
     class Meta:
         constraints = [models.UniqueConstraint(name="one_name_per_agent", fields=["agent", "name"])]

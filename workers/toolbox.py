@@ -53,13 +53,14 @@ def tools(actor: Actor, agent: AgentStatus) -> list[Tool]:
     unsettled = Intent.objects.filter(agent=agent.name, status__in=OPEN_INTENT)
     groups = list(unsettled.values_list("tool", "status", "throttled").annotate(n=Count("id")))
     names = {*calls, *(group[0] for group in groups), *(agent.tools if actor.may(May.SEE) else ())}
-    published = Definition.objects.filter(version__in=agent.tools.values())
+    versions = _last_called(agent.name, names) if agent.remote else agent.tools
+    published = Definition.objects.filter(version__in=versions.values())
     declared = {row.name: row.document.get("behaviour", {}) for row in published}
     in_force = controls.current()
     return [
         Tool(
             name,
-            agent.tools.get(name),
+            versions.get(name),
             declared.get(name, {}),
             calls.get(name, 0),
             sum(n for tool, _, throttled, n in groups if tool == name and throttled),
@@ -69,6 +70,13 @@ def tools(actor: Actor, agent: AgentStatus) -> list[Tool]:
         )
         for name in sorted(names, key=lambda name: (name not in calls, name))
     ]
+
+
+def _last_called(agent: str, tools: set[str]) -> dict[str, str]:
+    """A remote agent publishes no list of tools, but each call names its tool's version."""
+    calls = Intent.objects.filter(agent=agent).order_by("-status_at").values_list("tool", "version")
+    latest = [calls.filter(tool=tool)[:1] for tool in tools]
+    return dict(latest[0].union(*latest[1:], all=True)) if latest[1:] else dict(*latest)
 
 
 def _policy(actor: Actor, in_force: Controls, agent: str, tool: str) -> list[str] | None:

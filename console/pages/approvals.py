@@ -29,13 +29,13 @@ _LIST = listing.Listing(
 _VOTES: dict[str, tuple[Callable[[Actor, UUID, str, str], None], str]] = {
     "approve": (votes.approve, "approved"),
     "reject": (votes.reject, "rejected"),
-    "request_changes": (votes.request_changes, "asked for changes to"),
+    "request_changes": (votes.request_changes, "requested changes to"),
 }
 _RENEWALS = (f.EditProposed, f.EditRefused, f.IntentRevised, f.IntentRuled)
 _LEAD_UP = 10
 
 
-@page()
+@page(needs_role=True)
 def index(visit: Visit) -> HttpResponse:
     return _LIST.respond(visit)
 

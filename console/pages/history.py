@@ -24,6 +24,7 @@ _CONTEXT = 10
 """How many events come before the one that a link leads to."""
 _WORDS = ("reason", "error", "detail", "finding", "text")
 _HEADLINE = (*_WORDS, "value", "result", "arguments", "input", "state")
+_EMPTY = (b"null", b"[]", b"{}")
 _OF_A_CALL = (
     "seq",
     "tool",
@@ -91,7 +92,8 @@ class Line:
             return self.parts.get("arguments")
         if isinstance(facts, f.SignalAwaited | f.ChildrenAwaited):
             return None
-        return next((self.parts[name] for name in _HEADLINE if name in self.parts), None)
+        value = next((self.parts[name] for name in _HEADLINE if name in self.parts), None)
+        return None if value and value.part.content in _EMPTY else value
 
     @property
     def has_damaged_part(self) -> bool:

@@ -16,7 +16,6 @@ from console.pages.visit import Context, Visit
 from ledger import descriptions
 from ledger.access import Actor, May, R
 from ledger.errors import Invalid
-from ledger.models import Agent
 
 PAGE = 50
 ALL = "all"
@@ -55,11 +54,8 @@ class Listing(Generic[R]):
     filters: Sequence[str] = ("agent",)
 
     def respond(self, visit: Visit) -> HttpResponse:
-        if not visit.sees_anything:
-            return visit.show("no_role.html", {}, status=403)
         actor, asked = visit.actor, parameters(visit.request, "status", *self.filters, "after")
-        names = Agent.objects.order_by("name").values_list("name", flat=True)
-        agents = [name for name in names if actor.may(May.SEE, name)]
+        agents = visit.agents()
         statuses = [*self.statuses, ALL]
         if self.inbox and actor.agents(self.inbox[0]):
             statuses.insert(0, INBOX)
@@ -82,7 +78,7 @@ class Listing(Generic[R]):
                 "agents": agents,
                 "filtered": asked.keys() - {"status"} or status not in (ALL, INBOX, self.queue),
                 "served": visit.served,
-                "may_reconcile": bool(actor.agents(May.RECONCILE)),
+                "picking": status == "in_doubt" and bool(actor.agents(May.RECONCILE)),
             }
 
         return visit.live(self.template, (agents, list(map(columns, found))), describe)

@@ -26,7 +26,7 @@ _LIST = listing.Listing(
 _LEAD_UP = 10
 
 
-@page()
+@page(needs_role=True)
 def index(visit: Visit) -> HttpResponse:
     return _LIST.respond(visit)
 

@@ -1,5 +1,6 @@
 """The filters and tags that every template has."""
 
+import functools
 from collections.abc import Mapping
 
 from django import template
@@ -42,6 +43,7 @@ _STATUSES = {
     "overdue": ("warn", "clock"),
     "retrying": ("warn", "clock"),
     "backlog": ("warn", "clock"),
+    "skipping": ("warn", "clock"),
     "returned": ("warn", "pen"),
     "done": ("good", "check"),
     "refused": ("bad", "cross"),
@@ -53,6 +55,7 @@ _STATUSES = {
     "alarm": ("urgent bad", "alert"),
     "alive": ("good", "check"),
     "active": ("good", "clock"),
+    "sending": ("busy", "send"),
     "idle": ("quiet", "check"),
     "silent": ("bad", "alert"),
     "stopped": ("bad", "stop"),
@@ -72,11 +75,12 @@ _STATUSES = {
     "killed": ("bad", "stop"),
     "cancelled": ("quiet", "stop"),
 }
+_LABELS = {"returned": "Sent back", "inbox": "Waiting for you"}
 
 
 @register.filter
 def label(word: str) -> str:
-    return word.replace("_", " ").capitalize()
+    return _LABELS.get(word) or word.replace("_", " ").capitalize()
 
 
 @register.filter
@@ -95,20 +99,29 @@ def block_reason(why: str | None) -> str:
 
 
 @register.simple_tag
+@functools.cache
 def icon(name: str) -> SafeString:
     return format_html('<svg class="icon" aria-hidden="true"><use href="#i-{}"/></svg>', name)
 
 
 @register.simple_tag
-def badge(status: str) -> SafeString:
+@functools.lru_cache
+def badge(status: str, words: str = "") -> SafeString:
     tone, picture = _STATUSES.get(status, ("quiet", "dash"))
-    return format_html('<span class="badge {}">{}{}</span>', tone, icon(picture), label(status))
+    return format_html(
+        '<span class="badge {}">{}{}</span>', tone, icon(picture), words or label(status)
+    )
 
 
 @register.filter
 def pairs(mapping: Mapping[str, object]) -> list[tuple[str, object]]:
     """In a template, `.items` would find a key of that name first."""
     return list(mapping.items())
+
+
+@register.filter
+def get(mapping: Mapping[object, object], key: object) -> object:
+    return mapping.get(key)
 
 
 @register.filter

@@ -22,7 +22,7 @@ from console.pages import errors
 from ledger import clock
 from ledger.access import Actor, May, actor_for
 from ledger.errors import Refusal
-from ledger.models import Account
+from ledger.models import Account, Agent
 from ledger.pure.events import Damaged
 from workers.attention.items import Board
 from workers.attention.sources import Kind, Section
@@ -83,6 +83,12 @@ class Visit:
         except Damaged:
             return None
 
+    def agents(self, ability: May = May.SEE) -> list[str]:
+        """Any ability but seeing needs an agent that has been published."""
+        rows = Agent.objects.all() if ability is May.SEE else Agent.objects.exclude(definition=None)
+        names = rows.order_by("name").values_list("name", flat=True)
+        return [name for name in names if self.actor.may(ability, name)]
+
     def field(self, name: str) -> str:
         return self.request.POST.get(name, "").replace("\r\n", "\n")
 
@@ -119,7 +125,7 @@ class Visit:
 
 
 def page(
-    *, form: bool = False
+    *, form: bool = False, needs_role: bool = False
 ) -> Callable[[Callable[Concatenate[Visit, P], HttpResponse]], Callable[..., HttpResponse]]:
     """A view for people who are signed in. Only one with a `form` takes POST."""
 
@@ -132,6 +138,8 @@ def page(
             if not isinstance(request.user, Account):
                 return _ask_to_sign_in(request)
             visit = Visit(request, actor_for(request.user))
+            if needs_role and not visit.sees_anything:
+                return visit.show("no_role.html", {}, status=403)
             try:
                 return view(visit, *args, **kwargs)
             except (Refusal, Damaged) as error:

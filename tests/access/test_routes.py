@@ -12,31 +12,21 @@ from uuid import uuid4
 
 import pytest
 from django.db import transaction
-from django.test import override_settings
 from django.urls import URLResolver, get_resolver, resolve
 
-from approvals import controls, stops
+from approvals import controls
 from console.api.problems import unknown_route
-from console.notifications import deliveries, settings, webhooks
-from console.notifications.models import Delivery
-from ledger import accounts, jobs
+from ledger import accounts
 from ledger.access import COMMAND_LINE
 from ledger.accounts import groups
 from ledger.database import query
 from ledger.models.catalog import ROLES
-from ledger.sealing import sealer
 from tests.access.routes import ANYONE, CASES, ENTRANCES, READERS, SEEN_BY, SEERS
-from tests.notifications.servers import Receiver
 from tests.support.api import Api
+from tests.support.scene import PAYLOAD
 from tests.support.signed_in import POLL, signed_in, visitor
-from tests.support.tasks import account, actor
-from tests.support.unattended import put_question
 from tests.support.waiting import unique
-from workers.remote import claims
-from workers.remote.holding import Caller
-from workers.schedules import managing
 
-PAYLOAD = "card-4242-private"
 READING = {"payloads.opened"}
 METHODS = {"GET", "POST", "PUT", "PATCH", "DELETE"}
 UNCOMMITTED = """
@@ -50,56 +40,6 @@ def routes(patterns, prefix=""):
             yield from routes(pattern.url_patterns, f"{prefix}{pattern.pattern}")
         else:
             yield f"{prefix}{pattern.pattern}"
-
-
-@pytest.fixture(scope="module")
-def scene(shop, target):
-    gated = shop.start(unique("order"), "gated", note=PAYLOAD)
-    target.script(order := unique("order"), "after_effect", "raise")
-    intent = shop.start(order, note=PAYLOAD).left_to_a_person()
-    approval, receiver = gated.pending_approval(), Receiver()
-    other = account("viewer", agents=[shop.agent])
-    accounts.add_token(COMMAND_LINE, other)
-    stop = stops.engage(COMMAND_LINE, PAYLOAD, shop.agent, f"message{shop.suffix}")
-    with transaction.atomic():
-        export = jobs.start_export(actor("auditor"), task=gated.id)
-        jobs.fail(export.id, "Not to be run.")
-    service, holder = actor("service"), uuid4()
-    remote = Caller(service, claims.find_or_start(service, holder, shop.agent, "key"), holder)
-    claims.release(remote, overdue=False, step=None)
-    leap_days = managing.Choices("0 0 29 2 *", "UTC", input={"order": PAYLOAD})
-    schedule = managing.add(COMMAND_LINE, shop.agent, unique("leap"), leap_days)
-    sealer.seal(COMMAND_LINE.id)
-    loopback = settings.read({"COUNTERFOIL_WEBHOOK_NETWORKS": "127.0.0.1"})
-    with override_settings(NOTIFICATIONS=loopback):
-        with transaction.atomic():
-            choices = webhooks.Choices(unique("hook"), enabled=False)
-            webhook, _ = webhooks.add(COMMAND_LINE, receiver.url, choices)
-            delivery = deliveries.test_webhook(COMMAND_LINE, webhook.id)
-            Delivery.objects.filter(id=delivery.id).update(status="failed", due_at=None)
-        yield {
-            "agent": shop.agent,
-            "task": gated.id,
-            "part": gated.row.input,
-            "approval": approval.id,
-            "digest": approval.digest,
-            "intent": intent.id,
-            "question": put_question(gated.id, PAYLOAD),
-            "remote": remote.task,
-            "holder": uuid4(),
-            "stop": stop,
-            "schedule": schedule.id,
-            "export": export.id,
-            "webhook": webhook.id,
-            "delivery": delivery.id,
-            "receiver": receiver.url,
-            "account": other.id,
-            "token": other.tokens.get().id,
-            "group": groups.add(COMMAND_LINE, unique("team"), ["viewer"], [shop.agent]).name,
-        }
-    stops.lift(COMMAND_LINE, stop)
-    webhooks.remove(COMMAND_LINE, webhook.id)
-    receiver.close()
 
 
 @pytest.fixture(scope="module")

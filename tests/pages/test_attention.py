@@ -102,7 +102,7 @@ def test_queries_do_not_grow_with_rows(idle, impatient):
         for kind, subject in one_of_each(idle):
             api.post(f"/attention/{kind}/{subject}/notes", {"note": unique("note")})
             api.post(f"/attention/{kind}/{subject}/claim")
-        everything = {"action": "fail", "everything": "yes"}
+        everything = {"action": "fail", "all": "yes"}
         requests = [
             *(partial(client.get, f"{url}/") for url in ["", *lists]),
             *(partial(api.get, url) for url in ["/attention", *lists]),

@@ -96,9 +96,9 @@ def test_an_operator_checks_again_after_an_outage(tab, own_shop, target):
     page.get_by_role("button", name="Check again now").click()
     expect(page.locator("#readbacks")).to_contain_text("The readback found")
     page.get_by_role("link", name="Reconciliation").click()
-    for box in page.get_by_role("checkbox").all():
+    for box in page.locator("[name=call]").all():
         box.check()
-    page.get_by_role("button", name="Preview for the ticked calls").click()
+    page.get_by_role("button", name="Check again…").click()
     page.get_by_role("button", name="Check 2 calls again").dblclick()
     expect(page.get_by_role("heading", level=1)).to_have_text("Done for 2 of 2 calls")
     for order, task in left:

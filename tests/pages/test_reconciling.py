@@ -17,7 +17,7 @@ def test_a_preview_changes_nothing_and_then_each_call_gets_one_verdict(idle):
     assert "3 calls of this tool are in doubt" in section(page, "similar")
     assert "Check again now" not in page.text
     actions.kill(COMMAND_LINE, calls[2].task)
-    page = client.post("/intents/bulk/", {"action": "retry", "everything": "yes", "tool": "refund"})
+    page = client.post("/intents/bulk/", {"action": "retry", "all": "yes", "tool": "refund"})
     for said in ["Run 2 calls again?", "2 of them could still land", "The task is killed"]:
         assert said in words(page)
     chosen = re.findall('name="call" value="(.*?)"', page.text)

@@ -82,6 +82,8 @@ def _fork(actor: Actor, task: UUID, id: UUID, plan: Plan, reason: str, *, retry:
         if not Task.objects.filter(id=id).exists():
             _check(draft.state, retry=retry)
             draft.add(f.TaskForked(fork=id, seq=plan.seq), reason=text(reason.strip()))
+            if retry and draft.state.task.flagged:
+                draft.add(f.TaskAcknowledged())
             draft.together(functools.partial(_create, actor, id, plan, draft.state))
 
     writer.append(writer.FromTables(task), actor.id, decide)

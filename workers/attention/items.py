@@ -28,7 +28,7 @@ Place = tuple[datetime, str, str]
 
 @dataclass(frozen=True)
 class Item:
-    """`row` is an approval, a question, an intent, a task, an agent or an alarm."""
+    """`row` is an approval, a question, an intent, a task, an agent, a schedule or an alarm."""
 
     kind: Kind
     subject: str

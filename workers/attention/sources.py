@@ -14,6 +14,7 @@ from django.db.models import Exists, F, OuterRef, Q, QuerySet, Subquery
 from approvals import inboxes, questions
 from ledger.access import Actor, May, among
 from ledger.models import Agent, Intent, Task
+from workers.models import Schedule
 
 Kind = Literal[
     "alarm",
@@ -31,6 +32,7 @@ Kind = Literal[
     "overdue",
     "queued",
     "unserved",
+    "skipping",
     "slow",
     "checking",
 ]
@@ -41,6 +43,7 @@ SLOW = timedelta(seconds=10)
 QUEUED = timedelta(minutes=5)
 RETRYING = timedelta(minutes=5)
 PAUSED = timedelta(hours=1)
+SKIPPED_TICKS = 3
 
 _ABILITIES: dict[Kind, May] = {
     "alarm": May.INSPECT,
@@ -51,6 +54,7 @@ _ABILITIES: dict[Kind, May] = {
     "verification": May.RECONCILE,
     "compensation": May.RECONCILE,
     "checking": May.RECONCILE,
+    "skipping": May.SCHEDULE,
 }
 
 
@@ -94,6 +98,9 @@ def sources(actor: Actor, served: Collection[str], now: datetime) -> list[Source
         *_of_intents(served),
         *_of_tasks(now),
         *_of_agents(served, now),
+        Source(
+            "skipping", Schedule.objects.all(), Q(skipping__gte=SKIPPED_TICKS), "skipping_since"
+        ),
     ]
 
 

@@ -101,6 +101,8 @@ class Migration(migrations.Migration):
                 ("skipped", models.BigIntegerField(default=0)),
                 ("skipped_at", models.DateTimeField(null=True)),
                 ("skipped_for", models.TextField(null=True)),
+                ("skipping", models.BigIntegerField(default=0)),
+                ("skipping_since", models.DateTimeField(null=True)),
             ],
             options={
                 "constraints": [

@@ -106,7 +106,7 @@ def pause(actor: Actor, id: UUID) -> Schedule:
     schedule = get(actor, id, to_change=True)
     if schedule.next_at is None:
         raise Conflict("already_paused", f"Schedule {schedule.name} is paused already.")
-    schedule.next_at = None
+    schedule.next_at, schedule.skipping = None, 0
     schedule.save()
     writer.record(actor.id, f.SchedulePaused(**schedule.about))
     return schedule

@@ -107,6 +107,8 @@ def _skip(schedule: Schedule, actor: str, why: f.SkipReason, ticks: list[datetim
         span: dict[str, Any] = {"count": len(ticks), "first": ticks[0], "last": ticks[-1]}
         writer.record(actor, f.TicksSkipped(**schedule.about, why=why, **span))
         schedule.skipped += len(ticks)
+        schedule.skipping_since = schedule.skipping_since if schedule.skipping else ticks[0]
+        schedule.skipping += len(ticks)
         schedule.skipped_at, schedule.skipped_for = ticks[-1], why
         _move_past(schedule, ticks[-1])
 
@@ -127,7 +129,7 @@ def _start(schedule: Schedule, input: dict[str, Any], moment: datetime) -> None:
         )
         schedule.started += 1
         schedule.recent = [str(task), *schedule.recent][:10]
-    schedule.last_task = task
+    schedule.last_task, schedule.skipping = task, 0
     _move_past(schedule, moment)
 
 

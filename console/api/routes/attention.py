@@ -32,7 +32,7 @@ class ItemNote(Output):
 class Item(Output):
     kind: Kind
     subject: str
-    """The id of its approval, question, intent, task or alarm, or else its agent's name."""
+    """The id of its approval, question, intent, task, schedule or alarm, or its agent's name."""
     section: Section
     since: datetime
     agent: str | None

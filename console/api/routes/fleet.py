@@ -52,6 +52,8 @@ class AgentStatus(Output):
     """The one published last."""
     status: Literal["running", "queued", "idle", "no_worker", "offline", "stopped"]
     """With no live worker it is `no_worker` if tasks are queued, and otherwise `offline`."""
+    remote: bool
+    """Whether it runs in its owner's processes, and so needs no worker."""
     concurrency: int | None
     """The most tasks that may run at once."""
     workers: list[str]
@@ -100,7 +102,8 @@ def get_agent(actor: Actor, name: str) -> AgentDetail:
 
 
 def _fields(agent: fleet.AgentStatus) -> dict[str, Any]:
-    return {name: getattr(agent, name) for name in ("name", "version", "status", "concurrency")} | {
+    copied = ("name", "version", "status", "remote", "concurrency")
+    return {name: getattr(agent, name) for name in copied} | {
         "workers": [worker.id for worker in agent.workers],
         "backlog": _backlog(agent.backlog),
         "topics": {topic: _backlog(backlog) for topic, backlog in agent.topics.items()},

@@ -1,10 +1,8 @@
-import uuid
-
+import console.notifications.trigger
 import django.db.models.deletion
+import uuid
 from django.conf import settings
 from django.db import migrations, models
-
-import console.notifications.trigger
 
 
 class Migration(migrations.Migration):

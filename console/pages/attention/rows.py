@@ -32,6 +32,7 @@ LABELS: dict[Kind, str] = {
     "overdue": "Overdue",
     "queued": "Backlogs",
     "unserved": "No worker",
+    "skipping": "Skipping ticks",
     "slow": "Slow",
     "checking": "Being checked",
 }
@@ -77,7 +78,7 @@ class Shown:
 
 def state(found: Sequence[Item], handled: Sequence[Handling]) -> object:
     """What a live page must be drawn again for."""
-    rows = [listing.columns(item.row) for item in found if item.task]
+    rows = [listing.columns(item.row) for item in found if item.kind != "alarm"]
     return [(item.cursor, item.section) for item in found], rows, handled
 
 

@@ -3,21 +3,20 @@
 from django.http import HttpResponse
 
 from console.pages import listing
-from console.pages.visit import Visit, page
+from console.pages.visit import Context, Visit, page
+from ledger import descriptions
 from ledger.access import May
 from workers import fleet, toolbox
 from workers.schedules import managing
 
 
-@page()
+@page(needs_role=True)
 def index(visit: Visit) -> HttpResponse:
-    if not visit.sees_anything:
-        return visit.show("no_role.html", {}, status=403)
     crew = fleet.members(visit.actor)
     agents = fleet.agents(visit.actor, crew)
     topics = [(topic, a.name, backlog) for a in agents for topic, backlog in a.topics.items()]
     context = {"crew": crew, "agents": agents, "topics": sorted(topics, key=lambda row: row[:2])}
-    return visit.live("fleet/overview.html", context, lambda: context)
+    return visit.live("fleet/overview.html", context, lambda: context | _titles(visit, crew))
 
 
 @page()
@@ -32,4 +31,10 @@ def detail(visit: Visit, name: str) -> HttpResponse:
         "may_stop": visit.actor.may(May.STOP, name),
     }
     state = (context, list(map(listing.columns, schedules)))
-    return visit.live("fleet/agent.html", state, lambda: context | {"schedules": schedules})
+    context = context | {"schedules": schedules}
+    return visit.live("fleet/agent.html", state, lambda: context | _titles(visit, agent.workers))
+
+
+def _titles(visit: Visit, crew: list[fleet.Member]) -> Context:
+    held = [task.id for member in crew for task in member.tasks]
+    return {"cases": descriptions.cases_of(visit.actor, held)}

@@ -9,12 +9,13 @@ from django.http import HttpResponse, QueryDict
 from django.urls import reverse
 
 from console.pages import history, listing, schema_forms, values
+from console.pages.tasks.index import rows as task_rows
 from console.pages.visit import Context, Done, Visit, page
 from counterfoil import _codec
 from ledger import clock
 from ledger.access import Actor, May
 from ledger.errors import Conflict, Invalid
-from ledger.models import Agent, Task
+from ledger.models import Task
 from ledger.pure.events import SYSTEM
 from ledger.timeline import Part
 from workers.engine import creation
@@ -31,12 +32,10 @@ _MISSED = {
 _OVERLAP = {"skip": "Skip the tick", "wait": "Wait until it ends", "allow": "Start another"}
 
 
-@page()
+@page(needs_role=True)
 def index(visit: Visit) -> HttpResponse:
-    if not visit.sees_anything:
-        return visit.show("no_role.html", {}, status=403)
     rows = list(managing.visible(visit.actor))
-    context = {"schedules": rows, "agents": _schedulable(visit.actor)}
+    context = {"schedules": rows, "agents": visit.agents(May.SCHEDULE)}
     state = (context["agents"], list(map(listing.columns, rows)))
     return visit.live("fleet/schedules.html", state, lambda: context)
 
@@ -81,6 +80,7 @@ def detail(visit: Visit, id: UUID) -> HttpResponse:
             **_contents(actor, schedule),
             "schedule": schedule,
             "tasks": tasks,
+            "rows": task_rows(actor, tasks),
             "fields": fields,
             "authors": history.who(schedule.authors).values(),
             "missed": _MISSED.get(schedule.missed),
@@ -142,8 +142,3 @@ def _contents(actor: Actor, schedule: Schedule) -> Context:
 
 def _on_the_clock(ticks: list[datetime], zone: str) -> list[tuple[datetime, str]]:
     return [(tick, cron.on_the_clock(tick, zone)) for tick in ticks]
-
-
-def _schedulable(actor: Actor) -> list[str]:
-    names = Agent.objects.exclude(definition=None).order_by("name").values_list("name", flat=True)
-    return [name for name in names if actor.may(May.SCHEDULE, name)]

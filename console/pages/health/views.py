@@ -36,10 +36,8 @@ class Shown:
         return cls(reading.value, text, numbers.basis(figure, reading), reading.flagged)
 
 
-@page()
+@page(needs_role=True)
 def overview(visit: Visit) -> HttpResponse:
-    if not visit.sees_anything:
-        return visit.show("no_role.html", {}, status=403)
     asked = listing.parameters(visit.request, "window", "agent")
     found, shared = _report(visit, asked)
 
@@ -56,10 +54,8 @@ def overview(visit: Visit) -> HttpResponse:
     return visit.live("health/overview.html", shared, describe)
 
 
-@page()
+@page(needs_role=True)
 def detail(visit: Visit, name: str) -> HttpResponse:
-    if not visit.sees_anything:
-        return visit.show("no_role.html", {}, status=403)
     figure = reports.figure(name)
     asked = listing.parameters(visit.request, "window", "agent", "measure", "bucket", "page")
     found, shared = _report(visit, asked)

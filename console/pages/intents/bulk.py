@@ -53,7 +53,7 @@ def settle(visit: Visit) -> HttpResponse:
 
 def _chosen(visit: Visit) -> tuple[list[Call], bool]:
     """Those that were ticked, or else all that the list's filters match, and whether more do."""
-    if not visit.field("everything"):
+    if not visit.field("all"):
         ticked = dict.fromkeys(visit.request.POST.getlist("call"))
         if not ticked:
             raise Invalid("nothing_chosen", "No call was chosen. Go back and tick at least one.")

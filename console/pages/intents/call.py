@@ -34,7 +34,7 @@ _READBACK = f.ReadbackAnswered.TYPE
 _PARTS = ("before", "summary", "explanation", "result", "error", "finding")
 
 
-@page()
+@page(needs_role=True)
 def index(visit: Visit) -> HttpResponse:
     return _LIST.respond(visit)
 
@@ -81,7 +81,7 @@ def _resolve(visit: Visit, id: UUID) -> Done:
 
 def _acknowledge(visit: Visit, id: UUID) -> Done:
     actions.acknowledge(visit.actor, id, visit.field("reason"))
-    return Done("You marked it as dealt with.", visit.request.path)
+    return Done("You closed it.", visit.request.path)
 
 
 def _check(visit: Visit, id: UUID) -> Done:

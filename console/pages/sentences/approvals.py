@@ -15,7 +15,11 @@ SENTENCES: Sentences = {
     f.VoteCast: either(
         "approve",
         Say("{who} approved {tool}.", "good", "person"),
-        Say("{who} turned down {tool}.", "bad", "person"),
+        either(
+            "changes",
+            Say("{who} requested changes to {tool}.", "warn", "person"),
+            Say("{who} rejected {tool}.", "bad", "person"),
+        ),
     ),
     f.ApprovalGranted: Say("The request to approve {tool} was granted.", "quiet"),
     f.ApprovalRejected: Say("The request to approve {tool} was closed as rejected.", "quiet"),

@@ -7,5 +7,5 @@ SENTENCES: Sentences = {
     f.ItemClaimed: Say("{who} claimed an item on Attention ({kind}).", "quiet"),
     f.ItemReleased: Say("{who} gave up the claim to an item on Attention ({kind}).", "quiet"),
     f.ItemNoted: Say("{who} added a note to an item on Attention ({kind}).", icon="pen"),
-    f.TaskAcknowledged: Say("{who} dealt with what the task left undone.", icon="person"),
+    f.TaskAcknowledged: Say("{who} closed the task's item on Attention.", icon="person"),
 }

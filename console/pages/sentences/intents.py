@@ -107,5 +107,5 @@ SENTENCES: Sentences = {
         Say("A check of the target confirmed {tool}.", "good", "search"),
         Say("A check of the target did not confirm {tool}.", "bad", "alert"),
     ),
-    f.IntentAcknowledged: Say("{who} dealt with what was wrong with {tool}.", icon="person"),
+    f.IntentAcknowledged: Say("{who} closed the item about {tool} on Attention.", icon="person"),
 }

@@ -39,7 +39,7 @@ def operate(visit: Visit) -> HttpResponse:
         return visit.show("tasks/bulk_results.html", context | _results(visit, outcomes))
     chosen = actor.visible(Task).filter(id__in=ids)
     if "all" in sent:
-        chosen = index.matching(actor, filters, index.agents(actor))
+        chosen = index.matching(actor, filters, visit.agents())
     fit = chosen.filter(bulk.APPLIES[action], among(actor.agents(May.OPERATE)))
     tasks, fitting = list(fit.order_by("created_at", "id")[: bulk.MOST]), fit.count()
     counts = {"left_out": chosen.count() - fitting, "beyond": max(fitting - len(tasks), 0)}

@@ -13,7 +13,7 @@ from console.pages.visit import Context, Visit, page
 from ledger import clock, descriptions
 from ledger.access import Actor, May
 from ledger.errors import Invalid
-from ledger.models import Agent, Task
+from ledger.models import Task
 from ledger.pure.facts import Ending
 from ledger.pure.state import TaskStatus
 from workers import finding
@@ -36,11 +36,6 @@ def rows(actor: Actor, tasks: Sequence[Task]) -> list[Row]:
     return [Row(task, about[task.id], actor.may(May.OPERATE, task.agent)) for task in tasks]
 
 
-def agents(actor: Actor) -> list[str]:
-    names = Agent.objects.order_by("name").values_list("name", flat=True)
-    return [name for name in names if actor.may(May.SEE, name)]
-
-
 def matching(actor: Actor, asked: Mapping[str, str], known: Sequence[str]) -> QuerySet[Task]:
     found = actor.visible(Task)
     status = listing.one_of("status", asked.get("status", listing.ALL), STATUSES)
@@ -57,12 +52,10 @@ def matching(actor: Actor, asked: Mapping[str, str], known: Sequence[str]) -> Qu
     return finding.narrow(actor, found, wanted)
 
 
-@page()
+@page(needs_role=True)
 def show(visit: Visit) -> HttpResponse:
-    if not visit.sees_anything:
-        return visit.show("no_role.html", {}, status=403)
     actor, asked = visit.actor, listing.parameters(visit.request, *FILTERS, "after")
-    known, status = agents(actor), asked.get("status", listing.ALL)
+    known, status = visit.agents(), asked.get("status", listing.ALL)
     filters = {name: text for name, text in asked.items() if name != "after"}
     context: Context = {
         "asked": asked,

@@ -16,18 +16,17 @@ _WORDS = ("title", "key", "stage")
 _LISTS = ("labels", "subjects")
 
 
-@page(form=True)
+@page(form=True, needs_role=True)
 def start(visit: Visit) -> HttpResponse:
     actor = visit.actor
-    if not visit.sees_anything:
-        return visit.show("no_role.html", {}, status=403)
     if not actor.agents(May.START):
         actor.require(May.START)
-    published = Agent.objects.exclude(definition=None).order_by("name")
-    agents = [n for n in published.values_list("name", flat=True) if actor.may(May.START, n)]
+    agents = visit.agents(May.START)
     only = agents[0] if len(agents) == 1 else None
     agent = listing.parameters(visit.request, "agent").get("agent", only)
-    context: Context = {"agents": agents, "agent": agent, "served": visit.served}
+    known = Agent.objects.filter(name__in=agents).select_related("definition")
+    remote = {row.name for row in known if row.definition and row.definition.document.get("remote")}
+    context: Context = {"agents": agents, "agent": agent, "served": visit.served, "remote": remote}
     if agent is None:
         return visit.show("tasks/start.html", context)
     definition = creation.definition(agent, lambda name: name in agents)

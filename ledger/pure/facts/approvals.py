@@ -17,11 +17,15 @@ class ApprovalRequested(ApprovalFacts, type="approval.requested"):
 
 
 class VoteCast(ApprovalFacts, type="vote.cast"):
-    """`group` is the one through which the voter had a say, if the stage names any."""
+    """`group` is the one through which the voter had a say, if the stage names any.
+
+    `changes` says that a vote against is a request for changes, and not a rejection.
+    """
 
     approve: bool
     stage: int
     group: str | None = None
+    changes: bool = False
 
 
 class ApprovalAdvanced(ApprovalFacts, type="approval.advanced"):

@@ -1,14 +1,14 @@
 """What people say about an item that needs attention.
 
-An item that is about a task has these events in that task's chain. One about an agent or an alarm
-has them in the system chain.
+An item that is about a task has these events in that task's chain. Any other has them in the
+system chain.
 """
 
 from ledger.pure.facts.base import Facts
 
 
 class ItemFacts(Facts):
-    """`subject` is the id of a task, an intent, a request or an alarm, or else an agent's name."""
+    """`subject` is the id of what the item is about, or else an agent's name."""
 
     kind: str
     subject: str
