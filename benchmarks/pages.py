@@ -4,6 +4,7 @@ import argparse
 import contextlib
 import math
 import os
+import re
 import socket
 import subprocess
 import sys
@@ -13,6 +14,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import httpx
+import psutil
 
 COUNTERFOIL = Path(sys.executable).with_name("counterfoil")
 LIMIT_MS = 150
@@ -35,6 +37,8 @@ def prepare(tasks: int, longest: int) -> None:
         print("Filling the ledger.", flush=True)
         pages_ledger.fill(tasks, longest)
         query("ANALYZE")
+    if Task.objects.count() <= tasks:
+        sys.exit(f"This home has fewer than {tasks:,} tasks. Delete it, or give a lower --tasks.")
     sealer.seal("command")
     while rollups.advance():
         pass
@@ -59,6 +63,25 @@ def web_server() -> Iterator[str]:
     finally:
         server.terminate()
         server.wait()
+
+
+def cpu_ms() -> float:
+    """Used so far by the web server and its database connections. Waiting for a core adds none."""
+    from ledger.database import query
+
+    backends = query("SELECT pid FROM pg_stat_activity WHERE backend_type = 'client backend'")
+    processes = [*psutil.Process().children(True), *(psutil.Process(pid) for (pid,) in backends)]
+    return 1000 * sum(sum(process.cpu_times()[:2]) for process in set(processes))
+
+
+def report(client: httpx.Client, name: str, path: str, requests: int) -> bool:
+    """Whether the page is over the limit."""
+    before, times = cpu_ms(), measure(client, path, requests)
+    median, p95 = (times[math.ceil(len(times) * share) - 1] for share in (0.5, 0.95))
+    cpu, load = (cpu_ms() - before) / len(times), os.getloadavg()[0]
+    figures = f"{median:6.0f} {p95:6.0f} {cpu:6.0f} {load:5.1f}"
+    print(f"{name:<44} {figures}{'  over' * (p95 > LIMIT_MS)}", flush=True)
+    return p95 > LIMIT_MS
 
 
 def measure(client: httpx.Client, path: str, requests: int) -> list[float]:
@@ -86,16 +109,11 @@ def run(options: argparse.Namespace) -> bool:
         prepare(options.tasks, options.longest)
         with web_server() as url:
             for who, cookies, paths in pages_paths.visitors():
-                print(f"\n{who:<44} median    p95  load")
+                print(f"\n{who:<44} median    p95    CPU  load")
                 with httpx.Client(base_url=url, cookies=cookies, trust_env=False, timeout=60) as c:
                     for name, path in paths.items():
-                        if options.only not in name:
-                            continue
-                        times = measure(c, path, options.requests)
-                        median, p95 = (times[math.ceil(len(times) * q) - 1] for q in (0.5, 0.95))
-                        over += p95 > LIMIT_MS
-                        figures = f"{median:6.0f} {p95:6.0f} {os.getloadavg()[0]:5.1f}"
-                        print(f"{name:<44} {figures}{'  over' * (p95 > LIMIT_MS)}", flush=True)
+                        if re.search(options.only, name):
+                            over += report(c, name, path, options.requests)
         sealer.seal("command")
     print(f"\nOver {LIMIT_MS} ms: {over}")
     return not over
@@ -107,7 +125,7 @@ if __name__ == "__main__":
     parser.add_argument("--tasks", type=int, default=100_000)
     parser.add_argument("--longest", type=int, default=50_000, help="events in the longest task")
     parser.add_argument("--requests", type=int, default=40, help="for each page and account")
-    parser.add_argument("--only", default="", help="only the pages with this in their names")
+    parser.add_argument("--only", default="", help="only the pages whose names match this")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory(prefix="counterfoil-benchmark-") as folder:
         os.environ.pop("DATABASE_URL", None)

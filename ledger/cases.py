@@ -41,6 +41,11 @@ class Case:
         lists = {name: tuple(fields.get(name, ())) for name in ("labels", "subjects")}
         return cls(**(fields | lists))
 
+    @property
+    def name(self) -> str | None:
+        """What a list calls its task."""
+        return self.title or self.key
+
     def tags(self) -> set[tuple[Kind, str]]:
         named: list[tuple[Kind, Iterable[str | None]]] = [
             ("key", [self.key]),

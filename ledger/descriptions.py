@@ -38,7 +38,8 @@ def of(actor: Actor, tasks: Sequence[Task]) -> dict[UUID, Description]:
 
 def cases_of(actor: Actor, tasks: Sequence[UUID]) -> dict[UUID, Case]:
     """Of those of the tasks that have been described."""
-    described = list(Task.objects.filter(id__in=tasks, case__isnull=False))
+    rows = Task.objects.filter(id__in=tasks, case__isnull=False)
+    described = list(rows.only("case", "ended", "due_at"))
     return {id: found.case for id, found in of(actor, described).items()}
 
 

@@ -26,7 +26,8 @@ _WHERE: dict[Kind, str] = {
     "workers": _of(f.TaskClaimed, f.TaskSuspended, f.TaskReleased, f.LeaseLost),
     # The types are written out, so that every plan can use the index of them.
     "problems": f"""type IN {TROUBLE} AND position('"passed":true' IN facts) = 0
-                    AND position('"undone":true' IN facts) = 0""",
+                    AND position('"undone":true' IN facts) = 0
+                    AND position('"why":"changes"' IN facts) = 0""",
 }
 
 

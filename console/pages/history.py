@@ -1,5 +1,6 @@
 """A task's events as lines of a timeline. The number of queries does not grow with the lines."""
 
+import functools
 import json
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, replace
@@ -74,7 +75,7 @@ class Line:
         if name == "result":
             return conversations.gist(_codec.plain(content))
         case = cases.Case.of(content)
-        return " · ".join(filter(None, (case.stage and f"Stage: {case.stage}", case.title)))
+        return " · ".join(filter(None, (case.stage and f"Stage: {case.stage}", case.name)))
 
     @property
     def at(self) -> datetime | None:
@@ -127,8 +128,14 @@ def of_intent(actor: Actor, task: Task, intent: Intent, types: Collection[str] =
 
 def link(task: UUID, seq: int, shown: Collection[int] = ()) -> str:
     """To an event in the timeline, without leaving the page if it is among those `shown`."""
-    page = f"{reverse('task', args=[task])}?after={max(seq - 1 - _CONTEXT, 0)}"
-    return f"{'' if seq in shown else page}#event-{seq}"
+    if seq in shown:
+        return f"#event-{seq}"
+    return f"{_task_page(task)}?after={max(seq - 1 - _CONTEXT, 0)}#event-{seq}"
+
+
+@functools.lru_cache
+def _task_page(task: UUID) -> str:
+    return reverse("task", args=[task])
 
 
 def who(actors: Iterable[str]) -> dict[str, str]:
@@ -146,9 +153,12 @@ def _name(actor: str, name: str) -> str:
     kind, _, id = actor.partition(":")
     if kind == "user":
         return format_html('<bdi class="who">{}</bdi>', text.prose(name))
+    if kind in ("task", "schedule"):
+        return format_html("{} <code>{}</code>", kind.capitalize(), id[:8])
     if id:
         process, dot, child = id.partition(".")
-        short = f"{kind.capitalize()} {process[:4]}{dot}{child}"
+        called = "Remote process" if kind == "remote" else kind.capitalize()
+        short = f"{called} {process[:4]}{dot}{child}"
         return format_html('<span title="{}">{}</span>', actor, short)
     return format_html("The {}", name)
 

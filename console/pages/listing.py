@@ -68,7 +68,7 @@ class Listing(Generic[R]):
             tasks = [getattr(row, "task", row.id) for row in rows]
             described = descriptions.cases_of(actor, tasks)
             for row, task in zip(rows, tasks, strict=True):
-                vars(row)["title"] = described[task].title if task in described else None
+                vars(row)["title"] = described[task].name if task in described else None
             return {
                 "rows": rows,
                 "next": rows[-1].id if len(found) > PAGE else None,

@@ -135,6 +135,13 @@ def money(nanos: int) -> str:
 
 
 @register.filter
+def clip(words: object, most: int) -> str:
+    """Unlike `truncatechars`, it counts combining marks, of which one letter can have thousands."""
+    whole = str(words)
+    return whole if len(whole) <= most else f"{whole[: most - 1]}…"
+
+
+@register.filter
 def short(id: object) -> str:
     return str(id)[:8]
 

@@ -98,13 +98,15 @@ def load(
 
 
 def add_previews(actor: Actor, rows: Sequence[Any]) -> None:
-    """Give each row a `preview`: a task's input, a question's words, or a call's summary."""
+    """Give each row a `preview`: a task's input, a question's words, or what a call does."""
     named = [
         ("input", row.id, row.input)
         if isinstance(row, Task)
         else ("question", row.task, row.arguments)
         if isinstance(row, Question)
         else ("summary", row.task, row.summary)
+        if row.summary
+        else ("arguments", row.task, row.arguments)
         for row in rows
     ]
     payloads = timeline.Payloads(actor, [(task, c) for _, task, c in named], _PREVIEW_BYTES)

@@ -1,5 +1,6 @@
 """Runs the site under gunicorn, on a socket that is already listening."""
 
+import gc
 import os
 import socket
 from typing import Any
@@ -37,4 +38,5 @@ class Server(BaseApplication):  # type: ignore[misc]
     def load(self) -> Any:
         application = get_wsgi_application()
         get_resolver().url_patterns  # noqa: B018 - Import the views once, before forking.
+        gc.freeze()  # Or a full collection walks all of that, in the middle of a request.
         return application

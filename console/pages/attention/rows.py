@@ -98,7 +98,7 @@ def show(
         return Shown(
             item,
             each,
-            title=(case and case.title) or "",
+            title=(case and case.name) or "",
             stage=(case and case.stage) or "",
             preview=preview,
             queue=queues.get(item.subject, 0) if isinstance(item.row, Agent) else 0,

@@ -131,7 +131,7 @@ def _tasks(visit: Visit, figure: Figure, behind: reports.Behind, number: int) ->
         {
             "share": share,
             "task": tasks[share.task],
-            "title": cases[share.task].case.title,
+            "title": cases[share.task].case.name,
             "amount": measured and numbers.amount(figure.scaled(int(share.amount)), figure.unit),
         }
         for share in shares

@@ -57,7 +57,9 @@ def detail(visit: Visit, id: UUID) -> HttpResponse:
         stages = approvals.stages(visit.actor, task, requests)
         asked = [(request, stages[request.id]) for request in requests]
         answers = [line for line in lines if line.event and line.event.header.type == _READBACK]
-        found = {"risk": risk, "lines": lines, "requests": asked, "readbacks": answers}
+        found: Context = {"risk": risk, "lines": lines, "requests": asked, "readbacks": answers}
+        sent_back = requests and requests[0].status == "returned"
+        found["status"] = "returned" if sent_back else intent.status
         return _describe(visit, task, intent) | _surroundings(visit, row) | found
 
     return visit.live("intents/detail.html", (task.seq, risk), describe)

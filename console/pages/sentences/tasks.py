@@ -86,7 +86,11 @@ SENTENCES: Sentences = {
     f.ModelReplied: either(
         "cost_nanos",
         Say(_REPLY + ", at a cost of {cost_nanos}.", icon="speech"),
-        Say(_REPLY + ".", icon="speech"),
+        either(
+            "output_tokens",
+            Say(_REPLY + ".", icon="speech"),
+            Say("Model {name} replied in {took_ms} ms.", icon="speech"),
+        ),
     ),
     f.StepFailed: either(
         "retry_at",

@@ -47,10 +47,15 @@ class Unit:
         return plain and whole and self.call.status == "succeeded" and not self.call.flagged
 
     @property
+    def status(self) -> str:
+        sent_back = any(isinstance(line.facts, f.ApprovalReturned) for line in self.lines)
+        return "returned" if sent_back else self.call.status
+
+    @property
     def tone(self) -> str:
         tones = {"succeeded": "good", "failed": "bad", "rejected": "bad", "in_flight": "busy"}
         tones |= {"withdrawn": "plain", "ready": "plain"}
-        return "bad" if self.call.flagged else tones.get(self.call.status, "warn")
+        return "bad" if self.call.flagged else tones.get(self.status, "warn")
 
     @property
     def arguments(self) -> values.Value | None:
