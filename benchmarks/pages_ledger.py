@@ -103,6 +103,8 @@ FATES |= {await_approval: 10, await_signal: 8, await_answer: 4, lose_outcome: 3}
 def task(number: int, at: datetime) -> FirstDraft:
     chance = random.Random(number)
     [agent], [fate] = (chance.choices(list(kind), kind.values()) for kind in (AGENTS, FATES))
+    if number < len(FATES):  # However small the ledger, the smallest agent has one of each.
+        agent, fate = SMALLEST, list(FATES)[number]
     draft = begin(agent, number, at)
     if fate == "queued":
         return draft

@@ -11,7 +11,9 @@ from django.db import connection
 from ledger.access import COMMAND_LINE
 from ledger.errors import Conflict, Invalid
 from tests.support.tasks import Run, approve
+from tests.support.signed_in import signed_in, words
 from workers import actions
+from workers.attention.items import Board
 
 
 def test_a_fork_inherits_earlier_results_and_keys_still_stop_a_repeat(crew, target, order, paid):
@@ -55,6 +57,9 @@ def test_a_retry_goes_on_from_the_failure(crew, target, order, paid):
     assert actions.plan_fork(COMMAND_LINE, source.id).repeated == []
     assert Run(actions.fork(COMMAND_LINE, source.id)).result() == ["first", "fine", "last"]
     assert paid() == ["first", "last"]
+    assert Board(COMMAND_LINE).find("failed", str(source.id)) is None
+    page = words(signed_in("operator").get(f"/tasks/{source.id}/"))
+    assert "Follow the retry" in page and "Retry…" not in page
 
 
 def test_a_retry_keeps_what_a_sibling_did_after_the_failure(crew, target, order):

@@ -69,6 +69,9 @@ def test_a_call_that_is_sent_back_returns_with_its_earlier_rounds_and_a_diff(cre
     body = {"digest": second.digest, "reason": "third"}
     assert api.post(f"/approvals/{second.id}/request-changes", body)["status"] == "returned"
     third = task.pending_approval()
+    timeline = words(client.get(f"/tasks/{task.id}/"))
+    assert f"{client.account.username} requested changes to" in timeline
+    assert "Rejected" not in timeline and "First problem" not in timeline
     page = client.get(f"/approvals/{third.id}/")
     assert "this is round 3" in section(page, "rounds")
     assert f"{client.account.username} sent round 1 back" in section(page, "rounds")

@@ -10,6 +10,7 @@ from ledger import clock, reading, verify
 from ledger.access import COMMAND_LINE
 from ledger.errors import Conflict, Forbidden
 from ledger.models import Task
+from tests.support.signed_in import signed_in, words
 from tests.support.tasks import Run, actor
 from tests.support.waiting import until
 from workers import actions, duties
@@ -86,6 +87,20 @@ def test_overlaps(agent, overlap, missed, while_busy, after):
     actions.kill(COMMAND_LINE, tasks(schedule)[0].id, "Done.")
     assert at(schedule, 2.5) == at(schedule, 2.5) == after
     assert skips(schedule).count(("overlap", 1)) == (2 if overlap == "skip" else 0)
+
+
+def test_a_schedule_that_keeps_skipping_is_on_attention_until_a_tick_starts(agent):
+    schedule, client = hourly(agent), signed_in("operator", agents=[agent])
+    for hour in (0, 1, 2):
+        at(schedule, hour)
+    assert "ticks in a row" not in words(client.get("/"))
+    at(schedule, 3)
+    assert "Schedule hourly has skipped 3 ticks in a row" in words(client.get("/"))
+    client.post(f"/attention/skipping/{schedule.id}/", {"action": "claim"})
+    assert "Claimed by you" in words(client.get("/"))
+    actions.kill(COMMAND_LINE, tasks(schedule)[0].id, "Done.")
+    at(schedule, 4)
+    assert "ticks in a row" not in words(client.get("/"))
 
 
 def test_a_tick_that_waits_gives_the_watchdog_nothing_to_do(agent, undone):

@@ -84,6 +84,7 @@ def _describe(visit: Visit, task: Task, place: stretches.Place, kin: list[Task])
         "divergence": _divergence(actor, task),
         "measures": measures(state),
         "related": [(_relation(task, row.task), row) for row in related],
+        "retry": next((row.task for row in related if _relation(task, row.task) == "Fork"), None),
         "offspring": _offspring(actor, task) if len(kin) >= _KIN_SHOWN else [],
         "stretch": stretch,
         "problem": next(map(stretch.link, kinds.after(task.id, "problems", 0, 1)), None),
