@@ -10,8 +10,8 @@ from django.db import connection
 
 from ledger.access import COMMAND_LINE
 from ledger.errors import Conflict, Invalid
-from tests.support.tasks import Run, approve
 from tests.support.signed_in import signed_in, words
+from tests.support.tasks import Run, approve
 from workers import actions
 from workers.attention.items import Board
 

@@ -43,7 +43,11 @@ def operate(visit: Visit) -> HttpResponse:
     fit = chosen.filter(bulk.APPLIES[action], among(actor.agents(May.OPERATE)))
     tasks, fitting = list(fit.order_by("created_at", "id")[: bulk.MOST]), fit.count()
     counts = {"left_out": chosen.count() - fitting, "beyond": max(fitting - len(tasks), 0)}
-    return visit.show("tasks/bulk.html", context | counts | {"rows": index.rows(actor, tasks)})
+    named = {
+        "rows": index.rows(actor, tasks[: listing.PAGE]),
+        "unnamed": len(tasks[listing.PAGE :]),
+    }
+    return visit.show("tasks/bulk.html", context | counts | named | {"tasks": tasks})
 
 
 def _ids(sent: QueryDict) -> list[UUID]:
