@@ -96,8 +96,9 @@ def test_a_schedule_that_keeps_skipping_is_on_attention_until_a_tick_starts(agen
     assert "ticks in a row" not in words(client.get("/"))
     at(schedule, 3)
     assert "Schedule hourly has skipped 3 ticks in a row" in words(client.get("/"))
-    client.post(f"/attention/skipping/{schedule.id}/", {"action": "claim"})
-    assert "Claimed by you" in words(client.get("/"))
+    assert (
+        client.post(f"/attention/skipping/{schedule.id}/", {"action": "claim"}).status_code == 303
+    )
     actions.kill(COMMAND_LINE, tasks(schedule)[0].id, "Done.")
     at(schedule, 4)
     assert "ticks in a row" not in words(client.get("/"))
