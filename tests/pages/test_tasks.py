@@ -119,7 +119,7 @@ def test_damage_is_shown_in_its_place(idle, undone):
     said = words(client.get(f"/tasks/{task.id}/"))
     assert "Event 2 cannot be trusted: it is missing." in said
     assert "Event 4 cannot be trusted: its facts do not match its header." in said
-    assert "This part is missing or has been altered." in said
+    assert "This payload is missing or has been altered." in said
     part = client.get(f"/tasks/{task.id}/parts/{task.row.input}/")
     assert part.status_code == 500
     assert "The record is damaged" in words(part)
