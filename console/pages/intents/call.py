@@ -34,7 +34,7 @@ _READBACK = f.ReadbackAnswered.TYPE
 _PARTS = ("before", "summary", "explanation", "result", "error", "finding")
 
 
-@page()
+@page(needs_role=True)
 def index(visit: Visit) -> HttpResponse:
     return _LIST.respond(visit)
 
@@ -57,7 +57,9 @@ def detail(visit: Visit, id: UUID) -> HttpResponse:
         stages = approvals.stages(visit.actor, task, requests)
         asked = [(request, stages[request.id]) for request in requests]
         answers = [line for line in lines if line.event and line.event.header.type == _READBACK]
-        found = {"risk": risk, "lines": lines, "requests": asked, "readbacks": answers}
+        found: Context = {"risk": risk, "lines": lines, "requests": asked, "readbacks": answers}
+        sent_back = requests and requests[0].status == "returned"
+        found["status"] = "returned" if sent_back else intent.status
         return _describe(visit, task, intent) | _surroundings(visit, row) | found
 
     return visit.live("intents/detail.html", (task.seq, risk), describe)
@@ -81,7 +83,7 @@ def _resolve(visit: Visit, id: UUID) -> Done:
 
 def _acknowledge(visit: Visit, id: UUID) -> Done:
     actions.acknowledge(visit.actor, id, visit.field("reason"))
-    return Done("You marked it as dealt with.", visit.request.path)
+    return Done("You closed it.", visit.request.path)
 
 
 def _check(visit: Visit, id: UUID) -> Done:
