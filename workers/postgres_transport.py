@@ -42,7 +42,7 @@ class Channel(pgmq.Channel):
             waiting = connection.execute(_any_waiting(*self._active_queues)).fetchall()
         for (queue,) in waiting:
             with contextlib.suppress(Empty):
-                self._get_bulk(queue, callback, timeout)
+                self._get_bulk(queue, callback, timeout)  # type: ignore[no-untyped-call]
                 return
         raise Empty
 

@@ -1,8 +1,10 @@
-import console.notifications.trigger
-import django.db.models.deletion
 import uuid
+
+import django.db.models.deletion
 from django.conf import settings
 from django.db import migrations, models
+
+import console.notifications.trigger
 
 
 class Migration(migrations.Migration):
