@@ -1,9 +1,11 @@
 """Prepared statements on Django's connection, for the paths where the ORM costs too much."""
 
 import contextlib
+import functools
+import re
 import threading
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, cast
 from uuid import uuid4
 
 import psycopg
@@ -13,15 +15,32 @@ from django.conf import settings
 Unreachable = (db.OperationalError, db.InterfaceError)
 """The connection failed. A write that was under way may or may not have committed."""
 
+_PLACEHOLDER = re.compile(r"%\((\w+)\)[sb]")
+_LONG = 4000
+"""psycopg would number the placeholders of a longer statement afresh each time."""
+
 
 def query(sql: str, parameters: Mapping[str, Any] | None = None) -> list[tuple[Any, ...]]:
-    db.connection.ensure_connection()
-    with db.connection.wrap_database_errors, psycopg.Cursor(db.connection.connection) as cursor:
+    connection = db.connections[db.DEFAULT_DB_ALIAS]
+    if connection.connection is None:
+        connection.ensure_connection()
+    text, values, kind = cast(tuple[Any, Any, Any], (sql, parameters, psycopg.Cursor))
+    if parameters and len(sql) > _LONG:
+        text, names = _numbered(sql)
+        values, kind = [parameters[name] for name in names], psycopg.RawCursor
+    with connection.wrap_database_errors, kind(connection.connection) as cursor:
         try:
-            cursor.execute(sql, parameters, prepare=True, binary=True)
+            cursor.execute(text, values, prepare=True, binary=True)
         except psycopg.errors.IdleInTransactionSessionTimeout as error:
             raise psycopg.OperationalError(str(error)) from error
-        return [] if cursor.description is None else cursor.fetchall()
+        return cursor.fetchall() if cursor.rownumber is not None else []
+
+
+@functools.lru_cache(maxsize=512)
+def _numbered(sql: str) -> tuple[bytes, list[str]]:
+    names = list(dict.fromkeys(_PLACEHOLDER.findall(sql)))
+    text = _PLACEHOLDER.sub(lambda found: f"${names.index(found[1]) + 1}", sql)
+    return text.replace("%%", "%").encode(), names
 
 
 def stream(sql: str, parameters: Mapping[str, Any] | None = None) -> Iterator[tuple[Any, ...]]:
@@ -70,9 +89,10 @@ def reconnect() -> None:
 
 def share_connections(most: int) -> None:
     """From now on this process's threads borrow from a pool, and must `give_back`."""
+    reconnect()
     options = db.connection.settings_dict
     # The pool's own backoff would leave it empty for minutes after an outage.
-    pool = {"min_size": 1, "max_size": most, "timeout": 5, "reconnect_timeout": 1, "max_idle": 60}
+    pool = {"min_size": 1, "max_size": most, "timeout": 5, "reconnect_timeout": 1, "max_idle": 10}
     options["OPTIONS"]["pool"] = pool
     options.update(CONN_MAX_AGE=0, CONN_HEALTH_CHECKS=False)
 
