@@ -4,7 +4,7 @@ import functools
 from uuid import UUID
 
 from counterfoil import _codec
-from ledger import reading
+from ledger import reading, tables
 from ledger.errors import Invalid
 from ledger.models import Task
 from ledger.pure import facts as f
@@ -46,10 +46,11 @@ def join(call: Call) -> f.Wait | None:
     """A child that ends after this look writes to our chain, so we cannot miss it."""
     ids = [UUID(id) for id in call.argument("tasks")]
     rows = Task.objects.filter(id__in=ids).values_list("id", "lineage", "ended", "outcome")
+    own, forebears = str(call.task.id), _forebears(call.task.origin)
     children = {
         id: (ended, outcome)
         for id, lineage, ended, outcome in rows
-        if _is_own(call, lineage, ended)
+        if lineage and (lineage[-1] == own or (ended and lineage[-1] in forebears))
     }
     if stranger := next((id for id in ids if id not in children), None):
         raise Invalid("not_a_child", f"Task {stranger} is not a child of this task.")
@@ -72,8 +73,10 @@ def join(call: Call) -> f.Wait | None:
     return None
 
 
-def _is_own(call: Call, lineage: list[str], ended: str | None) -> bool:
-    """A fork inherits the children that its source had, which have all ended."""
-    origin = call.task.origin
-    inherited = origin and origin.kind == "fork" and ended
-    return bool(lineage and (lineage[-1] == str(call.task.id) or inherited))
+def _forebears(origin: f.Origin | None) -> set[str]:
+    """A fork inherits the children of the tasks that it came of, which have all ended."""
+    found = set()
+    while origin and origin.kind == "fork":
+        found.add(str(origin.task))
+        origin = tables.TASKS.of(Task.objects.get(id=origin.task)).origin
+    return found
