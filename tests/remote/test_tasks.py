@@ -9,6 +9,7 @@ import pytest
 
 import counterfoil as cf
 from approvals import edits, stops, votes
+from counterfoil._run import loop as loops
 from ledger.access import COMMAND_LINE
 from ledger.models import Approval
 from tests.support.remote import service_token
@@ -235,6 +236,75 @@ def test_a_limited_account_reaches_only_its_agents(remote, code, target, order):
     assert str(other.id) not in f"{conflict.value}{[e.facts for e in Run(task.id).events()]}"
     with remote.client.task(own, key=unique("again")):
         assert [code.TOOLS["keyed"](order, Decimal("250.00"))] == [receipt] == target.refunds[order]
+
+
+def test_a_fork_joins_only_the_children_that_it_inherited(remote, order):
+    own = unique("own")
+    client = cf.Client(remote.url, service_token(own))
+
+    def ended_child(client, agent):
+        child = cf.spawn(agent)
+        with client.task(agent, id=child.id) as task:
+            task.result = agent
+        return child
+
+    with remote.task(order):
+        foreign = ended_child(remote.client, remote.agent)
+    with client.task(own, key=unique("other")):
+        cousin = ended_child(client, own)
+    for _ in range(2):
+        with pytest.raises(ZeroDivisionError), client.task(own, key=order):
+            ended_child(client, own)
+            _ = 1 / 0
+    with client.task(own, key=order):
+        assert cf.join(ended_child(client, own)) == own
+        for stranger in (foreign, cousin):
+            with pytest.raises(cf.InvalidInput, match="not a child"):
+                cf.join(stranger)
+
+
+def test_a_plain_call_waits_for_other_branches_to_replay(remote, order):
+    @cf.step(name=unique("count"))
+    async def count(n: int) -> int:
+        return n
+
+    async def signalled():
+        await cf.wait_for_signal("go")
+        return cf.now()
+
+    async def counting():
+        return [await count(n) for n in range(6)]
+
+    async def enter():
+        async with remote.task(order, wait=False) as task:
+            _, task.result = await asyncio.gather(signalled(), counting())
+
+    with pytest.raises(cf.Pending):
+        asyncio.run(enter())
+    actions.deliver(COMMAND_LINE, remote.agent, order, "go", None)
+    asyncio.run(enter())
+    assert remote.run(order).result() == list(range(6))
+
+
+def test_a_plain_tool_that_blocks_a_running_sibling_still_ends(remote, code, target, order):
+    @cf.tool(name=unique("brief"), timeout=2)
+    async def brief() -> None:
+        began.set()
+        await asyncio.sleep(0.1)
+
+    async def enter():
+        async with remote.task(order):
+            sibling = asyncio.ensure_future(brief())
+            await began.wait()
+            code.TOOLS["gated"](order, ONE)
+            await sibling
+
+    began = asyncio.Event()
+    running = loops.start_thread(lambda: asyncio.run(enter()))
+    (task := remote.run(order)).records("lease.lost")
+    approve(task.pending_approval())
+    running.result(20)
+    assert (task.row.status, len(target.refunds[order])) == ("completed", 1)
 
 
 def test_hundreds_of_waiting_clients_leave_the_server_free(remote, code, target, order, pool):

@@ -6,6 +6,7 @@ moment. Whatever stops the task, no caller hears of it until all running work ha
 """
 
 import asyncio
+import math
 import threading
 import time
 from collections.abc import Callable
@@ -30,6 +31,10 @@ LOOK_EVERY = 0.25
 STILL = 0.25
 STILL_ON_REPLAY = 5.0
 """Before concluding that the code will never make a call that it once made."""
+STUCK_AFTER = 1.0
+"""How far past its deadline work must be, before a caller that blocks it stops waiting for it."""
+_HOPS = 10
+"""Turns of a loop in which a branch that has been answered can reach its next call."""
 
 
 class _Withdrawn(Exception):
@@ -46,6 +51,8 @@ class Crowd:
         self._parked: dict[str, Parked] = {}
         self._deadlines: dict[str, float] = {}
         """Those of the calls whose work is running."""
+        self._line: dict[str, tuple[asyncio.AbstractEventLoop, float]] = {}
+        """Async calls whose answers are yet to be handed over, with their order in the ledger."""
         self._stirred_at = self._looked_at = self._napping_until = 0.0
         self._closed = False
 
@@ -80,20 +87,36 @@ class Crowd:
         """
         dropped = threading.Event()
         self._callers.add(request.address)
+        self._line[request.address] = asyncio.get_running_loop(), -math.inf
         call = loops.aside(lambda: self.call(request, perform, alone=False, dropped=dropped))
         call.add_done_callback(lambda _: call.exception())  # Or asyncio would log it, if dropped.
-        while not call.done():
-            try:
-                await asyncio.wait([call])
-            except asyncio.CancelledError:
-                dropped.set()
-                if not isinstance(request, ToolCall):
-                    raise
+        try:
+            while not call.done():
+                try:
+                    await asyncio.wait([call])
+                    if not call.exception():
+                        await self._let_earlier_go(request.address, call.result().order)
+                except asyncio.CancelledError:
+                    dropped.set()
+                    if not isinstance(request, ToolCall):
+                        raise
+        finally:
+            self._line.pop(request.address, None)
         if dropped.is_set():
             if call.exception():
                 raise asyncio.CancelledError
             loops.cancel_again()
         return call.result()
+
+    async def _let_earlier_go(self, address: str, order: int) -> None:
+        """A branch that ran ahead could make a new plain call, such as `cf.now()`. That would block
+        the loop until the other branches had replayed, which they then never could."""
+        loop, hops = asyncio.get_running_loop(), 0
+        self._line[address] = loop, order
+        while hops < _HOPS:
+            held = any(on is loop and other < order for on, other in self._line.copy().values())
+            hops = 0 if held else hops + 1
+            await asyncio.sleep(0.005 if held else 0)
 
     def close(self) -> None:
         with self.turn:
@@ -109,6 +132,8 @@ class Crowd:
             if was_dropped and not self._backend.abandon(request):
                 raise _Withdrawn
             move = self._backend.recall(request) or self._backend.ask(request)
+            if not isinstance(move, Answer):
+                self._line.pop(request.address, None)
             if isinstance(move, Parked):
                 self._parked[request.address] = move
                 # Counted from the answer, or a slow backend would never leave the turn free.
@@ -141,11 +166,13 @@ class Crowd:
         now = time.monotonic()
         behind = any(parked.on_replay for parked in self._parked.values())
         still_at = self._stirred_at + (0 if alone else STILL_ON_REPLAY if behind else STILL)
+        # A plain call blocks its loop, where a sibling's coroutine can then never end.
+        stuck = sum(now > at + STUCK_AFTER for at in self._deadlines.values()) if alone else 0
         if self._napping_until > now:
             self.turn.wait(min(self._napping_until - now, LOOK_EVERY))
         elif self._napping_until:
             self._ask_all_again()
-        elif len(self._parked) == len(self._callers) and now >= still_at:
+        elif len(self._parked) + stuck == len(self._callers) and now >= still_at:
             self._napping_until = self._backend.wait(list(self._parked)) + time.monotonic()
         elif self._deadlines and now >= self._looked_at + LOOK_EVERY:
             self._looked_at = now
