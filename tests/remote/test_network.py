@@ -5,6 +5,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from decimal import Decimal
 
+import httpx
 import pytest
 
 import counterfoil as cf
@@ -101,3 +102,17 @@ def test_leave_that_was_never_heard_is_given_back_and_needs_no_person(
         task.result = code.TOOLS["plain"](order, Decimal(1))
     assert [task.result] == target.refunds[order]
     assert [a["state"] for a in remote.run(order).intent.attempts] == ["absent", "succeeded"]
+
+
+def test_an_outcome_outlasts_a_gateway_that_has_lost_the_server(remote, proxy, code, target, order):
+    statuses = [404, 200, 302]
+
+    def gateway(path, body, headers, handle=proxy.handle):
+        if path.endswith("/outcome") and statuses:
+            return httpx.Response(statuses.pop(), text="Back soon.")
+        return handle(path, body, headers)
+
+    proxy.handle = gateway
+    with cf.Client(proxy.url, remote.token).task(remote.agent, key=order) as task:
+        task.result = code.TOOLS["plain"](order, Decimal(1))
+    assert ([remote.run(order).result()], statuses) == (target.refunds[order], [])

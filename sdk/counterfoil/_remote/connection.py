@@ -19,6 +19,8 @@ Json = dict[str, Any]
 TIMEOUT = 30.0
 LONGEST_PAUSE = 5.0
 _TRY_AGAIN = (408, 425, 429)
+_NO_SERVER = (*range(200, 400), 404, 405)
+"""What a gateway may answer while the server behind it is being replaced."""
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
 
@@ -33,7 +35,7 @@ class Connection:
                 "cf.Client needs a token. Make one with: counterfoil token add NAME"
             )
         self._headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
-        self._owned = http is None
+        self._owned, self._has_answered = http is None, False
         self._http = http or httpx.Client(
             timeout=TIMEOUT,
             limits=httpx.Limits(max_connections=None, keepalive_expiry=1),
@@ -80,9 +82,12 @@ class Connection:
         if status >= 500 or status in _TRY_AGAIN:
             return f"it answered {status}"
         if status == 200 and isinstance(reply, dict):
+            self._has_answered = True
             return reply
         if isinstance(reply, dict) and "code" in reply and "detail" in reply:
             raise RequestRefused(status, reply["code"], reply["detail"])
+        if self._has_answered and status in _NO_SERVER:
+            return f"something else answered {status}"
         detail = f"{self.url} answered {status}, and not as Counterfoil does. Check the address."
         raise RequestRefused(status, "not_counterfoil", detail)
 
