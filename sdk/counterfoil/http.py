@@ -6,7 +6,7 @@ Anything else that goes wrong is an ordinary error, which leaves the call in dou
 import contextlib
 import email.utils
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -24,6 +24,9 @@ REFUSALS = frozenset(
 """Not 409, with which a target may say that an earlier request with this key is still at work."""
 _FOR_NOW = (408, 425, 429)
 _NEVER_CONNECTED = (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout)
+_NEVER_SENT = (*_NEVER_CONNECTED, httpx.UnsupportedProtocol, httpx.InvalidURL)
+_READS = ("GET", "HEAD", "OPTIONS")
+_CONTENT = ("params", "content", "data", "json", "files")
 _TIMEOUT = 30.0
 
 
@@ -48,10 +51,11 @@ def request(
     **options: Any,
 ) -> httpx.Response:
     """Send one request from a tool, following no redirect. Other `options` are httpx's."""
-    exchange = _Exchange(key_header, accept, refusals)
+    exchange = _Exchange(accept, refusals)
+    options = exchange.keyed(key_header, method, url, options)
     with contextlib.nullcontext(client) if client else httpx.Client(timeout=_TIMEOUT) as http:
         with exchange.sending():
-            response = http.request(method, url, **exchange.options(options, exchange.trace))
+            response = http.request(method, url, **_traced(options, exchange.trace))
         return exchange.judged(response)
 
 
@@ -66,7 +70,8 @@ async def request_async(
     **options: Any,
 ) -> httpx.Response:
     """As `request`, for an async tool."""
-    exchange = _Exchange(key_header, accept, refusals)
+    exchange = _Exchange(accept, refusals)
+    options = exchange.keyed(key_header, method, url, options)
 
     async def trace(event: str, details: object) -> None:
         exchange.trace(event, details)
@@ -74,35 +79,52 @@ async def request_async(
     own = contextlib.nullcontext(client) if client else httpx.AsyncClient(timeout=_TIMEOUT)
     async with own as http:
         with exchange.sending():
-            response = await http.request(method, url, **exchange.options(options, trace))
+            response = await http.request(method, url, **_traced(options, trace))
         return exchange.judged(response)
+
+
+def _traced(given: dict[str, Any], trace: object) -> dict[str, Any]:
+    extensions = {**given.get("extensions", {}), "trace": trace}
+    return given | {"extensions": extensions, "follow_redirects": False}
 
 
 @dataclass
 class _Attempt:
     made: int = 0
     refused: int = 0
+    keys: int = 0
+    failed: dict[str, str] = field(default_factory=dict)
+    """The key of each request that went wrong, for if the tool sends it again."""
 
 
 _attempts: WeakKeyDictionary[Call, _Attempt] = WeakKeyDictionary()
 
 
 class _Exchange:
-    def __init__(self, key_header: str | None, accept: Collection[int], refusals: Collection[int]):
-        call = current_call()
+    def __init__(self, accept: Collection[int], refusals: Collection[int]) -> None:
+        self._call = call = current_call()
         if call.kind != "tool":
             raise MisplacedCall(f"counterfoil.http is for tools. In a {call.kind}, use httpx.")
         self._attempt = _attempts.setdefault(call, _Attempt())
         self._attempt.made += 1
-        key = call.key if self._attempt.made == 1 else f"{call.key}-{self._attempt.made}"
-        self._headers = {key_header: key} if key_header else {}
         self._accept, self._refusals = accept, refusals
+        self._keyed: dict[str, str] = {}
         self._left = False
 
-    def options(self, given: dict[str, Any], trace: object) -> dict[str, Any]:
-        (headers := httpx.Headers(given.get("headers"))).update(self._headers)
-        extensions = {**given.get("extensions", {}), "trace": trace}
-        return given | {"headers": headers, "extensions": extensions, "follow_redirects": False}
+    def keyed(
+        self, header: str | None, method: str, url: str, given: dict[str, Any]
+    ) -> dict[str, Any]:
+        """Another attempt may need no read and no second try, so neither may move a key."""
+        if not header or method.upper() in _READS:
+            return given
+        attempt = self._attempt
+        same = repr([method.upper(), str(url), *map(given.get, _CONTENT)])
+        if (key := attempt.failed.pop(same, None)) is None:
+            attempt.keys += 1
+            key = self._call.key if attempt.keys == 1 else f"{self._call.key}-{attempt.keys}"
+        self._keyed = {same: key}
+        (headers := httpx.Headers(given.get("headers")))[header] = key
+        return given | {"headers": headers}
 
     def trace(self, event: str, details: object) -> None:
         self._left = self._left or event.endswith("send_request_headers.started")
@@ -111,8 +133,9 @@ class _Exchange:
     def sending(self) -> Iterator[None]:
         try:
             yield
-        except (*_NEVER_CONNECTED, httpx.UnsupportedProtocol, httpx.InvalidURL) as error:
-            if self._left:
+        except BaseException as error:
+            self._attempt.failed |= self._keyed
+            if self._left or not isinstance(error, _NEVER_SENT):
                 raise
             why = f"The request was never sent. {type(error).__name__}: {error}"
             raise self._refusal(why, isinstance(error, _NEVER_CONNECTED), None) from error
@@ -120,6 +143,7 @@ class _Exchange:
     def judged(self, response: httpx.Response) -> httpx.Response:
         if (status := response.status_code) in self._accept:
             return response
+        self._attempt.failed |= self._keyed
         said = f"{response.url.host} answered {status}: {response.text[:500]}"
         if status in self._refusals:
             raise self._refusal(said, status in _FOR_NOW or status >= 500, _retry_after(response))

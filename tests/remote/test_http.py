@@ -1,5 +1,6 @@
 """Tools that call HTTP APIs, against a server that answers as it is told to."""
 
+import contextlib
 import threading
 from datetime import timedelta
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -27,6 +28,8 @@ def api():
                 self.send_header("Retry-After", wait.replace("%20", " "))
                 self.send_header("Location", f"http://127.0.0.1:{free_port()}/")
                 self.end_headers()
+
+        do_GET = do_POST
 
     server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
     threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
@@ -81,3 +84,19 @@ def test_only_a_certain_refusal_is_not_executed(remote, api, order, tool, paths,
     assert api.keys == [str(intent.id), f"{intent.id}-2"][: len(paths) - paths.count("closed")]
     if status in ("ready", "in_doubt"):
         assert (intent.due_at - intent.created_at >= timedelta(seconds=600)) == bool(wait)
+
+
+@pytest.mark.parametrize("first", ["0", "429", "503"])
+def test_no_read_or_second_try_changes_a_requests_key(remote, api, order, first):
+    @cf.tool(name=unique("insist"), idempotent=True)
+    def insist() -> None:
+        http.request("GET", f"{api.url}/200", client=CLIENT)
+        http.request("POST", f"{api.url}/200", client=CLIENT, key_header=None)
+        for path, n in [(first, 1), (first, 1), (first, 2), (200, 1), (200, 1)]:
+            with contextlib.suppress(cf.Error, httpx.HTTPError):
+                http.request("POST", f"{api.url}/{path}", client=CLIENT, json=n)
+
+    with remote.task(order, wait=False):
+        insist()
+    key = str(remote.run(order).intent.id)
+    assert api.keys == [None, None, key, key, f"{key}-2", f"{key}-3", f"{key}-4"]
