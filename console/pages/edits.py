@@ -25,7 +25,7 @@ from ledger.errors import Invalid
 from ledger.models import Approval, Task
 
 _NUMBER = re.compile(r"-?(0|[1-9]\d*)(\.\d+)?([eE][+-]?\d{1,3})?", re.ASCII)
-_UNTYPABLE = re.compile(rf"(?![\n\t]){_codec.INVISIBLE.pattern}")
+_UNTYPABLE = re.compile(rf"(?![\n\t]){_codec.invisible().pattern}")
 _MOST_ROWS = 16
 
 Kind = Literal["text", "crlf_text", "escaped_text", "decimal", "number", "json", "bytes"]

@@ -5,10 +5,10 @@ import re
 from django.utils.html import escape
 from django.utils.safestring import SafeString, mark_safe
 
-from counterfoil._codec import INVISIBLE
+from counterfoil._codec import invisible
 from counterfoil._codec.escapes import reveal
 
-_HIDDEN = re.compile(rf"(?:(?![\n\t]){INVISIBLE.pattern})+")
+_HIDDEN = re.compile(rf"(?:(?![\n\t]){invisible().pattern})+")
 _CODE_POINT = r"\\u(?:[0-9a-f]{4}|\{[0-9a-f]+\})"
 # Every escape is matched, so that a backslash which was really there never starts one.
 _ESCAPE = re.compile(rf"(?P<hidden>(?:{_CODE_POINT})++)|(?P<space>\\[nrt])|\\.")

@@ -10,7 +10,7 @@ from uuid import UUID
 import pytest
 from hypothesis import given
 
-from counterfoil._codec import INVISIBLE, canonical, describe, encode, plain, render, render_fields
+from counterfoil._codec import canonical, describe, encode, invisible, plain, render, render_fields
 from counterfoil._errors import UnreadableValue
 from tests.codec.samples import (
     PARIS,
@@ -94,7 +94,7 @@ def test_every_view_is_fit_for_its_reader(value):
     data = encode(value)
     json.dumps(plain(data), allow_nan=False, ensure_ascii=False).encode()
     json.loads(canonical(data))
-    assert not INVISIBLE.search(render(data).replace("\n", "") + describe(value))
+    assert not invisible().search(render(data).replace("\n", "") + describe(value))
 
 
 def test_rendering():

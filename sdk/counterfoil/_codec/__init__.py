@@ -9,7 +9,7 @@ from .comparison import CANONICAL_VERSION, canonical
 from .decoding import decode
 from .description import describe
 from .encoding import encode
-from .escapes import INVISIBLE
+from .escapes import invisible
 from .limits import MAX_BYTES, MAX_DEPTH
 from .plain_json import plain
 from .rendering import render, render_fields
@@ -18,13 +18,13 @@ from .structure import structure
 
 __all__ = [
     "CANONICAL_VERSION",
-    "INVISIBLE",
     "MAX_BYTES",
     "MAX_DEPTH",
     "canonical",
     "decode",
     "describe",
     "encode",
+    "invisible",
     "parse_json",
     "plain",
     "render",

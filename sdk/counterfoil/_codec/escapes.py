@@ -1,5 +1,6 @@
 """Text in which every character can be seen."""
 
+import functools
 import re
 from typing import Final
 
@@ -20,8 +21,12 @@ def _unprintable() -> str:
     return "".join(rf"\U{start:08x}-\U{end - 1:08x}" for start, end in runs)
 
 
-# The lookahead spares ASCII a search through several hundred ranges.
-INVISIBLE: Final = re.compile(f"(?![ -~])[{_BLANK}{_unprintable()}]")
+@functools.cache
+def invisible() -> re.Pattern[str]:
+    """Slow to make, so not made at import. The lookahead spares ASCII several hundred ranges."""
+    return re.compile(f"(?![ -~])[{_BLANK}{_unprintable()}]")
+
+
 SURROGATE: Final = re.compile(r"[\ud800-\udfff]")
 
 _SHORT_ESCAPES = (("\\", r"\\"), ('"', r"\""), ("\n", r"\n"), ("\r", r"\r"), ("\t", r"\t"))
@@ -35,7 +40,7 @@ def code_point(match: re.Match[str]) -> str:
 
 def reveal(text: str) -> str:
     """Make the invisible visible, leaving quotes and backslashes alone."""
-    return INVISIBLE.sub(code_point, text)
+    return invisible().sub(code_point, text)
 
 
 def escape(text: str) -> str:

@@ -6,7 +6,7 @@ from decimal import Decimal
 from uuid import UUID
 
 from . import scalars, tree
-from .escapes import INVISIBLE, code_point, escape, quote
+from .escapes import code_point, escape, invisible, quote
 from .faults import Fault
 from .tree import Items, Member, Moment, Node, Pairs, Record
 
@@ -92,7 +92,7 @@ def _leaf(value: tree.Leaf) -> str:
 
 def _name(name: str, ordinary: re.Pattern[str]) -> str:
     """Names come from the data too, so one that could pass for anything else is quoted."""
-    return name if ordinary.fullmatch(name) and not INVISIBLE.search(name) else quote(name)
+    return name if ordinary.fullmatch(name) and not invisible().search(name) else quote(name)
 
 
 def _block(opening: str, entries: list[str], closing: str, indent: str | None) -> str:

@@ -11,7 +11,8 @@ import inspect
 import selectors
 import threading
 from collections.abc import Awaitable, Callable, Iterator
-from concurrent.futures import Executor, Future, ProcessPoolExecutor
+from concurrent import futures
+from concurrent.futures import Executor, Future
 from typing import Any, Protocol, TypeVar
 
 T = TypeVar("T")
@@ -40,7 +41,8 @@ class Loop(asyncio.SelectorEventLoop):
         super().__init__(self.selector)
 
     def run_in_executor(self, executor: Executor | None, func: Any, *args: Any) -> Any:  # type: ignore[override]
-        watcher = None if isinstance(executor, ProcessPoolExecutor) else self.selector.watcher
+        apart = executor and isinstance(executor, futures.ProcessPoolExecutor)  # Slow to import.
+        watcher = None if apart else self.selector.watcher
         watched = watcher.in_thread(lambda: func(*args)) if watcher else None
         return watched or super().run_in_executor(executor, func, *args)
 
