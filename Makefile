@@ -17,11 +17,11 @@ demo: runtime-environment
 
 test: check
 	@$(BIN)/python -m compileall -q $(PACKAGES)
-	$(BIN)/pytest -n 4 --dist loadfile -m "not slow"
+	$(BIN)/pytest -n 3 --dist loadfile -m "not slow"
 
 test-slow: dev-environment
 	@$(BIN)/python -m compileall -q $(PACKAGES)
-	$(BIN)/pytest -n 2 --dist loadfile -m slow --timeout 900
+	$(BIN)/pytest -n 3 --dist loadfile -m slow --timeout 900
 
 bench: dev-environment .venv/peers
 	@$(BIN)/python -m compileall -q $(PACKAGES)

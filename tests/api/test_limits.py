@@ -103,7 +103,7 @@ def test_what_is_too_large_or_deep_is_refused_under_a_cap_on_memory(commands):
         ("/remote/claim", filled(large, b'"ab",'), "limit of 16 MiB"),
         ("/remote/claim", filled(large, b"x", text, b'"}}'), "limit of 16 MiB"),
     ]:
-        response = api.http.post(path, content=body, headers=JSON)
+        response = api.http.post(path, content=body, headers=JSON | {"Connection": "close"})
         assert response.status_code in (400, 413), web.output
         assert words in response.json()["detail"]
 

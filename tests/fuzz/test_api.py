@@ -24,14 +24,12 @@ from ledger import accounts, verify
 from ledger.access import COMMAND_LINE
 from ledger.models import Job
 from tests.access.routes import CASES
-from tests.access.test_routes import rolled_back, scene  # noqa: F401 - The fixture.
+from tests.access.test_routes import rolled_back
 from tests.fuzz.requests import Trial
 from tests.support.api import Api
 from tests.support.tasks import account
 from tests.support.waiting import unique
 from workers.remote.operations import SHAPES
-
-pytestmark = pytest.mark.slow
 
 REMOTE = "/api/v1/remote/"
 
@@ -71,7 +69,7 @@ def run_all(schema, chosen, send, known, real):
     assert not faults, "\n".join(faults)
 
 
-def requests_that_work(scene):  # noqa: F811
+def requests_that_work(scene):
     """Those of the table of routes, by operation."""
     known = defaultdict(list)
     for case in (case for case in CASES if case.path.startswith("/api/")):
@@ -85,7 +83,7 @@ def requests_that_work(scene):  # noqa: F811
     return known
 
 
-def test_the_routes_for_people(schema, scene):  # noqa: F811
+def test_the_routes_for_people(schema, scene):
     token = accounts.add_token(COMMAND_LINE, account("admin", "approver", "auditor"))
     reader = Api(token)
 

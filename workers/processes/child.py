@@ -99,15 +99,14 @@ class Runner:
         self._claimer = leases.Claimer(slot.worker, agents)
 
     def drain(self) -> None:
-        look_at = time.monotonic() + READBACKS_EVERY
+        look_at = 0.0
         while not self._slot.stopping:
             try:
-                worked = self._run_task()
-                if not worked or time.monotonic() > look_at:
-                    self._slot.clear()
-                    found = self._read_back()
-                    look_at = time.monotonic() + (0 if found else READBACKS_EVERY)
-                    worked |= found
+                looked = time.monotonic() >= look_at
+                found = looked and self._read_back()
+                if looked and not found:
+                    look_at = time.monotonic() + READBACKS_EVERY
+                worked = (not self._slot.stopping and self._run_task()) or found
             except Unreachable:
                 reconnect()
                 time.sleep(0.2)
@@ -120,7 +119,9 @@ class Runner:
             finally:
                 self._slot.clear()
             if not worked:
-                return
+                if looked:
+                    return
+                look_at = 0
 
     def _run_task(self) -> bool:
         claimed = self._claimer.claim(self._bad.tasks(), self._slot.begin)
