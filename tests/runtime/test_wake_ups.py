@@ -76,4 +76,4 @@ def test_work_goes_on_while_a_broker_is_down_and_after(own_shop, commands, serve
 
     server.start()
     until(lambda: is_woken(own_shop, worker), "a task to be started by a wake-up")
-    assert "Traceback" not in worker.output
+    assert " ERROR workers." not in worker.output  # Celery has its own say about the outage.

@@ -59,6 +59,7 @@ class Target:
         self.passed = defaultdict(list)
         self._holds = defaultdict(list)
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), self._handler())
+        self._server.socket.listen(256)  # Many callers may come in one instant.
         self._server.handle_error = lambda *_: None  # Callers are killed on purpose.
         self.url = f"http://127.0.0.1:{self._server.server_port}"
         threading.Thread(target=self._server.serve_forever, daemon=True).start()
