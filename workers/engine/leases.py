@@ -38,12 +38,13 @@ SELECT name, concurrency, newest
 # It marks a task for a moment, so that others pass it over while its claim is written. The mark
 # decides nothing, so it need not reach the disk.
 _PICK = f"""
+WITH picked AS MATERIALIZED (  -- Or a plan might run it again for each row, and mark several.
+    SELECT next.id, name, concurrency FROM ({_WITH_WORK} OFFSET 0) agents, LATERAL (
+        SELECT id {_READY} AND coalesce(lease_until <= %(now)s, true)
+         ORDER BY ready_at LIMIT 1 FOR NO KEY UPDATE SKIP LOCKED) next
+     LIMIT 1)
 UPDATE ledger_task SET lease_until = ledger_now() + interval '1 s'
-  FROM (SELECT next.id, name, concurrency FROM ({_WITH_WORK} OFFSET 0) agents, LATERAL (
-            SELECT id {_READY} AND coalesce(lease_until <= %(now)s, true)
-             ORDER BY ready_at LIMIT 1 FOR NO KEY UPDATE SKIP LOCKED) next
-         LIMIT 1) picked
- WHERE ledger_task.id = picked.id
+  FROM picked WHERE ledger_task.id = picked.id
 RETURNING picked.id, name, concurrency, set_config('synchronous_commit', 'off', true)
 """
 
