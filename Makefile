@@ -1,4 +1,4 @@
-# Needs only make and Python 3.11 or later. Variables: PYTHON, PORT (demo), UV (lock).
+# Needs only make and Python 3.11 or later. Variables: PYTHON, PORT (demo), CHAOS (chaos), UV (lock).
 
 NEW_ENOUGH := -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null
 PYTHON ?= $(shell for name in python3 python3.14 python3.13 python3.12 python3.11; do \
@@ -6,7 +6,7 @@ PYTHON ?= $(shell for name in python3 python3.14 python3.13 python3.12 python3.1
 UV ?= uv
 BIN := .venv/bin
 
-.PHONY: demo test check lock runtime-environment dev-environment
+.PHONY: demo test chaos check lock runtime-environment dev-environment
 .NOTPARALLEL:
 
 demo: runtime-environment
@@ -14,6 +14,9 @@ demo: runtime-environment
 
 test: check
 	$(BIN)/pytest -n 4 --dist loadfile
+
+chaos: dev-environment
+	@exec $(BIN)/python -m benchmarks.chaos $(CHAOS)
 
 check: dev-environment
 	$(BIN)/ruff check

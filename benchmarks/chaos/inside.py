@@ -1,0 +1,76 @@
+"""What the campaign runs with the product's code loaded, each time in a process of its own.
+
+The weaknesses are patched in from here, so the product has no switch that weakens it.
+"""
+
+import json
+import sys
+from typing import Any
+
+from benchmarks.chaos import terms
+from console import cli, startup
+
+
+def install() -> object:
+    """Migrates, and gives each account's actor and token."""
+    from console import schema
+    from ledger import accounts
+    from ledger.access import COMMAND_LINE, actor_for
+
+    with startup.database():
+        schema.migrate()
+        made = (accounts.add(COMMAND_LINE, name, [role]) for name, role in terms.ACCOUNTS.items())
+        return {str(a): [actor_for(a).id, accounts.add_token(COMMAND_LINE, a)] for a in made}
+
+
+def results() -> object:
+    """What each completed task returned, which takes the keys to read."""
+    from counterfoil import _codec
+    from ledger import reading
+    from ledger.models import Task
+
+    with startup.ledger():
+        places = list(Task.objects.filter(ended="completed").values_list("id", "outcome"))
+        parts = reading.values(places)
+        return {str(task): _codec.plain(parts[part]) for task, part in places if part in parts}
+
+
+def no_fencing() -> None:
+    """A worker goes on with a task whose lease it has lost."""
+    from ledger import writer
+    from workers.engine.hold import Hold
+
+    append, check = writer.append, Hold.check
+
+    def unfenced(*arguments: Any, epoch: int | None = None, **options: Any) -> Any:
+        return append(*arguments, **options)
+
+    def only_if_it_let_go(hold: Hold) -> None:
+        task = hold.history.current().task
+        if task.ended or (task.waits and task.epoch == hold._epoch):
+            check(hold)
+
+    writer.append, Hold.check = unfenced, only_if_it_let_go
+
+
+def blind_retries() -> None:
+    """An attempt with no outcome counts as failed, and is made again."""
+    from counterfoil._protocol import Raised
+    from ledger.pure.facts import AttemptFailed
+    from workers.engine import outcomes
+
+    def fail(draft: Any, intent: Any, attempt: Any, cause: str, **_: object) -> None:
+        if attempt.state == "in_flight":
+            failed = AttemptFailed(intent=intent, attempt=attempt.number, retryable=True)
+            draft.add(failed, error=outcomes.error_part(Raised("Error", cause)))
+
+    outcomes.doubt = fail
+
+
+if __name__ == "__main__":
+    startup.load_django()
+    name = sys.argv.pop(1)
+    if weaken := {"no_fencing": no_fencing, "blind_retries": blind_retries}.get(name):
+        weaken()
+        sys.exit(cli.main())
+    json.dump({"install": install, "results": results}[name](), sys.stdout)
