@@ -52,7 +52,7 @@ class Campaign:
         self._counting = threading.Lock()
 
     def work(self, tasks: int, faults: Sequence[str] = ()) -> None:
-        """At least so many tasks, with the faults spread among them. None strikes an idle system."""
+        """At least so many tasks, with the faults spread among them. None finds it idle."""
         first, striking = self.tasks, list[threading.Thread]()
         for number, kind in enumerate(faults):
             while self.tasks - first < tasks * (number + 1) // (len(faults) + 1):

@@ -116,7 +116,7 @@ class People:
                         self._operate(task["id"], "resume")
 
     def _reconcile(self, intent: Json) -> None:
-        """Finding nothing is no proof while the sender may live, so the payment is stopped first."""
+        """Finding nothing is no proof while the sender may live, so it stops the payment."""
         if intent["next"] != "person":
             return
         id, attempt = intent["id"], intent["attempt"]
