@@ -65,7 +65,7 @@ class Part:
                 stdout=log,
                 stderr=log,
                 pass_fds=[self._tether.child_end],
-                process_group=0,
+                start_new_session=True,
                 **self._options,
             )
         self._tether.tie(self.process.pid, self._ends_on)

@@ -39,9 +39,6 @@ class Proxy:
         self._cuts.append(cut)
         return cut.sprung
 
-    def disarm(self) -> None:
-        self._cuts.clear()
-
     def _accept(self) -> None:
         with contextlib.suppress(OSError):
             while True:

@@ -63,7 +63,7 @@ def orphans(options: Options) -> Report:
         orphaned = threading.Event()
 
         def hold(request: Request) -> Reply:
-            if hash(request.line) % 2:
+            if request.line.endswith("acts"):
                 target.pay(request)
             orphaned.wait()
             return 500, None
@@ -71,7 +71,8 @@ def orphans(options: Options) -> Report:
         held = [target.set(Trap(hold)) for _ in range(ORPHANS)]
         for number in range(ORPHANS):
             tool = ("idempotent", "readback", "plain")[number % 3]
-            run.submit(Order(f"order-{number}", "in_turn", [(tool, f"order-{number}/1")]))
+            line = f"order-{number}/{'acts' if number % 2 else 'drops'}"
+            run.submit(Order(f"order-{number}", "in_turn", [(tool, line)]))
         until(lambda: all(trap.is_set() for trap in held), "every task to be in its call")
         if postgres.count("ledger_task WHERE worker IS NOT NULL") < ORPHANS:
             raise GaveUp(

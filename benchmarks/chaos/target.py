@@ -71,10 +71,6 @@ class Target:
             self._traps.append(trap)
         return trap.sprung
 
-    def disarm(self) -> None:
-        with self._lock:
-            self._traps.clear()
-
     def pay(self, request: Request) -> Reply:
         with self._lock:
             if request.attempt <= self._stopped.get(request.key, 0):
