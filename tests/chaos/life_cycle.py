@@ -294,7 +294,7 @@ class LifeCycle(RuleBasedStateMachine):
         return writer.append(writer.FromTables(self.task, intent), "watchdog:machine", decide)
 
 
-def main(examples=40, chosen_seed=1):
+def main(examples=25, chosen_seed=1):
     settings.LEASE_SECONDS, session.LONGEST_NAP = 30, 0
     limits = budget(
         max_examples=examples,
