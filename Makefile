@@ -1,4 +1,5 @@
-# Needs only make and Python 3.11 or later. Variables: PYTHON, PORT (demo), CHAOS (chaos), UV (lock).
+# Needs only make and Python 3.11 or later.
+# Variables: PYTHON, PORT (demo), CASES (bench), CHAOS (chaos), SEED (fuzz), UV (lock).
 
 NEW_ENOUGH := -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null
 PYTHON ?= $(shell for name in python3 python3.14 python3.13 python3.12 python3.11; do \
@@ -8,7 +9,7 @@ BIN := .venv/bin
 # Compiled ahead, or where Python may not keep bytecode, each process would do it again.
 PACKAGES := approvals console ledger sdk workers
 
-.PHONY: demo test chaos check lock runtime-environment dev-environment
+.PHONY: demo test test-slow check bench chaos fuzz lock runtime-environment dev-environment
 .NOTPARALLEL:
 
 demo: runtime-environment
@@ -17,7 +18,22 @@ demo: runtime-environment
 
 test: check
 	@$(BIN)/python -m compileall -q $(PACKAGES)
-	$(BIN)/pytest -n 4 --dist loadfile
+	$(BIN)/pytest -n 3 --dist loadfile -m "not slow"
+
+test-slow: dev-environment
+	@$(BIN)/python -m compileall -q $(PACKAGES)
+	$(BIN)/pytest -n 3 --dist loadfile -m slow --timeout 900
+
+bench: dev-environment .venv/peers
+	@$(BIN)/python -m compileall -q $(PACKAGES)
+	$(BIN)/python -m benchmarks.speed $(CASES)
+
+.venv/peers: requirements/peers.txt
+	$(BIN)/pip install --quiet --no-deps --require-hashes --upgrade --target $@ --requirement $<
+	@touch $@
+
+fuzz: dev-environment
+	FUZZ_SCALE=10 FUZZ_SEED=$(or $(SEED),1) $(BIN)/pytest tests/fuzz --timeout 3600
 
 chaos: dev-environment
 	@exec $(BIN)/python -m benchmarks.chaos $(CHAOS)
@@ -39,12 +55,14 @@ runtime-environment dev-environment:
 # stay as they are: delete the locks first to move to the newest versions.
 COMPILE = $(UV) pip compile --quiet --universal --python-version 3.11 --generate-hashes \
 	--no-header --no-annotate
+FRAMEWORKS := --extra autogen --extra langchain --extra openai-agents --extra pydantic-ai
 POSTGRES_EXTRA := import tomllib; project = tomllib.load(open("pyproject.toml", "rb"))["project"]; \
 	print(*project["optional-dependencies"]["postgres"], sep="\n")
 
 lock:
-	$(COMPILE) pyproject.toml requirements/build.in --group dev -o requirements/dev.txt
+	$(COMPILE) pyproject.toml requirements/build.in --group dev $(FRAMEWORKS) -o requirements/dev.txt
 	$(COMPILE) pyproject.toml -c requirements/dev.txt -o requirements/runtime.txt
+	$(COMPILE) requirements/peers.in -c requirements/dev.txt -o requirements/peers.txt
 	$(COMPILE) requirements/build.in -c requirements/dev.txt -o requirements/build.txt
 	"$(PYTHON)" -c '$(POSTGRES_EXTRA)' | \
 		$(COMPILE) - -c requirements/dev.txt -o requirements/postgres.txt

@@ -11,7 +11,7 @@ from collections.abc import Callable
 from counterfoil._decorators import agents, tools
 from ledger import clock, writer
 from ledger.database import Unreachable, give_back, reconnect, share_connections
-from workers import broker
+from workers import broker, running
 from workers.engine import hosting, leases, readbacks
 from workers.engine.history import History
 from workers.engine.hold import Hold
@@ -99,15 +99,14 @@ class Runner:
         self._claimer = leases.Claimer(slot.worker, agents)
 
     def drain(self) -> None:
-        look_at = time.monotonic() + READBACKS_EVERY
+        look_at = 0.0
         while not self._slot.stopping:
             try:
-                worked = self._run_task()
-                if not worked or time.monotonic() > look_at:
-                    self._slot.clear()
-                    found = self._read_back()
-                    look_at = time.monotonic() + (0 if found else READBACKS_EVERY)
-                    worked |= found
+                looked = time.monotonic() >= look_at
+                found = looked and self._read_back()
+                if looked and not found:
+                    look_at = time.monotonic() + READBACKS_EVERY
+                worked = (not self._slot.stopping and self._run_task()) or found
             except Unreachable:
                 reconnect()
                 time.sleep(0.2)
@@ -120,14 +119,17 @@ class Runner:
             finally:
                 self._slot.clear()
             if not worked:
-                return
+                if looked:
+                    return
+                look_at = 0
 
     def _run_task(self) -> bool:
         claimed = self._claimer.claim(self._bad.tasks(), self._slot.begin)
         if claimed:
             self._taken()
             history = History(claimed.id, continued=claimed.continuation > 0)
-            hosting.run(Hold(history, self._worker, claimed.epoch, self._slot), agents, tools)
+            with running.for_task(claimed.id):
+                hosting.run(Hold(history, self._worker, claimed.epoch, self._slot), agents, tools)
         return bool(claimed)
 
     def _read_back(self) -> bool:
@@ -141,7 +143,8 @@ class Runner:
         if question:
             self._slot.begin(task, intent)
             self._taken()
-            answer = readbacks.ask(question, tools, self._about_to_read_back)
+            with running.for_task(task):
+                answer = readbacks.ask(question, tools, self._about_to_read_back)
             self._slot.allow(math.inf)
             writer.append(
                 source,
