@@ -1,4 +1,5 @@
-# Needs only make and Python 3.11 or later. Variables: PYTHON, PORT (demo), SEED (fuzz), UV (lock).
+# Needs only make and Python 3.11 or later.
+# Variables: PYTHON, PORT (demo), CASES (bench), CHAOS (chaos), SEED (fuzz), UV (lock).
 
 NEW_ENOUGH := -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null
 PYTHON ?= $(shell for name in python3 python3.14 python3.13 python3.12 python3.11; do \
@@ -8,7 +9,7 @@ BIN := .venv/bin
 # Compiled ahead, or where Python may not keep bytecode, each process would do it again.
 PACKAGES := approvals console ledger sdk workers
 
-.PHONY: demo test test-slow check bench fuzz lock runtime-environment dev-environment
+.PHONY: demo test test-slow check bench chaos fuzz lock runtime-environment dev-environment
 .NOTPARALLEL:
 
 demo: runtime-environment
@@ -33,6 +34,9 @@ bench: dev-environment .venv/peers
 
 fuzz: dev-environment
 	FUZZ_SCALE=10 FUZZ_SEED=$(or $(SEED),1) $(BIN)/pytest tests/fuzz --timeout 3600
+
+chaos: dev-environment
+	@exec $(BIN)/python -m benchmarks.chaos $(CHAOS)
 
 check: dev-environment
 	$(BIN)/ruff check
