@@ -1,7 +1,7 @@
 """Publishes what a worker's code defines, so that the web server never has to load it."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from django.db import transaction
@@ -37,11 +37,15 @@ def publish(
     worker.beat()
 
 
-def introduce(actor: str, document: dict[str, Any]) -> None:
-    """Record a definition that no worker had when it started."""
-    if not Definition.objects.filter(version=version_of(document)).exists():
-        with transaction.atomic():
-            record(actor, document)
+def introduce(
+    actor: str, document: dict[str, Any], check: Callable[[dict[str, Any]], None] = lambda new: None
+) -> Definition:
+    """Record a definition that no worker had when it started. `check` may refuse a new one."""
+    if known := Definition.objects.filter(version=version_of(document)).first():
+        return known
+    check(document)
+    with transaction.atomic():
+        return record(actor, document)
 
 
 def record(actor: str, document: dict[str, Any]) -> Definition:

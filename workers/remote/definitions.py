@@ -3,10 +3,7 @@
 from dataclasses import asdict
 from typing import Any
 
-from django.db import transaction
-
 from counterfoil import Budget
-from counterfoil._definitions import version_of
 from ledger import schemas
 from ledger.access import Actor
 from ledger.models import Agent, Definition
@@ -27,7 +24,7 @@ def agent(actor: Actor, name: str) -> Definition:
         "topics": [],
         "remote": True,
     }
-    definition = _known(actor, document)
+    definition = catalog.introduce(actor.id, document, _check)
     Agent.objects.get_or_create(name=name)
     Agent.objects.filter(name=name, definition=None).update(definition=definition)
     return definition
@@ -35,13 +32,9 @@ def agent(actor: Actor, name: str) -> Definition:
 
 def tool(actor: Actor, document: dict[str, Any]) -> str:
     """Its version, which is worked out here, so that no client can speak for another's."""
-    return _known(actor, document).version
+    return catalog.introduce(actor.id, document, _check).version
 
 
-def _known(actor: Actor, document: dict[str, Any]) -> Definition:
-    if known := Definition.objects.filter(version=version_of(document)).first():
-        return known
+def _check(document: dict[str, Any]) -> None:
     for part in ("arguments", "result"):
         schemas.check_schema(document[part], f"The schema of the tool's {part}")
-    with transaction.atomic():
-        return catalog.record(actor.id, document)
