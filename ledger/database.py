@@ -62,7 +62,8 @@ def snapshot(name: str | None = None) -> Iterator[None]:
             cursor.execute("SET TRANSACTION SNAPSHOT %s", [name])
         cursor.execute(
             "SET LOCAL idle_in_transaction_session_timeout = 0; SET LOCAL statement_timeout = 0; "
-            "SET LOCAL cursor_tuple_fraction = 1; SET LOCAL jit = off"
+            "SET LOCAL cursor_tuple_fraction = 1; SET LOCAL jit = off; "
+            "SET LOCAL work_mem = '32MB'"
         )
         yield
 

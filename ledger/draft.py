@@ -9,6 +9,7 @@ from ledger import clock, keyfile
 from ledger.pure import events, fold, fold_intents, packing
 from ledger.pure.events import Event, Link, Stored
 from ledger.pure.facts import Facts, IntentFacts
+from ledger.pure.records import replace
 from ledger.pure.state import Overlay, State, TaskState
 
 
@@ -39,7 +40,7 @@ class Draft:
         """Add an event. Each keyword is a new part; `facts.parts` may name existing ones."""
         new = {name: self._encrypt(part) for name, part in parts.items() if part is not None}
         if new or self._attached:
-            facts = facts.model_copy(update={"parts": facts.parts | new | self._attached})
+            facts = replace(facts, parts=facts.parts | new | self._attached)
             self._attached = {}
         return self._add(facts, ref)
 

@@ -44,7 +44,7 @@ def system_events(types: Collection[str], *, skip_damaged: bool = False) -> list
     found = []
     for row in query(sql, {"types": list(types)}):
         try:
-            found.append(events.read(keyfile.keys(), SYSTEM, Stored(*row)))
+            found.append(events.read(keyfile.keys(), SYSTEM, row))
         except Damaged:
             if not skip_damaged:
                 raise
@@ -56,7 +56,7 @@ def latest_system_events(type: str, before: int | None, limit: int) -> list[Even
                WHERE chain = '{SYSTEM}' AND type = %(type)s AND seq < %(before)s
                ORDER BY seq DESC LIMIT %(limit)s"""
     rows = query(sql, {"type": type, "before": before or 2**62, "limit": limit})
-    return [events.read(keyfile.keys(), SYSTEM, Stored(*row)) for row in rows]
+    return [events.read(keyfile.keys(), SYSTEM, row) for row in rows]
 
 
 def events_of(chain: UUID, types: Collection[str] = (), since: int = 1) -> list[Event]:
@@ -65,7 +65,7 @@ def events_of(chain: UUID, types: Collection[str] = (), since: int = 1) -> list[
               WHERE chain = %(chain)s AND seq >= %(since)s
                 AND (%(any)s OR type = ANY(%(types)s::text[])) ORDER BY seq"""
     rows = query(sql, {"chain": chain, "since": since, "any": not types, "types": list(types)})
-    return [events.read(keyfile.keys(), chain, Stored(*row)) for row in rows]
+    return [events.read(keyfile.keys(), chain, row) for row in rows]
 
 
 def event(chain: UUID, seq: int) -> Event:
@@ -123,7 +123,7 @@ def erased(
     later: dict[UUID, set[str]] = {}
     for chain, *row in rows:
         with contextlib.suppress(Damaged):
-            facts = events.read(keyfile.keys(), chain, Stored(*row)).facts
+            facts = events.read(keyfile.keys(), chain, row).facts
             if isinstance(facts, f.PartsErased) and facts.only is None:
                 later[chain] = set()
             elif isinstance(facts, f.PartsErased):

@@ -1,16 +1,16 @@
 """Moves folded state in and out of the query tables."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import fields
 from typing import Any, Generic, TypeVar
 from uuid import UUID
 
+import msgspec
 from django.db import models
-from pydantic import TypeAdapter, ValidationError
 
 from ledger.database import query, stream
 from ledger.errors import not_found
 from ledger.pure.events import Damaged, leaf_hash
+from ledger.pure.records import Malformed, encode, reader, replace
 from ledger.pure.state import (
     OPEN_INTENT,
     ApprovalState,
@@ -28,18 +28,16 @@ S = TypeVar("S", TaskState, IntentState, ApprovalState, QuestionState, SignalSta
 class Table(Generic[S]):
     def __init__(self, name: str, row: type[S]) -> None:
         self.name = name
-        self.columns = [field.name for field in fields(row)]
+        self.columns = row.__struct_fields__
         self.task = "task" if "task" in self.columns else "id"
-        self._rows: TypeAdapter[list[S]] = TypeAdapter(list[row])  # type: ignore[valid-type]
+        self._row: type[S] = row
+        self._read = reader(list[row])  # type: ignore[valid-type]
 
     def to_json(self, rows: Iterable[S]) -> str:
-        return self._rows.dump_json(list(rows)).decode()
+        return encode(list(rows)).decode()
 
-    def from_json(self, rows: list[dict[str, Any]] | None) -> list[S]:
-        return self._rows.validate_python(rows or [])
-
-    def from_text(self, rows: str | None) -> list[S]:
-        return self._rows.validate_json(rows) if rows else []
+    def from_json(self, rows: str | None) -> list[S]:
+        return self._read(rows) if rows else []
 
     def insert(self, rows: Iterable[S]) -> None:
         """Only for a rebuild. All other rows are written with their events."""
@@ -50,7 +48,7 @@ class Table(Generic[S]):
 
     def of(self, row: models.Model) -> S:
         """The typed state of a row that the ORM fetched."""
-        return self.from_json([{name: getattr(row, name) for name in self.columns}])[0]
+        return msgspec.convert(row, self._row, from_attributes=True)
 
 
 TASKS = Table("ledger_task", TaskState)
@@ -76,11 +74,11 @@ WITH intent AS (
     SELECT * FROM ledger_intent WHERE task = %(task)s AND status IN {OPEN_INTENT}
     UNION SELECT * FROM ledger_intent WHERE task = %(task)s AND id = %(intent)s
 )
-SELECT to_json(task), last.seq, last.header,
-       (SELECT json_agg(intent) FROM intent),
-       (SELECT json_agg(approval) FROM ledger_approval approval
+SELECT last.seq, last.header, json_build_array(task)::text,
+       (SELECT json_agg(intent)::text FROM intent),
+       (SELECT json_agg(approval)::text FROM ledger_approval approval
          WHERE task = %(task)s AND intent IN (SELECT id FROM intent)),
-       (SELECT json_agg(question) FROM ledger_question question
+       (SELECT json_agg(question)::text FROM ledger_question question
          WHERE task = %(task)s AND status = 'pending')
   FROM ledger_task task
   LEFT JOIN LATERAL (
@@ -88,9 +86,10 @@ SELECT to_json(task), last.seq, last.header,
   ) last ON last.seq > task.seq
  WHERE task.id = %(task)s
 """
-_SINCE = "(SELECT json_agg(r) FROM {} r WHERE task = %(task)s AND seq > %(since)s::bigint)"
+_SINCE = "(SELECT json_agg(r)::text FROM {} r WHERE task = %(task)s AND seq > %(since)s::bigint)"
 _WHOLE = f"""
-SELECT to_json(task), NULL, NULL, {", ".join(_SINCE.format(table.name) for table in ROWS)}
+SELECT NULL, NULL, json_build_array(task)::text,
+       {", ".join(_SINCE.format(table.name) for table in ROWS)}
   FROM ledger_task task WHERE task.id = %(task)s
 """
 
@@ -104,14 +103,11 @@ def load(task: UUID, intent: UUID | None = None, *, whole: bool = False, since: 
     found = query(_WHOLE if whole else _OPEN, {"task": task, "intent": intent, "since": since})
     if not found:
         raise not_found("task", task)
-    row, later_seq, later_header, *others = found[0]
+    later_seq, later_header, *texts = found[0]
+    state = parse(task, texts)
     if later_seq:
-        row |= {"seq": later_seq, "head": leaf_hash(later_header)}
-    try:
-        typed = (table.from_json(rows) for table, rows in zip(ROWS, others, strict=False))
-        return State(TASKS.from_json([row])[0], *({r.id: r for r in rows} for rows in typed))
-    except ValidationError:
-        raise Damaged(task, None, "table", "its rows in the query tables cannot be read") from None
+        state.task = replace(state.task, seq=later_seq, head=leaf_hash(later_header))
+    return state
 
 
 def whole_range(low: UUID, high: UUID) -> Iterator[tuple[Any, ...]]:
@@ -124,8 +120,8 @@ def whole_range(low: UUID, high: UUID) -> Iterator[tuple[Any, ...]]:
 
 def parse(task: UUID, texts: Iterable[str | None]) -> State:
     try:
-        [row], *others = (table.from_text(text) for table, text in zip(ALL, texts, strict=True))
-    except ValidationError:
+        [row], *others = (table.from_json(text) for table, text in zip(ALL, texts, strict=False))
+    except Malformed:
         raise Damaged(task, None, "table", "its rows in the query tables cannot be read") from None
     return State(row, *({r.id: r for r in rows} for rows in others))
 
@@ -133,6 +129,8 @@ def parse(task: UUID, texts: Iterable[str | None]) -> State:
 def compare(folded: State, cached: State, since: int = 0) -> None:
     """Raise unless the query tables say just what the events do."""
     task = folded.task.id
+    if folded == cached:
+        return
     if cached.task.seq > folded.task.seq:
         raise Damaged(task, folded.task.seq + 1, "missing", "it is missing")
     later = ({id: row for id, row in rows.items() if row.seq > since} for rows in folded.rows)
@@ -150,5 +148,5 @@ def compare(folded: State, cached: State, since: int = 0) -> None:
 def _gap(id: UUID, truth: Any, row: Any) -> str:
     if truth is None or row is None:
         return f"has {'no' if row is None else 'an unrecorded'} row {id}"
-    names = [f.name for f in fields(truth) if getattr(truth, f.name) != getattr(row, f.name)]
+    names = [name for name in row.__struct_fields__ if getattr(truth, name) != getattr(row, name)]
     return f"disagrees with the events about {', '.join(names)} of row {id}"

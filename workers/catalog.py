@@ -55,7 +55,7 @@ def record(actor: str, document: dict[str, Any]) -> Definition:
     query("SELECT FROM ledger_log FOR UPDATE")
     definition, new = Definition.objects.get_or_create(version=version, defaults=fields)
     if new:
-        writer.record(actor, f.DefinitionPublished.model_validate(named | {"version": version}))
+        writer.record(actor, f.DefinitionPublished(**named, version=version))
     return definition
 
 

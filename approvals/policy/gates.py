@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from ledger.pure.facts import Gate, Stage
+from ledger.pure.records import replace
 
 
 def anyone(quorum: int = 1, expires: float | None = None) -> Gate:
@@ -40,7 +41,7 @@ def _extend(stages: list[Stage], wanted: Sequence[Stage]) -> list[Stage]:
             start = len(stages)
         else:
             quorum = max(stages[index].quorum, stage.quorum)
-            stages[index] = stages[index].model_copy(update={"quorum": quorum})
+            stages[index] = replace(stages[index], quorum=quorum)
             start = index + 1
     return stages
 

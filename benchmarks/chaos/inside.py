@@ -4,7 +4,9 @@ The weaknesses are patched in from here, so the product has no switch that weake
 """
 
 import json
+import select
 import sys
+import time
 from typing import Any
 
 from benchmarks.chaos import terms
@@ -67,10 +69,15 @@ def blind_retries() -> None:
     outcomes.doubt = fail
 
 
+def steady_sleep() -> None:
+    """Under libfaketime, Python's own sleep fails unless the monotonic clock is wrong too."""
+    time.sleep = lambda seconds: select.select([], [], [], seconds)
+
+
 if __name__ == "__main__":
     startup.load_django()
     name = sys.argv.pop(1)
-    if weaken := {"no_fencing": no_fencing, "blind_retries": blind_retries}.get(name):
-        weaken()
+    if patch := {f.__name__: f for f in (no_fencing, blind_retries, steady_sleep)}.get(name):
+        patch()
         sys.exit(cli.main())
     json.dump({"install": install, "results": results}[name](), sys.stdout)

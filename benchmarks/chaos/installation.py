@@ -38,7 +38,7 @@ class Layout:
     workers: tuple[Worker, ...] = (Worker(2), Worker(2), Worker(1, threads=6))
     watchdogs: int = 2
     remotes: int = 2
-    weakness: str | None = None
+    patch: str | None = None
     """One of those in `inside`."""
     disk: Path | None = None
     """A small one, for the database and the home."""
@@ -91,7 +91,7 @@ class Installation:
 
     def start(self) -> None:
         layout = self._layout
-        ours = [*INSIDE, layout.weakness] if layout.weakness else COUNTERFOIL
+        ours = [*INSIDE, layout.patch] if layout.patch else COUNTERFOIL
         self._add("web", [*ours, "web", "--port", self._port], "is listening")
         for worker in layout.workers:
             sizes = ["--concurrency", worker.concurrency, "--threads", worker.threads]

@@ -157,7 +157,8 @@ def wrong_clocks(options: Options) -> Report:
         "FAKETIME_DONT_FAKE_MONOTONIC": "1",
     }
     fast, slow = env | {"FAKETIME": f"+{HOUR}"}, env | {"FAKETIME": f"-{HOUR}"}
-    layout = replace(SMALL, workers=(Worker(2, env=fast), Worker(1, threads=4, env=slow)))
+    workers = Worker(2, env=fast), Worker(1, threads=4, env=slow)
+    layout = replace(SMALL, workers=workers, patch="steady_sleep")
     with campaign(options.folder, layout, options.seed) as run:
         run.work(200, faults.plan(options.seed, 30))
         report = run.judge()
@@ -179,7 +180,7 @@ def blind_retries(options: Options) -> Report:
 
 
 def _weakened(options: Options, weakness: str, kinds: list[str]) -> Report:
-    with campaign(options.folder, replace(SMALL, weakness=weakness), options.seed) as run:
+    with campaign(options.folder, replace(SMALL, patch=weakness), options.seed) as run:
         run.work(80, kinds)
         return run.judge(patience=10)
 

@@ -17,6 +17,7 @@ from ledger.access import Actor
 from ledger.database import query
 from ledger.models import Intent, Task
 from ledger.pure import facts as f
+from ledger.pure import records
 from ledger.pure.events import Event
 
 PAGE = 100
@@ -102,8 +103,8 @@ class Line:
 
     @property
     def raw(self) -> dict[str, str]:
-        records = {"Header": self.event.header, "Facts": self.event.facts} if self.event else {}
-        return {k: json.dumps(v.model_dump(mode="json"), indent=2) for k, v in records.items()}
+        both = {"Header": self.event.header, "Facts": self.event.facts} if self.event else {}
+        return {k: json.dumps(records.plain(v), indent=2) for k, v in both.items()}
 
 
 def stretch(actor: Actor, task: Task, after: int, limit: int = PAGE) -> list[Line]:

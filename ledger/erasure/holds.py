@@ -17,6 +17,7 @@ from ledger.errors import Conflict, Invalid
 from ledger.models import Agent, Tag, Task
 from ledger.pure import facts as f
 from ledger.pure.events import SYSTEM
+from ledger.pure.records import replace
 
 LONGEST_REASON = 10_000
 
@@ -94,7 +95,7 @@ def place(
     why = checked_reason(reason, "Say which matter the hold is for.")
     take_turn()
     for hold in in_force():
-        alike = hold.facts.model_copy(update={"hold": placed.hold, "parts": {}}) == placed
+        alike = replace(hold.facts, hold=placed.hold, parts={}) == placed
         if alike and words([hold]).get(hold.facts.parts["reason"]) == reason.strip():
             return hold  # The same request, sent twice.
     writer.record(actor.id, placed, reason=why, subject=text(subject and subject.strip()))

@@ -9,17 +9,18 @@ from collections.abc import Collection, Iterator
 from typing import IO, Any
 from uuid import UUID
 
-import pydantic_core
+import msgspec
 
 from ledger import keyfile, reading
 from ledger.database import query, stream
 from ledger.exports import requests
-from ledger.pure import events, merkle, packing
+from ledger.pure import events, merkle, packing, records
 from ledger.pure import facts as f
 from ledger.pure.bundle import layout
 from ledger.pure.checkpoints import Checkpoint
 from ledger.pure.events import SYSTEM
 from ledger.pure.findings import Progress
+from ledger.pure.records import encode
 from ledger.pure.streams import Row, by_key
 from ledger.sealing import tree
 
@@ -50,7 +51,7 @@ _PART = "SELECT key, ciphertext FROM ledger_part WHERE chain = %(chain)s AND com
 def touches(scope: layout.Scope, chains: Collection[UUID]) -> bool:
     """Whether a bundle of that scope has payloads of any of these chains."""
     sql = f"SELECT FROM ledger_event WHERE chain = ANY(%(chains)s::uuid[]) AND {_MATCH} LIMIT 1"
-    values = dict(scope) | {"agents": list(scope.agents) if scope.agents else None}
+    values = records.fields(scope) | {"agents": list(scope.agents) if scope.agents else None}
     return bool(query(sql, values | {"chains": list(chains)}))
 
 
@@ -62,7 +63,7 @@ class Evidence:
         assert isinstance(asked, f.ExportRequested)
         self._asked, self._seq = asked, request.header.seq
         self.scope, self.at = requests.scope_of(asked), tree.head()
-        self._values: dict[str, Any] = dict(self.scope) | {
+        self._values: dict[str, Any] = records.fields(self.scope) | {
             "agents": list(asked.agents) if asked.agents else None,
             "complete": not (asked.limited or asked.task),
             "system": list(self._system),
@@ -186,7 +187,7 @@ def _bearing_on(agents: tuple[str, ...], found: list[events.Event]) -> list[even
 def _skim(facts: bytes) -> tuple[str | None, list[str]]:
     """The intent and the parts that these facts name. Damaged ones name none."""
     try:
-        parsed = pydantic_core.from_json(facts)
+        parsed = msgspec.json.decode(facts)
         return parsed.get("intent"), _shown(parsed["parts"])
     except (ValueError, KeyError, AttributeError):
         return None, []
@@ -202,7 +203,7 @@ def _write_parts(chain: UUID, rows: Iterator[Row], wanted: set[str], file: IO[by
 
     def write(commitment: str, key: str, ciphertext: bytes) -> None:
         salt, content = keys.open(chain, commitment, key, ciphertext) or (b"", b"")
-        part = {"commitment": commitment, "salt": salt.hex(), "content": content}
+        part = {"commitment": commitment, "salt": salt.hex(), "content": content.decode()}
         _write_line(file, {"chain": name} | part)
         missing.extend(new := set(packing.references(content, secrets=False)) - wanted - extra)
         extra.update(new)
@@ -220,5 +221,5 @@ def _write_parts(chain: UUID, rows: Iterator[Row], wanted: set[str], file: IO[by
 
 
 def _write_line(file: IO[bytes], record: dict[str, Any]) -> None:
-    file.write(pydantic_core.to_json(record))
+    file.write(encode(record))
     file.write(b"\n")

@@ -8,6 +8,8 @@ import zipfile
 from collections.abc import Iterator, Mapping
 from typing import IO
 
+import msgspec
+
 from ledger import keyfile, writer
 from ledger.database import snapshot
 from ledger.exports.evidence import Evidence
@@ -18,6 +20,7 @@ from ledger.pure.bundle.archive import Archive
 from ledger.pure.bundle.report import Report
 from ledger.pure.events import Event
 from ledger.pure.findings import Progress, unwatched
+from ledger.pure.records import encode, replace
 from ledger.sealing import sealer
 
 
@@ -47,11 +50,11 @@ def write(request: Event, out: IO[bytes], progress: Progress = unwatched) -> ver
         _scratch_files(layout.REPORTS) as files,
     ):
         archive.progress = lambda done: progress(0.25 + 0.7 * done)
-        verdict, _ = verifier.examine(archive, manifest, evidence.at, report.hear)
+        verdict = verifier.examine(archive, manifest, evidence.at, report.hear)
         for name, file in files.items():
             report.write(name, verdict, file)
-        manifest = manifest.model_copy(update={"files": manifest.files | _pack(out, files)})
-    text, signer = manifest.model_dump_json(indent=2).encode() + b"\n", keys.signers[-1]
+        manifest = replace(manifest, files=manifest.files | _pack(out, files))
+    text, signer = msgspec.json.format(encode(manifest)) + b"\n", keys.signers[-1]
     assert signer.seed
     with _opened(out) as bundle:
         bundle.writestr(layout.MANIFEST, text)

@@ -5,17 +5,16 @@ Hashes are always taken over stored bytes. Nothing here serialises a second time
 
 import hashlib
 import os
-from dataclasses import dataclass
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import Any, Literal, NamedTuple, get_args
 from uuid import UUID
 
-import pydantic_core
-from pydantic import ValidationError
+import msgspec
 
-from ledger.pure import merkle
 from ledger.pure.facts import TYPES, Facts, Record
 from ledger.pure.keys import SALT_BYTES, Keyring, commit
+from ledger.pure.records import Malformed, encode, reader
 
 SYSTEM = UUID(int=0)
 """The chain of administrative events, which belong to no task."""
@@ -71,6 +70,9 @@ class Header(Record):
     body: str
 
 
+parse_header = reader(Header)
+
+
 class Stored(NamedTuple):
     """An event's bytes, as the database keeps them."""
 
@@ -81,15 +83,13 @@ class Stored(NamedTuple):
     tag: bytes
 
 
-@dataclass(frozen=True, slots=True)
-class Event:
+class Event(msgspec.Struct, frozen=True, gc=False):
     header: Header
     facts: Facts
     hash: str
 
 
-@dataclass(frozen=True, slots=True)
-class Link:
+class Link(msgspec.Struct, frozen=True, gc=False):
     """The end of a chain: what the next event must follow."""
 
     chain: UUID
@@ -98,7 +98,7 @@ class Link:
 
 
 def leaf_hash(header: bytes) -> str:
-    return merkle.leaf_hash(header).hex()
+    return hashlib.sha256(b"\0" + header).hexdigest()
 
 
 def action_digest(
@@ -112,7 +112,7 @@ def action_digest(
         "revision": revision,
         "tool": tool,
     }
-    return hashlib.sha256(pydantic_core.to_json(action)).hexdigest()
+    return hashlib.sha256(encode(action)).hexdigest()
 
 
 def make(
@@ -126,9 +126,9 @@ def make(
     ref: int | None = None,
     action: str | None = None,
 ) -> tuple[Event, Stored]:
-    body, salt = facts.model_dump_json().encode(), os.urandom(SALT_BYTES)
+    body, salt = encode(facts), os.urandom(SALT_BYTES)
     # With the names in order and only text and small integers, plain JSON is the RFC 8785 form.
-    header = pydantic_core.to_json(
+    header = encode(
         {
             "action": action,
             "actor": actor,
@@ -144,45 +144,50 @@ def make(
             "v": 1,
         }
     )
-    event = Event(Header.model_validate_json(header), facts, leaf_hash(header))
+    # Read back at once, so that nothing is written that could not be read.
+    event = Event(parse_header(header), reader(type(facts))(body), leaf_hash(header))
     return event, Stored(after.seq + 1, header, body, salt, keys.tag(header))
 
 
 def read_header(keys: Keyring, chain: UUID, seq: int, leaf: bytes, tag: bytes) -> Header:
     """A header that we wrote, for this place."""
     try:
-        header = Header.model_validate_json(leaf)
-    except ValidationError:
+        header = parse_header(leaf)
+    except Malformed:
         raise Damaged(chain, seq, "header", "its header cannot be read") from None
     if keys.tag(leaf) != tag:
         raise Damaged(chain, seq, "forged", "its header was changed or written by another")
-    if (header.log.int, (header.task or SYSTEM).int) != (keys.log.int, chain.int):
+    if header.log.int != keys.log.int or (header.task or SYSTEM).int != chain.int:
         raise Damaged(chain, seq, "reordered", "an event of another chain is in its place")
     if header.seq != seq:
         raise Damaged(chain, seq, "reordered", f"event {header.seq} is in its place")
     return header
 
 
-def read(keys: Keyring, chain: UUID, stored: Stored) -> Event:
-    """One event, checked by itself: written by us, for this place, with this body."""
-    header = read_header(keys, chain, stored.seq, stored.header, stored.tag)
-    if commit(stored.salt, stored.facts) != header.body:
-        raise Damaged(chain, stored.seq, "body", "its facts do not match its header")
+def read(keys: Keyring, chain: UUID, stored: Sequence[Any]) -> Event:
+    """One event, checked by itself: written by us, for this place, with this body.
+
+    `stored` begins with the fields of `Stored`.
+    """
+    seq, leaf, body, salt, tag = stored[:5]
+    header = read_header(keys, chain, seq, leaf, tag)
+    if commit(salt, body) != header.body:
+        raise Damaged(chain, seq, "body", "its facts do not match its header")
     try:
-        facts = TYPES[header.type].model_validate_json(stored.facts)
-    except (KeyError, ValidationError):
+        facts = reader(TYPES[header.type])(body)
+    except (KeyError, *Malformed):
         detail = (
             f"this version cannot read its {header.type} facts; a newer one may have written it"
         )
-        raise Damaged(chain, stored.seq, "body", detail) from None
-    return Event(header, facts, leaf_hash(stored.header))
+        raise Damaged(chain, seq, "body", detail) from None
+    return Event(header, facts, leaf_hash(leaf))
 
 
-def read_next(keys: Keyring, after: Link, stored: Stored) -> Event:
+def read_next(keys: Keyring, after: Link, stored: Sequence[Any]) -> Event:
     """The event that must follow `after`."""
-    if stored.seq != after.seq + 1:
+    if stored[0] != after.seq + 1:
         raise Damaged(after.chain, after.seq + 1, "missing", "it is missing")
     event = read(keys, after.chain, stored)
     if event.header.prev != after.hash:
-        raise Damaged(after.chain, stored.seq, "link", "it does not follow the event before it")
+        raise Damaged(after.chain, stored[0], "link", "it does not follow the event before it")
     return event

@@ -5,14 +5,16 @@ recorded in it, so old events keep their meaning when those rules change. It doe
 that would break a promise, whether that is about to be written or is read back.
 """
 
+import functools
+from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any, get_args
 
 from ledger.pure import facts as f
 from ledger.pure import fold_intents, fold_together
-from ledger.pure.copying import replace
 from ledger.pure.events import SYSTEM, Damaged, Event
 from ledger.pure.invariants import Impossible, expect
+from ledger.pure.records import replace
 from ledger.pure.state import State, TaskState, TaskStatus, WaitingFor
 
 _MILLISECOND = timedelta(milliseconds=1)
@@ -57,54 +59,79 @@ def _begin(event: Event) -> State:
         remote=facts.remote,
     )
     state = State(task)
-    state.task = _summarise(state, task, event)
+    state.task = _summarise(state, task, event, {})
     return state
 
 
 def _apply(state: State, event: Event) -> None:
     facts, task = event.facts, state.task
+    kind = _kind(type(facts))
+    use = _use(task, event, kind)
     if task.erased_at and facts.parts:
         task = replace(task, erased_at=None)
     try:
-        if isinstance(facts, f.IntentFacts):
-            fold_intents.apply(state, event, facts)
-        elif isinstance(facts, fold_together.Facts):
-            task = fold_together.apply(state, task, event, facts)
-        elif isinstance(facts, f.PartsErased):
+        if kind.of_intent:
+            fold_intents.apply(state, event, facts)  # type: ignore[arg-type]
+        elif kind.together:
+            task = fold_together.apply(state, task, event, facts)  # type: ignore[arg-type]
+        elif type(facts) is f.PartsErased:
             task = _erase(state, task, event, facts)
-        elif not isinstance(facts, f.CallFacts | f.Aside | f.ItemFacts):
+        elif kind.of_task:
             task = _change(task, facts)
-        state.task = _summarise(state, task, event, **_use(state.task, event))
     except Impossible as error:
         detail = f"{event.header.type} cannot happen here, since {error}"
         raise Damaged(state.task.id, event.header.seq, "meaning", detail) from None
+    state.task = _summarise(state, task, event, use)
 
 
-def _use(task: TaskState, event: Event) -> dict[str, Any]:
+@dataclass(frozen=True, slots=True)
+class _Kind:
+    """What a type of event does, worked out once and not for each event."""
+
+    of_intent: bool
+    together: bool
+    of_task: bool
+    is_call: bool
+    """If it has arguments."""
+    counts_as_call: bool
+    is_progress: bool
+    is_setback: bool
+
+
+@functools.cache
+def _kind(type: type[f.Facts]) -> _Kind:
+    setbacks = f.StepFailed | f.HookFailed | f.AttemptFailed | f.IntentFailed | f.IntentRejected
+    progress = f.Answered | f.IntentCreated | f.IntentSucceeded | f.TaskContinued
+    return _Kind(
+        of_intent=issubclass(type, f.IntentFacts),
+        together=issubclass(type, fold_together.Facts),
+        of_task=not issubclass(type, f.CallFacts | f.Aside | f.ItemFacts),
+        is_call=issubclass(type, f.CallFacts | f.IntentCreated) and type is not f.CallInherited,
+        counts_as_call=issubclass(type, f.TaskContinued | f.NoteRecorded),
+        is_progress=issubclass(type, progress),
+        is_setback=issubclass(type, setbacks),
+    )
+
+
+def _use(task: TaskState, event: Event, kind: _Kind) -> dict[str, Any]:
     """What the event adds to the task's use of its budget, and whether it is progress."""
-    facts = event.facts
+    facts, now = event.facts, event.header.at
     use: dict[str, Any] = {}
-    unknown = isinstance(facts, f.LeaseLost) and facts.cause != "timeout"
-    if task.worker and not unknown:  # Nobody knows when a lost worker last ran.
-        ran_for = max(round((event.header.at - task.last_at) / _MILLISECOND), 0)
-        use["running_ms"] = task.running_ms + ran_for
-    if isinstance(facts, f.ModelReplied):
+    unknown = type(facts) is f.LeaseLost and facts.cause != "timeout"
+    if task.worker and now > task.last_at and not unknown:  # Nobody knows when a lost one last ran.
+        use["running_ms"] = task.running_ms + round((now - task.last_at) / _MILLISECOND)
+    if type(facts) is f.ModelReplied:
         use["tokens"] = task.tokens + facts.input_tokens + facts.output_tokens
         use["cost_nanos"] = task.cost_nanos + (facts.cost_nanos or 0)
-    if isinstance(facts, f.CallInherited):
-        return use
-    is_call = isinstance(facts, f.CallFacts | f.IntentCreated) and "arguments" in facts.parts
-    if is_call or isinstance(facts, f.TaskContinued | f.NoteRecorded):
+    if kind.counts_as_call or (kind.is_call and "arguments" in facts.parts):
         use["calls"] = task.calls + 1
-    if isinstance(facts, f.Answered | f.IntentCreated | f.IntentSucceeded | f.TaskContinued):
-        use["crashes"] = 0
-        use["retrying_since"] = None
-    elif isinstance(facts, f.StepFailed | f.HookFailed):
-        use["retrying_since"] = facts.retry_at and (task.retrying_since or event.header.at)
-    elif isinstance(facts, f.AttemptFailed):
-        use["retrying_since"] = None if task.ended else task.retrying_since or event.header.at
-    elif task.retrying_since and isinstance(facts, f.IntentFailed | f.IntentRejected):
-        use["retrying_since"] = None
+    if kind.is_progress and (task.crashes or task.retrying_since):
+        use["crashes"], use["retrying_since"] = 0, None
+    elif kind.is_setback:
+        again = (
+            not task.ended if type(facts) is f.AttemptFailed else getattr(facts, "retry_at", None)
+        )
+        use["retrying_since"] = (task.retrying_since or now) if again else None
     return use
 
 
@@ -178,7 +205,7 @@ def _end(task: TaskState, ending: f.Ending, outcome: str | None) -> TaskState:
     return replace(task, ended=ending, outcome=outcome, flagged=flagged, retrying_since=None)
 
 
-def _summarise(state: State, task: TaskState, event: Event, **use: Any) -> TaskState:
+def _summarise(state: State, task: TaskState, event: Event, changes: dict[str, Any]) -> TaskState:
     """Work out the columns that follow from the others: the status, and when it can be claimed."""
     now = event.header.at
     status: TaskStatus
@@ -198,19 +225,20 @@ def _summarise(state: State, task: TaskState, event: Event, **use: Any) -> TaskS
             status, ready_at = "queued", min(task.ready_at or now, now)  # It keeps its turn.
         else:
             status, waiting_for = "waiting", min((w for w, _ in waits), key=_SHOWN_FIRST.index)
-    return replace(
-        task,
-        seq=event.header.seq,
-        head=event.hash,
-        status=status,
-        status_at=task.status_at if status == task.status else now,
-        ready_at=ready_at,
-        summoned=isinstance(event.facts, f.TaskSummoned),
-        waiting_for=waiting_for,
-        held_up=status == "waiting" and any(wait.kind in ("key", "stop") for wait in task.waits),
-        last_at=max(now, task.last_at),
-        **use,
-    )
+    changes["seq"], changes["head"] = event.header.seq, event.hash
+    if now > task.last_at:
+        changes["last_at"] = now
+    summoned = type(event.facts) is f.TaskSummoned
+    if summoned or task.summoned or not status == task.status == "running":
+        changes.update(
+            status=status,
+            status_at=task.status_at if status == task.status else now,
+            ready_at=ready_at,
+            summoned=summoned,
+            waiting_for=waiting_for,
+            held_up=status == "waiting" and any(w.kind in ("key", "stop") for w in task.waits),
+        )
+    return replace(task, **changes)
 
 
 def _look_at(state: State, wait: f.Wait, now: datetime) -> tuple[WaitingFor, datetime | None]:

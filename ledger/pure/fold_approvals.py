@@ -3,9 +3,9 @@
 from datetime import datetime, timedelta
 
 from ledger.pure import facts as f
-from ledger.pure.copying import replace
 from ledger.pure.events import Event
 from ledger.pure.invariants import expect
+from ledger.pure.records import replace
 from ledger.pure.state import ApprovalState, ApprovalStatus, IntentState, State, Vote
 
 _CLOSED_AS: dict[type[f.Facts], ApprovalStatus] = {
@@ -97,4 +97,5 @@ def _vote(approval: ApprovalState, event: Event, facts: f.VoteCast) -> Vote:
     expect(facts.stage == approval.stage, "that stage is not open")
     expect(not approval.audience or facts.group in approval.audience, "they had no say")
     expect(approval.expires_at is None or now < approval.expires_at, "the request had expired")
-    return Vote(voter, facts.approve, now, facts.parts.get("reason"), facts.stage)
+    reason = facts.parts.get("reason")
+    return Vote(actor=voter, approve=facts.approve, at=now, reason=reason, stage=facts.stage)

@@ -5,9 +5,9 @@ from typing import Any
 
 from ledger.pure import facts as f
 from ledger.pure import fold_approvals
-from ledger.pure.copying import replace
 from ledger.pure.events import Event, action_digest
 from ledger.pure.invariants import Impossible, expect
+from ledger.pure.records import replace
 from ledger.pure.state import (
     Attempt,
     FinalStatus,
@@ -31,32 +31,35 @@ def digest_for(state: State, facts: f.IntentFacts) -> str:
 
 def apply(state: State, event: Event, facts: f.IntentFacts) -> None:
     before = state.intents.get(facts.intent)
-    if isinstance(facts, f.IntentCreated):
+    if type(facts) is f.IntentCreated:
         expect(before is None, "the intent exists")
         intent = before = _create(state, event, facts)
     elif before is None:
         raise Impossible("its intent was never created")
+    elif type(facts) is f.AttemptStarted:
+        intent = _start(state, before, event, facts)
+    elif type(facts) is f.IntentSucceeded:
+        intent = _finish(_succeed(before, event, facts), "succeeded")
     elif isinstance(facts, f.ApprovalFacts):
         intent = fold_approvals.apply(state, before, event, facts)
     elif isinstance(facts, f.IntentRuled | f.EditProposed | f.EditRefused | f.IntentRevised):
         intent = _reconsider(state, before, event, facts)
-    elif isinstance(facts, f.AttemptStarted):
-        intent = _start(state, before, event, facts)
     else:
         intent = _learn(before, event, facts)
     expect(event.header.action == intent.digest, "it names another action than its intent's")
     status = _status(state, intent)
     if status != before.status:
         intent = replace(intent, status=status, status_at=event.header.at)
-    state.intents[intent.id] = intent
+    state.intents[facts.intent] = intent
 
 
 def _status(state: State, intent: IntentState) -> IntentStatus:
     if not intent.is_open:
         return intent.status
-    if intent.attempts_in("in_flight"):
+    states = [attempt.state for attempt in intent.attempts]
+    if "in_flight" in states:
         return "in_flight"
-    if intent.attempts_in("in_doubt"):
+    if "in_doubt" in states:
         return "in_doubt"
     if intent.gate and not _is_approved(state, intent):
         return "awaiting_approval"
@@ -180,8 +183,6 @@ def _learn(intent: IntentState, event: Event, facts: f.IntentFacts) -> IntentSta
             return replace(intent, abandoned=True)
         case f.AttemptSucceeded():
             return _succeed(intent, event, facts)
-        case f.IntentSucceeded():
-            return _finish(_succeed(intent, event, facts), "succeeded")
         case f.AttemptFailed():
             return _amend(
                 replace(intent, error=facts.parts["error"]) if intent.is_open else intent,
@@ -247,6 +248,7 @@ def _learn(intent: IntentState, event: Event, facts: f.IntentFacts) -> IntentSta
 def _succeed(
     intent: IntentState, event: Event, facts: f.AttemptSucceeded | f.IntentSucceeded
 ) -> IntentState:
+    expect(1 <= facts.attempt <= len(intent.attempts), "that attempt never started")
     stopped = {"stopped_at": event.header.at} if facts.witness == "tool" else {}
     if intent.result is None:
         intent = replace(intent, result=facts.parts["result"], form=facts.form)
@@ -286,5 +288,5 @@ def _finish(intent: IntentState, status: FinalStatus) -> IntentState:
 
 
 def _amend(intent: IntentState, numbers: Collection[int], **changes: Any) -> IntentState:
-    attempts = (replace(a, **changes) if a.number in numbers else a for a in intent.attempts)
+    attempts = [replace(a, **changes) if a.number in numbers else a for a in intent.attempts]
     return replace(intent, attempts=tuple(attempts))

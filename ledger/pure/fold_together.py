@@ -3,9 +3,9 @@
 from uuid import uuid5
 
 from ledger.pure import facts as f
-from ledger.pure.copying import replace
 from ledger.pure.events import Event
 from ledger.pure.invariants import Impossible, expect
+from ledger.pure.records import replace
 from ledger.pure.state import MemoryState, QuestionState, SignalState, State, TaskState
 
 Facts = (
@@ -56,7 +56,12 @@ def apply(state: State, task: TaskState, event: Event, facts: Facts) -> TaskStat
         case f.MemoryWritten():
             id, value = uuid5(task.id, facts.address), facts.parts["value"]
             state.memories[id] = MemoryState(
-                id, task.id, header.seq, facts.key, facts.version, value
+                id=id,
+                task=task.id,
+                seq=header.seq,
+                key=facts.key,
+                version=facts.version,
+                value=value,
             )
             return task
         case f.QuestionAsked():

@@ -1,8 +1,11 @@
 """The secrets that a ledger needs, and everything that is computed with them."""
 
+import contextlib
 import functools
 import hmac
 import os
+from hashlib import sha256
+from typing import TYPE_CHECKING
 from uuid import UUID, uuid4
 
 from cryptography.exceptions import InvalidTag
@@ -11,21 +14,39 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from ledger.pure import notes
 
+if TYPE_CHECKING:
+    from _hashlib import HASH
+
 SALT_BYTES = 16
 NONCE_BYTES = 12
 OVERHEAD_BYTES = NONCE_BYTES + SALT_BYTES + 16
 """How much longer a ciphertext is than its content."""
 
 
+_INNER, _OUTER = (bytes(byte ^ pad for byte in range(256)) for pad in (0x36, 0x5C))
+
+
 def commit(salt: bytes, content: bytes) -> str:
-    """A commitment: it binds the content, and without the salt it reveals nothing."""
-    return hmac.digest(salt, content, "sha256").hex()
+    """A commitment: it binds the content, and without the salt it reveals nothing.
+
+    It is HMAC-SHA256 (RFC 2104), spelt out because OpenSSL 3 takes longer to set up than to hash.
+    """
+    key = (salt if len(salt) <= 64 else sha256(salt).digest()).ljust(64, b"\0")
+    inner = sha256(key.translate(_INNER) + content).digest()
+    return sha256(key.translate(_OUTER) + inner).hexdigest()
 
 
 @functools.lru_cache(maxsize=256)
-def _cipher(key: bytes, chain: UUID) -> AESGCM:
+def _cipher(key: bytes, chain: int) -> AESGCM:
     # A key of its own for each chain keeps random nonces far from their collision bound.
-    return AESGCM(hmac.digest(key, chain.bytes, "sha256"))
+    return AESGCM(hmac.digest(key, chain.to_bytes(16), "sha256"))
+
+
+@functools.lru_cache(maxsize=8)
+def _tagging(root: bytes) -> tuple["HASH", "HASH"]:
+    """The two hashes of `mac("event", …)`, as far as they are the same for every event."""
+    key = root.ljust(64, b"\0")
+    return sha256(key.translate(_INNER) + b"event\0"), sha256(key.translate(_OUTER))
 
 
 class _Secrets(BaseModel):
@@ -106,7 +127,10 @@ class Keyring(_Secrets):
 
     def tag(self, leaf: bytes) -> bytes:
         """Proof that a holder of the keys wrote this event, and not just anyone with SQL access."""
-        return self.mac("event", leaf)[:16]
+        inner, outer = _tagging(self.root)
+        (inner := inner.copy()).update(leaf)
+        (outer := outer.copy()).update(inner.digest())
+        return outer.digest()[:16]
 
     def fingerprints(self) -> dict[str, str]:
         """Values that are safe to keep in the database, and tell the right keys from others."""
@@ -116,7 +140,7 @@ class Keyring(_Secrets):
     def encrypt(self, chain: UUID, content: bytes, salt: bytes = b"") -> tuple[str, bytes]:
         """A new part's commitment and ciphertext, under the current key."""
         salt, nonce = salt or os.urandom(SALT_BYTES), os.urandom(NONCE_BYTES)
-        cipher = _cipher(self.encryption[self.current], chain)
+        cipher = _cipher(self.encryption[self.current], chain.int)
         return commit(salt, content), nonce + cipher.encrypt(nonce, salt + content, None)
 
     def decrypt(self, chain: UUID, commitment: str, key: str, ciphertext: bytes) -> bytes | None:
@@ -128,15 +152,19 @@ class Keyring(_Secrets):
         self, chain: UUID, commitment: str, key: str, ciphertext: bytes
     ) -> tuple[bytes, bytes] | None:
         """Like `decrypt`, with the salt before the content."""
-        if key not in self.encryption:
+        if (named := self.encryption.get(key)) is None:
             return None
-        # A part that was written in the moment of a rotation may bear the other key's name.
-        for secret in (self.encryption[key], *self.encryption.values()):
-            try:
-                nonce, sealed = ciphertext[:NONCE_BYTES], ciphertext[NONCE_BYTES:]
-                clear = _cipher(secret, chain).decrypt(nonce, sealed, None)
-            except (ValueError, InvalidTag):
-                continue
-            salt, content = clear[:SALT_BYTES], clear[SALT_BYTES:]
-            return (salt, content) if commit(salt, content) == commitment else None
-        return None
+        nonce, sealed = ciphertext[:NONCE_BYTES], ciphertext[NONCE_BYTES:]
+        try:
+            clear = _cipher(named, chain.int).decrypt(nonce, sealed, None)
+        except (ValueError, InvalidTag):
+            clear = self._under_any_key(chain, nonce, sealed)
+        salt, content = clear[:SALT_BYTES], clear[SALT_BYTES:]
+        return (salt, content) if clear and commit(salt, content) == commitment else None
+
+    def _under_any_key(self, chain: UUID, nonce: bytes, sealed: bytes) -> bytes:
+        """A part that was written in the moment of a rotation may bear the other key's name."""
+        for secret in self.encryption.values():
+            with contextlib.suppress(ValueError, InvalidTag):
+                return _cipher(secret, chain.int).decrypt(nonce, sealed, None)
+        return b""

@@ -14,6 +14,10 @@ WORTH_SHARING = 40_000
 """With fewer events than this, starting another interpreter costs more than it saves."""
 
 
+def is_worth_it(events: int) -> bool:
+    return events >= WORTH_SHARING and (os.cpu_count() or 1) > 1
+
+
 def work_through(
     shares: Sequence[S],
     here: Callable[[S], T],
@@ -22,8 +26,11 @@ def work_through(
     events: int,
     prepare: Callable[[], object] = dict,
 ) -> Iterator[T]:
-    """Each share's result, in any order. `elsewhere` and `prepare` run in the second process."""
-    if events < WORTH_SHARING or (os.cpu_count() or 1) < 2:
+    """Each share's result, in any order, except that the first is done `here` and comes first.
+
+    `elsewhere` and `prepare` run in the second process.
+    """
+    if not is_worth_it(events):
         yield from map(here, shares)
         return
     pool = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _begin, (prepare,))

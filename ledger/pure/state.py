@@ -7,7 +7,6 @@ from datetime import datetime, timedelta
 from typing import Any, Literal
 from uuid import UUID
 
-from ledger.pure.copying import replace
 from ledger.pure.events import Link
 from ledger.pure.facts import (
     Backoff,
@@ -26,6 +25,7 @@ from ledger.pure.facts import (
     Wait,
     Witness,
 )
+from ledger.pure.records import Record, replace
 
 TaskStatus = Literal["queued", "running", "waiting", "paused", "blocked", Ending]
 WaitingFor = Literal[
@@ -43,8 +43,7 @@ QuestionStatus = Literal["pending", "answered", "expired", "withdrawn"]
 OPEN_INTENT = ("awaiting_approval", "ready", "in_flight", "in_doubt")
 
 
-@dataclass(frozen=True)
-class TaskState:
+class TaskState(Record):
     id: UUID
     agent: str
     version: str
@@ -117,8 +116,7 @@ class TaskState:
         return self.lineage[-1] if self.lineage else None
 
 
-@dataclass(frozen=True)
-class Attempt:
+class Attempt(Record):
     number: int
     worker: str
     started_at: datetime
@@ -142,8 +140,7 @@ class Attempt:
         return moment >= self.stopped_at + timedelta(seconds=self.settle)
 
 
-@dataclass(frozen=True)
-class IntentState:
+class IntentState(Record):
     id: UUID
     task: UUID
     agent: str
@@ -211,8 +208,7 @@ class IntentState:
         return [attempt for attempt in self.attempts if attempt.state in states]
 
 
-@dataclass(frozen=True)
-class Vote:
+class Vote(Record):
     actor: str
     approve: bool
     at: datetime
@@ -220,8 +216,7 @@ class Vote:
     stage: int
 
 
-@dataclass(frozen=True)
-class ApprovalState:
+class ApprovalState(Record):
     id: UUID
     task: UUID
     seq: int
@@ -269,8 +264,7 @@ class ApprovalState:
         return self.status in ("pending", "approved") and not self.used
 
 
-@dataclass(frozen=True)
-class QuestionState:
+class QuestionState(Record):
     id: UUID
     task: UUID
     agent: str
@@ -297,8 +291,7 @@ class QuestionState:
         return self.to + (self.escalate_to if self.to and self.escalated else ())
 
 
-@dataclass(frozen=True)
-class SignalState:
+class SignalState(Record):
     id: UUID
     task: UUID
     seq: int
@@ -310,8 +303,7 @@ class SignalState:
     taken: bool = False
 
 
-@dataclass(frozen=True)
-class MemoryState:
+class MemoryState(Record):
     """One version of one key. The value stays in the task that wrote it, and is erased with it."""
 
     id: UUID

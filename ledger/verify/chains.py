@@ -15,7 +15,7 @@ from ledger.models import Purge
 from ledger.pure import events, fold
 from ledger.pure import facts as f
 from ledger.pure.absences import Absences
-from ledger.pure.events import SYSTEM, Damaged, Event, Link, Stored
+from ledger.pure.events import SYSTEM, Damaged, Event, Link
 from ledger.pure.findings import Findings
 from ledger.pure.state import State
 from ledger.pure.streams import Row, by_key
@@ -141,7 +141,7 @@ def _open(chain: UUID, rows: Iterator[Row], checked: bool) -> dict[str, bool]:
     return {
         commitment: bool(reading.stored_parts([(chain, commitment)]))
         if ciphertext is None
-        else keys.decrypt(chain, commitment, key, ciphertext) is not None
+        else keys.open(chain, commitment, key, ciphertext) is not None
         for _, commitment, key, ciphertext in rows
     }
 
@@ -149,30 +149,32 @@ def _open(chain: UUID, rows: Iterator[Row], checked: bool) -> dict[str, bool]:
 def _fold(chain: UUID, rows: Iterator[Row], parts: dict[str, bool], checked: bool) -> Folded:
     keys, absences, is_task = keyfile.keys(), Absences(), chain != SYSTEM
     end, state, copies, lingering = Link(chain), None, None, set[str]()
-    for _, seq, header, facts, salt, tag, sealed, queued, *columns in rows:
+    for row in rows:
+        _, seq, header, _, _, _, sealed, queued, type_, at, agent, actor = row
         if header is None:
             _explain_gap(end, rows)
         try:
-            event = events.read_next(keys, end, Stored(seq, header, facts, salt, tag))
+            event = events.read_next(keys, end, row[1:6])
         except Damaged as damage:
             changed = damage.kind == "forged" and sealed != events.leaf_hash(header)
             if changed and _points_to(next(rows, None), header):
                 detail = "the chain was recomputed from here, without the keys"
                 raise Damaged(chain, seq, "rewritten", detail) from None
             raise
-        if sealed is None and not queued:
-            raise Damaged(chain, seq, "unsealed", "it is neither in the log nor queued for it")
-        if sealed not in (None, event.hash):
-            raise Damaged(chain, seq, "rewritten", "it is not the event that was sealed")
-        if sealed and isinstance(event.facts, f.PartsErased):
-            absences.excuse(event.facts)
-            lingering |= parts.keys() & (parts if event.facts.only is None else event.facts.only)
+        if sealed != event.hash:
+            if sealed is not None:
+                raise Damaged(chain, seq, "rewritten", "it is not the event that was sealed")
+            if not queued:
+                raise Damaged(chain, seq, "unsealed", "it is neither in the log nor queued for it")
+        said, facts = event.header, event.facts
+        if sealed and type(facts) is f.PartsErased:
+            absences.excuse(facts)
+            lingering |= parts.keys() & (parts if facts.only is None else facts.only)
         elif lingering:
-            lingering.difference_update(event.facts.parts.values())
-        if checked:
+            lingering.difference_update(facts.parts.values())
+        if checked and not all(map(parts.get, facts.parts.values())):
             _check_parts(chain, event, parts, absences)
-        said = event.header
-        if copies is None and columns != [said.type, said.at, said.agent, said.actor]:
+        if not copies and (type_, at, agent, actor) != (said.type, said.at, said.agent, said.actor):
             copies = Damaged(chain, seq, "table", "its search columns differ from its header")
         if is_task:
             state = fold.step(state, event)

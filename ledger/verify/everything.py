@@ -26,17 +26,21 @@ def verify(progress: Progress = unwatched) -> Findings:
         kept = witness.read_all(witness.folders())
     except Damaged as damage:
         found.add(damage)
-    with snapshot():
+
+    def check_log() -> Findings:
         try:
             _check_tree(head := tree.head())
             witness.require_extended(head, kept)
         except Damaged as damage:
             found.add(damage)
+        return Findings()
+
+    with snapshot():
         [(name, events)] = query("SELECT pg_export_snapshot(), count(*) FROM ledger_event")
-        todo = ranges(events)
+        todo = [None, *ranges(events)]
         results = shares.work_through(
             todo,
-            lambda bounds: chains.check_range(*bounds),
+            lambda bounds: chains.check_range(*bounds) if bounds else check_log(),
             functools.partial(_check_elsewhere, name),
             events=events,
             prepare=django.setup,
@@ -54,7 +58,8 @@ def ranges(events: int) -> list[Range]:
     return [(UUID(int=low), UUID(int=high - 1)) for low, high in itertools.pairwise(edges)]
 
 
-def _check_elsewhere(name: str, bounds: Range) -> Findings:
+def _check_elsewhere(name: str, bounds: Range | None) -> Findings:
+    assert bounds
     with snapshot(name):
         return chains.check_range(*bounds)
 

@@ -7,7 +7,7 @@ import pytest
 
 from ledger import keyfile, reading, writer
 from ledger.models import Event, Unsealed
-from ledger.pure import events
+from ledger.pure import events, records
 from ledger.pure import facts as f
 from ledger.pure.bundle.layout import BODIES, CHAINS, EVIDENCE, HEADERS, PARTS, PROOFS
 from ledger.pure.events import SYSTEM, Link
@@ -136,7 +136,7 @@ def rewrite(task, change):
     """A copy of the task, its events changed and then sealed by someone who holds the keys."""
     end = Link(uuid4())
     for old in change(task.events()):
-        said = old.header.model_dump(include={"at", "actor", "agent", "ref", "action"})
+        said = records.fields(old.header, "at", "actor", "agent", "ref", "action")
         facts = old.facts
         new, row = events.make(keyfile.keys(), end, facts, **said)
         copies = {name: said[name] for name in ("at", "actor", "agent")}
@@ -156,13 +156,13 @@ def twice(type):
 
 def approval_spent_again(found):
     call = [e for e in found if isinstance(e.facts, f.AttemptStarted)]
-    again = events.Event(call[0].header, call[0].facts.model_copy(update={"attempt": 2}), "")
+    again = events.Event(call[0].header, records.replace(call[0].facts, attempt=2), "")
     return [*found[:-1], again]
 
 
 def vote_for_another_action(found):
     def change(event):
-        said = event.header.model_copy(update={"action": "0" * 64})
+        said = records.replace(event.header, action="0" * 64)
         return events.Event(said, event.facts, "") if event.header.type == "vote.cast" else event
 
     return list(map(change, found))

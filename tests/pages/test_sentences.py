@@ -1,3 +1,4 @@
+import typing
 from string import Formatter
 from typing import get_args
 
@@ -18,7 +19,7 @@ def fixed_words(annotation):
 def sentences(facts, entry):
     if not isinstance(entry, By):
         return [entry.words]
-    words = fixed_words(facts.model_fields[entry.fact].annotation)
+    words = fixed_words(typing.get_type_hints(facts)[entry.fact])
     assert set(entry.choices) - {None} == set(words or [True, False])
     return [s for choice in entry.choices.values() for s in sentences(facts, choice)]
 
@@ -26,7 +27,11 @@ def sentences(facts, entry):
 @pytest.mark.parametrize("type", f.TYPES)
 def test_every_event_has_a_sentence_for_each_of_its_cases(type):
     facts = f.TYPES[type]
-    known = {"who", *facts.model_fields, *(["tool"] if issubclass(facts, f.IntentFacts) else [])}
+    known = {
+        "who",
+        *facts.__struct_fields__,
+        *(["tool"] if issubclass(facts, f.IntentFacts) else []),
+    }
     for sentence in sentences(facts, SENTENCES[facts]):
         assert {name for _, name, _, _ in Formatter().parse(sentence) if name} <= known
         assert sentence.endswith(".")

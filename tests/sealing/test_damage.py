@@ -11,7 +11,7 @@ from ledger import keyfile, reading, tables, verify, writer
 from ledger.access import COMMAND_LINE
 from ledger.database import query
 from ledger.models import Intent, Leaf, Task
-from ledger.pure import events
+from ledger.pure import events, records
 from ledger.pure import facts as f
 from ledger.pure.events import SYSTEM, Link
 from ledger.sealing import sealer
@@ -58,7 +58,7 @@ def recompute(task, keys=None):
     """Every event again, by another actor, each hash and tag made anew."""
     end = Link(task)
     for old, _ in list(reading.follow(end)):
-        said = old.header.model_dump(include={"at", "agent", "ref", "action"})
+        said = records.fields(old.header, "at", "agent", "ref", "action")
         new, row = events.make(keys or keyfile.keys(), end, old.facts, actor="command2", **said)
         columns = "(header, facts, salt, tag, actor) = (%s, %s, %s, %s, 'command2')"
         tamper(

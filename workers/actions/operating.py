@@ -10,6 +10,7 @@ from ledger.draft import TaskDraft, text
 from ledger.errors import Conflict, Invalid
 from ledger.models import Task
 from ledger.pure import facts as f
+from ledger.pure.records import replace
 from workers.engine import endings
 
 
@@ -115,7 +116,7 @@ def _limits(**given: _options.Money | None) -> dict[str, int]:
 
 def _raised(budget: f.Budget | None, limits: Mapping[str, int]) -> f.Budget | None:
     higher = {name: n for name, n in limits.items() if budget and n > getattr(budget, name)}
-    return budget.model_copy(update=higher) if budget and higher else None
+    return replace(budget, **higher) if budget and higher else None
 
 
 def describe(actor: Actor, task: UUID, case: Mapping[str, object]) -> None:

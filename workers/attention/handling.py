@@ -21,7 +21,7 @@ from ledger.draft import TaskDraft, text
 from ledger.errors import Conflict, Forbidden, Invalid, Refusal
 from ledger.pure import events
 from ledger.pure import facts as f
-from ledger.pure.events import SYSTEM, Damaged, Stored
+from ledger.pure.events import SYSTEM, Damaged
 from workers import actions
 from workers.attention.items import Board, Item
 from workers.attention.sources import ability
@@ -78,7 +78,7 @@ def _said(items: Sequence[Item]) -> list[tuple[UUID, events.Event]]:
     found = []
     for chain, *stored in query(_SAID, wanted):
         with contextlib.suppress(Damaged):
-            found.append((chain, events.read(keyfile.keys(), chain, Stored(*stored))))
+            found.append((chain, events.read(keyfile.keys(), chain, stored)))
     return [pair for pair in found if isinstance(pair[1].facts, f.ItemFacts)]
 
 

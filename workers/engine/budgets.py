@@ -9,6 +9,7 @@ from uuid import UUID
 
 from ledger.database import query
 from ledger.pure import facts as f
+from ledger.pure.records import reader
 from ledger.pure.state import TaskState
 from workers.engine.repeats import Repeats
 
@@ -54,7 +55,7 @@ def _others(task: TaskState) -> list[tuple[UUID, f.Budget, dict[str, int]]]:
         return [(task.id, task.budget, dict.fromkeys(MEASURES, 0))] if task.budget else []
     rows = query(_OTHERS, {"task": task.id, "owners": [*task.lineage, task.id]})
     return [
-        (id, f.Budget.model_validate_json(budget), dict(zip(MEASURES, map(int, used), strict=True)))
+        (id, reader(f.Budget)(budget), dict(zip(MEASURES, map(int, used), strict=True)))
         for id, budget, *used in rows
     ]
 

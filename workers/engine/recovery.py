@@ -11,6 +11,7 @@ from approvals import requests
 from counterfoil import Retry
 from ledger.draft import TaskDraft
 from ledger.pure import facts as f
+from ledger.pure.records import fields
 from ledger.pure.state import IntentState
 
 READBACKS = Retry(6, delay=1, max_delay=60)
@@ -68,7 +69,7 @@ def _after_backoff(now: datetime, intent: IntentState) -> datetime:
     if not intent.attempts or intent.attempts[-1].witness in ("person", "readback"):
         return now  # Finding that out was wait enough.
     last = intent.attempts[-1]
-    wait = Retry(**intent.backoff.model_dump()).wait_after(last.number)
+    wait = Retry(**fields(intent.backoff)).wait_after(last.number)
     return now + timedelta(seconds=max(wait, last.retry_after or 0))
 
 

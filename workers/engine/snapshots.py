@@ -6,20 +6,24 @@ missing, altered or made by another version is passed over in favour of the even
 
 import hashlib
 import hmac
-import json
 from functools import cache
 from uuid import UUID
 
-from pydantic import TypeAdapter
+import msgspec
 
 from ledger import keyfile
 from ledger.database import query
+from ledger.pure.records import Record, encode, reader
 from ledger.pure.state import SignalState, State, TaskState
 
 EVERY = 50
 """Fewer events than this are quicker to read than to save."""
 
-_FORM = TypeAdapter(tuple[TaskState, list[SignalState]])
+
+class _Snapshot(Record):
+    task: TaskState
+    unread: list[SignalState]
+
 
 _SAVE = """INSERT INTO workers_snapshot (task, state, tag) VALUES (%(task)s, %(state)s, %(tag)s)
            ON CONFLICT (task) DO UPDATE SET state = excluded.state, tag = excluded.tag"""
@@ -30,7 +34,7 @@ def save(state: State) -> State | None:
     if state.open_intents() or any(q.status == "pending" for q in state.questions.values()):
         return None
     unread = [signal for signal in state.signals.values() if not signal.taken]
-    text = _FORM.dump_json((state.task, unread))
+    text = encode(_Snapshot(task=state.task, unread=unread))
     query(_SAVE, {"task": state.task.id, "state": text, "tag": _tag(state.task.id, text)})
     return State(state.task, signals={signal.id: signal for signal in unread})
 
@@ -39,8 +43,8 @@ def read(task: UUID) -> State | None:
     sql = "SELECT state, tag FROM workers_snapshot WHERE task = %(task)s"
     for text, tag in query(sql, {"task": task}):
         if hmac.compare_digest(tag, _tag(task, text)):
-            folded, unread = _FORM.validate_json(text)
-            return State(folded, signals={signal.id: signal for signal in unread})
+            saved = reader(_Snapshot)(text)
+            return State(saved.task, signals={signal.id: signal for signal in saved.unread})
     return None
 
 
@@ -50,4 +54,4 @@ def _tag(task: UUID, text: bytes) -> bytes:
 
 @cache
 def _shape() -> bytes:
-    return hashlib.sha256(json.dumps(_FORM.json_schema()).encode()).digest()
+    return hashlib.sha256(encode(msgspec.json.schema(_Snapshot))).digest()

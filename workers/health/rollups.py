@@ -17,7 +17,7 @@ from ledger import clock, keyfile
 from ledger.access import Actor, May
 from ledger.database import brief_transaction, lock, query
 from ledger.pure import events
-from ledger.pure.events import Damaged, Event, Stored
+from ledger.pure.events import Damaged, Event
 from workers.health import measures
 from workers.health.measures import Memo, Observation
 from workers.health.windows import EVER, FINEST, LONGEST, WINDOWS
@@ -112,7 +112,7 @@ def _read(first: int, count: int) -> Iterator[Event]:
     keys = keyfile.keys()
     for chain, *stored in query(_EVENTS, {"first": first, "count": count, "types": measures.TYPES}):
         try:
-            yield events.read(keys, chain, Stored(*stored))
+            yield events.read(keys, chain, stored)
         except Damaged:
             continue  # Verification reports it. It must not hold up every later figure.
 

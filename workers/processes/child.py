@@ -1,5 +1,6 @@
 """A worker's child: a Celery worker with the solo pool, which drains ready work when woken."""
 
+import functools
 import logging
 import math
 import os
@@ -139,18 +140,17 @@ class Runner:
         task, intent = due
         self._slot.begin(task)
         source = writer.FromTables(task, intent)
-        question = writer.append(source, self._worker, lambda d: readbacks.begin(d, intent))
+        # Giving up on a commit that had landed would leave the readback undone until its deadline.
+        append = functools.partial(writer.append, source, self._worker, patience=math.inf)
+        question = append(lambda d: readbacks.begin(d, intent))
         if question:
             self._slot.begin(task, intent)
             self._taken()
             with running.for_task(task):
                 answer = readbacks.ask(question, tools, self._about_to_read_back)
             self._slot.allow(math.inf)
-            writer.append(
-                source,
-                self._worker,
-                lambda d: readbacks.record(d, intent, question.attempt, question.asked_at, answer),
-                patience=math.inf,
+            append(
+                lambda d: readbacks.record(d, intent, question.attempt, question.asked_at, answer)
             )
         self._slot.clear()
         return True

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from uuid import UUID
 
+import msgspec
 from django.conf import settings
 
 from counterfoil import Suspended
@@ -31,6 +32,7 @@ from ledger.draft import TaskDraft
 from ledger.errors import Conflict, Invalid
 from ledger.models import Definition
 from ledger.pure import facts as f
+from ledger.pure import records
 from ledger.pure.state import Attempt, IntentState
 from workers.engine import blocks, hooks, hosting, outcomes, steps
 from workers.engine.hold import Release
@@ -166,7 +168,7 @@ def _meanwhile(
     if intent and (readback := readbacks.begin(caller, intent)):
         return readback
     wait, seq = session.parked[request.address]
-    content = [request.address, wait.model_dump(mode="json"), seq, hold.unwinding]
+    content = [request.address, records.plain(wait), seq, hold.unwinding]
     return moves.Wait(moves.ticket(caller.task, "wait", content), bool(intent and intent.attempts))
 
 
@@ -204,7 +206,7 @@ def wait(caller: Caller, tickets: Sequence[str | None]) -> Move:
                 address, awaited, seq, hold.unwinding = moves.read_ticket(
                     caller.task, "wait", ticket
                 )
-                session.parked[address] = f.Wait.model_validate(awaited), seq
+                session.parked[address] = msgspec.convert(awaited, f.Wait), seq
             addresses.append(address)
         return moves.Ask(session.wait(addresses))
     return moves.Stop(standing.of(caller))

@@ -14,10 +14,10 @@ from console.api.answers import Output
 from console.api.inputs import Body, Words
 from console.api.lists import Page
 from console.api.payloads import LARGEST_LISTED, Omitted, fields, titles
+from console.api.routes import rulings
 from counterfoil._codec import MAX_BYTES
 from ledger import accounts, models, tables
 from ledger.access import Actor
-from ledger.pure import facts as f
 from ledger.pure.state import ApprovalStatus
 from ledger.timeline import Payloads
 
@@ -51,7 +51,7 @@ class Approval(Output):
     """The state that the tool's `before` hook saw. The digest covers it."""
     explanation: Any
     """The agent's own note. Nothing has verified it."""
-    ruling: f.Ruling
+    ruling: rulings.Ruling
     status: ApprovalStatus
     replaced_by: UUID | None
     """For a `void` request, the one that now stands for its call, once there is one."""
@@ -59,7 +59,7 @@ class Approval(Output):
     """The requests that were sent back for changes before this one, oldest first."""
     quorum: int
     """Of all stages together."""
-    stages: list[f.Stage]
+    stages: list[rulings.Stage]
     stage: int
     """The stage that it has reached, counted from 1."""
     audience: list[str]

@@ -19,6 +19,7 @@ from ledger.access import Actor, May
 from ledger.errors import not_found
 from ledger.models import Task
 from ledger.pure import facts as f
+from ledger.pure import records
 from ledger.pure.events import SYSTEM
 from ledger.sealing import alarms, proofs, tree
 
@@ -121,8 +122,8 @@ def list_sealed_events(request: HttpRequest, actor: Actor, query: Cursor) -> Fee
     results = [
         SealedEvent(
             index=one.index,
-            **one.event.header.model_dump(include={"task", "seq", "type", "at", "agent", "actor"}),
-            facts=one.event.facts.model_dump(mode="json"),
+            **records.fields(one.event.header, "task", "seq", "type", "at", "agent", "actor"),
+            facts=records.plain(one.event.facts),
             leaf=one.stored.header.decode(),
             body=one.stored.facts.decode(),
             salt=one.stored.salt.hex(),
@@ -149,7 +150,7 @@ def list_alarms(actor: Actor) -> Page[Alarm]:
     actor.require(May.INSPECT)
     results = [
         Alarm.model_validate(
-            dict(one.facts) | {"id": one.facts.alarm, "at": one.at, "detail": one.detail}
+            records.fields(one.facts) | {"id": one.facts.alarm, "at": one.at, "detail": one.detail}
         )
         for one in alarms.in_force()
     ]

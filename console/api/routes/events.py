@@ -15,6 +15,7 @@ from console.api.lists import Page
 from ledger import accounts, kinds, timeline
 from ledger.access import Actor
 from ledger.models import Task
+from ledger.pure import records
 from ledger.pure.events import DamageKind
 from workers.engine import budgets
 
@@ -96,7 +97,7 @@ def get_model_call(actor: Actor, id: UUID, query: AtEvent) -> ModelCall:
     facts, parts = timeline.model_call(actor, actor.get(Task, id), query.seq)
     given, omitted = payloads.plain({"prompt": parts["arguments"], "reply": parts["result"]})
     cost = None if facts.cost_nanos is None else f"{budgets.money(facts.cost_nanos):f}"
-    fields = facts.model_dump(include={"name", "input_tokens", "output_tokens", "took_ms"})
+    fields = records.fields(facts, "name", "input_tokens", "output_tokens", "took_ms")
     fields |= {"prompt": None, "reply": None, **given, "omitted": omitted}
     return ModelCall(**fields, seq=query.seq, cost=cost)
 
@@ -108,10 +109,10 @@ def present(entry: timeline.Entry, names: Mapping[str, str]) -> Event:
     if damage := entry.damage:
         fields["damage"] = Damage(kind=damage.kind, detail=str(damage))
     if event := entry.event:
-        fields |= event.header.model_dump(include={"type", "at", "actor", "ref", "action"})
+        fields |= records.fields(event.header, "type", "at", "actor", "ref", "action")
         fields |= {
             "actor_name": names[event.header.actor],
             "hash": event.hash,
-            "facts": event.facts.model_dump(mode="json"),
+            "facts": records.plain(event.facts),
         }
     return Event(**fields)

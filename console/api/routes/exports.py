@@ -16,6 +16,7 @@ from ledger import jobs, models
 from ledger.access import Actor
 from ledger.exports import store
 from ledger.models.audit import JobStatus
+from ledger.pure import records
 
 
 class Job(Output):
@@ -92,4 +93,6 @@ def download_export(actor: Actor, id: UUID, query: File) -> Download:
 
 
 def _present(job: models.Job) -> Export:
-    return Export.showing(job, **dict(jobs.asked(job)), files=job.outcome.get("files", {}))
+    return Export.showing(
+        job, **records.fields(jobs.asked(job)), files=job.outcome.get("files", {})
+    )

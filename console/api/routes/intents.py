@@ -13,6 +13,7 @@ from console.api.answers import Output
 from console.api.inputs import Body, Words
 from console.api.lists import Page
 from console.api.payloads import LARGEST_LISTED, Omitted, fields
+from console.api.routes import rulings
 from counterfoil._codec import MAX_BYTES
 from ledger import models
 from ledger.access import Actor
@@ -59,8 +60,8 @@ class Intent(Output):
     """The agent's own note. Nothing has verified it."""
     before: Any
     """The state that the tool's `before` hook saw."""
-    ruling: f.Ruling
-    gate: f.Gate | None
+    ruling: rulings.Ruling
+    gate: rulings.Gate | None
     status: IntentStatus
     attempt: int
     """The number of the latest attempt, or 0. A verdict must repeat it."""

@@ -12,10 +12,10 @@ from console.api import lists
 from console.api.answers import Output
 from console.api.inputs import Body, Parameters
 from console.api.lists import Page
+from console.api.routes import rulings
 from ledger import accounts
 from ledger.access import Actor
 from ledger.errors import Invalid
-from ledger.pure import facts as f
 
 
 class PolicyVersion(Output):
@@ -43,8 +43,8 @@ class PolicyApplied(PolicyCheck):
 
 
 class Decision(Output):
-    ruling: f.Ruling
-    gate: f.Gate | None
+    ruling: rulings.Ruling
+    gate: rulings.Gate | None
 
 
 class ChangedCall(Output):

@@ -12,6 +12,7 @@ from console.api.lists import Page
 from console.api.routes.events import Damage
 from ledger import accounts, search
 from ledger.access import Actor
+from ledger.pure import records
 from ledger.pure.events import SYSTEM
 
 
@@ -62,7 +63,7 @@ def _present(hit: search.Hit, names: dict[str, str]) -> FoundEvent:
     if damage := hit.damage:
         fields["damage"] = Damage(kind=damage.kind, detail=str(damage))
     if event := hit.event:
-        fields |= event.header.model_dump(include={"type", "at", "agent", "actor"})
+        fields |= records.fields(event.header, "type", "at", "agent", "actor")
         fields["actor_name"] = names[event.header.actor]
-        fields["facts"] = event.facts.model_dump(mode="json")
+        fields["facts"] = records.plain(event.facts)
     return FoundEvent(**fields)

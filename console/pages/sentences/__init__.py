@@ -25,6 +25,7 @@ from console.pages.sentences import (
 )
 from console.pages.sentences.forms import By, Say, Sentences
 from ledger.pure import facts as f
+from ledger.pure import records
 from workers.engine import budgets
 
 _SUBJECTS = (attention, tasks, together, intents, approvals, system, controls, schedules, audit)
@@ -46,7 +47,7 @@ def choose(facts: f.Facts) -> Say:
 
 
 def write(facts: f.Facts, who: str, tool: str) -> SafeString:
-    named = {"tool": tool, **dict(facts)}
+    named = {"tool": tool, **records.fields(facts)}
     words = choose(facts).words
     shown = {name: _show(name, value) for name, value in named.items() if f"{{{name}" in words}
     return format_html(words, who=who, **shown)

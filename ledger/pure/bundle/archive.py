@@ -30,6 +30,7 @@ class Archive:
     def __init__(self, source: Path | IO[bytes], most_bytes: int = MOST_BYTES) -> None:
         with _explained():
             self._zip = zipfile.ZipFile(source)
+        self.path = source if isinstance(source, Path) else None
         self._members, self.strays = _locate(self._zip.infolist())
         self.size = sum(member.file_size for member in self._members.values())
         if self.size > most_bytes:
@@ -39,7 +40,7 @@ class Archive:
             )
         self.progress: Progress = unwatched
         self._read = 0
-        self._digests: dict[str, layout.File] = {}
+        self.digests: dict[str, layout.File] = {}
 
     def close(self) -> None:
         self._zip.close()
@@ -70,10 +71,10 @@ class Archive:
             yield rest.getvalue()
 
     def digest(self, name: str) -> layout.File | None:
-        if name not in self._digests:
+        if name not in self.digests:
             for _ in self._blocks(name):
                 pass
-        return self._digests.get(name)
+        return self.digests.get(name)
 
     def _blocks(self, name: str) -> Iterator[bytes]:
         if (member := self._members.get(name)) is None:
@@ -87,7 +88,7 @@ class Archive:
                 self._read += len(block)
                 self.progress(min(self._read / self.size, 1))
                 yield block
-        self._digests[name] = layout.File(size=member.file_size, sha256=digest.hexdigest())
+        self.digests[name] = layout.File(size=member.file_size, sha256=digest.hexdigest())
 
 
 def _locate(entries: list[zipfile.ZipInfo]) -> tuple[dict[str, zipfile.ZipInfo], list[str]]:

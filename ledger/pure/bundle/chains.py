@@ -1,12 +1,10 @@
 """Checks each chain in a bundle: its links, its bodies and parts, and what its events mean."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 from uuid import UUID
-
-from pydantic import TypeAdapter, ValidationError
 
 from ledger.pure import facts as f
 from ledger.pure import fold, merkle
@@ -14,19 +12,22 @@ from ledger.pure.absences import Absences
 from ledger.pure.bundle import layout
 from ledger.pure.bundle.archive import Archive, Unreadable
 from ledger.pure.checkpoints import Checkpoint
-from ledger.pure.events import SYSTEM, Damaged, DamageKind, Event, Header, leaf_hash
+from ledger.pure.events import SYSTEM, Damaged, DamageKind, Event, Header, leaf_hash, parse_header
 from ledger.pure.findings import Findings
 from ledger.pure.keys import SALT_BYTES, commit
 from ledger.pure.packing import SECRET
+from ledger.pure.records import Malformed, reader
 from ledger.pure.state import State
 from ledger.pure.streams import Row, by_key
 
 _QUOTED_BYTES = 4096
-_FILES: dict[str, TypeAdapter[Any]] = {
-    layout.CHAINS: TypeAdapter(layout.ChainLine),
-    layout.BODIES: TypeAdapter(layout.BodyLine),
-    layout.PARTS: TypeAdapter(layout.PartLine),
-    layout.PROOFS: TypeAdapter(layout.ProofLine),
+_EVERYTHING = layout.Scope()
+_FIRST_KEY = b'{"chain":"'
+_FILES: dict[str, Callable[[bytes], Any]] = {
+    layout.CHAINS: reader(layout.ChainLine),
+    layout.BODIES: reader(layout.BodyLine),
+    layout.PARTS: reader(layout.PartLine),
+    layout.PROOFS: reader(layout.ProofLine),
 }
 
 
@@ -47,6 +48,10 @@ class Chain:
     governing: list[Event] = field(default_factory=list)
     erasures: list[tuple[datetime, f.PartsErased]] = field(default_factory=list)
 
+    @property
+    def policies_applied(self) -> int:
+        return sum(isinstance(event.facts, f.PolicyApplied) for event in self.governing)
+
     def has_erased(self, part: str | None) -> bool:
         covered = (e.only is None or part in e.only for _, e in self.erasures)
         return part is not None and part not in self.parts and any(covered)
@@ -58,29 +63,26 @@ def check_all(
     at: Checkpoint,
     headers: Iterator[Row],
     found: Findings,
+    share: layout.Share,
 ) -> Iterator[Chain]:
     """The system chain comes first. `found` already has whatever is wrong with the log."""
     disordered = found.count > 0 or not _as_signed(archive, manifest, layout.HEADERS)
-    files = [_records(archive, name, found) for name in _FILES]
-    policies, has_system = 0, False
+    files = [_records(archive, name, found, share) for name in _FILES]
+    has_system = bool(share.low)
     for key, rows in by_key(headers, *files):
+        has_system = has_system or key == str(SYSTEM)
         try:
-            chain = _Walk(UUID(key), manifest, at, disordered).through(*rows)
+            if str(id := UUID(key)) != key:
+                raise ValueError
+            chain = _Walk(id, manifest, at, disordered).through(*rows)
         except Damaged as damage:
-            has_system, policies = (True, -1) if damage.chain == SYSTEM else (has_system, policies)
             found.add(damage)
-            continue
         except ValueError:
             found.add(Damaged(SYSTEM, None, "file", "a line names a chain that is not a UUID"))
-            continue
-        if chain.id == SYSTEM:
-            has_system = True
-            policies = sum(isinstance(event.facts, f.PolicyApplied) for event in chain.governing)
-        elif 0 <= policies < max(chain.policies.values(), default=0):
-            found.add(Damaged(chain.id, None, "withheld", "a policy that it ran under is left out"))
-        found.tasks += chain.state is not None
-        found.events += chain.matches
-        yield chain
+        else:
+            found.tasks += chain.state is not None
+            found.events += chain.matches
+            yield chain
     if not has_system:
         found.add(Damaged(SYSTEM, None, "deleted", "all of its events are gone"))
 
@@ -89,27 +91,33 @@ def _as_signed(archive: Archive, manifest: layout.Manifest, name: str) -> bool:
     return archive.digest(name) == manifest.files.get(name)
 
 
-def _records(archive: Archive, name: str, found: Findings) -> Iterator[Row]:
-    parse, last = _FILES[name].validator.validate_json, ""
+def _records(archive: Archive, name: str, found: Findings, share: layout.Share) -> Iterator[Row]:
+    """The lines before the share are left to whoever checks the share before it."""
+    parse, last, (low, high) = _FILES[name], "", share
+    before = _FIRST_KEY + low.encode()
     for number, line in enumerate(archive.lines(name), 1):
+        if not last and _FIRST_KEY < line < before:
+            continue
         try:
-            record = parse(line)
-        except ValidationError:
+            chain = (record := parse(line))["chain"]
+        except Malformed:
             record = None
-        if record is None or record["chain"] < last:
+        if record is None or chain < last or chain >= layout.WHOLE.high:
             detail = f"line {number} of {name} is malformed or out of order"
             found.add(Damaged(SYSTEM, None, "file", detail))
-        else:
-            yield (last := record["chain"]), record
+        elif chain >= high:
+            return
+        elif chain >= low:
+            yield (last := chain), record
 
 
 class _BySeq:
     def __init__(self, rows: Iterator[Row]) -> None:
-        self._rows, self._next = rows, next(rows, None)
+        self._rows, self.next = rows, next(rows, None)
 
     def take(self, seq: int) -> Any:
-        while (row := self._next) and row[1]["seq"] <= seq:
-            self._next = next(self._rows, None)
+        while (row := self.next) and row[1]["seq"] <= seq:
+            self.next = next(self._rows, None)
             if row[1]["seq"] == seq:
                 return row[1]
         return None
@@ -137,9 +145,12 @@ class _Walk:
         whole = listed is not None if self._is_task else self._complete
         self._chain.parts = {part["commitment"]: _opened(part) for _, part in parts}
         body_of, proof_of = _BySeq(bodies), _BySeq(proofs)
+        scope = self._manifest.scope
+        everything = scope == _EVERYTHING
         for header, hash, in_range in self._linked(headers, whole, listed):
-            self._prove(header.seq, hash, in_range, proof_of.take(header.seq))
-            matches = self._manifest.scope.matches(header)
+            if self._unproven or proof_of.next or not in_range:
+                self._prove(header.seq, hash, in_range, proof_of.take(header.seq))
+            matches = everything or scope.matches(header)
             owed = matches or (whole and not self._is_task and header.type in layout.GOVERNING)
             if (body := body_of.take(header.seq)) and listed:
                 self._hear(Event(header, self._facts(header, body), hash), matches, owed)
@@ -176,8 +187,8 @@ class _Walk:
 
     def _header(self, seq: int, leaf: bytes) -> Header:
         try:
-            header = Header.model_validate_json(leaf)
-        except ValidationError:
+            header = parse_header(leaf)
+        except Malformed:
             raise self._damage(seq, "header", "its header cannot be read") from None
         place = header.log.int, header.task.int if header.task else 0, header.seq
         if place != (self._manifest.log.int, self._chain.id.int, seq) or not header.at.tzinfo:
@@ -202,8 +213,8 @@ class _Walk:
         if _commitment(body["salt"], facts := body["facts"].encode()) != header.body:
             raise self._damage(header.seq, "body", "its facts do not match its header")
         try:
-            return f.TYPES[header.type].model_validate_json(facts)
-        except (KeyError, ValidationError):
+            return reader(f.TYPES[header.type])(facts)
+        except (KeyError, *Malformed):
             if self._disordered:
                 raise self._damage(
                     header.seq, "forged", "its type does not fit its facts"

@@ -1,12 +1,11 @@
 """What a bundle's files hold, and which events it owes the reader."""
 
 import hashlib
-from datetime import timedelta
-from typing import Annotated
+from datetime import datetime, timedelta
+from typing import Annotated, NamedTuple, TypedDict
 from uuid import UUID
 
-from pydantic import AwareDatetime, Field
-from typing_extensions import TypedDict
+from msgspec import Meta
 
 from ledger.pure import facts as f
 from ledger.pure import roles
@@ -36,7 +35,8 @@ GOVERNING = frozenset(
 )
 """The system chain's events that every match depends on, whenever they happened."""
 
-Hash = Annotated[str, Field(pattern="^[0-9a-f]{64}$")]
+Hash = Annotated[str, Meta(pattern=r"^[0-9a-f]{64}\Z")]
+AwareDatetime = Annotated[datetime, Meta(tz=True)]
 
 
 class Scope(f.Record):
@@ -66,8 +66,8 @@ class Scope(f.Record):
 class Range(f.Record):
     """The leaves from `start` to just before `end`, and what ties them to the checkpoint."""
 
-    start: int = Field(ge=0)
-    end: int = Field(ge=1)
+    start: Annotated[int, Meta(ge=0)]
+    end: Annotated[int, Meta(ge=1)]
     frontier: tuple[Hash, ...]
     consistency: tuple[Hash, ...]
 
@@ -96,6 +96,16 @@ def statement(manifest: bytes) -> str:
 
 
 # These files are in order of `chain`, then of `seq`. The system chain's id is all zeros.
+
+
+class Share(NamedTuple):
+    """The chains whose ids, as text, run from `low` to just before `high`."""
+
+    low: str
+    high: str
+
+
+WHOLE, HALVES = Share("", "~"), (Share("", "8"), Share("8", "~"))
 
 
 class ChainLine(TypedDict):

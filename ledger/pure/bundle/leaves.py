@@ -9,9 +9,10 @@ from ledger.pure import merkle
 from ledger.pure.bundle import layout
 from ledger.pure.bundle.archive import Archive
 from ledger.pure.checkpoints import Checkpoint
-from ledger.pure.events import SYSTEM, Damaged, Header
+from ledger.pure.events import SYSTEM, Damaged, parse_header
 from ledger.pure.findings import Findings
 from ledger.pure.merkle import Frontier
+from ledger.pure.records import Malformed
 from ledger.pure.streams import Row
 
 # Only a hint for sorting. Each header is parsed later, and must agree with it.
@@ -21,8 +22,10 @@ _PLACE = re.compile(rb'"seq":([0-9]{1,18}),"task":(?:null|"([0-9a-f-]{36})")')
 class Leaves:
     """`roots` has the root at each size that was asked for, if the range reaches it."""
 
-    def __init__(self, archive: Archive, span: layout.Range | None, found: Findings) -> None:
-        self._archive, self._span, self._found = archive, span, found
+    def __init__(
+        self, archive: Archive, span: layout.Range | None, found: Findings, share: layout.Share
+    ) -> None:
+        self._archive, self._span, self._found, self._share = archive, span, found, share
         self._scratch = sqlite3.connect("")  # A private file, which is gone when this process is.
         self._scratch.executescript(
             "PRAGMA journal_mode = OFF; PRAGMA cache_size = -16000; PRAGMA temp_store = FILE;"
@@ -36,7 +39,7 @@ class Leaves:
 
     def read(self, at: Checkpoint, scope: layout.Scope, size: int | None) -> None:
         lines = self._archive.lines(layout.HEADERS)
-        if self._span:
+        if self._span and not self._share.low:
             lines = self._hashed(lines, self._span, at, scope, size)
         for name, source in ((layout.HEADERS, lines), (layout.CONTEXT, None)):
             rows = self._placed(name, source or self._archive.lines(name))
@@ -48,10 +51,12 @@ class Leaves:
 
     def _placed(self, name: str, lines: Iterator[bytes]) -> Iterator[Row]:
         system, listed = str(SYSTEM), name == layout.HEADERS
+        low, high = self._share
         for number, line in enumerate(lines, 1):
             if match := _PLACE.search(line):
                 chain = match[2].decode() if match[2] else system
-                yield chain, int(match[1]), number if listed else None, line
+                if low <= chain < high:
+                    yield chain, int(match[1]), number if listed else None, line
             else:
                 self._found.add(
                     Damaged(SYSTEM, None, "file", f"line {number} of {name} is no header")
@@ -108,6 +113,6 @@ class Leaves:
 
 def _time(line: bytes) -> datetime | None:
     try:
-        return Header.model_validate_json(line).at
-    except ValueError:
+        return parse_header(line).at
+    except Malformed:
         return None

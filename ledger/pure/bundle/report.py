@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 from typing import IO, Any
 
-import pydantic_core
+import msgspec
 
 from counterfoil._codec.escapes import reveal
 from ledger.pure import facts as f
@@ -19,6 +19,7 @@ from ledger.pure.bundle.chains import Chain
 from ledger.pure.bundle.effects import Effect
 from ledger.pure.bundle.verifier import Verdict
 from ledger.pure.events import SYSTEM
+from ledger.pure.records import encode
 
 MOST_PRINTED = 10_000
 
@@ -60,7 +61,7 @@ class Report:
             self._system, self._names = chain, effects.names(chain)
         for effect in effects.effects(chain, self._names):
             self._outcomes[effect.outcome] += 1
-            row = effect.requested_at.timestamp(), pydantic_core.to_json(effect._asdict())
+            row = effect.requested_at.timestamp(), encode(effect._asdict())
             self._scratch.execute("INSERT INTO effect VALUES (?, ?)", row)
 
     def write(self, name: str, verdict: Verdict, file: IO[bytes]) -> None:
@@ -82,7 +83,7 @@ class Report:
         return (line for (line,) in self._scratch.execute(sql, [limit]))
 
     def _rows(self, limit: int = -1) -> Iterator[dict[str, Any]]:
-        return map(pydantic_core.from_json, self._lines(limit))
+        return map(msgspec.json.decode, self._lines(limit))
 
     def _page(self, verdict: Verdict) -> Iterator[str]:
         yield (

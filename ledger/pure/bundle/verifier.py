@@ -1,16 +1,17 @@
 """Checks a bundle with nothing but the auditor's key. No key that the bundle offers is trusted."""
 
 import contextlib
+import functools
 import json
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
+from pathlib import Path
 from typing import TypeVar
+from uuid import UUID
 
-from pydantic import ValidationError
-
-from ledger.pure import checkpoints, merkle, notes
+from ledger.pure import checkpoints, merkle, notes, shares
 from ledger.pure.bundle import chains, effects, layout
 from ledger.pure.bundle.archive import Archive, Unreadable
 from ledger.pure.bundle.leaves import Leaves
@@ -18,6 +19,7 @@ from ledger.pure.checkpoints import Checkpoint
 from ledger.pure.events import SYSTEM, Damaged
 from ledger.pure.findings import MOST_KEPT, Findings
 from ledger.pure.notes import Unproven, VerifierKey
+from ledger.pure.records import Malformed, reader
 
 T = TypeVar("T")
 
@@ -43,6 +45,29 @@ class Verdict:
     irregularities: list[effects.Irregularity] = field(default_factory=list)
     last_at: datetime | None = None
     """The time of the log's last event, if the range runs to it."""
+    roots: dict[int, bytes] = field(default_factory=dict)
+    policies: int | None = None
+    """How many versions of the policy it has, if the system chain holds."""
+    latest_policy: tuple[int, UUID] = (0, SYSTEM)
+    """The latest version that any call ran under, and that call's task."""
+
+    def hear(self, chain: chains.Chain) -> None:
+        self.calls += len(chain.intents)
+        if chain.id == SYSTEM:
+            self.policies = chain.policies_applied
+        if (needed := max(chain.policies.values(), default=0)) > self.latest_policy[0]:
+            self.latest_policy = needed, chain.id
+        for irregularity in effects.irregularities(chain):
+            self.counts[irregularity.kind] += 1
+            if len(self.irregularities) < MOST_KEPT:
+                self.irregularities.append(irregularity)
+
+    def include(self, later: "Verdict") -> None:
+        self.found.include(later.found)
+        self.calls += later.calls
+        self.counts += later.counts
+        self.irregularities = (self.irregularities + later.irregularities)[:MOST_KEPT]
+        self.latest_policy = max(self.latest_policy, later.latest_policy)
 
     @property
     def totals(self) -> str:
@@ -79,7 +104,7 @@ def verify(
             f"The earlier checkpoint cannot be used, since {fault}. If the signing key has changed "
             "since, give the key of that time too."
         ) from None
-    verdict, roots = examine(archive, manifest, at, listener, old.size if old else None)
+    verdict = examine(archive, manifest, at, listener, old.size if old else None)
     if not verdict.found.count:
         for name in (*layout.EVIDENCE, *layout.REPORTS):
             if archive.digest(name) != manifest.files.get(name):
@@ -87,7 +112,7 @@ def verify(
                 verdict.found.add(Damaged(SYSTEM, None, "file", detail))
     if old and earlier and not verdict.found.count:
         try:
-            _require_extended(at, old, roots, earlier.proof)
+            _require_extended(at, old, verdict.roots, earlier.proof)
         except Damaged as damage:
             verdict.found.add(damage)
     return verdict
@@ -99,21 +124,63 @@ def examine(
     at: Checkpoint,
     listener: Listener | None = None,
     size: int | None = None,
-) -> tuple[Verdict, dict[int, bytes]]:
-    """The evidence against a checkpoint that is already trusted, and the root at `size`."""
+) -> Verdict:
+    """The evidence against a checkpoint that is already trusted, with the root at `size`."""
+    verdict = None if listener else _in_halves(archive, manifest, at, size)
+    verdict = verdict or _examine(archive, manifest, at, size, layout.WHOLE, listener)
+    version, task = verdict.latest_policy
+    if verdict.policies is not None and verdict.policies < version:
+        verdict.found.add(Damaged(task, None, "withheld", "a policy that it ran under is left out"))
+    return verdict
+
+
+def _examine(
+    archive: Archive,
+    manifest: layout.Manifest,
+    at: Checkpoint,
+    size: int | None,
+    share: layout.Share,
+    listener: Listener | None = None,
+) -> Verdict:
     verdict = Verdict(manifest, at)
-    with contextlib.closing(Leaves(archive, manifest.range, verdict.found)) as leaves:
+    with contextlib.closing(Leaves(archive, manifest.range, verdict.found, share)) as leaves:
         leaves.read(at, manifest.scope, size)
         verdict.last_at = leaves.last_at
-        for chain in chains.check_all(archive, manifest, at, leaves.by_chain(), verdict.found):
-            verdict.calls += len(chain.intents)
-            for irregularity in effects.irregularities(chain):
-                verdict.counts[irregularity.kind] += 1
-                if len(verdict.irregularities) < MOST_KEPT:
-                    verdict.irregularities.append(irregularity)
+        verdict.roots = leaves.roots | {0: merkle.EMPTY_ROOT, at.size: at.root}
+        headers = leaves.by_chain()
+        for chain in chains.check_all(archive, manifest, at, headers, verdict.found, share):
+            verdict.hear(chain)
             if listener:
                 listener(chain)
-    return verdict, leaves.roots | {0: merkle.EMPTY_ROOT, at.size: at.root}
+    return verdict
+
+
+def _in_halves(
+    archive: Archive, manifest: layout.Manifest, at: Checkpoint, size: int | None
+) -> Verdict | None:
+    """In two processes. None unless all is well, since only one pass can tell damage apart."""
+    events = manifest.range.end - manifest.range.start if manifest.range else 0
+    if not (archive.path and shares.is_worth_it(events)):
+        return None
+    (verdict, _), (later, digests) = shares.work_through(
+        layout.HALVES,
+        lambda share: (_examine(archive, manifest, at, size, share), {}),
+        functools.partial(_examine_elsewhere, archive.path, archive.size, manifest, at),
+        events=events,
+    )
+    verdict.include(later)
+    # The other half's headers are in the tree only if they are the ones that were hashed here.
+    if verdict.found.count or digests[layout.HEADERS] != archive.digest(layout.HEADERS):
+        return None
+    archive.digests |= digests
+    return verdict
+
+
+def _examine_elsewhere(
+    path: Path, most_bytes: int, manifest: layout.Manifest, at: Checkpoint, share: layout.Share
+) -> tuple[Verdict, dict[str, layout.File]]:
+    with contextlib.closing(Archive(path, most_bytes)) as archive:
+        return _examine(archive, manifest, at, None, share), archive.digests
 
 
 def _manifest(
@@ -125,8 +192,8 @@ def _manifest(
             raise Unreadable(
                 f"Its format is {format!r:.20}, not {layout.FORMAT}. Upgrade Counterfoil."
             )
-        manifest = layout.Manifest.model_validate_json(text)
-    except (ValueError, ValidationError, LookupError, TypeError, RecursionError):
+        manifest = reader(layout.Manifest)(text)
+    except (ValueError, LookupError, TypeError, *Malformed):
         raise Unreadable(f"Its {layout.MANIFEST} is not a bundle's manifest.") from None
     keys = [key for first in trusted for key in notes.succession(first, manifest.endorsements)]
     if _signed(

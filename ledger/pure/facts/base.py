@@ -4,7 +4,7 @@ from datetime import datetime
 from typing import Any, ClassVar, Literal
 from uuid import UUID
 
-from pydantic import BaseModel, ConfigDict
+from ledger.pure import records
 
 Cause = Literal[
     "raised", "timeout", "worker_died", "worker_failed", "worker_silent", "killed", "shutdown"
@@ -18,6 +18,8 @@ Ending = Literal["completed", "failed", "cancelled", "killed"]
 BlockReason = Literal["diverged", "crash_loop", "damaged", "budget", "repeating"]
 CallKind = Literal["step", "tool", "operation"]
 ConflictKind = Literal["second_success", "contradicts_verdict"]
+Effect = Literal["allow", "ask", "deny"]
+Ground = Literal["default", "rule", "cap", "unevaluable", "tool_list", "tool_code", "edit"]
 Handover = Literal[
     "no_recovery",
     "key_expired",
@@ -33,8 +35,8 @@ Handover = Literal[
 TYPES: dict[str, type["Facts"]] = {}
 
 
-class Record(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
+class Record(records.Record, forbid_unknown_fields=True):
+    """A version that met a field it does not know could not tell what the event means."""
 
 
 class Facts(Record):
@@ -42,10 +44,8 @@ class Facts(Record):
     parts: dict[str, str] = {}
 
     def __init_subclass__(cls, type: str = "", **options: Any) -> None:
-        super().__init_subclass__(**options)
-        if type:
-            cls.TYPE = type
-            TYPES[type] = cls
+        if "TYPE" in vars(cls):
+            TYPES[cls.TYPE] = cls
 
 
 class Wait(Record):
@@ -108,6 +108,6 @@ class Ruling(Record):
     """
 
     policy: int
-    effect: Literal["allow", "ask", "deny"]
-    ground: Literal["default", "rule", "cap", "unevaluable", "tool_list", "tool_code", "edit"]
+    effect: Effect
+    ground: Ground
     rule: str | None = None

@@ -1,0 +1,53 @@
+"""Immutable records, which are made, copied, written and read for every event.
+
+They are msgspec's structs, since dataclasses and pydantic's models take several times as long.
+Types are checked when a record is read, and not when it is made.
+"""
+
+import functools
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, TypeVar, dataclass_transform
+
+import msgspec
+
+__all__ = ["Malformed", "Record", "encode", "fields", "plain", "reader", "replace"]
+
+T = TypeVar("T")
+
+if TYPE_CHECKING:
+    from dataclasses import replace  # Only this one has its keywords checked.
+else:
+    replace = msgspec.structs.replace
+
+Malformed = (msgspec.DecodeError, UnicodeError, RecursionError)
+encode = msgspec.json.Encoder().encode
+
+
+class _ByKeyword(msgspec.StructMeta):
+    def __new__(cls, name: str, bases: Any, body: Any, type: str = "", **options: Any) -> Any:
+        named = body | {"TYPE": type} if type else body
+        return super().__new__(cls, name, bases, named, kw_only=True, **options)
+
+
+@dataclass_transform(frozen_default=True, kw_only_default=True)
+class Record(msgspec.Struct, metaclass=_ByKeyword, frozen=True, gc=False):
+    """A class that is declared with `type="…"` has that as its `TYPE`."""
+
+
+def reader(kind: type[T]) -> Callable[[bytes | str], T]:
+    """Reads JSON as that type, or raises one of `Malformed`."""
+    return msgspec.json.Decoder(kind).decode
+
+
+if not TYPE_CHECKING:
+    reader = functools.cache(reader)
+
+
+def fields(record: Record, *only: str) -> dict[str, Any]:
+    return {name: getattr(record, name) for name in only or record.__struct_fields__}
+
+
+def plain(record: Record) -> dict[str, Any]:
+    """As it is written in JSON."""
+    written: dict[str, Any] = msgspec.json.decode(encode(record))
+    return written
