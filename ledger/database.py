@@ -1,46 +1,63 @@
 """Prepared statements on Django's connection, for the paths where the ORM costs too much."""
 
+import asyncio
 import contextlib
 import functools
 import re
 import threading
 from collections.abc import Iterator, Mapping
-from typing import Any, cast
+from typing import Any
 from uuid import uuid4
 
 import psycopg
 from django import db
 from django.conf import settings
+from django.db.backends.base.base import BaseDatabaseWrapper
 
 Unreachable = (db.OperationalError, db.InterfaceError)
 """The connection failed. A write that was under way may or may not have committed."""
 
-_PLACEHOLDER = re.compile(r"%\((\w+)\)[sb]")
-_LONG = 4000
-"""psycopg would number the placeholders of a longer statement afresh each time."""
+_PLACEHOLDER = re.compile(r"%\((\w+)\)s")
+_CURSORS_KEPT = 64
+_thread = threading.local()
+
+
+def current() -> BaseDatabaseWrapper:
+    """This thread's `django.db.connection`, which Django takes much longer to find."""
+    if asyncio._get_running_loop():
+        return db.connections[db.DEFAULT_DB_ALIAS]
+    if not (found := getattr(_thread, "connection", None)):
+        found = _thread.connection = db.connections[db.DEFAULT_DB_ALIAS]
+    return found
 
 
 def query(sql: str, parameters: Mapping[str, Any] | None = None) -> list[tuple[Any, ...]]:
-    connection = db.connections[db.DEFAULT_DB_ALIAS]
+    connection = current()
     if connection.connection is None:
         connection.ensure_connection()
-    text, values, kind = cast(tuple[Any, Any, Any], (sql, parameters, psycopg.Cursor))
-    if parameters and len(sql) > _LONG:
-        text, names = _numbered(sql)
-        values, kind = [parameters[name] for name in names], psycopg.RawCursor
-    with connection.wrap_database_errors, kind(connection.connection) as cursor:
+    text, names = _numbered(sql) if parameters is not None else (sql, [])
+    # A cursor that runs one statement again keeps its adapters, which cost more than the call.
+    kept = vars(connection.connection).setdefault("counterfoil_cursors", {})
+    with connection.wrap_database_errors:
+        cursor = kept.pop(text, None) or psycopg.RawCursor(connection.connection)
+        values = [parameters[name] for name in names] if parameters else None
         try:
             cursor.execute(text, values, prepare=True, binary=True)
         except psycopg.errors.IdleInTransactionSessionTimeout as error:
             raise psycopg.OperationalError(str(error)) from error
-        return cursor.fetchall() if cursor.rownumber is not None else []
+        rows: list[tuple[Any, ...]] = cursor.fetchall() if cursor.rownumber is not None else []
+    if len(rows) <= 8:  # It keeps its last result too.
+        kept[text] = cursor
+        if len(kept) > _CURSORS_KEPT:
+            del kept[next(iter(kept))]
+    return rows
 
 
 @functools.lru_cache(maxsize=512)
-def _numbered(sql: str) -> tuple[bytes, list[str]]:
+def _numbered(sql: str) -> tuple[str, list[str]]:
     names = list(dict.fromkeys(_PLACEHOLDER.findall(sql)))
     text = _PLACEHOLDER.sub(lambda found: f"${names.index(found[1]) + 1}", sql)
-    return text.replace("%%", "%").encode(), names
+    return text.replace("%%", "%"), names
 
 
 def stream(sql: str, parameters: Mapping[str, Any] | None = None) -> Iterator[tuple[Any, ...]]:
@@ -85,7 +102,7 @@ def lock(name: str) -> None:
 def reconnect() -> None:
     """Drop the connection, so that the next query opens a new one."""
     with contextlib.suppress(db.Error):
-        db.connection.close()
+        current().close()
 
 
 def share_connections(most: int) -> None:
@@ -100,5 +117,5 @@ def share_connections(most: int) -> None:
 
 def give_back() -> None:
     """Only the main thread keeps a connection while user code runs. Others are many, or end."""
-    if threading.current_thread() is not threading.main_thread():
+    if threading.current_thread() is not threading.main_thread() and current().connection:
         reconnect()

@@ -10,7 +10,7 @@ from ledger.pure import events, fold, fold_intents, packing
 from ledger.pure.events import Event, Link, Stored
 from ledger.pure.facts import Facts, IntentFacts
 from ledger.pure.records import replace
-from ledger.pure.state import Overlay, State, TaskState
+from ledger.pure.state import Overlay, State
 
 
 def text(words: str | None) -> bytes | None:
@@ -104,7 +104,7 @@ class TaskDraft(Draft):
         super().__init__(base.link, actor)
         self.at = max(self.at, base.task.last_at)
         self.state = Overlay(base)
-        self.before: TaskState | None = base.task
+        self.base = base
 
     def _add(self, facts: Facts, ref: int | None) -> Event:
         action = None
@@ -122,11 +122,12 @@ class FirstDraft(TaskDraft):
 
     def __init__(self, task: UUID, actor: str, agent: str) -> None:
         Draft.__init__(self, Link(task), actor)
-        self._agent, self.before = agent, None
+        self._agent = agent
 
     def _add(self, facts: Facts, ref: int | None) -> Event:
         if self.events:
             return super()._add(facts, ref)
         event = self._chain(facts, ref=None, agent=self._agent)
-        self.state = Overlay(fold.step(None, event))
+        self.base = fold.step(None, event)
+        self.state = Overlay(self.base)
         return event

@@ -6,6 +6,7 @@ commits only if the version is still that, and otherwise has the decision made a
 
 from django.db.models import F
 
+from ledger.database import query
 from ledger.draft import Draft
 from ledger.models import Guard
 
@@ -18,7 +19,9 @@ _last_seen: dict[str, int] = {}
 
 
 def read(name: str) -> int:
-    return Guard.objects.get(name=name).version
+    return int(
+        query("SELECT version FROM ledger_guard WHERE name = %(name)s", {"name": name})[0][0]
+    )
 
 
 def rely_on_controls(draft: Draft) -> int:

@@ -19,9 +19,11 @@ SELECT seq, header, facts, salt, tag FROM ledger_event
  WHERE chain = %(chain)s AND seq > %(after)s ORDER BY seq LIMIT %(limit)s
 """
 _PARTS = """
-SELECT chain, commitment, key, ciphertext FROM ledger_part
-  JOIN unnest(%(chains)s::uuid[], %(commitments)s::text[]) wanted (chain, commitment)
- USING (chain, commitment)
+SELECT chain, commitment, key, ciphertext
+  FROM unnest((SELECT %(chains)s::uuid[]), (SELECT %(commitments)s::text[]))
+       wanted (chain, commitment),
+       LATERAL (SELECT key, ciphertext FROM ledger_part
+                 WHERE (chain, commitment) = (wanted.chain, wanted.commitment) LIMIT 1) part
 """
 _FROM_ERASURE = """
 SELECT chain, seq, header, facts, salt, tag FROM ledger_event JOIN (

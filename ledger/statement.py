@@ -5,18 +5,20 @@ parts, queues them for sealing and updates the query tables.
 """
 
 import functools
-from collections.abc import Collection
+import itertools
+from collections.abc import Collection, Iterable, Iterator
 from datetime import timedelta
-from operator import attrgetter
-from typing import Any
+from typing import Any, NamedTuple
 
 from django.conf import settings
+from msgspec.structs import astuple
 from psycopg.types.numeric import Int8
 
 from ledger import clock, guards, tables
 from ledger.database import query
 from ledger.draft import Draft, TaskDraft
 from ledger.pure.facts import TaskClaimed
+from ledger.pure.records import Record, encode
 
 Columns = dict[str, str]
 
@@ -24,14 +26,33 @@ STALE_AFTER = timedelta(seconds=10)
 """A decision older than this is made again: its process may have been frozen past an expiry."""
 
 
-_PROGRESS = ("seq", "head", "last_at", "calls", "running_ms", "tokens", "cost_nanos", "crashes")
-"""All that most events change of their task. Writing only these is much the quicker."""
-_the_rest = attrgetter(*(name for name in tables.TASKS.columns if name not in _PROGRESS))
+_PROGRESS = {"seq", "head", "last_at", "calls", "running_ms"}
+"""What most events change of their task. Always writing these makes for fewer statements."""
 
 _EVENT = {"type": "text", "header": "bytea", "facts": "bytea", "salt": "bytea", "tag": "bytea"}
 _PART = {"commitment": "text", "ciphertext": "bytea"}
 _FEW = 3
-"""Up to this many rows go as plain parameters, which cost far less to send than arrays."""
+"""Up to this many rows go as plain parameters, which cost far less to send than arrays or JSON."""
+
+
+class _Change(NamedTuple):
+    """Which of a row's columns are written. Each is a parameter, named with `prefix`."""
+
+    table: tables.Table[Any]
+    prefix: str
+    is_new: bool
+    columns: tuple[str, ...]
+
+    def value(self, column: str) -> str:
+        return f"%({self.prefix}{column})s::{self.table.types[column]}"
+
+    @property
+    def values(self) -> str:
+        return ", ".join(map(self.value, self.columns))
+
+    @property
+    def assignments(self) -> str:
+        return ", ".join(f'"{column}" = {self.value(column)}' for column in self.columns)
 
 
 def write(draft: Draft, epoch: int | None) -> tuple[bool, bool]:
@@ -50,15 +71,16 @@ def write(draft: Draft, epoch: int | None) -> tuple[bool, bool]:
     events = [(e.header.type, *s[1:]) for e, s in zip(draft.events, draft.stored, strict=True)]
     counts = _give(parameters, _EVENT, events), _give(parameters, _PART, draft.ciphertexts.items())
     if isinstance(draft, TaskDraft):
-        pairs = zip(tables.ROWS, draft.state.changed.rows, strict=True)
-        changed = {table: rows for table, rows in pairs if rows}
-        parameters |= {table.name: table.to_json(rows.values()) for table, rows in changed.items()}
-        head = _head(draft, parameters)
-        parameters["epoch"] = epoch
+        claimed = any(type(event.facts) is TaskClaimed for event in draft.events)
+        parameters["epoch"], parameters["lease"] = _wide(epoch), settings.LEASE_SECONDS
+        before, task = draft.base.task if draft.after.seq else None, draft.state.task
+        lease = "begins" if claimed and task.worker else "goes on" if task.worker else "ends"
+        head = _change(parameters, tables.TASKS, "task_", before, task, _PROGRESS)
+        rows = tuple(_changes(parameters, draft))
     else:
         parameters |= {"seq": draft.end.seq, "head": draft.end.hash}
-        head, changed = _MOVE_SYSTEM, {}
-    sql = _statement(head, frozenset(draft.guards), tuple(changed), *counts)
+        head, lease, rows = None, "", ()
+    sql = _statement(head, lease, frozenset(draft.guards), rows, *counts)
     [(written, guards_hold, now)] = query(sql, parameters)
     clock.observe(now)
     if not guards_hold:
@@ -66,20 +88,40 @@ def write(draft: Draft, epoch: int | None) -> tuple[bool, bool]:
     return written, not guards_hold or now >= parameters["fresh_until"]
 
 
-def _head(draft: TaskDraft, parameters: dict[str, Any]) -> str:
-    task = draft.state.task
-    if draft.before and _the_rest(draft.before) == _the_rest(task) and task.worker:
-        parameters |= {name: _wide(getattr(task, name)) for name in _PROGRESS}
-        return _ADVANCE_TASK
-    claimed = any(isinstance(event.facts, TaskClaimed) for event in draft.events)
-    parameters["lease"] = settings.LEASE_SECONDS if claimed else None
-    parameters["ledger_task"] = tables.TASKS.to_json([task])
-    return _MOVE_TASK if draft.after.seq else _CREATE_TASK
+def _changes(parameters: dict[str, Any], draft: TaskDraft) -> Iterator[_Change | tables.Table[Any]]:
+    """A table stands for many of its rows, which are then given whole."""
+    for table, old, new in zip(tables.ROWS, draft.base.rows, draft.state.changed.rows, strict=True):
+        if len(new) > _FEW:
+            parameters[table.name] = table.to_json(new.values())
+            yield table
+            continue
+        for number, (id, row) in enumerate(new.items()):
+            prefix = f"{table.name}{number}_"
+            parameters[f"{prefix}id"] = id
+            if (change := _change(parameters, table, prefix, old.get(id), row)).columns:
+                yield change
+
+
+def _change(
+    parameters: dict[str, Any],
+    table: tables.Table[Any],
+    prefix: str,
+    old: Record | None,
+    new: Record,
+    always: Collection[str] = (),
+) -> _Change:
+    columns, before = [], astuple(old) if old else itertools.repeat(None)
+    for name, was, value in zip(table.columns, before, astuple(new), strict=False):
+        if (value is not was and value != was) or name in always:
+            columns.append(name)
+            is_json = table.types[name] == "jsonb" and value is not None
+            parameters[prefix + name] = encode(value).decode() if is_json else _wide(value)
+    return _Change(table, prefix, old is None, tuple(columns))
 
 
 def _wide(value: object) -> object:
     """An integer's type would follow its size, and each mix of types is prepared afresh."""
-    return Int8(value) if isinstance(value, int) else value
+    return Int8(value) if type(value) is int else value
 
 
 def _give(parameters: dict[str, Any], columns: Columns, rows: Collection[Any]) -> int | None:
@@ -97,41 +139,39 @@ def _given(columns: Columns, count: int | None) -> str:
     """What `_give` gave, as a table `new` with each row's number in `n`."""
     names = f"new ({', '.join(columns)}, n)"
     if count is None:
-        arrays = ", ".join(f"%({name})b::{kind}[]" for name, kind in columns.items())
+        arrays = ", ".join(f"%({name})s::{kind}[]" for name, kind in columns.items())
         return f"unnest({arrays}) WITH ORDINALITY {names}"
     row = ", ".join(f"%({name}{{0}})s::{kind}" for name, kind in columns.items())
     return f"(VALUES {', '.join(f'({row.format(n)}, {n})' for n in range(1, count + 1))}) {names}"
 
 
-def _names(table: tables.Table[Any], prefix: str = "") -> str:
-    return ", ".join(f'{prefix}"{column}"' for column in table.columns)
+def _names(columns: Iterable[str], prefix: str = "") -> str:
+    return ", ".join(f'{prefix}"{column}"' for column in columns)
 
 
-def _rows(table: tables.Table[Any]) -> str:
-    return f"json_populate_recordset(NULL::{table.name}, %({table.name})s::json) new"
-
-
-_CREATE_TASK = f"""
-    INSERT INTO ledger_task ({_names(tables.TASKS)}, lease_until)
-    SELECT {_names(tables.TASKS)}, ledger_now() + make_interval(secs => %(lease)s)
-      FROM {_rows(tables.TASKS)}
-    ON CONFLICT DO NOTHING"""
+_LEASE_UNTIL = {
+    "begins": "ledger_now() + make_interval(secs => %(lease)s)",
+    "goes on": "lease_until",
+    "ends": "NULL::timestamptz",
+}
 
 _MAY_MOVE = """
            task.id = %(chain)s AND task.seq <= %(after)s::bigint AND ledger_now() < %(fresh_until)s
        AND (%(epoch)s::bigint IS NULL OR task.epoch = %(epoch)s AND task.lease_until > ledger_now())
        AND (SELECT hold FROM guards)"""
 
-_MOVE_TASK = f"""
-    UPDATE ledger_task task
-       SET ({_names(tables.TASKS)}) = ({_names(tables.TASKS, "new.")}),
-           lease_until = CASE WHEN new.worker IS NOT NULL THEN coalesce(
-               ledger_now() + make_interval(secs => %(lease)s), task.lease_until) END
-      FROM {_rows(tables.TASKS)} WHERE {_MAY_MOVE}"""
 
-_ADVANCE_TASK = f"""
-    UPDATE ledger_task task SET {", ".join(f"{name} = %({name})s" for name in _PROGRESS)}
+def _move_head(task: _Change | None, lease: str) -> str:
+    if task is None:
+        return "UPDATE ledger_log SET seq = %(seq)s, head = %(head)s WHERE seq = %(after)s"
+    if task.is_new:
+        return f"""
+        INSERT INTO ledger_task ({_names(task.columns)}, lease_until)
+        VALUES ({task.values}, {_LEASE_UNTIL[lease]}) ON CONFLICT DO NOTHING"""
+    return f"""
+    UPDATE ledger_task task SET {task.assignments}, lease_until = {_LEASE_UNTIL[lease]}
      WHERE {_MAY_MOVE}"""
+
 
 _CONTROLS_HOLD = f"""
     SELECT version = %(controls)s::bigint FROM ledger_guard WHERE name = '{guards.CONTROLS}'"""
@@ -150,29 +190,32 @@ def _guards(names: frozenset[str]) -> str:
     )
 
 
-_MOVE_SYSTEM = "UPDATE ledger_log SET seq = %(seq)s, head = %(head)s WHERE seq = %(after)s"
+def _write_rows(change: _Change | tables.Table[Any]) -> str:
+    if isinstance(change, tables.Table):
+        name, columns = change.name, change.columns
+        return f"""
+        INSERT INTO {name} ({_names(columns)}) SELECT {_names(columns, "new.")}
+          FROM head, json_populate_recordset(NULL::{name}, %({name})s::json) new
+        ON CONFLICT (id) DO UPDATE SET ({_names(columns)}) = ({_names(columns, "excluded.")})"""
+    name = change.table.name
+    if change.is_new:
+        return f"INSERT INTO {name} ({_names(change.columns)}) SELECT {change.values} FROM head"
+    return f"UPDATE {name} SET {change.assignments} FROM head WHERE id = {change.value('id')}"
 
 
-def _upsert(table: tables.Table[Any]) -> str:
-    return f"""
-    , {table.name}_rows AS (
-        INSERT INTO {table.name} ({_names(table)})
-        SELECT {_names(table, "new.")} FROM head, {_rows(table)}
-        ON CONFLICT (id) DO UPDATE SET ({_names(table)}) = ({_names(table, "excluded.")}))"""
-
-
-@functools.cache
+@functools.lru_cache(maxsize=512)
 def _statement(
-    move_head: str,
+    task: _Change | None,
+    lease: str,
     guarded: frozenset[str],
-    changed: tuple[tables.Table[Any], ...],
+    changed: tuple[_Change | tables.Table[Any], ...],
     events: int | None,
     parts: int | None,
 ) -> str:
     """Everything joins on `head`, so nothing at all is written unless the head moved."""
     return f"""
     WITH {_guards(guarded)}
-    , head AS ({move_head} RETURNING 1)
+    , head AS ({_move_head(task, lease)} RETURNING 1)
     , events AS (
         INSERT INTO ledger_event (chain, seq, {", ".join(_EVENT)}, at, agent, actor)
         SELECT %(chain)s, %(after)s::bigint + n, {", ".join(_EVENT)}, %(at)s, %(agent)s, %(actor)s
@@ -182,5 +225,5 @@ def _statement(
     , parts AS (
         INSERT INTO ledger_part (chain, key, commitment, ciphertext)
         SELECT %(chain)s, %(key)s, commitment, ciphertext FROM head, {_given(_PART, parts)})
-    {"".join(map(_upsert, changed))}
+    {"".join(f", rows{n} AS ({_write_rows(change)})" for n, change in enumerate(changed))}
     SELECT EXISTS (SELECT FROM head), (SELECT hold FROM guards), ledger_now()"""

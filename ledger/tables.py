@@ -5,10 +5,11 @@ from typing import Any, Generic, TypeVar
 from uuid import UUID
 
 import msgspec
-from django.db import models
+from django.db import connection, models
 
 from ledger.database import query, stream
 from ledger.errors import not_found
+from ledger.models import Approval, Intent, Memory, Question, Signal, Task
 from ledger.pure.events import Damaged, leaf_hash
 from ledger.pure.records import Malformed, encode, reader, replace
 from ledger.pure.state import (
@@ -26,8 +27,9 @@ S = TypeVar("S", TaskState, IntentState, ApprovalState, QuestionState, SignalSta
 
 
 class Table(Generic[S]):
-    def __init__(self, name: str, row: type[S]) -> None:
-        self.name = name
+    def __init__(self, model: type[models.Model], row: type[S]) -> None:
+        self.name = model._meta.db_table
+        self.types = {f.name: f.db_type(connection) for f in model._meta.fields}
         self.columns = row.__struct_fields__
         self.task = "task" if "task" in self.columns else "id"
         self._row: type[S] = row
@@ -51,12 +53,12 @@ class Table(Generic[S]):
         return msgspec.convert(row, self._row, from_attributes=True)
 
 
-TASKS = Table("ledger_task", TaskState)
-INTENTS = Table("ledger_intent", IntentState)
-APPROVALS = Table("ledger_approval", ApprovalState)
-QUESTIONS = Table("ledger_question", QuestionState)
-SIGNALS = Table("ledger_signal", SignalState)
-MEMORIES = Table("ledger_memory", MemoryState)
+TASKS = Table(Task, TaskState)
+INTENTS = Table(Intent, IntentState)
+APPROVALS = Table(Approval, ApprovalState)
+QUESTIONS = Table(Question, QuestionState)
+SIGNALS = Table(Signal, SignalState)
+MEMORIES = Table(Memory, MemoryState)
 
 ROWS: tuple[Table[Any], ...] = (INTENTS, APPROVALS, QUESTIONS, SIGNALS, MEMORIES)
 """The tables of `State.rows`, in that order. Each has the columns `id`, `task` and `seq`."""

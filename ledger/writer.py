@@ -16,7 +16,7 @@ from uuid import UUID
 from django import db
 
 from ledger import guards, statement, tables
-from ledger.database import Unreachable, brief_transaction, query, reconnect
+from ledger.database import Unreachable, brief_transaction, current, query, reconnect
 from ledger.draft import Draft, FirstDraft, Outdated, TaskDraft
 from ledger.pure.events import SYSTEM, Damaged, Link
 from ledger.pure.facts import Facts
@@ -34,6 +34,8 @@ _LOGGED = frozenset(
     [f"task.{end}" for end in ("completed", "failed", "cancelled", "killed", "blocked")]
     + ["attempt.doubted", "intent.conflicted", "lease.lost"]
 )
+
+_NO_TURN = contextlib.nullcontext()
 
 on_ready: list[Callable[[str], None]] = []
 """Called with an agent's name after a commit that leaves work for it."""
@@ -54,8 +56,12 @@ class Source(Protocol):
 class FromTables:
     task: UUID
     intent: UUID | None = None
+    seen: State | None = None
+    """All that the decision needs, if the caller has just read it."""
 
     def current(self, *, refresh: bool) -> State:
+        if self.seen and not refresh:
+            return self.seen
         return tables.load(self.task, self.intent)
 
     def committed(self, draft: TaskDraft) -> None:
@@ -125,7 +131,7 @@ def _persist(
     refresh, conflicts = False, 0
     while True:
         try:
-            with _turn(refused.after.chain if refused and conflicts > 1 else None):
+            with _turn(refused.after.chain) if refused and conflicts > 1 else _NO_TURN:
                 # Look for lost replies after reading: a draft that lands later makes ours conflict.
                 try:
                     draft, result = compose(refresh)
@@ -151,12 +157,12 @@ def _persist(
             unsure.pop()
             refused = None
         except db.IntegrityError as error:
-            if db.connection.in_atomic_block or not any(name in str(error) for name in _RACED_FOR):
+            if current().in_atomic_block or not any(name in str(error) for name in _RACED_FOR):
                 raise
             unsure.pop()
             refused = None
         except Unreachable:
-            if db.connection.in_atomic_block or time.monotonic() > give_up:
+            if current().in_atomic_block or time.monotonic() > give_up:
                 raise
             reconnect()
             time.sleep(0.1)
@@ -164,11 +170,10 @@ def _persist(
 
 
 @contextlib.contextmanager
-def _turn(task: UUID | None) -> Iterator[None]:
+def _turn(task: UUID) -> Iterator[None]:
     """Hold a busy task still, so that a slower writer, such as a kill, cannot lose for ever."""
-    with brief_transaction() if task else contextlib.nullcontext():
-        if task:
-            query("SELECT FROM ledger_task WHERE id = %(task)s FOR NO KEY UPDATE", {"task": task})
+    with brief_transaction():
+        query("SELECT FROM ledger_task WHERE id = %(task)s FOR NO KEY UPDATE", {"task": task})
         yield
 
 
@@ -195,12 +200,12 @@ def _announce(draft: Draft) -> None:
         if (header := event.header).type in _LOGGED:
             about = {"task": header.task, "agent": header.agent, "event": header.type}
             note = functools.partial(log.info, "Task %(task)s of %(agent)s: %(event)s", extra=about)
-            db.transaction.on_commit(functools.partial(note, about))
+            current().on_commit(functools.partial(note, about))
     task, intents = draft.state.task, draft.state.changed.intents.values()
     checks = (i.next == "readback" and i.due_at and i.due_at <= draft.at for i in intents)
     if (task.status == "queued" or any(checks)) and not task.remote:
         for listener in on_ready:
-            db.transaction.on_commit(functools.partial(listener, task.agent))
+            current().on_commit(functools.partial(listener, task.agent))
 
 
 def _commit(draft: Draft, epoch: int | None) -> tuple[bool, bool]:

@@ -30,6 +30,7 @@ MOST_WAITING = 8
 """Children that are too busy to read these many wake-ups need no more."""
 PAUSE = 0.02
 """After sending, so that a burst of work shares its wake-ups."""
+PAUSE_WHEN_BUSY = 0.2
 
 OPEN_QUEUE = "pgmq.counterfoil_open(text)"
 # It runs as its owner, so that a role which may create nothing can still have a queue for an agent.
@@ -155,21 +156,24 @@ class Waker:
                 with app().connection_for_write() as broker:
                     broker.ensure_connection(max_retries=0)
                     while True:
-                        self._send_next(broker)
+                        sent = self._send_next(broker)
                         working = True
-                        time.sleep(PAUSE)
+                        time.sleep(PAUSE if sent else PAUSE_WHEN_BUSY)
             except Exception as error:
                 if working:
                     log.warning("Wake-ups cannot be sent just now: %s", type(error).__name__)
                 working = False
                 time.sleep(0.5)
 
-    def _send_next(self, broker: Any) -> None:
+    def _send_next(self, broker: Any) -> bool:
         with self._change:
             self._change.wait_for(lambda: self._wanted)
             wanted, self._wanted = self._wanted, Counter()
+        sent = False
         for agent, children in wanted.items():
             queue = app().amqp.queues[queue_for(agent)]
             waiting = queue(broker.default_channel).queue_declare().message_count
             for _ in range(min(children, MOST_WAITING - waiting)):
                 app().send_task(WAKE, queue=queue, connection=broker, ignore_result=True)
+                sent = True
+        return sent

@@ -42,7 +42,7 @@ _ECHOES = ("vote", "changes", "verdict", "refused", "attempts_spent")
 
 _MENTIONS = """
 SELECT seq FROM ledger_event
- WHERE chain = %(task)s AND seq >= %(first)s AND position(%(intent)b IN facts) > 0
+ WHERE chain = %(task)s AND seq >= %(first)s AND position(%(intent)s IN facts) > 0
    AND (%(types)s::text[] IS NULL OR type = ANY(%(types)s))
  ORDER BY seq DESC LIMIT %(limit)s
 """

@@ -1,5 +1,6 @@
 """What workers have published about their code, so that the web server never loads it."""
 
+import functools
 import json
 from typing import Any
 
@@ -17,7 +18,7 @@ class Definition(models.Model):
     text = models.TextField()
     """JSON, kept as text because jsonb would lose the order of the arguments."""
 
-    @property
+    @functools.cached_property
     def document(self) -> Any:
         return json.loads(self.text)
 

@@ -15,7 +15,7 @@ from django.db import transaction
 from ledger import clock, keyfile, writer
 from ledger.database import query
 from ledger.errors import Conflict
-from ledger.models import Event, Head, Unsealed
+from ledger.models import Event
 from ledger.pure import checkpoints, events, merkle
 from ledger.pure import facts as f
 from ledger.pure.checkpoints import Checkpoint
@@ -43,11 +43,15 @@ _OLDEST_UNSEALED = """
 SELECT (SELECT at FROM ledger_event WHERE (chain, seq) = (first.chain, first.seq))
   FROM (SELECT chain, seq FROM ledger_unsealed ORDER BY id LIMIT 1) first
 """
+_SIGN = """
+INSERT INTO ledger_head (id, note, signed_at) VALUES (1, %(note)s, %(now)s)
+    ON CONFLICT (id) DO UPDATE SET note = excluded.note, signed_at = excluded.signed_at
+"""
 _ADD = """
-WITH done AS (DELETE FROM ledger_unsealed WHERE id = ANY(%(ids)b::bigint[]))
+WITH done AS (DELETE FROM ledger_unsealed WHERE id = ANY(%(ids)s::bigint[]))
 INSERT INTO ledger_leaf (index, chain, seq, hashes)
 SELECT %(size)s::bigint + n - 1, chain, seq, hashes
-  FROM unnest(%(chains)b::uuid[], %(seqs)b::bigint[], %(hashes)b::bytea[])
+  FROM unnest(%(chains)s::uuid[], %(seqs)s::bigint[], %(hashes)s::bytea[])
        WITH ORDINALITY new (chain, seq, hashes, n)
 """
 
@@ -65,7 +69,7 @@ def seal(actor: str) -> Checkpoint:
 
     Raises `Damaged`, and signs nothing, if the database does not extend the kept checkpoint.
     """
-    last = Unsealed.objects.order_by("-id").values_list("id", flat=True).first() or 0
+    [(last,)] = query("SELECT coalesce(max(id), 0) FROM ledger_unsealed")
     while True:
         with turn():
             reached = _seal_some(actor)
@@ -134,7 +138,7 @@ def sign(signer: Signer, frontier: Frontier) -> None:
     """Call in a `turn`."""
     assert signer.seed
     note = checkpoints.sign(signer.key.name, signer.seed, frontier.size, frontier.root).note
-    Head.objects.update_or_create(id=1, defaults={"note": note, "signed_at": clock.now()})
+    query(_SIGN, {"note": note, "now": clock.now()})
 
 
 def lag() -> float:

@@ -10,7 +10,7 @@ from ledger.pieces import Pieces
 from ledger.pure import facts as f
 from ledger.pure import fold, packing
 from ledger.pure.events import Damaged, Event, Link
-from ledger.pure.state import State
+from ledger.pure.state import State, TaskState
 from workers.engine import snapshots
 from workers.engine.repeats import Repeats
 from workers.engine.replay import Replay
@@ -19,9 +19,9 @@ from workers.engine.replay import Replay
 class History:
     """A `ledger.writer.Source` that is folded from checked events, never from the tables."""
 
-    def __init__(self, task: UUID, *, continued: bool = True) -> None:
-        """If the task is known not to have `continued`, there is no snapshot to look for."""
-        self.task, self._continued = task, continued
+    def __init__(self, task: UUID, claimed: TaskState | None = None) -> None:
+        """`claimed` is the task's row, if the caller has just written it."""
+        self.task, self._claimed = task, claimed
         self.pieces = Pieces()
         self.reaches: Callable[[str], bool] = lambda agent: True
         """Whether its code may learn from an agent's tasks, or act on them. Ours is trusted."""
@@ -41,7 +41,11 @@ class History:
 
         Unless it is wanted `whole`, reading starts from a recent continuation.
         """
-        self._start(snapshots.read(self.task) if self._continued and not whole else None)
+        claimed, self._claimed = self._claimed, None
+        continued = claimed is None or claimed.continuation > 0
+        self._start(snapshots.read(self.task) if continued and not whole else None)
+        if claimed and claimed.epoch == 1 and self.current(refresh=True).task == claimed:
+            return  # It has never run, so it has no other rows to speak of.
         while True:
             since = self._since
             cached = tables.load(self.task, whole=True, since=since)

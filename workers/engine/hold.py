@@ -9,14 +9,13 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from operator import attrgetter
 from typing import Literal, Protocol, TypeVar
 from uuid import UUID
 
-from django import db
-
 from counterfoil import Suspended
 from counterfoil._run import loop
-from ledger import writer
+from ledger import database, writer
 from ledger.database import give_back
 from ledger.draft import TaskDraft
 from ledger.pure import facts as f
@@ -62,6 +61,11 @@ class Release(Leave):
 
     def __init__(self, why: Literal["paused", "shutdown", "unwinding", "blocking_call"]) -> None:
         super().__init__(lambda draft: draft.add(f.TaskReleased(why=why)))
+
+
+def refuse_transaction() -> None:
+    if database.current().in_atomic_block:
+        raise RuntimeError("A call was made inside a transaction, so it could not be committed.")
 
 
 @dataclass
@@ -127,9 +131,11 @@ class Hold:
             self._agent_deadline += away
             for work in self.running.values():
                 work.deadline += away
-        first = min(self.running.values(), key=lambda work: work.deadline, default=None)
-        deadline = first.deadline if first else self._agent_deadline
-        self.watch.allow(deadline - time.monotonic(), first.step if first else None)
+        if self.running:
+            first = min(self.running.values(), key=attrgetter("deadline"))
+            self.watch.allow(first.deadline - time.monotonic(), first.step)
+        else:
+            self.watch.allow(self._agent_deadline - time.monotonic())
 
     def check(self) -> None:
         task = self.history.current().task
@@ -144,10 +150,7 @@ class Hold:
             self.decided_at = time.monotonic()
             return decide(draft)
 
-        if db.connection.in_atomic_block:
-            raise RuntimeError(
-                "A call was made inside a transaction, so it could not be committed."
-            )
+        refuse_transaction()
         return writer.append(
             self.history, self.worker, as_holder, epoch=self._epoch, patience=self.patience
         )

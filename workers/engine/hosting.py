@@ -63,7 +63,7 @@ def finish(hold: Hold, session: Session, ending: Ending, secret: frozenset[str])
         if isinstance(ending, Continued):
             hold.write(lambda draft: _continue(draft, hold, ending, secret))
             hold.history.continued()
-            hold.write(lambda draft: session.check_may_go_on(draft, new_call=True))
+            hold.write(lambda draft: session.check_may_go_on(draft.state.task, new_call=True))
         else:
             hold.write(lambda draft: _complete(draft, ending))
             raise Suspended
@@ -104,7 +104,7 @@ def next_effect(hold: Hold, session: Session, timeout: float) -> tuple[str, Veri
     """The next effect to undo, and its tool. With none, the hold ends."""
 
     def choose(draft: TaskDraft) -> IntentState | None:
-        session.check_may_go_on(draft, new_call=False)
+        session.check_may_go_on(draft.state.task, new_call=False)
         return endings.next_to_undo(draft)
 
     with hold.in_control():

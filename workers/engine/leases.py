@@ -10,7 +10,7 @@ from uuid import UUID
 from django.conf import settings
 
 from counterfoil._agent import Agent
-from ledger import clock, writer
+from ledger import clock, tables, writer
 from ledger.database import brief_transaction, lock, query
 from ledger.draft import TaskDraft
 from ledger.models import Task
@@ -21,14 +21,16 @@ from workers.engine import outcomes, readbacks, recovery
 CRASH_LIMIT = 5
 """Workers that a task may lose in a row, with no progress between, before it is blocked."""
 
+# Each parameter is hidden in a subquery, or PostgreSQL would plan the statement on every call.
 _READY = """
-FROM ledger_task WHERE agent = name AND ready_at <= %(now)s AND state_version <= newest
-                   AND NOT remote AND id <> ALL(%(skip)s::uuid[])"""
+FROM ledger_task WHERE agent = name AND ready_at <= (SELECT %(now)s::timestamptz) AND NOT remote
+                   AND state_version <= newest AND id <> ALL((SELECT %(skip)s::uuid[])::uuid[])"""
 
 # The agent with the fewest tasks running goes first, so that no flood can starve another.
 _WITH_WORK = f"""
 SELECT name, concurrency, newest
-  FROM unnest(%(agents)s::text[], %(versions)s::int[]) WITH ORDINALITY mine (name, newest, turn)
+  FROM unnest((SELECT %(agents)s::text[]), (SELECT %(versions)s::int[]))
+       WITH ORDINALITY mine (name, newest, turn)
   LEFT JOIN ledger_agent USING (name),
        LATERAL (SELECT count(*) FROM ledger_task WHERE agent = name AND worker IS NOT NULL) running
  WHERE coalesce(running.count < concurrency, true)
@@ -40,12 +42,14 @@ SELECT name, concurrency, newest
 _PICK = f"""
 WITH picked AS MATERIALIZED (  -- Or a plan might run it again for each row, and mark several.
     SELECT next.id, name, concurrency FROM ({_WITH_WORK} OFFSET 0) agents, LATERAL (
-        SELECT id {_READY} AND coalesce(lease_until <= %(now)s, true)
+        SELECT id {_READY} AND coalesce(lease_until <= %(now)s::timestamptz, true)
          ORDER BY ready_at LIMIT 1 FOR NO KEY UPDATE SKIP LOCKED) next
      LIMIT 1)
 UPDATE ledger_task SET lease_until = ledger_now() + interval '1 s'
   FROM picked WHERE ledger_task.id = picked.id
-RETURNING picked.id, name, concurrency, set_config('synchronous_commit', 'off', true)
+RETURNING picked.id, name, concurrency, json_build_array(ledger_task)::text,
+          EXISTS (SELECT FROM ledger_event WHERE chain = picked.id AND seq > ledger_task.seq),
+          set_config('synchronous_commit', 'off', true)
 """
 
 _UNMARK = "UPDATE ledger_task SET lease_until = NULL WHERE id = %(task)s AND worker IS NULL"
@@ -71,7 +75,7 @@ class Claimer:
         `about_to` hears of it first, so that a death right after the commit is still traced to it.
         """
         while picked := query(_PICK, _wanted(self._agents, clock.now(), skip)):
-            [(task, name, concurrency, _)] = picked
+            [(task, name, concurrency, row, was_set_back, _)] = picked
             agent = self._agents[name] = self._agents.pop(name)
             with brief_transaction() if concurrency else contextlib.nullcontext():
                 if concurrency and _is_full(name, concurrency):
@@ -79,7 +83,8 @@ class Claimer:
                     continue
                 about_to(task)
                 take = functools.partial(self._take, agent)
-                if claimed := writer.append(writer.FromTables(task), self._worker, take):
+                seen = None if was_set_back else tables.parse(task, [row])
+                if claimed := writer.append(writer.FromTables(task, seen=seen), self._worker, take):
                     return claimed
         return None
 

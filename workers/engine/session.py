@@ -33,10 +33,11 @@ from counterfoil._protocol import (
 from ledger import clock
 from ledger.draft import TaskDraft
 from ledger.pure import facts as f
+from ledger.pure.state import TaskState
 from workers import catalog
 from workers.engine import endings, hooks, operations, outcomes, recovery, steps, tool_calls
 from workers.engine.budgets import Meter
-from workers.engine.hold import Hold, Leave, Release
+from workers.engine.hold import Hold, Leave, Release, refuse_transaction
 from workers.engine.operations import asides
 from workers.engine.replay import Diverged
 
@@ -82,6 +83,12 @@ class Session:
                 return Parked(on_replay=True)
             if isinstance(request, ToolCall) and not self._is_published(request):
                 catalog.introduce(self._hold.worker, request.document())
+            if isinstance(request, StepCall) and (run := steps.first_run(self._history, request)):
+                self._hold.check()
+                refuse_transaction()
+                self.check_may_go_on(self._history.current().task, new_call=True)
+                self._begin(request, run)
+                return run
             decide = functools.partial(self._decide, request, self._seen.pop(address, None))
             while (answer := self._history.answer(address)) is None:
                 move = self._hold.write(decide)
@@ -104,15 +111,15 @@ class Session:
     ) -> tool_calls.Move:
         if self._history.answer(request.address):
             return None
-        self.check_may_go_on(draft, new_call=request.address not in self._history.replay.records)
+        is_new = request.address not in self._history.replay.records
+        self.check_may_go_on(draft.state.task, new_call=is_new)
         if isinstance(request, StepCall):
             return steps.begin(draft, self._history, request)
         if isinstance(request, ToolCall):
             return tool_calls.begin(draft, self._history, request, seen)
         return operations.perform(draft, self._history, request)
 
-    def check_may_go_on(self, draft: TaskDraft, *, new_call: bool) -> None:
-        task = draft.state.task
+    def check_may_go_on(self, task: TaskState, *, new_call: bool) -> None:
         if task.paused or self._hold.watch.stopping:
             raise Release("paused" if task.paused else "shutdown")
         if task.unwinding and not self._hold.unwinding:
@@ -168,7 +175,7 @@ class Session:
 
     def _suspend(self, addresses: Collection[str], draft: TaskDraft) -> float:
         """Let go of the task, or else say how long to nap before the calls are asked again."""
-        self.check_may_go_on(draft, new_call=False)
+        self.check_may_go_on(draft.state.task, new_call=False)
         parked = [self.parked[address] for address in addresses]
         if any(seq != draft.state.task.seq for _, seq in parked):
             return 0

@@ -29,6 +29,13 @@ def _next_attempt(history: History, call: StepCall) -> int:
     return failed.attempt + 1 if isinstance(failed, f.StepFailed) else 1
 
 
+def first_run(history: History, call: StepCall) -> Run | None:
+    """A step of which nothing is recorded may run with nothing written first."""
+    if call.address in history.replay.records or call.address in history.replay.timeouts:
+        return None
+    return Run(call.arguments, str(call_key(history.task, call.address)), 1)
+
+
 def begin(draft: TaskDraft, history: History, call: StepCall) -> Run | f.Wait | None:
     failed = history.replay.at(call.address)
     key = call_key(draft.state.task.id, call.address)

@@ -46,22 +46,22 @@ SELECT chain, seq, header, facts, salt, tag
 """
 _MEMOS = """
 SELECT task, (SELECT memo FROM workers_taskmemo WHERE task = wanted.task)
-  FROM unnest(%(tasks)b::uuid[]) wanted (task)
+  FROM unnest(%(tasks)s::uuid[]) wanted (task)
 """
 _REMEMBER = """
-INSERT INTO workers_taskmemo (task, memo) SELECT * FROM unnest(%(0)b::uuid[], %(1)b::text[])
+INSERT INTO workers_taskmemo (task, memo) SELECT * FROM unnest(%(0)s::uuid[], %(1)s::text[])
     ON CONFLICT (task) DO UPDATE SET memo = excluded.memo
 """
 _ADD_TALLIES = """
 INSERT INTO workers_tally AS old (seconds, start, agent, measure, times, amount)
-SELECT * FROM unnest(%(0)s::int[], %(1)b::timestamptz[], %(2)b::text[], %(3)b::text[],
+SELECT * FROM unnest(%(0)s::int[], %(1)s::timestamptz[], %(2)s::text[], %(3)s::text[],
                      %(4)s::bigint[], %(5)s::numeric[])
     ON CONFLICT (seconds, start, agent, measure)
     DO UPDATE SET times = old.times + excluded.times, amount = old.amount + excluded.amount
 """
 _ADD_SHARES = """
 INSERT INTO workers_share AS old (measure, start, task, agent, times, amount)
-SELECT * FROM unnest(%(0)b::text[], %(1)b::timestamptz[], %(2)b::uuid[], %(3)b::text[],
+SELECT * FROM unnest(%(0)s::text[], %(1)s::timestamptz[], %(2)s::uuid[], %(3)s::text[],
                      %(4)s::bigint[], %(5)s::numeric[])
     ON CONFLICT (measure, start, task)
     DO UPDATE SET times = old.times + excluded.times, amount = old.amount + excluded.amount

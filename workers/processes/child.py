@@ -128,7 +128,7 @@ class Runner:
         claimed = self._claimer.claim(self._bad.tasks(), self._slot.begin)
         if claimed:
             self._taken()
-            history = History(claimed.id, continued=claimed.continuation > 0)
+            history = History(claimed.id, claimed)
             with running.for_task(claimed.id):
                 hosting.run(Hold(history, self._worker, claimed.epoch, self._slot), agents, tools)
         return bool(claimed)
