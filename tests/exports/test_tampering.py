@@ -1,15 +1,17 @@
 """Each alteration is signed again with the real key, so the log alone has to catch it."""
 
 import json
-from uuid import uuid4
+from uuid import UUID, uuid4
 
 import pytest
 
 from ledger import keyfile, reading, writer
 from ledger.models import Event, Unsealed
-from ledger.pure import events, records
+from ledger.pure import events, records, shares
 from ledger.pure import facts as f
-from ledger.pure.bundle.layout import BODIES, CHAINS, EVIDENCE, HEADERS, PARTS, PROOFS
+from ledger.pure.bundle import verifier
+from ledger.pure.bundle.archive import Archive
+from ledger.pure.bundle.layout import BODIES, CHAINS, EVIDENCE, HALVES, HEADERS, PARTS, PROOFS
 from ledger.pure.events import SYSTEM, Link
 from tests.exports.support import Bundle
 from tests.support.tasks import tamper
@@ -204,3 +206,24 @@ def test_a_secret_part_stays_behind_and_the_bundle_verifies(story, own):
     assert bundle.findings() == []
     assert b"in the open" in bundle[PARTS]
     assert not any(b"hunter2" in content for content in bundle.values())
+
+
+def test_two_processes_agree_with_one_and_miss_nothing_in_either_half(own, tmp_path, monkeypatch):
+    def verdict(bundle):
+        (path := tmp_path / "bundle.zip").write_bytes(bundle.zipped())
+        return verifier.verify(Archive(path), [keyfile.keys().signers[0].key])
+
+    created, ids = f.TaskCreated(version="1"), [UUID(digit * 32) for digit in "78"]
+    for id in ids:
+        writer.create(id, "command", "idle", lambda draft: draft.add(created, input=b"{}"))
+    monkeypatch.setattr(shares, "is_worth_it", lambda events: True)
+    bundle, examine, examined = Bundle.of(), verifier._examine, []
+    whole = bundle.verdict()
+    monkeypatch.setattr(verifier, "_examine", lambda *a: examined.append(a[4]) or examine(*a))
+    assert verdict(bundle) == whole
+    assert (whole.found.count, examined) == (0, [HALVES[0]])
+    for id in ids:
+        change_a_part(altered := Bundle(bundle), id)
+        assert [(d.chain, d.kind) for d in verdict(altered.sign_again()).found.damage] == [
+            (id, "part")
+        ]

@@ -1,6 +1,7 @@
 """The public formats: their published vectors, and every proof of every small tree."""
 
 import base64
+import hmac
 import json
 from datetime import UTC, datetime
 from pathlib import Path
@@ -13,7 +14,7 @@ from hypothesis import strategies as st
 
 from ledger.pure import checkpoints, events, merkle, notes
 from ledger.pure.facts import TaskPaused
-from ledger.pure.keys import Keyring
+from ledger.pure.keys import Keyring, commit
 from ledger.pure.notes import Unproven, VerifierKey
 
 KEYS = Keyring.generate()
@@ -132,3 +133,11 @@ def test_a_header_is_in_the_form_of_rfc_8785(actor, agent, seq):
     _, stored = events.make(KEYS, after, TaskPaused(), at=at, actor=actor, agent=agent)
     assert stored.header == rfc8785.dumps(json.loads(stored.header))
     assert b'"2030-01-01T00:00:00.000000Z"' in stored.header
+
+
+@settings(derandomize=True, max_examples=200, database=None, deadline=None)
+@given(st.binary(max_size=100), st.binary())
+def test_commitments_and_tags_are_hmac_sha256(salt, content):
+    assert commit(salt, content) == hmac.digest(salt, content, "sha256").hex()
+    keys = Keyring(**dict(KEYS) | {"root": salt.ljust(32, b"x")[:32]})
+    assert keys.tag(content) == hmac.digest(keys.root, b"event\0" + content, "sha256")[:16]
