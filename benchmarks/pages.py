@@ -79,9 +79,10 @@ def report(client: httpx.Client, name: str, path: str, requests: int) -> bool:
     before, times = cpu_ms(), measure(client, path, requests)
     median, p95 = (times[math.ceil(len(times) * share) - 1] for share in (0.5, 0.95))
     cpu, load = (cpu_ms() - before) / len(times), os.getloadavg()[0]
-    figures = f"{median:6.0f} {p95:6.0f} {cpu:6.0f} {load:5.1f}"
-    print(f"{name:<44} {figures}{'  over' * (p95 > LIMIT_MS)}", flush=True)
-    return p95 > LIMIT_MS
+    figures = f"{median:6.0f} {p95:6.0f} {times[-1]:7.0f} {cpu:6.0f} {load:5.1f}"
+    over = p95 > LIMIT_MS and "no limit" not in name
+    print(f"{name:<44} {figures}{'  over' * over}", flush=True)
+    return over
 
 
 def measure(client: httpx.Client, path: str, requests: int) -> list[float]:
@@ -109,7 +110,7 @@ def run(options: argparse.Namespace) -> bool:
         prepare(options.tasks, options.longest)
         with web_server() as url:
             for who, cookies, paths in pages_paths.visitors():
-                print(f"\n{who:<44} median    p95    CPU  load")
+                print(f"\n{who:<44} median    p95 slowest    CPU  load")
                 with httpx.Client(base_url=url, cookies=cookies, trust_env=False, timeout=60) as c:
                     for name, path in paths.items():
                         if re.search(options.only, name):

@@ -103,6 +103,7 @@ def _long_task() -> dict[str, str]:
         "state as of its end": f"{page}events/{task.seq}/state/",
         "fork from its end": f"{page}events/{reply}/fork/",
         "retry": f"{page}retry/",
+        "a fork's plan (no limit)": f"{page}events/{reply}/fork/?plan=1",
     }
     return {f"long task, {name}": path for name, path in paths.items()}
 

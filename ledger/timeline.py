@@ -10,11 +10,10 @@ from ledger.access import Actor, May
 from ledger.database import query
 from ledger.errors import Invalid, not_found
 from ledger.models import Log, Task
-from ledger.pure import events, fold, packing
+from ledger.pure import events, packing
 from ledger.pure.events import SYSTEM, Damaged, Event, Link, Stored
 from ledger.pure.facts import ModelReplied
 from ledger.pure.keys import OVERHEAD_BYTES
-from ledger.pure.state import State
 
 MOST_BYTES = 16 * 1024 * 1024
 """A stretch ends early once its parts add up to this."""
@@ -28,7 +27,6 @@ _PICKED = """
 SELECT seq, header, facts, salt, tag FROM ledger_event
  WHERE chain = %(chain)s AND seq = ANY(%(seqs)s::bigint[])
 """
-_BATCH = 1000
 
 Place = tuple[UUID, str]
 """A task, and the commitment to one of its parts."""
@@ -150,19 +148,6 @@ def part(actor: Actor, task: Task, commitment: str) -> bytes:
         raise reading.was_erased(task.id) if erased else not_found("part", commitment)
     openings.record(actor, [task])
     return reading.part(task.id, commitment)
-
-
-def state_at(task: Task, seq: int) -> State:
-    """The task as it stood once that event had been written. It folds every event up to there."""
-    state = None
-    for after in range(0, seq if seq <= task.seq else 0, _BATCH):
-        for entry in outline(task, after, min(_BATCH, seq - after)):
-            if entry.event is None:
-                raise entry.damage or not_found("event", entry.seq)
-            state = fold.step(state, entry.event)
-    if state is None:
-        raise not_found("event", seq)
-    return state
 
 
 def _sizes(places: Collection[Place]) -> dict[Place, int]:

@@ -47,14 +47,6 @@ class Process(models.Model):
         self.save()
 
 
-class Snapshot(models.Model):
-    """See `workers.engine.snapshots`."""
-
-    task = models.UUIDField(primary_key=True)
-    state = models.BinaryField()
-    tag = models.BinaryField()
-
-
 class Schedule(models.Model):
     """See `workers.schedules`. Each change to its settings is an event in the system chain."""
 

@@ -111,6 +111,26 @@ class Migration(migrations.Migration):
             ],
         ),
         migrations.CreateModel(
+            name="Snapshot",
+            fields=[
+                (
+                    "pk",
+                    models.CompositePrimaryKey(
+                        "task",
+                        "mark",
+                        blank=True,
+                        editable=False,
+                        primary_key=True,
+                        serialize=False,
+                    ),
+                ),
+                ("task", models.UUIDField()),
+                ("mark", models.BigIntegerField()),
+                ("state", models.BinaryField()),
+                ("tag", models.BinaryField()),
+            ],
+        ),
+        migrations.CreateModel(
             name="Unsealed",
             fields=[
                 ("id", models.BigAutoField(primary_key=True, serialize=False)),

@@ -288,3 +288,13 @@ class Memory(models.Model):
             models.UniqueConstraint(name="one_writer_per_version", fields=["key", "version"])
         ]
         indexes = [models.Index(name="memory_of_task", fields=["task", "seq"])]
+
+
+class Snapshot(models.Model):
+    """See `ledger.snapshots`."""
+
+    pk = models.CompositePrimaryKey("task", "mark")
+    task = models.UUIDField()
+    mark = models.BigIntegerField()
+    state = models.BinaryField()
+    tag = models.BinaryField()

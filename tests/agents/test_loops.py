@@ -3,7 +3,7 @@
 import pytest
 
 from counterfoil import _codec
-from ledger import cases, reading, timeline
+from ledger import cases, past, reading, timeline
 from ledger.access import COMMAND_LINE
 from ledger.database import query
 from ledger.errors import Conflict, Invalid
@@ -43,10 +43,10 @@ def test_replay_starts_from_a_recent_continuation(crew, target, order):
     tamper("UPDATE ledger_event SET seq = -seq WHERE chain = %s AND seq < 150", task.id)
     History(task.id).load()  # It reads none of those.
     tamper("UPDATE ledger_event SET seq = -seq WHERE chain = %s AND seq < 0", task.id)
-    tamper("UPDATE workers_snapshot SET state = state || ' '::bytea WHERE task = %s", task.id)
+    tamper("UPDATE ledger_snapshot SET state = state || ' '::bytea WHERE task = %s", task.id)
     actions.signal(COMMAND_LINE, task.id, "go", 1000)
     assert (task.result(), len(target.passed[order])) == (1120, 120)
-    assert timeline.state_at(task.row, 4).task.continuation == 1
+    assert past.state_at(task.row, 4).task.continuation == 1
 
 
 def test_a_runaway_loop_is_blocked_until_its_budget_is_raised(crew, target, order):

@@ -8,12 +8,12 @@ import psycopg
 import pytest
 from playwright.sync_api import expect
 
-from console.pages.tasks import events, spans, waterfall
-from ledger import clock, timeline
+from console.pages.tasks import events, forks, spans, waterfall
+from ledger import clock, past
 from ledger.models import Task
 from tests.support.api import Api
 from tests.support.signed_in import POLL, hidden, section, signed_in, words
-from tests.support.tasks import Run, approve
+from tests.support.tasks import Run, approve, tamper
 from tests.support.waiting import unique
 
 
@@ -87,7 +87,7 @@ def test_the_waterfall_agrees_with_the_fold(eventful):
     found = spans.statuses(history, clock.now())
     assert (found[0].start, found[-1].end) == (row.created_at, row.status_at)
     for at, group in groupby(history[:-1], lambda event: event.header.at):
-        status = timeline.state_at(row, list(group)[-1].header.seq).task.status
+        status = past.state_at(row, list(group)[-1].header.seq).task.status
         assert [span.state for span in found if span.start <= at < span.end] in ([status], [])
 
 
@@ -200,3 +200,30 @@ def test_an_operator_starts_follows_signals_and_cancels_a_task(tab, crew, order,
     expect(page.locator("h1")).to_have_text("1 of 1 task cancelled")
     task.reaches("cancelled")
     assert paid() == ["first", "x", "undo x"]
+
+
+def test_a_state_folded_from_snapshots_is_the_one_folded_from_the_start(crew, order, monkeypatch):
+    task = crew.script(order, *(("pay", str(n)) for n in range(6))).reaches("completed")
+    monkeypatch.setattr(past, "RECENT_CALLS", 2)
+
+    def states():
+        found = (past.state_at(task.row, seq) for seq in range(task.row.seq, 0, -1))
+        return [(state.task, past.recent_calls(state)) for state in found]
+
+    whole = states()
+    monkeypatch.setattr(past, "STRIDE", 4)
+    assert states() == whole
+    assert len(past.state_at(task.row, task.row.seq).intents) < 6
+    tamper("UPDATE ledger_snapshot SET mark = mark + 1 WHERE task = %s", task.id)
+    assert states() == whole
+
+
+def test_a_long_tasks_fork_page_comes_before_its_plan(crew, order, monkeypatch):
+    task = crew.script(order, ("pay", "a")).reaches("completed")
+    monkeypatch.setattr(forks, "LONG", 3)
+    client, url = signed_in("operator"), f"/tasks/{task.id}/events/2/fork/"
+    first = client.get(url)
+    assert "Fork task" not in words(first)
+    plan = client.get(url + re.search('hx-get="([?][^"]+)"', first.text)[1], headers=POLL)
+    assert "1 effect could happen twice" in words(plan)
+    assert signed_in("viewer").get(url).status_code == 403

@@ -4,16 +4,18 @@ from collections.abc import Callable, Mapping
 from uuid import UUID
 
 from counterfoil._protocol import Answer, Saved
-from ledger import reading, tables
+from ledger import reading, snapshots, tables
 from ledger.draft import TaskDraft
 from ledger.pieces import Pieces
 from ledger.pure import facts as f
 from ledger.pure import fold, packing
 from ledger.pure.events import Damaged, Event, Link
 from ledger.pure.state import State, TaskState
-from workers.engine import snapshots
 from workers.engine.repeats import Repeats
 from workers.engine.replay import Replay
+
+_WORTH_SAVING = 50
+"""Fewer events than this are quicker to read than to save."""
 
 
 class History:
@@ -43,7 +45,8 @@ class History:
         """
         claimed, self._claimed = self._claimed, None
         continued = claimed is None or claimed.continuation > 0
-        self._start(snapshots.read(self.task) if continued and not whole else None)
+        mark = snapshots.CONTINUATION
+        self._start(snapshots.latest(self.task, mark, mark) if continued and not whole else None)
         if claimed and claimed.epoch == 1 and self.current(refresh=True).task == claimed:
             return  # It has never run, so it has no other rows to speak of.
         while True:
@@ -103,8 +106,10 @@ class History:
         """The agent starts afresh. Save where from, now and then, and forget what came before."""
         self._visited.clear()
         state = self.current()
-        if state.task.seq >= self._since + snapshots.EVERY and (carried := snapshots.save(state)):
-            self._state, self._since = carried, state.task.seq
+        if state.task.seq < self._since + _WORTH_SAVING or state.open_intents():
+            return
+        if not any(question.status == "pending" for question in state.questions.values()):
+            self._state, self._since = snapshots.save(state, snapshots.CONTINUATION), state.task.seq
 
     def saved(self) -> Saved:
         task = self.current().task

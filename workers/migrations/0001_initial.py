@@ -38,14 +38,6 @@ class Migration(migrations.Migration):
             ],
         ),
         migrations.CreateModel(
-            name="Snapshot",
-            fields=[
-                ("task", models.UUIDField(primary_key=True, serialize=False)),
-                ("state", models.BinaryField()),
-                ("tag", models.BinaryField()),
-            ],
-        ),
-        migrations.CreateModel(
             name="Tally",
             fields=[
                 ("start", models.DateTimeField()),

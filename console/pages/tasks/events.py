@@ -9,13 +9,13 @@ from console.pages import conversations, history, listing, values
 from console.pages.tasks import detail
 from console.pages.visit import Context, Visit, page
 from counterfoil import _codec
-from ledger import descriptions, timeline
+from ledger import descriptions, past, timeline
 from ledger.access import Actor, May
 from ledger.errors import Invalid
-from ledger.models import Task
+from ledger.models import Intent, Task
 
 MESSAGES = 40
-_CALLS = 50
+_SIGNALS = 50
 
 
 def heading(actor: Actor, task: Task, seq: int) -> Context:
@@ -75,15 +75,15 @@ def _end(visit: Visit, count: int) -> int:
 @page()
 def state(visit: Visit, id: UUID, seq: int) -> HttpResponse:
     actor, task = visit.actor, visit.actor.get(Task, id)
-    context, then = heading(actor, task, seq), timeline.state_at(task, seq)
-    calls = list(then.intents.values())
+    context, then = heading(actor, task, seq), past.state_at(task, seq)
+    calls = past.recent_calls(then)
     context |= {
         "then": then.task,
         "case": descriptions.as_of(actor, then.task),
         "saved": values.load(actor, id, input=then.task.saved)["input"],
         "measures": detail.measures(then.task),
-        "calls": calls[-_CALLS:],
-        "earlier_calls": max(len(calls) - _CALLS, 0),
-        "signals": [signal for signal in then.signals.values() if not signal.taken][:_CALLS],
+        "calls": calls,
+        "earlier_calls": Intent.objects.filter(task=id, seq__lte=seq).count() - len(calls),
+        "signals": [signal for signal in then.signals.values() if not signal.taken][:_SIGNALS],
     }
     return visit.show("tasks/state.html", context)

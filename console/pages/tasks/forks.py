@@ -5,16 +5,19 @@ from uuid import UUID, uuid4
 from django.http import HttpResponse
 from django.urls import reverse
 
-from console.pages import values
+from console.pages import listing, values
 from console.pages.tasks import events, index
 from console.pages.visit import Context, Done, Visit, page
 from ledger import timeline
+from ledger.access import May
 from ledger.errors import Conflict, Invalid
 from ledger.models import Task
 from workers import actions
 from workers.actions.forking import Plan
 
 _SHOWN = 100
+LONG = 500
+"""A plan reads every event, so that of a longer task is fetched once the page has come."""
 
 
 @page(form=True)
@@ -30,11 +33,17 @@ def fork(visit: Visit, id: UUID, seq: int | None = None) -> HttpResponse:
     if done := visit.submit(act):
         return done
     context: Context = {"is_retry": seq is None, "once": uuid4()}
+    now = listing.parameters(visit.request, "plan") or visit.request.method == "POST"
+    if task.seq > LONG and not now:
+        actor.require(May.OPERATE, task.agent)
+        context |= events.heading(actor, task, task.seq if seq is None else seq)
+        return visit.show("tasks/fork.html", context | {"deferred": True})
     try:
         plan = actions.plan_fork(actor, id, seq)
     except (Conflict, Invalid) as refusal:
         context |= events.heading(actor, task, task.seq if seq is None else seq)
-        return visit.show("tasks/fork.html", context | {"refusal": refusal}, refusal.status)
+        status = 200 if visit.is_htmx else refusal.status  # Or it would not be swapped in.
+        return visit.show("tasks/fork.html", context | {"refusal": refusal}, status)
     context |= events.heading(actor, task, plan.seq) | _consequences(visit, task, plan)
     return visit.show("tasks/fork.html", context)
 

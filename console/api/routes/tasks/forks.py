@@ -12,7 +12,7 @@ from console.api.routes.events import AtEvent
 from console.api.routes.tasks import shapes
 from console.api.routes.tasks.operating import Reason
 from console.api.routes.tasks.starting import Idempotency, location
-from ledger import descriptions, models, timeline
+from ledger import descriptions, models, past, timeline
 from ledger.access import Actor
 from ledger.pure.facts import BlockReason
 from ledger.pure.state import IntentStatus, TaskStatus, WaitingFor
@@ -48,6 +48,7 @@ class PastState(shapes.TaskCase):
     budget: shapes.TaskBudget | None
     children: int
     intents: list[TaskCall]
+    """Its latest 50 calls, and any earlier one that was still open."""
     unread_signals: list[shapes.UnreadSignal]
     omitted: Omitted
 
@@ -65,7 +66,7 @@ class ForkPreview(Output):
 
 def get_state(actor: Actor, id: UUID, query: AtEvent) -> PastState:
     """Get a task's state as of one of its events"""
-    state = timeline.state_at(actor.get(models.Task, id), query.seq)
+    state = past.state_at(actor.get(models.Task, id), query.seq)
     task, copied = state.task, ("seq", "status", "waiting_for", "blocked", "unwinding", "due_at")
     case = shapes.case(descriptions.as_of(actor, task))
     parts = fields(timeline.Payloads(actor, [(id, task.saved)]), id, state=task.saved)
@@ -74,7 +75,7 @@ def get_state(actor: Actor, id: UUID, query: AtEvent) -> PastState:
         **case | parts | {"omitted": case["omitted"] | parts["omitted"]},
         **shapes.spending(task),
         at=task.last_at,
-        intents=list(map(TaskCall.model_validate, state.intents.values())),
+        intents=list(map(TaskCall.model_validate, past.recent_calls(state))),
         unread_signals=[
             shapes.UnreadSignal.model_validate(s) for s in state.signals.values() if not s.taken
         ],

@@ -1,0 +1,43 @@
+"""A task as it stood at an earlier event.
+
+The first look far into a long task folds every event up to there, and leaves snapshots on its way.
+Later looks start from the nearest.
+"""
+
+import contextlib
+
+from ledger import snapshots, timeline
+from ledger.errors import not_found
+from ledger.models import Task
+from ledger.pure import fold
+from ledger.pure.events import Damaged
+from ledger.pure.state import IntentState, State
+
+RECENT_CALLS = 50
+STRIDE = 500
+
+
+def state_at(task: Task, seq: int) -> State:
+    """Once that event had been written. Of its settled calls, it may have only the recent ones."""
+    if not 1 <= seq <= task.seq:
+        raise not_found("event", seq)
+    if seq > STRIDE and (start := snapshots.latest(task.id, 1, seq - 1)):
+        with contextlib.suppress(Damaged):  # An event may be about an earlier call.
+            return _fold(task, start, seq)
+    return _fold(task, None, seq)
+
+
+def recent_calls(state: State) -> list[IntentState]:
+    return snapshots.recent(state, RECENT_CALLS)
+
+
+def _fold(task: Task, state: State | None, seq: int) -> State:
+    for after in range(state.task.seq if state else 0, seq, STRIDE):
+        for entry in timeline.outline(task, after, min(STRIDE, seq - after)):
+            if entry.event is None:
+                raise entry.damage or not_found("event", entry.seq)
+            state = fold.step(state, entry.event)
+        if state and state.task.seq < seq:
+            snapshots.save(state, state.task.seq, RECENT_CALLS)
+    assert state
+    return state
