@@ -3,13 +3,15 @@
 The events, parts and rows are made by the ledger's own code, and only loaded in bulk.
 """
 
+import functools
 from datetime import timedelta
 from uuid import UUID, uuid4
 
 from django.db import connection, transaction
 
 from counterfoil import _codec
-from ledger import keyfile, tables
+from ledger import accounts, keyfile, tables
+from ledger.access import COMMAND_LINE
 from ledger.database import query
 from ledger.draft import FirstDraft, TaskDraft
 from ledger.pure import facts as f
@@ -17,6 +19,11 @@ from ledger.pure import facts as f
 WORKER = "worker:benchmark.1"
 CALLS = 5
 EVENTS_PER_TASK = 3 + 4 * CALLS + 3
+
+
+@functools.cache
+def approver() -> str:
+    return accounts.add(COMMAND_LINE, "scripted-approver", ["approver"]).actor_id
 
 
 def ask(draft: TaskDraft, number: int, *, gated: bool) -> UUID:
@@ -62,8 +69,10 @@ def call(draft: TaskDraft, number: int) -> None:
     intent, approval = ask(draft, number, gated=not number), None if number else uuid4()
     if approval:
         draft.add(f.ApprovalRequested(intent=intent, approval=approval, quorum=1, expires_at=None))
+        draft.actor = approver()
         draft.add(f.VoteCast(intent=intent, approval=approval, approve=True, stage=1))
         draft.add(f.ApprovalGranted(intent=intent, approval=approval))
+        draft.actor = WORKER
     attempt(draft, intent, approval)
     succeeded = f.IntentSucceeded(intent=intent, attempt=1, witness="tool", form="value")
     draft.add(succeeded, result=_codec.encode({"id": f"re_{number}", "status": "paid"}))

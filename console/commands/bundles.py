@@ -1,6 +1,7 @@
 """Checks a bundle on an auditor's own machine. It loads no settings, and needs no database."""
 
 import contextlib
+import hashlib
 from pathlib import Path
 
 from console.commands import progress
@@ -13,6 +14,9 @@ from ledger.pure.notes import Unproven, VerifierKey
 
 _LONGEST = 1 << 20
 _EXCEPTIONS_SHOWN = 50
+_UNCHECKED = (
+    "Its report is the exporter's own. To write one from the evidence, add --report FOLDER."
+)
 
 
 def verify(
@@ -36,8 +40,7 @@ def verify(
             progress.shown("Checking") as opened.progress,
         ):
             verdict = verifier.verify(opened, trusted, earlier, fresh.hear if report else None)
-            if report:
-                _write(fresh, verdict, Path(report))
+            reports = _write(fresh, verdict, Path(report)) if report else _UNCHECKED
     except archive.Unreadable as fault:
         raise StartupError(f"{reveal(bundle)} could not be checked. {fault}") from None
     except Damaged as damage:
@@ -46,10 +49,10 @@ def verify(
         return 1
     if opened.strays:
         print(f"Not part of the bundle, and not checked: {', '.join(opened.strays[:10])}")
-    return _say(verdict, since is not None)
+    return _say(verdict, since is not None, reports)
 
 
-def _say(verdict: verifier.Verdict, extends: bool) -> int:
+def _say(verdict: verifier.Verdict, extends: bool, reports: str) -> int:
     found = verdict.found
     if found.count:
         progress.print_findings(found)
@@ -58,8 +61,9 @@ def _say(verdict: verifier.Verdict, extends: bool) -> int:
     print(f"The bundle is intact. {verdict.totals}")
     print(f"Its scope is {reveal(str(verdict.manifest.scope))}.")
     print(verdict.completeness)
-    also = ", and extends the earlier one" if extends else ""
+    also = ", and fits the one that you kept" if extends else ""
     print(f"Its checkpoint covers {verdict.at.size:,} events of {verdict.at.origin}{also}.")
+    print(reports)
     counts = ", ".join(f"{count:,} {kind}" for kind, count in verdict.counts.items())
     print(f"Exceptions: {counts or 'none'}.")
     for kind, detail in verdict.irregularities[:_EXCEPTIONS_SHOWN]:
@@ -100,7 +104,8 @@ def _read(name: str) -> str:
     return "".join(f"{line.strip()}\n" for line in lines)
 
 
-def _write(fresh: Report, verdict: verifier.Verdict, folder: Path) -> None:
+def _write(fresh: Report, verdict: verifier.Verdict, folder: Path) -> str:
+    """Says how the bundle's own rows compare."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
         for name in layout.REPORTS:
@@ -108,3 +113,10 @@ def _write(fresh: Report, verdict: verifier.Verdict, folder: Path) -> None:
                 fresh.write(name, verdict, file)
     except OSError as error:
         raise StartupError(f"The report cannot be written to {folder}: {error.strerror}.") from None
+    with (folder / layout.EFFECTS_JSONL).open("rb") as file:
+        digest = hashlib.file_digest(file, "sha256").hexdigest()
+    own = verdict.manifest.files.get(layout.EFFECTS_JSONL)
+    written = f"The report was written from the evidence to {reveal(str(folder))}."
+    if own and own.sha256 == digest:
+        return written
+    return f"{written} Rely on that one: the bundle's own {layout.EFFECTS_JSONL} DIFFERS from it."

@@ -17,7 +17,7 @@ def _bundle(parser: argparse.ArgumentParser) -> None:
         metavar="KEY",
         help="the verifier key that you trust, or a file that holds it; may repeat",
     )
-    add("--since", metavar="FILE", help="an earlier checkpoint, which the bundle's must extend")
+    add("--since", metavar="FILE", help="a checkpoint that you kept, which must be of the same log")
     add("--proof", metavar="FILE", help="a consistency proof, if --since is outside the bundle")
     add("--report", metavar="FOLDER", help="write the report again, from the evidence alone")
     add("--max-gib", type=_COUNT, metavar="N", help="the most it may unpack to; default: 16")

@@ -16,7 +16,7 @@ from ledger.models import Task
 from ledger.models.record import MENTIONED, MENTIONING
 from ledger.pure import facts as f
 from ledger.pure import packing
-from ledger.pure.events import Event
+from ledger.pure.events import SYSTEM, Event
 
 Why = Literal[
     "asked", "child", "topic", "fork", "starter", "signal", "memory", "key", "inherited call"
@@ -58,6 +58,8 @@ _CARRIERS = [
         f.SignalReceived,
         f.SignalSent,
         f.SignalsTaken,
+        f.TaskFailed,
+        f.TaskUnwinding,
     )
 ]
 
@@ -102,6 +104,7 @@ def _calls(whole: dict[UUID, Copy]) -> Iterator[Copy]:
     ids = {"tasks": list(whole)}
     swaps = set(query(_NEXT_WRITERS, ids))
     holders = {c.task.source for c in whole.values() if c.why == "asked" and c.task.source}
+    holders |= {UUID(str(id)) for c in whole.values() if c.why == "asked" for id in c.task.lineage}
     holders |= {task for task, _ in swaps} | {task for (task,) in query(_SIGNALLED, ids)}
     holders |= {task for (task,) in query(_MENTIONS, {"tasks": list(map(str, whole))})}
     inherited: dict[UUID | None, set[str]] = defaultdict(set)
@@ -160,7 +163,9 @@ def _carries(
             return "starter"
         case f.MessagePublished(tasks=tasks) if any(task in whole for task in tasks):
             return "starter"
-        case f.ChildrenJoined() if _joins(event, whole):
+        case f.ChildrenJoined() if _joins(event, whole) or _quotes_a_failure(event, whole):
+            return "starter"
+        case f.TaskFailed() | f.TaskUnwinding() if _quotes_a_failure(event, whole):
             return "starter"
         case f.SignalSent(to=to) if to in whole:
             return "signal"
@@ -187,6 +192,14 @@ def _joins(event: Event, whole: dict[UUID, Copy]) -> bool:
     )
     arguments = reading.stored_parts([(chain, first.facts.parts["arguments"])])
     return any(str(id).encode() in text for text in arguments.values() for id in whole)
+
+
+def _quotes_a_failure(event: Event, whole: dict[UUID, Copy]) -> bool:
+    """`ChildFailed` repeats a child's error after its id, and so passes it up to any ancestor."""
+    failed = [str(id).encode() for id, copy in whole.items() if copy.task.ended != "completed"]
+    parts = [(event.header.task or SYSTEM, part) for part in event.facts.parts.values()]
+    texts = reading.stored_parts(parts if failed else []).values()
+    return any(id in text for text in texts for id in failed)
 
 
 def _with_inner(task: Task, found: set[str]) -> set[str]:

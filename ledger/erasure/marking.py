@@ -33,6 +33,17 @@ def hold_still(tasks: Collection[UUID]) -> None:
     query(sql, {"ids": list(tasks)})
 
 
+def require_sound(task: UUID, *, parts: bool) -> None:
+    """So that a changed table cannot bring an erasure about.
+
+    With `parts`, it cannot cover up a lost part either. A person's request must be met even so.
+    """
+    for damage in chains.check_range(task, task).damage:
+        if parts or damage.kind not in ("part", "unerased"):
+            message = f"{damage} Nothing was erased. Run: counterfoil verify"
+            raise Conflict("ledger_damaged", message)
+
+
 def mark(
     actor: str,
     task: UUID,
@@ -40,14 +51,7 @@ def mark(
     why: Literal["retention", "request", "inherited"],
     only: Collection[str] | None = None,
 ) -> None:
-    """Call in a transaction that holds the task still.
-
-    The task's record is checked first. So a changed table cannot bring an erasure about, and
-    retention never covers up a lost part. A person's request must be met even if one is lost.
-    """
-    for damage in chains.check_range(task, task).damage:
-        if why == "retention" or damage.kind not in ("part", "unerased"):
-            raise Conflict("damaged", f"{damage} Nothing was erased. Run: counterfoil verify")
+    """Call in a transaction that holds the task still, after `require_sound`."""
     parts = None if only is None else tuple(sorted(only))
     erased = f.PartsErased(request=request, why=why, only=parts)
 

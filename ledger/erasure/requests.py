@@ -120,7 +120,14 @@ def erase(
         marking.hold_still([entry.task.id for entry in preview(actor, task, subject).entries])
         _require_erasable(plan := preview(actor, task, subject), digest)
         why = holds.checked_reason(reason, "Say why it is erased, without naming the person.")
-        request = uuid4()
+        for entry in plan.entries:
+            marking.require_sound(entry.task.id, parts=False)
+        # First, so that no checkpoint can cover an erasure without its request.
+        asked = f.ErasureRequested(
+            request=(request := uuid4()), task=task, tasks=len(plan.entries), erased=plan.parts
+        )
+        writer.record(actor.id, asked, reason=why)
+        seq = Log.objects.get().seq
         for entry in plan.entries:
             ground = "request" if entry.why == "asked" else "inherited"
             marking.mark(actor.id, entry.task.id, request, ground, entry.only)  # type: ignore[arg-type]
@@ -128,11 +135,6 @@ def erase(
             only = tuple(plan.old_holds)
             writer.record(actor.id, f.PartsErased(request=request, why="request", only=only))
             Purge.objects.create(chain=SYSTEM, seq=Log.objects.get().seq, request=request)
-        asked = f.ErasureRequested(
-            request=request, task=task, tasks=len(plan.entries), erased=plan.parts
-        )
-        writer.record(actor.id, asked, reason=why)
-        seq = Log.objects.get().seq
         transaction.on_commit(lambda: _finish(actor))
     return history(actor, before=seq + 1, limit=1)[0]
 

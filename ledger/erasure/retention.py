@@ -92,6 +92,7 @@ class Sweep:
         obstacles, request = marking.obstacles(list(tasks)), uuid4()
         for task in (task for task in tasks if task.id not in obstacles):
             try:
+                marking.require_sound(task.id, parts=True)
                 marking.mark(self.actor, task.id, request, "retention")
             except Conflict as refusal:
                 log.warning("Retention passes over a task. %s", refusal)

@@ -111,7 +111,9 @@ class Evidence:
         """The system chain's events that come along, each with those of its parts that do."""
         found = reading.system_events(layout.GOVERNING, skip_damaged=True)
         if not self._asked.limited:
-            return {e.header.seq: _shown(e.facts.parts) for e in found} | {self._seq: []}
+            shown = {e.header.seq: _shown(e.facts.parts) for e in found}
+            bare = (e.header.seq for e in found if e.header.type in layout.HOLDS)
+            return shown | {seq: [] for seq in (*bare, self._seq)}
         own = _bearing_on(self._asked.agents or (), found)
         names = {e.header.seq: [e.facts.parts["name"]] for e in own if "name" in e.facts.parts}
         return {event.header.seq: [] for event in own} | names | {self._seq: []}
@@ -163,7 +165,7 @@ class Evidence:
 
 
 def _bearing_on(agents: tuple[str, ...], found: list[events.Event]) -> list[events.Event]:
-    """Without the accounts, groups, grants and erasures that may be about other agents."""
+    """Without the accounts, groups, grants, holds and erasures that may be about other agents."""
     grants = [
         e.facts
         for e in found
@@ -177,7 +179,7 @@ def _bearing_on(agents: tuple[str, ...], found: list[events.Event]) -> list[even
     return [
         event
         for event in found
-        if not isinstance(event.facts, f.ErasureRequested)
+        if not isinstance(event.facts, f.ErasureRequested | f.HoldPlaced | f.HoldReleased)
         and getattr(event.facts, "agent", None) in (None, *agents)
         and getattr(event.facts, "group", None) in groups
         and getattr(event.facts, "account", None) in accounts

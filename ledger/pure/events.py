@@ -34,6 +34,7 @@ DamageKind = Literal[
     "unerased",
     "withheld",
     "meaning",
+    "unauthorised",
     "unsealed",
     "table",
     "file",

@@ -75,16 +75,17 @@ def hide(arguments: bytes, names: Collection[str], keep: Callable[[bytes], str])
 
 
 def secrets_in(arguments: bytes, names: Collection[str]) -> set[bytes]:
-    """The stored text of each string in those arguments that is long enough to be told again."""
+    """The stored text of each string or number in those arguments that is long enough to tell."""
     named = members(arguments) if names else {}
     texts = [arguments] if "$" in named else [named[name] for name in names if name in named]
     strings = (match for text in texts for match in _TOKEN.finditer(text))
     values = (m[0][1:-1] for m in strings if not m.string.startswith(b":", m.end()))
-    return {value for value in values if len(value) >= SHORTEST_ECHO}
+    numbers = (n for text in texts for n in re.findall(rb"[0-9]+", _TOKEN.sub(b" ", text)))
+    return {value for value in (*values, *numbers) if len(value) >= SHORTEST_ECHO}
 
 
 def hide_echoes(value: bytes, secrets: Collection[bytes], keep: Callable[[bytes], str]) -> bytes:
-    """Cut out each string that repeats a secret, or all of a value that has types of its own."""
+    """Cut out each string that repeats a secret, or all of a value that repeats one elsewhere."""
 
     def echoes(text: bytes) -> bool:
         return any(secret in text for secret in secrets)
@@ -95,7 +96,7 @@ def hide_echoes(value: bytes, secrets: Collection[bytes], keep: Callable[[bytes]
     if not echoes(value):
         return value
     in_a_name = (echoes(m[0]) and value.startswith(b":", m.end()) for m in _TOKEN.finditer(value))
-    if b'"$"' in value or any(in_a_name):
+    if b'"$"' in value or any(in_a_name) or echoes(_TOKEN.sub(b" ", value)):
         return cut(value)
     return _TOKEN.sub(lambda match: cut(match[0]), value)
 

@@ -1,12 +1,15 @@
 """Who held which role at any past time, worked out from the system chain's events alone."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from datetime import datetime
+from typing import Generic, TypeVar
 from uuid import UUID
 
 from ledger.pure import facts as f
 from ledger.pure.events import Event
+
+H = TypeVar("H", "Holding", "Membership")
 
 TYPES = [
     facts.TYPE
@@ -31,6 +34,22 @@ class Holding:
     """None for every agent."""
     group: str | None
     """The group that it comes through, or None for the account's own grant."""
+
+
+@dataclass(frozen=True)
+class Membership:
+    account: UUID
+    group: str
+
+
+@dataclass
+class Tenure(Generic[H]):
+    held: H
+    start: datetime
+    end: datetime | None = None
+
+    def overlaps(self, start: datetime | None, end: datetime | None) -> bool:
+        return (end is None or self.start < end) and not (start and self.end and self.end <= start)
 
 
 @dataclass
@@ -61,6 +80,14 @@ class Access:
     def groups(self, account: UUID) -> set[str]:
         return {group for group, member in self.members if member == account}
 
+    def of(self, account: UUID) -> "Access":
+        groups = self.groups(account)
+        grants = {grant for grant in self.grants if grant[0] in (account, *groups)}
+        return Access(grants, {(group, account) for group in groups}, self.deactivated)
+
+    def memberships(self) -> set[Membership]:
+        return {Membership(account, group) for group, account in self.members}
+
     def holdings(self) -> set[Holding]:
         """A deactivated account holds nothing."""
         held = set()
@@ -80,3 +107,18 @@ def as_of(events: Iterable[Event], moment: datetime | None = None) -> Access:
             break
         access.apply(event.facts)
     return access
+
+
+def tenures(events: Iterable[Event], what: Callable[[Access], set[H]]) -> list[Tenure[H]]:
+    """Each unbroken time for which one of `Access.holdings` or `Access.memberships` stood."""
+    access, every = Access(), []
+    standing: dict[H, Tenure[H]] = {}
+    for event in (event for event in events if event.header.type in TYPES):
+        access.apply(event.facts)
+        account = getattr(event.facts, "account", None)
+        now = what(access.of(account) if account else access)
+        for ended in [h for h in standing if account in (None, h.account) and h not in now]:
+            standing.pop(ended).end = event.header.at
+        for held in now - standing.keys():
+            every.append(standing.setdefault(held, Tenure(held, event.header.at)))
+    return every

@@ -15,6 +15,7 @@ from ledger.models import Purge
 from ledger.pure import events, fold
 from ledger.pure import facts as f
 from ledger.pure.absences import Absences
+from ledger.pure.authority import ANSWERABLE, Authority
 from ledger.pure.events import SYSTEM, Damaged, Event, Link
 from ledger.pure.findings import Findings
 from ledger.pure.state import State
@@ -61,10 +62,10 @@ def check_task(task: UUID) -> int:
     return found.events
 
 
-def check_range(low: UUID, high: UUID) -> Findings:
+def check_range(low: UUID, high: UUID, authority: Authority | None = None) -> Findings:
     """Call in a snapshot."""
     found = Findings()
-    for chain, outcome in fold_range(low, high):
+    for chain, outcome in fold_range(low, high, authority=authority):
         found.tasks += chain != SYSTEM
         try:
             if isinstance(outcome, Damaged):
@@ -79,7 +80,7 @@ def check_range(low: UUID, high: UUID) -> Findings:
 
 
 def fold_range(
-    low: UUID, high: UUID, *, parts: bool = True
+    low: UUID, high: UUID, *, parts: bool = True, authority: Authority | None = None
 ) -> Iterator[tuple[UUID, Folded | Damaged]]:
     bounds = {"low": low, "high": high}
     traces = " UNION ".join(
@@ -92,7 +93,7 @@ def fold_range(
     for key, (cached, rows, stored_parts, tags, *_) in by_key(cache, *sources, system):
         chain = UUID(bytes=key)
         try:
-            folded = _fold(chain, rows, _open(chain, stored_parts, parts), parts)
+            folded = _fold(chain, rows, _open(chain, stored_parts, parts), parts, authority)
             indexed = frozenset(tag[1:] for tag in tags)
             yield chain, replace(folded, cached=next(cached, None), tags=indexed)
         except Damaged as damage:
@@ -146,7 +147,13 @@ def _open(chain: UUID, rows: Iterator[Row], checked: bool) -> dict[str, bool]:
     }
 
 
-def _fold(chain: UUID, rows: Iterator[Row], parts: dict[str, bool], checked: bool) -> Folded:
+def _fold(
+    chain: UUID,
+    rows: Iterator[Row],
+    parts: dict[str, bool],
+    checked: bool,
+    authority: Authority | None,
+) -> Folded:
     keys, absences, is_task = keyfile.keys(), Absences(), chain != SYSTEM
     end, state, copies, lingering = Link(chain), None, None, set[str]()
     for row in rows:
@@ -178,6 +185,8 @@ def _fold(chain: UUID, rows: Iterator[Row], parts: dict[str, bool], checked: boo
             copies = Damaged(chain, seq, "table", "its search columns differ from its header")
         if is_task:
             state = fold.step(state, event)
+            if type(facts) in ANSWERABLE and authority:
+                authority.require(state.task, event)
         end = Link(chain, seq, event.hash)
     if not end.seq and ((parts and checked) or not is_task):
         raise Damaged(chain, None, "deleted", "all of its events are gone")

@@ -6,14 +6,16 @@ from uuid import UUID
 
 import django
 
+from ledger import keyfile, reading
 from ledger.database import query, snapshot, stream
-from ledger.pure import shares
+from ledger.pure import authority, shares
+from ledger.pure.authority import Authority
 from ledger.pure.checkpoints import Checkpoint
 from ledger.pure.events import SYSTEM, Damaged
 from ledger.pure.findings import Findings, Progress, unwatched
 from ledger.pure.merkle import HASH_BYTES, Frontier
 from ledger.sealing import tree, witness
-from ledger.verify import chains
+from ledger.verify import accounts, chains
 
 _EVENTS_PER_SHARE = 5000
 
@@ -33,6 +35,8 @@ def verify(progress: Progress = unwatched) -> Findings:
             witness.require_extended(head, kept)
         except Damaged as damage:
             found.add(damage)
+        for difference in accounts.differences() if _authority(name, keyfile.keys().log) else ():
+            found.add(difference)
         return Findings()
 
     with snapshot():
@@ -40,7 +44,7 @@ def verify(progress: Progress = unwatched) -> Findings:
         todo = [None, *ranges(events)]
         results = shares.work_through(
             todo,
-            lambda bounds: chains.check_range(*bounds) if bounds else check_log(),
+            lambda bounds: _check_range(name, bounds) if bounds else check_log(),
             functools.partial(_check_elsewhere, name),
             events=events,
             prepare=django.setup,
@@ -61,7 +65,19 @@ def ranges(events: int) -> list[Range]:
 def _check_elsewhere(name: str, bounds: Range | None) -> Findings:
     assert bounds
     with snapshot(name):
-        return chains.check_range(*bounds)
+        return _check_range(name, bounds)
+
+
+def _check_range(name: str, bounds: Range) -> Findings:
+    return chains.check_range(*bounds, _authority(name, keyfile.keys().log))
+
+
+@functools.lru_cache(maxsize=1)
+def _authority(snapshot: str, log: UUID) -> Authority | None:
+    """None if the system chain is damaged, which is a finding of its own."""
+    if any(isinstance(end, Damaged) for _, end in chains.fold_range(SYSTEM, SYSTEM, parts=False)):
+        return None
+    return Authority(reading.system_events(authority.TYPES, skip_damaged=True))
 
 
 def _check_tree(head: Checkpoint) -> None:

@@ -13,11 +13,13 @@ log = logging.getLogger("counterfoil")
 LONGEST_SUMMARY = 200
 
 
-def summary(hook: NamedCall | None, named: Mapping[str, Any]) -> str | None:
+def summary(
+    hook: NamedCall | None, named: Mapping[str, Any], scrub: Callable[[str], str]
+) -> str | None:
     """A summary is a convenience beside the exact arguments, so a call goes on without one."""
     try:
         answer = complete(hook(named)) if hook else None
-        line = "" if answer is None else " ".join(str(answer).split())
+        line = "" if answer is None else " ".join(scrub(str(answer)).split())
     except Exception as error:
         log.warning("A describe hook raised %s, so its call has no summary.", type(error).__name__)
         return None

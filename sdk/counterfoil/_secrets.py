@@ -1,21 +1,24 @@
 """Keeps secret arguments out of errors and summaries, which people read."""
 
+import contextlib
+import re
 from collections.abc import Collection, Iterator
 from dataclasses import replace
 from typing import Any, TypeVar, cast
 
 from counterfoil import _codec
-from counterfoil._protocol import Described, NotSent, Prepared, Raised, Reading, Unfit, Verified
+from counterfoil._errors import UnreadableValue
+from counterfoil._protocol import Described, NotSent, Raised, Reading, Unfit, Verified
 
 T = TypeVar("T")
 
 _SHORTEST = 4
 """Blanking anything shorter would garble the message, and show what was blanked."""
+_STRETCH = 12
 
 _TEXTS: dict[type, tuple[str, ...]] = {
     Raised: ("message", "traceback"),
     Described: ("description",),
-    Prepared: ("summary",),
     Verified: ("finding",),
     NotSent: ("error",),
     Unfit: ("error",),
@@ -25,25 +28,42 @@ _TEXTS: dict[type, tuple[str, ...]] = {
 
 def scrubbed(report: T, arguments: bytes, names: Collection[str]) -> T:
     """It finds a secret as it was given and as Python quotes it, but not once it is re-encoded."""
-    if not (names and type(report) in _TEXTS):
+    if not (names and (type(report) in _TEXTS or isinstance(report, str))):
         return report
-    named = _codec.plain(arguments)
-    secrets = {form for name in names if name in named for form in _forms(named[name])}
-    return cast(T, _blank(report, sorted(secrets, key=len, reverse=True)))
+    views = [_codec.plain(arguments)]
+    with contextlib.suppress(UnreadableValue):
+        views.append(_codec.decode(arguments))
+    secrets = {form for named in views for name in names for form in _forms(named.get(name))}
+    return cast(T, _blank(report, secrets))
 
 
 def _forms(value: object) -> Iterator[str]:
-    if isinstance(value, dict | list):
+    if isinstance(value, dict | list | tuple):
         for inner in value.values() if isinstance(value, dict) else value:
             yield from _forms(inner)
-    elif value is not None and not isinstance(value, bool) and len(str(value)) >= _SHORTEST:
-        yield from (str(value), repr(str(value))[1:-1])
+    elif isinstance(value, bytes) and len(value) >= _SHORTEST:
+        yield from (repr(value)[2:-1], value.decode(errors="replace"))
+    elif isinstance(value, str | int | float) and not isinstance(value, bool):
+        yield from (str(value), repr(str(value))[1:-1]) if len(str(value)) >= _SHORTEST else ()
 
 
-def _blank(value: Any, secrets: list[str]) -> Any:
+def _blank(value: Any, secrets: set[str]) -> Any:
     if isinstance(value, str):
-        for secret in secrets:
-            value = value.replace(secret, "[secret]")
-    elif fields := _TEXTS.get(type(value)):
+        return _blank_text(value, secrets)
+    if fields := _TEXTS.get(type(value)):
         return replace(value, **{name: _blank(getattr(value, name), secrets) for name in fields})
     return value
+
+
+def _blank_text(text: str, secrets: set[str]) -> str:
+    """Any long enough stretch of a secret goes too, since messages are often cut short."""
+    hidden = bytearray(len(text))
+    for secret in secrets:
+        size = min(len(secret), _STRETCH)
+        stretches = (secret[at : at + size] for at in range(len(secret) - size + 1))
+        shared = {text[at : at + size] for at in range(len(text))}.intersection(stretches)
+        for at in range(len(text)) if shared else ():
+            if text[at : at + size] in shared:
+                hidden[at : at + size] = b"\1" * size
+    runs = re.finditer(rb"\0+|\x01+", hidden)
+    return "".join("[secret]" if run[0][0] else text[run.start() : run.end()] for run in runs)

@@ -137,13 +137,12 @@ class Tool(Recorded[P, R]):
 
         if self.compensation:
             raise DefinitionError(f"{self.title} already has a compensation. Keep one.")
+        secret = self.secret | {"result"} if self.secret else self.secret  # It may repeat one.
         other = (
-            undo
-            if isinstance(undo, Tool)
-            else tool(secret=self.secret & set(NamedCall(undo).names))(undo)
+            undo if isinstance(undo, Tool) else tool(secret=secret & {*NamedCall(undo).names})(undo)
         )
         self._hook("compensation", other.function.function, "result")
-        if shown := (self.secret & set(other.function.names)) - other.secret:
+        if shown := (secret & set(other.function.names)) - other.secret:
             raise DefinitionError(f"{other.title} takes {min(shown)}. Mark it secret there too.")
         self.compensation = other
         return other
@@ -254,7 +253,9 @@ class Tool(Recorded[P, R]):
             return NotSent(_outcomes.raised(error), retryable=False)
         look = self._hooks.get("before")
         before = _codec.encode(complete(look(_codec.decode(arguments)))) if look else None
-        return Prepared(arguments, key, before, _hooks.summary(self._hooks.get("describe"), named))
+        scrub = functools.partial(_secrets.scrubbed, arguments=arguments, names=self.secret)
+        summary = _hooks.summary(self._hooks.get("describe"), named, scrub)
+        return Prepared(arguments, key, before, summary)
 
     def _verify(self, work: Verify) -> Verified:
         if (hook := self._hooks.get("verify")) is None:

@@ -105,3 +105,26 @@ def confidant(order: str, password: str, rounds: int = 1) -> list[bool]:
     echoes = [fetch(password)[0], *(sign_in(order, password)["url"] for _ in range(2))]
     cf.wait_for_signal("go")
     return [password in echo for echo in echoes]
+
+
+@agent()
+def ancestor(data: str, depth: int) -> None:
+    if depth:
+        cf.join(cf.spawn(ancestor, data=data[::-1] if depth == 1 else data, depth=depth - 1))
+    cf.case(subjects="kid@example.com")
+    raise ValueError(f"No customer {data}")
+
+
+@cf.tool(name="connect" + SUFFIX, secret=("password", "card"))
+def connect(password: str, card: int) -> dict:
+    return {"dsn": f"pg://user:{password}@db", "card": card, "said": f"Card {card}"}
+
+
+connect.describe(lambda password: f"Connect with {password}")
+connect.compensate(cf.tool(name="disconnect" + SUFFIX, secret="result")(lambda result: None))
+
+
+@agent(secret=("password", "card"), compensate_on_failure=True)
+def connector(password: str, card: int) -> None:
+    connect(password, card)
+    int(password)

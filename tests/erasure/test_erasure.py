@@ -15,7 +15,7 @@ from ledger.models import Chunk, Job, Part, Purge, Tag
 from ledger.pure import facts as f
 from ledger.sealing import proofs, sealer
 from ledger.verify import rebuilding
-from tests.erasure.support import DATA, OWN, SUBJECT, erase, findings, holding
+from tests.erasure.support import DATA, OWN, SUBJECT, People, erase, findings, holding
 from tests.exports.support import Bundle
 from tests.support.api import Api
 from tests.support.signed_in import signed_in, words
@@ -213,3 +213,13 @@ def test_a_period_s_bundle_has_the_pieces_that_earlier_events_brought(tale, copy
     parts = Bundle.of(task=tale.main.id, start=reply.header.at.isoformat()).records("parts.jsonl")
     named = {text[:64] for part in parts for text in part["content"].split("\0")[1::2]}
     assert named and named <= {part["commitment"] for part in parts}
+
+
+def test_a_failed_childs_error_goes_from_each_ancestor_that_it_failed(copy, target):
+    people = People(copy.commands, target)
+    people.worker()
+    eldest = people.start_agent("ancestor", data="desrever", depth=2).reaches("failed")
+    assert len(holding("reversed")) == 3
+    erase(subject="kid@example.com")
+    assert (holding("reversed"), findings()) == (set(), [])
+    assert eldest.id in holding("desrever")

@@ -1,23 +1,14 @@
 """Retention and holds, through the API, the pages, the command line and a real watchdog."""
 
-from ledger import clock
 from ledger.access import COMMAND_LINE
-from ledger.database import query
 from ledger.erasure import holds, retention
 from ledger.models import Purge, Task
 from tests.erasure.support import OWN, SUBJECT, findings, holding
 from tests.support.api import Api
+from tests.support.ledgers import pass_days
 from tests.support.signed_in import hidden, section, signed_in, words
 from tests.support.tasks import tamper
 from tests.support.waiting import until
-
-
-def pass_days(days):
-    query(
-        "CREATE OR REPLACE FUNCTION ledger_now() RETURNS timestamptz LANGUAGE sql "
-        f"AS $$SELECT clock_timestamp() + interval '{days} days'$$"
-    )
-    clock.observe(query("SELECT ledger_now()")[0][0])
 
 
 def erased():

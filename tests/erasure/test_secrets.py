@@ -61,3 +61,13 @@ def test_a_secret_is_in_no_page_answer_log_notice_or_export(tale, copy, target, 
     assert holding(SECRET) == set(ids)
     erase(task=task.id)
     assert holding(SECRET) == set()
+
+
+def test_a_secret_that_is_long_a_number_or_passed_to_a_compensation_stays_hidden(copy, target):
+    people, card = People(copy.commands, target), 4242424242424242
+    people.worker()
+    task = people.start_agent("connector", password=SECRET * 20, card=card).reaches("failed")
+    assert [intent.status for intent in Intent.objects.filter(task=task.id)] == ["succeeded"] * 2
+    everything = b"".join(Bundle.of(task=task.id).values()).decode()
+    assert "invalid literal for int" in everything and "Connect with [secret]" in everything
+    assert re.findall(f".{{0,80}}(?:{SECRET[:12]}|{card})", everything) == []

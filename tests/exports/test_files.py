@@ -32,11 +32,17 @@ def test_an_auditor_checks_a_bundle_with_a_key_and_nothing_else(own, tmp_path):
     assert own.commands.run("export", bundle).returncode == 0
     intact = verify(bundle, "--key", key, "--since", kept, "--report", tmp_path / "fresh")
     assert (intact.returncode, intact.stderr) == (0, "")
-    assert "Exceptions: 1 " in intact.stdout and "extends the earlier one" in intact.stdout
+    assert "Exceptions: 1 " in intact.stdout and "fits the one that you kept" in intact.stdout
+    assert "DIFFERS" not in intact.stdout
     for name in ("report.html", "effects.csv", "effects.jsonl"):
         assert (tmp_path / "fresh" / name).read_bytes() == Bundle.unzipped(bundle.read_bytes())[
             name
         ]
+
+    lying = Bundle.unzipped(bundle.read_bytes()) | {"effects.jsonl": b""}
+    (other := tmp_path / "lying.zip").write_bytes(Bundle(lying).sign_again().zipped())
+    assert "is the exporter's own" in verify(other, "--key", key).stdout
+    assert "DIFFERS" in verify(other, "--key", key, "--report", tmp_path / "true").stdout
 
     wrong = verify(bundle, "--key", Keyring.generate().signers[0].verifier)
     assert (wrong.returncode, "not signed by a trusted key" in wrong.stdout) == (1, True)

@@ -5,12 +5,13 @@ from uuid import UUID, uuid4
 
 import pytest
 
-from ledger import keyfile, reading, writer
+from ledger import clock, keyfile, reading, writer
 from ledger.models import Event, Unsealed
+from ledger.pieces import Pieces
 from ledger.pure import events, records, shares
 from ledger.pure import facts as f
 from ledger.pure.bundle import verifier
-from ledger.pure.bundle.archive import Archive
+from ledger.pure.bundle.archive import Archive, Unreadable
 from ledger.pure.bundle.layout import BODIES, CHAINS, EVIDENCE, HALVES, HEADERS, PARTS, PROOFS
 from ledger.pure.events import SYSTEM, Link
 from tests.exports.support import Bundle
@@ -113,6 +114,37 @@ def test_a_task_removed_without_a_trace_breaks_the_root(story, own):
     assert bundle.sign_again().findings() == [(SYSTEM, None, "tree")]
 
 
+@pytest.mark.parametrize("scope", [{"agents": []}, {"agents": ["a, b"]}, {"task": str(uuid4())}])
+def test_a_scope_that_would_read_as_more_than_it_matches_is_refused(own, scope):
+    with pytest.raises(Unreadable, match="not a bundle's manifest"):
+        Bundle.of().sign_again(scope=scope).verdict()
+
+
+def test_the_arguments_of_a_call_that_was_asked_for_before_the_period_are_owed(story, own):
+    bundle, intent = Bundle.of(start=story.before_vote.isoformat()), story.gated.intent
+    assert bundle.findings() == []
+    bundle.drop(intent.task, [PARTS], lambda line: line["commitment"] == intent.arguments)
+    assert bundle.sign_again().findings() == [(intent.task, intent.seq, "unerased")]
+
+
+def test_a_piece_of_a_part_is_owed(story, own):
+    def add(draft):
+        draft.add(
+            f.NoteRecorded(address="0/9"), text=Pieces().pack(draft, b'["%s"]' % (b"x" * 300))
+        )
+
+    writer.append(writer.FromTables(task := story.pending.id), "command", add)
+    since = clock.now().isoformat()
+    again = f.NoteRecorded(
+        address="0/10", parts={"text": story.pending.events()[-1].facts.parts["text"]}
+    )
+    writer.append(writer.FromTables(task), "command", lambda draft: draft.add(again))
+    bundle = Bundle.of(start=since)
+    assert bundle.findings() == []
+    bundle.drop(task, [PARTS], lambda line: "xxx" in line["content"])
+    assert bundle.sign_again().findings() == [(task, None, "unerased")]
+
+
 def test_an_extract_needs_its_proofs(story, own):
     bundle = Bundle.of(task=story.gated.id)
     bundle.drop(story.gated.id, [PROOFS])
@@ -189,6 +221,8 @@ def test_sealed_events_that_break_a_promise_are_caught(story, own, change, why):
 
 def test_a_sealed_erasure_excuses_its_parts_and_is_listed(story, own):
     task, erased = story.plain.id, f.PartsErased(request=uuid4(), why="request")
+    asked = f.ErasureRequested(request=erased.request, task=task, tasks=1, erased=1)
+    writer.record("command", asked, reason=b'"Asked for."')
     writer.append(writer.FromTables(task), "command", lambda draft: draft.add(erased))
     tamper("DELETE FROM ledger_part WHERE chain = %s", task)
     for bundle in (Bundle.of(), Bundle.of(task=task, end=story.before_vote.isoformat())):
@@ -222,6 +256,10 @@ def test_two_processes_agree_with_one_and_miss_nothing_in_either_half(own, tmp_p
     monkeypatch.setattr(verifier, "_examine", lambda *a: examined.append(a[4]) or examine(*a))
     assert verdict(bundle) == whole
     assert (whole.found.count, examined) == (0, [HALVES[0]])
+    erased = f.PartsErased(request=uuid4(), why="request")
+    for facts in (f.TaskKilled(), erased):
+        writer.append(writer.FromTables(ids[1]), "command", lambda d, facts=facts: d.add(facts))
+    assert [d.kind for d in verdict(Bundle.of()).found.damage] == ["unauthorised"]
     for id in ids:
         change_a_part(altered := Bundle(bundle), id)
         assert [(d.chain, d.kind) for d in verdict(altered.sign_again()).found.damage] == [

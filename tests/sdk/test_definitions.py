@@ -9,6 +9,7 @@ from decimal import Decimal
 import pytest
 
 import counterfoil as cf
+from counterfoil import _codec, _secrets
 from counterfoil._arguments import NamedCall
 from counterfoil._business_key import BusinessKey
 from tests.support.waiting import unique
@@ -81,3 +82,26 @@ def test_backoff_doubles_with_jitter_up_to_its_ceiling():
 def test_importing_the_sdk_loads_no_server():
     code = "import sys, counterfoil; print({'django', 'celery', 'psycopg'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+def test_a_compensation_keeps_the_result_of_a_tool_with_secrets_secret():
+    def undo(result):
+        pass
+
+    with pytest.raises(cf.DefinitionError, match=r"takes result\. Mark it secret"):
+        tool(secret="ticket").compensate(cf.tool(name=unique("undo"))(undo))
+    undo.__name__ = unique("undo")
+    assert tool(secret="ticket").compensate(undo).secret == {"result"}
+
+
+@pytest.mark.parametrize(
+    ("secret", "message", "shown"),
+    [
+        (b"\x00key-bytes", repr(b"\x00key-bytes"), "b'[secret]'"),
+        ("line one of it\nline two of it", "line one of it line two of it", "[secret] [secret]"),
+        ("0123456789abcdefghij", "Bad: 0123456789abcd...", "Bad: [secret]..."),
+        ({"pin": 4321}, "Not 4321, nor 432.", "Not [secret], nor 432."),
+    ],
+)
+def test_a_secret_is_blanked_however_it_is_quoted_or_cut(secret, message, shown):
+    assert _secrets.scrubbed(message, _codec.encode({"key": secret}), ["key"]) == shown

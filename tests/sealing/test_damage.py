@@ -132,6 +132,8 @@ def test_a_part_may_be_absent_only_under_a_sealed_erasure_that_covers_it(story, 
 
     def erase(**options):
         erased = f.PartsErased(request=uuid4(), why="request", **options)
+        asked = f.ErasureRequested(request=erased.request, task=task.id, tasks=1, erased=1)
+        writer.record("command", asked)
         writer.append(writer.FromTables(task.id), "command", lambda draft: draft.add(erased))
 
     erase(only=(task.row.input,))

@@ -32,6 +32,14 @@ def as_superuser(sql):
         admin.execute(sql)
 
 
+def pass_days(days):
+    query(
+        "CREATE OR REPLACE FUNCTION ledger_now() RETURNS timestamptz LANGUAGE sql "
+        f"AS $$SELECT clock_timestamp() + interval '{days} days'$$"
+    )
+    clock.observe(query("SELECT ledger_now()")[0][0])
+
+
 def _point_at(database):
     connection.close()
     connection.settings_dict["NAME"] = connection.settings_dict["OPTIONS"]["dbname"] = database

@@ -9,6 +9,7 @@ from approvals import votes
 from counterfoil import _codec
 from ledger import accounts, reading, verify, writer
 from ledger.access import COMMAND_LINE, actor_for
+from ledger.accounts import groups as teams
 from ledger.database import query
 from ledger.models import Approval, Intent, Task
 from ledger.pure.events import Link
@@ -19,13 +20,12 @@ from workers import actions
 
 
 def group(name):
-    return Group.objects.get_or_create(name=name)[0]
+    return Group.objects.filter(name=name).first() or teams.add(COMMAND_LINE, name)
 
 
 def account(*roles, agents=(), groups=()):
-    new = accounts.add(COMMAND_LINE, unique("_".join(roles) or "nobody"), roles, agents)
-    new.groups.add(*map(group, groups))
-    return new
+    name, groups = unique("_".join(roles) or "nobody"), [group(name).name for name in groups]
+    return accounts.add(COMMAND_LINE, name, roles, agents, groups=groups)
 
 
 def actor(*roles, agents=(), groups=()):

@@ -2,20 +2,21 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any
 from uuid import UUID
 
 from ledger.pure import facts as f
 from ledger.pure import fold, merkle
 from ledger.pure.absences import Absences
+from ledger.pure.authority import ANSWERABLE, Authority
 from ledger.pure.bundle import layout
 from ledger.pure.bundle.archive import Archive, Unreadable
 from ledger.pure.checkpoints import Checkpoint
 from ledger.pure.events import SYSTEM, Damaged, DamageKind, Event, Header, leaf_hash, parse_header
 from ledger.pure.findings import Findings
 from ledger.pure.keys import SALT_BYTES, commit
-from ledger.pure.packing import SECRET
+from ledger.pure.packing import SECRET, references
 from ledger.pure.records import Malformed, reader
 from ledger.pure.state import State
 from ledger.pure.streams import Row, by_key
@@ -23,6 +24,9 @@ from ledger.pure.streams import Row, by_key
 _QUOTED_BYTES = 4096
 _EVERYTHING = layout.Scope()
 _FIRST_KEY = b'{"chain":"'
+_SYSTEM = str(SYSTEM)
+_BEATS = (f.LogCreated.TYPE, f.LogHeartbeat.TYPE)
+_SILENCE = timedelta(hours=2)
 _FILES: dict[str, Callable[[bytes], Any]] = {
     layout.CHAINS: reader(layout.ChainLine),
     layout.BODIES: reader(layout.BodyLine),
@@ -47,6 +51,8 @@ class Chain:
     settlers: dict[UUID, str] = field(default_factory=dict)
     governing: list[Event] = field(default_factory=list)
     erasures: list[tuple[datetime, f.PartsErased]] = field(default_factory=list)
+    silences: list[tuple[datetime, datetime]] = field(default_factory=list)
+    """Times in the scope's period for which the system chain has no heartbeat."""
 
     @property
     def policies_applied(self) -> int:
@@ -68,18 +74,22 @@ def check_all(
     """The system chain comes first. `found` already has whatever is wrong with the log."""
     disordered = found.count > 0 or not _as_signed(archive, manifest, layout.HEADERS)
     files = [_records(archive, name, found, share) for name in _FILES]
-    has_system = bool(share.low)
+    has_system, authority = False, None
     for key, rows in by_key(headers, *files):
-        has_system = has_system or key == str(SYSTEM)
+        has_system = has_system or key == _SYSTEM
         try:
             if str(id := UUID(key)) != key:
                 raise ValueError
-            chain = _Walk(id, manifest, at, disordered).through(*rows)
+            chain = _Walk(id, manifest, at, disordered, authority).through(*rows)
         except Damaged as damage:
             found.add(damage)
+            continue
         except ValueError:
             found.add(Damaged(SYSTEM, None, "file", "a line names a chain that is not a UUID"))
-        else:
+            continue
+        if key == _SYSTEM and manifest.range:  # An extract may lack the events that allow things.
+            authority = Authority(chain.governing)
+        if key >= share.low:
             found.tasks += chain.state is not None
             found.events += chain.matches
             yield chain
@@ -94,9 +104,9 @@ def _as_signed(archive: Archive, manifest: layout.Manifest, name: str) -> bool:
 def _records(archive: Archive, name: str, found: Findings, share: layout.Share) -> Iterator[Row]:
     """The lines before the share are left to whoever checks the share before it."""
     parse, last, (low, high) = _FILES[name], "", share
-    before = _FIRST_KEY + low.encode()
+    system, before = _FIRST_KEY + _SYSTEM.encode() + b"~", _FIRST_KEY + low.encode()
     for number, line in enumerate(archive.lines(name), 1):
-        if not last and _FIRST_KEY < line < before:
+        if last < low and system < line < before:
             continue
         try:
             chain = (record := parse(line))["chain"]
@@ -107,7 +117,7 @@ def _records(archive: Archive, name: str, found: Findings, share: layout.Share) 
             found.add(Damaged(SYSTEM, None, "file", detail))
         elif chain >= high:
             return
-        elif chain >= low:
+        elif chain >= low or chain == _SYSTEM:
             yield (last := chain), record
 
 
@@ -125,9 +135,16 @@ class _BySeq:
 
 class _Walk:
     def __init__(
-        self, id: UUID, manifest: layout.Manifest, at: Checkpoint, disordered: bool
+        self,
+        id: UUID,
+        manifest: layout.Manifest,
+        at: Checkpoint,
+        disordered: bool,
+        authority: Authority | None,
     ) -> None:
-        self._chain, self._absences = Chain(id), Absences()
+        self._chain, self._absences, self._authority = Chain(id), Absences(), authority
+        self._unowed: list[tuple[UUID, Event, str]] = []
+        self._beat: datetime | None = None
         self._manifest, self._at, self._disordered = manifest, at, disordered
         self._is_task, self._complete = id != SYSTEM, manifest.range is not None
         self._unproven: int | None = None
@@ -143,7 +160,7 @@ class _Walk:
         """A chain that is not listed is only passing through the range, and must hold no match."""
         listed = next(listing, (None, None))[1]
         whole = listed is not None if self._is_task else self._complete
-        self._chain.parts = {part["commitment"]: _opened(part) for _, part in parts}
+        pieces = self._open(parts)
         body_of, proof_of = _BySeq(bodies), _BySeq(proofs)
         scope = self._manifest.scope
         everything = scope == _EVERYTHING
@@ -152,13 +169,46 @@ class _Walk:
                 self._prove(header.seq, hash, in_range, proof_of.take(header.seq))
             matches = everything or scope.matches(header)
             owed = matches or (whole and not self._is_task and header.type in layout.GOVERNING)
+            if header.type in _BEATS and whole:
+                self._note_beat(header.at)
             if (body := body_of.take(header.seq)) and listed:
                 self._hear(Event(header, self._facts(header, body), hash), matches, owed)
             elif owed or (whole and self._is_task):
                 raise self._damage(header.seq, "withheld", "its body is left out")
         self._require_proven()
-        self._absences.require_none()
+        self._require_parts(pieces)
         return self._chain
+
+    def _open(self, parts: Iterator[Row]) -> set[str]:
+        """Returns the pieces that they are made of."""
+        pieces = set[str]()
+        for _, part in parts:
+            content = part["content"].encode()
+            self._chain.parts[part["commitment"]] = _opened(part, content)
+            if b"\0" in content:
+                pieces.update(references(content, secrets=False))
+        return pieces
+
+    def _require_parts(self, pieces: set[str]) -> None:
+        """A call that any match is about must be shown whole, whenever it was asked for."""
+        chain = self._chain
+        for intent, event, name in self._unowed:
+            if intent in chain.intents and not chain.has_erased(event.facts.parts[name]):
+                self._absences.note(event, name)
+        self._absences.require_none()
+        for piece in pieces - chain.parts.keys():
+            if not chain.has_erased(piece):
+                raise self._damage(None, "unerased", f"piece {piece[:12]} of a part is absent")
+
+    def _note_beat(self, at: datetime) -> None:
+        scope, last, self._beat = self._manifest.scope, self._beat, at
+        if (
+            last
+            and at - last > _SILENCE
+            and last < (scope.end or at)
+            and at > (scope.start or last)
+        ):
+            self._chain.silences.append((last, at))
 
     def _linked(
         self, rows: Iterator[Row], whole: bool, listed: layout.ChainLine | None
@@ -229,8 +279,12 @@ class _Walk:
             chain.erasures.append((event.header.at, facts))
         for name, commitment in facts.parts.items():
             if commitment not in chain.parts:
-                if owed and not name.startswith(SECRET):
+                if name.startswith(SECRET):
+                    continue
+                if matches or (owed and event.header.type not in layout.HOLDS):
                     self._absences.note(event, name)
+                elif isinstance(facts, f.IntentFacts):
+                    self._unowed.append((facts.intent, event, name))
             elif chain.parts[commitment] is None:
                 raise self._damage(event.header.seq, "part", f"its {name} part was altered")
         chain.matches += matches
@@ -241,6 +295,8 @@ class _Walk:
             chain.state = fold.step(chain.state, event)
         except (LookupError, AssertionError, TypeError):
             raise self._damage(event.header.seq, "meaning", "its facts are incomplete") from None
+        if type(facts) in ANSWERABLE and self._authority:
+            self._authority.require(chain.state.task, event)
         if matches and event.header.action:
             chain.intents.add(facts.intent)  # type: ignore[attr-defined]
         if type(facts) is f.AttemptStarted:
@@ -252,8 +308,8 @@ class _Walk:
         return Damaged(self._chain.id, seq, kind, detail)
 
 
-def _opened(part: layout.PartLine) -> bytes | int | None:
-    if _commitment(part["salt"], content := part["content"].encode()) != part["commitment"]:
+def _opened(part: layout.PartLine, content: bytes) -> bytes | int | None:
+    if _commitment(part["salt"], content) != part["commitment"]:
         return None
     return content if len(content) <= _QUOTED_BYTES else len(content)
 

@@ -2,7 +2,6 @@
 
 import contextlib
 from collections.abc import Iterator
-from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal, NamedTuple
 from uuid import UUID
@@ -10,14 +9,12 @@ from uuid import UUID
 from counterfoil._codec import escapes, plain, rendering, tree
 from counterfoil._errors import UnreadableValue
 from ledger.pure import facts as f
-from ledger.pure import packing, roles
+from ledger.pure import packing
 from ledger.pure.bundle.chains import Chain
-from ledger.pure.bundle.layout import Scope
-from ledger.pure.events import Event
 from ledger.pure.state import IntentState
 
 Kind = Literal[
-    "in doubt", "settled by hand", "conflicting", "failed its check", "erased", "restored"
+    "in doubt", "settled by hand", "conflicting", "failed its check", "erased", "restored", "silent"
 ]
 
 
@@ -38,8 +35,10 @@ class Effect(NamedTuple):
     result: str
     attempts: int
     last_attempt_at: datetime | None
+    approvals_needed: int
     approved_by: list[str]
     rejected_by: list[str]
+    sent_back_by: list[str]
     settled_by: str | None
     started_by: str
     on_behalf_of: str | None
@@ -52,19 +51,15 @@ class Effect(NamedTuple):
     action: str
 
 
-@dataclass
-class Tenure:
-    holding: roles.Holding
-    start: datetime
-    end: datetime | None = None
-
-
 def irregularities(chain: Chain) -> Iterator[Irregularity]:
     for event in chain.governing:
         if isinstance(event.facts, f.LogRestored):
             when = f"{event.header.at:%Y-%m-%d %H:%M} UTC"
             lost = f"whatever followed its {event.facts.kept:,} events is lost"
             yield Irregularity("restored", f"A backup was accepted at {when}, and {lost}")
+    for since, until in chain.silences:
+        period = f"from {since:%Y-%m-%d %H:%M} to {until:%Y-%m-%d %H:%M} UTC"
+        yield Irregularity("silent", f"The log has no hourly heartbeat {period}")
     for at, erasure in chain.erasures:
         whose = f"Task {chain.id}" if chain.state else "The system chain"
         share = "" if erasure.only is None else ", in part"
@@ -87,6 +82,8 @@ def effects(chain: Chain, names: dict[str, str]) -> Iterator[Effect]:
             own = [a for a in chain.state.approvals.values() if a.intent == intent.id and a.used]
             approval = own[-1] if own else None
         votes = approval.votes if approval else ()
+        against = [name(vote.actor) for vote in votes if not vote.approve]
+        sent_back = approval and approval.status == "returned"
         erased = chain.has_erased(intent.arguments)
         yield Effect(
             requested_at=intent.created_at,
@@ -98,8 +95,10 @@ def effects(chain: Chain, names: dict[str, str]) -> Iterator[Effect]:
             result=quote(chain, intent.result) or _error(chain, intent.error),
             attempts=len(intent.attempts),
             last_attempt_at=intent.attempts[-1].started_at if intent.attempts else None,
+            approvals_needed=intent.gate.quorum if intent.gate else 0,
             approved_by=[name(vote.actor) for vote in votes if vote.approve],
-            rejected_by=[name(vote.actor) for vote in votes if not vote.approve],
+            rejected_by=[] if sent_back else against,
+            sent_back_by=against if sent_back else [],
             settled_by=settler and name(settler),
             started_by=name(task.starter),
             on_behalf_of=task.on_behalf_of and name(task.on_behalf_of),
@@ -148,35 +147,6 @@ def names(system: Chain) -> dict[str, str]:
                     1:-1
                 ]
     return found
-
-
-def tenures(events: list[Event], scope: Scope) -> list[Tenure]:
-    """Each role that was held at some time in the period, on an agent in the scope."""
-    access, every = roles.Access(), []
-    held: dict[roles.Holding, Tenure] = {}
-    for event in events:
-        if event.header.type not in roles.TYPES:
-            continue
-        access.apply(event.facts)
-        account = getattr(event.facts, "account", None)
-        now = (_own(access, account) if account else access).holdings()
-        for ended in [h for h in held if account in (None, h.account) and h not in now]:
-            held.pop(ended).end = event.header.at
-        for holding in [holding for holding in now if holding not in held]:
-            every.append(held.setdefault(holding, Tenure(holding, event.header.at)))
-    return [
-        tenure
-        for tenure in every
-        if (scope.end is None or tenure.start < scope.end)
-        and (scope.start is None or tenure.end is None or tenure.end > scope.start)
-        and (scope.agents is None or tenure.holding.agent in (None, *scope.agents))
-    ]
-
-
-def _own(access: roles.Access, account: UUID) -> roles.Access:
-    groups = access.groups(account)
-    grants = {grant for grant in access.grants if grant[0] in (account, *groups)}
-    return roles.Access(grants, {(group, account) for group in groups}, access.deactivated)
 
 
 def _matched(chain: Chain) -> list[IntentState]:

@@ -7,8 +7,9 @@ from uuid import UUID
 
 from msgspec import Meta
 
+from counterfoil._definitions import NAME
+from ledger.pure import authority
 from ledger.pure import facts as f
-from ledger.pure import roles
 from ledger.pure.events import Header
 
 FORMAT = 1
@@ -24,18 +25,19 @@ MARGIN = timedelta(minutes=5)
 
 GOVERNING = frozenset(
     [
-        *roles.TYPES,
+        *authority.TYPES,
         f.AccountCreated.TYPE,
         f.PolicyApplied.TYPE,
         f.PartsErased.TYPE,
-        f.ErasureRequested.TYPE,
-        f.RetentionSet.TYPE,
         f.LogRestored.TYPE,
     ]
 )
 """The system chain's events that every match depends on, whenever they happened."""
+HOLDS = (f.HoldPlaced.TYPE, f.HoldReleased.TYPE)
+"""These may name a data subject, so their parts come only with a match."""
 
 Hash = Annotated[str, Meta(pattern=r"^[0-9a-f]{64}\Z")]
+Name = Annotated[str, Meta(pattern=rf"^{NAME.pattern}\Z")]
 AwareDatetime = Annotated[datetime, Meta(tz=True)]
 
 
@@ -44,7 +46,7 @@ class Scope(f.Record):
 
     start: AwareDatetime | None = None
     end: AwareDatetime | None = None
-    agents: tuple[str, ...] | None = None
+    agents: Annotated[tuple[Name, ...], Meta(min_length=1)] | None = None
     task: UUID | None = None
 
     def matches(self, header: Header) -> bool:
@@ -57,7 +59,7 @@ class Scope(f.Record):
 
     def __str__(self) -> str:
         what = f"agent {', '.join(self.agents)}" if self.agents else "every agent"
-        what = f"task {self.task}" if self.task else what
+        what = f"task {self.task} of {what}" if self.task else what
         start = f"from {self.start:%Y-%m-%d %H:%M:%S %Z}" if self.start else "from the beginning"
         end = f" until {self.end:%Y-%m-%d %H:%M:%S %Z}" if self.end else ""
         return f"{what}, {start}{end}"
@@ -89,6 +91,10 @@ class Manifest(f.Record):
     endorsements: tuple[str, ...]
     files: dict[str, File]
 
+    def __post_init__(self) -> None:
+        if self.range and self.scope.task:
+            raise ValueError("One task is always an extract.")
+
 
 def statement(manifest: bytes) -> str:
     """The text that is signed for this manifest."""
@@ -99,7 +105,10 @@ def statement(manifest: bytes) -> str:
 
 
 class Share(NamedTuple):
-    """The chains whose ids, as text, run from `low` to just before `high`."""
+    """The chains whose ids, as text, run from `low` to just before `high`.
+
+    Any share also reads the system chain, which only the first answers for.
+    """
 
     low: str
     high: str

@@ -55,7 +55,7 @@ class Leaves:
         for number, line in enumerate(lines, 1):
             if match := _PLACE.search(line):
                 chain = match[2].decode() if match[2] else system
-                if low <= chain < high:
+                if low <= chain < high or chain == system:
                     yield chain, int(match[1]), number if listed else None, line
             else:
                 self._found.add(

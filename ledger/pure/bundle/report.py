@@ -14,6 +14,7 @@ import msgspec
 
 from counterfoil._codec.escapes import reveal
 from ledger.pure import facts as f
+from ledger.pure import roles
 from ledger.pure.bundle import effects, layout
 from ledger.pure.bundle.chains import Chain
 from ledger.pure.bundle.effects import Effect
@@ -129,24 +130,33 @@ class Report:
             "<dl>" + "".join(f"<dt>{k}</dt><dd>{_text(v)}</dd>" for k, v in lines.items()) + "</dl>"
         )
         yield (
-            "<p>Times are UTC. This page proves nothing by itself. Check its bundle with "
-            "<code>counterfoil verify BUNDLE --key KEY</code>, and a key from elsewhere.</p>"
+            "<p>Times are UTC. This page proves nothing by itself. With a key from elsewhere, "
+            "<code>counterfoil verify BUNDLE --key KEY --report FOLDER</code> checks the evidence "
+            "and writes this page again from it.</p>"
         )
 
     def _governance(self, scope: layout.Scope) -> Iterator[str]:
-        held = [
-            [
-                _text(self._name(f"user:{tenure.holding.account}")),
-                _text(tenure.holding.role),
-                _text(tenure.holding.agent or "Every agent"),
-                _text(f"Group {tenure.holding.group}" if tenure.holding.group else "Own grant"),
-                _time(tenure.start),
-                _time(tenure.end) if tenure.end else "Still held",
-            ]
-            for tenure in effects.tenures(self._system.governing, scope)
-        ]
         yield "<h2>Who held which role</h2>"
+        held = (
+            [
+                _text(self._name(f"user:{tenure.held.account}")),
+                _text(tenure.held.role),
+                _text(tenure.held.agent or "Every agent"),
+                _text(f"Group {tenure.held.group}" if tenure.held.group else "Own grant"),
+                *_span(tenure),
+            ]
+            for tenure in roles.tenures(self._system.governing, roles.Access.holdings)
+            if tenure.overlaps(scope.start, scope.end)
+            and (scope.agents is None or tenure.held.agent in (None, *scope.agents))
+        )
         yield from _table(["Account", "Role", "On", "Through", "From", "Until"], sorted(held))
+        yield "<h2>Who was in which group</h2>"
+        members = (
+            [_text(t.held.group), _text(self._name(f"user:{t.held.account}")), *_span(t)]
+            for t in roles.tenures(self._system.governing, roles.Access.memberships)
+            if t.overlaps(scope.start, scope.end)
+        )
+        yield from _table(["Group", "Account", "From", "Until"], sorted(members))
         applied = (
             [
                 str(e.facts.version),
@@ -169,6 +179,11 @@ class Report:
                     what = f"Retention of {agent}, in days: {days or 'no limit'}"
                 case f.ErasureRequested(request=request, parts=parts):
                     what = f"Request {request}: {effects.quote(self._system, parts.get('reason'))}"
+                case f.HoldPlaced(hold=hold, task=task, agent=agent):
+                    on = f"task {task}" if task else f"agent {agent}" if agent else "a data subject"
+                    what = f"Legal hold {hold} placed on {on}"
+                case f.HoldReleased(hold=hold):
+                    what = f"Legal hold {hold} released"
                 case _:
                     continue
             yield [_time(event.header.at), _text(self._name(event.header.actor)), _text(what)]
@@ -190,9 +205,11 @@ def _cells(row: dict[str, Any]) -> Iterator[object]:
 def _call(row: dict[str, Any]) -> list[str]:
     votes = [
         f"{verb} by {', '.join(names)}"
-        for verb in ("Approved", "Rejected")
-        if (names := row[f"{verb.lower()}_by"])
+        for verb in ("Approved", "Rejected", "Sent back")
+        if (names := row[f"{verb.lower().replace(' ', '_')}_by"])
     ]
+    if 0 < len(row["approved_by"]) < row["approvals_needed"]:
+        votes[0] += f" ({len(row['approved_by'])} of the {row['approvals_needed']} needed)"
     origin = f"task {row['task'][:8]}, started by {row['started_by']}"
     ground = re.sub("^tool_", "the tool's ", row["ground"])
     unasked = "None given" if row["ruling"] == "ask" else "Not asked for"
@@ -215,6 +232,10 @@ def _table(columns: list[str], rows: Iterable[list[str]]) -> Iterator[str]:
         yield f"{opening}<tr>{''.join(f'<td>{cell}</td>' for cell in row)}</tr>\n"
         opening = ""
     yield "<p>None.</p>\n" if opening else "</table>\n"
+
+
+def _span(tenure: roles.Tenure[Any]) -> list[str]:
+    return [_time(tenure.start), _time(tenure.end) if tenure.end else "Still held"]
 
 
 def _rest(count: int) -> str:

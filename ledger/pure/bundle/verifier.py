@@ -227,27 +227,29 @@ def _refuse_inflated(archive: Archive, manifest: layout.Manifest) -> None:
 def _require_extended(
     at: Checkpoint, old: Checkpoint, roots: dict[int, bytes], proof: str | None
 ) -> None:
-    if old.size > at.size:
-        fits = False
-    elif old.size in roots:
+    first, later = (at, old) if old.size > at.size else (old, at)
+    if old.size in roots:
         fits = roots[old.size] == old.root
+    elif first is at and old.origin != at.origin:
+        fits = False
     else:
-        path = _path(proof, old, at)
-        fits = merkle.check_consistency(old.size, old.root, at.size, at.root, path)
+        path = _path(proof, first, later, is_newer=first is at)
+        fits = merkle.check_consistency(first.size, first.root, later.size, later.root, path)
     if not fits:
-        detail = (
-            f"with {at.size:,} events, it does not extend the earlier checkpoint of {old.size:,}"
-        )
+        detail = f"with {at.size:,} events, it does not fit the kept checkpoint of {old.size:,}"
         restored = ", which is from before or after a restore" if old.origin != at.origin else ""
         raise Damaged(SYSTEM, None, "checkpoint", detail + restored)
 
 
-def _path(proof: str | None, old: Checkpoint, at: Checkpoint) -> Sequence[bytes]:
+def _path(
+    proof: str | None, first: Checkpoint, later: Checkpoint, *, is_newer: bool
+) -> Sequence[bytes]:
     with contextlib.suppress(Unproven):
-        old_size, path = checkpoints.read_consistency(f"{proof}\n")
-        if old_size == old.size:
+        size, path = checkpoints.read_consistency(f"{proof}\n")
+        if size == first.size:
             return path
+    why = "has more events: either it is newer, or the log went back" if is_newer else "is older"
     raise Unreadable(
-        "The earlier checkpoint is outside its range, so --proof must name a file with the output "
-        f"of `counterfoil proof consistency {old.size} {at.size}`."
+        f"The kept checkpoint is outside its range, and {why}. So --proof must name a file with "
+        f"the output of `counterfoil proof consistency {first.size} {later.size}`."
     )
