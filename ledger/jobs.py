@@ -14,7 +14,7 @@ from django.db.models import QuerySet
 
 from ledger import clock, verify, writer
 from ledger.access import EVERY_AGENT, Actor, May
-from ledger.database import query
+from ledger.database import lock, query
 from ledger.errors import Conflict, Invalid, Refusal, not_found
 from ledger.exports import evidence, requests, store, writing
 from ledger.models import Chunk, Event, Job
@@ -22,6 +22,7 @@ from ledger.pure import facts as f
 from ledger.pure.bundle.archive import Unreadable
 from ledger.pure.events import SYSTEM, Damaged
 from ledger.pure.findings import Findings, Progress
+from ledger.pure.records import replace
 from ledger.sealing import alarms
 
 KINDS = EXPORT, CHECK = "export", "check"
@@ -38,13 +39,19 @@ def start_export(
     agents: Collection[str] = (),
     task: UUID | None = None,
 ) -> Job:
-    event = requests.request(actor, start, end, agents, task)
-    assert isinstance(event.facts, f.ExportRequested)
-    if Job.objects.filter(kind=EXPORT, actor=actor.id, ended_at=None).count() >= MOST_WAITING:
+    """The same request again, while it is under way, is the same export."""
+    wanted = requests.draw_up(actor, start, end, agents, task)
+    lock(f"exports of {actor.id}")
+    under_way = list(Job.objects.filter(kind=EXPORT, actor=actor.id, ended_at=None))
+    for job in under_way:
+        if replace(asked(job), export=wanted.export) == wanted:
+            return job
+    if len(under_way) >= MOST_WAITING:
         message = f"You have {MOST_WAITING} exports under way. Wait for one of them to finish."
         raise Conflict("too_many_exports", message)
+    event = requests.record(actor, wanted)
     return Job.objects.create(
-        id=event.facts.export,
+        id=wanted.export,
         kind=EXPORT,
         actor=actor.id,
         seq=event.header.seq,

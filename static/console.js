@@ -14,7 +14,7 @@ function span(seconds) {
   for (const [limit, size, unit] of [[60, 1, "s"], [3600, 60, "min"], [172800, 3600, "h"]]) {
     if (whole < limit) return `${Math.floor(whole / size)}\u00a0${unit}`;
   }
-  return `${Math.floor(whole / 86400)}\u00a0days`;
+  return `${Math.floor((whole + (seconds < 0 ? 43200 : 0)) / 86400)}\u00a0days`;
 }
 
 const CLOCK = new Intl.DateTimeFormat(undefined, { timeStyle: "medium", hourCycle: "h23" });
@@ -125,12 +125,33 @@ page?.addEventListener("htmx:afterRequest", ({ detail: { xhr } }) => {
   else report(xhr.status < 400 ? null : "failing");
 });
 
+// The latest page of a timeline rolls on. It keeps its end in view for someone who is watching
+// that, and stays where it is for someone who is reading an event.
+function roll(change) {
+  const list = document.querySelector("[data-follows]");
+  const { top, bottom } = list?.getBoundingClientRect() ?? {};
+  change();
+  if (top < 0 && bottom <= innerHeight) list.lastElementChild?.scrollIntoView({ block: "nearest" });
+}
+
+function pinWhatIsRead() {
+  const list = document.querySelector("[data-follows]");
+  if (!list) return;
+  const { top, bottom } = list.getBoundingClientRect();
+  const isOpen = list.contains(document.activeElement) || list.querySelector(".raw[open]");
+  if (!isOpen && !(top < 0 && bottom > innerHeight + 1)) return;
+  const address = new URL(location);
+  address.searchParams.set("after", list.dataset.follows);
+  history.replaceState(null, "", address);
+  page.pinned = address.pathname + address.search;
+}
+
 function follow() {
   htmx.defineExtension("morph", {
     isInlineSwap: (style) => style === "morph",
     handleSwap(style, target, fragment) {
       if (style !== "morph") return false;
-      morph(target, fragment.querySelector("#page"));
+      roll(() => morph(target, fragment.querySelector("#page")));
       adopt();
       return all("[hx-get]", target);
     },
@@ -148,6 +169,9 @@ function follow() {
   }
   page.addEventListener("htmx:configRequest", ({ detail }) => {
     detail.headers["X-Shown"] = page.dataset.version;
+    if (detail.elt !== page) return;
+    pinWhatIsRead();
+    detail.path = page.pinned ?? detail.path;
   });
   setInterval(poll, 250);
 }
@@ -212,7 +236,20 @@ document.addEventListener("submit", (event) => {
   for (const zone of all("[data-zone]", form)) zone.value = CLOCK.resolvedOptions().timeZone;
   if (Date.now() - form.sentAt < 10_000) event.preventDefault();
   else form.sentAt = Date.now();
+  if ("inPlace" in form.dataset && page?.dataset.version && !event.defaultPrevented) sendInPlace(event);
 });
+
+// So that what is typed elsewhere on the page stays. A refusal is sent again, to get its own page.
+async function sendInPlace(event) {
+  const { target: form, submitter } = event;
+  event.preventDefault();
+  const options = { method: "POST", body: new FormData(form, submitter) };
+  const answer = await fetch(form.getAttribute("action"), options).catch(() => null);
+  delete form.sentAt;
+  if (answer?.ok) return htmx.trigger(page, "refresh");
+  delete form.dataset.inPlace;
+  form.requestSubmit(submitter);
+}
 
 window.addEventListener("pageshow", () => all("form").forEach((form) => delete form.sentAt));
 
@@ -234,5 +271,6 @@ all("#gutter").forEach(numberLines);
 if (page) {
   adopt();
   setInterval(tellTimes, 1000);
+  page.addEventListener("htmx:afterSettle", tellTimes);
   if (page.dataset.version) follow();
 }

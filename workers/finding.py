@@ -180,7 +180,8 @@ def _by_id(text: str) -> list[UUID]:
 
 def _by_key(spellings: set[str]) -> QuerySet[Tag, UUID]:
     """Only hashes are kept, and each covers a tool or an account too, so all of those are tried."""
-    holders = Account.objects.filter(tokens__isnull=False).values_list("id", flat=True).distinct()
+    senders = Q(tokens__isnull=False) | Q(user_permissions__codename="service")
+    holders = Account.objects.filter(senders).values_list("id", flat=True).distinct()
     sent = [(Actor(f"user:{id}"), key) for id in holders for key in spellings]
     business = [business_keys.keyed_hash(tool, key) for tool in tools() for key in spellings]
     keyed = Tag.objects.filter(kind="key", value__in=[cases.tag("key", key) for key in spellings])

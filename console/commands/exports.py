@@ -24,7 +24,7 @@ def export(
     path = Path(out)
     if path.exists() and not (force and path.is_file()):
         raise Invalid(
-            "exists", f"{reveal(out)} exists. Name another file, or replace one with --force."
+            "file_exists", f"{reveal(out)} exists. Name another file, or replace one with --force."
         )
     with session(), progress.shown("Exporting") as show:
         integrity.check(_AUDITOR.id)
@@ -32,7 +32,9 @@ def export(
             with tempfile.NamedTemporaryFile(
                 dir=path.parent, prefix=".", suffix=".partial"
             ) as draft:
-                request = requests.request(_AUDITOR, start, end, agents, task)
+                request = requests.record(
+                    _AUDITOR, requests.draw_up(_AUDITOR, start, end, agents, task)
+                )
                 verdict = writing.write(request, draft, show)
                 draft.flush()
                 os.fsync(draft.fileno())

@@ -3,12 +3,12 @@
 A filter that cannot be read is refused. It never becomes an empty list, or the whole one.
 """
 
-from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, Generic
 from uuid import UUID
 
-from django.db.models import Model, Q, QuerySet
+from django.db.models import Model, Q, QuerySet, Subquery
 from django.http import HttpRequest, HttpResponse
 
 from console.pages import values
@@ -52,6 +52,7 @@ class Listing(Generic[R]):
     queue: str
     inbox: tuple[May, Callable[[Actor], QuerySet[R]]] | None = None
     filters: Sequence[str] = ("agent",)
+    notes: Mapping[str, Subquery] = field(default_factory=dict)
 
     def respond(self, visit: Visit) -> HttpResponse:
         actor, asked = visit.actor, parameters(visit.request, "status", *self.filters, "after")
@@ -99,7 +100,7 @@ class Listing(Generic[R]):
                 message = f"This account can see no call of a tool {asked['tool'][:100]!r}."
                 raise Invalid("invalid_filter", message)
             rows = rows.filter(called)
-        oldest_first = status in (INBOX, self.queue)
+        rows, oldest_first = rows.annotate(**self.notes), status in (INBOX, self.queue)
         if "after" in asked:
             rows = rows.filter(following(visible, asked["after"], oldest_first))
         return rows.order_by(*(("created_at", "id") if oldest_first else ("-created_at", "-id")))

@@ -13,6 +13,7 @@ def span(seconds: float) -> str:
     for limit, size, unit in ((60, 1, "s"), (3600, 60, "min"), (172_800, 3600, "h")):
         if whole < limit:
             return f"{whole // size}\N{NO-BREAK SPACE}{unit}"
+    whole += 43_200 if seconds < 0 else 0  # What was just set to last 30 days still has 30.
     return f"{whole // 86_400}\N{NO-BREAK SPACE}days"
 
 

@@ -17,13 +17,13 @@ from ledger.pure.bundle.layout import Scope
 from ledger.pure.events import SYSTEM, Damaged, Event
 
 
-def request(
+def draw_up(
     actor: Actor,
     start: str | None = None,
     end: str | None = None,
     agents: Collection[str] = (),
     task: UUID | None = None,
-) -> Event:
+) -> f.ExportRequested:
     """An auditor of some agents gets an extract of those, which shows nothing of the others."""
     if not (own := actor.agents(May.AUDIT)):
         actor.require(May.AUDIT)
@@ -34,7 +34,7 @@ def request(
     for name in names:
         actor.require(May.AUDIT, name)
     limited = EVERY_AGENT not in own
-    asked = f.ExportRequested(
+    return f.ExportRequested(
         export=uuid4(),
         start=since,
         end=until,
@@ -42,9 +42,12 @@ def request(
         task=task,
         limited=limited,
     )
-    with transaction.atomic():
-        writer.record(actor.id, asked)
-        return recorded(Log.objects.get().seq)
+
+
+@transaction.atomic
+def record(actor: Actor, asked: f.ExportRequested) -> Event:
+    writer.record(actor.id, asked)
+    return recorded(Log.objects.get().seq)
 
 
 def recorded(seq: int) -> Event:

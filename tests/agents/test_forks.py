@@ -10,6 +10,7 @@ from django.db import connection
 
 from ledger.access import COMMAND_LINE
 from ledger.errors import Conflict, Invalid
+from tests.support.api import Api
 from tests.support.signed_in import signed_in, words
 from tests.support.tasks import Run, approve
 from workers import actions
@@ -59,7 +60,23 @@ def test_a_retry_goes_on_from_the_failure(crew, target, order, paid):
     assert paid() == ["first", "last"]
     assert Board(COMMAND_LINE).find("failed", str(source.id)) is None
     page = words(signed_in("operator").get(f"/tasks/{source.id}/"))
-    assert "Follow the retry" in page and "Retry…" not in page
+    assert "Follow its fork" in page and "Retry…" not in page
+
+
+def test_a_preview_lists_what_earlier_forks_did(crew, target, order):
+    target.script(order, "x", "raise", "raise", "fine")
+    source = crew.script(order, ("pay", "first"), ("look", "x"), ("pay", "last")).reaches("failed")
+    failure, client = source.row.seq, signed_in("operator")
+    fork = Run(actions.fork(COMMAND_LINE, source.id, failure - 1)).reaches("failed")
+    assert f'href="/tasks/{fork.id}/">A fork' in client.get(f"/attention/failed/{source.id}/").text
+    retry = Run(actions.fork(COMMAND_LINE, fork.id)).reaches("completed")
+    preview = Api.holding("operator").get(f"/tasks/{source.id}/fork", seq=failure)
+    assert [call["id"] for call in preview["already_happened"]] == [str(retry.intent.id)]
+    assert set(preview["relatives"]) == {str(fork.id), str(retry.id)}
+    page = words(client.get(f"/tasks/{source.id}/events/{failure}/fork/"))
+    assert "1 effect could happen twice" in page and f"in task {str(retry.id)[:8]}" in page
+    refusal = client.get(f"/tasks/{source.id}/retry/")
+    assert f"/tasks/{retry.id}/" in refusal.text and f"Event {failure} of" in words(refusal)
 
 
 def test_a_retry_keeps_what_a_sibling_did_after_the_failure(crew, target, order):

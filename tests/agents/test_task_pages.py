@@ -227,3 +227,11 @@ def test_a_long_tasks_fork_page_comes_before_its_plan(crew, order, monkeypatch):
     plan = client.get(url + re.search('hx-get="([?][^"]+)"', first.text)[1], headers=POLL)
     assert "1 effect could happen twice" in words(plan)
     assert signed_in("viewer").get(url).status_code == 403
+
+
+def test_undoing_is_shown_after_what_caused_it(crew, target, order):
+    target.script(order, "x", "raise")
+    task = crew.script(order, ("reserve", "a"), ("look", "x"), agent="careful").reaches("failed")
+    page = signed_in("operator").get(f"/tasks/{task.id}/").text
+    shown = list(map(int, re.findall(r'<li id="event-(\d+)"', page)))
+    assert shown == list(range(1, task.row.seq + 1))

@@ -18,7 +18,8 @@ class Bundle(dict):
 
     @classmethod
     def of(cls, by=None, **scope):
-        writing.write(requests.request(by or actor("auditor"), **scope), out := io.BytesIO())
+        by = by or actor("auditor")
+        writing.write(requests.record(by, requests.draw_up(by, **scope)), out := io.BytesIO())
         return cls.unzipped(out.getvalue())
 
     @classmethod

@@ -19,7 +19,7 @@ from ledger.pure import facts as f
 from ledger.pure.bundle.archive import Unreadable
 from ledger.pure.bundle.verifier import Earlier
 from ledger.pure.events import SYSTEM
-from ledger.sealing import proofs, rotation, sealer, tree
+from ledger.sealing import proofs, rotation, sealer
 from tests.exports.support import Bundle
 from tests.support.ledgers import PRIVATE
 from tests.support.tasks import actor, approve
@@ -123,7 +123,16 @@ def test_an_earlier_checkpoint_is_checked_by_the_range_or_by_a_proof(period):
     assert (
         bundle.findings(Earlier(old.note, proof)) == Bundle.of().findings(Earlier(old.note)) == []
     )
-    assert bundle.findings(Earlier(tree.head().note)) == [(SYSTEM, None, "checkpoint")]
+
+
+def test_a_later_checkpoint_is_no_alarm_and_is_checked_by_a_proof(own):
+    bundle, later = Bundle.of(), sealer.seal("command")
+    size = bundle.verdict().at.size
+    with pytest.raises(Unreadable, match=f"went back.*proof consistency {size} {later.size}"):
+        bundle.verdict(Earlier(later.note))
+    assert bundle.findings(Earlier(later.note, proofs.consistency(size, later.size))) == []
+    wrong = proofs.consistency(size - 1, later.size).replace(f"old {size - 1}", f"old {size}")
+    assert bundle.findings(Earlier(later.note, wrong)) == [(SYSTEM, None, "checkpoint")]
 
 
 def test_a_log_that_its_owner_rewrote_does_not_extend_what_the_auditor_kept(own):
@@ -165,9 +174,9 @@ def test_a_limited_auditor_gets_an_extract_with_nothing_of_other_agents(story, o
     for private in (hidden, other, "payroll", stranger.account, "default = "):
         assert not any(str(private).encode() in content for content in bundle.values()), private
     with pytest.raises(Invalid, match="no agent"):
-        requests.request(auditor, agents=[other])
+        requests.draw_up(auditor, agents=[other])
     with pytest.raises(Forbidden):
-        requests.request(actor("admin"))
+        requests.draw_up(actor("admin"))
 
 
 @pytest.mark.parametrize(
@@ -182,7 +191,7 @@ def test_a_limited_auditor_gets_an_extract_with_nothing_of_other_agents(story, o
 )
 def test_a_period_is_never_guessed_at(ledger, start, end, message):
     with pytest.raises(Invalid, match=message):
-        requests.request(actor("auditor"), start, end)
+        requests.draw_up(actor("auditor"), start, end)
 
 
 @pytest.mark.parametrize("day", ["2001-01-01", "2999-01-01"])

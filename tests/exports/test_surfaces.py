@@ -15,7 +15,7 @@ from ledger.sealing import alarms, sealer, tree
 from tests.exports.support import Bundle
 from tests.support.api import Api
 from tests.support.signed_in import signed_in, words
-from tests.support.tasks import tamper
+from tests.support.tasks import actor, tamper
 from tests.support.waiting import until
 
 
@@ -121,3 +121,9 @@ def test_opening_payloads_is_recorded_once_for_each_person_task_and_day(story, o
     assert opened() == [(actor_for(c.account).id, {task}) for c in (auditor, operator)]
     auditor.get("/tasks/")  # The list shows each input.
     assert len(opened()[-1][1]) == 4
+
+
+def test_the_same_request_twice_is_one_export(own):
+    auditor = actor("auditor")
+    first, again = (jobs.start_export(auditor, "2020-01-01") for _ in range(2))
+    assert first == again != jobs.start_export(auditor, "2020-01-02")

@@ -125,3 +125,32 @@ def test_a_page_says_when_it_is_offline_or_signed_out(tab, idle):
     poll(page)
     expect(page.locator("#signed-out")).to_be_visible()
     expect(page.locator("#standing")).to_contain_text("Paused")
+
+
+def test_a_timeline_rolls_on_until_an_event_is_being_read(tab, idle):
+    def note(count):
+        for _ in range(count):
+            actions.signal(COMMAND_LINE, task.id, "note")
+        poll(page)
+
+    page, task = tab.page, idle.start()
+    tab.sign_in("operator")
+    page.goto(f"/tasks/{task.id}/")
+    note(60)
+    expect(page.locator("#event-61")).to_be_attached()
+    page.get_by_label("Details of event 20").click()
+    note(30)
+    expect(page.locator("#history h2")).to_contain_text("events 12 to 61 of 91")
+    expect(page.get_by_label("Details of event 20")).to_be_focused()
+    page.get_by_role("link", name="Latest", exact=True).click()
+    expect(page.locator("#event-91")).to_be_attached()
+
+
+def test_claiming_keeps_what_was_typed(tab, shop, order):
+    tab.sign_in("approver")
+    (page := tab.page).goto(f"/approvals/{shop.start(order, 'gated').pending_approval().id}/")
+    page.get_by_label("Reason").fill("Half a thought")
+    for button in ("Claim", "Release", "Claim"):
+        page.get_by_role("button", name=button).click()
+    expect(page.get_by_text("Claimed by you")).to_be_visible()
+    expect(page.get_by_label("Reason")).to_have_value("Half a thought")

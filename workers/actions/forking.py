@@ -13,7 +13,7 @@ from ledger import cases, reading, tables, writer
 from ledger.access import Actor, May
 from ledger.draft import TaskDraft, text
 from ledger.errors import Conflict
-from ledger.models import Event, Task
+from ledger.models import Task
 from ledger.pieces import Pieces
 from ledger.pure import facts as f
 from ledger.pure import packing
@@ -62,10 +62,7 @@ def resume(actor: Actor, task: UUID) -> UUID | None:
     forks = Task.objects.filter(source=task, origin__kind="fork").order_by("created_at")
     if latest := forks.last():
         return latest.id
-    types = (f.TaskFailed.TYPE, f.TaskUnwinding.TYPE)
-    ending = reading.event(
-        task, Event.objects.filter(chain=task, type__in=types).earliest("seq").seq
-    )
+    ending = reading.event(task, inheritance.failure(task) or 1)
     if not isinstance(ending.facts, f.TaskFailed) or ending.facts.addresses:
         return None
     state, id = tables.load(task, whole=True), uuid5(task, "resumed")

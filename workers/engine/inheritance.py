@@ -12,6 +12,7 @@ from django.db.models import Q
 from counterfoil import ResultNotStored
 from counterfoil._protocol import Answer, Raise
 from ledger import reading, tables
+from ledger.database import query
 from ledger.errors import Conflict, Invalid
 from ledger.models import Event, Intent, Task
 from ledger.pure import facts as f
@@ -31,6 +32,35 @@ class Plan:
     """Effects that have happened, and that it may have again unless a business key stops it."""
     restarted: list[UUID]
     """Children and subscribers' tasks that it may start again."""
+    relatives: list[UUID]
+    """Other tasks that have had a go at the same work: see `relatives`."""
+    elsewhere: list[IntentState]
+    """Their effects, certain or in doubt, which it may have again too."""
+
+
+_RELATIVES = """
+WITH RECURSIVE kin (id, source, is_fork) AS (
+    SELECT id, source, origin->>'kind' = 'fork' FROM ledger_task WHERE id = %(task)s
+    UNION
+    SELECT other.* FROM kin, LATERAL (
+        SELECT id, source, origin->>'kind' = 'fork' FROM ledger_task
+         WHERE kin.is_fork AND id = kin.source
+        UNION ALL
+        SELECT id, source, true FROM ledger_task
+         WHERE source = kin.id AND origin->>'kind' = 'fork') other)
+SELECT id FROM kin WHERE id <> %(task)s"""
+
+
+def relatives(task: UUID) -> list[UUID]:
+    """What it was forked from and what was forked from it, at any remove."""
+    return [id for (id,) in query(_RELATIVES, {"task": task})]
+
+
+def failure(task: UUID) -> int | None:
+    """The event at which it failed, or began to be wound up."""
+    types = (f.TaskFailed.TYPE, f.TaskUnwinding.TYPE)
+    events = Event.objects.filter(chain=task, type__in=types).order_by("seq")
+    return events.values_list("seq", flat=True).first()
 
 
 def check_settled(state: State) -> None:
@@ -90,8 +120,7 @@ def for_retry(state: State) -> Plan:
 
 def _from_failure(state: State, history: History, undone: list[IntentState]) -> Plan:
     """What succeeded after that point, even once the task had ended, is kept for if it is asked."""
-    types = (f.TaskFailed.TYPE, f.TaskUnwinding.TYPE)
-    end = Event.objects.filter(chain=state.task.id, type__in=types).earliest("seq").seq
+    end = failure(state.task.id) or state.task.seq
     answers, records = _answers(history), history.replay.records
 
     def can_run_again(address: str) -> bool:
@@ -143,15 +172,19 @@ def _answers(history: History) -> dict[str, Answer]:
 def _plan(state: State, seq: int, history: History, inherited: dict[str, Answer]) -> Plan:
     continuation = history.current().task.continuation
     effects = (*_inherited_effects(state), *sorted(state.intents.values(), key=lambda i: i.seq))
-    repeated = [
-        intent
-        for intent in effects
-        if intent.result
-        and not intent.undoes
-        and intent.compensation != "done"
-        and int(intent.address.partition("/")[0]) >= continuation
-        and intent.address not in inherited
-    ]
+
+    def may_recur(intent: IntentState) -> bool:
+        return (
+            bool(intent.result or intent.attempts_in("in_flight", "in_doubt"))
+            and not intent.undoes
+            and intent.compensation != "done"
+            and int(intent.address.partition("/")[0]) >= continuation
+            and intent.address not in inherited
+        )
+
+    repeated, others = list(filter(may_recur, effects)), relatives(state.task.id)
+    theirs = Intent.objects.filter(task__in=others).exclude(id__in=[i.id for i in repeated])
+    elsewhere = list(filter(may_recur, map(tables.INTENTS.of, theirs.order_by("created_at"))))
     restarted: list[UUID] = []
     for facts in _facts(state, seq, f.ChildStarted, f.MessagePublished):
         if (
@@ -159,7 +192,7 @@ def _plan(state: State, seq: int, history: History, inherited: dict[str, Answer]
             and facts.address not in inherited
         ):
             restarted += [facts.child] if isinstance(facts, f.ChildStarted) else facts.tasks
-    return Plan(seq, history, inherited, repeated, restarted)
+    return Plan(seq, history, inherited, repeated, restarted, others, elsewhere)
 
 
 def _inherited_effects(state: State) -> list[IntentState]:

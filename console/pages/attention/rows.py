@@ -4,6 +4,7 @@ import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
+from uuid import UUID
 
 from django.urls import reverse
 
@@ -49,6 +50,8 @@ class Shown:
     stage: str
     preview: values.Value | None
     queue: int
+    fork: UUID | None
+    """The latest task that took up a failed one's work."""
     claimant: str
     notes: list[tuple[Note, str, values.Value]]
     is_theirs: bool
@@ -92,6 +95,9 @@ def show(
     names = history.who({n.by for _, n in said} | {h.claimant for h in handled if h.claimant})
     cases = descriptions.cases_of(actor, [item.task for item in found if item.task])
     previews, queues = _previews(visit, found), items.queues(found, clock.now())
+    failed = [item.task for item in found if item.kind == "failed"]
+    forked = Task.objects.filter(source__in=failed, origin__kind="fork").order_by("created_at")
+    forks = dict(forked.values_list("source", "id"))
 
     def one(item: Item, each: Handling, own: list[Note], preview: Any) -> Shown:
         case = cases.get(item.chain)
@@ -102,6 +108,7 @@ def show(
             stage=(case and case.stage) or "",
             preview=preview,
             queue=queues.get(item.subject, 0) if isinstance(item.row, Agent) else 0,
+            fork=forks.get(item.task),
             claimant=names.get(each.claimant or "", ""),
             notes=[
                 (n, names[n.by], values.present(item.chain, "text", parts[n.commitment]))

@@ -4,6 +4,7 @@ from datetime import timedelta
 from typing import cast, get_args
 from uuid import UUID
 
+from django.db.models import OuterRef, Subquery
 from django.http import HttpResponse
 from django.urls import reverse
 
@@ -14,7 +15,7 @@ from console.pages.visit import Context, Done, Visit, page
 from ledger import clock, descriptions, tables
 from ledger.access import Actor, May
 from ledger.errors import Conflict, Forbidden, Invalid
-from ledger.models import Intent, Task
+from ledger.models import Approval, Intent, Task
 from ledger.pure import facts as f
 from ledger.pure.state import IntentState, IntentStatus
 from workers import actions, similar
@@ -22,8 +23,14 @@ from workers.actions import reconciling
 from workers.attention.sources import Kind
 
 _STATUSES = sorted(get_args(IntentStatus), key=lambda status: status != "in_doubt")
+_REQUEST = Subquery(Approval.objects.filter(id=OuterRef("approval")).values("status"))
 _LIST = listing.Listing(
-    Intent, "intents/list.html", _STATUSES, "in_doubt", filters=("agent", "tool")
+    Intent,
+    "intents/list.html",
+    _STATUSES,
+    "in_doubt",
+    filters=("agent", "tool"),
+    notes={"request": _REQUEST},
 )
 _VERDICTS = {
     "happened": "You recorded that {} happened.",

@@ -98,7 +98,7 @@ def _operation(method: str, path: str, given: Schema) -> Operation:
         given["operationId"],
         method,
         path,
-        given["summary"],
+        _prose(given["summary"]),
         _prose(more),
         inputs,
         answers,

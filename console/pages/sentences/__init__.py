@@ -48,6 +48,9 @@ def choose(facts: f.Facts) -> Say:
 
 def write(facts: f.Facts, who: str, tool: str) -> SafeString:
     named = {"tool": tool, **records.fields(facts)}
+    if isinstance(facts, f.PayloadsOpened):
+        few = len(facts.tasks) <= 3
+        named["opened"] = _show("tasks", facts.tasks) if few else f"{len(facts.tasks):,} tasks"
     words = choose(facts).words
     shown = {name: _show(name, value) for name, value in named.items() if f"{{{name}" in words}
     return format_html(words, who=who, **shown)

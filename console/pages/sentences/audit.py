@@ -27,7 +27,7 @@ SENTENCES: Sentences = {
     f.ExportFinished: Say("Export {export} was written.", "quiet"),
     f.ExportDownloaded: Say("{who} downloaded {file} of export {export}.", icon="send"),
     f.PayloadsOpened: Say(
-        "{who} was shown payloads for the first time that day.", "quiet", "search"
+        "{who} was shown the payloads of {opened}, for the first time that day.", "quiet", "search"
     ),
     f.PartsErased: each("why", _ERASURES, "{who} erased payloads, since ….", "warn", "dash"),
     f.ErasureRequested: either(

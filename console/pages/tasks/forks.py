@@ -14,6 +14,7 @@ from ledger.errors import Conflict, Invalid
 from ledger.models import Task
 from workers import actions
 from workers.actions.forking import Plan
+from workers.engine import inheritance
 
 _SHOWN = 100
 LONG = 500
@@ -33,32 +34,40 @@ def fork(visit: Visit, id: UUID, seq: int | None = None) -> HttpResponse:
     if done := visit.submit(act):
         return done
     context: Context = {"is_retry": seq is None, "once": uuid4()}
+    context["relatives"] = _rows(visit, inheritance.relatives(id))
+    point = seq or inheritance.failure(id) or task.seq
     now = listing.parameters(visit.request, "plan") or visit.request.method == "POST"
     if task.seq > LONG and not now:
         actor.require(May.OPERATE, task.agent)
-        context |= events.heading(actor, task, task.seq if seq is None else seq)
+        context |= events.heading(actor, task, point)
         return visit.show("tasks/fork.html", context | {"deferred": True})
     try:
         plan = actions.plan_fork(actor, id, seq)
     except (Conflict, Invalid) as refusal:
-        context |= events.heading(actor, task, task.seq if seq is None else seq)
+        context |= events.heading(actor, task, point)
         status = 200 if visit.is_htmx else refusal.status  # Or it would not be swapped in.
         return visit.show("tasks/fork.html", context | {"refusal": refusal}, status)
-    context |= events.heading(actor, task, plan.seq) | _consequences(visit, task, plan)
+    context |= events.heading(actor, task, plan.seq) | _consequences(visit, plan)
     return visit.show("tasks/fork.html", context)
 
 
-def _consequences(visit: Visit, task: Task, plan: Plan) -> Context:
-    repeated = sorted(plan.repeated, key=lambda call: call.holds_key)[:_SHOWN]
-    wanted = [(task.id, call.arguments) for call in repeated]
+def _consequences(visit: Visit, plan: Plan) -> Context:
+    happened = plan.repeated + plan.elsewhere
+    shown = sorted(happened, key=lambda call: call.holds_key)[:_SHOWN]
+    wanted = [(call.task, call.arguments) for call in shown]
     payloads = timeline.Payloads(visit.actor, wanted, values.INLINE_BYTES)
-    started = visit.actor.visible(Task).filter(id__in=plan.restarted[:_SHOWN])
     return {
         "plan": plan,
+        "happened": len(happened),
         "repeated": [
-            (call, values.present(task.id, "arguments", payloads.get(task.id, call.arguments)))
-            for call in repeated
+            (call, values.present(call.task, "arguments", payloads.get(call.task, call.arguments)))
+            for call in shown
         ],
-        "unguarded": sum(not call.holds_key for call in plan.repeated),
-        "restarted": index.rows(visit.actor, list(started.order_by("created_at"))),
+        "unguarded": sum(not call.holds_key for call in happened),
+        "restarted": _rows(visit, plan.restarted),
     }
+
+
+def _rows(visit: Visit, ids: list[UUID]) -> list[index.Row]:
+    tasks = visit.actor.visible(Task).filter(id__in=ids[:_SHOWN])
+    return index.rows(visit.actor, list(tasks.order_by("created_at")))

@@ -17,6 +17,8 @@ from ledger.pure import facts as f
 
 PAGE = 50
 _HANDS_CHANGED = f.TaskClaimed | f.TaskSuspended | f.TaskReleased | f.LeaseLost
+_AFTERWARDS = f.CompensationStarted | f.CompensationEnded | f.IntentAcknowledged | f.KeyReleased
+"""These come long after their call, so they keep their own place in time."""
 _ROUTINE = f.IntentCreated | f.AttemptStarted | f.IntentSucceeded
 
 
@@ -128,11 +130,12 @@ def read(actor: Actor, task: Task, at: Place) -> Stretch:
 
 
 def _units(task: Task, lines: Sequence[Line]) -> list[Line | Unit]:
-    ends = {line.call.id: line.seq for line in lines if line.call}
+    calls = {line.seq: line.call for line in lines if not isinstance(line.facts, _AFTERWARDS)}
+    ends = {call.id: seq for seq, call in calls.items() if call}
     items: list[Line | Unit] = []
     units: dict[UUID, Unit] = {}
     for line in lines:
-        if call := line.call:
+        if call := calls.get(line.seq):
             if call.id not in units:
                 began = history.link(task.id, call.seq) if call.seq < line.seq else None
                 items.append(units.setdefault(call.id, Unit(call, began=began)))

@@ -19,6 +19,8 @@ _MOST_LANES = 24
 _MOST_LABELS = 5
 _THINNEST = 0.3
 _IDLE = ("queued", "waiting", "paused", "blocked", "awaiting_approval", "in_doubt")
+_KEY = {"step": "Step", "model": "Model call", "succeeded": "Succeeded", "failed": "Failed"}
+_KEY |= {"in_doubt": "In doubt"}
 _WORDS = {"model": "model call", "doubted": "no outcome"}
 
 
@@ -49,6 +51,12 @@ class Waterfall:
     """A lane for each name, and one more for each of its calls that overlap."""
     more: int
     folds: list[Bar]
+
+    @property
+    def key(self) -> list[tuple[str, str]]:
+        """The calls' colours that the task's own lane does not explain."""
+        drawn = {bar.state.replace("doubted", "in_doubt") for _, bars in self.lanes for bar in bars}
+        return [(state, words) for state, words in _KEY.items() if state in drawn]
 
     @property
     def labelled(self) -> list[Bar]:

@@ -27,6 +27,7 @@ class NewFork(Reason):
 
 class TaskCall(Output):
     id: UUID
+    task: UUID
     seq: int
     tool: str
     status: IntentStatus
@@ -59,7 +60,9 @@ class ForkPreview(Output):
     inherited: int
     """How many calls get their recorded answers, and do not run again."""
     already_happened: list[TaskCall]
-    """Effects from that point on, which the fork may have again."""
+    """Effects from that point on, here or in `relatives`, which the fork may have again."""
+    relatives: list[UUID]
+    """Tasks that this one was forked from or that were forked from it, at any remove."""
     already_started: list[UUID]
     """Children and subscribers' tasks from that point on, which it may start again."""
 
@@ -116,6 +119,7 @@ def _preview(plan: Plan) -> ForkPreview:
     return ForkPreview(
         seq=plan.seq,
         inherited=len(plan.inherited),
-        already_happened=list(map(TaskCall.model_validate, plan.repeated)),
+        already_happened=list(map(TaskCall.model_validate, plan.repeated + plan.elsewhere)),
+        relatives=plan.relatives,
         already_started=plan.restarted,
     )
