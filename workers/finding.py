@@ -77,7 +77,7 @@ def narrow(actor: Actor, rows: QuerySet[Task], wanted: Wanted) -> QuerySet[Task]
             actor.require(May.READ)
         rows = rows.filter(_readable(actor))
     if wanted.q:
-        rows = rows.filter(id__in=_hits(actor, wanted.q))
+        rows = rows.filter(_hits(actor, wanted.q))
     if wanted.overdue is not None:
         rows = rows.filter(_overdue() if wanted.overdue else ~_overdue())
     if wanted.tool:
@@ -148,7 +148,7 @@ def _starter(actor: Actor, name: str) -> str:
     raise Invalid("invalid_parameter", message)
 
 
-def _hits(actor: Actor, pasted: str) -> QuerySet[Task, UUID]:
+def _hits(actor: Actor, pasted: str) -> Q:
     """Each way of reading the text is one look in an index."""
     tidy = _UNSEEN.sub("", pasted).strip().strip(_QUOTES).strip()
     spellings = {text for text in (pasted, pasted.strip(), tidy) if text}
@@ -157,10 +157,12 @@ def _hits(actor: Actor, pasted: str) -> QuerySet[Task, UUID]:
     )
     tasks = Task.objects.values_list("id", flat=True)
     ids = _by_id("".join(tidy.lower().split()))
-    ids += tasks.filter(_readable(actor), id__in=_by_key(spellings))
-    found = tasks.filter(id__in=ids).union(labelled.values_list("task"), all=True)
     named = Tag.objects.filter(kind="subject", value=cases.tag("subject", tidy)).values("task")
-    return found.union(tasks.filter(_readable(actor), id__in=named), all=True)
+    for found in (_by_key(spellings), named):
+        ids += tasks.filter(_readable(actor), id__in=found)
+    # A label may be on most tasks, and only by itself does it get a plan that stops at a page.
+    by_label = Q(id__in=labelled.values("task"))
+    return Q(id__in=ids) | by_label if labelled.exists() else Q(id__in=ids)
 
 
 def _by_id(text: str) -> list[UUID]:

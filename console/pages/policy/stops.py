@@ -21,7 +21,7 @@ def index(visit: Visit) -> HttpResponse:
         return done
     if not visit.sees_anything:
         return visit.show("no_role.html", {}, status=403)
-    held = visit.actor.visible(Task).filter(waiting_for="stop").count()
+    held = visit.actor.visible(Task).filter(held_up=True, waiting_for="stop").count()
     return visit.live("policy/stops.html", held, lambda: _describe(visit.actor) | {"held": held})
 
 
