@@ -4,11 +4,28 @@ from typing import Literal
 from uuid import UUID
 
 from ledger.database import query
-from ledger.models.record import TROUBLE
+from ledger.models.record import NOTABLE
 from ledger.pure import facts as f
 
 Kind = Literal["tools", "models", "steps", "notes", "messages", "people", "workers", "problems"]
 
+_TROUBLE = (
+    "attempt.doubted",
+    "attempt.failed",
+    "call.refused",
+    "compensation.ended",
+    "hook.failed",
+    "intent.conflicted",
+    "intent.failed",
+    "intent.rejected",
+    "intent.verified",
+    "lease.lost",
+    "step.failed",
+    "task.blocked",
+    "task.failed",
+    "task.killed",
+)
+"""The types of event that can say that something went wrong."""
 _MESSAGES = ("signal", "child", "message", "question", "memory")
 
 
@@ -22,10 +39,9 @@ _WHERE: dict[Kind, str] = {
     "steps": f"type IN {(f.StepCompleted.TYPE, f.StepFailed.TYPE, f.CallInherited.TYPE)}",
     "notes": _of(f.NoteRecorded, f.CaseChanged, f.TaskContinued),
     "messages": f"type IN {tuple(name for name in f.TYPES if name.startswith(_MESSAGES))}",
-    "people": "(starts_with(actor, 'user:') OR actor = 'command')",
+    "people": f"{NOTABLE} AND (starts_with(actor, 'user:') OR actor = 'command')",
     "workers": _of(f.TaskClaimed, f.TaskSuspended, f.TaskReleased, f.LeaseLost),
-    # The types are written out, so that every plan can use the index of them.
-    "problems": f"""type IN {TROUBLE} AND position('"passed":true' IN facts) = 0
+    "problems": f"""type IN {_TROUBLE} AND position('"passed":true' IN facts) = 0
                     AND position('"undone":true' IN facts) = 0
                     AND position('"why":"changes"' IN facts) = 0""",
 }

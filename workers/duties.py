@@ -182,11 +182,13 @@ SELECT (SELECT last_value FROM ledger_unsealed_id_seq), ARRAY(
                     ORDER BY ready_at LIMIT 1) first)
         OR EXISTS (SELECT {readbacks.DUE}))
 """
+# With nothing to learn from its parameters, PostgreSQL plans it once, and not at every tick.
+_LOOK = _LOOK.replace("%(now)s", "(SELECT %(now)s::timestamptz)").replace("%(stops)s", "'{}'")
 
 
 def look() -> tuple[int, list[str]]:
     """A number that rises with every event, and the names of the duties that have work."""
-    [(events, names)] = query(_LOOK, {"now": clock.now(), "stops": []})
+    [(events, names)] = query(_LOOK, {"now": clock.now()})
     return events, names
 
 

@@ -157,8 +157,8 @@ def _hits(actor: Actor, pasted: str) -> Q:
     )
     tasks = Task.objects.values_list("id", flat=True)
     ids = _by_id("".join(tidy.lower().split()))
-    named = Tag.objects.filter(kind="subject", value=cases.tag("subject", tidy)).values("task")
-    for found in (_by_key(spellings), named):
+    named = Tag.objects.filter(kind="subject", value=cases.tag("subject", tidy))
+    for found in (_by_key(spellings), named.values_list("task", flat=True)):
         ids += tasks.filter(_readable(actor), id__in=found)
     # A label may be on most tasks, and only by itself does it get a plan that stops at a page.
     by_label = Q(id__in=labelled.values("task"))

@@ -16,6 +16,7 @@ from ledger import accounts, cases, timeline
 from ledger.access import Actor
 from ledger.database import query
 from ledger.models import Intent, Task
+from ledger.models.record import NOTABLE
 from ledger.pure import facts as f
 from ledger.pure import records
 from ledger.pure.events import Event
@@ -40,11 +41,14 @@ _OF_A_CALL = (
 _ECHOES = ("vote", "changes", "verdict", "refused", "attempts_spent")
 """An intent that ends for one of these has the reason of the event just before."""
 
-_MENTIONS = """
-SELECT seq FROM ledger_event
- WHERE chain = %(task)s AND seq >= %(first)s AND position(%(intent)s IN facts) > 0
-   AND (%(types)s::text[] IS NULL OR type = ANY(%(types)s))
- ORDER BY seq DESC LIMIT %(limit)s
+# How many routine events a call has is known, so the search for those ends at the last of them.
+_FROM_ITS_START = """
+SELECT seq, type FROM ledger_event
+ WHERE chain = %(task)s AND seq >= %(first)s AND position(%(intent)s IN facts) > 0"""
+_MENTIONS = f"""
+SELECT seq FROM (({_FROM_ITS_START} AND {NOTABLE})
+       UNION ALL ({_FROM_ITS_START} AND NOT {NOTABLE} ORDER BY seq LIMIT %(routine)s)) found
+ WHERE %(types)s::text[] IS NULL OR type = ANY(%(types)s) ORDER BY seq DESC LIMIT %(limit)s
 """
 
 
@@ -114,6 +118,7 @@ def stretch(actor: Actor, task: Task, after: int, limit: int = PAGE) -> list[Lin
 def of_intent(actor: Actor, task: Task, intent: Intent, types: Collection[str] = ()) -> list[Line]:
     """Its latest events, and any damage among them. A late outcome may come far down the task."""
     wanted = {"task": task.id, "first": intent.seq, "intent": str(intent.id).encode()}
+    wanted["routine"] = 1 + len(intent.attempts) + (intent.status == "succeeded")
     seqs = sorted(
         seq for (seq,) in query(_MENTIONS, wanted | {"types": list(types) or None, "limit": PAGE})
     )

@@ -50,4 +50,5 @@ class Server(BaseApplication):  # type: ignore[misc]
         application = get_wsgi_application()
         get_resolver().url_patterns  # noqa: B018 - Import the views once, before forking.
         gc.freeze()  # Or a full collection walks all of that, in the middle of a request.
+        gc.set_threshold(50_000)  # Most of what a request makes is freed before this is reached.
         return application

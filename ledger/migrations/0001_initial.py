@@ -352,34 +352,21 @@ class Migration(migrations.Migration):
                         name="event_mentions",
                     ),
                     models.Index(
-                        condition=models.Q(("type", "parts.erased")),
-                        fields=["chain", "seq"],
-                        name="event_erasures",
-                    ),
-                    models.Index(
                         condition=models.Q(
                             (
                                 "type__in",
                                 (
-                                    "attempt.doubted",
-                                    "attempt.failed",
-                                    "call.refused",
-                                    "compensation.ended",
-                                    "hook.failed",
-                                    "intent.conflicted",
-                                    "intent.failed",
-                                    "intent.rejected",
-                                    "intent.verified",
-                                    "lease.lost",
-                                    "step.failed",
-                                    "task.blocked",
-                                    "task.failed",
-                                    "task.killed",
+                                    "attempt.started",
+                                    "intent.created",
+                                    "intent.succeeded",
+                                    "model.replied",
+                                    "step.completed",
                                 ),
-                            )
+                            ),
+                            _negated=True,
                         ),
                         fields=["chain", "seq"],
-                        name="event_trouble",
+                        name="event_notable",
                     ),
                     models.Index(
                         condition=models.Q(
@@ -387,11 +374,6 @@ class Migration(migrations.Migration):
                         ),
                         fields=["type", "seq"],
                         name="system_by_type",
-                    ),
-                    models.Index(
-                        condition=models.Q(("type__startswith", "item.")),
-                        fields=["chain", "seq"],
-                        name="event_about_item",
                     ),
                 ],
             },

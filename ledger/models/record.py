@@ -10,23 +10,15 @@ MENTIONING = ("call.deduplicated", "call.refused", "memory.read", "signal.sent")
 MENTIONED = """substring(encode(facts, 'escape') FROM '"(?:first_task|source|to)":"([^"]*)"')"""
 """The other task that an event of those types shares a payload with, for an erasure to find."""
 
-TROUBLE = (
-    "attempt.doubted",
-    "attempt.failed",
-    "call.refused",
-    "compensation.ended",
-    "hook.failed",
-    "intent.conflicted",
-    "intent.failed",
-    "intent.rejected",
-    "intent.verified",
-    "lease.lost",
-    "step.failed",
-    "task.blocked",
-    "task.failed",
-    "task.killed",
+ROUTINE = (
+    "attempt.started",
+    "intent.created",
+    "intent.succeeded",
+    "model.replied",
+    "step.completed",
 )
-"""The types of event that can say that something went wrong."""
+NOTABLE = f"type NOT IN {ROUTINE}"
+"""A long task is nearly all routine. A query that spells this out finds the rest from an index."""
 
 
 class Log(models.Model):
@@ -63,17 +55,9 @@ class Event(models.Model):
                 RawSQL(MENTIONED, ()), name="event_mentions", condition=Q(type__in=MENTIONING)
             ),
             models.Index(
-                name="event_erasures", fields=["chain", "seq"], condition=Q(type="parts.erased")
-            ),
-            models.Index(
-                name="event_trouble", fields=["chain", "seq"], condition=Q(type__in=TROUBLE)
+                name="event_notable", fields=["chain", "seq"], condition=~Q(type__in=ROUTINE)
             ),
             models.Index(name="system_by_type", fields=["type", "seq"], condition=Q(chain=SYSTEM)),
-            models.Index(
-                name="event_about_item",
-                fields=["chain", "seq"],
-                condition=Q(type__startswith="item."),
-            ),
         ]
 
 

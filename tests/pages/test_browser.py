@@ -138,10 +138,10 @@ def test_a_timeline_rolls_on_until_an_event_is_being_read(tab, idle):
     page.goto(f"/tasks/{task.id}/")
     note(60)
     expect(page.locator("#event-61")).to_be_attached()
-    page.get_by_label("Details of event 20").click()
+    page.get_by_label("Details of event 30").click()
     note(30)
-    expect(page.locator("#history h2")).to_contain_text("events 12 to 61 of 91")
-    expect(page.get_by_label("Details of event 20")).to_be_focused()
+    expect(page.locator("#history h2")).to_contain_text("events 22 to 61 of 91")
+    expect(page.get_by_label("Details of event 30")).to_be_focused()
     page.get_by_role("link", name="Latest", exact=True).click()
     expect(page.locator("#event-91")).to_be_attached()
 

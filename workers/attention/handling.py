@@ -19,6 +19,7 @@ from ledger.access import Actor, May
 from ledger.database import query
 from ledger.draft import TaskDraft, text
 from ledger.errors import Conflict, Forbidden, Invalid, Refusal
+from ledger.models.record import NOTABLE
 from ledger.pure import events
 from ledger.pure import facts as f
 from ledger.pure.events import SYSTEM, Damaged
@@ -31,9 +32,10 @@ MOST_CLOSED = 200
 CLOSED_BY_HAND = ("alarm", "conflict", "verification", "compensation", "failed", "partial")
 """Every other kind goes when its cause does."""
 
-_SAID = """
+_SAID = f"""
 SELECT chain, seq, header, facts, salt, tag FROM ledger_event
- WHERE chain = ANY(%(chains)s::uuid[]) AND type LIKE 'item.%%' AND at >= %(since)s
+ WHERE chain = ANY(%(chains)s::uuid[]) AND {NOTABLE} AND type LIKE 'item.%%'
+   AND at >= %(since)s
  ORDER BY chain, seq
 """
 

@@ -9,11 +9,13 @@ from uuid import UUID
 
 from django.core.exceptions import EmptyResultSet
 from django.db import connection
+from django.db.backends.postgresql.psycopg_any import mogrify
 from django.db.models import Count, F, Q, QuerySet, TextField, Value
 from django.db.models.functions import Cast
 
 from ledger import clock
 from ledger.access import EVERY_AGENT, Actor
+from ledger.database import query
 from ledger.errors import Invalid, NotFound
 from ledger.models import Agent, Task
 from ledger.pure.events import SYSTEM
@@ -81,13 +83,7 @@ class Board:
         actor, found = self.actor, {}
         grants = frozenset(actor.grants.items())
         if counting := _counting(actor.id, grants, actor.groups, self._served, sections):
-            sql, given = counting
-            moved: list[Any] = [
-                p + (self._now - _EPOCH) if isinstance(p, datetime) else p for p in given
-            ]
-            with connection.cursor() as cursor:
-                cursor.execute(sql, moved)
-                found = {(section, kind): count for section, kind, count in cursor.fetchall()}
+            found = {(s, k): count for s, k, count in query(counting, {"now": self._now})}
         if "mine" in sections:
             found["mine", "alarm"] = len(self.alarms)
         return {(s, k): found[s, k] for s in sections for k in KINDS if found.get((s, k))}
@@ -163,10 +159,10 @@ def _counting(
     groups: frozenset[str],
     served: frozenset[str],
     sections: tuple[Section, ...],
-) -> tuple[str, Sequence[Any]] | None:
-    """The statement that counts as of `_EPOCH`, whose times the caller moves on.
+) -> str | None:
+    """The statement that counts, with `now` as its only parameter.
 
-    Every page and every poll counts, and the ORM takes longer to build this than it takes to run.
+    Every page and every poll counts, and building and planning this take longer than running it.
     """
     actor = Actor(actor_id, dict(grants), groups)
     counted = [
@@ -178,9 +174,16 @@ def _counting(
         if section in sections
     ]
     try:
-        return _together(counted).query.sql_with_params() if counted else None
+        sql, given = _together(counted).query.sql_with_params() if counted else (None, ())
     except EmptyResultSet:
         return None
+    return sql and sql % tuple(map(_literal, given))
+
+
+def _literal(value: object) -> str:
+    if isinstance(value, datetime):
+        return f"(%(now)s::timestamptz + interval '{(value - _EPOCH).total_seconds():f} s')"
+    return mogrify("%s", [value], connection).replace("%", "%%")
 
 
 def _text(word: str) -> Value:

@@ -12,7 +12,7 @@ from workers.attention import handling
 from workers.attention.items import KINDS, Item
 from workers.attention.sources import Section
 
-PAGE = 50
+PAGE = 30
 GLIMPSE = 10
 """Rows of each other section, until it is opened."""
 

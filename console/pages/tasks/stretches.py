@@ -15,7 +15,7 @@ from ledger.errors import Invalid
 from ledger.models import Intent, Task
 from ledger.pure import facts as f
 
-PAGE = 50
+PAGE = 40
 _HANDS_CHANGED = f.TaskClaimed | f.TaskSuspended | f.TaskReleased | f.LeaseLost
 _AFTERWARDS = f.CompensationStarted | f.CompensationEnded | f.IntentAcknowledged | f.KeyReleased
 """These come long after their call, so they keep their own place in time."""

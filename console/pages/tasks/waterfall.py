@@ -14,7 +14,7 @@ from ledger import clock, timeline
 from ledger.models import Intent, Task
 from ledger.pure import facts as f
 
-EVENTS = 150
+EVENTS = 120
 _MOST_LANES = 24
 _MOST_LABELS = 5
 _THINNEST = 0.3
