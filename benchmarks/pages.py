@@ -11,10 +11,10 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator
+from itertools import starmap
 from pathlib import Path
 
 import httpx
-import psutil
 
 COUNTERFOIL = Path(sys.executable).with_name("counterfoil")
 LIMIT_MS = 150
@@ -65,36 +65,28 @@ def web_server() -> Iterator[str]:
         server.wait()
 
 
-def cpu_ms() -> float:
-    """Used so far by the web server and its database connections. Waiting for a core adds none."""
-    from ledger.database import query
+def measure(client: httpx.Client, paths: dict[str, str], requests: int) -> dict[str, list[float]]:
+    """Milliseconds until the last byte of each answer. The first one counts.
 
-    backends = query("SELECT pid FROM pg_stat_activity WHERE backend_type = 'client backend'")
-    processes = [*psutil.Process().children(True), *(psutil.Process(pid) for (pid,) in backends)]
-    return 1000 * sum(sum(process.cpu_times()[:2]) for process in set(processes))
+    The pages take turns, so that each meets the machine's slow spells as often as any other.
+    """
+    times: dict[str, list[float]] = {name: [] for name in paths}
+    for name in [*paths] * requests:
+        if sum(times[name]) < PATIENCE * 1000:
+            began = time.perf_counter()
+            status = client.get(paths[name]).status_code
+            times[name].append((time.perf_counter() - began) * 1000)
+            if status != 200:
+                sys.exit(f"{paths[name]} was answered with {status}.")
+    return times
 
 
-def report(client: httpx.Client, name: str, path: str, requests: int) -> bool:
+def report(name: str, times: list[float]) -> bool:
     """Whether the page is over the limit."""
-    before, times = cpu_ms(), measure(client, path, requests)
-    median, p95 = (times[math.ceil(len(times) * share) - 1] for share in (0.5, 0.95))
-    cpu, load = (cpu_ms() - before) / len(times), os.getloadavg()[0]
-    figures = f"{median:6.0f} {p95:6.0f} {times[-1]:7.0f} {cpu:6.0f} {load:5.1f}"
+    median, p95 = (sorted(times)[math.ceil(len(times) * share) - 1] for share in (0.5, 0.95))
     over = p95 > LIMIT_MS and "no limit" not in name
-    print(f"{name:<44} {figures}{'  over' * over}", flush=True)
+    print(f"{name:<44} {median:6.0f} {p95:6.0f} {max(times):7.0f}{'  over' * over}", flush=True)
     return over
-
-
-def measure(client: httpx.Client, path: str, requests: int) -> list[float]:
-    """Milliseconds until the last byte of each answer, in order of size. The first one counts."""
-    times: list[float] = []
-    while len(times) < requests and sum(times) < PATIENCE * 1000:
-        began = time.perf_counter()
-        status = client.get(path).status_code
-        times.append((time.perf_counter() - began) * 1000)
-        if status != 200:
-            sys.exit(f"{path} was answered with {status}.")
-    return sorted(times)
 
 
 def run(options: argparse.Namespace) -> bool:
@@ -110,11 +102,12 @@ def run(options: argparse.Namespace) -> bool:
         prepare(options.tasks, options.longest)
         with web_server() as url:
             for who, cookies, paths in pages_paths.visitors():
-                print(f"\n{who:<44} median    p95 slowest    CPU  load")
+                print(f"\n{who:<44} median    p95 slowest", flush=True)
+                chosen = {
+                    name: path for name, path in paths.items() if re.search(options.only, name)
+                }
                 with httpx.Client(base_url=url, cookies=cookies, trust_env=False, timeout=60) as c:
-                    for name, path in paths.items():
-                        if re.search(options.only, name):
-                            over += report(c, name, path, options.requests)
+                    over += sum(starmap(report, measure(c, chosen, options.requests).items()))
         sealer.seal("command")
     print(f"\nOver {LIMIT_MS} ms: {over}")
     return not over

@@ -14,16 +14,19 @@ from ledger.pure.events import SYSTEM, Damaged, Event, Link, Stored
 
 _BATCH = 500
 
+# Parameters that are hidden in subqueries let PostgreSQL plan a statement once.
 _EVENTS = """
 SELECT seq, header, facts, salt, tag FROM ledger_event
- WHERE chain = %(chain)s AND seq > %(after)s ORDER BY seq LIMIT %(limit)s
+ WHERE chain = (SELECT %(chain)s::uuid) AND seq > (SELECT %(after)s::bigint)
+ ORDER BY seq LIMIT (SELECT %(limit)s::bigint)
 """
+# One text costs a tenth as much to send as a list does.
 _PARTS = """
-SELECT chain, commitment, key, ciphertext
-  FROM unnest((SELECT %(chains)s::uuid[]), (SELECT %(commitments)s::text[]))
-       wanted (chain, commitment),
+SELECT n, key, ciphertext
+  FROM string_to_table((SELECT %(places)s::text), ' ') WITH ORDINALITY wanted (place, n),
        LATERAL (SELECT key, ciphertext FROM ledger_part
-                 WHERE (chain, commitment) = (wanted.chain, wanted.commitment) LIMIT 1) part
+                 WHERE chain = left(place, 32)::uuid AND commitment = substr(place, 33)
+                 LIMIT 1) part
 """
 _FROM_ERASURE = """
 SELECT chain, seq, header, facts, salt, tag FROM ledger_event JOIN (
@@ -79,11 +82,11 @@ def event(chain: UUID, seq: int) -> Event:
 
 def stored_parts(wanted: Collection[tuple[UUID, str]]) -> dict[str, bytes]:
     """Those of the parts that are there and are what was committed to, not yet unpacked."""
-    if not wanted:
+    if not (places := [place for place in wanted if place[1].isalnum()]):
         return {}
-    keys, (chains, commitments) = keyfile.keys(), map(list, zip(*wanted, strict=True))
-    rows = query(_PARTS, {"chains": chains, "commitments": commitments})
-    opened = ((row[1], keys.decrypt(*row)) for row in rows)
+    keys, text = keyfile.keys(), " ".join([chain.hex + commitment for chain, commitment in places])
+    rows = query(_PARTS, {"places": text})
+    opened = ((places[n - 1][1], keys.decrypt(*places[n - 1], *row)) for n, *row in rows)
     return {commitment: content for commitment, content in opened if content is not None}
 
 
@@ -166,7 +169,7 @@ def follow(after: Link) -> Iterator[tuple[Event, dict[str, bytes]]]:
         for stored in rows:
             batch.append(event := events.read_next(keys, after, stored))
             after = Link(chain, stored.seq, event.hash)
-        contents = stored_parts({(chain, c) for event in batch for c in event.facts.parts.values()})
+        contents = stored_parts([(chain, c) for event in batch for c in event.facts.parts.values()])
         for event in batch:
             for name, commitment in event.facts.parts.items():
                 if commitment not in contents:

@@ -32,7 +32,7 @@ class Counterfoil:
         writer.on_ready.append(Waker())
 
     @contextlib.contextmanager
-    def running(self, processes: int = 3, threads: int = 1) -> Iterator[list[psutil.Popen]]:
+    def running(self, processes: int = 4, threads: int = 1) -> Iterator[list[psutil.Popen]]:
         sizes = f"--concurrency={processes}", f"--threads={threads}"
         worker = ("console", "worker", "--app=benchmarks.speed.agents", *sizes)
         with running(worker, ("console", "watchdog")) as started:

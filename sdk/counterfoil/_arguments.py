@@ -10,19 +10,6 @@ from counterfoil._errors import DefinitionError
 VARIADIC = (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD)
 
 
-def by_name(bound: inspect.BoundArguments) -> dict[str, Any]:
-    """The bound arguments as one flat mapping, `**extra` included."""
-    named: dict[str, Any] = {}
-    for name, value in bound.arguments.items():
-        if bound.signature.parameters[name].kind is not Parameter.VAR_KEYWORD:
-            named[name] = value
-        elif twice := named.keys() & value.keys():
-            raise TypeError(f"got more than one value named {min(twice)!r}")
-        else:
-            named.update(value)
-    return named
-
-
 class NamedCall:
     """Calls a function with those of the named arguments that it takes."""
 
@@ -35,6 +22,22 @@ class NamedCall:
         self.required = [
             p.name for p in parameters if p.default is Parameter.empty and p.kind not in VARIADIC
         ]
+        self._is_plain = all(p.kind is Parameter.POSITIONAL_OR_KEYWORD for p in parameters)
+
+    def by_name(
+        self, args: tuple[Any, ...], kwargs: dict[str, Any], *, defaults: bool = False
+    ) -> dict[str, Any]:
+        """A call's arguments as one flat mapping, `**extra` included."""
+        if self._is_plain and not kwargs and len(args) == len(self.names):
+            return dict(zip(self.names, args, strict=True))
+        bound = self.signature.bind(*args, **kwargs)
+        if defaults:
+            bound.apply_defaults()
+        named = dict(bound.arguments)
+        extra = named.pop(self.rest, {}) if self.rest else {}
+        if twice := named.keys() & extra.keys():
+            raise TypeError(f"got more than one value named {min(twice)!r}")
+        return named | extra
 
     def __call__(self, named: Mapping[str, Any]) -> Any:
         return self.call(self.function, named)
@@ -42,6 +45,8 @@ class NamedCall:
     def call(self, stand_in: Callable[..., Any], named: Mapping[str, Any]) -> Any:
         """Call something else that has this function's signature."""
         taken = {name: named[name] for name in self.names if name in named}
+        if self._is_plain and len(taken) == len(self.names):
+            return stand_in(*taken.values())
         if self.rest:
             taken[self.rest] = {name: value for name, value in named.items() if name not in taken}
         bound = inspect.BoundArguments(self.signature, taken)

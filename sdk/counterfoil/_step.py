@@ -5,7 +5,6 @@ from dataclasses import replace
 from typing import Any, cast
 
 from counterfoil import _secrets, _usage
-from counterfoil._arguments import by_name
 from counterfoil._definitions import Names, P, R, Recorded
 from counterfoil._options import Duration, Retry, as_retry
 from counterfoil._protocol import Answer, Outcome, Report, Returned, Run, StepCall, Work
@@ -33,7 +32,7 @@ class Step(Recorded[P, R]):
         branch = place.get()
         if not isinstance(branch, Branch):  # A step is safe to repeat, so it may run unrecorded.
             return cast(R, self.function.function(*args, **kwargs))
-        arguments = calls.encode(self.title, by_name(self.function.signature.bind(*args, **kwargs)))
+        arguments = calls.encode(self.title, self.function.by_name(args, kwargs))
         address, is_model = branch.next_address(), isinstance(self, Model)
         request = StepCall(
             address, self.name, arguments, self.timeout, self.retry, is_model, self.secret

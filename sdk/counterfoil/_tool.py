@@ -7,7 +7,7 @@ from dataclasses import asdict
 from typing import Any, TypeVar, cast
 
 from counterfoil import _codec, _hooks, _outcomes, _secrets
-from counterfoil._arguments import NamedCall, by_name
+from counterfoil._arguments import NamedCall
 from counterfoil._business_key import BusinessKey
 from counterfoil._definitions import Names, P, R, Recorded, plain_function
 from counterfoil._errors import DefinitionError, Error, ResultNotStored
@@ -184,9 +184,8 @@ class Tool(Recorded[P, R]):
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         branch = current_branch(self.title)
-        bound = self.function.signature.bind(*args, **kwargs)
-        bound.apply_defaults()  # An approver must see every value that will be used.
-        named = by_name(bound)
+        # An approver must see every value that will be used.
+        named = self.function.by_name(args, kwargs, defaults=True)
         arguments = calls.encode(self.title, named)
         key = self._key(named) if self._key else None
         declared = Gate(self.approval.quorum, self.approval.expires) if self.approval else None

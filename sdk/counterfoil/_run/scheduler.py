@@ -67,6 +67,12 @@ class Scheduler:
             return self._wait_in_thread(lambda: self._add(_Job(request, perform, waiter)), waiter)
         at_home = threading.get_ident() == self._home
         blocking = loops.running() is not None
+        if at_home and not (blocking or self._tasks):  # Plain code, with no loop to look after.
+            try:
+                return self._crowd.call(request, perform, alone=not free)
+            except Suspended:
+                self._halted = True
+                raise
         with loops.set_aside(), self._halting() if at_home else contextlib.nullcontext():
             return self._crowd.call(request, perform, alone=blocking or not free)
 

@@ -11,7 +11,7 @@ from typing import Any, NoReturn, TypeVar
 
 from pydantic import TypeAdapter
 
-from counterfoil._arguments import NamedCall, by_name
+from counterfoil._arguments import NamedCall
 from counterfoil._errors import DefinitionError
 from counterfoil._options import Duration, Retry
 from counterfoil._usage import Price
@@ -130,7 +130,7 @@ def _intercepted(function: Callable[..., Any]) -> Callable[..., Any]:
 
     @functools.wraps(function, updated=())
     async def intercept(*args: Any, **kwargs: Any) -> Any:
-        arguments = by_name(named.signature.bind(*args, **kwargs))
+        arguments = named.by_name(args, kwargs)
         injected = {name: arguments.pop(name) for name in context}
 
         async def invoke(sent: Json) -> Any:
