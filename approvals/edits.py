@@ -22,7 +22,7 @@ def propose(actor: Actor, approval: UUID, digest: str, changes: object, reason: 
 
     def edit(draft: TaskDraft, request: ApprovalState) -> None:
         if (status := draft.state.task.status) in ("paused", "blocked"):
-            raise Conflict("task_stopped", f"The task is {status}. Resume it before you edit.")
+            raise Conflict("task_paused", f"The task is {status}. Resume it before you edit.")
         stored = _checked(draft.state.intents[request.intent], changes)
         if not reason.strip():
             raise Invalid("reason_required", "Say why you changed it, for the next approver.")

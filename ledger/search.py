@@ -123,13 +123,13 @@ def _types(text: str | None) -> list[str]:
         return found
     families = ", ".join(sorted({type.partition(".")[0] for type in TYPES}))
     message = f"There is no type {text[:60]!r}. Give one such as vote.cast, or one of: {families}."
-    raise Invalid("invalid_filter", message)
+    raise Invalid("invalid_parameter", message)
 
 
 def _agent(actor: Actor, text: str) -> str:
     if text.strip() not in (known := agents(actor)):
         message = f"There is no agent {text[:100]!r}. Use: {', '.join(known) or '(none yet)'}."
-        raise Invalid("invalid_filter", message)
+        raise Invalid("invalid_parameter", message)
     return text.strip()
 
 
@@ -144,7 +144,7 @@ def _actor(text: str, scope: list[str] | None) -> str:
     if id.isprintable() and _rows(id, scope, types=list(TYPES), limit=1, **ever):
         return id
     raise Invalid(
-        "invalid_filter",
+        "invalid_parameter",
         f"No event here has the actor {name[:100]!r}. Give an account's name, or an id as an "
         "event has it, such as command.",
     )

@@ -25,7 +25,7 @@ def session() -> Iterator[None]:
         try:
             yield
         except Damaged as damage:
-            raise Conflict("damaged", f"{damage} Run: counterfoil verify") from None
+            raise Conflict("ledger_damaged", f"{damage} Run: counterfoil verify") from None
         except OSError as error:
             raise StartupError(
                 f"{error.filename or 'A file'} cannot be used: {error.strerror}."

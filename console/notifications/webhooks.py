@@ -139,7 +139,7 @@ def _among(what: str, chosen: Sequence[str] | None, known: Collection[str]) -> l
     if chosen is None:
         return None
     if not chosen:
-        raise Invalid(f"no_{what}", f"Choose at least one {what}, or every {what}.")
+        raise Invalid("nothing_chosen", f"Choose at least one {what}, or every {what}.")
     for name in chosen:
         if name not in known:
             message = f"There is no {what} {name[:100]!r}{likely(name[:100], known)}"

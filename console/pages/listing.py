@@ -27,9 +27,9 @@ def parameters(request: HttpRequest, *known: str) -> dict[str, str]:
     for name, given in request.GET.lists():
         if name not in known:
             message = f"This page has no filter {name[:60]!r}. It takes: {', '.join(known)}."
-            raise Invalid("invalid_filter", message)
+            raise Invalid("invalid_parameter", message)
         if len(given) > 1:
-            raise Invalid("invalid_filter", f"The filter {name} is given twice. Give it once.")
+            raise Invalid("invalid_parameter", f"The filter {name} is given twice. Give it once.")
     return {name: text for name in known if (text := request.GET.get(name, "").strip())}
 
 
@@ -98,7 +98,7 @@ class Listing(Generic[R]):
             called = Q(tool=asked["tool"])
             if not (asked["tool"].isprintable() and visible.filter(called).exists()):
                 message = f"This account can see no call of a tool {asked['tool'][:100]!r}."
-                raise Invalid("invalid_filter", message)
+                raise Invalid("invalid_parameter", message)
             rows = rows.filter(called)
         rows, oldest_first = rows.annotate(**self.notes), status in (INBOX, self.queue)
         if "after" in asked:
@@ -109,7 +109,7 @@ class Listing(Generic[R]):
 def one_of(name: str, value: str, choices: Collection[str]) -> str:
     if value not in choices:
         listed = ", ".join(choices) or "(none yet)"
-        raise Invalid("invalid_filter", f"There is no {name} {value[:100]!r}. Use: {listed}.")
+        raise Invalid("invalid_parameter", f"There is no {name} {value[:100]!r}. Use: {listed}.")
     return value
 
 

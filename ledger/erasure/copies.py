@@ -18,9 +18,7 @@ from ledger.pure import facts as f
 from ledger.pure import packing
 from ledger.pure.events import SYSTEM, Event
 
-Why = Literal[
-    "asked", "child", "topic", "fork", "starter", "signal", "memory", "key", "inherited call"
-]
+Why = Literal["asked", "child", "topic", "fork", "starter", "signal", "memory", "key", "inherited"]
 WORDS: dict[Why, str] = {
     "asked": "asked for",
     "child": "a child of an erased task",
@@ -30,7 +28,7 @@ WORDS: dict[Why, str] = {
     "signal": "it exchanged a signal with an erased task",
     "memory": "it read what an erased task put in memory",
     "key": "it used the same business key",
-    "inherited call": "it is a fork that inherited a copy",
+    "inherited": "it is a fork that inherited a copy",
 }
 
 _MENTIONS = f"""
@@ -178,7 +176,7 @@ def _carries(
         case f.CallDeduplicated(first_task=first) | f.CallRefused(first_task=first):
             return "key" if first in whole else None
         case f.CallInherited(address=address) if address in inherited:
-            return "inherited call"
+            return "inherited"
     return None
 
 

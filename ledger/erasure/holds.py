@@ -134,7 +134,7 @@ def checked_subject(subject: str) -> str:
 
 def checked_reason(reason: str, advice: str) -> bytes:
     if len(reason) > LONGEST_REASON:
-        raise Invalid("reason_too_long", f"A reason takes up to {LONGEST_REASON:,} characters.")
+        raise Invalid("invalid_field", f"A reason takes up to {LONGEST_REASON:,} characters.")
     if (part := text(reason.strip())) is None:
         raise Invalid("reason_required", advice)
     return part

@@ -37,7 +37,9 @@ def test_a_sleep_outlasts_an_emptied_broker_and_chance_replays(crew, order, paid
     task = crew.script(order, ("chance", 0), ("sleep", 2), ("pay", "after"))
     assert task.reaches("waiting", "timer").row.worker is None
     recorded = [task.part(event.facts.parts["result"]) for event in task.events("value.recorded")]
-    query("SELECT pgmq.purge_queue(%(queue)s)", {"queue": broker.queue_for(task.row.agent)})
+    queue = {"queue": broker.queue_for(task.row.agent)}
+    query("SELECT pgmq.counterfoil_open(%(queue)s)", queue)  # The worker may not have, yet.
+    query("SELECT pgmq.purge_queue(%(queue)s)", queue)
     assert task.result()[0][:2] == recorded[:2]
     [started], [fired] = task.events("timer.started"), task.events("timer.fired")
     assert (fired.header.at >= started.facts.until, paid()) == (True, ["after"])

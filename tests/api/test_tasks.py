@@ -73,7 +73,7 @@ def test_a_failed_task_gives_its_error(operator, shop, order):
 def test_pause_resume_and_kill_answer_with_the_task_as_it_now_is(operator, idle_agent):
     path = f"/tasks/{operator.start(idle_agent)['id']}"
     assert operator.post(f"{path}/pause")["status"] == "paused"
-    operator.refused(409, "already_stopped", "POST", f"{path}/pause")
+    operator.refused(409, "already_paused", "POST", f"{path}/pause")
     assert operator.post(f"{path}/resume", {})["status"] == "queued"
     killed = operator.post(f"{path}/kill", {"reason": "A duplicate."})
     assert (killed["status"], killed["reason"]) == ("killed", "A duplicate.")

@@ -100,7 +100,7 @@ class LifeCycle(RuleBasedStateMachine):
         name = f"worker:machine.{self.claims + 1}"
         if claimed := leases.Claimer(name, agents).claim((), lambda task: None):
             self.claims += 1
-            hold = Hold(History(self.task), name, claimed[1], Unwatched())
+            hold = Hold(History(self.task), name, claimed.epoch, Unwatched())
             hold.history.load()
             self.workers.append(Worker(hold, session.Session(hold, timeout=60)))
         for worker in list(self.workers):
@@ -294,6 +294,16 @@ class LifeCycle(RuleBasedStateMachine):
         return writer.append(writer.FromTables(self.task, intent), "watchdog:machine", decide)
 
 
+def die_after_the_effect(name):
+    """One walk that chance may miss in a short run."""
+    machine = LifeCycle()
+    machine.start([name])
+    machine.decide(0, [0, 1], "approve")
+    machine.reach_the_target(0)
+    machine.die(0)
+    machine.teardown()
+
+
 def main(examples=25, chosen_seed=1):
     settings.LEASE_SECONDS, session.LONGEST_NAP = 30, 0
     limits = budget(
@@ -303,6 +313,8 @@ def main(examples=25, chosen_seed=1):
         database=None,
         suppress_health_check=list(HealthCheck),
     )
+    for name in TOOLS:
+        die_after_the_effect(name)
     run_state_machine_as_test(seed(chosen_seed)(LifeCycle), settings=limits)
     for type, times in sorted(reached.items()):
         print(type, times)

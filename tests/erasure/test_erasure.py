@@ -51,7 +51,7 @@ def test_a_subject_is_erased_with_every_copy_and_all_proofs_hold(tale, copy):
         tale.listener.id: "signal",
         tale.sender.id: "signal",
         tale.borrower.id: "key",
-        tale.borrowers_fork.id: "inherited call",
+        tale.borrowers_fork.id: "inherited",
         tale.swapper.id: "memory",
     }
     stored = Part.objects.count()

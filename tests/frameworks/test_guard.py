@@ -22,9 +22,12 @@ LIBRARIES = {
 
 @pytest.mark.parametrize("extra", LIBRARIES)
 def test_a_missing_library_is_an_error_that_names_its_extra(extra, monkeypatch):
+    adapter = f"counterfoil.frameworks.{extra.replace('-', '_')}"
+    for name in [name for name in sys.modules if name.startswith((adapter, LIBRARIES[extra]))]:
+        monkeypatch.delitem(sys.modules, name)
     monkeypatch.setitem(sys.modules, LIBRARIES[extra], None)
     with pytest.raises(ImportError, match=re.escape(f"pip install './sdk[{extra}]'")):
-        importlib.import_module(f"counterfoil.frameworks.{extra.replace('-', '_')}")
+        importlib.import_module(adapter)
 
 
 def test_the_server_and_the_sdk_offer_the_same_extras():

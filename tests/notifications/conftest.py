@@ -57,6 +57,7 @@ def hook(ledger, receivers):
 def person(ledger):
     """Makes accounts that have an address until the test ends."""
     made = []
+    Account.objects.update(email="")  # Other tests leave some behind.
 
     def make(*roles, mailbox="box", **options):
         made.append(new := account(*roles, **options))

@@ -61,7 +61,7 @@ def test_a_webhooks_life_by_rest(receiver):
         ({"name": "a\x00"}, "invalid_name", "visible characters"),
         ({"kinds": ["aproval"]}, "unknown_kind", "Did you mean approval?"),
         ({"agents": ["no such"]}, "unknown_agent", "no such"),
-        ({"agents": []}, "no_agent", "at least one"),
+        ({"agents": []}, "nothing_chosen", "at least one"),
     ],
 )
 def test_a_bad_webhook_is_refused(receiver, fields, code, says):

@@ -31,6 +31,7 @@ def test_every_event_has_a_sentence_for_each_of_its_cases(type):
         "who",
         *facts.__struct_fields__,
         *(["tool"] if issubclass(facts, f.IntentFacts) else []),
+        *(["opened"] if facts is f.PayloadsOpened else []),
     }
     for sentence in sentences(facts, SENTENCES[facts]):
         assert {name for _, name, _, _ in Formatter().parse(sentence) if name} <= known

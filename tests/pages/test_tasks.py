@@ -87,13 +87,13 @@ def test_a_long_task_opens_on_its_latest_events_and_pages_back(idle):
     client, task = signed_in("viewer"), idle.start()
     lengthen(task, 60)
     url = f"/tasks/{task.id}/"
-    assert found(r'id="event-(\d+)"', client.get(url)) == [str(n) for n in range(72, 122)]
+    assert found(r'id="event-(\d+)"', client.get(url)) == [str(n) for n in range(82, 122)]
     first = client.get(url, {"after": 0})
     assert found(r'id="event-(\d+)"', first) == [str(n) for n in range(1, stretches.PAGE + 1)]
-    assert "?after=50#" in first.text
+    assert "?after=40#" in first.text
     assert found(r'id="event-(\d+)"', client.get(url, {"before": 3})) == ["1", "2"]
     of_a_kind = client.get(url, {"kind": "people", "before": 72})
-    assert found(r'id="event-(\d+)"', of_a_kind) == [str(n) for n in range(22, 72)]
+    assert found(r'id="event-(\d+)"', of_a_kind) == [str(n) for n in range(32, 72)]
     assert {client.get(url, {"after": bad}).status_code for bad in ["-1", "121", "x"]} == {400}
 
 

@@ -47,7 +47,7 @@ def pause(actor: Actor, task: UUID, reason: str = "") -> None:
 
     def decide(draft: TaskDraft) -> None:
         if (status := draft.state.task.status) in ("paused", "blocked"):
-            raise Conflict("already_stopped", f"This task is already {status}.")
+            raise Conflict("already_paused", f"This task is already {status}.")
         draft.add(f.TaskPaused(), reason=text(reason.strip()))
 
     _operate(actor, task, decide)
@@ -57,7 +57,7 @@ def resume(actor: Actor, task: UUID, reason: str = "") -> None:
     def decide(draft: TaskDraft) -> None:
         if (status := draft.state.task.status) not in ("paused", "blocked"):
             message = f"This task is {status}. Only a paused or blocked task can be resumed."
-            raise Conflict("not_stopped", message)
+            raise Conflict("not_paused", message)
         draft.add(f.TaskResumed(), reason=text(reason.strip()))
 
     _operate(actor, task, decide)

@@ -76,7 +76,7 @@ def _check_input(row: Task, input: bytes | None) -> None:
     first = reading.values([(row.id, row.input)], secrets=True).get(row.input) if input else None
     if input and first and _codec.canonical(first) != _codec.canonical(input):
         message = f"That key belongs to task {row.id}, which has other input."
-        raise Conflict("key_reused", f"{message} Use a new key for new work.")
+        raise Conflict("idempotency_key_reused", f"{message} Use a new key for new work.")
 
 
 def claim(caller: Caller, *, when_ready: bool) -> tuple[Standing, Past | None]:

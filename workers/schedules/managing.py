@@ -77,7 +77,7 @@ def add(actor: Actor, agent: str, name: str, choices: Choices) -> Schedule:
     lock(f"schedules of {agent}")
     if Schedule.objects.filter(agent=agent, name=name).exists():
         message = f"Agent {agent} has a schedule named {name}. Change it, or use another name."
-        raise Conflict("name_taken", message)
+        raise Conflict("schedule_exists", message)
     schedule = Schedule(id=uuid4(), agent=agent, name=name, created_at=clock.now())
     _choose(schedule, choices)
     schedule.next_at = _first_tick(schedule)

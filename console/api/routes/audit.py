@@ -10,7 +10,7 @@ from pydantic import Field
 from approvals import integrity
 from console.api import lists
 from console.api.answers import Created, Output, Text, absolute
-from console.api.inputs import Body, Parameters, Words
+from console.api.inputs import Body, Parameters, Words, referred
 from console.api.lists import Page
 from console.api.routes import erasure, events, exports, search
 from console.api.routing import route
@@ -104,7 +104,8 @@ def prove_event(actor: Actor, id: UUID, query: Place) -> Text:
 
 def prove_system_event(actor: Actor, query: Place) -> Text:
     """Get the proof that an event of the system chain is sealed"""
-    return Text(proofs.inclusion(actor, SYSTEM, query.seq).text)
+    proof = referred("seq", lambda by, seq: proofs.inclusion(by, SYSTEM, seq), actor, query.seq)
+    return Text(proof.text)
 
 
 def prove_consistency(actor: Actor, query: Sizes) -> Text:

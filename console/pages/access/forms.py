@@ -79,7 +79,7 @@ def revocation(visit: Visit) -> Acts:
         try:
             id = UUID(visit.field("token"))
         except ValueError:
-            raise Invalid("invalid_token", "That is no token's id. Load the page again.") from None
+            raise Invalid("invalid_field", "That is no token's id. Load the page again.") from None
         accounts.revoke_token(visit.actor, id)
         return "The token is revoked."
 

@@ -45,7 +45,7 @@ def _moment(text: str) -> datetime:
     with contextlib.suppress(ValueError):
         return datetime.fromisoformat(text.removesuffix(" UTC"))
     message = f"{text[:60]!r} is not a time. Write it as 2026-03-31 17:00, which is read as UTC."
-    raise Invalid("invalid_filter", message)
+    raise Invalid("invalid_parameter", message)
 
 
 def _page(pages: "Paginator[T]", asked: dict[str, str]) -> "Page[T]":

@@ -53,7 +53,7 @@ def index(visit: Visit) -> HttpResponse:
 def _listed(visit: Visit) -> Context:
     asked = listing.parameters(visit.request, "q", "after")
     if not "".join(asked.values()).isprintable():
-        raise Invalid("invalid_filter", "No name or address has such a character.")
+        raise Invalid("invalid_parameter", "No name or address has such a character.")
     rows = directory.everyone(visit.actor).filter(username__gt=asked.get("after", ""))
     if words := asked.get("q"):
         rows = rows.filter(Q(username__icontains=words) | Q(email__icontains=words))

@@ -10,11 +10,11 @@ def uuid(text: str, kind: str) -> UUID:
         return UUID(text.strip())
     except ValueError:
         message = f"{text[:60]!r} is not the id of any {kind}. Copy the whole id from its page."
-        raise Invalid("invalid_id", message) from None
+        raise Invalid("invalid_field", message) from None
 
 
 def number(asked: dict[str, str], name: str) -> int:
     text = asked.get(name, "").strip().replace(",", "")
     if not (text.isdecimal() and len(text) < 16):
-        raise Invalid("invalid_filter", f"{name.capitalize()} must be a whole number of events.")
+        raise Invalid("invalid_parameter", f"{name.capitalize()} must be a whole number of events.")
     return int(text)

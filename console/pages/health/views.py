@@ -117,7 +117,9 @@ def _bars(figure: Figure, found: Report) -> list[tuple[str, Shown, float]]:
 
 def _page_number(typed: str) -> int:
     if not (typed.isdecimal() and len(typed) < 5 and 1 <= int(typed) <= _LAST_PAGE):
-        raise Invalid("invalid_filter", f"The page must be a whole number from 1 to {_LAST_PAGE}.")
+        raise Invalid(
+            "invalid_parameter", f"The page must be a whole number from 1 to {_LAST_PAGE}."
+        )
     return int(typed)
 
 

@@ -60,7 +60,7 @@ def _chosen(visit: Visit) -> tuple[list[Call], bool]:
         return list(map(_call, ticked)), False
     filters = {name: visit.field(name) for name in ("agent", "tool") if visit.field(name)}
     if not all(word.isprintable() for word in filters.values()):
-        raise Invalid("invalid_filter", "That is not the name of an agent or a tool.")
+        raise Invalid("invalid_parameter", "That is not the name of an agent or a tool.")
     rows = visit.actor.visible(Intent).filter(status="in_doubt", **filters)
     found = list(rows.order_by("created_at", "id")[: settling.MOST + 1])
     if not found:

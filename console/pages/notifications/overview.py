@@ -55,7 +55,7 @@ def _act(visit: Visit) -> Done:
 def _matching(visit: Visit, status: str, after: str | None) -> QuerySet[Delivery]:
     if status not in _STATUSES:
         message = f"There is no status {status[:100]!r}. Use: {', '.join(_STATUSES)}."
-        raise Invalid("invalid_filter", message)
+        raise Invalid("invalid_parameter", message)
     rows = deliveries.visible(visit.actor).order_by("-created_at", "-id")
     if after:
         last = deliveries.get(visit.actor, _id(after))
@@ -68,4 +68,4 @@ def _id(text: str) -> UUID:
     try:
         return UUID(text)
     except ValueError:
-        raise Invalid("invalid_id", "That names no delivery. Load the page again.") from None
+        raise Invalid("invalid_field", "That names no delivery. Load the page again.") from None

@@ -62,7 +62,7 @@ def _filters(query: QueryDict) -> dict[str, str]:
     for name, given in query.lists():
         listing.one_of("filter", name, (*index.FILTERS, "action", "all", "task"))
         if name != "task" and given[1:]:
-            raise Invalid("invalid_filter", f"The filter {name} is given twice. Give it once.")
+            raise Invalid("invalid_parameter", f"The filter {name} is given twice. Give it once.")
     return {name: text for name in index.FILTERS if (text := query.get(name, "").strip())}
 
 

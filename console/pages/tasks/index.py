@@ -48,7 +48,7 @@ def matching(actor: Actor, asked: Mapping[str, str], known: Sequence[str]) -> Qu
     except ValidationError as error:
         fault = error.errors()[0]
         message = f"The filter {fault['loc'][0]} cannot be read. {fault['msg']}."
-        raise Invalid("invalid_filter", message) from None
+        raise Invalid("invalid_parameter", message) from None
     return finding.narrow(actor, found, wanted)
 
 

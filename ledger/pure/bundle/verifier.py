@@ -67,7 +67,9 @@ class Verdict:
         self.calls += later.calls
         self.counts += later.counts
         self.irregularities = (self.irregularities + later.irregularities)[:MOST_KEPT]
-        self.latest_policy = max(self.latest_policy, later.latest_policy)
+        self.latest_policy = max(
+            self.latest_policy, later.latest_policy, key=lambda found: found[0]
+        )
 
     @property
     def totals(self) -> str:

@@ -18,7 +18,9 @@ DEEPEST = 32
 def spawn(call: Call) -> None:
     parent, child = call.task, call.key
     if len(parent.lineage) >= DEEPEST:
-        raise Invalid("too_deep", f"Children may nest {DEEPEST} deep. Use cf.Continue to go on.")
+        raise Invalid(
+            "invalid_input", f"Children may nest {DEEPEST} deep. Use cf.Continue to go on."
+        )
     agent = creation.definition(call.argument("agent"), call.history.reaches)
     creation.check_input(agent, call.argument("input"))
     hidden = call.draft.hide(call.stored["input"], agent.document["secret"])
@@ -53,7 +55,7 @@ def join(call: Call) -> f.Wait | None:
         if lineage and (lineage[-1] == own or (ended and lineage[-1] in forebears))
     }
     if stranger := next((id for id in ids if id not in children), None):
-        raise Invalid("not_a_child", f"Task {stranger} is not a child of this task.")
+        raise Invalid("invalid_input", f"Task {stranger} is not a child of this task.")
     if unfinished := [id for id in ids if children[id][0] is None]:
         if call.earlier is None:
             call.record(f.ChildrenAwaited, count=len(ids))
@@ -68,7 +70,7 @@ def join(call: Call) -> f.Wait | None:
 
     result = packing.listed([ending(id) for id in ids])
     if len(result) > _codec.MAX_BYTES or packing.depth(result) > _codec.MAX_DEPTH:
-        raise Invalid("too_large", "Together the results pass a value's limits. Join fewer.")
+        raise Invalid("invalid_input", "Together the results pass a value's limits. Join fewer.")
     call.record(f.ChildrenJoined, {"result": result}, count=len(ids))
     return None
 

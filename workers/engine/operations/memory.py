@@ -47,7 +47,7 @@ def compare_and_set(call: Call) -> None:
 def _latest(call: Call) -> _Latest:
     if not call.history.reaches(EVERY_AGENT):
         message = "All agents share the memory, so it takes the service role on every agent."
-        raise Invalid("forbidden", message)
+        raise Invalid("invalid_input", message)
     key = keyfile.keys().mac("memory", call.stored["key"]).hex()
     row = Memory.objects.filter(key=key).order_by("-version").first()
     return _Latest(key, row.version, row.task, row.value) if row else _Latest(key)

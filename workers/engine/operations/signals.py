@@ -78,7 +78,7 @@ def send(call: Call) -> None:
     to, name, value = UUID(call.argument("task")), call.argument("name"), call.stored["value"]
     row = Task.objects.filter(id=to).first()
     if row is None or not call.history.reaches(row.agent):
-        raise Invalid("not_found", f"There is no task {to} to signal.")
+        raise Invalid("invalid_input", f"There is no task {to} to signal.")
     if delivered := not (row.ended or row.unwinding):
         check(tables.TASKS.of(row), value)
         call.draft.together(functools.partial(_deliver, call.task.id, to, name, value))

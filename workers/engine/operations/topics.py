@@ -19,13 +19,13 @@ MOST_HOPS = 1000
 def publish(call: Call) -> None:
     if call.task.hops >= MOST_HOPS:
         message = f"This task came of {MOST_HOPS:,} messages in a row, which looks like a loop."
-        raise Invalid("too_many_hops", message)
+        raise Invalid("invalid_input", message)
     topic = call.argument("topic")
     rows = Agent.objects.filter(topics__contains=[topic]).select_related("definition")
     tasks = {uuid5(call.key, row.name): row.definition for row in rows.order_by("name")}
     if not all(call.history.reaches(agent.name) for agent in tasks.values() if agent):
         message = f"Topic {topic} has a subscriber that this account does not reach."
-        raise Invalid("forbidden", f"{message} Ask an admin for the service role on it.")
+        raise Invalid("invalid_input", f"{message} Ask an admin for the service role on it.")
     secrets = {name for agent in tasks.values() if agent for name in agent.document["secret"]}
     hidden = call.draft.hide(call.stored["message"], secrets)
     parts = {
