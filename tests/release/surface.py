@@ -1,0 +1,257 @@
+"""What programs may rely on, and whether it still holds. Run this module to record additions.
+
+Each kind of surface has a file with a line for each subject. A word after the tab is something that
+the subject offers, and must go on offering. One that starts with `!` is something that it demands
+of its caller, and a recorded subject may demand nothing new.
+"""
+
+import argparse
+import ast
+import dataclasses
+import importlib
+import inspect
+import sys
+from pathlib import Path
+
+FOLDER = Path(__file__).with_name("surface")
+PROJECT = Path(__file__).resolve().parents[2]
+FRAMEWORKS = ("autogen", "langchain", "openai_agents", "pydantic_ai")
+MODULES = ("", ".http", ".memory", ".testing", *(f".frameworks.{name}" for name in FRAMEWORKS))
+_PLAIN = (bool, int, float, str, type(None))
+_PROTOCOLS = ("__call__", "__enter__", "__aenter__", "__iter__", "__await__")
+
+
+def signature(function):
+    words = set()
+    for place, parameter in enumerate(inspect.signature(function).parameters.values()):
+        name, kind, default = parameter.name, parameter.kind, parameter.default
+        if kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
+            words.add("*" if kind is parameter.VAR_POSITIONAL else "**")
+            continue
+        if kind is parameter.POSITIONAL_ONLY:
+            name = f"#{place}"
+        words.add(f"{name}#{place}" if kind is parameter.POSITIONAL_OR_KEYWORD else name)
+        if default is parameter.empty:
+            words.add(f"!{name}")
+        elif isinstance(default, _PLAIN):
+            words.add(f"{name}={default!r}".replace(" ", "_"))
+        if kind is parameter.POSITIONAL_OR_KEYWORD:
+            words.add(name)
+    return words | ({"async"} if inspect.iscoroutinefunction(function) else set())
+
+
+def _is_own_field(node):
+    return isinstance(node, ast.Attribute) and ast.unparse(node.value) == "self"
+
+
+def _class(subject, cls):
+    ours = [base for base in cls.__mro__ if base.__module__.startswith("counterfoil")]
+    bases = (base.__name__ for base in cls.__mro__[1:] if issubclass(base, BaseException))
+    words = {f"is:{name}" for name in bases}
+    words |= {f"code={cls.code}"} if isinstance(vars(cls).get("code"), str) else set()
+    if dataclasses.is_dataclass(cls):
+        words |= {f".{field.name}" for field in dataclasses.fields(cls) if field.name[0] != "_"}
+    for base in ours:
+        assigned = (n for n in ast.walk(ast.parse(inspect.getsource(base))) if _is_own_field(n))
+        words |= {f".{node.attr}" for node in assigned if node.attr[0] != "_"}
+    # The engine makes the others, so how they are made is no promise.
+    if cls.__name__ in _MADE_BY_USERS:
+        words |= signature(cls)
+    for name in {name for base in ours for name in vars(base)}:
+        if name[0] != "_" or name in _PROTOCOLS:
+            words.add(f".{name}")
+            if inspect.isfunction(member := getattr(cls, name, None)) and name[0] != "_":
+                yield f"{subject}.{name}", signature(member.__get__(cls))
+    yield subject, words
+
+
+_MADE_BY_USERS = (
+    *("Absent", "Approval", "Bench", "Budget", "Client", "Continue", "Found", "Guard"),
+    *("Inconclusive", "NotExecuted", "Partial", "Price", "Rate", "Retry", "Usage"),
+)
+_HOOKS = {
+    "Tool": ("readback", "before", "describe", "verify", "compensate"),
+    "Agent": ("check_result", "check_turn", "migrate"),
+}
+
+
+def sdk():
+    for module in (importlib.import_module(f"counterfoil{name}") for name in MODULES):
+        for name in module.__all__:
+            subject, value = f"{module.__name__}.{name}", getattr(module, name)
+            if inspect.isclass(value):
+                yield from _class(subject, value)
+            else:
+                yield subject, signature(value) if callable(value) else set()
+    from counterfoil import _decorators
+
+    for owner, hooks in _HOOKS.items():
+        for name in hooks:
+            hook = getattr(getattr(_decorators, owner), name)
+            yield f"@{owner.lower()}.{name}", signature(hook.__get__(object()))
+
+
+def commands(parser=None):
+    from console import cli
+
+    parser, words, place = parser or cli.parser(), set(), 0
+    for action in parser._actions:
+        if isinstance(action, argparse._SubParsersAction):
+            for command in action.choices.values():
+                yield from commands(command)
+            continue
+        place += not action.option_strings
+        for name in action.option_strings or [f"#{place}"]:
+            words |= {name, *(f"{name}:{choice}" for choice in action.choices or ())}
+            words |= {f"!{name}"} if action.required else set()
+            words |= {f"{name}:value"} if action.option_strings and action.nargs != 0 else set()
+            if isinstance(action, argparse._AppendAction):
+                words.add(f"{name}:repeats")
+            if action.default and action.default is not argparse.SUPPRESS:
+                words.add(f"{name}={action.default}")
+    yield parser.prog, words
+
+
+def settings():
+    """The variables that are looked up, with enough set that the optional ones are too."""
+    from console import environment
+    from console.audit import settings as audit
+    from console.notifications import settings as notifications
+
+    class Watched(dict):
+        def get(self, name, default=None):
+            asked.add(name)
+            return super().get(name, default)
+
+    asked = set()
+    oidc = {"ISSUER": "https://id.test", "CLIENT_ID": "a", "CLIENT_SECRET": "b", "GROUPS": "c=d"}
+    for reader in (environment, audit, notifications):
+        reader.read(Watched({f"COUNTERFOIL_OIDC_{name}": value for name, value in oidc.items()}))
+    return ((name, set()) for name in asked)
+
+
+def _type(schema):
+    if "$ref" in schema:
+        return schema["$ref"].rpartition("/")[2]
+    if forms := schema.get("anyOf") or schema.get("oneOf") or schema.get("allOf"):
+        return "|".join(sorted(set(map(_type, forms))))
+    kind = schema.get("type", "any")
+    return f"[{_type(schema.get('items', {}))}]" if kind == "array" else str(kind).replace(" ", "")
+
+
+def _within(node, key):
+    """Every value of that key, at any depth."""
+    if isinstance(node, dict):
+        yield from [node[key]] if key in node else ()
+        node = list(node.values())
+    for child in node if isinstance(node, list) else ():
+        yield from _within(child, key)
+
+
+def _field(name, schema):
+    choices = [*(c for enum in _within(schema, "enum") for c in enum), *_within(schema, "const")]
+    return {f"{name}:{_type(schema)}", *(f"{name}={choice}" for choice in choices)}
+
+
+def api(document=None):
+    from console.api.routes.schema import get_schema
+
+    document = document or get_schema().root
+    schemas, sent = document["components"]["schemas"], set()
+
+    def note_sent(node):
+        for name in {ref.rpartition("/")[2] for ref in _within(node, "$ref")} - sent:
+            sent.add(name)
+            note_sent(schemas[name])
+
+    for path, methods in document["paths"].items():
+        for method, operation in methods.items():
+            words, body = {operation["operationId"]}, operation.get("requestBody", {})
+            note_sent(body)
+            words |= {f"body:{_type(schema)}" for schema in _within(body, "schema")}
+            words |= {"!body"} if body.get("required") else set()
+            for parameter in operation.get("parameters", ()):
+                words |= _field(parameter["name"], parameter["schema"])
+                words |= {f"!{parameter['name']}"} if parameter.get("required") else set()
+            for status, answer in operation["responses"].items():
+                if status.startswith("2"):
+                    words |= {f"{status}:{_type(schema)}" for schema in _within(answer, "schema")}
+            yield f"{method.upper()} {path}", words
+    for name, schema in schemas.items():
+        fields = schema.get("properties")
+        words = set().union(*(_field(*field) for field in (fields or {"": schema}).items()))
+        mark = "!" if name in sent else "always:"
+        yield name, words | {mark + field for field in schema.get("required", ())}
+
+
+def codes():
+    """Those of the refusals that are raised with a literal code, with the status of each."""
+    from ledger import errors
+
+    for package in ("approvals", "console", "ledger", "workers"):
+        for path in (PROJECT / package).rglob("*.py"):
+            if path.relative_to(PROJECT / package).parts[0] in ("pages", "commands"):
+                continue  # These show only the message.
+            for call in ast.walk(ast.parse(path.read_text())):
+                match call:
+                    case ast.Call(ast.Name(kind), [ast.Constant(str(code)), _]) if (
+                        status := getattr(getattr(errors, kind, None), "status", None)
+                    ):
+                        yield code, {str(status)}
+                    case ast.Call(
+                        ast.Name("problem"), [ast.Constant(status), ast.Constant(code), _]
+                    ):
+                        yield code, {str(status)}
+
+
+def events():
+    import msgspec
+
+    from ledger.pure.facts.base import TYPES
+
+    for name, facts in TYPES.items():
+        fields = [field for field in msgspec.structs.fields(facts) if field.name != "parts"]
+        yield name, {f.name for f in fields} | {f"!{f.name}" for f in fields if f.required}
+
+
+KINDS = {kind.__name__: kind for kind in (sdk, commands, settings, api, codes, events)}
+
+
+def current(kind):
+    found = {}
+    for subject, words in KINDS[kind]():
+        found.setdefault(subject, set()).update(words)
+    return found
+
+
+def recorded(kind):
+    lines = (FOLDER / f"{kind}.txt").read_text().splitlines()
+    return {subject: set(words.split()) for subject, _, words in (s.partition("\t") for s in lines)}
+
+
+def breaks(old, new):
+    found = []
+    for subject, words in old.items():
+        if subject not in new:
+            found.append(f"{subject} is gone")
+            continue
+        lost, gained = sorted(words - new[subject]), sorted(new[subject] - words)
+        found += [f"{subject} no longer has {word}" for word in lost if word[0] != "!"]
+        found += [f"{subject} now needs {word[1:]}" for word in gained if word[0] == "!"]
+    return found
+
+
+def record():
+    for kind in KINDS:
+        path, now = FOLDER / f"{kind}.txt", current(kind)
+        if path.exists() and (broken := breaks(recorded(kind), now)):
+            sys.exit("\n".join(["These would break users' programs:", *broken]))
+        lines = (f"{subject}\t{' '.join(sorted(now[subject]))}".rstrip() for subject in sorted(now))
+        path.write_text("\n".join(lines) + "\n")
+
+
+if __name__ == "__main__":
+    from console.startup import load_django
+
+    load_django()
+    record()

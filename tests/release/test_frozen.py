@@ -1,0 +1,82 @@
+"""What a release stored opens whole in every later one."""
+
+import json
+import shutil
+from collections import Counter
+from pathlib import Path
+from typing import get_args
+
+import pytest
+
+from ledger.pure.state import WaitingFor
+from tests.release.site import Site
+from tests.support.waiting import until
+
+FOLDERS = sorted(Path(__file__).with_name("frozen").glob("[0-9]*"), key=lambda f: int(f.name))
+CASES = [
+    *("done", "erased", "approval", "secret", "key", "follower", "doubt", "stop", "timer"),
+    *("signal", "question", "children", "child", "turn", "turn 1", "turn 2", "budget", "paused"),
+    *("remote", "flight", "queued", "unsealed"),
+]
+EFFECTS = [
+    *(f"{name} {when}" for name in CASES for when in ("before", "after")),
+    *("approval", "remote", "secret with the password", "shared", "doubt", "stop", "flight"),
+    *("answer", "undo before", "undo", "undo undo", "killed before", "counter after 1"),
+]
+each_format = pytest.mark.parametrize("frozen", FOLDERS, ids=lambda folder: folder.name)
+
+
+def credentials(frozen):
+    return json.loads((frozen / "test-credentials.json").read_text())
+
+
+@each_format
+def test_its_bundle_verifies(frozen, installation):
+    done = installation.run("verify", frozen / "bundle.zip", "--key", credentials(frozen)["key"])
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+@each_format
+def test_its_database_upgrades_and_every_task_finishes_with_each_effect_once(frozen, tmp_path):
+    shutil.copytree(frozen, folder := tmp_path / "site")
+    tokens = credentials(frozen)["tokens"]
+    with Site.at(folder) as site:
+        site.postgres("pg_restore", "--single-transaction", "database.dump")
+        site.run("migrate")
+        site.run("verify")
+        states = site.sql("SELECT coalesce(waiting_for, status) FROM ledger_task")
+        if frozen == FOLDERS[-1]:
+            unfinished = {*get_args(WaitingFor), "queued", "running", "paused", "blocked"}
+            assert {state for (state,) in states} >= unfinished
+        site.start()
+        api, *approvers = (site.client(tokens[name]) for name in ("operator", "first", "second"))
+        _do_what_people_must(api, approvers)
+        site.enter_remote_task(tokens["remote"])
+        until(lambda: not api.all("/tasks", status="unfinished"), "every task to end", 90)
+
+        assert Counter(site.books) == Counter(EFFECTS)
+        endings = Counter(task["status"] for task in api.all("/tasks"))
+        assert endings == {"completed": len(CASES) + 1, "cancelled": 1, "killed": 1}
+        assert "done@example.org" in site.run("hold", "list")
+        site.run("verify")
+        [kept] = (frozen / "home").glob("*.checkpoint")
+        site.run("export", "later.zip")
+        site.run("verify", "later.zip", "--key", credentials(frozen)["key"], "--since", kept)
+
+
+def _do_what_people_must(api, approvers):
+    for approver in approvers:
+        for request in approver.all("/approvals", inbox="true"):
+            approver.post(f"/approvals/{request['id']}/approve", {"digest": request["digest"]})
+    [doubt] = api.all("/intents", status="in_doubt", tool="dying")
+    verdict = {"attempt": 1, "verdict": "happened", "result": "doubt", "reason": "In the books."}
+    api.post(f"/intents/{doubt['id']}/resolve", verdict)
+    [question], [stop] = api.all("/questions", status="pending"), api.get("/stops")["results"]
+    approvers[0].post(f"/questions/{question['id']}/answer", {"value": "answer"})
+    api.post(f"/stops/{stop['id']}/lift", {"reason": "It is over."})
+    [blocked], [paused] = (api.all("/tasks", status=status) for status in ("blocked", "paused"))
+    api.post(f"/tasks/{blocked['id']}/budget", {"calls": 100})
+    api.post(f"/tasks/{paused['id']}/resume")
+    waiting = (task for task in api.all("/tasks") if task["waiting_for"] == "signal")
+    for id in {paused["id"], *(task["id"] for task in waiting)}:
+        api.post(f"/tasks/{id}/signals", {"name": "go"})

@@ -1,0 +1,49 @@
+"""A program that was written against a release works with every later one."""
+
+import copy
+
+import pytest
+
+from console.api.routes.schema import get_schema
+from tests.release import surface
+
+
+@pytest.mark.parametrize("kind", surface.KINDS)
+def test_nothing_recorded_is_broken_and_nothing_new_is_unrecorded(kind):
+    recorded, current = surface.recorded(kind), surface.current(kind)
+    assert surface.breaks(recorded, current) == []
+    assert current == recorded, "Record the additions: python -m tests.release.surface"
+
+
+@pytest.mark.parametrize(
+    ("new", "said"),
+    [
+        (lambda a, b=1, *, c=2, d=3: 0, []),
+        (lambda a=0, b=1, c=2: 0, []),
+        (lambda a, b=1: 0, ["no longer has c", "no longer has c=2"]),
+        (lambda a, b=5, *, c=2: 0, ["no longer has b=1"]),
+        (lambda a, *, b=1, c=2: 0, ["no longer has b#1"]),
+        (lambda a, b=1, *, c=2, d: 0, ["now needs d"]),
+    ],
+)
+def test_a_signature_may_grow_but_not_change(new, said):
+    old, new = ({"f": surface.signature(f)} for f in (lambda a, b=1, *, c=2: 0, new))
+    assert surface.breaks(old, new) == [f"f {words}" for words in said]
+
+
+def test_a_route_or_a_field_that_changes_is_noticed():
+    document = copy.deepcopy(get_schema().root)
+    old = dict(surface.api(document))
+    start = document["paths"]["/api/v1/tasks"]["post"]
+    [body] = surface._within(start["requestBody"], "$ref")
+    body = body.rpartition("/")[2]
+    document["components"]["schemas"][body]["required"].append("title")
+    document["components"]["schemas"]["Problem"]["properties"]["code"]["type"] = "integer"
+    del document["paths"]["/api/v1/checkpoint"]
+    assert sorted(surface.breaks(old, dict(surface.api(document)))) == sorted(
+        [
+            "GET /api/v1/checkpoint is gone",
+            f"{body} now needs title",
+            "Problem no longer has code:string",
+        ]
+    )
