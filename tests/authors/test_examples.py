@@ -8,6 +8,7 @@ import textwrap
 import pytest
 
 from examples.tests.scripted_model import ScriptedModel
+from tests.manual.pages import blocks
 from tests.support.processes import PROJECT
 from tests.support.tasks import Run, approve
 
@@ -50,7 +51,7 @@ def test_an_example_is_listed_and_tested(example):
 def test_the_manual_quotes_only_code_that_is_run(page):
     folders = ("examples", "console/demo")
     sources = [path.read_text() for name in folders for path in (PROJECT / name).rglob("*.py")]
-    samples = re.findall(r"```python\n(.*?)```", (PROJECT / f"docs/{page}.md").read_text(), re.S)
+    samples = blocks(f"docs/{page}.md")
     assert samples
     for sample in samples:
         forms = [textwrap.indent(sample, " " * depth) for depth in (0, 4, 8)]

@@ -5,7 +5,6 @@ import gc
 import inspect
 import json
 import os
-import re
 import signal
 import sys
 import traceback
@@ -13,6 +12,7 @@ from pathlib import Path
 
 import counterfoil as cf
 from tests.frameworks import with_autogen, with_langchain, with_openai_agents, with_pydantic_ai
+from tests.manual.pages import blocks
 from tests.support.target import point
 
 RUNS = {
@@ -33,8 +33,7 @@ def stay_on_loopback(event, arguments):
 
 def documented(page):
     """The first example on a page of the manual."""
-    code = re.search("```python\n(.*?)```", Path(page).read_text(), re.S)[1]
-    code = code.replace('key="', f'key="{page}')  # All four refund the same order.
+    code = blocks(page)[0].replace('key="', f'key="{page}')  # All four refund the same order.
     with_openai_agents.agents.set_default_openai_api("chat_completions")  # All that is scripted.
     exec(code, names := {"__name__": "example"})
     return names["support"].function.function

@@ -14,6 +14,7 @@ from console.notifications.kinds import Notice
 from console.notifications.models import Delivery
 from console.notifications.wire import Undelivered
 from ledger.errors import StartupError
+from tests.manual.pages import blocks
 from tests.notifications.servers import SENDER, MailServer, babbler
 
 SECRET = sender.new_secret()
@@ -86,7 +87,8 @@ def test_it_resolves_once_ignores_proxies_and_signs(monkeypatch, receivers):
     [got] = receiver.requests
     assert (asked, proxy.requests) == (["localhost"], [])
     assert (got.path, got.headers["Host"]) == ("/%C3%A9?a=b", f"localhost:{receiver.port}")
-    assert Webhook(SECRET).verify(got.body, got.headers) == {"a": 1}
+    exec(*blocks("docs/notifications.md"), manual := {"secret": SECRET, "request": got})
+    assert manual["message"] == {"a": 1}
     with pytest.raises(WebhookVerificationError):
         Webhook(sender.new_secret()).verify(got.body, got.headers)
 

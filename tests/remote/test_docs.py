@@ -4,14 +4,13 @@ import subprocess
 import sys
 
 from ledger.models import Task
-from tests.support.processes import PROJECT
+from tests.manual.pages import blocks
 from tests.support.tasks import Run
 
 
 def run(remote, page, language, *command):
-    blocks = re.findall(rf"```{language}\n(.*?)```", (PROJECT / "docs" / page).read_text(), re.S)
     given = {"COUNTERFOIL_URL": remote.url, "COUNTERFOIL_TOKEN": remote.token, "no_proxy": "*"}
-    code = "".join(blocks)
+    code = "".join(blocks(f"docs/{page}", language))
     return code, subprocess.check_output([*command, code], env=os.environ | given, text=True)
 
 
