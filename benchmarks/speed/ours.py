@@ -42,7 +42,7 @@ class Counterfoil:
     def start(self, agent: str, **input: object) -> UUID:
         return actions.start(COMMAND_LINE, agent, input)[0]
 
-    def run_many(self, agent: str, count: int, **input: object) -> None:
+    def run_many(self, agent: str, count: int, /, **input: object) -> None:
         ids = [self.start(agent, **input) for _ in range(count)]
         left = "SELECT FROM ledger_task WHERE status IN ('queued', 'running') LIMIT 1"
         marks.until(lambda: not query(left), "Counterfoil")
