@@ -14,7 +14,7 @@ from django.conf import settings
 from django.db.models import QuerySet
 
 from approvals import controls, policies
-from console.demo import workflows
+from console.demo import paperwork, workflows
 from console.demo.shop.orders import SAMPLES
 from console.launcher import Launcher, Part
 from console.web import address
@@ -64,6 +64,7 @@ class Show:
     def __init__(self, launcher: Launcher) -> None:
         self._launcher = launcher
         self._tasks: dict[str, UUID] = {}
+        self._moves: dict[UUID, workflows.Move] = {}
         self._wait_until = 0.0
 
     def open_shop(self) -> None:
@@ -80,12 +81,15 @@ class Show:
         if controls.current().version == 0:
             workflows.add_groups()
             policies.apply(COMMAND_LINE, POLICY.read_bytes())
+            paperwork.arrange()
         starter = _starter()
         any_new = False
         for ticket in SAMPLES:
             task, new = actions.start(starter, "support", {"ticket": ticket}, f"demo-{ticket}")
             self._tasks[ticket] = task
             any_new |= new
+            if new and ticket in paperwork.MOVES:
+                self._moves[task] = paperwork.MOVES[ticket]
         if any_new:
             print("Running the sample tasks. Some of them lose their worker on purpose.")
             self._wait_until = time.monotonic() + PATIENCE
@@ -95,7 +99,7 @@ class Show:
         self._launcher.wait_until(lambda: time.monotonic() > self._wait_until or self._in_place())
         lines = [f"  - {story.advice}" for story in STORIES if self._is_open(story)]
         # These start last, so that they do not delay the console.
-        lines += [f"  - {advice}" for advice in workflows.start(_starter())]
+        lines += [f"  - {advice}" for advice in workflows.start(_starter(), self._moves)]
         lines.append("  - Policy: lower a threshold, and try the draft against the calls so far.")
         books = f"The shop's books show what was really paid: {self._shop_url}/"
         return ["Things to try:", *lines, "", books]

@@ -127,9 +127,9 @@ SAMPLES = {
 }
 
 
-def start(starter: Actor) -> list[str]:
+def start(starter: Actor, also: dict[UUID, Move]) -> list[str]:
     """Returns what is left to try. The people act from a thread, and nothing waits for them."""
-    advice, plays = [], {}
+    advice, plays = [], {task: [move] for task, move in also.items()}
     for name, sample in SAMPLES.items():
         task, new = actions.start(starter, sample.agent, sample.input, f"demo-{name}")
         plays[task] = list(sample.moves) if new else []

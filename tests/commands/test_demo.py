@@ -188,6 +188,22 @@ def test_a_scripted_model_holds_a_conversation(demo):
     assert len(demo.booked("messages", "1008")) == 1
 
 
+def test_the_admins_and_auditors_pages_have_something_on_them(demo):
+    demo.run("user", "grant", "operator", "--role", "auditor")
+
+    def listed(things):
+        return demo.api(things)["results"]
+
+    def have_succeeded():
+        done = [{job["status"] for job in listed(jobs)} for jobs in ("exports", "checks")]
+        return done == [{"succeeded"}] * 2
+
+    until(lambda: have_succeeded() and listed("holds"), "the paperwork")
+    assert [len(listed(things)) for things in ("holds", "erasures", "schedules")] == [1, 1, 1]
+    assert "parts.erased" in demo.events(demo.tasks["1003"])
+    assert "result.judged" in demo.events(demo.tasks["1001"])
+
+
 def test_an_interrupted_demo_seeds_once_and_picks_up_where_it_was(tmp_path):
     with Demo(tmp_path) as demo:
         first = demo.begin("demo")

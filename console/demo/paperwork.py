@@ -1,0 +1,54 @@
+"""What an admin and an auditor would have done by now, so that their pages have something real."""
+
+from collections.abc import Callable
+from uuid import UUID
+
+from console.demo.workflows import Move, account
+from ledger import jobs
+from ledger.access import COMMAND_LINE
+from ledger.erasure import holds, requests, retention
+from ledger.models import Task
+from workers import actions
+from workers.schedules import managing
+
+
+def arrange() -> None:
+    question = {"ticket": "1008", "question": "Where is my order?"}
+    monthly = managing.Choices(cron="0 9 1 * *", zone="UTC", input=question)
+    managing.add(COMMAND_LINE, "assistant", "monthly-follow-up", monthly)
+    retention.set_period(COMMAND_LINE, "assistant", 180)
+
+
+def _once_ended(act: Callable[[UUID], None]) -> Move:
+    def move(task: UUID) -> bool:
+        if has_ended := Task.objects.filter(id=task).exclude(ended=None).exists():
+            act(task)
+        return has_ended
+
+    return move
+
+
+def _judge(task: UUID) -> None:
+    operator = account("demo-operator", "operator", [])
+    actions.judge(operator, task, right=True, reason="The amount matches the order.")
+
+
+def _hold(task: UUID) -> None:
+    holds.place(COMMAND_LINE, "The carrier disputes this loss.", task=task)
+
+
+def _erase_and_audit(task: UUID) -> None:
+    """In this order, since an erasure withdraws any export that holds the task."""
+    digest = requests.preview(COMMAND_LINE, task).digest
+    requests.erase(COMMAND_LINE, "The customer asked to be forgotten.", digest, task)
+    auditor = account("demo-auditor", "auditor", [])
+    jobs.start_export(auditor)
+    jobs.start_check(auditor)
+
+
+MOVES = {
+    "1001": _once_ended(_judge),
+    "1003": _once_ended(_erase_and_audit),
+    "1004": _once_ended(_hold),
+}
+"""By ticket."""
