@@ -23,9 +23,8 @@ from django.conf import settings
 
 from counterfoil._decorators import agents
 from ledger import writer
-from ledger.database import Unreachable, reconnect
+from ledger.database import Unreachable, query, reconnect
 from ledger.draft import TaskDraft
-from ledger.models import Task
 from ledger.pure.facts import Cause
 from workers import broker, running
 from workers.engine import leases, readbacks
@@ -37,6 +36,7 @@ from workers.tether import Tether, obey
 log = logging.getLogger(__name__)
 
 TICK = 0.05
+TICK_WHEN_IDLE = 0.2
 LOOK_FOR_KILLS_EVERY = 0.5
 GRACE_AFTER_KILL = 1.0
 """A call that ends by itself in this time leaves an outcome instead of doubt."""
@@ -44,6 +44,8 @@ GRACE_FOR_NEIGHBOURS = 2.0
 """For the other threads of a child that must be ended, to hand their tasks back."""
 GRACE_AFTER_THAW = 5.0
 WAKE_UP_OVERDUE = 5.0
+
+_KILLED = "SELECT id FROM ledger_task WHERE id = ANY(%(ids)s::uuid[]) AND ended = 'killed'"
 
 
 @dataclass
@@ -101,7 +103,8 @@ class Supervisor:
             self._enforce(child)
         self._talk_to_database()
         self._replenish()
-        time.sleep(TICK)
+        is_busy = self._stops or any(child.jobs() for child in self._children)
+        time.sleep(TICK if is_busy else TICK_WHEN_IDLE)
 
     def _thawed(self, *_: object) -> None:
         """Children that were frozen with us get a moment to report before deadlines apply."""
@@ -212,7 +215,7 @@ class Supervisor:
     def _look_for_kills(self) -> None:
         busy = [(child, {job.task for job in child.jobs().values()}) for child in self._children]
         ids = [task for _, tasks in busy for task in tasks]
-        killed = set(Task.objects.filter(id__in=ids, ended="killed").values_list("id", flat=True))
+        killed = {task for (task,) in (query(_KILLED, {"ids": ids}) if ids else ())}
         for child, tasks in busy:
             child.killed = {
                 task: child.killed.get(task, time.monotonic()) for task in tasks & killed

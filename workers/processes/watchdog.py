@@ -79,7 +79,7 @@ def run(more: Mapping[str, Work]) -> None:
             bell.set()
         latest.append(events)
 
-    _repeat("look", look, EVERY)
+    _repeat("look", look, EVERY, keep_connection=True)  # Each other would plan it anew.
     _repeat("heartbeat", beat, settings.HEARTBEAT_SECONDS)
     log.info("The watchdog is running.")
     signal.sigwait(STOP_SIGNALS)
@@ -87,7 +87,9 @@ def run(more: Mapping[str, Work]) -> None:
         Process.objects.filter(id=process.id).delete()
 
 
-def _repeat(name: str, work: Work, every: float | None) -> threading.Event:
+def _repeat(
+    name: str, work: Work, every: float | None, *, keep_connection: bool = False
+) -> threading.Event:
     """It runs again after `every` seconds, or when the event that is returned is set."""
     bell = threading.Event()
 
@@ -105,7 +107,8 @@ def _repeat(name: str, work: Work, every: float | None) -> threading.Event:
             except Exception:
                 log.exception("Duty %s failed, and will run again.", name)
                 time.sleep(5)
-            give_back()
+            if not keep_connection:
+                give_back()
             bell.wait(EVERY if again else every)
             bell.clear()
 
