@@ -15,7 +15,7 @@ from ledger.errors import Conflict, not_found
 from ledger.models import Definition
 from ledger.pure import facts as f
 from ledger.pure.events import SYSTEM
-from ledger.timeline import Part
+from ledger.viewing.timeline import Part
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,7 @@ from ledger.draft import FirstDraft, text
 from ledger.models import Tag
 from ledger.pure import facts as f
 from workers import catalog
-from workers.engine import recovery
+from workers.engine.intents import recovery
 from workers.models import Process
 
 SMALLEST = "research"

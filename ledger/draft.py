@@ -6,9 +6,10 @@ from uuid import UUID
 
 from counterfoil import _codec
 from ledger import clock, keyfile
-from ledger.pure import events, fold, fold_intents, packing
+from ledger.pure import events, fold, packing
 from ledger.pure.events import Event, Link, Stored
 from ledger.pure.facts import Facts, IntentFacts
+from ledger.pure.fold import intents as fold_intents
 from ledger.pure.records import replace
 from ledger.pure.state import Overlay, State
 

@@ -8,7 +8,7 @@ from ledger.database import query
 from ledger.errors import StartupError
 from ledger.models import Event, Guard, Log
 from ledger.pure import facts as f
-from ledger.pure.merkle import Frontier
+from ledger.pure.tlog.merkle import Frontier
 from ledger.sealing import sealer
 
 

@@ -16,7 +16,8 @@ from ledger.database import query
 from ledger.draft import TaskDraft, text
 from ledger.pure import facts as f
 from ledger.pure.state import OPEN_INTENT
-from workers.engine import endings, hooks, leases, readbacks
+from workers.engine import endings, leases
+from workers.engine.intents import hooks, readbacks
 from workers.health import rollups
 from workers.schedules import ticking
 

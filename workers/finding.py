@@ -16,7 +16,7 @@ from ledger.errors import Invalid
 from ledger.exports.requests import period_edge
 from ledger.models import Account, Approval, Definition, Intent, Question, Signal, Tag, Task
 from workers.actions.starting import derived_id
-from workers.engine import business_keys
+from workers.engine.intents import business_keys
 
 UNFINISHED = ("queued", "running", "waiting", "paused", "blocked")
 MOST_STAGES = 200

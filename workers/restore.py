@@ -18,11 +18,11 @@ from ledger.draft import TaskDraft, text
 from ledger.errors import Conflict, Invalid
 from ledger.models import Task
 from ledger.pure import facts as f
-from ledger.pure.checkpoints import Checkpoint
 from ledger.pure.events import Damaged
 from ledger.pure.keys import Keyring
+from ledger.pure.tlog.checkpoints import Checkpoint
 from ledger.sealing import alarms, sealer, tree, witness
-from workers.engine import recovery
+from workers.engine.intents import recovery
 from workers.schedules import ticking
 
 _REVIEW = "The ledger was restored from a backup. Check what this task did since, then resume it."

@@ -7,7 +7,7 @@ from counterfoil import _codec
 from ledger import tables
 from ledger.access import Actor
 from ledger.models import Intent
-from ledger.timeline import Payloads
+from ledger.viewing.timeline import Payloads
 
 EACH_SIDE = 4
 WITHIN = timedelta(days=1)

@@ -59,7 +59,7 @@ def blind_retries() -> None:
     """An attempt with no outcome counts as failed, and is made again."""
     from counterfoil._protocol import Raised
     from ledger.pure.facts import AttemptFailed
-    from workers.engine import outcomes
+    from workers.engine.intents import outcomes
 
     def fail(draft: Any, intent: Any, attempt: Any, cause: str, **_: object) -> None:
         if attempt.state == "in_flight":

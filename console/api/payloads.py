@@ -8,9 +8,9 @@ from pydantic import Field
 
 from counterfoil import _codec
 from counterfoil._errors import UnreadableValue
-from ledger import descriptions
 from ledger.access import Actor
-from ledger.timeline import Part, Payloads
+from ledger.viewing import descriptions
+from ledger.viewing.timeline import Part, Payloads
 
 LARGEST_LISTED = 8 * 1024
 

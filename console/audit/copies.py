@@ -17,8 +17,8 @@ from approvals import integrity
 from console.notifications import sender
 from console.notifications.wire import Undelivered
 from ledger import clock
-from ledger.pure.checkpoints import Checkpoint
 from ledger.pure.events import Damaged
+from ledger.pure.tlog.checkpoints import Checkpoint
 from ledger.sealing import files, witness
 
 log = logging.getLogger(__name__)

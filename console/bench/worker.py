@@ -21,9 +21,10 @@ from ledger import clock, writer
 from ledger.draft import TaskDraft
 from ledger.pure import facts as f
 from workers import duties
-from workers.engine import hosting, leases, readbacks
+from workers.engine import hosting, leases
 from workers.engine.history import History
 from workers.engine.hold import Hold, Unwatched
+from workers.engine.intents import readbacks
 from workers.engine.session import Session
 
 T = TypeVar("T")

@@ -10,7 +10,7 @@ from ledger.errors import StartupError
 from ledger.pure.bundle import archive, layout, verifier
 from ledger.pure.bundle.report import Report
 from ledger.pure.events import Damaged
-from ledger.pure.notes import Unproven, VerifierKey
+from ledger.pure.tlog.notes import Unproven, VerifierKey
 
 _LONGEST = 1 << 20
 _EXCEPTIONS_SHOWN = 50
@@ -39,8 +39,8 @@ def verify(
             contextlib.closing(Report()) as fresh,
             progress.shown("Checking") as opened.progress,
         ):
-            verdict = verifier.verify(opened, trusted, earlier, fresh.hear if report else None)
-            reports = _write(fresh, verdict, Path(report)) if report else _UNCHECKED
+            conclusion = verifier.verify(opened, trusted, earlier, fresh.hear if report else None)
+            reports = _write(fresh, conclusion, Path(report)) if report else _UNCHECKED
     except archive.Unreadable as fault:
         raise StartupError(f"{reveal(bundle)} could not be checked. {fault}") from None
     except Damaged as damage:
@@ -49,26 +49,26 @@ def verify(
         return 1
     if opened.strays:
         print(f"Not part of the bundle, and not checked: {', '.join(opened.strays[:10])}")
-    return _say(verdict, since is not None, reports)
+    return _say(conclusion, since is not None, reports)
 
 
-def _say(verdict: verifier.Verdict, extends: bool, reports: str) -> int:
-    found = verdict.found
+def _say(conclusion: verifier.Conclusion, extends: bool, reports: str) -> int:
+    found = conclusion.found
     if found.count:
         progress.print_findings(found)
         print(f"The bundle is NOT intact. Findings: {found.count:,}.")
         return 1
-    print(f"The bundle is intact. {verdict.totals}")
-    print(f"Its scope is {reveal(str(verdict.manifest.scope))}.")
-    print(verdict.completeness)
+    print(f"The bundle is intact. {conclusion.totals}")
+    print(f"Its scope is {reveal(str(conclusion.manifest.scope))}.")
+    print(conclusion.completeness)
     also = ", and fits the one that you kept" if extends else ""
-    print(f"Its checkpoint covers {verdict.at.size:,} events of {verdict.at.origin}{also}.")
+    print(f"Its checkpoint covers {conclusion.at.size:,} events of {conclusion.at.origin}{also}.")
     print(reports)
-    counts = ", ".join(f"{count:,} {kind}" for kind, count in verdict.counts.items())
+    counts = ", ".join(f"{count:,} {kind}" for kind, count in conclusion.counts.items())
     print(f"Exceptions: {counts or 'none'}.")
-    for kind, detail in verdict.irregularities[:_EXCEPTIONS_SHOWN]:
+    for kind, detail in conclusion.irregularities[:_EXCEPTIONS_SHOWN]:
         print(f"  {kind}: {reveal(detail)}")
-    if verdict.counts.total() > _EXCEPTIONS_SHOWN:
+    if conclusion.counts.total() > _EXCEPTIONS_SHOWN:
         print("  The report lists the rest.")
     return 0
 
@@ -104,18 +104,18 @@ def _read(name: str) -> str:
     return "".join(f"{line.strip()}\n" for line in lines)
 
 
-def _write(fresh: Report, verdict: verifier.Verdict, folder: Path) -> str:
+def _write(fresh: Report, conclusion: verifier.Conclusion, folder: Path) -> str:
     """Says how the bundle's own rows compare."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
         for name in layout.REPORTS:
             with (folder / name).open("wb") as file:
-                fresh.write(name, verdict, file)
+                fresh.write(name, conclusion, file)
     except OSError as error:
         raise StartupError(f"The report cannot be written to {folder}: {error.strerror}.") from None
     with (folder / layout.EFFECTS_JSONL).open("rb") as file:
         digest = hashlib.file_digest(file, "sha256").hexdigest()
-    own = verdict.manifest.files.get(layout.EFFECTS_JSONL)
+    own = conclusion.manifest.files.get(layout.EFFECTS_JSONL)
     written = f"The report was written from the evidence to {reveal(str(folder))}."
     if own and own.sha256 == digest:
         return written

@@ -35,7 +35,7 @@ def export(
                 request = requests.record(
                     _AUDITOR, requests.draw_up(_AUDITOR, start, end, agents, task)
                 )
-                verdict = writing.write(request, draft, show)
+                conclusion = writing.write(request, draft, show)
                 draft.flush()
                 os.fsync(draft.fileno())
                 Path(draft.name).replace(path)
@@ -43,12 +43,12 @@ def export(
         except (OSError, Unreadable) as error:
             cause = getattr(error, "strerror", None) or str(error).rstrip(".")
             raise StartupError(f"{reveal(out)} cannot be written: {cause}.") from None
-    found = verdict.found
+    found = conclusion.found
     progress.print_findings(found)
-    print(f"Wrote {reveal(out)}. {verdict.totals}")
+    print(f"Wrote {reveal(out)}. {conclusion.totals}")
     print(
         "The ledger is damaged, so this bundle will not verify."
         if found.count
-        else verdict.completeness
+        else conclusion.completeness
     )
     return int(found.count > 0)

@@ -10,9 +10,10 @@ from uuid import UUID
 from django.urls import reverse
 from django.utils.html import format_html
 
-from console.pages import conversations, differences, sentences, text, values
+from console.pages import conversations, sentences, text, values
+from console.pages.decisions import differences
 from counterfoil import _codec
-from ledger import accounts, cases, timeline
+from ledger import accounts, cases
 from ledger.access import Actor
 from ledger.database import query
 from ledger.models import Intent, Task
@@ -20,6 +21,7 @@ from ledger.models.record import NOTABLE
 from ledger.pure import facts as f
 from ledger.pure import records
 from ledger.pure.events import Event
+from ledger.viewing import timeline
 
 PAGE = 100
 LARGEST = 4 * 1024

@@ -13,9 +13,9 @@ from django.http import HttpRequest, HttpResponse
 
 from console.pages import values
 from console.pages.visit import Context, Visit
-from ledger import descriptions
 from ledger.access import Actor, May, R
 from ledger.errors import Invalid
+from ledger.viewing import descriptions
 
 PAGE = 50
 ALL = "all"

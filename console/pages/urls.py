@@ -1,6 +1,6 @@
 from django.urls import include, path
 
-from console.pages import approvals, edits, questions
+from console.pages.decisions import approvals, edits, questions
 from console.pages.health import views as health
 from console.pages.policy import editor, stops, versions
 from console.pages.reference import views as reference

@@ -10,9 +10,9 @@ from django.urls import reverse
 from console.pages import text
 from counterfoil import _codec
 from counterfoil._errors import UnreadableValue
-from ledger import timeline
 from ledger.access import Actor
 from ledger.models import Question, Task
+from ledger.viewing import timeline
 
 INLINE_BYTES = 16 * 1024
 """A larger part is loaded when it is asked for."""

@@ -23,7 +23,7 @@ LONGEST_REASON = 10_000
 
 
 @dataclass(frozen=True)
-class Hold:
+class LegalHold:
     facts: f.HoldPlaced
     by: str
     at: datetime
@@ -42,31 +42,31 @@ def take_turn() -> None:
     lock("erasure")
 
 
-def ever_placed() -> list[tuple[Hold, bool]]:
+def ever_placed() -> list[tuple[LegalHold, bool]]:
     """Each with whether it is in force. Damage raises, since it could be hiding a hold."""
     events = reading.system_events([f.HoldPlaced.TYPE, f.HoldReleased.TYPE])
     released = {e.facts.hold for e in events if isinstance(e.facts, f.HoldReleased)}
     return [
-        (Hold(e.facts, e.header.actor, e.header.at), e.facts.hold not in released)
+        (LegalHold(e.facts, e.header.actor, e.header.at), e.facts.hold not in released)
         for e in events
         if isinstance(e.facts, f.HoldPlaced)
     ]
 
 
-def in_force() -> list[Hold]:
+def in_force() -> list[LegalHold]:
     return [hold for hold, stands in ever_placed() if stands]
 
 
-def visible(actor: Actor) -> list[Hold]:
+def visible(actor: Actor) -> list[LegalHold]:
     actor.require(May.INSPECT)
     return in_force()
 
 
-def on(tasks: Iterable[Task]) -> dict[UUID, Hold]:
+def on(tasks: Iterable[Task]) -> dict[UUID, LegalHold]:
     """A hold on each of these tasks that has one."""
     families = {task.id: {task.id, *(UUID(str(id)) for id in task.lineage)} for task in tasks}
     relatives = Task.objects.filter(id__in=set().union(*families.values()))
-    found: dict[UUID, Hold] = {}
+    found: dict[UUID, LegalHold] = {}
     for hold in in_force():
         named = set(relatives.filter(hold.covers).values_list("id", flat=True))
         found |= {id: hold for id, family in families.items() if family & named}
@@ -81,7 +81,7 @@ def place(
     task: UUID | None = None,
     agent: str | None = None,
     subject: str | None = None,
-) -> Hold:
+) -> LegalHold:
     """It also covers tasks that come later."""
     actor.require(May.ADMINISTER)
     if [task, agent, subject].count(None) != 2:
@@ -112,7 +112,7 @@ def release(actor: Actor, id: UUID, reason: str) -> None:
     writer.record(actor.id, f.HoldReleased(hold=id), reason=why)
 
 
-def words(holds: Iterable[Hold]) -> dict[str, str]:
+def words(holds: Iterable[LegalHold]) -> dict[str, str]:
     """Their reasons and subjects, by commitment."""
     stored = reading.values([(SYSTEM, c) for hold in holds for c in hold.facts.parts.values()])
     return {commitment: str(_codec.decode(part)) for commitment, part in stored.items()}

@@ -14,14 +14,15 @@ import msgspec
 from ledger import keyfile, reading
 from ledger.database import query, stream
 from ledger.exports import requests
-from ledger.pure import events, merkle, packing, records
+from ledger.pure import events, packing, records
 from ledger.pure import facts as f
 from ledger.pure.bundle import layout
-from ledger.pure.checkpoints import Checkpoint
 from ledger.pure.events import SYSTEM
 from ledger.pure.findings import Progress
 from ledger.pure.records import encode
 from ledger.pure.streams import Row, by_key
+from ledger.pure.tlog import merkle
+from ledger.pure.tlog.checkpoints import Checkpoint
 from ledger.sealing import tree
 
 _SEALED = "ledger_event event JOIN ledger_leaf USING (chain, seq)"

@@ -14,18 +14,18 @@ from ledger import keyfile, writer
 from ledger.database import snapshot
 from ledger.exports.evidence import Evidence
 from ledger.pure import facts as f
-from ledger.pure import notes
 from ledger.pure.bundle import layout, verifier
 from ledger.pure.bundle.archive import Archive
 from ledger.pure.bundle.report import Report
 from ledger.pure.events import Event
 from ledger.pure.findings import Progress, unwatched
 from ledger.pure.records import encode, replace
+from ledger.pure.tlog import notes
 from ledger.sealing import sealer
 
 
-def write(request: Event, out: IO[bytes], progress: Progress = unwatched) -> verifier.Verdict:
-    """`out` is an empty file that can be read back. Damage in the ledger is in the verdict."""
+def write(request: Event, out: IO[bytes], progress: Progress = unwatched) -> verifier.Conclusion:
+    """`out` is an empty file that can be read back. Damage in the ledger is in the conclusion."""
     assert isinstance(request.facts, f.ExportRequested)
     sealer.seal(request.header.actor)
     keys = keyfile.keys()
@@ -50,9 +50,9 @@ def write(request: Event, out: IO[bytes], progress: Progress = unwatched) -> ver
         _scratch_files(layout.REPORTS) as files,
     ):
         archive.progress = lambda done: progress(0.25 + 0.7 * done)
-        verdict = verifier.examine(archive, manifest, evidence.at, report.hear)
+        conclusion = verifier.examine(archive, manifest, evidence.at, report.hear)
         for name, file in files.items():
-            report.write(name, verdict, file)
+            report.write(name, conclusion, file)
         manifest = replace(manifest, files=manifest.files | _pack(out, files))
     text, signer = msgspec.json.format(encode(manifest)) + b"\n", keys.signers[-1]
     assert signer.seed
@@ -65,10 +65,10 @@ def write(request: Event, out: IO[bytes], progress: Progress = unwatched) -> ver
         export=manifest.export,
         size=evidence.at.size,
         digest=_measure(out).sha256,
-        findings=verdict.found.count,
+        findings=conclusion.found.count,
     )
     writer.record(request.header.actor, finished)
-    return verdict
+    return conclusion
 
 
 @contextlib.contextmanager

@@ -12,9 +12,10 @@ from uuid import UUID
 
 import msgspec
 
-from ledger.pure.facts import TYPES, Facts, Record
+from ledger.pure.facts import TYPES, Facts, LogCreated, LogHeartbeat, Record
 from ledger.pure.keys import SALT_BYTES, Keyring, commit
 from ledger.pure.records import Malformed, encode, reader
+from ledger.pure.tlog import merkle
 
 SYSTEM = UUID(int=0)
 """The chain of administrative events, which belong to no task."""
@@ -98,8 +99,12 @@ class Link(msgspec.Struct, frozen=True, gc=False):
     hash: str | None = None
 
 
+BEATS = (LogCreated.TYPE, LogHeartbeat.TYPE)
+"""Each shows that the log was alive at its time."""
+
+
 def leaf_hash(header: bytes) -> str:
-    return hashlib.sha256(b"\0" + header).hexdigest()
+    return merkle.leaf_hash(header).hex()
 
 
 def action_digest(

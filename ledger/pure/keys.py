@@ -12,7 +12,7 @@ from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 from pydantic import BaseModel, ConfigDict, Field
 
-from ledger.pure import notes
+from ledger.pure.tlog import notes
 
 if TYPE_CHECKING:
     from _hashlib import HASH

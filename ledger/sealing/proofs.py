@@ -8,9 +8,10 @@ from ledger.access import EVERY_AGENT, Actor, May
 from ledger.database import query
 from ledger.errors import Conflict, Invalid, not_found
 from ledger.models import Leaf, Task
-from ledger.pure import checkpoints, events, merkle
-from ledger.pure.checkpoints import Checkpoint
+from ledger.pure import events
 from ledger.pure.events import SYSTEM, Damaged, Event, Stored
+from ledger.pure.tlog import checkpoints, merkle
+from ledger.pure.tlog.checkpoints import Checkpoint
 from ledger.sealing import tree
 
 _SCAN = 10_000

@@ -10,7 +10,7 @@ from ledger.errors import Conflict
 from ledger.models import Log
 from ledger.pure import facts as f
 from ledger.pure.keys import Keyring
-from ledger.pure.notes import VerifierKey
+from ledger.pure.tlog.notes import VerifierKey
 from ledger.sealing import sealer
 
 

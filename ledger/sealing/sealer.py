@@ -16,12 +16,13 @@ from ledger import clock, keyfile, writer
 from ledger.database import query
 from ledger.errors import Conflict
 from ledger.models import Event
-from ledger.pure import checkpoints, events, merkle
+from ledger.pure import events
 from ledger.pure import facts as f
-from ledger.pure.checkpoints import Checkpoint
-from ledger.pure.events import SYSTEM, Damaged
+from ledger.pure.events import BEATS, SYSTEM, Damaged
 from ledger.pure.keys import Signer
-from ledger.pure.merkle import Frontier
+from ledger.pure.tlog import checkpoints, merkle
+from ledger.pure.tlog.checkpoints import Checkpoint
+from ledger.pure.tlog.merkle import Frontier
 from ledger.sealing import alarms, tree, witness
 
 BATCH = 5000
@@ -149,8 +150,7 @@ def lag() -> float:
 
 def beat(actor: str) -> None:
     """Add a leaf each hour, so that a quiet log can be told from one whose end was cut off."""
-    types = (f.LogCreated.TYPE, f.LogHeartbeat.TYPE)
-    recent = Event.objects.filter(chain=SYSTEM, type__in=types, at__gt=clock.now() - HEARTBEAT)
+    recent = Event.objects.filter(chain=SYSTEM, type__in=BEATS, at__gt=clock.now() - HEARTBEAT)
     if not recent.exists():
         with turn():
             if not recent.exists():

@@ -4,12 +4,12 @@ from collections.abc import Collection
 
 from ledger import keyfile, reading
 from ledger.database import query
-from ledger.pure import checkpoints, merkle, notes
 from ledger.pure import facts as f
-from ledger.pure.checkpoints import Checkpoint
 from ledger.pure.events import SYSTEM, Damaged
-from ledger.pure.merkle import HASH_BYTES, Frontier, Subtree
-from ledger.pure.notes import Unproven, VerifierKey
+from ledger.pure.tlog import checkpoints, merkle, notes
+from ledger.pure.tlog.checkpoints import Checkpoint
+from ledger.pure.tlog.merkle import HASH_BYTES, Frontier, Subtree
+from ledger.pure.tlog.notes import Unproven, VerifierKey
 
 SUCCESSIONS = (f.SigningKeyRotated.TYPE, f.LogRestored.TYPE)
 

@@ -9,9 +9,9 @@ from pathlib import Path
 from django.conf import settings
 
 from ledger import keyfile
-from ledger.pure.checkpoints import Checkpoint
 from ledger.pure.events import SYSTEM, Damaged
-from ledger.pure.notes import Unproven
+from ledger.pure.tlog.checkpoints import Checkpoint
+from ledger.pure.tlog.notes import Unproven
 from ledger.sealing import files, tree
 
 _LONGEST = 64 * 1024

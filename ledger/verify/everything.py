@@ -10,10 +10,10 @@ from ledger import keyfile, reading
 from ledger.database import query, snapshot, stream
 from ledger.pure import authority, shares
 from ledger.pure.authority import Authority
-from ledger.pure.checkpoints import Checkpoint
 from ledger.pure.events import SYSTEM, Damaged
 from ledger.pure.findings import Findings, Progress, unwatched
-from ledger.pure.merkle import HASH_BYTES, Frontier
+from ledger.pure.tlog.checkpoints import Checkpoint
+from ledger.pure.tlog.merkle import HASH_BYTES, Frontier
 from ledger.sealing import tree, witness
 from ledger.verify import accounts, chains
 

@@ -35,7 +35,7 @@ from counterfoil._run.scheduler import Scheduler
 
 Hook = TypeVar("Hook", bound=Callable[..., Any])
 
-KEY_LIFETIME_AT_TARGET = 12 * 3600.0
+IDEMPOTENT_BY_DEFAULT_FOR = 12 * 3600.0
 NO_COMPENSATION = "The code no longer has a compensation for this tool."
 
 
@@ -61,7 +61,7 @@ class Tool(Recorded[P, R]):
         self.retry = as_retry(retry)
         self.settle = seconds(f"{self.title}: settle", settle, allow_zero=True)
         if isinstance(idempotent, bool):
-            self.idempotent_for = KEY_LIFETIME_AT_TARGET if idempotent else None
+            self.idempotent_for = IDEMPOTENT_BY_DEFAULT_FOR if idempotent else None
         else:
             self.idempotent_for = seconds(f"{self.title}: idempotent", idempotent)
         if self.idempotent_for is not None and self.idempotent_for <= self.timeout:

@@ -3,11 +3,12 @@
 import pytest
 
 from counterfoil import _codec
-from ledger import cases, past, reading, timeline
+from ledger import cases, reading
 from ledger.access import COMMAND_LINE
 from ledger.database import query
 from ledger.errors import Conflict, Invalid
 from ledger.models import Task
+from ledger.viewing import past, timeline
 from tests.support.tasks import Run, actor, approve, tamper
 from workers import actions
 from workers.engine.history import History

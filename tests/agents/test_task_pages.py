@@ -9,8 +9,9 @@ import pytest
 from playwright.sync_api import expect
 
 from console.pages.tasks import events, forks, spans, waterfall
-from ledger import clock, past
+from ledger import clock
 from ledger.models import Task
+from ledger.viewing import past
 from tests.support.api import Api
 from tests.support.signed_in import POLL, hidden, section, signed_in, words
 from tests.support.tasks import Run, approve, tamper

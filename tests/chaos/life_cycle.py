@@ -34,9 +34,10 @@ from ledger.errors import Conflict, Forbidden
 from ledger.models import Approval, Event
 from tests.chaos.calls import KEY_LIFETIME, TOOLS, call_of
 from workers import actions, catalog, duties
-from workers.engine import hosting, leases, readbacks, session
+from workers.engine import hosting, leases, session
 from workers.engine.history import History
 from workers.engine.hold import Hold, Unwatched
+from workers.engine.intents import readbacks
 from workers.models import Process
 
 PAID = Returned(_codec.encode("paid"))

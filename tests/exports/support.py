@@ -7,9 +7,9 @@ import zipfile
 
 from ledger import keyfile
 from ledger.exports import requests, writing
-from ledger.pure import notes
 from ledger.pure.bundle import layout, verifier
 from ledger.pure.bundle.archive import Archive
+from ledger.pure.tlog import notes
 from tests.support.tasks import actor
 
 

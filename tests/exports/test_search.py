@@ -4,8 +4,8 @@ import itertools
 
 import psycopg
 
-from ledger import search
 from ledger.models import Event
+from ledger.viewing import search
 from tests.support.api import Api
 from tests.support.signed_in import signed_in, words
 from tests.support.tasks import actor, tamper

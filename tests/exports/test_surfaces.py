@@ -10,7 +10,7 @@ from console.notifications.models import Delivery
 from ledger import accounts, jobs, keyfile, reading
 from ledger.access import COMMAND_LINE, actor_for
 from ledger.models import Chunk, Job
-from ledger.pure import checkpoints, merkle
+from ledger.pure.tlog import checkpoints, merkle
 from ledger.sealing import alarms, sealer, tree
 from tests.exports.support import Bundle
 from tests.support.api import Api

@@ -11,10 +11,10 @@ from approvals.policy import parsing
 from counterfoil import _codec
 from counterfoil._errors import UnreadableValue
 from ledger.errors import Invalid
-from ledger.pure import checkpoints, merkle, notes
 from ledger.pure.bundle import layout
 from ledger.pure.bundle.archive import Unreadable
 from ledger.pure.events import Damaged
+from ledger.pure.tlog import checkpoints, merkle, notes
 from tests.codec.test_round_trip import VECTORS
 from tests.exports.support import Bundle
 from tests.fuzz.effort import SCALE, SEED

@@ -23,7 +23,7 @@ from tests.support.waiting import unique
 from workers import actions
 from workers.attention import sources
 from workers.attention.items import Board
-from workers.engine import outcomes
+from workers.engine.intents import outcomes
 from workers.models import Process
 
 

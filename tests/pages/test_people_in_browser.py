@@ -9,7 +9,7 @@ from ledger import reading, writer
 from ledger.models import Approval, Question
 from tests.support.browser import Tab
 from tests.support.waiting import unique
-from workers.engine.recovery import READBACKS
+from workers.engine.intents.recovery import READBACKS
 
 DELIVERY = {
     "type": "object",

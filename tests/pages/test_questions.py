@@ -2,7 +2,7 @@
 
 from decimal import Decimal
 
-from console.pages import differences
+from console.pages.decisions import differences
 from ledger.models import Approval, Question
 from tests.support.api import Api
 from tests.support.signed_in import section, signed_in, words

@@ -12,10 +12,11 @@ import rfc8785
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ledger.pure import checkpoints, events, merkle, notes
+from ledger.pure import events
 from ledger.pure.facts import TaskPaused
 from ledger.pure.keys import Keyring, commit
-from ledger.pure.notes import Unproven, VerifierKey
+from ledger.pure.tlog import checkpoints, merkle, notes
+from ledger.pure.tlog.notes import Unproven, VerifierKey
 
 KEYS = Keyring.generate()
 VECTORS = Path(__file__).resolve().parents[3] / "shared" / "vectors"

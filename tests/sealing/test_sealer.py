@@ -18,8 +18,8 @@ from ledger.access import COMMAND_LINE
 from ledger.database import query
 from ledger.errors import Conflict, StartupError
 from ledger.models import Event, Head, Leaf, Part, Unsealed
-from ledger.pure import checkpoints, notes
 from ledger.pure.events import SYSTEM, Damaged
+from ledger.pure.tlog import checkpoints, notes
 from ledger.sealing import alarms, proofs, rotation, sealer, tree, witness
 from tests.notifications.servers import Receiver
 from tests.support.tasks import Run

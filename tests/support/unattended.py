@@ -11,7 +11,7 @@ from ledger.models import Agent, Approval
 from ledger.pure import facts as f
 from tests.support.tasks import Run
 from tests.support.waiting import unique
-from workers.engine import recovery
+from workers.engine.intents import recovery
 
 WORKER = "worker:0a1b2c3d4e5f.1"
 

@@ -9,7 +9,7 @@ from ledger.errors import Conflict, Invalid
 from ledger.models import Definition, Intent, Task
 from ledger.pure import facts as f
 from ledger.pure.state import IntentState, State
-from workers.engine import recovery
+from workers.engine.intents import recovery
 
 
 def resolve(

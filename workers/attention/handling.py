@@ -14,7 +14,7 @@ from django.db import transaction
 
 from approvals import integrity
 from counterfoil import _codec
-from ledger import accounts, keyfile, reading, timeline, writer
+from ledger import accounts, keyfile, reading, writer
 from ledger.access import Actor, May
 from ledger.database import query
 from ledger.draft import TaskDraft, text
@@ -23,6 +23,7 @@ from ledger.models.record import NOTABLE
 from ledger.pure import events
 from ledger.pure import facts as f
 from ledger.pure.events import SYSTEM, Damaged
+from ledger.viewing import timeline
 from workers import actions
 from workers.attention.items import Board, Item
 from workers.attention.sources import ability

@@ -12,7 +12,8 @@ from ledger.models import Intent
 from ledger.pure import facts as f
 from ledger.pure.events import Damaged
 from ledger.pure.state import IntentState, TaskState
-from workers.engine import lanes, outcomes, recovery
+from workers.engine import lanes
+from workers.engine.intents import outcomes, recovery
 
 log = logging.getLogger(__name__)
 

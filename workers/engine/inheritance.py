@@ -18,7 +18,7 @@ from ledger.models import Event, Intent, Task
 from ledger.pure import facts as f
 from ledger.pure.state import IntentState, State
 from workers.engine.history import History
-from workers.engine.steps import call_key
+from workers.engine.steps import call_id
 
 
 @dataclass(frozen=True)
@@ -205,7 +205,7 @@ def _inherited_effects(state: State) -> list[IntentState]:
     found: dict[str, IntentState] = {}
     origin = state.task.origin
     while addresses and origin and origin.kind == "fork":
-        ids = [call_key(origin.task, address) for address in addresses if address not in found]
+        ids = [call_id(origin.task, address) for address in addresses if address not in found]
         found |= {row.address: tables.INTENTS.of(row) for row in Intent.objects.filter(id__in=ids)}
         origin = tables.TASKS.of(Task.objects.get(id=origin.task)).origin
     return [found[address] for address in addresses if address in found]

@@ -16,7 +16,7 @@ from ledger.draft import TaskDraft
 from ledger.models import Task
 from ledger.pure import facts as f
 from ledger.pure.state import TaskState
-from workers.engine import outcomes, readbacks, recovery
+from workers.engine.intents import outcomes, readbacks, recovery
 
 CRASH_LIMIT = 5
 """Workers that a task may lose in a row, with no progress between, before it is blocked."""

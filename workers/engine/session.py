@@ -35,9 +35,10 @@ from ledger.draft import TaskDraft
 from ledger.pure import facts as f
 from ledger.pure.state import TaskState
 from workers import catalog
-from workers.engine import endings, hooks, operations, outcomes, recovery, steps, tool_calls
+from workers.engine import endings, operations, steps
 from workers.engine.budgets import Meter
 from workers.engine.hold import Hold, Leave, Release, refuse_transaction
+from workers.engine.intents import hooks, outcomes, recovery, tool_calls
 from workers.engine.operations import asides
 from workers.engine.replay import Diverged
 
@@ -129,8 +130,9 @@ class Session:
 
     def _begin(self, request: StepCall | ToolCall, work: Work) -> bool:
         """Leave to send lapses if it is heard of late, as after an outage or a freeze."""
-        is_attempt = isinstance(request, ToolCall) and isinstance(work, Run)
-        if is_attempt and isinstance(work, Run):
+        is_attempt = False
+        if isinstance(request, ToolCall) and isinstance(work, Run):
+            is_attempt = True
             attempt = self._history.current().intents[UUID(work.key)].attempts[work.attempt - 1]
             age = time.monotonic() - self._hold.decided_at
             if attempt.state != "in_flight" or age >= settings.LEASE_SECONDS:
@@ -199,7 +201,7 @@ class Session:
         return self.withdraw(request.address)
 
     def withdraw(self, address: str) -> bool:
-        id = steps.call_key(self._history.task, address)
+        id = steps.call_id(self._history.task, address)
 
         def decide(draft: TaskDraft) -> None:
             if question := draft.state.questions.get(id):

@@ -16,10 +16,10 @@ from counterfoil._protocol import (
 from ledger.draft import TaskDraft
 from ledger.pure import facts as f
 from workers.engine.history import History
-from workers.engine.outcomes import error_part, result_part
+from workers.engine.intents.outcomes import error_part, result_part
 
 
-def call_key(task: UUID, address: str) -> UUID:
+def call_id(task: UUID, address: str) -> UUID:
     """The same for a call on every attempt, and after a restored backup. It is an intent's id."""
     return uuid5(task, address)
 
@@ -33,12 +33,12 @@ def first_run(history: History, call: StepCall) -> Run | None:
     """A step of which nothing is recorded may run with nothing written first."""
     if call.address in history.replay.records or call.address in history.replay.timeouts:
         return None
-    return Run(call.arguments, str(call_key(history.task, call.address)), 1)
+    return Run(call.arguments, str(call_id(history.task, call.address)), 1)
 
 
 def begin(draft: TaskDraft, history: History, call: StepCall) -> Run | f.Wait | None:
     failed = history.replay.at(call.address)
-    key = call_key(draft.state.task.id, call.address)
+    key = call_id(draft.state.task.id, call.address)
     run = Run(call.arguments, str(key), _next_attempt(history, call))
     if history.replay.timeouts[call.address]:
         # The supervisor ended the step, but only code that knows its retry policy can go on.

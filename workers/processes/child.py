@@ -13,9 +13,10 @@ from counterfoil._decorators import agents, tools
 from ledger import clock, writer
 from ledger.database import Unreachable, give_back, reconnect, share_connections
 from workers import broker, running
-from workers.engine import hosting, leases, readbacks
+from workers.engine import hosting, leases
 from workers.engine.history import History
 from workers.engine.hold import Hold
+from workers.engine.intents import readbacks
 from workers.processes.bad_rows import BadRows
 from workers.processes.slot import Slot
 

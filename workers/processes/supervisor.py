@@ -27,7 +27,8 @@ from ledger.database import Unreachable, query, reconnect
 from ledger.draft import TaskDraft
 from ledger.pure.facts import Cause
 from workers import broker, running
-from workers.engine import leases, readbacks
+from workers.engine import leases
+from workers.engine.intents import readbacks
 from workers.models import Process
 from workers.processes.child import serve
 from workers.processes.slot import Job, Slot

@@ -34,8 +34,9 @@ from ledger.models import Definition
 from ledger.pure import facts as f
 from ledger.pure import records
 from ledger.pure.state import Attempt, IntentState
-from workers.engine import blocks, hooks, hosting, outcomes, steps
+from workers.engine import blocks, hosting, steps
 from workers.engine.hold import Release
+from workers.engine.intents import hooks, outcomes
 from workers.engine.operations import asides
 from workers.engine.replay import Diverged
 from workers.remote import moves, operations, readbacks, standing
@@ -66,7 +67,7 @@ def ask(caller: Caller, request: Request, heard: StepEnded | HookEnded | None = 
     with contextlib.suppress(Suspended), holding(caller) as hold:
         task = hold.history.current().task
         if attempt := _unheard(hold, request):
-            unheard = steps.call_key(task.id, request.address), attempt.number
+            unheard = steps.call_id(task.id, request.address), attempt.number
         if task.worker == hold.worker:
             return _advance(caller, hold, request, heard)
         if standing.is_replayable(task):
@@ -135,7 +136,7 @@ def _subject(hold: RemoteHold, request: Request, work: Prepare | Verify) -> str:
 
 
 def _intent(hold: RemoteHold, request: Request) -> IntentState | None:
-    return hold.history.current().intents.get(steps.call_key(hold.history.task, request.address))
+    return hold.history.current().intents.get(steps.call_id(hold.history.task, request.address))
 
 
 def _unheard(hold: RemoteHold, request: Request) -> Attempt | None:

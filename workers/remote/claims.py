@@ -14,7 +14,8 @@ from ledger.pure import facts as f
 from ledger.pure.state import State
 from workers.actions import forking
 from workers.actions.starting import person_named
-from workers.engine import creation, leases, readbacks
+from workers.engine import creation, leases
+from workers.engine.intents import readbacks
 from workers.remote import definitions, standing
 from workers.remote.holding import Caller, holding
 from workers.remote.standing import Standing

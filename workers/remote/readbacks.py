@@ -7,7 +7,7 @@ from counterfoil._protocol import ReadBack, Reading
 from ledger import reading, tables, writer
 from ledger.draft import TaskDraft
 from ledger.pure.state import IntentState
-from workers.engine import readbacks
+from workers.engine.intents import readbacks
 from workers.remote import moves
 from workers.remote.holding import Caller
 

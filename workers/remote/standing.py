@@ -8,7 +8,7 @@ from counterfoil import _codec
 from ledger import clock, reading, tables
 from ledger.models import Intent
 from ledger.pure.state import State, TaskState, TaskStatus, WaitingFor
-from workers.engine import readbacks
+from workers.engine.intents import readbacks
 from workers.remote.holding import Caller
 
 SOONEST, LATEST = 0.2, 5.0

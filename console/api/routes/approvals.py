@@ -19,7 +19,7 @@ from counterfoil._codec import MAX_BYTES
 from ledger import accounts, models, tables
 from ledger.access import Actor
 from ledger.pure.state import ApprovalStatus
-from ledger.timeline import Payloads
+from ledger.viewing.timeline import Payloads
 
 
 class Vote(Output):

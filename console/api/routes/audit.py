@@ -14,7 +14,7 @@ from console.api.inputs import Body, Parameters, Words, referred
 from console.api.lists import Page
 from console.api.routes import erasure, events, exports, search
 from console.api.routing import route
-from ledger import accounts, jobs, timeline
+from ledger import accounts, jobs
 from ledger.access import Actor, May
 from ledger.errors import not_found
 from ledger.models import Task
@@ -22,6 +22,7 @@ from ledger.pure import facts as f
 from ledger.pure import records
 from ledger.pure.events import SYSTEM
 from ledger.sealing import alarms, proofs, tree
+from ledger.viewing import timeline
 
 _MOST = 2**53 - 1
 

@@ -172,7 +172,7 @@ def list_erasures(request: HttpRequest, actor: Actor, query: Before) -> Page[Era
     return Page[Erasure](results=list(map(_erasure, found[: query.limit])), next=more)
 
 
-def _holds(found: list[holds.Hold]) -> list[Hold]:
+def _holds(found: list[holds.LegalHold]) -> list[Hold]:
     words = holds.words(found)
     return [
         Hold(

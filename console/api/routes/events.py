@@ -12,11 +12,12 @@ from console.api import lists, payloads
 from console.api.answers import Output
 from console.api.inputs import Parameters
 from console.api.lists import Page
-from ledger import accounts, kinds, timeline
+from ledger import accounts
 from ledger.access import Actor
 from ledger.models import Task
 from ledger.pure import records
 from ledger.pure.events import DamageKind
+from ledger.viewing import kinds, timeline
 from workers.engine import budgets
 
 

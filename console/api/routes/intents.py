@@ -20,7 +20,7 @@ from ledger.access import Actor
 from ledger.errors import Invalid
 from ledger.pure import facts as f
 from ledger.pure.state import IntentStatus
-from ledger.timeline import Payloads
+from ledger.viewing.timeline import Payloads
 from workers import actions, similar
 from workers.actions import settling
 

@@ -10,10 +10,11 @@ from console.api import lists
 from console.api.answers import Output
 from console.api.lists import Page
 from console.api.routes.events import Damage
-from ledger import accounts, search
+from ledger import accounts
 from ledger.access import Actor
 from ledger.pure import records
 from ledger.pure.events import SYSTEM
+from ledger.viewing import search
 
 
 class Criteria(lists.Paging):

@@ -10,8 +10,9 @@ from django.urls import reverse
 
 from console.pages import history, listing, values
 from console.pages.visit import Visit
-from ledger import clock, descriptions, timeline
+from ledger import clock
 from ledger.models import Agent, Question, Task
+from ledger.viewing import descriptions, timeline
 from workers.attention import handling, items
 from workers.attention.handling import Handling, Note
 from workers.attention.items import Item

@@ -11,12 +11,12 @@ from console.api.answers import Download
 from console.pages import history, listing, sentences, values
 from console.pages.audit.fields import number
 from console.pages.visit import Visit, page
-from ledger import timeline
 from ledger.access import May
 from ledger.errors import not_found
 from ledger.models import Log
 from ledger.pure.events import SYSTEM
 from ledger.sealing import proofs
+from ledger.viewing import timeline
 
 
 @page()

@@ -8,12 +8,12 @@ from django.http import HttpResponse
 from console.pages import history, listing
 from console.pages.audit import events
 from console.pages.visit import Visit, page
-from ledger import search
 from ledger.errors import Invalid
 from ledger.models import Intent
 from ledger.pure import facts as f
 from ledger.pure.events import SYSTEM
-from ledger.timeline import Entry
+from ledger.viewing import search
+from ledger.viewing.timeline import Entry
 
 _FILTERS = ("actor", "type", "agent", "start", "end", "cursor")
 _TYPES = sorted({*f.TYPES, *(type.partition(".")[0] for type in f.TYPES)})

@@ -4,8 +4,8 @@ from django.http import HttpResponse
 
 from console.pages import listing
 from console.pages.visit import Context, Visit, page
-from ledger import descriptions
 from ledger.access import May
+from ledger.viewing import descriptions
 from workers import fleet, toolbox
 from workers.schedules import managing
 

@@ -17,7 +17,7 @@ from ledger.access import Actor, May
 from ledger.errors import Conflict, Invalid
 from ledger.models import Task
 from ledger.pure.events import SYSTEM
-from ledger.timeline import Part
+from ledger.viewing.timeline import Part
 from workers.engine import creation
 from workers.models import Schedule
 from workers.schedules import cron, inputs, managing

@@ -10,9 +10,9 @@ from django.urls import reverse
 from console.pages import listing
 from console.pages.health import charts, numbers
 from console.pages.visit import Context, Visit, page
-from ledger import descriptions
 from ledger.errors import Invalid
 from ledger.models import Task
+from ledger.viewing import descriptions
 from workers.health import reports, rollups
 from workers.health.figures import FIGURES, Figure, Sums
 from workers.health.reports import Report

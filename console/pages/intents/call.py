@@ -8,16 +8,18 @@ from django.db.models import OuterRef, Subquery
 from django.http import HttpResponse
 from django.urls import reverse
 
-from console.pages import approvals, history, listing, values
+from console.pages import history, listing, values
 from console.pages.attention import rows
+from console.pages.decisions import approvals
 from console.pages.intents import results
 from console.pages.visit import Context, Done, Visit, page
-from ledger import clock, descriptions, tables
+from ledger import clock, tables
 from ledger.access import Actor, May
 from ledger.errors import Conflict, Forbidden, Invalid
 from ledger.models import Approval, Intent, Task
 from ledger.pure import facts as f
 from ledger.pure.state import IntentState, IntentStatus
+from ledger.viewing import descriptions
 from workers import actions, similar
 from workers.actions import reconciling
 from workers.attention.sources import Kind

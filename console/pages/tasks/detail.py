@@ -9,11 +9,12 @@ from django.http import HttpResponse
 from console.pages import history, times, values
 from console.pages.tasks import controls, index, stretches, waterfall
 from console.pages.visit import Context, Visit, page
-from ledger import clock, descriptions, kinds, tables, timeline
+from ledger import clock, tables
 from ledger.access import Actor, May
 from ledger.models import Event, Intent, Question, Task
 from ledger.pure import facts as f
 from ledger.pure.state import OPEN_INTENT, IntentState, TaskState
+from ledger.viewing import descriptions, kinds, timeline
 from workers.engine import budgets
 
 _KIN_SHOWN = 12

@@ -9,10 +9,10 @@ from console.pages import conversations, history, listing, values
 from console.pages.tasks import detail
 from console.pages.visit import Context, Visit, page
 from counterfoil import _codec
-from ledger import descriptions, past, timeline
 from ledger.access import Actor, May
 from ledger.errors import Invalid
 from ledger.models import Intent, Task
+from ledger.viewing import descriptions, past, timeline
 
 MESSAGES = 40
 _SIGNALS = 50

@@ -8,10 +8,10 @@ from django.urls import reverse
 from console.pages import listing, values
 from console.pages.tasks import events, index
 from console.pages.visit import Context, Done, Visit, page
-from ledger import timeline
 from ledger.access import May
 from ledger.errors import Conflict, Invalid
 from ledger.models import Task
+from ledger.viewing import timeline
 from workers import actions
 from workers.actions.forking import Plan
 from workers.engine import inheritance

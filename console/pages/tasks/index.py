@@ -10,12 +10,13 @@ from pydantic import ValidationError
 
 from console.pages import listing, values
 from console.pages.visit import Context, Visit, page
-from ledger import clock, descriptions
+from ledger import clock
 from ledger.access import Actor, May
 from ledger.errors import Invalid
 from ledger.models import Task
 from ledger.pure.facts import Ending
 from ledger.pure.state import TaskStatus
+from ledger.viewing import descriptions
 from workers import finding
 from workers.actions import bulk
 

@@ -7,8 +7,8 @@ from django.shortcuts import render
 
 from console.pages.visit import Visit, page
 from counterfoil import _codec
-from ledger import timeline
 from ledger.models import Task
+from ledger.viewing import timeline
 
 _EXCERPT = 100_000
 """Characters of a large part that a page shows. Browsers stall on laying out megabytes."""

@@ -9,11 +9,11 @@ from django.http import HttpRequest
 
 from console.pages import history, listing, values
 from console.pages.history import Line
-from ledger import kinds, timeline
 from ledger.access import Actor
 from ledger.errors import Invalid
 from ledger.models import Intent, Task
 from ledger.pure import facts as f
+from ledger.viewing import kinds, timeline
 
 PAGE = 40
 _HANDS_CHANGED = f.TaskClaimed | f.TaskSuspended | f.TaskReleased | f.LeaseLost

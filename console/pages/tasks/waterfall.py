@@ -10,9 +10,10 @@ from itertools import accumulate, pairwise
 from console.pages import times
 from console.pages.tasks import spans
 from console.pages.tasks.spans import Span
-from ledger import clock, timeline
+from ledger import clock
 from ledger.models import Intent, Task
 from ledger.pure import facts as f
+from ledger.viewing import timeline
 
 EVENTS = 120
 _MOST_LANES = 24

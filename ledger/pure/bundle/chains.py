@@ -7,25 +7,34 @@ from typing import Any
 from uuid import UUID
 
 from ledger.pure import facts as f
-from ledger.pure import fold, merkle
+from ledger.pure import fold
 from ledger.pure.absences import Absences
 from ledger.pure.authority import ANSWERABLE, Authority
 from ledger.pure.bundle import layout
 from ledger.pure.bundle.archive import Archive, Unreadable
-from ledger.pure.checkpoints import Checkpoint
-from ledger.pure.events import SYSTEM, Damaged, DamageKind, Event, Header, leaf_hash, parse_header
+from ledger.pure.events import (
+    BEATS,
+    SYSTEM,
+    Damaged,
+    DamageKind,
+    Event,
+    Header,
+    leaf_hash,
+    parse_header,
+)
 from ledger.pure.findings import Findings
 from ledger.pure.keys import SALT_BYTES, commit
 from ledger.pure.packing import SECRET, references
 from ledger.pure.records import Malformed, reader
 from ledger.pure.state import State
 from ledger.pure.streams import Row, by_key
+from ledger.pure.tlog import merkle
+from ledger.pure.tlog.checkpoints import Checkpoint
 
 _QUOTED_BYTES = 4096
 _EVERYTHING = layout.Scope()
 _FIRST_KEY = b'{"chain":"'
 _SYSTEM = str(SYSTEM)
-_BEATS = (f.LogCreated.TYPE, f.LogHeartbeat.TYPE)
 _SILENCE = timedelta(hours=2)
 _FILES: dict[str, Callable[[bytes], Any]] = {
     layout.CHAINS: reader(layout.ChainLine),
@@ -169,7 +178,7 @@ class _Walk:
                 self._prove(header.seq, hash, in_range, proof_of.take(header.seq))
             matches = everything or scope.matches(header)
             owed = matches or (whole and not self._is_task and header.type in layout.GOVERNING)
-            if header.type in _BEATS and whole:
+            if header.type in BEATS and whole:
                 self._note_beat(header.at)
             if (body := body_of.take(header.seq)) and listed:
                 self._hear(Event(header, self._facts(header, body), hash), matches, owed)

@@ -5,15 +5,15 @@ import sqlite3
 from collections.abc import Iterator
 from datetime import datetime
 
-from ledger.pure import merkle
 from ledger.pure.bundle import layout
 from ledger.pure.bundle.archive import Archive
-from ledger.pure.checkpoints import Checkpoint
 from ledger.pure.events import SYSTEM, Damaged, parse_header
 from ledger.pure.findings import Findings
-from ledger.pure.merkle import Frontier
 from ledger.pure.records import Malformed
 from ledger.pure.streams import Row
+from ledger.pure.tlog import merkle
+from ledger.pure.tlog.checkpoints import Checkpoint
+from ledger.pure.tlog.merkle import Frontier
 
 # Only a hint for sorting. Each header is parsed later, and must agree with it.
 _PLACE = re.compile(rb'"seq":([0-9]{1,18}),"task":(?:null|"([0-9a-f-]{36})")')

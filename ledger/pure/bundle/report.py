@@ -18,7 +18,7 @@ from ledger.pure import roles
 from ledger.pure.bundle import effects, layout
 from ledger.pure.bundle.chains import Chain
 from ledger.pure.bundle.effects import Effect
-from ledger.pure.bundle.verifier import Verdict
+from ledger.pure.bundle.verifier import Conclusion
 from ledger.pure.events import SYSTEM
 from ledger.pure.records import encode
 
@@ -65,7 +65,7 @@ class Report:
             row = effect.requested_at.timestamp(), encode(effect._asdict())
             self._scratch.execute("INSERT INTO effect VALUES (?, ?)", row)
 
-    def write(self, name: str, verdict: Verdict, file: IO[bytes]) -> None:
+    def write(self, name: str, conclusion: Conclusion, file: IO[bytes]) -> None:
         if name == layout.EFFECTS_JSONL:
             file.writelines(line + b"\n" for line in self._lines())
             return
@@ -76,7 +76,7 @@ class Report:
             sheet.writerow(re.sub("_at$", "_at_utc", column) for column in Effect._fields)
             sheet.writerows(_cells(row) for row in self._rows())
         else:
-            text.writelines(self._page(verdict))
+            text.writelines(self._page(conclusion))
         text.detach()
 
     def _lines(self, limit: int = -1) -> Iterator[bytes]:
@@ -86,20 +86,20 @@ class Report:
     def _rows(self, limit: int = -1) -> Iterator[dict[str, Any]]:
         return map(msgspec.json.decode, self._lines(limit))
 
-    def _page(self, verdict: Verdict) -> Iterator[str]:
+    def _page(self, conclusion: Conclusion) -> Iterator[str]:
         yield (
             '<!doctype html>\n<html lang="en"><meta charset="utf-8">\n'
             '<meta http-equiv="Content-Security-Policy" '
             "content=\"default-src 'none'; style-src 'unsafe-inline'\">\n"
             f"<title>Audit report</title><style>{_STYLE}</style>\n<h1>Audit report</h1>\n"
         )
-        yield from self._summary(verdict)
-        if found := verdict.found.damage:
-            yield f"<h2><strong>Damage: {verdict.found.count:,} findings</strong></h2>"
+        yield from self._summary(conclusion)
+        if found := conclusion.found.damage:
+            yield f"<h2><strong>Damage: {conclusion.found.count:,} findings</strong></h2>"
             yield "<p>The calls of a damaged task are not listed below.</p>"
             yield from _table(["Kind", "Finding"], ([d.kind, _text(d)] for d in found))
         yield "<h2>Exceptions</h2>"
-        listed, total = verdict.irregularities, verdict.counts.total()
+        listed, total = conclusion.irregularities, conclusion.counts.total()
         yield from _table(
             ["Kind", "Where"], ([i.kind.capitalize(), _text(i.detail)] for i in listed)
         )
@@ -107,24 +107,24 @@ class Report:
         yield "<h2>Calls</h2>"
         columns = ["Requested", "Agent", "Call", "Approval", "Policy", "Outcome"]
         yield from _table(columns, map(_call, self._rows(MOST_PRINTED)))
-        yield _rest(verdict.calls - MOST_PRINTED)
-        yield from self._governance(verdict.manifest.scope)
+        yield _rest(conclusion.calls - MOST_PRINTED)
+        yield from self._governance(conclusion.manifest.scope)
 
-    def _summary(self, verdict: Verdict) -> Iterator[str]:
-        manifest, found = verdict.manifest, verdict.found
+    def _summary(self, conclusion: Conclusion) -> Iterator[str]:
+        manifest, found = conclusion.manifest, conclusion.found
         outcomes = ", ".join(
             f"{n:,} {word}".replace("_", " ") for word, n in self._outcomes.most_common()
         )
         lines = {
             "Scope": f"Events of {manifest.scope}",
-            "Holds": verdict.totals,
+            "Holds": conclusion.totals,
             "Outcomes": outcomes or "None",
             "Completeness": "Not established: see the damage below."
             if found.count
-            else verdict.completeness,
+            else conclusion.completeness,
             "Exported": f"{_stamp(manifest.at)} by {self._name(manifest.by)}, as {manifest.export}",
-            "Checkpoint": f"{verdict.at.size:,} events of {verdict.at.origin}",
-            "Root": verdict.at.root.hex(),
+            "Checkpoint": f"{conclusion.at.size:,} events of {conclusion.at.origin}",
+            "Root": conclusion.at.root.hex(),
         }
         yield (
             "<dl>" + "".join(f"<dt>{k}</dt><dd>{_text(v)}</dd>" for k, v in lines.items()) + "</dl>"

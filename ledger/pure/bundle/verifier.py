@@ -11,15 +11,16 @@ from pathlib import Path
 from typing import TypeVar
 from uuid import UUID
 
-from ledger.pure import checkpoints, merkle, notes, shares
+from ledger.pure import shares
 from ledger.pure.bundle import chains, effects, layout
 from ledger.pure.bundle.archive import Archive, Unreadable
 from ledger.pure.bundle.leaves import Leaves
-from ledger.pure.checkpoints import Checkpoint
 from ledger.pure.events import SYSTEM, Damaged
 from ledger.pure.findings import MOST_KEPT, Findings
-from ledger.pure.notes import Unproven, VerifierKey
 from ledger.pure.records import Malformed, reader
+from ledger.pure.tlog import checkpoints, merkle, notes
+from ledger.pure.tlog.checkpoints import Checkpoint
+from ledger.pure.tlog.notes import Unproven, VerifierKey
 
 T = TypeVar("T")
 
@@ -36,7 +37,7 @@ class Earlier:
 
 
 @dataclass
-class Verdict:
+class Conclusion:
     manifest: layout.Manifest
     at: Checkpoint
     found: Findings = field(default_factory=Findings)
@@ -62,7 +63,7 @@ class Verdict:
             if len(self.irregularities) < MOST_KEPT:
                 self.irregularities.append(irregularity)
 
-    def include(self, later: "Verdict") -> None:
+    def include(self, later: "Conclusion") -> None:
         self.found.include(later.found)
         self.calls += later.calls
         self.counts += later.counts
@@ -94,7 +95,7 @@ def verify(
     trusted: Collection[VerifierKey],
     earlier: Earlier | None = None,
     listener: Listener | None = None,
-) -> Verdict:
+) -> Conclusion:
     """Raises `Damaged` if the keys did not sign it, and `Unreadable` if it cannot be checked."""
     manifest, keys = _manifest(archive, trusted)
     _refuse_inflated(archive, manifest)
@@ -106,18 +107,18 @@ def verify(
             f"The earlier checkpoint cannot be used, since {fault}. If the signing key has changed "
             "since, give the key of that time too."
         ) from None
-    verdict = examine(archive, manifest, at, listener, old.size if old else None)
-    if not verdict.found.count:
+    conclusion = examine(archive, manifest, at, listener, old.size if old else None)
+    if not conclusion.found.count:
         for name in (*layout.EVIDENCE, *layout.REPORTS):
             if archive.digest(name) != manifest.files.get(name):
                 detail = f"{name} is missing, or was changed after the export"
-                verdict.found.add(Damaged(SYSTEM, None, "file", detail))
-    if old and earlier and not verdict.found.count:
+                conclusion.found.add(Damaged(SYSTEM, None, "file", detail))
+    if old and earlier and not conclusion.found.count:
         try:
-            _require_extended(at, old, verdict.roots, earlier.proof)
+            _require_extended(at, old, conclusion.roots, earlier.proof)
         except Damaged as damage:
-            verdict.found.add(damage)
-    return verdict
+            conclusion.found.add(damage)
+    return conclusion
 
 
 def examine(
@@ -126,14 +127,16 @@ def examine(
     at: Checkpoint,
     listener: Listener | None = None,
     size: int | None = None,
-) -> Verdict:
+) -> Conclusion:
     """The evidence against a checkpoint that is already trusted, with the root at `size`."""
-    verdict = None if listener else _in_halves(archive, manifest, at, size)
-    verdict = verdict or _examine(archive, manifest, at, size, layout.WHOLE, listener)
-    version, task = verdict.latest_policy
-    if verdict.policies is not None and verdict.policies < version:
-        verdict.found.add(Damaged(task, None, "withheld", "a policy that it ran under is left out"))
-    return verdict
+    conclusion = None if listener else _in_halves(archive, manifest, at, size)
+    conclusion = conclusion or _examine(archive, manifest, at, size, layout.WHOLE, listener)
+    version, task = conclusion.latest_policy
+    if conclusion.policies is not None and conclusion.policies < version:
+        conclusion.found.add(
+            Damaged(task, None, "withheld", "a policy that it ran under is left out")
+        )
+    return conclusion
 
 
 def _examine(
@@ -143,44 +146,44 @@ def _examine(
     size: int | None,
     share: layout.Share,
     listener: Listener | None = None,
-) -> Verdict:
-    verdict = Verdict(manifest, at)
-    with contextlib.closing(Leaves(archive, manifest.range, verdict.found, share)) as leaves:
+) -> Conclusion:
+    conclusion = Conclusion(manifest, at)
+    with contextlib.closing(Leaves(archive, manifest.range, conclusion.found, share)) as leaves:
         leaves.read(at, manifest.scope, size)
-        verdict.last_at = leaves.last_at
-        verdict.roots = leaves.roots | {0: merkle.EMPTY_ROOT, at.size: at.root}
+        conclusion.last_at = leaves.last_at
+        conclusion.roots = leaves.roots | {0: merkle.EMPTY_ROOT, at.size: at.root}
         headers = leaves.by_chain()
-        for chain in chains.check_all(archive, manifest, at, headers, verdict.found, share):
-            verdict.hear(chain)
+        for chain in chains.check_all(archive, manifest, at, headers, conclusion.found, share):
+            conclusion.hear(chain)
             if listener:
                 listener(chain)
-    return verdict
+    return conclusion
 
 
 def _in_halves(
     archive: Archive, manifest: layout.Manifest, at: Checkpoint, size: int | None
-) -> Verdict | None:
+) -> Conclusion | None:
     """In two processes. None unless all is well, since only one pass can tell damage apart."""
     events = manifest.range.end - manifest.range.start if manifest.range else 0
     if not (archive.path and shares.is_worth_it(events)):
         return None
-    (verdict, _), (later, digests) = shares.work_through(
+    (conclusion, _), (later, digests) = shares.work_through(
         layout.HALVES,
         lambda share: (_examine(archive, manifest, at, size, share), {}),
         functools.partial(_examine_elsewhere, archive.path, archive.size, manifest, at),
         events=events,
     )
-    verdict.include(later)
+    conclusion.include(later)
     # The other half's headers are in the tree only if they are the ones that were hashed here.
-    if verdict.found.count or digests[layout.HEADERS] != archive.digest(layout.HEADERS):
+    if conclusion.found.count or digests[layout.HEADERS] != archive.digest(layout.HEADERS):
         return None
     archive.digests |= digests
-    return verdict
+    return conclusion
 
 
 def _examine_elsewhere(
     path: Path, most_bytes: int, manifest: layout.Manifest, at: Checkpoint, share: layout.Share
-) -> tuple[Verdict, dict[str, layout.File]]:
+) -> tuple[Conclusion, dict[str, layout.File]]:
     with contextlib.closing(Archive(path, most_bytes)) as archive:
         return _examine(archive, manifest, at, None, share), archive.digests
 

@@ -12,10 +12,11 @@ from console.api.routes.events import AtEvent
 from console.api.routes.tasks import shapes
 from console.api.routes.tasks.operating import Reason
 from console.api.routes.tasks.starting import Idempotency, location
-from ledger import descriptions, models, past, timeline
+from ledger import models
 from ledger.access import Actor
 from ledger.pure.facts import BlockReason
 from ledger.pure.state import IntentStatus, TaskStatus, WaitingFor
+from ledger.viewing import descriptions, past, timeline
 from workers import actions
 from workers.engine.inheritance import Plan
 

@@ -8,11 +8,12 @@ from uuid import UUID
 
 from console.api.answers import Output
 from console.api.payloads import Omitted, fields
-from ledger import accounts, descriptions, models, tables
+from ledger import accounts, models, tables
 from ledger.access import Actor
 from ledger.pure import facts as f
 from ledger.pure.state import TaskState, TaskStatus, WaitingFor
-from ledger.timeline import Payloads
+from ledger.viewing import descriptions
+from ledger.viewing.timeline import Payloads
 from workers.engine import budgets
 
 _SIGNALS_SHOWN = 100

@@ -10,10 +10,10 @@ from django.utils.safestring import SafeString
 
 from approvals.requests import MAX_ARGUMENT_BYTES
 from console.pages import text, values
-from ledger import timeline
 from ledger.access import Actor
 from ledger.models import Approval, Task
 from ledger.pure import facts as f
+from ledger.viewing import timeline
 
 # An escape is never split, since half of one would read as other characters.
 _TOKEN = re.compile(r"\\u\{[0-9a-f]+\}|\\u[0-9a-f]{4}|\\.|[\w.]{1,40}|.", re.DOTALL)

@@ -13,10 +13,10 @@ from counterfoil._protocol import Prepared, Run, ToolCall, Work
 from ledger.draft import TaskDraft, text
 from ledger.pure import facts as f
 from ledger.pure.state import IntentState
-from workers.engine import business_keys, hooks, rates, recovery, revisions, rulings
 from workers.engine.history import History
-from workers.engine.hooks import Sight
-from workers.engine.steps import call_key
+from workers.engine.intents import business_keys, hooks, rates, recovery, revisions, rulings
+from workers.engine.intents.hooks import Sight
+from workers.engine.steps import call_id
 
 Move = Work | f.Wait | None
 """Code to run, something to wait for, or None to be asked again."""
@@ -24,7 +24,7 @@ Move = Work | f.Wait | None
 
 def begin(draft: TaskDraft, history: History, call: ToolCall, seen: Sight | None) -> Move:
     """Add what must be on record first, and say what comes next."""
-    id = call_key(draft.state.task.id, call.address)
+    id = call_id(draft.state.task.id, call.address)
     intent = draft.state.intents.get(id)
     if intent is None:
         return _propose(draft, history, call, seen, id)

@@ -4,7 +4,7 @@ from datetime import datetime, timedelta
 
 from ledger.pure import facts as f
 from ledger.pure.events import Event
-from ledger.pure.invariants import expect
+from ledger.pure.fold.invariants import expect
 from ledger.pure.records import replace
 from ledger.pure.state import ApprovalState, ApprovalStatus, IntentState, State, Vote
 

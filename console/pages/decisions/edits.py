@@ -15,14 +15,15 @@ from django.http import HttpResponse
 from django.urls import reverse
 
 from approvals import edits, votes
-from console.pages import approvals
+from console.pages.decisions import approvals
 from console.pages.visit import Done, Visit, page
 from counterfoil import _codec
 from counterfoil._errors import UnreadableValue
-from ledger import tables, timeline
+from ledger import tables
 from ledger.access import May
 from ledger.errors import Invalid
 from ledger.models import Approval, Task
+from ledger.viewing import timeline
 
 _NUMBER = re.compile(r"-?(0|[1-9]\d*)(\.\d+)?([eE][+-]?\d{1,3})?", re.ASCII)
 _UNTYPABLE = re.compile(rf"(?![\n\t]){_codec.invisible().pattern}")

@@ -10,7 +10,7 @@ from ledger.access import Actor
 from ledger.cases import Case
 from ledger.models import Tag, Task
 from ledger.pure.state import TaskState
-from ledger.timeline import Payloads
+from ledger.viewing.timeline import Payloads
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from ledger import reading
 from ledger.draft import TaskDraft
 from ledger.pure import facts as f
 from ledger.pure.state import Attempt, IntentState
-from workers.engine import recovery
+from workers.engine.intents import recovery
 
 
 def error_part(error: Raised) -> bytes:

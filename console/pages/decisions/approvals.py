@@ -8,16 +8,18 @@ from django.http import HttpResponse
 
 from approvals import inboxes, rounds, votes
 from approvals.requests import MAX_ARGUMENT_BYTES
-from console.pages import differences, history, listing, values
+from console.pages import history, listing, values
 from console.pages.attention import onward, rows
+from console.pages.decisions import differences
 from console.pages.visit import Context, Done, Visit, page
 from counterfoil import _codec
-from ledger import clock, descriptions, tables, timeline
+from ledger import clock, tables
 from ledger.access import Actor, May
 from ledger.errors import Invalid, Refusal
 from ledger.models import Approval, Intent, Task
 from ledger.pure import facts as f
 from ledger.pure.state import ApprovalState, ApprovalStatus, TaskState, Vote
+from ledger.viewing import descriptions, timeline
 
 _LIST = listing.Listing(
     Approval,

@@ -10,7 +10,7 @@ from counterfoil._protocol import Prepared, ToolCall
 from ledger.draft import TaskDraft, text
 from ledger.pure import facts as f
 from ledger.pure.state import IntentState
-from workers.engine import business_keys, hooks, recovery, rulings
+from workers.engine.intents import business_keys, hooks, recovery, rulings
 
 
 def apply_edit(draft: TaskDraft, call: ToolCall, intent: IntentState, new: Prepared) -> None:

@@ -4,7 +4,7 @@ from uuid import uuid5
 
 from ledger.pure import facts as f
 from ledger.pure.events import Event
-from ledger.pure.invariants import Impossible, expect
+from ledger.pure.fold.invariants import Impossible, expect
 from ledger.pure.records import replace
 from ledger.pure.state import MemoryState, QuestionState, SignalState, State, TaskState
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Literal
 from uuid import UUID
 
-from ledger import keyfile, openings, reading
+from ledger import keyfile, reading
 from ledger.access import Actor, May
 from ledger.database import query
 from ledger.errors import Invalid, not_found
@@ -14,6 +14,7 @@ from ledger.pure import events, packing
 from ledger.pure.events import SYSTEM, Damaged, Event, Link, Stored
 from ledger.pure.facts import ModelReplied
 from ledger.pure.keys import OVERHEAD_BYTES
+from ledger.viewing import openings
 
 MOST_BYTES = 16 * 1024 * 1024
 """A stretch ends early once its parts add up to this."""

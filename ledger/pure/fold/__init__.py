@@ -11,9 +11,9 @@ from datetime import datetime, timedelta
 from typing import Any, get_args
 
 from ledger.pure import facts as f
-from ledger.pure import fold_intents, fold_together
 from ledger.pure.events import SYSTEM, Damaged, Event
-from ledger.pure.invariants import Impossible, expect
+from ledger.pure.fold import intents, together
+from ledger.pure.fold.invariants import Impossible, expect
 from ledger.pure.records import replace
 from ledger.pure.state import State, TaskState, TaskStatus, WaitingFor
 
@@ -71,9 +71,9 @@ def _apply(state: State, event: Event) -> None:
         task = replace(task, erased_at=None)
     try:
         if kind.of_intent:
-            fold_intents.apply(state, event, facts)  # type: ignore[arg-type]
+            intents.apply(state, event, facts)  # type: ignore[arg-type]
         elif kind.together:
-            task = fold_together.apply(state, task, event, facts)  # type: ignore[arg-type]
+            task = together.apply(state, task, event, facts)  # type: ignore[arg-type]
         elif type(facts) is f.PartsErased:
             task = _erase(state, task, event, facts)
         elif kind.of_task:
@@ -104,7 +104,7 @@ def _kind(type: type[f.Facts]) -> _Kind:
     progress = f.Answered | f.IntentCreated | f.IntentSucceeded | f.TaskContinued
     return _Kind(
         of_intent=issubclass(type, f.IntentFacts),
-        together=issubclass(type, fold_together.Facts),
+        together=issubclass(type, together.Facts),
         of_task=not issubclass(type, f.CallFacts | f.Aside | f.ItemFacts),
         is_call=issubclass(type, f.CallFacts | f.IntentCreated) and type is not f.CallInherited,
         counts_as_call=issubclass(type, f.TaskContinued | f.NoteRecorded),

@@ -4,9 +4,9 @@ from collections.abc import Collection
 from typing import Any
 
 from ledger.pure import facts as f
-from ledger.pure import fold_approvals
 from ledger.pure.events import Event, action_digest
-from ledger.pure.invariants import Impossible, expect
+from ledger.pure.fold import approvals
+from ledger.pure.fold.invariants import Impossible, expect
 from ledger.pure.records import replace
 from ledger.pure.state import (
     Attempt,
@@ -41,7 +41,7 @@ def apply(state: State, event: Event, facts: f.IntentFacts) -> None:
     elif type(facts) is f.IntentSucceeded:
         intent = _finish(_succeed(before, event, facts), "succeeded")
     elif isinstance(facts, f.ApprovalFacts):
-        intent = fold_approvals.apply(state, before, event, facts)
+        intent = approvals.apply(state, before, event, facts)
     elif isinstance(facts, f.IntentRuled | f.EditProposed | f.EditRefused | f.IntentRevised):
         intent = _reconsider(state, before, event, facts)
     else:

@@ -10,11 +10,12 @@ from console.pages import history, listing, schema_forms, values
 from console.pages.attention import onward, rows
 from console.pages.visit import Context, Done, Visit, page
 from counterfoil import _codec
-from ledger import accounts, clock, descriptions, tables, timeline
+from ledger import accounts, clock, tables
 from ledger.access import May
 from ledger.errors import Refusal
 from ledger.models import Question, Task
 from ledger.pure.state import QuestionState, QuestionStatus
+from ledger.viewing import descriptions, timeline
 
 _LIST = listing.Listing(
     Question,

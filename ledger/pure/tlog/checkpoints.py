@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from ledger.pure import merkle, notes
-from ledger.pure.notes import Unproven, VerifierKey, from_base64, to_base64
+from ledger.pure.tlog import merkle, notes
+from ledger.pure.tlog.notes import Unproven, VerifierKey, from_base64, to_base64
 
 _NUMBER = "0|[1-9][0-9]{0,18}"
 _HASHES = r"((?:[^\n]+\n){0,64})\n"

@@ -12,10 +12,10 @@ from counterfoil._protocol import NotSent, Prepare, Prepared, Raised, ToolCall, 
 from ledger.draft import TaskDraft, text
 from ledger.pure import facts as f
 from ledger.pure.state import IntentState
-from workers.engine import recovery
 from workers.engine.history import History
-from workers.engine.outcomes import error_part
-from workers.engine.steps import call_key
+from workers.engine.intents import recovery
+from workers.engine.intents.outcomes import error_part
+from workers.engine.steps import call_id
 
 W = TypeVar("W", Prepare, Verify)
 
@@ -42,7 +42,7 @@ def prepare(
     """The hooks' answer for these arguments, or else what must happen to get it."""
     if changes is None and call.hooks.isdisjoint(("before", "describe")):
         return Prepared(arguments, call.key)
-    asked = Prepare(arguments, changes, str(call_key(draft.state.task.id, call.address)))
+    asked = Prepare(arguments, changes, str(call_id(draft.state.task.id, call.address)))
     if seen and seen.asked == asked and draft.at < seen.at + FRESH_FOR:
         return seen.prepared
     return _when_due(draft, history, call, asked)
@@ -107,7 +107,7 @@ def fail(
 
 
 def _give_up(draft: TaskDraft, call: ToolCall, reason: str) -> None:
-    intent = draft.state.intents.get(call_key(draft.state.task.id, call.address))
+    intent = draft.state.intents.get(call_id(draft.state.task.id, call.address))
     if intent is None:
         refused = f.CallRefused(address=call.address, name=call.name, code="not_executed")
         draft.add(refused, arguments=draft.hide(call.arguments, call.secret), reason=text(reason))

@@ -19,7 +19,7 @@ from ledger.models import Definition
 from ledger.pure import facts as f
 from ledger.pure.events import Damaged
 from ledger.pure.state import IntentState
-from workers.engine import outcomes, recovery
+from workers.engine.intents import outcomes, recovery
 
 DUE = """
 FROM ledger_intent WHERE next = 'readback' AND due_at <= %(now)s

@@ -6,12 +6,13 @@ Later looks start from the nearest.
 
 import contextlib
 
-from ledger import snapshots, timeline
+from ledger import snapshots
 from ledger.errors import not_found
 from ledger.models import Task
 from ledger.pure import fold
 from ledger.pure.events import Damaged
 from ledger.pure.state import IntentState, State
+from ledger.viewing import timeline
 
 RECENT_CALLS = 50
 STRIDE = 500

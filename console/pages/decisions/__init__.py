@@ -1,0 +1,1 @@
+"""Where people approve, edit and answer."""

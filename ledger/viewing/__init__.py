@@ -1,0 +1,1 @@
+"""The record as one person may see it."""
