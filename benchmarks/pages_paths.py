@@ -62,7 +62,7 @@ def _lists(actor: Actor) -> dict[str, str]:
         "/tasks/, last page": f"/tasks/?after={oldest.id}",
         "/tasks/, by id": f"/tasks/?q={oldest.id}",
         "/tasks/, by day": f"/tasks/?since={day}&until={day}",
-        "/audit/search/, by day": f"/audit/search/?start={day}&end={day}",
+        "/audit/search/, by day": f"/audit/search/?since={day}&until={day}",
     }
 
 

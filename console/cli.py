@@ -88,6 +88,7 @@ def manage() -> int:
 
 def _explaining_errors(run: Callable[[], int | None]) -> int:
     from console.embedded import EmbeddedError
+    from ledger.pure.events import Damaged
 
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(line_buffering=True, errors="backslashreplace")
@@ -96,5 +97,8 @@ def _explaining_errors(run: Callable[[], int | None]) -> int:
     except (Refusal, StartupError, EmbeddedError) as error:
         print(f"counterfoil: {error}", file=sys.stderr)
         return REFUSED if isinstance(error, Refusal) else COULD_NOT_RUN
+    except Damaged as damage:
+        print(f"counterfoil: {damage} Run: counterfoil verify", file=sys.stderr)
+        return REFUSED
     except KeyboardInterrupt:
         return 130

@@ -36,6 +36,16 @@ class Output(BaseModel):
             raise Damaged(task, None, "table", f"the row of {row.id} cannot be read") from None
 
 
+class Outcome(Output):
+    """What became of one of the things that a request named."""
+
+    done: bool
+    """In a preview, whether it would be."""
+    code: str | None
+    """That of the problem which the same request for this one alone would have met."""
+    detail: str | None
+
+
 @dataclass(frozen=True)
 class Created(Generic[M]):
     """A 201. `location` is the new object's absolute URL."""

@@ -11,8 +11,7 @@ from console import startup
 from console.commands import progress
 from ledger import keyfile
 from ledger.access import COMMAND_LINE
-from ledger.errors import Conflict, StartupError
-from ledger.pure.events import Damaged
+from ledger.errors import StartupError
 from ledger.sealing import proofs, rotation, sealer, tree
 from ledger.verify import rebuilding
 from workers import restore
@@ -24,8 +23,6 @@ def session() -> Iterator[None]:
     with startup.ledger():
         try:
             yield
-        except Damaged as damage:
-            raise Conflict("ledger_damaged", f"{damage} Run: counterfoil verify") from None
         except OSError as error:
             raise StartupError(
                 f"{error.filename or 'A file'} cannot be used: {error.strerror}."

@@ -22,15 +22,15 @@ _UNCHECKED = (
 def verify(
     bundle: str,
     keys: list[str],
-    since: str | None,
+    kept: str | None,
     proof: str | None,
     report: str | None,
     max_gib: int | None,
 ) -> int:
     trusted = _keys(keys)
-    if proof and not since:
-        raise StartupError("--proof leads from an earlier checkpoint. Name that with --since.")
-    earlier = verifier.Earlier(_read(since), _read(proof) if proof else None) if since else None
+    if proof and not kept:
+        raise StartupError("--proof leads from an earlier checkpoint. Name that with --checkpoint.")
+    earlier = verifier.Earlier(_read(kept), _read(proof) if proof else None) if kept else None
     try:
         with (
             contextlib.closing(
@@ -49,7 +49,7 @@ def verify(
         return 1
     if opened.strays:
         print(f"Not part of the bundle, and not checked: {', '.join(opened.strays[:10])}")
-    return _say(conclusion, since is not None, reports)
+    return _say(conclusion, kept is not None, reports)
 
 
 def _say(conclusion: verifier.Conclusion, extends: bool, reports: str) -> int:

@@ -12,6 +12,13 @@ _SYSTEM = ("system", "instructions", "system_instruction")
 _MESSAGES = ("messages", "input", "contents", "prompt")
 _BODY = ("content", "parts", "text")
 _BOOKKEEPING = ("role", "type", "id", "status", "tool_call_id")
+_READ = {
+    "text": ("text",),
+    "thinking": ("thinking", "signature"),
+    "call": ("function", "name", "arguments", "input", "call_id", "index"),
+    "result": ("tool_use_id", "content", "call_id", "output", "is_error"),
+}
+"""The members that each kind of block accounts for."""
 
 
 @dataclass(frozen=True)
@@ -50,7 +57,7 @@ def reply(result: Any) -> list[Message]:
             said = [c.get("message", c) if isinstance(c, dict) else c for c in choices]
         case {"candidates": [{"content": content}]} | {"message": {"role": _} as content}:
             said = [content]
-        case {"output": [*said]}:
+        case {"output": [*said]} if said:
             pass
         case {"role": _, "content": content, "usage": _}:
             said = [{"content": content}]
@@ -100,7 +107,15 @@ def _members(message: dict[str, Any]) -> Iterator[Block]:
 
 def _blocks(content: Any) -> list[Block]:
     items = content if isinstance(content, list) else [content]
-    return [_block(item) for item in items if item not in (None, "")]
+    return [block for item in items if item not in (None, "") for block in _with_the_rest(item)]
+
+
+def _with_the_rest(item: Any) -> Iterator[Block]:
+    yield (block := _block(item))
+    if isinstance(item, dict) and block.kind != "data":
+        for name, value in item.items():
+            if name not in (*_BOOKKEEPING, *_READ[block.kind]) and value not in (None, "", [], {}):
+                yield Block("data", as_text(value), name)
 
 
 def _block(item: Any) -> Block:

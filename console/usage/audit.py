@@ -17,8 +17,8 @@ def _bundle(parser: argparse.ArgumentParser) -> None:
         metavar="KEY",
         help="the verifier key that you trust, or a file that holds it; may repeat",
     )
-    add("--since", metavar="FILE", help="a checkpoint that you kept, which must be of the same log")
-    add("--proof", metavar="FILE", help="a consistency proof, if --since is outside the bundle")
+    add("--checkpoint", dest="kept", metavar="FILE", help="one that you kept, of the same log")
+    add("--proof", metavar="FILE", help="a consistency proof, if that is outside the bundle")
     add("--report", metavar="FOLDER", help="write the report again, from the evidence alone")
     add("--max-gib", type=_COUNT, metavar="N", help="the most it may unpack to; default: 16")
 
@@ -26,8 +26,8 @@ def _bundle(parser: argparse.ArgumentParser) -> None:
 def _export(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("out", metavar="OUT.zip", help="the file to write")
-    add("--from", dest="start", metavar="WHEN", help="a day in UTC, or a time with its offset")
-    add("--to", dest="end", metavar="WHEN", help="the last day, or the time just after the end")
+    add("--since", dest="start", metavar="WHEN", help="a day in UTC, or a time with its offset")
+    add("--until", dest="end", metavar="WHEN", help="the last day, or the time just after it")
     add("--agent", dest="agents", action="append", default=[], metavar="AGENT", help="may repeat")
     add("--task", type=UUID, metavar="ID", help="an extract of this one task")
     add("--force", action="store_true", help="replace the file if it exists")

@@ -23,7 +23,11 @@ def _scope(*, agents: bool) -> Flags:
 
 
 def _reason(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--reason", default="", help="why; kept in the ledger for ever")
+    parser.add_argument("--reason", required=True, help="why; kept in the ledger for ever")
+
+
+def _reason_to_confirm(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--reason", default="", help="why, with --confirm; kept for ever")
 
 
 def _confirm(parser: argparse.ArgumentParser) -> None:
@@ -43,7 +47,7 @@ COMMANDS: dict[str, Command] = {
     "erase": (
         "erasure.erase",
         "Preview the erasure of a task or a data subject, or with --confirm carry it out.",
-        [_scope(agents=False), _reason, _confirm],
+        [_scope(agents=False), _reason_to_confirm, _confirm],
     ),
 }
 GROUPS = {

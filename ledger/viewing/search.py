@@ -46,8 +46,8 @@ class Filters:
     actor: str | None = None
     type: str | None = None
     agent: str | None = None
-    start: str | None = None
-    end: str | None = None
+    since: str | None = None
+    until: str | None = None
     cursor: str | None = None
 
 
@@ -77,7 +77,7 @@ def agents(actor: Actor) -> list[str]:
 def find(actor: Actor, filters: Filters, limit: int) -> tuple[list[Hit], str | None]:
     """One page, and the cursor of the next. An auditor of some agents searches only those."""
     scope = scope_of(actor)
-    start, end = period(filters.start, filters.end)
+    start, end = period(filters.since, filters.until)
     last = (end or _NEVER, UUID(int=0), 0)
     at, chain, seq = min(last, _place(filters.cursor)) if filters.cursor is not None else last
     rows = _rows(

@@ -23,6 +23,7 @@ from counterfoil._errors import (
     TaskEnded,
     Unanswered,
     Unreachable,
+    UnreadableValue,
     UnstorableValue,
 )
 from counterfoil._options import Approval, Budget, Rate, Retry
@@ -84,6 +85,7 @@ __all__ = [
     "Turn",
     "Unanswered",
     "Unreachable",
+    "UnreadableValue",
     "UnstorableValue",
     "Usage",
     "agent",
@@ -110,3 +112,7 @@ __all__ = [
     "uuid",
     "wait_for_signal",
 ]
+
+# A value is stored under its class's name, which must outlast any move of our private modules.
+for _stored in (Answer, Call, Child, LastCall, Partial, Signal, Turn, Usage):
+    _stored.__module__ = __name__

@@ -33,9 +33,10 @@ class Partial:
     result: Any
     not_done: str | list[str]
 
-    @property
-    def undone(self) -> list[str]:
-        return [self.not_done] if isinstance(self.not_done, str) else list(map(str, self.not_done))
+
+def left_undone(partial: Partial) -> list[str]:
+    said = partial.not_done
+    return [said] if isinstance(said, str) else list(map(str, said))
 
 
 @dataclass(frozen=True)
@@ -153,7 +154,8 @@ class Agent(Definition[P, R]):
             return Continued(Saved(state, self.state_version, saved.continuation + 1))
         not_done = None
         if isinstance(value, Partial):
-            value, not_done = value.result, _codec.encode(value.undone) if value.undone else None
+            left = left_undone(value)
+            value, not_done = value.result, _codec.encode(left) if left else None
         self._check(scheduler, self._result_checks, value)
         return Returned(_codec.encode(value), not_done=not_done)
 

@@ -1,6 +1,15 @@
 """The errors that agent code can meet. Each has a stable `code`."""
 
-from typing import ClassVar
+from typing import Any, ClassVar
+
+
+def _reduce(error: BaseException) -> tuple[Any, ...]:
+    """Pickles it without its `__init__`, whose parameters need not be its `args`."""
+    return _revive, (type(error), error.args), vars(error)
+
+
+def _revive(kind: type[BaseException], args: tuple[object, ...]) -> BaseException:
+    return kind.__new__(kind, *args)
 
 
 class Error(Exception):
@@ -9,6 +18,7 @@ class Error(Exception):
     code: ClassVar[str] = "error"
     address: str | None = None
     """The call that came to this error, if one did."""
+    __reduce__ = _reduce
 
 
 class DefinitionError(Error):
@@ -135,6 +145,8 @@ class Suspended(BaseException):
 
 class Pending(Suspended):
     """A remote task must wait, and was entered with `wait=False`. Enter it again to go on."""
+
+    __reduce__ = _reduce
 
     def __init__(self, task: str, waiting_for: str) -> None:
         super().__init__(f"Task {task} cannot go on yet ({waiting_for}). Enter it again later.")

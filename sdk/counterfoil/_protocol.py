@@ -41,7 +41,6 @@ class ToolCall:
     version: str
     settle: float
     idempotent_for: float | None
-    has_readback: bool
     key: str | None
     key_lifetime: float | None
     gate: Gate | None

@@ -199,7 +199,6 @@ class Tool(Recorded[P, R]):
             version=self.version,
             settle=self.settle,
             idempotent_for=self.idempotent_for,
-            has_readback="readback" in self._hooks,
             key=key,
             key_lifetime=self.key_lifetime,
             gate=declared if self._needs_approval(named) else None,
@@ -223,7 +222,8 @@ class Tool(Recorded[P, R]):
 
     def _needs_approval(self, named: Mapping[str, Any]) -> bool:
         try:
-            return self._when is None or bool(self._when(named))
+            answer = self._when(named) if self._when else True
+            return answer is None or bool(answer)  # None is a forgotten `return`.
         except Exception:
             return True  # A test that cannot be evaluated never waives approval.
 

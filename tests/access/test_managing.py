@@ -64,11 +64,11 @@ def test_the_chain_tells_who_held_which_role_after_every_change(admin):
 
 def test_a_token_shows_its_last_use_and_ends_by_expiry_or_revocation(admin):
     owner = account("viewer")
-    wanted = {"account_id": str(owner.id), "label": "Nightly", "days": 30}
+    wanted = {"account": str(owner.id), "label": "Nightly", "days": 30}
     first, second = (admin.post("/tokens", wanted, 201) for _ in range(2))
     path, api = f"/tokens/{first['id']}", Api(first["secret"])
     assert first["last_used_at"] is None
-    assert api.get("/me")["roles"] == [{"role": "viewer", "agent": None}]
+    assert api.get("/me")["grants"] == [{"role": "viewer", "agent": None}]
     assert [row["id"] for row in api.all("/tokens")] == [second["id"], first["id"]]
     assert admin.get(path)["last_used_at"] and "secret" not in admin.get(path)
     assert api.post(f"{path}/revoke")["status"] == "revoked"
@@ -86,7 +86,7 @@ def test_a_token_shows_its_last_use_and_ends_by_expiry_or_revocation(admin):
 
 def test_bad_input_is_explained_and_changes_nothing(admin):
     own, taken = f"/accounts/{admin.account.id}", admin.account.username.upper()
-    new, token = {"name": unique("new")}, {"account_id": str(admin.account.id)}
+    new, token = {"name": unique("new")}, {"account": str(admin.account.id)}
     before = Log.objects.get().seq
     for status, code, path, body in [
         (409, "account_exists", "/accounts", {"name": taken}),
@@ -103,7 +103,7 @@ def test_bad_input_is_explained_and_changes_nothing(admin):
         (404, "not_found", "/groups/%00/grant", {"role": "viewer", "agent": None}),
         (400, "invalid_expiry", "/tokens", token | {"days": 0}),
         (400, "invalid_label", "/tokens", token | {"label": "two\nlines"}),
-        (400, "invalid_field", "/tokens", {"account_id": str(uuid4())}),
+        (400, "invalid_field", "/tokens", {"account": str(uuid4())}),
     ]:
         admin.refused(status, code, "POST", path, body)
     admin.refused(400, "invalid_parameter", "GET", "/accounts", group="absent")
@@ -157,10 +157,10 @@ def test_an_admin_sets_up_a_group_and_an_account_in_a_browser(tab):
     page.get_by_role("button", name="Make a token").click()
     expect(page.locator("#secret")).to_contain_text("cft_")
     api = Api(page.locator("#secret code").last.inner_text())
-    assert api.get("/me")["roles"] == [{"role": "approver", "agent": "refunds"}]
+    assert api.get("/me")["grants"] == [{"role": "approver", "agent": "refunds"}]
     page.get_by_role("button", name=f"Remove from {team}").click()
     expect(page.locator("#groups li")).to_have_text("None.")
-    assert api.get("/me")["roles"] == []
+    assert api.get("/me")["grants"] == []
     page.get_by_text("Deactivate…").click()
     page.get_by_role("button", name="Deactivate account").click()
     expect(page.locator("#tokens")).to_contain_text("Revoked")
@@ -173,7 +173,7 @@ def test_commands_set_up_a_group_and_a_token_that_expires(commands):
     assert "No worker has published an agent a yet" in added.stderr
     commands.run("user", "add", name, "--role", "viewer", "--group", team)
     api = Api(commands.run("token", "add", name, "--days", 2, "--label", "CI").stdout.strip())
-    assert [tuple(g.values()) for g in api.get("/me")["roles"]] == [
+    assert [tuple(g.values()) for g in api.get("/me")["grants"]] == [
         ("approver", "a"),
         ("viewer", None),
     ]

@@ -44,7 +44,6 @@ def call_of(name, address):
     return ToolCall(
         address=address,
         arguments=_codec.encode({"amount": 100}),
-        has_readback="readback" in hooks,
         gate=gate,
         declared=gate,
         hooks=hooks,

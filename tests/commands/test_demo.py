@@ -178,7 +178,7 @@ def test_a_cancelled_purchase_releases_its_parts(demo):
     demo.reaches(task, "cancelled")
     assert demo.booked("reservations", "PR-2/belts") == ["0"]
     assert demo.booked("purchases", "PR-2/belts") == []
-    assert demo.only("questions", "pending", demo.case("ordering", "PR-3"))["form"]["enum"]
+    assert demo.only("questions", "pending", demo.case("ordering", "PR-3"))["answer_schema"]["enum"]
 
 
 def test_a_scripted_model_holds_a_conversation(demo):

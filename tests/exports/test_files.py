@@ -30,7 +30,7 @@ def test_an_auditor_checks_a_bundle_with_a_key_and_nothing_else(own, tmp_path):
     bundle, kept, key = tmp_path / "out.zip", tmp_path / "kept.txt", own.commands.run("key").stdout
     kept.write_text(own.commands.run("checkpoint").stdout, "utf-16", newline="\r\n")
     assert own.commands.run("export", bundle).returncode == 0
-    intact = verify(bundle, "--key", key, "--since", kept, "--report", tmp_path / "fresh")
+    intact = verify(bundle, "--key", key, "--checkpoint", kept, "--report", tmp_path / "fresh")
     assert (intact.returncode, intact.stderr) == (0, "")
     assert "Exceptions: 1 " in intact.stdout and "fits the one that you kept" in intact.stdout
     assert "DIFFERS" not in intact.stdout

@@ -24,14 +24,14 @@ def test_each_combination_of_filters_finds_just_its_events_across_pages(story, o
         ("actor", "command", lambda e: e.actor == "command"),
         ("type", " Task ", lambda e: e.type.startswith("task.")),
         ("agent", story.shop.agent, lambda e: e.agent == story.shop.agent),
-        ("start", moment.isoformat(), lambda e: e.at >= moment),
-        ("end", moment.isoformat(), lambda e: e.at < moment),
+        ("since", moment.isoformat(), lambda e: e.at >= moment),
+        ("until", moment.isoformat(), lambda e: e.at < moment),
     ]
     events = list(Event.objects.order_by("-at", "-chain", "-seq"))
     for size in range(5):
         for chosen in itertools.combinations(choices, size):
             filters = {name: text for name, text, _ in chosen}
-            if not filters.keys() >= {"start", "end"}:
+            if not filters.keys() >= {"since", "until"}:
                 wanted = [e for e in events if all(matches(e) for *_, matches in chosen)]
                 assert everything(auditor, filters) == [(e.chain, e.seq) for e in wanted] != []
                 assert everything(limited, filters) == [(e.chain, e.seq) for e in wanted if e.agent]
@@ -44,8 +44,8 @@ def test_a_filter_that_cannot_be_read_is_an_error_that_keeps_what_was_typed(stor
         ("actor", "nul\0"),
         ("type", "vote.lost"),
         ("agent", "shpo"),
-        ("start", "03/04/2026"),
-        ("end", "2026-03-04 17:00"),
+        ("since", "03/04/2026"),
+        ("until", "2026-03-04 17:00"),
         ("cursor", "7"),
         ("colour", "red"),
     ]:

@@ -103,7 +103,7 @@ def test_the_routes_for_people(schema, scene):
     )
     known["GET", "/api/v1/checks/{id}"][0]["path_parameters"] = {"id": check.id}
     real = {name: str(scene[name]) for name in ("agent", "task", "digest")}
-    real |= {"account_id": str(scene["account"]), "url": scene["receiver"]}
+    real |= {"account": str(scene["account"]), "url": scene["receiver"]}
     run_all(schema, lambda operation: REMOTE not in operation.path, send, known, real)
     check.delete()
 

@@ -41,7 +41,7 @@ def test_the_api_lists_and_answers_questions(idle):
     idle.question(to=[account("approver").username])
     [question] = api.all("/questions", inbox="true")
     assert (question["id"], question["title"]) == (str(id), "Order 7")
-    assert (question["question"], question["form"]) == ("How many?", {"type": "integer"})
+    assert (question["question"], question["answer_schema"]) == ("How many?", {"type": "integer"})
     api.refused(400, "invalid_answer", "POST", f"/questions/{id}/answer", {"value": "3"})
     answered = api.post(f"/questions/{id}/answer", {"value": 0})
     assert (answered["answer"], answered["answered_by_name"]) == (0, api.account.username)

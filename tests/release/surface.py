@@ -51,7 +51,7 @@ def _class(subject, cls):
     words |= {f"code={cls.code}"} if isinstance(vars(cls).get("code"), str) else set()
     if dataclasses.is_dataclass(cls):
         words |= {f".{field.name}" for field in dataclasses.fields(cls) if field.name[0] != "_"}
-    for base in ours:
+    for base in (base for base in ours if base.__module__ != "counterfoil"):  # Plain dataclasses.
         assigned = (n for n in ast.walk(ast.parse(inspect.getsource(base))) if _is_own_field(n))
         words |= {f".{node.attr}" for node in assigned if node.attr[0] != "_"}
     # The engine makes the others, so how they are made is no promise.

@@ -61,7 +61,7 @@ def test_its_database_upgrades_and_every_task_finishes_with_each_effect_once(fro
         site.run("verify")
         [kept] = (frozen / "home").glob("*.checkpoint")
         site.run("export", "later.zip")
-        site.run("verify", "later.zip", "--key", credentials(frozen)["key"], "--since", kept)
+        site.run("verify", "later.zip", "--key", credentials(frozen)["key"], "--checkpoint", kept)
 
 
 def _do_what_people_must(api, approvers):

@@ -1,10 +1,16 @@
 """A program that was written against a release works with every later one."""
 
 import copy
+import dataclasses
+from collections import Counter
 
 import pytest
 
+import counterfoil as cf
+from console.api.answers import Output
+from console.api.inputs import Body
 from console.api.routes.schema import get_schema
+from counterfoil import _codec
 from tests.release import surface
 
 
@@ -47,3 +53,22 @@ def test_a_route_or_a_field_that_changes_is_noticed():
             "Problem no longer has code:string",
         ]
     )
+
+
+def test_no_two_shapes_of_the_api_share_a_name():
+    """The schema would describe one of them as the other, with no warning."""
+
+    def descendants(cls):
+        return {found for child in cls.__subclasses__() for found in (child, *descendants(child))}
+
+    get_schema()
+    names = Counter(cls.__name__ for cls in descendants(Body) | descendants(Output))
+    assert [name for name, times in names.items() if times > 1] == []
+
+
+@pytest.mark.parametrize("name", ["Answer", "Child", "Signal"])
+def test_the_sdks_own_values_are_stored_under_their_public_names(name):
+    cls = getattr(cf, name)
+    stored = _codec.encode(value := cls(*["a"] * len(dataclasses.fields(cls))))
+    assert f'"counterfoil:{name}"'.encode() in stored
+    assert _codec.decode(stored) == value

@@ -2,20 +2,21 @@
 
 from collections.abc import Sequence
 from datetime import datetime
-from typing import get_args
+from typing import Self, get_args
 from uuid import UUID
 
 from django.http import HttpRequest
 from pydantic import Field
 
 from console.api import lists
-from console.api.answers import Output
+from console.api.answers import Outcome, Output
 from console.api.inputs import Body, Words
 from console.api.lists import Page
 from console.api.payloads import Omitted, plain, titles
 from console.api.routing import route
 from ledger import accounts
 from ledger.access import Actor
+from ledger.errors import Refusal
 from workers.attention import handling, items
 from workers.attention.items import KINDS, Board
 from workers.attention.sources import Kind, Section
@@ -60,10 +61,6 @@ class ItemCount(Output):
     count: int
 
 
-class ItemCounts(Output):
-    results: list[ItemCount]
-
-
 class Claim(Body):
     take_over: bool = False
     """Without this, an item that someone else has claimed is a 409."""
@@ -83,12 +80,13 @@ class ItemsClosing(ItemClosing):
     subjects: list[str] = Field(min_length=1, max_length=handling.MOST_CLOSED)
 
 
-class Closed(Output):
+class Closed(Outcome):
     subject: str
-    done: bool = True
-    code: str | None = None
-    """That of the problem which the same request for this item alone would have met."""
-    detail: str | None = None
+
+    @classmethod
+    def unless(cls, why: Refusal | None, subject: str) -> Self:
+        code, detail = (why.code, str(why)) if why else (None, None)
+        return cls(subject=subject, done=not why, code=code, detail=detail)
 
 
 class ClosedItems(Output):
@@ -103,10 +101,11 @@ def list_items(request: HttpRequest, actor: Actor, query: ItemFilters) -> Page[I
     return Page[Item](results=_present(actor, found[: query.limit]), next=next)
 
 
-def count_items(actor: Actor) -> ItemCounts:
+def count_items(actor: Actor) -> Page[ItemCount]:
     """Count what needs attention, by section and kind"""
     counts = Board(actor).counts(*get_args(Section)).items()
-    return ItemCounts(results=[ItemCount(section=s, kind=k, count=n) for (s, k), n in counts])
+    results = [ItemCount(section=s, kind=k, count=n) for (s, k), n in counts]
+    return Page[ItemCount](results=results, next=None)
 
 
 def get_item(actor: Actor, kind: str, subject: str) -> Item:
@@ -138,7 +137,7 @@ def annotate_item(actor: Actor, kind: str, subject: str, body: NewNote) -> Item:
 def close_item(actor: Actor, kind: str, subject: str, body: ItemClosing) -> Closed:
     """Close an item that nothing else closes"""
     handling.close(actor, item := Board(actor).get(kind, subject), body.reason)
-    return Closed(subject=item.subject)
+    return Closed.unless(None, item.subject)
 
 
 def close_items(actor: Actor, body: ItemsClosing) -> ClosedItems:
@@ -147,10 +146,9 @@ def close_items(actor: Actor, body: ItemsClosing) -> ClosedItems:
     Each has a result of its own, and one that is refused stops no other.
     """
     refused = handling.close_all(Board(actor), body.kind, body.subjects, body.reason)
-    results = {subject: Closed(subject=subject) for subject in body.subjects}
-    for subject, why in refused.items():
-        results[subject] = Closed(subject=subject, done=False, code=why.code, detail=str(why))
-    return ClosedItems(results=list(results.values()))
+    return ClosedItems(
+        results=[Closed.unless(refused.get(s), s) for s in dict.fromkeys(body.subjects)]
+    )
 
 
 def _present(actor: Actor, found: Sequence[items.Item]) -> list[Item]:

@@ -27,13 +27,8 @@ from ledger.viewing import timeline
 _MOST = 2**53 - 1
 
 
-class Place(Parameters):
-    seq: int = Field(1, ge=1, le=_MOST)
-    """The event's number in its chain."""
-
-
 class Sizes(Parameters):
-    old: int = Field(1, ge=1, le=_MOST)
+    old: int = Field(ge=1, le=_MOST)
     """The size of the earlier checkpoint, which is its second line."""
     new: int | None = Field(None, ge=1, le=_MOST)
     """The size of a later one that you hold. Without it, the latest follows the proof."""
@@ -95,7 +90,7 @@ def get_checkpoint(actor: Actor) -> Text:
     return Text(tree.head().note)
 
 
-def prove_event(actor: Actor, id: UUID, query: Place) -> Text:
+def prove_event(actor: Actor, id: UUID, query: events.AtEvent) -> Text:
     """Get the proof that an event of a task is sealed
 
     It is a c2sp.org/tlog-proof, whose `extra` is the event's header.
@@ -103,7 +98,7 @@ def prove_event(actor: Actor, id: UUID, query: Place) -> Text:
     return Text(proofs.inclusion(actor, actor.get(Task, id).id, query.seq).text)
 
 
-def prove_system_event(actor: Actor, query: Place) -> Text:
+def prove_system_event(actor: Actor, query: events.AtEvent) -> Text:
     """Get the proof that an event of the system chain is sealed"""
     proof = referred("seq", lambda by, seq: proofs.inclusion(by, SYSTEM, seq), actor, query.seq)
     return Text(proof.text)

@@ -16,7 +16,6 @@ from ledger import jobs, models
 from ledger.access import Actor
 from ledger.exports import store
 from ledger.models.audit import JobStatus
-from ledger.pure import records
 
 
 class Job(Output):
@@ -45,8 +44,8 @@ class Job(Output):
 
 
 class Export(Job):
-    start: datetime | None
-    end: datetime | None
+    since: datetime | None
+    until: datetime | None
     agents: list[str] | None
     task: UUID | None
     files: dict[str, int]
@@ -54,11 +53,12 @@ class Export(Job):
 
 
 class NewExport(Body):
-    start: str | None = Field(None, max_length=100)
+    since: str | None = Field(None, max_length=100)
     """A day in UTC, or a time with its offset."""
-    end: str | None = Field(None, max_length=100)
+    until: str | None = Field(None, max_length=100)
     """The last day in UTC, or the time just after the period."""
-    agents: list[str] = []
+    agents: list[str] | None = Field(None, min_length=1)
+    """Null for every agent."""
     task: UUID | None = Field(None, strict=False)
 
 
@@ -72,7 +72,7 @@ def start_export(request: HttpRequest, actor: Actor, body: NewExport) -> Created
 
     With no field, it is of everything that the account audits.
     """
-    job = jobs.start_export(actor, body.start, body.end, body.agents, body.task)
+    job = jobs.start_export(actor, body.since, body.until, body.agents or (), body.task)
     return Created(_present(job), absolute(request, f"{request.path}/{job.id}"))
 
 
@@ -93,6 +93,6 @@ def download_export(actor: Actor, id: UUID, query: File) -> Download:
 
 
 def _present(job: models.Job) -> Export:
-    return Export.showing(
-        job, **records.fields(jobs.asked(job)), files=job.outcome.get("files", {})
-    )
+    asked, files = jobs.asked(job), job.outcome.get("files", {})
+    scope = {"since": asked.start, "until": asked.end, "agents": asked.agents, "task": asked.task}
+    return Export.showing(job, **scope, files=files)

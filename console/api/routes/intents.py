@@ -9,7 +9,7 @@ from django.http import HttpRequest
 from pydantic import Field
 
 from console.api import lists
-from console.api.answers import Output
+from console.api.answers import Outcome, Output
 from console.api.inputs import Body, Words
 from console.api.lists import Page
 from console.api.payloads import LARGEST_LISTED, Omitted, fields
@@ -127,15 +127,12 @@ class BulkReconciliation(Body):
     """Change nothing, and only say which would be refused. Results are not looked at."""
 
 
-class Reconciled(Output):
+class Reconciled(Outcome):
     intent: UUID
     attempt: int | None
     """Its latest attempt before this request."""
     could_still_land: bool
     """An attempt in doubt may yet show at the target, so finding nothing there is no proof."""
-    code: str | None
-    """Null if it was done, or would be. Otherwise that of the problem which it met."""
-    detail: str | None
 
 
 class ReconciledCalls(Output):
@@ -146,10 +143,6 @@ class SimilarCall(Output):
     intent: Intent
     same_arguments: bool | None
     """Null if they are withheld or too large to compare."""
-
-
-class SimilarCalls(Output):
-    results: list[SimilarCall]
 
 
 def list_intents(request: HttpRequest, actor: Actor, query: IntentFilters) -> Page[Intent]:
@@ -206,17 +199,17 @@ def reconcile_intents(actor: Actor, body: BulkReconciliation) -> ReconciledCalls
         outcomes = settling.preview(actor, body.action, calls)
     else:
         outcomes = settling.apply(actor, body.action, calls, body.reason)
-    return ReconciledCalls(results=list(map(Reconciled.model_validate, outcomes)))
+    results = [Reconciled(**vars(outcome), done=outcome.code is None) for outcome in outcomes]
+    return ReconciledCalls(results=results)
 
 
-def list_similar_intents(actor: Actor, id: UUID) -> SimilarCalls:
+def list_similar_intents(actor: Actor, id: UUID) -> Page[SimilarCall]:
     """List the calls of the same tool that are nearest in time"""
     found = similar.calls(actor, actor.get(models.Intent, id))
     shown = _present(actor, [other.row for other in found], LARGEST_LISTED)
     pairs = zip(shown, found, strict=True)
-    return SimilarCalls(
-        results=[SimilarCall(intent=i, same_arguments=other.same_arguments) for i, other in pairs]
-    )
+    results = [SimilarCall(intent=i, same_arguments=other.same_arguments) for i, other in pairs]
+    return Page[SimilarCall](results=results, next=None)
 
 
 def _check_result(result: object, verdict: str) -> None:

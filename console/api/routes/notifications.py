@@ -1,6 +1,7 @@
 """Webhooks, and the deliveries of mail and webhooks. All of it is for admins."""
 
 from datetime import datetime
+from typing import Any, Self
 from uuid import UUID
 
 from django.http import HttpRequest
@@ -55,19 +56,24 @@ class WebhookChanges(NewWebhook):
 class Delivery(Output):
     id: UUID
     """Also its `webhook-id` header, and the start of its Message-ID."""
-    webhook_id: UUID | None
-    account_id: UUID | None
+    webhook: UUID | None
+    account: UUID | None
     receiver_name: str
     kind: str
     title: str
     status: DeliveryStatus
     """It is `skipped` if by its turn the matter was settled, or no longer the receiver's."""
     attempts: int
-    error: str
-    """Why its latest try failed, or empty."""
+    error: str | None
+    """Why its latest try failed."""
     due_at: datetime | None
     tried_at: datetime | None
     created_at: datetime
+
+    @classmethod
+    def showing(cls, row: Any) -> Self:
+        given = {"webhook": row.webhook_id, "account": row.account_id, "error": row.error or None}
+        return cls(**{name: getattr(row, name) for name in {*cls.model_fields} - {*given}}, **given)
 
 
 class DeliveryFilters(lists.Paging):
@@ -111,12 +117,12 @@ def rekey_webhook(actor: Actor, id: UUID) -> WebhookWithSecret:
 
 def test_webhook(actor: Actor, id: UUID) -> Delivery:
     """Queue a test message to a webhook"""
-    return Delivery.model_validate(deliveries.test_webhook(actor, id))
+    return Delivery.showing(deliveries.test_webhook(actor, id))
 
 
 def test_mail(actor: Actor) -> Delivery:
     """Queue a test mail to this account"""
-    return Delivery.model_validate(deliveries.test_mail(actor))
+    return Delivery.showing(deliveries.test_mail(actor))
 
 
 def list_deliveries(request: HttpRequest, actor: Actor, query: DeliveryFilters) -> Page[Delivery]:
@@ -127,17 +133,17 @@ def list_deliveries(request: HttpRequest, actor: Actor, query: DeliveryFilters) 
     if query.webhook:
         matching = matching.filter(webhook=_known(actor, query.webhook))
     rows, next = lists.page(request, matching, query)
-    return Page[Delivery](results=[Delivery.model_validate(row) for row in rows], next=next)
+    return Page[Delivery](results=[Delivery.showing(row) for row in rows], next=next)
 
 
 def get_delivery(actor: Actor, id: UUID) -> Delivery:
     """Get a delivery"""
-    return Delivery.model_validate(deliveries.get(actor, id))
+    return Delivery.showing(deliveries.get(actor, id))
 
 
 def retry_delivery(actor: Actor, id: UUID) -> Delivery:
     """Try a pending or failed delivery now"""
-    return Delivery.model_validate(deliveries.retry(actor, id))
+    return Delivery.showing(deliveries.retry(actor, id))
 
 
 def _known(actor: Actor, webhook: UUID) -> UUID:

@@ -28,7 +28,7 @@ class Question(Output):
     """The task's."""
     agent: str
     question: str | None
-    form: Any
+    answer_schema: Any
     """The JSON Schema that an answer must fit."""
     complaint: str | None
     """Why the agent could not use the answer to the question before, which this one repeats."""
@@ -55,7 +55,7 @@ class QuestionFilters(lists.CallFilters):
 
 class Answer(Body):
     value: Any
-    """JSON that fits the question's `form`."""
+    """JSON that fits the question's `answer_schema`."""
 
 
 def list_questions(request: HttpRequest, actor: Actor, query: QuestionFilters) -> Page[Question]:
@@ -102,7 +102,7 @@ def _present(actor: Actor, rows: Sequence[models.Question], largest: int) -> lis
 
 
 def _parts(row: models.Question) -> dict[str, str | None]:
-    asked = {"question": row.arguments, "form": row.schema}
+    asked = {"question": row.arguments, "answer_schema": row.schema}
     return asked | {"complaint": row.complaint, "answer": row.answer}
 
 

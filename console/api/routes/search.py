@@ -23,9 +23,9 @@ class Criteria(lists.Paging):
     type: str | None = None
     """Such as `vote.cast`, or a family such as `approval`."""
     agent: str | None = None
-    start: str | None = None
+    since: str | None = None
     """A day in UTC, or a time with its offset."""
-    end: str | None = None
+    until: str | None = None
     """The last day in UTC, or the time just after the period."""
 
 

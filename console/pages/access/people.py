@@ -7,10 +7,10 @@ from django.db.models import Q
 from django.http import HttpResponse
 from django.urls import reverse
 
+from console.api.answers import absolute
 from console.pages import listing
 from console.pages.access import forms
 from console.pages.visit import Context, Done, Visit, page
-from console.web import address
 from ledger import accounts
 from ledger.access import May, actor_for
 from ledger.accounts import directory, grants, groups, tokens, totp
@@ -122,6 +122,6 @@ def _described(visit: Visit, id: UUID) -> Context:
 
 
 def _link(visit: Visit, account: Account) -> str:
-    link = address.base_url() + accounts.password_link(visit.actor, account)
+    link = absolute(visit.request, accounts.password_link(visit.actor, account))
     forms.show_once(visit.request, "link", link)
     return "The link is made."

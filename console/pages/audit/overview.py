@@ -85,7 +85,7 @@ def _act(visit: Visit) -> Done:
         case "export":
             task = uuid(visit.field("task"), "task") if visit.field("task").strip() else None
             agents = [visit.field("agent")] if visit.field("agent") else []
-            jobs.start_export(actor, visit.field("start"), visit.field("end"), agents, task)
+            jobs.start_export(actor, visit.field("since"), visit.field("until"), agents, task)
             return Done("The export has started. Its files will appear below.", here)
         case "check":
             jobs.start_check(actor)

@@ -15,7 +15,7 @@ from ledger.pure.events import SYSTEM
 from ledger.viewing import search
 from ledger.viewing.timeline import Entry
 
-_FILTERS = ("actor", "type", "agent", "start", "end", "cursor")
+_FILTERS = ("actor", "type", "agent", "since", "until", "cursor")
 _TYPES = sorted({*f.TYPES, *(type.partition(".")[0] for type in f.TYPES)})
 
 

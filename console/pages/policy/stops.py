@@ -54,7 +54,8 @@ def _describe(actor: Actor) -> Context:
                 "stop": stop,
                 "who": names[stop.by],
                 "reason": values.present(SYSTEM, "reason", policies.stop_reason(actor, stop)),
-                "may_lift": actor.may(May.STOP, stop.agent) if stop.agent else actor.may(May.STOP),
+                "may_lift": not stop.diverged
+                and (actor.may(May.STOP, stop.agent) if stop.agent else actor.may(May.STOP)),
             }
             for stop in found
         ],

@@ -56,6 +56,8 @@ class RemoteBackend:
                 return p.Parked(on_replay=reply["ticket"] is None)
             if isinstance(move, p.Work) and self._may_begin(request, move, reply, sent_at):
                 return move
+            if move is None and reply["do"] not in ("ask", "stop"):
+                self._link.halt(Error(f"The server answered {reply['do']!r}. Upgrade the SDK."))
         return p.Parked()
 
     def is_in_touch(self) -> bool:

@@ -1,15 +1,14 @@
 """The way in for code that runs in a process of its own."""
 
 from collections.abc import Mapping
-from dataclasses import asdict
 from typing import TYPE_CHECKING, Any, Self
 from uuid import UUID
 
 from counterfoil import _codec, _options
-from counterfoil._agent import Agent
 from counterfoil._definitions import checked_name
 from counterfoil._errors import DefinitionError
 from counterfoil._options import Budget, Duration
+from counterfoil._remote import wire
 from counterfoil._remote.connection import Connection, Json
 from counterfoil._remote.link import Link
 from counterfoil._remote.task import RemoteTask
@@ -33,7 +32,7 @@ class Client:
 
     def task(
         self,
-        agent: Agent[..., Any] | str,
+        agent: str,
         *,
         key: str | None = None,
         id: UUID | str | None = None,
@@ -49,7 +48,7 @@ class Client:
         Without `wait`, it raises `Pending` where it would block for a person or a timer. `timeout`
         bounds the block's own code between two calls.
         """
-        name = agent.name if isinstance(agent, Agent) else checked_name(agent, "an agent")
+        name = checked_name(agent, "an agent")
         if (key is None) == (id is None) or not isinstance(key, str | None):
             raise DefinitionError(
                 "client.task() needs key=, the text that finds this piece of work again after a "
@@ -62,7 +61,7 @@ class Client:
                 "key": key,
                 "input": None if input is None else _codec.encode(dict(input)).decode(),
                 "on_behalf_of": on_behalf_of,
-                "budget": budget and asdict(budget),
+                "budget": budget and wire.budget(budget),
             }
         link = Link(self._connection, timeout=_options.seconds("timeout", timeout), patient=wait)
         return RemoteTask(link, naming | {"agent": name}, compensate=compensate_on_failure)

@@ -11,7 +11,7 @@ from contextvars import Token
 from typing import Any, Self
 
 from counterfoil import _codec, _outcomes
-from counterfoil._agent import Partial
+from counterfoil._agent import Partial, left_undone
 from counterfoil._decorators import tools
 from counterfoil._errors import Error, MisplacedCall, Pending, Suspended, TaskEnded
 from counterfoil._protocol import ReadBack
@@ -93,7 +93,7 @@ class RemoteTask:
         link = self._link
         if link.task:
             raise MisplacedCall("This task was entered before. Call client.task() again.")
-        with contextlib.suppress(Suspended):
+        with self._letting_go_if_it_fails():
             claimed = link.claim(self._naming)
             while claimed["recorded"] is None:
                 yield link.nap()
@@ -112,9 +112,20 @@ class RemoteTask:
         if exiting or not (link.halted or isinstance(error, Exception | None)):
             link.let_go()  # The process is exiting, and the task has not failed.
             return
-        with contextlib.suppress(Suspended):
+        with self._letting_go_if_it_fails():
             yield from self._finish()
         yield from self._stop(error)
+
+    @contextlib.contextmanager
+    def _letting_go_if_it_fails(self) -> Iterator[None]:
+        """Or the lease would be renewed for code that has gone. A suspension is no failure."""
+        try:
+            yield
+        except Suspended:
+            pass
+        except (Exception, KeyboardInterrupt, SystemExit):
+            self._link.let_go()
+            raise
 
     def _finish(self) -> Iterator[float]:
         link = self._link
@@ -175,11 +186,17 @@ class RemoteTask:
                     link.standing["readback_due"] = False
                     return
                 reading = tools[reply["tool"]].perform(link.task, work)
-                link.connection.post(path, holder | wire.reading(reply["ticket"], reading))
+                try:
+                    link.connection.post(path, holder | wire.reading(reply["ticket"], reading))
+                finally:
+                    if interrupt := getattr(getattr(reading, "detail", None), "interrupt", None):
+                        raise interrupt
 
 
 def _result(value: object) -> Json:
-    result, not_done = (value.result, value.undone) if isinstance(value, Partial) else (value, [])
+    result, not_done = (
+        (value.result, left_undone(value)) if isinstance(value, Partial) else (value, [])
+    )
     return {"result": _codec.encode(result).decode(), "not_done": not_done}
 
 

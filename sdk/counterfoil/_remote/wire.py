@@ -4,6 +4,7 @@ from dataclasses import asdict
 from typing import Any, TypeVar
 
 from counterfoil import _protocol as p
+from counterfoil._options import Budget
 from counterfoil._remote.connection import Json
 
 T = TypeVar("T")
@@ -15,7 +16,7 @@ _MOVES: dict[str, Any] = {
     "prepare": p.Prepare,
     "verify": p.Verify,
     "undo": p.Verify,
-    "read_back": p.ReadBack,
+    "readback": p.ReadBack,
 }
 _VALUES = ("value", "edited", "arguments", "changes", "result")
 
@@ -72,8 +73,17 @@ def outcome(outcome: p.Report | None) -> Json:
 
 def step(run: p.Run, report: p.Report, took: float) -> Json:
     spent = report.spent if isinstance(report, p.Returned) else None
-    facts = {"attempt": run.attempt, "seconds": took, "usage": spent and asdict(spent)}
-    return {"outcome": outcome(report) | facts}
+    usage = spent and {
+        "input_tokens": spent.input_tokens,
+        "output_tokens": spent.output_tokens,
+        "cost": None if spent.cost_nanos is None else _money(spent.cost_nanos),
+    }
+    return {"outcome": outcome(report) | {"attempt": run.attempt, "seconds": took, "usage": usage}}
+
+
+def budget(limits: Budget) -> Json:
+    counts = {"calls": limits.calls, "tokens": limits.tokens, "repeats": limits.repeats}
+    return counts | {"cost": _money(limits.cost_nanos), "running": limits.running_ms / 1000}
 
 
 def attempt(intent: str, number: int, report: p.Report) -> Json:
@@ -106,3 +116,7 @@ def reading(ticket: str, report: p.Report) -> Json:
 
 def _text(stored: bytes | None) -> str | None:
     return None if stored is None else stored.decode()
+
+
+def _money(nanos: int) -> str:
+    return f"{nanos // 10**9}.{nanos % 10**9:09}"

@@ -113,6 +113,7 @@ def _raise(address: str, answer: Raise) -> NoReturn:
     if answer.code == _errors.StepFailed.code:
         error = _errors.StepFailed(answer.message, type=answer.type)
     else:
-        error = {kind.code: kind for kind in _errors.RECORDED}[answer.code](answer.message)
+        kinds: dict[str, type[_errors.Error]] = {kind.code: kind for kind in _errors.RECORDED}
+        error = kinds.get(answer.code, _errors.Error)(answer.message)  # A newer server's.
     error.address = address
     raise error

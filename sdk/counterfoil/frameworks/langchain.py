@@ -130,7 +130,10 @@ class CounterfoilMiddleware(AgentMiddleware[Any, Any]):
 
 @dataclass
 class _Complaint:
-    """The `ToolException` of a tool that only reads, which is an answer and not a failure."""
+    """The `ToolException` of a tool that only reads, which is an answer and not a failure.
+
+    It is stored in ledgers, so its name and module must stay.
+    """
 
     message: str
 

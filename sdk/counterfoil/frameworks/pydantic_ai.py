@@ -101,7 +101,10 @@ class _Model(WrapperModel):
 
 @dataclass
 class _Complaint:
-    """What a tool that only reads raised for the model, which is an answer and not a failure."""
+    """What a tool that only reads raised for the model, which is an answer and not a failure.
+
+    It is stored in ledgers, so its name and module must stay.
+    """
 
     message: str
     retry: bool

@@ -13,13 +13,13 @@ class Unavailable(Error):
 
 
 class Refused(Error):
-    """The server refused what the test did, as it would a person. `reason` is the API's code."""
+    """The server refused what the test did, as it would a person. `problem` is its code."""
 
     code = "refused"
 
-    def __init__(self, reason: str, message: str) -> None:
+    def __init__(self, problem: str, message: str) -> None:
         super().__init__(message)
-        self.reason = reason
+        self.problem = problem
 
 
 @dataclass(frozen=True)

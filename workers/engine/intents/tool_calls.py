@@ -157,7 +157,7 @@ def _start(draft: TaskDraft, call: ToolCall, intent: IntentState, arguments: byt
         approval=intent.approval,
         deadline=draft.at + timedelta(seconds=call.timeout),
         idempotent_until=idempotent_until,
-        readback=call.has_readback,
+        readback="readback" in call.hooks,
         settle=call.settle,
     )
     draft.add(started)

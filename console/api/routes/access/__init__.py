@@ -16,7 +16,7 @@ urlpatterns = [
     route("accounts/<id>/reset-totp", post=people.reset_totp),
     route("sign-in", get=people.get_sign_in, patch=people.change_sign_in),
     route("groups", get=groups.list_groups, post=groups.add_group),
-    route("groups/<name>", get=groups.get_group, delete=groups.delete_group),
+    route("groups/<name>", get=groups.get_group, delete=groups.remove_group),
     route("groups/<name>/grant", post=groups.grant_to_group),
     route("groups/<name>/revoke", post=groups.revoke_from_group),
     route("groups/<name>/members/<id>", put=groups.add_member, delete=groups.remove_member),

@@ -47,7 +47,7 @@ def get_group(actor: Actor, name: str) -> Group:
     return _describe([groups.find(actor, name)])[0]
 
 
-def delete_group(actor: Actor, name: str) -> Group:
+def remove_group(actor: Actor, name: str) -> Group:
     """Delete a group that neither the policy nor a pending approval names"""
     group = get_group(actor, name)
     deletion.delete(actor, name)

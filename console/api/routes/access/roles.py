@@ -31,7 +31,7 @@ class Me(Output):
     id: UUID
     name: str
     groups: list[str]
-    roles: list[Grant]
+    grants: list[Grant]
     """Its own and those of its groups."""
 
 
@@ -57,7 +57,7 @@ def get_me(actor: Actor) -> Me:
         for agent in sorted(agents)
     ]
     name = accounts.names([actor.id])[actor.id]
-    return Me(id=actor.account, name=name, groups=sorted(actor.groups), roles=roles)
+    return Me(id=actor.account, name=name, groups=sorted(actor.groups), grants=roles)
 
 
 def list_roles(actor: Actor, query: Moment) -> Page[Holding]:

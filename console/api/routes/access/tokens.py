@@ -11,14 +11,14 @@ from console.api import inputs, lists
 from console.api.answers import Created, Output, absolute
 from console.api.inputs import Body
 from console.api.lists import Page
-from ledger import accounts
+from ledger import accounts, models
 from ledger.access import Actor
 from ledger.accounts import tokens
 
 
 class Token(Output):
     id: UUID
-    account_id: UUID
+    account: UUID
     label: str
     status: Literal["active", "expired", "revoked"]
     created_at: datetime
@@ -34,7 +34,7 @@ class TokenWithSecret(Token):
 
 
 class NewToken(Body):
-    account_id: UUID = Field(strict=False)
+    account: UUID = Field(strict=False)
     label: str = ""
     days: int | None = None
     """How long it lasts. Null means for ever."""
@@ -52,7 +52,7 @@ def list_tokens(request: HttpRequest, actor: Actor, query: TokenFilters) -> Page
         owner = inputs.referred("account", accounts.get, actor, query.account)
         matching = matching.filter(account=owner)
     rows, next = lists.page(request, matching, query)
-    return Page[Token](results=[Token.model_validate(row) for row in rows], next=next)
+    return Page[Token](results=[_present(row) for row in rows], next=next)
 
 
 def add_token(request: HttpRequest, actor: Actor, body: NewToken) -> Created[TokenWithSecret]:
@@ -60,18 +60,24 @@ def add_token(request: HttpRequest, actor: Actor, body: NewToken) -> Created[Tok
 
     Only an admin may, or any token could outlive its expiry by making another.
     """
-    owner = inputs.referred("account_id", accounts.get, actor, body.account_id, kind="field")
+    owner = inputs.referred("account", accounts.get, actor, body.account, kind="field")
     secret = accounts.add_token(actor, owner, body.label, body.days)
-    token = TokenWithSecret(**dict(Token.model_validate(tokens.with_secret(secret))), secret=secret)
+    made = tokens.with_secret(secret)
+    assert made
+    token = TokenWithSecret(**dict(_present(made)), secret=secret)
     return Created(token, absolute(request, f"{request.path}/{token.id}"))
 
 
 def get_token(actor: Actor, id: UUID) -> Token:
     """Get a token"""
-    return Token.model_validate(tokens.get(actor, id))
+    return _present(tokens.get(actor, id))
 
 
 def revoke_token(actor: Actor, id: UUID) -> Token:
     """Revoke a token"""
     accounts.revoke_token(actor, id)
     return get_token(actor, id)
+
+
+def _present(row: models.Token) -> Token:
+    return Token.model_validate(vars(row) | {"account": row.account_id, "status": row.status})

@@ -12,11 +12,10 @@ from counterfoil._protocol import Returned
 from ledger.access import Actor
 from ledger.errors import Invalid
 from ledger.models import Task
-from ledger.pure import facts as f
 from workers.remote import calls, claims, readbacks
 
 
-def claim_remote_task(actor: Actor, body: bodies.Claim) -> Claimed:
+def claim_remote_task(actor: Actor, body: bodies.RemoteClaim) -> Claimed:
     """Find or start a remote task, and take its lease if it is free"""
     if body.task and body.key is None:
         task = body.task
@@ -30,7 +29,7 @@ def claim_remote_task(actor: Actor, body: bodies.Claim) -> Claimed:
             body.key,
             input=None if body.input is None else body.values.read_object("input", body.input),
             on_behalf_of=body.on_behalf_of,
-            budget=f.Budget(**body.budget.model_dump()) if body.budget else None,
+            budget=body.budget.limits() if body.budget else None,
         )
     else:
         raise Invalid("invalid_field", "Give agent and key, or else task.")
@@ -50,7 +49,7 @@ def renew_lease(actor: Actor, id: UUID, body: bodies.FromHolder) -> Standing:
     return Standing.model_validate(claims.heartbeat(body.caller(actor, id)))
 
 
-def release_lease(actor: Actor, id: UUID, body: bodies.Release) -> Standing:
+def release_lease(actor: Actor, id: UUID, body: bodies.LeaseRelease) -> Standing:
     """Hand the task back unfinished"""
     standing = claims.release(body.caller(actor, id), overdue=body.overdue, step=body.step)
     return Standing.model_validate(standing)
@@ -61,7 +60,7 @@ def record_call(actor: Actor, id: UUID, body: bodies.Record) -> Move:
     return told(calls.ask(body.caller(actor, id), body.request(), body.heard()), body.values)
 
 
-def propose_intent(actor: Actor, id: UUID, body: bodies.Intent) -> Move:
+def propose_intent(actor: Actor, id: UUID, body: bodies.IntentProposal) -> Move:
     """Ask whether a tool may run
 
     Until its outcome is reported, asking again yields the same attempt.

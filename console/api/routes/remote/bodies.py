@@ -1,7 +1,8 @@
 """What remote processes send, and what each body means to the engine."""
 
 import json
-from dataclasses import replace
+from dataclasses import asdict, replace
+from decimal import Decimal
 from typing import Annotated, Any, ClassVar, Literal
 from uuid import UUID
 
@@ -13,9 +14,10 @@ from console.api.routes.remote.values import Encoding, Values
 from counterfoil import _protocol as p
 from counterfoil._codec import MAX_BYTES
 from counterfoil._definitions import NAME
-from counterfoil._options import LONGEST
+from counterfoil._options import LONGEST, nanos
 from ledger.access import Actor
 from ledger.errors import Invalid
+from ledger.pure import facts as f
 from ledger.pure import packing
 from workers.remote import calls, definitions
 from workers.remote.holding import Caller
@@ -37,7 +39,8 @@ Address = Annotated[str, Field(pattern=rf"{_ADDRESS}(\+[\w.-]{{1,120}})?$")]
 Seconds = Annotated[float, Field(ge=0, le=LONGEST, strict=False)]
 Span = Annotated[float, Field(gt=0, le=LONGEST, strict=False)]
 Count = Annotated[int, Field(ge=1, le=1_000_000)]
-Amount = Annotated[int, Field(ge=0, le=10**18)]
+Amount = Annotated[int, Field(ge=1, le=10**15)]
+Money = Annotated[Decimal, Field(ge=0, le=10**9, strict=False)]
 Tokens = Annotated[int, Field(ge=0, le=10**12)]
 Text = Annotated[str, Field(max_length=40_000)]
 Ticket = Annotated[str, Field(max_length=2000)]
@@ -62,14 +65,20 @@ class FromHolder(Body):
 
 
 class CallBudget(Body):
-    calls: Amount
-    tokens: Amount
-    cost_nanos: Amount
-    running_ms: Amount
-    repeats: Amount
+    """A limit that is left out takes its default."""
+
+    calls: Amount | None = None
+    tokens: Amount | None = None
+    cost: Money | None = None
+    running: Span | None = None
+    """Seconds in a process."""
+    repeats: Amount | None = None
+
+    def limits(self) -> f.Budget:
+        return f.Budget(**asdict(cf.Budget(**self.model_dump(exclude_none=True))))
 
 
-class Claim(FromHolder):
+class RemoteClaim(FromHolder):
     """Name the task by `agent` and `key`, which starts it if need be, or else by `task`."""
 
     agent: Name | None = None
@@ -82,7 +91,7 @@ class Claim(FromHolder):
     budget: CallBudget | None = None
 
 
-class Release(FromHolder):
+class LeaseRelease(FromHolder):
     overdue: bool = False
     """The process's code has passed a deadline, and is still running."""
     step: CallAddress | None = None
@@ -105,7 +114,11 @@ class CallError(Body):
 class CallUsage(Body):
     input_tokens: Tokens
     output_tokens: Tokens
-    cost_nanos: Annotated[int, Field(ge=0, le=10**15)] | None = None
+    cost: Money | None = None
+
+    def spent(self) -> p.Spent:
+        cost = None if self.cost is None else nanos("cost", self.cost)
+        return p.Spent(self.input_tokens, self.output_tokens, cost)
 
 
 class Ended(Body):
@@ -175,7 +188,7 @@ class Record(Called):
             raise Invalid("invalid_field", "The server performs an operation. It has no outcome.")
         outcome, usage = self.outcome.outcome(self.values), self.outcome.usage
         if usage and isinstance(outcome, p.Returned):
-            outcome = replace(outcome, spent=p.Spent(**usage.model_dump()))
+            outcome = replace(outcome, spent=usage.spent())
         return calls.StepEnded(self.outcome.attempt, outcome, self.outcome.seconds)
 
 
@@ -220,6 +233,8 @@ class HookOutcome(Body):
             return p.NotSent(error, retryable=False) if self.unfit else error
         if isinstance(work, p.Verify):
             return p.Verified(self.finding)
+        if work.changes and key and not self.key:
+            raise Invalid("invalid_field", "Give hook.key: the changed arguments' business key.")
         arguments = work.arguments
         if work.changes and self.arguments is not None:
             arguments = values.read_object("arguments", self.arguments)
@@ -229,7 +244,7 @@ class HookOutcome(Body):
         return p.Prepared(arguments, self.key or key, before, self.summary)
 
 
-class Intent(Called):
+class IntentProposal(Called):
     address: CallAddress
     key: Text | None = None
     """The business key."""
@@ -261,7 +276,6 @@ class Intent(Called):
             version="",
             settle=self.settle,
             idempotent_for=self.idempotent_for,
-            has_readback="readback" in self.hooks,
             key=self.key,
             key_lifetime=self.key_lifetime,
             gate=declared if self.approval and self.approval.needed else None,

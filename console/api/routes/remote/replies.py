@@ -85,7 +85,7 @@ class DoVerify(Output):
 
 
 class DoReadBack(Output):
-    do: Literal["read_back"] = "read_back"
+    do: Literal["readback"] = "readback"
     ticket: str
     tool: str
     arguments: Any

@@ -6,7 +6,7 @@ from uuid import UUID
 
 from pydantic import Field
 
-from console.api.answers import Output
+from console.api.answers import Outcome, Output
 from console.api.inputs import Body, Words
 from console.api.routes.tasks.shapes import TaskDetail, detail
 from ledger.access import Actor
@@ -39,12 +39,8 @@ class BulkOperation(Body):
     tasks: list[Annotated[UUID, Field(strict=False)]] = Field(min_length=1, max_length=bulk.MOST)
 
 
-class BulkOutcome(Output):
+class BulkOutcome(Outcome):
     task: UUID
-    done: bool
-    code: str | None
-    """That of the problem which the same request for this task alone would have met."""
-    detail: str | None
 
 
 class BulkOutcomes(Output):
