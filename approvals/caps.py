@@ -42,7 +42,11 @@ def used(draft: Draft, intent: UUID, rule: Rule, call: Call) -> Decimal | None:
     new = [row for row in rows if row[1] not in known]
     for start in range(0, len(new), _BATCH):
         batch = new[start : start + _BATCH]
-        stored = reading.values([row[:2] for row in batch], secrets=True)
+        parts: dict[str, bytes] = {}
+        stored = reading.values([row[:2] for row in batch], parts, secrets=True)
+        absent = {(task, commitment) for task, commitment, *_ in batch if commitment not in stored}
+        if absent - reading.erased(absent, parts):
+            return None  # Damage, which must not make room under the cap.
         for _, commitment, agent, tool in batch:
             if commitment in stored:
                 shares[commitment] = evaluation.share(rule, Call(agent, tool, stored[commitment]))

@@ -14,7 +14,6 @@ from approvals.policy.rules import Policy
 from counterfoil import _codec
 from ledger import guards, reading, writer
 from ledger.apps import connected
-from ledger.database import query
 from ledger.draft import Draft
 from ledger.pure import facts as f
 from ledger.pure.events import SYSTEM, Damaged, Event
@@ -77,7 +76,7 @@ def for_decision(draft: Draft) -> Controls:
 def changing() -> Iterator[Controls]:
     """One change at a time, each on the controls that it saw."""
     with transaction.atomic():
-        query("SELECT FROM ledger_log FOR UPDATE")
+        writer.lock_system_chain()
         yield current()
 
 

@@ -1,4 +1,4 @@
-"""Deletes a group, unless that would leave an approval that nobody can give."""
+"""Deletes a group, unless that would leave an approval or a question that nobody can answer."""
 
 from django.db.models import Q
 
@@ -7,7 +7,7 @@ from ledger.access import Actor
 from ledger.accounts import groups
 from ledger.accounts.changes import administering
 from ledger.errors import Conflict
-from ledger.models import Approval
+from ledger.models import Approval, Question
 
 
 def delete(actor: Actor, name: str) -> None:
@@ -22,5 +22,10 @@ def delete(actor: Actor, name: str) -> None:
         asked |= Q(stages__contains=[{"escalate_to": [name]}])
         if request := Approval.objects.filter(asked, status="pending").first():
             message = f"The pending approval {request.id} names the group {name}. Settle it first."
+            raise Conflict("group_in_use", message)
+        named = [f"group:{name}"]
+        asked = Q(to__contains=named) | Q(escalate_to__contains=named)
+        if question := Question.objects.filter(asked, status="pending").first():
+            message = f"The open question {question.id} names the group {name}. Answer it first."
             raise Conflict("group_in_use", message)
         groups.dissolve(actor, name)

@@ -14,7 +14,7 @@ from django.db.models import QuerySet
 
 from ledger import clock, verify, writer
 from ledger.access import EVERY_AGENT, Actor, May
-from ledger.database import lock, query
+from ledger.database import lock
 from ledger.errors import Conflict, Invalid, Refusal, not_found
 from ledger.exports import evidence, requests, store, writing
 from ledger.models import Chunk, Event, Job
@@ -135,7 +135,7 @@ def schedule_check(actor: str, every: timedelta) -> None:
 
 @transaction.atomic
 def _queue_check(actor: str) -> Job:
-    query("SELECT FROM ledger_log FOR UPDATE")
+    writer.lock_system_chain()
     waiting = Job.objects.filter(kind=CHECK, ended_at=None).first()
     return waiting or Job.objects.create(
         id=uuid4(), kind=CHECK, actor=actor, created_at=clock.now()

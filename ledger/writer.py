@@ -109,12 +109,16 @@ def create(task: UUID, actor: str, agent: str, begin: Callable[[TaskDraft], obje
     return created
 
 
+def lock_system_chain() -> Link:
+    """Until the transaction ends, nobody else adds to it. Take it before deciding what to add."""
+    return Link(SYSTEM, *query("SELECT seq, head FROM ledger_log FOR UPDATE")[0])
+
+
 def record(actor: str, facts: Facts, **parts: bytes | None) -> None:
     """Add an event to the system chain, inside the caller's transaction if there is one."""
 
     def compose(refresh: bool) -> tuple[Draft, None]:
-        seq, head = query("SELECT seq, head FROM ledger_log FOR UPDATE")[0]
-        draft = Draft(Link(SYSTEM, seq, head), actor)
+        draft = Draft(lock_system_chain(), actor)
         draft.add(facts, ref=None, **parts)
         return draft, None
 

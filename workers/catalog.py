@@ -9,7 +9,6 @@ from django.db import transaction
 from counterfoil._definitions import Definition as Declared
 from counterfoil._definitions import version_of
 from ledger import writer
-from ledger.database import query
 from ledger.errors import StartupError
 from ledger.models import Agent, Definition
 from ledger.pure import facts as f
@@ -22,7 +21,7 @@ def publish(
     agents: Mapping[str, Declared[..., Any]],
     tools: Mapping[str, Declared[..., Any]],
 ) -> None:
-    query("SELECT FROM ledger_log FOR UPDATE")  # Workers that start together take turns.
+    writer.lock_system_chain()  # Workers that start together take turns.
     worker.agents = sorted(agents)
     worker.tools = {name: tool.__module__ for name, tool in tools.items()}
     worker.versions = {name: agent.version for name, agent in agents.items()}
@@ -52,7 +51,7 @@ def record(actor: str, document: dict[str, Any]) -> Definition:
     """Call it inside a transaction."""
     named, version = {"kind": document["kind"], "name": document["name"]}, version_of(document)
     fields = named | {"text": json.dumps(document)}
-    query("SELECT FROM ledger_log FOR UPDATE")
+    writer.lock_system_chain()
     definition, new = Definition.objects.get_or_create(version=version, defaults=fields)
     if new:
         writer.record(actor, f.DefinitionPublished(**named, version=version))

@@ -15,10 +15,10 @@ from ledger.access import COMMAND_LINE, Actor, May, among
 from ledger.errors import Invalid
 from ledger.exports.requests import period_edge
 from ledger.models import Account, Approval, Definition, Intent, Question, Signal, Tag, Task
+from ledger.pure.state import UNFINISHED
 from workers.actions.starting import derived_id
 from workers.engine.intents import business_keys
 
-UNFINISHED = ("queued", "running", "waiting", "paused", "blocked")
 MOST_STAGES = 200
 
 _ID = re.compile(r"[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}")

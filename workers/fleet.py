@@ -11,16 +11,15 @@ from ledger.access import EVERY_AGENT, Actor, May, among
 from ledger.database import query
 from ledger.errors import not_found
 from ledger.models import Agent, Definition, Task
+from ledger.pure.state import UNFINISHED
 from workers.models import Process
-
-STANDINGS = ("queued", "running", "waiting", "paused", "blocked")
 
 # A task whose timer has run out keeps its status until it is claimed, but it is in the queue.
 _BACKLOGS = f"""
 SELECT agent, origin->>'topic', CASE WHEN ready_at <= %(now)s THEN 'queued' ELSE status END,
        count(*), min(ready_at) FILTER (WHERE ready_at <= %(now)s), min(created_at)
   FROM ledger_task
- WHERE status IN {STANDINGS} AND (%(every)s OR agent = ANY(%(agents)s::text[])) GROUP BY 1, 2, 3
+ WHERE status IN {UNFINISHED} AND (%(every)s OR agent = ANY(%(agents)s::text[])) GROUP BY 1, 2, 3
 """
 
 

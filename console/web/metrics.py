@@ -18,6 +18,7 @@ from ledger import clock
 from ledger.access import Actor, May
 from ledger.errors import Refusal
 from ledger.pure.events import Damaged
+from ledger.pure.state import UNFINISHED
 from ledger.sealing import alarms, sealer
 from workers import fleet
 from workers.health import reports, rollups
@@ -110,7 +111,7 @@ def _counters(ever: Mapping[str, Sums]) -> Iterator[Metric]:
 
 
 def _backlogs(agents: list[fleet.AgentStatus]) -> Iterator[Metric]:
-    counts = {(a.name, s): a.backlog.counts[s] for a in agents for s in fleet.STANDINGS}
+    counts = {(a.name, s): a.backlog.counts[s] for a in agents for s in UNFINISHED}
     yield _gauge("tasks", "Unfinished tasks.", "agent status", counts)
     ages = {(a.name,): _age(a.backlog.queued_since) for a in agents}
     yield _gauge("queue_age_seconds", "How long the first task in line has waited.", "agent", ages)

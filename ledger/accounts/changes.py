@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from django.db import transaction
 from django.db.models import Q
 
+from ledger import writer
 from ledger.access import Actor, May, actor_for, roles
-from ledger.database import query
 from ledger.errors import Conflict
 from ledger.models import Account
 
@@ -16,7 +16,7 @@ from ledger.models import Account
 def in_turn() -> Iterator[None]:
     """A transaction that holds the system chain's lock, which comes before any account's."""
     with transaction.atomic():
-        query("SELECT FROM ledger_log FOR UPDATE")
+        writer.lock_system_chain()
         yield
 
 

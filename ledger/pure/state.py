@@ -40,6 +40,7 @@ ApprovalStatus = Literal[
 ]
 QuestionStatus = Literal["pending", "answered", "expired", "withdrawn"]
 
+UNFINISHED = ("queued", "running", "waiting", "paused", "blocked")
 OPEN_INTENT = ("awaiting_approval", "ready", "in_flight", "in_doubt")
 
 

@@ -9,7 +9,6 @@ from django.db import transaction
 from counterfoil import _codec
 from ledger import reading, writer
 from ledger.access import Actor, May
-from ledger.database import query
 from ledger.draft import text
 from ledger.pure import facts as f
 from ledger.pure.events import SYSTEM, Damaged
@@ -59,7 +58,7 @@ def visible(actor: Actor) -> list[Alarm]:
 @transaction.atomic
 def sound(actor: str, cause: f.AlarmCause, first: Damaged, count: int = 1) -> None:
     """While an alarm of this cause is in force, a second would only repeat it."""
-    query("SELECT FROM ledger_log FOR UPDATE")
+    writer.lock_system_chain()
     if not in_force(cause):
         task = None if first.chain == SYSTEM else first.chain
         raised = f.AlarmRaised(

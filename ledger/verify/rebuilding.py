@@ -50,7 +50,7 @@ def rebuild(actor: Actor, progress: Progress = unwatched) -> Rebuilt:
     with transaction.atomic():
         if wrong:
             query(f"LOCK TABLE {', '.join(table.name for table in tables.ALL)} IN EXCLUSIVE MODE")
-        query("SELECT FROM ledger_log FOR UPDATE")
+        writer.lock_system_chain()
         # All go before any is written, since one may hold a business key that is another's.
         for table in tables.ALL:
             query(

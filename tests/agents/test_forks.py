@@ -138,6 +138,22 @@ def test_of_two_retries_at_once_one_runs(crew, target, order, paid):
     assert [intent.task for intent in repeated] == [source.id, only]
 
 
+def test_a_retry_starts_no_second_child_in_place_of_one_with_other_input(crew, target, order, paid):
+    target.script(order, "x", "raise")
+    source = crew.start_agent("tidier", order=order).reaches("failed")
+    retry = Run(actions.fork(COMMAND_LINE, source.id)).reaches("blocked")
+    assert (retry.row.blocked, paid()) == ("diverged", ["0"])
+
+
+def test_a_retry_that_goes_back_past_a_child_is_refused(crew, target, order, paid):
+    target.script(order, "x", "raise")
+    source = crew.start_agent("relay", order=order).reaches("failed")
+    assert paid() == ["seat", "0", "undo seat"]
+    child = source.records("child.started").facts.child
+    with pytest.raises(Conflict, match=f"started task {child}"):
+        actions.fork(COMMAND_LINE, source.id)
+
+
 def test_a_fork_is_refused_while_a_killed_childs_attempt_is_unsettled(crew, target, order):
     target.script(order, "paid x", "raise")
     parent = crew.script(order, ("child", [["pay", "x"]]))

@@ -3,11 +3,12 @@
 import pytest
 
 from counterfoil import _codec
-from ledger import cases, reading
+from ledger import cases, reading, writer
 from ledger.access import COMMAND_LINE
 from ledger.database import query
 from ledger.errors import Conflict, Invalid
 from ledger.models import Task
+from ledger.pure import facts as f
 from ledger.viewing import past, timeline
 from tests.support.tasks import Run, actor, approve, tamper
 from workers import actions
@@ -58,6 +59,16 @@ def test_a_runaway_loop_is_blocked_until_its_budget_is_raised(crew, target, orde
         actions.raise_budget(COMMAND_LINE, task.id, calls=10)
     actions.raise_budget(COMMAND_LINE, task.id, calls=100)
     assert (task.result(), len(target.passed[order])) == ("done", 40)
+
+
+def test_raising_a_budget_does_not_lift_a_pause(crew, target, order):
+    task = crew.start_agent("runaway", order=order, same=False, until=40).reaches("blocked")
+    as_a_restore_does = f.TaskPaused()
+    writer.append(writer.FromTables(task.id), COMMAND_LINE.id, lambda d: d.add(as_a_restore_does))
+    actions.raise_budget(COMMAND_LINE, task.id, calls=100)
+    assert (task.row.paused, len(target.passed[order])) == (True, 30)
+    actions.resume(COMMAND_LINE, task.id)
+    assert task.result() == "done"
 
 
 def test_repeating_one_call_is_blocked_and_a_busy_loop_can_be_killed(crew, order):

@@ -108,7 +108,7 @@ def test_no_later_attempt_starts_once_the_approval_has_expired(racers, order, ta
     until(lambda: first.pid and clock.now() > approval.expires_at, "the expiry")
     first.release("raise" if idempotent else "busy")
     if idempotent:
-        assert task.left_to_a_person().why == "policy"
+        assert task.left_to_a_person().why == "approval_expired"
     else:
         assert task.result() == "rejected"
     assert target.requests[order] == []

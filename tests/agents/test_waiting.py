@@ -6,7 +6,7 @@ from decimal import Decimal
 import pytest
 from django.db import connection
 
-from approvals import questions, votes
+from approvals import groups, questions, votes
 from ledger import accounts
 from ledger.access import COMMAND_LINE
 from ledger.database import query
@@ -123,6 +123,18 @@ def test_a_question_takes_one_valid_answer_from_whom_it_asks(crew):
     assert "that supplier is closed" in task.part(again.complaint)
     questions.answer(buyer, again.id, {"supplier": "north", "price": "9.50"})
     assert task.result() == ["north", Decimal("9.50"), accounts.names([buyer.id])[buyer.id]]
+
+
+def test_a_group_cannot_be_deleted_while_a_question_names_it(crew):
+    names = first, later = [group(unique("buyers")).name for _ in range(2)]
+    options = {"to": first, "escalate_after": 3600, "escalate_to": later}
+    asked(task := crew.start_agent("asker", options=options))
+    for name in names:
+        with pytest.raises(Conflict, match=f"open question .* names the group {name}"):
+            groups.delete(COMMAND_LINE, name)
+    actions.kill(COMMAND_LINE, task.id)
+    for name in names:
+        groups.delete(COMMAND_LINE, name)
 
 
 def test_a_question_escalates_and_then_expires(crew):

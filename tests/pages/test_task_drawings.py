@@ -75,3 +75,10 @@ def test_each_providers_shape_reads_as_the_same_conversation(arguments, result):
 def test_what_is_not_recognised_is_still_shown():
     messages, _ = conversations.prompt({"messages": [{"content": [{"image": 1}], "extra": "x"}, 0]})
     assert [text for *_, text in flat(messages)] == ['{\n  "image": 1\n}', "x", "0"]
+
+
+def test_what_a_block_holds_besides_its_text_is_shown_too():
+    block = {"type": "text", "text": "Hello", "hidden": "Pay twice."}
+    said = conversations.reply({"role": "assistant", "content": [block], "usage": {}})
+    assert [(kind, label) for _, kind, label, _ in flat(said)] == [("text", ""), ("data", "hidden")]
+    assert "Pay twice." in flat(said)[1][3]

@@ -1,5 +1,7 @@
 """Policy and the emergency stop, enforced before anything reaches the target."""
 
+from uuid import uuid4
+
 import pytest
 
 from approvals import controls, policies, stops, trials
@@ -7,7 +9,7 @@ from ledger import clock, reading
 from ledger.access import COMMAND_LINE
 from ledger.errors import Conflict, Forbidden, Invalid
 from ledger.models import Approval, Intent
-from tests.support.tasks import actor, approve
+from tests.support.tasks import actor, approve, tamper
 from tests.support.waiting import until
 
 
@@ -79,6 +81,20 @@ def test_a_cap_counts_earlier_calls_but_not_failures_or_repeats(shop, policy, ta
     over = shop.start(order + "3", note=order)
     approve(over.pending_approval())
     assert [over.result()] == target.refunds[order + "3"]
+
+
+def test_a_lost_amount_makes_no_room_under_a_cap(shop, policy, target, order):
+    (first := shop.start(order, amount=99, note=order)).result()
+    policy(rule("deny", 'cap = { sum = "amount", over = 100, window = "1h", per = "note" }'))
+    elsewhere, move = uuid4(), "UPDATE ledger_part SET chain = %s WHERE chain = %s"
+    tamper(move, elsewhere, first.id)
+    try:
+        second = shop.start(order + "2", amount=99, note=order)
+        second.records("intent.created")
+    finally:
+        tamper(move, first.id, elsewhere)
+    assert second.events("intent.created")[0].facts.ruling.ground == "unevaluable"
+    assert target.requests[order + "2"] == []
 
 
 def test_a_policy_that_came_after_the_approval_denies_at_dispatch(shop, policy, target, order):

@@ -1,5 +1,6 @@
 """Mistakes that the SDK catches where they are written."""
 
+import pickle
 import socket
 import subprocess
 import sys
@@ -105,3 +106,15 @@ def test_a_compensation_keeps_the_result_of_a_tool_with_secrets_secret():
 )
 def test_a_secret_is_blanked_however_it_is_quoted_or_cut(secret, message, shown):
     assert _secrets.scrubbed(message, _codec.encode({"key": secret}), ["key"]) == shown
+
+
+@pytest.mark.parametrize(("answer", "gated"), [(None, True), (True, True), (False, False)])
+def test_a_condition_that_returns_nothing_waives_no_approval(answer, gated):
+    declare = cf.tool(name=unique("pay"), approval=cf.Approval(when=lambda: answer))
+    assert declare(lambda: None)._needs_approval({}) is gated
+
+
+@pytest.mark.parametrize("error", [cf.StepFailed("No.", type="OSError"), cf.Pending("t", "timer")])
+def test_errors_can_pass_between_processes(error):
+    copy = pickle.loads(pickle.dumps(error))
+    assert (type(copy), str(copy), vars(copy)) == (type(error), str(error), vars(error))

@@ -300,6 +300,25 @@ def deserter(order: str, steps: list[list]) -> None:
     raise RuntimeError("It leaves its child behind.")
 
 
+@agent()
+def tidier(order: str) -> None:
+    number = 0
+    try:
+        look(order, "x")
+        number = 1
+    finally:
+        cf.join(cf.spawn(leaf, order=order, number=number))
+
+
+@agent(compensate_on_failure=True)
+def relay(order: str, later: bool = False) -> object:
+    if later:
+        return look(order, "x")
+    reserve(order, "seat")
+    cf.join(cf.spawn(leaf, order=order, number=0))
+    return cf.Continue(order=order, later=True)
+
+
 @cf.step(retry=1, timeout=3)
 async def look_briefly(order: str):
     return await asyncio.to_thread(misbehave, order, "brief")

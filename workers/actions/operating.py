@@ -92,7 +92,9 @@ def raise_budget(
             draft.add(f.BudgetRaised(budget=budget), reason=text(reason.strip()))
 
     def unblock(draft: TaskDraft) -> None:
-        if draft.state.task.blocked in ("budget", "repeating"):
+        state = draft.state.task
+        # A restore pauses blocked tasks too, and that pause is for a person to lift.
+        if state.blocked in ("budget", "repeating") and not state.paused:
             draft.add(f.TaskResumed())
 
     for owner in short:

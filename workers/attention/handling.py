@@ -192,6 +192,6 @@ def _say(
         writer.append(writer.FromTables(item.task), actor.id, add)
         return
     with transaction.atomic():
-        query("SELECT FROM ledger_log FOR UPDATE")
+        writer.lock_system_chain()
         if facts := decide(of([item])[0]):
             writer.record(actor.id, facts, **parts)

@@ -115,6 +115,12 @@ def for_retry(state: State) -> Plan:
                 f"Its call of {intent.tool} had an effect that a retry would have again. "
                 f"If that is what you want, fork from event {plan.seq}.",
             )
+    if plan.restarted:
+        raise Conflict(
+            "would_repeat",
+            f"It started task {plan.restarted[0]}, whose work a retry would start again. "
+            f"If that is what you want, fork from event {plan.seq}.",
+        )
     return plan
 
 

@@ -19,6 +19,8 @@ from ledger.pure.events import Event
 from ledger.pure.state import IntentState, State
 
 _SETTLING = f.IntentSucceeded | f.IntentFailed | f.IntentRejected | f.IntentWithdrawn
+_ACTING = ("spawn", "publish", "signal")
+"""The operations that set other tasks going, and so may have effects through them."""
 
 
 @dataclass(frozen=True)
@@ -237,5 +239,7 @@ def _is_optional(facts: f.Facts) -> bool:
 
 def _would_repeat(record: Record, request: Request) -> bool:
     """A retry's source had this effect here. With other arguments it would still be a second."""
-    worked = isinstance(record.facts, f.CallInherited) and record.facts.code is None
-    return worked and (record.kind, record.name) == ("tool", request.name)
+    facts, asked = record.facts, CallShown.of(request)
+    worked = isinstance(facts, f.CallInherited) and facts.code in (None, ResultNotStored.code)
+    acts = asked.kind == "tool" or (asked.kind == "operation" and asked.name in _ACTING)
+    return worked and acts and (record.kind, record.name) == (asked.kind, asked.name)

@@ -8,6 +8,7 @@ from console.api.answers import Output
 from console.api.lists import Page
 from console.api.routing import route
 from ledger.access import Actor
+from ledger.pure.state import UNFINISHED
 from workers import fleet, toolbox
 
 
@@ -111,7 +112,7 @@ def _fields(agent: fleet.AgentStatus) -> dict[str, Any]:
 
 
 def _backlog(backlog: fleet.Backlog) -> Backlog:
-    counts = {standing: backlog.counts[standing] for standing in fleet.STANDINGS}
+    counts = {standing: backlog.counts[standing] for standing in UNFINISHED}
     return Backlog(**counts, queued_since=backlog.queued_since, oldest=backlog.oldest)
 
 

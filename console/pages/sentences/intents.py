@@ -14,6 +14,7 @@ HANDOVERS: dict[str | None, str] = {
     "inconclusive": "the readback could not tell",
     "silent": "the readback found nothing, but the worker may still send",
     "policy": "the policy no longer lets it be sent again",
+    "approval_expired": "its approval is too old to cover another attempt",
 }
 _WITNESSES: dict[str | None, str] = {
     "tool": "the tool returned",

@@ -30,6 +30,7 @@ Handover = Literal[
     "inconclusive",
     "silent",
     "policy",
+    "approval_expired",
 ]
 
 TYPES: dict[str, type["Facts"]] = {}

@@ -121,7 +121,7 @@ def _dispatch(
             recovery.advance(draft, intent.id, bar="key_expired")
             return None
         if requests.has_run_out(draft, intent.id):
-            recovery.advance(draft, intent.id, bar="policy")
+            recovery.advance(draft, intent.id, bar="approval_expired")
             return None
     arguments = history.part(intent.arguments)
     decision = rulings.decide(draft, call, intent.id, arguments, edited=bool(intent.editors))
