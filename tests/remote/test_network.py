@@ -116,3 +116,26 @@ def test_an_outcome_outlasts_a_gateway_that_has_lost_the_server(remote, proxy, c
     with cf.Client(proxy.url, remote.token).task(remote.agent, key=order) as task:
         task.result = code.TOOLS["plain"](order, Decimal(1))
     assert ([remote.run(order).result()], statuses) == (target.refunds[order], [])
+
+
+@cf.model(name=unique("chat"), price=cf.Price(input=3, output=15))
+def chat(turn: int) -> dict:
+    return {"usage": {"input_tokens": 1000, "output_tokens": 100}}
+
+
+def test_costs_and_budgets_cross_the_wire_exactly(remote, order):
+    turns = []
+    budget = cf.Budget(cost=Decimal("0.01"))
+    with pytest.raises(cf.Blocked), remote.task(order, wait=False, budget=budget):
+        while len(turns) < 10:
+            turns.append(chat(len(turns)))
+    row = remote.run(order).row
+    assert (row.blocked, row.cost_nanos, len(turns)) == ("budget", 3 * 4_500_000, 3)
+
+
+def test_a_task_that_fails_as_it_is_entered_is_let_go(remote, order, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr("counterfoil._remote.task._codec", None)
+        with pytest.raises(AttributeError), remote.task(order):
+            pass
+    remote.run(order).records("task.released")
