@@ -47,7 +47,8 @@ def test_the_api_lists_and_answers_questions(idle):
     assert (answered["answer"], answered["answered_by_name"]) == (0, api.account.username)
     api.refused(409, "already_answered", "POST", f"/questions/{id}/answer", {"value": 4})
     hidden = Api.holding("viewer").get(f"/questions/{id}")
-    assert [hidden[name] for name in ("title", "question", "form", "answer")] == [None] * 4
+    private = ("title", "question", "answer_schema", "answer")
+    assert [hidden[name] for name in private] == [None] * 4
 
 
 def test_an_answer_that_needs_another_row_keeps_what_was_typed(idle):

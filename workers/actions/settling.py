@@ -39,6 +39,10 @@ class Outcome:
     detail: str | None = None
 
     @property
+    def done(self) -> bool:
+        return self.code is None
+
+    @property
     def attempt(self) -> int | None:
         return len(self.row.attempts) if self.row else None
 

@@ -199,8 +199,7 @@ def reconcile_intents(actor: Actor, body: BulkReconciliation) -> ReconciledCalls
         outcomes = settling.preview(actor, body.action, calls)
     else:
         outcomes = settling.apply(actor, body.action, calls, body.reason)
-    results = [Reconciled(**vars(outcome), done=outcome.code is None) for outcome in outcomes]
-    return ReconciledCalls(results=results)
+    return ReconciledCalls(results=[Reconciled.model_validate(outcome) for outcome in outcomes])
 
 
 def list_similar_intents(actor: Actor, id: UUID) -> Page[SimilarCall]:

@@ -68,7 +68,7 @@ def list_questions(request: HttpRequest, actor: Actor, query: QuestionFilters) -
 
 
 def get_question(actor: Actor, id: UUID) -> Question:
-    """Get a question, with its form and any answer"""
+    """Get a question, with any answer"""
     return _present(actor, [actor.get(models.Question, id)], MAX_BYTES)[0]
 
 
