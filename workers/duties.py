@@ -99,12 +99,15 @@ DUTIES = [
             WHERE worker IS NOT NULL AND lease_until <= ledger_now()""",
         _take_lease,
     ),
-    # The supervisor normally gets there first, and can add that the sender has stopped.
+    # The supervisor normally gets there first, and can add that the sender has stopped. A lease
+    # that has run out is left to the duty above: a timeout would charge the outage to the budget.
     Duty(
         "deadlines",
         """SELECT task, id, jsonb_array_length(attempts) FROM ledger_intent
             WHERE status = 'in_flight'
-              AND (attempts->-1->>'deadline')::timestamptz + interval '10 s' <= %(now)s""",
+              AND (attempts->-1->>'deadline')::timestamptz + interval '10 s' <= %(now)s
+              AND NOT EXISTS (SELECT FROM ledger_task held WHERE held.id = task
+                               AND held.worker IS NOT NULL AND lease_until <= ledger_now())""",
         _doubt_overdue,
     ),
     Duty(

@@ -7,11 +7,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import psutil
 import pytest
-from django.db import connection
+from django.db import connection, transaction
 
 from ledger import writer
 from ledger.access import COMMAND_LINE
-from ledger.models import Intent
+from ledger.models import Intent, Task
 from ledger.pure import facts as f
 from tests.support.processes import is_running
 from tests.support.waiting import until
@@ -57,6 +57,29 @@ def test_watchdogs_that_decide_at_the_same_instant_make_one_takeover(shop, targe
     assert [task.result()] == target.refunds[order]
     hold.release()  # The first holder now tries to write its intent, and is fenced.
     assert task.types().count("lease.lost") == 1
+
+
+def test_a_call_that_is_overdue_after_an_outage_is_not_taken_for_a_timeout(shop, target, order):
+    """A timeout counts as running time, so the whole outage would come out of the budget."""
+    hold = target.hold(order, "after_effect")
+    task = shop.start(order)
+    assert hold.pid
+
+    def duties_that_see_it():
+        return {d.name for d in duties.DUTIES if task.id in [row[0] for row in d.candidates([])]}
+
+    with transaction.atomic():  # So that the real watchdog sees none of this.
+        row = Task.objects.filter(id=task.id)
+        intent = Intent.objects.get(task=task.id, status="in_flight")
+        intent.attempts[-1]["deadline"] = "2020-01-01T00:00:00Z"
+        intent.save(update_fields=["attempts"])
+        row.update(lease_until="2100-01-01T00:00:00Z")
+        assert duties_that_see_it() == {"deadlines"}
+        row.update(lease_until="2020-01-01T00:00:00Z")
+        assert duties_that_see_it() == {"leases"}
+        transaction.set_rollback(True)
+    hold.release()
+    assert [task.result()] == target.refunds[order]
 
 
 @pytest.mark.parametrize("frozen", ["child", "whole worker"])
