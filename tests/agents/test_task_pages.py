@@ -2,6 +2,7 @@
 
 import html
 import re
+import time
 from itertools import groupby
 
 import psycopg
@@ -96,6 +97,7 @@ def test_parallel_calls_get_a_lane_each(crew, target, order):
     holds = [target.hold(order, name) for name in "ab"]
     task = crew.start_agent("threaded", order=order, names=["a", "b"])
     assert all(hold.pid for hold in holds)
+    time.sleep(1)  # A step is drawn back from its commit, so a brief overlap may not show.
     for hold in holds:
         hold.release()
     row = task.reaches("waiting", "signal").row
