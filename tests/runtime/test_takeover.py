@@ -31,7 +31,10 @@ def test_another_worker_takes_over_once_from_a_lost_one(own_shop, commands, targ
     assert [task.result()] == target.refunds[order]
     [lost] = task.events("lease.lost")
     assert (lost.facts.cause, lost.header.actor.partition(":")[0]) == ("worker_silent", "watchdog")
-    assert [claim.facts.epoch for claim in task.events("task.claimed")] == [1, 2]
+    # A replay that gets to the call before its readback has answered lets go, and is taken again.
+    turns = [kind for kind in task.types() if kind.startswith(("task.", "lease."))][1:-1]
+    takeover = ["task.claimed", "lease.lost", "task.claimed"]
+    assert turns in (takeover, [*takeover, "task.suspended", "task.claimed"])
 
 
 def test_watchdogs_that_decide_at_the_same_instant_make_one_takeover(shop, target, order):
