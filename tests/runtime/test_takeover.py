@@ -35,6 +35,8 @@ def test_another_worker_takes_over_once_from_a_lost_one(own_shop, commands, targ
     turns = [kind for kind in task.types() if kind.startswith(("task.", "lease."))][1:-1]
     takeover = ["task.claimed", "lease.lost", "task.claimed"]
     assert turns in (takeover, [*takeover, "task.suspended", "task.claimed"])
+    epochs = [claim.facts.epoch for claim in task.events("task.claimed")]
+    assert epochs == ([1, 2] if turns == takeover else [1, 2, 3])
 
 
 def test_watchdogs_that_decide_at_the_same_instant_make_one_takeover(shop, target, order):
