@@ -13,6 +13,7 @@ from benchmarks.chaos.installation import Installation
 from benchmarks.chaos.parts import Part, send, until
 from benchmarks.chaos.proxy import Cut
 from benchmarks.chaos.target import Reply, Request, Trap
+from workers.broker import queue_for
 
 LATE = terms.SETTLE / 2
 PATIENCE = 90
@@ -126,14 +127,17 @@ class Fault:
 
     def _drop_wake_ups(self) -> bool:
         if not self._all.redis:
-            queues = self._all.postgres.ask("SELECT 'pgmq.q_' || queue_name FROM pgmq.meta")
-            dropped = (f"DELETE FROM {queue} RETURNING 1" for (queue,) in queues)
+            tables = self._all.postgres.ask("SELECT 'pgmq.q_' || queue_name FROM pgmq.meta")
+            dropped = (f"DELETE FROM {table} RETURNING 1" for (table,) in tables)
             return any(list(map(self._all.postgres.ask, dropped)))
         import redis
 
+        agents = self._all.postgres.ask("SELECT name FROM ledger_agent")
+        queues = [queue_for(agent) for (agent,) in agents]
         try:
             with redis.Redis.from_url(self._all.env["COUNTERFOIL_BROKER_URL"]) as client:
-                return bool(client.keys("counterfoil_*") and client.flushall())
+                # Redis hands a message straight to an idle child, so stand in line with them.
+                return bool(client.brpop(queues, timeout=5) and client.flushall())
         except redis.RedisError:
             return False
 
