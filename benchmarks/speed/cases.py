@@ -2,10 +2,10 @@
 
 import random
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import accumulate
-from statistics import median
+from statistics import mean, median
 from typing import Any
 
 import psutil
@@ -29,33 +29,43 @@ def _rate(system: Any, work: str, tasks: int = TASKS) -> float:
     return tasks * 10 / (time.monotonic() - began)
 
 
-def _spread(values: list[float], unit: str = "", digits: int = 0) -> str:
+def _spread(values: Sequence[float], unit: str = "", digits: int = 0) -> str:
     low, middle, high = (f"{f(values):,.{digits}f}" for f in (min, median, max))
     return f"{middle}{unit} ({low} to {high})"
 
 
+def _postgres() -> psutil.Process:
+    return psutil.Process(query("SELECT pg_backend_pid()")[0][0]).parent()
+
+
+def _round(system: Any, work: str) -> tuple[float, float, float, float]:
+    """Calls a second. Then, for each call: bytes, and processor µs in it and in PostgreSQL."""
+    with system.running() as processes:
+
+        def used() -> tuple[float, float]:
+            return cpu_seconds(processes) + time.process_time(), cpu_seconds([_postgres()])
+
+        system.run_many(work, 30)
+        stored, before = database.stored_bytes(system.database), used()
+        rate, calls = _rate(system, work), TASKS * 10
+        own, postgres = ((now - was) * 1e6 / calls for now, was in zip(used(), before, strict=True))
+        time.sleep(1)
+        return rate, (database.stored_bytes(system.database) - stored) / calls, own, postgres
+
+
 def throughput(ours: Counterfoil) -> Lines:
     runs = [(ours, "steps"), (Dbos(), "steps"), (ours, "tools"), (LangGraph(), "steps")]
-    rates: list[list[float]] = [[] for _ in runs]
-    grown = [0] * len(runs)
-    for _ in range(ROUNDS):
-        for number, (system, work) in enumerate(runs):
-            with system.running():
-                system.run_many(work, 30)
-                before = database.stored_bytes(system.database)
-                rates[number].append(_rate(system, work))
-                time.sleep(1)
-                grown[number] += database.stored_bytes(system.database) - before
-    for (system, work), own, size in zip(runs, rates, grown, strict=True):
-        each = size / (ROUNDS * TASKS * 10)
-        yield f"{system.name}, {work}: {_spread(own, '/s')}, {each:,.0f} bytes each", None
+    rounds = [[_round(*run) for run in runs] for _ in range(ROUNDS)]
+    rates = []
+    for number, (system, work) in enumerate(runs):
+        rate, size, own, postgres = zip(*(round[number] for round in rounds), strict=True)
+        rates.append(rate)
+        cost = f"{median(own):,.0f} µs in Python and {median(postgres):,.0f} in PostgreSQL"
+        each = f"each {mean(size):,.0f} bytes, {cost}"
+        yield f"{system.name}, {work}: {_spread(rate, '/s')}, {each}", None
     for number, work, target in ((0, "Steps", 2), (2, "Tool calls", 1)):
         ratios = [own / theirs for own, theirs in zip(rates[number], rates[1], strict=True)]
         yield f"{work} against DBOS's steps: {_spread(ratios, 'x', 2)}", median(ratios) >= target
-
-
-def _postgres() -> psutil.Process:
-    return psutil.Process(query("SELECT pg_backend_pid()")[0][0]).parent()
 
 
 def latency(ours: Counterfoil) -> Lines:

@@ -8,6 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypedDict
 from uuid import uuid4
 
+import psutil
+
 from benchmarks.speed import PEERS, database, marks
 
 NAME = "langgraph"
@@ -52,7 +54,7 @@ class LangGraph:
     name, database = "LangGraph", NAME
 
     @contextlib.contextmanager
-    def running(self, processes: int = 2) -> Iterator[None]:
+    def running(self, processes: int = 2) -> Iterator[list[psutil.Process]]:
         with contextlib.ExitStack() as stack:
             self._workers: list[Any] = []
             for _ in range(processes):
@@ -60,7 +62,7 @@ class LangGraph:
                 worker: Any = subprocess.Popen([sys.executable, "-m", __name__], text=True, **pipes)
                 assert stack.enter_context(worker).stdout.readline() == "ready\n"
                 self._workers.append(worker)
-            yield
+            yield [psutil.Process(worker.pid) for worker in self._workers]
 
     def _tell(self, order: str) -> bool:
         for worker in self._workers:
