@@ -63,7 +63,7 @@ def halt(actor: str, damage: Damaged) -> None:
             controls.record(actor, engaged, reason=text(alarms.DIVERGED))
 
 
-def close_alarm(actor: Actor, id: UUID, reason: str) -> None:
+def close_alarm(actor: Actor, id: UUID, reason: str) -> alarms.Alarm:
     actor.require(May.ADMINISTER)
     with controls.changing():
         alarm = next((known for known in alarms.in_force() if known.facts.alarm == id), None)
@@ -73,12 +73,13 @@ def close_alarm(actor: Actor, id: UUID, reason: str) -> None:
             raise Invalid("reason_required", "Say what you found, and what you did about it.")
         if alarm.facts.cause != "diverged":
             writer.record(actor.id, f.AlarmClosed(alarm=id), reason=text(reason.strip()))
-            return
+            return alarm
         try:
             witness.check(witness.folders())
         except Damaged:
-            raise Conflict("diverged", alarms.DIVERGED) from None
+            raise Conflict("log_diverged", alarms.DIVERGED) from None
         end_halt(actor, reason.strip())
+    return alarm
 
 
 def end_halt(actor: Actor, reason: str) -> None:

@@ -49,7 +49,7 @@ def engage(actor: Actor, reason: str, agent: str | None = None, tool: str | None
     return id
 
 
-def lift(actor: Actor, stop: UUID, reason: str = "") -> None:
+def lift(actor: Actor, stop: UUID, reason: str = "") -> controls.Stop:
     with controls.changing():
         found = next((known for known in visible(actor) if known.id == stop), None)
         if found is None:
@@ -61,8 +61,9 @@ def lift(actor: Actor, stop: UUID, reason: str = "") -> None:
         actor.require(May.STOP, found.agent or EVERY_AGENT)
         if found.diverged:
             message = "This stop ends with its integrity alarm, which is on the Audit page."
-            raise Conflict("diverged", message)
+            raise Conflict("log_diverged", message)
         controls.record(actor.id, f.StopLifted(stop=stop), reason=text(reason.strip()))
+    return found
 
 
 def _check_name(actor: Actor, kind: str, name: str | None) -> None:

@@ -47,6 +47,14 @@ class Body(BaseModel):
     LIMIT: ClassVar[int] = MAX_BYTES
 
 
+class Reason(Body):
+    reason: Words = ""
+
+
+class RequiredReason(Body):
+    reason: Words = Field(min_length=1)
+
+
 def quoted(value: object) -> str:
     return describe(value, limit=110)
 

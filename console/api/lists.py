@@ -106,7 +106,7 @@ def page(
             rows = rows.filter(_beyond(order, signer.unsign_object(query.cursor)))
         except signing.BadSignature:
             raise Invalid(
-                "invalid_parameter",
+                "invalid_cursor",
                 'The parameter "cursor" is not one that this list gave out. '
                 "Follow `next` unchanged, or leave the cursor out to start again.",
             ) from None

@@ -14,7 +14,7 @@ from django.template.loader import render_to_string
 
 from ledger.database import Unreachable, reconnect
 from ledger.errors import Refusal
-from ledger.pure.events import Damaged
+from ledger.pure.events import Damaged, TooNew
 
 log = logging.getLogger(__name__)
 
@@ -50,6 +50,8 @@ def explain(error: Refusal | Damaged) -> Problem:
     if isinstance(error, Refusal):
         return Problem(error.status, _TITLES[error.status], str(error))
     log.error("%s", error)
+    if isinstance(error, TooNew):
+        return Problem(500, "This release is too old", str(error), "Upgrade the web server.")
     return Problem(
         500,
         "The record is damaged",

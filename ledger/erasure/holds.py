@@ -103,13 +103,15 @@ def place(
 
 
 @transaction.atomic
-def release(actor: Actor, id: UUID, reason: str) -> None:
+def release(actor: Actor, id: UUID, reason: str) -> LegalHold:
     actor.require(May.ADMINISTER)
     take_turn()
-    if id not in (hold.facts.hold for hold in in_force()):
+    found = next((hold for hold in in_force() if hold.facts.hold == id), None)
+    if found is None:
         raise Conflict("not_in_force", f"There is no hold {id} in force.")
     why = checked_reason(reason, "Say why the hold is no longer needed.")
     writer.record(actor.id, f.HoldReleased(hold=id), reason=why)
+    return found
 
 
 def words(holds: Iterable[LegalHold]) -> dict[str, str]:

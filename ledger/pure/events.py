@@ -57,6 +57,10 @@ class Damaged(Exception):
         return type(self), (self.chain, self.seq, self.kind, self.detail)
 
 
+class TooNew(Damaged):
+    """An event that is ours and intact, in a form that this release does not know."""
+
+
 class Header(Record):
     v: Literal[1]
     log: UUID
@@ -182,10 +186,8 @@ def read(keys: Keyring, chain: UUID, stored: Sequence[Any]) -> Event:
     try:
         facts = reader(TYPES[header.type])(body)
     except (KeyError, *Malformed):
-        detail = (
-            f"this version cannot read its {header.type} facts; a newer one may have written it"
-        )
-        raise Damaged(chain, seq, "body", detail) from None
+        detail = f"its {header.type} facts are intact, but need a newer release to read them"
+        raise TooNew(chain, seq, "body", detail) from None
     return Event(header, facts, leaf_hash(leaf))
 
 

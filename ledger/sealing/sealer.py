@@ -82,7 +82,7 @@ def seal(actor: str) -> Checkpoint:
 def _seal_some(actor: str) -> int | None:
     """The last queue id that was taken, if any."""
     if alarms.in_force("diverged"):
-        raise Conflict("diverged", alarms.DIVERGED)
+        raise Conflict("log_diverged", alarms.DIVERGED)
     head = witness.check([settings.HOME])
     frontier = tree.frontier(head)
     require_no_later_leaves(head)

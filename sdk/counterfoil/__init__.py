@@ -1,5 +1,7 @@
 """Write agents whose side effects are recorded first and never silently repeated."""
 
+import dataclasses as _dataclasses
+
 from counterfoil import memory
 from counterfoil._agent import Continue, Partial, Turn
 from counterfoil._decorators import agent, model, step, tool
@@ -114,5 +116,6 @@ __all__ = [
 ]
 
 # A value is stored under its class's name, which must outlast any move of our private modules.
-for _stored in (Answer, Call, Child, LastCall, Partial, Signal, Turn, Usage):
-    _stored.__module__ = __name__
+for _export in map(globals().get, __all__):
+    if _dataclasses.is_dataclass(_export):
+        _export.__module__ = __name__

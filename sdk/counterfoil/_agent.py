@@ -3,7 +3,7 @@
 import contextlib
 import inspect
 from collections.abc import Callable
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from itertools import count
 from typing import Any, Literal, TypeVar, cast
 
@@ -82,7 +82,7 @@ class Agent(Definition[P, R]):
     def document(self) -> dict[str, Any]:
         return super().document() | {
             "state_version": self.state_version,
-            "budget": asdict(self.budget),
+            "budget": _options.stored(self.budget),
             "concurrency": self.concurrency,
             "topics": self.topics,
         }

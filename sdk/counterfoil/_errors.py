@@ -24,7 +24,7 @@ class Error(Exception):
 class DefinitionError(Error):
     """An agent, step or tool is declared in a way that cannot work."""
 
-    code = "bad_definition"
+    code = "invalid_definition"
 
 
 class MisplacedCall(Error):

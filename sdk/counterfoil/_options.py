@@ -56,10 +56,11 @@ class Retry:
         for name, value in (("delay", delay), ("max_delay", max_delay)):
             object.__setattr__(self, name, seconds(f"Retry({name}=)", value, allow_zero=True))
 
-    def wait_after(self, attempt: int) -> float:
-        """Seconds to wait after that attempt: between half and all of the doubled delay."""
-        doubled = math.ldexp(self.delay, min(attempt - 1, 64))
-        return min(doubled, self.max_delay) * random.uniform(0.5, 1)
+
+def backoff(retry: Retry, attempt: int) -> float:
+    """Seconds to wait after that attempt: between half and all of the doubled delay."""
+    doubled = math.ldexp(retry.delay, min(attempt - 1, 64))
+    return min(doubled, retry.max_delay) * random.uniform(0.5, 1)
 
 
 def as_retry(retry: Retry | int) -> Retry:
@@ -114,8 +115,8 @@ class Budget:
 
     calls: int
     tokens: int
-    cost_nanos: int
-    running_ms: int
+    cost: Decimal
+    running: float
     repeats: int
 
     def __init__(
@@ -129,6 +130,17 @@ class Budget:
     ) -> None:
         for name, value in (("calls", calls), ("tokens", tokens), ("repeats", repeats)):
             object.__setattr__(self, name, count(f"Budget({name}=)", value, most=10**15))
-        object.__setattr__(self, "cost_nanos", nanos("Budget(cost=)", cost))
-        running_ms = math.ceil(seconds("Budget(running=)", running) * 1000)
-        object.__setattr__(self, "running_ms", running_ms)
+        nanos("Budget(cost=)", cost)
+        object.__setattr__(self, "cost", Decimal(str(cost)))
+        object.__setattr__(self, "running", seconds("Budget(running=)", running))
+
+
+def stored(budget: Budget) -> dict[str, int]:
+    """The limits in the whole units that the ledger counts."""
+    return {
+        "calls": budget.calls,
+        "tokens": budget.tokens,
+        "cost_nanos": nanos("Budget(cost=)", budget.cost),
+        "running_ms": math.ceil(budget.running * 1000),
+        "repeats": budget.repeats,
+    }

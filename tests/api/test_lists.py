@@ -34,7 +34,8 @@ def test_next_is_under_the_public_url_and_its_cursor_fits_no_other_list(operator
         next = operator.get("/agents", limit=1)["next"]
     assert next.startswith("https://agents.example/api/v1/agents?")
     cursor = parse_qs(urlsplit(next).query)["cursor"][0]
-    operator.refused(400, "invalid_parameter", "GET", "/tasks", cursor=cursor)
+    for wrong in (cursor, "", "é.\0"):
+        assert '"cursor"' in operator.refused(400, "invalid_cursor", "GET", "/tasks", cursor=wrong)
     assert operator.all("/agents", limit=2) == operator.all("/agents")
 
 
@@ -50,8 +51,6 @@ def test_next_is_under_the_public_url_and_its_cursor_fits_no_other_list(operator
         ("/tasks?limit=0", ['"limit"', "1"]),
         ("/tasks?limit=201", ['"limit"', "200"]),
         ("/tasks?limit=ten", ['"limit"', "integer"]),
-        ("/tasks?cursor=", ['"cursor"']),
-        ("/tasks?cursor=%C3%A9.%00", ['"cursor"']),
         ("/approvals?status=in_doubt", ["'pending'"]),
         ("/approvals?task=42", ['"task"', "UUID"]),
         ("/intents?status=pending", ["'in_doubt'"]),

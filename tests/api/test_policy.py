@@ -56,7 +56,8 @@ def test_a_stop_holds_a_tool_until_it_is_lifted(operator, shop, policy, target, 
     assert (stop["reason"], seen["omitted"]) == (body["reason"], {"reason": "withheld"})
     task = shop.start(order).reaches("waiting", "stop")
     assert target.requests[order] == []
-    assert operator.post(f"/stops/{stop['id']}/lift")["results"] == []
+    assert operator.post(f"/stops/{stop['id']}/lift") == stop
+    assert operator.all("/stops") == []
     operator.refused(409, "not_in_force", "POST", f"/stops/{stop['id']}/lift")
     assert [task.result()] == target.refunds[order]
 

@@ -1,7 +1,7 @@
 """Retention and holds, through the API, the pages, the command line and a real watchdog."""
 
 from ledger.access import COMMAND_LINE
-from ledger.erasure import holds, retention
+from ledger.erasure import retention
 from ledger.models import Purge, Task
 from tests.erasure.support import OWN, SUBJECT, findings, holding
 from tests.support.api import Api
@@ -36,7 +36,8 @@ def test_a_watchdog_erases_what_has_expired_and_is_not_held(tale, copy):
     watchdog.stop()
     assert erased() == {tale.stranger.id}  # The same agent's other task is a held one's child.
     assert tale.stranger.id not in holding(OWN)
-    holds.release(COMMAND_LINE, holds.in_force()[0].facts.hold, "Settled."), sweep()
+    assert admin.post(f"/holds/{hold['id']}/release", {"reason": "Settled."}) == hold
+    sweep()
     assert (erased(), findings()) == ({tale.stranger.id, tale.child.id}, [])
     assert tale.main.id in holding(SUBJECT)
 

@@ -62,7 +62,8 @@ def test_it_has_every_command_with_its_flags():
 )
 def test_it_has_these_and_no_others(kind, pattern):
     named = {word for word in quoted(kind) if re.fullmatch(pattern, word)}
-    assert named == set(surface.current(kind))
+    subjects = {subject.partition("/")[0] for subject in surface.current(kind)}
+    assert named == subjects - {"header"}
 
 
 def test_it_has_every_error_code_under_its_status():

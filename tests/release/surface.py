@@ -2,7 +2,8 @@
 
 Each kind of surface has a file with a line for each subject. A word after the tab is something that
 the subject offers, and must go on offering. One that starts with `!` is something that it demands
-of its caller, and a recorded subject may demand nothing new.
+of its caller, and a recorded subject may demand nothing new. `name??value` is a default, and
+`name<=number` a limit, which may rise.
 """
 
 import argparse
@@ -10,8 +11,12 @@ import ast
 import dataclasses
 import importlib
 import inspect
+import re
 import sys
+from datetime import timedelta
 from pathlib import Path
+
+import msgspec.inspect
 
 FOLDER = Path(__file__).with_name("surface")
 PROJECT = Path(__file__).resolve().parents[2]
@@ -35,6 +40,8 @@ def signature(function):
             words.add(f"!{name}")
         elif isinstance(default, _PLAIN):
             words.add(f"{name}={default!r}".replace(" ", "_"))
+        elif isinstance(default, timedelta):
+            words.add(f"{name}={default.total_seconds():g}")
         if kind is parameter.POSITIONAL_OR_KEYWORD:
             words.add(name)
     return words | ({"async"} if inspect.iscoroutinefunction(function) else set())
@@ -150,7 +157,12 @@ def _within(node, key):
 
 def _field(name, schema):
     choices = [*(c for enum in _within(schema, "enum") for c in enum), *_within(schema, "const")]
-    return {f"{name}:{_type(schema)}", *(f"{name}={choice}" for choice in choices)}
+    words = {f"{name}:{_type(schema)}", *(f"{name}={choice}" for choice in choices)}
+    for bound in ("maximum", "maxLength", "maxItems"):
+        words |= {f"{name}<={int(most)}" for most in _within(schema, bound)}
+    if isinstance(default := schema.get("default"), _PLAIN) and default is not None:
+        words.add(f"{name}??{default!r}".replace(" ", "_"))
+    return words
 
 
 def api(document=None):
@@ -185,9 +197,12 @@ def api(document=None):
 
 
 def codes():
-    """Those of the refusals that are raised with a literal code, with the status of each."""
+    """Those that the manual lists or the source spells out, with the status of each."""
     from ledger import errors
 
+    manual = (PROJECT / "docs/reference/errors.md").read_text()
+    for status, listed in re.findall(r"(?m)^\| (\d{3}) \| (.*?) \|", manual):
+        yield from ((code, {status}) for code in re.findall(r"`(\w+)`", listed))
     for package in ("approvals", "console", "ledger", "workers"):
         for path in (PROJECT / package).rglob("*.py"):
             if path.relative_to(PROJECT / package).parts[0] in ("pages", "commands"):
@@ -204,14 +219,36 @@ def codes():
                         yield code, {str(status)}
 
 
-def events():
-    import msgspec
+def stored(subject, struct):
+    """Each form that a field may hold, since every one of them may be in some ledger."""
+    words = set()
+    for field in struct.fields:
+        words |= {field.name, *([f"!{field.name}"] if field.required else ())}
+        if isinstance(field.default, _PLAIN):
+            words.add(f"{field.name}??{field.default!r}")  # What an event without it means.
+        for name, form in _forms(field.name, field.type):
+            if isinstance(form, msgspec.inspect.StructType):
+                yield from stored(f"{subject}/{name}", form)
+            elif isinstance(form, msgspec.inspect.LiteralType):
+                words |= {f"{name}={value}" for value in form.values}
+            else:
+                words.add(f"{name}:{type(form).__name__.removesuffix('Type').lower()}")
+    yield subject, words
 
+
+def _forms(name, form):
+    if isinstance(form, msgspec.inspect.UnionType):
+        return [found for one in form.types for found in _forms(name, one)]
+    inner = getattr(form, "item_type", None) or getattr(form, "value_type", None)
+    return _forms(f"{name}[]", inner) if inner else [(name, form)]
+
+
+def events():
+    from ledger.pure.events import Header
     from ledger.pure.facts.base import TYPES
 
-    for name, facts in TYPES.items():
-        fields = [field for field in msgspec.structs.fields(facts) if field.name != "parts"]
-        yield name, {f.name for f in fields} | {f"!{f.name}" for f in fields if f.required}
+    for name, record in {"header": Header, **TYPES}.items():
+        yield from stored(name, msgspec.inspect.type_info(record))
 
 
 KINDS = {kind.__name__: kind for kind in (sdk, commands, settings, api, codes, events)}
@@ -229,6 +266,13 @@ def recorded(kind):
     return {subject: set(words.split()) for subject, _, words in (s.partition("\t") for s in lines)}
 
 
+def _relaxed(word, words):
+    """Whether it is an upper bound that was raised or dropped."""
+    name, bound, most = word.partition("<=")
+    now = [int(new.partition("<=")[2]) for new in words if new.startswith(name + "<=")]
+    return bool(bound) and (not now or max(now) >= int(most))
+
+
 def breaks(old, new):
     found = []
     for subject, words in old.items():
@@ -236,7 +280,8 @@ def breaks(old, new):
             found.append(f"{subject} is gone")
             continue
         lost, gained = sorted(words - new[subject]), sorted(new[subject] - words)
-        found += [f"{subject} no longer has {word}" for word in lost if word[0] != "!"]
+        lost = [word for word in lost if word[0] != "!" and not _relaxed(word, new[subject])]
+        found += [f"{subject} no longer has {word}" for word in lost]
         found += [f"{subject} now needs {word[1:]}" for word in gained if word[0] == "!"]
     return found
 

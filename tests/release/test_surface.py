@@ -1,9 +1,10 @@
 """A program that was written against a release works with every later one."""
 
 import copy
-import dataclasses
 from collections import Counter
+from typing import Literal
 
+import msgspec.inspect
 import pytest
 
 import counterfoil as cf
@@ -46,13 +47,31 @@ def test_a_route_or_a_field_that_changes_is_noticed():
     document["components"]["schemas"][body]["required"].append("title")
     document["components"]["schemas"]["Problem"]["properties"]["code"]["type"] = "integer"
     del document["paths"]["/api/v1/checkpoint"]
+    for path, most in (("tasks", 100), ("intents", 500)):
+        parameters = document["paths"][f"/api/v1/{path}"]["get"]["parameters"]
+        next(p for p in parameters if p["name"] == "limit")["schema"]["maximum"] = most
     assert sorted(surface.breaks(old, dict(surface.api(document)))) == sorted(
         [
             "GET /api/v1/checkpoint is gone",
+            "GET /api/v1/tasks no longer has limit<=200",
             f"{body} now needs title",
             "Problem no longer has code:string",
         ]
     )
+
+
+def test_a_change_to_what_an_event_may_hold_is_noticed():
+    def event(cause, amount):
+        inner = msgspec.defstruct("Inner", [("amount", amount)])
+        outer = msgspec.defstruct("Outer", [("cause", cause), ("lines", tuple[inner, ...])])
+        return dict(surface.stored("e", msgspec.inspect.type_info(outer)))
+
+    old = event(Literal["a", "b"], int)
+    assert surface.breaks(old, event(Literal["a", "b", "c"], int | None)) == []
+    assert surface.breaks(old, event(Literal["a"], str)) == [
+        "e/lines[] no longer has amount:int",
+        "e no longer has cause=b",
+    ]
 
 
 def test_no_two_shapes_of_the_api_share_a_name():
@@ -66,9 +85,12 @@ def test_no_two_shapes_of_the_api_share_a_name():
     assert [name for name, times in names.items() if times > 1] == []
 
 
-@pytest.mark.parametrize("name", ["Answer", "Child", "Signal"])
-def test_the_sdks_own_values_are_stored_under_their_public_names(name):
-    cls = getattr(cf, name)
-    stored = _codec.encode(value := cls(*["a"] * len(dataclasses.fields(cls))))
-    assert f'"counterfoil:{name}"'.encode() in stored
+@pytest.mark.parametrize(
+    "value",
+    [cf.Child("a"), cf.Found(1), cf.Absent(), cf.Price(1, "2.5"), cf.Budget(cost="0.10")],
+    ids=lambda value: type(value).__name__,
+)
+def test_the_sdks_own_values_are_stored_under_their_public_names(value):
+    stored = _codec.encode(value)
+    assert f'"counterfoil:{type(value).__name__}"'.encode() in stored
     assert _codec.decode(stored) == value

@@ -2,15 +2,20 @@
 
 import signal
 from decimal import Decimal
+from uuid import UUID
 
 import pytest
 
+from console.pages.errors import explain
 from counterfoil import _codec
-from ledger import reading
+from ledger import reading, writer
 from ledger.access import COMMAND_LINE
-from ledger.pure.events import Damaged
+from ledger.pure.events import Damaged, TooNew
+from ledger.pure.facts.base import TYPES
+from tests.support.api import Api
 from tests.support.tasks import approve, tamper
 from workers import actions
+from workers.engine import blocks
 
 
 def test_the_amount_that_was_approved_is_sent_once_after_a_restart(own_shop, target, order):
@@ -78,6 +83,21 @@ def test_a_damaged_history_blocks_its_task(shop, target, order, damage):
     assert target.passed[order].count("quote") == 1
     actions.kill(COMMAND_LINE, task.id)
     assert task.row.status == "killed"
+
+
+def test_an_event_of_a_newer_release_calls_for_an_upgrade_and_no_restore(
+    publish, undone, monkeypatch
+):
+    undone()
+    task = Api.holding("operator").start(publish())["id"]
+    actions.pause(COMMAND_LINE, id := UUID(task))
+    with monkeypatch.context() as older:
+        older.delitem(TYPES, "task.paused")
+        with pytest.raises(TooNew) as unread:
+            reading.event(id, 2)
+    writer.append(writer.FromTables(id), "test", lambda draft: blocks.block(draft, unread.value))
+    for advice in (Api.holding("admin").get(f"/tasks/{id}")["reason"], str(explain(unread.value))):
+        assert "Upgrade" in advice and "backup" not in advice
 
 
 def test_a_cut_off_outcome_does_not_let_the_call_run_again(own_shop, target, order):

@@ -13,6 +13,7 @@ import counterfoil as cf
 from counterfoil import _codec, _secrets
 from counterfoil._arguments import NamedCall
 from counterfoil._business_key import BusinessKey
+from counterfoil._options import backoff
 from tests.support.waiting import unique
 
 
@@ -75,7 +76,7 @@ def test_equal_amounts_make_one_business_key():
 def test_backoff_doubles_with_jitter_up_to_its_ceiling():
     retry = cf.Retry(99, delay=1, max_delay=8)
     for attempt, ceiling in [(1, 1), (2, 2), (3, 4), (4, 8), (90, 8)]:
-        waits = {retry.wait_after(attempt) for _ in range(20)}
+        waits = {backoff(retry, attempt) for _ in range(20)}
         assert len(waits) > 1
         assert ceiling / 2 <= min(waits) <= max(waits) <= ceiling
 

@@ -11,6 +11,7 @@ from ledger.errors import Conflict
 from ledger.models import Approval
 from ledger.pure import facts as f
 from ledger.sealing import alarms, sealer, tree, witness
+from tests.support.api import Api
 from tests.support.tasks import Shop, approve, tamper
 from tests.support.waiting import until
 from workers import actions, restore
@@ -93,7 +94,9 @@ def test_an_alarm_whose_cause_was_mended_can_be_closed(own):
     integrity.check("worker:test")
     [alarm] = alarms.in_force()
     shutil.copy(own.home / "aside", kept)
-    integrity.close_alarm(COMMAND_LINE, alarm.facts.alarm, "A copy was cut short.")
+    [shown] = (admin := Api.holding("admin")).all("/alarms")
+    why = {"reason": "A copy was cut short."}
+    assert admin.post(f"/alarms/{alarm.facts.alarm}/close", why) == shown
     assert (alarms.in_force(), controls.current().stops) == ([], {})
     assert grow().origin == tree.open_note((own.home / "aside").read_text()).origin
 

@@ -112,8 +112,9 @@ def _limits(**given: _options.Money | None) -> dict[str, int]:
         raise Invalid(
             "invalid_budget", str(error).replace("Budget(", "").replace("=)", "")
         ) from None
-    stored = ({"cost": "cost_nanos", "running": "running_ms"}.get(name, name) for name in named)
-    return {name: getattr(budget, name) for name in stored}
+    units = {"cost": "cost_nanos", "running": "running_ms"}
+    wanted = {units.get(name, name) for name in named}
+    return {name: limit for name, limit in _options.stored(budget).items() if name in wanted}
 
 
 def _raised(budget: f.Budget | None, limits: Mapping[str, int]) -> f.Budget | None:

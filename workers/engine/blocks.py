@@ -2,7 +2,7 @@
 
 from ledger.draft import TaskDraft, text
 from ledger.pure import facts as f
-from ledger.pure.events import Damaged
+from ledger.pure.events import Damaged, TooNew
 from workers.engine.budgets import Spent
 from workers.engine.replay import CallShown, Diverged
 
@@ -13,7 +13,8 @@ def block(draft: TaskDraft, error: Block) -> None:
     if isinstance(error, Spent):
         draft.add(f.TaskBlocked(why=error.why), detail=text(str(error)))
     elif isinstance(error, Damaged):
-        advice = "Restore it from a backup and resume the task, or kill it."
+        fix = "Upgrade every worker" if isinstance(error, TooNew) else "Restore it from a backup"
+        advice = f"{fix} and resume the task, or kill it."
         draft.add(f.TaskBlocked(why="damaged"), detail=text(f"{error} {advice}"))
     else:
         _block_diverged(draft, error)

@@ -5,6 +5,7 @@ from datetime import timedelta
 from typing import Any
 from uuid import UUID, uuid5
 
+from counterfoil._options import backoff
 from counterfoil._protocol import (
     Described,
     Raised,
@@ -69,7 +70,7 @@ def record(
         arguments = draft.hide(call.arguments, call.secret)
         arguments = history.pieces.pack(draft, arguments) if call.model else arguments
     if isinstance(outcome, Raised):
-        wait = timedelta(seconds=call.retry.wait_after(run.attempt))
+        wait = timedelta(seconds=backoff(call.retry, run.attempt))
         retry_at = draft.at + wait if run.attempt < call.retry.attempts else None
         failed = f.StepFailed(retry_at=retry_at, **facts)
         draft.add(failed, arguments=arguments, error=error_part(outcome))

@@ -1,9 +1,8 @@
 """Takes the definitions that remote processes bring. They never replace a worker's."""
 
-from dataclasses import asdict
 from typing import Any
 
-from counterfoil import Budget
+from counterfoil import _options
 from ledger import schemas
 from ledger.access import Actor
 from ledger.models import Agent, Definition
@@ -19,7 +18,7 @@ def agent(actor: Actor, name: str) -> Definition:
         "arguments": {"type": "object"},
         "result": {},
         "state_version": 1,
-        "budget": asdict(Budget()),
+        "budget": _options.stored(_options.Budget()),
         "concurrency": None,
         "topics": [],
         "remote": True,

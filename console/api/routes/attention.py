@@ -10,7 +10,7 @@ from pydantic import Field
 
 from console.api import lists
 from console.api.answers import Outcome, Output
-from console.api.inputs import Body, Words
+from console.api.inputs import Body, RequiredReason
 from console.api.lists import Page
 from console.api.payloads import Omitted, plain, titles
 from console.api.routing import route
@@ -70,12 +70,7 @@ class NewNote(Body):
     note: str = Field(min_length=1, max_length=handling.LONGEST_NOTE)
 
 
-class ItemClosing(Body):
-    reason: Words = Field(min_length=1)
-    """What you did about it."""
-
-
-class ItemsClosing(ItemClosing):
+class ItemsClosing(RequiredReason):
     kind: Kind
     subjects: list[str] = Field(min_length=1, max_length=handling.MOST_CLOSED)
 
@@ -134,7 +129,7 @@ def annotate_item(actor: Actor, kind: str, subject: str, body: NewNote) -> Item:
     return _present(actor, [item])[0]
 
 
-def close_item(actor: Actor, kind: str, subject: str, body: ItemClosing) -> Closed:
+def close_item(actor: Actor, kind: str, subject: str, body: RequiredReason) -> Closed:
     """Close an item that nothing else closes"""
     handling.close(actor, item := Board(actor).get(kind, subject), body.reason)
     return Closed.unless(None, item.subject)

@@ -1,7 +1,7 @@
 """The log, its proofs, its alarms and its checks."""
 
 from datetime import datetime
-from typing import Any
+from typing import Any, Self
 from uuid import UUID
 
 from django.http import HttpRequest
@@ -10,7 +10,7 @@ from pydantic import Field
 from approvals import integrity
 from console.api import lists
 from console.api.answers import Created, Output, Text, absolute
-from console.api.inputs import Body, Parameters, Words, referred
+from console.api.inputs import Parameters, RequiredReason, referred
 from console.api.lists import Page
 from console.api.routes import erasure, events, exports, search
 from console.api.routing import route
@@ -80,9 +80,10 @@ class Alarm(Output):
     task: UUID | None
     seq: int | None
 
-
-class Closing(Body):
-    reason: Words = Field(min_length=1)
+    @classmethod
+    def showing(cls, alarm: alarms.Alarm) -> Self:
+        more = {"id": alarm.facts.alarm, "at": alarm.at, "detail": alarm.detail}
+        return cls.model_validate(records.fields(alarm.facts) | more)
 
 
 def get_checkpoint(actor: Actor) -> Text:
@@ -145,22 +146,15 @@ def list_system_events(request: HttpRequest, actor: Actor, query: After) -> Page
 def list_alarms(actor: Actor) -> Page[Alarm]:
     """List the integrity alarms in force, on one page"""
     actor.require(May.INSPECT)
-    results = [
-        Alarm.model_validate(
-            records.fields(one.facts) | {"id": one.facts.alarm, "at": one.at, "detail": one.detail}
-        )
-        for one in alarms.in_force()
-    ]
-    return Page[Alarm](results=results, next=None)
+    return Page[Alarm](results=list(map(Alarm.showing, alarms.in_force())), next=None)
 
 
-def close_alarm(actor: Actor, id: UUID, body: Closing) -> Page[Alarm]:
+def close_alarm(actor: Actor, id: UUID, body: RequiredReason) -> Alarm:
     """Close an integrity alarm
 
-    The answer lists those that are still in force.
+    The answer is the alarm as it was.
     """
-    integrity.close_alarm(actor, id, body.reason)
-    return list_alarms(actor)
+    return Alarm.showing(integrity.close_alarm(actor, id, body.reason))
 
 
 def start_check(request: HttpRequest, actor: Actor) -> Created[exports.Job]:

@@ -9,39 +9,35 @@ from pydantic import Field
 
 from console.api import lists
 from console.api.answers import Output
-from console.api.inputs import Body, Words
+from console.api.inputs import Body, RequiredReason, Words
 from console.api.lists import Page
 from console.api.routing import route
 from ledger.access import Actor
 from ledger.erasure import copies, holds, requests, retention
 
 
-class Period(Output):
+class Retention(Output):
     agent: str
     days: int | None
     """How long a task keeps its payloads after it ends. Null means for ever."""
 
 
-class NewPeriod(Body):
+class RetentionChange(Body):
     agent: str
     days: int | None
     confirm: bool = False
     """Needed if tasks are older than that already, since they are erased at once."""
 
 
-class Target(Body):
+class ErasureScope(Body):
     task: UUID | None = Field(None, strict=False)
     subject: str | None = None
 
 
-class NewHold(Target):
+class NewHold(ErasureScope):
     """Give one of `task`, `subject` and `agent`."""
 
     agent: str | None = None
-    reason: Words
-
-
-class Release(Body):
     reason: Words
 
 
@@ -55,7 +51,7 @@ class Hold(Output):
     at: datetime
 
 
-class Affected(Output):
+class AffectedTask(Output):
     task: UUID
     agent: str
     why: copies.Why
@@ -71,12 +67,12 @@ class ErasurePreview(Output):
     payloads: int
     exports: int
     """How many stored exports would be deleted."""
-    tasks: list[Affected]
+    tasks: list[AffectedTask]
     kept: list[UUID]
     """Tasks that began with the same input and are no copies, such as a fork's source."""
 
 
-class NewErasure(Target):
+class NewErasure(ErasureScope):
     digest: str
     """That of the preview."""
     reason: Words
@@ -101,16 +97,18 @@ class Before(lists.Limited):
     """Where to go on from. Follow `next`, which has it."""
 
 
-def list_retention(actor: Actor) -> Page[Period]:
+def list_retention(actor: Actor) -> Page[Retention]:
     """List each agent's retention, on one page"""
     periods = retention.visible(actor).items()
-    return Page[Period](results=[Period(agent=a, days=days) for a, days in periods], next=None)
+    return Page[Retention](
+        results=[Retention(agent=a, days=days) for a, days in periods], next=None
+    )
 
 
-def set_retention(actor: Actor, body: NewPeriod) -> Period:
+def set_retention(actor: Actor, body: RetentionChange) -> Retention:
     """Set an agent's retention"""
     agent = retention.set_period(actor, body.agent, body.days, confirmed=body.confirm)
-    return Period(agent=agent, days=body.days)
+    return Retention(agent=agent, days=body.days)
 
 
 def list_holds(actor: Actor) -> Page[Hold]:
@@ -124,23 +122,22 @@ def place_hold(actor: Actor, body: NewHold) -> Hold:
     return _holds([holds.place(actor, body.reason, **scope)])[0]  # type: ignore[arg-type]
 
 
-def release_hold(actor: Actor, id: UUID, body: Release) -> Page[Hold]:
+def release_hold(actor: Actor, id: UUID, body: RequiredReason) -> Hold:
     """Release a legal hold
 
-    The answer lists those that are still in force.
+    The answer is the hold as it was.
     """
-    holds.release(actor, id, body.reason)
-    return list_holds(actor)
+    return _holds([holds.release(actor, id, body.reason)])[0]
 
 
-def preview_erasure(actor: Actor, body: Target) -> ErasurePreview:
+def preview_erasure(actor: Actor, body: ErasureScope) -> ErasurePreview:
     """See what erasing a task or a data subject would remove
 
     It changes nothing. It is a POST so that the subject stays out of addresses and logs.
     """
     plan = requests.preview(actor, body.task, body.subject)
     tasks = [
-        Affected(
+        AffectedTask(
             task=entry.task.id,
             agent=entry.task.agent,
             why=entry.why,

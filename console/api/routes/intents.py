@@ -10,7 +10,7 @@ from pydantic import Field
 
 from console.api import lists
 from console.api.answers import Outcome, Output
-from console.api.inputs import Body, Words
+from console.api.inputs import Body, RequiredReason, Words
 from console.api.lists import Page
 from console.api.payloads import LARGEST_LISTED, Omitted, fields
 from console.api.routes import rulings
@@ -104,11 +104,6 @@ class Resolution(Body):
     """What you checked."""
 
 
-class Acknowledgement(Body):
-    reason: Words = Field(min_length=1)
-    """What you did about it."""
-
-
 class ChosenCall(Body):
     id: Annotated[UUID, Field(strict=False)]
     attempt: int | None = Field(None, ge=1, le=2**31 - 1)
@@ -172,7 +167,7 @@ def resolve_intent(actor: Actor, id: UUID, body: Resolution) -> Intent:
     return get_intent(actor, id)
 
 
-def acknowledge_intent(actor: Actor, id: UUID, body: Acknowledgement) -> Intent:
+def acknowledge_intent(actor: Actor, id: UUID, body: RequiredReason) -> Intent:
     """Close a call's conflict or failed check"""
     actions.acknowledge(actor, id, body.reason)
     return get_intent(actor, id)

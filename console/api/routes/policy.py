@@ -86,7 +86,7 @@ class NewPolicy(PolicyDraft):
     """The version that you changed. If another has been applied since, yours is refused."""
 
 
-class TrialOfDraft(PolicyDraft):
+class NewTrial(PolicyDraft):
     limit: int = Field(trials.USUAL_INTENTS, ge=1, le=trials.MOST_INTENTS)
     """How many of the latest calls to try."""
 
@@ -113,7 +113,7 @@ def check_policy(actor: Actor, body: PolicyDraft) -> PolicyCheck:
     return PolicyCheck.model_validate(policies.check(actor, parsing.not_empty(body.source)))
 
 
-def try_policy(actor: Actor, body: TrialOfDraft) -> PolicyTrial:
+def try_policy(actor: Actor, body: NewTrial) -> PolicyTrial:
     """List the past calls that a draft would have decided otherwise"""
     trial = trials.run(actor, parsing.not_empty(body.source), body.limit)
     return PolicyTrial.model_validate(vars(trial) | {"changes": list(map(_changed, trial.changes))})

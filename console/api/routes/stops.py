@@ -1,17 +1,17 @@
 """The emergency stop."""
 
+from collections.abc import Sequence
 from datetime import datetime
 from typing import Any
 from uuid import UUID
 
 from pydantic import Field
 
-from approvals import policies, stops
+from approvals import controls, policies, stops
 from console.api import payloads
 from console.api.answers import Output
-from console.api.inputs import Body, Words
+from console.api.inputs import Body, Reason, Words
 from console.api.lists import Page
-from console.api.routes.tasks import Reason
 from ledger import accounts
 from ledger.access import Actor
 from ledger.errors import Conflict
@@ -42,14 +42,7 @@ class NewStop(Body):
 
 def list_stops(actor: Actor) -> Page[Stop]:
     """List the stops in force, oldest first, on one page"""
-    found = stops.visible(actor)
-    names = accounts.names(stop.by for stop in found)
-    results = []
-    for stop in found:
-        values, omitted = payloads.plain({"reason": policies.stop_reason(actor, stop)})
-        given = {"actor": stop.by, "actor_name": names[stop.by], "reason": values.get("reason")}
-        results.append(Stop.model_validate(vars(stop) | given | {"omitted": omitted}))
-    return Page[Stop](results=results, next=None)
+    return Page[Stop](results=_present(actor, stops.visible(actor)), next=None)
 
 
 def engage_stop(actor: Actor, body: NewStop) -> Stop:
@@ -64,10 +57,19 @@ def engage_stop(actor: Actor, body: NewStop) -> Stop:
     raise Conflict("not_in_force", "The stop was engaged, but someone has lifted it already.")
 
 
-def lift_stop(actor: Actor, id: UUID, body: Reason) -> Page[Stop]:
+def lift_stop(actor: Actor, id: UUID, body: Reason) -> Stop:
     """Lift an emergency stop
 
-    The answer lists the stops that are still in force.
+    The answer is the stop as it was.
     """
-    stops.lift(actor, id, body.reason)
-    return list_stops(actor)
+    return _present(actor, [stops.lift(actor, id, body.reason)])[0]
+
+
+def _present(actor: Actor, found: Sequence[controls.Stop]) -> list[Stop]:
+    names = accounts.names(stop.by for stop in found)
+    results = []
+    for stop in found:
+        values, omitted = payloads.plain({"reason": policies.stop_reason(actor, stop)})
+        given = {"actor": stop.by, "actor_name": names[stop.by], "reason": values.get("reason")}
+        results.append(Stop.model_validate(vars(stop) | given | {"omitted": omitted}))
+    return results

@@ -4,7 +4,7 @@ from dataclasses import asdict
 from typing import Any, TypeVar
 
 from counterfoil import _protocol as p
-from counterfoil._options import Budget
+from counterfoil._options import Budget, stored
 from counterfoil._remote.connection import Json
 
 T = TypeVar("T")
@@ -83,7 +83,7 @@ def step(run: p.Run, report: p.Report, took: float) -> Json:
 
 def budget(limits: Budget) -> Json:
     counts = {"calls": limits.calls, "tokens": limits.tokens, "repeats": limits.repeats}
-    return counts | {"cost": _money(limits.cost_nanos), "running": limits.running_ms / 1000}
+    return counts | {"cost": _money(stored(limits)["cost_nanos"]), "running": limits.running}
 
 
 def attempt(intent: str, number: int, report: p.Report) -> Json:

@@ -74,9 +74,9 @@ class Task:
         """`limits` are those of `cf.Budget`."""
         self._link.act("operate", "raise_budget", self.id, **limits)
 
-    def fork(self, event: int) -> "Task":
+    def fork(self, seq: int) -> "Task":
         """A new task that knows what this one did before that event."""
-        return Task(self._link, str(self._link.act("operate", "fork", self.id, event)))
+        return Task(self._link, str(self._link.act("operate", "fork", self.id, seq)))
 
     def retry(self) -> "Task":
         """A fork from where it failed."""

@@ -8,6 +8,7 @@ from datetime import datetime, timedelta
 from typing import TypeVar
 
 from approvals import requests
+from counterfoil._options import backoff
 from counterfoil._protocol import NotSent, Prepare, Prepared, Raised, ToolCall, Verified, Verify
 from ledger.draft import TaskDraft, text
 from ledger.pure import facts as f
@@ -98,7 +99,7 @@ def fail(
         tool=call.name,
         hook="verify" if isinstance(work, Verify) else "before",
         attempt=attempt,
-        retry_at=None if spent else draft.at + timedelta(seconds=call.retry.wait_after(attempt)),
+        retry_at=None if spent else draft.at + timedelta(seconds=backoff(call.retry, attempt)),
     )
     draft.add(failed, error=error_part(how))
     if spent:

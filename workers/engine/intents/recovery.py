@@ -9,6 +9,7 @@ from uuid import UUID
 
 from approvals import requests
 from counterfoil import Retry
+from counterfoil._options import backoff
 from ledger.draft import TaskDraft
 from ledger.pure import facts as f
 from ledger.pure.records import fields
@@ -69,7 +70,7 @@ def _after_backoff(now: datetime, intent: IntentState) -> datetime:
     if not intent.attempts or intent.attempts[-1].witness in ("person", "readback"):
         return now  # Finding that out was wait enough.
     last = intent.attempts[-1]
-    wait = Retry(**fields(intent.backoff)).wait_after(last.number)
+    wait = backoff(Retry(**fields(intent.backoff)), last.number)
     return now + timedelta(seconds=max(wait, last.retry_after or 0))
 
 
@@ -116,7 +117,7 @@ def _read_back(now: datetime, intent: IntentState) -> f.IntentScheduled:
     if intent.misses >= READBACKS.attempts:
         return f.IntentScheduled(intent=intent.id, next="person", why="inconclusive")
     if intent.misses:
-        due_at = now + timedelta(seconds=READBACKS.wait_after(intent.misses))
+        due_at = now + timedelta(seconds=backoff(READBACKS, intent.misses))
     elif intent.absent_at is None or intent.absent_at < doubted_at:
         due_at = now
     elif intent.absent_at < quiet_at:

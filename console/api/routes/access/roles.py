@@ -35,7 +35,7 @@ class Me(Output):
     """Its own and those of its groups."""
 
 
-class Holding(Grant):
+class HeldRole(Grant):
     account: UUID
     name: str
     group: str | None
@@ -60,10 +60,10 @@ def get_me(actor: Actor) -> Me:
     return Me(id=actor.account, name=name, groups=sorted(actor.groups), grants=roles)
 
 
-def list_roles(actor: Actor, query: Moment) -> Page[Holding]:
+def list_roles(actor: Actor, query: Moment) -> Page[HeldRole]:
     """List who held which role at a time
 
     It is worked out from the system chain, and comes as one page, by account name.
     """
     held = holdings.at(actor, query.at)
-    return Page[Holding](results=[Holding.model_validate(row) for row in held], next=None)
+    return Page[HeldRole](results=[HeldRole.model_validate(row) for row in held], next=None)

@@ -1,7 +1,7 @@
 """What remote processes send, and what each body means to the engine."""
 
 import json
-from dataclasses import asdict, replace
+from dataclasses import replace
 from decimal import Decimal
 from typing import Annotated, Any, ClassVar, Literal
 from uuid import UUID
@@ -14,7 +14,7 @@ from console.api.routes.remote.values import Encoding, Values
 from counterfoil import _protocol as p
 from counterfoil._codec import MAX_BYTES
 from counterfoil._definitions import NAME
-from counterfoil._options import LONGEST, nanos
+from counterfoil._options import LONGEST, nanos, stored
 from ledger.access import Actor
 from ledger.errors import Invalid
 from ledger.pure import facts as f
@@ -75,7 +75,7 @@ class CallBudget(Body):
     repeats: Amount | None = None
 
     def limits(self) -> f.Budget:
-        return f.Budget(**asdict(cf.Budget(**self.model_dump(exclude_none=True))))
+        return f.Budget(**stored(cf.Budget(**self.model_dump(exclude_none=True))))
 
 
 class RemoteClaim(FromHolder):

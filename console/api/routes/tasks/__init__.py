@@ -2,10 +2,7 @@
 
 from console.api.routes import events
 from console.api.routes.tasks import forks, operating, reading, signals, starting
-from console.api.routes.tasks.operating import Reason
 from console.api.routing import route
-
-__all__ = ["Reason", "urlpatterns"]
 
 urlpatterns = [
     route("tasks", get=reading.list_tasks, post=starting.start_task),

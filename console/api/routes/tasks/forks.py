@@ -7,10 +7,10 @@ from uuid import UUID
 from django.http import HttpRequest
 
 from console.api.answers import Created, Output
+from console.api.inputs import Reason
 from console.api.payloads import Omitted, fields
 from console.api.routes.events import AtEvent
 from console.api.routes.tasks import shapes
-from console.api.routes.tasks.operating import Reason
 from console.api.routes.tasks.starting import Idempotency, location
 from ledger import models
 from ledger.access import Actor

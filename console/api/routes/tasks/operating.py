@@ -7,15 +7,11 @@ from uuid import UUID
 from pydantic import Field
 
 from console.api.answers import Outcome, Output
-from console.api.inputs import Body, Words
+from console.api.inputs import Body, Reason, Words
 from console.api.routes.tasks.shapes import TaskDetail, detail
 from ledger.access import Actor
 from workers import actions
 from workers.actions import bulk
-
-
-class Reason(Body):
-    reason: Words = ""
 
 
 class NewLimits(Reason):
@@ -24,7 +20,7 @@ class NewLimits(Reason):
     calls: int | None = None
     tokens: int | None = None
     cost: Annotated[Decimal, Field(strict=False)] | None = None
-    running: int | None = None
+    running: float | None = None
     """Seconds on a worker."""
     repeats: int | None = None
 

@@ -36,6 +36,9 @@ class Task(TaskCase):
     id: UUID
     agent: str
     version: str
+    """The hash of the agent's schemas."""
+    state_version: int
+    """The `version` in the agent's code, as of the task's start or its last continuation."""
     status: TaskStatus
     waiting_for: WaitingFor | None
     blocked: f.BlockReason | None
