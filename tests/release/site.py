@@ -20,6 +20,7 @@ class Site:
         with Postgres() as postgres:
             postgres.execute("admin", "postgres", "CREATE DATABASE frozen")
             env |= {"DATABASE_URL": postgres.socket_url("admin", "frozen")}
+            env |= {"COUNTERFOIL_WEBHOOK_NETWORKS": "127.0.0.1"}
             with Commands(COUNTERFOIL_HOME=folder / "home", **env) as commands:
                 yield cls(folder, postgres, commands)
 

@@ -3,12 +3,16 @@
 import json
 import shutil
 from collections import Counter
+from contextlib import closing
 from pathlib import Path
 from typing import get_args
 
 import pytest
+from standardwebhooks import Webhook
 
 from ledger.pure.state import WaitingFor
+from tests.notifications.servers import Receiver
+from tests.release.filling import give_verdict
 from tests.release.site import Site
 from tests.support.waiting import until
 
@@ -17,11 +21,13 @@ CASES = [
     *("done", "erased", "approval", "secret", "key", "follower", "doubt", "stop", "timer"),
     *("signal", "question", "children", "child", "turn", "turn 1", "turn 2", "budget", "paused"),
     *("remote", "flight", "queued", "unsealed"),
+    *("found", "approved", "edited", "rejected", "resolved", "signalled"),
 ]
 EFFECTS = [
     *(f"{name} {when}" for name in CASES for when in ("before", "after")),
     *("approval", "remote", "secret with the password", "shared", "doubt", "stop", "flight"),
     *("answer", "undo before", "undo", "undo undo", "killed before", "counter after 1"),
+    *("found", "approved", "edited anew", "rejected", "resolved"),
 ]
 each_format = pytest.mark.parametrize("frozen", FOLDERS, ids=lambda folder: folder.name)
 
@@ -50,13 +56,15 @@ def test_its_database_upgrades_and_every_task_finishes_with_each_effect_once(fro
             assert {state for (state,) in states} >= unfinished
         site.start()
         api, *approvers = (site.client(tokens[name]) for name in ("operator", "first", "second"))
+        _see_the_schedule_tick(api)
         _do_what_people_must(api, approvers)
         site.enter_remote_task(tokens["remote"])
         until(lambda: not api.all("/tasks", status="unfinished"), "every task to end", 90)
 
         assert Counter(site.books) == Counter(EFFECTS)
-        endings = Counter(task["status"] for task in api.all("/tasks"))
-        assert endings == {"completed": len(CASES) + 1, "cancelled": 1, "killed": 1}
+        endings = Counter(t["status"] for t in api.all("/tasks") if t["agent"] != "ticker")
+        assert endings == {"completed": len(CASES) + 1, "cancelled": 1, "killed": 1, "failed": 1}
+        _see_the_webhook_sign(api, credentials(frozen)["hook"])
         assert "done@example.org" in site.run("hold", "list")
         site.run("verify")
         [kept] = (frozen / "home").glob("*.checkpoint")
@@ -64,13 +72,28 @@ def test_its_database_upgrades_and_every_task_finishes_with_each_effect_once(fro
         site.run("verify", "later.zip", "--key", credentials(frozen)["key"], "--checkpoint", kept)
 
 
+def _see_the_schedule_tick(api):
+    [*_, task] = until(lambda: api.all("/tasks", agent="ticker", status="completed"), "a tick", 90)
+    assert api.get(f"/tasks/{task['id']}")["result"] == "north"
+    [schedule] = api.all("/schedules")
+    api.post(f"/schedules/{schedule['id']}/pause")
+
+
+def _see_the_webhook_sign(api, secret):
+    [hook] = api.all("/webhooks")
+    with closing(Receiver()) as receiver:
+        api.send("PATCH", f"/webhooks/{hook['id']}", {"url": receiver.url, "enabled": True})
+        api.post(f"/webhooks/{hook['id']}/test")
+        request = receiver.wait()
+    assert Webhook(secret).verify(request.body, request.headers)["type"] == "counterfoil.test"
+
+
 def _do_what_people_must(api, approvers):
     for approver in approvers:
         for request in approver.all("/approvals", inbox="true"):
             approver.post(f"/approvals/{request['id']}/approve", {"digest": request["digest"]})
     [doubt] = api.all("/intents", status="in_doubt", tool="dying")
-    verdict = {"attempt": 1, "verdict": "happened", "result": "doubt", "reason": "In the books."}
-    api.post(f"/intents/{doubt['id']}/resolve", verdict)
+    give_verdict(api, doubt["task"], "doubt")
     [question], [stop] = api.all("/questions", status="pending"), api.get("/stops")["results"]
     approvers[0].post(f"/questions/{question['id']}/answer", {"value": "answer"})
     api.post(f"/stops/{stop['id']}/lift", {"reason": "It is over."})

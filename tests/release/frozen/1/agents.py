@@ -36,9 +36,12 @@ gated = cf.tool(name="gated", approval=cf.Approval(quorum=2))(write)
 keyed = cf.tool(name="keyed", key="{line}", approval=cf.Approval())(write)
 dying = cf.tool(name="dying")(write_and_die)
 hanging = cf.tool(name="hanging", timeout=600)(write_and_hang)
+checked = cf.tool(name="checked")(write_and_die)
 reserve = cf.tool(name="reserve")(write)
+ruled = cf.tool(name="ruled")(write)
 
 
+@checked.readback
 @hanging.readback
 def find(line: str):
     return cf.Found(line) if line in BOOKS.read_text().splitlines() else cf.Absent()
@@ -71,6 +74,8 @@ WAYS = {
     "secret": lambda line: log_in(line, "the password"),
     "key": lambda line: keyed("shared"),
     "doubt": dying,
+    "readback": checked,
+    "rule": ruled,
     "flight": hanging,
     "stop": held,
     "timer": lambda line: cf.sleep(45),
@@ -105,6 +110,11 @@ def counter(left: int) -> str | cf.Continue:
         return cf.Continue(left=left - 1)
     cf.wait_for_signal("go")
     return pay(f"counter after {cf.memory.get('left')}")
+
+
+@cf.agent
+def ticker(region: str) -> str:
+    return region
 
 
 if __name__ == "__main__":
