@@ -13,10 +13,10 @@ from counterfoil._run import calls
 from counterfoil._run.context import current_branch
 
 
-def sleep(seconds: Duration) -> Any:
+def sleep(duration: Duration) -> Any:
     """Wait on a durable timer, which holds no process. In async code, await it."""
-    duration = _options.seconds("cf.sleep()", seconds, allow_zero=True)
-    return calls.operate("sleep", {}, {"seconds": duration}, waits=True)
+    seconds = _options.seconds("cf.sleep()", duration, allow_zero=True)
+    return calls.operate("sleep", {}, {"seconds": seconds}, waits=True)
 
 
 def now() -> datetime:
