@@ -1,18 +1,15 @@
-"""The examples pass their own tests, run on a real worker, and are what the manual quotes."""
+"""The examples pass their own tests, and run on a real worker."""
 
 import re
 import subprocess
 import sys
-import textwrap
 
 import pytest
 
 from examples.tests.scripted_model import ScriptedModel
-from tests.manual.pages import blocks
 from tests.support.processes import PROJECT
 from tests.support.tasks import Run, approve
 
-PAGES = ("agents", "together", "testing", "deploys", "workflows")
 EXAMPLES = sorted((PROJECT / "examples").glob("[a-z]*.py"))
 
 
@@ -45,14 +42,3 @@ def test_an_example_is_listed_and_tested(example):
     tests = "".join(path.read_text() for path in (PROJECT / "examples/tests").glob("*.py"))
     assert f"({example.name})" in (PROJECT / "examples/README.md").read_text()
     assert re.search(rf"examples(\.| import ){example.stem}\b", tests)
-
-
-@pytest.mark.parametrize("page", PAGES)
-def test_the_manual_quotes_only_code_that_is_run(page):
-    folders = ("examples", "console/demo")
-    sources = [path.read_text() for name in folders for path in (PROJECT / name).rglob("*.py")]
-    samples = blocks(f"docs/{page}.md")
-    assert samples
-    for sample in samples:
-        forms = [textwrap.indent(sample, " " * depth) for depth in (0, 4, 8)]
-        assert any(form in source for form in forms for source in sources), sample

@@ -46,9 +46,9 @@ class Site(Commands):
         assert re.fullmatch(r"cft_[\w-]+\n", printed)
         self.token = printed.strip()
 
-    def api(self, path, body=None):
+    def api(self, path, body=None, method="POST"):
         response = httpx.request(
-            "GET" if body is None else "POST",
+            "GET" if body is None else method,
             f"{self.url}/api/v1/{path}",
             json=body,
             headers={"Authorization": f"Bearer {self.token}"},

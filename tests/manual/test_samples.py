@@ -1,11 +1,13 @@
 """The manual's samples are run as they are written.
 
-Those that are quoted from the examples are in tests/authors, and others are beside their subjects.
+Some are quoted from the examples, which have their own tests, and others are beside their subjects.
 """
 
 import os
+import re
 import shutil
 import subprocess
+import textwrap
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
@@ -13,16 +15,14 @@ from pathlib import Path
 import pytest
 
 from tests.commands.support import Site
-from tests.manual.pages import PAGES, blocks
+from tests.manual.pages import PAGES, PROJECT, blocks
 from tests.support.api import Api
 from tests.support.processes import COUNTERFOIL
 from tests.support.waiting import until
 
 HERE = {"README", "first-agent", "tools", "policy", "schedules"}
-ELSEWHERE = {
-    *("agents", "together", "testing", "deploys", "workflows", "remote", "notifications"),
-    *("autogen", "langchain", "openai-agents", "pydantic-ai"),
-}
+QUOTING = ("agents", "together", "testing", "deploys", "workflows")
+ELSEWHERE = {"remote", "notifications", "autogen", "langchain", "openai-agents", "pydantic-ai"}
 HTTP_AGENT = """
 @cf.agent
 def by_http() -> dict:
@@ -52,7 +52,14 @@ def launch(site, *samples):
 def shell(site, script):
     env = site.env | {"PATH": f"{COUNTERFOIL.parent}:{os.environ['PATH']}", "no_proxy": "*"}
     script = script.replace("127.0.0.1:8000", f"127.0.0.1:{site.port}")
-    subprocess.run(["bash", "-euc", script], env=env, cwd=site.folder, check=True)
+    command = ["bash", "-euc", f'curl() {{ command curl -sS --fail-with-body "$@"; }}\n{script}']
+    done = subprocess.run(command, env=env, cwd=site.folder, capture_output=True, text=True)
+    assert done.returncode == 0, script + done.stdout + done.stderr
+    return done.stdout
+
+
+def filled(script, **words):
+    return re.sub(rf"\b({'|'.join(words)})\b", lambda word: words[word[0]], script)
 
 
 def approve(site):
@@ -66,7 +73,18 @@ def books(site):
 
 
 def test_no_page_has_a_sample_that_nothing_runs():
-    assert {page.stem for page in PAGES if blocks(page)} == HERE | ELSEWHERE
+    assert {page.stem for page in PAGES if blocks(page)} == HERE | ELSEWHERE | {*QUOTING}
+
+
+@pytest.mark.parametrize("page", QUOTING)
+def test_the_manual_quotes_only_code_that_is_run(page):
+    folders = ("examples", "console/demo")
+    sources = [path.read_text() for name in folders for path in (PROJECT / name).rglob("*.py")]
+    samples = blocks(f"docs/{page}.md")
+    assert samples
+    for sample in samples:
+        forms = [textwrap.indent(sample, " " * depth) for depth in (0, 4, 8)]
+        assert any(form in source for form in forms for source in sources), sample
 
 
 def test_the_first_agent_is_approved_and_killed_and_pays_once(site):
@@ -124,3 +142,50 @@ def test_the_http_tool_sends_its_key(site):
 def test_the_business_key_refuses_another_amount(site):
     launch(site, IMPORTS, blocks("docs/tools.md")[2], KEY_AGENT)
     assert site.reaches(site.start_task("by_key"), "failed")["error"]["type"] == "KeyConflict"
+
+
+def test_the_commands_of_a_refund_its_audit_and_its_erasure(site):
+    [agent] = blocks("docs/first-agent.md")
+    launch(site, re.sub(r"@refund.readback.*?Absent\(\)", "", agent, flags=re.S))
+    (site.folder / "february.checkpoint").write_text(site.run("checkpoint").stdout)
+    accounts, refund, _ = blocks("docs/api.md", "sh")
+    start, approval, verdict, reading = refund.split("\n\n")
+    names = shell(site, f"{accounts}declare -p OPERATOR APPROVER API >names").strip()
+    assert names.count("/welcome/") == 2
+
+    def curl(script, **words):
+        shell(site, f". ./names\n{filled(script, **words) if words else script}")
+
+    curl(start)
+    [request] = until(lambda: site.api("approvals")["results"], "a request")
+    task = request["task"]
+    curl(approval, TASK=task, APPROVAL=request["id"], DIGEST=request["digest"])
+    until(lambda: site.api(f"tasks/{task}")["waiting_for"] == "reconciliation", "the doubt")
+    curl(verdict, TASK=task, INTENT=request["intent"])
+    assert site.reaches(task, "completed")["result"] == {"id": "re_1"}
+    curl(reading, TASK=task)
+    assert books(site) == [["ch_42", "250.00"]]
+
+    [audit] = blocks("docs/auditing.md", "sh")
+    audit = audit.replace("2026-03-31", "2999-12-31").replace("2026-03-01", "2000-01-01")
+    shell(site, filled(audit, KEY=site.run("key").stdout.strip()))
+
+    erase, retention, holds = blocks("docs/erasure.md", "sh")
+    shell(site, retention + "HOLD=$(" + holds.replace("\n", ")\n", 1).replace("HOLD", "$HOLD"))
+    site.api(f"tasks/{task}", {"subjects": ["person@example.com"]}, "PATCH")
+    mistake = site.start_task("support", ticket="43")
+    site.api(f"tasks/{mistake}/kill", {"reason": "Started by mistake"})
+    shell(site, filled(erase, ID=mistake))
+    assert site.api(f"tasks/{task}")["omitted"]["result"] == "erased"
+    assert site.api(f"tasks/{mistake}")["omitted"]["input"] == "erased"
+
+
+def test_the_commands_for_accounts_and_stops(site):
+    launch(site, *blocks("docs/first-agent.md"))
+    [accounts], [stops] = blocks("docs/access.md", "sh"), blocks("docs/policy.md", "sh")
+    assert shell(site, accounts).splitlines()[-1].startswith("cft_")
+    engage, listing, lift = stops.splitlines()
+    id = shell(site, engage).strip()
+    assert id in shell(site, listing)
+    shell(site, filled(lift, ID=id))
+    assert site.api("stops")["results"] == []
