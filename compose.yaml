@@ -13,6 +13,8 @@ x-part: &part
     DATABASE_URL: postgresql://counterfoil_app@database/counterfoil
     PGPASSWORD: ${APP_PASSWORD:?Choose a password for the application's database role}
     COUNTERFOIL_URL: ${COUNTERFOIL_URL:-}
+    COUNTERFOIL_CHECKPOINT_URL: ${COUNTERFOIL_CHECKPOINT_URL:-}
+    COUNTERFOIL_CHECKPOINT_SECRET: ${COUNTERFOIL_CHECKPOINT_SECRET:-}
   depends_on:
     migrate: {condition: service_completed_successfully}
 

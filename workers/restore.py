@@ -18,7 +18,7 @@ from ledger.draft import TaskDraft, text
 from ledger.errors import Conflict, Invalid
 from ledger.models import Task
 from ledger.pure import facts as f
-from ledger.pure.events import Damaged
+from ledger.pure.events import SYSTEM, Damaged
 from ledger.pure.keys import Keyring
 from ledger.pure.tlog.checkpoints import Checkpoint
 from ledger.sealing import alarms, sealer, tree, witness
@@ -37,12 +37,13 @@ class Restore:
     unreadable: list[UUID] = field(default_factory=list)
 
 
-def accept(actor: Actor, reason: str) -> Restore:
+def accept(actor: Actor, reason: str, *, force: bool = False) -> Restore:
+    """With `force`, the actor's word stands in for a checkpoint that shows the restore."""
     actor.require(May.ADMINISTER)
     if not reason.strip():
         raise Invalid("reason_required", "Say which backup was restored, and why.")
     done = Restore(_own_head().size, _last_known())
-    _require_halt(actor)
+    _require_halt(actor, force)
     for task in Task.objects.filter(ended=None).values_list("id", flat=True).iterator():
         try:
             done.voided += writer.append(writer.FromTables(task), actor.id, _hold)
@@ -82,17 +83,20 @@ def _last_known() -> Checkpoint | None:
     return max(found, key=lambda kept: (order.index(kept.key), kept.size), default=None)
 
 
-def _require_halt(actor: Actor) -> None:
+def _require_halt(actor: Actor, force: bool) -> None:
     try:
         witness.check(witness.folders())
     except Damaged as damage:
         integrity.halt(actor.id, damage)
-    if not alarms.in_force("diverged"):
+    if alarms.in_force("diverged"):
+        return
+    if not force:
         raise Conflict(
             "not_diverged",
-            "The database extends every checkpoint kept here, so there is no restore to accept. "
-            f"If you hold a later checkpoint, copy it to {witness.path(settings.HOME)} first.",
+            "No checkpoint kept here shows a restore. If the database was restored all the same, "
+            "add --force, or its tasks will repeat what they did after the backup.",
         )
+    integrity.halt(actor.id, Damaged(SYSTEM, None, "checkpoint", "it is said to be from a backup"))
 
 
 def _hold(draft: TaskDraft) -> int:

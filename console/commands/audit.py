@@ -91,13 +91,12 @@ def rotate_encryption(prepare: bool) -> None:
             _remind(f"Key {rotation.rotate_encryption(COMMAND_LINE)} encrypts from now on.")
 
 
-def accept_restore(reason: str) -> None:
+def accept_restore(reason: str, force: bool) -> None:
     with session():
-        done = restore.accept(COMMAND_LINE, reason)
-    known = f"{done.last_known.size:,}" if done.last_known else "an unknown number"
-    print(
-        f"A new log has begun with the backup's {done.kept:,} sealed events. The old had {known}."
-    )
+        done = restore.accept(COMMAND_LINE, reason, force=force)
+    known = done.last_known.size if done.last_known else 0
+    old = f"The old had {known:,}." if known > done.kept else "How many were lost is not known."
+    print(f"A new log has begun with the backup's {done.kept:,} sealed events. {old}")
     print(
         f"Tasks paused for review: {done.paused:,}. Approvals to be given again: {done.voided:,}."
     )

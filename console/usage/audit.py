@@ -53,8 +53,10 @@ def _prepare(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def _reason(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--reason", required=True, help="which backup, and why; kept in the ledger")
+def _restore(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--reason", required=True, help="which backup, and why; kept in the ledger")
+    add("--force", action="store_true", help="even if no checkpoint kept here shows the restore")
 
 
 COMMANDS: dict[str, Command] = {
@@ -71,7 +73,7 @@ COMMANDS: dict[str, Command] = {
     "rebuild": ("audit.rebuild", "Restore the query tables from the events.", []),
     "rotate signing": ("audit.rotate_signing", "Change the key that signs checkpoints.", []),
     "rotate encryption": ("audit.rotate_encryption", "Change the key for payloads.", [_prepare]),
-    "restore accept": ("audit.accept_restore", "Go on from a restored backup.", [_reason]),
+    "restore accept": ("audit.accept_restore", "Go on from a restored backup.", [_restore]),
 }
 GROUPS = {
     "proof": "Print proofs about the log.",

@@ -87,6 +87,18 @@ def test_the_copy_elsewhere_notices_when_the_home_was_restored_too(own, tmp_path
     assert witness.check(witness.folders()).origin != lost.origin
 
 
+def test_a_restore_that_no_checkpoint_shows_can_be_declared(story, own):
+    approve(first := story.pending.pending_approval())
+    sealer.seal("command")
+    own.restore(own.back_up())
+    witness.path(own.home).unlink()
+    accepted = own.commands.run("restore", "accept", "--force", "--reason", "The machine was lost.")
+    assert "How many were lost is not known." in accepted.stdout, accepted
+    assert story.pending.row.status == "paused"
+    assert Approval.objects.get(id=first.id).status == "void"
+    assert (alarms.in_force(), controls.current().stops, verify.verify().damage) == ([], {}, [])
+
+
 def test_an_alarm_whose_cause_was_mended_can_be_closed(own):
     kept = witness.path(own.home)
     shutil.copy(kept, own.home / "aside")
@@ -102,8 +114,8 @@ def test_an_alarm_whose_cause_was_mended_can_be_closed(own):
 
 
 def test_only_a_real_backup_that_is_really_behind_can_be_accepted(own):
-    with pytest.raises(Conflict, match="no restore to accept"):
+    with pytest.raises(Conflict, match="add --force"):
         restore.accept(COMMAND_LINE, "Just in case.")
     tamper("DELETE FROM ledger_leaf WHERE index > 10")
     with pytest.raises(Conflict, match="No backup is like that"):
-        restore.accept(COMMAND_LINE, "Covering up.")
+        restore.accept(COMMAND_LINE, "Covering up.", force=True)
