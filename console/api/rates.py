@@ -1,7 +1,7 @@
 """Limits how fast one token may send requests, before anything is read or asked of the database.
 
 A token has its own allowance once it has been accepted. Requests that are not accepted are charged
-to their address, so made-up tokens gain nothing and cost no real one its turn.
+to their address, so made-up tokens gain nothing, and hold up only a real one's first request.
 """
 
 import hashlib
@@ -84,7 +84,7 @@ def middleware(get_response: Handler) -> Handler:
     def from_stranger(request: HttpRequest, token: int, now: float) -> HttpResponse:
         address = addresses.mark(_address(request))
         if wait := addresses.wait(address, now):
-            return _too_many("Without a valid token, this address has sent", limit, wait)
+            return _too_many("Without an accepted token, this address has sent", limit, wait)
         response = get_response(request)
         if getattr(request, "auth", None):
             tokens.charge(token, now)

@@ -13,7 +13,7 @@ from django.test import Client, override_settings
 import counterfoil as cf
 from console.api import rates
 from console.api.routes.remote.bodies import FromHolder
-from counterfoil._codec import MAX_BYTES
+from counterfoil._codec.limits import MAX_BYTES, MAX_ITEMS
 from tests.support.api import Api
 from tests.support.tasks import Run
 from tests.support.waiting import unique, until
@@ -95,12 +95,15 @@ def test_what_is_too_large_or_deep_is_refused_under_a_cap_on_memory(commands):
         process.rlimit(psutil.RLIMIT_AS, (process.memory_info().vms + HEADROOM,) * 2)
     claim = json.dumps({"holder": str(uuid4()), "agent": unique("remote"), "key": "1"})[:-1]
     text = f'{claim}, "input": {{"text": "'.encode()
+    stored = f'{claim}, "encoding": "stored", "input": "['.encode()
     for path, body, words in [
         ("/tasks", itertools.repeat(b" " * 2**20, 17), "limit of 16 MiB"),
-        ("/tasks", b"[" * MAX_BYTES, "limit of 100"),
-        ("/tasks", filled(MAX_BYTES, b'"[",', after=b"[" * 101), "limit of 100"),
-        ("/remote/claim", filled(large, b"[],"), "limit of 16 MiB"),
-        ("/remote/claim", filled(large, b'"ab",'), "limit of 16 MiB"),
+        ("/tasks", b"[" * MAX_ITEMS, "100 levels"),
+        ("/tasks", filled(MAX_BYTES, b'"[[[[[[[[[[[[[[[[",', after=b"[" * 101), "100 levels"),
+        ("/tasks", filled(MAX_BYTES, b"{},"), "1,000,000 items"),
+        ("/remote/claim", filled(MAX_BYTES, b"{},", stored, b'0]"}'), "1,000,000 items"),
+        ("/remote/claim", filled(large, b"[],"), "1,000,000 items"),
+        ("/remote/claim", filled(large, b'"ab",'), "1,000,000 items"),
         ("/remote/claim", filled(large, b"x", text, b'"}}'), "limit of 16 MiB"),
     ]:
         response = api.http.post(path, content=body, headers=JSON | {"Connection": "close"})

@@ -54,6 +54,13 @@ def test_the_size_limit_is_exact_and_in_bytes():
         decode(b"0" + b" " * MAX_BYTES)
 
 
+def test_the_limit_on_items_is_exact_and_leaves_text_alone():
+    assert len(decode(encode([0] * 1_000_000))) == 1_000_000
+    assert decode(encode("[{," * 1_000_000)) == "[{," * 1_000_000
+    with pytest.raises(UnstorableValue, match="1,000,000 items"):
+        encode([0] * 1_000_001)
+
+
 @pytest.mark.parametrize("wrap", [lambda v: [v, v], lambda v: {1: v, 2: v}, lambda v: Point(v, v)])
 def test_exponential_expansion_is_refused(wrap):
     with pytest.raises(UnstorableValue, match="16 MiB"):

@@ -14,8 +14,9 @@ from . import classes, models, scalars
 from .decoding import decode
 from .faults import Fault, raised
 from .kinds import Kind, kind_of
-from .limits import FLATTEN, MAX_BYTES, MAX_DEPTH, SHRINK, TOO_DEEP, TOO_LARGE
+from .limits import FLATTEN, MAX_BYTES, MAX_DEPTH, SHRINK, TOO_DEEP, TOO_LARGE, TOO_MANY
 from .scalars import tagged
+from .sizing import has_too_many_items
 
 _MOMENTS = frozenset({datetime, time})
 _SCALARS = frozenset({type(None), bool, *scalars.BY_TYPE}) - _MOMENTS
@@ -35,6 +36,8 @@ def encode(value: object) -> bytes:
         data = writer.write(value, 0).encode(errors="surrogatepass")
         if len(data) > MAX_BYTES:
             raise Fault(TOO_LARGE, SHRINK)
+        if has_too_many_items(data):
+            raise Fault(TOO_MANY, SHRINK)
     except Fault as fault:
         raise fault.unstorable() from fault.__cause__
     if writer.needs_proof:

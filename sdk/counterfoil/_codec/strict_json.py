@@ -2,22 +2,17 @@
 
 import json
 import re
-from array import array
 from codecs import BOM_UTF8
-from collections.abc import Iterator
 from decimal import Context, Decimal, InvalidOperation
-from itertools import accumulate, chain
 from typing import Any, NoReturn
 
 from .._errors import UnreadableValue
 from .description import describe
-from .limits import FLATTEN, MAX_BYTES, MAX_DEPTH, SHRINK, TOO_DEEP, TOO_LARGE
+from .limits import FLATTEN, MAX_BYTES, MAX_DEPTH, SHRINK, TOO_DEEP, TOO_LARGE, TOO_MANY
+from .sizing import has_too_many_items, is_too_deep
 
 _STRICT = Context(traps=[InvalidOperation])
 _MAX_INT_LENGTH = 4300
-_STEPS = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")
-_BLOCK = 1 << 16
-_MOST_ITEMS = 1_000_000
 _TOKEN = re.compile(
     r"""(?P<string>"[^"\\]*+(?:\\.[^"\\]*+)*+"?)(?P<key>\s*+:)?
       | (?P<open>[\[{]) | (?P<close>[\]}])
@@ -34,12 +29,10 @@ class _Refused(Exception):
 def parse_json(text: bytes | str, limit: int = MAX_BYTES) -> Any:
     """Parse RFC 8259 JSON. A number that a float would change becomes a Decimal."""
     data, source = _utf8(text, limit)
-    if _has_too_many_items(data):
-        raise UnreadableValue(
-            f"Cannot read the JSON: {TOO_LARGE}, and has over {_MOST_ITEMS:,} items. {SHRINK}"
-        )
+    if has_too_many_items(data):
+        raise UnreadableValue(f"Cannot read the JSON: {TOO_MANY}. {SHRINK}")
     try:
-        if _is_too_deep(data):
+        if is_too_deep(data):
             raise _Refused
         return _DECODER.decode(source)
     except json.JSONDecodeError as error:
@@ -60,31 +53,6 @@ def _utf8(text: bytes | str, limit: int) -> tuple[bytes, str]:
     except UnicodeDecodeError as error:
         before = data[: error.start].decode()
         raise _error(before, len(before), "it is not valid UTF-8", "Send it as UTF-8.") from None
-
-
-def _is_too_deep(data: bytes) -> bool:
-    """Count the brackets outside strings, before the recursive parser meets them."""
-    if data.count(b"[") + data.count(b"{") <= MAX_DEPTH:
-        return False
-    steps = (array("b", marks.translate(_STEPS)) for marks in _outside_strings(data, b"[{]}"))
-    return MAX_DEPTH + 1 in accumulate(chain.from_iterable(steps))
-
-
-def _has_too_many_items(data: bytes) -> bool:
-    """Text may be longer than a value to make room for quoting, and not for more objects."""
-    counts = accumulate(map(len, _outside_strings(data, b"[{,")))
-    return len(data) > MAX_BYTES and any(count > _MOST_ITEMS for count in counts)
-
-
-def _outside_strings(data: bytes, wanted: bytes) -> Iterator[bytes]:
-    """The wanted characters, a block at a time, since each piece of a split takes memory."""
-    others = bytes(set(range(256)) - set(wanted + b'"'))
-    marks = data.replace(rb"\\", b"").replace(rb"\"", b"").translate(None, others)
-    in_string = 0
-    for start in range(0, len(marks), _BLOCK):
-        pieces = marks[start : start + _BLOCK].replace(b'""', b"").split(b'"')
-        yield b"".join(pieces[in_string::2])
-        in_string = (in_string + len(pieces) - 1) % 2
 
 
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

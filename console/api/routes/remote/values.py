@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from counterfoil import _codec
+from counterfoil._codec.limits import SHRINK, TOO_MANY
+from counterfoil._codec.sizing import has_too_many_items
 from counterfoil._errors import UnreadableValue
 from ledger import schemas
 from ledger.errors import Invalid
@@ -24,8 +26,10 @@ class Values:
             return schemas.encode(given, "invalid_field")
         if not isinstance(given, str):
             raise _wrong(field, "With the stored encoding, a value is JSON inside a string.")
+        if has_too_many_items(stored := given.encode(errors="surrogatepass")):
+            raise _wrong(field, f"{TOO_MANY.capitalize()}. {SHRINK}")
         try:
-            _codec.structure(stored := given.encode(errors="surrogatepass"))
+            _codec.structure(stored)
         except UnreadableValue as error:
             raise _wrong(field, str(error)) from None
         if _SPACE.search(_STRING.sub(b"", stored)):
