@@ -4,6 +4,7 @@ import argparse
 import contextlib
 import importlib
 import io
+import logging
 import os
 import signal
 import sys
@@ -95,10 +96,22 @@ def _explaining_errors(run: Callable[[], int | None]) -> int:
     try:
         return run() or 0
     except (Refusal, StartupError, EmbeddedError) as error:
-        print(f"counterfoil: {error}", file=sys.stderr)
+        _say(str(error))
         return REFUSED if isinstance(error, Refusal) else COULD_NOT_RUN
     except Damaged as damage:
-        print(f"counterfoil: {damage} Run: counterfoil verify", file=sys.stderr)
+        _say(f"{damage} Run: counterfoil verify")
         return REFUSED
     except KeyboardInterrupt:
         return 130
+
+
+def _say(why: str) -> None:
+    """A part's standard error is its log. Any other command's is read by a person."""
+    wants_json = os.environ.get("COUNTERFOIL_LOG_FORMAT", "").strip().lower() == "json"
+    if wants_json and sys.argv[1] in ("web", "worker", "watchdog"):
+        from console import logs
+
+        record = logging.LogRecord(__name__, logging.CRITICAL, __file__, 0, why, (), None)
+        print(logs.Json(quoting=False).format(record), file=sys.stderr)
+    else:
+        print(f"counterfoil: {why}", file=sys.stderr)

@@ -45,18 +45,20 @@ SELECT bool_or(rolsuper), bool_or(role.oid IN (relowner, nspowner, datdba)),
                OR rolname IN ('pg_write_server_files', 'pg_execute_server_program')),
        bool_or(has_schema_privilege(role.oid, relnamespace, 'CREATE')
                OR has_database_privilege(role.oid, db.oid, 'CREATE')),
-       bool_or(has_table_privilege(role.oid, class.oid, 'UPDATE, DELETE, TRUNCATE, TRIGGER'))
+       bool_or(has_any_column_privilege(role.oid, class.oid, 'UPDATE')
+               OR has_table_privilege(role.oid, class.oid, 'TRUNCATE, TRIGGER')
+               OR has_table_privilege(role.oid, class.oid, 'DELETE') AND relname <> 'ledger_part')
   FROM pg_roles role, pg_class class JOIN pg_namespace space ON space.oid = relnamespace,
        pg_database db
- WHERE pg_has_role(%(role)s::name, role.oid, 'MEMBER') AND class.oid = 'ledger_event'::regclass
-   AND datname = current_database()
+ WHERE pg_has_role(%(role)s::name, role.oid, 'MEMBER') AND datname = current_database()
+   AND class.oid = ANY('{ledger_event, ledger_leaf, ledger_definition, ledger_part}'::regclass[])
 """
 _WORDS = (
     "is a superuser, or can become one",
     "owns the ledger's tables, schema or database, or belongs to a role that does",
     "may create roles or write the server's files",
     "may create objects in the ledger's schema or database",
-    "has wider rights on the ledger's tables, through PUBLIC or another role",
+    "has wider rights on the ledger's tables, itself or through PUBLIC or another role",
 )
 
 

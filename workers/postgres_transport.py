@@ -61,6 +61,12 @@ def _prepare(connection: Connection[Any]) -> None:
 
 class Transport(pgmq.Transport):
     Channel = Channel
+    can_parse_url = True  # Or `as_uri` is not asked.
+
+    @classmethod
+    def as_uri(cls, uri: str, include_password: bool = False, mask: str = "**") -> str:
+        """What Celery's log calls it. Its URL is a stand-in, and names no real host."""
+        return "the database's broker"
 
     def _create_pgmq_client(self) -> PGMQueue:
         assert self.client

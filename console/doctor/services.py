@@ -74,8 +74,9 @@ def role() -> Iterator[Finding]:
 def keys() -> Iterator[Finding]:
     keyring, path = keyfile.keys(), keyfile.path()
     yield ok(f"{path} holds this ledger's keys.")
-    if path.stat().st_mode & 0o007:
-        yield warning("Every account on this machine has access to it.", f"Run: chmod 600 {path}")
+    file = path.stat()  # If another account owns it, its group is how this one reads it.
+    if file.st_mode & (0o077 if file.st_uid == os.getuid() else 0o007):
+        yield warning("Other accounts on this machine have access to it.", f"Run: chmod 600 {path}")
     if tree.head().key not in [signer.key for signer in keyring.signers]:
         yield failed(
             "The signing key was changed on another machine, so nothing can be sealed here.",

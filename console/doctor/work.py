@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from django.conf import settings
 
+from console.audit import copies
 from console.doctor.findings import Finding, failed, ok, warning
 from ledger import clock
 from ledger.access import COMMAND_LINE
@@ -73,7 +74,20 @@ def sealing() -> Iterator[Finding]:
             f"An alarm is in force: {alarm.summary}.",
             "Run `counterfoil verify`, and see the Audit page.",
         )
-    if not (settings.AUDIT.folder or settings.AUDIT.url):
+    yield from _copies()
+
+
+def _copies() -> Iterator[Finding]:
+    errors = {standing.place: standing.error for standing in copies.standings()}
+    if (folder := settings.AUDIT.folder) and not folder.is_dir():
+        errors["folder"] = f"{folder} is not a folder."
+    for place, error in errors.items():
+        if error:
+            yield warning(
+                f"The checkpoint cannot be sent to its {place}. {error}",
+                "Mend it, or correct the watchdog's COUNTERFOIL_CHECKPOINT_ settings.",
+            )
+    if not (folder or settings.AUDIT.url):
         yield warning(
             "No checkpoint leaves this machine, so whoever has the keys could rewrite the past.",
             "Set COUNTERFOIL_CHECKPOINT_FOLDER or COUNTERFOIL_CHECKPOINT_URL for the watchdog.",

@@ -169,12 +169,34 @@ def test_the_doctor_finds_nothing_wrong(site):
     assert "over TLS" in doctor.stdout
 
 
+@pytest.mark.parametrize(
+    "right", ["UPDATE (facts) ON ledger_event", "DELETE ON ledger_leaf", "UPDATE ON ledger_part"]
+)
+def test_the_doctor_sees_one_right_too_many_and_migrating_takes_it_back(site, right):
+    site.sql(OWNER, f"GRANT {right} TO {APP}")
+    assert "has wider rights" in site.commands.run("doctor").stdout
+    site.commands.run("migrate", DATABASE_URL=site.url(OWNER))
+    assert "cannot alter" in site.commands.run("doctor").stdout
+
+
+def test_the_doctor_sees_that_the_folder_for_checkpoints_is_not_there(site):
+    doctor = site.commands.run("doctor", COUNTERFOIL_CHECKPOINT_FOLDER=site.folder / "unmounted")
+    assert re.search("warning +sealing .*unmounted is not a folder", doctor.stdout), doctor
+
+
+def test_why_a_part_cannot_start_is_logged_as_json_too(site):
+    refused = site.commands.run("watchdog", DATABASE_URL=site.url(APP, "nowhere"))
+    line = json.loads(refused.stderr)
+    assert (refused.returncode, line["level"]) == (2, "critical")
+    assert "cannot be reached" in line["message"]
+
+
 def test_the_doctor_names_each_fault_and_its_fix(site):
     assert [part.stop() for part in site.parts[1:]] == [0, 0]
     site.api.start(site.shop.agent, order=unique("order"))
     clock = "CREATE OR REPLACE FUNCTION ledger_now() RETURNS timestamptz LANGUAGE sql AS '{}'"
     site.sql(OWNER, clock.format("SELECT clock_timestamp() + make_interval(mins => 2)"))
-    (keys := site.folder / "home" / "keys.json").chmod(0o644)
+    (keys := site.folder / "home" / "keys.json").chmod(0o640)
     doctor = site.commands.run(
         "doctor",
         DATABASE_URL=site.url(OWNER, options="-cdefault_transaction_read_only=on"),
