@@ -111,7 +111,6 @@ class Campaign:
         self._raise_failure()
         seen = evidence.gather(self.installation, self.people)
         errors = evidence.logged_errors(self.installation.folder)
-        errors.update({f"500 to {route}": n for route, n in self.people.server_errors.items()})
         seconds = time.monotonic() - self._began
         return Report(seen, checker.check(seen), self.faults, errors, seconds)
 

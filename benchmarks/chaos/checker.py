@@ -121,6 +121,11 @@ def wrong_times(seen: Evidence) -> Iterator[str]:
             yield f"A {event.type} of task {event.task} is dated {drift:+.0f} s from its commit."
 
 
+def server_errors(seen: Evidence) -> Iterator[str]:
+    for route, times in seen.server_errors.items():
+        yield f"{route} was answered with a 500, {times} times."
+
+
 def _attempts(seen: Evidence) -> dict[tuple[str, int], Event]:
     return {(e.facts["intent"], e.facts["attempt"]): e for e in seen.events("attempt.started")}
 
@@ -135,6 +140,7 @@ CHECKS: tuple[Callable[[Evidence], Iterator[str]], ...] = (
     false_outcomes,
     writes_without_lease,
     wrong_times,
+    server_errors,
 )
 
 

@@ -41,6 +41,7 @@ class Evidence:
     attention: list[dict[str, Any]]
     unfinished_orders: list[str]
     unsealed: int
+    server_errors: Counter[str]
     verify_said: str | None
     """None if `counterfoil verify` found the ledger intact."""
 
@@ -70,6 +71,7 @@ def gather(installation: Installation, people: People) -> Evidence:
         unsealed=installation.postgres.count(
             "ledger_unsealed JOIN ledger_event USING (chain, seq) WHERE agent IS NOT NULL"
         ),
+        server_errors=people.server_errors,
         verify_said=(verified.stdout + verified.stderr).strip() if verified.returncode else None,
     )
 

@@ -171,17 +171,21 @@ def wrong_clocks(options: Options) -> Report:
 
 def no_fencing(options: Options) -> Report:
     """With fencing patched out, the checker must object"""
-    return _weakened(options, "no_fencing", ["freeze_worker_before_sending"] * 4)
+    # With no other worker to finish its task meanwhile, the thawed one always has calls left.
+    layout = Layout((Worker(1),), watchdogs=1, remotes=0, patch="no_fencing")
+    with campaign(options.folder, layout, options.seed) as run:
+        for number in range(3):
+            freeze = run.strike("freeze_worker_before_sending")
+            lines = [("idempotent", f"order-{number}/{line}") for line in range(10)]
+            run.submit(Order(f"order-{number}", "in_turn", lines))
+            freeze.join()
+        return run.judge(patience=10)
 
 
 def blind_retries(options: Options) -> Report:
     """With calls in doubt simply retried, the checker must object"""
-    return _weakened(options, "blind_retries", ["kill_child_after_effect", "act_then_500"] * 8)
-
-
-def _weakened(options: Options, weakness: str, kinds: list[str]) -> Report:
-    with campaign(options.folder, replace(SMALL, patch=weakness), options.seed) as run:
-        run.work(80, kinds)
+    with campaign(options.folder, replace(SMALL, patch="blind_retries"), options.seed) as run:
+        run.work(80, ["kill_child_after_effect", "act_then_500"] * 8)
         return run.judge(patience=10)
 
 

@@ -65,6 +65,7 @@ FALSIFIED = [
     ("false_outcomes", _never_paid),
     ("writes_without_lease", lambda seen: _changed(seen, "step.completed", actor="worker:another")),
     ("wrong_times", lambda seen: _changed(seen, "task.claimed", at=0)),
+    ("server_errors", lambda seen: replace(seen, server_errors={"POST tasks": 1})),
 ]
 
 
