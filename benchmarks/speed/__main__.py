@@ -1,12 +1,15 @@
-"""Runs the speed benchmarks in a new embedded PostgreSQL. Exits 1 if any misses its target."""
+"""Runs each speed benchmark in a new embedded PostgreSQL. Exits 1 if any misses its target."""
 
 import argparse
 import os
+import subprocess
 import sys
 import tempfile
 
+CASES = ("throughput", "latency", "resume", "threads", "scale", "crash", "waiting")
 
-def run(names: list[str]) -> bool:
+
+def run(name: str) -> bool:
     from console import startup
 
     startup.load_django(quiet=True)
@@ -17,25 +20,30 @@ def run(names: list[str]) -> bool:
     from console import schema
     from ledger.database import query
 
-    if unknown := set(names) - cases.ALL.keys():
-        sys.exit(f"There is no case {min(unknown)}. The cases are: {', '.join(cases.ALL)}.")
     os.environ["BENCH_DATABASE"], met_all = settings.DATABASE_CONNINFO, True
     with startup.database():
         schema.migrate()
         for peer in ("dbos", "langgraph"):
             query(f"CREATE DATABASE {peer}")
-        ours = Counterfoil()
-        for name in filter(lambda name: name in names or not names, cases.ALL):
-            for line, met in cases.ALL[name](ours):
-                print({True: "met   ", False: "MISSED", None: "      "}[met], line, flush=True)
-                met_all = met_all and met is not False
+        for line, met in getattr(cases, name)(Counterfoil()):
+            print({True: "met   ", False: "MISSED", None: "      "}[met], line, flush=True)
+            met_all = met_all and met is not False
     return met_all
 
 
-if __name__ == "__main__":
+def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("cases", nargs="*", help="which to run; default: all")
+    parser.add_argument("cases", nargs="*", default=CASES, help="which to run; default: all")
+    names = parser.parse_args().cases
+    if unknown := set(names) - set(CASES):
+        parser.error(f"There is no case {min(unknown)}. The cases are: {', '.join(CASES)}.")
+    if len(names) > 1:
+        return max(subprocess.call([sys.executable, "-m", __package__, n]) != 0 for n in names)
     with tempfile.TemporaryDirectory(prefix="counterfoil-benchmark-") as folder:
         os.environ.pop("DATABASE_URL", None)
         os.environ["COUNTERFOIL_HOME"] = os.environ["BENCH_FOLDER"] = folder
-        sys.exit(not run(parser.parse_args().cases))
+        return not run(names[0])
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -2,7 +2,7 @@
 
 import random
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import accumulate
 from statistics import mean, median
@@ -130,18 +130,19 @@ def threads(ours: Counterfoil) -> Lines:
 
 
 def scale(ours: Counterfoil) -> Lines:
+    def measure(tasks: int, count: int) -> tuple[float, float]:
+        with ours.running() as processes:
+            ours.run_many("steps", 100)
+            began = time.monotonic()
+            ours.run_many("steps", tasks, count=count)
+            return time.monotonic() - began, megabytes(processes)
+
     for what, sizes in (("tasks", [(300, 10), (3000, 10)]), ("steps", [(3, 1000), (3, 10_000)])):
-        seconds, memory = [], []
-        for tasks, count in sizes:
-            with ours.running() as processes:
-                ours.run_many("steps", 30)
-                began = time.monotonic()
-                ours.run_many("steps", tasks, count=count)
-                seconds.append(time.monotonic() - began)
-                memory.append(megabytes(processes))
-        ratio = seconds[1] / seconds[0]
-        said = f"{ratio:.1f} times the time, {memory[0]:.0f} MB and then {memory[1]:.0f} MB"
-        yield f"Ten times the {what}: {said}", ratio <= 12 and memory[1] <= 1.2 * memory[0]
+        rounds = [[measure(*size) for size in sizes] for _ in range(ROUNDS)]
+        ratios = [large[0] / small[0] for small, large in rounds]
+        few, many = (median(round[size][1] for round in rounds) for size in (0, 1))
+        said = f"{_spread(ratios, 'x', 1)} the time, {few:.0f} MB and then {many:.0f} MB"
+        yield f"Ten times the {what}: {said}", median(ratios) <= 12 and many <= 1.2 * few
 
 
 def crash(ours: Counterfoil) -> Lines:
@@ -149,29 +150,34 @@ def crash(ours: Counterfoil) -> Lines:
         yield f"SIGKILL after the effect, {system.name}: {system.after_a_crash(system.name)}", None
 
 
-def waiting(ours: Counterfoil) -> Lines:
-    """It comes last, since it leaves them in the ledger."""
+def _looks() -> float:
+    """The query by which the watchdog finds its work, against one that reads nothing."""
 
-    def measure() -> tuple[float, float, int]:
-        passes = []
-        for _ in range(500):
-            began = time.perf_counter()
-            duties.look()
-            passes.append((time.perf_counter() - began) * 1000)
+    def time_of(ask: Callable[[], object]) -> float:
+        began = time.perf_counter()
+        ask()
+        return time.perf_counter() - began
+
+    return median(time_of(duties.look) / time_of(lambda: query("SELECT 1")) for _ in range(2000))
+
+
+def waiting(ours: Counterfoil) -> Lines:
+    """Before and after cannot take turns, so each is set against work that does not change."""
+
+    def measure() -> tuple[list[float], float, int]:
+        query("VACUUM ANALYZE")
+        query("CHECKPOINT")
+        looks = _looks()
+        ratios = [_round(ours, "steps")[0] / _round(Dbos(), "steps")[0] for _ in range(ROUNDS)]
         with ours.running():
             ours.run_many("steps", 30)
-            return median(_rate(ours, "steps") for _ in range(5)), median(passes), _connections()
+            return ratios, looks, _connections()
 
     before = measure()
     ours.add_waiting(100_000)
     after = measure()
-    rates = f"{before[0]:,.0f} steps/s, then {after[0]:,.0f}"
-    yield f"With 100,000 waiting tasks: {rates}", after[0] >= 0.8 * before[0]
-    passes = f"{before[1]:.2f} ms, then {after[1]:.2f} ms"
+    rates = f"{_spread(before[0], 'x', 2)} DBOS's steps, then {_spread(after[0], 'x', 2)}"
+    yield f"With 100,000 waiting tasks: {rates}", median(after[0]) >= 0.8 * median(before[0])
+    passes = f"{before[1]:.1f} times an empty query, then {after[1]:.1f}"
     yield f"The watchdog's pass: {passes}", after[1] <= 1.2 * before[1]
     yield f"Connections: {before[2]}, then {after[2]}", after[2] <= before[2] + 2
-
-
-ALL = {
-    case.__name__: case for case in (throughput, latency, resume, threads, scale, crash, waiting)
-}

@@ -5,6 +5,7 @@ import subprocess
 import sys
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from itertools import repeat
 from typing import Any, TypedDict
 from uuid import uuid4
 
@@ -36,13 +37,17 @@ def work() -> None:
 
     pool = ConnectionPool(database.url(NAME), min_size=THREADS, kwargs={"autocommit": True})
     PostgresSaver(pool).setup()
-    steps = graph(lambda state: {"n": state["n"] + 1}, 10)
+    # One for each thread, since a saver has a lock that lets one query through at a time.
+    graphs = [graph(lambda state: {"n": state["n"] + 1}, 10) for _ in range(THREADS)]
+
+    def run_steps(left: Iterator[int], steps: Any) -> bool:
+        return all(run(steps, uuid4().hex, {"n": 0}) == {"n": 10} for _ in left)
+
     print("ready", flush=True)
     for order, name in map(str.split, sys.stdin):
         if order == "steps":
             with ThreadPoolExecutor(THREADS) as threads:
-                ends = threads.map(lambda _: run(steps, uuid4().hex, {"n": 0}), range(int(name)))
-                assert all(end == {"n": 10} for end in ends)
+                assert all(threads.map(run_steps, repeat(iter(range(int(name)))), graphs))
         else:
             crashing = graph(lambda _: marks.act_and_die_once(name) or {"n": 1}, 1)  # noqa: B023
             run(crashing, name, {"n": 0} if order == "crash" else None)

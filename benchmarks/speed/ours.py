@@ -101,5 +101,3 @@ class Counterfoil:
             verify_ledger.load([waiting(number) for number in range(1000)])
         sealer.seal(COMMAND_LINE.id)
         rollups.rebuild(COMMAND_LINE)
-        query("VACUUM ANALYZE")
-        query("CHECKPOINT")
