@@ -14,6 +14,8 @@ import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+import psutil
+
 from console.embedded.locks import Lock
 from console.embedded.waiting import wait_until
 from ledger.errors import StartupError
@@ -36,10 +38,20 @@ class Stopped(Exception):
 
 
 class Part:
-    """A worker has a `grace`: the seconds that its calls get to finish, once it is told to stop."""
+    """A worker has a `grace`: the seconds that its calls get to finish, once it is told to stop.
 
-    def __init__(self, name: str, module: str, *arguments: str, grace: int = 0) -> None:
-        self.name, self.grace = name, grace
+    `on_death` gets its pid and how many seconds ago it started, once all its processes have ended.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        module: str,
+        *arguments: str,
+        grace: int = 0,
+        on_death: Callable[[int, float], None] | None = None,
+    ) -> None:
+        self.name, self.grace, self._on_death = name, grace, on_death
         # -P keeps the current folder off the import path, where it could hide our packages.
         self._command = [sys.executable, "-P", "-m", module, *arguments]
         self._tether: Tether | None = None
@@ -76,6 +88,9 @@ class Part:
             self._pause = 0.1 if steady else min(self._pause * 2 + 0.1, LONGEST_PAUSE)
             self._restart_at = now + self._pause
             log.warning("The %s %s. Starting it again.", self.name, _ending(code))
+            pid = self.process.pid
+            if self._on_death and wait_until(lambda: not _session_lives(pid), 2):
+                self._on_death(pid, time.monotonic() - self._started_at)
 
     def kill(self) -> None:
         if self._tether:
@@ -84,6 +99,14 @@ class Part:
             self._tether.close()
             self._tether = None
             self.process.wait()
+
+
+def _session_lives(session: int) -> bool:
+    for pid in psutil.pids():
+        with contextlib.suppress(OSError, psutil.NoSuchProcess):
+            if os.getsid(pid) == session and psutil.Process(pid).status() != psutil.STATUS_ZOMBIE:
+                return True
+    return False
 
 
 def _ending(code: int) -> str:

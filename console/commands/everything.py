@@ -14,6 +14,7 @@ from console.web import address
 from ledger import accounts
 from workers import broker
 from workers.models import Process
+from workers.processes import remains
 
 
 def up(apps: list[str], port: int, concurrency: int, threads: int) -> int:
@@ -64,11 +65,17 @@ def _start_worker(
         *(f"--app={app}" for app in apps),
     ]
     earlier = list(Process.objects.values_list("id", flat=True))
-    worker = launcher.start(Part("worker", "console", "worker", "--quiet", *flags, grace=grace))
+    command = ("console", "worker", "--quiet", *flags)
+    worker = launcher.start(Part("worker", *command, grace=grace, on_death=_release_tasks))
     launcher.start(Part("watchdog", "console", "watchdog", "--quiet"))
     published = Process.objects.filter(host=socket.gethostname(), pid=worker.process.pid)
     launcher.wait_until(published.exclude(id__in=earlier).exists)
     return published.exclude(id__in=earlier).get()
+
+
+def _release_tasks(pid: int, age: float) -> None:
+    remains.release(pid, age)
+    db.connection.close()
 
 
 def _start_web(launcher: Launcher, port: int) -> None:

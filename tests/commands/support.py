@@ -11,7 +11,22 @@ from tests.support.processes import Commands
 from tests.support.waiting import free_port, until
 
 AGENTS = """
+import pathlib
+import time
+
 import counterfoil as cf
+
+@cf.tool(idempotent=True)
+def hang_once(path: str) -> int:
+    with open(path, "a") as file:
+        file.write("x")
+    calls = len(pathlib.Path(path).read_text())
+    time.sleep(600 if calls == 1 else 0)
+    return calls
+
+@cf.agent
+def hang(path: str) -> int:
+    return hang_once(path)
 
 @cf.agent
 def greet(name: str) -> str:

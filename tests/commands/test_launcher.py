@@ -26,7 +26,7 @@ def running(tmp_path_factory):
 def test_the_first_start_prints_a_way_in_and_little_else(running):
     assert running.greeting.startswith(f"\nCounterfoil is running at {running.url}/\n")
     assert f"{running.url}/setup/" in running.greeting
-    assert "Agents: greet." in running.greeting
+    assert "Agents: greet, hang." in running.greeting
 
 
 def test_only_the_web_server_listens_and_only_on_loopback(running):
@@ -55,6 +55,17 @@ def test_a_second_launcher_on_the_same_home_is_refused(running):
     second = running.run(*UP, "--port", free_port(), cwd=running.folder)
     assert_one_message(second, "already running", str(running.home))
     assert is_ready(running.url)
+
+
+def test_a_killed_workers_task_does_not_wait_for_its_lease(running):
+    calls = running.folder / "calls"
+    task = running.start_task("hang", path=str(calls))
+    until(lambda: calls.exists() and calls.read_text(), "the call")
+    running.part("worker").kill()
+    assert running.reaches(task, "completed")["result"] == 2
+    events = {event["type"]: event for event in running.api(f"tasks/{task}/events")["results"]}
+    assert events["lease.lost"]["facts"]["cause"] == "worker_died"
+    assert events["attempt.doubted"]["facts"]["stopped"] is True
 
 
 def test_every_part_that_dies_is_restarted(running):
