@@ -12,7 +12,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from ledger import accounts, cases, clock
 from ledger.access import COMMAND_LINE, Actor, May, among
-from ledger.errors import Invalid
+from ledger.errors import Invalid, not_found
 from ledger.exports.requests import period_edge
 from ledger.models import Account, Approval, Definition, Intent, Question, Signal, Tag, Task
 from ledger.pure.state import UNFINISHED
@@ -102,6 +102,27 @@ def tools() -> list[str]:
     return list(named.distinct().order_by("name"))
 
 
+def task_id(actor: Actor, digits: str) -> UUID:
+    """The id that has these hexadecimal digits, or the only task's that starts with them."""
+    first, last = _starting_with(digits)
+    if first == last:
+        return first
+    rows = actor.visible(Task).filter(id__range=(first, last)).order_by("id")
+    match list(rows.values_list("id", flat=True)[:5]):
+        case []:
+            raise not_found("task", digits)
+        case [only]:
+            return only
+        case several:
+            ids = ", ".join(map(str, several))
+            message = f"Several tasks start with {digits}. Give the whole id: {ids}."
+            raise Invalid("invalid_parameter", message)
+
+
+def _starting_with(digits: str) -> tuple[UUID, UUID]:
+    return UUID(digits.ljust(32, "0")), UUID(digits.ljust(32, "f"))
+
+
 def _check_text(name: str, text: str | None) -> None:
     if text is not None and (not text.strip() or "\0" in text):
         message = f"The filter {name} is blank or has a NUL in it. Give it text, or leave it out."
@@ -169,7 +190,7 @@ def _by_id(text: str) -> list[UUID]:
     if whole := _ID.search(text):
         first = last = UUID(whole[0])
     elif _START_OF_ID.fullmatch(start := text.removeprefix("#").replace("-", "")):
-        first, last = UUID(start.ljust(32, "0")), UUID(start.ljust(32, "f"))
+        first, last = _starting_with(start)
     else:
         return []
     found = Task.objects.filter(id__range=(first, last)).values_list("id", flat=True)

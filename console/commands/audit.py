@@ -3,7 +3,6 @@
 import contextlib
 import sys
 from collections.abc import Iterator
-from uuid import UUID
 
 import ledger.verify
 from approvals import integrity
@@ -14,7 +13,7 @@ from ledger.access import COMMAND_LINE
 from ledger.errors import StartupError
 from ledger.sealing import proofs, rotation, sealer, tree
 from ledger.verify import rebuilding
-from workers import restore
+from workers import finding, restore
 from workers.health import rollups
 
 
@@ -64,9 +63,10 @@ def checkpoint() -> None:
         _print_exactly(sealer.seal(COMMAND_LINE.id).note)
 
 
-def inclusion(task: UUID, seq: int) -> None:
+def inclusion(task: str, seq: int) -> None:
     with session():
-        _print_exactly(proofs.inclusion(COMMAND_LINE, task, seq).text)
+        chain = finding.task_id(COMMAND_LINE, task)
+        _print_exactly(proofs.inclusion(COMMAND_LINE, chain, seq).text)
 
 
 def consistency(old_size: int, size: int | None) -> None:

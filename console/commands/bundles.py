@@ -81,6 +81,8 @@ def _keys(given: list[str]) -> list[VerifierKey]:
     for key in given:
         with contextlib.suppress(OSError):
             key = _read(key) if Path(key).is_file() else key
+        if key.strip() and "+" not in key and key in given:  # Every key has a plus sign.
+            raise StartupError(f"{reveal(key[:200])} is neither a key nor a file. {advice}")
         words += key.split()
     if not words:
         raise StartupError(

@@ -7,6 +7,7 @@ from console.commands.audit import session
 from counterfoil._codec.escapes import escape
 from ledger.access import COMMAND_LINE
 from ledger.erasure import copies, holds, requests, retention
+from workers import finding
 
 
 def list_periods() -> None:
@@ -22,9 +23,10 @@ def set_period(agent: str, days: int | None, confirm: bool) -> None:
     print(f"Tasks of {agent} keep their payloads {kept}.")
 
 
-def place_hold(task: UUID | None, agent: str | None, subject: str | None, reason: str) -> None:
+def place_hold(task: str | None, agent: str | None, subject: str | None, reason: str) -> None:
     with session():
-        print(holds.place(COMMAND_LINE, reason, task=task, agent=agent, subject=subject).facts.hold)
+        id = finding.task_id(COMMAND_LINE, task) if task else None
+        print(holds.place(COMMAND_LINE, reason, task=id, agent=agent, subject=subject).facts.hold)
 
 
 def list_holds() -> None:
@@ -45,15 +47,16 @@ def release_hold(id: UUID, reason: str) -> None:
         print(f"Released. Holds still in force: {len(holds.visible(COMMAND_LINE))}.")
 
 
-def erase(task: UUID | None, subject: str | None, reason: str, confirm: bool) -> int:
+def erase(task: str | None, subject: str | None, reason: str, confirm: bool) -> int:
     with session():
-        _show(plan := requests.preview(COMMAND_LINE, task, subject))
+        id = finding.task_id(COMMAND_LINE, task) if task else None
+        _show(plan := requests.preview(COMMAND_LINE, id, subject))
         if not confirm:
             ready = plan.parts and not plan.refused
             advice = " To erase this for good, add: --confirm --reason WHY" if ready else ""
             print(f"This is a preview, and nothing was erased.{advice}")
             return int(not ready)
-        done = requests.erase(COMMAND_LINE, reason, plan.digest, task, subject)
+        done = requests.erase(COMMAND_LINE, reason, plan.digest, id, subject)
     rest = " A watchdog will delete the payloads once the log can be sealed." * done.pending
     print(f"Erased, as request {done.facts.request}.{rest}")
     return 0

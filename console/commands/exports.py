@@ -4,7 +4,6 @@ import dataclasses
 import os
 import tempfile
 from pathlib import Path
-from uuid import UUID
 
 from approvals import integrity
 from console.commands import progress
@@ -14,12 +13,13 @@ from ledger.access import COMMAND_LINE, EVERY_AGENT
 from ledger.errors import Invalid, StartupError
 from ledger.exports import requests, writing
 from ledger.pure.bundle.archive import Unreadable
+from workers import finding
 
 _AUDITOR = dataclasses.replace(COMMAND_LINE, grants={"auditor": frozenset([EVERY_AGENT])})
 
 
 def export(
-    out: str, start: str | None, end: str | None, agents: list[str], task: UUID | None, force: bool
+    out: str, start: str | None, end: str | None, agents: list[str], task: str | None, force: bool
 ) -> int:
     path = Path(out)
     if path.exists() and not (force and path.is_file()):
@@ -28,12 +28,13 @@ def export(
         )
     with session(), progress.shown("Exporting") as show:
         integrity.check(_AUDITOR.id)
+        id = finding.task_id(_AUDITOR, task) if task else None
         try:
             with tempfile.NamedTemporaryFile(
                 dir=path.parent, prefix=".", suffix=".partial"
             ) as draft:
                 request = requests.record(
-                    _AUDITOR, requests.draw_up(_AUDITOR, start, end, agents, task)
+                    _AUDITOR, requests.draw_up(_AUDITOR, start, end, agents, id)
                 )
                 conclusion = writing.write(request, draft, show)
                 draft.flush()

@@ -1,7 +1,6 @@
 import argparse
-from uuid import UUID
 
-from console.usage.base import Command, whole_number
+from console.usage.base import Command, task_id, whole_number
 
 _COUNT = whole_number(1, 2**53 - 1)
 
@@ -29,7 +28,7 @@ def _export(parser: argparse.ArgumentParser) -> None:
     add("--since", dest="start", metavar="WHEN", help="a day in UTC, or a time with its offset")
     add("--until", dest="end", metavar="WHEN", help="the last day, or the time just after it")
     add("--agent", dest="agents", action="append", default=[], metavar="AGENT", help="may repeat")
-    add("--task", type=UUID, metavar="ID", help="an extract of this one task")
+    add("--task", type=task_id, metavar="ID", help="an extract of this one task")
     add("--force", action="store_true", help="replace the file if it exists")
 
 
@@ -38,7 +37,7 @@ def _every(parser: argparse.ArgumentParser) -> None:
 
 
 def _event(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("task", type=UUID, metavar="TASK", help="the task's id")
+    parser.add_argument("task", type=task_id, metavar="TASK", help="the task's id")
     parser.add_argument("seq", type=_COUNT, metavar="SEQ", help="the event's number in the task")
 
 

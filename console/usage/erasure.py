@@ -1,7 +1,7 @@
 import argparse
 from uuid import UUID
 
-from console.usage.base import Command, Flags, whole_number
+from console.usage.base import Command, Flags, task_id, whole_number
 
 
 def _period(parser: argparse.ArgumentParser) -> None:
@@ -14,7 +14,7 @@ def _period(parser: argparse.ArgumentParser) -> None:
 def _scope(*, agents: bool) -> Flags:
     def add(parser: argparse.ArgumentParser) -> None:
         one = parser.add_mutually_exclusive_group(required=True)
-        one.add_argument("--task", type=UUID, metavar="ID", help="one task")
+        one.add_argument("--task", type=task_id, metavar="ID", help="one task")
         one.add_argument("--subject", help="every task that is labelled with this data subject")
         if agents:
             one.add_argument("--agent", help="every task of this agent")

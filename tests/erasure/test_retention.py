@@ -1,5 +1,7 @@
 """Retention and holds, through the API, the pages, the command line and a real watchdog."""
 
+from uuid import UUID
+
 from ledger.access import COMMAND_LINE
 from ledger.erasure import retention
 from ledger.models import Purge, Task
@@ -97,7 +99,23 @@ def test_the_api_and_the_command_line_preview_and_erase(tale, copy):
     run("erase", "--subject", SUBJECT, "--confirm", "--reason", "Request 17.")
     assert holding(SUBJECT) == set()
     assert [e["reason"] for e in admin.all("/erasures", limit=1)] == ["Request 17.", "A mistake."]
-    run("hold", "place", "--task", str(tale.swapper.id), "--reason", "Matter 4.")
+    run("hold", "place", "--task", str(tale.swapper.id)[:8], "--reason", "Matter 4.")
     assert [hold["task"] for hold in admin.all("/holds")] == [str(tale.swapper.id)]
     run("retention", "set", tale.main.row.agent, "--days", "90")
     assert retention.periods() == {tale.main.row.agent: 90}
+
+
+def test_the_start_of_an_id_names_a_task_only_if_it_names_one(tale, copy):
+    start, run = str(tale.stranger.id)[:8], copy.commands.run
+    assert str(tale.stranger.id) in run("erase", "--task", f" {start.upper()}").stdout
+    twin = Task.objects.get(id=tale.stranger.id)
+    twin.id = UUID(start.ljust(32, "0"))
+    twin.save(force_insert=True)
+    for given, why in [
+        (start, f"Give the whole id: {twin.id}, {tale.stranger.id}"),
+        (start[:7], "or its first 8 characters"),
+        (f"{start}{'f' * 16}", "There is no task"),
+    ]:
+        refused = run("erase", "--task", given, "--confirm", "--reason", "Request 18.")
+        assert (refused.returncode > 0, why in refused.stderr) == (True, True), refused.stderr
+    assert erased() == set()

@@ -46,7 +46,11 @@ def test_an_auditor_checks_a_bundle_with_a_key_and_nothing_else(own, tmp_path):
 
     wrong = verify(bundle, "--key", Keyring.generate().signers[0].verifier)
     assert (wrong.returncode, "not signed by a trusted key" in wrong.stdout) == (1, True)
-    for arguments, advice in [((bundle,), "add --key"), ((kept, "--key", key), "not a zip")]:
+    for arguments, advice in [
+        ((bundle,), "add --key"),
+        ((kept, "--key", key), "not a zip"),
+        ((bundle, "--key", "misspelt.txt"), "misspelt.txt is neither a key nor a file"),
+    ]:
         refused = verify(*arguments)
         assert (refused.returncode, advice in refused.stderr) == (2, True)
     assert not (tmp_path / "nobody").exists()
