@@ -59,12 +59,7 @@ def request_changes(actor: Actor, approval: UUID, digest: str, reason: str) -> N
 
 def check_voter(actor: Actor, task: TaskState, approval: ApprovalState, *, approve: bool) -> None:
     """Refuse someone who has no say in this request just now."""
-    actor.require(May.APPROVE, approval.agent)
-    if any(vote.actor == actor.id for vote in approval.votes):
-        raise Conflict("already_voted", "You have already decided. Each person counts once.")
-    if approval.audience and actor.groups.isdisjoint(approval.audience):
-        groups = " or ".join(approval.audience)
-        raise Forbidden("not_asked", f"This request is waiting for someone in {groups}.")
+    _check_asked(actor, approval)
     if not approve or actor.id not in approval.barred:
         return
     if actor.id not in task.requesters:
@@ -72,6 +67,23 @@ def check_voter(actor: Actor, task: TaskState, approval: ApprovalState, *, appro
     hows = {task.on_behalf_of: "This task runs for you", task.starter: "You started this task"}
     how = hows.get(actor.id, "You asked for the work that this task came of")
     raise Forbidden("own_task", f"{how}, so someone else must approve its calls.")
+
+
+def may_approve(actor: Actor, approval: ApprovalState) -> bool:
+    try:
+        _check_asked(actor, approval)
+    except Refusal:
+        return False
+    return actor.id not in approval.barred
+
+
+def _check_asked(actor: Actor, approval: ApprovalState) -> None:
+    actor.require(May.APPROVE, approval.agent)
+    if any(vote.actor == actor.id for vote in approval.votes):
+        raise Conflict("already_voted", "You have already decided. Each person counts once.")
+    if approval.audience and actor.groups.isdisjoint(approval.audience):
+        groups = " or ".join(approval.audience)
+        raise Forbidden("not_asked", f"This request is waiting for someone in {groups}.")
 
 
 def decide(

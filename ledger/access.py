@@ -1,9 +1,10 @@
 """Who may do what. Every action takes an `Actor` and asks it, so no surface can skip the check."""
 
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from enum import Enum
-from typing import TypeVar
+from typing import Any, TypeVar
 from uuid import UUID
 
 from django.contrib.auth.models import Permission
@@ -112,17 +113,15 @@ COMMAND_LINE = Actor("command", {"admin": frozenset([EVERY_AGENT])})
 
 
 # Every request runs this, and the ORM took several times as long to build it as it takes to run.
-_GRANTS = """
-WITH joined AS (SELECT group_id FROM ledger_account_groups WHERE account_id = %(id)s)
-SELECT codename, agent FROM (
-    SELECT permission_id, %(every)s AS agent FROM ledger_account_user_permissions
-     WHERE account_id = %(id)s
-    UNION ALL SELECT permission_id, %(every)s FROM auth_group_permissions
-      JOIN joined USING (group_id)
-    UNION ALL SELECT permission_id, object_pk FROM guardian_userobjectpermission
-     WHERE user_id = %(id)s
-    UNION ALL SELECT permission_id, object_pk FROM guardian_groupobjectpermission
-      JOIN joined USING (group_id)
+_GRANTS = f"""
+SELECT account, codename, agent FROM (
+    SELECT account_id AS account, permission_id, '{EVERY_AGENT}' AS agent
+      FROM ledger_account_user_permissions
+    UNION ALL SELECT account_id, permission_id, '{EVERY_AGENT}' FROM auth_group_permissions
+      JOIN ledger_account_groups USING (group_id)
+    UNION ALL SELECT user_id, permission_id, object_pk FROM guardian_userobjectpermission
+    UNION ALL SELECT account_id, permission_id, object_pk FROM guardian_groupobjectpermission
+      JOIN ledger_account_groups USING (group_id)
 ) held
   JOIN auth_permission permission ON permission.id = permission_id
   JOIN django_content_type type ON type.id = content_type_id
@@ -132,15 +131,27 @@ SELECT codename, agent FROM (
 
 def actor_for(account: Account) -> Actor:
     """The account's roles as they are now: its own and its groups', global and per agent."""
-    grants: dict[str, set[str]] = {}
-    if account.is_active:
-        for role, agent in query(
-            _GRANTS, {"id": account.id, "roles": list(ROLES), "every": EVERY_AGENT}
-        ):
-            grants.setdefault(role, set()).add(agent)
-    held = {role: frozenset(agents) for role, agents in grants.items()}
-    groups = frozenset(account.groups.values_list("name", flat=True))
-    return Actor(account.actor_id, held, groups)
+    wanted = {"id": account.id, "roles": list(ROLES)}
+    grants = query(f"{_GRANTS} AND account = %(id)s", wanted) if account.is_active else []
+    return _actor(account.id, grants, account.groups.values_list("name", flat=True))
+
+
+def everyone() -> list[Actor]:
+    """Each active account that holds a role, in a fixed number of queries."""
+    grants: defaultdict[UUID, list[tuple[Any, ...]]] = defaultdict(list)
+    for grant in query(_GRANTS, {"roles": list(ROLES)}):
+        grants[grant[0]].append(grant)
+    groups = defaultdict(list)
+    for id, name in Account.objects.filter(is_active=True).values_list("id", "groups__name"):
+        groups[id].append(name)
+    return [_actor(id, grants[id], filter(None, groups[id])) for id in groups.keys() & grants]
+
+
+def _actor(account: UUID, grants: list[tuple[Any, ...]], groups: Iterable[str]) -> Actor:
+    held: dict[str, frozenset[str]] = {}
+    for _, role, agent in grants:
+        held[role] = held.get(role, frozenset()) | {agent}
+    return Actor(f"user:{account}", held, frozenset(groups))
 
 
 def roles() -> QuerySet[Permission]:

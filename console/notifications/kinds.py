@@ -4,6 +4,7 @@ A kind's function looks at the state as it is now, and returns None if the event
 anyone. It is asked when the event leaves the outbox, and again before each try at sending.
 """
 
+import functools
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -14,7 +15,6 @@ from django.urls import reverse
 from approvals import controls, questions, votes
 from ledger import clock, keyfile, reading, tables
 from ledger.access import EVERY_AGENT, Actor, May
-from ledger.errors import Refusal
 from ledger.models import Approval, Event, Intent, Question, Task
 from ledger.pure import events
 from ledger.pure import facts as f
@@ -190,15 +190,7 @@ def _pending(id: UUID) -> ApprovalState | None:
 
 
 def _ask(request: ApprovalState, what: str, advice: str) -> Notice:
-    task = tables.TASKS.of(Task.objects.get(id=request.task))
-
-    def has_a_say(actor: Actor) -> bool:
-        try:
-            votes.check_voter(actor, task, request, approve=True)
-        except Refusal:
-            return False
-        return True
-
+    has_a_say = functools.partial(votes.may_approve, approval=request)
     title = f"{what}: {request.tool}, called by {request.agent}"
     path = reverse("approval", args=[request.id])
     return Notice(title, advice, path, has_a_say, request.agent, request.tool, request.task)

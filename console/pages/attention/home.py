@@ -63,6 +63,7 @@ def home(visit: Visit) -> HttpResponse:
         return {
             "main": sections[0],
             "rest": sections[1:],
+            "stranded": any(row.is_stranded for row in shown),
             "asked": asked,
             "kinds": [(k, rows.LABELS[k], n) for (s, k), n in counts.items() if s == main],
             "choosing": kind and len(shown) > 1 and any(row.can_close for row in shown),

@@ -9,6 +9,7 @@ from uuid import UUID
 from django.urls import reverse
 
 from console.pages import history, listing, values
+from console.pages.attention import stranded
 from console.pages.visit import Visit
 from ledger import clock
 from ledger.models import Agent, Question, Task
@@ -58,6 +59,8 @@ class Shown:
     is_theirs: bool
     can_note: bool
     can_close: bool
+    is_stranded: bool
+    """No account could approve or answer it."""
 
     @property
     def template(self) -> str:
@@ -83,7 +86,7 @@ class Shown:
 def state(found: Sequence[Item], handled: Sequence[Handling]) -> object:
     """What a live page must be drawn again for."""
     rows = [listing.columns(item.row) for item in found if item.kind != "alarm"]
-    return [(item.cursor, item.section) for item in found], rows, handled
+    return [(item.cursor, item.section) for item in found], rows, handled, stranded.among(found)
 
 
 def show(
@@ -99,6 +102,7 @@ def show(
     failed = [item.task for item in found if item.kind == "failed"]
     forked = Task.objects.filter(source__in=failed, origin__kind="fork").order_by("created_at")
     forks = dict(forked.values_list("source", "id"))
+    hopeless = stranded.among(found)
 
     def one(item: Item, each: Handling, own: list[Note], preview: Any) -> Shown:
         case = cases.get(item.chain)
@@ -119,6 +123,7 @@ def show(
             can_note=actor.may(ability(item.kind), item.scope),
             can_close=item.kind in handling.CLOSED_BY_HAND
             and actor.may(handling.closer(item), item.scope),
+            is_stranded=item.subject in hopeless,
         )
 
     return list(map(one, found, handled, notes, previews))

@@ -9,7 +9,7 @@ from django.http import HttpResponse
 from approvals import inboxes, rounds, votes
 from approvals.requests import MAX_ARGUMENT_BYTES
 from console.pages import history, listing, values
-from console.pages.attention import onward, rows
+from console.pages.attention import onward, rows, stranded
 from console.pages.decisions import differences
 from console.pages.visit import Context, Done, Visit, page
 from counterfoil import _codec
@@ -50,7 +50,7 @@ def detail(visit: Visit, id: UUID) -> HttpResponse:
     task = visit.actor.get(Task, row.task)
     overdue = row.status == "pending" and row.expires_at and row.expires_at <= clock.now()
     status = "expired" if overdue else row.status
-    state = (task.seq, status, row.votes)
+    state = (task.seq, status, row.votes, stranded.includes(visit, "approval", id))
     return visit.live("approvals/detail.html", state, lambda: _describe(visit, task, row, status))
 
 

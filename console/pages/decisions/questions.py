@@ -7,7 +7,7 @@ from django.http import HttpResponse, QueryDict
 
 from approvals import questions
 from console.pages import history, listing, schema_forms, values
-from console.pages.attention import onward, rows
+from console.pages.attention import onward, rows, stranded
 from console.pages.visit import Context, Done, Visit, page
 from counterfoil import _codec
 from ledger import accounts, clock, tables
@@ -55,7 +55,8 @@ def detail(visit: Visit, id: UUID) -> HttpResponse:
     def describe() -> Context:
         return _describe(visit, task, question) | {"status": status, "fields": fields}
 
-    return visit.live("questions/detail.html", (task.seq, status), describe)
+    state = (task.seq, status, stranded.includes(visit, "question", id))
+    return visit.live("questions/detail.html", state, describe)
 
 
 def _form(visit: Visit, task: Task, row: Question, sent: QueryDict) -> schema_forms.Form | None:

@@ -1,0 +1,35 @@
+"""Requests and questions that wait for someone who has no account."""
+
+import functools
+from collections.abc import Iterable
+from uuid import UUID
+
+from approvals import questions, votes
+from console.pages.visit import Visit
+from ledger import access, tables
+from ledger.models import Approval, Question
+from workers.attention.items import Item, Kind
+
+
+def among(found: Iterable[Item]) -> list[str]:
+    """Their subjects."""
+    people, subjects = functools.cache(access.everyone), []
+    for item in found:
+        if item.section != "others":
+            continue
+        if isinstance(item.row, Approval):
+            request = tables.APPROVALS.of(item.row)
+            able = (votes.may_approve(person, request) for person in people())
+        elif isinstance(item.row, Question):
+            question = tables.QUESTIONS.of(item.row)
+            able = (questions.is_asked(person, question) for person in people())
+        else:
+            continue
+        if not any(able):
+            subjects.append(item.subject)
+    return subjects
+
+
+def includes(visit: Visit, kind: Kind, id: UUID) -> bool:
+    item = visit.board.find(kind, str(id))
+    return bool(item and among([item]))
