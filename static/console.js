@@ -157,7 +157,7 @@ function follow() {
     },
   });
   let activeAt = Date.now();
-  let polledAt = Date.now();
+  let polledAt = Date.now() - 2000; // What a form has just set going tends to move at once.
   const poll = () => {
     const active = !document.hidden && Date.now() - activeAt < 300_000;
     if (Date.now() - polledAt < (active ? 3000 : 60_000)) return;

@@ -83,6 +83,7 @@ def test_pages_and_the_api_say_erased_and_never_damaged(tale, copy):
     for path in (f"/tasks/{main.id}/", f"/tasks/{tale.borrower.id}/", *calls):
         said = words(page := browser.get(path))
         assert (page.status_code, "was erased" in said, "altered" in said) == (200, True, False)
+    assert "Its input was erased" in words(browser.get("/tasks/"))
     assert browser.get(f"/tasks/{main.id}/parts/{part}/").status_code == 409
     assert api.get(f"/tasks/{main.id}")["omitted"]["result"] == "erased"
     for task in (main, tale.borrower, tale.borrowers_fork):
