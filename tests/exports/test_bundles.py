@@ -71,6 +71,8 @@ def test_text_stays_text_in_the_sheet_and_the_page(story, own):
     bundle = Bundle.of()
     rows = list(csv.DictReader(io.StringIO(bundle["effects.csv"].decode("utf-8-sig"))))
     assert (rows[-1]["approved_by"], rows[2]["result"]) == ("'@SUM+1", '"<script>\\u202e,\\"\\n."')
+    assert (rows[2]["verdict"], rows[2]["verdict_reason"]) == ("fail", rows[2]["result"])
+    assert b" failed it: &quot;&lt;script&gt;" in bundle["report.html"]
     assert b"<script>" not in bundle["report.html"] and b"&lt;script&gt;" in bundle["report.html"]
 
 

@@ -37,9 +37,11 @@ def credentials(frozen):
 
 
 @each_format
-def test_its_bundle_verifies(frozen, installation):
-    done = installation.run("verify", frozen / "bundle.zip", "--key", credentials(frozen)["key"])
+def test_its_bundle_verifies_and_gives_the_rows_that_it_has(frozen, installation, tmp_path):
+    flags = ("--key", credentials(frozen)["key"], "--report", tmp_path / "report")
+    done = installation.run("verify", frozen / "bundle.zip", *flags)
     assert done.returncode == 0, done.stdout + done.stderr
+    assert "written from the evidence" in done.stdout and "DIFFERS" not in done.stdout
 
 
 @each_format

@@ -57,7 +57,8 @@ class Chain:
     """Those that a match is about."""
     policies: dict[UUID, int] = field(default_factory=dict)
     """For each intent, the policy's version at its latest attempt."""
-    settlers: dict[UUID, str] = field(default_factory=dict)
+    verdicts: dict[UUID, tuple[str, f.IntentResolved]] = field(default_factory=dict)
+    """For each intent, the latest verdict and who gave it."""
     governing: list[Event] = field(default_factory=list)
     erasures: list[tuple[datetime, f.PartsErased]] = field(default_factory=list)
     silences: list[tuple[datetime, datetime]] = field(default_factory=list)
@@ -311,7 +312,7 @@ class _Walk:
         if type(facts) is f.AttemptStarted:
             chain.policies[facts.intent] = facts.policy
         elif type(facts) is f.IntentResolved:
-            chain.settlers[facts.intent] = event.header.actor
+            chain.verdicts[facts.intent] = event.header.actor, facts
 
     def _damage(self, seq: int | None, kind: DamageKind, detail: str) -> Damaged:
         return Damaged(self._chain.id, seq, kind, detail)

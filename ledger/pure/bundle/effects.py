@@ -26,6 +26,8 @@ class Irregularity(NamedTuple):
 
 
 class Effect(NamedTuple):
+    """A verifier compares its rows with a bundle's own, so a change here is a change of format."""
+
     requested_at: datetime
     agent: str
     tool: str
@@ -40,6 +42,8 @@ class Effect(NamedTuple):
     rejected_by: list[str]
     sent_back_by: list[str]
     settled_by: str | None
+    verdict: f.Verdict | None
+    verdict_reason: str
     started_by: str
     on_behalf_of: str | None
     policy_version: int
@@ -76,7 +80,8 @@ def effects(chain: Chain, names: dict[str, str]) -> Iterator[Effect]:
 
     for intent in _matched(chain):
         assert chain.state
-        task, settler = chain.state.task, chain.settlers.get(intent.id)
+        task = chain.state.task
+        settler, resolved = chain.verdicts.get(intent.id, (None, None))
         approval = chain.state.approvals.get(intent.approval) if intent.approval else None
         if approval is None and intent.gate:  # A verdict may have spent it.
             own = [a for a in chain.state.approvals.values() if a.intent == intent.id and a.used]
@@ -100,6 +105,8 @@ def effects(chain: Chain, names: dict[str, str]) -> Iterator[Effect]:
             rejected_by=[] if sent_back else against,
             sent_back_by=against if sent_back else [],
             settled_by=settler and name(settler),
+            verdict=resolved.verdict if resolved else None,
+            verdict_reason=quote(chain, resolved.parts.get("reason") if resolved else None),
             started_by=name(task.starter),
             on_behalf_of=task.on_behalf_of and name(task.on_behalf_of),
             policy_version=chain.policies.get(intent.id, intent.ruling.policy),

@@ -26,6 +26,7 @@ MOST_PRINTED = 10_000
 
 # A spreadsheet would run the first as a formula, and round the second.
 _NOT_TEXT = re.compile(r"\s*[=+\-@\uff1d\uff0b\uff0d\uff20]|[0-9]{12,}$")
+_VERDICTS = {"happened": "said that it happened", "retry": "ran it again", "fail": "failed it"}
 _STYLE = """
 @page { size: A4 landscape; margin: 12mm }
 body { margin: 32px; color: #1f2328; background: #fff; font: 13px/1.45 system-ui, sans-serif }
@@ -117,7 +118,7 @@ class Report:
         )
         lines = {
             "Scope": f"Events of {manifest.scope}",
-            "Holds": conclusion.totals,
+            "Contents": conclusion.totals,
             "Outcomes": outcomes or "None",
             "Completeness": "Not established: see the damage below."
             if found.count
@@ -213,7 +214,8 @@ def _call(row: dict[str, Any]) -> list[str]:
     origin = f"task {row['task'][:8]}, started by {row['started_by']}"
     ground = re.sub("^tool_", "the tool's ", row["ground"])
     unasked = "None given" if row["ruling"] == "ask" else "Not asked for"
-    flags = ", ".join(row["exceptions"]) + (f": {row['settled_by']}" if row["settled_by"] else "")
+    flags = ", ".join(row["exceptions"])
+    said = row["verdict"] and f"{row['settled_by']} {_VERDICTS[row['verdict']]}"
     return [
         _time(row["requested_at"]),
         f"{_text(row['agent'])}<small>{_text(origin)}</small>",
@@ -221,7 +223,8 @@ def _call(row: dict[str, Any]) -> list[str]:
         _text(". ".join(votes) or unasked),
         f"Version {row['policy_version']}<small>{row['ruling']}, by {_text(ground)}</small>",
         f"{row['outcome'].replace('_', ' ').capitalize()}<small>{_time(row['outcome_at'])}</small>"
-        + (f"<strong>{_text(flags)}</strong>" if flags else ""),
+        + (f"<strong>{_text(flags)}</strong>" if flags else "")
+        + (f"<small>{_text(said)}: {_text(row['verdict_reason'])}</small>" if said else ""),
     ]
 
 
