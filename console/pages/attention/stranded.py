@@ -8,7 +8,8 @@ from approvals import questions, votes
 from console.pages.visit import Visit
 from ledger import access, tables
 from ledger.models import Approval, Question
-from workers.attention.items import Item, Kind
+from workers.attention.items import Item
+from workers.attention.sources import Kind
 
 
 def among(found: Iterable[Item]) -> list[str]:
