@@ -58,8 +58,8 @@ def main() -> int:
 
         from console import environment, startup
 
-        if function == "demo" and not os.environ.get("COUNTERFOIL_HOME", "").strip():
-            os.environ["COUNTERFOIL_HOME"] = str(environment.default_home(environment.DEMO))
+        if function == "demo":
+            environment.default_to_demo()
         startup.load_django(quiet=options.pop("quiet", False))
         handler = getattr(importlib.import_module(f"console.commands.{module}"), function)
         return handler(**options)  # type: ignore[no-any-return]

@@ -39,6 +39,13 @@ def default_home(name: str = "counterfoil") -> Path:
     return _folder(os.environ.get("XDG_DATA_HOME") or "~/.local/share") / name
 
 
+def default_to_demo() -> None:
+    """The demo has a home of its own, and a webhook to its shop. Its parts inherit both."""
+    if not os.environ.get("COUNTERFOIL_HOME", "").strip():
+        os.environ["COUNTERFOIL_HOME"] = str(default_home(DEMO))
+    os.environ.setdefault("COUNTERFOIL_WEBHOOK_NETWORKS", "127.0.0.1")
+
+
 def _folder(text: str) -> Path:
     try:
         return Path(text).expanduser().resolve()

@@ -1,22 +1,40 @@
 """What an admin and an auditor would have done by now, so that their pages have something real."""
 
+import contextlib
+import re
 from collections.abc import Callable
 from uuid import UUID
 
 from console.demo.workflows import Move, account
-from ledger import jobs
+from console.notifications import webhooks
+from console.notifications.wire import Undelivered
+from ledger import accounts, jobs
 from ledger.access import COMMAND_LINE
 from ledger.erasure import holds, requests, retention
-from ledger.models import Task
+from ledger.errors import Refusal
+from ledger.models import Account, Task
 from workers import actions
 from workers.schedules import managing
 
+WEBHOOK = webhooks.Choices("The shop's notice board", format="slack")
 
-def arrange() -> None:
+
+def arrange(shop_url: str, service: Account) -> None:
     question = {"ticket": "1008", "question": "Where is my order?"}
     monthly = managing.Choices(cron="0 9 1 * *", zone="UTC", input=question)
     managing.add(COMMAND_LINE, "assistant", "monthly-follow-up", monthly)
     retention.set_period(COMMAND_LINE, "assistant", 180)
+    accounts.add_token(COMMAND_LINE, service, "A sample, whose secret was not kept", days=90)
+    with contextlib.suppress(Refusal):  # The user's settings may keep webhooks off loopback.
+        webhooks.add(COMMAND_LINE, f"{shop_url}/notices", WEBHOOK)
+
+
+def follow_shop(shop_url: str) -> None:
+    """The shop has a new port at each start. A webhook that was pointed elsewhere stays so."""
+    webhook = webhooks.visible(COMMAND_LINE).filter(name=WEBHOOK.name).first()
+    with contextlib.suppress(Refusal, Undelivered):
+        if webhook and re.fullmatch(r"http://127\.0\.0\.1:\d+/notices", webhook.endpoint().url):
+            webhooks.change(COMMAND_LINE, webhook.id, f"{shop_url}/notices")
 
 
 def _once_ended(act: Callable[[UUID], None]) -> Move:

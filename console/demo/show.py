@@ -15,9 +15,9 @@ from django.db.models import QuerySet
 
 from approvals import controls, policies
 from console.demo import paperwork, workflows
-from console.demo.shop.orders import SAMPLES
 from console.launcher import Launcher, Part
 from console.web import address
+from ledger import accounts
 from ledger.access import COMMAND_LINE, Actor
 from ledger.models import Intent, Task
 from workers import actions
@@ -27,6 +27,8 @@ POLICY = Path(__file__).with_name("policy.toml")
 CONCURRENCY = 4
 STARTER = "demo-service"
 """Not a person, since nobody may approve the calls of a task that they started."""
+FIRST_TICKETS = ("1001", "1002", "1003", "1004", "1005", "1006", "1007")
+"""These run before the console opens, and the other samples after."""
 PATIENCE = 10
 """Seconds that the greeting waits for new tasks to get into place."""
 
@@ -75,16 +77,17 @@ class Show:
         books = str(settings.HOME / "shop.sqlite3")
         self._launcher.start(Part("demo shop", "console.demo.shop", str(port), books))
         self._launcher.wait_until(lambda: address.answers(port, "/"))
+        paperwork.follow_shop(self._shop_url)
 
     def seed(self) -> None:
         """Once the worker has published its agents. A policy that is in force is left alone."""
+        starter = _starter()
         if controls.current().version == 0:
             workflows.add_groups()
             policies.apply(COMMAND_LINE, POLICY.read_bytes())
-            paperwork.arrange()
-        starter = _starter()
+            paperwork.arrange(self._shop_url, accounts.find(STARTER))
         any_new = False
-        for ticket in SAMPLES:
+        for ticket in FIRST_TICKETS:
             task, new = actions.start(starter, "support", {"ticket": ticket}, f"demo-{ticket}")
             self._tasks[ticket] = task
             any_new |= new

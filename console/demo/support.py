@@ -1,6 +1,7 @@
 """A support agent that refunds a customer once, whatever crashes on the way."""
 
 from decimal import Decimal
+from typing import Literal
 
 import counterfoil as cf
 from console.demo import client
@@ -11,10 +12,14 @@ SHARE_REFUNDED = {"lost": Decimal("1"), "damaged": Decimal("0.5"), "late": Decim
 @cf.agent
 def support(ticket: str) -> dict[str, str | Decimal]:
     order = look_up_order(ticket)
-    cf.case(title=f"Ticket {ticket}: refund a {order['problem']} order")
-    amount = decide_amount(Decimal(order["total"]), order["problem"])
-    share = SHARE_REFUNDED[order["problem"]]
-    cf.note(f"The order was {order['problem']}, for which we refund {share:.0%} of its total.")
+    problem = order["problem"]
+    if problem not in SHARE_REFUNDED:
+        cf.case(title=f"Ticket {ticket}: find out what went wrong")
+        question = f"Ticket {ticket} says only: My order is no good. What went wrong with it?"
+        problem = cf.ask(question, Literal["lost", "damaged", "late"]).value
+    cf.case(title=f"Ticket {ticket}: refund a {problem} order")
+    amount = decide_amount(Decimal(order["total"]), problem)
+    cf.note(f"The order was {problem}, for which we refund {SHARE_REFUNDED[problem]:.0%} of it.")
     try:
         receipt = refund(ticket, order["charge"], amount)
     except cf.Rejected as rejection:
@@ -22,7 +27,7 @@ def support(ticket: str) -> dict[str, str | Decimal]:
         return {"declined": rejection.reason}
     amount = cf.last_call().arguments["amount"]  # An approver may have changed it.
     update_ticket(ticket, "refunded")
-    notify(ticket, f"Sorry that your order was {order['problem']}. We have refunded {amount}.")
+    notify(ticket, f"Sorry that your order was {problem}. We have refunded {amount}.")
     return {"refund": receipt, "amount": amount}
 
 

@@ -23,7 +23,13 @@ from ledger.models import Approval, Question, Task
 from workers import actions
 
 GROUPS = ("buyers", "managers", "finance", "directors")
-PEOPLE = {"editor": [], "buyer": ["buyers"], "manager": ["managers"], "finance": ["finance"]}
+PEOPLE = {
+    "editor": [],
+    "supervisor": [],
+    "buyer": ["buyers"],
+    "manager": ["managers"],
+    "finance": ["finance"],
+}
 LONGEST_PLAY = 120
 
 Move = Callable[[UUID], bool]
@@ -95,6 +101,10 @@ def _purchase(name: str, part: str, count: int, *moves: Move, advice: str | None
     )
 
 
+def _ticket(ticket: str, *moves: Move, advice: str | None = None) -> Sample:
+    return Sample("support", {"ticket": ticket}, moves, advice)
+
+
 _MANAGER_APPROVES = _vote("manager", votes.approve, "The workshop needs them.")
 _FINANCE_APPROVES = _vote("finance", votes.approve, "It is within the budget.")
 
@@ -118,12 +128,17 @@ SAMPLES = {
         60,
         _choose,
         _MANAGER_APPROVES,
-        advice="Join the group finance and approve PR-2, or cancel it to release its parts.",
+        advice="Access: join the group finance, then approve PR-2. Or cancel it to free its parts.",
     ),
     "PR-3": _purchase(
-        "PR-3", "filters", 90, advice="Join the group buyers and choose PR-3's quote."
+        "PR-3", "filters", 90, advice="Access: join the group buyers, then choose PR-3's quote."
     ),
     "1008": Sample("assistant", {"ticket": "1008", "question": "Where is my order?"}, ()),
+    "1009": _ticket("1009", advice="Attention: answer the question about ticket 1009."),
+    "1010": _ticket("1010", _vote("supervisor", votes.reject, "It was signed for at the door.")),
+    "1011": _ticket("1011"),
+    "1012": _ticket("1012"),
+    "1002-again": _ticket("1002"),
 }
 
 

@@ -9,7 +9,8 @@ import httpx
 import pytest
 
 from console.demo.shop.books import FIELDS
-from console.demo.shop.orders import SAMPLES, order_for
+from console.demo.shop.orders import order_for
+from console.demo.show import FIRST_TICKETS
 from console.web import address
 from tests.commands.support import Site
 from tests.support.processes import is_running
@@ -32,7 +33,8 @@ class Demo(Site):
         if not self.token:
             self.sign_in()
         oldest_first = reversed(self.api("tasks?agent=support")["results"])
-        self.tasks = dict(zip(SAMPLES, [task["id"] for task in oldest_first], strict=True))
+        tickets = [*FIRST_TICKETS, "1009", "1010", "1011", "1012", "1002 again"]
+        self.tasks = dict(zip(tickets, [task["id"] for task in oldest_first], strict=True))
 
     def booked(self, book, ticket):
         about, column = FIELDS[book][0], COUNTED[book]
@@ -43,6 +45,9 @@ class Demo(Site):
     def shop(self, path, body=None):
         method = "GET" if body is None else "POST"
         return httpx.request(method, self.shop_url + path, json=body, trust_env=False)
+
+    def notices(self):
+        return [notice["text"] for notice in self.shop("/notices").json()]
 
     def events(self, task):
         return [event["type"] for event in self.api(f"tasks/{task}/events?limit=200")["results"]]
@@ -122,6 +127,38 @@ def test_the_hung_task_can_be_killed_and_its_call_settled(demo):
     demo.resolve(task, "fail")
     demo.reaches(task, "killed")
     assert (demo.booked("refunds", "1006"), demo.booked("tickets", "1006")) == (["74.50"], [])
+
+
+def test_an_unclear_ticket_is_refunded_by_the_answer_to_its_question(demo):
+    question = demo.only("questions", "pending", task := demo.tasks["1009"])
+    demo.api(f"questions/{question['id']}/answer", {"value": "damaged"})
+    demo.reaches(task, "completed")
+    assert demo.booked("refunds", "1009") == ["32.00"]
+
+
+def test_neither_a_rejected_refund_nor_a_refused_one_is_paid(demo):
+    assert "signed for" in demo.reaches(demo.tasks["1010"], "completed")["result"]["declined"]
+    demo.reaches(demo.tasks["1011"], "failed")
+    assert demo.booked("refunds", "1010") == demo.booked("refunds", "1011") == []
+
+
+def test_a_call_that_is_safe_to_repeat_is_sent_again_when_its_reply_is_lost(demo):
+    demo.reaches(task := demo.tasks["1012"], "completed")
+    attempts = {
+        call["tool"]: call["attempt"] for call in demo.api(f"intents?task={task}")["results"]
+    }
+    assert attempts == {"refund": 1, "update_ticket": 2, "notify": 1}
+    assert demo.booked("refunds", "1012") == ["47.50"]
+
+
+def test_a_ticket_that_comes_twice_is_refunded_once(demo):
+    first, second = (demo.reaches(demo.tasks[name], "completed") for name in ("1002", "1002 again"))
+    assert first["result"] == second["result"]
+    assert demo.booked("refunds", "1002") == ["64.95"]
+
+
+def test_the_shop_is_told_of_what_needs_a_person(demo):
+    until(lambda: any("refund" in text for text in demo.notices()), "a notice of the request")
 
 
 def test_any_other_ticket_is_refunded_once_and_shown_as_text(demo):
@@ -231,7 +268,10 @@ def test_an_interrupted_demo_seeds_once_and_picks_up_where_it_was(tmp_path):
         assert "ticket 1006, hangs" in demo.greeting
         assert demo.only("intents", "in_flight", hung)["attempt"] == attempt + 1
         demo.reaches(tasks["1004"], "completed")
-        assert [len(demo.booked("refunds", ticket)) for ticket in SAMPLES] == [1] * 6 + [0]
+        assert [len(demo.booked("refunds", ticket)) for ticket in FIRST_TICKETS] == [1] * 6 + [0]
+        told = len(demo.notices())
+        demo.start_task("support", ticket="1009")
+        until(lambda: len(demo.notices()) > told, "a notice at the shop's new address")
 
         shop = demo.part("console.demo.shop")
         shop.kill()

@@ -15,9 +15,10 @@ FIELDS = {
     "articles": ("slug", "title", "text", "reference"),
     "reservations": ("item", "supplier", "held"),
     "purchases": ("item", "supplier", "quantity", "total", "reference"),
+    "notices": ("text",),
 }
 """Each book's fields. The first says what an entry is about."""
-_PREFIXES = dict(zip(FIELDS, ("re", "tk", "msg", "art", "res", "po"), strict=True))
+_PREFIXES = dict(zip(FIELDS, ("re", "tk", "msg", "art", "res", "po", "nt"), strict=True))
 _LATEST_ONLY = ("tickets", "reservations")
 
 

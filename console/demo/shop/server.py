@@ -16,7 +16,7 @@ from urllib.parse import parse_qsl
 
 from console.demo.shop import crash, orders, page, parts
 from console.demo.shop.books import FIELDS, Books
-from console.demo.shop.orders import Fault
+from console.demo.shop.faults import FAULTS, Fault
 
 LARGEST_BODY = 65_536
 
@@ -87,12 +87,16 @@ class Handler(BaseHTTPRequestHandler):
 
     def _book(self, book: str, fields: dict[str, str]) -> None:
         books, about = self.server.books, FIELDS[book][0]
-        fault = orders.fault_for(fields[about], book)
+        fault = FAULTS.get((book, fields[about]))
         if fault is Fault.HANG:
             self.rfile.read()  # Until the caller is gone.
             return
+        if fault is Fault.REFUSE:
+            self.send_error(400, "The card has been closed")
+            return
+        is_first = not books.find(book, {about: fields[about]})
         entry = books.add(book, fields)
-        if fault and books.find(book, {about: fields[about]})[0] == entry:
+        if fault and is_first:
             if fault is Fault.LOSE_REPLY:
                 return
             if crash.kill_caller(self.client_address, self.connection.getsockname()):
