@@ -1,6 +1,7 @@
 """Runs the shop's agent in this process, as a remote task."""
 
 import json
+import signal
 import sys
 
 import counterfoil as cf
@@ -16,4 +17,6 @@ def main(order, tool, url, token, agent, **options):
     return task.result
 
 
+# As at a terminal. Tests that run as a shell's background job pass on an ignored SIGINT.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 print(json.dumps(main(*sys.argv[1:3], **json.loads(sys.argv[3])), default=str))
