@@ -20,7 +20,7 @@ from approvals import stops
 from approvals.controls import Stop
 from console.pages import errors
 from ledger import clock
-from ledger.access import Actor, May, actor_for
+from ledger.access import Actor, May, actor_for, everyone
 from ledger.errors import Refusal
 from ledger.models import Account, Agent
 from ledger.pure.events import Damaged
@@ -53,6 +53,10 @@ class Visit:
     def served(self) -> frozenset[str]:
         """The agents that have a live worker."""
         return frozenset().union(*Process.alive("worker").values_list("agents", flat=True))
+
+    @functools.cached_property
+    def people(self) -> list[Actor]:
+        return everyone()
 
     @functools.cached_property
     def board(self) -> Board:

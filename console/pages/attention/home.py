@@ -70,7 +70,7 @@ def home(visit: Visit) -> HttpResponse:
             "chosen": visit.request.POST.getlist("subject"),
         }
 
-    return visit.live("attention/home.html", (counts, rows.state(listed, handled)), describe)
+    return visit.live("attention/home.html", (counts, rows.state(visit, listed, handled)), describe)
 
 
 def _next(found: list[Item], limit: int) -> str | None:

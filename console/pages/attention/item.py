@@ -21,7 +21,7 @@ def detail(visit: Visit, kind: str, subject: str) -> HttpResponse:
     def describe() -> Context:
         return {"shown": rows.show(visit, [item], handled, all_notes=True)[0]}
 
-    return visit.live("attention/item.html", rows.state([item], handled), describe)
+    return visit.live("attention/item.html", rows.state(visit, [item], handled), describe)
 
 
 def _act(visit: Visit, item: Item) -> Done:

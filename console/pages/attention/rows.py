@@ -83,10 +83,11 @@ class Shown:
         return reverse("item", args=[self.item.kind, self.item.subject])
 
 
-def state(found: Sequence[Item], handled: Sequence[Handling]) -> object:
+def state(visit: Visit, found: Sequence[Item], handled: Sequence[Handling]) -> object:
     """What a live page must be drawn again for."""
     rows = [listing.columns(item.row) for item in found if item.kind != "alarm"]
-    return [(item.cursor, item.section) for item in found], rows, handled, stranded.among(found)
+    places = [(item.cursor, item.section) for item in found]
+    return places, rows, handled, stranded.among(visit, found)
 
 
 def show(
@@ -102,7 +103,7 @@ def show(
     failed = [item.task for item in found if item.kind == "failed"]
     forked = Task.objects.filter(source__in=failed, origin__kind="fork").order_by("created_at")
     forks = dict(forked.values_list("source", "id"))
-    hopeless = stranded.among(found)
+    hopeless = stranded.among(visit, found)
 
     def one(item: Item, each: Handling, own: list[Note], preview: Any) -> Shown:
         case = cases.get(item.chain)

@@ -1,29 +1,28 @@
 """Requests and questions that wait for someone who has no account."""
 
-import functools
 from collections.abc import Iterable
 from uuid import UUID
 
 from approvals import questions, votes
 from console.pages.visit import Visit
-from ledger import access, tables
+from ledger import tables
 from ledger.models import Approval, Question
 from workers.attention.items import Item
 from workers.attention.sources import Kind
 
 
-def among(found: Iterable[Item]) -> list[str]:
+def among(visit: Visit, found: Iterable[Item]) -> list[str]:
     """Their subjects."""
-    people, subjects = functools.cache(access.everyone), []
+    subjects = []
     for item in found:
         if item.section != "others":
             continue
         if isinstance(item.row, Approval):
             request = tables.APPROVALS.of(item.row)
-            able = (votes.may_approve(person, request) for person in people())
+            able = (votes.may_approve(person, request) for person in visit.people)
         elif isinstance(item.row, Question):
             question = tables.QUESTIONS.of(item.row)
-            able = (questions.is_asked(person, question) for person in people())
+            able = (questions.is_asked(person, question) for person in visit.people)
         else:
             continue
         if not any(able):
@@ -33,4 +32,4 @@ def among(found: Iterable[Item]) -> list[str]:
 
 def includes(visit: Visit, kind: Kind, id: UUID) -> bool:
     item = visit.board.find(kind, str(id))
-    return bool(item and among([item]))
+    return bool(item and among(visit, [item]))
