@@ -3,6 +3,7 @@
 Some are quoted from the examples, which have their own tests, and others are beside their subjects.
 """
 
+import json
 import os
 import re
 import shutil
@@ -12,6 +13,7 @@ import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
+import httpx
 import pytest
 
 from tests.commands.support import Site
@@ -189,3 +191,31 @@ def test_the_commands_for_accounts_and_stops(site):
     assert id in shell(site, listing)
     shell(site, filled(lift, ID=id))
     assert site.api("stops")["results"] == []
+
+
+def test_the_signals_start_their_tasks_once(site):
+    helpdesk = (PROJECT / "examples/helpdesk.py").read_text()
+    launch(site, helpdesk, *blocks("docs/first-agent.md"))
+    accounts, _, reply = blocks("docs/api.md", "sh")
+    [message] = blocks("docs/workflows.md", "sh")
+    shell(site, f"{accounts}HELPDESK=$OPERATOR\n{(reply + message) * 2}")
+    assert sorted(task["agent"] for task in site.api("tasks")["results"]) == ["support", "ticket"]
+
+
+def test_the_token_for_prometheus_reads_the_metrics(site):
+    launch(site, *blocks("docs/first-agent.md"))
+    [script] = blocks("docs/monitoring.md", "sh")
+    shell(site, script.replace("/etc/prometheus/", ""))
+    bearer = {"Authorization": f"Bearer {(site.folder / 'counterfoil.token').read_text().strip()}"}
+    metrics = httpx.get(f"{site.url}/metrics", headers=bearer, trust_env=False)
+    assert 'counterfoil_workers{agent="support"} 1' in metrics.text
+
+
+def test_the_demo_takes_another_ticket(site):
+    site.launch("demo")
+    [script] = [script for script in blocks("docs/running.md", "sh") if "curl" in script]
+    task = json.loads(
+        shell(site, script.replace("~/.local/share/counterfoil-demo", str(site.home)))
+    )
+    site.sign_in()
+    assert site.api(f"tasks/{task['id']}")["input"] == {"ticket": "2001"}
