@@ -7,7 +7,6 @@ accounts and agents. A test that damages or stops a whole installation uses `ins
 import os
 import shutil
 import tempfile
-from pathlib import Path
 
 import pytest
 
@@ -35,15 +34,6 @@ def _isolate():
     from console.startup import load_django
 
     load_django()
-
-
-@pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(items):
-    lines = Path(__file__).with_name("slow.txt").read_text().splitlines()
-    slow = tuple(f"tests/{line}" for line in lines if not line.startswith("#"))
-    for item in items:
-        if item.nodeid.startswith(slow):
-            item.add_marker(pytest.mark.slow)
 
 
 def pytest_unconfigure():

@@ -17,6 +17,8 @@ from tests.support.signed_in import signed_in, visitor, words
 from tests.support.tasks import account, group
 from tests.support.waiting import unique
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def admin(ledger):

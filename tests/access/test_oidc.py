@@ -16,6 +16,8 @@ from tests.support.signed_in import visitor, words
 from tests.support.tasks import account
 from tests.support.waiting import free_port, unique
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def sso():

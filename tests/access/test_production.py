@@ -6,12 +6,15 @@ import sys
 from urllib.parse import urlsplit
 
 import httpx
+import pytest
 
 from ledger import accounts
 from ledger.access import COMMAND_LINE
 from tests.access.support import PASSWORD
 from tests.support.processes import PROJECT
 from tests.support.tasks import account
+
+pytestmark = pytest.mark.slow
 
 URL = "https://counterfoil.example.com"
 

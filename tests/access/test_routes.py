@@ -27,6 +27,8 @@ from tests.support.scene import PAYLOAD
 from tests.support.signed_in import POLL, signed_in, visitor
 from tests.support.waiting import unique
 
+pytestmark = pytest.mark.slow
+
 READING = {"payloads.opened"}
 METHODS = {"GET", "POST", "PUT", "PATCH", "DELETE"}
 UNCOMMITTED = """

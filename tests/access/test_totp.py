@@ -10,6 +10,8 @@ from tests.access.support import PASSWORD, app_code, is_in, recorded, sign_in
 from tests.support.api import Api
 from tests.support.signed_in import POLL, signed_in, visitor, words
 
+pytestmark = pytest.mark.slow
+
 KEY = "JBSWY3DPEHPK3PXPJBSWY3DPEHPK3PXP"
 CODE = "/accounts/login/code/"
 

@@ -164,6 +164,7 @@ def test_a_fork_is_refused_while_a_killed_childs_attempt_is_unsettled(crew, targ
         actions.fork(COMMAND_LINE, parent.reaches("failed").id, 2)
 
 
+@pytest.mark.slow
 def test_a_deploy_migrates_patches_and_blocks_what_it_would_repeat(own_crew, target, order):
     old = own_crew.worker()
     names = ("migrating", "patching", "reshaped")

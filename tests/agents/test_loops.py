@@ -14,6 +14,8 @@ from tests.support.tasks import Run, actor, approve, tamper
 from workers import actions
 from workers.engine.history import History
 
+pytestmark = pytest.mark.slow
+
 STORED = """SELECT (SELECT sum(pg_column_size(p.*)) FROM ledger_part p WHERE chain = %(id)s)
                  + (SELECT sum(pg_column_size(e.*)) FROM ledger_event e WHERE chain = %(id)s)"""
 

@@ -18,6 +18,8 @@ from tests.support.signed_in import POLL, hidden, section, signed_in, words
 from tests.support.tasks import Run, approve, tamper
 from tests.support.waiting import unique
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def eventful(crew, target):

@@ -20,6 +20,7 @@ def children(task, count=1):
     return [Run(row.id) for row in rows]
 
 
+@pytest.mark.slow
 def test_a_parent_killed_while_spawning_200_children_runs_each_once(crew, target, order, paid):
     hold = target.hold(order, "halfway")
     parent = crew.start_agent("fan", order=order, count=200)

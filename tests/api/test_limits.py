@@ -18,6 +18,8 @@ from tests.support.api import Api
 from tests.support.tasks import Run
 from tests.support.waiting import unique, until
 
+pytestmark = pytest.mark.slow
+
 JSON = {"Content-Type": "application/json"}
 HEADROOM = 400 << 20
 

@@ -20,6 +20,7 @@ from workers import actions
 JSON = {"Content-Type": "application/json"}
 
 
+@pytest.mark.slow
 def test_the_schema_is_valid_and_made_without_a_warning(ledger):
     get_schema.cache_clear()
     validate_schema(Api().get("/schema"))

@@ -9,6 +9,8 @@ import pytest
 from counterfoil.testing import Bench, Unavailable
 from tests.support.processes import PROJECT
 
+pytestmark = pytest.mark.slow
+
 
 def python(*arguments, **env):
     command = [sys.executable, *arguments]

@@ -10,6 +10,8 @@ from examples.tests.scripted_model import ScriptedModel
 from tests.support.processes import PROJECT
 from tests.support.tasks import Run, approve
 
+pytestmark = pytest.mark.slow
+
 EXAMPLES = sorted((PROJECT / "examples").glob("[a-z]*.py"))
 
 

@@ -11,6 +11,8 @@ from benchmarks.chaos.campaign import campaign
 from benchmarks.chaos.installation import SMALL
 from benchmarks.chaos.terms import NEGLECTED, QUORUM
 
+pytestmark = pytest.mark.slow
+
 # A remote process that is frozen takes no new work, and the run would mostly wait for it.
 KINDS = {kind: weight for kind, weight in faults.WEIGHTS.items() if kind != "freeze_remote"}
 

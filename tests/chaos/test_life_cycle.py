@@ -1,7 +1,11 @@
 import subprocess
 import sys
 
+import pytest
+
 from tests.support.processes import PROJECT
+
+pytestmark = pytest.mark.slow
 
 
 def test_no_order_of_crashes_votes_and_verdicts_breaks_a_promise():

@@ -16,6 +16,8 @@ from tests.commands.support import Site
 from tests.support.processes import is_running
 from tests.support.waiting import until
 
+pytestmark = pytest.mark.slow
+
 COUNTED = {
     "refunds": "amount",
     "tickets": "status",

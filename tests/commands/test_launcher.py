@@ -11,6 +11,8 @@ from tests.embedded.support import postmaster
 from tests.support.processes import is_ready, is_running
 from tests.support.waiting import free_port, until
 
+pytestmark = pytest.mark.slow
+
 UP = ("up", "--app", "agents")
 
 

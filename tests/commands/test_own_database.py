@@ -9,6 +9,8 @@ from ledger.pure.keys import Keyring
 from tests.commands.support import assert_one_message
 from tests.support.servers import Postgres
 
+pytestmark = pytest.mark.slow
+
 PASSWORD = "p@ss/w:rd #?%'\\é"
 
 

@@ -2,8 +2,12 @@
 
 import codecs
 
+import pytest
+
 from approvals import controls
 from tests.commands.support import assert_one_message
+
+pytestmark = pytest.mark.slow
 
 RULE = '# Café\n[[rule]]\nname = "large"\nwhen = "amount > 765431"\nthen = "deny"\n'
 

@@ -11,6 +11,8 @@ from tests.commands.support import AGENTS, assert_one_message
 from tests.support.processes import PROJECT
 from tests.support.waiting import free_port, unique
 
+pytestmark = pytest.mark.slow
+
 
 def test_up_stops_with_its_workers_reason(commands, tmp_path):
     (tmp_path / "agents.py").write_text("import counterfoil\ndef (")

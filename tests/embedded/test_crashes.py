@@ -9,6 +9,8 @@ from console.embedded import EmbeddedDatabase
 from console.embedded.layout import Layout
 from tests.embedded.support import answers, eventually, gone, keeper, postmaster, processes, query
 
+pytestmark = pytest.mark.slow
+
 needs_tether = pytest.mark.skipif(sys.platform != "linux", reason="Only Linux sends our signal")
 
 

@@ -3,10 +3,14 @@
 import multiprocessing
 import shutil
 
+import pytest
+
 from console.embedded import EmbeddedDatabase
 from console.embedded.layout import Layout
 from console.embedded.locks import Lock
 from tests.embedded.support import answers, eventually, gone, keeper, postmaster, processes, query
+
+pytestmark = pytest.mark.slow
 
 
 def test_data_outlives_the_server(home):

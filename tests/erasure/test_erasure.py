@@ -22,6 +22,8 @@ from tests.support.signed_in import signed_in, words
 from tests.support.tasks import Run, actor, tamper
 from workers import actions
 
+pytestmark = pytest.mark.slow
+
 
 def exported(**scope):
     jobs.run(id := jobs.start_export(actor("auditor"), **scope).id)

@@ -2,6 +2,8 @@
 
 from uuid import UUID
 
+import pytest
+
 from ledger.access import COMMAND_LINE
 from ledger.erasure import retention
 from ledger.models import Purge, Task
@@ -11,6 +13,8 @@ from tests.support.ledgers import pass_days
 from tests.support.signed_in import hidden, section, signed_in, words
 from tests.support.tasks import tamper
 from tests.support.waiting import until
+
+pytestmark = pytest.mark.slow
 
 
 def erased():

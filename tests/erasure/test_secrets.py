@@ -3,6 +3,8 @@
 import html
 import re
 
+import pytest
+
 from console.notifications import outbox
 from console.notifications.models import Delivery
 from ledger import accounts
@@ -14,6 +16,8 @@ from tests.support.api import Api
 from tests.support.signed_in import signed_in
 from tests.support.tasks import Run, approve
 from workers import actions
+
+pytestmark = pytest.mark.slow
 
 SECRET = "correct-horse-battery"
 

@@ -1,5 +1,6 @@
 """An auditor's whole job, in real Chromium."""
 
+import pytest
 from playwright.sync_api import expect
 
 from ledger.access import COMMAND_LINE
@@ -8,6 +9,8 @@ from ledger.models import Account
 from ledger.sealing import sealer
 from tests.exports.support import Bundle
 from tests.support.tasks import actor, approve
+
+pytestmark = pytest.mark.slow
 
 
 def test_an_auditor_finds_a_vote_proves_it_and_exports_its_erased_task(tab, shop, order):

@@ -16,6 +16,8 @@ from ledger.pure.keys import Keyring
 from tests.exports.support import Bundle
 from tests.support.processes import COUNTERFOIL
 
+pytestmark = pytest.mark.slow
+
 
 def check(data, **options):
     return verifier.verify(Archive(io.BytesIO(data), **options), [keyfile.keys().signers[0].key])

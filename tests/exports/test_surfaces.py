@@ -4,6 +4,7 @@ import hmac
 from datetime import timedelta
 
 import psutil
+import pytest
 
 from console.notifications import outbox
 from console.notifications.models import Delivery
@@ -17,6 +18,8 @@ from tests.support.api import Api
 from tests.support.signed_in import signed_in, words
 from tests.support.tasks import actor, tamper
 from tests.support.waiting import until
+
+pytestmark = pytest.mark.slow
 
 
 def test_an_export_by_api_outlives_the_death_of_its_process(story, own):

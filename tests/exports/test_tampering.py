@@ -17,6 +17,8 @@ from ledger.pure.events import SYSTEM, Link
 from tests.exports.support import Bundle
 from tests.support.tasks import tamper
 
+pytestmark = pytest.mark.slow
+
 
 def header(lines, task, seq):
     return next(line for line in lines if (line["task"], line["seq"]) == (str(task), seq))

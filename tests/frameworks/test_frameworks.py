@@ -17,6 +17,8 @@ from tests.support.signed_in import signed_in, words
 from tests.support.tasks import actor, approve
 from workers import actions
 
+pytestmark = pytest.mark.slow
+
 FRAMEWORKS = ["autogen", "langchain", "openai_agents", "pydantic_ai"]
 ASYNC = [f"{name}.run_async" for name in FRAMEWORKS]
 MAIN = [*ASYNC, "langchain.run"]

@@ -31,6 +31,8 @@ from tests.support.tasks import account
 from tests.support.waiting import unique
 from workers.remote.operations import SHAPES
 
+pytestmark = pytest.mark.slow
+
 REMOTE = "/api/v1/remote/"
 
 

@@ -28,6 +28,8 @@ from workers.health import rollups
 from workers.models import Progress
 from workers.schedules import managing
 
+pytestmark = pytest.mark.slow
+
 DESK = {
     "completion_rate": 3 / 5,  # A, B and C, but not D or E.
     "accuracy": 2 / 3,  # B's second mark replaces its first.

@@ -119,6 +119,7 @@ def test_the_readmes_agent_with_the_hooks_of_other_pages(site):
     assert (schedule["agent"], schedule["overlap"]) == ("report", "wait")
 
 
+@pytest.mark.slow
 def test_the_http_tool_sends_its_key(site):
     heard = []
 
@@ -141,6 +142,7 @@ def test_the_http_tool_sends_its_key(site):
     assert heard == [intent["id"] for intent in site.api("intents")["results"]]
 
 
+@pytest.mark.slow
 def test_the_business_key_refuses_another_amount(site):
     launch(site, IMPORTS, blocks("docs/tools.md")[2], KEY_AGENT)
     assert site.reaches(site.start_task("by_key"), "failed")["error"]["type"] == "KeyConflict"
@@ -211,6 +213,7 @@ def test_the_token_for_prometheus_reads_the_metrics(site):
     assert 'counterfoil_workers{agent="support"} 1' in metrics.text
 
 
+@pytest.mark.slow
 def test_the_demo_takes_another_ticket(site):
     site.launch("demo")
     [script] = [script for script in blocks("docs/running.md", "sh") if "curl" in script]

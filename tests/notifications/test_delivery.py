@@ -24,6 +24,8 @@ from tests.support.unattended import Unattended
 from tests.support.waiting import unique, until
 from workers import actions
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def post(shop):

@@ -26,6 +26,8 @@ from workers.attention.items import Board
 from workers.engine.intents import outcomes
 from workers.models import Process
 
+pytestmark = pytest.mark.slow
+
 
 def section_of(client, id):
     """The part of the attention page that lists this row, if any does."""

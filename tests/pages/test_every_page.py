@@ -2,6 +2,7 @@
 
 from urllib.parse import urlencode
 
+import pytest
 from axe_playwright_python.sync_playwright import Axe
 
 from counterfoil import _codec
@@ -11,6 +12,8 @@ from ledger.pure import facts as f
 from tests.access.routes import CASES
 from tests.support.browser import Tab
 from tests.support.tasks import account
+
+pytestmark = pytest.mark.slow
 
 UGLY = "חשבון \u202e" + "x" * 250
 OWN_ROLES = ("approver", "operator", "auditor")

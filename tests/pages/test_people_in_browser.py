@@ -2,6 +2,7 @@
 
 from datetime import datetime
 
+import pytest
 from playwright.sync_api import expect
 
 from counterfoil import _codec
@@ -10,6 +11,8 @@ from ledger.models import Approval, Question
 from tests.support.browser import Tab
 from tests.support.waiting import unique
 from workers.engine.intents.recovery import READBACKS
+
+pytestmark = pytest.mark.slow
 
 DELIVERY = {
     "type": "object",

@@ -1,8 +1,11 @@
 """From a new rule to an edited, approved and checked call, in real Chromium."""
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.support.tasks import group
+
+pytestmark = pytest.mark.slow
 
 RULE = """[[rule]]
 name = "finance-signs"

@@ -19,6 +19,8 @@ from tests.support.servers import Postgres, certificate
 from tests.support.tasks import Shop
 from tests.support.waiting import free_port, unique, until
 
+pytestmark = pytest.mark.slow
+
 GUIDE = (PROJECT / "docs" / "deployment.md").read_text()
 OWNER, APP, DATABASE = "counterfoil_owner", "counterfoil_app", "counterfoil"
 PRIVATE = "card-4242-private"

@@ -19,6 +19,8 @@ from tests.support.remote import service_token
 from tests.support.tasks import Run
 from tests.support.waiting import unique, until
 
+pytestmark = pytest.mark.slow
+
 
 def port_of(server):
     return urlsplit(server.url).port

@@ -11,6 +11,8 @@ from tests.support.tasks import approve
 from tests.support.waiting import unique
 from workers import actions
 
+pytestmark = pytest.mark.slow
+
 BOUNDARIES = ["before_intent", "after_intent", "after_effect", "after_outcome"]
 
 

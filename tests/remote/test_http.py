@@ -12,6 +12,8 @@ import counterfoil as cf
 from counterfoil import http
 from tests.support.waiting import free_port, unique
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def api():

@@ -12,6 +12,8 @@ import counterfoil as cf
 from tests.support.tasks import actor, approve
 from tests.support.waiting import unique
 
+pytestmark = pytest.mark.slow
+
 
 def test_each_request_in_turn_may_be_dropped_doubled_or_lose_its_reply(remote, proxy, code, target):
     client, approver = cf.Client(proxy.url, remote.token), actor("approver")

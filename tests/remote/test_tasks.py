@@ -307,6 +307,7 @@ def test_a_plain_tool_that_blocks_a_running_sibling_still_ends(remote, code, tar
     assert (task.row.status, len(target.refunds[order])) == ("completed", 1)
 
 
+@pytest.mark.slow
 def test_hundreds_of_waiting_clients_leave_the_server_free(remote, code, target, order, pool):
     def wait(key):
         with remote.task(key) as task:

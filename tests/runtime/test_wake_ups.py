@@ -59,6 +59,7 @@ def test_dropped_and_doubled_wake_ups_change_nothing(own_shop, target, order):
     assert " ERROR " not in worker.output
 
 
+@pytest.mark.slow
 def test_work_goes_on_while_a_broker_is_down_and_after(own_shop, commands, server, target, order):
     untrusted = commands.run("doctor", COUNTERFOIL_BROKER_URL=server.address).stdout
     assert re.search("failed +broker .*certificate verify failed", untrusted)

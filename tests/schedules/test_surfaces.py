@@ -10,6 +10,8 @@ from tests.support.signed_in import section, signed_in, words
 from workers.models import Schedule
 from workers.schedules import inputs, ticking
 
+pytestmark = pytest.mark.slow
+
 TIMING = {"name": "leap", "cron": "0 9 29 2 *", "zone": "europe/paris"}
 INPUT = {"region": "private-north", "pin": "private-1234"}
 

@@ -17,6 +17,8 @@ from workers import actions, duties
 from workers.models import Schedule
 from workers.schedules import managing, ticking
 
+pytestmark = pytest.mark.slow
+
 NOON = datetime(2090, 1, 1, 12, tzinfo=UTC)
 HOUR = timedelta(hours=1)
 

@@ -16,6 +16,8 @@ from tests.support.tasks import Shop, approve, tamper
 from tests.support.waiting import until
 from workers import actions, restore
 
+pytestmark = pytest.mark.slow
+
 
 def grow():
     writer.record("command", f.LogHeartbeat())

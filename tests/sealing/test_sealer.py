@@ -25,6 +25,8 @@ from tests.notifications.servers import Receiver
 from tests.support.tasks import Run
 from tests.support.waiting import until
 
+pytestmark = pytest.mark.slow
+
 
 def new_task():
     return Run.unserved("unserved", b"{}").id
