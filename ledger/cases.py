@@ -91,7 +91,7 @@ def change(draft: TaskDraft, changes: Mapping[str, Any], address: str | None = N
     if (due := changes.get("due")) is not None:
         due_at = draft.at + timedelta(seconds=due)
     if new.key and new.key != old.key:
-        _claim(draft, new.key)
+        claim(draft, new.key)
     plain = {name: list(v) if isinstance(v, tuple) else v for name, v in asdict(new).items()}
     draft.add(f.CaseChanged(address=address, due_at=due_at), case=_codec.encode(plain))
     if new.tags() != old.tags():
@@ -103,7 +103,8 @@ def index(task: UUID, case: Case) -> None:
     Tag.objects.bulk_create(Tag(task=task, kind=kind, value=value) for kind, value in case.tags())
 
 
-def _claim(draft: TaskDraft, key: str) -> None:
+def claim(draft: TaskDraft, key: str) -> None:
+    """Refuse the draft if another unfinished task of the agent has the key."""
     task = draft.state.task
     others = live(task.agent, key).exclude(id=task.id)
     if other := others.first():

@@ -18,6 +18,7 @@ from ledger.pure import facts as f
 from ledger.pure.state import OPEN_INTENT
 from workers.engine import endings, leases
 from workers.engine.intents import hooks, readbacks
+from workers.engine.work import kin
 from workers.health import rollups
 from workers.schedules import ticking
 
@@ -73,13 +74,13 @@ def _attend(_: None, question: UUID, draft: TaskDraft) -> None:
     questions.attend(draft, question)
 
 
-def _follow_parent(_: None, killed: bool, draft: TaskDraft) -> None:
-    task = draft.state.task
-    if killed and not task.ended:
-        endings.kill(draft, f"Its parent, task {task.parent}, was killed.")
-    elif not (task.ended or task.unwinding):
-        reason = text(f"Its parent, task {task.parent}, is being wound up.")
-        endings.wind_up(draft, "cancelled", reason=reason)
+def _follow_ancestor(_: None, ancestor: UUID, draft: TaskDraft) -> None:
+    task, above = draft.state.task, kin.state_of(ancestor)
+    whose = f"Its {'parent' if ancestor == task.parent else 'ancestor'}, task {ancestor},"
+    if above.ended == "killed" and not task.ended:
+        endings.kill(draft, f"{whose} was killed.")
+    elif above.unwinding and not (task.ended or task.unwinding):
+        endings.wind_up(draft, "cancelled", reason=text(f"{whose} is being wound up."))
 
 
 def _give_up_verifying(intent: UUID, _: None, draft: TaskDraft) -> None:
@@ -128,14 +129,24 @@ DUTIES = [
             WHERE status = 'pending' AND (expires_at <= %(now)s OR escalate_at <= %(now)s)""",
         _attend,
     ),
+    # A kill or a cancellation goes down from parent to child, and through a child that has ended.
     Duty(
         "children",
-        """SELECT child.id, NULL::uuid, parent.ended IS NOT NULL
-             FROM ledger_task parent JOIN ledger_task child ON child.source = parent.id
-            WHERE parent.children > 0 AND (parent.ended = 'killed' OR parent.unwinding IS NOT NULL)
-              AND child.origin->>'kind' = 'child' AND child.ended IS NULL
-              AND (parent.ended IS NOT NULL OR child.unwinding IS NULL)""",
-        _follow_parent,
+        """SELECT child.id, NULL::uuid, above.id
+             FROM (SELECT id, id, ended FROM ledger_task
+                    WHERE children > 0 AND (ended = 'killed' OR unwinding IS NOT NULL)
+                   UNION ALL
+                   SELECT elder.id, parent.id, elder.ended
+                     FROM ledger_task parent, jsonb_array_elements_text(parent.lineage) line (id),
+                          ledger_task elder
+                    WHERE parent.children > 0 AND parent.ended IS NOT NULL
+                      AND NOT parent.lineage = '[]' AND elder.id = line.id::uuid
+                      AND (elder.ended = 'killed' OR elder.unwinding IS NOT NULL)
+                  ) above (id, parent, ended)
+             JOIN ledger_task child ON child.source = above.parent
+            WHERE child.origin->>'kind' = 'child' AND child.ended IS NULL
+              AND (above.ended IS NOT NULL OR child.unwinding IS NULL)""",
+        _follow_ancestor,
     ),
     Duty(
         "stops",

@@ -130,7 +130,7 @@ def test_neither_a_retry_nor_a_fork_charges_again():
     assert task.retry().result() == "shipped"
     assert task.fork(2).result() == "shipped"
     assert outbox.lines().count("Charged for 1042") == 1
-    assert outbox.lines().count("Printed a label for 1042") == 2
+    assert outbox.lines().count("Printed a label for 1042") == 1
 
 
 @cf.agent

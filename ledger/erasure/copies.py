@@ -48,6 +48,7 @@ _CARRIERS = [
         f.CallDeduplicated,
         f.CallInherited,
         f.CallRefused,
+        f.CallReused,
         f.ChildrenJoined,
         f.ChildStarted,
         f.MemoryRead,
@@ -140,6 +141,8 @@ def _within(
             why: Why | None = "memory" if is_copy else None
         else:
             why = _carries(event, whole, signals, inherited)
+        if isinstance(facts, f.CallReused) and facts.first_address in copy.addresses:
+            copy.addresses.add(facts.address)  # A fork inherits it at its new address.
         if why:
             copy.why = why
             copy.addresses.update([facts.address] if isinstance(facts, f.CallFacts) else [])

@@ -69,6 +69,10 @@ class Task(Row):
     cost_nanos = models.BigIntegerField()
     running_ms = models.BigIntegerField()
     erased_at = models.DateTimeField(null=True)
+    format = models.IntegerField(default=1)
+    retries = models.IntegerField(default=0)
+    unseen_since = models.DateTimeField(null=True)
+    has_unseen = models.BooleanField(default=False)
     lease_until = models.DateTimeField(null=True)
 
     class Meta:
@@ -111,6 +115,16 @@ class Task(Row):
                 name="task_ending_children",
                 fields=["id"],
                 condition=Q(children__gt=0) & (Q(ended="killed") | ~Q(unwinding=None)),
+            ),
+            models.Index(
+                name="task_left_children",
+                fields=["id"],
+                condition=Q(children__gt=0, ended__isnull=False) & ~Q(lineage=[]),
+            ),
+            models.Index(
+                name="task_unseen",
+                fields=["root"],
+                condition=~Q(root=None) & (Q(has_unseen=True) | ~Q(unseen_since=None)),
             ),
             models.Index(
                 name="task_due", fields=["due_at"], condition=Q(ended=None) & ~Q(due_at=None)
@@ -161,6 +175,8 @@ class Intent(Row):
     abandoned = models.BooleanField()
     compensation = models.TextField(null=True)
     undoes = models.UUIDField(null=True)
+    undoer = models.UUIDField(null=True)
+    sight = models.JSONField(null=True)
 
     class Meta:
         constraints = [
@@ -188,6 +204,11 @@ class Intent(Row):
             models.Index(name="intent_by_key", fields=["key"], condition=~Q(key=None)),
             models.Index(name="intent_conflict", fields=["key"], condition=~Q(conflict=None)),
             models.Index(name="intent_flagged", fields=["status_at"], condition=Q(flagged=True)),
+            models.Index(
+                name="intent_unseen",
+                fields=["task"],
+                condition=Q(sight__isnull=False) | Q(form="described"),
+            ),
             models.Index(name="intent_of_tool", fields=["tool", "status_at"]),
             models.Index(
                 name="intent_throttled", fields=["tool", "due_at"], condition=Q(throttled=True)

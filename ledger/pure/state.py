@@ -5,7 +5,7 @@ from collections.abc import MutableMapping
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import Any, Literal
-from uuid import UUID
+from uuid import UUID, uuid5
 
 from ledger.pure.events import Link
 from ledger.pure.facts import (
@@ -42,6 +42,14 @@ QuestionStatus = Literal["pending", "answered", "expired", "withdrawn"]
 
 UNFINISHED = ("queued", "running", "waiting", "paused", "blocked")
 OPEN_INTENT = ("awaiting_approval", "ready", "in_flight", "in_doubt")
+
+
+def call_id(task: UUID, address: str, retries: int) -> UUID:
+    """The id of an intent, a question or a child. It is the same after a restored backup.
+
+    A retry may make another call at an address that was used before, so retries are counted in.
+    """
+    return uuid5(task, f"{address}#{retries}" if retries else address)
 
 
 class TaskState(Record):
@@ -96,7 +104,7 @@ class TaskState(Record):
     """The reason or the error that it is being wound up for."""
     not_done: str | None = None
     flagged: bool = False
-    """It failed or was only partly done, and nobody has acknowledged that."""
+    """It failed, was only partly done or left effects standing, and nobody has dealt with that."""
     retrying_since: datetime | None = None
     """When a call first failed and was to be tried again, if none has ended since."""
     judged_right: bool | None = None
@@ -111,6 +119,12 @@ class TaskState(Record):
     running_ms: int = 0
     erased_at: datetime | None = None
     """When all of its parts were erased, unless an event has brought a new one since."""
+    format: int = 1
+    retries: int = 0
+    unseen_since: datetime | None = None
+    """From when its parent has not known what it did: it failed, or the parent gave up on it."""
+    has_unseen: bool = False
+    """Some effect may be out of its sight: it lost sight of one, or was forked."""
 
     @property
     def parent(self) -> UUID | None:
@@ -197,10 +211,18 @@ class IntentState(Record):
     abandoned: bool = False
     compensation: Literal["possible", "started", "done", "failed"] | None = None
     undoes: UUID | None = None
+    undoer: UUID | None = None
+    """The task that began its compensation, if that is not its own."""
+    sight: dict[UUID, bool] | None = None
+    """Tasks that were given its result (True), or that had it and lost sight of it (False)."""
 
     @property
     def is_open(self) -> bool:
         return self.status in OPEN_INTENT
+
+    @property
+    def may_have_happened(self) -> bool:
+        return bool(self.result or self.attempts_in("in_flight", "in_doubt"))
 
     def unscheduled(self, **changes: Any) -> "IntentState":
         return replace(self, next=None, due_at=None, why=None, throttled=False, **changes)

@@ -34,7 +34,7 @@ def _of(*families: type[f.Facts]) -> str:
 
 
 _WHERE: dict[Kind, str] = {
-    "tools": _of(f.IntentFacts, f.CallDeduplicated, f.CallRefused, f.HookFailed),
+    "tools": _of(f.IntentFacts, f.CallDeduplicated, f.CallReused, f.CallRefused, f.HookFailed),
     "models": f"type = '{f.ModelReplied.TYPE}'",
     "steps": f"type IN {(f.StepCompleted.TYPE, f.StepFailed.TYPE, f.CallInherited.TYPE)}",
     "notes": _of(f.NoteRecorded, f.CaseChanged, f.TaskContinued),

@@ -18,6 +18,8 @@ class Error(Exception):
     code: ClassVar[str] = "error"
     address: str | None = None
     """The call that came to this error, if one did."""
+    handled: bool = False
+    """The agent had an effect while it was handling this error, such as paying another way."""
     __reduce__ = _reduce
 
 
@@ -45,10 +47,20 @@ class UnreadableValue(Error):
     code = "unreadable_value"
 
 
-class ResultNotStored(Error):
-    """The call did its work, but what it returned could only be described. It is not run again."""
+class ResultNotStored(BaseException):
+    """The call did its work, but what it returned could only be described. It is not run again.
 
-    code = "result_not_stored"
+    It is no `Exception`, so code that retries or falls back after any error does not take it for
+    a failure. Catch it by name to go on without the result.
+    """
+
+    code: ClassVar[str] = "result_not_stored"
+    address: str | None = None
+    __reduce__ = _reduce
+
+
+class FirstFormatResultNotStored(ResultNotStored, Error):
+    """The history of a task begun under format 1 may show that `except Exception` caught it."""
 
 
 class InvalidInput(Error):
@@ -99,15 +111,22 @@ class Unanswered(Error):
     code = "unanswered"
 
 
+CHILD_ADDRESS = "0/0/0+child."
+"""With a child's id after it, this stands for that child among the calls that led to a failure."""
+
+
 class ChildFailed(Error):
     """A child task did not complete. `status` says how it ended."""
 
     code = "child_failed"
+    others: tuple["ChildFailed", ...] = ()
+    """The errors of the other children that the same join found failed."""
 
     def __init__(self, task: str, status: str, outcome: object = None) -> None:
         why = f"{outcome['type']}: {outcome['message']}" if isinstance(outcome, dict) else outcome
         super().__init__(f"Child task {task} is {status}{f'. {why}' if why else '.'}")
         self.task, self.status = task, status
+        self.address = CHILD_ADDRESS + task
 
 
 class KeyConflict(Error):
@@ -133,10 +152,19 @@ RECORDED = (
     KeyConflict,
     NotExecuted,
     Rejected,
-    ResultNotStored,
     UnstorableValue,
 )
-"""The errors that a backend can answer a call with, besides `StepFailed`."""
+"""The errors that a backend can answer a call with, besides those that `recorded` names."""
+
+
+def recorded(code: str, message: str, kind: str) -> Error | ResultNotStored:
+    """The error for a backend's answer. `kind` names an exception's class, where that matters."""
+    if code == StepFailed.code:
+        return StepFailed(message, type=kind)
+    if code == ResultNotStored.code:
+        return (ResultNotStored if kind else FirstFormatResultNotStored)(message)
+    known = {error.code: error for error in RECORDED}
+    return known.get(code, Error)(message)  # A newer server may have others.
 
 
 class Suspended(BaseException):

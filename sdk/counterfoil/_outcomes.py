@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from counterfoil import _codec
-from counterfoil._errors import Error, NotExecuted, UnstorableValue
+from counterfoil._errors import ChildFailed, Error, NotExecuted, UnstorableValue
 from counterfoil._options import LONGEST
 from counterfoil._protocol import Described, NotSent, Raised, Reading, Returned
 
@@ -51,12 +51,26 @@ def raised(error: BaseException) -> Raised:
 
 
 def _addresses(error: BaseException) -> tuple[str, ...]:
+    """The calls whose errors led to this one, which a retry of the task will make again."""
     errors = [error]
     for known in errors:
-        inner = known.exceptions if isinstance(known, BaseExceptionGroup) else ()
-        behind = (known.__cause__, known.__context__, *inner)
+        behind = [known.__cause__, *(known.others if isinstance(known, ChildFailed) else ())]
+        if isinstance(known, BaseExceptionGroup):
+            behind += known.exceptions
+        elif _stands_for_its_context(known):
+            behind.append(known.__context__)
         errors += [e for e in behind if e is not None and all(e is not seen for seen in errors)]
     return tuple(e.address for e in errors if isinstance(e, Error) and e.address)
+
+
+def _stands_for_its_context(error: BaseException) -> bool:
+    """Whether it was raised in place of the error that was being handled at the time.
+
+    It was not if it has a cause of its own, or if the code had already made up for that error.
+    """
+    has_own_cause = error.__cause__ is not None or (isinstance(error, Error) and error.address)
+    context = error.__context__
+    return not has_own_cause and not (isinstance(context, Error) and context.handled)
 
 
 def _retry_after(error: BaseException) -> float | None:

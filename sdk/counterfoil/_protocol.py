@@ -56,6 +56,8 @@ class ToolCall:
     """The intent that it compensates."""
     document: Callable[[], dict[str, Any]] = dict
     """The tool's definition, for a server that no worker has told of it."""
+    site: str | None = None
+    """A hash of the lines of the agent's code that made the call."""
 
 
 @dataclass(frozen=True, slots=True)

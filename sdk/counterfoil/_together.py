@@ -72,15 +72,15 @@ def join(children: Child | Iterable[Child], *, return_errors: bool = False) -> A
     ids = [_id(child) for child in ([children] if isinstance(children, Child) else children)]
 
     def then(endings: list[dict[str, Any]]) -> Any:
-        results = []
+        results, errors = [], []
         for id, ending in zip(ids, endings, strict=True):
-            if ending["status"] == "completed":
-                results.append(ending["outcome"])
-                continue
-            error = ChildFailed(id, ending["status"], ending["outcome"])
-            if not return_errors:
-                raise error
-            results.append(error)
+            result = ending["outcome"]
+            if ending["status"] != "completed":
+                errors.append(result := ChildFailed(id, ending["status"], result))
+            results.append(result)
+        if errors and not return_errors:
+            errors[0].others = tuple(errors[1:])
+            raise errors[0]
         return results[0] if isinstance(children, Child) else results
 
     return calls.operate("join", {"tasks": ids}, waits=True, then=then)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import asdict
 from typing import Any, TypeVar, cast
 
-from counterfoil import _codec, _hooks, _outcomes, _secrets
+from counterfoil import _codec, _hooks, _outcomes, _secrets, _sites
 from counterfoil._arguments import NamedCall
 from counterfoil._business_key import BusinessKey
 from counterfoil._definitions import Names, P, R, Recorded, plain_function
@@ -209,6 +209,7 @@ class Tool(Recorded[P, R]):
             rate=self.rate,
             undoes=branch.undoes,
             document=self.document,
+            site=_sites.of_caller(),
         )
         branch.note = None
 

@@ -24,20 +24,3 @@ def test_a_failed_parents_child_runs_on(crew, order, paid):
     actions.signal(COMMAND_LINE, child.id, "go")
     child.result()
     assert paid() == ["late"]
-
-
-def test_cancel_leaves_what_a_completed_child_did(crew, order, paid):
-    steps = [("child", [["reserve", "theirs"]]), ("reserve", "own"), ("signal", None)]
-    parent = crew.script(order, *steps).reaches("waiting", "signal")
-    actions.cancel(COMMAND_LINE, parent.id)
-    parent.reaches("cancelled")
-    assert paid() == ["theirs", "own", "undo own"]
-
-
-def test_a_failed_child_is_started_again_by_a_fork_and_not_by_a_retry(crew, target, order):
-    target.script(order, "x", "raise", "fine")
-    source = crew.script(order, ("child", [["look", "x"]])).reaches("failed")
-    retry = Run(actions.fork(COMMAND_LINE, source.id)).reaches("failed")
-    assert (retry.outcome["type"], target.passed[order]) == ("ChildFailed", ["x"])
-    [started] = source.events("child.started")
-    assert Run(actions.fork(COMMAND_LINE, source.id, started.header.seq)).result() == [["fine"]]

@@ -119,7 +119,7 @@ def test_a_secret_reaches_the_tool_and_no_reader(crew, order, paid):
     task = crew.start_agent("keeper", order=order, password="swordfish-9")
     approve(task.pending_approval())
     assert "'[secret]' was refused" in task.reaches("failed").outcome["message"]
-    retry = Run(actions.fork(COMMAND_LINE, task.id))
+    retry = Run(actions.retry(COMMAND_LINE, task.id))
     approve(retry.pending_approval())
     retry.reaches("failed")
     assert paid() == ["swordfish-9"] * 2

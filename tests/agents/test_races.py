@@ -60,14 +60,15 @@ def test_a_retry_keeps_an_effect_that_was_open_at_the_failure(
     source.reaches("failed")
     if reply:
         actions.resolve(COMMAND_LINE, source.left_to_a_person().id, 1, "happened", "Seen.", "once")
-    assert (Run(actions.fork(COMMAND_LINE, source.id)).result(), paid()) == ("once", ["once"])
+    assert (Run(actions.retry(COMMAND_LINE, source.id)).result(), paid()) == ("once", ["once"])
 
 
 def test_a_fork_does_not_inherit_that_a_call_was_withdrawn(racers, target, order):
     target.script(order, "x", "wrong")
     source = racers.start_agent("failing_beside", order=order, how="gated").reaches("failed")
     assert source.intent.status == "withdrawn"
-    assert source.intent.address not in actions.plan_fork(COMMAND_LINE, source.id).inherited
+    fork = Run(actions.fork(COMMAND_LINE, source.id, source.row.seq))
+    assert "tool" not in [event.facts.kind for event in fork.events("call.inherited")]
 
 
 def test_the_loser_of_a_race_takes_no_signal(racers):
@@ -117,5 +118,5 @@ def test_no_later_attempt_starts_once_the_approval_has_expired(racers, order, ta
 def test_a_retry_does_not_repeat_an_effect_with_other_arguments(racers, target, order, paid):
     target.script(order, "quote", "raise", "quoted")
     source = racers.start_agent("falling_back", order=order).reaches("failed")
-    retry = Run(actions.fork(COMMAND_LINE, source.id)).reaches("blocked")
-    assert (retry.row.blocked, paid()) == ("diverged", ["default"])
+    retry = Run(actions.retry(COMMAND_LINE, source.id)).reaches("blocked")
+    assert (retry.row.blocked, paid()) == ("would_repeat", ["default"])

@@ -130,15 +130,15 @@ def test_the_state_as_of_an_event_is_one_step_from_its_details(eventful):
     assert client.get(f"/tasks/{eventful.id}/events/999/state/").status_code == 404
 
 
-def test_a_fork_shows_what_could_repeat_and_is_made_once(crew, order, paid):
+def test_a_fork_shows_what_has_happened_and_is_made_once(crew, order, paid):
     task = crew.script(order, ("once", "a"), ("pay", "b")).reaches("completed")
     client, url = signed_in("operator"), f"/tasks/{task.id}/events/2/fork/"
     page = client.get(url)
-    assert "1 effect could happen twice" in words(page)
-    assert re.search("Could happen again.*business key stops", section(page, "happened"))
+    assert "1 effect has already happened" in words(page)
+    assert re.search("business key stops.*same call is not sent again", section(page, "happened"))
     [made] = {client.post(url, {"once": hidden(page, "once")}).url for _ in range(2)}
     Run(Task.objects.get(source=task.id).id).reaches("completed")
-    assert paid() == ["a", "b", "b"]
+    assert paid() == ["a", "b"]
     assert "Forked from" in section(client.get(made), "related")
 
 
@@ -230,7 +230,7 @@ def test_a_long_tasks_fork_page_comes_before_its_plan(crew, order, monkeypatch):
     first = client.get(url)
     assert "Fork task" not in words(first)
     plan = client.get(url + re.search('hx-get="([?][^"]+)"', first.text)[1], headers=POLL)
-    assert "1 effect could happen twice" in words(plan)
+    assert "1 effect has already happened" in words(plan)
     assert signed_in("viewer").get(url).status_code == 403
 
 

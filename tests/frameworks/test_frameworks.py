@@ -196,7 +196,7 @@ def test_a_failed_task_is_retried_without_repeating_its_effect(world, target):
         case.start([case.call("wire", "25")])
     for case in cases:
         assert case.exit() == "StepFailed", case
-        actions.fork(COMMAND_LINE, case.task.id)
+        actions.retry(COMMAND_LINE, case.task.id)
         case.enter()
     for case in cases:
         assert (case.heard(), case.refunds()) == (["Refunded 25."], ["25"]), case

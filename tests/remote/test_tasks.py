@@ -78,17 +78,17 @@ def test_a_rejection_fails_the_task_and_is_raised_again_on_entering(remote, code
         with pytest.raises(cf.Rejected, match="Fraud"):
             refund(remote, code, order, "gated")
     assert (remote.run(order).row.status, target.refunds[order]) == ("failed", [])
-    assert "task.forked" not in task.types()
+    assert "task.retried" not in task.types()
 
 
-def test_after_an_error_in_its_own_code_the_key_resumes_in_a_fork(remote, code, target, order):
+def test_after_an_error_in_its_own_code_entering_again_carries_it_on(remote, code, target, order):
     with pytest.raises(ZeroDivisionError), remote.task(order) as failed:
         code.TOOLS["plain"](order, ONE)
         _ = 1 / 0
     for _ in range(2):
         with remote.task(order) as task:
             task.result = [code.TOOLS["plain"](order, ONE), code.TOOLS["plain"](order, ONE)]
-    assert Run(failed.id).row.status == "failed"
+    assert (task.id, len(target.refunds[order])) == (failed.id, 2)
     assert Run(task.id).result() == target.refunds[order]
 
 

@@ -35,6 +35,12 @@ def order():
 
 
 @pytest.fixture
+def paid(target, order):
+    """What the target's books have for this test's order."""
+    return lambda: [refund["amount"] for refund in target.refunds[order]]
+
+
+@pytest.fixture
 def commands(ledger):
     with Commands() as commands:
         yield commands

@@ -5,14 +5,13 @@ It inherits answers and nothing else: no approval, no unread signal and no idemp
 
 import functools
 from dataclasses import asdict
-from uuid import UUID, uuid4, uuid5
+from uuid import UUID, uuid4
 
 from counterfoil import _codec
 from counterfoil._protocol import Raise
 from ledger import cases, reading, tables, writer
 from ledger.access import Actor, May
 from ledger.draft import TaskDraft, text
-from ledger.errors import Conflict
 from ledger.models import Task
 from ledger.pieces import Pieces
 from ledger.pure import facts as f
@@ -20,92 +19,53 @@ from ledger.pure import packing
 from ledger.pure.state import State
 from workers.actions.starting import derived_id
 from workers.engine import creation, inheritance
-from workers.engine.inheritance import Plan as Plan
-
-
-def plan_fork(actor: Actor, task: UUID, seq: int | None = None) -> Plan:
-    """With no `seq`, it is a retry of a failed task from where it failed."""
-    actor.require(May.OPERATE, actor.get(Task, task).agent)
-    state = tables.load(task, whole=True)
-    _check(state, retry=seq is None)
-    return inheritance.for_retry(state) if seq is None else inheritance.for_fork(state, seq)
-
-
-def _check(source: State, *, retry: bool) -> None:
-    inheritance.check_settled(source)
-    if retry and source.task.ended != "failed":
-        advice = "Only a failed task is retried; fork it instead."
-        raise Conflict("not_failed", f"This task is {source.task.status}. {advice}")
-    if retry:
-        inheritance.check_first_retry(source.task.id)
+from workers.engine.history import History
 
 
 def fork(
-    actor: Actor,
-    task: UUID,
-    seq: int | None = None,
-    reason: str = "",
-    idempotency_key: str | None = None,
+    actor: Actor, task: UUID, seq: int, reason: str = "", idempotency_key: str | None = None
 ) -> UUID:
-    """The new task. With no `seq`, it retries a failed task from where it failed."""
+    """The new task. `seq` is the first event that it does not inherit."""
     actor.require(May.OPERATE, actor.get(Task, task).agent)
     id = uuid4() if idempotency_key is None else derived_id(f"fork {task}", actor, idempotency_key)
     if Task.objects.filter(id=id).exists():
         return id
-    _fork(actor, task, id, plan_fork(actor, task, seq), reason, retry=seq is None)
-    return id
+    inheritance.check_settled(source := tables.load(task))
+    history = inheritance.history_before(source, seq)
 
-
-def resume(actor: Actor, task: UUID) -> UUID | None:
-    """The fork that carries on a failed remote task, unless it would only fail the same way."""
-    actor.require(May.REPORT, actor.get(Task, task).agent)
-    forks = Task.objects.filter(source=task, origin__kind="fork").order_by("created_at")
-    if latest := forks.last():
-        return latest.id
-    ending = reading.event(task, inheritance.failure(task) or 1)
-    if not isinstance(ending.facts, f.TaskFailed) or ending.facts.addresses:
-        return None
-    state, id = tables.load(task, whole=True), uuid5(task, "resumed")
-    try:
-        _check(state, retry=True)
-        _fork(actor, task, id, inheritance.for_retry(state), "It was entered again.", retry=True)
-    except Conflict:
-        return None
-    return id
-
-
-def _fork(actor: Actor, task: UUID, id: UUID, plan: Plan, reason: str, *, retry: bool) -> None:
     def decide(draft: TaskDraft) -> None:
         if not Task.objects.filter(id=id).exists():
-            _check(draft.state, retry=retry)
-            draft.add(f.TaskForked(fork=id, seq=plan.seq), reason=text(reason.strip()))
-            if retry and draft.state.task.flagged:
-                draft.add(f.TaskAcknowledged())
-            draft.together(functools.partial(_create, actor, id, plan, draft.state))
+            inheritance.check_settled(draft.state)
+            if draft.state.task.seq != source.task.seq:
+                inheritance.check_nothing_undone(history)
+            draft.add(f.TaskForked(fork=id, seq=seq), reason=text(reason.strip()))
+            draft.together(functools.partial(_create, actor, id, history, seq, draft.state))
 
     writer.append(writer.FromTables(task), actor.id, decide)
+    return id
 
 
-def _create(actor: Actor, id: UUID, plan: Plan, source: State) -> None:
-    then, saved = plan.history.current().task, plan.history.saved()
+def _create(actor: Actor, id: UUID, history: History, seq: int, source: State) -> None:
+    then, saved = history.current().task, history.saved()
     creation.create(
         id,
         actor.id,
         creation.definition(then.agent),
         saved.state,
-        functools.partial(_inherit, plan, source),
-        origin=f.Origin(kind="fork", task=then.id, seq=plan.seq),
+        functools.partial(_inherit, history, source),
+        origin=f.Origin(kind="fork", task=then.id, seq=seq),
         state_version=saved.version,
         continuation=saved.continuation,
         on_behalf_of=then.on_behalf_of,
         requesters=then.requesters,
         hops=then.hops,
         remote=then.remote,
+        format=then.format,
     )
 
 
-def _inherit(plan: Plan, source: State, draft: TaskDraft) -> None:
-    history, pieces = plan.history, Pieces()
+def _inherit(history: History, source: State, draft: TaskDraft) -> None:
+    pieces = Pieces()
     if described := history.current().task.case or source.task.case:
         case = cases.Case.of(reading.part(history.task, described))
         latest = cases.Case.of(reading.part(history.task, source.task.case or described))
@@ -115,7 +75,7 @@ def _inherit(plan: Plan, source: State, draft: TaskDraft) -> None:
     for aside in history.replay.asides.values():
         if isinstance(aside, f.PatchChecked):
             draft.add(aside)
-    for address, answer in plan.inherited.items():
+    for address, answer in inheritance.answers(history).items():
         record = history.replay.records[address]
         inherited = f.CallInherited(
             address=address,
@@ -124,7 +84,7 @@ def _inherit(plan: Plan, source: State, draft: TaskDraft) -> None:
             source_seq=answer.order,
             code=answer.code if isinstance(answer, Raise) else None,
             typed=not isinstance(answer, Raise) and answer.typed_by_person,
-            optional=answer.order >= plan.seq,
+            optional=isinstance(record.facts, f.CallInherited) and record.facts.optional,
         )
         whole = history.part(record.arguments)
         secret = _secret_members(whole, history.part(record.arguments, secrets=False))

@@ -30,7 +30,8 @@ from workers.attention.sources import ability
 
 LONGEST_NOTE = 2000
 MOST_CLOSED = 200
-CLOSED_BY_HAND = ("alarm", "conflict", "verification", "compensation", "failed", "partial")
+_OF_ENDED_TASKS = ("failed", "partial", "standing")
+CLOSED_BY_HAND = ("alarm", "conflict", "verification", "compensation", *_OF_ENDED_TASKS)
 """Every other kind goes when its cause does."""
 
 _SAID = f"""
@@ -159,7 +160,7 @@ def close(actor: Actor, item: Item, reason: str) -> None:
         raise Conflict("not_closable", message)
     if item.kind == "alarm":
         integrity.close_alarm(actor, UUID(item.subject), reason)
-    elif item.kind in ("failed", "partial"):
+    elif item.kind in _OF_ENDED_TASKS:
         actions.acknowledge_task(actor, item.row.id, reason)
     else:
         actions.acknowledge(actor, item.row.id, reason)

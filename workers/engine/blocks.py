@@ -4,9 +4,11 @@ from ledger.draft import TaskDraft, text
 from ledger.pure import facts as f
 from ledger.pure.events import Damaged, TooNew
 from workers.engine.budgets import Spent
-from workers.engine.replay import CallShown, Diverged
+from workers.engine.records import CallShown
+from workers.engine.replay import Diverged
+from workers.engine.work.reuse import WouldRepeat
 
-Block = Diverged | Damaged | Spent
+Block = Diverged | Damaged | Spent | WouldRepeat
 
 
 def block(draft: TaskDraft, error: Block) -> None:
@@ -16,6 +18,8 @@ def block(draft: TaskDraft, error: Block) -> None:
         fix = "Upgrade every worker" if isinstance(error, TooNew) else "Restore it from a backup"
         advice = f"{fix} and resume the task, or kill it."
         draft.add(f.TaskBlocked(why="damaged"), detail=text(f"{error} {advice}"))
+    elif isinstance(error, WouldRepeat):
+        error.block(draft)
     else:
         _block_diverged(draft, error)
 

@@ -11,6 +11,9 @@ from ledger.errors import Invalid
 from ledger.models import Agent, Definition
 from ledger.pure import facts as f
 
+FORMAT = 2
+"""The version of the stored format that new tasks begin under."""
+
 _PUBLISHED = """SELECT version, text FROM ledger_agent agent
                   JOIN ledger_definition ON version = definition_id WHERE agent.name = %(agent)s"""
 
@@ -45,6 +48,7 @@ def create(
     """False if the task exists. `then` may add to the commit that creates it."""
     declared = agent.document
     defaults = {"state_version": declared["state_version"], "budget": declared["budget"]}
+    defaults["format"] = FORMAT
     defaults["remote"] = declared.get("remote", False)
     created = f.TaskCreated(version=agent.version, **(defaults | facts))
 

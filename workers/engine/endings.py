@@ -3,17 +3,19 @@
 import functools
 import logging
 from typing import Literal
+from uuid import UUID
 
 from approvals import questions
 from ledger import writer
 from ledger.draft import TaskDraft, text
 from ledger.errors import NotFound
-from ledger.models import Intent
 from ledger.pure import facts as f
 from ledger.pure.events import Damaged
 from ledger.pure.state import IntentState, TaskState
 from workers.engine import lanes
 from workers.engine.intents import outcomes, recovery
+from workers.engine.work import kin, undoing
+from workers.engine.work.undoing import Undoing
 
 log = logging.getLogger(__name__)
 
@@ -24,6 +26,8 @@ def end(draft: TaskDraft, facts: f.Facts, **parts: bytes | None) -> None:
     task = draft.state.task
     if task.parent:
         draft.together(functools.partial(_tell_parent, task))
+    if task.lineage[1:]:
+        draft.together(functools.partial(_tell_those_winding_up, task))
     if task.lane:
         draft.together(functools.partial(lanes.pass_turn, task))
 
@@ -43,39 +47,43 @@ def wind_up(
     draft.add(f.TaskUnwinding(ending=ending, addresses=addresses), ref=None, **cause)
     _close_what_is_open(draft)
     task = draft.state.task
-    effects = Intent.objects.filter(task=task.id, status="succeeded", compensation="possible")
-    if not (task.worker or task.children or draft.state.open_intents() or effects.exists()):
+    busy = task.worker or task.children or draft.state.open_intents() or _still_running(task)
+    if not (busy or undoing.has_work(task)):
         _end_wound_up(draft)
 
 
-def next_to_undo(draft: TaskDraft) -> IntentState | None:
+def next_to_undo(draft: TaskDraft, effects: Undoing) -> IntentState | None:
     """The latest effect that is still to be undone. With none, the task now waits or has ended."""
     state = draft.state
     waits = [f.Wait(kind="intent", intent=i.id) for i in state.open_intents() if not i.undoes]
-    if waits or state.task.children:
-        draft.add(f.TaskSuspended(waits=tuple(waits) or (f.Wait(kind="children"),)))
+    if not waits and state.task.children:
+        waits = [f.Wait(kind="children")]
+    if not waits and (descendant := _still_running(state.task)):
+        waits = [f.Wait(kind="children", task=descendant)]
+    if waits:
+        draft.add(f.TaskSuspended(waits=tuple(waits)))
         return None
-    effects = [
-        intent
-        for intent in state.intents.values()
-        if intent.status == "succeeded" and intent.compensation in ("possible", "started")
-    ]
-    if not effects:
+    if (effect := effects.begin_next(draft)) is None:
         _end_wound_up(draft)
-        return None
-    latest = max(effects, key=lambda i: (i.compensation == "started", i.status_at, i.seq))
-    if latest.compensation == "possible":
-        draft.add(f.CompensationStarted(intent=latest.id))
-    return latest
+    return effect
+
+
+def _still_running(task: TaskState) -> UUID | None:
+    """A descendant that has not ended. Its own parent may have."""
+    return kin.descendants([task]).filter(ended=None).values_list("id", flat=True).first()
 
 
 def _end_wound_up(draft: TaskDraft) -> None:
     task = draft.state.task
+    # An ancestor that is being wound up lists what stands for all of its family, once.
+    listed_above = task.lineage and kin.ancestors(task).exclude(unwinding=None).exists()
+    standing = None if listed_above else undoing.Scope(task, kin.Kin()).standing()
     if task.unwinding == "failed":
         assert task.cause
-        end(draft, f.TaskFailed(parts={"error": task.cause}))
+        end(draft, f.TaskFailed(parts={"error": task.cause}), not_done=standing)
     else:
-        end(draft, f.TaskCancelled(parts={"reason": task.cause} if task.cause else {}))
+        reason = {"reason": task.cause} if task.cause else {}
+        end(draft, f.TaskCancelled(parts=reason), not_done=standing)
 
 
 def abandon_what_is_open(draft: TaskDraft) -> None:
@@ -103,3 +111,17 @@ def _tell_parent(child: TaskState) -> None:
         writer.append(writer.FromTables(child.parent), f"task:{child.id}", lambda d: d.add(ended))
     except (Damaged, NotFound):
         log.exception("Task %s could not tell its damaged parent that it has ended.", child.id)
+
+
+def _tell_those_winding_up(descendant: TaskState) -> None:
+    """They wait for every descendant, and only its parent hears of its end in the usual way."""
+
+    def wake(draft: TaskDraft) -> None:
+        waits = draft.state.task.waits
+        # One that is running gets the event too, so that it cannot suspend on what it read before.
+        if draft.state.task.worker or f.Wait(kind="children", task=descendant.id) in waits:
+            draft.add(f.TaskWoken(descendant=descendant.id))
+
+    above = kin.ancestors(descendant).exclude(unwinding=None).exclude(id=descendant.lineage[-1])
+    for id in above.values_list("id", flat=True):
+        writer.append(writer.FromTables(id), f"task:{descendant.id}", wake)

@@ -10,9 +10,11 @@ from ledger.pieces import Pieces
 from ledger.pure import facts as f
 from ledger.pure import fold, packing
 from ledger.pure.events import Damaged, Event, Link
-from ledger.pure.state import State, TaskState
+from ledger.pure.state import State, TaskState, call_id
 from workers.engine.repeats import Repeats
 from workers.engine.replay import Replay
+from workers.engine.work.kin import Kin
+from workers.engine.work.twins import Twins
 
 _WORTH_SAVING = 50
 """Fewer events than this are quicker to read than to save."""
@@ -27,6 +29,8 @@ class History:
         self.pieces = Pieces()
         self.reaches: Callable[[str], bool] = lambda agent: True
         """Whether its code may learn from an agent's tasks, or act on them. Ours is trusted."""
+        self.kin = Kin()
+        self.twins = Twins(self.kin)
         self._visited: set[str] = set()
         self._start(None)
 
@@ -123,3 +127,10 @@ class History:
 
     def answer(self, address: str) -> Answer | None:
         return self.replay.answer(address, self.current())
+
+    def call_id(self, address: str) -> UUID:
+        """The id of the call at this address, whether it is on record or about to be."""
+        record = self.replay.records.get(address)
+        if record and isinstance(record.facts, f.IntentCreated):
+            return record.facts.intent
+        return call_id(self.task, address, (record or self.current().task).retries)

@@ -1,6 +1,7 @@
 """Runs a task that this worker has claimed, until it ends or must wait."""
 
 import contextlib
+import functools
 from collections.abc import Callable, Mapping
 from typing import Any
 from uuid import UUID
@@ -9,13 +10,16 @@ from counterfoil import Suspended
 from counterfoil._agent import Agent
 from counterfoil._protocol import Backend, Continued, Ending, Raised, Returned, Unfit, Verify
 from counterfoil._tool import NO_COMPENSATION, Tool
-from ledger.draft import TaskDraft, text
+from ledger import reading
+from ledger.draft import TaskDraft
 from ledger.pure import facts as f
 from ledger.pure.state import IntentState
 from workers.engine import endings
 from workers.engine.hold import Hold, Release
 from workers.engine.replay import Diverged
 from workers.engine.session import Session
+from workers.engine.work import undoing
+from workers.engine.work.undoing import Undoing
 
 Agents = Mapping[str, Agent[..., Any]]
 Tools = Mapping[str, Tool[..., Any]]
@@ -94,33 +98,33 @@ def _complete(draft: TaskDraft, ending: Returned) -> None:
 
 def _unwind(hold: Hold, session: Session, backend: Backend, tools: Tools, timeout: float) -> None:
     """A compensation that fails is flagged for a person, and the earlier ones still run."""
+    effects = Undoing(hold.history)
     while True:
-        name, effect = next_effect(hold, session, timeout)
+        name, effect = next_effect(hold, session, timeout, effects)
         failure = tools[name].undo(backend, effect) if name in tools else NO_COMPENSATION
         record_undoing(hold, UUID(effect.key), failure)
 
 
-def next_effect(hold: Hold, session: Session, timeout: float) -> tuple[str, Verify]:
+def next_effect(
+    hold: Hold, session: Session, timeout: float, effects: Undoing
+) -> tuple[str, Verify]:
     """The next effect to undo, and its tool. With none, the hold ends."""
 
     def choose(draft: TaskDraft) -> IntentState | None:
         session.check_may_go_on(draft.state.task, new_call=False)
-        return endings.next_to_undo(draft)
+        return endings.next_to_undo(draft, effects)
 
     with hold.in_control():
         if (intent := hold.write(choose)) is None:
             raise Suspended
         assert intent.result
-        result = b"null" if intent.form == "described" else hold.history.part(intent.result)
-        arguments = hold.history.part(intent.arguments)
+        read = functools.partial(reading.part, intent.task, secrets=True)
+        result = b"null" if intent.form == "described" else read(intent.result)
+        arguments = read(intent.arguments)
         hold.allow_agent(timeout)
         return intent.tool, Verify(arguments, result, intent.form == "typed", str(intent.id))
 
 
 def record_undoing(hold: Hold, id: UUID, failure: str | None) -> None:
-    def decide(draft: TaskDraft) -> None:
-        if (intent := draft.state.intents.get(id)) and intent.compensation == "started":
-            draft.add(f.CompensationEnded(intent=id, undone=failure is None), reason=text(failure))
-
     with hold.in_control():
-        hold.write(decide)
+        hold.write(lambda draft: undoing.record_ending(draft, id, failure))

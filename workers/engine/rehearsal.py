@@ -22,7 +22,6 @@ from workers.engine import blocks
 from workers.engine.history import History
 from workers.engine.operations import asides
 from workers.engine.replay import Diverged
-from workers.engine.steps import call_id
 
 
 def rehearse(task: UUID, agent: Agent[..., Any]) -> str | None:
@@ -90,7 +89,7 @@ class _Rehearsal:
 
     def abandon(self, request: Request) -> bool:
         self.recall(request)
-        intent = self._history.current().intents.get(call_id(self._history.task, request.address))
+        intent = self._history.current().intents.get(self._history.call_id(request.address))
         return bool(intent and intent.attempts)
 
     def fail(self, error: Raised) -> NoReturn:

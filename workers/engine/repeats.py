@@ -11,7 +11,7 @@ REMEMBERED = 32
 """A loop round up to this many different calls is noticed."""
 
 _PATIENT = timedelta(seconds=1)
-_NEWS = f.QuestionAnswered | f.TaskResumed | f.ChildrenJoined
+_NEWS = f.QuestionAnswered | f.TaskResumed | f.TaskRetried | f.ChildrenJoined
 _NEITHER = f.ValueRecorded | f.CallInherited | f.QuestionAsked | f.ChildrenAwaited
 
 

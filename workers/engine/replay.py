@@ -1,8 +1,9 @@
 """What each address of the current continuation recorded, and whether the code still agrees."""
 
 from collections import Counter
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Collection
+from dataclasses import replace
+from uuid import UUID
 
 from counterfoil import (
     ChangesRequested,
@@ -13,51 +14,19 @@ from counterfoil import (
     Unanswered,
     _codec,
 )
-from counterfoil._protocol import Answer, Operation, Raise, Request, Return, StepCall
+from counterfoil._protocol import Answer, Operation, Raise, Request, Return
 from ledger.pure import facts as f
 from ledger.pure.events import Event
+from ledger.pure.records import replace as replace_facts
 from ledger.pure.state import IntentState, State
+from workers.engine.leftovers import Leftovers
+from workers.engine.lookalikes import Lookalikes
+from workers.engine.records import CallShown, Record
+
+Aside = f.NoteRecorded | f.PatchChecked | f.CaseChanged | f.CallsLost
+LOSE_SIGHT = "lose_sight"
 
 _SETTLING = f.IntentSucceeded | f.IntentFailed | f.IntentRejected | f.IntentWithdrawn
-_ACTING = ("spawn", "publish", "signal")
-"""The operations that set other tasks going, and so may have effects through them."""
-
-
-@dataclass(frozen=True)
-class CallShown:
-    """A call as replay compares it, and as a person is shown it when two differ."""
-
-    kind: f.CallKind
-    name: str
-    arguments: bytes
-
-    @classmethod
-    def of(cls, request: Request) -> "CallShown":
-        kind: f.CallKind = "step" if isinstance(request, StepCall) else "tool"
-        kind = "operation" if isinstance(request, Operation) else kind
-        return cls(kind, request.name, request.arguments)
-
-    def matches(self, other: "CallShown") -> bool:
-        if (self.kind, self.name) != (other.kind, other.name):
-            return False
-        ours, theirs = self.arguments, other.arguments
-        return ours == theirs or _codec.canonical(ours) == _codec.canonical(theirs)
-
-    def __str__(self) -> str:
-        return f"cf.{self.name}" if self.kind == "operation" else f"{self.kind} {self.name}"
-
-
-@dataclass(slots=True)
-class Record:
-    kind: f.CallKind
-    name: str
-    arguments: str
-    began: int
-    facts: f.CallFacts | f.IntentCreated
-    """Those of the latest event about the call, or of the one that made its intent."""
-    order: int
-    """The event that gave it its answer, once it has one."""
-    returned: bool = False
 
 
 class Diverged(Exception):
@@ -73,47 +42,150 @@ class Replay:
     def __init__(self, part: Callable[[str], bytes], visited: set[str]) -> None:
         self._part, self._visited = part, visited
         self.records: dict[str, Record] = {}
-        self.asides: dict[str, f.NoteRecorded | f.PatchChecked | f.CaseChanged] = {}
+        self.leftovers = Leftovers(part)
+        self.lookalikes = Lookalikes(part, self.leftovers.unused)
+        self.asides: dict[str, Aside] = {}
+        self._aside_at: dict[str, int] = {}
+        self._of_intent: dict[UUID, Record] = {}
         self.unvisited: dict[str, None] = {}
         self.timeouts: Counter[str] = Counter()
         """Steps and hooks that ran out of time, and whose failure is not yet recorded."""
         self.hook_failures: dict[str, f.HookFailed] = {}
+        self.let_through: set[str] = set()
+        """Calls that look like repeats, and that a person has seen and resumed the task for."""
         self.last_cause: int | None = None
 
     def note(self, event: Event, state: State) -> None:
         facts, seq = event.facts, event.header.seq
-        if isinstance(facts, f.CallFacts | f.IntentCreated):
-            self._note_call(facts, seq)
+        if isinstance(facts, f.CallReused):
+            self._note_reuse(facts, seq)
+        elif isinstance(facts, f.CallFacts | f.IntentCreated):
+            self._note_call(facts, seq, state.task.retries)
         if isinstance(facts, f.StepCompleted | f.CallInherited | f.TaskCreated | f.TaskContinued):
             self.last_cause = seq
         elif isinstance(facts, f.IntentFacts):
-            self._note_intent(facts, state.intents[facts.intent].address, seq)
+            self._note_intent(facts, seq)
         elif isinstance(facts, f.HookFailed):
             self.hook_failures[facts.address] = facts
             self.timeouts.pop(facts.address, None)
-        elif isinstance(facts, f.NoteRecorded | f.PatchChecked | f.CaseChanged) and facts.address:
-            self.asides[facts.address] = facts
+        elif isinstance(facts, Aside) and facts.address:
+            self.asides[facts.address], self._aside_at[facts.address] = facts, seq
+            if isinstance(facts, f.CallsLost):
+                self._note_loss(facts, seq)
         elif isinstance(facts, f.LeaseLost) and facts.address:
             self.timeouts[facts.address] += 1
+        elif isinstance(facts, f.TaskBlocked) and facts.why == "would_repeat" and facts.address:
+            self.let_through.add(facts.address)
+        elif isinstance(facts, f.TaskRetried):
+            self._note_retry(facts, state)
 
-    def _note_call(self, facts: f.CallFacts | f.IntentCreated, seq: int) -> None:
+    def _note_call(self, facts: f.CallFacts | f.IntentCreated, seq: int, retries: int) -> None:
         address, arguments = facts.address, facts.parts.get("arguments")
         self.timeouts.pop(address, None)
         record = self.records.get(address)
         if arguments and not (record and record.arguments == arguments):
             name = facts.tool if isinstance(facts, f.IntentCreated) else facts.name
-            self.records[address] = Record(_kind(facts), name, arguments, seq, facts, seq)
-            if address not in self._visited and not _is_optional(facts):
-                self.unvisited[address] = None
+            self._place(Record(address, _kind(facts), name, arguments, seq, facts, seq, retries))
         elif record:
             record.facts, record.order = facts, seq
 
-    def _note_intent(self, facts: f.IntentFacts, address: str, seq: int) -> None:
+    def _place(self, record: Record) -> None:
+        self.records[record.address] = record
+        if isinstance(record.facts, f.IntentCreated):
+            self._of_intent[record.facts.intent] = record
+        if record.address not in self._visited and not _is_optional(record.facts):
+            self.unvisited[record.address] = None
+
+    def _note_reuse(self, facts: f.CallReused, seq: int) -> None:
+        first = self.leftovers.take(facts.first_seq, facts.address)
+        moved = replace(first, address=facts.address, began=seq, order=seq, lost_at=None)
+        if isinstance(moved.facts, f.CallInherited):
+            moved.facts = replace_facts(moved.facts, optional=False)
+        self._place(moved)
+
+    def _note_intent(self, facts: f.IntentFacts, seq: int) -> None:
+        if (record := self._of_intent.get(facts.intent)) is None:
+            return  # It belongs to an earlier continuation, or to another task.
         if isinstance(facts, f.IntentCreated | f.IntentRevised | f.EditRefused | f.AttemptStarted):
-            self.hook_failures.pop(address, None)
-        elif isinstance(facts, _SETTLING | f.IntentVerified) and address in self.records:
-            self.records[address].order = seq
-            self.records[address].returned = getattr(facts, "why", None) == "changes"
+            self.hook_failures.pop(record.address, None)
+        elif isinstance(facts, _SETTLING | f.IntentVerified):
+            record.order = seq
+            record.returned = getattr(facts, "why", None) == "changes"
+
+    def _note_loss(self, facts: f.CallsLost, seq: int) -> None:
+        for record in (self.records[address] for address in facts.calls):
+            record.lost_at = seq
+            if record.starts_tasks:
+                self.leftovers.add(record)
+
+    def _note_retry(self, facts: f.TaskRetried, state: State) -> None:
+        kept, moved = self.split(facts.seq, facts.addresses, state)
+        retried = [self.records[address] for address in facts.addresses]
+        for record in self.records.values():
+            if record.lost_at and (record.lost_at >= facts.seq or record.address not in kept):
+                record.lost_at = None
+                self.leftovers.unused.pop(record.began, None)
+        self.leftovers.add_after_retry(moved)
+        self.lookalikes.add((record for record in moved if self._acted(record, state)), retried)
+        self.records = kept
+        self.asides = {
+            address: aside
+            for address, aside in self.asides.items()
+            if self._aside_at[address] < facts.seq or isinstance(aside, f.PatchChecked)
+        }
+        self.unvisited = {address: None for address in self.unvisited if address in kept}
+        self.timeouts.clear()
+        self.hook_failures.clear()
+        self.let_through.clear()
+
+    def split(
+        self, seq: int, again: Collection[str], state: State
+    ) -> tuple[dict[str, Record], list[Record]]:
+        """For a retry from that event: the records that keep their places, and the leftovers.
+
+        Any other is dropped, and its call is made afresh if the code comes to it.
+        """
+        kept, moved = {}, []
+        for address, record in self.records.items():
+            if address in again or "/undo-" in address:
+                continue
+            if not self.is_settled(record, state):
+                # A wait that had begun goes on. A timeout round the failed call starts again.
+                if record.began < seq and "+" not in address:
+                    kept[address] = record
+            elif record.order < seq:
+                kept[address] = record
+            elif not self.was_withdrawn(record, state):
+                moved.append(record)
+        return kept, moved
+
+    def is_settled(self, record: Record, state: State) -> bool:
+        facts = record.facts
+        if isinstance(facts, f.IntentCreated):
+            return not state.intents[facts.intent].is_open
+        if isinstance(facts, f.StepFailed):
+            return facts.retry_at is None
+        return isinstance(facts, f.Answered | f.CallInherited | f.CallRefused | f.QuestionClosed)
+
+    def was_withdrawn(self, record: Record, state: State) -> bool:
+        """Then it has no answer of its own: the code that made it had stopped waiting."""
+        facts = record.facts
+        if isinstance(facts, f.IntentCreated):
+            return state.intents[facts.intent].status == "withdrawn"
+        return isinstance(facts, f.QuestionClosed) and facts.why == "withdrawn"
+
+    def _acted(self, record: Record, state: State) -> bool:
+        facts = record.facts
+        if isinstance(facts, f.IntentCreated):
+            return state.intents[facts.intent].may_have_happened
+        if isinstance(facts, f.CallInherited) and record.kind == "tool":
+            return facts.code in (None, ResultNotStored.code)
+        return isinstance(facts, f.CallDeduplicated) or record.starts_tasks
+
+    def newly_lost(self, request: Operation) -> list[Record]:
+        """Of the calls that the code says it has lost sight of, those not yet on record as lost."""
+        records = map(self.records.get, _codec.plain(request.options)["calls"])
+        return [record for record in records if record and record.lost_at is None]
 
     def at(self, address: str) -> f.CallFacts | f.IntentCreated | None:
         return record.facts if (record := self.records.get(address)) else None
@@ -127,6 +199,12 @@ class Replay:
                 if not _is_optional(record.facts) or _would_repeat(record, request):
                     raise Diverged(address, record, request)
                 del self.records[address]
+        if isinstance(request, Operation) and request.name == LOSE_SIGHT:
+            # It may list other calls on each pass, so it is answered by those and not by address.
+            self.asides.pop(address, None)
+            if not self.newly_lost(request):
+                self.asides[address] = f.CallsLost(address=address, calls=())
+                self._aside_at.setdefault(address, 0)
         self._visited.add(address)
         self.unvisited.pop(address, None)
 
@@ -157,6 +235,8 @@ class Replay:
     def answer(self, address: str, state: State) -> Answer | None:
         """What the call came to, if it has come to anything."""
         if aside := self.asides.get(address):
+            if isinstance(aside, f.CallsLost):
+                return Return(b"null")
             value = aside.active if isinstance(aside, f.PatchChecked) else address
             return Return(_codec.encode(value))
         if (record := self.records.get(address)) is None:
@@ -164,11 +244,11 @@ class Replay:
         match facts := record.facts:
             case f.Answered():
                 form = getattr(facts, "form", "value")
-                return self._result(facts.parts.get("result"), form, record.order)
+                return self._result(facts.parts.get("result"), form, record.order, state)
             case f.IntentCreated():
                 intent = state.intents[facts.intent]
                 unchecked = intent.status == "succeeded" and intent.verification == "owed"
-                return None if unchecked else self.ending(intent)
+                return None if unchecked else self.ending(intent, state)
             case f.CallInherited():
                 return self._inherited(facts, record.order)
         return self._error(facts, record.order)
@@ -187,11 +267,12 @@ class Replay:
                 return Raise(Unanswered.code, message, order=order)
         return None
 
-    def _result(self, commitment: str | None, form: str | None, order: int) -> Answer:
+    def _result(self, commitment: str | None, form: str | None, order: int, state: State) -> Answer:
         content = self._part(commitment) if commitment else b"null"
         if form == "described":
             message = f"The call worked, but its result was not stored. {_codec.decode(content)}"
-            return Raise(ResultNotStored.code, message, order=order)
+            kind = ResultNotStored.__name__ if state.task.format > 1 else ""
+            return Raise(ResultNotStored.code, message, kind, order=order)
         return Return(content, typed_by_person=form == "typed", order=order)
 
     def _inherited(self, facts: f.CallInherited, order: int) -> Answer:
@@ -201,14 +282,14 @@ class Replay:
         error = _codec.decode(self._part(facts.parts["error"]))
         return Raise(facts.code, error["message"], error["type"], edited, order)
 
-    def ending(self, intent: IntentState) -> Answer | None:
+    def ending(self, intent: IntentState, state: State) -> Answer | None:
         """What a tool call came to, whether or not it has been verified yet."""
         if intent.is_open:
             return None
-        record = self.records[intent.address]
+        record = self._of_intent[intent.id]
         answer: Answer
         if intent.status == "succeeded":
-            answer = self._result(intent.result, intent.form, record.order)
+            answer = self._result(intent.result, intent.form, record.order, state)
         else:
             answer = Raise(*self._refusal(intent, record.returned), order=record.order)
         edited = intent.arguments != intent.requested
@@ -234,6 +315,7 @@ def _kind(facts: f.CallFacts | f.IntentCreated) -> f.CallKind:
 
 
 def _is_optional(facts: f.Facts) -> bool:
+    """Under format 1 a retry was a fork, and had what came after the failure in this form."""
     return isinstance(facts, f.CallInherited) and facts.optional
 
 
@@ -241,5 +323,5 @@ def _would_repeat(record: Record, request: Request) -> bool:
     """A retry's source had this effect here. With other arguments it would still be a second."""
     facts, asked = record.facts, CallShown.of(request)
     worked = isinstance(facts, f.CallInherited) and facts.code in (None, ResultNotStored.code)
-    acts = asked.kind == "tool" or (asked.kind == "operation" and asked.name in _ACTING)
+    acts = record.kind == "tool" or record.starts_tasks
     return worked and acts and (record.kind, record.name) == (asked.kind, asked.name)

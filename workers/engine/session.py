@@ -41,6 +41,7 @@ from workers.engine.hold import Hold, Leave, Release, refuse_transaction
 from workers.engine.intents import hooks, outcomes, recovery, tool_calls
 from workers.engine.operations import asides
 from workers.engine.replay import Diverged
+from workers.engine.work import reuse
 
 LONGEST_NAP = 1.0
 """A shorter wait is spent in the process. A longer one is a durable timer."""
@@ -114,6 +115,8 @@ class Session:
             return None
         is_new = request.address not in self._history.replay.records
         self.check_may_go_on(draft.state.task, new_call=is_new)
+        if is_new and reuse.answer_from_leftovers(draft, self._history, request):
+            return None
         if isinstance(request, StepCall):
             return steps.begin(draft, self._history, request)
         if isinstance(request, ToolCall):
@@ -201,7 +204,7 @@ class Session:
         return self.withdraw(request.address)
 
     def withdraw(self, address: str) -> bool:
-        id = steps.call_id(self._history.task, address)
+        id = self._history.call_id(address)
 
         def decide(draft: TaskDraft) -> None:
             if question := draft.state.questions.get(id):

@@ -3,7 +3,6 @@
 from dataclasses import asdict
 from datetime import timedelta
 from typing import Any
-from uuid import UUID, uuid5
 
 from counterfoil._options import backoff
 from counterfoil._protocol import (
@@ -20,11 +19,6 @@ from workers.engine.history import History
 from workers.engine.intents.outcomes import error_part, result_part
 
 
-def call_id(task: UUID, address: str) -> UUID:
-    """The same for a call on every attempt, and after a restored backup. It is an intent's id."""
-    return uuid5(task, address)
-
-
 def _next_attempt(history: History, call: StepCall) -> int:
     failed = history.replay.at(call.address)
     return failed.attempt + 1 if isinstance(failed, f.StepFailed) else 1
@@ -34,12 +28,14 @@ def first_run(history: History, call: StepCall) -> Run | None:
     """A step of which nothing is recorded may run with nothing written first."""
     if call.address in history.replay.records or call.address in history.replay.timeouts:
         return None
-    return Run(call.arguments, str(call_id(history.task, call.address)), 1)
+    if history.replay.leftovers.same_as(call):
+        return None
+    return Run(call.arguments, str(history.call_id(call.address)), 1)
 
 
 def begin(draft: TaskDraft, history: History, call: StepCall) -> Run | f.Wait | None:
     failed = history.replay.at(call.address)
-    key = call_id(draft.state.task.id, call.address)
+    key = history.call_id(call.address)
     run = Run(call.arguments, str(key), _next_attempt(history, call))
     if history.replay.timeouts[call.address]:
         # The supervisor ended the step, but only code that knows its retry policy can go on.

@@ -80,7 +80,7 @@ def _calls(memo: Memo, facts: f.Facts, at: int) -> Iterator[Observation]:
         yield Observation("tokens", at, facts.input_tokens + facts.output_tokens)
         priced = facts.cost_nanos is not None
         yield Observation("spend" if priced else "unpriced", at, facts.cost_nanos or 0)
-    elif type(facts) is f.CallDeduplicated:
+    elif type(facts) is f.CallDeduplicated and facts.why == "key":
         yield Observation("key_hits", at)
     elif type(facts) is f.IntentCreated:
         yield Observation(TOOL + facts.tool, at)

@@ -34,11 +34,12 @@ from ledger.models import Definition
 from ledger.pure import facts as f
 from ledger.pure import records
 from ledger.pure.state import Attempt, IntentState
-from workers.engine import blocks, hosting, steps
+from workers.engine import blocks, hosting
 from workers.engine.hold import Release
 from workers.engine.intents import hooks, outcomes
 from workers.engine.operations import asides
 from workers.engine.replay import Diverged
+from workers.engine.work import undoing
 from workers.remote import moves, operations, readbacks, standing
 from workers.remote.holding import Caller, RemoteHold, RemoteSession, holding
 from workers.remote.moves import Move
@@ -67,7 +68,7 @@ def ask(caller: Caller, request: Request, heard: StepEnded | HookEnded | None = 
     with contextlib.suppress(Suspended), holding(caller) as hold:
         task = hold.history.current().task
         if attempt := _unheard(hold, request):
-            unheard = steps.call_id(task.id, request.address), attempt.number
+            unheard = hold.history.call_id(request.address), attempt.number
         if task.worker == hold.worker:
             return _advance(caller, hold, request, heard)
         if standing.is_replayable(task):
@@ -120,8 +121,7 @@ def _advance(
 def _check_is_wanted(hold: RemoteHold, request: Request) -> None:
     state = hold.history.current()
     if isinstance(request, ToolCall) and request.undoes:
-        effect = state.intents.get(UUID(request.undoes))
-        if not (state.task.unwinding and effect and effect.compensation == "started"):
+        if not (state.task.unwinding and undoing.is_begun(state.task, UUID(request.undoes))):
             raise Conflict("not_undoing", f"Nobody asked for {request.undoes} to be undone.")
         hold.unwinding = True
     elif state.task.unwinding:
@@ -136,7 +136,7 @@ def _subject(hold: RemoteHold, request: Request, work: Prepare | Verify) -> str:
 
 
 def _intent(hold: RemoteHold, request: Request) -> IntentState | None:
-    return hold.history.current().intents.get(steps.call_id(hold.history.task, request.address))
+    return hold.history.current().intents.get(hold.history.call_id(request.address))
 
 
 def _unheard(hold: RemoteHold, request: Request) -> Attempt | None:
@@ -237,5 +237,6 @@ def undo(caller: Caller, ended: tuple[UUID, str | None] | None) -> Move:
         hold.unwinding = True
         if ended:
             hosting.record_undoing(hold, *ended)
-        return moves.Undo(*hosting.next_effect(hold, RemoteSession(hold), 0))
+        effects = undoing.Undoing(hold.history)
+        return moves.Undo(*hosting.next_effect(hold, RemoteSession(hold), 0, effects))
     return moves.Stop(standing.of(caller))

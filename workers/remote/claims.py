@@ -12,7 +12,7 @@ from ledger.errors import Conflict, Invalid
 from ledger.models import Task
 from ledger.pure import facts as f
 from ledger.pure.state import State
-from workers.actions import forking
+from workers.actions import retrying
 from workers.actions.starting import person_named
 from workers.engine import creation, leases
 from workers.engine.intents import readbacks
@@ -62,9 +62,7 @@ def find_or_start(
             return derived
         row = Task.objects.get(id=derived)
     _check_input(row, input)
-    while row.ended == "failed" and (fork := forking.resume(actor, row.id)):
-        row = Task.objects.get(id=fork)
-    return row.id
+    return retrying.enter_again(actor, row.id) if row.ended == "failed" else row.id
 
 
 def _find(agent: str, key: str, derived: UUID) -> Task | None:

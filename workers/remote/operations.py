@@ -49,6 +49,7 @@ SHAPES: dict[str, tuple[Schema, Schema]] = {
     "note": (_NONE, _all(text=_TEXT)),
     "patched": (_NONE, _all(marker=_NAME)),
     "case": (_NONE, _CASE),
+    "lose_sight": (_NONE, _all(calls=_TEXTS)),
     "ask": (_all(question=_TEXT), _ASK),
     "wait_for_signal": (_all(name=_NAME), _all(seconds=_MAYBE_SECONDS)),
     "interrupts": (_NONE, _NONE),
@@ -61,7 +62,7 @@ SHAPES: dict[str, tuple[Schema, Schema]] = {
     "memory.compare_and_set": (_all(key=_TEXT, expected=_ANY, value=_ANY), _NONE),
 }
 """The arguments and the options of each."""
-_ASIDES = ("note", "patched", "case")
+_ASIDES = ("note", "patched", "case", "lose_sight")
 
 
 def check(operation: Operation) -> None:

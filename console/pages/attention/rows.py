@@ -30,6 +30,7 @@ LABELS: dict[Kind, str] = {
     "blocked": "Blocked",
     "failed": "Failed",
     "partial": "Partly done",
+    "standing": "Left standing",
     "retrying": "Retrying",
     "paused": "Paused",
     "overdue": "Overdue",
@@ -147,5 +148,6 @@ def _gist(item: Item) -> tuple[str, str | None]:
     if isinstance(item.row, Question):
         return "question", item.row.arguments
     if isinstance(item.row, Task):
-        return "error", {"failed": item.row.outcome, "partial": item.row.not_done}.get(item.kind)
+        left = item.row.not_done if item.kind in ("partial", "standing") else None
+        return "error", item.row.outcome if item.kind == "failed" else left
     return "summary", getattr(item.row, "summary", None) if item.task else None

@@ -40,7 +40,16 @@ SENTENCES: Sentences = {
     ),
     f.IntentThrottled: Say("The rate limit of {tool} held it until {until}.", icon="clock"),
     f.IntentAbandoned: Say("The agent stopped waiting for {tool}.", icon="dash"),
-    f.CompensationStarted: Say("{tool} is the next effect to be undone.", "quiet"),
+    f.IntentUnseen: Say(
+        "Task {task} lost sight of {tool}. The same call will get its result, and not be sent.",
+        "quiet",
+    ),
+    f.IntentSeen: Say("Task {task} was given the result of {tool}.", "quiet"),
+    f.CompensationStarted: either(
+        "task",
+        Say("Task {task} is being wound up, and began to undo {tool}.", "warn", "stop"),
+        Say("{tool} is the next effect to be undone.", "quiet"),
+    ),
     f.CompensationEnded: either(
         "undone",
         Say("{tool} was undone.", "good", "check"),

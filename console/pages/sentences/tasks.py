@@ -18,12 +18,17 @@ BLOCKS: dict[str | None, str] = {
     "damaged": "its history is damaged",
     "budget": "it has used up a budget",
     "repeating": "it keeps making the same calls",
+    "would_repeat": "its retry seems about to repeat an effect, with other arguments",
 }
 _REFUSALS: dict[str | None, str] = {
     "key_conflict": "its business key belongs to another call",
     "unstorable_value": "its arguments are too large for a person to approve",
     "not_executed": "what it would act on could not be looked at",
     "invalid_input": "what it was given was refused",
+}
+_TWINS: dict[str | None, str] = {
+    "key": "the same call had been made, and its result was used",
+    "unseen": "this work had made the same call and lost sight of it, so it got that result",
 }
 _REPLY = "Model {name} read {input_tokens} tokens and wrote {output_tokens}, in {took_ms} ms"
 
@@ -51,8 +56,12 @@ SENTENCES: Sentences = {
         Say("The emergency stop was lifted.", icon="play"),
         either(
             "intent",
-            Say("The call that held the business key was settled.", "quiet"),
-            Say("The earlier messages with its key had been dealt with.", "quiet"),
+            Say("The earlier call for the same action was settled.", "quiet"),
+            either(
+                "descendant",
+                Say("One of its descendants had ended.", "quiet"),
+                Say("The earlier messages with its key had been dealt with.", "quiet"),
+            ),
         ),
     ),
     f.TaskSummoned: Say("The task could go on, so its remote process was called for.", "quiet"),
@@ -74,6 +83,9 @@ SENTENCES: Sentences = {
     ),
     f.TaskCancelled: Say("The task ended as cancelled.", icon="stop"),
     f.TaskForked: Say("{who} forked task {fork} from event {seq}.", icon="copy"),
+    f.TaskRetried: Say("{who} retried the task, from event {seq}.", icon="play"),
+    f.TaskUnseen: Say("Its parent stopped waiting for it.", icon="dash"),
+    f.TaskSeen: Say("Its parent took it up again.", "quiet"),
     f.ResultJudged: either(
         "right",
         Say("{who} marked the result right.", "good", "person"),
@@ -108,11 +120,13 @@ SENTENCES: Sentences = {
         Say("The agent took the new way at patch {marker}.", icon="step"),
         Say("The agent kept to the old way at patch {marker}.", icon="step"),
     ),
-    f.CallDeduplicated: Say(
-        "{name} was not sent again: the same call had been made, and its result was used.",
+    f.CallDeduplicated: each("why", _TWINS, "{name} was not sent again: ….", "good", "copy"),
+    f.CallReused: Say(
+        "{name} did not run again: it got the answer of the same call at event {first_seq}.",
         "good",
         "copy",
     ),
+    f.CallsLost: Say("Part of the agent was cancelled, or its results went unread.", icon="dash"),
     f.CallRefused: each("code", _REFUSALS, "{name} did not run: ….", "bad", "cross"),
     f.NoteRecorded: Say("The agent left a note, which nothing has verified.", icon="pen"),
     f.HookFailed: either(

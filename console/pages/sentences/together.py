@@ -29,6 +29,7 @@ SENTENCES: Sentences = {
     ),
     f.ChildStarted: Say("The agent started {agent} as child task {child}.", icon="play"),
     f.ChildEnded: each("status", _ENDINGS, "Child task {child} ….", "plain", "dot"),
+    f.ChildRetried: Say("Child task {child} was retried.", icon="play"),
     f.ChildrenAwaited: Say("The agent began to wait for {count} of its children.", icon="clock"),
     f.ChildrenJoined: Say("The agent got the outcomes of {count} of its children.", icon="check"),
     f.MessagePublished: either(

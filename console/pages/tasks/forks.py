@@ -1,4 +1,4 @@
-"""Forking a task or retrying a failed one, after seeing which effects could happen again."""
+"""Forking a task or retrying a failed one, after seeing what has already happened."""
 
 from uuid import UUID, uuid4
 
@@ -8,13 +8,15 @@ from django.urls import reverse
 from console.pages import listing, values
 from console.pages.tasks import events, index
 from console.pages.visit import Context, Done, Visit, page
+from ledger import tables
 from ledger.access import May
 from ledger.errors import Conflict, Invalid
 from ledger.models import Task
 from ledger.viewing import timeline
 from workers import actions
-from workers.actions.forking import Plan
-from workers.engine import inheritance
+from workers.actions import previews
+from workers.actions.previews import Preview
+from workers.engine.work import retries
 
 _SHOWN = 100
 LONG = 500
@@ -27,22 +29,29 @@ def fork(visit: Visit, id: UUID, seq: int | None = None) -> HttpResponse:
     actor, task = visit.actor, visit.actor.get(Task, id)
 
     def act() -> Done:
-        new = actions.fork(actor, id, seq, visit.field("reason"), visit.field("once") or None)
-        did = "retried the task" if seq is None else "forked the task"
-        return Done(f"You {did}. This is the new one.", reverse("task", args=[new]))
+        reason, once = visit.field("reason"), visit.field("once") or None
+        if seq is None:
+            actions.retry(actor, id, reason, once)
+            return Done("You retried the task.", reverse("task", args=[id]))
+        new = actions.fork(actor, id, seq, reason, once)
+        return Done("You forked the task. This is the new one.", reverse("task", args=[new]))
 
     if done := visit.submit(act):
         return done
     context: Context = {"is_retry": seq is None, "once": uuid4()}
-    context["relatives"] = _rows(visit, inheritance.relatives(id))
-    point = seq or inheritance.failure(id) or task.seq
+    context["relatives"] = _rows(visit, [t.id for t in previews.relatives(tables.TASKS.of(task))])
+    point = seq or retries.failure(id) or task.seq
     now = listing.parameters(visit.request, "plan") or visit.request.method == "POST"
     if task.seq > LONG and not now:
         actor.require(May.OPERATE, task.agent)
         context |= events.heading(actor, task, point)
         return visit.show("tasks/fork.html", context | {"deferred": True})
     try:
-        plan = actions.plan_fork(actor, id, seq)
+        plan = (
+            actions.preview_retry(actor, id)
+            if seq is None
+            else actions.preview_fork(actor, id, seq)
+        )
     except (Conflict, Invalid) as refusal:
         context |= events.heading(actor, task, point)
         status = 200 if visit.is_htmx else refusal.status  # Or it would not be swapped in.
@@ -51,20 +60,20 @@ def fork(visit: Visit, id: UUID, seq: int | None = None) -> HttpResponse:
     return visit.show("tasks/fork.html", context)
 
 
-def _consequences(visit: Visit, plan: Plan) -> Context:
-    happened = plan.repeated + plan.elsewhere
-    shown = sorted(happened, key=lambda call: call.holds_key)[:_SHOWN]
+def _consequences(visit: Visit, plan: Preview) -> Context:
+    shown = plan.happened[:_SHOWN]
     wanted = [(call.task, call.arguments) for call in shown]
     payloads = timeline.Payloads(visit.actor, wanted, values.INLINE_BYTES)
     return {
         "plan": plan,
-        "happened": len(happened),
+        "happened": len(plan.happened),
         "repeated": [
             (call, values.present(call.task, "arguments", payloads.get(call.task, call.arguments)))
             for call in shown
         ],
-        "unguarded": sum(not call.holds_key for call in happened),
-        "restarted": _rows(visit, plan.restarted),
+        "unguarded": sum(not call.holds_key for call in plan.happened),
+        "started": _rows(visit, plan.started),
+        "carried_on": _rows(visit, plan.carried_on),
     }
 
 

@@ -53,6 +53,8 @@ class _Standing:
                 self.status, self.due = "running", None
             case f.TaskReleased() | f.LeaseLost():
                 self.status = "queued"
+            case f.TaskRetried():
+                self.status, self.held = "queued", ""
             case f.TaskPaused():
                 self.held = "paused"
             case f.TaskBlocked():
@@ -77,6 +79,7 @@ class _Standing:
 def statuses(events: Sequence[Event], now: datetime) -> list[Span]:
     """Queued, running, waiting, paused and blocked, each up to the next or to `now`."""
     standing, spans = _Standing(_at_first(events)), list[Span]()
+    has_ended = False
 
     def add(state: str, start: datetime, end: datetime, seq: int) -> None:
         if spans and spans[-1].state == state:
@@ -85,8 +88,10 @@ def statuses(events: Sequence[Event], now: datetime) -> list[Span]:
             spans.append(Span("", state, start, end, seq))
 
     for event, following in zip(events, [*events[1:], None], strict=True):
-        if isinstance(event.facts, _ENDS):
-            break
+        if isinstance(event.facts, _ENDS | f.TaskRetried):
+            has_ended = not isinstance(event.facts, f.TaskRetried)
+        if has_ended:
+            continue
         standing.take(event.facts, following.facts if following else None)
         start, end = event.header.at, following.header.at if following else now
         if standing.status == "waiting" and standing.due and standing.due < end:

@@ -62,11 +62,16 @@ class MemoryWritten(Answered, type="memory.written"):
 
 
 class CallDeduplicated(Answered, type="call.deduplicated"):
-    """The business key was already used with these arguments, so its result was returned."""
+    """The same call had already been made, so it was not sent, and got the first one's result.
+
+    `why` is "key" if a business key says that they are one action. It is "unseen" if the first
+    call was part of the same work, whose code had lost sight of it.
+    """
 
     first_task: UUID
     first_intent: UUID
     form: Form
+    why: Literal["key", "unseen"] = "key"
 
 
 class CallRefused(CallFacts, type="call.refused"):
@@ -89,6 +94,13 @@ class CallInherited(CallFacts, type="call.inherited"):
     optional: bool
 
 
+class CallReused(CallFacts, type="call.reused"):
+    """It got the answer of the same call, which began at event `first_seq` of this task."""
+
+    first_seq: int
+    first_address: str
+
+
 class Aside(Facts):
     """Something that happened at an address, but is not what a call there came to."""
 
@@ -102,6 +114,12 @@ class NoteRecorded(Aside, type="note.recorded"):
 class PatchChecked(Aside, type="patch.checked"):
     marker: str
     active: bool
+
+
+class CallsLost(Aside, type="calls.lost"):
+    """The code that made the calls at these addresses was cancelled, or never got their results."""
+
+    calls: tuple[str, ...]
 
 
 class HookFailed(Aside, type="hook.failed"):

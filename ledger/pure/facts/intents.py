@@ -37,6 +37,8 @@ class IntentCreated(IntentFacts, type="intent.created"):
     verify: bool = False
     compensable: bool = False
     undoes: UUID | None = None
+    site: str | None = None
+    """A hash of the lines of the agent's code that made the call."""
 
 
 class IntentRuled(IntentFacts, type="intent.ruled"):
@@ -174,7 +176,9 @@ class IntentAcknowledged(IntentFacts, type="intent.acknowledged"):
 
 
 class CompensationStarted(IntentFacts, type="compensation.started"):
-    pass
+    """`task` is the one that undoes it, if that is not the one that did it."""
+
+    task: UUID | None = None
 
 
 class CompensationEnded(IntentFacts, type="compensation.ended"):
@@ -183,3 +187,15 @@ class CompensationEnded(IntentFacts, type="compensation.ended"):
 
 class KeyReleased(IntentFacts, type="key.released"):
     pass
+
+
+class IntentUnseen(IntentFacts, type="intent.unseen"):
+    """That task has lost sight of the effect, so the same call will get its result."""
+
+    task: UUID
+
+
+class IntentSeen(IntentFacts, type="intent.seen"):
+    """That task was given the effect's result, so the next such call is a repeat that it means."""
+
+    task: UUID

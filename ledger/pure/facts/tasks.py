@@ -21,7 +21,8 @@ class TaskCreated(Facts, type="task.created"):
 
     `lineage` lists a child's ancestors, the eldest first. `requesters` are those of the task that
     it came of. Tasks of one `lane` run in the order of their `position`. A `remote` task runs in
-    its owner's process, and never on a worker.
+    its owner's process, and never on a worker. `format` is the version of the stored format that
+    it began under, since its history must replay as it first ran.
     """
 
     version: str
@@ -36,6 +37,7 @@ class TaskCreated(Facts, type="task.created"):
     lane: str | None = None
     position: int = 0
     remote: bool = False
+    format: int = 1
 
 
 class TaskSummoned(Facts, type="task.summoned"):
@@ -70,9 +72,10 @@ class LeaseLost(Facts, type="lease.lost"):
 
 
 class TaskWoken(Facts, type="task.woken"):
-    """What it waited for is over: another's intent with the same key, a stop, or its turn."""
+    """What it waited for is over: another call like its own, a stop, a descendant, or its turn."""
 
     intent: UUID | None = None
+    descendant: UUID | None = None
     stop: UUID | None = None
 
 
@@ -118,7 +121,7 @@ class TaskFailed(Facts, type="task.failed"):
 
 
 class TaskCancelled(Facts, type="task.cancelled"):
-    pass
+    """The part `not_done`, here or in `task.failed`, lists the effects that were left standing."""
 
 
 class TaskKilled(Facts, type="task.killed"):
@@ -128,6 +131,26 @@ class TaskKilled(Facts, type="task.killed"):
 class TaskForked(Facts, type="task.forked"):
     fork: UUID
     seq: int
+
+
+class TaskRetried(Facts, type="task.retried"):
+    """A failed task goes on. The calls at `addresses` are made again.
+
+    Answers from before event `seq` are replayed in place. Later ones are kept for whichever call
+    turns out to be the same. `receipt` is a keyed hash of the request's idempotency key.
+    """
+
+    seq: int
+    addresses: tuple[str, ...]
+    receipt: UUID | None = None
+
+
+class TaskUnseen(Facts, type="task.unseen"):
+    """Its parent's code has lost sight of it, and so of all that it does."""
+
+
+class TaskSeen(Facts, type="task.seen"):
+    """Its parent's code has taken it up again."""
 
 
 class ResultJudged(Facts, type="result.judged"):

@@ -45,6 +45,10 @@ class ChildEnded(Facts, type="child.ended"):
     status: Ending
 
 
+class ChildRetried(Facts, type="child.retried"):
+    child: UUID
+
+
 class ChildrenAwaited(CallFacts, type="children.awaited"):
     count: int
 

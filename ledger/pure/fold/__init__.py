@@ -57,6 +57,7 @@ def _begin(event: Event) -> State:
         lane=facts.lane,
         position=facts.position,
         remote=facts.remote,
+        format=facts.format,
     )
     state = State(task)
     state.task = _summarise(state, task, event, {})
@@ -72,16 +73,24 @@ def _apply(state: State, event: Event) -> None:
     try:
         if kind.of_intent:
             intents.apply(state, event, facts)  # type: ignore[arg-type]
+            if type(facts) is f.IntentUnseen or _result_was_not_stored(state, facts):
+                task = replace(task, has_unseen=True)
         elif kind.together:
             task = together.apply(state, task, event, facts)  # type: ignore[arg-type]
         elif type(facts) is f.PartsErased:
             task = _erase(state, task, event, facts)
         elif kind.of_task:
-            task = _change(task, facts)
+            task = _change(task, facts, event.header.at)
     except Impossible as error:
         detail = f"{event.header.type} cannot happen here, since {error}"
         raise Damaged(state.task.id, event.header.seq, "meaning", detail) from None
     state.task = _summarise(state, task, event, use)
+
+
+def _result_was_not_stored(state: State, facts: f.Facts) -> bool:
+    if isinstance(facts, f.IntentSucceeded | f.AttemptSucceeded):
+        return state.intents[facts.intent].form == "described"
+    return False
 
 
 @dataclass(frozen=True, slots=True)
@@ -135,10 +144,20 @@ def _use(task: TaskState, event: Event, kind: _Kind) -> dict[str, Any]:
     return use
 
 
-def _change(task: TaskState, facts: f.Facts) -> TaskState:
+def _change(task: TaskState, facts: f.Facts, now: datetime) -> TaskState:
     match facts:
-        case f.TaskForked() | f.TaskSummoned():
+        case f.TaskSummoned():
             return task
+        case f.TaskForked():
+            return replace(task, has_unseen=True)
+        case f.TaskUnseen():
+            return replace(task, unseen_since=task.unseen_since or now)
+        case f.TaskSeen():
+            return replace(task, unseen_since=None)
+        case f.TaskRetried():
+            expect(task.ended == "failed", "the task has not failed")
+            task = replace(task, ended=None, outcome=None, cause=None, not_done=None)
+            return replace(task, flagged=False, crashes=0, retries=task.retries + 1)
         case f.BudgetRaised():  # Its children may outlive it.
             return replace(task, budget=facts.budget)
         case f.CaseChanged():
@@ -183,14 +202,13 @@ def _change(task: TaskState, facts: f.Facts) -> TaskState:
             return replace(task, unwinding=facts.ending, cause=cause, waits=())
         case f.TaskCompleted():
             expect(task.unwinding is None, "it is being wound up")
-            task = replace(task, not_done=facts.parts.get("not_done"))
-            return _end(task, "completed", facts.parts["result"])
+            return _end(task, "completed", facts, "result", now)
         case f.TaskFailed():
-            return _end(task, "failed", facts.parts["error"])
+            return _end(task, "failed", facts, "error", now)
         case f.TaskCancelled():
-            return _end(task, "cancelled", facts.parts.get("reason"))
+            return _end(task, "cancelled", facts, "reason", now)
         case f.TaskKilled():
-            return _end(task, "killed", facts.parts.get("reason"))
+            return _end(task, "killed", facts, "reason", now)
     raise Impossible("it is no event of a running task")
 
 
@@ -199,10 +217,23 @@ def _erase(state: State, task: TaskState, event: Event, facts: f.PartsErased) ->
     return task if facts.only is not None else replace(task, erased_at=event.header.at, case=None)
 
 
-def _end(task: TaskState, ending: f.Ending, outcome: str | None) -> TaskState:
+def _end(
+    task: TaskState, ending: f.Ending, facts: f.Facts, outcome: str, now: datetime
+) -> TaskState:
+    """`outcome` names the part that says how it ended."""
+    not_done = facts.parts.get("not_done")
+    flagged = ending == "failed" or bool(not_done) or (ending == "completed" and task.unread > 0)
     task = replace(task, worker=None, waits=(), paused=False, blocked=None, unwinding=None)
-    flagged = ending == "failed" or (ending == "completed" and bool(task.not_done or task.unread))
-    return replace(task, ended=ending, outcome=outcome, flagged=flagged, retrying_since=None)
+    if task.parent and ending != "completed":
+        task = replace(task, unseen_since=task.unseen_since or now)
+    return replace(
+        task,
+        ended=ending,
+        outcome=facts.parts.get(outcome),
+        not_done=not_done,
+        flagged=flagged,
+        retrying_since=None,
+    )
 
 
 def _summarise(state: State, task: TaskState, event: Event, changes: dict[str, Any]) -> TaskState:

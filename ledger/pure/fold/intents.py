@@ -233,7 +233,13 @@ def _learn(intent: IntentState, event: Event, facts: f.IntentFacts) -> IntentSta
             return _give_up(intent, "withdrawn", facts)
         case f.CompensationStarted():
             expect(intent.status == "succeeded", f"the intent is {intent.status}")
-            return replace(intent, compensation="started")
+            expect(intent.compensation == "possible", "it is not open to be undone")
+            return replace(intent, compensation="started", undoer=facts.task)
+        case f.IntentSeen() | f.IntentUnseen():
+            sight = {**(intent.sight or {}), facts.task: isinstance(facts, f.IntentSeen)}
+            if sight.get(intent.task):  # Its own task sees it unless this says otherwise.
+                del sight[intent.task]
+            return replace(intent, sight=sight or None)
         case f.CompensationEnded(undone=True):
             return replace(intent, compensation="done")
         case f.CompensationEnded():

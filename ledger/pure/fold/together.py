@@ -1,18 +1,17 @@
 """The part of the fold that follows a task's signals, questions and writes to memory."""
 
-from uuid import uuid5
-
 from ledger.pure import facts as f
 from ledger.pure.events import Event
 from ledger.pure.fold.invariants import Impossible, expect
 from ledger.pure.records import replace
-from ledger.pure.state import MemoryState, QuestionState, SignalState, State, TaskState
+from ledger.pure.state import MemoryState, QuestionState, SignalState, State, TaskState, call_id
 
 Facts = (
     f.SignalReceived
     | f.SignalsTaken
     | f.ChildStarted
     | f.ChildEnded
+    | f.ChildRetried
     | f.MemoryWritten
     | f.QuestionAsked
     | f.QuestionEscalated
@@ -48,13 +47,15 @@ def apply(state: State, task: TaskState, event: Event, facts: Facts) -> TaskStat
         case f.ChildStarted():
             expect(not task.unwinding, "the task is being wound up")
             return replace(task, children=task.children + 1, root=task.root or task.id)
+        case f.ChildRetried():
+            return replace(task, children=task.children + 1)
         case f.ChildEnded():
             expect(task.children, "the task has no unfinished child")
             task = replace(task, children=task.children - 1)
             awaited = (wait.task for wait in task.waits if wait.kind == "children")
             return _wake(task, any(id == facts.child or not task.children for id in awaited))
         case f.MemoryWritten():
-            id, value = uuid5(task.id, facts.address), facts.parts["value"]
+            id, value = call_id(task.id, facts.address, task.retries), facts.parts["value"]
             state.memories[id] = MemoryState(
                 id=id,
                 task=task.id,

@@ -54,6 +54,7 @@ def call(request: p.Request) -> tuple[str, Json]:
         "note": request.note,
         "cause": request.cause,
         "undoes": request.undoes,
+        "site": request.site,
         "signature": {"arguments": document["arguments"], "result": document["result"]},
     }
 

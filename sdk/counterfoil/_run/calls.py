@@ -109,11 +109,6 @@ def read(
 
 
 def _raise(address: str, answer: Raise) -> NoReturn:
-    error: _errors.Error
-    if answer.code == _errors.StepFailed.code:
-        error = _errors.StepFailed(answer.message, type=answer.type)
-    else:
-        kinds: dict[str, type[_errors.Error]] = {kind.code: kind for kind in _errors.RECORDED}
-        error = kinds.get(answer.code, _errors.Error)(answer.message)  # A newer server's.
+    error = _errors.recorded(answer.code, answer.message, answer.type)
     error.address = address
     raise error

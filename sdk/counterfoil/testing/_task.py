@@ -79,8 +79,8 @@ class Task:
         return Task(self._link, str(self._link.act("operate", "fork", self.id, seq)))
 
     def retry(self) -> "Task":
-        """A fork from where it failed."""
-        return Task(self._link, str(self._link.act("operate", "fork", self.id)))
+        """Carry a failed task on from where it failed. Returns the same task."""
+        return Task(self._link, str(self._link.act("operate", "retry", self.id)))
 
     def resolve(self, verdict: Literal["happened", "retry", "fail"], result: Any = None) -> None:
         """Give a person's verdict on its oldest call in doubt."""

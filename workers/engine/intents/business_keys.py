@@ -11,6 +11,7 @@ from ledger.draft import TaskDraft, text
 from ledger.models import Intent
 from ledger.pure import facts as f
 from ledger.pure.state import IntentState
+from workers.engine.work import sight
 
 
 def keyed_hash(tool: str, key: str) -> str:
@@ -62,6 +63,7 @@ def follow(draft: TaskDraft, call: ToolCall, first: IntentState) -> f.Wait | Non
         )
         result = draft.hide_echoes(parts[first.result], call.arguments, call.secret)
         draft.add(same, arguments=draft.hide(call.arguments, call.secret), result=result)
+        sight.rely_on(draft, first)
     return None
 
 

@@ -16,7 +16,6 @@ from ledger.pure.state import IntentState
 from workers.engine.history import History
 from workers.engine.intents import recovery
 from workers.engine.intents.outcomes import error_part
-from workers.engine.steps import call_id
 
 W = TypeVar("W", Prepare, Verify)
 
@@ -43,7 +42,7 @@ def prepare(
     """The hooks' answer for these arguments, or else what must happen to get it."""
     if changes is None and call.hooks.isdisjoint(("before", "describe")):
         return Prepared(arguments, call.key)
-    asked = Prepare(arguments, changes, str(call_id(draft.state.task.id, call.address)))
+    asked = Prepare(arguments, changes, str(history.call_id(call.address)))
     if seen and seen.asked == asked and draft.at < seen.at + FRESH_FOR:
         return seen.prepared
     return _when_due(draft, history, call, asked)
@@ -89,7 +88,7 @@ def fail(
     if history.answer(call.address):
         return
     if isinstance(how, NotSent):
-        _give_up(draft, call, how.error.message)
+        _give_up(draft, history, call, how.error.message)
         return
     earlier = history.replay.hook_failures.get(call.address)
     attempt = earlier.attempt + 1 if earlier else 1
@@ -104,11 +103,11 @@ def fail(
     draft.add(failed, error=error_part(how))
     if spent:
         reason = f"The {failed.hook} hook of {call.name} failed with {how.type}: {how.message}"
-        _give_up(draft, call, reason)
+        _give_up(draft, history, call, reason)
 
 
-def _give_up(draft: TaskDraft, call: ToolCall, reason: str) -> None:
-    intent = draft.state.intents.get(call_id(draft.state.task.id, call.address))
+def _give_up(draft: TaskDraft, history: History, call: ToolCall, reason: str) -> None:
+    intent = draft.state.intents.get(history.call_id(call.address))
     if intent is None:
         refused = f.CallRefused(address=call.address, name=call.name, code="not_executed")
         draft.add(refused, arguments=draft.hide(call.arguments, call.secret), reason=text(reason))

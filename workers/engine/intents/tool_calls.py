@@ -16,7 +16,7 @@ from ledger.pure.state import IntentState
 from workers.engine.history import History
 from workers.engine.intents import business_keys, hooks, rates, recovery, revisions, rulings
 from workers.engine.intents.hooks import Sight
-from workers.engine.steps import call_id
+from workers.engine.work import sight
 
 Move = Work | f.Wait | None
 """Code to run, something to wait for, or None to be asked again."""
@@ -24,7 +24,7 @@ Move = Work | f.Wait | None
 
 def begin(draft: TaskDraft, history: History, call: ToolCall, seen: Sight | None) -> Move:
     """Add what must be on record first, and say what comes next."""
-    id = call_id(draft.state.task.id, call.address)
+    id = history.call_id(call.address)
     intent = draft.state.intents.get(id)
     if intent is None:
         return _propose(draft, history, call, seen, id)
@@ -52,6 +52,8 @@ def _propose(
     denied = decision.ruling.effect == "deny"
     # A repeat adds nothing to a cap. Any other denial also keeps the first result from the agent.
     may_follow = not denied or decision.ruling.ground == "cap"
+    if may_follow and (twin := sight.find_twin(draft, history, call)):
+        return _follow(draft, history, call, twin)
     if key and may_follow and (first := business_keys.holder(draft, key)):
         follow = business_keys.follow if history.reaches(first.agent) else business_keys.exclude
         return follow(draft, call, first)
@@ -77,10 +79,24 @@ def _propose(
     return rates.hold(draft, call.rate, intent) or _start(draft, call, intent, call.arguments)
 
 
+def _follow(draft: TaskDraft, history: History, call: ToolCall, twin: IntentState) -> Move:
+    """The work has had this effect unseen, or may be having it now, so the call is not sent."""
+    if twin.is_open:
+        return f.Wait(kind="key", intent=twin.id)
+    if (own := history.call_id(call.address)) in draft.state.intents:
+        requests.withdraw(draft, own)
+        draft.add(f.IntentWithdrawn(intent=own))
+    if history.reaches(twin.agent):
+        sight.take_result(draft, call, twin)
+        return None
+    return business_keys.exclude(draft, call, twin)
+
+
 def _create(
     draft: TaskDraft, history: History, call: ToolCall, id: UUID, decision: Decision, new: Prepared
 ) -> None:
     note, undoes = history.replay.asides.get(call.note or ""), call.undoes and UUID(call.undoes)
+    undone = draft.state.intents.get(undoes) if undoes else None
     cause = history.replay.records.get(call.cause or "")
     ref = cause.order if cause else history.replay.last_cause
     created = f.IntentCreated(
@@ -97,11 +113,12 @@ def _create(
         verify="verify" in call.hooks,
         compensable="compensate" in call.hooks and not undoes,
         undoes=undoes or None,
+        site=call.site,
         parts={"explanation": note.parts["text"]} if note else {},
     )
     draft.add(
         created,
-        ref=draft.state.intents[undoes].seq if undoes else ref,
+        ref=undone.seq if undone else None if undoes else ref,
         arguments=draft.hide(call.arguments, call.secret),
         key=text(new.key),
         before=new.before and draft.hide_echoes(new.before, call.arguments, call.secret),
@@ -123,6 +140,9 @@ def _dispatch(
         if requests.has_run_out(draft, intent.id):
             recovery.advance(draft, intent.id, bar="approval_expired")
             return None
+    # A fork may have made the same call while this one waited for its approval.
+    elif twin := sight.find_twin(draft, history, call):
+        return _follow(draft, history, call, twin)
     arguments = history.part(intent.arguments)
     decision = rulings.decide(draft, call, intent.id, arguments, edited=bool(intent.editors))
     if not revisions.is_covered(intent, decision):

@@ -9,6 +9,7 @@ from ledger.pure import facts as f
 from workers.engine.history import History
 from workers.engine.operations import asides, children, memory, people, signals, time, topics
 from workers.engine.operations.call import Call
+from workers.engine.work import sight
 
 _BY_NAME: dict[str, Callable[[Call], f.Wait | None]] = {
     "sleep": time.sleep,
@@ -18,6 +19,7 @@ _BY_NAME: dict[str, Callable[[Call], f.Wait | None]] = {
     "note": asides.note,
     "patched": asides.patched,
     "case": asides.case,
+    "lose_sight": lambda call: sight.lose(call.draft, call.history, call.operation),
     "ask": people.ask,
     "wait_for_signal": signals.wait,
     "interrupts": signals.interrupts,

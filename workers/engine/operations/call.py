@@ -13,7 +13,6 @@ from ledger.pure import facts as f
 from ledger.pure import packing
 from ledger.pure.state import TaskState
 from workers.engine.history import History
-from workers.engine.steps import call_id
 
 
 @dataclass
@@ -28,7 +27,7 @@ class Call:
 
     @property
     def key(self) -> UUID:
-        return call_id(self.task.id, self.operation.address)
+        return self.history.call_id(self.operation.address)
 
     @property
     def earlier(self) -> f.Facts | None:

@@ -11,6 +11,7 @@ from ledger.pure import facts as f
 from ledger.pure import packing
 from workers.engine import creation
 from workers.engine.operations.call import Call
+from workers.engine.work import kin, sight
 
 DEEPEST = 32
 
@@ -47,11 +48,12 @@ def spawn(call: Call) -> None:
 def join(call: Call) -> f.Wait | None:
     """A child that ends after this look writes to our chain, so we cannot miss it."""
     ids = [UUID(id) for id in call.argument("tasks")]
-    rows = Task.objects.filter(id__in=ids).values_list("id", "lineage", "ended", "outcome")
+    columns = ("id", "lineage", "ended", "outcome", "unseen_since")
+    rows = list(Task.objects.filter(id__in=ids).values_list(*columns))
     own, forebears = str(call.task.id), _forebears(call.task.origin)
     children = {
-        id: (ended, outcome)
-        for id, lineage, ended, outcome in rows
+        id: (ended, outcome, id)
+        for id, lineage, ended, outcome, _ in rows
         if lineage and (lineage[-1] == own or (ended and lineage[-1] in forebears))
     }
     if stranger := next((id for id in ids if id not in children), None):
@@ -61,17 +63,22 @@ def join(call: Call) -> f.Wait | None:
             call.record(f.ChildrenAwaited, count=len(ids))
         all_of_them = len(set(unfinished)) == call.task.children
         return f.Wait(kind="children", task=None if all_of_them else unfinished[-1])
-    outcomes = reading.values([(id, part) for id, (_, part) in children.items() if part])
+    for id in (id for id in ids if call.task.retries and children[id][0] == "failed"):
+        if (fork := kin.successor(id)) and fork.ended == "completed":  # It did the child's work.
+            children[id] = fork.ended, fork.outcome, fork.id
+    outcomes = reading.values([(chain, part) for _, part, chain in children.values() if part])
 
     def ending(id: UUID) -> bytes:
-        status, part = children[id]
-        outcome = (outcomes.get(part) or reading.part(id, part)) if part else b"null"
+        status, part, chain = children[id]
+        outcome = (outcomes.get(part) or reading.part(chain, part)) if part else b"null"
         return packing.joined({"status": _codec.encode(status), "outcome": outcome})
 
     result = packing.listed([ending(id) for id in ids])
     if len(result) > _codec.MAX_BYTES or packing.depth(result) > _codec.MAX_DEPTH:
         raise Invalid("invalid_input", "Together the results pass a value's limits. Join fewer.")
     call.record(f.ChildrenJoined, {"result": result}, count=len(ids))
+    if unseen := [id for id, *_, unseen_since in rows if unseen_since]:
+        sight.mark_children(call.draft, unseen, seen=True)
     return None
 
 

@@ -261,6 +261,8 @@ class IntentProposal(Called):
     cause: Address | None = None
     """The model call or step that led to this call."""
     undoes: Id | None = None
+    site: str | None = Field(None, pattern=r"^[0-9a-f]{1,16}$")
+    """A hash of the lines of code that made the call. It helps a retry to spot a changed repeat."""
     signature: Signature = Signature()
     hook: HookOutcome | None = None
 
@@ -285,6 +287,7 @@ class IntentProposal(Called):
             cause=self.cause,
             rate=cf.Rate(self.rate.calls, self.rate.per) if self.rate else None,
             undoes=str(self.undoes) if self.undoes else None,
+            site=self.site,
         )
         return replace(call, version=definitions.tool(actor, self._document()))
 

@@ -18,7 +18,7 @@ from ledger.pure.facts import BlockReason
 from ledger.pure.state import IntentStatus, TaskStatus, WaitingFor
 from ledger.viewing import descriptions, past, timeline
 from workers import actions
-from workers.engine.inheritance import Plan
+from workers.actions.previews import Preview
 
 
 class NewFork(Reason):
@@ -57,15 +57,18 @@ class PastState(shapes.TaskCase):
 
 class ForkPreview(Output):
     seq: int
-    """The first event that it does not inherit."""
+    """The first event that it need not agree with."""
     inherited: int
-    """How many calls get their recorded answers, and do not run again."""
+    """How many calls from before that get their recorded answers, and do not run again."""
     already_happened: list[TaskCall]
-    """Effects from that point on, here or in `relatives`, which the fork may have again."""
+    """Effects from that point on, and those of its children and `relatives`. A call with the same
+    tool and arguments gets such an effect's result, and is not sent."""
     relatives: list[UUID]
     """Tasks that this one was forked from or that were forked from it, at any remove."""
     already_started: list[UUID]
-    """Children and subscribers' tasks from that point on, which it may start again."""
+    """Children and subscribers' tasks from that point on. A fork may start others like them."""
+    carried_on: list[UUID]
+    """For a retry, the failed children that go on too."""
 
 
 def get_state(actor: Actor, id: UUID, query: AtEvent) -> PastState:
@@ -87,13 +90,13 @@ def get_state(actor: Actor, id: UUID, query: AtEvent) -> PastState:
 
 
 def preview_fork(actor: Actor, id: UUID, query: AtEvent) -> ForkPreview:
-    """See what a fork from an event would inherit, and what it could repeat"""
-    return _preview(actions.plan_fork(actor, id, query.seq))
+    """See what a fork from an event would inherit, and what has already happened"""
+    return _preview(actions.preview_fork(actor, id, query.seq))
 
 
 def preview_retry(actor: Actor, id: UUID) -> ForkPreview:
-    """See what a retry of a failed task would inherit, and what it could repeat"""
-    return _preview(actions.plan_fork(actor, id))
+    """See what a retry of a failed task would keep, and what has already happened"""
+    return _preview(actions.preview_retry(actor, id))
 
 
 def fork_task(
@@ -111,16 +114,21 @@ def fork_task(
 def retry_task(
     request: HttpRequest, actor: Actor, id: UUID, headers: Idempotency, body: Reason
 ) -> Created[shapes.TaskDetail]:
-    """Retry a failed task, as a fork from where it failed"""
-    fork = actions.fork(actor, id, None, body.reason, headers.key)
-    return Created(shapes.detail(actor, fork), location(request, fork))
+    """Retry a failed task
+
+    It goes on under the same id, and makes again only the calls that made it fail. The answer is
+    the task to follow. A repeat with the same Idempotency-Key does nothing more.
+    """
+    task = actions.retry(actor, id, body.reason, headers.key)
+    return Created(shapes.detail(actor, task), location(request, task))
 
 
-def _preview(plan: Plan) -> ForkPreview:
+def _preview(preview: Preview) -> ForkPreview:
     return ForkPreview(
-        seq=plan.seq,
-        inherited=len(plan.inherited),
-        already_happened=list(map(TaskCall.model_validate, plan.repeated + plan.elsewhere)),
-        relatives=plan.relatives,
-        already_started=plan.restarted,
+        seq=preview.seq,
+        inherited=preview.replayed,
+        already_happened=list(map(TaskCall.model_validate, preview.happened)),
+        relatives=preview.relatives,
+        already_started=preview.started,
+        carried_on=preview.carried_on,
     )

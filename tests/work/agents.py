@@ -1,0 +1,154 @@
+"""Agents that fail part of the way through, in the shapes that people write."""
+
+import asyncio
+import contextlib
+
+import httpx
+
+import counterfoil as cf
+from tests.support.crew import _pay, agent, look, look_later, pay, pay_later, script, tool
+
+charge = tool("charge")
+
+
+@agent()
+def batch(order: str, shape: str, names: str = "abcd") -> None:
+    """Pays each name. It goes on after an error, and raises what it collected at the end."""
+    errors = []
+    for name in names:
+        reference = cf.uuid() if shape == "id first" else None
+        try:
+            (charge if shape == "tool fails" else look)(order, f"check {name}")
+        except cf.Error as error:
+            errors.append(error)
+            if shape == "id first":
+                pay(order, f"alert {name}")
+            continue
+        reference = cf.uuid() if shape == "id after" else reference
+        pay(order, "tick" if shape == "same call" else f"{name} {reference or ''}".strip())
+    if errors:
+        raise ExceptionGroup("Some were not paid.", errors) if shape == "group" else errors[0]
+
+
+@agent()
+async def batch_at_once(order: str) -> None:
+    """Looks everyone up first, and then pays those that it found."""
+    found = await asyncio.gather(
+        *(look_later(order, f"check {n}") for n in "abcd"), return_exceptions=True
+    )
+    errors = [one for one in found if isinstance(one, Exception)]
+    await asyncio.gather(
+        *(pay_later(order, n) for n, one in zip("abcd", found, strict=True) if one not in errors)
+    )
+    if errors:
+        raise errors[0]
+
+
+@agent()
+def batch_with_fallback(order: str) -> None:
+    errors = []
+    for name in "ab":
+        try:
+            look(order, f"check {name}")
+        except cf.StepFailed as error:
+            errors.append(error)
+            continue
+        try:
+            charge(order, f"card {name}")
+        except cf.NotExecuted:
+            pay(order, f"bank {name}")
+    if errors:
+        raise errors[0]
+
+
+@agent()
+def running_total(order: str) -> None:
+    errors, total = [], 0
+    for name in "abc":
+        try:
+            look(order, f"check {name}")
+        except cf.StepFailed as error:
+            errors.append(error)
+            continue
+        total += 10
+        pay(order, f"{name} {total}")
+    if errors:
+        raise errors[0]
+
+
+@agent()
+def other_way(order: str, then: str) -> None:
+    try:
+        charge(order, "card")
+    except cf.NotExecuted:
+        if then != "wrap":
+            pay(order, "bank")
+        if then == "step":
+            look(order, "x")
+        else:
+            raise RuntimeError("It went wrong.")  # noqa: B904
+
+
+@agent()
+def alerting(order: str) -> None:
+    try:
+        look(order, "x")
+    except cf.StepFailed:
+        tell(order)
+        raise
+    finally:
+        pay(order, "summary")
+    pay(order, "work")
+
+
+tell = tool("tell", lambda order: _pay(order, "alert"))
+
+
+@agent()
+def keyed(order: str) -> list:
+    cf.case(key=order)
+    pay(order, cf.task_id())
+    cf.wait_for_signal("start")
+    look(order, "x")
+    return [cf.wait_for_signal("message").value for _ in range(2)]
+
+
+@agent()
+def family(order: str, children: list[list], again: bool = False) -> object:
+    started = [cf.spawn(script, order=order, steps=steps) for steps in children]
+    try:
+        return cf.join(started)
+    except cf.ChildFailed:
+        if not again:
+            raise
+        return cf.join([cf.spawn(script, order=order, steps=steps) for steps in children])
+
+
+@agent()
+def handing_over(order: str, steps: list[list]) -> None:
+    """It ends at once, and leaves its child running."""
+    cf.spawn(script, order=order, steps=steps)
+
+
+@agent()
+def grandparent(order: str, steps: list[list]) -> None:
+    cf.join(cf.spawn(handing_over, order=order, steps=steps))
+    cf.wait_for_signal("never")
+
+
+def _pay_and_answer(order: str, what: str) -> httpx.Response:
+    _pay(order, what)
+    return httpx.Response(200)
+
+
+unstorable = tool("unstorable", _pay_and_answer)
+
+
+@agent()
+def persistent(order: str, by_name: bool, left: int = 2) -> object:
+    with contextlib.suppress(cf.ResultNotStored if by_name else Exception):
+        unstorable(order, "card")
+        return "paid"
+    if not by_name:
+        pay(order, "bank")
+    return cf.Continue(order=order, by_name=by_name, left=left - 1) if left else "gave up"

@@ -1,0 +1,136 @@
+"""How the tasks of one piece of work are related, and what a fork took over from its source."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from uuid import UUID
+
+from django.db.models import Q, QuerySet
+
+from ledger import reading, tables
+from ledger.database import query
+from ledger.models import Task
+from ledger.pure import facts as f
+from ledger.pure.state import TaskState
+
+_SOURCE = "CASE WHEN origin->>'kind' <> 'topic' THEN source END"
+_WORK = f"""
+WITH RECURSIVE kin (id, source) AS (
+    SELECT id, {_SOURCE} FROM ledger_task WHERE id = %(task)s
+    UNION
+    SELECT other.* FROM kin, LATERAL (
+        SELECT id, {_SOURCE} FROM ledger_task WHERE id = kin.source
+        UNION ALL
+        SELECT id, source FROM ledger_task WHERE source = kin.id AND origin->>'kind' <> 'topic'
+    ) other)
+SELECT id FROM kin"""
+
+_HOLDING = [
+    kind.TYPE for kind in (f.IntentCreated, f.CallDeduplicated, f.ChildStarted, f.CallInherited)
+]
+
+
+def states(rows: QuerySet[Task]) -> list[TaskState]:
+    return [tables.TASKS.of(row) for row in rows.order_by("created_at", "id")]
+
+
+def state_of(task: UUID) -> TaskState:
+    return tables.TASKS.of(Task.objects.get(id=task))
+
+
+def is_fork(task: TaskState) -> bool:
+    return task.origin is not None and task.origin.kind == "fork"
+
+
+def work_of(task: TaskState) -> list[TaskState]:
+    """Every task that is linked to this one through children and forks, the eldest first."""
+    if not (task.root or task.has_unseen or is_fork(task)):
+        return [task]
+    return states(Task.objects.filter(id__in=[id for (id,) in query(_WORK, {"task": task.id})]))
+
+
+def descendants(tasks: Collection[TaskState]) -> QuerySet[Task]:
+    """Their children, and theirs, whether or not they have ended."""
+    parents = [task for task in tasks if task.root]
+    below = Q(lineage__has_any_keys=[str(task.id) for task in parents])
+    found = Task.objects.filter(below, root__in={task.root for task in parents})
+    return found if parents else found.none()
+
+
+def latest_fork(task: UUID) -> Task | None:
+    return Task.objects.filter(source=task, origin__kind="fork").order_by("created_at").last()
+
+
+def successor(task: UUID) -> Task | None:
+    """The last of the forks that took up a failed task's work, one after another."""
+    fork = latest_fork(task)
+    while fork and fork.ended == "failed" and (later := latest_fork(fork.id)):
+        fork = later
+    return fork
+
+
+def ancestors(task: TaskState) -> QuerySet[Task]:
+    return Task.objects.filter(id__in=task.lineage)
+
+
+@dataclass
+class Inherited:
+    """The effects and the children that a fork has from its source, as ids of intents and tasks.
+
+    `unclaimed` are effects that a retry under format 1 was given only in case it asked for them.
+    """
+
+    ids: set[UUID] = field(default_factory=set)
+    unclaimed: set[UUID] = field(default_factory=set)
+
+
+class Kin:
+    """Remembers what each fork inherited, which never changes."""
+
+    def __init__(self) -> None:
+        self._inherited: dict[UUID, Inherited] = {}
+
+    def inherited(self, task: TaskState) -> Inherited:
+        if not is_fork(task):
+            return Inherited()
+        if task.id not in self._inherited:
+            self._inherited[task.id] = self._read(task)
+        return self._inherited[task.id]
+
+    def _read(self, fork: TaskState) -> Inherited:
+        found, created = Inherited(), reading.event(fork.id, 1).facts
+        assert isinstance(created, f.TaskCreated)
+        for event in reading.events_of(fork.id, [f.CallInherited.TYPE]):
+            if held := held_by(fork, event.facts):
+                found.ids.add(held)
+                if getattr(event.facts, "optional", False):
+                    found.unclaimed.add(held)
+        # What earlier continuations did reaches a fork through the saved state, not call by call.
+        source: TaskState = fork
+        while created.continuation and source.source and is_fork(source):
+            source = state_of(source.source)
+            for event in reading.events_of(source.id, _HOLDING):
+                continuation = int(getattr(event.facts, "address", "").partition("/")[0])
+                if continuation < created.continuation and (held := held_by(source, event.facts)):
+                    found.ids.add(held)
+            began = reading.event(source.id, 1).facts
+            assert isinstance(began, f.TaskCreated)
+            created = min(created, began, key=lambda facts: facts.continuation)
+        return found
+
+
+def held_by(task: TaskState, facts: f.Facts) -> UUID | None:
+    """The intent or the child that this event of the task's is about, in whichever task it is."""
+    match facts:
+        case f.IntentFacts():
+            return facts.intent
+        case f.CallDeduplicated():
+            return facts.first_intent
+        case f.ChildStarted():
+            return facts.child
+        case f.CallReused():
+            return held_by(task, reading.event(task.id, facts.first_seq).facts)
+        case f.CallInherited() if task.source and (facts.kind == "tool" or facts.name == "spawn"):
+            original = reading.event(task.source, facts.source_seq).facts
+            is_own = not isinstance(original, f.CallInherited | f.CallReused)
+            return held_by(task if is_own else state_of(task.source), original)
+    return None

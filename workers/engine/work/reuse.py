@@ -1,0 +1,58 @@
+"""Answers a new call from the task's leftovers, or stops it if it looks like one of them."""
+
+from counterfoil._protocol import Request
+from ledger.draft import TaskDraft, text
+from ledger.pure import facts as f
+from workers.engine.history import History
+from workers.engine.records import CallShown, Record
+from workers.engine.work import kin, sight
+
+
+class WouldRepeat(Exception):
+    """A retry is about to have an effect that it had before it failed, with other arguments."""
+
+    def __init__(self, request: Request, earlier: Record) -> None:
+        self.request, self.earlier = request, earlier
+
+    def block(self, draft: TaskDraft) -> None:
+        request, earlier = self.request, self.earlier
+        detail = (
+            f"Before it was retried, the task called {CallShown.of(request)} at event "
+            f"{earlier.began}, and that took effect. It now makes what looks like the same call, "
+            "with other arguments. Nothing was sent. If both should happen, resume the task. "
+            "Otherwise cancel it or kill it."
+        )
+        recorded = {"recorded": earlier.arguments}
+        blocked = f.TaskBlocked(why="would_repeat", address=request.address, parts=recorded)
+        requested = draft.hide(request.arguments, request.secret)
+        draft.add(blocked, detail=text(detail), requested=requested)
+
+
+def answer_from_leftovers(draft: TaskDraft, history: History, request: Request) -> bool:
+    """Whether the call now has an answer. If not, it may go ahead."""
+    replay = history.replay
+    if draft.state.task.unwinding or not replay.leftovers.unused:
+        return False
+    first = replay.leftovers.same_as(request)
+    if first and _still_stands(draft, first):
+        reused = f.CallReused(
+            address=request.address,
+            name=request.name,
+            first_seq=first.began,
+            first_address=first.address,
+        )
+        draft.add(reused, ref=first.began)
+        sight.mark(draft, history, [first], seen=True)
+        return True
+    earlier = None if request.address in replay.let_through else replay.lookalikes.find(request)
+    if earlier:
+        raise WouldRepeat(request, earlier)
+    return False
+
+
+def _still_stands(draft: TaskDraft, first: Record) -> bool:
+    """Code that starts a child again after the first one failed wants a new child."""
+    if first.lost_at and first.name == "spawn":
+        child = kin.held_by(draft.state.task, first.facts)
+        return child is not None and kin.state_of(child).ended in (None, "completed")
+    return True

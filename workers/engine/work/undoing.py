@@ -1,0 +1,210 @@
+"""Decides what a task undoes when it is wound up, and says what it leaves standing.
+
+It answers for all that its work did: its own effects, its descendants', those that it inherited as
+a fork, and those whose results it was given. It leaves alone any that another task relies on.
+"""
+
+import functools
+from collections import Counter
+from collections.abc import Callable, Iterator
+from typing import TypeVar
+from uuid import UUID
+
+from django.db.models import Q
+
+from counterfoil import _codec
+from ledger import reading, tables, writer
+from ledger.database import query
+from ledger.draft import Outdated, TaskDraft, text
+from ledger.models import Intent, Task
+from ledger.models.record import MENTIONED, MENTIONING
+from ledger.pure import facts as f
+from ledger.pure.state import IntentState, TaskState
+from workers.engine.history import History
+from workers.engine.work import kin
+from workers.engine.work.kin import Kin
+
+T = TypeVar("T")
+
+_MOST_LISTED = 50
+
+_GIVEN = f"""SELECT chain, seq FROM ledger_event
+              WHERE chain = ANY(%(tasks)s::uuid[]) AND type = '{f.CallDeduplicated.TYPE}'"""
+_FOLLOWERS = f"""
+SELECT DISTINCT chain FROM ledger_event
+ WHERE type IN {MENTIONING} AND {MENTIONED} = %(task)s::text
+   AND type = '{f.CallDeduplicated.TYPE}' AND position(%(intent)s IN facts) > 0"""
+_NOT_UNDONE = Q(undoes=None, result__isnull=False) & ~Q(compensation="done")
+
+
+class Scope:
+    """The tasks whose effects one task answers for."""
+
+    def __init__(self, task: TaskState, known: Kin) -> None:
+        self._task, self._kin = task, known
+        self._inherited = known.inherited(task).ids
+        tops = [task, *kin.states(Task.objects.filter(id__in=self._inherited))]
+        self.tasks = {t.id: t for t in (*tops, *kin.states(kin.descendants(tops)))}
+
+    def effects(self) -> list[IntentState]:
+        """Those that have not been undone, the latest last."""
+        events = (reading.event(*row) for row in query(_GIVEN, {"tasks": list(self.tasks)}))
+        given = {kin.held_by(self._task, event.facts) for event in events}
+        held = Q(task__in=self.tasks) | Q(id__in=self._inherited | given - {None})
+        rows = Intent.objects.filter(held & _NOT_UNDONE).order_by("status_at", "seq")
+        return list(map(tables.INTENTS.of, rows))
+
+    def why_it_stands(self, effect: IntentState) -> str | None:
+        """None if nothing stops this task from undoing it."""
+        owner = self.tasks.get(effect.task)
+        if effect.compensation is None:
+            return "the tool has no compensation"
+        if effect.status != "succeeded":
+            return "it took effect after a person had said that it did not"
+        if effect.compensation == "failed":
+            return "its compensation failed"
+        if effect.compensation != "possible":
+            return f"task {effect.undoer or effect.task} had begun to undo it"
+        if owner and owner.ended == "killed":
+            return f"task {owner.id} was killed, and a kill undoes nothing"
+        if owner != self._task and reading.erased([(effect.task, effect.arguments)]):
+            return f"task {effect.task} has been erased, and its arguments with it"
+        if other := self.who_relies_on(effect):
+            return f"task {other} relies on it"
+        return None
+
+    def who_relies_on(self, effect: IntentState) -> UUID | None:
+        owner = self.tasks.get(effect.task) or kin.state_of(effect.task)
+        names = {"task": str(effect.task), "intent": str(effect.id).encode()}
+        followers = [id for (id,) in query(_FOLLOWERS, names)]
+        holders = [owner, *kin.states(Task.objects.filter(id__in=followers))]
+        # A fork relies on what it inherited, and on all that the children it inherited did.
+        held = {effect.id, *(id for holder in holders for id in (*holder.lineage, holder.id))}
+        forks = [task for holder in holders for task in self._forks_near(holder)]
+        inheritors = [fork for fork in forks if held & self._kin.inherited(fork).ids]
+        for task in (*holders, *inheritors):
+            # A child that this fork inherited still works for the source too.
+            user = task if task.id not in self.tasks else self._parent_outside(task)
+            if user and user.id != self._task.id and _still_counts(user):
+                return user.id
+        return None
+
+    def _parent_outside(self, task: TaskState) -> TaskState | None:
+        if task.id == self._task.id or self._task.id in task.lineage:
+            return None
+        return kin.state_of(next(id for id in reversed(task.lineage) if id not in self.tasks))
+
+    def _forks_near(self, task: TaskState) -> list[TaskState]:
+        """The forks of the task and of its ancestors, and the forks of those."""
+        found: list[TaskState] = []
+        sources = [*task.lineage, task.id]
+        while forks := kin.states(Task.objects.filter(source__in=sources, origin__kind="fork")):
+            found += forks
+            sources = [fork.id for fork in forks]
+        return found
+
+    def standing(self) -> bytes | None:
+        """What is left once all else has been undone, for a person to look at."""
+        lines = list(self._lines())
+        if len(lines) > _MOST_LISTED:
+            lines[_MOST_LISTED:] = [f"And {len(lines) - _MOST_LISTED:,} more."]
+        return _codec.encode(lines) if lines else None
+
+    def _lines(self) -> Iterator[str]:
+        plain: Counter[str] = Counter()
+        for effect in self.effects():
+            if effect.compensation is None:
+                plain[effect.tool] += 1
+            elif not effect.flagged:  # A failed compensation has an item of its own.
+                why = self.why_it_stands(effect) or "this task's account does not reach its agent"
+                yield f"Call {effect.id} of {effect.tool} was not undone: {why}."
+        for tool, count in plain.items():
+            calls = "1 call" if count == 1 else f"{count:,} calls"
+            yield f"{calls} of {tool} stayed, since that tool has no compensation."
+        started = Task.objects.filter(source__in=self.tasks, origin__kind="topic")
+        if count := started.count():
+            yield f"Its messages started {count:,} subscribers' tasks, which were left alone."
+
+
+def _still_counts(task: TaskState) -> bool:
+    """Whether its work is going on or done. A failed task counts, since it can be retried."""
+    for one in (task, *kin.states(kin.ancestors(task))):
+        if one.unwinding or one.ended in ("cancelled", "killed"):
+            return False
+        if one.ended == "failed" and not one.parent:
+            # It has given its effects up if it was wound up, or if a fork has taken its place.
+            return one.cause is None and kin.latest_fork(one.id) is None
+    return True
+
+
+def has_work(task: TaskState) -> bool:
+    scope = Scope(task, Kin())
+    return any(scope.why_it_stands(effect) is None for effect in scope.effects())
+
+
+def is_begun(task: TaskState, effect: UUID) -> bool:
+    """Whether this task has begun to undo that effect, and has not finished."""
+    by_task = Q(undoer=task.id) | Q(undoer=None, task=task.id)
+    return Intent.objects.filter(by_task, id=effect, compensation="started").exists()
+
+
+class Undoing:
+    """Goes through one task's effects, the latest first."""
+
+    def __init__(self, history: History) -> None:
+        self._history = history
+        self._left: list[UUID] = []
+        self._scope: Scope | None = None
+
+    def begin_next(self, draft: TaskDraft) -> IntentState | None:
+        """The effect to undo now. It is on record as begun once the draft is committed."""
+        if effect := self._begin_one(draft):
+            return effect
+        # The list is made again at its end, since another task may have let go of one by then.
+        self._scope = Scope(draft.state.task, self._history.kin)
+        effects = [e for e in self._scope.effects() if e.compensation in ("possible", "started")]
+        effects.sort(key=lambda effect: effect.compensation == "started")
+        self._left = [effect.id for effect in effects]
+        return self._begin_one(draft)
+
+    def _begin_one(self, draft: TaskDraft) -> IntentState | None:
+        while self._left:
+            effect = tables.INTENTS.of(Intent.objects.get(id=self._left[-1]))
+            if is_begun(draft.state.task, effect.id):
+                return effect
+            begin = functools.partial(self._begin, draft.state.task.id, effect.id)
+            if self._history.reaches(effect.agent) and _in_its_chain(draft, effect, begin):
+                return effect
+            self._left.pop()
+        return None
+
+    def _begin(self, task: UUID, id: UUID, theirs: TaskDraft) -> bool:
+        scope, effect = self._scope, theirs.state.intents[id]
+        assert scope
+        if scope.why_it_stands(effect):
+            return False
+
+        def still_nobody_relies_on_it() -> None:
+            if scope.who_relies_on(effect):
+                raise Outdated
+
+        theirs.add(f.CompensationStarted(intent=id, task=None if effect.task == task else task))
+        theirs.together(still_nobody_relies_on_it)
+        return True
+
+
+def record_ending(draft: TaskDraft, id: UUID, failure: str | None) -> None:
+    def decide(theirs: TaskDraft) -> None:
+        if theirs.state.intents[id].compensation == "started":
+            theirs.add(f.CompensationEnded(intent=id, undone=failure is None), reason=text(failure))
+
+    if is_begun(draft.state.task, id):
+        _in_its_chain(draft, tables.INTENTS.of(Intent.objects.get(id=id)), decide)
+
+
+def _in_its_chain(draft: TaskDraft, effect: IntentState, decide: Callable[[TaskDraft], T]) -> T:
+    """Another task's chain gets a commit of its own, since the draft may have no event."""
+    if effect.id in draft.state.intents:
+        return decide(draft)
+    source = writer.FromTables(effect.task, effect.id)
+    return writer.append(source, f"task:{draft.state.task.id}", decide)
