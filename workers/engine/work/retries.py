@@ -120,7 +120,7 @@ def _undo_again(made: Plan, history: History) -> set[UUID]:
         spoilt.add(id := effect.id if is_own else child_behind(effect.task))
         if id not in held and _is_behind(task, id, effect):
             raise Conflict(
-                "compensated",
+                "would_repeat",
                 f"Its call of {effect.tool} was undone, but the state that it saved later counts "
                 "on that call. Fork from an event before it.",
             )
