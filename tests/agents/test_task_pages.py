@@ -147,9 +147,9 @@ def test_a_failed_task_is_retried_and_its_result_marked(crew, target, order):
     task, client = crew.start_agent("checked", order=order).reaches("failed"), signed_in("operator")
     url = f"/tasks/{task.id}/retry/"
     assert url in client.get(f"/tasks/{task.id}/").text
-    assert "answers of 1 call," in words(client.get(url))
+    assert "only the calls that made it fail" in words(client.get(url))
     made = client.post(url).url
-    retried = Run(Task.objects.get(source=task.id).id).reaches("completed")
+    retried = task.reaches("completed")
     page = client.post(made, {"action": "wrong", "reason": "Too vague."}, follow=True)
     assert retried.row.judged_right is False
     assert "marked wrong" in words(page) and "Too vague." in words(page)
