@@ -35,7 +35,7 @@ from ledger.draft import TaskDraft
 from ledger.pure import facts as f
 from ledger.pure.state import TaskState
 from workers import catalog
-from workers.engine import endings, operations, steps
+from workers.engine import endings, operations, steps, waits
 from workers.engine.budgets import Meter
 from workers.engine.hold import Hold, Leave, Release, refuse_transaction
 from workers.engine.intents import hooks, outcomes, recovery, tool_calls
@@ -65,7 +65,7 @@ class Session:
         self._meter = Meter()
         self._seen: dict[str, hooks.Sight] = {}
         self.parked: dict[str, tuple[f.Wait, int]] = {}
-        """What each waiting call waits for, and the last event that was known when it said so."""
+        """What each waiting call waits for, and the last event that this was decided on."""
 
     def recall(self, request: Request) -> Answer | None:
         with self._hold.in_control():
@@ -93,9 +93,9 @@ class Session:
                 return run
             decide = functools.partial(self._decide, request, self._seen.pop(address, None))
             while (answer := self._history.answer(address)) is None:
-                move = self._hold.write(decide)
+                move, decided_on = self._hold.write(decide)
                 if isinstance(move, f.Wait):
-                    self.parked[address] = move, self._history.current().task.seq
+                    self.parked[address] = move, decided_on
                     return Parked()
                 if move and not isinstance(request, Operation) and self._begin(request, move):
                     return move
@@ -109,6 +109,17 @@ class Session:
         return is_new and not self._hold.unwinding and replay.is_behind()
 
     def _decide(
+        self, request: Request, seen: hooks.Sight | None, draft: TaskDraft
+    ) -> tuple[tool_calls.Move, int]:
+        """The call's next move, and the last event that the decision saw or added.
+
+        That number must come from the draft. When a commit's reply is lost, the writer reads the
+        chain again, so by the time it returns the history may hold later events.
+        """
+        move = self._next_move(request, seen, draft)
+        return move, draft.state.task.seq
+
+    def _next_move(
         self, request: Request, seen: hooks.Sight | None, draft: TaskDraft
     ) -> tool_calls.Move:
         if self._history.answer(request.address):
@@ -175,6 +186,9 @@ class Session:
                 return 0
             nap = self._hold.write(functools.partial(self._suspend, addresses))
             self._hold.check()
+            if not nap:  # A wait may have been ended by an event that the history lacks.
+                self._history.current(refresh=True)
+                self._hold.check()
             self._hold.allow_agent(nap + self._timeout)
             return nap
 
@@ -183,14 +197,14 @@ class Session:
         self.check_may_go_on(draft.state.task, new_call=False)
         parked = [self.parked[address] for address in addresses]
         if any(seq != draft.state.task.seq for _, seq in parked):
-            return 0
-        waits = tuple(dict.fromkeys(wait for wait, _ in parked))
-        soonest = min(filter(None, (_ends_at(draft, wait) for wait in waits)), default=None)
+            return 0  # After a later event, a call may have something else to wait for.
+        awaited = tuple(dict.fromkeys(wait for wait, _ in parked))
+        soonest = min(filter(None, (_ends_at(draft, wait) for wait in awaited)), default=None)
         if soonest and (nap := (soonest - draft.at).total_seconds()) <= LONGEST_NAP:
             return max(nap, 0)
         if self._hold.running:  # Plain code blocks the loop, so they can be reported only now.
             raise Release("blocking_call")
-        draft.add(f.TaskSuspended(waits=waits))
+        waits.suspend(draft, awaited)
         return 0
 
     def look(self) -> None:
