@@ -66,6 +66,8 @@ async def post_later(urls: list[str]) -> int:
         (["429?soon"], "ready", None),
         (["closed"], "ready", None),
         (["503?600"], "in_doubt", 600),
+        (["429?600.0"], "ready", 600),
+        (["408"], "in_doubt", None),
         (["409"], "in_doubt", None),
         (["303"], "in_doubt", None),
         (["0"], "in_doubt", None),
