@@ -15,9 +15,10 @@ from ledger.errors import Conflict, Invalid, not_found
 from ledger.models import Definition
 from ledger.pure import facts as f
 
-# An operator's kill also leaves doubt, but says nothing about the health of the target.
+# A call counts once, however many of its attempts ended in doubt. An operator's kill also leaves
+# doubt, but says nothing about the health of the target.
 _DOUBTS = """
-SELECT count(*) FROM ledger_intent, jsonb_array_elements(attempts) attempt
+SELECT count(DISTINCT id) FROM ledger_intent, jsonb_array_elements(attempts) attempt
  WHERE tool = %(tool)s AND (status_at >= %(since)s OR status = 'in_doubt')
    AND (attempt->>'doubted_at')::timestamptz >= %(since)s AND attempt->>'cause' <> 'killed'
 """
@@ -87,7 +88,7 @@ def holding(draft: TaskDraft, tool: str) -> UUID | None:
 
 
 def trip_if_due(actor: str, known: Controls, tool: str) -> bool:
-    """Stop the tool if a rule says that too many of its outcomes are in doubt."""
+    """Stop the tool if a rule says that too many of its calls have been in doubt."""
     if not _tripped_rule(known, tool):
         return False
     with controls.changing() as now:
