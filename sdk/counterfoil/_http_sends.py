@@ -72,7 +72,7 @@ class _Send:
         """Whether its transport is known never to send again. A subclass of one might."""
         kind = type(self.transport)
         if (kind.__module__, kind.__name__) == ("httpx_aiohttp.transport", "AiohttpTransport"):
-            # aiohttp resends other methods when a connection drops, and a middleware may resend any.
+            # aiohttp resends other methods when a connection drops. A middleware may resend any.
             middlewares = getattr(getattr(self.transport, "client", None), "_middlewares", True)
             return self.request.method in ("POST", "PATCH") and not middlewares
         return kind in _HTTPCORE_TRANSPORTS + _IN_PROCESS_TRANSPORTS

@@ -169,7 +169,7 @@ class _Exchange:
         """Make one try inside this block, with the options that it yields."""
         self._tries, self._tried_at = self._tries + 1, time.monotonic()
         try:
-            options = self._options | {"follow_redirects": False}
+            options: dict[str, Any] = {**self._options, "follow_redirects": False}
             if self._key_header and self._key:
                 options["headers"] = httpx.Headers(options.get("headers"))
                 options["headers"][self._key_header] = self._key
@@ -237,7 +237,7 @@ class _Exchange:
 
 def _can_be_sent_again(options: Mapping[str, Any]) -> bool:
     """A stream that has been read would go out empty. httpx rewinds only the files in `files`."""
-    whole = str | bytes | list | tuple | Mapping | None
+    whole = (str, bytes, list, tuple, Mapping, type(None))
     if not all(isinstance(options.get(name), whole) for name in ("content", "data")):
         return False
     files = options.get("files") or {}

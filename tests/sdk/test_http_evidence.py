@@ -1,4 +1,4 @@
-"""What counterfoil.http sends and concludes, through real clients and a scripted loopback server."""
+"""What counterfoil.http sends and concludes, through real clients and a scripted server."""
 
 import asyncio
 import contextlib
@@ -23,7 +23,7 @@ QUICK = cf.Retry(3, delay=0)
 
 @pytest.fixture
 def api():
-    """It answers with each status of `script` in turn, and then with the last. It is a proxy too."""
+    """Answers with each status of `script` in turn, and then the last. It is a proxy too."""
 
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
