@@ -1,14 +1,40 @@
 """Stops a task that cannot safely go on, and records why in words that a person can act on."""
 
+from uuid import UUID
+
+from ledger import reading
 from ledger.draft import TaskDraft, text
+from ledger.models import Event
 from ledger.pure import facts as f
 from ledger.pure.events import Damaged, TooNew
+from workers.engine import differences
 from workers.engine.budgets import Spent
 from workers.engine.records import CallShown
 from workers.engine.replay import Diverged
 from workers.engine.work.reuse import WouldRepeat
 
 Block = Diverged | Damaged | Spent | WouldRepeat
+
+_CAUSES = "the clock, random numbers, uuid4, a global, a setting, or a read outside a step"
+_ADVICE: dict[bool | None, str] = {
+    True: (
+        "The agent's code has changed since that was recorded. Restore the earlier code and resume "
+        "the task, or kill it."
+    ),
+    False: (
+        "The agent's code has not changed since that was recorded, so it depends on something that "
+        f"varies between runs. The usual causes are {_CAUSES}; a library may have changed too.\n\n"
+        "Take such values from cf.now(), cf.random(), cf.uuid() or a step. To finish this task "
+        "without repeating an effect, make that change in the first branch of a cf.patched(), have "
+        "the other give the recorded value, and resume it. Otherwise cancel it and start a new "
+        "task, which makes every call afresh."
+    ),
+    None: (
+        "If a deploy changed these calls, roll it back and resume the task. Otherwise look for "
+        f"something that varies between runs: {_CAUSES}."
+    ),
+}
+"""By whether the code has changed, if that is known."""
 
 
 def block(draft: TaskDraft, error: Block) -> None:
@@ -25,19 +51,31 @@ def block(draft: TaskDraft, error: Block) -> None:
 
 
 def _block_diverged(draft: TaskDraft, error: Diverged) -> None:
-    found, requested = error.found, None
+    task, found, requested = draft.state.task, error.found, None
     if not isinstance(found, str):
         requested = draft.hide(found.arguments, found.secret)
+    changed = _has_changed(task.id, error, _code_at(task.id, task.seq + 1))
     blocked = f.TaskBlocked(
         why="diverged",
         address=error.address,
+        code_changed=changed,
         parts={"recorded": error.recorded.arguments} if error.recorded else {},
     )
-    advice = "Nothing was sent. Restore the earlier code and resume the task, or kill it."
-    draft.add(blocked, detail=text(f"{difference(error)} {advice}"), requested=requested)
+    detail = f"{difference(task.id, error)} Nothing was sent.\n\n{_ADVICE[changed]}"
+    draft.add(blocked, detail=text(detail), requested=requested)
 
 
-def difference(error: Diverged) -> str:
+def forecast(task: UUID, error: Diverged, code: str | None) -> str:
+    """Why the task would be blocked under the code with that fingerprint, which has not run it."""
+    said = difference(task, error)
+    # Changed code needs no advice here: whoever asks is about to deploy it.
+    if _has_changed(task, error, code) is False:
+        return f"{said} {_ADVICE[False]}".replace("\n\n", " ")
+    return said
+
+
+def difference(task: UUID, error: Diverged) -> str:
+    """It quotes arguments, so it is only for those who may read the task's payloads."""
     record, found = error.recorded, error.found
     if record is None:
         return str(found)
@@ -46,6 +84,35 @@ def difference(error: Diverged) -> str:
         instead = found
     elif str(asked := CallShown.of(found)) == str(recorded):
         instead = "called it with other arguments."
+        whole, public = (
+            reading.values([(task, record.arguments)], secrets=secrets).get(record.arguments)
+            for secrets in (True, False)
+        )
+        if whole and public:
+            instead += f" {differences.between(whole, public, found.arguments, found.secret)}"
     else:
         instead = f"called {asked}."
-    return f"At call {error.address} the ledger has {recorded}, but the code {instead}"
+    return f"At call {error.address} the ledger has {recorded}, but the code {instead}".rstrip()
+
+
+def _has_changed(task: UUID, error: Diverged, code: str | None) -> bool | None:
+    """Whether `code` differs from the code that recorded the call, or else saved the state."""
+    seq = error.recorded.began if error.recorded else _latest(task, f.TaskContinued)
+    earlier = _code_at(task, seq) if seq and code else None
+    return earlier != code if earlier else None
+
+
+def _code_at(task: UUID, seq: int) -> str | None:
+    """The fingerprint of the code that held the task when that event was written."""
+    if (claim := _latest(task, f.TaskClaimed, seq__lt=seq)) is None:
+        return None
+    try:
+        facts = reading.event(task, claim).facts
+    except Damaged:
+        return None  # The task must still be blocked.
+    return facts.code if isinstance(facts, f.TaskClaimed) else None
+
+
+def _latest(task: UUID, kind: type[f.Facts], **filters: int) -> int | None:
+    events = Event.objects.filter(chain=task, type=kind.TYPE, **filters)
+    return events.order_by("-seq").values_list("seq", flat=True).first()

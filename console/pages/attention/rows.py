@@ -149,5 +149,5 @@ def _gist(item: Item) -> tuple[str, str | None]:
         return "question", item.row.arguments
     if isinstance(item.row, Task):
         left = item.row.not_done if item.kind in ("partial", "standing") else None
-        return "error", item.row.outcome if item.kind == "failed" else left
+        return "error", item.row.outcome if item.kind in ("failed", "blocked") else left
     return "summary", getattr(item.row, "summary", None) if item.task else None

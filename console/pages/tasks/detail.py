@@ -146,6 +146,7 @@ def _divergence(actor: Actor, task: Task) -> Context | None:
     parts = {name: values.present(task.id, name, part) for name, part in entry.parts.items()}
     recorded, requested = parts.get("recorded"), parts.get("requested")
     return {
+        "code_changed": getattr(entry.event and entry.event.facts, "code_changed", None),
         "recorded": recorded and values.contrast(recorded, requested),
         "requested": requested and values.contrast(requested, recorded),
     }

@@ -1,0 +1,28 @@
+"""Agents that read what varies outside a step. Tests copy this file, and edit the copy."""
+
+import os
+import uuid
+
+import counterfoil as cf
+from tests.support.target import ask
+
+SUFFIX = os.environ["TEST_SUFFIX"]
+
+
+@cf.tool(name="charge" + SUFFIX, secret="token")
+def charge(order: str, details: dict, token: str) -> None:
+    ask("refund", order=order, amount="1", key=cf.current_call().key)
+
+
+@cf.agent(name="drifting" + SUFFIX)
+def drifting(order: str) -> str:
+    reference = str(uuid.uuid4())
+    charge(order, {"lines": [1, 2], "reference": reference}, token=f"hush-{reference[::-1]}")
+    cf.wait_for_signal("go")
+    return "done"
+
+
+@cf.agent(name="parent" + SUFFIX)
+def parent() -> None:
+    cf.spawn(drifting, order=f"order-{uuid.uuid4()}")
+    cf.wait_for_signal("go")
