@@ -7,12 +7,13 @@ No index can find them, so this reads every waiting task, and runs apart from th
 import time
 from collections.abc import Callable
 
+from ledger.models import Task
 from workers.duties import Duty, wake
 from workers.engine import waits
 
 SHORTEST_PAUSE = 5.0
-PAUSE_PER_SECOND_WORKED = 200
-"""However many tasks wait, the sweep takes at most half a percent of one connection's time."""
+PAUSE_PER_TASK = 0.0005
+"""Seconds. Reading a task takes about two microseconds, so sweeping takes under 1% of the time."""
 
 # A task whose `ready_at` has passed needs no waking: any worker may claim it.
 DUTY = Duty(
@@ -34,11 +35,11 @@ class Sweep:
 
     def __call__(self) -> bool:
         """True if it found any, since there may be more than one batch of them."""
-        began = time.monotonic()
-        if began < self._due:
+        if time.monotonic() < self._due:
             return False
         if self._perform():
             return True
-        ended = time.monotonic()
-        self._due = ended + max(SHORTEST_PAUSE, (ended - began) * PAUSE_PER_SECOND_WORKED)
+        # Not by how long the sweep took, or one slow moment would put the next off for minutes.
+        waiting = Task.objects.filter(status="waiting").count()
+        self._due = time.monotonic() + max(SHORTEST_PAUSE, waiting * PAUSE_PER_TASK)
         return False
