@@ -16,7 +16,7 @@ from tests.support.tasks import Run, actor
 from tests.support.unattended import WORKER, Unattended, put_question
 from tests.support.waiting import unique
 from workers import actions, catalog
-from workers.engine import hosting, leases, waits
+from workers.engine import endings, hosting, leases, waits
 from workers.engine.history import History
 from workers.engine.hold import Hold, Unwatched
 from workers.engine.intents import recovery
@@ -113,6 +113,14 @@ class Waits:
         child, _ = self.spawn(), self.spawn()
         return f.Wait(kind="children", task=child.id), lambda: actions.kill(COMMAND_LINE, child.id)
 
+    def descendant(self):
+        """A task that is being wound up waits for these even when it has no child left."""
+        below = self.create(lineage=(self.task.id, (child := self.spawn()).id))
+        append(child.id, lambda draft: endings.end(draft, f.TaskCompleted(), result=b"null"))
+        return f.Wait(kind="children", task=below.id), lambda: append(
+            below.id, lambda draft: draft.add(f.TaskKilled())
+        )
+
     def signal(self):
         def send(name="go"):
             actions.signal(COMMAND_LINE, self.task.id, name, None)
@@ -163,7 +171,7 @@ class Waits:
         append(self.task.id, lambda draft: draft.add(f.TaskSuspended(waits=(wait,))))
 
 
-KINDS = ["children", "child", "signal", "question", "turn", "key", "intent", "stop"]
+KINDS = ["children", "child", "descendant", "signal", "question", "turn", "key", "intent", "stop"]
 
 
 def waiting(kind):
@@ -215,3 +223,10 @@ def test_a_running_watchdog_wakes_a_stranded_task(watchdog):
     scene.suspend_regardless(wait)
     scene.task.reaches("queued")
     assert scene.task.events("task.woken")[0].facts.missed
+
+
+def test_a_parent_looks_again_when_a_child_that_it_did_not_await_is_retried(ledger):
+    scene, wait, _ = waiting("children")
+    scene.suspend_regardless(wait)
+    append(scene.task.id, lambda draft: draft.add(f.ChildRetried(child=uuid4())))
+    assert scene.task.row.status == "queued"

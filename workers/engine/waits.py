@@ -33,8 +33,8 @@ IS_OVER = f"""(
         WHERE signal.task = task.id AND name = wait->>'signal' AND NOT taken LIMIT 1)
   WHEN 'question' THEN (
        SELECT status <> 'pending' FROM ledger_question WHERE id = (wait->>'question')::uuid)
-  WHEN 'children' THEN task.children = 0 OR (
-       SELECT ended IS NOT NULL FROM ledger_task WHERE id = (wait->>'task')::uuid)
+  WHEN 'children' THEN CASE WHEN wait->>'task' IS NULL THEN task.children = 0 ELSE (
+       SELECT ended IS NOT NULL FROM ledger_task WHERE id = (wait->>'task')::uuid) END
   WHEN 'turn' THEN task.position = (
        SELECT min(position) FROM ledger_task WHERE lane = task.lane AND ended IS NULL)
 END)"""
