@@ -16,7 +16,7 @@ from ledger.database import query
 from ledger.draft import TaskDraft, text
 from ledger.pure import facts as f
 from ledger.pure.state import OPEN_INTENT
-from workers.engine import endings, leases
+from workers.engine import endings, leases, waits
 from workers.engine.intents import hooks, readbacks
 from workers.engine.work import kin
 from workers.health import rollups
@@ -59,15 +59,8 @@ def _escalate(intent: UUID, _: None, draft: TaskDraft) -> None:
     requests.escalate_if_due(draft, intent)
 
 
-def _wake_after_stop(_: None, stop: UUID, draft: TaskDraft) -> None:
-    waiting = any(wait.stop == stop for wait in draft.state.task.waits)
-    if waiting and stop not in controls.current().stops:
-        draft.add(f.TaskWoken(stop=stop))
-
-
-def _wake_follower(_: None, first: UUID, draft: TaskDraft) -> None:
-    if f.Wait(kind="key", intent=first) in draft.state.task.waits:
-        draft.add(f.TaskWoken(intent=first))
+def wake(_: None, detail: object, draft: TaskDraft) -> None:
+    waits.wake_if_over(draft)
 
 
 def _attend(_: None, question: UUID, draft: TaskDraft) -> None:
@@ -154,7 +147,7 @@ DUTIES = [
              FROM ledger_task task, jsonb_array_elements(task.waits) wait
             WHERE task.held_up AND wait->>'kind' = 'stop'
               AND (wait->>'stop')::uuid <> ALL(%(stops)s::uuid[])""",
-        _wake_after_stop,
+        wake,
     ),
     Duty(
         "keys",
@@ -162,7 +155,7 @@ DUTIES = [
               FROM ledger_task task, jsonb_array_elements(task.waits) wait, ledger_intent first
              WHERE task.held_up AND wait->>'kind' = 'key'
                AND first.id = (wait->>'intent')::uuid AND first.status NOT IN {OPEN_INTENT}""",
-        _wake_follower,
+        wake,
     ),
     Duty(
         "verifications",

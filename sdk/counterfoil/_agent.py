@@ -2,12 +2,13 @@
 
 import contextlib
 import inspect
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import count
 from typing import Any, Literal, TypeVar, cast
 
-from counterfoil import _codec, _hooks, _options, _outcomes, _secrets
+from counterfoil import _codec, _fingerprint, _hooks, _options, _outcomes, _secrets
 from counterfoil._definitions import Definition, Names, P, R, checked_name
 from counterfoil._errors import DefinitionError, Error, Suspended
 from counterfoil._options import Budget, Duration
@@ -78,6 +79,11 @@ class Agent(Definition[P, R]):
         self._migrate: Callable[[dict[str, Any], int], Any] | None = None
         self._turn_checks: list[Callable[[Turn], Any]] = []
         self._result_checks: list[Callable[[Any], Any]] = []
+        self._defined_at = time.time()
+
+    @property
+    def fingerprint(self) -> str | None:
+        return _fingerprint.of_function(self.function.function, self._defined_at)
 
     def document(self) -> dict[str, Any]:
         return super().document() | {

@@ -5,13 +5,14 @@ import hashlib
 import inspect
 import json
 import re
+import time
 from collections.abc import Callable, Iterable
 from typing import Any, ClassVar, Generic, Literal, ParamSpec, TypeVar
 
 from counterfoil import _codec, _options, _outcomes
 from counterfoil._arguments import NamedCall
 from counterfoil._errors import DefinitionError, NotExecuted
-from counterfoil._options import Duration
+from counterfoil._options import Duration, Retry
 from counterfoil._protocol import Outcome, Run
 from counterfoil._run.context import Call, inside
 from counterfoil._run.loop import complete
@@ -81,10 +82,13 @@ class Recorded(Definition[P, R]):
     """A step or a tool: run when the backend says so, with the arguments that it gives."""
 
     kind: ClassVar[Literal["step", "tool"]]
+    retry: Retry
+    idempotent_for: float | None = None
 
     def _run(self, task: str, run: Run) -> Outcome:
+        limits = time.monotonic() + self.timeout, self.retry, self.idempotent_for is not None
         try:
-            with inside(Call(self.kind, self.name, task, run.key, run.attempt)):
+            with inside(Call(self.kind, self.name, task, run.key, run.attempt, *limits)):
                 value = complete(self.function(_codec.decode(run.arguments)))
         except NotExecuted as error:
             return _outcomes.not_sent(error) if self.kind == "tool" else _outcomes.raised(error)

@@ -76,6 +76,8 @@ class NotExecuted(Error):
     """
 
     code = "not_executed"
+    doubted = False
+    """Set by `counterfoil.http` on its own error, if a later request of the tool may have acted."""
 
     def __init__(
         self, message: str = "", *, retryable: bool = False, retry_after: float | None = None

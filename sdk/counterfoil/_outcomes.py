@@ -79,7 +79,9 @@ def _retry_after(error: BaseException) -> float | None:
     return min(max(float(wait or 0), 0), LONGEST) if usable else None
 
 
-def not_sent(error: NotExecuted) -> NotSent:
+def not_sent(error: NotExecuted) -> NotSent | Raised:
+    if error.doubted:
+        return raised(error)
     return NotSent(raised(error), bool(getattr(error, "retryable", False)))
 
 

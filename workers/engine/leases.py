@@ -96,7 +96,10 @@ class Claimer:
             or task.state_version > agent.state_version
         ):
             return None
-        draft.add(f.TaskClaimed(worker=self._worker, epoch=task.epoch + 1, version=agent.version))
+        claimed = f.TaskClaimed(
+            worker=self._worker, epoch=task.epoch + 1, version=agent.version, code=agent.fingerprint
+        )
+        draft.add(claimed)
         return draft.state.task
 
 

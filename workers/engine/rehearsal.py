@@ -41,7 +41,7 @@ def rehearse(task: UUID, agent: Agent[..., Any]) -> str | None:
             raise backend.fault
         history.replay.check_all_visited(instead)
     except Diverged as error:
-        return blocks.difference(error)
+        return blocks.forecast(task, error, agent.fingerprint)
     except Damaged as damage:
         return str(damage)
     return None

@@ -18,7 +18,7 @@ from django.conf import settings
 from approvals import stops
 from ledger import clock, writer
 from ledger.database import Unreachable, give_back, reconnect, share_connections
-from workers import duties
+from workers import duties, stranded
 from workers.broker import Waker
 from workers.health import rollups
 from workers.models import Process
@@ -35,8 +35,10 @@ Work = Callable[[], bool | None]
 STOP_SIGNALS = {signal.SIGTERM, signal.SIGINT}
 
 
-def perform(duty: duties.Duty, actor: str, bad: BadRows) -> None:
-    for task, intent, detail in duty.candidates(bad.tasks()):
+def perform(duty: duties.Duty, actor: str, bad: BadRows) -> bool:
+    """True if it found anything to do."""
+    candidates = duty.candidates(bad.tasks())
+    for task, intent, detail in candidates:
         try:
             decide = functools.partial(duty.act, intent, detail)
             writer.append(writer.FromTables(task, intent), actor, decide)
@@ -44,6 +46,7 @@ def perform(duty: duties.Duty, actor: str, bad: BadRows) -> None:
             raise
         except Exception:
             bad.set_aside(task)
+    return bool(candidates)
 
 
 def run(more: Mapping[str, Work]) -> None:
@@ -71,6 +74,8 @@ def run(more: Mapping[str, Work]) -> None:
     start_due = functools.partial(ticking.start_due, process.id, BadRows())
     due[duties.SCHEDULES] = _repeat("schedules", start_due, None)
     due[duties.FIGURES] = _repeat("figures", rollups.advance, None)
+    sweep = stranded.Sweep(functools.partial(perform, stranded.DUTY, process.id, BadRows()))
+    _repeat(stranded.DUTY.name, sweep, AT_LEAST_EVERY)
     latest = deque([0, 0], maxlen=2)  # An event is counted a moment before it is committed.
 
     def look() -> None:

@@ -80,7 +80,7 @@ def _replay(caller: Caller, hold: RemoteHold, request: Request) -> Move:
     try:
         hold.history.replay.visit(request)
     except Diverged as error:
-        detail = f"{blocks.difference(error)} For other work, use another key."
+        detail = f"{blocks.difference(caller.task, error)} For other work, use another key."
         return moves.Stop(replace(standing.of(caller), detail=detail))
     answer = hold.history.answer(request.address)
     return answer or (

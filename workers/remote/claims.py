@@ -39,6 +39,7 @@ def find_or_start(
     input: bytes | None = None,
     on_behalf_of: str | None = None,
     budget: f.Budget | None = None,
+    code: str | None = None,
 ) -> UUID:
     """The agent's task with this key. A new one is claimed in the commit that makes it."""
     actor.require(May.REPORT, agent)
@@ -51,7 +52,7 @@ def find_or_start(
 
         def begin(draft: TaskDraft) -> None:
             cases.change(draft, {"key": key})
-            _take(draft, Caller(actor, derived, holder))
+            _take(draft, Caller(actor, derived, holder, code=code))
 
         facts = {
             "on_behalf_of": person_named(on_behalf_of),
@@ -111,7 +112,8 @@ def _is_ready(draft: TaskDraft) -> bool:
 
 
 def _take(draft: TaskDraft, caller: Caller) -> None:
-    draft.add(f.TaskClaimed(worker=caller.worker, epoch=draft.state.task.epoch + 1))
+    epoch = draft.state.task.epoch + 1
+    draft.add(f.TaskClaimed(worker=caller.worker, epoch=epoch, code=caller.code))
 
 
 def _check_is_new(caller: Caller, state: State) -> None:

@@ -30,13 +30,15 @@ KEPT_FOR = 120.0
 class Caller:
     """`holder` is random, and known only to the process that made it up for one claim.
 
-    `unvisited` is a recorded call that its code has yet to make again, if there is one.
+    `unvisited` is a recorded call that its code has yet to make again, if there is one. `code`
+    is the fingerprint of that code, which a claim may give.
     """
 
     actor: Actor
     task: UUID
     holder: UUID
     unvisited: str | None = None
+    code: str | None = None
 
     @property
     def worker(self) -> str:

@@ -13,7 +13,7 @@ CAUSES: dict[str | None, str] = {
     "shutdown": "the worker was shut down",
 }
 BLOCKS: dict[str | None, str] = {
-    "diverged": "its code no longer does what the ledger recorded",
+    "diverged": "its replay differs from what the ledger recorded",
     "crash_loop": "it keeps crashing its worker",
     "damaged": "its history is damaged",
     "budget": "it has used up a budget",
@@ -60,7 +60,11 @@ SENTENCES: Sentences = {
             either(
                 "descendant",
                 Say("One of its descendants had ended.", "quiet"),
-                Say("The earlier messages with its key had been dealt with.", "quiet"),
+                either(
+                    "missed",
+                    Say("What it waited for was already over, so the watchdog woke it.", "warn"),
+                    Say("The earlier messages with its key had been dealt with.", "quiet"),
+                ),
             ),
         ),
     ),

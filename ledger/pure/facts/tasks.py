@@ -45,9 +45,12 @@ class TaskSummoned(Facts, type="task.summoned"):
 
 
 class TaskClaimed(Facts, type="task.claimed"):
+    """`code` is a fingerprint of the source of the agent's own modules, if that is known."""
+
     worker: str
     epoch: int
     version: str | None = None
+    code: str | None = None
 
 
 class TaskContinued(Facts, type="task.continued"):
@@ -72,11 +75,15 @@ class LeaseLost(Facts, type="lease.lost"):
 
 
 class TaskWoken(Facts, type="task.woken"):
-    """What it waited for is over: another call like its own, a stop, a descendant, or its turn."""
+    """What it waited for is over: another call like its own, a stop, a descendant, or its turn.
+
+    `missed` says that the watchdog found a wait whose end should have woken the task already.
+    """
 
     intent: UUID | None = None
     descendant: UUID | None = None
     stop: UUID | None = None
+    missed: bool = False
 
 
 class TaskPaused(Facts, type="task.paused"):
@@ -88,8 +95,11 @@ class TaskResumed(Facts, type="task.resumed"):
 
 
 class TaskBlocked(Facts, type="task.blocked"):
+    """For a divergence, `code_changed` compares the code with what recorded the call, if known."""
+
     why: BlockReason
     address: str | None = None
+    code_changed: bool | None = None
 
 
 class BudgetRaised(Facts, type="budget.raised"):

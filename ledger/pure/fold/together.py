@@ -48,7 +48,9 @@ def apply(state: State, task: TaskState, event: Event, facts: Facts) -> TaskStat
             expect(not task.unwinding, "the task is being wound up")
             return replace(task, children=task.children + 1, root=task.root or task.id)
         case f.ChildRetried():
-            return replace(task, children=task.children + 1)
+            # A wait for all of its children did not mean this one, so it must be decided again.
+            task = replace(task, children=task.children + 1)
+            return _wake(task, f.Wait(kind="children") in task.waits)
         case f.ChildEnded():
             expect(task.children, "the task has no unfinished child")
             task = replace(task, children=task.children - 1)

@@ -171,4 +171,4 @@ class RemoteBackend:
 
     def cannot_read(self, address: str, why: str) -> NoReturn:
         message = f"Call {address} of task {self.task} has a result that this code cannot use."
-        self._link.halt(Error(f"{message} {why} Restore the earlier code, and enter it again."))
+        self._link.halt(Error(f"{message} {why} Put that right, and enter the task again."))

@@ -24,6 +24,8 @@ class Link:
     def __init__(self, connection: Connection, *, timeout: float, patient: bool) -> None:
         self.connection, self._timeout, self._patient = connection, timeout, patient
         self.task = ""
+        self.code: str | None = None
+        """The fingerprint of the code that entered the task."""
         self.lease = Lease(connection, timeout)
         self.standing: Json = {}
         self.replaying = False
@@ -38,7 +40,7 @@ class Link:
         """Try once. `naming` is for the first time, when the task's id may not be known."""
         if self.lease.epoch is not None:
             self.lease = Lease(self.connection, self._timeout)
-        body = {**(naming or {"task": self.task}), "holder": self.lease.holder}
+        body = {**(naming or {"task": self.task}), "holder": self.lease.holder, "code": self.code}
         # One who waits days for a person is not thrown out by a restart of the server.
         patience = math.inf if when_ready and self._patient else None
         claimed, sent_at = self._post("claim", body | {"when_ready": when_ready}, patience)

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from contextvars import Token
 from typing import Any, Self
 
-from counterfoil import _codec, _outcomes
+from counterfoil import _codec, _fingerprint, _outcomes
 from counterfoil._agent import Partial, left_undone
 from counterfoil._decorators import tools
 from counterfoil._errors import Error, MisplacedCall, Pending, Suspended, TaskEnded
@@ -38,6 +38,7 @@ class RemoteTask:
         self._token: Token[Branch | Call | None] | None = None
 
     def __enter__(self) -> Self:
+        self._link.code = _fingerprint.of_caller()
         _sleep_through(self._enter())
         self._begin(free=False)
         return self
@@ -47,6 +48,7 @@ class RemoteTask:
         self._raise_unnoticed()
 
     async def __aenter__(self) -> Self:
+        self._link.code = _fingerprint.of_caller()
         await self._await_through(self._enter())
         _name_new_tasks(asyncio.get_running_loop())
         self._begin(free=True)

@@ -1,6 +1,7 @@
 """Where the running code is: in an agent, inside one of its calls, or outside any task."""
 
 import hashlib
+import math
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -9,6 +10,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
 
 from counterfoil._errors import MisplacedCall
+from counterfoil._options import Retry
 
 if TYPE_CHECKING:
     from counterfoil._run.scheduler import Scheduler
@@ -25,6 +27,10 @@ class Call:
     task: str
     key: str
     attempt: int
+    deadline: float = field(default=math.inf, repr=False)
+    """When a step's or a tool's timeout ends this attempt, by `time.monotonic()`."""
+    retry: Retry = field(default=Retry(1), repr=False)
+    idempotent: bool = field(default=False, repr=False)
 
 
 @dataclass(frozen=True)

@@ -30,6 +30,7 @@ def claim_remote_task(actor: Actor, body: bodies.RemoteClaim) -> Claimed:
             input=None if body.input is None else body.values.read_object("input", body.input),
             on_behalf_of=body.on_behalf_of,
             budget=body.budget.limits() if body.budget else None,
+            code=body.code,
         )
     else:
         raise Invalid("invalid_field", "Give agent and key, or else task.")

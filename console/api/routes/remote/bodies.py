@@ -89,6 +89,11 @@ class RemoteClaim(FromHolder):
     input: Any = None
     on_behalf_of: str | None = None
     budget: CallBudget | None = None
+    code: str | None = Field(None, pattern=r"^[0-9a-f]{7,64}$")
+    """A hash of your code, such as its commit. A divergence then says whether the code changed."""
+
+    def caller(self, actor: Actor, task: UUID) -> Caller:
+        return Caller(actor, task, self.holder, self.unvisited, self.code)
 
 
 class LeaseRelease(FromHolder):
