@@ -11,14 +11,13 @@ import signal
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
-
-import psutil
 
 from console.embedded.locks import Lock
 from console.embedded.waiting import wait_until
 from ledger.errors import StartupError
+from workers.processes.orphans import Orphans
 from workers.tether import Tether
 
 log = logging.getLogger(__name__)
@@ -40,7 +39,8 @@ class Stopped(Exception):
 class Part:
     """A worker has a `grace`: the seconds that its calls get to finish, once it is told to stop.
 
-    `on_death` gets its pid and how many seconds ago it started, once all its processes have ended.
+    If it dies, the processes that it left are killed. `on_death` then gets its pid, how many
+    seconds ago it started, and whether all of those are known to have ended.
     """
 
     def __init__(
@@ -48,10 +48,11 @@ class Part:
         name: str,
         module: str,
         *arguments: str,
+        env: Mapping[str, str] | None = None,
         grace: int = 0,
-        on_death: Callable[[int, float], None] | None = None,
+        on_death: Callable[[int, float, bool], None] | None = None,
     ) -> None:
-        self.name, self.grace, self._on_death = name, grace, on_death
+        self.name, self.grace, self._env, self._on_death = name, grace, env, on_death
         # -P keeps the current folder off the import path, where it could hide our packages.
         self._command = [sys.executable, "-P", "-m", module, *arguments]
         self._tether: Tether | None = None
@@ -63,6 +64,7 @@ class Part:
         try:
             self.process = subprocess.Popen(
                 self._command,
+                env=self._env,
                 stdin=subprocess.DEVNULL,
                 pass_fds=[inherited],
                 start_new_session=True,
@@ -77,7 +79,7 @@ class Part:
     def has_ended(self) -> bool:
         return self.process.poll() is not None
 
-    def restart_if_dead(self) -> None:
+    def restart_if_dead(self, end_orphans: Callable[[float], bool]) -> None:
         now = time.monotonic()
         if self._tether is None:
             if now >= self._restart_at:
@@ -88,9 +90,9 @@ class Part:
             self._pause = 0.1 if steady else min(self._pause * 2 + 0.1, LONGEST_PAUSE)
             self._restart_at = now + self._pause
             log.warning("The %s %s. Starting it again.", self.name, _ending(code))
-            pid = self.process.pid
-            if self._on_death and wait_until(lambda: not _session_lives(pid), 2):
-                self._on_death(pid, time.monotonic() - self._started_at)
+            if self._on_death:
+                stopped = end_orphans(self._started_at)
+                self._on_death(self.process.pid, time.monotonic() - self._started_at, stopped)
 
     def kill(self) -> None:
         if self._tether:
@@ -101,14 +103,6 @@ class Part:
             self.process.wait()
 
 
-def _session_lives(session: int) -> bool:
-    for pid in psutil.pids():
-        with contextlib.suppress(OSError, psutil.NoSuchProcess):
-            if os.getsid(pid) == session and psutil.Process(pid).status() != psutil.STATUS_ZOMBIE:
-                return True
-    return False
-
-
 def _ending(code: int) -> str:
     return f"was ended by signal {-code}" if code < 0 else f"exited with status {code}"
 
@@ -117,6 +111,7 @@ class Launcher:
     def __init__(self) -> None:
         self._parts: list[Part] = []
         self._stops = 0
+        self._orphans = Orphans()
 
     def __enter__(self) -> "Launcher":
         for signum in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
@@ -136,6 +131,12 @@ class Launcher:
         _end_within(self._parts, 2)
         for part in self._parts:
             part.kill()
+        self._end_orphans(born=0)
+
+    def _end_orphans(self, born: float) -> bool:
+        # The worker is left out once it has ended, since its session is the one to be cleared.
+        others = [p.process.pid for p in self._parts if not (p.grace and p.has_ended())]
+        return self._orphans.end(others, born)
 
     def _note_stop(self, *_: object) -> None:
         self._stops += 1
@@ -164,7 +165,8 @@ class Launcher:
                 if self._stops:
                     return
                 for part in self._parts:
-                    part.restart_if_dead()
+                    part.restart_if_dead(self._end_orphans)
+                self._orphans.reap([part.process.pid for part in self._parts])
                 time.sleep(TICK)
 
     def _drain(self, worker: Part) -> None:

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from django import db
 from django.conf import settings
 
-from console import environment, schema, startup
+from console import environment, hash_seed, schema, startup
 from console.demo import show
 from console.launcher import Launcher, Part, Stopped, sole_launcher
 from console.web import address
@@ -66,15 +66,16 @@ def _start_worker(
     ]
     earlier = list(Process.objects.values_list("id", flat=True))
     command = ("console", "worker", "--quiet", *flags)
-    worker = launcher.start(Part("worker", *command, grace=grace, on_death=_release_tasks))
+    env = hash_seed.environment()  # Or the worker would have to start twice.
+    worker = launcher.start(Part("worker", *command, env=env, grace=grace, on_death=_release_tasks))
     launcher.start(Part("watchdog", "console", "watchdog", "--quiet"))
     published = Process.objects.filter(host=socket.gethostname(), pid=worker.process.pid)
     launcher.wait_until(published.exclude(id__in=earlier).exists)
     return published.exclude(id__in=earlier).get()
 
 
-def _release_tasks(pid: int, age: float) -> None:
-    remains.release(pid, age)
+def _release_tasks(pid: int, age: float, stopped: bool) -> None:
+    remains.release(pid, age, stopped=stopped)
     db.connection.close()
 
 

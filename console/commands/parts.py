@@ -2,13 +2,12 @@
 
 import logging
 
-from console import startup, user_code
+from console import hash_seed, startup, user_code
 from console.audit import duties as audit
 from console.notifications import duties as notifications
 from console.web import address
 from console.web.server import Server
-from counterfoil._decorators import agents, tools
-from workers import broker, catalog, tether
+from workers import broker, tether
 from workers.models import Process
 from workers.processes import watchdog as watchdog_process
 from workers.processes.supervisor import Supervisor
@@ -34,14 +33,11 @@ def web(host: str, port: int) -> None:
 
 def worker(apps: list[str], concurrency: int, threads: int) -> None:
     _begin()
-    with startup.ledger():
+    with hash_seed.ledger():
         broker.check()
-        user_code.load(apps)
         process = Process.this("worker")
         process.capacity = concurrency * threads
-        catalog.publish(process, agents, tools)
-        log.info("The worker is running %s, %s at a time.", ", ".join(agents), process.capacity)
-        Supervisor(process, threads).run()
+        Supervisor(process, threads, lambda: user_code.load(apps)).run()
 
 
 def watchdog() -> None:

@@ -1,6 +1,6 @@
 """Commands about tasks."""
 
-from console import startup, user_code
+from console import hash_seed, user_code
 from counterfoil._codec import escapes
 from counterfoil._decorators import agents
 from ledger.models import Task
@@ -9,7 +9,7 @@ from workers.engine.rehearsal import rehearse
 
 def replay(apps: list[str]) -> int:
     """Runs the agents' own code against what is recorded, but no step, tool or hook."""
-    with startup.ledger():
+    with hash_seed.ledger():
         user_code.load(apps)
         unfinished = Task.objects.filter(ended=None, unwinding=None, remote=False).order_by(
             "created_at"

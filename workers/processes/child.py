@@ -8,15 +8,19 @@ import signal
 import threading
 import time
 from collections.abc import Callable
+from multiprocessing.connection import Connection
 
+from counterfoil import _senders
 from counterfoil._decorators import agents, tools
 from ledger import clock, writer
 from ledger.database import Unreachable, give_back, reconnect, share_connections
+from ledger.errors import StartupError
 from workers import broker, running
 from workers.engine import hosting, leases
 from workers.engine.history import History
 from workers.engine.hold import Hold
 from workers.engine.intents import readbacks
+from workers.processes import code, orphans
 from workers.processes.bad_rows import BadRows
 from workers.processes.slot import Slot
 
@@ -27,6 +31,18 @@ MOST_CONNECTIONS = 8
 READBACKS_EVERY = 0.2
 """How often a child that has a backlog of tasks looks for one."""
 LOOK_ANYWAY_EVERY = 5.0
+
+
+def prepare(import_apps: Callable[[], None], first: code.Code | None, pipe: Connection) -> bool:
+    """Import the agents' modules and tell the supervisor. Returns whether it said to begin."""
+    _senders.supervise(adopts_orphans=orphans.adopt())
+    with pipe:
+        try:
+            pipe.send(code.load(import_apps, first))
+        except StartupError as error:
+            pipe.send(str(error))
+            return False
+        return bool(pipe.recv())
 
 
 def serve(slots: list[Slot]) -> None:

@@ -20,15 +20,17 @@ SELECT id, worker FROM ledger_task WHERE worker IS NOT NULL AND starts_with(work
 """
 
 
-def release(pid: int, age: float) -> None:
-    """Only for a worker of this machine whose every process has ended: it says so on the record."""
+def release(pid: int, age: float, *, stopped: bool) -> None:
+    """For a worker of this machine. `stopped` says that all it started is known to have ended."""
     try:
         since = clock.now() - timedelta(seconds=age)
         here = Process.objects.filter(kind="worker", host=socket.gethostname(), pid=pid)
         if len(found := here.filter(started_at__gte=since)) != 1:
             return
         for task, worker in query(_HELD, {"own": f"{found[0].id}."}):
-            lose = functools.partial(leases.lose, worker=worker, cause="worker_died", stopped=True)
+            lose = functools.partial(
+                leases.lose, worker=worker, cause="worker_died", stopped=stopped
+            )
             writer.append(writer.FromTables(task), COMMAND_LINE.id, lose, patience=0)
         here.filter(id=found[0].id).update(alive_until=clock.now())
     except Exception:

@@ -1,8 +1,12 @@
 """A worker's main process. It runs no user code, so it can always act on a child that does.
 
+It does not even import that code. Each child does so after the fork, and so shares no connection,
+file or thread with another.
+
 It renews the children's leases, ends a child that passes a deadline or whose task was killed, and
-reports a child's death at once. Having seen the death, it can say that the sender has stopped,
-which silence never proves. It has one thread, so that forking is safe.
+reports a child's death at once. Having seen the death and ended the child's subprocesses, it can
+say that the sender has stopped, which silence never proves. It has one thread, so that forking is
+safe.
 """
 
 import contextlib
@@ -13,24 +17,28 @@ import math
 import os
 import signal
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from itertools import count
+from multiprocessing.connection import Connection, Pipe
 from typing import NoReturn
 from uuid import UUID
 
 import psutil
 from django.conf import settings
 
-from counterfoil._decorators import agents
 from ledger import writer
 from ledger.database import Unreachable, query, reconnect
 from ledger.draft import TaskDraft
+from ledger.errors import StartupError
 from ledger.pure.facts import Cause
-from workers import broker, running
+from workers import broker, catalog, running
 from workers.engine import leases
 from workers.engine.intents import readbacks
 from workers.models import Process
-from workers.processes.child import serve
+from workers.processes import orphans
+from workers.processes.child import prepare, serve
+from workers.processes.code import Code
 from workers.processes.slot import Job, Slot
 from workers.tether import Tether, obey
 
@@ -45,6 +53,10 @@ GRACE_FOR_NEIGHBOURS = 2.0
 """For the other threads of a child that must be ended, to hand their tasks back."""
 GRACE_AFTER_THAW = 5.0
 WAKE_UP_OVERDUE = 5.0
+LONGEST_PAUSE = 15.0
+"""Between tries at replacing a child, while the new ones cannot import the agents' modules."""
+COUNT_ZOMBIES_EVERY = 30.0
+MOST_ZOMBIES = 200
 
 _KILLED = "SELECT id FROM ledger_task WHERE id = ANY(%(ids)s::uuid[]) AND ended = 'killed'"
 
@@ -54,6 +66,10 @@ class Supervised:
     pid: int
     slots: list[Slot]
     tether: Tether
+    pipe: Connection
+    """The child says on it what it imported, or why it could not, and is told when to begin."""
+    code: Code | None = None
+    serving: bool = False
     born: float = field(default_factory=time.monotonic)
     frozen: bool = False
     killed: dict[UUID, float] = field(default_factory=dict)
@@ -71,14 +87,22 @@ class Supervised:
 
 
 class Supervisor:
-    def __init__(self, process: Process, threads: int) -> None:
-        self._process, self._threads = process, threads
+    """`import_apps` imports the agents' modules, or raises a `StartupError` that says why not."""
+
+    def __init__(self, process: Process, threads: int, import_apps: Callable[[], None]) -> None:
+        self._process, self._threads, self._import_apps = process, threads, import_apps
+        self._size = process.capacity // threads
+        self._orphans = orphans.Orphans()
+        self._code: Code | None = None
+        """What the first child imported, which is what the worker publishes."""
+        self._published = False
+        self._failure: StartupError | None = None
         self._numbers = count(1)
         self._children: list[Supervised] = []
-        self._unreported: list[tuple[str, Job, Cause]] = []
+        self._unreported: list[tuple[str, Job, Cause, bool]] = []
         self._stops: list[float] = []
         self._spawn_after = self._beat_after = self._look_after = self._lenient_until = 0.0
-        self._rouse_after = time.monotonic() + WAKE_UP_OVERDUE
+        self._rouse_after = self._count_after = self._pause = 0.0
 
     def run(self) -> None:
         """A first SIGTERM lets current calls finish and hands the tasks back. A second does not."""
@@ -91,51 +115,133 @@ class Supervisor:
             self._tick()
         for child in self._children:
             child.ask_to_stop()
-        log.info("Stopping once the calls in flight have ended.")
+        if self._published:
+            log.info("Stopping once the calls in flight have ended.")
         while self._children:
             self._tick()
         with contextlib.suppress(*Unreachable):
             self._process.delete()
+        if self._failure:
+            raise self._failure
 
     def _tick(self) -> None:
         for child in list(self._children):
+            self._hear(child)
             self._reap(child)
+        self._orphans.reap(self._pids())
         for child in self._children:
             self._enforce(child)
-        self._talk_to_database()
+        if self._published:
+            self._talk_to_database()
+        else:
+            self._publish_once_all_have_imported()
+        self._retire_children_with_zombies()
         self._replenish()
-        is_busy = self._stops or any(child.jobs() for child in self._children)
+        is_busy = self._stops or any(c.jobs() or not c.serving for c in self._children)
         time.sleep(TICK if is_busy else TICK_WHEN_IDLE)
 
     def _thawed(self, *_: object) -> None:
         """Children that were frozen with us get a moment to report before deadlines apply."""
         self._lenient_until = time.monotonic() + GRACE_AFTER_THAW
 
+    def _pids(self) -> list[int]:
+        return [child.pid for child in self._children]
+
+    def _fail(self, why: str) -> None:
+        """Stop as at a SIGTERM, and then exit with this message."""
+        if not self._stops:
+            self._failure = StartupError(why)
+            self._stops.append(time.monotonic())
+
     def _replenish(self) -> None:
-        wanted = 0 if self._stops else self._process.capacity // self._threads
+        # The first child imports alone, since the others must be given its code.
+        wanted = 0 if self._stops else self._size if self._code else 1
         while len(self._children) < wanted and time.monotonic() >= self._spawn_after:
             names = [f"{self._process.id}.{next(self._numbers)}" for _ in range(self._threads)]
-            slots, tether = [Slot(name) for name in names], Tether()
+            slots, tether, (ours, theirs) = [Slot(name) for name in names], Tether(), Pipe()
             reconnect()  # A connection must never be shared with a child.
             if (pid := os.fork()) == 0:
-                self._become_child(slots, tether)
+                ours.close()
+                self._become_child(slots, tether, theirs)
             os.close(tether.child_end)
+            theirs.close()
             with contextlib.suppress(OSError):
                 os.setpgid(pid, pid)
-            self._children.append(Supervised(pid, slots, tether))
+            self._children.append(Supervised(pid, slots, tether, ours))
 
-    def _become_child(self, slots: list[Slot], own: Tether) -> NoReturn:
+    def _become_child(self, slots: list[Slot], own: Tether, pipe: Connection) -> NoReturn:
         try:
             os.setpgid(0, 0)  # Its subprocesses join this group, and end with it.
             own.tie_self()
-            for tether in (own, *(child.tether for child in self._children)):
-                tether.close()
+            own.close()
+            for sibling in self._children:
+                sibling.tether.close()
+                sibling.pipe.close()
             obey()
-            serve(slots)
+            if prepare(self._import_apps, self._code, pipe):
+                serve(slots)
         except BaseException:
             log.exception("A worker child failed.")
         finally:
             os._exit(1)
+
+    def _hear(self, child: Supervised) -> None:
+        """Take a new child's word on what it imported, if it has sent it."""
+        if child.code or child.pipe.closed or not child.pipe.poll():
+            return
+        try:
+            said: Code | str = child.pipe.recv()
+        except (EOFError, OSError):
+            return  # It has died, and is about to be reaped.
+        if isinstance(said, str):
+            self._could_not_import(child, said)
+        elif difference := said.difference_from(self._code or said):
+            self._fail(
+                f"The worker's code is not what it started with: {difference}. "
+                "Start the worker again, so that it publishes the code that it runs."
+            )
+        else:
+            child.code, self._code, self._pause = said, self._code or said, 0
+
+    def _could_not_import(self, child: Supervised, why: str) -> None:
+        child.pipe.close()
+        if self._published:
+            # The code was imported once, so the fault may pass, as when a database is down.
+            self._pause = min(self._pause * 2 + 1, LONGEST_PAUSE)
+            self._spawn_after = time.monotonic() + self._pause
+            log.error("A child could not be replaced. Trying again in %g s. %s", self._pause, why)
+        elif self._code:
+            self._fail(
+                f"{why.rstrip('.')}. Each of the worker's {self._size} processes imports your "
+                "modules, and the first one could. If they take something that only one process "
+                "can have, such as a port, move that out of them or run with --concurrency 1."
+            )
+        else:
+            self._fail(why)
+
+    def _publish_once_all_have_imported(self) -> None:
+        imported = sum(child.code is not None for child in self._children)
+        if self._code and imported == self._size and not self._stops:
+            catalog.publish(self._process, self._code.agents, self._code.tools)
+            self._published = True
+            self._talk_to_database()
+            names = ", ".join(self._code.agents)
+            log.info("The worker is running %s, %s at a time.", names, self._process.capacity)
+
+    def _let_new_children_begin(self) -> None:
+        for child in self._children:
+            if self._code and child.code and not (child.serving or self._stops):
+                for outline in child.code.redefined_since(self._code):
+                    catalog.introduce(self._process.id, outline.document())
+                    log.warning(
+                        "The %s %s is defined differently each time that its module is imported. "
+                        "Version %s is now in use too.",
+                        *(outline.kind, outline.name, outline.version),
+                    )
+                with contextlib.suppress(OSError):
+                    child.pipe.send("begin")
+                child.serving = True
+                self._rouse_after = time.monotonic() + WAKE_UP_OVERDUE
 
     def _reap(self, child: Supervised) -> None:
         pid, status = os.waitpid(child.pid, os.WNOHANG | os.WUNTRACED | os.WCONTINUED)
@@ -147,6 +253,13 @@ class Supervisor:
         _kill_group(child.pid)  # A subprocess that outlived it could still send.
         child.tether.close()
         self._children.remove(child)
+        stopped = self._orphans.end(self._pids(), child.born)
+        self._hear(child)  # It may have said why it was exiting since we last listened.
+        if not (child.code or child.pipe.closed or self._stops):
+            code = os.waitstatus_to_exitcode(status)
+            how = f"was ended by signal {-code}" if code < 0 else f"exited with status {code}"
+            self._could_not_import(child, f"The process that was importing your modules {how}.")
+        child.pipe.close()
         # A task that only shared its process with the one that we ended is not to blame.
         otherwise: Cause = "worker_died" if child.ended_for is None else "shutdown"
         for worker, last in (jobs := child.jobs()).items():
@@ -156,9 +269,9 @@ class Supervisor:
             # Blame a step's timeout only if the child had not moved on when the signal came.
             timed_out = cause == "timeout" and job == last
             report = last if timed_out else Job(last.task, last.readback)
-            self._unreported.append((worker, report, cause))
+            self._unreported.append((worker, report, cause, stopped))
         if not jobs and time.monotonic() < child.born + 1:
-            self._spawn_after = time.monotonic() + 1
+            self._spawn_after = max(self._spawn_after, time.monotonic() + 1)
 
     def _enforce(self, child: Supervised) -> None:
         now, jobs = time.monotonic(), child.jobs()
@@ -182,15 +295,22 @@ class Supervisor:
     def _end(self, child: Supervised, faults: dict[str, tuple[Cause, Job]]) -> None:
         child.ended_for = faults if child.ended_for is None else child.ended_for
         with contextlib.suppress(psutil.Error):
-            family = psutil.Process(child.pid).children(recursive=True) if child.jobs() else []
-            _kill_group(child.pid)
-            for descendant in family:  # Any that left the group.
-                with contextlib.suppress(psutil.Error):
-                    descendant.kill()
+            orphans.kill_family(psutil.Process(child.pid))
+        _kill_group(child.pid)
+
+    def _retire_children_with_zombies(self) -> None:
+        """A child adopts its code's orphans, but cannot collect them when they exit: it might take
+        the exit status of a process that the code is waiting for. Replacing it clears them."""
+        if time.monotonic() >= self._count_after:
+            self._count_after = time.monotonic() + COUNT_ZOMBIES_EVERY
+            for child in self._children:
+                if orphans.count_uncollected(child.pid) > MOST_ZOMBIES:
+                    child.ask_to_stop()
 
     def _talk_to_database(self) -> None:
         now = time.monotonic()
         try:
+            self._let_new_children_begin()
             if now >= self._beat_after:
                 self._beat()
                 self._beat_after = now + settings.HEARTBEAT_SECONDS
@@ -211,7 +331,8 @@ class Supervisor:
     def _beat(self) -> None:
         jobs = (job for child in self._children if not child.frozen for job in child.jobs().items())
         leases.renew({worker: job.task for worker, job in jobs if not job.readback})
-        self._process.beat()
+        if any(child.serving for child in self._children):  # Or it shows as silent, as it should.
+            self._process.beat()
 
     def _look_for_kills(self) -> None:
         busy = [(child, {job.task for job in child.jobs().values()}) for child in self._children]
@@ -225,14 +346,16 @@ class Supervisor:
     def _rouse_idle_children(self) -> None:
         """An idle child hears only the broker, but a new one looks for work before it listens."""
         idle = [child for child in self._children if not child.jobs()]
-        if idle and leases.neglected(agents, WAKE_UP_OVERDUE):
+        if not (self._code and idle and all(child.serving for child in idle)):
+            return
+        if leases.neglected(self._code.agents, WAKE_UP_OVERDUE):
             log.warning("No wake-up came for ready work. Check the broker and the watchdog.")
             for child in idle:
                 child.ask_to_stop()
 
-    def _report(self, worker: str, job: Job, cause: Cause) -> None:
+    def _report(self, worker: str, job: Job, cause: Cause, stopped: bool) -> None:
         source = writer.FromTables(job.task, job.readback)
-        decide = functools.partial(_record_death, worker, job, cause)
+        decide = functools.partial(_record_death, worker, job, cause, stopped)
         try:
             writer.append(source, self._process.id, decide, patience=0)
         except Unreachable:
@@ -242,11 +365,11 @@ class Supervisor:
                 log.exception("The loss of task %s's worker could not be recorded.", job.task)
 
 
-def _record_death(worker: str, job: Job, cause: Cause, draft: TaskDraft) -> None:
+def _record_death(worker: str, job: Job, cause: Cause, stopped: bool, draft: TaskDraft) -> None:
     if job.readback:
         readbacks.abandon(draft, job.readback, cause)
     else:
-        leases.lose(draft, worker, cause, stopped=True, step=job.step)
+        leases.lose(draft, worker, cause, stopped=stopped, step=job.step)
 
 
 def _kill_group(group: int) -> None:
