@@ -89,6 +89,8 @@ def budget(limits: Budget) -> Json:
 
 def attempt(intent: str, number: int, report: p.Report) -> Json:
     named = {"intent": intent, "attempt": number}
+    if isinstance(report, p.Raised) and not report.stopped:
+        return named | outcome(report) | {"stopped": False}
     if not isinstance(report, p.NotSent):
         return named | outcome(report)
     refused = {"retryable": report.retryable}

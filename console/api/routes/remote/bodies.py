@@ -331,9 +331,16 @@ class AttemptOutcome(Ended, FromHolder):
     attempt: Count
     not_executed: Refused | None = None
     """With an `error`: it is certain that nothing happened. Any other error leaves doubt."""
+    stopped: bool = True
+    """With an `error`: false if work that the tool started may still be running, and could send."""
 
     def of_attempt(self) -> p.Outcome:
         outcome = self.outcome(self.values)
+        if not self.stopped:
+            if self.not_executed or not isinstance(outcome, p.Raised):
+                message = "With stopped false, give an error and leave out not_executed."
+                raise Invalid("invalid_field", message)
+            return replace(outcome, stopped=False)
         if self.not_executed is None:
             return outcome
         if not isinstance(outcome, p.Raised):
