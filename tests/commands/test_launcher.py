@@ -104,3 +104,39 @@ def test_stopping_it_while_it_starts_leaves_nothing_behind_and_spoils_nothing(si
     stop_at((site.home / "postgres/data.unfinished").exists, signal.SIGINT)
     stop_at((site.home / "postgres/data/postmaster.pid").exists, signal.SIGTERM)
     stop_at(lambda: site.part("worker"), signal.SIGKILL)
+
+
+DAEMONIC = """
+import subprocess
+
+@cf.tool
+def start_daemon(path: str) -> None:
+    subprocess.run(["setsid", "-f", "sh", "-c", f"echo $$ > {path}; exec sleep 600"], env={})
+    time.sleep(600)
+
+@cf.agent
+def daemonic(path: str) -> None:
+    start_daemon(path)
+"""
+
+
+def test_a_killed_workers_daemon_is_ended_and_the_other_parts_are_not(site):
+    with (site.folder / "agents.py").open("a") as agents:
+        agents.write(DAEMONIC)
+    site.launch(*UP)
+    site.sign_in()
+    task = site.start_task("daemonic", path=str(pid := site.folder / "pid"))
+    daemon = psutil.Process(int(until(lambda: pid.exists() and pid.read_text(), "the daemon")))
+    others = [
+        *map(site.part, ("web", "watchdog", "console.embedded.keeper")),
+        postmaster(site.home),
+    ]
+    site.part("worker").kill()
+
+    def doubts():
+        events = site.api(f"tasks/{task}/events")["results"]
+        return [event["facts"] for event in events if event["type"] == "attempt.doubted"]
+
+    assert until(doubts, "the doubt")[0]["stopped"] is True
+    assert not is_running(daemon)
+    assert all(map(is_running, others))
