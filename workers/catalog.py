@@ -2,11 +2,10 @@
 
 import json
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, Protocol
 
 from django.db import transaction
 
-from counterfoil._definitions import Definition as Declared
 from counterfoil._definitions import version_of
 from ledger import writer
 from ledger.errors import StartupError
@@ -15,11 +14,23 @@ from ledger.pure import facts as f
 from workers.models import Process
 
 
+class Declared(Protocol):
+    """An agent or a tool, or a supervisor's outline of one."""
+
+    @property
+    def kind(self) -> str: ...
+    @property
+    def name(self) -> str: ...
+    @property
+    def version(self) -> str: ...
+    def document(self) -> dict[str, Any]: ...
+
+
 @transaction.atomic
 def publish(
     worker: Process,
-    agents: Mapping[str, Declared[..., Any]],
-    tools: Mapping[str, Declared[..., Any]],
+    agents: Mapping[str, Declared],
+    tools: Mapping[str, Declared],
 ) -> None:
     writer.lock_system_chain()  # Workers that start together take turns.
     worker.agents = sorted(agents)

@@ -110,6 +110,8 @@ class Raised:
     """How long the target asked to be left alone."""
     interrupt: BaseException | None = field(default=None, compare=False)
     """The error itself, if it asks the process to exit."""
+    stopped: bool = True
+    """False if a tool may have left a thread or a process running, which could still send."""
 
 
 @dataclass(frozen=True, slots=True)

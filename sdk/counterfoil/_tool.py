@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import asdict
 from typing import Any, TypeVar, cast
 
-from counterfoil import _codec, _hooks, _outcomes, _secrets, _sites
+from counterfoil import _codec, _hooks, _outcomes, _secrets, _senders, _sites, _transactions
 from counterfoil._arguments import NamedCall
 from counterfoil._business_key import BusinessKey
 from counterfoil._definitions import Names, P, R, Recorded, plain_function
@@ -184,6 +184,7 @@ class Tool(Recorded[P, R]):
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         branch = current_branch(self.title)
+        _transactions.refuse_if_open(self, branch.shared.scheduler.backend)
         # An approver must see every value that will be used.
         named = self.function.by_name(args, kwargs, defaults=True)
         arguments = calls.encode(self.title, named)
@@ -233,7 +234,7 @@ class Tool(Recorded[P, R]):
 
     def _do(self, task: str, work: Work) -> Report:
         if isinstance(work, Run):
-            return self._run(task, work)
+            return _senders.run(self, lambda: self._run(task, work))
         if isinstance(work, ReadBack):
             return self._read_back(task, work)
         try:

@@ -4,7 +4,7 @@ import contextlib
 import functools
 from collections.abc import Callable, Collection, Mapping
 from datetime import datetime, timedelta
-from typing import Any
+from typing import Any, Protocol
 from uuid import UUID
 
 from django.conf import settings
@@ -103,8 +103,12 @@ class Claimer:
         return draft.state.task
 
 
+class _Versioned(Protocol):
+    state_version: int
+
+
 def _wanted(
-    agents: Mapping[str, Agent[..., Any]], by: datetime, skip: Collection[UUID]
+    agents: Mapping[str, _Versioned], by: datetime, skip: Collection[UUID]
 ) -> dict[str, Any]:
     """A task whose state is newer than our code is left for a worker that has the newer code."""
     versions = [agent.state_version for agent in agents.values()]
@@ -116,7 +120,7 @@ def _is_full(agent: str, concurrency: int) -> bool:
     return Task.objects.filter(agent=agent, worker__isnull=False).count() >= concurrency
 
 
-def neglected(agents: Mapping[str, Agent[..., Any]], seconds: float) -> bool:
+def neglected(agents: Mapping[str, _Versioned], seconds: float) -> bool:
     """Whether a task or a readback has been ready for that long, and nobody has taken it."""
     since = clock.now() - timedelta(seconds=seconds)
     waiting = [row[:2] for row in query(_WITH_WORK, _wanted(agents, since, ()))]
@@ -144,7 +148,9 @@ def lose(
     for intent in draft.state.open_intents():
         if mine := [a for a in intent.attempts_in("in_flight", "in_doubt") if a.worker == worker]:
             for attempt in mine:
-                outcomes.doubt(draft, intent.id, attempt, cause, stopped=stopped)
+                # A tool that raised has already said whether all its work had stopped.
+                if attempt.cause != "raised":
+                    outcomes.doubt(draft, intent.id, attempt, cause, stopped=stopped)
             recovery.advance(draft, intent.id)
     if held and draft.state.task.crashes >= CRASH_LIMIT:
         draft.add(f.TaskBlocked(why="crash_loop"))

@@ -143,7 +143,7 @@ def _unheard(hold: RemoteHold, request: Request) -> Attempt | None:
     intent = _intent(hold, request)
     last = intent.attempts[-1] if intent and intent.attempts else None
     is_own = last and last.worker == hold.worker and last.stopped_at is None
-    return last if is_own else None
+    return last if last and is_own and last.cause != "raised" else None
 
 
 def _granted(hold: RemoteHold, request: Request) -> moves.Execute | None:

@@ -12,6 +12,7 @@ from counterfoil._remote import wire
 from counterfoil._remote.connection import Connection, Json
 from counterfoil._remote.link import Link
 from counterfoil._remote.task import RemoteTask
+from counterfoil._senders import tracking
 
 if TYPE_CHECKING:
     import httpx
@@ -29,6 +30,7 @@ class Client:
     ) -> None:
         seconds = _options.seconds("patience", patience, allow_zero=True)
         self._connection = Connection(url, token, seconds, http)
+        tracking.install()  # Before any loop or helper thread takes hold of what it wraps.
 
     def task(
         self,

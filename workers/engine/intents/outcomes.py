@@ -48,7 +48,7 @@ def record(
             if attempt.state == "succeeded" and attempt.witness == "person":
                 draft.add(f.IntentConflicted(intent=id, attempt=number, kind="contradicts_verdict"))
         case Raised():
-            doubt(draft, id, attempt, "raised", stopped=True, raised=outcome)
+            doubt(draft, id, attempt, "raised", stopped=outcome.stopped, raised=outcome)
     recovery.advance(draft, id)
 
 
