@@ -78,13 +78,12 @@ def test_sets_in_pydantic_json_are_sorted():
 @pytest.mark.parametrize(
     ("model", "message"),
     [
-        (Host(password="hunter2"), r"\.password: .*SecretStr.* equal value"),
-        (Host(anything=[Path("a")]), r"\.anything\[0\]: .*Path"),
+        (Host(password="hunter2", anything=[range(2)]), r"\.anything\[0\]: .*range.* equal value"),
         (Host(anything=iter(int, 1)), "iterator"),
         (Host(anything=nested(lambda v: [v, v], 60, Path("a"))), "16 MiB"),
         (Site.model_construct(), r"\.home: the field has no value"),
     ],
-    ids=range(5),
+    ids=range(4),
 )
 def test_fields_that_would_not_come_back_are_refused(model, message):
     with pytest.raises(UnstorableValue, match=message) as caught:

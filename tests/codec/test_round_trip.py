@@ -2,7 +2,6 @@ import decimal
 import os
 import subprocess
 import sys
-from collections import OrderedDict, defaultdict
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 from uuid import UUID
@@ -60,7 +59,7 @@ def test_stored_bytes_never_change(value, stored):
 def shape(value):
     """Comparable even with NaN inside, and sensitive to type, order, offset and fold."""
     if isinstance(value, set | frozenset):
-        return type(value), sorted(repr(shape(item)) for item in value)
+        return isinstance(value, set), sorted(repr(shape(item)) for item in value)
     if isinstance(value, dict):
         return type(value), shape(list(value.items()))
     if isinstance(value, list | tuple | Customer):
@@ -81,12 +80,10 @@ def test_extremes_come_back(value):
     assert decode(encode(value)) == value
 
 
-def test_subclasses_are_stored_as_their_base():
-    ordered = OrderedDict(a=1, b=2)
-    ordered.move_to_end("a")
+def test_a_subclass_with_no_state_and_no_name_to_be_found_by_is_stored_as_its_base():
     loud = {"__str__": lambda _: "!", "__repr__": lambda _: "!"}
-    others = [type("Sub", (type(v),), loud)(v) for v in ("x", 1, 1.5, [1])]
-    assert encode([ordered, defaultdict(list), *others]) == b'[{"b":2,"a":1},{},"x",1,1.5,[1]]'
+    values = [type("Sub", (type(v),), loud)(v) for v in ("x", 1, 1.5, [1], {"a": 1})]
+    assert encode(values) == b'["x",1,1.5,[1],{"a":1}]'
 
 
 def test_the_decimal_context_has_no_say():

@@ -10,7 +10,7 @@ from .kinds import Kind, kind_of
 def name_of(cls: type) -> str:
     """The name under which `find` will return this very class."""
     name = f"{cls.__module__}:{cls.__qualname__}"
-    if _lookup(name) is cls:
+    if lookup(name) is cls:
         return name
     if "<locals>" in name:
         raise Fault(
@@ -23,22 +23,23 @@ def name_of(cls: type) -> str:
     )
 
 
-def find(name: str, kind: Kind) -> Any:
-    cls = _lookup(name)
+def find(name: str, kind: Kind | None) -> Any:
+    cls = lookup(name)
     if cls is None:
         raise Fault(
             f"no imported module has the class {name}",
             "Import its module where the agent is defined. If it moved, keep the old name too.",
         )
     if (found := kind_of(cls)) is not kind:
+        was, now = kind or "other", found or "other"
         raise Fault(
-            f"{name} was stored as kind '{kind}' but is now of kind '{found or 'other'}'",
+            f"{name} was stored as kind '{was}' but is now of kind '{now}'",
             "Restore its earlier definition.",
         )
     return cls
 
 
-def _lookup(name: str) -> type | None:
+def lookup(name: str) -> type | None:
     module, _, path = name.partition(":")
     owner: object = sys.modules.get(module)
     for part in path.split("."):

@@ -9,7 +9,8 @@ from decimal import MAX_EMAX, MAX_PREC, MIN_EMIN, Context, Decimal
 from typing import Final
 
 from . import scalars, tree
-from .tree import Items, Member, Moment, Node, Pairs, Record
+from .plain_json import plain
+from .tree import Items, Member, Moment, Node, Pairs, Record, Secret, Wrapped
 
 CANONICAL_VERSION: Final = 1
 
@@ -19,6 +20,23 @@ _EXACT = Context(prec=MAX_PREC, Emax=MAX_EMAX, Emin=MIN_EMIN, clamp=0, traps=[])
 def canonical(data: bytes) -> bytes:
     """For comparing and hashing only: it is not a stored form."""
     return f"[{CANONICAL_VERSION},{tree.read(data, _form)}]".encode()
+
+
+def is_same_call(recorded: bytes, found: bytes) -> bool:
+    """Whether a replay's arguments are those that were recorded."""
+    if recorded == found or canonical(recorded) == canonical(found):
+        return True
+    # The first release dropped attributes, and kept a model's paths and URLs as bare text. What
+    # it recorded can only be compared by the data that both forms have.
+    is_older = _has_newer_forms(found) and not _has_newer_forms(recorded)
+    return is_older and plain(recorded) == plain(found)
+
+
+def _has_newer_forms(data: bytes) -> bool:
+    return any(
+        isinstance(node, Wrapped | Secret) or (isinstance(node, Record) and node.state is not None)
+        for node in tree.read(data, lambda root: list(tree.walk(root)))
+    )
 
 
 def _form(node: Node) -> str:
@@ -36,7 +54,14 @@ def _form(node: Node) -> str:
         case Member(cls, name, value):
             return _group("enum", map(_form, (cls, name, value)))
         case Record(kind, cls, fields, extra):
-            return _group(kind, (_form(cls), _dict(fields.items()), _dict(extra.pairs)))
+            state = [_dict(node.state.items())] if node.state else []
+            return _group(kind, (_form(cls), _dict(fields.items()), _dict(extra.pairs), *state))
+        case Wrapped("subclass", _, value) if not node.state:
+            return _form(value)
+        case Wrapped(tag, cls, value):
+            return _group(tag, (_form(cls), _form(value), _dict(node.state.items())))
+        case Secret(cls, held):
+            return _group("secret", map(_form, (cls, *held)))
     return scalars.write(node)
 
 

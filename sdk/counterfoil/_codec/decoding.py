@@ -6,12 +6,11 @@ from datetime import datetime, time
 from typing import Any
 from zoneinfo import ZoneInfo
 
-from . import classes, models, tree
+from . import attributes, classes, library, models, sets, subclasses, tree
 from .faults import Fault, malformed, raised
 from .kinds import Kind
-from .tree import Items, Member, Moment, Node, Pairs, Record
+from .tree import Items, Member, Moment, Node, Pairs, Record, Secret, Wrapped
 
-_COLLECTIONS = {"list": list, "tuple": tuple, "set": set, "frozenset": frozenset}
 _RESTORE = "Restore the earlier definition."
 
 
@@ -35,6 +34,14 @@ def _build(node: Node) -> Any:
                 return _member(node)
             case Record():
                 return _record(node)
+            case Wrapped("object", cls, value, state):
+                return library.build(cls, _build(value), _named(state))
+            case Wrapped(_, cls, value, state, factory):
+                return subclasses.build(cls, _build(value), _named(state), factory)
+            case Secret(cls, [value]):
+                return library.build_secret(cls, _build(value))
+            case Secret():
+                raise Fault("it holds a secret that was withheld", "Only a task's code gets one.")
         return node
     except Fault:
         raise
@@ -50,7 +57,9 @@ def _collection(node: Items) -> Any:
     except Fault as fault:
         fault.at_key(len(items))
         raise
-    if len(collection := _COLLECTIONS[node.tag](items)) < len(items):
+    if node.tag in ("list", "tuple"):
+        return items if node.tag == "list" else tuple(items)
+    if len(collection := sets.build(node.tag, items)) < len(items):
         raise malformed(f"two members of the {node.tag} are equal")
     return collection
 
@@ -96,21 +105,31 @@ def _member(node: Member) -> Any:
     raise Fault(f"{node.cls} has no member {node.name}", _RESTORE)
 
 
-def _record(node: Record) -> Any:
-    cls = classes.find(node.cls, node.kind)
-    stored = {}
-    for name, item in node.fields.items():
+def _named(nodes: dict[str, Node]) -> dict[str, Any]:
+    built = {}
+    for name, item in nodes.items():
         try:
-            stored[name] = _build(item)
+            built[name] = _build(item)
         except Fault as fault:
             fault.at_field(name)
             raise
+    return built
+
+
+def _record(node: Record) -> Any:
+    cls, stored = classes.find(node.cls, node.kind), _named(node.fields)
     if node.kind is Kind.MODEL:
-        return _model(cls, node, stored)
-    if node.kind is Kind.DATACLASS:
-        return _dataclass(cls, node, stored)
-    _check_fields(node, cls._fields, optional=cls._field_defaults)
-    return tuple.__new__(cls, map((cls._field_defaults | stored).get, cls._fields))
+        instance = _model(cls, node, stored)
+    elif node.kind is Kind.DATACLASS:
+        instance = _dataclass(cls, node, stored)
+    else:
+        _check_fields(node, cls._fields, optional=cls._field_defaults)
+        instance = tuple.__new__(cls, map((cls._field_defaults | stored).get, cls._fields))
+    if node.state:
+        attributes.restore(instance, _named(node.state))
+    if node.state is not None and node.kind is Kind.MODEL:
+        models.default_new_private_attributes(instance)
+    return instance
 
 
 def _dataclass(cls: Any, node: Record, stored: dict[str, Any]) -> Any:
@@ -149,7 +168,8 @@ def _model(cls: Any, node: Record, stored: dict[str, Any]) -> Any:
         else:
             fields[name] = field.get_default(call_default_factory=True, validated_data=fields)
     extra = _dict(node.extra)
-    return models.construct(cls, fields, extra, {*stored, *extra} - node.unset)
+    given = {*stored, *extra} - node.unset
+    return models.construct(cls, fields, extra, given, private_stored=node.state is not None)
 
 
 def _check_fields(node: Record, declared: Collection[str], optional: Iterable[str]) -> None:

@@ -1,8 +1,7 @@
 """Values to stored bytes, in time and memory that the size limit bounds."""
 
 import dataclasses
-from collections import deque
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from datetime import UTC, datetime, time
 from itertools import islice
 from json.encoder import encode_basestring as json_string
@@ -10,7 +9,7 @@ from typing import Any
 from zoneinfo import ZoneInfo
 
 from .._errors import UnreadableValue, UnstorableValue
-from . import classes, models, scalars
+from . import attributes, classes, library, models, scalars, sets, subclasses
 from .decoding import decode
 from .faults import Fault, raised
 from .kinds import Kind, kind_of
@@ -20,17 +19,23 @@ from .sizing import has_too_many_items
 
 _MOMENTS = frozenset({datetime, time})
 _SCALARS = frozenset({type(None), bool, *scalars.BY_TYPE}) - _MOMENTS
-_SCALAR_BASES: dict[type, Callable[[Any], object]] = {
-    str: str.__str__,
-    int: int.__int__,
-    float: float.__float__,
-}
 _WORTH_REMEMBERING = 256
 
 
 def encode(value: object) -> bytes:
     """Compact UTF-8 JSON that `decode` can read. Raises UnstorableValue and nothing else."""
-    writer = _Writer()
+    return _encode(value, _Writer())
+
+
+def encode_fields_only(value: object) -> bytes:
+    """The form that business keys are spelt from, which can never change.
+
+    It leaves out attributes that are not fields, and knows none of the types in `library`.
+    """
+    return _encode(value, _FieldWriter())
+
+
+def _encode(value: object, writer: "_Writer") -> bytes:
     try:
         # A surrogate can only be in the name of a class or field, and is caught on reading back.
         data = writer.write(value, 0).encode(errors="surrogatepass")
@@ -81,11 +86,8 @@ class _Writer:
                 text = scalars.write(value)
             elif cls in _MOMENTS:
                 text = self.moment(value)
-            elif cls is dict or cls is list or not (base := _scalar_base(cls)):
-                text = self.container(value, depth)
             else:
-                self.needs_proof = True
-                return self.write(base(value), depth)
+                text = self.container(value, depth)
         except Fault:
             raise
         except Exception as error:
@@ -145,7 +147,7 @@ class _Writer:
         pairs = []
         for key, item in mapping.items():
             try:
-                key_text = self.write(key, depth)
+                key_text = self.write(key if type(key) is str else _as_key(key), depth)
                 pairs.append((key_text, self.write(item, depth)))
             except Fault as fault:
                 fault.at_key(key)
@@ -160,26 +162,60 @@ class _Writer:
         cls = type(value)
         if cls is tuple:
             return tagged("tuple", f"[{','.join(self.items(value, depth))}]")
-        if cls is set or cls is frozenset:
-            return tagged(cls.__name__, f"[{','.join(sorted(self.items(value, depth)))}]")
+        if tag := sets.TAGS.get(cls):
+            return tagged(tag, f"[{','.join(sorted(self.items(value, depth)))}]")
         self.needs_proof = True
         match kind := kind_of(cls):
             case Kind.ENUM:
                 name = "" if value.name is None else f',"name":{json_string(value.name)}'
                 return tagged(kind, self.field(value.value, "value", depth), _class(cls) + name)
             case Kind.NAMEDTUPLE:
-                return self.record(kind, cls, zip(cls._fields, value, strict=True), depth)
+                return self.record(kind, value, zip(cls._fields, value, strict=True), depth)
             case Kind.DATACLASS:
                 fields = [(f.name, getattr(value, f.name)) for f in dataclasses.fields(cls)]
-                return self.record(kind, cls, fields, depth)
+                return self.record(kind, value, fields, depth)
             case Kind.MODEL:
                 return self.model(value, depth)
-        # A subclass chooses its own order, and might never stop. This many cannot fit.
+        if subclasses.base_of(cls):
+            return self.subclass(value, depth)
+        return self.from_library(value, depth)
+
+    def from_library(self, value: Any, depth: int) -> str:
+        if parts := library.take_apart(value):
+            name, inner, state = parts
+            details = f',"class":{json_string(name)}{self.state(state, depth)}'
+            return tagged("object", self.write(inner, depth), details)
+        if library.is_secret(value):
+            held = self.write(value.get_secret_value(), depth)
+            return tagged("secret", f"[{held}]", _class(type(value)))
+        return self.unknown(value, depth)
+
+    def subclass(self, value: Any, depth: int) -> str:
+        cls, state, factory = type(value), attributes.read(value), subclasses.factory_of(value)
+        if state or factory or subclasses.can_be_rebuilt(cls):
+            details = _class(cls) + self.state(state, depth)
+            details += f',"factory":"{factory}"' if factory else ""
+            return tagged("subclass", self.write(subclasses.contents(value), depth), details)
+        # It has no state to lose, so it is stored as its base. It chooses its own order, and
+        # might never stop. This many cannot fit.
         if issubclass(cls, dict):
             return self.mapping(dict(islice(value.items(), MAX_BYTES // 4)), depth)
         if issubclass(cls, list):
             return f"[{','.join(self.items(list(islice(value, MAX_BYTES // 2)), depth))}]"
-        return self.unknown(value, depth)
+        return self.write(subclasses.contents(value), depth)
+
+    def state(self, state: dict[str, Any], depth: int, *, even_if_empty: bool = False) -> str:
+        """The stored form of the attributes that an instance has besides its fields or items."""
+        try:
+            texts = {name: self.field(state[name], name, depth) for name in sorted(state)}
+        except _UnknownType as fault:
+            refusal = Fault(
+                f"{fault.cause}, and a copy without this attribute would not be the same",
+                "Make it a functools.cached_property, or convert its owner to plain data.",
+            )
+            refusal.steps = fault.steps
+            raise refusal from None
+        return f',"state":{_object(texts)}' if texts or even_if_empty else ""
 
     def unknown(self, value: object, depth: int) -> str:
         cls = type(value)
@@ -195,16 +231,17 @@ class _Writer:
             fault.at_field(name)
             raise
 
-    def record(self, kind: Kind, cls: type, fields: Iterable[tuple[str, Any]], depth: int) -> str:
-        attributes = _class(cls)
+    def record(self, kind: Kind, value: Any, fields: Iterable[tuple[str, Any]], depth: int) -> str:
+        details = _class(type(value))
         texts = {}
         for name, item in fields:
             texts[name] = self.field(item, name, depth)
-        return tagged(kind, _object(texts), attributes)
+        details += self.state(attributes.read(value, besides=texts), depth)
+        return tagged(kind, _object(texts), details)
 
     def model(self, model: Any, depth: int) -> str:
         cls, extra = type(model), model.__pydantic_extra__ or {}
-        attributes = _class(models.origin(cls))
+        details = _class(models.origin(cls))
         texts, as_json = {}, []
         for name in cls.model_fields:
             if name not in vars(model):
@@ -215,14 +252,16 @@ class _Writer:
                 texts[name] = self.field(self.json_form(model, name, fault, depth), name, depth)
                 as_json.append(name)
         if models.origin(cls) is not cls:
-            attributes += f',"generic":{json_string(cls.__name__)}'
+            details += f',"generic":{json_string(cls.__name__)}'
         if cls.__pydantic_root_model__:
-            attributes += ',"root":true'
-        attributes += _names("unset", {*texts, *extra} - model.model_fields_set)
-        attributes += _names("json", as_json)
+            details += ',"root":true'
+        details += _names("unset", {*texts, *extra} - model.model_fields_set)
+        details += _names("json", as_json)
         if extra:
-            attributes += f',"extra":{self.mapping(extra, depth)}'
-        return tagged(Kind.MODEL, _object(texts), attributes)
+            details += f',"extra":{self.mapping(extra, depth)}'
+        state = attributes.read(model, besides=texts)
+        details += self.state(state, depth, even_if_empty=bool(cls.__private_attributes__))
+        return tagged(Kind.MODEL, _object(texts), details)
 
     def json_form(self, model: Any, name: str, fault: Fault, depth: int) -> object:
         value = vars(model)[name]
@@ -237,21 +276,28 @@ class _Writer:
         raise refusal
 
 
+class _FieldWriter(_Writer):
+    def state(self, state: dict[str, Any], depth: int, *, even_if_empty: bool = False) -> str:
+        return ""
+
+    def from_library(self, value: Any, depth: int) -> str:
+        return self.unknown(value, depth)
+
+
 class _Surveyor(_Writer):
     """Holds a field to the limits, passing over unknown types, before pydantic is given it."""
 
     def unknown(self, value: object, depth: int) -> str:
         if isinstance(value, Iterator):
             raise Fault("reading an iterator would use it up", "Make it a list.")
-        return ",".join(self.items(value, depth)) if isinstance(value, deque) else "0"
+        return "0"
 
 
-def _scalar_base(cls: type) -> Callable[[Any], object] | None:
-    """For a mere subclass of str, int or float, what turns its instances into that type."""
-    for base, convert in _SCALAR_BASES.items():
-        if issubclass(cls, base):
-            return None if kind_of(cls) else convert
-    return None
+def _as_key(key: object) -> object:
+    """A key of a mere subclass of str is stored as text, so that its dict stays a JSON object."""
+    if isinstance(key, str) and not kind_of(type(key)) and not attributes.read(key):
+        return str.__str__(key)
+    return key
 
 
 def _class(cls: type) -> str:

@@ -46,7 +46,14 @@ def from_json(cls: Any, name: str, form: object) -> Any:
     return _adapter(cls, name).validate_json(json.dumps([form]))[0]
 
 
-def construct(cls: Any, fields: dict[str, Any], extra: dict[str, Any], given: set[str]) -> Any:
+def construct(
+    cls: Any,
+    fields: dict[str, Any],
+    extra: dict[str, Any],
+    given: set[str],
+    *,
+    private_stored: bool,
+) -> Any:
     """An instance with exactly these fields. They were validated once and are not again."""
     allows_extra = cls.model_config.get("extra") == "allow"
     if extra and not allows_extra:
@@ -57,12 +64,25 @@ def construct(cls: Any, fields: dict[str, Any], extra: dict[str, Any], given: se
         state["__pydantic_extra__"] = extra if allows_extra else None
     if cls.__private_attributes__ or not cls.__pydantic_root_model__:
         object.__setattr__(model, "__pydantic_private__", None)
-    if cls.__private_attributes__:
-        # The hook sets up private attributes. It gets a copy, so it cannot change a field twice.
+    if cls.__private_attributes__ and private_stored:
+        state["__pydantic_private__"] = {}
+    elif cls.__private_attributes__:
+        # The value is older than the class's private attributes, or than our storing them, so the
+        # hook must set them up. It gets a copy, so it cannot change a field twice.
         _set_state(model, deepcopy(state))
         model.model_post_init(None)
     _set_state(model, state)
     return model
+
+
+def default_new_private_attributes(model: Any) -> None:
+    """Give its default to each private attribute that was added since the model was stored."""
+    for name, declared in type(model).__private_attributes__.items():
+        if name not in (private := model.__pydantic_private__):
+            known = vars(model) | private
+            default = declared.get_default(call_default_factory=True, validated_data=known)
+            if default is not sys.modules["pydantic_core"].PydanticUndefined:
+                private[name] = default
 
 
 def _set_state(model: object, state: dict[str, Any]) -> None:

@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 import sys
 from collections import Counter
 from typing import Any
@@ -9,7 +10,7 @@ from typing import Any
 from . import scalars, tree
 from .escapes import SURROGATE, code_point
 from .rendering import one_line
-from .tree import Items, Member, Moment, Node, Pairs, Record
+from .tree import SECRET_TAG, WITHHELD, Items, Member, Moment, Node, Pairs, Record, Secret, Wrapped
 
 _DIGITS = sys.int_info.default_max_str_digits
 
@@ -19,7 +20,28 @@ def plain(data: bytes) -> Any:
     return tree.read(data, _plain)
 
 
-def _plain(node: Node) -> Any:
+class Instance(dict[str, Any]):
+    """The fields of a model or a dataclass, which was validated when it was made."""
+
+    class_name: str
+
+
+def for_checking(data: bytes) -> Any:
+    """Like `plain`, for checking against a schema: instances are marked, and secrets are there."""
+    return tree.read(data, lambda node: _plain(node, checking=True))
+
+
+def secrets(data: bytes) -> list[Any]:
+    """What each pydantic secret in it holds, so that it can be kept out of messages."""
+
+    def held(root: Node) -> list[Any]:
+        found = (node for node in tree.walk(root) if isinstance(node, Secret))
+        return [_plain(node, checking=True) for node in found if node.held]
+
+    return tree.read(data, held) if SECRET_TAG in data else []
+
+
+def _plain(node: Node, checking: bool = False) -> Any:
     match node:
         case str():
             return node if node.isascii() else SURROGATE.sub(code_point, node)
@@ -32,17 +54,23 @@ def _plain(node: Node) -> Any:
         case Moment(value):
             return value.isoformat()
         case Items(_, items):
-            return list(map(_plain, items))
+            return [_plain(item, checking) for item in items]
         case Pairs(pairs):
-            return _object(pairs)
-        case Member(value=value):
-            return _plain(value)
+            return _object(pairs, checking)
+        case Member(value=value) | Wrapped(value=value):
+            return _plain(value, checking)
+        case Secret(_, held):
+            return _plain(held[0], checking) if checking and held else WITHHELD
         case Record(root=True):
-            return _plain(node.fields["root"])
+            return _plain(node.fields["root"], checking)
         case Record(kind="namedtuple"):
-            return list(map(_plain, node.fields.values()))
+            return [_plain(item, checking) for item in node.fields.values()]
         case Record():
-            return _object([*node.fields.items(), *node.extra.pairs])
+            members = _object([*node.fields.items(), *node.extra.pairs], checking)
+            if checking:
+                members = Instance(members)
+                members.class_name = re.split("[:.]", node.cls)[-1]
+            return members
     return scalars.text_of(node)
 
 
@@ -54,7 +82,7 @@ def _integer(value: int) -> int | str:
     return value if len(digits.lstrip("-")) <= limit else digits
 
 
-def _object(pairs: list[tuple[Node, Node]]) -> dict[str, Any]:
+def _object(pairs: list[tuple[Node, Node]], checking: bool) -> dict[str, Any]:
     """A key that is already fit for JSON keeps its name. Others are numbered where they clash."""
     reserved = {key for key, _ in pairs if isinstance(key, str) and scalars.is_unicode(key)}
     clashes: Counter[str] = Counter()
@@ -64,12 +92,12 @@ def _object(pairs: list[tuple[Node, Node]]) -> dict[str, Any]:
         while name in members or (name in reserved and name != key):
             clashes[stem] += 1
             name = f"{stem} ({clashes[stem] + 1})"
-        members[name] = _plain(item)
+        members[name] = _plain(item, checking)
     return members
 
 
 def _name(key: Node) -> str:
-    if isinstance(key, Member):
+    if isinstance(key, Member | Wrapped):
         return _name(key.value)
     if isinstance(key, Items | Pairs | Record):
         return one_line(key)

@@ -8,7 +8,7 @@ from uuid import UUID
 from . import scalars, tree
 from .escapes import code_point, escape, invisible, quote
 from .faults import Fault
-from .tree import Items, Member, Moment, Node, Pairs, Record
+from .tree import WITHHELD, Items, Member, Moment, Node, Pairs, Record, Secret, Wrapped
 
 _BRACKETS = {
     "list": ("[", "]"),
@@ -58,6 +58,12 @@ def _show(node: Node, indent: str | None) -> str:
             return f"<{_name(cls, _CLASS)}{member}: {_show(value, indent)}>"
         case Record():
             return _block(f"{_name(node.cls, _CLASS)}(", _entries(node, inner), ")", indent)
+        case Wrapped(_, cls, value, state, factory):
+            entries = [_show(value, inner if state else indent), *_state(state, inner)]
+            entries += [f"factory={_name(factory, _FIELD)}"] if factory else []
+            return _block(f"{_name(cls, _CLASS)}(", entries, ")", indent if state else None)
+        case Secret(cls):
+            return f"{_name(cls, _CLASS)}({WITHHELD})"
         case Moment(value, zone):
             details = (f", zone={quote(zone)}" if zone else "") + (", fold=1" if value.fold else "")
             return f'{type(value).__name__}("{value.isoformat()}"{details})'
@@ -72,7 +78,12 @@ def _entries(record: Record, indent: str | None) -> list[str]:
         # A tool can tell an unset field from one given its default, so an approver must too.
         note = " (not set)" if isinstance(name, str) and name in record.unset else ""
         entries.append(label + _show(item, indent) + note)
-    return entries
+    return entries + _state(record.state or {}, indent)
+
+
+def _state(state: dict[str, Node], indent: str | None) -> list[str]:
+    """The dot tells an attribute from a field of the same name."""
+    return [f".{_name(name, _FIELD)}={_show(item, indent)}" for name, item in state.items()]
 
 
 def _leaf(value: tree.Leaf) -> str:

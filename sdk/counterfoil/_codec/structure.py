@@ -7,7 +7,7 @@ from typing import Any
 from uuid import UUID
 
 from . import tree
-from .tree import Items, Member, Moment, Node, Pairs, Record
+from .tree import WITHHELD, Items, Member, Moment, Node, Pairs, Record, Secret, Wrapped
 
 
 def structure(data: bytes) -> Any:
@@ -20,8 +20,10 @@ def _structure(node: Node) -> Any:
             return list(map(_structure, items))
         case Pairs(pairs):
             return {key: _structure(item) for key, item in pairs if isinstance(key, str)}
-        case Member(value=value):
+        case Member(value=value) | Wrapped(value=value):
             return _structure(value)
+        case Secret():
+            return WITHHELD
         case Record(root=True):
             return _structure(node.fields["root"])
         case Record():

@@ -3,7 +3,7 @@
 import json
 import math
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
@@ -63,10 +63,35 @@ class Record:
     as_json: frozenset[str]
     generic: str | None
     root: bool
+    state: dict[str, "Node"] | None
+    """Its attributes that are not fields. None if they were not stored."""
 
+
+@dataclass(slots=True)
+class Wrapped:
+    """A library's type or a subclass of a built-in one, as `tag` says, around a simpler value."""
+
+    tag: str
+    cls: str
+    value: "Node"
+    state: dict[str, "Node"]
+    factory: str | None
+
+
+@dataclass(slots=True)
+class Secret:
+    """A pydantic secret. `held` is its one value, or is empty if that was withheld from us."""
+
+    cls: str
+    held: list["Node"]
+
+
+WITHHELD = "[secret]"
+SECRET_TAG = b'{"$":"secret",'
+"""How the stored form of every secret begins. Inside text, the quotes would be escaped."""
 
 Leaf: TypeAlias = bool | int | float | str | bytes | Decimal | UUID | date | timedelta | None
-Node: TypeAlias = Leaf | Moment | Items | Pairs | Member | Record
+Node: TypeAlias = Leaf | Moment | Items | Pairs | Member | Record | Wrapped | Secret
 
 _ZONE = re.compile(r"[\w+-]+(/[\w+-]+){0,3}", re.ASCII)
 # For each tag, the JSON type of every attribute that it may have.
@@ -75,8 +100,11 @@ _SHAPES: dict[str, dict[str, type]] = {
     **{tag: {"v": str, "zone": str, "fold": int} for tag in ("datetime", "time")},
     **{tag: {"v": list} for tag in ("tuple", "set", "frozenset", "dict")},
     Kind.ENUM: {"v": object, "class": str, "name": str},
-    Kind.NAMEDTUPLE: {"v": dict, "class": str},
-    Kind.DATACLASS: {"v": dict, "class": str},
+    "object": {"v": object, "class": str, "state": dict},
+    "subclass": {"v": object, "class": str, "state": dict, "factory": str},
+    "secret": {"v": object, "class": str},
+    Kind.NAMEDTUPLE: {"v": dict, "class": str, "state": dict},
+    Kind.DATACLASS: {"v": dict, "class": str, "state": dict},
     Kind.MODEL: {
         "v": dict,
         "class": str,
@@ -85,6 +113,7 @@ _SHAPES: dict[str, dict[str, type]] = {
         "json": list,
         "generic": str,
         "root": bool,
+        "state": dict,
     },
 }
 
@@ -97,6 +126,25 @@ def read(data: bytes, convert: Callable[[Node], T]) -> T:
         raise fault.unreadable() from fault.__cause__
     except RecursionError as error:
         raise raised("walking it", error, "").unreadable() from None
+
+
+def walk(node: Node) -> Iterator[Node]:
+    """The node, and every node inside it."""
+    yield node
+    inner: Iterable[Node] = ()
+    match node:
+        case Items(_, items) | Secret(_, items):
+            inner = items
+        case Pairs(pairs):
+            inner = (part for pair in pairs for part in pair)
+        case Member(value=value):
+            inner = [value]
+        case Wrapped():
+            inner = [node.value, *node.state.values()]
+        case Record():
+            inner = [*node.fields.values(), node.extra, *(node.state or {}).values()]
+    for part in inner:
+        yield from walk(part)
 
 
 def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -157,6 +205,11 @@ def _tagged(raw: dict[str, Any], depth: int) -> Node:
     if tag == Kind.ENUM:
         [value] = _children([("value", raw["v"])], depth, Fault.at_field)
         return Member(raw["class"], raw.get("name"), value)
+    if tag == "secret":
+        return _secret(raw, depth)
+    if tag in ("object", "subclass"):
+        [value] = _children([("value", raw["v"])], depth, lambda fault, _: fault)
+        return Wrapped(tag, raw["class"], value, _state(raw, depth) or {}, raw.get("factory"))
     if "class" in raw:
         return _record(Kind(tag), raw, depth)
     return Items(tag, _children(enumerate(raw["v"]), depth, Fault.at_key))
@@ -212,9 +265,22 @@ def _record(kind: Kind, raw: dict[str, Any], depth: int) -> Record:
     unset, as_json = _names(raw.get("unset", [])), _names(raw.get("json", []))
     if not as_json <= fields.keys():
         raise malformed('the model\'s "json" names a field that it lacks')
-    return Record(
-        kind, raw["class"], fields, extra, unset, as_json, raw.get("generic"), bool(raw.get("root"))
-    )
+    generic, root, state = raw.get("generic"), bool(raw.get("root")), _state(raw, depth)
+    return Record(kind, raw["class"], fields, extra, unset, as_json, generic, root, state)
+
+
+def _state(raw: dict[str, Any], depth: int) -> dict[str, Node] | None:
+    if (state := raw.get("state")) is None:
+        return None
+    return dict(zip(state, _children(state.items(), depth, Fault.at_field), strict=True))
+
+
+def _secret(raw: dict[str, Any], depth: int) -> Secret:
+    if raw["v"] == WITHHELD:
+        return Secret(raw["class"], [])
+    if type(raw["v"]) is not list or len(raw["v"]) != 1:
+        raise malformed("the secret holds something other than one value")
+    return Secret(raw["class"], _children([("value", raw["v"][0])], depth, Fault.at_field))
 
 
 def _names(raw: list[Any]) -> frozenset[str]:
