@@ -8,6 +8,7 @@ from uuid import UUID
 
 from approvals import requests, votes
 from counterfoil import _codec
+from counterfoil._codec.tree import WITHHELD
 from ledger import reading, schemas
 from ledger.access import Actor
 from ledger.draft import TaskDraft, text
@@ -50,6 +51,8 @@ def _checked(intent: IntentState, changes: object) -> bytes:
         _codec.plain(reading.part(intent.task, intent.arguments)),
         _codec.plain(stored),
     )
+    if secret := [n for n in wanted if current.get(n) == WITHHELD and wanted[n] != WITHHELD]:
+        raise Invalid("invalid_edit", f"{min(secret)} is secret, so it cannot be edited.")
     if all(name in current and repr(current[name]) == repr(wanted[name]) for name in wanted):
         raise Invalid("invalid_edit", "This changes nothing. Change an argument, or approve it.")
     return stored

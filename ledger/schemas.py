@@ -1,5 +1,6 @@
 """Checks what people and services send against the schemas that workers published."""
 
+import re
 from collections.abc import Collection, Iterator, Mapping
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal, InvalidOperation
@@ -41,7 +42,18 @@ def _decimal(validator: Any, schema: Any, value: object, _: Any) -> Iterator[Val
         yield from validator.descend(number, schema)
 
 
-_Validator = validators.extend(Draft202012Validator, {"x-decimal": _decimal})  # type: ignore[no-untyped-call]
+def _ref(validator: Any, ref: str, value: object, schema: Any) -> Iterator[ValidationError]:
+    """An instance of the class that is asked for was validated when it was made.
+
+    Its fields need not fit the schema for JSON, which goes by aliases and comes before validators.
+    """
+    name = value.class_name if isinstance(value, _codec.Instance) else None
+    if not (name and re.search(rf"(/|__){re.escape(name)}(_|$)", ref)):
+        yield from Draft202012Validator.VALIDATORS["$ref"](validator, ref, value, schema)
+
+
+_KEYWORDS = {"x-decimal": _decimal, "$ref": _ref}
+_Validator = validators.extend(Draft202012Validator, _KEYWORDS)  # type: ignore[no-untyped-call]
 
 
 def check(

@@ -1,52 +1,24 @@
-"""An agent: a function that runs as a task, the ways that it can end, and the checks on it."""
+"""An agent: a function that runs as a task, and the hooks that are registered on it."""
 
 import contextlib
+import functools
 import inspect
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
-from itertools import count
-from typing import Any, Literal, TypeVar, cast
+from typing import Any, TypeVar, cast
 
-from counterfoil import _codec, _fingerprint, _hooks, _options, _outcomes, _secrets
+from counterfoil import _codec, _fingerprint, _methods, _options, _outcomes, _secrets
+from counterfoil._agent_run import AgentRun, Continue, Turn, unpack
+from counterfoil._codec import attributes
 from counterfoil._definitions import Definition, Names, P, R, checked_name
-from counterfoil._errors import DefinitionError, Error, Suspended
+from counterfoil._errors import DefinitionError, Suspended
 from counterfoil._options import Budget, Duration
-from counterfoil._protocol import Backend, Continued, Ending, Raised, Returned, Saved, Unfit
-from counterfoil._run.context import Branch, Pass, inside
-from counterfoil._run.loop import complete
+from counterfoil._protocol import Backend, Continued, Ending, Returned, Saved, Unfit
+from counterfoil._run.context import Branch, Pass, inside, place
 from counterfoil._run.scheduler import Scheduler
+from counterfoil._state import Named, StateReader
 
 Hook = TypeVar("Hook", bound=Callable[..., Any])
-
-
-class Continue:
-    """Return this to save the state, and be called again with it. Replay then starts here."""
-
-    def __init__(self, /, **input: Any) -> None:
-        self.input = input
-
-
-@dataclass(frozen=True)
-class Partial:
-    """Return this to complete the task, and say what was left undone."""
-
-    result: Any
-    not_done: str | list[str]
-
-
-def left_undone(partial: Partial) -> list[str]:
-    said = partial.not_done
-    return [said] if isinstance(said, str) else list(map(str, said))
-
-
-@dataclass(frozen=True)
-class Turn:
-    """A model's reply, numbered from the last continuation, or a state about to be saved."""
-
-    kind: Literal["reply", "state"]
-    number: int
-    value: Any
 
 
 class Agent(Definition[P, R]):
@@ -85,7 +57,14 @@ class Agent(Definition[P, R]):
     def fingerprint(self) -> str | None:
         return _fingerprint.of_function(self.function.function, self._defined_at)
 
+    @functools.cached_property
+    def secret(self) -> frozenset[str]:
+        """Input arrives as plain JSON, so an argument with a `SecretStr` in it is secret too."""
+        return self._secret | self.schema.validators.secret
+
     def document(self) -> dict[str, Any]:
+        if self.receiver and not self.takes_class:
+            self._check_can_make_instance()
         return super().document() | {
             "state_version": self.state_version,
             "budget": _options.stored(self.budget),
@@ -97,90 +76,115 @@ class Agent(Definition[P, R]):
         """Register `(state, version) -> state`, which takes an older state up by one version."""
         if self._migrate:
             raise DefinitionError(f"{self.title} already has a migrate hook. Keep one.")
-        self._migrate = function
+        self._migrate = self._hook(function)
         return function
 
     def check_turn(self, function: Hook) -> Hook:
         """Register a check of each `Turn`. Unless it returns True, the task fails."""
-        if inspect.iscoroutinefunction(function):
+        if inspect.iscoroutinefunction(_methods.unwrapped(function)):
             raise DefinitionError(f"{self.title}: a check runs on every replay. Make it plain.")
-        self._turn_checks.append(function)
+        self._turn_checks.append(self._hook(function))
         return function
 
     def check_result(self, function: Hook) -> Hook:
         """Register a check of the result. Unless it returns True, the task fails."""
-        self._result_checks.append(function)
+        self._result_checks.append(self._hook(function))
         return function
 
-    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
-        return cast(R, self.function.function(*args, **kwargs))
+    def _hook(self, hook: Any) -> Any:
+        takes_instance = _methods.receiver_of(hook) == "self" and not isinstance(hook, classmethod)
+        if takes_instance and (self.takes_class or not self.receiver):
+            raise DefinitionError(
+                f"{self.title} is not called on an instance, so {hook.__name__} cannot take self. "
+                "Make it a classmethod or a staticmethod."
+            )
+        return hook
+
+    def _owner(self, function: Callable[..., Any]) -> type:
+        if (owner := _methods.owner_of(function)) is None:
+            raise DefinitionError(f"{self.title}: define its class at the top level of a module.")
+        return owner
+
+    def _check_can_make_instance(self) -> None:
+        owner = self._owner(self.function.function)
+        try:
+            inspect.signature(owner).bind()
+        except TypeError as error:
+            raise DefinitionError(
+                f"{self.title} is a method, so each of its tasks makes a {owner.__name__}() of its "
+                f"own, but that fails: {error}. Give the arguments defaults, or make the agent a "
+                "function that makes the instance."
+            ) from None
+
+    def name_for_task(self) -> str:
+        """A task has only a name and an input, so it cannot be told of an instance or subclass."""
+        for bound in self._bound_to:
+            owner = self._owner(self.function.function)
+            is_default = bound is owner or (type(bound) is owner and not attributes.read(bound))
+            if not is_default:
+                raise DefinitionError(
+                    f"A task of {self.name} always runs on {owner.__name__} itself, so it would "
+                    f"lose the state of this one. Start {self.__qualname__}, "  # type: ignore[attr-defined]
+                    "and pass that state as input."
+                )
+        return self.name
 
     def run(self, backend: Backend, saved: Saved) -> Ending:
         """Run from the top. Recorded calls return their values; `Suspended` passes through."""
         return _secrets.scrubbed(self._run(backend, saved), saved.state, self.secret)
 
     def _run(self, backend: Backend, saved: Saved) -> Ending:
+        shared = Pass(scheduler := Scheduler(backend), saved.continuation)
         try:
-            arguments = self._arguments(saved)
-        except Exception as error:
-            return Unfit(_outcomes.raised(error))
-        replies = count(1)
-
-        def after_reply(address: str, reply: object) -> None:
-            turn = Turn("reply", next(replies), reply)
-            self._check(scheduler, self._turn_checks, turn, address)
-
-        shared = Pass(scheduler := Scheduler(backend), saved.continuation, after_reply)
-        try:
-            with inside(Branch(shared)), contextlib.closing(scheduler):
-                value = self.function(arguments)
+            with inside(branch := Branch(shared)), contextlib.closing(scheduler):
+                run = self._start(self._new_receiver())
+                try:
+                    run.arguments = run.reader.at_start(branch, saved)
+                except Exception as error:
+                    return Unfit(_outcomes.raised(error))
+                shared.after_reply = run.reply_check(shared)
+                value = self.function(run.receiver | run.arguments)
                 if inspect.iscoroutine(value):
                     value = scheduler.run(value)
             shared.check_awaited()
-            return self._ending(scheduler, saved, value)
+            return self._ending(shared, run, saved, value)
         except Suspended:
             raise
         except BaseException as error:
             return _outcomes.raised(error)
 
-    def _arguments(self, saved: Saved) -> dict[str, Any]:
-        state = _codec.decode(saved.state)
-        if saved.version > self.state_version:
-            raise Error(f"Its state is of version {saved.version}, which is newer than this code.")
-        for version in range(saved.version, self.state_version) if self._migrate else ():
-            state = complete(cast(Callable[..., Any], self._migrate)(state, version))
-        return self.schema.read_arguments(state)
+    def _new_receiver(self) -> Named:
+        if not self.receiver:
+            return {}
+        owner = self._owner(self.function.function)
+        return {self.receiver: owner if self.takes_class else owner()}
 
-    def _ending(self, scheduler: Scheduler, saved: Saved, value: object) -> Ending:
+    def _start(self, receiver: Named) -> AgentRun:
+        bind = functools.partial(_methods.bind, receiver=next(iter(receiver.values()), None))
+        migrate = self._migrate and bind(self._migrate)
+        return AgentRun(
+            self.function,
+            receiver,
+            StateReader(self.schema, self.secret, self.state_version, migrate),
+            turn_checks=list(map(bind, self._turn_checks)),
+            result_checks=list(map(bind, self._result_checks)),
+        )
+
+    def _ending(self, shared: Pass, run: AgentRun, saved: Saved, value: object) -> Ending:
         if isinstance(value, Continue):
-            state = _codec.encode(value.input)
-            self.schema.read_arguments(_codec.decode(state))
-            turn = Turn("state", saved.continuation + 1, value.input)
-            self._check(scheduler, self._turn_checks, turn)
+            state = _codec.encode(run.reader.to_save(value.input, run.arguments))
+            run.check_state(shared, saved.continuation + 1, value)
             return Continued(Saved(state, self.state_version, saved.continuation + 1))
-        not_done = None
-        if isinstance(value, Partial):
-            left = left_undone(value)
-            value, not_done = value.result, _codec.encode(left) if left else None
-        self._check(scheduler, self._result_checks, value)
-        return Returned(_codec.encode(value), not_done=not_done)
+        result, left = unpack(shared, value)
+        run.check_result(shared, result)
+        return Returned(_codec.encode(result), not_done=_codec.encode(left) if left else None)
 
-    def _check(
-        self,
-        scheduler: Scheduler,
-        checks: list[Callable[[Any], Any]],
-        value: object,
-        *addresses: str,
-    ) -> None:
-        """The backend fails the task, so the agent has nothing that it could catch."""
-        for check in checks:
-            try:
-                with inside(None):
-                    finding = _hooks.finding(lambda: check(value))  # noqa: B023
-            except Exception as error:
-                finding = f"The check raised {type(error).__name__}: {error}"
-            if finding:
-                name = getattr(check, "__name__", "check")
-                scheduler.fail(
-                    Raised("CheckFailed", f"Check {name} failed. {finding}", "", addresses)
-                )
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
+        """Run it to its end within the caller's task. Outside any task, it is a plain function."""
+        given = (*self._bound_to, *args)
+        if place.get() is None:
+            return cast(R, self.function.function(*given, **kwargs))
+        named = self.function.by_name(given, kwargs)
+        run = self._start({self.receiver: named.pop(self.receiver)} if self.receiver else {})
+        run.arguments = named
+        return cast(R, run.to_the_end())

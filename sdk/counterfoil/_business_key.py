@@ -9,9 +9,9 @@ from enum import Enum
 from typing import Any
 from uuid import UUID
 
-from counterfoil import _codec
+from counterfoil import _codec, _methods
 from counterfoil._arguments import NamedCall
-from counterfoil._errors import DefinitionError
+from counterfoil._errors import DefinitionError, UnstorableValue
 
 
 def _spell(value: Any) -> str:
@@ -27,7 +27,16 @@ def _spell(value: Any) -> str:
             return text.rstrip("0").rstrip(".") if "." in text else text
     if isinstance(value, datetime) and value.tzinfo:
         value = value.astimezone(UTC)
-    return _codec.canonical(_codec.encode(value)).decode()
+    stored = _codec.encode(value)
+    if _codec.secrets(stored):
+        raise ValueError("people see a key, so a secret cannot be in it")
+    try:
+        # A key that was used under an earlier release must still be spelt as it was then.
+        stored = _codec.encode_fields_only(value)
+    except UnstorableValue:
+        if isinstance(text := _codec.plain(stored), str):  # A path or a URL, say.
+            return text
+    return _codec.canonical(stored).decode()
 
 
 class _KeyFormatter(string.Formatter):
@@ -36,14 +45,16 @@ class _KeyFormatter(string.Formatter):
 
 
 class BusinessKey:
-    def __init__(self, tool: str, call: NamedCall, key: str | Callable[..., str]) -> None:
+    def __init__(
+        self, tool: str, call: NamedCall, key: str | Callable[..., str], receiver: str | None = None
+    ) -> None:
         self._asker = f"The key of tool {tool}"
         self._make: Callable[[Mapping[str, Any]], object]
         if isinstance(key, str):
             self.names = self._fields(key)
             self._make = lambda named: _KeyFormatter().vformat(key, (), named)
-        elif callable(key):
-            self._make = hook = NamedCall(key)
+        elif callable(_methods.unwrapped(key)):
+            self._make = hook = _methods.Hook(key, receiver)
             self.names = hook.required
         else:
             raise DefinitionError(f"{self._asker} must be a template or a function, not {key!r}.")

@@ -7,9 +7,10 @@ import json
 import re
 import time
 from collections.abc import Callable, Iterable
+from types import MethodType
 from typing import Any, ClassVar, Generic, Literal, ParamSpec, TypeVar
 
-from counterfoil import _codec, _options, _outcomes
+from counterfoil import _methods, _options, _outcomes
 from counterfoil._arguments import NamedCall
 from counterfoil._errors import DefinitionError, NotExecuted
 from counterfoil._options import Duration, Retry
@@ -48,25 +49,75 @@ def plain_function(function: Callable[..., Any], owner: str) -> NamedCall:
 
 
 class Definition(Generic[P, R]):
+    # Looking a method up on an instance gives a definition with the same `__dict__`, so only
+    # what it is bound to needs a place outside that.
+    __slots__ = ("__dict__", "__weakref__", "_bound_to")
+
     kind: ClassVar[Literal["agent", "step", "tool"]]
 
     def __init__(
         self, function: Callable[P, R], name: str | None, timeout: Duration, secret: Names
     ) -> None:
-        if not callable(function):
+        if not callable(_methods.unwrapped(function)):
             raise DefinitionError(
                 f"@cf.{self.kind} takes its options by name, as in name={function!r}."
             )
+        self._bound_to: tuple[Any, ...] = ()
+        self.receiver = _methods.receiver_of(function)
+        """The name of a method's first parameter."""
+        self.takes_class = isinstance(function, classmethod) or self.receiver == "cls"
+        self._is_static = isinstance(function, staticmethod) or inspect.ismethod(function)
+        function = _methods.unwrapped(function)
         functools.update_wrapper(self, function, updated=())  # type: ignore[arg-type]
         own_name = getattr(function, "__name__", "") if name is None else name
         self.name = checked_name(own_name, f"this {self.kind}; give it name=")
         self.title = f"{self.kind.capitalize()} {self.name}"
         self.timeout = _options.seconds(f"{self.title}: timeout", timeout)
         self.function = plain_function(function, self.title)
-        self.secret = frozenset([secret] if isinstance(secret, str) else secret)
-        self.function.must_supply(self.secret, f"The secret= of {self.kind} {self.name}")
+        self._secret = frozenset([secret] if isinstance(secret, str) else secret)
+        self.function.must_supply(self._secret, f"The secret= of {self.kind} {self.name}")
         self.is_async = any(map(inspect.iscoroutinefunction, (function, inspect.unwrap(function))))
-        self.schema = Schema(self.title, self.function, strict=self.kind == "agent")
+        strict = self.kind == "agent"
+        self.schema = Schema(self.title, self.function, strict=strict, receiver=self.receiver)
+
+    @property
+    def secret(self) -> frozenset[str]:
+        return self._secret
+
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        """Bind a method to its instance or its class, as Python does for a function."""
+        if self._bound_to or (instance is None and not self.takes_class):
+            return self
+        if self.receiver is None:
+            return self._unless_ambiguous(instance)
+        bound = object.__new__(type(self))
+        bound.__dict__ = self.__dict__
+        bound._bound_to = ((owner or type(instance)) if self.takes_class else instance,)
+        return bound
+
+    def _unless_ambiguous(self, instance: object) -> Any:
+        """Python would pass the instance as the first argument, which is not named `self`."""
+        home = _methods.class_name_of(self.function.function)
+        classes = instance.__mro__ if isinstance(instance, type) else type(instance).__mro__
+        if self._is_static or not self.function.names:
+            return self
+        if all(cls.__qualname__ != home for cls in classes):
+            return self  # It was defined elsewhere, and is only kept on the class.
+
+        def refuse(*args: Any, **kwargs: Any) -> None:
+            raise DefinitionError(
+                f"{self.title} was called as a method, so it did not run. Name its first parameter "
+                f"self or cls, not {self.function.names[0]}, or mark it @staticmethod."
+            )
+
+        return refuse
+
+    @property
+    def __signature__(self) -> inspect.Signature:
+        """A bound method's has no `self`. For anything else, `inspect` follows `__wrapped__`."""
+        if not self._bound_to:
+            raise AttributeError("__signature__")
+        return inspect.signature(MethodType(self.function.function, self))
 
     def document(self) -> dict[str, Any]:
         """What a server must know of this definition without running it."""
@@ -85,11 +136,11 @@ class Recorded(Definition[P, R]):
     retry: Retry
     idempotent_for: float | None = None
 
-    def _run(self, task: str, run: Run) -> Outcome:
+    def _run(self, task: str, run: Run, read: Callable[[bytes], dict[str, Any]]) -> Outcome:
         limits = time.monotonic() + self.timeout, self.retry, self.idempotent_for is not None
         try:
             with inside(Call(self.kind, self.name, task, run.key, run.attempt, *limits)):
-                value = complete(self.function(_codec.decode(run.arguments)))
+                value = complete(self.function(read(run.arguments)))
         except NotExecuted as error:
             return _outcomes.not_sent(error) if self.kind == "tool" else _outcomes.raised(error)
         except BaseException as error:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from counterfoil import _options, _schema
+from counterfoil import _options, _schema, _validated
 from counterfoil._errors import DefinitionError, InvalidInput
 from counterfoil._options import Duration
 from counterfoil._run import calls, loop
@@ -54,10 +54,18 @@ def ask(
         return calls.operate("ask", {"question": question}, given, waits=True, then=read)
 
     def read(given: dict[str, Any]) -> Answer | InvalidInput:
+        branch, typed = current_branch("cf.ask"), given["value"]
+        # A refusal is recorded too, since a validator might accept the same answer on a later day.
+        outcome = _validated.once(branch, typed, lambda _: attempt(typed), form.is_repeatable)
+        if "complaint" in outcome:
+            return InvalidInput(outcome["complaint"])
+        return Answer(outcome["value"], given["by"], given["at"])
+
+    def attempt(typed: object) -> dict[str, Any]:
         try:
-            return Answer(form.read(given["value"]), given["by"], given["at"])
+            return {"value": form.read(typed)}
         except InvalidInput as complaint:
-            return complaint
+            return {"complaint": str(complaint)}
 
     async def until_it_fits() -> Answer:
         answer = None

@@ -1,11 +1,12 @@
 """JSON Schemas of signatures, so that a server with none of the user's code can check input."""
 
 import inspect
-import typing
-from collections.abc import Callable, Mapping
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NotRequired, cast
 
+from counterfoil import _codec, _edits, _hints, _validators
 from counterfoil._arguments import NamedCall
 from counterfoil._errors import DefinitionError, InvalidInput
 
@@ -13,62 +14,52 @@ if TYPE_CHECKING:
     from pydantic import TypeAdapter
 
 
-def _adapter(hint: Any) -> "TypeAdapter[Any]":
-    from pydantic import TypeAdapter  # Slow to import, and most processes never get here.
-
-    return TypeAdapter(hint)
-
-
-def _json_schema(adapter: "TypeAdapter[Any]") -> dict[str, Any]:
-    from pydantic.json_schema import GenerateJsonSchema
-
-    class Generator(GenerateJsonSchema):
-        def decimal_schema(self, schema: Any) -> dict[str, Any]:
-            """pydantic lets any text pass for a decimal. `x-decimal` holds it to the number's."""
-            number, text = super().decimal_schema(schema)["anyOf"]
-            return {"anyOf": [number, {**text, "x-decimal": number}]}
-
-    return adapter.json_schema(schema_generator=Generator)
-
-
-def _resolve(function: Callable[..., Any], annotation: Any) -> Any:
-    if annotation is inspect.Parameter.empty:
-        return Any
-    holder = type("Holder", (), {"__annotations__": {"hint": annotation}})
-    names = getattr(inspect.unwrap(function), "__globals__", {})
-    hint = typing.get_type_hints(holder, names, include_extras=True)["hint"]
-    _json_schema(_adapter(hint))
-    return hint
+@dataclass(frozen=True)
+class _Hint:
+    type: Any = Any
+    is_given: bool = True
+    fault: str | None = None
+    """Why the hint that was given cannot be used."""
 
 
 class Schema:
-    """A function's hints. With `strict`, a hint that JSON cannot express is an error."""
+    """A function's hints. With `strict`, a hint that JSON cannot express is an error.
 
-    def __init__(self, owner: str, call: NamedCall, *, strict: bool) -> None:
+    `receiver` names a method's `self` or `cls`, which is never read from JSON.
+    """
+
+    def __init__(
+        self, owner: str, call: NamedCall, *, strict: bool, receiver: str | None = None
+    ) -> None:
         self._owner = owner
         self._call = call
         self._strict = strict
+        self._receiver = receiver
 
-    def _hint(self, name: str, annotation: Any, *, strict: bool) -> Any:
+    def _hint(self, annotation: Any) -> _Hint:
+        if annotation is inspect.Parameter.empty:
+            return _Hint(is_given=False)
         try:
-            return _resolve(self._call.function, annotation)
+            return _Hint(_hints.resolve(self._call.function, annotation))
         except Exception as error:
-            if not strict:
-                return Any
-            cause = str(error).partition("\n")[0]
-            raise DefinitionError(
-                f"{self._owner}: input cannot be checked against the type of {name!r} ({cause}). "
-                "Use a type that pydantic can read from JSON, defined at module level."
-            ) from error
+            return _Hint(fault=_first_line(error))
 
     @cached_property
-    def _hints(self) -> dict[str, Any]:
-        hints: dict[str, Any] = {}
+    def _parameters(self) -> dict[str, _Hint]:
+        hints = {}
         for name in self._call.names:
+            if name == self._receiver:
+                continue
             parameter = self._call.signature.parameters[name]
-            hint = self._hint(name, parameter.annotation, strict=self._strict)
+            hint = self._hint(parameter.annotation)
+            if hint.fault and self._strict:
+                raise DefinitionError(
+                    f"{self._owner}: input cannot be checked against the type of {name!r} "
+                    f"({hint.fault}). Use a type that pydantic can read from JSON, defined at "
+                    "module level."
+                )
             if parameter.kind is parameter.VAR_POSITIONAL:
-                hint = tuple[hint, ...]  # type: ignore[valid-type]
+                hint = _Hint(cast(Any, tuple)[hint.type, ...], hint.is_given, hint.fault)
             hints[name] = hint
         return hints
 
@@ -77,34 +68,95 @@ class Schema:
         from typing_extensions import TypedDict
 
         fields: dict[str, Any] = {
-            name: hint if name in self._call.required else NotRequired[hint]
-            for name, hint in self._hints.items()
+            name: hint.type if name in self._call.required else NotRequired[hint.type]
+            for name, hint in self._parameters.items()
         }
         arguments = cast(Any, TypedDict)("Arguments", fields)
         arguments.__pydantic_config__ = {"extra": "allow" if self._call.rest else "forbid"}
-        return _adapter(arguments)
+        return _hints.adapter(arguments)
+
+    @cached_property
+    def validators(self) -> _validators.Arguments:
+        return _validators.Arguments(self._arguments.core_schema)
+
+    @cached_property
+    def _returns(self) -> _Hint:
+        return self._hint(self._call.signature.return_annotation)
 
     @cached_property
     def _result(self) -> "TypeAdapter[Any]":
-        return _adapter(self._hint("return", self._call.signature.return_annotation, strict=False))
+        return _hints.adapter(self._returns.type)
+
+    @cached_property
+    def result_is_repeatable(self) -> bool:
+        return _validators.is_repeatable(self._result)
 
     def document(self) -> dict[str, Any]:
-        return {"arguments": _json_schema(self._arguments), "result": _json_schema(self._result)}
+        return {
+            "arguments": _hints.json_schema(self._arguments),
+            "result": _hints.json_schema(self._result),
+        }
 
-    def read_arguments(self, plain: object) -> dict[str, Any]:
-        arguments: dict[str, Any] = _read(self._owner, self._arguments, plain)
+    def read_arguments(
+        self, given: object, *, keep: Collection[str] = (), trust_all: bool = False
+    ) -> dict[str, Any]:
+        """Validate them, except those in `keep` and any instances of models.
+
+        With `trust_all`, they are the agent's own: no validator runs on one that has its type.
+        """
+        validator = self.validators.validator(keep, trust_all=trust_all)
+        by_name = True if trust_all or keep else None
+        arguments: dict[str, Any] = _read(self._owner, validator, given, by_name=by_name)
         return arguments
 
-    def read_changes(self, plain: Mapping[str, object]) -> dict[str, Any]:
-        """Some of the arguments, each read by itself, so that the others need not be JSON."""
-        changes = {}
-        for name, value in plain.items():
-            if name not in self._hints and not self._call.rest:
-                raise InvalidInput(f"{self._owner} has no argument {name!r}.")
-            changes[name] = _read(self._owner, _adapter(self._hints.get(name, Any)), value, name)
-        return changes
+    def read_arguments_in_full(self, given: object) -> dict[str, Any]:
+        """Run every validator, even on instances of models."""
+        arguments: dict[str, Any] = _read(self._owner, self._arguments, given)
+        return arguments
 
-    def read_result(self, plain: object) -> Any:
+    def read_changes(
+        self, changes: Mapping[str, object], current: Mapping[str, Any]
+    ) -> dict[str, Any]:
+        """An approver's changes, each read by itself, so that the others need not be JSON."""
+        return {name: self._read_change(name, value, current) for name, value in changes.items()}
+
+    def _read_change(self, name: str, value: object, current: Mapping[str, Any]) -> Any:
+        if name in current and repr(_codec.plain(_codec.encode(current[name]))) == repr(value):
+            return current[name]
+        if name in self._parameters:
+            hint = self._parameters[name]
+        elif self._call.rest and name != self._receiver:
+            hint = self._hint(self._call.signature.parameters[self._call.rest].annotation)
+        else:
+            raise InvalidInput(f"{self._owner} has no argument {name!r} that can be edited.")
+        if name not in current and not hint.fault:
+            return _read(self._owner, _hints.adapter(hint.type), value, name)
+        if hint.is_given and not hint.fault:
+            return self._read_edit(name, _hints.adapter(hint.type), value, current[name])
+        why = f"the type hint of {name} cannot be used ({hint.fault})"
+        why = why if hint.fault else f"{name} has no type hint"
+        try:
+            adapter = _hints.adapter(_hints.like(current[name]))
+            return self._read_edit(name, adapter, value, current[name])
+        except InvalidInput as error:
+            raise InvalidInput(f"{error} It must keep its type and shape, as {why}.") from None
+        except Exception:
+            raise InvalidInput(f"{self._owner} cannot check this edit, as {why}.") from None
+
+    def _read_edit(self, name: str, adapter: "TypeAdapter[Any]", value: object, old: Any) -> Any:
+        new = _read(self._owner, adapter, value, name, by_name=True)
+        return _edits.keep_untouched(
+            old, new, lambda plain: _read(self._owner, adapter, plain, by_name=True)
+        )
+
+    def read_result(self, plain: object, *, was_accepted: bool = False) -> Any:
+        """A result that a person typed. One that `was_accepted` has reached the agent before."""
+        if self._returns.fault and not was_accepted:
+            raise InvalidInput(
+                f"{self._owner}: the result that a person gave cannot be checked against the "
+                f"return type ({self._returns.fault}). Use a type that pydantic can read from "
+                "JSON, defined at module level."
+            )
         return _read(self._owner, self._result, plain)
 
 
@@ -113,24 +165,30 @@ class Form:
 
     def __init__(self, shape: Any) -> None:
         try:
-            self._adapter = None if isinstance(shape, dict) else _adapter(shape)
-            self.schema: dict[str, Any] = _json_schema(self._adapter) if self._adapter else shape
+            self._adapter = None if isinstance(shape, dict) else _hints.adapter(shape)
+            self.schema: dict[str, Any] = (
+                _hints.json_schema(self._adapter) if self._adapter else shape
+            )
         except Exception as error:
-            cause = str(error).partition("\n")[0]
             raise DefinitionError(
-                f"cf.ask() cannot make a form of {shape!r} ({cause}). Use a type that pydantic can "
-                "read from JSON, such as a dataclass or a Literal, or a JSON Schema."
+                f"cf.ask() cannot make a form of {shape!r} ({_first_line(error)}). Use a type that "
+                "pydantic can read from JSON, such as a dataclass or a Literal, or a JSON Schema."
             ) from error
+        self.is_repeatable = not self._adapter or _validators.is_repeatable(self._adapter)
 
     def read(self, plain: object) -> Any:
         return _read("The form", self._adapter, plain) if self._adapter else plain
 
 
-def _read(owner: str, adapter: "TypeAdapter[Any]", plain: object, *at: str) -> Any:
+def _first_line(error: Exception) -> str:
+    return str(error).partition("\n")[0]
+
+
+def _read(owner: str, validator: Any, plain: object, *at: str, by_name: bool | None = None) -> Any:
     from pydantic import ValidationError
 
     try:
-        return adapter.validate_python(plain, strict=False)
+        return validator.validate_python(plain, strict=False, by_name=by_name)
     except ValidationError as error:
         faults = "; ".join(
             f"{'.'.join(map(str, (*at, *fault['loc']))) or 'the value'}: {fault['msg']}"

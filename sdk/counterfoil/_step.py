@@ -1,16 +1,20 @@
 """Steps and model calls: safe to run again, so they are recorded once they have ended."""
 
 from collections.abc import Callable
+from contextvars import ContextVar
 from dataclasses import replace
 from typing import Any, cast
 
-from counterfoil import _secrets, _usage
+from counterfoil import _codec, _secrets, _usage
 from counterfoil._definitions import Names, P, R, Recorded
 from counterfoil._options import Duration, Retry, as_retry
 from counterfoil._protocol import Answer, Outcome, Report, Returned, Run, StepCall, Work
 from counterfoil._run import calls
 from counterfoil._run.context import Branch, place
 from counterfoil._usage import Price, Usage
+
+reply_checks = ContextVar[tuple[Callable[[str, object], None], ...]]("reply_checks", default=())
+"""Those of the agents that have been called as functions, and have not yet returned."""
 
 
 class Step(Recorded[P, R]):
@@ -29,17 +33,21 @@ class Step(Recorded[P, R]):
         self.retry = as_retry(retry)
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
-        branch = place.get()
+        branch, given = place.get(), (*self._bound_to, *args)
         if not isinstance(branch, Branch):  # A step is safe to repeat, so it may run unrecorded.
-            return cast(R, self.function.function(*args, **kwargs))
-        arguments = calls.encode(self.title, self.function.by_name(args, kwargs))
+            return cast(R, self.function.function(*given, **kwargs))
+        named = self.function.by_name(given, kwargs)
+        # A step runs only here and has no hooks, so its instance need not be stored.
+        live = {self.receiver: named.pop(self.receiver)} if self.receiver else {}
+        arguments = calls.encode(self.title, named)
         address, is_model = branch.next_address(), isinstance(self, Model)
         request = StepCall(
             address, self.name, arguments, self.timeout, self.retry, is_model, self.secret
         )
 
         def perform(work: Work) -> Report:
-            outcome = self._run(branch.shared.scheduler.backend.task, cast(Run, work))
+            task = branch.shared.scheduler.backend.task
+            outcome = self._run(task, cast(Run, work), lambda data: _codec.decode(data) | live)
             return _secrets.scrubbed(outcome, arguments, self.secret)
 
         def then(answer: Answer) -> Any:
@@ -79,4 +87,6 @@ class Model(Step[P, R]):
 
     def _note(self, branch: Branch, address: str, value: object) -> None:
         branch.reply = address
+        for check in reply_checks.get():
+            check(address, value)
         branch.shared.after_reply(address, value)

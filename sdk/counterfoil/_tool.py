@@ -4,13 +4,25 @@ import functools
 import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import asdict
+from types import MethodType
 from typing import Any, TypeVar, cast
 
-from counterfoil import _codec, _hooks, _outcomes, _secrets, _senders, _sites, _transactions
+from counterfoil import (
+    _codec,
+    _hooks,
+    _methods,
+    _outcomes,
+    _secrets,
+    _senders,
+    _sites,
+    _transactions,
+    _validated,
+)
 from counterfoil._arguments import NamedCall
 from counterfoil._business_key import BusinessKey
+from counterfoil._codec import library, tree
 from counterfoil._definitions import Names, P, R, Recorded, plain_function
-from counterfoil._errors import DefinitionError, Error, ResultNotStored
+from counterfoil._errors import DefinitionError, Error, ResultNotStored, UnstorableValue
 from counterfoil._options import Approval, Duration, Rate, Retry, as_retry, seconds
 from counterfoil._protocol import (
     Answer,
@@ -69,7 +81,9 @@ class Tool(Recorded[P, R]):
                 f"{self.title}: idempotent takes True, or how long the target remembers a key, "
                 f"which must be longer than the timeout ({self.timeout:g} s)."
             )
-        self._key = None if key is None else BusinessKey(self.name, self.function, key)
+        self._key = (
+            None if key is None else BusinessKey(self.name, self.function, key, self.receiver)
+        )
         if self._key and (shown := self.secret & set(self._key.names)):
             raise DefinitionError(
                 f"{self.title}: people see its key, so {min(shown)} cannot be in it."
@@ -83,13 +97,14 @@ class Tool(Recorded[P, R]):
             raise DefinitionError(f"{self.title}: approval takes cf.Approval(), not {approval!r}.")
         self.approval = approval
         when = approval.when if approval else None
-        if inspect.iscoroutinefunction(when) or inspect.iscoroutinefunction(key):
+        if any(inspect.iscoroutinefunction(_methods.unwrapped(test)) for test in (when, key)):
             raise DefinitionError(f"{self.title}: its key and its approval test cannot be async.")
         self._when = self._hook("approval test", when) if when else None
         if not isinstance(rate, Rate | None):
             raise DefinitionError(f"{self.title}: rate takes cf.Rate(calls, per), not {rate!r}.")
         self.rate = rate
         self.compensation: Tool[..., Any] | None = None
+        self._undo: NamedCall | None = None
         self._hooks: dict[str, NamedCall] = {}
 
     def document(self) -> dict[str, Any]:
@@ -109,7 +124,13 @@ class Tool(Recorded[P, R]):
 
     def _hook(self, role: str, function: Callable[..., Any], *given: str) -> NamedCall:
         owner = f"The {role} of tool {self.name}"
-        hook = plain_function(function, owner)
+        plain_function(_methods.unwrapped(function), owner)
+        hook = _methods.Hook(function, self.receiver)
+        if "self" in hook.required and "self" not in self.function.names:
+            raise DefinitionError(
+                f"{owner} takes self, but the tool is not called on an instance. Make them both "
+                "methods, or make the hook a classmethod or a staticmethod."
+            )
         self.function.must_supply([name for name in hook.required if name not in given], owner)
         return hook
 
@@ -127,7 +148,7 @@ class Tool(Recorded[P, R]):
 
     def verify(self, function: Hook) -> Hook:
         """Register a check of the world after a success. It may take `result`, and returns True."""
-        if "result" in self.function.names and "result" in NamedCall(function).names:
+        if "result" in self.function.names and "result" in _methods.Hook(function).names:
             raise DefinitionError(f"{self.title} has an argument named result. Rename it.")
         return self._register("verify", function, "result")
 
@@ -138,10 +159,16 @@ class Tool(Recorded[P, R]):
         if self.compensation:
             raise DefinitionError(f"{self.title} already has a compensation. Keep one.")
         secret = self.secret | {"result"} if self.secret else self.secret  # It may repeat one.
-        other = (
-            undo if isinstance(undo, Tool) else tool(secret=secret & {*NamedCall(undo).names})(undo)
-        )
-        self._hook("compensation", other.function.function, "result")
+        if isinstance(inner := _methods.unwrapped(undo), Tool):
+            other = inner
+        else:
+            other = tool(secret=secret & {*_methods.Hook(undo).names})(undo)
+        function: Any = other.function.function
+        if other._bound_to:
+            function = MethodType(function, *other._bound_to)
+        elif other.takes_class:
+            function = classmethod(function)
+        self._undo = self._hook("compensation", function, "result")
         if shown := (secret & set(other.function.names)) - other.secret:
             raise DefinitionError(f"{other.title} takes {min(shown)}. Mark it secret there too.")
         self.compensation = other
@@ -161,11 +188,12 @@ class Tool(Recorded[P, R]):
 
     def _compensate(self, backend: Backend, effect: Verify) -> None:
         assert self.compensation
+        assert self._undo
         shared = Pass(Scheduler(backend), 0)
         branch = Branch(shared, f"undo-{effect.key}", undoes=effect.key, free=bool(serving.get()))
         named = self._with_result(effect)
         with inside(branch):
-            value = self.compensation.function.call(self.compensation, named)
+            value = self._undo.call(self.compensation, named)
             if branch.free:
                 complete(value)
             elif isinstance(value, calls.Awaited):
@@ -174,7 +202,21 @@ class Tool(Recorded[P, R]):
     def _with_result(self, effect: Verify) -> dict[str, Any]:
         result = _codec.decode(effect.result)
         result = self.schema.read_result(result) if effect.typed_by_person else result
-        return {"result": result, **_codec.decode(effect.arguments)}
+        return {"result": result, **self._read(effect.arguments)}
+
+    def _store(self, named: Mapping[str, Any]) -> bytes:
+        if self.receiver:
+            try:
+                named = {**named, self.receiver: _methods.store(named[self.receiver])}
+            except UnstorableValue as error:
+                raise UnstorableValue(f"{self.title} did not run. {error}") from None
+        return calls.encode(self.title, named)
+
+    def _read(self, arguments: bytes) -> dict[str, Any]:
+        named: dict[str, Any] = _codec.decode(arguments)
+        if self.receiver:
+            named[self.receiver] = _methods.restore(named[self.receiver])
+        return named
 
     def _register(self, role: str, function: Hook, *given: str) -> Hook:
         if role in self._hooks:
@@ -186,8 +228,8 @@ class Tool(Recorded[P, R]):
         branch = current_branch(self.title)
         _transactions.refuse_if_open(self, branch.shared.scheduler.backend)
         # An approver must see every value that will be used.
-        named = self.function.by_name(args, kwargs, defaults=True)
-        arguments = calls.encode(self.title, named)
+        named = self.function.by_name((*self._bound_to, *args), kwargs, defaults=True)
+        arguments = self._store(named)
         key = self._key(named) if self._key else None
         declared = Gate(self.approval.quorum, self.approval.expires) if self.approval else None
         request = ToolCall(
@@ -196,7 +238,7 @@ class Tool(Recorded[P, R]):
             arguments=arguments,
             timeout=self.timeout,
             retry=self.retry,
-            secret=self.secret,
+            secret=self.secret | _holding_secrets(named, arguments),
             version=self.version,
             settle=self.settle,
             idempotent_for=self.idempotent_for,
@@ -216,11 +258,19 @@ class Tool(Recorded[P, R]):
 
         def then(answer: Answer) -> Any:
             sent = calls.read(branch, request.address, answer.edited) if answer.edited else named
+            sent = {name: value for name, value in sent.items() if name != self.receiver}
             current_branch(self.title).last_call = LastCall(self.name, sent, bool(answer.edited))
-            return calls.value_of(branch, request.address, answer, self.schema.read_result)
+            return calls.value_of(branch, request.address, answer, self._read_typed_result)
 
         perform = functools.partial(self.perform, branch.shared.scheduler.backend.task)
         return cast(R, calls.make(branch, self.title, request, perform, then, later=self.is_async))
+
+    def _read_typed_result(self, plain: object) -> Any:
+        def validate(slot: _validated.Slot) -> dict[str, Any]:
+            return {"value": self.schema.read_result(plain, was_accepted=slot.is_past)}
+
+        branch = current_branch(self.title)
+        return _validated.once(branch, plain, validate, self.schema.result_is_repeatable)["value"]
 
     def _needs_approval(self, named: Mapping[str, Any]) -> bool:
         try:
@@ -234,7 +284,7 @@ class Tool(Recorded[P, R]):
 
     def _do(self, task: str, work: Work) -> Report:
         if isinstance(work, Run):
-            return _senders.run(self, lambda: self._run(task, work))
+            return _senders.run(self, lambda: self._run(task, work, self._read))
         if isinstance(work, ReadBack):
             return self._read_back(task, work)
         try:
@@ -244,16 +294,18 @@ class Tool(Recorded[P, R]):
             return _outcomes.raised(error)
 
     def _prepare(self, work: Prepare) -> Report:
-        arguments, named = work.arguments, _codec.decode(work.arguments)
+        arguments, named = work.arguments, self._read(work.arguments)
         try:
             if work.changes:
-                named |= self.schema.read_changes(_codec.decode(work.changes))
-                arguments = calls.encode(self.title, named)
+                stored = _codec.decode(arguments)
+                stored |= self.schema.read_changes(_codec.decode(work.changes), stored)
+                arguments = calls.encode(self.title, stored)
+                named = self._read(arguments)
             key = self._key(named) if self._key else None
         except Error as error:
             return NotSent(_outcomes.raised(error), retryable=False)
         look = self._hooks.get("before")
-        before = _codec.encode(complete(look(_codec.decode(arguments)))) if look else None
+        before = _codec.encode(complete(look(self._read(arguments)))) if look else None
         scrub = functools.partial(_secrets.scrubbed, arguments=arguments, names=self.secret)
         summary = _hooks.summary(self._hooks.get("describe"), named, scrub)
         return Prepared(arguments, key, before, summary)
@@ -268,6 +320,13 @@ class Tool(Recorded[P, R]):
             return _outcomes.reading(_outcomes.Inconclusive("This code has no readback for it."))
         try:
             with inside(Call("readback", self.name, task, run.key, run.attempt)):
-                return _outcomes.reading(complete(hook(_codec.decode(run.arguments))))
+                return _outcomes.reading(complete(hook(self._read(run.arguments))))
         except BaseException as error:
             return Reading("inconclusive", _outcomes.raised(error))
+
+
+def _holding_secrets(named: Mapping[str, Any], arguments: bytes) -> set[str]:
+    """The arguments that are a `SecretStr`, so that a result which repeats one is withheld too."""
+    if tree.SECRET_TAG not in arguments:
+        return set()
+    return {name for name, value in named.items() if library.is_secret(value)}
