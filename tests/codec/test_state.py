@@ -207,7 +207,7 @@ OLD_SITE = (
 def test_what_the_first_release_recorded_still_matches_on_replay():
     site = Site(home="https://a.example/")
     assert decode(OLD_SITE) == site
-    assert is_same_call(OLD_SITE, encode(site))
+    assert canonical(OLD_SITE) == canonical(encode(site))
     assert not is_same_call(OLD_SITE, encode(Site(home="https://b.example/")))
     assert is_same_call(b'{"a":1}', encode(having(Row(a=1), page=2)))
     assert not is_same_call(b'"1"', encode(1))

@@ -26,7 +26,7 @@ def is_same_call(recorded: bytes, found: bytes) -> bool:
     """Whether a replay's arguments are those that were recorded."""
     if recorded == found or canonical(recorded) == canonical(found):
         return True
-    # The first release dropped attributes, and kept a model's paths and URLs as bare text. What
+    # The first release dropped attributes, and kept some of a model's fields as bare JSON. What
     # it recorded can only be compared by the data that both forms have.
     is_older = _has_newer_forms(found) and not _has_newer_forms(recorded)
     return is_older and plain(recorded) == plain(found)
@@ -56,7 +56,8 @@ def _form(node: Node) -> str:
         case Record(kind, cls, fields, extra):
             state = [_dict(node.state.items())] if node.state else []
             return _group(kind, (_form(cls), _dict(fields.items()), _dict(extra.pairs), *state))
-        case Wrapped("subclass", _, value) if not node.state:
+        case Wrapped(value=value) if not node.state:
+            # A path or a URL is its text, as it was in the models that the first release stored.
             return _form(value)
         case Wrapped(tag, cls, value):
             return _group(tag, (_form(cls), _form(value), _dict(node.state.items())))

@@ -53,5 +53,6 @@ def result_at(task: UUID, address: str) -> bytes | None:
     for seq in events.values_list("seq", flat=True):
         facts = reading.event(task, seq).facts
         if isinstance(facts, f.ValueValidated) and facts.address.startswith(f"{address}+typed."):
-            return packing.members(reading.part(task, facts.parts["values"], secrets=True))["value"]
+            values = reading.part(task, facts.parts["values"], secrets=True)
+            return packing.members(values).get("value")
     return None
