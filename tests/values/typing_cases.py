@@ -74,13 +74,32 @@ def test_input_is_the_same_on_every_replay():
     assert str(shown.arguments["value"].reference) == str(sent[0].reference)
 
 
-def test_no_replay_or_fork_runs_a_validator():
+@pytest.mark.parametrize("before", ["value.validated", "intent.created", "task.completed"])
+def test_no_replay_or_fork_runs_a_validator(before):
     task = (bench := Bench()).start(buyer, order={"itemName": "lamp", "price": 5}, tip=1)
     approve_all(bench, 2)
-    fork = task.fork(task.events.index("intent.created") + 1)
-    approve_all(bench, 2)
+    fork = task.fork(task.events.index(before) + 1)
     assert task.result() == fork.result()
-    assert (validated, sent[0]) == ([5, 1], sent[2])
+    assert (validated, len(sent)) == ([5, 1], 2)
+
+
+@cf.step(retry=1)
+def fail_once() -> None:
+    if "failed" not in sent:
+        sent.append("failed")
+        raise OSError("Not this time.")
+
+
+@cf.agent
+def flaky(order: Order) -> int:
+    fail_once()
+    return order.price
+
+
+def test_a_retry_keeps_the_validated_input():
+    task = Bench().start(flaky, order={"itemName": "lamp", "price": 5})
+    assert "Not this time" in task.error()
+    assert (task.retry().result(), validated) == (500, [5])
 
 
 @cf.agent

@@ -40,19 +40,35 @@ def not_recorded(replay: Replay, request: Request) -> Return | None:
 
 def inherit(draft: TaskDraft, history: History, inherited: Collection[str]) -> None:
     """Give a fork its source's records, except those that follow a call which it will make anew."""
-    for address, aside in history.replay.asides.items():
-        call = address.partition("+")[0]
-        if isinstance(aside, f.ValueValidated) and (call.endswith("/0") or call in inherited):
-            values, about = (history.part(aside.parts[name]) for name in ("values", "about"))
-            _add(draft, address, values, about)
+    records = {
+        address: aside
+        for address, aside in history.replay.asides.items()
+        if isinstance(aside, f.ValueValidated)
+        and ((call := address.partition("+")[0]).endswith("/0") or call in inherited)
+    }
+    # Even a fork from before the input was validated is a fork of that same input.
+    start = f"{history.current().task.continuation}/0/0+"
+    if not any(address.startswith(f"{start}input.") for address in records):
+        records |= {facts.address: facts for facts in _recorded(history.task, start)}
+    for address, facts in records.items():
+        values, about = (history.part(facts.parts[name]) for name in ("values", "about"))
+        _add(draft, address, values, about)
 
 
 def result_at(task: UUID, address: str) -> bytes | None:
     """What the agent got for the result that a person typed for this call, if that is recorded."""
-    events = Event.objects.filter(chain=task, type=f.ValueValidated.TYPE).order_by("-seq")
-    for seq in events.values_list("seq", flat=True):
-        facts = reading.event(task, seq).facts
-        if isinstance(facts, f.ValueValidated) and facts.address.startswith(f"{address}+typed."):
-            values = reading.part(task, facts.parts["values"], secrets=True)
-            return packing.members(values).get("value")
+    for facts in _recorded(task, f"{address}+typed.")[-1:]:
+        values = reading.part(task, facts.parts["values"], secrets=True)
+        return packing.members(values).get("value")
     return None
+
+
+def _recorded(task: UUID, prefix: str) -> list[f.ValueValidated]:
+    """The task's records whose addresses begin so, from its whole history."""
+    events = Event.objects.filter(chain=task, type=f.ValueValidated.TYPE).order_by("seq")
+    found = (reading.event(task, seq).facts for seq in events.values_list("seq", flat=True))
+    return [
+        facts
+        for facts in found
+        if isinstance(facts, f.ValueValidated) and facts.address.startswith(prefix)
+    ]
