@@ -39,7 +39,8 @@ class Draft:
 
     def add(self, facts: Facts, /, *, ref: int | None = None, **parts: bytes | None) -> Event:
         """Add an event. Each keyword is a new part; `facts.parts` may name existing ones."""
-        new = {name: self._encrypt(part) for name, part in parts.items() if part is not None}
+        given = {name: self.hide_typed(part) for name, part in parts.items() if part is not None}
+        new = {name: self._encrypt(part) for name, part in given.items()}
         if new or self._attached:
             facts = replace(facts, parts=facts.parts | new | self._attached)
             self._attached = {}
@@ -53,6 +54,10 @@ class Draft:
     def hide(self, arguments: bytes, secrets: Collection[str]) -> bytes:
         """The part to store for these arguments. Each secret one goes with the next event."""
         return packing.hide(arguments, secrets, self._keep_secret) if secrets else arguments
+
+    def hide_typed(self, value: bytes) -> bytes:
+        """The part to store for any value. What a `SecretStr` holds goes with the next event."""
+        return packing.hide_typed(value, self._keep_secret)
 
     def hide_echoes(self, value: bytes, arguments: bytes, secrets: Collection[str]) -> bytes:
         """The part to store for what a call returned. Only a worker gets it back whole."""

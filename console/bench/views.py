@@ -5,12 +5,18 @@ from uuid import UUID
 
 from approvals.questions import audience
 from counterfoil import _codec, testing
+from counterfoil._codec.tree import SECRET_TAG
 from ledger import cases, reading, tables
 from ledger.models import Approval, Event, Intent, Question, Task
 
 
 def _value(task: UUID, commitment: str | None) -> Any:
-    return _codec.decode(reading.part(task, commitment)) if commitment else None
+    if not commitment:
+        return None
+    stored = reading.part(task, commitment)
+    if SECRET_TAG in stored:  # A SecretStr cannot be rebuilt without its value.
+        stored = reading.part(task, commitment, secrets=True)
+    return _codec.decode(stored)
 
 
 def tasks(agent: str) -> list[str]:

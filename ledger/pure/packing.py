@@ -28,6 +28,7 @@ GROUP = 8
 """Items of a list are grouped from its start, so that appending changes only the last groups."""
 
 _TOKEN = re.compile(rb'"[^"\\]*+(?:\\.[^"\\]*+)*+"|[\[\]{},]')
+_TYPED_SECRET = re.compile(rb'\{"\$":"secret","class":"[^"]*","v":(?=\[)')
 _REFERENCE = re.compile(rb"\x00([0-9a-f]{64}):([0-9]+)\x00|\x01([0-9a-f]{64})\x01")
 
 
@@ -74,10 +75,33 @@ def hide(arguments: bytes, names: Collection[str], keep: Callable[[bytes], str])
     return joined({name: secret(text) if name in names else text for name, text in named.items()})
 
 
+def hide_typed(value: bytes, keep: Callable[[bytes], str]) -> bytes:
+    """Cut out what each pydantic secret holds, wherever it is in the value."""
+    kept, last = [], 0
+    for start, end in _typed_secrets(value):
+        kept += [value[last:start], b"\1%s\1" % keep(b"\2" + value[start:end]).encode()]
+        last = end
+    return b"".join([*kept, value[last:]]) if kept else value
+
+
+def _typed_secrets(value: bytes) -> Iterator[tuple[int, int]]:
+    """Where the array that holds each one's value starts and ends."""
+    end = 0
+    while secret := _TYPED_SECRET.search(value, end):
+        depth = 0
+        for token in _TOKEN.finditer(value, secret.end()):
+            depth += (token[0] in (b"[", b"{")) - (token[0] in (b"]", b"}"))
+            if not depth:
+                break
+        end = token.end()
+        yield secret.end(), end
+
+
 def secrets_in(arguments: bytes, names: Collection[str]) -> set[bytes]:
     """The stored text of each string or number in those arguments that is long enough to tell."""
     named = members(arguments) if names else {}
     texts = [arguments] if "$" in named else [named[name] for name in names if name in named]
+    texts += [arguments[start:end] for start, end in _typed_secrets(arguments)]
     strings = (match for text in texts for match in _TOKEN.finditer(text))
     values = (m[0][1:-1] for m in strings if not m.string.startswith(b":", m.end()))
     numbers = (n for text in texts for n in re.findall(rb"[0-9]+", _TOKEN.sub(b" ", text)))

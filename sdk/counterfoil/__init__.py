@@ -3,7 +3,7 @@
 import dataclasses as _dataclasses
 
 from counterfoil import memory
-from counterfoil._agent import Continue, Partial, Turn
+from counterfoil._agent_run import Continue, Partial, Turn
 from counterfoil._decorators import agent, model, step, tool
 from counterfoil._errors import (
     Blocked,

@@ -82,7 +82,7 @@ class Approval:
         quorum: int = 1,
         expires: Duration | None = None,
     ) -> None:
-        if when is not None and not callable(when):
+        if when is not None and not (callable(when) or isinstance(when, classmethod)):
             raise DefinitionError(
                 f"Approval(when=) takes a function of the tool's arguments, not {when!r}."
             )

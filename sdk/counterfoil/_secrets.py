@@ -28,13 +28,15 @@ _TEXTS: dict[type, tuple[str, ...]] = {
 
 def scrubbed(report: T, arguments: bytes, names: Collection[str]) -> T:
     """It finds a secret as it was given and as Python quotes it, but not once it is re-encoded."""
-    if not (names and (type(report) in _TEXTS or isinstance(report, str))):
+    if not (type(report) in _TEXTS or isinstance(report, str)):
+        return report
+    if not ((held := _codec.secrets(arguments)) or names):
         return report
     views = [_codec.plain(arguments)]
     with contextlib.suppress(UnreadableValue):
         views.append(_codec.decode(arguments))
     secrets = {form for named in views for name in names for form in _forms(named.get(name))}
-    return cast(T, _blank(report, secrets))
+    return cast(T, _blank(report, secrets | set(_forms(held))))
 
 
 def _forms(value: object) -> Iterator[str]:

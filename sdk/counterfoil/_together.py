@@ -60,7 +60,8 @@ def signal(task: Child | UUID | str, name: str, value: Any = None) -> bool:
 
 def spawn(agent: Agent[..., Any] | str, /, **input: Any) -> Child:
     """Start a child task, once. It shares this task's budget, and its cancellation or kill."""
-    name = agent.name if isinstance(agent, Agent) else checked_name(agent, "an agent")
+    agent = getattr(agent, "__func__", agent)  # A classmethod, since Python 3.13.
+    name = agent.name_for_task() if isinstance(agent, Agent) else checked_name(agent, "an agent")
     return Child(calls.operate("spawn", {"agent": name, "input": input}))
 
 

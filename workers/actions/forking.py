@@ -20,6 +20,7 @@ from ledger.pure.state import State
 from workers.actions.starting import derived_id
 from workers.engine import creation, inheritance
 from workers.engine.history import History
+from workers.engine.operations import validated
 
 
 def fork(
@@ -75,7 +76,9 @@ def _inherit(history: History, source: State, draft: TaskDraft) -> None:
     for aside in history.replay.asides.values():
         if isinstance(aside, f.PatchChecked):
             draft.add(aside)
-    for address, answer in inheritance.answers(history).items():
+    answers = inheritance.answers(history)
+    validated.inherit(draft, history, answers)
+    for address, answer in answers.items():
         record = history.replay.records[address]
         inherited = f.CallInherited(
             address=address,

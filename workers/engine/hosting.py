@@ -16,6 +16,7 @@ from ledger.pure import facts as f
 from ledger.pure.state import IntentState
 from workers.engine import endings
 from workers.engine.hold import Hold, Release
+from workers.engine.operations import validated
 from workers.engine.replay import Diverged
 from workers.engine.session import Session
 from workers.engine.work import undoing
@@ -121,8 +122,11 @@ def next_effect(
         read = functools.partial(reading.part, intent.task, secrets=True)
         result = b"null" if intent.form == "described" else read(intent.result)
         arguments = read(intent.arguments)
+        is_json = intent.form == "typed"
+        if is_json and (typed := validated.result_at(intent.task, intent.address)):
+            result, is_json = typed, False
         hold.allow_agent(timeout)
-        return intent.tool, Verify(arguments, result, intent.form == "typed", str(intent.id))
+        return intent.tool, Verify(arguments, result, is_json, str(intent.id))
 
 
 def record_undoing(hold: Hold, id: UUID, failure: str | None) -> None:

@@ -24,7 +24,7 @@ class CallShown:
     def matches(self, other: "CallShown") -> bool:
         if (self.kind, self.name) != (other.kind, other.name):
             return False
-        return self.arguments == other.arguments or self.canonical() == other.canonical()
+        return _codec.is_same_call(self.arguments, other.arguments)
 
     def canonical(self) -> "CallShown":
         """Two calls that match have equal canonical forms."""

@@ -16,6 +16,7 @@ from counterfoil import (
 )
 from counterfoil._protocol import Answer, Operation, Raise, Request, Return
 from ledger.pure import facts as f
+from ledger.pure import packing
 from ledger.pure.events import Event
 from ledger.pure.records import replace as replace_facts
 from ledger.pure.state import IntentState, State
@@ -23,7 +24,7 @@ from workers.engine.leftovers import Leftovers
 from workers.engine.lookalikes import Lookalikes
 from workers.engine.records import CallShown, Record
 
-Aside = f.NoteRecorded | f.PatchChecked | f.CaseChanged | f.CallsLost
+Aside = f.NoteRecorded | f.PatchChecked | f.CaseChanged | f.CallsLost | f.ValueValidated
 LOSE_SIGHT = "lose_sight"
 
 _SETTLING = f.IntentSucceeded | f.IntentFailed | f.IntentRejected | f.IntentWithdrawn
@@ -131,7 +132,8 @@ class Replay:
         self.asides = {
             address: aside
             for address, aside in self.asides.items()
-            if self._aside_at[address] < facts.seq or isinstance(aside, f.PatchChecked)
+            if self._aside_at[address] < facts.seq
+            or isinstance(aside, f.PatchChecked | f.ValueValidated)
         }
         self.unvisited = {address: None for address in self.unvisited if address in kept}
         self.timeouts.clear()
@@ -235,6 +237,9 @@ class Replay:
     def answer(self, address: str, state: State) -> Answer | None:
         """What the call came to, if it has come to anything."""
         if aside := self.asides.get(address):
+            if isinstance(aside, f.ValueValidated):
+                parts = {name: self._part(aside.parts[name]) for name in ("values", "about")}
+                return Return(packing.joined(parts))
             if isinstance(aside, f.CallsLost):
                 return Return(b"null")
             value = aside.active if isinstance(aside, f.PatchChecked) else address

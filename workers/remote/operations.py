@@ -33,6 +33,7 @@ def _some(**fields: Schema) -> Schema:
 
 _NONE = _all()
 _CASE = _some(key=_TEXT, title=_TEXT, stage=_TEXT, due=_SECONDS, labels=_TEXTS, subjects=_TEXTS)
+_ABOUT = _some(source=_TEXT, secret=_TEXTS, names=_TEXTS, again=_TEXTS)
 _ASK = _all(
     schema=_OBJECT,
     to=_TEXTS,
@@ -50,6 +51,8 @@ SHAPES: dict[str, tuple[Schema, Schema]] = {
     "patched": (_NONE, _all(marker=_NAME)),
     "case": (_NONE, _CASE),
     "lose_sight": (_NONE, _all(calls=_TEXTS)),
+    "validated.get": (_NONE, _NONE),
+    "validated.set": (_OBJECT, _ABOUT | {"required": ["source", "secret"]}),
     "ask": (_all(question=_TEXT), _ASK),
     "wait_for_signal": (_all(name=_NAME), _all(seconds=_MAYBE_SECONDS)),
     "interrupts": (_NONE, _NONE),
@@ -62,7 +65,7 @@ SHAPES: dict[str, tuple[Schema, Schema]] = {
     "memory.compare_and_set": (_all(key=_TEXT, expected=_ANY, value=_ANY), _NONE),
 }
 """The arguments and the options of each."""
-_ASIDES = ("note", "patched", "case", "lose_sight")
+_ASIDES = ("note", "patched", "case", "lose_sight", "validated.get", "validated.set")
 
 
 def check(operation: Operation) -> None:

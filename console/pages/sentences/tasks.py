@@ -116,6 +116,7 @@ SENTENCES: Sentences = {
     f.TimerStarted: Say("The agent went to sleep until {until}.", icon="clock"),
     f.TimerFired: Say("The agent woke.", "quiet"),
     f.ValueRecorded: Say("The value of {name} was recorded.", "quiet"),
+    f.ValueValidated: Say("What the agent was given was validated, and recorded.", "quiet"),
     f.CallInherited: Say(
         "{name} came to what it had at event {source_seq} of the source.", "quiet"
     ),

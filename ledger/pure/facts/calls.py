@@ -122,6 +122,10 @@ class CallsLost(Aside, type="calls.lost"):
     calls: tuple[str, ...]
 
 
+class ValueValidated(Aside, type="value.validated"):
+    """What validation made of input or of an answer. The part `values` has it, by name."""
+
+
 class HookFailed(Aside, type="hook.failed"):
     tool: str
     hook: Literal["before", "verify"]

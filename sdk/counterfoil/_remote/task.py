@@ -11,7 +11,7 @@ from contextvars import Token
 from typing import Any, Self
 
 from counterfoil import _codec, _fingerprint, _outcomes
-from counterfoil._agent import Partial, left_undone
+from counterfoil._agent_run import unpack
 from counterfoil._decorators import tools
 from counterfoil._errors import Error, MisplacedCall, Pending, Suspended, TaskEnded
 from counterfoil._protocol import ReadBack
@@ -80,7 +80,7 @@ class RemoteTask:
         try:
             if error is None:
                 self._shared.check_awaited()
-                self._ending = _result(self.result)
+                self._ending = _result(*unpack(self._shared, self.result))
         except Error as unnoticed:
             error = self._unnoticed = unnoticed
         if isinstance(error, Exception):
@@ -195,10 +195,7 @@ class RemoteTask:
                         raise interrupt
 
 
-def _result(value: object) -> Json:
-    result, not_done = (
-        (value.result, left_undone(value)) if isinstance(value, Partial) else (value, [])
-    )
+def _result(result: object, not_done: list[str]) -> Json:
     return {"result": _codec.encode(result).decode(), "not_done": not_done}
 
 

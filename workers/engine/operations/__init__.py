@@ -7,7 +7,16 @@ from ledger.draft import TaskDraft, text
 from ledger.errors import Invalid, Refusal
 from ledger.pure import facts as f
 from workers.engine.history import History
-from workers.engine.operations import asides, children, memory, people, signals, time, topics
+from workers.engine.operations import (
+    asides,
+    children,
+    memory,
+    people,
+    signals,
+    time,
+    topics,
+    validated,
+)
 from workers.engine.operations.call import Call
 from workers.engine.work import sight
 
@@ -20,6 +29,7 @@ _BY_NAME: dict[str, Callable[[Call], f.Wait | None]] = {
     "patched": asides.patched,
     "case": asides.case,
     "lose_sight": lambda call: sight.lose(call.draft, call.history, call.operation),
+    "validated.set": validated.record,
     "ask": people.ask,
     "wait_for_signal": signals.wait,
     "interrupts": signals.interrupts,

@@ -4,6 +4,7 @@ from counterfoil import _codec
 from counterfoil._protocol import Operation, Request, Return
 from ledger import cases
 from ledger.pure import facts as f
+from workers.engine.operations import validated
 from workers.engine.operations.call import Call
 from workers.engine.replay import Replay
 
@@ -14,6 +15,8 @@ def is_aside(request: Request) -> bool:
 
 def passed_over(replay: Replay, request: Request) -> Return | None:
     """A remark that new code makes about the past is not recorded, as if it were news."""
+    if request.name.startswith("validated."):
+        return validated.not_recorded(replay, request)
     skipped = is_aside(request) and request.name != "patched" and replay.has_passed(request.address)
     return Return(b"null") if skipped else None
 

@@ -23,7 +23,7 @@ def spawn(call: Call) -> None:
             "invalid_input", f"Children may nest {DEEPEST} deep. Use cf.Continue to go on."
         )
     agent = creation.definition(call.argument("agent"), call.history.reaches)
-    creation.check_input(agent, call.argument("input"))
+    creation.check_input(agent, _codec.for_checking(call.stored["input"]))
     hidden = call.draft.hide(call.stored["input"], agent.document["secret"])
     parts = {
         "arguments": packing.joined(call.stored | {"input": hidden}),
@@ -66,11 +66,14 @@ def join(call: Call) -> f.Wait | None:
     for id in (id for id in ids if call.task.retries and children[id][0] == "failed"):
         if (fork := kin.successor(id)) and fork.ended == "completed":  # It did the child's work.
             children[id] = fork.ended, fork.outcome, fork.id
-    outcomes = reading.values([(chain, part) for _, part, chain in children.values() if part])
+    wanted = [(chain, part) for _, part, chain in children.values() if part]
+    outcomes = reading.values(wanted, secrets=True)
 
     def ending(id: UUID) -> bytes:
         status, part, chain = children[id]
-        outcome = (outcomes.get(part) or reading.part(chain, part)) if part else b"null"
+        outcome = (
+            (outcomes.get(part) or reading.part(chain, part, secrets=True)) if part else b"null"
+        )
         return packing.joined({"status": _codec.encode(status), "outcome": outcome})
 
     result = packing.listed([ending(id) for id in ids])

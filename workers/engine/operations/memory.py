@@ -24,7 +24,7 @@ class _Latest:
         """One that was erased reads as if it had never been set."""
         with contextlib.suppress(Conflict):
             if self.source and self.part:
-                return reading.part(self.source, self.part)
+                return reading.part(self.source, self.part, secrets=True)
         return b"null"
 
 
