@@ -1,6 +1,6 @@
 """Events that are about to be written together, already hashed, encrypted and folded."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from datetime import datetime
 from uuid import UUID
 
@@ -12,6 +12,7 @@ from ledger.pure.facts import Facts, IntentFacts
 from ledger.pure.fold import intents as fold_intents
 from ledger.pure.records import replace
 from ledger.pure.state import Overlay, State
+from ledger.pure.tool_secrets import Finder
 
 
 def text(words: str | None) -> bytes | None:
@@ -63,6 +64,14 @@ class Draft:
         """The part to store for what a call returned. Only a worker gets it back whole."""
         texts = packing.secrets_in(arguments, secrets)
         return packing.hide_echoes(value, texts, self._keep_secret) if texts else value
+
+    def hide_found(self, value: bytes, finder: Finder) -> bytes:
+        """The part to store for a value that may hold the secret arguments of tool calls."""
+        return finder.hide(value, self._keep_secret, self.contents)
+
+    def copy(self, commitment: str, parts: Mapping[str, bytes]) -> bytes:
+        """The part to store for another task's value. What was withheld there is withheld here."""
+        return packing.moved(parts[commitment], parts, self._keep_secret)
 
     def _keep_secret(self, value: bytes) -> str:
         return self.attach(f"{packing.SECRET}{len(self.contents)}", value)

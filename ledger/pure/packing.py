@@ -63,16 +63,19 @@ def pack(value: bytes, keep: Callable[[bytes], str]) -> bytes:
     return item + value[end:]
 
 
+def secret(text: bytes, keep: Callable[[bytes], str]) -> bytes:
+    """The reference that stands in for this text, which becomes a secret part."""
+    return b"\1%s\1" % keep(b"\2" + text).encode()
+
+
 def hide(arguments: bytes, names: Collection[str], keep: Callable[[bytes], str]) -> bytes:
     """Cut out the named arguments. `keep` takes each, and returns its commitment."""
-
-    def secret(text: bytes) -> bytes:
-        return b"\1%s\1" % keep(b"\2" + text).encode()
-
     named = members(arguments)
     if "$" in named:  # They are stored as pairs, which have no names to go by.
-        return secret(arguments)
-    return joined({name: secret(text) if name in names else text for name, text in named.items()})
+        return secret(arguments, keep)
+    return joined(
+        {name: secret(text, keep) if name in names else text for name, text in named.items()}
+    )
 
 
 def hide_typed(value: bytes, keep: Callable[[bytes], str]) -> bytes:
@@ -112,10 +115,10 @@ def hide_echoes(value: bytes, secrets: Collection[bytes], keep: Callable[[bytes]
     """Cut out each string that repeats a secret, or all of a value that repeats one elsewhere."""
 
     def echoes(text: bytes) -> bool:
-        return any(secret in text for secret in secrets)
+        return any(each in text for each in secrets)
 
     def cut(text: bytes) -> bytes:
-        return b"\1%s\1" % keep(b"\2" + text).encode() if echoes(text) else text
+        return secret(text, keep) if echoes(text) else text
 
     if not echoes(value):
         return value
@@ -142,6 +145,15 @@ def unpack(content: bytes, parts: Mapping[str, bytes], *, secrets: bool) -> byte
         return unpack(parts[(match[1] or match[3]).decode()], parts, secrets=secrets)
 
     return _REFERENCE.sub(fill, content) if _has_any(content) else content
+
+
+def moved(content: bytes, parts: Mapping[str, bytes], keep: Callable[[bytes], str]) -> bytes:
+    """For another task: with its pieces filled in, and each of its secrets kept anew."""
+
+    def fill(match: re.Match[bytes]) -> bytes:
+        return moved(parts[(match[1] or match[3]).decode()], parts, keep)
+
+    return secret(content[1:], keep) if is_secret(content) else _REFERENCE.sub(fill, content)
 
 
 def is_secret(content: bytes) -> bool:

@@ -25,6 +25,19 @@ _TEXTS: dict[type, tuple[str, ...]] = {
     Reading: ("detail",),
 }
 
+_declared: frozenset[tuple[str, str]] = frozenset()
+
+
+def declare(tool: str, arguments: Collection[str]) -> None:
+    """Note that a model which asks for a tool or a step of this name may give it secrets."""
+    global _declared
+    _declared |= {(tool, argument) for argument in arguments}
+
+
+def declared() -> frozenset[tuple[str, str]]:
+    """Each secret argument in this process, with the name of its tool or step."""
+    return _declared
+
 
 def scrubbed(report: T, arguments: bytes, names: Collection[str]) -> T:
     """It finds a secret as it was given and as Python quotes it, but not once it is re-encoded."""

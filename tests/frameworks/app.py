@@ -11,7 +11,13 @@ import traceback
 from pathlib import Path
 
 import counterfoil as cf
-from tests.frameworks import with_autogen, with_langchain, with_openai_agents, with_pydantic_ai
+from tests.frameworks import (
+    by_hand,
+    with_autogen,
+    with_langchain,
+    with_openai_agents,
+    with_pydantic_ai,
+)
 from tests.manual.pages import blocks
 from tests.support.target import point
 
@@ -21,6 +27,7 @@ RUNS = {
     for name, function in vars(module).items()
     if name.startswith(("run", "with_"))
 }
+RUNS |= {"by_hand.run": by_hand.run}
 for name, function in RUNS.items():
     cf.agent(name=name)(function)
 

@@ -12,7 +12,7 @@ from examples.tests.scripted_model import ScriptedModel
 from ledger import cases
 from ledger.models import Task
 from tests.support.processes import PROJECT, Commands
-from tests.support.tasks import Run
+from tests.support.tasks import Run, actor
 from tests.support.waiting import unique, until
 
 APP = "tests.frameworks.app"
@@ -45,7 +45,8 @@ class Case:
         return f"{self.run}, {self.where}"
 
     def call(self, tool, amount=None, part=""):
-        return [tool, {"order": self.order + part} | ({"amount": amount} if amount else {})]
+        given = {"order": self.order + part} | ({"amount": amount} if amount else {})
+        return [tool, given | ({"reference": "A"} if tool == "invoice" else {})]
 
     def script(self, *turns, **options):
         return json.dumps({"order": self.order, "turns": turns, **options})
@@ -105,6 +106,11 @@ class World:
 
     def cases(self, runs, wheres=("hosted", "remote")):
         return [Case(self, run, where) for run in runs for where in wheres]
+
+
+@pytest.fixture(scope="module")
+def approver(ledger):
+    return actor("approver")
 
 
 @pytest.fixture(scope="module")

@@ -14,7 +14,7 @@ from approvals import edits, votes
 from ledger.access import COMMAND_LINE
 from ledger.models import Definition, Intent
 from tests.support.signed_in import signed_in, words
-from tests.support.tasks import actor, approve
+from tests.support.tasks import approve
 from workers import actions
 
 pytestmark = pytest.mark.slow
@@ -29,11 +29,6 @@ OTHERS = [
     "openai_agents.run",
     "pydantic_ai.run",
 ]
-
-
-@pytest.fixture(scope="module")
-def approver(ledger):
-    return actor("approver")
 
 
 def test_sigkill_right_after_the_effect_gives_one_effect(world, target):
@@ -216,13 +211,13 @@ def test_what_is_particular_to_one_framework(world):
 
 def test_what_cannot_be_guarded_is_refused_before_any_effect(world):
     refusals = {
+        "autogen.with_a_code_executor": "would run its code again",
         "autogen.with_unguarded_tools": "guards no tools",
         "langchain.with_hosted_tool": 'guard.step("web_search")',
-        "langchain.with_unguarded_model": "No recorded reply asked for this call of wire",
+        "langchain.with_no_reply": "No recorded reply asked for this call of wire",
         "openai_agents.run_streamed": "A streamed reply",
-        "openai_agents.with_a_clone": "is not guarded",
+        "openai_agents.with_a_conversation": "With conversation_id",
         "openai_agents.with_hosted_tool": 'guard.step("web_search")',
-        "openai_agents.with_unguarded_model": "No recorded reply asked for this call of wire",
         "pydantic_ai.run_streamed": "A streamed reply",
         "pydantic_ai.with_hosted_tool": 'guard.step("web_search")',
     }

@@ -1,10 +1,21 @@
+import contextlib
 import json
 
-from autogen_agentchat.agents import AssistantAgent
-from autogen_agentchat.teams import RoundRobinGroupChat
+import mcp
+
+from autogen_agentchat.agents import AssistantAgent, CodeExecutorAgent
+from autogen_agentchat.teams import RoundRobinGroupChat, SelectorGroupChat
+from autogen_core.model_context import UnboundedChatCompletionContext
 from autogen_agentchat.tools import AgentTool
 from autogen_core import CancellationToken, FunctionCall, models
-from autogen_core.tools import FunctionTool, StaticWorkbench, Workbench
+from autogen_core.tools import (
+    BaseTool,
+    TextResultContent,
+    ToolResult,
+    FunctionTool,
+    StaticWorkbench,
+    Workbench,
+)
 from autogen_ext.models.replay import ReplayChatCompletionClient
 
 from counterfoil.frameworks import autogen
@@ -44,6 +55,14 @@ def whoami(order: str, cancellation_token: CancellationToken) -> str:
     return f"{order} by call_{type(cancellation_token).__name__}"
 
 
+class Billing(BaseTool):
+    def __init__(self):
+        super().__init__(script.Bill, str, "bill", "")
+
+    async def run(self, args, cancellation_token):
+        return script.wire(args.order, args.amount)
+
+
 def build(name="support", **options):
     return AssistantAgent(
         name, Scripted(), system_message="Be brief.", max_tool_iterations=5, **options
@@ -56,7 +75,7 @@ async def last_words(runner, said):
 
 async def run_async(said):
     expert = AgentTool(build("expert", tools=script.TOOLS), return_value_as_last_message=True)
-    tools = [*map(script.asynchronous, script.TOOLS), whoami, expert]
+    tools = [*map(script.asynchronous, script.TOOLS), whoami, expert, Billing()]
     return await last_words(guard.agent(build(tools=tools)), said)
 
 
@@ -71,3 +90,75 @@ async def with_a_workbench(said):
 
 async def with_unguarded_tools(said):
     await last_words(AssistantAgent("a", guard.model(Scripted()), tools=script.TOOLS), said)
+
+
+async def with_no_guard(said):
+    return await last_words(build(tools=script.TOOLS), said)
+
+
+async def with_a_direct_call(said):
+    [[[name, arguments]]] = json.loads(said)["turns"]
+    await StaticWorkbench([FunctionTool(getattr(script, name), "")]).call_tool(name, arguments)
+
+
+async def with_a_code_executor(said):
+    class Executor:
+        async def execute_code_blocks(self, *args, **options):
+            script.ask("refund", order=json.loads(said)["order"], amount="1", key="")
+
+    with contextlib.suppress(Exception):
+        await CodeExecutorAgent("coder", Executor()).run(task="```sh\nls\n```")
+
+
+async def with_its_own_model_calls(said):
+    class Selector(Scripted):
+        async def create(self, messages, **options):
+            script.point(json.loads(said)["order"], "helper")
+            usage = models.RequestUsage(1, 1)
+            return models.CreateResult(finish_reason="stop", content="b", usage=usage, cached=False)
+
+    members = [guard.agent(build(name)) for name in "ab"]
+    team = SelectorGroupChat(members, Selector(), max_turns=1)
+    return script.archive(await last_words(team, said))
+
+
+class Bank:
+    """What `McpWorkbench` does, which does not yet work with the installed version of `mcp`."""
+
+    def __init__(self, client):
+        self._client = client
+
+    async def list_tools(self):
+        return [{"name": tool.name} for tool in (await self._client.list_tools()).tools]
+
+    async def call_tool(self, name, arguments, token, id):
+        result = await self._client.call_tool(name, arguments)
+        content = [TextResultContent(content=block.text) for block in result.content]
+        return ToolResult(name=name, result=content, is_error=result.is_error)
+
+
+Workbench.register(Bank)
+
+
+async def with_mcp(said):
+    async with mcp.Client(mcp.stdio_client(mcp.StdioServerParameters(**script.BANK))) as client:
+        return await last_words(guard.agent(build(workbench=Bank(client))), said)
+
+
+async def with_a_transcript(said):
+    team = RoundRobinGroupChat([guard.agent(build(tools=script.TOOLS))], max_turns=1)
+    results = [await each.run(task=said) for each in (team, guard.agent(build(tools=script.TOOLS)))]
+    messages = [message.dump() for result in results for message in result.messages]
+    return script.archive(json.dumps(messages, default=str))
+
+
+async def _twin(said, delay):
+    class Slow(UnboundedChatCompletionContext):
+        async def get_messages(self):
+            await script.dawdle(delay)
+            return await super().get_messages()
+
+    return await last_words(guard.agent(build(model_context=Slow())), said)
+
+
+with_twins = script.for_twins(_twin)

@@ -1,8 +1,13 @@
+import contextlib
 import json
 import os
 
 import agents
 from agents import Agent, FunctionTool, Model, ModelResponse, RunContextWrapper, Runner, Usage
+from agents.mcp import MCPServerStdio
+from agents.tool_context import ToolContext
+from openai import AsyncOpenAI
+import httpx2
 from agents.tracing import get_trace_provider
 from agents.tracing.processors import default_exporter
 from openai.types import responses
@@ -98,9 +103,63 @@ async def with_hosted_tool(said):
     await Runner.run(guard.agent(build([agents.WebSearchTool()])), said)
 
 
-async def with_unguarded_model(said):
-    await Runner.run(awaited, said, run_config=agents.RunConfig(model=Scripted()))
+async def with_another_model(said):
+    config = agents.RunConfig(model=Scripted())
+    return (await Runner.run(awaited, said, run_config=config)).final_output
 
 
 async def with_a_clone(said):
-    await Runner.run(plain.clone(), said)
+    return (await Runner.run(plain.clone(), said)).final_output
+
+
+async def with_no_guard(said):
+    return (await Runner.run(build(made(script.TOOLS)), said)).final_output
+
+
+async def with_a_direct_call(said):
+    [[[name, arguments]]] = json.loads(said)["turns"]
+    context = ToolContext(None, tool_name=name, tool_call_id="1", tool_arguments="")
+    with contextlib.suppress(Exception):
+        await made([getattr(script, name)])[0].on_invoke_tool(context, json.dumps(arguments))
+
+
+async def with_a_conversation(said):
+    await Runner.run(plain, said, conversation_id="conv_1")
+
+
+async def with_its_own_model_calls(said):
+    def compact(request):
+        script.point(json.loads(said)["order"], "helper")
+        item = {"type": "compaction", "id": "c", "encrypted_content": script.uuid4().hex}
+        usage = {"input_tokens": 1, "output_tokens": 1}
+        return httpx2.Response(200, json={"id": "r", "output": [item], "usage": usage})
+
+    http = httpx2.AsyncClient(transport=httpx2.MockTransport(compact))
+    client = AsyncOpenAI(api_key="none", base_url="http://127.0.0.1/", http_client=http)
+    session = agents.OpenAIResponsesCompactionSession(
+        "chat", agents.SQLiteSession("chat"), client=client, compaction_mode="input"
+    )
+    await Runner.run(plain, said, session=session)
+    await session.run_compaction({"force": True})
+    return script.archive(json.dumps(await session.get_items()))
+
+
+async def with_mcp(said):
+    async with MCPServerStdio(script.BANK, client_session_timeout_seconds=100) as bank:
+        return (await Runner.run(guard.agent(build([], mcp_servers=[bank])), said)).final_output
+
+
+async def with_a_transcript(said):
+    result = await Runner.run(plain, said)
+    return script.archive(json.dumps([result.to_input_list(), agents.gen_trace_id()]))
+
+
+async def _twin(said, delay):
+    class Slow(agents.RunHooks):
+        async def on_agent_start(self, context, agent):
+            await script.dawdle(delay)
+
+    return (await Runner.run(plain, said, hooks=Slow())).final_output
+
+
+with_twins = script.for_twins(_twin)

@@ -5,9 +5,9 @@ import functools
 import inspect
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, TypedDict, Unpack
+from typing import Any, ClassVar, Literal, Self, TypedDict, Unpack
 
-from counterfoil import _decorators, _schema
+from counterfoil import _decorators, _schema, _secrets
 from counterfoil._arguments import NamedCall
 from counterfoil._definitions import Names, Recorded
 from counterfoil._errors import DefinitionError
@@ -15,7 +15,7 @@ from counterfoil._options import Approval, Duration, Rate, Retry
 from counterfoil._run.context import place
 from counterfoil._tool import Tool
 from counterfoil._usage import Price
-from counterfoil.frameworks import _turns
+from counterfoil.frameworks import _escapes, _runs, _turns
 from counterfoil.frameworks._calls import Define, ToolUse
 from counterfoil.frameworks._shapes import Shape
 from counterfoil.frameworks._turns import Json, Turn
@@ -45,6 +45,9 @@ class _Description:
 
 
 class BaseGuard:
+    _made: ClassVar[list[Any]] = []
+    """The guards of one framework. Each framework's subclass has its own list."""
+
     def __init__(
         self, *, price: Price | None = None, timeout: Duration = 600, retry: Retry | int = 5
     ) -> None:
@@ -52,12 +55,16 @@ class BaseGuard:
         self._model = _decorators.model(name="model", price=price, timeout=timeout, retry=retry)
         self._model(lambda: None)  # A bad option is refused now, and not at the first call.
         self._described: dict[str, _Description] = {}
+        self._made.append(self)
 
     def tool(self, tool: object, /, **options: Unpack[ToolOptions]) -> Tool[..., Any]:
         """Describe a side effect, as `cf.tool` does. Register its readback on what this returns."""
         shape = self._new(tool)
         defined = _decorators.tool(**_options(shape, options))(shape.stand_in())
         self._described[shape.name] = _Description("tool", shape, defined)
+        _secrets.declare(shape.name, _secret_names(shape, defined))
+        for body in filter(None, (shape.function, *shape.other_bodies)):
+            _escapes.lock(body, defined.name)
         return defined
 
     def step(self, tool: object, /, **options: Unpack[StepOptions]) -> None:
@@ -65,6 +72,7 @@ class BaseGuard:
         shape = self._new(tool)
         defined = _decorators.step(**_options(shape, options))(shape.stand_in())
         self._described[shape.name] = _Description("step", shape, defined)
+        _secrets.declare(shape.name, _secret_names(shape, defined))
 
     def inline(self, tool: object, /) -> None:
         """Say that a tool is the agent's own code: unrecorded, and free to make recorded calls."""
@@ -94,17 +102,58 @@ class BaseGuard:
         own = (d for d in self._described.values() if d.shape.function == shape.function)
         return self._described.get(shape.name) or (shape.function and next(own, None))
 
+    @classmethod
+    def _describers(cls, shape: Shape) -> list[tuple[Self, _Description]]:
+        """The guards that describe this as a tool or a step. A namesake does not count."""
+        found = []
+        for guard in cls._made:
+            if (description := guard._description(shape)) and description.definition:
+                functions = description.shape.function, shape.function
+                if None in functions or _innermost(functions[0]) == _innermost(functions[1]):
+                    found.append((guard, description))
+        return found
+
+    @classmethod
+    def _refuse_if_described(cls, shape: Shape) -> None:
+        """Call this where a framework is about to run a tool, whoever asked it to."""
+        found = [each.definition for _, each in cls._describers(shape) if each.definition]
+        # Outside an agent's own code a step may run unrecorded, as a `cf.step` may.
+        names = [each.name for each in found if each.kind == "tool" or _runs.agent_code()]
+        if names and not _escapes.is_within([each.name for each in found]):
+            _escapes.refuse_tool(shape.name)
+
+    @classmethod
+    def _for_strays(cls) -> Self | None:
+        """The guard for a model or an agent that has none, if such calls are recorded here.
+
+        It has the descriptions of all of this framework's guards, and the options of the first.
+        """
+        if not (cls._made and _runs.catches_strays()):
+            return None
+        guard: Self = copy.copy(cls._made[0])
+        guard._described = {k: v for each in cls._made[::-1] for k, v in each._described.items()}
+        return guard
+
+    def _offer(self, shapes: Iterable[Shape]) -> None:
+        """Say which arguments are secret under the names that the model is about to be told."""
+        if any(
+            d.definition and d.definition.secret for g in self._made for d in g._described.values()
+        ):
+            for shape in shapes:
+                for _, found in self._describers(shape):
+                    _secrets.declare(shape.name, _secret_names(found.shape, found.definition))
+
     def _turn(
         self, agent: str, messages: Sequence[Json], tools: Iterable[str], hosted: Iterable[str] = ()
     ) -> Turn:
         """`hosted` tools are run by the provider, within the call, which may be repeated."""
         for name in (hosted := list(hosted)):
-            if name not in self._described or self._described[name].kind != "step":
+            if not self._reads_only(Shape(name)):
                 raise DefinitionError(
                     f"The tool {name} runs where its calls cannot be guarded, so the model was not "
                     f'called. Take it away, or if it only reads, say so: guard.step("{name}").'
                 )
-        return Turn(self._model, agent, messages, [*tools, *hosted])
+        return Turn(self, self._model, agent, messages, [*tools, *hosted])
 
     def _reads_only(self, shape: Shape) -> bool:
         return bool((found := self._description(shape)) and found.kind == "step")
@@ -113,22 +162,41 @@ class BaseGuard:
         """With `inline`, that is what it is unless it has been described."""
         asked, found = _turns.asked(id, shape.name), self._description(shape)
         if isinstance(shape.function, Recorded):
-            return ToolUse(asked, None, is_one_call=True)
+            return ToolUse(asked, None, is_one_call=True, secret=shape.function.secret)
         if found.kind == "inline" if found else inline:
             return ToolUse(asked, None, is_one_call=False)
-        definition = found.definition if found and found.definition else _undescribed(shape)
+        if found and found.definition:
+            definition = found.definition
+        else:
+            elsewhere = any(each.kind == "tool" for _, each in self._describers(shape))
+            definition = _undescribed(shape, elsewhere)
         is_same = not found or found.shape.parameters == shape.parameters
         define: Define = functools.partial(_bound, definition, None if is_same else shape)
-        return ToolUse(asked, define, is_one_call=True)
+        return ToolUse(
+            asked,
+            define,
+            is_one_call=True,
+            secret=_secret_names(shape, definition),
+            model=shape.model,
+        )
+
+
+def _secret_names(shape: Shape, definition: Recorded[..., Any] | None) -> frozenset[str]:
+    secret = definition.secret if definition else frozenset()
+    return secret | {alias for name, alias in shape.aliases if name in secret}
+
+
+def _innermost(function: Any) -> Any:
+    return inspect.unwrap(function) if inspect.isfunction(function) else function
 
 
 def _options(shape: Shape, given: Any) -> dict[str, Any]:
     return {"name": shape.name, **({"timeout": shape.timeout} if shape.timeout else {}), **given}
 
 
-def _undescribed(shape: Shape) -> Tool[..., Any]:
+def _undescribed(shape: Shape, is_described_elsewhere: bool) -> Tool[..., Any]:
     """It has no readback to be found by, so it needs no place in the registry."""
-    if shape.name in _decorators.tools:
+    if is_described_elsewhere or shape.name in _decorators.tools:
         raise DefinitionError(
             f"A tool named {shape.name} is described elsewhere, but not on this guard, so it did "
             "not run without its key and approval. Use that guard, or describe this one with "

@@ -10,6 +10,7 @@ from typing import Annotated, Any
 from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
+from counterfoil._arguments import NamedCall
 from counterfoil._errors import NotExecuted
 
 _ANY_ARGUMENTS = (Parameter("arguments", Parameter.VAR_KEYWORD),)
@@ -23,12 +24,24 @@ class Shape:
     """The author's own, if the tool has one."""
     timeout: float | None = None
     """One that the framework was given."""
+    other_bodies: tuple[Any, ...] = ()
+    """Other functions of the author's that do the tool's work, such as an async twin."""
+    model: type[BaseModel] | None = None
+    """The author's model of the arguments, which may have validators that `parameters` lack."""
+    aliases: tuple[tuple[str, str], ...] = ()
+    """Arguments, each with another name that a model may give it by."""
 
     def stand_in(self) -> Callable[..., Any]:
-        """A function with this signature. The real one needs a framework's run to call it."""
+        """A function with this signature, for a call from the agent's own code.
+
+        It cannot call a tool that needs a framework's run, such as one that takes its context.
+        """
 
         def described(**arguments: Any) -> Any:
-            raise NotExecuted(f"This only describes {self.name}, which a guarded agent must call.")
+            call = self.function and NamedCall(self.function)
+            if not call or not arguments.keys() >= set(call.required):
+                raise NotExecuted(f"Only a guarded agent can give {self.name} all that it needs.")
+            return call(arguments)
 
         returns = _hints(self.function).get("return", Any)
         described.__signature__ = Signature(self.parameters, return_annotation=returns)  # type: ignore[attr-defined]
@@ -53,6 +66,25 @@ def of_model(model: object) -> tuple[Parameter, ...]:
     except ValueError:  # A field is named as no parameter can be, such as "from".
         return _ANY_ARGUMENTS
     return fields + (_ANY_ARGUMENTS if model.model_config.get("extra") == "allow" else ())
+
+
+def aliases(model: Any) -> tuple[tuple[str, str], ...]:
+    """Of a pydantic model, or of a function whose parameters have a `Field`."""
+    fields = getattr(model, "model_fields", {}).items()
+    if inspect.isroutine(model):
+        hints, parameters = _hints(model), inspect.signature(model).parameters.values()
+        fields = [
+            (each.name, field)
+            for each in parameters
+            for field in (each.default, *getattr(hints.get(each.name), "__metadata__", ()))
+            if isinstance(field, FieldInfo)
+        ]
+    return tuple(
+        (name, alias)
+        for name, field in fields
+        for alias in getattr(field.validation_alias, "choices", [field.validation_alias])
+        if isinstance(alias, str)
+    )
 
 
 def _hints(function: Callable[..., Any] | None) -> dict[str, Any]:

@@ -13,17 +13,19 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from contextvars import ContextVar, copy_context
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from typing import Any
 
 from counterfoil._errors import MisplacedCall
 from counterfoil._run.context import Branch, current_branch, inside, place
 from counterfoil._run.loop import running, serving
 from counterfoil._step import Model
+from counterfoil.frameworks import _runs
 
 Json = dict[str, Any]
 
-within: ContextVar[str] = ContextVar("counterfoil_within", default="")
-"""The name of the tool call that an agent is running inside, if it is another agent's tool."""
+is_sending: ContextVar[bool] = ContextVar("counterfoil_is_sending", default=False)
+"""True inside a call that is being recorded, where a model that wraps another passes it on."""
 
 
 @dataclass
@@ -33,9 +35,17 @@ class Asked:
     turn: str
     name: str
     branch: Branch
+    arguments: Any
+    """As the model gave them."""
+    guard: Any
+    """The one that recorded the reply."""
+    is_old: bool
+    """Counterfoil 0.1 recorded the reply, and so perhaps the call, with no step of validation."""
     running: bool = False
     ended: list[tuple[Json, Any]] = field(default_factory=list)
     """Arguments, and what came of them, for a framework that makes one call twice."""
+    validated: list[Json] = field(default_factory=list)
+    """Each set of arguments that has been through a step of validation."""
 
 
 class _Book:
@@ -66,7 +76,12 @@ def result(id: str, content: Any) -> Json:
 def reply(said: Json, tokens: tuple[int, int], native: Any) -> Json:
     """`native` is what the framework's own reply is rebuilt from."""
     usage = {"input_tokens": tokens[0], "output_tokens": tokens[1]}
-    return {"message": said, "usage": usage, "native": native}
+    return {"message": said, "usage": usage, "native": native, "at": datetime.now(UTC).isoformat()}
+
+
+def all_asked(branch: Branch) -> dict[str, Asked]:
+    """The tool calls that this pass's replies asked for, by their ids."""
+    return _book(branch).asked
 
 
 def asked(id: str | None, tool: str) -> Asked:
@@ -83,20 +98,24 @@ class Turn:
 
     def __init__(
         self,
+        guard: object,
         define: Callable[[Callable[..., Any]], Model[..., Any]],
         agent: str,
         messages: Sequence[Json],
         tools: Iterable[str],
     ) -> None:
         self._define, self._prompt = define, {"messages": list(messages), "tools": sorted(tools)}
+        self._guard = guard
         self._parent = current_branch("A guarded model")
         self._book = book = _book(self._parent)
         ids = [call["id"] for said in messages for call in said.get("tool_calls", ())]
         heard = next((m["content"] for m in reversed(messages) if m["role"] == "user"), None)
+        twins = _runs.twins(self._parent)
         with book.lock:
             book.ids.update(ids)
             follows = book.asked[ids[-1]].turn if ids and ids[-1] in book.asked else None
-            name = json.dumps([within.get(), agent, heard, follows], default=str, sort_keys=True)
+            parts = [_runs.within.get(), agent, heard, follows, *twins]
+            name = json.dumps(parts, default=str, sort_keys=True)
             book.turns[name] += 1
             self._branch = self._parent.named(f"{name}{book.turns[name]}")
 
@@ -110,12 +129,21 @@ class Turn:
 
     def take(self, send: Callable[[], Json]) -> Any:
         """The native form of the reply, from the ledger if it has one."""
-        carry = carrying(send)
+
+        def marked() -> Json:
+            is_sending.set(True)  # This runs in a copy of the context.
+            return send()
+
+        carry = carrying(marked)
         with inside(self._branch):
             return self._heard(self._define(lambda messages, tools: carry())(**self._prompt))
 
     async def take_async(self, send: Callable[[], Any]) -> Any:
-        carry = carrying_async(send)
+        async def marked() -> Any:
+            is_sending.set(True)
+            return await send()
+
+        carry = carrying_async(marked)
 
         async def ask(messages: object, tools: object) -> Any:
             return await carry()
@@ -125,13 +153,17 @@ class Turn:
 
     def _heard(self, reply: Json) -> Any:
         turn, seen = self._branch.name, Counter[str]()
+        is_old = "at" not in reply
+        _runs.heard(self._parent, None if is_old else datetime.fromisoformat(reply["at"]))
         for call in reply["message"].get("tool_calls", ()):
             seen[call["name"]] += 1
             branch = self._parent.named(f"{turn}/{call['name']}/{seen[call['name']]}")
             branch.reply, branch.note = self._branch.reply, None
             with self._book.lock:
                 self._book.ids.add(call["id"])
-                self._book.asked[call["id"]] = Asked(turn, call["name"], branch)
+                self._book.asked[call["id"]] = Asked(
+                    turn, call["name"], branch, call["arguments"], self._guard, is_old
+                )
         return reply["native"]
 
 

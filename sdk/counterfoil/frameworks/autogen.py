@@ -4,23 +4,25 @@ import asyncio
 import copy
 import hashlib
 import inspect
-from collections.abc import AsyncGenerator, Iterator, Mapping, Sequence
+from collections.abc import AsyncGenerator, Callable, Iterator, Mapping, Sequence
 from contextlib import aclosing, contextmanager
-from typing import Any, TypeVar
+from contextvars import ContextVar
+from typing import Any, ClassVar, TypeVar, cast
 
 from pydantic import ValidationError
 
 from counterfoil._errors import DefinitionError, MisplacedCall, Suspended
 from counterfoil._run.context import current_branch
-from counterfoil.frameworks import _shapes, _turns
-from counterfoil.frameworks._calls import Told
+from counterfoil.frameworks import _escapes, _runs, _shapes, _turns, _validation
+from counterfoil.frameworks._calls import Told, ToolError, succeeded
 from counterfoil.frameworks._extras import needs
 from counterfoil.frameworks._guard import BaseGuard
+from counterfoil.frameworks._patches import wraps_method, wraps_overrides
 from counterfoil.frameworks._shapes import Shape
 from counterfoil.frameworks._turns import Json
 
 with needs("autogen"):
-    from autogen_agentchat.agents import AssistantAgent
+    from autogen_agentchat.agents import AssistantAgent, CodeExecutorAgent
     from autogen_agentchat.tools import AgentTool
     from autogen_core import CancellationToken, Image, MessageHandlerContext, models
     from autogen_core.models import ChatCompletionClient, CreateResult, LLMMessage
@@ -34,6 +36,8 @@ with needs("autogen"):
         Workbench,
     )
 
+    from counterfoil.frameworks import _autogen_ids
+
 __all__ = ["Guard"]
 
 A = TypeVar("A", bound=AssistantAgent)
@@ -41,6 +45,8 @@ A = TypeVar("A", bound=AssistantAgent)
 
 class Guard(BaseGuard):
     """Records the model calls of AutoGen's assistants, and guards their tools."""
+
+    _made: ClassVar[list[Any]] = []
 
     def agent(self, agent: A) -> A:
         """Guard it in place. It keeps its conversation, so make it inside the task."""
@@ -61,7 +67,10 @@ class Guard(BaseGuard):
                     "run. Make it anew inside the task."
                 )
             with _ending_any_team():
-                async with aclosing(stream(*args, **kwargs)) as events:
+                run = _runs.streamed_async(
+                    stream(*args, **kwargs), agent.name, args[:1], kwargs.get("messages")
+                )
+                async with aclosing(run) as events:
                     async for event in events:
                         if stops:
                             raise stops.pop()
@@ -78,7 +87,16 @@ class Guard(BaseGuard):
 
     def _shape(self, tool: Any) -> Shape:
         made = tool if isinstance(tool, BaseTool) else FunctionTool(tool, "")
-        return Shape(made.name, _shapes.of_model(made.args_type()), getattr(made, "_func", None))
+        model, function = made.args_type(), getattr(made, "_func", None)
+        is_own_class = not made.run.__module__.startswith("autogen_")
+        return Shape(
+            made.name,
+            _shapes.of_model(model),
+            function,
+            other_bodies=(made.run,) if is_own_class else (),
+            model=model if _validation.runs_code(model.__pydantic_core_schema__) else None,
+            aliases=_shapes.aliases(model),
+        )
 
 
 class TaskStopped(Exception):
@@ -96,6 +114,19 @@ def _ending_any_team() -> Iterator[None]:
         except RuntimeError:
             raise stop from None
         raise TaskStopped("The task must stop here for now. It has not failed.") from stop
+
+
+_is_taken: ContextVar[bool] = ContextVar("counterfoil_is_taken", default=False)
+
+
+@contextmanager
+def _taken() -> Iterator[None]:
+    """The guard itself is calling the tool, which may know itself by another name."""
+    token = _is_taken.set(_runs.agent_code() is None)
+    try:
+        yield
+    finally:
+        _is_taken.reset(token)
 
 
 class _Workbench(Workbench):
@@ -132,22 +163,28 @@ class _Workbench(Workbench):
         own: Any = self._own
         known_as = own._override_name_to_original.get(name, name)
         tool = next(tool for tool in own._tools if tool.name == known_as)
+        if is_agent := isinstance(tool, AgentTool) and isinstance(tool._agent, AssistantAgent):
+            self._guard.agent(tool._agent)
+        model, shape = tool.args_type(), self._guard._shape(tool)
+        use = self._guard._use(id, shape, inline=is_agent)
+
+        async def validate() -> Json:
+            return dict(model.model_validate(arguments))
+
         try:
-            checked = tool.args_type().model_validate(arguments)
+            fields = await (use.validate_async(arguments, validate) if shape.model else validate())
         except ValidationError as error:
             return Told(refusal=str(error))
 
         async def invoke(sent: Json) -> Any:
-            given = checked.model_fields_set | {k for k in sent if sent[k] != fields.get(k)}
-            value = await _in_context(tool).run(
-                tool.args_type().model_construct(given, **sent), token
-            )
-            return value if isinstance(tool, FunctionTool) else tool.return_value_as_string(value)
+            given = {name for name, alias in shape.aliases if alias in arguments}
+            given |= {k for k in sent if k in arguments or sent[k] != fields.get(k)}
+            with _taken():
+                value = await _in_context(tool).run(model.model_construct(given, **sent), token)
+            if isinstance(tool, FunctionTool):
+                return value
+            return tool.return_value_as_string(succeeded(value))
 
-        fields = dict(checked)
-        if is_agent := isinstance(tool, AgentTool) and isinstance(tool._agent, AssistantAgent):
-            self._guard.agent(tool._agent)
-        use = self._guard._use(id, self._guard._shape(tool), inline=is_agent)
         told = await use.run_async(fields, invoke)
         text = BaseTool.return_value_as_string(tool, told.value)
         return Told(text, told.refusal, told.edit)
@@ -156,15 +193,22 @@ class _Workbench(Workbench):
         self, name: str, arguments: Json, token: CancellationToken, id: str | None
     ) -> Told:
         async def invoke(sent: Json) -> str:
-            result = await self._own.call_tool(name, sent, token, id)
+            with _taken():
+                result = await self._own.call_tool(name, sent, token, id)
             if result.is_error:  # It may be an exception that the workbench caught.
-                raise RuntimeError(result.to_text())
+                raise ToolError(result.to_text())
             return result.to_text()
 
         return await self._guard._use(id, Shape(name)).run_async(arguments, invoke)
 
     async def list_tools(self) -> list[ToolSchema]:
-        return await self._own.list_tools()
+        if isinstance(own := self._own, StaticWorkbench):
+            names = {name: known_as for known_as, name in own._override_name_to_original.items()}
+            self._guard._offer(
+                Shape(names.get(tool.name, tool.name), function=getattr(tool, "_func", None))
+                for tool in own._tools
+            )
+        return await own.list_tools()
 
     async def start(self) -> None:
         await self._own.start()
@@ -207,24 +251,17 @@ class _Client(ChatCompletionClient):
         self._guard, self._agent = guard, agent
 
     async def create(self, messages: Sequence[LLMMessage], **options: Any) -> CreateResult:
-        async def send() -> Json:
-            made = (await self._own.create(messages, **options)).model_copy(deep=True)
-            for call in () if isinstance(made.content, str) else made.content:
-                call.id = turn.unique(call.id)
-            tokens = made.usage.prompt_tokens, made.usage.completion_tokens
-            return _turns.reply(_said(made), tokens, made.model_dump(mode="json"))
+        def send() -> Any:
+            return self._own.create(messages, **options)
 
-        offered = options.get("tools", ())
-        if offered and not self._agent:
+        if _turns.is_sending.get():
+            return cast(CreateResult, await send())
+        if options.get("tools") and not self._agent:
             raise DefinitionError(
                 "guard.model() guards no tools, but the model was offered some, so it was not "
                 "called. Pass their assistant to guard.agent()."
             )
-        tools = [tool["name"] if isinstance(tool, dict) else tool.name for tool in offered]
-        prompt = [part for message in messages for part in _messages(message)]
-        turn = self._guard._turn(self._agent, prompt, tools)
-        with _ending_any_team():
-            return CreateResult.model_validate(await turn.take_async(send))
+        return await _respond(self._guard, self._agent, messages, options, send)
 
     async def create_stream(
         self, messages: Sequence[LLMMessage], **options: Any
@@ -256,6 +293,24 @@ class _Client(ChatCompletionClient):
         return self._own.model_info
 
 
+async def _respond(
+    guard: Guard, agent: str, messages: Sequence[LLMMessage], options: Json, send: Callable[[], Any]
+) -> CreateResult:
+    async def recordable() -> Json:
+        made = (await send()).model_copy(deep=True)
+        for call in () if isinstance(made.content, str) else made.content:
+            call.id = turn.unique(call.id)
+        tokens = made.usage.prompt_tokens, made.usage.completion_tokens
+        return _turns.reply(_said(made), tokens, made.model_dump(mode="json"))
+
+    offered = options.get("tools", ())
+    tools = [tool["name"] if isinstance(tool, dict) else tool.name for tool in offered]
+    prompt = [part for message in messages for part in _messages(message)]
+    with _ending_any_team():
+        turn = guard._turn(agent, prompt, tools)
+        return CreateResult.model_validate(await turn.take_async(recordable))
+
+
 def _messages(message: LLMMessage) -> list[Json]:
     match message:
         case models.SystemMessage():
@@ -282,3 +337,75 @@ def _said(said: models.AssistantMessage | CreateResult) -> Json:
         return _turns.message("assistant", said.content)
     calls = [(call.id, call.name, call.arguments) for call in said.content]
     return _turns.message("assistant", said.thought, calls)
+
+
+# Calls that AutoGen makes past the guard: those of an assistant that has none, of a team that
+# picks its speakers, of other kinds of agent, and those made straight to a tool or a workbench.
+
+
+@wraps_method(AssistantAgent, "on_messages_stream")
+def _on_messages_stream(stream: Any, agent: AssistantAgent, *args: Any, **options: Any) -> Any:
+    with _ending_any_team():
+        guard = None if "on_messages_stream" in vars(agent) else Guard._for_strays()
+    if guard is None:
+        return stream(agent, *args, **options)
+    return guard.agent(agent).on_messages_stream(*args, **options)
+
+
+def _stray_guard(client: ChatCompletionClient) -> Guard | None:
+    with _ending_any_team():
+        return None if isinstance(client, _Client) else Guard._for_strays()
+
+
+@wraps_overrides(ChatCompletionClient, "create")
+async def _create(create: Any, client: Any, messages: Any, *args: Any, **options: Any) -> Any:
+    def send() -> Any:
+        return create(client, messages, *args, **options)
+
+    guard = _stray_guard(client)
+    return await (_respond(guard, "stray", messages, options, send) if guard else send())
+
+
+@wraps_overrides(ChatCompletionClient, "create_stream")
+def _create_stream(stream: Any, client: Any, messages: Any, *args: Any, **options: Any) -> Any:
+    async def whole() -> AsyncGenerator[CreateResult]:
+        yield await client.create(messages, *args, **options)
+
+    return whole() if _stray_guard(client) else stream(client, messages, *args, **options)
+
+
+@wraps_overrides(BaseTool, "run")
+async def _run_tool(run: Any, tool: Any, *args: Any, **options: Any) -> Any:
+    _refuse_if_described(Shape(tool.name, function=getattr(tool, "_func", None)))
+    return await run(tool, *args, **options)
+
+
+@wraps_overrides(Workbench, "call_tool")
+async def _call_tool(call: Any, workbench: Any, name: str, *args: Any, **options: Any) -> Any:
+    if isinstance(workbench, StaticWorkbench):
+        known_as = workbench._override_name_to_original.get(name, name)
+        for tool in (tool for tool in workbench._tools if tool.name == known_as):
+            _refuse_if_described(Shape(tool.name, function=getattr(tool, "_func", None)))
+    elif not isinstance(workbench, _Workbench):
+        _refuse_if_described(Shape(name))
+    return await call(workbench, name, *args, **options)
+
+
+def _refuse_if_described(shape: Shape) -> None:
+    if not _is_taken.get():
+        with _ending_any_team():
+            Guard._refuse_if_described(shape)
+
+
+@wraps_method(CodeExecutorAgent, "execute_code_block")
+async def _execute_code_block(execute: Any, *args: Any, **options: Any) -> Any:
+    with _ending_any_team():
+        if Guard._for_strays():
+            _escapes.refuse(
+                "A CodeExecutorAgent would run its code again on every replay, so it did not run "
+                "it. Give an assistant a tool that executes code instead."
+            )
+    return await execute(*args, **options)
+
+
+_autogen_ids.install()

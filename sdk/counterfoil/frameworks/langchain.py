@@ -1,37 +1,52 @@
 """The guard for LangChain's agents and LangGraph's graphs."""
 
 import functools
-import re
-from collections.abc import Awaitable, Callable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
-from counterfoil.frameworks import _shapes, _turns
-from counterfoil.frameworks._calls import Told
+from pydantic import BaseModel
+
+from counterfoil.frameworks import _runs, _shapes, _turns, _validation
+from counterfoil.frameworks._calls import Told, ToolError, text_of
 from counterfoil.frameworks._extras import needs
 from counterfoil.frameworks._guard import BaseGuard
+from counterfoil.frameworks._patches import wraps_method
 from counterfoil.frameworks._shapes import Shape
 from counterfoil.frameworks._turns import Json, Turn
 
 with needs("langchain"):
     from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse
     from langchain_core import messages as lc
+    from langchain_core.language_models import BaseChatModel
     from langchain_core.messages.tool import ToolOutputMixin
+    from langchain_core.outputs import ChatGeneration, ChatResult
     from langchain_core.prompt_values import PromptValue
     from langchain_core.runnables import Runnable, RunnableConfig, RunnableLambda, ensure_config
-    from langchain_core.tools import BaseTool, ToolException
+    from langchain_core.tools import BaseTool, InjectedToolCallId, ToolException
     from langchain_core.tools import tool as make_tool
-    from langchain_core.tools.base import _get_runnable_config_param
+    from langchain_core.tools.base import (
+        _get_runnable_config_param,
+        _is_injected_arg_type,
+        get_all_basemodel_annotations,
+    )
     from langgraph.prebuilt import ToolNode
     from langgraph.prebuilt.tool_node import ToolCallRequest
+    from langgraph.types import Command
+
+    from counterfoil.frameworks import _langchain_ids
 
 __all__ = ["Guard"]
 
 _ROLES = {"human": "user", "ai": "assistant"}
+_ORIGINAL = "_counterfoil_original"
+"""On the guarded copy of a tool, the attribute that holds the tool itself."""
 
 
 class Guard(BaseGuard):
     """Records the model calls of LangChain and LangGraph, and guards their tools."""
+
+    _made: ClassVar[list[Any]] = []
 
     def middleware(self) -> AgentMiddleware[Any, Any]:
         """For `create_agent`. Put it last, so that it records what the model is really sent."""
@@ -71,12 +86,22 @@ class Guard(BaseGuard):
 
     def _shape(self, tool: Any) -> Shape:
         made: BaseTool = tool if isinstance(tool, BaseTool) else make_tool(tool)
-        function = getattr(made, "func", None) or getattr(made, "coroutine", None)
-        return Shape(made.name, _shapes.of_model(made.tool_call_schema), function)
+        own = [made._run, made._arun] if _function(made) is None else []
+        bodies = [body for body in own if not body.__module__.startswith("langchain_core.")]
+        return Shape(
+            made.name,
+            _shapes.of_model(made.tool_call_schema),
+            _function(made),
+            other_bodies=(getattr(made, "coroutine", None), *bodies),
+            model=_validating_model(made),
+            aliases=_shapes.aliases(made.args_schema),
+        )
 
-    def _begin(self, messages: Sequence[lc.BaseMessage], tools: Iterable[Any]) -> Turn:
+    def _begin(
+        self, messages: Sequence[lc.BaseMessage], tools: Sequence[Any], kind: str = ""
+    ) -> Turn:
+        self._offer(_identity(tool) for tool in tools if isinstance(tool, BaseTool))
         about = ensure_config().get("metadata", {})
-        nodes = re.sub(r":[^|]*", "", about.get("langgraph_checkpoint_ns", ""))  # Without ids.
         ours, hosted = list[str](), list[str]()
         for tool in tools:
             if isinstance(tool, BaseTool):
@@ -85,8 +110,25 @@ class Guard(BaseGuard):
                 ours.append(tool.get("function", tool)["name"])
             else:
                 hosted.append(tool.get("name") or tool.get("type") or next(iter(tool)))
-        agent = f"{about.get('lc_agent_name', '')}/{nodes}"
+        agent = f"{kind}{about.get('lc_agent_name', '')}/{_langchain_ids.node()}"
         return self._turn(agent, [_message(message) for message in messages], ours, hosted)
+
+
+def _function(tool: BaseTool) -> Any:
+    return getattr(tool, "func", None) or getattr(tool, "coroutine", None)
+
+
+def _identity(tool: BaseTool) -> Shape:
+    """Enough of its shape to find its description by."""
+    return Shape(tool.name, function=_function(tool))
+
+
+def _validating_model(tool: BaseTool) -> type[BaseModel] | None:
+    """The model of its arguments, if that runs any of the author's code."""
+    model = tool.args_schema
+    if isinstance(model, type) and issubclass(model, BaseModel):
+        return model if _validation.runs_code(model.__pydantic_core_schema__) else None
+    return None
 
 
 class CounterfoilMiddleware(AgentMiddleware[Any, Any]):
@@ -142,8 +184,9 @@ class _Use:
     """One call, taken over between the checking of its arguments and the handling of its errors."""
 
     def __init__(self, guard: Guard, tool: BaseTool, id: str | None) -> None:
-        self._tool, self._id = tool, id
-        shape = guard._shape(tool)
+        self._tool = tool = vars(tool).get(_ORIGINAL, tool)
+        self._id, shape = id, guard._shape(tool)
+        self._has_validators = shape.model is not None
         self._use, self._reads_only = guard._use(id, shape), guard._reads_only(shape)
         self._paired = tool.response_format == "content_and_artifact"
 
@@ -152,11 +195,14 @@ class _Use:
 
         @functools.wraps(own._run)
         def run(*args: Any, **kwargs: Any) -> Any:
+            if self._has_validators and not args:
+                given, injected = self._parts(kwargs)
+                kwargs = self._use.validate(given, self._validate) | injected
             arguments, call = self._split(own._run, args, kwargs)
 
             def invoke(sent: Json) -> Any:
                 try:
-                    return call(sent)
+                    return _succeeded(call(sent))
                 except ToolException as error:
                     return self._complaint(error)
 
@@ -164,36 +210,66 @@ class _Use:
 
         @functools.wraps(own._arun)
         async def run_async(*args: Any, **kwargs: Any) -> Any:
+            async def validate() -> Json:
+                return self._validate()
+
+            if self._has_validators and not args:
+                given, injected = self._parts(kwargs)
+                kwargs = await self._use.validate_async(given, validate) | injected
             arguments, call = self._split(own._arun, args, kwargs)
 
             async def invoke(sent: Json) -> Any:
                 try:
-                    return await call(sent)
+                    return _succeeded(await call(sent))
                 except ToolException as error:
                     return self._complaint(error)
 
             return self._output(await self._use.run_async(arguments, invoke))
 
         copied = own.model_copy()
-        vars(copied).update(_run=run, _arun=run_async)
+        vars(copied).update(_run=run, _arun=run_async, **{_ORIGINAL: own})
+        if self._has_validators:
+            vars(copied)["_to_args_and_kwargs"] = self._unvalidated
         return copied
+
+    def _unvalidated(self, given: str | Json, id: str | None) -> tuple[tuple[str, ...], Json]:
+        """Puts validation off until `run`, which can await the step that records it."""
+        tool = self._tool
+        if isinstance(given, str):
+            return tool._to_args_and_kwargs(given, id)
+        hints = get_all_basemodel_annotations(tool.args_schema)  # type: ignore[arg-type]
+        names = [k for k, hint in hints.items() if _is_injected_arg_type(hint, InjectedToolCallId)]
+        names += tool._injected_args_keys & {"tool_call_id"}
+        self._input = given | dict.fromkeys(names, id)
+        known = hints.keys() | tool._injected_args_keys  # The model may have made others up.
+        given, injected = self._parts(self._input)
+        return (), given | {name: value for name, value in injected.items() if name in known}
+
+    def _validate(self) -> Json:
+        return self._parts(self._tool._to_args_and_kwargs(self._input, self._id)[1])[0]
+
+    def _parts(self, kwargs: Json) -> tuple[Json, Json]:
+        """What the model gave, and what LangChain injected."""
+        tool = self._tool
+        config = {_get_runnable_config_param(m) for m in (tool._run, tool._arun)}
+        given = {k: v for k, v in tool._filter_injected_args(kwargs).items() if k not in config}
+        return given, {name: value for name, value in kwargs.items() if name not in given}
 
     def _split(
         self, method: Callable[..., Any], args: tuple[Any, ...], kwargs: Json
     ) -> tuple[Json, Callable[[Json], Any]]:
         """What the model gave, and how to call with that and whatever LangChain injected."""
-        tool = self._tool
-        config = {_get_runnable_config_param(m) for m in (tool._run, tool._arun)}
-        given = {k: v for k, v in tool._filter_injected_args(kwargs).items() if k not in config}
-        injected = {name: value for name, value in kwargs.items() if name not in given}
+        given, injected = self._parts(kwargs)
         if args:  # A tool with a single input.
-            name = next(iter(tool.args))
+            name = next(iter(self._tool.args))
             return {name: args[0]}, lambda sent: method(sent[name], **injected)
         return given, lambda sent: method(**sent | injected)
 
     def _complaint(self, error: ToolException) -> _Complaint:
         if not self._reads_only:
             raise error
+        if isinstance(self._tool.args_schema, dict):  # That is how an MCP server's tools come.
+            raise ToolError(str(error)) from error
         return _Complaint(str(error))
 
     def _output(self, told: Told) -> Any:
@@ -207,6 +283,20 @@ class _Use:
             named = {"tool_call_id": self._id, "name": self._tool.name}
             output = lc.ToolMessage(told.refusal, status="error", **named)
         return (output, artifact) if self._paired else output
+
+
+def _succeeded(value: Any) -> Any:
+    """What a tool returned, unless that is a message which says that it failed."""
+    said = value.update if isinstance(value, Command) else value
+    if isinstance(said, dict) and isinstance(value, Command):
+        for update in said.values():
+            _succeeded(update)
+    elif isinstance(said, list | tuple):
+        for item in said:
+            _succeeded(item)
+    elif isinstance(said, lc.ToolMessage) and said.status == "error":
+        raise ToolError(text_of(said.content))
+    return value
 
 
 def _message(message: lc.BaseMessage) -> Json:
@@ -238,3 +328,78 @@ def _reply(turn: Turn, response: ModelResponse[Any]) -> Json:
 
 def _response(native: Json) -> ModelResponse[Any]:
     return ModelResponse(lc.messages_from_dict(native["messages"]), native["structured"])
+
+
+# Calls that LangChain makes past the guard: a plain ToolNode's, a node's own, and middleware's.
+
+
+@wraps_method(BaseTool, "run")
+def _run_tool(run: Any, tool: BaseTool, tool_input: Any, *args: Any, **options: Any) -> Any:
+    id = options.get("tool_call_id")
+    with _runs.ids_for(id):
+        return run(_as_guarded(tool, tool_input, id), tool_input, *args, **options)
+
+
+@wraps_method(BaseTool, "arun")
+async def _run_tool_async(
+    run: Any, tool: BaseTool, tool_input: Any, *args: Any, **options: Any
+) -> Any:
+    id = options.get("tool_call_id")
+    with _runs.ids_for(id):
+        return await run(_as_guarded(tool, tool_input, id), tool_input, *args, **options)
+
+
+def _as_guarded(tool: BaseTool, given: Any, id: str | None) -> BaseTool:
+    """A call that a recorded reply asked for goes through the guard, whoever makes it."""
+    if _ORIGINAL in vars(tool):
+        return tool
+    branch, identity = _runs.agent_code(), _identity(tool)
+    asked = _turns.all_asked(branch) if branch else {}
+    if id is None:  # A node may pass on only the arguments.
+        unused = (each for each in asked.copy().items() if not (each[1].ended or each[1].running))
+        id = next((k for k, v in unused if (v.name, v.arguments) == (tool.name, given)), None)
+    if (call := asked.get(id or "")) and call.name == tool.name:
+        describers = [guard for guard, _ in Guard._describers(identity)]
+        if describers or _runs.catches_strays():
+            guard = describers[0] if describers and call.guard not in describers else call.guard
+            return _Use(guard, tool, id).tool()
+    Guard._refuse_if_described(identity)
+    return tool
+
+
+@wraps_method(BaseChatModel, "_generate_with_cache")
+def _generate(generate: Any, model: Any, messages: Any, *args: Any, **options: Any) -> Any:
+    if (guard := Guard._for_strays()) is None:
+        return generate(model, messages, *args, **options)
+    turn = guard._begin(messages, options.get("tools") or (), "stray ")
+    return _result(turn.take(lambda: _generated(turn, generate(model, messages, *args, **options))))
+
+
+@wraps_method(BaseChatModel, "_agenerate_with_cache")
+async def _generate_async(
+    generate: Any, model: Any, messages: Any, *args: Any, **options: Any
+) -> Any:
+    async def send() -> Json:
+        return _generated(turn, await generate(model, messages, *args, **options))
+
+    if (guard := Guard._for_strays()) is None:
+        return await generate(model, messages, *args, **options)
+    turn = guard._begin(messages, options.get("tools") or (), "stray ")
+    return _result(await turn.take_async(send))
+
+
+@wraps_method(BaseChatModel, "_should_stream")
+def _should_stream(should_stream: Any, *args: Any, **options: Any) -> Any:
+    """With this false, `model.stream()` falls back on a call that is recorded."""
+    return Guard._for_strays() is None and should_stream(*args, **options)
+
+
+def _generated(turn: Turn, result: ChatResult) -> Json:
+    return _reply(turn, ModelResponse([each.message for each in result.generations]))
+
+
+def _result(native: Json) -> ChatResult:
+    return ChatResult(generations=[ChatGeneration(message=m) for m in _response(native).result])
+
+
+_langchain_ids.install()

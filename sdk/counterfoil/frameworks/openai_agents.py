@@ -7,18 +7,20 @@ import inspect
 import json
 from collections.abc import Callable
 from contextvars import ContextVar
-from typing import Any, NoReturn, TypeVar
+from typing import Any, ClassVar, NoReturn, TypeVar, Unpack
 
 from pydantic import TypeAdapter
 
 from counterfoil._arguments import NamedCall
 from counterfoil._errors import DefinitionError
 from counterfoil._options import Duration, Retry
+from counterfoil._tool import Tool
 from counterfoil._usage import Price
-from counterfoil.frameworks import _shapes, _turns
-from counterfoil.frameworks._calls import Told, ToolUse
+from counterfoil.frameworks import _runs, _shapes, _turns, _validation
+from counterfoil.frameworks._calls import Told, ToolError, ToolUse, Unacceptable, text_of
 from counterfoil.frameworks._extras import needs
-from counterfoil.frameworks._guard import BaseGuard
+from counterfoil.frameworks._guard import BaseGuard, ToolOptions
+from counterfoil.frameworks._patches import wraps_method, wraps_overrides
 from counterfoil.frameworks._shapes import Shape
 from counterfoil.frameworks._turns import Json
 
@@ -26,20 +28,33 @@ with needs("openai-agents"):
     import agents
     from agents import Agent, FunctionTool, Handoff, Model, ModelProvider, ModelResponse
     from agents.function_schema import function_schema
+    from agents.mcp import MCPServer
     from agents.models.default_models import get_default_model_settings
-    from agents.tool import set_function_tool_failure_error_function
+    from agents.run import AgentRunner
+    from agents.tool import (
+        _FailureHandlingFunctionToolInvoker,
+        set_function_tool_failure_error_function,
+    )
     from agents.tool_context import ToolContext
+    from agents.tracing import provider as tracing_provider
     from agents.usage import Usage
     from openai._models import construct_type
-    from openai.types.responses import ResponseOutputItem
+    from openai.resources.responses import AsyncResponses
+    from openai.types.responses import CompactedResponse, ResponseOutputItem
 
 __all__ = ["Guard"]
 
 A = TypeVar("A", bound=Agent[Any])
 
+_NO_STREAMING = (
+    "A streamed reply cannot be recorded before it is acted on, so the model was not called. "
+    "Use Runner.run() or run_sync()."
+)
 _USAGE = TypeAdapter(Usage)
 _OUTPUTS = (agents.ToolOutputText, agents.ToolOutputImage, agents.ToolOutputFileContent)
 _use: ContextVar[ToolUse] = ContextVar("counterfoil_tool_use")
+_mcp_errors: ContextVar[list[str] | None] = ContextVar("counterfoil_mcp_errors", default=None)
+"""Within a guarded call, where an MCP server's results with `isError` are noted."""
 
 
 class Guard(BaseGuard):
@@ -47,6 +62,8 @@ class Guard(BaseGuard):
 
     The SDK uploads traces unless told not to, so making a guard tells it, for this whole process.
     """
+
+    _made: ClassVar[list[Any]] = []
 
     def __init__(
         self, *, price: Price | None = None, timeout: Duration = 600, retry: Retry | int = 5
@@ -81,26 +98,48 @@ class Guard(BaseGuard):
         vars(agent)["get_all_tools"] = get_all_tools
         return agent
 
+    def tool(self, tool: object, /, **options: Unpack[ToolOptions]) -> Tool[..., Any]:
+        defined = super().tool(tool, **options)
+        if isinstance(tool, FunctionTool) and inspect.isfunction(invoke := tool.on_invoke_tool):
+            # It was built by hand. Its function may serve other tools too, so that is not locked.
+            @functools.wraps(invoke)
+            async def checked(context: Any, input: str) -> Any:
+                self._refuse_if_described(Shape(tool.name))
+                return await invoke(context, input)
+
+            tool.on_invoke_tool = checked
+        return defined
+
     def _shape(self, tool: Any) -> Shape:
         made = tool if isinstance(tool, FunctionTool) else agents.function_tool(tool)
         function = getattr(made, "__wrapped__", None)
         if not inspect.isroutine(function):
             return Shape(made.name, timeout=made.timeout_seconds)
         parameters = _shapes.of_function(function, takes_context=_takes_context(function))
-        return Shape(made.name, parameters, function, made.timeout_seconds)
+        return Shape(
+            made.name, parameters, function, made.timeout_seconds, aliases=_shapes.aliases(function)
+        )
 
-    def _guarded(self, tool: FunctionTool, provider: ModelProvider | None) -> FunctionTool:
+    def _guarded(
+        self, tool: FunctionTool, provider: ModelProvider | None, *, is_stray: bool = False
+    ) -> FunctionTool:
         """A copy with no timeout of its own, which would also run out while a person decides."""
         shape, inner = self._shape(tool), copy.copy(tool)
+        self._offer([shape])
         if is_agent := isinstance(tool._agent_instance, Agent):
-            self.agent(tool._agent_instance, provider=provider)
+            if not is_stray:
+                self.agent(tool._agent_instance, provider=provider)
             shape = Shape(tool.name)
         if shape.function:
             made = agents.function_tool(_intercepted(shape.function), strict_mode=False)
             inner.on_invoke_tool = made.on_invoke_tool
+            if _has_validators(shape.function):
+                _validate_once(made.on_invoke_tool, shape.function)
             inner = copy.copy(inner)  # Which gives bad arguments to the tool's own error function.
         else:
             set_function_tool_failure_error_function(inner, None)
+
+        vars(inner)["is_guarded"] = True
 
         async def on_invoke_tool(context: ToolContext[Any], input: str) -> Any:
             use = self._use(context.tool_call_id, shape, inline=is_agent)
@@ -121,6 +160,43 @@ class Guard(BaseGuard):
 @functools.lru_cache(maxsize=1024)
 def _takes_context(function: Callable[..., Any]) -> bool:
     return function_schema(function, strict_json_schema=False).takes_context
+
+
+@functools.lru_cache(maxsize=1024)
+def _has_validators(function: Callable[..., Any]) -> bool:
+    model = function_schema(function, strict_json_schema=False).params_pydantic_model
+    return _validation.runs_code(model.__pydantic_core_schema__)
+
+
+def _validate_once(invoker: Any, function: Callable[..., Any]) -> None:
+    """Have the invoker of an intercepted function validate through the guard's step."""
+    named, as_usual = NamedCall(function), invoker._invoke_tool_impl
+    context_name = named.names[:1] if _takes_context(function) else []
+
+    @functools.wraps(function, updated=())
+    async def echo(*args: Any, **kwargs: Any) -> Json:
+        return {k: v for k, v in named.by_name(args, kwargs).items() if k not in context_name}
+
+    validator = agents.function_tool(echo, strict_mode=False, failure_error_function=None)
+
+    async def invoke(context: ToolContext[Any], input: str) -> Any:
+        async def validate() -> Any:
+            try:
+                return await validator.on_invoke_tool._invoke_tool_impl(context, input)  # type: ignore[attr-defined]
+            except agents.ModelBehaviorError as error:
+                raise Unacceptable(str(error)) from error
+
+        if (given := _validation.json_object(input)) is None:
+            return await as_usual(context, input)
+        try:
+            arguments = await _use.get().validate_async(given, validate)
+        except Unacceptable as error:
+            raise agents.ModelBehaviorError(str(error)) from None
+        return await named.call(
+            _intercepted(function), arguments | dict.fromkeys(context_name, context)
+        )
+
+    invoker._invoke_tool_impl = invoke
 
 
 def _intercepted(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -148,13 +224,13 @@ async def _invoke_with_json(
 ) -> Any:
     async def invoke(sent: Json) -> Any:
         context.tool_arguments = json.dumps(sent, default=str)
-        return await tool.on_invoke_tool(context, context.tool_arguments)
+        _mcp_errors.set(errors := list[str]())  # This runs in a copy of the context.
+        output = await tool.on_invoke_tool(context, context.tool_arguments)
+        if errors and tool._mcp_server_ref is not None:
+            raise ToolError(errors[-1])  # The SDK has made ordinary output of it.
+        return output
 
-    try:
-        arguments = json.loads(input or "{}")
-    except ValueError:
-        arguments = None
-    if not isinstance(arguments, dict):
+    if (arguments := _validation.json_object(input)) is None:
         return "This call had no effect. Its arguments must be a JSON object."
     return _output(await use.run_async(arguments, invoke))
 
@@ -195,26 +271,23 @@ class _Model(Model):
         tracing: agents.ModelTracing,
         **options: Any,
     ) -> ModelResponse:
-        async def send() -> Json:
+        async def send() -> ModelResponse:
             settings = self._settings.resolve(model_settings)
             given = system_instructions, input, settings, tools, output_schema, handoffs, tracing
-            return _reply(turn, await self._model.get_response(*given, **options))
+            return await self._model.get_response(*given, **options)
 
-        items = [{"role": "user", "content": input}] if isinstance(input, str) else input
-        system = [_turns.message("system", system_instructions)] if system_instructions else []
+        if _turns.is_sending.get():
+            return await send()
         ours = [self._checked(tool) for tool in tools if isinstance(tool, FunctionTool)]
         ours += [self._followed(handoff) for handoff in handoffs]
-        hosted = [tool.name for tool in tools if not isinstance(tool, FunctionTool)]
-        turn = self._guard._turn(self._agent, system + list(map(_message, items)), ours, hosted)
-        native = await turn.take_async(send)
-        output: Any = [construct_type(value=v, type_=ResponseOutputItem) for v in native["output"]]
-        return ModelResponse(output, _USAGE.validate_python(native["usage"]), *native["ids"])
+        prompt = _prompt(system_instructions, input, options)
+        return await _respond(self._guard._turn(self._agent, prompt, ours, _hosted(tools)), send)
 
     def _checked(self, tool: FunctionTool) -> str:
         if not getattr(tool.on_invoke_tool, "is_guarded", False):
             raise DefinitionError(
-                f"The tool {tool.name} is not guarded, so the model was not called. If its agent "
-                "is a clone, pass that to guard.agent() too."
+                f"The tool {tool.name} is not guarded, so the model was not called. Pass its "
+                "agent to guard.agent()."
             )
         return tool.name
 
@@ -229,10 +302,31 @@ class _Model(Model):
         return handoff.tool_name
 
     def stream_response(self, *args: Any, **kwargs: Any) -> NoReturn:
+        raise DefinitionError(_NO_STREAMING)
+
+
+def _prompt(instructions: str | None, input: str | list[Any], options: Json) -> list[Json]:
+    if options.get("conversation_id") and _runs.catches_strays():
         raise DefinitionError(
-            "A streamed reply cannot be recorded before it is acted on, so the model was not "
-            "called. Use Runner.run() or run_sync()."
+            "With conversation_id, a call that is tried again would add to the provider's copy of "
+            "the conversation twice, so the model was not called. Pass earlier messages as input."
         )
+    items = [{"role": "user", "content": input}] if isinstance(input, str) else input
+    system = [_turns.message("system", instructions)] if instructions else []
+    return system + list(map(_message, items))
+
+
+def _hosted(tools: list[agents.Tool]) -> list[str]:
+    return [tool.name for tool in tools if not isinstance(tool, FunctionTool)]
+
+
+async def _respond(turn: _turns.Turn, send: Callable[[], Any]) -> ModelResponse:
+    async def recordable() -> Json:
+        return _reply(turn, await send())
+
+    native = await turn.take_async(recordable)
+    output: Any = [construct_type(value=v, type_=ResponseOutputItem) for v in native["output"]]
+    return ModelResponse(output, _USAGE.validate_python(native["usage"]), *native["ids"])
 
 
 def _message(item: Json) -> Json:
@@ -270,3 +364,85 @@ def _reply(turn: _turns.Turn, response: ModelResponse) -> Json:
     }
     said = _turns.message("assistant", _text(output), map(_call, calls))
     return _turns.reply(said, (response.usage.input_tokens, response.usage.output_tokens), native)
+
+
+# Calls that the SDK makes past the guard: those of a clone, of an agent that has no guard, of
+# `RunConfig(model=...)` and of a session that compacts itself.
+
+
+@wraps_method(Agent, "get_all_tools")
+async def _get_all_tools(listed: Any, agent: Agent[Any], *args: Any, **options: Any) -> Any:
+    tools = await listed(agent, *args, **options)
+    if "get_all_tools" in vars(agent) or (guard := Guard._for_strays()) is None:
+        return tools
+    guard = agent.model._guard if isinstance(agent.model, _Model) else guard
+    return [
+        guard._guarded(tool, None, is_stray=True)
+        if isinstance(tool, FunctionTool) and not hasattr(tool.on_invoke_tool, "is_guarded")
+        else tool
+        for tool in tools
+    ]
+
+
+@wraps_method(_FailureHandlingFunctionToolInvoker, "__call__")
+async def _invoke_tool(invoke: Any, invoker: Any, *args: Any, **options: Any) -> Any:
+    tool, function = invoker._function_tool, invoker._get_wrapped_callable()
+    if tool and not hasattr(tool, "is_guarded"):
+        Guard._refuse_if_described(
+            Shape(tool.name, function=function if callable(function) else None)
+        )
+    return await invoke(invoker, *args, **options)
+
+
+@wraps_overrides(MCPServer, "call_tool")
+async def _call_mcp_tool(call: Any, server: Any, tool_name: str, *args: Any, **options: Any) -> Any:
+    if (errors := _mcp_errors.get()) is None:
+        Guard._refuse_if_described(Shape(tool_name))
+    result = await call(server, tool_name, *args, **options)
+    if errors is not None and (getattr(result, "is_error", 0) or getattr(result, "isError", 0)):
+        errors.append(text_of(result.content))
+    return result
+
+
+@wraps_overrides(Model, "get_response")
+async def _get_response(respond: Any, model: Model, *args: Any, **options: Any) -> Any:
+    if isinstance(model, _Model) or (guard := Guard._for_strays()) is None:
+        return await respond(model, *args, **options)
+    names = "system_instructions", "input", "model_settings", "tools", "output_schema", "handoffs"
+    given = dict(zip(names, args, strict=False)) | options
+    ours = [tool.name for tool in given["tools"] if isinstance(tool, FunctionTool)]
+    ours += [handoff.tool_name for handoff in given["handoffs"]]
+    prompt = _prompt(given["system_instructions"], given["input"], options)
+    turn = guard._turn("stray", prompt, ours, _hosted(given["tools"]))
+    return await _respond(turn, lambda: respond(model, *args, **options))
+
+
+@wraps_overrides(Model, "stream_response")
+def _stream_response(stream: Any, *args: Any, **options: Any) -> Any:
+    if Guard._for_strays():
+        raise DefinitionError(_NO_STREAMING)
+    return stream(*args, **options)
+
+
+@wraps_method(AsyncResponses, "compact")
+async def _compact(compact: Any, responses: Any, **options: Any) -> Any:
+    async def send() -> Json:
+        made = await compact(responses, **options)
+        native = made.model_dump(mode="json", exclude_unset=True, warnings=False)
+        used = native.get("usage") or {}
+        tokens = used.get("input_tokens", 0), used.get("output_tokens", 0)
+        return _turns.reply(_turns.message("assistant", native["output"]), tokens, native)
+
+    if (guard := Guard._for_strays()) is None:
+        return await compact(responses, **options)
+    turn = guard._turn("compaction", _prompt(None, options.get("input") or [], {}), ())
+    return construct_type(value=await turn.take_async(send), type_=CompactedResponse)
+
+
+@wraps_method(AgentRunner, "run")
+async def _run(run: Any, runner: Any, starting_agent: Any, input: Any, **options: Any) -> Any:
+    with _runs.entered(_runs.begin(starting_agent.name, input)):
+        return await run(runner, starting_agent, input, **options)
+
+
+vars(tracing_provider)["uuid"] = _runs.UuidModule(tracing_provider)

@@ -1,32 +1,59 @@
 """The guard for Pydantic AI."""
 
+import functools
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from contextlib import asynccontextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, replace
-from typing import Any, NoReturn
+from datetime import UTC, datetime
+from typing import Any, ClassVar, NoReturn, cast
+
+from pydantic_core import SchemaValidator
 
 from counterfoil._errors import DefinitionError
-from counterfoil.frameworks import _shapes, _turns
+from counterfoil.frameworks import _runs, _shapes, _turns, _validation
+from counterfoil.frameworks._calls import ToolError, Unacceptable
 from counterfoil.frameworks._extras import needs
 from counterfoil.frameworks._guard import BaseGuard
+from counterfoil.frameworks._patches import wraps_method, wraps_overrides
 from counterfoil.frameworks._shapes import Shape
 from counterfoil.frameworks._turns import Json
 
 with needs("pydantic-ai"):
-    from pydantic_ai import ModelRetry, RunContext, Tool, ToolFailed
+    from pydantic_ai import (
+        Agent,
+        ModelRetry,
+        RunContext,
+        Tool,
+        ToolFailed,
+        _agent_graph,
+        _enqueue,
+        _utils,
+        conversation,
+    )
     from pydantic_ai import messages as pa
     from pydantic_ai.agent import AbstractAgent
     from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering
     from pydantic_ai.models import Model, ModelRequestParameters
     from pydantic_ai.models.wrapper import WrapperModel
     from pydantic_ai.settings import ModelSettings
-    from pydantic_ai.toolsets import AbstractToolset, ToolsetTool, WrapperToolset
+    from pydantic_ai.toolsets import AbstractToolset, CombinedToolset, ToolsetTool, WrapperToolset
 
 __all__ = ["Guard"]
+
+_NO_STREAMING = (
+    "A streamed reply cannot be recorded before it is acted on, so the model was not called. "
+    "Use agent.run() or run_sync(), with no event_stream_handler."
+)
+_taken: ContextVar[str] = ContextVar("counterfoil_taken", default="")
+"""The id of the tool call that a guard is making."""
 
 
 class Guard(BaseGuard):
     """Records the model calls of Pydantic AI's agents, and guards their tools."""
+
+    _made: ClassVar[list[Any]] = []
 
     def capability(self) -> AbstractCapability[Any]:
         """For an agent's `capabilities`."""
@@ -59,6 +86,37 @@ class Counterfoil(AbstractCapability[Any]):
     def get_wrapper_toolset(self, toolset: AbstractToolset[Any]) -> AbstractToolset[Any]:
         return _Toolset(toolset, self.guard)
 
+    def get_run_clock(self) -> Callable[[], datetime]:
+        """A run's `timeout` is measured on the real clock, and not by the recorded times."""
+        return lambda: datetime.now(UTC)
+
+    async def wrap_tool_validate(
+        self, ctx: RunContext[Any], *, call: pa.ToolCallPart, tool_def: Any, args: Any, handler: Any
+    ) -> Any:
+        async def validate() -> Any:
+            try:
+                return await handler(args)
+            except ModelRetry as error:
+                raise Unacceptable(error.message) from error
+
+        branch, given = _runs.agent_code(), _validation.json_object(args)
+        tool = ((ctx.tool_manager and ctx.tool_manager.tools) or {}).get(call.tool_name)
+        is_asked = branch and call.tool_call_id in _turns.all_asked(branch)
+        if not (is_asked and tool and _has_validators(tool)) or given is None:
+            return await handler(args)
+        use = self.guard._use(call.tool_call_id, _shape_of(call.tool_name, tool))
+        try:
+            return await use.validate_async(given, validate)
+        except Unacceptable as error:
+            raise ModelRetry(str(error)) from None
+
+
+def _has_validators(tool: ToolsetTool[Any]) -> bool:
+    """A validator gives up its schema only when it is pickled. Any other kind may run code."""
+    if not isinstance(tool.args_validator, SchemaValidator) or tool.args_validator_func:
+        return True
+    return _validation.runs_code(tool.args_validator.__reduce__()[1][0])
+
 
 class _Model(WrapperModel):
     def __init__(self, wrapped: Model, guard: Guard, agent: str) -> None:
@@ -71,32 +129,52 @@ class _Model(WrapperModel):
         model_settings: ModelSettings | None,
         model_request_parameters: ModelRequestParameters,
     ) -> pa.ModelResponse:
-        async def send() -> Json:
-            response = await self.wrapped.request(messages, model_settings, offered)
-            parts = [
-                replace(part, tool_call_id=turn.unique(part.tool_call_id))
-                if isinstance(part, pa.ToolCallPart)
-                else part
-                for part in response.parts
-            ]
-            response = replace(response, parts=parts)
-            native = pa.ModelMessagesTypeAdapter.dump_python([response], mode="json")
-            tokens = response.usage.input_tokens, response.usage.output_tokens
-            return _turns.reply(_said(response), tokens, native)
+        def send() -> Any:
+            return self.wrapped.request(messages, model_settings, model_request_parameters)
 
-        offered = model_request_parameters
-        tools = [tool.name for tool in (*offered.function_tools, *offered.output_tools)]
-        hosted = [tool.kind for tool in offered.native_tools]
-        turn = self._guard._turn(self._agent, list(_prompt(messages)), tools, hosted)
-        [response] = pa.ModelMessagesTypeAdapter.validate_python(await turn.take_async(send))
-        assert isinstance(response, pa.ModelResponse)
-        return response
+        if _turns.is_sending.get():
+            return cast(pa.ModelResponse, await send())
+        return await _respond(self._guard, self._agent, messages, model_request_parameters, send)
+
+    async def compact_messages(self, request_context: Any, **options: Any) -> pa.ModelResponse:
+        def send() -> Any:
+            return self.wrapped.compact_messages(request_context, **options)
+
+        if not _runs.catches_strays():
+            return cast(pa.ModelResponse, await send())
+        return await _respond(self._guard, "compaction", request_context.messages, None, send)
 
     def request_stream(self, *args: Any, **kwargs: Any) -> NoReturn:
-        raise DefinitionError(
-            "A streamed reply cannot be recorded before it is acted on, so the model was not "
-            "called. Use agent.run() or run_sync(), with no event_stream_handler."
-        )
+        raise DefinitionError(_NO_STREAMING)
+
+
+async def _respond(
+    guard: Guard,
+    agent: str,
+    messages: Sequence[pa.ModelMessage],
+    offered: ModelRequestParameters | None,
+    send: Callable[[], Any],
+) -> pa.ModelResponse:
+    async def recordable() -> Json:
+        response = await send()
+        parts = [
+            replace(part, tool_call_id=turn.unique(part.tool_call_id))
+            if isinstance(part, pa.ToolCallPart)
+            else part
+            for part in response.parts
+        ]
+        response = replace(response, parts=parts)
+        native = pa.ModelMessagesTypeAdapter.dump_python([response], mode="json")
+        tokens = response.usage.input_tokens, response.usage.output_tokens
+        return _turns.reply(_said(response), tokens, native)
+
+    offered = offered or ModelRequestParameters()
+    tools = [tool.name for tool in (*offered.function_tools, *offered.output_tools)]
+    hosted = [tool.kind for tool in offered.native_tools]
+    turn = guard._turn(agent, list(_prompt(messages)), tools, hosted)
+    [response] = pa.ModelMessagesTypeAdapter.validate_python(await turn.take_async(recordable))
+    assert isinstance(response, pa.ModelResponse)
+    return response
 
 
 @dataclass
@@ -114,23 +192,33 @@ class _Complaint:
 class _Toolset(WrapperToolset[Any]):
     guard: Guard
 
+    async def get_tools(self, ctx: RunContext[Any]) -> dict[str, ToolsetTool[Any]]:
+        tools = await super().get_tools(ctx)
+        self.guard._offer(_shape_of(name, tool) for name, tool in tools.items())
+        return tools
+
     async def call_tool(
         self, name: str, tool_args: Json, ctx: RunContext[Any], tool: ToolsetTool[Any]
     ) -> Any:
         async def invoke(sent: Json) -> Any:
+            token = _taken.set(ctx.tool_call_id or "")
             try:
                 return await self.wrapped.call_tool(name, sent, ctx, tool)
             except (ModelRetry, ToolFailed) as error:
                 if not self.guard._reads_only(shape):
                     raise
+                if shape.function is None:  # Such as an MCP server's result with `isError`.
+                    raise ToolError(error.message) from error
                 return _Complaint(error.message, isinstance(error, ModelRetry))
+            finally:
+                _taken.reset(token)
 
-        source: Any = tool
-        while hasattr(source, "source_tool"):
-            source = source.source_tool
-        schema = getattr(getattr(source, "call_func", None), "__self__", None)
-        shape = _shape(name, schema, tool.tool_def.timeout)
-        told = await self.guard._use(ctx.tool_call_id, shape).run_async(tool_args, invoke)
+        if _taken.get() == ctx.tool_call_id:  # The agent has a second guard, outside this one.
+            return await self.wrapped.call_tool(name, tool_args, ctx, tool)
+        use = self.guard._use(ctx.tool_call_id, shape := _shape_of(name, tool))
+        if check := tool.args_validator_func:
+            use.check_edit = lambda edited: check(ctx, **edited)
+        told = await use.run_async(tool_args, invoke)
         if told.refusal:
             raise ToolFailed(told.refusal)
         if isinstance(told.value, _Complaint):
@@ -138,11 +226,19 @@ class _Toolset(WrapperToolset[Any]):
         return told.with_edit(pa.ToolReturn)
 
 
+def _shape_of(name: str, tool: ToolsetTool[Any]) -> Shape:
+    source: Any = tool
+    while hasattr(source, "source_tool"):
+        source = source.source_tool
+    schema = getattr(getattr(source, "call_func", None), "__self__", None)
+    return _shape(name, schema, tool.tool_def.timeout)
+
+
 def _shape(name: str, schema: Any, timeout: float | None) -> Shape:
     if (function := getattr(schema, "function", None)) is None:
         return Shape(name, timeout=timeout)
     parameters = _shapes.of_function(function, takes_context=schema.takes_ctx)
-    return Shape(name, parameters, function, timeout)
+    return Shape(name, parameters, function, timeout, aliases=_shapes.aliases(function))
 
 
 def _prompt(messages: Sequence[pa.ModelMessage]) -> Iterator[Json]:
@@ -185,3 +281,100 @@ def _content(item: Any) -> Any:
 def _said(response: pa.ModelResponse) -> Json:
     calls = [(call.tool_call_id, call.tool_name, call.args) for call in response.tool_calls]
     return _turns.message("assistant", response.text, calls)
+
+
+# Calls that Pydantic AI makes past the guard: those of an agent that has none, such as one that a
+# capability makes for itself, and those made straight to a model or a toolset.
+
+
+@wraps_method(Agent, "iter")
+def _iter(iter: Any, agent: Agent[Any, Any], user_prompt: Any = None, **options: Any) -> Any:
+    if not _runs.agent_code():
+        return iter(agent, user_prompt, **options)
+    return _run(iter, agent, user_prompt, options)
+
+
+@asynccontextmanager
+async def _run(iter: Any, agent: Agent[Any, Any], prompt: Any, options: Json) -> AsyncIterator[Any]:
+    found: list[AbstractCapability[Any]] = []
+    given = list(options.get("capabilities") or ())
+    for capability in (agent.root_capability, *given):
+        if isinstance(capability, AbstractCapability):
+            capability.apply(found.append)
+    names = [each.agent for each in found if isinstance(each, Counterfoil)]
+    if not names and (guard := Guard._for_strays()):
+        options = options | {"capabilities": [*given, _ForStray(guard, "stray")]}
+    with _runs.entered(_runs.begin(names, prompt)):
+        async with iter(agent, prompt, **options | {"infer_name": False}) as run:
+            yield run
+
+
+class _ForStray(Counterfoil):
+    def for_agent(self, agent: AbstractAgent[Any, Any]) -> Counterfoil:
+        """Its name may have been guessed by now, and differently in another process."""
+        return self
+
+
+def _stray_guard(model: Model) -> Guard | None:
+    """A model that only passes a call on is left to the one behind it."""
+    return Guard._for_strays() if model._answers_requests_itself else None
+
+
+@wraps_overrides(Model, "request")
+async def _request(request: Any, model: Model, *args: Any, **options: Any) -> Any:
+    if (guard := _stray_guard(model)) is None:
+        return await request(model, *args, **options)
+    names = "messages", "model_settings", "model_request_parameters"
+    given = dict(zip(names, args, strict=False)) | options
+    messages, offered = given["messages"], given["model_request_parameters"]
+    return await _respond(
+        guard, "stray", messages, offered, lambda: request(model, *args, **options)
+    )
+
+
+@wraps_overrides(Model, "compact_messages")
+async def _compact(compact: Any, model: Model, request_context: Any, **options: Any) -> Any:
+    def send() -> Any:
+        return compact(model, request_context, **options)
+
+    if (guard := _stray_guard(model)) is None:
+        return await send()
+    return await _respond(guard, "compaction", request_context.messages, None, send)
+
+
+@wraps_overrides(Model, "request_stream")
+def _request_stream(stream: Any, model: Model, *args: Any, **options: Any) -> Any:
+    if _stray_guard(model):
+        raise DefinitionError(_NO_STREAMING)
+    return stream(model, *args, **options)
+
+
+@wraps_overrides(Model, "batch_create")
+async def _batch_create(create: Any, model: Model, *args: Any, **options: Any) -> Any:
+    if _stray_guard(model):
+        raise DefinitionError(
+            "A batch would be sent again on every replay, so it was not sent. Send it from a "
+            "@cf.tool, or take BatchModelRequests away."
+        )
+    return await create(model, *args, **options)
+
+
+@wraps_overrides(AbstractToolset, "call_tool")
+async def _call_tool(call: Any, toolset: Any, name: str, *args: Any, **options: Any) -> Any:
+    """Only the toolset that does the work is checked. A guard may yet be inside any other."""
+    is_taken = _taken.get() and not _runs.agent_code()
+    if not (is_taken or isinstance(toolset, WrapperToolset | CombinedToolset)):
+        tool = args[2] if len(args) > 2 else options["tool"]
+        Guard._refuse_if_described(_shape_of(name, tool))
+    return await call(toolset, name, *args, **options)
+
+
+def _use_recorded_ids_and_times() -> None:
+    for module in (_agent_graph, _enqueue, conversation, pa):
+        uuid7 = vars(module)["uuid7"]
+        vars(module)["uuid7"] = functools.partial(_runs.new_id, module.__name__, otherwise=uuid7)
+    # `override_now_utc` sets this for one context. Messages are also made outside any run.
+    _utils._now_utc_clock = ContextVar("pydantic_ai.now_utc_clock", default=_runs.now)
+
+
+_use_recorded_ids_and_times()

@@ -1,0 +1,61 @@
+"""Makes the ids that LangChain and LangGraph give to messages and runs the same on replay."""
+
+import contextvars
+import re
+from typing import Any
+
+from langchain.agents.middleware import summarization
+from langchain_core.callbacks import manager
+from langchain_core.runnables.config import var_child_runnable_config
+from langgraph.graph import message, ui
+from langgraph.pregel import Pregel, _loop, _messages
+
+from counterfoil.frameworks import _runs
+from counterfoil.frameworks._patches import wraps_method
+
+
+def node() -> str:
+    """The path of the node that is running, without the ids that LangGraph puts in it."""
+    about = (var_child_runnable_config.get() or {}).get("metadata") or {}
+    return re.sub(r":[^|]*", "", about.get("langgraph_checkpoint_ns", ""))
+
+
+def install() -> None:
+    for module in (message, _messages, summarization):
+        vars(module)["uuid"] = _runs.UuidModule(module)
+    uuid7 = vars(manager)["uuid7"]
+    vars(manager)["uuid7"] = lambda: _runs.new_id("run", node(), otherwise=uuid7)
+    vars(ui)["uuid4"] = lambda: _runs.new_id("ui", node())
+
+    @wraps_method(Pregel, "stream")
+    def stream(stream: Any, graph: Any, input: Any, *args: Any, **options: Any) -> Any:
+        items = stream(graph, input, *args, **options)
+        return _runs.streamed(items, graph.name, sorted(graph.nodes), node(), input)
+
+    @wraps_method(Pregel, "astream")
+    def astream(stream: Any, graph: Any, input: Any, *args: Any, **options: Any) -> Any:
+        items = stream(graph, input, *args, **options)
+        return _runs.streamed_async(items, graph.name, sorted(graph.nodes), node(), input)
+
+    @wraps_method(_loop.PregelLoop, "__init__")
+    def keep_context(init: Any, loop: Any, *args: Any, **options: Any) -> None:
+        init(loop, *args, **options)
+        loop.counterfoil_context = _runs.agent_code() and contextvars.copy_context()
+
+    @wraps_method(_loop.PregelLoop, "put_writes")
+    def put_writes(put: Any, loop: Any, task_id: str, writes: Any, **options: Any) -> Any:
+        """Parallel nodes end in any order, on threads that lack the task's context.
+
+        So their messages get ids here, each from what the node wrote.
+        """
+        if loop.counterfoil_context:
+            loop.counterfoil_context.copy().run(_give_ids, loop.specs, writes)
+        return put(loop, task_id, writes, **options)
+
+
+def _give_ids(channels: Any, writes: Any) -> None:
+    for index, write in enumerate(list(writes)):
+        with _runs.ids_for(write):
+            _messages.ensure_message_ids(channels, one := [write])
+        if one[0] is not write:
+            writes[index] = one[0]

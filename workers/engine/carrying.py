@@ -1,0 +1,32 @@
+"""Copies what a task recorded into its fork, so that the fork hides and replays the same."""
+
+from ledger import reading
+from ledger.draft import TaskDraft
+from ledger.pure import facts as f
+from ledger.pure.records import replace
+from ledger.pure.tool_secrets import Finder
+from workers.engine.history import History
+from workers.engine.replay import Record
+
+
+def part(draft: TaskDraft, source: History, commitment: str) -> bytes:
+    """The part to store for one of the source's values, with the same secrets withheld."""
+    parts: dict[str, bytes] = {}
+    reading.part(source.task, commitment, parts, secrets=True)  # This fills `parts`.
+    return draft.copy(commitment, parts)
+
+
+def error(draft: TaskDraft, source: History, record: Record, made: bytes) -> bytes:
+    """The part to store for an error that was `made` from a record's, which may quote a secret."""
+    finder, stored = Finder(()), record.facts.parts.get("error")
+    if stored and source.part(stored) != source.part(stored, secrets=False):
+        finder.recall(source.stored)
+    return draft.hide_found(made, finder)
+
+
+def values(draft: TaskDraft, source: History) -> None:
+    """Copy the seed and the times from which guards make their frameworks' ids and timestamps."""
+    for address, record in source.replay.records.items():
+        if "+" in address and isinstance(facts := record.facts, f.ValueRecorded):
+            parts = {name: source.part(each) for name, each in facts.parts.items()}
+            draft.add(replace(facts, parts={}), ref=None, **parts)
