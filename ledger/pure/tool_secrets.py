@@ -98,7 +98,7 @@ class Finder:
                     yield from self._in_text(node, names)
                 if node.name == tool:
                     yield from self._in_call(node, names)
-                elif node.scalar == tool and node.name and node.parent:
+                elif node.scalar == tool and node.parent and _may_name_a_call(node, node.parent):
                     yield from self._in_call(node.parent, names)
 
     def _in_call(self, call: _Node, names: set[str]) -> Iterator[_Node]:
@@ -147,6 +147,11 @@ class Finder:
                 yield node
             if node.parent and node.name and any(form in node.name for form in long):
                 yield node.parent
+
+
+def _may_name_a_call(node: _Node, parent: _Node) -> bool:
+    """It is a member of an object, or the first of a pair such as ["reset", {...}]."""
+    return node.name is not None or parent.inner[0] is node
 
 
 def _quoted(secret: str) -> set[str]:

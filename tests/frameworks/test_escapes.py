@@ -11,7 +11,7 @@ from ledger.access import COMMAND_LINE
 from ledger.models import Intent
 from ledger.pure import packing
 from tests.support.signed_in import signed_in, words
-from tests.support.tasks import approve
+from tests.support.tasks import Run, approve
 from workers import actions
 
 pytestmark = pytest.mark.slow
@@ -48,12 +48,15 @@ def test_a_call_that_a_model_asked_for_is_guarded_whoever_makes_it(world, target
         assert target.passed[case.order].count("model") == recorded, case
 
 
-def test_a_direct_call_of_a_described_tool_fails_the_task_even_if_the_error_is_caught(world):
+def test_a_direct_call_of_a_described_tool_stops_the_task_even_if_the_error_is_caught(world):
     cases = world.cases([*each("with_a_direct_call"), "langchain.with_the_bare_function"])
     for case in cases:
         case.start([case.call("hasty", "25")])
     for case in cases:
-        assert "is described to a guard" in case.task.reaches("failed").outcome["message"], case
+        if case.where == "remote":  # There the error leaves the task's block instead.
+            assert case.exit() != "completed", case
+        else:
+            assert "described to a guard" in case.task.reaches("failed").outcome["message"], case
         assert case.refunds() == [], case
 
 
@@ -108,7 +111,8 @@ def test_a_secret_argument_is_withheld_in_replies_and_prompts_and_in_a_fork(
         seq = failed.records("model.replied").header.seq
         page = words(reader.get(f"/tasks/{failed.id}/events/{seq}/conversation/"))
         assert "[secret]" in page and "reset" in page and "CANARY" not in page, case
-        case.task = type(failed)(actions.fork(COMMAND_LINE, failed.id))
+        seq = failed.records("step.failed").header.seq
+        case.task = Run(actions.fork(COMMAND_LINE, failed.id, seq))
         case.enter()
     for case in cases:
         assert (case.heard(), case.refunds()) == (["Reset."], [PASSWORD]), case
@@ -134,7 +138,7 @@ def test_a_fork_has_the_ids_and_times_of_its_source(world, approver):
     approve_all(cases, approver)
     for case in cases:
         transcript, source = case.heard(), case.task
-        case.task = type(source)(actions.fork(COMMAND_LINE, source.id, source.row.seq))
+        case.task = Run(actions.fork(COMMAND_LINE, source.id, source.row.seq))
         assert case.heard() == transcript, case
 
 

@@ -5,7 +5,9 @@ import functools
 import inspect
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, Literal, Self, TypedDict, Unpack
+from typing import Any, ClassVar, Literal, Self, TypedDict, Unpack, get_args
+
+from pydantic import SecretBytes, SecretStr
 
 from counterfoil import _decorators, _schema, _secrets
 from counterfoil._arguments import NamedCall
@@ -183,7 +185,12 @@ class BaseGuard:
 
 def _secret_names(shape: Shape, definition: Recorded[..., Any] | None) -> frozenset[str]:
     secret = definition.secret if definition else frozenset()
+    secret |= {each.name for each in shape.parameters if _is_secret_type(each.annotation)}
     return secret | {alias for name, alias in shape.aliases if name in secret}
+
+
+def _is_secret_type(hint: Any) -> bool:
+    return hint in (SecretStr, SecretBytes) or any(map(_is_secret_type, get_args(hint)))
 
 
 def _innermost(function: Any) -> Any:

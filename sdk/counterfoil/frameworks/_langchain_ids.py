@@ -7,6 +7,7 @@ from typing import Any
 from langchain.agents.middleware import summarization
 from langchain_core.callbacks import manager
 from langchain_core.runnables.config import var_child_runnable_config
+from langchain_core.utils import utils
 from langgraph.graph import message, ui
 from langgraph.pregel import Pregel, _loop, _messages
 
@@ -14,18 +15,27 @@ from counterfoil.frameworks import _runs
 from counterfoil.frameworks._patches import wraps_method
 
 
+def _metadata() -> dict[str, Any]:
+    return (var_child_runnable_config.get() or {}).get("metadata") or {}
+
+
 def node() -> str:
     """The path of the node that is running, without the ids that LangGraph puts in it."""
-    about = (var_child_runnable_config.get() or {}).get("metadata") or {}
-    return re.sub(r":[^|]*", "", about.get("langgraph_checkpoint_ns", ""))
+    return re.sub(r":[^|]*", "", _metadata().get("langgraph_checkpoint_ns", ""))
+
+
+def _task() -> object:
+    """Tells the running node from others of its name, such as those that `Send` starts together."""
+    return node(), _metadata().get("langgraph_step"), _metadata().get("langgraph_path")
 
 
 def install() -> None:
     for module in (message, _messages, summarization):
         vars(module)["uuid"] = _runs.UuidModule(module)
     uuid7 = vars(manager)["uuid7"]
-    vars(manager)["uuid7"] = lambda: _runs.new_id("run", node(), otherwise=uuid7)
-    vars(ui)["uuid4"] = lambda: _runs.new_id("ui", node())
+    vars(manager)["uuid7"] = lambda: _runs.new_id("run", _task(), otherwise=uuid7)
+    for module in (utils, ui):
+        vars(module)["uuid4"] = lambda: _runs.new_id("message", _task())
 
     @wraps_method(Pregel, "stream")
     def stream(stream: Any, graph: Any, input: Any, *args: Any, **options: Any) -> Any:

@@ -11,7 +11,7 @@ from typing import Any, ClassVar, TypeVar, cast
 
 from pydantic import ValidationError
 
-from counterfoil._errors import DefinitionError, MisplacedCall, Suspended
+from counterfoil._errors import DefinitionError, MisplacedCall, ResultNotStored, Suspended
 from counterfoil._run.context import current_branch
 from counterfoil.frameworks import _escapes, _runs, _shapes, _turns, _validation
 from counterfoil.frameworks._calls import Told, ToolError, succeeded
@@ -114,6 +114,8 @@ def _ending_any_team() -> Iterator[None]:
         except RuntimeError:
             raise stop from None
         raise TaskStopped("The task must stop here for now. It has not failed.") from stop
+    except ResultNotStored as error:
+        raise RuntimeError(str(error)) from error
 
 
 _is_taken: ContextVar[bool] = ContextVar("counterfoil_is_taken", default=False)
@@ -154,6 +156,8 @@ class _Workbench(Workbench):
         except (Suspended, TaskStopped, MisplacedCall, DefinitionError) as stop:
             self._stops.append(stop)
             return _result(name, Told(refusal="The run stopped before this call had ended."))
+        except ResultNotStored as error:  # From a call that an inline tool made.
+            return _result(name, Told(str(error)))
         except Exception as error:  # From a step, or from the agent's own code.
             return _result(name, Told(refusal=str(error)))
 
