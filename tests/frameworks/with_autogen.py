@@ -89,7 +89,7 @@ async def with_a_workbench(said):
 
 
 async def with_unguarded_tools(said):
-    await last_words(AssistantAgent("a", guard.model(Scripted()), tools=script.TOOLS), said)
+    await guard.model(Scripted()).create([], tools=[FunctionTool(script.wire, "")])
 
 
 async def with_no_guard(said):
