@@ -129,7 +129,7 @@ TOOLS = [refund, hasty, wire, closed, quote, native, reset, invoice]
 
 
 def for_twins(run):
-    """Two runs that differ only in what they wait for. On replay the other reaches its model first."""
+    """Two runs with the same input. On replay the other one reaches its model first."""
 
     async def with_twins(said):
         is_first_pass = point(json.loads(said)["order"], "pass") == "first"

@@ -172,7 +172,9 @@ def test_arguments_are_validated_once_and_a_refusal_reaches_the_model(world, tar
         assert target.passed[case.order].count("validated") == 2, case
 
 
-def test_an_edit_is_checked_by_the_validators_which_see_only_what_it_changes(world, target, approver):
+def test_an_edit_is_checked_by_the_validators_which_see_only_what_it_changes(
+    world, target, approver
+):
     cases = validating(world)
     for case, tool in cases:
         case.start([case.call(tool, "25")])

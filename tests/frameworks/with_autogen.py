@@ -2,18 +2,17 @@ import contextlib
 import json
 
 import mcp
-
 from autogen_agentchat.agents import AssistantAgent, CodeExecutorAgent
 from autogen_agentchat.teams import RoundRobinGroupChat, SelectorGroupChat
-from autogen_core.model_context import UnboundedChatCompletionContext
 from autogen_agentchat.tools import AgentTool
 from autogen_core import CancellationToken, FunctionCall, models
+from autogen_core.model_context import UnboundedChatCompletionContext
 from autogen_core.tools import (
     BaseTool,
-    TextResultContent,
-    ToolResult,
     FunctionTool,
     StaticWorkbench,
+    TextResultContent,
+    ToolResult,
     Workbench,
 )
 from autogen_ext.models.replay import ReplayChatCompletionClient

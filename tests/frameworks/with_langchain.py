@@ -11,12 +11,12 @@ from langchain.agents.middleware import (
     before_agent,
 )
 from langchain.mcp import as_langchain_tool
+from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, ToolMessage, messages_to_dict
 from langchain_core.outputs import ChatGeneration, ChatResult
-from langchain_core.tools import StructuredTool, tool
 from langchain_core.runnables import RunnableLambda
-from langchain_core.callbacks import BaseCallbackHandler
+from langchain_core.tools import StructuredTool, tool
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import ToolNode, ToolRuntime, tools_condition
 

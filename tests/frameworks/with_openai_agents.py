@@ -3,13 +3,13 @@ import json
 import os
 
 import agents
+import httpx2
 from agents import Agent, FunctionTool, Model, ModelResponse, RunContextWrapper, Runner, Usage
 from agents.mcp import MCPServerStdio
 from agents.tool_context import ToolContext
-from openai import AsyncOpenAI
-import httpx2
 from agents.tracing import get_trace_provider
 from agents.tracing.processors import default_exporter
+from openai import AsyncOpenAI
 from openai.types import responses
 
 from counterfoil.frameworks import openai_agents

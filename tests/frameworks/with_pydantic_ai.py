@@ -2,16 +2,15 @@ import contextlib
 import json
 
 from fastmcp.client.transports import StdioTransport
-from pydantic_ai.mcp import MCPToolset
-from pydantic_ai.models.test import TestModel
-from pydantic_ai.toolsets import FunctionToolset
-from pydantic_ai.direct import model_request
-from pydantic_ai.usage import RunUsage
 from pydantic_ai import Agent, ModelRetry, RunContext, WebSearchTool
 from pydantic_ai import messages as pa
 from pydantic_ai.capabilities import Hooks, NativeTool
+from pydantic_ai.direct import model_request
+from pydantic_ai.mcp import MCPToolset
 from pydantic_ai.models.function import FunctionModel
-from pydantic_ai.usage import RequestUsage
+from pydantic_ai.models.test import TestModel
+from pydantic_ai.toolsets import FunctionToolset
+from pydantic_ai.usage import RequestUsage, RunUsage
 
 from counterfoil.frameworks import pydantic_ai
 from tests.frameworks import script

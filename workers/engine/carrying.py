@@ -6,7 +6,7 @@ from ledger.pure import facts as f
 from ledger.pure.records import replace
 from ledger.pure.tool_secrets import Finder
 from workers.engine.history import History
-from workers.engine.replay import Record
+from workers.engine.records import Record
 
 
 def part(draft: TaskDraft, source: History, commitment: str) -> bytes:

@@ -36,7 +36,7 @@ def wraps_overrides(base: Any, name: str) -> Callable[[Wrapper], Wrapper]:
             if earlier:
                 earlier.__func__(kind, **options)
             else:
-                super(base, kind).__init_subclass__(**options)  # type: ignore[arg-type]
+                super(base, kind).__init_subclass__(**options)
             wrap_own(kind)
 
         base.__init_subclass__ = classmethod(__init_subclass__)
@@ -48,7 +48,8 @@ def wraps_overrides(base: Any, name: str) -> Callable[[Wrapper], Wrapper]:
 
 
 def _subclasses(base: type) -> set[type]:
-    return {kind for child in type.__subclasses__(base) for kind in (child, *_subclasses(child))}
+    children: list[type] = type.__subclasses__(base)
+    return {kind for child in children for kind in (child, *_subclasses(child))}
 
 
 def _wrap(owner: type, name: str, wrapper: Wrapper) -> None:

@@ -184,7 +184,8 @@ class _Use:
     """One call, taken over between the checking of its arguments and the handling of its errors."""
 
     def __init__(self, guard: Guard, tool: BaseTool, id: str | None) -> None:
-        self._tool = tool = vars(tool).get(_ORIGINAL, tool)
+        tool = vars(tool).get(_ORIGINAL, tool)
+        self._tool: BaseTool = tool
         self._id, shape = id, guard._shape(tool)
         self._has_validators = shape.model is not None
         self._use, self._reads_only = guard._use(id, shape), guard._reads_only(shape)
@@ -237,7 +238,7 @@ class _Use:
         tool = self._tool
         if isinstance(given, str):
             return tool._to_args_and_kwargs(given, id)
-        hints = get_all_basemodel_annotations(tool.args_schema)  # type: ignore[arg-type]
+        hints = get_all_basemodel_annotations(tool.args_schema)
         names = [k for k, hint in hints.items() if _is_injected_arg_type(hint, InjectedToolCallId)]
         names += tool._injected_args_keys & {"tool_call_id"}
         self._input = given | dict.fromkeys(names, id)

@@ -399,7 +399,8 @@ async def _call_mcp_tool(call: Any, server: Any, tool_name: str, *args: Any, **o
     if (errors := _mcp_errors.get()) is None:
         Guard._refuse_if_described(Shape(tool_name))
     result = await call(server, tool_name, *args, **options)
-    if errors is not None and (getattr(result, "is_error", 0) or getattr(result, "isError", 0)):
+    failed = getattr(result, "is_error", None) or getattr(result, "isError", None)  # mcp 2, and 1
+    if errors is not None and failed:
         errors.append(text_of(result.content))
     return result
 
