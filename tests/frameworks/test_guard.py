@@ -1,6 +1,8 @@
 """What the guards share, which needs none of their libraries."""
 
+import asyncio
 import importlib
+import inspect
 import re
 import sys
 import tomllib
@@ -10,7 +12,9 @@ import pytest
 import counterfoil as cf
 from counterfoil._run.context import Call, inside
 from counterfoil.frameworks._guard import BaseGuard
+from counterfoil.frameworks._shapes import Shape, of_function
 from tests.support.processes import PROJECT
+from tests.support.waiting import unique
 
 LIBRARIES = {
     "autogen": "autogen_agentchat",
@@ -50,3 +54,40 @@ def test_a_description_that_cannot_work_is_refused_where_it_is_written():
     in_a_task = inside(Call("step", "quote", "task", "key", 1))
     with in_a_task, pytest.raises(cf.DefinitionError, match="at the top of a module"):
         guard.tool("refund")
+
+
+class PlainGuard(BaseGuard):
+    """Takes bare functions, as every framework's guard does."""
+
+    def _shape(self, tool):
+        return Shape(tool.__name__, of_function(tool, takes_context=False), tool)
+
+
+def test_a_described_function_keeps_its_signature_and_runs_only_within_its_own_call():
+    sent, name = [], unique("send")
+
+    def send(order: str, amount: int = 5, *, urgent: bool = False):
+        sent.append((order, amount, urgent))
+
+    signature = inspect.signature(send)
+    PlainGuard().tool(send, name=name)
+    assert inspect.signature(send) == signature
+    for place in (None, Call("tool", "another", "task", "key", 1)):
+        with inside(place), pytest.raises(cf.MisplacedCall, match="described to a guard"):
+            send("1")
+    with inside(Call("tool", name, "task", "key", 1)):
+        send("2")
+    send.__wrapped__("3", urgent=True)
+    assert sent == [("2", 5, False), ("3", 5, True)]
+
+
+def test_a_described_method_is_refused_only_on_the_instance_that_was_described():
+    class Bank:
+        async def pay(self):
+            return "Paid."
+
+    live, sandbox = Bank(), Bank()
+    PlainGuard().tool(live.pay, name=unique("pay"))
+    assert asyncio.run(sandbox.pay()) == "Paid."
+    with pytest.raises(cf.MisplacedCall):
+        asyncio.run(live.pay())
