@@ -27,6 +27,7 @@ def error(draft: TaskDraft, source: History, record: Record, made: bytes) -> byt
 def values(draft: TaskDraft, source: History) -> None:
     """Copy the seed and the times from which guards make their frameworks' ids and timestamps."""
     for address, record in source.replay.records.items():
-        if "+" in address and isinstance(facts := record.facts, f.ValueRecorded):
+        is_a_guards = "+" in address and record.name in ("now", "uuid")
+        if is_a_guards and isinstance(facts := record.facts, f.ValueRecorded):
             parts = {name: source.part(each) for name, each in facts.parts.items()}
             draft.add(replace(facts, parts={}), ref=None, **parts)
