@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable
 from types import MethodType
 from typing import Any, ClassVar, Generic, Literal, ParamSpec, TypeVar
 
-from counterfoil import _methods, _options, _outcomes
+from counterfoil import _methods, _options, _outcomes, _secrets
 from counterfoil._arguments import NamedCall
 from counterfoil._errors import DefinitionError, NotExecuted
 from counterfoil._options import Duration, Retry
@@ -76,6 +76,8 @@ class Definition(Generic[P, R]):
         self.function = plain_function(function, self.title)
         self._secret = frozenset([secret] if isinstance(secret, str) else secret)
         self.function.must_supply(self._secret, f"The secret= of {self.kind} {self.name}")
+        if self.kind != "agent":
+            _secrets.declare(self.name, self._secret)
         self.is_async = any(map(inspect.iscoroutinefunction, (function, inspect.unwrap(function))))
         strict = self.kind == "agent"
         self.schema = Schema(self.title, self.function, strict=strict, receiver=self.receiver)

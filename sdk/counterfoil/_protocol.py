@@ -28,6 +28,8 @@ class StepCall:
     retry: Retry
     model: bool
     secret: frozenset[str]
+    tool_secrets: frozenset[tuple[str, str]] = frozenset()
+    """Each (tool, argument) that is secret, to be withheld where a prompt or a reply gives it."""
 
 
 @dataclass(frozen=True, slots=True)

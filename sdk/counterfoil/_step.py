@@ -42,7 +42,14 @@ class Step(Recorded[P, R]):
         arguments = calls.encode(self.title, named)
         address, is_model = branch.next_address(), isinstance(self, Model)
         request = StepCall(
-            address, self.name, arguments, self.timeout, self.retry, is_model, self.secret
+            address,
+            self.name,
+            arguments,
+            self.timeout,
+            self.retry,
+            is_model,
+            self.secret,
+            _secrets.declared(),
         )
 
         def perform(work: Work) -> Report:

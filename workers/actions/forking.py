@@ -18,7 +18,7 @@ from ledger.pure import facts as f
 from ledger.pure import packing
 from ledger.pure.state import State
 from workers.actions.starting import derived_id
-from workers.engine import creation, inheritance
+from workers.engine import carrying, creation, inheritance
 from workers.engine.history import History
 from workers.engine.operations import validated
 
@@ -76,6 +76,7 @@ def _inherit(history: History, source: State, draft: TaskDraft) -> None:
     for aside in history.replay.asides.values():
         if isinstance(aside, f.PatchChecked):
             draft.add(aside)
+    carrying.values(draft, history)
     answers = inheritance.answers(history)
     validated.inherit(draft, history, answers)
     for address, answer in answers.items():
@@ -92,11 +93,15 @@ def _inherit(history: History, source: State, draft: TaskDraft) -> None:
         whole = history.part(record.arguments)
         secret = _secret_members(whole, history.part(record.arguments, secrets=False))
         parts = {
-            "arguments": pieces.pack(draft, draft.hide(whole, secret)),
+            "arguments": pieces.pack(draft, carrying.part(draft, history, record.arguments)),
             "sent": answer.edited and draft.hide(answer.edited, secret),
         }
         if isinstance(answer, Raise):
-            parts["error"] = _codec.encode({"type": answer.type, "message": answer.message})
+            error = _codec.encode({"type": answer.type, "message": answer.message})
+            parts["error"] = carrying.error(draft, history, record, error)
+        elif record.kind == "step":
+            result = carrying.part(draft, history, record.facts.parts["result"])
+            parts["result"] = pieces.pack(draft, result)
         else:
             parts["result"] = pieces.pack(draft, draft.hide_echoes(answer.value, whole, secret))
         draft.add(inherited, ref=None, **parts)

@@ -115,6 +115,11 @@ class History:
         if not any(question.status == "pending" for question in state.questions.values()):
             self._state, self._since = snapshots.save(state, snapshots.CONTINUATION), state.task.seq
 
+    @property
+    def stored(self) -> Mapping[str, bytes]:
+        """The parts that the events since the last continuation brought, not yet unpacked."""
+        return self._stored
+
     def saved(self) -> Saved:
         task = self.current().task
         return Saved(self.part(task.saved), task.state_version, task.continuation)

@@ -15,6 +15,7 @@ from counterfoil._protocol import (
 )
 from ledger.draft import TaskDraft
 from ledger.pure import facts as f
+from workers.engine import withholding
 from workers.engine.history import History
 from workers.engine.intents.outcomes import error_part, result_part
 
@@ -59,20 +60,20 @@ def record(
         return  # A remote process has said the same thing twice.
     earlier = history.replay.records.get(call.address)
     facts: dict[str, Any] = {"address": call.address, "name": call.name, "attempt": run.attempt}
-    arguments = None
+    arguments, secrets = None, withholding.finder(call, history.stored, outcome)
     if earlier:
         facts["parts"] = {"arguments": earlier.arguments}
     else:
-        arguments = draft.hide(call.arguments, call.secret)
+        arguments = draft.hide_found(draft.hide(call.arguments, call.secret), secrets)
         arguments = history.pieces.pack(draft, arguments) if call.model else arguments
     if isinstance(outcome, Raised):
         wait = timedelta(seconds=backoff(call.retry, run.attempt))
         retry_at = draft.at + wait if run.attempt < call.retry.attempts else None
         failed = f.StepFailed(retry_at=retry_at, **facts)
-        draft.add(failed, arguments=arguments, error=error_part(outcome))
+        draft.add(failed, arguments=arguments, error=draft.hide_found(error_part(outcome), secrets))
         return
     form, result = result_part(outcome)
-    result = draft.hide_echoes(result, call.arguments, call.secret)
+    result = draft.hide_found(draft.hide_echoes(result, call.arguments, call.secret), secrets)
     facts |= {"form": form, "took_ms": round(took * 1000)}
     if call.model:
         spent = (isinstance(outcome, Returned) and outcome.spent) or Spent(0, 0, None)

@@ -72,7 +72,8 @@ def check(operation: Operation) -> None:
     name = operation.name
     if name not in SHAPES:
         raise Invalid("unknown_operation", f"The operations are: {', '.join(SHAPES)}.")
-    if (name in _ASIDES) != ("+" in operation.address):
+    # A guard records the seed of its ids, and the time, as asides.
+    if name not in ("now", "uuid") and (name in _ASIDES) != ("+" in operation.address):
         message = f"Only {', '.join(_ASIDES)} have a + in their addresses, and they must."
         raise Invalid("invalid_field", message)
     for stored, shape in zip((operation.arguments, operation.options), SHAPES[name], strict=True):

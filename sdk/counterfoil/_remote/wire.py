@@ -36,6 +36,7 @@ def call(request: p.Request) -> tuple[str, Json]:
         return "record", {**body, "kind": "operation", "options": _text(request.options)}
     how = {"timeout": request.timeout, "retry": asdict(request.retry), "secret": [*request.secret]}
     if isinstance(request, p.StepCall):
+        how |= {"tool_secrets": sorted(request.tool_secrets)} if request.tool_secrets else {}
         return "record", {**body, **how, "kind": "model" if request.model else "step"}
     declared, document = request.declared, request.document()
     behaviour = document["behaviour"]

@@ -174,6 +174,10 @@ class Record(Called):
     """For an operation."""
     outcome: StepOutcome | None = None
     """For a step or a model call, once it has run."""
+    tool_secrets: list[Annotated[list[str], Field(min_length=2, max_length=2)]] = Field(
+        [], max_length=1000
+    )
+    """Each [tool, argument] that is secret, to be withheld where a prompt or a reply gives it."""
 
     def request(self) -> p.StepCall | p.Operation:
         arguments = self.values.read_object("arguments", self.arguments)
@@ -184,7 +188,10 @@ class Record(Called):
             raise Invalid("invalid_field", "A step's address has no + in it.")
         retry, model = cf.Retry(**self.retry.model_dump()), self.kind == "model"
         secret = frozenset(self.secret)
-        return p.StepCall(self.address, self.name, arguments, self.timeout, retry, model, secret)
+        of_tools = frozenset((tool, argument) for tool, argument in self.tool_secrets)
+        return p.StepCall(
+            self.address, self.name, arguments, self.timeout, retry, model, secret, of_tools
+        )
 
     def heard(self) -> calls.StepEnded | None:
         if self.outcome is None:
