@@ -1,5 +1,6 @@
 # Needs only make and Python 3.11 or later.
-# Variables: PYTHON, PORT (demo), CASES (bench), CHAOS (chaos), SEED (fuzz), UV (lock).
+# Variables: PYTHON, PORT (demo), CASES (bench), CHAOS (chaos), PROGRAMS (programs),
+# SEED (fuzz), UV (lock).
 
 NEW_ENOUGH := -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null
 PYTHON ?= $(shell for name in python3 python3.14 python3.13 python3.12 python3.11; do \
@@ -9,7 +10,7 @@ BIN := .venv/bin
 # Compiled ahead, or where Python may not keep bytecode, each process would do it again.
 PACKAGES := approvals console ledger sdk workers
 
-.PHONY: demo test test-slow check bench chaos fuzz lock runtime-environment dev-environment
+.PHONY: demo test test-slow check bench chaos programs fuzz lock runtime-environment dev-environment
 .NOTPARALLEL:
 
 demo: runtime-environment
@@ -37,6 +38,10 @@ fuzz: dev-environment
 
 chaos: dev-environment
 	@exec $(BIN)/python -m benchmarks.chaos $(CHAOS)
+
+programs: dev-environment
+	@$(BIN)/python -m compileall -q $(PACKAGES)
+	@exec $(BIN)/python -m benchmarks.programs $(PROGRAMS)
 
 check: dev-environment
 	$(BIN)/ruff check

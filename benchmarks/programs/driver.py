@@ -7,7 +7,7 @@ and the task may be paused or lose its worker. The clock moves only when nothing
 import contextlib
 import itertools
 import tempfile
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import timedelta
@@ -272,7 +272,9 @@ class _Driver:
                     run = self._run_with(item.task)
                     labels = {id: label for label, id in run.tasks.items()}
                     items[run.name].add((labels.get(item.task, "a child"), item.kind))
-        rows = Task.objects.filter(lineage=[]).in_bulk()
+        rows, claims = Task.objects.in_bulk(), Counter[str]()
+        for task in rows.values():
+            claims[self._run_of(task.lineage[0] if task.lineage else task.id).name] += task.epoch
         return [
             Observed(
                 entries=tuple(self._target.accounts[name].entries),
@@ -285,7 +287,7 @@ class _Driver:
                     *run.remarks,
                     *filter(None, (_why(rows[id]) for id in run.tasks.values())),
                 ),
-                claims=sum(rows[id].epoch for id in run.tasks.values()),
+                claims=claims[name],
             )
             for name, run in self._runs.items()
         ]

@@ -62,11 +62,7 @@ def _next_act(chance: random.Random, model: Model) -> s.Act | None:
         if task.status == "waiting":
             options += [(1, s.Act("proceed", (label,))), (2, s.Act("cancel", (label,)))]
         if task.status == "failed" and not task.forked:
-            # The engine may refuse what it could not carry on safely: work that was undone in a
-            # child or before a continuation, an inherited child, or a result that is gone.
-            spread = program.features & {"child", "continuation"}
-            hard = (program.compensates or label != task.work) and spread
-            refusable = bool(hard) or "unstorable result" in program.features
+            refusable = model.may_refuse_retry(label)
             weight = 8 if mends else 1
             options.append((weight, s.Act("retry", (label,), mends, may_be_refused=refusable)))
             children = sorted(task.blame & task.child_blame.keys())

@@ -16,6 +16,8 @@ class Effect:
     name: str
     receipt: str
     work: str
+    made_in: str
+    """The stage or the child whose code first made the call."""
     undone: bool = False
 
 
@@ -35,6 +37,7 @@ class Task:
     """The calls and children whose errors are on its record, and so are raised again."""
     blame: frozenset[str] = frozenset()
     """Those of its errors that made it fail."""
+    stage: str = ""
     child_blame: dict[str, frozenset[str]] = field(default_factory=dict)
 
 
@@ -99,6 +102,13 @@ class Model:
                     self.tasks[label].may_proceed = True
                     self._run(self.tasks[label])
 
+    def may_refuse_retry(self, label: str) -> bool:
+        """Whether a retry is one that an engine may refuse, as it might not carry it on safely."""
+        task = self.tasks[label]
+        undone_elsewhere = any(e.undone and e.made_in != task.stage for e in task.effects)
+        may_be_inherited = label != task.work and task.blame & task.child_blame.keys()
+        return bool(undone_elsewhere or may_be_inherited or not _causes(task, task.blame))
+
     def meant(self) -> Meant:
         tasks = self.tasks.items()
         return Meant(
@@ -116,7 +126,7 @@ class Model:
             },
         )
 
-    def effect(self, task: Task, function: str, name: str, nth: int) -> Effect:
+    def effect(self, task: Task, function: str, name: str, nth: int, made_in: str) -> Effect:
         """The nth that this work means of that name. It happens now, unless it already stands."""
         key = ("any work", name, 1) if function == "book" else (task.work, name, nth)
         effect = self._latest.get(key)
@@ -124,7 +134,8 @@ class Model:
             raise _Failure(name)  # An undone call keeps its business key.
         if effect is None or effect.undone:
             number = 1 + sum(earlier.name == name for earlier in self.effects)
-            effect = self._latest[key] = Effect(function, name, f"{name} #{number}", task.work)
+            effect = Effect(function, name, f"{name} #{number}", task.work, made_in)
+            self._latest[key] = effect
             self.effects.append(effect)
         return effect
 
@@ -133,7 +144,8 @@ class Model:
         walk = _Walk(self, task)
         try:
             for stage in self.program.stages:
-                walk.block(stage.body, seen)
+                task.stage = stage.name
+                walk.function(stage, seen)
         except _Undecided:
             task.status = "waiting"
         except _Failure as failure:
@@ -159,6 +171,12 @@ class Model:
                     self._may_be_undone.add(effect.receipt)
 
 
+def _causes(task: Task, blame: frozenset[str]) -> set[str]:
+    """The calls that a retry could try again. A result that was not stored leaves none."""
+    below = (_causes(task, task.child_blame[name]) for name in blame & task.child_blame.keys())
+    return set(blame - task.child_blame.keys()).union(*below)
+
+
 def _forget(task: Task, blame: frozenset[str]) -> None:
     """A retry tries again only what made the task fail, and what made those children fail."""
     task.errors -= blame
@@ -171,10 +189,17 @@ class _Walk:
 
     def __init__(self, model: Model, task: Task) -> None:
         self._model, self._program, self._task = model, model.program, task
-        self._item = ""
+        self._function = self._item = ""
         self._meant: Counter[str] = Counter()
         self._in_sight: list[Effect] = []
         self._lost: list[Effect] = []
+
+    def function(self, function: s.Function, seen: list[str]) -> None:
+        caller, self._function = self._function, function.name
+        try:
+            self.block(function.body, seen)
+        finally:
+            self._function = caller
 
     def block(self, block: s.Block, seen: list[str]) -> None:
         for statement in block:
@@ -235,7 +260,7 @@ class _Walk:
             self._lost.remove(effect)  # The code repeats it only because it never saw it happen.
         else:
             self._meant[name] += 1
-            effect = model.effect(task, function, name, self._meant[name])
+            effect = model.effect(task, function, name, self._meant[name], self._function)
         self._in_sight.append(effect)
         task.effects.append(effect)
         seen.append(effect.receipt)
@@ -277,7 +302,7 @@ class _Walk:
         mark, task = len(self._in_sight), self._task
         task.child_blame.pop(function.name, None)
         try:
-            self.block(function.body, results)
+            self.function(function, results)
         except _Failure as failure:
             task.child_blame[function.name] = failure.blame
             task.errors.add(function.name)
