@@ -103,6 +103,31 @@ def false_outcomes(seen: Evidence) -> Iterator[str]:
             yield f"Task {event.task} has a {event.type}, for which its agent gives no cause."
 
 
+def wrong_undoing(seen: Evidence) -> Iterator[str]:
+    """A cancel undoes what it can, in children too, and shows the rest. Nothing else undoes."""
+    parents = {event.facts["child"]: event.task for event in seen.events("child.started")}
+    makers = {event.facts["intent"]: event.task for event in seen.events("intent.created")}
+    unwound, cancelled = (
+        {e.task for e in seen.events(t)} for t in ("task.unwinding", "task.cancelled")
+    )
+    shown = {item["task"] for item in seen.attention if item["kind"] == "standing"}
+    given_up = {
+        e.facts["intent"] for e in seen.events("compensation.ended") if not e.facts["undone"]
+    }
+    lines = {paid.line for paid in seen.payments.values()}
+    for paid in (paid for paid in seen.payments.values() if paid.tool != "undo"):
+        maker = makers.get(paid.key)
+        task = parents.get(maker, maker)  # The campaign's children have none of their own.
+        if f"{paid.line}/undo" in lines:
+            if task not in unwound:
+                yield f"{paid.line} was undone, and task {task} was never cancelled."
+        elif task in cancelled:
+            if paid.tool == "undoable" and paid.key not in given_up:
+                yield f"Task {task} was cancelled, and {paid.line} was not undone."
+            if task not in shown:
+                yield f"Task {task} left {paid.line} standing, and is not on the attention page."
+
+
 def writes_without_lease(seen: Evidence) -> Iterator[str]:
     for task, chain in seen.chains.items():
         holder = None
@@ -138,6 +163,7 @@ CHECKS: tuple[Callable[[Evidence], Iterator[str]], ...] = (
     stuck_tasks,
     damage,
     false_outcomes,
+    wrong_undoing,
     writes_without_lease,
     wrong_times,
     server_errors,

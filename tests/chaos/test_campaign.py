@@ -55,6 +55,24 @@ def _never_paid(seen):
     return replace(seen, payments={r: p for r, p in seen.payments.items() if NEGLECTED in p.line})
 
 
+def _all_undone(seen):
+    undos = {
+        f"undo {r}": replace(p, tool="undo", line=f"{p.line}/undo")
+        for r, p in seen.payments.items()
+    }
+    return replace(seen, payments=seen.payments | undos)
+
+
+def _cancelled_in_silence(seen):
+    chains = {
+        task: [
+            replace(e, type="task.cancelled") if e.type == "task.completed" else e for e in chain
+        ]
+        for task, chain in seen.chains.items()
+    }
+    return replace(seen, chains=chains)
+
+
 FALSIFIED = [
     ("duplicate_effects", _paid_twice),
     ("effects_without_intent", lambda seen: _changed(seen, "attempt.started", committed=4e9)),
@@ -65,6 +83,8 @@ FALSIFIED = [
     ("stuck_tasks", lambda seen: replace(seen, attention=[])),
     ("damage", lambda seen: replace(seen, verify_said="The ledger is NOT intact.")),
     ("false_outcomes", _never_paid),
+    ("wrong_undoing", _all_undone),
+    ("wrong_undoing", _cancelled_in_silence),
     ("writes_without_lease", lambda seen: _changed(seen, "step.completed", actor="worker:another")),
     ("wrong_times", lambda seen: _changed(seen, "task.claimed", at=0)),
     ("server_errors", lambda seen: replace(seen, server_errors={"POST tasks": 1})),
