@@ -67,7 +67,7 @@ def _next_act(chance: random.Random, model: Model) -> s.Act | None:
             options.append((weight, s.Act("retry", (label,), mends, may_be_refused=refusable)))
             children = sorted(task.blame & task.child_blame.keys())
             if children and len(tasks) == 1 and not program.compensates:
-                act = s.Act("retry_child", (label, children[0]), mends, may_be_refused=refusable)
+                act = s.Act("retry_child", (label, children[0]), mends)
                 options.append((weight * 0.7, act))
         in_child = task.status == "waiting" and "decision in a child" in program.features
         if may_multiply and not in_child:

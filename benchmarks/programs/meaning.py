@@ -16,8 +16,7 @@ class Effect:
     name: str
     receipt: str
     work: str
-    made_in: str
-    """The stage or the child whose code first made the call."""
+    stage: str
     undone: bool = False
 
 
@@ -103,11 +102,9 @@ class Model:
                     self._run(self.tasks[label])
 
     def may_refuse_retry(self, label: str) -> bool:
-        """Whether a retry is one that an engine may refuse, as it might not carry it on safely."""
+        """An effect that was undone cannot be done again once a saved state counts on it."""
         task = self.tasks[label]
-        undone_elsewhere = any(e.undone and e.made_in != task.stage for e in task.effects)
-        may_be_inherited = label != task.work and task.blame & task.child_blame.keys()
-        return bool(undone_elsewhere or may_be_inherited or not _causes(task, task.blame))
+        return any(effect.undone and effect.stage != task.stage for effect in task.effects)
 
     def meant(self) -> Meant:
         tasks = self.tasks.items()
@@ -126,7 +123,7 @@ class Model:
             },
         )
 
-    def effect(self, task: Task, function: str, name: str, nth: int, made_in: str) -> Effect:
+    def effect(self, task: Task, function: str, name: str, nth: int) -> Effect:
         """The nth that this work means of that name. It happens now, unless it already stands."""
         key = ("any work", name, 1) if function == "book" else (task.work, name, nth)
         effect = self._latest.get(key)
@@ -134,7 +131,7 @@ class Model:
             raise _Failure(name)  # An undone call keeps its business key.
         if effect is None or effect.undone:
             number = 1 + sum(earlier.name == name for earlier in self.effects)
-            effect = Effect(function, name, f"{name} #{number}", task.work, made_in)
+            effect = Effect(function, name, f"{name} #{number}", task.work, task.stage)
             self._latest[key] = effect
             self.effects.append(effect)
         return effect
@@ -145,7 +142,7 @@ class Model:
         try:
             for stage in self.program.stages:
                 task.stage = stage.name
-                walk.function(stage, seen)
+                walk.block(stage.body, seen)
         except _Undecided:
             task.status = "waiting"
         except _Failure as failure:
@@ -171,12 +168,6 @@ class Model:
                     self._may_be_undone.add(effect.receipt)
 
 
-def _causes(task: Task, blame: frozenset[str]) -> set[str]:
-    """The calls that a retry could try again. A result that was not stored leaves none."""
-    below = (_causes(task, task.child_blame[name]) for name in blame & task.child_blame.keys())
-    return set(blame - task.child_blame.keys()).union(*below)
-
-
 def _forget(task: Task, blame: frozenset[str]) -> None:
     """A retry tries again only what made the task fail, and what made those children fail."""
     task.errors -= blame
@@ -189,17 +180,10 @@ class _Walk:
 
     def __init__(self, model: Model, task: Task) -> None:
         self._model, self._program, self._task = model, model.program, task
-        self._function = self._item = ""
+        self._item = ""
         self._meant: Counter[str] = Counter()
         self._in_sight: list[Effect] = []
         self._lost: list[Effect] = []
-
-    def function(self, function: s.Function, seen: list[str]) -> None:
-        caller, self._function = self._function, function.name
-        try:
-            self.block(function.body, seen)
-        finally:
-            self._function = caller
 
     def block(self, block: s.Block, seen: list[str]) -> None:
         for statement in block:
@@ -260,7 +244,7 @@ class _Walk:
             self._lost.remove(effect)  # The code repeats it only because it never saw it happen.
         else:
             self._meant[name] += 1
-            effect = model.effect(task, function, name, self._meant[name], self._function)
+            effect = model.effect(task, function, name, self._meant[name])
         self._in_sight.append(effect)
         task.effects.append(effect)
         seen.append(effect.receipt)
@@ -302,7 +286,7 @@ class _Walk:
         mark, task = len(self._in_sight), self._task
         task.child_blame.pop(function.name, None)
         try:
-            self.function(function, results)
+            self.block(function.body, results)
         except _Failure as failure:
             task.child_blame[function.name] = failure.blame
             task.errors.add(function.name)
