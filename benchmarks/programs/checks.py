@@ -9,6 +9,11 @@ from benchmarks.programs.generator import Case
 from benchmarks.programs.meaning import Meant
 from benchmarks.programs.target import Entry
 
+# Remarks that the summary counts.
+PAUSED = "A task was paused."
+DIED = "A worker died."
+ASKED = "A retry stopped at a call like an earlier one, and was resumed."
+
 WAITS_FOR_A_PERSON = ("approval", "doubt", "blocked")
 CONCURRENT = {"gather", "group", "as_completed", "parallel", "child", "set"}
 CONCURRENT |= {"failing gather", "failing group", "failing parallel"}

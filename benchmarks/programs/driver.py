@@ -17,7 +17,7 @@ from uuid import UUID
 
 from approvals import votes
 from benchmarks.programs import engine, library, shapes
-from benchmarks.programs.checks import Observed
+from benchmarks.programs.checks import ASKED, DIED, PAUSED, Observed
 from benchmarks.programs.generator import Case
 from benchmarks.programs.target import Target
 from benchmarks.programs.waves import HUNG, Waves
@@ -37,7 +37,7 @@ SOON = timedelta(minutes=5)
 MOST_CLAIMS = 400
 """A task that is claimed more often than this is going round in circles."""
 
-_LIVE = """SELECT id, coalesce(lineage->>0, id::text), status, ready_at IS NOT NULL, epoch,
+_LIVE = """SELECT id, coalesce(lineage->>0, id::text), status, blocked, ready_at IS NOT NULL, epoch,
                   ARRAY(SELECT wait->>'signal' FROM jsonb_array_elements(waits) wait
                          WHERE wait->>'kind' = 'signal')
              FROM ledger_task WHERE ended IS NULL"""
@@ -50,6 +50,7 @@ class _Live:
     id: UUID
     root: str
     status: str
+    blocked: str | None
     will_run: bool
     """It is queued, or waits for a timer."""
     claims: int
@@ -140,7 +141,7 @@ class _Driver:
             if status == HUNG:
                 self._give_up(task.id, "It kept its worker, and did not end or wait.")
             else:
-                self._run_with(task.id).remarks.append("A worker died.")
+                self._run_with(task.id).remarks.append(DIED)
 
     def _give_up(self, task: UUID, why: str) -> None:
         self._run_with(task).remarks.append(f"A task was killed. {why}")
@@ -181,7 +182,7 @@ class _Driver:
         return touched
 
     def _attend(self, run: _Run, live: list[_Live], wave: int) -> bool:
-        """Send the signals that are waited for, and pause or resume. Says if it did anything."""
+        """Send the signals that are waited for, pause, and resume. Says if it did anything."""
         entries = len(self._target.accounts[run.name].entries)
         if run.paused:
             run.acted_while_paused = entries != run.entries_at_pause
@@ -193,7 +194,7 @@ class _Driver:
             run.paused = [task.id for task in live if task.status != "blocked"]
             for id in run.paused:
                 actions.pause(COMMAND_LINE, id)
-                run.remarks.append("A task was paused.")
+                run.remarks.append(PAUSED)
             return True
         deciding = {str(run.tasks[label]) for label in run.may_proceed}
         touched = False
@@ -201,6 +202,11 @@ class _Driver:
             if task.claims > MOST_CLAIMS:
                 self._give_up(task.id, f"It was claimed over {MOST_CLAIMS} times.")
                 return True
+            if task.blocked == "would_repeat":
+                # It asks whether two calls with different arguments are both meant. Here they are.
+                actions.resume(COMMAND_LINE, task.id)
+                run.remarks.append(ASKED)
+                touched = True
             for name in task.signals if task.status == "waiting" else ():
                 # A task that has lost an early signal must be seen to wait for ever.
                 withheld = name == "never" or name in run.case.program.early_signals
@@ -304,4 +310,6 @@ def _ending(task: Task) -> tuple[str, list[str] | None]:
 def _why(task: Task) -> str | None:
     if task.status == "failed":
         return "A task failed with {type}: {message}".format(**_outcome(task))
+    if task.blocked and task.outcome:
+        return "A task is blocked. " + _outcome(task).partition("\n")[0]
     return task.blocked and f"A task is blocked: {task.blocked}."

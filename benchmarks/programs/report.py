@@ -48,8 +48,12 @@ def summary(results: Sequence[Result]) -> Iterator[str]:
     runs = [run for result in results for run in (result.unbroken, result.replayed)]
     features = Counter(name for result in results for name in result.case.program.features)
     acts = Counter(act.verb for r in results for act in r.case.acts[: r.replayed.acts_done])
-    acts["pause"] = sum("A task was paused." in result.replayed.remarks for result in results)
-    acts["restart"] = sum("A worker died." in result.replayed.remarks for result in results)
+    for act, remark in {
+        "pause": checks.PAUSED,
+        "restart": checks.DIED,
+        "resume": checks.ASKED,
+    }.items():
+        acts[act] = sum(remark in result.replayed.remarks for result in results)
     acts["refused"] = sum(bool(result.replayed.refusal) for result in results)
     yield f"Programs with each feature: {_counts(features)}."
     yield f"Acts in the replayed runs: {_counts(acts)}."

@@ -130,7 +130,8 @@ class _Writer:
 
     def _timed(self, timed: s.Timed) -> list[str]:
         name, body = timed.name, (*timed.body, *filter(None, [timed.stall]))
-        handler = self._under("except TimeoutError:", timed.fallback)
+        fallback = self._block(timed.fallback)
+        handler = ["except TimeoutError:", *_indent(fallback)]
         if timed.style == "timeout":
             block = self._under("async with asyncio.timeout(HOUR):", body)
             return ["try:", *_indent(block), *handler]
@@ -141,5 +142,5 @@ class _Writer:
             *lines,
             f"_, late = await asyncio.wait([asyncio.create_task({name}())], timeout=HOUR)",
             "if late:",
-            *_indent(["late.pop().cancel()", *self._block(timed.fallback)]),
+            *_indent(["late.pop().cancel()", *fallback]),
         ]

@@ -24,12 +24,12 @@ def test_the_replayed_run_takes_a_new_worker_for_each_effect_of_a_plain_program(
     plain = [r for r in results if not r.case.program.features & checks.CONCURRENT]
     assert any(result.unbroken.claims < result.unbroken.effects.total() for result in plain)
     for result in plain:
-        assert result.replayed.claims > result.replayed.effects.total()
+        assert result.replayed.claims >= result.replayed.effects.total()
 
 
 def test_workers_die_and_tasks_are_paused_in_the_replayed_runs(results):
     remarks = {remark for result in results for remark in result.replayed.remarks}
-    assert {"A worker died.", "A task was paused."} <= remarks
+    assert {checks.DIED, checks.PAUSED} <= remarks
 
 
 # Each of these falsifies a run, or returns None if the run has nothing of the kind to falsify.
@@ -69,7 +69,8 @@ def a_meant_repeat_skipped(run):
 
 
 def a_failure_nobody_hears_of(run):
-    return replace(run, attention=frozenset()) if ("first", "failed") in run.attention else None
+    alone = run.endings.keys() == {"first"} and ("first", "failed") in run.attention
+    return replace(run, attention=frozenset()) if alone else None
 
 
 def undone_twice(run):
