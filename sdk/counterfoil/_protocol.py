@@ -80,6 +80,13 @@ class Operation:
 Request = StepCall | ToolCall | Operation
 
 
+def acts(request: Request) -> bool:
+    """Whether it has an effect, or sets another task going that may."""
+    is_operation = isinstance(request, Operation)
+    starts_work = is_operation and request.name in ("spawn", "publish", "signal")
+    return starts_work or isinstance(request, ToolCall)
+
+
 @dataclass(frozen=True, slots=True)
 class Spent:
     input_tokens: int
@@ -267,6 +274,18 @@ class Backend(Protocol):
 
     def look(self) -> None:
         """Catch up with what others have written, such as a vote."""
+
+    def is_behind(self) -> bool:
+        """Whether the code has yet to reach some call that it once made."""
+
+    def news(self) -> Collection[str]:
+        """The addresses that may have been answered since this was last called."""
+
+    def times(self, requests: Collection[Request]) -> dict[str, float]:
+        """When each call got what it waits for, or each timer is due, in seconds from now.
+
+        Those that still wait for someone, or never did, are left out.
+        """
 
     def abandon(self, request: Request) -> bool:
         """The caller was cancelled, so start nothing more for this call. True if it was sent."""

@@ -3,13 +3,13 @@
 Whatever ends the hold, the task is handed back only once all running work has been reported.
 """
 
+import heapq
 import logging
 import math
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from operator import attrgetter
 from typing import Literal, Protocol, TypeVar
 from uuid import UUID
 
@@ -72,6 +72,7 @@ def refuse_transaction() -> None:
 class _Running:
     began: float
     deadline: float
+    """Not counting the time that the hold has spent away."""
     step: str | None
 
 
@@ -82,6 +83,9 @@ class Hold:
     def __init__(self, history: History, worker: str, epoch: int, watch: Watch) -> None:
         self.history, self.worker, self.watch = history, worker, watch
         self.running: dict[str, _Running] = {}
+        self._deadlines: list[tuple[float, str]] = []
+        """A heap of those in `running`. Entries for work that has ended are dropped when met."""
+        self._away = 0.0
         self.decided_at = 0.0
         self.unwinding = False
         """It was taken to wind the task up, and not to run its agent."""
@@ -96,7 +100,9 @@ class Hold:
 
     def began(self, address: str, timeout: float, *, is_attempt: bool) -> None:
         now = time.monotonic()
-        self.running[address] = _Running(now, now + timeout, None if is_attempt else address)
+        deadline = now + timeout - self._away
+        self.running[address] = _Running(now, deadline, None if is_attempt else address)
+        heapq.heappush(self._deadlines, (deadline, address))
 
     def ended(self, address: str) -> float:
         """How long it ran."""
@@ -129,13 +135,14 @@ class Hold:
     def _set_deadline(self, away: float) -> None:
         if away > 1:  # Work may have ended meanwhile, and be waiting to be reported.
             self._agent_deadline += away
-            for work in self.running.values():
-                work.deadline += away
-        if self.running:
-            first = min(self.running.values(), key=attrgetter("deadline"))
-            self.watch.allow(first.deadline - time.monotonic(), first.step)
-        else:
-            self.watch.allow(self._agent_deadline - time.monotonic())
+            self._away += away
+        while self._deadlines:
+            deadline, address = self._deadlines[0]
+            if (first := self.running.get(address)) and first.deadline == deadline:
+                self.watch.allow(deadline + self._away - time.monotonic(), first.step)
+                return
+            heapq.heappop(self._deadlines)
+        self.watch.allow(self._agent_deadline - time.monotonic())
 
     def check(self) -> None:
         task = self.history.current().task

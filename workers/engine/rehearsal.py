@@ -18,7 +18,7 @@ from counterfoil._protocol import (
     Work,
 )
 from ledger.pure.events import Damaged
-from workers.engine import blocks
+from workers.engine import arrivals, blocks
 from workers.engine.history import History
 from workers.engine.operations import asides
 from workers.engine.replay import Diverged
@@ -69,7 +69,7 @@ class _Rehearsal:
             answer = self._history.answer(request.address)
         except (Diverged, Damaged) as fault:
             self._stop(fault)
-        if answer is None and asides.is_aside(request):
+        if answer is None and asides.is_aside(request) and request.name != "timer":
             return Return(
                 _codec.encode(not replay.is_behind() if request.name == "patched" else None)
             )
@@ -86,6 +86,15 @@ class _Rehearsal:
 
     def look(self) -> None:
         pass
+
+    def is_behind(self) -> bool:
+        return self._history.replay.is_behind()
+
+    def news(self) -> Collection[str]:
+        return ()
+
+    def times(self, requests: Collection[Request]) -> dict[str, float]:
+        return arrivals.times(self._history, requests)
 
     def abandon(self, request: Request) -> bool:
         self.recall(request)

@@ -40,7 +40,7 @@ from workers.engine.intents import hooks, outcomes
 from workers.engine.operations import asides
 from workers.engine.replay import Diverged
 from workers.engine.work import undoing
-from workers.remote import moves, operations, readbacks, standing
+from workers.remote import moves, operations, readbacks, standing, survey
 from workers.remote.holding import Caller, RemoteHold, RemoteSession, holding
 from workers.remote.moves import Move
 
@@ -69,6 +69,11 @@ def ask(caller: Caller, request: Request, heard: StepEnded | HookEnded | None = 
         task = hold.history.current().task
         if attempt := _unheard(hold, request):
             unheard = hold.history.call_id(request.address), attempt.number
+        is_survey = isinstance(request, Operation) and request.name == "survey"
+        if is_survey and (task.worker == hold.worker or standing.is_replayable(task)):
+            assert isinstance(request, Operation)
+            with hold.in_control():
+                return survey.answer(hold.history, request)
         if task.worker == hold.worker:
             return _advance(caller, hold, request, heard)
         if standing.is_replayable(task):

@@ -42,8 +42,17 @@ _ASK = _all(
     escalate_to=_TEXTS,
     complaint=_MAYBE_TEXT,
 )
+_WAITING = _some(address=_TEXT, name={"enum": ["wait_for_signal", "join"]}, arguments=_OBJECT)
+_SURVEY = _all(
+    since={"type": "integer"},
+    times={"type": "array", "items": _WAITING | {"required": ["address"]}},
+)
+_READING: Schema = {"type": "array", "items": {"type": "number"}, "minItems": 2, "maxItems": 2}
 SHAPES: dict[str, tuple[Schema, Schema]] = {
     "sleep": (_NONE, _all(seconds=_SECONDS)),
+    "timer": (_NONE, _all(seconds=_SECONDS, ahead_of=_MAYBE_TEXT | {"maxLength": 300})),
+    "clock": (_NONE, _all(reading=_READING)),
+    "survey": (_NONE, _SURVEY),
     "now": (_NONE, _NONE),
     "random": (_NONE, _NONE),
     "uuid": (_NONE, _NONE),
@@ -65,7 +74,10 @@ SHAPES: dict[str, tuple[Schema, Schema]] = {
     "memory.compare_and_set": (_all(key=_TEXT, expected=_ANY, value=_ANY), _NONE),
 }
 """The arguments and the options of each."""
-_ASIDES = ("note", "patched", "case", "lose_sight", "validated.get", "validated.set")
+_ASIDES = (
+    *("note", "patched", "case", "lose_sight", "validated.get", "validated.set"),
+    *("timer", "clock", "survey"),
+)
 
 
 def check(operation: Operation) -> None:
@@ -76,8 +88,16 @@ def check(operation: Operation) -> None:
     if name not in ("now", "uuid") and (name in _ASIDES) != ("+" in operation.address):
         message = f"Only {', '.join(_ASIDES)} have a + in their addresses, and they must."
         raise Invalid("invalid_field", message)
-    for stored, shape in zip((operation.arguments, operation.options), SHAPES[name], strict=True):
-        subject = f"Operation {name} cannot take this"
-        schemas.check(shape, _codec.plain(stored), "invalid_field", subject)
-        if "$" in packing.members(stored):
-            raise Invalid("invalid_field", f"{subject}: it must be a plain object.")
+    check_arguments(operation)
+    _check(name, operation.options, SHAPES[name][1])
+
+
+def check_arguments(operation: Operation) -> None:
+    _check(operation.name, operation.arguments, SHAPES[operation.name][0])
+
+
+def _check(name: str, stored: bytes, shape: Schema) -> None:
+    subject = f"Operation {name} cannot take this"
+    schemas.check(shape, _codec.plain(stored), "invalid_field", subject)
+    if "$" in packing.members(stored):
+        raise Invalid("invalid_field", f"{subject}: it must be a plain object.")

@@ -5,6 +5,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from typing import NoReturn
 
+from counterfoil import _codec
 from counterfoil import _protocol as p
 from counterfoil._errors import Error, Pending, RequestRefused
 from counterfoil._remote import wire
@@ -36,20 +37,86 @@ class RemoteBackend:
         self._abandoned: list[str] = []
         self._sent: set[str] = set()
         self._overdue: set[str] = set()
-        """Calls that had been sent when their callers were cancelled."""
+        """Calls that had been sent when their callers were cancelled, other than by a timeout."""
+        self._timed_out = False
         self._run: set[tuple[str, int]] = set()
+        self._records: dict[str, Json] = {}
+        """What the server had at each address, as of event `_surveyed`."""
+        self._surveyed = 0
+        self._has_past = not link.undoing and (link.lease.epoch != 1 or link.is_behind())
+        self._asked: set[str] = set()
+        """Calls that have been told to wait."""
+        self._watched: set[str] = set()
+        """Waiting calls that someone else may answer, as by rejecting them."""
+        self._news: list[str] = []
+        self._may_have_news = False
 
     def recall(self, request: p.Request) -> p.Answer | None:
+        address = request.address
         self._link.check()
-        return self._answers.pop(request.address, None)
+        if answer := self._answers.pop(address, None):
+            return self._heard(request, answer)
+        if self._has_past and not self._surveyed:
+            self._survey()
+        record = self._records.get(address, {})
+        if record.get("sent"):
+            self._sent.add(address)
+        if record.get("answered") and self.is_in_touch():
+            move = wire.move(self._ask(request)[0])
+            return self._heard(request, move) if isinstance(move, p.Answer) else None
+        self._link.reached(address)
+        return None
+
+    def _heard(self, request: p.Request, answer: p.Answer) -> p.Answer:
+        self._watched.discard(request.address)
+        self._may_have_news = self._may_have_news or answer.order > self._surveyed
+        self._timed_out = self._timed_out or (request.name == "timer" and "+" in request.address)
+        return answer
+
+    def is_behind(self) -> bool:
+        return self._link.replaying or self._link.is_behind()
+
+    def news(self) -> Collection[str]:
+        if self._may_have_news and self._watched:
+            self._survey()
+        news, self._news, self._may_have_news = self._news, [], False
+        return news
+
+    def times(self, requests: Collection[p.Request]) -> dict[str, float]:
+        calls = []
+        for request in requests:
+            call: Json = {"address": request.address}
+            if isinstance(request, p.Operation) and request.name in ("wait_for_signal", "join"):
+                call |= {"name": request.name, "arguments": _codec.plain(request.arguments)}
+            if "name" in call or request.address in self._records or request.address in self._asked:
+                calls.append(call)
+        return self._survey(calls) if calls else {}
+
+    def _survey(self, calls: Collection[Json] = ()) -> dict[str, float]:
+        """Learn what has been recorded since the last survey, and the `times` of these calls."""
+        if not self.is_in_touch():
+            return {}
+        options = _codec.encode({"since": self._surveyed, "times": list(calls)})
+        request = p.Operation("0/0/0+survey", "survey", _codec.encode({}), options)
+        if not isinstance(answer := wire.move(self._ask(request)[0]), p.Return):
+            return {}
+        found = _codec.plain(answer.value)
+        self._surveyed = found["seq"]
+        self._records |= found["records"]
+        self._news += [address for address in found["records"] if address in self._watched]
+        times: dict[str, float] = found["times"]
+        return times
 
     def ask(self, request: p.Request) -> p.Answer | p.Work | p.Parked:
         while self.is_in_touch():
             reply, sent_at = self._ask(request)
             move = wire.move(reply)
             if isinstance(move, p.Answer):
-                return move
+                return self._heard(request, move)
             if reply["do"] == "wait":
+                self._asked.add(request.address)
+                if isinstance(request, p.ToolCall) or request.name == "ask":
+                    self._watched.add(request.address)
                 self._tickets[request.address] = reply["ticket"]
                 if reply["sent"]:
                     self._sent.add(request.address)
@@ -76,7 +143,9 @@ class RemoteBackend:
     def _ask(self, request: p.Request) -> tuple[Json, float]:
         link, address = self._link, request.address
         route, body = wire.call(request)
-        reply, sent_at = link.send(route, body | self._untold.get(address, {}))
+        reply, sent_at = link.send(
+            route, body | self._untold.get(address, {}), acts=p.acts(request)
+        )
         if reply["do"] == "stop":
             if reply["intent"] and (reply["intent"], reply["attempt"]) not in self._run:
                 self._deliver(link.lease, reply["intent"], reply["attempt"], _LATE)
@@ -137,6 +206,7 @@ class RemoteBackend:
 
     def wait(self, addresses: Collection[str]) -> float:
         link = self._link
+        self._timed_out, self._may_have_news = False, True
         if not self._overdue.isdisjoint(addresses):  # Its process may be trying to shut down.
             link.halt(Pending(self.task, "reconciliation"))
         if not self.is_in_touch():
@@ -154,14 +224,15 @@ class RemoteBackend:
         return link.nap()
 
     def look(self) -> None:
-        """Asking again does that."""
+        self._may_have_news = True
 
     def abandon(self, request: p.Request) -> bool:
         address, link = request.address, self._link
-        unknown = isinstance(request, p.ToolCall) and link.is_unvisited(address)
-        if address in self._sent or (unknown and self.is_in_touch()):
-            self._overdue.add(address)
+        if address in self._sent:
+            if not self._timed_out:
+                self._overdue.add(address)
             return True
+        self._watched.discard(address)
         link.visited(address)
         self._abandoned.append(address)
         return False

@@ -34,6 +34,8 @@ class Link:
         self._took = 0.0
         self.halted: BaseException | None = None
         self._unvisited: dict[str, None] = {}
+        self._unchecked: dict[str, None] = {}
+        """Recorded calls that the code has made again, but the server has yet to compare."""
         self._visited: set[str] = set()
 
     def claim(self, naming: Json | None = None, *, when_ready: bool = False) -> Json:
@@ -51,7 +53,9 @@ class Link:
         if claimed["recorded"] is not None:
             self.replaying = not claimed["held"]
             self._unvisited = dict.fromkeys(
-                a for a in claimed["recorded"] if a not in self._visited
+                a
+                for a in claimed["recorded"]
+                if a not in self._visited and a not in self._unchecked
             )
         if claimed["unwinding"] or not (claimed["held"] or self.replaying):
             self._heed(claimed)
@@ -68,8 +72,10 @@ class Link:
         politely = min(self._took * 20, LONGEST_NAP)
         return max(float(self.standing["retry_after"]), politely) * random.uniform(1, 1.2)
 
-    def send(self, route: str, body: Json) -> tuple[Json, float]:
-        unvisited = None if self.undoing else next(iter(self._unvisited), None)
+    def send(self, route: str, body: Json, *, acts: bool = False) -> tuple[Json, float]:
+        """A call that `acts` may not start until every recorded call has been compared."""
+        behind = self._unvisited or (self._unchecked if acts else {})
+        unvisited = None if self.undoing else next(iter(behind), None)
         self.lease.allow_agent(math.inf)
         try:
             named = {"holder": self.lease.holder, "unvisited": unvisited}
@@ -88,12 +94,17 @@ class Link:
         except Error as error:
             self.halt(error)
 
-    def is_unvisited(self, address: str) -> bool:
-        return address in self._unvisited
+    def is_behind(self) -> bool:
+        return not self.undoing and bool(self._unvisited)
+
+    def reached(self, address: str) -> None:
+        if address in self._unvisited:
+            self._unchecked[address] = self._unvisited.pop(address)
 
     def visited(self, address: str) -> None:
         self._visited.add(address)
         self._unvisited.pop(address, None)
+        self._unchecked.pop(address, None)
 
     def stopped(self, standing: Json) -> None:
         """This holder is told that it does not have the task."""

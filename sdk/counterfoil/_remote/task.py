@@ -20,7 +20,8 @@ from counterfoil._remote.backend import RemoteBackend
 from counterfoil._remote.connection import Json
 from counterfoil._remote.link import Link, Unwinding
 from counterfoil._run import loop as loops
-from counterfoil._run.context import Branch, Call, Pass, forked, place
+from counterfoil._run import strays
+from counterfoil._run.context import Branch, Call, Pass, place
 from counterfoil._run.scheduler import Scheduler
 from counterfoil._tool import NO_COMPENSATION
 
@@ -36,6 +37,7 @@ class RemoteTask:
         self.result: Any = None
         self._link, self._naming, self._compensate = link, naming, compensate
         self._token: Token[Branch | Call | None] | None = None
+        self._unnoticed: Error | None = None
 
     def __enter__(self) -> Self:
         self._link.code = _fingerprint.of_caller()
@@ -44,18 +46,28 @@ class RemoteTask:
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
-        _sleep_through(self._leave(self._end(error)))
+        self._end()
+        _sleep_through(self._leave(error))
         self._raise_unnoticed()
 
     async def __aenter__(self) -> Self:
         self._link.code = _fingerprint.of_caller()
         await self._await_through(self._enter())
-        _name_new_tasks(asyncio.get_running_loop())
         self._begin(free=True)
+        self._shared.scheduler.adopt(asyncio.get_running_loop())
         return self
 
     async def __aexit__(self, kind: object, error: BaseException | None, trace: object) -> None:
-        await self._await_through(self._leave(self._end(error)))
+        late: BaseException | None = None
+        if error is None:
+            try:
+                await strays.finish_tasks(self._shared.scheduler)
+            except BaseException as raised:
+                error = late = raised
+        self._end()
+        await self._await_through(self._leave(error))
+        if late:
+            raise late
         self._raise_unnoticed()
 
     async def _await_through(self, naps: Iterator[float]) -> None:
@@ -72,11 +84,13 @@ class RemoteTask:
         self._shared = Pass(Scheduler(self._backend), 0)
         self._token = place.set(Branch(self._shared, free=free))
 
-    def _end(self, error: BaseException | None) -> BaseException | None:
-        """What the block came to, which may be an error that it did not notice."""
+    def _end(self) -> None:
         assert self._token
         place.reset(self._token)
-        self._unnoticed: Error | None = None
+        self._shared.scheduler.leave()
+
+    def _judge(self, error: BaseException | None) -> BaseException | None:
+        """What the block came to, which may be an error that it did not notice."""
         try:
             if error is None:
                 self._shared.check_awaited()
@@ -109,8 +123,10 @@ class RemoteTask:
 
     def _leave(self, error: BaseException | None) -> Iterator[float]:
         link = self._link
-        self._shared.scheduler.close()
         exiting = isinstance(error, asyncio.CancelledError | KeyboardInterrupt | SystemExit)
+        with self._letting_go_if_it_fails():
+            self._shared.scheduler.close(raised=error is not None, report=not exiting)
+        error = self._judge(error)
         if exiting or not (link.halted or isinstance(error, Exception | None)):
             link.let_go()  # The process is exiting, and the task has not failed.
             return
@@ -203,20 +219,3 @@ def _sleep_through(naps: Iterator[float]) -> None:
     with loops.set_aside():
         for nap in naps:
             time.sleep(nap)
-
-
-def _name_new_tasks(loop: asyncio.AbstractEventLoop) -> None:
-    """From now on, a task that is started from a branch is a branch of its own."""
-    earlier: Any = loop.get_task_factory()
-    if isinstance(loop, loops.Loop) or getattr(earlier, "names_branches", False):
-        return
-
-    def make(loop: Any, coroutine: Any, **options: Any) -> Any:
-        if context := forked(options.get("context")):
-            options["context"] = context
-        if earlier:
-            return earlier(loop, coroutine, **options)
-        return asyncio.Task(coroutine, loop=loop, **options)
-
-    make.names_branches = True  # type: ignore[attr-defined]
-    loop.set_task_factory(make)

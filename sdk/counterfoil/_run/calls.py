@@ -1,13 +1,25 @@
 """Makes one call from a branch, and turns its answer into a value or an error."""
 
+import sys
 from collections.abc import Callable, Coroutine, Generator
 from typing import Any, NoReturn
 
 from counterfoil import _codec, _errors
-from counterfoil._protocol import Answer, Operation, Raise, Report, Request, Work
+from counterfoil._protocol import (
+    Answer,
+    Operation,
+    Raise,
+    Report,
+    Request,
+    Returned,
+    Run,
+    StepCall,
+    Work,
+    acts,
+)
 from counterfoil._run import loop
-from counterfoil._run.context import Branch, Pass, current_branch
-from counterfoil._run.crowd import Perform
+from counterfoil._run.context import FROM_A_THREAD, Branch, Pass, current_branch
+from counterfoil._run.jobs import Perform
 
 Then = Callable[[Answer], Any]
 
@@ -46,6 +58,10 @@ def make(
 ) -> Any:
     """With `later`, the result is something to await."""
     scheduler = branch.shared.scheduler
+    if branch.stray:
+        return _from_stray_thread(branch, what, request, perform, later=later)
+    if acts(request):
+        _mark_handled(sys.exception() or branch.handling)
     if not later:
         return then(scheduler.call(request, perform, free=branch.free))
 
@@ -53,6 +69,37 @@ def make(
         return then(await scheduler.call_later(request, perform, free=branch.free))
 
     return Awaited(branch.shared, what, call())
+
+
+def _mark_handled(error: BaseException | None) -> None:
+    """The code acts on a call's error, so a retry of the task must not try that call again."""
+    if isinstance(error, BaseExceptionGroup):
+        for inner in error.exceptions:
+            _mark_handled(inner)
+    elif isinstance(error, _errors.Error) and error.address:
+        error.handled = True
+
+
+def _from_stray_thread(
+    branch: Branch, what: str, request: Request, perform: Perform, *, later: bool
+) -> Any:
+    """Refuse the call, unless it is a step in the past of a task that the first release began.
+
+    That release ran such steps unrecorded, and the task can only get past them the same way.
+    """
+    if not (isinstance(request, StepCall) and branch.shared.scheduler.is_behind()):
+        raise branch.shared.refuse(f"{what}: this call {FROM_A_THREAD}")
+
+    def run() -> Any:
+        outcome = perform(Run(request.arguments, "", 1))
+        if isinstance(outcome, Returned):
+            return _codec.decode(outcome.value)
+        raise _errors.StepFailed(f"{what} failed.", type=getattr(outcome, "type", ""))
+
+    async def run_later() -> Any:
+        return run()
+
+    return run_later() if later else run()
 
 
 def operate(

@@ -2,10 +2,11 @@
 
 import hashlib
 import math
+import sys
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from contextvars import Context, ContextVar, copy_context
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -16,6 +17,10 @@ if TYPE_CHECKING:
     from counterfoil._run.scheduler import Scheduler
 
 _LONGEST_NAME = 80
+FROM_A_THREAD = (
+    "was made from a thread of the agent's own making, where its place in the history could "
+    "change on replay. It did not run. Use cf.parallel instead."
+)
 
 
 @dataclass(frozen=True)
@@ -55,8 +60,21 @@ class Pass:
     """What a framework's guard remembers for as long as the pass lasts."""
     forgotten: str | None = None
     """A call that was dropped without being awaited."""
+    misplaced: str | None = None
+    """Why a call was refused. The task fails with this, even if nobody reads the refusal."""
+    threads: list[Any] = field(default_factory=list)
+    """The threads, and the futures of pools, that the agent's own code has started."""
+
+    def __post_init__(self) -> None:
+        self.scheduler.shared = self
+
+    def refuse(self, why: str) -> MisplacedCall:
+        self.misplaced = self.misplaced or why
+        return MisplacedCall(why)
 
     def check_awaited(self) -> None:
+        if self.misplaced:
+            raise MisplacedCall(self.misplaced)
         if what := self.forgotten:
             self.forgotten = None
             raise MisplacedCall(
@@ -79,6 +97,10 @@ class Branch:
     last_call: LastCall | None = None
     free: bool = False
     """Nothing else shares it at the same time, so it may be used from any thread or loop."""
+    stray: bool = False
+    """It stands for a thread that the agent started by itself, whose calls are refused."""
+    handling: BaseException | None = None
+    """The error that its parent was handling when it was forked."""
     _made: int = 0
     _forks: int = 0
     _asides: Counter[str] = field(default_factory=Counter)
@@ -89,9 +111,10 @@ class Branch:
         self._asides.clear()
         return f"{self.shared.continuation}/{self.name}/{self._made}"
 
-    def aside_address(self, kind: str) -> str:
+    def aside_address(self, kind: str, *, check: bool = True) -> str:
         """An aside moves no other address, so a deploy may add or remove one."""
-        self._check()
+        if check:
+            self._check()
         self._asides[kind] += 1
         return f"{self.shared.continuation}/{self.name}/{self._made}+{kind}.{self._asides[kind]}"
 
@@ -101,7 +124,9 @@ class Branch:
         name = f"{self.name}.{self._forks}"
         if len(name) > _LONGEST_NAME:
             name = hashlib.sha256(name.encode()).hexdigest()[:24]
-        return Branch(self.shared, name, self.note, self.reply, self.step, free=self.free)
+        child = Branch(self.shared, name, self.note, self.reply, self.step, free=self.free)
+        child.handling = sys.exception() or self.handling
+        return child
 
     def named(self, name: str) -> "Branch":
         """The branch of that name in this pass, for a framework that starts calls in any order.
@@ -114,11 +139,8 @@ class Branch:
 
     def _check(self) -> None:
         self.shared.check_awaited()
-        if not (self.free or self.shared.scheduler.knows_this_thread()):
-            raise MisplacedCall(
-                "A call was made from a thread of the agent's own making, where its place in the "
-                "history could change on replay. It did not run. Use cf.parallel instead."
-            )
+        if not (self.free or self.stray or self.shared.scheduler.knows_this_thread()):
+            raise self.shared.refuse(f"A call {FROM_A_THREAD}")
 
 
 place: ContextVar[Branch | Call | None] = ContextVar("counterfoil_place", default=None)
@@ -131,15 +153,6 @@ def inside(where: Branch | Call | None) -> Iterator[None]:
         yield
     finally:
         place.reset(token)
-
-
-def forked(context: Context | None) -> Context | None:
-    """The context for a new asyncio task, if it is to be a branch of its own."""
-    context = context or copy_context()
-    if not isinstance(parent := context.get(place), Branch):
-        return None
-    (context := context.copy()).run(place.set, parent.fork())
-    return context
 
 
 def current_branch(what: str) -> Branch:

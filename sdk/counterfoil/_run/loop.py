@@ -11,27 +11,28 @@ import inspect
 import selectors
 import threading
 from collections.abc import Awaitable, Callable, Iterator
-from concurrent import futures
-from concurrent.futures import Executor, Future
-from typing import Any, Protocol, TypeVar
+from concurrent.futures import Future
+from typing import Any, TypeVar
 
 T = TypeVar("T")
 
+_MOST_TURNS = 1000
+"""Code that spins, as on `sleep(0)`, counts as quiet after this many turns of its loop."""
+_BLIND_TURNS = 30
+"""How many turns are allowed on a loop that does not show its callbacks, such as uvloop."""
 
-class Watcher(Protocol):
-    def when_idle(self, timeout: float | None) -> float | None:
-        """No callback is ready. Return how long the loop may sleep, at most `timeout`."""
-
-    def in_thread(self, function: Callable[[], T]) -> "asyncio.Future[T] | None":
-        """Run it, if it is an agent's own code."""
+_local = threading.local()
+serving = contextvars.ContextVar[asyncio.AbstractEventLoop | None]("serving", default=None)
+"""In a thread that does one call's work: the running loop that its coroutines belong on."""
 
 
 class _Selector(selectors.DefaultSelector):
-    watcher: Watcher | None = None
+    between_turns: Callable[[], float] | None = None
+    """Called at each turn of the loop. It returns the longest that the loop may then sleep."""
 
     def select(self, timeout: float | None = None) -> list[tuple[selectors.SelectorKey, int]]:
-        if self.watcher and timeout != 0:
-            timeout = self.watcher.when_idle(timeout)
+        if self.between_turns:
+            timeout = min(self.between_turns(), 60 if timeout is None else timeout)
         return super().select(timeout)
 
 
@@ -40,19 +41,9 @@ class Loop(asyncio.SelectorEventLoop):
         self.selector = _Selector()
         super().__init__(self.selector)
 
-    def run_in_executor(self, executor: Executor | None, func: Any, *args: Any) -> Any:  # type: ignore[override]
-        apart = executor and isinstance(executor, futures.ProcessPoolExecutor)  # Slow to import.
-        watcher = None if apart else self.selector.watcher
-        watched = watcher.in_thread(lambda: func(*args)) if watcher else None
-        return watched or super().run_in_executor(executor, func, *args)
-
-    def wake(self) -> None:
-        self.call_soon_threadsafe(lambda: None)
-
-
-_local = threading.local()
-serving = contextvars.ContextVar[asyncio.AbstractEventLoop | None]("serving", default=None)
-"""In a thread that does one call's work: the running loop that its coroutines belong on."""
+    def has_io(self) -> bool:
+        """Whether it watches any file, besides the one that wakes it."""
+        return len(self.selector.get_map()) > 1
 
 
 def own() -> Loop:
@@ -60,6 +51,38 @@ def own() -> Loop:
         _local.loop = Loop()
     loop: Loop = _local.loop
     return loop
+
+
+def when_quiet(matters: Callable[[contextvars.Context], bool], then: Callable[[], object]) -> None:
+    """Call `then` once the running loop has no callback ready whose context `matters`."""
+    loop = asyncio.get_running_loop()
+    ready = getattr(loop, "_ready", None)
+
+    def look(turns: int) -> None:
+        # Other threads append to it, so it is read by index.
+        busy = ready is None or any(matters(ready[i]._context) for i in range(len(ready)))
+        if busy and turns:
+            loop.call_soon(look, turns - 1, context=contextvars.Context())
+        else:
+            then()
+
+    turns = _BLIND_TURNS if ready is None else _MOST_TURNS
+    loop.call_soon(look, turns, context=contextvars.Context())
+
+
+async def until_quiet(matters: Callable[[contextvars.Context], bool]) -> None:
+    quiet = asyncio.Event()
+    when_quiet(matters, quiet.set)
+    await quiet.wait()
+
+
+@contextlib.contextmanager
+def serve(loop: asyncio.AbstractEventLoop | None) -> Iterator[None]:
+    token = serving.set(loop)
+    try:
+        yield
+    finally:
+        serving.reset(token)
 
 
 def running() -> asyncio.AbstractEventLoop | None:

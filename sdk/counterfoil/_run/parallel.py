@@ -8,6 +8,7 @@ from counterfoil import _codec, _options
 from counterfoil._errors import DefinitionError
 from counterfoil._run import calls, loop
 from counterfoil._run.context import current_branch
+from counterfoil._run.losses import Flow
 
 
 def parallel(*functions: Callable[[], Any], limit: int | None = None) -> Any:
@@ -34,9 +35,14 @@ def parallel(*functions: Callable[[], Any], limit: int | None = None) -> Any:
                 return None, error
 
     async def together() -> list[Any]:
+        flow = shared.scheduler.losses.current()
+        since = len(flow.did)
         endings = await asyncio.gather(*map(one, functions))
         for _, error in endings:
-            if error:
+            if error:  # The caller gets none of the results.
+                flow.unseen.update(
+                    {part: None for part in flow.did[since:] if isinstance(part, Flow)}
+                )
                 raise error
         return [result for result, _ in endings]
 

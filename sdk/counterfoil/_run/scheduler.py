@@ -1,334 +1,324 @@
-"""Takes an agent's calls to its backend, one at a time or many at once.
+"""Where an agent's code meets the driver: it makes calls here, and waits here for their answers.
 
-A call made in plain code, or on a thread or loop that is not ours, goes to the `Crowd`. Calls made
-together on our loop are gathered until all of the agent's code is waiting, and answers are then
-handed over singly, in the order that the ledger has them. So a replay meets them in the same order,
-and even code that races its calls does the same again.
-
-Work that has begun belongs to the scheduler and not to its caller. It is finished and reported
-whether the caller is cancelled, a sibling fails, or the task must stop.
+Every call and timer becomes a job for the pass's one `Driver`, whether it comes from plain code,
+from our own event loop, from a remote application's loop or from a framework's thread. This side
+runs in the caller's thread, and only posts messages. See docs/decisions/scheduler.md.
 """
 
 import asyncio
 import contextlib
+import functools
+import sys
 import threading
-import time
 from collections.abc import Callable, Coroutine, Iterator
 from concurrent.futures import Future
-from dataclasses import dataclass
+from contextvars import Context, copy_context
+from queue import SimpleQueue
 from typing import Any, NoReturn, TypeVar
 
 from counterfoil._errors import Suspended
-from counterfoil._protocol import Answer, Backend, Parked, Raised, Report, Request, Work
+from counterfoil._protocol import Answer, Backend, Raised, Report, Request, ToolCall, Work
+from counterfoil._run import asyncio_hooks, losses, strays
 from counterfoil._run import loop as loops
-from counterfoil._run.context import Branch, forked, inside, place
-from counterfoil._run.crowd import LOOK_EVERY, Crowd, Perform
+from counterfoil._run.context import Branch, Pass, inside, place
+from counterfoil._run.driver import Driver
+from counterfoil._run.jobs import Job, Perform, Withdrawn
+from counterfoil._run.losses import Flow, Losses
+from counterfoil._run.timers import Timer, Timers
 
 T = TypeVar("T")
-
-MOST_AT_ONCE = 256
-THREAD_PATIENCE = 0.2
-"""How long answers are held back for an agent's thread, which may be waiting for one of them."""
-LINGER = 1.0
-"""How long a short `asyncio.sleep` may keep a task from being suspended."""
-
-
-@dataclass(eq=False)
-class _Job:
-    request: Request
-    perform: Perform
-    waiter: "asyncio.Future[Answer] | Future[Answer]"
-    parked: Parked | None = None
-    answer: Answer | None = None
 
 
 class Scheduler:
     def __init__(self, backend: Backend) -> None:
         self.backend = backend
-        self._crowd = Crowd(backend)
+        self.shared: Pass | None = None
+        self.losses, self.timers = Losses(), Timers(self)
+        self.loop: asyncio.AbstractEventLoop | None = None
+        """The loop that the agent's own code runs on: ours, or a remote application's."""
+        self.owns_loop = False
+        self.tasks: dict[asyncio.Task[Any], None] = {}
+        """The agent's asyncio tasks that have not ended."""
+        self.flows: dict[asyncio.Future[Any], Flow] = {}
+        self.failures: list[asyncio.Future[Any]] = []
+        self.awaiting: dict[asyncio.Future[Any], tuple[Flow, Request | None]] = {}
+        """The calls and threads that its tasks are waiting for."""
+        self.main: asyncio.Task[Any] | None = None
+        self._timers: dict[Timer, None] = {}
         self._home = threading.get_ident()
-        self._loop: loops.Loop | None = None
-        self._jobs: list[_Job] = []
-        self._working: dict[_Job, tuple[Work, Future[Report]]] = {}
-        self._tasks: set[asyncio.Task[Any]] = set()
         self._threads: set[int] = set()
-        self._busy_threads = 0
-        self._halted = False
-        self._stirred_at = self._looked_at = self._napping_until = 0.0
-        self._drained: asyncio.Future[None] | None = None
+        self._driver = Driver(self)
+        strays.watch_threads()
+
+    @property
+    def stopped(self) -> bool:
+        return self._driver.stopped is not None
 
     def knows_this_thread(self) -> bool:
         return threading.get_ident() == self._home or threading.get_ident() in self._threads
 
-    def call(self, request: Request, perform: Perform, *, free: bool) -> Answer:
+    def is_agent_code(self, context: Context) -> bool:
+        where = context.get(place)
+        return isinstance(where, Branch) and where.shared.scheduler is self
+
+    # Calls
+
+    def call(self, request: Request, perform: Perform | None, *, free: bool) -> Answer:
         """Block until the call has an answer. `free` is that of its branch."""
-        if threading.get_ident() in self._threads:
-            waiter: Future[Answer] = Future()
-            return self._wait_in_thread(lambda: self._add(_Job(request, perform, waiter)), waiter)
-        at_home = threading.get_ident() == self._home
-        blocking = loops.running() is not None
-        if at_home and not (blocking or self._tasks):  # Plain code, with no loop to look after.
+        driver, is_ours = self._driver, threading.get_ident() in self._threads
+        job = self._job(request, perform or _no_work)
+        job.unwatched = free and not is_ours and not (job.loop and job.loop is self.loop)
+        job.mailbox = mailbox = SimpleQueue()
+        message = functools.partial(driver.add, job, busy=is_ours)
+        is_outside = not is_ours and self.loop is not None and job.loop is not self.loop
+        with loops.set_aside(), self._as_outsider(job, is_outside):
             try:
-                return self._crowd.call(request, perform, alone=not free)
-            except Suspended:
-                self._halted = True
+                while True:
+                    if is_ours:
+                        driver.post(message)
+                    else:
+                        driver.post_and_drive(message, until=lambda: not mailbox.empty())
+                    if not isinstance(reply := mailbox.get(), Work):
+                        break
+                    with loops.serve(self.loop if is_ours else loops.serving.get()):
+                        message = functools.partial(driver.finished, job, reply, job.perform(reply))
+            except BaseException:  # Such as Ctrl-C. Nobody is left to do the call's work.
+                driver.post(functools.partial(driver.forget, job))
                 raise
-        with loops.set_aside(), self._halting() if at_home else contextlib.nullcontext():
-            return self._crowd.call(request, perform, alone=blocking or not free)
+        if isinstance(reply, BaseException):
+            raise reply
+        assert not isinstance(reply, Withdrawn)
+        return reply
 
     async def call_later(self, request: Request, perform: Perform, *, free: bool) -> Answer:
-        if self._loop is None or loops.running() is not self._loop:
-            if free:
-                return await self._crowd.call_aside(request, perform)
+        loop, driver = asyncio.get_running_loop(), self._driver
+        if loop is not self.loop and not free:
             # Tasks on a loop of the agent's own making share one branch, so their calls go in turn.
             return self.call(request, perform, free=False)
-        self._add(job := _Job(request, perform, waiter := self._loop.create_future()))
-        try:
-            answer: Answer = await waiter
-        except asyncio.CancelledError:
-            if not self._abandon(job) or self._halted or self._drained:
-                raise
-            return await self._see_through(job, self._loop)
-        return answer
+        job, flow = self._job(request, perform), self.losses.current()
+        job.context, job.unwatched = copy_context(), not (self.owns_loop and loop is self.loop)
+        if loop is self.loop:
+            self.timers.calling(flow)
+        with self._as_outsider(job, loop is not self.loop):
+            driver.post(functools.partial(driver.add, job))
+            cancelled = await self._await_reply(job, flow, loop)
+        assert job.reply
+        if isinstance(job.reply, BaseException | Withdrawn):
+            raise cancelled or (job.reply if isinstance(job.reply, BaseException) else Suspended())
+        if cancelled:
+            loops.cancel_again()
+        return job.reply
 
-    async def _see_through(self, job: _Job, loop: loops.Loop) -> Answer:
-        """It was sent, so its caller must hear what came of it, or a timeout could repeat it."""
-        while True:
-            job.waiter, job.parked = (waiter := loop.create_future()), None
-            self._add(job)
+    async def _await_reply(
+        self, job: Job, flow: Flow, loop: asyncio.AbstractEventLoop
+    ) -> asyncio.CancelledError | None:
+        """The caller of a tool cannot be cancelled until it has heard whether the call was sent,
+        and if so what came of it. Otherwise a timeout round the call could repeat it."""
+        cancelled: asyncio.CancelledError | None = None
+        while job.reply is None:
+            job.waiter = waiter = loop.create_future()
+            self.awaiting[waiter] = flow, job.request
             try:
-                answer: Answer = await waiter
-            except asyncio.CancelledError:
-                if not self._abandon(job) or self._halted or self._drained:
+                await waiter
+            except asyncio.CancelledError as error:
+                # anyio repeats its cancellation, with the same message, at every turn of the loop.
+                if not (cancelled and error.args and error.args == cancelled.args):
+                    self._driver.post(functools.partial(self._driver.cancel, job))
+                cancelled = error
+                if not isinstance(job.request, ToolCall) or (self.stopped and self.owns_loop):
                     raise
-            else:
-                loops.cancel_again()
-                return answer
+            finally:
+                del self.awaiting[waiter]
+        return cancelled
 
-    def run(self, main: Coroutine[Any, Any, T]) -> T:
-        """Run an agent's coroutine to its end, and then wait for any work that it left running."""
-        if threading.get_ident() != self._home:
-            return self._run_from_thread(main)
-        loop = self._loop = loops.own()
-        loop.selector.watcher = self
-        loop.set_task_factory(self._make_task)
+    @contextlib.contextmanager
+    def _as_outsider(self, job: Job, is_outside: bool) -> Iterator[None]:
+        if is_outside:
+            self._driver.outsiders.add(job)
         try:
-            return loop.run_until_complete(self._track(asyncio.Task(main, loop=loop)))
+            yield
         finally:
-            loop.run_until_complete(asyncio.Task(self._drain(loop), loop=loop))
-            loop.set_task_factory(None)
-            loop.selector.watcher = self._loop = None
-            if self._halted:
-                raise Suspended
+            self._driver.outsiders.discard(job)
 
-    def close(self) -> None:
-        """The agent's code has ended. Wait for any work that it left running."""
-        self._crowd.close()
+    def _job(self, request: Request, perform: Perform) -> Job:
+        effect = self.losses.calling(self.losses.current(), request)
+        return Job(request, perform, effect, loops.running())
+
+    def is_behind(self) -> bool:
+        with self._driver.backend_lock:
+            return not self.stopped and self.backend.is_behind()
 
     def fail(self, error: Raised) -> NoReturn:
-        with self._crowd.turn, loops.set_aside():
+        with self._stopping():
             self.backend.fail(error)
 
     def cannot_read(self, address: str, why: str) -> NoReturn:
-        with self._crowd.turn, loops.set_aside():
+        with self._stopping():
             self.backend.cannot_read(address, why)
 
-    # Branches
+    @contextlib.contextmanager
+    def _stopping(self) -> Iterator[None]:
+        try:
+            with self._driver.backend_lock, loops.set_aside():
+                yield
+        except Suspended as why:
+            self._driver.post(functools.partial(self._driver.stop, why))
+            raise
 
-    def _make_task(self, loop: Any, coroutine: Any, **options: Any) -> "asyncio.Task[Any]":
-        if context := forked(options.get("context")):
-            options["context"] = context
-        task = asyncio.Task(coroutine, loop=loop, **options)
-        return self._track(task) if context else task
+    # Timers
 
-    def _track(self, task: "asyncio.Task[T]") -> "asyncio.Task[T]":
-        self._tasks.add(task)
-        task.add_done_callback(self._forget)
-        return task
+    def add_timer(self, timer: Timer) -> None:
+        timer.recorded = True
+        self._timers[timer] = None
+        self._driver.post(functools.partial(self._driver.add_timer, timer))
 
-    def _forget(self, task: "asyncio.Task[Any]") -> None:
-        self._tasks.discard(task)
-        if self._halted and not task.cancelled():
+    def drop_timer(self, timer: Timer) -> None:
+        if self._timers.pop(timer, True) is None:
+            self._driver.post(functools.partial(self._driver.drop_timer, timer))
+
+    def pending_timers(self) -> list[Timer]:
+        return list(self._timers)
+
+    # Tasks and threads
+
+    def track(self, task: "asyncio.Task[Any]", flow: Flow) -> None:
+        self.tasks[task], self.flows[task] = None, flow
+        task.add_done_callback(self._task_ended)
+
+    def _task_ended(self, task: "asyncio.Task[Any]") -> None:
+        del self.tasks[task]
+        error = None if task.cancelled() else task._exception  # Read without marking it as seen.
+        self.losses.ended(self.flows[task], cancelled=task.cancelled(), raised=error is not None)
+        if error and self.stopped:
             task.exception()  # Or asyncio would log that nobody saw it unwind.
+        elif error:
+            self.failures.append(task)
 
-    def in_thread(self, function: Callable[[], T]) -> "asyncio.Future[T] | None":
-        parent, loop = place.get(), self._loop
-        if not (isinstance(parent, Branch) and loop):
-            return None
-        branch = parent.fork()
+    def in_thread(self, parent: Branch, function: Callable[[], T]) -> "asyncio.Future[T]":
+        """Run the agent's own code in a thread whose calls are recorded."""
+        loop, driver, branch = self.loop, self._driver, parent.fork()
+        assert loop
+        starter = self.losses.current()
+        self.losses.goes_on(starter)
+        flow, result = starter.start(own=starter.own), loop.create_future()
 
         def run() -> T:
             self._threads.add(threading.get_ident())
+            losses.running.set(flow)
             try:
                 with inside(branch):
                     return function()
             finally:
                 self._threads.discard(threading.get_ident())
 
-        self._stir(+1)
-        thread = loops.start_thread(run)
-        result = asyncio.wrap_future(thread, loop=loop)
-        thread.add_done_callback(lambda _: loop.call_soon_threadsafe(self._stir, -1))
+        def end(thread: "Future[T]") -> None:
+            error = thread.exception()
+            del self.awaiting[ended]
+            ended.set_result(None)
+            self.losses.ended(flow, cancelled=result.cancelled(), raised=error is not None)
+            if error and not result.done():
+                result.set_exception(error)
+                self.failures.append(result)
+            elif not result.done():
+                result.set_result(thread.result())
+            driver.post(functools.partial(driver.count_threads, -1))
+
+        self.awaiting[ended := loop.create_future()] = flow, None
+        driver.post(functools.partial(driver.count_threads, +1))
+        loops.start_thread(run).add_done_callback(lambda done: loop.call_soon_threadsafe(end, done))
         return result
 
-    def _wait_in_thread(self, begin: Callable[[], None], waiter: "Future[T]") -> T:
-        """Whoever completes `waiter` first counts this thread as busy again."""
-        loop = self._loop
-        if loop is None:
-            raise Suspended
+    # The whole pass
 
-        def on_loop() -> None:
-            self._stir(-1)
-            begin()
+    def adopt(self, loop: asyncio.AbstractEventLoop) -> None:
+        """The agent's code runs on this loop, in the current task if there is one."""
+        asyncio_hooks.install(loop)
+        self.loop, self.main = loop, asyncio.current_task(loop)
 
-        loop.call_soon_threadsafe(on_loop)
-        return waiter.result()
+    def run(self, main: Coroutine[Any, Any, T]) -> T:
+        """Run an agent's coroutine to its end, and then wait for any work that it left running."""
+        if threading.get_ident() != self._home:
+            return self._run_from_thread(main)
+
+        async def whole() -> T:
+            value = await main
+            await strays.finish_tasks(self)
+            return value
+
+        self.adopt(loop := loops.own())
+        self.owns_loop, loop.selector.between_turns = True, self._driver.between_turns
+        self.main = task = asyncio.Task(whole(), loop=loop)
+        try:
+            return loop.run_until_complete(task)
+        finally:
+            quiet: Future[None] = Future()
+            self._driver.post(functools.partial(self._driver.end, quiet))
+            loop.run_until_complete(asyncio.Task(self._drain(quiet), loop=loop))
+            self.loop = self.main = loop.selector.between_turns = None
+            self.owns_loop = False
+            if halted := self._driver.resume():
+                main.close()
+                raise halted
 
     def _run_from_thread(self, main: Coroutine[Any, Any, T]) -> T:
-        waiter: Future[asyncio.Task[T]] = Future()
+        loop, driver = self.loop, self._driver
+        if loop is None:
+            raise Suspended
+        ended: Future[asyncio.Task[T]] = Future()
+        is_counted = threading.get_ident() in self._threads
 
-        def hand_back(task: "asyncio.Task[T]") -> None:
-            self._stir(+1)
-            waiter.set_result(task)
+        def end(task: "asyncio.Task[T]") -> None:
+            del self.tasks[task]
+            driver.post(functools.partial(driver.count_threads, +is_counted))
+            ended.set_result(task)
 
         def begin() -> None:
-            self._track(asyncio.Task(main)).add_done_callback(hand_back)
+            self.tasks[task := asyncio.Task(main)] = None
+            task.add_done_callback(end)
+            driver.post(functools.partial(driver.count_threads, -is_counted))
 
-        return self._wait_in_thread(begin, waiter).result()
+        loop.call_soon_threadsafe(begin)
+        return ended.result().result()
 
-    def _stir(self, busy_threads: int = 0) -> None:
-        self._busy_threads += busy_threads
-        self._stirred_at = time.monotonic()
+    def unwind(self, why: BaseException) -> None:
+        """On the loop: nothing more will be recorded, so let none of the agent's code wait on."""
+        timers, self._timers = list(self._timers), {}
+        for timer in timers:
+            timer.run_on_real_clock()
+            sleeper = timer.wakes if timer.kind == "sleep" and not self.owns_loop else None
+            if sleeper and not sleeper.done() and not self._driver.ending:
+                sleeper.set_exception(why)
+        if self.owns_loop:
+            for task in filter(None, [self.main, *self.tasks]):
+                task.cancel()
 
-    # Calls
+    async def _drain(self, quiet: "Future[None]") -> None:
+        """Wait for the work that is running, and for what is left of the code to be cancelled."""
+        await asyncio.wrap_future(quiet)
+        while left := [*self.tasks, *self.awaiting]:
+            await asyncio.wait(left)
+            await asyncio.sleep(0)
 
-    def _add(self, job: _Job) -> None:
-        self._jobs.append(job)
-        self._stir()
+    def leave(self) -> None:
+        """The agent's code has ended, and `close` will follow. Until then, start nothing."""
+        self._driver.leaving = True
 
-    def _resolve(self, job: _Job, answer: Answer | None) -> None:
-        self._jobs.remove(job)
-        for other in self._jobs:
-            if other.parked and other.parked.on_replay:
-                other.parked = None
-        self._stir(+1 if isinstance(job.waiter, Future) else 0)
-        if answer:
-            job.waiter.set_result(answer)
-        elif not job.waiter.done():
-            job.waiter.set_exception(Suspended())
+    def close(self, *, raised: bool | None = None, report: bool = True) -> None:
+        """The agent's code has ended. Wait for what it left running, and report what it lost.
 
-    def _abandon(self, job: _Job) -> bool:
-        if job in self._jobs:
-            self._jobs.remove(job)
-        with contextlib.suppress(Suspended), self._crowd.turn, loops.set_aside(), self._halting():
-            return self.backend.abandon(job.request)
-        return False
+        Unless told, it takes the code to have `raised` if an exception is on its way up.
+        """
+        driver, was_stopped = self._driver, self.stopped
+        if self.shared and not was_stopped and not (sys.exception() if raised is None else raised):
+            strays.wait_for_threads(self.shared)
+        self.losses.goes_on(self.losses.root)
+        quiet: Future[None] = Future()
+        with loops.set_aside():
+            driver.post_and_drive(functools.partial(driver.end, quiet, report=report), quiet.done)
+            quiet.result()
+        if driver.stopped and not (was_stopped or driver.ending):
+            raise driver.stopped
 
-    @contextlib.contextmanager
-    def _halting(self) -> Iterator[None]:
-        try:
-            yield
-        except Suspended:
-            if not self._halted:
-                self._halted = True
-                for task in self._tasks:
-                    task.cancel()
-            raise
 
-    def when_idle(self, timeout: float | None) -> float | None:
-        try:
-            with self._crowd.turn, loops.set_aside(), self._halting():
-                longest = self._turn(timeout)
-        except Suspended:
-            return 0
-        return (
-            longest if timeout is None else min(timeout, LOOK_EVERY if longest is None else longest)
-        )
-
-    def _turn(self, next_timer: float | None) -> float | None:
-        for job, (work, done) in list(self._working.items()):
-            if done.done():
-                del self._working[job]
-                self.backend.report(job.request, work, done.result())
-        if self._halted or self._drained:
-            return self._wind_down()
-        still_for = time.monotonic() - self._stirred_at
-        if self._busy_threads and still_for < THREAD_PATIENCE:
-            return THREAD_PATIENCE
-        if self._deliver() or self._ask():
-            return 0
-        parked = [job.request.address for job in self._jobs if job.parked]
-        patient = any(job.parked and job.parked.on_replay for job in self._jobs)
-        dozing = next_timer is not None and (patient or still_for + next_timer < LINGER)
-        if not parked:
-            return None
-        if self._napping_until:
-            if (left := self._napping_until - time.monotonic()) > 0:
-                return left
-            self._napping_until = 0.0
-        elif self._working or self._busy_threads or dozing:
-            if time.monotonic() < self._looked_at + LOOK_EVERY:
-                return LOOK_EVERY
-            self._looked_at = time.monotonic()
-            self.backend.look()
-        else:
-            self._napping_until = self.backend.wait(parked) + time.monotonic()
-            return 0
-        for job in self._jobs:
-            job.parked = None
-        return 0
-
-    def _deliver(self) -> bool:
-        for job in self._jobs:
-            if job.answer is None and job not in self._working:
-                job.answer = self.backend.recall(job.request)
-        answered = ((job.answer.order, i) for i, job in enumerate(self._jobs) if job.answer)
-        if first := min(answered, default=None):
-            self._resolve(job := self._jobs[first[1]], job.answer)
-        return bool(first)
-
-    def _ask(self) -> bool:
-        """Whether an answer came of it."""
-        for job in self._jobs:
-            if job.parked or job in self._working or len(self._working) >= MOST_AT_ONCE:
-                continue
-            move = self.backend.ask(job.request)
-            if isinstance(move, Parked):
-                job.parked = move
-            elif isinstance(move, Work):
-                self._start(job, move)
-            else:
-                job.answer = move
-                break  # It may win a race, whose losers must then take no signal.
-        return any(job.answer for job in self._jobs)
-
-    def _start(self, job: _Job, work: Work) -> None:
-        loop = self._loop
-        assert loop
-
-        def perform() -> Report:
-            loops.serving.set(loop)
-            return job.perform(work)
-
-        self._working[job] = (work, done := loops.start_thread(perform))
-        done.add_done_callback(lambda _: loop.wake())
-
-    # The end
-
-    async def _drain(self, loop: loops.Loop) -> None:
-        for task in self._tasks:
-            task.cancel()
-        self._drained = loop.create_future()
-        await self._drained
-        self._drained = None
-
-    def _wind_down(self) -> float | None:
-        if self._jobs:
-            for job in list(self._jobs):
-                self._resolve(job, None)
-            return 0
-        quiet = not (self._working or self._tasks or self._busy_threads)
-        if quiet and self._drained and not self._drained.done():
-            self._drained.set_result(None)
-            return 0
-        return None
+def _no_work(work: Work) -> Report:
+    raise TypeError("An operation runs none of the agent's code.")

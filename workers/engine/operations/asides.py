@@ -17,8 +17,8 @@ def passed_over(replay: Replay, request: Request) -> Return | None:
     """A remark that new code makes about the past is not recorded, as if it were news."""
     if request.name.startswith("validated."):
         return validated.not_recorded(replay, request)
-    skipped = is_aside(request) and request.name != "patched" and replay.has_passed(request.address)
-    return Return(b"null") if skipped else None
+    is_remark = is_aside(request) and request.name not in ("patched", "timer")
+    return Return(b"null") if is_remark and replay.has_passed(request.address) else None
 
 
 def note(call: Call) -> None:

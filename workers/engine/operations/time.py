@@ -21,6 +21,27 @@ def sleep(call: Call) -> f.Wait | None:
     return None
 
 
+def timer(call: Call) -> f.Wait | None:
+    """One of asyncio's timers. The SDK fires it, by asking with no seconds left.
+
+    It is put on record before that only if it lasts, so that a restart keeps its deadline.
+    """
+    call.history.replay.check_all_visited("waited on a timer without making this call.")
+    if not call.options["seconds"]:
+        call.record(f.TimerFired, {"result": _codec.encode(call.options["ahead_of"])})
+        return None
+    if isinstance(started := call.earlier, f.TimerStarted):
+        return f.Wait(kind="timer", until=started.until)
+    until = call.draft.at + timedelta(seconds=call.options["seconds"])
+    call.record(f.TimerStarted, until=until)
+    return f.Wait(kind="timer", until=until)
+
+
+def clock(call: Call) -> None:
+    """A reading of the event loop's clock, which only the process itself can take."""
+    call.record(f.ValueRecorded, {"result": _codec.encode(call.options["reading"])})
+
+
 def now(call: Call) -> None:
     call.record(f.ValueRecorded, {"result": _codec.encode(call.draft.at)})
 

@@ -1,0 +1,291 @@
+"""Every place where Counterfoil reaches into asyncio and anyio.
+
+Each hook looks at the running context first. Outside an agent's own code, which includes the bodies
+of its steps and tools, it does just what the original did.
+"""
+
+import asyncio
+import functools
+import importlib
+import sys
+import zlib
+from collections.abc import Callable, Generator, Iterable, Iterator
+from concurrent import futures
+from contextvars import Context, copy_context
+from typing import Any
+
+from counterfoil._run import losses
+from counterfoil._run.authorship import caller_is_own
+from counterfoil._run.context import Branch, place
+from counterfoil._run.losses import Flow, Losses
+from counterfoil._run.timers import Timer
+
+
+def _branch(loop: object = None, context: Context | None = None) -> Branch | None:
+    """The branch whose code is running, if it runs on its pass's loop."""
+    where = place.get() if context is None else context.get(place)
+    if not isinstance(where, Branch) or where.stray:
+        return None
+    scheduler = where.shared.scheduler
+    is_live = scheduler.loop is (loop or asyncio._get_running_loop()) and scheduler.loop is not None
+    return where if is_live else None
+
+
+def _is_own(branch: Branch) -> bool:
+    own = caller_is_own()
+    if own is None:  # asyncio called it, in a task that is nothing else, or in a callback.
+        scheduler = branch.shared.scheduler
+        in_task = asyncio.current_task(scheduler.loop) is not None
+        firing = scheduler.timers.firing
+        return scheduler.losses.current().own if in_task else bool(firing and firing.recorded)
+    return own
+
+
+# Tasks
+
+
+def _is_waiting(callback: Callable[..., Any]) -> bool:
+    """Whether whoever adds this done callback waits for the result. Gather and shield may not."""
+    if isinstance(getattr(callback, "__self__", None), asyncio.Task):
+        return True
+    is_library = (getattr(callback, "__module__", None) or "").startswith(("asyncio.", "anyio."))
+    name = getattr(callback, "__qualname__", "")
+    is_partial = isinstance(callback, functools.partial) and _is_waiting(callback.func)
+    return is_partial or (is_library and not name.startswith(("gather.", "shield.")))
+
+
+class BranchTask(asyncio.Task[Any]):
+    """A task that agent code started. It has a branch and a flow of its own."""
+
+    def __init__(self, coroutine: Any, branch: Branch, flow: Flow, **options: Any) -> None:
+        self.flow, self._losses = flow, branch.shared.scheduler.losses
+        self.awaited = False
+        self._hash = zlib.crc32(branch.name.encode())
+        super().__init__(coroutine, **options)
+
+    def __hash__(self) -> int:
+        """Not its id, so that a set of tasks has the same order in every process."""
+        return self._hash
+
+    def add_done_callback(self, fn: Any, /, *, context: Context | None = None) -> None:
+        self.awaited = self.awaited or _is_waiting(fn)
+        super().add_done_callback(fn, context=context or copy_context())
+
+    def cancel(self, msg: Any = None) -> bool:
+        if not self.done():
+            self._losses.told_to_stop(self.flow)
+        return super().cancel(msg)
+
+    def __await__(self) -> Generator[Any, None, Any]:
+        reader = self._losses.current()
+        try:
+            result = yield from super().__await__()
+        except Exception:
+            reader.unseen[self.flow] = None  # It need not be the parent who awaits it.
+            raise
+        reader.unseen.pop(self.flow, None)
+        return result
+
+    def result(self) -> Any:
+        result = super().result()
+        self._losses.current().unseen.pop(self.flow, None)  # Read after all, though gather raised.
+        return result
+
+
+def _task_factory(earlier: Any) -> Any:
+    def make(loop: Any, coroutine: Any, **options: Any) -> Any:
+        given = options.get("context")
+        if (parent := _branch(loop, given)) is None:
+            if earlier:
+                return earlier(loop, coroutine, **options)
+            return asyncio.Task(coroutine, loop=loop, **options)
+        scheduler, branch = parent.shared.scheduler, parent.fork()
+        starter = scheduler.losses.current()
+        scheduler.losses.goes_on(starter)
+        flow = starter.start(own=_is_own(parent))
+        options["context"] = context = copy_context() if given is None else given.copy()
+        context.run(place.set, branch)
+        context.run(losses.running.set, flow)
+        if earlier:
+            task = earlier(loop, coroutine, **options)
+        else:
+            task = BranchTask(coroutine, branch, flow, loop=loop, **options)
+        scheduler.track(task, flow)
+        return task
+
+    make.names_branches = True  # type: ignore[attr-defined]
+    return make
+
+
+class _Gathering(asyncio.tasks._GatheringFuture):  # type: ignore[name-defined,misc]
+    """What `asyncio.gather` returns. If it raises, its members' results never reach the code."""
+
+    def __init__(self, children: list[Any], *, loop: Any) -> None:
+        super().__init__(children, loop=loop)
+        branch = _branch(loop)
+        self._scheduler = branch.shared.scheduler if branch else None
+        self._flow = self._scheduler.losses.current() if self._scheduler else None
+
+    def _members(self) -> Iterator[Any]:
+        for child in self._children:
+            yield from child._members() if isinstance(child, _Gathering) else [child]
+
+    def add_done_callback(self, fn: Any, /, *, context: Context | None = None) -> None:
+        if self._scheduler and _is_waiting(fn):
+            for member in self._members():
+                if isinstance(member, BranchTask):
+                    member.awaited = True
+        super().add_done_callback(fn, context=context or copy_context())
+
+    def set_exception(self, exception: BaseException, /) -> None:
+        super().set_exception(exception)
+        if self._scheduler and self._flow:
+            self._scheduler.failures.append(self)
+            flows = (self._scheduler.flows.get(member) for member in self._members())
+            self._flow.unseen.update(dict.fromkeys(filter(None, flows)))
+
+
+class _OrderedSet(set[Any]):
+    """A set that gives its members in the order that they were added."""
+
+    def __init__(self, members: Iterable[Any] = ()) -> None:
+        self._order = dict.fromkeys(members)
+        super().__init__(self._order)
+
+    def add(self, member: Any) -> None:
+        self._order[member] = None
+        super().add(member)
+
+    def __iter__(self) -> Iterator[Any]:
+        self._order.update(dict.fromkeys(super().__iter__()))
+        return iter([member for member in self._order if member in self])
+
+
+def _set(members: Iterable[Any] = ()) -> set[Any]:
+    """Stands for `set` in `asyncio.tasks`. `as_completed` starts its coroutines in a set's order,
+    which follows their ids, and so would give them other branches in another process."""
+    return _OrderedSet(members) if _branch() else set(members)
+
+
+# Blocks that can be cut short
+
+_blocks: dict[int, tuple[Losses, Flow, int]] = {}
+"""Where each open timeout, task group and cancel scope began, by its id."""
+
+
+def _begin(block: object) -> None:
+    if branch := _branch():
+        lost = branch.shared.scheduler.losses
+        _blocks[id(block)] = lost, lost.current(), len(lost.current().did)
+
+
+def _end(block: object, *, cut_short: bool) -> None:
+    if (began := _blocks.pop(id(block), None)) and cut_short:
+        lost, flow, since = began
+        lost.interrupted(flow, since)
+
+
+def _watch_block(kind: Any) -> None:
+    """A `Timeout` raises from `__aexit__` only if it fired, and a `TaskGroup` if it was aborted."""
+    enter, leave = kind.__aenter__, kind.__aexit__
+
+    async def aenter(self: Any) -> Any:
+        _begin(self)
+        return await enter(self)
+
+    async def aexit(self: Any, *error: Any) -> Any:
+        raised = True
+        try:
+            result = await leave(self, *error)
+            raised = False
+            return result
+        finally:
+            _end(self, cut_short=raised)
+
+    kind.__aenter__, kind.__aexit__ = aenter, aexit
+
+
+@functools.cache
+def _watch_anyio() -> None:
+    scope = importlib.import_module("anyio._backends._asyncio").CancelScope
+    enter, leave = scope.__enter__, scope.__exit__
+
+    def on_enter(self: Any) -> Any:
+        _begin(self)
+        return enter(self)
+
+    def on_exit(self: Any, kind: Any, error: Any, trace: Any) -> Any:
+        try:
+            return leave(self, kind, error, trace)
+        finally:
+            # Libraries cancel a scope by hand to close it in good order, which loses nothing.
+            timed_out = self.cancelled_caught and self.deadline != float("inf")
+            _end(self, cut_short=timed_out or isinstance(error, ExceptionGroup))
+
+    scope.__enter__, scope.__exit__ = on_enter, on_exit
+
+
+@functools.cache
+def _watch_asyncio() -> None:
+    vars(asyncio.tasks).update(set=_set, _GatheringFuture=_Gathering)
+    _watch_block(asyncio.Timeout)
+    _watch_block(asyncio.TaskGroup)
+
+
+# The loop
+
+
+def install(loop: Any) -> None:
+    """Prepare a loop to run agents' code. It may be the application's, and stays usable as such."""
+    _watch_asyncio()
+    if "anyio" in sys.modules:
+        _watch_anyio()
+    if not getattr(factory := loop.get_task_factory(), "names_branches", False):
+        loop.set_task_factory(_task_factory(factory))
+    if "call_at" in vars(loop):
+        return
+    real_time, real_at, real_later = loop.time, loop.call_at, loop.call_later
+    real_in_executor = loop.run_in_executor
+
+    def timing() -> Branch | None:
+        branch = _branch(loop)
+        is_on = branch and asyncio._get_running_loop() is loop
+        return branch if is_on and branch and not branch.shared.scheduler.stopped else None
+
+    def time() -> Any:
+        frame: Any = sys._getframe(1)
+        is_loop = frame.f_globals.get("__name__") == "asyncio.base_events"
+        if is_loop or (branch := timing()) is None or not _is_own(branch):
+            return real_time()
+        while frame.f_code.co_name == "current_time":  # anyio's name for this function.
+            frame = frame.f_back
+        timers = branch.shared.scheduler.timers
+        is_internal = frame.f_globals.get("__name__", "").startswith(("asyncio.", "anyio."))
+        return timers.now() if is_internal else timers.read(branch)
+
+    def schedule(branch: Branch, when: float | None, delay: float, *call: Any) -> Timer:
+        timers, own = branch.shared.scheduler.timers, _is_own(branch)
+        now = timers.now() if own else real_time()
+        when, delay = (now + delay, delay) if when is None else (when, when - now)
+        return timers.add(branch, Timer(timers, when, delay, *call), own=own)
+
+    def call_at(when: float, callback: Any, *args: Any, context: Context | None = None) -> Any:
+        if branch := timing():
+            return schedule(branch, when, 0, callback, args, context)
+        return real_at(when, callback, *args, context=context)
+
+    def call_later(delay: float, callback: Any, *args: Any, context: Context | None = None) -> Any:
+        if branch := timing():
+            return schedule(branch, None, delay, callback, args, context)
+        return real_later(delay, callback, *args, context=context)
+
+    def run_in_executor(executor: Any, func: Any, *args: Any) -> Any:
+        branch = _branch(loop)
+        apart = executor and isinstance(executor, futures.ProcessPoolExecutor)  # Slow to import.
+        if branch and branch.shared.scheduler.owns_loop and not apart:
+            return branch.shared.scheduler.in_thread(branch, lambda: func(*args))
+        return real_in_executor(executor, func, *args)
+
+    vars(loop).update(
+        time=time, call_at=call_at, call_later=call_later, run_in_executor=run_in_executor
+    )

@@ -1,0 +1,172 @@
+"""asyncio's timers and clock, as an agent's code sees them.
+
+A timer of the agent's own is given to the scheduler, which fires it and records that. A library's
+timer stays on the loop's real clock, unless it turns out to bear on recorded calls: a timeout with
+a call inside it, or a long sleep in a task that has made calls, such as a retry's backoff.
+"""
+
+import asyncio
+import math
+import time
+from collections.abc import Callable
+from contextvars import Context
+from typing import TYPE_CHECKING, Any
+
+from counterfoil import _codec
+from counterfoil._options import LONGEST
+from counterfoil._protocol import Operation, Return
+from counterfoil._run.context import Branch
+from counterfoil._run.losses import Flow
+
+if TYPE_CHECKING:
+    from counterfoil._run.scheduler import Scheduler
+
+SHORT = 1.0
+"""A timer with less left is waited for in the process. One that lives longer goes on record."""
+_NO_ARGUMENTS = _codec.encode({})
+_TIMEOUTS = ("_on_timeout", "_release_waiter", "_timeout", "_handle_timeout")
+"""The callbacks that asyncio, anyio and async-timeout set for a timeout."""
+
+
+class Timer(asyncio.TimerHandle):
+    """What `call_later` and `call_at` return in an agent's code."""
+
+    def __init__(
+        self,
+        timers: "Timers",
+        when: float,
+        delay: float,
+        callback: Callable[..., object],
+        args: tuple[Any, ...],
+        context: Context | None,
+    ) -> None:
+        assert timers.scheduler.loop
+        super().__init__(when, callback, args, timers.scheduler.loop, context)
+        name = getattr(callback, "__name__", "")
+        is_sleep = name == "_set_result_unless_cancelled"
+        self.kind = "sleep" if is_sleep else "timeout" if name in _TIMEOUTS else "callback"
+        self.wakes = args[0] if args and asyncio.isfuture(args[0]) else None
+        self.address = ""
+        self.delay = min(max(delay, 0), LONGEST)
+        self.set_at = time.monotonic()
+        self.deadline = self.set_at + self.delay
+        self.recorded = False
+        """The scheduler fires it, and not the loop."""
+        self.real: asyncio.TimerHandle | None = None
+        """The loop's own handle, while this runs on the real clock."""
+        self.task = asyncio.current_task(timers.scheduler.loop)
+        self.flow = timers.scheduler.losses.current()
+        self.since = len(self.flow.did)
+        self.over = False
+        self._timers = timers
+        self._is_scope = type(getattr(callback, "__self__", None)).__name__ in (
+            "Timeout",
+            "CancelScope",
+        ) and callback.__module__.startswith(("asyncio.", "anyio."))
+
+    # TimerHandle compares by value, and each of these is a key of its own.
+    __hash__ = object.__hash__
+
+    def __eq__(self, other: object) -> bool:
+        return self is other
+
+    def request(self, seconds: float = 0, ahead_of: str | None = None) -> Operation:
+        """With no seconds left it fires. `ahead_of` is a call whose answer came too late."""
+        options = _codec.encode({"seconds": seconds, "ahead_of": ahead_of})
+        return Operation(self.address, "timer", _NO_ARGUMENTS, options)
+
+    def cancel(self) -> None:
+        self._end()
+        asyncio.Handle.cancel(self)
+
+    def fire(self) -> None:
+        if self.over:
+            return
+        self._end()
+        task, cancels = self.task, self.task.cancelling() if self.task else 0
+        self._timers.firing = self
+        try:
+            self._run()
+        finally:
+            self._timers.firing = None
+        # A hand-made timeout. Those of asyncio and anyio are judged when their block ends.
+        if task and task.cancelling() > cancels and not self._is_scope:
+            self._timers.scheduler.losses.interrupted(self.flow, self.since)
+
+    def run_on_real_clock(self) -> None:
+        if not (self.over or self.real):
+            left = self.deadline - time.monotonic()
+            loop = self._loop  # type: ignore[attr-defined]
+            self.real = Context().run(loop.call_later, left, self.fire)
+            self._timers.real.add(self)
+
+    def leave_real_clock(self) -> None:
+        self.flow.timeouts.pop(self, None)
+        self._timers.real.discard(self)
+        if self.real:
+            self.real.cancel()
+            self.real = None
+
+    def _end(self) -> None:
+        if not self.over:
+            self.over = True
+            if not self.real:
+                self._timers.scheduler.drop_timer(self)
+            self.leave_real_clock()
+
+
+class Timers:
+    """The timers and the clock of one pass. Used only on its loop's thread."""
+
+    def __init__(self, scheduler: "Scheduler") -> None:
+        self.scheduler = scheduler
+        self.real: set[Timer] = set()
+        self.firing: Timer | None = None
+        # `loop.time()` is the monotonic clock plus an offset. A replayed reading sets the offset
+        # so that deadlines worked out from it are still ahead, as they were the first time.
+        self._offset = self._present_offset = 0.0
+
+    def add(self, branch: Branch, timer: Timer, *, own: bool) -> Timer:
+        # Each kind is counted apart, so that a library's timers cannot move the agent's.
+        timer.address = branch.aside_address(("" if own else "library-") + timer.kind, check=False)
+        if own or (timer.kind == "sleep" and timer.flow.has_called and timer.delay >= SHORT):
+            self.scheduler.add_timer(timer)
+            return timer
+        if timer.kind == "timeout":
+            timer.flow.timeouts[timer] = timer.since
+        timer.run_on_real_clock()
+        return timer
+
+    def calling(self, flow: Flow) -> None:
+        """The flow awaits a call, so the timeouts round it must be recorded, whoever set them."""
+        place = math.inf
+        for each in flow.lineage():
+            for timer in [timer for timer, since in each.timeouts.items() if since <= place]:
+                timer.leave_real_clock()
+                self.scheduler.add_timer(timer)
+            place = each.place
+
+    def now(self) -> float:
+        """The time for asyncio's own use, in working out a deadline. It is not recorded."""
+        now = time.monotonic() + self._offset
+        # anyio looks at the clock when its timer fires, and on replay that happens early.
+        return max(now, self.firing.when()) if self.firing else now
+
+    def read(self, branch: Branch) -> float:
+        """The time as the agent's own code reads it, which is recorded."""
+        present = time.monotonic() + self._present_offset
+        options = _codec.encode({"reading": [present, time.time()]})
+        request = Operation(branch.aside_address("clock"), "clock", _NO_ARGUMENTS, options)
+        answer = self.scheduler.call(request, None, free=branch.free)
+        if not (recorded := isinstance(answer, Return) and _codec.decode(answer.value)):
+            return self.now()  # The task went past here before readings were recorded.
+        reading: float = recorded[0]
+        if reading != present:
+            # Another process has another monotonic clock, so the wall clock bridges the two.
+            self._present_offset = reading + max(time.time() - recorded[1], 0) - time.monotonic()
+        self._offset = reading - time.monotonic() if reading != present else self._present_offset
+        return reading
+
+    def caught_up(self) -> None:
+        """Replay is over, so the clock shows the present again."""
+        self._offset = self._present_offset

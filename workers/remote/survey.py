@@ -1,0 +1,31 @@
+"""Tells a remote process how its calls stand, without moving any of them on.
+
+A worker reads this from the history that it holds. It is what lets the SDK hand over recorded
+answers in the ledger's order, and judge a deadline, before it asks for anything new.
+"""
+
+from counterfoil import _codec
+from counterfoil._protocol import Operation, Return
+from ledger.pure import facts as f
+from workers.engine import arrivals
+from workers.engine.history import History
+from workers.remote import operations
+
+
+def answer(history: History, request: Operation) -> Return:
+    options, state = _codec.plain(request.options), history.current()
+    records = {}
+    for address, record in history.replay.records.items():
+        if record.order > options["since"]:
+            facts = record.facts
+            is_sent = isinstance(facts, f.IntentCreated) and state.intents[facts.intent].attempts
+            answered = history.answer(address) is not None
+            records[address] = {"answered": answered, "sent": bool(is_sent)}
+    asked = []
+    for call in options["times"]:
+        name, arguments = call.get("name", ""), _codec.encode(call.get("arguments", {}))
+        asked.append(operation := Operation(call["address"], name, arguments, b"{}"))
+        if name:
+            operations.check_arguments(operation)
+    times = arrivals.times(history, asked)
+    return Return(_codec.encode({"seq": state.task.seq, "records": records, "times": times}))
