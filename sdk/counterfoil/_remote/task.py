@@ -98,6 +98,7 @@ class RemoteTask:
         except Error as unnoticed:
             error = self._unnoticed = unnoticed
         if isinstance(error, Exception):
+            self._shared.scheduler.timers.blame(error)
             self._ending = wire.outcome(_outcomes.raised(error)) | {"compensate": self._compensate}
         return error
 

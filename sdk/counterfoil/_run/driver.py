@@ -120,7 +120,9 @@ class Driver:
 
         self.stopped: BaseException | None = None
         """Why no call can start any more."""
+        self._wound_down = False
         self.leaving = False
+        """The agent's code has ended, and the message that says so is on its way."""
         self.ending = False
         """It stopped only because the agent's code has ended."""
         self._end: tuple[Future[None], bool] | None = None
@@ -170,10 +172,8 @@ class Driver:
     def _is_idle(self) -> bool:
         """Whether nothing needs doing until a message comes. Running work ends with one."""
         if self.stopped:
-            return (
-                not (self._jobs or self._withdrawn or self._end or self._finished)
-                and self._inbox.empty()
-            )
+            is_owed = self._jobs or self._withdrawn or self._end or self._finished
+            return self._wound_down and not is_owed and self._inbox.empty()
         queues = self._new, self._finished, self._cancelled, self._withdrawn
         agendas = self._unasked, self._answered, self._timers
         waiting = self._parked or self._premature or any(agenda.first() for agenda in agendas)
@@ -241,7 +241,7 @@ class Driver:
 
     def stop(self, why: BaseException) -> None:
         if self.stopped is None:
-            self.stopped = why
+            self.stopped, self._wound_down = why, False
             if loop := self._scheduler.loop:
                 self._tell(loop, functools.partial(self._unwind_if_ours, why))
         elif self.ending and why is not self.stopped:
@@ -741,6 +741,7 @@ class Driver:
                 self._hand_over(job, self.stopped)
         if not is_quiet:
             return left if left > 0 else math.inf
+        self._wound_down = True
         while self._withdrawn:
             self._hand_over(self._withdrawn.popleft(), self.stopped)
         if (loop := self._scheduler.loop) and not self._scheduler.owns_loop:

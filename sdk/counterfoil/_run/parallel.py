@@ -7,7 +7,7 @@ from typing import Any
 from counterfoil import _codec, _options
 from counterfoil._errors import DefinitionError
 from counterfoil._run import calls, loop
-from counterfoil._run.context import current_branch
+from counterfoil._run.context import FROM_A_THREAD, current_branch
 from counterfoil._run.losses import Flow
 
 
@@ -16,7 +16,10 @@ def parallel(*functions: Callable[[], Any], limit: int | None = None) -> Any:
 
     All of them run to their end. If any raised, the error of the first such is then raised.
     """
-    shared = current_branch("cf.parallel").shared
+    branch = current_branch("cf.parallel")
+    shared = branch.shared
+    if branch.stray:
+        raise shared.refuse(f"cf.parallel: this call {FROM_A_THREAD}")
     if stray := [function for function in functions if not callable(function)]:
         raise DefinitionError(
             f"cf.parallel() takes functions, not {_codec.describe(stray[0])}. "

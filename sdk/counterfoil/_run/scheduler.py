@@ -22,7 +22,7 @@ from counterfoil._run import asyncio_hooks, losses, strays
 from counterfoil._run import loop as loops
 from counterfoil._run.context import Branch, Pass, inside, place
 from counterfoil._run.driver import Driver
-from counterfoil._run.jobs import Job, Perform, Withdrawn
+from counterfoil._run.jobs import Job, Perform, Reply, Withdrawn
 from counterfoil._run.losses import Flow, Losses
 from counterfoil._run.timers import Timer, Timers
 
@@ -68,7 +68,7 @@ class Scheduler:
         driver, is_ours = self._driver, threading.get_ident() in self._threads
         job = self._job(request, perform or _no_work)
         job.unwatched = free and not is_ours and not (job.loop and job.loop is self.loop)
-        job.mailbox = mailbox = SimpleQueue()
+        mailbox = job.mailbox = SimpleQueue[Reply | Work]()
         message = functools.partial(driver.add, job, busy=is_ours)
         is_outside = not is_ours and self.loop is not None and job.loop is not self.loop
         with loops.set_aside(), self._as_outsider(job, is_outside):
@@ -250,6 +250,9 @@ class Scheduler:
         self.main = task = asyncio.Task(whole(), loop=loop)
         try:
             return loop.run_until_complete(task)
+        except Exception as error:
+            self.timers.blame(error)
+            raise
         finally:
             quiet: Future[None] = Future()
             self._driver.post(functools.partial(self._driver.end, quiet))

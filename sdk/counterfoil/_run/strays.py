@@ -7,6 +7,7 @@ awaits has such a place, so its calls are seen through before the agent ends.
 
 import asyncio
 import functools
+import sys
 import threading
 import time
 from collections.abc import Callable
@@ -14,7 +15,7 @@ from concurrent import futures
 from types import CodeType, FunctionType
 from typing import TYPE_CHECKING, Any
 
-from counterfoil._errors import Error, MisplacedCall
+from counterfoil._errors import Error, MisplacedCall, ResultNotStored
 from counterfoil._protocol import Operation
 from counterfoil._run import authorship
 from counterfoil._run import loop as loops
@@ -42,7 +43,8 @@ def watch_threads() -> None:
             return
         self.run = functools.partial(_run_astray, branch.shared, self.run)
         start(self)
-        if authorship.caller_is_own():
+        starter = sys._getframe(1)  # Not further up: a process pool's manager thread is its own.
+        if authorship.is_own(starter.f_code.co_filename, starter.f_globals):
             branch.shared.threads.append(self)
 
     def on_submit(self: Any, fn: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -163,4 +165,6 @@ def _raise_unread_error(failures: "list[asyncio.Future[Any]]") -> None:
 def _came_of_a_call(error: BaseException | None) -> bool:
     if isinstance(error, BaseExceptionGroup):
         return any(map(_came_of_a_call, error.exceptions))
-    return error is not None and (isinstance(error, Error) or _came_of_a_call(error.__context__))
+    return error is not None and (
+        isinstance(error, Error | ResultNotStored) or _came_of_a_call(error.__context__)
+    )

@@ -8,6 +8,7 @@ a call inside it, or a long sleep in a task that has made calls, such as a retry
 import asyncio
 import math
 import time
+import traceback
 from collections.abc import Callable
 from contextvars import Context
 from typing import TYPE_CHECKING, Any
@@ -59,10 +60,9 @@ class Timer(asyncio.TimerHandle):
         self.since = len(self.flow.did)
         self.over = False
         self._timers = timers
-        self._is_scope = type(getattr(callback, "__self__", None)).__name__ in (
-            "Timeout",
-            "CancelScope",
-        ) and callback.__module__.startswith(("asyncio.", "anyio."))
+        owner: Any = getattr(callback, "__self__", None)
+        library = type(owner).__module__.partition(".")[0]
+        self._scope = owner if self.kind == "timeout" and library in ("asyncio", "anyio") else None
 
     # TimerHandle compares by value, and each of these is a key of its own.
     __hash__ = object.__hash__
@@ -84,13 +84,18 @@ class Timer(asyncio.TimerHandle):
             return
         self._end()
         task, cancels = self.task, self.task.cancelling() if self.task else 0
+        if self.recorded and hasattr(self._scope, "_deadline"):
+            # anyio checks the clock against its deadline, and on replay a timer fires early.
+            self._scope._deadline = -math.inf  # type: ignore[union-attr]
+        if self.recorded and self.kind == "timeout":
+            self._timers.last_timeout = self.address
         self._timers.firing = self
         try:
             self._run()
         finally:
             self._timers.firing = None
         # A hand-made timeout. Those of asyncio and anyio are judged when their block ends.
-        if task and task.cancelling() > cancels and not self._is_scope:
+        if task and task.cancelling() > cancels and self._scope is None:
             self._timers.scheduler.losses.interrupted(self.flow, self.since)
 
     def run_on_real_clock(self) -> None:
@@ -122,6 +127,7 @@ class Timers:
         self.scheduler = scheduler
         self.real: set[Timer] = set()
         self.firing: Timer | None = None
+        self.last_timeout: str | None = None
         # `loop.time()` is the monotonic clock plus an offset. A replayed reading sets the offset
         # so that deadlines worked out from it are still ahead, as they were the first time.
         self._offset = self._present_offset = 0.0
@@ -148,9 +154,7 @@ class Timers:
 
     def now(self) -> float:
         """The time for asyncio's own use, in working out a deadline. It is not recorded."""
-        now = time.monotonic() + self._offset
-        # anyio looks at the clock when its timer fires, and on replay that happens early.
-        return max(now, self.firing.when()) if self.firing else now
+        return time.monotonic() + self._offset
 
     def read(self, branch: Branch) -> float:
         """The time as the agent's own code reads it, which is recorded."""
@@ -166,6 +170,18 @@ class Timers:
             self._present_offset = reading + max(time.time() - recorded[1], 0) - time.monotonic()
         self._offset = reading - time.monotonic() if reading != present else self._present_offset
         return reading
+
+    def blame(self, error: BaseException) -> None:
+        """If a timeout of asyncio's is what the agent raised, name its timer for a retry."""
+        if isinstance(error, BaseExceptionGroup):
+            for inner in error.exceptions:
+                self.blame(inner)
+        elif isinstance(error, TimeoutError) and error.__traceback__:
+            *_, (frame, _line) = traceback.walk_tb(error.__traceback__)
+            if frame.f_globals.get("__name__", "").startswith(("asyncio.", "anyio.")):
+                vars(error).setdefault("address", self.last_timeout)
+        elif error.__cause__:
+            self.blame(error.__cause__)
 
     def caught_up(self) -> None:
         """Replay is over, so the clock shows the present again."""
