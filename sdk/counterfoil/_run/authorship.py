@@ -10,6 +10,8 @@ from types import FrameType
 from typing import Any
 
 _GO_BETWEENS = ("asyncio.", "anyio.", "contextlib.", "threading.", "concurrent.")
+SENDER_HOOKS = "counterfoil._senders."
+"""These wrap the starting of tasks and threads too."""
 _HOOKS = tuple(f"counterfoil._run.{name}." for name in ("asyncio_hooks", "timers", "strays"))
 _STANDARD = sysconfig.get_path("stdlib") + os.sep
 _files: dict[str, bool] = {}
@@ -44,7 +46,7 @@ def caller_is_own() -> bool | None:
         module = frame.f_globals.get("__name__", "") + "."
         if module == "asyncio.events.":  # The frames above this one only run the loop.
             return None
-        if not module.startswith(_GO_BETWEENS + _HOOKS):
+        if not module.startswith((*_GO_BETWEENS, *_HOOKS, SENDER_HOOKS)):
             return is_own(frame.f_code.co_filename, frame.f_globals)
         frame = frame.f_back
     return None

@@ -12,7 +12,7 @@ import threading
 import time
 from collections.abc import Callable
 from concurrent import futures
-from types import CodeType, FunctionType
+from types import CodeType, FrameType, FunctionType
 from typing import TYPE_CHECKING, Any
 
 from counterfoil._errors import Error, MisplacedCall, ResultNotStored
@@ -44,6 +44,8 @@ def watch_threads() -> None:
         self.run = functools.partial(_run_astray, branch.shared, self.run)
         start(self)
         starter = sys._getframe(1)  # Not further up: a process pool's manager thread is its own.
+        while starter.f_back and _module(starter).startswith(authorship.SENDER_HOOKS):
+            starter = starter.f_back
         if authorship.is_own(starter.f_code.co_filename, starter.f_globals):
             branch.shared.threads.append(self)
 
@@ -58,6 +60,10 @@ def watch_threads() -> None:
 
     threading.Thread.start = on_start  # type: ignore[method-assign]
     futures.ThreadPoolExecutor.submit = on_submit  # type: ignore[method-assign]
+
+
+def _module(frame: FrameType) -> str:
+    return str(frame.f_globals.get("__name__"))
 
 
 def _run_astray(shared: Pass, function: Callable[[], Any]) -> Any:
