@@ -244,8 +244,8 @@ def install(loop: Any) -> None:
         loop.set_task_factory(_task_factory(factory))
     if "call_at" in vars(loop):
         return
-    real_time, real_at, real_later = loop.time, loop.call_at, loop.call_later
-    real_in_executor = loop.run_in_executor
+    real_time = loop.time
+    kind = type(loop)  # Its methods are looked up at each use, since others may wrap them later.
 
     def timing() -> Branch | None:
         branch = _branch(loop)
@@ -272,19 +272,19 @@ def install(loop: Any) -> None:
     def call_at(when: float, callback: Any, *args: Any, context: Context | None = None) -> Any:
         if branch := timing():
             return schedule(branch, when, 0, callback, args, context)
-        return real_at(when, callback, *args, context=context)
+        return kind.call_at(loop, when, callback, *args, context=context)
 
     def call_later(delay: float, callback: Any, *args: Any, context: Context | None = None) -> Any:
         if branch := timing():
             return schedule(branch, None, delay, callback, args, context)
-        return real_later(delay, callback, *args, context=context)
+        return kind.call_later(loop, delay, callback, *args, context=context)
 
     def run_in_executor(executor: Any, func: Any, *args: Any) -> Any:
         branch = _branch(loop)
         apart = executor and isinstance(executor, futures.ProcessPoolExecutor)  # Slow to import.
         if branch and branch.shared.scheduler.owns_loop and not apart:
             return branch.shared.scheduler.in_thread(branch, lambda: func(*args))
-        return real_in_executor(executor, func, *args)
+        return kind.run_in_executor(loop, executor, func, *args)
 
     vars(loop).update(
         time=time, call_at=call_at, call_later=call_later, run_in_executor=run_in_executor
