@@ -60,7 +60,9 @@ def _addresses(error: BaseException) -> tuple[str, ...]:
         elif _stands_for_its_context(known):
             behind.append(known.__context__)
         errors += [e for e in behind if e is not None and all(e is not seen for seen in errors)]
-    return tuple(e.address for e in errors if isinstance(e, Error) and e.address)
+    # The scheduler gives a TimeoutError the address of the timer that caused it.
+    found = (getattr(e, "address", None) for e in errors if isinstance(e, Error | TimeoutError))
+    return tuple(address for address in found if isinstance(address, str))
 
 
 def _stands_for_its_context(error: BaseException) -> bool:

@@ -62,7 +62,8 @@ def answers(history: History) -> dict[str, Answer]:
     found: dict[str, Answer] = {}
     state, replay = history.current(), history.replay
     for address, record in replay.records.items():
-        if "+" in address or "/undo-" in address or replay.was_withdrawn(record, state):
+        is_remark = "+" in address and record.name not in ("timer", "clock")
+        if is_remark or "/undo-" in address or replay.was_withdrawn(record, state):
             continue
         if isinstance(record.facts, f.IntentCreated):
             answer = replay.ending(state.intents[record.facts.intent], state)

@@ -35,7 +35,8 @@ class Repeats:
             self._note_call(facts, stored)
 
     def _note_call(self, facts: f.CallFacts | f.IntentCreated, stored: Mapping[str, bytes]) -> None:
-        if "arguments" not in facts.parts or getattr(facts, "retry_at", None):
+        is_timer = "+" in facts.address  # asyncio's own, which may tick beside a long call.
+        if is_timer or "arguments" not in facts.parts or getattr(facts, "retry_at", None):
             return
         name = facts.tool if isinstance(facts, f.IntentCreated) else facts.name
         mark = hash((name, *(stored.get(facts.parts.get(n, "")) for n in ("arguments", "result"))))

@@ -49,6 +49,8 @@ class Replay:
         self._aside_at: dict[str, int] = {}
         self._of_intent: dict[UUID, Record] = {}
         self.unvisited: dict[str, None] = {}
+        self.changed: set[str] = set()
+        """The addresses that events have touched since the session last looked."""
         self.timeouts: Counter[str] = Counter()
         """Steps and hooks that ran out of time, and whose failure is not yet recorded."""
         self.hook_failures: dict[str, f.HookFailed] = {}
@@ -83,6 +85,7 @@ class Replay:
     def _note_call(self, facts: f.CallFacts | f.IntentCreated, seq: int, retries: int) -> None:
         address, arguments = facts.address, facts.parts.get("arguments")
         self.timeouts.pop(address, None)
+        self.changed.add(address)
         record = self.records.get(address)
         if arguments and not (record and record.arguments == arguments):
             name = facts.tool if isinstance(facts, f.IntentCreated) else facts.name
@@ -94,7 +97,8 @@ class Replay:
         self.records[record.address] = record
         if isinstance(record.facts, f.IntentCreated):
             self._of_intent[record.facts.intent] = record
-        if record.address not in self._visited and not _is_optional(record.facts):
+        is_required = "+" not in record.address and not _is_optional(record.facts)
+        if is_required and record.address not in self._visited:
             self.unvisited[record.address] = None
 
     def _note_reuse(self, facts: f.CallReused, seq: int) -> None:
@@ -107,6 +111,7 @@ class Replay:
     def _note_intent(self, facts: f.IntentFacts, seq: int) -> None:
         if (record := self._of_intent.get(facts.intent)) is None:
             return  # It belongs to an earlier continuation, or to another task.
+        self.changed.add(record.address)
         if isinstance(facts, f.IntentCreated | f.IntentRevised | f.EditRefused | f.AttemptStarted):
             self.hook_failures.pop(record.address, None)
         elif isinstance(facts, _SETTLING | f.IntentVerified):
@@ -157,7 +162,7 @@ class Replay:
                     kept[address] = record
             elif record.order < seq:
                 kept[address] = record
-            elif not self.was_withdrawn(record, state):
+            elif "+" not in address and not self.was_withdrawn(record, state):
                 moved.append(record)
         return kept, moved
 
@@ -221,12 +226,11 @@ class Replay:
 
     def check_all_visited(self, instead: str) -> None:
         for address in self.unvisited:
-            if "+" not in address:
-                raise Diverged(address, self.records[address], instead)
+            raise Diverged(address, self.records[address], instead)
 
     def is_behind(self) -> bool:
         """Whether the code has yet to reach some call that it once made."""
-        return any("+" not in address for address in self.unvisited)
+        return bool(self.unvisited)
 
     def has_passed(self, aside: str) -> bool:
         """Whether the branch once made its next call with no such aside before it."""

@@ -35,7 +35,7 @@ from ledger.draft import TaskDraft
 from ledger.pure import facts as f
 from ledger.pure.state import TaskState
 from workers import catalog
-from workers.engine import endings, operations, steps, waits
+from workers.engine import arrivals, endings, operations, steps, waits
 from workers.engine.budgets import Meter
 from workers.engine.hold import Hold, Leave, Release, refuse_transaction
 from workers.engine.intents import hooks, outcomes, recovery, tool_calls
@@ -211,6 +211,18 @@ class Session:
         with self._hold.in_control():
             self._history.current(refresh=True)
             self._hold.check()
+
+    def is_behind(self) -> bool:
+        return not self._hold.unwinding and self._history.replay.is_behind()
+
+    def news(self) -> Collection[str]:
+        replay = self._history.replay
+        changed, replay.changed = replay.changed, set()
+        return changed
+
+    def times(self, requests: Collection[Request]) -> dict[str, float]:
+        with self._hold.in_control():
+            return arrivals.times(self._history, requests)
 
     def abandon(self, request: Request) -> bool:
         with self._hold.in_control():

@@ -113,8 +113,8 @@ SENTENCES: Sentences = {
         Say("Step {name} failed on try {attempt}, to be retried at {retry_at}.", "warn", "cross"),
         Say("Step {name} failed on try {attempt}, its last.", "bad", "cross"),
     ),
-    f.TimerStarted: Say("The agent went to sleep until {until}.", icon="clock"),
-    f.TimerFired: Say("The agent woke.", "quiet"),
+    f.TimerStarted: Say("The agent set a timer for {until}.", icon="clock"),
+    f.TimerFired: Say("A timer of the agent's fired.", "quiet"),
     f.ValueRecorded: Say("The value of {name} was recorded.", "quiet"),
     f.ValueValidated: Say("What the agent was given was validated, and recorded.", "quiet"),
     f.CallInherited: Say(

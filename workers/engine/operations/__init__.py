@@ -22,6 +22,8 @@ from workers.engine.work import sight
 
 _BY_NAME: dict[str, Callable[[Call], f.Wait | None]] = {
     "sleep": time.sleep,
+    "timer": time.timer,
+    "clock": time.clock,
     "now": time.now,
     "random": time.random,
     "uuid": time.uuid,
