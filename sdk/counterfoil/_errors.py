@@ -18,8 +18,6 @@ class Error(Exception):
     code: ClassVar[str] = "error"
     address: str | None = None
     """The call that came to this error, if one did."""
-    handled: bool = False
-    """The agent had an effect while it was handling this error, such as paying another way."""
     __reduce__ = _reduce
 
 
@@ -224,3 +222,18 @@ class RequestRefused(Error):
     def __init__(self, status: int, problem: str, detail: str) -> None:
         super().__init__(detail)
         self.status, self.problem = status, problem
+
+
+_HANDLED = "_counterfoil_handled"
+
+
+def mark_handled(error: BaseException | None) -> None:
+    """The agent has an effect while it handles this error, such as paying another way."""
+    if error is not None:
+        vars(error)[_HANDLED] = True
+    for inner in error.exceptions if isinstance(error, BaseExceptionGroup) else ():
+        mark_handled(inner)
+
+
+def was_handled(error: BaseException | None) -> bool:
+    return error is not None and _HANDLED in vars(error)

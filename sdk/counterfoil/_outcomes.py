@@ -5,8 +5,8 @@ import traceback
 from dataclasses import dataclass
 from typing import Any
 
-from counterfoil import _codec
-from counterfoil._errors import ChildFailed, Error, NotExecuted, UnstorableValue
+from counterfoil import _codec, _errors
+from counterfoil._errors import ChildFailed, Error, NotExecuted, ResultNotStored, UnstorableValue
 from counterfoil._options import LONGEST
 from counterfoil._protocol import Described, NotSent, Raised, Reading, Returned
 
@@ -70,9 +70,8 @@ def _stands_for_its_context(error: BaseException) -> bool:
 
     It was not if it has a cause of its own, or if the code had already made up for that error.
     """
-    has_own_cause = error.__cause__ is not None or (isinstance(error, Error) and error.address)
-    context = error.__context__
-    return not has_own_cause and not (isinstance(context, Error) and context.handled)
+    of_a_call = isinstance(error, Error | ResultNotStored) and error.address
+    return not (of_a_call or error.__cause__ is not None or _errors.was_handled(error.__context__))
 
 
 def _retry_after(error: BaseException) -> float | None:

@@ -152,3 +152,64 @@ def persistent(order: str, by_name: bool, left: int = 2) -> object:
     if not by_name:
         pay(order, "bank")
     return cf.Continue(order=order, by_name=by_name, left=left - 1) if left else "gave up"
+
+
+async def _pay_then_wait(order: str, what: str) -> None:
+    await pay_later(order, what)
+    await cf.wait_for_signal("never")
+
+
+@agent()
+async def paying(order: str) -> str:
+    return await pay_later(order, "x")
+
+
+@agent()
+async def impatient(order: str, then: str) -> object:
+    """A timeout cuts it short after it has paid, and the fallback pays again in some way."""
+    if then == "child":
+        _, [late] = await asyncio.wait([asyncio.create_task(_pay_then_wait(order, "x"))], timeout=2)
+        late.cancel()
+        return await cf.join(cf.spawn(paying, order=order))
+    if then != "continued":
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(_pay_then_wait(order, "x"), 2)
+        return cf.Continue(order=order, then="continued")
+    await cf.wait_for_signal("go")
+    return [await pay_later(order, "x"), await pay_later(order, "x")]
+
+
+@agent()
+async def gathering_again(order: str) -> list:
+    """The first gather's other member runs on, and pays after the second gather has."""
+
+    async def member(wait: str) -> str:
+        await look_later(order, wait)
+        return await pay_later(order, "x")
+
+    first = asyncio.ensure_future(member("slow"))
+    with contextlib.suppress(cf.StepFailed):
+        await asyncio.gather(first, look_later(order, "x"))
+    again = await member("quick")
+    return [again, await first, await pay_later(order, "x")]
+
+
+async def pay_by_card_or_bank(order: str) -> None:
+    errors = []
+    for name in "ab":
+        try:
+            await look_later(order, f"check {name}")
+        except cf.StepFailed as error:
+            errors.append(error)
+            continue
+        try:
+            async with asyncio.timeout(2 if name == "b" else 600):
+                await look_later(order, f"authorise {name}")
+                await pay_later(order, f"card {name}")
+        except TimeoutError:
+            await pay_later(order, f"bank {name}")
+    if errors:
+        raise errors[0]
+
+
+agent()(pay_by_card_or_bank)

@@ -264,3 +264,13 @@ def test_a_child_of_a_cancelled_task_is_not_retried(staff, target, order):
     actions.cancel(COMMAND_LINE, parent.id)
     with pytest.raises(Conflict, match="cancelled or killed"):
         retried(children(parent.reaches("cancelled"))[0])
+
+
+def test_a_timeout_that_was_handled_fires_again(staff, target, order, paid):
+    target.script(order, "check a", "raise")
+    slow = target.hold(order, "authorise b")
+    task = staff.start_agent("pay_by_card_or_bank", order=order)
+    task.records("intent.succeeded")
+    slow.release()
+    retried(task).result()
+    assert paid() == ["bank b", "card a"]

@@ -85,3 +85,30 @@ def test_a_result_that_cannot_be_stored_is_no_error_to_fall_back_from(staff, ord
 def test_a_call_whose_result_could_not_be_stored_is_never_sent_again(staff, order, paid):
     task = staff.start_agent("persistent", order=order, by_name=True)
     assert (task.result(), paid()) == ("gave up", ["card"])
+
+
+def test_a_child_started_right_after_a_cancellation_gets_the_lost_result(staff, order, paid):
+    assert (staff.start_agent("impatient", order=order, then="child").result(), paid()) == (
+        "x",
+        ["x"],
+    )
+
+
+def test_a_loss_outlasts_a_continuation_and_a_fork_from_after_it(staff, order, paid):
+    source = staff.start_agent("impatient", order=order, then="continue")
+    source.records("task.continued")
+    fork = Run(actions.fork(COMMAND_LINE, source.id, source.reaches("waiting", "signal").row.seq))
+    for task in (fork, source):
+        actions.signal(COMMAND_LINE, task.id, "go")
+        task.result()
+    assert paid() == ["x", "x"]  # The second is a repeat that the code means.
+
+
+def test_a_member_of_a_failed_gather_does_not_repeat_what_replaced_it(staff, target, order, paid):
+    target.script(order, "x", "raise")
+    slow = target.hold(order, "slow")
+    task = staff.start_agent("gathering_again", order=order)
+    task.records("intent.succeeded")
+    slow.release()
+    task.result()
+    assert paid() == ["x", "x"]

@@ -48,7 +48,7 @@ class Leftovers:
 
     def same_as(self, request: Request) -> Record | None:
         """The record whose answer this call should get, if there is one."""
-        if not self.unused:
+        if not self.unused or "+" in request.address:
             return None
         while self._unindexed:  # Reading arguments costs, so it waits until they are needed.
             record = self._unindexed.pop()
@@ -57,7 +57,7 @@ class Leftovers:
         same = self._by_call.get(call, [])
         if not (unused := [record for record in same if record.began in self.unused]):
             return None
-        if (expected := self._next_in(_branch(request.address), call.kind)) in unused:
+        if (expected := self._next_in(request.address, tool=call.kind == "tool")) in unused:
             return expected
         first = min(unused, key=lambda record: record.began)
         # The time, a new id or a step such as `rate("EUR")` was read for one item of a batch, and
@@ -66,10 +66,20 @@ class Leftovers:
             return first if len(same) == 1 and call.arguments != b"{}" else None
         return None if call.kind == "operation" and call.name in _READINGS else first
 
-    def _next_in(self, branch: str, kind: f.CallKind) -> Record | None:
-        """Tool calls are passed over, since those of an `except` block may not come again."""
-        record = self._expected.get(branch)
-        while record and (record.began not in self.unused or record.kind == "tool" != kind):
+    def timeout_at(self, address: str) -> Record | None:
+        """The timeout that fired here before the retry, if one comes next."""
+        record = self._next_in(address, timeout=True)
+        return record if record and record.is_timeout else None
+
+    def _next_in(self, address: str, *, tool: bool = False, timeout: bool = False) -> Record | None:
+        """Tool calls and timeouts are passed over unless one is wanted. Those of an `except`
+        block may not come again."""
+        record = self._expected.get(_branch(address))
+        while record and (
+            record.began not in self.unused
+            or (record.kind == "tool" and not tool)
+            or (record.is_timeout and not timeout)
+        ):
             record = self._following[record.began]
         return record
 

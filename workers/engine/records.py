@@ -1,6 +1,7 @@
 """What a task's history holds about one call, and how a new call is compared with that."""
 
 from dataclasses import dataclass
+from uuid import UUID
 
 from counterfoil import _codec
 from counterfoil._protocol import Operation, Request, StepCall
@@ -53,9 +54,25 @@ class Record:
     """The event that says that the code lost sight of it."""
 
     @property
+    def effect(self) -> UUID | None:
+        """The intent that it made, or whose result it was given."""
+        if isinstance(self.facts, f.CallDeduplicated):
+            return self.facts.first_intent
+        return self.facts.intent if isinstance(self.facts, f.IntentCreated) else None
+
+    @property
+    def is_timeout(self) -> bool:
+        return is_timeout(self.address)
+
+    @property
     def starts_tasks(self) -> bool:
         """Whether it set other tasks going, and so may have had effects through them."""
         refused = isinstance(self.facts, f.CallRefused) or getattr(self.facts, "code", None)
         return (
             self.name in ("spawn", "publish", "signal") and self.kind == "operation" and not refused
         )
+
+
+def is_timeout(address: str) -> bool:
+    """Whether it is that of an asyncio timeout, such as `0/0/3+timeout.1`."""
+    return address.partition("+")[2].startswith(("timeout.", "library-timeout."))

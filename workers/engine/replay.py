@@ -56,6 +56,8 @@ class Replay:
         self.hook_failures: dict[str, f.HookFailed] = {}
         self.let_through: set[str] = set()
         """Calls that look like repeats, and that a person has seen and resumed the task for."""
+        self.retried: tuple[str, ...] = ()
+        """The addresses of the calls that the latest retry makes again."""
         self.last_cause: int | None = None
 
     def note(self, event: Event, state: State) -> None:
@@ -132,6 +134,7 @@ class Replay:
                 record.lost_at = None
                 self.leftovers.unused.pop(record.began, None)
         self.leftovers.add_after_retry(moved)
+        self.retried = facts.addresses
         self.lookalikes.add((record for record in moved if self._acted(record, state)), retried)
         self.records = kept
         self.asides = {
@@ -153,6 +156,7 @@ class Replay:
         Any other is dropped, and its call is made afresh if the code comes to it.
         """
         kept, moved = {}, []
+        holders = {r.effect: r for r in sorted(self.records.values(), key=lambda r: r.began)}
         for address, record in self.records.items():
             if address in again or "/undo-" in address:
                 continue
@@ -162,9 +166,18 @@ class Replay:
                     kept[address] = record
             elif record.order < seq:
                 kept[address] = record
-            elif "+" not in address and not self.was_withdrawn(record, state):
+            elif self._can_move(record, state, holders):
                 moved.append(record)
         return kept, moved
+
+    def _can_move(self, record: Record, state: State, holders: dict[UUID | None, Record]) -> bool:
+        if "+" in record.address:  # A timeout that the code handled is like any handled error.
+            return record.is_timeout
+        if record.lost_at and record.starts_tasks:
+            return record.began in self.leftovers.unused
+        # If a later call took a lost one's result, only that later one is kept.
+        was_taken = record.lost_at and record.effect and holders[record.effect] is not record
+        return not (was_taken or self.was_withdrawn(record, state))
 
     def is_settled(self, record: Record, state: State) -> bool:
         facts = record.facts

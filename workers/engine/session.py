@@ -72,6 +72,8 @@ class Session:
             self._hold.check()
             replay = self._history.replay
             replay.visit(request)
+            if reuse.handled_timeout(replay, request):
+                self._hold.write(functools.partial(reuse.fire_again, self._history, request))
             answer = self._history.answer(request.address) or asides.passed_over(replay, request)
             if answer:
                 self._hold.allow_agent(self._timeout)

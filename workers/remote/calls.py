@@ -100,6 +100,8 @@ def _advance(
     _check_is_wanted(hold, request)
     if answer := session.recall(request):
         return answer
+    if isinstance(request, Operation) and operations.only_looks(request):
+        return moves.Ask()
     if isinstance(heard, StepEnded):
         hold.took = heard.took
         session.report(request, Run(request.arguments, "", heard.attempt), heard.outcome)

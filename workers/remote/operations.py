@@ -50,7 +50,7 @@ _SURVEY = _all(
 _READING: Schema = {"type": "array", "items": {"type": "number"}, "minItems": 2, "maxItems": 2}
 SHAPES: dict[str, tuple[Schema, Schema]] = {
     "sleep": (_NONE, _all(seconds=_SECONDS)),
-    "timer": (_NONE, _all(seconds=_SECONDS, ahead_of=_MAYBE_TEXT | {"maxLength": 300})),
+    "timer": (_NONE, _all(seconds=_MAYBE_SECONDS, ahead_of=_MAYBE_TEXT | {"maxLength": 300})),
     "clock": (_NONE, _all(reading=_READING)),
     "survey": (_NONE, _SURVEY),
     "now": (_NONE, _NONE),
@@ -101,3 +101,8 @@ def _check(name: str, stored: bytes, shape: Schema) -> None:
     schemas.check(shape, _codec.plain(stored), "invalid_field", subject)
     if "$" in packing.members(stored):
         raise Invalid("invalid_field", f"{subject}: it must be a plain object.")
+
+
+def only_looks(operation: Operation) -> bool:
+    """A timer with no `seconds` only asks whether it has fired."""
+    return operation.name == "timer" and _codec.plain(operation.options)["seconds"] is None

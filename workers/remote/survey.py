@@ -28,4 +28,6 @@ def answer(history: History, request: Operation) -> Return:
         if name:
             operations.check_arguments(operation)
     times = arrivals.times(history, asked)
-    return Return(_codec.encode({"seq": state.task.seq, "records": records, "times": times}))
+    found = {"seq": state.task.seq, "records": records, "times": times}
+    timeouts = any(record.is_timeout for record in history.replay.leftovers.unused.values())
+    return Return(_codec.encode(found | {"timeouts": timeouts}))

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NoReturn
 
 from counterfoil import _codec
@@ -50,6 +50,8 @@ class RemoteBackend:
         """Waiting calls that someone else may answer, as by rejecting them."""
         self._news: list[str] = []
         self._may_have_news = False
+        self._has_old_timeouts = False
+        """Timeouts fired before the task was retried, and may fire again at other addresses."""
 
     def recall(self, request: p.Request) -> p.Answer | None:
         address = request.address
@@ -61,6 +63,10 @@ class RemoteBackend:
         record = self._records.get(address, {})
         if record.get("sent"):
             self._sent.add(address)
+        may_have_fired = self._has_old_timeouts and not record and request.name == "timer"
+        if may_have_fired and isinstance(request, p.Operation):
+            request = replace(request, options=_codec.encode({"seconds": None, "ahead_of": None}))
+            record = {"answered": True}
         if record.get("answered") and self.is_in_touch():
             move = wire.move(self._ask(request)[0])
             return self._heard(request, move) if isinstance(move, p.Answer) else None
@@ -102,6 +108,7 @@ class RemoteBackend:
             return {}
         found = _codec.plain(answer.value)
         self._surveyed = found["seq"]
+        self._has_old_timeouts = found["timeouts"]
         self._records |= found["records"]
         self._news += [address for address in found["records"] if address in self._watched]
         times: dict[str, float] = found["times"]

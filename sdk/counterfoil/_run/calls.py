@@ -61,7 +61,7 @@ def make(
     if branch.stray:
         return _from_stray_thread(branch, what, request, perform, later=later)
     if acts(request):
-        _mark_handled(sys.exception() or branch.handling)
+        _errors.mark_handled(sys.exception() or branch.handling)
     if not later:
         return then(scheduler.call(request, perform, free=branch.free))
 
@@ -69,15 +69,6 @@ def make(
         return then(await scheduler.call_later(request, perform, free=branch.free))
 
     return Awaited(branch.shared, what, call())
-
-
-def _mark_handled(error: BaseException | None) -> None:
-    """The code acts on a call's error, so a retry of the task must not try that call again."""
-    if isinstance(error, BaseExceptionGroup):
-        for inner in error.exceptions:
-            _mark_handled(inner)
-    elif isinstance(error, _errors.Error) and error.address:
-        error.handled = True
 
 
 def _from_stray_thread(

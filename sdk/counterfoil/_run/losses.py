@@ -24,6 +24,8 @@ class Effect:
     address: str
     identity: int
     """A hash of its name and arguments."""
+    number: int = 0
+    """How many effects the pass had asked for before it."""
     on_record: bool = False
     lost: bool = False
 
@@ -38,6 +40,8 @@ class Flow:
     did: "list[Effect | Flow]" = field(default_factory=list)
     lost: bool = False
     """Nobody will see its result, so what it has yet to do is lost too."""
+    lost_at: int = 0
+    """How many effects the pass had asked for when it was lost."""
     unseen: "dict[Flow, None]" = field(default_factory=dict)
     """Flows that will be lost once this one goes on."""
     has_called: bool = False
@@ -45,7 +49,8 @@ class Flow:
     """Timeouts that libraries have set here, each with the length that `did` had then."""
 
     def start(self, *, own: bool) -> "Flow":
-        self.did.append(child := Flow(self, own, len(self.did), lost=self.lost))
+        child = Flow(self, own, len(self.did), lost=self.lost, lost_at=self.lost_at)
+        self.did.append(child)
         return child
 
     def lineage(self) -> "list[Flow]":
@@ -67,6 +72,9 @@ class Losses:
         self.cancelling: set[Flow] = set()
         """Flows that have been told to stop, and have not yet ended."""
         self._at_risk: dict[int, list[tuple[Effect, Flow]]] = {}
+        self._made = 0
+        self._seen: dict[int, list[Effect]] = {}
+        """By identity, the effects of flows that were not lost, in order."""
         self._due: deque[str] = deque()
         self._lock = threading.Lock()
 
@@ -87,12 +95,29 @@ class Losses:
             return None
         identity = hash((isinstance(request, ToolCall), request.name, request.arguments))
         # A cancelled task may still be waiting for a call that was sent. If it then returns the
-        # result, nothing was lost. But this repeat cannot wait to find that out.
-        for earlier, cancelled in self._at_risk.get(identity, ()):
-            if cancelled in self.cancelling and cancelled not in lineage:
-                self._lose([earlier])
-        flow.did.append(effect := Effect(request.address, identity, lost=flow.lost))
+        # result, nothing was lost. But this repeat cannot wait to find that out, and nor can a
+        # child, which may repeat any of the task's calls.
+        is_spawn = isinstance(request, Operation) and request.name == "spawn"
+        for key in list(self._at_risk) if is_spawn and self.cancelling else [identity]:
+            for earlier, cancelled in self._at_risk.get(key, ()):
+                if cancelled in self.cancelling and cancelled not in lineage:
+                    self._lose([earlier])
+        effect = Effect(request.address, identity, self._made, lost=flow.lost)
+        self._made += 1
+        if not flow.lost:
+            self._seen.setdefault(identity, []).append(effect)
+        elif replacement := self._replacement(flow, identity):
+            # A member of a failed gather runs on, and the code has since done its work again.
+            # This call takes that one's result, which puts the effect back in sight.
+            self._lose([replacement])
+            effect.lost = False
+        flow.did.append(effect)
         return effect
+
+    def _replacement(self, flow: Flow, identity: int) -> Effect | None:
+        """The same call, made by code that went on after this flow was lost."""
+        later = (e for e in self._seen.get(identity, ()) if e.number >= flow.lost_at)
+        return next((effect for effect in later if not effect.lost), None)
 
     def recorded(self, effect: Effect) -> None:
         """The backend now knows of the call, so its loss can be reported."""
@@ -143,6 +168,7 @@ class Losses:
                     continue
                 part.lost = True
                 if isinstance(part, Flow):
+                    part.lost_at = self._made
                     parts.extend(part.did)
                 elif part.on_record:
                     self._due.append(part.address)

@@ -52,7 +52,9 @@ class Shape:
 def of_function(function: Callable[..., Any], *, takes_context: bool) -> tuple[Parameter, ...]:
     hints = _hints(function)
     given = list(inspect.signature(function).parameters.values())[takes_context:]
-    return tuple(_by_name(parameter, hints.get(parameter.name, Any)) for parameter in given)
+    return tuple(
+        _by_name(parameter, hints.get(parameter.name, Parameter.empty)) for parameter in given
+    )
 
 
 def of_model(model: object) -> tuple[Parameter, ...]:

@@ -24,9 +24,8 @@ WITH RECURSIVE kin (id, source) AS (
     ) other)
 SELECT id FROM kin"""
 
-_HOLDING = [
-    kind.TYPE for kind in (f.IntentCreated, f.CallDeduplicated, f.ChildStarted, f.CallInherited)
-]
+_CALLS = (f.IntentCreated, f.CallDeduplicated, f.ChildStarted, f.CallInherited, f.CallReused)
+_HOLDING = [kind.TYPE for kind in (*_CALLS, f.CallsLost, f.IntentUnseen, f.TaskContinued)]
 
 
 def states(rows: QuerySet[Task]) -> list[TaskState]:
@@ -76,11 +75,15 @@ def ancestors(task: TaskState) -> QuerySet[Task]:
 class Inherited:
     """The effects and the children that a fork has from its source, as ids of intents and tasks.
 
-    `unclaimed` are effects that a retry under format 1 was given only in case it asked for them.
+    `unseen` are those of them that the source had lost sight of by then.
     """
 
     ids: set[UUID] = field(default_factory=set)
-    unclaimed: set[UUID] = field(default_factory=set)
+    unseen: set[UUID] = field(default_factory=set)
+
+    def add(self, id: UUID, *, seen: bool) -> None:
+        self.ids.add(id)
+        (self.unseen.discard if seen else self.unseen.add)(id)
 
 
 class Kin:
@@ -98,24 +101,34 @@ class Kin:
 
     def _read(self, fork: TaskState) -> Inherited:
         found, created = Inherited(), reading.event(fork.id, 1).facts
-        assert isinstance(created, f.TaskCreated)
+        assert isinstance(created, f.TaskCreated) and fork.source
+        if created.continuation:
+            self._add_saved(found, state_of(fork.source), created.continuation)
         for event in reading.events_of(fork.id, [f.CallInherited.TYPE]):
             if held := held_by(fork, event.facts):
-                found.ids.add(held)
-                if getattr(event.facts, "optional", False):
-                    found.unclaimed.add(held)
-        # What earlier continuations did reaches a fork through the saved state, not call by call.
-        source: TaskState = fork
-        while created.continuation and source.source and is_fork(source):
-            source = state_of(source.source)
-            for event in reading.events_of(source.id, _HOLDING):
-                continuation = int(getattr(event.facts, "address", "").partition("/")[0])
-                if continuation < created.continuation and (held := held_by(source, event.facts)):
-                    found.ids.add(held)
-            began = reading.event(source.id, 1).facts
-            assert isinstance(began, f.TaskCreated)
-            created = min(created, began, key=lambda facts: facts.continuation)
+                found.add(held, seen=not getattr(event.facts, "optional", False))
         return found
+
+    def _add_saved(self, found: Inherited, source: TaskState, continuation: int) -> None:
+        """What came before that continuation reaches a fork through the saved state."""
+        began = reading.event(source.id, 1).facts
+        assert isinstance(began, f.TaskCreated)
+        if began.continuation and source.source:
+            self._add_saved(found, state_of(source.source), began.continuation)
+        at: dict[str, UUID] = {}
+        for event in (
+            reading.events_of(source.id, _HOLDING) if began.continuation < continuation else ()
+        ):
+            match facts := event.facts:
+                case f.TaskContinued() if facts.continuation == continuation:
+                    break
+                case f.CallsLost():
+                    found.unseen.update(at[address] for address in facts.calls if address in at)
+                case f.IntentUnseen() if facts.task == source.id:
+                    found.unseen.add(facts.intent)
+                case f.CallFacts() | f.IntentCreated() if held := held_by(source, facts):
+                    at[facts.address] = held
+                    found.add(held, seen=True)
 
 
 def held_by(task: TaskState, facts: f.Facts) -> UUID | None:

@@ -4,7 +4,8 @@ from counterfoil._protocol import Request
 from ledger.draft import TaskDraft, text
 from ledger.pure import facts as f
 from workers.engine.history import History
-from workers.engine.records import CallShown, Record
+from workers.engine.records import CallShown, Record, is_timeout
+from workers.engine.replay import Replay
 from workers.engine.work import kin, sight
 
 
@@ -31,23 +32,43 @@ class WouldRepeat(Exception):
 def answer_from_leftovers(draft: TaskDraft, history: History, request: Request) -> bool:
     """Whether the call now has an answer. If not, it may go ahead."""
     replay = history.replay
-    if draft.state.task.unwinding or not replay.leftovers.unused:
+    if draft.state.task.unwinding or "+" in request.address or not replay.leftovers.unused:
         return False
     first = replay.leftovers.same_as(request)
     if first and _still_stands(draft, first):
-        reused = f.CallReused(
-            address=request.address,
-            name=request.name,
-            first_seq=first.began,
-            first_address=first.address,
-        )
-        draft.add(reused, ref=first.began)
+        _reuse(draft, request, first)
         sight.mark(draft, history, [first], seen=True)
         return True
     earlier = None if request.address in replay.let_through else replay.lookalikes.find(request)
     if earlier:
         raise WouldRepeat(request, earlier)
     return False
+
+
+def handled_timeout(replay: Replay, request: Request) -> Record | None:
+    """The timeout that fired at this point before the retry. It fires again, and at once, or the
+    block could now finish although its fallback has already acted."""
+    if not (replay.leftovers.unused and is_timeout(request.address)):
+        return None
+    # One that is set before the failed call has been made again belongs to that call.
+    has_gone_past = all(address in replay.records for address in replay.retried)
+    is_new = request.address not in replay.records and not replay.is_behind()
+    return replay.leftovers.timeout_at(request.address) if is_new and has_gone_past else None
+
+
+def fire_again(history: History, request: Request, draft: TaskDraft) -> None:
+    if first := handled_timeout(history.replay, request):
+        _reuse(draft, request, first)
+
+
+def _reuse(draft: TaskDraft, request: Request, first: Record) -> None:
+    reused = f.CallReused(
+        address=request.address,
+        name=request.name,
+        first_seq=first.began,
+        first_address=first.address,
+    )
+    draft.add(reused, ref=first.began)
 
 
 def _still_stands(draft: TaskDraft, first: Record) -> bool:

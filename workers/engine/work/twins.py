@@ -131,7 +131,7 @@ class _View:
         holds = {effect.task: True}
         for fork in self._forks:
             inherited = self._kin.inherited(fork)
-            if effect.id in inherited.ids and effect.id not in inherited.unclaimed:
+            if effect.id in inherited.ids and effect.id not in inherited.unseen:
                 holds[fork.id] = True
         holders = (self._get(id) for id, sees in (holds | (effect.sight or {})).items() if sees)
         return any(not self.is_hidden(holder, effect.created_at) for holder in holders)
