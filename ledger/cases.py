@@ -24,6 +24,7 @@ from ledger.pure import facts as f
 Kind = Literal["key", "stage", "label", "subject"]
 
 _LONGEST = {"key": 200, "title": 300, "stage": 60, "label": 60, "subject": 200}
+_LISTS = ("labels", "subjects", "expired_subjects")
 _MOST = {"label": 50, "subject": 1000}
 
 
@@ -34,17 +35,26 @@ class Case:
     stage: str | None = None
     labels: tuple[str, ...] = ()
     subjects: tuple[str, ...] = ()
+    expired_subjects: tuple[str, ...] = ()
+    """The keyed hashes that retention left in place of the subjects."""
 
     @classmethod
     def of(cls, stored: bytes | None) -> "Case":
         fields = _codec.plain(stored) if stored else {}
-        lists = {name: tuple(fields.get(name, ())) for name in ("labels", "subjects")}
+        lists = {name: tuple(fields.get(name, ())) for name in _LISTS}
         return cls(**(fields | lists))
 
     @property
     def name(self) -> str | None:
         """What a list calls its task."""
         return self.title or self.key
+
+    def shown(self) -> dict[str, Any]:
+        return {name: value for name, value in asdict(self).items() if name != "expired_subjects"}
+
+    def stored(self) -> bytes:
+        fields = asdict(self) if self.expired_subjects else self.shown()
+        return _codec.encode({name: list(v) if name in _LISTS else v for name, v in fields.items()})
 
     def tags(self) -> set[tuple[Kind, str]]:
         named: list[tuple[Kind, Iterable[str | None]]] = [
@@ -53,7 +63,8 @@ class Case:
             ("label", self.labels),
             ("subject", self.subjects),
         ]
-        return {(kind, tag(kind, word)) for kind, words in named for word in words if word}
+        tags = {(kind, tag(kind, word)) for kind, words in named for word in words if word}
+        return tags | {("subject", hashed) for hashed in self.expired_subjects}
 
 
 def tag(kind: Kind, word: str) -> str:
@@ -92,8 +103,7 @@ def change(draft: TaskDraft, changes: Mapping[str, Any], address: str | None = N
         due_at = draft.at + timedelta(seconds=due)
     if new.key and new.key != old.key:
         claim(draft, new.key)
-    plain = {name: list(v) if isinstance(v, tuple) else v for name, v in asdict(new).items()}
-    draft.add(f.CaseChanged(address=address, due_at=due_at), case=_codec.encode(plain))
+    draft.add(f.CaseChanged(address=address, due_at=due_at), case=new.stored())
     if new.tags() != old.tags():
         draft.together(lambda: index(task.id, new))
 

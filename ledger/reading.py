@@ -130,7 +130,7 @@ def erased(
         with contextlib.suppress(Damaged):
             facts = events.read(keyfile.keys(), chain, row).facts
             if isinstance(facts, f.PartsErased) and facts.only is None:
-                later[chain] = set()
+                later[chain] = set(facts.parts.values())
             elif isinstance(facts, f.PartsErased):
                 listed[chain].update(facts.only or ())
             elif chain in later:

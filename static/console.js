@@ -253,6 +253,24 @@ async function sendInPlace(event) {
 
 window.addEventListener("pageshow", () => all("form").forEach((form) => delete form.sentAt));
 
+// A preview is of what its fields held when the page came. `data-preview-of` has their ids. While
+// any of them differs, the preview is withdrawn, and nothing in it can be pressed or sent.
+function isChanged(field) {
+  if (!field.options) return field.value !== field.defaultValue;
+  return field.selectedIndex !== Math.max([...field.options].findIndex((o) => o.defaultSelected), 0);
+}
+
+function withdrawPreviews() {
+  for (const preview of all("[data-preview-of]")) {
+    preview.hidden = preview.dataset.previewOf.split(" ").some((id) => isChanged(document.getElementById(id)));
+    for (const control of all("input, textarea, button", preview)) control.disabled = preview.hidden;
+  }
+  for (const notice of all("[data-withdrawn]")) notice.hidden = !document.querySelector("[data-preview-of][hidden]");
+}
+
+document.addEventListener("input", withdrawPreviews);
+window.addEventListener("pageshow", withdrawPreviews);
+
 // Refusals of a policy name lines, so its editor numbers them.
 function numberLines(gutter) {
   const editor = gutter.nextElementSibling;

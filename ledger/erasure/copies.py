@@ -1,7 +1,7 @@
 """Finds where the runtime copied some tasks' payloads, by the permanent facts of their events.
 
 A task that one of them started is a copy as a whole. In any other task, the copy is the call that
-carried the data. What an agent's own code then made of it cannot be traced.
+carried the data. `passing` then follows what that task's code passed on unchanged.
 """
 
 from collections import defaultdict
@@ -12,13 +12,26 @@ from uuid import UUID
 
 from ledger import pieces, reading
 from ledger.database import query
+from ledger.erasure import passing
 from ledger.models import Task
-from ledger.models.record import MENTIONED, MENTIONING
+from ledger.models.record import MENTIONED
 from ledger.pure import facts as f
 from ledger.pure import packing
 from ledger.pure.events import SYSTEM, Event
 
-Why = Literal["asked", "child", "topic", "fork", "starter", "signal", "memory", "key", "inherited"]
+Why = Literal[
+    "asked",
+    "child",
+    "topic",
+    "fork",
+    "starter",
+    "signal",
+    "memory",
+    "key",
+    "inherited",
+    "repeat",
+    "passed",
+]
 WORDS: dict[Why, str] = {
     "asked": "asked for",
     "child": "a child of an erased task",
@@ -29,11 +42,13 @@ WORDS: dict[Why, str] = {
     "memory": "it read what an erased task put in memory",
     "key": "it used the same business key",
     "inherited": "it is a fork that inherited a copy",
+    "repeat": "it got the result of an erased task's call, which it would have repeated",
+    "passed": "it names the subject, or has a value that was passed on unchanged",
 }
 
-_MENTIONS = f"""
-SELECT DISTINCT chain FROM ledger_event
- WHERE type IN {MENTIONING} AND {MENTIONED} = ANY(%(tasks)s::text[])"""
+_FIRST_CALLERS = f"""
+SELECT DISTINCT {MENTIONED}::uuid FROM ledger_event
+ WHERE chain = ANY(%(tasks)s::uuid[]) AND type IN ('call.deduplicated', 'memory.read')"""
 _NEXT_WRITERS = """
 SELECT later.task, later.seq FROM ledger_memory own
   JOIN ledger_memory later ON (later.key, later.version) = (own.key, own.version + 1)
@@ -73,8 +88,13 @@ class Copy:
     addresses: set[str] = field(default_factory=set)
 
 
-def trace(asked: Collection[Task]) -> list[Copy]:
-    """The tasks themselves come first. Parts that are already gone are left out."""
+def trace(
+    asked: Collection[Task], subject: str | None = None, suspects: Collection[UUID] = ()
+) -> list[Copy]:
+    """The tasks themselves come first. Parts that are already gone are left out.
+
+    `suspects` are unrelated tasks that are also searched for the subject.
+    """
     whole = {task.id: Copy(task, "asked") for task in asked}
     latest = set(whole)
     while latest:
@@ -82,7 +102,33 @@ def trace(asked: Collection[Task]) -> list[Copy]:
         new = {task.id: Copy(task, task.origin["kind"]) for task in started if task.id not in whole}
         whole |= new
         latest = set(new)
-    return [*whole.values(), *_calls(whole)]
+    stand_ins = _stood_in_for(whole)
+    partial = {copy.task.id: copy for copy in _calls(whole, stand_ins)}
+    searched = {*partial, *suspects}
+    if subject:  # The tasks that had the data first may name the subject too.
+        searched |= {task for (task,) in query(_FIRST_CALLERS, {"tasks": list(whole)}) if task}
+        searched |= originals(asked)
+    passed = passing.Search(whole.keys(), stand_ins.keys(), subject).run(searched)
+    for task in Task.objects.filter(id__in=passed).order_by("created_at", "id"):
+        copy = partial.setdefault(task.id, Copy(task, "passed"))
+        copy.parts = (copy.parts or set()) | passed[task.id]
+    return [*whole.values(), *(copy for copy in partial.values() if copy.parts)]
+
+
+def _stood_in_for(whole: dict[UUID, Copy]) -> dict[UUID, UUID]:
+    """Failed children whose work an erased fork finished, each with its parent.
+
+    If that parent is retried, its join of the child gets the fork's result.
+    """
+    found = {}
+    for copy in whole.values():
+        task = copy.task
+        while copy.task.ended == "completed" and task.origin and task.origin["kind"] == "fork":
+            task = Task.objects.get(id=task.origin["task"])
+        if task.id not in whole and task.ended == "failed" and task.lineage:
+            parent = Task.objects.get(id=task.lineage[-1])
+            found |= {task.id: parent.id} if parent.retries else {}
+    return found
 
 
 def originals(asked: Collection[Task]) -> set[UUID]:
@@ -99,13 +145,14 @@ def originals(asked: Collection[Task]) -> set[UUID]:
     return found
 
 
-def _calls(whole: dict[UUID, Copy]) -> Iterator[Copy]:
+def _calls(whole: dict[UUID, Copy], stand_ins: dict[UUID, UUID]) -> Iterator[Copy]:
+    """One for each task that may have a copy. Its `parts` are empty if none of its calls does."""
     ids = {"tasks": list(whole)}
     swaps = set(query(_NEXT_WRITERS, ids))
     holders = {c.task.source for c in whole.values() if c.why == "asked" and c.task.source}
     holders |= {UUID(str(id)) for c in whole.values() if c.why == "asked" for id in c.task.lineage}
     holders |= {task for task, _ in swaps} | {task for (task,) in query(_SIGNALLED, ids)}
-    holders |= {task for (task,) in query(_MENTIONS, {"tasks": list(map(str, whole))})}
+    holders |= passing.mentioning(whole) | set(stand_ins.values())
     inherited: dict[UUID | None, set[str]] = defaultdict(set)
     tasks = {task.id: task for task in Task.objects.filter(id__in=holders - whole.keys())}
     latest = set(tasks)
@@ -116,14 +163,17 @@ def _calls(whole: dict[UUID, Copy]) -> Iterator[Copy]:
         latest = set(new)
     # A fork is younger than its source, whose calls are known by the time it is looked at.
     for task in sorted(tasks.values(), key=lambda task: (task.created_at, task.id)):
-        copy = _within(task, whole, swaps, inherited[task.source])
+        copy = _within(task, whole, stand_ins, swaps, inherited[task.source])
         inherited[task.id] = copy.addresses
-        if copy.parts:
-            yield copy
+        yield copy
 
 
 def _within(
-    task: Task, whole: dict[UUID, Copy], swaps: set[tuple[object, ...]], inherited: set[str]
+    task: Task,
+    whole: dict[UUID, Copy],
+    stand_ins: Collection[UUID],
+    swaps: set[tuple[object, ...]],
+    inherited: set[str],
 ) -> Copy:
     events = reading.events_of(task.id, _CARRIERS)
     senders = {f"task:{id}" for id in whole}
@@ -132,13 +182,16 @@ def _within(
         for event in events
         if isinstance(event.facts, f.SignalReceived) and event.header.actor in senders
     }
-    copy, found = Copy(task, "starter"), set[str]()
+    copy, found = Copy(task, "passed"), set[str]()
     for event in events:
         facts = event.facts
         if isinstance(facts, f.MemoryWritten):
             # A compare-and-set has the value before it among its arguments.
             is_copy = "result" in facts.parts and (task.id, event.header.seq) in swaps
             why: Why | None = "memory" if is_copy else None
+        elif isinstance(facts, f.ChildrenJoined):
+            joins = any(id in whole or id in stand_ins for id in passing.joined(event))
+            why = "starter" if joins or _quotes_a_failure(event, whole) else None
         else:
             why = _carries(event, whole, signals, inherited)
         if isinstance(facts, f.CallReused) and facts.first_address in copy.addresses:
@@ -164,8 +217,6 @@ def _carries(
             return "starter"
         case f.MessagePublished(tasks=tasks) if any(task in whole for task in tasks):
             return "starter"
-        case f.ChildrenJoined() if _joins(event, whole) or _quotes_a_failure(event, whole):
-            return "starter"
         case f.TaskFailed() | f.TaskUnwinding() if _quotes_a_failure(event, whole):
             return "starter"
         case f.SignalSent(to=to) if to in whole:
@@ -176,23 +227,13 @@ def _carries(
             return "signal"
         case f.MemoryRead(source=source) if source in whole:
             return "memory"
+        case f.CallDeduplicated(first_task=first, why="unseen") if first in whole:
+            return "repeat"
         case f.CallDeduplicated(first_task=first) | f.CallRefused(first_task=first):
             return "key" if first in whole else None
         case f.CallInherited(address=address) if address in inherited:
             return "inherited"
     return None
-
-
-def _joins(event: Event, whole: dict[UUID, Copy]) -> bool:
-    """The children's ids are in the arguments of the call's first event. If those are gone, so is
-    its result."""
-    chain = event.header.task
-    assert chain
-    first = (
-        event if "arguments" in event.facts.parts else reading.event(chain, event.header.ref or 0)
-    )
-    arguments = reading.stored_parts([(chain, first.facts.parts["arguments"])])
-    return any(str(id).encode() in text for text in arguments.values() for id in whole)
 
 
 def _quotes_a_failure(event: Event, whole: dict[UUID, Copy]) -> bool:

@@ -6,7 +6,8 @@ from datetime import datetime
 from uuid import UUID, uuid4
 
 from django.db import transaction
-from django.db.models import Q
+from django.db.models import BooleanField, Exists, Func, OuterRef, Q, TextField
+from django.db.models.functions import Cast
 
 from counterfoil import _codec
 from ledger import cases, reading, writer
@@ -35,6 +36,20 @@ class LegalHold:
             labelled = Tag.objects.filter(kind="subject", value=self.facts.subject)
             return Q(id__in=labelled.values("task"))
         return Q(id=self.facts.task) if self.facts.task else Q(agent=self.facts.agent)
+
+    def count_tasks(self) -> int:
+        """How many tasks it covers now, descendants included. None at all suggests a typo."""
+        named, id = Task.objects.filter(self.covers), Cast("id", TextField())
+        above = Func(OuterRef("lineage"), id, function="jsonb_exists", output_field=BooleanField())
+        others = Task.objects.filter(root__in=named.values("root")).exclude(self.covers)
+        below = others.filter(Exists(named.filter(above, root=OuterRef("root"))))
+        return named.count() + below.count()
+
+    def in_words(self) -> str:
+        if count := self.count_tasks():
+            return f"It covers {count:,} task{'s' * (count != 1)} now."
+        advice = " Check the spelling, unless its tasks are yet to come." * bool(self.facts.subject)
+        return f"It covers no task now.{advice}"
 
 
 def take_turn() -> None:

@@ -4,10 +4,10 @@ from collections.abc import Collection
 from typing import Literal
 from uuid import UUID
 
-from ledger import writer
+from ledger import cases, writer
 from ledger.database import query
 from ledger.draft import TaskDraft
-from ledger.erasure import holds
+from ledger.erasure import holds, hooks
 from ledger.errors import Conflict
 from ledger.models import Intent, Purge, Tag, Task
 from ledger.pure import facts as f
@@ -55,10 +55,20 @@ def mark(
     parts = None if only is None else tuple(sorted(only))
     erased = f.PartsErased(request=request, why=why, only=parts)
 
-    def decide(draft: TaskDraft) -> int:
-        return draft.add(erased).header.seq
+    tags = Tag.objects.filter(task=task)
+    # Copies may outlast an expired task, and its subjects are the only way to find them.
+    subjects = tags.filter(kind="subject").order_by("value") if why == "retention" else tags.none()
+    left = cases.Case(expired_subjects=tuple(subjects.values_list("value", flat=True)))
 
-    seq = writer.append(writer.FromTables(task), actor, decide)
+    def decide(draft: TaskDraft) -> tuple[int, str | None]:
+        case = draft.state.task.case
+        event = draft.add(erased, case=left.stored() if left.expired_subjects else None)
+        return event.header.seq, case
+
+    hooks.keep_cap_shares(task)
+    seq, case = writer.append(writer.FromTables(task), actor, decide)
     Purge.objects.create(chain=task, seq=seq, request=request)
     if only is None:
-        Tag.objects.filter(task=task).delete()
+        cases.index(task, left)
+    elif case in only:
+        tags.filter(kind__in=("stage", "label")).delete()  # The index has these in clear.

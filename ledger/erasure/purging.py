@@ -15,19 +15,19 @@ BATCH = 200
 def purge() -> bool:
     """Whether there may be more to do. A damaged erasure waits, and holds up no other."""
     sealed = Leaf.objects.filter(chain=OuterRef("chain"), seq=OuterRef("seq"))
-    done, asked_for, fault = [], [], None
+    done, chains, fault = [], [], None
     for row in Purge.objects.filter(Exists(sealed)).order_by("id").iterator(BATCH):
         try:
-            erasure = _delete_parts(row)
+            _delete_parts(row)
         except Damaged as damage:
             fault = damage
             continue
-        asked_for += [row.chain] if erasure.why != "retention" else []
+        chains.append(row.chain)
         done.append(row.id)
         if len(done) == BATCH:
             break
     # Only now, or an export that began in between would still have read the parts.
-    jobs.withdraw_exports(asked_for)
+    jobs.withdraw_exports(chains)
     Purge.objects.filter(id__in=done).delete()
     if fault and len(done) < BATCH:
         raise fault
@@ -35,7 +35,7 @@ def purge() -> bool:
 
 
 @transaction.atomic
-def _delete_parts(row: Purge) -> f.PartsErased:
+def _delete_parts(row: Purge) -> None:
     marking.hold_still([row.chain])
     erasure = reading.event(row.chain, row.seq)
     if not isinstance(erasure.facts, f.PartsErased):
@@ -47,4 +47,3 @@ def _delete_parts(row: Purge) -> f.PartsErased:
         later = reading.events_of(row.chain, since=row.seq)
         kept = [part for event in later for part in event.facts.parts.values()]
         parts.exclude(commitment__in=kept).delete()
-    return erasure.facts

@@ -5,22 +5,34 @@ It is previewed first. What is then erased is what the preview showed, all of it
 
 import contextlib
 import hashlib
+import itertools
 from dataclasses import dataclass
 from datetime import datetime
 from uuid import UUID, uuid4
 
 from django.db import transaction
+from django.db.models import Exists, OuterRef
 
 from counterfoil import _codec
 from ledger import cases, jobs, reading, writer
 from ledger.access import Actor, May
 from ledger.database import query
-from ledger.erasure import copies, holds, marking, purging
+from ledger.erasure import copies, holds, hooks, marking, matching, purging, work
+from ledger.erasure.hooks import ScheduleInput
 from ledger.errors import Conflict, Invalid, StartupError
-from ledger.models import Log, Purge, Task
+from ledger.models import Intent, Log, Purge, Tag, Task
 from ledger.pure import facts as f
 from ledger.pure.events import SYSTEM, Damaged
 from ledger.sealing import sealer
+
+MAY_REMAIN = (
+    "What an agent's code made of the data in another task, such as a summary or a total.",
+    "Unrelated tasks that have the data and are not labelled with the subject.",
+    "Who did what and when, the names of agents, tools and schedules, and keyed hashes.",
+    "The amounts that a cap still counts, encrypted, until its window has passed.",
+    "Downloaded exports, backups, and whatever the tools sent to other systems.",
+)
+"""What no erasure reaches. Every preview and every result says so."""
 
 _NAMED = 10
 _COUNTS = """
@@ -39,25 +51,39 @@ class Entry:
 
 @dataclass(frozen=True)
 class Plan:
+    scope: str
+    """The task's id, or the keyed hash of the subject."""
     entries: list[Entry]
     kept: list[Task]
     """Tasks that had the same data first, or got it by themselves, and so are no copies."""
     exports: int
     old_holds: list[str]
     """The parts in which released holds name the subject."""
+    schedules: list[ScheduleInput]
+    """Those whose input names the subject. Each loses its input, and is paused."""
+    kept_schedules: list[ScheduleInput]
+    """Others that started an erased task, and may start another like it."""
+    held_schedules: list[str]
+    """Why some of `schedules` cannot be erased now."""
 
     @property
     def refused(self) -> list[Entry]:
         return [entry for entry in self.entries if entry.obstacle]
 
     @property
+    def obstacles(self) -> list[str]:
+        return [f"Task {e.task.id} {e.obstacle}." for e in self.refused] + self.held_schedules
+
+    @property
     def parts(self) -> int:
-        return sum(entry.parts for entry in self.entries) + len(self.old_holds)
+        others = len(self.old_holds) + len(self.schedules)
+        return sum(entry.parts for entry in self.entries) + others
 
     @property
     def digest(self) -> str:
         lines = sorted(f"{e.task.id} {e.parts} {sorted(e.only or ())}" for e in self.entries)
-        return hashlib.sha256("\n".join([*lines, *self.old_holds]).encode()).hexdigest()
+        lines += [f"{schedule.id} {schedule.version}" for schedule in self.schedules]
+        return hashlib.sha256("\n".join([self.scope, *lines, *self.old_holds]).encode()).hexdigest()
 
 
 @dataclass(frozen=True)
@@ -76,7 +102,7 @@ def preview(actor: Actor, task: UUID | None = None, subject: str | None = None) 
     if (task is None) == (subject is None):
         raise Invalid("invalid_scope", "Give either one task or one data subject to erase.")
     if task:
-        return _plan([actor.get(Task, task)], [])
+        return _plan([actor.get(Task, task)], None, [])
     subject = holds.checked_subject(subject or "")
     tasks = Task.objects.filter(id__in=cases.tagged("subject", subject))
     named = [
@@ -84,14 +110,24 @@ def preview(actor: Actor, task: UUID | None = None, subject: str | None = None) 
         for hold, stands in holds.ever_placed()
         if not stands and hold.facts.subject == cases.tag("subject", subject)
     ]
-    return _plan(list(tasks.order_by("created_at", "id")), sorted(reading.stored_parts(named)))
+    asked = list(tasks.order_by("created_at", "id"))
+    return _plan(asked, subject, sorted(reading.stored_parts(named)))
 
 
-def _plan(asked: list[Task], old_holds: list[str]) -> Plan:
-    found = copies.trace(asked)
+def _plan(asked: list[Task], subject: str | None, old_holds: list[str]) -> Plan:
+    scope = cases.tag("subject", subject) if subject else str(asked[0].id)
+    inputs, suspects = hooks.schedule_inputs(), list[UUID]()
+    schedules = [schedule for schedule, input in inputs if _names(input, subject)]
+    for schedule in schedules:
+        ticks = Task.objects.filter(agent=schedule.agent, starter=f"schedule:{schedule.id}")
+        suspects += ticks.filter(erased_at=None).values_list("id", flat=True)
+    found = copies.trace(asked, subject, suspects + _orphans(subject))
     ids = {copy.task.id for copy in found}
     counts = dict(query(_COUNTS, {"tasks": list(ids)}))
-    obstacles = marking.obstacles([copy.task for copy in found])
+    # A task that has expired keeps one part, with the hashes of its subjects.
+    found_now = [c for c in found if c.task.id in counts and (c.task.case or not c.task.erased_at)]
+    tasks = [copy.task for copy in found_now]
+    obstacles = _still_needed(tasks) | marking.obstacles(tasks)
     entries = [
         Entry(
             copy.task,
@@ -100,14 +136,62 @@ def _plan(asked: list[Task], old_holds: list[str]) -> Plan:
             counts[copy.task.id] if copy.parts is None else len(copy.parts),
             obstacles.get(copy.task.id),
         )
-        for copy in found
-        if copy.task.id in counts and not copy.task.erased_at
+        for copy in found_now
     ]
     chains = [entry.task.id for entry in entries] + ([SYSTEM] if old_holds else [])
     whole = {copy.task.id for copy in found if copy.parts is None}
     kept = Task.objects.filter(id__in=copies.originals(asked) - whole, erased_at=None)
-    exports = len(jobs.exports_holding(chains))
-    return Plan(entries, list(kept.order_by("created_at", "id")), exports, old_holds)
+    starters = {task.starter for task in asked}
+    return Plan(
+        scope=scope,
+        entries=entries,
+        kept=list(kept.order_by("created_at", "id")),
+        exports=len(jobs.exports_holding(chains)),
+        old_holds=old_holds,
+        schedules=schedules,
+        kept_schedules=[
+            schedule
+            for schedule, input in inputs
+            if f"schedule:{schedule.id}" in starters
+            and schedule not in schedules
+            and input not in (b"{}", b"null")
+        ],
+        held_schedules=[
+            f"Schedule {schedule.name} is under legal hold {hold.facts.hold}."
+            for schedule in schedules
+            for hold in holds.in_force()
+            if hold.facts.subject == scope or hold.facts.agent == schedule.agent
+        ],
+    )
+
+
+def _names(stored: bytes, subject: str | None) -> bool:
+    return bool(subject and matching.occurs(matching.pattern(subject), matching.text_of(stored)))
+
+
+def _orphans(subject: str | None) -> list[UUID]:
+    """Tasks whose input names the subject, and whose starter is erased and has no label left.
+
+    That is how the first release left a task that expired.
+    """
+    labelled = Tag.objects.filter(task=OuterRef("id"), kind="subject")
+    sources = Task.objects.filter(~Exists(labelled), id=OuterRef("source")).exclude(erased_at=None)
+    tasks = Task.objects.filter(Exists(sources), source__isnull=False, erased_at=None)
+    places, found = tasks.values_list("id", "input").iterator(), list[UUID]()
+    while subject and (batch := list(itertools.islice(places, 500))):
+        inputs = reading.values(batch, secrets=True)
+        found += [id for id, input in batch if _names(inputs.get(input, b""), subject)]
+    return found
+
+
+def _still_needed(tasks: list[Task]) -> dict[UUID, str]:
+    """Work that goes on needs its effects' arguments, so as not to repeat them and to undo them."""
+    effects = Intent.objects.filter(task__in=[task.id for task in tasks], result__isnull=False)
+    acted = set(effects.exclude(compensation="done").values_list("task", flat=True))
+    return {
+        task: f"has effects that task {other} of the same work may need until it ends"
+        for task, other in work.unfinished(acted).items()
+    }
 
 
 def erase(
@@ -131,6 +215,8 @@ def erase(
         for entry in plan.entries:
             ground = "request" if entry.why == "asked" else "inherited"
             marking.mark(actor.id, entry.task.id, request, ground, entry.only)  # type: ignore[arg-type]
+        for schedule in plan.schedules:
+            hooks.erase_schedule_input(actor.id, schedule.id)
         if plan.old_holds:
             only = tuple(plan.old_holds)
             writer.record(actor.id, f.PartsErased(request=request, why="request", only=only))
@@ -140,12 +226,12 @@ def erase(
 
 
 def _require_erasable(plan: Plan, digest: str) -> None:
-    if refused := plan.refused:
-        named = " ".join(f"Task {entry.task.id} {entry.obstacle}." for entry in refused[:_NAMED])
+    if refused := plan.obstacles:
+        named = " ".join(refused[:_NAMED])
         more = f" The preview lists {len(refused) - _NAMED:,} more." if refused[_NAMED:] else ""
         raise Conflict("not_erasable", f"Nothing was erased. {named}{more}")
     if not plan.parts:
-        message = "No payload is stored for that. It was erased already, or is spelt otherwise."
+        message = "Nothing was found. It was erased already, or no task is labelled with it."
         raise Conflict("nothing_to_erase", message)
     if digest.strip().lower() != plan.digest:
         message = "What would be erased is not what that preview showed. Look at it again."

@@ -6,19 +6,23 @@ from datetime import datetime, timedelta
 from uuid import UUID, uuid4
 
 from django.db import transaction
-from django.db.models import Exists, OuterRef, Q, QuerySet
+from django.db.models import Min, Q, QuerySet
 
-from ledger import clock, reading, writer
+from ledger import clock, jobs, reading, writer
 from ledger.access import Actor, May
-from ledger.erasure import holds, marking
+from ledger.erasure import holds, marking, work
 from ledger.errors import Conflict, Invalid
-from ledger.models import Agent, Task
+from ledger.models import Agent, CapShare, Job, Task
 from ledger.pure import facts as f
 
 log = logging.getLogger(__name__)
 
 MOST_DAYS = 36_500
 BATCH = 100
+TIME_TO_DOWNLOAD = timedelta(hours=1)
+_LONGEST_EXPORT = timedelta(days=1)
+_LAG = timedelta(minutes=5)
+"""How long a task that has expired may wait for the next sweep."""
 
 
 def periods() -> dict[str, int]:
@@ -54,10 +58,23 @@ def set_period(actor: Actor, agent: str, days: int | None, *, confirmed: bool = 
     return agent
 
 
-def _expired(days_of: dict[str, int]) -> QuerySet[Task]:
-    old = Q(pk__in=[])
+def _sweep_time() -> datetime:
+    """The time that retention goes by: now, or just before the oldest new export was asked for.
+
+    An export is deleted once any payload in it expires. Where tasks expire every minute, none could
+    be finished or downloaded unless retention waited for it.
+    """
+    now = clock.now()
+    new = Q(status="running") | Q(status="succeeded", ended_at__gt=now - TIME_TO_DOWNLOAD)
+    exports = Job.objects.filter(new, kind=jobs.EXPORT, created_at__gt=now - _LONGEST_EXPORT)
+    asked_at: datetime | None = exports.aggregate(first=Min("created_at"))["first"]
+    return min(now, asked_at - _LAG) if asked_at else now
+
+
+def _expired(days_of: dict[str, int], at: datetime | None = None) -> QuerySet[Task]:
+    old, at = Q(pk__in=[]), at or clock.now()
     for agent, days in days_of.items():
-        old |= Q(agent=agent, status_at__lt=clock.now() - timedelta(days=days))
+        old |= Q(agent=agent, status_at__lt=at - timedelta(days=days))
     return Task.objects.filter(old, ended__isnull=False, erased_at=None)
 
 
@@ -70,9 +87,10 @@ class Sweep:
 
     def __call__(self) -> bool:
         """Whether there is more to look at."""
-        reached = {}
+        CapShare.objects.filter(until__lt=clock.now()).delete()
+        reached, now = {}, _sweep_time()
         for agent, days in periods().items():
-            tasks = _expired({agent: days}).order_by("status_at", "id")
+            tasks = _expired({agent: days}, now).order_by("status_at", "id")
             if agent in self._after:
                 at, id = self._after[agent]
                 tasks = tasks.filter(Q(status_at__gt=at) | Q(id__gt=id), status_at__gte=at)
@@ -86,9 +104,7 @@ class Sweep:
     def _expire(self, ids: list[UUID]) -> None:
         holds.take_turn()
         marking.hold_still(ids)
-        # A parent that has not ended may yet ask for its child's result.
-        awaited = Exists(Task.objects.filter(id=OuterRef("source"), ended=None))
-        tasks = _expired(periods()).filter(~awaited | Q(lineage=[]), id__in=ids)
+        tasks = _expired(periods()).filter(id__in=ids).exclude(id__in=list(work.unfinished(ids)))
         obstacles, request = marking.obstacles(list(tasks)), uuid4()
         for task in (task for task in tasks if task.id not in obstacles):
             try:

@@ -71,6 +71,14 @@ def borrower(own: str, order: str) -> str:
 
 
 @agent()
+def charger(order: str) -> str:
+    try:
+        return charge(order, "the same again")
+    except cf.KeyConflict as conflict:
+        return str(conflict)
+
+
+@agent()
 def swapper(own: str, order: str) -> str:
     cf.memory.compare_and_set(order, cf.memory.get(order), own)
     return own

@@ -9,7 +9,7 @@ from ledger.models import Question, Task
 from ledger.sealing import sealer
 from tests.erasure.support import DATA, OWN, People
 from tests.support.ledgers import Ledger, as_superuser
-from tests.support.tasks import Run, actor, approve
+from tests.support.tasks import Run, Shop, actor, approve
 from tests.support.waiting import unique, until
 from workers import actions
 
@@ -61,3 +61,15 @@ def copy(tale, tmp_path):
     with Ledger.new(tmp_path / "home", like=tale.ledger).in_use() as copy:
         yield copy
     as_superuser(f"DROP DATABASE {copy.database} WITH (FORCE)")
+
+
+@pytest.fixture(scope="module")
+def office(ledger, target, tmp_path_factory):
+    """A ledger of the module's own, with a watchdog and a worker for `tests.erasure.office`."""
+    with Ledger.new(tmp_path_factory.mktemp("office")).in_use() as own:
+        schema.migrate()
+        office = Shop(own.commands, target)
+        own.commands.watchdog()
+        own.commands.worker("tests.erasure.office", 2, **office.env)
+        yield office
+    as_superuser(f"DROP DATABASE {own.database} WITH (FORCE)")

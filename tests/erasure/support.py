@@ -1,8 +1,11 @@
-from ledger import keyfile, verify
+from ledger import jobs, keyfile, verify
 from ledger.access import COMMAND_LINE
 from ledger.database import query
-from ledger.erasure import requests
-from tests.support.tasks import Shop
+from ledger.erasure import purging, requests, retention
+from ledger.models import Job
+from ledger.sealing import sealer
+from tests.support.ledgers import pass_days
+from tests.support.tasks import Shop, actor
 
 SUBJECT = "person@example.com.1"
 DATA = SUBJECT + " wrote about a private matter." * 10
@@ -27,3 +30,25 @@ def erase(**scope):
 
 def findings():
     return [str(damage) for damage in verify.verify().damage]
+
+
+def sweep():
+    duty = retention.Sweep("command")
+    while duty():
+        pass
+
+
+def expire(*agents):
+    """Let two days pass under a retention of one, and delete what that erases."""
+    for agent in agents:
+        retention.set_period(COMMAND_LINE, agent, 1, confirmed=True)
+    [(ahead,)] = query("SELECT ledger_now() - clock_timestamp() + interval '1 hour'")
+    pass_days(ahead.days + 2)
+    sweep(), sealer.seal("command"), purging.purge()
+    for agent in agents:
+        retention.set_period(COMMAND_LINE, agent, None)
+
+
+def exported(**scope):
+    jobs.run(id := jobs.start_export(actor("auditor"), **scope).id)
+    return Job.objects.filter(id=id)

@@ -11,11 +11,11 @@ from ledger.database import query
 from ledger.erasure import holds, purging, requests
 from ledger.errors import Conflict
 from ledger.exports import writing
-from ledger.models import Chunk, Job, Part, Purge, Tag
+from ledger.models import Chunk, Part, Purge, Tag
 from ledger.pure import facts as f
 from ledger.sealing import proofs, sealer
 from ledger.verify import rebuilding
-from tests.erasure.support import DATA, OWN, SUBJECT, People, erase, findings, holding
+from tests.erasure.support import DATA, OWN, SUBJECT, People, erase, exported, findings, holding
 from tests.exports.support import Bundle
 from tests.support.api import Api
 from tests.support.signed_in import signed_in, words
@@ -23,11 +23,6 @@ from tests.support.tasks import Run, actor, tamper
 from workers import actions
 
 pytestmark = pytest.mark.slow
-
-
-def exported(**scope):
-    jobs.run(id := jobs.start_export(actor("auditor"), **scope).id)
-    return Job.objects.filter(id=id)
 
 
 def test_a_dump_holds_no_payload_in_clear(tale, copy):
@@ -98,7 +93,7 @@ def test_pages_and_the_api_say_erased_and_never_damaged(tale, copy):
     assert api.get(f"/tasks/{tale.borrower.id}")["omitted"]["result"] == "damaged"
 
 
-def test_keys_stay_in_force_and_memory_is_empty(tale, copy, target):
+def test_keys_stay_in_force(tale, copy, target):
     people = tale.people
     people.commands = copy.commands
     people.worker()
@@ -107,8 +102,8 @@ def test_keys_stay_in_force_and_memory_is_empty(tale, copy, target):
     erase(subject=SUBJECT), erase(task=tale.swapper.id), erase(task=first.id)
     assert actions.start(COMMAND_LINE, *echo, "once") == (first.id, False)
     sent = len(target.requests[tale.order])
-    result = people.start_agent("borrower", own=OWN, order=tale.order).result()
-    assert result.startswith("None: ") and "has been erased" in result
+    result = people.start_agent("charger", order=tale.order).result()
+    assert "has been erased" in result
     assert len(target.requests[tale.order]) == sent
 
 

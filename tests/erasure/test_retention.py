@@ -7,7 +7,7 @@ import pytest
 from ledger.access import COMMAND_LINE
 from ledger.erasure import retention
 from ledger.models import Purge, Task
-from tests.erasure.support import OWN, SUBJECT, findings, holding
+from tests.erasure.support import OWN, SUBJECT, findings, holding, sweep
 from tests.support.api import Api
 from tests.support.ledgers import pass_days
 from tests.support.signed_in import hidden, section, signed_in, words
@@ -19,12 +19,6 @@ pytestmark = pytest.mark.slow
 
 def erased():
     return set(Task.objects.exclude(erased_at=None).values_list("id", flat=True))
-
-
-def sweep():
-    duty = retention.Sweep("command")
-    while duty():
-        pass
 
 
 def test_a_watchdog_erases_what_has_expired_and_is_not_held(tale, copy):

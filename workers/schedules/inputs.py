@@ -47,19 +47,35 @@ def fingerprint(schedule: Schedule, input: dict[str, Any]) -> str:
     return keyfile.keys().mac("schedule input", schedule.id.bytes + stored).hex()
 
 
-def store(schedule: Schedule, input: dict[str, Any]) -> None:
-    """Call after any change to its settings."""
+def store(schedule: Schedule, input: dict[str, Any] | None) -> None:
+    """Call after any change to its settings. None stands for an input that was erased."""
     schedule.sealed_input = vault.seal(_codec.encode(input).decode())
     schedule.tag = _tag(schedule)
 
 
 def load(schedule: Schedule) -> dict[str, Any]:
+    """An input that was erased is empty."""
+    return _open(schedule) or {}
+
+
+def was_erased(schedule: Schedule) -> bool:
+    return _open(schedule) is None
+
+
+def require_input(schedule: Schedule) -> None:
+    """With no input an agent would run on its defaults, which may well mean everybody."""
+    if was_erased(schedule):
+        message = f"The input of schedule {schedule.name} was erased. Give it a new one first."
+        raise Conflict("erased", message)
+
+
+def _open(schedule: Schedule) -> dict[str, Any] | None:
     if not hmac.compare_digest(schedule.tag.encode(), _tag(schedule).encode()):
         raise Conflict(
             "schedule_damaged",
             f"Schedule {schedule.name} was altered in the database. Remove it, and add it again.",
         )
-    input: dict[str, Any] = _codec.decode(vault.unseal(schedule.sealed_input).encode())
+    input: dict[str, Any] | None = _codec.decode(vault.unseal(schedule.sealed_input).encode())
     return input
 
 

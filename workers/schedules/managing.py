@@ -89,6 +89,8 @@ def add(actor: Actor, agent: str, name: str, choices: Choices) -> Schedule:
 def change(actor: Actor, id: UUID, choices: Choices) -> Schedule:
     """A new expression or zone counts from now."""
     schedule = get(actor, id, to_change=True)
+    if choices.input is None:
+        inputs.require_input(schedule)
     input = inputs.load(schedule)
     before, timing = _settings(schedule, input), (schedule.cron, schedule.zone)
     _choose(schedule, choices)
@@ -96,7 +98,7 @@ def change(actor: Actor, id: UUID, choices: Choices) -> Schedule:
         schedule.next_at = _first_tick(schedule)
     if choices.input is not None:
         input = inputs.check(creation.definition(schedule.agent), choices.input, clock.now())
-    if _settings(schedule, input) != before:
+    if _settings(schedule, input) != before or inputs.was_erased(schedule):
         _save(actor, schedule, input, f.ScheduleChanged)
     return schedule
 
@@ -118,7 +120,7 @@ def resume(actor: Actor, id: UUID) -> Schedule:
     schedule = get(actor, id, to_change=True)
     if schedule.next_at is not None:
         raise Conflict("not_paused", f"Schedule {schedule.name} is not paused.")
-    inputs.load(schedule)
+    inputs.require_input(schedule)
     schedule.next_at = _first_tick(schedule)
     schedule.save()
     writer.record(actor.id, f.ScheduleResumed(**schedule.about))

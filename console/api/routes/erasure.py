@@ -46,6 +46,8 @@ class Hold(Output):
     task: UUID | None
     agent: str | None
     subject: str | None
+    tasks: int
+    """How many tasks it covers now. With none, check the subject's spelling."""
     reason: str | None
     actor: str
     at: datetime
@@ -70,6 +72,14 @@ class ErasurePreview(Output):
     tasks: list[AffectedTask]
     kept: list[UUID]
     """Tasks that began with the same input and are no copies, such as a fork's source."""
+    schedules: list[UUID]
+    """Schedules whose input names the subject. Each would lose its input, and be paused."""
+    kept_schedules: list[UUID]
+    """Other schedules that started one of the tasks. They keep their input."""
+    obstacles: list[str]
+    """Everything that stops the erasure now."""
+    may_remain: list[str]
+    """What no erasure reaches."""
 
 
 class NewErasure(ErasureScope):
@@ -87,6 +97,8 @@ class Erasure(Output):
     """Null for a data subject, of whom nothing is recorded."""
     tasks: int
     payloads: int
+    may_remain: list[str]
+    """What no erasure reaches."""
     reason: str | None
     actor: str
     at: datetime
@@ -147,9 +159,16 @@ def preview_erasure(actor: Actor, body: ErasureScope) -> ErasurePreview:
         )
         for entry in plan.entries
     ]
-    kept = [task.id for task in plan.kept]
     return ErasurePreview(
-        digest=plan.digest, payloads=plan.parts, exports=plan.exports, tasks=tasks, kept=kept
+        digest=plan.digest,
+        payloads=plan.parts,
+        exports=plan.exports,
+        tasks=tasks,
+        kept=[task.id for task in plan.kept],
+        schedules=[schedule.id for schedule in plan.schedules],
+        kept_schedules=[schedule.id for schedule in plan.kept_schedules],
+        obstacles=plan.obstacles,
+        may_remain=list(requests.MAY_REMAIN),
     )
 
 
@@ -177,6 +196,7 @@ def _holds(found: list[holds.LegalHold]) -> list[Hold]:
             task=hold.facts.task,
             agent=hold.facts.agent,
             subject=words.get(hold.facts.parts.get("subject", "")),
+            tasks=hold.count_tasks(),
             reason=words.get(hold.facts.parts["reason"]),
             actor=hold.by,
             at=hold.at,
@@ -192,6 +212,7 @@ def _erasure(erasure: requests.Erasure) -> Erasure:
         task=erasure.facts.task,
         tasks=erasure.facts.tasks,
         payloads=erasure.facts.erased,
+        may_remain=list(requests.MAY_REMAIN),
         reason=erasure.reason,
         actor=erasure.by,
         at=erasure.at,

@@ -10,11 +10,13 @@ from console.pages import history, listing
 from console.pages.audit.fields import number, uuid
 from console.pages.visit import Context, Done, Visit, page
 from ledger.access import May
+from ledger.accounts import vault
 from ledger.erasure import copies, holds, requests, retention
 from ledger.errors import Conflict, Invalid
 
 _ERASURES = 20
 _PREVIEWED = 200
+_JUST_ERASED = "just_erased"
 
 
 @page(form=True)
@@ -28,8 +30,11 @@ def index(visit: Visit) -> HttpResponse:
     erasures, held = requests.history(actor, before, _ERASURES + 1), holds.visible(actor)
     names = history.who([*(hold.by for hold in held), *(erasure.by for erasure in erasures)])
     words = holds.words(held)
+    just_erased = visit.request.session.pop(_JUST_ERASED, None)
     context = {
         "asked": asked,
+        "just_erased": just_erased and vault.unseal(just_erased),
+        "may_remain": requests.MAY_REMAIN,
         "periods": retention.visible(actor),
         "unconfirmed": unconfirmed,
         "holds": [
@@ -44,23 +49,29 @@ def index(visit: Visit) -> HttpResponse:
 
 @page(form=True)
 def erase(visit: Visit) -> HttpResponse:
-    """The preview is a POST too, which keeps the subject out of addresses and logs."""
+    """The preview is a POST too, which keeps the subject out of addresses and logs.
+
+    One form has the box and both buttons, so what is erased is always what the box says. The
+    digest is that of one subject's preview, and erases no other.
+    """
     visit.actor.require(May.ADMINISTER)
     context: Context = {"asked": listing.parameters(visit.request, "task")}
 
     def act() -> Done | None:
         scope = _scope(visit, "task", "subject")
-        try:
-            if "digest" in visit.request.POST:
-                done = requests.erase(
-                    visit.actor, visit.field("reason"), visit.field("digest"), **scope
-                )
-                return Done(f"You erased {done.facts.erased:,} payloads.", reverse("keeping"))
-        except (Conflict, Invalid):
-            context.update(_describe(requests.preview(visit.actor, **scope)))
-            raise
-        context.update(_describe(requests.preview(visit.actor, **scope)))
-        return None
+        whom = f"task {scope['task']}" if "task" in scope else " ".join(scope["subject"].split())
+        plan = requests.preview(visit.actor, **scope)
+        context.update(_describe(plan), whom=whom)
+        if "digest" not in visit.request.POST or visit.field("action") == "preview":
+            return None
+        if visit.request.POST.get("previewed", plan.scope) != plan.scope:
+            message = f"Nothing was erased: the box changed after the preview. This is for {whom}."
+            raise Conflict("stale_preview", message)
+        done = requests.erase(visit.actor, visit.field("reason"), visit.field("digest"), **scope)
+        # Sessions are stored in clear, so the name is encrypted until the next page has shown it.
+        visit.request.session[_JUST_ERASED] = vault.seal(whom)
+        count = done.facts.erased
+        return Done(f"You erased {count:,} payload{'s' * (count != 1)}.", reverse("keeping"))
 
     return visit.submit(act) or visit.show("audit/erase.html", context)
 
@@ -69,6 +80,7 @@ def _describe(plan: requests.Plan) -> Context:
     entries = sorted(plan.entries, key=lambda entry: not entry.obstacle)
     return {
         "plan": plan,
+        "may_remain": requests.MAY_REMAIN,
         "entries": [(entry, copies.WORDS[entry.why]) for entry in entries[:_PREVIEWED]],
         "unlisted": len(entries[_PREVIEWED:]),
     }
@@ -79,16 +91,21 @@ def _act(visit: Visit, unconfirmed: list[str]) -> Done:
     actor.require(May.ADMINISTER)
     match visit.field("action"):
         case "retain":
-            agent, confirmed = visit.field("agent"), bool(visit.field("confirmed"))
+            agent, days = visit.field("agent"), _days(visit.field("days"))
+            # The tick is for the period whose tasks were counted, and no other.
+            is_same = _days(visit.field("previewed") or visit.field("days")) == days
+            confirmed = is_same and bool(visit.field("confirmed"))
             try:
-                retention.set_period(actor, agent, _days(visit.field("days")), confirmed=confirmed)
+                agent = retention.set_period(actor, agent, days, confirmed=confirmed)
             except Conflict:
                 unconfirmed.append(agent)
                 raise
-            return Done("You set the retention.", here)
+            kept = f"for {days:,} day{'s' * (days != 1)}" if days else "for ever"
+            return Done(f"You set the retention. Tasks of {agent} keep payloads {kept}.", here)
         case "hold":
-            holds.place(actor, visit.field("reason"), **_scope(visit, "task", "agent", "subject"))
-            return Done("You placed the hold.", here)
+            scope = _scope(visit, "task", "agent", "subject")
+            hold = holds.place(actor, visit.field("reason"), **scope)
+            return Done(f"You placed the hold. {hold.in_words()}", here)
         case "release":
             holds.release(actor, uuid(visit.field("hold"), "hold"), visit.field("reason"))
             return Done("You released the hold.", here)

@@ -27,7 +27,8 @@ def settle(visit: Visit) -> HttpResponse:
     done: list[Outcome] = []
 
     def apply() -> None:
-        if not visit.field("confirm"):
+        # A confirmation names its calls. With "all", it would settle some that nobody was shown.
+        if not visit.field("confirm") or visit.field("all"):
             return
         given = calls
         if action == "happened":

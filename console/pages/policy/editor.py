@@ -1,5 +1,7 @@
 """A draft of the policy. It lives in the form, which names the version that it was begun from."""
 
+import hashlib
+
 from django.http import HttpResponse
 from django.urls import reverse
 
@@ -9,7 +11,7 @@ from console.pages import listing, values
 from console.pages.policy import listings
 from console.pages.visit import Context, Done, Visit, page
 from ledger.access import May
-from ledger.errors import Invalid, Refusal
+from ledger.errors import Conflict, Invalid, Refusal
 from ledger.models import Intent
 
 _CHANGES_LISTED = 200
@@ -50,6 +52,7 @@ def _examine(visit: Visit, context: Context) -> None:
     checked = policies.check(visit.actor, parsing.not_empty(context["draft"]))
     latest = policies.versions(visit.actor)[-1].number
     context["policy"], context["compared_with"] = checked.policy, latest
+    context["previewed"] = hashlib.sha256(checked.source.encode()).hexdigest()
     context["warnings"] = listings.quoting(checked.warnings, checked.source)
     context["diff"] = listings.diff(policies.dump(visit.actor, latest), checked.source)
     if visit.field("action") == "try":
@@ -61,6 +64,9 @@ def _examine(visit: Visit, context: Context) -> None:
 
 
 def _apply(visit: Visit, context: Context) -> Done:
+    if visit.field("previewed") not in ("", context["previewed"]):
+        message = "The draft changed after it was checked, so it was not applied."
+        raise Conflict("stale_preview", f"{message} Look at its changes below, then apply it.")
     applied = policies.apply(visit.actor, context["draft"], _version(context["based_on"]))
     news = "is now in force" if applied.changed else "has this text already, so nothing changed"
     return Done(f"Version {applied.version} {news}.", reverse("policy"))

@@ -1,6 +1,5 @@
 """The store that all tasks share. Each write is a new version, and a unique index lets one win."""
 
-import contextlib
 from dataclasses import dataclass
 from uuid import UUID
 
@@ -19,17 +18,29 @@ class _Latest:
     version: int = 0
     source: UUID | None = None
     part: str | None = None
+    seq: int = 0
 
-    def value(self) -> bytes:
-        """One that was erased reads as if it had never been set."""
-        with contextlib.suppress(Conflict):
-            if self.source and self.part:
-                return reading.part(self.source, self.part, secrets=True)
+
+def _value(call: Call, latest: _Latest) -> bytes:
+    """An erased value is refused. Read as empty, it would restart a total or free a lock."""
+    if not (latest.source and latest.part):
         return b"null"
+    try:
+        return reading.part(latest.source, latest.part, secrets=True)
+    except Conflict:
+        written = reading.event(latest.source, latest.seq).facts
+        if isinstance(written, f.MemoryWritten) and written.emptied:
+            return b"null"
+        raise Conflict(
+            "erased",
+            f"The value of memory key {call.argument('key')[:200]!r} was erased with task "
+            f"{latest.source}, which wrote it. Give the key a new value with cf.memory.set, or "
+            "None to empty it. Then retry this task.",
+        ) from None
 
 
 def get(call: Call) -> None:
-    _record_read(call, latest := _latest(call), latest.value())
+    _record_read(call, latest := _latest(call), _value(call, latest))
 
 
 def set(call: Call) -> None:
@@ -38,7 +49,7 @@ def set(call: Call) -> None:
 
 def compare_and_set(call: Call) -> None:
     latest = _latest(call)
-    if _codec.canonical(latest.value()) == _codec.canonical(call.stored["expected"]):
+    if _codec.canonical(_value(call, latest)) == _codec.canonical(call.stored["expected"]):
         _write(call, latest, b"true")
     else:
         _record_read(call, latest, b"false")
@@ -50,7 +61,7 @@ def _latest(call: Call) -> _Latest:
         raise Invalid("invalid_input", message)
     key = keyfile.keys().mac("memory", call.stored["key"]).hex()
     row = Memory.objects.filter(key=key).order_by("-version").first()
-    return _Latest(key, row.version, row.task, row.value) if row else _Latest(key)
+    return _Latest(key, row.version, row.task, row.value, row.seq) if row else _Latest(key)
 
 
 def _record_read(call: Call, latest: _Latest, result: bytes) -> None:
@@ -60,4 +71,5 @@ def _record_read(call: Call, latest: _Latest, result: bytes) -> None:
 
 def _write(call: Call, latest: _Latest, result: bytes | None) -> None:
     parts = {"value": call.stored["value"], "result": result}
-    call.record(f.MemoryWritten, parts, key=latest.key, version=latest.version + 1)
+    emptied = call.stored["value"] == b"null"
+    call.record(f.MemoryWritten, parts, key=latest.key, version=latest.version + 1, emptied=emptied)

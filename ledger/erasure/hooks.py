@@ -1,0 +1,29 @@
+"""What erasure needs from caps and schedules, which are in packages that the ledger cannot import.
+
+`workers.apps` fills these in when Django starts, so every way of erasing has them.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from uuid import UUID
+
+
+@dataclass(frozen=True)
+class ScheduleInput:
+    """A schedule whose input an erasure takes, or warns of."""
+
+    id: UUID
+    agent: str
+    name: str
+    version: str
+    """It changes whenever the input does."""
+
+
+keep_cap_shares: Callable[[UUID], None]
+"""Called with a task before any of its payloads is erased."""
+
+schedule_inputs: Callable[[], list[tuple[ScheduleInput, bytes]]]
+"""Every schedule with its input. Inside a transaction, none can change or tick until it ends."""
+
+erase_schedule_input: Callable[[str, UUID], None]
+"""Called with an actor's id and a schedule."""

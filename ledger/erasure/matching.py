@@ -1,0 +1,51 @@
+"""Recognises a data subject, or a value that was passed on, in the text of a stored part."""
+
+import re
+import unicodedata
+from collections.abc import Iterator
+
+from counterfoil import _codec
+
+SHORTEST = 8
+"""A shorter text turns up by chance, so it counts only where it is a whole string."""
+
+
+def text_of(stored: bytes) -> str:
+    """The form that is searched. Like a subject's label, it ignores letter case."""
+    return unicodedata.normalize("NFC", stored.decode(errors="replace")).casefold()
+
+
+def pattern(string: str) -> str:
+    """What to look for to find this string."""
+    quoted = text_of(_codec.encode(string))
+    return quoted[1:-1] if len(string) >= SHORTEST else quoted
+
+
+def patterns(stored: bytes, *, fields: bool) -> set[str]:
+    """What to look for to find this value, and with `fields`, each long string in it."""
+    value = _codec.plain(stored)
+    found = {pattern(s) for s in _strings(value) if len(s) >= SHORTEST} if fields else set()
+    if isinstance(value, str) and value:
+        found.add(pattern(value))
+    elif len(stored) >= SHORTEST:
+        found.add(text_of(stored))
+    return found
+
+
+def occurs(wanted: str, text: str) -> bool:
+    """Only as a whole: ann@example.org does not occur in joann@example.org."""
+    if wanted not in text:
+        return False
+    if wanted[0] in '"[{':
+        return re.search(f"{re.escape(wanted)}(?!:)", text) is not None  # Not as a field's name.
+    before, after = r"(?:(?<![\w@+-])(?<!\w\.)|(?<=\\[nrt]))", r'(?![\w@-]|\.\w|":)'
+    as_a_name = "@" in wanted and f'"{wanted}":' in text  # Records are often keyed by address.
+    return as_a_name or re.search(before + re.escape(wanted) + after, text) is not None
+
+
+def _strings(value: object) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, list | dict):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _strings(item)

@@ -1,0 +1,183 @@
+"""Follows data that an agent's code passed on unchanged, by its text.
+
+`copies` finds the call by which a value reached a task. This finds the other parts of that task
+that repeat the value, and goes on into each task that those were handed to. A value is followed
+only if the task first got it that way. What a task had by itself is its own, unless it names the
+data subject.
+"""
+
+from collections import defaultdict, deque
+from collections.abc import Collection, Iterator, Mapping
+from uuid import UUID
+
+from counterfoil import _codec
+from ledger import reading
+from ledger.database import query
+from ledger.erasure import matching
+from ledger.models import Task
+from ledger.models.record import MENTIONED, MENTIONING
+from ledger.pure import facts as f
+from ledger.pure import packing
+from ledger.pure.events import Event
+
+_BATCH = 500
+_MENTIONS = f"""
+SELECT DISTINCT chain FROM ledger_event
+ WHERE type IN {MENTIONING} AND {MENTIONED} = ANY(%(tasks)s::text[])"""
+
+
+def mentioning(tasks: Collection[UUID]) -> set[UUID]:
+    """The tasks that read these tasks' memory, took their calls' results or signalled them."""
+    return {task for (task,) in query(_MENTIONS, {"tasks": list(map(str, tasks))})}
+
+
+def joined(event: Event) -> list[UUID]:
+    """The children that a join named, unless its arguments are gone, and its result with them."""
+    chain = event.header.task
+    assert chain
+    first = (
+        event if "arguments" in event.facts.parts else reading.event(chain, event.header.ref or 0)
+    )
+    stored = reading.values([(chain, first.facts.parts["arguments"])]).values()
+    return [UUID(id) for arguments in stored for id in _codec.plain(arguments)["tasks"]]
+
+
+class Search:
+    """`whole` are the tasks that are erased entirely, and a join of one of the `stand_ins` got
+    the result of one of those. `subject` is None if a task was asked for."""
+
+    def __init__(
+        self, whole: Collection[UUID], stand_ins: Collection[UUID], subject: str | None
+    ) -> None:
+        self._whole = whole
+        self._subject = {matching.pattern(subject)} if subject else set()
+        self._followed: defaultdict[UUID, set[str]] = defaultdict(set)
+        """For each task, the patterns of what it got from an erased task."""
+        self._results = set(stand_ins)
+        """The tasks whose result is all that an erased task returned, however short."""
+        self.parts: defaultdict[UUID, set[str]] = defaultdict(set)
+
+    def run(self, tasks: Collection[UUID]) -> Mapping[UUID, set[str]]:
+        """The parts to erase, starting from these tasks. It names a task only if it has some."""
+        queue = deque(tasks)
+        while queue:
+            id = queue.popleft()
+            if id in self._whole or not (task := Task.objects.filter(id=id).first()):
+                continue
+            known = len(self.parts[id]), len(self._followed[id])
+            onward = self._search(task)
+            if known != (len(self.parts[id]), len(self._followed[id])):
+                forks = Task.objects.filter(source=id, origin__kind="fork")
+                onward |= mentioning([id]) | set(forks.values_list("id", flat=True))
+                queue.extend(onward.union([task.source] if task.source else []).difference(queue))
+        return {id: parts for id, parts in self.parts.items() if parts}
+
+    def _search(self, task: Task) -> set[UUID]:
+        """Returns the tasks to which it handed any of the data."""
+        followed, found, onward = self._followed[task.id], self.parts[task.id], set[UUID]()
+        own: list[str] = []  # The texts that the task had before this event.
+        results: set[bytes] = set()
+        for event, stored in _with_parts(task.id):
+            texts = {part: matching.text_of(content) for part, content in stored.items()}
+            arrived = self._arriving(task, event, results) - followed
+            for wanted in arrived:
+                is_here = any(matching.occurs(wanted, text) for text in texts.values())
+                if is_here and not any(matching.occurs(wanted, text) for text in own):
+                    followed.add(wanted)
+            patterns = followed | self._subject
+            for part, text in texts.items():
+                # A piece is stored once, so later parts that quote it only refer to it.
+                if any(matching.occurs(wanted, text) for wanted in patterns):
+                    found.add(part)
+                if part in found or found.intersection(_inner(stored[part])):
+                    onward.update(_receivers(event.facts))
+            result = event.facts.parts.get("result", "")
+            if isinstance(event.facts, f.TaskCompleted) and stored.get(result) in results:
+                found.add(result)
+                self._results.add(task.id)
+            own += texts.values()
+        return onward
+
+    def _arriving(self, task: Task, event: Event, results: set[bytes]) -> set[str]:
+        """What this event may have brought from erased tasks. Joined results go in `results`."""
+        match facts := event.facts:
+            case f.ChildrenJoined():
+                return self._joining(event, results)
+            case f.TaskCreated() | f.CallInherited():
+                sender, name = task.source, "result"
+            case f.MemoryRead():
+                sender, name = facts.source, "result"
+            case f.CallDeduplicated():
+                sender, name = facts.first_task, "result"
+            case f.SignalReceived() if event.header.actor.startswith("task:"):
+                sender, name = UUID(event.header.actor.removeprefix("task:")), "value"
+            case _:
+                return set()
+        if sender is None or sender not in self._whole:
+            return self._followed.get(sender, set()) if sender else set()
+        # A value in memory is often shared, such as a list of customers. Its fields belong to
+        # other people as much as to the task that wrote it last.
+        fields = not isinstance(facts, f.MemoryRead)
+        return {p for value in _value(event, name) for p in matching.patterns(value, fields=fields)}
+
+    def _joining(self, event: Event, results: set[bytes]) -> set[str]:
+        children, found = joined(event), set[str]()
+        for child in children:
+            found |= self._followed.get(child, set())
+        erased = [child in self._whole or child in self._results for child in children]
+        for result in _value(event, "result") if any(erased) else ():
+            for is_erased, ending in zip(erased, _items(result), strict=False):
+                outcome = packing.members(ending)["outcome"]
+                if is_erased and outcome != b"null":
+                    results.add(outcome)
+                    # An error's strings are the names of classes and files as much as data.
+                    completed = packing.members(ending)["status"] == b'"completed"'
+                    found |= matching.patterns(outcome, fields=completed)
+        return found
+
+
+def _with_parts(task: UUID) -> Iterator[tuple[Event, dict[str, bytes]]]:
+    """Each event with those of its parts that are still stored, pieces and secrets included."""
+    events = reading.events_of(task)
+    for start in range(0, len(events), _BATCH):
+        batch = events[start : start + _BATCH]
+        stored = reading.stored_parts([(task, c) for e in batch for c in e.facts.parts.values()])
+        for event in batch:
+            yield event, {c: stored[c] for c in event.facts.parts.values() if c in stored}
+
+
+def _inner(stored: bytes) -> Iterator[str]:
+    return packing.references(stored, secrets=True)
+
+
+def _value(event: Event, name: str) -> Collection[bytes]:
+    """The event's part of that name, or nothing if it has none that can be read."""
+    chain, part = event.header.task, event.facts.parts.get(name)
+    return reading.values([(chain, part)], secrets=True).values() if chain and part else ()
+
+
+def _items(endings: bytes) -> Iterator[bytes]:
+    """The exact text of each item of a join's result, which is a list of objects."""
+    depth = start = 0
+    for token in packing.tokens(endings):
+        if token[0] in (b"[", b"{"):
+            depth += 1
+            start = token.start() if depth == 2 else start
+        elif token[0] in (b"]", b"}"):
+            depth -= 1
+            if depth == 1:
+                yield endings[start : token.end()]
+
+
+def _receivers(facts: f.Facts) -> Collection[UUID]:
+    """The other tasks that have what this event holds."""
+    match facts:
+        case f.ChildStarted():
+            return [facts.child]
+        case f.MessagePublished():
+            return facts.tasks
+        case f.SignalSent():
+            return [facts.to]
+        case f.CallDeduplicated():
+            return [facts.first_task]
+    return ()

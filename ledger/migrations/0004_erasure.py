@@ -1,0 +1,16 @@
+from django.db import migrations, models
+
+
+class Migration(migrations.Migration):
+    dependencies = [("ledger", "0003_retries_and_sight")]
+
+    operations = [
+        migrations.CreateModel(
+            name="CapShare",
+            fields=[
+                ("intent", models.UUIDField(primary_key=True, serialize=False)),
+                ("sealed", models.TextField()),
+                ("until", models.DateTimeField()),
+            ],
+        )
+    ]

@@ -1,0 +1,15 @@
+from django.apps import AppConfig
+
+
+class WorkersConfig(AppConfig):
+    name = "workers"
+
+    def ready(self) -> None:
+        # These import models, which cannot be done before now.
+        from approvals import caps
+        from ledger.erasure import hooks
+        from workers.schedules import erasing
+
+        hooks.keep_cap_shares = caps.keep_shares
+        hooks.schedule_inputs = erasing.all_inputs
+        hooks.erase_schedule_input = erasing.erase_input

@@ -1,0 +1,38 @@
+"""Lets an erasure find a person in schedules' inputs, and remove those inputs."""
+
+import contextlib
+from uuid import UUID
+
+from django.db import connection
+
+from ledger import writer
+from ledger.accounts import vault
+from ledger.erasure.hooks import ScheduleInput
+from ledger.errors import Conflict
+from ledger.pure import facts as f
+from workers.models import Schedule
+from workers.schedules import inputs
+
+
+def all_inputs() -> list[tuple[ScheduleInput, bytes]]:
+    """Also those of schedules that were altered in the database, if they can still be read."""
+    rows, found = Schedule.objects.order_by("id"), []
+    for row in rows.select_for_update() if connection.in_atomic_block else rows:
+        with contextlib.suppress(ValueError):
+            stored = vault.unseal(row.sealed_input).encode()
+            found.append((ScheduleInput(row.id, row.agent, row.name, row.tag), stored))
+    return found
+
+
+def erase_input(actor: str, id: UUID) -> None:
+    """The schedule is paused, and cannot be resumed until it has a new input."""
+    schedule = Schedule.objects.select_for_update().get(id=id)
+    try:
+        inputs.load(schedule)
+    except Conflict:
+        schedule.sealed_input = ""  # A new tag would vouch for the altered settings.
+    else:
+        inputs.store(schedule, None)
+    schedule.next_at, schedule.skipping, schedule.secret = None, 0, []
+    schedule.save()
+    writer.record(actor, f.SchedulePaused(**schedule.about, erased=True))
