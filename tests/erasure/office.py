@@ -1,6 +1,7 @@
 """Small agents that hand a customer's data around, or share a cap or a memory key."""
 
 import contextlib
+from pathlib import Path
 
 import counterfoil as cf
 from tests.support import crew
@@ -116,3 +117,25 @@ def patient_parent(order: str, what: str) -> str:
         return crew.pay(order, what)
     except cf.KeyConflict as conflict:
         return str(conflict)
+
+
+@cf.step(retry=1)
+def require(path: str) -> None:
+    Path(path).stat()
+
+
+@agent()
+def second_try(number: str, path: str) -> object:
+    try:
+        require(path)
+    finally:
+        found = cf.join(cf.spawn(profile, number=number))
+    return found
+
+
+hourly = tool("pay_hourly", rate=cf.Rate(1, per=3600))
+
+
+@agent()
+def paying_hourly(order: str) -> None:
+    hourly(order, "once")

@@ -13,6 +13,7 @@ from tests.support.api import Api
 from tests.support.browser import Tab
 from tests.support.signed_in import hidden, section, signed_in, words
 from tests.support.waiting import unique
+from workers import actions
 from workers.models import Schedule
 
 pytestmark = pytest.mark.slow
@@ -70,7 +71,7 @@ def test_the_erased_name_is_never_stored_in_the_session(office):
     assert [who in words(admin.get("/audit/retention/")) for _ in "12"] == [True, False]
 
 
-def test_one_subject_s_digest_does_not_erase_another_of_the_same_tasks(office):
+def test_a_digest_confirms_only_the_scope_that_was_previewed(office):
     task = office.start_agent("digest", customer=(who := unique("someone"))).reaches("completed")
     digest = requests.preview(COMMAND_LINE, task.id).digest
     with pytest.raises(Conflict, match="not what that preview showed"):
@@ -128,3 +129,13 @@ def test_a_schedule_whose_timing_changed_after_its_preview_is_shown_again(office
     page.click("text=Add the schedule")
     expect(page.locator("#settings")).to_contain_text("* 9 * * *")
     tab.close()
+
+
+def test_a_retry_that_was_shown_for_an_earlier_failure_is_refused(office, tmp_path):
+    task = office.start_agent("second_try", number="1", path=str(tmp_path / "never"))
+    operator, here = signed_in("operator"), f"/tasks/{task.reaches('failed').id}/retry/"
+    form = {"previewed": hidden(operator.get(here), "previewed")}
+    actions.retry(COMMAND_LINE, task.id), task.records("task.failed", 2)
+    again = operator.post(here, form)
+    assert (again.status_code, task.row.retries) == (409, 1)
+    assert operator.post(here, {"previewed": hidden(again, "previewed")}).status_code == 303

@@ -113,7 +113,7 @@ def test_what_unfinished_work_depends_on_is_kept_until_it_ends(office, order, pa
     assert len(paid()) == 1
 
     plan = requests.preview(COMMAND_LINE, grandchild.id)
-    assert parent.id in {entry.task.id for entry in plan.entries}
+    assert {entry.task.id: entry.why for entry in plan.entries}[parent.id] == "repeat"
     expire(grandchild.row.agent)
     assert grandchild.row.erased_at
 
@@ -126,3 +126,10 @@ def test_a_fork_does_not_repeat_an_effect_that_has_expired(office, order, paid):
     actions.signal(COMMAND_LINE, fork.id, "go")
     assert "whose record has been erased" in fork.result()
     assert (len(paid()), findings()) == (1, [])
+
+
+def test_an_erased_call_still_counts_towards_a_rate_and_a_budget(office, order, paid):
+    first = office.start_agent("paying_hourly", order=order).reaches("completed")
+    erase(task=first.id)
+    office.start_agent("paying_hourly", order=order).records("intent.throttled")
+    assert (len(paid()), first.row.calls) == (1, 1)

@@ -20,6 +20,7 @@ from tests.support.ledgers import pass_days
 from tests.support.signed_in import signed_in, words
 from tests.support.tasks import Run
 from tests.support.waiting import unique
+from workers import actions
 from workers.models import Schedule
 from workers.schedules import inputs, managing, ticking
 
@@ -167,3 +168,13 @@ def test_a_schedule_that_does_not_name_the_subject_is_listed_and_left(office):
     schedule, _ = schedule_of(office, "regional", region=(region := unique("south")))
     plan = requests.preview(COMMAND_LINE, subject=region[::-1])
     assert (plan.schedules, [s.id for s in plan.kept_schedules]) == ([], [schedule.id])
+
+
+def test_a_result_that_a_retry_reused_goes_too(office, tmp_path):
+    number, path = unique("n"), tmp_path / "mended"
+    parent = office.start_agent("second_try", number=number, path=str(path)).reaches("failed")
+    path.touch(), actions.retry(COMMAND_LINE, parent.id)
+    assert parent.result()["diagnosis"] == f"ailment of {number}"
+    assert "call.reused" in parent.types()
+    erase(subject=f"{number}@example.org")
+    assert (holding(f"ailment of {number}"), findings()) == (set(), [])

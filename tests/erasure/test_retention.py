@@ -117,3 +117,9 @@ def test_the_start_of_an_id_names_a_task_only_if_it_names_one(tale, copy):
         refused = run("erase", "--task", given, "--confirm", "--reason", "Request 18.")
         assert (refused.returncode > 0, why in refused.stderr) == (True, True), refused.stderr
     assert erased() == set()
+
+
+def test_a_bulk_verdict_settles_only_calls_that_its_confirmation_names(story, own):
+    form = {"action": "fail", "all": "yes", "confirm": "yes", "reason": "Checked."}
+    assert "Nothing has changed yet" in words(signed_in("operator").post("/intents/bulk/", form))
+    assert story.doubted.intent.status == "in_doubt"
