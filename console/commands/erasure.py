@@ -79,8 +79,8 @@ def _show(plan: requests.Plan) -> None:
     for schedule in plan.kept_schedules:
         why = f"schedule {schedule.name} started an erased task, and keeps its input"
         print(schedule.id, schedule.agent, "none", why, sep="  ")
-    for obstacle in plan.held_schedules:
-        print(f"REFUSED: {obstacle}")
+    for held in plan.held_schedules:
+        print(f"REFUSED: {held}")
     print("This may remain:", *requests.MAY_REMAIN, sep="\n- ", file=sys.stderr)
     totals = f"Payloads: {plan.parts:,}. Tasks: {len(plan.entries):,}."
     print(f"{totals} Stored exports: {plan.exports:,}.")

@@ -120,7 +120,7 @@ def _stood_in_for(whole: dict[UUID, Copy]) -> dict[UUID, UUID]:
 
     If that parent is retried, its join of the child gets the fork's result.
     """
-    found = {}
+    found: dict[UUID, UUID] = {}
     for copy in whole.values():
         task = copy.task
         while copy.task.ended == "completed" and task.origin and task.origin["kind"] == "fork":
