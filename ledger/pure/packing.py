@@ -188,6 +188,11 @@ def members(value: bytes) -> dict[str, bytes]:
     return found
 
 
+def tokens(value: bytes) -> Iterator[re.Match[bytes]]:
+    """Its strings, brackets and commas."""
+    return _TOKEN.finditer(value)
+
+
 def depth(value: bytes) -> int:
     """How deep its containers nest."""
     steps = ((m[0] in (b"[", b"{")) - (m[0] in (b"]", b"}")) for m in _TOKEN.finditer(value))

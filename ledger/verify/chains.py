@@ -177,7 +177,7 @@ def _fold(
         if sealed and type(facts) is f.PartsErased:
             absences.excuse(facts)
             lingering |= parts.keys() & (parts if facts.only is None else facts.only)
-        elif lingering:
+        if lingering:  # An erasure does not cover the parts of its own event.
             lingering.difference_update(facts.parts.values())
         if checked and not all(map(parts.get, facts.parts.values())):
             _check_parts(chain, event, parts, absences)

@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from uuid import UUID
 
+from django.db.models import Q
+
 from counterfoil import DefinitionError, _codec
 from counterfoil._definitions import checked_name
 from ledger import cases, reading, schemas, writer
@@ -92,7 +94,9 @@ def deliver(
     with brief_transaction():
         cases.hold_key(key)
         if earlier := sending.earlier():
-            if not Task.objects.filter(id=earlier, agent=agent, id__in=cases.tagged("key", key)):
+            # An erased task has lost its key, and the request must still do nothing new.
+            same = Q(id__in=cases.tagged("key", key)) | Q(erased_at__isnull=False)
+            if not Task.objects.filter(same, id=earlier, agent=agent):
                 raise _reused(earlier)
             return earlier, False
         # The row lock keeps it from ending between this look and the signal.

@@ -48,11 +48,17 @@ def new(visit: Visit, name: str) -> HttpResponse:
     context: Context = {"agent": name, "fields": fields}
 
     def act() -> Done | None:
-        if visit.field("action") == "preview":
+        timing = " ".join(f"{visit.field('cron')} {visit.field('time_zone')}".split())
+        is_stale = fields.is_sent and visit.field("previewed") not in ("", timing)
+        if visit.field("action") == "preview" or is_stale:
             expression = cron.read(visit.field("cron"))
             zone = cron.read_zone(visit.field("time_zone"))
             ticks = list(islice(cron.ticks(expression, zone, clock.now()), 5))
             context.update(in_words=cron.in_words(expression), upcoming=_on_the_clock(ticks, zone))
+            context["previewed"] = timing
+            if visit.field("action") != "preview":
+                message = "The timing changed after the preview. Check its ticks, then add it."
+                raise Conflict("stale_preview", message)
         elif fields.is_sent:
             choices = managing.Choices(**_typed(visit), input=fields.read())
             added = managing.add(visit.actor, name, visit.field("name"), choices)
@@ -134,6 +140,7 @@ def _contents(actor: Actor, schedule: Schedule) -> Context:
     stored = None if input is None else _codec.encode(input)
     part = Part("", "withheld" if stored is None else "shown", content=stored)
     return {
+        "erased": inputs.was_erased(schedule),
         "input": None if input == {} else values.present(SYSTEM, "input", part),
         "in_words": cron.in_words(schedule.cron),
         "upcoming": _on_the_clock(managing.upcoming(schedule), schedule.zone),

@@ -17,7 +17,11 @@ SENTENCES: Sentences = {
     f.SchedulePaused: either(
         "damaged",
         Say(f"{{who}} paused {_WHICH}, since it was altered in the database.", "bad", "alert"),
-        Say(f"{{who}} paused {_WHICH}.", icon="pause"),
+        either(
+            "erased",
+            Say(f"{{who}} erased the input of {_WHICH}, which paused it.", "warn", "dash"),
+            Say(f"{{who}} paused {_WHICH}.", icon="pause"),
+        ),
     ),
     f.ScheduleResumed: Say(f"{{who}} resumed {_WHICH}.", icon="play"),
     f.ScheduleRemoved: Say(f"{{who}} removed {_WHICH}.", icon="dash"),

@@ -31,6 +31,9 @@ def fork(visit: Visit, id: UUID, seq: int | None = None) -> HttpResponse:
     def act() -> Done:
         reason, once = visit.field("reason"), visit.field("once") or None
         if seq is None:
+            if task.ended == "failed" and visit.field("previewed") not in ("", str(task.retries)):
+                message = "It was retried since you opened this page, and failed again."
+                raise Conflict("stale_preview", f"{message} Look at what a retry would do now.")
             actions.retry(actor, id, reason, once)
             return Done("You retried the task.", reverse("task", args=[id]))
         new = actions.fork(actor, id, seq, reason, once)

@@ -45,7 +45,8 @@ class PartsErased(Facts, type="parts.erased"):
     """In the chain whose parts go. It must be sealed before any of them is deleted.
 
     It covers the parts that earlier events of its chain name: all of them, or those in `only`.
-    `request` is the same on every chain that one decision erased.
+    `request` is the same on every chain that one decision erased. After retention, the part `case`
+    has keyed hashes of the task's data subjects, so that an erasure can still find its copies.
     """
 
     request: UUID

@@ -57,8 +57,11 @@ class MemoryRead(Answered, type="memory.read"):
 
 
 class MemoryWritten(Answered, type="memory.written"):
+    """`emptied` says that the value is None, which stays known after an erasure."""
+
     key: str
     version: int
+    emptied: bool = False
 
 
 class CallDeduplicated(Answered, type="call.deduplicated"):

@@ -36,7 +36,10 @@ class ScheduleChanged(ScheduleSettings, type="schedule.changed"):
 
 
 class SchedulePaused(ScheduleFacts, type="schedule.paused"):
+    """`erased` says that an erasure took its input."""
+
     damaged: bool = False
+    erased: bool = False
 
 
 class ScheduleResumed(ScheduleFacts, type="schedule.resumed"):

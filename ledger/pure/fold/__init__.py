@@ -214,7 +214,9 @@ def _change(task: TaskState, facts: f.Facts, now: datetime) -> TaskState:
 
 def _erase(state: State, task: TaskState, event: Event, facts: f.PartsErased) -> TaskState:
     expect(task.ended and not state.open_intents(), "the task is unfinished or in doubt")
-    return task if facts.only is not None else replace(task, erased_at=event.header.at, case=None)
+    if facts.only is not None:
+        return task
+    return replace(task, erased_at=event.header.at, case=facts.parts.get("case"))
 
 
 def _end(

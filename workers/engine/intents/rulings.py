@@ -41,6 +41,9 @@ def refusal(decision: Decision, tool: str, *shown: bytes | None) -> str | None:
         "tool_list": "it is not on this agent's list of tools",
         "default": "no rule allows it",
         "cap": f"it would go over the cap of rule {ruling.rule}",
-        "unevaluable": f"rule {ruling.rule} needs an argument that is missing or of another type",
+        "unevaluable": (
+            f"rule {ruling.rule} needs an argument that is missing or of another type, "
+            "in this call or in an erased one that its cap counts"
+        ),
     }.get(ruling.ground, f"rule {ruling.rule} forbids it")
     return f"Policy version {ruling.policy} denies this call of {tool}: {why}."

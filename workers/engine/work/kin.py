@@ -7,22 +7,10 @@ from uuid import UUID
 from django.db.models import Q, QuerySet
 
 from ledger import reading, tables
-from ledger.database import query
+from ledger.erasure import work
 from ledger.models import Task
 from ledger.pure import facts as f
 from ledger.pure.state import TaskState
-
-_SOURCE = "CASE WHEN origin->>'kind' <> 'topic' THEN source END"
-_WORK = f"""
-WITH RECURSIVE kin (id, source) AS (
-    SELECT id, {_SOURCE} FROM ledger_task WHERE id = %(task)s
-    UNION
-    SELECT other.* FROM kin, LATERAL (
-        SELECT id, {_SOURCE} FROM ledger_task WHERE id = kin.source
-        UNION ALL
-        SELECT id, source FROM ledger_task WHERE source = kin.id AND origin->>'kind' <> 'topic'
-    ) other)
-SELECT id FROM kin"""
 
 _CALLS = (f.IntentCreated, f.CallDeduplicated, f.ChildStarted, f.CallInherited, f.CallReused)
 _HOLDING = [kind.TYPE for kind in (*_CALLS, f.CallsLost, f.IntentUnseen, f.TaskContinued)]
@@ -44,7 +32,7 @@ def work_of(task: TaskState) -> list[TaskState]:
     """Every task that is linked to this one through children and forks, the eldest first."""
     if not (task.root or task.has_unseen or is_fork(task)):
         return [task]
-    return states(Task.objects.filter(id__in=[id for (id,) in query(_WORK, {"task": task.id})]))
+    return states(Task.objects.filter(id__in=list(work.members(task.id))))
 
 
 def descendants(tasks: Collection[TaskState]) -> QuerySet[Task]:

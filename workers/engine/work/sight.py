@@ -8,7 +8,7 @@ from counterfoil import _codec
 from counterfoil._protocol import Operation, ToolCall
 from ledger import reading, writer
 from ledger.database import lock, query
-from ledger.draft import Outdated, TaskDraft
+from ledger.draft import Outdated, TaskDraft, text
 from ledger.models import Intent, Task
 from ledger.pure import facts as f
 from ledger.pure.state import IntentState
@@ -119,7 +119,14 @@ def find_twin(draft: TaskDraft, history: History, call: ToolCall) -> IntentState
 def take_result(draft: TaskDraft, call: ToolCall, twin: IntentState) -> None:
     """The call is not sent. Its twin has ended, with an effect."""
     assert twin.result and twin.form
-    result = reading.part(twin.task, twin.result, secrets=True)
+    wanted = {(twin.task, part) for part in (twin.requested, twin.arguments, twin.result)}
+    stored: dict[str, bytes] = {}
+    readable = reading.values(wanted, stored, secrets=True)
+    if reading.erased([place for place in wanted if place[1] not in readable], stored):
+        _refuse_for_erasure(draft, call, twin)
+        return
+    reading.part(twin.task, twin.arguments, stored, secrets=True)  # It raises if that is damaged.
+    result = reading.part(twin.task, twin.result, stored, secrets=True)
     same = f.CallDeduplicated(
         address=call.address,
         name=call.name,
@@ -133,6 +140,15 @@ def take_result(draft: TaskDraft, call: ToolCall, twin: IntentState) -> None:
     if twin.form != "described":
         _mark_effect(draft, twin.id, seen=True)
     rely_on(draft, twin)
+
+
+def _refuse_for_erasure(draft: TaskDraft, call: ToolCall, twin: IntentState) -> None:
+    refused = f.CallRefused(address=call.address, name=call.name, code="key_conflict")
+    reason = (
+        f"Tool {call.name} did not run: it may repeat a call that this work made in task "
+        f"{twin.task}, whose record has been erased. If it should happen, start a new task."
+    )
+    draft.add(refused, arguments=draft.hide(call.arguments, call.secret), reason=text(reason))
 
 
 def rely_on(draft: TaskDraft, effect: IntentState) -> None:

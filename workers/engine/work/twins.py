@@ -55,6 +55,7 @@ class Twins:
         self._kin = known
         self._by_call: defaultdict[tuple[str, bytes], set[UUID]] = defaultdict(set)
         self._indexed: set[UUID] = set()
+        self._erased: defaultdict[str, set[UUID]] = defaultdict(set)
         self._read_up_to: dict[tuple[UUID, str], int] = {}
 
     def find(self, caller: TaskState, call: ToolCall) -> Search:
@@ -63,11 +64,13 @@ class Twins:
         view = _View(self._kin, caller, tasks)
         hidden = [task.id for task in tasks if view.is_hidden(task, None)]
         self._index(call.name, hidden, [task.id for task in tasks if task.has_unseen])
-        same = Intent.objects.filter(id__in=self._by_call[call.name, _digest(call.arguments)])
+        equal = self._by_call[call.name, _digest(call.arguments)]
+        # A call whose arguments were erased cannot be compared, so it may be the same one.
+        same = Intent.objects.filter(id__in=equal | self._erased[call.name])
         standing = same.filter(~Q(compensation__in=("started", "done")), undoes=None)
         effects = map(tables.INTENTS.of, standing.order_by("created_at", "seq"))
         unseen = (e for e in effects if e.may_have_happened and not view.has_seen(e))
-        twin = next(unseen, None)
+        twin = min(unseen, key=lambda effect: effect.id not in equal, default=None)
         is_alone = all(task.id == caller.id for task in tasks)
         return Search(twin, None if is_alone else f"work {view.eldest()}")
 
@@ -88,8 +91,10 @@ class Twins:
         values = reading.values([(task, part) for _, task, part in new], secrets=True)
         for id, _, part in new:
             self._indexed.add(id)
-            if part in values:  # What has been erased can no longer be compared.
+            if part in values:
                 self._by_call[tool, _digest(values[part])].add(id)
+            else:
+                self._erased[tool].add(id)
 
 
 def _digest(arguments: bytes) -> bytes:

@@ -1,7 +1,6 @@
 """A task as the API gives it."""
 
 from collections.abc import Sequence
-from dataclasses import asdict
 from datetime import datetime
 from typing import Any, Literal
 from uuid import UUID
@@ -130,7 +129,7 @@ def detail(actor: Actor, id: UUID) -> TaskDetail:
 
 def case(description: descriptions.Description) -> dict[str, Any]:
     omitted = {"case": description.omitted} if description.omitted else {}
-    return asdict(description.case) | {"overdue": description.overdue, "omitted": omitted}
+    return description.case.shown() | {"overdue": description.overdue, "omitted": omitted}
 
 
 def spending(task: TaskState) -> dict[str, Any]:
