@@ -49,7 +49,7 @@ DATABASES = {
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 CACHES = {
     "default": {
-        "BACKEND": "django.core.cache.backends.db.DatabaseCache",
+        "BACKEND": "console.cache.TaggedCache",
         "LOCATION": "console_cache",
         "OPTIONS": {"MAX_ENTRIES": 100_000},
     }
@@ -87,7 +87,7 @@ MIDDLEWARE = [
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.common.CommonMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",
-    "django.contrib.auth.middleware.AuthenticationMiddleware",
+    "console.pages.access.visitors.middleware",
     "django.contrib.messages.middleware.MessageMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
     "allauth.account.middleware.AccountMiddleware",
@@ -142,6 +142,7 @@ if PUBLIC_URL and PUBLIC_URL.startswith("https:"):
     SECURE_HSTS_SECONDS = 365 * 86_400
     SECURE_HSTS_INCLUDE_SUBDOMAINS = SECURE_HSTS_PRELOAD = True
 ALLAUTH_TRUSTED_PROXY_COUNT = _env.trusted_proxies
+SESSION_ENGINE = "ledger.accounts.sessions"
 # Cookies ignore the port, so Django's own names would collide with other sites on this host.
 SESSION_COOKIE_NAME = "counterfoil_session"
 CSRF_COOKIE_NAME = "counterfoil_csrf"

@@ -1,19 +1,21 @@
 """Who may do what. Every action takes an `Actor` and asks it, so no surface can skip the check."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from enum import Enum
-from typing import Any, TypeVar
+from typing import TypeVar
 from uuid import UUID
 
 from django.contrib.auth.models import Permission
 from django.db.models import Q, QuerySet
 
+from ledger import recorded, system_chain
 from ledger.database import query
 from ledger.errors import Forbidden, not_found
 from ledger.models import Account, Approval, Intent, Question, Task
 from ledger.models.catalog import ROLES
+from ledger.pure.events import Damaged
+from ledger.pure.system_state import SystemState
 
 R = TypeVar("R", Task, Intent, Approval, Question)
 
@@ -46,6 +48,8 @@ class May(Enum):
 
 
 _ONLY_PEOPLE = (May.APPROVE, May.RECONCILE, May.ANSWER)
+_DESPITE_DAMAGE = (May.SEE, May.SEE_POLICY, May.SEE_ROLES, May.INSPECT, May.STOP)
+"""What is left to a role that a lost event may have revoked: looking into it, and stopping work."""
 
 
 @dataclass(frozen=True)
@@ -55,6 +59,8 @@ class Actor:
     id: str
     grants: Mapping[str, frozenset[str]] = field(default_factory=dict)
     groups: frozenset[str] = frozenset()
+    lost: int | None = None
+    """The number of an event of the system chain that cannot be read, if there is one."""
 
     @property
     def account(self) -> UUID | None:
@@ -63,6 +69,8 @@ class Actor:
 
     def agents(self, ability: May) -> frozenset[str]:
         if ability in _ONLY_PEOPLE and "service" in self.grants:
+            return frozenset()
+        if self.lost and ability not in _DESPITE_DAMAGE:
             return frozenset()
         return frozenset().union(*(self.grants.get(role, ()) for role in ability.roles))
 
@@ -74,6 +82,13 @@ class Actor:
             return
         if ability in _ONLY_PEOPLE and "service" in self.grants:
             raise Forbidden("service_account", f"A service account can never {ability.wording}.")
+        if self.lost and ability not in _DESPITE_DAMAGE:
+            raise Forbidden(
+                "ledger_damaged",
+                f"Event {self.lost} of the system chain cannot be read, and may have ended this "
+                "account's access. Restore it from a backup. If that cannot be done, check the "
+                "roles and tokens, and run: counterfoil rebuild",
+            )
         scope = "" if agent == EVERY_AGENT else f" of agent {agent}"
         raise Forbidden(
             "forbidden",
@@ -81,27 +96,57 @@ class Actor:
             f"Ask an admin for the {' or '.join(ability.roles)} role.",
         )
 
-    def may_read(self, task: Task) -> bool:
-        """A service has no general view, but reads the tasks that it started or may run."""
-        own = task.starter == self.id and self.may(May.START, task.agent)
+    def readable(self) -> Q:
+        """The tasks whose payloads it may read. `may_read` is the same rule, for one task.
+
+        A service has no general view. On its agents it reads the tasks that it started, and the
+        remote tasks, which it may be the one to run.
+        """
         return (
-            own
-            or (task.remote and self.may(May.REPORT, task.agent))
-            or self.may(May.READ, task.agent)
+            among(self.agents(May.READ))
+            | Q(starter=self.id) & among(self.agents(May.START))
+            | Q(remote=True) & among(self.agents(May.REPORT))
         )
+
+    def may_read(self, task: Task) -> bool:
+        return task.id in self.reads([task.id])
+
+    def reads(self, tasks: Collection[UUID]) -> set[UUID]:
+        """Those of the tasks that it may read, going by their first events and not their rows."""
+        if self.may(May.READ):
+            return set(tasks)
+        return {
+            id
+            for id, (agent, starter, remote) in recorded.ownerships(tasks).items()
+            if self.may(May.READ, agent)
+            or (starter == self.id and self.may(May.START, agent))
+            or (remote and self.may(May.REPORT, agent))
+        }
 
     def visible(self, model: type[R]) -> QuerySet[R]:
         seen = among(self.agents(May.SEE))
-        if model is Task:
-            seen |= Q(starter=self.id) & among(self.agents(May.START))
-            seen |= Q(remote=True) & among(self.agents(May.REPORT))
-        return model._default_manager.filter(seen)
+        return model._default_manager.filter(seen | self.readable() if model is Task else seen)
 
     def get(self, model: type[R], id: UUID) -> R:
+        """The row, with the columns that decide who may act on it checked against the events."""
         row = self.visible(model).filter(id=id).first()
         if row is None:
             raise not_found(model.__name__.lower(), id)
+        # Roles that are all held on every agent are the same whatever the row says.
+        if "service" in self.grants or any(EVERY_AGENT not in on for on in self.grants.values()):
+            _require_ownership(row)
         return row
+
+
+def _require_ownership(row: Task | Intent | Approval | Question) -> None:
+    task = row.id if isinstance(row, Task) else row.task
+    said = recorded.ownerships([task]).get(task)
+    if isinstance(row, Task):
+        holds = said == (row.agent, row.starter, row.remote)
+    else:
+        holds = said is not None and said.agent == row.agent
+    if not holds:
+        raise Damaged(task, None, "table", "its rows and its first event disagree on whose it is")
 
 
 def among(agents: frozenset[str]) -> Q:
@@ -127,31 +172,44 @@ SELECT account, codename, agent FROM (
   JOIN django_content_type type ON type.id = content_type_id
  WHERE app_label = 'ledger' AND codename = ANY(%(roles)s)
 """
+_HELD = f"""
+SELECT id, ARRAY(SELECT ARRAY[codename, agent]::text[] FROM ({_GRANTS}) held WHERE account = a.id),
+       ARRAY(SELECT name::text FROM auth_group JOIN ledger_account_groups member
+                 ON auth_group.id = group_id WHERE member.account_id = a.id)
+  FROM ledger_account a WHERE is_active"""
 
 
 def actor_for(account: Account) -> Actor:
     """The account's roles as they are now: its own and its groups', global and per agent."""
-    wanted = {"id": account.id, "roles": list(ROLES)}
-    grants = query(f"{_GRANTS} AND account = %(id)s", wanted) if account.is_active else []
-    return _actor(account.id, grants, account.groups.values_list("name", flat=True))
+    rows = query(f"{_HELD} AND id = %(id)s", {"id": account.id, "roles": list(ROLES)})
+    return _actor(system_chain.current(), *rows[0]) if rows else Actor(account.actor_id)
 
 
 def everyone() -> list[Actor]:
     """Each active account that holds a role, in a fixed number of queries."""
-    grants: defaultdict[UUID, list[tuple[Any, ...]]] = defaultdict(list)
-    for grant in query(_GRANTS, {"roles": list(ROLES)}):
-        grants[grant[0]].append(grant)
-    groups = defaultdict(list)
-    for id, name in Account.objects.filter(is_active=True).values_list("id", "groups__name"):
-        groups[id].append(name)
-    return [_actor(id, grants[id], filter(None, groups[id])) for id in groups.keys() & grants]
+    rows, state = query(_HELD, {"roles": list(ROLES)}), system_chain.current()
+    actors = (_actor(state, *row) for row in rows if row[1])
+    return [actor for actor in actors if actor.grants]
 
 
-def _actor(account: UUID, grants: list[tuple[Any, ...]], groups: Iterable[str]) -> Actor:
+def _actor(
+    state: SystemState, id: UUID, grants: Iterable[list[str]], groups: Iterable[str]
+) -> Actor:
+    """A role or a group counts only if both the tables and the system chain give it."""
+    if id in state.access.deactivated:
+        return Actor(f"user:{id}")
+    in_groups = frozenset(name for name in groups if (name, id) in state.access.members)
+    holders: list[UUID | str] = [id, *in_groups]
     held: dict[str, frozenset[str]] = {}
-    for _, role, agent in grants:
-        held[role] = held.get(role, frozenset()) | {agent}
-    return Actor(f"user:{account}", held, frozenset(groups))
+    for role, agent in grants:
+        scope = None if agent == EVERY_AGENT else agent
+        if any((holder, role, scope) in state.access.grants for holder in holders):
+            held[role] = held.get(role, frozenset()) | {agent}
+    # The service role also forbids things, so deleting its row must not lift it.
+    for holder, role, _ in state.access.grants:
+        if role == "service" and (holder == id or (holder, id) in state.access.members):
+            held.setdefault(role, frozenset())
+    return Actor(f"user:{id}", held, in_groups, state.lost.seq if state.lost else None)
 
 
 def roles() -> QuerySet[Permission]:

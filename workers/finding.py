@@ -11,7 +11,7 @@ from django.db.models import Count, Exists, OuterRef, Q, QuerySet
 from pydantic import BaseModel, ConfigDict, Field
 
 from ledger import accounts, cases, clock
-from ledger.access import COMMAND_LINE, Actor, May, among
+from ledger.access import COMMAND_LINE, Actor, May
 from ledger.errors import Invalid, not_found
 from ledger.exports.requests import period_edge
 from ledger.models import Account, Approval, Definition, Intent, Question, Signal, Tag, Task
@@ -75,7 +75,7 @@ def narrow(actor: Actor, rows: QuerySet[Task], wanted: Wanted) -> QuerySet[Task]
     if wanted.key or wanted.subject:
         if not actor.agents(May.READ) | actor.agents(May.START):
             actor.require(May.READ)
-        rows = rows.filter(_readable(actor))
+        rows = rows.filter(actor.readable())
     if wanted.q:
         rows = rows.filter(_hits(actor, wanted.q))
     if wanted.overdue is not None:
@@ -129,10 +129,6 @@ def _check_text(name: str, text: str | None) -> None:
         raise Invalid("invalid_parameter", message)
 
 
-def _readable(actor: Actor) -> Q:
-    return among(actor.agents(May.READ)) | (Q(starter=actor.id) & among(actor.agents(May.START)))
-
-
 def _overdue() -> Q:
     return Q(ended=None, due_at__lte=clock.now())
 
@@ -180,7 +176,7 @@ def _hits(actor: Actor, pasted: str) -> Q:
     ids = _by_id("".join(tidy.lower().split()))
     named = Tag.objects.filter(kind="subject", value=cases.tag("subject", tidy))
     for found in (_by_key(spellings), named.values_list("task", flat=True)):
-        ids += tasks.filter(_readable(actor), id__in=found)
+        ids += tasks.filter(actor.readable(), id__in=found)
     # A label may be on most tasks, and only by itself does it get a plan that stops at a page.
     by_label = Q(id__in=labelled.values("task"))
     return Q(id__in=ids) | by_label if labelled.exists() else Q(id__in=ids)

@@ -6,7 +6,9 @@ from uuid import UUID
 
 from django.db.models import QuerySet
 
+from ledger import system_chain
 from ledger.access import COMMAND_LINE, Actor, May
+from ledger.accounts import genuine
 from ledger.errors import NotFound, not_found
 from ledger.models import Account
 
@@ -16,7 +18,17 @@ _ACCOUNT = re.compile(r"user:[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 def named(name: str) -> Account | None:
     if not name.isprintable():  # PostgreSQL cannot even be asked about a NUL.
         return None
-    return Account.objects.filter(username__iexact=Account.normalize_username(name)).first()
+    row = Account.objects.filter(username__iexact=Account.normalize_username(name)).first()
+    # A row that was renamed in the database must not get what is meant for that name.
+    return row if row and genuine.account(row, system_chain.current()) else None
+
+
+def with_identity(identity: str) -> Account | None:
+    """The account of someone whom the identity provider has vouched for."""
+    row = Account.objects.filter(identity=identity).first()
+    if row:
+        genuine.require_account(row)
+    return row
 
 
 def find(name: str) -> Account:

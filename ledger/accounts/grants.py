@@ -11,8 +11,9 @@ from guardian.models import GroupObjectPermission, UserObjectPermission
 from guardian.shortcuts import assign_perm, remove_perm
 
 from counterfoil._definitions import NAME
-from ledger import writer
+from ledger import system_chain, writer
 from ledger.access import Actor, roles
+from ledger.accounts import genuine
 from ledger.accounts.changes import administering
 from ledger.errors import Conflict, Invalid
 from ledger.models import Account, Agent
@@ -36,7 +37,10 @@ class Grant:
 def grant(actor: Actor, holder: Holder, role: str, agent: str | None = None) -> None:
     with administering(actor):
         permission = _permission(role, agent)
-        if (wanted := Grant(role, agent)) in grants_of(holder):
+        if isinstance(holder, Account):
+            genuine.require_account(holder)
+        wanted = Grant(role, agent)
+        if wanted in grants_of(holder) and _is_recorded(holder, wanted):
             raise Conflict("unchanged", f"{holder} is {wanted} already.")
         scope = None if agent is None else Agent.objects.get_or_create(name=agent)[0]
         assign_perm(permission, holder, scope)
@@ -54,11 +58,12 @@ def grant_each(actor: Actor, holder: Holder, granted: Iterable[str], agents: Ite
 def revoke(actor: Actor, holder: Holder, role: str, agent: str | None = None) -> None:
     with administering(actor):
         permission = _permission(role, agent)
-        if (unwanted := Grant(role, agent)) not in (held := grants_of(holder)):
+        unwanted, held = Grant(role, agent), grants_of(holder)
+        if unwanted not in held and not _is_recorded(holder, unwanted):
             own = ", ".join(map(str, held)) or "none"
             message = f"{holder} has no grant of {unwanted}. Its own grants are: {own}."
             raise Conflict("not_granted", message)
-        remove_perm(permission, holder, None if agent is None else Agent.objects.get(name=agent))
+        remove_perm(permission, holder, None if agent is None else Agent(name=agent))
         writer.record(actor.id, f.RoleRevoked(role=role, agent=agent, **_named(holder)))
 
 
@@ -82,6 +87,11 @@ def grants_of_many(holders: Collection[H]) -> dict[H, list[Grant]]:
         holder: sorted(found[holder.pk], key=lambda g: (ROLES.index(g.role), g.agent or ""))
         for holder in holders
     }
+
+
+def _is_recorded(holder: Holder, held: Grant) -> bool:
+    key = holder.id if isinstance(holder, Account) else holder.name
+    return (key, held.role, held.agent) in system_chain.current().access.grants
 
 
 def _permission(role: str, agent: str | None) -> Permission:

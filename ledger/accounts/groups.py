@@ -3,11 +3,12 @@
 from collections.abc import Iterable
 
 from django.contrib.auth.models import Group
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 
 from counterfoil._definitions import NAME
-from ledger import writer
+from ledger import system_chain, writer
 from ledger.access import Actor, May
+from ledger.accounts import genuine
 from ledger.accounts.changes import administering
 from ledger.accounts.grants import grant_each
 from ledger.errors import Conflict, Invalid, NotFound
@@ -27,6 +28,13 @@ def find(actor: Actor, name: str) -> Group:
         listed = ", ".join(known.values_list("name", flat=True)[:30]) or "none yet"
         raise NotFound("not_found", f"There is no group {name[:100]!r}. The groups are: {listed}.")
     return group
+
+
+def of(account: Account) -> list[Group]:
+    """Those that the table or the chain has it in, so that hiding a row cannot stop a removal."""
+    recorded = system_chain.current().access.groups(account.id)
+    either = Q(id__in=account.groups.values("id")) | Q(name__in=recorded)
+    return list(Group.objects.filter(either).order_by("name"))
 
 
 def add(actor: Actor, name: str, granted: Iterable[str] = (), agents: Iterable[str] = ()) -> Group:
@@ -64,13 +72,14 @@ def add_member(actor: Actor, group: Group, account: Account) -> None:
 
 def enrol(actor: Actor, group: Group, account: Account) -> None:
     """Call it in turn, having checked the actor."""
+    genuine.require_account(account)
     account.groups.add(group)
     writer.record(actor.id, f.MemberAdded(group=group.name, account=account.id))
 
 
 def remove_member(actor: Actor, group: Group, account: Account) -> None:
     with administering(actor):
-        if not account.groups.contains(group):
+        if group not in of(account):
             raise Conflict("unchanged", f"{account} is not in {group}.")
         account.groups.remove(group)
         writer.record(actor.id, f.MemberRemoved(group=group.name, account=account.id))

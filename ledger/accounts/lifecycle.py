@@ -5,10 +5,10 @@ from collections.abc import Collection, Sequence
 from django.core.exceptions import ValidationError
 from django.db import IntegrityError, transaction
 
-from ledger import writer
+from ledger import system_chain, writer
 from ledger.access import Actor
+from ledger.accounts import genuine, sessions, tokens
 from ledger.accounts import groups as memberships
-from ledger.accounts import tokens
 from ledger.accounts.changes import administering, in_turn
 from ledger.accounts.grants import grant_each
 from ledger.draft import text
@@ -32,7 +32,7 @@ def add(
         account = Account(username=Account.normalize_username(name), identity=identity)
         _insert(account)
         parts = {"name": text(account.username), "identity": text(identity)}
-        writer.record(actor.id, f.AccountCreated(account=account.id), **parts)
+        writer.record(actor.id, f.AccountCreated(account=account.id, bound=True), **parts)
         store_email(actor, account, email)
         grant_each(actor, account, granted, agents)
         for group in dict.fromkeys(groups):
@@ -59,20 +59,23 @@ def deactivate(actor: Actor, account: Account) -> None:
     """Its sessions, links and tokens end for good. Its roles and groups wait for its return."""
     with administering(actor):
         _set_active(account, False)
-        account.end_sessions()
         writer.record(actor.id, f.AccountDeactivated(account=account.id))
+        sessions.end_all(actor.id, account)
         for token in account.tokens.filter(revoked_at=None):
             tokens.revoke_token(actor, token.id)
 
 
 def reactivate(actor: Actor, account: Account) -> None:
     with administering(actor):
+        genuine.require_account(account)
         _set_active(account, True)
         writer.record(actor.id, f.AccountReactivated(account=account.id))
 
 
 def _set_active(account: Account, active: bool) -> None:
-    if not Account.objects.filter(id=account.id, is_active=not active).update(is_active=active):
+    changed = Account.objects.filter(id=account.id, is_active=not active).update(is_active=active)
+    was_active = account.id not in system_chain.current().access.deactivated
+    if not changed and was_active == active:
         raise Conflict(
             "unchanged", f"{account} is {'active' if active else 'deactivated'} already."
         )
@@ -94,9 +97,10 @@ def store_email(actor: Actor, account: Account, email: str) -> None:
     if not is_email(email):
         message = f"{email[:300]!r} is not an email address. Give one, such as name@example.com."
         raise Invalid("invalid_email", message)
-    if Account.objects.filter(id=account.id).exclude(email=email).update(email=email):
-        writer.record(actor.id, f.EmailChanged(account=account.id), email=text(email))
+    changed = Account.objects.filter(id=account.id).exclude(email=email).update(email=email)
     account.email = email
+    if changed or not genuine.email(account):
+        writer.record(actor.id, f.EmailChanged(account=account.id), email=text(email))
 
 
 def is_email(words: str) -> bool:

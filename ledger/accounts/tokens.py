@@ -7,8 +7,9 @@ from uuid import UUID
 
 from django.db.models import QuerySet
 
-from ledger import clock, writer
+from ledger import clock, system_chain, writer
 from ledger.access import Actor, May
+from ledger.accounts import genuine
 from ledger.accounts.changes import administering, in_turn
 from ledger.draft import text
 from ledger.errors import Conflict, Invalid, not_found
@@ -16,6 +17,11 @@ from ledger.models import Account, Token
 from ledger.pure import facts as f
 
 MOST_DAYS = 3650
+PROVIDER_DAYS = 30
+"""How long a token of a single sign-on account lasts, unless another number of days is given.
+
+The provider is asked only at sign-in, so nothing else would end the tokens of someone who has left.
+"""
 LONGEST_LABEL = 100
 USE_PRECISION = timedelta(minutes=1)
 """A token's last use is written at most this often."""
@@ -41,12 +47,16 @@ def _issue(actor: Actor, account: Account, label: str, days: int | None) -> str:
     if days is not None and not 1 <= days <= MOST_DAYS:
         raise Invalid("invalid_expiry", f"A token lasts from 1 to {MOST_DAYS} days, or for ever.")
     account.require_active()
+    if genuine.require_account(account).identity and days is None:
+        days = PROVIDER_DAYS
     secret = f"cft_{secrets.token_urlsafe(32)}"
     expiry = None if days is None else clock.now() + timedelta(days=days)
     token = Token.objects.create(
         account=account, hash=_hash(secret), label=label, expires_at=expiry
     )
-    created = f.TokenCreated(account=account.id, token=token.id, expires_at=expiry)
+    created = f.TokenCreated(
+        account=account.id, token=token.id, expires_at=expiry, digest=genuine.digest(token.hash)
+    )
     writer.record(actor.id, created, label=text(label))
     return secret
 
@@ -67,7 +77,7 @@ def get(actor: Actor, id: UUID) -> Token:
 def revoke_token(actor: Actor, id: UUID) -> None:
     with in_turn():
         token = get(actor, id)
-        if token.revoked_at:
+        if token.revoked_at and id not in system_chain.current().tokens:
             raise Conflict("unchanged", "That token is revoked already.")
         Token.objects.filter(id=id).update(revoked_at=clock.now())
         writer.record(actor.id, f.TokenRevoked(account=token.account_id, token=id))
@@ -80,6 +90,8 @@ def with_secret(secret: str) -> Token | None:
 def bearer_of(secret: str) -> Account | None:
     token = with_secret(secret)
     if token is None or token.status != "active" or not token.account.is_active:
+        return None
+    if not genuine.token(token, system_chain.current()):
         return None
     now = clock.now()
     if token.last_used_at is None or now - token.last_used_at >= USE_PRECISION:

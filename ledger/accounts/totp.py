@@ -7,23 +7,18 @@ from allauth.mfa.models import Authenticator
 from allauth.mfa.recovery_codes.internal.auth import RecoveryCodes
 from allauth.mfa.totp.internal.auth import TOTP
 
-from ledger import reading, writer
+from ledger import system_chain, writer
 from ledger.access import Actor
+from ledger.accounts import genuine, sessions
 from ledger.accounts.changes import administering, in_turn
 from ledger.errors import Conflict, Invalid
 from ledger.models import Account
 from ledger.pure import facts as f
-from ledger.pure.events import Damaged
+from ledger.pure.system_state import SystemState
 
 
-def is_required() -> bool:
-    """Read from the system chain itself, so the setting cannot differ from its record."""
-    try:
-        changes = reading.system_events([f.TotpRequirementSet.TYPE])
-    except Damaged:  # Damage must neither lift it nor shut out those who would look into it.
-        return True
-    last = changes[-1].facts if changes else None
-    return isinstance(last, f.TotpRequirementSet) and last.required
+def is_required(state: SystemState | None = None) -> bool:
+    return (state or system_chain.current()).totp_required
 
 
 def require(actor: Actor, required: bool) -> None:
@@ -37,13 +32,37 @@ def is_enabled(account: Account) -> bool:
 
 
 def enabled_among(accounts: Collection[Account]) -> set[UUID]:
-    apps = Authenticator.objects.filter(user__in=accounts, type=Authenticator.Type.TOTP)
-    return set(apps.values_list("user", flat=True))
+    """By the system chain, so deleting an app's row does not let a password in by itself."""
+    known = system_chain.current().accounts
+    return {a.id for a in accounts if a.id in known and known[a.id].app is not None}
+
+
+def is_genuine(row: Authenticator, state: SystemState) -> bool:
+    if (known := state.accounts.get(row.user_id)) is None:
+        return False
+    digests = {Authenticator.Type.TOTP: known.app, Authenticator.Type.RECOVERY_CODES: known.codes}
+    return digests.get(row.type) == genuine.digest(row.data)
 
 
 def codes_left(account: Account) -> int:
     rows = Authenticator.objects.filter(user=account, type=Authenticator.Type.RECOVERY_CODES)
-    return sum(len(RecoveryCodes(row).get_unused_codes()) for row in rows)
+    usable = (row for row in rows if is_genuine(row, system_chain.current()))
+    return sum(len(RecoveryCodes(row).get_unused_codes()) for row in usable)
+
+
+def accept(account: Account, code: str) -> Authenticator | None:
+    """The app or the recovery codes that this code belongs to. It cannot be used again."""
+    with in_turn():
+        state = system_chain.current()
+        # allauth reads the row again, so it is locked against a change after the check.
+        for row in Authenticator.objects.filter(user=account).select_for_update():
+            if is_genuine(row, state) and row.wrap().validate_code(code):
+                if row.type == Authenticator.Type.RECOVERY_CODES:
+                    row.refresh_from_db()
+                    used = f.RecoveryCodeUsed(account=account.id, codes=genuine.digest(row.data))
+                    writer.record(account.actor_id, used)
+                return row
+    return None
 
 
 def enable(account: Account, secret: str, code: str) -> list[str]:
@@ -51,20 +70,26 @@ def enable(account: Account, secret: str, code: str) -> list[str]:
     with in_turn():
         if is_enabled(account):
             raise Conflict("unchanged", "This account has an authenticator app already.")
-        if not TOTP.activate(account, secret).validate_code(code):
+        Authenticator.objects.filter(user=account).delete()  # No event accounts for any of them.
+        app = TOTP.activate(account, secret)
+        if not app.validate_code(code):
             message = "That is not the app's code. Check your phone's clock, and try the next."
             raise Invalid("wrong_code", message)
-        account.end_sessions()
-        writer.record(account.actor_id, f.TotpEnabled(account=account.id))
-        return _new_codes(account)
+        codes, digest = _new_codes(account)
+        secret_digest = genuine.digest(app.instance.data)
+        enabled = f.TotpEnabled(account=account.id, app=secret_digest, codes=digest)
+        writer.record(account.actor_id, enabled)
+        sessions.end_all(account.actor_id, account)
+        return codes
 
 
 def renew_codes(account: Account) -> list[str]:
     """For the account's owner, who has just given a code."""
     with in_turn():
         _check_enabled(account)
-        writer.record(account.actor_id, f.RecoveryCodesRenewed(account=account.id))
-        return _new_codes(account)
+        codes, digest = _new_codes(account)
+        writer.record(account.actor_id, f.RecoveryCodesRenewed(account=account.id, codes=digest))
+        return codes
 
 
 def disable(account: Account) -> None:
@@ -77,7 +102,7 @@ def reset(actor: Actor, account: Account) -> None:
     """For a lost phone, so the account is signed out too."""
     with administering(actor):
         _remove(actor.id, account)
-        account.end_sessions()
+        sessions.end_all(actor.id, account)
 
 
 def _remove(actor: str, account: Account) -> None:
@@ -91,6 +116,8 @@ def _check_enabled(account: Account) -> None:
         raise Conflict("unchanged", f"{account} has no authenticator app.")
 
 
-def _new_codes(account: Account) -> list[str]:
+def _new_codes(account: Account) -> tuple[list[str], str]:
+    """The codes, and the digest of their row."""
     Authenticator.objects.filter(user=account, type=Authenticator.Type.RECOVERY_CODES).delete()
-    return list(RecoveryCodes.activate(account).get_unused_codes())
+    made = RecoveryCodes.activate(account)
+    return list(made.get_unused_codes()), genuine.digest(made.instance.data)

@@ -3,6 +3,7 @@
 from typing import Literal
 from uuid import uuid4
 
+from django.contrib.auth.hashers import check_password
 from django.contrib.auth.models import AbstractUser
 from django.db import models
 from django.db.models.functions import Lower
@@ -32,9 +33,9 @@ class Account(AbstractUser):
         if not Account.objects.filter(id=self.id, is_active=True).exists():
             raise Conflict("deactivated", f"{self} is deactivated. Reactivate it first.")
 
-    def end_sessions(self) -> None:
-        Account.objects.filter(id=self.id).update(generation=models.F("generation") + 1)
-        self.refresh_from_db(fields=["generation"])
+    def check_password(self, raw_password: str) -> bool:
+        """Django's own would store a stronger hash off the record. See `passwords.strengthen`."""
+        return check_password(raw_password, self.password)
 
     def get_session_auth_hash(self) -> str:
         state = f"{self.password} {self.generation}"

@@ -4,7 +4,7 @@ from django.test import override_settings
 
 from ledger import accounts
 from ledger.access import COMMAND_LINE
-from ledger.accounts import totp
+from ledger.accounts import passwords, totp
 from ledger.models import Account
 from tests.access.support import PASSWORD
 from tests.support.tasks import account
@@ -20,8 +20,7 @@ def quick_hashes(ledger):
 @pytest.fixture
 def member():
     member = account("viewer")
-    member.set_password(PASSWORD)
-    member.save()
+    passwords.change(member, PASSWORD)
     return member
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from uuid import UUID
 
 from counterfoil import DefinitionError, _options
-from ledger import cases, tables, writer
+from ledger import cases, recorded, tables, writer
 from ledger.access import Actor, May
 from ledger.draft import TaskDraft, text
 from ledger.errors import Conflict, Invalid
@@ -74,7 +74,10 @@ def raise_budget(
     running: float | None = None,
     repeats: int | None = None,
 ) -> None:
-    """Raise every budget that binds the task to at least these, and resume what they blocked."""
+    """Raise every budget that binds the task to at least these.
+
+    Of the tasks that they blocked, it resumes those that the actor could resume by hand.
+    """
     row = actor.get(Task, task)
     actor.require(May.OPERATE, row.agent)
     limits = _limits(calls=calls, tokens=tokens, cost=cost, running=running, repeats=repeats)
@@ -82,8 +85,9 @@ def raise_budget(
     short = [owner for owner in owners if _raised(owner.budget, limits)]
     if not short:
         raise Invalid("budget_not_raised", "Give at least one limit that is higher than it is now.")
+    said = recorded.ownerships([owner.id for owner in short])
     for owner in short:
-        if not actor.may(May.OPERATE, owner.agent):
+        if not (owner.id in said and actor.may(May.OPERATE, said[owner.id].agent)):
             message = "It shares the budget of an ancestor that you may not operate. Ask an admin."
             raise Conflict("shared_budget", message)
 
@@ -100,7 +104,9 @@ def raise_budget(
     for owner in short:
         writer.append(writer.FromTables(owner.id), actor.id, record)
     family = Task.objects.filter(root=row.root, blocked="budget") if row.root else ()
-    for id in {task, *(kin.id for kin in family)}:
+    # A relative on another agent stays blocked, until an operator of that agent resumes it.
+    kin = recorded.ownerships([relative.id for relative in family])
+    for id in {task, *(id for id, its in kin.items() if actor.may(May.OPERATE, its.agent))}:
         writer.append(writer.FromTables(id), actor.id, unblock)
 
 

@@ -1,25 +1,35 @@
 """Where allauth meets the ledger: every sign-in passes here, and is recorded before it counts."""
 
+import logging
 from datetime import timedelta
 from typing import Any
 
 from allauth.account.adapter import DefaultAccountAdapter
 from allauth.account.internal.flows.login import get_authentication_records
 from allauth.core.internal import ratelimit
-from allauth.mfa.adapter import DefaultMFAAdapter
+from allauth.mfa.adapter import DefaultMFAAdapter, get_adapter
 from allauth.mfa.base.forms import AuthenticateForm
+from allauth.mfa.base.internal.flows import check_rate_limit
 from django.conf import settings
 from django.core.exceptions import ImproperlyConfigured, PermissionDenied, ValidationError
 from django.http import HttpRequest, HttpResponse
 
 from console.pages import errors
-from ledger import writer
-from ledger.accounts import directory, passwords, vault
+from ledger import system_chain, writer
+from ledger.accounts import directory, genuine, passwords, totp, vault
 from ledger.draft import text
 from ledger.models import Account
 from ledger.pure import facts as f
 
+log = logging.getLogger(__name__)
+
 ANONYMOUS = "anonymous"
+_ALTERED = errors.Problem(
+    403,
+    "This account cannot sign in",
+    "Its row in the database is not what the ledger records.",
+    "Ask an admin to run: counterfoil verify",
+)
 _WORTH_RECORDING = {"throttled": "1/5m/key", "other": "30/5m/key"}
 
 
@@ -75,6 +85,23 @@ class AccountAdapter(DefaultAccountAdapter):  # type: ignore[misc]
             record_failure(request, directory.named(credentials.get("username", "")), "throttled")
             raise
 
+    def authenticate(self, request: HttpRequest, **credentials: Any) -> Account | None:
+        account: Account | None = super().authenticate(request, **credentials)
+        if account is None or not account.is_active:
+            return account
+        if not genuine.may_sign_in(account, system_chain.current()):
+            log.warning("Account %s was altered in the database. Run: counterfoil verify", account)
+            record_failure(request, account, "password")
+            return None
+        passwords.strengthen(account, credentials["password"])
+        return account
+
+    def pre_login(self, request: HttpRequest, user: Account, **options: Any) -> HttpResponse | None:
+        refusal: HttpResponse | None = super().pre_login(request, user, **options)
+        if refusal is None and not genuine.may_sign_in(user, system_chain.current()):
+            return errors.respond(request, _ALTERED)
+        return refusal
+
     def authentication_failed(self, request: HttpRequest, **credentials: Any) -> None:
         record_failure(request, directory.named(credentials.get("username", "")), "password")
 
@@ -101,6 +128,9 @@ class TotpAdapter(DefaultMFAAdapter):  # type: ignore[misc]
         "incorrect_code": "That code is wrong, or has been used. Try the app's next one."
     }
 
+    def is_mfa_enabled(self, user: Account, types: Any = None) -> bool:
+        return totp.is_enabled(user)
+
     def get_totp_label(self, user: Account) -> str:
         return user.username
 
@@ -121,7 +151,12 @@ class CodeForm(AuthenticateForm):  # type: ignore[misc]
 
     def clean_code(self) -> str:
         try:
-            return str(super().clean_code())
+            uncount = check_rate_limit(self.user)
+            self.authenticator = totp.accept(self.user, self.cleaned_data["code"])
+            if self.authenticator is None:
+                raise get_adapter().validation_error("incorrect_code")
+            uncount()
+            return str(self.cleaned_data["code"])
         except ValidationError as error:
             wrong = error.code == "incorrect_code"
             record_failure(self._request, self.user, "code" if wrong else "throttled")

@@ -7,17 +7,14 @@ from django.http import HttpRequest, HttpResponse
 
 from console.pages.visit import Context, Done, Visit
 from ledger import accounts
-from ledger.accounts import vault
+from ledger.accounts import tokens, vault
 from ledger.accounts.grants import Holder
 from ledger.errors import Invalid
-from ledger.models import Agent
+from ledger.models import Account, Agent
 from ledger.models.catalog import ROLES
 
 Acts = Mapping[str, Callable[[], str | Done]]
 """By the form's `action`. One that returns only a message stays on the page."""
-
-LIFETIMES = ("7", "30", "90", "365", "never")
-"""What a token's form offers, in days."""
 
 _SECRET = "shown_once"
 
@@ -44,6 +41,13 @@ def _take_secret(request: HttpRequest) -> Context:
         return {}
     kind, sealed = request.session.pop(_SECRET)
     return {"secret": {kind: vault.unseal(sealed)}}
+
+
+def lifetimes(account: Account) -> Context:
+    """What a token's form offers, in days, and which of them it starts with."""
+    if account.identity:
+        return {"lifetimes": ("7", "30", "90", "365"), "lifetime": str(tokens.PROVIDER_DAYS)}
+    return {"lifetimes": ("7", "30", "90", "365", "never"), "lifetime": "90"}
 
 
 def choices() -> Context:

@@ -8,7 +8,6 @@ from django.shortcuts import redirect
 from django.utils.deprecation import MiddlewareMixin
 
 from console.pages import errors
-from ledger.accounts import totp
 from ledger.database import Unreachable
 from ledger.models import Account
 
@@ -29,12 +28,7 @@ class SecondFactorGate(MiddlewareMixin):
         if request.path_info.startswith("/api/") or request.resolver_match.url_name in _OPEN:
             return None
         try:
-            account = request.user
-            if (
-                not isinstance(account, Account)
-                or not totp.is_required()
-                or totp.is_enabled(account)
-            ):
+            if not (isinstance(request.user, Account) and getattr(request, "lacks_app", True)):
                 return None
         except Unreachable:  # Django shows `process_exception` only what a view raises.
             return errors.database_away(request)

@@ -116,7 +116,7 @@ def _described(visit: Visit, id: UUID) -> Context:
         "joined": list(grants.grants_of_many(joined).items()),
         "joinable": groups.every(visit.actor).exclude(user=account),
         "tokens": tokens.visible(visit.actor).filter(account=account),
-        "lifetimes": forms.LIFETIMES,
+        **forms.lifetimes(account),
         "has_totp": totp.is_enabled(account),
     }
 

@@ -48,7 +48,7 @@ def overview(visit: Visit) -> HttpResponse:
         return {
             "account": account,
             "tokens": tokens.visible(visit.actor).filter(account=account),
-            "lifetimes": forms.LIFETIMES,
+            **forms.lifetimes(account),
             "has_totp": totp.is_enabled(account),
             "codes_left": totp.codes_left(account),
         }
