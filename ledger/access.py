@@ -11,7 +11,7 @@ from django.db.models import Q, QuerySet
 
 from ledger import recorded, system_chain
 from ledger.database import query
-from ledger.errors import Forbidden, not_found
+from ledger.errors import Conflict, Forbidden, not_found
 from ledger.models import Account, Approval, Intent, Question, Task
 from ledger.models.catalog import ROLES
 from ledger.pure.events import Damaged
@@ -83,7 +83,7 @@ class Actor:
         if ability in _ONLY_PEOPLE and "service" in self.grants:
             raise Forbidden("service_account", f"A service account can never {ability.wording}.")
         if self.lost and ability not in _DESPITE_DAMAGE:
-            raise Forbidden(
+            raise Conflict(
                 "ledger_damaged",
                 f"Event {self.lost} of the system chain cannot be read, and may have ended this "
                 "account's access. Restore it from a backup. If that cannot be done, check the "

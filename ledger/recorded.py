@@ -24,12 +24,13 @@ _NAMING = """
 SELECT seq, header, facts, salt, tag FROM ledger_event
  WHERE chain = %(task)s AND seq >= %(since)s AND position(%(text)s::bytea IN facts) > 0
    AND position(%(intent)s::bytea IN facts) > 0 ORDER BY seq LIMIT 1"""
-# This is spelt as the index event_by_key is.
+# This is spelt as the index event_by_key is. It skips the parts, since one may be named key too.
 _WITH_KEY = """
 SELECT chain, seq, header, facts, salt, tag FROM ledger_event
  WHERE type IN ('intent.created', 'intent.revised', 'memory.written')
    AND position('"key":"'::bytea IN facts) > 0
-   AND substring(encode(facts, 'escape') FROM '"key":"([0-9a-f]+)"') = %(key)s
+   AND substring(encode(substr(facts, position('}'::bytea IN facts)), 'escape')
+                 FROM '"key":"([0-9a-f]+)"') = %(key)s
  ORDER BY at DESC LIMIT 3"""
 _GIVE_UP = tuple(
     kind.TYPE
@@ -84,18 +85,25 @@ def require_request(row: ApprovalState | QuestionState, seq: int) -> None:
     if start and start.task.seq <= seq:
         with contextlib.suppress(Damaged):  # A later event may be about a call that it left out.
             state = _fold(row.task, start, seq)
-    state = state or _fold(row.task, None, seq)
+    try:
+        state = state or _fold(row.task, None, seq)
+    except Damaged:
+        # A worker folds each vote before it sends the call, and will block this task instead.
+        if isinstance(row, ApprovalState):
+            return
+        raise
     if row not in (state.approvals.get(row.id), state.questions.get(row.id)):
         raise _altered(row.task, f"request {row.id}")
 
 
 def require_result(first: IntentState) -> None:
     """The events must give this settled call its business key, its result and its age."""
-    created = reading.event(first.task, first.seq).facts
+    created = (event := reading.event(first.task, first.seq)).facts
     keyed, ended = _naming(first, first.key), _naming(first, first.result)
     if not (
         isinstance(created, f.IntentCreated)
         and (created.intent, created.key_lifetime) == (first.id, first.key_lifetime)
+        and event.header.agent == first.agent
         and (keyed and getattr(keyed.facts, "key", None) == first.key)
         and (ended and ended.facts.parts.get("result") == first.result)
         and (not first.holds_key or ended.header.at <= first.status_at)

@@ -159,7 +159,8 @@ def _load() -> SystemState:
             access = roles.Access(set(), saved.access.members, saved.access.deactivated)
             for granted in saved.access.grants:
                 access.apply(granted)
-            return SystemState(**vars(saved) | {"access": access})
+            fields: dict[str, Any] = vars(saved) | {"access": access}
+            return SystemState(**fields)
     return SystemState()
 
 

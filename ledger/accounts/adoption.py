@@ -113,7 +113,7 @@ def _move_sessions() -> None:
         try:
             data = signing.loads(
                 row.session_data,
-                salt=plain.key_salt,  # type: ignore[attr-defined]
+                salt=plain.key_salt,
                 max_age=settings.SESSION_COOKIE_AGE,
             )
         except signing.BadSignature:

@@ -3,7 +3,8 @@ from django.db import migrations
 # For `ledger.recorded`, which must spell the expression and the condition just as they are here.
 INDEX = """
 CREATE INDEX event_by_key ON ledger_event
-       (substring(encode(facts, 'escape') FROM '"key":"([0-9a-f]+)"'), at)
+       (substring(encode(substr(facts, position('}'::bytea IN facts)), 'escape')
+                  FROM '"key":"([0-9a-f]+)"'), at)
  WHERE type IN ('intent.created', 'intent.revised', 'memory.written')
    AND position('"key":"'::bytea IN facts) > 0"""
 

@@ -33,7 +33,7 @@ class Account(AbstractUser):
         if not Account.objects.filter(id=self.id, is_active=True).exists():
             raise Conflict("deactivated", f"{self} is deactivated. Reactivate it first.")
 
-    def check_password(self, raw_password: str) -> bool:
+    def check_password(self, raw_password: str | None) -> bool:
         """Django's own would store a stronger hash off the record. See `passwords.strengthen`."""
         return check_password(raw_password, self.password)
 

@@ -71,7 +71,8 @@ def test_passwords_tokens_sessions_and_apps_keep_working():
     adoption.adopt()
     assert works(secret) and is_in(client) and is_in(sign_in(plain))
     for second in (app_code(KEY), code):
-        assert not is_in(asked := sign_in(careful))
+        asked = sign_in(careful)
+        assert not is_in(asked)
         asked.post("/accounts/login/code/", {"code": second})
         assert is_in(asked)
     assert not [d for d in differences() if str(plain) in str(d) or str(careful) in str(d)]

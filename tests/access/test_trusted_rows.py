@@ -6,16 +6,17 @@ from uuid import uuid4
 import pytest
 from django.test import override_settings
 
-from approvals import votes
+from approvals import questions, votes
 from console.notifications import courier, kinds, settings, webhooks
 from console.notifications.models import Delivery, Webhook
 from console.notifications.wire import Undelivered
 from counterfoil._definitions import version_of
-from ledger import accounts, cases, system_chain, verify, writer
+from ledger import accounts, cases, recorded, system_chain, verify, writer
 from ledger.access import COMMAND_LINE, May, actor_for
+from ledger.database import query
 from ledger.erasure import holds, marking
-from ledger.errors import Conflict, Forbidden
-from ledger.models import Agent, Definition, Memory, Tag, Task
+from ledger.errors import Conflict
+from ledger.models import Agent, Definition, Memory, Question, Tag, Task
 from ledger.pure import facts as f
 from ledger.pure.events import SYSTEM, Damaged
 from ledger.sealing import rotation
@@ -23,7 +24,7 @@ from ledger.verify import rebuilding
 from ledger.verify.accounts import differences
 from ledger.viewing.timeline import Payloads
 from tests.support.api import Api
-from tests.support.tasks import Run, account, actor, tamper
+from tests.support.tasks import Run, account, actor, group, tamper
 from tests.support.waiting import unique
 from workers import actions, finding
 from workers.actions import signalling
@@ -100,6 +101,16 @@ def test_a_vote_is_checked_against_the_events(story, own, change):
     assert "vote.cast" not in story.pending.types()
 
 
+def test_an_answer_is_checked_against_the_events(crew):
+    task = crew.start_agent("asker", options={"to": group(unique("buyers")).name})
+    task.reaches("waiting", "question")
+    row = Question.objects.get(task=task.id)
+    tamper("""UPDATE ledger_question SET "to" = '[]' WHERE id = %s""", row.id)
+    with pytest.raises(Damaged):
+        questions.answer(actor("approver"), row.id, {})
+    row.save()
+
+
 def _with_secret(card: str = "") -> None:
     pass
 
@@ -155,6 +166,37 @@ def test_a_forged_business_key_row_gives_no_other_payload(crew, order, paid):
     assert paid() == ["5"]
 
 
+@pytest.mark.parametrize("change", ["key = NULL", "holds_key = false", "key_lifetime = 0"])
+def test_a_business_key_that_was_freed_in_its_row_pays_nothing_again(crew, order, paid, change):
+    first = crew.script(order, ("once", "5")).reaches("completed")
+    before = first.intent
+    tamper(f"UPDATE ledger_intent SET {change} WHERE task = %s", first.id)
+    try:
+        assert crew.script(order, ("once", "5")).reaches("blocked").row.blocked == "damaged"
+    finally:
+        before.save()
+    assert paid() == ["5"]
+
+
+def test_a_deleted_memory_row_does_not_bring_back_the_value_before_it(publish, undone):
+    task, key = Run.start(publish(), {}), uuid4().hex
+    undone()
+    for version in (1, 2):
+        written = f.MemoryWritten(address=str(version), name="set", key=key, version=version)
+        source = writer.FromTables(task.id)
+        writer.append(source, "command", lambda d, w=written: d.add(w, value=b"1"))
+    assert recorded.latest_memory(key).version == 2
+    tamper("DELETE FROM ledger_memory WHERE key = %s AND version = 2", key)
+    with pytest.raises(Damaged):
+        recorded.latest_memory(key)
+
+
+def test_events_are_found_by_key_from_an_index(ledger, undone):
+    undone()
+    query("SET LOCAL enable_seqscan = off")
+    assert "event_by_key" in str(query("EXPLAIN " + recorded._WITH_KEY.replace("%(key)s", "'ab'")))
+
+
 def test_a_key_moved_in_the_tag_index_diverts_no_signal(publish, undone):
     agent, key = publish(), unique("key")
     undone()
@@ -182,7 +224,7 @@ def test_deleting_a_parents_subject_does_not_take_its_child_out_of_a_hold(publis
 def test_a_schedule_that_was_put_back_starts_nothing(publish, undone, since):
     agent = publish(_with_secret)
     undone()
-    id = managing.add(COMMAND_LINE, agent, "nightly", managing.Choices(cron="0 0 * * *")).id
+    id = managing.add(COMMAND_LINE, agent, "nightly", managing.Choices("0 0 * * *", "UTC")).id
     before = Schedule.objects.get(id=id)
     if since == "changed":
         managing.change(COMMAND_LINE, id, managing.Choices(input={"card": "new"}))
@@ -231,7 +273,7 @@ def test_deleting_a_revocation_suspends_access_until_someone_with_the_keys_has_l
     tamper("DELETE FROM ledger_event WHERE type = 'role.revoked'")
     leaver.user_permissions.add(row)
     system_chain.forget()
-    with pytest.raises(Forbidden, match="counterfoil rebuild"):
+    with pytest.raises(Conflict, match="counterfoil rebuild"):
         actor_for(leaver).require(May.APPROVE)
     assert actor_for(stays).may(May.SEE) and verify.verify().damage[0].chain == SYSTEM
     accounts.revoke(COMMAND_LINE, leaver, "approver")
