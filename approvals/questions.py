@@ -9,7 +9,7 @@ from django.contrib.auth.models import Group
 from django.db.models import Q, QuerySet
 
 from counterfoil import _codec
-from ledger import accounts, clock, reading, schemas, writer
+from ledger import accounts, clock, reading, recorded, schemas, writer
 from ledger.access import Actor, May, among
 from ledger.draft import TaskDraft, text
 from ledger.errors import Conflict, Forbidden, Invalid
@@ -98,6 +98,7 @@ def answer(actor: Actor, id: UUID, value: object) -> None:
             status = "expired" if question else Question.objects.get(id=id).status
             message = f"This question is already {status}. Nothing was changed."
             raise Conflict("already_answered", message)
+        recorded.require_request(question, draft.after.seq)
         attend(draft, id)
         check_answerer(actor, draft.state.questions[id])
         schema = _codec.decode(reading.part(row.task, question.schema))

@@ -6,7 +6,7 @@ from typing import Literal
 from uuid import UUID
 
 from approvals import requests
-from ledger import reading, writer
+from ledger import reading, recorded, writer
 from ledger.access import Actor, May
 from ledger.draft import TaskDraft, text
 from ledger.errors import Conflict, Forbidden, Invalid, Refusal
@@ -98,6 +98,7 @@ def decide(
     def checked(draft: TaskDraft) -> None:
         approval = draft.state.approvals[id]
         _check_open(draft, approval, digest)
+        recorded.require_request(approval, draft.after.seq)
         if requests.escalate_if_due(draft, approval.intent):
             approval = draft.state.approvals[id]
         check_voter(actor, draft.state.task, approval, approve=kind == "approve")

@@ -10,6 +10,7 @@ from django.db.migrations.executor import MigrationExecutor
 
 from console import grants
 from ledger import genesis, keyfile
+from ledger.accounts import adoption
 from ledger.database import query
 from ledger.errors import StartupError
 from workers import broker
@@ -31,6 +32,7 @@ def migrate(roles: Sequence[str] = ()) -> None:
         broker.install()
         if not genesis.has_happened():
             genesis.create_log()
+        adoption.adopt()
         grants.grant([*roles])
 
 

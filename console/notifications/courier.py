@@ -24,8 +24,9 @@ from console.notifications.kinds import Notice
 from console.notifications.models import Delivery
 from console.notifications.settings import MailServer
 from console.notifications.wire import Undelivered
-from ledger import clock
+from ledger import authorised, clock, system_chain
 from ledger.access import actor_for
+from ledger.accounts import genuine
 from ledger.database import Unreachable
 from ledger.models import Event
 
@@ -93,6 +94,9 @@ def _webhook(delivery: Delivery, notice: Notice) -> Send | None:
         webhook and (delivery.kind == kinds.TEST or webhook.wants(delivery.kind, notice.agent))
     ):
         return None
+    if not authorised.webhook(webhook, system_chain.current()):
+        reason = "The webhook has been altered in the database. Remove it and add it again."
+        raise Undelivered(reason, final=True)
     body = wording.webhook_body(delivery, notice, webhook.format)
     return functools.partial(sender.post, *webhook.endpoint(), str(delivery.id), body)
 
@@ -101,6 +105,8 @@ def _mail(server: MailServer, delivery: Delivery, notice: Notice) -> Send | None
     account = delivery.account
     if not (account and account.email and notice.is_for(actor_for(account))):
         return None
+    if not genuine.email(account):
+        raise Undelivered("The address has been altered in the database. Set it again.", final=True)
     message = wording.email(delivery, notice, server.sender, account.email)
     return functools.partial(mail.send, server, message)
 

@@ -45,7 +45,12 @@ def _details(parser: argparse.ArgumentParser) -> None:
 
 def _token(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--label", default="", metavar="TEXT", help="what it is for")
-    parser.add_argument("--days", type=int, metavar="N", help="expire it then; by default, never")
+    parser.add_argument(
+        "--days",
+        type=int,
+        metavar="N",
+        help="expire it then; by default never, or in 30 under single sign-on",
+    )
 
 
 COMMANDS: dict[str, Command] = {

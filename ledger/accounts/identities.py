@@ -13,7 +13,7 @@ from django.contrib.auth.models import Group
 
 from ledger import writer
 from ledger.access import COMMAND_LINE, Actor
-from ledger.accounts import directory, groups, lifecycle
+from ledger.accounts import directory, groups, lifecycle, sessions
 from ledger.accounts.changes import in_turn
 from ledger.accounts.grants import grants_of_many
 from ledger.errors import Conflict
@@ -46,7 +46,7 @@ def synchronise(identity: Identity) -> tuple[Account | None, bool]:
         wanted = list(Group.objects.filter(name__in=identity.groups).order_by("name"))
         for name in identity.groups - {group.name for group in wanted}:
             log.warning("COUNTERFOIL_OIDC_GROUPS names the group %s, which does not exist.", name)
-        account = Account.objects.filter(identity=identity.key).first()
+        account = directory.with_identity(identity.key)
         if account is None:
             if not _give_a_role(wanted):
                 return None, False
@@ -56,7 +56,7 @@ def synchronise(identity: Identity) -> tuple[Account | None, bool]:
         lifecycle.store_email(PROVIDER, account, email)
         admitted = _give_a_role(list(account.groups.all()))
         if not admitted:
-            account.end_sessions()
+            sessions.end_all(PROVIDER.id, account)
         return account, admitted
 
 
@@ -65,7 +65,7 @@ def _give_a_role(held: list[Group]) -> bool:
 
 
 def _set_groups(account: Account, wanted: list[Group]) -> None:
-    held = list(account.groups.order_by("name"))
+    held = groups.of(account)
     for group in wanted:
         if group not in held:
             groups.enrol(PROVIDER, group, account)

@@ -4,13 +4,14 @@ from collections.abc import Collection
 from typing import Literal
 from uuid import UUID
 
-from ledger import cases, writer
+from ledger import cases, recorded, writer
 from ledger.database import query
 from ledger.draft import TaskDraft
 from ledger.erasure import holds, hooks
 from ledger.errors import Conflict
 from ledger.models import Intent, Purge, Tag, Task
 from ledger.pure import facts as f
+from ledger.pure.events import Damaged
 from ledger.pure.state import OPEN_INTENT
 from ledger.verify import chains
 
@@ -42,6 +43,13 @@ def require_sound(task: UUID, *, parts: bool) -> None:
         if parts or damage.kind not in ("part", "unerased"):
             message = f"{damage} Nothing was erased. Run: counterfoil verify"
             raise Conflict("ledger_damaged", message)
+    # A hold on an ancestor covers this task too, and is found through the ancestor's rows.
+    for ancestor in Task.objects.get(id=task).lineage if holds.in_force() else ():
+        try:
+            recorded.require_indexed(UUID(ancestor))
+        except Damaged as damage:
+            message = f"{damage} Nothing was erased. Run: counterfoil verify"
+            raise Conflict("ledger_damaged", message) from None
 
 
 def mark(

@@ -1,10 +1,14 @@
 """What workers have published about their code, so that the web server never loads it."""
 
+import contextlib
 import functools
 import json
 from typing import Any
 
 from django.db import models
+
+from counterfoil._definitions import version_of
+from ledger.pure.events import SYSTEM, Damaged
 
 ROLES = ("viewer", "approver", "operator", "auditor", "admin", "service")
 
@@ -20,7 +24,11 @@ class Definition(models.Model):
 
     @functools.cached_property
     def document(self) -> Any:
-        return json.loads(self.text)
+        """It lists the secret arguments, so it is checked against the version that names it."""
+        with contextlib.suppress(ValueError):
+            if version_of(document := json.loads(self.text)) == self.version:
+                return document
+        raise Damaged(SYSTEM, None, "table", f"the definition of {self.name} was altered")
 
 
 class Agent(models.Model):

@@ -60,7 +60,7 @@ class Payloads:
         places = {(task, commitment) for task, commitment in wanted if commitment}
         tasks = Task.objects.filter(id__in={task for task, _ in places})
         tasks = tasks.only("agent", "starter", "remote")
-        readable = {task.id for task in tasks if actor.may_read(task)}
+        readable = actor.reads([task.id for task in tasks])
         openings.record(actor, tasks)
         allowed = {place for place in places if place[0] in readable}
         self._parts = _load(allowed, _sizes(allowed), largest)

@@ -1,10 +1,9 @@
-import json
-
 import pytest
 
-from ledger.models import Agent, Definition
+from ledger.models import Agent
 from tests.support.api import Api
 from tests.support.waiting import unique
+from workers import catalog
 
 
 @pytest.fixture(scope="session")
@@ -21,8 +20,6 @@ def approver(ledger):
 def idle_agent(ledger):
     """The name of an agent that takes any input and has no worker, so its tasks stay queued."""
     name = unique("idle")
-    text = json.dumps(
-        {"arguments": {"type": "object"}, "state_version": 1, "budget": None, "secret": []}
-    )
-    definition = Definition.objects.create(version=name, kind="agent", name=name, text=text)
+    document = {"kind": "agent", "name": name, "arguments": {"type": "object"}, "secret": []}
+    definition = catalog.introduce("command", document | {"state_version": 1, "budget": None})
     return Agent.objects.create(name=name, definition=definition).name

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.api import Api
-from tests.support.tasks import Run, group
+from tests.support.tasks import Run, join
 from tests.support.waiting import until
 
 RULE = '[[rule]]\nname = "large"\nwhen = "amount > {}"\nthen = "deny"\n'
@@ -66,7 +66,7 @@ def test_stages_go_in_order_and_bar_whom_the_task_runs_for(operator, approver, s
     policy(STAGES)
     owner, manager = Api.holding("approver"), Api.holding("approver")
     for api in (owner, manager):
-        api.account.groups.add(group("managers"))
+        join(api.account, "managers")
     body = {"agent": shop.agent, "input": {"order": order}, "on_behalf_of": "absent"}
     operator.refused(400, "unknown_account", "POST", "/tasks", body)
     task = operator.post("/tasks", body | {"on_behalf_of": owner.account.username}, 201)

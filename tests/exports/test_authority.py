@@ -6,7 +6,7 @@ import pytest
 from django.db import transaction
 
 from ledger import accounts, verify, writer
-from ledger.access import COMMAND_LINE, actor_for, roles
+from ledger.access import COMMAND_LINE, EVERY_AGENT, Actor, actor_for, roles
 from ledger.erasure import holds, marking, retention
 from ledger.pure import facts as f
 from ledger.pure.events import SYSTEM
@@ -31,10 +31,15 @@ def by_sql(role):
     return viewer
 
 
+def as_if(holder, role):
+    """The row gives no role, so only code that has the keys can act as though it did."""
+    return Actor(holder.actor_id, {role: frozenset([EVERY_AGENT])})
+
+
 def test_a_role_that_only_the_tables_give(story, own):
     intruder = by_sql("approver")
     assert f"tables say that {intruder} is approver on every agent" in unauthorised()
-    approve(story.pending.pending_approval(), actor_for(intruder))
+    approve(story.pending.pending_approval(), as_if(intruder, "approver"))
     accounts.revoke(COMMAND_LINE, intruder, "approver")
     found = unauthorised()
     assert f"no event gives {intruder.actor_id} the approver role" in found
@@ -42,7 +47,9 @@ def test_a_role_that_only_the_tables_give(story, own):
 
 
 def test_a_verdict_by_such_a_role(story, own):
-    actions.resolve(actor_for(by_sql("operator")), story.doubted.intent.id, 1, "fail", "No.")
+    actions.resolve(
+        as_if(by_sql("operator"), "operator"), story.doubted.intent.id, 1, "fail", "No."
+    )
     assert "the operator or admin role" in unauthorised()
 
 

@@ -5,6 +5,7 @@ from django.test import override_settings
 
 from console.notifications import settings, webhooks
 from console.notifications.models import Webhook
+from ledger import accounts
 from ledger.access import COMMAND_LINE
 from ledger.models import Account
 from tests.notifications import servers
@@ -61,8 +62,7 @@ def person(ledger):
 
     def make(*roles, mailbox="box", **options):
         made.append(new := account(*roles, **options))
-        new.email = f"{unique(mailbox)}@example.com"
-        new.save()
+        accounts.set_email(COMMAND_LINE, new, f"{unique(mailbox)}@example.com")
         return new
 
     yield make

@@ -9,7 +9,7 @@ import pytest
 from ledger import accounts, reading
 from ledger.access import COMMAND_LINE, actor_for
 from tests.support.signed_in import hidden, section, signed_in, words
-from tests.support.tasks import Run, account, approve, group
+from tests.support.tasks import Run, account, approve, join
 
 STAGES = """
 [[rule]]
@@ -44,7 +44,7 @@ def test_a_request_shows_its_stages_votes_expiry_rule_and_who_is_barred(shop, po
     assert "waiting for someone in managers" in section(client.get(url), "decide")
     approve(approval, actor_for(manager))
     assert f'id="approval-{approval.id}"' not in client.get("/").text.partition('id="others"')[0]
-    client.account.groups.add(group("finance"))
+    join(client.account, "finance")
     assert f'id="approval-{approval.id}"' in client.get("/").text.partition('id="others"')[0]
     page = client.get(url)
     assert "2 people in finance to approve it, at stage 2 of 2; it expires in" in words(page)

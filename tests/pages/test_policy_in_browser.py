@@ -3,7 +3,7 @@
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.tasks import group
+from tests.support.tasks import join
 
 pytestmark = pytest.mark.slow
 
@@ -18,7 +18,7 @@ PREFIX = "harmless " * 570
 
 def test_a_rule_is_written_and_its_call_read_edited_held_and_run(tab, shop, policy, target, order):
     page = tab.page
-    tab.sign_in("admin", "approver").account.groups.add(group("finance"))
+    join(tab.sign_in("admin", "approver").account, "finance")
     page.goto("/policy/edit/")
     page.get_by_label("Policy, in TOML").fill(RULE)
     page.get_by_role("button", name="Try against past calls").click()

@@ -6,7 +6,7 @@ from console.pages.decisions import differences
 from ledger.models import Approval, Question
 from tests.support.api import Api
 from tests.support.signed_in import section, signed_in, words
-from tests.support.tasks import account, group
+from tests.support.tasks import account, group, join
 from tests.support.waiting import unique
 
 
@@ -15,7 +15,7 @@ def test_a_question_is_answered_in_local_notation_by_the_group_that_was_asked(cr
     task = crew.start_agent("asker", options={"to": buyers.name})
     task.reaches("waiting", "question")
     buyer, other = (signed_in("approver", agents=[task.row.agent]) for _ in range(2))
-    buyer.account.groups.add(buyers)
+    join(buyer.account, buyers.name)
     url = f"/questions/{Question.objects.get(task=task.id).id}/"
     assert [url in client.get("/questions/").text for client in (buyer, other)] == [True, False]
     assert f"This question is for {buyers.name}" in words(other.get(url))

@@ -28,6 +28,10 @@ def account(*roles, agents=(), groups=()):
     return accounts.add(COMMAND_LINE, name, roles, agents, groups=groups)
 
 
+def join(member, name):
+    teams.add_member(COMMAND_LINE, group(name), member)
+
+
 def actor(*roles, agents=(), groups=()):
     return actor_for(account(*roles, agents=agents, groups=groups))
 

@@ -7,7 +7,7 @@ from django.db.models import Q
 
 from counterfoil import DefinitionError, _codec
 from counterfoil._definitions import checked_name
-from ledger import cases, reading, schemas, writer
+from ledger import cases, reading, recorded, schemas, writer
 from ledger.access import Actor, May
 from ledger.database import brief_transaction
 from ledger.draft import TaskDraft
@@ -101,6 +101,7 @@ def deliver(
             return earlier, False
         # The row lock keeps it from ending between this look and the signal.
         for task in cases.live(agent, key).select_for_update(no_key=True):
+            recorded.require_indexed(task.id)
             sending.to(task.id)
             return task.id, False
         described = {**(case or {}), "key": key}

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 from uuid import UUID
 
-from ledger import schemas, writer
+from ledger import authorised, schemas, writer
 from ledger.database import query
 from ledger.draft import TaskDraft
 from ledger.errors import Invalid
@@ -21,7 +21,9 @@ _PUBLISHED = """SELECT version, text FROM ledger_agent agent
 def definition(agent: str, is_known: Callable[[str], bool] = lambda name: True) -> Definition:
     if agent.isprintable() and is_known(agent):
         for version, text in query(_PUBLISHED, {"agent": agent}):
-            return Definition(version=version, kind="agent", name=agent, text=text)
+            found = Definition(version=version, kind="agent", name=agent, text=text)
+            authorised.require_agent(agent, found)
+            return found
     published = Agent.objects.exclude(definition=None).values_list("name", flat=True)
     known = sorted(filter(is_known, published))
     raise Invalid(

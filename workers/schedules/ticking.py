@@ -11,7 +11,7 @@ from typing import Any
 from uuid import UUID, uuid5
 
 from counterfoil import _codec
-from ledger import cases, clock, writer
+from ledger import authorised, cases, clock, system_chain, writer
 from ledger.database import Unreachable, brief_transaction, query
 from ledger.errors import Conflict
 from ledger.models import Task
@@ -54,6 +54,7 @@ def tick(id: UUID, actor: str, now: datetime) -> None:
         try:
             inputs.require_input(schedule)
             input = inputs.load(schedule)
+            _require_recorded(schedule, input)
         except Conflict as damage:
             log.warning("%s", damage)
             schedule.next_at = None
@@ -61,6 +62,17 @@ def tick(id: UUID, actor: str, now: datetime) -> None:
         else:
             _advance(schedule, input, actor, now)
         schedule.save()
+
+
+def _require_recorded(schedule: Schedule, input: dict[str, Any]) -> None:
+    """The row's tag shows that it was genuine once. The chain shows whether it still is."""
+    state = system_chain.current()
+    if not (
+        authorised.schedule(schedule, state)
+        and state.schedules[schedule.id].input == inputs.fingerprint(schedule, input)
+    ):
+        message = f"Schedule {schedule.name} was set back in the database. Remove it."
+        raise Conflict("schedule_damaged", message)
 
 
 def pass_over_missed(actor: str) -> None:

@@ -47,6 +47,7 @@ SENTENCES: Sentences = {
             "link": "set their password through a link",
             "setup": "set their password as the first admin",
             "change": "changed their password",
+            "rehash": "signed in, and their password was hashed again more strongly",
         },
         "{who} ….",
         "plain",
@@ -55,6 +56,10 @@ SENTENCES: Sentences = {
     f.TotpEnabled: Say("{who} added an authenticator app.", icon="lock"),
     f.TotpRemoved: Say("{who} removed the authenticator app of account {account}.", "warn", "lock"),
     f.RecoveryCodesRenewed: Say("{who} made new recovery codes.", icon="lock"),
+    f.RecoveryCodeUsed: Say("{who} used a recovery code.", icon="lock"),
+    f.SessionsEnded: Say("{who} ended every session of account {account}.", icon="lock"),
+    f.SignedOut: Say("{who} signed out.", "quiet", "person"),
+    f.CredentialsAdopted: Say("{who} bound the existing credentials to the ledger.", icon="lock"),
     f.TotpRequirementSet: either(
         "required",
         Say("{who} required two-step sign-in of every account.", icon="lock"),

@@ -4,7 +4,7 @@ from datetime import datetime
 from typing import Literal
 from uuid import UUID
 
-from ledger.pure.facts.base import Facts
+from ledger.pure.facts.base import Facts, Record
 
 SignInMethod = Literal["password", "link", "oidc"]
 SecondFactor = Literal["totp", "recovery_codes"]
@@ -26,7 +26,12 @@ class AccountFacts(Facts):
 
 
 class AccountCreated(AccountFacts, type="account.created"):
-    """Its parts are the name and, under single sign-on, the identity."""
+    """Its parts are the name and, under single sign-on, the identity.
+
+    `bound` says that its credentials have had digests in their events from the start.
+    """
+
+    bound: bool = False
 
 
 class AccountDeactivated(AccountFacts, type="account.deactivated"):
@@ -46,11 +51,17 @@ class PasswordLinkIssued(AccountFacts, type="password_link.issued"):
 
 
 class PasswordSet(AccountFacts, type="password.set"):
-    how: Literal["link", "setup", "change"]
+    """`digest` is keyed, and is of the stored hash. A `rehash` stores the same password anew."""
+
+    how: Literal["link", "setup", "change", "rehash"]
+    digest: str | None = None
 
 
 class TotpEnabled(AccountFacts, type="totp.enabled"):
-    pass
+    """Keyed digests of the stored secret of the app, and of the stored recovery codes."""
+
+    app: str | None = None
+    codes: str | None = None
 
 
 class TotpRemoved(AccountFacts, type="totp.removed"):
@@ -58,7 +69,45 @@ class TotpRemoved(AccountFacts, type="totp.removed"):
 
 
 class RecoveryCodesRenewed(AccountFacts, type="recovery_codes.renewed"):
-    pass
+    codes: str | None = None
+
+
+class RecoveryCodeUsed(AccountFacts, type="recovery_code.used"):
+    """`codes` is the digest of the stored codes, now that this one is marked as used."""
+
+    codes: str
+
+
+class SessionsEnded(AccountFacts, type="sessions.ended"):
+    generation: int
+
+
+class SignedOut(AccountFacts, type="session.ended"):
+    """`session` is a keyed hash of its cookie. By `until` it would have expired anyway."""
+
+    session: str
+    until: datetime
+
+
+class AdoptedAccount(Record):
+    account: UUID
+    generation: int
+    password: str | None
+    app: str | None
+    codes: str | None
+
+
+class AdoptedToken(Record):
+    token: UUID
+    digest: str
+    expires_at: datetime | None
+
+
+class CredentialsAdopted(Facts, type="credentials.adopted"):
+    """The digests of credentials whose own events have none. A ledger has at most one of these."""
+
+    accounts: tuple[AdoptedAccount, ...]
+    tokens: tuple[AdoptedToken, ...]
 
 
 class TotpRequirementSet(Facts, type="totp_requirement.set"):
@@ -123,6 +172,7 @@ class RoleRevoked(RoleFacts, type="role.revoked"):
 class TokenCreated(AccountFacts, type="token.created"):
     token: UUID
     expires_at: datetime | None = None
+    digest: str | None = None
 
 
 class TokenRevoked(AccountFacts, type="token.revoked"):

@@ -6,7 +6,7 @@ from django.db.models import Q
 
 from counterfoil import _codec
 from counterfoil._protocol import ToolCall
-from ledger import keyfile, reading, tables, writer
+from ledger import keyfile, reading, recorded, tables, writer
 from ledger.draft import TaskDraft, text
 from ledger.models import Intent
 from ledger.pure import facts as f
@@ -26,7 +26,9 @@ def holder(draft: TaskDraft, key: str) -> IntentState | None:
         lifetime = None if first.is_open else first.key_lifetime
         if lifetime is None or draft.at < first.status_at + timedelta(seconds=lifetime):
             return first
+        recorded.require_result(first)
         _release(draft, first)
+    recorded.require_key_not_hidden(key)
     return None
 
 
@@ -54,6 +56,7 @@ def follow(draft: TaskDraft, call: ToolCall, first: IntentState) -> f.Wait | Non
         fate = "has been erased" if reading.erased(wanted) else "can no longer be read"
         _refuse(draft, call, first, f"by a call whose record {fate}")
     else:
+        recorded.require_result(first)
         same = f.CallDeduplicated(
             address=call.address,
             name=call.name,

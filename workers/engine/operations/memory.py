@@ -4,10 +4,9 @@ from dataclasses import dataclass
 from uuid import UUID
 
 from counterfoil import _codec
-from ledger import keyfile, reading
+from ledger import keyfile, reading, recorded
 from ledger.access import EVERY_AGENT
 from ledger.errors import Conflict, Invalid
-from ledger.models import Memory
 from ledger.pure import facts as f
 from workers.engine.operations.call import Call
 
@@ -60,7 +59,7 @@ def _latest(call: Call) -> _Latest:
         message = "All agents share the memory, so it takes the service role on every agent."
         raise Invalid("invalid_input", message)
     key = keyfile.keys().mac("memory", call.stored["key"]).hex()
-    row = Memory.objects.filter(key=key).order_by("-version").first()
+    row = recorded.latest_memory(key)
     return _Latest(key, row.version, row.task, row.value, row.seq) if row else _Latest(key)
 
 

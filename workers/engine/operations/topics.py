@@ -4,6 +4,7 @@ import functools
 from uuid import UUID, uuid5
 
 from counterfoil import _codec
+from ledger import authorised
 from ledger.draft import TaskDraft
 from ledger.errors import Invalid
 from ledger.models import Agent, Definition
@@ -22,11 +23,15 @@ def publish(call: Call) -> None:
         raise Invalid("invalid_input", message)
     topic = call.argument("topic")
     rows = Agent.objects.filter(topics__contains=[topic]).select_related("definition")
-    tasks = {uuid5(call.key, row.name): row.definition for row in rows.order_by("name")}
-    if not all(call.history.reaches(agent.name) for agent in tasks.values() if agent):
+    tasks = {}
+    for row in rows.order_by("name"):
+        if row.definition and topic in row.definition.document["topics"]:
+            authorised.require_agent(row.name, row.definition)
+            tasks[uuid5(call.key, row.name)] = row.definition
+    if not all(call.history.reaches(agent.name) for agent in tasks.values()):
         message = f"Topic {topic} has a subscriber that this account does not reach."
         raise Invalid("invalid_input", f"{message} Ask an admin for the service role on it.")
-    secrets = {name for agent in tasks.values() if agent for name in agent.document["secret"]}
+    secrets = {name for agent in tasks.values() for name in agent.document["secret"]}
     hidden = call.draft.hide(call.stored["message"], secrets)
     parts = {
         "arguments": packing.joined(call.stored | {"message": hidden}),
@@ -34,7 +39,6 @@ def publish(call: Call) -> None:
     }
     call.record(f.MessagePublished, parts, topic=topic, tasks=tuple(tasks))
     for id, agent in tasks.items():
-        assert agent
         call.draft.together(functools.partial(_deliver, call, id, agent))
 
 

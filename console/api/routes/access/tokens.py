@@ -37,7 +37,7 @@ class NewToken(Body):
     account: UUID = Field(strict=False)
     label: str = ""
     days: int | None = None
-    """How long it lasts. Null means for ever."""
+    """How long it lasts. Null means for ever, or 30 days for a single sign-on account."""
 
 
 class TokenFilters(lists.Paging):

@@ -10,5 +10,5 @@ CREATE INDEX event_by_key ON ledger_event
 
 
 class Migration(migrations.Migration):
-    dependencies = [("ledger", "0003_retries_and_sight")]
+    dependencies = [("ledger", "0004_erasure")]
     operations = [migrations.RunSQL(INDEX, "DROP INDEX event_by_key")]
