@@ -47,6 +47,10 @@ def test_an_expression_is_read_as_people_paste_it(typed, read):
         ("", "0 fields"),
         ("* * * * * *", "6 fields"),
         ("61 * * * *", "Bad minute"),
+        ("0 9-5 * * *", "9-5 runs backwards"),
+        ("0 0 * * FRI-MON/0", "Bad day-of-week"),
+        ("0 0 * * 8-1", "Bad day-of-week"),
+        ("0 0 * NOV-0 *", "Bad month"),
         ("0 0 31 2 *", "Bad day-of-month"),
         ("0 0 */31 2 MON#5", "never ticks"),
         ("0 0 * * \xb2L", "not ASCII"),
@@ -56,6 +60,36 @@ def test_an_expression_is_read_as_people_paste_it(typed, read):
 def test_a_bad_expression_is_refused_with_its_cause(typed, cause):
     with pytest.raises(Invalid, match=cause):
         cron.read(typed)
+
+
+@pytest.mark.parametrize(
+    ("days", "in_march"),  # 1 March 2027 is a Monday.
+    [
+        ("SAT-SUN", [6, 7]),
+        ("mon-Sun", [1, 2, 3, 4, 5, 6, 7]),
+        ("FRI-MON", [1, 5, 6, 7]),
+        ("5-0", [5, 6, 7]),
+        ("sat-7", [6, 7]),
+        ("7-2", [1, 2, 7]),
+        ("7-0", [7]),
+        ("SUN-SUN", [7]),
+        ("WED,sat-00", [3, 6, 7]),
+        ("MON-SUN/2", [1, 3, 5, 7]),
+        ("SAT-TUE/2", [1, 6]),
+    ],
+)
+def test_a_range_of_days_may_pass_the_end_of_the_week(days, in_march):
+    expression = cron.read(f"0 9 * * {days}")
+    found = ticks(expression, "2027-03-01T00:00", len(in_march) + 1, "UTC")
+    assert [int(tick[:2]) for tick in found] == [*in_march, in_march[0] + 7]
+    assert expression == f"0 9 * * {days.upper()}" and cron.in_words(expression)
+
+
+@pytest.mark.parametrize("months", ["nov-feb", "11-2"])
+def test_a_range_of_months_may_pass_the_end_of_the_year(months):
+    after = datetime.fromisoformat("2027-03-01T00:00Z")
+    found = cron.ticks(cron.read(f"0 0 1 {months} *"), "UTC", after)
+    assert [tick.month for tick in islice(found, 5)] == [11, 12, 1, 2, 11]
 
 
 def test_a_zone_must_be_named_in_full():
