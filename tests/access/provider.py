@@ -28,6 +28,7 @@ class Provider(ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.key = self.signing_key = new_key()
         self.person, self.token, self.codes = {}, {}, {}
+        self.seconds_ahead = 0
         threading.Thread(target=self.serve_forever, args=[0.05], daemon=True).start()
 
     def variables(self, groups):
@@ -54,8 +55,8 @@ class Provider(ThreadingHTTPServer):
         given = (challenge, form["redirect_uri"], form["client_secret"])
         if given != (asked.get("code_challenge"), asked.get("redirect_uri"), CLIENT_SECRET):
             return None
-        now = int(time.time())
-        claims = {"iss": self.url, "aud": CLIENT_ID, "iat": now, "exp": now + 300}
+        now = int(time.time()) + self.seconds_ahead
+        claims = {"iss": self.url, "aud": CLIENT_ID, "iat": now, "nbf": now, "exp": now + 300}
         claims |= self.person | self.token
         signed = jwt.encode(claims, self.signing_key, "RS256", {"kid": "1"})
         return {"access_token": "opaque", "token_type": "Bearer", "id_token": signed}

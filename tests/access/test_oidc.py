@@ -116,6 +116,62 @@ def test_a_wrong_id_token_lets_nobody_in(sso, claims):
     assert [facts.why for facts in recorded(None, "sign_in.failed")[before:]] == ["provider"]
 
 
+@pytest.mark.parametrize(
+    ("seconds_ahead", "gets_in"), [(3, True), (55, True), (-310, True), (600, False), (-600, False)]
+)
+def test_the_providers_clock_may_differ_by_a_minute(sso, seconds_ahead, gets_in):
+    sso.provider.seconds_ahead = seconds_ahead  # Its tokens last 300 seconds.
+    assert is_in(sign_on(sso)[0]) == gets_in
+
+
+@pytest.mark.parametrize(
+    ("claims", "says"),
+    [
+        ({"_claim_names": {"groups": "src1"}}, "more than 200 groups"),
+        ({"hasgroups": True}, "more than 200 groups"),
+        ({"groups": {"Finance Team": {"1": "example.com"}}}, "not a list"),
+        ({"groups": [{"name": "Finance Team"}]}, "not a list"),
+        ({"groups": "Choir,Finance Team"}, "not a list"),
+        ({"groups": '["Finance Team"]'}, "not a list"),
+        ({"groups": True}, "not a list"),
+    ],
+)
+def test_groups_that_cannot_be_read_let_nobody_in_and_remove_nothing(sso, claims, says):
+    first, _ = sign_on(sso)
+    del sso.person["groups"]
+    sso.provider.token = claims
+    second, refusal = sign_on(sso)
+    assert (refusal.status_code, is_in(second)) == (403, False) and says in words(refusal)
+    assert is_in(first) and roles_of(sso.name) == {"approver": {"refunds"}}
+
+
+def test_userinfo_may_list_the_groups_that_the_id_token_had_no_room_for(sso):
+    sso.provider.token = {"_claim_names": {"groups": "src1"}}
+    assert is_in(sign_on(sso)[0])
+
+
+@pytest.mark.parametrize("claims", [{}, {"groups": None}, {"groups": "Choir"}])
+def test_someone_who_has_left_every_group_loses_their_roles(sso, claims):
+    sign_on(sso)
+    del sso.person["groups"]
+    sso.person |= claims
+    assert (sign_on(sso)[1].status_code, roles_of(sso.name)) == (403, {})
+
+
+@pytest.mark.parametrize(
+    ("name", "claims"),
+    [
+        ("realm_access.roles", {"realm_access": {"roles": ["Finance Team"]}}),
+        ("https://example.com/groups", {"https://example.com/groups": ["Finance Team", 7]}),
+    ],
+)
+def test_the_groups_may_be_in_another_claim(sso, name, claims):
+    sso.person |= claims | {"groups": []}
+    variables = sso.variables | {"COUNTERFOIL_OIDC_GROUPS_CLAIM": name}
+    with override_settings(OIDC=environment.read(variables).oidc):
+        assert is_in(sign_on(sso)[0])
+
+
 def test_a_callback_works_once_in_the_browser_that_began_it(sso):
     client, callback = begin(sso, next="//elsewhere.example/")
     assert visitor().get(callback).status_code == 400

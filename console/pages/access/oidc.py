@@ -3,9 +3,11 @@
 import logging
 from typing import Any
 
+import jwt
 from allauth.account.utils import get_next_redirect_url
 from allauth.core.exceptions import ImmediateHttpResponse
 from allauth.socialaccount.adapter import DefaultSocialAccountAdapter
+from allauth.socialaccount.internal import jwtkit
 from allauth.socialaccount.models import SocialApp
 from allauth.socialaccount.providers.oauth2.client import OAuth2Error
 from allauth.socialaccount.providers.oauth2.views import OAuth2CallbackView
@@ -15,6 +17,7 @@ from django.http import Http404, HttpRequest, HttpResponse
 from django.views.decorators.http import require_GET
 
 from console.pages import errors
+from console.pages.access import group_claims
 from console.pages.access.adapters import record_failure
 from console.pages.access.entrance import sign_in
 from console.web.provider import Provider
@@ -23,8 +26,10 @@ from ledger.accounts import identities
 log = logging.getLogger(__name__)
 
 PROVIDER_ID = "oidc"
+_LEEWAY = 60
+"""Seconds by which the provider's clock may differ from ours."""
 # The first covers a provider that cannot be reached; the others, answers of the wrong shape.
-_PROVIDER_FAULTS = (OSError, KeyError, ValueError, OAuth2Error)
+_PROVIDER_FAULTS = (OSError, KeyError, ValueError, OAuth2Error, jwt.PyJWTError)
 _NO_ROLE = errors.Problem(
     403,
     "You have no access here",
@@ -61,11 +66,25 @@ class _Flow(OpenIDConnectOAuth2Adapter):  # type: ignore[misc]
             raise OAuth2Error(f"The provider calls itself {self.openid_config['issuer']!r}.")
         if not kwargs["response"].get("id_token"):
             raise OAuth2Error("The provider sent no ID token.")
-        self.did_fetch_access_token = False  # Or allauth would not check the token's signature.
         login = super().complete_login(request, app, token, **kwargs)
         if login.account.uid != login.account.extra_data["id_token"].get("sub"):
             raise OAuth2Error("The user information is not about the ID token's subject.")
         return login
+
+    def _decode_id_token(self, app: Any, id_token: str) -> dict[str, Any]:
+        """allauth's own skips the signature, and allows no difference between the clocks."""
+        config = self.openid_config
+        algorithm, key = jwtkit.fetch_key(id_token, config["jwks_uri"], jwtkit.lookup_kid_jwk)
+        claims = jwt.decode(
+            id_token,
+            key,
+            algorithms=[algorithm],
+            issuer=config["issuer"],
+            audience=app.client_id,
+            leeway=_LEEWAY,
+        )
+        jwtkit.verify_jti(claims)
+        return claims
 
 
 @require_GET
@@ -115,7 +134,16 @@ class Adapter(DefaultSocialAccountAdapter):  # type: ignore[misc]
 
     def pre_social_login(self, request: HttpRequest, sociallogin: Any) -> None:
         data = sociallogin.account.extra_data
-        account, admitted = identities.synchronise(_identity(data["userinfo"] | data["id_token"]))
+        try:
+            identity = _identity(data["userinfo"] | data["id_token"])
+        except group_claims.UnreadableGroups as error:
+            # The memberships stay, but do not let the person in: they may be out of date.
+            log.warning("Single sign-on failed: %s", error)
+            record_failure(request, None, "provider")
+            title, kept = "Your groups could not be read", "Nothing about your account has changed."
+            problem = errors.Problem(403, title, str(error), kept)
+            raise ImmediateHttpResponse(errors.respond(request, problem)) from None
+        account, admitted = identities.synchronise(identity)
         if account is None or not admitted:
             record_failure(request, account, "no_role")
             raise ImmediateHttpResponse(errors.respond(request, _NO_ROLE))
@@ -130,8 +158,8 @@ class Adapter(DefaultSocialAccountAdapter):  # type: ignore[misc]
 
 def _identity(claims: dict[str, Any]) -> identities.Identity:
     provider = _configured()
-    listed = claims.get(provider.groups_claim)
-    theirs = listed if isinstance(listed, list) else [listed]
+    mapped = [group for group, _ in provider.groups]
+    theirs = group_claims.read(claims, provider.groups_claim, mapped)
     unverified = claims.get("email_verified") in (False, "false")
     email = "" if unverified else str(claims.get("email") or "")
     return identities.Identity(
