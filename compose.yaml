@@ -1,6 +1,31 @@
 # Every part on one machine. docs/deployment.md says what to set.
 name: counterfoil
 
+# Each comes from your shell or from .env, and an empty one takes its default. Only the home folder
+# and the database are fixed, since this file provides them.
+x-settings: &settings
+  COUNTERFOIL_BROKER_URL: ${COUNTERFOIL_BROKER_URL:-}
+  COUNTERFOIL_URL: ${COUNTERFOIL_URL:-}
+  COUNTERFOIL_LEASE_SECONDS: ${COUNTERFOIL_LEASE_SECONDS:-}
+  COUNTERFOIL_HEARTBEAT_SECONDS: ${COUNTERFOIL_HEARTBEAT_SECONDS:-}
+  COUNTERFOIL_RATE_LIMIT: ${COUNTERFOIL_RATE_LIMIT:-}
+  COUNTERFOIL_LOG_FORMAT: ${COUNTERFOIL_LOG_FORMAT:-json}
+  COUNTERFOIL_LOG_EXCEPTIONS: ${COUNTERFOIL_LOG_EXCEPTIONS:-}
+  COUNTERFOIL_TRUSTED_PROXIES: ${COUNTERFOIL_TRUSTED_PROXIES:-}
+  COUNTERFOIL_OIDC_ISSUER: ${COUNTERFOIL_OIDC_ISSUER:-}
+  COUNTERFOIL_OIDC_CLIENT_ID: ${COUNTERFOIL_OIDC_CLIENT_ID:-}
+  COUNTERFOIL_OIDC_CLIENT_SECRET: ${COUNTERFOIL_OIDC_CLIENT_SECRET:-}
+  COUNTERFOIL_OIDC_GROUPS: ${COUNTERFOIL_OIDC_GROUPS:-}
+  COUNTERFOIL_OIDC_GROUPS_CLAIM: ${COUNTERFOIL_OIDC_GROUPS_CLAIM:-}
+  COUNTERFOIL_OIDC_SCOPES: ${COUNTERFOIL_OIDC_SCOPES:-}
+  COUNTERFOIL_OIDC_NAME: ${COUNTERFOIL_OIDC_NAME:-}
+  COUNTERFOIL_SMTP_URL: ${COUNTERFOIL_SMTP_URL:-}
+  COUNTERFOIL_WEBHOOK_NETWORKS: ${COUNTERFOIL_WEBHOOK_NETWORKS:-}
+  COUNTERFOIL_CHECKPOINT_FOLDER: ${COUNTERFOIL_CHECKPOINT_FOLDER:-}
+  COUNTERFOIL_CHECKPOINT_URL: ${COUNTERFOIL_CHECKPOINT_URL:-}
+  COUNTERFOIL_CHECKPOINT_SECRET: ${COUNTERFOIL_CHECKPOINT_SECRET:-}
+  COUNTERFOIL_VERIFY_HOURS: ${COUNTERFOIL_VERIFY_HOURS:-}
+
 x-part: &part
   build: .
   init: true
@@ -10,11 +35,9 @@ x-part: &part
   restart: unless-stopped
   volumes: [home:/var/lib/counterfoil]
   environment:
+    <<: *settings
     DATABASE_URL: postgresql://counterfoil_app@database/counterfoil
     PGPASSWORD: ${APP_PASSWORD:?Choose a password for the application's database role}
-    COUNTERFOIL_URL: ${COUNTERFOIL_URL:-}
-    COUNTERFOIL_CHECKPOINT_URL: ${COUNTERFOIL_CHECKPOINT_URL:-}
-    COUNTERFOIL_CHECKPOINT_SECRET: ${COUNTERFOIL_CHECKPOINT_SECRET:-}
   depends_on:
     migrate: {condition: service_completed_successfully}
 
@@ -40,6 +63,7 @@ services:
     command: [migrate, --grant, counterfoil_app]
     restart: "no"
     environment:
+      <<: *settings
       DATABASE_URL: postgresql://counterfoil_owner@database/counterfoil
       PGPASSWORD: ${OWNER_PASSWORD:?Choose a password for the database's owner}
     depends_on:
@@ -57,6 +81,9 @@ services:
     volumes:
       - home:/var/lib/counterfoil
       - ${AGENTS:?Name the folder that holds your agents}:/agents:ro
+    # Your agents' own variables, such as a model provider's key. No other part is given them.
+    env_file:
+      - {path: agents.env, required: false}
     # Longer than your longest tool's timeout, or a restart leaves that call in doubt.
     stop_grace_period: 90s
 
