@@ -1,13 +1,11 @@
 """Turns whatever user code returned or raised into something that can always be recorded."""
 
-import math
 import traceback
 from dataclasses import dataclass
 from typing import Any
 
-from counterfoil import _codec, _errors
+from counterfoil import _codec, _errors, _http_errors
 from counterfoil._errors import ChildFailed, Error, NotExecuted, ResultNotStored, UnstorableValue
-from counterfoil._options import LONGEST
 from counterfoil._protocol import Described, NotSent, Raised, Reading, Returned
 
 _MAX_TEXT = 20_000
@@ -47,7 +45,10 @@ def raised(error: BaseException) -> Raised:
         message, trace = _codec.describe(error), ""
     interrupt = error if isinstance(error, KeyboardInterrupt | SystemExit) else None
     words = type(error).__name__, message[:_MAX_TEXT], trace[-_MAX_TEXT:]
-    return Raised(*words, _addresses(error), _retry_after(error), interrupt)
+    advice = _http_errors.advice(error)
+    return Raised(
+        *words, _addresses(error), advice.retry_after, interrupt, permanent=advice.permanent
+    )
 
 
 def _addresses(error: BaseException) -> tuple[str, ...]:
@@ -72,12 +73,6 @@ def _stands_for_its_context(error: BaseException) -> bool:
     """
     of_a_call = isinstance(error, Error | ResultNotStored) and error.address
     return not (of_a_call or error.__cause__ is not None or _errors.was_handled(error.__context__))
-
-
-def _retry_after(error: BaseException) -> float | None:
-    wait = getattr(error, "retry_after", None) if isinstance(error, Error) else None
-    usable = isinstance(wait, int | float) and not math.isnan(wait)
-    return min(max(float(wait or 0), 0), LONGEST) if usable else None
 
 
 def not_sent(error: NotExecuted) -> NotSent | Raised:

@@ -8,7 +8,7 @@ from typing import Any, cast
 from counterfoil import _codec, _secrets, _usage
 from counterfoil._definitions import Names, P, R, Recorded
 from counterfoil._options import Duration, Retry, as_retry
-from counterfoil._protocol import Answer, Outcome, Report, Returned, Run, StepCall, Work
+from counterfoil._protocol import Answer, Described, Outcome, Report, Returned, Run, StepCall, Work
 from counterfoil._run import calls
 from counterfoil._run.context import Branch, place
 from counterfoil._usage import Price, Usage
@@ -88,9 +88,9 @@ class Model(Step[P, R]):
 
     def _returned(self, value: object) -> Outcome:
         outcome = super()._returned(value)
-        if not isinstance(outcome, Returned):
+        if not isinstance(outcome, Returned | Described):
             return outcome
-        return replace(outcome, spent=_usage.spent(value, self._price, self._usage))
+        return replace(outcome, spent=_usage.spent(self.title, value, self._price, self._usage))
 
     def _note(self, branch: Branch, address: str, value: object) -> None:
         branch.reply = address

@@ -12,6 +12,7 @@ from ledger.pure import facts as f
 from ledger.pure.records import reader
 from ledger.pure.state import TaskState
 from workers.engine.repeats import Repeats
+from workers.engine.uncounted import Uncounted
 
 MEASURES = ("calls", "tokens", "cost_nanos", "running_ms")
 
@@ -67,7 +68,7 @@ class Meter:
         self._others: list[tuple[UUID, f.Budget, dict[str, int]]] = []
         self._good_until = 0.0
 
-    def check(self, task: TaskState, repeats: Repeats) -> None:
+    def check(self, task: TaskState, repeats: Repeats, uncounted: Uncounted) -> None:
         if task.budget and repeats.count >= task.budget.repeats:
             raise Spent(
                 "repeating",
@@ -77,8 +78,11 @@ class Meter:
         if (began := time.monotonic()) > self._good_until or self._overrun(task):
             self._others = _others(task)
             self._good_until = began + 20 * (time.monotonic() - began)
-            if overrun := self._overrun(task):
-                raise Spent("budget", f"{overrun} Raise the budget, or kill the task.")
+        for _, budget, _ in self._others:
+            if problem := uncounted.problem(budget):
+                raise Spent("budget", problem)
+        if overrun := self._overrun(task):
+            raise Spent("budget", f"{overrun} Raise the budget, or kill the task.")
 
     def _overrun(self, task: TaskState) -> str | None:
         for owner, budget, others in self._others:

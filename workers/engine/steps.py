@@ -67,8 +67,9 @@ def record(
         arguments = draft.hide_found(draft.hide(call.arguments, call.secret), secrets)
         arguments = history.pieces.pack(draft, arguments) if call.model else arguments
     if isinstance(outcome, Raised):
-        wait = timedelta(seconds=backoff(call.retry, run.attempt))
-        retry_at = draft.at + wait if run.attempt < call.retry.attempts else None
+        wait = max(backoff(call.retry, run.attempt), outcome.retry_after or 0)
+        is_last = outcome.permanent or run.attempt >= call.retry.attempts
+        retry_at = None if is_last else draft.at + timedelta(seconds=wait)
         failed = f.StepFailed(retry_at=retry_at, **facts)
         draft.add(failed, arguments=arguments, error=draft.hide_found(error_part(outcome), secrets))
         return
@@ -76,7 +77,9 @@ def record(
     result = draft.hide_found(draft.hide_echoes(result, call.arguments, call.secret), secrets)
     facts |= {"form": form, "took_ms": round(took * 1000)}
     if call.model:
-        spent = (isinstance(outcome, Returned) and outcome.spent) or Spent(0, 0, None)
+        spent = outcome.spent or Spent(0, 0, None)
+        if spent.cost_nanos is None:
+            facts["uncounted"] = "price" if outcome.spent else "usage"
         result = history.pieces.pack(draft, result)
         draft.add(f.ModelReplied(**facts, **asdict(spent)), arguments=arguments, result=result)
     else:
