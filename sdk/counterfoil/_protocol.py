@@ -106,6 +106,7 @@ class Described:
     """The function returned something that cannot be stored."""
 
     description: str
+    spent: Spent | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -121,6 +122,8 @@ class Raised:
     """The error itself, if it asks the process to exit."""
     stopped: bool = True
     """False if a tool may have left a thread or a process running, which could still send."""
+    permanent: bool = False
+    """The request itself was refused, as with a 400, so a step is not tried again."""
 
 
 @dataclass(frozen=True, slots=True)

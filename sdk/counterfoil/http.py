@@ -8,18 +8,16 @@ not run twice. Only an idempotent tool is left to be run again whole, after a du
 
 import asyncio
 import contextlib
-import email.utils
-import re
 import threading
 import time
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
 from typing import Any
 from weakref import WeakKeyDictionary
 
 import httpx
 
+from counterfoil import _http_errors
 from counterfoil._errors import Error, MisplacedCall, NotExecuted
 from counterfoil._http_sends import NEVER_CONNECTED, Sends
 from counterfoil._options import backoff
@@ -198,7 +196,7 @@ class _Exchange:
         if (status := response.status_code) in self._accept:
             return response
         said = f"{response.url.host} answered {status}: {response.text[:500]}"
-        retry_after = _retry_after(response)
+        retry_after = _http_errors.retry_after(response.headers)
         if status not in self._refusals:
             raise Uncertain(said, retry_after)
         if not self._sends.had_no_effect(self._refusals):
@@ -247,22 +245,3 @@ def _can_be_sent_again(options: Mapping[str, Any]) -> bool:
         isinstance(content, str | bytes) or getattr(content, "seekable", lambda: False)()
         for content in contents
     )
-
-
-def _retry_after(response: httpx.Response) -> float | None:
-    """Seconds, or a date, which is measured from the target's own clock if it gives one."""
-    text = response.headers.get("Retry-After", "").strip()
-    if re.fullmatch(r"[0-9]+(\.[0-9]*)?", text):  # The standard has no fractions, but servers do.
-        return float(text)
-    if (until := _date(text)) is None:
-        return None
-    now = _date(response.headers.get("Date", "")) or datetime.now(UTC)
-    return max((until - now).total_seconds(), 0)
-
-
-def _date(text: str) -> datetime | None:
-    try:
-        moment = email.utils.parsedate_to_datetime(text)
-    except (ValueError, OverflowError):
-        return None
-    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)

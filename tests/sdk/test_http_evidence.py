@@ -6,6 +6,7 @@ import io
 import threading
 from decimal import Decimal
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from types import SimpleNamespace
 
 import httpx
 import pytest
@@ -117,7 +118,9 @@ def test_an_idempotent_tool_is_run_again_whole_after_a_durable_wait(api):
 @pytest.mark.parametrize(("header", "sleeps"), [("2.0", [2, 2]), ("58", []), ("9" * 400, [])])
 def test_it_waits_as_asked_unless_the_timeout_would_end_it(api, monkeypatch, header, sleeps):
     api.script, api.retry_after, slept = [429], header, []
-    monkeypatch.setattr(http.time, "sleep", slept.append)
+    # Not time.sleep itself, which the threads of other tests' fixtures call too.
+    clock = SimpleNamespace(sleep=slept.append, monotonic=http.time.monotonic)
+    monkeypatch.setattr(http, "time", clock)
     outcome = post(api.url, tool={"timeout": 60})
     assert (ending(outcome), slept, len(api.seen)) == ("no effect", sleeps, len(sleeps) + 1)
     assert ("retry=" if sleeps else "timeout") in outcome.error.message

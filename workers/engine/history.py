@@ -13,6 +13,7 @@ from ledger.pure.events import Damaged, Event, Link
 from ledger.pure.state import State, TaskState, call_id
 from workers.engine.repeats import Repeats
 from workers.engine.replay import Replay
+from workers.engine.uncounted import Uncounted
 from workers.engine.work.kin import Kin
 from workers.engine.work.twins import Twins
 
@@ -41,6 +42,7 @@ class History:
         self.replay = Replay(self.part, self._visited)
         self.replay.last_cause = self._since or None
         self.repeats = Repeats()
+        self.uncounted = Uncounted()
 
     def load(self, *, whole: bool = False) -> None:
         """Read and check it. The tables must agree, which shows that no tail was cut.
@@ -105,6 +107,7 @@ class History:
         self._stored.update((c, stored[c]) for c in event.facts.parts.values() if c in stored)
         self.replay.note(event, self.current())
         self.repeats.note(event, self._stored)
+        self.uncounted.note(event.facts)
 
     def continued(self) -> None:
         """The agent starts afresh. Save where from, now and then, and forget what came before."""

@@ -142,7 +142,7 @@ class Session:
         if task.unwinding and not self._hold.unwinding:
             raise Release("unwinding")
         if new_call and not task.unwinding:
-            self._meter.check(task, self._history.repeats)
+            self._meter.check(task, self._history.repeats, self._history.uncounted)
 
     def _begin(self, request: StepCall | ToolCall, work: Work) -> bool:
         """Leave to send lapses if it is heard of late, as after an outage or a freeze."""

@@ -16,7 +16,7 @@ BLOCKS: dict[str | None, str] = {
     "diverged": "its replay differs from what the ledger recorded",
     "crash_loop": "it keeps crashing its worker",
     "damaged": "its history is damaged",
-    "budget": "it has used up a budget",
+    "budget": "it has used up a budget, or cannot count what it spends",
     "repeating": "it keeps making the same calls",
     "would_repeat": "its retry seems about to repeat an effect, with other arguments",
 }
@@ -99,14 +99,24 @@ SENTENCES: Sentences = {
     f.TaskFailed: Say("The task failed.", "bad", "cross"),
     f.TaskKilled: Say("{who} killed the task.", "bad", "stop"),
     f.StepCompleted: Say("Step {name} finished in {took_ms} ms.", icon="step"),
-    f.ModelReplied: either(
-        "cost_nanos",
-        Say(_REPLY + ", at a cost of {cost_nanos}.", icon="speech"),
-        either(
-            "output_tokens",
-            Say(_REPLY + ".", icon="speech"),
-            Say("Model {name} replied in {took_ms} ms.", icon="speech"),
-        ),
+    f.ModelReplied: By(
+        "uncounted",
+        {
+            "price": Say(_REPLY + ". It has no price, so its cost is not counted.", icon="speech"),
+            "usage": Say(
+                "Model {name} replied in {took_ms} ms. Its usage is unknown, and is not counted.",
+                icon="speech",
+            ),
+            None: either(
+                "cost_nanos",
+                Say(_REPLY + ", at a cost of {cost_nanos}.", icon="speech"),
+                either(
+                    "output_tokens",
+                    Say(_REPLY + ".", icon="speech"),
+                    Say("Model {name} replied in {took_ms} ms.", icon="speech"),
+                ),
+            ),
+        },
     ),
     f.StepFailed: either(
         "retry_at",

@@ -29,6 +29,8 @@ class ModelReplied(StepCompleted, type="model.replied"):
     input_tokens: int
     output_tokens: int
     cost_nanos: int | None
+    uncounted: Literal["usage", "price"] | None = None
+    """What was missing, if the call could not be counted against budgets."""
 
 
 class StepFailed(CallFacts, type="step.failed"):

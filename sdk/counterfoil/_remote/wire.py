@@ -69,12 +69,13 @@ def outcome(outcome: p.Report | None) -> Json:
         case p.Raised():
             words = {"type": outcome.type[:1000], "message": outcome.message}
             trace = {"traceback": outcome.traceback, "addresses": outcome.addresses[:1000]}
-            return {"error": words | trace | {"retry_after": outcome.retry_after}}
+            again = {"retry_after": outcome.retry_after, "permanent": outcome.permanent}
+            return {"error": words | trace | again}
     return {}
 
 
 def step(run: p.Run, report: p.Report, took: float) -> Json:
-    spent = report.spent if isinstance(report, p.Returned) else None
+    spent = report.spent if isinstance(report, p.Returned | p.Described) else None
     usage = spent and {
         "input_tokens": spent.input_tokens,
         "output_tokens": spent.output_tokens,

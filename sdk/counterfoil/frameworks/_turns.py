@@ -16,6 +16,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any
 
+from counterfoil import _tokens
 from counterfoil._errors import MisplacedCall
 from counterfoil._run.context import Branch, current_branch, inside, place
 from counterfoil._run.loop import running, serving
@@ -73,10 +74,10 @@ def result(id: str, content: Any) -> Json:
     return {"role": "tool", "content": content, "tool_call_id": id}
 
 
-def reply(said: Json, tokens: tuple[int, int], native: Any) -> Json:
-    """`native` is what the framework's own reply is rebuilt from."""
-    usage = {"input_tokens": tokens[0], "output_tokens": tokens[1]}
-    return {"message": said, "usage": usage, "native": native, "at": datetime.now(UTC).isoformat()}
+def reply(said: Json, usage: object, model: object, native: Any) -> Json:
+    """`native` is what the framework's own reply is rebuilt from. `model` is its name, if known."""
+    used = _tokens.as_json(usage, model)
+    return {"message": said, **used, "native": native, "at": datetime.now(UTC).isoformat()}
 
 
 def all_asked(branch: Branch) -> dict[str, Asked]:

@@ -265,7 +265,7 @@ class _Client(ChatCompletionClient):
                 "guard.model() guards no tools, but the model was offered some, so it was not "
                 "called. Pass their assistant to guard.agent()."
             )
-        return await _respond(self._guard, self._agent, messages, options, send)
+        return await _respond(self._guard, self._agent, self._own, messages, options, send)
 
     async def create_stream(
         self, messages: Sequence[LLMMessage], **options: Any
@@ -298,14 +298,19 @@ class _Client(ChatCompletionClient):
 
 
 async def _respond(
-    guard: Guard, agent: str, messages: Sequence[LLMMessage], options: Json, send: Callable[[], Any]
+    guard: Guard,
+    agent: str,
+    client: ChatCompletionClient,
+    messages: Sequence[LLMMessage],
+    options: Json,
+    send: Callable[[], Any],
 ) -> CreateResult:
     async def recordable() -> Json:
         made = (await send()).model_copy(deep=True)
         for call in () if isinstance(made.content, str) else made.content:
             call.id = turn.unique(call.id)
-        tokens = made.usage.prompt_tokens, made.usage.completion_tokens
-        return _turns.reply(_said(made), tokens, made.model_dump(mode="json"))
+        model = getattr(client, "_create_args", {}).get("model")  # The reply does not name it.
+        return _turns.reply(_said(made), made.usage, model, made.model_dump(mode="json"))
 
     offered = options.get("tools", ())
     tools = [tool["name"] if isinstance(tool, dict) else tool.name for tool in offered]
@@ -367,7 +372,7 @@ async def _create(create: Any, client: Any, messages: Any, *args: Any, **options
         return create(client, messages, *args, **options)
 
     guard = _stray_guard(client)
-    return await (_respond(guard, "stray", messages, options, send) if guard else send())
+    return await (_respond(guard, "stray", client, messages, options, send) if guard else send())
 
 
 @wraps_overrides(ChatCompletionClient, "create_stream")

@@ -318,13 +318,12 @@ def _reply(turn: Turn, response: ModelResponse[Any]) -> Json:
         c if c["id"] in answered else {**c, "id": turn.unique(c["id"])} for c in said.tool_calls
     ]
     said = said.model_copy(update={"tool_calls": calls})
-    used: Any = said.usage_metadata or {}
     native = {
         "messages": lc.messages_to_dict([said, *answers]),
         "structured": response.structured_response,
     }
-    tokens = used.get("input_tokens", 0), used.get("output_tokens", 0)
-    return _turns.reply(_message(said), tokens, native)
+    model = said.response_metadata.get("model_name") or said.response_metadata.get("model")
+    return _turns.reply(_message(said), said.usage_metadata, model, native)
 
 
 def _response(native: Json) -> ModelResponse[Any]:

@@ -281,7 +281,8 @@ class _Model(Model):
         ours = [self._checked(tool) for tool in tools if isinstance(tool, FunctionTool)]
         ours += [self._followed(handoff) for handoff in handoffs]
         prompt = _prompt(system_instructions, input, options)
-        return await _respond(self._guard._turn(self._agent, prompt, ours, _hosted(tools)), send)
+        turn = self._guard._turn(self._agent, prompt, ours, _hosted(tools))
+        return await _respond(turn, self._model, send)
 
     def _checked(self, tool: FunctionTool) -> str:
         if not getattr(tool.on_invoke_tool, "is_guarded", False):
@@ -320,9 +321,9 @@ def _hosted(tools: list[agents.Tool]) -> list[str]:
     return [tool.name for tool in tools if not isinstance(tool, FunctionTool)]
 
 
-async def _respond(turn: _turns.Turn, send: Callable[[], Any]) -> ModelResponse:
+async def _respond(turn: _turns.Turn, model: Model, send: Callable[[], Any]) -> ModelResponse:
     async def recordable() -> Json:
-        return _reply(turn, await send())
+        return _reply(turn, await send(), getattr(model, "model", None))
 
     native = await turn.take_async(recordable)
     output: Any = [construct_type(value=v, type_=ResponseOutputItem) for v in native["output"]]
@@ -350,7 +351,7 @@ def _text(items: list[Json]) -> str:
     return "\n".join(part.get("text") or part.get("refusal") or "" for part in parts)
 
 
-def _reply(turn: _turns.Turn, response: ModelResponse) -> Json:
+def _reply(turn: _turns.Turn, response: ModelResponse, model_name: object) -> Json:
     output = [item.model_dump(mode="json", exclude_unset=True) for item in response.output]
     for item, made in zip(output, response.output, strict=True):
         item["type"] = made.type
@@ -363,7 +364,7 @@ def _reply(turn: _turns.Turn, response: ModelResponse) -> Json:
         "ids": [response.response_id, response.request_id],
     }
     said = _turns.message("assistant", _text(output), map(_call, calls))
-    return _turns.reply(said, (response.usage.input_tokens, response.usage.output_tokens), native)
+    return _turns.reply(said, response.usage, model_name, native)
 
 
 # Calls that the SDK makes past the guard: those of a clone, of an agent that has no guard, of
@@ -415,7 +416,7 @@ async def _get_response(respond: Any, model: Model, *args: Any, **options: Any) 
     ours += [handoff.tool_name for handoff in given["handoffs"]]
     prompt = _prompt(given["system_instructions"], given["input"], options)
     turn = guard._turn("stray", prompt, ours, _hosted(given["tools"]))
-    return await _respond(turn, lambda: respond(model, *args, **options))
+    return await _respond(turn, model, lambda: respond(model, *args, **options))
 
 
 @wraps_overrides(Model, "stream_response")
@@ -430,9 +431,8 @@ async def _compact(compact: Any, responses: Any, **options: Any) -> Any:
     async def send() -> Json:
         made = await compact(responses, **options)
         native = made.model_dump(mode="json", exclude_unset=True, warnings=False)
-        used = native.get("usage") or {}
-        tokens = used.get("input_tokens", 0), used.get("output_tokens", 0)
-        return _turns.reply(_turns.message("assistant", native["output"]), tokens, native)
+        said = _turns.message("assistant", native["output"])
+        return _turns.reply(said, native.get("usage"), options.get("model"), native)
 
     if (guard := Guard._for_strays()) is None:
         return await compact(responses, **options)

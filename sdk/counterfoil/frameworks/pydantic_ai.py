@@ -165,8 +165,7 @@ async def _respond(
         ]
         response = replace(response, parts=parts)
         native = pa.ModelMessagesTypeAdapter.dump_python([response], mode="json")
-        tokens = response.usage.input_tokens, response.usage.output_tokens
-        return _turns.reply(_said(response), tokens, native)
+        return _turns.reply(_said(response), response.usage, response.model_name, native)
 
     offered = offered or ModelRequestParameters()
     tools = [tool.name for tool in (*offered.function_tools, *offered.output_tools)]

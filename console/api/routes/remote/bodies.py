@@ -110,10 +110,12 @@ class CallError(Body):
     addresses: list[Address] = Field([], max_length=1000)
     """The calls whose errors led to this one."""
     retry_after: Seconds | None = None
+    permanent: bool = False
+    """The request itself was refused, so a step is not tried again."""
 
     def raised(self) -> p.Raised:
         words = self.type, self.message, self.traceback
-        return p.Raised(*words, tuple(self.addresses), self.retry_after)
+        return p.Raised(*words, tuple(self.addresses), self.retry_after, permanent=self.permanent)
 
 
 class CallUsage(Body):
@@ -199,7 +201,7 @@ class Record(Called):
         if self.kind == "operation":
             raise Invalid("invalid_field", "The server performs an operation. It has no outcome.")
         outcome, usage = self.outcome.outcome(self.values), self.outcome.usage
-        if usage and isinstance(outcome, p.Returned):
+        if usage and isinstance(outcome, p.Returned | p.Described):
             outcome = replace(outcome, spent=usage.spent())
         return calls.StepEnded(self.outcome.attempt, outcome, self.outcome.seconds)
 
