@@ -1,4 +1,4 @@
-"""The policy and the emergency stops that are in force, folded from the system chain itself."""
+"""The policy, the emergency stops and any open restore, folded from the system chain itself."""
 
 import contextlib
 import functools
@@ -15,10 +15,12 @@ from counterfoil import _codec
 from ledger import guards, reading, writer
 from ledger.apps import connected
 from ledger.draft import Draft
+from ledger.errors import Refusal
 from ledger.pure import facts as f
 from ledger.pure.events import SYSTEM, Damaged, Event
 
-_TYPES = [f.PolicyApplied.TYPE, f.StopEngaged.TYPE, f.StopLifted.TYPE]
+_KINDS = (f.PolicyApplied, f.StopEngaged, f.StopLifted, f.RestoreNoticed, f.RestoreClosed)
+_TYPES = [kind.TYPE for kind in _KINDS]
 
 
 @dataclass(frozen=True)
@@ -38,12 +40,23 @@ class Stop:
 
 
 @dataclass(frozen=True)
+class Restore:
+    """The database may have forgotten what was done between `since` and `until`."""
+
+    sign: f.RestoreSign
+    since: datetime
+    until: datetime
+    noticed_at: datetime
+
+
+@dataclass(frozen=True)
 class Controls:
     versions: tuple[Event, ...]
     """Each `policy.applied`, oldest first."""
     stops: Mapping[UUID, Stop]
     lifted_at: Mapping[str, datetime]
     """For each tool, when a stop on it was last lifted."""
+    restore: Restore | None = None
 
     @property
     def version(self) -> int:
@@ -65,6 +78,28 @@ class Controls:
 
 def current() -> Controls:
     return _after(guards.read(guards.CONTROLS))
+
+
+def check() -> Controls:
+    """Like `current`, but it raises `Damaged` for the policy's text too."""
+    found = current()
+    try:
+        found.policy  # noqa: B018
+    except Refusal:
+        raise Damaged(SYSTEM, None, "part", "the policy in force cannot be read") from None
+    return found
+
+
+def stop_ids() -> list[UUID] | None:
+    """The stops in force, or None if they cannot be read.
+
+    This is for SQL, where `stop <> ALL(NULL)` is never true, so no stop is taken to have ended.
+    `approvals.integrity` raises the alarm.
+    """
+    try:
+        return list(current().stops)
+    except Damaged:
+        return None
 
 
 def for_decision(draft: Draft) -> Controls:
@@ -95,6 +130,7 @@ def _after(changes: int) -> Controls:
         raise Damaged(SYSTEM, None, "table", "its count of changes to the policy was set back")
     stops: dict[UUID, Stop] = {}
     lifted_at: dict[str, datetime] = {}
+    restore = None
     for event in events[:changes]:
         header, facts = event.header, event.facts
         if isinstance(facts, f.StopEngaged):
@@ -105,8 +141,13 @@ def _after(changes: int) -> Controls:
             stops[stop.id] = stop
         elif isinstance(facts, f.StopLifted) and (tool := stops.pop(facts.stop).tool):
             lifted_at[tool] = header.at
+        elif isinstance(facts, f.RestoreNoticed):
+            since = restore.since if restore else facts.since
+            restore = Restore(facts.sign, since, facts.until, header.at)
+        elif isinstance(facts, f.RestoreClosed):
+            restore = None
     versions = (event for event in events[:changes] if isinstance(event.facts, f.PolicyApplied))
-    return Controls(tuple(versions), stops, lifted_at)
+    return Controls(tuple(versions), stops, lifted_at, restore)
 
 
 def _forget(**_: object) -> None:

@@ -129,7 +129,11 @@ def _database(url: str | None) -> dict[str, str] | None:
         return None
     with contextlib.suppress(psycopg.Error, UnicodeError):
         if not _has_bare_password(url):
-            return {name: str(value) for name, value in conninfo_to_dict(url).items()}
+            given = {name: str(value) for name, value in conninfo_to_dict(url).items()}
+            # Of several hosts, libpq would take the first that answers, even a standby.
+            if "," in given.get("host", "") + given.get("hostaddr", ""):
+                given.setdefault("target_session_attrs", "read-write")
+            return given
     # Neither the value nor libpq's complaint is shown, since both may hold the password.
     raise StartupError(
         "DATABASE_URL is not a PostgreSQL address. Write it as "

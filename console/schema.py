@@ -8,8 +8,10 @@ from django.core.management import call_command
 from django.db import connection
 from django.db.migrations.executor import MigrationExecutor
 
+from approvals import restores
 from console import grants
 from ledger import genesis, keyfile
+from ledger.access import COMMAND_LINE
 from ledger.accounts import adoption
 from ledger.database import query
 from ledger.errors import StartupError
@@ -33,6 +35,7 @@ def migrate(roles: Sequence[str] = ()) -> None:
         if not genesis.has_happened():
             genesis.create_log()
         adoption.adopt()
+        restores.look(COMMAND_LINE.id)
         grants.grant([*roles])
 
 

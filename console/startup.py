@@ -6,12 +6,14 @@ import os
 from collections.abc import Iterator
 
 import django
+import psycopg
 from django import db
 from django.conf import settings
 from django.core.exceptions import ImproperlyConfigured
 
 from console import environment
 from console.embedded import EmbeddedDatabase
+from ledger import pooling
 from ledger.errors import StartupError
 
 OLDEST_POSTGRESQL = 15
@@ -66,10 +68,21 @@ def require_existing() -> None:
         )
 
 
+def _refuse_shared_sessions() -> None:
+    if pooling.shares_sessions(settings.DATABASE_CONNINFO):
+        raise StartupError(
+            "DATABASE_URL leads to a connection pool, such as PgBouncer, in transaction or "
+            "statement mode. Counterfoil needs sessions of its own, for LISTEN and for locks. "
+            "Set pool_mode = session for this database, or connect to PostgreSQL directly."
+        )
+
+
 def _connect() -> None:
     try:
+        if not settings.EMBEDDED and db.connection.settings_dict["NAME"]:
+            _refuse_shared_sessions()  # Before anything is set on a session.
         db.connection.ensure_connection()
-    except (db.OperationalError, ImproperlyConfigured) as error:
+    except (db.OperationalError, psycopg.Error, ImproperlyConfigured) as error:
         named = db.connection.settings_dict["NAME"]
         cause = str(error).partition("\n")[0].rstrip(".") if named else "it names no database"
         which = "The embedded database" if settings.EMBEDDED else "The database in DATABASE_URL"

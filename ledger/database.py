@@ -15,7 +15,7 @@ from django.conf import settings
 from django.db.backends.base.base import BaseDatabaseWrapper
 
 Unreachable = (db.OperationalError, db.InterfaceError)
-"""The connection failed. A write that was under way may or may not have committed."""
+"""An outage, as `ledger.backend` defines it. A write that was under way may have committed."""
 
 _PLACEHOLDER = re.compile(r"%\((\w+)\)s")
 _CURSORS_KEPT = 64
@@ -41,10 +41,7 @@ def query(sql: str, parameters: Mapping[str, Any] | None = None) -> list[tuple[A
     with connection.wrap_database_errors:
         cursor = kept.pop(text, None) or psycopg.RawCursor(connection.connection)
         values = [parameters[name] for name in names] if parameters else None
-        try:
-            cursor.execute(text, values, prepare=True, binary=True)
-        except psycopg.errors.IdleInTransactionSessionTimeout as error:
-            raise psycopg.OperationalError(str(error)) from error
+        cursor.execute(text, values, prepare=True, binary=True)
         rows: list[tuple[Any, ...]] = cursor.fetchall() if cursor.rownumber is not None else []
     if len(rows) <= 8:  # It keeps its last result too.
         kept[text] = cursor
@@ -82,6 +79,8 @@ def snapshot(name: str | None = None) -> Iterator[None]:
             "SET LOCAL cursor_tuple_fraction = 1; SET LOCAL jit = off; "
             "SET LOCAL work_mem = '32MB'"
         )
+        if db.connection.connection.info.server_version >= 170_000:
+            cursor.execute("SET LOCAL transaction_timeout = 0")
         yield
 
 

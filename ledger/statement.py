@@ -14,7 +14,7 @@ from django.conf import settings
 from msgspec.structs import astuple
 from psycopg.types.numeric import Int8
 
-from ledger import clock, guards, tables
+from ledger import clock, durability, guards, tables
 from ledger.database import query
 from ledger.draft import Draft, TaskDraft
 from ledger.pure.facts import TaskClaimed
@@ -67,12 +67,14 @@ def write(draft: Draft, epoch: int | None) -> tuple[bool, bool]:
         "controls": draft.guards.get(guards.CONTROLS),
         "tally": draft.guards.get(guards.TALLY),
         "key": draft.keys.current,
+        "waived": durability.waived,
     }
     events = [(e.header.type, *s[1:]) for e, s in zip(draft.events, draft.stored, strict=True)]
     counts = _give(parameters, _EVENT, events), _give(parameters, _PART, draft.ciphertexts.items())
     if isinstance(draft, TaskDraft):
         claimed = any(type(event.facts) is TaskClaimed for event in draft.events)
         parameters["epoch"], parameters["lease"] = _wide(epoch), settings.LEASE_SECONDS
+        parameters["after_hash"] = draft.after.hash
         before, task = draft.base.task if draft.after.seq else None, draft.state.task
         lease = "begins" if claimed and task.worker else "goes on" if task.worker else "ends"
         head = _change(parameters, tables.TASKS, "task_", before, task, _PROGRESS)
@@ -81,8 +83,10 @@ def write(draft: Draft, epoch: int | None) -> tuple[bool, bool]:
         parameters |= {"seq": draft.end.seq, "head": draft.end.hash}
         head, lease, rows = None, "", ()
     sql = _statement(head, lease, frozenset(draft.guards), rows, *counts)
-    [(written, guards_hold, now)] = query(sql, parameters)
+    [(written, guards_hold, now, _)] = query(sql, parameters)
     clock.observe(now)
+    if written:
+        durability.note_commit()
     if not guards_hold:
         guards.forget()
     return written, not guards_hold or now >= parameters["fresh_until"]
@@ -155,8 +159,15 @@ _LEASE_UNTIL = {
     "ends": "NULL::timestamptz",
 }
 
+# A writer that outlived a failover may know of events that this database lacks, and must not add
+# to them. A row that is merely behind its events was set back, and may still be moved on.
 _MAY_MOVE = """
-           task.id = %(chain)s AND task.seq <= %(after)s::bigint AND ledger_now() < %(fresh_until)s
+           task.id = %(chain)s AND ledger_now() < %(fresh_until)s
+       AND CASE WHEN task.seq = %(after)s::bigint
+                THEN task.head IS NOT DISTINCT FROM %(after_hash)s::text
+                ELSE task.seq < %(after)s::bigint AND EXISTS (
+                     SELECT FROM ledger_event WHERE chain = %(chain)s AND seq = %(after)s::bigint)
+           END
        AND (%(epoch)s::bigint IS NULL OR task.epoch = %(epoch)s AND task.lease_until > ledger_now())
        AND (SELECT hold FROM guards)"""
 
@@ -226,4 +237,5 @@ def _statement(
         INSERT INTO ledger_part (chain, key, commitment, ciphertext)
         SELECT %(chain)s, %(key)s, commitment, ciphertext FROM head, {_given(_PART, parts)})
     {"".join(f", rows{n} AS ({_write_rows(change)})" for n, change in enumerate(changed))}
-    SELECT EXISTS (SELECT FROM head), (SELECT hold FROM guards), ledger_now()"""
+    SELECT EXISTS (SELECT FROM head), (SELECT hold FROM guards), ledger_now(),
+           {durability.REQUIRE}"""

@@ -15,7 +15,7 @@ from uuid import UUID
 
 from django import db
 
-from ledger import guards, statement, tables
+from ledger import durability, guards, statement, tables
 from ledger.database import Unreachable, brief_transaction, current, query, reconnect
 from ledger.draft import Draft, FirstDraft, Outdated, TaskDraft
 from ledger.pure.events import SYSTEM, Damaged, Link
@@ -148,6 +148,10 @@ def _persist(
                 if not draft.events:
                     if guards.were_outdated(draft):
                         continue
+                    # The caller may report what it found as done. A lease's holder need not wait,
+                    # since it commits an attempt before any effect.
+                    if epoch is None:
+                        durability.confirm()
                     return draft, result, True
                 if refused and refused.after == draft.after:
                     _explain_refusal(draft, epoch)
@@ -182,10 +186,12 @@ def _turn(task: UUID) -> Iterator[None]:
 
 
 def _landed(unsure: list[tuple[D, T]]) -> tuple[D, T] | None:
+    """The draft whose reply was lost, if it was committed. It is durable once this returns."""
     sql = "SELECT header FROM ledger_event WHERE chain = %(chain)s AND seq = %(seq)s"
     for draft, result in unsure:
         last = draft.stored[-1]
         if query(sql, {"chain": draft.after.chain, "seq": last.seq}) == [(last.header,)]:
+            durability.confirm()
             return draft, result
     return None
 

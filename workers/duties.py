@@ -34,9 +34,8 @@ class Duty:
     def candidates(self, skip: list[UUID]) -> list[tuple[Any, ...]]:
         sql = f"""SELECT * FROM ({self.find}) found (task, intent, detail)
                    WHERE task <> ALL(%(skip)s::uuid[]) LIMIT 200"""
-        return query(
-            sql, {"now": clock.now(), "skip": skip, "stops": list(controls.current().stops)}
-        )
+        stops = controls.stop_ids() if "%(stops)s" in self.find else None
+        return query(sql, {"now": clock.now(), "skip": skip, "stops": stops})
 
 
 def _take_lease(_: None, epoch: int, draft: TaskDraft) -> None:

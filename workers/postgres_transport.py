@@ -13,8 +13,10 @@ from typing import Any
 from kombu.transport import pgmq
 from pgmq import PGMQueue
 from pgmq.base import PGMQConfig
-from psycopg import Connection, sql
+from psycopg import Connection, InternalError, NotSupportedError, sql
 from psycopg_pool import ConnectionPool
+
+from ledger import pooling
 
 # The row that turns notifications on is unlogged, so a crash of PostgreSQL removes it.
 _IS_READY = "SELECT FROM pgmq.notify_insert_throttle WHERE queue_name = %s"
@@ -55,13 +57,18 @@ def _any_waiting(*queues: str) -> bytes:
 
 
 def _prepare(connection: Connection[Any]) -> None:
-    """A wake-up may be lost, so none waits for the disk."""
-    connection.execute("SET synchronous_commit = off")
+    """A wake-up may be lost, so none waits for the disk. Through a pool it does, since the setting
+    could pass to whoever is lent this session next."""
+    if pooling.is_direct(connection):
+        connection.execute("SET synchronous_commit = off")
 
 
 class Transport(pgmq.Transport):
     Channel = Channel
     can_parse_url = True  # Or `as_uri` is not asked.
+    # A read-only server raises the first, and a standby the second for an unlogged table. Celery
+    # connects again after these errors. After any other it exits, and takes running calls with it.
+    connection_errors = (*pgmq.Transport.connection_errors, InternalError, NotSupportedError)
 
     @classmethod
     def as_uri(cls, uri: str, include_password: bool = False, mask: str = "**") -> str:

@@ -1,8 +1,9 @@
 """Accepts, on the record, a database that was restored from a backup.
 
 The restored ledger has forgotten effects that happened. So nothing that it holds goes on without a
-person: unused approvals are asked for again, and unfinished tasks are paused. Tools stay stopped
-until the last commit, which makes this safe to interrupt and run again.
+person: unused approvals are asked for again, and unfinished tasks are paused. Once they are
+resumed, the calls that they may have made are in doubt, until `approvals.restores.close`. Tools
+stay stopped until the last commit, which makes this safe to interrupt and run again.
 """
 
 import contextlib
@@ -11,7 +12,7 @@ from uuid import UUID
 
 from django.conf import settings
 
-from approvals import integrity, requests
+from approvals import integrity, requests, restores
 from ledger import keyfile, writer
 from ledger.access import Actor, May
 from ledger.draft import TaskDraft, text
@@ -38,7 +39,7 @@ class Restore:
 
 
 def accept(actor: Actor, reason: str, *, force: bool = False) -> Restore:
-    """With `force`, the actor's word stands in for a checkpoint that shows the restore."""
+    """With `force`, the actor's word stands in for any sign of the restore."""
     actor.require(May.ADMINISTER)
     if not reason.strip():
         raise Invalid("reason_required", "Say which backup was restored, and why.")
@@ -52,6 +53,9 @@ def accept(actor: Actor, reason: str, *, force: bool = False) -> Restore:
             done.unreadable.append(task)
     ticking.pass_over_missed(actor.id)
     with sealer.turn():
+        writer.lock_system_chain()
+        restores.begin(actor.id, "declared")  # Before signing, as it notes the head's date.
+        restores.end_alarm(actor, reason.strip())
         _begin_log(actor, reason.strip(), done.last_known)
         integrity.end_halt(actor, reason.strip())
     witness.replace(settings.HOME)
@@ -84,16 +88,17 @@ def _last_known() -> Checkpoint | None:
 
 
 def _require_halt(actor: Actor, force: bool) -> None:
+    restores.look(actor.id)
     try:
         witness.check(witness.folders())
     except Damaged as damage:
         integrity.halt(actor.id, damage)
     if alarms.in_force("diverged"):
         return
-    if not force:
+    if not (force or alarms.in_force("restored")):
         raise Conflict(
             "not_diverged",
-            "No checkpoint kept here shows a restore. If the database was restored all the same, "
+            "Neither PostgreSQL nor a checkpoint kept here shows a restore. If there was one, "
             "add --force, or its tasks will repeat what they did after the backup.",
         )
     integrity.halt(actor.id, Damaged(SYSTEM, None, "checkpoint", "it is said to be from a backup"))

@@ -15,11 +15,14 @@ from ledger.sealing import tree
 from workers import broker
 
 _DURABILITY = ("fsync", "full_page_writes")
-"""Not synchronous_commit, which each of our connections turns on for itself."""
+"""Not synchronous_commit, which each of our commits turns on for itself."""
 _SERVER = """
 SELECT current_setting('server_version'), pg_is_in_recovery(),
        current_setting('transaction_read_only')::bool,
        current_setting('max_connections')::int, (SELECT sum(numbackends) FROM pg_stat_database)
+"""
+_MACOS_CACHES = """
+SELECT version() LIKE '%darwin%' AND current_setting('wal_sync_method') <> 'fsync_writethrough'
 """
 _LOOPBACK = ("127.0.0.1", "::1")
 
@@ -40,6 +43,12 @@ def database() -> Iterator[Finding]:
                 f"{name} is off, so a crash could lose intents and repeat effects.",
                 "Turn it on, for the server and for this database and role.",
             )
+    if query(_MACOS_CACHES) == [(True,)]:
+        yield failed(
+            "On macOS this wal_sync_method stops at the drive's cache, so a power cut could lose "
+            "intents and repeat effects.",
+            "Set wal_sync_method = fsync_writethrough.",
+        )
     if used > 0.8 * most:
         yield warning(
             "Few connections are left.",

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from django.conf import settings
 
+from approvals import controls, restores
 from console.audit import copies
 from console.doctor.findings import Finding, failed, ok, warning
 from ledger import clock
@@ -70,11 +71,26 @@ def sealing() -> Iterator[Finding]:
     else:
         yield ok(f"Sealed events: {head.size:,}. The lag is {lag:.1f} s.")
     for alarm in alarms.in_force():
-        yield failed(
-            f"An alarm is in force: {alarm.summary}.",
-            "Run `counterfoil verify`, and see the Audit page.",
-        )
+        if alarm.facts.cause != "restored":
+            yield failed(
+                f"An alarm is in force: {alarm.summary}.",
+                "Run `counterfoil verify`, and see the Audit page.",
+            )
+    yield from _controls()
     yield from _copies()
+
+
+def _controls() -> Iterator[Finding]:
+    try:
+        restore = controls.check().restore
+    except Damaged as damage:
+        yield failed(
+            f"The policy or the stops cannot be read, so no tool runs. {damage}",
+            "Run `counterfoil verify`, and restore the database from a backup.",
+        )
+        return
+    if restore:
+        yield warning(f"A restore is open: {restores.SIGNS[restore.sign]}.", restores.ADVICE)
 
 
 def _copies() -> Iterator[Finding]:

@@ -4,6 +4,7 @@ import contextlib
 import os
 import signal
 import subprocess
+import sys
 
 from console.embedded import cluster, folders, probe, programs
 from console.embedded.account import Account, account_for
@@ -22,6 +23,12 @@ SETTINGS = (
 )
 SHUTDOWN_SECONDS = 60
 STOPPED_FROM_OUTSIDE = (0, -signal.SIGINT, -signal.SIGTERM, -signal.SIGKILL)
+
+
+def settings(platform: str = sys.platform) -> tuple[str, ...]:
+    # On macOS, fsync leaves the data in the drive's cache, where a power cut loses it.
+    flush = ("--wal_sync_method=fsync_writethrough",) if platform == "darwin" else ()
+    return (*SETTINGS, *flush)
 
 
 class Server:
@@ -78,7 +85,7 @@ class Server:
         layout = self._layout
         with account.opening(layout.data) as data, account.opening(layout.sockets) as sockets:
             quoted = '"' + sockets.path.replace('"', '""') + '"'
-            command = [str(chosen.folder / "postgres"), "-D", data.path, "-k", quoted, *SETTINGS]
+            command = [str(chosen.folder / "postgres"), "-D", data.path, "-k", quoted, *settings()]
             inherit = [data.descriptor, sockets.descriptor, lock.descriptor]
             return Child(command, account, inherit, layout.log)
 

@@ -5,8 +5,7 @@ from collections.abc import Callable
 from django import db
 from django.http import HttpRequest, HttpResponse
 
-from ledger.database import reconnect
-from ledger.models import Log
+from ledger.database import query, reconnect
 
 Handler = Callable[[HttpRequest], HttpResponse]
 
@@ -16,18 +15,24 @@ def probes(get_response: Handler) -> Handler:
         if request.path == "/healthz":
             return _answer("ok", 200)
         if request.path == "/readyz":
-            return _answer("ready", 200) if _has_ledger() else _answer("no database", 503)
+            fault = _fault()
+            return _answer(fault, 503) if fault else _answer("ready", 200)
         return get_response(request)
 
     return middleware
 
 
-def _has_ledger() -> bool:
+def _fault() -> str | None:
     try:
-        return Log.objects.exists()
+        rows = query("SELECT current_setting('transaction_read_only')::bool FROM ledger_log")
     except db.Error:
-        reconnect()
-        return False
+        rows = []
+    if rows == [(False,)]:
+        return None
+    if db.connection.connection is not None:
+        db.connection.connection.close()  # The address may lead to a new primary by the next probe.
+    reconnect()
+    return "read-only database" if rows else "no database"
 
 
 def _answer(text: str, status: int) -> HttpResponse:

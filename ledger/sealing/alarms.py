@@ -21,6 +21,7 @@ SUMMARIES: dict[str | None, str] = {
     "diverged": "the database does not extend the last checkpoint",
     "unsealable": "an event was changed or removed before it could be sealed",
     "damaged": "the ledger failed a check",
+    "restored": "the database was restored or promoted, and may have forgotten calls",
 }
 
 

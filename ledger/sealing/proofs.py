@@ -56,7 +56,7 @@ def inclusion(actor: Actor, chain: UUID, seq: int) -> Inclusion:
         )
     if leaf is None:
         raise not_found("event", seq)
-    at = tree.head()
+    at = tree.durable_head()
     if leaf.index >= at.size:
         raise Damaged(SYSTEM, None, "tree", "it has leaves that its signed head does not cover")
     event = _as_sealed(chain, seq, rows[0] if rows else None, bytes(leaf.hashes))
@@ -69,7 +69,7 @@ def inclusion(actor: Actor, chain: UUID, seq: int) -> Inclusion:
 
 def consistency(old_size: int, size: int | None = None) -> str:
     """Without `size`, a proof up to the latest checkpoint, which follows it. With, only hashes."""
-    at = tree.head()
+    at = tree.durable_head()
     end = at.size if size is None else size
     if not 0 < old_size <= end <= at.size:
         raise Invalid(
@@ -87,7 +87,7 @@ def feed(
     """Sealed events from index `start`, the index to go on from, and a checkpoint over them."""
     if not (agents := actor.agents(May.AUDIT)):
         actor.require(May.AUDIT)
-    at = tree.head()
+    at = tree.durable_head()
     if origin not in (None, at.origin) or start > at.size:
         raise Conflict(
             "log_changed",

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from ledger import keyfile, reading
+from ledger import durability, keyfile, reading
 from ledger.database import query
 from ledger.pure import facts as f
 from ledger.pure.events import SYSTEM, Damaged
@@ -29,6 +29,13 @@ def open_note(note: str) -> Checkpoint:
         return checkpoints.read(note, [keyfile.keys().signers[-1].key])
     except Unproven:
         return checkpoints.read(note, keys())
+
+
+def durable_head() -> Checkpoint:
+    """The latest checkpoint, for handing out, once the synchronous standby has it too."""
+    found = head()
+    durability.confirm()
+    return found
 
 
 def head() -> Checkpoint:

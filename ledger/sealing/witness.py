@@ -8,7 +8,7 @@ from pathlib import Path
 
 from django.conf import settings
 
-from ledger import keyfile
+from ledger import durability, keyfile
 from ledger.pure.events import SYSTEM, Damaged
 from ledger.pure.tlog.checkpoints import Checkpoint
 from ledger.pure.tlog.notes import Unproven
@@ -61,11 +61,12 @@ def check(among: Iterable[Path]) -> Checkpoint:
 
 
 def advance(folder: Path) -> Checkpoint:
-    """Keep the committed head in this folder."""
+    """Keep the committed head in this folder. Call outside any transaction."""
     with files.locked(path(folder)):
         kept = read_all([folder])
         require_extended(head := tree.head(), kept)
         if kept.get(folder) != head:
+            durability.confirm()  # Or a failover could take back a checkpoint that was published.
             files.write(path(folder), head.note, mode=0o644)
     return head
 

@@ -14,7 +14,15 @@ from ledger.draft import TaskDraft, text
 from ledger.pure import facts as f
 from ledger.pure.state import IntentState
 from workers.engine.history import History
-from workers.engine.intents import business_keys, hooks, rates, recovery, revisions, rulings
+from workers.engine.intents import (
+    business_keys,
+    forgotten,
+    hooks,
+    rates,
+    recovery,
+    revisions,
+    rulings,
+)
 from workers.engine.intents.hooks import Sight
 from workers.engine.work import sight
 
@@ -161,24 +169,28 @@ def _dispatch(
     return rates.hold(draft, call.rate, intent) or _start(draft, call, intent, arguments)
 
 
-def _start(draft: TaskDraft, call: ToolCall, intent: IntentState, arguments: bytes) -> Run:
+def _start(draft: TaskDraft, call: ToolCall, intent: IntentState, arguments: bytes) -> Run | None:
     assert draft.state.task.worker
     idempotent_until = None
     if call.idempotent_for is not None:
-        first = intent.attempts[0] if intent.attempts else None
+        # An attempt that stands for a forgotten one sent nothing, so no key dates from it.
+        first = next((a for a in intent.attempts if a.cause != "restore"), None)
         since = first.started_at if first else draft.at
         recorded = first.idempotent_until if first else None
         idempotent_until = recorded or since + timedelta(seconds=call.idempotent_for)
+    in_force = controls.for_decision(draft)
     started = f.AttemptStarted(
         intent=intent.id,
         attempt=len(intent.attempts) + 1,
         worker=draft.state.task.worker,
-        policy=controls.for_decision(draft).version,
+        policy=in_force.version,
         approval=intent.approval,
         deadline=draft.at + timedelta(seconds=call.timeout),
         idempotent_until=idempotent_until,
         readback="readback" in call.hooks,
         settle=call.settle,
     )
+    if in_force.restore and forgotten.doubt(draft, in_force.restore, call, intent, started):
+        return None
     draft.add(started)
     return Run(arguments, str(intent.id), started.attempt)

@@ -1,0 +1,86 @@
+"""Finds the calls that a restored or newly promoted database may have sent and then forgotten.
+
+Such a call is not sent on trust. It gets an attempt that stands for the forgotten one and is in
+doubt from the start, which `recovery` settles like any other: by the idempotency key, by the
+readback, or else by a person.
+"""
+
+from datetime import datetime, timedelta
+from typing import Literal
+from uuid import UUID
+
+from approvals.controls import Restore
+from counterfoil._protocol import ToolCall
+from ledger import reading
+from ledger.draft import TaskDraft
+from ledger.models import Signal
+from ledger.pure import facts as f
+from ledger.pure.records import replace
+from ledger.pure.state import Attempt, IntentState
+from workers.engine.intents import recovery
+
+Risk = Literal["same key", "other key"]
+"""Whether the forgotten call would have had this call's idempotency key."""
+
+
+def doubt(
+    draft: TaskDraft, restore: Restore, call: ToolCall, intent: IntentState, start: f.AttemptStarted
+) -> bool:
+    """Put the call in doubt in place of `start`, if need be. Says whether it did."""
+    if intent.status == "in_doubt":
+        return False  # It is being repeated under an idempotency key that covers any earlier send.
+    if any(_is_since(restore, attempt) for attempt in intent.attempts):
+        return False  # A readback or a person has looked at the target since the restore.
+    # A business key was freed if the task that held it was forgotten, so any task may repeat it.
+    risk = _risk(intent.task, restore) or ("other key" if intent.key else None)
+    if risk is None:
+        return False
+
+    # The forgotten call was sent no earlier than `since`, so its key lasts at least this long.
+    idempotent_until = None
+    if risk == "same key" and call.idempotent_for is not None and start.idempotent_until:
+        earliest_end = restore.since + timedelta(seconds=call.idempotent_for)
+        idempotent_until = min(start.idempotent_until, earliest_end)
+    settle = max((_quiet_at(restore, call) - draft.at).total_seconds(), 0)
+    draft.add(replace(start, idempotent_until=idempotent_until, settle=settle))
+    draft.add(
+        f.AttemptDoubted(intent=intent.id, attempt=start.attempt, cause="restore", stopped=True)
+    )
+    recovery.advance(draft, intent.id)
+    return True
+
+
+def _is_since(restore: Restore, attempt: Attempt) -> bool:
+    """Whether it was put in doubt after the restore, and so was also settled after it."""
+    return attempt.doubted_at is not None and attempt.doubted_at >= restore.noticed_at
+
+
+def _quiet_at(restore: Restore, call: ToolCall) -> datetime:
+    """From when a readback that finds nothing can be believed.
+
+    A restore is declared with every part stopped. After any other, a worker may be in the middle
+    of the forgotten call, until its timeout ends it.
+    """
+    running = 0 if restore.sign == "declared" else call.timeout
+    return restore.until + timedelta(seconds=running + call.settle)
+
+
+def _risk(task: UUID, restore: Restore) -> Risk | None:
+    """None if the task is certainly new, and so has done nothing that was forgotten."""
+    risk: Risk = "same key"
+    while True:
+        first = reading.event(task, 1)
+        created = first.facts
+        assert isinstance(created, f.TaskCreated)
+        if min(first.header.at, created.tick or first.header.at) <= restore.until:
+            return risk
+        if created.origin is None:
+            # Its caller's key gives it the id that a forgotten task with that key would have had.
+            if created.remote or created.keyed:
+                return risk
+            # A signal with an idempotency key may start a task a second time too, under a new id.
+            opening = Signal.objects.filter(task=task, created_at=first.header.at)
+            return "other key" if opening.exclude(receipt=None).exists() else None
+        if created.origin.kind == "fork":
+            risk = "other key"
+        task = created.origin.task
