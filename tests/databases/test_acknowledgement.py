@@ -44,14 +44,14 @@ def test_a_call_waits_for_the_standby_when_its_commit_is_cut_short(
     standby.control("stop", "-m", "immediate")
     ready.release()
     attempt = f"{WAITING} AND query LIKE '%UPDATE ledger_task task SET%'"
-    until(lambda: primary.sql(f"SELECT {attempt}"), "the attempt's commit to wait")
+    until(lambda: primary.sql(f"SELECT 1 {attempt}"), "the attempt's commit to wait")
     if how == "restart":
         primary.control("restart", "-m", "immediate")
         connection.close()
     else:
         primary.sql(f"SELECT pg_{how}_backend(pid) {attempt}")
     task.records("attempt.started")
-    confirming = f"SELECT {WAITING} AND query LIKE '%{CONFIRMING}%'"
+    confirming = f"SELECT 1 {WAITING} AND query LIKE '%{CONFIRMING}%'"
     until(lambda: paid() or primary.sql(confirming), "the worker to find its commit")
     assert paid() == []
 
