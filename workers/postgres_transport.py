@@ -68,7 +68,7 @@ class Transport(pgmq.Transport):
     can_parse_url = True  # Or `as_uri` is not asked.
     # A read-only server raises the first, and a standby the second for an unlogged table. Celery
     # connects again after these errors. After any other it exits, and takes running calls with it.
-    connection_errors = (*pgmq.Transport.connection_errors, InternalError, NotSupportedError)
+    connection_errors = (*pgmq.Transport.connection_errors, InternalError, NotSupportedError)  # type: ignore[assignment]
 
     @classmethod
     def as_uri(cls, uri: str, include_password: bool = False, mask: str = "**") -> str:

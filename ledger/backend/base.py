@@ -33,6 +33,8 @@ def _hear_notice(connection: ref[Any], notice: psycopg.errors.Diagnostic) -> Non
 
 
 class _Errors(DatabaseErrorWrapper):
+    wrapper: base.DatabaseWrapper
+
     def __exit__(
         self,
         kind: type[BaseException] | None,
@@ -55,7 +57,7 @@ class _Errors(DatabaseErrorWrapper):
 
 class DatabaseWrapper(base.DatabaseWrapper):
     @functools.cached_property
-    def wrap_database_errors(self) -> DatabaseErrorWrapper:  # type: ignore[override]
+    def wrap_database_errors(self) -> DatabaseErrorWrapper:
         return _Errors(self)
 
 

@@ -19,7 +19,7 @@ pytestmark = pytest.mark.slow
 @pytest.mark.parametrize("kind", ["standby", "setting"])
 def test_a_read_only_spell_ends_no_call_and_no_part(site, target, order, paid, kind):
     cluster, sent = site.cluster, target.hold(order, "after_effect")
-    worker = site.shop.worker(1, threads=2)
+    worker = site.shop.worker(1, threads=2, COUNTERFOIL_LEASE_SECONDS="600")
     watchdog, web = site.commands.watchdog(), site.commands.web()
     api, task = Api.holding("operator", url=web.url), site.shop.start(order)
     assert sent.pid
