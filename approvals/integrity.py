@@ -12,7 +12,7 @@ from weakref import WeakKeyDictionary
 from django import db
 from django.conf import settings
 
-from approvals import controls
+from approvals import controls, restores
 from ledger import writer
 from ledger.access import Actor, May
 from ledger.draft import text
@@ -41,7 +41,8 @@ def check(actor: str) -> None:
         witness.check([settings.HOME])
         try:
             witness.check(witness.folders()[1:] if last is None else [])
-            witness.advance(settings.HOME)
+            if not db.connection.in_atomic_block:
+                witness.advance(settings.HOME)
         except OSError as error:
             if last is None:
                 log.warning(
@@ -49,8 +50,14 @@ def check(actor: str) -> None:
                 )
     except Damaged as damage:
         halt(actor, damage)
-    else:
-        _checked_at[db.connection.connection] = time.monotonic()
+        return
+    restores.look(actor)
+    try:
+        controls.check()
+    except Damaged as damage:
+        alarms.sound(actor, "damaged", damage)
+    checked = {db.connection.connection: time.monotonic()}
+    db.transaction.on_commit(lambda: _checked_at.update(checked))
 
 
 def halt(actor: str, damage: Damaged) -> None:
@@ -71,6 +78,9 @@ def close_alarm(actor: Actor, id: UUID, reason: str) -> alarms.Alarm:
             raise Conflict("not_in_force", "That alarm is not in force. It may just have closed.")
         if not reason.strip():
             raise Invalid("reason_required", "Say what you found, and what you did about it.")
+        if alarm.facts.cause == "restored":
+            restores.close(actor, reason)
+            return alarm
         if alarm.facts.cause != "diverged":
             writer.record(actor.id, f.AlarmClosed(alarm=id), reason=text(reason.strip()))
             return alarm

@@ -15,12 +15,13 @@ from ledger.errors import Conflict, Invalid, not_found
 from ledger.models import Definition
 from ledger.pure import facts as f
 
-# A call counts once, however many of its attempts ended in doubt. An operator's kill also leaves
+# A call counts once, however many of its attempts ended in doubt. A kill or a restore also leaves
 # doubt, but says nothing about the health of the target.
 _DOUBTS = """
 SELECT count(DISTINCT id) FROM ledger_intent, jsonb_array_elements(attempts) attempt
  WHERE tool = %(tool)s AND (status_at >= %(since)s OR status = 'in_doubt')
-   AND (attempt->>'doubted_at')::timestamptz >= %(since)s AND attempt->>'cause' <> 'killed'
+   AND (attempt->>'doubted_at')::timestamptz >= %(since)s
+   AND attempt->>'cause' NOT IN ('killed', 'restore')
 """
 
 

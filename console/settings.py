@@ -38,7 +38,7 @@ _libpq = {
 DATABASE_CONNINFO = make_conninfo(**_libpq)
 DATABASES = {
     "default": {
-        "ENGINE": "django.db.backends.postgresql",
+        "ENGINE": "ledger.backend",
         "NAME": _libpq.get("dbname", ""),
         "CONN_MAX_AGE": None,
         "CONN_HEALTH_CHECKS": True,
@@ -93,6 +93,7 @@ MIDDLEWARE = [
     "allauth.account.middleware.AccountMiddleware",
     "django_htmx.middleware.HtmxMiddleware",
     "console.pages.access.gate.SecondFactorGate",
+    "console.web.acknowledging.middleware",
 ]
 ROOT_URLCONF = "console.urls"
 USE_I18N = False

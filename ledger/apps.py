@@ -5,12 +5,16 @@ from django.apps import AppConfig
 from django.db.backends.signals import connection_created
 from django.dispatch import Signal
 
-# An intent that is not on disk is not written first, whatever the server's default. The timeout
-# stops a frozen process from holding a task's row for ever.
-_SESSION = """
+from ledger import durability
+from ledger.backend.base import watch_for_unacknowledged_commits
+
+# The timeout stops a frozen process from holding a task's row for ever. Each commit of events makes
+# itself durable, so the level here is for all others. A commit that was not acknowledged shows
+# only in a warning, which must therefore reach us.
+_SESSION = f"""
 SELECT set_config('idle_in_transaction_session_timeout', '15s', false),
-       CASE current_setting('synchronous_commit')
-           WHEN 'off' THEN set_config('synchronous_commit', 'on', false) END
+       set_config('synchronous_commit', {durability.LEVEL}, false),
+       set_config('client_min_messages', 'warning', false)
 """
 
 connected = Signal()
@@ -21,7 +25,9 @@ _prepared: WeakSet[object] = WeakSet()
 def _prepare_session(connection: Any, **_: Any) -> None:
     """Django also calls this for a connection that a pool has merely lent again."""
     if connection.connection not in _prepared:
-        connection.connection.execute(_SESSION)
+        with connection.wrap_database_errors:
+            connection.connection.execute(_SESSION)
+        watch_for_unacknowledged_commits(connection.connection)
         _prepared.add(connection.connection)
         connected.send(None)
 

@@ -16,7 +16,7 @@ from django.core.cache import cache
 from approvals import integrity
 from console.notifications import sender
 from console.notifications.wire import Undelivered
-from ledger import clock
+from ledger import clock, durability
 from ledger.pure.events import Damaged
 from ledger.pure.tlog.checkpoints import Checkpoint
 from ledger.sealing import files, witness
@@ -52,6 +52,7 @@ def duty(actor: str, place: str, send: Callable[[Checkpoint], None]) -> Callable
         try:
             if (head := witness.check([settings.HOME])) == sent:
                 return
+            durability.confirm()
             send(head)
             sent, standing = head, Standing(place, head.size, clock.now())
         except Damaged as damage:

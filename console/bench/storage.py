@@ -5,7 +5,7 @@ from datetime import datetime
 
 from django.db import connection, transaction
 
-from ledger import clock
+from ledger import clock, durability
 from ledger.apps import connected
 from ledger.database import query
 
@@ -23,6 +23,7 @@ _saved_for: object = None
 
 
 def install() -> None:
+    durability.waived = True
     _run(_CLOCK)
     _save("empty")
 

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterator
 
 import ledger.verify
-from approvals import integrity
+from approvals import integrity, restores
 from console import startup
 from console.commands import progress
 from ledger import keyfile
@@ -103,6 +103,14 @@ def accept_restore(reason: str, force: bool) -> None:
     for task in done.unreadable:
         print(f"Task {task} cannot be read, so it was not paused. Run: counterfoil rebuild")
     _remind("Tools may run again. Before you resume a task, check what it did after the backup.")
+    print(restores.ADVICE)
+
+
+def close_restore(reason: str) -> None:
+    with session():
+        integrity.check(COMMAND_LINE.id)  # No other part may have run since the restore.
+        restores.close(COMMAND_LINE, reason)
+    print("The restore is closed. Calls that are already in doubt must still be settled.")
 
 
 def _remind(news: str) -> None:

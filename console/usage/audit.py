@@ -55,7 +55,12 @@ def _prepare(parser: argparse.ArgumentParser) -> None:
 def _restore(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--reason", required=True, help="which backup, and why; kept in the ledger")
-    add("--force", action="store_true", help="even if no checkpoint kept here shows the restore")
+    add("--force", action="store_true", help="even if nothing here shows the restore")
+
+
+def _close_restore(parser: argparse.ArgumentParser) -> None:
+    why = "how you know that no call will be repeated; kept in the ledger"
+    parser.add_argument("--reason", required=True, help=why)
 
 
 COMMANDS: dict[str, Command] = {
@@ -73,6 +78,11 @@ COMMANDS: dict[str, Command] = {
     "rotate signing": ("audit.rotate_signing", "Change the key that signs checkpoints.", []),
     "rotate encryption": ("audit.rotate_encryption", "Change the key for payloads.", [_prepare]),
     "restore accept": ("audit.accept_restore", "Go on from a restored backup.", [_restore]),
+    "restore close": (
+        "audit.close_restore",
+        "Send calls as usual again after a restore or a failover.",
+        [_close_restore],
+    ),
 }
 GROUPS = {
     "proof": "Print proofs about the log.",

@@ -15,7 +15,7 @@ from psycopg.conninfo import make_conninfo
 
 from approvals import policies
 from console import schema
-from ledger import clock
+from ledger import clock, identity
 from ledger.access import COMMAND_LINE
 from ledger.database import query
 from ledger.sealing import sealer
@@ -50,10 +50,11 @@ def _point_at(database):
 class Ledger:
     database: str
     home: Path
+    is_new_copy: bool = False
 
     @classmethod
     def new(cls, home, like=None):
-        made = cls(unique("ledger"), home)
+        made = cls(unique("ledger"), home, is_new_copy=like is not None)
         connection.close()
         as_superuser(
             f"CREATE DATABASE {made.database} TEMPLATE {like.database if like else 'template1'}"
@@ -77,6 +78,10 @@ class Ledger:
                 override_settings(HOME=self.home),
                 Commands(COUNTERFOIL_HOME=self.home, DATABASE_URL=url) as self.commands,
             ):
+                if self.is_new_copy:  # It stands in for the original, and is no restore of it.
+                    identity.Comparison().record(COMMAND_LINE.id)
+                    sealer.seal(COMMAND_LINE.id)
+                    self.is_new_copy = False
                 yield self
         finally:
             _point_at(before)

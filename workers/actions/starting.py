@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from uuid import UUID, uuid4
 
 from counterfoil import _codec
-from ledger import accounts, cases, keyfile, reading, schemas
+from ledger import accounts, cases, durability, keyfile, reading, schemas
 from ledger.access import Actor, May
 from ledger.draft import TaskDraft
 from ledger.errors import Conflict, Invalid, NotFound
@@ -33,6 +33,7 @@ def start(
     if idempotency_key is not None:
         task = derived_id("task", actor, idempotency_key)
         if _is_repeat(task, agent, stored, person):
+            durability.confirm()
             return task, False
     definition = creation.definition(agent, lambda name: actor.may(May.START, name))
     creation.check_input(definition, input)
@@ -42,7 +43,8 @@ def start(
             cases.change(draft, case)
         then(draft)
 
-    created = creation.create(task, actor.id, definition, stored, describe, on_behalf_of=person)
+    facts = {"on_behalf_of": person, "keyed": idempotency_key is not None}
+    created = creation.create(task, actor.id, definition, stored, describe, **facts)
     return task, created or not _is_repeat(task, agent, stored, person)
 
 

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 from uuid import UUID
 
+from approvals import restores
 from ledger import authorised, schemas, writer
 from ledger.database import query
 from ledger.draft import TaskDraft
@@ -58,4 +59,5 @@ def create(
         draft.add(created, input=draft.hide(input, declared["secret"]))
         then(draft)
 
+    restores.notice(actor)
     return writer.create(task, actor, agent.name, begin)

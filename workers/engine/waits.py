@@ -18,7 +18,7 @@ from ledger.pure import records
 from ledger.pure.state import OPEN_INTENT
 
 # A condition on `task`, a row of ledger_task, and `wait`, one `f.Wait` as jsonb. Its parameters are
-# `now`, and `stops`, the ids of the stops in force. Each subquery is one look in an index.
+# `now`, and `stops`, as `controls.stop_ids` gives them. Each subquery is one look in an index.
 IS_OVER = f"""(
 (wait->>'until')::timestamptz <= %(now)s::timestamptz OR CASE wait->>'kind'
   WHEN 'intent' THEN (
@@ -48,12 +48,12 @@ SELECT number FROM ledger_task task,
 
 def first_over(draft: TaskDraft, waits: Sequence[f.Wait]) -> f.Wait | None:
     """One of these waits that is over. Events in the draft that are not committed do not count."""
-    stops = controls.current().stops if any(wait.stop for wait in waits) else ()
+    stops = controls.stop_ids() if any(wait.stop for wait in waits) else None
     parameters = {
         "task": draft.state.task.id,
         "waits": records.encode(waits).decode(),
         "now": draft.at,
-        "stops": list(stops),
+        "stops": stops,
     }
     rows = query(_FIRST_OVER, parameters)
     return waits[rows[0][0] - 1] if rows else None

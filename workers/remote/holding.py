@@ -123,6 +123,8 @@ def holding(caller: Caller, *, afresh: bool = False) -> Iterator[RemoteHold]:
         known, kept.history = kept.history, None  # It is put back only if it can be trusted.
         if afresh or (known and row.ended and known.current().task.seq != row.seq):
             known = None  # What has ended can be erased.
+        if known and (ours := known.current().task).seq >= row.seq and ours.head != row.head:
+            known = None  # After a failover, it may have events that the database lacks.
         history = known or History(caller.task)
         hold = RemoteHold(history, caller.worker, row.epoch, Unwatched())
         hold.lease_until = row.lease_until or row.last_at

@@ -139,6 +139,7 @@ def _start(schedule: Schedule, input: dict[str, Any], moment: datetime) -> None:
             _codec.encode(inputs.for_tick(agent, input, moment)),
             lambda draft: cases.change(draft, case),
             requesters=tuple(schedule.authors),
+            tick=moment,
         )
         schedule.started += 1
         schedule.recent = [str(task), *schedule.recent][:10]

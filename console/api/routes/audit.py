@@ -88,7 +88,7 @@ class Alarm(Output):
 
 def get_checkpoint(actor: Actor) -> Text:
     """Get the latest checkpoint, as a signed note"""
-    return Text(tree.head().note)
+    return Text(tree.durable_head().note)
 
 
 def prove_event(actor: Actor, id: UUID, query: events.AtEvent) -> Text:

@@ -1,5 +1,6 @@
 """The ledger's own integrity, and who took or saw it."""
 
+from approvals.restores import SIGNS
 from console.pages.sentences.forms import Say, Sentences, each, either
 from ledger.pure import facts as f
 from ledger.sealing.alarms import SUMMARIES
@@ -15,6 +16,9 @@ SENTENCES: Sentences = {
     f.SigningKeyRotated: Say("A new key took over the signing of checkpoints.", icon="lock"),
     f.EncryptionKeyRotated: Say("{who} made {key} the key for new payloads.", icon="lock"),
     f.LogRestored: Say("{who} accepted a backup of {kept} sealed events.", "warn", "alert"),
+    f.DatabaseIdentified: Say("The ledger noted which database it is in.", "quiet"),
+    f.RestoreNoticed: each("sign", SIGNS, "Calls may have been forgotten: ….", "warn", "alert"),
+    f.RestoreClosed: Say("{who} closed the restore, so calls are sent as usual.", icon="check"),
     f.AlarmRaised: each("cause", SUMMARIES, "An integrity alarm was raised: ….", "bad", "alert"),
     f.AlarmClosed: Say("{who} closed an integrity alarm.", icon="check"),
     f.VerificationFinished: either(

@@ -11,6 +11,7 @@ CAUSES: dict[str | None, str] = {
     "worker_silent": "the worker went silent",
     "killed": "the task was killed",
     "shutdown": "the worker was shut down",
+    "restore": "it stands for any that the restored database has forgotten",
 }
 BLOCKS: dict[str | None, str] = {
     "diverged": "its replay differs from what the ledger recorded",

@@ -7,7 +7,14 @@ from uuid import UUID
 from ledger.pure import records
 
 Cause = Literal[
-    "raised", "timeout", "worker_died", "worker_failed", "worker_silent", "killed", "shutdown"
+    "raised",
+    "timeout",
+    "worker_died",
+    "worker_failed",
+    "worker_silent",
+    "killed",
+    "shutdown",
+    "restore",
 ]
 Witness = Literal["tool", "readback", "person"]
 Form = Literal["value", "typed", "described"]

@@ -1,12 +1,15 @@
 """Events of the system chain about the ledger's own integrity."""
 
+from datetime import datetime
 from typing import Literal
 from uuid import UUID
 
 from ledger.pure.facts.base import Facts
 
-AlarmCause = Literal["diverged", "unsealable", "damaged"]
-"""The database does not extend a checkpoint, the sealer refused an event, or a check failed."""
+AlarmCause = Literal["diverged", "unsealable", "damaged", "restored"]
+"""The database does not extend a checkpoint, the sealer refused an event, a check failed, or
+PostgreSQL shows that the database is a copy."""
+RestoreSign = Literal["timeline", "cluster", "database", "tables", "declared"]
 
 
 class LogHeartbeat(Facts, type="log.heartbeat"):
@@ -29,6 +32,30 @@ class LogRestored(KeySuccession, type="log.restored"):
 
     checkpoint: str | None
     kept: int
+
+
+class DatabaseIdentified(Facts, type="database.identified"):
+    """PostgreSQL's system identifier and timeline, if it gives them, and the database's oid.
+
+    `loaded_by` is the transaction that wrote the row of the ledger's first event.
+    """
+
+    cluster: str | None
+    timeline: int | None
+    database: int
+    loaded_by: int
+
+
+class RestoreNoticed(Facts, type="restore.noticed"):
+    """The database may have forgotten what was done between `since` and `until`."""
+
+    sign: RestoreSign
+    since: datetime
+    until: datetime
+
+
+class RestoreClosed(Facts, type="restore.closed"):
+    """Calls are no longer put in doubt for having perhaps been forgotten."""
 
 
 class EncryptionKeyRotated(Facts, type="encryption_key.rotated"):

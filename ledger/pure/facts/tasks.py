@@ -22,7 +22,8 @@ class TaskCreated(Facts, type="task.created"):
     `lineage` lists a child's ancestors, the eldest first. `requesters` are those of the task that
     it came of. Tasks of one `lane` run in the order of their `position`. A `remote` task runs in
     its owner's process, and never on a worker. `format` is the version of the stored format that
-    it began under, since its history must replay as it first ran.
+    it began under, since its history must replay as it first ran. `keyed` says that it was
+    started with an idempotency key, and `tick` is the time that a schedule started it for.
     """
 
     version: str
@@ -38,6 +39,8 @@ class TaskCreated(Facts, type="task.created"):
     position: int = 0
     remote: bool = False
     format: int = 1
+    keyed: bool = False
+    tick: datetime | None = None
 
 
 class TaskSummoned(Facts, type="task.summoned"):

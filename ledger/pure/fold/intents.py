@@ -195,8 +195,10 @@ def _learn(intent: IntentState, event: Event, facts: f.IntentFacts) -> IntentSta
             )
         case f.AttemptDoubted():
             expect(intent.attempts[facts.attempt - 1].state == "in_flight", "it is not in flight")
+            # One that stands for a forgotten attempt uses up none of the tool's own.
+            limit = intent.attempt_limit + (facts.cause == "restore")
             return _amend(
-                replace(intent, error=facts.parts.get("error")),
+                replace(intent, error=facts.parts.get("error"), attempt_limit=limit),
                 [facts.attempt],
                 state="in_doubt",
                 cause=facts.cause,
