@@ -1,22 +1,50 @@
 """Log lines, as text or as JSON. They name tasks by id, and quote no payload.
 
 An exception's message may quote any value, so a traceback keeps its frames and its types, and a
-message only where that is known to be harmless.
+message only where that is known to be harmless. The same goes for what Python itself reports: a
+warning, an exception that nobody retrieved, and one that ends a thread or a finalizer.
 """
 
+import errno
 import json
 import logging
+import os
+import re
+import sys
+import threading
 import traceback
 from datetime import UTC, datetime
 
 import psycopg
 
+from ledger import known_secrets
 from ledger.errors import StartupError
 from ledger.pure.events import Damaged
 from workers import running
 
 FIELDS = ("task", "agent", "event", "schedule")
 """What a record may carry in `extra`."""
+
+_ASYNCIO_WORDS = re.compile(r"[A-Za-z -]*")
+"""What asyncio says before it quotes a task, a callback's arguments or an exception."""
+_WARNING = re.compile(r"(.*?:\d+: \w+): (coroutine '[\w.<>]+' was never awaited)?")
+
+_EXPLAINING = ("approvals.", "console.", "ledger.", "workers.")
+"""These loggers put an error in a line only when it is a refusal or a fault of the set-up."""
+
+log = logging.getLogger(__name__)
+
+
+def capture_python_reports() -> None:
+    """Python would print these straight to standard error, messages and all."""
+
+    def report(what: str, error: BaseException | None) -> None:
+        if not isinstance(error, SystemExit):
+            log.error("%s", what, exc_info=error)
+
+    logging.captureWarnings(True)
+    threading.excepthook = lambda args: report("A thread failed.", args.exc_value)
+    sys.unraisablehook = lambda args: report("Python ignored an exception.", args.exc_value)
 
 
 class Text(logging.Formatter):
@@ -25,14 +53,19 @@ class Text(logging.Formatter):
         self._quoting = quoting
 
     def format(self, record: logging.LogRecord) -> str:
-        line = f"{self.formatTime(record)} {record.levelname} {record.name}: {record.getMessage()}"
+        line = f"{self.formatTime(record)} {record.levelname} {record.name}: {self.message(record)}"
         return "\n".join(filter(None, [line, self.trace(record)]))
+
+    def message(self, record: logging.LogRecord) -> str:
+        text = record.getMessage() if self._quoting else _unquoted_message(record)
+        return known_secrets.blank_all(text)
 
     def trace(self, record: logging.LogRecord) -> str | None:
         if not (error := record.exc_info and record.exc_info[1]):
             return None
-        lines = traceback.format_exception(error) if self._quoting else _unquoted(error, set())
-        return "".join(lines).rstrip()
+        if self._quoting:
+            return known_secrets.blank_all("".join(traceback.format_exception(error)).rstrip())
+        return "".join(_unquoted(error, set())).rstrip()
 
 
 class Json(Text):
@@ -42,7 +75,7 @@ class Json(Text):
             "level": record.levelname.lower(),
             "logger": record.name,
             "pid": record.process,
-            "message": record.getMessage(),
+            "message": self.message(record),
             "task": _task(record),
             **{name: getattr(record, name) for name in FIELDS if hasattr(record, name)},
             "exception": self.trace(record),
@@ -54,6 +87,24 @@ def _task(record: logging.LogRecord) -> object:
     about = [record.exc_info and record.exc_info[1], *(record.args or ())]
     damaged = (thing.chain for thing in about if isinstance(thing, Damaged) and thing.chain.int)
     return next(damaged, running.task.get())
+
+
+def _unquoted_message(record: logging.LogRecord) -> str:
+    text = record.getMessage()
+    if record.name == "asyncio" and (words := _ASYNCIO_WORDS.match(text)):
+        return words[0].strip()
+    if record.name == "py.warnings":
+        warning = _WARNING.match(text)
+        return ": ".join(filter(None, warning.groups())) if warning else "A warning."
+    # A line may quote its own exception, as in `log.exception("It failed: %r", error)`.
+    about = [record.exc_info and record.exc_info[1], *(record.args or ())]
+    for error in (thing for thing in about if isinstance(thing, BaseException)):
+        if error is about[0] or not record.name.startswith(_EXPLAINING):
+            shown = ": ".join(filter(None, [type(error).__name__, _harmless(error)]))
+            quotes = [re.escape(quote) for quote in (repr(error), str(error)) if len(quote) > 3]
+            if quotes and _harmless(error) != str(error):
+                text = re.sub("|".join(quotes), shown.replace("\\", r"\\"), text)
+    return text
 
 
 def _unquoted(error: BaseException, seen: set[int]) -> list[str]:
@@ -76,7 +127,9 @@ def _harmless(error: BaseException) -> str | None:
         case Damaged() | StartupError() | ImportError():
             return str(error)
         case OSError():
-            return error.strerror
+            # `strerror` is whatever the code that raised it chose to say.
+            is_systems = isinstance(error.errno, int) and error.errno in errno.errorcode
+            return os.strerror(error.errno) if error.errno and is_systems else None
         case psycopg.OperationalError() | psycopg.errors.InsufficientPrivilege():
             return str(error).partition("\n")[0]
         case psycopg.Error():

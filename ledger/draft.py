@@ -5,7 +5,7 @@ from datetime import datetime
 from uuid import UUID
 
 from counterfoil import _codec
-from ledger import clock, keyfile
+from ledger import clock, keyfile, known_secrets, reading
 from ledger.pure import events, fold, packing
 from ledger.pure.events import Event, Link, Stored
 from ledger.pure.facts import Facts, IntentFacts
@@ -13,6 +13,11 @@ from ledger.pure.fold import intents as fold_intents
 from ledger.pure.records import replace
 from ledger.pure.state import Overlay, State
 from ledger.pure.tool_secrets import Finder
+
+_PROSE = ("error", "summary")
+"""Parts that are worth reading without a secret that they quote, and that no code needs whole."""
+_STRUCTURAL = ("about", "schema")
+"""Parts that describe other values, and are read without their secrets."""
 
 
 def text(words: str | None) -> bytes | None:
@@ -36,11 +41,15 @@ class Draft:
         self.ciphertexts: dict[str, bytes] = {}
         self.guards: dict[str, int] = {}
         self.companions: list[Callable[[], object]] = []
+        self.secrets = known_secrets.for_draft()
         self._attached: dict[str, str] = {}
 
     def add(self, facts: Facts, /, *, ref: int | None = None, **parts: bytes | None) -> Event:
         """Add an event. Each keyword is a new part; `facts.parts` may name existing ones."""
         given = {name: self.hide_typed(part) for name, part in parts.items() if part is not None}
+        for name in given.keys() - _STRUCTURAL:
+            part = self.secrets.blank(given[name]) if name in _PROSE else given[name]
+            given[name] = self.withhold(part)
         new = {name: self._encrypt(part) for name, part in given.items()}
         if new or self._attached:
             facts = replace(facts, parts=facts.parts | new | self._attached)
@@ -60,10 +69,22 @@ class Draft:
         """The part to store for any value. What a `SecretStr` holds goes with the next event."""
         return packing.hide_typed(value, self._keep_secret)
 
+    def withhold(self, value: bytes) -> bytes:
+        """The part to store for any value. What repeats a known secret goes with the next event."""
+        return self.secrets.hide(self.hide_typed(value), self._keep_echo)
+
     def hide_echoes(self, value: bytes, arguments: bytes, secrets: Collection[str]) -> bytes:
         """The part to store for what a call returned. Only a worker gets it back whole."""
-        texts = packing.secrets_in(arguments, secrets)
-        return packing.hide_echoes(value, texts, self._keep_secret) if texts else value
+        named = packing.members(arguments) if secrets else {}
+        own = [arguments] if "$" in named else [named[name] for name in secrets if name in named]
+        self.secrets.learn(b"\2" + each for each in (*own, *packing.typed_secrets(arguments)))
+        return self.withhold(value)
+
+    def learn_secrets(self, places: Collection[tuple[UUID, str]]) -> None:
+        """Before taking these stored values, so that what they withhold is withheld here too."""
+        parts: dict[str, bytes] = {}
+        reading.values(places, parts, secrets=True)
+        self.secrets.learn(parts.values())
 
     def hide_found(self, value: bytes, finder: Finder) -> bytes:
         """The part to store for a value that may hold the secret arguments of tool calls."""
@@ -74,6 +95,10 @@ class Draft:
         return packing.moved(parts[commitment], parts, self._keep_secret)
 
     def _keep_secret(self, value: bytes) -> str:
+        self.secrets.learn([value])
+        return self._keep_echo(value)
+
+    def _keep_echo(self, value: bytes) -> str:
         return self.attach(f"{packing.SECRET}{len(self.contents)}", value)
 
     def together(self, write: Callable[[], object]) -> None:

@@ -9,6 +9,7 @@ stretch of its text with a reference between two of them, and unpacking is plain
 A secret's own part begins with 0x02, so that it is withheld however it is asked for.
 """
 
+import functools
 import json
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping
@@ -28,6 +29,10 @@ GROUP = 8
 """Items of a list are grouped from its start, so that appending changes only the last groups."""
 
 _TOKEN = re.compile(rb'"[^"\\]*+(?:\\.[^"\\]*+)*+"|[\[\]{},]')
+_ITEM = re.compile(
+    rb'"[^"\\]*+(?:\\.[^"\\]*+)*+"|[\[\]{}]|-?[0-9][0-9.eE+-]*|\x00[^\x00]*\x00|\x01[^\x01]*\x01'
+)
+"""A string, a bracket, a number or a reference."""
 _TYPED_SECRET = re.compile(rb'\{"\$":"secret","class":"[^"]*","v":(?=\[)')
 _REFERENCE = re.compile(rb"\x00([0-9a-f]{64}):([0-9]+)\x00|\x01([0-9a-f]{64})\x01")
 
@@ -100,32 +105,70 @@ def _typed_secrets(value: bytes) -> Iterator[tuple[int, int]]:
         yield secret.end(), end
 
 
-def secrets_in(arguments: bytes, names: Collection[str]) -> set[bytes]:
-    """The stored text of each string or number in those arguments that is long enough to tell."""
-    named = members(arguments) if names else {}
-    texts = [arguments] if "$" in named else [named[name] for name in names if name in named]
-    texts += [arguments[start:end] for start, end in _typed_secrets(arguments)]
-    strings = (match for text in texts for match in _TOKEN.finditer(text))
-    values = (m[0][1:-1] for m in strings if not m.string.startswith(b":", m.end()))
-    numbers = (n for text in texts for n in re.findall(rb"[0-9]+", _TOKEN.sub(b" ", text)))
-    return {value for value in (*values, *numbers) if len(value) >= SHORTEST_ECHO}
+def typed_secrets(value: bytes) -> list[bytes]:
+    """What each pydantic secret in the value holds."""
+    return [value[start:end] for start, end in _typed_secrets(value)]
 
 
-def hide_echoes(value: bytes, secrets: Collection[bytes], keep: Callable[[bytes], str]) -> bytes:
-    """Cut out each string that repeats a secret, or all of a value that repeats one elsewhere."""
+def scalars(value: bytes) -> Iterator[str]:
+    """The text of each string and number in it, but for names and what describes a type."""
+    name = b""
+    for match in _ITEM.finditer(value):
+        token = match[0]
+        if _is_name(match):
+            name = token
+            continue
+        if token.startswith(b'"') and name not in (b'"$"', b'"class"'):
+            yield json.loads(token)
+        elif token[:1] in b"-0123456789":
+            yield token.decode()
+        name = b""
 
-    def echoes(text: bytes) -> bool:
-        return any(each in text for each in secrets)
 
-    def cut(text: bytes) -> bytes:
-        return secret(text, keep) if echoes(text) else text
+def hide_echoes(value: bytes, echoes: Callable[[str], bool], keep: Callable[[bytes], str]) -> bytes:
+    """Cut out each string or number that `echoes` a secret, with as little else as can be."""
+    cuts: list[tuple[int, int]] = []
+    open_at: list[int] = []
+    doomed: set[int] = set()
+    for match in _ITEM.finditer(value):
+        token = match[0]
+        if token in (b"{", b"["):
+            open_at.append(match.start())
+        elif token in (b"}", b"]"):
+            start = open_at.pop() if open_at else -1
+            if start in doomed and is_plain(value[start : match.end()]):
+                cuts.append((start, match.end()))
+        elif token.startswith(b'"') or token[:1] in b"-0123456789":
+            is_tagged = bool(open_at) and value.startswith(b'{"$":', open_at[-1])
+            if is_tagged and not value.endswith(b'"v":', 0, match.start()):
+                continue  # It describes the type.
+            is_text = token.startswith(b'"')
+            # Few digits are an amount or a count more often than they are a secret.
+            if len(token) > 3 and echoes(json.loads(token) if is_text else token.decode()):
+                if open_at and (is_tagged or _is_name(match)):
+                    doomed.add(open_at[-1])  # No placeholder can stand for a name or a decimal.
+                else:
+                    cuts.append(match.span())
+    kept, end = [], 0
+    reference = functools.cache(lambda text: secret(text, keep))
+    for start, stop in sorted(cuts, key=lambda cut: (cut[0], -cut[1])):
+        if start >= end:
+            kept += [value[end:start], reference(value[start:stop])]
+            end = stop
+    return b"".join([*kept, value[end:]])
 
-    if not echoes(value):
-        return value
-    in_a_name = (echoes(m[0]) and value.startswith(b":", m.end()) for m in _TOKEN.finditer(value))
-    if b'"$"' in value or any(in_a_name) or echoes(_TOKEN.sub(b" ", value)):
-        return cut(value)
-    return _TOKEN.sub(lambda match: cut(match[0]), value)
+
+def with_strings(value: bytes, change: Callable[[bytes], bytes]) -> bytes:
+    """The value with each of its strings changed, but for the names of members."""
+
+    def changed(match: re.Match[bytes]) -> bytes:
+        return change(match[0]) if match[0].startswith(b'"') and not _is_name(match) else match[0]
+
+    return _ITEM.sub(changed, value)
+
+
+def _is_name(match: re.Match[bytes]) -> bool:
+    return match.string.startswith(b":", match.end())
 
 
 def references(content: bytes, *, secrets: bool) -> Iterator[str]:
