@@ -6,11 +6,22 @@ import traceback
 from importlib.machinery import PathFinder
 from pathlib import Path
 
+from console import django_guard
 from counterfoil._decorators import agents, tools
 from ledger.errors import StartupError
 
 OUR_PACKAGES = ("approvals", "console", "ledger", "workers")
 SAMPLES = "console.demo."
+
+
+def host(apps: list[str]) -> None:
+    """Load them in a process that goes on to run them, and does nothing else."""
+    django_guard.install({_module_name(app).partition(".")[0] for app in apps})
+    load(apps)
+    try:
+        django_guard.check_environment()
+    except django_guard.DjangoRefused as refusal:
+        raise StartupError(str(refusal)) from None
 
 
 def load(apps: list[str]) -> None:
