@@ -8,21 +8,19 @@ from django.db import transaction
 
 from counterfoil._definitions import version_of
 from ledger import writer
-from ledger.errors import StartupError
 from ledger.models import Agent, Definition
 from ledger.pure import facts as f
 from workers.models import Process
+from workers.names import claims
 
 
-class Declared(Protocol):
+class Declared(claims.Named, Protocol):
     """An agent or a tool, or a supervisor's outline of one."""
 
     @property
     def kind(self) -> str: ...
     @property
     def name(self) -> str: ...
-    @property
-    def version(self) -> str: ...
     def document(self) -> dict[str, Any]: ...
 
 
@@ -36,7 +34,7 @@ def publish(
     worker.agents = sorted(agents)
     worker.tools = {name: tool.__module__ for name, tool in tools.items()}
     worker.versions = {name: agent.version for name, agent in agents.items()}
-    _refuse_namesakes(worker)
+    claims.for_worker(worker.id, agents, tools)
     for declared in (*agents.values(), *tools.values()):
         kind, name = declared.kind, declared.name
         definition = record(worker.id, declared.document())
@@ -67,16 +65,3 @@ def record(actor: str, document: dict[str, Any]) -> Definition:
     if new:
         writer.record(actor, f.DefinitionPublished(**named, version=version))
     return definition
-
-
-def _refuse_namesakes(worker: Process) -> None:
-    """A worker that shares an agent with us is another version of our code, and may differ."""
-    for other in Process.alive("worker"):
-        if set(other.agents).isdisjoint(worker.agents):
-            for name, module in worker.tools.items():
-                if other.tools.get(name, module) != module:
-                    raise StartupError(
-                        f"Two tools are named {name}: one in {module}, and one in "
-                        f"{other.tools[name]} on the worker at {other.host}. They would share "
-                        "business keys and policy, so give one another name=."
-                    )

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from counterfoil import _options
+from counterfoil import _options, _origin
 from ledger import schemas
 from ledger.access import Actor
 from ledger.models import Agent, Definition
@@ -32,6 +32,11 @@ def agent(actor: Actor, name: str) -> Definition:
 def tool(actor: Actor, document: dict[str, Any]) -> str:
     """Its version, which is worked out here, so that no client can speak for another's."""
     return catalog.introduce(actor.id, document, _check).version
+
+
+def origin(actor: Actor, marks: list[str]) -> tuple[str, ...]:
+    """A client that says nothing of its tool's code is known by its account."""
+    return tuple(marks) or (_origin.mark("account", actor.id),)
 
 
 def _check(document: dict[str, Any]) -> None:

@@ -12,10 +12,86 @@ from ledger.models import Intent
 from ledger.pure import facts as f
 from ledger.pure.state import IntentState
 from workers.engine.work import sight
+from workers.names import claims, owners
+from workers.names.owners import Owners
 
 
-def keyed_hash(tool: str, key: str) -> str:
-    return keyfile.keys().mac("business key", _codec.encode([tool, key])).hex()
+def keyed_hash(key_space: str, key: str) -> str:
+    """Each owner of a tool's name has a key space of its own."""
+    return keyfile.keys().mac("business key", _codec.encode([key_space, key])).hex()
+
+
+def hash_for(draft: TaskDraft, tool: str, key: str | None) -> str | None:
+    """The hash of a key of the tool that this task's agent knows by that name."""
+    if not key:
+        return None
+    owner = owners.current().for_agent(tool, draft.state.task.agent)
+    return keyed_hash(owner.key_space if owner else tool, key)
+
+
+def check_owner(draft: TaskDraft, call: ToolCall) -> Owners | None:
+    """None if the tool's name is another team's, and the call has been refused."""
+    known, refusal = claims.for_call(draft.actor, draft.state.task.agent, call)
+    if refusal is None:
+        return known
+    refused = f.CallRefused(address=call.address, name=call.name, code="not_executed")
+    draft.add(refused, arguments=draft.hide(call.arguments, call.secret), reason=text(refusal))
+    return None
+
+
+def first_call(
+    draft: TaskDraft, call: ToolCall, known: Owners
+) -> tuple[IntentState, str | None] | None:
+    """The call that has this one's key. If it may be another tool's, advice comes with it."""
+    agent = draft.state.task.agent
+    if not (call.key and (owner := known.for_agent(call.name, agent))):
+        return None
+    for space in sorted({owner.key_space, *owner.same_as}):
+        if first := holder(draft, keyed_hash(space, call.key)):
+            if first.tool != call.name or first.agent in owner.agents:
+                return first, None
+            return first, (
+                f"by a tool of this name in agent {first.agent}, before owners were recorded. If "
+                f"that is the same tool, an admin can run `counterfoil name share {call.name} "
+                f"--with {first.agent}`, and if not, `counterfoil name hand-over {call.name} "
+                f"--to {agent}`"
+            )
+    return _under_an_old_name(draft, call, known)
+
+
+def _under_an_old_name(
+    draft: TaskDraft, call: ToolCall, known: Owners
+) -> tuple[IntentState, str] | None:
+    """A call with this key, by a tool that the same code had and no longer has."""
+    if not call.key or call.keyed_tools is None:
+        return None
+    agent = draft.state.task.agent
+    # For each hash that the key would have had, whether the tool came from the same file or code.
+    is_same_code = {
+        keyed_hash(owner.key_space, call.key): not owner.marks.isdisjoint(call.origin)
+        for owner in known.missing_from(call.name, call.keyed_tools)
+        if owner.has(agent) or not owner.marks.isdisjoint(call.origin)
+    }
+    used = Intent.objects.filter(key__in=is_same_code) if is_same_code else []
+    for key in sorted({row.key for row in used if row.key}):
+        if (first := holder(draft, key)) and (is_same_code[key] or first.agent == agent):
+            return first, (
+                f"by tool {first.tool}, which this code no longer has. If that was renamed, give "
+                f'it name="{first.tool}", or have an admin run `counterfoil name rename '
+                f"{first.tool} {call.name}`. If not: `counterfoil name separate {first.tool} "
+                f"{call.name}`"
+            )
+    return None
+
+
+def refuse_doubtful(
+    draft: TaskDraft, call: ToolCall, first: IntentState, advice: str
+) -> f.Wait | None:
+    """To run might repeat the first call, and to take its result might take another tool's."""
+    if first.is_open:
+        return f.Wait(kind="key", intent=first.id)
+    _refuse(draft, call, None, advice)
+    return None
 
 
 def holder(draft: TaskDraft, key: str) -> IntentState | None:
@@ -64,8 +140,9 @@ def follow(draft: TaskDraft, call: ToolCall, first: IntentState) -> f.Wait | Non
             first_intent=first.id,
             form=first.form,
         )
-        result = draft.hide_echoes(parts[first.result], call.arguments, call.secret)
-        draft.add(same, arguments=draft.hide(call.arguments, call.secret), result=result)
+        draft.learn_secrets(wanted)
+        arguments = draft.hide(call.arguments, call.secret)
+        draft.add(same, arguments=arguments, result=parts[first.result])
         sight.rely_on(draft, first)
     return None
 

@@ -1,0 +1,74 @@
+"""What an admin can do about a name. Each action is one event in the system chain."""
+
+from typing import Literal
+
+from django.db import transaction
+
+from counterfoil._definitions import NAME
+from ledger import writer
+from ledger.access import Actor, May
+from ledger.errors import Conflict, Invalid
+from ledger.pure import facts as f
+from workers.names import claims
+from workers.names.owners import Owner, Owners
+
+
+@transaction.atomic
+def hand_over(actor: Actor, tool: str, agent: str) -> Owner:
+    """Give the name to the agent's own tool, with keys of its own. Returns the earlier owner."""
+    owner = _owner(_begin(actor, tool, agent), tool)
+    if (owner.agents | owner.presumed) == {agent}:
+        raise Conflict("already_owner", f"Agent {agent} already has the name {tool} to itself.")
+    writer.record(
+        actor.id, f.NameAssigned(kind="tool", name=tool, how="handed_over", agents=(agent,))
+    )
+    return owner
+
+
+@transaction.atomic
+def share(actor: Actor, tool: str, agent: str) -> Owner:
+    """Say that the agent's tool is the owner's, so that the two have the same keys."""
+    owner = _owner(_begin(actor, tool, agent), tool)
+    if agent not in owner.agents:
+        writer.record(
+            actor.id, f.NameAssigned(kind="tool", name=tool, how="shared", agents=(agent,))
+        )
+    return owner
+
+
+@transaction.atomic
+def relate(actor: Actor, old: str, new: str, how: Literal["renamed", "separated"]) -> None:
+    """Say whether `new` is the tool that was named `old`, and so whether it has its keys."""
+    _owner(_begin(actor, old, new), old)
+    if old == new:
+        raise Invalid("invalid_name", "Give two names: the tool's old one, and then its new one.")
+    writer.record(actor.id, f.NameAssigned(kind="tool", name=new, how=how, others=(old,)))
+
+
+@transaction.atomic
+def release(actor: Actor, agent: str) -> None:
+    """Let the next worker that defines an agent of this name have it, with its tasks."""
+    if agent not in _begin(actor, agent).of_agents:
+        raise Invalid("unknown_agent", f"No worker owns an agent named {agent}.")
+    writer.record(actor.id, f.NameAssigned(kind="agent", name=agent, how="released"))
+
+
+@transaction.atomic
+def everything(actor: Actor) -> Owners:
+    return _begin(actor)
+
+
+def _begin(actor: Actor, *names: str) -> Owners:
+    actor.require(May.ADMINISTER)
+    for name in names:
+        if not NAME.fullmatch(name):
+            raise Invalid("invalid_name", f"{name[:100]!r} cannot name a tool or an agent.")
+    writer.lock_system_chain()
+    return claims.adopt(actor.id)
+
+
+def _owner(known: Owners, tool: str) -> Owner:
+    if (owner := known.of_tool(tool)) is None:
+        message = f"No tool named {tool} has an owner. `counterfoil name list` shows those that do."
+        raise Invalid("unknown_tool", message)
+    return owner
