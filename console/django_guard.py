@@ -33,7 +33,7 @@ _OF_A_PROJECT = tuple(
     )
 )
 _OURS = {"approvals", "console", "ledger", "workers"}
-_GO_BETWEENS = {"django", "contextlib", "functools", "guardian", "allauth"}
+_GO_BETWEENS = {"django", "guardian", "allauth", *sys.stdlib_module_names}
 
 
 class DjangoRefused(ImportError):
@@ -92,7 +92,7 @@ def _guard_imports(packages: Collection[str]) -> None:
 
 def _is_users(module: Mapping[str, Any], packages: Collection[str]) -> bool:
     package, file = _package(module), str(module.get("__file__") or "")
-    if package in (*_OURS, "counterfoil", *sys.stdlib_module_names):
+    if package in (*_OURS, *_GO_BETWEENS, "counterfoil"):
         return False
     return package in packages or not ("/site-packages/" in file or "/dist-packages/" in file)
 

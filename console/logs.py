@@ -99,7 +99,7 @@ def _unquoted_message(record: logging.LogRecord) -> str:
     # A line may quote its own exception, as in `log.exception("It failed: %r", error)`.
     about = [record.exc_info and record.exc_info[1], *(record.args or ())]
     for error in (thing for thing in about if isinstance(thing, BaseException)):
-        if error is about[0] or not record.name.startswith(_EXPLAINING):
+        if error is about[0] or not str(record.name).startswith(_EXPLAINING):
             shown = ": ".join(filter(None, [type(error).__name__, _harmless(error)]))
             quotes = [re.escape(quote) for quote in (repr(error), str(error)) if len(quote) > 3]
             if quotes and _harmless(error) != str(error):

@@ -16,7 +16,8 @@ SAMPLES = "console.demo."
 
 def host(apps: list[str]) -> None:
     """Load them in a process that goes on to run them, and does nothing else."""
-    django_guard.install({_module_name(app).partition(".")[0] for app in apps})
+    own = [_module_name(app) for app in apps if not app.startswith(SAMPLES)]
+    django_guard.install({name.partition(".")[0] for name in own})
     load(apps)
     try:
         django_guard.check_environment()

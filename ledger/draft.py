@@ -14,7 +14,7 @@ from ledger.pure.records import replace
 from ledger.pure.state import Overlay, State
 from ledger.pure.tool_secrets import Finder
 
-_PROSE = ("error", "summary")
+_PROSE = ("error", "summary", "detail")
 """Parts that are worth reading without a secret that they quote, and that no code needs whole."""
 _STRUCTURAL = ("about", "schema")
 """Parts that describe other values, and are read without their secrets."""

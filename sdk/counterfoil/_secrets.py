@@ -17,7 +17,7 @@ T = TypeVar("T")
 _SHORTEST = 4
 """Blanking anything shorter would garble the message, and show what was blanked."""
 _TELLING = 8
-"""A shorter secret counts only as a whole word, since it may be part of any longer one by chance."""
+"""A shorter secret counts only as a whole word, since a longer word may hold it by chance."""
 _STRETCH = 12
 
 _ESCAPE = re.compile(

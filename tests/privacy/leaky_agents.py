@@ -101,8 +101,7 @@ class _Fragile:
         _fail(self.name)
 
 
-@cf.step(retry=1)
-async def find(name: str) -> None:
+async def _find(name: str) -> None:
     _fail(name)
 
 
@@ -110,7 +109,7 @@ async def find(name: str) -> None:
 def make_noise(name: str) -> None:
     async def with_a_callback():
         asyncio.get_running_loop().call_soon(_fail, name)
-        await asyncio.sleep(0)
+        await asyncio.wait([asyncio.create_task(_find(name))])
 
     for target, arguments in ((_fail, [name]), (asyncio.run, [with_a_callback()])):
         (thread := threading.Thread(target=target, args=arguments, name=name)).start()
@@ -124,11 +123,6 @@ def make_noise(name: str) -> None:
 
 
 @agent()
-async def noisy(name: str) -> None:
+def noisy(name: str) -> None:
     make_noise(name)
-    await asyncio.wait([asyncio.create_task(find(name))])
-
-
-@agent()
-def collector() -> None:
     gc.collect()

@@ -81,7 +81,6 @@ def test_an_approver_sees_what_is_beside_a_secret_and_cannot_edit_the_secret_awa
 
 def test_what_python_reports_by_itself_quotes_no_payload(leaky):
     leaky.start("noisy", name="Private Person").reaches("completed")
-    leaky.start("collector").reaches("completed")
     log = leaky.worker.output
     for report in (
         *("Task exception was never retrieved", "Exception in callback", "A thread failed"),
