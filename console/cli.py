@@ -60,7 +60,7 @@ def main() -> int:
 
         if function == "demo":
             environment.default_to_demo()
-        startup.load_django(quiet=options.pop("quiet", False))
+        startup.load_django(quiet=options.pop("quiet", False), hosting="apps" in options)
         handler = getattr(importlib.import_module(f"console.commands.{module}"), function)
         return handler(**options)  # type: ignore[no-any-return]
 

@@ -17,12 +17,29 @@ from ledger import pooling
 from ledger.errors import StartupError
 
 OLDEST_POSTGRESQL = 15
+SETTINGS_VARIABLE, OUR_SETTINGS = "DJANGO_SETTINGS_MODULE", "console.settings"
+WAY_FOR_DJANGO = (
+    "Run code that needs Django as a remote task, in your project's own process: "
+    "see docs/remote.md."
+)
 
 
-def load_django(*, quiet: bool = False) -> None:
-    os.environ["DJANGO_SETTINGS_MODULE"] = "console.settings"
+def load_django(*, quiet: bool = False, hosting: bool = False) -> None:
+    """`hosting` says that this command runs the user's code."""
+    from console import logs
+
+    theirs = os.environ.get(SETTINGS_VARIABLE) or OUR_SETTINGS
+    if hosting and theirs != OUR_SETTINGS:
+        raise StartupError(
+            f"{SETTINGS_VARIABLE} is {theirs}, but hosted code cannot use a Django project: in a "
+            f"worker, Django is Counterfoil's own. {WAY_FOR_DJANGO} If your agents do not need "
+            "it, unset the variable."
+        )
+    os.environ[SETTINGS_VARIABLE] = OUR_SETTINGS
     django.setup()
-    logging.captureWarnings(True)
+    logs.capture_python_reports()
+    if theirs != OUR_SETTINGS:
+        logs.log.warning("%s is ignored: Counterfoil has its own settings.", SETTINGS_VARIABLE)
     if quiet:
         for package in ("console", "workers"):
             logging.getLogger(package).setLevel(logging.WARNING)

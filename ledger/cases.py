@@ -96,7 +96,8 @@ def hold_key(key: str) -> None:
 def change(draft: TaskDraft, changes: Mapping[str, Any], address: str | None = None) -> None:
     """What is not given stays, labels replace, and subjects add. `due` is in seconds."""
     task = draft.state.task
-    old = Case.of(reading.part(task.id, task.case, dict(draft.contents)) if task.case else None)
+    stored = task.case and reading.part(task.id, task.case, dict(draft.contents), secrets=True)
+    old = Case.of(stored or None)
     new = _changed(old, changes)
     due_at = task.due_at if new.stage == old.stage else None
     if (due := changes.get("due")) is not None:

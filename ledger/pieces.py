@@ -39,7 +39,7 @@ class Pieces:
                 new[commitment] = text, salt
             return commitment
 
-        packed = packing.pack(draft.hide_typed(value), keep)
+        packed = packing.pack(draft.withhold(value), keep)
         if new:
             rows = query(_STORED, {"chain": draft.after.chain, "commitments": list(new)})
             self._stored.update(commitment for (commitment,) in rows)

@@ -18,6 +18,7 @@ from ledger.models import Account, Approval, Definition, Intent, Question, Signa
 from ledger.pure.state import UNFINISHED
 from workers.actions.starting import derived_id
 from workers.engine.intents import business_keys
+from workers.names import owners
 
 MOST_STAGES = 200
 
@@ -202,7 +203,8 @@ def _by_key(spellings: set[str]) -> QuerySet[Tag, UUID]:
     senders = Q(tokens__isnull=False) | Q(user_permissions__codename="service")
     holders = Account.objects.filter(senders).values_list("id", flat=True).distinct()
     sent = [(Actor(f"user:{id}"), key) for id in holders for key in spellings]
-    business = [business_keys.keyed_hash(tool, key) for tool in tools() for key in spellings]
+    spaces = {*tools(), *owners.key_spaces()}
+    business = [business_keys.keyed_hash(space, key) for space in spaces for key in spellings]
     keyed = Tag.objects.filter(kind="key", value__in=[cases.tag("key", key) for key in spellings])
     receipts = [derived_id("signal", *pair) for pair in sent]
     return keyed.values_list("task", flat=True).union(

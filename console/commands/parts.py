@@ -37,7 +37,7 @@ def worker(apps: list[str], concurrency: int, threads: int) -> None:
         broker.check()
         process = Process.this("worker")
         process.capacity = concurrency * threads
-        Supervisor(process, threads, lambda: user_code.load(apps)).run()
+        Supervisor(process, threads, lambda: user_code.host(apps)).run()
 
 
 def watchdog() -> None:

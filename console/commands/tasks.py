@@ -10,7 +10,7 @@ from workers.engine.rehearsal import rehearse
 def replay(apps: list[str]) -> int:
     """Runs the agents' own code against what is recorded, but no step, tool or hook."""
     with hash_seed.ledger():
-        user_code.load(apps)
+        user_code.host(apps)
         unfinished = Task.objects.filter(ended=None, unwinding=None, remote=False).order_by(
             "created_at"
         )

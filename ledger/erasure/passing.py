@@ -38,7 +38,7 @@ def joined(event: Event) -> list[UUID]:
     first = (
         event if "arguments" in event.facts.parts else reading.event(chain, event.header.ref or 0)
     )
-    stored = reading.values([(chain, first.facts.parts["arguments"])]).values()
+    stored = reading.values([(chain, first.facts.parts["arguments"])], secrets=True).values()
     return [UUID(id) for arguments in stored for id in _codec.plain(arguments)["tasks"]]
 
 

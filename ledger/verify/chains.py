@@ -130,7 +130,7 @@ def case_of(state: State) -> cases.Case | None:
     task = state.task
     if task.case is None:
         return cases.Case()
-    stored = reading.values([(task.id, task.case)]).get(task.case)
+    stored = reading.values([(task.id, task.case)], secrets=True).get(task.case)
     return cases.Case.of(stored) if stored else None
 
 

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable
 from types import MethodType
 from typing import Any, ClassVar, Generic, Literal, ParamSpec, TypeVar
 
-from counterfoil import _methods, _options, _outcomes, _secrets
+from counterfoil import _methods, _options, _origin, _outcomes, _secrets
 from counterfoil._arguments import NamedCall
 from counterfoil._errors import DefinitionError, NotExecuted
 from counterfoil._options import Duration, Retry
@@ -129,6 +129,10 @@ class Definition(Generic[P, R]):
     @functools.cached_property
     def version(self) -> str:
         return version_of(self.document())
+
+    @functools.cached_property
+    def origin(self) -> tuple[str, ...]:
+        return _origin.of(self.function.function, self.version)
 
 
 class Recorded(Definition[P, R]):

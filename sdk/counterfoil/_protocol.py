@@ -60,6 +60,10 @@ class ToolCall:
     """The tool's definition, for a server that no worker has told of it."""
     site: str | None = None
     """A hash of the lines of the agent's code that made the call."""
+    origin: tuple[str, ...] = ()
+    """The marks by which the owner of the tool's name is known."""
+    keyed_tools: frozenset[str] | None = None
+    """For a tool with a key, all such tools that its process has, if that is known."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NotRequired, cast
 
 from counterfoil import _codec, _edits, _hints, _validators
 from counterfoil._arguments import NamedCall
+from counterfoil._codec.tree import WITHHELD
 from counterfoil._errors import DefinitionError, InvalidInput
 
 if TYPE_CHECKING:
@@ -123,6 +124,10 @@ class Schema:
     def _read_change(self, name: str, value: object, current: Mapping[str, Any]) -> Any:
         if name in current and repr(_codec.plain(_codec.encode(current[name]))) == repr(value):
             return current[name]
+        # The approver saw a placeholder wherever the argument repeats one of the task's secrets.
+        shown = _codec.plain(_codec.encode(current.get(name)))
+        if repr(value).count(repr(WITHHELD)) > repr(shown).count(repr(WITHHELD)):
+            raise InvalidInput(f"This edit would lose a secret that is inside {name}.")
         if name in self._parameters:
             hint = self._parameters[name]
         elif self._call.rest and name != self._receiver:

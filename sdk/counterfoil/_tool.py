@@ -11,6 +11,7 @@ from counterfoil import (
     _codec,
     _hooks,
     _methods,
+    _origin,
     _outcomes,
     _secrets,
     _senders,
@@ -88,6 +89,8 @@ class Tool(Recorded[P, R]):
             raise DefinitionError(
                 f"{self.title}: people see its key, so {min(shown)} cannot be in it."
             )
+        if self._key:
+            _origin.note_keyed(self.name)
         self.key_lifetime = None
         if key_lifetime is not None:
             if key is None:
@@ -253,6 +256,8 @@ class Tool(Recorded[P, R]):
             undoes=branch.undoes,
             document=self.document,
             site=_sites.of_caller(),
+            origin=self.origin,
+            keyed_tools=_origin.keyed_tools if self._key else None,
         )
         branch.note = None
 

@@ -9,7 +9,7 @@ from uuid import UUID, uuid4
 
 from counterfoil import _codec
 from counterfoil._protocol import Raise
-from ledger import cases, reading, tables, writer
+from ledger import cases, tables, writer
 from ledger.access import Actor, May
 from ledger.draft import TaskDraft, text
 from ledger.models import Task
@@ -42,7 +42,8 @@ def fork(
             draft.add(f.TaskForked(fork=id, seq=seq), reason=text(reason.strip()))
             draft.together(functools.partial(_create, actor, id, history, seq, draft.state))
 
-    writer.append(writer.FromTables(task), actor.id, decide)
+    with history.secrets.in_hand():
+        writer.append(writer.FromTables(task), actor.id, decide)
     return id
 
 
@@ -68,8 +69,8 @@ def _create(actor: Actor, id: UUID, history: History, seq: int, source: State) -
 def _inherit(history: History, source: State, draft: TaskDraft) -> None:
     pieces = Pieces()
     if described := history.current().task.case or source.task.case:
-        case = cases.Case.of(reading.part(history.task, described))
-        latest = cases.Case.of(reading.part(history.task, source.task.case or described))
+        case = cases.Case.of(history.part(described))
+        latest = cases.Case.of(history.part(source.task.case or described))
         taken = case.key and cases.live(source.task.agent, case.key).exists()
         own = {"key": None if taken else case.key, "subjects": latest.subjects}
         cases.change(draft, asdict(case) | own)

@@ -6,6 +6,7 @@ from uuid import UUID
 from counterfoil._protocol import Answer, Saved
 from ledger import reading, snapshots, tables
 from ledger.draft import TaskDraft
+from ledger.known_secrets import KnownSecrets
 from ledger.pieces import Pieces
 from ledger.pure import facts as f
 from ledger.pure import fold, packing
@@ -28,6 +29,7 @@ class History:
         """`claimed` is the task's row, if the caller has just written it."""
         self.task, self._claimed = task, claimed
         self.pieces = Pieces()
+        self.secrets = KnownSecrets()
         self.reaches: Callable[[str], bool] = lambda agent: True
         """Whether its code may learn from an agent's tasks, or act on them. Ours is trusted."""
         self.kin = Kin()
@@ -105,6 +107,7 @@ class History:
         if isinstance(event.facts, f.TaskContinued):
             self.replay, self._stored = Replay(self.part, self._visited), {}
         self._stored.update((c, stored[c]) for c in event.facts.parts.values() if c in stored)
+        self.secrets.learn(stored.get(c, b"") for c in event.facts.parts.values())
         self.replay.note(event, self.current())
         self.repeats.note(event, self._stored)
         self.uncounted.note(event.facts)

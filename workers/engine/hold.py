@@ -158,14 +158,16 @@ class Hold:
             return decide(draft)
 
         refuse_transaction()
-        return writer.append(
-            self.history, self.worker, as_holder, epoch=self._epoch, patience=self.patience
-        )
+        with self.history.secrets.in_hand():
+            return writer.append(
+                self.history, self.worker, as_holder, epoch=self._epoch, patience=self.patience
+            )
 
     def write_outcome(self, intent: UUID, record: Callable[[TaskDraft], None]) -> None:
         """Unfenced: what happened at the target is wanted even after the lease is lost."""
         try:
-            writer.append(self.history, self.worker, record, patience=self.patience)
+            with self.history.secrets.in_hand():
+                writer.append(self.history, self.worker, record, patience=self.patience)
         except Damaged:
             cached = writer.FromTables(self.history.task, intent)
             writer.append(cached, self.worker, record, patience=self.patience)
@@ -185,7 +187,7 @@ class Hold:
         self.allow_agent(TIME_TO_UNWIND)
 
     def _let_go(self, draft: TaskDraft, error: BaseException) -> None:
-        task = draft.state.task
+        task, draft.secrets = draft.state.task, self.history.secrets
         if task.worker == self.worker:
             if task.unwinding and not self.unwinding:
                 error = Release("unwinding")  # What the agent was doing no longer matters.

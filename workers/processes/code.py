@@ -26,6 +26,7 @@ class Outline:
     def __init__(self, definition: Definition[..., Any]) -> None:
         self.kind, self.name = definition.kind, str(definition.name)
         self.version, self.__module__ = definition.version, definition.__module__
+        self.origin = definition.origin
         self.state_version = int(getattr(definition, "state_version", 0))
         self._document = json.dumps(definition.document())
 

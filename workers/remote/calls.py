@@ -191,6 +191,7 @@ def record_outcome(caller: Caller, intent: UUID, number: int, outcome: Outcome) 
             message = f"Attempt {number} of intent {intent} was not granted to this holder."
             raise Invalid("unknown_attempt", f"{message} Send the holder that asked for it.")
         if attempt.stopped_at is None:
+            draft.learn_secrets([(known.task, known.arguments)])
             secret = Definition.objects.get(version=known.version).document["secret"]
             outcomes.record(draft, intent, number, outcome, secret)
         return known.address

@@ -18,6 +18,7 @@ from console.pages.sentences import (
     audit,
     controls,
     intents,
+    names,
     schedules,
     system,
     tasks,
@@ -28,7 +29,18 @@ from ledger.pure import facts as f
 from ledger.pure import records
 from workers.engine import budgets
 
-_SUBJECTS = (attention, tasks, together, intents, approvals, system, controls, schedules, audit)
+_SUBJECTS = (
+    attention,
+    tasks,
+    together,
+    intents,
+    approvals,
+    system,
+    controls,
+    schedules,
+    audit,
+    names,
+)
 SENTENCES: Sentences = {k: v for subject in _SUBJECTS for k, v in subject.SENTENCES.items()}
 
 _ORIGINS = {

@@ -13,6 +13,7 @@ from ledger.pure.facts.base import *
 from ledger.pure.facts.calls import *
 from ledger.pure.facts.controls import *
 from ledger.pure.facts.intents import *
+from ledger.pure.facts.names import *
 from ledger.pure.facts.notifications import *
 from ledger.pure.facts.schedules import *
 from ledger.pure.facts.sealing import *

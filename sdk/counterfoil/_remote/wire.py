@@ -56,6 +56,8 @@ def call(request: p.Request) -> tuple[str, Json]:
         "cause": request.cause,
         "undoes": request.undoes,
         "site": request.site,
+        "origin": list(request.origin),
+        "keyed_tools": request.keyed_tools and sorted(request.keyed_tools),
         "signature": {"arguments": document["arguments"], "result": document["result"]},
     }
 

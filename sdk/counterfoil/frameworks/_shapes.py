@@ -46,6 +46,7 @@ class Shape:
         returns = _hints(self.function).get("return", Any)
         described.__signature__ = Signature(self.parameters, return_annotation=returns)  # type: ignore[attr-defined]
         described.__module__ = getattr(self.function, "__module__", __name__)
+        described.stands_for = self.function  # type: ignore[attr-defined]
         return described
 
 

@@ -98,6 +98,7 @@ def record(draft: TaskDraft, id: UUID, number: int, asked_at: datetime, said: Re
         intent=id, attempt=number, answer=said.answer, asked_at=asked_at, cleared=cleared
     )
     detail = said.detail
+    draft.learn_secrets([(intent.task, intent.arguments)])
     draft.add(answered, error=outcomes.error_part(detail) if isinstance(detail, Raised) else None)
     attempt = (intent := draft.state.intents[id]).attempts[number - 1]
     # Once a later attempt has begun, what was found may be that one's doing.

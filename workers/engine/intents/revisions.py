@@ -16,7 +16,7 @@ from workers.engine.intents import business_keys, hooks, recovery, rulings
 def apply_edit(draft: TaskDraft, call: ToolCall, intent: IntentState, new: Prepared) -> None:
     decision = rulings.decide(draft, call, intent.id, new.arguments, edited=True)
     refusal = rulings.refusal(decision, call.name, new.arguments, new.before)
-    key = business_keys.keyed_hash(call.name, new.key) if new.key else None
+    key = business_keys.hash_for(draft, call.name, new.key)
     if not refusal and key and key != intent.key and business_keys.holder(draft, key):
         refusal = f"Its business key would be {(new.key or '')[:200]!r}, which another call has."
     if refusal:

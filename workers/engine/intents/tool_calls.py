@@ -55,14 +55,18 @@ def begin(draft: TaskDraft, history: History, call: ToolCall, seen: Sight | None
 def _propose(
     draft: TaskDraft, history: History, call: ToolCall, seen: Sight | None, id: UUID
 ) -> Move:
+    if not (owners := business_keys.check_owner(draft, call)):
+        return None
     decision = rulings.decide(draft, call, id, call.arguments, edited=False)
-    key = business_keys.keyed_hash(call.name, call.key) if call.key else None
     denied = decision.ruling.effect == "deny"
     # A repeat adds nothing to a cap. Any other denial also keeps the first result from the agent.
     may_follow = not denied or decision.ruling.ground == "cap"
     if may_follow and (twin := sight.find_twin(draft, history, call)):
         return _follow(draft, history, call, twin)
-    if key and may_follow and (first := business_keys.holder(draft, key)):
+    if may_follow and (found := business_keys.first_call(draft, call, owners)):
+        first, doubt = found
+        if doubt and history.reaches(first.agent):
+            return business_keys.refuse_doubtful(draft, call, first, doubt)
         follow = business_keys.follow if history.reaches(first.agent) else business_keys.exclude
         return follow(draft, call, first)
     if denied:
@@ -116,7 +120,7 @@ def _create(
         ruling=decision.ruling,
         gate=decision.gate,
         own_gate=rulings.own_gate(call, edited=False),
-        key=business_keys.keyed_hash(call.name, new.key) if new.key else None,
+        key=business_keys.hash_for(draft, call.name, new.key),
         key_lifetime=call.key_lifetime,
         verify="verify" in call.hooks,
         compensable="compensate" in call.hooks and not undoes,

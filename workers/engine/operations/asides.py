@@ -32,4 +32,7 @@ def patched(call: Call) -> None:
 
 
 def case(call: Call) -> None:
-    cases.change(call.draft, call.options, call.operation.address)
+    # The index keeps stages and labels in clear, so a secret in one is blanked for good.
+    blanked = _codec.plain(call.draft.secrets.blank(call.operation.options))
+    in_clear = {name: blanked[name] for name in ("title", "stage", "labels") if name in blanked}
+    cases.change(call.draft, call.options | in_clear, call.operation.address)

@@ -67,7 +67,9 @@ def join(call: Call) -> f.Wait | None:
         if (fork := kin.successor(id)) and fork.ended == "completed":  # It did the child's work.
             children[id] = fork.ended, fork.outcome, fork.id
     wanted = [(chain, part) for _, part, chain in children.values() if part]
-    outcomes = reading.values(wanted, secrets=True)
+    stored: dict[str, bytes] = {}
+    outcomes = reading.values(wanted, stored, secrets=True)
+    call.draft.secrets.learn(stored.values())
 
     def ending(id: UUID) -> bytes:
         status, part, chain = children[id]

@@ -64,6 +64,8 @@ def _latest(call: Call) -> _Latest:
 
 
 def _record_read(call: Call, latest: _Latest, result: bytes) -> None:
+    if latest.source and latest.part:
+        call.draft.learn_secrets([(latest.source, latest.part)])
     facts = {"key": latest.key, "version": latest.version, "source": latest.source}
     call.record(f.MemoryRead, {"result": result}, **facts)
 

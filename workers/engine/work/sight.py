@@ -135,7 +135,7 @@ def take_result(draft: TaskDraft, call: ToolCall, twin: IntentState) -> None:
         form=twin.form,
         why="unseen",
     )
-    result = draft.hide_echoes(result, call.arguments, call.secret)
+    draft.secrets.learn(stored.values())
     draft.add(same, arguments=draft.hide(call.arguments, call.secret), result=result)
     if twin.form != "described":
         _mark_effect(draft, twin.id, seen=True)

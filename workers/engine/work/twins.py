@@ -27,6 +27,7 @@ from ledger.models import Intent, Task
 from ledger.pure.state import IntentState, TaskState
 from workers.engine.work import kin
 from workers.engine.work.kin import Kin
+from workers.names import owners
 
 _MARKED = """
 SELECT id FROM ledger_task WHERE root = %(root)s AND (has_unseen OR unseen_since IS NOT NULL)
@@ -70,7 +71,8 @@ class Twins:
         standing = same.filter(~Q(compensation__in=("started", "done")), undoes=None)
         effects = map(tables.INTENTS.of, standing.order_by("created_at", "seq"))
         unseen = (e for e in effects if e.may_have_happened and not view.has_seen(e))
-        twin = min(unseen, key=lambda effect: effect.id not in equal, default=None)
+        own = (e for e in unseen if owners.current().is_own(e, caller.agent))
+        twin = min(own, key=lambda effect: effect.id not in equal, default=None)
         is_alone = all(task.id == caller.id for task in tasks)
         return Search(twin, None if is_alone else f"work {view.eldest()}")
 

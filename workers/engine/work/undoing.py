@@ -23,6 +23,7 @@ from ledger.pure.state import IntentState, TaskState
 from workers.engine.history import History
 from workers.engine.work import kin
 from workers.engine.work.kin import Kin
+from workers.names import owners
 
 T = TypeVar("T")
 
@@ -69,6 +70,8 @@ class Scope:
             return f"task {owner.id} was killed, and a kill undoes nothing"
         if owner != self._task and reading.erased([(effect.task, effect.arguments)]):
             return f"task {effect.task} has been erased, and its arguments with it"
+        if owner != self._task and not owners.current().is_own(effect, self._task.agent):
+            return f"agent {self._task.agent} does not have the {effect.tool} that made it"
         if other := self.who_relies_on(effect):
             return f"task {other} relies on it"
         return None

@@ -277,6 +277,12 @@ class IntentProposal(Called):
     undoes: Id | None = None
     site: str | None = Field(None, pattern=r"^[0-9a-f]{1,16}$")
     """A hash of the lines of code that made the call. It helps a retry to spot a changed repeat."""
+    origin: list[Annotated[str, Field(pattern=r"^(code|source|place):[0-9a-f]{16}$")]] = Field(
+        [], max_length=3
+    )
+    """Hashes of the tool's code, by which its owner is known. Without them, the account is used."""
+    keyed_tools: list[Name] | None = Field(None, max_length=10_000)
+    """All of the process's tools that have keys, so that a renamed one is noticed."""
     signature: Signature = Signature()
     hook: HookOutcome | None = None
 
@@ -302,6 +308,8 @@ class IntentProposal(Called):
             rate=cf.Rate(self.rate.calls, self.rate.per) if self.rate else None,
             undoes=str(self.undoes) if self.undoes else None,
             site=self.site,
+            origin=definitions.origin(actor, self.origin),
+            keyed_tools=None if self.keyed_tools is None else frozenset(self.keyed_tools),
         )
         return replace(call, version=definitions.tool(actor, self._document()))
 
