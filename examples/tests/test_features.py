@@ -13,6 +13,7 @@ from examples.helpdesk import ticket
 from examples.limits import campaign, stubborn
 from examples.mail import send_mail
 from examples.parallel import cheapest, trip
+from examples.repeats import chase, purchase
 from examples.retrying import shipment
 from examples.state_driven import invoice
 from examples.waiting import checkout, trial
@@ -189,3 +190,20 @@ def test_a_ticket_is_found_by_its_number_and_escalates():
     bench.answer({"reply": "Here.", "goodwill": "5.50"}, by="leads")
     assert (task.result(), task.case.key, task.case.stage) == (2, "T-7", "closed")
     assert mails() == ["Sorry. (Credit: 0)", "Here. (Credit: 5.50)"]
+
+
+@crash_everywhere
+def test_a_payment_that_a_timeout_hid_is_not_taken_again():
+    outbox.clear()
+    bench = Bench()
+    task = bench.start(purchase, order="7")
+    bench.skip(timedelta(minutes=2))
+    assert task.result() is None
+    assert outbox.lines() == ["Charged for 7"]
+
+
+@crash_everywhere
+def test_a_reminder_that_the_code_means_goes_out_each_week():
+    outbox.clear()
+    assert Bench().start(chase, invoice="7").result() is None
+    assert outbox.lines() == ["Sent a reminder of 7"] * 3

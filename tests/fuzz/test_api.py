@@ -29,7 +29,7 @@ from tests.fuzz.requests import Trial
 from tests.support.api import Api
 from tests.support.tasks import account
 from tests.support.waiting import unique
-from workers.remote.operations import SHAPES
+from workers.remote.operations import ASIDES, SHAPES
 
 pytestmark = pytest.mark.slow
 
@@ -123,6 +123,12 @@ CASE = {"key": "{holder}", "title": "A", "stage": "a", "due": 1, "labels": ["a"]
 OPERATIONS = {
     **dict.fromkeys(["now", "random", "uuid", "interrupts"], ({}, {})),
     "sleep": ({}, {"seconds": 1}),
+    "timer": ({}, {"seconds": 1, "ahead_of": None}),
+    "clock": ({}, {"reading": [1.0, 2.0]}),
+    "survey": ({}, {"since": 0, "times": [{"address": "0/0/1"}]}),
+    "lose_sight": ({}, {"calls": ["0/0/1"]}),
+    "validated.get": ({}, {}),
+    "validated.set": ({"order": "1"}, {"source": "input", "secret": []}),
     "note": ({}, {"text": "A"}),
     "patched": ({}, {"marker": "a"}),
     "case": ({}, CASE),
@@ -139,7 +145,7 @@ OPERATIONS = {
 
 
 def asking_for(name):
-    address = f"0/0/1+{name}.1" if name in ("note", "patched", "case") else "0/0/2"
+    address = f"0/0/1+{name}.1" if name in ASIDES else "0/0/2"
     given = dict(zip(("arguments", "options"), OPERATIONS[name], strict=True))
     return {"kind": "operation", "name": name, "address": address, **given}
 

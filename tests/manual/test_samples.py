@@ -23,7 +23,7 @@ from tests.support.processes import COUNTERFOIL
 from tests.support.waiting import until
 
 HERE = {"README", "first-agent", "tools", "policy", "schedules"}
-QUOTING = ("agents", "together", "testing", "deploys", "workflows")
+QUOTING = ("agents", "together", "testing", "deploys", "workflows", "repeats")
 ELSEWHERE = {"remote", "notifications", "autogen", "langchain", "openai-agents", "pydantic-ai"}
 HTTP_AGENT = """
 @cf.agent

@@ -74,7 +74,7 @@ SHAPES: dict[str, tuple[Schema, Schema]] = {
     "memory.compare_and_set": (_all(key=_TEXT, expected=_ANY, value=_ANY), _NONE),
 }
 """The arguments and the options of each."""
-_ASIDES = (
+ASIDES = (
     *("note", "patched", "case", "lose_sight", "validated.get", "validated.set"),
     *("timer", "clock", "survey"),
 )
@@ -85,8 +85,8 @@ def check(operation: Operation) -> None:
     if name not in SHAPES:
         raise Invalid("unknown_operation", f"The operations are: {', '.join(SHAPES)}.")
     # A guard records the seed of its ids, and the time, as asides.
-    if name not in ("now", "uuid") and (name in _ASIDES) != ("+" in operation.address):
-        message = f"Only {', '.join(_ASIDES)} have a + in their addresses, and they must."
+    if name not in ("now", "uuid") and (name in ASIDES) != ("+" in operation.address):
+        message = f"Only {', '.join(ASIDES)} have a + in their addresses, and they must."
         raise Invalid("invalid_field", message)
     check_arguments(operation)
     _check(name, operation.options, SHAPES[name][1])
