@@ -6,15 +6,18 @@ one action, so this only decides whether a person is asked. Two calls look alike
 - the same lines of code made both, and made no other; or
 - those lines made a batch of calls, and these two alone share a word, such as a name; or
 - they are in the same place in the task and share an argument, as a call and its fallback do.
+
+The call that is made again is no repeat, and nor does the rest of its item repeat a later item.
 """
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 
 from counterfoil import _codec
 from counterfoil._protocol import Request, ToolCall
 from ledger.pure import packing
+from workers.engine.leftovers import Leftovers
 from workers.engine.records import CallShown, Record
 
 _TARGETS = {"spawn": "agent", "publish": "topic", "signal": "name"}
@@ -26,24 +29,22 @@ Word = tuple[str, bytes]
 
 
 class Lookalikes:
-    """`unused` has the records, by their first events, that the retry has not come to again."""
-
-    def __init__(self, part: Callable[[str], bytes], unused: Mapping[int, Record]) -> None:
-        self._part, self._unused = part, unused
+    def __init__(self, part: Callable[[str], bytes], leftovers: Leftovers) -> None:
+        self._part, self._leftovers, self._unused = part, leftovers, leftovers.unused
         self._effects: defaultdict[tuple[str, str], list[Record]] = defaultdict(list)
-        self._retried: set[str] = set()
+        self._retried: list[Record] = []
         self._batches: dict[tuple[object, ...], tuple[list[Record], dict[Word, list[Record]]]] = {}
 
     def add(self, effects: Iterable[Record], retried: Iterable[Record]) -> None:
         """`retried` are the calls that are made again."""
-        self._retried = {record.name for record in retried}
+        self._retried = list(retried)
         self._batches.clear()
         for record in effects:
             self._effects[record.kind, record.name].append(record)
 
     def find(self, request: Request) -> Record | None:
         call = CallShown.of(request)
-        if (call.kind, call.name) not in self._effects:
+        if (call.kind, call.name) not in self._effects or self._leftovers.is_retried(call):
             return None
         given = _arguments(call.arguments)
         source = request.site if isinstance(request, ToolCall) else given[_TARGETS[call.name]]
@@ -51,20 +52,31 @@ class Lookalikes:
         if len(peers) > 1:
             shared = (by_word[word] for word in _words(given) if word in by_word)
             found = [records[0] for records in shared if len(records) == 1]
-        elif any(record.name in self._retried for record in self._unused.values()):
+            if found and self._come_with_each_item(peers, request.address):
+                found = self._leftovers.apart_from_later_items(found, request.address)
+        elif {r.name for r in self._retried} & {r.name for r in self._unused.values()}:
             return None  # Calls like the retried one are still to come, so this is a batch.
         else:
             alike = self._effects[call.kind, call.name] if call.kind == "tool" else ()
             here = (record for record in alike if record.address == request.address)
-            found = peers or [r for r in here if self._arguments(r).items() & given.items()]
+            found = [record for record in peers if record not in self._retried]
+            found = found or [r for r in here if self._arguments(r).items() & given.items()]
         return next((record for record in found if record.began in self._unused), None)
+
+    def _come_with_each_item(self, peers: list[Record], address: str) -> bool:
+        """Whether they were made between the later items, and not only after the last."""
+        later, came_after = self._leftovers.later_items(address), self._leftovers.came_after
+        return bool(later) and any(
+            came_after(peer, later[0]) and came_after(later[-1], peer) for peer in peers
+        )
 
     def _batch(
         self, call: CallShown, source: object
     ) -> tuple[list[Record], dict[Word, list[Record]]]:
-        """The effects that came from the same lines of code, and which of them have each word."""
+        """The effects and retried calls from the same lines of code, and which have each word."""
         if (key := (call.kind, call.name, source)) not in self._batches:
-            alike = self._effects[call.kind, call.name]
+            again = [r for r in self._retried if (r.kind, r.name) == (call.kind, call.name)]
+            alike = self._effects[call.kind, call.name] + again
             peers = [r for r in alike if source is None or self._source(r) in (source, None)]
             by_word = defaultdict(list)
             for record in peers:

@@ -44,7 +44,7 @@ class Replay:
         self._part, self._visited = part, visited
         self.records: dict[str, Record] = {}
         self.leftovers = Leftovers(part)
-        self.lookalikes = Lookalikes(part, self.leftovers.unused)
+        self.lookalikes = Lookalikes(part, self.leftovers)
         self.asides: dict[str, Aside] = {}
         self._aside_at: dict[str, int] = {}
         self._of_intent: dict[UUID, Record] = {}
@@ -97,6 +97,7 @@ class Replay:
 
     def _place(self, record: Record) -> None:
         self.records[record.address] = record
+        self.leftovers.note(record)
         if isinstance(record.facts, f.IntentCreated):
             self._of_intent[record.facts.intent] = record
         is_required = "+" not in record.address and not _is_optional(record.facts)
@@ -133,7 +134,7 @@ class Replay:
             if record.lost_at and (record.lost_at >= facts.seq or record.address not in kept):
                 record.lost_at = None
                 self.leftovers.unused.pop(record.began, None)
-        self.leftovers.add_after_retry(moved)
+        self.leftovers.add_after_retry(moved, retried)
         self.retried = facts.addresses
         self.lookalikes.add((record for record in moved if self._acted(record, state)), retried)
         self.records = kept
