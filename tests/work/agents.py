@@ -6,7 +6,8 @@ import contextlib
 import httpx
 
 import counterfoil as cf
-from tests.support.crew import _pay, agent, look, look_later, pay, pay_later, script, tool
+from tests.support.crew import _pay, agent, careful, look, look_later, pay, pay_later, script, tool
+from tests.support.shop import SUFFIX
 
 charge = tool("charge")
 
@@ -74,6 +75,66 @@ def running_total(order: str) -> None:
         pay(order, f"{name} {total}")
     if errors:
         raise errors[0]
+
+
+@agent()
+def wages(order: str, shape: str, names: str = "abc") -> object:
+    """Two of the amounts are equal. Each item does more after the call that may fail."""
+    errors, total = [], 0
+    for name in names:
+        amount = {"a": 10, "b": 10, "c": 20}[name]
+        try:
+            if shape in ("look first", "signal"):
+                look(order, f"check {name}")
+            if shape == "signal":
+                amount = cf.wait_for_signal("amount").value
+            charge(order, f"{name} {total + amount}")
+        except cf.Error as error:
+            errors.append(error)
+            continue
+        if shape == "running total":
+            total += amount
+        if shape == "receipt":
+            pay(order, f"receipt {name} {cf.uuid()}")
+        while shape == "memory":
+            before = cf.memory.get(order)
+            if cf.memory.compare_and_set(order, before, (before or "") + name):
+                break
+    if errors:
+        raise errors[0]
+    return cf.memory.get(order)
+
+
+@agent()
+def best_rate(order: str) -> None:
+    """It tries one source after another, which is no batch, and only then pays everyone."""
+    errors = []
+    for source in ("first", "second"):
+        try:
+            look(order, source)
+            break
+        except cf.StepFailed as error:
+            errors.append(error)
+    for name in "ab":
+        pay(order, f"{name} {source}")
+    if errors:
+        raise errors[0]
+
+
+@agent(subscribe="in-turn" + SUFFIX)
+def in_turn(order: str, steps: list[list]) -> list:
+    return script(order, steps)
+
+
+@agent()
+def publishing(order: str, messages: list[list]) -> None:
+    for steps in messages:
+        cf.publish("in-turn" + SUFFIX, {"order": order, "steps": steps}, key=order)
+
+
+@agent()
+def forgiving(order: str, steps: list[list]) -> None:
+    cf.join([cf.spawn(careful, order=order, steps=steps)], return_errors=True)
 
 
 @agent()

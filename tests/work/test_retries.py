@@ -40,11 +40,50 @@ def test_it_goes_on_from_the_failure_and_leaves_the_attention_page(staff, target
 def test_a_batch_that_collects_errors_pays_each_once(staff, target, order, paid, shape, names):
     target.script(order, "check a", "raise")
     target.script(order, "paying check a", "refuse")
-    retried(staff.start_agent("batch", order=order, shape=shape, names=names)).result()
+    task = retried(staff.start_agent("batch", order=order, shape=shape, names=names))
+    if (shape, names) == ("id first", "bca"):
+        # The alert is the same tool in the same place, as a fallback payment would be.
+        actions.resume(COMMAND_LINE, task.reaches("blocked").id)
+    task.result()
     wages = [line.split() for line in paid() if not line.startswith(("check", "alert"))]
     assert sorted(name for name, *_ in wages) == sorted(names)
     assert len(set(paid())) == len(paid())
     assert len({words[-1] for words in wages}) == len(names)  # No two share a reference.
+
+
+@pytest.mark.parametrize("shape", ["plain", "look first", "receipt", "memory"])
+def test_a_retried_item_is_not_mistaken_for_a_later_one(staff, target, order, paid, shape):
+    if shape == "look first":
+        target.script(order, "check a", "raise")
+    else:
+        target.script(order, "paying a 10", "refuse")
+    remembered = retried(staff.start_agent("wages", order=order, shape=shape)).result()
+    receipts = [line.split() for line in paid() if line.startswith("receipt")]
+    assert [line for line in paid() if "receipt" not in line] == ["b 10", "c 20", "a 10"]
+    assert [name for _, name, _ in receipts] == (list("bca") if shape == "receipt" else [])
+    assert remembered == ("bca" if shape == "memory" else None)
+
+
+def test_a_retried_item_does_not_take_a_later_items_signal(staff, target, order, paid):
+    target.script(order, "check a", "raise")
+    task = staff.start_agent("wages", order=order, shape="signal")
+    for amount in (2, 3):
+        actions.signal(COMMAND_LINE, task.id, "amount", amount)
+    actions.signal(COMMAND_LINE, retried(task).id, "amount", 1)
+    task.result()
+    assert paid() == ["b 2", "c 3", "a 1"]
+
+
+def test_the_other_of_two_items_waits_for_a_person_if_it_has_changed(staff, target, order, paid):
+    target.script(order, "paying a 10", "refuse")
+    task = retried(staff.start_agent("wages", order=order, shape="running total", names="ab"))
+    assert (task.reaches("blocked").row.blocked, paid()) == ("would_repeat", ["b 10", "a 10"])
+
+
+def test_what_followed_a_chain_of_fallbacks_is_not_a_later_item(staff, target, order, paid):
+    target.script(order, "first", "raise")
+    task = retried(staff.start_agent("best_rate", order=order)).reaches("blocked")
+    assert (task.row.blocked, paid()) == ("would_repeat", ["a second", "b second"])
 
 
 def test_a_batch_of_equal_calls_makes_only_the_missing_one(staff, target, order, paid):
@@ -82,6 +121,21 @@ def test_the_preview_and_the_timeline_say_what_had_happened(staff, target, order
     assert "did not run again" in words(client.get(f"/tasks/{task.id}/"))
 
 
+def test_the_preview_says_when_no_call_is_made_again(staff, target, order):
+    target.script(order, "paying card", "refuse")
+    task = staff.start_agent("other_way", order=order, then="bug").reaches("failed")
+    page = words(signed_in("operator").get(f"/tasks/{task.id}/retry/"))
+    assert "No call is made again" in page
+
+
+def test_the_preview_says_that_what_was_undone_is_done_again(staff, target, order):
+    target.script(order, "x", "raise")
+    task = staff.script(order, ("reserve", "a"), ("look", "x"), agent="careful").reaches("failed")
+    page = words(signed_in("operator").get(f"/tasks/{task.id}/retry/"))
+    assert "undone when it failed is done again" in page
+    assert "No call is made again" not in page
+
+
 def test_an_error_that_was_handled_later_in_a_batch_is_not_tried_again(staff, target, order, paid):
     target.script(order, "check a", "raise")
     target.script(order, "paying card b", "refuse")
@@ -111,11 +165,11 @@ def test_effects_in_except_and_finally_are_not_repeated(staff, target, order, pa
 def test_the_same_item_with_another_amount_waits_for_a_person(staff, target, order, paid):
     target.script(order, "check a", "raise")
     task = retried(staff.start_agent("running_total", order=order)).reaches("blocked")
-    assert (task.row.blocked, paid()) == ("would_repeat", ["b 10", "c 20"])
+    assert (task.row.blocked, paid()) == ("would_repeat", ["b 10", "c 20", "a 10"])
     assert "If both should happen" in words(signed_in("operator").get(f"/tasks/{task.id}/"))
     actions.resume(COMMAND_LINE, task.id)
     task.records("task.blocked", 2)
-    assert paid() == ["b 10", "c 20", "a 10"]
+    assert paid() == ["b 10", "c 20", "a 10", "b 20"]
 
 
 def test_a_child_with_other_input_in_the_same_place_waits_for_a_person(staff, target, order, paid):
@@ -142,6 +196,15 @@ def test_it_is_refused_while_another_task_has_its_key(staff, target, order):
     second = staff.start_agent("keyed", order=order).reaches("waiting", "signal")
     with pytest.raises(Conflict, match=f"Task {second.id} has taken"):
         retried(first)
+
+
+def test_a_fork_from_before_the_failure_does_not_stop_it(staff, target, order, paid):
+    target.script(order, "x", "raise")
+    task = staff.script(order, ("pay", "a"), ("signal", None), ("look", "x"), ("pay", "b"))
+    actions.fork(COMMAND_LINE, task.id, task.reaches("waiting", "signal").row.seq)
+    actions.signal(COMMAND_LINE, task.id, "go")
+    retried(task).result()
+    assert paid() == ["a", "b"]
 
 
 def test_of_two_retries_at_once_one_runs(staff, target, order, paid):
@@ -252,6 +315,18 @@ def test_a_killed_child_is_started_anew_without_repeating_its_effect(staff, orde
     actions.kill(COMMAND_LINE, first.id)
     second = Run(retried(parent).records("child.started", 2).facts.child)
     actions.signal(COMMAND_LINE, second.id, "go")
+    parent.result()
+    assert paid() == ["a"]
+
+
+def test_a_child_whose_fork_was_cancelled_is_started_anew(staff, target, order, paid):
+    target.script(order, "x", "raise")
+    parent = staff.script(order, ("child", [["pay", "a"], ["look", "x"], ["signal", None]]))
+    [child] = children(parent.reaches("failed"))
+    fork = Run(actions.fork(COMMAND_LINE, child.id, 2)).reaches("waiting", "signal")
+    actions.cancel(COMMAND_LINE, fork.id)
+    fork.reaches("cancelled")
+    actions.signal(COMMAND_LINE, retried(parent).records("child.started", 2).facts.child, "go")
     parent.result()
     assert paid() == ["a"]
 

@@ -72,6 +72,23 @@ def test_an_effect_that_a_completed_task_relies_on_stands(staff, order, paid):
     assert paid() == ["a"]
 
 
+def test_a_child_that_was_wound_up_relies_on_nothing(staff, target, order, paid):
+    target.script(order, "x", "raise")
+    owner = staff.script(order, ("reserve", "a"), WAIT).reaches("waiting", "signal")
+    staff.start_agent("forgiving", order=order, steps=[["reserve", "a"], ["look", "x"]]).result()
+    assert (cancel(owner), paid()) == ("", ["a", "undo a"])
+
+
+def test_a_fork_of_a_child_is_listed_as_left_standing(staff, target, order, paid):
+    target.script(order, "x", "raise")
+    parent = staff.script(order, ("child", [["look", "x"], ["reserve", "a"]]), WAIT)
+    child = parent.reaches("failed").records("child.started").facts.child
+    fork = Run(actions.fork(COMMAND_LINE, child, 2)).reaches("completed")
+    actions.retry(COMMAND_LINE, parent.id)
+    assert f"Task {fork.id}, a fork of its child, was left alone" in cancel(parent)
+    assert paid() == ["a"]
+
+
 def test_effects_with_no_compensation_are_on_the_attention_page(staff, order):
     task = staff.script(order, ("pay", "a"), ("child", [["pay", "b"]]), WAIT)
     assert "2 calls of pay" in cancel(task)

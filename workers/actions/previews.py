@@ -1,7 +1,7 @@
 """What a fork or a retry would keep, and what the work has already done from that point on."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from uuid import UUID
 
 from ledger import reading, tables
@@ -28,6 +28,10 @@ class Preview:
     relatives: list[UUID]
     carried_on: list[UUID]
     """For a retry, the failed children that go on too."""
+    again: int = 0
+    """For a retry, how many calls it makes again."""
+    redoes: bool = False
+    """For a retry, whether some of those are made again because they were undone."""
 
 
 def preview_fork(actor: Actor, task: UUID, seq: int) -> Preview:
@@ -43,7 +47,8 @@ def preview_retry(actor: Actor, task: UUID) -> Preview:
     plan = retries.plan(history := retries.load(task))
     state, again = history.current(), [record.address for record in plan.again]
     kept, _ = history.replay.split(plan.seq, again, state)
-    return _preview(actor, state.task, history, plan.seq, list(kept.values()), plan.children)
+    preview = _preview(actor, state.task, history, plan.seq, list(kept.values()), plan.children)
+    return replace(preview, again=len(again), redoes=plan.redoes)
 
 
 def relatives(task: TaskState) -> list[TaskState]:

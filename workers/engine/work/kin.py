@@ -44,7 +44,10 @@ def descendants(tasks: Collection[TaskState]) -> QuerySet[Task]:
 
 
 def latest_fork(task: UUID) -> Task | None:
-    return Task.objects.filter(source=task, origin__kind="fork").order_by("created_at").last()
+    """The fork that has taken a failed task's place. One from before it failed has not."""
+    failed_at = Task.objects.filter(id=task).values("status_at")
+    forks = Task.objects.filter(source=task, origin__kind="fork", created_at__gte=failed_at)
+    return forks.order_by("created_at").last()
 
 
 def successor(task: UUID) -> Task | None:

@@ -14,11 +14,13 @@ from counterfoil import ChildFailed, ResultNotStored, _codec
 from counterfoil._errors import CHILD_ADDRESS
 from counterfoil._protocol import Raise
 from ledger import cases, reading, writer
-from ledger.draft import TaskDraft, text
+from ledger.database import lock
+from ledger.draft import Outdated, TaskDraft, text
 from ledger.errors import Conflict
-from ledger.models import Event, Intent
+from ledger.models import Event, Intent, Task
 from ledger.pure import facts as f
 from ledger.pure.state import State, TaskState
+from workers.engine import lanes
 from workers.engine.history import History
 from workers.engine.records import Record
 from workers.engine.work import kin, sight
@@ -33,6 +35,8 @@ class Plan:
     again: set[Record] = field(default_factory=set)
     children: list[UUID] = field(default_factory=list)
     """The failed children that are carried on too."""
+    redoes: bool = False
+    """Whether it does again something that was undone."""
 
 
 def load(task: UUID) -> History:
@@ -130,6 +134,7 @@ def _undo_again(made: Plan, history: History) -> set[UUID]:
         spoilt |= {child_behind(t.id) for t in cancelled if t.status_at >= wound_up_at}
     for id in spoilt & held.keys():
         _try_again(made, held[id], held[id].began)
+        made.redoes = True
     return spoilt
 
 
@@ -160,6 +165,8 @@ def _failed_children(history: History, addresses: tuple[str, ...]) -> list[UUID]
 def _carry_on(made: Plan, history: History, id: UUID, redone: set[UUID]) -> None:
     """Join the child again. It goes on, or else a new one takes its place."""
     task, child = history.current().task, kin.state_of(id)
+    fork = kin.successor(id) if child.ended == "failed" else None
+    was_stopped = (fork or child).ended in ("cancelled", "killed")
     for record in history.replay.records.values():
         if record.kind != "operation":
             continue
@@ -167,11 +174,11 @@ def _carry_on(made: Plan, history: History, id: UUID, redone: set[UUID]) -> None
             _try_again(made, record, record.order)
         elif record.name == "spawn" and kin.held_by(task, record.facts) == id:
             inherited = child.parent != task.id and child.ended == "failed"
-            if id in redone or inherited or child.ended in ("cancelled", "killed"):
+            if id in redone or inherited or was_stopped:
                 _try_again(made, record, record.began)
-    if id in redone or child.ended != "failed" or child.parent != task.id:
+    if id in redone or was_stopped or child.ended != "failed" or child.parent != task.id:
         return
-    if (fork := kin.successor(id)) is None:
+    if fork is None:
         made.children.append(id)
     elif fork.ended != "completed":
         message = f"Task {fork.id} has taken up the work of its failed child, and is {fork.status}."
@@ -203,9 +210,27 @@ def _retry(draft: TaskDraft, history: History, reason: str, receipt: UUID | None
     sight.mark(draft, history, [record for record in seen if record.lost_at], seen=True)
     for child in made.children:
         draft.together(functools.partial(_retry_child, child, task.id))
+    if task.lane:
+        _wait_for_turn(draft)
     if task.parent:
         told, parent = f.ChildRetried(child=task.id), writer.FromTables(task.parent)
         draft.together(lambda: writer.append(parent, f"task:{task.id}", lambda d: d.add(told)))
+
+
+def _wait_for_turn(draft: TaskDraft) -> None:
+    """A subscriber's tasks for one key still run one at a time, so it waits for any that is on."""
+    task = draft.state.task
+    others = Task.objects.filter(lane=task.lane, ended=None).exclude(id=task.id)
+    if was_busy := others.exists():
+        draft.add(f.TaskSuspended(waits=(lanes.TURN,)))
+
+    def is_still_so() -> None:
+        assert task.lane
+        lock(task.lane)
+        if others.exists() != was_busy:
+            raise Outdated
+
+    draft.together(is_still_so)
 
 
 def _take_key(draft: TaskDraft, history: History) -> None:

@@ -120,10 +120,14 @@ class Scope:
                 plain[effect.tool] += 1
             elif not effect.flagged:  # A failed compensation has an item of its own.
                 why = self.why_it_stands(effect) or "this task's account does not reach its agent"
-                yield f"Call {effect.id} of {effect.tool} was not undone: {why}."
+                yield f"A call of {effect.tool} was not undone: {why}. It is call {effect.id}."
         for tool, count in plain.items():
             calls = "1 call" if count == 1 else f"{count:,} calls"
             yield f"{calls} of {tool} stayed, since that tool has no compensation."
+        children = self.tasks.keys() - {self._task.id}
+        for fork in kin.states(Task.objects.filter(source__in=children, origin__kind="fork")):
+            if fork.ended != "cancelled":
+                yield f"Task {fork.id}, a fork of its child, was left alone with all that it did."
         started = Task.objects.filter(source__in=self.tasks, origin__kind="topic")
         if count := started.count():
             yield f"Its messages started {count:,} subscribers' tasks, which were left alone."
@@ -134,9 +138,10 @@ def _still_counts(task: TaskState) -> bool:
     for one in (task, *kin.states(kin.ancestors(task))):
         if one.unwinding or one.ended in ("cancelled", "killed"):
             return False
+        if one.ended == "failed" and one.cause:
+            return False  # It was wound up, and so gave its effects up.
         if one.ended == "failed" and not one.parent:
-            # It has given its effects up if it was wound up, or if a fork has taken its place.
-            return one.cause is None and kin.latest_fork(one.id) is None
+            return kin.latest_fork(one.id) is None
     return True
 
 
