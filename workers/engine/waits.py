@@ -37,6 +37,9 @@ IS_OVER = f"""(
        SELECT ended IS NOT NULL FROM ledger_task WHERE id = (wait->>'task')::uuid) END
   WHEN 'turn' THEN task.position = (
        SELECT min(position) FROM ledger_task WHERE lane = task.lane AND ended IS NULL)
+       AND NOT EXISTS (  -- A retried task may come before the one that has the turn.
+       SELECT FROM ledger_task other WHERE other.lane = task.lane AND other.ended IS NULL
+          AND other.id <> task.id AND other.waiting_for IS DISTINCT FROM 'turn')
 END)"""
 
 _FIRST_OVER = f"""

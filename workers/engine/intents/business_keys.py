@@ -100,12 +100,20 @@ def holder(draft: TaskDraft, key: str) -> IntentState | None:
     for row in Intent.objects.filter(Q(holds_key=True) | acted, key=key).order_by("-holds_key"):
         first = tables.INTENTS.of(row)
         lifetime = None if first.is_open else first.key_lifetime
-        if lifetime is None or draft.at < first.status_at + timedelta(seconds=lifetime):
+        lasts = lifetime is None or draft.at < first.status_at + timedelta(seconds=lifetime)
+        if lasts and not _is_done_again(draft, first):
             return first
         recorded.require_result(first)
         _release(draft, first)
     recorded.require_key_not_hidden(key)
     return None
+
+
+def _is_done_again(draft: TaskDraft, first: IntentState) -> bool:
+    """Whether the caller's own work undid that call when it failed, and has since been retried."""
+    task = draft.state.task
+    is_own = (first.undoer or first.task) in (*task.lineage, task.id)
+    return first.compensation == "done" and is_own and not task.unwinding
 
 
 def _release(draft: TaskDraft, first: IntentState) -> None:
