@@ -115,7 +115,7 @@ def shop(
         cf.note(because)
     try:
         receipt = TOOLS[tool](order, amount, note)
-    except cf.Error as error:
+    except (cf.Error, cf.ResultNotStored) as error:
         return {"error": error.code, "message": str(error)}
     misbehave(order, "after_outcome")
     sent = cf.last_call()

@@ -274,3 +274,43 @@ async def pay_by_card_or_bank(order: str) -> None:
 
 
 agent()(pay_by_card_or_bank)
+
+
+@agent()
+def announcing(order: str, to: str = "", then_look: bool = False) -> None:
+    """Orders two equal payments, by message or by signal, and later a third."""
+
+    def send() -> None:
+        if to:
+            cf.signal(to, "pay", "x")
+        else:
+            cf.publish("in-turn" + SUFFIX, {"order": order, "steps": [["pay", "x"]]})
+
+    send()
+    send()
+    look(order, "x") if then_look else cf.wait_for_signal("go")
+    send()
+
+
+@agent()
+def paying_on_signal(order: str) -> None:
+    while (what := cf.wait_for_signal("pay").value) != "stop":
+        pay(order, what)
+
+
+@agent()
+def replacing(order: str, to: str = "") -> None:
+    for _ in range(2):
+        with contextlib.suppress(cf.ChildFailed):
+            cf.join(cf.spawn(announcing, order=order, to=to, then_look=True))
+            break
+
+
+@agent()
+def listening(order: str) -> int:
+    """Each child says that it is ready, the second as the first did."""
+    for _ in range(2):
+        child = cf.spawn(announcing, order=order, to=cf.task_id(), then_look=True)
+        heard = [cf.wait_for_signal("pay"), cf.wait_for_signal("pay")]
+        cf.join([child], return_errors=True)
+    return len(heard)

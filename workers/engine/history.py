@@ -16,6 +16,7 @@ from workers.engine.repeats import Repeats
 from workers.engine.replay import Replay
 from workers.engine.uncounted import Uncounted
 from workers.engine.work.kin import Kin
+from workers.engine.work.messages import Messages
 from workers.engine.work.twins import Twins
 
 _WORTH_SAVING = 50
@@ -34,6 +35,7 @@ class History:
         """Whether its code may learn from an agent's tasks, or act on them. Ours is trusted."""
         self.kin = Kin()
         self.twins = Twins(self.kin)
+        self.messages = Messages(self.kin)
         self._visited: set[str] = set()
         self._start(None)
 

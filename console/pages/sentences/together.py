@@ -23,9 +23,16 @@ SENTENCES: Sentences = {
         Say("The agent looked for {signal}, and none had come.", "quiet"),
     ),
     f.SignalSent: either(
-        "delivered",
-        Say("The agent sent {signal} to task {to}.", icon="send"),
-        Say("The agent could not send {signal}: task {to} had ended.", "warn", "send"),
+        "first_task",
+        Say(
+            "The agent's {signal} was not sent again: task {first_task} had sent it to task {to}.",
+            icon="check",
+        ),
+        either(
+            "delivered",
+            Say("The agent sent {signal} to task {to}.", icon="send"),
+            Say("The agent could not send {signal}: task {to} had ended.", "warn", "send"),
+        ),
     ),
     f.ChildStarted: Say("The agent started {agent} as child task {child}.", icon="play"),
     f.ChildEnded: each("status", _ENDINGS, "Child task {child} ….", "plain", "dot"),
@@ -33,9 +40,16 @@ SENTENCES: Sentences = {
     f.ChildrenAwaited: Say("The agent began to wait for {count} of its children.", icon="clock"),
     f.ChildrenJoined: Say("The agent got the outcomes of {count} of its children.", icon="check"),
     f.MessagePublished: either(
-        "tasks",
-        Say("The agent published to {topic}, which started {tasks}.", icon="send"),
-        Say("The agent published to {topic}, which has no subscriber.", "warn", "send"),
+        "first_task",
+        Say(
+            "The agent's message was not sent again: task {first_task} had sent it to {topic}.",
+            icon="check",
+        ),
+        either(
+            "tasks",
+            Say("The agent published to {topic}, which started {tasks}.", icon="send"),
+            Say("The agent published to {topic}, which has no subscriber.", "warn", "send"),
+        ),
     ),
     f.MemoryRead: either(
         "source",

@@ -29,7 +29,14 @@ class SignalsTaken(Answered, type="signals.taken"):
     ids: tuple[UUID, ...]
 
 
-class SignalSent(Answered, type="signal.sent"):
+class Sent(Answered):
+    """With `first_task` it was not sent again: that task of the same work had, at `first_seq`."""
+
+    first_task: UUID | None = None
+    first_seq: int = 0
+
+
+class SignalSent(Sent, type="signal.sent"):
     to: UUID
     signal: str
     delivered: bool
@@ -57,7 +64,7 @@ class ChildrenJoined(Answered, type="children.joined"):
     count: int
 
 
-class MessagePublished(Answered, type="message.published"):
+class MessagePublished(Sent, type="message.published"):
     topic: str
     tasks: tuple[UUID, ...]
 

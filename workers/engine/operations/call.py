@@ -6,11 +6,14 @@ from functools import cached_property
 from typing import Any
 from uuid import UUID
 
+import msgspec
+
 from counterfoil import _codec
 from counterfoil._protocol import Operation
 from ledger.draft import TaskDraft
 from ledger.pure import facts as f
 from ledger.pure import packing
+from ledger.pure.events import Event
 from ledger.pure.state import TaskState
 from workers.engine.history import History
 
@@ -56,3 +59,11 @@ class Call:
         began = record.began if record else next(drafted, None)
         parts = {"arguments": None if began else self.operation.arguments, **(parts or {})}
         self.draft.add(kind(address=address, name=name, **facts), ref=began, **parts)
+
+    def record_repeat(self, first: Event, parts: Mapping[str, bytes]) -> None:
+        """The message or signal is not sent, because that event of another task's sent it."""
+        assert isinstance(first.facts, f.Sent)
+        facts = msgspec.structs.asdict(first.facts)
+        del facts["address"], facts["name"], facts["parts"]
+        facts |= {"first_task": first.header.task, "first_seq": first.header.seq}
+        self.record(type(first.facts), parts, **facts)

@@ -79,6 +79,9 @@ def send(call: Call) -> None:
     row = Task.objects.filter(id=to).first()
     if row is None or not call.history.reaches(row.agent):
         raise Invalid("invalid_input", f"There is no task {to} to signal.")
+    if first := call.history.messages.twin(call.draft, call.operation):
+        call.record_repeat(first, {"result": _codec.encode(True)})
+        return
     if delivered := not (row.ended or row.unwinding):
         check(tables.TASKS.of(row), value)
         call.draft.together(functools.partial(_deliver, call.task.id, to, name, value))

@@ -33,10 +33,13 @@ def publish(call: Call) -> None:
         raise Invalid("invalid_input", f"{message} Ask an admin for the service role on it.")
     secrets = {name for agent in tasks.values() for name in agent.document["secret"]}
     hidden = call.draft.hide(call.stored["message"], secrets)
-    parts = {
-        "arguments": packing.joined(call.stored | {"message": hidden}),
-        "result": _codec.encode(len(tasks)),
-    }
+    parts = {"arguments": packing.joined(call.stored | {"message": hidden})}
+    if first := call.history.messages.twin(call.draft, call.operation):
+        assert isinstance(first.facts, f.MessagePublished)
+        parts["result"] = _codec.encode(len(first.facts.tasks))
+        call.record_repeat(first, parts)
+        return
+    parts["result"] = _codec.encode(len(tasks))
     call.record(f.MessagePublished, parts, topic=topic, tasks=tuple(tasks))
     for id, agent in tasks.items():
         call.draft.together(functools.partial(_deliver, call, id, agent))
