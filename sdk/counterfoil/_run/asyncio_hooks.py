@@ -14,9 +14,9 @@ from concurrent import futures
 from contextvars import Context, copy_context
 from typing import Any
 
-from counterfoil._run import losses
+from counterfoil._run import calls, losses
 from counterfoil._run.authorship import caller_is_own
-from counterfoil._run.context import Branch, place
+from counterfoil._run.context import Branch, inside, place
 from counterfoil._run.losses import Flow, Losses
 from counterfoil._run.timers import Timer
 
@@ -233,6 +233,39 @@ def _watch_asyncio() -> None:
 
 
 # The loop
+
+_RUN_PATCH = "counterfoil.asyncio-run"
+
+
+@functools.cache
+def watch_runs() -> None:
+    """From now on, a plain agent's `asyncio.run` or `anyio.run` uses the scheduler's loop."""
+    run = asyncio.Runner.run
+
+    @functools.wraps(run)
+    def on_run(self: Any, coro: Any, **options: Any) -> Any:
+        # A Runner that the code keeps has a loop whose tasks must outlive this one run.
+        is_once = sys._getframe(1).f_globals.get("__name__", "").startswith(("asyncio.", "anyio."))
+        branch = place.get()
+        if is_once and isinstance(branch, Branch) and _can_take_over(branch, coro):
+            return branch.shared.scheduler.run(coro)
+        return run(self, coro, **options)
+
+    asyncio.Runner.run = on_run  # type: ignore[method-assign]
+
+
+def _can_take_over(branch: Branch, coroutine: Any) -> bool:
+    shared = branch.shared
+    is_known = shared.scheduler.knows_this_thread() and not asyncio._get_running_loop()
+    if not (is_known and asyncio.iscoroutine(coroutine) and caller_is_own()):
+        return False
+    # The first release gave the tasks of such a loop no branches, so its calls have other
+    # addresses. A task that has them in its history goes on in that way until it continues.
+    if _RUN_PATCH not in shared.patches:
+        with inside(Branch(shared, "asyncio")):
+            options = {"marker": _RUN_PATCH}
+            shared.patches[_RUN_PATCH] = calls.operate("patched", {}, options, aside="patch")
+    return shared.patches[_RUN_PATCH]
 
 
 def install(loop: Any) -> None:

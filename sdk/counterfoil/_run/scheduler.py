@@ -49,6 +49,7 @@ class Scheduler:
         self._threads: set[int] = set()
         self._driver = Driver(self)
         strays.watch_threads()
+        asyncio_hooks.watch_runs()
 
     @property
     def stopped(self) -> bool:
@@ -93,7 +94,7 @@ class Scheduler:
     async def call_later(self, request: Request, perform: Perform, *, free: bool) -> Answer:
         loop, driver = asyncio.get_running_loop(), self._driver
         if loop is not self.loop and not free:
-            # Tasks on a loop of the agent's own making share one branch, so their calls go in turn.
+            # Tasks on a loop that we do not watch share one branch, so their calls go in turn.
             return self.call(request, perform, free=False)
         job, flow = self._job(request, perform), self.losses.current()
         job.context, job.unwatched = copy_context(), not (self.owns_loop and loop is self.loop)

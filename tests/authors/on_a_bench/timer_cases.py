@@ -1,12 +1,17 @@
 """asyncio's timers follow a bench's clock. `test_benches.py` runs this file."""
 
 import asyncio
+from unittest import mock
+
+import anyio
+import pytest
 
 import counterfoil as cf
+from counterfoil._run import asyncio_hooks
 from counterfoil.testing import Bench, crash_everywhere
 
 HOUR = 3600
-sent = []
+sent, told = [], []
 
 
 @cf.tool(approval=cf.Approval())
@@ -37,3 +42,48 @@ def test_skipping_moves_sleeps_and_timeouts():
 @crash_everywhere
 def test_a_timeout_fires_wherever_the_worker_dies():
     assert (Bench().start(offer_for_an_hour).result(), sent) == ("too late", [])
+
+
+@cf.tool
+async def tell(what: str) -> None:
+    told.append(what)
+
+
+@pytest.fixture(autouse=True)
+def forget():
+    sent.clear()
+    told.clear()
+
+
+async def offer_or_apologise() -> None:
+    await asyncio.gather(tell("a"), tell("b"))
+    try:
+        await asyncio.wait_for(send_offer(), HOUR)
+    except TimeoutError:
+        await tell("too late")
+
+
+@cf.agent
+def plain(how: str) -> None:
+    if how == "asyncio":
+        asyncio.run(offer_or_apologise())
+    elif how == "anyio":
+        anyio.run(offer_or_apologise)
+    elif how == "parallel":
+        cf.parallel(lambda: asyncio.run(offer_or_apologise()))
+    cf.sleep(HOUR)
+
+
+@pytest.mark.parametrize("how", ["asyncio", "anyio", "parallel"])
+def test_a_timeout_fires_on_a_loop_that_a_plain_agent_runs(how):
+    Bench().start(plain, how=how).result()
+    assert (sent, sorted(told)) == ([], ["a", "b", "too late"])
+
+
+def test_a_task_that_began_on_an_unwatched_loop_keeps_its_addresses():
+    bench = Bench()
+    with mock.patch.object(asyncio_hooks, "_can_take_over", return_value=False):
+        task = bench.start(plain, how="asyncio")
+    bench.approve()
+    task.result()
+    assert (sent, told) == (["offer"], ["a", "b"])
