@@ -54,12 +54,23 @@ def _is_waiting(callback: Callable[..., Any]) -> bool:
     return is_partial or (is_library and not name.startswith(("gather.", "shield.")))
 
 
+def _waits_on_a_finished_queue(coroutine: Any) -> bool:
+    """Whether it is a queue's worker, and `task_done` has been called for every item."""
+    while frame := getattr(coroutine, "cr_frame", None):
+        if frame.f_code is asyncio.Queue.get.__code__:
+            return not frame.f_locals["self"]._unfinished_tasks
+        coroutine = coroutine.cr_await
+    return False
+
+
 class BranchTask(asyncio.Task[Any]):
     """A task that agent code started. It has a branch and a flow of its own."""
 
     def __init__(self, coroutine: Any, branch: Branch, flow: Flow, **options: Any) -> None:
         self.flow, self._losses = flow, branch.shared.scheduler.losses
         self.awaited = False
+        self.dismissed = False
+        """It was cancelled only because its work was done, so none of its calls is lost."""
         self._hash = zlib.crc32(branch.name.encode())
         super().__init__(coroutine, **options)
 
@@ -73,7 +84,9 @@ class BranchTask(asyncio.Task[Any]):
 
     def cancel(self, msg: Any = None) -> bool:
         if not self.done():
-            self._losses.told_to_stop(self.flow)
+            self.dismissed = _waits_on_a_finished_queue(self.get_coro())
+            if not self.dismissed:
+                self._losses.told_to_stop(self.flow)
         return super().cancel(msg)
 
     def __await__(self) -> Generator[Any, None, Any]:

@@ -189,7 +189,8 @@ class Scheduler:
     def _task_ended(self, task: "asyncio.Task[Any]") -> None:
         del self.tasks[task]
         error = None if task.cancelled() else task._exception  # Read without marking it as seen.
-        self.losses.ended(self.flows[task], cancelled=task.cancelled(), raised=error is not None)
+        is_cut_short = task.cancelled() and not getattr(task, "dismissed", False)
+        self.losses.ended(self.flows[task], cancelled=is_cut_short, raised=error is not None)
         if error and self.stopped:
             task.exception()  # Or asyncio would log that nobody saw it unwind.
         elif error:

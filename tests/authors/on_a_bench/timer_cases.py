@@ -1,6 +1,7 @@
 """asyncio's timers follow a bench's clock. `test_benches.py` runs this file."""
 
 import asyncio
+import contextlib
 from unittest import mock
 
 import anyio
@@ -87,3 +88,30 @@ def test_a_task_that_began_on_an_unwatched_loop_keeps_its_addresses():
     bench.approve()
     task.result()
     assert (sent, told) == (["offer"], ["a", "b"])
+
+
+@cf.agent
+async def reminding(finishes: bool) -> None:
+    async def work(queue: asyncio.Queue) -> None:
+        while True:
+            await tell(await queue.get())
+            if not finishes:
+                await asyncio.Event().wait()
+            queue.task_done()
+
+    for _day in range(2):
+        queue = asyncio.Queue()
+        for name in "ab":
+            queue.put_nowait(name)
+        workers = [asyncio.create_task(work(queue)) for _ in range(2)]
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(queue.join(), HOUR)
+        for worker in workers:
+            worker.cancel()
+        await asyncio.gather(*workers, return_exceptions=True)
+
+
+@pytest.mark.parametrize(("finishes", "expected"), [(True, "aabb"), (False, "ab")])
+def test_cancelling_a_queues_workers_loses_their_calls_only_if_work_was_left(finishes, expected):
+    Bench().start(reminding, finishes=finishes).result()
+    assert sorted(told) == list(expected)
