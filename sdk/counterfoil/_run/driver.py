@@ -534,7 +534,7 @@ class Driver:
         now = time.monotonic()
         for timer in timers:
             if timer.address in recorded:
-                timer.deadline = now + recorded[timer.address]
+                timer.keep_deadline(now + recorded[timer.address])
             else:
                 self._unstarted.put(timer, timer.deadline)
                 self._young.put(timer, timer.set_at)

@@ -75,6 +75,12 @@ class Timer(asyncio.TimerHandle):
         options = _codec.encode({"seconds": seconds, "ahead_of": ahead_of})
         return Operation(self.address, "timer", _NO_ARGUMENTS, options)
 
+    def keep_deadline(self, deadline: float) -> None:
+        """An earlier pass set this timer. Code that extends its timeout must start from there."""
+        self.deadline, when = deadline, self._timers.on_loops_clock(deadline)
+        if self._scope and abs(when - self.when()) > SHORT:
+            setattr(self._scope, "_when" if hasattr(self._scope, "_when") else "_deadline", when)
+
     def cancel(self) -> None:
         self._end()
         asyncio.Handle.cancel(self)
@@ -155,6 +161,10 @@ class Timers:
     def now(self) -> float:
         """The time for asyncio's own use, in working out a deadline. It is not recorded."""
         return time.monotonic() + self._offset
+
+    def on_loops_clock(self, moment: float) -> float:
+        """A time by `time.monotonic()`, as `loop.time()` gives it once replay is over."""
+        return moment + self._present_offset
 
     def read(self, branch: Branch) -> float:
         """The time as the agent's own code reads it, which is recorded."""

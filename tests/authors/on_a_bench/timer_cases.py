@@ -115,3 +115,27 @@ async def reminding(finishes: bool) -> None:
 def test_cancelling_a_queues_workers_loses_their_calls_only_if_work_was_left(finishes, expected):
     Bench().start(reminding, finishes=finishes).result()
     assert sorted(told) == list(expected)
+
+
+@cf.agent
+async def extending(how: str) -> None:
+    async def hourly(extend) -> None:
+        for hour in range(1, 5):
+            await asyncio.sleep(HOUR)
+            await tell(str(hour))
+            if hour == 1:
+                extend()
+
+    if how == "anyio":
+        with anyio.move_on_after(HOUR * 1.5) as scope:
+            await hourly(lambda: setattr(scope, "deadline", scope.deadline + HOUR))
+    else:
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(HOUR * 1.5) as limit:
+                await hourly(lambda: limit.reschedule(limit.when() + HOUR))
+
+
+@pytest.mark.parametrize("how", ["asyncio", "anyio"])
+def test_a_timeout_is_extended_from_the_deadline_that_it_first_had(how):
+    Bench().start(extending, how=how).result()
+    assert told == ["1", "2"]
