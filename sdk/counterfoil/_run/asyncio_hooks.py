@@ -18,7 +18,7 @@ from counterfoil._run import calls, losses
 from counterfoil._run.authorship import caller_is_own
 from counterfoil._run.context import Branch, inside, place
 from counterfoil._run.losses import Flow, Losses
-from counterfoil._run.timers import Timer
+from counterfoil._run.timers import SHORT, Timer, is_sleep
 
 
 def _branch(loop: object = None, context: Context | None = None) -> Branch | None:
@@ -281,6 +281,11 @@ def _can_take_over(branch: Branch, coroutine: Any) -> bool:
     return shared.patches[_RUN_PATCH]
 
 
+def _is_unwinding(loop: Any) -> bool:
+    branch = _branch(loop)
+    return bool(branch and branch.shared.scheduler.is_unwinding and _is_own(branch))
+
+
 def install(loop: Any) -> None:
     """Prepare a loop to run agents' code. It may be the application's, and stays usable as such."""
     _watch_asyncio()
@@ -323,6 +328,9 @@ def install(loop: Any) -> None:
     def call_later(delay: float, callback: Any, *args: Any, context: Context | None = None) -> Any:
         if branch := timing():
             return schedule(branch, None, delay, callback, args, context)
+        if delay >= SHORT and is_sleep(callback) and _is_unwinding(loop):
+            # A sleep in a `finally` would hold the worker. The pass that really gets there sleeps.
+            return kind.call_later(loop, 0, args[0].cancel)
         return kind.call_later(loop, delay, callback, *args, context=context)
 
     def run_in_executor(executor: Any, func: Any, *args: Any) -> Any:

@@ -55,6 +55,11 @@ class Scheduler:
     def stopped(self) -> bool:
         return self._driver.stopped is not None
 
+    @property
+    def is_unwinding(self) -> bool:
+        """Its tasks were cancelled because the pass must stop, and not because the code ended."""
+        return self.owns_loop and self.stopped and not self._driver.ending
+
     def knows_this_thread(self) -> bool:
         return threading.get_ident() == self._home or threading.get_ident() in self._threads
 

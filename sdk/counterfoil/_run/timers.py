@@ -29,6 +29,10 @@ _TIMEOUTS = ("_on_timeout", "_release_waiter", "_timeout", "_handle_timeout")
 """The callbacks that asyncio, anyio and async-timeout set for a timeout."""
 
 
+def is_sleep(callback: object) -> bool:
+    return getattr(callback, "__name__", "") == "_set_result_unless_cancelled"
+
+
 class Timer(asyncio.TimerHandle):
     """What `call_later` and `call_at` return in an agent's code."""
 
@@ -44,8 +48,7 @@ class Timer(asyncio.TimerHandle):
         assert timers.scheduler.loop
         super().__init__(when, callback, args, timers.scheduler.loop, context)
         name = getattr(callback, "__name__", "")
-        is_sleep = name == "_set_result_unless_cancelled"
-        self.kind = "sleep" if is_sleep else "timeout" if name in _TIMEOUTS else "callback"
+        self.kind = "sleep" if is_sleep(callback) else "timeout" if name in _TIMEOUTS else "callback"
         self.wakes = args[0] if args and asyncio.isfuture(args[0]) else None
         self.address = ""
         self.delay = min(max(delay, 0), LONGEST)

@@ -139,3 +139,22 @@ async def extending(how: str) -> None:
 def test_a_timeout_is_extended_from_the_deadline_that_it_first_had(how):
     Bench().start(extending, how=how).result()
     assert told == ["1", "2"]
+
+
+@cf.agent
+async def pacing() -> None:
+    try:
+        await send_offer()
+    finally:
+        await asyncio.sleep(HOUR)
+    await tell("next")
+
+
+@pytest.mark.timeout(120)
+def test_a_sleep_in_a_finally_does_not_hold_up_a_suspension():
+    bench = Bench()
+    task = bench.start(pacing)
+    bench.approve()
+    assert (task.status, sent, told) == ("waiting", ["offer"], [])
+    task.result()
+    assert (sent, told) == (["offer"], ["next"])
