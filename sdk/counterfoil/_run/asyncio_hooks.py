@@ -248,6 +248,9 @@ def _watch_asyncio() -> None:
 # The loop
 
 _RUN_PATCH = "counterfoil.asyncio-run"
+_CHECKS_OF_A_DEADLINE = ("Timeout.reschedule", "CancelScope._timeout")
+"""These set no timer if the deadline has passed, so nothing would record that it had."""
+_LONG_AGO = -sys.float_info.max
 
 
 @functools.cache
@@ -311,8 +314,9 @@ def install(loop: Any) -> None:
         while frame.f_code.co_name == "current_time":  # anyio's name for this function.
             frame = frame.f_back
         timers = branch.shared.scheduler.timers
-        is_internal = frame.f_globals.get("__name__", "").startswith(("asyncio.", "anyio."))
-        return timers.now() if is_internal else timers.read(branch)
+        if not frame.f_globals.get("__name__", "").startswith(("asyncio.", "anyio.")):
+            return timers.read(branch)
+        return _LONG_AGO if frame.f_code.co_qualname in _CHECKS_OF_A_DEADLINE else timers.now()
 
     def schedule(branch: Branch, when: float | None, delay: float, *call: Any) -> Timer:
         timers, own = branch.shared.scheduler.timers, _is_own(branch)

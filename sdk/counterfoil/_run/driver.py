@@ -283,8 +283,10 @@ class Driver:
         answered, job = self._answered.first(), self._unasked.first()
         if len(self._working) >= MOST_AT_ONCE:
             job = None
-        if timer and job and self._unasked.key(job) > timer.deadline:
-            job = None
+        if timer and job:
+            was_due_when_set = timer in self._unstarted and not timer.delay
+            if was_due_when_set or self._unasked.key(job) > timer.deadline:
+                job = None
         if isinstance(answered, Job):
             answered = self._overtaker(answered) or answered
         if timer and isinstance(answered, Job) and (answered.arrived or -math.inf) > timer.deadline:

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import time
 from unittest import mock
 
 import anyio
@@ -158,3 +159,42 @@ def test_a_sleep_in_a_finally_does_not_hold_up_a_suspension():
     assert (task.status, sent, told) == ("waiting", ["offer"], [])
     task.result()
     assert (sent, told) == (["offer"], ["next"])
+
+
+@cf.agent
+async def by_a_deadline(how: str) -> None:
+    deadline = asyncio.get_running_loop().time() + 60
+    await tell("asked")
+    if how == "anyio":
+        with anyio.CancelScope(deadline=deadline):
+            await asyncio.sleep(HOUR)
+    else:
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout_at(deadline):
+                await asyncio.sleep(HOUR)
+    await send_offer()
+
+
+@pytest.mark.parametrize("how", ["asyncio", "anyio"])
+def test_a_deadline_that_has_passed_when_its_block_is_entered_is_recorded(how):
+    bench = Bench()
+    task = bench.start(by_a_deadline, how=how)
+    with mock.patch("time.time", return_value=time.time() + 90):  # A skip leaves this clock alone.
+        bench.skip(90)
+    bench.approve()
+    task.result()
+    assert (told, sent) == (["asked"], ["offer"])
+
+
+@cf.agent
+async def out_of_time() -> None:
+    deadline = asyncio.get_running_loop().time()
+    await asyncio.sleep(0.1)
+    with contextlib.suppress(TimeoutError):
+        async with asyncio.timeout_at(deadline):
+            await tell("too late")
+
+
+def test_nothing_is_sent_in_a_block_whose_deadline_had_passed():
+    Bench().start(out_of_time).result()
+    assert told == []
