@@ -17,8 +17,9 @@ import time
 from collections.abc import Callable, Iterator
 from importlib.util import find_spec, resolve_name
 from pathlib import Path
-from types import FrameType
 from typing import Any
+
+from counterfoil._authorship import callers, is_installed, is_never_own, module_of
 
 LOADED_AT = time.time()
 """When this process imported the SDK."""
@@ -27,7 +28,6 @@ LOADED_AT = time.time()
 _IMPORT = re.compile(
     r"^[ \t]*(?:from[ \t]+([\w.]+)[ \t]+)?import[ \t]+(\([^)]*\)|(?:.*\\\r?\n)*.*)", re.MULTILINE
 )
-_INSTALLED = {"site-packages", "dist-packages"}
 _GENERATOR = inspect.CO_GENERATOR | inspect.CO_ASYNC_GENERATOR
 
 
@@ -43,18 +43,10 @@ def of_function(function: Callable[..., Any], defined_at: float) -> str | None:
 
 def of_caller() -> str | None:
     """For the code whose `with` block is a remote task, past any context manager that wraps it."""
-    frame: FrameType | None = sys._getframe(1)
-    while frame:
-        module = frame.f_globals.get("__name__", "")
-        if not (_is_never_the_users(module) or frame.f_code.co_flags & _GENERATOR):
-            return _of_module(module, LOADED_AT)
-        frame = frame.f_back
+    for frame in callers(sys._getframe(1)):
+        if not (is_never_own(module_of(frame)) or frame.f_code.co_flags & _GENERATOR):
+            return _of_module(module_of(frame), LOADED_AT)
     return None
-
-
-def _is_never_the_users(module: str) -> bool:
-    package = module.partition(".")[0]
-    return package == "counterfoil" or (package in sys.stdlib_module_names and module != "__main__")
 
 
 @functools.cache
@@ -68,7 +60,7 @@ def _of_module(name: str, loaded_at: float) -> str | None:
 def _hash(name: str, loaded_at: float) -> str | None:
     module = sys.modules.get(name)
     file, package = getattr(module, "__file__", None), getattr(module, "__package__", None) or ""
-    if not file or _is_never_the_users(name):
+    if not file or is_never_own(name):
         return None  # It was typed at a prompt or in a notebook, or built by the SDK.
     own_package = package.partition(".")[0]
     unread = [(Path(file), package)]
@@ -106,7 +98,7 @@ def _find(name: str, own_package: str) -> Iterator[tuple[Path, str]]:
     `from module import function`, adds nothing.
     """
     top, *below = name.split(".")
-    spec = None if _is_never_the_users(top) or top in ("", "__main__") else find_spec(top)
+    spec = None if is_never_own(top) or top in ("", "__main__") else find_spec(top)
     if spec is None:
         return
     if spec.submodule_search_locations is None:
@@ -114,7 +106,7 @@ def _find(name: str, own_package: str) -> Iterator[tuple[Path, str]]:
     else:
         places = [Path(folder) for folder in spec.submodule_search_locations]
     for place in places:
-        if top != own_package and _INSTALLED.intersection(place.parts):
+        if top != own_package and is_installed(place):
             continue
         for depth in range(len(below) + 1):
             names, path = [top, *below[:depth]], place.joinpath(*below[:depth])

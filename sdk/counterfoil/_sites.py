@@ -1,29 +1,28 @@
 """Tells one place in an agent's code from another, so that a retry can spot a changed repeat."""
 
 import functools
+import itertools
 import linecache
 import sys
 import zlib
 from types import FrameType
 
+from counterfoil._authorship import callers, module_of
+
 _DEEPEST = 6
-_NOT_THE_AGENTS = ("counterfoil.", "asyncio.")
 
 
 def of_caller() -> str:
     """A hash of the lines that led to this call. Moving them within their files keeps it."""
-    frame: FrameType | None = sys._getframe(1)
-    while frame and not _is_the_agents(frame):
-        frame = frame.f_back
-    lines: list[bytes] = []
-    while frame and _is_the_agents(frame) and len(lines) < _DEEPEST:
-        lines.append(_line(frame.f_code.co_filename, frame.f_lineno))
-        frame = frame.f_back
+    outside = itertools.dropwhile(_is_plumbing, callers(sys._getframe(1)))
+    frames = itertools.takewhile(lambda frame: not _is_plumbing(frame), outside)
+    lines = [_line(f.f_code.co_filename, f.f_lineno) for f in itertools.islice(frames, _DEEPEST)]
     return f"{zlib.crc32(b''.join(lines)):08x}"
 
 
-def _is_the_agents(frame: FrameType) -> bool:
-    return not frame.f_globals.get("__name__", "").startswith(_NOT_THE_AGENTS)
+def _is_plumbing(frame: FrameType) -> bool:
+    """A library's frames are not, since its decorator may stand between two of the agent's."""
+    return module_of(frame).startswith(("counterfoil.", "asyncio."))
 
 
 @functools.lru_cache(maxsize=4096)

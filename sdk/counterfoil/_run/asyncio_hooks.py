@@ -14,8 +14,8 @@ from concurrent import futures
 from contextvars import Context, copy_context
 from typing import Any
 
+from counterfoil._authorship import caller_is_own
 from counterfoil._run import calls, losses
-from counterfoil._run.authorship import caller_is_own
 from counterfoil._run.context import Branch, inside, place
 from counterfoil._run.losses import Flow, Losses
 from counterfoil._run.timers import SHORT, Timer, is_sleep

@@ -16,6 +16,7 @@ from contextvars import Context, copy_context
 from queue import SimpleQueue
 from typing import Any, NoReturn, TypeVar
 
+from counterfoil import _threads
 from counterfoil._errors import Suspended
 from counterfoil._protocol import Answer, Backend, Raised, Report, Request, ToolCall, Work
 from counterfoil._run import asyncio_hooks, losses, strays
@@ -48,7 +49,7 @@ class Scheduler:
         self._home = threading.get_ident()
         self._threads: set[int] = set()
         self._driver = Driver(self)
-        strays.watch_threads()
+        _threads.watch()
         asyncio_hooks.watch_runs()
 
     @property

@@ -7,19 +7,18 @@ awaits has such a place, so its calls are seen through before the agent ends.
 
 import asyncio
 import functools
-import sys
 import threading
 import time
 from collections.abc import Callable
 from concurrent import futures
-from types import CodeType, FrameType, FunctionType
+from types import CodeType, FunctionType
 from typing import TYPE_CHECKING, Any
 
+from counterfoil import _authorship
 from counterfoil._errors import Error, MisplacedCall, ResultNotStored
 from counterfoil._protocol import Operation
-from counterfoil._run import authorship
 from counterfoil._run import loop as loops
-from counterfoil._run.context import Branch, Pass, inside, place
+from counterfoil._run.context import Branch, Pass, inside
 
 if TYPE_CHECKING:
     from counterfoil._run.scheduler import Scheduler
@@ -28,45 +27,7 @@ THREAD_WAIT, DAEMON_WAIT = 30.0, 2.0
 """How long an agent that has returned waits for its threads, which may yet try to make a call."""
 
 
-@functools.cache
-def watch_threads() -> None:
-    """From now on, a thread or a pool's job knows which task's code started it.
-
-    Python gives a new thread an empty context, in which a step would take itself to be outside any
-    task, and run unrecorded.
-    """
-    start, submit = threading.Thread.start, futures.ThreadPoolExecutor.submit
-
-    def on_start(self: Any) -> None:
-        if not isinstance(branch := place.get(), Branch):
-            start(self)
-            return
-        self.run = functools.partial(_run_astray, branch.shared, self.run)
-        start(self)
-        starter = sys._getframe(1)  # Not further up: a process pool's manager thread is its own.
-        while starter.f_back and _module(starter).startswith(authorship.SENDER_HOOKS):
-            starter = starter.f_back
-        if authorship.is_own(starter.f_code.co_filename, starter.f_globals):
-            branch.shared.threads.append(self)
-
-    def on_submit(self: Any, fn: Any, /, *args: Any, **kwargs: Any) -> Any:
-        if not isinstance(branch := place.get(), Branch):
-            return submit(self, fn, *args, **kwargs)
-        with inside(None):  # A thread that the pool starts now will serve other tasks later.
-            job = submit(self, _run_astray, branch.shared, functools.partial(fn, *args, **kwargs))
-        if authorship.caller_is_own():
-            branch.shared.threads.append(job)
-        return job
-
-    threading.Thread.start = on_start  # type: ignore[method-assign]
-    futures.ThreadPoolExecutor.submit = on_submit  # type: ignore[method-assign]
-
-
-def _module(frame: FrameType) -> str:
-    return str(frame.f_globals.get("__name__"))
-
-
-def _run_astray(shared: Pass, function: Callable[[], Any]) -> Any:
+def run_astray(shared: Pass, function: Callable[[], Any]) -> Any:
     with inside(Branch(shared, stray=True)):
         return function()
 
@@ -148,11 +109,11 @@ def _may_call(code: CodeType, scope: dict[str, Any], seen: set[CodeType]) -> boo
             values += [holder[name] for name in code.co_names if name in holder]
     for value in values:
         value = getattr(value, "func", value) if isinstance(value, functools.partial) else value
-        if authorship.is_counterfoil(value) or asyncio.iscoroutine(value):
+        if _authorship.is_counterfoil(value) or asyncio.iscoroutine(value):
             return True
         if isinstance(value, FunctionType):
             inner, module = value.__code__, value.__globals__
-            if authorship.is_own(inner.co_filename, module) and _may_call(
+            if _authorship.is_own(inner.co_filename, module) and _may_call(
                 inner, {**scope, **module}, seen
             ):
                 return True

@@ -48,7 +48,9 @@ class Timer(asyncio.TimerHandle):
         assert timers.scheduler.loop
         super().__init__(when, callback, args, timers.scheduler.loop, context)
         name = getattr(callback, "__name__", "")
-        self.kind = "sleep" if is_sleep(callback) else "timeout" if name in _TIMEOUTS else "callback"
+        self.kind = (
+            "sleep" if is_sleep(callback) else "timeout" if name in _TIMEOUTS else "callback"
+        )
         self.wakes = args[0] if args and asyncio.isfuture(args[0]) else None
         self.address = ""
         self.delay = min(max(delay, 0), LONGEST)

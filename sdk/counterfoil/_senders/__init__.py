@@ -16,6 +16,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Protocol
 
+from counterfoil import _threads
 from counterfoil._protocol import NotSent, Outcome, Raised
 from counterfoil._run import loop as loops
 from counterfoil._run.context import inside
@@ -38,12 +39,14 @@ def supervise(*, adopts_orphans: bool) -> None:
     """Say that this process is a worker's child, which is ended when a tool passes its timeout."""
     global _supervised
     _supervised, processes.adopts_orphans = True, adopts_orphans
+    _threads.watch()
     tracking.install()
 
 
 def run(tool: _Tool, attempt: Callable[[], Outcome]) -> Outcome:
     """Make the attempt. If it fails, wait for its work, and say so if that may not have stopped."""
     began = time.monotonic()
+    _threads.watch()
     with tracking.sending(tool.__module__, loops.serving.get()) as sender:
         outcome = attempt()
         if not isinstance(outcome, Raised | NotSent):

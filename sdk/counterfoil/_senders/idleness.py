@@ -19,9 +19,10 @@ import linecache
 import re
 import sys
 import threading
-from collections.abc import Iterator
 from types import FrameType
 from typing import Any
+
+from counterfoil._authorship import callers, frame_is_own, is_own, module_of
 
 _WAITS = {
     "threading": {"wait", "wait_for"},
@@ -32,7 +33,6 @@ _WAITS = {
     "asyncio.queues": {"get"},
 }
 """The functions in which a thread or a task waits. Waiting for a lock or a future is work."""
-_PLUMBING = ("threading", "asyncio", "counterfoil")
 # These are written in C and have no frame, so only the caller's line shows them.
 _WAITS_IN_C = re.compile(r"\b(sleep|select|poll)\(")
 _TAKES_IN_C = re.compile(r"\.get\((\)|block|timeout|True)|iter\([\w.]+\.get,")
@@ -47,10 +47,10 @@ _UNTIL_TOLD = re.compile(
 def thread_is_busy(thread: threading.Thread, by_library: bool, package: str) -> bool:
     if not thread.is_alive():
         return False
-    frames = list(_callers(sys._current_frames().get(thread.ident or 0)))[::-1]
-    while frames and _module(frames[0]).partition(".")[0] in ("threading", "counterfoil"):
+    frames = list(callers(sys._current_frames().get(thread.ident or 0)))[::-1]
+    while frames and module_of(frames[0]).partition(".")[0] in ("threading", "counterfoil"):
         del frames[0]
-    names = {frame.f_code.co_name for frame in frames if _module(frame) == "asyncio.base_events"}
+    names = {frame.f_code.co_name for frame in frames if module_of(frame) == "asyncio.base_events"}
     if "run_forever" in names and "run_until_complete" not in names:
         return frames[-1].f_code.co_name not in ("select", "run_forever")
     return not _is_idle(frames, thread.daemon, by_library, package)
@@ -74,7 +74,7 @@ def _is_idle(frames: list[FrameType], background: bool, by_library: bool, packag
     waits = []
     while frames and _is_wait(frames[-1]):
         waits.append(frames.pop())
-    if not frames or _module(frames[-1]).startswith(
+    if not frames or module_of(frames[-1]).startswith(
         ("threading", "concurrent.", "multiprocessing")
     ):
         return False
@@ -87,7 +87,7 @@ def _is_idle(frames: list[FrameType], background: bool, by_library: bool, packag
         return not is_pool and ("iter(" in line or any(map(_loops_around, frames)))
     if not background:
         return False
-    if by_library and not any(_is_users_file(frame.f_globals, package) for frame in frames):
+    if by_library and not any(frame_is_own(frame, package) for frame in frames):
         return any(map(_loops_around, frames))
     # The loop must be the one that waits. A wait in a function that it calls may be a retry's.
     loops, is_whole_job = _loops_around(frames[-1]), len(frames) == 1
@@ -98,7 +98,7 @@ def _is_idle(frames: list[FrameType], background: bool, by_library: bool, packag
 
 
 def _is_wait(frame: FrameType) -> bool:
-    return frame.f_code.co_name in _WAITS.get(_module(frame), ())
+    return frame.f_code.co_name in _WAITS.get(module_of(frame), ())
 
 
 def _ends_only_when_told(loop: ast.While) -> bool:
@@ -137,37 +137,11 @@ def _loops_in(filename: str) -> list[tuple[ast.While, bool]]:
     return [(node, node in last) for node in nodes if isinstance(node, ast.While)]
 
 
-def called_by_library(package: str) -> bool:
-    """Whether it is a library that is starting a thread or a task, and not the user's own code."""
-    for frame in _callers(sys._getframe(1)):
-        if _module(frame).partition(".")[0] not in _PLUMBING:
-            return not _is_users_file(frame.f_globals, package)
-    return False
-
-
 def is_users(function: object, package: str) -> bool:
     while isinstance(function, functools.partial):
         function = function.func
-    names = getattr(function, "__globals__", None)
-    return names is not None and _is_users_file(names, package)
-
-
-def _is_users_file(names: dict[str, Any], package: str) -> bool:
-    """`names` are a module's globals. The tool's own package is the user's even if installed."""
-    top = str(names.get("__name__")).partition(".")[0]
-    if top == "counterfoil" or top in sys.stdlib_module_names:
-        return False
-    return top == package or not re.search("(site|dist)-packages", str(names.get("__file__")))
-
-
-def _callers(frame: FrameType | None) -> Iterator[FrameType]:
-    while frame:
-        yield frame
-        frame = frame.f_back
-
-
-def _module(frame: FrameType) -> str:
-    return str(frame.f_globals.get("__name__"))
+    code, names = getattr(function, "__code__", None), getattr(function, "__globals__", None)
+    return bool(code and names is not None and is_own(code.co_filename, names, package))
 
 
 def _line(frame: FrameType) -> str:

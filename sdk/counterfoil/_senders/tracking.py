@@ -2,6 +2,7 @@
 
 Python keeps no record of who started a thread or filled a queue, so the few methods of the
 standard library that do so are wrapped. Outside a tool, a wrapper only calls what it wraps.
+Those for threads are in `counterfoil._threads`, since an agent's threads are watched too.
 """
 
 import asyncio
@@ -17,6 +18,7 @@ from contextvars import ContextVar
 from typing import Any, Literal
 from weakref import WeakKeyDictionary
 
+from counterfoil._authorship import caller_is_own
 from counterfoil._run.context import place
 from counterfoil._senders import idleness, processes
 
@@ -136,25 +138,23 @@ def install() -> None:
     with _lock:
         if _installed:
             return
-        _wrap(threading.Thread, "start", _start_thread)
-        _wrap(asyncio.BaseEventLoop, "create_task", _create_task)
-        _wrap(asyncio.BaseEventLoop, "call_at", _call_at)
-        _wrap(subprocess.Popen, "__init__", _start_process)
-        _wrap(process.BaseProcess, "start", _start_process)
+        wrap(asyncio.BaseEventLoop, "create_task", _create_task)
+        wrap(asyncio.BaseEventLoop, "call_at", _call_at)
+        wrap(subprocess.Popen, "__init__", _start_process)
+        wrap(process.BaseProcess, "start", _start_process)
         # A pool's workers outlive any one job, so it is the job that is tracked.
-        _wrap(futures.ThreadPoolExecutor, "submit", _submit_to_threads)
-        _wrap(futures.ProcessPoolExecutor, "submit", _submit)
-        _wrap(pool.Pool, "__init__", _start_pool)
-        _wrap(futures.Future, "__init__", _job_that_ends(futures.Future.done))
-        _wrap(pool.ApplyResult, "__init__", _job_that_ends(pool.ApplyResult.ready))
-        _wrap(pool.IMapIterator, "__init__", _job_that_ends(lambda job: job._pool is None))
+        wrap(futures.ProcessPoolExecutor, "submit", submit_job)
+        wrap(pool.Pool, "__init__", _start_pool)
+        wrap(futures.Future, "__init__", _job_that_ends(futures.Future.done))
+        wrap(pool.ApplyResult, "__init__", _job_that_ends(pool.ApplyResult.ready))
+        wrap(pool.IMapIterator, "__init__", _job_that_ends(lambda job: job._pool is None))
         for kind in (queue.Queue, queue.PriorityQueue, asyncio.Queue, asyncio.PriorityQueue):
-            _wrap(kind, "_put", _put)
-            _wrap(kind, "_get", _get)
+            wrap(kind, "_put", _put)
+            wrap(kind, "_get", _get)
         _installed = True
 
 
-def _wrap(owner: type, name: str, around: Callable[..., Any]) -> None:
+def wrap(owner: type, name: str, around: Callable[..., Any]) -> None:
     """Replace a method with `around`, which gets the original as its first argument."""
     if (original := getattr(owner, name, None)) is None:
         return  # gevent replaces some of these classes with its own.
@@ -170,19 +170,18 @@ def _wrap(owner: type, name: str, around: Callable[..., Any]) -> None:
 # Threads, tasks and processes
 
 
-def _start_thread(start: Callable[..., None], thread: threading.Thread, /) -> None:
+def note_thread(thread: threading.Thread) -> None:
     if sender := current():
         setattr(thread, _MARK, sender)
-        by_library = thread.daemon and idleness.called_by_library(sender.package)
+        by_library = thread.daemon and caller_is_own(sender.package) is False
         with _lock:
             sender.runners[thread] = by_library
-    start(thread)
 
 
 def _create_task(create: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     task = create(*args, **kwargs)
     if sender := current():
-        by_library = idleness.called_by_library(sender.package)
+        by_library = caller_is_own(sender.package) is False
         with _lock:
             sender.runners[task] = by_library
     return task
@@ -231,7 +230,7 @@ def _start_pool(start: Callable[..., None], /, *args: Any, **kwargs: Any) -> Non
         start(*args, **kwargs)
 
 
-def _submit(submit: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+def submit_job(submit: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     sender = current()
     with apart():
         future = submit(*args, **kwargs)
@@ -241,17 +240,9 @@ def _submit(submit: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     return future
 
 
-def _submit_to_threads(
-    submit: Callable[..., Any], pool: Any, function: Any, /, *args: Any, **kwargs: Any
-) -> Any:
-    if (sender := current()) is None:
-        return submit(pool, function, *args, **kwargs)
-
-    def on_behalf() -> Any:
-        with _acting_for(sender):  # Whatever the job starts is the attempt's too.
-            return function(*args, **kwargs)
-
-    return _submit(submit, pool, on_behalf)
+def run_for(sender: Sender, job: Callable[[], Any]) -> Any:
+    with _acting_for(sender):  # Whatever the job starts is the attempt's too.
+        return job()
 
 
 def _job_that_ends(has_ended: Callable[[Any], bool]) -> Callable[..., None]:
