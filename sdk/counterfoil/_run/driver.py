@@ -3,6 +3,7 @@
 The code gets one answer or one fired timer at a time, only when it has gone still, and in the
 order that the ledger has them. A replay does the same from the same ledger, so even code that races
 its calls takes the same path again. `_move` is the whole rule, in order of priority.
+`Stillness` tells it when the code has gone still.
 
 Work that has begun belongs to the driver and not to its caller. It is finished and reported whether
 the caller is cancelled, a sibling fails, or the task must stop.
@@ -23,9 +24,8 @@ import time
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future
-from contextvars import Context
 from queue import Empty, SimpleQueue
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from counterfoil import _codec
 from counterfoil._errors import ResultNotStored, Suspended
@@ -43,6 +43,7 @@ from counterfoil._protocol import (
 from counterfoil._run import loop as loops
 from counterfoil._run.context import inside
 from counterfoil._run.jobs import Agenda, Job, Reply, Withdrawn
+from counterfoil._run.stillness import LOOK_EVERY, STUCK_AFTER, Stillness
 from counterfoil._run.timers import SHORT, Timer
 
 if TYPE_CHECKING:
@@ -51,18 +52,6 @@ if TYPE_CHECKING:
 Message = Callable[[], object]
 
 MOST_AT_ONCE = 256
-LOOK_EVERY = 0.25
-"""How often waiting calls are looked at while something else runs."""
-THREAD_PATIENCE = 0.2
-"""How long answers are held back for an agent's thread, which may be waiting for one of them."""
-STILL = 0.25
-"""How long code that we cannot watch must make no call, before the task is suspended."""
-STILL_ON_REPLAY = 5.0
-"""The same, before concluding that it will never make a call that it once made."""
-STILL_WITH_IO = 30.0
-"""The same, before a sleep suspends a task that may be in the middle of unrecorded I/O."""
-STUCK_AFTER = 1.0
-"""How far past its deadline work must be, before a caller that blocks it stops waiting for it."""
 MOST_GUESSES = 1000
 """How many unrecorded timers in a row may fire, in the hope of reaching a recorded call."""
 
@@ -107,14 +96,8 @@ class Driver:
         """How far behind the present the code is, while it catches up on what happened in its
         absence. None until it has been given the first such thing."""
 
-        self._stirred: dict[asyncio.AbstractEventLoop, object] = {}
-        """Loops where the agent's code may still be running, each with its latest probe."""
-        self._stirred_since: dict[asyncio.AbstractEventLoop, float] = {}
-        self._blocked: dict[asyncio.AbstractEventLoop, Job] = {}
-        """Loops that a plain call is blocking."""
-        self._counted: set[Job] = set()
-        self._busy_threads = 0
-        self._stirred_at = self._looked_at = self._polled_at = time.monotonic()
+        self._code = Stillness(scheduler, self.post)
+        self._looked_at = self._polled_at = time.monotonic()
         self._napping_until = 0.0
         self._may_catch_up = self._cannot_fire = False
 
@@ -162,7 +145,7 @@ class Driver:
         if self._loop_drives():
             self._pause_until = 0.0
             if (loop := self._scheduler.loop) and loops.running() is not loop:
-                self._tell(loop, lambda: None)
+                loops.tell(loop, lambda: None)
         elif self._driving.acquire(blocking=False):
             with inside(None):
                 loops.start_thread(
@@ -209,11 +192,7 @@ class Driver:
         """`busy` says that the caller is one of the threads that `count_threads` counts."""
         self._jobs[job.request.address] = job
         self._new.append(job)
-        if busy:
-            self._counted.add(job)
-            self._busy_threads -= 1
-        if job.loop and job.mailbox:
-            self._blocked[job.loop] = job
+        self._code.begins(job, busy=busy)
         self._stir(None if job.mailbox else job.loop)
 
     def finished(self, job: Job, work: Work, report: Report) -> None:
@@ -236,14 +215,14 @@ class Driver:
             agenda.discard(timer)
 
     def count_threads(self, change: int) -> None:
-        self._busy_threads += change
+        self._code.busy_threads += change
         self._stir(self._scheduler.loop)
 
     def stop(self, why: BaseException) -> None:
         if self.stopped is None:
             self.stopped, self._wound_down = why, False
             if loop := self._scheduler.loop:
-                self._tell(loop, functools.partial(self._unwind_if_ours, why))
+                loops.tell(loop, functools.partial(self._unwind_if_ours, why))
         elif self.ending and why is not self.stopped:
             self.stopped, self.ending = why, False
 
@@ -271,10 +250,10 @@ class Driver:
             return self._report(*self._finished.popleft())
         if self.stopped or self._end:
             return self._wind_down()
-        if pause := math.inf if self.leaving else self._until_still():
+        if pause := math.inf if self.leaving else self._code.time_to_wait(bool(self.outsiders)):
             return pause
         self._take_in()
-        if job := self._blocker():
+        if job := self._code.blocker():
             return self._serve_blocker(job)
         if self._withdrawn:
             return self._hand_over(self._withdrawn.popleft(), Withdrawn())
@@ -303,42 +282,9 @@ class Driver:
             return left if self._working and left > 0 else self._fire(timer)
         return self._wait()
 
-    def _until_still(self) -> float:
-        if self._blocker():
-            return 0
-        for loop in self._stirred:
-            # A loop that does not answer may be blocked, waiting for an outsider's call.
-            is_stuck = self.outsiders and time.monotonic() > self._stirred_since[loop] + STUCK_AFTER
-            if loop.is_running() and not (is_stuck or loop in self._blocked):
-                return LOOK_EVERY
-        if self._busy_threads:
-            return max(self._stirred_at + THREAD_PATIENCE - time.monotonic(), 0)
-        return 0
-
     def _stir(self, loop: asyncio.AbstractEventLoop | None, first: Message | None = None) -> None:
-        """The agent's code is running. If on a loop, find out when it has stopped."""
-        self._stirred_at, self._napping_until = time.monotonic(), 0.0
-        if loop is None:
-            return
-        if loop not in self._stirred:
-            self._stirred_since[loop] = self._stirred_at
-        self._stirred[loop] = probe = object()
-
-        def still() -> None:
-            if self._stirred.get(loop) is probe:
-                del self._stirred[loop], self._stirred_since[loop]
-
-        def begin() -> None:
-            if first:
-                first()
-            if self._stirred.get(loop) is probe:  # Otherwise a later probe will do it.
-                loops.when_quiet(self._scheduler.is_agent_code, lambda: self.post(still))
-
-        self._tell(loop, begin)
-
-    def _tell(self, loop: asyncio.AbstractEventLoop, callback: Message) -> None:
-        with contextlib.suppress(RuntimeError):  # The loop has closed, and its callers have gone.
-            loop.call_soon_threadsafe(callback, context=Context())
+        self._napping_until = 0.0
+        self._code.stir(loop, first)
 
     def _take_in(self) -> None:
         """Learn all that can be learnt without starting anything."""
@@ -362,10 +308,6 @@ class Driver:
             job = self._jobs.get(address)
             if job and not job.answer and job not in self._working:
                 self._recall(job)
-
-    def _blocker(self) -> Job | None:
-        loop = self._scheduler.loop
-        return self._blocked.get(loop) if loop else None
 
     def _serve_blocker(self, job: Job) -> float:
         """A plain call on the agent's loop. No other code can run until it returns."""
@@ -496,11 +438,7 @@ class Driver:
         self._unlist(job)
         self._answered.discard(job)
         self._jobs.pop(job.request.address, None)
-        if job.loop and self._blocked.get(job.loop) is job:
-            del self._blocked[job.loop]
-        if job in self._counted:
-            self._counted.remove(job)
-            self._busy_threads += 1
+        self._code.ends(job)
 
     def _deliver(self, what: Job | Timer, timer: Timer | None) -> float:
         self._guesses = 0
@@ -626,8 +564,9 @@ class Driver:
         if self._napping_until:
             return self._wake()
 
-        is_busy = self._busy_threads or due_in < SHORT or self._has_live_work(now)
-        if is_busy or now < self._stirred_at + self._patience(now, behind=behind):
+        calls = [*self._parked, *self._premature]
+        is_busy = self._code.busy_threads or due_in < SHORT or self._has_live_work(now)
+        if is_busy or now < self._code.stirred_at + self._code.patience(calls, now, behind=behind):
             # A deadline must survive a crash during a long step, but a quick one writes nothing.
             old = None if behind or not self._jobs else self._young.first()
             if old and now >= old.set_at + SHORT:
@@ -637,7 +576,7 @@ class Driver:
         if behind and timer:
             return self._guess(timer)
         self._report_losses()
-        addresses = [job.request.address for job in (*self._parked, *self._premature)]
+        addresses = [job.request.address for job in calls]
         if not self._premature and (first := self._timers.first()):
             while not behind and (unstarted := self._unstarted.first()):
                 self._put_on_record(unstarted)
@@ -647,38 +586,9 @@ class Driver:
 
     def _has_live_work(self, now: float) -> bool:
         """A plain call blocks its loop, where a sibling's coroutine can then never end."""
-        if not self._blocked:
+        if not self._code.blocked:
             return bool(self._working)
         return any(now < deadline + STUCK_AFTER for deadline in self._working.values())
-
-    def _patience(self, now: float, *, behind: bool) -> float:
-        """How long the code must have been still, before we take it that it can do nothing more."""
-        scheduler, calls = self._scheduler, [*self._parked, *self._premature]
-        sleeps = [t.deadline - now for t in scheduler.timers.real.copy() if t.kind == "sleep"]
-        if sleeps and (behind or now - self._stirred_at + min(sleeps) < SHORT):
-            return STILL_WITH_IO  # A library is about to wake from a sleep that is not recorded.
-        unwatched = any(job.unwatched for job in calls)
-        if calls and not behind:
-            return STILL if unwatched else 0
-        if scheduler.loop is None or self._waits_only_for_us():
-            return STILL_ON_REPLAY if unwatched else 0
-        # Some task waits for a bare future: an event or a queue, or else unrecorded I/O.
-        if scheduler.owns_loop and not (scheduler.timers.real or _has_io(scheduler.loop)):
-            return STILL_ON_REPLAY if unwatched else SHORT
-        timers = scheduler.pending_timers()
-        if calls:
-            return STILL_WITH_IO if timers else STILL_ON_REPLAY
-        return STILL_WITH_IO if any(timer.kind == "sleep" for timer in timers) else math.inf
-
-    def _waits_only_for_us(self) -> bool:
-        """Whether every task waits for a call, a recorded timer or other tasks."""
-        scheduler = self._scheduler
-        ours = {timer.wakes for timer in scheduler.pending_timers()} | {*scheduler.awaiting.copy()}
-        tasks: list[Any] = [task for task in (scheduler.main, *scheduler.tasks.copy()) if task]
-        return all(
-            waiter in ours or isinstance(waiter, asyncio.Task) or hasattr(waiter, "_children")
-            for waiter in (task._fut_waiter for task in tasks if not task.done())
-        )
 
     def _poll(self, now: float) -> float:
         if not (self._parked or self._premature):
@@ -738,7 +648,7 @@ class Driver:
         # Work past its deadline is in doubt already, and may never end.
         left = max(self._working.values(), default=0) - time.monotonic()
         is_quiet = not self._working or (left <= 0 and not self._scheduler.owns_loop)
-        for job in list(self._jobs.values() if is_quiet else self._blocked.values()):
+        for job in list(self._jobs.values() if is_quiet else self._code.blocked.values()):
             if not (job.mailbox and job in self._working):
                 self._hand_over(job, self.stopped)
         if not is_quiet:
@@ -747,7 +657,7 @@ class Driver:
         while self._withdrawn:
             self._hand_over(self._withdrawn.popleft(), self.stopped)
         if (loop := self._scheduler.loop) and not self._scheduler.owns_loop:
-            self._tell(loop, functools.partial(self._scheduler.unwind, self.stopped))
+            loops.tell(loop, functools.partial(self._scheduler.unwind, self.stopped))
         if self._end:
             (quiet, _), self._end = self._end, None
             quiet.set_result(None)
@@ -756,7 +666,3 @@ class Driver:
 
 def _had_effect(answer: Answer | None) -> bool:
     return answer.code == ResultNotStored.code if isinstance(answer, Raise) else answer is not None
-
-
-def _has_io(loop: asyncio.AbstractEventLoop) -> bool:
-    return not isinstance(loop, loops.Loop) or loop.has_io()

@@ -53,6 +53,12 @@ def own() -> Loop:
     return loop
 
 
+def tell(loop: asyncio.AbstractEventLoop, callback: Callable[[], object]) -> None:
+    """From any thread, have the loop call this outside any task."""
+    with contextlib.suppress(RuntimeError):  # The loop has closed, and its callers have gone.
+        loop.call_soon_threadsafe(callback, context=contextvars.Context())
+
+
 def when_quiet(matters: Callable[[contextvars.Context], bool], then: Callable[[], object]) -> None:
     """Call `then` once the running loop has no callback ready whose context `matters`."""
     loop = asyncio.get_running_loop()
