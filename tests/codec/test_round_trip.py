@@ -105,3 +105,13 @@ def test_sets_are_stored_alike_in_every_process_and_pydantic_is_not_imported():
         environment = os.environ | {"PYTHONHASHSEED": seed}
         output = subprocess.check_output([sys.executable, "-c", program], env=environment)
         assert output.decode().strip() == f"{encode(set('abcdefgh'))} False"
+
+
+def test_a_set_that_was_read_back_keeps_its_order_as_it_changes():
+    left = decode(encode({"d", "b", "c"}))
+    assert list(left) == ["b", "c", "d"]
+    left.remove("c")
+    assert list(left) == ["b", "d"]
+    left.add("a")
+    assert list(left) == ["a", "b", "d"]
+    assert decode(encode(left)) == {"a", "b", "d"}

@@ -5,7 +5,7 @@ next. An agent that loops over such a set would make its calls in another order 
 """
 
 import dataclasses
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from datetime import timedelta
 from decimal import Decimal
 from typing import Any
@@ -48,17 +48,20 @@ def _sort_key(member: object) -> tuple[int, str]:
         return 2, repr(member)
 
 
-def _in_order(members: Iterable[Any]) -> Iterator[Any]:
-    return iter(sorted(members, key=_sort_key))
-
-
 class StableSet(set[Any]):
     """A set that iterates in sorted order, as do the sets that are made from it."""
 
     _to_pop: list[Any] | None = None
+    _last_sorted: tuple[list[Any], frozenset[Any]] = [], frozenset()
 
     def __iter__(self) -> Iterator[Any]:
-        return _in_order(super().__iter__())
+        # Code that takes `next(iter(left))` until none is left must not sort it each time.
+        order, known = self._last_sorted
+        if known.issuperset(self):
+            return iter(list(filter(self.__contains__, order)))
+        order = sorted(super().__iter__(), key=_sort_key)
+        self._last_sorted = order, frozenset(self)
+        return iter(order)
 
     def __repr__(self) -> str:
         return "{" + ", ".join(map(repr, self)) + "}" if self else "set()"
@@ -80,7 +83,7 @@ class StableFrozenSet(frozenset[Any]):
     """The frozen form of `StableSet`."""
 
     def __iter__(self) -> Iterator[Any]:
-        return _in_order(super().__iter__())
+        return iter(sorted(super().__iter__(), key=_sort_key))
 
     def __repr__(self) -> str:
         return "frozenset({" + ", ".join(map(repr, self)) + "})" if self else "frozenset()"
