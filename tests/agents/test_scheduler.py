@@ -7,6 +7,7 @@ import pytest
 
 import counterfoil as cf
 from approvals import questions
+from counterfoil._errors import was_handled
 from ledger import clock
 from ledger.access import COMMAND_LINE
 from ledger.models import Approval, Question
@@ -279,4 +280,4 @@ def test_a_fallback_marks_the_error_as_handled(remote, order):
 
     errors = []
     enter(remote, order, code)
-    assert [getattr(error, "handled", False) for error in errors] == [False, True]
+    assert [was_handled(error) for error in errors] == [False, True]
