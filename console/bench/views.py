@@ -41,7 +41,8 @@ def not_done(id: str) -> list[str]:
 
 def case(id: str) -> testing.Case:
     part = Task.objects.get(id=id).case
-    return testing.Case(**vars(cases.Case.of(reading.part(UUID(id), part) if part else None)))
+    found = cases.Case.of(reading.part(UUID(id), part) if part else None)
+    return testing.Case(found.key, found.title, found.stage, found.labels, found.subjects)
 
 
 def doubt(id: str) -> UUID | None:

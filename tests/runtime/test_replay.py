@@ -125,7 +125,7 @@ def test_arguments_swapped_under_a_request_cannot_be_approved(shop, order):
     task = shop.start(order, "gated")
     approval = task.pending_approval()
     tamper("UPDATE ledger_approval SET arguments = %s WHERE task = %s", task.row.input, task.id)
-    with pytest.raises(Damaged, match="does not match its digest"):
+    with pytest.raises(Damaged, match="is not what the events say"):
         approve(approval)
 
 
