@@ -115,7 +115,8 @@ def _ended(job):
 
 
 STEP = {"address": "0/0/2", "name": "look", "arguments": {"order": "1"}}
-PAY = {"address": "0/0/1", "name": "pay", "arguments": {"amount": 1}, "hooks": ["readback"]}
+TOOL = unique("pay")
+PAY = {"address": "0/0/1", "name": TOOL, "arguments": {"amount": 1}, "hooks": ["readback"]}
 ERROR = {"error": {"message": "It failed."}}
 ASK = {"schema": {}, "to": [], "escalate_to": [], "expires": 60}
 ASK |= {"escalate_after": None, "complaint": None}
@@ -167,7 +168,7 @@ MOVES = {
     "outcome": [{"intent": "{intent}", "attempt": 1} | end for end in ({"result": 1}, ERROR)],
     "wait": [{"tickets": [None]}],
     "abandon": [{"address": "0/0/1"}],
-    "readback": [{"tools": ["pay"]}, {"answer": {"ticket": "", "answer": "absent"}}],
+    "readback": [{"tools": [TOOL]}, {"answer": {"ticket": "", "answer": "absent"}}],
     "undo": [{}, {"undone": "{intent}"}],
     "finish": [{"result": 1}, ERROR, ERROR | {"compensate": True}],
 }

@@ -6,11 +6,13 @@ import sys
 from ledger.models import Task
 from tests.manual.pages import blocks
 from tests.support.tasks import Run
+from tests.support.waiting import unique
 
 
 def run(remote, page, language, *command):
     given = {"COUNTERFOIL_URL": remote.url, "COUNTERFOIL_TOKEN": remote.token, "no_proxy": "*"}
     code = "".join(blocks(f"docs/{page}", language))
+    code = re.sub(r"\brefund\b", unique("refund"), code)  # Other tests own that name.
     return code, subprocess.check_output([*command, code], env=os.environ | given, text=True)
 
 

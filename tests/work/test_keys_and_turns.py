@@ -1,10 +1,14 @@
 """A retry respects a subscriber's turn, and gets back the business keys of what it undid."""
 
+import pytest
+
 from ledger import verify
 from ledger.access import COMMAND_LINE
 from tests.support.tasks import Run
 from tests.work.test_retries import retried
 from workers import actions
+
+pytestmark = pytest.mark.slow
 
 
 def test_a_subscribers_task_waits_for_the_one_that_has_the_turn(staff, target, order, paid):

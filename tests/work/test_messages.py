@@ -9,6 +9,8 @@ from tests.support.signed_in import signed_in, words
 from tests.support.tasks import Run
 from workers import actions
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(params=["message", "signal"])
 def receiver(request, staff, order):

@@ -12,6 +12,8 @@ from tests.support.target import ask
 from tests.support.waiting import unique
 from workers import actions
 
+pytestmark = pytest.mark.slow
+
 
 @cf.step(retry=1)
 async def look(order: str, name: str) -> None:

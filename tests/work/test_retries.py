@@ -17,6 +17,8 @@ from tests.support.tasks import Crew, Run, approve
 from workers import actions
 from workers.attention.items import Board
 
+pytestmark = pytest.mark.slow
+
 
 def retried(task):
     return Run(actions.retry(COMMAND_LINE, task.reaches("failed").id))

@@ -10,6 +10,8 @@ from workers import actions
 from workers.attention import handling
 from workers.attention.items import Board
 
+pytestmark = pytest.mark.slow
+
 WAIT = ("signal", None)
 
 
