@@ -65,8 +65,8 @@ ENTRANCES = [
     case("GET /accounts/oidc/callback/", ANYONE, 404),
     case("GET /welcome/{account}/wrong/", ANYONE, 404),
     case("POST /welcome/{account}/wrong/", ANYONE, 404),
-    case("GET /setup/wrong/", ANYONE, 404),
-    case("POST /setup/wrong/", ANYONE, 404),
+    case("GET /setup/wrong/", ANYONE, 409),
+    case("POST /setup/wrong/", ANYONE, 409),
     api("GET /schema", ANYONE),
     api("GET /nothing", ANYONE, 404),
 ]
