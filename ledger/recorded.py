@@ -11,6 +11,7 @@ from uuid import UUID
 
 from ledger import cases, keyfile, reading, snapshots
 from ledger.database import query
+from ledger.errors import Conflict
 from ledger.models import Intent, Memory, Tag, Task
 from ledger.pure import events, fold
 from ledger.pure import facts as f
@@ -173,9 +174,11 @@ def require_indexed(task: UUID) -> None:
         raise _altered(task, "the task")
     changes = reading.events_of(task, [f.CaseChanged.TYPE])
     place = (task, changes[-1].facts.parts["case"]) if changes else None
-    if place and reading.erased([place]):
-        return
-    case = cases.Case.of(reading.part(*place) if place else None)
+    try:
+        # A key or a subject may be a secret too, and the index has the hash of its true value.
+        case = cases.Case.of(reading.part(*place, secrets=True) if place else None)
+    except Conflict:
+        return  # It has been erased.
     if case.tags() != set(Tag.objects.filter(task=task).values_list("kind", "value")):
         raise _altered(task, "its key or a data subject")
 

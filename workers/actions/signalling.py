@@ -29,7 +29,8 @@ class _Sending:
         first = Signal.objects.filter(receipt=self.receipt).first() if self.receipt else None
         if first is None:
             return None
-        sent = reading.values([(first.task, first.value)]).get(first.value, self.value)
+        stored = reading.values([(first.task, first.value)], secrets=True)
+        sent = stored.get(first.value, self.value)
         if first.name != self.name or _codec.canonical(sent) != _codec.canonical(self.value):
             raise _reused(first.task)
         return first.task
