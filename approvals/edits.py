@@ -51,6 +51,8 @@ def _checked(intent: IntentState, changes: object) -> bytes:
         _codec.plain(reading.part(intent.task, intent.arguments)),
         _codec.plain(stored),
     )
+    if current == WITHHELD:
+        raise Invalid("invalid_edit", "All of its arguments are secret, so none can be edited.")
     if secret := [n for n in wanted if current.get(n) == WITHHELD and wanted[n] != WITHHELD]:
         raise Invalid("invalid_edit", f"{min(secret)} is secret, so it cannot be edited.")
     if all(name in current and repr(current[name]) == repr(wanted[name]) for name in wanted):

@@ -47,7 +47,11 @@ class KnownSecrets:
         """Cut out whatever repeats a secret. A worker gets the value back whole."""
         if not self.texts:
             return value
-        return packing.hide_echoes(value, _secrets.Search(self.texts).is_in, keep)
+        # A secret in a field's name withholds the whole object. A secret object often has a plain
+        # word too, such as "type": "card", which must not do that to every object with a card_id.
+        words = {text for text in self.texts - self._certain if text.replace("_", "").isalpha()}
+        in_value, in_name = _secrets.Search(self.texts), _secrets.Search(self.texts - words)
+        return packing.hide_echoes(value, in_value.is_in, in_name.is_in, keep)
 
     def blank(self, value: bytes) -> bytes:
         """For words that people read, such as an error: the secret goes, and the rest stays."""

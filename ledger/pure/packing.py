@@ -125,8 +125,13 @@ def scalars(value: bytes) -> Iterator[str]:
         name = b""
 
 
-def hide_echoes(value: bytes, echoes: Callable[[str], bool], keep: Callable[[bytes], str]) -> bytes:
-    """Cut out each string or number that `echoes` a secret, with as little else as can be."""
+def hide_echoes(
+    value: bytes,
+    in_value: Callable[[str], bool],
+    in_name: Callable[[str], bool],
+    keep: Callable[[bytes], str],
+) -> bytes:
+    """Cut out each string or number that has a secret in it, with as little else as can be."""
     cuts: list[tuple[int, int]] = []
     open_at: list[int] = []
     doomed: set[int] = set()
@@ -142,7 +147,7 @@ def hide_echoes(value: bytes, echoes: Callable[[str], bool], keep: Callable[[byt
             is_tagged = bool(open_at) and value.startswith(b'{"$":', open_at[-1])
             if is_tagged and not value.endswith(b'"v":', 0, match.start()):
                 continue  # It describes the type.
-            is_text = token.startswith(b'"')
+            is_text, echoes = token.startswith(b'"'), in_name if _is_name(match) else in_value
             # Few digits are an amount or a count more often than they are a secret.
             if len(token) > 3 and echoes(json.loads(token) if is_text else token.decode()):
                 if open_at and (is_tagged or _is_name(match)):

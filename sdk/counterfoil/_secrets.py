@@ -142,6 +142,11 @@ def _stands_alone(text: str, start: int, end: int) -> bool:
     """A PIN is not in a longer number, nor in an id or a date that has the same digits."""
     if text[start - 1 : start].isalnum() or text[end : end + 1].isalnum():
         return False
+    if text[start:end].isdigit() and (
+        re.fullmatch(r"\d\.", text[max(start - 2, 0) : start])
+        or re.match(r"\.\d", text[end : end + 2])
+    ):
+        return False  # It is one side of a decimal point.
     around = _ID_OR_TIME.finditer(text, max(start - 36, 0), end + 36)
     return not any(match.start() <= start and end <= match.end() for match in around)
 
