@@ -158,6 +158,21 @@ def test_ordinary_deploys_need_no_admin_and_keep_the_keys(teams, paid_once):
     assert teams.books() == ["A paid 1"]
 
 
+def test_an_app_may_be_split_between_two_workers(teams):
+    def app(*agents):
+        return "from shared import refund\n" + "".join(AGENT.format(agent=a) for a in agents)
+
+    whole = teams.write("whole", shared=teams.tool_source("A"), app=app(teams.a, teams.b))
+    worker = teams.worker(whole)
+    assert teams.pay(teams.a) == "A paid 1"
+    worker.stop()
+    for agent, module in ((teams.b, "billing"), (teams.a, "returns")):
+        edited = teams.tool_source("A", edit=f".removeprefix({module!r})")
+        teams.worker(teams.write(module, shared=edited, **{module: app(agent)}), module)
+        assert teams.pay(agent) == "A paid 1"
+    assert teams.books() == ["A paid 1"]
+
+
 def test_an_admin_can_say_that_two_tools_are_one(teams, paid_once):
     assert teams.commands.run("name", "share", teams.tool, "--with", teams.b).returncode == 0
     teams.worker(teams.app("B", teams.b))

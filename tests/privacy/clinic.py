@@ -51,3 +51,8 @@ def charge(order: str, amount: Decimal, rate: float, card_on_file: bool) -> None
 def checkout(method: dict[str, str]) -> dict:
     charge("order-17", Decimal("4938.50"), 0.4938, card_on_file=True)
     return {"order": "order-17", "card": True, "pin": method["pin"]}
+
+
+@agent(secret="password")
+def reorder(password: str) -> None:
+    charge("order-17", Decimal(5), 1.0, card_on_file=True)

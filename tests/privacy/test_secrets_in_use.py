@@ -3,15 +3,17 @@
 import pytest
 from django.db import transaction
 
+from approvals import edits
 from counterfoil import _codec
 from ledger import reading
 from ledger.access import COMMAND_LINE
 from ledger.erasure import holds
+from ledger.errors import Invalid
 from ledger.models import Task
 from ledger.verify import chains
 from tests.erasure.support import erase, holding
 from tests.support.signed_in import signed_in
-from tests.support.tasks import Run, approve
+from tests.support.tasks import Run, actor, approve
 from tests.support.waiting import unique, until
 from workers import actions
 from workers.actions import signalling
@@ -58,6 +60,15 @@ def test_ordinary_fields_and_amounts_are_shown_beside_a_secret_object(clinic):
     assert shown == {"order": "order-17", "amount": "4938.50", "rate": 0.4938, "card_on_file": True}
     approve(request)
     assert task.result() == {"order": "order-17", "card": True, "pin": "[secret]"}
+
+
+def test_arguments_that_are_withheld_whole_cannot_be_edited(clinic):
+    task = clinic.start("reorder", password="card_on_file")
+    request, approver = task.pending_approval(), signed_in("approver")
+    assert approver.get(f"/approvals/{request.id}/").status_code == 200
+    with pytest.raises(Invalid, match="All of its arguments are secret"):
+        edits.propose(actor("approver"), request.id, request.digest, {"order": "18"}, "Wrong one.")
+    approve(request), task.result()
 
 
 def test_a_secret_subject_survives_a_retry_and_is_then_erased_everywhere(clinic, tmp_path):
