@@ -61,6 +61,10 @@ def irregularities(chain: Chain) -> Iterator[Irregularity]:
             when = f"{event.header.at:%Y-%m-%d %H:%M} UTC"
             lost = f"whatever followed its {event.facts.kept:,} events is lost"
             yield Irregularity("restored", f"A backup was accepted at {when}, and {lost}")
+        elif isinstance(event.facts, f.RestoreNoticed) and event.facts.sign != "declared":
+            period = f"{event.facts.since:%Y-%m-%d %H:%M} to {event.facts.until:%Y-%m-%d %H:%M} UTC"
+            found = f"The database was restored or promoted, and may lack events from {period}"
+            yield Irregularity("restored", found)
     for since, until in chain.silences:
         period = f"from {since:%Y-%m-%d %H:%M} to {until:%Y-%m-%d %H:%M} UTC"
         yield Irregularity("silent", f"The log has no hourly heartbeat {period}")

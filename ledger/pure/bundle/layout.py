@@ -30,6 +30,7 @@ GOVERNING = frozenset(
         f.PolicyApplied.TYPE,
         f.PartsErased.TYPE,
         f.LogRestored.TYPE,
+        f.RestoreNoticed.TYPE,
     ]
 )
 """The system chain's events that every match depends on, whenever they happened."""
