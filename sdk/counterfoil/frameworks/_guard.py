@@ -218,6 +218,7 @@ def _bound(
 ) -> Recorded[..., Any]:
     """The definition, with one call's function, and the signature that it turned out to have."""
     bound = copy.copy(definition)
+    bound.origin = definition.origin  # The call's function is ours, and says nothing of its owner.
     bound.function = NamedCall(function)
     bound.is_async = inspect.iscoroutinefunction(function)
     if shape:
