@@ -62,6 +62,9 @@ def _serve(books: Path, patience: int) -> None:
     startup.load_django(quiet=True)
     settings.LEASE_SECONDS = 86_400  # Nothing renews a lease here.
     from benchmarks.programs import engine  # noqa: F401  Once, and not in every wave.
+    from ledger import durability
+
+    durability.waived = True  # As on the bench that owns this throwaway database.
 
     target = Target(books)
     for _ in sys.stdin:
