@@ -97,7 +97,8 @@ class _MortalHold(Hold):
 
     def write(self, decide: Callable[[TaskDraft], T]) -> T:
         result = super().write(functools.partial(self._before_commit, decide))
-        if isinstance(result, Run) and (intent := self._intent(result)):
+        move = result[0] if isinstance(result, tuple) else None  # As `Session._decide` gives it.
+        if isinstance(move, Run) and (intent := self._intent(move)):
             self._pass(f"after recording an attempt at {intent}, before making it")
         return result
 

@@ -2,6 +2,7 @@
 
 import pytest
 from django.conf import settings
+from django.db import connection
 from playwright.sync_api import expect, sync_playwright
 
 from tests.support.signed_in import signed_in
@@ -53,6 +54,8 @@ def chromium():
         browser = playwright.chromium.launch(executable_path=path, args=FLAGS)
         yield browser
         browser.close()
+        # Under that loop Django keeps a second connection, which a later outage would break.
+        connection.close()
 
 
 @pytest.fixture

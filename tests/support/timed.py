@@ -237,7 +237,8 @@ async def meaning_it(order: str) -> None:
 def threading_out(order: str, how: str) -> None:
     def late():
         time.sleep(0.3)
-        look(order, "escaped")
+        with contextlib.suppress(cf.MisplacedCall):
+            look(order, "escaped")
 
     if how == "pool":
         POOL.submit(look, order, "escaped")
