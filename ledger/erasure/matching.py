@@ -32,6 +32,11 @@ def patterns(stored: bytes, *, fields: bool) -> set[str]:
     return found
 
 
+def is_plain_word(wanted: str) -> bool:
+    """A status or a flag is. An address, a number, a full name or a sentence is not."""
+    return re.search(r"[\d@\s]", wanted) is None
+
+
 def occurs(wanted: str, text: str) -> bool:
     """Only as a whole: ann@example.org does not occur in joann@example.org."""
     if wanted not in text:

@@ -55,6 +55,8 @@ class Search:
         """For each task, the patterns of what it got from an erased task."""
         self._results = set(stand_ins)
         """The tasks whose result is all that an erased task returned, however short."""
+        self._others: dict[UUID, list[tuple[UUID, str, str]]] = {}
+        """For each parent, the id, input and result of each child that is not erased."""
         self.parts: defaultdict[UUID, set[str]] = defaultdict(set)
 
     def run(self, tasks: Collection[UUID]) -> Mapping[UUID, set[str]]:
@@ -102,7 +104,7 @@ class Search:
         """What this event may have brought from erased tasks. Joined results go in `results`."""
         match facts := event.facts:
             case f.ChildrenJoined():
-                return self._joining(event, results)
+                return {p for p in self._joining(event, results) if not self._is_common(task, p)}
             case f.TaskCreated() | f.CallInherited():
                 sender, name = task.source, "result"
             case f.MemoryRead():
@@ -119,6 +121,29 @@ class Search:
         # other people as much as to the task that wrote it last.
         fields = not isinstance(facts, f.MemoryRead)
         return {p for value in _value(event, name) for p in matching.patterns(value, fields=fields)}
+
+    def _is_common(self, parent: Task, wanted: str) -> bool:
+        """Whether it is a word such as `approved`, which other children return by themselves."""
+        if not matching.is_plain_word(wanted):
+            return False
+        if parent.id not in self._others:
+            done = Task.objects.filter(source=parent.id, origin__kind="child", ended="completed")
+            rows = [
+                row
+                for row in done.values_list("id", "input", "outcome")
+                if row[0] not in self._whole
+            ]
+            values = reading.values([(id, p) for id, *parts in rows for p in parts if p])
+            self._others[parent.id] = [
+                (id, matching.text_of(values[given]), matching.text_of(values[result]))
+                for id, given, result in rows
+                if given in values and result in values
+            ]
+        return any(
+            matching.occurs(wanted, result) and not matching.occurs(wanted, given)
+            for id, given, result in self._others[parent.id]
+            if id not in self._results and wanted not in self._followed.get(id, ())
+        )
 
     def _joining(self, event: Event, results: set[bytes]) -> set[str]:
         children, found = joined(event), set[str]()

@@ -139,3 +139,16 @@ hourly = tool("pay_hourly", rate=cf.Rate(1, per=3600))
 @agent()
 def paying_hourly(order: str) -> None:
     hourly(order, "once")
+
+
+@agent()
+def verdict_on(customer: str) -> dict:
+    cf.case(subjects=customer)
+    return {"status": "approved"}
+
+
+@agent()
+def all_verdicts(customers: list[str]) -> None:
+    for customer in customers:
+        status = cf.join(cf.spawn(verdict_on, customer=customer))["status"]
+        cf.note(f"The claim of {customer} was {status} today")

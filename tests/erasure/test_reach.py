@@ -178,3 +178,10 @@ def test_a_result_that_a_retry_reused_goes_too(office, tmp_path):
     assert "call.reused" in parent.types()
     erase(subject=f"{number}@example.org")
     assert (holding(f"ailment of {number}"), findings()) == (set(), [])
+
+
+def test_a_word_that_every_child_returns_takes_nobody_elses_payloads(office):
+    first, second = address(), address()
+    parent = office.start_agent("all_verdicts", customers=[first, second]).reaches("completed")
+    erase(subject=first)
+    assert (holding(first), holding(f"The claim of {second}")) == (set(), {parent.id})
