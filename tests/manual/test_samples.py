@@ -99,6 +99,7 @@ def test_the_first_agent_is_approved_and_killed_and_pays_once(site):
     assert site.run("verify").returncode == 0
 
 
+@pytest.mark.slow
 def test_the_readmes_agent_with_the_hooks_of_other_pages(site):
     shutil.copy(Path(__file__).with_name("shop.py"), site.folder)
     [readme], readback = blocks("README.md"), blocks("docs/tools.md")[0]
@@ -148,6 +149,7 @@ def test_the_business_key_refuses_another_amount(site):
     assert site.reaches(site.start_task("by_key"), "failed")["error"]["type"] == "KeyConflict"
 
 
+@pytest.mark.slow
 def test_the_commands_of_a_refund_its_audit_and_its_erasure(site):
     [agent] = blocks("docs/first-agent.md")
     launch(site, re.sub(r"@refund.readback.*?Absent\(\)", "", agent, flags=re.S))
@@ -184,6 +186,7 @@ def test_the_commands_of_a_refund_its_audit_and_its_erasure(site):
     assert site.api(f"tasks/{mistake}")["omitted"]["input"] == "erased"
 
 
+@pytest.mark.slow
 def test_the_commands_for_accounts_and_stops(site):
     launch(site, *blocks("docs/first-agent.md"))
     [accounts], [stops] = blocks("docs/access.md", "sh"), blocks("docs/policy.md", "sh")
@@ -195,6 +198,7 @@ def test_the_commands_for_accounts_and_stops(site):
     assert site.api("stops")["results"] == []
 
 
+@pytest.mark.slow
 def test_the_signals_start_their_tasks_once(site):
     helpdesk = (PROJECT / "examples/helpdesk.py").read_text()
     launch(site, helpdesk, *blocks("docs/first-agent.md"))
@@ -204,6 +208,7 @@ def test_the_signals_start_their_tasks_once(site):
     assert sorted(task["agent"] for task in site.api("tasks")["results"]) == ["support", "ticket"]
 
 
+@pytest.mark.slow
 def test_the_token_for_prometheus_reads_the_metrics(site):
     launch(site, *blocks("docs/first-agent.md"))
     [script] = blocks("docs/monitoring.md", "sh")
