@@ -8,11 +8,13 @@ from tests.manual.pages import blocks
 from tests.support.tasks import Run
 from tests.support.waiting import unique
 
+REFUND = unique("refund")  # Other tests own the plain name.
+
 
 def run(remote, page, language, *command):
     given = {"COUNTERFOIL_URL": remote.url, "COUNTERFOIL_TOKEN": remote.token, "no_proxy": "*"}
     code = "".join(blocks(f"docs/{page}", language))
-    code = re.sub(r"\brefund\b", unique("refund"), code)  # Other tests own that name.
+    code = re.sub(r"\brefund\b", REFUND, code)
     return code, subprocess.check_output([*command, code], env=os.environ | given, text=True)
 
 

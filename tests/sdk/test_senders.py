@@ -143,9 +143,25 @@ def test_it_waits_for_an_item_in_an_earlier_threads_queue(book):
     jobs.put(None)
 
 
+async def abandon_thread(book):
+    """The job itself ends the wait, since one that has not begun would be dropped."""
+    running = asyncio.get_running_loop()
+
+    def job():
+        running.call_soon_threadsafe(limit.reschedule, 0)
+        send(book)
+
+    async with asyncio.timeout(None) as limit:
+        await asyncio.to_thread(job)
+
+
 async def abandon_anyio_thread(book):
-    with anyio.fail_after(0.05):
-        await anyio.to_thread.run_sync(send, book, abandon_on_cancel=True)
+    def job():
+        anyio.from_thread.run_sync(scope.cancel)
+        send(book)
+
+    with anyio.CancelScope() as scope:
+        await anyio.to_thread.run_sync(job, abandon_on_cancel=True)
 
 
 async def leave_a_timer(book):
@@ -153,7 +169,7 @@ async def leave_a_timer(book):
 
 
 ASYNC_STARTS = {
-    "to_thread": lambda book: asyncio.wait_for(asyncio.to_thread(send, book), 0.05),
+    "to_thread": abandon_thread,
     "shield": lambda book: asyncio.wait_for(asyncio.shield(send_async(book)), 0.05),
     "gather": lambda book: asyncio.gather(send_async(book), asyncio.to_thread(int, "no")),
     "anyio": abandon_anyio_thread,
