@@ -34,7 +34,9 @@ def main() -> int:
         options.seed, numbers, 1 if options.only else options.jobs, options.patience
     ):
         results += batch
-        print(f"{len(results):,} of {len(numbers):,} programs have run.", file=sys.stderr)
+        progress = f"{len(results):,} of {len(numbers):,} programs have run."
+        failed = [str(result.case.number) for result in batch if result.violations]
+        print(progress + (f" Failed: {' '.join(failed)}" if failed else ""), file=sys.stderr)
     failures = sorted((r for r in results if r.violations), key=lambda r: len(r.case.source))
     for result in results if options.only else failures[: options.show]:
         print(*report.story(result), "", sep="\n")
