@@ -34,7 +34,7 @@ bench: dev-environment .venv/peers
 	@touch $@
 
 fuzz: dev-environment
-	FUZZ_SCALE=10 FUZZ_SEED=$(or $(SEED),1) $(BIN)/pytest tests/fuzz --timeout 3600
+	FUZZ_SCALE=10 FUZZ_SEED=$(or $(SEED),1) $(BIN)/pytest tests/system/fuzz --timeout 3600
 
 chaos: dev-environment
 	@exec $(BIN)/python -m benchmarks.chaos $(CHAOS)

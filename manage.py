@@ -3,7 +3,7 @@
 
 import sys
 
-from console.cli import manage
+from console.cli.main import manage
 
 if __name__ == "__main__":
     sys.exit(manage())

@@ -8,14 +8,16 @@ from uuid import UUID
 from django.contrib.auth.models import Group
 from django.db.models import Q, QuerySet
 
-from counterfoil import _codec
-from ledger import accounts, clock, reading, recorded, schemas, writer
-from ledger.access import Actor, May, among
-from ledger.draft import TaskDraft, text
+from counterfoil import codec
+from ledger import schemas
+from ledger.access import accounts
+from ledger.access.actors import Actor, May, among
 from ledger.errors import Conflict, Forbidden, Invalid
+from ledger.format import facts as f
+from ledger.format.state import QuestionState
 from ledger.models import Question
-from ledger.pure import facts as f
-from ledger.pure.state import QuestionState
+from ledger.store import clock, reading, row_checks, writer
+from ledger.store.draft import TaskDraft, text
 
 
 def ask(
@@ -34,7 +36,7 @@ def ask(
         escalate_at=after("escalate_after"),
         escalate_to=_audience(options["escalate_to"]),
     )
-    schema = _codec.encode(options["schema"])
+    schema = codec.encode(options["schema"])
     draft.add(asked, arguments=arguments, schema=schema, complaint=text(options["complaint"]))
 
 
@@ -98,10 +100,10 @@ def answer(actor: Actor, id: UUID, value: object) -> None:
             status = "expired" if question else Question.objects.get(id=id).status
             message = f"This question is already {status}. Nothing was changed."
             raise Conflict("already_answered", message)
-        recorded.require_request(question, draft.after.seq)
+        row_checks.require_request(question, draft.after.seq)
         attend(draft, id)
         check_answerer(actor, draft.state.questions[id])
-        schema = _codec.decode(reading.part(row.task, question.schema))
+        schema = codec.decode(reading.part(row.task, question.schema))
         schemas.check(schema, value, "invalid_answer", "The answer does not fit the form")
         given = {"value": value, "by": accounts.names([actor.id])[actor.id], "at": draft.at}
         answered = f.QuestionAnswered(address=question.address, name="ask", question=id)

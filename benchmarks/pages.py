@@ -26,10 +26,10 @@ def prepare(tasks: int, longest: int) -> None:
     """A home that was filled before is only brought up to date."""
     import pages_ledger
 
-    from console import schema
-    from ledger.database import query
+    from console.install import schema
     from ledger.models import Event, Task
     from ledger.sealing import sealer
+    from ledger.store.database import query
     from workers.health import rollups
 
     schema.migrate()
@@ -49,7 +49,7 @@ def prepare(tasks: int, longest: int) -> None:
 
 @contextlib.contextmanager
 def web_server() -> Iterator[str]:
-    from console.web import address
+    from console.http import address
 
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]

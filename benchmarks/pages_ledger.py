@@ -13,15 +13,16 @@ from django.db import connection
 from verify_ledger import WORKER
 
 import counterfoil as cf
-from approvals import questions, requests
-from counterfoil import _codec
-from ledger import cases, clock
-from ledger.draft import FirstDraft, text
+from approvals import questions
+from approvals.requests import lifecycle
+from counterfoil import codec
+from ledger.format import facts as f
 from ledger.models import Tag
-from ledger.pure import facts as f
-from workers import catalog
+from ledger.store import cases, clock
+from ledger.store.draft import FirstDraft, text
 from workers.engine.intents import recovery
 from workers.models import Process
+from workers.names import catalog
 
 SMALLEST = "research"
 AGENTS = {"support": 40, "billing": 20, "ordering": 10, "article": 8, "triage": 7, "returns": 5}
@@ -45,13 +46,13 @@ def publish() -> None:
 def describe(draft: FirstDraft, number: int, stage: str) -> None:
     case = {"key": f"ticket-{number}", "title": f"Ticket {number}: broken in transit"}
     case |= {"stage": stage, "labels": [f"region-{number % 5}"], "subjects": [f"customer-{number}"]}
-    draft.add(f.CaseChanged(), case=_codec.encode(case))
+    draft.add(f.CaseChanged(), case=codec.encode(case))
 
 
 def begin(agent: str, number: int, at: datetime) -> FirstDraft:
     draft = FirstDraft(uuid4(), "command", agent)
     draft.at = at
-    draft.add(f.TaskCreated(version="v1"), input=_codec.encode({"ticket": str(number)}))
+    draft.add(f.TaskCreated(version="v1"), input=codec.encode({"ticket": str(number)}))
     describe(draft, number, ("received", "under review", "with finance")[number % 3])
     return draft
 
@@ -69,12 +70,12 @@ def think(draft: FirstDraft, turn: int) -> None:
     asked = {"messages": [{"role": "user", "content": f"What is owed on order {turn}?"}]}
     draft.at += timedelta(seconds=1)
     said = {"role": "assistant", "content": "It was broken in transit, so refund it."}
-    draft.add(reply, arguments=_codec.encode(asked), result=_codec.encode(said))
+    draft.add(reply, arguments=codec.encode(asked), result=codec.encode(said))
 
 
 def await_approval(draft: FirstDraft) -> f.Wait:
     intent = verify_ledger.ask(draft, 0, gated=True)
-    requests.request(draft, draft.state.intents[intent])
+    lifecycle.request(draft, draft.state.intents[intent])
     return f.Wait(kind="intent", intent=intent)
 
 
@@ -88,7 +89,7 @@ def lose_outcome(draft: FirstDraft) -> f.Wait:
 def await_answer(draft: FirstDraft) -> f.Wait:
     options = dict.fromkeys(["expires", "escalate_after", "complaint"])
     options |= {"to": [], "escalate_to": [], "schema": {"type": "integer"}}
-    questions.ask(draft, id := uuid4(), "0/q/1", _codec.encode({"question": "How many?"}), options)
+    questions.ask(draft, id := uuid4(), "0/q/1", codec.encode({"question": "How many?"}), options)
     return f.Wait(kind="question", question=id)
 
 

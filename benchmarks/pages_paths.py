@@ -6,10 +6,10 @@ from django.conf import settings
 from django.test import Client
 from pages_ledger import SMALLEST
 
-from console.pages.tasks.stretches import Stretch
-from ledger import accounts
-from ledger.access import COMMAND_LINE, Actor, actor_for
-from ledger.accounts import groups
+from console.tasks.views.stretches import Stretch
+from ledger.access import accounts
+from ledger.access.accounts import groups
+from ledger.access.actors import COMMAND_LINE, Actor, actor_for
 from ledger.models import Approval, Event, Intent, Question, Task
 from workers.health.figures import FIGURES
 from workers.models import Schedule

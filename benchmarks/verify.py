@@ -42,9 +42,9 @@ def sealing_lag(seconds: float) -> float:
     """From an event's commit until its leaf is seen, while two writers append without a pause."""
     from django.db import connection
 
-    from ledger import writer
+    from ledger.format import facts as f
     from ledger.models import Leaf
-    from ledger.pure import facts as f
+    from ledger.store import writer
 
     def append():
         created = f.TaskCreated(version="v1")
@@ -86,9 +86,9 @@ def run(events: int, home: Path) -> bool:
     startup.load_django(quiet=True)
     import verify_ledger
 
-    from console import schema
-    from ledger.database import query
+    from console.install import schema
     from ledger.sealing import sealer
+    from ledger.store.database import query
 
     with startup.database():
         schema.migrate()

@@ -9,12 +9,13 @@ from uuid import UUID, uuid4
 
 from django.db import connection, transaction
 
-from counterfoil import _codec
-from ledger import accounts, keyfile, tables
-from ledger.access import COMMAND_LINE
-from ledger.database import query
-from ledger.draft import FirstDraft, TaskDraft
-from ledger.pure import facts as f
+from counterfoil import codec
+from ledger.access import accounts
+from ledger.access.actors import COMMAND_LINE
+from ledger.format import facts as f
+from ledger.store import keyfile, tables
+from ledger.store.database import query
+from ledger.store.draft import FirstDraft, TaskDraft
 
 WORKER = "worker:benchmark.1"
 CALLS = 5
@@ -29,13 +30,13 @@ def approver() -> str:
 def ask(draft: TaskDraft, number: int, *, gated: bool) -> UUID:
     """A step, and the intent that it leads to."""
     intent = uuid4()
-    order = _codec.encode(
+    order = codec.encode(
         {"order": str(intent), "amount": 120 + number, "note": "Broken in transit"}
     )
     step = f.StepCompleted(
         address=f"0/{2 * number}", name="lookup", attempt=1, form="value", took_ms=3
     )
-    draft.add(step, arguments=_codec.encode({"order": str(intent)}), result=order)
+    draft.add(step, arguments=codec.encode({"order": str(intent)}), result=order)
     created = f.IntentCreated(
         intent=intent,
         address=f"0/{2 * number + 1}",
@@ -75,7 +76,7 @@ def call(draft: TaskDraft, number: int) -> None:
         draft.actor = WORKER
     attempt(draft, intent, approval)
     succeeded = f.IntentSucceeded(intent=intent, attempt=1, witness="tool", form="value")
-    draft.add(succeeded, result=_codec.encode({"id": f"re_{number}", "status": "paid"}))
+    draft.add(succeeded, result=codec.encode({"id": f"re_{number}", "status": "paid"}))
 
 
 def task() -> TaskDraft:

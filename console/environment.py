@@ -11,7 +11,7 @@ from urllib.parse import parse_qs, urlsplit
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
 
-from console.web import provider
+from console.access import provider
 from ledger.errors import StartupError
 
 BROKERS = ("redis", "rediss", "amqp", "amqps")

@@ -17,10 +17,10 @@ from datetime import UTC, datetime
 
 import psycopg
 
-from ledger import known_secrets
 from ledger.errors import StartupError
-from ledger.pure.events import Damaged
-from workers import running
+from ledger.format.events import Damaged
+from ledger.store import known_secrets
+from workers import current_task
 
 FIELDS = ("task", "agent", "event", "schedule")
 """What a record may carry in `extra`."""
@@ -86,7 +86,7 @@ class Json(Text):
 def _task(record: logging.LogRecord) -> object:
     about = [record.exc_info and record.exc_info[1], *(record.args or ())]
     damaged = (thing.chain for thing in about if isinstance(thing, Damaged) and thing.chain.int)
-    return next(damaged, running.task.get())
+    return next(damaged, current_task.task.get())
 
 
 def _unquoted_message(record: logging.LogRecord) -> str:

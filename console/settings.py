@@ -8,9 +8,9 @@ from django.utils.functional import lazy
 from psycopg.conninfo import make_conninfo
 
 from console import environment, logs
-from console.api.settings import REST_FRAMEWORK, SPECTACULAR_SETTINGS  # noqa: F401
 from console.audit.settings import AUDIT  # noqa: F401
-from console.embedded import EmbeddedDatabase
+from console.http.api.settings import REST_FRAMEWORK, SPECTACULAR_SETTINGS  # noqa: F401
+from console.install.embedded import EmbeddedDatabase
 from console.notifications.settings import NOTIFICATIONS  # noqa: F401
 
 _env = environment.read()
@@ -38,7 +38,7 @@ _libpq = {
 DATABASE_CONNINFO = make_conninfo(**_libpq)
 DATABASES = {
     "default": {
-        "ENGINE": "ledger.backend",
+        "ENGINE": "ledger.store.backend",
         "NAME": _libpq.get("dbname", ""),
         "CONN_MAX_AGE": None,
         "CONN_HEALTH_CHECKS": True,
@@ -49,7 +49,7 @@ DATABASES = {
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 CACHES = {
     "default": {
-        "BACKEND": "console.cache.TaggedCache",
+        "BACKEND": "console.http.cache.TaggedCache",
         "LOCATION": "console_cache",
         "OPTIONS": {"MAX_ENTRIES": 100_000},
     }
@@ -77,23 +77,23 @@ INSTALLED_APPS = [
     "console.notifications",
 ]
 MIDDLEWARE = [
-    "console.web.health.probes",
+    "console.http.probes.probes",
     "django.middleware.security.SecurityMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
     "csp.middleware.CSPMiddleware",
-    "console.pages.errors.PageMiddleware",
-    "console.api.rates.middleware",
-    "console.api.problems.middleware",
+    "console.http.pages.errors.PageMiddleware",
+    "console.http.api.rates.middleware",
+    "console.http.api.problems.middleware",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.common.CommonMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",
-    "console.pages.access.visitors.middleware",
+    "console.access.middleware.middleware",
     "django.contrib.messages.middleware.MessageMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
     "allauth.account.middleware.AccountMiddleware",
     "django_htmx.middleware.HtmxMiddleware",
-    "console.pages.access.gate.SecondFactorGate",
-    "console.web.acknowledging.middleware",
+    "console.access.second_factor.SecondFactorGate",
+    "console.http.acknowledging.middleware",
 ]
 ROOT_URLCONF = "console.urls"
 USE_I18N = False
@@ -108,7 +108,7 @@ TEMPLATES = [
         "DIRS": [_files / "templates"],
         "APP_DIRS": True,
         "OPTIONS": {
-            "builtins": ["console.pages.tags", "django.templatetags.static"],
+            "builtins": ["console.http.pages.tags", "django.templatetags.static"],
             "context_processors": [
                 "django.template.context_processors.request",
                 "django.contrib.auth.context_processors.auth",
@@ -125,7 +125,7 @@ WHITENOISE_USE_FINDERS = True
 
 
 def _derive_secret() -> str:
-    from ledger import keyfile  # Its models cannot load before these settings have.
+    from ledger.store import keyfile  # Its models cannot load before these settings have.
 
     return keyfile.keys().mac("django").hex()
 
@@ -143,12 +143,12 @@ if PUBLIC_URL and PUBLIC_URL.startswith("https:"):
     SECURE_HSTS_SECONDS = 365 * 86_400
     SECURE_HSTS_INCLUDE_SUBDOMAINS = SECURE_HSTS_PRELOAD = True
 ALLAUTH_TRUSTED_PROXY_COUNT = _env.trusted_proxies
-SESSION_ENGINE = "ledger.accounts.sessions"
+SESSION_ENGINE = "ledger.access.accounts.sessions"
 # Cookies ignore the port, so Django's own names would collide with other sites on this host.
 SESSION_COOKIE_NAME = "counterfoil_session"
 CSRF_COOKIE_NAME = "counterfoil_csrf"
 MESSAGE_STORAGE = "django.contrib.messages.storage.session.SessionStorage"
-CSRF_FAILURE_VIEW = "console.pages.errors.stale_form"
+CSRF_FAILURE_VIEW = "console.http.pages.errors.stale_form"
 CONTENT_SECURITY_POLICY = {
     "DIRECTIVES": {
         "default-src": [SELF],
@@ -169,17 +169,17 @@ AUTHENTICATION_BACKENDS = [
 ANONYMOUS_USER_NAME = None
 LOGIN_URL = LOGOUT_REDIRECT_URL = "account_login"
 LOGIN_REDIRECT_URL = "attention"
-ACCOUNT_ADAPTER = "console.pages.access.adapters.AccountAdapter"
+ACCOUNT_ADAPTER = "console.access.adapters.AccountAdapter"
 ACCOUNT_EMAIL_VERIFICATION = "none"
 ACCOUNT_SESSION_REMEMBER = True
 ACCOUNT_RATE_LIMITS = {"login": "30/m/ip", "login_failed": "10/m/ip,5/5m/key"}
-MFA_ADAPTER = "console.pages.access.adapters.TotpAdapter"
+MFA_ADAPTER = "console.access.adapters.TotpAdapter"
 MFA_TOTP_ISSUER = "Counterfoil"
 MFA_TOTP_TOLERANCE = 1
 OIDC = _env.oidc
 # Groups are read only at sign-in, so this is how long a session can lag behind the provider.
 OIDC_SESSION_SECONDS = 12 * 3600
-SOCIALACCOUNT_ADAPTER = "console.pages.access.oidc.Adapter"
+SOCIALACCOUNT_ADAPTER = "console.access.oidc.Adapter"
 _validators = "django.contrib.auth.password_validation"
 AUTH_PASSWORD_VALIDATORS = [
     {"NAME": f"{_validators}.MinimumLengthValidator", "OPTIONS": {"min_length": 10}},

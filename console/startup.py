@@ -12,9 +12,9 @@ from django.conf import settings
 from django.core.exceptions import ImproperlyConfigured
 
 from console import environment
-from console.embedded import EmbeddedDatabase
-from ledger import pooling
+from console.install.embedded import EmbeddedDatabase
 from ledger.errors import StartupError
+from ledger.store import pooling
 
 OLDEST_POSTGRESQL = 15
 SETTINGS_VARIABLE, OUR_SETTINGS = "DJANGO_SETTINGS_MODULE", "console.settings"
@@ -66,7 +66,7 @@ def database() -> Iterator[EmbeddedDatabase]:
 @contextlib.contextmanager
 def ledger() -> Iterator[None]:
     """An existing, migrated ledger whose keys are at hand."""
-    from console import schema  # It needs the models, and so a loaded Django.
+    from console.install import schema  # It needs the models, and so a loaded Django.
 
     require_existing()
     with database():

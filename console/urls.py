@@ -1,12 +1,12 @@
 from django.urls import include, path
 
-from console.pages import errors
-from console.web import metrics
+from console.health import metrics
+from console.http.pages import errors
 
 urlpatterns = [
-    path("api/v1/", include("console.api.urls")),
+    path("api/v1/", include("console.api_urls")),
     path("metrics", metrics.serve),
-    path("", include("console.pages.urls")),
+    path("", include("console.page_urls")),
 ]
 
 handler400 = errors.bad_request

@@ -5,8 +5,8 @@ from django.apps import AppConfig
 from django.db.backends.signals import connection_created
 from django.dispatch import Signal
 
-from ledger import durability
-from ledger.backend.base import watch_for_unacknowledged_commits
+from ledger.store import durability
+from ledger.store.backend.base import watch_for_unacknowledged_commits
 
 # The timeout stops a frozen process from holding a task's row for ever. Each commit of events makes
 # itself durable, so the level here is for all others. A commit that was not acknowledged shows

@@ -12,18 +12,19 @@ from django import db
 from django.db import transaction
 from django.db.models import QuerySet
 
-from ledger import clock, verify, writer
-from ledger.access import EVERY_AGENT, Actor, May
-from ledger.database import lock
+from ledger import verify
+from ledger.access.actors import EVERY_AGENT, Actor, May
 from ledger.errors import Conflict, Invalid, Refusal, not_found
 from ledger.exports import evidence, requests, store, writing
+from ledger.format import facts as f
+from ledger.format.bundle.archive import Unreadable
+from ledger.format.events import SYSTEM, Damaged
+from ledger.format.findings import Findings, Progress
+from ledger.format.records import replace
 from ledger.models import Chunk, Event, Job
-from ledger.pure import facts as f
-from ledger.pure.bundle.archive import Unreadable
-from ledger.pure.events import SYSTEM, Damaged
-from ledger.pure.findings import Findings, Progress
-from ledger.pure.records import replace
 from ledger.sealing import alarms
+from ledger.store import clock, writer
+from ledger.store.database import lock
 
 KINDS = EXPORT, CHECK = "export", "check"
 KEPT_FOR = timedelta(days=7)

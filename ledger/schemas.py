@@ -14,7 +14,7 @@ from pydantic import TypeAdapter
 from referencing import Registry
 from referencing.exceptions import Unresolvable
 
-from counterfoil import UnstorableValue, _codec
+from counterfoil import UnstorableValue, codec
 from ledger.errors import Invalid
 
 
@@ -47,7 +47,7 @@ def _ref(validator: Any, ref: str, value: object, schema: Any) -> Iterator[Valid
 
     Its fields need not fit the schema for JSON, which goes by aliases and comes before validators.
     """
-    name = value.class_name if isinstance(value, _codec.Instance) else None
+    name = value.class_name if isinstance(value, codec.Instance) else None
     if not (name and re.search(rf"(/|__){re.escape(name)}(_|$)", ref)):
         yield from Draft202012Validator.VALIDATORS["$ref"](validator, ref, value, schema)
 
@@ -98,6 +98,6 @@ def _describe(error: ValidationError, secret: Collection[str]) -> str:
 
 def encode(value: object, code: str) -> bytes:
     try:
-        return _codec.encode(value)
+        return codec.encode(value)
     except UnstorableValue as error:
         raise Invalid(code, str(error)) from None

@@ -16,8 +16,8 @@ PIP = VENV / "bin/pip"
 STAMPS = VENV / "stamps"
 
 HAS_POSTGRES = """
-from console.embedded.account import account_for
-from console.embedded.programs import on_machine
+from console.install.embedded.account import account_for
+from console.install.embedded.programs import on_machine
 print(any(on_machine(account_for())))
 """
 

@@ -6,7 +6,7 @@ class WorkersConfig(AppConfig):
 
     def ready(self) -> None:
         # These import models, which cannot be done before now.
-        from approvals import caps
+        from approvals.policy import caps
         from ledger.erasure import hooks
         from workers.schedules import erasing
 

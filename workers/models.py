@@ -9,7 +9,7 @@ from typing import Any, Self
 from django.conf import settings
 from django.db import models
 
-from ledger import clock
+from ledger.store import clock
 
 
 class Process(models.Model):

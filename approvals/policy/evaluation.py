@@ -9,8 +9,8 @@ from typing import Any
 
 from approvals.policy import conditions, gates
 from approvals.policy.rules import Effect, Policy, Rule, any_matches
-from counterfoil import _codec
-from ledger.pure.facts import Gate, Ruling
+from counterfoil import codec
+from ledger.format.facts import Gate, Ruling
 
 _STRICTNESS = {"allow": 0, "ask": 1, "deny": 2}
 _UPWARDS = decimal.Context(prec=100, rounding=decimal.ROUND_CEILING, traps=[])
@@ -27,7 +27,7 @@ class Call:
 
     @cached_property
     def arguments(self) -> Any:
-        return _codec.structure(self.stored)
+        return codec.structure(self.stored)
 
 
 @dataclass(frozen=True)

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from ledger.pure.facts import Gate, Stage
-from ledger.pure.records import replace
+from ledger.format.facts import Gate, Stage
+from ledger.format.records import replace
 
 
 def anyone(quorum: int = 1, expires: float | None = None) -> Gate:

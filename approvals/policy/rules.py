@@ -11,9 +11,8 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainValidat
 
 from approvals.policy import conditions
 from approvals.policy.conditions import Condition
-from counterfoil._definitions import NAME
-from counterfoil._options import LONGEST
-from ledger.pure import facts as f
+from counterfoil.hosting import LONGEST, NAME
+from ledger.format import facts as f
 
 _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
 

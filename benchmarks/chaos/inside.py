@@ -10,14 +10,15 @@ import time
 from typing import Any
 
 from benchmarks.chaos import terms
-from console import cli, startup
+from console import startup
+from console.cli import main
 
 
 def install() -> object:
     """Migrates, and gives each account's actor and token."""
-    from console import schema
-    from ledger import accounts
-    from ledger.access import COMMAND_LINE, actor_for
+    from console.install import schema
+    from ledger.access import accounts
+    from ledger.access.actors import COMMAND_LINE, actor_for
 
     with startup.database():
         schema.migrate()
@@ -27,19 +28,19 @@ def install() -> object:
 
 def results() -> object:
     """What each completed task returned, which takes the keys to read."""
-    from counterfoil import _codec
-    from ledger import reading
+    from counterfoil import codec
     from ledger.models import Task
+    from ledger.store import reading
 
     with startup.ledger():
         places = list(Task.objects.filter(ended="completed").values_list("id", "outcome"))
         parts = reading.values(places)
-        return {str(task): _codec.plain(parts[part]) for task, part in places if part in parts}
+        return {str(task): codec.plain(parts[part]) for task, part in places if part in parts}
 
 
 def no_fencing() -> None:
     """A worker goes on with a task whose lease it has lost."""
-    from ledger import writer
+    from ledger.store import writer
     from workers.engine.hold import Hold
 
     append, check = writer.append, Hold.check
@@ -57,8 +58,8 @@ def no_fencing() -> None:
 
 def blind_retries() -> None:
     """An attempt with no outcome counts as failed, and is made again."""
-    from counterfoil._protocol import Raised
-    from ledger.pure.facts import AttemptFailed
+    from counterfoil.protocol import Raised
+    from ledger.format.facts import AttemptFailed
     from workers.engine.intents import outcomes
 
     def fail(draft: Any, intent: Any, attempt: Any, cause: str, **_: object) -> None:
@@ -79,5 +80,5 @@ if __name__ == "__main__":
     name = sys.argv.pop(1)
     if patch := {f.__name__: f for f in (no_fencing, blind_retries, steady_sleep)}.get(name):
         patch()
-        sys.exit(cli.main())
+        sys.exit(main.main())
     json.dump({"install": install, "results": results}[name](), sys.stdout)

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 import psutil
 
-from workers.tether import Tether
+from workers.processes.process_group import Tether
 
 T = TypeVar("T")
 

@@ -9,8 +9,8 @@ from typing import Any
 import psycopg
 
 from benchmarks.chaos.parts import GaveUp, Part, until
-from console.embedded import programs
-from console.embedded.account import account_for
+from console.install.embedded import programs
+from console.install.embedded.account import account_for
 
 SETTINGS = (
     "--listen_addresses=",

@@ -15,19 +15,20 @@ from pathlib import Path
 from typing import Any
 from uuid import UUID
 
-from approvals import votes
+from approvals.requests import votes
 from benchmarks.programs import engine, library, shapes
 from benchmarks.programs.checks import ASKED, DIED, PAUSED, Observed
 from benchmarks.programs.generator import Case
 from benchmarks.programs.target import Target
 from benchmarks.programs.waves import HUNG, Waves
-from console.bench import people, storage
-from counterfoil import _codec
-from ledger import accounts, clock, reading
-from ledger.access import COMMAND_LINE, actor_for
-from ledger.database import query
+from console.testing import people, storage
+from counterfoil import codec
+from ledger.access import accounts
+from ledger.access.actors import COMMAND_LINE, actor_for
 from ledger.errors import Refusal
 from ledger.models import Approval, Intent, Task
+from ledger.store import clock, reading
+from ledger.store.database import query
 from workers import actions
 from workers.attention.items import KINDS, Board
 
@@ -154,7 +155,7 @@ class _Driver:
         touched = set()
         for request in Approval.objects.filter(status="pending").exclude(id__in=self._ignored):
             run = self._run_with(request.task)
-            name = _codec.decode(reading.part(request.task, request.arguments))["name"]
+            name = codec.decode(reading.part(request.task, request.arguments))["name"]
             if name in run.case.program.ignored:
                 self._ignored.add(request.id)
                 continue
@@ -265,7 +266,7 @@ class _Driver:
 
     def _retry_children(self, run: _Run, label: str, functions: tuple[str, ...]) -> None:
         for child in Task.objects.filter(source=run.tasks[label], ended="failed"):
-            if _codec.decode(reading.part(child.id, child.input))["function"] in functions:
+            if codec.decode(reading.part(child.id, child.input))["function"] in functions:
                 self._retry(run, child.id)
 
     # The end
@@ -300,7 +301,7 @@ class _Driver:
 
 
 def _outcome(task: Task) -> Any:
-    return _codec.decode(reading.part(task.id, task.outcome))
+    return codec.decode(reading.part(task.id, task.outcome))
 
 
 def _ending(task: Task) -> tuple[str, list[str] | None]:

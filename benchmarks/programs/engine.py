@@ -5,13 +5,14 @@ from collections.abc import Callable, Iterator
 from uuid import UUID
 
 from counterfoil._decorators import agents, tools
-from ledger import writer
-from ledger.pure.state import TaskState
-from workers import catalog, duties
-from workers.engine import hosting, leases, session
+from ledger.format.state import TaskState
+from ledger.store import writer
+from workers.engine import leases, session, task_runner
 from workers.engine.history import History
 from workers.engine.hold import Hold, Unwatched
 from workers.models import Process
+from workers.names import catalog
+from workers.watchdog import duties
 
 WATCHDOG = "watchdog:programs"
 
@@ -38,7 +39,7 @@ def run(task: TaskState, may_stop: Callable[[], bool]) -> None:
             return may_stop() and history.current().task.seq > task.seq
 
     session.LONGEST_NAP = 0  # Every wait lets go of the task, so that the clock can be moved.
-    hosting.run(Hold(history, task.worker, task.epoch, Watch()), agents, tools)
+    task_runner.run(Hold(history, task.worker, task.epoch, Watch()), agents, tools)
 
 
 def record_death(task: UUID, worker: str) -> None:

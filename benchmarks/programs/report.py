@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from benchmarks.programs import checks
 from benchmarks.programs.checks import Observed
 from benchmarks.programs.generator import Case, generate
-from console.bench import throwaway
+from console.testing import throwaway
 
 LARGEST_BATCH = 500
 

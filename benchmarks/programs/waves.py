@@ -62,7 +62,7 @@ def _serve(books: Path, patience: int) -> None:
     startup.load_django(quiet=True)
     settings.LEASE_SECONDS = 86_400  # Nothing renews a lease here.
     from benchmarks.programs import engine  # noqa: F401  Once, and not in every wave.
-    from ledger import durability
+    from ledger.store import durability
 
     durability.waived = True  # As on the bench that owns this throwaway database.
 
@@ -91,7 +91,7 @@ def _exiting() -> Iterator[None]:
 
 def _wave(target: Target, patience: int) -> None:
     from benchmarks.programs import engine  # These need a loaded Django.
-    from ledger.database import query
+    from ledger.store.database import query
 
     query("SELECT set_config('synchronous_commit', 'off', false)")  # PostgreSQL never crashes here.
     for task in engine.claims(f"worker:programs.{os.getpid()}"):

@@ -17,8 +17,8 @@ def run(name: str) -> bool:
 
     from benchmarks.speed import cases
     from benchmarks.speed.ours import Counterfoil
-    from console import schema
-    from ledger.database import query
+    from console.install import schema
+    from ledger.store.database import query
 
     os.environ["BENCH_DATABASE"], met_all = settings.DATABASE_CONNINFO, True
     with startup.database():

@@ -15,8 +15,8 @@ from benchmarks.speed.dbos_peer import Dbos
 from benchmarks.speed.langgraph_peer import LangGraph
 from benchmarks.speed.ours import Counterfoil
 from benchmarks.speed.running import cpu_seconds, megabytes
-from ledger.database import query
-from workers import duties
+from ledger.store.database import query
+from workers.watchdog import duties
 
 Lines = Iterator[tuple[str, bool | None]]
 TASKS, ROUNDS = 300, 3

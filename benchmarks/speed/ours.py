@@ -8,17 +8,18 @@ from uuid import UUID, uuid4
 
 import psutil
 
-from approvals import votes
+from approvals.requests import votes
 from benchmarks import verify_ledger
 from benchmarks.speed import marks
 from benchmarks.speed.running import running
-from ledger import accounts, writer
-from ledger.access import COMMAND_LINE, actor_for
-from ledger.database import query
-from ledger.draft import FirstDraft
+from ledger.access import accounts
+from ledger.access.actors import COMMAND_LINE, actor_for
+from ledger.format import facts as f
 from ledger.models import Approval, Intent, Task
-from ledger.pure import facts as f
 from ledger.sealing import sealer
+from ledger.store import writer
+from ledger.store.database import query
+from ledger.store.draft import FirstDraft
 from workers import actions
 from workers.broker import Waker
 from workers.health import rollups

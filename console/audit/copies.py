@@ -13,13 +13,13 @@ from pathlib import Path
 from django.conf import settings
 from django.core.cache import cache
 
-from approvals import integrity
+from approvals.stops import integrity
 from console.notifications import sender
 from console.notifications.wire import Undelivered
-from ledger import clock, durability
-from ledger.pure.events import Damaged
-from ledger.pure.tlog.checkpoints import Checkpoint
-from ledger.sealing import files, witness
+from ledger.format.events import Damaged
+from ledger.format.tlog.checkpoints import Checkpoint
+from ledger.sealing import witness
+from ledger.store import clock, durability, files
 
 log = logging.getLogger(__name__)
 

@@ -8,16 +8,16 @@ from uuid import uuid4
 
 from django.conf import settings
 
-from approvals import integrity
+from approvals.stops import integrity
 from console.audit import copies, runner
 from ledger import jobs
 from ledger.erasure import purging, retention
 from ledger.errors import Conflict
+from ledger.format.events import Damaged
 from ledger.models import Purge, Unsealed
-from ledger.pure.events import Damaged
 from ledger.sealing import sealer
 from ledger.viewing import openings
-from workers.processes.watchdog import Work
+from workers.watchdog.runner import Work
 
 log = logging.getLogger(__name__)
 

@@ -4,10 +4,10 @@ import sys
 from uuid import UUID
 
 from console import startup
-from workers import tether
+from workers.processes import process_group
 
 if __name__ == "__main__":
-    tether.obey()
+    process_group.obey()
     startup.load_django()
     from ledger import jobs
 

@@ -8,9 +8,9 @@ from uuid import UUID
 from django.db.models import F
 
 from ledger import jobs
-from ledger.database import query
 from ledger.models import Job
-from workers.tether import Tether
+from ledger.store.database import query
+from workers.processes.process_group import Tether
 
 MOST_TRIES = 3
 

@@ -8,8 +8,9 @@ from uuid import UUID
 from console.demo.workflows import Move, account
 from console.notifications import webhooks
 from console.notifications.wire import Undelivered
-from ledger import accounts, jobs
-from ledger.access import COMMAND_LINE
+from ledger import jobs
+from ledger.access import accounts
+from ledger.access.actors import COMMAND_LINE
 from ledger.erasure import holds, requests, retention
 from ledger.errors import Refusal
 from ledger.models import Account, Task

@@ -13,12 +13,12 @@ from uuid import UUID
 from django.conf import settings
 from django.db.models import QuerySet
 
-from approvals import controls, policies
+from approvals.policy import controls, managing
 from console.demo import paperwork, workflows
-from console.launcher import Launcher, Part
-from console.web import address
-from ledger import accounts
-from ledger.access import COMMAND_LINE, Actor
+from console.http import address
+from console.install.launcher import Launcher, Part
+from ledger.access import accounts
+from ledger.access.actors import COMMAND_LINE, Actor
 from ledger.models import Intent, Task
 from workers import actions
 
@@ -84,7 +84,7 @@ class Show:
         starter = _starter()
         if controls.current().version == 0:
             workflows.add_groups()
-            policies.apply(COMMAND_LINE, POLICY.read_bytes())
+            managing.apply(COMMAND_LINE, POLICY.read_bytes())
             paperwork.arrange(self._shop_url, accounts.find(STARTER))
         any_new = False
         for ticket in FIRST_TICKETS:

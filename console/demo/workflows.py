@@ -14,10 +14,11 @@ from django import db
 from django.contrib.auth.models import Group
 from django.db.models import Q, QuerySet
 
-from approvals import questions, votes
-from ledger import accounts
-from ledger.access import COMMAND_LINE, Actor, actor_for
-from ledger.accounts import groups
+from approvals import questions
+from approvals.requests import votes
+from ledger.access import accounts
+from ledger.access.accounts import groups
+from ledger.access.actors import COMMAND_LINE, Actor, actor_for
 from ledger.errors import NotFound, Refusal
 from ledger.models import Approval, Question, Task
 from workers import actions

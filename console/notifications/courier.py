@@ -24,11 +24,11 @@ from console.notifications.kinds import Notice
 from console.notifications.models import Delivery
 from console.notifications.settings import MailServer
 from console.notifications.wire import Undelivered
-from ledger import authorised, clock, system_chain
-from ledger.access import actor_for
-from ledger.accounts import genuine
-from ledger.database import Unreachable
+from ledger.access.accounts import genuine
+from ledger.access.actors import actor_for
 from ledger.models import Event
+from ledger.store import authorised, clock, system_chain
+from ledger.store.database import Unreachable
 
 log = logging.getLogger(__name__)
 

@@ -8,10 +8,10 @@ from django.db.models import Exists, OuterRef, Q, QuerySet
 
 from console.notifications import kinds, outbox, webhooks
 from console.notifications.models import Delivery, Webhook
-from ledger import clock
-from ledger.access import Actor, May
+from ledger.access.actors import Actor, May
 from ledger.errors import Conflict, not_found
 from ledger.models import Account
+from ledger.store import clock
 
 KEPT = timedelta(days=30)
 

@@ -5,7 +5,7 @@ import time
 from django.conf import settings
 
 from console.notifications import courier, deliveries, outbox
-from workers.processes.watchdog import Work
+from workers.watchdog.runner import Work
 
 PRUNE_EVERY = 3600
 

@@ -12,13 +12,15 @@ from uuid import UUID
 
 from django.urls import reverse
 
-from approvals import controls, questions, votes
-from ledger import clock, keyfile, reading, tables
-from ledger.access import EVERY_AGENT, Actor, May
+from approvals import questions
+from approvals.policy import controls
+from approvals.requests import votes
+from ledger.access.actors import EVERY_AGENT, Actor, May
+from ledger.format import events
+from ledger.format import facts as f
+from ledger.format.state import ApprovalState
 from ledger.models import Approval, Event, Intent, Question, Task
-from ledger.pure import events
-from ledger.pure import facts as f
-from ledger.pure.state import ApprovalState
+from ledger.store import clock, keyfile, reading, tables
 
 TEST = "test"
 

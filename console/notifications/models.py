@@ -10,8 +10,8 @@ from django.db.models import Q
 from console.notifications import addresses, kinds
 from console.notifications.trigger import FilledByEvents
 from console.notifications.wire import Undelivered
-from ledger import keyfile
 from ledger.models import Account
+from ledger.store import keyfile
 
 DeliveryStatus = Literal["pending", "delivered", "failed", "skipped"]
 

@@ -9,10 +9,10 @@ from django.db import transaction
 
 from console.notifications.kinds import KINDS, Notice
 from console.notifications.models import Delivery, Outbox, Webhook
-from ledger import clock
-from ledger.access import Actor, actor_for
-from ledger.database import Unreachable
+from ledger.access.actors import Actor, actor_for
 from ledger.models import Account, Event
+from ledger.store import clock
+from ledger.store.database import Unreachable
 
 log = logging.getLogger(__name__)
 

@@ -15,12 +15,12 @@ from console.notifications import addresses, sender
 from console.notifications.kinds import KINDS
 from console.notifications.models import Endpoint, Webhook
 from console.notifications.wire import Undelivered
-from ledger import clock, writer
-from ledger.access import Actor, May
-from ledger.draft import text
+from ledger.access.actors import Actor, May
 from ledger.errors import Conflict, Invalid, not_found
+from ledger.format import facts as f
 from ledger.models import Agent
-from ledger.pure import facts as f
+from ledger.store import clock, writer
+from ledger.store.draft import text
 
 LONGEST_NAME = 100
 

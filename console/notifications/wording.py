@@ -8,10 +8,10 @@ from email.headerregistry import Address
 from email.message import EmailMessage
 from typing import Any
 
+from console.http.address import base_url
 from console.notifications.kinds import Notice
 from console.notifications.models import Delivery
 from console.notifications.wire import Undelivered
-from console.web.address import base_url
 
 
 def plain(text: str) -> str:

@@ -10,14 +10,14 @@ from dataclasses import dataclass, field
 from typing import Literal
 from uuid import UUID
 
-from ledger import pieces, reading
-from ledger.database import query
 from ledger.erasure import passing
+from ledger.format import facts as f
+from ledger.format import packing
+from ledger.format.events import SYSTEM, Event
 from ledger.models import Task
 from ledger.models.record import MENTIONED
-from ledger.pure import facts as f
-from ledger.pure import packing
-from ledger.pure.events import SYSTEM, Event
+from ledger.store import pieces, reading
+from ledger.store.database import query
 
 Why = Literal[
     "asked",

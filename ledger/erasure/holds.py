@@ -9,16 +9,16 @@ from django.db import transaction
 from django.db.models import BooleanField, Exists, Func, OuterRef, Q, TextField
 from django.db.models.functions import Cast
 
-from counterfoil import _codec
-from ledger import cases, reading, writer
-from ledger.access import Actor, May
-from ledger.database import lock
-from ledger.draft import text
+from counterfoil import codec
+from ledger.access.actors import Actor, May
 from ledger.errors import Conflict, Invalid
+from ledger.format import facts as f
+from ledger.format.events import SYSTEM
+from ledger.format.records import replace
 from ledger.models import Agent, Tag, Task
-from ledger.pure import facts as f
-from ledger.pure.events import SYSTEM
-from ledger.pure.records import replace
+from ledger.store import cases, reading, writer
+from ledger.store.database import lock
+from ledger.store.draft import text
 
 LONGEST_REASON = 10_000
 
@@ -132,7 +132,7 @@ def release(actor: Actor, id: UUID, reason: str) -> LegalHold:
 def words(holds: Iterable[LegalHold]) -> dict[str, str]:
     """Their reasons and subjects, by commitment."""
     stored = reading.values([(SYSTEM, c) for hold in holds for c in hold.facts.parts.values()])
-    return {commitment: str(_codec.decode(part)) for commitment, part in stored.items()}
+    return {commitment: str(codec.decode(part)) for commitment, part in stored.items()}
 
 
 def known_agent(name: str) -> str:

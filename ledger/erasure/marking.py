@@ -4,15 +4,15 @@ from collections.abc import Collection
 from typing import Literal
 from uuid import UUID
 
-from ledger import cases, recorded, writer
-from ledger.database import query
-from ledger.draft import TaskDraft
 from ledger.erasure import holds, hooks
 from ledger.errors import Conflict
+from ledger.format import facts as f
+from ledger.format.events import Damaged
+from ledger.format.state import OPEN_INTENT
 from ledger.models import Intent, Purge, Tag, Task
-from ledger.pure import facts as f
-from ledger.pure.events import Damaged
-from ledger.pure.state import OPEN_INTENT
+from ledger.store import cases, row_checks, writer
+from ledger.store.database import query
+from ledger.store.draft import TaskDraft
 from ledger.verify import chains
 
 
@@ -46,7 +46,7 @@ def require_sound(task: UUID, *, parts: bool) -> None:
     # A hold on an ancestor covers this task too, and is found through the ancestor's rows.
     for ancestor in Task.objects.get(id=task).lineage if holds.in_force() else ():
         try:
-            recorded.require_indexed(UUID(ancestor))
+            row_checks.require_indexed(UUID(ancestor))
         except Damaged as damage:
             message = f"{damage} Nothing was erased. Run: counterfoil verify"
             raise Conflict("ledger_damaged", message) from None

@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterator
 
-from counterfoil import _codec
+from counterfoil import codec
 
 SHORTEST = 8
 """A shorter text turns up by chance, so it counts only where it is a whole string."""
@@ -17,13 +17,13 @@ def text_of(stored: bytes) -> str:
 
 def pattern(string: str) -> str:
     """What to look for to find this string."""
-    quoted = text_of(_codec.encode(string))
+    quoted = text_of(codec.encode(string))
     return quoted[1:-1] if len(string) >= SHORTEST else quoted
 
 
 def patterns(stored: bytes, *, fields: bool) -> set[str]:
     """What to look for to find this value, and with `fields`, each long string in it."""
-    value = _codec.plain(stored)
+    value = codec.plain(stored)
     found = {pattern(s) for s in _strings(value) if len(s) >= SHORTEST} if fields else set()
     if isinstance(value, str) and value:
         found.add(pattern(value))

@@ -10,15 +10,15 @@ from collections import defaultdict, deque
 from collections.abc import Collection, Iterator, Mapping
 from uuid import UUID
 
-from counterfoil import _codec
-from ledger import reading
-from ledger.database import query
+from counterfoil import codec
 from ledger.erasure import matching
+from ledger.format import facts as f
+from ledger.format import packing
+from ledger.format.events import Event
 from ledger.models import Task
 from ledger.models.record import MENTIONED, MENTIONING
-from ledger.pure import facts as f
-from ledger.pure import packing
-from ledger.pure.events import Event
+from ledger.store import reading
+from ledger.store.database import query
 
 _BATCH = 500
 _MENTIONS = f"""
@@ -39,7 +39,7 @@ def joined(event: Event) -> list[UUID]:
         event if "arguments" in event.facts.parts else reading.event(chain, event.header.ref or 0)
     )
     stored = reading.values([(chain, first.facts.parts["arguments"])], secrets=True).values()
-    return [UUID(id) for arguments in stored for id in _codec.plain(arguments)["tasks"]]
+    return [UUID(id) for arguments in stored for id in codec.plain(arguments)["tasks"]]
 
 
 class Search:

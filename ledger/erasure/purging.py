@@ -3,11 +3,12 @@
 from django.db import transaction
 from django.db.models import Exists, OuterRef
 
-from ledger import jobs, reading
+from ledger import jobs
 from ledger.erasure import marking
+from ledger.format import facts as f
+from ledger.format.events import Damaged
 from ledger.models import Leaf, Part, Purge
-from ledger.pure import facts as f
-from ledger.pure.events import Damaged
+from ledger.store import reading
 
 BATCH = 200
 

@@ -13,17 +13,18 @@ from uuid import UUID, uuid4
 from django.db import transaction
 from django.db.models import Exists, OuterRef
 
-from counterfoil import _codec
-from ledger import cases, jobs, reading, writer
-from ledger.access import Actor, May
-from ledger.database import query
+from counterfoil import codec
+from ledger import jobs
+from ledger.access.actors import Actor, May
 from ledger.erasure import copies, holds, hooks, marking, matching, purging, work
 from ledger.erasure.hooks import ScheduleInput
 from ledger.errors import Conflict, Invalid, StartupError
+from ledger.format import facts as f
+from ledger.format.events import SYSTEM, Damaged
 from ledger.models import Intent, Log, Purge, Tag, Task
-from ledger.pure import facts as f
-from ledger.pure.events import SYSTEM, Damaged
 from ledger.sealing import sealer
+from ledger.store import cases, reading, writer
+from ledger.store.database import query
 
 MAY_REMAIN = (
     "What an agent's code made of the data in another task, such as a summary or a total.",
@@ -258,9 +259,7 @@ def history(actor: Actor, before: int | None = None, limit: int = 20) -> list[Er
             event.header.seq,
             event.header.actor,
             event.header.at,
-            str(_codec.decode(said))
-            if (said := reasons.get(event.facts.parts["reason"]))
-            else None,
+            str(codec.decode(said)) if (said := reasons.get(event.facts.parts["reason"])) else None,
             event.facts.request in pending,
         )
         for event in events

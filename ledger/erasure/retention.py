@@ -8,12 +8,13 @@ from uuid import UUID, uuid4
 from django.db import transaction
 from django.db.models import Min, Q, QuerySet
 
-from ledger import clock, jobs, reading, writer
-from ledger.access import Actor, May
+from ledger import jobs
+from ledger.access.actors import Actor, May
 from ledger.erasure import holds, marking, work
 from ledger.errors import Conflict, Invalid
+from ledger.format import facts as f
 from ledger.models import Agent, CapShare, Job, Task
-from ledger.pure import facts as f
+from ledger.store import clock, reading, writer
 
 log = logging.getLogger(__name__)
 

@@ -7,7 +7,7 @@ join a child, compare a call with one that another made, or undo that call. Each
 from collections.abc import Iterable
 from uuid import UUID
 
-from ledger.database import query
+from ledger.store.database import query
 
 _SOURCE = "CASE WHEN origin->>'kind' <> 'topic' THEN source END"
 _WORK = f"""

@@ -11,19 +11,19 @@ from uuid import UUID
 
 import msgspec
 
-from ledger import keyfile, reading
-from ledger.database import query, stream
 from ledger.exports import requests
-from ledger.pure import events, packing, records
-from ledger.pure import facts as f
-from ledger.pure.bundle import layout
-from ledger.pure.events import SYSTEM
-from ledger.pure.findings import Progress
-from ledger.pure.records import encode
-from ledger.pure.streams import Row, by_key
-from ledger.pure.tlog import merkle
-from ledger.pure.tlog.checkpoints import Checkpoint
+from ledger.format import events, packing, records
+from ledger.format import facts as f
+from ledger.format.bundle import layout
+from ledger.format.events import SYSTEM
+from ledger.format.findings import Progress
+from ledger.format.records import encode
+from ledger.format.streams import Row, by_key
+from ledger.format.tlog import merkle
+from ledger.format.tlog.checkpoints import Checkpoint
 from ledger.sealing import tree
+from ledger.store import keyfile, reading
+from ledger.store.database import query, stream
 
 _SEALED = "ledger_event event JOIN ledger_leaf USING (chain, seq)"
 _MATCH = """(

@@ -8,13 +8,13 @@ from uuid import UUID, uuid4
 
 from django.db import transaction
 
-from ledger import reading, writer
-from ledger.access import EVERY_AGENT, Actor, May
+from ledger.access.actors import EVERY_AGENT, Actor, May
 from ledger.errors import Invalid
+from ledger.format import facts as f
+from ledger.format.bundle.layout import Scope
+from ledger.format.events import SYSTEM, Damaged, Event
 from ledger.models import Agent, Log, Task
-from ledger.pure import facts as f
-from ledger.pure.bundle.layout import Scope
-from ledger.pure.events import SYSTEM, Damaged, Event
+from ledger.store import reading, writer
 
 
 def draw_up(

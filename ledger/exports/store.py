@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from typing import IO
 from uuid import UUID
 
-from ledger import keyfile
+from ledger.format.bundle import layout
+from ledger.format.events import SYSTEM, Damaged
 from ledger.models import Chunk
-from ledger.pure.bundle import layout
-from ledger.pure.events import SYSTEM, Damaged
+from ledger.store import keyfile
 
 BUNDLE = "bundle.zip"
 FILES = (BUNDLE, *layout.REPORTS)

@@ -10,18 +10,18 @@ from typing import IO
 
 import msgspec
 
-from ledger import keyfile, writer
-from ledger.database import snapshot
 from ledger.exports.evidence import Evidence
-from ledger.pure import facts as f
-from ledger.pure.bundle import layout, verifier
-from ledger.pure.bundle.archive import Archive
-from ledger.pure.bundle.report import Report
-from ledger.pure.events import Event
-from ledger.pure.findings import Progress, unwatched
-from ledger.pure.records import encode, replace
-from ledger.pure.tlog import notes
+from ledger.format import facts as f
+from ledger.format.bundle import layout, verifier
+from ledger.format.bundle.archive import Archive
+from ledger.format.bundle.report import Report
+from ledger.format.events import Event
+from ledger.format.findings import Progress, unwatched
+from ledger.format.records import encode, replace
+from ledger.format.tlog import notes
 from ledger.sealing import sealer
+from ledger.store import keyfile, writer
+from ledger.store.database import snapshot
 
 
 def write(request: Event, out: IO[bytes], progress: Progress = unwatched) -> verifier.Conclusion:

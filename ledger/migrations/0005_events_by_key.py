@@ -1,6 +1,6 @@
 from django.db import migrations
 
-# For `ledger.recorded`, which must spell the expression and the condition just as they are here.
+# For `ledger.store.row_checks`, which must spell the expression and the condition just as they are here.
 INDEX = """
 CREATE INDEX event_by_key ON ledger_event
        (substring(encode(substr(facts, position('}'::bytea IN facts)), 'escape')

@@ -9,8 +9,8 @@ from django.db import models
 from django.db.models.functions import Lower
 from django.utils.crypto import salted_hmac
 
-from ledger import clock
 from ledger.errors import Conflict
+from ledger.store import clock
 
 
 class Account(AbstractUser):

@@ -1,4 +1,4 @@
-"""The index by which tasks are found from outside. `ledger.cases` keeps it."""
+"""The index by which tasks are found from outside. `ledger.store.cases` keeps it."""
 
 from django.db import models
 

@@ -7,8 +7,8 @@ from typing import Any
 
 from django.db import models
 
-from counterfoil._definitions import version_of
-from ledger.pure.events import SYSTEM, Damaged
+from counterfoil.hosting import version_of
+from ledger.format.events import SYSTEM, Damaged
 
 ROLES = ("viewer", "approver", "operator", "auditor", "admin", "service")
 

@@ -4,7 +4,7 @@ from django.db import models
 
 
 class CapShare(models.Model):
-    """What an erased call adds to the caps that count it, encrypted. See `approvals.caps`.
+    """What an erased call adds to the caps that count it, encrypted. See `approvals.policy.caps`.
 
     Deleting a row makes no room: a cap that cannot count an erased call lets no call past.
     """

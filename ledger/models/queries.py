@@ -1,13 +1,13 @@
-"""The query tables: a cache of the fold, with one column for each field in `ledger.pure.state`.
+"""The query tables: a cache of the fold, with one column for each field in `ledger.format.state`.
 
-They hold commitments to parts, never a payload. Only `ledger.writer` changes them, except for
+They hold commitments to parts, never a payload. Only `ledger.store.writer` changes them, except for
 `lease_until`, which heartbeats move and which is no part of the record.
 """
 
 from django.db import models
 from django.db.models import Q
 
-from ledger.pure.state import OPEN_INTENT
+from ledger.format.state import OPEN_INTENT
 
 
 class Row(models.Model):
@@ -312,7 +312,7 @@ class Memory(models.Model):
 
 
 class Snapshot(models.Model):
-    """See `ledger.snapshots`."""
+    """See `ledger.store.snapshots`."""
 
     pk = models.CompositePrimaryKey("task", "mark")
     task = models.UUIDField()

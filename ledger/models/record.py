@@ -1,10 +1,10 @@
-"""The record itself. Only `ledger.writer` adds to it, and triggers refuse every other change."""
+"""The record itself. Only the writer adds to it, and triggers refuse every other change."""
 
 from django.db import models
 from django.db.models import Q
 from django.db.models.expressions import RawSQL
 
-from ledger.pure.events import SYSTEM
+from ledger.format.events import SYSTEM
 
 MENTIONING = ("call.deduplicated", "call.refused", "memory.read", "signal.sent")
 MENTIONED = """substring(encode(facts, 'escape') FROM '"(?:first_task|source|to)":"([^"]*)"')"""
@@ -86,7 +86,7 @@ class Purge(models.Model):
 
 
 class Guard(models.Model):
-    """A counter that a commit can be made conditional on. See `ledger.guards`."""
+    """A counter that a commit can be made conditional on. See `ledger.store.guards`."""
 
     name = models.TextField(primary_key=True)
     version = models.BigIntegerField(default=0)

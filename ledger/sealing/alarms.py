@@ -6,12 +6,12 @@ from uuid import UUID, uuid4
 
 from django.db import transaction
 
-from counterfoil import _codec
-from ledger import reading, writer
-from ledger.access import Actor, May
-from ledger.draft import text
-from ledger.pure import facts as f
-from ledger.pure.events import SYSTEM, Damaged
+from counterfoil import codec
+from ledger.access.actors import Actor, May
+from ledger.format import facts as f
+from ledger.format.events import SYSTEM, Damaged
+from ledger.store import reading, writer
+from ledger.store.draft import text
 
 DIVERGED = (
     "The database does not extend the last checkpoint, so nothing is sealed and no tool runs. "
@@ -38,7 +38,7 @@ class Alarm:
     def detail(self) -> str:
         part = self.facts.parts["detail"]
         content = reading.values([(SYSTEM, part)]).get(part)
-        return str(_codec.decode(content)) if content else "Its description is missing or altered."
+        return str(codec.decode(content)) if content else "Its description is missing or altered."
 
 
 def in_force(cause: f.AlarmCause | None = None) -> list[Alarm]:

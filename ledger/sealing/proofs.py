@@ -3,16 +3,16 @@
 from dataclasses import dataclass
 from uuid import UUID
 
-from ledger import keyfile, reading
-from ledger.access import EVERY_AGENT, Actor, May
-from ledger.database import query
+from ledger.access.actors import EVERY_AGENT, Actor, May
 from ledger.errors import Conflict, Invalid, not_found
+from ledger.format import events
+from ledger.format.events import SYSTEM, Damaged, Event, Stored
+from ledger.format.tlog import checkpoints, merkle
+from ledger.format.tlog.checkpoints import Checkpoint
 from ledger.models import Leaf, Task
-from ledger.pure import events
-from ledger.pure.events import SYSTEM, Damaged, Event, Stored
-from ledger.pure.tlog import checkpoints, merkle
-from ledger.pure.tlog.checkpoints import Checkpoint
 from ledger.sealing import tree
+from ledger.store import keyfile, reading
+from ledger.store.database import query
 
 _SCAN = 10_000
 """Leaves that one page of the feed looks through, however few of them its reader may see."""

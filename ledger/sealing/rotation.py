@@ -4,14 +4,14 @@ import os
 
 from django.db import transaction
 
-from ledger import keyfile, writer
-from ledger.access import Actor, May
+from ledger.access.actors import Actor, May
 from ledger.errors import Conflict
+from ledger.format import facts as f
+from ledger.format.keys import Keyring
+from ledger.format.tlog.notes import VerifierKey
 from ledger.models import Log
-from ledger.pure import facts as f
-from ledger.pure.keys import Keyring
-from ledger.pure.tlog.notes import VerifierKey
 from ledger.sealing import sealer
+from ledger.store import keyfile, writer
 
 
 def rotate_signing(actor: Actor) -> VerifierKey:

@@ -12,18 +12,18 @@ from uuid import UUID
 from django.conf import settings
 from django.db import transaction
 
-from ledger import clock, keyfile, writer
-from ledger.database import query
 from ledger.errors import Conflict
+from ledger.format import events
+from ledger.format import facts as f
+from ledger.format.events import BEATS, SYSTEM, Damaged
+from ledger.format.keys import Signer
+from ledger.format.tlog import checkpoints, merkle
+from ledger.format.tlog.checkpoints import Checkpoint
+from ledger.format.tlog.merkle import Frontier
 from ledger.models import Event
-from ledger.pure import events
-from ledger.pure import facts as f
-from ledger.pure.events import BEATS, SYSTEM, Damaged
-from ledger.pure.keys import Signer
-from ledger.pure.tlog import checkpoints, merkle
-from ledger.pure.tlog.checkpoints import Checkpoint
-from ledger.pure.tlog.merkle import Frontier
 from ledger.sealing import alarms, tree, witness
+from ledger.store import clock, keyfile, writer
+from ledger.store.database import query
 
 BATCH = 5000
 HEARTBEAT = timedelta(hours=1)

@@ -2,14 +2,14 @@
 
 from collections.abc import Collection
 
-from ledger import durability, keyfile, reading
-from ledger.database import query
-from ledger.pure import facts as f
-from ledger.pure.events import SYSTEM, Damaged
-from ledger.pure.tlog import checkpoints, merkle, notes
-from ledger.pure.tlog.checkpoints import Checkpoint
-from ledger.pure.tlog.merkle import HASH_BYTES, Frontier, Subtree
-from ledger.pure.tlog.notes import Unproven, VerifierKey
+from ledger.format import facts as f
+from ledger.format.events import SYSTEM, Damaged
+from ledger.format.tlog import checkpoints, merkle, notes
+from ledger.format.tlog.checkpoints import Checkpoint
+from ledger.format.tlog.merkle import HASH_BYTES, Frontier, Subtree
+from ledger.format.tlog.notes import Unproven, VerifierKey
+from ledger.store import durability, keyfile, reading
+from ledger.store.database import query
 
 SUCCESSIONS = (f.SigningKeyRotated.TYPE, f.LogRestored.TYPE)
 

@@ -8,11 +8,11 @@ from pathlib import Path
 
 from django.conf import settings
 
-from ledger import durability, keyfile
-from ledger.pure.events import SYSTEM, Damaged
-from ledger.pure.tlog.checkpoints import Checkpoint
-from ledger.pure.tlog.notes import Unproven
-from ledger.sealing import files, tree
+from ledger.format.events import SYSTEM, Damaged
+from ledger.format.tlog.checkpoints import Checkpoint
+from ledger.format.tlog.notes import Unproven
+from ledger.sealing import tree
+from ledger.store import durability, files, keyfile
 
 _LONGEST = 64 * 1024
 

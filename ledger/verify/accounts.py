@@ -5,11 +5,11 @@ from uuid import UUID
 
 from django.contrib.auth.models import Group
 
-from ledger import system_chain
-from ledger.accounts.grants import Grant, grants_of_many
+from ledger.access.accounts.grants import Grant, grants_of_many
+from ledger.format import roles
+from ledger.format.events import SYSTEM, Damaged
 from ledger.models import Account
-from ledger.pure import roles
-from ledger.pure.events import SYSTEM, Damaged
+from ledger.store import system_chain
 from ledger.verify import catalog, credentials
 
 

@@ -5,9 +5,9 @@ from uuid import UUID
 
 from django.apps import apps
 
-from ledger import authorised
+from ledger.format.system_state import SystemState
 from ledger.models import Agent, Definition
-from ledger.pure.system_state import SystemState
+from ledger.store import authorised
 
 
 def differences(state: SystemState) -> Iterator[str]:

@@ -9,17 +9,17 @@ from dataclasses import dataclass, replace
 from typing import NoReturn
 from uuid import UUID
 
-from ledger import cases, keyfile, reading, tables
-from ledger.database import query, snapshot, stream
+from ledger.format import events, fold
+from ledger.format import facts as f
+from ledger.format.absences import Absences
+from ledger.format.authority import ANSWERABLE, Authority
+from ledger.format.events import SYSTEM, Damaged, Event, Link
+from ledger.format.findings import Findings
+from ledger.format.state import State
+from ledger.format.streams import Row, by_key
 from ledger.models import Purge
-from ledger.pure import events, fold
-from ledger.pure import facts as f
-from ledger.pure.absences import Absences
-from ledger.pure.authority import ANSWERABLE, Authority
-from ledger.pure.events import SYSTEM, Damaged, Event, Link
-from ledger.pure.findings import Findings
-from ledger.pure.state import State
-from ledger.pure.streams import Row, by_key
+from ledger.store import cases, keyfile, reading, tables
+from ledger.store.database import query, snapshot, stream
 
 _RANGE = "BETWEEN %(low)s AND %(high)s"
 # A place with no header is one that the log or its queue has, and the events do not.

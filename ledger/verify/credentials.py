@@ -6,9 +6,9 @@ from allauth.mfa.models import Authenticator
 from django.contrib.sessions.models import Session
 from django.utils import timezone
 
-from ledger.accounts import genuine, sessions, totp
+from ledger.access.accounts import genuine, sessions, totp
+from ledger.format.system_state import SystemState
 from ledger.models import Account, Token
-from ledger.pure.system_state import SystemState
 
 
 def differences(state: SystemState) -> Iterator[str]:

@@ -6,15 +6,15 @@ from uuid import UUID
 
 import django
 
-from ledger import keyfile, reading
-from ledger.database import query, snapshot, stream
-from ledger.pure import authority, shares
-from ledger.pure.authority import Authority
-from ledger.pure.events import SYSTEM, Damaged
-from ledger.pure.findings import Findings, Progress, unwatched
-from ledger.pure.tlog.checkpoints import Checkpoint
-from ledger.pure.tlog.merkle import HASH_BYTES, Frontier
+from ledger.format import authority, parallel
+from ledger.format.authority import Authority
+from ledger.format.events import SYSTEM, Damaged
+from ledger.format.findings import Findings, Progress, unwatched
+from ledger.format.tlog.checkpoints import Checkpoint
+from ledger.format.tlog.merkle import HASH_BYTES, Frontier
 from ledger.sealing import tree, witness
+from ledger.store import keyfile, reading
+from ledger.store.database import query, snapshot, stream
 from ledger.verify import accounts, chains
 
 _EVENTS_PER_SHARE = 5000
@@ -42,7 +42,7 @@ def verify(progress: Progress = unwatched) -> Findings:
     with snapshot():
         [(name, events)] = query("SELECT pg_export_snapshot(), count(*) FROM ledger_event")
         todo = [None, *ranges(events)]
-        results = shares.work_through(
+        results = parallel.work_through(
             todo,
             lambda bounds: _check_range(name, bounds) if bounds else check_log(),
             functools.partial(_check_elsewhere, name),

@@ -6,13 +6,13 @@ from uuid import UUID
 from django.conf import settings
 from django.db import transaction
 
-from ledger import cases, tables, writer
-from ledger.access import Actor, May
-from ledger.database import query, snapshot
+from ledger.access.actors import Actor, May
+from ledger.format import facts as f
+from ledger.format.events import SYSTEM, Damaged
+from ledger.format.findings import Findings, Progress, unwatched
 from ledger.models import Event, Log, Tag
-from ledger.pure import facts as f
-from ledger.pure.events import SYSTEM, Damaged
-from ledger.pure.findings import Findings, Progress, unwatched
+from ledger.store import cases, tables, writer
+from ledger.store.database import query, snapshot
 from ledger.verify import chains, everything
 
 # The sealer checks each of these before it signs.

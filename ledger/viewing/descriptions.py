@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from uuid import UUID
 
-from ledger import clock
-from ledger.access import Actor
-from ledger.cases import Case
+from ledger.access.actors import Actor
+from ledger.format.state import TaskState
 from ledger.models import Tag, Task
-from ledger.pure.state import TaskState
+from ledger.store import clock
+from ledger.store.cases import Case
 from ledger.viewing.timeline import Payloads
 
 

@@ -3,9 +3,9 @@
 from typing import Literal
 from uuid import UUID
 
-from ledger.database import query
+from ledger.format import facts as f
 from ledger.models.record import NOTABLE
-from ledger.pure import facts as f
+from ledger.store.database import query
 
 Kind = Literal["tools", "models", "steps", "notes", "messages", "people", "workers", "problems"]
 

@@ -5,11 +5,11 @@ from datetime import timedelta
 
 from django.db import transaction
 
-from ledger import clock, writer
-from ledger.access import Actor, May
-from ledger.database import query
+from ledger.access.actors import Actor, May
+from ledger.format import facts as f
 from ledger.models import Opening, Task
-from ledger.pure import facts as f
+from ledger.store import clock, writer
+from ledger.store.database import query
 
 _UNRECORDED = """
 SELECT task FROM unnest(%(tasks)s::uuid[]) task

@@ -6,12 +6,12 @@ Later looks start from the nearest.
 
 import contextlib
 
-from ledger import snapshots
 from ledger.errors import not_found
+from ledger.format import fold
+from ledger.format.events import Damaged
+from ledger.format.state import IntentState, State
 from ledger.models import Task
-from ledger.pure import fold
-from ledger.pure.events import Damaged
-from ledger.pure.state import IntentState, State
+from ledger.store import snapshots
 from ledger.viewing import timeline
 
 RECENT_CALLS = 50

@@ -11,15 +11,16 @@ from datetime import UTC, datetime, timedelta
 from typing import Any
 from uuid import UUID
 
-from ledger import accounts, keyfile
-from ledger.access import COMMAND_LINE, Actor, May
-from ledger.database import query
+from ledger.access import accounts
+from ledger.access.actors import COMMAND_LINE, Actor, May
 from ledger.errors import Invalid
 from ledger.exports.requests import period
+from ledger.format import events
+from ledger.format.events import Damaged, Event, Stored
+from ledger.format.facts import TYPES
 from ledger.models import Agent
-from ledger.pure import events
-from ledger.pure.events import Damaged, Event, Stored
-from ledger.pure.facts import TYPES
+from ledger.store import keyfile
+from ledger.store.database import query
 
 _EPOCH, _NEVER = datetime(1970, 1, 1, tzinfo=UTC), datetime(9000, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)

@@ -5,15 +5,15 @@ from dataclasses import dataclass, field, replace
 from typing import Literal
 from uuid import UUID
 
-from ledger import keyfile, reading
-from ledger.access import Actor, May
-from ledger.database import query
+from ledger.access.actors import Actor, May
 from ledger.errors import Invalid, not_found
+from ledger.format import events, packing
+from ledger.format.events import SYSTEM, Damaged, Event, Link, Stored
+from ledger.format.facts import ModelReplied
+from ledger.format.keys import OVERHEAD_BYTES
 from ledger.models import Log, Task
-from ledger.pure import events, packing
-from ledger.pure.events import SYSTEM, Damaged, Event, Link, Stored
-from ledger.pure.facts import ModelReplied
-from ledger.pure.keys import OVERHEAD_BYTES
+from ledger.store import keyfile, reading
+from ledger.store.database import query
 from ledger.viewing import openings
 
 MOST_BYTES = 16 * 1024 * 1024

@@ -34,8 +34,8 @@ from counterfoil._people import Answer, ask, case
 from counterfoil._recorded import note, now, patched, random, sleep, uuid
 from counterfoil._remote.client import Client
 from counterfoil._remote.task import RemoteTask
-from counterfoil._run.context import Call, LastCall, current_call, last_call
-from counterfoil._run.parallel import parallel
+from counterfoil._runtime.context import Call, LastCall, current_call, last_call
+from counterfoil._runtime.parallel import parallel
 from counterfoil._together import (
     Child,
     Signal,

@@ -7,16 +7,16 @@ import time
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
-from counterfoil import _codec, _fingerprint, _methods, _options, _outcomes, _secrets
+from counterfoil import _fingerprint, _methods, _options, _outcomes, _secrets, codec
 from counterfoil._agent_run import AgentRun, Continue, Turn, unpack
-from counterfoil._codec import attributes
 from counterfoil._definitions import Definition, Names, P, R, checked_name
 from counterfoil._errors import DefinitionError, Suspended
 from counterfoil._options import Budget, Duration
-from counterfoil._protocol import Backend, Continued, Ending, Returned, Saved, Unfit
-from counterfoil._run.context import Branch, Pass, inside, place
-from counterfoil._run.scheduler import Scheduler
+from counterfoil._runtime.context import Branch, Pass, inside, place
+from counterfoil._runtime.scheduler import Scheduler
 from counterfoil._state import Named, StateReader
+from counterfoil.codec import attributes
+from counterfoil.protocol import Backend, Continued, Ending, Returned, Saved, Unfit
 
 Hook = TypeVar("Hook", bound=Callable[..., Any])
 
@@ -172,12 +172,12 @@ class Agent(Definition[P, R]):
 
     def _ending(self, shared: Pass, run: AgentRun, saved: Saved, value: object) -> Ending:
         if isinstance(value, Continue):
-            state = _codec.encode(run.reader.to_save(value.input, run.arguments))
+            state = codec.encode(run.reader.to_save(value.input, run.arguments))
             run.check_state(shared, saved.continuation + 1, value)
             return Continued(Saved(state, self.state_version, saved.continuation + 1))
         result, left = unpack(shared, value)
         run.check_result(shared, result)
-        return Returned(_codec.encode(result), not_done=_codec.encode(left) if left else None)
+        return Returned(codec.encode(result), not_done=codec.encode(left) if left else None)
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         """Run it to its end within the caller's task. Outside any task, it is a plain function."""

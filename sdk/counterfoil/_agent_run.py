@@ -14,10 +14,10 @@ from typing import Any, Literal
 from counterfoil import _hooks, _validated
 from counterfoil._arguments import NamedCall
 from counterfoil._errors import Error
-from counterfoil._protocol import Raised
-from counterfoil._run.context import Branch, Pass, inside, place
+from counterfoil._runtime.context import Branch, Pass, inside, place
 from counterfoil._state import Named, StateReader
 from counterfoil._step import reply_checks
+from counterfoil.protocol import Raised
 
 Check = Callable[[Any], Any]
 

@@ -15,7 +15,7 @@ from typing import Any
 _GO_BETWEENS = (
     *("asyncio.", "anyio.", "contextlib.", "threading.", "concurrent."),
     *(f"counterfoil.{name}." for name in ("_senders", "_threads")),
-    *(f"counterfoil._run.{name}." for name in ("asyncio_hooks", "timers", "strays")),
+    *(f"counterfoil._runtime.{name}." for name in ("asyncio_hooks", "timers", "strays")),
 )
 """These start timers, tasks and threads on their callers' behalf."""
 _STANDARD = sysconfig.get_path("stdlib") + os.sep

@@ -9,7 +9,7 @@ from enum import Enum
 from typing import Any
 from uuid import UUID
 
-from counterfoil import _codec, _methods
+from counterfoil import _methods, codec
 from counterfoil._arguments import NamedCall
 from counterfoil._errors import DefinitionError, UnstorableValue
 
@@ -27,16 +27,16 @@ def _spell(value: Any) -> str:
             return text.rstrip("0").rstrip(".") if "." in text else text
     if isinstance(value, datetime) and value.tzinfo:
         value = value.astimezone(UTC)
-    stored = _codec.encode(value)
-    if _codec.secrets(stored):
+    stored = codec.encode(value)
+    if codec.secrets(stored):
         raise ValueError("people see a key, so a secret cannot be in it")
     try:
         # A key that was used under an earlier release must still be spelt as it was then.
-        stored = _codec.encode_fields_only(value)
+        stored = codec.encode_fields_only(value)
     except UnstorableValue:
-        if isinstance(text := _codec.plain(stored), str):  # A path or a URL, say.
+        if isinstance(text := codec.plain(stored), str):  # A path or a URL, say.
             return text
-    return _codec.canonical(stored).decode()
+    return codec.canonical(stored).decode()
 
 
 class _KeyFormatter(string.Formatter):

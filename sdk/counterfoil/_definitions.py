@@ -14,10 +14,10 @@ from counterfoil import _methods, _options, _origin, _outcomes, _secrets
 from counterfoil._arguments import NamedCall
 from counterfoil._errors import DefinitionError, NotExecuted
 from counterfoil._options import Duration, Retry
-from counterfoil._protocol import Outcome, Run
-from counterfoil._run.context import Call, inside
-from counterfoil._run.loop import complete
+from counterfoil._runtime.context import Call, inside
+from counterfoil._runtime.loop import complete
 from counterfoil._schema import Schema
+from counterfoil.protocol import Outcome, Run
 
 P = ParamSpec("P")
 R = TypeVar("R")

@@ -9,11 +9,11 @@ import dataclasses
 from collections.abc import Callable
 from typing import Any
 
-from counterfoil import _codec
-from counterfoil._codec import attributes, tree
-from counterfoil._codec.kinds import Kind, kind_of
-from counterfoil._codec.rendering import one_line
+from counterfoil import codec
 from counterfoil._errors import InvalidInput
+from counterfoil.codec import attributes, tree
+from counterfoil.codec.kinds import Kind, kind_of
+from counterfoil.codec.rendering import one_line
 
 
 def keep_untouched(old: Any, new: Any, validate: Callable[[object], Any]) -> Any:
@@ -21,21 +21,21 @@ def keep_untouched(old: Any, new: Any, validate: Callable[[object], Any]) -> Any
     if not (isinstance(old, dict | list | tuple) or _is_instance(old)):
         return new
     try:
-        unedited = validate(_codec.plain(_codec.encode(old)))
+        unedited = validate(codec.plain(codec.encode(old)))
     except Exception:
         # With nothing to compare with, an attribute that the agent set looks like a derived one.
         if _attributes(old) - _attributes(new):
             raise InvalidInput("This edit would lose attributes that JSON cannot carry.") from None
     else:
         new = _merge(old, unedited, new)
-    if tree.WITHHELD in _codec.secrets(_codec.encode(new)):
+    if tree.WITHHELD in codec.secrets(codec.encode(new)):
         raise InvalidInput("This edit would lose a secret that is inside the argument.")
     return new
 
 
 def _attributes(value: object) -> set[tuple[str, str]]:
     """The name and the value of each attribute in it, at any depth, that is not a field."""
-    nodes = tree.read(_codec.encode(value), lambda root: list(tree.walk(root)))
+    nodes = tree.read(codec.encode(value), lambda root: list(tree.walk(root)))
     states = (node.state or {} for node in nodes if isinstance(node, tree.Record | tree.Wrapped))
     return {(name, one_line(item)) for state in states for name, item in state.items()}
 
@@ -44,7 +44,7 @@ def _merge(old: Any, unedited: Any, new: Any) -> Any:
     """`unedited` is what validation makes of `old` when nothing is changed."""
     if type(new) is not type(unedited):
         return new
-    if _codec.encode(new) == _codec.encode(unedited):
+    if codec.encode(new) == codec.encode(unedited):
         return old
     if type(new) is dict and isinstance(old, dict):
         return _merge_by_name(old, unedited, new)
@@ -74,8 +74,8 @@ def _merge_items(old: Any, unedited: Any, new: Any) -> list[Any]:
     # An item that was only moved is known by its value, and one that was changed by its place.
     places: dict[bytes, list[int]] = {}
     for place, item in enumerate(unedited):
-        places.setdefault(_codec.encode(item), []).append(place)
-    found = [same.pop(0) if (same := places.get(_codec.encode(item))) else None for item in new]
+        places.setdefault(codec.encode(item), []).append(place)
+    found = [same.pop(0) if (same := places.get(codec.encode(item))) else None for item in new]
     is_in_place = len(new) == len(old) and all(was in (None, at) for at, was in enumerate(found))
     merged = []
     for place, (was, item) in enumerate(zip(found, new, strict=True)):

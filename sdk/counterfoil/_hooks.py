@@ -4,9 +4,9 @@ import logging
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from counterfoil import _codec, _outcomes
+from counterfoil import _outcomes, codec
 from counterfoil._arguments import NamedCall
-from counterfoil._run.loop import complete
+from counterfoil._runtime.loop import complete
 
 log = logging.getLogger("counterfoil")
 
@@ -34,4 +34,4 @@ def finding(check: Callable[[], Any]) -> str | None:
         return _outcomes.raised(error).message or "An assertion in the check failed."
     if isinstance(answer, bool):
         return None if answer else "The check returned False."
-    return f"The check returned {_codec.describe(answer)}. It must return True or False."
+    return f"The check returned {codec.describe(answer)}. It must return True or False."

@@ -13,12 +13,12 @@ from collections.abc import Callable, Iterator, Mapping
 from types import MethodType, ModuleType
 from typing import Any
 
-from counterfoil import _codec
+from counterfoil import codec
 from counterfoil._arguments import NamedCall
-from counterfoil._codec import attributes, classes, models, subclasses
-from counterfoil._codec.faults import Fault
-from counterfoil._codec.kinds import Kind, kind_of
 from counterfoil._errors import UnreadableValue, UnstorableValue
+from counterfoil.codec import attributes, classes, models, subclasses
+from counterfoil.codec.faults import Fault
+from counterfoil.codec.kinds import Kind, kind_of
 
 _CLASS = "__class__"
 _ITSELF = "__type__"
@@ -77,15 +77,15 @@ def store(receiver: Any) -> object:
         return {_ITSELF: stored[_CLASS]}
     if kind_of(cls) or subclasses.base_of(cls):
         with contextlib.suppress(UnstorableValue):
-            _codec.encode(receiver)
+            codec.encode(receiver)
             return receiver
     try:
         _blank(cls)
     except TypeError:
-        _codec.encode(receiver)  # It has state that attributes do not show. This says why not.
+        codec.encode(receiver)  # It has state that attributes do not show. This says why not.
     for name, value in sorted(attributes.read(receiver).items()):
         try:
-            _codec.encode(value)
+            codec.encode(value)
         except UnstorableValue as error:
             if (path := _global_path(cls, name, value)) is None:
                 raise UnstorableValue(

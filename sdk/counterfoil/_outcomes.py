@@ -4,9 +4,9 @@ import traceback
 from dataclasses import dataclass
 from typing import Any
 
-from counterfoil import _codec, _errors, _http_errors
+from counterfoil import _errors, _http_errors, codec
 from counterfoil._errors import ChildFailed, Error, NotExecuted, ResultNotStored, UnstorableValue
-from counterfoil._protocol import Described, NotSent, Raised, Reading, Returned
+from counterfoil.protocol import Described, NotSent, Raised, Reading, Returned
 
 _MAX_TEXT = 20_000
 
@@ -32,9 +32,9 @@ class Inconclusive:
 
 def returned(value: object) -> Returned | Described:
     try:
-        return Returned(_codec.encode(value))
+        return Returned(codec.encode(value))
     except UnstorableValue as error:
-        return Described(f"{error} It was: {_codec.describe(value)}")
+        return Described(f"{error} It was: {codec.describe(value)}")
 
 
 def raised(error: BaseException) -> Raised:
@@ -42,7 +42,7 @@ def raised(error: BaseException) -> Raised:
         message = str(error)
         trace = "".join(traceback.format_exception(error))
     except Exception:
-        message, trace = _codec.describe(error), ""
+        message, trace = codec.describe(error), ""
     interrupt = error if isinstance(error, KeyboardInterrupt | SystemExit) else None
     words = type(error).__name__, message[:_MAX_TEXT], trace[-_MAX_TEXT:]
     advice = _http_errors.advice(error)
@@ -90,7 +90,7 @@ def reading(answer: object) -> Reading:
         case Inconclusive(reason):
             return Reading("inconclusive", Raised("Inconclusive", str(reason)[:_MAX_TEXT]))
     message = (
-        f"The readback returned {_codec.describe(answer)}. "
+        f"The readback returned {codec.describe(answer)}. "
         "It must return cf.Found(result), cf.Absent() or cf.Inconclusive()."
     )
     return Reading("inconclusive", Raised("TypeError", message))

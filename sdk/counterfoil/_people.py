@@ -8,8 +8,8 @@ from typing import Any
 from counterfoil import _options, _schema, _validated
 from counterfoil._errors import DefinitionError, InvalidInput
 from counterfoil._options import Duration
-from counterfoil._run import calls, loop
-from counterfoil._run.context import current_branch
+from counterfoil._runtime import calls, loop
+from counterfoil._runtime.context import current_branch
 
 
 @dataclass(frozen=True)

@@ -5,12 +5,12 @@ from random import Random
 from typing import Any
 from uuid import UUID
 
-from counterfoil import _codec, _options
+from counterfoil import _options, codec
 from counterfoil._definitions import checked_name
 from counterfoil._errors import DefinitionError
 from counterfoil._options import Duration
-from counterfoil._run import calls
-from counterfoil._run.context import current_branch
+from counterfoil._runtime import calls
+from counterfoil._runtime.context import current_branch
 
 
 def sleep(duration: Duration) -> Any:
@@ -38,7 +38,7 @@ def uuid() -> UUID:
 def note(text: str) -> None:
     """Record a plan or a reason. Approvers see it beside the next tool call, marked unverified."""
     if not isinstance(text, str):
-        raise DefinitionError(f"cf.note() takes text, not {_codec.describe(text)}.")
+        raise DefinitionError(f"cf.note() takes text, not {codec.describe(text)}.")
     current_branch("cf.note").note = calls.operate("note", {}, {"text": text}, aside="note")
 
 

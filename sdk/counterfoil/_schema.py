@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NotRequired, cast
 
-from counterfoil import _codec, _edits, _hints, _validators
+from counterfoil import _edits, _hints, _validators, codec
 from counterfoil._arguments import NamedCall
-from counterfoil._codec.tree import WITHHELD
 from counterfoil._errors import DefinitionError, InvalidInput
+from counterfoil.codec.tree import WITHHELD
 
 if TYPE_CHECKING:
     from pydantic import TypeAdapter
@@ -122,10 +122,10 @@ class Schema:
         return {name: self._read_change(name, value, current) for name, value in changes.items()}
 
     def _read_change(self, name: str, value: object, current: Mapping[str, Any]) -> Any:
-        if name in current and repr(_codec.plain(_codec.encode(current[name]))) == repr(value):
+        if name in current and repr(codec.plain(codec.encode(current[name]))) == repr(value):
             return current[name]
         # The approver saw a placeholder wherever the argument repeats one of the task's secrets.
-        shown = _codec.plain(_codec.encode(current.get(name)))
+        shown = codec.plain(codec.encode(current.get(name)))
         if repr(value).count(repr(WITHHELD)) > repr(shown).count(repr(WITHHELD)):
             raise InvalidInput(f"This edit would lose a secret that is inside {name}.")
         if name in self._parameters:

@@ -8,9 +8,9 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, TypeVar, cast
 
-from counterfoil import _codec
+from counterfoil import codec
 from counterfoil._errors import UnreadableValue
-from counterfoil._protocol import Described, NotSent, Raised, Reading, Unfit, Verified
+from counterfoil.protocol import Described, NotSent, Raised, Reading, Unfit, Verified
 
 T = TypeVar("T")
 
@@ -56,11 +56,11 @@ def scrubbed(report: T, arguments: bytes, names: Collection[str]) -> T:
     """The report, with the secrets among these arguments blanked in each of its texts."""
     if not (type(report) in _TEXTS or isinstance(report, str)):
         return report
-    if not ((held := _codec.secrets(arguments)) or names):
+    if not ((held := codec.secrets(arguments)) or names):
         return report
-    views = [_codec.plain(arguments)]
+    views = [codec.plain(arguments)]
     with contextlib.suppress(UnreadableValue):
-        views.append(_codec.decode(arguments))
+        views.append(codec.decode(arguments))
     secrets = {form for named in views for name in names for form in _forms(named.get(name))}
     return cast(T, _blank(report, Search(secrets | set(_forms(held)))))
 

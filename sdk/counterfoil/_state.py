@@ -6,13 +6,13 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from counterfoil import _codec, _validated
+from counterfoil import _validated, codec
 from counterfoil._errors import Error, InvalidInput
-from counterfoil._protocol import Saved
-from counterfoil._run.context import Branch, inside
-from counterfoil._run.loop import complete
+from counterfoil._runtime.context import Branch, inside
+from counterfoil._runtime.loop import complete
 from counterfoil._schema import Schema
 from counterfoil._validated import Slot
+from counterfoil.protocol import Saved
 
 Named = dict[str, Any]
 
@@ -28,7 +28,7 @@ class StateReader:
         """What the agent is called with. It is the same on the first run and on every replay."""
         if saved.version > self.version:
             raise Error(f"Its state is of version {saved.version}, which is newer than this code.")
-        state: Named = _codec.decode(saved.state)
+        state: Named = codec.decode(saved.state)
         slot = _validated.look_up(branch, "input")
         if self.migrate and saved.version < self.version:
             return self._migrated(slot, saved, state)
@@ -48,7 +48,7 @@ class StateReader:
 
     def to_save(self, given: Named, received: Mapping[str, Any]) -> Named:
         """The state in a `Continue`. What has its type already is checked, but not validated."""
-        copy = _codec.decode(_codec.encode(given))
+        copy = codec.decode(codec.encode(given))
         passed_on = {name for name in given if name in received and given[name] is received[name]}
         with inside(None):
             keep = passed_on & self.schema.validators.unrepeatable
@@ -60,7 +60,7 @@ class StateReader:
     def for_call(self, slot: Slot, given: Named, received: Named, *, mark: bool) -> Named:
         """The next arguments of an agent that was called as a function, and has continued."""
         if slot.found:
-            return self._recorded(slot.found, _codec.decode(_codec.encode(given)))
+            return self._recorded(slot.found, codec.decode(codec.encode(given)))
         return self._record(slot, _stored(given), self.to_save(given, received), always=mark)
 
     def _record(
@@ -72,7 +72,7 @@ class StateReader:
         changed = {n: arguments[n] for n in after if after[n] and after[n] != before.get(n)}
         if changed or always:
             slot.record(changed, self.secret, names=list(arguments), again=again)
-        return {n: _codec.decode(kept) if kept else arguments[n] for n, kept in after.items()}
+        return {n: codec.decode(kept) if kept else arguments[n] for n, kept in after.items()}
 
     def _recorded(self, found: Named, state: Named) -> Named:
         about = found["about"]
@@ -85,7 +85,7 @@ class StateReader:
 
     def _as_it_was_read(self, saved: Saved, state: Named) -> Named:
         """Validation changed nothing, or else the task is older than the validator or records."""
-        arguments = self.schema.read_arguments_in_full(_codec.decode(saved.state))
+        arguments = self.schema.read_arguments_in_full(codec.decode(saved.state))
         before = _stored(state)
         # The decoded value is preferred, as only its sets have the same order in every process.
         return {

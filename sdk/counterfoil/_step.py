@@ -5,13 +5,13 @@ from contextvars import ContextVar
 from dataclasses import replace
 from typing import Any, cast
 
-from counterfoil import _codec, _secrets, _usage
+from counterfoil import _secrets, _usage, codec
 from counterfoil._definitions import Names, P, R, Recorded
 from counterfoil._options import Duration, Retry, as_retry
-from counterfoil._protocol import Answer, Described, Outcome, Report, Returned, Run, StepCall, Work
-from counterfoil._run import calls
-from counterfoil._run.context import Branch, place
+from counterfoil._runtime import calls
+from counterfoil._runtime.context import Branch, place
 from counterfoil._usage import Price, Usage
+from counterfoil.protocol import Answer, Described, Outcome, Report, Returned, Run, StepCall, Work
 
 reply_checks = ContextVar[tuple[Callable[[str, object], None], ...]]("reply_checks", default=())
 """Those of the agents that have been called as functions, and have not yet returned."""
@@ -54,7 +54,7 @@ class Step(Recorded[P, R]):
 
         def perform(work: Work) -> Report:
             task = branch.shared.scheduler.backend.task
-            outcome = self._run(task, cast(Run, work), lambda data: _codec.decode(data) | live)
+            outcome = self._run(task, cast(Run, work), lambda data: codec.decode(data) | live)
             return _secrets.scrubbed(outcome, arguments, self.secret)
 
         def then(answer: Answer) -> Any:

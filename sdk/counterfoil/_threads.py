@@ -12,8 +12,8 @@ from concurrent import futures
 from typing import Any
 
 from counterfoil import _authorship
-from counterfoil._run import strays
-from counterfoil._run.context import Branch, inside, place
+from counterfoil._runtime import strays
+from counterfoil._runtime.context import Branch, inside, place
 from counterfoil._senders import tracking
 
 _installing = threading.Lock()

@@ -6,13 +6,13 @@ from datetime import datetime
 from typing import Any
 from uuid import UUID
 
-from counterfoil import _codec, _options
+from counterfoil import _options, codec
 from counterfoil._agent import Agent
 from counterfoil._definitions import checked_name
 from counterfoil._errors import ChildFailed, DefinitionError
 from counterfoil._options import Duration
-from counterfoil._run import calls
-from counterfoil._run.context import current_branch
+from counterfoil._runtime import calls
+from counterfoil._runtime.context import current_branch
 
 
 @dataclass(frozen=True)
@@ -95,7 +95,7 @@ def publish(topic: str, message: Mapping[str, Any], *, key: str | None = None) -
     if not (isinstance(message, Mapping) and all(isinstance(name, str) for name in message)):
         raise DefinitionError("A message is a dict of the subscribers' arguments, by name.")
     if not isinstance(key, str | None):
-        raise DefinitionError(f"cf.publish() takes text as its key, not {_codec.describe(key)}.")
+        raise DefinitionError(f"cf.publish() takes text as its key, not {codec.describe(key)}.")
     arguments = {"topic": checked_name(topic, "a topic"), "message": dict(message), "key": key}
     return int(calls.operate("publish", arguments))
 
@@ -104,4 +104,4 @@ def _id(task: Child | UUID | str) -> str:
     try:
         return str(UUID(str(task.id if isinstance(task, Child) else task).strip()))
     except ValueError:
-        raise DefinitionError(f"{_codec.describe(task)} is not a task or a task's id.") from None
+        raise DefinitionError(f"{codec.describe(task)} is not a task or a task's id.") from None

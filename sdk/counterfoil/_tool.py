@@ -8,7 +8,6 @@ from types import MethodType
 from typing import Any, TypeVar, cast
 
 from counterfoil import (
-    _codec,
     _hooks,
     _methods,
     _origin,
@@ -18,14 +17,19 @@ from counterfoil import (
     _sites,
     _transactions,
     _validated,
+    codec,
 )
 from counterfoil._arguments import NamedCall
 from counterfoil._business_key import BusinessKey
-from counterfoil._codec import library, tree
 from counterfoil._definitions import Names, P, R, Recorded, plain_function
 from counterfoil._errors import DefinitionError, Error, ResultNotStored, UnstorableValue
 from counterfoil._options import Approval, Duration, Rate, Retry, as_retry, seconds
-from counterfoil._protocol import (
+from counterfoil._runtime import calls
+from counterfoil._runtime.context import Branch, Call, LastCall, Pass, current_branch, inside
+from counterfoil._runtime.loop import complete, serving
+from counterfoil._runtime.scheduler import Scheduler
+from counterfoil.codec import library, tree
+from counterfoil.protocol import (
     Answer,
     Backend,
     Gate,
@@ -41,10 +45,6 @@ from counterfoil._protocol import (
     Verify,
     Work,
 )
-from counterfoil._run import calls
-from counterfoil._run.context import Branch, Call, LastCall, Pass, current_branch, inside
-from counterfoil._run.loop import complete, serving
-from counterfoil._run.scheduler import Scheduler
 
 Hook = TypeVar("Hook", bound=Callable[..., Any])
 
@@ -203,7 +203,7 @@ class Tool(Recorded[P, R]):
                 shared.scheduler.run(value)
 
     def _with_result(self, effect: Verify) -> dict[str, Any]:
-        result = _codec.decode(effect.result)
+        result = codec.decode(effect.result)
         result = self.schema.read_result(result) if effect.typed_by_person else result
         return {"result": result, **self._read(effect.arguments)}
 
@@ -216,7 +216,7 @@ class Tool(Recorded[P, R]):
         return calls.encode(self.title, named)
 
     def _read(self, arguments: bytes) -> dict[str, Any]:
-        named: dict[str, Any] = _codec.decode(arguments)
+        named: dict[str, Any] = codec.decode(arguments)
         if self.receiver:
             named[self.receiver] = _methods.restore(named[self.receiver])
         return named
@@ -302,15 +302,15 @@ class Tool(Recorded[P, R]):
         arguments, named = work.arguments, self._read(work.arguments)
         try:
             if work.changes:
-                stored = _codec.decode(arguments)
-                stored |= self.schema.read_changes(_codec.decode(work.changes), stored)
+                stored = codec.decode(arguments)
+                stored |= self.schema.read_changes(codec.decode(work.changes), stored)
                 arguments = calls.encode(self.title, stored)
                 named = self._read(arguments)
             key = self._key(named) if self._key else None
         except Error as error:
             return NotSent(_outcomes.raised(error), retryable=False)
         look = self._hooks.get("before")
-        before = _codec.encode(complete(look(self._read(arguments)))) if look else None
+        before = codec.encode(complete(look(self._read(arguments)))) if look else None
         scrub = functools.partial(_secrets.scrubbed, arguments=arguments, names=self.secret)
         summary = _hooks.summary(self._hooks.get("describe"), named, scrub)
         return Prepared(arguments, key, before, summary)

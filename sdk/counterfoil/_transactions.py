@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 
 from counterfoil._errors import MisplacedCall
 from counterfoil._remote.backend import RemoteBackend
-from counterfoil._run import loop as loops
+from counterfoil._runtime import loop as loops
 
 if TYPE_CHECKING:
     from counterfoil._tool import Tool

@@ -15,8 +15,8 @@ from typing import TYPE_CHECKING, Any
 from counterfoil import _tokens
 from counterfoil._errors import DefinitionError
 from counterfoil._options import Money, nanos
-from counterfoil._protocol import Spent
 from counterfoil._tokens import Tokens
+from counterfoil.protocol import Spent
 
 if TYPE_CHECKING:
     from genai_prices.types import PriceCalculation

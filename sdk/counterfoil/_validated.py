@@ -10,11 +10,11 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from counterfoil import _codec
+from counterfoil import codec
 from counterfoil._errors import UnreadableValue, UnstorableValue
-from counterfoil._protocol import Answer, Operation, Report, Return, Work
-from counterfoil._run import calls
-from counterfoil._run.context import Branch, inside
+from counterfoil._runtime import calls
+from counterfoil._runtime.context import Branch, inside
+from counterfoil.protocol import Answer, Operation, Report, Return, Work
 
 GET, SET = "validated.get", "validated.set"
 _NOTHING = b"{}"
@@ -38,7 +38,7 @@ class Slot:
         self, values: Mapping[str, Any], secret: Collection[str] = (), **about: object
     ) -> None:
         about |= {"source": self.source, "secret": sorted(secret)}
-        _operate(self.branch, self.address, SET, _codec.encode(values), _codec.encode(about))
+        _operate(self.branch, self.address, SET, codec.encode(values), codec.encode(about))
 
 
 def look_up(branch: Branch, kind: str, source: str = "") -> Slot:
@@ -50,7 +50,7 @@ def look_up(branch: Branch, kind: str, source: str = "") -> Slot:
     while True:
         address = branch.aside_address(kind)
         with contextlib.suppress(UnreadableValue):
-            found = _codec.decode(_operate(branch, address, GET))
+            found = codec.decode(_operate(branch, address, GET))
             if not found:  # The backend says null if the task has gone past, and otherwise false.
                 return Slot(branch, address, source, None, found is None, follows_another)
             if found["about"]["source"] == source:
@@ -60,7 +60,7 @@ def look_up(branch: Branch, kind: str, source: str = "") -> Slot:
 
 def fingerprint(value: object) -> str:
     """A `source` for a value. It is made from the rendered form, which leaves out any secret."""
-    return hashlib.sha256(_codec.render(_codec.encode(value)).encode()).hexdigest()[:16]
+    return hashlib.sha256(codec.render(codec.encode(value)).encode()).hexdigest()[:16]
 
 
 def once(
@@ -73,7 +73,7 @@ def once(
     slot = look_up(branch, "typed", fingerprint(plain))
     if slot.found:
         return dict(slot.found["values"])
-    unchanged = _codec.encode({"value": plain})
+    unchanged = codec.encode({"value": plain})
     with inside(None):
         outcome = validate(slot)
     stored = storable(outcome)
@@ -81,13 +81,13 @@ def once(
         return outcome
     if stored != unchanged or not repeatable:
         slot.record(outcome)
-    return dict(_codec.decode(stored))
+    return dict(codec.decode(stored))
 
 
 def storable(value: object) -> bytes | None:
     """None for what only validation can make, such as a class of another library's."""
     try:
-        return _codec.encode(value)
+        return codec.encode(value)
     except UnstorableValue:
         return None
 

@@ -21,7 +21,7 @@ from counterfoil import _http_errors
 from counterfoil._errors import Error, MisplacedCall, NotExecuted
 from counterfoil._http_sends import NEVER_CONNECTED, Sends
 from counterfoil._options import backoff
-from counterfoil._run.context import Call, current_call
+from counterfoil._runtime.context import Call, current_call
 
 __all__ = ["REFUSALS", "Uncertain", "request", "request_async"]
 

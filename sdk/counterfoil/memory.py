@@ -3,7 +3,7 @@
 from typing import Any
 
 from counterfoil._errors import DefinitionError
-from counterfoil._run import calls
+from counterfoil._runtime import calls
 
 __all__ = ["compare_and_set", "get", "set"]
 

@@ -1,7 +1,7 @@
 import pytest
 
-from ledger import writer
-from ledger.pure import facts as f
+from ledger.format import facts as f
+from ledger.store import writer
 from tests.support.tasks import Run
 
 

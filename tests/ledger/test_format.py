@@ -7,9 +7,9 @@ import re
 
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
-from ledger import keyfile, reading
+from ledger.format.facts import TYPES
 from ledger.models import Part
-from ledger.pure.facts import TYPES
+from ledger.store import keyfile, reading
 
 FIELDS = [
     "action",

@@ -1,9 +1,10 @@
 import pytest
 
-from ledger import verify, writer
-from ledger.access import COMMAND_LINE
-from ledger.pure import facts as f
-from ledger.pure.events import Damaged
+from ledger import verify
+from ledger.access.actors import COMMAND_LINE
+from ledger.format import facts as f
+from ledger.format.events import Damaged
+from ledger.store import writer
 from ledger.viewing import timeline
 from tests.support.tasks import actor, tamper
 

@@ -5,10 +5,11 @@ import pytest
 from django import db
 from django.db import connection
 
-from ledger import clock, verify, writer
-from ledger.database import query
-from ledger.pure import facts as f
-from ledger.pure.events import Damaged
+from ledger import verify
+from ledger.format import facts as f
+from ledger.format.events import Damaged
+from ledger.store import clock, writer
+from ledger.store.database import query
 from tests.support.tasks import tamper
 
 

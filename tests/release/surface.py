@@ -99,9 +99,9 @@ def sdk():
 
 
 def commands(parser=None):
-    from console import cli
+    from console.cli import main
 
-    parser, words, place = parser or cli.parser(), set(), 0
+    parser, words, place = parser or main.parser(), set(), 0
     for action in parser._actions:
         if isinstance(action, argparse._SubParsersAction):
             for command in action.choices.values():
@@ -166,7 +166,7 @@ def _field(name, schema):
 
 
 def api(document=None):
-    from console.api.routes.schema import get_schema
+    from console.reference.api import get_schema
 
     document = document or get_schema().root
     schemas, sent = document["components"]["schemas"], set()
@@ -205,7 +205,9 @@ def codes():
         yield from ((code, {status}) for code in re.findall(r"`(\w+)`", listed))
     for package in ("approvals", "console", "ledger", "workers"):
         for path in (PROJECT / package).rglob("*.py"):
-            if path.relative_to(PROJECT / package).parts[0] in ("pages", "commands"):
+            if {"views", "forms", "pages", "commands"} & {
+                *path.relative_to(PROJECT).with_suffix("").parts
+            }:
                 continue  # These show only the message.
             for call in ast.walk(ast.parse(path.read_text())):
                 match call:
@@ -244,8 +246,8 @@ def _forms(name, form):
 
 
 def events():
-    from ledger.pure.events import Header
-    from ledger.pure.facts.base import TYPES
+    from ledger.format.events import Header
+    from ledger.format.facts.base import TYPES
 
     for name, record in {"header": Header, **TYPES}.items():
         yield from stored(name, msgspec.inspect.type_info(record))

@@ -10,8 +10,8 @@ from typing import get_args
 import pytest
 from standardwebhooks import Webhook
 
-from ledger.pure.state import WaitingFor
-from tests.notifications.servers import Receiver
+from ledger.format.state import WaitingFor
+from tests.console.notifications.servers import Receiver
 from tests.release.filling import give_verdict
 from tests.release.site import Site
 from tests.support.waiting import until

@@ -8,10 +8,10 @@ import msgspec.inspect
 import pytest
 
 import counterfoil as cf
-from console.api.answers import Output
-from console.api.inputs import Body
-from console.api.routes.schema import get_schema
-from counterfoil import _codec
+from console.http.api.answers import Output
+from console.http.api.inputs import Body
+from console.reference.api import get_schema
+from counterfoil import codec
 from tests.release import surface
 
 
@@ -91,6 +91,6 @@ def test_no_two_shapes_of_the_api_share_a_name():
     ids=lambda value: type(value).__name__,
 )
 def test_the_sdks_own_values_are_stored_under_their_public_names(value):
-    stored = _codec.encode(value)
+    stored = codec.encode(value)
     assert f'"counterfoil:{type(value).__name__}"'.encode() in stored
-    assert _codec.decode(stored) == value
+    assert codec.decode(stored) == value

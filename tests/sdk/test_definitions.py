@@ -10,7 +10,7 @@ from decimal import Decimal
 import pytest
 
 import counterfoil as cf
-from counterfoil import _codec, _secrets
+from counterfoil import _secrets, codec
 from counterfoil._arguments import NamedCall
 from counterfoil._business_key import BusinessKey
 from counterfoil._options import backoff
@@ -106,7 +106,7 @@ def test_a_compensation_keeps_the_result_of_a_tool_with_secrets_secret():
     ],
 )
 def test_a_secret_is_blanked_however_it_is_quoted_or_cut(secret, message, shown):
-    assert _secrets.scrubbed(message, _codec.encode({"key": secret}), ["key"]) == shown
+    assert _secrets.scrubbed(message, codec.encode({"key": secret}), ["key"]) == shown
 
 
 @pytest.mark.parametrize(("answer", "gated"), [(None, True), (True, True), (False, False)])

@@ -15,7 +15,7 @@ from httpx_retries import Retry, RetryTransport
 
 import counterfoil as cf
 from counterfoil import http
-from counterfoil._protocol import NotSent, Raised, Returned, Run
+from counterfoil.protocol import NotSent, Raised, Returned, Run
 from tests.support.waiting import free_port, unique
 
 HANG_UP = 0

@@ -15,10 +15,10 @@ import psycopg_pool
 import pytest
 
 import counterfoil as cf
-from counterfoil import _codec
-from counterfoil._protocol import NotSent, Raised, Returned, Run
-from counterfoil._run import loop
+from counterfoil import codec
+from counterfoil._runtime import loop
 from counterfoil._senders import processes
+from counterfoil.protocol import NotSent, Raised, Returned, Run
 from tests.support.waiting import free_port, unique, until
 
 DELAY = 0.3
@@ -26,7 +26,7 @@ DELAY = 0.3
 
 def attempt(function, timeout=30):
     tool = cf.tool(name=unique("tool"), timeout=timeout)(function)
-    return tool.perform("task", Run(_codec.encode({}), "key", 1))
+    return tool.perform("task", Run(codec.encode({}), "key", 1))
 
 
 def send(book):

@@ -8,9 +8,9 @@ import httpx
 from django.test import Client
 from jsonschema import Draft202012Validator
 
-from console.api.routes.schema import get_schema
-from ledger import accounts
-from ledger.access import COMMAND_LINE
+from console.reference.api import get_schema
+from ledger.access import accounts
+from ledger.access.actors import COMMAND_LINE
 from tests.support.tasks import account
 
 

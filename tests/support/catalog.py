@@ -5,8 +5,8 @@ import pytest
 from counterfoil import _decorators
 from counterfoil._decorators import agent
 from tests.support.waiting import unique
-from workers import catalog
 from workers.models import Process
+from workers.names import catalog
 
 
 def _nothing() -> None:

@@ -4,9 +4,11 @@ from contextlib import ExitStack
 import pytest
 from django.db import transaction
 
-from approvals import controls, policies, stops
-from console import schema, startup
-from ledger.access import COMMAND_LINE
+from approvals.policy import controls, managing
+from approvals.stops import emergency
+from console import startup
+from console.install import schema
+from ledger.access.actors import COMMAND_LINE
 from tests.support.processes import Commands
 from tests.support.target import Target
 from tests.support.tasks import Crew, Shop, group
@@ -14,10 +16,26 @@ from tests.support.waiting import unique
 
 
 @pytest.fixture(scope="session")
-def ledger():
-    """This process's own migrated ledger, which the commands that it starts share."""
-    with startup.database():
-        schema.migrate()
+def django_db_setup(django_db_blocker):
+    """Replaces pytest-django's test database with the embedded one in this process's own home.
+
+    The commands that a test starts find it there, as they would in any installation.
+    """
+    with ExitStack() as stack:
+        with django_db_blocker.unblock():
+            stack.enter_context(startup.database())
+            schema.migrate()
+        yield
+
+
+@pytest.fixture(scope="session")
+def ledger(django_db_setup, django_db_blocker):
+    """The database, with real commits, so that workers and the web server see what a test does.
+
+    pytest-django's `transactional_db` would empty the tables after each test, which a ledger's
+    triggers refuse. A test that needs no other process can use `db`, and is rolled back.
+    """
+    with django_db_blocker.unblock():
         yield
 
 
@@ -91,10 +109,10 @@ def policy(ledger):
     """Applies a policy, which holds for the whole ledger until the test ends. So do its stops."""
     for name in ("managers", "finance", "directors"):
         group(name)
-    yield lambda source: policies.apply(COMMAND_LINE, source).version
-    policies.apply(COMMAND_LINE, "")
+    yield lambda source: managing.apply(COMMAND_LINE, source).version
+    managing.apply(COMMAND_LINE, "")
     for stop in controls.current().stops:
-        stops.lift(COMMAND_LINE, stop)
+        emergency.lift(COMMAND_LINE, stop)
 
 
 @pytest.fixture

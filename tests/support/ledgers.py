@@ -13,12 +13,12 @@ from django.db import connection
 from django.test import override_settings
 from psycopg.conninfo import make_conninfo
 
-from approvals import policies
-from console import schema
-from ledger import clock, identity
-from ledger.access import COMMAND_LINE
-from ledger.database import query
+from approvals.policy import managing
+from console.install import schema
+from ledger.access.actors import COMMAND_LINE
 from ledger.sealing import sealer
+from ledger.store import clock, identity
+from ledger.store.database import query
 from tests.support.processes import Commands
 from tests.support.tasks import Shop, actor, approve
 from tests.support.waiting import unique
@@ -105,7 +105,7 @@ def story(ledger, target, tmp_path_factory):
         schema.migrate()
         told.shop = shop = Shop(own.commands, target)
         own.commands.watchdog(), shop.worker()
-        policies.apply(COMMAND_LINE, 'default = "allow"')
+        managing.apply(COMMAND_LINE, 'default = "allow"')
         told.plain = shop.start(PRIVATE).reaches("completed")
         told.gated = shop.start(unique("order"), "gated")
         request, told.approver = told.gated.pending_approval(), actor("approver")

@@ -13,7 +13,7 @@ import psutil
 
 from tests.support.waiting import free_port, until
 from workers.models import Process
-from workers.tether import Tether
+from workers.processes.process_group import Tether
 
 PROJECT = Path(__file__).resolve().parents[2]
 COUNTERFOIL = Path(sys.executable).with_name("counterfoil")

@@ -11,9 +11,10 @@ import httpx
 import pytest
 
 import counterfoil as cf
-from ledger import accounts, cases
-from ledger.access import COMMAND_LINE
+from ledger.access import accounts
+from ledger.access.actors import COMMAND_LINE
 from ledger.models import Task
+from ledger.store import cases
 from tests.support.processes import PROJECT
 from tests.support.tasks import Run, account
 from tests.support.waiting import unique, until

@@ -1,4 +1,4 @@
-"""One of each thing that a path in `tests.access.routes` can name."""
+"""One of each thing that a path in `tests.console.access.routes` can name."""
 
 from uuid import uuid4
 
@@ -6,14 +6,15 @@ import pytest
 from django.db import transaction
 from django.test import override_settings
 
-from approvals import stops
+from approvals.stops import emergency
 from console.notifications import deliveries, settings, webhooks
 from console.notifications.models import Delivery
-from ledger import accounts, jobs
-from ledger.access import COMMAND_LINE
-from ledger.accounts import groups
+from ledger import jobs
+from ledger.access import accounts
+from ledger.access.accounts import groups
+from ledger.access.actors import COMMAND_LINE
 from ledger.sealing import sealer
-from tests.notifications.servers import Receiver
+from tests.console.notifications.servers import Receiver
 from tests.support.tasks import account, actor
 from tests.support.unattended import put_question
 from tests.support.waiting import unique
@@ -32,7 +33,7 @@ def scene(shop, target):
     approval, receiver = gated.pending_approval(), Receiver()
     other = account("viewer", agents=[shop.agent])
     accounts.add_token(COMMAND_LINE, other)
-    stop = stops.engage(COMMAND_LINE, PAYLOAD, shop.agent, f"message{shop.suffix}")
+    stop = emergency.engage(COMMAND_LINE, PAYLOAD, shop.agent, f"message{shop.suffix}")
     with transaction.atomic():
         export = jobs.start_export(actor("auditor"), task=gated.id)
         jobs.fail(export.id, "Not to be run.")
@@ -69,6 +70,6 @@ def scene(shop, target):
             "token": other.tokens.get().id,
             "group": groups.add(COMMAND_LINE, unique("team"), ["viewer"], [shop.agent]).name,
         }
-    stops.lift(COMMAND_LINE, stop)
+    emergency.lift(COMMAND_LINE, stop)
     webhooks.remove(COMMAND_LINE, webhook.id)
     receiver.close()

@@ -11,9 +11,9 @@ from pathlib import Path
 
 import psycopg
 
-from console.embedded import probe, programs
-from console.embedded.account import account_for
-from console.embedded.layout import Layout
+from console.install.embedded import probe, programs
+from console.install.embedded.account import account_for
+from console.install.embedded.layout import Layout
 from tests.support.waiting import free_port, program, until
 
 

@@ -5,16 +5,18 @@ from uuid import UUID, uuid4
 from django.contrib.auth.models import Group
 from django.db import connection, transaction
 
-from approvals import votes
-from counterfoil import _codec
-from ledger import accounts, reading, verify, writer
-from ledger.access import COMMAND_LINE, actor_for
-from ledger.accounts import groups as teams
-from ledger.database import query
+from approvals.requests import votes
+from counterfoil import codec
+from ledger import verify
+from ledger.access import accounts
+from ledger.access.accounts import groups as teams
+from ledger.access.actors import COMMAND_LINE, actor_for
+from ledger.format.events import Link
+from ledger.format.facts import TaskCreated
 from ledger.models import Approval, Intent, Task
-from ledger.pure.events import Link
-from ledger.pure.facts import TaskCreated
 from ledger.sealing import sealer
+from ledger.store import reading, writer
+from ledger.store.database import query
 from tests.support.waiting import unique, until
 from workers import actions
 
@@ -114,7 +116,7 @@ class Run:
         return self.until(lambda: idle.exists() and pending.first(), "a request for approval")
 
     def part(self, commitment):
-        return _codec.decode(reading.part(self.id, commitment))
+        return codec.decode(reading.part(self.id, commitment))
 
     def left_to_a_person(self):
         rows = Intent.objects.filter(task=self.id, status="in_doubt", next="person")

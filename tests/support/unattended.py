@@ -3,12 +3,13 @@
 from datetime import timedelta
 from uuid import uuid4
 
-from approvals import questions, requests
-from counterfoil import _codec
-from ledger import cases, writer
-from ledger.draft import text
+from approvals import questions
+from approvals.requests import lifecycle
+from counterfoil import codec
+from ledger.format import facts as f
 from ledger.models import Agent, Approval
-from ledger.pure import facts as f
+from ledger.store import cases, writer
+from ledger.store.draft import text
 from tests.support.tasks import Run
 from tests.support.waiting import unique
 from workers.engine.intents import recovery
@@ -21,7 +22,7 @@ def put_question(task, words="How many?", schema=None, **options):
     options = (
         defaults | {"to": [], "escalate_to": [], "schema": schema or {"type": "integer"}} | options
     )
-    id, asked = uuid4(), _codec.encode({"question": words})
+    id, asked = uuid4(), codec.encode({"question": words})
     writer.append(
         writer.FromTables(task), WORKER, lambda d: questions.ask(d, id, "0/q/1", asked, options)
     )
@@ -33,7 +34,7 @@ class Unattended:
         self.agent = Agent.objects.get_or_create(name=agent or unique("idle"))[0].name
 
     def start(self, **input):
-        return Run.unserved(self.agent, _codec.encode(input))
+        return Run.unserved(self.agent, codec.encode(input))
 
     def write(self, decide, title=None):
         """A task whose worker has added whatever `decide` does."""
@@ -57,7 +58,7 @@ class Unattended:
         return self.write(lambda d: d.add(f.TaskFailed(), error=text(error)), title)
 
     def partial(self, left="The ticket is still open.", title=None):
-        parts = {"result": _codec.encode(None), "not_done": text(left)}
+        parts = {"result": codec.encode(None), "not_done": text(left)}
         return self.write(lambda d: d.add(f.TaskCompleted(), **parts), title)
 
     def blocked(self, title=None):
@@ -75,7 +76,7 @@ class Unattended:
     def approval(self, title=None, summary=None, **arguments):
         def ask(draft):
             id = _call(draft, summary, arguments, gate=f.Gate(stages=(f.Stage(quorum=1),)))
-            requests.request(draft, draft.state.intents[id])
+            lifecycle.request(draft, draft.state.intents[id])
 
         return Approval.objects.get(task=self.write(ask, title).id)
 
@@ -91,7 +92,7 @@ class Unattended:
         def go_wrong(draft):
             id = _attempt(draft, summary, {})
             done = f.IntentSucceeded(intent=id, attempt=1, witness="tool", form="value")
-            draft.add(done, result=_codec.encode(None))
+            draft.add(done, result=codec.encode(None))
             if kind == "conflict":
                 draft.add(f.IntentConflicted(intent=id, attempt=1, kind="second_success"))
             elif kind == "verification":
@@ -112,7 +113,7 @@ def _call(draft, summary, arguments, gate=None):
         ruling=f.Ruling(policy=0, effect="ask" if gate else "allow", ground="default"),
         gate=gate,
     )
-    draft.add(created, arguments=_codec.encode(arguments), summary=text(summary))
+    draft.add(created, arguments=codec.encode(arguments), summary=text(summary))
     return created.intent
 
 

@@ -7,9 +7,9 @@ from uuid import UUID
 
 from django.db.models import Q
 
-from ledger.access import Actor, May
+from ledger.access.actors import Actor, May
 from ledger.errors import Invalid, Refusal
-from ledger.pure.events import Damaged
+from ledger.format.events import Damaged
 from workers.actions import operating
 
 Operation = Literal["pause", "resume", "cancel", "kill"]

@@ -7,16 +7,16 @@ import functools
 from dataclasses import asdict
 from uuid import UUID, uuid4
 
-from counterfoil import _codec
-from counterfoil._protocol import Raise
-from ledger import cases, tables, writer
-from ledger.access import Actor, May
-from ledger.draft import TaskDraft, text
+from counterfoil import codec
+from counterfoil.protocol import Raise
+from ledger.access.actors import Actor, May
+from ledger.format import facts as f
+from ledger.format import packing
+from ledger.format.state import State
 from ledger.models import Task
-from ledger.pieces import Pieces
-from ledger.pure import facts as f
-from ledger.pure import packing
-from ledger.pure.state import State
+from ledger.store import cases, tables, writer
+from ledger.store.draft import TaskDraft, text
+from ledger.store.pieces import Pieces
 from workers.actions.starting import derived_id
 from workers.engine import carrying, creation, inheritance
 from workers.engine.history import History
@@ -98,7 +98,7 @@ def _inherit(history: History, source: State, draft: TaskDraft) -> None:
             "sent": answer.edited and draft.hide(answer.edited, secret),
         }
         if isinstance(answer, Raise):
-            error = _codec.encode({"type": answer.type, "message": answer.message})
+            error = codec.encode({"type": answer.type, "message": answer.message})
             parts["error"] = carrying.error(draft, history, record, error)
         elif record.kind == "step":
             result = carrying.part(draft, history, record.facts.parts["result"])

@@ -3,14 +3,14 @@
 from collections.abc import Callable, Mapping
 from uuid import UUID
 
-from counterfoil import DefinitionError, _options
-from ledger import cases, recorded, tables, writer
-from ledger.access import Actor, May
-from ledger.draft import TaskDraft, text
+from counterfoil import DefinitionError, hosting
+from ledger.access.actors import Actor, May
 from ledger.errors import Conflict, Invalid
+from ledger.format import facts as f
+from ledger.format.records import replace
 from ledger.models import Task
-from ledger.pure import facts as f
-from ledger.pure.records import replace
+from ledger.store import cases, row_checks, tables, writer
+from ledger.store.draft import TaskDraft, text
 from workers.engine import endings
 
 
@@ -70,7 +70,7 @@ def raise_budget(
     *,
     calls: int | None = None,
     tokens: int | None = None,
-    cost: _options.Money | None = None,
+    cost: hosting.Money | None = None,
     running: float | None = None,
     repeats: int | None = None,
 ) -> None:
@@ -85,7 +85,7 @@ def raise_budget(
     short = [owner for owner in owners if _raised(owner.budget, limits)]
     if not short:
         raise Invalid("budget_not_raised", "Give at least one limit that is higher than it is now.")
-    said = recorded.ownerships([owner.id for owner in short])
+    said = row_checks.ownerships([owner.id for owner in short])
     for owner in short:
         if not (owner.id in said and actor.may(May.OPERATE, said[owner.id].agent)):
             message = "It shares the budget of an ancestor that you may not operate. Ask an admin."
@@ -105,22 +105,22 @@ def raise_budget(
         writer.append(writer.FromTables(owner.id), actor.id, record)
     family = Task.objects.filter(root=row.root, blocked="budget") if row.root else ()
     # A relative on another agent stays blocked, until an operator of that agent resumes it.
-    kin = recorded.ownerships([relative.id for relative in family])
+    kin = row_checks.ownerships([relative.id for relative in family])
     for id in {task, *(id for id, its in kin.items() if actor.may(May.OPERATE, its.agent))}:
         writer.append(writer.FromTables(id), actor.id, unblock)
 
 
-def _limits(**given: _options.Money | None) -> dict[str, int]:
+def _limits(**given: hosting.Money | None) -> dict[str, int]:
     named = {name: limit for name, limit in given.items() if limit is not None}
     try:
-        budget = _options.Budget(**named)  # type: ignore[arg-type]
+        budget = hosting.Budget(**named)  # type: ignore[arg-type]
     except DefinitionError as error:
         raise Invalid(
             "invalid_budget", str(error).replace("Budget(", "").replace("=)", "")
         ) from None
     units = {"cost": "cost_nanos", "running": "running_ms"}
     wanted = {units.get(name, name) for name in named}
-    return {name: limit for name, limit in _options.stored(budget).items() if name in wanted}
+    return {name: limit for name, limit in hosting.stored(budget).items() if name in wanted}
 
 
 def _raised(budget: f.Budget | None, limits: Mapping[str, int]) -> f.Budget | None:

@@ -4,15 +4,16 @@ from collections.abc import Collection
 from dataclasses import dataclass, replace
 from uuid import UUID
 
-from ledger import reading, tables
-from ledger.access import Actor, May
+from ledger.access.actors import Actor, May
+from ledger.format import facts as f
+from ledger.format.state import IntentState, TaskState
 from ledger.models import Intent, Task
-from ledger.pure import facts as f
-from ledger.pure.state import IntentState, TaskState
+from ledger.store import reading, tables
 from workers.engine import inheritance
 from workers.engine.history import History
 from workers.engine.records import Record
-from workers.engine.work import kin, retries
+from workers.engine.work import relatives as kin
+from workers.engine.work import retries
 
 
 @dataclass(frozen=True)

@@ -2,13 +2,14 @@
 
 from uuid import UUID
 
-from ledger import schemas, writer
-from ledger.access import Actor, May
-from ledger.draft import TaskDraft, text
+from ledger import schemas
+from ledger.access.actors import Actor, May
 from ledger.errors import Conflict, Invalid
+from ledger.format import facts as f
+from ledger.format.state import IntentState, State
 from ledger.models import Definition, Intent, Task
-from ledger.pure import facts as f
-from ledger.pure.state import IntentState, State
+from ledger.store import writer
+from ledger.store.draft import TaskDraft, text
 from workers.engine.intents import recovery
 
 

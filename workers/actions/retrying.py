@@ -3,11 +3,11 @@
 import contextlib
 from uuid import UUID
 
-from ledger.access import Actor, May
+from ledger.access.actors import Actor, May
 from ledger.errors import Conflict
 from ledger.models import Task
 from workers.actions.starting import derived_id
-from workers.engine.work import kin, retries
+from workers.engine.work import relatives, retries
 
 
 def retry(actor: Actor, task: UUID, reason: str = "", idempotency_key: str | None = None) -> UUID:
@@ -25,7 +25,7 @@ def enter_again(actor: Actor, task: UUID) -> UUID:
     It is retried if its own code raised the error, since that code may have been mended.
     """
     actor.require(May.REPORT, actor.get(Task, task).agent)
-    state = kin.state_of(fork.id if (fork := kin.successor(task)) else task)
+    state = relatives.state_of(fork.id if (fork := relatives.successor(task)) else task)
     if state.ended == "failed" and state.cause is None and not retries.blamed(state)[1]:
         with contextlib.suppress(Conflict):
             retries.retry(retries.load(state.id), actor.id, "It was entered again.")

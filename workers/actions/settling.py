@@ -6,13 +6,13 @@ from functools import partial
 from typing import Literal
 from uuid import UUID
 
-from ledger import clock, tables
-from ledger.access import Actor, May
+from ledger.access.actors import Actor, May
 from ledger.errors import Invalid, Refusal, not_found
+from ledger.format import facts as f
+from ledger.format.events import Damaged
+from ledger.format.state import State
 from ledger.models import Intent, Task
-from ledger.pure import facts as f
-from ledger.pure.events import Damaged
-from ledger.pure.state import State
+from ledger.store import clock, tables
 from workers.actions import reconciling
 
 Action = Literal["check", f.Verdict]

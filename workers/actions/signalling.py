@@ -5,15 +5,16 @@ from uuid import UUID
 
 from django.db.models import Q
 
-from counterfoil import DefinitionError, _codec
-from counterfoil._definitions import checked_name
-from ledger import cases, reading, recorded, schemas, writer
-from ledger.access import Actor, May
-from ledger.database import brief_transaction
-from ledger.draft import TaskDraft
+from counterfoil import DefinitionError, codec
+from counterfoil.hosting import checked_name
+from ledger import schemas
+from ledger.access.actors import Actor, May
 from ledger.errors import Conflict, Invalid
+from ledger.format import facts as f
 from ledger.models import Signal, Task
-from ledger.pure import facts as f
+from ledger.store import cases, reading, row_checks, writer
+from ledger.store.database import brief_transaction
+from ledger.store.draft import TaskDraft
 from workers.actions.starting import derived_id, start
 from workers.engine.operations import signals
 
@@ -31,7 +32,7 @@ class _Sending:
             return None
         stored = reading.values([(first.task, first.value)], secrets=True)
         sent = stored.get(first.value, self.value)
-        if first.name != self.name or _codec.canonical(sent) != _codec.canonical(self.value):
+        if first.name != self.name or codec.canonical(sent) != codec.canonical(self.value):
             raise _reused(first.task)
         return first.task
 
@@ -102,7 +103,7 @@ def deliver(
             return earlier, False
         # The row lock keeps it from ending between this look and the signal.
         for task in cases.live(agent, key).select_for_update(no_key=True):
-            recorded.require_indexed(task.id)
+            row_checks.require_indexed(task.id)
             sending.to(task.id)
             return task.id, False
         described = {**(case or {}), "key": key}

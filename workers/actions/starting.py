@@ -3,12 +3,14 @@
 from collections.abc import Callable, Mapping
 from uuid import UUID, uuid4
 
-from counterfoil import _codec
-from ledger import accounts, cases, durability, keyfile, reading, schemas
-from ledger.access import Actor, May
-from ledger.draft import TaskDraft
+from counterfoil import codec
+from ledger import schemas
+from ledger.access import accounts
+from ledger.access.actors import Actor, May
 from ledger.errors import Conflict, Invalid, NotFound
 from ledger.models import Task
+from ledger.store import cases, durability, keyfile, reading
+from ledger.store.draft import TaskDraft
 from workers.engine import creation
 
 
@@ -25,7 +27,7 @@ def start(
     """The task's id, and whether it is new. A request repeated with its key finds the same one.
 
     `on_behalf_of` names the account of the person who asked for the work. `case` is as
-    `ledger.cases.change` takes it. `then` may add to the commit that creates the task.
+    `ledger.store.cases.change` takes it. `then` may add to the commit that creates the task.
     """
     actor.require(May.START, agent)
     stored = schemas.encode(input, "invalid_input")
@@ -49,7 +51,7 @@ def start(
 
 
 def derived_id(purpose: str, actor: Actor, idempotency_key: str) -> UUID:
-    seed = keyfile.keys().mac(purpose, _codec.encode([actor.id, idempotency_key]))
+    seed = keyfile.keys().mac(purpose, codec.encode([actor.id, idempotency_key]))
     return UUID(bytes=seed[:16], version=4)
 
 
@@ -72,7 +74,7 @@ def _is_repeat(task: UUID, agent: str, stored: bytes, person: str | None) -> boo
     # An erased input cannot be compared, and its key must still start nothing.
     erased = reading.erased([(task, first.input)])
     given = stored if erased else reading.part(task, first.input, secrets=True)
-    same_input = _codec.canonical(given) == _codec.canonical(stored)
+    same_input = codec.canonical(given) == codec.canonical(stored)
     if (first.agent, first.on_behalf_of) == (agent, person) and same_input:
         return True
     raise Conflict(

@@ -12,17 +12,18 @@ from uuid import UUID
 
 from django.db import transaction
 
-from approvals import integrity
-from counterfoil import _codec
-from ledger import accounts, keyfile, reading, writer
-from ledger.access import Actor, May
-from ledger.database import query
-from ledger.draft import TaskDraft, text
+from approvals.stops import integrity
+from counterfoil import codec
+from ledger.access import accounts
+from ledger.access.actors import Actor, May
 from ledger.errors import Conflict, Forbidden, Invalid, Refusal
+from ledger.format import events
+from ledger.format import facts as f
+from ledger.format.events import SYSTEM, Damaged
 from ledger.models.record import NOTABLE
-from ledger.pure import events
-from ledger.pure import facts as f
-from ledger.pure.events import SYSTEM, Damaged
+from ledger.store import keyfile, reading, writer
+from ledger.store.database import query
+from ledger.store.draft import TaskDraft, text
 from ledger.viewing import timeline
 from workers import actions
 from workers.attention.items import Board, Item
@@ -142,7 +143,7 @@ def annotate(actor: Actor, item: Item, note: str) -> None:
 
     def decide(now: Handling) -> f.Facts | None:
         last = [(item.chain, said.commitment) for said in now.notes[-1:] if said.by == actor.id]
-        if note in map(_codec.plain, reading.values(last).values()):
+        if note in map(codec.plain, reading.values(last).values()):
             return None
         return f.ItemNoted(kind=item.kind, subject=item.subject)
 

@@ -13,13 +13,13 @@ from django.db.backends.postgresql.psycopg_any import mogrify
 from django.db.models import Count, F, Q, QuerySet, TextField, Value
 from django.db.models.functions import Cast
 
-from ledger import clock
-from ledger.access import EVERY_AGENT, Actor
-from ledger.database import query
+from ledger.access.actors import EVERY_AGENT, Actor
 from ledger.errors import Invalid, NotFound
+from ledger.format.events import SYSTEM
 from ledger.models import Agent, Task
-from ledger.pure.events import SYSTEM
 from ledger.sealing import alarms
+from ledger.store import clock
+from ledger.store.database import query
 from workers.attention.sources import Kind, Section, Source, sources
 from workers.models import Process
 

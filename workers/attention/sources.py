@@ -11,8 +11,9 @@ from typing import Any, Literal
 
 from django.db.models import Exists, F, OuterRef, Q, QuerySet, Subquery
 
-from approvals import inboxes, questions
-from ledger.access import Actor, May, among
+from approvals import questions
+from approvals.requests import inboxes
+from ledger.access.actors import Actor, May, among
 from ledger.models import Agent, Intent, Task
 from workers.models import Schedule
 

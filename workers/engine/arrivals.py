@@ -7,11 +7,11 @@ from collections.abc import Iterable
 from datetime import datetime
 from uuid import UUID
 
-from counterfoil import _codec
-from counterfoil._protocol import Operation, Request
-from ledger import clock
+from counterfoil import codec
+from counterfoil.protocol import Operation, Request
+from ledger.format import facts as f
 from ledger.models import Task
-from ledger.pure import facts as f
+from ledger.store import clock
 from workers.engine.history import History
 
 
@@ -41,13 +41,13 @@ def _moment(history: History, request: Request) -> datetime | None:
     if not isinstance(request, Operation) or isinstance(facts, f.Answered | f.CallInherited):
         return None
     if request.name == "wait_for_signal":
-        name = _codec.plain(request.arguments)["name"]
+        name = codec.plain(request.arguments)["name"]
         signals = state.signals.values() if state.task.unread else ()
         oldest = next((s.created_at for s in signals if s.name == name and not s.taken), None)
         until = facts.until if isinstance(facts, f.SignalAwaited) else None
         return min(filter(None, (oldest, until)), default=None)
     if request.name == "join":
-        ids = map(UUID, _codec.plain(request.arguments)["tasks"])
+        ids = map(UUID, codec.plain(request.arguments)["tasks"])
         children = list(Task.objects.filter(id__in=ids).values_list("ended", "status_at"))
         if all(ended for ended, _ in children):
             return max((at for _, at in children), default=None)

@@ -2,12 +2,12 @@
 
 from uuid import UUID
 
-from ledger import reading
-from ledger.draft import TaskDraft, text
+from ledger.format import facts as f
+from ledger.format.events import Damaged, TooNew
 from ledger.models import Event
-from ledger.pure import facts as f
-from ledger.pure.events import Damaged, TooNew
-from workers.engine import differences, withholding
+from ledger.store import reading
+from ledger.store.draft import TaskDraft, text
+from workers.engine import differences, redaction
 from workers.engine.budgets import Spent
 from workers.engine.records import CallShown
 from workers.engine.replay import Diverged
@@ -54,7 +54,7 @@ def _block_diverged(draft: TaskDraft, error: Diverged) -> None:
     task, found, requested = draft.state.task, error.found, None
     if not isinstance(found, str):
         requested = draft.hide(found.arguments, found.secret)
-        requested = draft.hide_found(requested, withholding.finder(found, {}))
+        requested = draft.hide_found(requested, redaction.finder(found, {}))
     changed = _has_changed(task.id, error, _code_at(task.id, task.seq + 1))
     blocked = f.TaskBlocked(
         why="diverged",

@@ -7,12 +7,12 @@ from decimal import Decimal
 from typing import Literal
 from uuid import UUID
 
-from ledger.database import query
-from ledger.pure import facts as f
-from ledger.pure.records import reader
-from ledger.pure.state import TaskState
+from ledger.format import facts as f
+from ledger.format.records import reader
+from ledger.format.state import TaskState
+from ledger.store.database import query
 from workers.engine.repeats import Repeats
-from workers.engine.uncounted import Uncounted
+from workers.engine.unknown_usage import Uncounted
 
 MEASURES = ("calls", "tokens", "cost_nanos", "running_ms")
 

@@ -1,10 +1,10 @@
 """Copies what a task recorded into its fork, so that the fork hides and replays the same."""
 
-from ledger import reading
-from ledger.draft import TaskDraft
-from ledger.pure import facts as f
-from ledger.pure.records import replace
-from ledger.pure.tool_secrets import Finder
+from ledger.format import facts as f
+from ledger.format.records import replace
+from ledger.format.tool_secrets import Finder
+from ledger.store import reading
+from ledger.store.draft import TaskDraft
 from workers.engine.history import History
 from workers.engine.records import Record
 

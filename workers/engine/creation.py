@@ -4,13 +4,14 @@ from collections.abc import Callable
 from typing import Any
 from uuid import UUID
 
-from approvals import restores
-from ledger import authorised, schemas, writer
-from ledger.database import query
-from ledger.draft import TaskDraft
+from approvals.stops import restores
+from ledger import schemas
 from ledger.errors import Invalid
+from ledger.format import facts as f
 from ledger.models import Agent, Definition
-from ledger.pure import facts as f
+from ledger.store import authorised, writer
+from ledger.store.database import query
+from ledger.store.draft import TaskDraft
 
 FORMAT = 2
 """The version of the stored format that new tasks begin under."""

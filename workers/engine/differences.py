@@ -4,9 +4,9 @@ import json
 from collections.abc import Collection, Iterator
 from itertools import islice, takewhile
 
-from counterfoil import _codec
-from counterfoil._codec import escapes
-from ledger.pure import packing
+from counterfoil import codec
+from counterfoil.codec import escapes
+from ledger.format import packing
 
 MOST_SHOWN = 3
 _WIDTH = 80
@@ -35,10 +35,10 @@ def _arguments(
         if name in secret or was != shown.get(name):
             yield from _guarded(name, was, shown.get(name), now)
             continue
-        plain = (_codec.plain(value) if value else _ABSENT for value in (was, now))
+        plain = (codec.plain(value) if value else _ABSENT for value in (was, now))
         inner = list(islice(_places(name, *plain), MOST_SHOWN + 1))
         if not inner and was and now:  # They differ only in type, which plain JSON does not show.
-            inner = [_sentence(name, *(" ".join(_codec.render(v).split()) for v in (was, now)))]
+            inner = [_sentence(name, *(" ".join(codec.render(v).split()) for v in (was, now)))]
         yield from inner
 
 
@@ -54,14 +54,14 @@ def _guarded(name: str, was: bytes | None, shown: bytes | None, now: bytes | Non
         if "$" not in old and "$" not in new:
             members = [m for m in public if _canonical(old[m]) != _canonical(new.get(m))]
     for member in members:
-        value = escapes.shorten(_written(_codec.plain(public[member])), _WIDTH)
+        value = escapes.shorten(_written(codec.plain(public[member])), _WIDTH)
         yield f"Argument {name}.{member} was {value}, and is now different."
     if not members:
         yield f"Argument {name} differs, and is withheld as a secret."
 
 
 def _canonical(value: bytes | None) -> bytes | None:
-    return value and _codec.canonical(value)
+    return value and codec.canonical(value)
 
 
 def _places(path: str, was: object, now: object) -> Iterator[str]:

@@ -6,15 +6,15 @@ from typing import Literal
 from uuid import UUID
 
 from approvals import questions
-from ledger import writer
-from ledger.draft import TaskDraft, text
 from ledger.errors import NotFound
-from ledger.pure import facts as f
-from ledger.pure.events import Damaged
-from ledger.pure.state import IntentState, TaskState
-from workers.engine import lanes
+from ledger.format import facts as f
+from ledger.format.events import Damaged
+from ledger.format.state import IntentState, TaskState
+from ledger.store import writer
+from ledger.store.draft import TaskDraft, text
+from workers.engine import ordering
 from workers.engine.intents import outcomes, recovery
-from workers.engine.work import kin, undoing
+from workers.engine.work import relatives, undoing
 from workers.engine.work.undoing import Undoing
 
 log = logging.getLogger(__name__)
@@ -29,7 +29,7 @@ def end(draft: TaskDraft, facts: f.Facts, **parts: bytes | None) -> None:
     if task.lineage[1:]:
         draft.together(functools.partial(_tell_those_winding_up, task))
     if task.lane:
-        draft.together(functools.partial(lanes.pass_turn, task))
+        draft.together(functools.partial(ordering.pass_turn, task))
 
 
 def kill(draft: TaskDraft, reason: str) -> None:
@@ -70,14 +70,14 @@ def next_to_undo(draft: TaskDraft, effects: Undoing) -> IntentState | None:
 
 def _still_running(task: TaskState) -> UUID | None:
     """A descendant that has not ended. Its own parent may have."""
-    return kin.descendants([task]).filter(ended=None).values_list("id", flat=True).first()
+    return relatives.descendants([task]).filter(ended=None).values_list("id", flat=True).first()
 
 
 def _end_wound_up(draft: TaskDraft) -> None:
     task = draft.state.task
     # An ancestor that is being wound up lists what stands for all of its family, once.
-    listed_above = task.lineage and kin.ancestors(task).exclude(unwinding=None).exists()
-    standing = None if listed_above else undoing.Scope(task, kin.Kin()).standing()
+    listed_above = task.lineage and relatives.ancestors(task).exclude(unwinding=None).exists()
+    standing = None if listed_above else undoing.Scope(task, relatives.Kin()).standing()
     if task.unwinding == "failed":
         assert task.cause
         end(draft, f.TaskFailed(parts={"error": task.cause}), not_done=standing)
@@ -122,6 +122,8 @@ def _tell_those_winding_up(descendant: TaskState) -> None:
         if draft.state.task.worker or f.Wait(kind="children", task=descendant.id) in waits:
             draft.add(f.TaskWoken(descendant=descendant.id))
 
-    above = kin.ancestors(descendant).exclude(unwinding=None).exclude(id=descendant.lineage[-1])
+    above = (
+        relatives.ancestors(descendant).exclude(unwinding=None).exclude(id=descendant.lineage[-1])
+    )
     for id in above.values_list("id", flat=True):
         writer.append(writer.FromTables(id), f"task:{descendant.id}", wake)

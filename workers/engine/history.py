@@ -3,28 +3,28 @@
 from collections.abc import Callable, Mapping
 from uuid import UUID
 
-from counterfoil._protocol import Answer, Saved
-from ledger import reading, snapshots, tables
-from ledger.draft import TaskDraft
-from ledger.known_secrets import KnownSecrets
-from ledger.pieces import Pieces
-from ledger.pure import facts as f
-from ledger.pure import fold, packing
-from ledger.pure.events import Damaged, Event, Link
-from ledger.pure.state import State, TaskState, call_id
+from counterfoil.protocol import Answer, Saved
+from ledger.format import facts as f
+from ledger.format import fold, packing
+from ledger.format.events import Damaged, Event, Link
+from ledger.format.state import State, TaskState, call_id
+from ledger.store import reading, snapshots, tables
+from ledger.store.draft import TaskDraft
+from ledger.store.known_secrets import KnownSecrets
+from ledger.store.pieces import Pieces
 from workers.engine.repeats import Repeats
 from workers.engine.replay import Replay
-from workers.engine.uncounted import Uncounted
-from workers.engine.work.kin import Kin
+from workers.engine.unknown_usage import Uncounted
+from workers.engine.work.duplicates import Twins
 from workers.engine.work.messages import Messages
-from workers.engine.work.twins import Twins
+from workers.engine.work.relatives import Kin
 
 _WORTH_SAVING = 50
 """Fewer events than this are quicker to read than to save."""
 
 
 class History:
-    """A `ledger.writer.Source` that is folded from checked events, never from the tables."""
+    """A `ledger.store.writer.Source` that is folded from checked events, never from the tables."""
 
     def __init__(self, task: UUID, claimed: TaskState | None = None) -> None:
         """`claimed` is the task's row, if the caller has just written it."""

@@ -14,12 +14,12 @@ from typing import Literal, Protocol, TypeVar
 from uuid import UUID
 
 from counterfoil import Suspended
-from counterfoil._run import loop
-from ledger import database, writer
-from ledger.database import give_back
-from ledger.draft import TaskDraft
-from ledger.pure import facts as f
-from ledger.pure.events import Damaged
+from counterfoil.hosting import loop
+from ledger.format import facts as f
+from ledger.format.events import Damaged
+from ledger.store import database, writer
+from ledger.store.database import give_back
+from ledger.store.draft import TaskDraft
 from workers.engine import blocks, leases
 from workers.engine.history import History
 

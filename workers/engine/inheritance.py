@@ -2,14 +2,14 @@
 
 from django.db.models import Q
 
-from counterfoil._protocol import Answer
-from ledger import reading
+from counterfoil.protocol import Answer
 from ledger.errors import Conflict, Invalid
+from ledger.format import facts as f
+from ledger.format.state import State
 from ledger.models import Intent, Task
-from ledger.pure import facts as f
-from ledger.pure.state import State
+from ledger.store import reading
 from workers.engine.history import History
-from workers.engine.work import kin
+from workers.engine.work import relatives
 
 
 def check_settled(state: State) -> None:
@@ -21,7 +21,7 @@ def check_settled(state: State) -> None:
     if task.children:
         message = "It has children that have not ended. Wait for them, or cancel them first."
         raise Conflict("unsettled", message)
-    calls = Q(task=task.id) | Q(task__in=kin.descendants([task]).values("id"))
+    calls = Q(task=task.id) | Q(task__in=relatives.descendants([task]).values("id"))
     if intent := Intent.objects.filter(calls, status__in=("in_flight", "in_doubt")).first():
         whose = f"Its call of {intent.tool}" if intent.task == task.id else "A child's call"
         message = f"{whose} is {intent.status.replace('_', ' ')}, and a fork could repeat it."
@@ -41,12 +41,12 @@ def check_nothing_undone(history: History) -> None:
     """A fork would take it that those effects still stand."""
     then, records = history.current(), history.replay.records.values()
     answered = (record for record in records if history.replay.is_settled(record, then))
-    began = {id: r.began for r in answered if (id := kin.held_by(then.task, r.facts))}
+    began = {id: r.began for r in answered if (id := relatives.held_by(then.task, r.facts))}
     for intent in then.intents.values():  # Earlier continuations reach it through the saved state.
         if int(intent.address.partition("/")[0]) < then.task.continuation and intent.result:
             began[intent.id] = intent.seq
-    children = kin.states(Task.objects.filter(id__in=began))
-    for task in kin.states(kin.descendants(children)):
+    children = relatives.states(Task.objects.filter(id__in=began))
+    for task in relatives.states(relatives.descendants(children)):
         began[task.id] = next(began[id] for id in task.lineage if id in began)
     held = Intent.objects.filter(Q(id__in=began) | Q(task__in=began))
     undone = held.filter(compensation__in=("started", "done"))

@@ -9,13 +9,13 @@ from uuid import UUID
 
 from django.conf import settings
 
-from counterfoil._agent import Agent
-from ledger import clock, tables, writer
-from ledger.database import brief_transaction, lock, query
-from ledger.draft import TaskDraft
+from counterfoil.hosting import Agent
+from ledger.format import facts as f
+from ledger.format.state import TaskState
 from ledger.models import Task
-from ledger.pure import facts as f
-from ledger.pure.state import TaskState
+from ledger.store import clock, tables, writer
+from ledger.store.database import brief_transaction, lock, query
+from ledger.store.draft import TaskDraft
 from workers.engine.intents import outcomes, readbacks, recovery
 
 CRASH_LIMIT = 5

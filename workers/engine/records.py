@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from uuid import UUID
 
-from counterfoil import _codec
-from counterfoil._protocol import Operation, Request, StepCall
-from ledger.pure import facts as f
+from counterfoil import codec
+from counterfoil.protocol import Operation, Request, StepCall
+from ledger.format import facts as f
 
 
 @dataclass(frozen=True)
@@ -25,11 +25,11 @@ class CallShown:
     def matches(self, other: "CallShown") -> bool:
         if (self.kind, self.name) != (other.kind, other.name):
             return False
-        return _codec.is_same_call(self.arguments, other.arguments)
+        return codec.is_same_call(self.arguments, other.arguments)
 
     def canonical(self) -> "CallShown":
         """Two calls that match have equal canonical forms."""
-        return CallShown(self.kind, self.name, _codec.canonical(self.arguments))
+        return CallShown(self.kind, self.name, codec.canonical(self.arguments))
 
     def __str__(self) -> str:
         return f"cf.{self.name}" if self.kind == "operation" else f"{self.kind} {self.name}"

@@ -5,22 +5,13 @@ from collections.abc import Collection
 from typing import Any, NoReturn
 from uuid import UUID
 
-from counterfoil import Suspended, _codec
-from counterfoil._agent import Agent
-from counterfoil._protocol import (
-    Answer,
-    Parked,
-    Raised,
-    Report,
-    Request,
-    Return,
-    Unfit,
-    Work,
-)
-from ledger.pure.events import Damaged
+from counterfoil import Suspended, codec
+from counterfoil.hosting import Agent
+from counterfoil.protocol import Answer, Parked, Raised, Report, Request, Return, Unfit, Work
+from ledger.format.events import Damaged
 from workers.engine import arrivals, blocks
 from workers.engine.history import History
-from workers.engine.operations import asides
+from workers.engine.operations import notes
 from workers.engine.replay import Diverged
 
 
@@ -69,9 +60,9 @@ class _Rehearsal:
             answer = self._history.answer(request.address)
         except (Diverged, Damaged) as fault:
             self._stop(fault)
-        if answer is None and asides.is_aside(request) and request.name != "timer":
+        if answer is None and notes.is_aside(request) and request.name != "timer":
             return Return(
-                _codec.encode(not replay.is_behind() if request.name == "patched" else None)
+                codec.encode(not replay.is_behind() if request.name == "patched" else None)
             )
         return answer
 

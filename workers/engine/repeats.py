@@ -4,8 +4,8 @@ from collections import deque
 from collections.abc import Mapping
 from datetime import timedelta
 
-from ledger.pure import facts as f
-from ledger.pure.events import Event
+from ledger.format import facts as f
+from ledger.format.events import Event
 
 REMEMBERED = 32
 """A loop round up to this many different calls is noticed."""

@@ -12,17 +12,17 @@ from counterfoil import (
     ResultNotStored,
     StepFailed,
     Unanswered,
-    _codec,
+    codec,
 )
-from counterfoil._protocol import Answer, Operation, Raise, Request, Return
-from ledger.pure import facts as f
-from ledger.pure import packing
-from ledger.pure.events import Event
-from ledger.pure.records import replace as replace_facts
-from ledger.pure.state import IntentState, State
-from workers.engine.leftovers import Leftovers
-from workers.engine.lookalikes import Lookalikes
+from counterfoil.protocol import Answer, Operation, Raise, Request, Return
+from ledger.format import facts as f
+from ledger.format import packing
+from ledger.format.events import Event
+from ledger.format.records import replace as replace_facts
+from ledger.format.state import IntentState, State
+from workers.engine.near_duplicates import Lookalikes
 from workers.engine.records import CallShown, Record
+from workers.engine.unmatched import Leftovers
 
 Aside = f.NoteRecorded | f.PatchChecked | f.CaseChanged | f.CallsLost | f.ValueValidated
 LOSE_SIGHT = "lose_sight"
@@ -205,7 +205,7 @@ class Replay:
 
     def newly_lost(self, request: Operation) -> list[Record]:
         """Of the calls that the code says it has lost sight of, those not yet on record as lost."""
-        records = map(self.records.get, _codec.plain(request.options)["calls"])
+        records = map(self.records.get, codec.plain(request.options)["calls"])
         return [record for record in records if record and record.lost_at is None]
 
     def at(self, address: str) -> f.CallFacts | f.IntentCreated | None:
@@ -261,7 +261,7 @@ class Replay:
             if isinstance(aside, f.CallsLost):
                 return Return(b"null")
             value = aside.active if isinstance(aside, f.PatchChecked) else address
-            return Return(_codec.encode(value))
+            return Return(codec.encode(value))
         if (record := self.records.get(address)) is None:
             return None
         match facts := record.facts:
@@ -279,11 +279,11 @@ class Replay:
     def _error(self, facts: f.CallFacts, order: int) -> Raise | None:
         match facts:
             case f.StepFailed(retry_at=None):
-                error = _codec.decode(self._part(facts.parts["error"]))
+                error = codec.decode(self._part(facts.parts["error"]))
                 message = f"Step {facts.name} failed with {error['type']}: {error['message']}"
                 return Raise(StepFailed.code, message, error["type"], order=order)
             case f.CallRefused():
-                reason = _codec.decode(self._part(facts.parts["reason"]))
+                reason = codec.decode(self._part(facts.parts["reason"]))
                 return Raise(facts.code, reason, order=order)
             case f.QuestionClosed():
                 message = f"Nobody answered before the question was {facts.why}."
@@ -293,7 +293,7 @@ class Replay:
     def _result(self, commitment: str | None, form: str | None, order: int, state: State) -> Answer:
         content = self._part(commitment) if commitment else b"null"
         if form == "described":
-            message = f"The call worked, but its result was not stored. {_codec.decode(content)}"
+            message = f"The call worked, but its result was not stored. {codec.decode(content)}"
             kind = ResultNotStored.__name__ if state.task.format > 1 else ""
             return Raise(ResultNotStored.code, message, kind, order=order)
         return Return(content, typed_by_person=form == "typed", order=order)
@@ -302,7 +302,7 @@ class Replay:
         edited = self._part(facts.parts["sent"]) if "sent" in facts.parts else None
         if facts.code is None:
             return Return(self._part(facts.parts["result"]), facts.typed, edited, order)
-        error = _codec.decode(self._part(facts.parts["error"]))
+        error = codec.decode(self._part(facts.parts["error"]))
         return Raise(facts.code, error["message"], error["type"], edited, order)
 
     def ending(self, intent: IntentState, state: State) -> Answer | None:
@@ -319,7 +319,7 @@ class Replay:
         return replace(answer, edited=self._part(intent.arguments)) if edited else answer
 
     def _refusal(self, intent: IntentState, returned: bool) -> tuple[str, str]:
-        reason = _codec.decode(self._part(intent.error)) if intent.error else None
+        reason = codec.decode(self._part(intent.error)) if intent.error else None
         words = reason["message"] if isinstance(reason, dict) else reason
         if intent.status == "rejected":
             code = ChangesRequested.code if returned else Rejected.code

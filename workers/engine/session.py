@@ -10,7 +10,7 @@ from uuid import UUID
 from django.conf import settings
 
 from approvals import questions
-from counterfoil._protocol import (
+from counterfoil.protocol import (
     Answer,
     Described,
     NotSent,
@@ -30,18 +30,18 @@ from counterfoil._protocol import (
     Verify,
     Work,
 )
-from ledger import clock
-from ledger.draft import TaskDraft
-from ledger.pure import facts as f
-from ledger.pure.state import TaskState
-from workers import catalog
+from ledger.format import facts as f
+from ledger.format.state import TaskState
+from ledger.store import clock
+from ledger.store.draft import TaskDraft
 from workers.engine import arrivals, endings, operations, steps, waits
 from workers.engine.budgets import Meter
 from workers.engine.hold import Hold, Leave, Release, refuse_transaction
 from workers.engine.intents import hooks, outcomes, recovery, tool_calls
-from workers.engine.operations import asides
+from workers.engine.operations import notes
 from workers.engine.replay import Diverged
 from workers.engine.work import reuse
+from workers.names import catalog
 
 LONGEST_NAP = 1.0
 """A shorter wait is spent in the process. A longer one is a durable timer."""
@@ -74,7 +74,7 @@ class Session:
             replay.visit(request)
             if reuse.handled_timeout(replay, request):
                 self._hold.write(functools.partial(reuse.fire_again, self._history, request))
-            answer = self._history.answer(request.address) or asides.passed_over(replay, request)
+            answer = self._history.answer(request.address) or notes.passed_over(replay, request)
             if answer:
                 self._hold.allow_agent(self._timeout)
             return answer
@@ -107,7 +107,7 @@ class Session:
     def _is_premature(self, request: Request) -> bool:
         """Nothing new may start until the code has shown that it still makes every old call."""
         replay = self._history.replay
-        is_new = request.address not in replay.records and not asides.is_aside(request)
+        is_new = request.address not in replay.records and not notes.is_aside(request)
         return is_new and not self._hold.unwinding and replay.is_behind()
 
     def _decide(

@@ -4,18 +4,11 @@ from dataclasses import asdict
 from datetime import timedelta
 from typing import Any
 
-from counterfoil._options import backoff
-from counterfoil._protocol import (
-    Described,
-    Raised,
-    Returned,
-    Run,
-    Spent,
-    StepCall,
-)
-from ledger.draft import TaskDraft
-from ledger.pure import facts as f
-from workers.engine import withholding
+from counterfoil.hosting import backoff
+from counterfoil.protocol import Described, Raised, Returned, Run, Spent, StepCall
+from ledger.format import facts as f
+from ledger.store.draft import TaskDraft
+from workers.engine import redaction
 from workers.engine.history import History
 from workers.engine.intents.outcomes import error_part, result_part
 
@@ -60,7 +53,7 @@ def record(
         return  # A remote process has said the same thing twice.
     earlier = history.replay.records.get(call.address)
     facts: dict[str, Any] = {"address": call.address, "name": call.name, "attempt": run.attempt}
-    arguments, secrets = None, withholding.finder(call, history.stored, outcome)
+    arguments, secrets = None, redaction.finder(call, history.stored, outcome)
     if earlier:
         facts["parts"] = {"arguments": earlier.arguments}
     else:

@@ -10,12 +10,12 @@ looks at those on every tick.
 
 from collections.abc import Sequence
 
-from approvals import controls
-from ledger.database import query
-from ledger.draft import TaskDraft
-from ledger.pure import facts as f
-from ledger.pure import records
-from ledger.pure.state import OPEN_INTENT
+from approvals.policy import controls
+from ledger.format import facts as f
+from ledger.format import records
+from ledger.format.state import OPEN_INTENT
+from ledger.store.database import query
+from ledger.store.draft import TaskDraft
 
 # A condition on `task`, a row of ledger_task, and `wait`, one `f.Wait` as jsonb. Its parameters are
 # `now`, and `stops`, as `controls.stop_ids` gives them. Each subquery is one look in an index.

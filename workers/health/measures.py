@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import NamedTuple
 
-from ledger.pure import facts as f
+from ledger.format import facts as f
 
 TOOL = "tool:"
 """With a tool's name after it, the measure of how often an agent has called that tool."""

@@ -7,11 +7,11 @@ from typing import Any
 
 from django.db.models import QuerySet
 
-from ledger import clock
-from ledger.access import EVERY_AGENT, Actor, May, among
-from ledger.database import query
+from ledger.access.actors import EVERY_AGENT, Actor, May, among
 from ledger.errors import Invalid, not_found
 from ledger.models import Agent
+from ledger.store import clock
+from ledger.store.database import query
 from workers.health.figures import FIGURES, Figure, Sums
 from workers.health.windows import EVER, WINDOWS, Window
 from workers.models import Share, Tally

@@ -13,11 +13,11 @@ from uuid import UUID
 
 from django.db import transaction
 
-from ledger import clock, keyfile
-from ledger.access import Actor, May
-from ledger.database import brief_transaction, lock, query
-from ledger.pure import events
-from ledger.pure.events import Damaged, Event
+from ledger.access.actors import Actor, May
+from ledger.format import events
+from ledger.format.events import Damaged, Event
+from ledger.store import clock, keyfile
+from ledger.store.database import brief_transaction, lock, query
 from workers.health import measures
 from workers.health.measures import Memo, Observation
 from workers.health.windows import EVER, FINEST, LONGEST, WINDOWS

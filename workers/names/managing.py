@@ -4,11 +4,11 @@ from typing import Literal
 
 from django.db import transaction
 
-from counterfoil._definitions import NAME
-from ledger import writer
-from ledger.access import Actor, May
+from counterfoil.hosting import NAME
+from ledger.access.actors import Actor, May
 from ledger.errors import Conflict, Invalid
-from ledger.pure import facts as f
+from ledger.format import facts as f
+from ledger.store import writer
 from workers.names import claims
 from workers.names.owners import Owner, Owners
 

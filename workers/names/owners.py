@@ -6,11 +6,11 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from ledger import reading
-from ledger.database import query
-from ledger.pure import facts as f
-from ledger.pure.events import SYSTEM
-from ledger.pure.state import IntentState
+from ledger.format import facts as f
+from ledger.format.events import SYSTEM
+from ledger.format.state import IntentState
+from ledger.store import reading
+from ledger.store.database import query
 
 _LATEST = f"""SELECT tag FROM ledger_event
                WHERE chain = '{SYSTEM}' AND type = '{f.NameAssigned.TYPE}'

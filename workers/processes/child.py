@@ -10,18 +10,17 @@ import time
 from collections.abc import Callable
 from multiprocessing.connection import Connection
 
-from counterfoil import _senders
-from counterfoil._decorators import agents, tools
-from ledger import clock, writer
-from ledger.database import Unreachable, give_back, reconnect, share_connections
+from counterfoil.hosting import agents, supervise, tools
 from ledger.errors import StartupError
-from workers import broker, running
-from workers.engine import hosting, leases
+from ledger.store import clock, writer
+from ledger.store.database import Unreachable, give_back, reconnect, share_connections
+from workers import broker, current_task
+from workers.bad_rows import BadRows
+from workers.engine import leases, task_runner
 from workers.engine.history import History
 from workers.engine.hold import Hold
 from workers.engine.intents import readbacks
 from workers.processes import code, orphans
-from workers.processes.bad_rows import BadRows
 from workers.processes.slot import Slot
 
 log = logging.getLogger(__name__)
@@ -35,7 +34,7 @@ LOOK_ANYWAY_EVERY = 5.0
 
 def prepare(import_apps: Callable[[], None], first: code.Code | None, pipe: Connection) -> bool:
     """Import the agents' modules and tell the supervisor. Returns whether it said to begin."""
-    _senders.supervise(adopts_orphans=orphans.adopt())
+    supervise(adopts_orphans=orphans.adopt())
     with pipe:
         try:
             pipe.send(code.load(import_apps, first))
@@ -146,8 +145,10 @@ class Runner:
         if claimed:
             self._taken()
             history = History(claimed.id, claimed)
-            with running.for_task(claimed.id):
-                hosting.run(Hold(history, self._worker, claimed.epoch, self._slot), agents, tools)
+            with current_task.for_task(claimed.id):
+                task_runner.run(
+                    Hold(history, self._worker, claimed.epoch, self._slot), agents, tools
+                )
         return bool(claimed)
 
     def _read_back(self) -> bool:
@@ -163,7 +164,7 @@ class Runner:
         if question:
             self._slot.begin(task, intent)
             self._taken()
-            with running.for_task(task):
+            with current_task.for_task(task):
                 answer = readbacks.ask(question, tools, self._about_to_read_back)
             self._slot.allow(math.inf)
             append(

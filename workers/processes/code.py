@@ -16,8 +16,7 @@ from pathlib import Path
 from types import CodeType, ModuleType
 from typing import Any, cast
 
-from counterfoil._decorators import agents, tools
-from counterfoil._definitions import Definition
+from counterfoil.hosting import Definition, agents, tools
 
 
 class Outline:

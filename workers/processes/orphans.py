@@ -101,7 +101,7 @@ def _is_another_part(process: psutil.Process, own: Collection[int]) -> bool:
     try:
         return (
             os.getsid(process.pid) in own
-            or "console.embedded.keeper" in process.cmdline()
+            or "console.install.embedded.keeper" in process.cmdline()
             or Path(process.cwd()).is_relative_to(Path(settings.HOME, "postgres").resolve())
         )
     except (OSError, psutil.Error):

@@ -27,20 +27,21 @@ from uuid import UUID
 import psutil
 from django.conf import settings
 
-from ledger import writer
-from ledger.database import Unreachable, query, reconnect
-from ledger.draft import TaskDraft
 from ledger.errors import StartupError
-from ledger.pure.facts import Cause
-from workers import broker, catalog, running
+from ledger.format.facts import Cause
+from ledger.store import writer
+from ledger.store.database import Unreachable, query, reconnect
+from ledger.store.draft import TaskDraft
+from workers import broker, current_task
 from workers.engine import leases
 from workers.engine.intents import readbacks
 from workers.models import Process
+from workers.names import catalog
 from workers.processes import orphans
 from workers.processes.child import prepare, serve
 from workers.processes.code import Code
+from workers.processes.process_group import Tether, obey
 from workers.processes.slot import Job, Slot
-from workers.tether import Tether, obey
 
 log = logging.getLogger(__name__)
 
@@ -264,7 +265,7 @@ class Supervisor:
         otherwise: Cause = "worker_died" if child.ended_for is None else "shutdown"
         for worker, last in (jobs := child.jobs()).items():
             cause, job = (child.ended_for or {}).get(worker, (otherwise, None))
-            with running.for_task(last.task):
+            with current_task.for_task(last.task):
                 log.warning("Task %s lost its worker (%s).", last.task, cause.replace("_", " "))
             # Blame a step's timeout only if the child had not moved on when the signal came.
             timed_out = cause == "timeout" and job == last
@@ -361,7 +362,7 @@ class Supervisor:
         except Unreachable:
             raise
         except Exception:
-            with running.for_task(job.task):
+            with current_task.for_task(job.task):
                 log.exception("The loss of task %s's worker could not be recorded.", job.task)
 
 

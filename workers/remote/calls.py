@@ -10,7 +10,7 @@ import msgspec
 from django.conf import settings
 
 from counterfoil import Suspended
-from counterfoil._protocol import (
+from counterfoil.protocol import (
     Answer,
     Described,
     Operation,
@@ -27,17 +27,17 @@ from counterfoil._protocol import (
     ToolCall,
     Verify,
 )
-from ledger import clock, writer
-from ledger.draft import TaskDraft
 from ledger.errors import Conflict, Invalid
+from ledger.format import facts as f
+from ledger.format import records
+from ledger.format.state import Attempt, IntentState
 from ledger.models import Definition
-from ledger.pure import facts as f
-from ledger.pure import records
-from ledger.pure.state import Attempt, IntentState
-from workers.engine import blocks, hosting
+from ledger.store import clock, writer
+from ledger.store.draft import TaskDraft
+from workers.engine import blocks, task_runner
 from workers.engine.hold import Release
 from workers.engine.intents import hooks, outcomes
-from workers.engine.operations import asides
+from workers.engine.operations import notes
 from workers.engine.replay import Diverged
 from workers.engine.work import undoing
 from workers.remote import moves, operations, readbacks, standing, survey
@@ -89,7 +89,7 @@ def _replay(caller: Caller, hold: RemoteHold, request: Request) -> Move:
         return moves.Stop(replace(standing.of(caller), detail=detail))
     answer = hold.history.answer(request.address)
     return answer or (
-        Return(b"null") if asides.is_aside(request) else moves.Stop(standing.of(caller))
+        Return(b"null") if notes.is_aside(request) else moves.Stop(standing.of(caller))
     )
 
 
@@ -232,7 +232,7 @@ def abandon(caller: Caller, address: str) -> Move:
 def finish(caller: Caller, ending: Returned | Raised, *, compensate: bool) -> standing.Standing:
     with contextlib.suppress(Suspended), holding(caller) as hold:
         hold.check()
-        hosting.finish(hold, RemoteSession(hold, compensate=compensate), ending, frozenset())
+        task_runner.finish(hold, RemoteSession(hold, compensate=compensate), ending, frozenset())
     return standing.of(caller)
 
 
@@ -244,7 +244,7 @@ def undo(caller: Caller, ended: tuple[UUID, str | None] | None) -> Move:
             raise Conflict("not_undoing", "The task is not being wound up, so nothing is undone.")
         hold.unwinding = True
         if ended:
-            hosting.record_undoing(hold, *ended)
+            task_runner.record_undoing(hold, *ended)
         effects = undoing.Undoing(hold.history)
-        return moves.Undo(*hosting.next_effect(hold, RemoteSession(hold), 0, effects))
+        return moves.Undo(*task_runner.next_effect(hold, RemoteSession(hold), 0, effects))
     return moves.Stop(standing.of(caller))

@@ -4,14 +4,14 @@ import contextlib
 from dataclasses import dataclass
 from uuid import UUID
 
-from counterfoil import Suspended, _codec
-from ledger import cases, keyfile, reading, writer
-from ledger.access import Actor, May
-from ledger.draft import TaskDraft
+from counterfoil import Suspended, codec
+from ledger.access.actors import Actor, May
 from ledger.errors import Conflict, Invalid
+from ledger.format import facts as f
+from ledger.format.state import State
 from ledger.models import Task
-from ledger.pure import facts as f
-from ledger.pure.state import State
+from ledger.store import cases, keyfile, reading, writer
+from ledger.store.draft import TaskDraft
 from workers.actions import retrying
 from workers.actions.starting import person_named
 from workers.engine import creation, leases
@@ -46,7 +46,7 @@ def find_or_start(
     if not key.strip():
         raise Invalid("invalid_case", "Give the key that the task is known by.")
     # The id follows from the key, so the key stays used even once the task is erased.
-    seed = keyfile.keys().mac("remote task", _codec.encode([agent, cases.tag("key", key)]))
+    seed = keyfile.keys().mac("remote task", codec.encode([agent, cases.tag("key", key)]))
     derived = UUID(bytes=seed[:16], version=4)
     if (row := _find(agent, key, derived)) is None:
 
@@ -74,7 +74,7 @@ def _find(agent: str, key: str, derived: UUID) -> Task | None:
 
 def _check_input(row: Task, input: bytes | None) -> None:
     first = reading.values([(row.id, row.input)], secrets=True).get(row.input) if input else None
-    if input and first and _codec.canonical(first) != _codec.canonical(input):
+    if input and first and codec.canonical(first) != codec.canonical(input):
         message = f"That key belongs to task {row.id}, which has other input."
         raise Conflict("idempotency_key_reused", f"{message} Use a new key for new work.")
 

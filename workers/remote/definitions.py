@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from counterfoil import _options, _origin
+from counterfoil import hosting
 from ledger import schemas
-from ledger.access import Actor
+from ledger.access.actors import Actor
 from ledger.models import Agent, Definition
-from workers import catalog
+from workers.names import catalog
 
 
 def agent(actor: Actor, name: str) -> Definition:
@@ -18,7 +18,7 @@ def agent(actor: Actor, name: str) -> Definition:
         "arguments": {"type": "object"},
         "result": {},
         "state_version": 1,
-        "budget": _options.stored(_options.Budget()),
+        "budget": hosting.stored(hosting.Budget()),
         "concurrency": None,
         "topics": [],
         "remote": True,
@@ -36,7 +36,7 @@ def tool(actor: Actor, document: dict[str, Any]) -> str:
 
 def origin(actor: Actor, marks: list[str]) -> tuple[str, ...]:
     """A client that says nothing of its tool's code is known by its account."""
-    return tuple(marks) or (_origin.mark("account", actor.id),)
+    return tuple(marks) or (hosting.mark("account", actor.id),)
 
 
 def _check(document: dict[str, Any]) -> None:

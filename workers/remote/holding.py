@@ -10,13 +10,13 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from uuid import UUID
 
-from counterfoil import Suspended, _codec
-from counterfoil._protocol import StepCall, ToolCall, Work
-from ledger import keyfile, writer
-from ledger.access import Actor, May
-from ledger.draft import TaskDraft
+from counterfoil import Suspended, codec
+from counterfoil.protocol import StepCall, ToolCall, Work
+from ledger.access.actors import Actor, May
 from ledger.errors import Conflict
 from ledger.models import Task
+from ledger.store import keyfile, writer
+from ledger.store.draft import TaskDraft
 from workers.engine import blocks, leases
 from workers.engine.history import History
 from workers.engine.hold import Hold, Leave, Unwatched
@@ -43,7 +43,7 @@ class Caller:
     @property
     def worker(self) -> str:
         """What the ledger calls it. Nobody can act as it by reading that."""
-        named = _codec.encode([self.actor.id, self.holder])
+        named = codec.encode([self.actor.id, self.holder])
         return f"remote:{keyfile.keys().mac('holder', named)[:8].hex()}"
 
     def checked(self) -> Task:

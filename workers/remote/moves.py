@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from typing import Any
 from uuid import UUID
 
-from counterfoil._protocol import Answer, Prepare, ReadBack, Run, Verify
-from ledger import keyfile
+from counterfoil.protocol import Answer, Prepare, ReadBack, Run, Verify
 from ledger.errors import Invalid
+from ledger.store import keyfile
 from workers.remote.standing import Standing
 
 

@@ -2,13 +2,12 @@
 
 from typing import Any
 
-from counterfoil import _codec
-from counterfoil._definitions import NAME
-from counterfoil._options import LONGEST
-from counterfoil._protocol import Operation
+from counterfoil import codec
+from counterfoil.hosting import LONGEST, NAME
+from counterfoil.protocol import Operation
 from ledger import schemas
 from ledger.errors import Invalid
-from ledger.pure import packing
+from ledger.format import packing
 
 Schema = dict[str, Any]
 
@@ -98,11 +97,11 @@ def check_arguments(operation: Operation) -> None:
 
 def _check(name: str, stored: bytes, shape: Schema) -> None:
     subject = f"Operation {name} cannot take this"
-    schemas.check(shape, _codec.plain(stored), "invalid_field", subject)
+    schemas.check(shape, codec.plain(stored), "invalid_field", subject)
     if "$" in packing.members(stored):
         raise Invalid("invalid_field", f"{subject}: it must be a plain object.")
 
 
 def only_looks(operation: Operation) -> bool:
     """A timer with no `seconds` only asks whether it has fired."""
-    return operation.name == "timer" and _codec.plain(operation.options)["seconds"] is None
+    return operation.name == "timer" and codec.plain(operation.options)["seconds"] is None

@@ -3,10 +3,10 @@
 from collections.abc import Collection
 from uuid import UUID
 
-from counterfoil._protocol import ReadBack, Reading
-from ledger import reading, tables, writer
-from ledger.draft import TaskDraft
-from ledger.pure.state import IntentState
+from counterfoil.protocol import ReadBack, Reading
+from ledger.format.state import IntentState
+from ledger.store import reading, tables, writer
+from ledger.store.draft import TaskDraft
 from workers.engine.intents import readbacks
 from workers.remote import moves
 from workers.remote.holding import Caller

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from datetime import datetime
 from uuid import UUID
 
-from counterfoil import _codec
-from ledger import clock, reading, tables
+from counterfoil import codec
+from ledger.format.state import State, TaskState, TaskStatus, WaitingFor
 from ledger.models import Intent
-from ledger.pure.state import State, TaskState, TaskStatus, WaitingFor
+from ledger.store import clock, reading, tables
 from workers.engine.intents import readbacks
 from workers.remote.holding import Caller
 
@@ -57,7 +57,7 @@ def is_replayable(task: TaskState) -> bool:
 def _why_blocked(task: TaskState) -> str:
     stored = reading.values([(task.id, task.outcome)]).get(task.outcome) if task.outcome else None
     crashes = "Its processes keep dying or going silent. Fix that, and resume it."
-    return str(_codec.plain(stored)) if stored else crashes
+    return str(codec.plain(stored)) if stored else crashes
 
 
 def _retry_after(state: State, now: datetime) -> float:

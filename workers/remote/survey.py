@@ -4,16 +4,16 @@ A worker reads this from the history that it holds. It is what lets the SDK hand
 answers in the ledger's order, and judge a deadline, before it asks for anything new.
 """
 
-from counterfoil import _codec
-from counterfoil._protocol import Operation, Return
-from ledger.pure import facts as f
+from counterfoil import codec
+from counterfoil.protocol import Operation, Return
+from ledger.format import facts as f
 from workers.engine import arrivals
 from workers.engine.history import History
 from workers.remote import operations
 
 
 def answer(history: History, request: Operation) -> Return:
-    options, state = _codec.plain(request.options), history.current()
+    options, state = codec.plain(request.options), history.current()
     records = {}
     for address, record in history.replay.records.items():
         if record.order > options["since"]:
@@ -23,11 +23,11 @@ def answer(history: History, request: Operation) -> Return:
             records[address] = {"answered": answered, "sent": bool(is_sent)}
     asked = []
     for call in options["times"]:
-        name, arguments = call.get("name", ""), _codec.encode(call.get("arguments", {}))
+        name, arguments = call.get("name", ""), codec.encode(call.get("arguments", {}))
         asked.append(operation := Operation(call["address"], name, arguments, b"{}"))
         if name:
             operations.check_arguments(operation)
     times = arrivals.times(history, asked)
     found = {"seq": state.task.seq, "records": records, "times": times}
     timeouts = any(record.is_timeout for record in history.replay.leftovers.unused.values())
-    return Return(_codec.encode(found | {"timeouts": timeouts}))
+    return Return(codec.encode(found | {"timeouts": timeouts}))

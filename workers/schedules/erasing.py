@@ -5,11 +5,11 @@ from uuid import UUID
 
 from django.db import connection
 
-from ledger import writer
-from ledger.accounts import vault
+from ledger.access.accounts import vault
 from ledger.erasure.hooks import ScheduleInput
 from ledger.errors import Conflict
-from ledger.pure import facts as f
+from ledger.format import facts as f
+from ledger.store import writer
 from workers.models import Schedule
 from workers.schedules import inputs
 

@@ -4,11 +4,12 @@ import hmac
 from datetime import datetime
 from typing import Any
 
-from counterfoil import _codec
-from ledger import keyfile, schemas
-from ledger.accounts import vault
+from counterfoil import codec
+from ledger import schemas
+from ledger.access.accounts import vault
 from ledger.errors import Conflict, Invalid
 from ledger.models import Definition
+from ledger.store import keyfile
 from workers.engine import creation
 from workers.models import Schedule
 
@@ -43,13 +44,13 @@ def check(agent: Definition, input: object, tick: datetime) -> dict[str, Any]:
 
 
 def fingerprint(schedule: Schedule, input: dict[str, Any]) -> str:
-    stored = _codec.canonical(_codec.encode(input))
+    stored = codec.canonical(codec.encode(input))
     return keyfile.keys().mac("schedule input", schedule.id.bytes + stored).hex()
 
 
 def store(schedule: Schedule, input: dict[str, Any] | None) -> None:
     """Call after any change to its settings. None stands for an input that was erased."""
-    schedule.sealed_input = vault.seal(_codec.encode(input).decode())
+    schedule.sealed_input = vault.seal(codec.encode(input).decode())
     schedule.tag = _tag(schedule)
 
 
@@ -75,11 +76,11 @@ def _open(schedule: Schedule) -> dict[str, Any] | None:
             "schedule_damaged",
             f"Schedule {schedule.name} was altered in the database. Remove it, and add it again.",
         )
-    input: dict[str, Any] | None = _codec.decode(vault.unseal(schedule.sealed_input).encode())
+    input: dict[str, Any] | None = codec.decode(vault.unseal(schedule.sealed_input).encode())
     return input
 
 
 def _tag(schedule: Schedule) -> str:
     names = ("id", "name", "agent", "cron", "zone", "missed", "overlap", "authors", "sealed_input")
-    settings = _codec.encode([getattr(schedule, name) for name in names])
+    settings = codec.encode([getattr(schedule, name) for name in names])
     return keyfile.keys().mac("schedule", settings).hex()

@@ -9,12 +9,12 @@ from uuid import UUID, uuid4
 from django.db import transaction
 from django.db.models import QuerySet
 
-from counterfoil._definitions import NAME
-from ledger import clock, writer
-from ledger.access import Actor, May, among
-from ledger.database import lock
+from counterfoil.hosting import NAME
+from ledger.access.actors import Actor, May, among
 from ledger.errors import Conflict, Invalid, not_found
-from ledger.pure import facts as f
+from ledger.format import facts as f
+from ledger.store import clock, writer
+from ledger.store.database import lock
 from workers.engine import creation
 from workers.models import Schedule
 from workers.schedules import cron, inputs

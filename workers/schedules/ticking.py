@@ -10,15 +10,15 @@ from itertools import islice, takewhile
 from typing import Any
 from uuid import UUID, uuid5
 
-from counterfoil import _codec
-from ledger import authorised, cases, clock, system_chain, writer
-from ledger.database import Unreachable, brief_transaction, query
+from counterfoil import codec
 from ledger.errors import Conflict
+from ledger.format import facts as f
 from ledger.models import Task
-from ledger.pure import facts as f
+from ledger.store import authorised, cases, clock, system_chain, writer
+from ledger.store.database import Unreachable, brief_transaction, query
+from workers.bad_rows import BadRows
 from workers.engine import creation
 from workers.models import Schedule
-from workers.processes.bad_rows import BadRows
 from workers.schedules import cron, inputs
 
 log = logging.getLogger(__name__)
@@ -136,7 +136,7 @@ def _start(schedule: Schedule, input: dict[str, Any], moment: datetime) -> None:
             task,
             schedule.actor,
             agent,
-            _codec.encode(inputs.for_tick(agent, input, moment)),
+            codec.encode(inputs.for_tick(agent, input, moment)),
             lambda draft: cases.change(draft, case),
             requesters=tuple(schedule.authors),
             tick=moment,

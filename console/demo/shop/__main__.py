@@ -6,11 +6,11 @@ from pathlib import Path
 
 from console.demo.shop.books import Books
 from console.demo.shop.server import Server
-from workers import tether
+from workers.processes import process_group
 
 
 def main(port: str, books: str) -> int:
-    tether.obey()
+    process_group.obey()
     try:
         server = Server(int(port), Books(Path(books)))
     except sqlite3.Error as error:

@@ -5,8 +5,8 @@ from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import NoReturn
 
-from counterfoil import _codec
-from counterfoil import _protocol as p
+from counterfoil import codec
+from counterfoil import protocol as p
 from counterfoil._errors import Error, Pending, RequestRefused
 from counterfoil._remote import wire
 from counterfoil._remote.connection import Json
@@ -65,7 +65,7 @@ class RemoteBackend:
             self._sent.add(address)
         may_have_fired = self._has_old_timeouts and not record and request.name == "timer"
         if may_have_fired and isinstance(request, p.Operation):
-            request = replace(request, options=_codec.encode({"seconds": None, "ahead_of": None}))
+            request = replace(request, options=codec.encode({"seconds": None, "ahead_of": None}))
             record = {"answered": True}
         if record.get("answered") and self.is_in_touch():
             move = wire.move(self._ask(request)[0])
@@ -93,7 +93,7 @@ class RemoteBackend:
         for request in requests:
             call: Json = {"address": request.address}
             if isinstance(request, p.Operation) and request.name in ("wait_for_signal", "join"):
-                call |= {"name": request.name, "arguments": _codec.plain(request.arguments)}
+                call |= {"name": request.name, "arguments": codec.plain(request.arguments)}
             if "name" in call or request.address in self._records or request.address in self._asked:
                 calls.append(call)
         return self._survey(calls) if calls else {}
@@ -102,11 +102,11 @@ class RemoteBackend:
         """Learn what has been recorded since the last survey, and the `times` of these calls."""
         if not self.is_in_touch():
             return {}
-        options = _codec.encode({"since": self._surveyed, "times": list(calls)})
-        request = p.Operation("0/0/0+survey", "survey", _codec.encode({}), options)
+        options = codec.encode({"since": self._surveyed, "times": list(calls)})
+        request = p.Operation("0/0/0+survey", "survey", codec.encode({}), options)
         if not isinstance(answer := wire.move(self._ask(request)[0]), p.Return):
             return {}
-        found = _codec.plain(answer.value)
+        found = codec.plain(answer.value)
         self._surveyed = found["seq"]
         self._has_old_timeouts = found["timeouts"]
         self._records |= found["records"]

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, Self
 from uuid import UUID
 
-from counterfoil import _codec, _options
+from counterfoil import _options, codec
 from counterfoil._definitions import checked_name
 from counterfoil._errors import DefinitionError
 from counterfoil._options import Budget, Duration
@@ -61,7 +61,7 @@ class Client:
             naming = {
                 "agent": name,
                 "key": key,
-                "input": None if input is None else _codec.encode(dict(input)).decode(),
+                "input": None if input is None else codec.encode(dict(input)).decode(),
                 "on_behalf_of": on_behalf_of,
                 "budget": budget and wire.budget(budget),
             }

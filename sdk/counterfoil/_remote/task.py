@@ -10,20 +10,20 @@ from collections.abc import Iterator
 from contextvars import Token
 from typing import Any, Self
 
-from counterfoil import _codec, _fingerprint, _outcomes
+from counterfoil import _fingerprint, _outcomes, codec
 from counterfoil._agent_run import unpack
 from counterfoil._decorators import tools
 from counterfoil._errors import Error, MisplacedCall, Pending, Suspended, TaskEnded
-from counterfoil._protocol import ReadBack
 from counterfoil._remote import wire
 from counterfoil._remote.backend import RemoteBackend
 from counterfoil._remote.connection import Json
 from counterfoil._remote.link import Link, Unwinding
-from counterfoil._run import loop as loops
-from counterfoil._run import strays
-from counterfoil._run.context import Branch, Call, Pass, place
-from counterfoil._run.scheduler import Scheduler
+from counterfoil._runtime import loop as loops
+from counterfoil._runtime import strays
+from counterfoil._runtime.context import Branch, Call, Pass, place
+from counterfoil._runtime.scheduler import Scheduler
 from counterfoil._tool import NO_COMPENSATION
+from counterfoil.protocol import ReadBack
 
 
 class RemoteTask:
@@ -116,7 +116,7 @@ class RemoteTask:
                 yield link.nap()
                 claimed = link.claim(self._naming)
             self.id, self.key = link.task, claimed["key"]
-            self.input = _codec.decode(claimed["input"].encode())
+            self.input = codec.decode(claimed["input"].encode())
             if link.replaying:
                 self._read_back()
             return
@@ -213,7 +213,7 @@ class RemoteTask:
 
 
 def _result(result: object, not_done: list[str]) -> Json:
-    return {"result": _codec.encode(result).decode(), "not_done": not_done}
+    return {"result": codec.encode(result).decode(), "not_done": not_done}
 
 
 def _sleep_through(naps: Iterator[float]) -> None:

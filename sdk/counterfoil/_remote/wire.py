@@ -3,7 +3,7 @@
 from dataclasses import asdict
 from typing import Any, TypeVar
 
-from counterfoil import _protocol as p
+from counterfoil import protocol as p
 from counterfoil._options import Budget, stored
 from counterfoil._remote.connection import Json
 

@@ -17,10 +17,10 @@ from dataclasses import replace
 from typing import Protocol
 
 from counterfoil import _threads
-from counterfoil._protocol import NotSent, Outcome, Raised
-from counterfoil._run import loop as loops
-from counterfoil._run.context import inside
+from counterfoil._runtime import loop as loops
+from counterfoil._runtime.context import inside
 from counterfoil._senders import processes, tracking
+from counterfoil.protocol import NotSent, Outcome, Raised
 
 log = logging.getLogger("counterfoil")
 

@@ -19,7 +19,7 @@ from typing import Any, Literal
 from weakref import WeakKeyDictionary
 
 from counterfoil._authorship import caller_is_own
-from counterfoil._run.context import place
+from counterfoil._runtime.context import place
 from counterfoil._senders import idleness, processes
 
 Runner = threading.Thread | asyncio.Future[Any]

@@ -11,10 +11,10 @@ from typing import Any, cast
 
 from pydantic import BaseModel, ValidationError
 
-from counterfoil import _codec, _decorators, _errors
+from counterfoil import _decorators, _errors, codec
 from counterfoil._definitions import Recorded
-from counterfoil._run.context import Branch, current_call, inside
-from counterfoil._run.loop import complete
+from counterfoil._runtime.context import Branch, current_call, inside
+from counterfoil._runtime.loop import complete
 from counterfoil._tool import Tool
 from counterfoil.frameworks import _escapes, _runs, _turns, _validation
 from counterfoil.frameworks._turns import Asked, Json
@@ -235,5 +235,5 @@ def _tell(told: Told, error: BaseException) -> bool:
 
 def _edit(asked: Json, sent: Json, secret: frozenset[str]) -> str:
     changed = {k: v for k, v in sent.items() if k not in secret and (k, v) not in asked.items()}
-    shown = json.dumps(_codec.plain(_codec.encode(changed)), ensure_ascii=False, default=str)
+    shown = json.dumps(codec.plain(codec.encode(changed)), ensure_ascii=False, default=str)
     return f"An approver changed these arguments before the call ran: {shown}"

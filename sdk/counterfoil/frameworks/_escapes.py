@@ -8,8 +8,8 @@ from typing import Any, NoReturn
 
 from counterfoil import _decorators
 from counterfoil._errors import MisplacedCall
-from counterfoil._protocol import Raised
-from counterfoil._run.context import Branch, Call, place
+from counterfoil._runtime.context import Branch, Call, place
+from counterfoil.protocol import Raised
 
 _CHECK = "_counterfoil_check"
 

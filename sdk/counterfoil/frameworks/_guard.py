@@ -14,7 +14,7 @@ from counterfoil._arguments import NamedCall
 from counterfoil._definitions import Names, Recorded
 from counterfoil._errors import DefinitionError
 from counterfoil._options import Approval, Duration, Rate, Retry
-from counterfoil._run.context import place
+from counterfoil._runtime.context import place
 from counterfoil._tool import Tool
 from counterfoil._usage import Price
 from counterfoil.frameworks import _escapes, _runs, _turns

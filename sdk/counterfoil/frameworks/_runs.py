@@ -21,9 +21,9 @@ from uuid import UUID, uuid4
 
 from counterfoil import _recorded
 from counterfoil._errors import Suspended
-from counterfoil._run import calls
-from counterfoil._run.context import Branch, inside, place
-from counterfoil._run.loop import running
+from counterfoil._runtime import calls
+from counterfoil._runtime.context import Branch, inside, place
+from counterfoil._runtime.loop import running
 
 PATCH = "counterfoil.guards"
 

@@ -18,8 +18,8 @@ from typing import Any
 
 from counterfoil import _tokens
 from counterfoil._errors import MisplacedCall
-from counterfoil._run.context import Branch, current_branch, inside, place
-from counterfoil._run.loop import running, serving
+from counterfoil._runtime.context import Branch, current_branch, inside, place
+from counterfoil._runtime.loop import running, serving
 from counterfoil._step import Model
 from counterfoil.frameworks import _runs
 

@@ -13,11 +13,11 @@ from typing import Any, cast
 from pydantic import BaseModel, ValidationError
 from pydantic_core import PydanticCustomError
 
-from counterfoil import _codec, _outcomes, _secrets
+from counterfoil import _outcomes, _secrets, codec
 from counterfoil._errors import InvalidInput
-from counterfoil._protocol import NotSent, Prepare, Prepared, Report, Work
-from counterfoil._run.loop import complete
+from counterfoil._runtime.loop import complete
 from counterfoil._tool import Tool
+from counterfoil.protocol import NotSent, Prepare, Prepared, Report, Work
 
 Json = dict[str, Any]
 
@@ -78,11 +78,11 @@ def check_edits(
             return perform(task, work)
         try:
             if model:
-                edited = _edited(model, _codec.decode(work.arguments), _codec.decode(work.changes))
-                work = replace(work, arguments=_codec.encode(edited), changes=None)
+                edited = _edited(model, codec.decode(work.arguments), codec.decode(work.changes))
+                work = replace(work, arguments=codec.encode(edited), changes=None)
             report = perform(task, work)
             if check and isinstance(report, Prepared):
-                complete(check(_codec.decode(report.arguments)))
+                complete(check(codec.decode(report.arguments)))
         except Exception as refusal:
             unfit = InvalidInput(f"{tool.title} cannot take this: {_reason(refusal)}")
             refused = NotSent(_outcomes.raised(unfit), retryable=False)

@@ -12,7 +12,7 @@ from typing import Any, ClassVar, TypeVar, cast
 from pydantic import ValidationError
 
 from counterfoil._errors import DefinitionError, MisplacedCall, ResultNotStored, Suspended
-from counterfoil._run.context import current_branch
+from counterfoil._runtime.context import current_branch
 from counterfoil.frameworks import _escapes, _runs, _shapes, _turns, _validation
 from counterfoil.frameworks._calls import Told, ToolError, succeeded
 from counterfoil.frameworks._extras import needs

@@ -4,7 +4,7 @@ import importlib
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
-from counterfoil._run import loop
+from counterfoil._runtime import loop
 from counterfoil.testing import _crashes
 from counterfoil.testing._views import Unavailable
 
@@ -18,7 +18,7 @@ class Link:
         if loop.running():
             raise Unavailable("A bench runs async agents by itself. Make the test a plain def.")
         try:
-            server = importlib.import_module("console.bench")
+            server = importlib.import_module("console.testing")
         except ModuleNotFoundError as error:
             raise Unavailable(
                 f"counterfoil.testing runs the real engine, and module {error.name} is missing. "

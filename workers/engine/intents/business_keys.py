@@ -4,21 +4,21 @@ from datetime import timedelta
 
 from django.db.models import Q
 
-from counterfoil import _codec
-from counterfoil._protocol import ToolCall
-from ledger import keyfile, reading, recorded, tables, writer
-from ledger.draft import TaskDraft, text
+from counterfoil import codec
+from counterfoil.protocol import ToolCall
+from ledger.format import facts as f
+from ledger.format.state import IntentState
 from ledger.models import Intent
-from ledger.pure import facts as f
-from ledger.pure.state import IntentState
-from workers.engine.work import sight
+from ledger.store import keyfile, reading, row_checks, tables, writer
+from ledger.store.draft import TaskDraft, text
+from workers.engine.work import unseen
 from workers.names import claims, owners
 from workers.names.owners import Owners
 
 
 def keyed_hash(key_space: str, key: str) -> str:
     """Each owner of a tool's name has a key space of its own."""
-    return keyfile.keys().mac("business key", _codec.encode([key_space, key])).hex()
+    return keyfile.keys().mac("business key", codec.encode([key_space, key])).hex()
 
 
 def hash_for(draft: TaskDraft, tool: str, key: str | None) -> str | None:
@@ -103,9 +103,9 @@ def holder(draft: TaskDraft, key: str) -> IntentState | None:
         lasts = lifetime is None or draft.at < first.status_at + timedelta(seconds=lifetime)
         if lasts and not _is_done_again(draft, first):
             return first
-        recorded.require_result(first)
+        row_checks.require_result(first)
         _release(draft, first)
-    recorded.require_key_not_hidden(key)
+    row_checks.require_key_not_hidden(key)
     return None
 
 
@@ -130,7 +130,7 @@ def follow(draft: TaskDraft, call: ToolCall, first: IntentState) -> f.Wait | Non
     wanted = [(first.task, part) for part in (first.arguments, first.result) if part]
     parts = reading.values(wanted, secrets=True)
     arguments = parts.get(first.arguments)
-    if arguments and _codec.canonical(arguments) != _codec.canonical(call.arguments):
+    if arguments and codec.canonical(arguments) != codec.canonical(call.arguments):
         _refuse(draft, call, first, "with other arguments")
     elif first.is_open:
         return f.Wait(kind="key", intent=first.id)
@@ -140,7 +140,7 @@ def follow(draft: TaskDraft, call: ToolCall, first: IntentState) -> f.Wait | Non
         fate = "has been erased" if reading.erased(wanted) else "can no longer be read"
         _refuse(draft, call, first, f"by a call whose record {fate}")
     else:
-        recorded.require_result(first)
+        row_checks.require_result(first)
         same = f.CallDeduplicated(
             address=call.address,
             name=call.name,
@@ -151,7 +151,7 @@ def follow(draft: TaskDraft, call: ToolCall, first: IntentState) -> f.Wait | Non
         draft.learn_secrets(wanted)
         arguments = draft.hide(call.arguments, call.secret)
         draft.add(same, arguments=arguments, result=parts[first.result])
-        sight.rely_on(draft, first)
+        unseen.rely_on(draft, first)
     return None
 
 

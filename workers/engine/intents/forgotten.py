@@ -9,14 +9,14 @@ from datetime import datetime, timedelta
 from typing import Literal
 from uuid import UUID
 
-from approvals.controls import Restore
-from counterfoil._protocol import ToolCall
-from ledger import reading
-from ledger.draft import TaskDraft
+from approvals.policy.controls import Restore
+from counterfoil.protocol import ToolCall
+from ledger.format import facts as f
+from ledger.format.records import replace
+from ledger.format.state import Attempt, IntentState
 from ledger.models import Signal
-from ledger.pure import facts as f
-from ledger.pure.records import replace
-from ledger.pure.state import Attempt, IntentState
+from ledger.store import reading
+from ledger.store.draft import TaskDraft
 from workers.engine.intents import recovery
 
 Risk = Literal["same key", "other key"]

@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import TypeVar
 
-from approvals import requests
-from counterfoil._options import backoff
-from counterfoil._protocol import NotSent, Prepare, Prepared, Raised, ToolCall, Verified, Verify
-from ledger.draft import TaskDraft, text
-from ledger.pure import facts as f
-from ledger.pure.state import IntentState
+from approvals.requests import lifecycle
+from counterfoil.hosting import backoff
+from counterfoil.protocol import NotSent, Prepare, Prepared, Raised, ToolCall, Verified, Verify
+from ledger.format import facts as f
+from ledger.format.state import IntentState
+from ledger.store.draft import TaskDraft, text
 from workers.engine.history import History
 from workers.engine.intents import recovery
 from workers.engine.intents.outcomes import error_part
@@ -116,7 +116,7 @@ def _give_up(draft: TaskDraft, history: History, call: ToolCall, reason: str) ->
     elif intent.edit:
         refuse_edit(draft, intent, reason)
     elif intent.status == "ready":
-        requests.withdraw(draft, intent.id)
+        lifecycle.withdraw(draft, intent.id)
         draft.add(f.IntentFailed(intent=intent.id, why="before"), reason=text(reason))
 
 

@@ -3,17 +3,17 @@
 from collections.abc import Collection
 from uuid import UUID
 
-from counterfoil import _codec
-from counterfoil._protocol import Described, NotSent, Outcome, Raised, Returned
-from ledger import reading
-from ledger.draft import TaskDraft
-from ledger.pure import facts as f
-from ledger.pure.state import Attempt, IntentState
+from counterfoil import codec
+from counterfoil.protocol import Described, NotSent, Outcome, Raised, Returned
+from ledger.format import facts as f
+from ledger.format.state import Attempt, IntentState
+from ledger.store import reading
+from ledger.store.draft import TaskDraft
 from workers.engine.intents import recovery
 
 
 def error_part(error: Raised) -> bytes:
-    return _codec.encode(
+    return codec.encode(
         {"type": error.type, "message": error.message, "traceback": error.traceback}
     )
 
@@ -21,7 +21,7 @@ def error_part(error: Raised) -> bytes:
 def result_part(result: Returned | Described) -> tuple[f.Form, bytes]:
     if isinstance(result, Returned):
         return "value", result.value
-    return "described", _codec.encode(result.description)
+    return "described", codec.encode(result.description)
 
 
 def record(

@@ -3,11 +3,11 @@
 from datetime import datetime, timedelta
 
 from counterfoil import Rate
-from ledger import guards
-from ledger.database import query
-from ledger.draft import TaskDraft
-from ledger.pure import facts as f
-from ledger.pure.state import IntentState
+from ledger.format import facts as f
+from ledger.format.state import IntentState
+from ledger.store import guards
+from ledger.store.database import query
+from ledger.store.draft import TaskDraft
 
 # Starting an attempt changes an intent's status, so no earlier one can have started in the window.
 _NTH_LATEST = """

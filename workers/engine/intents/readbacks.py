@@ -10,15 +10,15 @@ from datetime import datetime
 from typing import Any, cast
 from uuid import UUID
 
-from counterfoil._protocol import Described, Raised, ReadBack, Reading, Returned
-from counterfoil._tool import Tool
-from ledger import reading
-from ledger.database import query
-from ledger.draft import TaskDraft
+from counterfoil.hosting import Tool
+from counterfoil.protocol import Described, Raised, ReadBack, Reading, Returned
+from ledger.format import facts as f
+from ledger.format.events import Damaged
+from ledger.format.state import IntentState
 from ledger.models import Definition
-from ledger.pure import facts as f
-from ledger.pure.events import Damaged
-from ledger.pure.state import IntentState
+from ledger.store import reading
+from ledger.store.database import query
+from ledger.store.draft import TaskDraft
 from workers.engine.intents import outcomes, recovery
 
 DUE = """

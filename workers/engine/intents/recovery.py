@@ -7,13 +7,13 @@ So an open intent always has an attempt in flight, a request pending or a next m
 from datetime import datetime, timedelta
 from uuid import UUID
 
-from approvals import requests
+from approvals.requests import lifecycle
 from counterfoil import Retry
-from counterfoil._options import backoff
-from ledger.draft import TaskDraft
-from ledger.pure import facts as f
-from ledger.pure.records import fields
-from ledger.pure.state import IntentState
+from counterfoil.hosting import backoff
+from ledger.format import facts as f
+from ledger.format.records import fields
+from ledger.format.state import IntentState
+from ledger.store.draft import TaskDraft
 
 READBACKS = Retry(6, delay=1, max_delay=60)
 """How often a readback may fail to answer before a person is asked."""
@@ -28,7 +28,7 @@ def advance(draft: TaskDraft, id: UUID, *, bar: f.Handover | None = None) -> Non
     if successes and all(attempt.idempotent_until for attempt in doubts):
         first = successes[0]
         assert first.witness and intent.result and intent.form
-        requests.withdraw(draft, id)
+        lifecycle.withdraw(draft, id)
         draft.add(
             f.IntentSucceeded(
                 intent=id,
@@ -50,15 +50,15 @@ def _advance_without_effect(draft: TaskDraft, intent: IntentState) -> None:
     if intent.attempts and not intent.attempts[-1].retryable:
         draft.add(f.IntentFailed(intent=intent.id, why="refused", parts=last_error))
     elif not draft.state.wants(intent):
-        requests.withdraw(draft, intent.id)
+        lifecycle.withdraw(draft, intent.id)
         draft.add(f.IntentWithdrawn(intent=intent.id))
     elif len(intent.attempts) >= intent.attempt_limit:
         draft.add(f.IntentFailed(intent=intent.id, why="attempts_spent", parts=last_error))
     elif intent.status == "ready":
         due_at = _after_backoff(draft.at, intent)
         _schedule(draft, intent, f.IntentScheduled(intent=intent.id, next="attempt", due_at=due_at))
-    elif not (intent.edit or requests.live(draft, intent.id)):
-        requests.request(draft, intent)
+    elif not (intent.edit or lifecycle.live(draft, intent.id)):
+        lifecycle.request(draft, intent)
 
 
 def _schedule(draft: TaskDraft, intent: IntentState, plan: f.IntentScheduled) -> None:

@@ -2,14 +2,14 @@
 
 from typing import Literal
 
-from approvals import requests
 from approvals.policy import gates
 from approvals.policy.evaluation import Decision
-from counterfoil import _codec
-from counterfoil._protocol import Prepared, ToolCall
-from ledger.draft import TaskDraft, text
-from ledger.pure import facts as f
-from ledger.pure.state import IntentState
+from approvals.requests import lifecycle
+from counterfoil import codec
+from counterfoil.protocol import Prepared, ToolCall
+from ledger.format import facts as f
+from ledger.format.state import IntentState
+from ledger.store.draft import TaskDraft, text
 from workers.engine.intents import business_keys, hooks, recovery, rulings
 
 
@@ -39,7 +39,7 @@ def rule_again(draft: TaskDraft, intent: IntentState, decision: Decision, argume
     if intent.status == "in_doubt":  # It may have happened, so it can be neither denied nor asked.
         recovery.advance(draft, intent.id, bar="policy")
         return
-    requests.void(draft, intent.id, "policy")
+    lifecycle.void(draft, intent.id, "policy")
     draft.add(f.IntentRuled(intent=intent.id, ruling=decision.ruling, gate=_gate(intent, decision)))
     if refusal := rulings.refusal(decision, intent.tool, arguments):
         draft.add(f.IntentRejected(intent=intent.id, why="policy"), reason=text(refusal))
@@ -50,12 +50,12 @@ def rule_again(draft: TaskDraft, intent: IntentState, decision: Decision, argume
 def world_changed(shown: bytes | None, now: bytes | None) -> bool:
     if shown is None or now is None:
         return shown != now
-    return shown != now and _codec.canonical(shown) != _codec.canonical(now)
+    return shown != now and codec.canonical(shown) != codec.canonical(now)
 
 
 def show_again(draft: TaskDraft, call: ToolCall, intent: IntentState, new: Prepared) -> None:
     """The world is no longer as the approvers saw it."""
-    requests.void(draft, intent.id, "before")
+    lifecycle.void(draft, intent.id, "before")
     _revise(draft, call, intent, new, "before", Decision(intent.ruling, intent.gate), intent.key)
 
 

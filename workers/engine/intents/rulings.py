@@ -3,12 +3,12 @@
 import functools
 from uuid import UUID
 
-from approvals import caps, controls, requests
-from approvals.policy import evaluation, gates
+from approvals.policy import caps, controls, evaluation, gates
 from approvals.policy.evaluation import Decision
-from counterfoil._protocol import ToolCall
-from ledger.draft import TaskDraft
-from ledger.pure import facts as f
+from approvals.requests import lifecycle
+from counterfoil.protocol import ToolCall
+from ledger.format import facts as f
+from ledger.store.draft import TaskDraft
 
 
 def own_gate(call: ToolCall, *, edited: bool) -> f.Gate | None:
@@ -30,7 +30,7 @@ def decide(
 def refusal(decision: Decision, tool: str, *shown: bytes | None) -> str | None:
     """Why the call can neither run nor be put to a person, if that is so."""
     ruling, size = decision.ruling, max(len(part or b"") for part in shown)
-    if decision.gate and size > requests.MAX_ARGUMENT_BYTES:
+    if decision.gate and size > lifecycle.MAX_ARGUMENT_BYTES:
         return (
             f"A person must approve this call of {tool}, but it takes {size:,} bytes to show and "
             "the limit is 1 MiB. Pass a reference to the data."

@@ -7,12 +7,14 @@ from dataclasses import asdict
 from datetime import timedelta
 from uuid import UUID
 
-from approvals import controls, requests, stops
+from approvals.policy import controls
 from approvals.policy.evaluation import Decision
-from counterfoil._protocol import Prepared, Run, ToolCall, Work
-from ledger.draft import TaskDraft, text
-from ledger.pure import facts as f
-from ledger.pure.state import IntentState
+from approvals.requests import lifecycle
+from approvals.stops import emergency
+from counterfoil.protocol import Prepared, Run, ToolCall, Work
+from ledger.format import facts as f
+from ledger.format.state import IntentState
+from ledger.store.draft import TaskDraft, text
 from workers.engine.history import History
 from workers.engine.intents import (
     business_keys,
@@ -24,7 +26,7 @@ from workers.engine.intents import (
     rulings,
 )
 from workers.engine.intents.hooks import Sight
-from workers.engine.work import sight
+from workers.engine.work import unseen
 
 Move = Work | f.Wait | None
 """Code to run, something to wait for, or None to be asked again."""
@@ -45,7 +47,7 @@ def begin(draft: TaskDraft, history: History, call: ToolCall, seen: Sight | None
             return new
         revisions.apply_edit(draft, call, intent, new)
         return None
-    if requests.expire_if_due(draft, id):
+    if lifecycle.expire_if_due(draft, id):
         return None
     if intent.next != "attempt" or (intent.due_at and intent.due_at > draft.at):
         return f.Wait(kind="intent", intent=id)
@@ -61,7 +63,7 @@ def _propose(
     denied = decision.ruling.effect == "deny"
     # A repeat adds nothing to a cap. Any other denial also keeps the first result from the agent.
     may_follow = not denied or decision.ruling.ground == "cap"
-    if may_follow and (twin := sight.find_twin(draft, history, call)):
+    if may_follow and (twin := unseen.find_twin(draft, history, call)):
         return _follow(draft, history, call, twin)
     if may_follow and (found := business_keys.first_call(draft, call, owners)):
         first, doubt = found
@@ -84,7 +86,7 @@ def _propose(
         )
         return None
     _create(draft, history, call, id, decision, new)
-    if decision.gate or stops.holding(draft, call.name):
+    if decision.gate or emergency.holding(draft, call.name):
         recovery.advance(draft, id)
         return f.Wait(kind="intent", intent=id) if decision.gate else None
     intent = draft.state.intents[id]
@@ -96,10 +98,10 @@ def _follow(draft: TaskDraft, history: History, call: ToolCall, twin: IntentStat
     if twin.is_open:
         return f.Wait(kind="key", intent=twin.id)
     if (own := history.call_id(call.address)) in draft.state.intents:
-        requests.withdraw(draft, own)
+        lifecycle.withdraw(draft, own)
         draft.add(f.IntentWithdrawn(intent=own))
     if history.reaches(twin.agent):
-        sight.take_result(draft, call, twin)
+        unseen.take_result(draft, call, twin)
         return None
     return business_keys.exclude(draft, call, twin)
 
@@ -141,7 +143,7 @@ def _create(
 def _dispatch(
     draft: TaskDraft, history: History, call: ToolCall, seen: Sight | None, intent: IntentState
 ) -> Move:
-    if stop := stops.holding(draft, call.name):
+    if stop := emergency.holding(draft, call.name):
         return f.Wait(kind="stop", intent=intent.id, stop=stop)
     if intent.status == "in_doubt":
         # The recorded key must outlast this attempt, and this code must still be sending it.
@@ -149,11 +151,11 @@ def _dispatch(
         if call.idempotent_for is None or not recovery.key_covers(intent, ends_by):
             recovery.advance(draft, intent.id, bar="key_expired")
             return None
-        if requests.has_run_out(draft, intent.id):
+        if lifecycle.has_run_out(draft, intent.id):
             recovery.advance(draft, intent.id, bar="approval_expired")
             return None
     # A fork may have made the same call while this one waited for its approval.
-    elif twin := sight.find_twin(draft, history, call):
+    elif twin := unseen.find_twin(draft, history, call):
         return _follow(draft, history, call, twin)
     arguments = history.part(intent.arguments)
     decision = rulings.decide(draft, call, intent.id, arguments, edited=bool(intent.editors))

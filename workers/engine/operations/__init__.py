@@ -2,15 +2,15 @@
 
 from collections.abc import Callable
 
-from counterfoil._protocol import Operation
-from ledger.draft import TaskDraft, text
+from counterfoil.protocol import Operation
 from ledger.errors import Invalid, Refusal
-from ledger.pure import facts as f
+from ledger.format import facts as f
+from ledger.store.draft import TaskDraft, text
 from workers.engine.history import History
 from workers.engine.operations import (
-    asides,
     children,
     memory,
+    notes,
     people,
     signals,
     time,
@@ -18,7 +18,7 @@ from workers.engine.operations import (
     validated,
 )
 from workers.engine.operations.call import Call
-from workers.engine.work import sight
+from workers.engine.work import unseen
 
 _BY_NAME: dict[str, Callable[[Call], f.Wait | None]] = {
     "sleep": time.sleep,
@@ -27,10 +27,10 @@ _BY_NAME: dict[str, Callable[[Call], f.Wait | None]] = {
     "now": time.now,
     "random": time.random,
     "uuid": time.uuid,
-    "note": asides.note,
-    "patched": asides.patched,
-    "case": asides.case,
-    "lose_sight": lambda call: sight.lose(call.draft, call.history, call.operation),
+    "note": notes.note,
+    "patched": notes.patched,
+    "case": notes.case,
+    "lose_sight": lambda call: unseen.lose(call.draft, call.history, call.operation),
     "validated.set": validated.record,
     "ask": people.ask,
     "wait_for_signal": signals.wait,

@@ -8,13 +8,13 @@ from uuid import UUID
 
 import msgspec
 
-from counterfoil import _codec
-from counterfoil._protocol import Operation
-from ledger.draft import TaskDraft
-from ledger.pure import facts as f
-from ledger.pure import packing
-from ledger.pure.events import Event
-from ledger.pure.state import TaskState
+from counterfoil import codec
+from counterfoil.protocol import Operation
+from ledger.format import facts as f
+from ledger.format import packing
+from ledger.format.events import Event
+from ledger.format.state import TaskState
+from ledger.store.draft import TaskDraft
 from workers.engine.history import History
 
 
@@ -42,11 +42,11 @@ class Call:
         return packing.members(self.operation.arguments)
 
     def argument(self, name: str) -> Any:
-        return _codec.plain(self.stored[name])
+        return codec.plain(self.stored[name])
 
     @cached_property
     def options(self) -> dict[str, Any]:
-        options: dict[str, Any] = _codec.plain(self.operation.options)
+        options: dict[str, Any] = codec.plain(self.operation.options)
         return options
 
     def record(

@@ -3,15 +3,16 @@
 import functools
 from uuid import UUID
 
-from counterfoil import _codec
-from ledger import reading, tables
+from counterfoil import codec
 from ledger.errors import Invalid
+from ledger.format import facts as f
+from ledger.format import packing
 from ledger.models import Task
-from ledger.pure import facts as f
-from ledger.pure import packing
+from ledger.store import reading, tables
 from workers.engine import creation
 from workers.engine.operations.call import Call
-from workers.engine.work import kin, sight
+from workers.engine.work import relatives
+from workers.engine.work import unseen as sight
 
 DEEPEST = 32
 
@@ -23,11 +24,11 @@ def spawn(call: Call) -> None:
             "invalid_input", f"Children may nest {DEEPEST} deep. Use cf.Continue to go on."
         )
     agent = creation.definition(call.argument("agent"), call.history.reaches)
-    creation.check_input(agent, _codec.for_checking(call.stored["input"]))
+    creation.check_input(agent, codec.for_checking(call.stored["input"]))
     hidden = call.draft.hide(call.stored["input"], agent.document["secret"])
     parts = {
         "arguments": packing.joined(call.stored | {"input": hidden}),
-        "result": _codec.encode(str(child)),
+        "result": codec.encode(str(child)),
     }
     call.record(f.ChildStarted, parts, child=child, agent=agent.name)
     create = functools.partial(
@@ -64,7 +65,9 @@ def join(call: Call) -> f.Wait | None:
         all_of_them = len(set(unfinished)) == call.task.children
         return f.Wait(kind="children", task=None if all_of_them else unfinished[-1])
     for id in (id for id in ids if call.task.retries and children[id][0] == "failed"):
-        if (fork := kin.successor(id)) and fork.ended == "completed":  # It did the child's work.
+        if (
+            fork := relatives.successor(id)
+        ) and fork.ended == "completed":  # It did the child's work.
             children[id] = fork.ended, fork.outcome, fork.id
     wanted = [(chain, part) for _, part, chain in children.values() if part]
     stored: dict[str, bytes] = {}
@@ -76,10 +79,10 @@ def join(call: Call) -> f.Wait | None:
         outcome = (
             (outcomes.get(part) or reading.part(chain, part, secrets=True)) if part else b"null"
         )
-        return packing.joined({"status": _codec.encode(status), "outcome": outcome})
+        return packing.joined({"status": codec.encode(status), "outcome": outcome})
 
     result = packing.listed([ending(id) for id in ids])
-    if len(result) > _codec.MAX_BYTES or packing.depth(result) > _codec.MAX_DEPTH:
+    if len(result) > codec.MAX_BYTES or packing.depth(result) > codec.MAX_DEPTH:
         raise Invalid("invalid_input", "Together the results pass a value's limits. Join fewer.")
     call.record(f.ChildrenJoined, {"result": result}, count=len(ids))
     if unseen := [id for id, *_, unseen_since in rows if unseen_since]:

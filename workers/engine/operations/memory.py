@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 from uuid import UUID
 
-from counterfoil import _codec
-from ledger import keyfile, reading, recorded
-from ledger.access import EVERY_AGENT
+from counterfoil import codec
+from ledger.access.actors import EVERY_AGENT
 from ledger.errors import Conflict, Invalid
-from ledger.pure import facts as f
+from ledger.format import facts as f
+from ledger.store import keyfile, reading, row_checks
 from workers.engine.operations.call import Call
 
 
@@ -48,7 +48,7 @@ def set(call: Call) -> None:
 
 def compare_and_set(call: Call) -> None:
     latest = _latest(call)
-    if _codec.canonical(_value(call, latest)) == _codec.canonical(call.stored["expected"]):
+    if codec.canonical(_value(call, latest)) == codec.canonical(call.stored["expected"]):
         _write(call, latest, b"true")
     else:
         _record_read(call, latest, b"false")
@@ -59,7 +59,7 @@ def _latest(call: Call) -> _Latest:
         message = "All agents share the memory, so it takes the service role on every agent."
         raise Invalid("invalid_input", message)
     key = keyfile.keys().mac("memory", call.stored["key"]).hex()
-    row = recorded.latest_memory(key)
+    row = row_checks.latest_memory(key)
     return _Latest(key, row.version, row.task, row.value, row.seq) if row else _Latest(key)
 
 

@@ -1,7 +1,7 @@
 """An agent's side of a question."""
 
 from approvals import questions
-from ledger.pure import facts as f
+from ledger.format import facts as f
 from workers.engine.operations.call import Call
 
 

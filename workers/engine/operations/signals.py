@@ -5,14 +5,15 @@ from datetime import timedelta
 from itertools import islice
 from uuid import UUID, uuid4
 
-from counterfoil import _codec
-from ledger import accounts, tables, writer
-from ledger.draft import Outdated, TaskDraft
+from counterfoil import codec
+from ledger.access import accounts
 from ledger.errors import Conflict, Invalid
+from ledger.format import facts as f
+from ledger.format import packing
+from ledger.format.state import SignalState, TaskState
 from ledger.models import Task
-from ledger.pure import facts as f
-from ledger.pure import packing
-from ledger.pure.state import SignalState, TaskState
+from ledger.store import tables, writer
+from ledger.store.draft import Outdated, TaskDraft
 from workers.engine.operations.call import Call
 
 MOST_UNREAD = 10_000
@@ -26,7 +27,7 @@ def receive(draft: TaskDraft, name: str, value: bytes, receipt: UUID | None = No
 
 
 def check(task: TaskState, value: bytes) -> None:
-    if len(value) > LARGEST or packing.depth(value) > _codec.MAX_DEPTH - 2:
+    if len(value) > LARGEST or packing.depth(value) > codec.MAX_DEPTH - 2:
         message = "A signal may take 1 MiB and nest 98 deep. Send a reference to the data."
         raise Invalid("invalid_signal", message)
     if ending := task.ended or task.unwinding:
@@ -67,7 +68,7 @@ def _take(call: Call, name: str, signals: list[SignalState]) -> None:
     def stored(signal: SignalState) -> bytes:
         about = {"name": name.lstrip("!"), "sender": called[signal.sender], "at": signal.created_at}
         value = call.history.part(signal.value)
-        return packing.joined(packing.members(_codec.encode(about)) | {"value": value})
+        return packing.joined(packing.members(codec.encode(about)) | {"value": value})
 
     result = packing.listed([stored(signal) for signal in signals])
     ids = tuple(signal.id for signal in signals)
@@ -80,12 +81,12 @@ def send(call: Call) -> None:
     if row is None or not call.history.reaches(row.agent):
         raise Invalid("invalid_input", f"There is no task {to} to signal.")
     if first := call.history.messages.twin(call.draft, call.operation):
-        call.record_repeat(first, {"result": _codec.encode(True)})
+        call.record_repeat(first, {"result": codec.encode(True)})
         return
     if delivered := not (row.ended or row.unwinding):
         check(tables.TASKS.of(row), value)
         call.draft.together(functools.partial(_deliver, call.task.id, to, name, value))
-    result = {"result": _codec.encode(delivered)}
+    result = {"result": codec.encode(delivered)}
     call.record(f.SignalSent, result, to=to, signal=name, delivered=delivered)
 
 

@@ -4,8 +4,8 @@ import secrets
 from datetime import timedelta
 from uuid import uuid4
 
-from counterfoil import _codec
-from ledger.pure import facts as f
+from counterfoil import codec
+from ledger.format import facts as f
 from workers.engine.operations.call import Call
 
 
@@ -28,7 +28,7 @@ def timer(call: Call) -> f.Wait | None:
     """
     call.history.replay.check_all_visited("waited on a timer without making this call.")
     if not call.options["seconds"]:
-        call.record(f.TimerFired, {"result": _codec.encode(call.options["ahead_of"])})
+        call.record(f.TimerFired, {"result": codec.encode(call.options["ahead_of"])})
         return None
     if isinstance(started := call.earlier, f.TimerStarted):
         return f.Wait(kind="timer", until=started.until)
@@ -39,16 +39,16 @@ def timer(call: Call) -> f.Wait | None:
 
 def clock(call: Call) -> None:
     """A reading of the event loop's clock, which only the process itself can take."""
-    call.record(f.ValueRecorded, {"result": _codec.encode(call.options["reading"])})
+    call.record(f.ValueRecorded, {"result": codec.encode(call.options["reading"])})
 
 
 def now(call: Call) -> None:
-    call.record(f.ValueRecorded, {"result": _codec.encode(call.draft.at)})
+    call.record(f.ValueRecorded, {"result": codec.encode(call.draft.at)})
 
 
 def random(call: Call) -> None:
-    call.record(f.ValueRecorded, {"result": _codec.encode(secrets.token_hex(16))})
+    call.record(f.ValueRecorded, {"result": codec.encode(secrets.token_hex(16))})
 
 
 def uuid(call: Call) -> None:
-    call.record(f.ValueRecorded, {"result": _codec.encode(uuid4())})
+    call.record(f.ValueRecorded, {"result": codec.encode(uuid4())})

@@ -3,14 +3,14 @@
 import functools
 from uuid import UUID, uuid5
 
-from counterfoil import _codec
-from ledger import authorised
-from ledger.draft import TaskDraft
+from counterfoil import codec
 from ledger.errors import Invalid
+from ledger.format import facts as f
+from ledger.format import packing
 from ledger.models import Agent, Definition
-from ledger.pure import facts as f
-from ledger.pure import packing
-from workers.engine import creation, lanes
+from ledger.store import authorised
+from ledger.store.draft import TaskDraft
+from workers.engine import creation, ordering
 from workers.engine.operations.call import Call
 
 MOST_HOPS = 1000
@@ -36,10 +36,10 @@ def publish(call: Call) -> None:
     parts = {"arguments": packing.joined(call.stored | {"message": hidden})}
     if first := call.history.messages.twin(call.draft, call.operation):
         assert isinstance(first.facts, f.MessagePublished)
-        parts["result"] = _codec.encode(len(first.facts.tasks))
+        parts["result"] = codec.encode(len(first.facts.tasks))
         call.record_repeat(first, parts)
         return
-    parts["result"] = _codec.encode(len(tasks))
+    parts["result"] = codec.encode(len(tasks))
     call.record(f.MessagePublished, parts, topic=topic, tasks=tuple(tasks))
     for id, agent in tasks.items():
         call.draft.together(functools.partial(_deliver, call, id, agent))
@@ -48,11 +48,11 @@ def publish(call: Call) -> None:
 def _deliver(call: Call, id: UUID, agent: Definition) -> None:
     """A message that a subscriber cannot take fails that subscriber's task, not the publisher."""
     publisher, topic, key = call.task, call.argument("topic"), call.argument("key")
-    lane, position = (None, 0) if key is None else lanes.join(agent.name, topic, key)
+    lane, position = (None, 0) if key is None else ordering.join(agent.name, topic, key)
 
     def wait_for_turn(draft: TaskDraft) -> None:
         if position:
-            draft.add(f.TaskSuspended(waits=(lanes.TURN,)))
+            draft.add(f.TaskSuspended(waits=(ordering.TURN,)))
 
     creation.create(
         id,

@@ -6,14 +6,14 @@ It is kept as an aside, so that a replay gets the same value and runs no validat
 from collections.abc import Collection
 from uuid import UUID
 
-from counterfoil import _codec
-from counterfoil._protocol import Request, Return
-from counterfoil._validated import GET
-from ledger import reading
-from ledger.draft import TaskDraft
+from counterfoil import codec
+from counterfoil.hosting import GET
+from counterfoil.protocol import Request, Return
+from ledger.format import facts as f
+from ledger.format import packing
 from ledger.models import Event
-from ledger.pure import facts as f
-from ledger.pure import packing
+from ledger.store import reading
+from ledger.store.draft import TaskDraft
 from workers.engine.history import History
 from workers.engine.operations.call import Call
 from workers.engine.replay import Replay
@@ -25,7 +25,7 @@ def record(call: Call) -> None:
 
 
 def _add(draft: TaskDraft, address: str, values: bytes, about: bytes) -> None:
-    hidden = draft.hide(values, _codec.plain(about)["secret"])
+    hidden = draft.hide(values, codec.plain(about)["secret"])
     draft.add(f.ValueValidated(address=address), values=hidden, about=about)
 
 

@@ -6,18 +6,18 @@ effect, one that the caller or a task in its sight has been answered with is no 
 
 from uuid import UUID
 
-from counterfoil._protocol import Operation
-from ledger import reading
-from ledger.database import lock
-from ledger.draft import Outdated, TaskDraft
+from counterfoil.protocol import Operation
+from ledger.format import facts as f
+from ledger.format.events import Event
+from ledger.format.state import TaskState
 from ledger.models import Event as EventRow
-from ledger.pure import facts as f
-from ledger.pure.events import Event
-from ledger.pure.state import TaskState
-from workers.engine.work import kin
-from workers.engine.work.kin import Kin
-from workers.engine.work.twins import digest
-from workers.engine.work.view import View, suspects
+from ledger.store import reading
+from ledger.store.database import lock
+from ledger.store.draft import Outdated, TaskDraft
+from workers.engine.work import relatives
+from workers.engine.work.duplicates import digest
+from workers.engine.work.relatives import Kin
+from workers.engine.work.visibility import View, suspects
 
 Place = tuple[UUID, int]
 """A task and the number of one of its events."""
@@ -54,7 +54,7 @@ class Messages:
         hidden = [task for task in tasks if view.is_hidden(task, None)]
         if not self._equal(hidden, operation):
             return None
-        work = {task.id: task for task in kin.work_of(caller)} | {caller.id: caller}
+        work = {task.id: task for task in relatives.work_of(caller)} | {caller.id: caller}
         # When this runs for the second time, the call's own event may have been written.
         equal = [
             event
@@ -67,7 +67,7 @@ class Messages:
             if not view.is_hidden(work[_place(event)[0]], event.header.at)
         }
         for task in work.values():
-            if kin.is_fork(task) and not view.is_hidden(task, task.created_at):
+            if relatives.is_fork(task) and not view.is_hidden(task, task.created_at):
                 seen |= _held(task, equal).keys()
         unseen = (e for e in equal if _first(e) == _place(e) and _place(e) not in seen)
         return next((event for event in unseen if _went_outside(event, work)), None)
@@ -107,13 +107,13 @@ def _went_outside(event: Event, work: dict[UUID, TaskState]) -> bool:
 def _held(task: TaskState, equal: list[Event]) -> dict[Place, int]:
     """Which of these a task sent, was answered with or inherited, and at which of its events."""
     held = {_first(event): event.header.seq for event in equal if event.header.task == task.id}
-    if task.origin and task.origin.seq and kin.is_fork(task):
+    if task.origin and task.origin.seq and relatives.is_fork(task):
         inherited_at = {
             event.facts.source_seq: event.header.seq
             for event in reading.events_of(task.id, [f.CallInherited.TYPE])
             if isinstance(event.facts, f.CallInherited)
         }
-        for message, seq in _held(kin.state_of(task.origin.task), equal).items():
+        for message, seq in _held(relatives.state_of(task.origin.task), equal).items():
             if seq < task.origin.seq:
                 # What came before a continuation is inherited at once, with the saved state.
                 held[message] = inherited_at.get(seq, 1)

@@ -10,20 +10,21 @@ from uuid import UUID
 
 from django.db.models import Q
 
-from counterfoil import ChildFailed, ResultNotStored, _codec
-from counterfoil._errors import CHILD_ADDRESS
-from counterfoil._protocol import Raise
-from ledger import cases, reading, writer
-from ledger.database import lock
-from ledger.draft import Outdated, TaskDraft, text
+from counterfoil import ChildFailed, ResultNotStored, codec
+from counterfoil.hosting import CHILD_ADDRESS
+from counterfoil.protocol import Raise
 from ledger.errors import Conflict
+from ledger.format import facts as f
+from ledger.format.state import State, TaskState
 from ledger.models import Event, Intent, Task
-from ledger.pure import facts as f
-from ledger.pure.state import State, TaskState
-from workers.engine import lanes
+from ledger.store import cases, reading, writer
+from ledger.store.database import lock
+from ledger.store.draft import Outdated, TaskDraft, text
+from workers.engine import ordering
 from workers.engine.history import History
 from workers.engine.records import Record
-from workers.engine.work import kin, sight
+from workers.engine.work import relatives
+from workers.engine.work import unseen as sight
 from workers.engine.work.undoing import Scope
 
 
@@ -94,14 +95,14 @@ def _check(state: State) -> None:
     for intent in state.open_intents():
         message = f"Its call of {intent.tool} is {intent.status.replace('_', ' ')}."
         raise Conflict("unsettled", f"{message} Let it end or settle it first.")
-    if fork := kin.latest_fork(task.id):
+    if fork := relatives.latest_fork(task.id):
         raise Conflict(
             "already_retried",
             f"Task {fork.id} is a fork that has already taken this one's work up. Retry that task "
             "if it failed too, or fork from an event of your choice.",
         )
     stopped = Q(ended__in=("cancelled", "killed")) | Q(unwinding__isnull=False)
-    if ancestor := kin.ancestors(task).filter(stopped).first():
+    if ancestor := relatives.ancestors(task).filter(stopped).first():
         message = f"It works for task {ancestor.id}, which was cancelled or killed."
         raise Conflict("task_ended", f"{message} Start a new task instead.")
 
@@ -109,7 +110,7 @@ def _check(state: State) -> None:
 def _undo_again(made: Plan, history: History) -> set[UUID]:
     """What compensation has undone is done again. Returns those effects, and those children."""
     task, records = history.current().task, history.replay.records.values()
-    held = {id: record for record in records if (id := kin.held_by(task, record.facts))}
+    held = {id: record for record in records if (id := relatives.held_by(task, record.facts))}
     family = Scope(task, history.kin).tasks
 
     def child_behind(id: UUID) -> UUID:
@@ -155,7 +156,7 @@ def _failed_children(history: History, addresses: tuple[str, ...]) -> list[UUID]
         r for r in history.replay.records.values() if (r.kind, r.name) == ("operation", "join")
     ]
     if not addresses and task.outcome:  # Format 1 names the child only in the error's message.
-        error = _codec.plain(history.part(task.outcome))
+        error = codec.plain(history.part(task.outcome))
         is_childs = isinstance(error, dict) and error.get("type") == ChildFailed.__name__
         named = error["message"].split()[2:3] if is_childs else []
     found = (child for join in joins for child in sight.joined(history, join))
@@ -164,15 +165,15 @@ def _failed_children(history: History, addresses: tuple[str, ...]) -> list[UUID]
 
 def _carry_on(made: Plan, history: History, id: UUID, redone: set[UUID]) -> None:
     """Join the child again. It goes on, or else a new one takes its place."""
-    task, child = history.current().task, kin.state_of(id)
-    fork = kin.successor(id) if child.ended == "failed" else None
+    task, child = history.current().task, relatives.state_of(id)
+    fork = relatives.successor(id) if child.ended == "failed" else None
     was_stopped = (fork or child).ended in ("cancelled", "killed")
     for record in history.replay.records.values():
         if record.kind != "operation":
             continue
         if record.name == "join" and id in sight.joined(history, record):
             _try_again(made, record, record.order)
-        elif record.name == "spawn" and kin.held_by(task, record.facts) == id:
+        elif record.name == "spawn" and relatives.held_by(task, record.facts) == id:
             inherited = child.parent != task.id and child.ended == "failed"
             if id in redone or inherited or was_stopped:
                 _try_again(made, record, record.began)
@@ -205,7 +206,7 @@ def _retry(draft: TaskDraft, history: History, reason: str, receipt: UUID | None
     # The code has yet to see whatever lost its place, and will see the rest as it did before.
     seen = [r for r in kept.values() if not r.lost_at or r.lost_at >= made.seq]
     unseen = [r for a, r in replay.records.items() if a not in kept and "/undo-" not in a]
-    still_seen = [kin.held_by(task, record.facts) for record in seen]
+    still_seen = [relatives.held_by(task, record.facts) for record in seen]
     sight.mark(draft, history, [r for r in unseen if r.name != "join"], seen=False, but=still_seen)
     sight.mark(draft, history, [record for record in seen if record.lost_at], seen=True)
     for child in made.children:
@@ -222,7 +223,7 @@ def _wait_for_turn(draft: TaskDraft) -> None:
     task = draft.state.task
     others = Task.objects.filter(lane=task.lane, ended=None).exclude(id=task.id)
     if was_busy := others.exists():
-        draft.add(f.TaskSuspended(waits=(lanes.TURN,)))
+        draft.add(f.TaskSuspended(waits=(ordering.TURN,)))
 
     def is_still_so() -> None:
         assert task.lane

@@ -1,12 +1,12 @@
 """Answers a new call from the task's leftovers, or stops it if it looks like one of them."""
 
-from counterfoil._protocol import Request
-from ledger.draft import TaskDraft, text
-from ledger.pure import facts as f
+from counterfoil.protocol import Request
+from ledger.format import facts as f
+from ledger.store.draft import TaskDraft, text
 from workers.engine.history import History
 from workers.engine.records import CallShown, Record, is_timeout
 from workers.engine.replay import Replay
-from workers.engine.work import kin, sight
+from workers.engine.work import relatives, unseen
 
 
 class WouldRepeat(Exception):
@@ -37,7 +37,7 @@ def answer_from_leftovers(draft: TaskDraft, history: History, request: Request) 
     first = replay.leftovers.same_as(request)
     if first and _still_stands(draft, first):
         _reuse(draft, request, first)
-        sight.mark(draft, history, [first], seen=True)
+        unseen.mark(draft, history, [first], seen=True)
         return True
     earlier = None if request.address in replay.let_through else replay.lookalikes.find(request)
     if earlier:
@@ -74,6 +74,6 @@ def _reuse(draft: TaskDraft, request: Request, first: Record) -> None:
 def _still_stands(draft: TaskDraft, first: Record) -> bool:
     """Code that starts a child again after the first one failed wants a new child."""
     if first.lost_at and first.name == "spawn":
-        child = kin.held_by(draft.state.task, first.facts)
-        return child is not None and kin.state_of(child).ended in (None, "completed")
+        child = relatives.held_by(draft.state.task, first.facts)
+        return child is not None and relatives.state_of(child).ended in (None, "completed")
     return True

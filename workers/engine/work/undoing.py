@@ -12,17 +12,17 @@ from uuid import UUID
 
 from django.db.models import Q
 
-from counterfoil import _codec
-from ledger import reading, tables, writer
-from ledger.database import query
-from ledger.draft import Outdated, TaskDraft, text
+from counterfoil import codec
+from ledger.format import facts as f
+from ledger.format.state import IntentState, TaskState
 from ledger.models import Intent, Task
 from ledger.models.record import MENTIONED, MENTIONING
-from ledger.pure import facts as f
-from ledger.pure.state import IntentState, TaskState
+from ledger.store import reading, tables, writer
+from ledger.store.database import query
+from ledger.store.draft import Outdated, TaskDraft, text
 from workers.engine.history import History
-from workers.engine.work import kin
-from workers.engine.work.kin import Kin
+from workers.engine.work import relatives
+from workers.engine.work.relatives import Kin
 from workers.names import owners
 
 T = TypeVar("T")
@@ -44,13 +44,13 @@ class Scope:
     def __init__(self, task: TaskState, known: Kin) -> None:
         self._task, self._kin = task, known
         self._inherited = known.inherited(task).ids
-        tops = [task, *kin.states(Task.objects.filter(id__in=self._inherited))]
-        self.tasks = {t.id: t for t in (*tops, *kin.states(kin.descendants(tops)))}
+        tops = [task, *relatives.states(Task.objects.filter(id__in=self._inherited))]
+        self.tasks = {t.id: t for t in (*tops, *relatives.states(relatives.descendants(tops)))}
 
     def effects(self) -> list[IntentState]:
         """Those that have not been undone, the latest last."""
         events = (reading.event(*row) for row in query(_GIVEN, {"tasks": list(self.tasks)}))
-        given = {kin.held_by(self._task, event.facts) for event in events}
+        given = {relatives.held_by(self._task, event.facts) for event in events}
         held = Q(task__in=self.tasks) | Q(id__in=self._inherited | given - {None})
         rows = Intent.objects.filter(held & _NOT_UNDONE).order_by("status_at", "seq")
         return list(map(tables.INTENTS.of, rows))
@@ -77,10 +77,10 @@ class Scope:
         return None
 
     def who_relies_on(self, effect: IntentState) -> UUID | None:
-        owner = self.tasks.get(effect.task) or kin.state_of(effect.task)
+        owner = self.tasks.get(effect.task) or relatives.state_of(effect.task)
         names = {"task": str(effect.task), "intent": str(effect.id).encode()}
         followers = [id for (id,) in query(_FOLLOWERS, names)]
-        holders = [owner, *kin.states(Task.objects.filter(id__in=followers))]
+        holders = [owner, *relatives.states(Task.objects.filter(id__in=followers))]
         # A fork relies on what it inherited, and on all that the children it inherited did.
         held = {effect.id, *(id for holder in holders for id in (*holder.lineage, holder.id))}
         forks = [task for holder in holders for task in self._forks_near(holder)]
@@ -95,13 +95,15 @@ class Scope:
     def _parent_outside(self, task: TaskState) -> TaskState | None:
         if task.id == self._task.id or self._task.id in task.lineage:
             return None
-        return kin.state_of(next(id for id in reversed(task.lineage) if id not in self.tasks))
+        return relatives.state_of(next(id for id in reversed(task.lineage) if id not in self.tasks))
 
     def _forks_near(self, task: TaskState) -> list[TaskState]:
         """The forks of the task and of its ancestors, and the forks of those."""
         found: list[TaskState] = []
         sources = [*task.lineage, task.id]
-        while forks := kin.states(Task.objects.filter(source__in=sources, origin__kind="fork")):
+        while forks := relatives.states(
+            Task.objects.filter(source__in=sources, origin__kind="fork")
+        ):
             found += forks
             sources = [fork.id for fork in forks]
         return found
@@ -111,7 +113,7 @@ class Scope:
         lines = list(self._lines())
         if len(lines) > _MOST_LISTED:
             lines[_MOST_LISTED:] = [f"And {len(lines) - _MOST_LISTED:,} more."]
-        return _codec.encode(lines) if lines else None
+        return codec.encode(lines) if lines else None
 
     def _lines(self) -> Iterator[str]:
         plain: Counter[str] = Counter()
@@ -125,7 +127,7 @@ class Scope:
             calls = "1 call" if count == 1 else f"{count:,} calls"
             yield f"{calls} of {tool} stayed, since that tool has no compensation."
         children = self.tasks.keys() - {self._task.id}
-        for fork in kin.states(Task.objects.filter(source__in=children, origin__kind="fork")):
+        for fork in relatives.states(Task.objects.filter(source__in=children, origin__kind="fork")):
             if fork.ended != "cancelled":
                 yield f"Task {fork.id}, a fork of its child, was left alone with all that it did."
         started = Task.objects.filter(source__in=self.tasks, origin__kind="topic")
@@ -135,13 +137,13 @@ class Scope:
 
 def _still_counts(task: TaskState) -> bool:
     """Whether its work is going on or done. A failed task counts, since it can be retried."""
-    for one in (task, *kin.states(kin.ancestors(task))):
+    for one in (task, *relatives.states(relatives.ancestors(task))):
         if one.unwinding or one.ended in ("cancelled", "killed"):
             return False
         if one.ended == "failed" and one.cause:
             return False  # It was wound up, and so gave its effects up.
         if one.ended == "failed" and not one.parent:
-            return kin.latest_fork(one.id) is None
+            return relatives.latest_fork(one.id) is None
     return True
 
 

@@ -1,0 +1,159 @@
+"""The policy, the emergency stops and any open restore, folded from the system chain itself."""
+
+import contextlib
+import functools
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from datetime import datetime
+from uuid import UUID
+
+from django.db import transaction
+
+from approvals.policy import parsing
+from approvals.policy.rules import Policy
+from counterfoil import codec
+from ledger.apps import connected
+from ledger.errors import Refusal
+from ledger.format import facts as f
+from ledger.format.events import SYSTEM, Damaged, Event
+from ledger.store import guards, reading, writer
+from ledger.store.draft import Draft
+
+_KINDS = (f.PolicyApplied, f.StopEngaged, f.StopLifted, f.RestoreNoticed, f.RestoreClosed)
+_TYPES = [kind.TYPE for kind in _KINDS]
+
+
+@dataclass(frozen=True)
+class Stop:
+    id: UUID
+    agent: str | None
+    tool: str | None
+    rule: str | None
+    by: str
+    at: datetime
+    reason: str
+    """A part of the system chain."""
+    diverged: bool = False
+
+    def covers(self, agent: str, tool: str) -> bool:
+        return self.agent in (None, agent) and self.tool in (None, tool)
+
+
+@dataclass(frozen=True)
+class Restore:
+    """The database may have forgotten what was done between `since` and `until`."""
+
+    sign: f.RestoreSign
+    since: datetime
+    until: datetime
+    noticed_at: datetime
+
+
+@dataclass(frozen=True)
+class Controls:
+    versions: tuple[Event, ...]
+    """Each `policy.applied`, oldest first."""
+    stops: Mapping[UUID, Stop]
+    lifted_at: Mapping[str, datetime]
+    """For each tool, when a stop on it was last lifted."""
+    restore: Restore | None = None
+
+    @property
+    def version(self) -> int:
+        return len(self.versions)
+
+    @functools.cached_property
+    def policy(self) -> Policy:
+        return parsing.parse(self.source(self.version))
+
+    def source(self, version: int) -> str:
+        if version == 0:
+            return ""
+        part = self.versions[version - 1].facts.parts["source"]
+        return str(codec.decode(reading.part(SYSTEM, part)))
+
+    def stop_for(self, agent: str, tool: str) -> Stop | None:
+        return next((stop for stop in self.stops.values() if stop.covers(agent, tool)), None)
+
+
+def current() -> Controls:
+    return _after(guards.read(guards.CONTROLS))
+
+
+def check() -> Controls:
+    """Like `current`, but it raises `Damaged` for the policy's text too."""
+    found = current()
+    try:
+        found.policy  # noqa: B018
+    except Refusal:
+        raise Damaged(SYSTEM, None, "part", "the policy in force cannot be read") from None
+    return found
+
+
+def stop_ids() -> list[UUID] | None:
+    """The stops in force, or None if they cannot be read.
+
+    This is for SQL, where `stop <> ALL(NULL)` is never true, so no stop is taken to have ended.
+    `approvals.stops.integrity` raises the alarm.
+    """
+    try:
+        return list(current().stops)
+    except Damaged:
+        return None
+
+
+def for_decision(draft: Draft) -> Controls:
+    """The draft will commit only if these are still in force."""
+    return _after(guards.rely_on_controls(draft))
+
+
+@contextlib.contextmanager
+def changing() -> Iterator[Controls]:
+    """One change at a time, each on the controls that it saw."""
+    with transaction.atomic():
+        writer.lock_system_chain()
+        yield current()
+
+
+def record(actor: str, facts: f.Facts, **parts: bytes | None) -> None:
+    """Call once, inside `changing`."""
+    writer.record(actor, facts, **parts)
+    guards.change_controls()
+
+
+@functools.lru_cache(maxsize=2)
+def _after(changes: int) -> Controls:
+    events = reading.system_events(_TYPES)
+    if len(events) < changes:
+        raise Damaged(SYSTEM, None, "missing", "a change to the policy or a stop is missing")
+    if len(events) > guards.read(guards.CONTROLS):
+        raise Damaged(SYSTEM, None, "table", "its count of changes to the policy was set back")
+    stops: dict[UUID, Stop] = {}
+    lifted_at: dict[str, datetime] = {}
+    restore = None
+    for event in events[:changes]:
+        header, facts = event.header, event.facts
+        if isinstance(facts, f.StopEngaged):
+            scope = (facts.agent, facts.tool, facts.rule)
+            stop = Stop(
+                facts.stop, *scope, header.actor, header.at, facts.parts["reason"], facts.diverged
+            )
+            stops[stop.id] = stop
+        elif isinstance(facts, f.StopLifted) and (tool := stops.pop(facts.stop).tool):
+            lifted_at[tool] = header.at
+        elif isinstance(facts, f.RestoreNoticed):
+            since = restore.since if restore else facts.since
+            restore = Restore(facts.sign, since, facts.until, header.at)
+        elif isinstance(facts, f.RestoreClosed):
+            restore = None
+    versions = (event for event in events[:changes] if isinstance(event.facts, f.PolicyApplied))
+    return Controls(tuple(versions), stops, lifted_at, restore)
+
+
+def _forget(**_: object) -> None:
+    """A new connection may be to a restored database, where the same count means other changes."""
+    _after.cache_clear()
+    guards.forget()
+
+
+connected.connect(_forget)

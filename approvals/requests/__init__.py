@@ -1,0 +1,1 @@
+"""Requests for approval, from opening one to the vote that decides it."""

@@ -1,0 +1,36 @@
+"""Which requests wait for whom, as queries."""
+
+from datetime import datetime
+
+from django.db.models import F, Func, JSONField, Q, QuerySet
+
+from ledger.access.actors import Actor, May, among
+from ledger.models import Approval
+from ledger.store import clock
+
+_OPEN_STAGE = Func(
+    "stages",
+    F("stage") - 1,
+    template="(%(expressions)s)",
+    arg_joiner=" -> ",
+    output_field=JSONField(),
+)
+
+
+def pending(now: datetime) -> QuerySet[Approval]:
+    rows = Approval.objects.filter(status="pending").exclude(expires_at__lte=now)
+    return rows.alias(open_stage=_OPEN_STAGE)
+
+
+def addressed_to(actor: Actor) -> Q:
+    """`votes.check_voter` apart from the role, as a condition on `pending`."""
+    asked = Q(open_stage__groups=[])
+    if groups := sorted(actor.groups):
+        asked |= Q(open_stage__groups__has_any_keys=groups)
+        asked |= Q(escalated=True, open_stage__escalate_to__has_any_keys=groups)
+    return asked & ~Q(votes__contains=[{"actor": actor.id}]) & ~Q(barred__contains=[actor.id])
+
+
+def inbox(actor: Actor) -> QuerySet[Approval]:
+    """The requests that this actor can approve now."""
+    return pending(clock.now()).filter(among(actor.agents(May.APPROVE)), addressed_to(actor))

@@ -1,0 +1,177 @@
+"""Approving, rejecting and editing. Each counts only for the exact action whose digest it names."""
+
+import contextlib
+from collections.abc import Callable, Iterator
+from typing import Literal
+from uuid import UUID
+
+from approvals.requests import lifecycle
+from ledger.access.actors import Actor, May
+from ledger.errors import Conflict, Forbidden, Invalid, Refusal
+from ledger.format import facts as f
+from ledger.format.events import Damaged, action_digest
+from ledger.format.state import ApprovalState, TaskState
+from ledger.models import Approval
+from ledger.store import reading, row_checks, writer
+from ledger.store.draft import TaskDraft, text
+
+Kind = Literal["approve", "reject", "request_changes", "edit"]
+
+
+def approve(actor: Actor, approval: UUID, digest: str, reason: str = "") -> None:
+    def vote(draft: TaskDraft, request: ApprovalState) -> None:
+        _check_shown(request)
+        _cast(draft, actor, request, reason, approve=True)
+        intent, stage = request.intent, request.stage
+        if not draft.state.approvals[approval].stage_is_met:
+            return
+        if stage < len(request.stages):
+            draft.add(f.ApprovalAdvanced(intent=intent, approval=approval, stage=stage + 1))
+        else:
+            draft.add(f.ApprovalGranted(intent=intent, approval=approval))
+
+    decide(actor, approval, digest, "approve", vote)
+
+
+def reject(actor: Actor, approval: UUID, digest: str, reason: str) -> None:
+    def vote(draft: TaskDraft, request: ApprovalState) -> None:
+        if not reason.strip():
+            raise Invalid("reason_required", "Say why you reject it. The agent gets your reason.")
+        parts = _cast(draft, actor, request, reason, approve=False)
+        draft.add(f.ApprovalRejected(intent=request.intent, approval=request.id))
+        draft.add(f.IntentRejected(intent=request.intent, why="vote", parts=parts))
+
+    decide(actor, approval, digest, "reject", vote)
+
+
+def request_changes(actor: Actor, approval: UUID, digest: str, reason: str) -> None:
+    """Send the call back. The agent gets the comment, and may propose another."""
+
+    def vote(draft: TaskDraft, request: ApprovalState) -> None:
+        if not reason.strip():
+            raise Invalid("reason_required", "Say what should change. The agent gets your comment.")
+        parts = _cast(draft, actor, request, reason, approve=False, changes=True)
+        draft.add(f.ApprovalReturned(intent=request.intent, approval=request.id))
+        draft.add(f.IntentRejected(intent=request.intent, why="changes", parts=parts))
+
+    decide(actor, approval, digest, "request_changes", vote)
+
+
+def check_voter(actor: Actor, task: TaskState, approval: ApprovalState, *, approve: bool) -> None:
+    """Refuse someone who has no say in this request just now."""
+    _check_asked(actor, approval)
+    if not approve or actor.id not in approval.barred:
+        return
+    if actor.id not in task.requesters:
+        raise Forbidden("own_edit", "You edited this call, so someone else must approve it.")
+    hows = {task.on_behalf_of: "This task runs for you", task.starter: "You started this task"}
+    how = hows.get(actor.id, "You asked for the work that this task came of")
+    raise Forbidden("own_task", f"{how}, so someone else must approve its calls.")
+
+
+def may_approve(actor: Actor, approval: ApprovalState) -> bool:
+    try:
+        _check_asked(actor, approval)
+    except Refusal:
+        return False
+    return actor.id not in approval.barred
+
+
+def _check_asked(actor: Actor, approval: ApprovalState) -> None:
+    actor.require(May.APPROVE, approval.agent)
+    if any(vote.actor == actor.id for vote in approval.votes):
+        raise Conflict("already_voted", "You have already decided. Each person counts once.")
+    if approval.audience and actor.groups.isdisjoint(approval.audience):
+        groups = " or ".join(approval.audience)
+        raise Forbidden("not_asked", f"This request is waiting for someone in {groups}.")
+
+
+def decide(
+    actor: Actor,
+    id: UUID,
+    digest: str,
+    kind: Kind,
+    act: Callable[[TaskDraft, ApprovalState], None],
+) -> None:
+    """Let `act` add its events, if the request is open to this person and to this digest."""
+
+    def checked(draft: TaskDraft) -> None:
+        approval = draft.state.approvals[id]
+        _check_open(draft, approval, digest)
+        row_checks.require_request(approval, draft.after.seq)
+        if lifecycle.escalate_if_due(draft, approval.intent):
+            approval = draft.state.approvals[id]
+        check_voter(actor, draft.state.task, approval, approve=kind == "approve")
+        act(draft, approval)
+
+    row = admit(actor, id, kind)
+    with _recording_refusal(actor, id, kind):
+        writer.append(writer.FromTables(row.task, row.intent), actor.id, checked)
+
+
+def admit(actor: Actor, id: UUID, kind: Kind) -> Approval:
+    """The request, for someone who has come to decide it and holds the role to."""
+    with _recording_refusal(actor, id, kind):
+        row = actor.get(Approval, id)
+        actor.require(May.APPROVE, row.agent)
+    return row
+
+
+@contextlib.contextmanager
+def _recording_refusal(actor: Actor, id: UUID, kind: Kind) -> Iterator[None]:
+    try:
+        yield
+    except Refusal as refusal:
+        # A form that is merely incomplete is no decision, and nor is one about nothing.
+        if not isinstance(refusal, Invalid) and Approval.objects.filter(id=id).exists():
+            refused = f.DecisionRefused(approval=id, decision=kind, code=refusal.code)
+            writer.record(actor.id, refused)
+        raise
+
+
+def _cast(
+    draft: TaskDraft,
+    actor: Actor,
+    request: ApprovalState,
+    reason: str,
+    *,
+    approve: bool,
+    changes: bool = False,
+) -> dict[str, str]:
+    vote = f.VoteCast(
+        intent=request.intent,
+        approval=request.id,
+        approve=approve,
+        changes=changes,
+        stage=request.stage,
+        group=next((group for group in request.audience if group in actor.groups), None),
+    )
+    return draft.add(vote, reason=text(reason.strip())).facts.parts
+
+
+def _check_open(draft: TaskDraft, approval: ApprovalState, digest: str) -> None:
+    if approval.status == "void":
+        raise Conflict(
+            "superseded",
+            "This request is void: the call, the state that it showed or the policy has changed. "
+            "Nothing was changed. Look at the task for the request that replaces it.",
+        )
+    overdue = approval.expires_at is not None and approval.expires_at <= draft.at
+    if approval.status != "pending" or overdue:
+        status = "expired" if approval.status == "pending" else approval.status
+        raise Conflict("already_decided", f"This request is already {status}. Nothing was changed.")
+    if digest.strip().lower() != approval.digest:
+        raise Conflict(
+            "stale_digest",
+            "That digest is not this request's, so your decision may be about another action. "
+            "Load the request again and decide on what it shows.",
+        )
+
+
+def _check_shown(request: ApprovalState) -> None:
+    """Pages show what the query table points to. Make sure that is what the digest covers."""
+    shown = (request.revision, request.tool, request.arguments, request.before)
+    if action_digest(request.intent, *shown) != request.digest:
+        raise Damaged(request.task, None, "table", "its request does not match its digest")
+    for commitment in filter(None, (request.arguments, request.before)):
+        reading.part(request.task, commitment)

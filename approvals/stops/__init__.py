@@ -1,0 +1,1 @@
+"""What stops tools from being sent: an emergency stop, an integrity alarm or a restore."""

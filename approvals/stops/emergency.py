@@ -1,0 +1,128 @@
+"""The emergency stop. While one covers a call, no attempt at it starts. All else goes on."""
+
+from datetime import datetime, timedelta
+from uuid import UUID, uuid4
+
+from approvals.policy import controls
+from approvals.policy.controls import Controls, Stop
+from approvals.policy.parsing import likely
+from approvals.policy.rules import Rule, any_matches
+from approvals.stops import integrity
+from ledger.access.actors import EVERY_AGENT, Actor, May
+from ledger.errors import Conflict, Invalid, not_found
+from ledger.format import facts as f
+from ledger.models import Definition
+from ledger.store import clock
+from ledger.store.database import query
+from ledger.store.draft import TaskDraft, text
+
+# A call counts once, however many of its attempts ended in doubt. A kill or a restore also leaves
+# doubt, but says nothing about the health of the target.
+_DOUBTS = """
+SELECT count(DISTINCT id) FROM ledger_intent, jsonb_array_elements(attempts) attempt
+ WHERE tool = %(tool)s AND (status_at >= %(since)s OR status = 'in_doubt')
+   AND (attempt->>'doubted_at')::timestamptz >= %(since)s
+   AND attempt->>'cause' NOT IN ('killed', 'restore')
+"""
+
+
+def visible(actor: Actor) -> list[Stop]:
+    """The stops in force that touch an agent which this actor may see."""
+    stops = controls.current().stops.values()
+    sees_any = bool(actor.agents(May.SEE))
+    return [s for s in stops if (actor.may(May.SEE, s.agent) if s.agent else sees_any)]
+
+
+def engage(actor: Actor, reason: str, agent: str | None = None, tool: str | None = None) -> UUID:
+    """Stop one agent, one tool, one agent's use of one tool, or everything. Safe to repeat."""
+    actor.require(May.STOP, agent or EVERY_AGENT)
+    if not reason.strip():
+        raise Invalid("reason_required", "Say why, so that whoever lifts the stop can tell when.")
+    for kind, name in (("agent", agent), ("tool", tool)):
+        _check_name(actor, kind, name)
+    with controls.changing() as now:
+        same = (
+            stop.id
+            for stop in now.stops.values()
+            if (stop.agent, stop.tool) == (agent, tool) and not stop.diverged
+        )
+        if (id := next(same, None)) is None:
+            engaged = f.StopEngaged(stop=(id := uuid4()), agent=agent, tool=tool)
+            controls.record(actor.id, engaged, reason=text(reason.strip()))
+    return id
+
+
+def lift(actor: Actor, stop: UUID, reason: str = "") -> controls.Stop:
+    with controls.changing():
+        found = next((known for known in visible(actor) if known.id == stop), None)
+        if found is None:
+            if actor.agents(May.STOP):
+                raise Conflict(
+                    "not_in_force", "That stop is not in force. It may just have been lifted."
+                )
+            raise not_found("stop", stop)
+        actor.require(May.STOP, found.agent or EVERY_AGENT)
+        if found.diverged:
+            message = "This stop ends with its integrity alarm, which is on the Audit page."
+            raise Conflict("log_diverged", message)
+        controls.record(actor.id, f.StopLifted(stop=stop), reason=text(reason.strip()))
+    return found
+
+
+def _check_name(actor: Actor, kind: str, name: str | None) -> None:
+    """A stop on a misspelt name would stop nothing, while someone believed that it had."""
+    known = set(Definition.objects.filter(kind=kind).values_list("name", flat=True))
+    if name is not None and name not in known:
+        hint = likely(name, known if actor.may(May.SEE) else ())
+        raise Invalid(
+            f"unknown_{kind}", f"There is no {kind} {name[:100]!r}{hint} Nothing stopped."
+        )
+
+
+def holding(draft: TaskDraft, tool: str) -> UUID | None:
+    """The stop that keeps this task from starting an attempt with this tool, if one does."""
+    integrity.check(draft.actor)
+    now = controls.for_decision(draft)
+    if trip_if_due(draft.actor, now, tool):
+        now = controls.current()
+    stop = now.stop_for(draft.state.task.agent, tool)
+    return stop.id if stop else None
+
+
+def trip_if_due(actor: str, known: Controls, tool: str) -> bool:
+    """Stop the tool if a rule says that too many of its calls have been in doubt."""
+    if not _tripped_rule(known, tool):
+        return False
+    with controls.changing() as now:
+        if not (rule := _tripped_rule(now, tool)):
+            return False
+        assert rule.trip
+        reason = (
+            f"Rule {rule.name}: {rule.trip.in_doubt} calls of {tool} ended in doubt within "
+            f"{timedelta(seconds=round(rule.trip.window))}."
+        )
+        engaged = f.StopEngaged(stop=uuid4(), agent=None, tool=tool, rule=rule.name)
+        controls.record(actor, engaged, reason=text(reason))
+    return True
+
+
+def trip_all_due(actor: str) -> None:
+    now = controls.current()
+    if any(rule.trip for rule in now.policy.rule):
+        for tool in set(Definition.objects.filter(kind="tool").values_list("name", flat=True)):
+            trip_if_due(actor, now, tool)
+
+
+def _tripped_rule(now: Controls, tool: str) -> Rule | None:
+    rules = [rule for rule in now.policy.rule if rule.trip and any_matches(rule.tool, tool)]
+    if any((stop.agent, stop.tool) == (None, tool) for stop in now.stops.values()):
+        return None
+    return next((rule for rule in rules if _is_tripped(rule, tool, now.lifted_at.get(tool))), None)
+
+
+def _is_tripped(rule: Rule, tool: str, lifted_at: datetime | None) -> bool:
+    """Whoever lifted the last stop had seen the doubts before it, so those no longer count."""
+    assert rule.trip
+    since = clock.now() - timedelta(seconds=rule.trip.window)
+    [(doubts,)] = query(_DOUBTS, {"tool": tool, "since": max(since, lifted_at or since)})
+    return bool(doubts >= rule.trip.in_doubt)

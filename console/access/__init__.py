@@ -1,0 +1,1 @@
+"""Signing in, accounts, groups, roles and tokens: pages, routes and sentences."""

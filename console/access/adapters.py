@@ -1,0 +1,163 @@
+"""Where allauth meets the ledger: every sign-in passes here, and is recorded before it counts."""
+
+import logging
+from datetime import timedelta
+from typing import Any
+
+from allauth.account.adapter import DefaultAccountAdapter
+from allauth.account.internal.flows.login import get_authentication_records
+from allauth.core.internal import ratelimit
+from allauth.mfa.adapter import DefaultMFAAdapter, get_adapter
+from allauth.mfa.base.forms import AuthenticateForm
+from allauth.mfa.base.internal.flows import check_rate_limit
+from django.conf import settings
+from django.core.exceptions import ImproperlyConfigured, PermissionDenied, ValidationError
+from django.http import HttpRequest, HttpResponse
+
+from console.http.pages import errors
+from ledger.access.accounts import directory, genuine, passwords, totp, vault
+from ledger.format import facts as f
+from ledger.models import Account
+from ledger.store import system_chain, writer
+from ledger.store.draft import text
+
+log = logging.getLogger(__name__)
+
+ANONYMOUS = "anonymous"
+_ALTERED = errors.Problem(
+    403,
+    "This account cannot sign in",
+    "Its row in the database is not what the ledger records.",
+    "Ask an admin to run: counterfoil verify",
+)
+_WORTH_RECORDING = {"throttled": "1/5m/key", "other": "30/5m/key"}
+
+
+def record_failure(request: HttpRequest, account: Account | None, why: f.SignInFault) -> None:
+    """Anyone can fail to sign in, so only so many failures of a kind reach the ledger."""
+    id = account.id if account else None
+    if ratelimit.consume(
+        request,
+        app="counterfoil",
+        action="throttled" if why == "throttled" else "other",
+        config=_WORTH_RECORDING,
+        key=f"{why} {id}",
+        limit_get=True,
+    ):
+        writer.record(ANONYMOUS, f.SignInFailed(account=id, why=why), address=_address(request))
+
+
+def _address(request: HttpRequest) -> bytes | None:
+    return text(AccountAdapter(request).get_client_ip(request))
+
+
+class AccountAdapter(DefaultAccountAdapter):  # type: ignore[misc]
+    error_messages = DefaultAccountAdapter.error_messages | {
+        "username_password_mismatch": "That name and password do not match an account.",
+        "too_many_login_attempts": "There were too many wrong tries. Wait five minutes.",
+    }
+
+    def is_open_for_signup(self, request: HttpRequest) -> bool:
+        return False
+
+    def get_password_change_redirect_url(self, request: HttpRequest) -> str:
+        return "/"
+
+    def set_password(self, user: Account, password: str) -> None:
+        passwords.change(user, password)
+
+    def get_client_ip(self, request: HttpRequest) -> str:
+        try:
+            return str(super().get_client_ip(request))
+        except (ImproperlyConfigured, PermissionDenied):  # It did not come through the proxies.
+            return str(request.META.get("REMOTE_ADDR", ""))
+
+    def _get_login_attempts_cache_key(self, request: HttpRequest, **credentials: Any) -> str:
+        """allauth's has the Host header in it, which whoever is guessing could vary."""
+        name = credentials.get("username", "")
+        account = directory.named(name)
+        return account.actor_id if account else Account.normalize_username(name).upper()
+
+    def pre_authenticate(self, request: HttpRequest, **credentials: Any) -> None:
+        try:
+            super().pre_authenticate(request, **credentials)
+        except ValidationError:
+            record_failure(request, directory.named(credentials.get("username", "")), "throttled")
+            raise
+
+    def authenticate(self, request: HttpRequest, **credentials: Any) -> Account | None:
+        account: Account | None = super().authenticate(request, **credentials)
+        if account is None or not account.is_active:
+            return account
+        if not genuine.may_sign_in(account, system_chain.current()):
+            log.warning("Account %s was altered in the database. Run: counterfoil verify", account)
+            record_failure(request, account, "password")
+            return None
+        passwords.strengthen(account, credentials["password"])
+        return account
+
+    def pre_login(self, request: HttpRequest, user: Account, **options: Any) -> HttpResponse | None:
+        refusal: HttpResponse | None = super().pre_login(request, user, **options)
+        if refusal is None and not genuine.may_sign_in(user, system_chain.current()):
+            return errors.respond(request, _ALTERED)
+        return refusal
+
+    def authentication_failed(self, request: HttpRequest, **credentials: Any) -> None:
+        record_failure(request, directory.named(credentials.get("username", "")), "password")
+
+    def respond_user_inactive(self, request: HttpRequest, user: Account) -> HttpResponse:
+        record_failure(request, user, "deactivated")
+        message = "An admin has deactivated it, and only an admin can bring it back."
+        return errors.respond(request, errors.Problem(403, "This account is deactivated", message))
+
+    def login(self, request: HttpRequest, user: Account) -> None:
+        steps = get_authentication_records(request, user)
+        facts = f.SignInSucceeded(
+            account=user.id,
+            method=[step["method"] for step in steps if step["method"] != "mfa"][-1],
+            second_factor=steps[-1].get("type"),
+        )
+        writer.record(user.actor_id, facts, address=_address(request))
+        super().login(request, user)
+        if user.identity:
+            request.session.set_expiry(timedelta(seconds=settings.OIDC_SESSION_SECONDS))
+
+
+class TotpAdapter(DefaultMFAAdapter):  # type: ignore[misc]
+    error_messages = DefaultMFAAdapter.error_messages | {
+        "incorrect_code": "That code is wrong, or has been used. Try the app's next one."
+    }
+
+    def is_mfa_enabled(self, user: Account, types: Any = None) -> bool:
+        return totp.is_enabled(user)
+
+    def get_totp_label(self, user: Account) -> str:
+        return user.username
+
+    def encrypt(self, text: str) -> str:
+        return vault.seal(text)
+
+    def decrypt(self, encrypted_text: str) -> str:
+        return vault.unseal(encrypted_text)
+
+
+class CodeForm(AuthenticateForm):  # type: ignore[misc]
+    """A code from the app, or a recovery code. Each works once, and guesses are throttled."""
+
+    def __init__(self, request: HttpRequest, account: Account) -> None:
+        super().__init__(request.POST if request.method == "POST" else None, user=account)
+        self.fields["code"].widget.attrs |= {"autofocus": True, "inputmode": "numeric"}
+        self._request = request
+
+    def clean_code(self) -> str:
+        try:
+            uncount = check_rate_limit(self.user)
+            self.authenticator = totp.accept(self.user, self.cleaned_data["code"])
+            if self.authenticator is None:
+                raise get_adapter().validation_error("incorrect_code")
+            uncount()
+            return str(self.cleaned_data["code"])
+        except ValidationError as error:
+            wrong = error.code == "incorrect_code"
+            record_failure(self._request, self.user, "code" if wrong else "throttled")
+            raise

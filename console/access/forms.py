@@ -1,0 +1,98 @@
+"""What the access pages share: several forms on one page, and secrets that are shown once."""
+
+from collections.abc import Callable, Mapping
+from uuid import UUID
+
+from django.http import HttpRequest, HttpResponse
+
+from console.http.pages.visit import Context, Done, Visit
+from ledger.access import accounts
+from ledger.access.accounts import tokens, vault
+from ledger.access.accounts.grants import Holder
+from ledger.errors import Invalid
+from ledger.models import Account, Agent
+from ledger.models.catalog import ROLES
+
+Acts = Mapping[str, Callable[[], str | Done]]
+"""By the form's `action`. One that returns only a message stays on the page."""
+
+_SECRET = "shown_once"
+
+
+def respond(
+    visit: Visit, template: str, acts: Acts, context: Callable[[], Context]
+) -> HttpResponse:
+    def act() -> Done:
+        if visit.field("action") not in acts:
+            raise Invalid("unknown_action", "That form is not one of this page's. Load it again.")
+        done = acts[visit.field("action")]()
+        return done if isinstance(done, Done) else Done(done, visit.request.path)
+
+    return visit.submit(act) or visit.show(template, context() | _take_secret(visit.request))
+
+
+def show_once(request: HttpRequest, kind: str, secret: str) -> None:
+    """It waits, encrypted, for the page that follows the redirect."""
+    request.session[_SECRET] = [kind, vault.seal(secret)]
+
+
+def _take_secret(request: HttpRequest) -> Context:
+    if request.method != "GET" or _SECRET not in request.session:
+        return {}
+    kind, sealed = request.session.pop(_SECRET)
+    return {"secret": {kind: vault.unseal(sealed)}}
+
+
+def lifetimes(account: Account) -> Context:
+    """What a token's form offers, in days, and which of them it starts with."""
+    if account.identity:
+        return {"lifetimes": ("7", "30", "90", "365"), "lifetime": str(tokens.PROVIDER_DAYS)}
+    return {"lifetimes": ("7", "30", "90", "365", "never"), "lifetime": "90"}
+
+
+def choices() -> Context:
+    """For an admin's pages."""
+    published = Agent.objects.exclude(definition=None).order_by("name")
+    return {"roles": ROLES, "agents": list(published.values_list("name", flat=True))}
+
+
+def grant_acts(visit: Visit, holder: Holder) -> Acts:
+    asked = accounts.Grant(visit.field("role"), visit.field("agent").strip() or None)
+
+    def grant() -> str:
+        accounts.grant(visit.actor, holder, asked.role, asked.agent)
+        return f"{holder} is now {asked}."
+
+    def revoke() -> str:
+        accounts.revoke(visit.actor, holder, asked.role, asked.agent)
+        return f"{holder} is no longer granted {asked}."
+
+    return {"grant": grant, "revoke": revoke}
+
+
+def token_acts(visit: Visit, issue: Callable[[str, int | None], str]) -> Acts:
+    def add() -> str:
+        show_once(visit.request, "token", issue(visit.field("label"), _days(visit.field("days"))))
+        return "The token is made."
+
+    return {"add_token": add, **revocation(visit)}
+
+
+def revocation(visit: Visit) -> Acts:
+    def revoke() -> str:
+        try:
+            id = UUID(visit.field("token"))
+        except ValueError:
+            raise Invalid("invalid_field", "That is no token's id. Load the page again.") from None
+        accounts.revoke_token(visit.actor, id)
+        return "The token is revoked."
+
+    return {"revoke_token": revoke}
+
+
+def _days(text: str) -> int | None:
+    if text == "never":
+        return None
+    if not text.isdecimal() or len(text) > 9:
+        raise Invalid("invalid_expiry", "Choose when the token expires.")
+    return int(text)

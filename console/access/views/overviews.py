@@ -1,0 +1,56 @@
+"""Two views across all accounts: their tokens, and their roles at any time."""
+
+import contextlib
+from datetime import datetime
+from typing import TypeVar
+
+from django.core.paginator import InvalidPage, Page, Paginator
+from django.db.models import Q
+from django.http import HttpResponse
+
+from console.access import forms
+from console.http.pages import listing
+from console.http.pages.visit import Context, Visit, page
+from ledger.access.accounts import holdings, tokens
+from ledger.access.actors import May
+from ledger.errors import Invalid
+from ledger.store import clock
+
+T = TypeVar("T")
+
+
+@page(form=True)
+def every_token(visit: Visit) -> HttpResponse:
+    visit.actor.require(May.ADMINISTER)
+
+    def context() -> Context:
+        asked = listing.parameters(visit.request, "page")
+        live = tokens.visible(visit.actor).filter(revoked_at=None)
+        live = live.filter(Q(expires_at=None) | Q(expires_at__gt=clock.now()))
+        return {"tokens": _page(Paginator(live, listing.PAGE), asked)}
+
+    return forms.respond(visit, "access/tokens.html", forms.revocation(visit), context)
+
+
+@page()
+def roles(visit: Visit) -> HttpResponse:
+    visit.actor.require(May.SEE_ROLES)
+    asked = listing.parameters(visit.request, "at", "page")
+    moment = _moment(asked["at"]) if "at" in asked else None
+    held = Paginator(holdings.at(visit.actor, moment), 4 * listing.PAGE)
+    return visit.show("access/roles.html", {"rows": _page(held, asked), "asked": asked})
+
+
+def _moment(text: str) -> datetime:
+    with contextlib.suppress(ValueError):
+        return datetime.fromisoformat(text.removesuffix(" UTC"))
+    message = f"{text[:60]!r} is not a time. Write it as 2026-03-31 17:00, which is read as UTC."
+    raise Invalid("invalid_parameter", message)
+
+
+def _page(pages: "Paginator[T]", asked: dict[str, str]) -> "Page[T]":
+    try:
+        return pages.page(asked.get("page", 1))
+    except InvalidPage:
+        message = "That is no page of this list. Start from its first page."
+        raise Invalid("invalid_cursor", message) from None

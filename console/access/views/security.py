@@ -1,0 +1,91 @@
+"""Anyone's own password, email address, authenticator app and tokens."""
+
+import functools
+
+from allauth.mfa.adapter import get_adapter
+from allauth.mfa.totp.internal.auth import generate_totp_secret
+from django.contrib.auth import update_session_auth_hash
+from django.http import HttpResponse
+from django.shortcuts import redirect
+from django.urls import reverse
+from django.utils.safestring import mark_safe
+
+from console.access import forms
+from console.access.adapters import CodeForm
+from console.http.pages.visit import Context, Done, Visit, page
+from ledger.access import accounts
+from ledger.access.accounts import tokens, totp, vault
+from ledger.errors import Invalid
+from ledger.models import Account
+
+_PENDING = "pending_totp"
+
+
+def _own(visit: Visit) -> Account:
+    assert isinstance(visit.request.user, Account)
+    return visit.request.user
+
+
+@page(form=True)
+def overview(visit: Visit) -> HttpResponse:
+    account = _own(visit)
+
+    def email() -> str:
+        accounts.set_email(visit.actor, account, visit.field("email"))
+        return "Your email address is saved."
+
+    def renew_codes() -> str:
+        _check_code(visit)
+        forms.show_once(visit.request, "codes", "\n".join(totp.renew_codes(account)))
+        return "Your old recovery codes no longer work."
+
+    def disable_totp() -> str:
+        _check_code(visit)
+        totp.disable(account)
+        return "Your authenticator app is removed."
+
+    def context() -> Context:
+        return {
+            "account": account,
+            "tokens": tokens.visible(visit.actor).filter(account=account),
+            **forms.lifetimes(account),
+            "has_totp": totp.is_enabled(account),
+            "codes_left": totp.codes_left(account),
+        }
+
+    acts: forms.Acts = {
+        **{act.__name__: act for act in (email, renew_codes, disable_totp)},
+        **forms.token_acts(visit, functools.partial(tokens.add_own_token, visit.actor)),
+    }
+    return forms.respond(visit, "access/security.html", acts, context)
+
+
+def _check_code(visit: Visit) -> None:
+    form = CodeForm(visit.request, _own(visit))
+    if not form.is_valid():
+        raise Invalid("wrong_code", " ".join(form.errors["code"]))
+
+
+@page(form=True)
+def totp_setup(visit: Visit) -> HttpResponse:
+    account, session = _own(visit), visit.request.session
+    if totp.is_enabled(account):
+        return redirect("account_security")
+    secret = vault.unseal(session.setdefault(_PENDING, vault.seal(generate_totp_secret())))
+
+    def enable() -> Done:
+        codes = totp.enable(account, secret, visit.field("code"))
+        del session[_PENDING]
+        update_session_auth_hash(visit.request, account)
+        forms.show_once(visit.request, "codes", "\n".join(codes))
+        return Done("Two-step sign-in is on.", reverse("account_security"))
+
+    adapter = get_adapter()
+    drawing = adapter.build_totp_svg(adapter.build_totp_url(account, secret))
+    context = {
+        "qr": mark_safe(drawing[drawing.index("<svg") :]),  # Inline, as the CSP allows no data:.
+        "key": " ".join(secret[at : at + 4] for at in range(0, len(secret), 4)),
+        "required": totp.is_required(),
+        "frame": {},  # Nothing of the console shows before the gate, not even a count.
+    }
+    return visit.submit(enable) or visit.show("mfa/setup.html", context)

@@ -1,0 +1,1 @@
+"""Requests for approval and the votes on them: pages, routes and sentences."""

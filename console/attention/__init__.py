@@ -1,0 +1,1 @@
+"""The Attention page, which lists whatever needs a person, and its routes."""

@@ -1,0 +1,36 @@
+"""Requests and questions that wait for someone who has no account."""
+
+from collections.abc import Iterable
+from uuid import UUID
+
+from approvals import questions
+from approvals.requests import votes
+from console.http.pages.visit import Visit
+from ledger.models import Approval, Question
+from ledger.store import tables
+from workers.attention.items import Item
+from workers.attention.sources import Kind
+
+
+def among(visit: Visit, found: Iterable[Item]) -> list[str]:
+    """Their subjects."""
+    subjects = []
+    for item in found:
+        if item.section != "others":
+            continue
+        if isinstance(item.row, Approval):
+            request = tables.APPROVALS.of(item.row)
+            able = (votes.may_approve(person, request) for person in visit.people)
+        elif isinstance(item.row, Question):
+            question = tables.QUESTIONS.of(item.row)
+            able = (questions.is_asked(person, question) for person in visit.people)
+        else:
+            continue
+        if not any(able):
+            subjects.append(item.subject)
+    return subjects
+
+
+def includes(visit: Visit, kind: Kind, id: UUID) -> bool:
+    item = visit.board.find(kind, str(id))
+    return bool(item and among(visit, [item]))

@@ -1,0 +1,1 @@
+"""Routes for the log, its proofs and checks, search and exports."""

@@ -1,0 +1,1 @@
+"""Tool calls and the verdicts on those in doubt: pages, routes and sentences."""

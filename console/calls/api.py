@@ -1,0 +1,231 @@
+"""Calls of tools, and verdicts on those in doubt."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Annotated, Any, Literal
+from uuid import UUID
+
+from django.http import HttpRequest
+from pydantic import Field
+
+from console.calls import rulings
+from console.http.api import lists
+from console.http.api.answers import Outcome, Output
+from console.http.api.inputs import Body, RequiredReason, Words
+from console.http.api.lists import Page
+from console.http.api.payloads import LARGEST_LISTED, Omitted, fields
+from counterfoil.codec import MAX_BYTES
+from ledger import models
+from ledger.access.actors import Actor
+from ledger.errors import Invalid
+from ledger.format import facts as f
+from ledger.format.state import IntentStatus
+from ledger.viewing.timeline import Payloads
+from workers import actions
+from workers.actions import settling
+from workers.search import similar_calls
+
+
+class Attempt(Output):
+    number: int
+    state: Literal["in_flight", "in_doubt", "succeeded", "absent"]
+    witness: f.Witness | None
+    """Whose word `succeeded` or `absent` rests on."""
+    cause: f.Cause | None
+    """Why it was in doubt."""
+    worker: str
+    started_at: datetime
+    deadline: datetime
+    stopped_at: datetime | None
+    """When its sender was known to have stopped. One in doubt without this may still land."""
+
+
+class Intent(Output):
+    id: UUID
+    """Also the key that the tool was given for its target, `current_call().key`."""
+    task: UUID
+    agent: str
+    tool: str
+    arguments: Any
+    """What is sent."""
+    requested: Any
+    """What the agent asked for, if a person has edited it since."""
+    edit: Any
+    """Changes that no worker has made into a revision yet."""
+    editors: list[str]
+    revision: int
+    digest: str
+    summary: Any
+    """The line that the tool's `describe` hook gave."""
+    explanation: Any
+    """The agent's own note. Nothing has verified it."""
+    before: Any
+    """The state that the tool's `before` hook saw."""
+    ruling: rulings.Ruling
+    gate: rulings.Gate | None
+    status: IntentStatus
+    attempt: int
+    """The number of the latest attempt, or 0. A verdict must repeat it."""
+    attempts: list[Attempt]
+    approval: UUID | None
+    next: f.Next | None
+    """What will move it on."""
+    due_at: datetime | None
+    why: f.Handover | None
+    """Why it was left to a person."""
+    conflict: f.ConflictKind | None
+    verification: Literal["owed", "passed", "failed"] | None
+    compensation: Literal["possible", "started", "done", "failed"] | None
+    finding: Any
+    """Why its verification or its compensation failed."""
+    flagged: bool
+    """It has a conflict or a failed check that nobody has acknowledged."""
+    result: Any
+    form: f.Form | None
+    """`result` is the tool's `value`, JSON `typed` by a person, or only `described` in text."""
+    error: Any
+    created_at: datetime
+    status_at: datetime
+    omitted: Omitted
+
+
+class IntentFilters(lists.CallFilters):
+    status: IntentStatus | None = None
+    flagged: bool | None = None
+    tool: str | None = Field(None, pattern=r"^\w[\w.-]{0,99}$")
+
+
+class Resolution(Body):
+    attempt: int = Field(ge=1, le=2**31 - 1)
+    """The intent's `attempt` when you looked at it."""
+    verdict: f.Verdict
+    result: Any = None
+    """Only with `happened`: what the tool would have returned."""
+    reason: Words = Field(min_length=1)
+    """What you checked."""
+
+
+class ChosenCall(Body):
+    id: Annotated[UUID, Field(strict=False)]
+    attempt: int | None = Field(None, ge=1, le=2**31 - 1)
+    """The intent's `attempt` when you looked at it. A verdict needs it, and a preview gives it."""
+    result: Any = None
+    """Only with `happened`."""
+
+
+class BulkReconciliation(Body):
+    action: settling.Action
+    """`check` runs each readback now. The others are verdicts."""
+    intents: list[ChosenCall] = Field(min_length=1, max_length=settling.MOST)
+    reason: Words = ""
+    """What you checked. A verdict needs it."""
+    preview: bool = False
+    """Change nothing, and only say which would be refused. Results are not looked at."""
+
+
+class Reconciled(Outcome):
+    intent: UUID
+    attempt: int | None
+    """Its latest attempt before this request."""
+    could_still_land: bool
+    """An attempt in doubt may yet show at the target, so finding nothing there is no proof."""
+
+
+class ReconciledCalls(Output):
+    results: list[Reconciled]
+
+
+class SimilarCall(Output):
+    intent: Intent
+    same_arguments: bool | None
+    """Null if they are withheld or too large to compare."""
+
+
+def list_intents(request: HttpRequest, actor: Actor, query: IntentFilters) -> Page[Intent]:
+    """List calls of tools, newest first"""
+    matching = lists.matching(actor, models.Intent, query)
+    if query.flagged is not None:
+        matching = matching.filter(flagged=query.flagged)
+    if query.tool is not None:
+        matching = matching.filter(tool=query.tool)
+    rows, next = lists.page(request, matching, query)
+    return Page[Intent](results=_present(actor, rows, LARGEST_LISTED), next=next)
+
+
+def get_intent(actor: Actor, id: UUID) -> Intent:
+    """Get a call of a tool, with all of its arguments and its outcome"""
+    return _present(actor, [actor.get(models.Intent, id)], MAX_BYTES)[0]
+
+
+def resolve_intent(actor: Actor, id: UUID, body: Resolution) -> Intent:
+    """Settle a call that is in doubt
+
+    `happened` gives the agent `result`, `retry` runs the call again, and `fail` raises an error in
+    the agent. A call that needed approval needs a fresh one to run again.
+    """
+    _check_result(body.result, body.verdict)
+    actions.resolve(actor, id, body.attempt, body.verdict, body.reason, body.result)
+    return get_intent(actor, id)
+
+
+def acknowledge_intent(actor: Actor, id: UUID, body: RequiredReason) -> Intent:
+    """Close a call's conflict or failed check"""
+    actions.acknowledge(actor, id, body.reason)
+    return get_intent(actor, id)
+
+
+def check_intent(actor: Actor, id: UUID) -> Intent:
+    """Have a call in doubt checked again now
+
+    A worker runs the tool's readback. If that proves the call absent, it is sent again.
+    """
+    actions.check_again(actor, id)
+    return get_intent(actor, id)
+
+
+def reconcile_intents(actor: Actor, body: BulkReconciliation) -> ReconciledCalls:
+    """Check or settle many calls in doubt
+
+    Each has an event and a result of its own, and one that is refused stops no other.
+    """
+    for chosen in body.intents:
+        _check_result(chosen.result, body.action)
+    calls = [settling.Call(**dict(chosen)) for chosen in body.intents]
+    if body.preview:
+        outcomes = settling.preview(actor, body.action, calls)
+    else:
+        outcomes = settling.apply(actor, body.action, calls, body.reason)
+    return ReconciledCalls(results=[Reconciled.model_validate(outcome) for outcome in outcomes])
+
+
+def list_similar_intents(actor: Actor, id: UUID) -> Page[SimilarCall]:
+    """List the calls of the same tool that are nearest in time"""
+    found = similar_calls.calls(actor, actor.get(models.Intent, id))
+    shown = _present(actor, [other.row for other in found], LARGEST_LISTED)
+    pairs = zip(shown, found, strict=True)
+    results = [SimilarCall(intent=i, same_arguments=other.same_arguments) for i, other in pairs]
+    return Page[SimilarCall](results=results, next=None)
+
+
+def _check_result(result: object, verdict: str) -> None:
+    if result is not None and verdict != "happened":
+        raise Invalid(
+            "invalid_field",
+            f'The field "result" goes only with the verdict happened, not with {verdict}. '
+            "Leave it out, or change the verdict.",
+        )
+
+
+def _present(actor: Actor, rows: Sequence[models.Intent], largest: int) -> list[Intent]:
+    wanted = [(row.task, part) for row in rows for part in _parts(row).values()]
+    payloads = Payloads(actor, wanted, largest)
+    return [
+        Intent.of(row, attempt=len(row.attempts), **fields(payloads, row.task, **_parts(row)))
+        for row in rows
+    ]
+
+
+def _parts(row: models.Intent) -> dict[str, str | None]:
+    names = ("arguments", "edit", "summary", "explanation", "before", "finding", "result", "error")
+    requested = None if row.requested == row.arguments else row.requested
+    return {name: getattr(row, name) for name in names} | {"requested": requested}

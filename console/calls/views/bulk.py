@@ -1,0 +1,98 @@
+"""Many calls at once: a preview that names each attempt, and then a result for each call."""
+
+from dataclasses import replace
+from typing import cast, get_args
+from uuid import UUID
+
+from django.http import HttpResponse, HttpResponseRedirect
+from django.urls import reverse
+
+from console.calls.views import results
+from console.http.pages import listing, values
+from console.http.pages.visit import Context, Visit, page
+from ledger.errors import Invalid
+from ledger.models import Intent
+from workers.actions import reconciling, settling
+from workers.actions.settling import Action, Call, Outcome
+
+
+@page(form=True)
+def settle(visit: Visit) -> HttpResponse:
+    if visit.request.method != "POST":
+        return HttpResponseRedirect(reverse("intents"))
+    action = cast(Action, listing.one_of("action", visit.field("action"), get_args(Action)))
+    calls, more = _chosen(visit)
+    planned = settling.preview(visit.actor, action, calls)
+    shapes = results.shapes_of(outcome.row for outcome in planned if outcome.row)
+    done: list[Outcome] = []
+
+    def apply() -> None:
+        # A confirmation names its calls. With "all", it would settle some that nobody was shown.
+        if not visit.field("confirm") or visit.field("all"):
+            return
+        given = calls
+        if action == "happened":
+            given = [_with_result(visit, c, o, shapes) for c, o in zip(calls, planned, strict=True)]
+        done.extend(settling.apply(visit.actor, action, given, visit.field("reason")))
+
+    visit.submit(apply)
+    outcomes = done or planned
+    values.add_previews(visit.actor, [outcome.row for outcome in outcomes if outcome.row])
+    lines = [_line(visit, c, o, shapes) for c, o in zip(calls, outcomes, strict=True)]
+    able = [outcome for outcome in outcomes if not outcome.code]
+    context = {
+        "action": action,
+        "lines": lines,
+        "is_done": bool(done),
+        "able": len(able),
+        "refused": len(outcomes) - len(able),
+        "at_risk": sum(outcome.could_still_land for outcome in able),
+        "more": more,
+    }
+    return visit.show("intents/bulk.html", context)
+
+
+def _chosen(visit: Visit) -> tuple[list[Call], bool]:
+    """Those that were ticked, or else all that the list's filters match, and whether more do."""
+    if not visit.field("all"):
+        ticked = dict.fromkeys(visit.request.POST.getlist("call"))
+        if not ticked:
+            raise Invalid("nothing_chosen", "No call was chosen. Go back and tick at least one.")
+        return list(map(_call, ticked)), False
+    filters = {name: visit.field(name) for name in ("agent", "tool") if visit.field(name)}
+    if not all(word.isprintable() for word in filters.values()):
+        raise Invalid("invalid_parameter", "That is not the name of an agent or a tool.")
+    rows = visit.actor.visible(Intent).filter(status="in_doubt", **filters)
+    found = list(rows.order_by("created_at", "id")[: settling.MOST + 1])
+    if not found:
+        raise Invalid("nothing_chosen", "None of those calls is in doubt any more.")
+    calls = [Call(row.id, len(row.attempts)) for row in found[: settling.MOST]]
+    return calls, len(found) > settling.MOST
+
+
+def _call(ticked: str) -> Call:
+    id, _, attempt = ticked.partition(" ")
+    try:
+        return Call(UUID(id), int(attempt))
+    except ValueError:
+        raise Invalid("invalid_field", "The form names no call. Choose them again.") from None
+
+
+def _with_result(visit: Visit, call: Call, plan: Outcome, shapes: dict[str, str | None]) -> Call:
+    if plan.code or plan.row is None:
+        return call
+    try:
+        result = results.read(shapes[plan.row.version], visit.field(f"result {call.id}"))
+        reconciling.check_result(plan.row.version, plan.row.tool, result)
+    except Invalid as refusal:
+        raise Invalid(refusal.code, f"Call {str(call.id)[:8]}: {refusal}") from None
+    return replace(call, result=result)
+
+
+def _line(visit: Visit, call: Call, outcome: Outcome, shapes: dict[str, str | None]) -> Context:
+    return {
+        "call": call,
+        "outcome": outcome,
+        "shape": outcome.row and shapes.get(outcome.row.version),
+        "typed": visit.field(f"result {call.id}"),
+    }

@@ -1,0 +1,1 @@
+"""What each command does. `console.cli.main` has their flags, and has loaded Django by now."""

@@ -1,0 +1,78 @@
+"""Commands on accounts. Each prints only its link or token on standard output."""
+
+import sys
+
+from console import startup
+from console.http import address
+from ledger.access import accounts
+from ledger.access.accounts import grants, totp
+from ledger.access.accounts import groups as teams
+from ledger.access.actors import COMMAND_LINE
+from ledger.models import Account, Agent
+
+
+def add(name: str, roles: list[str], agents: list[str], email: str, groups: list[str]) -> None:
+    with startup.ledger():
+        _print_link(accounts.add(COMMAND_LINE, name, roles, agents, email=email, groups=groups))
+        _note_unpublished(agents)
+
+
+def link(name: str) -> None:
+    with startup.ledger():
+        _print_link(accounts.find(name))
+
+
+def grant(name: str, roles: list[str], agents: list[str]) -> None:
+    with startup.ledger():
+        grants.grant_each(COMMAND_LINE, account := accounts.find(name), roles, agents)
+        _say_grants(account)
+        _note_unpublished(agents)
+
+
+def deactivate(name: str) -> None:
+    with startup.ledger():
+        accounts.deactivate(COMMAND_LINE, account := accounts.find(name))
+        _say(f"{account} is deactivated, and its tokens are revoked.")
+
+
+def reactivate(name: str) -> None:
+    with startup.ledger():
+        accounts.reactivate(COMMAND_LINE, account := accounts.find(name))
+        _say(f"{account} is active again.")
+
+
+def reset_totp(name: str) -> None:
+    with startup.ledger():
+        totp.reset(COMMAND_LINE, account := accounts.find(name))
+        _say(f"{account} is signed out, and has no authenticator app now.")
+
+
+def add_group(name: str, roles: list[str], agents: list[str]) -> None:
+    with startup.ledger():
+        _say_grants(teams.add(COMMAND_LINE, name, roles, agents))
+        _note_unpublished(agents)
+
+
+def token(name: str, label: str, days: int | None) -> None:
+    with startup.ledger():
+        print(accounts.add_token(COMMAND_LINE, accounts.find(name), label, days))
+
+
+def _print_link(account: Account) -> None:
+    path = accounts.password_link(COMMAND_LINE, account)
+    _say(f"This link sets the password of {account}. It works once, for 3 days.")
+    print(address.base_url() + path)
+
+
+def _say_grants(holder: grants.Holder) -> None:
+    _say(f"{holder} is {', '.join(map(str, accounts.grants_of(holder)))}.")
+
+
+def _note_unpublished(agents: list[str]) -> None:
+    """A role may be granted ahead of its agent, so a misspelt name cannot be refused."""
+    for agent in Agent.objects.filter(name__in=agents, definition=None):
+        _say(f"No worker has published an agent {agent.name} yet. Check its spelling.")
+
+
+def _say(words: str) -> None:
+    print(words, file=sys.stderr)

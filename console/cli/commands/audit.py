@@ -1,0 +1,122 @@
+"""Commands that check and prove the live ledger, and change its keys."""
+
+import contextlib
+import sys
+from collections.abc import Iterator
+
+import ledger.verify
+from approvals.stops import integrity, restores
+from console import startup
+from console.cli.commands import progress
+from ledger.access.actors import COMMAND_LINE
+from ledger.errors import StartupError
+from ledger.sealing import proofs, rotation, sealer, tree
+from ledger.store import keyfile
+from ledger.verify import rebuilding
+from workers.actions import restoring
+from workers.health import rollups
+from workers.search import task_search
+
+
+@contextlib.contextmanager
+def session() -> Iterator[None]:
+    with startup.ledger():
+        try:
+            yield
+        except OSError as error:
+            raise StartupError(
+                f"{error.filename or 'A file'} cannot be used: {error.strerror}."
+            ) from None
+
+
+def verify(**for_a_bundle: object) -> int:
+    if any(for_a_bundle.values()):
+        raise StartupError("Those options are for a bundle. Name one, or leave them out.")
+    with session(), progress.shown("Checking") as show:
+        found = ledger.verify.verify(show)
+    progress.print_findings(found)
+    if found.count:
+        print(f"The ledger is NOT intact. Findings: {found.count:,}. Tasks: {found.tasks:,}.")
+        return 1
+    print(f"The ledger is intact. Tasks: {found.tasks:,}. Events: {found.events:,}.")
+    return 0
+
+
+def rebuild() -> int:
+    with session(), progress.shown("Comparing") as show:
+        done = rebuilding.rebuild(COMMAND_LINE, show)
+        rollups.rebuild(COMMAND_LINE)
+    progress.print_findings(done.left)
+    print(f"Chains whose rows were restored from their events: {done.repaired:,}.")
+    if done.left.count:
+        print(f"Chains whose events are damaged, which needs a backup: {done.left.count:,}.")
+    return int(done.left.count > 0)
+
+
+def key(every: bool) -> None:
+    with session():
+        print(*(tree.keys() if every else [list(tree.keys())[-1]]), sep="\n")
+
+
+def checkpoint() -> None:
+    with session():
+        integrity.check(COMMAND_LINE.id)
+        _print_exactly(sealer.seal(COMMAND_LINE.id).note)
+
+
+def inclusion(task: str, seq: int) -> None:
+    with session():
+        chain = task_search.task_id(COMMAND_LINE, task)
+        _print_exactly(proofs.inclusion(COMMAND_LINE, chain, seq).text)
+
+
+def consistency(old_size: int, size: int | None) -> None:
+    with session():
+        _print_exactly(proofs.consistency(old_size, size))
+
+
+def rotate_signing() -> None:
+    with session():
+        integrity.check(COMMAND_LINE.id)
+        print(rotation.rotate_signing(COMMAND_LINE))
+    _remind("This key signs from now on, and the one before it endorses it.")
+
+
+def rotate_encryption(prepare: bool) -> None:
+    with session():
+        if prepare:
+            _remind(
+                f"Key {rotation.prepare_encryption(COMMAND_LINE)} is ready, and not yet in use."
+            )
+        else:
+            _remind(f"Key {rotation.rotate_encryption(COMMAND_LINE)} encrypts from now on.")
+
+
+def accept_restore(reason: str, force: bool) -> None:
+    with session():
+        done = restoring.accept(COMMAND_LINE, reason, force=force)
+    known = done.last_known.size if done.last_known else 0
+    old = f"The old had {known:,}." if known > done.kept else "How many were lost is not known."
+    print(f"A new log has begun with the backup's {done.kept:,} sealed events. {old}")
+    print(
+        f"Tasks paused for review: {done.paused:,}. Approvals to be given again: {done.voided:,}."
+    )
+    for task in done.unreadable:
+        print(f"Task {task} cannot be read, so it was not paused. Run: counterfoil rebuild")
+    _remind("Tools may run again. Before you resume a task, check what it did after the backup.")
+    print(restores.ADVICE)
+
+
+def close_restore(reason: str) -> None:
+    with session():
+        integrity.check(COMMAND_LINE.id)  # No other part may have run since the restore.
+        restores.close(COMMAND_LINE, reason)
+    print("The restore is closed. Calls that are already in doubt must still be settled.")
+
+
+def _remind(news: str) -> None:
+    print(f"{news} Back up {keyfile.path()}, and copy it to any other machine.", file=sys.stderr)
+
+
+def _print_exactly(note: str) -> None:
+    sys.stdout.buffer.write(note.encode())  # A signed note is UTF-8, whatever the locale.

@@ -1,0 +1,124 @@
+"""Checks a bundle on an auditor's own machine. It loads no settings, and needs no database."""
+
+import contextlib
+import hashlib
+from pathlib import Path
+
+from console.cli.commands import progress
+from counterfoil.codec.escapes import reveal
+from ledger.errors import StartupError
+from ledger.format.bundle import archive, layout, verifier
+from ledger.format.bundle.report import Report
+from ledger.format.events import Damaged
+from ledger.format.tlog.notes import Unproven, VerifierKey
+
+_LONGEST = 1 << 20
+_EXCEPTIONS_SHOWN = 50
+_UNCHECKED = (
+    "Its report is the exporter's own. To write one from the evidence, add --report FOLDER."
+)
+
+
+def verify(
+    bundle: str,
+    keys: list[str],
+    kept: str | None,
+    proof: str | None,
+    report: str | None,
+    max_gib: int | None,
+) -> int:
+    trusted = _keys(keys)
+    if proof and not kept:
+        raise StartupError("--proof leads from an earlier checkpoint. Name that with --checkpoint.")
+    earlier = verifier.Earlier(_read(kept), _read(proof) if proof else None) if kept else None
+    try:
+        with (
+            contextlib.closing(
+                archive.Archive(Path(bundle), max_gib << 30 if max_gib else archive.MOST_BYTES)
+            ) as opened,
+            contextlib.closing(Report()) as fresh,
+            progress.shown("Checking") as opened.progress,
+        ):
+            conclusion = verifier.verify(opened, trusted, earlier, fresh.hear if report else None)
+            reports = _write(fresh, conclusion, Path(report)) if report else _UNCHECKED
+    except archive.Unreadable as fault:
+        raise StartupError(f"{reveal(bundle)} could not be checked. {fault}") from None
+    except Damaged as damage:
+        print(f"{damage} [{damage.kind}]")
+        print("The bundle is NOT intact, or the key is not this ledger's or is newer than it.")
+        return 1
+    if opened.strays:
+        print(f"Not part of the bundle, and not checked: {', '.join(opened.strays[:10])}")
+    return _say(conclusion, kept is not None, reports)
+
+
+def _say(conclusion: verifier.Conclusion, extends: bool, reports: str) -> int:
+    found = conclusion.found
+    if found.count:
+        progress.print_findings(found)
+        print(f"The bundle is NOT intact. Findings: {found.count:,}.")
+        return 1
+    print(f"The bundle is intact. {conclusion.totals}")
+    print(f"Its scope is {reveal(str(conclusion.manifest.scope))}.")
+    print(conclusion.completeness)
+    also = ", and fits the one that you kept" if extends else ""
+    print(f"Its checkpoint covers {conclusion.at.size:,} events of {conclusion.at.origin}{also}.")
+    print(reports)
+    counts = ", ".join(f"{count:,} {kind}" for kind, count in conclusion.counts.items())
+    print(f"Exceptions: {counts or 'none'}.")
+    for kind, detail in conclusion.irregularities[:_EXCEPTIONS_SHOWN]:
+        print(f"  {kind}: {reveal(detail)}")
+    if conclusion.counts.total() > _EXCEPTIONS_SHOWN:
+        print("  The report lists the rest.")
+    return 0
+
+
+def _keys(given: list[str]) -> list[VerifierKey]:
+    advice = (
+        "Get it from whoever runs the ledger, apart from the bundle: `counterfoil key` prints it."
+    )
+    words = []
+    for key in given:
+        with contextlib.suppress(OSError):
+            key = _read(key) if Path(key).is_file() else key
+        if key.strip() and "+" not in key and key in given:  # Every key has a plus sign.
+            raise StartupError(f"{reveal(key[:200])} is neither a key nor a file. {advice}")
+        words += key.split()
+    if not words:
+        raise StartupError(
+            f"A bundle is checked against a key that you trust: add --key KEY. {advice}"
+        )
+    try:
+        return [VerifierKey.parse(word.strip("\"'")) for word in words]
+    except Unproven as fault:
+        raise StartupError(f"The key cannot be used, since {fault}. {advice}") from None
+
+
+def _read(name: str) -> str:
+    """As an editor or a shell may have saved it."""
+    try:
+        with Path(name).open("rb") as file:
+            data = file.read(_LONGEST)
+    except OSError as error:
+        raise StartupError(f"{reveal(name)} cannot be read: {error.strerror}.") from None
+    wide = data.startswith((b"\xff\xfe", b"\xfe\xff"))
+    lines = data.decode("utf-16" if wide else "utf-8-sig", "replace").strip().splitlines()
+    return "".join(f"{line.strip()}\n" for line in lines)
+
+
+def _write(fresh: Report, conclusion: verifier.Conclusion, folder: Path) -> str:
+    """Says how the bundle's own rows compare."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        for name in layout.REPORTS:
+            with (folder / name).open("wb") as file:
+                fresh.write(name, conclusion, file)
+    except OSError as error:
+        raise StartupError(f"The report cannot be written to {folder}: {error.strerror}.") from None
+    with (folder / layout.EFFECTS_JSONL).open("rb") as file:
+        digest = hashlib.file_digest(file, "sha256").hexdigest()
+    own = conclusion.manifest.files.get(layout.EFFECTS_JSONL)
+    written = f"The report was written from the evidence to {reveal(str(folder))}."
+    if own and own.sha256 == digest:
+        return written
+    return f"{written} Rely on that one: the bundle's own {layout.EFFECTS_JSONL} DIFFERS from it."

@@ -1,0 +1,27 @@
+"""Commands about tasks."""
+
+from console.hosting import hash_seed, user_code
+from counterfoil.codec import escapes
+from counterfoil.hosting import agents
+from ledger.models import Task
+from workers.engine.rehearsal import rehearse
+
+
+def replay(apps: list[str]) -> int:
+    """Runs the agents' own code against what is recorded, but no step, tool or hook."""
+    with hash_seed.ledger():
+        user_code.host(apps)
+        unfinished = Task.objects.filter(ended=None, unwinding=None, remote=False).order_by(
+            "created_at"
+        )
+        checked = diverging = 0
+        for id, agent in unfinished.filter(agent__in=list(agents)).values_list("id", "agent"):
+            checked += 1
+            if why := rehearse(id, agents[agent]):
+                diverging += 1
+                print(f"{id} {agent}: {escapes.reveal(why)}")
+        print(f"{diverging:,} of {checked:,} unfinished tasks would be blocked by this code.")
+        others = unfinished.exclude(agent__in=list(agents)).order_by("agent")
+        if missing := list(others.values_list("agent", flat=True).distinct()):
+            print(f"Not checked, since this code has no such agent: {', '.join(missing)}.")
+    return 1 if diverging else 0

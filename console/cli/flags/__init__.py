@@ -1,0 +1,9 @@
+"""The commands and their flags, by subject. Nothing here may import Django."""
+
+from console.cli.flags import access, audit, erasure, names, policy, running, schedules, tasks
+from console.cli.flags.base import Command
+
+_SUBJECTS = (running, tasks, schedules, names, policy, access, audit, erasure)
+
+COMMANDS: dict[str, Command] = {k: v for s in _SUBJECTS for k, v in s.COMMANDS.items()}
+GROUPS: dict[str, str] = {k: v for s in _SUBJECTS for k, v in s.GROUPS.items()}

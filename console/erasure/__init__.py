@@ -1,0 +1,1 @@
+"""Retention, legal holds and erasure: their pages and routes."""

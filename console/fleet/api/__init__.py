@@ -1,0 +1,1 @@
+"""Routes for agents, workers and backlogs."""

@@ -1,0 +1,1 @@
+"""Prepares a process to import and run a user's agents."""

@@ -1,0 +1,32 @@
+"""Bearer tokens are the only way in. Cookies count for nothing here, so there is no CSRF."""
+
+from django.http import HttpRequest
+from rest_framework.authentication import BaseAuthentication
+from rest_framework.exceptions import AuthenticationFailed, NotAuthenticated
+from rest_framework.request import Request
+
+from ledger.access import accounts
+from ledger.access.actors import Actor, actor_for
+from ledger.models import Account
+
+_GET_ONE = "An admin makes one with: counterfoil token add NAME"
+
+
+def secret_in(request: HttpRequest) -> str | None:
+    scheme, _, secret = request.headers.get("Authorization", "").strip().partition(" ")
+    return secret.strip() if scheme.lower() == "bearer" else None
+
+
+class BearerToken(BaseAuthentication):
+    def authenticate(self, request: Request) -> tuple[Account, Actor]:
+        if not (secret := secret_in(request)):
+            message = f"Send a token in the header 'Authorization: Bearer TOKEN'. {_GET_ONE}"
+            raise NotAuthenticated(message, "token_required")
+        account = accounts.bearer_of(secret)
+        if account is None:
+            message = f"This token is unknown, expired or revoked. {_GET_ONE}"
+            raise AuthenticationFailed(message, "invalid_token")
+        return account, actor_for(account)
+
+    def authenticate_header(self, request: Request) -> str:
+        return 'Bearer realm="counterfoil"'

@@ -1,0 +1,48 @@
+"""Payloads as plain JSON, for those who may read them. One that is left out says why."""
+
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Any, Literal
+from uuid import UUID
+
+from pydantic import Field
+
+from counterfoil import codec
+from counterfoil.hosting import UnreadableValue
+from ledger.access.actors import Actor
+from ledger.viewing import descriptions
+from ledger.viewing.timeline import Part, Payloads
+
+LARGEST_LISTED = 8 * 1024
+
+Omitted = Annotated[
+    dict[str, Literal["withheld", "large", "erased", "damaged"]],
+    Field(
+        description="The payloads that exist but are not given, by name: `withheld` from this "
+        "account, too `large` for a list (fetch the object itself), `erased`, or `damaged`."
+    ),
+]
+
+
+def plain(parts: Mapping[str, Part]) -> tuple[dict[str, Any], dict[str, str]]:
+    """The values that can be given, and why each of the others cannot."""
+    values: dict[str, Any] = {}
+    omitted: dict[str, str] = {}
+    for name, part in parts.items():
+        if part.content is None:
+            omitted[name] = part.state
+            continue
+        try:
+            values[name] = codec.plain(part.content)
+        except UnreadableValue:
+            omitted[name] = "damaged"
+    return values, omitted
+
+
+def fields(payloads: Payloads, task: UUID, **commitments: str | None) -> dict[str, Any]:
+    """A value or None for each name, and `omitted`."""
+    values, omitted = plain({name: payloads.get(task, c) for name, c in commitments.items() if c})
+    return dict.fromkeys(commitments) | values | {"omitted": omitted}
+
+
+def titles(actor: Actor, tasks: Sequence[UUID]) -> dict[UUID, str | None]:
+    return {id: case.title for id, case in descriptions.cases_of(actor, tasks).items()}

@@ -1,0 +1,46 @@
+"""Untrusted text as HTML in which nothing is markup, nothing is hidden and nothing is reordered."""
+
+import re
+
+from django.utils.html import escape
+from django.utils.safestring import SafeString, mark_safe
+
+from counterfoil.codec import invisible
+from counterfoil.codec.escapes import reveal
+
+_HIDDEN = re.compile(rf"(?:(?![\n\t]){invisible().pattern})+")
+_CODE_POINT = r"\\u(?:[0-9a-f]{4}|\{[0-9a-f]+\})"
+# Every escape is matched, so that a backslash which was really there never starts one.
+_ESCAPE = re.compile(rf"(?P<hidden>(?:{_CODE_POINT})++)|(?P<space>\\[nrt])|\\.")
+_STRING = re.compile(r'("(?:[^"\\\n]++|\\.)*+")')
+_MARK = '<mark class="unseen" title="Invisible or direction-changing">{}</mark>'
+
+
+def prose(words: object) -> SafeString:
+    """A person's or a program's words, with their line breaks."""
+    escaped = escape(str(words).replace("\r\n", "\n"))
+    return mark_safe(_HIDDEN.sub(lambda run: _MARK.format(reveal(run[0])), escaped))
+
+
+def code(rendered: str) -> SafeString:
+    """What the codec rendered. Right-to-left strings are isolated, so a key stays by its value."""
+    pieces = []
+    for index, piece in enumerate(_STRING.split(rendered)):
+        marked = _ESCAPE.sub(_mark, escape(piece))
+        isolate = index % 2 and not piece.isascii()
+        pieces.append(f'<bdi dir="ltr">{marked}</bdi>' if isolate else marked)
+    return mark_safe("".join(pieces))
+
+
+def hidden_in(rendered: str) -> int:
+    """How many characters the codec had to make visible, apart from line breaks and tabs."""
+    return sum(match[0].count("\\") for match in _ESCAPE.finditer(rendered) if match["hidden"])
+
+
+def _mark(match: re.Match[str]) -> str:
+    if match["hidden"]:
+        return _MARK.format(match[0])
+    if match["space"]:
+        line_break = "<br>" if match[0] == r"\n" else ""
+        return f'<span class="escape">{match[0]}</span>{line_break}'
+    return match[0]

@@ -1,0 +1,40 @@
+"""Probes for load balancers. They answer first, whatever the Host header, and need no sign-in."""
+
+from collections.abc import Callable
+
+from django import db
+from django.http import HttpRequest, HttpResponse
+
+from ledger.store.database import query, reconnect
+
+Handler = Callable[[HttpRequest], HttpResponse]
+
+
+def probes(get_response: Handler) -> Handler:
+    def middleware(request: HttpRequest) -> HttpResponse:
+        if request.path == "/healthz":
+            return _answer("ok", 200)
+        if request.path == "/readyz":
+            fault = _fault()
+            return _answer(fault, 503) if fault else _answer("ready", 200)
+        return get_response(request)
+
+    return middleware
+
+
+def _fault() -> str | None:
+    try:
+        rows = query("SELECT current_setting('transaction_read_only')::bool FROM ledger_log")
+    except db.Error:
+        rows = []
+    if rows == [(False,)]:
+        return None
+    if db.connection.connection is not None:
+        db.connection.connection.close()  # The address may lead to a new primary by the next probe.
+    reconnect()
+    return "read-only database" if rows else "no database"
+
+
+def _answer(text: str, status: int) -> HttpResponse:
+    headers = {"Cache-Control": "no-store"}
+    return HttpResponse(f"{text}\n", "text/plain", status, headers=headers)

@@ -1,0 +1,54 @@
+"""Runs the site under gunicorn, on a socket that is already listening."""
+
+import gc
+import os
+import socket
+from typing import Any
+
+from django.core.wsgi import get_wsgi_application
+from django.urls import get_resolver
+from gunicorn.app.base import BaseApplication
+from gunicorn.glogging import Logger
+
+from ledger.store import writer
+from ledger.store.database import reconnect
+from workers.broker import Waker
+
+
+class _Log(Logger):  # type: ignore[misc]
+    """Sends gunicorn's own lines the way of all others."""
+
+    def setup(self, cfg: Any) -> None:
+        super().setup(cfg)
+        self.error_log.handlers.clear()
+        self.error_log.propagate = True
+
+
+class Server(BaseApplication):  # type: ignore[misc]
+    def __init__(self, listener: socket.socket) -> None:
+        self._descriptor = listener.detach()
+        super().__init__()
+
+    def load_config(self) -> None:
+        options = {
+            "bind": f"fd://{self._descriptor}",
+            "worker_class": "gthread",
+            "workers": min(os.cpu_count() or 1, 4),
+            "threads": 4,
+            "preload_app": True,
+            "graceful_timeout": 5,
+            "loglevel": "warning",
+            "logger_class": _Log,
+            "control_socket_disable": True,
+            "pre_fork": lambda arbiter, worker: reconnect(),
+            "post_fork": lambda arbiter, worker: writer.on_ready.append(Waker()),
+        }
+        for name, value in options.items():
+            self.cfg.set(name, value)
+
+    def load(self) -> Any:
+        application = get_wsgi_application()
+        get_resolver().url_patterns  # noqa: B018 - Import the views once, before forking.
+        gc.freeze()  # Or a full collection walks all of that, in the middle of a request.
+        gc.set_threshold(50_000)  # Most of what a request makes is freed before this is reached.
+        return application

@@ -1,0 +1,1 @@
+"""What an installation runs on: its PostgreSQL, its schema and the launcher."""

@@ -1,0 +1,17 @@
+"""A private PostgreSQL server that runs for exactly as long as some process is using it.
+
+Any number of unrelated processes may use one home. They agree through file locks, which the
+kernel releases however a process ends:
+
+    users.lock    shared by every user; the keeper stops the server once it can take it alone
+    keeper.lock   held by the keeper, the one process that starts and restarts the server
+    server.lock   inherited by every PostgreSQL process, so it is free only when all have ended
+    door.lock     held by a user while it arrives or leaves, so the last to leave knows that it is
+
+The package imports only the standard library and the tether, so that a keeper starts quickly.
+"""
+
+from console.install.embedded.database import EmbeddedDatabase
+from console.install.embedded.errors import EmbeddedError
+
+__all__ = ["EmbeddedDatabase", "EmbeddedError"]

@@ -1,0 +1,91 @@
+"""Creates and upgrades the database, and refuses one that this version cannot use."""
+
+import contextlib
+import logging
+from collections.abc import Iterator, Sequence
+
+from django.core.management import call_command
+from django.db import connection
+from django.db.migrations.executor import MigrationExecutor
+
+from approvals.stops import restores
+from console.install import grants
+from ledger.access.accounts import adoption
+from ledger.access.actors import COMMAND_LINE
+from ledger.errors import StartupError
+from ledger.store import genesis, keyfile
+from ledger.store.database import query
+from workers import broker
+
+log = logging.getLogger(__name__)
+
+_MIGRATING = 0x636F756E746572  # Any number that no other program is likely to lock.
+
+
+def migrate(roles: Sequence[str] = ()) -> None:
+    """Safe to repeat, to interrupt, and to run from several machines at once."""
+    with _one_at_a_time():
+        _check_server()
+        if genesis.has_happened():
+            keyfile.keys()  # Change nothing in a ledger that cannot be read.
+        if _pending():
+            call_command("migrate", verbosity=0, interactive=False, skip_checks=True)
+        call_command("createcachetable", verbosity=0)
+        broker.install()
+        if not genesis.has_happened():
+            genesis.create_log()
+        adoption.adopt()
+        restores.look(COMMAND_LINE.id)
+        grants.grant([*roles])
+
+
+def require_current() -> None:
+    require_migrated()
+    keyfile.keys()
+
+
+def require_migrated() -> None:
+    if _pending() or not genesis.has_happened():
+        raise StartupError("The database is not ready for this version. Run: counterfoil migrate")
+
+
+def _pending() -> bool:
+    executor = MigrationExecutor(connection)
+    known = executor.loader.disk_migrations
+    if any(key not in known and key[0] == "ledger" for key in executor.loader.applied_migrations):
+        raise StartupError(
+            "The database was migrated by a newer Counterfoil, or belongs to another program. "
+            "Upgrade Counterfoil here, or give it a database of its own."
+        )
+    return bool(executor.migration_plan(executor.loader.graph.leaf_nodes()))
+
+
+def _check_server() -> None:
+    [(encoding, fsync, may_create, foreign)] = query(
+        """SELECT current_setting('server_encoding'), current_setting('fsync'),
+                  coalesce(has_schema_privilege(current_schema(), 'CREATE'), false)
+                  AND has_database_privilege(current_database(), 'CREATE'),
+                  to_regclass('auth_user') IS NOT NULL"""
+    )
+    if encoding != "UTF8":
+        raise StartupError(f"The database's encoding is {encoding}. Use one made with UTF8.")
+    if foreign:
+        raise StartupError(
+            "The database in DATABASE_URL holds another Django site. Give Counterfoil one of its "
+            "own, or unset DATABASE_URL to use the embedded database."
+        )
+    if not may_create and _pending():
+        raise StartupError(
+            "This database user may not create tables and schemas. Migrate as the database's owner."
+        )
+    if fsync != "on":
+        log.warning("PostgreSQL has fsync off. A power cut could lose intents and repeat effects.")
+
+
+@contextlib.contextmanager
+def _one_at_a_time() -> Iterator[None]:
+    query("SELECT pg_advisory_lock(%(lock)s)", {"lock": _MIGRATING})
+    try:
+        yield
+    finally:
+        connection.close()  # Which releases the lock.

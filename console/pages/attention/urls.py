@@ -1,8 +1,0 @@
-from django.urls import path
-
-from console.pages.attention import home, item
-
-urlpatterns = [
-    path("", home.home, name="attention"),
-    path("attention/<slug:kind>/<str:subject>/", item.detail, name="item"),
-]

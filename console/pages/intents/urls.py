@@ -1,9 +1,0 @@
-from django.urls import path
-
-from console.pages.intents import bulk, call
-
-urlpatterns = [
-    path("intents/", call.index, name="intents"),
-    path("intents/bulk/", bulk.settle, name="intents_bulk"),
-    path("intents/<uuid:id>/", call.detail, name="intent"),
-]

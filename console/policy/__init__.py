@@ -1,0 +1,1 @@
+"""The policy and the emergency stop: their pages, routes and sentences."""

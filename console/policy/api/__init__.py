@@ -1,0 +1,1 @@
+"""Routes for the policy and the emergency stop."""

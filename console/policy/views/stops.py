@@ -1,0 +1,65 @@
+"""The emergency stop. It has a page of its own, since operators do not see the policy."""
+
+from uuid import UUID
+
+from django.db.models import Exists, OuterRef
+from django.http import HttpResponse
+
+from approvals.policy import managing, wording
+from approvals.stops import emergency
+from console.http.pages import values
+from console.http.pages.visit import Context, Done, Visit, page
+from console.timeline import history
+from ledger.access.actors import Actor, May
+from ledger.errors import Invalid
+from ledger.format.events import SYSTEM
+from ledger.models import Agent, Definition, Intent, Task
+
+
+@page(form=True)
+def index(visit: Visit) -> HttpResponse:
+    if done := visit.submit(lambda: _act(visit)):
+        return done
+    if not visit.sees_anything:
+        return visit.show("no_role.html", {}, status=403)
+    held = visit.actor.visible(Task).filter(held_up=True, waiting_for="stop").count()
+    return visit.live("policy/stops.html", held, lambda: _describe(visit.actor) | {"held": held})
+
+
+def _act(visit: Visit) -> Done:
+    action, reason = visit.field("action"), visit.field("reason")
+    if action == "engage":
+        agent, tool = visit.field("agent") or None, visit.field("tool") or None
+        emergency.engage(visit.actor, reason, agent, tool)
+        return Done(f"You stopped {wording.scope(agent, tool)}.", visit.request.path)
+    if action != "lift":
+        raise Invalid("unknown_action", "Choose to engage a stop or to lift one.")
+    try:
+        id = UUID(visit.field("stop"))
+    except ValueError:
+        raise Invalid("stop_required", "The form names no stop. Send it again from here.") from None
+    emergency.lift(visit.actor, id, reason)
+    return Done("You lifted the stop.", visit.request.path)
+
+
+def _describe(actor: Actor) -> Context:
+    found = emergency.visible(actor)
+    names = history.who(stop.by for stop in found)
+    agents = Agent.objects.order_by("name").values_list("name", flat=True)
+    tools = Definition.objects.filter(kind="tool")
+    if not actor.may(May.SEE):  # Other agents' tools are not theirs to know of.
+        tools = tools.filter(Exists(actor.visible(Intent).filter(tool=OuterRef("name"))))
+    return {
+        "stops": [
+            {
+                "stop": stop,
+                "who": names[stop.by],
+                "reason": values.present(SYSTEM, "reason", managing.stop_reason(actor, stop)),
+                "may_lift": not stop.diverged
+                and (actor.may(May.STOP, stop.agent) if stop.agent else actor.may(May.STOP)),
+            }
+            for stop in found
+        ],
+        "agents": [name for name in agents if actor.may(May.STOP, name)],
+        "tools": tools.order_by("name").values_list("name", flat=True).distinct(),
+    }

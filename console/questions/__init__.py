@@ -1,0 +1,1 @@
+"""Questions that agents put to people: their pages and routes."""

@@ -1,0 +1,152 @@
+"""Listing, adding and changing schedules."""
+
+from collections.abc import Mapping
+from datetime import datetime
+from itertools import islice
+from uuid import UUID
+
+from django.http import HttpResponse, QueryDict
+from django.urls import reverse
+
+from console.http.pages import listing, schema_forms, values
+from console.http.pages.visit import Context, Done, Visit, page
+from console.tasks.views.index import rows as task_rows
+from console.timeline import history
+from counterfoil import codec
+from ledger.access.actors import Actor, May
+from ledger.errors import Conflict, Invalid
+from ledger.format.events import SYSTEM
+from ledger.models import Task
+from ledger.store import clock
+from ledger.viewing.timeline import Part
+from workers.engine import creation
+from workers.models import Schedule
+from workers.schedules import cron, inputs, managing
+
+_FIELDS = {"cron": "cron", "zone": "time_zone", "missed": "missed", "overlap": "overlap"}
+"""The form's name for each setting. `zone` is taken, by the typist's own."""
+_MISSED = {
+    "latest": "Run the latest one, however late",
+    "all": "Run each, up to the latest 100",
+    "skip": "Skip any that is over 5 minutes late",
+}
+_OVERLAP = {"skip": "Skip the tick", "wait": "Wait until it ends", "allow": "Start another"}
+
+
+@page(needs_role=True)
+def index(visit: Visit) -> HttpResponse:
+    rows = list(managing.visible(visit.actor))
+    context = {"schedules": rows, "agents": visit.agents(May.SCHEDULE)}
+    state = (context["agents"], list(map(listing.columns, rows)))
+    return visit.live("fleet/schedules.html", state, lambda: context)
+
+
+@page(form=True)
+def new(visit: Visit, name: str) -> HttpResponse:
+    visit.actor.require(May.SCHEDULE, name)
+    agent = creation.definition(name, lambda known: visit.actor.may(May.SCHEDULE, known))
+    fields = schema_forms.Form(inputs.schema(agent), visit.request.POST)
+    context: Context = {"agent": name, "fields": fields}
+
+    def act() -> Done | None:
+        timing = " ".join(f"{visit.field('cron')} {visit.field('time_zone')}".split())
+        is_stale = fields.is_sent and visit.field("previewed") not in ("", timing)
+        if visit.field("action") == "preview" or is_stale:
+            expression = cron.read(visit.field("cron"))
+            zone = cron.read_zone(visit.field("time_zone"))
+            ticks = list(islice(cron.ticks(expression, zone, clock.now()), 5))
+            context.update(in_words=cron.in_words(expression), upcoming=_on_the_clock(ticks, zone))
+            context["previewed"] = timing
+            if visit.field("action") != "preview":
+                message = "The timing changed after the preview. Check its ticks, then add it."
+                raise Conflict("stale_preview", message)
+        elif fields.is_sent:
+            choices = managing.Choices(**_typed(visit), input=fields.read())
+            added = managing.add(visit.actor, name, visit.field("name"), choices)
+            return Done(f"You added schedule {added.name}.", reverse("schedule", args=[added.id]))
+        return None
+
+    return visit.submit(act) or visit.show(
+        "fleet/new_schedule.html", context | _timing_form(_typed(visit))
+    )
+
+
+@page(form=True)
+def detail(visit: Visit, id: UUID) -> HttpResponse:
+    actor, action = visit.actor, visit.field("action")
+    schedule = managing.get(actor, id)
+    sent = visit.request.POST if action == "input" else QueryDict()
+    fields = schema_forms.Form(inputs.schema(creation.definition(schedule.agent)), sent)
+    if done := visit.submit(lambda: _act(visit, schedule, fields)):
+        return done
+    tasks = list(actor.visible(Task).filter(id__in=schedule.recent).order_by("-created_at"))
+    settings = _typed(visit) if action == "timing" else vars(schedule)
+
+    def describe() -> Context:
+        return _timing_form(settings) | {
+            **_contents(actor, schedule),
+            "schedule": schedule,
+            "tasks": tasks,
+            "rows": task_rows(actor, tasks),
+            "fields": fields,
+            "authors": history.who(schedule.authors).values(),
+            "missed": _MISSED.get(schedule.missed),
+            "overlap": _OVERLAP.get(schedule.overlap),
+            "may_change": actor.may(May.SCHEDULE, schedule.agent),
+        }
+
+    is_due = schedule.next_at is not None and schedule.next_at <= clock.now()
+    state = (listing.columns(schedule), is_due, [(task.id, task.status) for task in tasks])
+    return visit.live("fleet/schedule.html", state, describe)
+
+
+def _act(visit: Visit, schedule: Schedule, fields: schema_forms.Form) -> Done | None:
+    actor, here = visit.actor, visit.request.path
+    actor.require(May.SCHEDULE, schedule.agent)
+    match visit.field("action"):
+        case "pause":
+            managing.pause(actor, schedule.id)
+            return Done("You paused the schedule.", here)
+        case "resume":
+            managing.resume(actor, schedule.id)
+            return Done("You resumed the schedule.", here)
+        case "remove":
+            managing.remove(actor, schedule.id)
+            return Done(f"You removed schedule {schedule.name}.", reverse("schedules"))
+        case "timing":
+            managing.change(actor, schedule.id, managing.Choices(**_typed(visit)))
+            return Done("You changed when it runs.", here)
+        case "input" if fields.is_sent:
+            managing.change(actor, schedule.id, managing.Choices(input=fields.read() or {}))
+            return Done("You replaced its input.", here)
+        case "input":
+            return None
+    raise Invalid("unknown_action", "The form names no action. Send it again from here.")
+
+
+def _typed(visit: Visit) -> dict[str, str | None]:
+    return {setting: visit.request.POST.get(field) for setting, field in _FIELDS.items()}
+
+
+def _timing_form(settings: Mapping[str, object]) -> Context:
+    choices = {"missed_choices": _MISSED.items(), "overlap_choices": _OVERLAP.items()}
+    return choices | {"settings": settings, "zones": cron.zones().values()}
+
+
+def _contents(actor: Actor, schedule: Schedule) -> Context:
+    try:
+        input = managing.shown_input(actor, schedule)
+    except Conflict as damage:
+        return {"damage": damage}
+    stored = None if input is None else codec.encode(input)
+    part = Part("", "withheld" if stored is None else "shown", content=stored)
+    return {
+        "erased": inputs.was_erased(schedule),
+        "input": None if input == {} else values.present(SYSTEM, "input", part),
+        "in_words": cron.in_words(schedule.cron),
+        "upcoming": _on_the_clock(managing.upcoming(schedule), schedule.zone),
+    }
+
+
+def _on_the_clock(ticks: list[datetime], zone: str) -> list[tuple[datetime, str]]:
+    return [(tick, cron.on_the_clock(tick, zone)) for tick in ticks]

@@ -1,0 +1,1 @@
+"""Starting, finding, following and steering tasks: pages, routes and sentences."""

@@ -1,0 +1,1 @@
+"""How the events of a task read in a timeline."""

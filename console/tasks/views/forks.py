@@ -1,0 +1,85 @@
+"""Forking a task or retrying a failed one, after seeing what has already happened."""
+
+from uuid import UUID, uuid4
+
+from django.http import HttpResponse
+from django.urls import reverse
+
+from console.http.pages import listing, values
+from console.http.pages.visit import Context, Done, Visit, page
+from console.tasks.views import events, index
+from ledger.access.actors import May
+from ledger.errors import Conflict, Invalid
+from ledger.models import Task
+from ledger.store import tables
+from ledger.viewing import timeline
+from workers import actions
+from workers.actions import previews
+from workers.actions.previews import Preview
+from workers.engine.work import retries
+
+_SHOWN = 100
+LONG = 500
+"""A plan reads every event, so that of a longer task is fetched once the page has come."""
+
+
+@page(form=True)
+def fork(visit: Visit, id: UUID, seq: int | None = None) -> HttpResponse:
+    """With no `seq`, it is a retry."""
+    actor, task = visit.actor, visit.actor.get(Task, id)
+
+    def act() -> Done:
+        reason, once = visit.field("reason"), visit.field("once") or None
+        if seq is None:
+            if task.ended == "failed" and visit.field("previewed") not in ("", str(task.retries)):
+                message = "It was retried since you opened this page, and failed again."
+                raise Conflict("stale_preview", f"{message} Look at what a retry would do now.")
+            actions.retry(actor, id, reason, once)
+            return Done("You retried the task.", reverse("task", args=[id]))
+        new = actions.fork(actor, id, seq, reason, once)
+        return Done("You forked the task. This is the new one.", reverse("task", args=[new]))
+
+    if done := visit.submit(act):
+        return done
+    context: Context = {"is_retry": seq is None, "once": uuid4()}
+    context["relatives"] = _rows(visit, [t.id for t in previews.relatives(tables.TASKS.of(task))])
+    point = seq or retries.failure(id) or task.seq
+    now = listing.parameters(visit.request, "plan") or visit.request.method == "POST"
+    if task.seq > LONG and not now:
+        actor.require(May.OPERATE, task.agent)
+        context |= events.heading(actor, task, point)
+        return visit.show("tasks/fork.html", context | {"deferred": True})
+    try:
+        plan = (
+            actions.preview_retry(actor, id)
+            if seq is None
+            else actions.preview_fork(actor, id, seq)
+        )
+    except (Conflict, Invalid) as refusal:
+        context |= events.heading(actor, task, point)
+        status = 200 if visit.is_htmx else refusal.status  # Or it would not be swapped in.
+        return visit.show("tasks/fork.html", context | {"refusal": refusal}, status)
+    context |= events.heading(actor, task, plan.seq) | _consequences(visit, plan)
+    return visit.show("tasks/fork.html", context)
+
+
+def _consequences(visit: Visit, plan: Preview) -> Context:
+    shown = plan.happened[:_SHOWN]
+    wanted = [(call.task, call.arguments) for call in shown]
+    payloads = timeline.Payloads(visit.actor, wanted, values.INLINE_BYTES)
+    return {
+        "plan": plan,
+        "happened": len(plan.happened),
+        "repeated": [
+            (call, values.present(call.task, "arguments", payloads.get(call.task, call.arguments)))
+            for call in shown
+        ],
+        "unguarded": sum(not call.holds_key for call in plan.happened),
+        "started": _rows(visit, plan.started),
+        "carried_on": _rows(visit, plan.carried_on),
+    }
+
+
+def _rows(visit: Visit, ids: list[UUID]) -> list[index.Row]:
+    tasks = visit.actor.visible(Task).filter(id__in=ids[:_SHOWN])
+    return index.rows(visit.actor, list(tasks.order_by("created_at")))

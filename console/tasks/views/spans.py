@@ -1,0 +1,154 @@
+"""How a task spent its time, worked out from any run of its events, without those before it."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
+from uuid import UUID
+
+from ledger.format import facts as f
+from ledger.format.events import Event
+
+_ENDS = f.TaskCompleted | f.TaskFailed | f.TaskCancelled | f.TaskKilled
+_WAKES = (
+    f.ApprovalGranted
+    | f.EditProposed
+    | f.IntentSucceeded
+    | f.IntentFailed
+    | f.IntentRejected
+    | f.IntentWithdrawn
+    | f.QuestionAnswered
+    | f.QuestionClosed
+    | f.TaskWoken
+    | f.TaskUnwinding
+)
+_WORK = f.StepCompleted | f.StepFailed | f.IntentCreated | f.AttemptStarted | f.TaskSuspended
+
+
+@dataclass(frozen=True)
+class Span:
+    """`seq` is the event that tells of it."""
+
+    name: str
+    state: str
+    start: datetime
+    end: datetime
+    seq: int
+
+
+class _Standing:
+    """The fold's rules for a status, as far as a run of events shows them."""
+
+    def __init__(self, status: str) -> None:
+        self.status, self.held = status, ""
+        self.waits: tuple[f.Wait, ...] = ()
+        self.due: datetime | None = None
+
+    def take(self, facts: f.Facts, following: f.Facts | None) -> None:
+        match facts:
+            case f.TaskSuspended():
+                self.status, self.waits = "waiting", facts.waits
+                times = [self.due, *(wait.until for wait in facts.waits)]
+                self.due = min(filter(None, times), default=None)
+            case f.TaskClaimed():
+                self.status, self.due = "running", None
+            case f.TaskReleased() | f.LeaseLost():
+                self.status = "queued"
+            case f.TaskRetried():
+                self.status, self.held = "queued", ""
+            case f.TaskPaused():
+                self.held = "paused"
+            case f.TaskBlocked():
+                self.status, self.held = "queued", "blocked"
+            case f.TaskResumed() | f.TaskUnwinding():
+                self.held = ""
+            case f.IntentScheduled(next="attempt", due_at=due) | f.IntentThrottled(until=due):
+                self.due = due
+        if isinstance(facts, _WORK) and not isinstance(facts, f.TaskSuspended):
+            self.status = "running"
+        elif self.status == "waiting" and self._is_woken(facts, following):
+            self.status = "queued"
+
+    def _is_woken(self, facts: f.Facts, following: f.Facts | None) -> bool:
+        if isinstance(facts, f.SignalReceived):
+            return any(wait.signal == facts.signal for wait in self.waits)
+        if isinstance(facts, f.ChildEnded):
+            return isinstance(following, f.TaskClaimed)
+        return isinstance(facts, _WAKES)
+
+
+def statuses(events: Sequence[Event], now: datetime) -> list[Span]:
+    """Queued, running, waiting, paused and blocked, each up to the next or to `now`."""
+    standing, spans = _Standing(_at_first(events)), list[Span]()
+    has_ended = False
+
+    def add(state: str, start: datetime, end: datetime, seq: int) -> None:
+        if spans and spans[-1].state == state:
+            spans[-1] = replace(spans[-1], end=end)
+        elif end > start:
+            spans.append(Span("", state, start, end, seq))
+
+    for event, following in zip(events, [*events[1:], None], strict=True):
+        if isinstance(event.facts, _ENDS | f.TaskRetried):
+            has_ended = not isinstance(event.facts, f.TaskRetried)
+        if has_ended:
+            continue
+        standing.take(event.facts, following.facts if following else None)
+        start, end = event.header.at, following.header.at if following else now
+        if standing.status == "waiting" and standing.due and standing.due < end:
+            woken = max(standing.due, start)
+            add(standing.held or "waiting", start, woken, event.header.seq)
+            standing.status, start = "queued", woken
+        add(standing.held or standing.status, start, end, event.header.seq)
+    return spans
+
+
+def _at_first(events: Sequence[Event]) -> str:
+    """The next change of hands shows whether a worker had the task when these began."""
+    if isinstance(events[0].facts, f.TaskCreated):
+        return "queued"
+    for event in events:
+        if isinstance(event.facts, f.TaskClaimed):
+            break
+        if isinstance(event.facts, _WORK | f.TaskReleased | f.LeaseLost | f.TaskCompleted):
+            return "running"
+    return "waiting"
+
+
+def calls(events: Sequence[Event], tools: Mapping[UUID, str], now: datetime) -> Iterator[Span]:
+    """Steps, model calls, attempts, and the time that a call spent held or in doubt."""
+    begun: dict[UUID, Span] = {}
+    for event in events:
+        facts, at, seq = event.facts, event.header.at, event.header.seq
+        if isinstance(facts, f.StepCompleted):
+            start = max(at - timedelta(milliseconds=facts.took_ms), events[0].header.at)
+            yield Span(
+                facts.name, "model" if isinstance(facts, f.ModelReplied) else "step", start, at, seq
+            )
+        elif isinstance(facts, f.StepFailed):
+            yield Span(facts.name, "failed", at, at, seq)
+        elif isinstance(facts, f.IntentFacts) and (turn := _turn(facts)):
+            closes_as, opens = turn
+            if span := begun.pop(facts.intent, None):
+                state = closes_as if span.state == "in_flight" else span.state
+                yield replace(span, state=state, end=at)
+            if opens:
+                begun[facts.intent] = Span(tools.get(facts.intent, "a tool"), opens, at, now, seq)
+    yield from begun.values()
+
+
+def _turn(facts: f.IntentFacts) -> tuple[str, str] | None:
+    """What an attempt under way came to, and what the call is from here on."""
+    match facts:
+        case f.ApprovalRequested():
+            return "failed", "awaiting_approval"
+        case f.AttemptStarted():
+            return "failed", "in_flight"
+        case f.AttemptDoubted():
+            return "doubted", "in_doubt"
+        case f.IntentSucceeded() | f.AttemptSucceeded():
+            return "succeeded", ""
+        case f.AttemptFailed() | f.IntentFailed() | f.IntentRejected() | f.IntentWithdrawn():
+            return "failed", ""
+        case f.ApprovalGranted():
+            return "failed", ""
+    return None

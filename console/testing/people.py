@@ -1,0 +1,72 @@
+"""The people that a test plays. Each decision is made by a new account, through the real action."""
+
+from typing import Any
+from uuid import UUID
+
+from django.contrib.auth.models import Group
+
+from approvals import questions
+from approvals.requests import edits, votes
+from counterfoil import codec
+from ledger.access import accounts
+from ledger.access.accounts import groups
+from ledger.access.actors import COMMAND_LINE, Actor, actor_for
+from ledger.format import facts as f
+from ledger.models import Account, Approval, Intent, Question
+from ledger.store import tables
+from workers import actions
+
+REASON = "Decided by a test."
+
+
+def as_json(value: object) -> Any:
+    """People and other systems send JSON, so a test's values go the same way."""
+    return codec.plain(codec.encode(value))
+
+
+def add_group(name: str) -> None:
+    if not Group.objects.filter(name=name).exists():
+        groups.add(COMMAND_LINE, name)
+
+
+def _person(by: str | None, audience: tuple[str, ...]) -> Actor:
+    group = by or next(iter(audience), None)
+    name = f"{group or 'approver'}-{Account.objects.count() + 1}"
+    if group:
+        add_group(group)
+    return actor_for(
+        accounts.add(COMMAND_LINE, name, ["approver"], groups=[group] if group else [])
+    )
+
+
+def _voter(id: str, by: str | None) -> tuple[Actor, UUID, str]:
+    request = tables.APPROVALS.of(Approval.objects.get(id=id))
+    return _person(by, request.audience), request.id, request.digest
+
+
+def approve(id: str, by: str | None) -> None:
+    votes.approve(*_voter(id, by))
+    while by is None and Approval.objects.filter(id=id, status="pending").exists():
+        votes.approve(*_voter(id, None))
+
+
+def reject(id: str, by: str | None, reason: str) -> None:
+    votes.reject(*_voter(id, by), reason)
+
+
+def request_changes(id: str, by: str | None, comment: str) -> None:
+    votes.request_changes(*_voter(id, by), comment)
+
+
+def edit(id: str, by: str | None, changes: dict[str, Any]) -> None:
+    edits.propose(*_voter(id, by), as_json(changes), REASON)
+
+
+def answer(id: str, by: str | None, value: object) -> None:
+    question = tables.QUESTIONS.of(Question.objects.get(id=id))
+    questions.answer(_person(by, tuple(questions.audience(question))), question.id, as_json(value))
+
+
+def resolve(id: UUID, verdict: f.Verdict, result: object) -> None:
+    attempt = len(Intent.objects.get(id=id).attempts)
+    actions.resolve(COMMAND_LINE, id, attempt, verdict, REASON, as_json(result))

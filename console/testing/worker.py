@@ -1,0 +1,155 @@
+"""A worker and a watchdog in one thread. The worker can die at any boundary.
+
+A boundary is the moment before a commit, or the one between recording an attempt and making it.
+A death anywhere else leaves the ledger as one of those does, with less of the agent's code run.
+"""
+
+import contextlib
+import functools
+from collections.abc import Callable
+from itertools import count
+from typing import Any, TypeVar, cast
+from uuid import UUID
+
+from approvals.stops import emergency
+from counterfoil import Suspended
+from counterfoil.hosting import Agent, tools
+from counterfoil.protocol import Backend, Report, Request, Run, Work
+from counterfoil.testing._crashes import Plan
+from ledger.format import facts as f
+from ledger.store import clock, writer
+from ledger.store.draft import TaskDraft
+from workers.engine import leases, task_runner
+from workers.engine.history import History
+from workers.engine.hold import Hold, Unwatched
+from workers.engine.intents import readbacks
+from workers.engine.session import Session
+from workers.watchdog import duties
+
+T = TypeVar("T")
+
+WATCHDOG = "watchdog:bench"
+
+
+class Worker:
+    def __init__(self, agents: dict[str, Agent[..., Any]], plan: Plan) -> None:
+        self._agents, self._plan = agents, plan
+        self._lives = count(1)
+        self.outcomes: dict[tuple[str, int], Report] = {}
+        """What each attempt really came to, by intent and number, recorded or not."""
+
+    def drain(self) -> None:
+        while self._read_back() or self._run_task() or _watch():
+            pass
+
+    def _name(self) -> str:
+        return f"worker:bench.{next(self._lives)}"
+
+    def _run_task(self) -> bool:
+        name = self._name()
+        claimed = leases.Claimer(name, self._agents).claim((), lambda task: None)
+        if claimed is None:
+            return False
+        task, epoch = claimed.id, claimed.epoch
+        hold = _MortalHold(task, name, epoch, self._plan)
+        task_runner.run(
+            hold, self._agents, tools, lambda s: cast(Backend, _Witness(s, self.outcomes))
+        )
+        if hold.dead:
+            _append(task, None, lambda d: leases.lose(d, name, "worker_died", stopped=True))
+        return True
+
+    def _read_back(self) -> bool:
+        if (due := readbacks.next_due(self._agents, (), clock.now())) is None:
+            return False
+        task, id = due
+        if asked := _append(task, id, lambda draft: readbacks.begin(draft, id)):
+            found = readbacks.ask(asked, tools)
+            if self._plan.dies_at(f"before recording the readback of {asked.intent.tool}"):
+                _append(task, id, lambda d: readbacks.abandon(d, id, "worker_died"))
+            else:
+                at = asked.asked_at
+                _append(task, id, lambda d: readbacks.record(d, id, asked.attempt, at, found))
+        return True
+
+
+def _append(task: UUID, intent: UUID | None, decide: Callable[[TaskDraft], T]) -> T:
+    return writer.append(writer.FromTables(task, intent), "worker:bench", decide)
+
+
+def _watch() -> bool:
+    """Whether any duty added an event."""
+    emergency.trip_all_due(WATCHDOG)
+    before, names = duties.look()
+    for duty in (duty for duty in duties.DUTIES if duty.name in names):
+        for task, intent, detail in duty.candidates([]):
+            act = functools.partial(duty.act, intent, detail)
+            writer.append(writer.FromTables(task, intent), WATCHDOG, act)
+    return bool(names) and duties.look()[0] != before
+
+
+class _MortalHold(Hold):
+    """Once dead it writes nothing, whatever the code that is still unwinding reports."""
+
+    def __init__(self, task: UUID, worker: str, epoch: int, plan: Plan) -> None:
+        super().__init__(History(task), worker, epoch, Unwatched())
+        self._plan = plan
+        self.dead = False
+
+    def write(self, decide: Callable[[TaskDraft], T]) -> T:
+        result = super().write(functools.partial(self._before_commit, decide))
+        move = result[0] if isinstance(result, tuple) else None  # As `Session._decide` gives it.
+        if isinstance(move, Run) and (intent := self._intent(move)):
+            self._pass(f"after recording an attempt at {intent}, before making it")
+        return result
+
+    def write_outcome(self, intent: UUID, record: Callable[[TaskDraft], None]) -> None:
+        super().write_outcome(intent, functools.partial(self._before_commit, record))
+
+    def _close(self, error: BaseException) -> None:
+        with contextlib.suppress(Suspended):
+            super()._close(error)
+
+    def _let_go(self, draft: TaskDraft, error: BaseException) -> None:
+        let_go = super()._let_go
+        self._before_commit(lambda draft: let_go(draft, error), draft)
+
+    def _intent(self, run: Run) -> str | None:
+        intent = self.history.current().intents.get(UUID(run.key))
+        return intent.tool if intent else None
+
+    def _before_commit(self, decide: Callable[[TaskDraft], T], draft: TaskDraft) -> T:
+        if self.dead:
+            raise Suspended
+        result = decide(draft)
+        if draft.events:
+            self._pass(f"before recording {_describe(draft)}")
+        return result
+
+    def _pass(self, boundary: str) -> None:
+        if self._plan.dies_at(f"in {self.history.current().task.agent}, {boundary}"):
+            self.dead = True
+            raise Suspended
+
+
+def _describe(draft: TaskDraft) -> str:
+    event = draft.events[0]
+    facts = event.facts
+    if isinstance(facts, f.IntentFacts):
+        return f"{event.header.type} of {draft.state.intents[facts.intent].tool}"
+    return event.header.type + (f" of {facts.name}" if isinstance(facts, f.CallFacts) else "")
+
+
+class _Witness:
+    """Stands between the agent and its session, and sees outcomes that a death then loses."""
+
+    def __init__(self, session: Session, outcomes: dict[tuple[str, int], Report]) -> None:
+        self._session, self._outcomes = session, outcomes
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._session, name)
+
+    def report(self, request: Request, work: Work, outcome: Report) -> None:
+        if isinstance(work, Run):
+            self._outcomes[work.key, work.attempt] = outcome
+        self._session.report(request, work, outcome)

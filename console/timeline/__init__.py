@@ -1,0 +1,1 @@
+"""Turns events into the lines of a timeline, for every page that shows one."""

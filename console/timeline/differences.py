@@ -1,0 +1,129 @@
+"""What a revision of a call changed, field by field."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from difflib import SequenceMatcher
+
+from django.utils.html import format_html
+from django.utils.safestring import SafeString
+
+from approvals.requests.lifecycle import MAX_ARGUMENT_BYTES
+from console.http.pages import text, values
+from ledger.access.actors import Actor
+from ledger.format import facts as f
+from ledger.models import Approval, Task
+from ledger.viewing import timeline
+
+# An escape is never split, since half of one would read as other characters.
+_TOKEN = re.compile(r"\\u\{[0-9a-f]+\}|\\u[0-9a-f]{4}|\\.|[\w.]{1,40}|.", re.DOTALL)
+_CONTEXT = 16
+_BRIDGED = 3
+_MOST_COMPARED = 4000
+_LONGEST = 600
+"""In tokens. The request shows each value whole."""
+
+
+@dataclass(frozen=True)
+class Difference:
+    """`old` and `new` are HTML, or empty on the side that lacks the field."""
+
+    part: str
+    name: str
+    old: str
+    new: str
+
+
+def of_revisions(
+    actor: Actor, task: Task, revisions: Sequence[f.IntentRevised]
+) -> dict[tuple[object, int], list[Difference]]:
+    """By intent and revision. Every revision was put to approvers, so a request has its parts."""
+    requests = Approval.objects.filter(task=task.id, intent__in={r.intent for r in revisions})
+    earlier = {(row.intent, row.revision + 1): row for row in requests}
+    pairs = [
+        (key, name, getattr(earlier[key], name), revised.parts.get(name))
+        for revised in revisions
+        if (key := (revised.intent, revised.revision)) in earlier
+        for name in ("arguments", "before")
+    ]
+    wanted = [(task.id, commitment) for pair in pairs for commitment in pair[2:]]
+    payloads = timeline.Payloads(actor, wanted, MAX_ARGUMENT_BYTES)
+    found: dict[tuple[object, int], list[Difference]] = {}
+    for key, name, *commitments in pairs:
+        sides = [
+            values.present(task.id, name, payloads.get(task.id, c)) if c else None
+            for c in commitments
+        ]
+        if all(side is None or side.part.state == "shown" for side in sides):
+            found.setdefault(key, []).extend(_between(name, *map(_by_name, sides)))
+    return found
+
+
+def between(old: values.Value, new: values.Value) -> list[Difference] | None:
+    """None if the reader is not shown both."""
+    if old.part.state == new.part.state == "shown":
+        return _between("arguments", _by_name(old), _by_name(new))
+    return None
+
+
+def _by_name(value: values.Value | None) -> dict[str, str]:
+    if value is None:
+        return {}
+    return {field.name: field.rendered for field in value.fields} or {"": value.rendered}
+
+
+def _between(part: str, old: dict[str, str], new: dict[str, str]) -> list[Difference]:
+    return [
+        Difference(part, name, *_marked(old.get(name, ""), new.get(name, "")))
+        for name in old | new
+        if old.get(name) != new.get(name)
+    ]
+
+
+def _in_common(first: list[str], second: list[str]) -> int:
+    """How many tokens they begin alike with."""
+    unlike = (i for i, pair in enumerate(zip(first, second, strict=False)) if pair[0] != pair[1])
+    return next(unlike, min(len(first), len(second)))
+
+
+def _marked(old: str, new: str) -> tuple[str, str]:
+    """Each side with its changes marked, and long stretches without any left out."""
+    sides = [_TOKEN.findall(old), _TOKEN.findall(new)]
+    start = _in_common(*sides)
+    shared_end = _in_common(*(side[start:][::-1] for side in sides))
+    hunks = _hunks(*(side[start : len(side) - shared_end] for side in sides))
+
+    def mark(side: int, tag: str) -> str:
+        tokens = sides[side]
+        lead = ["…"] * (start > _CONTEXT) + tokens[max(start - _CONTEXT, 0) : start]
+        html = _code(lead)
+        for same, *both in hunks:
+            if not same:
+                html += format_html("<{0}>{1}</{0}>", tag, _code(_first(both[side], _LONGEST)))
+            elif len(run := both[side]) > 3 * _CONTEXT:
+                html += _code([*run[:_CONTEXT], " … ", *run[-_CONTEXT:]])
+            else:
+                html += _code(run)
+        return html + _code(_first(tokens[len(tokens) - shared_end :], _CONTEXT)) if tokens else ""
+
+    return mark(0, "del"), mark(1, "ins")
+
+
+def _hunks(old: list[str], new: list[str]) -> list[tuple[bool, list[str], list[str]]]:
+    """Stretches that are alike or not. A word or so alike between two changes joins them."""
+    if max(len(old), len(new)) > _MOST_COMPARED:
+        return [(False, old, new)]
+    hunks, i, j = [], 0, 0
+    for a, b, size in SequenceMatcher(None, old, new).get_matching_blocks():
+        if size > _BRIDGED:
+            hunks += [(False, old[i:a], new[j:b]), (True, old[a : a + size], new[b : b + size])]
+            i, j = a + size, b + size
+    return [*hunks, (False, old[i:], new[j:])]
+
+
+def _code(tokens: list[str]) -> SafeString:
+    return text.code("".join(tokens))
+
+
+def _first(tokens: list[str], most: int) -> list[str]:
+    return tokens[:most] + ["…"] * (len(tokens) > most)

@@ -1,0 +1,59 @@
+"""Whether the rows of accounts and credentials are the ones that the system chain records."""
+
+import json
+from typing import Any
+
+from ledger.errors import Conflict
+from ledger.format.system_state import AccountState, SystemState
+from ledger.models import Account, Token
+from ledger.store import clock, keyfile, system_chain
+
+
+def digest(stored: Any) -> str:
+    """What an event keeps of a credential. It is keyed, so an export gives nothing to guess at."""
+    return keyfile.keys().mac("credential", json.dumps(stored, sort_keys=True).encode()).hex()
+
+
+def account(row: Account, state: SystemState) -> AccountState | None:
+    """What the chain says of the account, unless the row is unknown or passes for someone else."""
+    known = state.accounts.get(row.id)
+    return known if known and (known.name, known.identity) == (row.username, row.identity) else None
+
+
+def require_account(row: Account) -> AccountState:
+    if known := account(row, system_chain.current()):
+        return known
+    raise Conflict(
+        "account_altered",
+        f"The account {row} was added or altered in the database, and not through Counterfoil. "
+        "Nothing was changed. Run: counterfoil verify",
+    )
+
+
+def may_sign_in(row: Account, state: SystemState) -> bool:
+    """A session is signed over the row's password and generation, so both must be current."""
+    known = account(row, state)
+    return (
+        known is not None
+        and row.id not in state.access.deactivated
+        and row.generation == known.generation
+        and (password(row) == known.password)
+    )
+
+
+def password(row: Account) -> str | None:
+    return digest(row.password) if row.has_usable_password() else None
+
+
+def token(row: Token, state: SystemState) -> bool:
+    known = state.tokens.get(row.id)
+    return (
+        known is not None
+        and (known.account, known.digest) == (row.account_id, digest(row.hash))
+        and (known.expires_at is None or clock.now() < known.expires_at)
+    )
+
+
+def email(row: Account) -> bool:
+    known = system_chain.current().accounts.get(row.id)
+    return known is not None and known.email == row.email

@@ -1,0 +1,85 @@
+"""Groups and their members. Policy and votes know a group by its name, so that never changes."""
+
+from collections.abc import Iterable
+
+from django.contrib.auth.models import Group
+from django.db.models import Q, QuerySet
+
+from counterfoil.hosting import NAME
+from ledger.access.accounts import genuine
+from ledger.access.accounts.changes import administering
+from ledger.access.accounts.grants import grant_each
+from ledger.access.actors import Actor, May
+from ledger.errors import Conflict, Invalid, NotFound
+from ledger.format import facts as f
+from ledger.models import Account
+from ledger.store import system_chain, writer
+
+
+def every(actor: Actor) -> QuerySet[Group]:
+    actor.require(May.ADMINISTER)
+    return Group.objects.order_by("name")
+
+
+def find(actor: Actor, name: str) -> Group:
+    known = every(actor)
+    group = known.filter(name=name).first() if NAME.fullmatch(name) else None
+    if group is None:
+        listed = ", ".join(known.values_list("name", flat=True)[:30]) or "none yet"
+        raise NotFound("not_found", f"There is no group {name[:100]!r}. The groups are: {listed}.")
+    return group
+
+
+def of(account: Account) -> list[Group]:
+    """Those that the table or the chain has it in, so that hiding a row cannot stop a removal."""
+    recorded = system_chain.current().access.groups(account.id)
+    either = Q(id__in=account.groups.values("id")) | Q(name__in=recorded)
+    return list(Group.objects.filter(either).order_by("name"))
+
+
+def add(actor: Actor, name: str, granted: Iterable[str] = (), agents: Iterable[str] = ()) -> Group:
+    with administering(actor):
+        if not NAME.fullmatch(name):
+            raise Invalid(
+                "invalid_name",
+                f"{name[:200]!r} cannot be a group's name. Use up to 100 letters, digits, dots, "
+                "dashes or underscores, beginning with a letter or digit.",
+            )
+        if taken := Group.objects.filter(name__iexact=name).first():
+            raise Conflict("group_exists", f"A group named {taken} exists already.")
+        writer.record(actor.id, f.GroupCreated(group=name))
+        grant_each(actor, group := Group.objects.create(name=name), granted, agents)
+    return group
+
+
+def dissolve(actor: Actor, name: str) -> None:
+    """With its members and grants. `approvals.requests.groups` checks that it is not needed."""
+    with administering(actor):
+        find(actor, name).delete()
+        writer.record(actor.id, f.GroupDeleted(group=name))
+
+
+def add_member(actor: Actor, group: Group, account: Account) -> None:
+    with administering(actor):
+        group = find(actor, group.name)
+        if account.identity:
+            message = f"The groups of {account} come from single sign-on. Add it to one there."
+            raise Conflict("single_sign_on", message)
+        if account.groups.contains(group):
+            raise Conflict("unchanged", f"{account} is in {group} already.")
+        enrol(actor, group, account)
+
+
+def enrol(actor: Actor, group: Group, account: Account) -> None:
+    """Call it in turn, having checked the actor."""
+    genuine.require_account(account)
+    account.groups.add(group)
+    writer.record(actor.id, f.MemberAdded(group=group.name, account=account.id))
+
+
+def remove_member(actor: Actor, group: Group, account: Account) -> None:
+    with administering(actor):
+        if group not in of(account):
+            raise Conflict("unchanged", f"{account} is not in {group}.")
+        account.groups.remove(group)
+        writer.record(actor.id, f.MemberRemoved(group=group.name, account=account.id))

@@ -1,0 +1,111 @@
+"""Adding, deactivating and reactivating accounts, and their email addresses."""
+
+from collections.abc import Collection, Sequence
+
+from django.core.exceptions import ValidationError
+from django.db import IntegrityError, transaction
+
+from ledger.access.accounts import genuine, sessions, tokens
+from ledger.access.accounts import groups as memberships
+from ledger.access.accounts.changes import administering, in_turn
+from ledger.access.accounts.grants import grant_each
+from ledger.access.actors import Actor
+from ledger.errors import Conflict, Invalid
+from ledger.format import facts as f
+from ledger.models import Account
+from ledger.store import system_chain, writer
+from ledger.store.draft import text
+
+
+def add(
+    actor: Actor,
+    name: str,
+    granted: Collection[str],
+    agents: Sequence[str] = (),
+    *,
+    email: str = "",
+    groups: Sequence[str] = (),
+    identity: str | None = None,
+) -> Account:
+    """An account with no password yet, holding those roles on those agents, or on all."""
+    with administering(actor):
+        account = Account(username=Account.normalize_username(name), identity=identity)
+        _insert(account)
+        parts = {"name": text(account.username), "identity": text(identity)}
+        writer.record(actor.id, f.AccountCreated(account=account.id, bound=True), **parts)
+        store_email(actor, account, email)
+        grant_each(actor, account, granted, agents)
+        for group in dict.fromkeys(groups):
+            memberships.add_member(actor, memberships.find(actor, group), account)
+    return account
+
+
+def _insert(account: Account) -> None:
+    name = account.username
+    account.set_unusable_password()
+    try:
+        account.clean_fields()
+        with transaction.atomic():
+            account.save()
+    except ValidationError:
+        raise Invalid(
+            "invalid_name", f"{name!r} cannot be a name. Use up to 150 letters, digits or @.+-_"
+        ) from None
+    except IntegrityError:
+        raise Conflict("account_exists", f"An account named {name} exists already.") from None
+
+
+def deactivate(actor: Actor, account: Account) -> None:
+    """Its sessions, links and tokens end for good. Its roles and groups wait for its return."""
+    with administering(actor):
+        _set_active(account, False)
+        writer.record(actor.id, f.AccountDeactivated(account=account.id))
+        sessions.end_all(actor.id, account)
+        for token in account.tokens.filter(revoked_at=None):
+            tokens.revoke_token(actor, token.id)
+
+
+def reactivate(actor: Actor, account: Account) -> None:
+    with administering(actor):
+        genuine.require_account(account)
+        _set_active(account, True)
+        writer.record(actor.id, f.AccountReactivated(account=account.id))
+
+
+def _set_active(account: Account, active: bool) -> None:
+    changed = Account.objects.filter(id=account.id, is_active=not active).update(is_active=active)
+    was_active = account.id not in system_chain.current().access.deactivated
+    if not changed and was_active == active:
+        raise Conflict(
+            "unchanged", f"{account} is {'active' if active else 'deactivated'} already."
+        )
+    account.is_active = active
+
+
+def set_email(actor: Actor, account: Account, email: str) -> None:
+    """For an admin, or the account itself. An empty address removes it."""
+    with in_turn() if actor.account == account.id else administering(actor):
+        if account.identity:
+            message = f"The address of {account} comes from single sign-on. Change it there."
+            raise Conflict("single_sign_on", message)
+        store_email(actor, account, email)
+
+
+def store_email(actor: Actor, account: Account, email: str) -> None:
+    """Call it in turn, having checked the actor."""
+    email = email.strip()
+    if not is_email(email):
+        message = f"{email[:300]!r} is not an email address. Give one, such as name@example.com."
+        raise Invalid("invalid_email", message)
+    changed = Account.objects.filter(id=account.id).exclude(email=email).update(email=email)
+    account.email = email
+    if changed or not genuine.email(account):
+        writer.record(actor.id, f.EmailChanged(account=account.id), email=text(email))
+
+
+def is_email(words: str) -> bool:
+    try:
+        Account._meta.get_field("email").clean(words, None)
+    except ValidationError:
+        return False
+    return words.isprintable()

@@ -1,0 +1,24 @@
+"""The only reasons for which a part may be absent. The live check and the bundle's share them."""
+
+from ledger.format import facts as f
+from ledger.format.events import SYSTEM, Damaged, Event
+
+
+class Absences:
+    """Follows one chain in order, holding each absent part against it until an erasure comes."""
+
+    def __init__(self) -> None:
+        self._unexcused: dict[str, tuple[Event, str]] = {}
+
+    def note(self, event: Event, name: str) -> None:
+        self._unexcused.setdefault(event.facts.parts[name], (event, name))
+
+    def excuse(self, erasure: f.PartsErased) -> None:
+        """Call only for one that is sealed, and before noting its own parts."""
+        for commitment in list(self._unexcused) if erasure.only is None else erasure.only:
+            self._unexcused.pop(commitment, None)
+
+    def require_none(self) -> None:
+        for event, name in self._unexcused.values():
+            detail = f"its {name} part is absent, and no sealed erasure covers it"
+            raise Damaged(event.header.task or SYSTEM, event.header.seq, "unerased", detail)

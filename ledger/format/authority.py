@@ -1,0 +1,95 @@
+"""Whether a vote, a verdict or an erasure was allowed, going by the system chain's events alone.
+
+Roles, holds and periods are enforced from tables. This is what notices when those were edited, or
+when a holder of the keys went round them.
+"""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from datetime import UTC, datetime, timedelta
+from uuid import UUID
+
+from ledger.format import facts as f
+from ledger.format import roles
+from ledger.format.events import Damaged, Event
+from ledger.format.state import TaskState
+
+TYPES = [
+    *roles.TYPES,
+    *(kind.TYPE for kind in (f.ErasureRequested, f.RetentionSet, f.HoldPlaced, f.HoldReleased)),
+]
+ANSWERABLE = (f.VoteCast, f.IntentResolved, f.PartsErased)
+
+LEEWAY = timedelta(minutes=1)
+"""A request that began just before its role was revoked, or a hold was placed, may end after."""
+
+_NEVER = datetime(9000, 1, 1, tzinfo=UTC)
+
+
+class Authority:
+    """`events` are all of the system chain's of `TYPES`, in order. Others are passed over."""
+
+    def __init__(self, events: Sequence[Event]) -> None:
+        self._roles: dict[str, list[roles.Tenure[roles.Holding]]] = defaultdict(list)
+        self._groups: dict[str, list[roles.Tenure[roles.Membership]]] = defaultdict(list)
+        for role in roles.tenures(events, roles.Access.holdings):
+            self._roles[f"user:{role.held.account}"].append(role)
+        for membership in roles.tenures(events, roles.Access.memberships):
+            self._groups[f"user:{membership.held.account}"].append(membership)
+        self._requests: set[UUID] = set()
+        self._periods: dict[str, list[tuple[datetime, int | None]]] = defaultdict(list)
+        self._holds: list[tuple[datetime, f.HoldPlaced]] = []
+        self._released: dict[UUID, datetime] = {}
+        for event in events:
+            match facts := event.facts:
+                case f.ErasureRequested():
+                    self._requests.add(facts.request)
+                case f.RetentionSet():
+                    self._periods[facts.agent].append((event.header.at, facts.days))
+                case f.HoldPlaced():
+                    self._holds.append((event.header.at, facts))
+                case f.HoldReleased():
+                    self._released[facts.hold] = event.header.at
+
+    def require(self, task: TaskState, event: Event) -> None:
+        """For an event of `ANSWERABLE`."""
+        facts, actor, at = event.facts, event.header.actor, event.header.at
+        if isinstance(facts, f.PartsErased):
+            lack = self._hold_on(task, at) or self._no_ground(task, facts, at)
+        elif isinstance(facts, f.VoteCast):
+            lack = self._no_role(actor, task, at, "approver") or self._outsider(actor, facts, at)
+        else:
+            lack = "" if actor == "command" else self._no_role(actor, task, at, "operator", "admin")
+        if lack:
+            raise Damaged(task.id, event.header.seq, "unauthorised", lack)
+
+    def _no_role(self, actor: str, task: TaskState, at: datetime, *wanted: str) -> str:
+        held = (t.held for t in self._roles.get(actor, ()) if t.overlaps(at - LEEWAY, at + LEEWAY))
+        if any(h.role in wanted and h.agent in (None, task.agent) for h in held):
+            return ""
+        return f"no event gives {actor} the {' or '.join(wanted)} role at that time"
+
+    def _outsider(self, actor: str, vote: f.VoteCast, at: datetime) -> str:
+        joined = (t for t in self._groups.get(actor, ()) if t.held.group == vote.group)
+        if vote.group is None or any(t.overlaps(at - LEEWAY, at + LEEWAY) for t in joined):
+            return ""
+        return f"no event puts {actor} in the group {vote.group} at that time"
+
+    def _hold_on(self, task: TaskState, at: datetime) -> str:
+        """One on a data subject cannot be checked, since erasure takes the task's subjects too."""
+        for placed, hold in self._holds:
+            covers = hold.agent == task.agent or hold.task in (task.id, *task.lineage)
+            if covers and placed + LEEWAY < at < self._released.get(hold.hold, _NEVER) - LEEWAY:
+                return f"it was erased under legal hold {hold.hold}"
+        return ""
+
+    def _no_ground(self, task: TaskState, erasure: f.PartsErased, at: datetime) -> str:
+        if erasure.why != "retention":
+            return "" if erasure.request in self._requests else "no event asks for its erasure"
+        periods = self._periods.get(task.agent, [])
+        ends = [*(since for since, _ in periods[1:]), _NEVER]
+        for (since, days), until in zip(periods, ends, strict=False):
+            in_force = since - LEEWAY <= at <= until + LEEWAY
+            if in_force and days and (at + LEEWAY - task.status_at).days >= days:
+                return ""
+        return "it was erased for retention, but no period that was then set had passed"

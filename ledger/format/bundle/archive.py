@@ -1,0 +1,129 @@
+"""Reads a bundle's zip without unpacking it, in bounded memory, whoever zipped it last."""
+
+import contextlib
+import hashlib
+import io
+import lzma
+import zipfile
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO
+
+from counterfoil.codec.escapes import reveal
+from ledger.format.bundle import layout
+from ledger.format.findings import Progress, unwatched
+
+MOST_BYTES = 16 << 30
+_SMALL = 4 << 20
+_LONGEST_LINE = {layout.PARTS: 100 << 20, layout.BODIES: 16 << 20}
+_BLOCK = 1 << 20
+_BROKEN = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, OSError, ValueError)
+_CLUTTER = ("__MACOSX", ".DS_Store", "Thumbs.db", "desktop.ini", ".directory")
+
+
+class Unreadable(Exception):
+    """The bundle could not be checked, which says nothing about whether it is true."""
+
+
+class Archive:
+    def __init__(self, source: Path | IO[bytes], most_bytes: int = MOST_BYTES) -> None:
+        with _explained():
+            self._zip = zipfile.ZipFile(source)
+        self.path = source if isinstance(source, Path) else None
+        self._members, self.strays = _locate(self._zip.infolist())
+        self.size = sum(member.file_size for member in self._members.values())
+        if self.size > most_bytes:
+            raise Unreadable(
+                f"It would unpack to {self.size / 2**30:,.1f} GiB, which is over the limit of "
+                f"{most_bytes / 2**30:g}. If you expected that, raise it with --max-gib."
+            )
+        self.progress: Progress = unwatched
+        self._read = 0
+        self.digests: dict[str, layout.File] = {}
+
+    def close(self) -> None:
+        self._zip.close()
+
+    def size_of(self, name: str) -> int | None:
+        return self._members[name].file_size if name in self._members else None
+
+    def small(self, name: str) -> bytes:
+        if (size := self.size_of(name)) is None:
+            raise Unreadable(f"It has no {name}, so it is not a whole bundle.")
+        if size > _SMALL:
+            raise Unreadable(f"Its {name} would unpack to {size:,} bytes, which no real one does.")
+        return b"".join(self._blocks(name))
+
+    def lines(self, name: str) -> Iterator[bytes]:
+        """Each without its line feed. A file that is not there has none."""
+        rest = io.BytesIO()
+        for block in self._blocks(name):
+            first, *others = block.split(b"\n")
+            if rest.write(first) and rest.tell() > _LONGEST_LINE.get(name, _BLOCK):
+                raise Unreadable(f"Its {name} has a longer line than any real one does.")
+            if others:
+                yield rest.getvalue()
+                rest = io.BytesIO()
+                rest.write(others.pop())
+                yield from others
+        if rest.tell():
+            yield rest.getvalue()
+
+    def digest(self, name: str) -> layout.File | None:
+        if name not in self.digests:
+            for _ in self._blocks(name):
+                pass
+        return self.digests.get(name)
+
+    def _blocks(self, name: str) -> Iterator[bytes]:
+        if (member := self._members.get(name)) is None:
+            return
+        if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+            raise Unreadable("It uses an unusual compression. Unzip it, and zip it the usual way.")
+        digest = hashlib.sha256()
+        with _explained(), self._zip.open(member) as file:
+            while block := file.read(_BLOCK):
+                digest.update(block)
+                self._read += len(block)
+                self.progress(min(self._read / self.size, 1))
+                yield block
+        self.digests[name] = layout.File(size=member.file_size, sha256=digest.hexdigest())
+
+
+def _locate(entries: list[zipfile.ZipInfo]) -> tuple[dict[str, zipfile.ZipInfo], list[str]]:
+    """The bundle's own files, in whatever folder encloses them, and the names of any others."""
+    paths = [(entry.filename.replace("\\", "/").split("/"), entry) for entry in entries]
+    files = [
+        (path, entry)
+        for path, entry in paths
+        if path[-1] and not path[-1].startswith("._") and set(path).isdisjoint(_CLUTTER)
+    ]
+    folders = {tuple(path[:-1]) for path, _ in files if path[-1] == layout.HEADERS}
+    if len(folders) != 1:
+        found = "several bundles. Zip one at a time" if folders else f"no {layout.HEADERS}"
+        raise Unreadable(f"It is not one Counterfoil bundle: it holds {found}.")
+    known = {layout.MANIFEST, layout.SIGNATURE, *layout.EVIDENCE, *layout.REPORTS}
+    members, strays = dict[str, zipfile.ZipInfo](), []
+    for path, entry in files:
+        if tuple(path[:-1]) not in folders or path[-1] not in known:
+            strays.append(reveal(entry.filename))
+        elif members.setdefault(path[-1], entry) is not entry:
+            raise Unreadable(f"It holds {path[-1]} twice, so readers could see different ones.")
+    return members, strays
+
+
+@contextlib.contextmanager
+def _explained() -> Iterator[None]:
+    try:
+        yield
+    except IsADirectoryError:
+        raise Unreadable("It is a folder. Give the zip, or zip this folder again.") from None
+    except (FileNotFoundError, PermissionError) as error:
+        raise Unreadable(f"It cannot be opened: {error.strerror}.") from None
+    except NotImplementedError:
+        raise Unreadable("It is damaged, or uses features of zip that no bundle does.") from None
+    except RuntimeError:
+        raise Unreadable("It has a password. Unzip it, and zip it again without one.") from None
+    except _BROKEN:
+        raise Unreadable("It is damaged, cut short or not a zip. Get a new copy.") from None

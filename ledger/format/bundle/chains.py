@@ -1,0 +1,332 @@
+"""Checks each chain in a bundle: its links, its bodies and parts, and what its events mean."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from typing import Any
+from uuid import UUID
+
+from ledger.format import facts as f
+from ledger.format import fold
+from ledger.format.absences import Absences
+from ledger.format.authority import ANSWERABLE, Authority
+from ledger.format.bundle import layout
+from ledger.format.bundle.archive import Archive, Unreadable
+from ledger.format.events import (
+    BEATS,
+    SYSTEM,
+    Damaged,
+    DamageKind,
+    Event,
+    Header,
+    leaf_hash,
+    parse_header,
+)
+from ledger.format.findings import Findings
+from ledger.format.keys import SALT_BYTES, commit
+from ledger.format.packing import SECRET, references
+from ledger.format.records import Malformed, reader
+from ledger.format.state import State
+from ledger.format.streams import Row, by_key
+from ledger.format.tlog import merkle
+from ledger.format.tlog.checkpoints import Checkpoint
+
+_QUOTED_BYTES = 4096
+_EVERYTHING = layout.Scope()
+_FIRST_KEY = b'{"chain":"'
+_SYSTEM = str(SYSTEM)
+_SILENCE = timedelta(hours=2)
+_FILES: dict[str, Callable[[bytes], Any]] = {
+    layout.CHAINS: reader(layout.ChainLine),
+    layout.BODIES: reader(layout.BodyLine),
+    layout.PARTS: reader(layout.PartLine),
+    layout.PROOFS: reader(layout.ProofLine),
+}
+
+
+@dataclass
+class Chain:
+    """All that the report needs of a chain that holds."""
+
+    id: UUID
+    state: State | None = None
+    matches: int = 0
+    parts: dict[str, bytes | int | None] = field(default_factory=dict)
+    """Each part's content, or its size if it is large, or None if it was altered."""
+    intents: set[UUID] = field(default_factory=set)
+    """Those that a match is about."""
+    policies: dict[UUID, int] = field(default_factory=dict)
+    """For each intent, the policy's version at its latest attempt."""
+    verdicts: dict[UUID, tuple[str, f.IntentResolved]] = field(default_factory=dict)
+    """For each intent, the latest verdict and who gave it."""
+    governing: list[Event] = field(default_factory=list)
+    erasures: list[tuple[datetime, f.PartsErased]] = field(default_factory=list)
+    silences: list[tuple[datetime, datetime]] = field(default_factory=list)
+    """Times in the scope's period for which the system chain has no heartbeat."""
+
+    @property
+    def policies_applied(self) -> int:
+        return sum(isinstance(event.facts, f.PolicyApplied) for event in self.governing)
+
+    def has_erased(self, part: str | None) -> bool:
+        covered = (e.only is None or part in e.only for _, e in self.erasures)
+        return part is not None and part not in self.parts and any(covered)
+
+
+def check_all(
+    archive: Archive,
+    manifest: layout.Manifest,
+    at: Checkpoint,
+    headers: Iterator[Row],
+    found: Findings,
+    share: layout.Share,
+) -> Iterator[Chain]:
+    """The system chain comes first. `found` already has whatever is wrong with the log."""
+    disordered = found.count > 0 or not _as_signed(archive, manifest, layout.HEADERS)
+    files = [_records(archive, name, found, share) for name in _FILES]
+    has_system, authority = False, None
+    for key, rows in by_key(headers, *files):
+        has_system = has_system or key == _SYSTEM
+        try:
+            if str(id := UUID(key)) != key:
+                raise ValueError
+            chain = _Walk(id, manifest, at, disordered, authority).through(*rows)
+        except Damaged as damage:
+            found.add(damage)
+            continue
+        except ValueError:
+            found.add(Damaged(SYSTEM, None, "file", "a line names a chain that is not a UUID"))
+            continue
+        if key == _SYSTEM and manifest.range:  # An extract may lack the events that allow things.
+            authority = Authority(chain.governing)
+        if key >= share.low:
+            found.tasks += chain.state is not None
+            found.events += chain.matches
+            yield chain
+    if not has_system:
+        found.add(Damaged(SYSTEM, None, "deleted", "all of its events are gone"))
+
+
+def _as_signed(archive: Archive, manifest: layout.Manifest, name: str) -> bool:
+    return archive.digest(name) == manifest.files.get(name)
+
+
+def _records(archive: Archive, name: str, found: Findings, share: layout.Share) -> Iterator[Row]:
+    """The lines before the share are left to whoever checks the share before it."""
+    parse, last, (low, high) = _FILES[name], "", share
+    system, before = _FIRST_KEY + _SYSTEM.encode() + b"~", _FIRST_KEY + low.encode()
+    for number, line in enumerate(archive.lines(name), 1):
+        if last < low and system < line < before:
+            continue
+        try:
+            chain = (record := parse(line))["chain"]
+        except Malformed:
+            record = None
+        if record is None or chain < last or chain >= layout.WHOLE.high:
+            detail = f"line {number} of {name} is malformed or out of order"
+            found.add(Damaged(SYSTEM, None, "file", detail))
+        elif chain >= high:
+            return
+        elif chain >= low or chain == _SYSTEM:
+            yield (last := chain), record
+
+
+class _BySeq:
+    def __init__(self, rows: Iterator[Row]) -> None:
+        self._rows, self.next = rows, next(rows, None)
+
+    def take(self, seq: int) -> Any:
+        while (row := self.next) and row[1]["seq"] <= seq:
+            self.next = next(self._rows, None)
+            if row[1]["seq"] == seq:
+                return row[1]
+        return None
+
+
+class _Walk:
+    def __init__(
+        self,
+        id: UUID,
+        manifest: layout.Manifest,
+        at: Checkpoint,
+        disordered: bool,
+        authority: Authority | None,
+    ) -> None:
+        self._chain, self._absences, self._authority = Chain(id), Absences(), authority
+        self._unowed: list[tuple[UUID, Event, str]] = []
+        self._beat: datetime | None = None
+        self._manifest, self._at, self._disordered = manifest, at, disordered
+        self._is_task, self._complete = id != SYSTEM, manifest.range is not None
+        self._unproven: int | None = None
+
+    def through(
+        self,
+        headers: Iterator[Row],
+        listing: Iterator[Row],
+        bodies: Iterator[Row],
+        parts: Iterator[Row],
+        proofs: Iterator[Row],
+    ) -> Chain:
+        """A chain that is not listed is only passing through the range, and must hold no match."""
+        listed = next(listing, (None, None))[1]
+        whole = listed is not None if self._is_task else self._complete
+        pieces = self._open(parts)
+        body_of, proof_of = _BySeq(bodies), _BySeq(proofs)
+        scope = self._manifest.scope
+        everything = scope == _EVERYTHING
+        for header, hash, in_range in self._linked(headers, whole, listed):
+            if self._unproven or proof_of.next or not in_range:
+                self._prove(header.seq, hash, in_range, proof_of.take(header.seq))
+            matches = everything or scope.matches(header)
+            owed = matches or (whole and not self._is_task and header.type in layout.GOVERNING)
+            if header.type in BEATS and whole:
+                self._note_beat(header.at)
+            if (body := body_of.take(header.seq)) and listed:
+                self._hear(Event(header, self._facts(header, body), hash), matches, owed)
+            elif owed or (whole and self._is_task):
+                raise self._damage(header.seq, "withheld", "its body is left out")
+        self._require_proven()
+        self._require_parts(pieces)
+        return self._chain
+
+    def _open(self, parts: Iterator[Row]) -> set[str]:
+        """Returns the pieces that they are made of."""
+        pieces = set[str]()
+        for _, part in parts:
+            content = part["content"].encode()
+            self._chain.parts[part["commitment"]] = _opened(part, content)
+            if b"\0" in content:
+                pieces.update(references(content, secrets=False))
+        return pieces
+
+    def _require_parts(self, pieces: set[str]) -> None:
+        """A call that any match is about must be shown whole, whenever it was asked for."""
+        chain = self._chain
+        for intent, event, name in self._unowed:
+            if intent in chain.intents and not chain.has_erased(event.facts.parts[name]):
+                self._absences.note(event, name)
+        self._absences.require_none()
+        for piece in pieces - chain.parts.keys():
+            if not chain.has_erased(piece):
+                raise self._damage(None, "unerased", f"piece {piece[:12]} of a part is absent")
+
+    def _note_beat(self, at: datetime) -> None:
+        scope, last, self._beat = self._manifest.scope, self._beat, at
+        if (
+            last
+            and at - last > _SILENCE
+            and last < (scope.end or at)
+            and at > (scope.start or last)
+        ):
+            self._chain.silences.append((last, at))
+
+    def _linked(
+        self, rows: Iterator[Row], whole: bool, listed: layout.ChainLine | None
+    ) -> Iterator[tuple[Header, str, bool]]:
+        last_seq, last_hash, last_line = 0, None, 0
+        for _, seq, line, leaf in rows:
+            header = self._header(seq, leaf)
+            if seq == last_seq:
+                raise self._damage(seq, "rewritten", "there are two of it")
+            if seq != last_seq + 1:
+                if whole:
+                    raise self._damage(last_seq + 1, "missing", "it is missing")
+                self._require_proven()
+            elif header.prev != last_hash:
+                raise self._damage(last_seq or 1, "forged", "it is not what the next event follows")
+            if self._disordered and line and line < last_line:
+                raise self._damage(last_seq, "reordered", f"it comes after event {seq}")
+            last_seq, last_hash, last_line = seq, leaf_hash(leaf), line or last_line
+            yield header, last_hash, self._complete and line is not None
+        if listed and not last_seq:
+            raise self._damage(None, "deleted", "all of its events are gone")
+        if listed and last_seq < listed["seq"]:
+            raise self._damage(last_seq + 1, "truncated", "the chain is cut off from here")
+        if listed and last_hash != listed["hash"]:
+            raise self._damage(last_seq, "rewritten", "the chain ends in another event than it did")
+
+    def _header(self, seq: int, leaf: bytes) -> Header:
+        try:
+            header = parse_header(leaf)
+        except Malformed:
+            raise self._damage(seq, "header", "its header cannot be read") from None
+        place = header.log.int, header.task.int if header.task else 0, header.seq
+        if place != (self._manifest.log.int, self._chain.id.int, seq) or not header.at.tzinfo:
+            raise self._damage(seq, "header", "its header belongs to another place")
+        return header
+
+    def _prove(self, seq: int, hash: str, in_range: bool, proof: layout.ProofLine | None) -> None:
+        """An event that is shown to be sealed proves all that its links lead back to."""
+        if proof:
+            path, at = [bytes.fromhex(hash) for hash in proof["path"]], self._at
+            if not merkle.check_inclusion(
+                bytes.fromhex(hash), proof["index"], at.size, at.root, path
+            ):
+                raise self._damage(seq, "rewritten", "it is not the event that was sealed")
+        self._unproven = None if proof or in_range else self._unproven or seq
+
+    def _require_proven(self) -> None:
+        if self._unproven:
+            raise self._damage(self._unproven, "unsealed", "nothing proves that it is in the log")
+
+    def _facts(self, header: Header, body: layout.BodyLine) -> f.Facts:
+        if _commitment(body["salt"], facts := body["facts"].encode()) != header.body:
+            raise self._damage(header.seq, "body", "its facts do not match its header")
+        try:
+            return reader(f.TYPES[header.type])(facts)
+        except (KeyError, *Malformed):
+            if self._disordered:
+                raise self._damage(
+                    header.seq, "forged", "its type does not fit its facts"
+                ) from None
+            message = f"This version cannot read its {header.type!r} events. Upgrade Counterfoil."
+            raise Unreadable(message) from None
+
+    def _hear(self, event: Event, matches: bool, owed: bool) -> None:
+        chain, facts = self._chain, event.facts
+        if type(facts) is f.PartsErased:
+            self._absences.excuse(facts)
+            chain.erasures.append((event.header.at, facts))
+        for name, commitment in facts.parts.items():
+            if commitment not in chain.parts:
+                if name.startswith(SECRET):
+                    continue
+                if matches or (owed and event.header.type not in layout.HOLDS):
+                    self._absences.note(event, name)
+                elif isinstance(facts, f.IntentFacts):
+                    self._unowed.append((facts.intent, event, name))
+            elif chain.parts[commitment] is None:
+                raise self._damage(event.header.seq, "part", f"its {name} part was altered")
+        chain.matches += matches
+        if not self._is_task:
+            chain.governing += [event] if event.header.type in layout.GOVERNING else []
+            return
+        try:
+            chain.state = fold.step(chain.state, event)
+        except (LookupError, AssertionError, TypeError):
+            raise self._damage(event.header.seq, "meaning", "its facts are incomplete") from None
+        if type(facts) in ANSWERABLE and self._authority:
+            self._authority.require(chain.state.task, event)
+        if matches and event.header.action:
+            chain.intents.add(facts.intent)  # type: ignore[attr-defined]
+        if type(facts) is f.AttemptStarted:
+            chain.policies[facts.intent] = facts.policy
+        elif type(facts) is f.IntentResolved:
+            chain.verdicts[facts.intent] = event.header.actor, facts
+
+    def _damage(self, seq: int | None, kind: DamageKind, detail: str) -> Damaged:
+        return Damaged(self._chain.id, seq, kind, detail)
+
+
+def _opened(part: layout.PartLine, content: bytes) -> bytes | int | None:
+    if _commitment(part["salt"], content) != part["commitment"]:
+        return None
+    return content if len(content) <= _QUOTED_BYTES else len(content)
+
+
+def _commitment(salt: str, content: bytes) -> str | None:
+    try:
+        key = bytes.fromhex(salt)
+    except ValueError:
+        return None
+    return commit(key, content) if len(key) == SALT_BYTES else None

@@ -1,0 +1,62 @@
+"""Events of a request for approval."""
+
+from datetime import datetime
+from typing import Literal
+from uuid import UUID
+
+from ledger.format.facts.intents import IntentFacts
+
+
+class ApprovalFacts(IntentFacts):
+    approval: UUID
+
+
+class ApprovalRequested(ApprovalFacts, type="approval.requested"):
+    quorum: int
+    expires_at: datetime | None
+
+
+class VoteCast(ApprovalFacts, type="vote.cast"):
+    """`group` is the one through which the voter had a say, if the stage names any.
+
+    `changes` says that a vote against is a request for changes, and not a rejection.
+    """
+
+    approve: bool
+    stage: int
+    group: str | None = None
+    changes: bool = False
+
+
+class ApprovalAdvanced(ApprovalFacts, type="approval.advanced"):
+    """A stage is complete, and this one opens. Stages count from 1."""
+
+    stage: int
+
+
+class ApprovalEscalated(ApprovalFacts, type="approval.escalated"):
+    groups: tuple[str, ...]
+
+
+class ApprovalVoided(ApprovalFacts, type="approval.voided"):
+    why: Literal["edit", "before", "policy", "restore"]
+
+
+class ApprovalGranted(ApprovalFacts, type="approval.granted"):
+    pass
+
+
+class ApprovalRejected(ApprovalFacts, type="approval.rejected"):
+    pass
+
+
+class ApprovalReturned(ApprovalFacts, type="approval.returned"):
+    """Sent back to the agent for changes."""
+
+
+class ApprovalExpired(ApprovalFacts, type="approval.expired"):
+    pass
+
+
+class ApprovalWithdrawn(ApprovalFacts, type="approval.withdrawn"):
+    pass

@@ -1,0 +1,179 @@
+"""Events of the system chain."""
+
+from datetime import datetime
+from typing import Literal
+from uuid import UUID
+
+from ledger.format.facts.base import Facts, Record
+
+SignInMethod = Literal["password", "link", "oidc"]
+SecondFactor = Literal["totp", "recovery_codes"]
+SignInFault = Literal["password", "code", "throttled", "deactivated", "no_role", "provider"]
+
+
+class LogCreated(Facts, type="log.created"):
+    key: str
+
+
+class DefinitionPublished(Facts, type="definition.published"):
+    kind: Literal["agent", "tool"]
+    name: str
+    version: str
+
+
+class AccountFacts(Facts):
+    account: UUID
+
+
+class AccountCreated(AccountFacts, type="account.created"):
+    """Its parts are the name and, under single sign-on, the identity.
+
+    `bound` says that its credentials have had digests in their events from the start.
+    """
+
+    bound: bool = False
+
+
+class AccountDeactivated(AccountFacts, type="account.deactivated"):
+    pass
+
+
+class AccountReactivated(AccountFacts, type="account.reactivated"):
+    pass
+
+
+class EmailChanged(AccountFacts, type="email.changed"):
+    pass
+
+
+class PasswordLinkIssued(AccountFacts, type="password_link.issued"):
+    pass
+
+
+class PasswordSet(AccountFacts, type="password.set"):
+    """`digest` is keyed, and is of the stored hash. A `rehash` stores the same password anew."""
+
+    how: Literal["link", "setup", "change", "rehash"]
+    digest: str | None = None
+
+
+class TotpEnabled(AccountFacts, type="totp.enabled"):
+    """Keyed digests of the stored secret of the app, and of the stored recovery codes."""
+
+    app: str | None = None
+    codes: str | None = None
+
+
+class TotpRemoved(AccountFacts, type="totp.removed"):
+    pass
+
+
+class RecoveryCodesRenewed(AccountFacts, type="recovery_codes.renewed"):
+    codes: str | None = None
+
+
+class RecoveryCodeUsed(AccountFacts, type="recovery_code.used"):
+    """`codes` is the digest of the stored codes, now that this one is marked as used."""
+
+    codes: str
+
+
+class SessionsEnded(AccountFacts, type="sessions.ended"):
+    generation: int
+
+
+class SignedOut(AccountFacts, type="session.ended"):
+    """`session` is a keyed hash of its cookie. By `until` it would have expired anyway."""
+
+    session: str
+    until: datetime
+
+
+class AdoptedAccount(Record):
+    account: UUID
+    generation: int
+    password: str | None
+    app: str | None
+    codes: str | None
+
+
+class AdoptedToken(Record):
+    token: UUID
+    digest: str
+    expires_at: datetime | None
+
+
+class CredentialsAdopted(Facts, type="credentials.adopted"):
+    """The digests of credentials whose own events have none. A ledger has at most one of these."""
+
+    accounts: tuple[AdoptedAccount, ...]
+    tokens: tuple[AdoptedToken, ...]
+
+
+class TotpRequirementSet(Facts, type="totp_requirement.set"):
+    required: bool
+
+
+class SignInSucceeded(AccountFacts, type="sign_in.succeeded"):
+    method: SignInMethod
+    second_factor: SecondFactor | None
+
+
+class SignInFailed(Facts, type="sign_in.failed"):
+    """A name that is no account's is not kept, since it may be a password in the wrong field."""
+
+    account: UUID | None
+    why: SignInFault
+
+
+class GroupCreated(Facts, type="group.created"):
+    """A group's name is its id, as in policy and votes."""
+
+    group: str
+
+
+class GroupDeleted(Facts, type="group.deleted"):
+    """Its members and grants go with it."""
+
+    group: str
+
+
+class MemberAdded(AccountFacts, type="member.added"):
+    group: str
+
+
+class MemberRemoved(AccountFacts, type="member.removed"):
+    group: str
+
+
+class LastAdminKept(AccountFacts, type="last_admin.kept"):
+    """The identity provider no longer lists the account in this group, but it stays."""
+
+    group: str
+
+
+class RoleFacts(Facts):
+    """About an account or a group, on one agent or, with None, on all."""
+
+    account: UUID | None = None
+    group: str | None = None
+    role: str
+    agent: str | None
+
+
+class RoleGranted(RoleFacts, type="role.granted"):
+    pass
+
+
+class RoleRevoked(RoleFacts, type="role.revoked"):
+    pass
+
+
+class TokenCreated(AccountFacts, type="token.created"):
+    token: UUID
+    expires_at: datetime | None = None
+    digest: str | None = None
+
+
+class TokenRevoked(AccountFacts, type="token.revoked"):
+    token: UUID

@@ -1,0 +1,372 @@
+"""What a task's events add up to. Each row class is also a query table, column for column."""
+
+from collections import ChainMap
+from collections.abc import MutableMapping
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from typing import Any, Literal
+from uuid import UUID, uuid5
+
+from ledger.format.events import Link
+from ledger.format.facts import (
+    Backoff,
+    BlockReason,
+    Budget,
+    Cause,
+    ConflictKind,
+    Ending,
+    Form,
+    Gate,
+    Handover,
+    Next,
+    Origin,
+    Ruling,
+    Stage,
+    Wait,
+    Witness,
+)
+from ledger.format.records import Record, replace
+
+TaskStatus = Literal["queued", "running", "waiting", "paused", "blocked", Ending]
+WaitingFor = Literal[
+    "reconciliation", "approval", "question", "stop", "key", "signal", "children", "turn", "timer"
+]
+"""Of several waits, the one that comes first here is shown."""
+OpenStatus = Literal["awaiting_approval", "ready", "in_flight", "in_doubt"]
+FinalStatus = Literal["succeeded", "failed", "rejected", "withdrawn"]
+IntentStatus = Literal[OpenStatus, FinalStatus]
+ApprovalStatus = Literal[
+    "pending", "approved", "rejected", "returned", "expired", "withdrawn", "void"
+]
+QuestionStatus = Literal["pending", "answered", "expired", "withdrawn"]
+
+UNFINISHED = ("queued", "running", "waiting", "paused", "blocked")
+OPEN_INTENT = ("awaiting_approval", "ready", "in_flight", "in_doubt")
+
+
+def call_id(task: UUID, address: str, retries: int) -> UUID:
+    """The id of an intent, a question or a child. It is the same after a restored backup.
+
+    A retry may make another call at an address that was used before, so retries are counted in.
+    """
+    return uuid5(task, f"{address}#{retries}" if retries else address)
+
+
+class TaskState(Record):
+    id: UUID
+    agent: str
+    version: str
+    starter: str
+    input: str
+    created_at: datetime
+    status_at: datetime
+    last_at: datetime
+    saved: str
+    """The input that replay starts from, which is that of the latest continuation."""
+    state_version: int
+    continuation: int
+    budget: Budget | None
+    on_behalf_of: str | None
+    requesters: tuple[str, ...]
+    """Those who asked for its work or an ancestor's, and so may not approve any of it."""
+    origin: Origin | None
+    source: UUID | None
+    """The task of its origin."""
+    lineage: tuple[UUID, ...]
+    root: UUID | None
+    """The eldest of its family, if it has a parent or a child."""
+    hops: int
+    lane: str | None
+    position: int
+    remote: bool
+    seq: int = 0
+    head: str | None = None
+    status: TaskStatus = "queued"
+    ended: Ending | None = None
+    blocked: BlockReason | None = None
+    paused: bool = False
+    worker: str | None = None
+    epoch: int = 0
+    crashes: int = 0
+    """Workers lost since the task last made progress."""
+    waits: tuple[Wait, ...] = ()
+    waiting_for: WaitingFor | None = None
+    ready_at: datetime | None = None
+    """From when a worker may claim it."""
+    outcome: str | None = None
+    """The part that holds its result or error, or explains its block."""
+    summoned: bool = False
+    """Its process has been called for, and nothing has happened since."""
+    held_up: bool = False
+    """It waits for a key or a stop, whose end only the watchdog notices."""
+    unwinding: Literal["cancelled", "failed"] | None = None
+    cause: str | None = None
+    """The reason or the error that it is being wound up for."""
+    not_done: str | None = None
+    flagged: bool = False
+    """It failed, was only partly done or left effects standing, and nobody has dealt with that."""
+    retrying_since: datetime | None = None
+    """When a call first failed and was to be tried again, if none has ended since."""
+    judged_right: bool | None = None
+    case: str | None = None
+    due_at: datetime | None = None
+    children: int = 0
+    """How many of its children have not ended."""
+    unread: int = 0
+    calls: int = 0
+    tokens: int = 0
+    cost_nanos: int = 0
+    running_ms: int = 0
+    erased_at: datetime | None = None
+    """When all of its parts were erased, unless an event has brought a new one since."""
+    format: int = 1
+    retries: int = 0
+    unseen_since: datetime | None = None
+    """From when its parent has not known what it did: it failed, or the parent gave up on it."""
+    has_unseen: bool = False
+    """Some effect may be out of its sight: it lost sight of one, or was forked."""
+
+    @property
+    def parent(self) -> UUID | None:
+        return self.lineage[-1] if self.lineage else None
+
+
+class Attempt(Record):
+    number: int
+    worker: str
+    started_at: datetime
+    deadline: datetime
+    idempotent_until: datetime | None
+    readback: bool
+    settle: float
+    state: Literal["in_flight", "in_doubt", "succeeded", "absent"] = "in_flight"
+    witness: Witness | None = None
+    """Whose word `succeeded` or `absent` rests on."""
+    cause: Cause | None = None
+    doubted_at: datetime | None = None
+    stopped_at: datetime | None = None
+    retryable: bool = True
+    retry_after: float | None = None
+
+    def is_quiet_at(self, moment: datetime) -> bool:
+        """Whether anything that it sent has had time to show at the target by then."""
+        if self.stopped_at is None:
+            return False
+        return moment >= self.stopped_at + timedelta(seconds=self.settle)
+
+
+class IntentState(Record):
+    id: UUID
+    task: UUID
+    agent: str
+    seq: int
+    address: str
+    tool: str
+    version: str
+    requested: str
+    """The arguments that the agent asked for, which replay compares."""
+    arguments: str
+    """The arguments that are sent."""
+    digest: str
+    backoff: Backoff
+    attempt_limit: int
+    ruling: Ruling
+    gate: Gate | None
+    own_gate: Gate | None
+    key: str | None
+    key_lifetime: float | None
+    holds_key: bool
+    created_at: datetime
+    status_at: datetime
+    before: str | None = None
+    summary: str | None = None
+    explanation: str | None = None
+    revision: int = 1
+    edit: str | None = None
+    """Changes that no worker has made into a revision yet. The last of `editors` proposed them."""
+    editors: tuple[str, ...] = ()
+    status: IntentStatus = "ready"
+    approval: UUID | None = None
+    attempts: tuple[Attempt, ...] = ()
+    next: Next | None = None
+    due_at: datetime | None = None
+    why: Handover | None = None
+    misses: int = 0
+    """Readbacks begun since one last had an answer."""
+    reader: str | None = None
+    read_at: datetime | None = None
+    """Which remote process began the readback that has no answer yet, and when."""
+    absent_at: datetime | None = None
+    """When the latest readback that found nothing was begun."""
+    result: str | None = None
+    form: Form | None = None
+    error: str | None = None
+    conflict: ConflictKind | None = None
+    verification: Literal["owed", "passed", "failed"] | None = None
+    finding: str | None = None
+    """Why its verification or its compensation failed."""
+    flagged: bool = False
+    """It has a conflict or such a failure, which nobody has acknowledged."""
+    throttled: bool = False
+    abandoned: bool = False
+    compensation: Literal["possible", "started", "done", "failed"] | None = None
+    undoes: UUID | None = None
+    undoer: UUID | None = None
+    """The task that began its compensation, if that is not its own."""
+    sight: dict[UUID, bool] | None = None
+    """Tasks that were given its result (True), or that had it and lost sight of it (False)."""
+
+    @property
+    def is_open(self) -> bool:
+        return self.status in OPEN_INTENT
+
+    @property
+    def may_have_happened(self) -> bool:
+        return bool(self.result or self.attempts_in("in_flight", "in_doubt"))
+
+    def unscheduled(self, **changes: Any) -> "IntentState":
+        return replace(self, next=None, due_at=None, why=None, throttled=False, **changes)
+
+    def attempts_in(self, *states: str) -> list[Attempt]:
+        return [attempt for attempt in self.attempts if attempt.state in states]
+
+
+class Vote(Record):
+    actor: str
+    approve: bool
+    at: datetime
+    reason: str | None
+    stage: int
+
+
+class ApprovalState(Record):
+    id: UUID
+    task: UUID
+    seq: int
+    intent: UUID
+    agent: str
+    tool: str
+    digest: str
+    revision: int
+    arguments: str
+    before: str | None
+    summary: str | None
+    ruling: Ruling
+    quorum: int
+    stages: tuple[Stage, ...]
+    barred: tuple[str, ...]
+    """Who may not approve it, whatever roles they hold."""
+    expires_at: datetime | None
+    created_at: datetime
+    status_at: datetime
+    status: ApprovalStatus = "pending"
+    votes: tuple[Vote, ...] = ()
+    used: bool = False
+    stage: int = 1
+    escalated: bool = False
+    escalate_at: datetime | None = None
+
+    @property
+    def current_stage(self) -> Stage:
+        return self.stages[self.stage - 1]
+
+    @property
+    def audience(self) -> tuple[str, ...]:
+        """The groups whose approvers may decide now. Empty means any approver."""
+        stage = self.current_stage
+        return stage.groups + (stage.escalate_to if self.escalated else ())
+
+    @property
+    def stage_is_met(self) -> bool:
+        votes = [vote for vote in self.votes if vote.approve and vote.stage == self.stage]
+        return len(votes) >= self.current_stage.quorum
+
+    @property
+    def is_live(self) -> bool:
+        """Whether it could still lead to a first attempt."""
+        return self.status in ("pending", "approved") and not self.used
+
+
+class QuestionState(Record):
+    id: UUID
+    task: UUID
+    agent: str
+    seq: int
+    address: str
+    arguments: str
+    schema: str
+    complaint: str | None
+    """What the agent's own types found wrong with the answer before."""
+    to: tuple[str, ...]
+    escalate_to: tuple[str, ...]
+    escalate_at: datetime | None
+    expires_at: datetime | None
+    created_at: datetime
+    status_at: datetime
+    status: QuestionStatus = "pending"
+    escalated: bool = False
+    answer: str | None = None
+    answered_by: str | None = None
+
+    @property
+    def audience(self) -> tuple[str, ...]:
+        """Empty means anyone whose role lets them answer."""
+        return self.to + (self.escalate_to if self.to and self.escalated else ())
+
+
+class SignalState(Record):
+    id: UUID
+    task: UUID
+    seq: int
+    name: str
+    sender: str
+    value: str
+    receipt: UUID | None
+    created_at: datetime
+    taken: bool = False
+
+
+class MemoryState(Record):
+    """One version of one key. The value stays in the task that wrote it, and is erased with it."""
+
+    id: UUID
+    task: UUID
+    seq: int
+    key: str
+    version: int
+    value: str
+
+
+@dataclass(slots=True)
+class State:
+    task: TaskState
+    intents: MutableMapping[UUID, IntentState] = field(default_factory=dict)
+    approvals: MutableMapping[UUID, ApprovalState] = field(default_factory=dict)
+    questions: MutableMapping[UUID, QuestionState] = field(default_factory=dict)
+    signals: MutableMapping[UUID, SignalState] = field(default_factory=dict)
+    memories: MutableMapping[UUID, MemoryState] = field(default_factory=dict)
+
+    @property
+    def link(self) -> Link:
+        return Link(self.task.id, self.task.seq, self.task.head)
+
+    @property
+    def rows(self) -> tuple[MutableMapping[UUID, Any], ...]:
+        """All but the task, in the order of the fields."""
+        return self.intents, self.approvals, self.questions, self.signals, self.memories
+
+    def open_intents(self) -> list[IntentState]:
+        return sorted((i for i in self.intents.values() if i.is_open), key=lambda i: i.seq)
+
+    def wants(self, intent: IntentState) -> bool:
+        """Whether an attempt at it may still start."""
+        winding_up = self.task.unwinding and not intent.undoes
+        return not (self.task.ended or winding_up or intent.abandoned)
+
+
+class Overlay(State):
+    """A state that reads through to another and keeps its own changes apart."""
+
+    def __init__(self, base: State) -> None:
+        self.changed = State(base.task)
+        super().__init__(base.task, *map(ChainMap, self.changed.rows, base.rows))

@@ -1,0 +1,52 @@
+"""Whether the rows of definitions, schedules and webhooks are those that the system chain has."""
+
+from typing import Any
+
+from counterfoil import codec
+from ledger.format.events import SYSTEM, Damaged
+from ledger.format.system_state import SystemState
+from ledger.models import Definition
+from ledger.store import keyfile, reading, system_chain
+
+# Publishing is never undone, so starting a task need not read the chain each time.
+_published: set[tuple[object, str]] = set()
+
+
+def definition(row: Definition, state: SystemState) -> bool:
+    try:
+        declared = row.document
+    except Damaged:
+        return False
+    named = (declared["kind"], declared["name"]) == (row.kind, row.name)
+    return named and row.version in state.definitions
+
+
+def require_agent(name: str, row: Definition) -> None:
+    """A forged one could leave out a secret argument, lift a budget or subscribe an agent."""
+    key = keyfile.keys().log, row.version
+    if key not in _published and row.version in system_chain.current().definitions:
+        _published.add(key)
+    if key not in _published or (row.document["kind"], row.document["name"]) != ("agent", name):
+        raise Damaged(SYSTEM, None, "table", f"no event gives agent {name} its stored definition")
+
+
+def schedule(row: Any, state: SystemState) -> bool:
+    """It is not one that was removed, one that was paused and is due, or an earlier form of one."""
+    known = state.schedules.get(row.id)
+    names = ("name", "agent", "cron", "zone", "missed", "overlap")
+    return (
+        known is not None
+        and all(getattr(row, name) == getattr(known, name) for name in names)
+        and (row.next_at is None or row.id not in state.paused)
+    )
+
+
+def webhook(row: Any, state: SystemState) -> bool:
+    if (known := state.webhooks.get(row.id)) is None:
+        return False
+    stored = (row.format, row.enabled, row.agents, row.kinds)
+    lists = (None if names is None else list(names) for names in (known.agents, known.kinds))
+    part = known.parts.get("host")
+    host = reading.values([(SYSTEM, part)]).get(part) if part else None
+    same_host = host is not None and codec.decode(host) == row.host
+    return same_host and stored == (known.format, known.enabled, *lists)

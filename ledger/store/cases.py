@@ -1,0 +1,176 @@
+"""What describes a task to people: its key, title, stage, labels and data subjects.
+
+All of it is one encrypted part, so all of it can be erased. The index beside it holds stages and
+labels in clear, to count and list them, and keys and subjects only as keyed hashes.
+"""
+
+import unicodedata
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, dataclass, replace
+from datetime import timedelta
+from typing import Any, Literal
+from uuid import UUID
+
+from django.db.models import QuerySet
+
+from counterfoil import codec
+from ledger.errors import Conflict, Invalid
+from ledger.format import facts as f
+from ledger.models import Tag, Task
+from ledger.store import keyfile, reading
+from ledger.store.database import lock
+from ledger.store.draft import Outdated, TaskDraft
+
+Kind = Literal["key", "stage", "label", "subject"]
+
+_LONGEST = {"key": 200, "title": 300, "stage": 60, "label": 60, "subject": 200}
+_LISTS = ("labels", "subjects", "expired_subjects")
+_MOST = {"label": 50, "subject": 1000}
+
+
+@dataclass(frozen=True)
+class Case:
+    key: str | None = None
+    title: str | None = None
+    stage: str | None = None
+    labels: tuple[str, ...] = ()
+    subjects: tuple[str, ...] = ()
+    expired_subjects: tuple[str, ...] = ()
+    """The keyed hashes that retention left in place of the subjects."""
+
+    @classmethod
+    def of(cls, stored: bytes | None) -> "Case":
+        fields = codec.plain(stored) if stored else {}
+        lists = {name: tuple(fields.get(name, ())) for name in _LISTS}
+        return cls(**(fields | lists))
+
+    @property
+    def name(self) -> str | None:
+        """What a list calls its task."""
+        return self.title or self.key
+
+    def shown(self) -> dict[str, Any]:
+        return {name: value for name, value in asdict(self).items() if name != "expired_subjects"}
+
+    def stored(self) -> bytes:
+        fields = asdict(self) if self.expired_subjects else self.shown()
+        return codec.encode({name: list(v) if name in _LISTS else v for name, v in fields.items()})
+
+    def tags(self) -> set[tuple[Kind, str]]:
+        named: list[tuple[Kind, Iterable[str | None]]] = [
+            ("key", [self.key]),
+            ("stage", [self.stage]),
+            ("label", self.labels),
+            ("subject", self.subjects),
+        ]
+        tags = {(kind, tag(kind, word)) for kind, words in named for word in words if word}
+        return tags | {("subject", hashed) for hashed in self.expired_subjects}
+
+
+def tag(kind: Kind, word: str) -> str:
+    """What the index holds for it. A subject is found whatever its letter case."""
+    word = _tidy(word)
+    if kind in ("stage", "label"):
+        return word
+    named = codec.encode([kind, word.casefold() if kind == "subject" else word])
+    return keyfile.keys().mac("case", named).hex()
+
+
+def tagged(kind: Kind, word: str) -> QuerySet[Tag, Any]:
+    """The ids of the tasks that have it, for `id__in`."""
+    value = tag(kind, word)
+    found = Tag.objects.filter(kind=kind, value=value) if _is_plain(value) else Tag.objects.none()
+    return found.values("task")
+
+
+def live(agent: str, key: str) -> QuerySet[Task]:
+    """The agent's task with that key that can still read a signal. There is at most one."""
+    return Task.objects.filter(id__in=tagged("key", key), agent=agent, ended=None, unwinding=None)
+
+
+def hold_key(key: str) -> None:
+    """Until the transaction ends, no other task can take this key."""
+    lock(f"case {tag('key', key)}")
+
+
+def change(draft: TaskDraft, changes: Mapping[str, Any], address: str | None = None) -> None:
+    """What is not given stays, labels replace, and subjects add. `due` is in seconds."""
+    task = draft.state.task
+    stored = task.case and reading.part(task.id, task.case, dict(draft.contents), secrets=True)
+    old = Case.of(stored or None)
+    new = _changed(old, changes)
+    due_at = task.due_at if new.stage == old.stage else None
+    if (due := changes.get("due")) is not None:
+        due_at = draft.at + timedelta(seconds=due)
+    if new.key and new.key != old.key:
+        claim(draft, new.key)
+    draft.add(f.CaseChanged(address=address, due_at=due_at), case=new.stored())
+    if new.tags() != old.tags():
+        draft.together(lambda: index(task.id, new))
+
+
+def index(task: UUID, case: Case) -> None:
+    Tag.objects.filter(task=task).delete()
+    Tag.objects.bulk_create(Tag(task=task, kind=kind, value=value) for kind, value in case.tags())
+
+
+def claim(draft: TaskDraft, key: str) -> None:
+    """Refuse the draft if another unfinished task of the agent has the key."""
+    task = draft.state.task
+    others = live(task.agent, key).exclude(id=task.id)
+    if other := others.first():
+        raise Conflict(
+            "key_in_use",
+            f"Task {other.id} of this agent has the key {key!r}, and has not ended. "
+            "Signal that task, or use another key.",
+        )
+
+    def still_free() -> None:
+        hold_key(key)
+        if others.exists():
+            raise Outdated
+
+    draft.together(still_free)
+
+
+def _changed(old: Case, changes: Mapping[str, Any]) -> Case:
+    given = {name: value for name, value in changes.items() if value is not None}
+    new: dict[str, Any] = {
+        name: checked(name, given[name]) or None
+        for name in ("key", "title", "stage")
+        if name in given
+    }
+    if "labels" in given:
+        new["labels"] = _words("label", given["labels"])
+    if "subjects" in given:
+        new["subjects"] = _words("subject", given["subjects"], old.subjects)
+    return replace(old, **new)
+
+
+def _words(kind: str, words: object, kept: tuple[str, ...] = ()) -> tuple[str, ...]:
+    if not isinstance(words, list | tuple):
+        raise Invalid("invalid_case", f"Give the {kind}s as a list.")
+    unique = tuple(dict.fromkeys(filter(None, (*kept, *(checked(kind, word) for word in words)))))
+    if len(unique) > _MOST[kind]:
+        raise Invalid("invalid_case", f"A task can have at most {_MOST[kind]} {kind}s.")
+    return unique
+
+
+def checked(kind: str, word: object) -> str:
+    if not isinstance(word, str):
+        raise Invalid("invalid_case", f"A {kind} must be text, not {codec.describe(word)}.")
+    word, longest = _tidy(word), _LONGEST[kind]
+    if kind == "title":  # It is often a customer's own words, which must not fail a task.
+        return word if len(word) <= longest else f"{word[: longest - 1]}…"
+    if len(word) > longest or not _is_plain(word):
+        message = f"A {kind} takes up to {longest} printable characters, not {word[:longest]!r}."
+        raise Invalid("invalid_case", message)
+    return word
+
+
+def _tidy(word: str) -> str:
+    return " ".join(unicodedata.normalize("NFC", word).split())
+
+
+def _is_plain(word: str) -> bool:
+    return not any(unicodedata.category(character) in ("Cc", "Cs") for character in word)

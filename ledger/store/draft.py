@@ -1,0 +1,173 @@
+"""Events that are about to be written together, already hashed, encrypted and folded."""
+
+from collections.abc import Callable, Collection, Mapping
+from datetime import datetime
+from uuid import UUID
+
+from counterfoil import codec
+from ledger.format import events, fold, packing
+from ledger.format.events import Event, Link, Stored
+from ledger.format.facts import Facts, IntentFacts
+from ledger.format.fold import intents as fold_intents
+from ledger.format.records import replace
+from ledger.format.state import Overlay, State
+from ledger.format.tool_secrets import Finder
+from ledger.store import clock, keyfile, known_secrets, reading
+
+_PROSE = ("error", "summary", "detail")
+"""Parts that are worth reading without a secret that they quote, and that no code needs whole."""
+_STRUCTURAL = ("about", "schema")
+"""Parts that describe other values, and are read without their secrets."""
+
+
+def text(words: str | None) -> bytes | None:
+    """A part that holds a person's words, if there are any."""
+    return codec.encode(words) if words else None
+
+
+class Outdated(Exception):
+    """Raised by what goes `together` with a draft: write nothing, and decide again."""
+
+
+class Draft:
+    def __init__(self, after: Link, actor: str) -> None:
+        self.after = after
+        self.actor = actor
+        self.keys = keyfile.keys()
+        self.at: datetime = clock.now()
+        self.events: list[Event] = []
+        self.stored: list[Stored] = []
+        self.contents: dict[str, bytes] = {}
+        self.ciphertexts: dict[str, bytes] = {}
+        self.guards: dict[str, int] = {}
+        self.companions: list[Callable[[], object]] = []
+        self.secrets = known_secrets.for_draft()
+        self._attached: dict[str, str] = {}
+
+    def add(self, facts: Facts, /, *, ref: int | None = None, **parts: bytes | None) -> Event:
+        """Add an event. Each keyword is a new part; `facts.parts` may name existing ones."""
+        given = {name: self.hide_typed(part) for name, part in parts.items() if part is not None}
+        for name in given.keys() - _STRUCTURAL:
+            part = self.secrets.blank(given[name]) if name in _PROSE else given[name]
+            given[name] = self.withhold(part)
+        new = {name: self._encrypt(part) for name, part in given.items()}
+        if new or self._attached:
+            facts = replace(facts, parts=facts.parts | new | self._attached)
+            self._attached = {}
+        return self._add(facts, ref)
+
+    def attach(self, name: str, content: bytes, salt: bytes = b"") -> str:
+        """Give the next event one more part, and return its commitment."""
+        self._attached[name] = self._encrypt(content, salt)
+        return self._attached[name]
+
+    def hide(self, arguments: bytes, secrets: Collection[str]) -> bytes:
+        """The part to store for these arguments. Each secret one goes with the next event."""
+        return packing.hide(arguments, secrets, self._keep_secret) if secrets else arguments
+
+    def hide_typed(self, value: bytes) -> bytes:
+        """The part to store for any value. What a `SecretStr` holds goes with the next event."""
+        return packing.hide_typed(value, self._keep_secret)
+
+    def withhold(self, value: bytes) -> bytes:
+        """The part to store for any value. What repeats a known secret goes with the next event."""
+        return self.secrets.hide(self.hide_typed(value), self._keep_echo)
+
+    def hide_echoes(self, value: bytes, arguments: bytes, secrets: Collection[str]) -> bytes:
+        """The part to store for what a call returned. Only a worker gets it back whole."""
+        named = packing.members(arguments) if secrets else {}
+        own = [arguments] if "$" in named else [named[name] for name in secrets if name in named]
+        self.secrets.learn(b"\2" + each for each in (*own, *packing.typed_secrets(arguments)))
+        return self.withhold(value)
+
+    def learn_secrets(self, places: Collection[tuple[UUID, str]]) -> None:
+        """Before taking these stored values, so that what they withhold is withheld here too."""
+        parts: dict[str, bytes] = {}
+        reading.values(places, parts, secrets=True)
+        self.secrets.learn(parts.values())
+
+    def hide_found(self, value: bytes, finder: Finder) -> bytes:
+        """The part to store for a value that may hold the secret arguments of tool calls."""
+        return finder.hide(value, self._keep_secret, self.contents)
+
+    def copy(self, commitment: str, parts: Mapping[str, bytes]) -> bytes:
+        """The part to store for another task's value. What was withheld there is withheld here."""
+        return packing.moved(parts[commitment], parts, self._keep_secret)
+
+    def _keep_secret(self, value: bytes) -> str:
+        self.secrets.learn([value])
+        return self._keep_echo(value)
+
+    def _keep_echo(self, value: bytes) -> str:
+        return self.attach(f"{packing.SECRET}{len(self.contents)}", value)
+
+    def together(self, write: Callable[[], object]) -> None:
+        """Have this run in the transaction that commits the draft, as to append to another task."""
+        self.companions.append(write)
+
+    def _add(self, facts: Facts, ref: int | None) -> Event:
+        return self._chain(facts, ref=ref)
+
+    def _encrypt(self, content: bytes, salt: bytes = b"") -> str:
+        commitment, ciphertext = self.keys.encrypt(self.after.chain, content, salt)
+        self.contents[commitment], self.ciphertexts[commitment] = content, ciphertext
+        return commitment
+
+    def _chain(
+        self, facts: Facts, *, ref: int | None, agent: str | None = None, action: str | None = None
+    ) -> Event:
+        event, stored = events.make(
+            self.keys,
+            self.end,
+            facts,
+            at=self.at,
+            actor=self.actor,
+            agent=agent,
+            ref=ref,
+            action=action,
+        )
+        self.events.append(event)
+        self.stored.append(stored)
+        return event
+
+    @property
+    def end(self) -> Link:
+        if not self.events:
+            return self.after
+        return Link(self.after.chain, self.events[-1].header.seq, self.events[-1].hash)
+
+
+class TaskDraft(Draft):
+    """`state` is the task as it will be once these events are committed."""
+
+    def __init__(self, base: State, actor: str) -> None:
+        super().__init__(base.link, actor)
+        self.at = max(self.at, base.task.last_at)
+        self.state = Overlay(base)
+        self.base = base
+
+    def _add(self, facts: Facts, ref: int | None) -> Event:
+        action = None
+        if isinstance(facts, IntentFacts):
+            action = fold_intents.digest_for(self.state, facts)
+            if ref is None and (intent := self.state.intents.get(facts.intent)):
+                ref = intent.seq
+        event = self._chain(facts, ref=ref, agent=self.state.task.agent, action=action)
+        fold.step(self.state, event)
+        return event
+
+
+class FirstDraft(TaskDraft):
+    """The events that create a task, of which the first must be `task.created`."""
+
+    def __init__(self, task: UUID, actor: str, agent: str) -> None:
+        Draft.__init__(self, Link(task), actor)
+        self._agent = agent
+
+    def _add(self, facts: Facts, ref: int | None) -> Event:
+        if self.events:
+            return super()._add(facts, ref)
+        event = self._chain(facts, ref=None, agent=self._agent)
+        self.base = fold.step(None, event)
+        self.state = Overlay(self.base)
+        return event

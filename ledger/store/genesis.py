@@ -1,0 +1,31 @@
+"""Begins a ledger: its keys, its name, its empty log and its first event."""
+
+from django.db import transaction
+
+from ledger.access.actors import COMMAND_LINE
+from ledger.errors import StartupError
+from ledger.format import facts as f
+from ledger.format.tlog.merkle import Frontier
+from ledger.models import Event, Guard, Log
+from ledger.sealing import sealer
+from ledger.store import guards, keyfile, writer
+from ledger.store.database import query
+
+
+def has_happened() -> bool:
+    [(has_table,)] = query("SELECT to_regclass('ledger_log') IS NOT NULL")
+    return bool(has_table) and Log.objects.exists()
+
+
+@transaction.atomic
+def create_log() -> None:
+    if Event.objects.exists():
+        raise StartupError(
+            "The database holds events, but the row that names their ledger is gone from table "
+            "ledger_log. Restore it from a backup. No new ledger was begun over them."
+        )
+    keys = keyfile.read_or_make()
+    Log.objects.create(id=keys.log, fingerprints=keys.fingerprints())
+    Guard.objects.bulk_create(Guard(name=name) for name in (guards.CONTROLS, guards.TALLY))
+    sealer.sign(keys.signers[-1], Frontier())
+    writer.record(COMMAND_LINE.id, f.LogCreated(key=keys.current))

@@ -1,0 +1,86 @@
+"""The secrets that one task has met, so that nothing it stores or logs shows them again.
+
+A task learns them from its own secret parts, and from those of a value that it takes from another
+task. Whatever repeats one becomes a secret part in turn, so the knowledge travels with the value.
+"""
+
+import contextlib
+import json
+import threading
+import weakref
+from collections.abc import Callable, Iterable, Iterator
+from contextvars import ContextVar
+
+from counterfoil import hosting
+from ledger.format import packing
+
+_in_hand: ContextVar["KnownSecrets | None"] = ContextVar("known_secrets", default=None)
+_all: weakref.WeakSet["KnownSecrets"] = weakref.WeakSet()
+_changing = threading.RLock()
+
+
+class KnownSecrets:
+    def __init__(self) -> None:
+        self._certain: set[str] = set()
+        self._within: set[str] = set()
+        """What the secrets that are lists or objects hold."""
+        self._beside: set[str] = set()
+        """Other fields of an object with a `SecretStr`. An approver must still see those."""
+        self.texts: frozenset[str] = frozenset()
+
+    def learn(self, parts: Iterable[bytes]) -> None:
+        """Take note of any secret parts among these."""
+        if not (secrets := [part[1:] for part in parts if packing.is_secret(part)]):
+            return
+        for value in secrets:
+            if typed := packing.typed_secrets(value):
+                self._certain.update(text for each in typed for text in packing.scalars(each))
+                self._beside.update(packing.scalars(value))
+            else:
+                is_container = value.startswith((b"{", b"["))
+                (self._within if is_container else self._certain).update(packing.scalars(value))
+        self.texts = frozenset(self._certain | (self._within - self._beside))
+        with _changing:
+            _all.add(self)
+
+    def hide(self, value: bytes, keep: Callable[[bytes], str]) -> bytes:
+        """Cut out whatever repeats a secret. A worker gets the value back whole."""
+        if not self.texts:
+            return value
+        # A secret in a field's name withholds the whole object. A secret object often has a plain
+        # word too, such as "type": "card", which must not do that to every object with a card_id.
+        words = {text for text in self.texts - self._certain if text.replace("_", "").isalpha()}
+        in_value, in_name = hosting.Search(self.texts), hosting.Search(self.texts - words)
+        return packing.hide_echoes(value, in_value.is_in, in_name.is_in, keep)
+
+    def blank(self, value: bytes) -> bytes:
+        """For words that people read, such as an error: the secret goes, and the rest stays."""
+        if not self.texts:
+            return value
+        search = hosting.Search(self.texts, some_are_prose=True)
+
+        def blanked(token: bytes) -> bytes:
+            new = search.blank(old := json.loads(token))
+            return token if new == old else json.dumps(new, ensure_ascii=False).encode()
+
+        return packing.with_strings(value, blanked)
+
+    @contextlib.contextmanager
+    def in_hand(self) -> Iterator[None]:
+        """Every draft begun in here withholds them, such as the one that creates a child."""
+        token = _in_hand.set(self)
+        try:
+            yield
+        finally:
+            _in_hand.reset(token)
+
+
+def for_draft() -> KnownSecrets:
+    return _in_hand.get() or KnownSecrets()
+
+
+def blank_all(text: str) -> str:
+    """Without the secrets of any task that this process has in memory."""
+    with _changing:
+        secrets = frozenset[str]().union(*(known.texts for known in _all))
+    return hosting.Search(secrets, some_are_prose=True).blank(text) if secrets else text

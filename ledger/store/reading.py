@@ -1,0 +1,182 @@
+"""Reads events and parts back, trusting none of them until they are checked."""
+
+import contextlib
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping
+from uuid import UUID
+
+from ledger.errors import Conflict
+from ledger.format import events, packing
+from ledger.format import facts as f
+from ledger.format.events import SYSTEM, Damaged, Event, Link, Stored
+from ledger.store import keyfile
+from ledger.store.database import query
+
+_BATCH = 500
+
+# Parameters that are hidden in subqueries let PostgreSQL plan a statement once.
+_EVENTS = """
+SELECT seq, header, facts, salt, tag FROM ledger_event
+ WHERE chain = (SELECT %(chain)s::uuid) AND seq > (SELECT %(after)s::bigint)
+ ORDER BY seq LIMIT (SELECT %(limit)s::bigint)
+"""
+# One text costs a tenth as much to send as a list does.
+_PARTS = """
+SELECT n, key, ciphertext
+  FROM string_to_table((SELECT %(places)s::text), ' ') WITH ORDINALITY wanted (place, n),
+       LATERAL (SELECT key, ciphertext FROM ledger_part
+                 WHERE chain = left(place, 32)::uuid AND commitment = substr(place, 33)
+                 LIMIT 1) part
+"""
+_FROM_ERASURE = """
+SELECT chain, seq, header, facts, salt, tag FROM ledger_event JOIN (
+    SELECT chain, min(seq) AS first FROM ledger_event
+     WHERE chain = ANY(%(chains)s::uuid[]) AND type = 'parts.erased' GROUP BY chain) erased
+ USING (chain) WHERE seq >= first ORDER BY chain, seq
+"""
+
+
+def stored_events(chain: UUID, after: int, limit: int) -> list[Stored]:
+    return [
+        Stored(*row) for row in query(_EVENTS, {"chain": chain, "after": after, "limit": limit})
+    ]
+
+
+def system_events(types: Collection[str], *, skip_damaged: bool = False) -> list[Event]:
+    """Every event of these types in the system chain, in order, each checked by itself."""
+    sql = f"""SELECT seq, header, facts, salt, tag FROM ledger_event
+               WHERE chain = '{SYSTEM}' AND type = ANY(%(types)s) ORDER BY seq"""
+    found = []
+    for row in query(sql, {"types": list(types)}):
+        try:
+            found.append(events.read(keyfile.keys(), SYSTEM, row))
+        except Damaged:
+            if not skip_damaged:
+                raise
+    return found
+
+
+def latest_system_events(type: str, before: int | None, limit: int) -> list[Event]:
+    sql = f"""SELECT seq, header, facts, salt, tag FROM ledger_event
+               WHERE chain = '{SYSTEM}' AND type = %(type)s AND seq < %(before)s
+               ORDER BY seq DESC LIMIT %(limit)s"""
+    rows = query(sql, {"type": type, "before": before or 2**62, "limit": limit})
+    return [events.read(keyfile.keys(), SYSTEM, row) for row in rows]
+
+
+def events_of(chain: UUID, types: Collection[str] = (), since: int = 1) -> list[Event]:
+    """Those of these types, or of any, each checked by itself. None of their parts is needed."""
+    sql = """SELECT seq, header, facts, salt, tag FROM ledger_event
+              WHERE chain = %(chain)s AND seq >= %(since)s
+                AND (%(any)s OR type = ANY(%(types)s::text[])) ORDER BY seq"""
+    rows = query(sql, {"chain": chain, "since": since, "any": not types, "types": list(types)})
+    return [events.read(keyfile.keys(), chain, row) for row in rows]
+
+
+def event(chain: UUID, seq: int) -> Event:
+    for stored in stored_events(chain, seq - 1, 1):
+        if stored.seq == seq:
+            return events.read(keyfile.keys(), chain, stored)
+    raise Damaged(chain, seq, "missing", "it is missing")
+
+
+def stored_parts(wanted: Collection[tuple[UUID, str]]) -> dict[str, bytes]:
+    """Those of the parts that are there and are what was committed to, not yet unpacked."""
+    if not (places := [place for place in wanted if place[1].isalnum()]):
+        return {}
+    keys, text = keyfile.keys(), " ".join([chain.hex + commitment for chain, commitment in places])
+    rows = query(_PARTS, {"places": text})
+    opened = ((places[n - 1][1], keys.decrypt(*places[n - 1], *row)) for n, *row in rows)
+    return {commitment: content for commitment, content in opened if content is not None}
+
+
+def values(
+    wanted: Collection[tuple[UUID, str]],
+    known: dict[str, bytes] | None = None,
+    *,
+    secrets: bool = False,
+) -> dict[str, bytes]:
+    """The value of each part that is whole. `known` has stored parts, and gains those now read.
+
+    Secret arguments are left out unless `secrets` is set, which only running an agent may need.
+    """
+    known = {} if known is None else known
+    places = set(wanted)
+    while places:
+        known |= stored_parts([place for place in places if place[1] not in known])
+        places = {
+            (chain, inner)
+            for chain, commitment in places
+            for inner in packing.references(known.get(commitment, b""), secrets=secrets)
+        }
+    found = {}
+    for _, commitment in wanted:
+        with contextlib.suppress(KeyError):
+            found[commitment] = packing.unpack(known[commitment], known, secrets=secrets)
+    return found
+
+
+def erased(
+    absent: Collection[tuple[UUID, str]], known: Mapping[str, bytes] | None = None
+) -> set[tuple[UUID, str]]:
+    """Of values that cannot be read, those that an erasure accounts for. The rest is damage.
+
+    With the stored parts that are `known`, one that has lost a piece counts too.
+    """
+    rows = query(_FROM_ERASURE, {"chains": list({c for c, _ in absent})}) if absent else []
+    listed: dict[UUID, set[str]] = defaultdict(set)
+    later: dict[UUID, set[str]] = {}
+    for chain, *row in rows:
+        with contextlib.suppress(Damaged):
+            facts = events.read(keyfile.keys(), chain, row).facts
+            if isinstance(facts, f.PartsErased) and facts.only is None:
+                later[chain] = set(facts.parts.values())
+            elif isinstance(facts, f.PartsErased):
+                listed[chain].update(facts.only or ())
+            elif chain in later:
+                later[chain].update(facts.parts.values())
+
+    def is_erased(chain: UUID, commitment: str) -> bool:
+        if commitment in listed[chain] or (chain in later and commitment not in later[chain]):
+            return True
+        inner = packing.references((known or {}).get(commitment, b""), secrets=True)
+        return any(is_erased(chain, piece) for piece in inner)
+
+    return {place for place in absent if is_erased(*place)}
+
+
+def was_erased(task: UUID) -> Conflict:
+    return Conflict("erased", f"That needs a payload of task {task}, which has been erased.")
+
+
+def part(
+    chain: UUID, commitment: str, known: dict[str, bytes] | None = None, *, secrets: bool = False
+) -> bytes:
+    known = {} if known is None else known
+    content = values([(chain, commitment)], known, secrets=secrets).get(commitment)
+    if content is None and erased([(chain, commitment)], known):
+        raise was_erased(chain)
+    if content is None:
+        raise Damaged(chain, None, "part", f"part {commitment[:12]} is missing or altered")
+    return content
+
+
+def follow(after: Link) -> Iterator[tuple[Event, dict[str, bytes]]]:
+    """Each later event with its stored parts, or `Damaged` at the first that is wrong."""
+    keys, chain = keyfile.keys(), after.chain
+    while rows := stored_events(chain, after.seq, _BATCH):
+        batch = []
+        for stored in rows:
+            batch.append(event := events.read_next(keys, after, stored))
+            after = Link(chain, stored.seq, event.hash)
+        contents = stored_parts([(chain, c) for event in batch for c in event.facts.parts.values()])
+        for event in batch:
+            for name, commitment in event.facts.parts.items():
+                if commitment not in contents:
+                    if erased([(chain, commitment)]):
+                        raise was_erased(chain)
+                    detail = f"its {name} part is missing or altered"
+                    raise Damaged(chain, event.header.seq, "part", detail)
+            yield event, contents
+        if len(rows) < _BATCH:
+            return

@@ -1,0 +1,202 @@
+"""Checks rows of the query tables against their task's events, before something is trusted to them.
+
+A worker checks the rows of the task that it claims. These checks are for everyone else: pages,
+votes, and a worker that relies on another task's row. Each raises `Damaged` if the row was altered.
+"""
+
+import contextlib
+from collections.abc import Collection
+from typing import NamedTuple
+from uuid import UUID
+
+from ledger.errors import Conflict
+from ledger.format import events, fold
+from ledger.format import facts as f
+from ledger.format.events import SYSTEM, Damaged, Event, Link
+from ledger.format.state import ApprovalState, IntentState, QuestionState, State
+from ledger.models import Intent, Memory, Tag, Task
+from ledger.store import cases, keyfile, reading, snapshots
+from ledger.store.database import query
+
+_FIRST = """
+SELECT chain, seq, header, facts, salt, tag FROM ledger_event
+ WHERE chain = ANY(%(tasks)s::uuid[]) AND seq = 1"""
+_NAMING = """
+SELECT seq, header, facts, salt, tag FROM ledger_event
+ WHERE chain = %(task)s AND seq >= %(since)s AND position(%(text)s::bytea IN facts) > 0
+   AND position(%(intent)s::bytea IN facts) > 0 ORDER BY seq LIMIT 1"""
+# This is spelt as the index event_by_key is. It skips the parts, since one may be named key too.
+_WITH_KEY = """
+SELECT chain, seq, header, facts, salt, tag FROM ledger_event
+ WHERE type IN ('intent.created', 'intent.revised', 'memory.written')
+   AND position('"key":"'::bytea IN facts) > 0
+   AND substring(encode(substr(facts, position('}'::bytea IN facts)), 'escape')
+                 FROM '"key":"([0-9a-f]+)"') = %(key)s
+ ORDER BY at DESC LIMIT 3"""
+_GIVE_UP = tuple(
+    kind.TYPE
+    for kind in (
+        f.IntentFailed,
+        f.IntentRejected,
+        f.IntentWithdrawn,
+        f.KeyReleased,
+        f.IntentRevised,
+    )
+)
+"""The events by which a call gives up its key. A revision does so if it does not name that key."""
+_GIVING_UP = f"""
+SELECT seq, header, facts, salt, tag FROM ledger_event
+ WHERE chain = %(task)s AND seq > %(since)s AND type IN {_GIVE_UP}
+   AND position(%(intent)s::bytea IN facts) > 0 AND position(%(key)s::bytea IN facts) = 0
+ ORDER BY seq LIMIT 1"""
+_MOST_KEPT = 50_000
+
+
+class Ownership(NamedTuple):
+    """The columns of a task's row that decide who may read it. Its first event fixes them."""
+
+    agent: str
+    starter: str
+    remote: bool
+
+
+_ownerships: dict[UUID, Ownership] = {}
+
+
+def ownerships(tasks: Collection[UUID]) -> dict[UUID, Ownership]:
+    """For each task whose first event is intact, in one query at most."""
+    found = {id: known for id in tasks if (known := _ownerships.get(id))}
+    missing = [id for id in tasks if id not in found]
+    for task, *row in query(_FIRST, {"tasks": missing}) if missing else ():
+        with contextlib.suppress(Damaged):
+            event = events.read(keyfile.keys(), task, row)
+            if isinstance(event.facts, f.TaskCreated):
+                agent, starter = event.header.agent or "", event.header.actor
+                found[task] = Ownership(agent, starter, event.facts.remote)
+    if len(_ownerships) > _MOST_KEPT:
+        _ownerships.clear()
+    _ownerships.update(found)
+    return found
+
+
+def require_request(row: ApprovalState | QuestionState, seq: int) -> None:
+    """The approval or question must be just what the task's events up to `seq` make it."""
+    state = None
+    start = snapshots.latest(row.task, snapshots.CONTINUATION, snapshots.CONTINUATION)
+    if start and start.task.seq <= seq:
+        with contextlib.suppress(Damaged):  # A later event may be about a call that it left out.
+            state = _fold(row.task, start, seq)
+    try:
+        state = state or _fold(row.task, None, seq)
+    except Damaged:
+        # A worker folds each vote before it sends the call, and will block this task instead.
+        if isinstance(row, ApprovalState):
+            return
+        raise
+    if row not in (state.approvals.get(row.id), state.questions.get(row.id)):
+        raise _altered(row.task, f"request {row.id}")
+
+
+def require_result(first: IntentState) -> None:
+    """The events must give this settled call its business key, its result and its age."""
+    created = (event := reading.event(first.task, first.seq)).facts
+    keyed, ended = _naming(first, first.key), _naming(first, first.result)
+    if not (
+        isinstance(created, f.IntentCreated)
+        and (created.intent, created.key_lifetime) == (first.id, first.key_lifetime)
+        and event.header.agent == first.agent
+        and (keyed and getattr(keyed.facts, "key", None) == first.key)
+        and (ended and ended.facts.parts.get("result") == first.result)
+        and (not first.holds_key or ended.header.at <= first.status_at)
+    ):
+        raise _altered(first.task, f"call {first.id}")
+
+
+def _naming(call: IntentState, text: str | None) -> Event | None:
+    """The call's first event that has this text in its facts."""
+    wanted = {"task": call.task, "since": call.seq, "intent": str(call.id).encode()}
+    for row in query(_NAMING, wanted | {"text": text.encode()}) if text else ():
+        event = events.read(keyfile.keys(), call.task, row)
+        return event if getattr(event.facts, "intent", None) == call.id else None
+    return None
+
+
+def require_key_not_hidden(key: str) -> None:
+    """Call when no row holds a business key. Deleting that row would repeat the call's effect."""
+    for event in _latest_with(key):
+        assert event.header.task and isinstance(event.facts, f.IntentFacts)
+        task, intent = event.header.task, event.facts.intent
+        # The row first. If it has only now taken the key, the unique index settles the race.
+        if Intent.objects.filter(id=intent, key=key, holds_key=True).exists():
+            continue
+        wanted = {"task": task, "since": event.header.seq, "intent": str(intent).encode()}
+        rows = query(_GIVING_UP, wanted | {"key": key.encode()})
+        ending = events.read(keyfile.keys(), task, rows[0]) if rows else None
+        if not (ending and ending.header.type in _GIVE_UP):
+            raise _altered(task, f"call {intent}")
+
+
+def latest_memory(key: str) -> Memory | None:
+    """The row of a key's latest version, checked against the events.
+
+    A forged row could present any task's payload as the value, and a deleted one an old value.
+    """
+    # The events first, since a write that lands in between only makes the row newer.
+    written = [e.facts.version for e in _latest_with(key) if isinstance(e.facts, f.MemoryWritten)]
+    row = Memory.objects.filter(key=key).order_by("-version").first()
+    if max(written, default=0) > (row.version if row else 0):
+        raise Damaged(SYSTEM, None, "table", "the row of a memory value's latest version is gone")
+    if row is None:
+        return None
+    facts = reading.event(row.task, row.seq).facts
+    if not (
+        isinstance(facts, f.MemoryWritten)
+        and (facts.key, facts.version, facts.parts["value"]) == (row.key, row.version, row.value)
+    ):
+        raise _altered(row.task, f"memory value {row.id}")
+    return row
+
+
+def _latest_with(key: str) -> list[Event]:
+    """The last few, since events of different tasks are ordered only by their writers' clocks."""
+    rows = query(_WITH_KEY, {"key": key})
+    return [events.read(keyfile.keys(), task, row) for task, *row in rows]
+
+
+def require_indexed(task: UUID) -> None:
+    """The task's agent, key and subjects must be indexed as its events give them.
+
+    Otherwise a row could divert a signal, or take a task's descendants out of a legal hold.
+    """
+    agent = Task.objects.filter(id=task).values_list("agent", flat=True).first()
+    said = ownerships([task]).get(task)
+    if said is None or said.agent != agent:
+        raise _altered(task, "the task")
+    changes = reading.events_of(task, [f.CaseChanged.TYPE])
+    place = (task, changes[-1].facts.parts["case"]) if changes else None
+    try:
+        # A key or a subject may be a secret too, and the index has the hash of its true value.
+        case = cases.Case.of(reading.part(*place, secrets=True) if place else None)
+    except Conflict:
+        return  # It has been erased.
+    if case.tags() != set(Tag.objects.filter(task=task).values_list("kind", "value")):
+        raise _altered(task, "its key or a data subject")
+
+
+def _fold(task: UUID, state: State | None, seq: int) -> State:
+    """It reads no parts, so an erased payload does not stop it."""
+    keys, link = keyfile.keys(), state.link if state else Link(task)
+    while link.seq < seq:
+        rows = reading.stored_events(task, link.seq, min(500, seq - link.seq))
+        if not rows:
+            raise Damaged(task, link.seq + 1, "missing", "it is missing")
+        for stored in rows:
+            state = fold.step(state, event := events.read_next(keys, link, stored))
+            link = Link(task, stored.seq, event.hash)
+    if state is None:
+        raise _altered(task, "the task")
+    return state
+
+
+def _altered(task: UUID, what: str) -> Damaged:
+    return Damaged(task, None, "table", f"the row of {what} is not what the events say")

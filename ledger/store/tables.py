@@ -1,0 +1,154 @@
+"""Moves folded state in and out of the query tables."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any, Generic, TypeVar
+from uuid import UUID
+
+import msgspec
+from django.db import connection, models
+
+from ledger.errors import not_found
+from ledger.format.events import Damaged, leaf_hash
+from ledger.format.records import Malformed, encode, reader, replace
+from ledger.format.state import (
+    OPEN_INTENT,
+    ApprovalState,
+    IntentState,
+    MemoryState,
+    QuestionState,
+    SignalState,
+    State,
+    TaskState,
+)
+from ledger.models import Approval, Intent, Memory, Question, Signal, Task
+from ledger.store.database import query, stream
+
+S = TypeVar("S", TaskState, IntentState, ApprovalState, QuestionState, SignalState, MemoryState)
+
+
+class Table(Generic[S]):
+    def __init__(self, model: type[models.Model], row: type[S]) -> None:
+        self.name = model._meta.db_table
+        self.types = {f.name: f.db_type(connection) for f in model._meta.fields}
+        self.columns = row.__struct_fields__
+        self.task = "task" if "task" in self.columns else "id"
+        self._row: type[S] = row
+        self._read = reader(list[row])  # type: ignore[valid-type]
+
+    def to_json(self, rows: Iterable[S]) -> str:
+        return encode(list(rows)).decode()
+
+    def from_json(self, rows: str | None) -> list[S]:
+        return self._read(rows) if rows else []
+
+    def insert(self, rows: Iterable[S]) -> None:
+        """Only for a rebuild. All other rows are written with their events."""
+        names = ", ".join(f'"{column}"' for column in self.columns)
+        source = f"json_populate_recordset(NULL::{self.name}, %(rows)s::json)"
+        sql = f"INSERT INTO {self.name} ({names}) SELECT {names} FROM {source}"
+        query(sql, {"rows": self.to_json(rows)})
+
+    def of(self, row: models.Model) -> S:
+        """The typed state of a row that the ORM fetched."""
+        return msgspec.convert(row, self._row, from_attributes=True)
+
+
+TASKS = Table(Task, TaskState)
+INTENTS = Table(Intent, IntentState)
+APPROVALS = Table(Approval, ApprovalState)
+QUESTIONS = Table(Question, QuestionState)
+SIGNALS = Table(Signal, SignalState)
+MEMORIES = Table(Memory, MemoryState)
+
+ROWS: tuple[Table[Any], ...] = (INTENTS, APPROVALS, QUESTIONS, SIGNALS, MEMORIES)
+"""The tables of `State.rows`, in that order. Each has the columns `id`, `task` and `seq`."""
+ALL: tuple[Table[Any], ...] = (TASKS, *ROWS)
+
+
+def rows_of(state: State) -> dict[Table[Any], Iterable[Any]]:
+    others = (rows.values() for rows in state.rows)
+    return dict(zip(ALL, ([state.task], *others), strict=True))
+
+
+# Each is one statement, so that all of it comes from one snapshot.
+_OPEN = f"""
+WITH intent AS (
+    SELECT * FROM ledger_intent WHERE task = %(task)s AND status IN {OPEN_INTENT}
+    UNION SELECT * FROM ledger_intent WHERE task = %(task)s AND id = %(intent)s
+)
+SELECT last.seq, last.header, json_build_array(task)::text,
+       (SELECT json_agg(intent)::text FROM intent),
+       (SELECT json_agg(approval)::text FROM ledger_approval approval
+         WHERE task = %(task)s AND intent IN (SELECT id FROM intent)),
+       (SELECT json_agg(question)::text FROM ledger_question question
+         WHERE task = %(task)s AND status = 'pending')
+  FROM ledger_task task
+  LEFT JOIN LATERAL (
+       SELECT seq, header FROM ledger_event WHERE chain = task.id ORDER BY seq DESC LIMIT 1
+  ) last ON last.seq > task.seq
+ WHERE task.id = %(task)s
+"""
+_SINCE = "(SELECT json_agg(r)::text FROM {} r WHERE task = %(task)s AND seq > %(since)s::bigint)"
+_WHOLE = f"""
+SELECT NULL, NULL, json_build_array(task)::text,
+       {", ".join(_SINCE.format(table.name) for table in ROWS)}
+  FROM ledger_task task WHERE task.id = %(task)s
+"""
+
+
+def load(task: UUID, intent: UUID | None = None, *, whole: bool = False, since: int = 0) -> State:
+    """Enough state to append to: the task, what it has open, and `intent` even if it is settled.
+
+    A row that was set back is read as following the last event, so that it can still be blocked
+    or killed. With `whole`, every row begun after event `since` is read, exactly as it is.
+    """
+    found = query(_WHOLE if whole else _OPEN, {"task": task, "intent": intent, "since": since})
+    if not found:
+        raise not_found("task", task)
+    later_seq, later_header, *texts = found[0]
+    state = parse(task, texts)
+    if later_seq:
+        state.task = replace(state.task, seq=later_seq, head=leaf_hash(later_header))
+    return state
+
+
+def whole_range(low: UUID, high: UUID) -> Iterator[tuple[Any, ...]]:
+    """For each task in order, its id's bytes and what `parse` takes. Call in a transaction."""
+    others = (f"(SELECT json_agg(r)::text FROM {t.name} r WHERE r.task = task.id)" for t in ROWS)
+    sql = f"""SELECT uuid_send(id), json_build_array(task)::text, {", ".join(others)}
+                FROM ledger_task task WHERE id BETWEEN %(low)s AND %(high)s ORDER BY id"""
+    return stream(sql, {"low": low, "high": high})
+
+
+def parse(task: UUID, texts: Iterable[str | None]) -> State:
+    try:
+        [row], *others = (table.from_json(text) for table, text in zip(ALL, texts, strict=False))
+    except Malformed:
+        raise Damaged(task, None, "table", "its rows in the query tables cannot be read") from None
+    return State(row, *({r.id: r for r in rows} for rows in others))
+
+
+def compare(folded: State, cached: State, since: int = 0) -> None:
+    """Raise unless the query tables say just what the events do."""
+    task = folded.task.id
+    if folded == cached:
+        return
+    if cached.task.seq > folded.task.seq:
+        raise Damaged(task, folded.task.seq + 1, "missing", "it is missing")
+    later = ({id: row for id, row in rows.items() if row.seq > since} for rows in folded.rows)
+    kinds: list[tuple[Table[Any], Any, Any]] = [
+        (TASKS, {task: folded.task}, {task: cached.task}),
+        *zip(ROWS, later, cached.rows, strict=True),
+    ]
+    for table, truths, rows in kinds:
+        for id in truths.keys() | rows.keys():
+            if (truth := truths.get(id)) != (row := rows.get(id)):
+                kind = table.name.removeprefix("ledger_")
+                raise Damaged(task, None, "table", f"the {kind} table {_gap(id, truth, row)}")
+
+
+def _gap(id: UUID, truth: Any, row: Any) -> str:
+    if truth is None or row is None:
+        return f"has {'no' if row is None else 'an unrecorded'} row {id}"
+    names = [name for name in row.__struct_fields__ if getattr(truth, name) != getattr(row, name)]
+    return f"disagrees with the events about {', '.join(names)} of row {id}"

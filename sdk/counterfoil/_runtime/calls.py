@@ -1,0 +1,152 @@
+"""Makes one call from a branch, and turns its answer into a value or an error."""
+
+import sys
+from collections.abc import Callable, Coroutine, Generator
+from typing import Any, NoReturn
+
+from counterfoil import _errors, codec
+from counterfoil._runtime import loop
+from counterfoil._runtime.context import FROM_A_THREAD, Branch, Pass, current_branch
+from counterfoil._runtime.jobs import Perform
+from counterfoil.protocol import (
+    Answer,
+    Operation,
+    Raise,
+    Report,
+    Request,
+    Returned,
+    Run,
+    StepCall,
+    Work,
+    acts,
+)
+
+Then = Callable[[Answer], Any]
+
+
+class Awaited(Coroutine[Any, Any, Any]):
+    """A coroutine that tells its agent if it is dropped unawaited, which Python only warns of."""
+
+    def __init__(self, shared: Pass, what: str, coroutine: Coroutine[Any, Any, Any]) -> None:
+        self._shared, self._coroutine = shared, coroutine
+        self._unused: str | None = what
+
+    def _use(self) -> Coroutine[Any, Any, Any]:
+        self._unused = None
+        return self._coroutine
+
+    def __await__(self) -> Generator[Any, None, Any]:
+        return self._use().__await__()
+
+    def send(self, value: Any) -> Any:
+        return self._use().send(value)
+
+    def throw(self, *error: Any) -> Any:
+        return self._use().throw(*error)
+
+    def close(self) -> None:
+        self._use().close()
+
+    def __del__(self) -> None:
+        if self._unused:
+            self._shared.forgotten = self._unused
+            self._coroutine.close()
+
+
+def make(
+    branch: Branch, what: str, request: Request, perform: Perform, then: Then, *, later: bool
+) -> Any:
+    """With `later`, the result is something to await."""
+    scheduler = branch.shared.scheduler
+    if branch.stray:
+        return _from_stray_thread(branch, what, request, perform, later=later)
+    if acts(request):
+        _errors.mark_handled(sys.exception() or branch.handling)
+    if not later:
+        return then(scheduler.call(request, perform, free=branch.free))
+
+    async def call() -> Any:
+        return then(await scheduler.call_later(request, perform, free=branch.free))
+
+    return Awaited(branch.shared, what, call())
+
+
+def _from_stray_thread(
+    branch: Branch, what: str, request: Request, perform: Perform, *, later: bool
+) -> Any:
+    """Refuse the call, unless it is a step in the past of a task that the first release began.
+
+    That release ran such steps unrecorded, and the task can only get past them the same way.
+    """
+    if not (isinstance(request, StepCall) and branch.shared.scheduler.is_behind()):
+        raise branch.shared.refuse(f"{what}: this call {FROM_A_THREAD}")
+
+    def run() -> Any:
+        outcome = perform(Run(request.arguments, "", 1))
+        if isinstance(outcome, Returned):
+            return codec.decode(outcome.value)
+        raise _errors.StepFailed(f"{what} failed.", type=getattr(outcome, "type", ""))
+
+    async def run_later() -> Any:
+        return run()
+
+    return run_later() if later else run()
+
+
+def operate(
+    name: str,
+    arguments: dict[str, Any],
+    options: dict[str, Any] | None = None,
+    *,
+    aside: str | None = None,
+    waits: bool = False,
+    then: Callable[[Any], Any] = lambda value: value,
+) -> Any:
+    """Have the backend do something. Replay compares `arguments`, and never `options`.
+
+    One that `waits` must be awaited in async code, so that other branches can go on meanwhile.
+    """
+    branch = current_branch(what := f"cf.{name}")
+    stored = encode(what, arguments), encode(what, options or {})
+    address = branch.aside_address(aside) if aside else branch.next_address()
+    request = Operation(address, name, *stored)
+    later = waits and loop.running() is not None
+    return make(
+        branch, what, request, _no_work, lambda a: then(value_of(branch, address, a)), later=later
+    )
+
+
+def _no_work(work: Work) -> Report:
+    raise TypeError("An operation runs none of the agent's code.")
+
+
+def encode(what: str, arguments: object) -> bytes:
+    try:
+        return codec.encode(arguments)
+    except _errors.UnstorableValue as error:
+        raise _errors.UnstorableValue(f"{what} did not run. {error}") from None
+
+
+def value_of(
+    branch: Branch, address: str, answer: Answer, typed: Callable[[Any], Any] | None = None
+) -> Any:
+    """`typed` gives types to what a person wrote as JSON."""
+    if isinstance(answer, Raise):
+        _raise(address, answer)
+    return read(branch, address, answer.value, typed if answer.typed_by_person else None)
+
+
+def read(
+    branch: Branch, address: str, stored: bytes, typed: Callable[[Any], Any] | None = None
+) -> Any:
+    try:
+        value = codec.decode(stored)
+        return typed(value) if typed else value
+    except (_errors.UnreadableValue, _errors.InvalidInput) as error:
+        branch.shared.scheduler.cannot_read(address, str(error))
+
+
+def _raise(address: str, answer: Raise) -> NoReturn:
+    error = _errors.recorded(answer.code, answer.message, answer.type)
+    error.address = address
+    raise error

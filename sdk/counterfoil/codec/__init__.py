@@ -1,0 +1,38 @@
+"""Values as bytes, and back, with their types kept. docs/values.md specifies the format.
+
+`encode` writes the stored form. `tree.read` is its only parser, so `decode`, `canonical`, `plain`
+and `render` agree on what any bytes mean. Only `decode` needs the classes that the bytes name, and
+no module is imported because data names it.
+"""
+
+from counterfoil.codec.comparison import CANONICAL_VERSION, canonical, is_same_call
+from counterfoil.codec.decoding import decode
+from counterfoil.codec.description import describe
+from counterfoil.codec.encoding import encode, encode_fields_only
+from counterfoil.codec.escapes import invisible
+from counterfoil.codec.limits import MAX_BYTES, MAX_DEPTH
+from counterfoil.codec.plain_json import Instance, for_checking, plain, secrets
+from counterfoil.codec.rendering import render, render_fields
+from counterfoil.codec.strict_json import parse_json
+from counterfoil.codec.structure import structure
+
+__all__ = [
+    "CANONICAL_VERSION",
+    "MAX_BYTES",
+    "MAX_DEPTH",
+    "Instance",
+    "canonical",
+    "decode",
+    "describe",
+    "encode",
+    "encode_fields_only",
+    "for_checking",
+    "invisible",
+    "is_same_call",
+    "parse_json",
+    "plain",
+    "render",
+    "render_fields",
+    "secrets",
+    "structure",
+]

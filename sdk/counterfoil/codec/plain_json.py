@@ -1,0 +1,116 @@
+"""Stored bytes as ordinary JSON, for clients that know nothing of tags. Types are lost."""
+
+import json
+import math
+import re
+import sys
+from collections import Counter
+from typing import Any
+
+from counterfoil.codec import scalars, tree
+from counterfoil.codec.escapes import SURROGATE, code_point
+from counterfoil.codec.rendering import one_line
+from counterfoil.codec.tree import (
+    SECRET_TAG,
+    WITHHELD,
+    Items,
+    Member,
+    Moment,
+    Node,
+    Pairs,
+    Record,
+    Secret,
+    Wrapped,
+)
+
+_DIGITS = sys.int_info.default_max_str_digits
+
+
+def plain(data: bytes) -> Any:
+    """Data that any strict JSON writer accepts."""
+    return tree.read(data, _plain)
+
+
+class Instance(dict[str, Any]):
+    """The fields of a model or a dataclass, which was validated when it was made."""
+
+    class_name: str
+
+
+def for_checking(data: bytes) -> Any:
+    """Like `plain`, for checking against a schema: instances are marked, and secrets are there."""
+    return tree.read(data, lambda node: _plain(node, checking=True))
+
+
+def secrets(data: bytes) -> list[Any]:
+    """What each pydantic secret in it holds, so that it can be kept out of messages."""
+
+    def held(root: Node) -> list[Any]:
+        found = (node for node in tree.walk(root) if isinstance(node, Secret))
+        return [_plain(node, checking=True) for node in found if node.held]
+
+    return tree.read(data, held) if SECRET_TAG in data else []
+
+
+def _plain(node: Node, checking: bool = False) -> Any:
+    match node:
+        case str():
+            return node if node.isascii() else SURROGATE.sub(code_point, node)
+        case None | bool():
+            return node
+        case int():
+            return _integer(node)
+        case float() if math.isfinite(node):
+            return node
+        case Moment(value):
+            return value.isoformat()
+        case Items(_, items):
+            return [_plain(item, checking) for item in items]
+        case Pairs(pairs):
+            return _object(pairs, checking)
+        case Member(value=value) | Wrapped(value=value):
+            return _plain(value, checking)
+        case Secret(_, held):
+            return _plain(held[0], checking) if checking and held else WITHHELD
+        case Record(root=True):
+            return _plain(node.fields["root"], checking)
+        case Record(kind="namedtuple"):
+            return [_plain(item, checking) for item in node.fields.values()]
+        case Record():
+            members = _object([*node.fields.items(), *node.extra.pairs], checking)
+            if checking:
+                members = Instance(members)
+                members.class_name = re.split("[:.]", node.cls)[-1]
+            return members
+    return scalars.text_of(node)
+
+
+def _integer(value: int) -> int | str:
+    if abs(value) <= scalars.MAX_BARE_INT:
+        return value
+    digits = scalars.int_digits(value)
+    limit = min(sys.get_int_max_str_digits() or _DIGITS, _DIGITS)
+    return value if len(digits.lstrip("-")) <= limit else digits
+
+
+def _object(pairs: list[tuple[Node, Node]], checking: bool) -> dict[str, Any]:
+    """A key that is already fit for JSON keeps its name. Others are numbered where they clash."""
+    reserved = {key for key, _ in pairs if isinstance(key, str) and scalars.is_unicode(key)}
+    clashes: Counter[str] = Counter()
+    members: dict[str, Any] = {}
+    for key, item in pairs:
+        name = stem = _name(key)
+        while name in members or (name in reserved and name != key):
+            clashes[stem] += 1
+            name = f"{stem} ({clashes[stem] + 1})"
+        members[name] = _plain(item, checking)
+    return members
+
+
+def _name(key: Node) -> str:
+    if isinstance(key, Member | Wrapped):
+        return _name(key.value)
+    if isinstance(key, Items | Pairs | Record):
+        return one_line(key)
+    value = _plain(key)
+    return value if isinstance(value, str) else json.dumps(value)

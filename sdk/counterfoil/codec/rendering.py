@@ -1,0 +1,123 @@
+"""What an approver reads: all of a value, with nothing hidden and no two values alike."""
+
+import math
+import re
+from decimal import Decimal
+from uuid import UUID
+
+from counterfoil.codec import scalars, tree
+from counterfoil.codec.escapes import code_point, escape, invisible, quote
+from counterfoil.codec.faults import Fault
+from counterfoil.codec.tree import (
+    WITHHELD,
+    Items,
+    Member,
+    Moment,
+    Node,
+    Pairs,
+    Record,
+    Secret,
+    Wrapped,
+)
+
+_BRACKETS = {
+    "list": ("[", "]"),
+    "tuple": ("(", ")"),
+    "set": ("set(", ")"),
+    "frozenset": ("frozenset(", ")"),
+}
+_LABELS: dict[type, str] = {Decimal: "Decimal", UUID: "UUID"}
+_CLASS = re.compile(r"[\w.]+:[\w.]+")
+_FIELD = re.compile(r"\w+")
+_OUTER_SPACE = re.compile(r"\A | \Z")
+
+
+def render(data: bytes) -> str:
+    return tree.read(data, lambda node: _show(node, ""))
+
+
+def render_fields(data: bytes) -> list[tuple[str, str]]:
+    """Each name in a call's arguments, escaped but not quoted, with its rendered value."""
+    return tree.read(data, _fields)
+
+
+def one_line(node: Node) -> str:
+    return _show(node, None)
+
+
+def _fields(node: Node) -> list[tuple[str, str]]:
+    if isinstance(node, Pairs):
+        named = [(key, item) for key, item in node.pairs if isinstance(key, str)]
+        if len(named) == len(node.pairs):
+            return [(_OUTER_SPACE.sub(code_point, escape(k)), _show(v, "")) for k, v in named]
+    raise Fault("it is not a dict with text keys", "Pass arguments by name.")
+
+
+def _show(node: Node, indent: str | None) -> str:
+    """`indent` is that of the line on which the node starts, or None to stay on one line."""
+    inner = None if indent is None else indent + "  "
+    match node:
+        case Items(tag, items):
+            opening, closing = _BRACKETS[tag]
+            return _block(opening, [_show(item, inner) for item in items], closing, indent)
+        case Pairs(pairs):
+            entries = [f"{one_line(key)}: {_show(item, inner)}" for key, item in pairs]
+            return _block("{", entries, "}", indent)
+        case Member(cls, name, value):
+            member = "" if name is None else f".{_name(name, _FIELD)}"
+            return f"<{_name(cls, _CLASS)}{member}: {_show(value, indent)}>"
+        case Record():
+            return _block(f"{_name(node.cls, _CLASS)}(", _entries(node, inner), ")", indent)
+        case Wrapped(_, cls, value, state, factory):
+            entries = [_show(value, inner if state else indent), *_state(state, inner)]
+            entries += [f"factory={_name(factory, _FIELD)}"] if factory else []
+            return _block(f"{_name(cls, _CLASS)}(", entries, ")", indent if state else None)
+        case Secret(cls):
+            return f"{_name(cls, _CLASS)}({WITHHELD})"
+        case Moment(value, zone):
+            details = (f", zone={quote(zone)}" if zone else "") + (", fold=1" if value.fold else "")
+            return f'{type(value).__name__}("{value.isoformat()}"{details})'
+    return _leaf(node)
+
+
+def _entries(record: Record, indent: str | None) -> list[str]:
+    fields = [(_name(name, _FIELD) + "=", name, item) for name, item in record.fields.items()]
+    extra = [(one_line(key) + ": ", key, item) for key, item in record.extra.pairs]
+    entries = []
+    for label, name, item in (*fields, *extra):
+        # A tool can tell an unset field from one given its default, so an approver must too.
+        note = " (not set)" if isinstance(name, str) and name in record.unset else ""
+        entries.append(label + _show(item, indent) + note)
+    return entries + _state(record.state or {}, indent)
+
+
+def _state(state: dict[str, Node], indent: str | None) -> list[str]:
+    """The dot tells an attribute from a field of the same name."""
+    return [f".{_name(name, _FIELD)}={_show(item, indent)}" for name, item in state.items()]
+
+
+def _leaf(value: tree.Leaf) -> str:
+    match value:
+        case str():
+            return quote(value)
+        case None | bool():
+            return scalars.write(value)
+        case int():
+            return scalars.int_digits(value)
+        case float() if math.isfinite(value):
+            return repr(value)
+        case bytes():
+            return repr(value)
+    return f'{_LABELS.get(type(value), type(value).__name__)}("{scalars.text_of(value)}")'
+
+
+def _name(name: str, ordinary: re.Pattern[str]) -> str:
+    """Names come from the data too, so one that could pass for anything else is quoted."""
+    return name if ordinary.fullmatch(name) and not invisible().search(name) else quote(name)
+
+
+def _block(opening: str, entries: list[str], closing: str, indent: str | None) -> str:
+    if indent is None or not entries:
+        return opening + ", ".join(entries) + closing
+    body = f",\n{indent}  ".join(entries)
+    return f"{opening}\n{indent}  {body}\n{indent}{closing}"

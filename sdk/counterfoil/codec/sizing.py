@@ -1,0 +1,35 @@
+"""Measures JSON by its punctuation, before a parser spends time and memory on it."""
+
+from array import array
+from collections.abc import Iterator
+from itertools import accumulate, chain
+
+from counterfoil.codec.limits import MAX_DEPTH, MAX_ITEMS
+
+_STEPS = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")
+_BLOCK = 1 << 16
+
+
+def is_too_deep(data: bytes) -> bool:
+    if data.count(b"[") + data.count(b"{") <= MAX_DEPTH:
+        return False
+    steps = (array("b", marks.translate(_STEPS)) for marks in _outside_strings(data, b"[{]}"))
+    return MAX_DEPTH + 1 in accumulate(chain.from_iterable(steps))
+
+
+def has_too_many_items(data: bytes) -> bool:
+    """Three bytes can stand for an object of a hundred, so size alone does not bound memory."""
+    if len(data) <= MAX_ITEMS:
+        return False
+    return any(n > MAX_ITEMS for n in accumulate(map(len, _outside_strings(data, b"[{,"))))
+
+
+def _outside_strings(data: bytes, wanted: bytes) -> Iterator[bytes]:
+    """The wanted characters, a block at a time, since each piece of a split takes memory."""
+    others = bytes(set(range(256)) - set(wanted + b'"'))
+    marks = data.replace(rb"\\", b"").replace(rb"\"", b"").translate(None, others)
+    in_string = 0
+    for start in range(0, len(marks), _BLOCK):
+        pieces = marks[start : start + _BLOCK].replace(b'""', b"").split(b'"')
+        yield b"".join(pieces[in_string::2])
+        in_string = (in_string + len(pieces) - 1) % 2

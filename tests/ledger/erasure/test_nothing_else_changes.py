@@ -1,0 +1,135 @@
+"""Erasure and retention change what can be read, and no decision."""
+
+import pytest
+
+from approvals.policy import managing
+from ledger.access.accounts import vault
+from ledger.access.actors import COMMAND_LINE
+from ledger.erasure import requests
+from ledger.errors import Conflict
+from ledger.models import CapShare, Task
+from tests.ledger.erasure.support import erase, expire, findings, holding
+from tests.support.tasks import Run, tamper
+from tests.support.waiting import unique
+from workers import actions
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture
+def cap(office):
+    """Applies a cap on refunds. Those of earlier tests are in other orders, and do not count."""
+
+    def apply(order, terms):
+        rule = f'name = "cap"\nwhen = "order == \'{order}\'"\ncap = {{ {terms} }}\nthen = "deny"'
+        managing.apply(COMMAND_LINE, f'[[rule]]\ntool = "refund{office.suffix}"\n{rule}')
+
+    yield apply
+    managing.apply(COMMAND_LINE, "")
+    # What was kept for this rule says nothing of the next test's, so let the window pass.
+    expire(), expire()
+
+
+def refund(office, order, customer, amount):
+    return office.start_agent("refunding", order=order, customer=customer, amount=amount).result()
+
+
+@pytest.mark.parametrize("how", ["request", "retention"])
+def test_an_erased_call_counts_towards_a_cap_as_before(office, cap, order, paid, how):
+    cap(order, 'sum = "amount", per = "customer", over = 500, window = "3d"')
+    who = unique("someone")
+    assert refund(office, order, who, 400) == "paid"
+    erase(subject=who) if how == "request" else expire("refunding" + office.suffix)
+    assert holding(who) == set()
+    assert not any(who in vault.unseal(row.sealed) for row in CapShare.objects.all())
+    cap(order, 'sum = "amount", per = "customer", over = 550, window = "3d"')
+    asked = [(who.upper(), 151), (who, 150), (unique("another"), 550)]
+    assert [refund(office, order, *one) for one in asked] == ["denied", "paid", "paid"]
+    assert len(paid()) == 3
+    expire(), expire()
+    assert not CapShare.objects.exists()
+
+
+@pytest.mark.parametrize(
+    "loss", ["DELETE FROM ledger_capshare", "UPDATE ledger_capshare SET sealed = sealed || '00'"]
+)
+def test_an_erased_amount_that_was_not_kept_makes_no_room(office, cap, order, paid, loss):
+    cap(order, 'sum = "amount", over = 500, window = "3d"')
+    who = unique("someone")
+    assert refund(office, order, who, 400) == "paid"
+    erase(subject=who), tamper(loss)  # The first release kept nothing either.
+    assert (refund(office, order, "another", 400), len(paid())) == ("denied", 1)
+
+
+def test_a_later_cap_on_the_number_of_calls_counts_an_erased_one(office, cap, order):
+    who = unique("someone")
+    assert refund(office, order, who, 1) == "paid"
+    erase(subject=who)
+    cap(order, 'over = 2, window = "3d"')
+    assert [refund(office, order, "another", 1) for _ in "12"] == ["paid", "denied"]
+
+
+@pytest.mark.parametrize("how", ["request", "retention"])
+def test_an_erased_memory_value_is_refused_until_it_is_written_again(office, how):
+    first = office.start_agent("takings", key=(key := unique("k"))).reaches("completed")
+    erase(task=first.id) if how == "request" else expire(first.row.agent)
+    adding, locking = (office.start_agent(a, key=key) for a in ("takings", "locking"))
+    for task in (adding, locking):
+        assert f"was erased with task {first.id}" in task.reaches("failed").outcome["message"]
+    office.start_agent("setting", key=key, value=100).reaches("completed")
+    actions.retry(COMMAND_LINE, adding.id)
+    assert adding.result() == 200
+
+
+def test_a_key_that_was_emptied_is_still_empty(office):
+    task = office.start_agent("setting", key=(key := unique("k")), value=None).reaches("completed")
+    erase(task=task.id)
+    assert office.start_agent("locking", key=key).result() is True
+
+
+def test_a_repeated_delivery_to_an_erased_task_does_nothing(office):
+    def deliver():
+        agent, input = "echo" + office.suffix, {"data": "x"}
+        return actions.deliver(COMMAND_LINE, agent, "k", "go", 1, "once", input=input)
+
+    task, _ = deliver()
+    erase(task=Run(task).reaches("completed").id)
+    assert deliver() == (task, False)
+
+
+def waiting_parent(office, order):
+    parent = office.start_agent("patient_parent", order=order, what=unique("a private thing"))
+    parent.reaches("waiting", "signal")
+    return parent, Run(Task.objects.get(root=parent.id, agent="failing" + office.suffix).id)
+
+
+def test_what_unfinished_work_depends_on_is_kept_until_it_ends(office, order, paid):
+    parent, grandchild = waiting_parent(office, order)
+    expire(grandchild.row.agent)
+    with pytest.raises(Conflict, match=f"has effects that task {parent.id}"):
+        erase(task=grandchild.id)
+    actions.signal(COMMAND_LINE, parent.id, "go")
+    assert parent.result().startswith("a private thing")
+    assert len(paid()) == 1
+
+    plan = requests.preview(COMMAND_LINE, grandchild.id)
+    assert {entry.task.id: entry.why for entry in plan.entries}[parent.id] == "repeat"
+    expire(grandchild.row.agent)
+    assert grandchild.row.erased_at
+
+
+def test_a_fork_does_not_repeat_an_effect_that_has_expired(office, order, paid):
+    parent, grandchild = waiting_parent(office, order)
+    actions.kill(COMMAND_LINE, parent.id, "Enough.")
+    expire(grandchild.row.agent)
+    fork = Run(actions.fork(COMMAND_LINE, parent.id, parent.row.seq))
+    actions.signal(COMMAND_LINE, fork.id, "go")
+    assert "whose record has been erased" in fork.result()
+    assert (len(paid()), findings()) == (1, [])
+
+
+def test_an_erased_call_still_counts_towards_a_rate_and_a_budget(office, order, paid):
+    first = office.start_agent("paying_hourly", order=order).reaches("completed")
+    erase(task=first.id)
+    office.start_agent("paying_hourly", order=order).records("intent.throttled")
+    assert (len(paid()), first.row.calls) == (1, 1)

@@ -1,0 +1,46 @@
+"""A bench needs Django to itself, so the tests that use one run in processes of their own."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+
+from counterfoil.testing import Bench, Unavailable
+from tests.support.processes import PROJECT
+
+pytestmark = pytest.mark.slow
+
+
+def python(*arguments, **env):
+    command = [sys.executable, *arguments]
+    return subprocess.run(
+        command, cwd=PROJECT, env=os.environ | env, capture_output=True, text=True
+    )
+
+
+def test_the_bench_itself_and_the_demos_workflows(tmp_path):
+    (home := tmp_path / "home").mkdir()
+    (scratch := tmp_path / "scratch").mkdir()
+    cases = map(str, (PROJECT / "tests/sdk/testing/on_a_bench").glob("*_cases.py"))
+    env = {"DATABASE_URL": "not an address", "COUNTERFOIL_HOME": str(home), "TMPDIR": str(scratch)}
+    ran = python("-m", "pytest", "-q", "--noconftest", "-p", "no:cacheprovider", *cases, **env)
+    assert ran.returncode == 0, ran.stdout + ran.stderr
+    assert not list(scratch.glob("counterfoil-*"))
+
+
+def test_the_sdk_loads_no_server_and_says_when_there_is_none():
+    ran = python(
+        "-c",
+        "import sys, counterfoil.testing\n"
+        "assert not {'django', 'console', 'ledger', 'workers'} & set(sys.modules)\n"
+        "sys.modules['console'] = None\n"
+        "counterfoil.testing.Bench()",
+    )
+    assert "Unavailable: counterfoil.testing runs the real engine" in ran.stderr
+    assert "Install the Counterfoil server" in ran.stderr
+
+
+def test_a_bench_never_takes_over_a_ledger_that_is_in_use():
+    with pytest.raises(Unavailable, match="Django is already set up"):
+        Bench()

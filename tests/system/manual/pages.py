@@ -1,0 +1,23 @@
+"""The manual's pages, and the code in them."""
+
+import re
+
+from tests.support.processes import PROJECT
+
+PAGES = [
+    PROJECT / "README.md",
+    PROJECT / "examples/README.md",
+    *sorted((PROJECT / "docs").rglob("*.md")),
+]
+
+
+def text(page):
+    return (PROJECT / page).read_text()
+
+
+def blocks(page, language="python"):
+    return re.findall(rf"```{language}\n(.*?)```", text(page), re.S)
+
+
+def prose(page):
+    return re.sub(r"```.*?```", "", text(page), flags=re.S)

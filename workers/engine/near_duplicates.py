@@ -1,0 +1,104 @@
+"""Spots a retry that seems about to repeat one of its earlier effects, with other arguments.
+
+An amount or a reference may have been worked out anew. Nothing can prove that two such calls are
+one action, so this only decides whether a person is asked. Two calls look alike if:
+
+- the same lines of code made both, and made no other; or
+- those lines made a batch of calls, and these two alone share a word, such as a name; or
+- they are in the same place in the task and share an argument, as a call and its fallback do.
+
+The call that is made again is no repeat, and nor does the rest of its item repeat a later item.
+"""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+
+from counterfoil import codec
+from counterfoil.protocol import Request, ToolCall
+from ledger.format import packing
+from workers.engine.records import CallShown, Record
+from workers.engine.unmatched import Leftovers
+
+_TARGETS = {"spawn": "agent", "publish": "topic", "signal": "name"}
+"""For an operation, the argument that stands in for the lines of code."""
+_WORD = re.compile(rb"[\w.@-]+")
+
+Arguments = dict[str, bytes]
+Word = tuple[str, bytes]
+
+
+class Lookalikes:
+    def __init__(self, part: Callable[[str], bytes], leftovers: Leftovers) -> None:
+        self._part, self._leftovers, self._unused = part, leftovers, leftovers.unused
+        self._effects: defaultdict[tuple[str, str], list[Record]] = defaultdict(list)
+        self._retried: list[Record] = []
+        self._batches: dict[tuple[object, ...], tuple[list[Record], dict[Word, list[Record]]]] = {}
+
+    def add(self, effects: Iterable[Record], retried: Iterable[Record]) -> None:
+        """`retried` are the calls that are made again."""
+        self._retried = list(retried)
+        self._batches.clear()
+        for record in effects:
+            self._effects[record.kind, record.name].append(record)
+
+    def find(self, request: Request) -> Record | None:
+        call = CallShown.of(request)
+        if (call.kind, call.name) not in self._effects or self._leftovers.is_retried(call):
+            return None
+        given = _arguments(call.arguments)
+        source = request.site if isinstance(request, ToolCall) else given[_TARGETS[call.name]]
+        peers, by_word = self._batch(call, source)
+        if len(peers) > 1:
+            shared = (by_word[word] for word in _words(given) if word in by_word)
+            found = [records[0] for records in shared if len(records) == 1]
+            if found and self._come_with_each_item(peers, request.address):
+                found = self._leftovers.apart_from_later_items(found, request.address)
+        elif {r.name for r in self._retried} & {r.name for r in self._unused.values()}:
+            return None  # Calls like the retried one are still to come, so this is a batch.
+        else:
+            alike = self._effects[call.kind, call.name] if call.kind == "tool" else ()
+            here = (record for record in alike if record.address == request.address)
+            found = [record for record in peers if record not in self._retried]
+            found = found or [r for r in here if self._arguments(r).items() & given.items()]
+        return next((record for record in found if record.began in self._unused), None)
+
+    def _come_with_each_item(self, peers: list[Record], address: str) -> bool:
+        """Whether they were made between the later items, and not only after the last."""
+        later, came_after = self._leftovers.later_items(address), self._leftovers.came_after
+        return bool(later) and any(
+            came_after(peer, later[0]) and came_after(later[-1], peer) for peer in peers
+        )
+
+    def _batch(
+        self, call: CallShown, source: object
+    ) -> tuple[list[Record], dict[Word, list[Record]]]:
+        """The effects and retried calls from the same lines of code, and which have each word."""
+        if (key := (call.kind, call.name, source)) not in self._batches:
+            again = [r for r in self._retried if (r.kind, r.name) == (call.kind, call.name)]
+            alike = self._effects[call.kind, call.name] + again
+            peers = [r for r in alike if source is None or self._source(r) in (source, None)]
+            by_word = defaultdict(list)
+            for record in peers:
+                for word in _words(self._arguments(record)):
+                    by_word[word].append(record)
+            self._batches[key] = peers, by_word
+        return self._batches[key]
+
+    def _source(self, record: Record) -> object:
+        """None if it is not known, as for a client that does not say."""
+        if record.kind == "tool":
+            return getattr(record.facts, "site", None)
+        return self._arguments(record)[_TARGETS[record.name]]
+
+    def _arguments(self, record: Record) -> Arguments:
+        return _arguments(self._part(record.arguments))
+
+
+def _arguments(stored: bytes) -> Arguments:
+    return {name: codec.canonical(value) for name, value in packing.members(stored).items()}
+
+
+def _words(arguments: Arguments) -> set[Word]:
+    """Each with its argument's name. The first word is only the canonical form's version."""
+    return {(name, word) for name, value in arguments.items() for word in _WORD.findall(value)[1:]}

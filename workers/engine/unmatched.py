@@ -1,0 +1,162 @@
+"""Recorded calls that have lost their place, kept for whichever later call is the same.
+
+A retry takes another path from the call that it makes again, so the calls that came after that one
+may now come at other addresses, or not at all. They are matched by what they are instead. So are
+the spawns, messages and signals of a branch that was cancelled.
+
+A batch needs care. The item that failed now goes further than it did, and must not take what was
+read for the items after it. Each of those is known by its own call like the one that failed.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+
+from counterfoil.protocol import Request
+from ledger.format import facts as f
+from workers.engine.records import CallShown, Record
+
+_READINGS = ("now", "random", "uuid", "sleep", "memory.get")
+"""Operations whose arguments do not tell one use of them from the next."""
+_REPLIES = ("wait_for_signal", "ask")
+"""Nor may these operations' arguments. But someone gave the answer, so it is kept if it can be."""
+
+
+class Leftovers:
+    """`part` gives a value by its commitment. Each record is known by the event that began it."""
+
+    def __init__(self, part: Callable[[str], bytes]) -> None:
+        self._part = part
+        self.unused: dict[int, Record] = {}
+        self._unindexed: list[Record] = []
+        self._by_call: defaultdict[CallShown, list[Record]] = defaultdict(list)
+        self._following: dict[int, Record | None] = {}
+        """The call that came after each one in its branch."""
+        self._expected: dict[str, Record | None] = {}
+        """For each branch, the call that comes next if it keeps to its earlier path."""
+        self._rank: dict[int, int] = {}
+        """Of two in one branch, the one with the lower rank came first."""
+        self._retried: list[Record] = []
+        self._retried_from: set[tuple[object, ...]] = set()
+        self._retried_calls: set[CallShown] | None = None
+        self._marks: dict[str, list[Record]] = {}
+        """For each branch, the leftovers that are like a retried call, in order."""
+        self._item: dict[str, Record] = {}
+        """For each branch, its latest call like a retried one, which shows the item it is at."""
+
+    def add(self, record: Record) -> None:
+        self.unused[record.began] = record
+        self._unindexed.append(record)
+
+    def add_after_retry(self, records: list[Record], retried: list[Record]) -> None:
+        """`retried` are the calls that are made again."""
+        self._retried, self._retried_calls = retried, None
+        self._retried_from = set(map(_made_from, retried))
+        self._item.clear()
+        for record in sorted(records, key=_position, reverse=True):
+            self.add(record)
+            branch = _branch(record.address)
+            self._following[record.began] = self._expected.get(branch)
+            self._expected[branch] = record
+            self._rank[record.began] = -len(self._rank)
+        self._marks = {}
+        for began in sorted(self._rank.keys() & self.unused.keys(), key=self._rank.__getitem__):
+            if self._is_like_a_retried_call(record := self.unused[began]):
+                self._marks.setdefault(_branch(record.address), []).append(record)
+
+    def note(self, record: Record) -> None:
+        """The code has made this call."""
+        if self._is_like_a_retried_call(record):
+            self._item[_branch(record.address)] = record
+
+    def _is_like_a_retried_call(self, record: Record) -> bool:
+        from_anywhere = record.kind, record.name, None  # An inherited call has no lines of code.
+        return _made_from(record) in self._retried_from or from_anywhere in self._retried_from
+
+    def is_retried(self, call: CallShown) -> bool:
+        """Whether it is one of the calls that the latest retry makes again."""
+        if self._retried_calls is None:
+            self._retried_calls = {self._shown(record).canonical() for record in self._retried}
+        return call.canonical() in self._retried_calls
+
+    def later_items(self, address: str) -> list[Record]:
+        """If the branch is at a retried item, the calls that mark the items to come, in order."""
+        item = self._item.get(branch := _branch(address))
+        if item is None or not self.is_retried(self._shown(item)):
+            return []
+        return [r for r in self._marks.get(branch, ()) if r.began in self.unused]
+
+    def came_after(self, record: Record, other: Record) -> bool:
+        """Whether one branch made both before a retry, in that order."""
+        if _branch(record.address) != _branch(other.address):
+            return False
+        rank, other_rank = self._rank.get(record.began), self._rank.get(other.began)
+        return rank is not None and other_rank is not None and rank > other_rank
+
+    def apart_from_later_items(self, records: Iterable[Record], address: str) -> list[Record]:
+        later = self.later_items(address)
+        return [r for r in records if not (later and self.came_after(r, later[0]))]
+
+    def take(self, began: int, address: str) -> Record:
+        """The call at this address gets that record's answer."""
+        if began in self._following:
+            self._expected[_branch(address)] = self._following[began]
+        return self.unused.pop(began)
+
+    def same_as(self, request: Request) -> Record | None:
+        """The record whose answer this call should get, if there is one."""
+        if not self.unused or "+" in request.address:
+            return None
+        while self._unindexed:  # Reading arguments costs, so it waits until they are needed.
+            record = self._unindexed.pop()
+            self._by_call[self._shown(record).canonical()].append(record)
+        call = CallShown.of(request).canonical()
+        same = self._by_call.get(call, [])
+        unused = [record for record in same if record.began in self.unused]
+        if unused and call.kind == "operation" and call.name in _READINGS + _REPLIES:
+            unused = self.apart_from_later_items(unused, request.address)
+        if not unused:
+            return None
+        if (expected := self._next_in(request.address, tool=call.kind == "tool")) in unused:
+            return expected
+        first = min(unused, key=lambda record: record.began)
+        # The time, a new id or a step such as `rate("EUR")` was read for one item of a batch, and
+        # must not go to another. Out of its place it is read afresh.
+        if call.kind == "step" and isinstance(first.facts, f.StepCompleted):
+            return first if len(same) == 1 and call.arguments != b"{}" else None
+        return None if call.kind == "operation" and call.name in _READINGS else first
+
+    def timeout_at(self, address: str) -> Record | None:
+        """The timeout that fired here before the retry, if one comes next."""
+        record = self._next_in(address, timeout=True)
+        if record and record.is_timeout and self.apart_from_later_items([record], address):
+            return record
+        return None
+
+    def _next_in(self, address: str, *, tool: bool = False, timeout: bool = False) -> Record | None:
+        """Tool calls and timeouts are passed over unless one is wanted. Those of an `except`
+        block may not come again."""
+        record = self._expected.get(_branch(address))
+        while record and (
+            record.began not in self.unused
+            or (record.kind == "tool" and not tool)
+            or (record.is_timeout and not timeout)
+        ):
+            record = self._following[record.began]
+        return record
+
+    def _shown(self, record: Record) -> CallShown:
+        return CallShown(record.kind, record.name, self._part(record.arguments))
+
+
+def _made_from(record: Record) -> tuple[object, ...]:
+    """What was called and, for a tool, by which lines of code."""
+    return record.kind, record.name, getattr(record.facts, "site", None)
+
+
+def _branch(address: str) -> str:
+    return address.rpartition("/")[0]
+
+
+def _position(record: Record) -> tuple[int, int]:
+    made, plus, _ = record.address.rpartition("/")[2].partition("+")
+    return int(made), record.began if plus else 0

@@ -1,0 +1,1 @@
+"""What is running: workers, agents, their tools and their backlogs."""

@@ -1,0 +1,67 @@
+"""Publishes what a worker's code defines, so that the web server never has to load it."""
+
+import json
+from collections.abc import Callable, Mapping
+from typing import Any, Protocol
+
+from django.db import transaction
+
+from counterfoil.hosting import version_of
+from ledger.format import facts as f
+from ledger.models import Agent, Definition
+from ledger.store import writer
+from workers.models import Process
+from workers.names import claims
+
+
+class Declared(claims.Named, Protocol):
+    """An agent or a tool, or a supervisor's outline of one."""
+
+    @property
+    def kind(self) -> str: ...
+    @property
+    def name(self) -> str: ...
+    def document(self) -> dict[str, Any]: ...
+
+
+@transaction.atomic
+def publish(
+    worker: Process,
+    agents: Mapping[str, Declared],
+    tools: Mapping[str, Declared],
+) -> None:
+    writer.lock_system_chain()  # Workers that start together take turns.
+    worker.agents = sorted(agents)
+    worker.tools = {name: tool.__module__ for name, tool in tools.items()}
+    worker.versions = {name: agent.version for name, agent in agents.items()}
+    claims.for_worker(worker.id, agents, tools)
+    for declared in (*agents.values(), *tools.values()):
+        kind, name = declared.kind, declared.name
+        definition = record(worker.id, declared.document())
+        if kind == "agent":
+            copies = {field: definition.document[field] for field in ("concurrency", "topics")}
+            copies["tools"] = {tool.name: tool.version for tool in tools.values()}
+            Agent.objects.update_or_create(name=name, defaults={"definition": definition, **copies})
+    worker.beat()
+
+
+def introduce(
+    actor: str, document: dict[str, Any], check: Callable[[dict[str, Any]], None] = lambda new: None
+) -> Definition:
+    """Record a definition that no worker had when it started. `check` may refuse a new one."""
+    if known := Definition.objects.filter(version=version_of(document)).first():
+        return known
+    check(document)
+    with transaction.atomic():
+        return record(actor, document)
+
+
+def record(actor: str, document: dict[str, Any]) -> Definition:
+    """Call it inside a transaction."""
+    named, version = {"kind": document["kind"], "name": document["name"]}, version_of(document)
+    fields = named | {"text": json.dumps(document)}
+    writer.lock_system_chain()
+    definition, new = Definition.objects.get_or_create(version=version, defaults=fields)
+    if new:
+        writer.record(actor, f.DefinitionPublished(**named, version=version))
+    return definition

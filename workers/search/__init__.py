@@ -1,0 +1,1 @@
+"""Finds tasks and calls for the people who look for them."""
