@@ -16,7 +16,7 @@ from django.db.models import Exists, OuterRef
 from counterfoil import codec
 from ledger import jobs
 from ledger.access.actors import Actor, May
-from ledger.erasure import copies, holds, hooks, marking, matching, purging, work
+from ledger.erasure import copies, holds, hooks, marking, matching, purging
 from ledger.erasure.hooks import ScheduleInput
 from ledger.errors import Conflict, Invalid, StartupError
 from ledger.format import facts as f
@@ -25,6 +25,7 @@ from ledger.models import Intent, Log, Purge, Tag, Task
 from ledger.sealing import sealer
 from ledger.store import cases, reading, writer
 from ledger.store.database import query
+from ledger.store.queries import work
 
 MAY_REMAIN = (
     "What an agent's code made of the data in another task, such as a summary or a total.",

@@ -10,11 +10,12 @@ from django.db.models import Min, Q, QuerySet
 
 from ledger import jobs
 from ledger.access.actors import Actor, May
-from ledger.erasure import holds, marking, work
+from ledger.erasure import holds, marking
 from ledger.errors import Conflict, Invalid
 from ledger.format import facts as f
 from ledger.models import Agent, CapShare, Job, Task
 from ledger.store import clock, reading, writer
+from ledger.store.queries import work
 
 log = logging.getLogger(__name__)
 

@@ -6,11 +6,11 @@ from uuid import UUID
 
 from django.db.models import Q, QuerySet
 
-from ledger.erasure import work
 from ledger.format import facts as f
 from ledger.format.state import TaskState
 from ledger.models import Task
 from ledger.store import reading, tables
+from ledger.store.queries import work
 
 _CALLS = (f.IntentCreated, f.CallDeduplicated, f.ChildStarted, f.CallInherited, f.CallReused)
 _HOLDING = [kind.TYPE for kind in (*_CALLS, f.CallsLost, f.IntentUnseen, f.TaskContinued)]
