@@ -122,9 +122,9 @@ class CallUsage(Body):
     output_tokens: Tokens
     cost: Money | None = None
 
-    def spent(self) -> p.Spent:
+    def spent(self) -> p.TokenUsage:
         cost = None if self.cost is None else nanos("cost", self.cost)
-        return p.Spent(self.input_tokens, self.output_tokens, cost)
+        return p.TokenUsage(self.input_tokens, self.output_tokens, cost)
 
 
 class Ended(Body):
@@ -286,7 +286,9 @@ class IntentProposal(Called):
     hook: HookOutcome | None = None
 
     def request(self, actor: Actor) -> p.ToolCall:
-        declared = p.Gate(self.approval.quorum, self.approval.expires) if self.approval else None
+        declared = (
+            p.ApprovalGate(self.approval.quorum, self.approval.expires) if self.approval else None
+        )
         call = p.ToolCall(
             address=self.address,
             name=self.name,
@@ -376,12 +378,12 @@ class ReadbackAnswer(Ended):
     ticket: Ticket
     answer: Literal["found", "absent", "inconclusive"]
 
-    def reading(self, values: Values) -> p.Reading:
+    def reading(self, values: Values) -> p.ReadbackResult:
         if self.answer != "found":
-            return p.Reading(self.answer, self.error.raised() if self.error else None)
+            return p.ReadbackResult(self.answer, self.error.raised() if self.error else None)
         if self.error:
             raise Invalid("invalid_field", "What was found has a result, and no error.")
-        return p.Reading("found", self.outcome(values))
+        return p.ReadbackResult("found", self.outcome(values))
 
 
 class Readback(FromHolder):

@@ -16,7 +16,7 @@ from counterfoil._runtime.context import Branch, Pass, inside, place
 from counterfoil._runtime.scheduler import Scheduler
 from counterfoil._state import Named, StateReader
 from counterfoil.codec import attributes
-from counterfoil.protocol import Backend, Continued, Ending, Returned, Saved, Unfit
+from counterfoil.protocol import Backend, Continued, Ending, IncompatibleState, Returned, SavedState
 
 Hook = TypeVar("Hook", bound=Callable[..., Any])
 
@@ -129,11 +129,11 @@ class Agent(Definition[P, R]):
                 )
         return self.name
 
-    def run(self, backend: Backend, saved: Saved) -> Ending:
+    def run(self, backend: Backend, saved: SavedState) -> Ending:
         """Run from the top. Recorded calls return their values; `Suspended` passes through."""
         return _secrets.scrubbed(self._run(backend, saved), saved.state, self.secret)
 
-    def _run(self, backend: Backend, saved: Saved) -> Ending:
+    def _run(self, backend: Backend, saved: SavedState) -> Ending:
         shared = Pass(scheduler := Scheduler(backend), saved.continuation)
         try:
             with inside(branch := Branch(shared)), contextlib.closing(scheduler):
@@ -141,7 +141,7 @@ class Agent(Definition[P, R]):
                 try:
                     run.arguments = run.reader.at_start(branch, saved)
                 except Exception as error:
-                    return Unfit(_outcomes.raised(error))
+                    return IncompatibleState(_outcomes.raised(error))
                 shared.after_reply = run.reply_check(shared)
                 value = self.function(run.receiver | run.arguments)
                 if inspect.iscoroutine(value):
@@ -170,11 +170,11 @@ class Agent(Definition[P, R]):
             result_checks=list(map(bind, self._result_checks)),
         )
 
-    def _ending(self, shared: Pass, run: AgentRun, saved: Saved, value: object) -> Ending:
+    def _ending(self, shared: Pass, run: AgentRun, saved: SavedState, value: object) -> Ending:
         if isinstance(value, Continue):
             state = codec.encode(run.reader.to_save(value.input, run.arguments))
             run.check_state(shared, saved.continuation + 1, value)
-            return Continued(Saved(state, self.state_version, saved.continuation + 1))
+            return Continued(SavedState(state, self.state_version, saved.continuation + 1))
         result, left = unpack(shared, value)
         run.check_result(shared, result)
         return Returned(codec.encode(result), not_done=codec.encode(left) if left else None)

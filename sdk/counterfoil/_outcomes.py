@@ -6,7 +6,7 @@ from typing import Any
 
 from counterfoil import _errors, _http_errors, codec
 from counterfoil._errors import ChildFailed, Error, NotExecuted, ResultNotStored, UnstorableValue
-from counterfoil.protocol import Described, NotSent, Raised, Reading, Returned
+from counterfoil.protocol import Described, NotSent, Raised, ReadbackResult, Returned
 
 _MAX_TEXT = 20_000
 
@@ -81,16 +81,16 @@ def not_sent(error: NotExecuted) -> NotSent | Raised:
     return NotSent(raised(error), bool(getattr(error, "retryable", False)))
 
 
-def reading(answer: object) -> Reading:
+def reading(answer: object) -> ReadbackResult:
     match answer:
         case Found(result):
-            return Reading("found", returned(result))
+            return ReadbackResult("found", returned(result))
         case Absent():
-            return Reading("absent")
+            return ReadbackResult("absent")
         case Inconclusive(reason):
-            return Reading("inconclusive", Raised("Inconclusive", str(reason)[:_MAX_TEXT]))
+            return ReadbackResult("inconclusive", Raised("Inconclusive", str(reason)[:_MAX_TEXT]))
     message = (
         f"The readback returned {codec.describe(answer)}. "
         "It must return cf.Found(result), cf.Absent() or cf.Inconclusive()."
     )
-    return Reading("inconclusive", Raised("TypeError", message))
+    return ReadbackResult("inconclusive", Raised("TypeError", message))

@@ -10,7 +10,14 @@ from typing import Any, TypeVar, cast
 
 from counterfoil import codec
 from counterfoil._errors import UnreadableValue
-from counterfoil.protocol import Described, NotSent, Raised, Reading, Unfit, Verified
+from counterfoil.protocol import (
+    Described,
+    IncompatibleState,
+    NotSent,
+    Raised,
+    ReadbackResult,
+    Verified,
+)
 
 T = TypeVar("T")
 
@@ -34,8 +41,8 @@ _TEXTS: dict[type, tuple[str, ...]] = {
     Described: ("description",),
     Verified: ("finding",),
     NotSent: ("error",),
-    Unfit: ("error",),
-    Reading: ("detail",),
+    IncompatibleState: ("error",),
+    ReadbackResult: ("detail",),
 }
 
 _declared: frozenset[tuple[str, str]] = frozenset()

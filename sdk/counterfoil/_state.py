@@ -12,7 +12,7 @@ from counterfoil._runtime.context import Branch, inside
 from counterfoil._runtime.loop import complete
 from counterfoil._schema import Schema
 from counterfoil._validated import Slot
-from counterfoil.protocol import Saved
+from counterfoil.protocol import SavedState
 
 Named = dict[str, Any]
 
@@ -24,7 +24,7 @@ class StateReader:
     version: int
     migrate: Callable[[Named, int], Any] | None
 
-    def at_start(self, branch: Branch, saved: Saved) -> Named:
+    def at_start(self, branch: Branch, saved: SavedState) -> Named:
         """What the agent is called with. It is the same on the first run and on every replay."""
         if saved.version > self.version:
             raise Error(f"Its state is of version {saved.version}, which is newer than this code.")
@@ -83,7 +83,7 @@ class StateReader:
             keep = arguments.keys() - about["again"]
             return self.schema.read_arguments(arguments, keep=keep)
 
-    def _as_it_was_read(self, saved: Saved, state: Named) -> Named:
+    def _as_it_was_read(self, saved: SavedState, state: Named) -> Named:
         """Validation changed nothing, or else the task is older than the validator or records."""
         arguments = self.schema.read_arguments_in_full(codec.decode(saved.state))
         before = _stored(state)
@@ -102,7 +102,7 @@ class StateReader:
             return self.schema.read_arguments(state, keep=keep, trust_all=True)
         return self.schema.read_arguments(state, keep=suspect, trust_all=True)
 
-    def _migrated(self, first: Slot, saved: Saved, state: Named) -> Named:
+    def _migrated(self, first: Slot, saved: SavedState, state: Named) -> Named:
         """`first` is the record that was made before the state needed migrating."""
         assert self.migrate
         # A corrected hook must run afresh, or restoring the code could not unblock a task.

@@ -31,13 +31,13 @@ from counterfoil._runtime.scheduler import Scheduler
 from counterfoil.codec import library, tree
 from counterfoil.protocol import (
     Answer,
+    ApprovalGate,
     Backend,
-    Gate,
     NotSent,
     Prepare,
     Prepared,
     ReadBack,
-    Reading,
+    ReadbackResult,
     Report,
     Run,
     ToolCall,
@@ -234,7 +234,9 @@ class Tool(Recorded[P, R]):
         named = self.function.by_name((*self._bound_to, *args), kwargs, defaults=True)
         arguments = self._store(named)
         key = self._key(named) if self._key else None
-        declared = Gate(self.approval.quorum, self.approval.expires) if self.approval else None
+        declared = (
+            ApprovalGate(self.approval.quorum, self.approval.expires) if self.approval else None
+        )
         request = ToolCall(
             address=branch.next_address(),
             name=self.name,
@@ -320,14 +322,14 @@ class Tool(Recorded[P, R]):
             return Verified("It could not be checked: the code no longer has a verify hook.")
         return Verified(_hooks.finding(lambda: hook(self._with_result(work))))
 
-    def _read_back(self, task: str, run: ReadBack) -> Reading:
+    def _read_back(self, task: str, run: ReadBack) -> ReadbackResult:
         if (hook := self._hooks.get("readback")) is None:
             return _outcomes.reading(_outcomes.Inconclusive("This code has no readback for it."))
         try:
             with inside(Call("readback", self.name, task, run.key, run.attempt)):
                 return _outcomes.reading(complete(hook(self._read(run.arguments))))
         except BaseException as error:
-            return Reading("inconclusive", _outcomes.raised(error))
+            return ReadbackResult("inconclusive", _outcomes.raised(error))
 
 
 def _holding_secrets(named: Mapping[str, Any], arguments: bytes) -> set[str]:

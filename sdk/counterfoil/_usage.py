@@ -16,7 +16,7 @@ from counterfoil import _tokens
 from counterfoil._errors import DefinitionError
 from counterfoil._options import Money, nanos
 from counterfoil._tokens import Tokens
-from counterfoil.protocol import Spent
+from counterfoil.protocol import TokenUsage
 
 if TYPE_CHECKING:
     from genai_prices.types import PriceCalculation
@@ -75,7 +75,7 @@ def check_options(owner: str, price: object, usage: object) -> None:
 
 def spent(
     owner: str, reply: object, price: Price | None, read: Callable[[Any], Usage] | None
-) -> Spent | None:
+) -> TokenUsage | None:
     """None if the usage cannot be read. This never raises, since the reply has been paid for."""
     try:
         if read:
@@ -93,11 +93,11 @@ def spent(
     try:
         cost = _cost(tokens, price) if cost is None else cost
         if cost is not None:
-            return Spent(tokens.input, tokens.output, nanos("Usage(cost=)", cost))
+            return TokenUsage(tokens.input, tokens.output, nanos("Usage(cost=)", cost))
         _warn_once(owner, "it has no price. Give it price=cf.Price(input=, output=)")
     except Exception as error:
         _warn_once(owner, f"working out its cost raised {type(error).__name__}. Check its price")
-    return Spent(tokens.input, tokens.output, None)
+    return TokenUsage(tokens.input, tokens.output, None)
 
 
 @functools.cache

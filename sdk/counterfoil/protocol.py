@@ -12,7 +12,7 @@ from counterfoil._options import Rate, Retry
 
 
 @dataclass(frozen=True, slots=True)
-class Gate:
+class ApprovalGate:
     """The approval that a tool's own code demands for one call."""
 
     quorum: int
@@ -45,8 +45,8 @@ class ToolCall:
     idempotent_for: float | None
     key: str | None
     key_lifetime: float | None
-    gate: Gate | None
-    declared: Gate | None
+    gate: ApprovalGate | None
+    declared: ApprovalGate | None
     """What `gate` would be if the tool's test of its arguments held."""
     hooks: frozenset[str]
     note: str | None
@@ -84,7 +84,7 @@ class Operation:
 Request = StepCall | ToolCall | Operation
 
 
-def acts(request: Request) -> bool:
+def has_effect(request: Request) -> bool:
     """Whether it has an effect, or sets another task going that may."""
     is_operation = isinstance(request, Operation)
     starts_work = is_operation and request.name in ("spawn", "publish", "signal")
@@ -92,7 +92,7 @@ def acts(request: Request) -> bool:
 
 
 @dataclass(frozen=True, slots=True)
-class Spent:
+class TokenUsage:
     input_tokens: int
     output_tokens: int
     cost_nanos: int | None
@@ -101,7 +101,7 @@ class Spent:
 @dataclass(frozen=True, slots=True)
 class Returned:
     value: bytes
-    spent: Spent | None = None
+    spent: TokenUsage | None = None
     not_done: bytes | None = None
 
 
@@ -110,7 +110,7 @@ class Described:
     """The function returned something that cannot be stored."""
 
     description: str
-    spent: Spent | None = None
+    spent: TokenUsage | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -142,7 +142,7 @@ Outcome = Returned | Described | Raised | NotSent
 
 
 @dataclass(frozen=True, slots=True)
-class Reading:
+class ReadbackResult:
     """A readback's answer, with what it found or why it could not tell."""
 
     answer: Literal["found", "absent", "inconclusive"]
@@ -199,7 +199,7 @@ class ReadBack:
 
 
 Work = Run | Prepare | Verify | ReadBack
-Report = Outcome | Prepared | Verified | Reading
+Report = Outcome | Prepared | Verified | ReadbackResult
 
 
 @dataclass(frozen=True, slots=True)
@@ -237,7 +237,7 @@ class Parked:
 
 
 @dataclass(frozen=True, slots=True)
-class Saved:
+class SavedState:
     """The input that a pass through the agent starts from."""
 
     state: bytes
@@ -247,17 +247,17 @@ class Saved:
 
 @dataclass(frozen=True, slots=True)
 class Continued:
-    saved: Saved
+    saved: SavedState
 
 
 @dataclass(frozen=True, slots=True)
-class Unfit:
+class IncompatibleState:
     """This code cannot take the saved state."""
 
     error: Raised
 
 
-Ending = Returned | Raised | Continued | Unfit
+Ending = Returned | Raised | Continued | IncompatibleState
 
 
 class Backend(Protocol):
@@ -279,16 +279,16 @@ class Backend(Protocol):
     def wait(self, addresses: Collection[str]) -> float:
         """Nothing can go on without one of these. Says in how many seconds to ask again."""
 
-    def look(self) -> None:
+    def refresh(self) -> None:
         """Catch up with what others have written, such as a vote."""
 
     def is_behind(self) -> bool:
         """Whether the code has yet to reach some call that it once made."""
 
-    def news(self) -> Collection[str]:
+    def newly_answered(self) -> Collection[str]:
         """The addresses that may have been answered since this was last called."""
 
-    def times(self, requests: Collection[Request]) -> dict[str, float]:
+    def ready_times(self, requests: Collection[Request]) -> dict[str, float]:
         """When each call got what it waits for, or each timer is due, in seconds from now.
 
         Those that still wait for someone, or never did, are left out.

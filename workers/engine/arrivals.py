@@ -16,7 +16,7 @@ from workers.engine.history import History
 
 
 def times(history: History, requests: Iterable[Request]) -> dict[str, float]:
-    """In seconds from now, by address. See `Backend.times`."""
+    """In seconds from now, by address. See `Backend.ready_times`."""
     moments = {request.address: _moment(history, request) for request in requests}
     known = {address: moment for address, moment in moments.items() if moment}
     if not known:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from uuid import UUID
 
-from counterfoil.protocol import Answer, Saved
+from counterfoil.protocol import Answer, SavedState
 from ledger.format import facts as f
 from ledger.format import fold, packing
 from ledger.format.events import Damaged, Event, Link
@@ -128,9 +128,9 @@ class History:
         """The parts that the events since the last continuation brought, not yet unpacked."""
         return self._stored
 
-    def saved(self) -> Saved:
+    def saved(self) -> SavedState:
         task = self.current().task
-        return Saved(self.part(task.saved), task.state_version, task.continuation)
+        return SavedState(self.part(task.saved), task.state_version, task.continuation)
 
     def part(self, commitment: str, *, secrets: bool = True) -> bytes:
         content = self._stored.get(commitment)

@@ -7,7 +7,16 @@ from uuid import UUID
 
 from counterfoil import Suspended, codec
 from counterfoil.hosting import Agent
-from counterfoil.protocol import Answer, Parked, Raised, Report, Request, Return, Unfit, Work
+from counterfoil.protocol import (
+    Answer,
+    IncompatibleState,
+    Parked,
+    Raised,
+    Report,
+    Request,
+    Return,
+    Work,
+)
 from ledger.format.events import Damaged
 from workers.engine import arrivals, blocks
 from workers.engine.history import History
@@ -24,7 +33,7 @@ def rehearse(task: UUID, agent: Agent[..., Any]) -> str | None:
         instead = "stopped before making this call."
         with contextlib.suppress(Suspended):
             ending = agent.run(backend, history.saved())
-            if isinstance(ending, Unfit):
+            if isinstance(ending, IncompatibleState):
                 return f"The code cannot take the task's saved state. {ending.error.message}"
             if isinstance(ending, Raised):
                 instead = f"raised {ending.type} before making this call: {ending.message}"
@@ -75,16 +84,16 @@ class _Rehearsal:
     def wait(self, addresses: Collection[str]) -> float:
         self._stop()
 
-    def look(self) -> None:
+    def refresh(self) -> None:
         pass
 
     def is_behind(self) -> bool:
         return self._history.replay.is_behind()
 
-    def news(self) -> Collection[str]:
+    def newly_answered(self) -> Collection[str]:
         return ()
 
-    def times(self, requests: Collection[Request]) -> dict[str, float]:
+    def ready_times(self, requests: Collection[Request]) -> dict[str, float]:
         return arrivals.times(self._history, requests)
 
     def abandon(self, request: Request) -> bool:

@@ -209,7 +209,7 @@ class Session:
         waits.suspend(draft, awaited)
         return 0
 
-    def look(self) -> None:
+    def refresh(self) -> None:
         with self._hold.in_control():
             self._history.current(refresh=True)
             self._hold.check()
@@ -217,12 +217,12 @@ class Session:
     def is_behind(self) -> bool:
         return not self._hold.unwinding and self._history.replay.is_behind()
 
-    def news(self) -> Collection[str]:
+    def newly_answered(self) -> Collection[str]:
         replay = self._history.replay
         changed, replay.changed = replay.changed, set()
         return changed
 
-    def times(self, requests: Collection[Request]) -> dict[str, float]:
+    def ready_times(self, requests: Collection[Request]) -> dict[str, float]:
         with self._hold.in_control():
             return arrivals.times(self._history, requests)
 

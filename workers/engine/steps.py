@@ -5,7 +5,7 @@ from datetime import timedelta
 from typing import Any
 
 from counterfoil.hosting import backoff
-from counterfoil.protocol import Described, Raised, Returned, Run, Spent, StepCall
+from counterfoil.protocol import Described, Raised, Returned, Run, StepCall, TokenUsage
 from ledger.format import facts as f
 from ledger.store.draft import TaskDraft
 from workers.engine import redaction
@@ -70,7 +70,7 @@ def record(
     result = draft.hide_found(draft.hide_echoes(result, call.arguments, call.secret), secrets)
     facts |= {"form": form, "took_ms": round(took * 1000)}
     if call.model:
-        spent = outcome.spent or Spent(0, 0, None)
+        spent = outcome.spent or TokenUsage(0, 0, None)
         if spent.cost_nanos is None:
             facts["uncounted"] = "price" if outcome.spent else "usage"
         result = history.pieces.pack(draft, result)

@@ -8,7 +8,15 @@ from uuid import UUID
 
 from counterfoil import Suspended
 from counterfoil.hosting import NO_COMPENSATION, Agent, Tool
-from counterfoil.protocol import Backend, Continued, Ending, Raised, Returned, Unfit, Verify
+from counterfoil.protocol import (
+    Backend,
+    Continued,
+    Ending,
+    IncompatibleState,
+    Raised,
+    Returned,
+    Verify,
+)
 from ledger.format import facts as f
 from ledger.format.state import IntentState
 from ledger.store import reading
@@ -57,7 +65,7 @@ def run(
 
 def finish(hold: Hold, session: Session, ending: Ending, secret: frozenset[str]) -> None:
     """Record how a pass through the agent ended. Unless it continued, that ends the hold."""
-    if isinstance(ending, Unfit):
+    if isinstance(ending, IncompatibleState):
         _check_never_ran(hold, ending.error)
         ending = ending.error
     if isinstance(ending, Raised):

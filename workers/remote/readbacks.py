@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from uuid import UUID
 
-from counterfoil.protocol import ReadBack, Reading
+from counterfoil.protocol import ReadBack, ReadbackResult
 from ledger.format.state import IntentState
 from ledger.store import reading, tables, writer
 from ledger.store.draft import TaskDraft
@@ -39,7 +39,7 @@ def begin(caller: Caller, intent: IntentState) -> moves.Hook | None:
     return moves.Hook(work, intent.tool, moves.ticket(caller.task, "readback", content))
 
 
-def record(caller: Caller, ticket: str, answer: Reading) -> moves.Ask:
+def record(caller: Caller, ticket: str, answer: ReadbackResult) -> moves.Ask:
     """The ticket dates the answer, so that an old "absent" cannot pass for a new one."""
     caller.checked()
     named, attempt, asked_at = moves.read_ticket(caller.task, "readback", ticket)

@@ -82,13 +82,13 @@ class RemoteBackend:
     def is_behind(self) -> bool:
         return self._link.replaying or self._link.is_behind()
 
-    def news(self) -> Collection[str]:
+    def newly_answered(self) -> Collection[str]:
         if self._may_have_news and self._watched:
             self._survey()
         news, self._news, self._may_have_news = self._news, [], False
         return news
 
-    def times(self, requests: Collection[p.Request]) -> dict[str, float]:
+    def ready_times(self, requests: Collection[p.Request]) -> dict[str, float]:
         calls = []
         for request in requests:
             call: Json = {"address": request.address}
@@ -151,7 +151,7 @@ class RemoteBackend:
         link, address = self._link, request.address
         route, body = wire.call(request)
         reply, sent_at = link.send(
-            route, body | self._untold.get(address, {}), acts=p.acts(request)
+            route, body | self._untold.get(address, {}), acts=p.has_effect(request)
         )
         if reply["do"] == "stop":
             if reply["intent"] and (reply["intent"], reply["attempt"]) not in self._run:
@@ -230,7 +230,7 @@ class RemoteBackend:
         link.stopped(reply["standing"])
         return link.nap()
 
-    def look(self) -> None:
+    def refresh(self) -> None:
         self._may_have_news = True
 
     def abandon(self, request: p.Request) -> bool:

@@ -117,7 +117,7 @@ def hook(ticket: str, report: p.Report) -> Json:
 
 
 def reading(ticket: str, report: p.Report) -> Json:
-    assert isinstance(report, p.Reading)
+    assert isinstance(report, p.ReadbackResult)
     return {"answer": outcome(report.detail) | {"ticket": ticket, "answer": report.answer}}
 
 

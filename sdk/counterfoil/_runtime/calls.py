@@ -18,7 +18,7 @@ from counterfoil.protocol import (
     Run,
     StepCall,
     Work,
-    acts,
+    has_effect,
 )
 
 Then = Callable[[Answer], Any]
@@ -60,7 +60,7 @@ def make(
     scheduler = branch.shared.scheduler
     if branch.stray:
         return _from_stray_thread(branch, what, request, perform, later=later)
-    if acts(request):
+    if has_effect(request):
         _errors.mark_handled(sys.exception() or branch.handling)
     if not later:
         return then(scheduler.call(request, perform, free=branch.free))

@@ -304,7 +304,7 @@ class Driver:
             self._schedule(timers)
         while self._cancelled:
             self._abandon(self._cancelled.popleft())
-        for address in self._backend.news():
+        for address in self._backend.newly_answered():
             job = self._jobs.get(address)
             if job and not job.answer and job not in self._working:
                 self._recall(job)
@@ -470,7 +470,7 @@ class Driver:
 
     def _schedule(self, timers: list[Timer]) -> None:
         """A timer that an earlier pass put on record keeps the deadline that it had then."""
-        recorded = self._backend.times([timer.request() for timer in timers])
+        recorded = self._backend.ready_times([timer.request() for timer in timers])
         now = time.monotonic()
         for timer in timers:
             if timer.address in recorded:
@@ -491,7 +491,7 @@ class Driver:
             self._take_in()
         if self._undated:
             jobs, self._undated = self._undated, {}
-            times, now = self._backend.times([job.request for job in jobs]), time.monotonic()
+            times, now = self._backend.ready_times([job.request for job in jobs]), time.monotonic()
             for job in jobs:
                 if job.request.address in times:
                     job.arrived = now + times[job.request.address]
@@ -600,7 +600,7 @@ class Driver:
 
     def _look(self) -> None:
         self._looked_at = self._polled_at = time.monotonic()
-        self._backend.look()
+        self._backend.refresh()
         self._ask_again(self._parked)
         if not self._backend.is_behind():
             self._ask_again(self._premature)

@@ -14,7 +14,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
 
-from counterfoil.protocol import Operation, Request, ToolCall, acts
+from counterfoil.protocol import Operation, Request, ToolCall, has_effect
 
 
 @dataclass(eq=False)
@@ -91,7 +91,7 @@ class Losses:
             each.has_called = True
         self.goes_on(flow)
         is_join = isinstance(request, Operation) and request.name == "join"
-        if not (acts(request) or is_join):
+        if not (has_effect(request) or is_join):
             return None
         identity = hash((isinstance(request, ToolCall), request.name, request.arguments))
         # A cancelled task may still be waiting for a call that was sent. If it then returns the

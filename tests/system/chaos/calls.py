@@ -2,7 +2,7 @@
 
 import counterfoil as cf
 from counterfoil import codec
-from counterfoil.protocol import Gate, ToolCall
+from counterfoil.protocol import ApprovalGate, ToolCall
 
 KEY_LIFETIME = 600
 
@@ -38,7 +38,7 @@ def payer() -> None:
 
 def call_of(name, address):
     tool = TOOLS[name]
-    gate = tool.approval and Gate(tool.approval.quorum, tool.approval.expires)
+    gate = tool.approval and ApprovalGate(tool.approval.quorum, tool.approval.expires)
     hooks = frozenset(tool.document()["behaviour"]["hooks"])
     copied = ("name", "timeout", "retry", "secret", "version", "settle", "idempotent_for")
     return ToolCall(

@@ -27,7 +27,7 @@ from approvals.requests import edits, votes
 from console.testing import storage
 from counterfoil import codec
 from counterfoil._decorators import agents, tools
-from counterfoil.protocol import NotSent, Parked, Prepare, Raised, Reading, Returned, Run
+from counterfoil.protocol import NotSent, Parked, Prepare, Raised, ReadbackResult, Returned, Run
 from ledger import verify
 from ledger.access import accounts
 from ledger.access.actors import COMMAND_LINE, actor_for
@@ -202,7 +202,7 @@ class LifeCycle(RuleBasedStateMachine):
             if asked := self._append(due[1], lambda draft, id=due[1]: readbacks.begin(draft, id)):
                 found = self.books[str(due[1])]
                 self.questions.append(
-                    (asked, Reading("found", PAID) if found else Reading("absent"))
+                    (asked, ReadbackResult("found", PAID) if found else ReadbackResult("absent"))
                 )
 
     @rule(heard=st.sampled_from([True, True, False]))
@@ -211,7 +211,7 @@ class LifeCycle(RuleBasedStateMachine):
         while self.questions:
             asked, said = self.questions.pop()
             about = asked.intent.id, asked.attempt, asked.asked_at
-            said = said if heard else Reading("inconclusive", LOST)
+            said = said if heard else ReadbackResult("inconclusive", LOST)
             self._append(about[0], lambda d, a=about, said=said: readbacks.record(d, *a, said))
 
     @rule(

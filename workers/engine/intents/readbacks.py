@@ -11,7 +11,7 @@ from typing import Any, cast
 from uuid import UUID
 
 from counterfoil.hosting import Tool
-from counterfoil.protocol import Described, Raised, ReadBack, Reading, Returned
+from counterfoil.protocol import Described, Raised, ReadBack, ReadbackResult, Returned
 from ledger.format import facts as f
 from ledger.format.events import Damaged
 from ledger.format.state import IntentState
@@ -69,7 +69,7 @@ def ask(
     question: Question,
     tools: Mapping[str, Tool[..., Any]],
     about_to: Callable[[float], None] = lambda timeout: None,
-) -> Reading:
+) -> ReadbackResult:
     """Run the readback in this process. `about_to` hears when the user's code begins."""
     intent = question.intent
     if intent.tool not in tools:
@@ -80,14 +80,16 @@ def ask(
         return _inconclusive(str(damage))
     about_to(question.timeout)
     work = ReadBack(arguments, str(intent.id), question.attempt)
-    return cast(Reading, tools[intent.tool].perform(str(intent.task), work))
+    return cast(ReadbackResult, tools[intent.tool].perform(str(intent.task), work))
 
 
-def _inconclusive(why: str) -> Reading:
-    return Reading("inconclusive", Raised("Inconclusive", why))
+def _inconclusive(why: str) -> ReadbackResult:
+    return ReadbackResult("inconclusive", Raised("Inconclusive", why))
 
 
-def record(draft: TaskDraft, id: UUID, number: int, asked_at: datetime, said: Reading) -> None:
+def record(
+    draft: TaskDraft, id: UUID, number: int, asked_at: datetime, said: ReadbackResult
+) -> None:
     intent = draft.state.intents[id]
     cleared = tuple(
         attempt.number
