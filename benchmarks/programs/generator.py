@@ -180,8 +180,6 @@ class _Author:
         barred: tuple[str, ...] = ()
         if self._compensates and place.in_failing_child:
             barred = s.UNDOABLE  # If its failure was handled, no retry could do them again.
-        elif self._compensates and not place.may_fail:
-            barred = ("book",)  # Once undone, it raises KeyConflict in a retry.
         tool = self._tool(*barred)
         place.seen.append(call := s.Call(tool, self._name(tool, place)))
         return call

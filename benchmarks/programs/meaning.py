@@ -127,8 +127,8 @@ class Model:
         """The nth that this work means of that name. It happens now, unless it already stands."""
         key = ("any work", name, 1) if function == "book" else (task.work, name, nth)
         effect = self._latest.get(key)
-        if effect and effect.undone and function == "book":
-            raise _Failure(name)  # An undone call keeps its business key.
+        if effect and effect.undone and function == "book" and effect.work != task.work:
+            raise _Failure(name)  # An undone call keeps its key from all but its own work's retry.
         if effect is None or effect.undone:
             number = 1 + sum(earlier.name == name for earlier in self.effects)
             effect = Effect(function, name, f"{name} #{number}", task.work, task.stage)
