@@ -11,7 +11,7 @@ from django.db.models import Q, QuerySet
 from counterfoil import codec
 from ledger import schemas
 from ledger.access import accounts
-from ledger.access.actors import Actor, May, among
+from ledger.access.actors import Actor, May, agent_filter
 from ledger.errors import Conflict, Forbidden, Invalid
 from ledger.format import facts as f
 from ledger.format.state import QuestionState
@@ -70,7 +70,7 @@ def addressed_to(actor: Actor) -> Q:
 
 def inbox(actor: Actor) -> QuerySet[Question]:
     """The open questions that this actor can answer now."""
-    return pending(clock.now()).filter(among(actor.agents(May.ANSWER)), addressed_to(actor))
+    return pending(clock.now()).filter(agent_filter(actor.agents(May.ANSWER)), addressed_to(actor))
 
 
 def is_asked(actor: Actor, question: QuestionState) -> bool:

@@ -7,8 +7,7 @@ from django.test import Client
 from pages_ledger import SMALLEST
 
 from console.tasks.views.stretches import Stretch
-from ledger.access import accounts
-from ledger.access.accounts import groups
+from ledger.access import accounts, groups
 from ledger.access.actors import COMMAND_LINE, Actor, actor_for
 from ledger.models import Approval, Event, Intent, Question, Task
 from workers.health.figures import FIGURES

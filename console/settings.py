@@ -143,7 +143,7 @@ if PUBLIC_URL and PUBLIC_URL.startswith("https:"):
     SECURE_HSTS_SECONDS = 365 * 86_400
     SECURE_HSTS_INCLUDE_SUBDOMAINS = SECURE_HSTS_PRELOAD = True
 ALLAUTH_TRUSTED_PROXY_COUNT = _env.trusted_proxies
-SESSION_ENGINE = "ledger.access.accounts.sessions"
+SESSION_ENGINE = "ledger.access.sessions"
 # Cookies ignore the port, so Django's own names would collide with other sites on this host.
 SESSION_COOKIE_NAME = "counterfoil_session"
 CSRF_COOKIE_NAME = "counterfoil_csrf"

@@ -17,7 +17,7 @@ from approvals.policy import controls, evaluation
 from approvals.policy.evaluation import Call
 from approvals.policy.rules import Rule
 from counterfoil import codec
-from ledger.access.accounts import vault
+from ledger.access import encryption
 from ledger.format.events import Damaged
 from ledger.models import CapShare, Intent
 from ledger.store import clock, guards, keyfile, reading
@@ -88,7 +88,7 @@ def keep_shares(task: UUID) -> None:
             answers: Answers = {}
             for rule in windows:
                 answers |= _answers(rule, Call(row.agent, row.tool, stored))
-            sealed = vault.seal(json.dumps([row.arguments, answers]))
+            sealed = encryption.encrypt(json.dumps([row.arguments, answers]))
             CapShare(intent=row.id, sealed=sealed, until=until).save()
 
 
@@ -109,7 +109,7 @@ def _kept(intents: list[UUID]) -> dict[str, Answers]:
     found = {}
     for row in CapShare.objects.filter(intent__in=intents):
         with contextlib.suppress(ValueError, TypeError):
-            commitment, answers = json.loads(vault.unseal(row.sealed))
+            commitment, answers = json.loads(encryption.decrypt(row.sealed))
             found[commitment] = answers
     return found
 

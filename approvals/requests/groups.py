@@ -3,9 +3,9 @@
 from django.db.models import Q
 
 from approvals.policy import controls
-from ledger.access.accounts import groups
-from ledger.access.accounts.changes import administering
+from ledger.access import groups
 from ledger.access.actors import Actor
+from ledger.access.transactions import administering
 from ledger.errors import Conflict
 from ledger.models import Approval, Question
 

@@ -4,7 +4,7 @@ from datetime import datetime
 
 from django.db.models import F, Func, JSONField, Q, QuerySet
 
-from ledger.access.actors import Actor, May, among
+from ledger.access.actors import Actor, May, agent_filter
 from ledger.models import Approval
 from ledger.store import clock
 
@@ -33,4 +33,4 @@ def addressed_to(actor: Actor) -> Q:
 
 def inbox(actor: Actor) -> QuerySet[Approval]:
     """The requests that this actor can approve now."""
-    return pending(clock.now()).filter(among(actor.agents(May.APPROVE)), addressed_to(actor))
+    return pending(clock.now()).filter(agent_filter(actor.agents(May.APPROVE)), addressed_to(actor))

@@ -17,13 +17,13 @@ from console.cli import main
 def install() -> object:
     """Migrates, and gives each account's actor and token."""
     from console.install import schema
-    from ledger.access import accounts
+    from ledger.access import accounts, tokens
     from ledger.access.actors import COMMAND_LINE, actor_for
 
     with startup.database():
         schema.migrate()
         made = (accounts.add(COMMAND_LINE, name, [role]) for name, role in terms.ACCOUNTS.items())
-        return {str(a): [actor_for(a).id, accounts.add_token(COMMAND_LINE, a)] for a in made}
+        return {str(a): [actor_for(a).id, tokens.add_token(COMMAND_LINE, a)] for a in made}
 
 
 def results() -> object:

@@ -15,7 +15,7 @@ from django.core.exceptions import ImproperlyConfigured, PermissionDenied, Valid
 from django.http import HttpRequest, HttpResponse
 
 from console.http.pages import errors
-from ledger.access.accounts import directory, genuine, passwords, totp, vault
+from ledger.access import accounts, encryption, integrity, passwords, totp
 from ledger.format import facts as f
 from ledger.models import Account
 from ledger.store import system_chain, writer
@@ -75,21 +75,21 @@ class AccountAdapter(DefaultAccountAdapter):  # type: ignore[misc]
     def _get_login_attempts_cache_key(self, request: HttpRequest, **credentials: Any) -> str:
         """allauth's has the Host header in it, which whoever is guessing could vary."""
         name = credentials.get("username", "")
-        account = directory.named(name)
+        account = accounts.named(name)
         return account.actor_id if account else Account.normalize_username(name).upper()
 
     def pre_authenticate(self, request: HttpRequest, **credentials: Any) -> None:
         try:
             super().pre_authenticate(request, **credentials)
         except ValidationError:
-            record_failure(request, directory.named(credentials.get("username", "")), "throttled")
+            record_failure(request, accounts.named(credentials.get("username", "")), "throttled")
             raise
 
     def authenticate(self, request: HttpRequest, **credentials: Any) -> Account | None:
         account: Account | None = super().authenticate(request, **credentials)
         if account is None or not account.is_active:
             return account
-        if not genuine.may_sign_in(account, system_chain.current()):
+        if not integrity.may_sign_in(account, system_chain.current()):
             log.warning("Account %s was altered in the database. Run: counterfoil verify", account)
             record_failure(request, account, "password")
             return None
@@ -98,12 +98,12 @@ class AccountAdapter(DefaultAccountAdapter):  # type: ignore[misc]
 
     def pre_login(self, request: HttpRequest, user: Account, **options: Any) -> HttpResponse | None:
         refusal: HttpResponse | None = super().pre_login(request, user, **options)
-        if refusal is None and not genuine.may_sign_in(user, system_chain.current()):
+        if refusal is None and not integrity.may_sign_in(user, system_chain.current()):
             return errors.respond(request, _ALTERED)
         return refusal
 
     def authentication_failed(self, request: HttpRequest, **credentials: Any) -> None:
-        record_failure(request, directory.named(credentials.get("username", "")), "password")
+        record_failure(request, accounts.named(credentials.get("username", "")), "password")
 
     def respond_user_inactive(self, request: HttpRequest, user: Account) -> HttpResponse:
         record_failure(request, user, "deactivated")
@@ -135,10 +135,10 @@ class TotpAdapter(DefaultMFAAdapter):  # type: ignore[misc]
         return user.username
 
     def encrypt(self, text: str) -> str:
-        return vault.seal(text)
+        return encryption.encrypt(text)
 
     def decrypt(self, encrypted_text: str) -> str:
-        return vault.unseal(encrypted_text)
+        return encryption.decrypt(encrypted_text)
 
 
 class CodeForm(AuthenticateForm):  # type: ignore[misc]

@@ -6,9 +6,8 @@ from uuid import UUID
 from django.http import HttpRequest, HttpResponse
 
 from console.http.pages.visit import Context, Done, Visit
-from ledger.access import accounts
-from ledger.access.accounts import tokens, vault
-from ledger.access.accounts.grants import Holder
+from ledger.access import encryption, grants, tokens
+from ledger.access.grants import Holder
 from ledger.errors import Invalid
 from ledger.models import Account, Agent
 from ledger.models.catalog import ROLES
@@ -33,14 +32,14 @@ def respond(
 
 def show_once(request: HttpRequest, kind: str, secret: str) -> None:
     """It waits, encrypted, for the page that follows the redirect."""
-    request.session[_SECRET] = [kind, vault.seal(secret)]
+    request.session[_SECRET] = [kind, encryption.encrypt(secret)]
 
 
 def _take_secret(request: HttpRequest) -> Context:
     if request.method != "GET" or _SECRET not in request.session:
         return {}
     kind, sealed = request.session.pop(_SECRET)
-    return {"secret": {kind: vault.unseal(sealed)}}
+    return {"secret": {kind: encryption.decrypt(sealed)}}
 
 
 def lifetimes(account: Account) -> Context:
@@ -57,14 +56,14 @@ def choices() -> Context:
 
 
 def grant_acts(visit: Visit, holder: Holder) -> Acts:
-    asked = accounts.Grant(visit.field("role"), visit.field("agent").strip() or None)
+    asked = grants.Grant(visit.field("role"), visit.field("agent").strip() or None)
 
     def grant() -> str:
-        accounts.grant(visit.actor, holder, asked.role, asked.agent)
+        grants.grant(visit.actor, holder, asked.role, asked.agent)
         return f"{holder} is now {asked}."
 
     def revoke() -> str:
-        accounts.revoke(visit.actor, holder, asked.role, asked.agent)
+        grants.revoke(visit.actor, holder, asked.role, asked.agent)
         return f"{holder} is no longer granted {asked}."
 
     return {"grant": grant, "revoke": revoke}
@@ -84,7 +83,7 @@ def revocation(visit: Visit) -> Acts:
             id = UUID(visit.field("token"))
         except ValueError:
             raise Invalid("invalid_field", "That is no token's id. Load the page again.") from None
-        accounts.revoke_token(visit.actor, id)
+        tokens.revoke_token(visit.actor, id)
         return "The token is revoked."
 
     return {"revoke_token": revoke}

@@ -9,7 +9,7 @@ from django.dispatch import receiver
 from django.http import HttpRequest, HttpResponse
 from django.utils.functional import SimpleLazyObject
 
-from ledger.access.accounts import genuine, sessions, totp
+from ledger.access import integrity, sessions, totp
 from ledger.models import Account
 from ledger.store import system_chain
 
@@ -32,7 +32,7 @@ def _signed_in(request: Any) -> Account | AnonymousUser:
         return AnonymousUser()
     state = system_chain.current()
     signed_out = sessions.row_key(request.session.session_key) in state.signed_out
-    if signed_out or not genuine.may_sign_in(account, state):
+    if signed_out or not integrity.may_sign_in(account, state):
         return AnonymousUser()
     # For the gate, which would otherwise have to read the chain again.
     request.lacks_app = totp.is_required(state) and state.accounts[account.id].app is None

@@ -21,7 +21,7 @@ from console.access.adapters import record_failure
 from console.access.provider import Provider
 from console.access.views.sign_in import sign_in
 from console.http.pages import errors
-from ledger.access.accounts import identities
+from ledger.access import identities
 
 log = logging.getLogger(__name__)
 

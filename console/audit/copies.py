@@ -15,7 +15,7 @@ from django.core.cache import cache
 
 from approvals.stops import integrity
 from console.notifications import sender
-from console.notifications.wire import Undelivered
+from console.notifications.errors import Undelivered
 from ledger.format.events import Damaged
 from ledger.format.tlog.checkpoints import Checkpoint
 from ledger.sealing import witness

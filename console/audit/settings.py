@@ -8,7 +8,7 @@ from datetime import timedelta
 from pathlib import Path
 
 from console.notifications import addresses
-from console.notifications.wire import Undelivered
+from console.notifications.errors import Undelivered
 from ledger.errors import StartupError
 
 _SECRET = re.compile(r"whsec_(?:[A-Za-z0-9+/]{4}){7,}(?:[A-Za-z0-9+/]{2}==|[A-Za-z0-9+/]{3}=)?")

@@ -7,9 +7,9 @@ from uuid import UUID
 
 from console.demo.workflows import Move, account
 from console.notifications import webhooks
-from console.notifications.wire import Undelivered
+from console.notifications.errors import Undelivered
 from ledger import jobs
-from ledger.access import accounts
+from ledger.access import tokens
 from ledger.access.actors import COMMAND_LINE
 from ledger.erasure import holds, requests, retention
 from ledger.errors import Refusal
@@ -25,7 +25,7 @@ def arrange(shop_url: str, service: Account) -> None:
     monthly = managing.Choices(cron="0 9 1 * *", zone="UTC", input=question)
     managing.add(COMMAND_LINE, "assistant", "monthly-follow-up", monthly)
     retention.set_period(COMMAND_LINE, "assistant", 180)
-    accounts.add_token(COMMAND_LINE, service, "A sample, whose secret was not kept", days=90)
+    tokens.add_token(COMMAND_LINE, service, "A sample, whose secret was not kept", days=90)
     with contextlib.suppress(Refusal):  # The user's settings may keep webhooks off loopback.
         webhooks.add(COMMAND_LINE, f"{shop_url}/notices", WEBHOOK)
 

@@ -16,8 +16,7 @@ from django.db.models import Q, QuerySet
 
 from approvals import questions
 from approvals.requests import votes
-from ledger.access import accounts
-from ledger.access.accounts import groups
+from ledger.access import accounts, groups
 from ledger.access.actors import COMMAND_LINE, Actor, actor_for
 from ledger.errors import NotFound, Refusal
 from ledger.models import Approval, Question, Task

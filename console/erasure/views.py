@@ -10,7 +10,7 @@ from console.audit.views.fields import number, uuid
 from console.http.pages import listing
 from console.http.pages.visit import Context, Done, Visit, page
 from console.timeline import history
-from ledger.access.accounts import vault
+from ledger.access import encryption
 from ledger.access.actors import May
 from ledger.erasure import copies, holds, requests, retention
 from ledger.errors import Conflict, Invalid
@@ -34,7 +34,7 @@ def index(visit: Visit) -> HttpResponse:
     just_erased = visit.request.session.pop(_JUST_ERASED, None)
     context = {
         "asked": asked,
-        "just_erased": just_erased and vault.unseal(just_erased),
+        "just_erased": just_erased and encryption.decrypt(just_erased),
         "may_remain": requests.MAY_REMAIN,
         "periods": retention.visible(actor),
         "unconfirmed": unconfirmed,
@@ -70,7 +70,7 @@ def erase(visit: Visit) -> HttpResponse:
             raise Conflict("stale_preview", message)
         done = requests.erase(visit.actor, visit.field("reason"), visit.field("digest"), **scope)
         # Sessions are stored in clear, so the name is encrypted until the next page has shown it.
-        visit.request.session[_JUST_ERASED] = vault.seal(whom)
+        visit.request.session[_JUST_ERASED] = encryption.encrypt(whom)
         count = done.facts.erased
         return Done(f"You erased {count:,} payload{'s' * (count != 1)}.", reverse("keeping"))
 

@@ -10,7 +10,7 @@ from django.db.migrations.executor import MigrationExecutor
 
 from approvals.stops import restores
 from console.install import grants
-from ledger.access.accounts import adoption
+from ledger.access import legacy_credentials
 from ledger.access.actors import COMMAND_LINE
 from ledger.errors import StartupError
 from ledger.store import genesis, keyfile
@@ -34,7 +34,7 @@ def migrate(roles: Sequence[str] = ()) -> None:
         broker.install()
         if not genesis.has_happened():
             genesis.create_log()
-        adoption.adopt()
+        legacy_credentials.bind_to_chain()
         restores.look(COMMAND_LINE.id)
         grants.grant([*roles])
 

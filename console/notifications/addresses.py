@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 from urllib.parse import quote, urlsplit
 
+from console.notifications.errors import Undelivered
 from console.notifications.settings import Network
-from console.notifications.wire import Undelivered
 
 LONGEST_URL = 2000
 

@@ -4,7 +4,7 @@ import time
 
 from django.conf import settings
 
-from console.notifications import courier, deliveries, outbox
+from console.notifications import deliveries, dispatcher, outbox
 from workers.watchdog.runner import Work
 
 PRUNE_EVERY = 3600
@@ -22,8 +22,8 @@ def for_watchdog() -> dict[str, Work]:
 
     duties: dict[str, Work] = {
         "outbox": keep_house,
-        "webhooks": courier.for_webhooks(),
+        "webhooks": dispatcher.for_webhooks(),
     }
     if server := settings.NOTIFICATIONS.mail:
-        duties["mail"] = courier.for_mail(server)
+        duties["mail"] = dispatcher.for_mail(server)
     return duties

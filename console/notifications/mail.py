@@ -6,16 +6,16 @@ import socket
 import ssl
 from email.message import EmailMessage
 
-from console.notifications import wire
+from console.notifications import connections
+from console.notifications.errors import Undelivered
 from console.notifications.settings import MailServer
-from console.notifications.wire import Undelivered
 from console.notifications.wording import plain
 
 
 class _Client(smtplib.SMTP):
     """Connects and reads within the exchange's budget."""
 
-    def __init__(self, server: MailServer, exchange: wire.Exchange) -> None:
+    def __init__(self, server: MailServer, exchange: connections.Exchange) -> None:
         self._server, self._exchange = server, exchange
         super().__init__(server.host, server.port, local_hostname=server.sender.partition("@")[2])
 
@@ -34,9 +34,11 @@ class _Client(smtplib.SMTP):
             raise
 
 
-def send(server: MailServer, message: EmailMessage, *, seconds: float = wire.SECONDS) -> None:
+def send(
+    server: MailServer, message: EmailMessage, *, seconds: float = connections.SECONDS
+) -> None:
     """Return once the server has accepted it, or raise `Undelivered`. It uses no database."""
-    with wire.exchange(seconds) as exchange:
+    with connections.exchange(seconds) as exchange:
         try:
             with contextlib.closing(_Client(server, exchange)) as client:
                 _converse(client, server, message)

@@ -8,8 +8,8 @@ from django.db import models
 from django.db.models import Q
 
 from console.notifications import addresses, kinds
+from console.notifications.errors import Undelivered
 from console.notifications.trigger import FilledByEvents
-from console.notifications.wire import Undelivered
 from ledger.models import Account
 from ledger.store import keyfile
 

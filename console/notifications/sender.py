@@ -16,21 +16,23 @@ from typing import cast
 from django.conf import settings
 from standardwebhooks import Webhook
 
-from console.notifications import addresses, wire
-from console.notifications.wire import Undelivered
+from console.notifications import addresses, connections
+from console.notifications.errors import Undelivered
 
 
 def new_secret() -> str:
     return "whsec_" + base64.b64encode(secrets.token_bytes(32)).decode()
 
 
-def post(url: str, secret: str, id: str, body: bytes, *, seconds: float = wire.SECONDS) -> None:
+def post(
+    url: str, secret: str, id: str, body: bytes, *, seconds: float = connections.SECONDS
+) -> None:
     """Return once the receiver has answered 2xx, or raise `Undelivered`. It uses no database.
 
     `body` is JSON. Give the same `id` on each try, so that the receiver can tell a repeat.
     """
     target = addresses.parse(url)
-    with wire.exchange(seconds) as exchange:
+    with connections.exchange(seconds) as exchange:
         found = exchange.resolve(target.host)
         addresses.check(found, settings.NOTIFICATIONS.networks)
         connection = exchange.connect(found, target.port)

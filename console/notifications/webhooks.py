@@ -12,9 +12,9 @@ from django.db.models import QuerySet
 
 from approvals.policy.parsing import likely
 from console.notifications import addresses, sender
+from console.notifications.errors import Undelivered
 from console.notifications.kinds import KINDS
 from console.notifications.models import Endpoint, Webhook
-from console.notifications.wire import Undelivered
 from ledger.access.actors import Actor, May
 from ledger.errors import Conflict, Invalid, not_found
 from ledger.format import facts as f

@@ -9,9 +9,9 @@ from email.message import EmailMessage
 from typing import Any
 
 from console.http.address import base_url
+from console.notifications.errors import Undelivered
 from console.notifications.kinds import Notice
 from console.notifications.models import Delivery
-from console.notifications.wire import Undelivered
 
 
 def plain(text: str) -> str:

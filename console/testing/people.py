@@ -8,8 +8,7 @@ from django.contrib.auth.models import Group
 from approvals import questions
 from approvals.requests import edits, votes
 from counterfoil import codec
-from ledger.access import accounts
-from ledger.access.accounts import groups
+from ledger.access import accounts, groups
 from ledger.access.actors import COMMAND_LINE, Actor, actor_for
 from ledger.format import facts as f
 from ledger.models import Account, Approval, Intent, Question

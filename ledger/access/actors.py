@@ -103,9 +103,9 @@ class Actor:
         remote tasks, which it may be the one to run.
         """
         return (
-            among(self.agents(May.READ))
-            | Q(starter=self.id) & among(self.agents(May.START))
-            | Q(remote=True) & among(self.agents(May.REPORT))
+            agent_filter(self.agents(May.READ))
+            | Q(starter=self.id) & agent_filter(self.agents(May.START))
+            | Q(remote=True) & agent_filter(self.agents(May.REPORT))
         )
 
     def may_read(self, task: Task) -> bool:
@@ -124,7 +124,7 @@ class Actor:
         }
 
     def visible(self, model: type[R]) -> QuerySet[R]:
-        seen = among(self.agents(May.SEE))
+        seen = agent_filter(self.agents(May.SEE))
         return model._default_manager.filter(seen | self.readable() if model is Task else seen)
 
     def get(self, model: type[R], id: UUID) -> R:
@@ -149,7 +149,7 @@ def _require_ownership(row: Task | Intent | Approval | Question) -> None:
         raise Damaged(task, None, "table", "its rows and its first event disagree on whose it is")
 
 
-def among(agents: frozenset[str]) -> Q:
+def agent_filter(agents: frozenset[str]) -> Q:
     return Q(agent__isnull=False) if EVERY_AGENT in agents else Q(agent__in=agents)
 
 

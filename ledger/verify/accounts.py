@@ -5,7 +5,7 @@ from uuid import UUID
 
 from django.contrib.auth.models import Group
 
-from ledger.access.accounts.grants import Grant, grants_of_many
+from ledger.access.grants import Grant, grants_of_many
 from ledger.format import roles
 from ledger.format.events import SYSTEM, Damaged
 from ledger.models import Account

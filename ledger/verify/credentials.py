@@ -6,7 +6,7 @@ from allauth.mfa.models import Authenticator
 from django.contrib.sessions.models import Session
 from django.utils import timezone
 
-from ledger.access.accounts import genuine, sessions, totp
+from ledger.access import integrity, sessions, totp
 from ledger.format.system_state import SystemState
 from ledger.models import Account, Token
 
@@ -31,7 +31,7 @@ def _accounts(state: SystemState) -> Iterator[str]:
             "name": (row.username, known.name),
             "single sign-on identity": (row.identity, known.identity),
             "email address": (row.email, known.email),
-            "password": (genuine.password(row), known.password),
+            "password": (integrity.password_digest(row), known.password),
             "generation of sessions": (row.generation, known.generation),
             "superuser flag": (row.is_superuser, False),
             "staff flag": (row.is_staff, False),
@@ -54,7 +54,7 @@ def _tokens(state: SystemState) -> Iterator[str]:
             continue
         compared = {
             "account": (row.account_id, known.account),
-            "secret": (genuine.digest(row.hash), known.digest),
+            "secret": (integrity.digest(row.hash), known.digest),
             "expiry": (row.expires_at, known.expires_at),
             "revocation": (row.revoked_at, None),
         }

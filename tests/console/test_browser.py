@@ -3,7 +3,7 @@
 from playwright.sync_api import expect
 
 from approvals.requests import votes
-from ledger.access import accounts
+from ledger.access import passwords
 from ledger.access.actors import COMMAND_LINE
 from tests.support.tasks import account, actor
 from workers import actions
@@ -17,7 +17,7 @@ def poll(page):
 def test_a_new_approver_signs_in_by_link_approves_and_follows_the_task(tab, shop, target, order):
     page, task = tab.page, shop.start(order, "gated")
     approval = task.pending_approval()
-    link = accounts.password_link(COMMAND_LINE, account("approver", agents=[shop.agent]))
+    link = passwords.password_link(COMMAND_LINE, account("approver", agents=[shop.agent]))
     referers = []
     page.on("request", lambda request: referers.append(request.headers.get("referer", "")))
     page.goto(link)

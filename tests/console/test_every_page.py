@@ -6,7 +6,7 @@ import pytest
 from axe_playwright_python.sync_playwright import Axe
 
 from counterfoil import codec
-from ledger.access import accounts
+from ledger.access import passwords
 from ledger.access.actors import COMMAND_LINE
 from ledger.format import facts as f
 from tests.console.access.routes import CASES
@@ -96,7 +96,7 @@ def test_every_page_is_accessible_free_of_errors_and_fits_a_phone(chromium, web,
         (insider, f"/tasks/new/?agent={scene['agent']}"),
         *((insider if own else admin, path, status) for own, path, status in in_the_table(scene)),
         (nobody, "/accounts/login/"),
-        (nobody, accounts.password_link(COMMAND_LINE, account("viewer"))),
+        (nobody, passwords.password_link(COMMAND_LINE, account("viewer"))),
     ]
     axe = Axe()
     found = [fault for tab, *visit in visits for fault in faults(tab, axe, *visit)]

@@ -9,7 +9,7 @@ from django.test import Client
 from jsonschema import Draft202012Validator
 
 from console.reference.api import get_schema
-from ledger.access import accounts
+from ledger.access import tokens
 from ledger.access.actors import COMMAND_LINE
 from tests.support.tasks import account
 
@@ -31,7 +31,7 @@ class Api:
     def holding(cls, *roles, agents=(), url=None):
         """A client for a new account, which it has as `account`."""
         holder = account(*roles, agents=agents)
-        api = cls(accounts.add_token(COMMAND_LINE, holder), url)
+        api = cls(tokens.add_token(COMMAND_LINE, holder), url)
         api.account = holder
         return api
 

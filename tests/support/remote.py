@@ -11,7 +11,7 @@ import httpx
 import pytest
 
 import counterfoil as cf
-from ledger.access import accounts
+from ledger.access import tokens
 from ledger.access.actors import COMMAND_LINE
 from ledger.models import Task
 from ledger.store import cases
@@ -21,7 +21,7 @@ from tests.support.waiting import unique, until
 
 
 def service_token(*agents):
-    return accounts.add_token(COMMAND_LINE, account("service", agents=agents))
+    return tokens.add_token(COMMAND_LINE, account("service", agents=agents))
 
 
 class Remote:

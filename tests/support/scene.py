@@ -10,8 +10,7 @@ from approvals.stops import emergency
 from console.notifications import deliveries, settings, webhooks
 from console.notifications.models import Delivery
 from ledger import jobs
-from ledger.access import accounts
-from ledger.access.accounts import groups
+from ledger.access import groups, tokens
 from ledger.access.actors import COMMAND_LINE
 from ledger.sealing import sealer
 from tests.console.notifications.servers import Receiver
@@ -32,7 +31,7 @@ def scene(shop, target):
     intent = shop.start(order, note=PAYLOAD).left_to_a_person()
     approval, receiver = gated.pending_approval(), Receiver()
     other = account("viewer", agents=[shop.agent])
-    accounts.add_token(COMMAND_LINE, other)
+    tokens.add_token(COMMAND_LINE, other)
     stop = emergency.engage(COMMAND_LINE, PAYLOAD, shop.agent, f"message{shop.suffix}")
     with transaction.atomic():
         export = jobs.start_export(actor("auditor"), task=gated.id)

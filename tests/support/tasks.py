@@ -9,7 +9,7 @@ from approvals.requests import votes
 from counterfoil import codec
 from ledger import verify
 from ledger.access import accounts
-from ledger.access.accounts import groups as teams
+from ledger.access import groups as teams
 from ledger.access.actors import COMMAND_LINE, actor_for
 from ledger.format.events import Link
 from ledger.format.facts import TaskCreated

@@ -13,7 +13,7 @@ from django.db.models import Exists, F, OuterRef, Q, QuerySet, Subquery
 
 from approvals import questions
 from approvals.requests import inboxes
-from ledger.access.actors import Actor, May, among
+from ledger.access.actors import Actor, May, agent_filter
 from ledger.models import Agent, Intent, Task
 from workers.models import Schedule
 
@@ -77,14 +77,14 @@ class Source:
 
     def sections(self, actor: Actor) -> Iterator[tuple[Section, Q]]:
         """Each section that can hold any of these for this person, and which it holds."""
-        seen = self.open & among(actor.agents(May.SEE))
+        seen = self.open & agent_filter(actor.agents(May.SEE))
         able = actor.agents(ability(self.kind))
         if self.kind == "slow" or self.kind == "checking":
             yield self.kind, seen
         elif not able:
             yield "others", seen
         else:
-            mine = among(able) & (self.asked or Q())
+            mine = agent_filter(able) & (self.asked or Q())
             yield "mine", self.open & mine
             if self.asked or not actor.may(ability(self.kind)):
                 yield "others", seen & ~mine

@@ -6,7 +6,7 @@ from datetime import datetime
 from uuid import UUID
 
 from approvals.stops import emergency
-from ledger.access.actors import EVERY_AGENT, Actor, May, among
+from ledger.access.actors import EVERY_AGENT, Actor, May, agent_filter
 from ledger.errors import not_found
 from ledger.format.state import UNFINISHED
 from ledger.models import Agent, Definition, Task
@@ -106,7 +106,7 @@ def members(actor: Actor) -> list[Member]:
     if not actor.agents(May.SEE):
         return []
     held = defaultdict(list)
-    tasks = Task.objects.filter(among(actor.agents(May.SEE))).exclude(worker=None)
+    tasks = Task.objects.filter(agent_filter(actor.agents(May.SEE))).exclude(worker=None)
     for id, agent, worker, since in tasks.values_list("id", "agent", "worker", "status_at"):
         held[str(worker).partition(".")[0]].append(Held(id, agent, str(worker), since))
     now, found = clock.now(), []

@@ -7,7 +7,7 @@ from typing import Any
 
 from django.db.models import QuerySet
 
-from ledger.access.actors import EVERY_AGENT, Actor, May, among
+from ledger.access.actors import EVERY_AGENT, Actor, May, agent_filter
 from ledger.errors import Invalid, not_found
 from ledger.models import Agent
 from ledger.store import clock
@@ -65,7 +65,7 @@ def report(actor: Actor, window: str, agent: str | None = None) -> Report:
 
 def ever(actor: Actor) -> dict[str, Sums]:
     """Each agent's sums since the ledger began."""
-    rows = Tally.objects.filter(among(actor.agents(May.SEE)), seconds=EVER)
+    rows = Tally.objects.filter(agent_filter(actor.agents(May.SEE)), seconds=EVER)
     agents: dict[str, Any] = defaultdict(dict)
     for agent, measure, times, amount in rows.values_list("agent", "measure", "times", "amount"):
         agents[agent][measure] = (times, int(amount))
@@ -98,7 +98,7 @@ def behind(
     counts = {name: sums.get(name, (0, 0))[0] for name in of.behind}
     usual = max(counts, key=lambda name: counts[name] > 0)
     measure = _one_of("measure", usual if measure is None else measure, list(counts))
-    rows = Share.objects.filter(among(actor.agents(May.SEE)), measure=measure, times__gt=0)
+    rows = Share.objects.filter(agent_filter(actor.agents(May.SEE)), measure=measure, times__gt=0)
     rows = rows.filter(start__gte=start or found.since)
     if start:
         rows = rows.filter(start__lt=start + found.window.step)

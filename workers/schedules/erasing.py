@@ -5,7 +5,7 @@ from uuid import UUID
 
 from django.db import connection
 
-from ledger.access.accounts import vault
+from ledger.access import encryption
 from ledger.erasure.hooks import ScheduleInput
 from ledger.errors import Conflict
 from ledger.format import facts as f
@@ -19,7 +19,7 @@ def all_inputs() -> list[tuple[ScheduleInput, bytes]]:
     rows, found = Schedule.objects.order_by("id"), []
     for row in rows.select_for_update() if connection.in_atomic_block else rows:
         with contextlib.suppress(ValueError):
-            stored = vault.unseal(row.sealed_input).encode()
+            stored = encryption.decrypt(row.sealed_input).encode()
             found.append((ScheduleInput(row.id, row.agent, row.name, row.tag), stored))
     return found
 

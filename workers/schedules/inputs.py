@@ -6,7 +6,7 @@ from typing import Any
 
 from counterfoil import codec
 from ledger import schemas
-from ledger.access.accounts import vault
+from ledger.access import encryption
 from ledger.errors import Conflict, Invalid
 from ledger.models import Definition
 from ledger.store import keyfile
@@ -50,7 +50,7 @@ def fingerprint(schedule: Schedule, input: dict[str, Any]) -> str:
 
 def store(schedule: Schedule, input: dict[str, Any] | None) -> None:
     """Call after any change to its settings. None stands for an input that was erased."""
-    schedule.sealed_input = vault.seal(codec.encode(input).decode())
+    schedule.sealed_input = encryption.encrypt(codec.encode(input).decode())
     schedule.tag = _tag(schedule)
 
 
@@ -76,7 +76,7 @@ def _open(schedule: Schedule) -> dict[str, Any] | None:
             "schedule_damaged",
             f"Schedule {schedule.name} was altered in the database. Remove it, and add it again.",
         )
-    input: dict[str, Any] | None = codec.decode(vault.unseal(schedule.sealed_input).encode())
+    input: dict[str, Any] | None = codec.decode(encryption.decrypt(schedule.sealed_input).encode())
     return input
 
 

@@ -10,7 +10,7 @@ from django.db import transaction
 from django.db.models import QuerySet
 
 from counterfoil.hosting import NAME
-from ledger.access.actors import Actor, May, among
+from ledger.access.actors import Actor, May, agent_filter
 from ledger.errors import Conflict, Invalid, not_found
 from ledger.format import facts as f
 from ledger.store import clock, writer
@@ -32,7 +32,7 @@ class Choices:
 
 
 def visible(actor: Actor) -> QuerySet[Schedule]:
-    return Schedule.objects.filter(among(actor.agents(May.SEE))).order_by("agent", "name")
+    return Schedule.objects.filter(agent_filter(actor.agents(May.SEE))).order_by("agent", "name")
 
 
 def get(actor: Actor, id: UUID, *, to_change: bool = False) -> Schedule:

@@ -13,8 +13,7 @@ from console.http.api import lists
 from console.http.api.answers import Created, Output, absolute
 from console.http.api.inputs import Body
 from console.http.api.lists import Page
-from ledger.access import accounts
-from ledger.access.accounts import grants, groups
+from ledger.access import accounts, grants, groups
 from ledger.access.actors import Actor
 
 
@@ -32,7 +31,7 @@ class NewGroup(Body):
 
 def list_groups(request: HttpRequest, actor: Actor, query: lists.Paging) -> Page[Group]:
     """List groups, by name"""
-    rows, next = lists.page(request, groups.every(actor), query, order=["name"])
+    rows, next = lists.page(request, groups.visible(actor), query, order=["name"])
     return Page[Group](results=_describe(rows), next=next)
 
 
@@ -56,13 +55,13 @@ def remove_group(actor: Actor, name: str) -> Group:
 
 def grant_to_group(actor: Actor, name: str, body: GrantChange) -> Group:
     """Give a group a role"""
-    accounts.grant(actor, groups.find(actor, name), body.role, body.agent)
+    grants.grant(actor, groups.find(actor, name), body.role, body.agent)
     return get_group(actor, name)
 
 
 def revoke_from_group(actor: Actor, name: str, body: GrantChange) -> Group:
     """Revoke one of a group's grants"""
-    accounts.revoke(actor, groups.find(actor, name), body.role, body.agent)
+    grants.revoke(actor, groups.find(actor, name), body.role, body.agent)
     return get_group(actor, name)
 
 

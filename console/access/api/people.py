@@ -14,8 +14,7 @@ from console.http.api.answers import Created, Output, absolute
 from console.http.api.inputs import Body
 from console.http.api.lists import Page
 from ledger import models
-from ledger.access import accounts
-from ledger.access.accounts import directory, grants, groups, totp
+from ledger.access import accounts, grants, groups, passwords, totp
 from ledger.access.actors import Actor, May
 from ledger.errors import Invalid
 
@@ -70,7 +69,7 @@ class SignInChanges(Body):
 
 def list_accounts(request: HttpRequest, actor: Actor, query: AccountFilters) -> Page[Account]:
     """List accounts, by name"""
-    matching = directory.everyone(actor)
+    matching = accounts.visible(actor)
     if query.status:
         matching = matching.filter(is_active=query.status == "active")
     if query.group is not None:
@@ -108,13 +107,13 @@ def change_account(actor: Actor, id: UUID, body: AccountChanges) -> Account:
 
 def grant_to_account(actor: Actor, id: UUID, body: GrantChange) -> Account:
     """Give an account a role"""
-    accounts.grant(actor, accounts.get(actor, id), body.role, body.agent)
+    grants.grant(actor, accounts.get(actor, id), body.role, body.agent)
     return get_account(actor, id)
 
 
 def revoke_from_account(actor: Actor, id: UUID, body: GrantChange) -> Account:
     """Revoke one of an account's own grants"""
-    accounts.revoke(actor, accounts.get(actor, id), body.role, body.agent)
+    grants.revoke(actor, accounts.get(actor, id), body.role, body.agent)
     return get_account(actor, id)
 
 
@@ -132,7 +131,7 @@ def reactivate_account(actor: Actor, id: UUID) -> Account:
 
 def issue_password_link(request: HttpRequest, actor: Actor, id: UUID) -> PasswordLink:
     """Make a link that sets an account's password"""
-    path = accounts.password_link(actor, accounts.get(actor, id))
+    path = passwords.password_link(actor, accounts.get(actor, id))
     return PasswordLink(url=absolute(request, path))
 
 

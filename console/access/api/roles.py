@@ -9,8 +9,7 @@ from pydantic import AwareDatetime, BeforeValidator
 from console.http.api.answers import Output
 from console.http.api.inputs import Body, Parameters
 from console.http.api.lists import Page
-from ledger.access import accounts
-from ledger.access.accounts import holdings
+from ledger.access import accounts, role_history
 from ledger.access.actors import EVERY_AGENT, Actor
 
 
@@ -65,5 +64,5 @@ def list_roles(actor: Actor, query: Moment) -> Page[HeldRole]:
 
     It is worked out from the system chain, and comes as one page, by account name.
     """
-    held = holdings.at(actor, query.at)
+    held = role_history.at(actor, query.at)
     return Page[HeldRole](results=[HeldRole.model_validate(row) for row in held], next=None)

@@ -12,8 +12,7 @@ from console.http.api.answers import Created, Output, absolute
 from console.http.api.inputs import Body
 from console.http.api.lists import Page
 from ledger import models
-from ledger.access import accounts
-from ledger.access.accounts import tokens
+from ledger.access import accounts, tokens
 from ledger.access.actors import Actor
 
 
@@ -62,7 +61,7 @@ def add_token(request: HttpRequest, actor: Actor, body: NewToken) -> Created[Tok
     Only an admin may, or any token could outlive its expiry by making another.
     """
     owner = inputs.referred("account", accounts.get, actor, body.account, kind="field")
-    secret = accounts.add_token(actor, owner, body.label, body.days)
+    secret = tokens.add_token(actor, owner, body.label, body.days)
     made = tokens.with_secret(secret)
     assert made
     token = TokenWithSecret(**dict(_present(made)), secret=secret)
@@ -76,7 +75,7 @@ def get_token(actor: Actor, id: UUID) -> Token:
 
 def revoke_token(actor: Actor, id: UUID) -> Token:
     """Revoke a token"""
-    accounts.revoke_token(actor, id)
+    tokens.revoke_token(actor, id)
     return get_token(actor, id)
 
 

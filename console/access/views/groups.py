@@ -8,13 +8,12 @@ from django.urls import reverse
 from approvals.requests import groups as deletion
 from console.access import forms
 from console.http.pages.visit import Context, Done, Visit, page
-from ledger.access import accounts
-from ledger.access.accounts import directory, grants, groups
+from ledger.access import accounts, grants, groups
 
 
 @page(form=True)
 def index(visit: Visit) -> HttpResponse:
-    rows = groups.every(visit.actor).annotate(size=Count("user"))
+    rows = groups.visible(visit.actor).annotate(size=Count("user"))
 
     def add() -> Done:
         group = groups.add(visit.actor, visit.field("name").strip())
@@ -44,11 +43,11 @@ def detail(visit: Visit, name: str) -> HttpResponse:
         return Done(f"The group {name} is deleted.", reverse("groups"))
 
     def context() -> Context:
-        everyone = directory.everyone(actor)
+        everyone = accounts.visible(actor)
         mapping = settings.OIDC.groups if settings.OIDC else ()
         return forms.choices() | {
             "group": group,
-            "grants": accounts.grants_of(group),
+            "grants": grants.grants_of(group),
             "members": everyone.filter(groups=group),
             "others": everyone.filter(is_active=True, identity=None).exclude(groups=group)[:500],
             "mapped": [theirs for theirs, ours in mapping if ours == name],

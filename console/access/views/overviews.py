@@ -11,7 +11,7 @@ from django.http import HttpResponse
 from console.access import forms
 from console.http.pages import listing
 from console.http.pages.visit import Context, Visit, page
-from ledger.access.accounts import holdings, tokens
+from ledger.access import role_history, tokens
 from ledger.access.actors import May
 from ledger.errors import Invalid
 from ledger.store import clock
@@ -37,7 +37,7 @@ def roles(visit: Visit) -> HttpResponse:
     visit.actor.require(May.SEE_ROLES)
     asked = listing.parameters(visit.request, "at", "page")
     moment = _moment(asked["at"]) if "at" in asked else None
-    held = Paginator(holdings.at(visit.actor, moment), 4 * listing.PAGE)
+    held = Paginator(role_history.at(visit.actor, moment), 4 * listing.PAGE)
     return visit.show("access/roles.html", {"rows": _page(held, asked), "asked": asked})
 
 

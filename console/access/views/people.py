@@ -11,8 +11,7 @@ from console.access import forms
 from console.http.api.answers import absolute
 from console.http.pages import listing
 from console.http.pages.visit import Context, Done, Visit, page
-from ledger.access import accounts
-from ledger.access.accounts import directory, grants, groups, tokens, totp
+from ledger.access import accounts, grants, groups, passwords, tokens, totp
 from ledger.access.actors import May, actor_for
 from ledger.errors import Invalid
 from ledger.models import Account
@@ -54,7 +53,7 @@ def _listed(visit: Visit) -> Context:
     asked = listing.parameters(visit.request, "q", "after")
     if not "".join(asked.values()).isprintable():
         raise Invalid("invalid_parameter", "No name or address has such a character.")
-    rows = directory.everyone(visit.actor).filter(username__gt=asked.get("after", ""))
+    rows = accounts.visible(visit.actor).filter(username__gt=asked.get("after", ""))
     if words := asked.get("q"):
         rows = rows.filter(Q(username__icontains=words) | Q(email__icontains=words))
     found = list(rows.prefetch_related("groups")[: listing.PAGE + 1])
@@ -64,7 +63,7 @@ def _listed(visit: Visit) -> Context:
         "next": shown[-1].username if len(found) > len(shown) else None,
         "asked": asked,
         "protected": totp.enabled_among(shown),
-        "groups": groups.every(visit.actor),
+        "groups": groups.visible(visit.actor),
         "totp_required": totp.is_required(),
     }
 
@@ -102,7 +101,7 @@ def detail(visit: Visit, id: UUID) -> HttpResponse:
         **{act.__name__: act for act in (deactivate, reactivate, reset_totp, email, join, leave)},
         "link": lambda: _link(visit, account),
         **forms.grant_acts(visit, account),
-        **forms.token_acts(visit, functools.partial(accounts.add_token, actor, account)),
+        **forms.token_acts(visit, functools.partial(tokens.add_token, actor, account)),
     }
     return forms.respond(visit, "access/account.html", acts, lambda: _described(visit, id))
 
@@ -112,9 +111,9 @@ def _described(visit: Visit, id: UUID) -> Context:
     joined = list(account.groups.order_by("name"))
     return forms.choices() | {
         "account": account,
-        "grants": accounts.grants_of(account),
+        "grants": grants.grants_of(account),
         "joined": list(grants.grants_of_many(joined).items()),
-        "joinable": groups.every(visit.actor).exclude(user=account),
+        "joinable": groups.visible(visit.actor).exclude(user=account),
         "tokens": tokens.visible(visit.actor).filter(account=account),
         **forms.lifetimes(account),
         "has_totp": totp.is_enabled(account),
@@ -122,6 +121,6 @@ def _described(visit: Visit, id: UUID) -> Context:
 
 
 def _link(visit: Visit, account: Account) -> str:
-    link = absolute(visit.request, accounts.password_link(visit.actor, account))
+    link = absolute(visit.request, passwords.password_link(visit.actor, account))
     forms.show_once(visit.request, "link", link)
     return "The link is made."

@@ -13,8 +13,7 @@ from django.utils.safestring import mark_safe
 from console.access import forms
 from console.access.adapters import CodeForm
 from console.http.pages.visit import Context, Done, Visit, page
-from ledger.access import accounts
-from ledger.access.accounts import tokens, totp, vault
+from ledger.access import accounts, encryption, tokens, totp
 from ledger.errors import Invalid
 from ledger.models import Account
 
@@ -71,7 +70,9 @@ def totp_setup(visit: Visit) -> HttpResponse:
     account, session = _own(visit), visit.request.session
     if totp.is_enabled(account):
         return redirect("account_security")
-    secret = vault.unseal(session.setdefault(_PENDING, vault.seal(generate_totp_secret())))
+    secret = encryption.decrypt(
+        session.setdefault(_PENDING, encryption.encrypt(generate_totp_secret()))
+    )
 
     def enable() -> Done:
         codes = totp.enable(account, secret, visit.field("code"))

@@ -21,7 +21,7 @@ from django.views.decorators.http import require_http_methods
 
 from console.access.adapters import CodeForm
 from console.http.pages import errors
-from ledger.access.accounts import passwords
+from ledger.access import passwords
 from ledger.errors import Refusal
 from ledger.format.facts import SignInMethod
 from ledger.models import Account

@@ -4,9 +4,8 @@ import sys
 
 from console import startup
 from console.http import address
-from ledger.access import accounts
-from ledger.access.accounts import grants, totp
-from ledger.access.accounts import groups as teams
+from ledger.access import accounts, grants, passwords, tokens, totp
+from ledger.access import groups as teams
 from ledger.access.actors import COMMAND_LINE
 from ledger.models import Account, Agent
 
@@ -55,17 +54,17 @@ def add_group(name: str, roles: list[str], agents: list[str]) -> None:
 
 def token(name: str, label: str, days: int | None) -> None:
     with startup.ledger():
-        print(accounts.add_token(COMMAND_LINE, accounts.find(name), label, days))
+        print(tokens.add_token(COMMAND_LINE, accounts.find(name), label, days))
 
 
 def _print_link(account: Account) -> None:
-    path = accounts.password_link(COMMAND_LINE, account)
+    path = passwords.password_link(COMMAND_LINE, account)
     _say(f"This link sets the password of {account}. It works once, for 3 days.")
     print(address.base_url() + path)
 
 
 def _say_grants(holder: grants.Holder) -> None:
-    _say(f"{holder} is {', '.join(map(str, accounts.grants_of(holder)))}.")
+    _say(f"{holder} is {', '.join(map(str, grants.grants_of(holder)))}.")
 
 
 def _note_unpublished(agents: list[str]) -> None:

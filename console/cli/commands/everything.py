@@ -13,7 +13,7 @@ from console.hosting import hash_seed
 from console.http import address
 from console.install import schema
 from console.install.launcher import Launcher, Part, Stopped, sole_launcher
-from ledger.access import accounts
+from ledger.access import passwords
 from workers import broker
 from workers.models import Process
 from workers.processes import dead_workers
@@ -88,7 +88,7 @@ def _start_web(launcher: Launcher, port: int) -> None:
 
 def _greet(port: int, more: list[str]) -> None:
     url = settings.PUBLIC_URL or address.local_url(port)
-    if setup := accounts.setup_link():
+    if setup := passwords.setup_link():
         way_in = f"Open this link to make the first account:\n\n    {url}{setup}\n"
     else:
         way_in = f"For a forgotten password, run: {_home_prefix()}counterfoil user link NAME\n"

@@ -5,7 +5,7 @@ from rest_framework.authentication import BaseAuthentication
 from rest_framework.exceptions import AuthenticationFailed, NotAuthenticated
 from rest_framework.request import Request
 
-from ledger.access import accounts
+from ledger.access import tokens
 from ledger.access.actors import Actor, actor_for
 from ledger.models import Account
 
@@ -22,7 +22,7 @@ class BearerToken(BaseAuthentication):
         if not (secret := secret_in(request)):
             message = f"Send a token in the header 'Authorization: Bearer TOKEN'. {_GET_ONE}"
             raise NotAuthenticated(message, "token_required")
-        account = accounts.bearer_of(secret)
+        account = tokens.bearer_of(secret)
         if account is None:
             message = f"This token is unknown, expired or revoked. {_GET_ONE}"
             raise AuthenticationFailed(message, "invalid_token")

@@ -13,7 +13,7 @@ from django.utils.http import urlencode
 from console.http.pages import listing
 from console.http.pages.visit import Context, Visit, page
 from console.tasks.views import index
-from ledger.access.actors import May, among
+from ledger.access.actors import May, agent_filter
 from ledger.errors import Invalid
 from ledger.models import Task
 from workers.actions import bulk
@@ -40,7 +40,7 @@ def operate(visit: Visit) -> HttpResponse:
     chosen = actor.visible(Task).filter(id__in=ids)
     if "all" in sent:
         chosen = index.matching(actor, filters, visit.agents())
-    fit = chosen.filter(bulk.APPLIES[action], among(actor.agents(May.OPERATE)))
+    fit = chosen.filter(bulk.APPLIES[action], agent_filter(actor.agents(May.OPERATE)))
     tasks, fitting = list(fit.order_by("created_at", "id")[: bulk.MOST]), fit.count()
     counts = {"left_out": chosen.count() - fitting, "beyond": max(fitting - len(tasks), 0)}
     named = {

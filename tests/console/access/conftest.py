@@ -2,8 +2,7 @@ import pytest
 from django.core.cache import cache
 from django.test import override_settings
 
-from ledger.access import accounts
-from ledger.access.accounts import passwords, totp
+from ledger.access import passwords, totp
 from ledger.access.actors import COMMAND_LINE
 from ledger.models import Account
 from tests.console.access.support import PASSWORD
@@ -29,7 +28,7 @@ def no_admins():
     """Hides every account that other tests made, so that this one can make the only admin."""
     others = list(Account.objects.filter(is_active=True).values_list("id", flat=True))
     Account.objects.filter(id__in=others).update(is_active=False)
-    assert accounts.setup_link()
+    assert passwords.setup_link()
     yield
     Account.objects.filter(id__in=others).update(is_active=True)
 

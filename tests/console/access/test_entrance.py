@@ -1,7 +1,7 @@
 import pytest
 from django.test import override_settings
 
-from ledger.access import accounts
+from ledger.access import accounts, passwords
 from ledger.access.actors import COMMAND_LINE, actor_for
 from ledger.models import Account
 from tests.console.access.support import PASSWORD, is_in, recorded, sign_in
@@ -12,7 +12,7 @@ TWICE = {"password": PASSWORD, "again": PASSWORD}
 
 
 def test_a_password_link_works_once_and_only_on_post():
-    link, client = accounts.password_link(COMMAND_LINE, account("viewer")), visitor()
+    link, client = passwords.password_link(COMMAND_LINE, account("viewer")), visitor()
     for _ in range(2):
         page = client.get(link)
         assert (page.status_code, page["Referrer-Policy"]) == (200, "strict-origin")
@@ -26,14 +26,14 @@ def test_a_password_link_works_once_and_only_on_post():
 
 def test_a_link_sets_only_its_own_accounts_password():
     own, other = account("viewer"), account("viewer")
-    link = accounts.password_link(COMMAND_LINE, own).replace(str(own.id), str(other.id))
+    link = passwords.password_link(COMMAND_LINE, own).replace(str(own.id), str(other.id))
     assert visitor().post(link, TWICE).status_code == 404
 
 
 def test_the_setup_link_makes_one_admin(undone):
     undone()
     Account.objects.update(is_active=False)
-    link, client = accounts.setup_link(), visitor()
+    link, client = passwords.setup_link(), visitor()
     assert client.get(link).text.count(" checked") == 2
     assert client.get("/setup/wrong/").status_code == 404
     refused = client.post(link, TWICE | {"name": "the admin"})
@@ -70,7 +70,7 @@ def test_there_is_no_sign_up_and_no_mail(path):
 
 
 def test_a_link_and_the_sign_in_that_it_leads_to_are_recorded():
-    visitor().post(accounts.password_link(COMMAND_LINE, new := account("viewer")), TWICE)
+    visitor().post(passwords.password_link(COMMAND_LINE, new := account("viewer")), TWICE)
     issued, set, signed_in = recorded(
         new, "password_link.issued", "password.set", "sign_in.succeeded"
     )
@@ -110,7 +110,7 @@ def test_guesses_at_one_account_add_up_across_addresses_and_spellings(member):
 
 
 def test_deactivating_ends_sessions_and_links_for_good(member):
-    client, link = sign_in(member), accounts.password_link(COMMAND_LINE, member)
+    client, link = sign_in(member), passwords.password_link(COMMAND_LINE, member)
     accounts.deactivate(COMMAND_LINE, member)
     assert not is_in(sign_in(member))
     assert [facts.why for facts in recorded(member, "sign_in.failed")] == ["deactivated"]

@@ -15,8 +15,7 @@ from django.db import transaction
 from django.test import override_settings
 from guardian.shortcuts import assign_perm
 
-from ledger.access import accounts
-from ledger.access.accounts import groups, identities, passwords, sessions, tokens, totp
+from ledger.access import accounts, grants, groups, identities, passwords, sessions, tokens, totp
 from ledger.access.actors import COMMAND_LINE, May, actor_for, everyone, roles
 from ledger.errors import Conflict
 from ledger.models import Account, Agent, Token
@@ -65,7 +64,7 @@ def with_code(member, code):
 
 def test_honest_changes_leave_nothing_to_name(member):
     accounts.set_email(COMMAND_LINE, member, "member@example.com")
-    accounts.add_token(COMMAND_LINE, member, days=3)
+    tokens.add_token(COMMAND_LINE, member, days=3)
     assert is_in(with_code(member, totp.enable(member, KEY, app_code(KEY))[0]))
     accounts.deactivate(COMMAND_LINE, member)
     accounts.reactivate(COMMAND_LINE, member)
@@ -76,12 +75,12 @@ def test_an_inserted_token(member):
     hashed = hashlib.sha256(b"cft_forged").hexdigest()
     row = Token.objects.create(account=member, hash=hashed)
     assert not works("cft_forged") and "no event made it" in named(row.id)
-    accounts.revoke_token(COMMAND_LINE, row.id)
+    tokens.revoke_token(COMMAND_LINE, row.id)
     assert named(row.id) == ""
 
 
 def test_a_token_moved_to_another_account(member):
-    secret = accounts.add_token(COMMAND_LINE, member)
+    secret = tokens.add_token(COMMAND_LINE, member)
     id = tokens.with_secret(secret).id
     assert works(secret)
     tamper("UPDATE ledger_token SET account_id = %s WHERE id = %s", account("admin").id, id)
@@ -89,21 +88,21 @@ def test_a_token_moved_to_another_account(member):
 
 
 def test_a_token_given_another_secret(member):
-    id = tokens.with_secret(accounts.add_token(COMMAND_LINE, member)).id
+    id = tokens.with_secret(tokens.add_token(COMMAND_LINE, member)).id
     hashed = hashlib.sha256(b"cft_forged").hexdigest()
     tamper("UPDATE ledger_token SET hash = %s WHERE id = %s", hashed, id)
     assert not works("cft_forged") and "the secret of token" in named(id)
 
 
 def test_a_revoked_token_put_back(member):
-    row = tokens.with_secret(secret := accounts.add_token(COMMAND_LINE, member))
-    accounts.revoke_token(COMMAND_LINE, row.id)
+    row = tokens.with_secret(secret := tokens.add_token(COMMAND_LINE, member))
+    tokens.revoke_token(COMMAND_LINE, row.id)
     put_back(row)
     assert not works(secret) and "was revoked" in named(row.id)
 
 
 def test_a_token_that_was_hidden_while_its_account_was_deactivated(member):
-    row = tokens.with_secret(secret := accounts.add_token(COMMAND_LINE, member))
+    row = tokens.with_secret(secret := tokens.add_token(COMMAND_LINE, member))
     tamper("DELETE FROM ledger_token WHERE id = %s", row.id)
     assert "is gone" in named(row.id)
     accounts.deactivate(COMMAND_LINE, member)
@@ -113,7 +112,7 @@ def test_a_token_that_was_hidden_while_its_account_was_deactivated(member):
 
 
 def test_a_token_whose_expiry_was_removed(member, monkeypatch):
-    id = tokens.with_secret(secret := accounts.add_token(COMMAND_LINE, member, days=1)).id
+    id = tokens.with_secret(secret := tokens.add_token(COMMAND_LINE, member, days=1)).id
     tamper("UPDATE ledger_token SET expires_at = NULL WHERE id = %s", id)
     later = clock.now() + timedelta(days=2)
     monkeypatch.setattr(clock, "now", lambda: later)
@@ -124,7 +123,9 @@ def test_a_password_copied_from_another_account(member):
     passwords.change(admin := account("admin"), OTHER)
     tamper("UPDATE ledger_account SET password = %s WHERE id = %s", member.password, admin.id)
     assert not is_in(sign_in(admin)) and "the password of" in named(admin)
-    visitor().post(accounts.password_link(COMMAND_LINE, admin), {"password": OTHER, "again": OTHER})
+    visitor().post(
+        passwords.password_link(COMMAND_LINE, admin), {"password": OTHER, "again": OTHER}
+    )
     assert is_in(sign_in(admin, OTHER)) and named(admin) == ""
 
 
@@ -152,19 +153,19 @@ def test_an_inserted_account():
 
 
 def test_a_new_password_link_ends_the_old_one(member):
-    old, new = (accounts.password_link(COMMAND_LINE, member) for _ in range(2))
+    old, new = (passwords.password_link(COMMAND_LINE, member) for _ in range(2))
     assert [visitor().get(link).status_code for link in (old, new)] == [404, 200]
 
 
 def test_a_used_link_stays_used_when_the_row_is_put_back(member):
-    link, before = accounts.password_link(COMMAND_LINE, member), Account.objects.get(id=member.id)
+    link, before = passwords.password_link(COMMAND_LINE, member), Account.objects.get(id=member.id)
     assert visitor().post(link, {"password": OTHER, "again": OTHER}).status_code == 302
     put_back(before)
     assert visitor().get(link).status_code == 404
 
 
 def test_the_first_admins_link_stays_spent_when_the_admins_are_hidden(no_admins):
-    link = accounts.setup_link()
+    link = passwords.setup_link()
     tamper("UPDATE ledger_account SET is_active = false WHERE id = %s", account("admin").id)
     assert visitor().get(link).status_code == 404
 
@@ -251,7 +252,7 @@ def test_an_identity_moved_to_another_account():
     with pytest.raises(Conflict, match="altered in the database"):
         identities.synchronise(identity)
     with pytest.raises(Conflict, match="altered in the database"):
-        accounts.password_link(COMMAND_LINE, Account.objects.get(id=own.id))
+        passwords.password_link(COMMAND_LINE, Account.objects.get(id=own.id))
     assert "single sign-on identity" in named(admin)
 
 
@@ -272,7 +273,7 @@ def test_a_provider_accounts_token_expires_by_default():
         (clerk, 90, 90),
         (account("viewer"), None, None),
     ):
-        expiry = tokens.with_secret(accounts.add_token(COMMAND_LINE, holder, days=days)).expires_at
+        expiry = tokens.with_secret(tokens.add_token(COMMAND_LINE, holder, days=days)).expires_at
         assert (expiry and round((expiry - clock.now()) / timedelta(days=1))) == lasts
 
 
@@ -282,7 +283,7 @@ def test_an_account_that_takes_anothers_name(member):
     tamper("UPDATE ledger_account SET username = %s WHERE id = %s", name, member.id)
     assert accounts.named(name) is None and "the name of" in named(member)
     with pytest.raises(Conflict, match="altered in the database"):
-        accounts.grant(COMMAND_LINE, Account.objects.get(id=member.id), "admin")
+        grants.grant(COMMAND_LINE, Account.objects.get(id=member.id), "admin")
 
 
 def test_a_deactivated_account_made_active(member):
@@ -313,7 +314,7 @@ def test_an_inserted_role(member, holder, agent):
 def test_a_role_that_was_hidden_can_still_be_revoked():
     approver = account("approver")
     approver.user_permissions.clear()
-    accounts.revoke(COMMAND_LINE, approver, "approver")
+    grants.revoke(COMMAND_LINE, approver, "approver")
     approver.user_permissions.add(roles().get(codename="approver"))
     assert not actor_for(approver).grants
 
@@ -351,7 +352,7 @@ def test_a_row_in_the_cache_is_not_unpickled(tmp_path):
 
 def test_what_was_rolled_back_is_forgotten(member):
     with transaction.atomic():
-        accounts.grant(COMMAND_LINE, member, "admin")
+        grants.grant(COMMAND_LINE, member, "admin")
         system_chain.forget()
         assert actor_for(member).may(May.ADMINISTER)
         transaction.set_rollback(True)

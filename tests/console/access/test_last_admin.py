@@ -4,8 +4,7 @@ import pytest
 from django.db import connection
 
 from approvals.requests import groups as deletion
-from ledger.access import accounts
-from ledger.access.accounts import changes, groups
+from ledger.access import accounts, grants, groups, transactions
 from ledger.access.actors import COMMAND_LINE, actor_for
 from ledger.errors import Conflict, Refusal
 from ledger.models import Log
@@ -26,15 +25,15 @@ def test_no_change_leaves_no_admin():
         before = Log.objects.get().seq
         with pytest.raises(Conflict, match="no active admin"):
             change(COMMAND_LINE, *arguments)
-        assert (Log.objects.get().seq, changes.has_admin()) == (before, True)
+        assert (Log.objects.get().seq, transactions.has_admin()) == (before, True)
 
-    refused(accounts.revoke, only, "admin")
+    refused(grants.revoke, only, "admin")
     refused(accounts.deactivate, only)
     group = groups.add(COMMAND_LINE, unique("admins"), ["admin"])
     groups.add_member(COMMAND_LINE, group, only)
-    accounts.revoke(COMMAND_LINE, only, "admin")
+    grants.revoke(COMMAND_LINE, only, "admin")
     refused(groups.remove_member, group, only)
-    refused(accounts.revoke, group, "admin")
+    refused(grants.revoke, group, "admin")
     refused(deletion.delete, group.name)
 
 
@@ -51,7 +50,7 @@ def test_of_two_admins_removed_at_once_one_stays(whom, code):
 
     def remove(actor, admin):
         try:
-            return accounts.revoke(actor, admin, "admin")
+            return grants.revoke(actor, admin, "admin")
         except Refusal as refusal:
             return refusal.code
         finally:
@@ -59,8 +58,8 @@ def test_of_two_admins_removed_at_once_one_stays(whom, code):
 
     waiting = "SELECT count(DISTINCT pid) FROM pg_locks WHERE NOT granted"
     actors = [actor_for(admin) for admin in admins]
-    with ThreadPoolExecutor() as pool, changes.in_turn():
+    with ThreadPoolExecutor() as pool, transactions.chain_lock():
         outcomes = pool.map(remove, actors, admins if whom == "self" else admins[::-1])
         until(lambda: query(waiting)[0][0] >= 2, "both to wait for their turn")
     assert set(outcomes) == {None, code}
-    assert changes.has_admin()
+    assert transactions.has_admin()

@@ -5,8 +5,7 @@ from django.test import override_settings
 from playwright.sync_api import expect
 
 from console import environment
-from ledger.access import accounts
-from ledger.access.accounts import directory, groups, totp
+from ledger.access import accounts, groups, passwords, totp
 from ledger.access.actors import COMMAND_LINE, actor_for
 from ledger.errors import Conflict, StartupError
 from tests.console.access.provider import Provider, new_key
@@ -85,7 +84,7 @@ def test_each_sign_in_brings_the_groups_up_to_date(sso):
 def test_someone_in_no_mapped_group_gets_no_account(sso):
     sso.person["groups"] = ["Choir", "Finance"]
     assert "You have no access here" in words(sign_on(sso)[1])
-    assert directory.named(sso.name) is None
+    assert accounts.named(sso.name) is None
 
 
 def test_a_shared_name_and_address_do_not_lead_to_another_account(sso):
@@ -112,7 +111,7 @@ def test_a_wrong_id_token_lets_nobody_in(sso, claims):
     sso.provider.signing_key = sso.provider.key if claims else new_key()
     before = len(recorded(None, "sign_in.failed"))
     client, answer = sign_on(sso)
-    assert (answer.status_code, is_in(client), directory.named(sso.name)) == (400, False, None)
+    assert (answer.status_code, is_in(client), accounts.named(sso.name)) == (400, False, None)
     assert [facts.why for facts in recorded(None, "sign_in.failed")[before:]] == ["provider"]
 
 
@@ -182,7 +181,7 @@ def test_a_callback_works_once_in_the_browser_that_began_it(sso):
 def test_its_accounts_obey_admins_and_take_no_password(sso, optional_totp_afterwards):
     sign_on(sso)
     with pytest.raises(Conflict, match="takes no password"):
-        accounts.password_link(COMMAND_LINE, accounts.find(sso.name))
+        passwords.password_link(COMMAND_LINE, accounts.find(sso.name))
     totp.require(COMMAND_LINE, True)
     assert sign_on(sso)[0].get("/")["Location"] == "/security/totp/"
     accounts.deactivate(COMMAND_LINE, accounts.find(sso.name))

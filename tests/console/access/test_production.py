@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 import httpx
 import pytest
 
-from ledger.access import accounts
+from ledger.access import passwords
 from ledger.access.actors import COMMAND_LINE
 from tests.console.access.support import PASSWORD
 from tests.support.processes import PROJECT
@@ -30,7 +30,7 @@ def test_djangos_deployment_checks_find_nothing(commands):
 
 def test_behind_tls_cookies_are_secure_and_pages_are_locked_down(commands):
     host = {"Host": urlsplit(URL).netloc}
-    link = accounts.password_link(COMMAND_LINE, account("viewer"))
+    link = passwords.password_link(COMMAND_LINE, account("viewer"))
     web = commands.web(COUNTERFOIL_URL=URL)
     with httpx.Client(base_url=web.url, headers=host, trust_env=False, timeout=60) as proxy:
         assert proxy.get("/tasks/").headers["Location"] == f"{URL}/tasks/"

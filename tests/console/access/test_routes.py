@@ -16,8 +16,7 @@ from django.urls import URLResolver, get_resolver, resolve
 
 from approvals.policy import controls
 from console.http.api.problems import unknown_route
-from ledger.access import accounts
-from ledger.access.accounts import groups
+from ledger.access import groups, tokens
 from ledger.access.actors import COMMAND_LINE
 from ledger.models.catalog import ROLES
 from ledger.store.database import query
@@ -55,9 +54,9 @@ def cast(shop):
     }
     team = groups.add(COMMAND_LINE, unique("team"), personal, [shop.agent])
     groups.add_member(COMMAND_LINE, team, clients["insider"].account)
-    tokens = {who: accounts.add_token(COMMAND_LINE, c.account) for who, c in clients.items()}
+    secrets = {who: tokens.add_token(COMMAND_LINE, c.account) for who, c in clients.items()}
     return {
-        who: SimpleNamespace(browser=client, cookies=client.cookies, api=Api(tokens.get(who)))
+        who: SimpleNamespace(browser=client, cookies=client.cookies, api=Api(secrets.get(who)))
         for who, client in (clients | {"nobody": visitor()}).items()
     }
 

@@ -3,8 +3,7 @@ import re
 import pytest
 from allauth.mfa.models import Authenticator
 
-from ledger.access import accounts
-from ledger.access.accounts import totp
+from ledger.access import accounts, passwords, totp
 from ledger.access.actors import COMMAND_LINE
 from tests.console.access.support import PASSWORD, app_code, is_in, recorded, sign_in
 from tests.support.api import Api
@@ -64,7 +63,7 @@ def test_giving_the_password_again_buys_no_more_guesses(member, codes):
 
 
 def test_a_password_link_does_not_skip_the_code(member, codes):
-    client, link = visitor(), accounts.password_link(COMMAND_LINE, member)
+    client, link = visitor(), passwords.password_link(COMMAND_LINE, member)
     assert client.post(link, {"password": PASSWORD, "again": PASSWORD})["Location"] == CODE
     assert not is_in(client)
 

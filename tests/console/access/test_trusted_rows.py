@@ -8,12 +8,12 @@ from django.test import override_settings
 
 from approvals import questions
 from approvals.requests import votes
-from console.notifications import courier, kinds, settings, webhooks
+from console.notifications import dispatcher, kinds, settings, webhooks
+from console.notifications.errors import Undelivered
 from console.notifications.models import Delivery, Webhook
-from console.notifications.wire import Undelivered
 from counterfoil._definitions import version_of
 from ledger import verify
-from ledger.access import accounts
+from ledger.access import grants
 from ledger.access.actors import COMMAND_LINE, May, actor_for
 from ledger.erasure import holds, marking
 from ledger.errors import Conflict
@@ -257,7 +257,7 @@ def test_a_webhook_that_was_put_back_is_sent_nothing(ledger, undone, since):
             webhooks.change(COMMAND_LINE, id, **new)
     before.save()
     with pytest.raises(Undelivered, match="altered in the database"):  # Before anything is sent.
-        courier._webhook(Delivery(webhook=before, kind=kinds.TEST), kinds.test_notice())
+        dispatcher._webhook(Delivery(webhook=before, kind=kinds.TEST), kinds.test_notice())
     assert named(before.name)
 
 
@@ -267,14 +267,14 @@ def test_an_address_that_was_written_in_is_sent_nothing(ledger, undone):
     admin.save()
     notice = kinds.Notice("Title", "Look.", "/", bool)
     with pytest.raises(Undelivered, match="altered in the database"):
-        courier._mail(None, Delivery(account=admin), notice)
+        dispatcher._mail(None, Delivery(account=admin), notice)
     assert "email address" in named(admin)
 
 
 def test_deleting_a_revocation_suspends_access_until_someone_with_the_keys_has_looked(own):
     leaver, stays = account("approver"), account("approver")
     row = leaver.user_permissions.get()
-    accounts.revoke(COMMAND_LINE, leaver, "approver")
+    grants.revoke(COMMAND_LINE, leaver, "approver")
     account("viewer")
     tamper("DELETE FROM ledger_event WHERE type = 'role.revoked'")
     leaver.user_permissions.add(row)
@@ -282,7 +282,7 @@ def test_deleting_a_revocation_suspends_access_until_someone_with_the_keys_has_l
     with pytest.raises(Conflict, match="counterfoil rebuild"):
         actor_for(leaver).require(May.APPROVE)
     assert actor_for(stays).may(May.SEE) and verify.verify().damage[0].chain == SYSTEM
-    accounts.revoke(COMMAND_LINE, leaver, "approver")
+    grants.revoke(COMMAND_LINE, leaver, "approver")
     rebuilding.rebuild(COMMAND_LINE)
     assert [actor_for(one).may(May.APPROVE) for one in (leaver, stays)] == [False, True]
 

@@ -6,7 +6,7 @@ from html import unescape
 
 import pytest
 
-from ledger.access import accounts
+from ledger.access import grants
 from ledger.access.actors import COMMAND_LINE, actor_for
 from ledger.store import reading
 from tests.support.signed_in import hidden, section, signed_in, words
@@ -88,7 +88,7 @@ def test_a_role_revoked_between_page_load_and_click_decides_nothing(shop, order)
     url = f"/approvals/{approval.id}/"
     vote = {"action": "approve", "digest": hidden(client.get(url), "digest"), "reason": "Fine."}
     edit = edit_form(client, approval) | {"argument 2": "5"}
-    accounts.revoke(COMMAND_LINE, client.account, "approver")
+    grants.revoke(COMMAND_LINE, client.account, "approver")
     for page, typed in [(client.post(url, vote), vote), (client.post(f"{url}edit/", edit), edit)]:
         assert (page.status_code, typed["reason"] in words(page)) == (403, True)
     assert (task.pending_approval().id, task.pending_approval().votes) == (approval.id, [])

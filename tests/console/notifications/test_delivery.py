@@ -10,7 +10,7 @@ from django.db import transaction
 from standardwebhooks import Webhook
 
 from approvals.stops import emergency
-from console.notifications import courier, deliveries, outbox, webhooks
+from console.notifications import deliveries, dispatcher, outbox, webhooks
 from console.notifications.models import Delivery, Outbox
 from ledger.access.actors import COMMAND_LINE, actor_for
 from ledger.format import facts as f
@@ -192,7 +192,7 @@ def test_retries_keep_their_id_back_off_and_end(shop, hook, order):
     row = becomes(SimpleNamespace(id=first.headers["webhook-id"]), error__contains="500")
     assert (row.status, 4 <= (row.due_at - row.tried_at).total_seconds() <= 6) == ("pending", True)
     assert row in deliveries.failing()
-    Delivery.objects.filter(id=row.id).update(attempts=len(courier.WAITS), due_at=clock.now())
+    Delivery.objects.filter(id=row.id).update(attempts=len(dispatcher.WAITS), due_at=clock.now())
     assert becomes(row, status="failed").error == "The receiver answered 503."
     becomes(deliveries.retry(COMMAND_LINE, row.id), status="delivered")
     assert [got.headers["webhook-id"] for got in receiver.requests] == [str(row.id)] * 3

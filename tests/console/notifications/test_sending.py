@@ -9,10 +9,10 @@ import pytest
 from django.test import override_settings
 from standardwebhooks import Webhook, WebhookVerificationError
 
-from console.notifications import addresses, mail, sender, settings, wire, wording
+from console.notifications import addresses, connections, mail, sender, settings, wording
+from console.notifications.errors import Undelivered
 from console.notifications.kinds import Notice
 from console.notifications.models import Delivery
-from console.notifications.wire import Undelivered
 from ledger.errors import StartupError
 from tests.console.notifications.servers import SENDER, MailServer, babbler
 from tests.system.manual.pages import blocks
@@ -42,7 +42,9 @@ def letter(title="Hello", to="box@example.com"):
 def resolver(monkeypatch, *answers):
     """Names resolve to `answers`. Gives the list of names that were asked for."""
     asked = []
-    monkeypatch.setattr(wire.Exchange, "resolve", lambda _, host: asked.append(host) or answers)
+    monkeypatch.setattr(
+        connections.Exchange, "resolve", lambda _, host: asked.append(host) or answers
+    )
     return asked
 
 

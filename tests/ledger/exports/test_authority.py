@@ -6,7 +6,7 @@ import pytest
 from django.db import transaction
 
 from ledger import verify
-from ledger.access import accounts
+from ledger.access import accounts, grants
 from ledger.access.actors import COMMAND_LINE, EVERY_AGENT, Actor, actor_for, roles
 from ledger.erasure import holds, marking, retention
 from ledger.format import facts as f
@@ -42,7 +42,7 @@ def test_a_role_that_only_the_tables_give(story, own):
     intruder = by_sql("approver")
     assert f"tables say that {intruder} is approver on every agent" in unauthorised()
     approve(story.pending.pending_approval(), as_if(intruder, "approver"))
-    accounts.revoke(COMMAND_LINE, intruder, "approver")
+    grants.revoke(COMMAND_LINE, intruder, "approver")
     found = unauthorised()
     assert f"no event gives {intruder.actor_id} the approver role" in found
     assert str(story.pending.id) in found and "tables say" not in found
@@ -69,7 +69,7 @@ def test_a_group_that_only_the_tables_give(story, own):
 
 def test_a_vote_stands_when_its_role_is_revoked_later_and_not_when_that_was_before(story, own):
     late = actor_for(leaver := account("approver"))
-    accounts.revoke(COMMAND_LINE, leaver, "approver")
+    grants.revoke(COMMAND_LINE, leaver, "approver")
     accounts.deactivate(COMMAND_LINE, accounts.get(COMMAND_LINE, story.approver.account))
     pass_days(1)
     assert unauthorised() == ""

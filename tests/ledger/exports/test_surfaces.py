@@ -9,7 +9,7 @@ import pytest
 from console.notifications import outbox
 from console.notifications.models import Delivery
 from ledger import jobs
-from ledger.access import accounts
+from ledger.access import accounts, grants
 from ledger.access.actors import COMMAND_LINE, actor_for
 from ledger.format.tlog import checkpoints, merkle
 from ledger.models import Chunk, Job
@@ -41,8 +41,8 @@ def test_an_export_by_api_outlives_the_death_of_its_process(story, own):
 
     limited = Api.holding("auditor", agents=[story.shop.agent])
     limited.refused(404, "not_found", "GET", f"{path}/download")
-    accounts.grant(COMMAND_LINE, api.account, "auditor", story.shop.agent)
-    accounts.revoke(COMMAND_LINE, api.account, "auditor", None)
+    grants.grant(COMMAND_LINE, api.account, "auditor", story.shop.agent)
+    grants.revoke(COMMAND_LINE, api.account, "auditor", None)
     api.refused(403, "forbidden", "GET", f"{path}/download")
     Job.objects.update(ended_at=Job.objects.get().ended_at - timedelta(days=8))
     jobs.prune()

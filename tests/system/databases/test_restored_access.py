@@ -4,7 +4,7 @@ import pytest
 from playwright.sync_api import expect
 
 from approvals.policy import controls
-from ledger.access.accounts import passwords
+from ledger.access import passwords
 from ledger.access.actors import COMMAND_LINE
 from tests.console.access.support import PASSWORD
 from tests.ledger.exports.support import Bundle

@@ -21,7 +21,7 @@ from schemathesis.core import NOT_SET
 
 from console.reference.api import get_schema
 from ledger import verify
-from ledger.access import accounts
+from ledger.access import tokens
 from ledger.access.actors import COMMAND_LINE
 from ledger.models import Job
 from tests.console.access.routes import CASES
@@ -87,7 +87,7 @@ def requests_that_work(scene):
 
 
 def test_the_routes_for_people(schema, scene):
-    token = accounts.add_token(COMMAND_LINE, account("admin", "approver", "auditor"))
+    token = tokens.add_token(COMMAND_LINE, account("admin", "approver", "auditor"))
     reader = Api(token)
 
     def send(operation, request):

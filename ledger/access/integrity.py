@@ -14,14 +14,14 @@ def digest(stored: Any) -> str:
     return keyfile.keys().mac("credential", json.dumps(stored, sort_keys=True).encode()).hex()
 
 
-def account(row: Account, state: SystemState) -> AccountState | None:
+def recorded_account(row: Account, state: SystemState) -> AccountState | None:
     """What the chain says of the account, unless the row is unknown or passes for someone else."""
     known = state.accounts.get(row.id)
     return known if known and (known.name, known.identity) == (row.username, row.identity) else None
 
 
 def require_account(row: Account) -> AccountState:
-    if known := account(row, system_chain.current()):
+    if known := recorded_account(row, system_chain.current()):
         return known
     raise Conflict(
         "account_altered",
@@ -32,20 +32,20 @@ def require_account(row: Account) -> AccountState:
 
 def may_sign_in(row: Account, state: SystemState) -> bool:
     """A session is signed over the row's password and generation, so both must be current."""
-    known = account(row, state)
+    known = recorded_account(row, state)
     return (
         known is not None
         and row.id not in state.access.deactivated
         and row.generation == known.generation
-        and (password(row) == known.password)
+        and (password_digest(row) == known.password)
     )
 
 
-def password(row: Account) -> str | None:
+def password_digest(row: Account) -> str | None:
     return digest(row.password) if row.has_usable_password() else None
 
 
-def token(row: Token, state: SystemState) -> bool:
+def token_is_valid(row: Token, state: SystemState) -> bool:
     known = state.tokens.get(row.id)
     return (
         known is not None
@@ -54,6 +54,6 @@ def token(row: Token, state: SystemState) -> bool:
     )
 
 
-def email(row: Account) -> bool:
+def email_is_recorded(row: Account) -> bool:
     known = system_chain.current().accounts.get(row.id)
     return known is not None and known.email == row.email

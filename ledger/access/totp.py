@@ -7,9 +7,9 @@ from allauth.mfa.models import Authenticator
 from allauth.mfa.recovery_codes.internal.auth import RecoveryCodes
 from allauth.mfa.totp.internal.auth import TOTP
 
-from ledger.access.accounts import genuine, sessions
-from ledger.access.accounts.changes import administering, in_turn
+from ledger.access import integrity, sessions
 from ledger.access.actors import Actor
+from ledger.access.transactions import administering, chain_lock
 from ledger.errors import Conflict, Invalid
 from ledger.format import facts as f
 from ledger.format.system_state import SystemState
@@ -41,7 +41,7 @@ def is_genuine(row: Authenticator, state: SystemState) -> bool:
     if (known := state.accounts.get(row.user_id)) is None:
         return False
     digests = {Authenticator.Type.TOTP: known.app, Authenticator.Type.RECOVERY_CODES: known.codes}
-    return digests.get(row.type) == genuine.digest(row.data)
+    return digests.get(row.type) == integrity.digest(row.data)
 
 
 def codes_left(account: Account) -> int:
@@ -52,14 +52,14 @@ def codes_left(account: Account) -> int:
 
 def accept(account: Account, code: str) -> Authenticator | None:
     """The app or the recovery codes that this code belongs to. It cannot be used again."""
-    with in_turn():
+    with chain_lock():
         state = system_chain.current()
         # allauth reads the row again, so it is locked against a change after the check.
         for row in Authenticator.objects.filter(user=account).select_for_update():
             if is_genuine(row, state) and row.wrap().validate_code(code):
                 if row.type == Authenticator.Type.RECOVERY_CODES:
                     row.refresh_from_db()
-                    used = f.RecoveryCodeUsed(account=account.id, codes=genuine.digest(row.data))
+                    used = f.RecoveryCodeUsed(account=account.id, codes=integrity.digest(row.data))
                     writer.record(account.actor_id, used)
                 return row
     return None
@@ -67,7 +67,7 @@ def accept(account: Account, code: str) -> Authenticator | None:
 
 def enable(account: Account, secret: str, code: str) -> list[str]:
     """The recovery codes. Sessions that began without the second factor end."""
-    with in_turn():
+    with chain_lock():
         if is_enabled(account):
             raise Conflict("unchanged", "This account has an authenticator app already.")
         Authenticator.objects.filter(user=account).delete()  # No event accounts for any of them.
@@ -76,7 +76,7 @@ def enable(account: Account, secret: str, code: str) -> list[str]:
             message = "That is not the app's code. Check your phone's clock, and try the next."
             raise Invalid("wrong_code", message)
         codes, digest = _new_codes(account)
-        secret_digest = genuine.digest(app.instance.data)
+        secret_digest = integrity.digest(app.instance.data)
         enabled = f.TotpEnabled(account=account.id, app=secret_digest, codes=digest)
         writer.record(account.actor_id, enabled)
         sessions.end_all(account.actor_id, account)
@@ -85,7 +85,7 @@ def enable(account: Account, secret: str, code: str) -> list[str]:
 
 def renew_codes(account: Account) -> list[str]:
     """For the account's owner, who has just given a code."""
-    with in_turn():
+    with chain_lock():
         _check_enabled(account)
         codes, digest = _new_codes(account)
         writer.record(account.actor_id, f.RecoveryCodesRenewed(account=account.id, codes=digest))
@@ -94,7 +94,7 @@ def renew_codes(account: Account) -> list[str]:
 
 def disable(account: Account) -> None:
     """For the account's owner, who has just given a code. If one is required, a new one is next."""
-    with in_turn():
+    with chain_lock():
         _remove(account.actor_id, account)
 
 
@@ -120,4 +120,4 @@ def _new_codes(account: Account) -> tuple[list[str], str]:
     """The codes, and the digest of their row."""
     Authenticator.objects.filter(user=account, type=Authenticator.Type.RECOVERY_CODES).delete()
     made = RecoveryCodes.activate(account)
-    return list(made.get_unused_codes()), genuine.digest(made.instance.data)
+    return list(made.get_unused_codes()), integrity.digest(made.instance.data)

@@ -6,23 +6,23 @@ from django.contrib.auth.models import Group
 from django.db.models import Q, QuerySet
 
 from counterfoil.hosting import NAME
-from ledger.access.accounts import genuine
-from ledger.access.accounts.changes import administering
-from ledger.access.accounts.grants import grant_each
+from ledger.access import integrity
 from ledger.access.actors import Actor, May
+from ledger.access.grants import grant_each
+from ledger.access.transactions import administering
 from ledger.errors import Conflict, Invalid, NotFound
 from ledger.format import facts as f
 from ledger.models import Account
 from ledger.store import system_chain, writer
 
 
-def every(actor: Actor) -> QuerySet[Group]:
+def visible(actor: Actor) -> QuerySet[Group]:
     actor.require(May.ADMINISTER)
     return Group.objects.order_by("name")
 
 
 def find(actor: Actor, name: str) -> Group:
-    known = every(actor)
+    known = visible(actor)
     group = known.filter(name=name).first() if NAME.fullmatch(name) else None
     if group is None:
         listed = ", ".join(known.values_list("name", flat=True)[:30]) or "none yet"
@@ -72,7 +72,7 @@ def add_member(actor: Actor, group: Group, account: Account) -> None:
 
 def enrol(actor: Actor, group: Group, account: Account) -> None:
     """Call it in turn, having checked the actor."""
-    genuine.require_account(account)
+    integrity.require_account(account)
     account.groups.add(group)
     writer.record(actor.id, f.MemberAdded(group=group.name, account=account.id))
 

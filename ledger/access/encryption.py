@@ -8,13 +8,13 @@ _PURPOSE = UUID("00000000-0000-0000-0000-00000000005e")
 """In place of a chain, so that these are under a key that no part shares."""
 
 
-def seal(secret: str) -> str:
+def encrypt(secret: str) -> str:
     keys = keyfile.keys()
     commitment, ciphertext = keys.encrypt(_PURPOSE, secret.encode())
     return f"{keys.current}:{commitment}:{ciphertext.hex()}"
 
 
-def unseal(sealed: str) -> str:
+def decrypt(sealed: str) -> str:
     key, commitment, ciphertext = sealed.split(":")
     secret = keyfile.keys().decrypt(_PURPOSE, commitment, key, bytes.fromhex(ciphertext))
     if secret is None:

@@ -11,8 +11,7 @@ from django.contrib.auth.hashers import make_password
 from django.contrib.sessions.models import Session
 from django.test import override_settings
 
-from ledger.access import accounts
-from ledger.access.accounts import adoption, tokens
+from ledger.access import grants, legacy_credentials, tokens
 from ledger.access.actors import COMMAND_LINE
 from ledger.format import facts as f
 from ledger.models import Account, Token
@@ -41,7 +40,7 @@ def old_account(password=PASSWORD, identity=None):
     writer.record(COMMAND_LINE.id, f.AccountCreated(account=row.id), **parts)
     if password:
         writer.record(row.actor_id, f.PasswordSet(account=row.id, how="link"))
-    accounts.grant(COMMAND_LINE, row, "viewer")
+    grants.grant(COMMAND_LINE, row, "viewer")
     return row
 
 
@@ -69,7 +68,7 @@ def test_passwords_tokens_sessions_and_apps_keep_working():
     TOTP.activate(careful, KEY)
     [code, *_] = RecoveryCodes.activate(careful).get_unused_codes()
     writer.record(careful.actor_id, f.TotpEnabled(account=careful.id))
-    adoption.adopt()
+    legacy_credentials.bind_to_chain()
     assert works(secret) and is_in(client) and is_in(sign_in(plain))
     for second in (app_code(KEY), code):
         asked = sign_in(careful)
@@ -85,7 +84,7 @@ def test_tokens_that_the_chain_shows_false_are_not_adopted():
     Token.objects.filter(id=tokens.with_secret(moved).id).update(account=admin)
     ended = f.TokenRevoked(account=owner.id, token=tokens.with_secret(revoked).id)
     writer.record(COMMAND_LINE.id, ended)
-    adoption.adopt()
+    legacy_credentials.bind_to_chain()
     assert not any(map(works, (inserted, moved, revoked)))
 
 
@@ -102,23 +101,23 @@ def test_passwords_and_sessions_that_were_planted_are_not_adopted():
     row = Session.objects.get(pk=client.cookies["counterfoil_session"].value)
     row.pk = client.cookies["counterfoil_session"] = secrets.token_hex(16)
     row.save()
-    adoption.adopt()
+    legacy_credentials.bind_to_chain()
     assert not any(map(is_in, (sign_in(copied_to), sign_in(unset), client)))
 
 
 def test_it_happens_once():
     row = tokens.with_secret(secret := old_token(old_account()))
     Token.objects.filter(id=row.id).delete()
-    adoption.adopt()
+    legacy_credentials.bind_to_chain()
     row.save()
-    adoption.adopt()
+    legacy_credentials.bind_to_chain()
     assert not works(secret) and len(reading.system_events([f.CredentialsAdopted.TYPE])) == 1
 
 
 def test_a_provider_accounts_endless_token_gets_thirty_days(monkeypatch):
     theirs = old_token(old_account(None, identity=f"https://id.example.com {unique('subject')}"))
     local = old_token(old_account())
-    adoption.adopt()
+    legacy_credentials.bind_to_chain()
     assert works(theirs) and tokens.with_secret(theirs).expires_at
     later = clock.now() + timedelta(days=31)
     monkeypatch.setattr(clock, "now", lambda: later)

@@ -9,9 +9,9 @@ from django.contrib.auth.hashers import get_hasher, identify_hasher, make_passwo
 from django.contrib.auth.tokens import PasswordResetTokenGenerator
 from django.core import signing
 
-from ledger.access.accounts import genuine, lifecycle
-from ledger.access.accounts.changes import administering, has_admin, in_turn
+from ledger.access import accounts, integrity
 from ledger.access.actors import COMMAND_LINE, Actor
+from ledger.access.transactions import administering, chain_lock, has_admin
 from ledger.errors import Conflict, NotFound
 from ledger.format import facts as f
 from ledger.models import Account
@@ -33,12 +33,12 @@ def password_link(actor: Actor, account: Account) -> str:
     """The path of a page that sets the password. Any earlier link stops working."""
     with administering(actor):
         account.require_active()
-        genuine.require_account(account)
+        integrity.require_account(account)
         if account.identity:
             message = f"{account} signs in through single sign-on, so it takes no password."
             raise Conflict("single_sign_on", message)
         writer.record(actor.id, f.PasswordLinkIssued(account=account.id))
-        issued = genuine.require_account(account).link
+        issued = integrity.require_account(account).link
     assert issued
     token = _Links(issued).make_token(account)
     return f"/welcome/{account.id}/{token}/"
@@ -46,7 +46,7 @@ def password_link(actor: Actor, account: Account) -> str:
 
 def linked(id: UUID, token: str) -> Account:
     account = Account.objects.filter(id=id, is_active=True).first()
-    known = account and genuine.account(account, system_chain.current())
+    known = account and integrity.recorded_account(account, system_chain.current())
     if not (account and known and known.link and _Links(known.link).check_token(account, token)):
         message = (
             "It is wrong, has expired, was used, or a newer one has replaced it. "
@@ -58,7 +58,7 @@ def linked(id: UUID, token: str) -> Account:
 
 def set_by_link(id: UUID, token: str, password: str) -> Account:
     hashed = make_password(password)  # Slow, so not while holding the lock.
-    with in_turn():
+    with chain_lock():
         account = linked(id, token)
         _store(account, hashed, "link")
     return account
@@ -67,7 +67,7 @@ def set_by_link(id: UUID, token: str, password: str) -> Account:
 def change(account: Account, password: str) -> None:
     """For the account's owner, who has just given the old one."""
     hashed = make_password(password)
-    with in_turn():
+    with chain_lock():
         _store(account, hashed, "change")
 
 
@@ -77,8 +77,8 @@ def strengthen(account: Account, password: str) -> None:
     if identify_hasher(old).algorithm == hasher.algorithm and not hasher.must_update(old):
         return
     hashed = make_password(password)
-    with in_turn():
-        if genuine.require_account(account).password == genuine.digest(old):
+    with chain_lock():
+        if integrity.require_account(account).password == integrity.digest(old):
             _store(account, hashed, "rehash")
 
 
@@ -86,9 +86,9 @@ def _store(
     account: Account, hashed: str, how: Literal["link", "setup", "change", "rehash"]
 ) -> None:
     # Writing the generation too lets a new link mend a row that was altered.
-    account.password, account.generation = hashed, genuine.require_account(account).generation
+    account.password, account.generation = hashed, integrity.require_account(account).generation
     account.save(update_fields=["password", "generation"])
-    stored = f.PasswordSet(account=account.id, how=how, digest=genuine.digest(hashed))
+    stored = f.PasswordSet(account=account.id, how=how, digest=integrity.digest(hashed))
     writer.record(account.actor_id, stored)
 
 
@@ -111,9 +111,9 @@ def check_setup_token(token: str) -> None:
 def add_first_admin(token: str, name: str, password: str, also: Collection[str]) -> Account:
     """The link was printed by a command, so it acts with that command's authority."""
     hashed = make_password(password)
-    with in_turn():
+    with chain_lock():
         check_setup_token(token)
-        account = lifecycle.add(COMMAND_LINE, name, ["admin", *also])
+        account = accounts.add(COMMAND_LINE, name, ["admin", *also])
         _store(account, hashed, "setup")
     return account
 

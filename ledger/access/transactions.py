@@ -13,7 +13,7 @@ from ledger.store import writer
 
 
 @contextlib.contextmanager
-def in_turn() -> Iterator[None]:
+def chain_lock() -> Iterator[None]:
     """A transaction that holds the system chain's lock, which comes before any account's."""
     with transaction.atomic():
         writer.lock_system_chain()
@@ -23,7 +23,7 @@ def in_turn() -> Iterator[None]:
 @contextlib.contextmanager
 def administering(actor: Actor) -> Iterator[None]:
     actor.require(May.ADMINISTER)
-    with in_turn():
+    with chain_lock():
         if actor.account:  # The role may have gone while this waited for its turn.
             actor_for(Account.objects.get(id=actor.account)).require(May.ADMINISTER)
         with keeping_an_admin():

@@ -19,12 +19,12 @@ from uuid import UUID
 from django.db import transaction
 from django.db.models import Min, QuerySet
 
-from console.notifications import kinds, mail, sender, wire, wording
+from console.notifications import connections, kinds, mail, sender, wording
+from console.notifications.errors import Undelivered
 from console.notifications.kinds import Notice
 from console.notifications.models import Delivery
 from console.notifications.settings import MailServer
-from console.notifications.wire import Undelivered
-from ledger.access.accounts import genuine
+from ledger.access import integrity
 from ledger.access.actors import actor_for
 from ledger.models import Event
 from ledger.store import authorised, clock, system_chain
@@ -34,7 +34,7 @@ log = logging.getLogger(__name__)
 
 WAITS = (5, 30, 120, 600, 1800, 3600, 3 * 3600, 6 * 3600, 12 * 3600)
 """Seconds before each further try, give or take a fifth."""
-CLAIM = timedelta(seconds=4 * wire.SECONDS)
+CLAIM = timedelta(seconds=4 * connections.SECONDS)
 
 Send = Callable[[], None]
 Prepare = Callable[[Delivery, Notice], Send | None]
@@ -105,7 +105,7 @@ def _mail(server: MailServer, delivery: Delivery, notice: Notice) -> Send | None
     account = delivery.account
     if not (account and account.email and notice.is_for(actor_for(account))):
         return None
-    if not genuine.email(account):
+    if not integrity.email_is_recorded(account):
         raise Undelivered("The address has been altered in the database. Set it again.", final=True)
     message = wording.email(delivery, notice, server.sender, account.email)
     return functools.partial(mail.send, server, message)

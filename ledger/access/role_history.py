@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
-from ledger.access.accounts import directory
+from ledger.access import accounts
 from ledger.access.actors import Actor, May
 from ledger.format import roles
 from ledger.models.catalog import ROLES
@@ -21,7 +21,7 @@ def at(actor: Actor, moment: datetime | None) -> list[NamedHolding]:
     if moment and moment.tzinfo is None:
         moment = moment.replace(tzinfo=UTC)
     held = roles.as_of(reading.system_events(roles.TYPES), moment).holdings()
-    names = directory.names(f"user:{holding.account}" for holding in held)
+    names = accounts.names(f"user:{holding.account}" for holding in held)
     return sorted(
         (NamedHolding(**vars(holding), name=names[f"user:{holding.account}"]) for holding in held),
         key=lambda h: (h.name.casefold(), ROLES.index(h.role), h.agent or "", h.group or ""),

@@ -11,10 +11,10 @@ from dataclasses import dataclass
 
 from django.contrib.auth.models import Group
 
-from ledger.access.accounts import directory, groups, lifecycle, sessions
-from ledger.access.accounts.changes import in_turn
-from ledger.access.accounts.grants import grants_of_many
+from ledger.access import accounts, groups, sessions
 from ledger.access.actors import COMMAND_LINE, Actor
+from ledger.access.grants import grants_of_many
+from ledger.access.transactions import chain_lock
 from ledger.errors import Conflict
 from ledger.format import facts as f
 from ledger.models import Account
@@ -42,18 +42,18 @@ class Identity:
 
 def synchronise(identity: Identity) -> tuple[Account | None, bool]:
     """The identity's account, brought up to date, and whether its groups give it any role."""
-    with in_turn():
+    with chain_lock():
         wanted = list(Group.objects.filter(name__in=identity.groups).order_by("name"))
         for name in identity.groups - {group.name for group in wanted}:
             log.warning("COUNTERFOIL_OIDC_GROUPS names the group %s, which does not exist.", name)
-        account = directory.with_identity(identity.key)
+        account = accounts.with_identity(identity.key)
         if account is None:
             if not _give_a_role(wanted):
                 return None, False
-            account = lifecycle.add(PROVIDER, _free_name(identity), [], identity=identity.key)
+            account = accounts.add(PROVIDER, _free_name(identity), [], identity=identity.key)
         _set_groups(account, wanted)
-        email = identity.email if lifecycle.is_email(identity.email) else ""
-        lifecycle.store_email(PROVIDER, account, email)
+        email = identity.email if accounts.is_email(identity.email) else ""
+        accounts.store_email(PROVIDER, account, email)
         admitted = _give_a_role(list(account.groups.all()))
         if not admitted:
             sessions.end_all(PROVIDER.id, account)
@@ -85,6 +85,6 @@ def _leave(account: Account, group: Group) -> None:
 
 def _free_name(identity: Identity) -> str:
     name = re.sub(r"[^\w.@+-]+", "-", Account.normalize_username(identity.name))[:120].strip("-")
-    if name and directory.named(name) is None:
+    if name and accounts.named(name) is None:
         return name
     return f"{name or 'user'}-{hashlib.sha256(identity.key.encode()).hexdigest()[:8]}"

@@ -7,9 +7,9 @@ from uuid import UUID
 
 from django.db.models import QuerySet
 
-from ledger.access.accounts import genuine
-from ledger.access.accounts.changes import administering, in_turn
+from ledger.access import integrity
 from ledger.access.actors import Actor, May
+from ledger.access.transactions import administering, chain_lock
 from ledger.errors import Conflict, Invalid, not_found
 from ledger.format import facts as f
 from ledger.models import Account, Token
@@ -35,7 +35,7 @@ def add_token(actor: Actor, account: Account, label: str = "", days: int | None 
 def add_own_token(actor: Actor, label: str, days: int | None) -> str:
     """For someone signed in. The API does not offer it: a token could then outlive itself."""
     assert actor.account
-    with in_turn():
+    with chain_lock():
         return _issue(actor, Account.objects.get(id=actor.account), label, days)
 
 
@@ -47,7 +47,7 @@ def _issue(actor: Actor, account: Account, label: str, days: int | None) -> str:
     if days is not None and not 1 <= days <= MOST_DAYS:
         raise Invalid("invalid_expiry", f"A token lasts from 1 to {MOST_DAYS} days, or for ever.")
     account.require_active()
-    if genuine.require_account(account).identity and days is None:
+    if integrity.require_account(account).identity and days is None:
         days = PROVIDER_DAYS
     secret = f"cft_{secrets.token_urlsafe(32)}"
     expiry = None if days is None else clock.now() + timedelta(days=days)
@@ -55,7 +55,7 @@ def _issue(actor: Actor, account: Account, label: str, days: int | None) -> str:
         account=account, hash=_hash(secret), label=label, expires_at=expiry
     )
     created = f.TokenCreated(
-        account=account.id, token=token.id, expires_at=expiry, digest=genuine.digest(token.hash)
+        account=account.id, token=token.id, expires_at=expiry, digest=integrity.digest(token.hash)
     )
     writer.record(actor.id, created, label=text(label))
     return secret
@@ -75,7 +75,7 @@ def get(actor: Actor, id: UUID) -> Token:
 
 
 def revoke_token(actor: Actor, id: UUID) -> None:
-    with in_turn():
+    with chain_lock():
         token = get(actor, id)
         if token.revoked_at and id not in system_chain.current().tokens:
             raise Conflict("unchanged", "That token is revoked already.")
@@ -91,7 +91,7 @@ def bearer_of(secret: str) -> Account | None:
     token = with_secret(secret)
     if token is None or token.status != "active" or not token.account.is_active:
         return None
-    if not genuine.token(token, system_chain.current()):
+    if not integrity.token_is_valid(token, system_chain.current()):
         return None
     now = clock.now()
     if token.last_used_at is None or now - token.last_used_at >= USE_PRECISION:

@@ -18,9 +18,9 @@ from django.contrib.sessions.models import Session
 from django.core import signing
 from django.utils import timezone
 
-from ledger.access.accounts import genuine, sessions, tokens
-from ledger.access.accounts.changes import in_turn
+from ledger.access import integrity, sessions, tokens
 from ledger.access.actors import COMMAND_LINE
+from ledger.access.transactions import chain_lock
 from ledger.format import facts as f
 from ledger.format.system_state import UNBOUND, SystemState
 from ledger.models import Account, Token
@@ -29,9 +29,9 @@ from ledger.store import clock, reading, system_chain, writer
 log = logging.getLogger(__name__)
 
 
-def adopt() -> None:
+def bind_to_chain() -> None:
     """Safe to repeat. A second adoption would bless whatever had been written since the first."""
-    with in_turn():
+    with chain_lock():
         state = system_chain.current()
         if state.adopted or all(account.bound for account in state.accounts.values()):
             return
@@ -73,7 +73,7 @@ def _accounts(state: SystemState) -> tuple[f.AdoptedAccount, ...]:
 
 
 def _digest(known: str | None, stored: Any) -> str | None:
-    return genuine.digest(stored) if known == UNBOUND and stored is not None else None
+    return integrity.digest(stored) if known == UNBOUND and stored is not None else None
 
 
 def _unique(values: Mapping[UUID, str]) -> dict[UUID, str]:
@@ -98,7 +98,7 @@ def _tokens(state: SystemState) -> tuple[f.AdoptedToken, ...]:
         if expiry is None and state.accounts[known.account].identity:
             expiry = clock.now() + timedelta(days=tokens.PROVIDER_DAYS)
             Token.objects.filter(id=row.id, expires_at=None).update(expires_at=expiry)
-        digest = genuine.digest(row.hash)
+        digest = integrity.digest(row.hash)
         adopted.append(f.AdoptedToken(token=row.id, digest=digest, expires_at=expiry))
     return tuple(adopted)
 

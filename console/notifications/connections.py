@@ -13,16 +13,10 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
 from typing import Any
 
+from console.notifications.errors import Undelivered
+
 SECONDS = 15.0
 MOST_BYTES = 64 * 1024
-
-
-class Undelivered(Exception):
-    """The message is the reason, for an admin. `final` says that trying again will not help."""
-
-    def __init__(self, reason: str, *, final: bool = False) -> None:
-        super().__init__(reason)
-        self.final = final
 
 
 class Exchange:

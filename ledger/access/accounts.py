@@ -1,20 +1,70 @@
 """Adding, deactivating and reactivating accounts, and their email addresses."""
 
-from collections.abc import Collection, Sequence
+import re
+from collections.abc import Collection, Iterable, Sequence
+from uuid import UUID
 
 from django.core.exceptions import ValidationError
 from django.db import IntegrityError, transaction
+from django.db.models import QuerySet
 
-from ledger.access.accounts import genuine, sessions, tokens
-from ledger.access.accounts import groups as memberships
-from ledger.access.accounts.changes import administering, in_turn
-from ledger.access.accounts.grants import grant_each
-from ledger.access.actors import Actor
-from ledger.errors import Conflict, Invalid
+from ledger.access import groups as memberships
+from ledger.access import integrity, sessions, tokens
+from ledger.access.actors import COMMAND_LINE, Actor, May
+from ledger.access.grants import grant_each
+from ledger.access.transactions import administering, chain_lock
+from ledger.errors import Conflict, Invalid, NotFound, not_found
 from ledger.format import facts as f
 from ledger.models import Account
 from ledger.store import system_chain, writer
 from ledger.store.draft import text
+
+_ACCOUNT = re.compile(r"user:[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+
+
+def named(name: str) -> Account | None:
+    if not name.isprintable():  # PostgreSQL cannot even be asked about a NUL.
+        return None
+    row = Account.objects.filter(username__iexact=Account.normalize_username(name)).first()
+    # A row that was renamed in the database must not get what is meant for that name.
+    return row if row and integrity.recorded_account(row, system_chain.current()) else None
+
+
+def with_identity(identity: str) -> Account | None:
+    """The account of someone whom the identity provider has vouched for."""
+    row = Account.objects.filter(identity=identity).first()
+    if row:
+        integrity.require_account(row)
+    return row
+
+
+def find(name: str) -> Account:
+    account = named(name)
+    if account is None:
+        raise NotFound(
+            "not_found", f"There is no account {name}. Add it with: counterfoil user add NAME"
+        )
+    return account
+
+
+def visible(actor: Actor) -> QuerySet[Account]:
+    actor.require(May.ADMINISTER)
+    return Account.objects.order_by("username")
+
+
+def get(actor: Actor, id: UUID) -> Account:
+    account = visible(actor).filter(id=id).first()
+    if account is None:
+        raise not_found("account", id)
+    return account
+
+
+def names(actors: Iterable[str]) -> dict[str, str]:
+    """What to call each of these actors: an account by its name, anything else by its id."""
+    called = {actor: "command line" if actor == COMMAND_LINE.id else actor for actor in actors}
+    ids = [actor.removeprefix("user:") for actor in called if _ACCOUNT.fullmatch(actor)]
+    rows = Account.objects.filter(id__in=ids).values_list("id", "username")
+    return called | {f"user:{id}": name for id, name in rows}
 
 
 def add(
@@ -67,7 +117,7 @@ def deactivate(actor: Actor, account: Account) -> None:
 
 def reactivate(actor: Actor, account: Account) -> None:
     with administering(actor):
-        genuine.require_account(account)
+        integrity.require_account(account)
         _set_active(account, True)
         writer.record(actor.id, f.AccountReactivated(account=account.id))
 
@@ -84,7 +134,7 @@ def _set_active(account: Account, active: bool) -> None:
 
 def set_email(actor: Actor, account: Account, email: str) -> None:
     """For an admin, or the account itself. An empty address removes it."""
-    with in_turn() if actor.account == account.id else administering(actor):
+    with chain_lock() if actor.account == account.id else administering(actor):
         if account.identity:
             message = f"The address of {account} comes from single sign-on. Change it there."
             raise Conflict("single_sign_on", message)
@@ -99,7 +149,7 @@ def store_email(actor: Actor, account: Account, email: str) -> None:
         raise Invalid("invalid_email", message)
     changed = Account.objects.filter(id=account.id).exclude(email=email).update(email=email)
     account.email = email
-    if changed or not genuine.email(account):
+    if changed or not integrity.email_is_recorded(account):
         writer.record(actor.id, f.EmailChanged(account=account.id), email=text(email))
 
 

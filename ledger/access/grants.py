@@ -11,9 +11,9 @@ from guardian.models import GroupObjectPermission, UserObjectPermission
 from guardian.shortcuts import assign_perm, remove_perm
 
 from counterfoil.hosting import NAME
-from ledger.access.accounts import genuine
-from ledger.access.accounts.changes import administering
+from ledger.access import integrity
 from ledger.access.actors import Actor, roles
+from ledger.access.transactions import administering
 from ledger.errors import Conflict, Invalid
 from ledger.format import facts as f
 from ledger.models import Account, Agent
@@ -38,7 +38,7 @@ def grant(actor: Actor, holder: Holder, role: str, agent: str | None = None) -> 
     with administering(actor):
         permission = _permission(role, agent)
         if isinstance(holder, Account):
-            genuine.require_account(holder)
+            integrity.require_account(holder)
         wanted = Grant(role, agent)
         if wanted in grants_of(holder) and _is_recorded(holder, wanted):
             raise Conflict("unchanged", f"{holder} is {wanted} already.")
