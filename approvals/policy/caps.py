@@ -19,7 +19,7 @@ from approvals.policy.rules import Rule
 from counterfoil import codec
 from ledger.access import encryption
 from ledger.format.events import Damaged
-from ledger.models import CapShare, Intent
+from ledger.models import ErasedCapAmount, Intent
 from ledger.store import clock, guards, keyfile, reading
 from ledger.store.database import query
 from ledger.store.draft import Draft
@@ -89,7 +89,7 @@ def keep_shares(task: UUID) -> None:
             for rule in windows:
                 answers |= _answers(rule, Call(row.agent, row.tool, stored))
             sealed = encryption.encrypt(json.dumps([row.arguments, answers]))
-            CapShare(intent=row.id, sealed=sealed, until=until).save()
+            ErasedCapAmount(intent=row.id, sealed=sealed, until=until).save()
 
 
 def _answers(rule: Rule, call: Call) -> Answers:
@@ -107,7 +107,7 @@ def _answers(rule: Rule, call: Call) -> Answers:
 def _kept(intents: list[UUID]) -> dict[str, Answers]:
     """By the commitment of each call's arguments. That is sealed in, so a row serves one call."""
     found = {}
-    for row in CapShare.objects.filter(intent__in=intents):
+    for row in ErasedCapAmount.objects.filter(intent__in=intents):
         with contextlib.suppress(ValueError, TypeError):
             commitment, answers = json.loads(encryption.decrypt(row.sealed))
             found[commitment] = answers

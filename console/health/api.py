@@ -80,7 +80,7 @@ def get_health(actor: Actor, query: Scope) -> Health:
     return Health(
         since=found.since,
         bucket_seconds=found.window.seconds,
-        events_behind=rollups.behind(),
+        events_behind=rollups.backlog(),
         figures={name: _present(figure, found) for name, figure in FIGURES.items()},
     )
 
@@ -93,7 +93,7 @@ def list_tasks_behind(
     Times and spend come largest first, and the rest newest first.
     """
     of, found = reports.figure(figure), reports.report(actor, query.window, query.agent)
-    behind = reports.behind(actor, found, of, query.measure, query.bucket)
+    behind = reports.drill_down(actor, found, of, query.measure, query.bucket)
     rows, next = lists.page(request, behind.rows, query, behind.order)
     results = [
         TaskShare(
@@ -109,7 +109,7 @@ def list_tasks_behind(
     return Page[TaskShare](results=results, next=next)
 
 
-def _present(figure: Figure, found: reports.Report) -> HealthFigure:
+def _present(figure: Figure, found: reports.HealthReport) -> HealthFigure:
     def read(sums: Sums) -> Reading:
         return Reading.model_validate(figure.read(sums))
 
@@ -118,7 +118,7 @@ def _present(figure: Figure, found: reports.Report) -> HealthFigure:
         definition=figure.definition,
         unit=figure.unit,
         limit=figure.limit,
-        measures=list(figure.behind),
+        measures=list(figure.drilldowns),
         total=read(found.total),
         buckets=[Bucket(start=at, **vars(figure.read(s))) for at, s in found.buckets.items()],
         agents={agent: read(sums) for agent, sums in found.agents.items()},

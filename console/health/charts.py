@@ -10,8 +10,8 @@ from django.utils.html import format_html, format_html_join
 from django.utils.safestring import SafeString
 
 from console.health import numbers
-from workers.health.figures import Figure, Reading
-from workers.health.reports import Report
+from workers.health.figures import Figure, FigureReading
+from workers.health.reports import HealthReport
 
 _GRID = '<line class="{}" x1="0" x2="100%" y1="{}%" y2="{}%"/>'
 _SEGMENT = '<line class="trend" x1="{}%" y1="{}%" x2="{}%" y2="{}%"/>'
@@ -30,7 +30,7 @@ class Chart:
 @dataclass(frozen=True)
 class _Point:
     start: datetime
-    reading: Reading
+    reading: FigureReading
     left: float
     width: float
     y: float
@@ -42,7 +42,7 @@ class _Point:
 
 def over_time(
     figure: Figure,
-    report: Report,
+    report: HealthReport,
     link: Callable[[datetime], str] | None = None,
     chosen: datetime | None = None,
 ) -> Chart:
@@ -103,7 +103,7 @@ def _column(
     return format_html('<a href="{}" aria-label="{}">{}</a>', link(point.start), said, inner)
 
 
-def _summary(figure: Figure, report: Report, points: list[_Point]) -> str:
+def _summary(figure: Figure, report: HealthReport, points: list[_Point]) -> str:
     subject = f"{figure.title} over the last {report.window.title}"
     if not points:
         return f"{subject}: nothing was counted."

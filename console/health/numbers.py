@@ -1,6 +1,6 @@
 """Figures in words. Rounding never turns a few into none, or most into all."""
 
-from workers.health.figures import Figure, Reading
+from workers.health.figures import Figure, FigureReading
 
 NOTHING = "\N{EN DASH}"
 _UNITS = ((172_800, 86_400, "days"), (7200, 3600, "h"), (120, 60, "min"), (1, 1, "s"))
@@ -21,7 +21,7 @@ def time_unit(seconds: float) -> tuple[float, str]:
     return next(((size, name) for least, size, name in _UNITS if seconds >= least), (0.001, "ms"))
 
 
-def basis(figure: Figure, reading: Reading) -> str:
+def basis(figure: Figure, reading: FigureReading) -> str:
     """Such as "3 of 412 runs"."""
     total = reading.count if reading.out_of is None else reading.out_of
     noun = figure.counted.split(",")[total != 1]

@@ -15,7 +15,7 @@ from ledger.models import Task
 from ledger.viewing import descriptions
 from workers.health import reports, rollups
 from workers.health.figures import FIGURES, Figure, Sums
-from workers.health.reports import Report
+from workers.health.reports import HealthReport
 from workers.health.windows import USUAL, WINDOWS
 
 _PAGE = 25
@@ -59,7 +59,9 @@ def detail(visit: Visit, name: str) -> HttpResponse:
     figure = reports.figure(name)
     asked = listing.parameters(visit.request, "window", "agent", "measure", "bucket", "page")
     found, shared = _report(visit, asked)
-    behind = reports.behind(visit.actor, found, figure, asked.get("measure"), asked.get("bucket"))
+    behind = reports.drill_down(
+        visit.actor, found, figure, asked.get("measure"), asked.get("bucket")
+    )
     number = _page_number(asked.get("page", "1"))
 
     def link(start: datetime) -> str:
@@ -73,30 +75,30 @@ def detail(visit: Visit, name: str) -> HttpResponse:
             "buckets": [bucket for bucket in buckets if bucket[2].value is not None],
             "bars": _bars(figure, found),
             "behind": behind,
-            "tabs": [(m, figure.behind[m], count) for m, count in behind.counts.items()],
+            "tabs": [(m, figure.drilldowns[m], count) for m, count in behind.counts.items()],
             **_tasks(visit, figure, behind, number),
         }
 
     return visit.live("health/figure.html", shared, describe)
 
 
-def _report(visit: Visit, asked: dict[str, str]) -> tuple[Report, Context]:
+def _report(visit: Visit, asked: dict[str, str]) -> tuple[HealthReport, Context]:
     found = reports.report(visit.actor, asked.get("window", USUAL.name), asked.get("agent"))
     return found, {
         "report": found,
         "scope": _scope(found),
         "windows": list(WINDOWS.values()),
         "agents": reports.agent_names(visit.actor),
-        "catching_up": rollups.behind() > 5 * rollups.BATCH,
+        "catching_up": rollups.backlog() > 5 * rollups.BATCH,
     }
 
 
-def _scope(found: Report, **changes: str) -> str:
+def _scope(found: HealthReport, **changes: str) -> str:
     chosen = {"window": found.window.name, "agent": found.agent} | changes
     return urlencode({name: value for name, value in chosen.items() if value})
 
 
-def _card(figure: Figure, found: Report, chart: charts.Chart) -> Context:
+def _card(figure: Figure, found: HealthReport, chart: charts.Chart) -> Context:
     return {
         "figure": figure,
         "path": reverse("figure", args=[figure.name]),
@@ -107,7 +109,7 @@ def _card(figure: Figure, found: Report, chart: charts.Chart) -> Context:
     }
 
 
-def _bars(figure: Figure, found: Report) -> list[tuple[str, Shown, float]]:
+def _bars(figure: Figure, found: HealthReport) -> list[tuple[str, Shown, float]]:
     """Each agent that has a value, the largest first, with its bar's length in per cent."""
     shown = {name: Shown.of(figure, sums) for name, sums in found.agents.items()}
     top = charts.ceiling(figure, [one.value for one in shown.values()])
@@ -123,7 +125,7 @@ def _page_number(typed: str) -> int:
     return int(typed)
 
 
-def _tasks(visit: Visit, figure: Figure, behind: reports.Behind, number: int) -> Context:
+def _tasks(visit: Visit, figure: Figure, behind: reports.Drilldown, number: int) -> Context:
     found = list(behind.rows[(number - 1) * _PAGE : number * _PAGE + 1])
     shares = found[:_PAGE]
     tasks = visit.actor.visible(Task).in_bulk([share.task for share in shares])

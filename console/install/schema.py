@@ -10,10 +10,11 @@ from django.db.migrations.executor import MigrationExecutor
 
 from approvals.stops import restores
 from console.install import grants
+from ledger import genesis
 from ledger.access import legacy_credentials
 from ledger.access.actors import COMMAND_LINE
 from ledger.errors import StartupError
-from ledger.store import genesis, keyfile
+from ledger.store import keyfile
 from ledger.store.database import query
 from workers import broker
 
@@ -26,13 +27,13 @@ def migrate(roles: Sequence[str] = ()) -> None:
     """Safe to repeat, to interrupt, and to run from several machines at once."""
     with _one_at_a_time():
         _check_server()
-        if genesis.has_happened():
+        if genesis.log_exists():
             keyfile.keys()  # Change nothing in a ledger that cannot be read.
         if _pending():
             call_command("migrate", verbosity=0, interactive=False, skip_checks=True)
         call_command("createcachetable", verbosity=0)
         broker.install()
-        if not genesis.has_happened():
+        if not genesis.log_exists():
             genesis.create_log()
         legacy_credentials.bind_to_chain()
         restores.look(COMMAND_LINE.id)
@@ -45,7 +46,7 @@ def require_current() -> None:
 
 
 def require_migrated() -> None:
-    if _pending() or not genesis.has_happened():
+    if _pending() or not genesis.log_exists():
         raise StartupError("The database is not ready for this version. Run: counterfoil migrate")
 
 

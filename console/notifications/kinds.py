@@ -42,19 +42,19 @@ Finder = Callable[[Event], Notice | None]
 
 
 @dataclass(frozen=True)
-class Kind:
+class NoticeKind:
     name: str
     label: str
     types: tuple[str, ...]
     notice: Finder
 
 
-KINDS: dict[str, Kind] = {}
+KINDS: dict[str, NoticeKind] = {}
 
 
 def _kind(name: str, label: str, *types: str) -> Callable[[Finder], Finder]:
     def register(notice: Finder) -> Finder:
-        KINDS[name] = Kind(name, label, types, notice)
+        KINDS[name] = NoticeKind(name, label, types, notice)
         return notice
 
     return register

@@ -89,7 +89,7 @@ def with_secret(secret: str) -> Token | None:
 
 def bearer_of(secret: str) -> Account | None:
     token = with_secret(secret)
-    if token is None or token.status != "active" or not token.account.is_active:
+    if token is None or token.status_at(clock.now()) != "active" or not token.account.is_active:
         return None
     if not integrity.token_is_valid(token, system_chain.current()):
         return None

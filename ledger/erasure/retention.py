@@ -13,7 +13,7 @@ from ledger.access.actors import Actor, May
 from ledger.erasure import holds, marking
 from ledger.errors import Conflict, Invalid
 from ledger.format import facts as f
-from ledger.models import Agent, CapShare, Job, Task
+from ledger.models import Agent, ErasedCapAmount, Job, Task
 from ledger.store import clock, reading, writer
 from ledger.store.queries import work
 
@@ -89,7 +89,7 @@ class Sweep:
 
     def __call__(self) -> bool:
         """Whether there is more to look at."""
-        CapShare.objects.filter(until__lt=clock.now()).delete()
+        ErasedCapAmount.objects.filter(until__lt=clock.now()).delete()
         reached, now = {}, _sweep_time()
         for agent, days in periods().items():
             tasks = _expired({agent: days}, now).order_by("status_at", "id")

@@ -16,7 +16,7 @@ from ledger.format.bundle import layout, verifier
 from ledger.format.bundle.archive import Archive
 from ledger.format.bundle.report import Report
 from ledger.format.events import Event
-from ledger.format.findings import Progress, unwatched
+from ledger.format.findings import Progress, no_progress
 from ledger.format.records import encode, replace
 from ledger.format.tlog import notes
 from ledger.sealing import sealer
@@ -24,7 +24,7 @@ from ledger.store import keyfile, writer
 from ledger.store.database import snapshot
 
 
-def write(request: Event, out: IO[bytes], progress: Progress = unwatched) -> verifier.Conclusion:
+def write(request: Event, out: IO[bytes], progress: Progress = no_progress) -> verifier.Conclusion:
     """`out` is an empty file that can be read back. Damage in the ledger is in the conclusion."""
     assert isinstance(request.facts, f.ExportRequested)
     sealer.seal(request.header.actor)

@@ -12,7 +12,7 @@ from uuid import UUID
 
 import msgspec
 
-from ledger.format.facts import TYPES, Facts, LogCreated, LogHeartbeat, Record
+from ledger.format.facts import TYPES, Facts, LogCreated, LogHeartbeat, StrictRecord
 from ledger.format.keys import SALT_BYTES, Keyring, commit
 from ledger.format.records import Malformed, encode, reader
 from ledger.format.tlog import merkle
@@ -61,7 +61,7 @@ class TooNew(Damaged):
     """An event that is ours and intact, in a form that this release does not know."""
 
 
-class Header(Record):
+class Header(StrictRecord):
     v: Literal[1]
     log: UUID
     task: UUID | None
@@ -95,7 +95,7 @@ class Event(msgspec.Struct, frozen=True, gc=False):
     hash: str
 
 
-class Link(msgspec.Struct, frozen=True, gc=False):
+class ChainEnd(msgspec.Struct, frozen=True, gc=False):
     """The end of a chain: what the next event must follow."""
 
     chain: UUID
@@ -127,7 +127,7 @@ def action_digest(
 
 def make(
     keys: Keyring,
-    after: Link,
+    after: ChainEnd,
     facts: Facts,
     *,
     at: datetime,
@@ -191,7 +191,7 @@ def read(keys: Keyring, chain: UUID, stored: Sequence[Any]) -> Event:
     return Event(header, facts, leaf_hash(leaf))
 
 
-def read_next(keys: Keyring, after: Link, stored: Sequence[Any]) -> Event:
+def read_next(keys: Keyring, after: ChainEnd, stored: Sequence[Any]) -> Event:
     """The event that must follow `after`."""
     if stored[0] != after.seq + 1:
         raise Damaged(after.chain, after.seq + 1, "missing", "it is missing")

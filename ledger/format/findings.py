@@ -11,7 +11,7 @@ Progress = Callable[[float], None]
 """Hears, now and then, what share of the work is done."""
 
 
-def unwatched(done: float) -> None:
+def no_progress(done: float) -> None:
     pass
 
 

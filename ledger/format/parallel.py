@@ -10,15 +10,15 @@ from typing import TypeVar
 S = TypeVar("S")
 T = TypeVar("T")
 
-WORTH_SHARING = 40_000
+MIN_EVENTS = 40_000
 """With fewer events than this, starting another interpreter costs more than it saves."""
 
 
 def is_worth_it(events: int) -> bool:
-    return events >= WORTH_SHARING and (os.cpu_count() or 1) > 1
+    return events >= MIN_EVENTS and (os.cpu_count() or 1) > 1
 
 
-def work_through(
+def map_slices(
     shares: Sequence[S],
     here: Callable[[S], T],
     elsewhere: Callable[[S], T],

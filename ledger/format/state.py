@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 from typing import Any, Literal
 from uuid import UUID, uuid5
 
-from ledger.format.events import Link
+from ledger.format.events import ChainEnd
 from ledger.format.facts import (
     Backoff,
     BlockReason,
@@ -131,7 +131,7 @@ class TaskState(Record):
         return self.lineage[-1] if self.lineage else None
 
 
-class Attempt(Record):
+class AttemptState(Record):
     number: int
     worker: str
     started_at: datetime
@@ -187,7 +187,7 @@ class IntentState(Record):
     editors: tuple[str, ...] = ()
     status: IntentStatus = "ready"
     approval: UUID | None = None
-    attempts: tuple[Attempt, ...] = ()
+    attempts: tuple[AttemptState, ...] = ()
     next: Next | None = None
     due_at: datetime | None = None
     why: Handover | None = None
@@ -227,11 +227,11 @@ class IntentState(Record):
     def unscheduled(self, **changes: Any) -> "IntentState":
         return replace(self, next=None, due_at=None, why=None, throttled=False, **changes)
 
-    def attempts_in(self, *states: str) -> list[Attempt]:
+    def attempts_in(self, *states: str) -> list[AttemptState]:
         return [attempt for attempt in self.attempts if attempt.state in states]
 
 
-class Vote(Record):
+class VoteState(Record):
     actor: str
     approve: bool
     at: datetime
@@ -260,7 +260,7 @@ class ApprovalState(Record):
     created_at: datetime
     status_at: datetime
     status: ApprovalStatus = "pending"
-    votes: tuple[Vote, ...] = ()
+    votes: tuple[VoteState, ...] = ()
     used: bool = False
     stage: int = 1
     escalated: bool = False
@@ -347,8 +347,8 @@ class State:
     memories: MutableMapping[UUID, MemoryState] = field(default_factory=dict)
 
     @property
-    def link(self) -> Link:
-        return Link(self.task.id, self.task.seq, self.task.head)
+    def link(self) -> ChainEnd:
+        return ChainEnd(self.task.id, self.task.seq, self.task.head)
 
     @property
     def rows(self) -> tuple[MutableMapping[UUID, Any], ...]:

@@ -47,7 +47,7 @@ class _Node:
         return any(member.name == "$" for member in self.inner)
 
 
-class Finder:
+class SecretFinder:
     """Learns secrets from the values that it reads, and then hides them in any value."""
 
     def __init__(self, declared: Collection[tuple[str, str]]) -> None:

@@ -6,11 +6,12 @@ class Migration(migrations.Migration):
 
     operations = [
         migrations.CreateModel(
-            name="CapShare",
+            name="ErasedCapAmount",
             fields=[
                 ("intent", models.UUIDField(primary_key=True, serialize=False)),
                 ("sealed", models.TextField()),
                 ("until", models.DateTimeField()),
             ],
+            options={"db_table": "ledger_capshare"},
         )
     ]

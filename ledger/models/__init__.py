@@ -2,18 +2,18 @@ from ledger.models.accounts import Account, Token
 from ledger.models.audit import Chunk, Job, Opening
 from ledger.models.cases import Tag
 from ledger.models.catalog import Agent, Definition
-from ledger.models.erasure import CapShare
-from ledger.models.queries import Approval, Intent, Memory, Question, Signal, Snapshot, Task
+from ledger.models.erasure import ErasedCapAmount
 from ledger.models.record import Event, Guard, Log, Part, Purge, Unsealed
 from ledger.models.sealing import Head, Leaf
+from ledger.models.state import Approval, Intent, Memory, Question, Signal, Snapshot, Task
 
 __all__ = [
     "Account",
     "Agent",
     "Approval",
-    "CapShare",
     "Chunk",
     "Definition",
+    "ErasedCapAmount",
     "Event",
     "Guard",
     "Head",

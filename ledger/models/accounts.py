@@ -1,5 +1,6 @@
 """People, services and their API tokens."""
 
+from datetime import datetime
 from typing import Literal
 from uuid import uuid4
 
@@ -10,7 +11,6 @@ from django.db.models.functions import Lower
 from django.utils.crypto import salted_hmac
 
 from ledger.errors import Conflict
-from ledger.store import clock
 
 
 class Account(AbstractUser):
@@ -54,8 +54,7 @@ class Token(models.Model):
     last_used_at = models.DateTimeField(null=True)
     revoked_at = models.DateTimeField(null=True)
 
-    @property
-    def status(self) -> Literal["active", "expired", "revoked"]:
+    def status_at(self, now: datetime) -> Literal["active", "expired", "revoked"]:
         if self.revoked_at:
             return "revoked"
-        return "expired" if self.expires_at and self.expires_at <= clock.now() else "active"
+        return "expired" if self.expires_at and self.expires_at <= now else "active"

@@ -3,7 +3,7 @@
 from django.db import models
 
 
-class CapShare(models.Model):
+class ErasedCapAmount(models.Model):
     """What an erased call adds to the caps that count it, encrypted. See `approvals.policy.caps`.
 
     Deleting a row makes no room: a cap that cannot count an erased call lets no call past.
@@ -12,3 +12,6 @@ class CapShare(models.Model):
     intent = models.UUIDField(primary_key=True)
     sealed = models.TextField()
     until = models.DateTimeField()
+
+    class Meta:
+        db_table = "ledger_capshare"

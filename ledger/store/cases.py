@@ -106,7 +106,7 @@ def change(draft: TaskDraft, changes: Mapping[str, Any], address: str | None = N
         claim(draft, new.key)
     draft.add(f.CaseChanged(address=address, due_at=due_at), case=new.stored())
     if new.tags() != old.tags():
-        draft.together(lambda: index(task.id, new))
+        draft.in_transaction(lambda: index(task.id, new))
 
 
 def index(task: UUID, case: Case) -> None:
@@ -130,7 +130,7 @@ def claim(draft: TaskDraft, key: str) -> None:
         if others.exists():
             raise Outdated
 
-    draft.together(still_free)
+    draft.in_transaction(still_free)
 
 
 def _changed(old: Case, changes: Mapping[str, Any]) -> Case:

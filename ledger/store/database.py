@@ -104,8 +104,8 @@ def reconnect() -> None:
         current().close()
 
 
-def share_connections(most: int) -> None:
-    """From now on this process's threads borrow from a pool, and must `give_back`."""
+def use_pool(most: int) -> None:
+    """From now on this process's threads borrow from a pool, and must `release_connection`."""
     reconnect()
     options = db.connection.settings_dict
     # The pool's own backoff would leave it empty for minutes after an outage.
@@ -114,7 +114,7 @@ def share_connections(most: int) -> None:
     options.update(CONN_MAX_AGE=0, CONN_HEALTH_CHECKS=False)
 
 
-def give_back() -> None:
+def release_connection() -> None:
     """Only the main thread keeps a connection while user code runs. Others are many, or end."""
     if threading.current_thread() is not threading.main_thread() and current().connection:
         reconnect()

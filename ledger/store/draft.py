@@ -6,12 +6,12 @@ from uuid import UUID
 
 from counterfoil import codec
 from ledger.format import events, fold, packing
-from ledger.format.events import Event, Link, Stored
+from ledger.format.events import ChainEnd, Event, Stored
 from ledger.format.facts import Facts, IntentFacts
 from ledger.format.fold import intents as fold_intents
 from ledger.format.records import replace
 from ledger.format.state import Overlay, State
-from ledger.format.tool_secrets import Finder
+from ledger.format.tool_secrets import SecretFinder
 from ledger.store import clock, keyfile, known_secrets, reading
 
 _PROSE = ("error", "summary", "detail")
@@ -30,7 +30,7 @@ class Outdated(Exception):
 
 
 class Draft:
-    def __init__(self, after: Link, actor: str) -> None:
+    def __init__(self, after: ChainEnd, actor: str) -> None:
         self.after = after
         self.actor = actor
         self.keys = keyfile.keys()
@@ -40,7 +40,7 @@ class Draft:
         self.contents: dict[str, bytes] = {}
         self.ciphertexts: dict[str, bytes] = {}
         self.guards: dict[str, int] = {}
-        self.companions: list[Callable[[], object]] = []
+        self.transaction_hooks: list[Callable[[], object]] = []
         self.secrets = known_secrets.for_draft()
         self._attached: dict[str, str] = {}
 
@@ -86,7 +86,7 @@ class Draft:
         reading.values(places, parts, secrets=True)
         self.secrets.learn(parts.values())
 
-    def hide_found(self, value: bytes, finder: Finder) -> bytes:
+    def hide_found(self, value: bytes, finder: SecretFinder) -> bytes:
         """The part to store for a value that may hold the secret arguments of tool calls."""
         return finder.hide(value, self._keep_secret, self.contents)
 
@@ -101,9 +101,9 @@ class Draft:
     def _keep_echo(self, value: bytes) -> str:
         return self.attach(f"{packing.SECRET}{len(self.contents)}", value)
 
-    def together(self, write: Callable[[], object]) -> None:
+    def in_transaction(self, write: Callable[[], object]) -> None:
         """Have this run in the transaction that commits the draft, as to append to another task."""
-        self.companions.append(write)
+        self.transaction_hooks.append(write)
 
     def _add(self, facts: Facts, ref: int | None) -> Event:
         return self._chain(facts, ref=ref)
@@ -131,10 +131,10 @@ class Draft:
         return event
 
     @property
-    def end(self) -> Link:
+    def end(self) -> ChainEnd:
         if not self.events:
             return self.after
-        return Link(self.after.chain, self.events[-1].header.seq, self.events[-1].hash)
+        return ChainEnd(self.after.chain, self.events[-1].header.seq, self.events[-1].hash)
 
 
 class TaskDraft(Draft):
@@ -161,7 +161,7 @@ class FirstDraft(TaskDraft):
     """The events that create a task, of which the first must be `task.created`."""
 
     def __init__(self, task: UUID, actor: str, agent: str) -> None:
-        Draft.__init__(self, Link(task), actor)
+        Draft.__init__(self, ChainEnd(task), actor)
         self._agent = agent
 
     def _add(self, facts: Facts, ref: int | None) -> Event:

@@ -14,7 +14,7 @@ from contextvars import ContextVar
 from counterfoil import hosting
 from ledger.format import packing
 
-_in_hand: ContextVar["KnownSecrets | None"] = ContextVar("known_secrets", default=None)
+_active: ContextVar["KnownSecrets | None"] = ContextVar("known_secrets", default=None)
 _all: weakref.WeakSet["KnownSecrets"] = weakref.WeakSet()
 _changing = threading.RLock()
 
@@ -66,17 +66,17 @@ class KnownSecrets:
         return packing.with_strings(value, blanked)
 
     @contextlib.contextmanager
-    def in_hand(self) -> Iterator[None]:
+    def activated(self) -> Iterator[None]:
         """Every draft begun in here withholds them, such as the one that creates a child."""
-        token = _in_hand.set(self)
+        token = _active.set(self)
         try:
             yield
         finally:
-            _in_hand.reset(token)
+            _active.reset(token)
 
 
 def for_draft() -> KnownSecrets:
-    return _in_hand.get() or KnownSecrets()
+    return _active.get() or KnownSecrets()
 
 
 def blank_all(text: str) -> str:

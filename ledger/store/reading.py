@@ -8,7 +8,7 @@ from uuid import UUID
 from ledger.errors import Conflict
 from ledger.format import events, packing
 from ledger.format import facts as f
-from ledger.format.events import SYSTEM, Damaged, Event, Link, Stored
+from ledger.format.events import SYSTEM, ChainEnd, Damaged, Event, Stored
 from ledger.store import keyfile
 from ledger.store.database import query
 
@@ -161,14 +161,14 @@ def part(
     return content
 
 
-def follow(after: Link) -> Iterator[tuple[Event, dict[str, bytes]]]:
+def follow(after: ChainEnd) -> Iterator[tuple[Event, dict[str, bytes]]]:
     """Each later event with its stored parts, or `Damaged` at the first that is wrong."""
     keys, chain = keyfile.keys(), after.chain
     while rows := stored_events(chain, after.seq, _BATCH):
         batch = []
         for stored in rows:
             batch.append(event := events.read_next(keys, after, stored))
-            after = Link(chain, stored.seq, event.hash)
+            after = ChainEnd(chain, stored.seq, event.hash)
         contents = stored_parts([(chain, c) for event in batch for c in event.facts.parts.values()])
         for event in batch:
             for name, commitment in event.facts.parts.items():

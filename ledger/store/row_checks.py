@@ -12,7 +12,7 @@ from uuid import UUID
 from ledger.errors import Conflict
 from ledger.format import events, fold
 from ledger.format import facts as f
-from ledger.format.events import SYSTEM, Damaged, Event, Link
+from ledger.format.events import SYSTEM, ChainEnd, Damaged, Event
 from ledger.format.state import ApprovalState, IntentState, QuestionState, State
 from ledger.models import Intent, Memory, Tag, Task
 from ledger.store import cases, keyfile, reading, snapshots
@@ -185,14 +185,14 @@ def require_indexed(task: UUID) -> None:
 
 def _fold(task: UUID, state: State | None, seq: int) -> State:
     """It reads no parts, so an erased payload does not stop it."""
-    keys, link = keyfile.keys(), state.link if state else Link(task)
+    keys, link = keyfile.keys(), state.link if state else ChainEnd(task)
     while link.seq < seq:
         rows = reading.stored_events(task, link.seq, min(500, seq - link.seq))
         if not rows:
             raise Damaged(task, link.seq + 1, "missing", "it is missing")
         for stored in rows:
             state = fold.step(state, event := events.read_next(keys, link, stored))
-            link = Link(task, stored.seq, event.hash)
+            link = ChainEnd(task, stored.seq, event.hash)
     if state is None:
         raise _altered(task, "the task")
     return state

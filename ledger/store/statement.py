@@ -38,7 +38,7 @@ _FEW = 3
 class _Change(NamedTuple):
     """Which of a row's columns are written. Each is a parameter, named with `prefix`."""
 
-    table: tables.Table[Any]
+    table: tables.StateTable[Any]
     prefix: str
     is_new: bool
     columns: tuple[str, ...]
@@ -92,7 +92,9 @@ def write(draft: Draft, epoch: int | None) -> tuple[bool, bool]:
     return written, not guards_hold or now >= parameters["fresh_until"]
 
 
-def _changes(parameters: dict[str, Any], draft: TaskDraft) -> Iterator[_Change | tables.Table[Any]]:
+def _changes(
+    parameters: dict[str, Any], draft: TaskDraft
+) -> Iterator[_Change | tables.StateTable[Any]]:
     """A table stands for many of its rows, which are then given whole."""
     for table, old, new in zip(tables.ROWS, draft.base.rows, draft.state.changed.rows, strict=True):
         if len(new) > _FEW:
@@ -108,7 +110,7 @@ def _changes(parameters: dict[str, Any], draft: TaskDraft) -> Iterator[_Change |
 
 def _change(
     parameters: dict[str, Any],
-    table: tables.Table[Any],
+    table: tables.StateTable[Any],
     prefix: str,
     old: Record | None,
     new: Record,
@@ -201,8 +203,8 @@ def _guards(names: frozenset[str]) -> str:
     )
 
 
-def _write_rows(change: _Change | tables.Table[Any]) -> str:
-    if isinstance(change, tables.Table):
+def _write_rows(change: _Change | tables.StateTable[Any]) -> str:
+    if isinstance(change, tables.StateTable):
         name, columns = change.name, change.columns
         return f"""
         INSERT INTO {name} ({_names(columns)}) SELECT {_names(columns, "new.")}
@@ -219,7 +221,7 @@ def _statement(
     task: _Change | None,
     lease: str,
     guarded: frozenset[str],
-    changed: tuple[_Change | tables.Table[Any], ...],
+    changed: tuple[_Change | tables.StateTable[Any], ...],
     events: int | None,
     parts: int | None,
 ) -> str:

@@ -26,7 +26,7 @@ from ledger.store.database import query, stream
 S = TypeVar("S", TaskState, IntentState, ApprovalState, QuestionState, SignalState, MemoryState)
 
 
-class Table(Generic[S]):
+class StateTable(Generic[S]):
     def __init__(self, model: type[models.Model], row: type[S]) -> None:
         self.name = model._meta.db_table
         self.types = {f.name: f.db_type(connection) for f in model._meta.fields}
@@ -53,19 +53,19 @@ class Table(Generic[S]):
         return msgspec.convert(row, self._row, from_attributes=True)
 
 
-TASKS = Table(Task, TaskState)
-INTENTS = Table(Intent, IntentState)
-APPROVALS = Table(Approval, ApprovalState)
-QUESTIONS = Table(Question, QuestionState)
-SIGNALS = Table(Signal, SignalState)
-MEMORIES = Table(Memory, MemoryState)
+TASKS = StateTable(Task, TaskState)
+INTENTS = StateTable(Intent, IntentState)
+APPROVALS = StateTable(Approval, ApprovalState)
+QUESTIONS = StateTable(Question, QuestionState)
+SIGNALS = StateTable(Signal, SignalState)
+MEMORIES = StateTable(Memory, MemoryState)
 
-ROWS: tuple[Table[Any], ...] = (INTENTS, APPROVALS, QUESTIONS, SIGNALS, MEMORIES)
+ROWS: tuple[StateTable[Any], ...] = (INTENTS, APPROVALS, QUESTIONS, SIGNALS, MEMORIES)
 """The tables of `State.rows`, in that order. Each has the columns `id`, `task` and `seq`."""
-ALL: tuple[Table[Any], ...] = (TASKS, *ROWS)
+ALL: tuple[StateTable[Any], ...] = (TASKS, *ROWS)
 
 
-def rows_of(state: State) -> dict[Table[Any], Iterable[Any]]:
+def rows_of(state: State) -> dict[StateTable[Any], Iterable[Any]]:
     others = (rows.values() for rows in state.rows)
     return dict(zip(ALL, ([state.task], *others), strict=True))
 
@@ -136,7 +136,7 @@ def compare(folded: State, cached: State, since: int = 0) -> None:
     if cached.task.seq > folded.task.seq:
         raise Damaged(task, folded.task.seq + 1, "missing", "it is missing")
     later = ({id: row for id, row in rows.items() if row.seq > since} for rows in folded.rows)
-    kinds: list[tuple[Table[Any], Any, Any]] = [
+    kinds: list[tuple[StateTable[Any], Any, Any]] = [
         (TASKS, {task: folded.task}, {task: cached.task}),
         *zip(ROWS, later, cached.rows, strict=True),
     ]

@@ -15,7 +15,7 @@ from uuid import UUID
 
 from django import db
 
-from ledger.format.events import SYSTEM, Damaged, Link
+from ledger.format.events import SYSTEM, ChainEnd, Damaged
 from ledger.format.facts import Facts
 from ledger.format.state import State
 from ledger.store import durability, guards, statement, tables
@@ -45,7 +45,7 @@ class Fenced(Exception):
     """The worker's lease has run out or passed to another."""
 
 
-class Source(Protocol):
+class StateSource(Protocol):
     """Where a writer gets the state that it decides on."""
 
     def current(self, *, refresh: bool) -> State: ...
@@ -69,7 +69,7 @@ class FromTables:
 
 
 def append(
-    source: Source,
+    source: StateSource,
     actor: str,
     decide: Callable[[TaskDraft], T],
     *,
@@ -100,7 +100,7 @@ def create(task: UUID, actor: str, agent: str, begin: Callable[[TaskDraft], obje
 
     def compose(refresh: bool) -> tuple[Draft, bool]:
         if refresh and query("SELECT 1 FROM ledger_task WHERE id = %(task)s", {"task": task}):
-            return Draft(Link(task), actor), False
+            return Draft(ChainEnd(task), actor), False
         begin(draft := FirstDraft(task, actor, agent))
         return draft, True
 
@@ -109,9 +109,9 @@ def create(task: UUID, actor: str, agent: str, begin: Callable[[TaskDraft], obje
     return created
 
 
-def lock_system_chain() -> Link:
+def lock_system_chain() -> ChainEnd:
     """Until the transaction ends, nobody else adds to it. Take it before deciding what to add."""
-    return Link(SYSTEM, *query("SELECT seq, head FROM ledger_log FOR UPDATE")[0])
+    return ChainEnd(SYSTEM, *query("SELECT seq, head FROM ledger_log FOR UPDATE")[0])
 
 
 def record(actor: str, facts: Facts, **parts: bytes | None) -> None:
@@ -219,10 +219,10 @@ def _announce(draft: Draft) -> None:
 
 
 def _commit(draft: Draft, epoch: int | None) -> tuple[bool, bool]:
-    if not draft.companions:
+    if not draft.transaction_hooks:
         return statement.write(draft, epoch)
     with brief_transaction():
         written, stale = statement.write(draft, epoch)
-        for companion in draft.companions if written else ():
+        for companion in draft.transaction_hooks if written else ():
             companion()
     return written, stale

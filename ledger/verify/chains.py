@@ -13,7 +13,7 @@ from ledger.format import events, fold
 from ledger.format import facts as f
 from ledger.format.absences import Absences
 from ledger.format.authority import ANSWERABLE, Authority
-from ledger.format.events import SYSTEM, Damaged, Event, Link
+from ledger.format.events import SYSTEM, ChainEnd, Damaged, Event
 from ledger.format.findings import Findings
 from ledger.format.state import State
 from ledger.format.streams import Row, by_key
@@ -43,7 +43,7 @@ _TAGS = f"SELECT uuid_send(task), kind, value FROM ledger_tag WHERE task {_RANGE
 class Folded:
     """A chain whose events hold. `copies` is the first whose search columns are wrong, if any."""
 
-    end: Link
+    end: ChainEnd
     state: State | None
     copies: Damaged | None
     lingering: set[str]
@@ -155,7 +155,7 @@ def _fold(
     authority: Authority | None,
 ) -> Folded:
     keys, absences, is_task = keyfile.keys(), Absences(), chain != SYSTEM
-    end, state, copies, lingering = Link(chain), None, None, set[str]()
+    end, state, copies, lingering = ChainEnd(chain), None, None, set[str]()
     for row in rows:
         _, seq, header, _, _, _, sealed, queued, type_, at, agent, actor = row
         if header is None:
@@ -187,7 +187,7 @@ def _fold(
             state = fold.step(state, event)
             if type(facts) in ANSWERABLE and authority:
                 authority.require(state.task, event)
-        end = Link(chain, seq, event.hash)
+        end = ChainEnd(chain, seq, event.hash)
     if not end.seq and ((parts and checked) or not is_task):
         raise Damaged(chain, None, "deleted", "all of its events are gone")
     absences.require_none()
@@ -202,7 +202,7 @@ def _check_parts(chain: UUID, event: Event, parts: dict[str, bool], absences: Ab
             raise Damaged(chain, event.header.seq, "part", f"its {name} part was altered")
 
 
-def _explain_gap(end: Link, later: Iterator[Row]) -> NoReturn:
+def _explain_gap(end: ChainEnd, later: Iterator[Row]) -> NoReturn:
     gone = 1
     for _, _, header, *_ in later:
         if header is not None:

@@ -9,7 +9,7 @@ import django
 from ledger.format import authority, parallel
 from ledger.format.authority import Authority
 from ledger.format.events import SYSTEM, Damaged
-from ledger.format.findings import Findings, Progress, unwatched
+from ledger.format.findings import Findings, Progress, no_progress
 from ledger.format.tlog.checkpoints import Checkpoint
 from ledger.format.tlog.merkle import HASH_BYTES, Frontier
 from ledger.sealing import tree, witness
@@ -22,7 +22,7 @@ _EVENTS_PER_SHARE = 5000
 Range = tuple[UUID, UUID]
 
 
-def verify(progress: Progress = unwatched) -> Findings:
+def verify(progress: Progress = no_progress) -> Findings:
     found, kept = Findings(), {}
     try:
         kept = witness.read_all(witness.folders())
@@ -42,7 +42,7 @@ def verify(progress: Progress = unwatched) -> Findings:
     with snapshot():
         [(name, events)] = query("SELECT pg_export_snapshot(), count(*) FROM ledger_event")
         todo = [None, *ranges(events)]
-        results = parallel.work_through(
+        results = parallel.map_slices(
             todo,
             lambda bounds: _check_range(name, bounds) if bounds else check_log(),
             functools.partial(_check_elsewhere, name),

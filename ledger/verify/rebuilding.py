@@ -9,7 +9,7 @@ from django.db import transaction
 from ledger.access.actors import Actor, May
 from ledger.format import facts as f
 from ledger.format.events import SYSTEM, Damaged
-from ledger.format.findings import Findings, Progress, unwatched
+from ledger.format.findings import Findings, Progress, no_progress
 from ledger.models import Event, Log, Tag
 from ledger.store import cases, tables, writer
 from ledger.store.database import query, snapshot
@@ -41,7 +41,7 @@ class Rebuilt:
     left: Findings = field(default_factory=Findings)
 
 
-def rebuild(actor: Actor, progress: Progress = unwatched) -> Rebuilt:
+def rebuild(actor: Actor, progress: Progress = no_progress) -> Rebuilt:
     """Writers wait only while the rows that were found wrong are replaced, in one commit."""
     actor.require(May.ADMINISTER)
     query(_REQUEUE)

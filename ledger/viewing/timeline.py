@@ -8,7 +8,7 @@ from uuid import UUID
 from ledger.access.actors import Actor, May
 from ledger.errors import Invalid, not_found
 from ledger.format import events, packing
-from ledger.format.events import SYSTEM, Damaged, Event, Link, Stored
+from ledger.format.events import SYSTEM, ChainEnd, Damaged, Event, Stored
 from ledger.format.facts import ModelReplied
 from ledger.format.keys import OVERHEAD_BYTES
 from ledger.models import Log, Task
@@ -201,7 +201,7 @@ def _entry(chain: UUID, seq: int, rows: dict[int, Stored]) -> Entry:
         before = rows.get(seq - 1)
         if before is None or keys.tag(before.header) != before.tag:  # Reported in its own place.
             return Entry(seq, events.read(keys, chain, rows[seq]))
-        link = Link(chain, before.seq, events.leaf_hash(before.header))
+        link = ChainEnd(chain, before.seq, events.leaf_hash(before.header))
         return Entry(seq, events.read_next(keys, link, rows[seq]))
     except Damaged as damage:
         return Entry(seq, None, damage)

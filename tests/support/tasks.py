@@ -11,7 +11,7 @@ from ledger import verify
 from ledger.access import accounts
 from ledger.access import groups as teams
 from ledger.access.actors import COMMAND_LINE, actor_for
-from ledger.format.events import Link
+from ledger.format.events import ChainEnd
 from ledger.format.facts import TaskCreated
 from ledger.models import Approval, Intent, Task
 from ledger.sealing import sealer
@@ -84,7 +84,7 @@ class Run:
         return self.part(self.row.outcome)
 
     def events(self, type=None):
-        found = (event for event, _ in reading.follow(Link(self.id)))
+        found = (event for event, _ in reading.follow(ChainEnd(self.id)))
         return [event for event in found if type in (None, event.header.type)]
 
     def types(self):

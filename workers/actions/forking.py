@@ -40,9 +40,9 @@ def fork(
             if draft.state.task.seq != source.task.seq:
                 inheritance.check_nothing_undone(history)
             draft.add(f.TaskForked(fork=id, seq=seq), reason=text(reason.strip()))
-            draft.together(functools.partial(_create, actor, id, history, seq, draft.state))
+            draft.in_transaction(functools.partial(_create, actor, id, history, seq, draft.state))
 
-    with history.secrets.in_hand():
+    with history.secrets.activated():
         writer.append(writer.FromTables(task), actor.id, decide)
     return id
 

@@ -2,7 +2,7 @@
 
 from ledger.format import facts as f
 from ledger.format.records import replace
-from ledger.format.tool_secrets import Finder
+from ledger.format.tool_secrets import SecretFinder
 from ledger.store import reading
 from ledger.store.draft import TaskDraft
 from workers.engine.history import History
@@ -18,7 +18,7 @@ def part(draft: TaskDraft, source: History, commitment: str) -> bytes:
 
 def error(draft: TaskDraft, source: History, record: Record, made: bytes) -> bytes:
     """The part to store for an error that was `made` from a record's, which may quote a secret."""
-    finder, stored = Finder(()), record.facts.parts.get("error")
+    finder, stored = SecretFinder(()), record.facts.parts.get("error")
     if stored and source.part(stored) != source.part(stored, secrets=False):
         finder.recall(source.stored)
     return draft.hide_found(made, finder)

@@ -25,11 +25,11 @@ def end(draft: TaskDraft, facts: f.Facts, **parts: bytes | None) -> None:
     _close_what_is_open(draft)
     task = draft.state.task
     if task.parent:
-        draft.together(functools.partial(_tell_parent, task))
+        draft.in_transaction(functools.partial(_tell_parent, task))
     if task.lineage[1:]:
-        draft.together(functools.partial(_tell_those_winding_up, task))
+        draft.in_transaction(functools.partial(_tell_those_winding_up, task))
     if task.lane:
-        draft.together(functools.partial(ordering.pass_turn, task))
+        draft.in_transaction(functools.partial(ordering.pass_turn, task))
 
 
 def kill(draft: TaskDraft, reason: str) -> None:

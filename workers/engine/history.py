@@ -6,7 +6,7 @@ from uuid import UUID
 from counterfoil.protocol import Answer, SavedState
 from ledger.format import facts as f
 from ledger.format import fold, packing
-from ledger.format.events import Damaged, Event, Link
+from ledger.format.events import ChainEnd, Damaged, Event
 from ledger.format.state import State, TaskState, call_id
 from ledger.store import reading, snapshots, tables
 from ledger.store.draft import TaskDraft
@@ -24,7 +24,7 @@ _WORTH_SAVING = 50
 
 
 class History:
-    """A `ledger.store.writer.Source` that is folded from checked events, never from the tables."""
+    """A `writer.StateSource` that is folded from checked events, never from the tables."""
 
     def __init__(self, task: UUID, claimed: TaskState | None = None) -> None:
         """`claimed` is the task's row, if the caller has just written it."""
@@ -71,7 +71,7 @@ class History:
 
     def load_until(self, seq: int) -> None:
         """Read only what came before that event."""
-        for event, stored in reading.follow(Link(self.task)):
+        for event, stored in reading.follow(ChainEnd(self.task)):
             if event.header.seq >= seq:
                 break
             self._take(event, stored)
@@ -90,7 +90,9 @@ class History:
         return self._state
 
     def _catch_up(self) -> None:
-        for event, stored in reading.follow(self._state.link if self._state else Link(self.task)):
+        for event, stored in reading.follow(
+            self._state.link if self._state else ChainEnd(self.task)
+        ):
             self._take(event, stored)
 
     def _take(self, event: Event, stored: Mapping[str, bytes]) -> None:

@@ -18,7 +18,7 @@ from counterfoil.hosting import loop
 from ledger.format import facts as f
 from ledger.format.events import Damaged
 from ledger.store import database, writer
-from ledger.store.database import give_back
+from ledger.store.database import release_connection
 from ledger.store.draft import TaskDraft
 from workers.engine import blocks, leases
 from workers.engine.history import History
@@ -130,7 +130,7 @@ class Hold:
                 with loop.set_aside():  # An async agent's failed check gets here on its loop.
                     self._close(self._ended_by)
             self._set_deadline(time.monotonic() - entered)
-            give_back()
+            release_connection()
 
     def _set_deadline(self, away: float) -> None:
         if away > 1:  # Work may have ended meanwhile, and be waiting to be reported.
@@ -158,7 +158,7 @@ class Hold:
             return decide(draft)
 
         refuse_transaction()
-        with self.history.secrets.in_hand():
+        with self.history.secrets.activated():
             return writer.append(
                 self.history, self.worker, as_holder, epoch=self._epoch, patience=self.patience
             )
@@ -166,7 +166,7 @@ class Hold:
     def write_outcome(self, intent: UUID, record: Callable[[TaskDraft], None]) -> None:
         """Unfenced: what happened at the target is wanted even after the lease is lost."""
         try:
-            with self.history.secrets.in_hand():
+            with self.history.secrets.activated():
                 writer.append(self.history, self.worker, record, patience=self.patience)
         except Damaged:
             cached = writer.FromTables(self.history.task, intent)

@@ -12,7 +12,7 @@ _PER_UNIT = {"seconds": 1000, "money": 10**9}
 
 
 @dataclass(frozen=True)
-class Reading:
+class FigureReading:
     """`value` is None when there is nothing to divide by."""
 
     value: float | None
@@ -32,12 +32,12 @@ class Figure:
     measure: str
     counted: str
     """What it counts, in the singular and the plural."""
-    behind: Mapping[str, str]
+    drilldowns: Mapping[str, str]
     """The measures that lead to tasks, each with its heading. The most telling is first."""
     among: tuple[str, ...] = ()
     limit: float | None = None
 
-    def read(self, sums: Sums) -> Reading:
+    def read(self, sums: Sums) -> FigureReading:
         count, amount = sums.get(self.measure, (0, 0))
         out_of = sum(sums.get(name, (0, 0))[0] for name in self.among) if self.among else None
         if out_of is not None:
@@ -47,7 +47,7 @@ class Figure:
         else:
             value = self.scaled(amount) / count if count else None
         flagged = self.limit is not None and value is not None and value > self.limit
-        return Reading(value, count, out_of, flagged)
+        return FigureReading(value, count, out_of, flagged)
 
     def scaled(self, amount: int) -> float:
         return amount / _PER_UNIT.get(self.unit, 1)

@@ -25,7 +25,7 @@ SELECT start, agent, measure, sum(times)::bigint, sum(amount) FROM workers_tally
 
 
 @dataclass(frozen=True)
-class Report:
+class HealthReport:
     window: Window
     agent: str | None
     total: Sums
@@ -46,7 +46,7 @@ def agent_names(actor: Actor) -> list[str]:
     return sorted(name for name in names.union(counted) if EVERY_AGENT in seen or name in seen)
 
 
-def report(actor: Actor, window: str, agent: str | None = None) -> Report:
+def report(actor: Actor, window: str, agent: str | None = None) -> HealthReport:
     chosen = WINDOWS[_one_of("window", window, list(WINDOWS))]
     seen = actor.agents(May.SEE)
     if agent is not None:
@@ -60,7 +60,7 @@ def report(actor: Actor, window: str, agent: str | None = None) -> Report:
     for start, name, measure, times, amount in query(_SUMS, period | scope):
         sums = buckets[start] if start else agents[name] if name else total
         sums[measure] = (times, int(amount))
-    return Report(chosen, agent, total, buckets, dict(agents))
+    return HealthReport(chosen, agent, total, buckets, dict(agents))
 
 
 def ever(actor: Actor) -> dict[str, Sums]:
@@ -79,7 +79,7 @@ def figure(name: str) -> Figure:
 
 
 @dataclass(frozen=True)
-class Behind:
+class Drilldown:
     """The tasks behind a figure. A task has one row for each five minutes in which it counted."""
 
     measure: str
@@ -89,13 +89,13 @@ class Behind:
     order: tuple[str, ...]
 
 
-def behind(
-    actor: Actor, found: Report, of: Figure, measure: str | None, bucket: str | None
-) -> Behind:
+def drill_down(
+    actor: Actor, found: HealthReport, of: Figure, measure: str | None, bucket: str | None
+) -> Drilldown:
     """With no measure named, it takes the first of the figure's that has anything."""
     start = None if bucket is None else _bucket(found, bucket)
     sums = found.buckets[start] if start else found.total
-    counts = {name: sums.get(name, (0, 0))[0] for name in of.behind}
+    counts = {name: sums.get(name, (0, 0))[0] for name in of.drilldowns}
     usual = max(counts, key=lambda name: counts[name] > 0)
     measure = _one_of("measure", usual if measure is None else measure, list(counts))
     rows = Share.objects.filter(agent_filter(actor.agents(May.SEE)), measure=measure, times__gt=0)
@@ -106,10 +106,10 @@ def behind(
         rows = rows.filter(agent=found.agent)
     by_amount = of.unit != "ratio" and measure == of.measure
     order = ("-amount", "-start", "-task") if by_amount else ("-start", "-task")
-    return Behind(measure, start, counts, rows.order_by(*order), order)
+    return Drilldown(measure, start, counts, rows.order_by(*order), order)
 
 
-def _bucket(found: Report, typed: str) -> datetime:
+def _bucket(found: HealthReport, typed: str) -> datetime:
     try:
         start = datetime.fromisoformat(typed)
     except ValueError:

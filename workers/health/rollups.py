@@ -88,7 +88,7 @@ def rebuild(actor: Actor) -> None:
             pass
 
 
-def behind() -> int:
+def backlog() -> int:
     """How many sealed events the sums do not have yet."""
     sql = f"SELECT ({_SEALED}) - coalesce((SELECT leaves FROM workers_progress), 0)"
     return int(query(sql)[0][0])

@@ -13,7 +13,7 @@ from multiprocessing.connection import Connection
 from counterfoil.hosting import agents, supervise, tools
 from ledger.errors import StartupError
 from ledger.store import clock, writer
-from ledger.store.database import Unreachable, give_back, reconnect, share_connections
+from ledger.store.database import Unreachable, reconnect, release_connection, use_pool
 from workers import broker, current_task
 from workers.bad_rows import BadRows
 from workers.engine import leases, task_runner
@@ -77,7 +77,7 @@ class _Threads:
     """A thread that finds a task rouses another, so one wake-up is enough for any backlog."""
 
     def __init__(self, slots: list[Slot]) -> None:
-        share_connections(min(len(slots), MOST_CONNECTIONS))
+        use_pool(min(len(slots), MOST_CONNECTIONS))
         self._change, self._wanted, bad = threading.Condition(), False, BadRows()
         for slot in slots:
             runner = Runner(slot, bad, self.rouse)
@@ -102,7 +102,7 @@ class _Threads:
                     self._change.wait_for(lambda: self._wanted)
                     self._wanted = False
                 runner.drain()
-                give_back()
+                release_connection()
         except BaseException:
             log.exception("A worker's thread failed.")
             os._exit(1)
@@ -174,5 +174,5 @@ class Runner:
         return True
 
     def _about_to_read_back(self, timeout: float) -> None:
-        give_back()
+        release_connection()
         self._slot.allow(timeout)

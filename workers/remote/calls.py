@@ -30,7 +30,7 @@ from counterfoil.protocol import (
 from ledger.errors import Conflict, Invalid
 from ledger.format import facts as f
 from ledger.format import records
-from ledger.format.state import Attempt, IntentState
+from ledger.format.state import AttemptState, IntentState
 from ledger.models import Definition
 from ledger.store import clock, writer
 from ledger.store.draft import TaskDraft
@@ -146,7 +146,7 @@ def _intent(hold: RemoteHold, request: Request) -> IntentState | None:
     return hold.history.current().intents.get(hold.history.call_id(request.address))
 
 
-def _unheard(hold: RemoteHold, request: Request) -> Attempt | None:
+def _unheard(hold: RemoteHold, request: Request) -> AttemptState | None:
     intent = _intent(hold, request)
     last = intent.attempts[-1] if intent and intent.attempts else None
     is_own = last and last.worker == hold.worker and last.stopped_at is None

@@ -17,7 +17,7 @@ from django.conf import settings
 
 from approvals.stops import emergency
 from ledger.store import clock, writer
-from ledger.store.database import Unreachable, give_back, reconnect, share_connections
+from ledger.store.database import Unreachable, reconnect, release_connection, use_pool
 from workers.bad_rows import BadRows
 from workers.broker import Waker
 from workers.health import rollups
@@ -52,7 +52,7 @@ def perform(duty: duties.Duty, actor: str, bad: BadRows) -> bool:
 def run(more: Mapping[str, Work]) -> None:
     """`more` has further duties, by name, from the layers above. They run after new events."""
     signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
-    share_connections(100)  # More than there are duties, so that none waits for another.
+    use_pool(100)  # More than there are duties, so that none waits for another.
     process, wake = Process.this("watchdog"), Waker()
     writer.on_ready.append(wake)
 
@@ -115,7 +115,7 @@ def _repeat(
                 log.exception("Duty %s failed, and will run again.", name)
                 time.sleep(5)
             if not keep_connection:
-                give_back()
+                release_connection()
             bell.wait(EVERY if again else every)
             bell.clear()
 

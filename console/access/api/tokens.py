@@ -14,6 +14,7 @@ from console.http.api.lists import Page
 from ledger import models
 from ledger.access import accounts, tokens
 from ledger.access.actors import Actor
+from ledger.store import clock
 
 
 class Token(Output):
@@ -80,4 +81,6 @@ def revoke_token(actor: Actor, id: UUID) -> Token:
 
 
 def _present(row: models.Token) -> Token:
-    return Token.model_validate(vars(row) | {"account": row.account_id, "status": row.status})
+    return Token.model_validate(
+        vars(row) | {"account": row.account_id, "status": row.status_at(clock.now())}
+    )

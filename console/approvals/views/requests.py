@@ -17,7 +17,7 @@ from counterfoil import codec
 from ledger.access.actors import Actor, May
 from ledger.errors import Invalid, Refusal
 from ledger.format import facts as f
-from ledger.format.state import ApprovalState, ApprovalStatus, TaskState, Vote
+from ledger.format.state import ApprovalState, ApprovalStatus, TaskState, VoteState
 from ledger.models import Approval, Intent, Task
 from ledger.store import clock, tables
 from ledger.viewing import descriptions, timeline
@@ -161,7 +161,7 @@ def stages(
     names = history.who(vote.actor for vote in cast)
     reasons = timeline.Payloads(actor, [(task.id, v.reason) for v in cast], values.INLINE_BYTES)
 
-    def present(vote: Vote) -> tuple[Vote, str, values.Value | None]:
+    def present(vote: VoteState) -> tuple[VoteState, str, values.Value | None]:
         part = reasons.get(task.id, vote.reason) if vote.reason else None
         return vote, names[vote.actor], values.present(task.id, "reason", part) if part else None
 

@@ -12,7 +12,7 @@ from typing import IO
 
 from counterfoil.codec.escapes import reveal
 from ledger.format.bundle import layout
-from ledger.format.findings import Progress, unwatched
+from ledger.format.findings import Progress, no_progress
 
 MOST_BYTES = 16 << 30
 _SMALL = 4 << 20
@@ -38,7 +38,7 @@ class Archive:
                 f"It would unpack to {self.size / 2**30:,.1f} GiB, which is over the limit of "
                 f"{most_bytes / 2**30:g}. If you expected that, raise it with --max-gib."
             )
-        self.progress: Progress = unwatched
+        self.progress: Progress = no_progress
         self._read = 0
         self.digests: dict[str, layout.File] = {}
 

@@ -42,7 +42,7 @@ Name = Annotated[str, Meta(pattern=rf"^{NAME.pattern}\Z")]
 AwareDatetime = Annotated[datetime, Meta(tz=True)]
 
 
-class Scope(f.Record):
+class Scope(f.StrictRecord):
     """None means no limit of that kind. The period runs from `start` to just before `end`."""
 
     start: AwareDatetime | None = None
@@ -66,7 +66,7 @@ class Scope(f.Record):
         return f"{what}, {start}{end}"
 
 
-class Range(f.Record):
+class Range(f.StrictRecord):
     """The leaves from `start` to just before `end`, and what ties them to the checkpoint."""
 
     start: Annotated[int, Meta(ge=0)]
@@ -75,12 +75,12 @@ class Range(f.Record):
     consistency: tuple[Hash, ...]
 
 
-class File(f.Record):
+class File(f.StrictRecord):
     size: int
     sha256: Hash
 
 
-class Manifest(f.Record):
+class Manifest(f.StrictRecord):
     format: int
     log: UUID
     export: UUID

@@ -167,7 +167,7 @@ def _in_halves(
     events = manifest.range.end - manifest.range.start if manifest.range else 0
     if not (archive.path and parallel.is_worth_it(events)):
         return None
-    (conclusion, _), (later, digests) = parallel.work_through(
+    (conclusion, _), (later, digests) = parallel.map_slices(
         layout.HALVES,
         lambda share: (_examine(archive, manifest, at, size, share), {}),
         functools.partial(_examine_elsewhere, archive.path, archive.size, manifest, at),

@@ -43,11 +43,11 @@ Handover = Literal[
 TYPES: dict[str, type["Facts"]] = {}
 
 
-class Record(records.Record, forbid_unknown_fields=True):
+class StrictRecord(records.Record, forbid_unknown_fields=True):
     """A version that met a field it does not know could not tell what the event means."""
 
 
-class Facts(Record):
+class Facts(StrictRecord):
     TYPE: ClassVar[str]
     parts: dict[str, str] = {}
 
@@ -56,7 +56,7 @@ class Facts(Record):
             TYPES[cls.TYPE] = cls
 
 
-class Wait(Record):
+class Wait(StrictRecord):
     """One thing that a task waits for.
 
     `key` is another task's intent with the same business key. `children` is the child `task`, or
@@ -72,7 +72,7 @@ class Wait(Record):
     until: datetime | None = None
 
 
-class Budget(Record):
+class Budget(StrictRecord):
     """Cost is in billionths of a unit of money, so that sums are exact."""
 
     calls: int
@@ -82,13 +82,13 @@ class Budget(Record):
     repeats: int
 
 
-class Backoff(Record):
+class Backoff(StrictRecord):
     attempts: int
     delay: float
     max_delay: float
 
 
-class Stage(Record):
+class Stage(StrictRecord):
     """So many approvers from these groups, or from anywhere if it names none."""
 
     quorum: int
@@ -97,7 +97,7 @@ class Stage(Record):
     escalate_to: tuple[str, ...] = ()
 
 
-class Gate(Record):
+class Gate(StrictRecord):
     """What it takes to approve an intent: each stage in order, and each person once in all."""
 
     stages: tuple[Stage, ...]
@@ -109,7 +109,7 @@ class Gate(Record):
         return sum(stage.quorum for stage in self.stages)
 
 
-class Ruling(Record):
+class Ruling(StrictRecord):
     """What was decided about a call, under which policy version, and on what ground.
 
     Version 0 is the empty policy. `rule` is None unless the ground is a rule of the policy's.

@@ -106,32 +106,32 @@ class CallReused(CallFacts, type="call.reused"):
     first_address: str
 
 
-class Aside(Facts):
+class MarkerFacts(Facts):
     """Something that happened at an address, but is not what a call there came to."""
 
     address: str
 
 
-class NoteRecorded(Aside, type="note.recorded"):
+class NoteRecorded(MarkerFacts, type="note.recorded"):
     pass
 
 
-class PatchChecked(Aside, type="patch.checked"):
+class PatchChecked(MarkerFacts, type="patch.checked"):
     marker: str
     active: bool
 
 
-class CallsLost(Aside, type="calls.lost"):
+class CallsLost(MarkerFacts, type="calls.lost"):
     """The code that made the calls at these addresses was cancelled, or never got their results."""
 
     calls: tuple[str, ...]
 
 
-class ValueValidated(Aside, type="value.validated"):
+class ValueValidated(MarkerFacts, type="value.validated"):
     """What validation made of input or of an answer. The part `values` has it, by name."""
 
 
-class HookFailed(Aside, type="hook.failed"):
+class HookFailed(MarkerFacts, type="hook.failed"):
     tool: str
     hook: Literal["before", "verify"]
     attempt: int

@@ -4,7 +4,7 @@ from datetime import datetime
 from typing import Literal
 from uuid import UUID
 
-from ledger.format.facts.base import Facts, Record
+from ledger.format.facts.base import Facts, StrictRecord
 
 SignInMethod = Literal["password", "link", "oidc"]
 SecondFactor = Literal["totp", "recovery_codes"]
@@ -89,7 +89,7 @@ class SignedOut(AccountFacts, type="session.ended"):
     until: datetime
 
 
-class AdoptedAccount(Record):
+class AdoptedAccount(StrictRecord):
     account: UUID
     generation: int
     password: str | None
@@ -97,7 +97,7 @@ class AdoptedAccount(Record):
     codes: str | None
 
 
-class AdoptedToken(Record):
+class AdoptedToken(StrictRecord):
     token: UUID
     digest: str
     expires_at: datetime | None

@@ -4,10 +4,10 @@ from datetime import datetime
 from typing import Literal
 from uuid import UUID
 
-from ledger.format.facts.base import BlockReason, Budget, Cause, Facts, Record, Wait
+from ledger.format.facts.base import BlockReason, Budget, Cause, Facts, StrictRecord, Wait
 
 
-class Origin(Record):
+class Origin(StrictRecord):
     """The task that this one came of, and for a fork, the first event that it does not inherit."""
 
     kind: Literal["child", "topic", "fork"]

@@ -114,7 +114,7 @@ def _kind(type: type[f.Facts]) -> _Kind:
     return _Kind(
         of_intent=issubclass(type, f.IntentFacts),
         together=issubclass(type, messaging.Facts),
-        of_task=not issubclass(type, f.CallFacts | f.Aside | f.ItemFacts),
+        of_task=not issubclass(type, f.CallFacts | f.MarkerFacts | f.ItemFacts),
         is_call=issubclass(type, f.CallFacts | f.IntentCreated) and type is not f.CallInherited,
         counts_as_call=issubclass(type, f.TaskContinued | f.NoteRecorded),
         is_progress=issubclass(type, progress),

@@ -6,7 +6,7 @@ from ledger.format import facts as f
 from ledger.format.events import Event
 from ledger.format.fold.invariants import expect
 from ledger.format.records import replace
-from ledger.format.state import ApprovalState, ApprovalStatus, IntentState, State, Vote
+from ledger.format.state import ApprovalState, ApprovalStatus, IntentState, State, VoteState
 
 _CLOSED_AS: dict[type[f.Facts], ApprovalStatus] = {
     f.ApprovalGranted: "approved",
@@ -90,7 +90,7 @@ def _change(approval: ApprovalState, event: Event, facts: f.ApprovalFacts) -> Ap
     return replace(approval, status=_CLOSED_AS[type(facts)], status_at=now, escalate_at=None)
 
 
-def _vote(approval: ApprovalState, event: Event, facts: f.VoteCast) -> Vote:
+def _vote(approval: ApprovalState, event: Event, facts: f.VoteCast) -> VoteState:
     voter, now = event.header.actor, event.header.at
     expect(all(vote.actor != voter for vote in approval.votes), "they already voted")
     expect(not (facts.approve and voter in approval.barred), "they asked for it or edited it")
@@ -98,4 +98,4 @@ def _vote(approval: ApprovalState, event: Event, facts: f.VoteCast) -> Vote:
     expect(not approval.audience or facts.group in approval.audience, "they had no say")
     expect(approval.expires_at is None or now < approval.expires_at, "the request had expired")
     reason = facts.parts.get("reason")
-    return Vote(actor=voter, approve=facts.approve, at=now, reason=reason, stage=facts.stage)
+    return VoteState(actor=voter, approve=facts.approve, at=now, reason=reason, stage=facts.stage)

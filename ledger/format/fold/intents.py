@@ -8,7 +8,7 @@ from ledger.format.events import Event, action_digest
 from ledger.format.fold import approvals
 from ledger.format.fold.invariants import Impossible, expect
 from ledger.format.records import replace
-from ledger.format.state import Attempt, FinalStatus, IntentState, IntentStatus, State
+from ledger.format.state import AttemptState, FinalStatus, IntentState, IntentStatus, State
 
 
 def digest_for(state: State, facts: f.IntentFacts) -> str:
@@ -150,7 +150,7 @@ def _start(state: State, intent: IntentState, event: Event, facts: f.AttemptStar
         expect(facts.approval == intent.approval, "it names another approval")
     if intent.approval:
         state.approvals[intent.approval] = replace(state.approvals[intent.approval], used=True)
-    attempt = Attempt(
+    attempt = AttemptState(
         number=facts.attempt,
         worker=facts.worker,
         started_at=now,

@@ -7,7 +7,7 @@ from ledger.access import encryption
 from ledger.access.actors import COMMAND_LINE
 from ledger.erasure import requests
 from ledger.errors import Conflict
-from ledger.models import CapShare, Task
+from ledger.models import ErasedCapAmount, Task
 from tests.ledger.erasure.support import erase, expire, findings, holding
 from tests.support.tasks import Run, tamper
 from tests.support.waiting import unique
@@ -41,13 +41,13 @@ def test_an_erased_call_counts_towards_a_cap_as_before(office, cap, order, paid,
     assert refund(office, order, who, 400) == "paid"
     erase(subject=who) if how == "request" else expire("refunding" + office.suffix)
     assert holding(who) == set()
-    assert not any(who in encryption.decrypt(row.sealed) for row in CapShare.objects.all())
+    assert not any(who in encryption.decrypt(row.sealed) for row in ErasedCapAmount.objects.all())
     cap(order, 'sum = "amount", per = "customer", over = 550, window = "3d"')
     asked = [(who.upper(), 151), (who, 150), (unique("another"), 550)]
     assert [refund(office, order, *one) for one in asked] == ["denied", "paid", "paid"]
     assert len(paid()) == 3
     expire(), expire()
-    assert not CapShare.objects.exists()
+    assert not ErasedCapAmount.objects.exists()
 
 
 @pytest.mark.parametrize(

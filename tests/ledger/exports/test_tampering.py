@@ -10,7 +10,7 @@ from ledger.format import facts as f
 from ledger.format.bundle import verifier
 from ledger.format.bundle.archive import Archive, Unreadable
 from ledger.format.bundle.layout import BODIES, CHAINS, EVIDENCE, HALVES, HEADERS, PARTS, PROOFS
-from ledger.format.events import SYSTEM, Link
+from ledger.format.events import SYSTEM, ChainEnd
 from ledger.models import Event, Unsealed
 from ledger.store import clock, keyfile, reading, writer
 from ledger.store.pieces import Pieces
@@ -170,7 +170,7 @@ def test_an_edited_report_is_caught(own, name):
 
 def rewrite(task, change):
     """A copy of the task, its events changed and then sealed by someone who holds the keys."""
-    end = Link(uuid4())
+    end = ChainEnd(uuid4())
     for old in change(task.events()):
         said = records.fields(old.header, "at", "actor", "agent", "ref", "action")
         facts = old.facts
@@ -178,7 +178,7 @@ def rewrite(task, change):
         copies = {name: said[name] for name in ("at", "actor", "agent")}
         Event.objects.create(chain=end.chain, type=facts.TYPE, **row._asdict(), **copies)
         Unsealed.objects.create(chain=end.chain, seq=row.seq)
-        end = Link(end.chain, row.seq, new.hash)
+        end = ChainEnd(end.chain, row.seq, new.hash)
     return end.chain
 
 

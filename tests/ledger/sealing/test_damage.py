@@ -11,7 +11,7 @@ from ledger import verify
 from ledger.access.actors import COMMAND_LINE
 from ledger.format import events, records
 from ledger.format import facts as f
-from ledger.format.events import SYSTEM, Link
+from ledger.format.events import SYSTEM, ChainEnd
 from ledger.models import Intent, Leaf, Task
 from ledger.sealing import sealer
 from ledger.store import keyfile, reading, tables, writer
@@ -57,7 +57,7 @@ def swap_two_events(task):
 
 def recompute(task, keys=None):
     """Every event again, by another actor, each hash and tag made anew."""
-    end = Link(task)
+    end = ChainEnd(task)
     for old, _ in list(reading.follow(end)):
         said = records.fields(old.header, "at", "agent", "ref", "action")
         new, row = events.make(keys or keyfile.keys(), end, old.facts, actor="command2", **said)
@@ -68,7 +68,7 @@ def recompute(task, keys=None):
             task,
             row.seq,
         )
-        end = Link(task, row.seq, new.hash)
+        end = ChainEnd(task, row.seq, new.hash)
 
 
 def recompute_without_the_keys(task):
@@ -176,7 +176,7 @@ def test_a_hundred_events_in_one_instant_and_a_dump_and_restore_raise_no_alarm(
 def test_a_second_process_shares_the_work_and_sees_the_same_snapshot(story, own, monkeypatch):
     delete_an_event(story.gated.id), edit_a_table(story.pending.id), change_a_byte(story.plain.id)
     alone = verify.verify()
-    monkeypatch.setattr("ledger.format.parallel.WORTH_SHARING", 0)
+    monkeypatch.setattr("ledger.format.parallel.MIN_EVENTS", 0)
     monkeypatch.setattr("ledger.verify.everything._EVENTS_PER_SHARE", 10)
     for name in ("COUNTERFOIL_HOME", "DATABASE_URL"):
         monkeypatch.setenv(name, own.commands.env[name])

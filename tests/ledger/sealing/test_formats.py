@@ -130,7 +130,7 @@ def test_trust_passes_only_forward_along_endorsements():
 @settings(derandomize=True, max_examples=200, database=None, deadline=None)
 @given(actor=st.text(), agent=st.none() | st.text(), seq=st.integers(0, 2**53 - 2))
 def test_a_header_is_in_the_form_of_rfc_8785(actor, agent, seq):
-    after, at = events.Link(uuid4(), seq, "ab" * 32), datetime(2030, 1, 1, tzinfo=UTC)
+    after, at = events.ChainEnd(uuid4(), seq, "ab" * 32), datetime(2030, 1, 1, tzinfo=UTC)
     _, stored = events.make(KEYS, after, TaskPaused(), at=at, actor=actor, agent=agent)
     assert stored.header == rfc8785.dumps(json.loads(stored.header))
     assert b'"2030-01-01T00:00:00.000000Z"' in stored.header

@@ -400,13 +400,13 @@ def test_secrets_reach_the_code_and_are_in_no_part_that_people_can_read():
     bench.approve()
     assert task.result() is True
     assert sent == [[SecretStr(PASSWORD)], PASSWORD.upper()]
-    from ledger.format.events import Link
+    from ledger.format.events import ChainEnd
     from ledger.store import reading
 
     readable = b"".join(
         reading.part(event.header.task, part)
         for each in (task, *bench.tasks(keeper))
-        for event, _ in reading.follow(Link(UUID(each.id)))
+        for event, _ in reading.follow(ChainEnd(UUID(each.id)))
         for name, part in event.facts.parts.items()
         if not name.startswith("piece:")
     )

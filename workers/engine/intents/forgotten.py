@@ -13,7 +13,7 @@ from approvals.policy.controls import Restore
 from counterfoil.protocol import ToolCall
 from ledger.format import facts as f
 from ledger.format.records import replace
-from ledger.format.state import Attempt, IntentState
+from ledger.format.state import AttemptState, IntentState
 from ledger.models import Signal
 from ledger.store import reading
 from ledger.store.draft import TaskDraft
@@ -50,7 +50,7 @@ def doubt(
     return True
 
 
-def _is_since(restore: Restore, attempt: Attempt) -> bool:
+def _is_since(restore: Restore, attempt: AttemptState) -> bool:
     """Whether it was put in doubt after the restore, and so was also settled after it."""
     return attempt.doubted_at is not None and attempt.doubted_at >= restore.noticed_at
 

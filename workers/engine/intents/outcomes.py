@@ -6,7 +6,7 @@ from uuid import UUID
 from counterfoil import codec
 from counterfoil.protocol import Described, NotSent, Outcome, Raised, Returned
 from ledger.format import facts as f
-from ledger.format.state import Attempt, IntentState
+from ledger.format.state import AttemptState, IntentState
 from ledger.store import reading
 from ledger.store.draft import TaskDraft
 from workers.engine.intents import recovery
@@ -55,7 +55,7 @@ def record(
 def succeed(
     draft: TaskDraft,
     intent: IntentState,
-    attempt: Attempt,
+    attempt: AttemptState,
     witness: f.Witness,
     result: Returned | Described,
     secret: Collection[str],
@@ -80,7 +80,7 @@ def succeed(
         draft.add(f.IntentConflicted(intent=intent.id, attempt=attempt.number, kind=conflict))
 
 
-def _harmless(other: Attempt) -> bool:
+def _harmless(other: AttemptState) -> bool:
     """Whether this other attempt cannot be a second effect."""
     return other.state == "absent" or (other.state == "in_doubt" and bool(other.idempotent_until))
 
@@ -88,7 +88,7 @@ def _harmless(other: Attempt) -> bool:
 def doubt(
     draft: TaskDraft,
     intent: UUID,
-    attempt: Attempt,
+    attempt: AttemptState,
     cause: f.Cause,
     *,
     stopped: bool,

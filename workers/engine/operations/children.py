@@ -43,7 +43,7 @@ def spawn(call: Call) -> None:
         on_behalf_of=parent.on_behalf_of,
         hops=parent.hops,
     )
-    call.draft.together(create)
+    call.draft.in_transaction(create)
 
 
 def join(call: Call) -> f.Wait | None:

@@ -85,7 +85,7 @@ def send(call: Call) -> None:
         return
     if delivered := not (row.ended or row.unwinding):
         check(tables.TASKS.of(row), value)
-        call.draft.together(functools.partial(_deliver, call.task.id, to, name, value))
+        call.draft.in_transaction(functools.partial(_deliver, call.task.id, to, name, value))
     result = {"result": codec.encode(delivered)}
     call.record(f.SignalSent, result, to=to, signal=name, delivered=delivered)
 

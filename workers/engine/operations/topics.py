@@ -42,7 +42,7 @@ def publish(call: Call) -> None:
     parts["result"] = codec.encode(len(tasks))
     call.record(f.MessagePublished, parts, topic=topic, tasks=tuple(tasks))
     for id, agent in tasks.items():
-        call.draft.together(functools.partial(_deliver, call, id, agent))
+        call.draft.in_transaction(functools.partial(_deliver, call, id, agent))
 
 
 def _deliver(call: Call, id: UUID, agent: Definition) -> None:

@@ -45,7 +45,7 @@ class Messages:
             if self._find(caller, operation) != found:
                 raise Outdated
 
-        draft.together(is_still_so)
+        draft.in_transaction(is_still_so)
         return found
 
     def _find(self, caller: TaskState, operation: Operation) -> Event | None:

@@ -210,12 +210,14 @@ def _retry(draft: TaskDraft, history: History, reason: str, receipt: UUID | None
     sight.mark(draft, history, [r for r in unseen if r.name != "join"], seen=False, but=still_seen)
     sight.mark(draft, history, [record for record in seen if record.lost_at], seen=True)
     for child in made.children:
-        draft.together(functools.partial(_retry_child, child, task.id))
+        draft.in_transaction(functools.partial(_retry_child, child, task.id))
     if task.lane:
         _wait_for_turn(draft)
     if task.parent:
         told, parent = f.ChildRetried(child=task.id), writer.FromTables(task.parent)
-        draft.together(lambda: writer.append(parent, f"task:{task.id}", lambda d: d.add(told)))
+        draft.in_transaction(
+            lambda: writer.append(parent, f"task:{task.id}", lambda d: d.add(told))
+        )
 
 
 def _wait_for_turn(draft: TaskDraft) -> None:
@@ -231,7 +233,7 @@ def _wait_for_turn(draft: TaskDraft) -> None:
         if others.exists() != was_busy:
             raise Outdated
 
-    draft.together(is_still_so)
+    draft.in_transaction(is_still_so)
 
 
 def _take_key(draft: TaskDraft, history: History) -> None:

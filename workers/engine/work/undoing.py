@@ -199,7 +199,7 @@ class Undoing:
                 raise Outdated
 
         theirs.add(f.CompensationStarted(intent=id, task=None if effect.task == task else task))
-        theirs.together(still_nobody_relies_on_it)
+        theirs.in_transaction(still_nobody_relies_on_it)
         return True
 
 

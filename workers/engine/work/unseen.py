@@ -68,7 +68,9 @@ def mark_children(draft: TaskDraft, children: Iterable[UUID], *, seen: bool) -> 
     facts = f.TaskSeen() if seen else f.TaskUnseen()
     for child in changed.values_list("id", flat=True):
         source = writer.FromTables(child)
-        draft.together(functools.partial(writer.append, source, _as(draft), lambda d: d.add(facts)))
+        draft.in_transaction(
+            functools.partial(writer.append, source, _as(draft), lambda d: d.add(facts))
+        )
 
 
 def _mark_effect(draft: TaskDraft, id: UUID, *, seen: bool) -> None:
@@ -91,7 +93,7 @@ def about(draft: TaskDraft, intent: UUID, decide: Callable[[TaskDraft], object])
         decide(draft)
         return
     source = writer.FromTables(Intent.objects.values_list("task", flat=True).get(id=intent), intent)
-    draft.together(functools.partial(writer.append, source, _as(draft), decide))
+    draft.in_transaction(functools.partial(writer.append, source, _as(draft), decide))
 
 
 def _as(draft: TaskDraft) -> str:
@@ -112,7 +114,7 @@ def find_twin(draft: TaskDraft, history: History, call: ToolCall) -> IntentState
             raise Outdated
 
     if search.shared:
-        draft.together(is_still_so)
+        draft.in_transaction(is_still_so)
     return search.twin
 
 
@@ -159,4 +161,4 @@ def rely_on(draft: TaskDraft, effect: IntentState) -> None:
             raise Outdated
 
     if effect.compensation == "possible":
-        draft.together(still_stands)
+        draft.in_transaction(still_stands)

@@ -1,6 +1,6 @@
 """Begins a ledger: its keys, its name, its empty log and its first event."""
 
-from django.db import transaction
+from django.db import connection, transaction
 
 from ledger.access.actors import COMMAND_LINE
 from ledger.errors import StartupError
@@ -9,12 +9,10 @@ from ledger.format.tlog.merkle import Frontier
 from ledger.models import Event, Guard, Log
 from ledger.sealing import sealer
 from ledger.store import guards, keyfile, writer
-from ledger.store.database import query
 
 
-def has_happened() -> bool:
-    [(has_table,)] = query("SELECT to_regclass('ledger_log') IS NOT NULL")
-    return bool(has_table) and Log.objects.exists()
+def log_exists() -> bool:
+    return Log._meta.db_table in connection.introspection.table_names() and Log.objects.exists()
 
 
 @transaction.atomic
