@@ -101,7 +101,7 @@ def answer(actor: Actor, id: UUID, value: object) -> None:
             message = f"This question is already {status}. Nothing was changed."
             raise Conflict("already_answered", message)
         row_checks.require_request(question, draft.after.seq)
-        attend(draft, id)
+        expire_or_escalate(draft, id)
         check_answerer(actor, draft.state.questions[id])
         schema = codec.decode(reading.part(row.task, question.schema))
         schemas.check(schema, value, "invalid_answer", "The answer does not fit the form")
@@ -112,7 +112,7 @@ def answer(actor: Actor, id: UUID, value: object) -> None:
     writer.append(writer.FromTables(row.task), actor.id, decide)
 
 
-def attend(draft: TaskDraft, id: UUID) -> None:
+def expire_or_escalate(draft: TaskDraft, id: UUID) -> None:
     """Expire or escalate the question, if it is time to."""
     question = draft.state.questions.get(id)
     if question is None or question.status != "pending":

@@ -17,7 +17,7 @@ from ledger.access.actors import EVERY_AGENT, Actor, May
 from ledger.errors import Conflict, Invalid, Refusal, not_found
 from ledger.exports import evidence, requests, store, writing
 from ledger.format import facts as f
-from ledger.format.bundle.archive import Unreadable
+from ledger.format.bundle.archive import UnreadableBundle
 from ledger.format.events import SYSTEM, Damaged
 from ledger.format.findings import Findings, Progress
 from ledger.format.records import replace
@@ -41,7 +41,7 @@ def start_export(
     task: UUID | None = None,
 ) -> Job:
     """The same request again, while it is under way, is the same export."""
-    wanted = requests.draw_up(actor, start, end, agents, task)
+    wanted = requests.prepare(actor, start, end, agents, task)
     lock(f"exports of {actor.id}")
     under_way = list(Job.objects.filter(kind=EXPORT, actor=actor.id, ended_at=None))
     for job in under_way:
@@ -153,7 +153,7 @@ def run(id: UUID) -> None:
     try:
         with _reporting(id) as progress:
             (_export if job.kind == EXPORT else _check)(job, progress)
-    except (Refusal, Damaged, Unreadable) as error:
+    except (Refusal, Damaged, UnreadableBundle) as error:
         fail(id, str(error))
     except OSError as error:
         fail(id, f"A file on the watchdog's machine cannot be used: {error.strerror}.")

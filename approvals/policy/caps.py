@@ -14,7 +14,7 @@ from decimal import Decimal
 from uuid import UUID
 
 from approvals.policy import controls, evaluation
-from approvals.policy.evaluation import Call
+from approvals.policy.evaluation import ProposedCall
 from approvals.policy.rules import Rule
 from counterfoil import codec
 from ledger.access import encryption
@@ -40,7 +40,7 @@ _shares: dict[Rule, dict[str, tuple[object, Decimal | None]]] = {}
 """For each rule, what each call in its window came to when it was last counted."""
 
 
-def used(draft: Draft, intent: UUID, rule: Rule, call: Call) -> Decimal | None:
+def used(draft: Draft, intent: UUID, rule: Rule, call: ProposedCall) -> Decimal | None:
     """The draft will commit only if no other call was counted in the meantime."""
     assert rule.cap
     guards.rely_on_tally(draft)
@@ -63,7 +63,9 @@ def used(draft: Draft, intent: UUID, rule: Rule, call: Call) -> Decimal | None:
         kept = _kept([row[4] for row in batch if row[1] not in stored])
         for _, commitment, agent, tool, _ in batch:
             if commitment in stored:
-                shares[commitment] = evaluation.share(rule, Call(agent, tool, stored[commitment]))
+                shares[commitment] = evaluation.share(
+                    rule, ProposedCall(agent, tool, stored[commitment])
+                )
             else:
                 shares[commitment] = _erased_share(rule, kept.get(commitment, {}))
     _shares[rule] = shares
@@ -72,7 +74,7 @@ def used(draft: Draft, intent: UUID, rule: Rule, call: Call) -> Decimal | None:
     return evaluation.total(weight for group, weight in shares.values() if group in groups)
 
 
-def keep_shares(task: UUID) -> None:
+def save_before_erasure(task: UUID) -> None:
     """Before the task's payloads are erased, keep what the caps in force need of its calls."""
     calls = Intent.objects.filter(task=task).exclude(attempts=[])
     try:
@@ -87,12 +89,12 @@ def keep_shares(task: UUID) -> None:
         for stored in reading.values([(task, row.arguments)], secrets=True).values():
             answers: Answers = {}
             for rule in windows:
-                answers |= _answers(rule, Call(row.agent, row.tool, stored))
+                answers |= _answers(rule, ProposedCall(row.agent, row.tool, stored))
             sealed = encryption.encrypt(json.dumps([row.arguments, answers]))
             ErasedCapAmount(intent=row.id, sealed=sealed, until=until).save()
 
 
-def _answers(rule: Rule, call: Call) -> Answers:
+def _answers(rule: Rule, call: ProposedCall) -> Answers:
     """Each is named for its question, so it also serves a later rule that asks the same."""
     assert rule.cap
     answers: Answers = {f"when {c.written}": c.holds(call.arguments) for c in rule.when}

@@ -40,7 +40,7 @@ class Stop:
 
 
 @dataclass(frozen=True)
-class Restore:
+class OpenRestore:
     """The database may have forgotten what was done between `since` and `until`."""
 
     sign: f.RestoreSign
@@ -56,7 +56,7 @@ class Controls:
     stops: Mapping[UUID, Stop]
     lifted_at: Mapping[str, datetime]
     """For each tool, when a stop on it was last lifted."""
-    restore: Restore | None = None
+    restore: OpenRestore | None = None
 
     @property
     def version(self) -> int:
@@ -143,7 +143,7 @@ def _after(changes: int) -> Controls:
             lifted_at[tool] = header.at
         elif isinstance(facts, f.RestoreNoticed):
             since = restore.since if restore else facts.since
-            restore = Restore(facts.sign, since, facts.until, header.at)
+            restore = OpenRestore(facts.sign, since, facts.until, header.at)
         elif isinstance(facts, f.RestoreClosed):
             restore = None
     versions = (event for event in events[:changes] if isinstance(event.facts, f.PolicyApplied))

@@ -17,7 +17,7 @@ _UPWARDS = decimal.Context(prec=100, rounding=decimal.ROUND_CEILING, traps=[])
 
 
 @dataclass(frozen=True)
-class Call:
+class ProposedCall:
     agent: str
     tool: str
     stored: bytes
@@ -36,11 +36,11 @@ class Decision:
     gate: Gate | None = None
 
 
-Used = Callable[[Rule, Call], Decimal | None]
+Used = Callable[[Rule, ProposedCall], Decimal | None]
 """How much of a rule's cap other calls in this call's group have used, if that can be told."""
 
 
-def decide(policy: Policy, version: int, call: Call, used: Used) -> Decision:
+def decide(policy: Policy, version: int, call: ProposedCall, used: Used) -> Decision:
     def say(effect: Effect, ground: Any, rule: str | None = None) -> Ruling:
         return Ruling(policy=version, effect=effect, ground=ground, rule=rule)
 
@@ -77,7 +77,7 @@ def _strictest(answers: list[Decision]) -> Decision:
     return Decision(ruling, gates.combine([gate for _, gate in asked], editor_counts=editor_counts))
 
 
-def _ground(rule: Rule, call: Call, used: Used) -> str | None:
+def _ground(rule: Rule, call: ProposedCall, used: Used) -> str | None:
     """Why the rule applies, or None if it certainly does not."""
     if not rule.covers(call.agent, call.tool):
         return None
@@ -95,7 +95,7 @@ def _ground(rule: Rule, call: Call, used: Used) -> str | None:
     return "cap" if _UPWARDS.add(own, others) > rule.cap.over else None
 
 
-def group(rule: Rule, call: Call) -> object:
+def group(rule: Rule, call: ProposedCall) -> object:
     """What the calls that share a cap with this one have in common. None if it cannot be told."""
     assert rule.cap
     if rule.cap.per is None:
@@ -110,7 +110,7 @@ def group(rule: Rule, call: Call) -> object:
     return str(id).strip().casefold()
 
 
-def weight(rule: Rule, call: Call) -> Decimal | None:
+def weight(rule: Rule, call: ProposedCall) -> Decimal | None:
     """What the call adds to the cap. A negative amount makes no room for others."""
     assert rule.cap
     if rule.cap.sum is None:
@@ -119,7 +119,7 @@ def weight(rule: Rule, call: Call) -> Decimal | None:
     return None if amount is None else amount.copy_abs()
 
 
-def share(rule: Rule, call: Call) -> tuple[object, Decimal | None]:
+def share(rule: Rule, call: ProposedCall) -> tuple[object, Decimal | None]:
     """A past call's group and weight. Its group is None if the rule has nothing to do with it."""
     if not rule.covers(call.agent, call.tool) or rule.holds(call.arguments) is False:
         return None, None

@@ -14,7 +14,7 @@ from ledger.format import facts as f
 from ledger.format.events import SYSTEM
 from ledger.models import Definition
 from ledger.store import reading
-from ledger.viewing.timeline import Part
+from ledger.viewing.timeline import Payload
 
 
 @dataclass(frozen=True)
@@ -64,12 +64,12 @@ def warnings_in_force(actor: Actor) -> list[str]:
     return _unknown_groups(text, policy) + _warnings(text, policy)
 
 
-def stop_reason(actor: Actor, stop: controls.Stop) -> Part:
+def stop_reason(actor: Actor, stop: controls.Stop) -> Payload:
     """It is free text, so it is for those who may read the payloads of an agent that it stops."""
     if not (actor.may(May.READ, stop.agent) if stop.agent else actor.agents(May.READ)):
-        return Part(stop.reason, "withheld")
+        return Payload(stop.reason, "withheld")
     content = reading.values([(SYSTEM, stop.reason)]).get(stop.reason)
-    return Part(stop.reason, "damaged" if content is None else "shown", content=content)
+    return Payload(stop.reason, "damaged" if content is None else "shown", content=content)
 
 
 def check(actor: Actor, source: bytes | str) -> Checked:
@@ -102,7 +102,9 @@ def _unknown_groups(text: str, policy: Policy) -> list[str]:
     known = set(Group.objects.values_list("name", flat=True))
     return [
         parsing.at(
-            text, ("rule", index, key), f"there is no group {name}{parsing.likely(name, known)}"
+            text,
+            ("rule", index, key),
+            f"there is no group {name}{parsing.did_you_mean(name, known)}",
         )
         + " Nobody could approve for it until it is made."
         for index, rule in enumerate(policy.rule)
@@ -131,7 +133,7 @@ def _warnings(text: str, policy: Policy) -> list[str]:
             warnings.append(parsing.at(text, ("rule", index, key), message))
     for path, kind, name in named:
         if name != "*" and not any(any_matches([name], known) for known in published[kind]):
-            hint = parsing.likely(name, published[kind])
+            hint = parsing.did_you_mean(name, published[kind])
             warnings.append(parsing.at(text, path, f"no worker has {kind} {name}{hint}"))
     return warnings
 
@@ -142,7 +144,7 @@ def _unknown_arguments(rule: Rule, tools: dict[str, set[str]]) -> list[tuple[str
     return [
         (
             key,
-            f"tool {tool} has no argument {name}{parsing.likely(name, arguments)} "
+            f"tool {tool} has no argument {name}{parsing.did_you_mean(name, arguments)} "
             f"Rule {rule.name} cannot be evaluated for it, so it will ask or deny.",
         )
         for key, name in dict.fromkeys((key, path.partition(".")[0]) for key, path in paths)

@@ -16,9 +16,9 @@ from ledger.errors import Invalid
 
 MAX_BYTES = 256 * 1024
 
-_TABLES: dict[str, type[rules.Table]] = {
+_TABLES: dict[str, type[rules.TomlTable]] = {
     "rule": rules.Rule,
-    "stages": rules.Stage,
+    "stages": rules.StageSpec,
     "cap": rules.Cap,
     "trip": rules.Trip,
 }
@@ -76,7 +76,7 @@ def refusal(faults: Sequence[str]) -> Invalid:
     return Invalid("invalid_policy", f"This policy cannot be used, and nothing was changed.{lines}")
 
 
-def likely(word: str, choices: Iterable[str]) -> str:
+def did_you_mean(word: str, choices: Iterable[str]) -> str:
     """The end of a sentence about a word that is not among the choices."""
     by_fold = {choice.casefold(): choice for choice in choices}
     close = difflib.get_close_matches(word.casefold(), by_fold, n=1)
@@ -99,14 +99,14 @@ def _explain(error: Any) -> str:
     key, kind = keys[-1], error["type"]
     if kind == "extra_forbidden":
         table = Policy if len(keys) == 1 else _TABLES.get(keys[-2], rules.AgentLimit)
-        hint = likely(key, table.model_fields)
+        hint = did_you_mean(key, table.model_fields)
         listed = f" The keys here are: {', '.join(table.model_fields)}" if hint == "." else ""
         return f"there is no key {key!r}{hint}{listed}"
     if kind == "missing":
         return f"this {keys[-2]} needs a key {key!r}"
     if kind == "literal_error":
         choices = re.findall(r"'(\w+)'", error["ctx"]["expected"])
-        hint = likely(str(error["input"]), choices)
+        hint = did_you_mean(str(error["input"]), choices)
         return f"{key} must be one of {', '.join(choices)}, not {error['input']!r}{hint}"
     if kind == "value_error":
         return str(error["ctx"]["error"])

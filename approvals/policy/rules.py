@@ -61,11 +61,11 @@ def any_matches(patterns: Sequence[str], name: str) -> bool:
     return any(fnmatchcase(name, pattern) for pattern in patterns)
 
 
-class Table(BaseModel):
+class TomlTable(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
 
-class Stage(Table):
+class StageSpec(TomlTable):
     quorum: Count = 1
     groups: Names = ()
     escalate_after: Duration | None = None
@@ -82,7 +82,7 @@ class Stage(Table):
         return self
 
 
-class Cap(Table):
+class Cap(TomlTable):
     """Over the cap when the sum of an argument, or else the number of calls, would pass `over`."""
 
     sum: Path | None = None
@@ -91,15 +91,15 @@ class Cap(Table):
     per: Path | None = None
 
 
-class Trip(Table):
+class Trip(TomlTable):
     in_doubt: Count
     window: Duration
 
 
-_ONLY_FOR_ASK = {"expires", "editor_counts", "stages", *Stage.model_fields}
+_ONLY_FOR_ASK = {"expires", "editor_counts", "stages", *StageSpec.model_fields}
 
 
-class Rule(Stage):
+class Rule(StageSpec):
     name: Name
     agent: Annotated[Patterns, Field(min_length=1)] = ("*",)
     tool: Annotated[Patterns, Field(min_length=1)] = ("*",)
@@ -109,7 +109,7 @@ class Rule(Stage):
     cap: Cap | None = None
     trip: Trip | None = None
     then: Literal["allow", "ask", "deny", "stop"]
-    stages: Annotated[tuple[Stage, ...], Field(min_length=1, max_length=20)] = ()
+    stages: Annotated[tuple[StageSpec, ...], Field(min_length=1, max_length=20)] = ()
     expires: Duration | None = None
     editor_counts: Annotated[bool, Field(strict=True)] = False
 
@@ -118,7 +118,7 @@ class Rule(Stage):
         given = self.model_fields_set
         if self.then != "ask" and (stray := given & _ONLY_FOR_ASK):
             raise ValueError(f'{min(stray)} means something only with then = "ask"')
-        if self.stages and (stray := given & Stage.model_fields.keys()):
+        if self.stages and (stray := given & StageSpec.model_fields.keys()):
             raise ValueError(f"with stages, {min(stray)} belongs inside each stage")
         if self.cap and self.then == "allow":
             raise ValueError('a cap needs then = "ask" or "deny", for the calls that go over it')
@@ -138,16 +138,16 @@ class Rule(Stage):
 
     @cached_property
     def gate(self) -> f.Gate:
-        fields: Any = Stage.model_fields.keys()
+        fields: Any = StageSpec.model_fields.keys()
         stages = (f.Stage(**stage.model_dump(include=fields)) for stage in self.stages or [self])
         return f.Gate(stages=tuple(stages), expires=self.expires, editor_counts=self.editor_counts)
 
 
-class AgentLimit(Table):
+class AgentLimit(TomlTable):
     tools: Patterns
 
 
-class Policy(Table):
+class Policy(TomlTable):
     default: Effect = "allow"
     agent: dict[Name, AgentLimit] = {}
     rule: Annotated[tuple[Rule, ...], Field(max_length=1000)] = ()

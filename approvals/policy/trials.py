@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from decimal import Decimal
 
 from approvals.policy import controls, evaluation, managing, wording
-from approvals.policy.evaluation import Call, Decision
+from approvals.policy.evaluation import Decision, ProposedCall
 from approvals.policy.rules import Policy, Rule
 from ledger.access.actors import Actor
 from ledger.format.state import IntentState
@@ -67,7 +67,7 @@ class _Past:
         self._counted = defaultdict(deque)
 
     def decide(self, intent: IntentState, stored: bytes) -> Decision:
-        def used(rule: Rule, call: Call) -> Decimal | None:
+        def used(rule: Rule, call: ProposedCall) -> Decimal | None:
             assert rule.cap
             counted = self._counted[rule.name, evaluation.group(rule, call)]
             while counted and counted[0][0] <= intent.created_at - timedelta(
@@ -76,7 +76,9 @@ class _Past:
                 counted.popleft()
             return evaluation.total(weight for _, weight in counted)
 
-        call = Call(intent.agent, intent.tool, stored, intent.own_gate, edited=bool(intent.editors))
+        call = ProposedCall(
+            intent.agent, intent.tool, stored, intent.own_gate, edited=bool(intent.editors)
+        )
         decision = evaluation.decide(self._policy, self._version, call, used)
         # What people or the target turned down would have been turned down again.
         refused = intent.status in ("failed", "rejected", "withdrawn")

@@ -5,7 +5,7 @@ from uuid import UUID, uuid4
 
 from approvals.policy import controls
 from approvals.policy.controls import Controls, Stop
-from approvals.policy.parsing import likely
+from approvals.policy.parsing import did_you_mean
 from approvals.policy.rules import Rule, any_matches
 from approvals.stops import integrity
 from ledger.access.actors import EVERY_AGENT, Actor, May
@@ -73,13 +73,13 @@ def _check_name(actor: Actor, kind: str, name: str | None) -> None:
     """A stop on a misspelt name would stop nothing, while someone believed that it had."""
     known = set(Definition.objects.filter(kind=kind).values_list("name", flat=True))
     if name is not None and name not in known:
-        hint = likely(name, known if actor.may(May.SEE) else ())
+        hint = did_you_mean(name, known if actor.may(May.SEE) else ())
         raise Invalid(
             f"unknown_{kind}", f"There is no {kind} {name[:100]!r}{hint} Nothing stopped."
         )
 
 
-def holding(draft: TaskDraft, tool: str) -> UUID | None:
+def blocking_stop(draft: TaskDraft, tool: str) -> UUID | None:
     """The stop that keeps this task from starting an attempt with this tool, if one does."""
     integrity.check(draft.actor)
     now = controls.for_decision(draft)

@@ -52,7 +52,7 @@ def check(actor: str) -> None:
     except Damaged as damage:
         halt(actor, damage)
         return
-    restores.look(actor)
+    restores.detect(actor)
     try:
         controls.check()
     except Damaged as damage:

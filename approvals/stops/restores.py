@@ -43,16 +43,16 @@ SELECT (SELECT signed_at FROM ledger_head),
 _seen: WeakSet[object] = WeakSet()
 
 
-def notice(actor: str) -> None:
+def detect_once(actor: str) -> None:
     """Call before making a task, so that it counts as newer than a restore. Looks once on each
     connection. Before a call is sent, `approvals.stops.integrity.check` looks."""
     db.connection.ensure_connection()
     if (connection := db.connection.connection) not in _seen:
-        look(actor)
+        detect(actor)
         db.transaction.on_commit(lambda: _seen.add(connection))
 
 
-def look(actor: str) -> None:
+def detect(actor: str) -> None:
     """Record which database this is, and open a restore if it is a copy of the last."""
     # A throwaway database has its tables loaded again before each test.
     if durability.waived or identity.Comparison().is_recorded:

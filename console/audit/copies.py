@@ -28,7 +28,7 @@ PLACES = ("folder", "webhook")
 
 
 @dataclass(frozen=True)
-class Standing:
+class CopyStatus:
     """The last checkpoint that reached a place, and why the latest did not, if it did not."""
 
     place: str
@@ -37,16 +37,16 @@ class Standing:
     error: str | None = None
 
 
-def standings() -> list[Standing]:
+def statuses() -> list[CopyStatus]:
     return list(cache.get_many([f"checkpoint-{place}" for place in PLACES]).values())
 
 
 def duty(actor: str, place: str, send: Callable[[Checkpoint], None]) -> Callable[[], None]:
     """Each checkpoint vouches for all before it, so only the latest is ever sent or tried again."""
-    due, sent, standing = 0.0, None, Standing(place)
+    due, sent, status = 0.0, None, CopyStatus(place)
 
     def work() -> None:
-        nonlocal due, sent, standing
+        nonlocal due, sent, status
         if time.monotonic() < due:
             return
         try:
@@ -54,16 +54,16 @@ def duty(actor: str, place: str, send: Callable[[Checkpoint], None]) -> Callable
                 return
             durability.confirm()
             send(head)
-            sent, standing = head, Standing(place, head.size, clock.now())
+            sent, status = head, CopyStatus(place, head.size, clock.now())
         except Damaged as damage:
             integrity.halt(actor, damage)
         except (OSError, Undelivered) as fault:
             error = f"{fault.strerror}." if isinstance(fault, OSError) else str(fault)
-            if error != standing.error:
+            if error != status.error:
                 log.warning("The checkpoint cannot be sent to its %s. %s", place, error)
-            standing = Standing(place, standing.size, standing.at, error)
+            status = CopyStatus(place, status.size, status.at, error)
         due = time.monotonic() + EVERY_SECONDS
-        cache.set(f"checkpoint-{place}", standing, 86_400)
+        cache.set(f"checkpoint-{place}", status, 86_400)
 
     return work
 

@@ -26,7 +26,7 @@ def for_watchdog() -> dict[str, Work]:
     actor, audit = f"sealer:{uuid4().hex[:12]}", settings.AUDIT
 
     def keep_house() -> None:
-        sealer.beat(actor)
+        sealer.heartbeat(actor)
         if audit.verify_every:
             jobs.schedule_check(actor, audit.verify_every)
         jobs.prune()

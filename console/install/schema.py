@@ -36,7 +36,7 @@ def migrate(roles: Sequence[str] = ()) -> None:
         if not genesis.log_exists():
             genesis.create_log()
         legacy_credentials.bind_to_chain()
-        restores.look(COMMAND_LINE.id)
+        restores.detect(COMMAND_LINE.id)
         grants.grant([*roles])
 
 

@@ -10,7 +10,7 @@ from django.conf import settings
 from django.db import IntegrityError, transaction
 from django.db.models import QuerySet
 
-from approvals.policy.parsing import likely
+from approvals.policy.parsing import did_you_mean
 from console.notifications import addresses, sender
 from console.notifications.errors import Undelivered
 from console.notifications.kinds import KINDS
@@ -142,7 +142,7 @@ def _among(what: str, chosen: Sequence[str] | None, known: Collection[str]) -> l
         raise Invalid("nothing_chosen", f"Choose at least one {what}, or every {what}.")
     for name in chosen:
         if name not in known:
-            message = f"There is no {what} {name[:100]!r}{likely(name[:100], known)}"
+            message = f"There is no {what} {name[:100]!r}{did_you_mean(name[:100], known)}"
             raise Invalid(f"unknown_{what}", message)
     return sorted(set(chosen))
 

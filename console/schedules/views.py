@@ -18,7 +18,7 @@ from ledger.errors import Conflict, Invalid
 from ledger.format.events import SYSTEM
 from ledger.models import Task
 from ledger.store import clock
-from ledger.viewing.timeline import Part
+from ledger.viewing.timeline import Payload
 from workers.engine import creation
 from workers.models import Schedule
 from workers.schedules import cron, inputs, managing
@@ -139,7 +139,7 @@ def _contents(actor: Actor, schedule: Schedule) -> Context:
     except Conflict as damage:
         return {"damage": damage}
     stored = None if input is None else codec.encode(input)
-    part = Part("", "withheld" if stored is None else "shown", content=stored)
+    part = Payload("", "withheld" if stored is None else "shown", content=stored)
     return {
         "erased": inputs.was_erased(schedule),
         "input": None if input == {} else values.present(SYSTEM, "input", part),

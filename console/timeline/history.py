@@ -20,9 +20,7 @@ from ledger.format import facts as f
 from ledger.format import records
 from ledger.format.events import Event
 from ledger.models import Intent, Task
-from ledger.models.record import NOTABLE
 from ledger.store import cases
-from ledger.store.database import query
 from ledger.viewing import timeline
 
 PAGE = 100
@@ -44,16 +42,6 @@ _OF_A_CALL = (
 )
 _ECHOES = ("vote", "changes", "verdict", "refused", "attempts_spent")
 """An intent that ends for one of these has the reason of the event just before."""
-
-# How many routine events a call has is known, so the search for those ends at the last of them.
-_FROM_ITS_START = """
-SELECT seq, type FROM ledger_event
- WHERE chain = %(task)s AND seq >= %(first)s AND position(%(intent)s IN facts) > 0"""
-_MENTIONS = f"""
-SELECT seq FROM (({_FROM_ITS_START} AND {NOTABLE})
-       UNION ALL ({_FROM_ITS_START} AND NOT {NOTABLE} ORDER BY seq LIMIT %(routine)s)) found
- WHERE %(types)s::text[] IS NULL OR type = ANY(%(types)s) ORDER BY seq DESC LIMIT %(limit)s
-"""
 
 
 @dataclass(frozen=True)
@@ -121,19 +109,7 @@ def stretch(actor: Actor, task: Task, after: int, limit: int = PAGE) -> list[Lin
 
 def of_intent(actor: Actor, task: Task, intent: Intent, types: Collection[str] = ()) -> list[Line]:
     """Its latest events, and any damage among them. A late outcome may come far down the task."""
-    wanted = {"task": task.id, "first": intent.seq, "intent": str(intent.id).encode()}
-    wanted["routine"] = 1 + len(intent.attempts) + (intent.status == "succeeded")
-    seqs = sorted(
-        seq for (seq,) in query(_MENTIONS, wanted | {"types": list(types) or None, "limit": PAGE})
-    )
-    entries: list[timeline.Entry] = []
-    while seqs:
-        last = max(seq for seq in seqs if seq < seqs[0] + PAGE)
-        entries += timeline.read(actor, task, seqs[0] - 1, last - seqs[0] + 1, LARGEST)
-        seqs = [seq for seq in seqs if seq > last]
-    own = (e for e in entries if e.event is None or _intent(e) == intent.id)
-    asked = [e for e in own if not (types and e.event) or e.event.header.type in types]
-    return lines(actor, task, asked)
+    return lines(actor, task, timeline.of_intent(actor, task, intent, types, PAGE, LARGEST))
 
 
 def link(task: UUID, seq: int, shown: Collection[int] = ()) -> str:

@@ -53,7 +53,7 @@ def add(actor: Actor, name: str, granted: Iterable[str] = (), agents: Iterable[s
 
 
 def dissolve(actor: Actor, name: str) -> None:
-    """With its members and grants. `approvals.requests.groups` checks that it is not needed."""
+    """With its members and grants. `approvals.group_deletion` checks that it is not needed."""
     with administering(actor):
         find(actor, name).delete()
         writer.record(actor.id, f.GroupDeleted(group=name))

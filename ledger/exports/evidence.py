@@ -49,7 +49,7 @@ SELECT chain::text, commitment, key, CASE WHEN length(ciphertext) < 8192 THEN ci
 _PART = "SELECT key, ciphertext FROM ledger_part WHERE chain = %(chain)s AND commitment = %(part)s"
 
 
-def touches(scope: layout.Scope, chains: Collection[UUID]) -> bool:
+def touches(scope: layout.ExportScope, chains: Collection[UUID]) -> bool:
     """Whether a bundle of that scope has payloads of any of these chains."""
     sql = f"SELECT FROM ledger_event WHERE chain = ANY(%(chains)s::uuid[]) AND {_MATCH} LIMIT 1"
     values = records.fields(scope) | {"agents": list(scope.agents) if scope.agents else None}

@@ -11,13 +11,13 @@ from django.db import transaction
 from ledger.access.actors import EVERY_AGENT, Actor, May
 from ledger.errors import Invalid
 from ledger.format import facts as f
-from ledger.format.bundle.layout import Scope
+from ledger.format.bundle.layout import ExportScope
 from ledger.format.events import SYSTEM, Damaged, Event
 from ledger.models import Agent, Log, Task
 from ledger.store import reading, writer
 
 
-def draw_up(
+def prepare(
     actor: Actor,
     start: str | None = None,
     end: str | None = None,
@@ -56,8 +56,8 @@ def recorded(seq: int) -> Event:
     raise Damaged(SYSTEM, seq, "missing", "it is not the request for an export")
 
 
-def scope_of(asked: f.ExportRequested) -> Scope:
-    return Scope(start=asked.start, end=asked.end, agents=asked.agents, task=asked.task)
+def scope_of(asked: f.ExportRequested) -> ExportScope:
+    return ExportScope(start=asked.start, end=asked.end, agents=asked.agents, task=asked.task)
 
 
 def choices(actor: Actor) -> list[str]:

@@ -14,7 +14,7 @@ from ledger.exports.evidence import Evidence
 from ledger.format import facts as f
 from ledger.format.bundle import layout, verifier
 from ledger.format.bundle.archive import Archive
-from ledger.format.bundle.report import Report
+from ledger.format.bundle.report import ReportWriter
 from ledger.format.events import Event
 from ledger.format.findings import Progress, no_progress
 from ledger.format.records import encode, replace
@@ -45,7 +45,7 @@ def write(request: Event, out: IO[bytes], progress: Progress = no_progress) -> v
             files=_pack(out, files),
         )
     with (
-        contextlib.closing(Report()) as report,
+        contextlib.closing(ReportWriter()) as report,
         contextlib.closing(Archive(out, most_bytes=2**63)) as archive,
         _scratch_files(layout.REPORTS) as files,
     ):
@@ -82,7 +82,7 @@ def _opened(out: IO[bytes]) -> zipfile.ZipFile:
     return zipfile.ZipFile(out, "a", zipfile.ZIP_DEFLATED, compresslevel=1)
 
 
-def _pack(out: IO[bytes], files: Mapping[str, IO[bytes]]) -> dict[str, layout.File]:
+def _pack(out: IO[bytes], files: Mapping[str, IO[bytes]]) -> dict[str, layout.FileDigest]:
     measured = {name: _measure(file) for name, file in files.items()}
     with _opened(out) as bundle:
         for name, file in files.items():
@@ -91,9 +91,9 @@ def _pack(out: IO[bytes], files: Mapping[str, IO[bytes]]) -> dict[str, layout.Fi
     return measured
 
 
-def _measure(file: IO[bytes]) -> layout.File:
+def _measure(file: IO[bytes]) -> layout.FileDigest:
     """It leaves the file at its start."""
     file.seek(0)
     digest, size = hashlib.file_digest(file, "sha256"), file.tell()  # type: ignore[call-overload]
     file.seek(0)
-    return layout.File(size=size, sha256=digest.hexdigest())
+    return layout.FileDigest(size=size, sha256=digest.hexdigest())

@@ -18,7 +18,7 @@ def rotate_signing(actor: Actor) -> VerifierKey:
     """The sealer records the change when it finds the new key, so a crash here loses nothing."""
     actor.require(May.ADMINISTER)
     origin = sealer.seal(actor.id).origin
-    with sealer.turn():
+    with sealer.locked():
         keyfile.change(lambda keys: keys.with_next_signer(origin))
     return sealer.seal(actor.id).key
 

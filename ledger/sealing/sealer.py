@@ -58,7 +58,7 @@ SELECT %(size)s::bigint + n - 1, chain, seq, hashes
 
 
 @contextlib.contextmanager
-def turn() -> Iterator[None]:
+def locked() -> Iterator[None]:
     """One commit, made while nobody else changes the tree."""
     with transaction.atomic(durable=True):
         query("SELECT pg_advisory_xact_lock(%(lock)s)", {"lock": _SEALING})
@@ -72,7 +72,7 @@ def seal(actor: str) -> Checkpoint:
     """
     [(last,)] = query("SELECT coalesce(max(id), 0) FROM ledger_unsealed")
     while True:
-        with turn():
+        with locked():
             reached = _seal_some(actor)
         published = witness.advance(settings.HOME)
         if reached is None or reached >= last:
@@ -148,10 +148,10 @@ def lag() -> float:
     return max([0, *ages])
 
 
-def beat(actor: str) -> None:
+def heartbeat(actor: str) -> None:
     """Add a leaf each hour, so that a quiet log can be told from one whose end was cut off."""
     recent = Event.objects.filter(chain=SYSTEM, type__in=BEATS, at__gt=clock.now() - HEARTBEAT)
     if not recent.exists():
-        with turn():
+        with locked():
             if not recent.exists():
                 writer.record(actor, f.LogHeartbeat())

@@ -17,7 +17,7 @@ from ledger.viewing.timeline import Payloads
 class Description:
     case: Case
     omitted: str | None = None
-    """Why the key, the title and the subjects are not given, as `timeline.Part.state` says it."""
+    """Why the key, the title and the subjects are not given, as a `timeline.Payload.state`."""
     overdue: bool = False
 
 

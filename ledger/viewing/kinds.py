@@ -1,11 +1,21 @@
-"""Finds a task's events of one kind, a page at a time, without reading the others."""
+"""Finds a task's events of one kind, or about one call, without reading the others.
 
+The database selects by type. Where the type is not enough, the facts are parsed here. These
+functions return only event numbers, and `timeline` checks each event before it is shown.
+"""
+
+import itertools
+from collections.abc import Collection, Iterator
 from typing import Literal
 from uuid import UUID
 
+import msgspec
+
 from ledger.format import facts as f
-from ledger.models.record import NOTABLE
-from ledger.store.database import query
+from ledger.format.records import Malformed, reader
+from ledger.models import Intent
+from ledger.models.record import ROUTINE
+from ledger.store.queries.timeline import scan
 
 Kind = Literal["tools", "models", "steps", "notes", "messages", "people", "workers", "problems"]
 
@@ -29,34 +39,70 @@ _TROUBLE = (
 _MESSAGES = ("signal", "child", "message", "question", "memory")
 
 
-def _of(*families: type[f.Facts]) -> str:
-    return f"type IN {tuple(name for name, t in f.TYPES.items() if issubclass(t, families))}"
+def _types(*families: type[f.Facts]) -> set[str]:
+    return {name for name, facts in f.TYPES.items() if issubclass(facts, families)}
 
 
-_WHERE: dict[Kind, str] = {
-    "tools": _of(f.IntentFacts, f.CallDeduplicated, f.CallReused, f.CallRefused, f.HookFailed),
-    "models": f"type = '{f.ModelReplied.TYPE}'",
-    "steps": f"type IN {(f.StepCompleted.TYPE, f.StepFailed.TYPE, f.CallInherited.TYPE)}",
-    "notes": _of(f.NoteRecorded, f.CaseChanged, f.TaskContinued),
-    "messages": f"type IN {tuple(name for name in f.TYPES if name.startswith(_MESSAGES))}",
-    "people": f"{NOTABLE} AND (starts_with(actor, 'user:') OR actor = 'command')",
-    "workers": _of(f.TaskClaimed, f.TaskSuspended, f.TaskReleased, f.LeaseLost),
-    "problems": f"""type IN {_TROUBLE} AND position('"passed":true' IN facts) = 0
-                    AND position('"undone":true' IN facts) = 0
-                    AND position('"why":"changes"' IN facts) = 0""",
+_TYPES: dict[Kind, Collection[str] | None] = {
+    "tools": _types(f.IntentFacts, f.CallDeduplicated, f.CallReused, f.CallRefused, f.HookFailed),
+    "models": _types(f.ModelReplied),
+    "steps": [f.StepCompleted.TYPE, f.StepFailed.TYPE, f.CallInherited.TYPE],
+    "notes": _types(f.NoteRecorded, f.CaseChanged, f.TaskContinued),
+    "messages": [name for name in f.TYPES if name.startswith(_MESSAGES)],
+    "people": None,  # Selected by actor.
+    "workers": _types(f.TaskClaimed, f.TaskSuspended, f.TaskReleased, f.LeaseLost),
+    "problems": _TROUBLE,
 }
 
 
+class _Selectors(msgspec.Struct, gc=False):
+    """The only fields that selection needs. Parsing skips all others."""
+
+    intent: UUID | None = None
+    passed: bool = False
+    undone: bool = False
+    why: str | None = None
+
+
 def after(task: UUID, kind: Kind, seq: int, limit: int) -> list[int]:
-    return _find(task, f"{_WHERE[kind]} AND seq > %(seq)s::bigint ORDER BY seq", seq, limit)
+    return list(itertools.islice(_of_kind(task, kind, seq, limit, backwards=False), limit))
 
 
 def before(task: UUID, kind: Kind, seq: int, limit: int) -> list[int]:
-    """The nearest ones, oldest first."""
-    wanted = f"{_WHERE[kind]} AND seq < %(seq)s::bigint ORDER BY seq DESC"
-    return _find(task, wanted, seq, limit)[::-1]
+    """The `limit` events that are nearest to `seq`, oldest first."""
+    return sorted(itertools.islice(_of_kind(task, kind, seq, limit, backwards=True), limit))
 
 
-def _find(task: UUID, wanted: str, seq: int, limit: int) -> list[int]:
-    sql = f"SELECT seq FROM ledger_event WHERE chain = %(task)s AND {wanted} LIMIT {limit:d}"
-    return [found for (found,) in query(sql, {"task": task, "seq": seq})]
+def of_intent(intent: Intent, types: Collection[str], limit: int) -> list[int]:
+    """A call's latest events of these types, or of any type if none is given, oldest first."""
+    wanted = set(types or _types(f.IntentFacts))
+
+    def find(among: set[str]) -> Iterator[tuple[int, str]]:
+        for seq, type, facts in scan(intent.task, among, intent.seq - 1) if among else ():
+            if _parse(facts).intent == intent.id:
+                yield seq, type
+
+    # A late outcome can come at any point, so the rare types are searched to the task's end.
+    found = list(find(wanted.difference(ROUTINE)))
+    if not wanted.isdisjoint(ROUTINE):
+        # A long task is nearly all routine events. We know how many this call has, so stop there.
+        count = 1 + len(intent.attempts) + (intent.status == "succeeded")
+        found += itertools.islice(find(_types(f.IntentFacts).intersection(ROUTINE)), count)
+    return sorted(seq for seq, type in found if type in wanted)[-limit:]
+
+
+def _of_kind(task: UUID, kind: Kind, seq: int, limit: int, *, backwards: bool) -> Iterator[int]:
+    for found, _, facts in scan(task, _TYPES[kind], seq, backwards=backwards, batch=limit):
+        if kind == "problems":
+            # A check that passed, an undoing that worked and a request for changes are no problem.
+            said = _parse(facts)
+            if said.passed or said.undone or said.why == "changes":
+                continue
+        yield found
+
+
+def _parse(facts: bytes) -> _Selectors:
+    try:
+        return reader(_Selectors)(facts)
+    except Malformed:
+        return _Selectors()

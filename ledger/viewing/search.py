@@ -41,7 +41,7 @@ SELECT chain, at, seq, header, facts, salt, tag FROM (
 
 
 @dataclass(frozen=True)
-class Filters:
+class EventFilters:
     """As they were typed. `type` may be a family, such as `approval`."""
 
     actor: str | None = None
@@ -75,7 +75,7 @@ def agents(actor: Actor) -> list[str]:
     return [name for name in names if actor.may(May.INSPECT) or actor.may(May.AUDIT, name)]
 
 
-def find(actor: Actor, filters: Filters, limit: int) -> tuple[list[Hit], str | None]:
+def find(actor: Actor, filters: EventFilters, limit: int) -> tuple[list[Hit], str | None]:
     """One page, and the cursor of the next. An auditor of some agents searches only those."""
     scope = scope_of(actor)
     start, end = period(filters.since, filters.until)

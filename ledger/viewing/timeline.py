@@ -9,32 +9,21 @@ from ledger.access.actors import Actor, May
 from ledger.errors import Invalid, not_found
 from ledger.format import events, packing
 from ledger.format.events import SYSTEM, ChainEnd, Damaged, Event, Stored
-from ledger.format.facts import ModelReplied
-from ledger.format.keys import OVERHEAD_BYTES
-from ledger.models import Log, Task
+from ledger.format.facts import IntentFacts, ModelReplied
+from ledger.models import Intent, Log, Task
 from ledger.store import keyfile, reading
-from ledger.store.database import query
-from ledger.viewing import openings
+from ledger.store.queries.timeline import events_at, part_sizes
+from ledger.viewing import kinds, openings
 
 MOST_BYTES = 16 * 1024 * 1024
 """A stretch ends early once its parts add up to this."""
-
-_SIZES = """
-SELECT chain, commitment, length(ciphertext) - %(overhead)s FROM ledger_part
-  JOIN unnest(%(chains)s::uuid[], %(commitments)s::text[]) wanted (chain, commitment)
- USING (chain, commitment)
-"""
-_PICKED = """
-SELECT seq, header, facts, salt, tag FROM ledger_event
- WHERE chain = %(chain)s AND seq = ANY(%(seqs)s::bigint[])
-"""
 
 Place = tuple[UUID, str]
 """A task, and the commitment to one of its parts."""
 
 
 @dataclass(frozen=True)
-class Part:
+class Payload:
     commitment: str
     state: Literal["shown", "withheld", "large", "erased", "damaged"]
     size: int | None = None
@@ -48,7 +37,7 @@ class Entry:
     seq: int
     event: Event | None
     damage: Damaged | None = None
-    parts: dict[str, Part] = field(default_factory=dict)
+    parts: dict[str, Payload] = field(default_factory=dict)
 
 
 class Payloads:
@@ -63,10 +52,10 @@ class Payloads:
         readable = actor.reads([task.id for task in tasks])
         openings.record(actor, tasks)
         allowed = {place for place in places if place[0] in readable}
-        self._parts = _load(allowed, _sizes(allowed), largest)
-        self._parts |= {place: Part(place[1], "withheld") for place in places - allowed}
+        self._parts = _load(allowed, part_sizes(allowed), largest)
+        self._parts |= {place: Payload(place[1], "withheld") for place in places - allowed}
 
-    def get(self, task: UUID, commitment: str) -> Part:
+    def get(self, task: UUID, commitment: str) -> Payload:
         return self._parts[task, commitment]
 
 
@@ -79,9 +68,27 @@ def read(
 
 def pick(actor: Actor, task: Task, seqs: Sequence[int], largest: int = MOST_BYTES) -> list[Entry]:
     """Like `read`, for events that need not be next to each other."""
-    wanted = {"chain": task.id, "seqs": [near for seq in seqs for near in (seq - 1, seq)]}
-    rows = {row[0]: Stored(*row) for row in query(_PICKED, wanted)}
+    rows = events_at(task.id, [near for seq in seqs for near in (seq - 1, seq)])
     return _with_parts(actor, task, [_entry(task.id, seq, rows) for seq in seqs], largest)
+
+
+def of_intent(
+    actor: Actor, task: Task, intent: Intent, types: Collection[str], limit: int, largest: int
+) -> list[Entry]:
+    """A call's latest `limit` events of these types (or of any), and any damage between them."""
+    seqs = kinds.of_intent(intent, types, limit)
+    entries: list[Entry] = []
+    while seqs:
+        # Read neighbours as one stretch, which shows whether an event between them is damaged.
+        last = max(seq for seq in seqs if seq < seqs[0] + limit)
+        entries += read(actor, task, seqs[0] - 1, last - seqs[0] + 1, largest)
+        seqs = [seq for seq in seqs if seq > last]
+
+    def is_wanted(event: Event) -> bool:
+        is_own = isinstance(event.facts, IntentFacts) and event.facts.intent == intent.id
+        return is_own and (not types or event.header.type in types)
+
+    return [entry for entry in entries if entry.event is None or is_wanted(entry.event)]
 
 
 def one(actor: Actor, task: Task, seq: int, largest: int = MOST_BYTES) -> tuple[Event, Entry]:
@@ -94,7 +101,7 @@ def one(actor: Actor, task: Task, seq: int, largest: int = MOST_BYTES) -> tuple[
     return entry.event, entry
 
 
-def model_call(actor: Actor, task: Task, seq: int) -> tuple[ModelReplied, dict[str, Part]]:
+def model_call(actor: Actor, task: Task, seq: int) -> tuple[ModelReplied, dict[str, Payload]]:
     event, entry = one(actor, task, seq)
     if not isinstance(event.facts, ModelReplied):
         raise Invalid("invalid_event", f"Event {seq} is {event.header.type}, not a model's reply.")
@@ -111,7 +118,7 @@ def _with_parts(actor: Actor, task: Task, entries: list[Entry], largest: int) ->
     places = {place for own in named for place in own.values()}
     if actor.may_read(task):
         openings.record(actor, [task] if places else [])
-        sizes, places, total = _sizes(places), set(), 0
+        sizes, places, total = part_sizes(places), set(), 0
         for count, own in enumerate(named, 1):
             new = set(own.values()) - places
             places |= new
@@ -121,7 +128,7 @@ def _with_parts(actor: Actor, task: Task, entries: list[Entry], largest: int) ->
                 break
         parts = _load(places, sizes, largest)
     else:
-        parts = {place: Part(place[1], "withheld") for place in places}
+        parts = {place: Payload(place[1], "withheld") for place in places}
     return [
         replace(entry, parts={name: parts[place] for name, place in own.items()})
         for entry, own in zip(entries, named, strict=False)
@@ -133,7 +140,7 @@ def read_system(actor: Actor, after: int, limit: int) -> list[Entry]:
     actor.require(May.INSPECT)
     entries = _entries(SYSTEM, Log.objects.get().seq, after, limit)
     places = {(SYSTEM, c) for entry in entries for c in _commitments(entry).values()}
-    parts = _load(places, _sizes(places), MOST_BYTES)
+    parts = _load(places, part_sizes(places), MOST_BYTES)
     return [
         replace(entry, parts={name: parts[SYSTEM, c] for name, c in _commitments(entry).items()})
         for entry in entries
@@ -144,22 +151,14 @@ def part(actor: Actor, task: Task, commitment: str) -> bytes:
     """One part, of any size. Raises `Damaged` if it has been altered."""
     if not actor.may_read(task):
         actor.require(May.READ, task.agent)
-    if not _sizes([(task.id, commitment)]):
+    if not part_sizes([(task.id, commitment)]):
         erased = commitment.isalnum() and reading.erased([(task.id, commitment)])
         raise reading.was_erased(task.id) if erased else not_found("part", commitment)
     openings.record(actor, [task])
     return reading.part(task.id, commitment)
 
 
-def _sizes(places: Collection[Place]) -> dict[Place, int]:
-    if not places:
-        return {}
-    chains, commitments = map(list, zip(*places, strict=True))
-    rows = query(_SIZES, {"chains": chains, "commitments": commitments, "overhead": OVERHEAD_BYTES})
-    return {(chain, commitment): size for chain, commitment, size in rows}
-
-
-def _load(places: Collection[Place], sizes: dict[Place, int], largest: int) -> dict[Place, Part]:
+def _load(places: Collection[Place], sizes: dict[Place, int], largest: int) -> dict[Place, Payload]:
     stored = reading.stored_parts([place for place in places if sizes.get(place, 0) <= largest])
     sizes = sizes | {p: packing.size(stored[p[1]]) for p in places if p[1] in stored}
     small, room = set(), 2 * MOST_BYTES
@@ -169,16 +168,16 @@ def _load(places: Collection[Place], sizes: dict[Place, int], largest: int) -> d
             small.add(place)
     contents = reading.values(small, stored)
 
-    def found(place: Place) -> Part:
+    def found(place: Place) -> Payload:
         commitment, size = place[1], sizes.get(place)
         if place in small and commitment in contents:
-            return Part(commitment, "shown", len(contents[commitment]), contents[commitment])
+            return Payload(commitment, "shown", len(contents[commitment]), contents[commitment])
         unread = size and place not in small and (size > largest or commitment in stored)
-        return Part(commitment, "large" if unread else "damaged", size)
+        return Payload(commitment, "large" if unread else "damaged", size)
 
     parts = {place: found(place) for place in places}
     absent = [place for place, part in parts.items() if part.state == "damaged"]
-    return parts | {place: Part(place[1], "erased") for place in reading.erased(absent, stored)}
+    return parts | {place: Payload(place[1], "erased") for place in reading.erased(absent, stored)}
 
 
 def _commitments(entry: Entry) -> dict[str, str]:

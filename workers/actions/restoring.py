@@ -53,7 +53,7 @@ def accept(actor: Actor, reason: str, *, force: bool = False) -> Restore:
         except Damaged:
             done.unreadable.append(task)
     ticking.pass_over_missed(actor.id)
-    with sealer.turn():
+    with sealer.locked():
         writer.lock_system_chain()
         restores.begin(actor.id, "declared")  # Before signing, as it notes the head's date.
         restores.end_alarm(actor, reason.strip())
@@ -89,7 +89,7 @@ def _last_known() -> Checkpoint | None:
 
 
 def _require_halt(actor: Actor, force: bool) -> None:
-    restores.look(actor.id)
+    restores.detect(actor.id)
     try:
         witness.check(witness.folders())
     except Damaged as damage:

@@ -92,7 +92,7 @@ def _has_voted(item: Item, actor: str) -> bool:
     return item.kind == "approval" and any(vote["actor"] == actor for vote in item.row.votes)
 
 
-def words(actor: Actor, notes: Sequence[tuple[Item, Note]]) -> dict[str, timeline.Part]:
+def words(actor: Actor, notes: Sequence[tuple[Item, Note]]) -> dict[str, timeline.Payload]:
     """The notes' parts by commitment. They are payloads, so a viewer has none."""
     own = [(item.chain, note.commitment) for item, note in notes if item.task]
     payloads = timeline.Payloads(actor, own)
@@ -101,9 +101,11 @@ def words(actor: Actor, notes: Sequence[tuple[Item, Note]]) -> dict[str, timelin
     contents = reading.values([(SYSTEM, commitment) for commitment in rest if rest[commitment]])
     for commitment, is_readable in rest.items():
         if content := contents.get(commitment):
-            parts[commitment] = timeline.Part(commitment, "shown", len(content), content)
+            parts[commitment] = timeline.Payload(commitment, "shown", len(content), content)
         else:
-            parts[commitment] = timeline.Part(commitment, "damaged" if is_readable else "withheld")
+            parts[commitment] = timeline.Payload(
+                commitment, "damaged" if is_readable else "withheld"
+            )
     return parts
 
 

@@ -60,5 +60,5 @@ def create(
         draft.add(created, input=draft.hide(input, declared["secret"]))
         then(draft)
 
-    restores.notice(actor)
+    restores.detect_once(actor)
     return writer.create(task, actor, agent.name, begin)

@@ -65,7 +65,7 @@ def wake(_: None, detail: object, draft: TaskDraft) -> None:
 
 
 def _attend(_: None, question: UUID, draft: TaskDraft) -> None:
-    questions.attend(draft, question)
+    questions.expire_or_escalate(draft, question)
 
 
 def _follow_ancestor(_: None, ancestor: UUID, draft: TaskDraft) -> None:

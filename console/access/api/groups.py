@@ -6,7 +6,7 @@ from uuid import UUID
 from django.contrib.auth import models
 from django.http import HttpRequest
 
-from approvals.requests import groups as deletion
+from approvals import group_deletion
 from console.access.api.people import Account, get_account
 from console.access.api.roles import Grant, GrantChange
 from console.http.api import lists
@@ -49,7 +49,7 @@ def get_group(actor: Actor, name: str) -> Group:
 def remove_group(actor: Actor, name: str) -> Group:
     """Delete a group that neither the policy nor a pending approval names"""
     group = get_group(actor, name)
-    deletion.delete(actor, name)
+    group_deletion.delete(actor, name)
     return group
 
 

@@ -5,7 +5,7 @@ from django.db.models import Count
 from django.http import HttpResponse
 from django.urls import reverse
 
-from approvals.requests import groups as deletion
+from approvals import group_deletion
 from console.access import forms
 from console.http.pages.visit import Context, Done, Visit, page
 from ledger.access import accounts, grants, groups
@@ -39,7 +39,7 @@ def detail(visit: Visit, name: str) -> HttpResponse:
         return f"{account} has left {group}."
 
     def delete() -> Done:
-        deletion.delete(actor, name)
+        group_deletion.delete(actor, name)
         return Done(f"The group {name} is deleted.", reverse("groups"))
 
     def context() -> Context:

@@ -49,7 +49,7 @@ def search_events(request: HttpRequest, actor: Actor, query: Criteria) -> Page[F
 
     It carries no payload. An auditor of some agents finds only their events.
     """
-    filters = search.Filters(**query.model_dump(exclude={"limit"}))
+    filters = search.EventFilters(**query.model_dump(exclude={"limit"}))
     hits, cursor = search.find(actor, filters, query.limit)
     names = accounts.names(hit.event.header.actor for hit in hits if hit.event)
     results = [_present(hit, names) for hit in hits]

@@ -65,7 +65,7 @@ def _standing(visit: Visit) -> Context:
         "fault": fault,
         "signed_at": Head.objects.values_list("signed_at", flat=True).first(),
         "behind": Unsealed.objects.count(),
-        "copies": copies.standings() if inspects else [],
+        "copies": copies.statuses() if inspects else [],
         "checks": checks,
         "running": next((job for job in checks if not job.ended_at), None),
         "last": next((job for job in checks if job.ended_at), None),

@@ -32,7 +32,7 @@ def index(visit: Visit) -> HttpResponse:
     context = {"agents": search.agents(visit.actor), "types": _TYPES, "asked": visit.request.GET}
     try:
         asked = listing.parameters(visit.request, *_FILTERS)
-        hits, cursor = search.find(visit.actor, search.Filters(**asked), listing.PAGE)
+        hits, cursor = search.find(visit.actor, search.EventFilters(**asked), listing.PAGE)
     except Invalid as refusal:  # The form is shown again, with what was typed.
         return visit.show("audit/search.html", context | {"refusal": refusal}, refusal.status)
     found = {"rows": _rows(hits), "next": cursor, "filtered": bool(asked)}

@@ -8,7 +8,7 @@ from console.cli.commands import progress
 from counterfoil.codec.escapes import reveal
 from ledger.errors import StartupError
 from ledger.format.bundle import archive, layout, verifier
-from ledger.format.bundle.report import Report
+from ledger.format.bundle.report import ReportWriter
 from ledger.format.events import Damaged
 from ledger.format.tlog.notes import Unproven, VerifierKey
 
@@ -30,25 +30,27 @@ def verify(
     trusted = _keys(keys)
     if proof and not kept:
         raise StartupError("--proof leads from an earlier checkpoint. Name that with --checkpoint.")
-    earlier = verifier.Earlier(_read(kept), _read(proof) if proof else None) if kept else None
+    earlier = (
+        verifier.KeptCheckpoint(_read(kept), _read(proof) if proof else None) if kept else None
+    )
     try:
         with (
             contextlib.closing(
                 archive.Archive(Path(bundle), max_gib << 30 if max_gib else archive.MOST_BYTES)
             ) as opened,
-            contextlib.closing(Report()) as fresh,
+            contextlib.closing(ReportWriter()) as fresh,
             progress.shown("Checking") as opened.progress,
         ):
             conclusion = verifier.verify(opened, trusted, earlier, fresh.hear if report else None)
             reports = _write(fresh, conclusion, Path(report)) if report else _UNCHECKED
-    except archive.Unreadable as fault:
+    except archive.UnreadableBundle as fault:
         raise StartupError(f"{reveal(bundle)} could not be checked. {fault}") from None
     except Damaged as damage:
         print(f"{damage} [{damage.kind}]")
         print("The bundle is NOT intact, or the key is not this ledger's or is newer than it.")
         return 1
-    if opened.strays:
-        print(f"Not part of the bundle, and not checked: {', '.join(opened.strays[:10])}")
+    if opened.extra_files:
+        print(f"Not part of the bundle, and not checked: {', '.join(opened.extra_files[:10])}")
     return _say(conclusion, kept is not None, reports)
 
 
@@ -106,7 +108,7 @@ def _read(name: str) -> str:
     return "".join(f"{line.strip()}\n" for line in lines)
 
 
-def _write(fresh: Report, conclusion: verifier.Conclusion, folder: Path) -> str:
+def _write(fresh: ReportWriter, conclusion: verifier.Conclusion, folder: Path) -> str:
     """Says how the bundle's own rows compare."""
     try:
         folder.mkdir(parents=True, exist_ok=True)

@@ -12,7 +12,7 @@ from counterfoil.codec.escapes import reveal
 from ledger.access.actors import COMMAND_LINE, EVERY_AGENT
 from ledger.errors import Invalid, StartupError
 from ledger.exports import requests, writing
-from ledger.format.bundle.archive import Unreadable
+from ledger.format.bundle.archive import UnreadableBundle
 from workers.search import task_search
 
 _AUDITOR = dataclasses.replace(COMMAND_LINE, grants={"auditor": frozenset([EVERY_AGENT])})
@@ -34,14 +34,14 @@ def export(
                 dir=path.parent, prefix=".", suffix=".partial"
             ) as draft:
                 request = requests.record(
-                    _AUDITOR, requests.draw_up(_AUDITOR, start, end, agents, id)
+                    _AUDITOR, requests.prepare(_AUDITOR, start, end, agents, id)
                 )
                 conclusion = writing.write(request, draft, show)
                 draft.flush()
                 os.fsync(draft.fileno())
                 Path(draft.name).replace(path)
                 Path(draft.name).touch()  # For the context to remove.
-        except (OSError, Unreadable) as error:
+        except (OSError, UnreadableBundle) as error:
             cause = getattr(error, "strerror", None) or str(error).rstrip(".")
             raise StartupError(f"{reveal(out)} cannot be written: {cause}.") from None
     found = conclusion.found

@@ -95,7 +95,7 @@ def _controls() -> Iterator[Finding]:
 
 
 def _copies() -> Iterator[Finding]:
-    errors = {standing.place: standing.error for standing in copies.standings()}
+    errors = {copy.place: copy.error for copy in copies.statuses()}
     if (folder := settings.AUDIT.folder) and not folder.is_dir():
         errors["folder"] = f"{folder} is not a folder."
     for place, error in errors.items():

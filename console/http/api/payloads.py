@@ -10,7 +10,7 @@ from counterfoil import codec
 from counterfoil.hosting import UnreadableValue
 from ledger.access.actors import Actor
 from ledger.viewing import descriptions
-from ledger.viewing.timeline import Part, Payloads
+from ledger.viewing.timeline import Payload, Payloads
 
 LARGEST_LISTED = 8 * 1024
 
@@ -23,7 +23,7 @@ Omitted = Annotated[
 ]
 
 
-def plain(parts: Mapping[str, Part]) -> tuple[dict[str, Any], dict[str, str]]:
+def plain(parts: Mapping[str, Payload]) -> tuple[dict[str, Any], dict[str, str]]:
     """The values that can be given, and why each of the others cannot."""
     values: dict[str, Any] = {}
     omitted: dict[str, str] = {}

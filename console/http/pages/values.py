@@ -41,7 +41,7 @@ class Value:
     """A part that is shown has `words`, or else `fields`, or else is `rendered` whole."""
 
     task: UUID
-    part: timeline.Part
+    part: timeline.Payload
     words: str | None = None
     trace: str = ""
     fields: tuple[Field, ...] = ()
@@ -68,7 +68,7 @@ class Value:
         return line if len(line) <= _GIST else f"{line[:_GIST]}…"
 
 
-def present(task: UUID, name: str, part: timeline.Part) -> Value:
+def present(task: UUID, name: str, part: timeline.Payload) -> Value:
     """`name` is the one that the event gives the part, and says how it is best read."""
     value = Value(task, part)
     if part.content is None:

@@ -22,7 +22,7 @@ _BROKEN = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, OSError, Va
 _CLUTTER = ("__MACOSX", ".DS_Store", "Thumbs.db", "desktop.ini", ".directory")
 
 
-class Unreadable(Exception):
+class UnreadableBundle(Exception):
     """The bundle could not be checked, which says nothing about whether it is true."""
 
 
@@ -31,16 +31,16 @@ class Archive:
         with _explained():
             self._zip = zipfile.ZipFile(source)
         self.path = source if isinstance(source, Path) else None
-        self._members, self.strays = _locate(self._zip.infolist())
+        self._members, self.extra_files = _locate(self._zip.infolist())
         self.size = sum(member.file_size for member in self._members.values())
         if self.size > most_bytes:
-            raise Unreadable(
+            raise UnreadableBundle(
                 f"It would unpack to {self.size / 2**30:,.1f} GiB, which is over the limit of "
                 f"{most_bytes / 2**30:g}. If you expected that, raise it with --max-gib."
             )
         self.progress: Progress = no_progress
         self._read = 0
-        self.digests: dict[str, layout.File] = {}
+        self.digests: dict[str, layout.FileDigest] = {}
 
     def close(self) -> None:
         self._zip.close()
@@ -50,9 +50,11 @@ class Archive:
 
     def small(self, name: str) -> bytes:
         if (size := self.size_of(name)) is None:
-            raise Unreadable(f"It has no {name}, so it is not a whole bundle.")
+            raise UnreadableBundle(f"It has no {name}, so it is not a whole bundle.")
         if size > _SMALL:
-            raise Unreadable(f"Its {name} would unpack to {size:,} bytes, which no real one does.")
+            raise UnreadableBundle(
+                f"Its {name} would unpack to {size:,} bytes, which no real one does."
+            )
         return b"".join(self._blocks(name))
 
     def lines(self, name: str) -> Iterator[bytes]:
@@ -61,7 +63,7 @@ class Archive:
         for block in self._blocks(name):
             first, *others = block.split(b"\n")
             if rest.write(first) and rest.tell() > _LONGEST_LINE.get(name, _BLOCK):
-                raise Unreadable(f"Its {name} has a longer line than any real one does.")
+                raise UnreadableBundle(f"Its {name} has a longer line than any real one does.")
             if others:
                 yield rest.getvalue()
                 rest = io.BytesIO()
@@ -70,7 +72,7 @@ class Archive:
         if rest.tell():
             yield rest.getvalue()
 
-    def digest(self, name: str) -> layout.File | None:
+    def digest(self, name: str) -> layout.FileDigest | None:
         if name not in self.digests:
             for _ in self._blocks(name):
                 pass
@@ -80,7 +82,9 @@ class Archive:
         if (member := self._members.get(name)) is None:
             return
         if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
-            raise Unreadable("It uses an unusual compression. Unzip it, and zip it the usual way.")
+            raise UnreadableBundle(
+                "It uses an unusual compression. Unzip it, and zip it the usual way."
+            )
         digest = hashlib.sha256()
         with _explained(), self._zip.open(member) as file:
             while block := file.read(_BLOCK):
@@ -88,7 +92,7 @@ class Archive:
                 self._read += len(block)
                 self.progress(min(self._read / self.size, 1))
                 yield block
-        self.digests[name] = layout.File(size=member.file_size, sha256=digest.hexdigest())
+        self.digests[name] = layout.FileDigest(size=member.file_size, sha256=digest.hexdigest())
 
 
 def _locate(entries: list[zipfile.ZipInfo]) -> tuple[dict[str, zipfile.ZipInfo], list[str]]:
@@ -102,15 +106,17 @@ def _locate(entries: list[zipfile.ZipInfo]) -> tuple[dict[str, zipfile.ZipInfo],
     folders = {tuple(path[:-1]) for path, _ in files if path[-1] == layout.HEADERS}
     if len(folders) != 1:
         found = "several bundles. Zip one at a time" if folders else f"no {layout.HEADERS}"
-        raise Unreadable(f"It is not one Counterfoil bundle: it holds {found}.")
+        raise UnreadableBundle(f"It is not one Counterfoil bundle: it holds {found}.")
     known = {layout.MANIFEST, layout.SIGNATURE, *layout.EVIDENCE, *layout.REPORTS}
-    members, strays = dict[str, zipfile.ZipInfo](), []
+    members, extra_files = dict[str, zipfile.ZipInfo](), []
     for path, entry in files:
         if tuple(path[:-1]) not in folders or path[-1] not in known:
-            strays.append(reveal(entry.filename))
+            extra_files.append(reveal(entry.filename))
         elif members.setdefault(path[-1], entry) is not entry:
-            raise Unreadable(f"It holds {path[-1]} twice, so readers could see different ones.")
-    return members, strays
+            raise UnreadableBundle(
+                f"It holds {path[-1]} twice, so readers could see different ones."
+            )
+    return members, extra_files
 
 
 @contextlib.contextmanager
@@ -118,12 +124,16 @@ def _explained() -> Iterator[None]:
     try:
         yield
     except IsADirectoryError:
-        raise Unreadable("It is a folder. Give the zip, or zip this folder again.") from None
+        raise UnreadableBundle("It is a folder. Give the zip, or zip this folder again.") from None
     except (FileNotFoundError, PermissionError) as error:
-        raise Unreadable(f"It cannot be opened: {error.strerror}.") from None
+        raise UnreadableBundle(f"It cannot be opened: {error.strerror}.") from None
     except NotImplementedError:
-        raise Unreadable("It is damaged, or uses features of zip that no bundle does.") from None
+        raise UnreadableBundle(
+            "It is damaged, or uses features of zip that no bundle does."
+        ) from None
     except RuntimeError:
-        raise Unreadable("It has a password. Unzip it, and zip it again without one.") from None
+        raise UnreadableBundle(
+            "It has a password. Unzip it, and zip it again without one."
+        ) from None
     except _BROKEN:
-        raise Unreadable("It is damaged, cut short or not a zip. Get a new copy.") from None
+        raise UnreadableBundle("It is damaged, cut short or not a zip. Get a new copy.") from None

@@ -11,7 +11,7 @@ from ledger.format import fold
 from ledger.format.absences import Absences
 from ledger.format.authority import ANSWERABLE, Authority
 from ledger.format.bundle import layout
-from ledger.format.bundle.archive import Archive, Unreadable
+from ledger.format.bundle.archive import Archive, UnreadableBundle
 from ledger.format.events import (
     BEATS,
     SYSTEM,
@@ -32,7 +32,7 @@ from ledger.format.tlog import merkle
 from ledger.format.tlog.checkpoints import Checkpoint
 
 _QUOTED_BYTES = 4096
-_EVERYTHING = layout.Scope()
+_EVERYTHING = layout.ExportScope()
 _FIRST_KEY = b'{"chain":"'
 _SYSTEM = str(SYSTEM)
 _SILENCE = timedelta(hours=2)
@@ -79,11 +79,11 @@ def check_all(
     at: Checkpoint,
     headers: Iterator[Row],
     found: Findings,
-    share: layout.Share,
+    chain_range: layout.ChainRange,
 ) -> Iterator[Chain]:
     """The system chain comes first. `found` already has whatever is wrong with the log."""
     disordered = found.count > 0 or not _as_signed(archive, manifest, layout.HEADERS)
-    files = [_records(archive, name, found, share) for name in _FILES]
+    files = [_records(archive, name, found, chain_range) for name in _FILES]
     has_system, authority = False, None
     for key, rows in by_key(headers, *files):
         has_system = has_system or key == _SYSTEM
@@ -99,7 +99,7 @@ def check_all(
             continue
         if key == _SYSTEM and manifest.range:  # An extract may lack the events that allow things.
             authority = Authority(chain.governing)
-        if key >= share.low:
+        if key >= chain_range.low:
             found.tasks += chain.state is not None
             found.events += chain.matches
             yield chain
@@ -111,9 +111,11 @@ def _as_signed(archive: Archive, manifest: layout.Manifest, name: str) -> bool:
     return archive.digest(name) == manifest.files.get(name)
 
 
-def _records(archive: Archive, name: str, found: Findings, share: layout.Share) -> Iterator[Row]:
-    """The lines before the share are left to whoever checks the share before it."""
-    parse, last, (low, high) = _FILES[name], "", share
+def _records(
+    archive: Archive, name: str, found: Findings, chain_range: layout.ChainRange
+) -> Iterator[Row]:
+    """The lines before the chain_range are left to whoever checks the chain_range before it."""
+    parse, last, (low, high) = _FILES[name], "", chain_range
     system, before = _FIRST_KEY + _SYSTEM.encode() + b"~", _FIRST_KEY + low.encode()
     for number, line in enumerate(archive.lines(name), 1):
         if last < low and system < line < before:
@@ -280,7 +282,7 @@ class _Walk:
                     header.seq, "forged", "its type does not fit its facts"
                 ) from None
             message = f"This version cannot read its {header.type!r} events. Upgrade Counterfoil."
-            raise Unreadable(message) from None
+            raise UnreadableBundle(message) from None
 
     def _hear(self, event: Event, matches: bool, owed: bool) -> None:
         chain, facts = self._chain, event.facts

@@ -25,7 +25,7 @@ class Irregularity(NamedTuple):
     detail: str
 
 
-class Effect(NamedTuple):
+class EffectRow(NamedTuple):
     """A verifier compares its rows with a bundle's own, so a change here is a change of format."""
 
     requested_at: datetime
@@ -78,7 +78,7 @@ def irregularities(chain: Chain) -> Iterator[Irregularity]:
             yield Irregularity(kind, f"Task {chain.id}, call {intent.id} of {intent.tool}")
 
 
-def effects(chain: Chain, names: dict[str, str]) -> Iterator[Effect]:
+def effects(chain: Chain, names: dict[str, str]) -> Iterator[EffectRow]:
     def name(actor: str) -> str:
         return names.get(actor, actor)
 
@@ -94,7 +94,7 @@ def effects(chain: Chain, names: dict[str, str]) -> Iterator[Effect]:
         against = [name(vote.actor) for vote in votes if not vote.approve]
         sent_back = approval and approval.status == "returned"
         erased = chain.has_erased(intent.arguments)
-        yield Effect(
+        yield EffectRow(
             requested_at=intent.created_at,
             agent=intent.agent,
             tool=intent.tool,

@@ -42,7 +42,7 @@ Name = Annotated[str, Meta(pattern=rf"^{NAME.pattern}\Z")]
 AwareDatetime = Annotated[datetime, Meta(tz=True)]
 
 
-class Scope(f.StrictRecord):
+class ExportScope(f.StrictRecord):
     """None means no limit of that kind. The period runs from `start` to just before `end`."""
 
     start: AwareDatetime | None = None
@@ -75,7 +75,7 @@ class Range(f.StrictRecord):
     consistency: tuple[Hash, ...]
 
 
-class File(f.StrictRecord):
+class FileDigest(f.StrictRecord):
     size: int
     sha256: Hash
 
@@ -86,11 +86,11 @@ class Manifest(f.StrictRecord):
     export: UUID
     by: str
     at: AwareDatetime
-    scope: Scope
+    scope: ExportScope
     range: Range | None
     """None in an extract, which does not prove that nothing was left out."""
     endorsements: tuple[str, ...]
-    files: dict[str, File]
+    files: dict[str, FileDigest]
 
     def __post_init__(self) -> None:
         if self.range and self.scope.task:
@@ -105,7 +105,7 @@ def statement(manifest: bytes) -> str:
 # These files are in order of `chain`, then of `seq`. The system chain's id is all zeros.
 
 
-class Share(NamedTuple):
+class ChainRange(NamedTuple):
     """The chains whose ids, as text, run from `low` to just before `high`.
 
     Any share also reads the system chain, which only the first answers for.
@@ -115,7 +115,7 @@ class Share(NamedTuple):
     high: str
 
 
-WHOLE, HALVES = Share("", "~"), (Share("", "8"), Share("8", "~"))
+WHOLE, HALVES = ChainRange("", "~"), (ChainRange("", "8"), ChainRange("8", "~"))
 
 
 class ChainLine(TypedDict):

@@ -23,9 +23,18 @@ class Leaves:
     """`roots` has the root at each size that was asked for, if the range reaches it."""
 
     def __init__(
-        self, archive: Archive, span: layout.Range | None, found: Findings, share: layout.Share
+        self,
+        archive: Archive,
+        span: layout.Range | None,
+        found: Findings,
+        chain_range: layout.ChainRange,
     ) -> None:
-        self._archive, self._span, self._found, self._share = archive, span, found, share
+        self._archive, self._span, self._found, self._chain_range = (
+            archive,
+            span,
+            found,
+            chain_range,
+        )
         self._scratch = sqlite3.connect("")  # A private file, which is gone when this process is.
         self._scratch.executescript(
             "PRAGMA journal_mode = OFF; PRAGMA cache_size = -16000; PRAGMA temp_store = FILE;"
@@ -37,9 +46,9 @@ class Leaves:
     def close(self) -> None:
         self._scratch.close()
 
-    def read(self, at: Checkpoint, scope: layout.Scope, size: int | None) -> None:
+    def read(self, at: Checkpoint, scope: layout.ExportScope, size: int | None) -> None:
         lines = self._archive.lines(layout.HEADERS)
-        if self._span and not self._share.low:
+        if self._span and not self._chain_range.low:
             lines = self._hashed(lines, self._span, at, scope, size)
         for name, source in ((layout.HEADERS, lines), (layout.CONTEXT, None)):
             rows = self._placed(name, source or self._archive.lines(name))
@@ -51,7 +60,7 @@ class Leaves:
 
     def _placed(self, name: str, lines: Iterator[bytes]) -> Iterator[Row]:
         system, listed = str(SYSTEM), name == layout.HEADERS
-        low, high = self._share
+        low, high = self._chain_range
         for number, line in enumerate(lines, 1):
             if match := _PLACE.search(line):
                 chain = match[2].decode() if match[2] else system
@@ -67,7 +76,7 @@ class Leaves:
         lines: Iterator[bytes],
         span: layout.Range,
         at: Checkpoint,
-        scope: layout.Scope,
+        scope: layout.ExportScope,
         size: int | None,
     ) -> Iterator[bytes]:
         try:
@@ -95,7 +104,7 @@ class Leaves:
         self,
         span: layout.Range,
         at: Checkpoint,
-        scope: layout.Scope,
+        scope: layout.ExportScope,
         first: datetime | None,
         last: datetime | None,
     ) -> None:

@@ -17,7 +17,7 @@ from ledger.format import facts as f
 from ledger.format import roles
 from ledger.format.bundle import effects, layout
 from ledger.format.bundle.chains import Chain
-from ledger.format.bundle.effects import Effect
+from ledger.format.bundle.effects import EffectRow
 from ledger.format.bundle.verifier import Conclusion
 from ledger.format.events import SYSTEM
 from ledger.format.records import encode
@@ -46,7 +46,7 @@ strong { color: #b42318 } td { unicode-bidi: isolate }
 """
 
 
-class Report:
+class ReportWriter:
     """Pass `hear` to the verifier, then `write` each of `layout.REPORTS`. Rows wait on disk."""
 
     def __init__(self) -> None:
@@ -74,7 +74,7 @@ class Report:
         text = io.TextIOWrapper(file, encoding, newline="")
         if name == layout.EFFECTS_CSV:
             sheet = csv.writer(text)
-            sheet.writerow(re.sub("_at$", "_at_utc", column) for column in Effect._fields)
+            sheet.writerow(re.sub("_at$", "_at_utc", column) for column in EffectRow._fields)
             sheet.writerows(_cells(row) for row in self._rows())
         else:
             text.writelines(self._page(conclusion))
@@ -136,7 +136,7 @@ class Report:
             "and writes this page again from it.</p>"
         )
 
-    def _governance(self, scope: layout.Scope) -> Iterator[str]:
+    def _governance(self, scope: layout.ExportScope) -> Iterator[str]:
         yield "<h2>Who held which role</h2>"
         held = (
             [

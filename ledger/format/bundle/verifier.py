@@ -13,7 +13,7 @@ from uuid import UUID
 
 from ledger.format import parallel
 from ledger.format.bundle import chains, effects, layout
-from ledger.format.bundle.archive import Archive, Unreadable
+from ledger.format.bundle.archive import Archive, UnreadableBundle
 from ledger.format.bundle.leaves import Leaves
 from ledger.format.events import SYSTEM, Damaged
 from ledger.format.findings import MOST_KEPT, Findings
@@ -29,7 +29,7 @@ Listener = Callable[[chains.Chain], None]
 
 
 @dataclass(frozen=True)
-class Earlier:
+class KeptCheckpoint:
     """A checkpoint that the auditor kept, and a consistency proof from it, if they have one."""
 
     note: str
@@ -93,17 +93,17 @@ class Conclusion:
 def verify(
     archive: Archive,
     trusted: Collection[VerifierKey],
-    earlier: Earlier | None = None,
+    earlier: KeptCheckpoint | None = None,
     listener: Listener | None = None,
 ) -> Conclusion:
-    """Raises `Damaged` if the keys did not sign it, and `Unreadable` if it cannot be checked."""
+    """Raises `Damaged` if the keys did not sign it, or `UnreadableBundle`."""
     manifest, keys = _manifest(archive, trusted)
     _refuse_inflated(archive, manifest)
     at = _signed(layout.CHECKPOINT, lambda note: checkpoints.read(note, keys), archive)
     try:
         old = checkpoints.read(earlier.note, keys) if earlier else None
     except Unproven as fault:
-        raise Unreadable(
+        raise UnreadableBundle(
             f"The earlier checkpoint cannot be used, since {fault}. If the signing key has changed "
             "since, give the key of that time too."
         ) from None
@@ -144,16 +144,20 @@ def _examine(
     manifest: layout.Manifest,
     at: Checkpoint,
     size: int | None,
-    share: layout.Share,
+    chain_range: layout.ChainRange,
     listener: Listener | None = None,
 ) -> Conclusion:
     conclusion = Conclusion(manifest, at)
-    with contextlib.closing(Leaves(archive, manifest.range, conclusion.found, share)) as leaves:
+    with contextlib.closing(
+        Leaves(archive, manifest.range, conclusion.found, chain_range)
+    ) as leaves:
         leaves.read(at, manifest.scope, size)
         conclusion.last_at = leaves.last_at
         conclusion.roots = leaves.roots | {0: merkle.EMPTY_ROOT, at.size: at.root}
         headers = leaves.by_chain()
-        for chain in chains.check_all(archive, manifest, at, headers, conclusion.found, share):
+        for chain in chains.check_all(
+            archive, manifest, at, headers, conclusion.found, chain_range
+        ):
             conclusion.hear(chain)
             if listener:
                 listener(chain)
@@ -169,7 +173,7 @@ def _in_halves(
         return None
     (conclusion, _), (later, digests) = parallel.map_slices(
         layout.HALVES,
-        lambda share: (_examine(archive, manifest, at, size, share), {}),
+        lambda chain_range: (_examine(archive, manifest, at, size, chain_range), {}),
         functools.partial(_examine_elsewhere, archive.path, archive.size, manifest, at),
         events=events,
     )
@@ -182,10 +186,14 @@ def _in_halves(
 
 
 def _examine_elsewhere(
-    path: Path, most_bytes: int, manifest: layout.Manifest, at: Checkpoint, share: layout.Share
-) -> tuple[Conclusion, dict[str, layout.File]]:
+    path: Path,
+    most_bytes: int,
+    manifest: layout.Manifest,
+    at: Checkpoint,
+    chain_range: layout.ChainRange,
+) -> tuple[Conclusion, dict[str, layout.FileDigest]]:
     with contextlib.closing(Archive(path, most_bytes)) as archive:
-        return _examine(archive, manifest, at, None, share), archive.digests
+        return _examine(archive, manifest, at, None, chain_range), archive.digests
 
 
 def _manifest(
@@ -194,12 +202,12 @@ def _manifest(
     text = archive.small(layout.MANIFEST)
     try:
         if (format := json.loads(text)["format"]) != layout.FORMAT:
-            raise Unreadable(
+            raise UnreadableBundle(
                 f"Its format is {format!r:.20}, not {layout.FORMAT}. Upgrade Counterfoil."
             )
         manifest = reader(layout.Manifest)(text)
     except (ValueError, LookupError, TypeError, *Malformed):
-        raise Unreadable(f"Its {layout.MANIFEST} is not a bundle's manifest.") from None
+        raise UnreadableBundle(f"Its {layout.MANIFEST} is not a bundle's manifest.") from None
     keys = [key for first in trusted for key in notes.succession(first, manifest.endorsements)]
     if _signed(
         layout.SIGNATURE, lambda note: notes.read(note, keys)[0], archive
@@ -224,7 +232,7 @@ def _refuse_inflated(archive: Archive, manifest: layout.Manifest) -> None:
             archive.size_of(name),
         )
         if size and size > 2 * signed + (1 << 20):
-            raise Unreadable(
+            raise UnreadableBundle(
                 f"Its {name} would unpack to {size:,} bytes, but {signed:,} were signed."
             )
 
@@ -254,7 +262,7 @@ def _path(
         if size == first.size:
             return path
     why = "has more events: either it is newer, or the log went back" if is_newer else "is older"
-    raise Unreadable(
+    raise UnreadableBundle(
         f"The kept checkpoint is outside its range, and {why}. So --proof must name a file with "
         f"the output of `counterfoil proof consistency {first.size} {later.size}`."
     )

@@ -27,7 +27,7 @@ def rule(name, then, *lines):
 
 
 def decide(source, used=0, own=None, edited=False, tool="refund", **arguments):
-    call = evaluation.Call("support", tool, codec.encode(arguments), own, edited)
+    call = evaluation.ProposedCall("support", tool, codec.encode(arguments), own, edited)
     return evaluation.decide(parsing.parse(source), 7, call, lambda *_: used and Decimal(used))
 
 
@@ -110,7 +110,7 @@ def test_spelling_an_id_another_way_earns_no_fresh_allowance():
     [capped] = parsing.parse(rule("r", "deny", 'cap = {over = 1, window = 9, per = "to"}')).rule
 
     def groups(*ids):
-        calls = (evaluation.Call("a", "t", codec.encode({"to": id})) for id in ids)
+        calls = (evaluation.ProposedCall("a", "t", codec.encode({"to": id})) for id in ids)
         return len({evaluation.group(capped, call) for call in calls})
 
     assert (groups(70, "70", " 70", Decimal("70.0")), groups("Ab", "aB"), groups(7, 70)) == (

@@ -3,7 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from django.db import connection
 
-from approvals.requests import groups as deletion
+from approvals import group_deletion
 from ledger.access import accounts, grants, groups, transactions
 from ledger.access.actors import COMMAND_LINE, actor_for
 from ledger.errors import Conflict, Refusal
@@ -34,7 +34,7 @@ def test_no_change_leaves_no_admin():
     grants.revoke(COMMAND_LINE, only, "admin")
     refused(groups.remove_member, group, only)
     refused(grants.revoke, group, "admin")
-    refused(deletion.delete, group.name)
+    refused(group_deletion.delete, group.name)
 
 
 def test_the_page_says_why_and_the_admin_stays_signed_in():

@@ -19,7 +19,7 @@ class Bundle(dict):
     @classmethod
     def of(cls, by=None, **scope):
         by = by or actor("auditor")
-        writing.write(requests.record(by, requests.draw_up(by, **scope)), out := io.BytesIO())
+        writing.write(requests.record(by, requests.prepare(by, **scope)), out := io.BytesIO())
         return cls.unzipped(out.getvalue())
 
     @classmethod

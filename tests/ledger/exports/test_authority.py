@@ -108,5 +108,5 @@ def test_a_bundle_has_each_hold_without_its_subject(story, own):
 
 def test_a_time_with_no_heartbeat_is_listed(own):
     assert Bundle.of().verdict().counts["silent"] == 0
-    pass_days(1), sealer.beat("command")
+    pass_days(1), sealer.heartbeat("command")
     assert Bundle.of().verdict().counts["silent"] == 1

@@ -14,8 +14,8 @@ from ledger.access.actors import COMMAND_LINE, actor_for
 from ledger.errors import Forbidden, Invalid
 from ledger.exports import requests
 from ledger.format import facts as f
-from ledger.format.bundle.archive import Unreadable
-from ledger.format.bundle.verifier import Earlier
+from ledger.format.bundle.archive import UnreadableBundle
+from ledger.format.bundle.verifier import KeptCheckpoint
 from ledger.format.events import SYSTEM
 from ledger.models import Account, Approval
 from ledger.sealing import proofs, rotation, sealer
@@ -120,22 +120,24 @@ def test_a_range_cannot_claim_a_longer_period_than_it_holds(period, side):
 
 def test_an_earlier_checkpoint_is_checked_by_the_range_or_by_a_proof(period):
     bundle, old = period
-    with pytest.raises(Unreadable, match=f"proof consistency {old.size} "):
-        bundle.verdict(Earlier(old.note))
+    with pytest.raises(UnreadableBundle, match=f"proof consistency {old.size} "):
+        bundle.verdict(KeptCheckpoint(old.note))
     proof = proofs.consistency(old.size, bundle.verdict().at.size)
     assert (
-        bundle.findings(Earlier(old.note, proof)) == Bundle.of().findings(Earlier(old.note)) == []
+        bundle.findings(KeptCheckpoint(old.note, proof))
+        == Bundle.of().findings(KeptCheckpoint(old.note))
+        == []
     )
 
 
 def test_a_later_checkpoint_is_no_alarm_and_is_checked_by_a_proof(own):
     bundle, later = Bundle.of(), sealer.seal("command")
     size = bundle.verdict().at.size
-    with pytest.raises(Unreadable, match=f"went back.*proof consistency {size} {later.size}"):
-        bundle.verdict(Earlier(later.note))
-    assert bundle.findings(Earlier(later.note, proofs.consistency(size, later.size))) == []
+    with pytest.raises(UnreadableBundle, match=f"went back.*proof consistency {size} {later.size}"):
+        bundle.verdict(KeptCheckpoint(later.note))
+    assert bundle.findings(KeptCheckpoint(later.note, proofs.consistency(size, later.size))) == []
     wrong = proofs.consistency(size - 1, later.size).replace(f"old {size - 1}", f"old {size}")
-    assert bundle.findings(Earlier(later.note, wrong)) == [(SYSTEM, None, "checkpoint")]
+    assert bundle.findings(KeptCheckpoint(later.note, wrong)) == [(SYSTEM, None, "checkpoint")]
 
 
 def test_a_log_that_its_owner_rewrote_does_not_extend_what_the_auditor_kept(own):
@@ -149,7 +151,7 @@ def test_a_log_that_its_owner_rewrote_does_not_extend_what_the_auditor_kept(own)
     for path, content in home.items():
         path.write_bytes(content)
     bundle = Bundle.of()
-    assert (bundle.findings(), bundle.findings(Earlier(kept.note))) == (
+    assert (bundle.findings(), bundle.findings(KeptCheckpoint(kept.note))) == (
         [],
         [(SYSTEM, None, "checkpoint")],
     )
@@ -159,7 +161,7 @@ def test_bundles_from_before_and_after_a_rotation_verify_with_the_first_key(own)
     before = Bundle.of()
     rotation.rotate_signing(COMMAND_LINE), rotation.rotate_encryption(COMMAND_LINE)
     after = Bundle.of()
-    assert before.findings() == after.findings(Earlier(before["checkpoint"].decode())) == []
+    assert before.findings() == after.findings(KeptCheckpoint(before["checkpoint"].decode())) == []
     assert after.verdict().at.key != before.verdict().at.key
 
 
@@ -177,9 +179,9 @@ def test_a_limited_auditor_gets_an_extract_with_nothing_of_other_agents(story, o
     for private in (hidden, other, "payroll", stranger.account, "default = "):
         assert not any(str(private).encode() in content for content in bundle.values()), private
     with pytest.raises(Invalid, match="no agent"):
-        requests.draw_up(auditor, agents=[other])
+        requests.prepare(auditor, agents=[other])
     with pytest.raises(Forbidden):
-        requests.draw_up(actor("admin"))
+        requests.prepare(actor("admin"))
 
 
 @pytest.mark.parametrize(
@@ -194,7 +196,7 @@ def test_a_limited_auditor_gets_an_extract_with_nothing_of_other_agents(story, o
 )
 def test_a_period_is_never_guessed_at(ledger, start, end, message):
     with pytest.raises(Invalid, match=message):
-        requests.draw_up(actor("auditor"), start, end)
+        requests.prepare(actor("auditor"), start, end)
 
 
 @pytest.mark.parametrize("day", ["2001-01-01", "2999-01-01"])

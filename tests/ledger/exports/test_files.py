@@ -9,7 +9,7 @@ import zipfile
 import pytest
 
 from ledger.format.bundle import verifier
-from ledger.format.bundle.archive import Archive, Unreadable
+from ledger.format.bundle.archive import Archive, UnreadableBundle
 from ledger.format.events import Damaged
 from ledger.format.keys import Keyring
 from ledger.store import keyfile
@@ -73,19 +73,19 @@ def test_a_bundle_that_a_desktop_zipped_again_still_verifies(own):
     )
     backslashes = Bundle({f"out\\{name}": content for name, content in bundle.items()})
     assert again.findings() == backslashes.findings() == []
-    assert Archive(io.BytesIO(again.zipped())).strays == ["notes.txt"]
+    assert Archive(io.BytesIO(again.zipped())).extra_files == ["notes.txt"]
 
 
 def test_no_damaged_byte_passes_or_crashes(own):
     data = Bundle.of().zipped()
-    with pytest.raises(Unreadable, match="cut short"):
+    with pytest.raises(UnreadableBundle, match="cut short"):
         check(data[:-100])
     refused = 0
     for place in range(0, len(data), len(data) // 150):
         spoiled = data[:place] + bytes([data[place] ^ 0x55]) + data[place + 1 :]
         try:
             passed = not check(spoiled).found.count
-        except (Unreadable, Damaged):
+        except (UnreadableBundle, Damaged):
             passed = False
         refused += not passed
         assert not passed or Bundle.unzipped(spoiled) == Bundle.unzipped(data)
@@ -101,18 +101,18 @@ def test_what_is_no_honest_bundle_is_refused_before_it_is_unpacked(own):
         ({"manifest.json": b"[]"}, "not a bundle's manifest"),
         ({"copy/headers.jsonl": b""}, "several bundles"),
     ]:
-        with pytest.raises(Unreadable, match=message):
+        with pytest.raises(UnreadableBundle, match=message):
             Bundle(bundle | change).verdict()
-    with pytest.raises(Unreadable, match="longer line"):
+    with pytest.raises(UnreadableBundle, match="longer line"):
         Bundle(bundle | {"headers.jsonl": bytes(3 << 20)}).sign_again().verdict()
-    with pytest.raises(Unreadable, match="over the limit"):
+    with pytest.raises(UnreadableBundle, match="over the limit"):
         check(bundle.zipped(), most_bytes=1000)
     with (
         warnings.catch_warnings(action="ignore"),
         zipfile.ZipFile(data := io.BytesIO(bundle.zipped()), "a") as twice,
     ):
         twice.writestr("report.html", "All is well.")
-    with pytest.raises(Unreadable, match="twice"):
+    with pytest.raises(UnreadableBundle, match="twice"):
         check(data.getvalue())
 
 

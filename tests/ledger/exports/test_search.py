@@ -12,7 +12,7 @@ from tests.support.tasks import actor, tamper
 
 
 def everything(by, filters):
-    hits, cursor = search.find(by, search.Filters(**filters), 7)
+    hits, cursor = search.find(by, search.EventFilters(**filters), 7)
     more = everything(by, filters | {"cursor": cursor}) if cursor else []
     return [(hit.chain, hit.seq) for hit in hits] + more
 

@@ -8,7 +8,7 @@ import pytest
 from ledger.format import events, parallel, records
 from ledger.format import facts as f
 from ledger.format.bundle import verifier
-from ledger.format.bundle.archive import Archive, Unreadable
+from ledger.format.bundle.archive import Archive, UnreadableBundle
 from ledger.format.bundle.layout import BODIES, CHAINS, EVIDENCE, HALVES, HEADERS, PARTS, PROOFS
 from ledger.format.events import SYSTEM, ChainEnd
 from ledger.models import Event, Unsealed
@@ -118,7 +118,7 @@ def test_a_task_removed_without_a_trace_breaks_the_root(story, own):
 
 @pytest.mark.parametrize("scope", [{"agents": []}, {"agents": ["a, b"]}, {"task": str(uuid4())}])
 def test_a_scope_that_would_read_as_more_than_it_matches_is_refused(own, scope):
-    with pytest.raises(Unreadable, match="not a bundle's manifest"):
+    with pytest.raises(UnreadableBundle, match="not a bundle's manifest"):
         Bundle.of().sign_again(scope=scope).verdict()
 
 

@@ -53,7 +53,7 @@ def test_racing_sealers_and_writers_make_one_log_whose_checkpoints_only_advance(
 
 
 def test_an_append_does_not_wait_for_a_sealer(own):
-    with ThreadPoolExecutor(1) as pool, sealer.turn():
+    with ThreadPoolExecutor(1) as pool, sealer.locked():
         task = pool.submit(lambda: (new_task(), connection.close())[0]).result(30)
     assert Unsealed.objects.filter(chain=task).exists()
 
@@ -102,14 +102,14 @@ def test_a_head_that_is_not_ours_is_not_built_on(own):
 
 def test_a_quiet_log_gets_one_leaf_an_hour(own):
     beats = Event.objects.filter(chain=SYSTEM, type="log.heartbeat")
-    sealer.beat("command")
+    sealer.heartbeat("command")
     assert not beats.exists()
     later = "SELECT clock_timestamp() + interval '61 min'"
     query(
         f"CREATE OR REPLACE FUNCTION ledger_now() RETURNS timestamptz LANGUAGE sql AS $${later}$$"
     )
-    until(lambda: sealer.beat("command") or beats.exists())
-    sealer.beat("command")
+    until(lambda: sealer.heartbeat("command") or beats.exists())
+    sealer.heartbeat("command")
     assert beats.count() == 1
 
 
@@ -152,7 +152,7 @@ def test_the_watchdog_seals_and_sends_the_checkpoint_to_a_folder_and_a_webhook(o
     until(Leaf.objects.filter(chain=task).exists)
     got = receiver.wait(1)
     sent = tree.open_note(Webhook(secret).verify(got.body, got.headers)["data"]["checkpoint"])
-    until(lambda: len(copies.standings()) == 2)
+    until(lambda: len(copies.statuses()) == 2)
     assert len(list(tmp_path.glob("*.checkpoint"))) == 2
     assert all(tree.extends(tree.head(), old) for old in (sent, witness.read(tmp_path)))
     receiver.close()
@@ -163,7 +163,7 @@ def test_a_folder_that_is_not_there_is_reported_and_stops_nothing(own, tmp_path,
     monkeypatch.setattr(settings, "AUDIT", dataclasses.replace(settings.AUDIT, folder=gone))
     integrity.check("worker:test")
     copies.duty("command", "folder", lambda head: copies.to_folder(gone, head))()
-    assert [standing.error for standing in copies.standings()] == ["No such file or directory."]
+    assert [copy.error for copy in copies.statuses()] == ["No such file or directory."]
     assert alarms.in_force() == []
 
 

@@ -229,7 +229,7 @@ def test_new_tasks_are_doubted_only_if_they_could_have_run_before(site, order):
     publish(site)
     parent, before = Run.unserved("nobody", b"{}"), clock.now()
     lose(site, lambda: None)
-    restores.look("command")
+    restores.detect("command")
 
     def create(**facts):
         input = codec.encode({"order": unique("order")})

@@ -12,7 +12,7 @@ from counterfoil import codec
 from counterfoil._errors import UnreadableValue
 from ledger.errors import Invalid
 from ledger.format.bundle import layout
-from ledger.format.bundle.archive import Unreadable
+from ledger.format.bundle.archive import UnreadableBundle
 from ledger.format.events import Damaged
 from ledger.format.tlog import checkpoints, merkle, notes
 from tests.ledger.exports.support import Bundle
@@ -137,6 +137,6 @@ def test_bundles(own, story, extract):
             # Whoever exports can sign anything, so the signature must not be all that stops it.
             with contextlib.suppress(ValueError, LookupError, TypeError, RecursionError):
                 bundle.sign_again() if name != layout.SIGNATURE else None
-            with read_or_refused((name, data), Damaged, Unreadable):
+            with read_or_refused((name, data), Damaged, UnreadableBundle):
                 verdict = bundle.verdict()
                 assert verdict.found.count or name == layout.MANIFEST or verdict.totals == totals

@@ -6,8 +6,8 @@ from decimal import Decimal
 import pytest
 from django.db import connection
 
-from approvals import questions
-from approvals.requests import groups, votes
+from approvals import group_deletion, questions
+from approvals.requests import votes
 from ledger.access import accounts
 from ledger.access.actors import COMMAND_LINE
 from ledger.errors import Conflict, Forbidden, Invalid
@@ -132,10 +132,10 @@ def test_a_group_cannot_be_deleted_while_a_question_names_it(crew):
     asked(task := crew.start_agent("asker", options=options))
     for name in names:
         with pytest.raises(Conflict, match=f"open question .* names the group {name}"):
-            groups.delete(COMMAND_LINE, name)
+            group_deletion.delete(COMMAND_LINE, name)
     actions.kill(COMMAND_LINE, task.id)
     for name in names:
-        groups.delete(COMMAND_LINE, name)
+        group_deletion.delete(COMMAND_LINE, name)
 
 
 def test_a_question_escalates_and_then_expires(crew):

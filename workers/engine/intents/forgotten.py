@@ -9,7 +9,7 @@ from datetime import datetime, timedelta
 from typing import Literal
 from uuid import UUID
 
-from approvals.policy.controls import Restore
+from approvals.policy.controls import OpenRestore
 from counterfoil.protocol import ToolCall
 from ledger.format import facts as f
 from ledger.format.records import replace
@@ -24,7 +24,11 @@ Risk = Literal["same key", "other key"]
 
 
 def doubt(
-    draft: TaskDraft, restore: Restore, call: ToolCall, intent: IntentState, start: f.AttemptStarted
+    draft: TaskDraft,
+    restore: OpenRestore,
+    call: ToolCall,
+    intent: IntentState,
+    start: f.AttemptStarted,
 ) -> bool:
     """Put the call in doubt in place of `start`, if need be. Says whether it did."""
     if intent.status == "in_doubt":
@@ -50,12 +54,12 @@ def doubt(
     return True
 
 
-def _is_since(restore: Restore, attempt: AttemptState) -> bool:
+def _is_since(restore: OpenRestore, attempt: AttemptState) -> bool:
     """Whether it was put in doubt after the restore, and so was also settled after it."""
     return attempt.doubted_at is not None and attempt.doubted_at >= restore.noticed_at
 
 
-def _quiet_at(restore: Restore, call: ToolCall) -> datetime:
+def _quiet_at(restore: OpenRestore, call: ToolCall) -> datetime:
     """From when a readback that finds nothing can be believed.
 
     A restore is declared with every part stopped. After any other, a worker may be in the middle
@@ -65,7 +69,7 @@ def _quiet_at(restore: Restore, call: ToolCall) -> datetime:
     return restore.until + timedelta(seconds=running + call.settle)
 
 
-def _risk(task: UUID, restore: Restore) -> Risk | None:
+def _risk(task: UUID, restore: OpenRestore) -> Risk | None:
     """None if the task is certainly new, and so has done nothing that was forgotten."""
     risk: Risk = "same key"
     while True:

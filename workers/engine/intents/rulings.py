@@ -22,7 +22,7 @@ def decide(
 ) -> Decision:
     now = controls.for_decision(draft)
     own = own_gate(call, edited=edited)
-    asked = evaluation.Call(draft.state.task.agent, call.name, arguments, own, edited)
+    asked = evaluation.ProposedCall(draft.state.task.agent, call.name, arguments, own, edited)
     used = functools.partial(caps.used, draft, id)
     return evaluation.decide(now.policy, now.version, asked, used)
 

@@ -86,7 +86,7 @@ def _propose(
         )
         return None
     _create(draft, history, call, id, decision, new)
-    if decision.gate or emergency.holding(draft, call.name):
+    if decision.gate or emergency.blocking_stop(draft, call.name):
         recovery.advance(draft, id)
         return f.Wait(kind="intent", intent=id) if decision.gate else None
     intent = draft.state.intents[id]
@@ -143,7 +143,7 @@ def _create(
 def _dispatch(
     draft: TaskDraft, history: History, call: ToolCall, seen: Sight | None, intent: IntentState
 ) -> Move:
-    if stop := emergency.holding(draft, call.name):
+    if stop := emergency.blocking_stop(draft, call.name):
         return f.Wait(kind="stop", intent=intent.id, stop=stop)
     if intent.status == "in_doubt":
         # The recorded key must outlast this attempt, and this code must still be sending it.

@@ -9,6 +9,6 @@ def ask(call: Call) -> f.Wait | None:
     if call.earlier is None:
         operation = call.operation
         questions.ask(call.draft, call.key, operation.address, operation.arguments, call.options)
-    questions.attend(call.draft, call.key)
+    questions.expire_or_escalate(call.draft, call.key)
     question = call.draft.state.questions[call.key]
     return f.Wait(kind="question", question=question.id) if question.status == "pending" else None
