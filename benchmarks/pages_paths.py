@@ -20,7 +20,7 @@ _ROLES = ["operator", "approver", "auditor"]
 def visitors() -> Iterator[tuple[str, dict[str, str], dict[str, str]]]:
     """Each holds every role that opens a page: on all agents, or on the smallest alone."""
     if not Schedule.objects.exists():
-        nightly = managing.Choices("0 2 * * *", "UTC", input={"ticket": "1"})
+        nightly = managing.ScheduleChoices("0 2 * * *", "UTC", input={"ticket": "1"})
         managing.add(COMMAND_LINE, SMALLEST, "nightly", nightly)
         groups.add(COMMAND_LINE, "finance")
     for name, roles, agents in (

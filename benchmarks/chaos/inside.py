@@ -41,19 +41,19 @@ def results() -> object:
 def no_fencing() -> None:
     """A worker goes on with a task whose lease it has lost."""
     from ledger.store import writer
-    from workers.engine.hold import Hold
+    from workers.engine.running.task_lease import TaskLease
 
-    append, check = writer.append, Hold.check
+    append, check = writer.append, TaskLease.check
 
     def unfenced(*arguments: Any, epoch: int | None = None, **options: Any) -> Any:
         return append(*arguments, **options)
 
-    def only_if_it_let_go(hold: Hold) -> None:
+    def only_if_it_let_go(hold: TaskLease) -> None:
         task = hold.history.current().task
         if task.ended or (task.waits and task.epoch == hold._epoch):
             check(hold)
 
-    writer.append, Hold.check = unfenced, only_if_it_let_go
+    writer.append, TaskLease.check = unfenced, only_if_it_let_go
 
 
 def blind_retries() -> None:

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 import psutil
 
-from workers.processes.process_group import Tether
+from workers.processes.process_group import DeathPipe
 
 T = TypeVar("T")
 
@@ -56,7 +56,7 @@ class Part:
         self._keeper.start()
 
     def _start(self) -> None:
-        self._tether, self._seen_up = Tether(), False
+        self._death_pipe, self._seen_up = DeathPipe(), False
         with self.log.open("ab") as log:
             self._logged = log.tell()
             self.process = psutil.Popen(
@@ -64,16 +64,16 @@ class Part:
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
-                pass_fds=[self._tether.child_end],
+                pass_fds=[self._death_pipe.child_end],
                 start_new_session=True,
                 **self._options,
             )
-        self._tether.tie(self.process.pid, self._ends_on)
+        self._death_pipe.arm(self.process.pid, self._ends_on)
 
     def _keep(self) -> None:
         while True:
             self.process.wait()
-            self._tether.close()
+            self._death_pipe.close()
             time.sleep(0 if self._closed else 0.1 if self._seen_up else 0.5)
             with self._lock:
                 if self._closed:

@@ -7,9 +7,9 @@ from uuid import UUID
 from counterfoil._decorators import agents, tools
 from ledger.format.state import TaskState
 from ledger.store import writer
-from workers.engine import leases, session, task_runner
-from workers.engine.history import History
-from workers.engine.hold import Hold, Unwatched
+from workers.engine.replay.history import History
+from workers.engine.running import leases, session, task_runner
+from workers.engine.running.task_lease import TaskLease, Unsupervised
 from workers.models import Process
 from workers.names import catalog
 from workers.watchdog import duties
@@ -33,13 +33,13 @@ def run(task: TaskState, may_stop: Callable[[], bool]) -> None:
     """Run a claimed task. If `may_stop`, the worker shuts down once it has recorded anything."""
     history = History(task.id, task)
 
-    class Watch(Unwatched):
+    class Watch(Unsupervised):
         @property
         def stopping(self) -> bool:
             return may_stop() and history.current().task.seq > task.seq
 
     session.LONGEST_NAP = 0  # Every wait lets go of the task, so that the clock can be moved.
-    task_runner.run(Hold(history, task.worker, task.epoch, Watch()), agents, tools)
+    task_runner.run(TaskLease(history, task.worker, task.epoch, Watch()), agents, tools)
 
 
 def record_death(task: UUID, worker: str) -> None:

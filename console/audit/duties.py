@@ -17,12 +17,12 @@ from ledger.format.events import Damaged
 from ledger.models import Purge, Unsealed
 from ledger.sealing import sealer
 from ledger.viewing import openings
-from workers.watchdog.runner import Work
+from workers.watchdog.runner import DutyFunction
 
 log = logging.getLogger(__name__)
 
 
-def for_watchdog() -> dict[str, Work]:
+def for_watchdog() -> dict[str, DutyFunction]:
     actor, audit = f"sealer:{uuid4().hex[:12]}", settings.AUDIT
 
     def keep_house() -> None:
@@ -32,7 +32,10 @@ def for_watchdog() -> dict[str, Work]:
         jobs.prune()
         openings.prune()
 
-    duties: dict[str, Work] = {"sealing": _sealing(actor), "audit upkeep": _each(60, keep_house)}
+    duties: dict[str, DutyFunction] = {
+        "sealing": _sealing(actor),
+        "audit upkeep": _each(60, keep_house),
+    }
     duties |= {"retention": _each(60, retention.Sweep(actor)), "purging": _purging}
     duties |= {f"{kind}s": functools.partial(runner.run_next, kind) for kind in jobs.KINDS}
     if audit.folder:
@@ -68,7 +71,7 @@ def _purging() -> bool:
     return Purge.objects.exists() and purging.purge()
 
 
-def _each(seconds: float, work: Work) -> Work:
+def _each(seconds: float, work: DutyFunction) -> DutyFunction:
     """Work that says that there is more to do goes on at once."""
     due = 0.0
 

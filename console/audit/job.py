@@ -7,7 +7,7 @@ from console import startup
 from workers.processes import process_group
 
 if __name__ == "__main__":
-    process_group.obey()
+    process_group.die_with_parent()
     startup.load_django()
     from ledger import jobs
 

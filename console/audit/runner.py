@@ -10,7 +10,7 @@ from django.db.models import F
 from ledger import jobs
 from ledger.models import Job
 from ledger.store.database import query
-from workers.processes.process_group import Tether
+from workers.processes.process_group import DeathPipe
 
 MOST_TRIES = 3
 
@@ -33,16 +33,16 @@ def run_next(kind: str) -> None:
 
 
 def _run_apart(id: UUID) -> None:
-    tether = Tether()
+    death_pipe = DeathPipe()
     try:
         child = subprocess.Popen(
             [sys.executable, "-P", "-m", "console.audit.job", str(id)],
             stdin=subprocess.DEVNULL,
-            pass_fds=[tether.child_end],
+            pass_fds=[death_pipe.child_end],
             process_group=0,
         )
-        tether.tie(child.pid)
+        death_pipe.arm(child.pid)
         os.setpriority(os.PRIO_PROCESS, child.pid, max(os.nice(0), 5))
         child.wait()
     finally:
-        tether.close()
+        death_pipe.close()

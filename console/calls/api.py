@@ -190,7 +190,7 @@ def reconcile_intents(actor: Actor, body: BulkReconciliation) -> ReconciledCalls
     """
     for chosen in body.intents:
         _check_result(chosen.result, body.action)
-    calls = [settling.Call(**dict(chosen)) for chosen in body.intents]
+    calls = [settling.SelectedCall(**dict(chosen)) for chosen in body.intents]
     if body.preview:
         outcomes = settling.preview(actor, body.action, calls)
     else:

@@ -22,7 +22,7 @@ WEBHOOK = webhooks.Choices("The shop's notice board", format="slack")
 
 def arrange(shop_url: str, service: Account) -> None:
     question = {"ticket": "1008", "question": "Where is my order?"}
-    monthly = managing.Choices(cron="0 9 1 * *", zone="UTC", input=question)
+    monthly = managing.ScheduleChoices(cron="0 9 1 * *", zone="UTC", input=question)
     managing.add(COMMAND_LINE, "assistant", "monthly-follow-up", monthly)
     retention.set_period(COMMAND_LINE, "assistant", 180)
     tokens.add_token(COMMAND_LINE, service, "A sample, whose secret was not kept", days=90)

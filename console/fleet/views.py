@@ -35,6 +35,6 @@ def detail(visit: Visit, name: str) -> HttpResponse:
     return visit.live("fleet/agent.html", state, lambda: context | _titles(visit, agent.workers))
 
 
-def _titles(visit: Visit, crew: list[overview.Member]) -> Context:
+def _titles(visit: Visit, crew: list[overview.ProcessStatus]) -> Context:
     held = [task.id for member in crew for task in member.tasks]
     return {"cases": descriptions.cases_of(visit.actor, held)}

@@ -122,7 +122,7 @@ def _backlogs(agents: list[overview.AgentStatus]) -> Iterator[Metric]:
     yield _gauge("stopped", "1 while an emergency stop covers all its tools.", "agent", stopped)
 
 
-def _installation(actor: Actor, crew: list[overview.Member]) -> Iterator[Metric]:
+def _installation(actor: Actor, crew: list[overview.ProcessStatus]) -> Iterator[Metric]:
     lag = round(sealer.lag(), 3)
     yield _gauge("sealing_lag_seconds", "The age of the oldest unsealed event.", "", {(): lag})
     behind = {(): rollups.backlog()}

@@ -18,7 +18,7 @@ from console.install.embedded.locks import Lock
 from console.install.embedded.waiting import wait_until
 from ledger.errors import StartupError
 from workers.processes.orphans import Orphans
-from workers.processes.process_group import Tether
+from workers.processes.process_group import DeathPipe
 
 log = logging.getLogger(__name__)
 
@@ -55,12 +55,12 @@ class Part:
         self.name, self.grace, self._env, self._on_death = name, grace, env, on_death
         # -P keeps the current folder off the import path, where it could hide our packages.
         self._command = [sys.executable, "-P", "-m", module, *arguments]
-        self._tether: Tether | None = None
+        self._death_pipe: DeathPipe | None = None
         self._pause = self._restart_at = 0.0
 
     def start(self) -> None:
-        self._tether = tether = Tether()
-        inherited = os.dup(tether.child_end)
+        self._death_pipe = death_pipe = DeathPipe()
+        inherited = os.dup(death_pipe.child_end)
         try:
             self.process = subprocess.Popen(
                 self._command,
@@ -69,11 +69,11 @@ class Part:
                 pass_fds=[inherited],
                 start_new_session=True,
                 # It ties itself before exec, so there is no instant at which it could outlive us.
-                preexec_fn=lambda: tether.tie(os.getpid()),
+                preexec_fn=lambda: death_pipe.arm(os.getpid()),
             )
         finally:
             os.close(inherited)
-            os.close(tether.child_end)
+            os.close(death_pipe.child_end)
         self._started_at = time.monotonic()
 
     def has_ended(self) -> bool:
@@ -81,7 +81,7 @@ class Part:
 
     def restart_if_dead(self, end_orphans: Callable[[float], bool]) -> None:
         now = time.monotonic()
-        if self._tether is None:
+        if self._death_pipe is None:
             if now >= self._restart_at:
                 self.start()
         elif (code := self.process.poll()) is not None:
@@ -95,11 +95,11 @@ class Part:
                 self._on_death(self.process.pid, time.monotonic() - self._started_at, stopped)
 
     def kill(self) -> None:
-        if self._tether:
+        if self._death_pipe:
             with contextlib.suppress(ProcessLookupError, PermissionError):
                 os.killpg(self.process.pid, signal.SIGKILL)
-            self._tether.close()
-            self._tether = None
+            self._death_pipe.close()
+            self._death_pipe = None
             self.process.wait()
 
 

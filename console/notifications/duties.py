@@ -5,12 +5,12 @@ import time
 from django.conf import settings
 
 from console.notifications import deliveries, dispatcher, outbox
-from workers.watchdog.runner import Work
+from workers.watchdog.runner import DutyFunction
 
 PRUNE_EVERY = 3600
 
 
-def for_watchdog() -> dict[str, Work]:
+def for_watchdog() -> dict[str, DutyFunction]:
     prune_at = time.monotonic()
 
     def keep_house() -> None:
@@ -20,7 +20,7 @@ def for_watchdog() -> dict[str, Work]:
             prune_at = time.monotonic() + PRUNE_EVERY
             deliveries.prune()
 
-    duties: dict[str, Work] = {
+    duties: dict[str, DutyFunction] = {
         "outbox": keep_house,
         "webhooks": dispatcher.for_webhooks(),
     }

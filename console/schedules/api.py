@@ -60,8 +60,8 @@ class ScheduleChanges(Body):
     input: dict[str, Any] | None = None
     """The agent's keyword arguments, whole."""
 
-    def choices(self) -> managing.Choices:
-        return managing.Choices(self.cron, self.zone, self.missed, self.overlap, self.input)
+    def choices(self) -> managing.ScheduleChoices:
+        return managing.ScheduleChoices(self.cron, self.zone, self.missed, self.overlap, self.input)
 
 
 class NewSchedule(ScheduleChanges):

@@ -19,7 +19,7 @@ from ledger.format.events import SYSTEM
 from ledger.models import Task
 from ledger.store import clock
 from ledger.viewing.timeline import Payload
-from workers.engine import creation
+from workers.engine.tasks import creation
 from workers.models import Schedule
 from workers.schedules import cron, inputs, managing
 
@@ -61,7 +61,7 @@ def new(visit: Visit, name: str) -> HttpResponse:
                 message = "The timing changed after the preview. Check its ticks, then add it."
                 raise Conflict("stale_preview", message)
         elif fields.is_sent:
-            choices = managing.Choices(**_typed(visit), input=fields.read())
+            choices = managing.ScheduleChoices(**_typed(visit), input=fields.read())
             added = managing.add(visit.actor, name, visit.field("name"), choices)
             return Done(f"You added schedule {added.name}.", reverse("schedule", args=[added.id]))
         return None
@@ -114,10 +114,10 @@ def _act(visit: Visit, schedule: Schedule, fields: schema_forms.Form) -> Done | 
             managing.remove(actor, schedule.id)
             return Done(f"You removed schedule {schedule.name}.", reverse("schedules"))
         case "timing":
-            managing.change(actor, schedule.id, managing.Choices(**_typed(visit)))
+            managing.change(actor, schedule.id, managing.ScheduleChoices(**_typed(visit)))
             return Done("You changed when it runs.", here)
         case "input" if fields.is_sent:
-            managing.change(actor, schedule.id, managing.Choices(input=fields.read() or {}))
+            managing.change(actor, schedule.id, managing.ScheduleChoices(input=fields.read() or {}))
             return Done("You replaced its input.", here)
         case "input":
             return None

@@ -20,7 +20,7 @@ from ledger.models import Approval, Intent
 from ledger.store import clock, tables
 from ledger.store.database import query
 from workers import actions
-from workers.engine import session
+from workers.engine.running import session
 from workers.models import Process
 from workers.names import catalog
 

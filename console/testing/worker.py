@@ -19,11 +19,11 @@ from counterfoil.testing._crashes import Plan
 from ledger.format import facts as f
 from ledger.store import clock, writer
 from ledger.store.draft import TaskDraft
-from workers.engine import leases, task_runner
-from workers.engine.history import History
-from workers.engine.hold import Hold, Unwatched
 from workers.engine.intents import readbacks
-from workers.engine.session import Session
+from workers.engine.replay.history import History
+from workers.engine.running import leases, task_runner
+from workers.engine.running.session import Session
+from workers.engine.running.task_lease import TaskLease, Unsupervised
 from workers.watchdog import duties
 
 T = TypeVar("T")
@@ -88,11 +88,11 @@ def _watch() -> bool:
     return bool(names) and duties.look()[0] != before
 
 
-class _MortalHold(Hold):
+class _MortalHold(TaskLease):
     """Once dead it writes nothing, whatever the code that is still unwinding reports."""
 
     def __init__(self, task: UUID, worker: str, epoch: int, plan: Plan) -> None:
-        super().__init__(History(task), worker, epoch, Unwatched())
+        super().__init__(History(task), worker, epoch, Unsupervised())
         self._plan = plan
         self.dead = False
 

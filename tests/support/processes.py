@@ -13,7 +13,7 @@ import psutil
 
 from tests.support.waiting import free_port, until
 from workers.models import Process
-from workers.processes.process_group import Tether
+from workers.processes.process_group import DeathPipe
 
 PROJECT = Path(__file__).resolve().parents[2]
 COUNTERFOIL = Path(sys.executable).with_name("counterfoil")
@@ -32,7 +32,7 @@ class Command:
     def __init__(self, arguments, env, cwd):
         self._log = tempfile.NamedTemporaryFile()  # noqa: SIM115 - Closed by `end`.
         self.arguments = arguments
-        self._tether = Tether()  # So that it ends with a test run that is itself killed.
+        self._death_pipe = DeathPipe()  # So that it ends with a test run that is itself killed.
         self.popen = subprocess.Popen(
             [COUNTERFOIL, *map(str, arguments)],
             env=env,
@@ -41,9 +41,9 @@ class Command:
             stdout=self._log,
             stderr=self._log,
             start_new_session=True,
-            pass_fds=[self._tether.child_end],
+            pass_fds=[self._death_pipe.child_end],
         )
-        self._tether.tie(self.popen.pid)
+        self._death_pipe.arm(self.popen.pid)
         self.pid = self.popen.pid
 
     @property
@@ -76,7 +76,7 @@ class Command:
             os.killpg(self.pid, signal.SIGKILL)
             self.popen.wait()
         if not self._log.closed:
-            self._tether.close()
+            self._death_pipe.close()
         self._log.close()
 
 

@@ -39,7 +39,7 @@ def scene(shop, target):
     service, holder = actor("service"), uuid4()
     remote = Caller(service, claims.find_or_start(service, holder, shop.agent, "key"), holder)
     claims.release(remote, overdue=False, step=None)
-    leap_days = managing.Choices("0 0 29 2 *", "UTC", input={"order": PAYLOAD})
+    leap_days = managing.ScheduleChoices("0 0 29 2 *", "UTC", input={"order": PAYLOAD})
     schedule = managing.add(COMMAND_LINE, shop.agent, unique("leap"), leap_days)
     sealer.seal(COMMAND_LINE.id)
     loopback = settings.read({"COUNTERFOIL_WEBHOOK_NETWORKS": "127.0.0.1"})

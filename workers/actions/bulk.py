@@ -31,7 +31,7 @@ APPLIES: dict[str, Q] = {
 
 
 @dataclass(frozen=True)
-class Outcome:
+class BulkResult:
     """`code` and `detail` are those of the refusal, if there was one."""
 
     task: UUID
@@ -43,7 +43,9 @@ class Outcome:
         return self.code is None
 
 
-def operate_on(actor: Actor, operation: str, tasks: Iterable[UUID], reason: str) -> list[Outcome]:
+def operate_on(
+    actor: Actor, operation: str, tasks: Iterable[UUID], reason: str
+) -> list[BulkResult]:
     if not actor.agents(May.OPERATE):
         actor.require(May.OPERATE)
     if not 1 <= len(ids := list(dict.fromkeys(tasks))) <= MOST:
@@ -53,11 +55,13 @@ def operate_on(actor: Actor, operation: str, tasks: Iterable[UUID], reason: str)
     return [_try(OPERATIONS[operation], actor, id, reason) for id in ids]
 
 
-def _try(act: Callable[[Actor, UUID, str], None], actor: Actor, id: UUID, reason: str) -> Outcome:
+def _try(
+    act: Callable[[Actor, UUID, str], None], actor: Actor, id: UUID, reason: str
+) -> BulkResult:
     try:
         act(actor, id, reason)
     except Refusal as refusal:
-        return Outcome(id, refusal.code, str(refusal))
+        return BulkResult(id, refusal.code, str(refusal))
     except Damaged as damage:
-        return Outcome(id, "ledger_damaged", str(damage))
-    return Outcome(id)
+        return BulkResult(id, "ledger_damaged", str(damage))
+    return BulkResult(id)

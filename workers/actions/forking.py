@@ -18,9 +18,10 @@ from ledger.store import cases, tables, writer
 from ledger.store.draft import TaskDraft, text
 from ledger.store.pieces import Pieces
 from workers.actions.starting import derived_id
-from workers.engine import carrying, creation, inheritance
-from workers.engine.history import History
+from workers.engine import carrying
 from workers.engine.operations import validated
+from workers.engine.replay.history import History
+from workers.engine.tasks import creation, inheritance
 
 
 def fork(
@@ -74,9 +75,9 @@ def _inherit(history: History, source: State, draft: TaskDraft) -> None:
         taken = case.key and cases.live(source.task.agent, case.key).exists()
         own = {"key": None if taken else case.key, "subjects": latest.subjects}
         cases.change(draft, asdict(case) | own)
-    for aside in history.replay.asides.values():
-        if isinstance(aside, f.PatchChecked):
-            draft.add(aside)
+    for annotation in history.replay.annotations.values():
+        if isinstance(annotation, f.PatchChecked):
+            draft.add(annotation)
     carrying.values(draft, history)
     answers = inheritance.answers(history)
     validated.inherit(draft, history, answers)

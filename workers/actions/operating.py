@@ -11,7 +11,7 @@ from ledger.format.records import replace
 from ledger.models import Task
 from ledger.store import cases, row_checks, tables, writer
 from ledger.store.draft import TaskDraft, text
-from workers.engine import endings
+from workers.engine.tasks import endings
 
 
 def _operate(actor: Actor, task: UUID, decide: Callable[[TaskDraft], None]) -> None:
@@ -105,8 +105,8 @@ def raise_budget(
         writer.append(writer.FromTables(owner.id), actor.id, record)
     family = Task.objects.filter(root=row.root, blocked="budget") if row.root else ()
     # A relative on another agent stays blocked, until an operator of that agent resumes it.
-    kin = row_checks.ownerships([relative.id for relative in family])
-    for id in {task, *(id for id, its in kin.items() if actor.may(May.OPERATE, its.agent))}:
+    blocked = row_checks.ownerships([relative.id for relative in family])
+    for id in {task, *(id for id, its in blocked.items() if actor.may(May.OPERATE, its.agent))}:
         writer.append(writer.FromTables(id), actor.id, unblock)
 
 

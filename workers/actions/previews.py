@@ -9,11 +9,10 @@ from ledger.format import facts as f
 from ledger.format.state import IntentState, TaskState
 from ledger.models import Intent, Task
 from ledger.store import reading, tables
-from workers.engine import inheritance
-from workers.engine.history import History
-from workers.engine.records import Record
-from workers.engine.work import relatives as kin
-from workers.engine.work import retries
+from workers.engine.replay.history import History
+from workers.engine.replay.recorded_calls import RecordedCall
+from workers.engine.tasks import inheritance, retries
+from workers.engine.work import relatives
 
 
 @dataclass(frozen=True)
@@ -52,12 +51,12 @@ def preview_retry(actor: Actor, task: UUID) -> Preview:
     return replace(preview, again=len(again), redoes=plan.redoes)
 
 
-def relatives(task: TaskState) -> list[TaskState]:
+def related_forks(task: TaskState) -> list[TaskState]:
     """What it was forked from and what was forked from it, at any remove."""
-    work = {other.id: other for other in kin.work_of(task)}
+    work = {other.id: other for other in relatives.work_of(task)}
 
     def original(one: TaskState) -> UUID:
-        return original(work[one.source]) if one.source and kin.is_fork(one) else one.id
+        return original(work[one.source]) if one.source and relatives.is_fork(one) else one.id
 
     return [t for t in work.values() if t.id != task.id and original(t) == original(task)]
 
@@ -67,16 +66,16 @@ def _preview(
     task: TaskState,
     history: History,
     seq: int,
-    kept: Collection[Record],
+    kept: Collection[RecordedCall],
     carried_on: list[UUID],
 ) -> Preview:
-    others = relatives(task)
+    others = related_forks(task)
     tops = {top.id for top in (task, *others)}
     # Below these are their children, and whatever was forked from those.
     below = set(tops)
-    for other in kin.work_of(task):
+    for other in relatives.work_of(task):
         below |= {other.id} if other.source in below else set()
-    held = {kin.held_by(task, record.facts) for record in kept}
+    held = {relatives.held_by(task, record.facts) for record in kept}
     continuation = history.current().task.continuation
 
     def is_listed(effect: IntentState) -> bool:

@@ -31,7 +31,7 @@ _REVIEW = "The ledger was restored from a backup. Check what this task did since
 
 
 @dataclass
-class Restore:
+class AcceptedRestore:
     kept: int
     last_known: Checkpoint | None
     paused: int = 0
@@ -39,16 +39,16 @@ class Restore:
     unreadable: list[UUID] = field(default_factory=list)
 
 
-def accept(actor: Actor, reason: str, *, force: bool = False) -> Restore:
+def accept(actor: Actor, reason: str, *, force: bool = False) -> AcceptedRestore:
     """With `force`, the actor's word stands in for any sign of the restore."""
     actor.require(May.ADMINISTER)
     if not reason.strip():
         raise Invalid("reason_required", "Say which backup was restored, and why.")
-    done = Restore(_own_head().size, _last_known())
+    done = AcceptedRestore(_own_head().size, _last_known())
     _require_halt(actor, force)
     for task in Task.objects.filter(ended=None).values_list("id", flat=True).iterator():
         try:
-            done.voided += writer.append(writer.FromTables(task), actor.id, _hold)
+            done.voided += writer.append(writer.FromTables(task), actor.id, _pause_and_void)
             done.paused += 1
         except Damaged:
             done.unreadable.append(task)
@@ -105,7 +105,7 @@ def _require_halt(actor: Actor, force: bool) -> None:
     integrity.halt(actor.id, Damaged(SYSTEM, None, "checkpoint", "it is said to be from a backup"))
 
 
-def _hold(draft: TaskDraft) -> int:
+def _pause_and_void(draft: TaskDraft) -> int:
     """How many approvals it voided."""
     if not (draft.state.task.paused or draft.state.task.ended):
         draft.add(f.TaskPaused(), reason=text(_REVIEW))

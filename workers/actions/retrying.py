@@ -7,7 +7,8 @@ from ledger.access.actors import Actor, May
 from ledger.errors import Conflict
 from ledger.models import Task
 from workers.actions.starting import derived_id
-from workers.engine.work import relatives, retries
+from workers.engine.tasks import retries
+from workers.engine.work import relatives
 
 
 def retry(actor: Actor, task: UUID, reason: str = "", idempotency_key: str | None = None) -> UUID:

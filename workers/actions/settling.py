@@ -21,7 +21,7 @@ MOST = 200
 
 
 @dataclass(frozen=True)
-class Call:
+class SelectedCall:
     """`attempt` is the latest one that the person knew of. Only a verdict needs it."""
 
     id: UUID
@@ -30,7 +30,7 @@ class Call:
 
 
 @dataclass(frozen=True)
-class Outcome:
+class SettleResult:
     """`code` and `detail` are those of the refusal, if there was or would be one."""
 
     intent: UUID
@@ -52,12 +52,12 @@ class Outcome:
         return not all(attempt.is_quiet_at(clock.now()) for attempt in doubts)
 
 
-def preview(actor: Actor, action: Action, calls: Sequence[Call]) -> list[Outcome]:
+def preview(actor: Actor, action: Action, calls: Sequence[SelectedCall]) -> list[SettleResult]:
     """What `apply` would refuse as things stand, apart from results. It writes nothing."""
     rows = _rows(actor, calls)
     tasks = Task.objects.in_bulk({row.task for row in rows.values()})
 
-    def check(call: Call) -> None:
+    def check(call: SelectedCall) -> None:
         if (row := rows.get(call.id)) is None:
             raise not_found("intent", call.id)
         actor.require(May.RECONCILE, row.agent)
@@ -71,7 +71,9 @@ def preview(actor: Actor, action: Action, calls: Sequence[Call]) -> list[Outcome
     return [_try(partial(check, call), call.id, rows) for call in calls]
 
 
-def apply(actor: Actor, action: Action, calls: Sequence[Call], reason: str = "") -> list[Outcome]:
+def apply(
+    actor: Actor, action: Action, calls: Sequence[SelectedCall], reason: str = ""
+) -> list[SettleResult]:
     """One that is refused stops no other. Each outcome has its call as it was before."""
     rows = _rows(actor, calls)
     if action != "check" and not reason.strip():
@@ -79,7 +81,7 @@ def apply(actor: Actor, action: Action, calls: Sequence[Call], reason: str = "")
     if action != "check" and any(call.attempt is None for call in calls):
         raise Invalid("attempt_required", "A verdict must name the latest attempt of each call.")
 
-    def act(call: Call) -> None:
+    def act(call: SelectedCall) -> None:
         if action == "check":
             reconciling.check_again(actor, call.id)
         else:
@@ -88,7 +90,7 @@ def apply(actor: Actor, action: Action, calls: Sequence[Call], reason: str = "")
     return [_try(partial(act, call), call.id, rows) for call in calls]
 
 
-def _rows(actor: Actor, calls: Sequence[Call]) -> dict[UUID, Intent]:
+def _rows(actor: Actor, calls: Sequence[SelectedCall]) -> dict[UUID, Intent]:
     if not actor.agents(May.RECONCILE):
         actor.require(May.RECONCILE)
     ids = {call.id for call in calls}
@@ -99,11 +101,11 @@ def _rows(actor: Actor, calls: Sequence[Call]) -> dict[UUID, Intent]:
     return actor.visible(Intent).in_bulk(ids)
 
 
-def _try(act: Callable[[], None], id: UUID, rows: dict[UUID, Intent]) -> Outcome:
+def _try(act: Callable[[], None], id: UUID, rows: dict[UUID, Intent]) -> SettleResult:
     try:
         act()
     except Refusal as refusal:
-        return Outcome(id, rows.get(id), refusal.code, str(refusal))
+        return SettleResult(id, rows.get(id), refusal.code, str(refusal))
     except Damaged as damage:
-        return Outcome(id, rows.get(id), "ledger_damaged", str(damage))
-    return Outcome(id, rows.get(id))
+        return SettleResult(id, rows.get(id), "ledger_damaged", str(damage))
+    return SettleResult(id, rows.get(id))

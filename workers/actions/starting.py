@@ -11,7 +11,7 @@ from ledger.errors import Conflict, Invalid, NotFound
 from ledger.models import Task
 from ledger.store import cases, durability, keyfile, reading
 from ledger.store.draft import TaskDraft
-from workers.engine import creation
+from workers.engine.tasks import creation
 
 
 def start(

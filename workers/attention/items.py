@@ -20,7 +20,7 @@ from ledger.models import Agent, Task
 from ledger.sealing import alarms
 from ledger.store import clock
 from ledger.store.database import query
-from workers.attention.sources import Kind, Section, Source, sources
+from workers.attention.sources import ItemSource, Kind, Section, sources
 from workers.models import Process
 
 KINDS: tuple[Kind, ...] = get_args(Kind)
@@ -71,7 +71,7 @@ class Board:
         self._served, self._now = frozenset(served), clock.now()
 
     @functools.cached_property
-    def _sources(self) -> dict[Kind, Source]:
+    def _sources(self) -> dict[Kind, ItemSource]:
         return {source.kind: source for source in sources(self.actor, self._served, self._now)}
 
     @functools.cached_property
@@ -123,7 +123,7 @@ class Board:
 
     def _parts(
         self, sections: Collection[Section], kinds: Collection[str]
-    ) -> Iterator[tuple[Section, Source, QuerySet[Any]]]:
+    ) -> Iterator[tuple[Section, ItemSource, QuerySet[Any]]]:
         for source in self._sources.values():
             for section, which in source.sections(self.actor) if source.kind in kinds else ():
                 if section in sections:
@@ -194,7 +194,7 @@ def _together(parts: Sequence[QuerySet[Any, Any]]) -> Any:
     return parts[0].union(*parts[1:], all=True) if parts else []
 
 
-def _key(source: Source, subject: str) -> UUID | str | None:
+def _key(source: ItemSource, subject: str) -> UUID | str | None:
     if source.rows.model is Agent:
         return subject if subject.isprintable() else None
     try:
@@ -212,7 +212,7 @@ def _place(cursor: str) -> Place:
         raise Invalid("invalid_cursor", message) from None
 
 
-def _following(rows: QuerySet[Any], source: Source, start: Place | None) -> QuerySet[Any]:
+def _following(rows: QuerySet[Any], source: ItemSource, start: Place | None) -> QuerySet[Any]:
     if start is None:
         return rows
     since, kind, subject = start

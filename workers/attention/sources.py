@@ -66,7 +66,7 @@ def ability(kind: Kind) -> May:
 
 
 @dataclass(frozen=True)
-class Source:
+class ItemSource:
     """`since` names the column that dates an item. `asked` narrows who among the able can act."""
 
     kind: Kind
@@ -90,53 +90,57 @@ class Source:
                 yield "others", seen & ~mine
 
 
-def sources(actor: Actor, served: Collection[str], now: datetime) -> list[Source]:
+def sources(actor: Actor, served: Collection[str], now: datetime) -> list[ItemSource]:
     """All but the alarms, which are in the system chain. Every time is reckoned from `now`."""
     return [
-        Source("approval", inboxes.pending(now), Q(), "created_at", inboxes.addressed_to(actor)),
-        Source(
+        ItemSource(
+            "approval", inboxes.pending(now), Q(), "created_at", inboxes.addressed_to(actor)
+        ),
+        ItemSource(
             "question", questions.pending(now), Q(), "created_at", questions.addressed_to(actor)
         ),
         *_of_intents(served),
         *_of_tasks(now),
         *_of_agents(served, now),
-        Source(
+        ItemSource(
             "skipping", Schedule.objects.all(), Q(skipping__gte=SKIPPED_TICKS), "skipping_since"
         ),
     ]
 
 
-def _of_intents(served: Collection[str]) -> list[Source]:
+def _of_intents(served: Collection[str]) -> list[ItemSource]:
     intents, doubt, flagged = Intent.objects.all(), Q(status="in_doubt"), Q(flagged=True)
     left = Task.objects.filter(id=OuterRef("task"), remote=True, worker=None)
     unattended = Q(next="person") | ~Q(agent__in=served) | Q(Exists(left))
     not_undone, conflict = Q(compensation="failed"), Q(conflict__isnull=False)
     return [
-        Source("doubt", intents, doubt & unattended),
-        Source("checking", intents, doubt & ~unattended),
-        Source("compensation", intents, flagged & not_undone),
-        Source("conflict", intents, flagged & conflict & ~not_undone),
-        Source("verification", intents, flagged & ~conflict & ~not_undone),
+        ItemSource("doubt", intents, doubt & unattended),
+        ItemSource("checking", intents, doubt & ~unattended),
+        ItemSource("compensation", intents, flagged & not_undone),
+        ItemSource("conflict", intents, flagged & conflict & ~not_undone),
+        ItemSource("verification", intents, flagged & ~conflict & ~not_undone),
     ]
 
 
-def _of_tasks(now: datetime) -> list[Source]:
+def _of_tasks(now: datetime) -> list[ItemSource]:
     tasks = Task.objects.all()
     trying = Q(status__in=("queued", "running")) | Q(waiting_for="timer")
     return [
-        Source("blocked", tasks, Q(status="blocked")),
-        Source("failed", tasks, Q(flagged=True, ended="failed")),
-        Source("partial", tasks, Q(flagged=True, ended="completed")),
-        Source("standing", tasks, Q(flagged=True, ended="cancelled")),
-        Source("retrying", tasks, trying & Q(retrying_since__lte=now - RETRYING), "retrying_since"),
-        Source("paused", tasks, Q(status="paused", status_at__lte=now - PAUSED)),
-        Source("overdue", tasks, Q(ended=None, due_at__lte=now), "due_at"),
+        ItemSource("blocked", tasks, Q(status="blocked")),
+        ItemSource("failed", tasks, Q(flagged=True, ended="failed")),
+        ItemSource("partial", tasks, Q(flagged=True, ended="completed")),
+        ItemSource("standing", tasks, Q(flagged=True, ended="cancelled")),
+        ItemSource(
+            "retrying", tasks, trying & Q(retrying_since__lte=now - RETRYING), "retrying_since"
+        ),
+        ItemSource("paused", tasks, Q(status="paused", status_at__lte=now - PAUSED)),
+        ItemSource("overdue", tasks, Q(ended=None, due_at__lte=now), "due_at"),
         # A step records nothing until it ends, so silence is the sign that fits every call.
-        Source("slow", tasks, Q(worker__isnull=False, last_at__lt=now - SLOW), "last_at"),
+        ItemSource("slow", tasks, Q(worker__isnull=False, last_at__lt=now - SLOW), "last_at"),
     ]
 
 
-def _of_agents(served: Collection[str], now: datetime) -> list[Source]:
+def _of_agents(served: Collection[str], now: datetime) -> list[ItemSource]:
     """One item for each agent, however long its queue is."""
     queue = Task.objects.filter(agent=OuterRef("name"), ready_at__isnull=False).order_by("ready_at")
     agents = Agent.objects.annotate(
@@ -148,6 +152,6 @@ def _of_agents(served: Collection[str], now: datetime) -> list[Source]:
     # A remote process that is waiting asks again within seconds.
     left = Q(remote=False, ready_at__lte=now) | Q(ready_at__lte=now - timedelta(seconds=15))
     return [
-        Source("queued", agents, on_workers & Q(ready_at__lte=now - QUEUED), "ready_at"),
-        Source("unserved", agents, ~on_workers & left, "ready_at"),
+        ItemSource("queued", agents, on_workers & Q(ready_at__lte=now - QUEUED), "ready_at"),
+        ItemSource("unserved", agents, ~on_workers & left, "ready_at"),
     ]

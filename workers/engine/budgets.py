@@ -11,8 +11,8 @@ from ledger.format import facts as f
 from ledger.format.records import reader
 from ledger.format.state import TaskState
 from ledger.store.database import query
-from workers.engine.repeats import Repeats
-from workers.engine.unknown_usage import Uncounted
+from workers.engine.repeats import LoopDetector
+from workers.engine.unknown_usage import UncountedUsage
 
 MEASURES = ("calls", "tokens", "cost_nanos", "running_ms")
 
@@ -27,7 +27,7 @@ SELECT owner.id, owner.budget::text, {", ".join(f"coalesce(sum(kin.{m}), 0)" for
 """
 
 
-class Spent(Exception):
+class BudgetExceeded(Exception):
     def __init__(self, why: Literal["budget", "repeating"], message: str) -> None:
         super().__init__(message)
         self.why = why
@@ -61,16 +61,16 @@ def _others(task: TaskState) -> list[tuple[UUID, f.Budget, dict[str, int]]]:
     ]
 
 
-class Meter:
+class BudgetMeter:
     """One task's. In a large family, the others' use is read only as often as it can afford."""
 
     def __init__(self) -> None:
         self._others: list[tuple[UUID, f.Budget, dict[str, int]]] = []
         self._good_until = 0.0
 
-    def check(self, task: TaskState, repeats: Repeats, uncounted: Uncounted) -> None:
+    def check(self, task: TaskState, repeats: LoopDetector, uncounted: UncountedUsage) -> None:
         if task.budget and repeats.count >= task.budget.repeats:
-            raise Spent(
+            raise BudgetExceeded(
                 "repeating",
                 f"Its last {repeats.count:,} calls brought nothing new, the latest being "
                 f"{repeats.name}. Resume it if that is expected, or kill it.",
@@ -80,9 +80,9 @@ class Meter:
             self._good_until = began + 20 * (time.monotonic() - began)
         for _, budget, _ in self._others:
             if problem := uncounted.problem(budget):
-                raise Spent("budget", problem)
+                raise BudgetExceeded("budget", problem)
         if overrun := self._overrun(task):
-            raise Spent("budget", f"{overrun} Raise the budget, or kill the task.")
+            raise BudgetExceeded("budget", f"{overrun} Raise the budget, or kill the task.")
 
     def _overrun(self, task: TaskState) -> str | None:
         for owner, budget, others in self._others:

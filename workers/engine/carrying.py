@@ -5,8 +5,8 @@ from ledger.format.records import replace
 from ledger.format.tool_secrets import SecretFinder
 from ledger.store import reading
 from ledger.store.draft import TaskDraft
-from workers.engine.history import History
-from workers.engine.records import Record
+from workers.engine.replay.history import History
+from workers.engine.replay.recorded_calls import RecordedCall
 
 
 def part(draft: TaskDraft, source: History, commitment: str) -> bytes:
@@ -16,7 +16,7 @@ def part(draft: TaskDraft, source: History, commitment: str) -> bytes:
     return draft.copy(commitment, parts)
 
 
-def error(draft: TaskDraft, source: History, record: Record, made: bytes) -> bytes:
+def error(draft: TaskDraft, source: History, record: RecordedCall, made: bytes) -> bytes:
     """The part to store for an error that was `made` from a record's, which may quote a secret."""
     finder, stored = SecretFinder(()), record.facts.parts.get("error")
     if stored and source.part(stored) != source.part(stored, secrets=False):

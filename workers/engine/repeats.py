@@ -15,7 +15,7 @@ _NEWS = f.QuestionAnswered | f.TaskResumed | f.TaskRetried | f.ChildrenJoined
 _NEITHER = f.ValueRecorded | f.CallInherited | f.QuestionAsked | f.ChildrenAwaited
 
 
-class Repeats:
+class LoopDetector:
     def __init__(self) -> None:
         self.count = 0
         self.name = ""

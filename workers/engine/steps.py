@@ -9,8 +9,8 @@ from counterfoil.protocol import Described, Raised, Returned, Run, StepCall, Tok
 from ledger.format import facts as f
 from ledger.store.draft import TaskDraft
 from workers.engine import redaction
-from workers.engine.history import History
 from workers.engine.intents.outcomes import error_part, result_part
+from workers.engine.replay.history import History
 
 
 def _next_attempt(history: History, call: StepCall) -> int:
@@ -22,7 +22,7 @@ def first_run(history: History, call: StepCall) -> Run | None:
     """A step of which nothing is recorded may run with nothing written first."""
     if call.address in history.replay.records or call.address in history.replay.timeouts:
         return None
-    if history.replay.leftovers.same_as(call):
+    if history.replay.unmatched.same_as(call):
         return None
     return Run(call.arguments, str(history.call_id(call.address)), 1)
 

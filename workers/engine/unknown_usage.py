@@ -16,7 +16,7 @@ _ADVICE = {
 }
 
 
-class Uncounted:
+class UncountedUsage:
     def __init__(self) -> None:
         self._models: dict[tuple[str, str], None] = {}
         """Each model's name with what was missing, in the order in which they were found."""

@@ -35,14 +35,14 @@ class Backlog:
     def total(self) -> int:
         return self.counts.total()
 
-    def add(self, standing: str, count: int, ready: datetime | None, created: datetime) -> None:
-        self.counts[standing] += count
+    def add(self, status: str, count: int, ready: datetime | None, created: datetime) -> None:
+        self.counts[status] += count
         self.queued_since = min(filter(None, (self.queued_since, ready)), default=None)
         self.oldest = min(self.oldest or created, created)
 
 
 @dataclass(frozen=True)
-class Held:
+class RunningTask:
     id: UUID
     agent: str
     worker: str
@@ -50,7 +50,7 @@ class Held:
 
 
 @dataclass(frozen=True)
-class Member:
+class ProcessStatus:
     """A worker or a watchdog. One that stopped cleanly is gone, and a silent one stays a day."""
 
     id: str
@@ -63,7 +63,7 @@ class Member:
     silent_since: datetime | None
     agents: dict[str, str]
     """The version that it has of each agent."""
-    tasks: list[Held]
+    tasks: list[RunningTask]
 
 
 @dataclass
@@ -74,7 +74,7 @@ class AgentStatus:
     tools: dict[str, str] = field(default_factory=dict)
     backlog: Backlog = field(default_factory=Backlog)
     topics: dict[str, Backlog] = field(default_factory=dict)
-    workers: list[Member] = field(default_factory=list)
+    workers: list[ProcessStatus] = field(default_factory=list)
     """The live ones."""
     stopped: bool = False
 
@@ -101,14 +101,14 @@ class AgentStatus:
         return next((busy for busy in ("running", "queued") if self.backlog.counts[busy]), "idle")
 
 
-def members(actor: Actor) -> list[Member]:
+def members(actor: Actor) -> list[ProcessStatus]:
     """Live ones first. Of a worker, an account sees only the agents and tasks that are its own."""
     if not actor.agents(May.SEE):
         return []
     held = defaultdict(list)
     tasks = Task.objects.filter(agent_filter(actor.agents(May.SEE))).exclude(worker=None)
     for id, agent, worker, since in tasks.values_list("id", "agent", "worker", "status_at"):
-        held[str(worker).partition(".")[0]].append(Held(id, agent, str(worker), since))
+        held[str(worker).partition(".")[0]].append(RunningTask(id, agent, str(worker), since))
     now, found = clock.now(), []
     for row in Process.objects.order_by("-kind", "host", "pid"):
         agents = {a: row.versions.get(a, "") for a in row.agents if actor.may(May.SEE, a)}
@@ -116,11 +116,11 @@ def members(actor: Actor) -> list[Member]:
             silent_since = None if row.alive_until > now else row.seen_at or row.alive_until
             about = (row.id, row.kind, row.host, row.pid, row.release, row.capacity, row.started_at)
             own = sorted(held[row.id], key=lambda task: (task.since, task.id))
-            found.append(Member(*about, silent_since, agents, own))
+            found.append(ProcessStatus(*about, silent_since, agents, own))
     return sorted(found, key=lambda member: member.silent_since is not None)
 
 
-def agents(actor: Actor, crew: list[Member]) -> list[AgentStatus]:
+def agents(actor: Actor, processes: list[ProcessStatus]) -> list[AgentStatus]:
     """Those that are published or have unfinished tasks, by name. `crew` is from `members`."""
     seen = actor.agents(May.SEE)
     rows = Agent.objects.exclude(definition=None).select_related("definition")
@@ -140,7 +140,7 @@ def agents(actor: Actor, crew: list[Member]) -> list[AgentStatus]:
         agent.backlog.add(*tasks)
         if topic:
             agent.topics.setdefault(topic, Backlog()).add(*tasks)
-    for member in crew:
+    for member in processes:
         for name in member.agents.keys() & found.keys() if member.silent_since is None else ():
             found[name].workers.append(member)
     halted = {stop.agent for stop in emergency.visible(actor) if stop.tool is None}

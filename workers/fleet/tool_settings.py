@@ -24,7 +24,7 @@ Recovery = Literal["idempotent", "readback", "person"]
 
 
 @dataclass(frozen=True)
-class Tool:
+class ToolSettings:
     name: str
     version: str | None
     declared: dict[str, Any]
@@ -45,7 +45,7 @@ class Tool:
         return [*ways, "person"]
 
 
-def tools(actor: Actor, agent: AgentStatus) -> list[Tool]:
+def tools(actor: Actor, agent: AgentStatus) -> list[ToolSettings]:
     tallies = Tally.objects.filter(seconds=EVER, agent=agent.name)
     counted = tallies.filter(measure__startswith=measures.TOOL).values_list("measure", "times")
     calls = {measure.removeprefix(measures.TOOL): times for measure, times in counted}
@@ -57,7 +57,7 @@ def tools(actor: Actor, agent: AgentStatus) -> list[Tool]:
     declared = {row.name: row.document.get("behaviour", {}) for row in published}
     in_force = controls.current()
     return [
-        Tool(
+        ToolSettings(
             name,
             versions.get(name),
             declared.get(name, {}),

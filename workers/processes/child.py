@@ -16,12 +16,12 @@ from ledger.store import clock, writer
 from ledger.store.database import Unreachable, reconnect, release_connection, use_pool
 from workers import broker, current_task
 from workers.bad_rows import BadRows
-from workers.engine import leases, task_runner
-from workers.engine.history import History
-from workers.engine.hold import Hold
 from workers.engine.intents import readbacks
+from workers.engine.replay.history import History
+from workers.engine.running import leases, task_runner
+from workers.engine.running.task_lease import TaskLease
 from workers.processes import code, orphans
-from workers.processes.slot import Slot
+from workers.processes.slot import JobSlot
 
 log = logging.getLogger(__name__)
 
@@ -32,7 +32,9 @@ READBACKS_EVERY = 0.2
 LOOK_ANYWAY_EVERY = 5.0
 
 
-def prepare(import_apps: Callable[[], None], first: code.Code | None, pipe: Connection) -> bool:
+def prepare(
+    import_apps: Callable[[], None], first: code.ImportedCode | None, pipe: Connection
+) -> bool:
     """Import the agents' modules and tell the supervisor. Returns whether it said to begin."""
     supervise(adopts_orphans=orphans.adopt())
     with pipe:
@@ -44,7 +46,7 @@ def prepare(import_apps: Callable[[], None], first: code.Code | None, pipe: Conn
         return bool(pipe.recv())
 
 
-def serve(slots: list[Slot]) -> None:
+def serve(slots: list[JobSlot]) -> None:
     """Runs until the supervisor ends it, which it does only between jobs unless it must."""
 
     def stop(*_: object) -> None:
@@ -76,7 +78,7 @@ def serve(slots: list[Slot]) -> None:
 class _Threads:
     """A thread that finds a task rouses another, so one wake-up is enough for any backlog."""
 
-    def __init__(self, slots: list[Slot]) -> None:
+    def __init__(self, slots: list[JobSlot]) -> None:
         use_pool(min(len(slots), MOST_CONNECTIONS))
         self._change, self._wanted, bad = threading.Condition(), False, BadRows()
         for slot in slots:
@@ -111,7 +113,9 @@ class _Threads:
 class Runner:
     """Runs one job at a time. `taken` hears when it has found one."""
 
-    def __init__(self, slot: Slot, bad: BadRows, taken: Callable[[], None] = lambda: None) -> None:
+    def __init__(
+        self, slot: JobSlot, bad: BadRows, taken: Callable[[], None] = lambda: None
+    ) -> None:
         self._worker, self._slot, self._bad, self._taken = slot.worker, slot, bad, taken
         self._claimer = leases.Claimer(slot.worker, agents)
 
@@ -147,7 +151,7 @@ class Runner:
             history = History(claimed.id, claimed)
             with current_task.for_task(claimed.id):
                 task_runner.run(
-                    Hold(history, self._worker, claimed.epoch, self._slot), agents, tools
+                    TaskLease(history, self._worker, claimed.epoch, self._slot), agents, tools
                 )
         return bool(claimed)
 

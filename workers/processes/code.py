@@ -19,7 +19,7 @@ from typing import Any, cast
 from counterfoil.hosting import Definition, agents, tools
 
 
-class Outline:
+class DefinitionSummary:
     """What the supervisor knows of an agent or a tool. It holds none of the user's objects."""
 
     def __init__(self, definition: Definition[..., Any]) -> None:
@@ -41,17 +41,17 @@ class _Module:
 
 
 @dataclass
-class Code:
+class ImportedCode:
     """What one child imported."""
 
-    agents: dict[str, Outline] = field(default_factory=dict)
-    tools: dict[str, Outline] = field(default_factory=dict)
+    agents: dict[str, DefinitionSummary] = field(default_factory=dict)
+    tools: dict[str, DefinitionSummary] = field(default_factory=dict)
     modules: dict[str, _Module] = field(default_factory=dict)
     """Only the first child's has any."""
     files: dict[str, tuple[int, int]] = field(default_factory=dict)
     """The size and time of each module that cannot be kept, such as a C extension."""
 
-    def difference_from(self, first: "Code") -> str | None:
+    def difference_from(self, first: "ImportedCode") -> str | None:
         """Why a child with this code cannot stand in for the first, if it cannot."""
         for path, stamp in self.files.items():
             if first.files.get(path, stamp) != stamp:
@@ -61,18 +61,18 @@ class Code:
         )
         return f"only some of its processes define {min(names)}" if names else None
 
-    def redefined_since(self, first: "Code") -> list[Outline]:
+    def redefined_since(self, first: "ImportedCode") -> list[DefinitionSummary]:
         """The same code can define a tool differently, as when a default is today's date."""
         pairs = (self.agents, first.agents), (self.tools, first.tools)
         return [
-            outline
+            summary
             for own, theirs in pairs
-            for name, outline in own.items()
-            if outline.version != theirs[name].version
+            for name, summary in own.items()
+            if summary.version != theirs[name].version
         ]
 
 
-def load(import_apps: Callable[[], None], first: Code | None) -> Code:
+def load(import_apps: Callable[[], None], first: ImportedCode | None) -> ImportedCode:
     """Call in a new child. `first` is what the worker's first child imported, if this is not it."""
     finder, before = _Finder(dict(first.modules) if first else {}), set(sys.modules)
     sys.meta_path.insert(sys.meta_path.index(PathFinder), finder)
@@ -80,9 +80,9 @@ def load(import_apps: Callable[[], None], first: Code | None) -> Code:
         import_apps()
     finally:
         sys.meta_path.remove(finder)
-    code = Code(
-        agents={str(name): Outline(agent) for name, agent in agents.items()},
-        tools={str(name): Outline(tool) for name, tool in tools.items()},
+    code = ImportedCode(
+        agents={str(name): DefinitionSummary(agent) for name, agent in agents.items()},
+        tools={str(name): DefinitionSummary(tool) for name, tool in tools.items()},
         modules={} if first else dict(finder.modules),
     )
     for name in sys.modules.keys() - before - finder.modules.keys():

@@ -8,7 +8,7 @@ from datetime import timedelta
 from ledger.access.actors import COMMAND_LINE
 from ledger.store import clock, writer
 from ledger.store.database import query
-from workers.engine import leases
+from workers.engine.running import leases
 from workers.models import Process
 
 log = logging.getLogger(__name__)

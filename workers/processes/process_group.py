@@ -10,30 +10,30 @@ import os
 import signal
 
 
-class Tether:
+class DeathPipe:
     """Make one before starting a child, let the child inherit `child_end`, then call `tie`."""
 
     def __init__(self) -> None:
         self.child_end, self._own_end = os.pipe()
 
-    def tie(self, group: int, signum: signal.Signals = signal.SIGKILL) -> None:
+    def arm(self, group: int, signum: signal.Signals = signal.SIGKILL) -> None:
         fcntl.fcntl(self.child_end, fcntl.F_SETOWN, -group)
         if hasattr(fcntl, "F_SETSIG"):
             fcntl.fcntl(self.child_end, fcntl.F_SETSIG, signum)
         fcntl.fcntl(self.child_end, fcntl.F_SETFL, os.O_ASYNC)
         os.close(self.child_end)
 
-    def tie_self(self) -> None:
+    def arm_for_own_group(self) -> None:
         """In a forked child that leads its group, so that it cannot outlive us for an instant."""
         os.set_inheritable(os.dup(self.child_end), True)
-        self.tie(os.getpid())
+        self.arm(os.getpid())
 
     def close(self) -> None:
         """Signal whatever is left of the group. In a forked copy, only give up the copy."""
         os.close(self._own_end)
 
 
-def obey() -> None:
+def die_with_parent() -> None:
     """Call in a tethered process. Only Linux lets the signal be chosen; others send SIGIO."""
     if not hasattr(fcntl, "F_SETSIG"):
         signal.signal(signal.SIGIO, lambda *_: os.killpg(0, signal.SIGKILL))

@@ -17,7 +17,7 @@ _STOP = mmap.PAGESIZE - 1
 
 
 @dataclass(frozen=True)
-class Job:
+class CurrentJob:
     task: UUID
     readback: UUID | None = None
     deadline: float = math.inf
@@ -25,12 +25,12 @@ class Job:
     step: str | None = None
 
 
-class Slot:
+class JobSlot:
     def __init__(self, worker: str) -> None:
         self.worker = worker
         self._memory = mmap.mmap(-1, mmap.PAGESIZE)
         self._ids = (_NONE, _NONE)
-        self._last_read: Job | None = None
+        self._last_read: CurrentJob | None = None
         self._last_raw = b""
         self.clear()
 
@@ -46,14 +46,16 @@ class Slot:
         self._ids = (_NONE, _NONE)
         self.allow(math.inf)
 
-    def job(self) -> Job | None:
+    def job(self) -> CurrentJob | None:
         """What the child is doing. A reading that catches it in mid-write is passed over."""
         raw = self._memory[: _LAYOUT.size + 4]
         if raw != self._last_raw and zlib.crc32(raw[:-4]).to_bytes(4) == raw[-4:]:
             self._last_raw = raw
             task, readback, deadline, step = _LAYOUT.unpack(raw[:-4])
             intent = None if readback == _NONE else UUID(bytes=readback)
-            job = Job(UUID(bytes=task), intent, deadline, step.rstrip(b"\0").decode() or None)
+            job = CurrentJob(
+                UUID(bytes=task), intent, deadline, step.rstrip(b"\0").decode() or None
+            )
             self._last_read = None if task == _NONE else job
         return self._last_read
 

@@ -33,15 +33,15 @@ from ledger.store import writer
 from ledger.store.database import Unreachable, query, reconnect
 from ledger.store.draft import TaskDraft
 from workers import broker, current_task
-from workers.engine import leases
 from workers.engine.intents import readbacks
+from workers.engine.running import leases
 from workers.models import Process
 from workers.names import catalog
 from workers.processes import orphans
 from workers.processes.child import prepare, serve
-from workers.processes.code import Code
-from workers.processes.process_group import Tether, obey
-from workers.processes.slot import Job, Slot
+from workers.processes.code import ImportedCode
+from workers.processes.process_group import DeathPipe, die_with_parent
+from workers.processes.slot import CurrentJob, JobSlot
 
 log = logging.getLogger(__name__)
 
@@ -65,21 +65,21 @@ _KILLED = "SELECT id FROM ledger_task WHERE id = ANY(%(ids)s::uuid[]) AND ended 
 @dataclass
 class Supervised:
     pid: int
-    slots: list[Slot]
-    tether: Tether
+    slots: list[JobSlot]
+    death_pipe: DeathPipe
     pipe: Connection
     """The child says on it what it imported, or why it could not, and is told when to begin."""
-    code: Code | None = None
+    code: ImportedCode | None = None
     serving: bool = False
     born: float = field(default_factory=time.monotonic)
     frozen: bool = False
     killed: dict[UUID, float] = field(default_factory=dict)
     """Tasks of its that were killed, and when we learnt of that."""
     doomed_at: float | None = None
-    ended_for: dict[str, tuple[Cause, Job]] | None = None
+    ended_for: dict[str, tuple[Cause, CurrentJob]] | None = None
     """Once we have ended it, the workers whose jobs were the reason."""
 
-    def jobs(self) -> dict[str, Job]:
+    def jobs(self) -> dict[str, CurrentJob]:
         return {slot.worker: job for slot in self.slots if (job := slot.job())}
 
     def ask_to_stop(self) -> None:
@@ -94,13 +94,13 @@ class Supervisor:
         self._process, self._threads, self._import_apps = process, threads, import_apps
         self._size = process.capacity // threads
         self._orphans = orphans.Orphans()
-        self._code: Code | None = None
+        self._code: ImportedCode | None = None
         """What the first child imported, which is what the worker publishes."""
         self._published = False
         self._failure: StartupError | None = None
         self._numbers = count(1)
         self._children: list[Supervised] = []
-        self._unreported: list[tuple[str, Job, Cause, bool]] = []
+        self._unreported: list[tuple[str, CurrentJob, Cause, bool]] = []
         self._stops: list[float] = []
         self._spawn_after = self._beat_after = self._look_after = self._lenient_until = 0.0
         self._rouse_after = self._count_after = self._pause = 0.0
@@ -159,26 +159,30 @@ class Supervisor:
         wanted = 0 if self._stops else self._size if self._code else 1
         while len(self._children) < wanted and time.monotonic() >= self._spawn_after:
             names = [f"{self._process.id}.{next(self._numbers)}" for _ in range(self._threads)]
-            slots, tether, (ours, theirs) = [Slot(name) for name in names], Tether(), Pipe()
+            slots, death_pipe, (ours, theirs) = (
+                [JobSlot(name) for name in names],
+                DeathPipe(),
+                Pipe(),
+            )
             reconnect()  # A connection must never be shared with a child.
             if (pid := os.fork()) == 0:
                 ours.close()
-                self._become_child(slots, tether, theirs)
-            os.close(tether.child_end)
+                self._become_child(slots, death_pipe, theirs)
+            os.close(death_pipe.child_end)
             theirs.close()
             with contextlib.suppress(OSError):
                 os.setpgid(pid, pid)
-            self._children.append(Supervised(pid, slots, tether, ours))
+            self._children.append(Supervised(pid, slots, death_pipe, ours))
 
-    def _become_child(self, slots: list[Slot], own: Tether, pipe: Connection) -> NoReturn:
+    def _become_child(self, slots: list[JobSlot], own: DeathPipe, pipe: Connection) -> NoReturn:
         try:
             os.setpgid(0, 0)  # Its subprocesses join this group, and end with it.
-            own.tie_self()
+            own.arm_for_own_group()
             own.close()
             for sibling in self._children:
-                sibling.tether.close()
+                sibling.death_pipe.close()
                 sibling.pipe.close()
-            obey()
+            die_with_parent()
             if prepare(self._import_apps, self._code, pipe):
                 serve(slots)
         except BaseException:
@@ -191,7 +195,7 @@ class Supervisor:
         if child.code or child.pipe.closed or not child.pipe.poll():
             return
         try:
-            said: Code | str = child.pipe.recv()
+            said: ImportedCode | str = child.pipe.recv()
         except (EOFError, OSError):
             return  # It has died, and is about to be reaped.
         if isinstance(said, str):
@@ -232,12 +236,12 @@ class Supervisor:
     def _let_new_children_begin(self) -> None:
         for child in self._children:
             if self._code and child.code and not (child.serving or self._stops):
-                for outline in child.code.redefined_since(self._code):
-                    catalog.introduce(self._process.id, outline.document())
+                for summary in child.code.redefined_since(self._code):
+                    catalog.introduce(self._process.id, summary.document())
                     log.warning(
                         "The %s %s is defined differently each time that its module is imported. "
                         "Version %s is now in use too.",
-                        *(outline.kind, outline.name, outline.version),
+                        *(summary.kind, summary.name, summary.version),
                     )
                 with contextlib.suppress(OSError):
                     child.pipe.send("begin")
@@ -252,7 +256,7 @@ class Supervisor:
             child.frozen = os.WIFSTOPPED(status)
             return
         _kill_group(child.pid)  # A subprocess that outlived it could still send.
-        child.tether.close()
+        child.death_pipe.close()
         self._children.remove(child)
         stopped = self._orphans.end(self._pids(), child.born)
         self._hear(child)  # It may have said why it was exiting since we last listened.
@@ -269,7 +273,7 @@ class Supervisor:
                 log.warning("Task %s lost its worker (%s).", last.task, cause.replace("_", " "))
             # Blame a step's timeout only if the child had not moved on when the signal came.
             timed_out = cause == "timeout" and job == last
-            report = last if timed_out else Job(last.task, last.readback)
+            report = last if timed_out else CurrentJob(last.task, last.readback)
             self._unreported.append((worker, report, cause, stopped))
         if not jobs and time.monotonic() < child.born + 1:
             self._spawn_after = max(self._spawn_after, time.monotonic() + 1)
@@ -286,14 +290,14 @@ class Supervisor:
             if len(faults) == len(jobs) or now > child.doomed_at + GRACE_FOR_NEIGHBOURS:
                 self._end(child, faults)
 
-    def _fault(self, child: Supervised, job: Job, now: float) -> Cause | None:
+    def _fault(self, child: Supervised, job: CurrentJob, now: float) -> Cause | None:
         if job.deadline == math.inf:
             return None
         if job.task in child.killed and not job.readback:
             return "killed" if now > child.killed[job.task] + GRACE_AFTER_KILL else None
         return "timeout" if now > max(job.deadline, self._lenient_until) else None
 
-    def _end(self, child: Supervised, faults: dict[str, tuple[Cause, Job]]) -> None:
+    def _end(self, child: Supervised, faults: dict[str, tuple[Cause, CurrentJob]]) -> None:
         child.ended_for = faults if child.ended_for is None else child.ended_for
         with contextlib.suppress(psutil.Error):
             orphans.kill_family(psutil.Process(child.pid))
@@ -354,7 +358,7 @@ class Supervisor:
             for child in idle:
                 child.ask_to_stop()
 
-    def _report(self, worker: str, job: Job, cause: Cause, stopped: bool) -> None:
+    def _report(self, worker: str, job: CurrentJob, cause: Cause, stopped: bool) -> None:
         source = writer.FromTables(job.task, job.readback)
         decide = functools.partial(_record_death, worker, job, cause, stopped)
         try:
@@ -366,7 +370,9 @@ class Supervisor:
                 log.exception("The loss of task %s's worker could not be recorded.", job.task)
 
 
-def _record_death(worker: str, job: Job, cause: Cause, stopped: bool, draft: TaskDraft) -> None:
+def _record_death(
+    worker: str, job: CurrentJob, cause: Cause, stopped: bool, draft: TaskDraft
+) -> None:
     if job.readback:
         readbacks.abandon(draft, job.readback, cause)
     else:

@@ -34,12 +34,12 @@ from ledger.format.state import AttemptState, IntentState
 from ledger.models import Definition
 from ledger.store import clock, writer
 from ledger.store.draft import TaskDraft
-from workers.engine import blocks, task_runner
-from workers.engine.hold import Release
 from workers.engine.intents import hooks, outcomes
 from workers.engine.operations import notes
-from workers.engine.replay import Diverged
-from workers.engine.work import undoing
+from workers.engine.replay.matching import Diverged
+from workers.engine.running import blocks, task_runner
+from workers.engine.running.task_lease import Release
+from workers.engine.tasks import undoing
 from workers.remote import moves, operations, readbacks, standing, survey
 from workers.remote.holding import Caller, RemoteHold, RemoteSession, holding
 from workers.remote.moves import Move
@@ -89,7 +89,7 @@ def _replay(caller: Caller, hold: RemoteHold, request: Request) -> Move:
         return moves.Stop(replace(standing.of(caller), detail=detail))
     answer = hold.history.answer(request.address)
     return answer or (
-        Return(b"null") if notes.is_aside(request) else moves.Stop(standing.of(caller))
+        Return(b"null") if notes.is_annotation(request) else moves.Stop(standing.of(caller))
     )
 
 
@@ -245,6 +245,6 @@ def undo(caller: Caller, ended: tuple[UUID, str | None] | None) -> Move:
         hold.unwinding = True
         if ended:
             task_runner.record_undoing(hold, *ended)
-        effects = undoing.Undoing(hold.history)
+        effects = undoing.UndoQueue(hold.history)
         return moves.Undo(*task_runner.next_effect(hold, RemoteSession(hold), 0, effects))
     return moves.Stop(standing.of(caller))

@@ -14,8 +14,9 @@ from ledger.store import cases, keyfile, reading, writer
 from ledger.store.draft import TaskDraft
 from workers.actions import retrying
 from workers.actions.starting import person_named
-from workers.engine import creation, leases
 from workers.engine.intents import readbacks
+from workers.engine.running import leases
+from workers.engine.tasks import creation
 from workers.remote import definitions, standing
 from workers.remote.holding import Caller, holding
 from workers.remote.standing import Standing

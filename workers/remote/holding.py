@@ -17,10 +17,10 @@ from ledger.errors import Conflict
 from ledger.models import Task
 from ledger.store import keyfile, writer
 from ledger.store.draft import TaskDraft
-from workers.engine import blocks, leases
-from workers.engine.history import History
-from workers.engine.hold import Hold, Leave, Unwatched
-from workers.engine.session import Session
+from workers.engine.replay.history import History
+from workers.engine.running import blocks, leases
+from workers.engine.running.session import Session
+from workers.engine.running.task_lease import EndLease, TaskLease, Unsupervised
 
 MOST_KEPT = 512
 KEPT_FOR = 120.0
@@ -54,7 +54,7 @@ class Caller:
         return row
 
 
-class RemoteHold(Hold):
+class RemoteHold(TaskLease):
     """What the client has running is not known here, so it is never taken to have stopped."""
 
     patience = 3
@@ -70,7 +70,7 @@ class RemoteHold(Hold):
         try:
             yield
         except Exception as error:
-            if not isinstance(error, Leave | blocks.Block | writer.Fenced):
+            if not isinstance(error, EndLease | blocks.Block | writer.Fenced):
                 raise
             cause, source = error, writer.FromTables(self.history.task)
             writer.append(source, self.worker, lambda draft: self._let_go(draft, cause))
@@ -126,7 +126,7 @@ def holding(caller: Caller, *, afresh: bool = False) -> Iterator[RemoteHold]:
         if known and (ours := known.current().task).seq >= row.seq and ours.head != row.head:
             known = None  # After a failover, it may have events that the database lacks.
         history = known or History(caller.task)
-        hold = RemoteHold(history, caller.worker, row.epoch, Unwatched())
+        hold = RemoteHold(history, caller.worker, row.epoch, Unsupervised())
         hold.lease_until = row.lease_until or row.last_at
         with hold.in_control():
             if known is None:

@@ -7,8 +7,8 @@ answers in the ledger's order, and judge a deadline, before it asks for anything
 from counterfoil import codec
 from counterfoil.protocol import Operation, Return
 from ledger.format import facts as f
-from workers.engine import arrivals
-from workers.engine.history import History
+from workers.engine.replay import wait_times
+from workers.engine.replay.history import History
 from workers.remote import operations
 
 
@@ -27,7 +27,7 @@ def answer(history: History, request: Operation) -> Return:
         asked.append(operation := Operation(call["address"], name, arguments, b"{}"))
         if name:
             operations.check_arguments(operation)
-    times = arrivals.times(history, asked)
+    times = wait_times.times(history, asked)
     found = {"seq": state.task.seq, "records": records, "times": times}
-    timeouts = any(record.is_timeout for record in history.replay.leftovers.unused.values())
+    timeouts = any(record.is_timeout for record in history.replay.unmatched.unused.values())
     return Return(codec.encode(found | {"timeouts": timeouts}))

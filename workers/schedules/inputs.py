@@ -10,7 +10,7 @@ from ledger.access import encryption
 from ledger.errors import Conflict, Invalid
 from ledger.models import Definition
 from ledger.store import keyfile
-from workers.engine import creation
+from workers.engine.tasks import creation
 from workers.models import Schedule
 
 TICK = "scheduled_at"

@@ -15,13 +15,13 @@ from ledger.errors import Conflict, Invalid, not_found
 from ledger.format import facts as f
 from ledger.store import clock, writer
 from ledger.store.database import lock
-from workers.engine import creation
+from workers.engine.tasks import creation
 from workers.models import Schedule
 from workers.schedules import cron, inputs
 
 
 @dataclass(frozen=True)
-class Choices:
+class ScheduleChoices:
     """What is None stays as it is, or for a new schedule, takes its default."""
 
     cron: str | None = None
@@ -68,7 +68,7 @@ def upcoming(schedule: Schedule, count: int = 5) -> list[datetime]:
 
 
 @transaction.atomic
-def add(actor: Actor, agent: str, name: str, choices: Choices) -> Schedule:
+def add(actor: Actor, agent: str, name: str, choices: ScheduleChoices) -> Schedule:
     actor.require(May.SCHEDULE, agent)
     creation.definition(agent, lambda known: actor.may(May.SCHEDULE, known))
     if not NAME.fullmatch(name := name.strip()):
@@ -86,7 +86,7 @@ def add(actor: Actor, agent: str, name: str, choices: Choices) -> Schedule:
 
 
 @transaction.atomic
-def change(actor: Actor, id: UUID, choices: Choices) -> Schedule:
+def change(actor: Actor, id: UUID, choices: ScheduleChoices) -> Schedule:
     """A new expression or zone counts from now."""
     schedule = get(actor, id, to_change=True)
     if choices.input is None:
@@ -137,7 +137,7 @@ def remove(actor: Actor, id: UUID) -> Schedule:
     return schedule
 
 
-def _choose(schedule: Schedule, choices: Choices) -> None:
+def _choose(schedule: Schedule, choices: ScheduleChoices) -> None:
     schedule.cron = cron.read(schedule.cron if choices.cron is None else choices.cron)
     schedule.zone = cron.read_zone(schedule.zone if choices.zone is None else choices.zone)
     for field, words in (("missed", get_args(f.Missed)), ("overlap", get_args(f.Overlap))):

@@ -17,7 +17,7 @@ from ledger.models import Task
 from ledger.store import authorised, cases, clock, system_chain, writer
 from ledger.store.database import Unreachable, brief_transaction, query
 from workers.bad_rows import BadRows
-from workers.engine import creation
+from workers.engine.tasks import creation
 from workers.models import Schedule
 from workers.schedules import cron, inputs
 

@@ -30,7 +30,7 @@ _QUOTES = "\"'`\u2018\u2019\u201c\u201d"
 _MOST_HITS = 1000
 
 
-class Wanted(BaseModel):
+class TaskFilter(BaseModel):
     """What narrows a list of tasks, besides their status and agent."""
 
     model_config = ConfigDict(use_attribute_docstrings=True)
@@ -57,7 +57,7 @@ class Wanted(BaseModel):
 
 
 @dataclass(frozen=True)
-class Stage:
+class StageCount:
     name: str
     count: int
     overdue: int
@@ -67,7 +67,7 @@ def with_status(rows: QuerySet[Task], status: str) -> QuerySet[Task]:
     return rows.filter(status__in=UNFINISHED if status == "unfinished" else [status])
 
 
-def narrow(actor: Actor, rows: QuerySet[Task], wanted: Wanted) -> QuerySet[Task]:
+def narrow(actor: Actor, rows: QuerySet[Task], wanted: TaskFilter) -> QuerySet[Task]:
     kinds: tuple[cases.Kind, ...] = ("key", "subject", "stage", "label")
     for name in ("q", *kinds, "tool", "starter", "since", "until"):
         _check_text(name, getattr(wanted, name))
@@ -91,12 +91,12 @@ def narrow(actor: Actor, rows: QuerySet[Task], wanted: Wanted) -> QuerySet[Task]
     return rows.filter(_period(wanted))
 
 
-def stages(rows: QuerySet[Task]) -> list[Stage]:
+def stages(rows: QuerySet[Task]) -> list[StageCount]:
     """How many of these tasks are at each stage, the fullest first."""
     tags = Tag.objects.filter(kind="stage", task__in=rows.values("id"))
     late = Q(task__in=Task.objects.filter(_overdue()).values("id"))
     counted = tags.values_list("value").annotate(n=Count("*"), late=Count("kind", filter=late))
-    return [Stage(*row) for row in counted.order_by("-n", "value")[:MOST_STAGES]]
+    return [StageCount(*row) for row in counted.order_by("-n", "value")[:MOST_STAGES]]
 
 
 def tools() -> list[str]:
@@ -135,7 +135,7 @@ def _overdue() -> Q:
     return Q(ended=None, due_at__lte=clock.now())
 
 
-def _period(wanted: Wanted) -> Q:
+def _period(wanted: TaskFilter) -> Q:
     since, until = period_edge(wanted.since, "start"), period_edge(wanted.until, "end")
     if since and until and since >= until:
         raise Invalid("invalid_period", "The period ends before it starts. Swap the two.")

@@ -18,8 +18,9 @@ from ledger.format.state import OPEN_INTENT
 from ledger.store import clock
 from ledger.store.database import query
 from ledger.store.draft import TaskDraft, text
-from workers.engine import endings, leases, waits
 from workers.engine.intents import hooks, readbacks
+from workers.engine.running import leases
+from workers.engine.tasks import endings, waits
 from workers.engine.work import relatives
 from workers.health import rollups
 from workers.schedules import ticking

@@ -1,6 +1,6 @@
 """Finds tasks that are suspended on a wait which is already over, for the watchdog to wake.
 
-`workers.engine.waits` keeps that from happening, but an earlier release could leave a task so.
+`workers.engine.tasks.waits` prevents that, but an earlier release could leave a task so.
 No index can find them, so this reads every waiting task, and runs apart from the watchdog's tick.
 """
 
@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable
 
 from ledger.models import Task
-from workers.engine import waits
+from workers.engine.tasks import waits
 from workers.watchdog.duties import Duty, wake
 
 SHORTEST_PAUSE = 5.0
@@ -25,7 +25,7 @@ DUTY = Duty(
 )
 
 
-class Sweep:
+class WaitSweep:
     """Call it often. It sweeps at the first call, and then whenever its pause has passed."""
 
     def __init__(self, perform: Callable[[], bool]) -> None:

@@ -29,7 +29,7 @@ log = logging.getLogger(__name__)
 
 EVERY = 0.25
 AT_LEAST_EVERY = 2.0
-Work = Callable[[], bool | None]
+DutyFunction = Callable[[], bool | None]
 """It returns True to be run again at the next tick."""
 
 STOP_SIGNALS = {signal.SIGTERM, signal.SIGINT}
@@ -49,7 +49,7 @@ def perform(duty: duties.Duty, actor: str, bad: BadRows) -> bool:
     return bool(candidates)
 
 
-def run(more: Mapping[str, Work]) -> None:
+def run(more: Mapping[str, DutyFunction]) -> None:
     """`more` has further duties, by name, from the layers above. They run after new events."""
     signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
     use_pool(100)  # More than there are duties, so that none waits for another.
@@ -74,7 +74,7 @@ def run(more: Mapping[str, Work]) -> None:
     start_due = functools.partial(ticking.start_due, process.id, BadRows())
     due[duties.SCHEDULES] = _repeat("schedules", start_due, None)
     due[duties.FIGURES] = _repeat("figures", rollups.advance, None)
-    sweep = lost_wake_ups.Sweep(
+    sweep = lost_wake_ups.WaitSweep(
         functools.partial(perform, lost_wake_ups.DUTY, process.id, BadRows())
     )
     _repeat(lost_wake_ups.DUTY.name, sweep, AT_LEAST_EVERY)
@@ -95,7 +95,7 @@ def run(more: Mapping[str, Work]) -> None:
 
 
 def _repeat(
-    name: str, work: Work, every: float | None, *, keep_connection: bool = False
+    name: str, work: DutyFunction, every: float | None, *, keep_connection: bool = False
 ) -> threading.Event:
     """It runs again after `every` seconds, or when the event that is returned is set."""
     bell = threading.Event()

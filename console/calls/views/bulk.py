@@ -13,7 +13,7 @@ from console.http.pages.visit import Context, Visit, page
 from ledger.errors import Invalid
 from ledger.models import Intent
 from workers.actions import reconciling, settling
-from workers.actions.settling import Action, Call, Outcome
+from workers.actions.settling import Action, SelectedCall, SettleResult
 
 
 @page(form=True)
@@ -24,7 +24,7 @@ def settle(visit: Visit) -> HttpResponse:
     calls, more = _chosen(visit)
     planned = settling.preview(visit.actor, action, calls)
     shapes = results.shapes_of(outcome.row for outcome in planned if outcome.row)
-    done: list[Outcome] = []
+    done: list[SettleResult] = []
 
     def apply() -> None:
         # A confirmation names its calls. With "all", it would settle some that nobody was shown.
@@ -52,7 +52,7 @@ def settle(visit: Visit) -> HttpResponse:
     return visit.show("intents/bulk.html", context)
 
 
-def _chosen(visit: Visit) -> tuple[list[Call], bool]:
+def _chosen(visit: Visit) -> tuple[list[SelectedCall], bool]:
     """Those that were ticked, or else all that the list's filters match, and whether more do."""
     if not visit.field("all"):
         ticked = dict.fromkeys(visit.request.POST.getlist("call"))
@@ -66,19 +66,21 @@ def _chosen(visit: Visit) -> tuple[list[Call], bool]:
     found = list(rows.order_by("created_at", "id")[: settling.MOST + 1])
     if not found:
         raise Invalid("nothing_chosen", "None of those calls is in doubt any more.")
-    calls = [Call(row.id, len(row.attempts)) for row in found[: settling.MOST]]
+    calls = [SelectedCall(row.id, len(row.attempts)) for row in found[: settling.MOST]]
     return calls, len(found) > settling.MOST
 
 
-def _call(ticked: str) -> Call:
+def _call(ticked: str) -> SelectedCall:
     id, _, attempt = ticked.partition(" ")
     try:
-        return Call(UUID(id), int(attempt))
+        return SelectedCall(UUID(id), int(attempt))
     except ValueError:
         raise Invalid("invalid_field", "The form names no call. Choose them again.") from None
 
 
-def _with_result(visit: Visit, call: Call, plan: Outcome, shapes: dict[str, str | None]) -> Call:
+def _with_result(
+    visit: Visit, call: SelectedCall, plan: SettleResult, shapes: dict[str, str | None]
+) -> SelectedCall:
     if plan.code or plan.row is None:
         return call
     try:
@@ -89,7 +91,9 @@ def _with_result(visit: Visit, call: Call, plan: Outcome, shapes: dict[str, str 
     return replace(call, result=result)
 
 
-def _line(visit: Visit, call: Call, outcome: Outcome, shapes: dict[str, str | None]) -> Context:
+def _line(
+    visit: Visit, call: SelectedCall, outcome: SettleResult, shapes: dict[str, str | None]
+) -> Context:
     return {
         "call": call,
         "outcome": outcome,

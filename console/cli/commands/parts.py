@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 
 
 def _begin() -> None:
-    process_group.obey()
+    process_group.die_with_parent()
     # The parts log how tasks fare. Other commands print what they did.
     logging.getLogger("ledger").setLevel(log.getEffectiveLevel())
 

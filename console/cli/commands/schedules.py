@@ -13,7 +13,7 @@ from workers.schedules import cron, managing
 
 
 def add(agent: str, name: str, input: str | None, **chosen: str | None) -> None:
-    choices = managing.Choices(**chosen, input=_read(input))
+    choices = managing.ScheduleChoices(**chosen, input=_read(input))
     with startup.ledger():
         schedule = managing.add(COMMAND_LINE, agent, name, choices)
     print(schedule.id)
@@ -21,8 +21,8 @@ def add(agent: str, name: str, input: str | None, **chosen: str | None) -> None:
 
 
 def change(agent: str, name: str, input: str | None, **chosen: str | None) -> None:
-    choices = managing.Choices(**chosen, input=_read(input))
-    if choices == managing.Choices():
+    choices = managing.ScheduleChoices(**chosen, input=_read(input))
+    if choices == managing.ScheduleChoices():
         flags = "--cron, --zone, --input, --missed or --overlap"
         raise Invalid("nothing_to_change", f"Say what to change, with {flags}.")
     with startup.ledger():

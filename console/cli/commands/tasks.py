@@ -4,7 +4,7 @@ from console.hosting import hash_seed, user_code
 from counterfoil.codec import escapes
 from counterfoil.hosting import agents
 from ledger.models import Task
-from workers.engine.rehearsal import rehearse
+from workers.engine.running import dry_run
 
 
 def replay(apps: list[str]) -> int:
@@ -17,7 +17,7 @@ def replay(apps: list[str]) -> int:
         checked = diverging = 0
         for id, agent in unfinished.filter(agent__in=list(agents)).values_list("id", "agent"):
             checked += 1
-            if why := rehearse(id, agents[agent]):
+            if why := dry_run.check(id, agents[agent]):
                 diverging += 1
                 print(f"{id} {agent}: {escapes.reveal(why)}")
         print(f"{diverging:,} of {checked:,} unfinished tasks would be blocked by this code.")

@@ -10,7 +10,7 @@ from workers.processes import process_group
 
 
 def main(port: str, books: str) -> int:
-    process_group.obey()
+    process_group.die_with_parent()
     try:
         server = Server(int(port), Books(Path(books)))
     except sqlite3.Error as error:

@@ -8,7 +8,7 @@ kernel releases however a process ends:
     server.lock   inherited by every PostgreSQL process, so it is free only when all have ended
     door.lock     held by a user while it arrives or leaves, so the last to leave knows that it is
 
-The package imports only the standard library and the tether, so that a keeper starts quickly.
+The package imports only the standard library and `process_group`, so that a keeper starts quickly.
 """
 
 from console.install.embedded.database import EmbeddedDatabase

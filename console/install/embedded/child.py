@@ -7,7 +7,7 @@ from pathlib import Path
 
 from console.install.embedded.account import Account
 from console.install.embedded.log import Excerpt
-from workers.processes.process_group import Tether
+from workers.processes.process_group import DeathPipe
 
 FAST_SHUTDOWN = signal.SIGINT
 IMMEDIATE_SHUTDOWN = signal.SIGQUIT
@@ -18,17 +18,17 @@ class Child:
         self, command: Sequence[str | Path], account: Account, inherit: Sequence[int], log: Path
     ) -> None:
         self.output = Excerpt(log)
-        self._tether = Tether()
+        self._death_pipe = DeathPipe()
         try:
-            self.process = account.spawn(command, inherit=[*inherit, self._tether.child_end])
+            self.process = account.spawn(command, inherit=[*inherit, self._death_pipe.child_end])
         except OSError:
-            os.close(self._tether.child_end)
-            self._tether.close()
+            os.close(self._death_pipe.child_end)
+            self._death_pipe.close()
             raise
-        self._tether.tie(self.process.pid, FAST_SHUTDOWN)
+        self._death_pipe.arm(self.process.pid, FAST_SHUTDOWN)
 
     def finish(self, feed: bytes = b"") -> int:
         """Wait for the program to end, and return its exit status."""
         self.process.communicate(feed)
-        self._tether.close()
+        self._death_pipe.close()
         return self.process.returncode

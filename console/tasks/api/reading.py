@@ -17,7 +17,7 @@ from ledger.format.state import TaskStatus
 from workers.search import task_search
 
 
-class Wanted(task_search.Wanted, Parameters):
+class Wanted(task_search.TaskFilter, Parameters):
     status: Literal[TaskStatus, "unfinished"] | None = None
     agent: str | None = None
     """Only those of this agent."""

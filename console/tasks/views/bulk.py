@@ -31,7 +31,7 @@ def operate(visit: Visit) -> HttpResponse:
     filters = _filters(request.GET)
     back = f"{reverse('tasks')}?{urlencode(filters)}".removesuffix("?")
     context = {"action": action, "done": _PAST[action], "back": back}
-    outcomes: list[bulk.Outcome] = []
+    outcomes: list[bulk.BulkResult] = []
     visit.submit(
         lambda: outcomes.extend(bulk.operate_on(actor, action, ids, sent.get("reason", "")))
     )
@@ -66,7 +66,7 @@ def _filters(query: QueryDict) -> dict[str, str]:
     return {name: text for name in index.FILTERS if (text := query.get(name, "").strip())}
 
 
-def _results(visit: Visit, outcomes: Sequence[bulk.Outcome]) -> Context:
+def _results(visit: Visit, outcomes: Sequence[bulk.BulkResult]) -> Context:
     tasks = list(visit.actor.visible(Task).filter(id__in=[outcome.task for outcome in outcomes]))
     rows = {row.task.id: row for row in index.rows(visit.actor, tasks)}
     refused_first = sorted(outcomes, key=lambda outcome: outcome.done)

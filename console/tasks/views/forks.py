@@ -16,7 +16,7 @@ from ledger.viewing import timeline
 from workers import actions
 from workers.actions import previews
 from workers.actions.previews import Preview
-from workers.engine.work import retries
+from workers.engine.tasks import retries
 
 _SHOWN = 100
 LONG = 500
@@ -42,7 +42,9 @@ def fork(visit: Visit, id: UUID, seq: int | None = None) -> HttpResponse:
     if done := visit.submit(act):
         return done
     context: Context = {"is_retry": seq is None, "once": uuid4()}
-    context["relatives"] = _rows(visit, [t.id for t in previews.relatives(tables.TASKS.of(task))])
+    context["relatives"] = _rows(
+        visit, [t.id for t in previews.related_forks(tables.TASKS.of(task))]
+    )
     point = seq or retries.failure(id) or task.seq
     now = listing.parameters(visit.request, "plan") or visit.request.method == "POST"
     if task.seq > LONG and not now:

@@ -21,7 +21,7 @@ from workers.actions import bulk
 from workers.search import task_search as finding
 
 STATUSES = (listing.ALL, "unfinished", *get_args(TaskStatus))
-FILTERS = ("status", "agent", *finding.Wanted.model_fields)
+FILTERS = ("status", "agent", *finding.TaskFilter.model_fields)
 _IN_THE_FORM = ("q", "agent", "stage", "label", "tool", "starter", "since", "until")
 
 
@@ -45,7 +45,7 @@ def matching(actor: Actor, asked: Mapping[str, str], known: Sequence[str]) -> Qu
     if "agent" in asked:
         found = found.filter(agent=listing.one_of("agent", asked["agent"], known))
     try:
-        wanted = finding.Wanted.model_validate(asked)
+        wanted = finding.TaskFilter.model_validate(asked)
     except ValidationError as error:
         fault = error.errors()[0]
         message = f"The filter {fault['loc'][0]} cannot be read. {fault['msg']}."
@@ -97,7 +97,9 @@ def _page(actor: Actor, found: QuerySet[Task], after: str | None) -> list[Task]:
     return list(found.order_by("-created_at", "-id")[: listing.PAGE + 1])
 
 
-def _stages(actor: Actor, filters: Mapping[str, str], known: Sequence[str]) -> list[finding.Stage]:
+def _stages(
+    actor: Actor, filters: Mapping[str, str], known: Sequence[str]
+) -> list[finding.StageCount]:
     """Choosing a stage leaves the others in view. Ended tasks, which only pile up, are left out."""
     wider = {name: text for name, text in filters.items() if name not in ("stage", "overdue")}
     if wider.get("status", listing.ALL) == listing.ALL:

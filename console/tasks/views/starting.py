@@ -10,7 +10,7 @@ from console.http.pages.visit import Context, Done, Visit, page
 from ledger.access.actors import May
 from ledger.models import Agent
 from workers import actions
-from workers.engine import creation
+from workers.engine.tasks import creation
 
 _WORDS = ("title", "key", "stage")
 _LISTS = ("labels", "subjects")

@@ -76,7 +76,7 @@ def test_find_and_may_read_agree_about_a_service(publish, undone):
         writer.create(id, COMMAND_LINE.id, name, begin)
     every = Task.objects.filter(agent__in=[agent, other])
     assert {task.id for task in every if service.may_read(task)} == {own, remote[agent]}
-    for wanted in (task_search.Wanted(subject=subject), task_search.Wanted(q=subject)):
+    for wanted in (task_search.TaskFilter(subject=subject), task_search.TaskFilter(q=subject)):
         found = task_search.narrow(service, service.visible(Task), wanted)
         assert {task.id for task in found} == {own, remote[agent]}
 
@@ -230,10 +230,12 @@ def test_deleting_a_parents_subject_does_not_take_its_child_out_of_a_hold(publis
 def test_a_schedule_that_was_put_back_starts_nothing(publish, undone, since):
     agent = publish(_with_secret)
     undone()
-    id = managing.add(COMMAND_LINE, agent, "nightly", managing.Choices("0 0 * * *", "UTC")).id
+    id = managing.add(
+        COMMAND_LINE, agent, "nightly", managing.ScheduleChoices("0 0 * * *", "UTC")
+    ).id
     before = Schedule.objects.get(id=id)
     if since == "changed":
-        managing.change(COMMAND_LINE, id, managing.Choices(input={"card": "new"}))
+        managing.change(COMMAND_LINE, id, managing.ScheduleChoices(input={"card": "new"}))
     else:
         {"removed": managing.remove, "paused": managing.pause}[since](COMMAND_LINE, id)
     before.save()

@@ -14,7 +14,7 @@ from tests.support.signed_in import section, signed_in
 from tests.support.tasks import Run
 from tests.support.waiting import unique, until
 from workers import actions
-from workers.engine import creation
+from workers.engine.tasks import creation
 from workers.models import Process
 
 

@@ -19,7 +19,9 @@ from tests.console.install.support import (
 
 pytestmark = pytest.mark.slow
 
-needs_tether = pytest.mark.skipif(sys.platform != "linux", reason="Only Linux sends our signal")
+needs_death_signal = pytest.mark.skipif(
+    sys.platform != "linux", reason="Only Linux sends our signal"
+)
 
 
 def test_killed_postmaster_is_restarted_with_its_commits(home):
@@ -31,7 +33,7 @@ def test_killed_postmaster_is_restarted_with_its_commits(home):
         assert query(database, "SELECT value FROM kept") == 7
 
 
-@needs_tether
+@needs_death_signal
 def test_killed_keeper_takes_the_server_with_it(home):
     with EmbeddedDatabase(home):
         running = processes(home)

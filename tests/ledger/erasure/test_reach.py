@@ -32,7 +32,7 @@ def address():
 
 
 def schedule_of(office, agent, **input):
-    choices = managing.Choices(cron="0 9 * * *", zone="UTC", input=input)
+    choices = managing.ScheduleChoices(cron="0 9 * * *", zone="UTC", input=input)
     schedule = managing.add(COMMAND_LINE, agent + office.suffix, unique("s"), choices)
     ticking.tick(schedule.id, "command", schedule.next_at + timedelta(seconds=1))
     schedule.refresh_from_db()
@@ -149,7 +149,7 @@ def test_a_schedule_loses_its_input_and_stays_paused_until_it_has_another(office
     assert "erased the input of schedule" in words(signed_in("admin").get("/audit/events/"))
     with pytest.raises(Conflict, match="Give it a new one"):
         managing.resume(COMMAND_LINE, schedule.id)
-    managing.change(COMMAND_LINE, schedule.id, managing.Choices(input={}))
+    managing.change(COMMAND_LINE, schedule.id, managing.ScheduleChoices(input={}))
     assert managing.resume(COMMAND_LINE, schedule.id).next_at
 
 

@@ -36,10 +36,10 @@ from ledger.models import Approval, Event
 from ledger.store import clock, reading, tables, writer
 from tests.system.chaos.calls import KEY_LIFETIME, TOOLS, call_of
 from workers import actions
-from workers.engine import leases, session, task_runner
-from workers.engine.history import History
-from workers.engine.hold import Hold, Unwatched
 from workers.engine.intents import readbacks
+from workers.engine.replay.history import History
+from workers.engine.running import leases, session, task_runner
+from workers.engine.running.task_lease import TaskLease, Unsupervised
 from workers.models import Process
 from workers.names import catalog
 from workers.watchdog import duties
@@ -53,7 +53,7 @@ reached = Counter()
 
 @dataclass
 class Worker:
-    hold: Hold
+    hold: TaskLease
     session: session.Session
     flights: list = field(default_factory=list)
 
@@ -105,7 +105,7 @@ class LifeCycle(RuleBasedStateMachine):
         name = f"worker:machine.{self.claims + 1}"
         if claimed := leases.Claimer(name, agents).claim((), lambda task: None):
             self.claims += 1
-            hold = Hold(History(self.task), name, claimed.epoch, Unwatched())
+            hold = TaskLease(History(self.task), name, claimed.epoch, Unsupervised())
             hold.history.load()
             self.workers.append(Worker(hold, session.Session(hold, timeout=60)))
         for worker in list(self.workers):

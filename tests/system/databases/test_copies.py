@@ -25,7 +25,7 @@ from tests.support.tasks import Run, actor
 from tests.support.waiting import unique, until
 from workers import actions
 from workers.actions import restoring, signalling
-from workers.engine import creation
+from workers.engine.tasks import creation
 
 pytestmark = pytest.mark.slow
 

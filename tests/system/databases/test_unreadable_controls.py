@@ -12,7 +12,7 @@ from ledger.store import writer
 from tests.support.signed_in import signed_in, words
 from tests.support.tasks import Run, tamper
 from tests.support.waiting import until
-from workers.engine import waits
+from workers.engine.tasks import waits
 from workers.watchdog import duties, lost_wake_ups
 
 pytestmark = pytest.mark.slow

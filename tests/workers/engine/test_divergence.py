@@ -14,7 +14,7 @@ from tests.support.signed_in import section, signed_in, words
 from tests.support.tasks import Run
 from tests.support.waiting import unique
 from workers import actions
-from workers.engine import differences
+from workers.engine.replay import differences
 
 pytestmark = pytest.mark.slow
 

@@ -12,7 +12,7 @@ from ledger.store.database import query
 from ledger.viewing import past, timeline
 from tests.support.tasks import Run, actor, approve, tamper
 from workers import actions
-from workers.engine.history import History
+from workers.engine.replay.history import History
 
 pytestmark = pytest.mark.slow
 

@@ -15,7 +15,7 @@ from ledger.store import reading, writer
 from tests.support.api import Api
 from tests.support.tasks import approve, tamper
 from workers import actions
-from workers.engine import blocks
+from workers.engine.running import blocks
 
 
 def test_the_amount_that_was_approved_is_sent_once_after_a_restart(own_shop, target, order):

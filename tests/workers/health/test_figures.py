@@ -232,7 +232,7 @@ def test_queries_do_not_grow_with_rows(morning, monkeypatch, publish):
         story.ask_model(1, 5)
         story.add(2, f.TaskCompleted())
         Run.unserved(agent, b"{}")
-        managing.add(COMMAND_LINE, agent, "daily", managing.Choices("@daily", "UTC"))
+        managing.add(COMMAND_LINE, agent, "daily", managing.ScheduleChoices("@daily", "UTC"))
         return agent
 
     def count(path):

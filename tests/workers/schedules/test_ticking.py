@@ -26,7 +26,7 @@ HOUR = timedelta(hours=1)
 
 
 def hourly(agent, first=NOON, **choices):
-    choices = managing.Choices("@hourly", "UTC", input={"region": "north"}, **choices)
+    choices = managing.ScheduleChoices("@hourly", "UTC", input={"region": "north"}, **choices)
     schedule = managing.add(COMMAND_LINE, agent, "hourly", choices)
     Schedule.objects.filter(id=schedule.id).update(next_at=first)
     return schedule
@@ -144,7 +144,7 @@ def test_after_a_restore_no_past_tick_is_made_up_for(agent, undone):
 def test_racing_watchdogs_start_each_tick_once(agent, commands, watchdog):
     racers = [commands.watchdog(), commands.watchdog()]
     year = datetime(clock.now().year, 1, 1, tzinfo=UTC)
-    choices = managing.Choices("@yearly", "UTC", "all", "wait", {"region": "north"})
+    choices = managing.ScheduleChoices("@yearly", "UTC", "all", "wait", {"region": "north"})
     schedules = [managing.add(COMMAND_LINE, agent, f"s{n}", choices) for n in range(10)]
     rows = Schedule.objects.filter(agent=agent)
     rows.update(next_at=year.replace(year=year.year - 1))
@@ -162,7 +162,7 @@ def test_racing_watchdogs_start_each_tick_once(agent, commands, watchdog):
 
 def test_a_scheduled_task_runs_and_its_author_cannot_approve_it(shop, target, order):
     author = actor("operator", "approver")
-    choices = managing.Choices("@yearly", "UTC", input={"order": order, "tool": "gated"})
+    choices = managing.ScheduleChoices("@yearly", "UTC", input={"order": order, "tool": "gated"})
     schedule = managing.add(author, shop.agent, order, choices)
     Schedule.objects.filter(id=schedule.id).update(next_at=clock.now())
     task = Run(until(tasks(schedule).first, "the tick").id)

@@ -18,10 +18,11 @@ from tests.support.tasks import Run, actor
 from tests.support.unattended import WORKER, Unattended, put_question
 from tests.support.waiting import unique
 from workers import actions
-from workers.engine import endings, leases, task_runner, waits
-from workers.engine.history import History
-from workers.engine.hold import Hold, Unwatched
 from workers.engine.intents import recovery
+from workers.engine.replay.history import History
+from workers.engine.running import leases, task_runner
+from workers.engine.running.task_lease import TaskLease, Unsupervised
+from workers.engine.tasks import endings, waits
 from workers.names import catalog
 
 
@@ -46,7 +47,9 @@ def work_off(agent):
     """Run the agent's ready tasks in this process, as a worker's child does."""
     agents, name = {agent.name: agent}, unique("worker:test")
     while claimed := leases.Claimer(name, agents).claim((), lambda task: None):
-        task_runner.run(Hold(History(claimed.id), name, claimed.epoch, Unwatched()), agents, {})
+        task_runner.run(
+            TaskLease(History(claimed.id), name, claimed.epoch, Unsupervised()), agents, {}
+        )
 
 
 def append(task, decide):

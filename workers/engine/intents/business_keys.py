@@ -11,7 +11,7 @@ from ledger.format.state import IntentState
 from ledger.models import Intent
 from ledger.store import keyfile, reading, row_checks, tables, writer
 from ledger.store.draft import TaskDraft, text
-from workers.engine.work import unseen
+from workers.engine.replay import unseen
 from workers.names import claims, owners
 from workers.names.owners import Owners
 

@@ -13,9 +13,9 @@ from counterfoil.protocol import NotSent, Prepare, Prepared, Raised, ToolCall, V
 from ledger.format import facts as f
 from ledger.format.state import IntentState
 from ledger.store.draft import TaskDraft, text
-from workers.engine.history import History
 from workers.engine.intents import recovery
 from workers.engine.intents.outcomes import error_part
+from workers.engine.replay.history import History
 
 W = TypeVar("W", Prepare, Verify)
 
@@ -23,7 +23,7 @@ FRESH_FOR = timedelta(seconds=10)
 
 
 @dataclass(frozen=True)
-class Sight:
+class BeforeState:
     """What `before` saw just now. It is never stored on its own, so a crash means a new look."""
 
     asked: Prepare
@@ -35,7 +35,7 @@ def prepare(
     draft: TaskDraft,
     history: History,
     call: ToolCall,
-    seen: Sight | None,
+    seen: BeforeState | None,
     arguments: bytes,
     changes: bytes | None = None,
 ) -> Prepared | Prepare | f.Wait | None:

@@ -23,7 +23,7 @@ SELECT at FROM (
 """
 
 
-def hold(draft: TaskDraft, rate: Rate | None, intent: IntentState) -> f.Wait | None:
+def throttle(draft: TaskDraft, rate: Rate | None, intent: IntentState) -> f.Wait | None:
     """None if an attempt may start in this draft, which then commits only if no other has."""
     if rate is None:
         return None

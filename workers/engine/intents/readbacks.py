@@ -30,7 +30,7 @@ _NEXT = f"""SELECT task, id {DUE} AND agent = ANY(%(agents)s) AND task <> ALL(%(
 
 
 @dataclass(frozen=True)
-class Question:
+class StartedReadback:
     intent: IntentState
     attempt: int
     asked_at: datetime
@@ -49,7 +49,7 @@ def is_due(intent: IntentState, at: datetime) -> bool:
     return intent.next == "readback" and intent.due_at is not None and intent.due_at <= at
 
 
-def begin(draft: TaskDraft, id: UUID, reader: str | None = None) -> Question | None:
+def begin(draft: TaskDraft, id: UUID, reader: str | None = None) -> StartedReadback | None:
     intent = draft.state.intents[id]
     if not is_due(intent, draft.at):
         return None  # Another worker got there first.
@@ -62,24 +62,24 @@ def begin(draft: TaskDraft, id: UUID, reader: str | None = None) -> Question | N
     draft.add(
         f.ReadbackStarted(intent=id, attempt=attempt.number, deadline=deadline, reader=reader)
     )
-    return Question(intent, attempt.number, draft.at, timeout.total_seconds())
+    return StartedReadback(intent, attempt.number, draft.at, timeout.total_seconds())
 
 
 def ask(
-    question: Question,
+    readback: StartedReadback,
     tools: Mapping[str, Tool[..., Any]],
     about_to: Callable[[float], None] = lambda timeout: None,
 ) -> ReadbackResult:
     """Run the readback in this process. `about_to` hears when the user's code begins."""
-    intent = question.intent
+    intent = readback.intent
     if intent.tool not in tools:
         return _inconclusive(f"This worker has no tool {intent.tool}.")
     try:
         arguments = reading.part(intent.task, intent.arguments, secrets=True)
     except Damaged as damage:
         return _inconclusive(str(damage))
-    about_to(question.timeout)
-    work = ReadBack(arguments, str(intent.id), question.attempt)
+    about_to(readback.timeout)
+    work = ReadBack(arguments, str(intent.id), readback.attempt)
     return cast(ReadbackResult, tools[intent.tool].perform(str(intent.task), work))
 
 

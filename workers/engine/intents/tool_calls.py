@@ -15,7 +15,6 @@ from counterfoil.protocol import Prepared, Run, ToolCall, Work
 from ledger.format import facts as f
 from ledger.format.state import IntentState
 from ledger.store.draft import TaskDraft, text
-from workers.engine.history import History
 from workers.engine.intents import (
     business_keys,
     forgotten,
@@ -25,14 +24,17 @@ from workers.engine.intents import (
     revisions,
     rulings,
 )
-from workers.engine.intents.hooks import Sight
-from workers.engine.work import unseen
+from workers.engine.intents.hooks import BeforeState
+from workers.engine.replay import unseen
+from workers.engine.replay.history import History
 
-Move = Work | f.Wait | None
+NextAction = Work | f.Wait | None
 """Code to run, something to wait for, or None to be asked again."""
 
 
-def begin(draft: TaskDraft, history: History, call: ToolCall, seen: Sight | None) -> Move:
+def begin(
+    draft: TaskDraft, history: History, call: ToolCall, seen: BeforeState | None
+) -> NextAction:
     """Add what must be on record first, and say what comes next."""
     id = history.call_id(call.address)
     intent = draft.state.intents.get(id)
@@ -55,8 +57,8 @@ def begin(draft: TaskDraft, history: History, call: ToolCall, seen: Sight | None
 
 
 def _propose(
-    draft: TaskDraft, history: History, call: ToolCall, seen: Sight | None, id: UUID
-) -> Move:
+    draft: TaskDraft, history: History, call: ToolCall, seen: BeforeState | None, id: UUID
+) -> NextAction:
     if not (owners := business_keys.check_owner(draft, call)):
         return None
     decision = rulings.decide(draft, call, id, call.arguments, edited=False)
@@ -90,10 +92,10 @@ def _propose(
         recovery.advance(draft, id)
         return f.Wait(kind="intent", intent=id) if decision.gate else None
     intent = draft.state.intents[id]
-    return rates.hold(draft, call.rate, intent) or _start(draft, call, intent, call.arguments)
+    return rates.throttle(draft, call.rate, intent) or _start(draft, call, intent, call.arguments)
 
 
-def _follow(draft: TaskDraft, history: History, call: ToolCall, twin: IntentState) -> Move:
+def _follow(draft: TaskDraft, history: History, call: ToolCall, twin: IntentState) -> NextAction:
     """The work has had this effect unseen, or may be having it now, so the call is not sent."""
     if twin.is_open:
         return f.Wait(kind="key", intent=twin.id)
@@ -109,7 +111,10 @@ def _follow(draft: TaskDraft, history: History, call: ToolCall, twin: IntentStat
 def _create(
     draft: TaskDraft, history: History, call: ToolCall, id: UUID, decision: Decision, new: Prepared
 ) -> None:
-    note, undoes = history.replay.asides.get(call.note or ""), call.undoes and UUID(call.undoes)
+    note, undoes = (
+        history.replay.annotations.get(call.note or ""),
+        call.undoes and UUID(call.undoes),
+    )
     undone = draft.state.intents.get(undoes) if undoes else None
     cause = history.replay.records.get(call.cause or "")
     ref = cause.order if cause else history.replay.last_cause
@@ -141,8 +146,12 @@ def _create(
 
 
 def _dispatch(
-    draft: TaskDraft, history: History, call: ToolCall, seen: Sight | None, intent: IntentState
-) -> Move:
+    draft: TaskDraft,
+    history: History,
+    call: ToolCall,
+    seen: BeforeState | None,
+    intent: IntentState,
+) -> NextAction:
     if stop := emergency.blocking_stop(draft, call.name):
         return f.Wait(kind="stop", intent=intent.id, stop=stop)
     if intent.status == "in_doubt":
@@ -172,7 +181,7 @@ def _dispatch(
         ):
             revisions.show_again(draft, call, intent, new)
             return None
-    return rates.hold(draft, call.rate, intent) or _start(draft, call, intent, arguments)
+    return rates.throttle(draft, call.rate, intent) or _start(draft, call, intent, arguments)
 
 
 def _start(draft: TaskDraft, call: ToolCall, intent: IntentState, arguments: bytes) -> Run | None:

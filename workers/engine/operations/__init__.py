@@ -6,7 +6,6 @@ from counterfoil.protocol import Operation
 from ledger.errors import Invalid, Refusal
 from ledger.format import facts as f
 from ledger.store.draft import TaskDraft, text
-from workers.engine.history import History
 from workers.engine.operations import (
     children,
     memory,
@@ -17,10 +16,11 @@ from workers.engine.operations import (
     topics,
     validated,
 )
-from workers.engine.operations.call import Call
-from workers.engine.work import unseen
+from workers.engine.operations.context import OperationContext
+from workers.engine.replay import unseen
+from workers.engine.replay.history import History
 
-_BY_NAME: dict[str, Callable[[Call], f.Wait | None]] = {
+_BY_NAME: dict[str, Callable[[OperationContext], f.Wait | None]] = {
     "sleep": time.sleep,
     "timer": time.timer,
     "clock": time.clock,
@@ -50,7 +50,7 @@ def perform(draft: TaskDraft, history: History, operation: Operation) -> f.Wait 
     try:
         if operation.name not in _BY_NAME:
             raise Invalid("unknown_operation", f"This server has no cf.{operation.name}.")
-        return _BY_NAME[operation.name](Call(draft, history, operation))
+        return _BY_NAME[operation.name](OperationContext(draft, history, operation))
     except Refusal as refusal:
         refused = f.CallRefused(
             address=operation.address, name=operation.name, kind="operation", code="invalid_input"

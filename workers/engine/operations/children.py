@@ -9,15 +9,15 @@ from ledger.format import facts as f
 from ledger.format import packing
 from ledger.models import Task
 from ledger.store import reading, tables
-from workers.engine import creation
-from workers.engine.operations.call import Call
+from workers.engine.operations.context import OperationContext
+from workers.engine.replay import unseen
+from workers.engine.tasks import creation
 from workers.engine.work import relatives
-from workers.engine.work import unseen as sight
 
 DEEPEST = 32
 
 
-def spawn(call: Call) -> None:
+def spawn(call: OperationContext) -> None:
     parent, child = call.task, call.key
     if len(parent.lineage) >= DEEPEST:
         raise Invalid(
@@ -46,7 +46,7 @@ def spawn(call: Call) -> None:
     call.draft.in_transaction(create)
 
 
-def join(call: Call) -> f.Wait | None:
+def join(call: OperationContext) -> f.Wait | None:
     """A child that ends after this look writes to our chain, so we cannot miss it."""
     ids = [UUID(id) for id in call.argument("tasks")]
     columns = ("id", "lineage", "ended", "outcome", "unseen_since")
@@ -85,8 +85,8 @@ def join(call: Call) -> f.Wait | None:
     if len(result) > codec.MAX_BYTES or packing.depth(result) > codec.MAX_DEPTH:
         raise Invalid("invalid_input", "Together the results pass a value's limits. Join fewer.")
     call.record(f.ChildrenJoined, {"result": result}, count=len(ids))
-    if unseen := [id for id, *_, unseen_since in rows if unseen_since]:
-        sight.mark_children(call.draft, unseen, seen=True)
+    if marked := [id for id, *_, unseen_since in rows if unseen_since]:
+        unseen.mark_children(call.draft, marked, seen=True)
     return None
 
 

@@ -8,7 +8,7 @@ from ledger.access.actors import EVERY_AGENT
 from ledger.errors import Conflict, Invalid
 from ledger.format import facts as f
 from ledger.store import keyfile, reading, row_checks
-from workers.engine.operations.call import Call
+from workers.engine.operations.context import OperationContext
 
 
 @dataclass(frozen=True)
@@ -20,7 +20,7 @@ class _Latest:
     seq: int = 0
 
 
-def _value(call: Call, latest: _Latest) -> bytes:
+def _value(call: OperationContext, latest: _Latest) -> bytes:
     """An erased value is refused. Read as empty, it would restart a total or free a lock."""
     if not (latest.source and latest.part):
         return b"null"
@@ -38,15 +38,15 @@ def _value(call: Call, latest: _Latest) -> bytes:
         ) from None
 
 
-def get(call: Call) -> None:
+def get(call: OperationContext) -> None:
     _record_read(call, latest := _latest(call), _value(call, latest))
 
 
-def set(call: Call) -> None:
+def set(call: OperationContext) -> None:
     _write(call, _latest(call), None)
 
 
-def compare_and_set(call: Call) -> None:
+def compare_and_set(call: OperationContext) -> None:
     latest = _latest(call)
     if codec.canonical(_value(call, latest)) == codec.canonical(call.stored["expected"]):
         _write(call, latest, b"true")
@@ -54,7 +54,7 @@ def compare_and_set(call: Call) -> None:
         _record_read(call, latest, b"false")
 
 
-def _latest(call: Call) -> _Latest:
+def _latest(call: OperationContext) -> _Latest:
     if not call.history.reaches(EVERY_AGENT):
         message = "All agents share the memory, so it takes the service role on every agent."
         raise Invalid("invalid_input", message)
@@ -63,14 +63,14 @@ def _latest(call: Call) -> _Latest:
     return _Latest(key, row.version, row.task, row.value, row.seq) if row else _Latest(key)
 
 
-def _record_read(call: Call, latest: _Latest, result: bytes) -> None:
+def _record_read(call: OperationContext, latest: _Latest, result: bytes) -> None:
     if latest.source and latest.part:
         call.draft.learn_secrets([(latest.source, latest.part)])
     facts = {"key": latest.key, "version": latest.version, "source": latest.source}
     call.record(f.MemoryRead, {"result": result}, **facts)
 
 
-def _write(call: Call, latest: _Latest, result: bytes | None) -> None:
+def _write(call: OperationContext, latest: _Latest, result: bytes | None) -> None:
     parts = {"value": call.stored["value"], "result": result}
     emptied = call.stored["value"] == b"null"
     call.record(f.MemoryWritten, parts, key=latest.key, version=latest.version + 1, emptied=emptied)

@@ -2,10 +2,10 @@
 
 from approvals import questions
 from ledger.format import facts as f
-from workers.engine.operations.call import Call
+from workers.engine.operations.context import OperationContext
 
 
-def ask(call: Call) -> f.Wait | None:
+def ask(call: OperationContext) -> f.Wait | None:
     if call.earlier is None:
         operation = call.operation
         questions.ask(call.draft, call.key, operation.address, operation.arguments, call.options)

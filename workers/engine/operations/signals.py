@@ -14,7 +14,7 @@ from ledger.format.state import SignalState, TaskState
 from ledger.models import Task
 from ledger.store import tables, writer
 from ledger.store.draft import Outdated, TaskDraft
-from workers.engine.operations.call import Call
+from workers.engine.operations.context import OperationContext
 
 MOST_UNREAD = 10_000
 LARGEST = 1024 * 1024
@@ -37,7 +37,7 @@ def check(task: TaskState, value: bytes) -> None:
         raise Conflict("too_many_signals", message)
 
 
-def wait(call: Call) -> f.Wait | None:
+def wait(call: OperationContext) -> f.Wait | None:
     name = call.argument("name")
     if isinstance(awaited := call.earlier, f.SignalAwaited):
         until = awaited.until
@@ -53,16 +53,16 @@ def wait(call: Call) -> f.Wait | None:
     return f.Wait(kind="signal", signal=name, until=until)
 
 
-def interrupts(call: Call) -> None:
+def interrupts(call: OperationContext) -> None:
     _take(call, f.INTERRUPT, _unread(call, f.INTERRUPT, _INTERRUPTS_AT_ONCE))
 
 
-def _unread(call: Call, name: str, most: int) -> list[SignalState]:
+def _unread(call: OperationContext, name: str, most: int) -> list[SignalState]:
     signals = call.history.current().signals.values() if call.task.unread else ()
     return list(islice((s for s in signals if s.name == name and not s.taken), most))
 
 
-def _take(call: Call, name: str, signals: list[SignalState]) -> None:
+def _take(call: OperationContext, name: str, signals: list[SignalState]) -> None:
     called = accounts.names(signal.sender for signal in signals)
 
     def stored(signal: SignalState) -> bytes:
@@ -75,7 +75,7 @@ def _take(call: Call, name: str, signals: list[SignalState]) -> None:
     call.record(f.SignalsTaken, {"result": result}, signal=name, ids=ids)
 
 
-def send(call: Call) -> None:
+def send(call: OperationContext) -> None:
     to, name, value = UUID(call.argument("task")), call.argument("name"), call.stored["value"]
     row = Task.objects.filter(id=to).first()
     if row is None or not call.history.reaches(row.agent):

@@ -6,10 +6,10 @@ from uuid import uuid4
 
 from counterfoil import codec
 from ledger.format import facts as f
-from workers.engine.operations.call import Call
+from workers.engine.operations.context import OperationContext
 
 
-def sleep(call: Call) -> f.Wait | None:
+def sleep(call: OperationContext) -> f.Wait | None:
     if isinstance(timer := call.earlier, f.TimerStarted):
         until = timer.until
     else:
@@ -21,7 +21,7 @@ def sleep(call: Call) -> f.Wait | None:
     return None
 
 
-def timer(call: Call) -> f.Wait | None:
+def timer(call: OperationContext) -> f.Wait | None:
     """One of asyncio's timers. The SDK fires it, by asking with no seconds left.
 
     It is put on record before that only if it lasts, so that a restart keeps its deadline.
@@ -37,18 +37,18 @@ def timer(call: Call) -> f.Wait | None:
     return f.Wait(kind="timer", until=until)
 
 
-def clock(call: Call) -> None:
+def clock(call: OperationContext) -> None:
     """A reading of the event loop's clock, which only the process itself can take."""
     call.record(f.ValueRecorded, {"result": codec.encode(call.options["reading"])})
 
 
-def now(call: Call) -> None:
+def now(call: OperationContext) -> None:
     call.record(f.ValueRecorded, {"result": codec.encode(call.draft.at)})
 
 
-def random(call: Call) -> None:
+def random(call: OperationContext) -> None:
     call.record(f.ValueRecorded, {"result": codec.encode(secrets.token_hex(16))})
 
 
-def uuid(call: Call) -> None:
+def uuid(call: OperationContext) -> None:
     call.record(f.ValueRecorded, {"result": codec.encode(uuid4())})

@@ -10,14 +10,14 @@ from ledger.format import packing
 from ledger.models import Agent, Definition
 from ledger.store import authorised
 from ledger.store.draft import TaskDraft
-from workers.engine import creation, ordering
-from workers.engine.operations.call import Call
+from workers.engine.operations.context import OperationContext
+from workers.engine.tasks import creation, ordering
 
 MOST_HOPS = 1000
 """Agents that answer each other's messages for ever would otherwise escape every budget."""
 
 
-def publish(call: Call) -> None:
+def publish(call: OperationContext) -> None:
     if call.task.hops >= MOST_HOPS:
         message = f"This task came of {MOST_HOPS:,} messages in a row, which looks like a loop."
         raise Invalid("invalid_input", message)
@@ -45,7 +45,7 @@ def publish(call: Call) -> None:
         call.draft.in_transaction(functools.partial(_deliver, call, id, agent))
 
 
-def _deliver(call: Call, id: UUID, agent: Definition) -> None:
+def _deliver(call: OperationContext, id: UUID, agent: Definition) -> None:
     """A message that a subscriber cannot take fails that subscriber's task, not the publisher."""
     publisher, topic, key = call.task, call.argument("topic"), call.argument("key")
     lane, position = (None, 0) if key is None else ordering.join(agent.name, topic, key)

@@ -14,12 +14,12 @@ from ledger.format import packing
 from ledger.models import Event
 from ledger.store import reading
 from ledger.store.draft import TaskDraft
-from workers.engine.history import History
-from workers.engine.operations.call import Call
-from workers.engine.replay import Replay
+from workers.engine.operations.context import OperationContext
+from workers.engine.replay.history import History
+from workers.engine.replay.matching import Replay
 
 
-def record(call: Call) -> None:
+def record(call: OperationContext) -> None:
     operation = call.operation
     _add(call.draft, operation.address, operation.arguments, operation.options)
 
@@ -41,9 +41,9 @@ def not_recorded(replay: Replay, request: Request) -> Return | None:
 def inherit(draft: TaskDraft, history: History, inherited: Collection[str]) -> None:
     """Give a fork its source's records, except those that follow a call which it will make anew."""
     records = {
-        address: aside
-        for address, aside in history.replay.asides.items()
-        if isinstance(aside, f.ValueValidated)
+        address: annotation
+        for address, annotation in history.replay.annotations.items()
+        if isinstance(annotation, f.ValueValidated)
         and ((call := address.partition("+")[0]).endswith("/0") or call in inherited)
     }
     # Even a fork from before the input was validated is a fork of that same input.

@@ -20,8 +20,8 @@ from ledger.format.state import IntentState, TaskState
 from ledger.models import Intent
 from ledger.store import reading, tables
 from ledger.store.database import query
-from workers.engine.work.relatives import Kin
-from workers.engine.work.visibility import View, suspects
+from workers.engine.work.relatives import ForkCache
+from workers.engine.work.visibility import Visibility, suspects
 from workers.names import owners
 
 _NEW_CALLS = """
@@ -41,11 +41,11 @@ class Search:
     """The name of a lock for the work, if another of its tasks could be making the same call."""
 
 
-class Twins:
+class EffectIndex:
     """One task's index of its work's calls. Arguments are encrypted, so each is read only once."""
 
-    def __init__(self, known: Kin) -> None:
-        self._kin = known
+    def __init__(self, known: ForkCache) -> None:
+        self._fork_cache = known
         self._by_call: defaultdict[tuple[str, bytes], set[UUID]] = defaultdict(set)
         self._indexed: set[UUID] = set()
         self._erased: defaultdict[str, set[UUID]] = defaultdict(set)
@@ -54,7 +54,7 @@ class Twins:
     def find(self, caller: TaskState, call: ToolCall) -> Search:
         if call.undoes or not (tasks := suspects(caller)):
             return Search()
-        view = View(self._kin, caller, tasks)
+        view = Visibility(self._fork_cache, caller, tasks)
         hidden = [task.id for task in tasks if view.is_hidden(task, None)]
         self._index(call.name, hidden, [task.id for task in tasks if task.has_unseen])
         equal = self._by_call[call.name, digest(call.arguments)]

@@ -16,8 +16,8 @@ from ledger.store.database import lock
 from ledger.store.draft import Outdated, TaskDraft
 from workers.engine.work import relatives
 from workers.engine.work.duplicates import digest
-from workers.engine.work.relatives import Kin
-from workers.engine.work.visibility import View, suspects
+from workers.engine.work.relatives import ForkCache
+from workers.engine.work.visibility import Visibility, suspects
 
 Place = tuple[UUID, int]
 """A task and the number of one of its events."""
@@ -25,11 +25,11 @@ Place = tuple[UUID, int]
 _TYPES = {"publish": f.MessagePublished.TYPE, "signal": f.SignalSent.TYPE}
 
 
-class Messages:
+class MessageIndex:
     """One task's index of what its work has sent. Each message is decrypted only once."""
 
-    def __init__(self, known: Kin) -> None:
-        self._kin = known
+    def __init__(self, known: ForkCache) -> None:
+        self._fork_cache = known
         self._read: dict[Place, tuple[Event, bytes | None]] = {}
 
     def twin(self, draft: TaskDraft, operation: Operation) -> Event | None:
@@ -41,7 +41,7 @@ class Messages:
         found = self._find(caller, operation)
 
         def is_still_so() -> None:
-            lock(View(self._kin, caller, others).shared_lock())
+            lock(Visibility(self._fork_cache, caller, others).shared_lock())
             if self._find(caller, operation) != found:
                 raise Outdated
 
@@ -50,7 +50,7 @@ class Messages:
 
     def _find(self, caller: TaskState, operation: Operation) -> Event | None:
         tasks = suspects(caller)
-        view = View(self._kin, caller, tasks)
+        view = Visibility(self._fork_cache, caller, tasks)
         hidden = [task for task in tasks if view.is_hidden(task, None)]
         if not self._equal(hidden, operation):
             return None

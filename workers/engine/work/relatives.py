@@ -77,7 +77,7 @@ class Inherited:
         (self.unseen.discard if seen else self.unseen.add)(id)
 
 
-class Kin:
+class ForkCache:
     """Remembers what each fork inherited, which never changes."""
 
     def __init__(self) -> None:

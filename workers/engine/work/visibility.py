@@ -14,7 +14,7 @@ from ledger.format.state import IntentState, TaskState
 from ledger.models import Task
 from ledger.store.database import query
 from workers.engine.work import relatives
-from workers.engine.work.relatives import Kin
+from workers.engine.work.relatives import ForkCache
 
 _MARKED = """
 SELECT id FROM ledger_task WHERE root = %(root)s AND (has_unseen OR unseen_since IS NOT NULL)
@@ -38,11 +38,11 @@ def suspects(caller: TaskState) -> list[TaskState]:
     )
 
 
-class View:
+class Visibility:
     """What one caller can see of the other tasks of its work."""
 
-    def __init__(self, known: Kin, caller: TaskState, tasks: Collection[TaskState]) -> None:
-        self._kin = known
+    def __init__(self, known: ForkCache, caller: TaskState, tasks: Collection[TaskState]) -> None:
+        self._fork_cache = known
         self._tasks = {task.id: task for task in tasks} | {caller.id: caller}
         missing = {id for task in self._tasks.values() for id in task.lineage} - self._tasks.keys()
         self._tasks |= {t.id: t for t in relatives.states(Task.objects.filter(id__in=missing))}
@@ -58,7 +58,7 @@ class View:
             return False
         holds = {effect.task: True}
         for fork in self._forks:
-            inherited = self._kin.inherited(fork)
+            inherited = self._fork_cache.inherited(fork)
             if effect.id in inherited.ids and effect.id not in inherited.unseen:
                 holds[fork.id] = True
         holders = (self._get(id) for id, sees in (holds | (effect.sight or {})).items() if sees)
@@ -81,7 +81,7 @@ class View:
     def _share_a_child(self, mine: list[TaskState], theirs: list[TaskState]) -> bool:
         """Whether one of two forks inherited the child that the other's path goes down through."""
         return any(
-            path[1:] and path[1].id in self._kin.inherited(fork).ids
+            path[1:] and path[1].id in self._fork_cache.inherited(fork).ids
             for fork, path in ((mine[0], theirs), (theirs[0], mine))
         )
 

@@ -12,10 +12,10 @@ from ledger.format.events import Damaged
 from ledger.format.state import IntentState, TaskState
 from ledger.store import writer
 from ledger.store.draft import TaskDraft, text
-from workers.engine import ordering
 from workers.engine.intents import outcomes, recovery
-from workers.engine.work import relatives, undoing
-from workers.engine.work.undoing import Undoing
+from workers.engine.tasks import ordering, undoing
+from workers.engine.tasks.undoing import UndoQueue
+from workers.engine.work import relatives
 
 log = logging.getLogger(__name__)
 
@@ -52,7 +52,7 @@ def wind_up(
         _end_wound_up(draft)
 
 
-def next_to_undo(draft: TaskDraft, effects: Undoing) -> IntentState | None:
+def next_to_undo(draft: TaskDraft, effects: UndoQueue) -> IntentState | None:
     """The latest effect that is still to be undone. With none, the task now waits or has ended."""
     state = draft.state
     waits = [f.Wait(kind="intent", intent=i.id) for i in state.open_intents() if not i.undoes]
@@ -77,7 +77,7 @@ def _end_wound_up(draft: TaskDraft) -> None:
     task = draft.state.task
     # An ancestor that is being wound up lists what stands for all of its family, once.
     listed_above = task.lineage and relatives.ancestors(task).exclude(unwinding=None).exists()
-    standing = None if listed_above else undoing.Scope(task, relatives.Kin()).standing()
+    standing = None if listed_above else undoing.UndoScope(task, relatives.ForkCache()).standing()
     if task.unwinding == "failed":
         assert task.cause
         end(draft, f.TaskFailed(parts={"error": task.cause}), not_done=standing)

@@ -3,22 +3,23 @@
 from counterfoil.protocol import Request
 from ledger.format import facts as f
 from ledger.store.draft import TaskDraft, text
-from workers.engine.history import History
-from workers.engine.records import CallShown, Record, is_timeout
-from workers.engine.replay import Replay
-from workers.engine.work import relatives, unseen
+from workers.engine.replay import unseen
+from workers.engine.replay.history import History
+from workers.engine.replay.matching import Replay
+from workers.engine.replay.recorded_calls import CallSignature, RecordedCall, is_timeout
+from workers.engine.work import relatives
 
 
 class WouldRepeat(Exception):
     """A retry is about to have an effect that it had before it failed, with other arguments."""
 
-    def __init__(self, request: Request, earlier: Record) -> None:
+    def __init__(self, request: Request, earlier: RecordedCall) -> None:
         self.request, self.earlier = request, earlier
 
     def block(self, draft: TaskDraft) -> None:
         request, earlier = self.request, self.earlier
         detail = (
-            f"Before it was retried, the task called {CallShown.of(request)} at event "
+            f"Before it was retried, the task called {CallSignature.of(request)} at event "
             f"{earlier.began}, and that took effect. It now makes what looks like the same call, "
             "with other arguments. Nothing was sent. If both should happen, resume the task. "
             "Otherwise cancel it or kill it."
@@ -29,31 +30,33 @@ class WouldRepeat(Exception):
         draft.add(blocked, detail=text(detail), requested=requested)
 
 
-def answer_from_leftovers(draft: TaskDraft, history: History, request: Request) -> bool:
+def answer_from_unmatched(draft: TaskDraft, history: History, request: Request) -> bool:
     """Whether the call now has an answer. If not, it may go ahead."""
     replay = history.replay
-    if draft.state.task.unwinding or "+" in request.address or not replay.leftovers.unused:
+    if draft.state.task.unwinding or "+" in request.address or not replay.unmatched.unused:
         return False
-    first = replay.leftovers.same_as(request)
+    first = replay.unmatched.same_as(request)
     if first and _still_stands(draft, first):
         _reuse(draft, request, first)
         unseen.mark(draft, history, [first], seen=True)
         return True
-    earlier = None if request.address in replay.let_through else replay.lookalikes.find(request)
+    earlier = (
+        None if request.address in replay.let_through else replay.near_duplicates.find(request)
+    )
     if earlier:
         raise WouldRepeat(request, earlier)
     return False
 
 
-def handled_timeout(replay: Replay, request: Request) -> Record | None:
+def handled_timeout(replay: Replay, request: Request) -> RecordedCall | None:
     """The timeout that fired at this point before the retry. It fires again, and at once, or the
     block could now finish although its fallback has already acted."""
-    if not (replay.leftovers.unused and is_timeout(request.address)):
+    if not (replay.unmatched.unused and is_timeout(request.address)):
         return None
     # One that is set before the failed call has been made again belongs to that call.
     has_gone_past = all(address in replay.records for address in replay.retried)
     is_new = request.address not in replay.records and not replay.is_behind()
-    return replay.leftovers.timeout_at(request.address) if is_new and has_gone_past else None
+    return replay.unmatched.timeout_at(request.address) if is_new and has_gone_past else None
 
 
 def fire_again(history: History, request: Request, draft: TaskDraft) -> None:
@@ -61,7 +64,7 @@ def fire_again(history: History, request: Request, draft: TaskDraft) -> None:
         _reuse(draft, request, first)
 
 
-def _reuse(draft: TaskDraft, request: Request, first: Record) -> None:
+def _reuse(draft: TaskDraft, request: Request, first: RecordedCall) -> None:
     reused = f.CallReused(
         address=request.address,
         name=request.name,
@@ -71,7 +74,7 @@ def _reuse(draft: TaskDraft, request: Request, first: Record) -> None:
     draft.add(reused, ref=first.began)
 
 
-def _still_stands(draft: TaskDraft, first: Record) -> bool:
+def _still_stands(draft: TaskDraft, first: RecordedCall) -> bool:
     """Code that starts a child again after the first one failed wants a new child."""
     if first.lost_at and first.name == "spawn":
         child = relatives.held_by(draft.state.task, first.facts)

@@ -15,11 +15,11 @@ from ledger.format import packing
 from ledger.format.events import Event
 from ledger.format.state import TaskState
 from ledger.store.draft import TaskDraft
-from workers.engine.history import History
+from workers.engine.replay.history import History
 
 
 @dataclass
-class Call:
+class OperationContext:
     draft: TaskDraft
     history: History
     operation: Operation

@@ -12,12 +12,12 @@ from ledger.store import reading, snapshots, tables
 from ledger.store.draft import TaskDraft
 from ledger.store.known_secrets import KnownSecrets
 from ledger.store.pieces import Pieces
-from workers.engine.repeats import Repeats
-from workers.engine.replay import Replay
-from workers.engine.unknown_usage import Uncounted
-from workers.engine.work.duplicates import Twins
-from workers.engine.work.messages import Messages
-from workers.engine.work.relatives import Kin
+from workers.engine.repeats import LoopDetector
+from workers.engine.replay.matching import Replay
+from workers.engine.unknown_usage import UncountedUsage
+from workers.engine.work.duplicates import EffectIndex
+from workers.engine.work.messages import MessageIndex
+from workers.engine.work.relatives import ForkCache
 
 _WORTH_SAVING = 50
 """Fewer events than this are quicker to read than to save."""
@@ -33,9 +33,9 @@ class History:
         self.secrets = KnownSecrets()
         self.reaches: Callable[[str], bool] = lambda agent: True
         """Whether its code may learn from an agent's tasks, or act on them. Ours is trusted."""
-        self.kin = Kin()
-        self.twins = Twins(self.kin)
-        self.messages = Messages(self.kin)
+        self.fork_cache = ForkCache()
+        self.twins = EffectIndex(self.fork_cache)
+        self.messages = MessageIndex(self.fork_cache)
         self._visited: set[str] = set()
         self._start(None)
 
@@ -45,8 +45,8 @@ class History:
         self._stored: dict[str, bytes] = {}
         self.replay = Replay(self.part, self._visited)
         self.replay.last_cause = self._since or None
-        self.repeats = Repeats()
-        self.uncounted = Uncounted()
+        self.repeats = LoopDetector()
+        self.uncounted = UncountedUsage()
 
     def load(self, *, whole: bool = False) -> None:
         """Read and check it. The tables must agree, which shows that no tail was cut.

@@ -20,8 +20,8 @@ from ledger.format.events import Damaged
 from ledger.store import database, writer
 from ledger.store.database import release_connection
 from ledger.store.draft import TaskDraft
-from workers.engine import blocks, leases
-from workers.engine.history import History
+from workers.engine.replay.history import History
+from workers.engine.running import blocks, leases
 
 log = logging.getLogger(__name__)
 
@@ -30,7 +30,7 @@ T = TypeVar("T")
 TIME_TO_UNWIND = 5.0
 
 
-class Watch(Protocol):
+class Supervision(Protocol):
     """The line to whatever can end this worker's process."""
 
     @property
@@ -40,7 +40,7 @@ class Watch(Protocol):
         """User code is about to run, and must be ended if it takes longer."""
 
 
-class Unwatched:
+class Unsupervised:
     """For code whose process nothing here can end."""
 
     stopping = False
@@ -49,14 +49,14 @@ class Unwatched:
         pass
 
 
-class Leave(Exception):
+class EndLease(Exception):
     """End the hold with what `decide` adds."""
 
     def __init__(self, decide: Callable[[TaskDraft], object]) -> None:
         self.decide = decide
 
 
-class Release(Leave):
+class Release(EndLease):
     """Put the task back in the queue."""
 
     def __init__(self, why: Literal["paused", "shutdown", "unwinding", "blocking_call"]) -> None:
@@ -69,20 +69,20 @@ def refuse_transaction() -> None:
 
 
 @dataclass
-class _Running:
+class _RunningCall:
     began: float
     deadline: float
     """Not counting the time that the hold has spent away."""
     step: str | None
 
 
-class Hold:
+class TaskLease:
     patience = math.inf
     """For how many seconds a write is tried again while the database is away."""
 
-    def __init__(self, history: History, worker: str, epoch: int, watch: Watch) -> None:
+    def __init__(self, history: History, worker: str, epoch: int, watch: Supervision) -> None:
         self.history, self.worker, self.watch = history, worker, watch
-        self.running: dict[str, _Running] = {}
+        self.running: dict[str, _RunningCall] = {}
         self._deadlines: list[tuple[float, str]] = []
         """A heap of those in `running`. Entries for work that has ended are dropped when met."""
         self._away = 0.0
@@ -101,7 +101,7 @@ class Hold:
     def began(self, address: str, timeout: float, *, is_attempt: bool) -> None:
         now = time.monotonic()
         deadline = now + timeout - self._away
-        self.running[address] = _Running(now, deadline, None if is_attempt else address)
+        self.running[address] = _RunningCall(now, deadline, None if is_attempt else address)
         heapq.heappush(self._deadlines, (deadline, address))
 
     def ended(self, address: str) -> float:
@@ -121,7 +121,7 @@ class Hold:
         try:
             yield
         except (Exception, Suspended) as error:
-            if not isinstance(error, Suspended | Leave | blocks.Block | writer.Fenced):
+            if not isinstance(error, Suspended | EndLease | blocks.Block | writer.Fenced):
                 log.error("Task %s met an error in its worker.", self.history.task, exc_info=error)
             self._ended_by = self._ended_by or error
             raise Suspended from None
@@ -191,7 +191,7 @@ class Hold:
         if task.worker == self.worker:
             if task.unwinding and not self.unwinding:
                 error = Release("unwinding")  # What the agent was doing no longer matters.
-            if isinstance(error, Leave):
+            if isinstance(error, EndLease):
                 error.decide(draft)
             elif isinstance(error, blocks.Block):
                 blocks.block(draft, error)

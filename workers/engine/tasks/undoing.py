@@ -20,9 +20,9 @@ from ledger.models.record import MENTIONED, MENTIONING
 from ledger.store import reading, tables, writer
 from ledger.store.database import query
 from ledger.store.draft import Outdated, TaskDraft, text
-from workers.engine.history import History
+from workers.engine.replay.history import History
 from workers.engine.work import relatives
-from workers.engine.work.relatives import Kin
+from workers.engine.work.relatives import ForkCache
 from workers.names import owners
 
 T = TypeVar("T")
@@ -38,11 +38,11 @@ SELECT DISTINCT chain FROM ledger_event
 _NOT_UNDONE = Q(undoes=None, result__isnull=False) & ~Q(compensation="done")
 
 
-class Scope:
+class UndoScope:
     """The tasks whose effects one task answers for."""
 
-    def __init__(self, task: TaskState, known: Kin) -> None:
-        self._task, self._kin = task, known
+    def __init__(self, task: TaskState, known: ForkCache) -> None:
+        self._task, self._fork_cache = task, known
         self._inherited = known.inherited(task).ids
         tops = [task, *relatives.states(Task.objects.filter(id__in=self._inherited))]
         self.tasks = {t.id: t for t in (*tops, *relatives.states(relatives.descendants(tops)))}
@@ -84,7 +84,7 @@ class Scope:
         # A fork relies on what it inherited, and on all that the children it inherited did.
         held = {effect.id, *(id for holder in holders for id in (*holder.lineage, holder.id))}
         forks = [task for holder in holders for task in self._forks_near(holder)]
-        inheritors = [fork for fork in forks if held & self._kin.inherited(fork).ids]
+        inheritors = [fork for fork in forks if held & self._fork_cache.inherited(fork).ids]
         for task in (*holders, *inheritors):
             # A child that this fork inherited still works for the source too.
             user = task if task.id not in self.tasks else self._parent_outside(task)
@@ -148,7 +148,7 @@ def _still_counts(task: TaskState) -> bool:
 
 
 def has_work(task: TaskState) -> bool:
-    scope = Scope(task, Kin())
+    scope = UndoScope(task, ForkCache())
     return any(scope.why_it_stands(effect) is None for effect in scope.effects())
 
 
@@ -158,20 +158,20 @@ def is_begun(task: TaskState, effect: UUID) -> bool:
     return Intent.objects.filter(by_task, id=effect, compensation="started").exists()
 
 
-class Undoing:
+class UndoQueue:
     """Goes through one task's effects, the latest first."""
 
     def __init__(self, history: History) -> None:
         self._history = history
         self._left: list[UUID] = []
-        self._scope: Scope | None = None
+        self._scope: UndoScope | None = None
 
     def begin_next(self, draft: TaskDraft) -> IntentState | None:
         """The effect to undo now. It is on record as begun once the draft is committed."""
         if effect := self._begin_one(draft):
             return effect
         # The list is made again at its end, since another task may have let go of one by then.
-        self._scope = Scope(draft.state.task, self._history.kin)
+        self._scope = UndoScope(draft.state.task, self._history.fork_cache)
         effects = [e for e in self._scope.effects() if e.compensation in ("possible", "started")]
         effects.sort(key=lambda effect: effect.compensation == "started")
         self._left = [effect.id for effect in effects]

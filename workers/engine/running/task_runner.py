@@ -21,79 +21,80 @@ from ledger.format import facts as f
 from ledger.format.state import IntentState
 from ledger.store import reading
 from ledger.store.draft import TaskDraft
-from workers.engine import endings
-from workers.engine.hold import Hold, Release
 from workers.engine.operations import validated
-from workers.engine.replay import Diverged
-from workers.engine.session import Session
-from workers.engine.work import undoing
-from workers.engine.work.undoing import Undoing
+from workers.engine.replay.matching import Diverged
+from workers.engine.running.session import Session
+from workers.engine.running.task_lease import Release, TaskLease
+from workers.engine.tasks import endings, undoing
+from workers.engine.tasks.undoing import UndoQueue
 
 Agents = Mapping[str, Agent[..., Any]]
 Tools = Mapping[str, Tool[..., Any]]
 
 
 def run(
-    hold: Hold, agents: Agents, tools: Tools, wrap: Callable[[Session], Backend] = lambda s: s
+    lease: TaskLease, agents: Agents, tools: Tools, wrap: Callable[[Session], Backend] = lambda s: s
 ) -> None:
     """`wrap` lets a test stand between the agent's code and its session."""
     with contextlib.suppress(Suspended):
-        with hold.in_control():
-            hold.history.load()
-            task = hold.history.current().task
+        with lease.in_control():
+            lease.history.load()
+            task = lease.history.current().task
             if task.unwinding:
-                hold.unwinding = True
-                hold.history.load(whole=True)
+                lease.unwinding = True
+                lease.history.load(whole=True)
         agent = agents[task.agent]
         session = Session(
-            hold,
+            lease,
             timeout=agent.timeout,
             compensate=agent.compensate_on_failure,
             # A framework's tool may first be seen when it is called.
             is_published=lambda c: c.name in tools and tools[c.name].version == c.version,
         )
-        if hold.unwinding:
-            _unwind(hold, session, wrap(session), tools, agent.timeout)
+        if lease.unwinding:
+            _unwind(lease, session, wrap(session), tools, agent.timeout)
         backend = wrap(session)
         while True:
-            with hold.in_control():
-                hold.check()
-                saved = hold.history.saved()
-                hold.allow_agent(agent.timeout)
-            finish(hold, session, agent.run(backend, saved), agent.secret)
+            with lease.in_control():
+                lease.check()
+                saved = lease.history.saved()
+                lease.allow_agent(agent.timeout)
+            finish(lease, session, agent.run(backend, saved), agent.secret)
 
 
-def finish(hold: Hold, session: Session, ending: Ending, secret: frozenset[str]) -> None:
+def finish(lease: TaskLease, session: Session, ending: Ending, secret: frozenset[str]) -> None:
     """Record how a pass through the agent ended. Unless it continued, that ends the hold."""
     if isinstance(ending, IncompatibleState):
-        _check_never_ran(hold, ending.error)
+        _check_never_ran(lease, ending.error)
         ending = ending.error
     if isinstance(ending, Raised):
         session.fail(ending)
-    with hold.in_control():
-        hold.history.replay.check_all_visited("returned without making this call.")
+    with lease.in_control():
+        lease.history.replay.check_all_visited("returned without making this call.")
         if isinstance(ending, Continued):
-            hold.write(lambda draft: _continue(draft, hold, ending, secret))
-            hold.history.continued()
-            hold.write(lambda draft: session.check_may_go_on(draft.state.task, new_call=True))
+            lease.write(lambda draft: _continue(draft, lease, ending, secret))
+            lease.history.continued()
+            lease.write(lambda draft: session.check_may_go_on(draft.state.task, new_call=True))
         else:
-            hold.write(lambda draft: _complete(draft, ending))
+            lease.write(lambda draft: _complete(draft, ending))
             raise Suspended
 
 
-def _check_never_ran(hold: Hold, error: Raised) -> None:
+def _check_never_ran(lease: TaskLease, error: Raised) -> None:
     """Input that never fitted fails its task. State that once did is the new code's fault."""
-    with hold.in_control():
-        task = hold.history.current().task
-        if task.continuation or hold.history.replay.records:
+    with lease.in_control():
+        task = lease.history.current().task
+        if task.continuation or lease.history.replay.records:
             why = f"The code cannot take the task's saved state. {error.type}: {error.message}"
             raise Diverged(f"{task.continuation}/0/0", None, why)
 
 
-def _continue(draft: TaskDraft, hold: Hold, ending: Continued, secret: frozenset[str]) -> None:
+def _continue(
+    draft: TaskDraft, lease: TaskLease, ending: Continued, secret: frozenset[str]
+) -> None:
     endings.abandon_what_is_open(draft)
     saved = ending.saved
-    state = hold.history.pieces.pack(draft, draft.hide(saved.state, secret))
+    state = lease.history.pieces.pack(draft, draft.hide(saved.state, secret))
     continued = f.TaskContinued(continuation=saved.continuation, state_version=saved.version)
     draft.add(continued, state=state)
 
@@ -104,17 +105,19 @@ def _complete(draft: TaskDraft, ending: Returned) -> None:
     endings.end(draft, f.TaskCompleted(), result=ending.value, not_done=ending.not_done)
 
 
-def _unwind(hold: Hold, session: Session, backend: Backend, tools: Tools, timeout: float) -> None:
+def _unwind(
+    lease: TaskLease, session: Session, backend: Backend, tools: Tools, timeout: float
+) -> None:
     """A compensation that fails is flagged for a person, and the earlier ones still run."""
-    effects = Undoing(hold.history)
+    effects = UndoQueue(lease.history)
     while True:
-        name, effect = next_effect(hold, session, timeout, effects)
+        name, effect = next_effect(lease, session, timeout, effects)
         failure = tools[name].undo(backend, effect) if name in tools else NO_COMPENSATION
-        record_undoing(hold, UUID(effect.key), failure)
+        record_undoing(lease, UUID(effect.key), failure)
 
 
 def next_effect(
-    hold: Hold, session: Session, timeout: float, effects: Undoing
+    lease: TaskLease, session: Session, timeout: float, effects: UndoQueue
 ) -> tuple[str, Verify]:
     """The next effect to undo, and its tool. With none, the hold ends."""
 
@@ -122,8 +125,8 @@ def next_effect(
         session.check_may_go_on(draft.state.task, new_call=False)
         return endings.next_to_undo(draft, effects)
 
-    with hold.in_control():
-        if (intent := hold.write(choose)) is None:
+    with lease.in_control():
+        if (intent := lease.write(choose)) is None:
             raise Suspended
         assert intent.result
         read = functools.partial(reading.part, intent.task, secrets=True)
@@ -132,10 +135,10 @@ def next_effect(
         is_json = intent.form == "typed"
         if is_json and (typed := validated.result_at(intent.task, intent.address)):
             result, is_json = typed, False
-        hold.allow_agent(timeout)
+        lease.allow_agent(timeout)
         return intent.tool, Verify(arguments, result, is_json, str(intent.id))
 
 
-def record_undoing(hold: Hold, id: UUID, failure: str | None) -> None:
-    with hold.in_control():
-        hold.write(lambda draft: undoing.record_ending(draft, id, failure))
+def record_undoing(lease: TaskLease, id: UUID, failure: str | None) -> None:
+    with lease.in_control():
+        lease.write(lambda draft: undoing.record_ending(draft, id, failure))

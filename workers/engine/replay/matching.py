@@ -20,11 +20,11 @@ from ledger.format import packing
 from ledger.format.events import Event
 from ledger.format.records import replace as replace_facts
 from ledger.format.state import IntentState, State
-from workers.engine.near_duplicates import Lookalikes
-from workers.engine.records import CallShown, Record
-from workers.engine.unmatched import Leftovers
+from workers.engine.replay.near_duplicates import NearDuplicates
+from workers.engine.replay.recorded_calls import CallSignature, RecordedCall
+from workers.engine.replay.unmatched import UnmatchedCalls
 
-Aside = f.NoteRecorded | f.PatchChecked | f.CaseChanged | f.CallsLost | f.ValueValidated
+_ANNOTATIONS = f.NoteRecorded | f.PatchChecked | f.CaseChanged | f.CallsLost | f.ValueValidated
 LOSE_SIGHT = "lose_sight"
 
 _SETTLING = f.IntentSucceeded | f.IntentFailed | f.IntentRejected | f.IntentWithdrawn
@@ -33,7 +33,7 @@ _SETTLING = f.IntentSucceeded | f.IntentFailed | f.IntentRejected | f.IntentWith
 class Diverged(Exception):
     """The code no longer does what the ledger says it did."""
 
-    def __init__(self, address: str, recorded: Record | None, found: Request | str) -> None:
+    def __init__(self, address: str, recorded: RecordedCall | None, found: Request | str) -> None:
         self.address, self.recorded, self.found = address, recorded, found
 
 
@@ -42,12 +42,12 @@ class Replay:
 
     def __init__(self, part: Callable[[str], bytes], visited: set[str]) -> None:
         self._part, self._visited = part, visited
-        self.records: dict[str, Record] = {}
-        self.leftovers = Leftovers(part)
-        self.lookalikes = Lookalikes(part, self.leftovers)
-        self.asides: dict[str, Aside] = {}
-        self._aside_at: dict[str, int] = {}
-        self._of_intent: dict[UUID, Record] = {}
+        self.records: dict[str, RecordedCall] = {}
+        self.unmatched = UnmatchedCalls(part)
+        self.near_duplicates = NearDuplicates(part, self.unmatched)
+        self.annotations: dict[str, _ANNOTATIONS] = {}
+        self._annotated_at: dict[str, int] = {}
+        self._of_intent: dict[UUID, RecordedCall] = {}
         self.unvisited: dict[str, None] = {}
         self.changed: set[str] = set()
         """The addresses that events have touched since the session last looked."""
@@ -73,8 +73,8 @@ class Replay:
         elif isinstance(facts, f.HookFailed):
             self.hook_failures[facts.address] = facts
             self.timeouts.pop(facts.address, None)
-        elif isinstance(facts, Aside) and facts.address:
-            self.asides[facts.address], self._aside_at[facts.address] = facts, seq
+        elif isinstance(facts, _ANNOTATIONS) and facts.address:
+            self.annotations[facts.address], self._annotated_at[facts.address] = facts, seq
             if isinstance(facts, f.CallsLost):
                 self._note_loss(facts, seq)
         elif isinstance(facts, f.LeaseLost) and facts.address:
@@ -91,13 +91,15 @@ class Replay:
         record = self.records.get(address)
         if arguments and not (record and record.arguments == arguments):
             name = facts.tool if isinstance(facts, f.IntentCreated) else facts.name
-            self._place(Record(address, _kind(facts), name, arguments, seq, facts, seq, retries))
+            self._place(
+                RecordedCall(address, _kind(facts), name, arguments, seq, facts, seq, retries)
+            )
         elif record:
             record.facts, record.order = facts, seq
 
-    def _place(self, record: Record) -> None:
+    def _place(self, record: RecordedCall) -> None:
         self.records[record.address] = record
-        self.leftovers.note(record)
+        self.unmatched.note(record)
         if isinstance(record.facts, f.IntentCreated):
             self._of_intent[record.facts.intent] = record
         is_required = "+" not in record.address and not _is_optional(record.facts)
@@ -105,7 +107,7 @@ class Replay:
             self.unvisited[record.address] = None
 
     def _note_reuse(self, facts: f.CallReused, seq: int) -> None:
-        first = self.leftovers.take(facts.first_seq, facts.address)
+        first = self.unmatched.take(facts.first_seq, facts.address)
         moved = replace(first, address=facts.address, began=seq, order=seq, lost_at=None)
         if isinstance(moved.facts, f.CallInherited):
             moved.facts = replace_facts(moved.facts, optional=False)
@@ -125,7 +127,7 @@ class Replay:
         for record in (self.records[address] for address in facts.calls):
             record.lost_at = seq
             if record.starts_tasks:
-                self.leftovers.add(record)
+                self.unmatched.add(record)
 
     def _note_retry(self, facts: f.TaskRetried, state: State) -> None:
         kept, moved = self.split(facts.seq, facts.addresses, state)
@@ -133,16 +135,18 @@ class Replay:
         for record in self.records.values():
             if record.lost_at and (record.lost_at >= facts.seq or record.address not in kept):
                 record.lost_at = None
-                self.leftovers.unused.pop(record.began, None)
-        self.leftovers.add_after_retry(moved, retried)
+                self.unmatched.unused.pop(record.began, None)
+        self.unmatched.add_after_retry(moved, retried)
         self.retried = facts.addresses
-        self.lookalikes.add((record for record in moved if self._acted(record, state)), retried)
+        self.near_duplicates.add(
+            (record for record in moved if self._acted(record, state)), retried
+        )
         self.records = kept
-        self.asides = {
-            address: aside
-            for address, aside in self.asides.items()
-            if self._aside_at[address] < facts.seq
-            or isinstance(aside, f.PatchChecked | f.ValueValidated)
+        self.annotations = {
+            address: annotation
+            for address, annotation in self.annotations.items()
+            if self._annotated_at[address] < facts.seq
+            or isinstance(annotation, f.PatchChecked | f.ValueValidated)
         }
         self.unvisited = {address: None for address in self.unvisited if address in kept}
         self.timeouts.clear()
@@ -151,7 +155,7 @@ class Replay:
 
     def split(
         self, seq: int, again: Collection[str], state: State
-    ) -> tuple[dict[str, Record], list[Record]]:
+    ) -> tuple[dict[str, RecordedCall], list[RecordedCall]]:
         """For a retry from that event: the records that keep their places, and the leftovers.
 
         Any other is dropped, and its call is made afresh if the code comes to it.
@@ -171,16 +175,18 @@ class Replay:
                 moved.append(record)
         return kept, moved
 
-    def _can_move(self, record: Record, state: State, holders: dict[UUID | None, Record]) -> bool:
+    def _can_move(
+        self, record: RecordedCall, state: State, holders: dict[UUID | None, RecordedCall]
+    ) -> bool:
         if "+" in record.address:  # A timeout that the code handled is like any handled error.
             return record.is_timeout
         if record.lost_at and record.starts_tasks:
-            return record.began in self.leftovers.unused
+            return record.began in self.unmatched.unused
         # If a later call took a lost one's result, only that later one is kept.
         was_taken = record.lost_at and record.effect and holders[record.effect] is not record
         return not (was_taken or self.was_withdrawn(record, state))
 
-    def is_settled(self, record: Record, state: State) -> bool:
+    def is_settled(self, record: RecordedCall, state: State) -> bool:
         facts = record.facts
         if isinstance(facts, f.IntentCreated):
             return not state.intents[facts.intent].is_open
@@ -188,14 +194,14 @@ class Replay:
             return facts.retry_at is None
         return isinstance(facts, f.Answered | f.CallInherited | f.CallRefused | f.QuestionClosed)
 
-    def was_withdrawn(self, record: Record, state: State) -> bool:
+    def was_withdrawn(self, record: RecordedCall, state: State) -> bool:
         """Then it has no answer of its own: the code that made it had stopped waiting."""
         facts = record.facts
         if isinstance(facts, f.IntentCreated):
             return state.intents[facts.intent].status == "withdrawn"
         return isinstance(facts, f.QuestionClosed) and facts.why == "withdrawn"
 
-    def _acted(self, record: Record, state: State) -> bool:
+    def _acted(self, record: RecordedCall, state: State) -> bool:
         facts = record.facts
         if isinstance(facts, f.IntentCreated):
             return state.intents[facts.intent].may_have_happened
@@ -203,7 +209,7 @@ class Replay:
             return facts.code in (None, ResultNotStored.code)
         return isinstance(facts, f.CallDeduplicated) or record.starts_tasks
 
-    def newly_lost(self, request: Operation) -> list[Record]:
+    def newly_lost(self, request: Operation) -> list[RecordedCall]:
         """Of the calls that the code says it has lost sight of, those not yet on record as lost."""
         records = map(self.records.get, codec.plain(request.options)["calls"])
         return [record for record in records if record and record.lost_at is None]
@@ -215,17 +221,17 @@ class Replay:
         """Check that the code asks for what was recorded at this address, if anything was."""
         address, record = request.address, self.records.get(request.address)
         if record and (address not in self._visited or _is_optional(record.facts)):
-            recorded = CallShown(record.kind, record.name, self._part(record.arguments))
-            if not recorded.matches(CallShown.of(request)):
+            recorded = CallSignature(record.kind, record.name, self._part(record.arguments))
+            if not recorded.matches(CallSignature.of(request)):
                 if not _is_optional(record.facts) or _would_repeat(record, request):
                     raise Diverged(address, record, request)
                 del self.records[address]
         if isinstance(request, Operation) and request.name == LOSE_SIGHT:
             # It may list other calls on each pass, so it is answered by those and not by address.
-            self.asides.pop(address, None)
+            self.annotations.pop(address, None)
             if not self.newly_lost(request):
-                self.asides[address] = f.CallsLost(address=address, calls=())
-                self._aside_at.setdefault(address, 0)
+                self.annotations[address] = f.CallsLost(address=address, calls=())
+                self._annotated_at.setdefault(address, 0)
         self._visited.add(address)
         self.unvisited.pop(address, None)
 
@@ -246,21 +252,21 @@ class Replay:
         """Whether the code has yet to reach some call that it once made."""
         return bool(self.unvisited)
 
-    def has_passed(self, aside: str) -> bool:
+    def has_passed(self, annotation: str) -> bool:
         """Whether the branch once made its next call with no such aside before it."""
-        branch, _, made = aside.partition("+")[0].rpartition("/")
+        branch, _, made = annotation.partition("+")[0].rpartition("/")
         following = self.records.get(f"{branch}/{int(made) + 1}")
         return following is not None and not _is_optional(following.facts)
 
     def answer(self, address: str, state: State) -> Answer | None:
         """What the call came to, if it has come to anything."""
-        if aside := self.asides.get(address):
-            if isinstance(aside, f.ValueValidated):
-                parts = {name: self._part(aside.parts[name]) for name in ("values", "about")}
+        if annotation := self.annotations.get(address):
+            if isinstance(annotation, f.ValueValidated):
+                parts = {name: self._part(annotation.parts[name]) for name in ("values", "about")}
                 return Return(packing.joined(parts))
-            if isinstance(aside, f.CallsLost):
+            if isinstance(annotation, f.CallsLost):
                 return Return(b"null")
-            value = aside.active if isinstance(aside, f.PatchChecked) else address
+            value = annotation.active if isinstance(annotation, f.PatchChecked) else address
             return Return(codec.encode(value))
         if (record := self.records.get(address)) is None:
             return None
@@ -342,9 +348,9 @@ def _is_optional(facts: f.Facts) -> bool:
     return isinstance(facts, f.CallInherited) and facts.optional
 
 
-def _would_repeat(record: Record, request: Request) -> bool:
+def _would_repeat(record: RecordedCall, request: Request) -> bool:
     """A retry's source had this effect here. With other arguments it would still be a second."""
-    facts, asked = record.facts, CallShown.of(request)
+    facts, asked = record.facts, CallSignature.of(request)
     worked = isinstance(facts, f.CallInherited) and facts.code in (None, ResultNotStored.code)
     acts = record.kind == "tool" or record.starts_tasks
     return worked and acts and (record.kind, record.name) == (asked.kind, asked.name)

@@ -12,8 +12,8 @@ from ledger.models import Intent, Task
 from ledger.store import reading, writer
 from ledger.store.database import lock, query
 from ledger.store.draft import Outdated, TaskDraft, text
-from workers.engine.history import History
-from workers.engine.records import Record
+from workers.engine.replay.history import History
+from workers.engine.replay.recorded_calls import RecordedCall
 from workers.engine.work import relatives
 
 # The lock makes an undoing that starts now wait, and then find this task among the followers.
@@ -38,7 +38,7 @@ def lose(draft: TaskDraft, history: History, operation: Operation) -> None:
 def mark(
     draft: TaskDraft,
     history: History,
-    records: Iterable[Record],
+    records: Iterable[RecordedCall],
     *,
     seen: bool,
     but: Iterable[UUID | None] = (),
@@ -56,7 +56,7 @@ def mark(
                 mark_children(draft, [held], seen=seen)
 
 
-def joined(history: History, join: Record) -> list[UUID]:
+def joined(history: History, join: RecordedCall) -> list[UUID]:
     return [UUID(id) for id in codec.plain(history.part(join.arguments))["tasks"]]
 
 

@@ -18,18 +18,19 @@ from counterfoil.protocol import (
     Work,
 )
 from ledger.format.events import Damaged
-from workers.engine import arrivals, blocks
-from workers.engine.history import History
 from workers.engine.operations import notes
-from workers.engine.replay import Diverged
+from workers.engine.replay import wait_times
+from workers.engine.replay.history import History
+from workers.engine.replay.matching import Diverged
+from workers.engine.running import blocks
 
 
-def rehearse(task: UUID, agent: Agent[..., Any]) -> str | None:
+def check(task: UUID, agent: Agent[..., Any]) -> str | None:
     """Why the task would be blocked under this code, if it would."""
     history = History(task)
     try:
         history.load()
-        backend = _Rehearsal(history)
+        backend = _DryRun(history)
         instead = "stopped before making this call."
         with contextlib.suppress(Suspended):
             ending = agent.run(backend, history.saved())
@@ -47,7 +48,7 @@ def rehearse(task: UUID, agent: Agent[..., Any]) -> str | None:
     return None
 
 
-class _Rehearsal:
+class _DryRun:
     """A backend that has the recorded answers, and for which every other call waits."""
 
     def __init__(self, history: History) -> None:
@@ -69,7 +70,7 @@ class _Rehearsal:
             answer = self._history.answer(request.address)
         except (Diverged, Damaged) as fault:
             self._stop(fault)
-        if answer is None and notes.is_aside(request) and request.name != "timer":
+        if answer is None and notes.is_annotation(request) and request.name != "timer":
             return Return(
                 codec.encode(not replay.is_behind() if request.name == "patched" else None)
             )
@@ -94,7 +95,7 @@ class _Rehearsal:
         return ()
 
     def ready_times(self, requests: Collection[Request]) -> dict[str, float]:
-        return arrivals.times(self._history, requests)
+        return wait_times.times(self._history, requests)
 
     def abandon(self, request: Request) -> bool:
         self.recall(request)

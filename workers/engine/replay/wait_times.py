@@ -12,7 +12,7 @@ from counterfoil.protocol import Operation, Request
 from ledger.format import facts as f
 from ledger.models import Task
 from ledger.store import clock
-from workers.engine.history import History
+from workers.engine.replay.history import History
 
 
 def times(history: History, requests: Iterable[Request]) -> dict[str, float]:

@@ -34,13 +34,14 @@ from ledger.format import facts as f
 from ledger.format.state import TaskState
 from ledger.store import clock
 from ledger.store.draft import TaskDraft
-from workers.engine import arrivals, endings, operations, steps, waits
-from workers.engine.budgets import Meter
-from workers.engine.hold import Hold, Leave, Release, refuse_transaction
+from workers.engine import operations, steps
+from workers.engine.budgets import BudgetMeter
 from workers.engine.intents import hooks, outcomes, recovery, tool_calls
 from workers.engine.operations import notes
-from workers.engine.replay import Diverged
-from workers.engine.work import reuse
+from workers.engine.replay import reuse, wait_times
+from workers.engine.replay.matching import Diverged
+from workers.engine.running.task_lease import EndLease, Release, TaskLease, refuse_transaction
+from workers.engine.tasks import endings, waits
 from workers.names import catalog
 
 LONGEST_NAP = 1.0
@@ -52,67 +53,67 @@ class Session:
 
     def __init__(
         self,
-        hold: Hold,
+        lease: TaskLease,
         *,
         timeout: float,
         compensate: bool = False,
         is_published: Callable[[ToolCall], bool] = lambda call: True,
     ) -> None:
-        self.task = str(hold.history.task)
-        self._hold, self._history = hold, hold.history
+        self.task = str(lease.history.task)
+        self._lease, self._history = lease, lease.history
         self._timeout, self._compensate = timeout, compensate
         self._is_published = is_published
-        self._meter = Meter()
-        self._seen: dict[str, hooks.Sight] = {}
+        self._meter = BudgetMeter()
+        self._seen: dict[str, hooks.BeforeState] = {}
         self.parked: dict[str, tuple[f.Wait, int]] = {}
         """What each waiting call waits for, and the last event that this was decided on."""
 
     def recall(self, request: Request) -> Answer | None:
-        with self._hold.in_control():
-            self._hold.check()
+        with self._lease.in_control():
+            self._lease.check()
             replay = self._history.replay
             replay.visit(request)
             if reuse.handled_timeout(replay, request):
-                self._hold.write(functools.partial(reuse.fire_again, self._history, request))
+                self._lease.write(functools.partial(reuse.fire_again, self._history, request))
             answer = self._history.answer(request.address) or notes.passed_over(replay, request)
             if answer:
-                self._hold.allow_agent(self._timeout)
+                self._lease.allow_agent(self._timeout)
             return answer
 
     def ask(self, request: Request) -> Answer | Work | Parked:
         address = request.address
         self.parked.pop(address, None)
-        with self._hold.in_control():
+        with self._lease.in_control():
             if self._is_premature(request):
                 return Parked(on_replay=True)
             if isinstance(request, ToolCall) and not self._is_published(request):
-                catalog.introduce(self._hold.worker, request.document())
+                catalog.introduce(self._lease.worker, request.document())
             if isinstance(request, StepCall) and (run := steps.first_run(self._history, request)):
-                self._hold.check()
+                self._lease.check()
                 refuse_transaction()
                 self.check_may_go_on(self._history.current().task, new_call=True)
                 self._begin(request, run)
                 return run
             decide = functools.partial(self._decide, request, self._seen.pop(address, None))
             while (answer := self._history.answer(address)) is None:
-                move, decided_on = self._hold.write(decide)
+                move, decided_on = self._lease.write(decide)
                 if isinstance(move, f.Wait):
                     self.parked[address] = move, decided_on
                     return Parked()
                 if move and not isinstance(request, Operation) and self._begin(request, move):
                     return move
-            self._hold.allow_agent(self._timeout)
+            self._lease.allow_agent(self._timeout)
             return answer
 
     def _is_premature(self, request: Request) -> bool:
         """Nothing new may start until the code has shown that it still makes every old call."""
         replay = self._history.replay
-        is_new = request.address not in replay.records and not notes.is_aside(request)
-        return is_new and not self._hold.unwinding and replay.is_behind()
+        is_new = request.address not in replay.records and not notes.is_annotation(request)
+        return is_new and not self._lease.unwinding and replay.is_behind()
 
     def _decide(
-        self, request: Request, seen: hooks.Sight | None, draft: TaskDraft
-    ) -> tuple[tool_calls.Move, int]:
+        self, request: Request, seen: hooks.BeforeState | None, draft: TaskDraft
+    ) -> tuple[tool_calls.NextAction, int]:
         """The call's next move, and the last event that the decision saw or added.
 
         That number must come from the draft. When a commit's reply is lost, the writer reads the
@@ -122,13 +123,13 @@ class Session:
         return move, draft.state.task.seq
 
     def _next_move(
-        self, request: Request, seen: hooks.Sight | None, draft: TaskDraft
-    ) -> tool_calls.Move:
+        self, request: Request, seen: hooks.BeforeState | None, draft: TaskDraft
+    ) -> tool_calls.NextAction:
         if self._history.answer(request.address):
             return None
         is_new = request.address not in self._history.replay.records
         self.check_may_go_on(draft.state.task, new_call=is_new)
-        if is_new and reuse.answer_from_leftovers(draft, self._history, request):
+        if is_new and reuse.answer_from_unmatched(draft, self._history, request):
             return None
         if isinstance(request, StepCall):
             return steps.begin(draft, self._history, request)
@@ -137,9 +138,9 @@ class Session:
         return operations.perform(draft, self._history, request)
 
     def check_may_go_on(self, task: TaskState, *, new_call: bool) -> None:
-        if task.paused or self._hold.watch.stopping:
+        if task.paused or self._lease.watch.stopping:
             raise Release("paused" if task.paused else "shutdown")
-        if task.unwinding and not self._hold.unwinding:
+        if task.unwinding and not self._lease.unwinding:
             raise Release("unwinding")
         if new_call and not task.unwinding:
             self._meter.check(task, self._history.repeats, self._history.uncounted)
@@ -150,26 +151,26 @@ class Session:
         if isinstance(request, ToolCall) and isinstance(work, Run):
             is_attempt = True
             attempt = self._history.current().intents[UUID(work.key)].attempts[work.attempt - 1]
-            age = time.monotonic() - self._hold.decided_at
+            age = time.monotonic() - self._lease.decided_at
             if attempt.state != "in_flight" or age >= settings.LEASE_SECONDS:
                 late = "The worker heard too late that it could send, and did not."
                 self._record_attempt(work, NotSent(Raised("NotExecuted", late), retryable=True))
                 return False
-        self._hold.began(request.address, request.timeout, is_attempt=is_attempt)
+        self._lease.began(request.address, request.timeout, is_attempt=is_attempt)
         return True
 
     def report(self, request: Request, work: Work, outcome: Report) -> None:
-        history, write = self._history, self._hold.write
-        with self._hold.in_control(reporting=True):
-            took = self._hold.ended(request.address)
-            self._hold.allow_agent(self._timeout)
+        history, write = self._history, self._lease.write
+        with self._lease.in_control(reporting=True):
+            took = self._lease.ended(request.address)
+            self._lease.allow_agent(self._timeout)
             match request, work, outcome:
                 case StepCall(), Run(), Returned() | Described() | Raised():
                     write(lambda d: steps.record(d, history, request, work, outcome, took))
                 case ToolCall(), Run(), Returned() | Described() | Raised() | NotSent():
                     self._record_attempt(work, outcome, request.secret)
                 case ToolCall(), Prepare(), Prepared():
-                    self._seen[request.address] = hooks.Sight(work, outcome, clock.now())
+                    self._seen[request.address] = hooks.BeforeState(work, outcome, clock.now())
                 case ToolCall(), Verify(), Verified():
                     write(lambda d: hooks.record(d, d.state.intents[UUID(work.key)], outcome))
                 case ToolCall(), Prepare() | Verify(), Raised() | NotSent():
@@ -179,19 +180,21 @@ class Session:
 
     def _record_attempt(self, run: Run, outcome: Outcome, secret: Collection[str] = ()) -> None:
         id = UUID(run.key)
-        self._hold.write_outcome(id, lambda d: outcomes.record(d, id, run.attempt, outcome, secret))
+        self._lease.write_outcome(
+            id, lambda d: outcomes.record(d, id, run.attempt, outcome, secret)
+        )
 
     def wait(self, addresses: Collection[str]) -> float:
-        with self._hold.in_control():
+        with self._lease.in_control():
             if any(address not in self.parked for address in addresses):
                 self._history.replay.check_all_visited("went on without making this call.")
                 return 0
-            nap = self._hold.write(functools.partial(self._suspend, addresses))
-            self._hold.check()
+            nap = self._lease.write(functools.partial(self._suspend, addresses))
+            self._lease.check()
             if not nap:  # A wait may have been ended by an event that the history lacks.
                 self._history.current(refresh=True)
-                self._hold.check()
-            self._hold.allow_agent(nap + self._timeout)
+                self._lease.check()
+            self._lease.allow_agent(nap + self._timeout)
             return nap
 
     def _suspend(self, addresses: Collection[str], draft: TaskDraft) -> float:
@@ -204,18 +207,18 @@ class Session:
         soonest = min(filter(None, (_ends_at(draft, wait) for wait in awaited)), default=None)
         if soonest and (nap := (soonest - draft.at).total_seconds()) <= LONGEST_NAP:
             return max(nap, 0)
-        if self._hold.running:  # Plain code blocks the loop, so they can be reported only now.
+        if self._lease.running:  # Plain code blocks the loop, so they can be reported only now.
             raise Release("blocking_call")
         waits.suspend(draft, awaited)
         return 0
 
     def refresh(self) -> None:
-        with self._hold.in_control():
+        with self._lease.in_control():
             self._history.current(refresh=True)
-            self._hold.check()
+            self._lease.check()
 
     def is_behind(self) -> bool:
-        return not self._hold.unwinding and self._history.replay.is_behind()
+        return not self._lease.unwinding and self._history.replay.is_behind()
 
     def newly_answered(self) -> Collection[str]:
         replay = self._history.replay
@@ -223,11 +226,11 @@ class Session:
         return changed
 
     def ready_times(self, requests: Collection[Request]) -> dict[str, float]:
-        with self._hold.in_control():
-            return arrivals.times(self._history, requests)
+        with self._lease.in_control():
+            return wait_times.times(self._history, requests)
 
     def abandon(self, request: Request) -> bool:
-        with self._hold.in_control():
+        with self._lease.in_control():
             self._history.replay.visit(request)
         return self.withdraw(request.address)
 
@@ -242,8 +245,8 @@ class Session:
                     draft.add(f.IntentAbandoned(intent=id))
                 recovery.advance(draft, id)
 
-        with self._hold.in_control():
-            self._hold.write(decide)
+        with self._lease.in_control():
+            self._lease.write(decide)
             intent = self._history.current().intents.get(id)
             return bool(intent and intent.attempts)
 
@@ -256,13 +259,13 @@ class Session:
             draft.add(f.TaskReleased(why="unwinding"))
             endings.wind_up(draft, "failed", error.addresses, error=part)
 
-        with self._hold.in_control():
+        with self._lease.in_control():
             instead = f"raised {error.type} before making this call: {error.message}"
             self._history.replay.check_all_visited(instead)
-            raise Leave(decide)
+            raise EndLease(decide)
 
     def cannot_read(self, address: str, why: str) -> NoReturn:
-        with self._hold.in_control():
+        with self._lease.in_control():
             record = self._history.replay.records.get(address)
             raise Diverged(address, record, f"cannot use its result. {why}")
 

@@ -9,7 +9,7 @@ from ledger.format import facts as f
 
 
 @dataclass(frozen=True)
-class CallShown:
+class CallSignature:
     """A call as replay compares it, and as a person is shown it when two differ."""
 
     kind: f.CallKind
@@ -17,26 +17,26 @@ class CallShown:
     arguments: bytes
 
     @classmethod
-    def of(cls, request: Request) -> "CallShown":
+    def of(cls, request: Request) -> "CallSignature":
         kind: f.CallKind = "step" if isinstance(request, StepCall) else "tool"
         kind = "operation" if isinstance(request, Operation) else kind
         return cls(kind, request.name, request.arguments)
 
-    def matches(self, other: "CallShown") -> bool:
+    def matches(self, other: "CallSignature") -> bool:
         if (self.kind, self.name) != (other.kind, other.name):
             return False
         return codec.is_same_call(self.arguments, other.arguments)
 
-    def canonical(self) -> "CallShown":
+    def canonical(self) -> "CallSignature":
         """Two calls that match have equal canonical forms."""
-        return CallShown(self.kind, self.name, codec.canonical(self.arguments))
+        return CallSignature(self.kind, self.name, codec.canonical(self.arguments))
 
     def __str__(self) -> str:
         return f"cf.{self.name}" if self.kind == "operation" else f"{self.kind} {self.name}"
 
 
 @dataclass(slots=True, eq=False)
-class Record:
+class RecordedCall:
     address: str
     kind: f.CallKind
     name: str

@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterable
 
 from counterfoil.protocol import Request
 from ledger.format import facts as f
-from workers.engine.records import CallShown, Record
+from workers.engine.replay.recorded_calls import CallSignature, RecordedCall
 
 _READINGS = ("now", "random", "uuid", "sleep", "memory.get")
 """Operations whose arguments do not tell one use of them from the next."""
@@ -21,33 +21,33 @@ _REPLIES = ("wait_for_signal", "ask")
 """Nor may these operations' arguments. But someone gave the answer, so it is kept if it can be."""
 
 
-class Leftovers:
+class UnmatchedCalls:
     """`part` gives a value by its commitment. Each record is known by the event that began it."""
 
     def __init__(self, part: Callable[[str], bytes]) -> None:
         self._part = part
-        self.unused: dict[int, Record] = {}
-        self._unindexed: list[Record] = []
-        self._by_call: defaultdict[CallShown, list[Record]] = defaultdict(list)
-        self._following: dict[int, Record | None] = {}
+        self.unused: dict[int, RecordedCall] = {}
+        self._unindexed: list[RecordedCall] = []
+        self._by_call: defaultdict[CallSignature, list[RecordedCall]] = defaultdict(list)
+        self._following: dict[int, RecordedCall | None] = {}
         """The call that came after each one in its branch."""
-        self._expected: dict[str, Record | None] = {}
+        self._expected: dict[str, RecordedCall | None] = {}
         """For each branch, the call that comes next if it keeps to its earlier path."""
         self._rank: dict[int, int] = {}
         """Of two in one branch, the one with the lower rank came first."""
-        self._retried: list[Record] = []
+        self._retried: list[RecordedCall] = []
         self._retried_from: set[tuple[object, ...]] = set()
-        self._retried_calls: set[CallShown] | None = None
-        self._marks: dict[str, list[Record]] = {}
+        self._retried_calls: set[CallSignature] | None = None
+        self._marks: dict[str, list[RecordedCall]] = {}
         """For each branch, the leftovers that are like a retried call, in order."""
-        self._item: dict[str, Record] = {}
+        self._item: dict[str, RecordedCall] = {}
         """For each branch, its latest call like a retried one, which shows the item it is at."""
 
-    def add(self, record: Record) -> None:
+    def add(self, record: RecordedCall) -> None:
         self.unused[record.began] = record
         self._unindexed.append(record)
 
-    def add_after_retry(self, records: list[Record], retried: list[Record]) -> None:
+    def add_after_retry(self, records: list[RecordedCall], retried: list[RecordedCall]) -> None:
         """`retried` are the calls that are made again."""
         self._retried, self._retried_calls = retried, None
         self._retried_from = set(map(_made_from, retried))
@@ -63,53 +63,55 @@ class Leftovers:
             if self._is_like_a_retried_call(record := self.unused[began]):
                 self._marks.setdefault(_branch(record.address), []).append(record)
 
-    def note(self, record: Record) -> None:
+    def note(self, record: RecordedCall) -> None:
         """The code has made this call."""
         if self._is_like_a_retried_call(record):
             self._item[_branch(record.address)] = record
 
-    def _is_like_a_retried_call(self, record: Record) -> bool:
+    def _is_like_a_retried_call(self, record: RecordedCall) -> bool:
         from_anywhere = record.kind, record.name, None  # An inherited call has no lines of code.
         return _made_from(record) in self._retried_from or from_anywhere in self._retried_from
 
-    def is_retried(self, call: CallShown) -> bool:
+    def is_retried(self, call: CallSignature) -> bool:
         """Whether it is one of the calls that the latest retry makes again."""
         if self._retried_calls is None:
             self._retried_calls = {self._shown(record).canonical() for record in self._retried}
         return call.canonical() in self._retried_calls
 
-    def later_items(self, address: str) -> list[Record]:
+    def later_items(self, address: str) -> list[RecordedCall]:
         """If the branch is at a retried item, the calls that mark the items to come, in order."""
         item = self._item.get(branch := _branch(address))
         if item is None or not self.is_retried(self._shown(item)):
             return []
         return [r for r in self._marks.get(branch, ()) if r.began in self.unused]
 
-    def came_after(self, record: Record, other: Record) -> bool:
+    def came_after(self, record: RecordedCall, other: RecordedCall) -> bool:
         """Whether one branch made both before a retry, in that order."""
         if _branch(record.address) != _branch(other.address):
             return False
         rank, other_rank = self._rank.get(record.began), self._rank.get(other.began)
         return rank is not None and other_rank is not None and rank > other_rank
 
-    def apart_from_later_items(self, records: Iterable[Record], address: str) -> list[Record]:
+    def apart_from_later_items(
+        self, records: Iterable[RecordedCall], address: str
+    ) -> list[RecordedCall]:
         later = self.later_items(address)
         return [r for r in records if not (later and self.came_after(r, later[0]))]
 
-    def take(self, began: int, address: str) -> Record:
+    def take(self, began: int, address: str) -> RecordedCall:
         """The call at this address gets that record's answer."""
         if began in self._following:
             self._expected[_branch(address)] = self._following[began]
         return self.unused.pop(began)
 
-    def same_as(self, request: Request) -> Record | None:
+    def same_as(self, request: Request) -> RecordedCall | None:
         """The record whose answer this call should get, if there is one."""
         if not self.unused or "+" in request.address:
             return None
         while self._unindexed:  # Reading arguments costs, so it waits until they are needed.
             record = self._unindexed.pop()
             self._by_call[self._shown(record).canonical()].append(record)
-        call = CallShown.of(request).canonical()
+        call = CallSignature.of(request).canonical()
         same = self._by_call.get(call, [])
         unused = [record for record in same if record.began in self.unused]
         if unused and call.kind == "operation" and call.name in _READINGS + _REPLIES:
@@ -125,14 +127,16 @@ class Leftovers:
             return first if len(same) == 1 and call.arguments != b"{}" else None
         return None if call.kind == "operation" and call.name in _READINGS else first
 
-    def timeout_at(self, address: str) -> Record | None:
+    def timeout_at(self, address: str) -> RecordedCall | None:
         """The timeout that fired here before the retry, if one comes next."""
         record = self._next_in(address, timeout=True)
         if record and record.is_timeout and self.apart_from_later_items([record], address):
             return record
         return None
 
-    def _next_in(self, address: str, *, tool: bool = False, timeout: bool = False) -> Record | None:
+    def _next_in(
+        self, address: str, *, tool: bool = False, timeout: bool = False
+    ) -> RecordedCall | None:
         """Tool calls and timeouts are passed over unless one is wanted. Those of an `except`
         block may not come again."""
         record = self._expected.get(_branch(address))
@@ -144,11 +148,11 @@ class Leftovers:
             record = self._following[record.began]
         return record
 
-    def _shown(self, record: Record) -> CallShown:
-        return CallShown(record.kind, record.name, self._part(record.arguments))
+    def _shown(self, record: RecordedCall) -> CallSignature:
+        return CallSignature(record.kind, record.name, self._part(record.arguments))
 
 
-def _made_from(record: Record) -> tuple[object, ...]:
+def _made_from(record: RecordedCall) -> tuple[object, ...]:
     """What was called and, for a tool, by which lines of code."""
     return record.kind, record.name, getattr(record.facts, "site", None)
 
@@ -157,6 +161,6 @@ def _branch(address: str) -> str:
     return address.rpartition("/")[0]
 
 
-def _position(record: Record) -> tuple[int, int]:
+def _position(record: RecordedCall) -> tuple[int, int]:
     made, plus, _ = record.address.rpartition("/")[2].partition("+")
     return int(made), record.began if plus else 0

@@ -20,20 +20,20 @@ from ledger.models import Event, Intent, Task
 from ledger.store import cases, reading, writer
 from ledger.store.database import lock
 from ledger.store.draft import Outdated, TaskDraft, text
-from workers.engine import ordering
-from workers.engine.history import History
-from workers.engine.records import Record
+from workers.engine.replay import unseen
+from workers.engine.replay.history import History
+from workers.engine.replay.recorded_calls import RecordedCall
+from workers.engine.tasks import ordering
+from workers.engine.tasks.undoing import UndoScope
 from workers.engine.work import relatives
-from workers.engine.work import unseen as sight
-from workers.engine.work.undoing import Scope
 
 
 @dataclass
-class Plan:
+class RetryPlan:
     """`seq` is the first event that the task need not agree with from now on."""
 
     seq: int
-    again: set[Record] = field(default_factory=set)
+    again: set[RecordedCall] = field(default_factory=set)
     children: list[UUID] = field(default_factory=list)
     """The failed children that are carried on too."""
     redoes: bool = False
@@ -62,12 +62,12 @@ def blamed(task: TaskState) -> tuple[int, tuple[str, ...]]:
     return last.header.seq, addresses if task.format > 1 else addresses[:1]
 
 
-def plan(history: History) -> Plan:
+def plan(history: History) -> RetryPlan:
     """Raises `Conflict` if the task cannot be retried."""
     state, records = history.current(), history.replay.records
     _check(state)
     end, addresses = blamed(state.task)
-    made = Plan(end)
+    made = RetryPlan(end)
     for record in (records[address] for address in addresses if address in records):
         answer = history.answer(record.address)
         failed = isinstance(answer, Raise) and answer.code != ResultNotStored.code
@@ -80,7 +80,7 @@ def plan(history: History) -> Plan:
     return made
 
 
-def _try_again(made: Plan, record: Record, seq: int) -> None:
+def _try_again(made: RetryPlan, record: RecordedCall, seq: int) -> None:
     made.again.add(record)
     made.seq = min(made.seq, seq)
 
@@ -107,11 +107,11 @@ def _check(state: State) -> None:
         raise Conflict("task_ended", f"{message} Start a new task instead.")
 
 
-def _undo_again(made: Plan, history: History) -> set[UUID]:
+def _undo_again(made: RetryPlan, history: History) -> set[UUID]:
     """What compensation has undone is done again. Returns those effects, and those children."""
     task, records = history.current().task, history.replay.records.values()
     held = {id: record for record in records if (id := relatives.held_by(task, record.facts))}
-    family = Scope(task, history.kin).tasks
+    family = UndoScope(task, history.fork_cache).tasks
 
     def child_behind(id: UUID) -> UUID:
         """This task's own child, of which that task is one or a descendant."""
@@ -159,11 +159,11 @@ def _failed_children(history: History, addresses: tuple[str, ...]) -> list[UUID]
         error = codec.plain(history.part(task.outcome))
         is_childs = isinstance(error, dict) and error.get("type") == ChildFailed.__name__
         named = error["message"].split()[2:3] if is_childs else []
-    found = (child for join in joins for child in sight.joined(history, join))
+    found = (child for join in joins for child in unseen.joined(history, join))
     return list(dict.fromkeys(child for child in found if str(child) in named))
 
 
-def _carry_on(made: Plan, history: History, id: UUID, redone: set[UUID]) -> None:
+def _carry_on(made: RetryPlan, history: History, id: UUID, redone: set[UUID]) -> None:
     """Join the child again. It goes on, or else a new one takes its place."""
     task, child = history.current().task, relatives.state_of(id)
     fork = relatives.successor(id) if child.ended == "failed" else None
@@ -171,7 +171,7 @@ def _carry_on(made: Plan, history: History, id: UUID, redone: set[UUID]) -> None
     for record in history.replay.records.values():
         if record.kind != "operation":
             continue
-        if record.name == "join" and id in sight.joined(history, record):
+        if record.name == "join" and id in unseen.joined(history, record):
             _try_again(made, record, record.order)
         elif record.name == "spawn" and relatives.held_by(task, record.facts) == id:
             inherited = child.parent != task.id and child.ended == "failed"
@@ -205,10 +205,12 @@ def _retry(draft: TaskDraft, history: History, reason: str, receipt: UUID | None
     kept, _ = replay.split(made.seq, again, history.current())
     # The code has yet to see whatever lost its place, and will see the rest as it did before.
     seen = [r for r in kept.values() if not r.lost_at or r.lost_at >= made.seq]
-    unseen = [r for a, r in replay.records.items() if a not in kept and "/undo-" not in a]
+    displaced = [r for a, r in replay.records.items() if a not in kept and "/undo-" not in a]
     still_seen = [relatives.held_by(task, record.facts) for record in seen]
-    sight.mark(draft, history, [r for r in unseen if r.name != "join"], seen=False, but=still_seen)
-    sight.mark(draft, history, [record for record in seen if record.lost_at], seen=True)
+    unseen.mark(
+        draft, history, [r for r in displaced if r.name != "join"], seen=False, but=still_seen
+    )
+    unseen.mark(draft, history, [record for record in seen if record.lost_at], seen=True)
     for child in made.children:
         draft.in_transaction(functools.partial(_retry_child, child, task.id))
     if task.lane:

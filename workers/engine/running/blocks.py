@@ -7,13 +7,14 @@ from ledger.format.events import Damaged, TooNew
 from ledger.models import Event
 from ledger.store import reading
 from ledger.store.draft import TaskDraft, text
-from workers.engine import differences, redaction
-from workers.engine.budgets import Spent
-from workers.engine.records import CallShown
-from workers.engine.replay import Diverged
-from workers.engine.work.reuse import WouldRepeat
+from workers.engine import redaction
+from workers.engine.budgets import BudgetExceeded
+from workers.engine.replay import differences
+from workers.engine.replay.matching import Diverged
+from workers.engine.replay.recorded_calls import CallSignature
+from workers.engine.replay.reuse import WouldRepeat
 
-Block = Diverged | Damaged | Spent | WouldRepeat
+Block = Diverged | Damaged | BudgetExceeded | WouldRepeat
 
 _CAUSES = "the clock, random numbers, uuid4, a global, a setting, or a read outside a step"
 _ADVICE: dict[bool | None, str] = {
@@ -38,7 +39,7 @@ _ADVICE: dict[bool | None, str] = {
 
 
 def block(draft: TaskDraft, error: Block) -> None:
-    if isinstance(error, Spent):
+    if isinstance(error, BudgetExceeded):
         draft.add(f.TaskBlocked(why=error.why), detail=text(str(error)))
     elif isinstance(error, Damaged):
         fix = "Upgrade every worker" if isinstance(error, TooNew) else "Restore it from a backup"
@@ -80,10 +81,10 @@ def difference(task: UUID, error: Diverged) -> str:
     record, found = error.recorded, error.found
     if record is None:
         return str(found)
-    recorded = CallShown(record.kind, record.name, b"")
+    recorded = CallSignature(record.kind, record.name, b"")
     if isinstance(found, str):
         instead = found
-    elif str(asked := CallShown.of(found)) == str(recorded):
+    elif str(asked := CallSignature.of(found)) == str(recorded):
         instead = "called it with other arguments."
         whole, public = (
             reading.values([(task, record.arguments)], secrets=secrets).get(record.arguments)

@@ -8,7 +8,7 @@ from ledger.format import facts as f
 from ledger.format.state import State
 from ledger.models import Intent, Task
 from ledger.store import reading
-from workers.engine.history import History
+from workers.engine.replay.history import History
 from workers.engine.work import relatives
 
 

@@ -17,8 +17,8 @@ from collections.abc import Callable, Iterable
 from counterfoil import codec
 from counterfoil.protocol import Request, ToolCall
 from ledger.format import packing
-from workers.engine.records import CallShown, Record
-from workers.engine.unmatched import Leftovers
+from workers.engine.replay.recorded_calls import CallSignature, RecordedCall
+from workers.engine.replay.unmatched import UnmatchedCalls
 
 _TARGETS = {"spawn": "agent", "publish": "topic", "signal": "name"}
 """For an operation, the argument that stands in for the lines of code."""
@@ -28,22 +28,24 @@ Arguments = dict[str, bytes]
 Word = tuple[str, bytes]
 
 
-class Lookalikes:
-    def __init__(self, part: Callable[[str], bytes], leftovers: Leftovers) -> None:
-        self._part, self._leftovers, self._unused = part, leftovers, leftovers.unused
-        self._effects: defaultdict[tuple[str, str], list[Record]] = defaultdict(list)
-        self._retried: list[Record] = []
-        self._batches: dict[tuple[object, ...], tuple[list[Record], dict[Word, list[Record]]]] = {}
+class NearDuplicates:
+    def __init__(self, part: Callable[[str], bytes], unmatched: UnmatchedCalls) -> None:
+        self._part, self._leftovers, self._unused = part, unmatched, unmatched.unused
+        self._effects: defaultdict[tuple[str, str], list[RecordedCall]] = defaultdict(list)
+        self._retried: list[RecordedCall] = []
+        self._batches: dict[
+            tuple[object, ...], tuple[list[RecordedCall], dict[Word, list[RecordedCall]]]
+        ] = {}
 
-    def add(self, effects: Iterable[Record], retried: Iterable[Record]) -> None:
+    def add(self, effects: Iterable[RecordedCall], retried: Iterable[RecordedCall]) -> None:
         """`retried` are the calls that are made again."""
         self._retried = list(retried)
         self._batches.clear()
         for record in effects:
             self._effects[record.kind, record.name].append(record)
 
-    def find(self, request: Request) -> Record | None:
-        call = CallShown.of(request)
+    def find(self, request: Request) -> RecordedCall | None:
+        call = CallSignature.of(request)
         if (call.kind, call.name) not in self._effects or self._leftovers.is_retried(call):
             return None
         given = _arguments(call.arguments)
@@ -63,7 +65,7 @@ class Lookalikes:
             found = found or [r for r in here if self._arguments(r).items() & given.items()]
         return next((record for record in found if record.began in self._unused), None)
 
-    def _come_with_each_item(self, peers: list[Record], address: str) -> bool:
+    def _come_with_each_item(self, peers: list[RecordedCall], address: str) -> bool:
         """Whether they were made between the later items, and not only after the last."""
         later, came_after = self._leftovers.later_items(address), self._leftovers.came_after
         return bool(later) and any(
@@ -71,8 +73,8 @@ class Lookalikes:
         )
 
     def _batch(
-        self, call: CallShown, source: object
-    ) -> tuple[list[Record], dict[Word, list[Record]]]:
+        self, call: CallSignature, source: object
+    ) -> tuple[list[RecordedCall], dict[Word, list[RecordedCall]]]:
         """The effects and retried calls from the same lines of code, and which have each word."""
         if (key := (call.kind, call.name, source)) not in self._batches:
             again = [r for r in self._retried if (r.kind, r.name) == (call.kind, call.name)]
@@ -85,13 +87,13 @@ class Lookalikes:
             self._batches[key] = peers, by_word
         return self._batches[key]
 
-    def _source(self, record: Record) -> object:
+    def _source(self, record: RecordedCall) -> object:
         """None if it is not known, as for a client that does not say."""
         if record.kind == "tool":
             return getattr(record.facts, "site", None)
         return self._arguments(record)[_TARGETS[record.name]]
 
-    def _arguments(self, record: Record) -> Arguments:
+    def _arguments(self, record: RecordedCall) -> Arguments:
         return _arguments(self._part(record.arguments))
 
 

@@ -1,0 +1,1 @@
+"""The life of a task: creation, waits, endings, retries, forks and undoing."""
