@@ -24,7 +24,7 @@ from ledger.store.draft import text
 log = logging.getLogger(__name__)
 
 ANONYMOUS = "anonymous"
-_ALTERED = errors.Problem(
+_ALTERED = errors.ErrorPage(
     403,
     "This account cannot sign in",
     "Its row in the database is not what the ledger records.",
@@ -108,7 +108,9 @@ class AccountAdapter(DefaultAccountAdapter):  # type: ignore[misc]
     def respond_user_inactive(self, request: HttpRequest, user: Account) -> HttpResponse:
         record_failure(request, user, "deactivated")
         message = "An admin has deactivated it, and only an admin can bring it back."
-        return errors.respond(request, errors.Problem(403, "This account is deactivated", message))
+        return errors.respond(
+            request, errors.ErrorPage(403, "This account is deactivated", message)
+        )
 
     def login(self, request: HttpRequest, user: Account) -> None:
         steps = get_authentication_records(request, user)

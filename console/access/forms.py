@@ -5,7 +5,7 @@ from uuid import UUID
 
 from django.http import HttpRequest, HttpResponse
 
-from console.http.pages.visit import Context, Done, Visit
+from console.http.pages.page import Context, Done, PageRequest
 from ledger.access import encryption, grants, tokens
 from ledger.access.grants import Holder
 from ledger.errors import Invalid
@@ -19,15 +19,15 @@ _SECRET = "shown_once"
 
 
 def respond(
-    visit: Visit, template: str, acts: Acts, context: Callable[[], Context]
+    page: PageRequest, template: str, acts: Acts, context: Callable[[], Context]
 ) -> HttpResponse:
     def act() -> Done:
-        if visit.field("action") not in acts:
+        if page.field("action") not in acts:
             raise Invalid("unknown_action", "That form is not one of this page's. Load it again.")
-        done = acts[visit.field("action")]()
-        return done if isinstance(done, Done) else Done(done, visit.request.path)
+        done = acts[page.field("action")]()
+        return done if isinstance(done, Done) else Done(done, page.request.path)
 
-    return visit.submit(act) or visit.show(template, context() | _take_secret(visit.request))
+    return page.submit(act) or page.render(template, context() | _take_secret(page.request))
 
 
 def show_once(request: HttpRequest, kind: str, secret: str) -> None:
@@ -55,35 +55,35 @@ def choices() -> Context:
     return {"roles": ROLES, "agents": list(published.values_list("name", flat=True))}
 
 
-def grant_acts(visit: Visit, holder: Holder) -> Acts:
-    asked = grants.Grant(visit.field("role"), visit.field("agent").strip() or None)
+def grant_acts(page: PageRequest, holder: Holder) -> Acts:
+    asked = grants.Grant(page.field("role"), page.field("agent").strip() or None)
 
     def grant() -> str:
-        grants.grant(visit.actor, holder, asked.role, asked.agent)
+        grants.grant(page.actor, holder, asked.role, asked.agent)
         return f"{holder} is now {asked}."
 
     def revoke() -> str:
-        grants.revoke(visit.actor, holder, asked.role, asked.agent)
+        grants.revoke(page.actor, holder, asked.role, asked.agent)
         return f"{holder} is no longer granted {asked}."
 
     return {"grant": grant, "revoke": revoke}
 
 
-def token_acts(visit: Visit, issue: Callable[[str, int | None], str]) -> Acts:
+def token_acts(page: PageRequest, issue: Callable[[str, int | None], str]) -> Acts:
     def add() -> str:
-        show_once(visit.request, "token", issue(visit.field("label"), _days(visit.field("days"))))
+        show_once(page.request, "token", issue(page.field("label"), _days(page.field("days"))))
         return "The token is made."
 
-    return {"add_token": add, **revocation(visit)}
+    return {"add_token": add, **revocation(page)}
 
 
-def revocation(visit: Visit) -> Acts:
+def revocation(page: PageRequest) -> Acts:
     def revoke() -> str:
         try:
-            id = UUID(visit.field("token"))
+            id = UUID(page.field("token"))
         except ValueError:
             raise Invalid("invalid_field", "That is no token's id. Load the page again.") from None
-        tokens.revoke_token(visit.actor, id)
+        tokens.revoke_token(page.actor, id)
         return "The token is revoked."
 
     return {"revoke_token": revoke}

@@ -30,19 +30,19 @@ _LEEWAY = 60
 """Seconds by which the provider's clock may differ from ours."""
 # The first covers a provider that cannot be reached; the others, answers of the wrong shape.
 _PROVIDER_FAULTS = (OSError, KeyError, ValueError, OAuth2Error, jwt.PyJWTError)
-_NO_ROLE = errors.Problem(
+_NO_ROLE = errors.ErrorPage(
     403,
     "You have no access here",
     "The identity provider knows you, but puts you in no group that holds a role in Counterfoil.",
     "Ask an admin which group you need, then sign in again.",
 )
-_FAILED = errors.Problem(
+_FAILED = errors.ErrorPage(
     400,
     "Single sign-on did not finish",
     "It was cancelled, took too long, or the provider's answer could not be accepted.",
     "Sign in again. If this goes on, the web server's log has the cause.",
 )
-_UNREACHABLE = errors.Problem(
+_UNREACHABLE = errors.ErrorPage(
     502,
     "The identity provider cannot be reached",
     "Try again shortly. If this goes on, the web server's log has the cause.",
@@ -141,7 +141,7 @@ class Adapter(DefaultSocialAccountAdapter):  # type: ignore[misc]
             log.warning("Single sign-on failed: %s", error)
             record_failure(request, None, "provider")
             title, kept = "Your groups could not be read", "Nothing about your account has changed."
-            problem = errors.Problem(403, title, str(error), kept)
+            problem = errors.ErrorPage(403, title, str(error), kept)
             raise ImmediateHttpResponse(errors.respond(request, problem)) from None
         account, admitted = identities.synchronise(identity)
         if account is None or not admitted:

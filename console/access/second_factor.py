@@ -12,7 +12,7 @@ from ledger.models import Account
 from ledger.store.database import Unreachable
 
 _OPEN = ("totp_setup", "account_logout", "welcome")
-_NEEDED = errors.Problem(
+_NEEDED = errors.ErrorPage(
     403,
     "Set up two-step sign-in first",
     "Nothing was changed. An admin now requires an authenticator app for every account.",

@@ -2,7 +2,7 @@
 
 from django.urls import reverse
 
-from console.http.pages.visit import Done, Visit
+from console.http.pages.page import Done, PageRequest
 from ledger.models import Approval, Question
 from workers.attention import handling
 from workers.attention.items import Item
@@ -11,7 +11,7 @@ from workers.attention.sources import Kind
 _LOOKED_AT = 20
 
 
-def to_next(visit: Visit, message: str, kind: Kind, decided: Approval | Question) -> Done:
+def to_next(page: PageRequest, message: str, kind: Kind, decided: Approval | Question) -> Done:
     """To the next in their inbox that nobody else has claimed, or else to the task.
 
     Those that they passed over come round again only after the rest.
@@ -19,9 +19,9 @@ def to_next(visit: Visit, message: str, kind: Kind, decided: Approval | Question
     task = reverse("task", args=[decided.task])
     here = Item(kind, str(decided.id), "mine", decided.created_at, decided)
     for after in (here.cursor, None):
-        waiting = visit.board.oldest("mine", [kind], _LOOKED_AT, after)
+        waiting = page.board.oldest("mine", [kind], _LOOKED_AT, after)
         for item, handled in zip(waiting, handling.of(waiting), strict=True):
-            if handled.claimant in (None, visit.actor.id):
+            if handled.claimant in (None, page.actor.id):
                 url = reverse(kind, args=[item.subject])
                 return Done(f"{message} This is the next one.", url, task=task)
     return Done(message, task)

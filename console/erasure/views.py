@@ -8,7 +8,7 @@ from django.urls import reverse
 
 from console.audit.views.fields import number, uuid
 from console.http.pages import listing
-from console.http.pages.visit import Context, Done, Visit, page
+from console.http.pages.page import Context, Done, PageRequest, page_view
 from console.timeline import history
 from ledger.access import encryption
 from ledger.access.actors import May
@@ -20,18 +20,18 @@ _PREVIEWED = 200
 _JUST_ERASED = "just_erased"
 
 
-@page(form=True)
-def index(visit: Visit) -> HttpResponse:
-    actor, unconfirmed = visit.actor, list[str]()
+@page_view(form=True)
+def index(page: PageRequest) -> HttpResponse:
+    actor, unconfirmed = page.actor, list[str]()
     actor.require(May.INSPECT)
-    if done := visit.submit(lambda: _act(visit, unconfirmed)):
+    if done := page.submit(lambda: _act(page, unconfirmed)):
         return done
-    asked = listing.parameters(visit.request, "task", "before")
+    asked = listing.parameters(page.request, "task", "before")
     before = number(asked, "before") if "before" in asked else None
     erasures, held = requests.history(actor, before, _ERASURES + 1), holds.visible(actor)
     names = history.who([*(hold.by for hold in held), *(erasure.by for erasure in erasures)])
     words = holds.words(held)
-    just_erased = visit.request.session.pop(_JUST_ERASED, None)
+    just_erased = page.request.session.pop(_JUST_ERASED, None)
     context = {
         "asked": asked,
         "just_erased": just_erased and encryption.decrypt(just_erased),
@@ -45,36 +45,36 @@ def index(visit: Visit) -> HttpResponse:
         "erasures": [(erasure, names[erasure.by]) for erasure in erasures[:_ERASURES]],
         "older": erasures[-2].seq if erasures[_ERASURES:] else None,
     }
-    return visit.show("audit/keeping.html", context)
+    return page.render("audit/keeping.html", context)
 
 
-@page(form=True)
-def erase(visit: Visit) -> HttpResponse:
+@page_view(form=True)
+def erase(page: PageRequest) -> HttpResponse:
     """The preview is a POST too, which keeps the subject out of addresses and logs.
 
     One form has the box and both buttons, so what is erased is always what the box says. The
     digest is that of one subject's preview, and erases no other.
     """
-    visit.actor.require(May.ADMINISTER)
-    context: Context = {"asked": listing.parameters(visit.request, "task")}
+    page.actor.require(May.ADMINISTER)
+    context: Context = {"asked": listing.parameters(page.request, "task")}
 
     def act() -> Done | None:
-        scope = _scope(visit, "task", "subject")
+        scope = _scope(page, "task", "subject")
         whom = f"task {scope['task']}" if "task" in scope else " ".join(scope["subject"].split())
-        plan = requests.preview(visit.actor, **scope)
+        plan = requests.preview(page.actor, **scope)
         context.update(_describe(plan), whom=whom)
-        if "digest" not in visit.request.POST or visit.field("action") == "preview":
+        if "digest" not in page.request.POST or page.field("action") == "preview":
             return None
-        if visit.request.POST.get("previewed", plan.scope) != plan.scope:
+        if page.request.POST.get("previewed", plan.scope) != plan.scope:
             message = f"Nothing was erased: the box changed after the preview. This is for {whom}."
             raise Conflict("stale_preview", message)
-        done = requests.erase(visit.actor, visit.field("reason"), visit.field("digest"), **scope)
+        done = requests.erase(page.actor, page.field("reason"), page.field("digest"), **scope)
         # Sessions are stored in clear, so the name is encrypted until the next page has shown it.
-        visit.request.session[_JUST_ERASED] = encryption.encrypt(whom)
+        page.request.session[_JUST_ERASED] = encryption.encrypt(whom)
         count = done.facts.erased
         return Done(f"You erased {count:,} payload{'s' * (count != 1)}.", reverse("keeping"))
 
-    return visit.submit(act) or visit.show("audit/erase.html", context)
+    return page.submit(act) or page.render("audit/erase.html", context)
 
 
 def _describe(plan: requests.Plan) -> Context:
@@ -87,15 +87,15 @@ def _describe(plan: requests.Plan) -> Context:
     }
 
 
-def _act(visit: Visit, unconfirmed: list[str]) -> Done:
-    actor, here = visit.actor, reverse("keeping")
+def _act(page: PageRequest, unconfirmed: list[str]) -> Done:
+    actor, here = page.actor, reverse("keeping")
     actor.require(May.ADMINISTER)
-    match visit.field("action"):
+    match page.field("action"):
         case "retain":
-            agent, days = visit.field("agent"), _days(visit.field("days"))
+            agent, days = page.field("agent"), _days(page.field("days"))
             # The tick is for the period whose tasks were counted, and no other.
-            is_same = _days(visit.field("previewed") or visit.field("days")) == days
-            confirmed = is_same and bool(visit.field("confirmed"))
+            is_same = _days(page.field("previewed") or page.field("days")) == days
+            confirmed = is_same and bool(page.field("confirmed"))
             try:
                 agent = retention.set_period(actor, agent, days, confirmed=confirmed)
             except Conflict:
@@ -104,17 +104,17 @@ def _act(visit: Visit, unconfirmed: list[str]) -> Done:
             kept = f"for {days:,} day{'s' * (days != 1)}" if days else "for ever"
             return Done(f"You set the retention. Tasks of {agent} keep payloads {kept}.", here)
         case "hold":
-            scope = _scope(visit, "task", "agent", "subject")
-            hold = holds.place(actor, visit.field("reason"), **scope)
+            scope = _scope(page, "task", "agent", "subject")
+            hold = holds.place(actor, page.field("reason"), **scope)
             return Done(f"You placed the hold. {hold.in_words()}", here)
         case "release":
-            holds.release(actor, uuid(visit.field("hold"), "hold"), visit.field("reason"))
+            holds.release(actor, uuid(page.field("hold"), "hold"), page.field("reason"))
             return Done("You released the hold.", here)
     raise Invalid("unknown_action", "Choose one of: retain, hold, release.")
 
 
-def _scope(visit: Visit, *kinds: str) -> dict[str, Any]:
-    kind, name = visit.field("kind"), visit.field("name")
+def _scope(page: PageRequest, *kinds: str) -> dict[str, Any]:
+    kind, name = page.field("kind"), page.field("name")
     if kind not in kinds:
         raise Invalid("invalid_scope", f"Choose one of: {', '.join(kinds)}.")
     return {kind: uuid(name, "task") if kind == "task" else name}

@@ -9,7 +9,7 @@ from django.urls import reverse
 
 from console.health import charts, numbers
 from console.http.pages import listing
-from console.http.pages.visit import Context, Visit, page
+from console.http.pages.page import Context, PageRequest, page_view
 from ledger.errors import Invalid
 from ledger.models import Task
 from ledger.viewing import descriptions
@@ -36,10 +36,10 @@ class Shown:
         return cls(reading.value, text, numbers.basis(figure, reading), reading.flagged)
 
 
-@page(needs_role=True)
-def overview(visit: Visit) -> HttpResponse:
-    asked = listing.parameters(visit.request, "window", "agent")
-    found, shared = _report(visit, asked)
+@page_view(needs_role=True)
+def overview(page: PageRequest) -> HttpResponse:
+    asked = listing.parameters(page.request, "window", "agent")
+    found, shared = _report(page, asked)
 
     def describe() -> Context:
         figures = FIGURES.values()
@@ -51,16 +51,16 @@ def overview(visit: Visit) -> HttpResponse:
         ]
         return shared | {"cards": cards, "rows": rows}
 
-    return visit.live("health/overview.html", shared, describe)
+    return page.live("health/overview.html", shared, describe)
 
 
-@page(needs_role=True)
-def detail(visit: Visit, name: str) -> HttpResponse:
+@page_view(needs_role=True)
+def detail(page: PageRequest, name: str) -> HttpResponse:
     figure = reports.figure(name)
-    asked = listing.parameters(visit.request, "window", "agent", "measure", "bucket", "page")
-    found, shared = _report(visit, asked)
+    asked = listing.parameters(page.request, "window", "agent", "measure", "bucket", "page")
+    found, shared = _report(page, asked)
     behind = reports.drill_down(
-        visit.actor, found, figure, asked.get("measure"), asked.get("bucket")
+        page.actor, found, figure, asked.get("measure"), asked.get("bucket")
     )
     number = _page_number(asked.get("page", "1"))
 
@@ -76,19 +76,19 @@ def detail(visit: Visit, name: str) -> HttpResponse:
             "bars": _bars(figure, found),
             "behind": behind,
             "tabs": [(m, figure.drilldowns[m], count) for m, count in behind.counts.items()],
-            **_tasks(visit, figure, behind, number),
+            **_tasks(page, figure, behind, number),
         }
 
-    return visit.live("health/figure.html", shared, describe)
+    return page.live("health/figure.html", shared, describe)
 
 
-def _report(visit: Visit, asked: dict[str, str]) -> tuple[HealthReport, Context]:
-    found = reports.report(visit.actor, asked.get("window", USUAL.name), asked.get("agent"))
+def _report(page: PageRequest, asked: dict[str, str]) -> tuple[HealthReport, Context]:
+    found = reports.report(page.actor, asked.get("window", USUAL.name), asked.get("agent"))
     return found, {
         "report": found,
         "scope": _scope(found),
         "windows": list(WINDOWS.values()),
-        "agents": reports.agent_names(visit.actor),
+        "agents": reports.agent_names(page.actor),
         "catching_up": rollups.backlog() > 5 * rollups.BATCH,
     }
 
@@ -125,11 +125,11 @@ def _page_number(typed: str) -> int:
     return int(typed)
 
 
-def _tasks(visit: Visit, figure: Figure, behind: reports.Drilldown, number: int) -> Context:
+def _tasks(page: PageRequest, figure: Figure, behind: reports.Drilldown, number: int) -> Context:
     found = list(behind.rows[(number - 1) * _PAGE : number * _PAGE + 1])
     shares = found[:_PAGE]
-    tasks = visit.actor.visible(Task).in_bulk([share.task for share in shares])
-    cases = descriptions.of(visit.actor, list(tasks.values()))
+    tasks = page.actor.visible(Task).in_bulk([share.task for share in shares])
+    cases = descriptions.of(page.actor, list(tasks.values()))
     measured = figure.unit != "ratio" and behind.measure == figure.measure
     rows = [
         {

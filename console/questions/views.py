@@ -9,7 +9,7 @@ from approvals import questions
 from console.attention import next_item
 from console.attention.views import rows, stranded
 from console.http.pages import listing, schema_forms, values
-from console.http.pages.visit import Context, Done, Visit, page
+from console.http.pages.page import Context, Done, PageRequest, page_view
 from console.timeline import history
 from counterfoil import codec
 from ledger.access import accounts
@@ -30,47 +30,49 @@ _LIST = listing.Listing(
 _LEAD_UP = 10
 
 
-@page(needs_role=True)
-def index(visit: Visit) -> HttpResponse:
-    return _LIST.respond(visit)
+@page_view(needs_role=True)
+def index(page: PageRequest) -> HttpResponse:
+    return _LIST.respond(page)
 
 
-@page(form=True)
-def detail(visit: Visit, id: UUID) -> HttpResponse:
-    actor, row = visit.actor, visit.actor.get(Question, id)
+@page_view(form=True)
+def detail(page: PageRequest, id: UUID) -> HttpResponse:
+    actor, row = page.actor, page.actor.get(Question, id)
     task = actor.get(Task, row.task)
-    if visit.request.method == "POST":
+    if page.request.method == "POST":
         actor.require(May.ANSWER, row.agent)
-    fields = _form(visit, task, row, visit.request.POST)
+    fields = _form(page, task, row, page.request.POST)
 
     def answer() -> Done | None:
         if not (fields and fields.is_sent):
             return None
         questions.answer(actor, id, fields.read())
-        return next_item.to_next(visit, "You answered the question.", "question", row)
+        return next_item.to_next(page, "You answered the question.", "question", row)
 
-    if done := visit.submit(answer):
+    if done := page.submit(answer):
         return done
     question = tables.QUESTIONS.of(actor.get(Question, id))
     overdue = question.expires_at and question.expires_at <= clock.now()
     status = "expired" if overdue and question.status == "pending" else question.status
 
     def describe() -> Context:
-        return _describe(visit, task, question) | {"status": status, "fields": fields}
+        return _describe(page, task, question) | {"status": status, "fields": fields}
 
-    state = (task.seq, status, stranded.includes(visit, "question", id))
-    return visit.live("questions/detail.html", state, describe)
+    state = (task.seq, status, stranded.includes(page, "question", id))
+    return page.live("questions/detail.html", state, describe)
 
 
-def _form(visit: Visit, task: Task, row: Question, sent: QueryDict) -> schema_forms.Form | None:
-    if not (visit.actor.may(May.ANSWER, row.agent) and (sent or row.status == "pending")):
+def _form(
+    page: PageRequest, task: Task, row: Question, sent: QueryDict
+) -> schema_forms.Form | None:
+    if not (page.actor.may(May.ANSWER, row.agent) and (sent or row.status == "pending")):
         return None
-    schema = codec.decode(timeline.part(visit.actor, task, row.schema))
+    schema = codec.decode(timeline.part(page.actor, task, row.schema))
     return schema_forms.Form(schema, sent, name="answer")
 
 
-def _describe(visit: Visit, task: Task, question: QuestionState) -> Context:
-    actor, after = visit.actor, max(question.seq - 1 - _LEAD_UP, 0)
+def _describe(page: PageRequest, task: Task, question: QuestionState) -> Context:
+    actor, after = page.actor, max(question.seq - 1 - _LEAD_UP, 0)
     called = accounts.names((*question.to, *question.escalate_to))
     parts = values.load(
         actor,
@@ -91,16 +93,16 @@ def _describe(visit: Visit, task: Task, question: QuestionState) -> Context:
         "answerer": next(iter(history.who(filter(None, [question.answered_by])).values()), ""),
         "to": [called[name].removeprefix("group:") for name in question.to],
         "escalate_to": [called[name].removeprefix("group:") for name in question.escalate_to],
-        "cannot_answer": _bar(visit, question),
-        "shown": rows.about(visit, question.id, "question"),
+        "cannot_answer": _bar(page, question),
+        "shown": rows.about(page, question.id, "question"),
         "lines": history.stretch(actor, task, after, question.seq - 1 - after),
         "after": after,
     }
 
 
-def _bar(visit: Visit, question: QuestionState) -> str:
+def _bar(page: PageRequest, question: QuestionState) -> str:
     try:
-        questions.check_answerer(visit.actor, question)
+        questions.check_answerer(page.actor, question)
     except Refusal as refusal:
         return str(refusal)
     return ""

@@ -9,7 +9,7 @@ from django.http import HttpResponse, QueryDict
 from django.urls import reverse
 
 from console.http.pages import listing, schema_forms, values
-from console.http.pages.visit import Context, Done, Visit, page
+from console.http.pages.page import Context, Done, PageRequest, page_view
 from console.tasks.views.index import rows as task_rows
 from console.timeline import history
 from counterfoil import codec
@@ -33,54 +33,54 @@ _MISSED = {
 _OVERLAP = {"skip": "Skip the tick", "wait": "Wait until it ends", "allow": "Start another"}
 
 
-@page(needs_role=True)
-def index(visit: Visit) -> HttpResponse:
-    rows = list(managing.visible(visit.actor))
-    context = {"schedules": rows, "agents": visit.agents(May.SCHEDULE)}
+@page_view(needs_role=True)
+def index(page: PageRequest) -> HttpResponse:
+    rows = list(managing.visible(page.actor))
+    context = {"schedules": rows, "agents": page.agents(May.SCHEDULE)}
     state = (context["agents"], list(map(listing.columns, rows)))
-    return visit.live("fleet/schedules.html", state, lambda: context)
+    return page.live("fleet/schedules.html", state, lambda: context)
 
 
-@page(form=True)
-def new(visit: Visit, name: str) -> HttpResponse:
-    visit.actor.require(May.SCHEDULE, name)
-    agent = creation.definition(name, lambda known: visit.actor.may(May.SCHEDULE, known))
-    fields = schema_forms.Form(inputs.schema(agent), visit.request.POST)
+@page_view(form=True)
+def new(page: PageRequest, name: str) -> HttpResponse:
+    page.actor.require(May.SCHEDULE, name)
+    agent = creation.definition(name, lambda known: page.actor.may(May.SCHEDULE, known))
+    fields = schema_forms.Form(inputs.schema(agent), page.request.POST)
     context: Context = {"agent": name, "fields": fields}
 
     def act() -> Done | None:
-        timing = " ".join(f"{visit.field('cron')} {visit.field('time_zone')}".split())
-        is_stale = fields.is_sent and visit.field("previewed") not in ("", timing)
-        if visit.field("action") == "preview" or is_stale:
-            expression = cron.read(visit.field("cron"))
-            zone = cron.read_zone(visit.field("time_zone"))
+        timing = " ".join(f"{page.field('cron')} {page.field('time_zone')}".split())
+        is_stale = fields.is_sent and page.field("previewed") not in ("", timing)
+        if page.field("action") == "preview" or is_stale:
+            expression = cron.read(page.field("cron"))
+            zone = cron.read_zone(page.field("time_zone"))
             ticks = list(islice(cron.ticks(expression, zone, clock.now()), 5))
             context.update(in_words=cron.in_words(expression), upcoming=_on_the_clock(ticks, zone))
             context["previewed"] = timing
-            if visit.field("action") != "preview":
+            if page.field("action") != "preview":
                 message = "The timing changed after the preview. Check its ticks, then add it."
                 raise Conflict("stale_preview", message)
         elif fields.is_sent:
-            choices = managing.ScheduleChoices(**_typed(visit), input=fields.read())
-            added = managing.add(visit.actor, name, visit.field("name"), choices)
+            choices = managing.ScheduleChoices(**_typed(page), input=fields.read())
+            added = managing.add(page.actor, name, page.field("name"), choices)
             return Done(f"You added schedule {added.name}.", reverse("schedule", args=[added.id]))
         return None
 
-    return visit.submit(act) or visit.show(
-        "fleet/new_schedule.html", context | _timing_form(_typed(visit))
+    return page.submit(act) or page.render(
+        "fleet/new_schedule.html", context | _timing_form(_typed(page))
     )
 
 
-@page(form=True)
-def detail(visit: Visit, id: UUID) -> HttpResponse:
-    actor, action = visit.actor, visit.field("action")
+@page_view(form=True)
+def detail(page: PageRequest, id: UUID) -> HttpResponse:
+    actor, action = page.actor, page.field("action")
     schedule = managing.get(actor, id)
-    sent = visit.request.POST if action == "input" else QueryDict()
+    sent = page.request.POST if action == "input" else QueryDict()
     fields = schema_forms.Form(inputs.schema(creation.definition(schedule.agent)), sent)
-    if done := visit.submit(lambda: _act(visit, schedule, fields)):
+    if done := page.submit(lambda: _act(page, schedule, fields)):
         return done
     tasks = list(actor.visible(Task).filter(id__in=schedule.recent).order_by("-created_at"))
-    settings = _typed(visit) if action == "timing" else vars(schedule)
+    settings = _typed(page) if action == "timing" else vars(schedule)
 
     def describe() -> Context:
         return _timing_form(settings) | {
@@ -97,13 +97,13 @@ def detail(visit: Visit, id: UUID) -> HttpResponse:
 
     is_due = schedule.next_at is not None and schedule.next_at <= clock.now()
     state = (listing.columns(schedule), is_due, [(task.id, task.status) for task in tasks])
-    return visit.live("fleet/schedule.html", state, describe)
+    return page.live("fleet/schedule.html", state, describe)
 
 
-def _act(visit: Visit, schedule: Schedule, fields: schema_forms.Form) -> Done | None:
-    actor, here = visit.actor, visit.request.path
+def _act(page: PageRequest, schedule: Schedule, fields: schema_forms.Form) -> Done | None:
+    actor, here = page.actor, page.request.path
     actor.require(May.SCHEDULE, schedule.agent)
-    match visit.field("action"):
+    match page.field("action"):
         case "pause":
             managing.pause(actor, schedule.id)
             return Done("You paused the schedule.", here)
@@ -114,7 +114,7 @@ def _act(visit: Visit, schedule: Schedule, fields: schema_forms.Form) -> Done | 
             managing.remove(actor, schedule.id)
             return Done(f"You removed schedule {schedule.name}.", reverse("schedules"))
         case "timing":
-            managing.change(actor, schedule.id, managing.ScheduleChoices(**_typed(visit)))
+            managing.change(actor, schedule.id, managing.ScheduleChoices(**_typed(page)))
             return Done("You changed when it runs.", here)
         case "input" if fields.is_sent:
             managing.change(actor, schedule.id, managing.ScheduleChoices(input=fields.read() or {}))
@@ -124,8 +124,8 @@ def _act(visit: Visit, schedule: Schedule, fields: schema_forms.Form) -> Done | 
     raise Invalid("unknown_action", "The form names no action. Send it again from here.")
 
 
-def _typed(visit: Visit) -> dict[str, str | None]:
-    return {setting: visit.request.POST.get(field) for setting, field in _FIELDS.items()}
+def _typed(page: PageRequest) -> dict[str, str | None]:
+    return {setting: page.request.POST.get(field) for setting, field in _FIELDS.items()}
 
 
 def _timing_form(settings: Mapping[str, object]) -> Context:

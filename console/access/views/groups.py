@@ -7,35 +7,35 @@ from django.urls import reverse
 
 from approvals import group_deletion
 from console.access import forms
-from console.http.pages.visit import Context, Done, Visit, page
+from console.http.pages.page import Context, Done, PageRequest, page_view
 from ledger.access import accounts, grants, groups
 
 
-@page(form=True)
-def index(visit: Visit) -> HttpResponse:
-    rows = groups.visible(visit.actor).annotate(size=Count("user"))
+@page_view(form=True)
+def index(page: PageRequest) -> HttpResponse:
+    rows = groups.visible(page.actor).annotate(size=Count("user"))
 
     def add() -> Done:
-        group = groups.add(visit.actor, visit.field("name").strip())
+        group = groups.add(page.actor, page.field("name").strip())
         return Done(f"The group {group} is made.", reverse("group", args=[group.name]))
 
     def context() -> Context:
         return {"rows": list(grants.grants_of_many(list(rows)).items())}
 
-    return forms.respond(visit, "access/groups.html", {"add": add}, context)
+    return forms.respond(page, "access/groups.html", {"add": add}, context)
 
 
-@page(form=True)
-def detail(visit: Visit, name: str) -> HttpResponse:
-    actor = visit.actor
+@page_view(form=True)
+def detail(page: PageRequest, name: str) -> HttpResponse:
+    actor = page.actor
     group = groups.find(actor, name)
 
     def join() -> str:
-        groups.add_member(actor, group, account := accounts.find(visit.field("name").strip()))
+        groups.add_member(actor, group, account := accounts.find(page.field("name").strip()))
         return f"{account} is now in {group}."
 
     def leave() -> str:
-        groups.remove_member(actor, group, account := accounts.find(visit.field("name")))
+        groups.remove_member(actor, group, account := accounts.find(page.field("name")))
         return f"{account} has left {group}."
 
     def delete() -> Done:
@@ -54,5 +54,5 @@ def detail(visit: Visit, name: str) -> HttpResponse:
         }
 
     acts: forms.Acts = {"join": join, "leave": leave, "delete": delete}
-    acts = {**acts, **forms.grant_acts(visit, group)}
-    return forms.respond(visit, "access/group.html", acts, context)
+    acts = {**acts, **forms.grant_acts(page, group)}
+    return forms.respond(page, "access/group.html", acts, context)

@@ -10,7 +10,7 @@ from django.http import HttpResponse
 
 from console.access import forms
 from console.http.pages import listing
-from console.http.pages.visit import Context, Visit, page
+from console.http.pages.page import Context, PageRequest, page_view
 from ledger.access import role_history, tokens
 from ledger.access.actors import May
 from ledger.errors import Invalid
@@ -19,26 +19,26 @@ from ledger.store import clock
 T = TypeVar("T")
 
 
-@page(form=True)
-def every_token(visit: Visit) -> HttpResponse:
-    visit.actor.require(May.ADMINISTER)
+@page_view(form=True)
+def every_token(page: PageRequest) -> HttpResponse:
+    page.actor.require(May.ADMINISTER)
 
     def context() -> Context:
-        asked = listing.parameters(visit.request, "page")
-        live = tokens.visible(visit.actor).filter(revoked_at=None)
+        asked = listing.parameters(page.request, "page")
+        live = tokens.visible(page.actor).filter(revoked_at=None)
         live = live.filter(Q(expires_at=None) | Q(expires_at__gt=clock.now()))
         return {"tokens": _page(Paginator(live, listing.PAGE), asked)}
 
-    return forms.respond(visit, "access/tokens.html", forms.revocation(visit), context)
+    return forms.respond(page, "access/tokens.html", forms.revocation(page), context)
 
 
-@page()
-def roles(visit: Visit) -> HttpResponse:
-    visit.actor.require(May.SEE_ROLES)
-    asked = listing.parameters(visit.request, "at", "page")
+@page_view()
+def roles(page: PageRequest) -> HttpResponse:
+    page.actor.require(May.SEE_ROLES)
+    asked = listing.parameters(page.request, "at", "page")
     moment = _moment(asked["at"]) if "at" in asked else None
-    held = Paginator(role_history.at(visit.actor, moment), 4 * listing.PAGE)
-    return visit.show("access/roles.html", {"rows": _page(held, asked), "asked": asked})
+    held = Paginator(role_history.at(page.actor, moment), 4 * listing.PAGE)
+    return page.render("access/roles.html", {"rows": _page(held, asked), "asked": asked})
 
 
 def _moment(text: str) -> datetime:

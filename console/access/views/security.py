@@ -12,7 +12,7 @@ from django.utils.safestring import mark_safe
 
 from console.access import forms
 from console.access.adapters import CodeForm
-from console.http.pages.visit import Context, Done, Visit, page
+from console.http.pages.page import Context, Done, PageRequest, page_view
 from ledger.access import accounts, encryption, tokens, totp
 from ledger.errors import Invalid
 from ledger.models import Account
@@ -20,33 +20,33 @@ from ledger.models import Account
 _PENDING = "pending_totp"
 
 
-def _own(visit: Visit) -> Account:
-    assert isinstance(visit.request.user, Account)
-    return visit.request.user
+def _own(page: PageRequest) -> Account:
+    assert isinstance(page.request.user, Account)
+    return page.request.user
 
 
-@page(form=True)
-def overview(visit: Visit) -> HttpResponse:
-    account = _own(visit)
+@page_view(form=True)
+def overview(page: PageRequest) -> HttpResponse:
+    account = _own(page)
 
     def email() -> str:
-        accounts.set_email(visit.actor, account, visit.field("email"))
+        accounts.set_email(page.actor, account, page.field("email"))
         return "Your email address is saved."
 
     def renew_codes() -> str:
-        _check_code(visit)
-        forms.show_once(visit.request, "codes", "\n".join(totp.renew_codes(account)))
+        _check_code(page)
+        forms.show_once(page.request, "codes", "\n".join(totp.renew_codes(account)))
         return "Your old recovery codes no longer work."
 
     def disable_totp() -> str:
-        _check_code(visit)
+        _check_code(page)
         totp.disable(account)
         return "Your authenticator app is removed."
 
     def context() -> Context:
         return {
             "account": account,
-            "tokens": tokens.visible(visit.actor).filter(account=account),
+            "tokens": tokens.visible(page.actor).filter(account=account),
             **forms.lifetimes(account),
             "has_totp": totp.is_enabled(account),
             "codes_left": totp.codes_left(account),
@@ -54,20 +54,20 @@ def overview(visit: Visit) -> HttpResponse:
 
     acts: forms.Acts = {
         **{act.__name__: act for act in (email, renew_codes, disable_totp)},
-        **forms.token_acts(visit, functools.partial(tokens.add_own_token, visit.actor)),
+        **forms.token_acts(page, functools.partial(tokens.add_own_token, page.actor)),
     }
-    return forms.respond(visit, "access/security.html", acts, context)
+    return forms.respond(page, "access/security.html", acts, context)
 
 
-def _check_code(visit: Visit) -> None:
-    form = CodeForm(visit.request, _own(visit))
+def _check_code(page: PageRequest) -> None:
+    form = CodeForm(page.request, _own(page))
     if not form.is_valid():
         raise Invalid("wrong_code", " ".join(form.errors["code"]))
 
 
-@page(form=True)
-def totp_setup(visit: Visit) -> HttpResponse:
-    account, session = _own(visit), visit.request.session
+@page_view(form=True)
+def totp_setup(page: PageRequest) -> HttpResponse:
+    account, session = _own(page), page.request.session
     if totp.is_enabled(account):
         return redirect("account_security")
     secret = encryption.decrypt(
@@ -75,10 +75,10 @@ def totp_setup(visit: Visit) -> HttpResponse:
     )
 
     def enable() -> Done:
-        codes = totp.enable(account, secret, visit.field("code"))
+        codes = totp.enable(account, secret, page.field("code"))
         del session[_PENDING]
-        update_session_auth_hash(visit.request, account)
-        forms.show_once(visit.request, "codes", "\n".join(codes))
+        update_session_auth_hash(page.request, account)
+        forms.show_once(page.request, "codes", "\n".join(codes))
         return Done("Two-step sign-in is on.", reverse("account_security"))
 
     adapter = get_adapter()
@@ -89,4 +89,4 @@ def totp_setup(visit: Visit) -> HttpResponse:
         "required": totp.is_required(),
         "frame": {},  # Nothing of the console shows before the gate, not even a count.
     }
-    return visit.submit(enable) or visit.show("mfa/setup.html", context)
+    return page.submit(enable) or page.render("mfa/setup.html", context)

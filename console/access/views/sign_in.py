@@ -93,7 +93,7 @@ def _secret_link(view: View) -> View:
         try:
             response = view(request, **path)
         except Refusal as refusal:
-            problem = errors.Problem(refusal.status, "This link does not work", str(refusal))
+            problem = errors.ErrorPage(refusal.status, "This link does not work", str(refusal))
             response = errors.respond(request, problem)
         # Under no-referrer a browser sends "Origin: null", which fails the CSRF check.
         response["Referrer-Policy"] = "strict-origin"
@@ -136,7 +136,7 @@ def change_password(request: HttpRequest) -> HttpResponse:
         message = "This account has none to change. Ask an admin for a link that sets one."
         if request.user.identity:
             message = "This account signs in through single sign-on. Change its password there."
-        return errors.respond(request, errors.Problem(409, "No password", message))
+        return errors.respond(request, errors.ErrorPage(409, "No password", message))
     response: HttpResponse = password_change(request)
     return response
 

@@ -16,7 +16,7 @@ from django.urls import reverse
 
 from approvals.requests import edits, votes
 from console.approvals.views import requests
-from console.http.pages.visit import Done, Visit, page
+from console.http.pages.page import Done, PageRequest, page_view
 from counterfoil import codec
 from counterfoil.hosting import UnreadableValue
 from ledger.access.actors import May
@@ -84,35 +84,35 @@ class Field:
         return Invalid("invalid_edit", f"{self.name}: {why}")
 
 
-@page(form=True)
-def edit(visit: Visit, id: UUID) -> HttpResponse:
-    if visit.request.method == "POST":
-        row = votes.admit(visit.actor, id, "edit")
+@page_view(form=True)
+def edit(page: PageRequest, id: UUID) -> HttpResponse:
+    if page.request.method == "POST":
+        row = votes.admit(page.actor, id, "edit")
     else:
-        row = visit.actor.get(Approval, id)
-        visit.actor.require(May.APPROVE, row.agent)
-    task = visit.actor.get(Task, row.task)
-    fields = _fields(visit, timeline.part(visit.actor, task, row.arguments))
+        row = page.actor.get(Approval, id)
+        page.actor.require(May.APPROVE, row.agent)
+    task = page.actor.get(Task, row.task)
+    fields = _fields(page, timeline.part(page.actor, task, row.arguments))
 
     def propose() -> Done:
         changes = {field.name: field.read() for field in fields if field.is_changed}
-        edits.propose(visit.actor, id, visit.field("digest"), changes, visit.field("reason"))
+        edits.propose(page.actor, id, page.field("digest"), changes, page.field("reason"))
         return Done(f"You edited {row.tool}.", reverse("approval", args=[id]))
 
-    if done := visit.submit(propose):
+    if done := page.submit(propose):
         return done
     state = tables.load(task.id, row.intent)
     approval = state.approvals[id]
-    barred = requests.bar(visit.actor, state.task, approval, approve=False)
+    barred = requests.bar(page.actor, state.task, approval, approve=False)
     context = {"approval": approval, "task": task, "fields": fields, "cannot_edit": barred}
-    return visit.show("approvals/edit.html", context)
+    return page.render("approvals/edit.html", context)
 
 
-def _fields(visit: Visit, stored: bytes) -> list[Field]:
+def _fields(page: PageRequest, stored: bytes) -> list[Field]:
     exact, fields = codec.structure(stored), []
     for number, (name, plain) in enumerate(codec.plain(stored).items(), 1):
         key, (kind, prefilled) = f"argument {number}", _prefill(plain, exact.get(name))
-        typed = visit.field(key) if key in visit.request.POST else prefilled
+        typed = page.field(key) if key in page.request.POST else prefilled
         fields.append(Field(key, name, kind, prefilled, typed))
     return fields
 

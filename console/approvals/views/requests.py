@@ -11,7 +11,7 @@ from approvals.requests.lifecycle import MAX_ARGUMENT_BYTES
 from console.attention import next_item
 from console.attention.views import rows, stranded
 from console.http.pages import listing, values
-from console.http.pages.visit import Context, Done, Visit, page
+from console.http.pages.page import Context, Done, PageRequest, page_view
 from console.timeline import differences, history
 from counterfoil import codec
 from ledger.access.actors import Actor, May
@@ -38,34 +38,34 @@ _RENEWALS = (f.EditProposed, f.EditRefused, f.IntentRevised, f.IntentRuled)
 _LEAD_UP = 10
 
 
-@page(needs_role=True)
-def index(visit: Visit) -> HttpResponse:
-    return _LIST.respond(visit)
+@page_view(needs_role=True)
+def index(page: PageRequest) -> HttpResponse:
+    return _LIST.respond(page)
 
 
-@page(form=True)
-def detail(visit: Visit, id: UUID) -> HttpResponse:
-    if done := visit.submit(lambda: _vote(visit, id)):
+@page_view(form=True)
+def detail(page: PageRequest, id: UUID) -> HttpResponse:
+    if done := page.submit(lambda: _vote(page, id)):
         return done
-    row = visit.actor.get(Approval, id)
-    task = visit.actor.get(Task, row.task)
+    row = page.actor.get(Approval, id)
+    task = page.actor.get(Task, row.task)
     overdue = row.status == "pending" and row.expires_at and row.expires_at <= clock.now()
     status = "expired" if overdue else row.status
-    state = (task.seq, status, row.votes, stranded.includes(visit, "approval", id))
-    return visit.live("approvals/detail.html", state, lambda: _describe(visit, task, row, status))
+    state = (task.seq, status, row.votes, stranded.includes(page, "approval", id))
+    return page.live("approvals/detail.html", state, lambda: _describe(page, task, row, status))
 
 
-def _vote(visit: Visit, id: UUID) -> Done:
-    if visit.field("action") not in _VOTES:
+def _vote(page: PageRequest, id: UUID) -> Done:
+    if page.field("action") not in _VOTES:
         raise Invalid("unknown_action", "Choose to approve, to request changes or to reject.")
-    act, did = _VOTES[visit.field("action")]
-    act(visit.actor, id, visit.field("digest"), visit.field("reason"))
-    row = visit.actor.get(Approval, id)
-    return next_item.to_next(visit, f"You {did} {row.tool}.", "approval", row)
+    act, did = _VOTES[page.field("action")]
+    act(page.actor, id, page.field("digest"), page.field("reason"))
+    row = page.actor.get(Approval, id)
+    return next_item.to_next(page, f"You {did} {row.tool}.", "approval", row)
 
 
-def _describe(visit: Visit, task: Task, row: Approval, status: str) -> Context:
-    actor = visit.actor
+def _describe(page: PageRequest, task: Task, row: Approval, status: str) -> Context:
+    actor = page.actor
     state = tables.load(task.id, row.intent)
     approval = state.approvals[row.id]
     intent = actor.get(Intent, row.intent)
@@ -80,7 +80,7 @@ def _describe(visit: Visit, task: Task, row: Approval, status: str) -> Context:
         "status": status,
         "task": task,
         "intent": intent,
-        "served": task.agent in visit.served,
+        "served": task.agent in page.served,
         **history.requesters(task),
         **covered,
         **values.load(actor, task.id, summary=approval.summary, explanation=intent.explanation),
@@ -93,7 +93,7 @@ def _describe(visit: Visit, task: Task, row: Approval, status: str) -> Context:
         "cannot_approve": bar(actor, state.task, approval, approve=True),
         "cannot_reject": bar(actor, state.task, approval, approve=False),
         "case": descriptions.cases_of(actor, [task.id]).get(task.id),
-        "shown": rows.about(visit, row.id, "approval") if status == "pending" else None,
+        "shown": rows.about(page, row.id, "approval") if status == "pending" else None,
         "rounds": _rounds(actor, row),
         "earlier": earlier,
         "later": later if status == "void" else [],

@@ -6,7 +6,7 @@ from django.http import HttpResponse
 
 from console.attention.views import rows
 from console.http.pages import listing
-from console.http.pages.visit import Context, Done, Visit, page
+from console.http.pages.page import Context, Done, PageRequest, page_view
 from ledger.errors import Conflict
 from workers.attention import handling
 from workers.attention.items import KINDS, Item
@@ -25,19 +25,19 @@ _HEADINGS = {
 }
 
 
-@page(form=True)
-def home(visit: Visit) -> HttpResponse:
-    if not visit.sees_anything and visit.request.method != "POST":
-        return visit.live("no_role.html", None, dict)
-    if done := visit.submit(lambda: _close(visit)):
+@page_view(form=True)
+def home(page: PageRequest) -> HttpResponse:
+    if not page.sees_anything and page.request.method != "POST":
+        return page.live("no_role.html", None, dict)
+    if done := page.submit(lambda: _close(page)):
         return done
-    asked = listing.parameters(visit.request, "section", "kind", "after")
+    asked = listing.parameters(page.request, "section", "kind", "after")
     main = listing.one_of("section", asked.get("section", "mine"), _SECTIONS)
     kind = listing.one_of("kind", asked["kind"], KINDS) if "kind" in asked else None
-    counts = visit.needs | visit.board.counts(*_SECTIONS[1:])
+    counts = page.needs | page.board.counts(*_SECTIONS[1:])
     limits = {s: PAGE if s == main else GLIMPSE for s in _SECTIONS if s == main or not asked}
     found = {
-        section: visit.board.oldest(
+        section: page.board.oldest(
             section,
             [k for s, k in counts if s == section and kind in (None, k)],
             limit + 1,
@@ -49,7 +49,7 @@ def home(visit: Visit) -> HttpResponse:
     handled = handling.of(listed)
 
     def describe() -> Context:
-        shown = rows.show(visit, listed, handled)
+        shown = rows.show(page, listed, handled)
         sections = [
             {
                 "name": section,
@@ -67,21 +67,21 @@ def home(visit: Visit) -> HttpResponse:
             "asked": asked,
             "kinds": [(k, rows.LABELS[k], n) for (s, k), n in counts.items() if s == main],
             "choosing": kind and len(shown) > 1 and any(row.can_close for row in shown),
-            "chosen": visit.request.POST.getlist("subject"),
+            "chosen": page.request.POST.getlist("subject"),
         }
 
-    return visit.live("attention/home.html", (counts, rows.state(visit, listed, handled)), describe)
+    return page.live("attention/home.html", (counts, rows.state(page, listed, handled)), describe)
 
 
 def _next(found: list[Item], limit: int) -> str | None:
     return found[limit - 1].cursor if len(found) > limit else None
 
 
-def _close(visit: Visit) -> Done:
-    subjects = list(dict.fromkeys(visit.request.POST.getlist("subject")))
-    refused = handling.close_all(visit.board, visit.field("kind"), subjects, visit.field("reason"))
+def _close(page: PageRequest) -> Done:
+    subjects = list(dict.fromkeys(page.request.POST.getlist("subject")))
+    refused = handling.close_all(page.board, page.field("kind"), subjects, page.field("reason"))
     closed = len(subjects) - len(refused)
     if refused:
         why = next(iter(refused.values()))
         raise Conflict(why.code, f"Closed: {closed}. Not closed: {len(refused)}. {why}")
-    return Done(f"You closed {closed} item{'s' * (closed != 1)}.", visit.request.get_full_path())
+    return Done(f"You closed {closed} item{'s' * (closed != 1)}.", page.request.get_full_path())

@@ -10,7 +10,7 @@ from django.urls import reverse
 
 from console.attention.views import stranded
 from console.http.pages import listing, values
-from console.http.pages.visit import Visit
+from console.http.pages.page import PageRequest
 from console.timeline import history
 from ledger.models import Agent, Question, Task
 from ledger.store import clock
@@ -85,27 +85,31 @@ class Shown:
         return reverse("item", args=[self.item.kind, self.item.subject])
 
 
-def state(visit: Visit, found: Sequence[Item], handled: Sequence[Handling]) -> object:
+def state(page: PageRequest, found: Sequence[Item], handled: Sequence[Handling]) -> object:
     """What a live page must be drawn again for."""
     rows = [listing.columns(item.row) for item in found if item.kind != "alarm"]
     places = [(item.cursor, item.section) for item in found]
-    return places, rows, handled, stranded.among(visit, found)
+    return places, rows, handled, stranded.among(page, found)
 
 
 def show(
-    visit: Visit, found: Sequence[Item], handled: Sequence[Handling], *, all_notes: bool = False
+    page: PageRequest,
+    found: Sequence[Item],
+    handled: Sequence[Handling],
+    *,
+    all_notes: bool = False,
 ) -> list[Shown]:
-    actor = visit.actor
+    actor = page.actor
     notes = [each.notes if all_notes else each.notes[-1:] for each in handled]
     said = [(item, note) for item, own in zip(found, notes, strict=True) for note in own]
     parts = handling.words(actor, said)
     names = history.who({n.by for _, n in said} | {h.claimant for h in handled if h.claimant})
     cases = descriptions.cases_of(actor, [item.task for item in found if item.task])
-    previews, queues = _previews(visit, found), items.queues(found, clock.now())
+    previews, queues = _previews(page, found), items.queues(found, clock.now())
     failed = [item.task for item in found if item.kind == "failed"]
     forked = Task.objects.filter(source__in=failed, origin__kind="fork").order_by("created_at")
     forks = dict(forked.values_list("source", "id"))
-    hopeless = stranded.among(visit, found)
+    hopeless = stranded.among(page, found)
 
     def one(item: Item, each: Handling, own: list[Note], preview: Any) -> Shown:
         case = cases.get(item.chain)
@@ -132,15 +136,15 @@ def show(
     return list(map(one, found, handled, notes, previews))
 
 
-def about(visit: Visit, id: object, *kinds: Kind) -> Shown | None:
+def about(page: PageRequest, id: object, *kinds: Kind) -> Shown | None:
     """The item that a request, a question or a call is just now, for its own page."""
-    item = next(filter(None, (visit.board.find(kind, str(id)) for kind in kinds)), None)
-    return show(visit, [item], handling.of([item]), all_notes=True)[0] if item else None
+    item = next(filter(None, (page.board.find(kind, str(id)) for kind in kinds)), None)
+    return show(page, [item], handling.of([item]), all_notes=True)[0] if item else None
 
 
-def _previews(visit: Visit, found: Sequence[Item]) -> list[values.Value | None]:
+def _previews(page: PageRequest, found: Sequence[Item]) -> list[values.Value | None]:
     named = [(item.chain, *_gist(item)) for item in found]
-    payloads = timeline.Payloads(visit.actor, [(t, c) for t, _, c in named], _PREVIEW_BYTES)
+    payloads = timeline.Payloads(page.actor, [(t, c) for t, _, c in named], _PREVIEW_BYTES)
     return [values.present(t, name, payloads.get(t, c)) if c else None for t, name, c in named]
 
 

@@ -10,7 +10,7 @@ from django.utils.safestring import mark_safe
 from console.audit.views.fields import number
 from console.http.api.answers import Download
 from console.http.pages import listing, values
-from console.http.pages.visit import Visit, page
+from console.http.pages.page import PageRequest, page_view
 from console.timeline import history, sentences
 from ledger.access.actors import May
 from ledger.errors import not_found
@@ -20,12 +20,12 @@ from ledger.sealing import proofs
 from ledger.viewing import timeline
 
 
-@page()
-def system_chain(visit: Visit) -> HttpResponse:
-    visit.actor.require(May.INSPECT)
-    last, asked = Log.objects.get().seq, listing.parameters(visit.request, "after")
+@page_view()
+def system_chain(page: PageRequest) -> HttpResponse:
+    page.actor.require(May.INSPECT)
+    last, asked = Log.objects.get().seq, listing.parameters(page.request, "after")
     after = number(asked, "after") if asked else max(last - history.PAGE, 0)
-    entries = timeline.read_system(visit.actor, after, history.PAGE)
+    entries = timeline.read_system(page.actor, after, history.PAGE)
     context = {
         "lines": lines(entries, {}),
         "after": after,
@@ -33,15 +33,15 @@ def system_chain(visit: Visit) -> HttpResponse:
         "earlier": max(after - history.PAGE, 0),
         "later": after + history.PAGE if after + history.PAGE < last else None,
     }
-    return visit.show("audit/system_chain.html", context)
+    return page.render("audit/system_chain.html", context)
 
 
-@page()
-def proof(visit: Visit, seq: int, id: UUID = SYSTEM) -> HttpResponse:
+@page_view()
+def proof(page: PageRequest, seq: int, id: UUID = SYSTEM) -> HttpResponse:
     if not 0 < seq < 2**53:
         raise not_found("event", seq)
-    found = proofs.inclusion(visit.actor, id, seq)
-    asked = listing.parameters(visit.request, "get", "since")
+    found = proofs.inclusion(page.actor, id, seq)
+    asked = listing.parameters(page.request, "get", "since")
     files = {
         "proof": (f"{seq}.tlog-proof", found.text),
         "checkpoint": ("checkpoint", found.at.note),
@@ -51,7 +51,7 @@ def proof(visit: Visit, seq: int, id: UUID = SYSTEM) -> HttpResponse:
     if asked.get("get") in files:
         name, text = files[asked["get"]]
         return Download(name, len(text.encode()), [text.encode()])  # type: ignore[return-value]
-    return visit.show("audit/proof.html", {"proof": found, "header": found.event.header})
+    return page.render("audit/proof.html", {"proof": found, "header": found.event.header})
 
 
 def lines(entries: list[timeline.Entry], tools: Mapping[UUID, str]) -> list[history.Line]:

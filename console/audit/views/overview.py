@@ -11,7 +11,7 @@ from console.audit import copies
 from console.audit.views.fields import uuid
 from console.http.api.answers import Download
 from console.http.pages import listing
-from console.http.pages.visit import Context, Done, Visit, page
+from console.http.pages.page import Context, Done, PageRequest, page_view
 from console.timeline import history
 from ledger import jobs
 from ledger.access.actors import May
@@ -24,16 +24,16 @@ from ledger.sealing import tree
 _LISTED = 20
 
 
-@page(form=True)
-def index(visit: Visit) -> HttpResponse:
-    actor = visit.actor
+@page_view(form=True)
+def index(page: PageRequest) -> HttpResponse:
+    actor = page.actor
     if not (audits := bool(actor.agents(May.AUDIT))):
         actor.require(May.INSPECT)
-    if done := visit.submit(lambda: _act(visit)):
+    if done := page.submit(lambda: _act(page)):
         return done
-    asked = listing.parameters(visit.request, "task")
+    asked = listing.parameters(page.request, "task")
     exports = list(jobs.exports(actor).order_by("-created_at")[:_LISTED]) if audits else []
-    standing = _standing(visit)
+    standing = _standing(page)
     state = [standing["note"], standing["copies"], standing["behind"]]
     state += [listing.columns(job) for job in (*exports, *standing["checks"])]
 
@@ -43,22 +43,22 @@ def index(visit: Visit) -> HttpResponse:
         own = {"audits": audits, "agents": requests.choices(actor), "exports": rows}
         return standing | own | {"asked": asked}
 
-    return visit.live("audit/overview.html", state, describe)
+    return page.live("audit/overview.html", state, describe)
 
 
-@page()
-def download(visit: Visit, id: UUID, name: str) -> HttpResponse:
-    size, content = jobs.download(visit.actor, id, name)
+@page_view()
+def download(page: PageRequest, id: UUID, name: str) -> HttpResponse:
+    size, content = jobs.download(page.actor, id, name)
     return Download(f"{str(id)[:8]}-{name}", size, content)  # type: ignore[return-value]
 
 
-def _standing(visit: Visit) -> Context:
+def _standing(page: PageRequest) -> Context:
     try:
         head, fault = tree.head(), None
     except Damaged as damage:
         head, fault = None, damage
-    inspects = visit.actor.may(May.INSPECT)
-    checks = list(jobs.checks(visit.actor).order_by("-created_at")[:2]) if inspects else []
+    inspects = page.actor.may(May.INSPECT)
+    checks = list(jobs.checks(page.actor).order_by("-created_at")[:2]) if inspects else []
     return {
         "head": head,
         "note": head.note if head else None,
@@ -80,18 +80,18 @@ def _scope(job: Job) -> str:
         return "its request cannot be read"
 
 
-def _act(visit: Visit) -> Done:
-    actor, here = visit.actor, reverse("audit")
-    match visit.field("action"):
+def _act(page: PageRequest) -> Done:
+    actor, here = page.actor, reverse("audit")
+    match page.field("action"):
         case "export":
-            task = uuid(visit.field("task"), "task") if visit.field("task").strip() else None
-            agents = [visit.field("agent")] if visit.field("agent") else []
-            jobs.start_export(actor, visit.field("since"), visit.field("until"), agents, task)
+            task = uuid(page.field("task"), "task") if page.field("task").strip() else None
+            agents = [page.field("agent")] if page.field("agent") else []
+            jobs.start_export(actor, page.field("since"), page.field("until"), agents, task)
             return Done("The export has started. Its files will appear below.", here)
         case "check":
             jobs.start_check(actor)
             return Done("A check of the whole ledger has started.", here)
         case "close":
-            integrity.close_alarm(actor, uuid(visit.field("alarm"), "alarm"), visit.field("reason"))
+            integrity.close_alarm(actor, uuid(page.field("alarm"), "alarm"), page.field("reason"))
             return Done("You closed the alarm.", here)
     raise Invalid("unknown_action", "Choose one of: export, check, close.")

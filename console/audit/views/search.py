@@ -7,7 +7,7 @@ from django.http import HttpResponse
 
 from console.audit.views import events
 from console.http.pages import listing
-from console.http.pages.visit import Visit, page
+from console.http.pages.page import PageRequest, page_view
 from console.timeline import history
 from ledger.errors import Invalid
 from ledger.format import facts as f
@@ -26,17 +26,17 @@ class Row:
     line: history.Line
 
 
-@page()
-def index(visit: Visit) -> HttpResponse:
-    search.scope_of(visit.actor)
-    context = {"agents": search.agents(visit.actor), "types": _TYPES, "asked": visit.request.GET}
+@page_view()
+def index(page: PageRequest) -> HttpResponse:
+    search.scope_of(page.actor)
+    context = {"agents": search.agents(page.actor), "types": _TYPES, "asked": page.request.GET}
     try:
-        asked = listing.parameters(visit.request, *_FILTERS)
-        hits, cursor = search.find(visit.actor, search.EventFilters(**asked), listing.PAGE)
+        asked = listing.parameters(page.request, *_FILTERS)
+        hits, cursor = search.find(page.actor, search.EventFilters(**asked), listing.PAGE)
     except Invalid as refusal:  # The form is shown again, with what was typed.
-        return visit.show("audit/search.html", context | {"refusal": refusal}, refusal.status)
+        return page.render("audit/search.html", context | {"refusal": refusal}, refusal.status)
     found = {"rows": _rows(hits), "next": cursor, "filtered": bool(asked)}
-    return visit.show("audit/search.html", context | found)
+    return page.render("audit/search.html", context | found)
 
 
 def _rows(hits: list[search.Hit]) -> list[Row]:

@@ -9,36 +9,36 @@ from django.urls import reverse
 
 from console.calls.views import results
 from console.http.pages import listing, values
-from console.http.pages.visit import Context, Visit, page
+from console.http.pages.page import Context, PageRequest, page_view
 from ledger.errors import Invalid
 from ledger.models import Intent
 from workers.actions import reconciling, settling
 from workers.actions.settling import Action, SelectedCall, SettleResult
 
 
-@page(form=True)
-def settle(visit: Visit) -> HttpResponse:
-    if visit.request.method != "POST":
+@page_view(form=True)
+def settle(page: PageRequest) -> HttpResponse:
+    if page.request.method != "POST":
         return HttpResponseRedirect(reverse("intents"))
-    action = cast(Action, listing.one_of("action", visit.field("action"), get_args(Action)))
-    calls, more = _chosen(visit)
-    planned = settling.preview(visit.actor, action, calls)
+    action = cast(Action, listing.one_of("action", page.field("action"), get_args(Action)))
+    calls, more = _chosen(page)
+    planned = settling.preview(page.actor, action, calls)
     shapes = results.shapes_of(outcome.row for outcome in planned if outcome.row)
     done: list[SettleResult] = []
 
     def apply() -> None:
         # A confirmation names its calls. With "all", it would settle some that nobody was shown.
-        if not visit.field("confirm") or visit.field("all"):
+        if not page.field("confirm") or page.field("all"):
             return
         given = calls
         if action == "happened":
-            given = [_with_result(visit, c, o, shapes) for c, o in zip(calls, planned, strict=True)]
-        done.extend(settling.apply(visit.actor, action, given, visit.field("reason")))
+            given = [_with_result(page, c, o, shapes) for c, o in zip(calls, planned, strict=True)]
+        done.extend(settling.apply(page.actor, action, given, page.field("reason")))
 
-    visit.submit(apply)
+    page.submit(apply)
     outcomes = done or planned
-    values.add_previews(visit.actor, [outcome.row for outcome in outcomes if outcome.row])
-    lines = [_line(visit, c, o, shapes) for c, o in zip(calls, outcomes, strict=True)]
+    values.add_previews(page.actor, [outcome.row for outcome in outcomes if outcome.row])
+    lines = [_line(page, c, o, shapes) for c, o in zip(calls, outcomes, strict=True)]
     able = [outcome for outcome in outcomes if not outcome.code]
     context = {
         "action": action,
@@ -49,20 +49,20 @@ def settle(visit: Visit) -> HttpResponse:
         "at_risk": sum(outcome.could_still_land for outcome in able),
         "more": more,
     }
-    return visit.show("intents/bulk.html", context)
+    return page.render("intents/bulk.html", context)
 
 
-def _chosen(visit: Visit) -> tuple[list[SelectedCall], bool]:
+def _chosen(page: PageRequest) -> tuple[list[SelectedCall], bool]:
     """Those that were ticked, or else all that the list's filters match, and whether more do."""
-    if not visit.field("all"):
-        ticked = dict.fromkeys(visit.request.POST.getlist("call"))
+    if not page.field("all"):
+        ticked = dict.fromkeys(page.request.POST.getlist("call"))
         if not ticked:
             raise Invalid("nothing_chosen", "No call was chosen. Go back and tick at least one.")
         return list(map(_call, ticked)), False
-    filters = {name: visit.field(name) for name in ("agent", "tool") if visit.field(name)}
+    filters = {name: page.field(name) for name in ("agent", "tool") if page.field(name)}
     if not all(word.isprintable() for word in filters.values()):
         raise Invalid("invalid_parameter", "That is not the name of an agent or a tool.")
-    rows = visit.actor.visible(Intent).filter(status="in_doubt", **filters)
+    rows = page.actor.visible(Intent).filter(status="in_doubt", **filters)
     found = list(rows.order_by("created_at", "id")[: settling.MOST + 1])
     if not found:
         raise Invalid("nothing_chosen", "None of those calls is in doubt any more.")
@@ -79,12 +79,12 @@ def _call(ticked: str) -> SelectedCall:
 
 
 def _with_result(
-    visit: Visit, call: SelectedCall, plan: SettleResult, shapes: dict[str, str | None]
+    page: PageRequest, call: SelectedCall, plan: SettleResult, shapes: dict[str, str | None]
 ) -> SelectedCall:
     if plan.code or plan.row is None:
         return call
     try:
-        result = results.read(shapes[plan.row.version], visit.field(f"result {call.id}"))
+        result = results.read(shapes[plan.row.version], page.field(f"result {call.id}"))
         reconciling.check_result(plan.row.version, plan.row.tool, result)
     except Invalid as refusal:
         raise Invalid(refusal.code, f"Call {str(call.id)[:8]}: {refusal}") from None
@@ -92,11 +92,11 @@ def _with_result(
 
 
 def _line(
-    visit: Visit, call: SelectedCall, outcome: SettleResult, shapes: dict[str, str | None]
+    page: PageRequest, call: SelectedCall, outcome: SettleResult, shapes: dict[str, str | None]
 ) -> Context:
     return {
         "call": call,
         "outcome": outcome,
         "shape": outcome.row and shapes.get(outcome.row.version),
-        "typed": visit.field(f"result {call.id}"),
+        "typed": page.field(f"result {call.id}"),
     }

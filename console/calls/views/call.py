@@ -12,7 +12,7 @@ from console.approvals.views import requests as approvals
 from console.attention.views import rows
 from console.calls.views import results
 from console.http.pages import listing, values
-from console.http.pages.visit import Context, Done, Visit, page
+from console.http.pages.page import Context, Done, PageRequest, page_view
 from console.timeline import history
 from ledger.access.actors import Actor, May
 from ledger.errors import Conflict, Forbidden, Invalid
@@ -45,73 +45,73 @@ _READBACK = f.ReadbackAnswered.TYPE
 _PARTS = ("before", "summary", "explanation", "result", "error", "finding")
 
 
-@page(needs_role=True)
-def index(visit: Visit) -> HttpResponse:
-    return _LIST.respond(visit)
+@page_view(needs_role=True)
+def index(page: PageRequest) -> HttpResponse:
+    return _LIST.respond(page)
 
 
-@page(form=True)
-def detail(visit: Visit, id: UUID) -> HttpResponse:
-    act = {"acknowledge": _acknowledge, "check": _check}.get(visit.field("action"), _resolve)
-    if done := visit.submit(lambda: act(visit, id)):
+@page_view(form=True)
+def detail(page: PageRequest, id: UUID) -> HttpResponse:
+    act = {"acknowledge": _acknowledge, "check": _check}.get(page.field("action"), _resolve)
+    if done := page.submit(lambda: act(page, id)):
         return done
-    row = visit.actor.get(Intent, id)
-    task = visit.actor.get(Task, row.task)
+    row = page.actor.get(Intent, id)
+    task = page.actor.get(Task, row.task)
     state = tables.load(task.id, id)
     intent = state.intents[id]
     risk = _could_still_land(intent)
 
     def describe() -> Context:
-        lines = history.of_intent(visit.actor, task, row)
+        lines = history.of_intent(page.actor, task, row)
         own = (request for request in state.approvals.values() if request.intent == id)
         requests = sorted(own, key=lambda request: request.created_at, reverse=True)
-        stages = approvals.stages(visit.actor, task, requests)
+        stages = approvals.stages(page.actor, task, requests)
         asked = [(request, stages[request.id]) for request in requests]
         answers = [line for line in lines if line.event and line.event.header.type == _READBACK]
         found: Context = {"risk": risk, "lines": lines, "requests": asked, "readbacks": answers}
         sent_back = requests and requests[0].status == "returned"
         found["status"] = "returned" if sent_back else intent.status
-        return _describe(visit, task, intent) | _surroundings(visit, row) | found
+        return _describe(page, task, intent) | _surroundings(page, row) | found
 
-    return visit.live("intents/detail.html", (task.seq, risk), describe)
+    return page.live("intents/detail.html", (task.seq, risk), describe)
 
 
-def _resolve(visit: Visit, id: UUID) -> Done:
-    row = visit.actor.get(Intent, id)
-    visit.actor.require(May.RECONCILE, row.agent)
-    verdict, attempt = visit.field("verdict"), visit.field("attempt")
+def _resolve(page: PageRequest, id: UUID) -> Done:
+    row = page.actor.get(Intent, id)
+    page.actor.require(May.RECONCILE, row.agent)
+    verdict, attempt = page.field("verdict"), page.field("attempt")
     if verdict not in _VERDICTS:
         raise Invalid("verdict_required", "Choose one of the three verdicts.")
     if not (attempt.isdecimal() and len(attempt) < 10):
         raise Invalid("attempt_required", "The form names no attempt. Send it again from here.")
     result = None
     if verdict == "happened":
-        result = results.read(results.shapes_of([row])[row.version], visit.field("result"))
-    reason = visit.field("reason")
-    actions.resolve(visit.actor, id, int(attempt), cast(f.Verdict, verdict), reason, result)
+        result = results.read(results.shapes_of([row])[row.version], page.field("result"))
+    reason = page.field("reason")
+    actions.resolve(page.actor, id, int(attempt), cast(f.Verdict, verdict), reason, result)
     return Done(_VERDICTS[verdict].format(row.tool), reverse("task", args=[row.task]))
 
 
-def _acknowledge(visit: Visit, id: UUID) -> Done:
-    actions.acknowledge(visit.actor, id, visit.field("reason"))
-    return Done("You closed it.", visit.request.path)
+def _acknowledge(page: PageRequest, id: UUID) -> Done:
+    actions.acknowledge(page.actor, id, page.field("reason"))
+    return Done("You closed it.", page.request.path)
 
 
-def _check(visit: Visit, id: UUID) -> Done:
-    actions.check_again(visit.actor, id)
-    return Done("A worker will ask the target again. Its answer appears here.", visit.request.path)
+def _check(page: PageRequest, id: UUID) -> Done:
+    actions.check_again(page.actor, id)
+    return Done("A worker will ask the target again. Its answer appears here.", page.request.path)
 
 
-def _surroundings(visit: Visit, row: Intent) -> Context:
+def _surroundings(page: PageRequest, row: Intent) -> Context:
     if row.status != "in_doubt" and not row.flagged:
         return {}
-    others = similar_calls.calls(visit.actor, row)
-    values.add_previews(visit.actor, [other.row for other in others])
+    others = similar_calls.calls(page.actor, row)
+    values.add_previews(page.actor, [other.row for other in others])
     kinds: list[Kind] = ["compensation", "conflict", "verification"] if row.flagged else []
     return {
         "similar": others,
-        "in_doubt": visit.actor.visible(Intent).filter(status="in_doubt", tool=row.tool).count(),
-        "shown": rows.about(visit, row.id, "doubt", *kinds),
+        "in_doubt": page.actor.visible(Intent).filter(status="in_doubt", tool=row.tool).count(),
+        "shown": rows.about(page, row.id, "doubt", *kinds),
     }
 
 
@@ -124,8 +124,8 @@ def _could_still_land(intent: IntentState) -> Context | None:
     return {"attempt": live[-1].number, "until": max(ends) if len(ends) == len(live) else None}
 
 
-def _describe(visit: Visit, task: Task, intent: IntentState) -> Context:
-    actor = visit.actor
+def _describe(page: PageRequest, task: Task, intent: IntentState) -> Context:
+    actor = page.actor
     workers = history.who({attempt.worker for attempt in intent.attempts})
     parts = {name: getattr(intent, name) for name in _PARTS}
     parts["requested"] = None if intent.requested == intent.arguments else intent.requested
@@ -134,7 +134,7 @@ def _describe(visit: Visit, task: Task, intent: IntentState) -> Context:
     return {
         "intent": intent,
         "task": task,
-        "served": task.agent in visit.served,
+        "served": task.agent in page.served,
         **history.requesters(task),
         **shown,
         "attempts": [(attempt, workers[attempt.worker]) for attempt in intent.attempts],

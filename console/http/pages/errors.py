@@ -25,7 +25,7 @@ _TITLES = {400: "That cannot be read", 403: "Not allowed", 404: "Not found", 409
 
 
 @dataclass(frozen=True)
-class Problem:
+class ErrorPage:
     status: int
     title: str
     message: str
@@ -34,10 +34,10 @@ class Problem:
     """Whether loading the same address again could help."""
 
 
-SIGNED_OUT = Problem(
+SIGNED_OUT = ErrorPage(
     403, "Your sign-in has expired", "Nothing was changed. Sign in and send it again.", retry=True
 )
-_NO_DATABASE = Problem(
+_NO_DATABASE = ErrorPage(
     503,
     "The database cannot be reached",
     "No new call starts while it is away, and tasks go on by themselves once it is back.",
@@ -46,13 +46,13 @@ _NO_DATABASE = Problem(
 )
 
 
-def explain(error: Refusal | Damaged) -> Problem:
+def explain(error: Refusal | Damaged) -> ErrorPage:
     if isinstance(error, Refusal):
-        return Problem(error.status, _TITLES[error.status], str(error))
+        return ErrorPage(error.status, _TITLES[error.status], str(error))
     log.error("%s", error)
     if isinstance(error, TooNew):
-        return Problem(500, "This release is too old", str(error), "Upgrade the web server.")
-    return Problem(
+        return ErrorPage(500, "This release is too old", str(error), "Upgrade the web server.")
+    return ErrorPage(
         500,
         "The record is damaged",
         str(error),
@@ -67,7 +67,7 @@ def typed(request: HttpRequest) -> dict[str, str]:
     return {}
 
 
-def respond(request: HttpRequest, problem: Problem) -> HttpResponse:
+def respond(request: HttpRequest, problem: ErrorPage) -> HttpResponse:
     context = {"problem": problem, "typed": typed(request), "here": request.get_full_path()}
     return HttpResponse(render_to_string("errors/bare.html", context), status=problem.status)
 
@@ -102,18 +102,18 @@ def bad_request(request: HttpRequest, exception: Exception) -> HttpResponse:
             "Counterfoil answers only at its own address. To reach it at this one, set "
             "COUNTERFOIL_URL to it, such as https://counterfoil.example.com, and start it again."
         )
-        return respond(request, Problem(400, "This address is not allowed", message))
+        return respond(request, ErrorPage(400, "This address is not allowed", message))
     too_big = isinstance(exception, RequestDataTooBig)
     cause = "The form is too large." if too_big else "The request is malformed."
-    return respond(request, Problem(400, _TITLES[400], f"{cause} Nothing was changed."))
+    return respond(request, ErrorPage(400, _TITLES[400], f"{cause} Nothing was changed."))
 
 
 def forbidden(request: HttpRequest, exception: Exception) -> HttpResponse:
-    return respond(request, Problem(403, _TITLES[403], "This account may not do that."))
+    return respond(request, ErrorPage(403, _TITLES[403], "This account may not do that."))
 
 
 def stale_form(request: HttpRequest, reason: str = "") -> HttpResponse:
-    problem = Problem(
+    problem = ErrorPage(
         403,
         "That form is out of date",
         "Nothing was changed. Load the page again, with cookies allowed, and send it once more.",
@@ -125,15 +125,15 @@ def stale_form(request: HttpRequest, reason: str = "") -> HttpResponse:
 
 def not_found(request: HttpRequest, exception: Exception) -> HttpResponse:
     message = "There is no page at this address. Check that the whole link was copied."
-    return respond(request, Problem(404, _TITLES[404], message))
+    return respond(request, ErrorPage(404, _TITLES[404], message))
 
 
 def too_many(request: HttpRequest) -> HttpResponse:
-    return respond(request, Problem(429, "Too many tries", "Wait a minute first.", retry=True))
+    return respond(request, ErrorPage(429, "Too many tries", "Wait a minute first.", retry=True))
 
 
 def server_error(request: HttpRequest) -> HttpResponse:
     if isinstance(sys.exception(), Unreachable):  # In middleware, such as saving the session.
         return database_away(request)
     message = "The fault is in Counterfoil, and the web server's log has the details."
-    return respond(request, Problem(500, "Something went wrong", message, retry=True))
+    return respond(request, ErrorPage(500, "Something went wrong", message, retry=True))

@@ -12,7 +12,7 @@ from django.db.models import Model, Q, QuerySet, Subquery
 from django.http import HttpRequest, HttpResponse
 
 from console.http.pages import values
-from console.http.pages.visit import Context, Visit
+from console.http.pages.page import Context, PageRequest
 from ledger.access.actors import Actor, May, R
 from ledger.errors import Invalid
 from ledger.viewing import descriptions
@@ -54,9 +54,9 @@ class Listing(Generic[R]):
     filters: Sequence[str] = ("agent",)
     notes: Mapping[str, Subquery] = field(default_factory=dict)
 
-    def respond(self, visit: Visit) -> HttpResponse:
-        actor, asked = visit.actor, parameters(visit.request, "status", *self.filters, "after")
-        agents = visit.agents()
+    def respond(self, page: PageRequest) -> HttpResponse:
+        actor, asked = page.actor, parameters(page.request, "status", *self.filters, "after")
+        agents = page.agents()
         statuses = [*self.statuses, ALL]
         if self.inbox and actor.agents(self.inbox[0]):
             statuses.insert(0, INBOX)
@@ -78,11 +78,11 @@ class Listing(Generic[R]):
                 "statuses": statuses,
                 "agents": agents,
                 "filtered": asked.keys() - {"status"} or status not in (ALL, INBOX, self.queue),
-                "served": visit.served,
+                "served": page.served,
                 "picking": status == "in_doubt" and bool(actor.agents(May.RECONCILE)),
             }
 
-        return visit.live(self.template, (agents, list(map(columns, found))), describe)
+        return page.live(self.template, (agents, list(map(columns, found))), describe)
 
     def _rows(
         self, actor: Actor, status: str, asked: dict[str, str], agents: list[str]

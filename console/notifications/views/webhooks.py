@@ -5,7 +5,7 @@ from uuid import UUID
 from django.http import HttpResponse
 from django.urls import reverse
 
-from console.http.pages.visit import Done, Visit, page
+from console.http.pages.page import Done, PageRequest, page_view
 from console.notifications import deliveries, webhooks
 from console.notifications.kinds import KINDS
 from console.notifications.models import Webhook
@@ -15,55 +15,55 @@ from ledger.errors import Invalid, Refusal
 from ledger.models import Agent
 
 
-@page(form=True)
-def new(visit: Visit) -> HttpResponse:
-    visit.actor.require(May.ADMINISTER)
-    if visit.request.method != "POST":
-        return _form(visit, None, Choices(name=""))
+@page_view(form=True)
+def new(page: PageRequest) -> HttpResponse:
+    page.actor.require(May.ADMINISTER)
+    if page.request.method != "POST":
+        return _form(page, None, Choices(name=""))
     try:
-        return _secret(visit, *webhooks.add(visit.actor, visit.field("url"), _typed(visit)))
+        return _secret(page, *webhooks.add(page.actor, page.field("url"), _typed(page)))
     except Refusal as refusal:
-        return _form(visit, None, _typed(visit), refusal)
+        return _form(page, None, _typed(page), refusal)
 
 
-@page(form=True)
-def detail(visit: Visit, id: UUID) -> HttpResponse:
-    webhook = webhooks.get(visit.actor, id)
-    if visit.field("action") == "rekey":
-        return _secret(visit, *webhooks.rekey(visit.actor, id))
-    if done := visit.submit(lambda: _act(visit, webhook)):
+@page_view(form=True)
+def detail(page: PageRequest, id: UUID) -> HttpResponse:
+    webhook = webhooks.get(page.actor, id)
+    if page.field("action") == "rekey":
+        return _secret(page, *webhooks.rekey(page.actor, id))
+    if done := page.submit(lambda: _act(page, webhook)):
         return done
-    saving = visit.field("action") == "save"
-    return _form(visit, webhook, _typed(visit) if saving else Choices.of(webhook))
+    saving = page.field("action") == "save"
+    return _form(page, webhook, _typed(page) if saving else Choices.of(webhook))
 
 
-def _act(visit: Visit, webhook: Webhook) -> Done:
-    match visit.field("action"):
+def _act(page: PageRequest, webhook: Webhook) -> Done:
+    match page.field("action"):
         case "save":
-            url = visit.field("url").strip() or None
-            saved = webhooks.change(visit.actor, webhook.id, url, **vars(_typed(visit)))
+            url = page.field("url").strip() or None
+            saved = webhooks.change(page.actor, webhook.id, url, **vars(_typed(page)))
             message = f"Webhook {saved.name} is saved."
         case "test":
-            deliveries.test_webhook(visit.actor, webhook.id)
+            deliveries.test_webhook(page.actor, webhook.id)
             message = f"A test message to {webhook.name} is queued."
         case "remove":
-            webhooks.remove(visit.actor, webhook.id)
+            webhooks.remove(page.actor, webhook.id)
             message = f"Webhook {webhook.name} is removed."
         case _:
             raise Invalid("unknown_action", "Choose to save, test or remove the webhook.")
     return Done(message, reverse("notifications"))
 
 
-def _typed(visit: Visit) -> Choices:
+def _typed(page: PageRequest) -> Choices:
     def ticked(name: str) -> list[str] | None:
-        return visit.request.POST.getlist(name) or None
+        return page.request.POST.getlist(name) or None
 
-    name, format, enabled = map(visit.field, ("name", "format", "enabled"))
+    name, format, enabled = map(page.field, ("name", "format", "enabled"))
     return Choices(name, format, ticked("agents"), ticked("kinds"), bool(enabled))
 
 
 def _form(
-    visit: Visit, webhook: Webhook | None, choices: Choices, refusal: Refusal | None = None
+    page: PageRequest, webhook: Webhook | None, choices: Choices, refusal: Refusal | None = None
 ) -> HttpResponse:
     context = {
         "webhook": webhook,
@@ -72,8 +72,8 @@ def _form(
         "kinds": [(kind.name, kind.label) for kind in KINDS.values()],
         **({"refusal": refusal} if refusal else {}),
     }
-    return visit.show("notifications/webhook.html", context, refusal.status if refusal else 200)
+    return page.render("notifications/webhook.html", context, refusal.status if refusal else 200)
 
 
-def _secret(visit: Visit, webhook: Webhook, secret: str) -> HttpResponse:
-    return visit.show("notifications/secret.html", {"webhook": webhook, "secret": secret})
+def _secret(page: PageRequest, webhook: Webhook, secret: str) -> HttpResponse:
+    return page.render("notifications/secret.html", {"webhook": webhook, "secret": secret})

@@ -8,7 +8,7 @@ from django.http import HttpResponse
 from approvals.policy import managing, wording
 from approvals.stops import emergency
 from console.http.pages import values
-from console.http.pages.visit import Context, Done, Visit, page
+from console.http.pages.page import Context, Done, PageRequest, page_view
 from console.timeline import history
 from ledger.access.actors import Actor, May
 from ledger.errors import Invalid
@@ -16,30 +16,30 @@ from ledger.format.events import SYSTEM
 from ledger.models import Agent, Definition, Intent, Task
 
 
-@page(form=True)
-def index(visit: Visit) -> HttpResponse:
-    if done := visit.submit(lambda: _act(visit)):
+@page_view(form=True)
+def index(page: PageRequest) -> HttpResponse:
+    if done := page.submit(lambda: _act(page)):
         return done
-    if not visit.sees_anything:
-        return visit.show("no_role.html", {}, status=403)
-    held = visit.actor.visible(Task).filter(held_up=True, waiting_for="stop").count()
-    return visit.live("policy/stops.html", held, lambda: _describe(visit.actor) | {"held": held})
+    if not page.sees_anything:
+        return page.render("no_role.html", {}, status=403)
+    held = page.actor.visible(Task).filter(held_up=True, waiting_for="stop").count()
+    return page.live("policy/stops.html", held, lambda: _describe(page.actor) | {"held": held})
 
 
-def _act(visit: Visit) -> Done:
-    action, reason = visit.field("action"), visit.field("reason")
+def _act(page: PageRequest) -> Done:
+    action, reason = page.field("action"), page.field("reason")
     if action == "engage":
-        agent, tool = visit.field("agent") or None, visit.field("tool") or None
-        emergency.engage(visit.actor, reason, agent, tool)
-        return Done(f"You stopped {wording.scope(agent, tool)}.", visit.request.path)
+        agent, tool = page.field("agent") or None, page.field("tool") or None
+        emergency.engage(page.actor, reason, agent, tool)
+        return Done(f"You stopped {wording.scope(agent, tool)}.", page.request.path)
     if action != "lift":
         raise Invalid("unknown_action", "Choose to engage a stop or to lift one.")
     try:
-        id = UUID(visit.field("stop"))
+        id = UUID(page.field("stop"))
     except ValueError:
         raise Invalid("stop_required", "The form names no stop. Send it again from here.") from None
-    emergency.lift(visit.actor, id, reason)
-    return Done("You lifted the stop.", visit.request.path)
+    emergency.lift(page.actor, id, reason)
+    return Done("You lifted the stop.", page.request.path)
 
 
 def _describe(actor: Actor) -> Context:

@@ -4,30 +4,30 @@ from django.http import HttpResponse
 
 from approvals.policy import managing as policies
 from approvals.policy import parsing
-from console.http.pages.visit import Context, Visit, page
+from console.http.pages.page import Context, PageRequest, page_view
 from console.policy.views import listings
 from console.timeline import history
 
 _LISTED = 20
 
 
-@page()
-def show(visit: Visit, number: int | None = None) -> HttpResponse:
-    versions = policies.versions(visit.actor)
+@page_view()
+def show(page: PageRequest, number: int | None = None) -> HttpResponse:
+    versions = policies.versions(page.actor)
     shown = versions[-1].number if number is None else number
-    return visit.live(
-        "policy/version.html", (shown, len(versions)), lambda: _describe(visit, versions, shown)
+    return page.live(
+        "policy/version.html", (shown, len(versions)), lambda: _describe(page, versions, shown)
     )
 
 
-@page()
-def download(visit: Visit, number: int) -> HttpResponse:
+@page_view()
+def download(page: PageRequest, number: int) -> HttpResponse:
     saved_as = {"Content-Disposition": f'attachment; filename="policy-{number}.toml"'}
-    return HttpResponse(policies.dump(visit.actor, number), "application/toml", headers=saved_as)
+    return HttpResponse(policies.dump(page.actor, number), "application/toml", headers=saved_as)
 
 
-def _describe(visit: Visit, versions: list[policies.Version], number: int) -> Context:
-    actor, latest = visit.actor, versions[-1].number
+def _describe(page: PageRequest, versions: list[policies.Version], number: int) -> Context:
+    actor, latest = page.actor, versions[-1].number
     source = policies.dump(actor, number)
     nearby = versions[max(number - _LISTED, 1) : number + _LISTED + 1]
     names = history.who(version.by for version in nearby if version.by)

@@ -11,7 +11,7 @@ from django.urls import reverse
 from django.utils.http import urlencode
 
 from console.http.pages import listing
-from console.http.pages.visit import Context, Visit, page
+from console.http.pages.page import Context, PageRequest, page_view
 from console.tasks.views import index
 from ledger.access.actors import May, agent_filter
 from ledger.errors import Invalid
@@ -21,9 +21,9 @@ from workers.actions import bulk
 _PAST = {"pause": "paused", "resume": "resumed", "cancel": "cancelled", "kill": "killed"}
 
 
-@page(form=True)
-def operate(visit: Visit) -> HttpResponse:
-    actor, request = visit.actor, visit.request
+@page_view(form=True)
+def operate(page: PageRequest) -> HttpResponse:
+    actor, request = page.actor, page.request
     if not actor.agents(May.OPERATE):
         actor.require(May.OPERATE)
     sent = request.POST if request.method == "POST" else request.GET
@@ -32,14 +32,14 @@ def operate(visit: Visit) -> HttpResponse:
     back = f"{reverse('tasks')}?{urlencode(filters)}".removesuffix("?")
     context = {"action": action, "done": _PAST[action], "back": back}
     outcomes: list[bulk.BulkResult] = []
-    visit.submit(
+    page.submit(
         lambda: outcomes.extend(bulk.operate_on(actor, action, ids, sent.get("reason", "")))
     )
     if outcomes:
-        return visit.show("tasks/bulk_results.html", context | _results(visit, outcomes))
+        return page.render("tasks/bulk_results.html", context | _results(page, outcomes))
     chosen = actor.visible(Task).filter(id__in=ids)
     if "all" in sent:
-        chosen = index.matching(actor, filters, visit.agents())
+        chosen = index.matching(actor, filters, page.agents())
     fit = chosen.filter(bulk.APPLIES[action], agent_filter(actor.agents(May.OPERATE)))
     tasks, fitting = list(fit.order_by("created_at", "id")[: bulk.MOST]), fit.count()
     counts = {"left_out": chosen.count() - fitting, "beyond": max(fitting - len(tasks), 0)}
@@ -47,7 +47,7 @@ def operate(visit: Visit) -> HttpResponse:
         "rows": index.rows(actor, tasks[: listing.PAGE]),
         "unnamed": len(tasks[listing.PAGE :]),
     }
-    return visit.show("tasks/bulk.html", context | counts | named | {"tasks": tasks})
+    return page.render("tasks/bulk.html", context | counts | named | {"tasks": tasks})
 
 
 def _ids(sent: QueryDict) -> list[UUID]:
@@ -66,9 +66,9 @@ def _filters(query: QueryDict) -> dict[str, str]:
     return {name: text for name in index.FILTERS if (text := query.get(name, "").strip())}
 
 
-def _results(visit: Visit, outcomes: Sequence[bulk.BulkResult]) -> Context:
-    tasks = list(visit.actor.visible(Task).filter(id__in=[outcome.task for outcome in outcomes]))
-    rows = {row.task.id: row for row in index.rows(visit.actor, tasks)}
+def _results(page: PageRequest, outcomes: Sequence[bulk.BulkResult]) -> Context:
+    tasks = list(page.actor.visible(Task).filter(id__in=[outcome.task for outcome in outcomes]))
+    rows = {row.task.id: row for row in index.rows(page.actor, tasks)}
     refused_first = sorted(outcomes, key=lambda outcome: outcome.done)
     return {
         "results": [(outcome, rows.get(outcome.task)) for outcome in refused_first],

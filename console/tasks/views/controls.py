@@ -3,7 +3,7 @@
 from uuid import UUID
 
 from console.http.pages import listing, schema_forms
-from console.http.pages.visit import Done, Visit
+from console.http.pages.page import Done, PageRequest
 from counterfoil import codec
 from counterfoil.hosting import UnreadableValue
 from ledger.access.actors import Actor, May
@@ -43,30 +43,30 @@ def offered(actor: Actor, task: Task) -> list[str]:
     return [hold, "kill"] if task.unwinding else ["signal", "interrupt", hold, "cancel", "kill"]
 
 
-def limits(visit: Visit) -> schema_forms.Form:
-    return schema_forms.Form(_LIMITS, visit.request.POST, name="limits")
+def limits(page: PageRequest) -> schema_forms.Form:
+    return schema_forms.Form(_LIMITS, page.request.POST, name="limits")
 
 
-def operate(visit: Visit, id: UUID, budget: schema_forms.Form) -> Done:
+def operate(page: PageRequest, id: UUID, budget: schema_forms.Form) -> Done:
     """`once` is the form's own idempotency key, so that one sent twice acts once."""
-    actor, reason, once = visit.actor, visit.field("reason"), visit.field("once") or None
-    match action := listing.one_of("action", visit.field("action"), _DONE):
+    actor, reason, once = page.actor, page.field("reason"), page.field("once") or None
+    match action := listing.one_of("action", page.field("action"), _DONE):
         case "signal":
-            actions.signal(actor, id, visit.field("signal").strip(), _value(visit), once)
+            actions.signal(actor, id, page.field("signal").strip(), _value(page), once)
         case "interrupt":
-            actions.interrupt(actor, id, visit.field("message"), once)
+            actions.interrupt(actor, id, page.field("message"), once)
         case "budget":
             actions.raise_budget(actor, id, reason, **(budget.read() or {}))
         case "right" | "wrong":
             actions.judge(actor, id, right=action == "right", reason=reason)
         case _:
             bulk.OPERATIONS[action](actor, id, reason)
-    return Done(_DONE[action], visit.request.path)
+    return Done(_DONE[action], page.request.path)
 
 
-def _value(visit: Visit) -> object:
-    typed = visit.field("value")
-    if not (typed.strip() and visit.field("json")):
+def _value(page: PageRequest) -> object:
+    typed = page.field("value")
+    if not (typed.strip() and page.field("json")):
         return typed if typed.strip() else None
     try:
         return codec.parse_json(typed)

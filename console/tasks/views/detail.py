@@ -7,7 +7,7 @@ from django.db.models import Count
 from django.http import HttpResponse
 
 from console.http.pages import times, values
-from console.http.pages.visit import Context, Visit, page
+from console.http.pages.page import Context, PageRequest, page_view
 from console.tasks.views import controls, index, stretches, waterfall
 from console.timeline import history
 from ledger.access.actors import Actor, May
@@ -32,17 +32,17 @@ class Measure:
     percent: int
 
 
-@page(form=True)
-def show(visit: Visit, id: UUID) -> HttpResponse:
-    limits = controls.limits(visit)
-    if done := visit.submit(lambda: controls.operate(visit, id, limits)):
+@page_view(form=True)
+def show(page: PageRequest, id: UUID) -> HttpResponse:
+    limits = controls.limits(page)
+    if done := page.submit(lambda: controls.operate(page, id, limits)):
         return done
-    task = visit.actor.get(Task, id)
-    place, kin = stretches.place(visit.request, task), _kin(visit.actor, task)
+    task = page.actor.get(Task, id)
+    place, kin = stretches.place(page.request, task), _kin(page.actor, task)
     late = descriptions.is_overdue(task, clock.now())
     state = (task.seq, late, [(other.id, other.status, other.case) for other in kin])
-    return visit.live(
-        "tasks/detail.html", state, lambda: _describe(visit, task, place, kin) | {"limits": limits}
+    return page.live(
+        "tasks/detail.html", state, lambda: _describe(page, task, place, kin) | {"limits": limits}
     )
 
 
@@ -62,8 +62,8 @@ def measures(task: TaskState) -> list[Measure]:
     return found
 
 
-def _describe(visit: Visit, task: Task, place: stretches.Place, kin: list[Task]) -> Context:
-    actor, state = visit.actor, tables.TASKS.of(task)
+def _describe(page: PageRequest, task: Task, place: stretches.Place, kin: list[Task]) -> Context:
+    actor, state = page.actor, tables.TASKS.of(task)
     outcome = "result" if task.status == "completed" else "error"
     named = {"input": task.input, outcome: task.outcome, "text": task.not_done}
     parts = values.load(actor, task.id, **named, reason=task.unwinding and task.cause)
@@ -76,7 +76,7 @@ def _describe(visit: Visit, task: Task, place: stretches.Place, kin: list[Task])
         "about": own.about,
         **history.requesters(task),
         **_standing(actor, state),
-        "served": task.agent in visit.served,
+        "served": task.agent in page.served,
         "operates": own.operable,
         "controls": offered,
         "forms": offered + ["right", "wrong"] * judges + ["budget"] * raises,

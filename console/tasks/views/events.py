@@ -6,7 +6,7 @@ from django.http import HttpResponse
 from django.shortcuts import render
 
 from console.http.pages import listing, values
-from console.http.pages.visit import Context, Visit, page
+from console.http.pages.page import Context, PageRequest, page_view
 from console.tasks import conversations
 from console.tasks.views import detail
 from console.timeline import history
@@ -32,23 +32,23 @@ def heading(actor: Actor, task: Task, seq: int) -> Context:
     }
 
 
-@page()
-def details(visit: Visit, id: UUID, seq: int) -> HttpResponse:
-    context = heading(visit.actor, visit.actor.get(Task, id), seq)
-    if visit.is_htmx:
-        return render(visit.request, "tasks/_loaded_event.html", context)
-    return visit.show("tasks/event.html", context)
+@page_view()
+def details(page: PageRequest, id: UUID, seq: int) -> HttpResponse:
+    context = heading(page.actor, page.actor.get(Task, id), seq)
+    if page.is_htmx:
+        return render(page.request, "tasks/_loaded_event.html", context)
+    return page.render("tasks/event.html", context)
 
 
-@page()
-def conversation(visit: Visit, id: UUID, seq: int) -> HttpResponse:
-    task = visit.actor.get(Task, id)
-    _, parts = timeline.model_call(visit.actor, task, seq)
-    context = heading(visit.actor, task, seq)
+@page_view()
+def conversation(page: PageRequest, id: UUID, seq: int) -> HttpResponse:
+    task = page.actor.get(Task, id)
+    _, parts = timeline.model_call(page.actor, task, seq)
+    context = heading(page.actor, task, seq)
     context |= {name: values.Value(id, parts[name]) for name in ("arguments", "result")}
     if asked := parts["arguments"].content:
         messages, settings = conversations.prompt(codec.plain(asked))
-        end = _end(visit, len(messages))
+        end = _end(page, len(messages))
         start = max(end - MESSAGES, 0)
         context |= {
             "messages_seen": messages[start:end],
@@ -61,11 +61,11 @@ def conversation(visit: Visit, id: UUID, seq: int) -> HttpResponse:
         }
     if said := parts["result"].content:
         context["reply"] = conversations.reply(codec.plain(said))
-    return visit.show("tasks/conversation.html", context)
+    return page.render("tasks/conversation.html", context)
 
 
-def _end(visit: Visit, count: int) -> int:
-    asked = listing.parameters(visit.request, "to").get("to")
+def _end(page: PageRequest, count: int) -> int:
+    asked = listing.parameters(page.request, "to").get("to")
     if asked is None:
         return count
     if not (asked.isdecimal() and len(asked) < 10 and 1 <= int(asked) <= count):
@@ -74,9 +74,9 @@ def _end(visit: Visit, count: int) -> int:
     return int(asked)
 
 
-@page()
-def state(visit: Visit, id: UUID, seq: int) -> HttpResponse:
-    actor, task = visit.actor, visit.actor.get(Task, id)
+@page_view()
+def state(page: PageRequest, id: UUID, seq: int) -> HttpResponse:
+    actor, task = page.actor, page.actor.get(Task, id)
     context, then = heading(actor, task, seq), past.state_at(task, seq)
     calls = past.recent_calls(then)
     context |= {
@@ -88,4 +88,4 @@ def state(visit: Visit, id: UUID, seq: int) -> HttpResponse:
         "earlier_calls": Intent.objects.filter(task=id, seq__lte=seq).count() - len(calls),
         "signals": [signal for signal in then.signals.values() if not signal.taken][:_SIGNALS],
     }
-    return visit.show("tasks/state.html", context)
+    return page.render("tasks/state.html", context)

@@ -9,7 +9,7 @@ from django.http import HttpResponse
 from pydantic import ValidationError
 
 from console.http.pages import listing, values
-from console.http.pages.visit import Context, Visit, page
+from console.http.pages.page import Context, PageRequest, page_view
 from ledger.access.actors import Actor, May
 from ledger.errors import Invalid
 from ledger.format.facts import Ending
@@ -53,16 +53,16 @@ def matching(actor: Actor, asked: Mapping[str, str], known: Sequence[str]) -> Qu
     return finding.narrow(actor, found, wanted)
 
 
-@page(needs_role=True)
-def show(visit: Visit) -> HttpResponse:
-    actor, asked = visit.actor, listing.parameters(visit.request, *FILTERS, "after")
-    known, status = visit.agents(), asked.get("status", listing.ALL)
+@page_view(needs_role=True)
+def show(page: PageRequest) -> HttpResponse:
+    actor, asked = page.actor, listing.parameters(page.request, *FILTERS, "after")
+    known, status = page.agents(), asked.get("status", listing.ALL)
     filters = {name: text for name, text in asked.items() if name != "after"}
     context: Context = {
         "asked": asked,
         "filters": filters,
         "carried": {name: text for name, text in filters.items() if name not in _IN_THE_FORM},
-        "chips": _chips(visit, filters),
+        "chips": _chips(page, filters),
         "status": status,
         "statuses": STATUSES,
         "agents": known,
@@ -72,7 +72,7 @@ def show(visit: Visit) -> HttpResponse:
     try:
         found = _page(actor, matching(actor, asked, known), asked.get("after"))
     except Invalid as refusal:
-        return visit.show("tasks/list.html", context | {"refusal": refusal}, refusal.status)
+        return page.render("tasks/list.html", context | {"refusal": refusal}, refusal.status)
     shown, stages, now = found[: listing.PAGE], _stages(actor, filters, known), clock.now()
 
     def describe() -> Context:
@@ -83,12 +83,12 @@ def show(visit: Visit) -> HttpResponse:
             "next": shown[-1].id if found[listing.PAGE :] else None,
             "stages": stages,
             "stages_of": "unfinished" if status == listing.ALL else status,
-            "served": visit.served,
+            "served": page.served,
             "operations": list(bulk.OPERATIONS) if any(row.operable for row in listed) else [],
         }
 
     state = [(listing.columns(task), descriptions.is_overdue(task, now)) for task in found]
-    return visit.live("tasks/list.html", (known, stages, state), describe)
+    return page.live("tasks/list.html", (known, stages, state), describe)
 
 
 def _page(actor: Actor, found: QuerySet[Task], after: str | None) -> list[Task]:
@@ -109,11 +109,11 @@ def _stages(
     return finding.stages(matching(actor, wider, known))
 
 
-def _chips(visit: Visit, filters: Mapping[str, str]) -> list[tuple[str, str, str]]:
+def _chips(page: PageRequest, filters: Mapping[str, str]) -> list[tuple[str, str, str]]:
     """Each filter that has no control in sight, with the query that drops it."""
     chips = []
     for name in (name for name in filters if name not in ("q", "status")):
-        rest = visit.request.GET.copy()
+        rest = page.request.GET.copy()
         for dropped in set(rest) - (filters.keys() - {name}):
             del rest[dropped]
         chips.append((name, filters[name], f"?{rest.urlencode()}"))

@@ -6,7 +6,7 @@ from django.http import HttpResponse
 from django.urls import reverse
 
 from console.http.pages import listing, schema_forms
-from console.http.pages.visit import Context, Done, Visit, page
+from console.http.pages.page import Context, Done, PageRequest, page_view
 from ledger.access.actors import May
 from ledger.models import Agent
 from workers import actions
@@ -16,37 +16,37 @@ _WORDS = ("title", "key", "stage")
 _LISTS = ("labels", "subjects")
 
 
-@page(form=True, needs_role=True)
-def start(visit: Visit) -> HttpResponse:
-    actor = visit.actor
+@page_view(form=True, needs_role=True)
+def start(page: PageRequest) -> HttpResponse:
+    actor = page.actor
     if not actor.agents(May.START):
         actor.require(May.START)
-    agents = visit.agents(May.START)
+    agents = page.agents(May.START)
     only = agents[0] if len(agents) == 1 else None
-    agent = listing.parameters(visit.request, "agent").get("agent", only)
+    agent = listing.parameters(page.request, "agent").get("agent", only)
     known = Agent.objects.filter(name__in=agents).select_related("definition")
     remote = {row.name for row in known if row.definition and row.definition.document.get("remote")}
-    context: Context = {"agents": agents, "agent": agent, "served": visit.served, "remote": remote}
+    context: Context = {"agents": agents, "agent": agent, "served": page.served, "remote": remote}
     if agent is None:
-        return visit.show("tasks/start.html", context)
+        return page.render("tasks/start.html", context)
     definition = creation.definition(agent, lambda name: name in agents)
-    fields = schema_forms.Form(definition.document["arguments"], visit.request.POST)
-    if done := visit.submit(lambda: _start(visit, agent, fields) if fields.is_sent else None):
+    fields = schema_forms.Form(definition.document["arguments"], page.request.POST)
+    if done := page.submit(lambda: _start(page, agent, fields) if fields.is_sent else None):
         return done
-    has_case = any(map(visit.field, (*_WORDS[1:], *_LISTS, "on_behalf_of")))
+    has_case = any(map(page.field, (*_WORDS[1:], *_LISTS, "on_behalf_of")))
     context |= {"fields": fields, "has_case": has_case, "once": uuid4()}
-    return visit.show("tasks/start.html", context)
+    return page.render("tasks/start.html", context)
 
 
-def _start(visit: Visit, agent: str, fields: schema_forms.Form) -> Done:
-    case: dict[str, object] = {name: visit.field(name).strip() or None for name in _WORDS}
-    case |= {name: visit.field(name).strip().splitlines() or None for name in _LISTS}
+def _start(page: PageRequest, agent: str, fields: schema_forms.Form) -> Done:
+    case: dict[str, object] = {name: page.field(name).strip() or None for name in _WORDS}
+    case |= {name: page.field(name).strip().splitlines() or None for name in _LISTS}
     id, _ = actions.start(
-        visit.actor,
+        page.actor,
         agent,
         fields.read() or {},
-        visit.field("once") or None,
-        on_behalf_of=visit.field("on_behalf_of").strip() or None,
+        page.field("once") or None,
+        on_behalf_of=page.field("on_behalf_of").strip() or None,
         case=case,
     )
     return Done("You started the task.", reverse("task", args=[id]))

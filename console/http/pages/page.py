@@ -10,15 +10,16 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Concatenate, ParamSpec
 
+from django import shortcuts
 from django.contrib import messages
 from django.contrib.auth.views import redirect_to_login
 from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
-from django.shortcuts import render
 from django.views.decorators.http import require_http_methods
 
 from approvals.policy.controls import Stop
 from approvals.stops import emergency
 from console.http.pages import errors
+from console.http.pages.forms import PageForm, QueryForm
 from ledger.access.actors import Actor, May, actor_for, everyone
 from ledger.errors import Refusal
 from ledger.format.events import Damaged
@@ -42,7 +43,7 @@ class Done:
     """The address of the task that it was done to, if `url` leads elsewhere."""
 
 
-class Visit:
+class PageRequest:
     def __init__(self, request: HttpRequest, actor: Actor) -> None:
         self.request, self.actor = request, actor
         self.is_htmx = bool(getattr(request, "htmx", False))
@@ -93,6 +94,16 @@ class Visit:
         names = rows.order_by("name").values_list("name", flat=True)
         return [name for name in names if self.actor.may(ability, name)]
 
+    @property
+    def action(self) -> str:
+        """The button that was pressed, on a page that has several."""
+        return self.request.POST.get("action", "")
+
+    def read(self, form: type[PageForm], *args: Any) -> dict[str, Any]:
+        """Parse the POST, or the query string for a `QueryForm`. Raises `Invalid`."""
+        data = self.request.GET if issubclass(form, QueryForm) else self.request.POST
+        return form(data, *args).read()
+
     def field(self, name: str) -> str:
         return self.request.POST.get(name, "").replace("\r\n", "\n")
 
@@ -110,13 +121,13 @@ class Visit:
         messages.success(self.request, done.message, extra_tags=done.task)
         return HttpResponseRedirect(done.url, status=303)
 
-    def show(self, template: str, context: Context, status: int = 200) -> HttpResponse:
+    def render(self, template: str, context: Context, status: int = 200) -> HttpResponse:
         shared = {"frame": self._frame, "now": clock.now(), "refusal": self._refusal}
         shared["form"] = self.request.POST
         if self._refusal:
             shared["typed"] = errors.typed(self.request)
             status = self._refusal.status
-        return render(self.request, template, shared | context, status=status)
+        return shortcuts.render(self.request, template, shared | context, status=status)
 
     def live(self, template: str, state: object, context: Callable[[], Context]) -> HttpResponse:
         """`state` must have a stable repr, which differs whenever the page would."""
@@ -125,31 +136,31 @@ class Visit:
         version = hashlib.sha256(shown.encode()).hexdigest()[:16]
         if self.request.method == "GET" and self.request.headers.get("X-Shown") == version:
             return HttpResponse(status=204)
-        return self.show(template, {"version": version, **context()})
+        return self.render(template, {"version": version, **context()})
 
 
-def page(
+def page_view(
     *, form: bool = False, needs_role: bool = False
-) -> Callable[[Callable[Concatenate[Visit, P], HttpResponse]], Callable[..., HttpResponse]]:
+) -> Callable[[Callable[Concatenate[PageRequest, P], HttpResponse]], Callable[..., HttpResponse]]:
     """A view for people who are signed in. Only one with a `form` takes POST."""
 
     def decorate(
-        view: Callable[Concatenate[Visit, P], HttpResponse],
+        view: Callable[Concatenate[PageRequest, P], HttpResponse],
     ) -> Callable[..., HttpResponse]:
         @require_http_methods(["GET", "HEAD", "POST"] if form else ["GET", "HEAD"])
         @functools.wraps(view)
         def respond(request: HttpRequest, /, *args: P.args, **kwargs: P.kwargs) -> HttpResponse:
             if not isinstance(request.user, Account):
                 return _ask_to_sign_in(request)
-            visit = Visit(request, actor_for(request.user))
-            if needs_role and not visit.sees_anything:
-                return visit.show("no_role.html", {}, status=403)
+            page = PageRequest(request, actor_for(request.user))
+            if needs_role and not page.sees_anything:
+                return page.render("no_role.html", {}, status=403)
             try:
-                return view(visit, *args, **kwargs)
+                return view(page, *args, **kwargs)
             except (Refusal, Damaged) as error:
                 problem = errors.explain(error)
                 context = {"problem": problem, "typed": errors.typed(request)}
-                return visit.show("errors/framed.html", context, problem.status)
+                return page.render("errors/framed.html", context, problem.status)
 
         return respond
 
