@@ -11,7 +11,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainValidat
 
 from approvals.policy import conditions
 from approvals.policy.conditions import Condition
-from counterfoil.hosting import LONGEST, NAME
+from counterfoil.hosting import MAX_SECONDS, NAME_PATTERN
 from ledger.format import facts as f
 
 _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
@@ -20,7 +20,7 @@ _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
 def _duration(value: object) -> float:
     written = re.fullmatch(r"\s*(\d+(?:\.\d+)?)\s*([smhd])\s*", str(value), re.ASCII)
     seconds = float(written[1]) * _UNITS[written[2]] if written else conditions.number(value)
-    if seconds is None or not 0 < seconds <= LONGEST:
+    if seconds is None or not 0 < seconds <= MAX_SECONDS:
         raise ValueError(f'{_shown(value)} is not a duration such as "90s", "30m", "4h" or "7d"')
     return float(seconds)
 
@@ -49,7 +49,7 @@ _SPELLING = "of up to 100 letters, digits, dots, dashes or underscores"
 
 Duration = Annotated[float, PlainValidator(_duration)]
 Count = Annotated[int, Field(strict=True, ge=1, le=1_000_000)]
-Name = Annotated[str, _matching(NAME.pattern, f"a name {_SPELLING}")]
+Name = Annotated[str, _matching(NAME_PATTERN.pattern, f"a name {_SPELLING}")]
 Pattern = Annotated[str, _matching(r"[\w*][\w.*-]{0,99}", f"a name {_SPELLING}, or * for any")]
 Path = Annotated[str, _matching(conditions.PATH, 'an argument, such as "amount" or "order.id"')]
 Names = Annotated[tuple[Name, ...], _one_or_many]

@@ -8,7 +8,7 @@ from uuid import UUID
 
 from approvals.requests import lifecycle, votes
 from counterfoil import codec
-from counterfoil.codec.tree import WITHHELD
+from counterfoil.codec import WITHHELD
 from ledger import schemas
 from ledger.access.actors import Actor
 from ledger.errors import Conflict, Invalid

@@ -4,7 +4,7 @@ import functools
 from collections.abc import Callable, Iterator
 from uuid import UUID
 
-from counterfoil._decorators import agents, tools
+from counterfoil._definitions.decorators import agents, tools
 from ledger.format.state import TaskState
 from ledger.store import writer
 from workers.engine.replay.history import History

@@ -56,12 +56,12 @@ def _issuer(url: str) -> str:
 
 
 def _pair(text: str) -> tuple[str, str]:
-    from counterfoil.hosting import NAME  # Slow to import, and seldom needed.
+    from counterfoil.hosting import NAME_PATTERN  # Slow to import, and seldom needed.
 
     theirs, _, ours = map(str.strip, text.rpartition("="))
     # An LDAP name has commas and equals signs of its own, but begins with its attribute.
     run_together = "," in theirs and theirs[:3].lower() not in ("cn=", "ou=")
-    if not theirs or not NAME.fullmatch(ours) or ("=" in theirs and run_together):
+    if not theirs or not NAME_PATTERN.fullmatch(ours) or ("=" in theirs and run_together):
         raise StartupError(
             f"{_PREFIX}GROUPS has {text.strip()!r}. Write each group as THEIRS=OURS, with "
             "semicolons between them, such as Finance Team=finance;Platform=admins."

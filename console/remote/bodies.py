@@ -13,7 +13,7 @@ from console.http.api.inputs import Body
 from console.remote.values import Encoding, Values
 from counterfoil import protocol as p
 from counterfoil.codec import MAX_BYTES
-from counterfoil.hosting import LONGEST, NAME, nanos, stored
+from counterfoil.hosting import MAX_SECONDS, NAME_PATTERN, budget_limits, to_nanos
 from ledger.access.actors import Actor
 from ledger.errors import Invalid
 from ledger.format import facts as f
@@ -25,7 +25,7 @@ LARGEST_DEFINITION = 256 * 1024
 
 
 def _is_name(name: str) -> str:
-    if not NAME.fullmatch(name):
+    if not NAME_PATTERN.fullmatch(name):
         raise ValueError("use up to 100 letters, digits, dots, dashes or underscores")
     return name
 
@@ -35,8 +35,8 @@ Name = Annotated[str, Field(min_length=1, max_length=100), AfterValidator(_is_na
 Id = Annotated[UUID, Field(strict=False)]
 CallAddress = Annotated[str, Field(pattern=rf"{_ADDRESS}$")]
 Address = Annotated[str, Field(pattern=rf"{_ADDRESS}(\+[\w.-]{{1,120}})?$")]
-Seconds = Annotated[float, Field(ge=0, le=LONGEST, strict=False)]
-Span = Annotated[float, Field(gt=0, le=LONGEST, strict=False)]
+Seconds = Annotated[float, Field(ge=0, le=MAX_SECONDS, strict=False)]
+Span = Annotated[float, Field(gt=0, le=MAX_SECONDS, strict=False)]
 Count = Annotated[int, Field(ge=1, le=1_000_000)]
 Amount = Annotated[int, Field(ge=1, le=10**15)]
 Money = Annotated[Decimal, Field(ge=0, le=10**9, strict=False)]
@@ -74,7 +74,7 @@ class CallBudget(Body):
     repeats: Amount | None = None
 
     def limits(self) -> f.Budget:
-        return f.Budget(**stored(cf.Budget(**self.model_dump(exclude_none=True))))
+        return f.Budget(**budget_limits(cf.Budget(**self.model_dump(exclude_none=True))))
 
 
 class RemoteClaim(FromHolder):
@@ -123,7 +123,7 @@ class CallUsage(Body):
     cost: Money | None = None
 
     def spent(self) -> p.TokenUsage:
-        cost = None if self.cost is None else nanos("cost", self.cost)
+        cost = None if self.cost is None else to_nanos("cost", self.cost)
         return p.TokenUsage(self.input_tokens, self.output_tokens, cost)
 
 

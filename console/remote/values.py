@@ -4,10 +4,7 @@ import re
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from counterfoil import codec
-from counterfoil.codec.limits import SHRINK, TOO_MANY
-from counterfoil.codec.sizing import has_too_many_items
-from counterfoil.hosting import UnreadableValue
+from counterfoil import UnreadableValue, codec
 from ledger import schemas
 from ledger.errors import Invalid
 
@@ -26,9 +23,9 @@ class Values:
             return schemas.encode(given, "invalid_field")
         if not isinstance(given, str):
             raise _wrong(field, "With the stored encoding, a value is JSON inside a string.")
-        if has_too_many_items(stored := given.encode(errors="surrogatepass")):
-            raise _wrong(field, f"{TOO_MANY.capitalize()}. {SHRINK}")
+        stored = given.encode(errors="surrogatepass")
         try:
+            codec.check_item_count(stored)
             codec.structure(stored)
         except UnreadableValue as error:
             raise _wrong(field, str(error)) from None

@@ -5,7 +5,7 @@ from uuid import UUID
 
 from approvals.questions import audience
 from counterfoil import codec, testing
-from counterfoil.codec.tree import SECRET_TAG
+from counterfoil.codec import SECRET_TAG
 from ledger.models import Approval, Event, Intent, Question, Task
 from ledger.store import cases, reading, tables
 

@@ -10,7 +10,7 @@ from django.contrib.auth.models import Group, Permission
 from guardian.models import GroupObjectPermission, UserObjectPermission
 from guardian.shortcuts import assign_perm, remove_perm
 
-from counterfoil.hosting import NAME
+from counterfoil.hosting import NAME_PATTERN
 from ledger.access import integrity
 from ledger.access.actors import Actor, roles
 from ledger.access.transactions import administering
@@ -97,7 +97,7 @@ def _is_recorded(holder: Holder, held: Grant) -> bool:
 def _permission(role: str, agent: str | None) -> Permission:
     if role not in ROLES:
         raise Invalid("unknown_role", f"There is no role {role!r}. Use: {', '.join(ROLES)}.")
-    if agent is not None and not NAME.fullmatch(agent):
+    if agent is not None and not NAME_PATTERN.fullmatch(agent):
         raise Invalid("invalid_name", f"{agent!r} cannot be an agent's name.")
     return roles().get(codename=role)
 

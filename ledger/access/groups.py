@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from django.contrib.auth.models import Group
 from django.db.models import Q, QuerySet
 
-from counterfoil.hosting import NAME
+from counterfoil.hosting import NAME_PATTERN
 from ledger.access import integrity
 from ledger.access.actors import Actor, May
 from ledger.access.grants import grant_each
@@ -23,7 +23,7 @@ def visible(actor: Actor) -> QuerySet[Group]:
 
 def find(actor: Actor, name: str) -> Group:
     known = visible(actor)
-    group = known.filter(name=name).first() if NAME.fullmatch(name) else None
+    group = known.filter(name=name).first() if NAME_PATTERN.fullmatch(name) else None
     if group is None:
         listed = ", ".join(known.values_list("name", flat=True)[:30]) or "none yet"
         raise NotFound("not_found", f"There is no group {name[:100]!r}. The groups are: {listed}.")
@@ -39,7 +39,7 @@ def of(account: Account) -> list[Group]:
 
 def add(actor: Actor, name: str, granted: Iterable[str] = (), agents: Iterable[str] = ()) -> Group:
     with administering(actor):
-        if not NAME.fullmatch(name):
+        if not NAME_PATTERN.fullmatch(name):
             raise Invalid(
                 "invalid_name",
                 f"{name[:200]!r} cannot be a group's name. Use up to 100 letters, digits, dots, "

@@ -11,7 +11,7 @@ import weakref
 from collections.abc import Callable, Iterable, Iterator
 from contextvars import ContextVar
 
-from counterfoil import hosting
+from counterfoil.hosting import SecretFinder
 from ledger.format import packing
 
 _active: ContextVar["KnownSecrets | None"] = ContextVar("known_secrets", default=None)
@@ -50,14 +50,14 @@ class KnownSecrets:
         # A secret in a field's name withholds the whole object. A secret object often has a plain
         # word too, such as "type": "card", which must not do that to every object with a card_id.
         words = {text for text in self.texts - self._certain if text.replace("_", "").isalpha()}
-        in_value, in_name = hosting.Search(self.texts), hosting.Search(self.texts - words)
+        in_value, in_name = SecretFinder(self.texts), SecretFinder(self.texts - words)
         return packing.hide_echoes(value, in_value.is_in, in_name.is_in, keep)
 
     def blank(self, value: bytes) -> bytes:
         """For words that people read, such as an error: the secret goes, and the rest stays."""
         if not self.texts:
             return value
-        search = hosting.Search(self.texts, some_are_prose=True)
+        search = SecretFinder(self.texts, some_are_prose=True)
 
         def blanked(token: bytes) -> bytes:
             new = search.blank(old := json.loads(token))
@@ -83,4 +83,4 @@ def blank_all(text: str) -> str:
     """Without the secrets of any task that this process has in memory."""
     with _changing:
         secrets = frozenset[str]().union(*(known.texts for known in _all))
-    return hosting.Search(secrets, some_are_prose=True).blank(text) if secrets else text
+    return SecretFinder(secrets, some_are_prose=True).blank(text) if secrets else text

@@ -3,8 +3,8 @@
 import dataclasses as _dataclasses
 
 from counterfoil import memory
-from counterfoil._agent_run import Continue, Partial, Turn
-from counterfoil._decorators import agent, model, step, tool
+from counterfoil._definitions.agent_run import Continue, Partial, Turn
+from counterfoil._definitions.decorators import agent, model, step, tool
 from counterfoil._errors import (
     Blocked,
     ChangesRequested,
@@ -28,15 +28,10 @@ from counterfoil._errors import (
     UnreadableValue,
     UnstorableValue,
 )
-from counterfoil._options import Approval, Budget, Rate, Retry
-from counterfoil._outcomes import Absent, Found, Inconclusive
-from counterfoil._people import Answer, ask, case
-from counterfoil._recorded import note, now, patched, random, sleep, uuid
-from counterfoil._remote.client import Client
-from counterfoil._remote.task import RemoteTask
-from counterfoil._runtime.context import Call, LastCall, current_call, last_call
-from counterfoil._runtime.parallel import parallel
-from counterfoil._together import (
+from counterfoil._operations.parallel import parallel
+from counterfoil._operations.people import Answer, ask, case
+from counterfoil._operations.recorded import note, now, patched, random, sleep, uuid
+from counterfoil._operations.tasks import (
     Child,
     Signal,
     interrupts,
@@ -47,7 +42,12 @@ from counterfoil._together import (
     task_id,
     wait_for_signal,
 )
-from counterfoil._usage import Price, Usage
+from counterfoil._options import Approval, Budget, Rate, Retry
+from counterfoil._remote.client import Client
+from counterfoil._remote.task import RemoteTask
+from counterfoil._results.outcomes import Absent, Found, Inconclusive
+from counterfoil._results.pricing import Price, Usage
+from counterfoil._runtime.context import Call, LastCall, current_call, last_call
 
 __all__ = [
     "Absent",

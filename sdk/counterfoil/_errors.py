@@ -111,7 +111,7 @@ class Unanswered(Error):
     code = "unanswered"
 
 
-CHILD_ADDRESS = "0/0/0+child."
+CHILD_ADDRESS_PREFIX = "0/0/0+child."
 """With a child's id after it, this stands for that child among the calls that led to a failure."""
 
 
@@ -126,7 +126,7 @@ class ChildFailed(Error):
         why = f"{outcome['type']}: {outcome['message']}" if isinstance(outcome, dict) else outcome
         super().__init__(f"Child task {task} is {status}{f'. {why}' if why else '.'}")
         self.task, self.status = task, status
-        self.address = CHILD_ADDRESS + task
+        self.address = CHILD_ADDRESS_PREFIX + task
 
 
 class KeyConflict(Error):

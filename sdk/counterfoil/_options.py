@@ -13,14 +13,14 @@ from counterfoil._errors import DefinitionError
 Duration = float | timedelta
 Money = Decimal | float | str
 
-LONGEST = timedelta(days=100 * 365).total_seconds()
+MAX_SECONDS = timedelta(days=100 * 365).total_seconds()
 
 
 def seconds(option: str, duration: Duration, *, allow_zero: bool = False) -> float:
     value = duration.total_seconds() if isinstance(duration, timedelta) else duration
     if isinstance(value, bool) or not isinstance(value, int | float):
         raise DefinitionError(f"{option} takes seconds or a timedelta, not {duration!r}.")
-    if not 0 <= value <= LONGEST or (value == 0 and not allow_zero):
+    if not 0 <= value <= MAX_SECONDS or (value == 0 and not allow_zero):
         least = "zero or more" if allow_zero else "more than zero"
         raise DefinitionError(f"{option} must be {least} and under 100 years, not {duration!r}.")
     return float(value)
@@ -32,7 +32,7 @@ def count(option: str, value: object, most: int = 1_000_000) -> int:
     return value
 
 
-def nanos(option: str, amount: Money) -> int:
+def to_nanos(option: str, amount: Money) -> int:
     """Money is counted in billionths, so that sums are exact."""
     with contextlib.suppress(ArithmeticError, ValueError):
         if 0 <= (exact := Decimal(str(amount))) <= 10**9:
@@ -130,17 +130,17 @@ class Budget:
     ) -> None:
         for name, value in (("calls", calls), ("tokens", tokens), ("repeats", repeats)):
             object.__setattr__(self, name, count(f"Budget({name}=)", value, most=10**15))
-        nanos("Budget(cost=)", cost)
+        to_nanos("Budget(cost=)", cost)
         object.__setattr__(self, "cost", Decimal(str(cost)))
         object.__setattr__(self, "running", seconds("Budget(running=)", running))
 
 
-def stored(budget: Budget) -> dict[str, int]:
+def budget_limits(budget: Budget) -> dict[str, int]:
     """The limits in the whole units that the ledger counts."""
     return {
         "calls": budget.calls,
         "tokens": budget.tokens,
-        "cost_nanos": nanos("Budget(cost=)", budget.cost),
+        "cost_nanos": to_nanos("Budget(cost=)", budget.cost),
         "running_ms": math.ceil(budget.running * 1000),
         "repeats": budget.repeats,
     }

@@ -1,43 +1,42 @@
 """What a server needs of the SDK, besides `codec` and `protocol`, to load and run agents.
 
 This is the whole of that interface: an import contract keeps the server out of the private modules.
-It is not for agents' authors, and may change in any release.
+Import from it by name, as in `from counterfoil.hosting import Agent`. It is not for agents'
+authors, and may change in any release.
 """
 
-from counterfoil._agent import Agent
-from counterfoil._decorators import agents, tools
-from counterfoil._definitions import NAME, Definition, checked_name, version_of
-from counterfoil._errors import CHILD_ADDRESS, UnreadableValue
-from counterfoil._options import LONGEST, Budget, Money, backoff, nanos, stored
-from counterfoil._origin import PLACE, mark
-from counterfoil._runtime import loop
-from counterfoil._secrets import Search
-from counterfoil._senders import supervise
-from counterfoil._tool import NO_COMPENSATION, Tool
-from counterfoil._validated import GET
+from counterfoil._definitions.agent import Agent
+from counterfoil._definitions.base import NAME_PATTERN, Definition, checked_name, version_of
+from counterfoil._definitions.decorators import agents, tools
+from counterfoil._definitions.tool import NO_COMPENSATION, Tool
+from counterfoil._definitions.validated import VALIDATED_GET
+from counterfoil._errors import CHILD_ADDRESS_PREFIX
+from counterfoil._options import MAX_SECONDS, Money, backoff, budget_limits, to_nanos
+from counterfoil._results.redaction import SecretFinder
+from counterfoil._runtime.background import declare_supervised
+from counterfoil._runtime.loop import hide_running_loop
+from counterfoil._source.origins import PLACE_MARK_PREFIX, origin_mark
 
 __all__ = [
-    "CHILD_ADDRESS",
-    "GET",
-    "LONGEST",
-    "NAME",
+    "CHILD_ADDRESS_PREFIX",
+    "MAX_SECONDS",
+    "NAME_PATTERN",
     "NO_COMPENSATION",
-    "PLACE",
+    "PLACE_MARK_PREFIX",
+    "VALIDATED_GET",
     "Agent",
-    "Budget",
     "Definition",
     "Money",
-    "Search",
+    "SecretFinder",
     "Tool",
-    "UnreadableValue",
     "agents",
     "backoff",
+    "budget_limits",
     "checked_name",
-    "loop",
-    "mark",
-    "nanos",
-    "stored",
-    "supervise",
+    "declare_supervised",
+    "hide_running_loop",
+    "origin_mark",
+    "to_nanos",
     "tools",
     "version_of",
 ]

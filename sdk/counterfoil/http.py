@@ -17,9 +17,9 @@ from weakref import WeakKeyDictionary
 
 import httpx
 
-from counterfoil import _http_errors
 from counterfoil._errors import Error, MisplacedCall, NotExecuted
-from counterfoil._http_sends import NEVER_CONNECTED, Sends
+from counterfoil._http import retry_advice
+from counterfoil._http.sends import NEVER_CONNECTED, Sends
 from counterfoil._options import backoff
 from counterfoil._runtime.context import Call, current_call
 
@@ -196,7 +196,7 @@ class _Exchange:
         if (status := response.status_code) in self._accept:
             return response
         said = f"{response.url.host} answered {status}: {response.text[:500]}"
-        retry_after = _http_errors.retry_after(response.headers)
+        retry_after = retry_advice.retry_after(response.headers)
         if status not in self._refusals:
             raise Uncertain(said, retry_after)
         if not self._sends.had_no_effect(self._refusals):

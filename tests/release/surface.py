@@ -90,11 +90,11 @@ def sdk():
                 yield from _class(subject, value)
             else:
                 yield subject, signature(value) if callable(value) else set()
-    from counterfoil import _decorators
+    from counterfoil._definitions import decorators
 
     for owner, hooks in _HOOKS.items():
         for name in hooks:
-            hook = getattr(getattr(_decorators, owner), name)
+            hook = getattr(getattr(decorators, owner), name)
             yield f"@{owner.lower()}.{name}", signature(hook.__get__(object()))
 
 

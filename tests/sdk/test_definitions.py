@@ -10,10 +10,11 @@ from decimal import Decimal
 import pytest
 
 import counterfoil as cf
-from counterfoil import _secrets, codec
-from counterfoil._arguments import NamedCall
-from counterfoil._business_key import BusinessKey
+from counterfoil import codec
+from counterfoil._definitions.business_key import BusinessKey
 from counterfoil._options import backoff
+from counterfoil._results import redaction
+from counterfoil._signatures.arguments import NamedCall
 from tests.support.waiting import unique
 
 
@@ -106,7 +107,7 @@ def test_a_compensation_keeps_the_result_of_a_tool_with_secrets_secret():
     ],
 )
 def test_a_secret_is_blanked_however_it_is_quoted_or_cut(secret, message, shown):
-    assert _secrets.scrubbed(message, codec.encode({"key": secret}), ["key"]) == shown
+    assert redaction.scrubbed(message, codec.encode({"key": secret}), ["key"]) == shown
 
 
 @pytest.mark.parametrize(("answer", "gated"), [(None, True), (True, True), (False, False)])

@@ -2,8 +2,8 @@
 
 import pytest
 
-from counterfoil import _decorators
-from counterfoil._decorators import agent
+from counterfoil._definitions import decorators
+from counterfoil._definitions.decorators import agent
 from tests.support.waiting import unique
 from workers.models import Process
 from workers.names import catalog
@@ -20,7 +20,7 @@ def publish(ledger):
 
     def publish(function=_nothing, tools=(), topics=(), **options):
         declared = agent(name=unique("agent"), subscribe=topics, **options)(function)
-        del _decorators.agents[declared.name]
+        del decorators.agents[declared.name]
         processes.append(Process.this("worker"))
         catalog.publish(processes[-1], {declared.name: declared}, {t.name: t for t in tools})
         return declared.name

@@ -3,7 +3,8 @@
 from collections.abc import Callable, Mapping
 from uuid import UUID
 
-from counterfoil import DefinitionError, hosting
+from counterfoil import Budget, DefinitionError
+from counterfoil.hosting import Money, budget_limits
 from ledger.access.actors import Actor, May
 from ledger.errors import Conflict, Invalid
 from ledger.format import facts as f
@@ -70,7 +71,7 @@ def raise_budget(
     *,
     calls: int | None = None,
     tokens: int | None = None,
-    cost: hosting.Money | None = None,
+    cost: Money | None = None,
     running: float | None = None,
     repeats: int | None = None,
 ) -> None:
@@ -110,17 +111,17 @@ def raise_budget(
         writer.append(writer.FromTables(id), actor.id, unblock)
 
 
-def _limits(**given: hosting.Money | None) -> dict[str, int]:
+def _limits(**given: Money | None) -> dict[str, int]:
     named = {name: limit for name, limit in given.items() if limit is not None}
     try:
-        budget = hosting.Budget(**named)  # type: ignore[arg-type]
+        budget = Budget(**named)  # type: ignore[arg-type]
     except DefinitionError as error:
         raise Invalid(
             "invalid_budget", str(error).replace("Budget(", "").replace("=)", "")
         ) from None
     units = {"cost": "cost_nanos", "running": "running_ms"}
     wanted = {units.get(name, name) for name in named}
-    return {name: limit for name, limit in hosting.stored(budget).items() if name in wanted}
+    return {name: limit for name, limit in budget_limits(budget).items() if name in wanted}
 
 
 def _raised(budget: f.Budget | None, limits: Mapping[str, int]) -> f.Budget | None:

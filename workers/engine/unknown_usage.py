@@ -1,9 +1,10 @@
 """Remembers the model calls whose tokens or cost are unknown, so that no budget ignores them."""
 
-from counterfoil.hosting import Budget, stored
+from counterfoil import Budget
+from counterfoil.hosting import budget_limits
 from ledger.format import facts as f
 
-_DEFAULT = stored(Budget())
+_DEFAULT = budget_limits(Budget())
 _ADVICE = {
     "usage": (
         "The reply of model {name} has no token counts that can be read, so the budget cannot be "

@@ -1,6 +1,6 @@
 """Admits the code that brings a name if it is the owner's, or if the name has no owner yet.
 
-Code is the owner's if it has one of the owner's agents or marks (see `counterfoil._origin`).
+Code is the owner's if it has one of the owner's agents or origin marks.
 Whatever is admitted is recorded, so an owner is still known after any number of small changes.
 """
 
@@ -10,7 +10,7 @@ from typing import Protocol
 
 from django.db import transaction
 
-from counterfoil import hosting
+from counterfoil.hosting import PLACE_MARK_PREFIX, origin_mark
 from counterfoil.protocol import ToolCall
 from ledger.errors import StartupError
 from ledger.format import facts as f
@@ -79,7 +79,7 @@ def _claim_of(known: Owners, agent: str, call: ToolCall) -> _Claim:
     marks, owner, own = set(call.origin), known.of_tool(call.name), known.of_agents.get(agent)
     if owner and own and agent not in owner.agents:
         # Agents that one worker runs are of one team.
-        is_teammate = any(hosting.mark("agent", other) in own.marks for other in owner.agents)
+        is_teammate = any(origin_mark("agent", other) in own.marks for other in owner.agents)
         marks |= owner.marks if is_teammate else set()
     return _Claim(call.name, frozenset([agent]), frozenset(marks), None, call.keyed_tools or ())
 
@@ -118,7 +118,7 @@ def _news(known: Owners, claim: _Claim) -> f.NameAssigned | None:
 
 def _are_worth_recording(marks: Collection[str]) -> bool:
     """Each new container is a new place, which alone would add an event at every start."""
-    return any(not mark.startswith(hosting.PLACE) for mark in marks)
+    return any(not mark.startswith(PLACE_MARK_PREFIX) for mark in marks)
 
 
 def _refusal(known: Owners, tool: str, newcomer: str, agent: str) -> str:
@@ -148,9 +148,9 @@ def _claim_agent(
 ) -> None:
     """A deploy may change anything in an agent, so only one with nothing in common is refused."""
     agent = agents[name]
-    marks = {*agent.origin, hosting.mark("module", agent.__module__)}
-    marks |= {hosting.mark("agent", other) for other in agents if other != name}
-    marks |= {hosting.mark("tool", tool) for tool in tools}
+    marks = {*agent.origin, origin_mark("module", agent.__module__)}
+    marks |= {origin_mark("agent", other) for other in agents if other != name}
+    marks |= {origin_mark("tool", tool) for tool in tools}
     if owner and owner.marks.isdisjoint(marks) and _has_company(marks) & _has_company(owner.marks):
         raise StartupError(
             f"Two agents are named {name}: the one in {agent.__module__}, and one in "

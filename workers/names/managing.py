@@ -4,7 +4,7 @@ from typing import Literal
 
 from django.db import transaction
 
-from counterfoil.hosting import NAME
+from counterfoil.hosting import NAME_PATTERN
 from ledger.access.actors import Actor, May
 from ledger.errors import Conflict, Invalid
 from ledger.format import facts as f
@@ -61,7 +61,7 @@ def everything(actor: Actor) -> Owners:
 def _begin(actor: Actor, *names: str) -> Owners:
     actor.require(May.ADMINISTER)
     for name in names:
-        if not NAME.fullmatch(name):
+        if not NAME_PATTERN.fullmatch(name):
             raise Invalid("invalid_name", f"{name[:100]!r} cannot name a tool or an agent.")
     writer.lock_system_chain()
     return claims.adopt(actor.id)

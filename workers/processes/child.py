@@ -10,7 +10,7 @@ import time
 from collections.abc import Callable
 from multiprocessing.connection import Connection
 
-from counterfoil.hosting import agents, supervise, tools
+from counterfoil.hosting import agents, declare_supervised, tools
 from ledger.errors import StartupError
 from ledger.store import clock, writer
 from ledger.store.database import Unreachable, reconnect, release_connection, use_pool
@@ -36,7 +36,7 @@ def prepare(
     import_apps: Callable[[], None], first: code.ImportedCode | None, pipe: Connection
 ) -> bool:
     """Import the agents' modules and tell the supervisor. Returns whether it said to begin."""
-    supervise(adopts_orphans=orphans.adopt())
+    declare_supervised(adopts_orphans=orphans.adopt())
     with pipe:
         try:
             pipe.send(code.load(import_apps, first))

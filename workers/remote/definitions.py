@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from counterfoil import hosting
+from counterfoil import Budget
+from counterfoil.hosting import budget_limits, origin_mark
 from ledger import schemas
 from ledger.access.actors import Actor
 from ledger.models import Agent, Definition
@@ -18,7 +19,7 @@ def agent(actor: Actor, name: str) -> Definition:
         "arguments": {"type": "object"},
         "result": {},
         "state_version": 1,
-        "budget": hosting.stored(hosting.Budget()),
+        "budget": budget_limits(Budget()),
         "concurrency": None,
         "topics": [],
         "remote": True,
@@ -36,7 +37,7 @@ def tool(actor: Actor, document: dict[str, Any]) -> str:
 
 def origin(actor: Actor, marks: list[str]) -> tuple[str, ...]:
     """A client that says nothing of its tool's code is known by its account."""
-    return tuple(marks) or (hosting.mark("account", actor.id),)
+    return tuple(marks) or (origin_mark("account", actor.id),)
 
 
 def _check(document: dict[str, Any]) -> None:

@@ -3,7 +3,7 @@
 from typing import Any
 
 from counterfoil import codec
-from counterfoil.hosting import LONGEST, NAME
+from counterfoil.hosting import MAX_SECONDS, NAME_PATTERN
 from counterfoil.protocol import Operation
 from ledger import schemas
 from ledger.errors import Invalid
@@ -16,9 +16,9 @@ _TEXT: Schema = {"type": "string"}
 _MAYBE_TEXT: Schema = {"type": ["string", "null"]}
 _TEXTS: Schema = {"type": "array", "items": _TEXT}
 _OBJECT: Schema = {"type": "object"}
-_NAME: Schema = {"type": "string", "pattern": f"^{NAME.pattern}\\Z"}
+_NAME: Schema = {"type": "string", "pattern": f"^{NAME_PATTERN.pattern}\\Z"}
 _ID: Schema = {"type": "string", "pattern": r"^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}\Z"}
-_SECONDS: Schema = {"type": "number", "minimum": 0, "maximum": LONGEST}
+_SECONDS: Schema = {"type": "number", "minimum": 0, "maximum": MAX_SECONDS}
 _MAYBE_SECONDS: Schema = _SECONDS | {"type": ["number", "null"]}
 
 

@@ -9,7 +9,7 @@ from uuid import UUID, uuid4
 from django.db import transaction
 from django.db.models import QuerySet
 
-from counterfoil.hosting import NAME
+from counterfoil.hosting import NAME_PATTERN
 from ledger.access.actors import Actor, May, agent_filter
 from ledger.errors import Conflict, Invalid, not_found
 from ledger.format import facts as f
@@ -71,7 +71,7 @@ def upcoming(schedule: Schedule, count: int = 5) -> list[datetime]:
 def add(actor: Actor, agent: str, name: str, choices: ScheduleChoices) -> Schedule:
     actor.require(May.SCHEDULE, agent)
     creation.definition(agent, lambda known: actor.may(May.SCHEDULE, known))
-    if not NAME.fullmatch(name := name.strip()):
+    if not NAME_PATTERN.fullmatch(name := name.strip()):
         rule = "Use up to 100 letters, digits, dots, dashes or underscores."
         raise Invalid("invalid_name", f"{name[:100]!r} cannot name a schedule. {rule}")
     lock(f"schedules of {agent}")

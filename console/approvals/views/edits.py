@@ -17,8 +17,7 @@ from django.urls import reverse
 from approvals.requests import edits, votes
 from console.approvals.views import requests
 from console.http.pages.page import Done, PageRequest, page_view
-from counterfoil import codec
-from counterfoil.hosting import UnreadableValue
+from counterfoil import UnreadableValue, codec
 from ledger.access.actors import May
 from ledger.errors import Invalid
 from ledger.models import Approval, Task

@@ -3,8 +3,7 @@
 from collections.abc import Iterable
 
 from console.http.pages import shapes
-from counterfoil import codec
-from counterfoil.hosting import UnreadableValue
+from counterfoil import UnreadableValue, codec
 from ledger.errors import Invalid
 from ledger.format.state import IntentState
 from ledger.models import Definition, Intent

@@ -5,7 +5,7 @@ import hashlib
 from pathlib import Path
 
 from console.cli.commands import progress
-from counterfoil.codec.escapes import reveal
+from counterfoil.codec import reveal
 from ledger.errors import StartupError
 from ledger.format.bundle import archive, layout, verifier
 from ledger.format.bundle.report import ReportWriter

@@ -4,7 +4,7 @@ import sys
 from uuid import UUID
 
 from console.cli.commands.audit import session
-from counterfoil.codec.escapes import escape
+from counterfoil.codec import escape
 from ledger.access.actors import COMMAND_LINE
 from ledger.erasure import copies, holds, requests, retention
 from workers.search import task_search

@@ -8,7 +8,7 @@ from pathlib import Path
 from approvals.stops import integrity
 from console.cli.commands import progress
 from console.cli.commands.audit import session
-from counterfoil.codec.escapes import reveal
+from counterfoil.codec import reveal
 from ledger.access.actors import COMMAND_LINE, EVERY_AGENT
 from ledger.errors import Invalid, StartupError
 from ledger.exports import requests, writing

@@ -8,7 +8,7 @@ from approvals.policy import managing, parsing, trials, wording
 from approvals.stops import emergency
 from console import startup
 from counterfoil import codec
-from counterfoil.codec.escapes import reveal
+from counterfoil.codec import reveal
 from ledger.access import accounts
 from ledger.access.actors import COMMAND_LINE
 from ledger.errors import StartupError

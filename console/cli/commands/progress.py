@@ -5,7 +5,7 @@ import sys
 import time
 from collections.abc import Iterator
 
-from counterfoil.codec.escapes import reveal
+from counterfoil.codec import reveal
 from ledger.format.findings import Findings, Progress
 
 

@@ -4,8 +4,7 @@ import os
 import sys
 
 from console import startup
-from counterfoil import codec
-from counterfoil.hosting import UnreadableValue
+from counterfoil import UnreadableValue, codec
 from ledger.access.actors import COMMAND_LINE
 from ledger.errors import Invalid
 from workers.models import Schedule

@@ -1,7 +1,7 @@
 """Commands about tasks."""
 
 from console.hosting import hash_seed, user_code
-from counterfoil.codec import escapes
+from counterfoil import codec
 from counterfoil.hosting import agents
 from ledger.models import Task
 from workers.engine.running import dry_run
@@ -19,7 +19,7 @@ def replay(apps: list[str]) -> int:
             checked += 1
             if why := dry_run.check(id, agents[agent]):
                 diverging += 1
-                print(f"{id} {agent}: {escapes.reveal(why)}")
+                print(f"{id} {agent}: {codec.reveal(why)}")
         print(f"{diverging:,} of {checked:,} unfinished tasks would be blocked by this code.")
         others = unfinished.exclude(agent__in=list(agents)).order_by("agent")
         if missing := list(others.values_list("agent", flat=True).distinct()):

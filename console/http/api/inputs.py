@@ -9,8 +9,8 @@ from django.http import HttpRequest
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 
 from console.http.api.answers import JSON
+from counterfoil import UnreadableValue
 from counterfoil.codec import MAX_BYTES, describe, parse_json
-from counterfoil.hosting import UnreadableValue
 from ledger.access.actors import Actor
 from ledger.errors import Invalid, NotFound, Refusal
 

@@ -6,8 +6,7 @@ from uuid import UUID
 
 from pydantic import Field
 
-from counterfoil import codec
-from counterfoil.hosting import UnreadableValue
+from counterfoil import UnreadableValue, codec
 from ledger.access.actors import Actor
 from ledger.viewing import descriptions
 from ledger.viewing.timeline import Payload, Payloads

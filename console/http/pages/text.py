@@ -5,8 +5,7 @@ import re
 from django.utils.html import escape
 from django.utils.safestring import SafeString, mark_safe
 
-from counterfoil.codec import invisible
-from counterfoil.codec.escapes import reveal
+from counterfoil.codec import invisible, reveal
 
 _HIDDEN = re.compile(rf"(?:(?![\n\t]){invisible().pattern})+")
 _CODE_POINT = r"\\u(?:[0-9a-f]{4}|\{[0-9a-f]+\})"

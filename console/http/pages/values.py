@@ -8,8 +8,7 @@ from uuid import UUID
 from django.urls import reverse
 
 from console.http.pages import text
-from counterfoil import codec
-from counterfoil.hosting import UnreadableValue
+from counterfoil import UnreadableValue, codec
 from ledger.access.actors import Actor
 from ledger.models import Question, Task
 from ledger.viewing import timeline

@@ -4,8 +4,7 @@ from uuid import UUID
 
 from console.http.pages import listing, schema_forms
 from console.http.pages.page import Done, PageRequest
-from counterfoil import codec
-from counterfoil.hosting import UnreadableValue
+from counterfoil import UnreadableValue, codec
 from ledger.access.actors import Actor, May
 from ledger.errors import Invalid
 from ledger.models import Task

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import IO
 
-from counterfoil.codec.escapes import reveal
+from counterfoil.codec import reveal
 from ledger.format.bundle import layout
 from ledger.format.findings import Progress, no_progress
 

@@ -6,8 +6,8 @@ from datetime import datetime
 from typing import Literal, NamedTuple
 from uuid import UUID
 
-from counterfoil.codec import escapes, plain, rendering, tree
-from counterfoil.hosting import UnreadableValue
+from counterfoil import UnreadableValue
+from counterfoil.codec import escape, plain, render_line
 from ledger.format import facts as f
 from ledger.format import packing
 from ledger.format.bundle.chains import Chain
@@ -132,7 +132,7 @@ def quote(chain: Chain, commitment: str | None) -> str:
         return "(erased)" if chain.has_erased(commitment) else "(not in this bundle)"
     try:
         if isinstance(content, bytes):
-            return tree.read(packing.unpack(content, {}, secrets=False), rendering.one_line)
+            return render_line(packing.unpack(content, {}, secrets=False))
     except (UnreadableValue, KeyError):
         content = len(content)  # type: ignore[arg-type]
     return f"({content:,} bytes: see part {commitment[:12]} in parts.jsonl)"
@@ -144,7 +144,7 @@ def _error(chain: Chain, commitment: str | None) -> str:
     with contextlib.suppress(UnreadableValue):
         match plain(content) if isinstance(content, bytes) else None:
             case {"type": str(kind), "message": str(message)}:
-                return escapes.escape(f"{kind}: {message}")
+                return escape(f"{kind}: {message}")
     return quote(chain, commitment)
 
 

@@ -7,7 +7,7 @@ from uuid import UUID
 
 from msgspec import Meta
 
-from counterfoil.hosting import NAME
+from counterfoil.hosting import NAME_PATTERN
 from ledger.format import authority
 from ledger.format import facts as f
 from ledger.format.events import Header
@@ -38,7 +38,7 @@ HOLDS = (f.HoldPlaced.TYPE, f.HoldReleased.TYPE)
 """These may name a data subject, so their parts come only with a match."""
 
 Hash = Annotated[str, Meta(pattern=r"^[0-9a-f]{64}\Z")]
-Name = Annotated[str, Meta(pattern=rf"^{NAME.pattern}\Z")]
+Name = Annotated[str, Meta(pattern=rf"^{NAME_PATTERN.pattern}\Z")]
 AwareDatetime = Annotated[datetime, Meta(tz=True)]
 
 

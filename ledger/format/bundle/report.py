@@ -12,7 +12,7 @@ from typing import IO, Any
 
 import msgspec
 
-from counterfoil.codec.escapes import reveal
+from counterfoil.codec import reveal
 from ledger.format import facts as f
 from ledger.format import roles
 from ledger.format.bundle import effects, layout

@@ -5,14 +5,14 @@ from typing import TYPE_CHECKING, Any, Self
 from uuid import UUID
 
 from counterfoil import _options, codec
-from counterfoil._definitions import checked_name
+from counterfoil._definitions.base import checked_name
 from counterfoil._errors import DefinitionError
 from counterfoil._options import Budget, Duration
 from counterfoil._remote import wire
 from counterfoil._remote.connection import Connection, Json
 from counterfoil._remote.link import Link
 from counterfoil._remote.task import RemoteTask
-from counterfoil._senders import tracking
+from counterfoil._runtime.background import tracking
 
 if TYPE_CHECKING:
     import httpx

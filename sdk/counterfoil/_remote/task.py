@@ -10,19 +10,21 @@ from collections.abc import Iterator
 from contextvars import Token
 from typing import Any, Self
 
-from counterfoil import _fingerprint, _outcomes, codec
-from counterfoil._agent_run import unpack
-from counterfoil._decorators import tools
+from counterfoil import codec
+from counterfoil._definitions.agent_run import unpack
+from counterfoil._definitions.decorators import tools
+from counterfoil._definitions.tool import NO_COMPENSATION
 from counterfoil._errors import Error, MisplacedCall, Pending, Suspended, TaskEnded
 from counterfoil._remote import wire
 from counterfoil._remote.backend import RemoteBackend
 from counterfoil._remote.connection import Json
 from counterfoil._remote.link import Link, Unwinding
+from counterfoil._results import outcomes
 from counterfoil._runtime import loop as loops
-from counterfoil._runtime import strays
-from counterfoil._runtime.context import Branch, Call, Pass, place
+from counterfoil._runtime import unawaited
+from counterfoil._runtime.context import Branch, Call, Execution, place
 from counterfoil._runtime.scheduler import Scheduler
-from counterfoil._tool import NO_COMPENSATION
+from counterfoil._source import fingerprints
 from counterfoil.protocol import ReadBack
 
 
@@ -40,7 +42,7 @@ class RemoteTask:
         self._unnoticed: Error | None = None
 
     def __enter__(self) -> Self:
-        self._link.code = _fingerprint.of_caller()
+        self._link.code = fingerprints.of_caller()
         _sleep_through(self._enter())
         self._begin(free=False)
         return self
@@ -51,17 +53,17 @@ class RemoteTask:
         self._raise_unnoticed()
 
     async def __aenter__(self) -> Self:
-        self._link.code = _fingerprint.of_caller()
+        self._link.code = fingerprints.of_caller()
         await self._await_through(self._enter())
         self._begin(free=True)
-        self._shared.scheduler.adopt(asyncio.get_running_loop())
+        self._execution.scheduler.adopt(asyncio.get_running_loop())
         return self
 
     async def __aexit__(self, kind: object, error: BaseException | None, trace: object) -> None:
         late: BaseException | None = None
         if error is None:
             try:
-                await strays.finish_tasks(self._shared.scheduler)
+                await unawaited.finish_tasks(self._execution.scheduler)
             except BaseException as raised:
                 error = late = raised
         self._end()
@@ -72,7 +74,7 @@ class RemoteTask:
 
     async def _await_through(self, naps: Iterator[float]) -> None:
         try:
-            while (nap := await loops.aside(lambda: next(naps, None))) is not None:
+            while (nap := await loops.in_thread(lambda: next(naps, None))) is not None:
                 await asyncio.sleep(nap)
         except asyncio.CancelledError as cancelled:
             self._link.halted = self._link.halted or cancelled
@@ -81,25 +83,25 @@ class RemoteTask:
 
     def _begin(self, *, free: bool) -> None:
         self._backend = RemoteBackend(self._link)
-        self._shared = Pass(Scheduler(self._backend), 0)
-        self._token = place.set(Branch(self._shared, free=free))
+        self._execution = Execution(Scheduler(self._backend), 0)
+        self._token = place.set(Branch(self._execution, free=free))
 
     def _end(self) -> None:
         assert self._token
         place.reset(self._token)
-        self._shared.scheduler.leave()
+        self._execution.scheduler.leave()
 
     def _judge(self, error: BaseException | None) -> BaseException | None:
         """What the block came to, which may be an error that it did not notice."""
         try:
             if error is None:
-                self._shared.check_awaited()
-                self._ending = _result(*unpack(self._shared, self.result))
+                self._execution.check_awaited()
+                self._ending = _result(*unpack(self._execution, self.result))
         except Error as unnoticed:
             error = self._unnoticed = unnoticed
         if isinstance(error, Exception):
-            self._shared.scheduler.timers.blame(error)
-            self._ending = wire.outcome(_outcomes.raised(error)) | {"compensate": self._compensate}
+            self._execution.scheduler.timers.blame(error)
+            self._ending = wire.outcome(outcomes.raised(error)) | {"compensate": self._compensate}
         return error
 
     def _raise_unnoticed(self) -> None:
@@ -126,7 +128,7 @@ class RemoteTask:
         link = self._link
         exiting = isinstance(error, asyncio.CancelledError | KeyboardInterrupt | SystemExit)
         with self._letting_go_if_it_fails():
-            self._shared.scheduler.close(raised=error is not None, report=not exiting)
+            self._execution.scheduler.close(raised=error is not None, report=not exiting)
         error = self._judge(error)
         if exiting or not (link.halted or isinstance(error, Exception | None)):
             link.let_go()  # The process is exiting, and the task has not failed.
@@ -217,6 +219,6 @@ def _result(result: object, not_done: list[str]) -> Json:
 
 
 def _sleep_through(naps: Iterator[float]) -> None:
-    with loops.set_aside():
+    with loops.hide_running_loop():
         for nap in naps:
             time.sleep(nap)

@@ -4,7 +4,7 @@ from dataclasses import asdict
 from typing import Any, TypeVar
 
 from counterfoil import protocol as p
-from counterfoil._options import Budget, stored
+from counterfoil._options import Budget, budget_limits
 from counterfoil._remote.connection import Json
 
 T = TypeVar("T")
@@ -88,7 +88,7 @@ def step(run: p.Run, report: p.Report, took: float) -> Json:
 
 def budget(limits: Budget) -> Json:
     counts = {"calls": limits.calls, "tokens": limits.tokens, "repeats": limits.repeats}
-    return counts | {"cost": _money(stored(limits)["cost_nanos"]), "running": limits.running}
+    return counts | {"cost": _money(budget_limits(limits)["cost_nanos"]), "running": limits.running}
 
 
 def attempt(intent: str, number: int, report: p.Report) -> Json:

@@ -14,11 +14,11 @@ from concurrent import futures
 from contextvars import Context, copy_context
 from typing import Any
 
-from counterfoil._authorship import caller_is_own
 from counterfoil._runtime import calls, losses
 from counterfoil._runtime.context import Branch, inside, place
 from counterfoil._runtime.losses import Flow, Losses
 from counterfoil._runtime.timers import SHORT, Timer, is_sleep
+from counterfoil._source.authorship import caller_is_own
 
 
 def _branch(loop: object = None, context: Context | None = None) -> Branch | None:
@@ -26,7 +26,7 @@ def _branch(loop: object = None, context: Context | None = None) -> Branch | Non
     where = place.get() if context is None else context.get(place)
     if not isinstance(where, Branch) or where.stray:
         return None
-    scheduler = where.shared.scheduler
+    scheduler = where.execution.scheduler
     is_live = scheduler.loop is (loop or asyncio._get_running_loop()) and scheduler.loop is not None
     return where if is_live else None
 
@@ -34,7 +34,7 @@ def _branch(loop: object = None, context: Context | None = None) -> Branch | Non
 def _is_own(branch: Branch) -> bool:
     own = caller_is_own()
     if own is None:  # asyncio called it, in a task that is nothing else, or in a callback.
-        scheduler = branch.shared.scheduler
+        scheduler = branch.execution.scheduler
         in_task = asyncio.current_task(scheduler.loop) is not None
         firing = scheduler.timers.firing
         return scheduler.losses.current().own if in_task else bool(firing and firing.recorded)
@@ -67,7 +67,7 @@ class BranchTask(asyncio.Task[Any]):
     """A task that agent code started. It has a branch and a flow of its own."""
 
     def __init__(self, coroutine: Any, branch: Branch, flow: Flow, **options: Any) -> None:
-        self.flow, self._losses = flow, branch.shared.scheduler.losses
+        self.flow, self._losses = flow, branch.execution.scheduler.losses
         self.awaited = False
         self.dismissed = False
         """It was cancelled only because its work was done, so none of its calls is lost."""
@@ -112,7 +112,7 @@ def _task_factory(earlier: Any) -> Any:
             if earlier:
                 return earlier(loop, coroutine, **options)
             return asyncio.Task(coroutine, loop=loop, **options)
-        scheduler, branch = parent.shared.scheduler, parent.fork()
+        scheduler, branch = parent.execution.scheduler, parent.fork()
         starter = scheduler.losses.current()
         scheduler.losses.goes_on(starter)
         flow = starter.start(own=_is_own(parent))
@@ -136,7 +136,7 @@ class _Gathering(asyncio.tasks._GatheringFuture):  # type: ignore[name-defined,m
     def __init__(self, children: list[Any], *, loop: Any) -> None:
         super().__init__(children, loop=loop)
         branch = _branch(loop)
-        self._scheduler = branch.shared.scheduler if branch else None
+        self._scheduler = branch.execution.scheduler if branch else None
         self._flow = self._scheduler.losses.current() if self._scheduler else None
 
     def _members(self) -> Iterator[Any]:
@@ -188,7 +188,7 @@ _blocks: dict[int, tuple[Losses, Flow, int]] = {}
 
 def _begin(block: object) -> None:
     if branch := _branch():
-        lost = branch.shared.scheduler.losses
+        lost = branch.execution.scheduler.losses
         _blocks[id(block)] = lost, lost.current(), len(lost.current().did)
 
 
@@ -264,29 +264,29 @@ def watch_runs() -> None:
         is_once = sys._getframe(1).f_globals.get("__name__", "").startswith(("asyncio.", "anyio."))
         branch = place.get()
         if is_once and isinstance(branch, Branch) and _can_take_over(branch, coro):
-            return branch.shared.scheduler.run(coro)
+            return branch.execution.scheduler.run(coro)
         return run(self, coro, **options)
 
     asyncio.Runner.run = on_run  # type: ignore[method-assign]
 
 
 def _can_take_over(branch: Branch, coroutine: Any) -> bool:
-    shared = branch.shared
-    is_known = shared.scheduler.knows_this_thread() and not asyncio._get_running_loop()
+    execution = branch.execution
+    is_known = execution.scheduler.knows_this_thread() and not asyncio._get_running_loop()
     if not (is_known and asyncio.iscoroutine(coroutine) and caller_is_own()):
         return False
     # The first release gave the tasks of such a loop no branches, so its calls have other
     # addresses. A task that has them in its history goes on in that way until it continues.
-    if _RUN_PATCH not in shared.patches:
-        with inside(Branch(shared, "asyncio")):
+    if _RUN_PATCH not in execution.patches:
+        with inside(Branch(execution, "asyncio")):
             options = {"marker": _RUN_PATCH}
-            shared.patches[_RUN_PATCH] = calls.operate("patched", {}, options, aside="patch")
-    return shared.patches[_RUN_PATCH]
+            execution.patches[_RUN_PATCH] = calls.operate("patched", {}, options, side="patch")
+    return execution.patches[_RUN_PATCH]
 
 
 def _is_unwinding(loop: Any) -> bool:
     branch = _branch(loop)
-    return bool(branch and branch.shared.scheduler.is_unwinding and _is_own(branch))
+    return bool(branch and branch.execution.scheduler.is_unwinding and _is_own(branch))
 
 
 def install(loop: Any) -> None:
@@ -304,7 +304,7 @@ def install(loop: Any) -> None:
     def timing() -> Branch | None:
         branch = _branch(loop)
         is_on = branch and asyncio._get_running_loop() is loop
-        return branch if is_on and branch and not branch.shared.scheduler.stopped else None
+        return branch if is_on and branch and not branch.execution.scheduler.stopped else None
 
     def time() -> Any:
         frame: Any = sys._getframe(1)
@@ -313,13 +313,13 @@ def install(loop: Any) -> None:
             return real_time()
         while frame.f_code.co_name == "current_time":  # anyio's name for this function.
             frame = frame.f_back
-        timers = branch.shared.scheduler.timers
+        timers = branch.execution.scheduler.timers
         if not frame.f_globals.get("__name__", "").startswith(("asyncio.", "anyio.")):
             return timers.read(branch)
         return _LONG_AGO if frame.f_code.co_qualname in _CHECKS_OF_A_DEADLINE else timers.now()
 
     def schedule(branch: Branch, when: float | None, delay: float, *call: Any) -> Timer:
-        timers, own = branch.shared.scheduler.timers, _is_own(branch)
+        timers, own = branch.execution.scheduler.timers, _is_own(branch)
         now = timers.now() if own else real_time()
         when, delay = (now + delay, delay) if when is None else (when, when - now)
         return timers.add(branch, Timer(timers, when, delay, *call), own=own)
@@ -340,8 +340,8 @@ def install(loop: Any) -> None:
     def run_in_executor(executor: Any, func: Any, *args: Any) -> Any:
         branch = _branch(loop)
         apart = executor and isinstance(executor, futures.ProcessPoolExecutor)  # Slow to import.
-        if branch and branch.shared.scheduler.owns_loop and not apart:
-            return branch.shared.scheduler.in_thread(branch, lambda: func(*args))
+        if branch and branch.execution.scheduler.owns_loop and not apart:
+            return branch.execution.scheduler.in_thread(branch, lambda: func(*args))
         return kind.run_in_executor(loop, executor, func, *args)
 
     vars(loop).update(

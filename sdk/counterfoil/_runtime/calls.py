@@ -6,7 +6,7 @@ from typing import Any, NoReturn
 
 from counterfoil import _errors, codec
 from counterfoil._runtime import loop
-from counterfoil._runtime.context import FROM_A_THREAD, Branch, Pass, current_branch
+from counterfoil._runtime.context import FROM_A_THREAD, Branch, Execution, current_branch
 from counterfoil._runtime.jobs import Perform
 from counterfoil.protocol import (
     Answer,
@@ -27,8 +27,10 @@ Then = Callable[[Answer], Any]
 class Awaited(Coroutine[Any, Any, Any]):
     """A coroutine that tells its agent if it is dropped unawaited, which Python only warns of."""
 
-    def __init__(self, shared: Pass, what: str, coroutine: Coroutine[Any, Any, Any]) -> None:
-        self._shared, self._coroutine = shared, coroutine
+    def __init__(
+        self, execution: Execution, what: str, coroutine: Coroutine[Any, Any, Any]
+    ) -> None:
+        self._execution, self._coroutine = execution, coroutine
         self._unused: str | None = what
 
     def _use(self) -> Coroutine[Any, Any, Any]:
@@ -49,7 +51,7 @@ class Awaited(Coroutine[Any, Any, Any]):
 
     def __del__(self) -> None:
         if self._unused:
-            self._shared.forgotten = self._unused
+            self._execution.forgotten = self._unused
             self._coroutine.close()
 
 
@@ -57,7 +59,7 @@ def make(
     branch: Branch, what: str, request: Request, perform: Perform, then: Then, *, later: bool
 ) -> Any:
     """With `later`, the result is something to await."""
-    scheduler = branch.shared.scheduler
+    scheduler = branch.execution.scheduler
     if branch.stray:
         return _from_stray_thread(branch, what, request, perform, later=later)
     if has_effect(request):
@@ -68,7 +70,7 @@ def make(
     async def call() -> Any:
         return then(await scheduler.call_later(request, perform, free=branch.free))
 
-    return Awaited(branch.shared, what, call())
+    return Awaited(branch.execution, what, call())
 
 
 def _from_stray_thread(
@@ -78,8 +80,8 @@ def _from_stray_thread(
 
     That release ran such steps unrecorded, and the task can only get past them the same way.
     """
-    if not (isinstance(request, StepCall) and branch.shared.scheduler.is_behind()):
-        raise branch.shared.refuse(f"{what}: this call {FROM_A_THREAD}")
+    if not (isinstance(request, StepCall) and branch.execution.scheduler.is_behind()):
+        raise branch.execution.refuse(f"{what}: this call {FROM_A_THREAD}")
 
     def run() -> Any:
         outcome = perform(Run(request.arguments, "", 1))
@@ -98,7 +100,7 @@ def operate(
     arguments: dict[str, Any],
     options: dict[str, Any] | None = None,
     *,
-    aside: str | None = None,
+    side: str | None = None,
     waits: bool = False,
     then: Callable[[Any], Any] = lambda value: value,
 ) -> Any:
@@ -108,7 +110,7 @@ def operate(
     """
     branch = current_branch(what := f"cf.{name}")
     stored = encode(what, arguments), encode(what, options or {})
-    address = branch.aside_address(aside) if aside else branch.next_address()
+    address = branch.side_address(side) if side else branch.next_address()
     request = Operation(address, name, *stored)
     later = waits and loop.running() is not None
     return make(
@@ -143,7 +145,7 @@ def read(
         value = codec.decode(stored)
         return typed(value) if typed else value
     except (_errors.UnreadableValue, _errors.InvalidInput) as error:
-        branch.shared.scheduler.cannot_read(address, str(error))
+        branch.execution.scheduler.cannot_read(address, str(error))
 
 
 def _raise(address: str, answer: Raise) -> NoReturn:

@@ -48,7 +48,7 @@ class LastCall:
 
 
 @dataclass
-class Pass:
+class Execution:
     """One pass through an agent's function, which all of its branches share."""
 
     scheduler: "Scheduler"
@@ -56,7 +56,7 @@ class Pass:
     after_reply: Callable[[str, object], None] = lambda address, reply: None
     patches: dict[str, bool] = field(default_factory=dict)
     named: dict[str, "Branch"] = field(default_factory=dict)
-    kept: dict[type, Any] = field(default_factory=dict)
+    framework_state: dict[type, Any] = field(default_factory=dict)
     """What a framework's guard remembers for as long as the pass lasts."""
     forgotten: str | None = None
     """A call that was dropped without being awaited."""
@@ -66,7 +66,7 @@ class Pass:
     """The threads, and the futures of pools, that the agent's own code has started."""
 
     def __post_init__(self) -> None:
-        self.scheduler.shared = self
+        self.scheduler.execution = self
 
     def refuse(self, why: str) -> MisplacedCall:
         self.misplaced = self.misplaced or why
@@ -86,7 +86,7 @@ class Pass:
 class Branch:
     """A line of calls made one after another. It hands out their addresses."""
 
-    shared: Pass
+    execution: Execution
     name: str = "0"
     note: str | None = None
     """The address of a note that no tool call has taken as its explanation yet."""
@@ -103,20 +103,21 @@ class Branch:
     """The error that its parent was handling when it was forked."""
     _made: int = 0
     _forks: int = 0
-    _asides: Counter[str] = field(default_factory=Counter)
+    _side_counts: Counter[str] = field(default_factory=Counter)
 
     def next_address(self) -> str:
         self._check()
         self._made += 1
-        self._asides.clear()
-        return f"{self.shared.continuation}/{self.name}/{self._made}"
+        self._side_counts.clear()
+        return f"{self.execution.continuation}/{self.name}/{self._made}"
 
-    def aside_address(self, kind: str, *, check: bool = True) -> str:
+    def side_address(self, kind: str, *, check: bool = True) -> str:
         """An aside moves no other address, so a deploy may add or remove one."""
         if check:
             self._check()
-        self._asides[kind] += 1
-        return f"{self.shared.continuation}/{self.name}/{self._made}+{kind}.{self._asides[kind]}"
+        self._side_counts[kind] += 1
+        last_call = f"{self.execution.continuation}/{self.name}/{self._made}"
+        return f"{last_call}+{kind}.{self._side_counts[kind]}"
 
     def fork(self) -> "Branch":
         """A branch is named by where it was started, never by when it ran."""
@@ -124,7 +125,7 @@ class Branch:
         name = f"{self.name}.{self._forks}"
         if len(name) > _LONGEST_NAME:
             name = hashlib.sha256(name.encode()).hexdigest()[:24]
-        child = Branch(self.shared, name, self.note, self.reply, self.step, free=self.free)
+        child = Branch(self.execution, name, self.note, self.reply, self.step, free=self.free)
         child.handling = sys.exception() or self.handling
         return child
 
@@ -134,13 +135,13 @@ class Branch:
         The name may come from a model, and addresses are permanent, so only its hash is kept.
         """
         hashed = hashlib.sha256(name.encode(errors="surrogatepass")).hexdigest()[:16]
-        new = Branch(self.shared, hashed, self.note, self.reply, self.step, free=True)
-        return self.shared.named.setdefault(hashed, new)
+        new = Branch(self.execution, hashed, self.note, self.reply, self.step, free=True)
+        return self.execution.named.setdefault(hashed, new)
 
     def _check(self) -> None:
-        self.shared.check_awaited()
-        if not (self.free or self.stray or self.shared.scheduler.knows_this_thread()):
-            raise self.shared.refuse(f"A call {FROM_A_THREAD}")
+        self.execution.check_awaited()
+        if not (self.free or self.stray or self.execution.scheduler.knows_this_thread()):
+            raise self.execution.refuse(f"A call {FROM_A_THREAD}")
 
 
 place: ContextVar[Branch | Call | None] = ContextVar("counterfoil_place", default=None)

@@ -32,7 +32,7 @@ from counterfoil._errors import ResultNotStored, Suspended
 from counterfoil._runtime import loop as loops
 from counterfoil._runtime.context import inside
 from counterfoil._runtime.jobs import Agenda, Job, Reply, Withdrawn
-from counterfoil._runtime.stillness import LOOK_EVERY, STUCK_AFTER, Stillness
+from counterfoil._runtime.quiescence import LOOK_EVERY, STUCK_AFTER, Stillness
 from counterfoil._runtime.timers import SHORT, Timer
 from counterfoil.protocol import (
     Answer,
@@ -129,7 +129,7 @@ class Driver:
         if not self._driving.acquire(blocking=False):
             return math.inf  # That thread wakes the loop when it stops.
         try:
-            with loops.set_aside():
+            with loops.hide_running_loop():
                 pause = self._step()
             self._pause_until = time.monotonic() + pause
             return pause

@@ -96,7 +96,7 @@ def running() -> asyncio.AbstractEventLoop | None:
 
 
 @contextlib.contextmanager
-def set_aside() -> Iterator[None]:
+def hide_running_loop() -> Iterator[None]:
     """Block the loop knowingly. Django's ORM and `asyncio.run` refuse to work if they see one."""
     loop = running()
     asyncio._set_running_loop(None)
@@ -120,7 +120,7 @@ def start_thread(function: Callable[[], T]) -> "Future[T]":
     return future
 
 
-def aside(function: Callable[[], T]) -> "asyncio.Future[T]":
+def in_thread(function: Callable[[], T]) -> "asyncio.Future[T]":
     """Run it in a thread whose coroutines come back to this loop. Cancelling does not stop it."""
     loop = asyncio.get_running_loop()
 

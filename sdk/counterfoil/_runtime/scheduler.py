@@ -16,11 +16,11 @@ from contextvars import Context, copy_context
 from queue import SimpleQueue
 from typing import Any, NoReturn, TypeVar
 
-from counterfoil import _threads
 from counterfoil._errors import Suspended
-from counterfoil._runtime import asyncio_hooks, losses, strays
+from counterfoil._runtime import asyncio_hooks, losses, unawaited
 from counterfoil._runtime import loop as loops
-from counterfoil._runtime.context import Branch, Pass, inside, place
+from counterfoil._runtime.background import threads
+from counterfoil._runtime.context import Branch, Execution, inside, place
 from counterfoil._runtime.driver import Driver
 from counterfoil._runtime.jobs import Job, Perform, Reply, Withdrawn
 from counterfoil._runtime.losses import Flow, Losses
@@ -33,7 +33,7 @@ T = TypeVar("T")
 class Scheduler:
     def __init__(self, backend: Backend) -> None:
         self.backend = backend
-        self.shared: Pass | None = None
+        self.execution: Execution | None = None
         self.losses, self.timers = Losses(), Timers(self)
         self.loop: asyncio.AbstractEventLoop | None = None
         """The loop that the agent's own code runs on: ours, or a remote application's."""
@@ -49,7 +49,7 @@ class Scheduler:
         self._home = threading.get_ident()
         self._threads: set[int] = set()
         self._driver = Driver(self)
-        _threads.watch()
+        threads.watch()
         asyncio_hooks.watch_runs()
 
     @property
@@ -66,7 +66,7 @@ class Scheduler:
 
     def is_agent_code(self, context: Context) -> bool:
         where = context.get(place)
-        return isinstance(where, Branch) and where.shared.scheduler is self
+        return isinstance(where, Branch) and where.execution.scheduler is self
 
     # Calls
 
@@ -78,7 +78,7 @@ class Scheduler:
         mailbox = job.mailbox = SimpleQueue[Reply | Work]()
         message = functools.partial(driver.add, job, busy=is_ours)
         is_outside = not is_ours and self.loop is not None and job.loop is not self.loop
-        with loops.set_aside(), self._as_outsider(job, is_outside):
+        with loops.hide_running_loop(), self._as_outsider(job, is_outside):
             try:
                 while True:
                     if is_ours:
@@ -166,7 +166,7 @@ class Scheduler:
     @contextlib.contextmanager
     def _stopping(self) -> Iterator[None]:
         try:
-            with self._driver.backend_lock, loops.set_aside():
+            with self._driver.backend_lock, loops.hide_running_loop():
                 yield
         except Suspended as why:
             self._driver.post(functools.partial(self._driver.stop, why))
@@ -250,7 +250,7 @@ class Scheduler:
 
         async def whole() -> T:
             value = await main
-            await strays.finish_tasks(self)
+            await unawaited.finish_tasks(self)
             return value
 
         self.adopt(loop := loops.own())
@@ -320,11 +320,15 @@ class Scheduler:
         Unless told, it takes the code to have `raised` if an exception is on its way up.
         """
         driver, was_stopped = self._driver, self.stopped
-        if self.shared and not was_stopped and not (sys.exception() if raised is None else raised):
-            strays.wait_for_threads(self.shared)
+        if (
+            self.execution
+            and not was_stopped
+            and not (sys.exception() if raised is None else raised)
+        ):
+            unawaited.wait_for_threads(self.execution)
         self.losses.goes_on(self.losses.root)
         quiet: Future[None] = Future()
-        with loops.set_aside():
+        with loops.hide_running_loop():
             driver.post_and_drive(functools.partial(driver.end, quiet, report=report), quiet.done)
             quiet.result()
         if driver.stopped and not (was_stopped or driver.ending):

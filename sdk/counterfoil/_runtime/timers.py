@@ -14,7 +14,7 @@ from contextvars import Context
 from typing import TYPE_CHECKING, Any
 
 from counterfoil import codec
-from counterfoil._options import LONGEST
+from counterfoil._options import MAX_SECONDS
 from counterfoil._runtime.context import Branch
 from counterfoil._runtime.losses import Flow
 from counterfoil.protocol import Operation, Return
@@ -53,7 +53,7 @@ class Timer(asyncio.TimerHandle):
         )
         self.wakes = args[0] if args and asyncio.isfuture(args[0]) else None
         self.address = ""
-        self.delay = min(max(delay, 0), LONGEST)
+        self.delay = min(max(delay, 0), MAX_SECONDS)
         self.set_at = time.monotonic()
         self.deadline = self.set_at + self.delay
         self.recorded = False
@@ -145,7 +145,7 @@ class Timers:
 
     def add(self, branch: Branch, timer: Timer, *, own: bool) -> Timer:
         # Each kind is counted apart, so that a library's timers cannot move the agent's.
-        timer.address = branch.aside_address(("" if own else "library-") + timer.kind, check=False)
+        timer.address = branch.side_address(("" if own else "library-") + timer.kind, check=False)
         if own or (timer.kind == "sleep" and timer.flow.has_called and timer.delay >= SHORT):
             self.scheduler.add_timer(timer)
             return timer
@@ -175,7 +175,7 @@ class Timers:
         """The time as the agent's own code reads it, which is recorded."""
         present = time.monotonic() + self._present_offset
         options = codec.encode({"reading": [present, time.time()]})
-        request = Operation(branch.aside_address("clock"), "clock", _NO_ARGUMENTS, options)
+        request = Operation(branch.side_address("clock"), "clock", _NO_ARGUMENTS, options)
         answer = self.scheduler.call(request, None, free=branch.free)
         if not (recorded := isinstance(answer, Return) and codec.decode(answer.value)):
             return self.now()  # The task went past here before readings were recorded.

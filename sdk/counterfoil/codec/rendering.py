@@ -36,6 +36,11 @@ def render(data: bytes) -> str:
     return tree.read(data, lambda node: _show(node, ""))
 
 
+def render_line(data: bytes) -> str:
+    """Render a stored value on a single line."""
+    return tree.read(data, one_line)
+
+
 def render_fields(data: bytes) -> list[tuple[str, str]]:
     """Each name in a call's arguments, escaped but not quoted, with its rendered value."""
     return tree.read(data, _fields)

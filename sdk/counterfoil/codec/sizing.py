@@ -4,7 +4,8 @@ from array import array
 from collections.abc import Iterator
 from itertools import accumulate, chain
 
-from counterfoil.codec.limits import MAX_DEPTH, MAX_ITEMS
+from counterfoil._errors import UnreadableValue
+from counterfoil.codec.limits import MAX_DEPTH, MAX_ITEMS, SHRINK, TOO_MANY
 
 _STEPS = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")
 _BLOCK = 1 << 16
@@ -22,6 +23,12 @@ def has_too_many_items(data: bytes) -> bool:
     if len(data) <= MAX_ITEMS:
         return False
     return any(n > MAX_ITEMS for n in accumulate(map(len, _outside_strings(data, b"[{,"))))
+
+
+def check_item_count(data: bytes) -> None:
+    """Refuse a stored form from an untrusted sender that would take too much memory to parse."""
+    if has_too_many_items(data):
+        raise UnreadableValue(f"{TOO_MANY.capitalize()}. {SHRINK}")
 
 
 def _outside_strings(data: bytes, wanted: bytes) -> Iterator[bytes]:

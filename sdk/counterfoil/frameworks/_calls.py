@@ -11,11 +11,12 @@ from typing import Any, cast
 
 from pydantic import BaseModel, ValidationError
 
-from counterfoil import _decorators, _errors, codec
-from counterfoil._definitions import Recorded
+from counterfoil import _errors, codec
+from counterfoil._definitions import decorators
+from counterfoil._definitions.base import Recorded
+from counterfoil._definitions.tool import Tool
 from counterfoil._runtime.context import Branch, current_call, inside
 from counterfoil._runtime.loop import complete
-from counterfoil._tool import Tool
 from counterfoil.frameworks import _escapes, _runs, _turns, _validation
 from counterfoil.frameworks._turns import Asked, Json
 
@@ -131,12 +132,12 @@ class ToolUse:
         """The step has a branch to itself, so the tool call's address is the same without it."""
         own = self._asked.branch
         name = re.sub(r"[^\w.-]", "_", f"validate.{self._asked.name}")[:100]
-        step = _decorators.step(name=name, secret=self._secret)(attempt)
+        step = decorators.step(name=name, secret=self._secret)(attempt)
         # A framework that makes one call twice gets the same answer, from the same address.
         if given not in self._asked.validated:
             self._asked.validated.append(copy.deepcopy(given))
         number = self._asked.validated.index(given)
-        branch = Branch(own.shared, own.named(f"{own.name}/validation/{number}").name, free=True)
+        branch = Branch(own.execution, own.named(f"{own.name}/validation/{number}").name, free=True)
         with inside(branch), suppress(_errors.ResultNotStored, _errors.UnstorableValue):
             yield step
 

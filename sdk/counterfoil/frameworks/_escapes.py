@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Iterator
 from types import CodeType, FunctionType
 from typing import Any, NoReturn
 
-from counterfoil import _decorators
+from counterfoil._definitions import decorators
 from counterfoil._errors import MisplacedCall
 from counterfoil._runtime.context import Branch, Call, place
 from counterfoil.protocol import Raised
@@ -20,7 +20,7 @@ _running: list[str] = []
 def refuse(message: str) -> NoReturn:
     """In agent code this fails the task, since a framework would give an error to the model."""
     if isinstance(branch := place.get(), Branch):
-        branch.shared.scheduler.fail(Raised(MisplacedCall.__name__, message))
+        branch.execution.scheduler.fail(Raised(MisplacedCall.__name__, message))
     raise MisplacedCall(message)
 
 
@@ -66,7 +66,7 @@ class _Check:
 
     def _is_its_own_tool(self) -> bool:
         """The same function may also have been passed to `cf.tool`."""
-        tool = isinstance(call := place.get(), Call) and _decorators.tools.get(call.name)
+        tool = isinstance(call := place.get(), Call) and decorators.tools.get(call.name)
         return bool(tool and tool.function.function is self._function)
 
 

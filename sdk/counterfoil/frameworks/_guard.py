@@ -9,14 +9,16 @@ from typing import Any, ClassVar, Literal, Self, TypedDict, Unpack, get_args
 
 from pydantic import SecretBytes, SecretStr
 
-from counterfoil import _decorators, _schema, _secrets
-from counterfoil._arguments import NamedCall
-from counterfoil._definitions import Names, Recorded
+from counterfoil._definitions import decorators
+from counterfoil._definitions.base import Names, Recorded
+from counterfoil._definitions.tool import Tool
 from counterfoil._errors import DefinitionError
 from counterfoil._options import Approval, Duration, Rate, Retry
+from counterfoil._results import redaction
+from counterfoil._results.pricing import Price
 from counterfoil._runtime.context import place
-from counterfoil._tool import Tool
-from counterfoil._usage import Price
+from counterfoil._signatures import schemas
+from counterfoil._signatures.arguments import NamedCall
 from counterfoil.frameworks import _escapes, _runs, _turns
 from counterfoil.frameworks._calls import Define, ToolUse
 from counterfoil.frameworks._shapes import Shape
@@ -54,7 +56,7 @@ class BaseGuard:
         self, *, price: Price | None = None, timeout: Duration = 600, retry: Retry | int = 5
     ) -> None:
         """The options are those of `cf.model`, for each call of a model."""
-        self._model = _decorators.model(name="model", price=price, timeout=timeout, retry=retry)
+        self._model = decorators.model(name="model", price=price, timeout=timeout, retry=retry)
         self._model(lambda: None)  # A bad option is refused now, and not at the first call.
         self._described: dict[str, _Description] = {}
         self._made.append(self)
@@ -62,9 +64,9 @@ class BaseGuard:
     def tool(self, tool: object, /, **options: Unpack[ToolOptions]) -> Tool[..., Any]:
         """Describe a side effect, as `cf.tool` does. Register its readback on what this returns."""
         shape = self._new(tool)
-        defined = _decorators.tool(**_options(shape, options))(shape.stand_in())
+        defined = decorators.tool(**_options(shape, options))(shape.stand_in())
         self._described[shape.name] = _Description("tool", shape, defined)
-        _secrets.declare(shape.name, _secret_names(shape, defined))
+        redaction.declare(shape.name, _secret_names(shape, defined))
         for body in filter(None, (shape.function, *shape.other_bodies)):
             _escapes.lock(body, defined.name)
         return defined
@@ -72,9 +74,9 @@ class BaseGuard:
     def step(self, tool: object, /, **options: Unpack[StepOptions]) -> None:
         """Say that a tool only reads, so that it is safe to run again, as `cf.step` does."""
         shape = self._new(tool)
-        defined = _decorators.step(**_options(shape, options))(shape.stand_in())
+        defined = decorators.step(**_options(shape, options))(shape.stand_in())
         self._described[shape.name] = _Description("step", shape, defined)
-        _secrets.declare(shape.name, _secret_names(shape, defined))
+        redaction.declare(shape.name, _secret_names(shape, defined))
 
     def inline(self, tool: object, /) -> None:
         """Say that a tool is the agent's own code: unrecorded, and free to make recorded calls."""
@@ -143,7 +145,7 @@ class BaseGuard:
         ):
             for shape in shapes:
                 for _, found in self._describers(shape):
-                    _secrets.declare(shape.name, _secret_names(found.shape, found.definition))
+                    redaction.declare(shape.name, _secret_names(found.shape, found.definition))
 
     def _turn(
         self, agent: str, messages: Sequence[Json], tools: Iterable[str], hosted: Iterable[str] = ()
@@ -203,13 +205,13 @@ def _options(shape: Shape, given: Any) -> dict[str, Any]:
 
 def _undescribed(shape: Shape, is_described_elsewhere: bool) -> Tool[..., Any]:
     """It has no readback to be found by, so it needs no place in the registry."""
-    if is_described_elsewhere or shape.name in _decorators.tools:
+    if is_described_elsewhere or shape.name in decorators.tools:
         raise DefinitionError(
             f"A tool named {shape.name} is described elsewhere, but not on this guard, so it did "
             "not run without its key and approval. Use that guard, or describe this one with "
             "another name=."
         )
-    defaults = _decorators.tool.__kwdefaults__ or {}
+    defaults = decorators.tool.__kwdefaults__ or {}
     return Tool(shape.stand_in(), **defaults | _options(shape, {}))
 
 
@@ -222,6 +224,6 @@ def _bound(
     bound.function = NamedCall(function)
     bound.is_async = inspect.iscoroutinefunction(function)
     if shape:
-        bound.schema = _schema.Schema(bound.title, NamedCall(shape.stand_in()), strict=False)
+        bound.schema = schemas.Schema(bound.title, NamedCall(shape.stand_in()), strict=False)
         vars(bound).pop("version", None)
     return bound

@@ -19,8 +19,8 @@ from datetime import UTC, datetime
 from typing import Any
 from uuid import UUID, uuid4
 
-from counterfoil import _recorded
 from counterfoil._errors import Suspended
+from counterfoil._operations import recorded
 from counterfoil._runtime import calls
 from counterfoil._runtime.context import Branch, inside, place
 from counterfoil._runtime.loop import running
@@ -65,7 +65,7 @@ def agent_code() -> Branch | None:
 
 
 def _kept(branch: Branch) -> _Kept:
-    kept: _Kept = branch.shared.kept.setdefault(_Kept, _Kept())
+    kept: _Kept = branch.execution.framework_state.setdefault(_Kept, _Kept())
     return kept
 
 
@@ -144,18 +144,18 @@ def catches_strays() -> bool:
 
 def _is_patched(branch: Branch) -> bool:
     with inside(_aside(branch, PATCH)):
-        return _recorded.patched(PATCH)
+        return recorded.patched(PATCH)
 
 
 def _aside(branch: Branch, name: str) -> Branch:
     """A new object each time, so that threads which race to record a value use one address."""
-    return Branch(branch.shared, _digest(name), free=True)
+    return Branch(branch.execution, _digest(name), free=True)
 
 
 def _record(branch: Branch, operation: str, name: str) -> Any:
     """None if the task must stop. Its next call raises again, where a framework can bear it."""
     with contextlib.suppress(Suspended), inside(_aside(branch, name)):
-        return calls.operate(operation, {}, aside=operation)
+        return calls.operate(operation, {}, side=operation)
     return None
 
 

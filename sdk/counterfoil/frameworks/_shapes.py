@@ -10,8 +10,8 @@ from typing import Annotated, Any
 from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
-from counterfoil._arguments import NamedCall
 from counterfoil._errors import NotExecuted
+from counterfoil._signatures.arguments import NamedCall
 
 _ANY_ARGUMENTS = (Parameter("arguments", Parameter.VAR_KEYWORD),)
 

@@ -16,11 +16,11 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any
 
-from counterfoil import _tokens
+from counterfoil._definitions.step import Model
 from counterfoil._errors import MisplacedCall
+from counterfoil._results import token_counts
 from counterfoil._runtime.context import Branch, current_branch, inside, place
 from counterfoil._runtime.loop import running, serving
-from counterfoil._step import Model
 from counterfoil.frameworks import _runs
 
 Json = dict[str, Any]
@@ -60,7 +60,7 @@ class _Book:
 
 
 def _book(branch: Branch) -> _Book:
-    book: _Book = branch.shared.kept.setdefault(_Book, _Book())
+    book: _Book = branch.execution.framework_state.setdefault(_Book, _Book())
     return book
 
 
@@ -76,7 +76,7 @@ def result(id: str, content: Any) -> Json:
 
 def reply(said: Json, usage: object, model: object, native: Any) -> Json:
     """`native` is what the framework's own reply is rebuilt from. `model` is its name, if known."""
-    used = _tokens.as_json(usage, model)
+    used = token_counts.as_json(usage, model)
     return {"message": said, **used, "native": native, "at": datetime.now(UTC).isoformat()}
 
 

@@ -13,10 +13,11 @@ from typing import Any, cast
 from pydantic import BaseModel, ValidationError
 from pydantic_core import PydanticCustomError
 
-from counterfoil import _outcomes, _secrets, codec
+from counterfoil import codec
+from counterfoil._definitions.tool import Tool
 from counterfoil._errors import InvalidInput
+from counterfoil._results import outcomes, redaction
 from counterfoil._runtime.loop import complete
-from counterfoil._tool import Tool
 from counterfoil.protocol import NotSent, Prepare, Prepared, Report, Work
 
 Json = dict[str, Any]
@@ -85,8 +86,8 @@ def check_edits(
                 complete(check(codec.decode(report.arguments)))
         except Exception as refusal:
             unfit = InvalidInput(f"{tool.title} cannot take this: {_reason(refusal)}")
-            refused = NotSent(_outcomes.raised(unfit), retryable=False)
-            return _secrets.scrubbed(refused, work.arguments, tool.secret)
+            refused = NotSent(outcomes.raised(unfit), retryable=False)
+            return redaction.scrubbed(refused, work.arguments, tool.secret)
         return report
 
     vars(tool)["perform"] = perform_checked

@@ -57,11 +57,13 @@ class Guard(BaseGuard):
             )
         if "on_messages_stream" in vars(agent):
             return agent
-        shared = current_branch("guard.agent(), for an agent that keeps its conversation,").shared
+        execution = current_branch(
+            "guard.agent(), for an agent that keeps its conversation,"
+        ).execution
         stream, stops = agent.on_messages_stream, list[BaseException]()
 
         async def on_messages_stream(*args: Any, **kwargs: Any) -> AsyncGenerator[Any]:
-            if current_branch(f"Agent {agent.name}").shared is not shared:
+            if current_branch(f"Agent {agent.name}").execution is not execution:
                 raise MisplacedCall(
                     f"Agent {agent.name} holds the conversation of an earlier run, so it did not "
                     "run. Make it anew inside the task."

@@ -11,11 +11,11 @@ from typing import Any, ClassVar, NoReturn, TypeVar, Unpack
 
 from pydantic import TypeAdapter
 
-from counterfoil._arguments import NamedCall
+from counterfoil._definitions.tool import Tool
 from counterfoil._errors import DefinitionError
 from counterfoil._options import Duration, Retry
-from counterfoil._tool import Tool
-from counterfoil._usage import Price
+from counterfoil._results.pricing import Price
+from counterfoil._signatures.arguments import NamedCall
 from counterfoil.frameworks import _runs, _shapes, _turns, _validation
 from counterfoil.frameworks._calls import Told, ToolError, ToolUse, Unacceptable, text_of
 from counterfoil.frameworks._extras import needs

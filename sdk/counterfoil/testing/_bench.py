@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from counterfoil import _options
-from counterfoil._agent import Agent
+from counterfoil._definitions.agent import Agent
 from counterfoil._options import Duration
 from counterfoil.testing._link import Link
 from counterfoil.testing._task import Task

@@ -11,7 +11,7 @@ from approvals.requests import votes
 from console.notifications import dispatcher, kinds, settings, webhooks
 from console.notifications.errors import Undelivered
 from console.notifications.models import Delivery, Webhook
-from counterfoil._definitions import version_of
+from counterfoil._definitions.base import version_of
 from ledger import verify
 from ledger.access import grants
 from ledger.access.actors import COMMAND_LINE, May, actor_for

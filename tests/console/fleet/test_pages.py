@@ -5,7 +5,7 @@ from uuid import uuid4
 import counterfoil as cf
 from approvals.stops import emergency
 from console.reference import document
-from counterfoil import _decorators
+from counterfoil._definitions import decorators
 from ledger.access.actors import COMMAND_LINE
 from ledger.format import facts as f
 from ledger.store import clock
@@ -61,7 +61,7 @@ def test_tools_show_their_recovery_limits_and_policy(publish, policy):
 
     pay = cf.tool(name=unique("pay"), idempotent=True, rate=cf.Rate(10, 60))(send)
     mail = cf.tool(name=unique("mail"), approval=cf.Approval(quorum=2))(send)
-    del _decorators.tools[pay.name], _decorators.tools[mail.name]
+    del decorators.tools[pay.name], decorators.tools[mail.name]
     pay.readback(send)
     name = publish(tools=[pay, mail])
     policy(f'[[rule]]\nname = "large"\ntool = "{pay.name}"\nwhen = "amount > 100"\nthen = "ask"')

@@ -12,7 +12,7 @@ from pydantic import Field
 
 from console.http.pages.schema_forms import Form, dates, numbers
 from console.http.pages.schema_forms.notation import Unreadable
-from counterfoil import _schema
+from counterfoil._signatures import schemas
 from ledger.errors import Invalid
 
 NUMBERS = {
@@ -92,7 +92,7 @@ class Order:
     note: str = "none"
 
 
-SHAPE = _schema.Form(Order)
+SHAPE = schemas.Form(Order)
 TYPED = {
     "input.supplier": '"acme"',
     "input.price": "1.234,50",

@@ -22,8 +22,8 @@ import pydantic
 import pytest
 
 from counterfoil import UnreadableValue, UnstorableValue, codec
-from counterfoil._arguments import NamedCall
-from counterfoil._business_key import BusinessKey
+from counterfoil._definitions.business_key import BusinessKey
+from counterfoil._signatures.arguments import NamedCall
 from counterfoil.codec import canonical, decode, encode, is_same_call, plain, render
 from tests.sdk.codec.samples import Colour, Line, Site
 

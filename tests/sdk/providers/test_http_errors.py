@@ -4,7 +4,7 @@ import httpx
 import pytest
 
 import counterfoil as cf
-from counterfoil import _outcomes
+from counterfoil._results import outcomes
 from tests.sdk.providers import clients
 
 CLIENTS = [
@@ -27,7 +27,7 @@ def advice(provider):
         try:
             ask(provider.url)
         except Exception as error:
-            raised = _outcomes.raised(error)
+            raised = outcomes.raised(error)
         return raised.retry_after, raised.permanent
 
     return advice
@@ -136,4 +136,4 @@ def test_a_step_may_ask_to_be_tried_again_after_any_status(advice):
 def test_an_error_that_is_not_about_http_is_tried_again():
     error = RuntimeError()
     error.code, error.__cause__ = 404, error
-    assert not _outcomes.raised(error).permanent
+    assert not outcomes.raised(error).permanent

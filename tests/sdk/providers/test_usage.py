@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 import counterfoil as cf
-from counterfoil import _usage
+from counterfoil._results import pricing
 from tests.sdk.providers import clients
 from tests.sdk.providers.provider import CHAT, CONVERSE, GEMINI, LITELLM, MESSAGE, RESPONSE
 from tests.support.waiting import unique
@@ -28,7 +28,7 @@ GEMINI_SDK = SimpleNamespace(
 
 def counted(reply, price=PRICE, read=None):
     """Tokens in, tokens out, and the cost in millionths."""
-    spent = _usage.spent(unique("Model"), reply, price, read)
+    spent = pricing.spent(unique("Model"), reply, price, read)
     cost = spent and spent.cost_nanos and Decimal(spent.cost_nanos) / 1000
     return spent and (spent.input_tokens, spent.output_tokens, cost)
 
@@ -118,7 +118,7 @@ def test_usage_that_cannot_be_read_is_not_zero(reply, read, caplog):
 def test_prices_are_loaded_only_when_needed_and_open_no_socket():
     program = f"""
 import sys, counterfoil as cf
-from counterfoil._usage import spent
+from counterfoil._results.pricing import spent
 assert spent("", {{"prompt_tokens": 1, "model": "gpt-4o"}}, cf.Price(1, 1), None).cost_nanos
 assert not {{"genai_prices", "openai", "anthropic", "botocore", "requests"}} & set(sys.modules)
 used = []

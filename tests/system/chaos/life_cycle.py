@@ -26,7 +26,7 @@ import counterfoil as cf
 from approvals.requests import edits, votes
 from console.testing import storage
 from counterfoil import codec
-from counterfoil._decorators import agents, tools
+from counterfoil._definitions.decorators import agents, tools
 from counterfoil.protocol import NotSent, Parked, Prepare, Raised, ReadbackResult, Returned, Run
 from ledger import verify
 from ledger.access import accounts

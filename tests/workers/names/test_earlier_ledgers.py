@@ -3,7 +3,7 @@
 import pytest
 
 import counterfoil as cf
-from counterfoil import _decorators
+from counterfoil._definitions import decorators
 from ledger.errors import StartupError
 from ledger.models import Agent
 from tests.support.waiting import unique
@@ -22,12 +22,12 @@ def test_the_agents_that_had_a_tool_keep_it(ledger, undone):
         return {name: registry.pop(name)}
 
     def start(agent, module):
-        agents = define(cf.agent, _decorators.agents, agent, module)
-        tools = define(cf.tool, _decorators.tools, name, module)
+        agents = define(cf.agent, decorators.agents, agent, module)
+        tools = define(cf.tool, decorators.tools, name, module)
         catalog.publish(Process.this("worker"), agents, tools)
 
     old = catalog.record(
-        "worker:old", define(cf.tool, _decorators.tools, name, "a")[name].document()
+        "worker:old", define(cf.tool, decorators.tools, name, "a")[name].document()
     )
     for agent in (first, second):
         Agent.objects.create(name=agent, tools={name: old.version})

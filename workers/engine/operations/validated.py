@@ -7,7 +7,7 @@ from collections.abc import Collection
 from uuid import UUID
 
 from counterfoil import codec
-from counterfoil.hosting import GET
+from counterfoil.hosting import VALIDATED_GET
 from counterfoil.protocol import Request, Return
 from ledger.format import facts as f
 from ledger.format import packing
@@ -31,7 +31,7 @@ def _add(draft: TaskDraft, address: str, values: bytes, about: bytes) -> None:
 
 def not_recorded(replay: Replay, request: Request) -> Return | None:
     """The answer to a look-up that found nothing: null if the task has gone past, or else false."""
-    if request.name != GET:
+    if request.name != VALIDATED_GET:
         return None
     # The input comes before every call, including those of other branches.
     is_past = replay.is_behind() if "+input." in request.address else False

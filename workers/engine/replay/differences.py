@@ -5,7 +5,6 @@ from collections.abc import Collection, Iterator
 from itertools import islice, takewhile
 
 from counterfoil import codec
-from counterfoil.codec import escapes
 from ledger.format import packing
 
 MOST_SHOWN = 3
@@ -19,7 +18,7 @@ def between(recorded: bytes, public: bytes, requested: bytes, secret: Collection
     """`public` is `recorded` with its secrets withheld. `secret` names those of `requested`."""
     found = list(islice(_arguments(recorded, public, requested, secret), MOST_SHOWN + 1))
     more = ["There are more differences."] if len(found) > MOST_SHOWN else []
-    return escapes.reveal(" ".join(found[:MOST_SHOWN] + more))
+    return codec.reveal(" ".join(found[:MOST_SHOWN] + more))
 
 
 def _arguments(
@@ -54,7 +53,7 @@ def _guarded(name: str, was: bytes | None, shown: bytes | None, now: bytes | Non
         if "$" not in old and "$" not in new:
             members = [m for m in public if _canonical(old[m]) != _canonical(new.get(m))]
     for member in members:
-        value = escapes.shorten(_written(codec.plain(public[member])), _WIDTH)
+        value = codec.shorten(_written(codec.plain(public[member])), _WIDTH)
         yield f"Argument {name}.{member} was {value}, and is now different."
     if not members:
         yield f"Argument {name} differs, and is withheld as a secret."
@@ -67,7 +66,7 @@ def _canonical(value: bytes | None) -> bytes | None:
 def _places(path: str, was: object, now: object) -> Iterator[str]:
     if isinstance(was, dict) and isinstance(now, dict):
         for key in was | now:
-            step = escapes.shorten(key, _WIDTH)
+            step = codec.shorten(key, _WIDTH)
             yield from _places(f"{path}.{step}", was.get(key, _ABSENT), now.get(key, _ABSENT))
     elif isinstance(was, list) and isinstance(now, list):
         for index in range(max(len(was), len(now))):
@@ -86,5 +85,5 @@ def _sentence(path: str, was: str, now: str) -> str:
         alike = takewhile(lambda pair: pair[0] == pair[1], zip(was, now, strict=False))
         start = max(sum(1 for _ in alike) - _LEAD, 0)
         lead = "…" if start else ""
-        was, now = (lead + escapes.shorten(text[start:], _WIDTH) for text in (was, now))
+        was, now = (lead + codec.shorten(text[start:], _WIDTH) for text in (was, now))
     return f"Argument {path} was {was}, and is now {now}."

@@ -14,7 +14,7 @@ from typing import Literal, Protocol, TypeVar
 from uuid import UUID
 
 from counterfoil import Suspended
-from counterfoil.hosting import loop
+from counterfoil.hosting import hide_running_loop
 from ledger.format import facts as f
 from ledger.format.events import Damaged
 from ledger.store import database, writer
@@ -127,7 +127,7 @@ class TaskLease:
             raise Suspended from None
         finally:
             if self._ended_by and not self.running and not self._closed:
-                with loop.set_aside():  # An async agent's failed check gets here on its loop.
+                with hide_running_loop():  # An async agent's failed check gets here on its loop.
                     self._close(self._ended_by)
             self._set_deadline(time.monotonic() - entered)
             release_connection()

@@ -11,7 +11,7 @@ from uuid import UUID
 from django.db.models import Q
 
 from counterfoil import ChildFailed, ResultNotStored, codec
-from counterfoil.hosting import CHILD_ADDRESS
+from counterfoil.hosting import CHILD_ADDRESS_PREFIX
 from counterfoil.protocol import Raise
 from ledger.errors import Conflict
 from ledger.format import facts as f
@@ -151,7 +151,11 @@ def _is_behind(task: TaskState, id: UUID, effect: Intent) -> bool:
 
 def _failed_children(history: History, addresses: tuple[str, ...]) -> list[UUID]:
     task = history.current().task
-    named = [a.removeprefix(CHILD_ADDRESS) for a in addresses if a.startswith(CHILD_ADDRESS)]
+    named = [
+        a.removeprefix(CHILD_ADDRESS_PREFIX)
+        for a in addresses
+        if a.startswith(CHILD_ADDRESS_PREFIX)
+    ]
     joins = [
         r for r in history.replay.records.values() if (r.kind, r.name) == ("operation", "join")
     ]

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 from console.http.pages.schema_forms.notation import Unreadable, quoted
-from counterfoil.hosting import UnreadableValue
+from counterfoil import UnreadableValue
 from ledger import schemas
 from ledger.errors import Invalid
 

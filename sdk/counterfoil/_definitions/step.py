@@ -1,0 +1,100 @@
+"""Steps and model calls: safe to run again, so they are recorded once they have ended."""
+
+from collections.abc import Callable
+from contextvars import ContextVar
+from dataclasses import replace
+from typing import Any, cast
+
+from counterfoil import codec
+from counterfoil._definitions.base import Names, P, R, Recorded
+from counterfoil._options import Duration, Retry, as_retry
+from counterfoil._results import pricing, redaction
+from counterfoil._results.pricing import Price, Usage
+from counterfoil._runtime import calls
+from counterfoil._runtime.context import Branch, place
+from counterfoil.protocol import Answer, Described, Outcome, Report, Returned, Run, StepCall, Work
+
+reply_checks = ContextVar[tuple[Callable[[str, object], None], ...]]("reply_checks", default=())
+"""Those of the agents that have been called as functions, and have not yet returned."""
+
+
+class Step(Recorded[P, R]):
+    kind = "step"
+
+    def __init__(
+        self,
+        function: Callable[P, R],
+        *,
+        name: str | None,
+        timeout: Duration,
+        retry: Retry | int,
+        secret: Names,
+    ) -> None:
+        super().__init__(function, name, timeout, secret)
+        self.retry = as_retry(retry)
+
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
+        branch, given = place.get(), (*self._bound_to, *args)
+        if not isinstance(branch, Branch):  # A step is safe to repeat, so it may run unrecorded.
+            return cast(R, self.function.function(*given, **kwargs))
+        named = self.function.by_name(given, kwargs)
+        # A step runs only here and has no hooks, so its instance need not be stored.
+        live = {self.receiver: named.pop(self.receiver)} if self.receiver else {}
+        arguments = calls.encode(self.title, named)
+        address, is_model = branch.next_address(), isinstance(self, Model)
+        request = StepCall(
+            address,
+            self.name,
+            arguments,
+            self.timeout,
+            self.retry,
+            is_model,
+            self.secret,
+            redaction.declared(),
+        )
+
+        def perform(work: Work) -> Report:
+            task = branch.execution.scheduler.backend.task
+            outcome = self._run(task, cast(Run, work), lambda data: codec.decode(data) | live)
+            return redaction.scrubbed(outcome, arguments, self.secret)
+
+        def then(answer: Answer) -> Any:
+            value = calls.value_of(branch, address, answer)
+            self._note(branch, address, value)
+            return value
+
+        return cast(R, calls.make(branch, self.title, request, perform, then, later=self.is_async))
+
+    def _note(self, branch: Branch, address: str, value: object) -> None:
+        branch.step = address
+
+
+class Model(Step[P, R]):
+    """Its arguments are what the model saw, and its result is what the model said."""
+
+    def __init__(
+        self,
+        function: Callable[P, R],
+        *,
+        name: str | None,
+        timeout: Duration,
+        retry: Retry | int,
+        secret: Names,
+        price: Price | None,
+        usage: Callable[[Any], Usage] | None,
+    ) -> None:
+        super().__init__(function, name=name, timeout=timeout, retry=retry, secret=secret)
+        pricing.check_options(self.title, price, usage)
+        self._price, self._usage = price, usage
+
+    def _returned(self, value: object) -> Outcome:
+        outcome = super()._returned(value)
+        if not isinstance(outcome, Returned | Described):
+            return outcome
+        return replace(outcome, spent=pricing.spent(self.title, value, self._price, self._usage))
+
+    def _note(self, branch: Branch, address: str, value: object) -> None:
+        branch.reply = address
+        for check in reply_checks.get():
+            check(address, value)
+        branch.execution.after_reply(address, value)

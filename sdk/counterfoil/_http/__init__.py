@@ -1,0 +1,1 @@
+"""Reads HTTP clients' errors and traffic. `counterfoil.http` is the public part."""

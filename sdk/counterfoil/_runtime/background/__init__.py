@@ -1,0 +1,89 @@
+"""Holds back a tool's failure until the work that the tool started has stopped.
+
+A tool can raise while a thread, a pool's work item, an asyncio task or a subprocess of its own is
+still on its way to the target. Reported at once, that would let a readback's "absent" be believed,
+or the call be sent again, just before the first request lands.
+
+`tracking` notes what each attempt starts, `idleness` tells a helper that is only waiting for work
+from a thread that has some, and `processes` finds subprocesses.
+"""
+
+import asyncio
+import logging
+import math
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Protocol
+
+from counterfoil._runtime import loop as loops
+from counterfoil._runtime.background import processes, threads, tracking
+from counterfoil._runtime.context import inside
+from counterfoil.protocol import NotSent, Outcome, Raised
+
+log = logging.getLogger("counterfoil")
+
+FIRST_PAUSE, LONGEST_PAUSE = 0.005, 0.2
+WARN_AFTER = 1.0
+
+_supervised = False
+
+
+class _Tool(Protocol):
+    title: str
+    timeout: float
+
+
+def declare_supervised(*, adopts_orphans: bool) -> None:
+    """Say that this process is a worker's child, which is ended when a tool passes its timeout."""
+    global _supervised
+    _supervised, processes.adopts_orphans = True, adopts_orphans
+    threads.watch()
+    tracking.install()
+
+
+def run(tool: _Tool, attempt: Callable[[], Outcome]) -> Outcome:
+    """Make the attempt. If it fails, wait for its work, and say so if that may not have stopped."""
+    began = time.monotonic()
+    threads.watch()
+    with tracking.sending(tool.__module__, loops.serving.get()) as sender:
+        outcome = attempt()
+        if not isinstance(outcome, Raised | NotSent):
+            return outcome
+        error = outcome.error if isinstance(outcome, NotSent) else outcome
+        if _supervised:
+            give_up_at = math.inf  # At the timeout, the supervisor ends the work with this process.
+        elif error.interrupt:
+            give_up_at = began
+        else:
+            give_up_at = began + tool.timeout - min(1, tool.timeout / 4)  # Leave time to report.
+        try:
+            with tracking.apart(), inside(None):  # The wait is not the agent's, nor the tool's.
+                left = _wait(sender, give_up_at, f"{tool.title} raised {error.type}")
+        except (KeyboardInterrupt, SystemExit) as interrupt:
+            left, error = "some work", replace(error, interrupt=interrupt)
+    if left is None:
+        return outcome
+    message = f"{error.message} (The tool had started {left}, which may still be running.)"
+    return replace(error, message=message.lstrip(), stopped=False)
+
+
+def _wait(sender: tracking.Sender, give_up_at: float, what: str) -> str | None:
+    """Returns None once all the work has stopped, or else words for what may be left."""
+    pause, warn_at, was_quiet = FIRST_PAUSE, time.monotonic() + WARN_AFTER, False
+    while True:
+        left = sender.busy() or sender.processes.running()
+        # Work can pass from one helper to another during a look, so it takes two to be sure.
+        if left is None and (was_quiet or sender.started_nothing()):
+            return "a subprocess" if sender.processes.untraceable() else None
+        was_quiet, now = left is None, time.monotonic()
+        if left and now >= give_up_at:
+            return left
+        if left and now >= warn_at:
+            log.warning("%s, but %s of its own is still running. Waiting for it.", what, left)
+            warn_at = math.inf
+        pause = FIRST_PAUSE if was_quiet else min(pause * 2, LONGEST_PAUSE)
+        if sender.has_work_on_a_stopped_loop():
+            loops.complete(asyncio.sleep(pause))  # The tool's loop stopped when the tool did.
+        else:
+            time.sleep(pause)

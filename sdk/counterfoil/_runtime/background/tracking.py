@@ -1,0 +1,300 @@
+"""Notes the threads, tasks, work items and subprocesses that each attempt at a tool starts.
+
+Python keeps no record of who started a thread or filled a queue, so the few methods of the
+standard library that do so are wrapped. Outside a tool, a wrapper only calls what it wraps.
+The wrappers for threads are in `threads`.
+"""
+
+import asyncio
+import contextlib
+import functools
+import os
+import queue
+import subprocess
+import threading
+from collections.abc import Callable, Iterator
+from concurrent import futures
+from contextvars import ContextVar
+from typing import Any, Literal
+from weakref import WeakKeyDictionary
+
+from counterfoil._runtime.background import idleness, processes
+from counterfoil._runtime.context import place
+from counterfoil._source.authorship import caller_is_own
+
+Runner = threading.Thread | asyncio.Future[Any]
+
+# Reentrant, because a signal handler or a finalizer can start work while it is held.
+_lock = threading.RLock()
+if hasattr(os, "register_at_fork"):  # A forked process must not inherit it from a thread.
+    os.register_at_fork(
+        before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
+    )
+
+
+class Sender:
+    """One attempt at a tool, with all that works on its behalf. It keeps none of that alive."""
+
+    def __init__(self, module: str) -> None:
+        self.is_open = True
+        self.package = module.partition(".")[0]
+        self.processes = processes.Descendants()
+        self.runners: WeakKeyDictionary[Runner, bool] = WeakKeyDictionary()
+        """Its threads and tasks. The value says whether a library started it in the background."""
+        self.jobs: WeakKeyDictionary[Any, Callable[[Any], bool]] = WeakKeyDictionary()
+        """Its futures and the like, each with the test of whether it has ended."""
+        self.timer_loops: list[asyncio.AbstractEventLoop] = []
+        self.queued: dict[tuple[int, int], object] = {}
+        """What it has put in a helper's queue that is not yet taken, by the ids of both."""
+        self.takes_from: set[tuple[int, int]] = set()
+        """The ids of each queue that it has taken from, and of the thread or task that did."""
+
+    def started_nothing(self) -> bool:
+        return not (self.runners or self.jobs or self.queued or self.processes.may_exist())
+
+    def busy(self) -> str | None:
+        """Words for something of this attempt's, in this process, that is still at work."""
+        with _lock:
+            if self.queued:
+                return "an item in a queue"
+            jobs, runners = list(self.jobs.items()), list(self.runners.items())
+        if not all(has_ended(job) for job, has_ended in jobs):
+            return "a job in a pool"
+        for runner, by_library in runners:
+            if isinstance(runner, threading.Thread):
+                if idleness.thread_is_busy(runner, by_library, self.package):
+                    return "a thread"
+            elif idleness.task_is_busy(runner, by_library, self.package):
+                return "an asyncio task"
+        return None
+
+    def has_work_on_a_stopped_loop(self) -> bool:
+        with _lock:
+            loops = [task.get_loop() for task in self.runners if isinstance(task, asyncio.Future)]
+        return not all(loop.is_running() or loop.is_closed() for loop in loops + self.timer_loops)
+
+
+_current: ContextVar[Sender | Literal["nobody"] | None] = ContextVar("sender", default=None)
+_MARK = "_counterfoil_sender"
+"""A new thread does not inherit context variables, so its sender is an attribute of the thread."""
+
+_SERVED = "_counterfoil_served"
+"""Marks a queue that a helper takes from. Any other only holds things, and nothing comes of it."""
+
+_queued: dict[tuple[int, int], set[Sender]] = {}
+
+
+def current() -> Sender | None:
+    if (found := _current.get()) == "nobody":
+        return None
+    if not (isinstance(found, Sender) and found.is_open):
+        found = getattr(threading.current_thread(), _MARK, None)
+    return found if isinstance(found, Sender) and found.is_open else None
+
+
+@contextlib.contextmanager
+def _acting_for(sender: Sender | Literal["nobody"]) -> Iterator[None]:
+    token = _current.set(sender)
+    try:
+        yield
+    finally:
+        _current.reset(token)
+
+
+def apart() -> contextlib.AbstractContextManager[None]:
+    """What is started in this block belongs to no attempt."""
+    return _acting_for("nobody")
+
+
+@contextlib.contextmanager
+def sending(module: str, loop: asyncio.AbstractEventLoop | None) -> Iterator[Sender]:
+    """Track one attempt. `module` defines the tool, and `loop` is the caller's, if it has one."""
+    install()
+    if loop and not isinstance(loop, asyncio.BaseEventLoop):
+        _watch_foreign_loop(loop)
+    token = _current.set(sender := Sender(module))
+    try:
+        yield sender
+    finally:
+        _current.reset(token)
+        with _lock:
+            sender.is_open = False
+            while sender.queued:
+                key, _ = sender.queued.popitem()
+                _queued[key].discard(sender)
+                if not _queued[key]:
+                    del _queued[key]
+
+
+_installed = False
+
+
+def install() -> None:
+    global _installed
+    if _installed:
+        return
+    from multiprocessing import pool, process  # Only a process that runs tools needs these.
+
+    with _lock:
+        if _installed:
+            return
+        wrap(asyncio.BaseEventLoop, "create_task", _create_task)
+        wrap(asyncio.BaseEventLoop, "call_at", _call_at)
+        wrap(subprocess.Popen, "__init__", _start_process)
+        wrap(process.BaseProcess, "start", _start_process)
+        # A pool's workers outlive any one job, so it is the job that is tracked.
+        wrap(futures.ProcessPoolExecutor, "submit", submit_job)
+        wrap(pool.Pool, "__init__", _start_pool)
+        wrap(futures.Future, "__init__", _job_that_ends(futures.Future.done))
+        wrap(pool.ApplyResult, "__init__", _job_that_ends(pool.ApplyResult.ready))
+        wrap(pool.IMapIterator, "__init__", _job_that_ends(lambda job: job._pool is None))
+        for kind in (queue.Queue, queue.PriorityQueue, asyncio.Queue, asyncio.PriorityQueue):
+            wrap(kind, "_put", _put)
+            wrap(kind, "_get", _get)
+        _installed = True
+
+
+def wrap(owner: type, name: str, around: Callable[..., Any]) -> None:
+    """Replace a method with `around`, which gets the original as its first argument."""
+    if (original := getattr(owner, name, None)) is None:
+        return  # gevent replaces some of these classes with its own.
+
+    @functools.wraps(original)
+    def wrapper(*args: Any, **kwargs: Any) -> Any:
+        return around(original, *args, **kwargs)
+
+    with contextlib.suppress(TypeError):
+        setattr(owner, name, wrapper)
+
+
+# Threads, tasks and processes
+
+
+def note_thread(thread: threading.Thread) -> None:
+    if sender := current():
+        setattr(thread, _MARK, sender)
+        by_library = thread.daemon and caller_is_own(sender.package) is False
+        with _lock:
+            sender.runners[thread] = by_library
+
+
+def _create_task(create: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    task = create(*args, **kwargs)
+    if sender := current():
+        by_library = caller_is_own(sender.package) is False
+        with _lock:
+            sender.runners[task] = by_library
+    return task
+
+
+def _watch_foreign_loop(loop: asyncio.AbstractEventLoop) -> None:
+    """A loop such as uvloop's has no method that can be wrapped, but it takes a task factory."""
+    with _lock:
+        earlier: Any = loop.get_task_factory()
+        if getattr(earlier, "tracks_senders", False):
+            return
+
+        def plain(loop: Any, coroutine: Any, **options: Any) -> Any:
+            return asyncio.Task(coroutine, loop=loop, **options)
+
+        factory = functools.partial(_create_task, earlier or plain)
+        # The earlier factory's own marks are kept, or its owner would wrap this one in turn.
+        vars(factory).update(getattr(earlier, "__dict__", {}), tracks_senders=True)
+        loop.set_task_factory(factory)
+
+
+def _call_at(call_at: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    timer = call_at(*args, **kwargs)
+    # Libraries set timers for timeouts and for tidying up. One for the user's code is work.
+    if (sender := current()) and idleness.is_users(timer._callback, sender.package):
+        with _lock:
+            sender.jobs[timer] = lambda timer: timer.cancelled() or not timer._scheduled
+            if timer._loop not in sender.timer_loops:
+                sender.timer_loops.append(timer._loop)
+    return timer
+
+
+def _start_process(start: Callable[..., None], process: Any, /, *args: Any, **kwargs: Any) -> None:
+    start(process, *args, **kwargs)
+    if sender := current():
+        processes.note(process.pid, sender.processes)
+    elif _current.get() == "nobody" or place.get() is not None:
+        processes.note(process.pid, None)  # A pool's worker, or a step's or an agent's process.
+
+
+# Pools
+
+
+def _start_pool(start: Callable[..., None], /, *args: Any, **kwargs: Any) -> None:
+    with apart():
+        start(*args, **kwargs)
+
+
+def submit_job(submit: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    sender = current()
+    with apart():
+        future = submit(*args, **kwargs)
+    if sender:
+        with _lock:
+            sender.jobs[future] = futures.Future.done
+    return future
+
+
+def run_for(sender: Sender, job: Callable[[], Any]) -> Any:
+    with _acting_for(sender):  # Whatever the job starts is the attempt's too.
+        return job()
+
+
+def _job_that_ends(has_ended: Callable[[Any], bool]) -> Callable[..., None]:
+    def create(init: Callable[..., None], job: Any, /, *args: Any, **kwargs: Any) -> None:
+        init(job, *args, **kwargs)
+        if sender := current():
+            with _lock:
+                sender.jobs[job] = has_ended
+
+    return create
+
+
+# Queues, which is how work reaches a thread or a task that was started earlier
+
+
+def _put(put: Callable[..., None], line: Any, item: object, /) -> None:
+    put(line, item)
+    # A thread that takes from a queue and puts things back is using it as a pool of connections.
+    if (sender := current()) and (id(line), id(_runner(line))) not in sender.takes_from:
+        waiting = line._getters if hasattr(line, "_getters") else line.not_empty._waiters
+        if waiting or getattr(line, _SERVED, False):
+            with _lock:
+                if sender.is_open:
+                    sender.queued[id(line), id(item)] = line, item
+                    _queued.setdefault((id(line), id(item)), set()).add(sender)
+
+
+def _get(get: Callable[..., Any], line: Any, /) -> Any:
+    item = get(line)
+    if taker := current():
+        taker.takes_from.add((id(line), id(_runner(line))))
+    else:
+        setattr(line, _SERVED, True)
+    if (key := (id(line), id(item))) in _queued:
+        with _lock:
+            for giver in _queued.pop(key, ()):
+                if giver is not taker:
+                    _lend_this_runner(giver, line)
+                del giver.queued[key]
+    return item
+
+
+def _runner(line: object) -> Runner:
+    """The thread or the task that is using this queue."""
+    in_task = isinstance(line, asyncio.Queue) and asyncio._get_running_loop()
+    return (asyncio.current_task() if in_task else None) or threading.current_thread()
+
+
+def _lend_this_runner(sender: Sender, line: object) -> None:
+    """The helper that took an attempt's item works for that attempt, until it is idle again."""
+    if isinstance(runner := _runner(line), threading.Thread):
+        setattr(runner, _MARK, sender)
+    else:
+        _current.set(sender)
+    sender.runners.setdefault(runner, getattr(runner, "daemon", True))

@@ -1,0 +1,1 @@
+"""Works with a function's signature: binds arguments, and validates them against type hints."""

@@ -1,0 +1,83 @@
+"""Tells the user's own code from a library's, and from the plumbing between the two.
+
+A library's timers, threads and tasks differ from one pass to the next, and an agent's do not. A
+library's background thread is a standing service, and a tool's may be about to send.
+"""
+
+import os
+import sys
+import sysconfig
+from collections.abc import Iterator
+from pathlib import Path
+from types import FrameType
+from typing import Any
+
+_GO_BETWEENS = (
+    *("asyncio.", "anyio.", "contextlib.", "threading.", "concurrent."),
+    *(
+        f"counterfoil._runtime.{name}."
+        for name in ("asyncio_hooks", "background", "timers", "unawaited")
+    ),
+)
+"""These start timers, tasks and threads on their callers' behalf."""
+_STANDARD = sysconfig.get_path("stdlib") + os.sep
+_files: dict[str, bool] = {}
+
+
+def callers(frame: FrameType | None) -> Iterator[FrameType]:
+    """The frame, and then each that led to it."""
+    while frame:
+        yield frame
+        frame = frame.f_back
+
+
+def module_of(frame: FrameType) -> str:
+    return str(frame.f_globals.get("__name__", ""))
+
+
+def is_never_own(module: str) -> bool:
+    """Whether that is the name of a module of Python's or of Counterfoil's."""
+    package = module.partition(".")[0]
+    return package == "counterfoil" or (package in sys.stdlib_module_names and module != "__main__")
+
+
+def is_installed(path: str | Path) -> bool:
+    return not {"site-packages", "dist-packages"}.isdisjoint(Path(path).parts)
+
+
+def is_own(filename: str, module: dict[str, Any], package: str | None = None) -> bool:
+    """Installed code counts as the user's only if it uses Counterfoil, or is in that package."""
+    top = str(module.get("__name__", "")).partition(".")[0]
+    if top == "counterfoil":
+        return False
+    if filename not in _files:
+        is_library = is_installed(filename) or filename.startswith((_STANDARD, "<frozen"))
+        _files[filename] = not is_library or any(map(is_counterfoil, list(module.values())))
+    return _files[filename] or (top == package and not is_never_own(top))
+
+
+def frame_is_own(frame: FrameType, package: str | None = None) -> bool:
+    return is_own(frame.f_code.co_filename, frame.f_globals, package)
+
+
+def is_counterfoil(value: object) -> bool:
+    """Whether it is this package, one of its functions, or a step, tool or agent."""
+    if type(value) is type(sys):
+        name = getattr(value, "__name__", "")
+    else:
+        name = (value if type(value) is type(is_own) else type(value)).__module__
+    return str(name).partition(".")[0] == "counterfoil"
+
+
+def caller_is_own(package: str | None = None) -> bool | None:
+    """Whether the nearest caller outside asyncio and its like is the user's own code.
+
+    None if there is no such caller, as in `create_task(asyncio.sleep(1))`.
+    """
+    for frame in callers(sys._getframe(1)):
+        module = module_of(frame) + "."
+        if module == "asyncio.events.":  # The frames above this one only run the loop.
+            return None
+        if not module.startswith(_GO_BETWEENS):
+            return frame_is_own(frame, package)
+    return None
