@@ -44,7 +44,7 @@ urlpatterns = [
     *health.urlpatterns,
     *api.urlpatterns,
     *attention.urlpatterns,
-    *questions.urlpatterns,
+    *questions.router.urls,
     *log.urlpatterns,
     *notifications.urlpatterns,
     *remote.urlpatterns,

@@ -11,9 +11,9 @@ from pydantic import Field
 from approvals.requests import edits, inboxes, rounds, votes
 from console.calls import rulings
 from console.http.api import lists
-from console.http.api.answers import Output
 from console.http.api.inputs import Body, Words
 from console.http.api.lists import Page
+from console.http.api.outputs import Output
 from console.http.api.payloads import LARGEST_LISTED, Omitted, fields, titles
 from counterfoil.codec import MAX_BYTES
 from ledger import models

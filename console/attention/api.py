@@ -9,9 +9,9 @@ from django.http import HttpRequest
 from pydantic import Field
 
 from console.http.api import lists
-from console.http.api.answers import Outcome, Output
 from console.http.api.inputs import Body, RequiredReason
 from console.http.api.lists import Page
+from console.http.api.outputs import BulkResult, Output
 from console.http.api.payloads import Omitted, plain, titles
 from console.http.api.routing import route
 from ledger.access import accounts
@@ -75,7 +75,7 @@ class ItemsClosing(RequiredReason):
     subjects: list[str] = Field(min_length=1, max_length=handling.MOST_CLOSED)
 
 
-class Closed(Outcome):
+class Closed(BulkResult):
     subject: str
 
     @classmethod

@@ -10,9 +10,9 @@ from pydantic import Field
 
 from console.calls import rulings
 from console.http.api import lists
-from console.http.api.answers import Outcome, Output
 from console.http.api.inputs import Body, RequiredReason, Words
 from console.http.api.lists import Page
+from console.http.api.outputs import BulkResult, Output
 from console.http.api.payloads import LARGEST_LISTED, Omitted, fields
 from counterfoil.codec import MAX_BYTES
 from ledger import models
@@ -123,7 +123,7 @@ class BulkReconciliation(Body):
     """Change nothing, and only say which would be refused. Results are not looked at."""
 
 
-class Reconciled(Outcome):
+class Reconciled(BulkResult):
     intent: UUID
     attempt: int | None
     """Its latest attempt before this request."""

@@ -1,6 +1,6 @@
 """What the policy said of a call, as the routes of calls, approvals and policy all show it."""
 
-from console.http.api.answers import Output
+from console.http.api.outputs import Output
 from ledger.format import facts as f
 
 

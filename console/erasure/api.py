@@ -8,9 +8,9 @@ from django.http import HttpRequest
 from pydantic import Field
 
 from console.http.api import lists
-from console.http.api.answers import Output
 from console.http.api.inputs import Body, RequiredReason, Words
 from console.http.api.lists import Page
+from console.http.api.outputs import Output
 from console.http.api.routing import route
 from ledger.access.actors import Actor
 from ledger.erasure import copies, holds, requests, retention

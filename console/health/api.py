@@ -7,9 +7,9 @@ from uuid import UUID
 from django.http import HttpRequest
 
 from console.http.api import lists
-from console.http.api.answers import Output
 from console.http.api.inputs import Parameters
 from console.http.api.lists import Page
+from console.http.api.outputs import Output
 from console.http.api.routing import route
 from ledger.access.actors import Actor
 from workers.health import reports, rollups

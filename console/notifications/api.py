@@ -7,9 +7,9 @@ from uuid import UUID
 from django.http import HttpRequest
 
 from console.http.api import lists
-from console.http.api.answers import Created, Output, absolute
 from console.http.api.inputs import Body
 from console.http.api.lists import Page
+from console.http.api.outputs import Created, Output, absolute
 from console.http.api.routing import route
 from console.notifications import deliveries, webhooks
 from console.notifications.models import DeliveryStatus

@@ -5,15 +5,18 @@ from datetime import datetime
 from typing import Any
 from uuid import UUID
 
-from django.http import HttpRequest
+from drf_spectacular.utils import extend_schema
+from rest_framework.decorators import action
+from rest_framework.request import Request
+from rest_framework.response import Response
 
 from approvals import questions
-from console.http.api import lists
-from console.http.api.answers import Output
-from console.http.api.inputs import Body
-from console.http.api.lists import Page
+from console.http.api import filters
+from console.http.api.inputs import Body, read_body
+from console.http.api.outputs import Output
+from console.http.api.pagination import Page
 from console.http.api.payloads import LARGEST_LISTED, Omitted, fields, titles
-from console.http.api.routing import route
+from console.http.api.viewsets import ApiRouter, ApiViewSet
 from counterfoil.codec import MAX_BYTES
 from ledger import models
 from ledger.access import accounts
@@ -49,7 +52,7 @@ class Question(Output):
     omitted: Omitted
 
 
-class QuestionFilters(lists.CallFilters):
+class QuestionFilters(filters.CallFilters):
     status: QuestionStatus | None = None
     inbox: bool = False
     """Only those that this account can answer now."""
@@ -60,27 +63,33 @@ class Answer(Body):
     """JSON that fits the question's `answer_schema`."""
 
 
-def list_questions(request: HttpRequest, actor: Actor, query: QuestionFilters) -> Page[Question]:
-    """List questions, newest first"""
-    matching = lists.matching(actor, models.Question, query)
-    if query.inbox:
-        matching &= questions.inbox(actor)
-    rows, next = lists.page(request, matching, query)
-    return Page[Question](results=_present(actor, rows, LARGEST_LISTED), next=next)
+class QuestionViewSet(ApiViewSet):
+    query_models = {"list": QuestionFilters}
 
+    @extend_schema("list_questions", responses=Page[Question])
+    def list(self, request: Request) -> Response:
+        """List questions, newest first"""
+        matching = filters.matching(self.actor, models.Question, self.query)
+        if self.query.inbox:
+            matching &= questions.inbox(self.actor)
+        rows = self.paginate_queryset(matching)
+        return self.get_paginated_response(_present(self.actor, rows, LARGEST_LISTED))
 
-def get_question(actor: Actor, id: UUID) -> Question:
-    """Get a question, with any answer"""
-    return _present(actor, [actor.get(models.Question, id)], MAX_BYTES)[0]
+    @extend_schema("get_question", responses=Question)
+    def retrieve(self, request: Request, id: UUID) -> Response:
+        """Get a question, with any answer"""
+        row = self.actor.get(models.Question, id)
+        return Response(_present(self.actor, [row], MAX_BYTES)[0])
 
+    @extend_schema("answer_question", request=Answer, responses=Question)
+    @action(["post"], detail=True)
+    def answer(self, request: Request, id: UUID) -> Response:
+        """Answer a question
 
-def answer_question(actor: Actor, id: UUID, body: Answer) -> Question:
-    """Answer a question
-
-    The first answer counts. The agent gets it with the name of this account.
-    """
-    questions.answer(actor, id, body.value)
-    return get_question(actor, id)
+        The first answer counts. The agent gets it with the name of this account.
+        """
+        questions.answer(self.actor, id, read_body(request, Answer).value)
+        return self.retrieve(request, id)
 
 
 def _present(actor: Actor, rows: Sequence[models.Question], largest: int) -> list[Question]:
@@ -108,8 +117,5 @@ def _parts(row: models.Question) -> dict[str, str | None]:
     return asked | {"complaint": row.complaint, "answer": row.answer}
 
 
-urlpatterns = [
-    route("questions", get=list_questions),
-    route("questions/<id>", get=get_question),
-    route("questions/<id>/answer", post=answer_question),
-]
+router = ApiRouter()
+router.register("questions", QuestionViewSet)

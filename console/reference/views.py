@@ -1,6 +1,6 @@
 from django.http import HttpResponse
 
-from console.http.api.answers import absolute
+from console.http.api.outputs import absolute
 from console.http.pages.page import PageRequest, page_view
 from console.reference import document
 from ledger.errors import NotFound

@@ -5,7 +5,7 @@ from uuid import UUID
 
 from pydantic import Field, RootModel
 
-from console.http.api.answers import Output
+from console.http.api.outputs import Output
 from console.remote.values import Values
 from counterfoil import protocol as p
 from ledger.format.state import TaskStatus, WaitingFor

@@ -8,8 +8,8 @@ import msgspec.inspect
 import pytest
 
 import counterfoil as cf
-from console.http.api.answers import Output
 from console.http.api.inputs import Body
+from console.http.api.outputs import Output
 from console.reference.api import get_schema
 from counterfoil import codec
 from tests.release import surface

@@ -10,9 +10,9 @@ from approvals import group_deletion
 from console.access.api.people import Account, get_account
 from console.access.api.roles import Grant, GrantChange
 from console.http.api import lists
-from console.http.api.answers import Created, Output, absolute
 from console.http.api.inputs import Body
 from console.http.api.lists import Page
+from console.http.api.outputs import Created, Output, absolute
 from ledger.access import accounts, grants, groups
 from ledger.access.actors import Actor
 

@@ -10,9 +10,9 @@ from django.http import HttpRequest
 
 from console.access.api.roles import Grant, GrantChange
 from console.http.api import inputs, lists
-from console.http.api.answers import Created, Output, absolute
 from console.http.api.inputs import Body
 from console.http.api.lists import Page
+from console.http.api.outputs import Created, Output, absolute
 from ledger import models
 from ledger.access import accounts, grants, groups, passwords, totp
 from ledger.access.actors import Actor, May

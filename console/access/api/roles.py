@@ -6,9 +6,9 @@ from uuid import UUID
 
 from pydantic import AwareDatetime, BeforeValidator
 
-from console.http.api.answers import Output
 from console.http.api.inputs import Body, Parameters
 from console.http.api.lists import Page
+from console.http.api.outputs import Output
 from ledger.access import accounts, role_history
 from ledger.access.actors import EVERY_AGENT, Actor
 

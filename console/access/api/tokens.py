@@ -8,9 +8,9 @@ from django.http import HttpRequest
 from pydantic import Field
 
 from console.http.api import inputs, lists
-from console.http.api.answers import Created, Output, absolute
 from console.http.api.inputs import Body
 from console.http.api.lists import Page
+from console.http.api.outputs import Created, Output, absolute
 from ledger import models
 from ledger.access import accounts, tokens
 from ledger.access.actors import Actor

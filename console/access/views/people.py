@@ -8,7 +8,7 @@ from django.http import HttpResponse
 from django.urls import reverse
 
 from console.access import forms
-from console.http.api.answers import absolute
+from console.http.api.outputs import absolute
 from console.http.pages import listing
 from console.http.pages.page import Context, Done, PageRequest, page_view
 from ledger.access import accounts, grants, groups, passwords, tokens, totp

@@ -8,9 +8,9 @@ from django.http import HttpRequest
 from pydantic import Field
 
 from console.http.api import lists
-from console.http.api.answers import Created, Download, Output, absolute
 from console.http.api.inputs import Body, Parameters
 from console.http.api.lists import Page
+from console.http.api.outputs import Created, Download, Output, absolute
 from console.tasks.api.events import Damage
 from ledger import jobs, models
 from ledger.access.actors import Actor

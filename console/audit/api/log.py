@@ -11,9 +11,9 @@ from approvals.stops import integrity
 from console.audit.api import exports, search
 from console.erasure import api
 from console.http.api import lists
-from console.http.api.answers import Created, Output, Text, absolute
 from console.http.api.inputs import Parameters, RequiredReason, referred
 from console.http.api.lists import Page
+from console.http.api.outputs import Created, Output, Text, absolute
 from console.http.api.routing import route
 from console.tasks.api import events
 from ledger import jobs

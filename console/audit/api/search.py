@@ -7,8 +7,8 @@ from uuid import UUID
 from django.http import HttpRequest
 
 from console.http.api import lists
-from console.http.api.answers import Output
 from console.http.api.lists import Page
+from console.http.api.outputs import Output
 from console.tasks.api.events import Damage
 from ledger.access import accounts
 from ledger.access.actors import Actor

@@ -8,7 +8,7 @@ from django.http import HttpResponse
 from django.utils.safestring import mark_safe
 
 from console.audit.views.fields import number
-from console.http.api.answers import Download
+from console.http.api.outputs import Download
 from console.http.pages import listing, values
 from console.http.pages.page import PageRequest, page_view
 from console.timeline import history, sentences

@@ -9,7 +9,7 @@ from django.urls import reverse
 from approvals.stops import integrity
 from console.audit import copies
 from console.audit.views.fields import uuid
-from console.http.api.answers import Download
+from console.http.api.outputs import Download
 from console.http.pages import listing
 from console.http.pages.page import Context, Done, PageRequest, page_view
 from console.timeline import history

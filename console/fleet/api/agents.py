@@ -5,8 +5,8 @@ from typing import Any
 from django.http import HttpRequest
 
 from console.http.api import lists
-from console.http.api.answers import Output
 from console.http.api.lists import Page
+from console.http.api.outputs import Output
 from ledger.access.actors import Actor, May
 
 

@@ -4,8 +4,8 @@ from datetime import datetime
 from typing import Any, Literal
 from uuid import UUID
 
-from console.http.api.answers import Output
 from console.http.api.lists import Page
+from console.http.api.outputs import Output
 from console.http.api.routing import route
 from ledger.access.actors import Actor
 from ledger.format.state import UNFINISHED

@@ -1,18 +1,20 @@
-"""Reads ids, query strings, headers and bodies. Nothing that was sent is ignored or guessed at."""
+"""Validates ids, query strings, headers and bodies against pydantic models.
+
+Nothing that a client sends is ignored or guessed at. An unknown or repeated name is refused, so
+that a typing mistake cannot silently drop a filter or a limit.
+"""
 
 from collections.abc import Callable, Mapping
 from typing import Annotated, Any, ClassVar, TypeVar
-from urllib.parse import parse_qsl
 from uuid import UUID
 
-from django.http import HttpRequest
+from django.core.exceptions import TooManyFieldsSent
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
+from rest_framework.request import Request
 
-from console.http.api.answers import JSON
-from counterfoil import UnreadableValue
-from counterfoil.codec import MAX_BYTES, describe, parse_json
+from counterfoil.codec import MAX_BYTES, describe
 from ledger.access.actors import Actor
-from ledger.errors import Invalid, NotFound, Refusal
+from ledger.errors import Invalid, NotFound
 
 M = TypeVar("M", bound=BaseModel)
 K = TypeVar("K")
@@ -24,18 +26,10 @@ _UUID = TypeAdapter(UUID)
 _FAULTS_SHOWN = 5
 
 
-class TooLarge(Refusal):
-    status = 413
-
-
-class NotJson(Refusal):
-    status = 415
-
-
 class Parameters(BaseModel):
     """A query string or headers. They arrive as text, which is converted."""
 
-    model_config = ConfigDict(use_attribute_docstrings=True)
+    model_config = ConfigDict(extra="forbid", use_attribute_docstrings=True)
 
 
 class Body(BaseModel):
@@ -69,77 +63,43 @@ def read_id(text: str) -> UUID:
 def referred(
     name: str, find: Callable[[Actor, K], T], actor: Actor, key: K, kind: str = "parameter"
 ) -> T:
-    """What a parameter or a field refers to. A 404 is only for the object in the path."""
+    """Find the object that a parameter or a field names, or refuse with a 400.
+
+    A 404 would say that the object in the path is missing.
+    """
     try:
         return find(actor, key)
     except NotFound as absent:
         raise Invalid(f"invalid_{kind}", f"The {kind} {quoted(name)} is wrong. {absent}") from None
 
 
-def read_query(request: HttpRequest, model: type[M]) -> M:
-    # Not request.GET, which is decoded with whatever charset the Content-Type names.
-    text = request.META.get("QUERY_STRING", "").encode("latin-1").decode(errors="replace")
-    given: dict[str, str] = {}
-    for name, value in parse_qsl(text, keep_blank_values=True):
-        if name in given:
+def read_query(request: Request, model: type[M]) -> M:
+    try:
+        given = request.query_params
+    except TooManyFieldsSent:
+        raise Invalid("invalid_parameter", "There are too many parameters.") from None
+    for name, values in given.lists():
+        if len(values) > 1:
             message = f"The parameter {quoted(name)} is repeated. Give it once."
             raise Invalid("invalid_parameter", message)
-        given[name] = value
-    return _validate(model, given, "parameter")
+    return _validate(model, given.dict(), "parameter")
 
 
-def read_headers(request: HttpRequest, model: type[M]) -> M:
+def read_headers(request: Request, model: type[M]) -> M:
     given = {name: request.headers[name] for name in _names(model) if name in request.headers}
     return _validate(model, given, "header")
 
 
-def read_body(request: HttpRequest, model: type[M]) -> M:
-    """No body at all is an object with no fields."""
-    limit = getattr(model, "LIMIT", MAX_BYTES)
-    data = _content(request, limit)
-    if data and request.content_type != JSON:
-        sent = quoted(request.content_type) if request.content_type else "missing"
-        raise NotJson(
-            "unsupported_media_type",
-            f"The body must be JSON, but its Content-Type is {sent}. "
-            f"With curl, add -H 'Content-Type: {JSON}', or use --json in place of -d.",
-        )
-    try:
-        given = parse_json(data, limit) if data else {}
-    except UnreadableValue as error:
-        raise Invalid("invalid_json", str(error)) from None
-    if not isinstance(given, dict):
+def read_body(request: Request, model: type[M]) -> M:
+    """Validate the JSON body. A request without a body counts as an empty object."""
+    if "Transfer-Encoding" in request.headers and not request.headers.get("Content-Length"):
+        # Django cannot read a chunked body, and would pass it on as an empty one.
+        message = 'The header "Content-Length" is required. Send the body whole, not in chunks.'
+        raise Invalid("invalid_header", message)
+    if not isinstance(request.data, dict):
         message = f"The body must be a JSON object. Its fields are: {', '.join(_names(model))}."
         raise Invalid("invalid_json", message)
-    return _validate(model, given, "field")
-
-
-def _content(request: HttpRequest, limit: int) -> bytes:
-    """Not request.body, whose limit is meant for forms, and which takes chunks for no body."""
-    length = request.META.get("CONTENT_LENGTH") or ""
-    declared = int(length) if length.isdecimal() else None
-    _check_size(declared or 0, limit)
-    try:
-        if declared is None and request.META.get("wsgi.input_terminated"):
-            data: bytes = request.META["wsgi.input"].read(limit + 1)
-        else:
-            data = request.read()
-        whole = len(data) >= (declared or 0)
-    except OSError:
-        whole = False
-    if not whole:
-        raise Invalid("invalid_json", "The body was cut short. Send it again.")
-    _check_size(len(data), limit)
-    return data
-
-
-def _check_size(size: int, limit: int) -> None:
-    if size > limit:
-        raise TooLarge(
-            "too_large",
-            f"The body is larger than the limit of {limit >> 20} MiB. "
-            "Keep large data elsewhere and pass a reference to it.",
-        )
+    return _validate(model, dict(request.data), "field")
 
 
 def _names(model: type[BaseModel]) -> list[str]:
@@ -148,11 +108,11 @@ def _names(model: type[BaseModel]) -> list[str]:
 
 def _validate(model: type[M], given: Mapping[str, Any], kind: str) -> M:
     names = _names(model)
-    for name in given:
-        if name not in names:
-            choices = ", ".join(names) or "none"
-            message = f"There is no {kind} {quoted(name)}. This route takes: {choices}."
-            raise Invalid(f"invalid_{kind}", message)
+    unknown = [name for name in given if name not in names]
+    if unknown and model.model_config.get("extra") == "forbid":
+        choices = ", ".join(names) or "none"
+        message = f"There is no {kind} {quoted(unknown[0])}. This route takes: {choices}."
+        raise Invalid(f"invalid_{kind}", message)
     try:
         return model.model_validate(given)
     except ValidationError as error:

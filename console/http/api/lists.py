@@ -11,8 +11,8 @@ from django.http import HttpRequest
 from django.utils.encoding import escape_uri_path
 from pydantic import ConfigDict, Field
 
-from console.http.api.answers import Output, absolute
 from console.http.api.inputs import Parameters, quoted
+from console.http.api.outputs import Output, absolute
 from ledger.access.actors import EVERY_AGENT, Actor, May, R
 from ledger.errors import Invalid
 from ledger.models import Agent, Task

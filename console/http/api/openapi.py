@@ -6,23 +6,13 @@ from http import HTTPStatus
 from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 from uuid import UUID
 
-from drf_spectacular.extensions import OpenApiAuthenticationExtension
 from drf_spectacular.utils import OpenApiParameter, OpenApiResponse, extend_schema
 from pydantic import BaseModel
 
-from console.http.api.answers import JSON, Created, Download, Text
-from console.http.api.authentication import BearerToken
+from console.http.api.outputs import JSON, Created, Download, Text
 from console.http.api.problems import PROBLEM_JSON, Problem
 
 _RESPONSE_HEADERS = {"Location": [201], "WWW-Authenticate": [401], "Retry-After": [429, 503]}
-
-
-class _BearerScheme(OpenApiAuthenticationExtension):  # type: ignore[no-untyped-call]
-    target_class = BearerToken
-    name = "token"
-
-    def get_security_definition(self, auto_schema: Any) -> dict[str, str]:
-        return {"type": "http", "scheme": "bearer", "description": "counterfoil token add NAME"}
 
 
 def document(handler: Callable[..., Any], *, public: bool) -> Callable[[Any], Any]:

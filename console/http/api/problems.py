@@ -12,7 +12,7 @@ from django.urls import resolve
 from django.views.decorators.csrf import csrf_exempt
 from rest_framework.exceptions import APIException, MethodNotAllowed
 
-from console.http.api.answers import Output, respond
+from console.http.api.outputs import Output, respond
 from counterfoil.codec import describe
 from ledger.errors import Refusal
 from ledger.format.events import Damaged
@@ -62,6 +62,8 @@ def handle(error: Exception, context: dict[str, Any]) -> HttpResponse:
             response = problem(error.status_code, str(error.get_codes()), str(error.detail))
             if challenge := getattr(error, "auth_header", None):
                 response["WWW-Authenticate"] = challenge
+            if wait := getattr(error, "wait", None):
+                response["Retry-After"] = str(wait)
             return response
         case Damaged():
             logger.error("The ledger is damaged. %s", error)

@@ -19,9 +19,10 @@ from rest_framework.renderers import JSONRenderer
 from rest_framework.request import Request
 from rest_framework.views import APIView
 
-from console.http.api import inputs, openapi
-from console.http.api.answers import JSON, Created, Download, Text, respond
+from console.http.api import openapi
+from console.http.api import routing_inputs as inputs
 from console.http.api.authentication import BearerToken
+from console.http.api.outputs import JSON, Created, Download, Text, respond
 
 Handler = Callable[..., BaseModel | Created[Any] | Text | Download]
 

@@ -10,9 +10,9 @@ from pydantic import Field
 from approvals.policy import controls, managing
 from approvals.stops import emergency
 from console.http.api import payloads
-from console.http.api.answers import Output
 from console.http.api.inputs import Body, Reason, Words
 from console.http.api.lists import Page
+from console.http.api.outputs import Output
 from ledger.access import accounts
 from ledger.access.actors import Actor
 from ledger.errors import Conflict

@@ -10,9 +10,9 @@ from approvals.policy import managing as policies
 from approvals.policy import parsing, trials
 from console.calls import rulings
 from console.http.api import lists
-from console.http.api.answers import Output
 from console.http.api.inputs import Body, Parameters
 from console.http.api.lists import Page
+from console.http.api.outputs import Output
 from ledger.access import accounts
 from ledger.access.actors import Actor
 from ledger.errors import Invalid

@@ -9,9 +9,9 @@ from django.http import HttpRequest
 from pydantic import Field
 
 from console.http.api import lists, payloads
-from console.http.api.answers import Output
 from console.http.api.inputs import Parameters
 from console.http.api.lists import Page
+from console.http.api.outputs import Output
 from ledger.access import accounts
 from ledger.access.actors import Actor
 from ledger.format import records

@@ -6,8 +6,8 @@ from uuid import UUID
 
 from django.http import HttpRequest
 
-from console.http.api.answers import Created, Output
 from console.http.api.inputs import Reason
+from console.http.api.outputs import Created, Output
 from console.http.api.payloads import Omitted, fields
 from console.tasks.api import shapes
 from console.tasks.api.events import AtEvent

@@ -6,8 +6,8 @@ from uuid import UUID
 
 from pydantic import Field
 
-from console.http.api.answers import Outcome, Output
 from console.http.api.inputs import Body, Reason, Words
+from console.http.api.outputs import BulkResult, Output
 from console.tasks.api.shapes import TaskDetail, detail
 from ledger.access.actors import Actor
 from workers import actions
@@ -35,7 +35,7 @@ class BulkOperation(Body):
     tasks: list[Annotated[UUID, Field(strict=False)]] = Field(min_length=1, max_length=bulk.MOST)
 
 
-class BulkOutcome(Outcome):
+class BulkOutcome(BulkResult):
     task: UUID
 
 

@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import Any, Literal
 from uuid import UUID
 
-from console.http.api.answers import Output
+from console.http.api.outputs import Output
 from console.http.api.payloads import Omitted, fields
 from ledger import models
 from ledger.access import accounts

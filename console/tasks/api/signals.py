@@ -6,8 +6,8 @@ from uuid import UUID
 from django.http import HttpRequest
 from pydantic import Field
 
-from console.http.api.answers import Created, Output
 from console.http.api.inputs import Body, Words
+from console.http.api.outputs import Created, Output
 from console.tasks.api.shapes import TaskDetail, detail
 from console.tasks.api.starting import Idempotency, NewTask, location
 from ledger.access.actors import Actor

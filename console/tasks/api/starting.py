@@ -6,8 +6,8 @@ from uuid import UUID
 from django.http import HttpRequest
 from pydantic import Field
 
-from console.http.api.answers import Created, absolute
 from console.http.api.inputs import Body, Parameters
+from console.http.api.outputs import Created, absolute
 from console.tasks.api import shapes
 from ledger.access.actors import Actor
 from ledger.errors import Invalid

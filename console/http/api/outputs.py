@@ -1,6 +1,6 @@
-"""What handlers return, and how it is written out."""
+"""The base of every reply's shape, and the replies that are not plain JSON with status 200."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, Generic, Self, TypeVar
 
@@ -8,6 +8,7 @@ from django.conf import settings
 from django.http import HttpRequest, HttpResponse, StreamingHttpResponse
 from pydantic import BaseModel, ConfigDict, ValidationError
 from rest_framework.renderers import JSONRenderer
+from rest_framework.response import Response
 
 from ledger import models
 from ledger.format.events import Damaged
@@ -25,7 +26,10 @@ class Output(BaseModel):
     def of(
         cls, row: models.Task | models.Intent | models.Approval | models.Question, /, **given: Any
     ) -> Self:
-        """Fields that are not given are the row's columns of the same name."""
+        """Build a reply from `given`, and take each other field from the row's column of that name.
+
+        A column that does not fit its field was changed outside the writer, which is damage.
+        """
         columns = {name: getattr(row, name) for name in cls.model_fields if name not in given}
         try:
             return cls(**columns, **given)
@@ -36,8 +40,18 @@ class Output(BaseModel):
             raise Damaged(task, None, "table", f"the row of {row.id} cannot be read") from None
 
 
-class Outcome(Output):
-    """What became of one of the things that a request named."""
+def component(name: str) -> Callable[[type[M]], type[M]]:
+    """Publish a model under another name in the OpenAPI document, where names never change."""
+
+    def rename(model: type[M]) -> type[M]:
+        model.__name__ = model.__qualname__ = name
+        return model
+
+    return rename
+
+
+class BulkResult(Output):
+    """The result for one of the objects that a bulk request named."""
 
     done: bool
     """In a preview, whether it would be."""
@@ -55,7 +69,7 @@ class Created(Generic[M]):
 
 
 class Text(HttpResponse):
-    """A signed note or a proof, whose very bytes matter."""
+    """A signed note or a proof. It is sent as text, because its exact bytes get verified."""
 
     MEDIA_TYPE = "text/plain; charset=utf-8"
 
@@ -81,3 +95,7 @@ def respond(body: BaseModel, status: int = 200, media_type: str = JSON) -> HttpR
 
 def absolute(request: HttpRequest, path: str) -> str:
     return settings.PUBLIC_URL + path if settings.PUBLIC_URL else request.build_absolute_uri(path)
+
+
+def created(request: HttpRequest, body: Output, path: str) -> Response:
+    return Response(body, 201, headers={"Location": absolute(request, path)})
