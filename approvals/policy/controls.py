@@ -19,8 +19,7 @@ from ledger.format.events import SYSTEM, Damaged, Event
 from ledger.store import guards, reading, writer
 from ledger.store.draft import Draft
 
-_KINDS = (f.PolicyApplied, f.StopEngaged, f.StopLifted, f.RestoreNoticed, f.RestoreClosed)
-_TYPES = [kind.TYPE for kind in _KINDS]
+_TYPES = f.types_with("controls")
 
 
 @dataclass(frozen=True)

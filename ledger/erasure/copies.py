@@ -57,25 +57,7 @@ _SIGNALLED = f"""
 SELECT DISTINCT {MENTIONED}::uuid FROM ledger_event
  WHERE chain = ANY(%(tasks)s::uuid[]) AND type = 'signal.sent'"""
 
-_CARRIERS = [
-    kind.TYPE
-    for kind in (
-        f.CallDeduplicated,
-        f.CallInherited,
-        f.CallRefused,
-        f.CallReused,
-        f.ChildrenJoined,
-        f.ChildStarted,
-        f.MemoryRead,
-        f.MemoryWritten,
-        f.MessagePublished,
-        f.SignalReceived,
-        f.SignalSent,
-        f.SignalsTaken,
-        f.TaskFailed,
-        f.TaskUnwinding,
-    )
-]
+_CARRIERS = f.types_with("copies")
 
 
 @dataclass

@@ -14,11 +14,7 @@ from ledger.format import roles
 from ledger.format.events import Damaged, Event
 from ledger.format.state import TaskState
 
-TYPES = [
-    *roles.TYPES,
-    *(kind.TYPE for kind in (f.ErasureRequested, f.RetentionSet, f.HoldPlaced, f.HoldReleased)),
-]
-ANSWERABLE = (f.VoteCast, f.IntentResolved, f.PartsErased)
+TYPES = f.types_with("roles", "retention")
 
 LEEWAY = timedelta(minutes=1)
 """A request that began just before its role was revoked, or a hold was placed, may end after."""
@@ -52,7 +48,7 @@ class Authority:
                     self._released[facts.hold] = event.header.at
 
     def require(self, task: TaskState, event: Event) -> None:
-        """For an event of `ANSWERABLE`."""
+        """Raise `Damaged` unless this event, which has the trait "privileged", was allowed."""
         facts, actor, at = event.facts, event.header.actor, event.header.at
         if isinstance(facts, f.PartsErased):
             lack = self._hold_on(task, at) or self._no_ground(task, facts, at)

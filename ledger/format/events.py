@@ -12,7 +12,7 @@ from uuid import UUID
 
 import msgspec
 
-from ledger.format.facts import TYPES, Facts, LogCreated, LogHeartbeat, StrictRecord
+from ledger.format.facts import TYPES, Facts, StrictRecord, types_with
 from ledger.format.keys import SALT_BYTES, Keyring, commit
 from ledger.format.records import Malformed, encode, reader
 from ledger.format.tlog import merkle
@@ -103,8 +103,7 @@ class ChainEnd(msgspec.Struct, frozen=True, gc=False):
     hash: str | None = None
 
 
-BEATS = (LogCreated.TYPE, LogHeartbeat.TYPE)
-"""Each shows that the log was alive at its time."""
+BEATS = types_with("heartbeat")
 
 
 def leaf_hash(header: bytes) -> str:

@@ -23,15 +23,16 @@ Malformed = (msgspec.DecodeError, UnicodeError, RecursionError)
 encode = msgspec.json.Encoder().encode
 
 
-class _ByKeyword(msgspec.StructMeta):
-    def __new__(cls, name: str, bases: Any, body: Any, type: str = "", **options: Any) -> Any:
-        named = body | {"TYPE": type} if type else body
-        return super().__new__(cls, name, bases, named, kw_only=True, **options)
+class RecordMeta(msgspec.StructMeta):
+    """Makes every field keyword-only. msgspec does not inherit that option."""
+
+    def __new__(cls, name: str, bases: Any, body: Any, **options: Any) -> Any:
+        return super().__new__(cls, name, bases, body, kw_only=True, **options)
 
 
 @dataclass_transform(frozen_default=True, kw_only_default=True)
-class Record(msgspec.Struct, metaclass=_ByKeyword, frozen=True, gc=False):
-    """A class that is declared with `type="…"` has that as its `TYPE`."""
+class Record(msgspec.Struct, metaclass=RecordMeta, frozen=True, gc=False):
+    pass
 
 
 def reader(kind: type[T]) -> Callable[[bytes | str], T]:

@@ -11,19 +11,7 @@ from ledger.format.events import Event
 
 H = TypeVar("H", "Holding", "Membership")
 
-TYPES = [
-    facts.TYPE
-    for facts in (
-        f.AccountDeactivated,
-        f.AccountReactivated,
-        f.GroupDeleted,
-        f.MemberAdded,
-        f.MemberRemoved,
-        f.RoleGranted,
-        f.RoleRevoked,
-    )
-]
-"""The events that matter here. Any others may be passed too."""
+TYPES = f.types_with("roles")
 
 
 @dataclass(frozen=True)

@@ -14,18 +14,7 @@ from ledger.format import roles
 from ledger.format.events import Event
 from ledger.format.records import Record, replace
 
-TYPES = frozenset(
-    [
-        *roles.TYPES,
-        *(name for name, kind in f.TYPES.items() if issubclass(kind, f.AccountFacts)),
-        *(name for name, kind in f.TYPES.items() if issubclass(kind, f.ScheduleFacts)),
-        *(name for name, kind in f.TYPES.items() if issubclass(kind, f.WebhookFacts)),
-        f.CredentialsAdopted.TYPE,
-        f.DefinitionPublished.TYPE,
-        f.TablesRebuilt.TYPE,
-        f.TotpRequirementSet.TYPE,
-    ]
-) - {f.TicksSkipped.TYPE}
+TYPES = frozenset(f.types_with("state", "roles"))
 """The events that change the state."""
 
 WITH_TEXT = (f.AccountCreated, f.EmailChanged)

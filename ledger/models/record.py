@@ -5,18 +5,13 @@ from django.db.models import Q
 from django.db.models.expressions import RawSQL
 
 from ledger.format.events import SYSTEM
+from ledger.format.facts import types_with
 
-MENTIONING = ("call.deduplicated", "call.refused", "memory.read", "signal.sent")
+MENTIONING = types_with("mentions")
 MENTIONED = """substring(encode(facts, 'escape') FROM '"(?:first_task|source|to)":"([^"]*)"')"""
 """The other task that an event of those types shares a payload with, for an erasure to find."""
 
-ROUTINE = (
-    "attempt.started",
-    "intent.created",
-    "intent.succeeded",
-    "model.replied",
-    "step.completed",
-)
+ROUTINE = types_with("routine")
 NOTABLE = f"type NOT IN {ROUTINE}"
 """A long task is nearly all routine. A query that spells this out finds the rest from an index."""
 

@@ -33,17 +33,8 @@ SELECT chain, seq, header, facts, salt, tag FROM ledger_event
    AND substring(encode(substr(facts, position('}'::bytea IN facts)), 'escape')
                  FROM '"key":"([0-9a-f]+)"') = %(key)s
  ORDER BY at DESC LIMIT 3"""
-_GIVE_UP = tuple(
-    kind.TYPE
-    for kind in (
-        f.IntentFailed,
-        f.IntentRejected,
-        f.IntentWithdrawn,
-        f.KeyReleased,
-        f.IntentRevised,
-    )
-)
-"""The events by which a call gives up its key. A revision does so if it does not name that key."""
+_GIVE_UP = f.types_with("frees_key")
+# A revision gives up the key only if it no longer names that key.
 _GIVING_UP = f"""
 SELECT seq, header, facts, salt, tag FROM ledger_event
  WHERE chain = %(task)s AND seq > %(since)s AND type IN {_GIVE_UP}

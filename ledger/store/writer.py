@@ -16,7 +16,7 @@ from uuid import UUID
 from django import db
 
 from ledger.format.events import SYSTEM, ChainEnd, Damaged
-from ledger.format.facts import Facts
+from ledger.format.facts import Facts, types_with
 from ledger.format.state import State
 from ledger.store import durability, guards, statement, tables
 from ledger.store.database import Unreachable, brief_transaction, current, query, reconnect
@@ -30,11 +30,7 @@ D = TypeVar("D", bound=Draft)
 _RACED_FOR = ("one_holder_per_key", "one_writer_per_version", "one_signal_per_receipt")
 """Unique indexes that settle races between tasks. The loser decides again."""
 
-_LOGGED = frozenset(
-    [f"task.{end}" for end in ("completed", "failed", "cancelled", "killed", "blocked")]
-    + ["attempt.doubted", "intent.conflicted", "lease.lost"]
-)
-
+_LOGGED = frozenset(types_with("logged", "ends_task"))
 _NO_TURN = contextlib.nullcontext()
 
 on_ready: list[Callable[[str], None]] = []

@@ -12,7 +12,7 @@ from uuid import UUID
 from ledger.format import events, fold
 from ledger.format import facts as f
 from ledger.format.absences import Absences
-from ledger.format.authority import ANSWERABLE, Authority
+from ledger.format.authority import Authority
 from ledger.format.events import SYSTEM, ChainEnd, Damaged, Event
 from ledger.format.findings import Findings
 from ledger.format.state import State
@@ -185,7 +185,7 @@ def _fold(
             copies = Damaged(chain, seq, "table", "its search columns differ from its header")
         if is_task:
             state = fold.step(state, event)
-            if type(facts) in ANSWERABLE and authority:
+            if "privileged" in facts.TRAITS and authority:
                 authority.require(state.task, event)
         end = ChainEnd(chain, seq, event.hash)
     if not end.seq and ((parts and checked) or not is_task):

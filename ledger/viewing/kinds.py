@@ -6,7 +6,7 @@ functions return only event numbers, and `timeline` checks each event before it 
 
 import itertools
 from collections.abc import Collection, Iterator
-from typing import Literal
+from typing import Literal, get_args
 from uuid import UUID
 
 import msgspec
@@ -19,40 +19,12 @@ from ledger.store.queries.timeline import scan
 
 Kind = Literal["tools", "models", "steps", "notes", "messages", "people", "workers", "problems"]
 
-_TROUBLE = (
-    "attempt.doubted",
-    "attempt.failed",
-    "call.refused",
-    "compensation.ended",
-    "hook.failed",
-    "intent.conflicted",
-    "intent.failed",
-    "intent.rejected",
-    "intent.verified",
-    "lease.lost",
-    "step.failed",
-    "task.blocked",
-    "task.failed",
-    "task.killed",
-)
-"""The types of event that can say that something went wrong."""
-_MESSAGES = ("signal", "child", "message", "question", "memory")
-
-
-def _types(*families: type[f.Facts]) -> set[str]:
-    return {name for name, facts in f.TYPES.items() if issubclass(facts, families)}
-
-
-_TYPES: dict[Kind, Collection[str] | None] = {
-    "tools": _types(f.IntentFacts, f.CallDeduplicated, f.CallReused, f.CallRefused, f.HookFailed),
-    "models": _types(f.ModelReplied),
-    "steps": [f.StepCompleted.TYPE, f.StepFailed.TYPE, f.CallInherited.TYPE],
-    "notes": _types(f.NoteRecorded, f.CaseChanged, f.TaskContinued),
-    "messages": [name for name in f.TYPES if name.startswith(_MESSAGES)],
+_TYPES: dict[str, Collection[str] | None] = {
+    **{c: [t for t in f.TYPES if c == f.TYPES[t].CATEGORY] for c in get_args(f.Category)},
     "people": None,  # Selected by actor.
-    "workers": _types(f.TaskClaimed, f.TaskSuspended, f.TaskReleased, f.LeaseLost),
-    "problems": _TROUBLE,
+    "problems": f.types_with("problem"),
 }
+_OF_INTENTS = {name for name, facts in f.TYPES.items() if issubclass(facts, f.IntentFacts)}
 
 
 class _Selectors(msgspec.Struct, gc=False):
@@ -75,7 +47,7 @@ def before(task: UUID, kind: Kind, seq: int, limit: int) -> list[int]:
 
 def of_intent(intent: Intent, types: Collection[str], limit: int) -> list[int]:
     """A call's latest events of these types, or of any type if none is given, oldest first."""
-    wanted = set(types or _types(f.IntentFacts))
+    wanted = set(types or _OF_INTENTS)
 
     def find(among: set[str]) -> Iterator[tuple[int, str]]:
         for seq, type, facts in scan(intent.task, among, intent.seq - 1) if among else ():
@@ -87,7 +59,7 @@ def of_intent(intent: Intent, types: Collection[str], limit: int) -> list[int]:
     if not wanted.isdisjoint(ROUTINE):
         # A long task is nearly all routine events. We know how many this call has, so stop there.
         count = 1 + len(intent.attempts) + (intent.status == "succeeded")
-        found += itertools.islice(find(_types(f.IntentFacts).intersection(ROUTINE)), count)
+        found += itertools.islice(find(_OF_INTENTS.intersection(ROUTINE)), count)
     return sorted(seq for seq, type in found if type in wanted)[-limit:]
 
 

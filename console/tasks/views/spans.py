@@ -8,7 +8,6 @@ from uuid import UUID
 from ledger.format import facts as f
 from ledger.format.events import Event
 
-_ENDS = f.TaskCompleted | f.TaskFailed | f.TaskCancelled | f.TaskKilled
 _WAKES = (
     f.ApprovalGranted
     | f.EditProposed
@@ -88,7 +87,7 @@ def statuses(events: Sequence[Event], now: datetime) -> list[Span]:
             spans.append(Span("", state, start, end, seq))
 
     for event, following in zip(events, [*events[1:], None], strict=True):
-        if isinstance(event.facts, _ENDS | f.TaskRetried):
+        if "ends_task" in event.facts.TRAITS or isinstance(event.facts, f.TaskRetried):
             has_ended = not isinstance(event.facts, f.TaskRetried)
         if has_ended:
             continue

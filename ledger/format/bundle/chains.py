@@ -9,7 +9,7 @@ from uuid import UUID
 from ledger.format import facts as f
 from ledger.format import fold
 from ledger.format.absences import Absences
-from ledger.format.authority import ANSWERABLE, Authority
+from ledger.format.authority import Authority
 from ledger.format.bundle import layout
 from ledger.format.bundle.archive import Archive, UnreadableBundle
 from ledger.format.events import (
@@ -307,7 +307,7 @@ class _Walk:
             chain.state = fold.step(chain.state, event)
         except (LookupError, AssertionError, TypeError):
             raise self._damage(event.header.seq, "meaning", "its facts are incomplete") from None
-        if type(facts) in ANSWERABLE and self._authority:
+        if "privileged" in facts.TRAITS and self._authority:
             self._authority.require(chain.state.task, event)
         if matches and event.header.action:
             chain.intents.add(facts.intent)  # type: ignore[attr-defined]

@@ -8,7 +8,6 @@ from uuid import UUID
 from msgspec import Meta
 
 from counterfoil.hosting import NAME_PATTERN
-from ledger.format import authority
 from ledger.format import facts as f
 from ledger.format.events import Header
 
@@ -23,16 +22,7 @@ EVIDENCE = (CHECKPOINT, HEADERS, CONTEXT, CHAINS, BODIES, PARTS, PROOFS)
 MARGIN = timedelta(minutes=5)
 """The log is in order of commit, which is taken to differ from the order of time by less."""
 
-GOVERNING = frozenset(
-    [
-        *authority.TYPES,
-        f.AccountCreated.TYPE,
-        f.PolicyApplied.TYPE,
-        f.PartsErased.TYPE,
-        f.LogRestored.TYPE,
-        f.RestoreNoticed.TYPE,
-    ]
-)
+GOVERNING = frozenset(f.types_with("bundled", "roles", "retention"))
 """The system chain's events that every match depends on, whenever they happened."""
 HOLDS = (f.HoldPlaced.TYPE, f.HoldReleased.TYPE)
 """These may name a data subject, so their parts come only with a match."""

@@ -1,7 +1,12 @@
-"""Every event type, and the facts that it records.
+"""Every event type, with the facts that it records and its traits.
 
 Facts are permanent, so they hold no payload and no free text: only ids, names from code, numbers,
-times and fixed words. Everything else is a part, which the facts commit to by name.
+times and fixed words. Everything else is a *part*. A part is stored encrypted and can be erased,
+and the facts hold only its commitment (a salted hash).
+
+An event type is a class with the keyword `type`. Its keywords `category` and `traits` tell the rest
+of the product how to treat it (see `base.Trait`). A subclass adds to the traits of its base. To add
+an event, write its class here, its rule in `ledger.format.fold`, and its sentence for the pages.
 """
 
 # ruff: noqa: F403

@@ -16,10 +16,10 @@ class ApprovalRequested(ApprovalFacts, type="approval.requested"):
     expires_at: datetime | None
 
 
-class VoteCast(ApprovalFacts, type="vote.cast"):
-    """`group` is the one through which the voter had a say, if the stage names any.
+class VoteCast(ApprovalFacts, type="vote.cast", traits={"privileged"}):
+    """`group` is the group that entitled the voter, if the stage names any groups.
 
-    `changes` says that a vote against is a request for changes, and not a rejection.
+    `changes` marks a vote against as a request for changes, and not a rejection.
     """
 
     approve: bool
@@ -29,7 +29,7 @@ class VoteCast(ApprovalFacts, type="vote.cast"):
 
 
 class ApprovalAdvanced(ApprovalFacts, type="approval.advanced"):
-    """A stage is complete, and this one opens. Stages count from 1."""
+    """The previous stage has its quorum, and `stage` opens. Stages count from 1."""
 
     stage: int
 
@@ -51,7 +51,7 @@ class ApprovalRejected(ApprovalFacts, type="approval.rejected"):
 
 
 class ApprovalReturned(ApprovalFacts, type="approval.returned"):
-    """Sent back to the agent for changes."""
+    """The call was sent back to the agent for changes."""
 
 
 class ApprovalExpired(ApprovalFacts, type="approval.expired"):

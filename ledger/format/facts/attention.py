@@ -1,13 +1,12 @@
-"""What people say about an item that needs attention.
+"""Events that record what people do about an item on the Attention page.
 
-An item that is about a task has these events in that task's chain. Any other has them in the
-system chain.
+They go in the chain of the task that the item is about, or in the system chain if it has no task.
 """
 
 from ledger.format.facts.base import Facts
 
 
-class ItemFacts(Facts):
+class ItemFacts(Facts, traits={"after_end"}):
     """`subject` is the id of what the item is about, or else an agent's name."""
 
     kind: str
@@ -26,5 +25,5 @@ class ItemNoted(ItemFacts, type="item.noted"):
     pass
 
 
-class TaskAcknowledged(Facts, type="task.acknowledged"):
-    """A person has dealt with its failure, or with what it left undone."""
+class TaskAcknowledged(Facts, type="task.acknowledged", traits={"after_end"}):
+    """A person has dealt with the task's failure, or with the work that it left unfinished."""

@@ -1,4 +1,4 @@
-"""Events about who took or saw the record, and about what was removed from it."""
+"""Events that record who exported or viewed the ledger, and what was erased from it."""
 
 from datetime import datetime
 from typing import Literal
@@ -8,9 +8,9 @@ from ledger.format.facts.base import Facts
 
 
 class ExportRequested(Facts, type="export.requested"):
-    """None means no limit of that kind. The period runs from `start` to just before `end`.
+    """A filter that is None matches everything. The period includes `start` but not `end`.
 
-    `limited` says that whoever asked audits only some agents.
+    `limited` is true if the requester may audit only some agents.
     """
 
     export: UUID
@@ -22,7 +22,7 @@ class ExportRequested(Facts, type="export.requested"):
 
 
 class ExportFinished(Facts, type="export.finished"):
-    """`digest` is the SHA-256 of the bundle, and `size` is that of its checkpoint."""
+    """`digest` is the SHA-256 of the bundle. `size` is the number of leaves in its checkpoint."""
 
     export: UUID
     size: int
@@ -41,12 +41,13 @@ class PayloadsOpened(Facts, type="payloads.opened"):
     tasks: tuple[UUID, ...]
 
 
-class PartsErased(Facts, type="parts.erased"):
-    """In the chain whose parts go. It must be sealed before any of them is deleted.
+class PartsErased(Facts, type="parts.erased", traits={"after_end", "privileged", "bundled"}):
+    """Added to the chain whose parts are erased. It must be sealed before any part is deleted.
 
-    It covers the parts that earlier events of its chain name: all of them, or those in `only`.
-    `request` is the same on every chain that one decision erased. After retention, the part `case`
-    has keyed hashes of the task's data subjects, so that an erasure can still find its copies.
+    It covers the parts of the chain's earlier events: all of them, or those in `only`. One decision
+    gives the same `request` to every chain that it erases. After erasure for retention, the part
+    `case` keeps keyed hashes of the task's data subjects, so that a later request can still find
+    copies of the task's data.
     """
 
     request: UUID
@@ -54,10 +55,10 @@ class PartsErased(Facts, type="parts.erased"):
     only: tuple[str, ...] | None = None
 
 
-class ErasureRequested(Facts, type="erasure.requested"):
-    """With no `task` it was for a data subject, of whom nothing is recorded.
+class ErasureRequested(Facts, type="erasure.requested", traits={"retention"}):
+    """With no `task`, the request was for a data subject, about whom nothing is recorded.
 
-    `tasks` and `erased` count the tasks that it touched and the parts that went.
+    `tasks` counts the tasks that it affected, and `erased` the parts that it erased.
     """
 
     request: UUID
@@ -66,15 +67,15 @@ class ErasureRequested(Facts, type="erasure.requested"):
     erased: int
 
 
-class RetentionSet(Facts, type="retention.set"):
+class RetentionSet(Facts, type="retention.set", traits={"retention"}):
     """With no `days`, payloads are kept for ever."""
 
     agent: str
     days: int | None
 
 
-class HoldPlaced(Facts, type="hold.placed"):
-    """It has one of the three. `subject` is a keyed hash, and a part of that name has the text."""
+class HoldPlaced(Facts, type="hold.placed", traits={"retention"}):
+    """One of `task`, `agent` and `subject` is set. `subject` is a keyed hash of that part."""
 
     hold: UUID
     task: UUID | None
@@ -82,5 +83,5 @@ class HoldPlaced(Facts, type="hold.placed"):
     subject: str | None
 
 
-class HoldReleased(Facts, type="hold.released"):
+class HoldReleased(Facts, type="hold.released", traits={"retention"}):
     hold: UUID

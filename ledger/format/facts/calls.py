@@ -1,6 +1,6 @@
-"""Events of calls that make no intent.
+"""Events of calls that create no intent: steps, model calls, timers, memory and the like.
 
-A call's first event has its `arguments`, and the one that answers it has its `result`.
+A call's first event has the part `arguments`. The event that answers it has the part `result`.
 """
 
 from datetime import datetime
@@ -10,22 +10,22 @@ from uuid import UUID
 from ledger.format.facts.base import CallKind, Facts, Form
 
 
-class CallFacts(Facts):
+class CallFacts(Facts, traits={"after_end"}):
     address: str
     name: str
 
 
-class Answered(CallFacts):
+class Answered(CallFacts, traits={"progress"}):
     """The call returns the part `result`, or None if there is no such part."""
 
 
-class StepCompleted(Answered, type="step.completed"):
+class StepCompleted(Answered, type="step.completed", category="steps", traits={"routine"}):
     attempt: int
     form: Form
     took_ms: int
 
 
-class ModelReplied(StepCompleted, type="model.replied"):
+class ModelReplied(StepCompleted, type="model.replied", category="models"):
     input_tokens: int
     output_tokens: int
     cost_nanos: int | None
@@ -33,7 +33,7 @@ class ModelReplied(StepCompleted, type="model.replied"):
     """What was missing, if the call could not be counted against budgets."""
 
 
-class StepFailed(CallFacts, type="step.failed"):
+class StepFailed(CallFacts, type="step.failed", category="steps", traits={"setback", "problem"}):
     attempt: int
     retry_at: datetime | None
 
@@ -47,10 +47,10 @@ class TimerFired(Answered, type="timer.fired"):
 
 
 class ValueRecorded(Answered, type="value.recorded"):
-    """The time, a random seed or a new id."""
+    """The task read the time, a random seed or a new id. Replay returns the same value."""
 
 
-class MemoryRead(Answered, type="memory.read"):
+class MemoryRead(Answered, type="memory.read", category="messages", traits={"mentions", "copies"}):
     """`key` is a keyed hash. `source` is the task that wrote this version, if one did."""
 
     key: str
@@ -58,19 +58,21 @@ class MemoryRead(Answered, type="memory.read"):
     source: UUID | None
 
 
-class MemoryWritten(Answered, type="memory.written"):
-    """`emptied` says that the value is None, which stays known after an erasure."""
+class MemoryWritten(Answered, type="memory.written", category="messages", traits={"copies"}):
+    """`emptied` is true if the value is None. It is a fact so that it survives an erasure."""
 
     key: str
     version: int
     emptied: bool = False
 
 
-class CallDeduplicated(Answered, type="call.deduplicated"):
-    """The same call had already been made, so it was not sent, and got the first one's result.
+class CallDeduplicated(
+    Answered, type="call.deduplicated", category="tools", traits={"mentions", "copies"}
+):
+    """The call was not sent, because it had already been made. It got the first call's result.
 
-    `why` is "key" if a business key says that they are one action. It is "unseen" if the first
-    call was part of the same work, whose code had lost sight of it.
+    `why` is "key" if the two have one business key. It is "unseen" if the first call was made by
+    the same or a related task, but the agent's code never received its result, or has lost it.
     """
 
     first_task: UUID
@@ -79,17 +81,19 @@ class CallDeduplicated(Answered, type="call.deduplicated"):
     why: Literal["key", "unseen"] = "key"
 
 
-class CallRefused(CallFacts, type="call.refused"):
+class CallRefused(
+    CallFacts, type="call.refused", category="tools", traits={"problem", "mentions", "copies"}
+):
     kind: CallKind = "tool"
     code: Literal["key_conflict", "unstorable_value", "not_executed", "invalid_input"]
     first_task: UUID | None = None
     first_intent: UUID | None = None
 
 
-class CallInherited(CallFacts, type="call.inherited"):
-    """A fork's copy of what the call came to in its source, at event `source_seq`.
+class CallInherited(CallFacts, type="call.inherited", category="steps", traits={"copies"}):
+    """A fork's copy of the outcome that a call had in the source task, at event `source_seq`.
 
-    `code` is that of the error, if it came to one. An `optional` call need not be made again.
+    `code` is the error's code, if the call failed. The fork may skip an `optional` call.
     """
 
     kind: CallKind
@@ -99,20 +103,20 @@ class CallInherited(CallFacts, type="call.inherited"):
     optional: bool
 
 
-class CallReused(CallFacts, type="call.reused"):
-    """It got the answer of the same call, which began at event `first_seq` of this task."""
+class CallReused(CallFacts, type="call.reused", category="tools", traits={"copies"}):
+    """The call got the answer of an identical call, which began at this task's `first_seq`."""
 
     first_seq: int
     first_address: str
 
 
-class MarkerFacts(Facts):
-    """Something that happened at an address, but is not what a call there came to."""
+class MarkerFacts(Facts, traits={"after_end"}):
+    """Something that is recorded at an address, but is not the outcome of a call."""
 
     address: str
 
 
-class NoteRecorded(MarkerFacts, type="note.recorded"):
+class NoteRecorded(MarkerFacts, type="note.recorded", category="notes", traits={"budgeted"}):
     pass
 
 
@@ -128,10 +132,10 @@ class CallsLost(MarkerFacts, type="calls.lost"):
 
 
 class ValueValidated(MarkerFacts, type="value.validated"):
-    """What validation made of input or of an answer. The part `values` has it, by name."""
+    """The result of validating an input or an answer. The part `values` holds it, by name."""
 
 
-class HookFailed(MarkerFacts, type="hook.failed"):
+class HookFailed(MarkerFacts, type="hook.failed", category="tools", traits={"setback", "problem"}):
     tool: str
     hook: Literal["before", "verify"]
     attempt: int

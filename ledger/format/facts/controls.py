@@ -6,14 +6,14 @@ from uuid import UUID
 from ledger.format.facts.base import Facts
 
 
-class PolicyApplied(Facts, type="policy.applied"):
+class PolicyApplied(Facts, type="policy.applied", traits={"controls", "bundled"}):
     version: int
 
 
-class StopEngaged(Facts, type="stop.engaged"):
-    """With no agent and no tool it stops everything. `rule` names the one that tripped it.
+class StopEngaged(Facts, type="stop.engaged", traits={"controls"}):
+    """With no agent and no tool it stops everything. `rule` is the rule that tripped it.
 
-    `diverged` marks the stop for a database that does not extend the last checkpoint.
+    `diverged` is true if the reason is that the database does not extend the last checkpoint.
     """
 
     stop: UUID
@@ -23,7 +23,7 @@ class StopEngaged(Facts, type="stop.engaged"):
     diverged: bool = False
 
 
-class StopLifted(Facts, type="stop.lifted"):
+class StopLifted(Facts, type="stop.lifted", traits={"controls"}):
     stop: UUID
 
 

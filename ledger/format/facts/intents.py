@@ -19,11 +19,11 @@ from ledger.format.facts.base import (
 )
 
 
-class IntentFacts(Facts):
+class IntentFacts(Facts, category="tools", traits={"after_end"}):
     intent: UUID
 
 
-class IntentCreated(IntentFacts, type="intent.created"):
+class IntentCreated(IntentFacts, type="intent.created", traits={"progress", "routine"}):
     address: str
     tool: str
     version: str
@@ -31,7 +31,7 @@ class IntentCreated(IntentFacts, type="intent.created"):
     ruling: Ruling
     gate: Gate | None = None
     own_gate: Gate | None = None
-    """The share of `gate` that the tool's own code asked for."""
+    """The approval that the tool's own code asked for. `gate` adds what the policy asks for."""
     key: str | None = None
     key_lifetime: float | None = None
     verify: bool = False
@@ -42,22 +42,22 @@ class IntentCreated(IntentFacts, type="intent.created"):
 
 
 class IntentRuled(IntentFacts, type="intent.ruled"):
-    """At dispatch the rules asked for more than they had when the intent was made."""
+    """Just before sending, the policy was stricter than when the intent was created."""
 
     ruling: Ruling
     gate: Gate | None
 
 
 class EditProposed(IntentFacts, type="edit.proposed"):
-    """An approver's changes, as typed. Only the tool's own code can make a revision of them."""
+    """An approver's changes, as typed. A worker must validate them to make a revision."""
 
 
 class EditRefused(IntentFacts, type="edit.refused"):
     pass
 
 
-class IntentRevised(IntentFacts, type="intent.revised"):
-    """A new action, with a new digest: other arguments, or another state of the world."""
+class IntentRevised(IntentFacts, type="intent.revised", traits={"frees_key"}):
+    """The arguments or the before-state changed, so the action has a new digest to approve."""
 
     revision: int
     why: Literal["edit", "before"]
@@ -68,7 +68,7 @@ class IntentRevised(IntentFacts, type="intent.revised"):
 
 
 class IntentScheduled(IntentFacts, type="intent.scheduled"):
-    """What will move the intent on, and when. A person is due at no set time."""
+    """What happens to the intent next, and when. `due_at` is None if it is left to a person."""
 
     next: Next
     due_at: datetime | None = None
@@ -76,7 +76,7 @@ class IntentScheduled(IntentFacts, type="intent.scheduled"):
 
 
 class IntentThrottled(IntentFacts, type="intent.throttled"):
-    """The tool's rate limit holds it back, and keeps a place for it at that time."""
+    """The tool's rate limit delays the call, and reserves a slot for it at `until`."""
 
     until: datetime
 
@@ -89,7 +89,7 @@ class AttemptFacts(IntentFacts):
     attempt: int
 
 
-class AttemptStarted(AttemptFacts, type="attempt.started"):
+class AttemptStarted(AttemptFacts, type="attempt.started", traits={"routine"}):
     worker: str
     policy: int
     approval: UUID | None
@@ -100,21 +100,21 @@ class AttemptStarted(AttemptFacts, type="attempt.started"):
 
 
 class AttemptSucceeded(AttemptFacts, type="attempt.succeeded"):
-    """A success that may not end the intent by itself. One that does is `intent.succeeded`."""
+    """A success that does not settle the intent by itself. See `intent.succeeded`."""
 
     witness: Witness
     form: Form
 
 
-class AttemptFailed(AttemptFacts, type="attempt.failed"):
-    """The tool said that nothing happened."""
+class AttemptFailed(AttemptFacts, type="attempt.failed", traits={"setback", "problem"}):
+    """The tool reported that the attempt had no effect."""
 
     retryable: bool
     retry_after: float | None = None
 
 
-class AttemptDoubted(AttemptFacts, type="attempt.doubted"):
-    """`stopped` says that the sender is known to have stopped, and so cannot still send."""
+class AttemptDoubted(AttemptFacts, type="attempt.doubted", traits={"problem", "logged"}):
+    """The outcome is unknown. `stopped` is true if the sender is known to be unable to send."""
 
     cause: Cause
     stopped: bool
@@ -126,7 +126,7 @@ class AttemptStopped(AttemptFacts, type="attempt.stopped"):
 
 
 class ReadbackRequested(AttemptFacts, type="readback.requested"):
-    """A person wants the target asked now."""
+    """A person asked for a readback to run now."""
 
 
 class ReadbackStarted(AttemptFacts, type="readback.started"):
@@ -142,60 +142,66 @@ class ReadbackAnswered(AttemptFacts, type="readback.answered"):
     cleared: tuple[int, ...] = ()
 
 
-class IntentResolved(AttemptFacts, type="intent.resolved"):
+class IntentResolved(AttemptFacts, type="intent.resolved", traits={"privileged"}):
     verdict: Verdict
 
 
-class IntentConflicted(AttemptFacts, type="intent.conflicted"):
+class IntentConflicted(AttemptFacts, type="intent.conflicted", traits={"problem", "logged"}):
     kind: ConflictKind
 
 
-class IntentSucceeded(AttemptFacts, type="intent.succeeded"):
+class IntentSucceeded(
+    AttemptFacts, type="intent.succeeded", traits={"settles", "progress", "routine"}
+):
     witness: Witness
     form: Form
 
 
-class IntentFailed(IntentFacts, type="intent.failed"):
+class IntentFailed(
+    IntentFacts, type="intent.failed", traits={"settles", "frees_key", "setback", "problem"}
+):
     why: Literal["refused", "attempts_spent", "verdict", "before"]
 
 
-class IntentRejected(IntentFacts, type="intent.rejected"):
+class IntentRejected(
+    IntentFacts, type="intent.rejected", traits={"settles", "frees_key", "setback", "problem"}
+):
     why: Literal["vote", "expired", "policy", "changes"]
 
 
-class IntentWithdrawn(IntentFacts, type="intent.withdrawn"):
+class IntentWithdrawn(IntentFacts, type="intent.withdrawn", traits={"settles", "frees_key"}):
     pass
 
 
-class IntentVerified(IntentFacts, type="intent.verified"):
+class IntentVerified(IntentFacts, type="intent.verified", traits={"problem"}):
     passed: bool
 
 
 class IntentAcknowledged(IntentFacts, type="intent.acknowledged"):
-    """A person has dealt with its conflict, its failed check or its failed compensation."""
+    """A person has dealt with a conflict, a failed verification or a failed compensation."""
 
 
 class CompensationStarted(IntentFacts, type="compensation.started"):
-    """`task` is the one that undoes it, if that is not the one that did it."""
+    """`task` is the task that undoes the effect, if it is not the one that made the call."""
 
     task: UUID | None = None
 
 
-class CompensationEnded(IntentFacts, type="compensation.ended"):
+class CompensationEnded(IntentFacts, type="compensation.ended", traits={"problem"}):
     undone: bool
 
 
-class KeyReleased(IntentFacts, type="key.released"):
+class KeyReleased(IntentFacts, type="key.released", traits={"frees_key"}):
     pass
 
 
 class IntentUnseen(IntentFacts, type="intent.unseen"):
-    """That task has lost sight of the effect, so the same call will get its result."""
+    """`task` does not know that this effect happened, so an identical call gets its result."""
 
     task: UUID
 
 
 class IntentSeen(IntentFacts, type="intent.seen"):
-    """That task was given the effect's result, so the next such call is a repeat that it means."""
+    """`task` received this effect's result, so another identical call is a deliberate repeat."""
 
     task: UUID

@@ -6,10 +6,11 @@ from ledger.format.facts.base import Facts
 
 
 class NameAssigned(Facts, type="name.assigned"):
-    """`claimed` and `adopted` are the system's doing, and the rest are an admin's.
+    """`claimed` and `adopted` happen automatically. An admin makes the other assignments.
 
-    An owner is known by its `agents`, and by `marks`, which are hashes of its code. `others` names
-    tools: those that were defined beside this one, or for `renamed` and `separated`, the old one.
+    An owner is identified by its `agents`, and by `marks`, which are hashes of its code. `others`
+    lists the tools that were defined beside this one. For `renamed` and `separated` it names the
+    old tool instead.
     """
 
     kind: Literal["agent", "tool"]

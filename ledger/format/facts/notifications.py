@@ -8,7 +8,7 @@ from ledger.format.facts.base import Facts
 WebhookFormat = Literal["standard", "slack"]
 
 
-class WebhookFacts(Facts):
+class WebhookFacts(Facts, traits={"state"}):
     webhook: UUID
 
 

@@ -1,4 +1,4 @@
-"""Events of the system chain about schedules. The tasks that one starts are its other record."""
+"""Events of the system chain about schedules. A tick that starts a task has no event here."""
 
 from datetime import datetime
 from typing import Literal
@@ -17,7 +17,7 @@ class ScheduleFacts(Facts):
     agent: str
 
 
-class ScheduleSettings(ScheduleFacts):
+class ScheduleSettings(ScheduleFacts, traits={"state"}):
     """`input` is a keyed hash, so that removing a schedule leaves nothing of its input."""
 
     cron: str
@@ -35,18 +35,18 @@ class ScheduleChanged(ScheduleSettings, type="schedule.changed"):
     pass
 
 
-class SchedulePaused(ScheduleFacts, type="schedule.paused"):
-    """`erased` says that an erasure took its input."""
+class SchedulePaused(ScheduleFacts, type="schedule.paused", traits={"state"}):
+    """`erased` is true if it was paused because an erasure removed its input."""
 
     damaged: bool = False
     erased: bool = False
 
 
-class ScheduleResumed(ScheduleFacts, type="schedule.resumed"):
+class ScheduleResumed(ScheduleFacts, type="schedule.resumed", traits={"state"}):
     pass
 
 
-class ScheduleRemoved(ScheduleFacts, type="schedule.removed"):
+class ScheduleRemoved(ScheduleFacts, type="schedule.removed", traits={"state"}):
     pass
 
 

@@ -7,12 +7,12 @@ from uuid import UUID
 from ledger.format.facts.base import Facts
 
 AlarmCause = Literal["diverged", "unsealable", "damaged", "restored"]
-"""The database does not extend a checkpoint, the sealer refused an event, a check failed, or
-PostgreSQL shows that the database is a copy."""
+"""In order: the database does not extend a checkpoint, the sealer refused an event, verification
+failed, or PostgreSQL shows that the database is a copy."""
 RestoreSign = Literal["timeline", "cluster", "database", "tables", "declared"]
 
 
-class LogHeartbeat(Facts, type="log.heartbeat"):
+class LogHeartbeat(Facts, type="log.heartbeat", traits={"heartbeat"}):
     pass
 
 
@@ -27,8 +27,8 @@ class SigningKeyRotated(KeySuccession, type="signing_key.rotated"):
     pass
 
 
-class LogRestored(KeySuccession, type="log.restored"):
-    """A new log begins with `kept` leaves of the one whose last known note was `checkpoint`."""
+class LogRestored(KeySuccession, type="log.restored", traits={"bundled"}):
+    """A new log begins with `kept` leaves of the old log, which last signed `checkpoint`."""
 
     checkpoint: str | None
     kept: int
@@ -46,7 +46,7 @@ class DatabaseIdentified(Facts, type="database.identified"):
     loaded_by: int
 
 
-class RestoreNoticed(Facts, type="restore.noticed"):
+class RestoreNoticed(Facts, type="restore.noticed", traits={"controls", "bundled"}):
     """The database may have forgotten what was done between `since` and `until`."""
 
     sign: RestoreSign
@@ -54,8 +54,8 @@ class RestoreNoticed(Facts, type="restore.noticed"):
     until: datetime
 
 
-class RestoreClosed(Facts, type="restore.closed"):
-    """Calls are no longer put in doubt for having perhaps been forgotten."""
+class RestoreClosed(Facts, type="restore.closed", traits={"controls"}):
+    """From here on, calls are not put in doubt because of the restore."""
 
 
 class EncryptionKeyRotated(Facts, type="encryption_key.rotated"):
@@ -63,7 +63,7 @@ class EncryptionKeyRotated(Facts, type="encryption_key.rotated"):
 
 
 class AlarmRaised(Facts, type="alarm.raised"):
-    """`kind`, `task` and `seq` locate the first of `count` findings. Part `detail` words it."""
+    """`kind`, `task` and `seq` locate the first of `count` findings. Part `detail` explains it."""
 
     alarm: UUID
     cause: AlarmCause
@@ -83,8 +83,8 @@ class VerificationFinished(Facts, type="verification.finished"):
     findings: int
 
 
-class TablesRebuilt(Facts, type="tables.rebuilt"):
-    """How many chains had rows replaced, and how many have damage that this cannot repair."""
+class TablesRebuilt(Facts, type="tables.rebuilt", traits={"state"}):
+    """`repaired` counts chains whose rows were replaced, and `left` those still damaged."""
 
     repaired: int
     left: int

@@ -1,4 +1,4 @@
-"""Events of the system chain."""
+"""Events of the system chain about definitions, accounts, credentials and roles."""
 
 from datetime import datetime
 from typing import Literal
@@ -11,34 +11,34 @@ SecondFactor = Literal["totp", "recovery_codes"]
 SignInFault = Literal["password", "code", "throttled", "deactivated", "no_role", "provider"]
 
 
-class LogCreated(Facts, type="log.created"):
+class LogCreated(Facts, type="log.created", traits={"heartbeat"}):
     key: str
 
 
-class DefinitionPublished(Facts, type="definition.published"):
+class DefinitionPublished(Facts, type="definition.published", traits={"state"}):
     kind: Literal["agent", "tool"]
     name: str
     version: str
 
 
-class AccountFacts(Facts):
+class AccountFacts(Facts, traits={"state"}):
     account: UUID
 
 
-class AccountCreated(AccountFacts, type="account.created"):
+class AccountCreated(AccountFacts, type="account.created", traits={"bundled"}):
     """Its parts are the name and, under single sign-on, the identity.
 
-    `bound` says that its credentials have had digests in their events from the start.
+    `bound` is true if every event about the account's credentials has a digest of them.
     """
 
     bound: bool = False
 
 
-class AccountDeactivated(AccountFacts, type="account.deactivated"):
+class AccountDeactivated(AccountFacts, type="account.deactivated", traits={"roles"}):
     pass
 
 
-class AccountReactivated(AccountFacts, type="account.reactivated"):
+class AccountReactivated(AccountFacts, type="account.reactivated", traits={"roles"}):
     pass
 
 
@@ -51,7 +51,7 @@ class PasswordLinkIssued(AccountFacts, type="password_link.issued"):
 
 
 class PasswordSet(AccountFacts, type="password.set"):
-    """`digest` is keyed, and is of the stored hash. A `rehash` stores the same password anew."""
+    """`digest` is a keyed hash of the stored hash. `rehash` keeps the same password."""
 
     how: Literal["link", "setup", "change", "rehash"]
     digest: str | None = None
@@ -83,7 +83,7 @@ class SessionsEnded(AccountFacts, type="sessions.ended"):
 
 
 class SignedOut(AccountFacts, type="session.ended"):
-    """`session` is a keyed hash of its cookie. By `until` it would have expired anyway."""
+    """`session` is a keyed hash of the session's cookie. `until` is when it would expire."""
 
     session: str
     until: datetime
@@ -103,14 +103,14 @@ class AdoptedToken(StrictRecord):
     expires_at: datetime | None
 
 
-class CredentialsAdopted(Facts, type="credentials.adopted"):
-    """The digests of credentials whose own events have none. A ledger has at most one of these."""
+class CredentialsAdopted(Facts, type="credentials.adopted", traits={"state"}):
+    """Digests for credentials whose own events have none. A ledger has at most one such event."""
 
     accounts: tuple[AdoptedAccount, ...]
     tokens: tuple[AdoptedToken, ...]
 
 
-class TotpRequirementSet(Facts, type="totp_requirement.set"):
+class TotpRequirementSet(Facts, type="totp_requirement.set", traits={"state"}):
     required: bool
 
 
@@ -120,7 +120,7 @@ class SignInSucceeded(AccountFacts, type="sign_in.succeeded"):
 
 
 class SignInFailed(Facts, type="sign_in.failed"):
-    """A name that is no account's is not kept, since it may be a password in the wrong field."""
+    """An unknown name is not recorded, since it may be a password typed in the wrong field."""
 
     account: UUID | None
     why: SignInFault
@@ -132,28 +132,28 @@ class GroupCreated(Facts, type="group.created"):
     group: str
 
 
-class GroupDeleted(Facts, type="group.deleted"):
-    """Its members and grants go with it."""
+class GroupDeleted(Facts, type="group.deleted", traits={"roles"}):
+    """Its memberships and role grants are deleted too."""
 
     group: str
 
 
-class MemberAdded(AccountFacts, type="member.added"):
+class MemberAdded(AccountFacts, type="member.added", traits={"roles"}):
     group: str
 
 
-class MemberRemoved(AccountFacts, type="member.removed"):
+class MemberRemoved(AccountFacts, type="member.removed", traits={"roles"}):
     group: str
 
 
 class LastAdminKept(AccountFacts, type="last_admin.kept"):
-    """The identity provider no longer lists the account in this group, but it stays."""
+    """The identity provider dropped the last admin from this group, but the membership stays."""
 
     group: str
 
 
-class RoleFacts(Facts):
-    """About an account or a group, on one agent or, with None, on all."""
+class RoleFacts(Facts, traits={"roles"}):
+    """The holder is an account or a group. An `agent` of None means every agent."""
 
     account: UUID | None = None
     group: str | None = None

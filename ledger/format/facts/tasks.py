@@ -1,4 +1,4 @@
-"""Events in a task's own life."""
+"""Events of a task's lifecycle."""
 
 from datetime import datetime
 from typing import Literal
@@ -8,7 +8,7 @@ from ledger.format.facts.base import BlockReason, Budget, Cause, Facts, StrictRe
 
 
 class Origin(StrictRecord):
-    """The task that this one came of, and for a fork, the first event that it does not inherit."""
+    """The task that started this one. For a fork, `seq` is the first event not inherited."""
 
     kind: Literal["child", "topic", "fork"]
     task: UUID
@@ -17,13 +17,16 @@ class Origin(StrictRecord):
 
 
 class TaskCreated(Facts, type="task.created"):
-    """`version` is the hash of the agent's schemas, and `state_version` the number in its code.
+    """The first event of every task.
 
-    `lineage` lists a child's ancestors, the eldest first. `requesters` are those of the task that
-    it came of. Tasks of one `lane` run in the order of their `position`. A `remote` task runs in
-    its owner's process, and never on a worker. `format` is the version of the stored format that
-    it began under, since its history must replay as it first ran. `keyed` says that it was
-    started with an idempotency key, and `tick` is the time that a schedule started it for.
+    - `version` is the hash of the agent's schemas, and `state_version` the number in its code.
+    - `lineage` lists a child's ancestors, root first.
+    - `requesters` are inherited from the task that started this one.
+    - Tasks with the same `lane` (an ordering key) run in the order of their `position`.
+    - A `remote` task runs in its owner's process, and never on a worker.
+    - `format` is the stored format that it began under, since it must replay as it first ran.
+    - `keyed` is true if it was started with an idempotency key.
+    - `tick` is the time that a schedule started it for.
     """
 
     version: str
@@ -43,11 +46,11 @@ class TaskCreated(Facts, type="task.created"):
     tick: datetime | None = None
 
 
-class TaskSummoned(Facts, type="task.summoned"):
-    """A remote task has work, and no process is there to do it."""
+class TaskSummoned(Facts, type="task.summoned", traits={"after_end"}):
+    """A remote task is ready to run, but its process is not connected."""
 
 
-class TaskClaimed(Facts, type="task.claimed"):
+class TaskClaimed(Facts, type="task.claimed", category="workers"):
     """`code` is a fingerprint of the source of the agent's own modules, if that is known."""
 
     worker: str
@@ -56,20 +59,22 @@ class TaskClaimed(Facts, type="task.claimed"):
     code: str | None = None
 
 
-class TaskContinued(Facts, type="task.continued"):
+class TaskContinued(
+    Facts, type="task.continued", category="notes", traits={"progress", "budgeted"}
+):
     continuation: int
     state_version: int
 
 
-class TaskSuspended(Facts, type="task.suspended"):
+class TaskSuspended(Facts, type="task.suspended", category="workers"):
     waits: tuple[Wait, ...]
 
 
-class TaskReleased(Facts, type="task.released"):
+class TaskReleased(Facts, type="task.released", category="workers"):
     why: Literal["paused", "shutdown", "unwinding", "blocking_call"]
 
 
-class LeaseLost(Facts, type="lease.lost"):
+class LeaseLost(Facts, type="lease.lost", category="workers", traits={"problem", "logged"}):
     """`address` names the step or hook that ran out of time, if that is why."""
 
     worker: str
@@ -78,9 +83,9 @@ class LeaseLost(Facts, type="lease.lost"):
 
 
 class TaskWoken(Facts, type="task.woken"):
-    """What it waited for is over: another call like its own, a stop, a descendant, or its turn.
+    """A wait is over: for another task's call, a stop, a descendant, or the task's turn.
 
-    `missed` says that the watchdog found a wait whose end should have woken the task already.
+    `missed` is true if the watchdog found a wait whose end should already have woken the task.
     """
 
     intent: UUID | None = None
@@ -97,60 +102,61 @@ class TaskResumed(Facts, type="task.resumed"):
     pass
 
 
-class TaskBlocked(Facts, type="task.blocked"):
-    """For a divergence, `code_changed` compares the code with what recorded the call, if known."""
+class TaskBlocked(Facts, type="task.blocked", traits={"problem", "logged"}):
+    """After a divergence, `code_changed` says whether other code recorded the call, if known."""
 
     why: BlockReason
     address: str | None = None
     code_changed: bool | None = None
 
 
-class BudgetRaised(Facts, type="budget.raised"):
+class BudgetRaised(Facts, type="budget.raised", traits={"after_end"}):
     budget: Budget
 
 
-class CaseChanged(Facts, type="case.changed"):
-    """The part `case` has all that describes the task to people. `due_at` is that of its stage."""
+class CaseChanged(Facts, type="case.changed", category="notes", traits={"after_end"}):
+    """The part `case` describes the task to people. `due_at` is the deadline of its stage."""
 
     address: str | None = None
     due_at: datetime | None = None
 
 
-class TaskUnwinding(Facts, type="task.unwinding"):
-    """The agent runs no more. The task ends as `ending` once its effects have been undone."""
+class TaskUnwinding(Facts, type="task.unwinding", traits={"copies"}):
+    """The agent's code has stopped. The task ends as `ending` once its effects are undone."""
 
     ending: Literal["cancelled", "failed"]
     addresses: tuple[str, ...] = ()
 
 
-class TaskCompleted(Facts, type="task.completed"):
+class TaskCompleted(Facts, type="task.completed", traits={"ends_task"}):
     pass
 
 
-class TaskFailed(Facts, type="task.failed"):
-    """`addresses` are those of the calls whose errors led to it."""
+class TaskFailed(Facts, type="task.failed", traits={"ends_task", "problem", "copies"}):
+    """`addresses` are those of the calls whose errors caused the failure."""
 
     addresses: tuple[str, ...] = ()
 
 
-class TaskCancelled(Facts, type="task.cancelled"):
-    """The part `not_done`, here or in `task.failed`, lists the effects that were left standing."""
+class TaskCancelled(Facts, type="task.cancelled", traits={"ends_task"}):
+    """The part `not_done`, here or in `task.failed`, lists the effects that were not undone."""
 
 
-class TaskKilled(Facts, type="task.killed"):
+class TaskKilled(Facts, type="task.killed", traits={"ends_task", "problem"}):
     pass
 
 
-class TaskForked(Facts, type="task.forked"):
+class TaskForked(Facts, type="task.forked", traits={"after_end"}):
     fork: UUID
     seq: int
 
 
-class TaskRetried(Facts, type="task.retried"):
-    """A failed task goes on. The calls at `addresses` are made again.
+class TaskRetried(Facts, type="task.retried", traits={"after_end"}):
+    """A failed task continues. The calls at `addresses` are made again.
 
-    Answers from before event `seq` are replayed in place. Later ones are kept for whichever call
-    turns out to be the same. `receipt` is a keyed hash of the request's idempotency key.
+    Answers from before event `seq` are replayed at their addresses. A later answer is given to
+    whichever new call is identical to its own. `receipt` is a keyed hash of the request's
+    idempotency key.
     """
 
     seq: int
@@ -158,13 +164,13 @@ class TaskRetried(Facts, type="task.retried"):
     receipt: UUID | None = None
 
 
-class TaskUnseen(Facts, type="task.unseen"):
-    """Its parent's code has lost sight of it, and so of all that it does."""
+class TaskUnseen(Facts, type="task.unseen", traits={"after_end"}):
+    """The parent's code stopped following this task, and so does not know of its effects."""
 
 
-class TaskSeen(Facts, type="task.seen"):
-    """Its parent's code has taken it up again."""
+class TaskSeen(Facts, type="task.seen", traits={"after_end"}):
+    """The parent's code follows this task again."""
 
 
-class ResultJudged(Facts, type="result.judged"):
+class ResultJudged(Facts, type="result.judged", traits={"after_end"}):
     right: bool

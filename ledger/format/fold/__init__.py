@@ -1,12 +1,23 @@
-"""The fold: the one definition of what events mean.
+"""The fold: the one definition of what a task's events mean.
 
-It decides nothing. Choices such as when to retry are made before an event is written and are
-recorded in it, so old events keep their meaning when those rules change. It does refuse an event
-that would break a promise, whether that is about to be written or is read back.
+`step` takes a task's state and its next event, and gives the new state. Applying it to each event
+in order rebuilds the state from nothing. It uses no clock, database or settings, so all of these
+get the same answer:
+
+- The writer folds an event before it commits it, and stores the result in the query tables.
+- A worker folds the stored events when it claims a task, and compares the tables with them.
+- Verification folds every chain, in the database or in an exported bundle.
+
+The fold decides nothing. A choice such as when to retry is made beforehand and recorded in an
+event, so old events keep their meaning when those rules change. The fold does refuse an event that
+would break a promise, such as an attempt without its approval, by raising `Damaged`. The same check
+thus stops a faulty writer and exposes a false history.
+
+Each step has three parts. `_count` updates the budget counters. Then the event's own rule runs: in
+`intents` (with `approvals`), in `messaging`, or in `_change` for the task's lifecycle. Last,
+`_summarise` derives the task's status and the time from which a worker may claim it.
 """
 
-import functools
-from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any, get_args
 
@@ -19,6 +30,8 @@ from ledger.format.state import State, TaskState, TaskStatus, WaitingFor
 
 _MILLISECOND = timedelta(milliseconds=1)
 _SHOWN_FIRST = get_args(WaitingFor)
+_CALLS = (f.CallFacts, f.IntentCreated)
+_NO_RULE = (f.CallFacts, f.MarkerFacts, f.ItemFacts)
 
 
 def step(state: State | None, event: Event) -> State:
@@ -66,25 +79,27 @@ def _begin(event: Event) -> State:
 
 def _apply(state: State, event: Event) -> None:
     facts, task = event.facts, state.task
-    kind = _kind(type(facts))
-    use = _use(task, event, kind)
+    counters = _count(task, event)
     if task.erased_at and facts.parts:
         task = replace(task, erased_at=None)
     try:
-        if kind.of_intent:
-            intents.apply(state, event, facts)  # type: ignore[arg-type]
+        expect(task.ended is None or "after_end" in facts.TRAITS, "the task has ended")
+        if isinstance(facts, f.IntentFacts):
+            intents.apply(state, event, facts)
             if type(facts) is f.IntentUnseen or _result_was_not_stored(state, facts):
                 task = replace(task, has_unseen=True)
-        elif kind.together:
-            task = messaging.apply(state, task, event, facts)  # type: ignore[arg-type]
-        elif type(facts) is f.PartsErased:
-            task = _erase(state, task, event, facts)
-        elif kind.of_task:
+        elif facts.CATEGORY == "messages":
+            task = messaging.apply(state, task, event)
+        elif isinstance(facts, f.PartsErased):
+            expect(task.ended and not state.open_intents(), "the task is unfinished or in doubt")
+            if facts.only is None:
+                task = replace(task, erased_at=event.header.at, case=facts.parts.get("case"))
+        elif not isinstance(facts, _NO_RULE):
             task = _change(task, facts, event.header.at)
     except Impossible as error:
         detail = f"{event.header.type} cannot happen here, since {error}"
         raise Damaged(state.task.id, event.header.seq, "meaning", detail) from None
-    state.task = _summarise(state, task, event, use)
+    state.task = _summarise(state, task, event, counters)
 
 
 def _result_was_not_stored(state: State, facts: f.Facts) -> bool:
@@ -93,55 +108,28 @@ def _result_was_not_stored(state: State, facts: f.Facts) -> bool:
     return False
 
 
-@dataclass(frozen=True, slots=True)
-class _Kind:
-    """What a type of event does, worked out once and not for each event."""
-
-    of_intent: bool
-    together: bool
-    of_task: bool
-    is_call: bool
-    """If it has arguments."""
-    counts_as_call: bool
-    is_progress: bool
-    is_setback: bool
-
-
-@functools.cache
-def _kind(type: type[f.Facts]) -> _Kind:
-    setbacks = f.StepFailed | f.HookFailed | f.AttemptFailed | f.IntentFailed | f.IntentRejected
-    progress = f.Answered | f.IntentCreated | f.IntentSucceeded | f.TaskContinued
-    return _Kind(
-        of_intent=issubclass(type, f.IntentFacts),
-        together=issubclass(type, messaging.Facts),
-        of_task=not issubclass(type, f.CallFacts | f.MarkerFacts | f.ItemFacts),
-        is_call=issubclass(type, f.CallFacts | f.IntentCreated) and type is not f.CallInherited,
-        counts_as_call=issubclass(type, f.TaskContinued | f.NoteRecorded),
-        is_progress=issubclass(type, progress),
-        is_setback=issubclass(type, setbacks),
-    )
-
-
-def _use(task: TaskState, event: Event, kind: _Kind) -> dict[str, Any]:
-    """What the event adds to the task's use of its budget, and whether it is progress."""
-    facts, now = event.facts, event.header.at
-    use: dict[str, Any] = {}
-    unknown = type(facts) is f.LeaseLost and facts.cause != "timeout"
-    if task.worker and now > task.last_at and not unknown:  # Nobody knows when a lost one last ran.
-        use["running_ms"] = task.running_ms + round((now - task.last_at) / _MILLISECOND)
+def _count(task: TaskState, event: Event) -> dict[str, Any]:
+    """New values for the task's counters: its use of the budget, its crashes and its retrying."""
+    facts, now, traits = event.facts, event.header.at, event.facts.TRAITS
+    new: dict[str, Any] = {}
+    # Nobody knows when a lost worker last ran, so the time since its last event is not counted.
+    is_lost = type(facts) is f.LeaseLost and facts.cause != "timeout"
+    if task.worker and now > task.last_at and not is_lost:
+        new["running_ms"] = task.running_ms + round((now - task.last_at) / _MILLISECOND)
     if type(facts) is f.ModelReplied:
-        use["tokens"] = task.tokens + facts.input_tokens + facts.output_tokens
-        use["cost_nanos"] = task.cost_nanos + (facts.cost_nanos or 0)
-    if kind.counts_as_call or (kind.is_call and "arguments" in facts.parts):
-        use["calls"] = task.calls + 1
-    if kind.is_progress and (task.crashes or task.retrying_since):
-        use["crashes"], use["retrying_since"] = 0, None
-    elif kind.is_setback:
+        new["tokens"] = task.tokens + facts.input_tokens + facts.output_tokens
+        new["cost_nanos"] = task.cost_nanos + (facts.cost_nanos or 0)
+    begins_call = "arguments" in facts.parts and isinstance(facts, _CALLS)
+    if "budgeted" in traits or (begins_call and type(facts) is not f.CallInherited):
+        new["calls"] = task.calls + 1
+    if "progress" in traits and (task.crashes or task.retrying_since):
+        new["crashes"], new["retrying_since"] = 0, None
+    elif "setback" in traits:
         again = (
             not task.ended if type(facts) is f.AttemptFailed else getattr(facts, "retry_at", None)
         )
-        use["retrying_since"] = (task.retrying_since or now) if again else None
-    return use
+        new["retrying_since"] = (task.retrying_since or now) if again else None
+    return new
 
 
 def _change(task: TaskState, facts: f.Facts, now: datetime) -> TaskState:
@@ -158,7 +146,7 @@ def _change(task: TaskState, facts: f.Facts, now: datetime) -> TaskState:
             expect(task.ended == "failed", "the task has not failed")
             task = replace(task, ended=None, outcome=None, cause=None, not_done=None)
             return replace(task, flagged=False, crashes=0, retries=task.retries + 1)
-        case f.BudgetRaised():  # Its children may outlive it.
+        case f.BudgetRaised():  # Allowed after the end, since its children share the budget.
             return replace(task, budget=facts.budget)
         case f.CaseChanged():
             return replace(task, case=facts.parts["case"], due_at=facts.due_at)
@@ -168,8 +156,6 @@ def _change(task: TaskState, facts: f.Facts, now: datetime) -> TaskState:
         case f.ResultJudged():
             expect(task.ended == "completed", "the task has no result")
             return replace(task, judged_right=facts.right)
-    expect(task.ended is None, "the task has ended")
-    match facts:
         case f.TaskClaimed():
             expect(task.worker is None, "another worker holds the task")
             expect(facts.epoch == task.epoch + 1, "the epoch must rise by one")
@@ -177,8 +163,8 @@ def _change(task: TaskState, facts: f.Facts, now: datetime) -> TaskState:
             return replace(task, worker=facts.worker, epoch=facts.epoch, waits=(), version=version)
         case f.TaskContinued():
             expect(facts.continuation == task.continuation + 1, "it is not the next one")
-            numbers = {"continuation": facts.continuation, "state_version": facts.state_version}
-            return replace(task, saved=facts.parts["state"], **numbers)  # type: ignore[arg-type]
+            task = replace(task, continuation=facts.continuation, state_version=facts.state_version)
+            return replace(task, saved=facts.parts["state"])
         case f.TaskSuspended():
             return replace(task, worker=None, waits=facts.waits)
         case f.TaskReleased():
@@ -212,17 +198,10 @@ def _change(task: TaskState, facts: f.Facts, now: datetime) -> TaskState:
     raise Impossible("it is no event of a running task")
 
 
-def _erase(state: State, task: TaskState, event: Event, facts: f.PartsErased) -> TaskState:
-    expect(task.ended and not state.open_intents(), "the task is unfinished or in doubt")
-    if facts.only is not None:
-        return task
-    return replace(task, erased_at=event.header.at, case=facts.parts.get("case"))
-
-
 def _end(
     task: TaskState, ending: f.Ending, facts: f.Facts, outcome: str, now: datetime
 ) -> TaskState:
-    """`outcome` names the part that says how it ended."""
+    """End the task. `outcome` is the name of the part that holds its result, error or reason."""
     not_done = facts.parts.get("not_done")
     flagged = ending == "failed" or bool(not_done) or (ending == "completed" and task.unread > 0)
     task = replace(task, worker=None, waits=(), paused=False, blocked=None, unwinding=None)
@@ -239,7 +218,7 @@ def _end(
 
 
 def _summarise(state: State, task: TaskState, event: Event, changes: dict[str, Any]) -> TaskState:
-    """Work out the columns that follow from the others: the status, and when it can be claimed."""
+    """Derive the task's status and `ready_at` from its other fields, and apply `changes`."""
     now = event.header.at
     status: TaskStatus
     ready_at = waiting_for = None
@@ -252,10 +231,10 @@ def _summarise(state: State, task: TaskState, event: Event, changes: dict[str, A
     elif task.worker:
         status = "running"
     else:
-        waits = [_look_at(state, wait, now) for wait in task.waits]
+        waits = [_wait_status(state, wait, now) for wait in task.waits]
         ready_at = min((due for _, due in waits if due), default=None) if waits else now
         if ready_at and ready_at <= now:
-            status, ready_at = "queued", min(task.ready_at or now, now)  # It keeps its turn.
+            status, ready_at = "queued", min(task.ready_at or now, now)  # Keep its place in line.
         else:
             status, waiting_for = "waiting", min((w for w, _ in waits), key=_SHOWN_FIRST.index)
     changes["seq"], changes["head"] = event.header.seq, event.hash
@@ -274,8 +253,8 @@ def _summarise(state: State, task: TaskState, event: Event, changes: dict[str, A
     return replace(task, **changes)
 
 
-def _look_at(state: State, wait: f.Wait, now: datetime) -> tuple[WaitingFor, datetime | None]:
-    """What the wait is for just now, and when it ends, if that is known."""
+def _wait_status(state: State, wait: f.Wait, now: datetime) -> tuple[WaitingFor, datetime | None]:
+    """What the wait is for at this moment, and when it ends, if that is known."""
     if wait.kind != "intent" and wait.kind != "stop":
         return wait.kind, wait.until
     intent = state.intents.get(wait.intent) if wait.intent else None

@@ -12,7 +12,7 @@ from ledger.format.state import AttemptState, FinalStatus, IntentState, IntentSt
 
 
 def digest_for(state: State, facts: f.IntentFacts) -> str:
-    """The action that an event with these facts is about."""
+    """The digest of the action that an event with these facts is about."""
     if isinstance(facts, f.IntentCreated):
         revision, tool = 1, facts.tool
     elif isinstance(facts, f.IntentRevised):
@@ -39,7 +39,7 @@ def apply(state: State, event: Event, facts: f.IntentFacts) -> None:
     elif isinstance(facts, f.IntentRuled | f.EditProposed | f.EditRefused | f.IntentRevised):
         intent = _reconsider(state, before, event, facts)
     else:
-        intent = _learn(before, event, facts)
+        intent = _change(before, event, facts)
     expect(event.header.action == intent.digest, "it names another action than its intent's")
     status = _status(state, intent)
     if status != before.status:
@@ -101,7 +101,7 @@ def _create(state: State, event: Event, facts: f.IntentCreated) -> IntentState:
 def _reconsider(
     state: State, intent: IntentState, event: Event, facts: f.IntentFacts
 ) -> IntentState:
-    """The action or its gate changes, so no earlier approval counts."""
+    """Apply a change to the action or its gate. No earlier approval counts after this."""
     expect(intent.status in ("awaiting_approval", "ready"), f"the intent is {intent.status}")
     earlier = state.approvals.get(intent.approval) if intent.approval else None
     expect(not (earlier and earlier.is_live), "its approval was not voided")
@@ -162,7 +162,7 @@ def _start(state: State, intent: IntentState, event: Event, facts: f.AttemptStar
     return intent.unscheduled(attempts=(*intent.attempts, attempt), misses=0, error=None)
 
 
-def _learn(intent: IntentState, event: Event, facts: f.IntentFacts) -> IntentState:
+def _change(intent: IntentState, event: Event, facts: f.IntentFacts) -> IntentState:
     now = event.header.at
     if isinstance(facts, f.AttemptFacts):
         expect(1 <= facts.attempt <= len(intent.attempts), "that attempt never started")
@@ -189,7 +189,7 @@ def _learn(intent: IntentState, event: Event, facts: f.IntentFacts) -> IntentSta
             )
         case f.AttemptDoubted():
             expect(intent.attempts[facts.attempt - 1].state == "in_flight", "it is not in flight")
-            # One that stands for a forgotten attempt uses up none of the tool's own.
+            # An attempt that is only assumed after a restore does not count against the limit.
             limit = intent.attempt_limit + (facts.cause == "restore")
             return _amend(
                 replace(intent, error=facts.parts.get("error"), attempt_limit=limit),
@@ -209,9 +209,9 @@ def _learn(intent: IntentState, event: Event, facts: f.IntentFacts) -> IntentSta
             intent = replace(intent, reader=facts.reader, read_at=now)
             return replace(intent, next="readback", due_at=facts.deadline, misses=intent.misses + 1)
         case f.ReadbackAnswered():
-            return _hear_readback(intent, facts)
+            return _apply_readback(intent, facts)
         case f.IntentResolved():
-            return _hear_verdict(intent, facts)
+            return _apply_verdict(intent, facts)
         case f.IntentConflicted():
             return replace(intent, conflict=facts.kind, flagged=True)
         case f.IntentVerified(passed=True):
@@ -232,10 +232,10 @@ def _learn(intent: IntentState, event: Event, facts: f.IntentFacts) -> IntentSta
             expect(intent.compensation == "possible", "it is not open to be undone")
             return replace(intent, compensation="started", undoer=facts.task)
         case f.IntentSeen() | f.IntentUnseen():
-            sight = {**(intent.sight or {}), facts.task: isinstance(facts, f.IntentSeen)}
-            if sight.get(intent.task):  # Its own task sees it unless this says otherwise.
-                del sight[intent.task]
-            return replace(intent, sight=sight or None)
+            known = {**(intent.sight or {}), facts.task: isinstance(facts, f.IntentSeen)}
+            if known.get(intent.task):  # For the intent's own task, True is the default.
+                del known[intent.task]
+            return replace(intent, sight=known or None)
         case f.CompensationEnded(undone=True):
             return replace(intent, compensation="done")
         case f.CompensationEnded():
@@ -257,7 +257,7 @@ def _succeed(
     return _amend(intent, [facts.attempt], state="succeeded", witness=facts.witness, **stopped)
 
 
-def _hear_readback(intent: IntentState, facts: f.ReadbackAnswered) -> IntentState:
+def _apply_readback(intent: IntentState, facts: f.ReadbackAnswered) -> IntentState:
     for number in facts.cleared:
         quiet = intent.attempts[number - 1].is_quiet_at(facts.asked_at)
         expect(facts.answer == "absent" and quiet, "its sender might still send")
@@ -268,7 +268,7 @@ def _hear_readback(intent: IntentState, facts: f.ReadbackAnswered) -> IntentStat
     return intent.unscheduled() if intent.next == "readback" else intent
 
 
-def _hear_verdict(intent: IntentState, facts: f.IntentResolved) -> IntentState:
+def _apply_verdict(intent: IntentState, facts: f.IntentResolved) -> IntentState:
     expect(intent.status == "in_doubt", f"the intent is {intent.status}")
     if facts.verdict == "happened":
         return intent

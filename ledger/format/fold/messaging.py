@@ -6,25 +6,11 @@ from ledger.format.fold.invariants import Impossible, expect
 from ledger.format.records import replace
 from ledger.format.state import MemoryState, QuestionState, SignalState, State, TaskState, call_id
 
-Facts = (
-    f.SignalReceived
-    | f.SignalsTaken
-    | f.ChildStarted
-    | f.ChildEnded
-    | f.ChildRetried
-    | f.MemoryWritten
-    | f.QuestionAsked
-    | f.QuestionEscalated
-    | f.QuestionAnswered
-    | f.QuestionClosed
-)
 
-
-def apply(state: State, task: TaskState, event: Event, facts: Facts) -> TaskState:
-    header = event.header
+def apply(state: State, task: TaskState, event: Event) -> TaskState:
+    header, facts = event.header, event.facts
     match facts:
         case f.SignalReceived():
-            expect(task.ended is None, "the task has ended")
             state.signals[facts.id] = SignalState(
                 id=facts.id,
                 task=task.id,
@@ -48,7 +34,7 @@ def apply(state: State, task: TaskState, event: Event, facts: Facts) -> TaskStat
             expect(not task.unwinding, "the task is being wound up")
             return replace(task, children=task.children + 1, root=task.root or task.id)
         case f.ChildRetried():
-            # A wait for all of its children did not mean this one, so it must be decided again.
+            # A wait for all children began without this one, so the task must decide it again.
             task = replace(task, children=task.children + 1)
             return _wake(task, f.Wait(kind="children") in task.waits)
         case f.ChildEnded():
@@ -66,16 +52,16 @@ def apply(state: State, task: TaskState, event: Event, facts: Facts) -> TaskStat
                 version=facts.version,
                 value=value,
             )
-            return task
         case f.QuestionAsked():
             state.questions[facts.question] = _ask(task, event, facts)
-            return task
-    question = state.questions.get(facts.question)
-    if question is None or question.status != "pending":
-        raise Impossible("that question is not open")
-    state.questions[question.id] = question = _change(question, event, facts)
-    awaited = (wait.question for wait in task.waits)
-    return _wake(task, question.status != "pending" and question.id in awaited)
+        case f.QuestionEscalated() | f.QuestionAnswered() | f.QuestionClosed():
+            question = state.questions.get(facts.question)
+            if question is None or question.status != "pending":
+                raise Impossible("that question is not open")
+            state.questions[question.id] = question = _change(question, event, facts)
+            awaited = (wait.question for wait in task.waits)
+            return _wake(task, question.status != "pending" and question.id in awaited)
+    return task
 
 
 def _wake(task: TaskState, awaited: bool) -> TaskState:

@@ -27,8 +27,6 @@ from workers.engine.replay.unmatched import UnmatchedCalls
 _ANNOTATIONS = f.NoteRecorded | f.PatchChecked | f.CaseChanged | f.CallsLost | f.ValueValidated
 LOSE_SIGHT = "lose_sight"
 
-_SETTLING = f.IntentSucceeded | f.IntentFailed | f.IntentRejected | f.IntentWithdrawn
-
 
 class Diverged(Exception):
     """The code no longer does what the ledger says it did."""
@@ -119,7 +117,7 @@ class Replay:
         self.changed.add(record.address)
         if isinstance(facts, f.IntentCreated | f.IntentRevised | f.EditRefused | f.AttemptStarted):
             self.hook_failures.pop(record.address, None)
-        elif isinstance(facts, _SETTLING | f.IntentVerified):
+        elif "settles" in facts.TRAITS or isinstance(facts, f.IntentVerified):
             record.order = seq
             record.returned = getattr(facts, "why", None) == "changes"
 
