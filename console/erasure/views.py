@@ -45,7 +45,7 @@ def index(page: PageRequest) -> HttpResponse:
         "erasures": [(erasure, names[erasure.by]) for erasure in erasures[:_ERASURES]],
         "older": erasures[-2].seq if erasures[_ERASURES:] else None,
     }
-    return page.render("audit/keeping.html", context)
+    return page.render("erasure/overview.html", context)
 
 
 @page_view(form=True)
@@ -72,9 +72,9 @@ def erase(page: PageRequest) -> HttpResponse:
         # Sessions are stored in clear, so the name is encrypted until the next page has shown it.
         page.request.session[_JUST_ERASED] = encryption.encrypt(whom)
         count = done.facts.erased
-        return Done(f"You erased {count:,} payload{'s' * (count != 1)}.", reverse("keeping"))
+        return Done(f"You erased {count:,} payload{'s' * (count != 1)}.", reverse("retention"))
 
-    return page.submit(act) or page.render("audit/erase.html", context)
+    return page.submit(act) or page.render("erasure/erase.html", context)
 
 
 def _describe(plan: requests.Plan) -> Context:
@@ -88,7 +88,7 @@ def _describe(plan: requests.Plan) -> Context:
 
 
 def _act(page: PageRequest, unconfirmed: list[str]) -> Done:
-    actor, here = page.actor, reverse("keeping")
+    actor, here = page.actor, reverse("retention")
     actor.require(May.ADMINISTER)
     match page.field("action"):
         case "retain":

@@ -38,7 +38,7 @@ def index(page: PageRequest) -> HttpResponse:
     rows = list(managing.visible(page.actor))
     context = {"schedules": rows, "agents": page.agents(May.SCHEDULE)}
     state = (context["agents"], list(map(listing.columns, rows)))
-    return page.live("fleet/schedules.html", state, lambda: context)
+    return page.live("schedules/list.html", state, lambda: context)
 
 
 @page_view(form=True)
@@ -67,7 +67,7 @@ def new(page: PageRequest, name: str) -> HttpResponse:
         return None
 
     return page.submit(act) or page.render(
-        "fleet/new_schedule.html", context | _timing_form(_typed(page))
+        "schedules/new.html", context | _timing_form(_typed(page))
     )
 
 
@@ -97,7 +97,7 @@ def detail(page: PageRequest, id: UUID) -> HttpResponse:
 
     is_due = schedule.next_at is not None and schedule.next_at <= clock.now()
     state = (listing.columns(schedule), is_due, [(task.id, task.status) for task in tasks])
-    return page.live("fleet/schedule.html", state, describe)
+    return page.live("schedules/detail.html", state, describe)
 
 
 def _act(page: PageRequest, schedule: Schedule, fields: schema_forms.Form) -> Done | None:

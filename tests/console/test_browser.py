@@ -30,7 +30,7 @@ def test_a_new_approver_signs_in_by_link_approves_and_follows_the_task(tab, shop
     expect(page.locator(".flash")).to_contain_text("You approved")
     page.goto(f"/tasks/{task.id}/")
     hold.release()
-    expect(page.locator("#standing")).to_contain_text("Completed")
+    expect(page.locator("#status-line")).to_contain_text("Completed")
     expect(page.locator("#outcome")).to_contain_text("re_1")
     assert len(target.refunds[order]) == 1
     assert not any("welcome" in referer for referer in referers)
@@ -124,7 +124,7 @@ def test_a_page_says_when_it_is_offline_or_signed_out(tab, idle):
     client.logout()
     poll(page)
     expect(page.locator("#signed-out")).to_be_visible()
-    expect(page.locator("#standing")).to_contain_text("Paused")
+    expect(page.locator("#status-line")).to_contain_text("Paused")
 
 
 def test_a_timeline_rolls_on_until_an_event_is_being_read(tab, idle):

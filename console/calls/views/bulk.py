@@ -49,7 +49,7 @@ def settle(page: PageRequest) -> HttpResponse:
         "at_risk": sum(outcome.could_still_land for outcome in able),
         "more": more,
     }
-    return page.render("intents/bulk.html", context)
+    return page.render("calls/bulk.html", context)
 
 
 def _chosen(page: PageRequest) -> tuple[list[SelectedCall], bool]:

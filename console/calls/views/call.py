@@ -30,7 +30,7 @@ _STATUSES = sorted(get_args(IntentStatus), key=lambda status: status != "in_doub
 _REQUEST = Subquery(Approval.objects.filter(id=OuterRef("approval")).values("status"))
 _LIST = listing.Listing(
     Intent,
-    "intents/list.html",
+    "calls/list.html",
     _STATUSES,
     "in_doubt",
     filters=("agent", "tool"),
@@ -73,7 +73,7 @@ def detail(page: PageRequest, id: UUID) -> HttpResponse:
         found["status"] = "returned" if sent_back else intent.status
         return _describe(page, task, intent) | _surroundings(page, row) | found
 
-    return page.live("intents/detail.html", (task.seq, risk), describe)
+    return page.live("calls/detail.html", (task.seq, risk), describe)
 
 
 def _resolve(page: PageRequest, id: UUID) -> Done:

@@ -73,7 +73,7 @@ def test_the_agents_words_stand_apart_from_the_call_and_a_viewer_sees_neither(sh
     assert "Finance" not in section(page, "arguments")
     assert r"Dear customer,\n\nyour" in section(page, "arguments")
     assert "Dear customer, your &lt;i&gt;refund" in section(page, "passage-1")
-    assert "balance1000" in section(page, "before")
+    assert "balance 1000" in section(page, "before")
     for shown in (page, client.get("/approvals/", {"agent": shop.agent}), client.get("/")):
         assert f"Refund 250.00 for {order}" in words(shown)
     for path in (url, "/approvals/", "/", f"/intents/{task.intent.id}/"):

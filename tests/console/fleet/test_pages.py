@@ -48,7 +48,7 @@ def test_backlogs_liveness_and_the_stop(publish, policy):
     counts = {t: (b["queued"], b["paused"]) for t, b in found["topics"].items()}
     assert counts == {"orders": (1, 1), "returns": (0, 0)} and found["backlog"]["queued"] == 2
     page = signed_in("viewer", agents=[name]).get("/agents/")
-    assert f"orders{name} 2" in section(page, "topics") and "Silent" in section(page, "workers")
+    assert f"orders {name} 2" in section(page, "topics") and "Silent" in section(page, "workers")
     emergency.engage(COMMAND_LINE, "Drill.", name)
     assert api.get(f"/agents/{name}")["status"] == "stopped"
     for id in (*messages, origin.task):
@@ -68,7 +68,7 @@ def test_tools_show_their_recovery_limits_and_policy(publish, policy):
     page = signed_in("admin").get(f"/agents/{name}/")
     said = section(page, f"tool-{pay.name}")
     assert "Idempotent" in said and "Readback" in said and "10 in any 1 minute" in said
-    assert "Rule large, when amount &gt; 100: ask any approver.By default: allow." in said
+    assert "Rule large, when amount &gt; 100: ask any approver. By default: allow." in said
     assert "A person decides" in (said := section(page, f"tool-{mail.name}")) and "Asks 2" in said
     tools = Api.holding("operator").get(f"/agents/{name}")["tools"]
     assert [tool["recovery"] for tool in tools] == [

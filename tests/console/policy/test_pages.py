@@ -64,7 +64,7 @@ def test_a_draft_is_tried_and_once_applied_its_calls_name_it(shop, policy, order
     form = {"action": "try", "policy": RULE.format(987_653), "based_on": version}
     page = client.post(EDITOR, form)
     assert f'href="/intents/{earlier.intent.id}/"' in page.text
-    assert "AllowDenyRule large matches this call, and denies it." in section(page, "trial")
+    assert "Allow Deny Rule large matches this call, and denies it." in section(page, "trial")
     assert controls.current().version == version
     client.post(EDITOR, form | {"action": "apply"})
     (denied := shop.start(order, amount=987_654)).result()

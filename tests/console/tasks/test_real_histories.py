@@ -118,7 +118,7 @@ def test_a_past_prompt_is_shown_whole_to_those_who_may_read_it(crew, monkeypatch
     said = section(first, "prompt") + section(latest, "prompt")
     assert all(said.count(message["content"]) == 1 for message in call["prompt"]["messages"])
     assert call["reply"]["text"] in section(latest, "reply")
-    assert "Tokens read1,000 Tokens written100 Cost0.0045" in section(latest, "usage")
+    assert "Tokens read 1,000 Tokens written 100 Cost 0.0045" in section(latest, "usage")
     assert "Withheld" in section(signed_in("viewer").get(url), "prompt")
 
 
@@ -158,7 +158,7 @@ def test_a_failed_task_is_retried_and_its_result_marked(crew, target, order):
 def test_a_spent_budget_is_raised(crew, order):
     task = crew.start_agent("runaway", order=order, same=False, until=35).reaches("blocked")
     client, url = signed_in("operator"), f"/tasks/{task.id}/"
-    assert "Calls30 of 30" in section(client.get(url), "usage")
+    assert "Calls 30 of 30" in section(client.get(url), "usage")
     refused = client.post(url, {"action": "budget", "limits.calls": "1,000"})
     assert refused.status_code == 400 and 'value="1,000"' in refused.text
     client.post(url, {"action": "budget", "limits.calls": "1 000"})
@@ -172,7 +172,7 @@ def test_a_start_form_keeps_what_was_typed_and_starts_once(crew, order):
     assert refused.status_code == 400
     assert all(html.escape(typed) in refused.text for typed in (order, "<two>"))
     [made] = {client.post(url, form | {"input.number": "2"}).url for _ in range(2)}
-    assert "Labelsa b" in section(client.get(made), "case")
+    assert "Labels a b" in section(client.get(made), "case")
 
 
 def test_an_operator_starts_follows_signals_and_cancels_a_task(tab, crew, order, paid):
@@ -182,13 +182,13 @@ def test_an_operator_starts_follows_signals_and_cancels_a_task(tab, crew, order,
     page.get_by_label("Order").fill(order)
     page.get_by_label("Title").fill("A kettle " + "ש" * 200)
     page.get_by_role("button", name="Start task").click()
-    expect(page.locator("#standing")).to_contain_text("for the signal go")
+    expect(page.locator("#status-line")).to_contain_text("for the signal go")
     page.get_by_label("Details of event 1", exact=True).click()
     expect(page.locator("#event-1")).to_contain_text("State as of this event")
     page.get_by_text("Signal…").click()
     expect(page.get_by_label("Name")).to_have_value("go")
     page.get_by_role("button", name="Send signal").click()
-    expect(page.locator("#standing")).to_contain_text("Completed")
+    expect(page.locator("#status-line")).to_contain_text("Completed")
     page.set_viewport_size({"width": 375, "height": 700})
     assert page.evaluate("document.documentElement.scrollWidth") <= 375
 

@@ -40,7 +40,7 @@ def test_the_erase_page_erases_only_whom_it_names(office, site, chromium, script
     page.fill("#name", first), page.press("#name", "Enter")
     button = page.locator("#confirm button")
     expect(button).to_contain_text(first)
-    expect(page.locator("#standing")).to_contain_text(first)
+    expect(page.locator("#status-line")).to_contain_text(first)
     page.fill("#reason", "Request 17.")
     page.screenshot(path=tmp_path / "preview.png", full_page=True)
 
