@@ -88,13 +88,6 @@ class Schedule(models.Model):
         return {"schedule": self.id, "name": self.name, "agent": self.agent}
 
 
-class Progress(models.Model):
-    """The one row that says how many leaves the next three tables sum up. See `workers.health`."""
-
-    leaves = models.BigIntegerField()
-    at = models.DateTimeField()
-
-
 class Sum(models.Model):
     start = models.DateTimeField()
     agent = models.TextField()

@@ -1,7 +1,8 @@
-"""What people are told about, and who. A new kind is one function here, then `makemigrations`.
+"""The kinds of notification: which events cause each, what it says, and who gets it.
 
-A kind's function looks at the state as it is now, and returns None if the event no longer needs
-anyone. It is asked when the event leaves the outbox, and again before each try at sending.
+To add a kind, write one function here. It looks at the current state, and returns None if nobody
+needs to act any more. It is called when the event leaves the outbox, and again before each try at
+sending.
 """
 
 import functools
@@ -16,18 +17,17 @@ from approvals import questions
 from approvals.policy import controls
 from approvals.requests import votes
 from ledger.access.actors import EVERY_AGENT, Actor, May
-from ledger.format import events
 from ledger.format import facts as f
 from ledger.format.state import ApprovalState
 from ledger.models import Approval, Event, Intent, Question, Task
-from ledger.store import clock, keyfile, reading, tables
+from ledger.store import clock, reading, tables
 
 TEST = "test"
 
 
 @dataclass(frozen=True)
 class Notice:
-    """It holds names from code and fixed words: never a payload, a summary or a reason."""
+    """What a notification says. It never holds a payload, a summary or a reason."""
 
     title: str
     advice: str
@@ -38,7 +38,7 @@ class Notice:
     task: UUID | None = None
 
 
-Finder = Callable[[Event], Notice | None]
+Describe = Callable[[Event], Notice | None]
 
 
 @dataclass(frozen=True)
@@ -46,68 +46,71 @@ class NoticeKind:
     name: str
     label: str
     types: tuple[str, ...]
-    notice: Finder
+    notice: Describe
 
 
 KINDS: dict[str, NoticeKind] = {}
 
 
-def _kind(name: str, label: str, *types: str) -> Callable[[Finder], Finder]:
-    def register(notice: Finder) -> Finder:
-        KINDS[name] = NoticeKind(name, label, types, notice)
+def _kind(name: str, label: str, *events: type[f.Facts]) -> Callable[[Describe], Describe]:
+    def register(notice: Describe) -> Describe:
+        KINDS[name] = NoticeKind(name, label, tuple(facts.TYPE for facts in events), notice)
         return notice
 
     return register
 
 
-@_kind("approval", "A call needs approval", f.ApprovalRequested.TYPE, f.ApprovalAdvanced.TYPE)
+@_kind("approval", "A call needs approval", f.ApprovalRequested, f.ApprovalAdvanced)
 def _request(event: Event) -> Notice | None:
     facts = _facts(event)
-    request = _pending(facts.approval)
+    request = _pending_request(facts.approval)
     if request is None or request.stage != getattr(facts, "stage", 1):
         return None
     stage = f" (stage {request.stage} of {len(request.stages)})" if request.stages[1:] else ""
-    return _ask(request, f"Approval needed{stage}", "The call will not run until it is approved.")
+    return _about_request(
+        request, f"Approval needed{stage}", "The call will not run until it is approved."
+    )
 
 
-@_kind("question", "An agent asks a question", f.QuestionAsked.TYPE)
+@_kind("question", "An agent asks a question", f.QuestionAsked)
 def _question(event: Event) -> Notice | None:
-    return _put(_facts(event).question, "Answer needed", "The task waits until it is answered.")
+    return _about_question(
+        _facts(event).question, "Answer needed", "The task waits until it is answered."
+    )
 
 
 @_kind(
-    "escalation",
-    "A request or a question was escalated",
-    f.ApprovalEscalated.TYPE,
-    f.QuestionEscalated.TYPE,
+    "escalation", "A request or a question was escalated", f.ApprovalEscalated, f.QuestionEscalated
 )
 def _escalation(event: Event) -> Notice | None:
     facts = _facts(event)
     if isinstance(facts, f.QuestionEscalated):
         advice = "It was not answered in time, so it was escalated."
-        return _put(facts.question, "Answer overdue", advice)
-    request = _pending(facts.approval)
+        return _about_question(facts.question, "Answer overdue", advice)
+    request = _pending_request(facts.approval)
     if not (request and request.escalated and request.current_stage.escalate_to == facts.groups):
         return None
-    return _ask(request, "Approval overdue", "It was not decided in time, so it was escalated.")
+    return _about_request(
+        request, "Approval overdue", "It was not decided in time, so it was escalated."
+    )
 
 
-@_kind("doubt", "A call in doubt is left to a person", f.IntentScheduled.TYPE)
+@_kind("doubt", "A call in doubt is left to a person", f.IntentScheduled)
 def _doubt(event: Event) -> Notice | None:
     facts = _facts(event)
     waiting = Intent.objects.filter(id=facts.intent, next="person")
     if facts.next != "person" or not (intent := waiting.first()):
         return None
     advice = "Nobody knows whether the call took effect. Check the target and give a verdict."
-    return _reconcile(intent, "Outcome in doubt", advice)
+    return _about_call(intent, "Outcome in doubt", advice)
 
 
 @_kind(
     "conflict",
     "Outcomes conflict, or a verification or a compensation failed",
-    f.CompensationEnded.TYPE,
-    f.IntentConflicted.TYPE,
-    f.IntentVerified.TYPE,
+    f.CompensationEnded,
+    f.IntentConflicted,
+    f.IntentVerified,
 )
 def _conflict(event: Event) -> Notice | None:
     facts = _facts(event)
@@ -123,29 +126,29 @@ def _conflict(event: Event) -> Notice | None:
             return None
     if not (intent := flagged.first()):
         return None
-    return _reconcile(intent, what, "The target may not be as the agent believes. Check it.")
+    return _about_call(intent, what, "The target may not be as the agent believes. Check it.")
 
 
-@_kind("blocked", "A task is blocked", f.TaskBlocked.TYPE)
+@_kind("blocked", "A task is blocked", f.TaskBlocked)
 def _blocked(event: Event) -> Notice | None:
     if _still_blocked(event) in (None, "damaged"):
         return None
     return _about_task(event, "Task blocked", "It waits to be resumed or killed.", May.OPERATE)
 
 
-@_kind("failed", "A task failed", f.TaskFailed.TYPE)
+@_kind("failed", "A task failed", f.TaskFailed)
 def _failed(event: Event) -> Notice | None:
     return _about_task(event, "Task failed", "It ended with an error.", May.OPERATE)
 
 
-@_kind("ready", "A remote task can go on (webhooks only)", f.TaskSummoned.TYPE)
+@_kind("ready", "A remote task can go on (webhooks only)", f.TaskSummoned)
 def _ready(event: Event) -> Notice | None:
     if Task.objects.filter(id=event.chain).exclude(worker=None).exists():
         return None
     return _about_task(event, "Remote task ready", "Its process should enter it again.")
 
 
-@_kind("stop", "A rule tripped the emergency stop", f.StopEngaged.TYPE)
+@_kind("stop", "A rule tripped the emergency stop", f.StopEngaged)
 def _stop(event: Event) -> Notice | None:
     facts = _facts(event)
     if facts.rule is None or facts.stop not in controls.current().stops:
@@ -156,7 +159,7 @@ def _stop(event: Event) -> Notice | None:
     return Notice(title, advice, reverse("attention"), is_for, facts.agent, facts.tool)
 
 
-@_kind("alarm", "The ledger is damaged", f.TaskBlocked.TYPE, "alarm.raised")
+@_kind("alarm", "The ledger is damaged", f.TaskBlocked, f.AlarmRaised)
 def _alarm(event: Event) -> Notice | None:
     advice = "What is stored is not what was written. Run `counterfoil verify`."
     if event.type != f.TaskBlocked.TYPE:
@@ -167,10 +170,6 @@ def _alarm(event: Event) -> Notice | None:
     return _about_task(event, "Integrity alarm, task damaged", advice, May.OPERATE, May.AUDIT)
 
 
-def event_types() -> list[str]:
-    return sorted({type for kind in KINDS.values() for type in kind.types})
-
-
 def test_notice() -> Notice:
     advice = "An admin asked for this message. Nothing needs you."
     is_for = _holders(None, May.ADMINISTER)
@@ -178,27 +177,27 @@ def test_notice() -> Notice:
 
 
 def _facts(event: Event) -> Any:
-    [stored] = reading.stored_events(event.chain, event.seq - 1, 1)
-    return events.read(keyfile.keys(), event.chain, stored).facts
+    return reading.event(event.chain, event.seq).facts
 
 
 def _holders(agent: str | None, *abilities: May) -> Callable[[Actor], bool]:
+    """A test for whether an actor has any of these abilities on the agent, or on all agents."""
     return lambda actor: any(actor.may(ability, agent or EVERY_AGENT) for ability in abilities)
 
 
-def _pending(id: UUID) -> ApprovalState | None:
+def _pending_request(id: UUID) -> ApprovalState | None:
     rows = Approval.objects.filter(id=id, status="pending").exclude(expires_at__lte=clock.now())
     return next(map(tables.APPROVALS.of, rows), None)
 
 
-def _ask(request: ApprovalState, what: str, advice: str) -> Notice:
-    has_a_say = functools.partial(votes.may_approve, approval=request)
+def _about_request(request: ApprovalState, what: str, advice: str) -> Notice:
+    may_approve = functools.partial(votes.may_approve, approval=request)
     title = f"{what}: {request.tool}, called by {request.agent}"
     path = reverse("approval", args=[request.id])
-    return Notice(title, advice, path, has_a_say, request.agent, request.tool, request.task)
+    return Notice(title, advice, path, may_approve, request.agent, request.tool, request.task)
 
 
-def _put(id: UUID, what: str, advice: str) -> Notice | None:
+def _about_question(id: UUID, what: str, advice: str) -> Notice | None:
     rows = Question.objects.filter(id=id, status="pending").exclude(expires_at__lte=clock.now())
     if not (question := next(map(tables.QUESTIONS.of, rows), None)):
         return None
@@ -212,7 +211,7 @@ def _put(id: UUID, what: str, advice: str) -> Notice | None:
     )
 
 
-def _reconcile(intent: Intent, what: str, advice: str) -> Notice:
+def _about_call(intent: Intent, what: str, advice: str) -> Notice:
     title = f"{what}: {intent.tool}, called by {intent.agent}"
     path, is_for = reverse("intent", args=[intent.id]), _holders(intent.agent, May.RECONCILE)
     return Notice(title, advice, path, is_for, intent.agent, intent.tool, intent.task)

@@ -7,9 +7,8 @@ from uuid import uuid4
 from django.db import models
 from django.db.models import Q
 
-from console.notifications import addresses, kinds
+from console.notifications import addresses
 from console.notifications.errors import Undelivered
-from console.notifications.trigger import FilledByEvents
 from ledger.models import Account
 from ledger.store import keyfile
 
@@ -22,9 +21,6 @@ class Outbox(models.Model):
     chain = models.UUIDField()
     seq = models.BigIntegerField()
     set_aside_until = models.DateTimeField(null=True)
-
-    class Meta:
-        constraints = [FilledByEvents(name="notifications_enqueue", types=kinds.event_types())]
 
 
 class Endpoint(NamedTuple):

@@ -1,4 +1,8 @@
-"""Makes deliveries of the events in the outbox. Each row goes in the commit that adds them."""
+"""Turns committed events into deliveries, one for each receiver.
+
+Events wait in the outbox table between the follower and their deliveries, so that an event that
+cannot be read is tried again later and does not hold up the others.
+"""
 
 import functools
 import logging
@@ -12,20 +16,23 @@ from console.notifications.models import Delivery, Outbox, Webhook
 from ledger.access.actors import Actor, actor_for
 from ledger.models import Account, Event
 from ledger.store import clock
-from ledger.store.database import Unreachable
+from ledger.store.database import Unreachable, brief_transaction
+from ledger.store.following import Follower
 
 log = logging.getLogger(__name__)
 
 BATCH = 200
 SET_ASIDE = timedelta(minutes=5)
+_TYPES = {type for kind in KINDS.values() for type in kind.types}
+FOLLOWER = Follower("notifications", _TYPES, eager=True)
 
 
 class _Receivers:
-    """Read at most once for a batch, and only if an event in it needs them."""
+    """Webhooks and people, read at most once for a batch and only if an event needs them."""
 
     @functools.cached_property
     def webhooks(self) -> list[Webhook]:
-        # The lock keeps one from being removed before its deliveries are committed.
+        # The lock keeps a webhook from being removed before its deliveries are committed.
         return list(Webhook.objects.raw("SELECT * FROM notifications_webhook FOR KEY SHARE"))
 
     @functools.cached_property
@@ -39,6 +46,15 @@ class _Receivers:
 
 
 def drain() -> None:
+    more = True
+    while more:
+        with brief_transaction():
+            events, more, _ = FOLLOWER.take()
+            Outbox.objects.bulk_create(Outbox(chain=chain, seq=row.seq) for chain, row in events)
+        _make_deliveries()
+
+
+def _make_deliveries() -> None:
     ready = Outbox.objects.exclude(set_aside_until__gt=clock.now())
     if not ready.exists():
         return

@@ -1,7 +1,4 @@
-"""Puts an event in the outbox in the commit that writes it. Other events add no row.
-
-It is declared as a constraint so that `makemigrations` notices when the event types change.
-"""
+"""A trigger that migration 0001 creates and 0002 drops. Only those migrations use this module."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -36,6 +33,3 @@ class FilledByEvents(BaseConstraint):
     def deconstruct(self) -> Any:
         path, arguments, options = super().deconstruct()
         return path, arguments, {**options, "types": self.types}
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, FilledByEvents) and self.deconstruct() == other.deconstruct()

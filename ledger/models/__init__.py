@@ -4,7 +4,7 @@ from ledger.models.cases import Tag
 from ledger.models.catalog import Agent, Definition
 from ledger.models.erasure import ErasedCapAmount
 from ledger.models.record import Event, Guard, Log, Part, Purge, Unsealed
-from ledger.models.sealing import Head, Leaf
+from ledger.models.sealing import FollowerCursor, Head, Leaf, TakenEarly
 from ledger.models.state import Approval, Intent, Memory, Question, Signal, Snapshot, Task
 
 __all__ = [
@@ -15,6 +15,7 @@ __all__ = [
     "Definition",
     "ErasedCapAmount",
     "Event",
+    "FollowerCursor",
     "Guard",
     "Head",
     "Intent",
@@ -29,6 +30,7 @@ __all__ = [
     "Signal",
     "Snapshot",
     "Tag",
+    "TakenEarly",
     "Task",
     "Token",
     "Unsealed",

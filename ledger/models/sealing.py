@@ -1,4 +1,4 @@
-"""The Merkle log. Only `ledger.sealing` writes it, under its lock."""
+"""The Merkle log, which only `ledger.sealing` writes, and the positions of those that follow it."""
 
 from django.db import models
 
@@ -19,3 +19,20 @@ class Head(models.Model):
 
     note = models.TextField()
     signed_at = models.DateTimeField()
+
+
+class FollowerCursor(models.Model):
+    """How many leaves a follower has handled. See `ledger.store.following`."""
+
+    follower = models.TextField(primary_key=True)
+    leaves = models.BigIntegerField()
+    at = models.DateTimeField()
+
+
+class TakenEarly(models.Model):
+    """An event that a follower handled before it was sealed, and must skip as a leaf."""
+
+    pk = models.CompositePrimaryKey("follower", "chain", "seq")
+    follower = models.TextField()
+    chain = models.UUIDField()
+    seq = models.BigIntegerField()

@@ -98,6 +98,12 @@ def lock(name: str) -> None:
     query("SELECT FROM pg_advisory_xact_lock(hashtextextended(%(name)s, 0))", {"name": name})
 
 
+def try_lock(name: str) -> bool:
+    """Like `lock`, but returns False instead of waiting."""
+    sql = "SELECT pg_try_advisory_xact_lock(hashtextextended(%(name)s, 0))"
+    return bool(query(sql, {"name": name})[0][0])
+
+
 def reconnect() -> None:
     """Drop the connection, so that the next query opens a new one."""
     with contextlib.suppress(db.Error):

@@ -2,6 +2,8 @@
 
 import json
 import shutil
+import subprocess
+import sys
 from collections import Counter
 from contextlib import closing
 from pathlib import Path
@@ -72,6 +74,41 @@ def test_its_database_upgrades_and_every_task_finishes_with_each_effect_once(fro
         [kept] = (frozen / "home").glob("*.checkpoint")
         site.run("export", "later.zip")
         site.run("verify", "later.zip", "--key", credentials(frozen)["key"], "--checkpoint", kept)
+
+
+@each_format
+def test_its_followers_lose_and_repeat_no_event_across_the_upgrade(frozen, tmp_path):
+    shutil.copytree(frozen, folder := tmp_path / "site")
+    figures = "SELECT agent, measure, times, amount FROM workers_tally WHERE seconds = 0"
+    with Site.at(folder) as site:
+        site.postgres("pg_restore", "--single-transaction", "database.dump")
+        # One event that needs a notice is still in the outbox, and others are still unsealed.
+        [(task, seq)] = site.sql("SELECT chain, seq FROM ledger_event WHERE type = 'task.failed'")
+        site.sql(f"INSERT INTO notifications_outbox (chain, seq) VALUES ('{task}', {seq})")
+        unsealed = site.sql("SELECT DISTINCT chain, seq FROM ledger_unsealed")
+        site.sql("UPDATE notifications_webhook SET enabled = true, agents = NULL, kinds = NULL")
+        site.sql("DELETE FROM notifications_delivery")
+        waiting = site.sql("SELECT chain, seq FROM notifications_outbox")
+        old = set(site.sql("SELECT chain, seq FROM ledger_event"))
+        site.run("migrate")
+        assert unsealed and set(site.sql("SELECT chain, seq FROM ledger_takenearly")) == {*unsealed}
+        assert site.sql("SELECT chain, seq FROM notifications_outbox") == waiting
+
+        follow = (
+            "from console.startup import load_django; load_django()\n"
+            "from console.notifications import outbox\n"
+            "from ledger.sealing import sealer\n"
+            "from workers.health import rollups\n"
+            "outbox.drain(); sealer.seal('test'); outbox.drain()\n"
+            "while rollups.advance(): pass"
+        )
+        subprocess.run([sys.executable, "-c", follow], check=True, env=site.commands.env)
+        sent = site.sql("SELECT chain, seq FROM notifications_delivery WHERE account_id IS NULL")
+        assert sent.count((task, seq)) == 1 and old.intersection(sent) <= set(waiting)
+        assert not site.sql("SELECT chain FROM ledger_takenearly")
+        continued = set(site.sql(figures))
+        site.run("rebuild")
+        assert continued and continued == set(site.sql(figures))
 
 
 def _see_the_schedule_tick(api):

@@ -23,7 +23,7 @@ class FigureReading:
 
 @dataclass(frozen=True)
 class Figure:
-    """A ratio is `measure` over `among`. Seconds are a mean of `measure`, and money its sum."""
+    """A ratio is the count of `measure` over those of `among`. Seconds are a mean, money a sum."""
 
     name: str
     title: str
@@ -31,9 +31,9 @@ class Figure:
     definition: str
     measure: str
     counted: str
-    """What it counts, in the singular and the plural."""
+    """What it counts, in the singular and the plural, with a comma between."""
     drilldowns: Mapping[str, str]
-    """The measures that lead to tasks, each with its heading. The most telling is first."""
+    """The heading of each measure that has a list of tasks. The most useful comes first."""
     among: tuple[str, ...] = ()
     limit: float | None = None
 

@@ -1,5 +1,6 @@
-"""Reads the roll-ups as one account may see them. The cost does not grow with the ledger."""
+"""Reads the roll-ups that an account may see. The cost does not grow with the ledger."""
 
+import contextlib
 from collections import defaultdict
 from dataclasses import dataclass
 from datetime import datetime
@@ -32,7 +33,7 @@ class HealthReport:
     buckets: dict[datetime, Sums]
     """Every bucket by its start, oldest first."""
     agents: dict[str, Sums]
-    """Those with anything in the window, by name."""
+    """The sums of each agent that has any in the window."""
 
     @property
     def since(self) -> datetime:
@@ -92,7 +93,7 @@ class Drilldown:
 def drill_down(
     actor: Actor, found: HealthReport, of: Figure, measure: str | None, bucket: str | None
 ) -> Drilldown:
-    """With no measure named, it takes the first of the figure's that has anything."""
+    """List the tasks behind a figure. The default measure is its first with a count above zero."""
     start = None if bucket is None else _bucket(found, bucket)
     sums = found.buckets[start] if start else found.total
     counts = {name: sums.get(name, (0, 0))[0] for name in of.drilldowns}
@@ -110,17 +111,14 @@ def drill_down(
 
 
 def _bucket(found: HealthReport, typed: str) -> datetime:
-    try:
-        start = datetime.fromisoformat(typed)
-    except ValueError:
-        start = None
-    if start is None or start not in found.buckets:
-        raise Invalid(
-            "invalid_parameter",
-            f"No bucket of the last {found.window.title} starts at {typed[:60]!r}. The oldest "
-            f"starts at {found.since:%Y-%m-%dT%H:%MZ}. Leave it out, or choose a longer window.",
-        )
-    return start
+    with contextlib.suppress(ValueError):
+        if (start := datetime.fromisoformat(typed)) in found.buckets:
+            return start
+    raise Invalid(
+        "invalid_parameter",
+        f"No bucket of the last {found.window.title} starts at {typed[:60]!r}. The oldest "
+        f"starts at {found.since:%Y-%m-%dT%H:%MZ}. Leave it out, or choose a longer window.",
+    )
 
 
 def _one_of(name: str, value: str, choices: list[str]) -> str:

@@ -1,12 +1,12 @@
-"""Keeps the sums behind the health figures, apart from the write path.
+"""Keeps the sums behind the health figures, by following sealed events.
 
-Sealed leaves are numbered without gaps and in each task's order, so one number says how far the
-sums have come. A batch and that number are one commit, so no event is counted twice or passed by.
+Each event gives observations (see `measures`). They are added to a `Tally` for the agent in one
+bucket of each window, and to a `Share` that says which task they came from.
 """
 
+import contextlib
 import json
 from collections import defaultdict
-from collections.abc import Iterator
 from datetime import UTC, datetime
 from typing import Any
 from uuid import UUID
@@ -15,40 +15,26 @@ from django.db import transaction
 
 from ledger.access.actors import Actor, May
 from ledger.format import events
-from ledger.format.events import Damaged, Event
+from ledger.format.events import Damaged, Stored
 from ledger.store import clock, keyfile
-from ledger.store.database import brief_transaction, lock, query
+from ledger.store.database import brief_transaction, query
+from ledger.store.following import Follower
 from workers.health import measures
 from workers.health.measures import Memo, Observation
 from workers.health.windows import EVER, FINEST, LONGEST, WINDOWS
-from workers.models import Progress, Share, Tally, TaskMemo
+from workers.models import Share, Tally, TaskMemo
 
 BATCH = 2000
-_LOCK = "health roll-ups"
+_FOLLOWER = Follower("health", measures.TYPES)
+DUE = _FOLLOWER.due_sql(pause=2)  # The pause makes a busy ledger's batches fewer and larger.
 _UNLISTED = ("runs", "tries", "tokens", "key_misses")
-"""Nearly every task has these, so they are summed but lead to no list of tasks."""
+"""Nearly every task has these measures, so they are summed but get no list of tasks."""
 
-# Waiting two seconds makes the batches of a busy ledger fewer and larger.
-DUE = """
-SELECT WHERE (SELECT max(index) FROM ledger_leaf)
-          >= coalesce((SELECT leaves FROM workers_progress), 0)
-   AND NOT EXISTS (SELECT FROM workers_progress
-                    WHERE at > %(now)s::timestamptz - interval '2 s' AND at <= %(now)s)"""
-
-_SEALED = "SELECT coalesce(max(index) + 1, 0) FROM ledger_leaf"
-_EVENTS = """
-SELECT chain, seq, header, facts, salt, tag
-  FROM (SELECT index, chain, seq FROM ledger_leaf WHERE index >= %(first)s
-         ORDER BY index LIMIT %(count)s) leaf,
-       LATERAL (SELECT header, facts, salt, tag, type FROM ledger_event
-                 WHERE (chain, seq) = (leaf.chain, leaf.seq) LIMIT 1) event
- WHERE type = ANY(%(types)s) ORDER BY index
-"""
 _MEMOS = """
 SELECT task, (SELECT memo FROM workers_taskmemo WHERE task = wanted.task)
   FROM unnest(%(tasks)s::uuid[]) wanted (task)
 """
-_REMEMBER = """
+_SAVE_MEMOS = """
 INSERT INTO workers_taskmemo (task, memo) SELECT * FROM unnest(%(0)s::uuid[], %(1)s::text[])
     ON CONFLICT (task) DO UPDATE SET memo = excluded.memo
 """
@@ -67,78 +53,63 @@ SELECT * FROM unnest(%(0)s::text[], %(1)s::timestamptz[], %(2)s::uuid[], %(3)s::
     DO UPDATE SET times = old.times + excluded.times, amount = old.amount + excluded.amount
 """
 
-Sums = defaultdict[tuple[Any, ...], list[int]]
+_Totals = defaultdict[tuple[Any, ...], list[int]]
+"""For each key, how many times a measure was observed, and the sum of its amounts."""
 
 
 def advance() -> bool:
-    """Take in one batch, unless another watchdog is at it. True if there is more to take."""
+    """Add one batch, unless another watchdog is doing so. Returns True if there may be more."""
     with brief_transaction():
-        sql = "SELECT pg_try_advisory_xact_lock(hashtextextended(%(name)s, 0))"
-        return bool(query(sql, {"name": _LOCK})[0][0]) and _take_batch()
+        return _FOLLOWER.try_lock() and _take_batch()
 
 
 def rebuild(actor: Actor) -> None:
-    """Start again from the first event. Readers keep the old sums until the new ones are whole."""
+    """Start again from the first event. Readers see the old sums until the new ones are done."""
     actor.require(May.ADMINISTER)
     with transaction.atomic():
-        lock(_LOCK)
-        for model in (Progress, Tally, Share, TaskMemo):
+        _FOLLOWER.rewind()
+        for model in (Tally, Share, TaskMemo):
             model.objects.all().delete()
         while _take_batch():
             pass
 
 
 def backlog() -> int:
-    """How many sealed events the sums do not have yet."""
-    sql = f"SELECT ({_SEALED}) - coalesce((SELECT leaves FROM workers_progress), 0)"
-    return int(query(sql)[0][0])
+    """How many sealed events are not in the sums yet."""
+    return _FOLLOWER.backlog()
 
 
 def _take_batch() -> bool:
-    now = clock.now()
-    progress = Progress.objects.first() or Progress(id=1, leaves=0, at=now)
-    left = int(query(_SEALED)[0][0]) - progress.leaves
-    if left <= 0:
-        return False
-    _add(_observe(list(_read(progress.leaves, min(left, BATCH)))), now)
-    if progress.at.hour != now.hour:
+    batch, now = _FOLLOWER.take(BATCH), clock.now()
+    _add(_observe(batch.events), now)
+    if batch.previous_at.hour != now.hour:
         _prune(now)
-    progress.leaves, progress.at = progress.leaves + min(left, BATCH), now
-    progress.save()
-    return left > BATCH
+    return batch.more
 
 
-def _read(first: int, count: int) -> Iterator[Event]:
-    keys = keyfile.keys()
-    for chain, *stored in query(_EVENTS, {"first": first, "count": count, "types": measures.TYPES}):
-        try:
-            yield events.read(keys, chain, stored)
-        except Damaged:
-            continue  # Verification reports it. It must not hold up every later figure.
-
-
-def _observe(batch: list[Event]) -> list[tuple[UUID, str, Observation]]:
-    stored = dict(query(_MEMOS, {"tasks": list({event.header.task for event in batch})}))
+def _observe(batch: list[tuple[UUID, Stored]]) -> list[tuple[UUID, str, Observation]]:
+    """Each observation, with its task and agent. This also saves the tasks' changed memos."""
+    stored = dict(query(_MEMOS, {"tasks": list({task for task, _ in batch})}))
     memos = {task: Memo(**json.loads(text or "{}")) for task, text in stored.items()}
-    found = [
-        (task, agent, observation)
-        for event in batch
-        if (task := event.header.task) and (agent := event.header.agent)
-        for observation in measures.observe(memos[task], event.facts, event.header.at)
-    ]
+    keys, found = keyfile.keys(), []
+    for task, row in batch:
+        with contextlib.suppress(Damaged):  # Verification reports it. It must not stop the sums.
+            event = events.read(keys, task, row)
+            for observation in measures.observe(memos[task], event.facts, event.header.at):
+                found.append((task, event.header.agent or "", observation))
     texts = {t: json.dumps({k: v for k, v in vars(m).items() if v}) for t, m in memos.items()}
-    _write(_REMEMBER, [(task, text) for task, text in texts.items() if text != stored[task]])
+    _write(_SAVE_MEMOS, [(task, text) for task, text in texts.items() if text != stored[task]])
     return found
 
 
 def _add(found: list[tuple[UUID, str, Observation]], now: datetime) -> None:
-    by_task: Sums = defaultdict(lambda: [0, 0])
+    by_task: _Totals = defaultdict(lambda: [0, 0])
     for task, agent, seen in found:
         slot = seen.at // 1000 // FINEST.seconds * FINEST.seconds
         _count(by_task[seen.measure, slot, task, agent], seen.times, seen.amount)
     oldest = {window.seconds: window.starts(now)[0].timestamp() for window in WINDOWS.values()}
-    tallies: Sums = defaultdict(lambda: [0, 0])
-    shares = []
+    tallies: _Totals = defaultdict(lambda: [0, 0])
+    per_task = []
     for (measure, slot, task, agent), sums in by_task.items():
         _count(tallies[EVER, 0, agent, measure], *sums)
         if measure.startswith(measures.TOOL):
@@ -146,8 +117,8 @@ def _add(found: list[tuple[UUID, str, Observation]], now: datetime) -> None:
         for seconds in (seconds for seconds, since in oldest.items() if slot >= since):
             _count(tallies[seconds, slot // seconds * seconds, agent, measure], *sums)
         if measure not in _UNLISTED and slot >= oldest[LONGEST.seconds]:
-            shares.append((measure, _moment(slot), task, agent, *sums))
-    _write(_ADD_SHARES, shares)
+            per_task.append((measure, _moment(slot), task, agent, *sums))
+    _write(_ADD_SHARES, per_task)
     _write(_ADD_TALLIES, [(k[0], _moment(k[1]), *k[2:], *sums) for k, sums in tallies.items()])
 
 

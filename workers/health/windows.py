@@ -1,10 +1,10 @@
-"""The periods that figures cover. Each is a row of equal buckets, of which the last is open."""
+"""The periods that figures cover. Each is a series of equal buckets, the last still filling."""
 
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
 EVER = 0
-"""In place of a bucket's length, for the one bucket that has everything."""
+"""Used as a bucket's length to mean the one bucket that covers all time."""
 
 
 @dataclass(frozen=True)

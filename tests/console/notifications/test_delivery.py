@@ -15,7 +15,7 @@ from console.notifications.models import Delivery, Outbox
 from ledger.access.actors import COMMAND_LINE, actor_for
 from ledger.format import facts as f
 from ledger.format.events import SYSTEM
-from ledger.models import Agent, Event, Question
+from ledger.models import Agent, Event, FollowerCursor, Leaf, Question, Unsealed
 from ledger.store import clock, writer
 from tests.console.notifications.servers import SENDER, MailServer
 from tests.support.processes import Commands
@@ -41,6 +41,11 @@ def post(shop):
 
 def told(chain, kind):
     """Everyone for whom the chain's events made a delivery of this kind."""
+    sealed = Leaf.objects.filter(chain=chain)
+    last = Event.objects.filter(chain=chain).latest("seq").seq
+    leaf = until(sealed.filter(seq=last).first, "the chain to be sealed")
+    cursor = FollowerCursor.objects.filter(follower="notifications", leaves__gt=leaf.index)
+    until(cursor.exists, "its events to reach the outbox")
     until(lambda: not Outbox.objects.filter(chain=chain).exists(), "the outbox to empty")
     rows = Delivery.objects.filter(chain=chain, kind=kind)
     return sorted(rows.values_list("receiver", flat=True))
@@ -152,15 +157,16 @@ def test_a_tripped_stop_is_told_and_a_persons_own_is_not(shop, post, person, pol
     assert f"Emergency stop tripped: {tool}" in subjects
 
 
-def test_the_outbox_shares_its_events_commit_and_outlives_a_bad_row(person, hook, shop):
+def test_an_alarm_is_told_before_it_is_sealed_and_despite_a_bad_row(person, hook, shop):
     admin, auditor, everything = person("admin"), person("auditor"), hook()
     person("operator"), person("admin", agents=[shop.agent]), hook(agents=[shop.agent])
     chain, empty = uuid4(), dict.fromkeys(["header", "facts", "salt", "tag"], b"")
     with transaction.atomic():
         for seq, type in enumerate(["step.completed", "task.blocked", "alarm.raised"], 1):
             Event.objects.create(chain=chain, seq=seq, type=type, at=clock.now(), **empty)
+            Unsealed.objects.create(chain=chain, seq=seq)
         rows = Outbox.objects.filter(chain=chain).order_by("seq").values_list("seq", flat=True)
-        assert list(rows.all()) == [2, 3]
+        outbox.drain()
         outbox.drain()
         assert list(rows.all()) == [2]
         made = Delivery.objects.filter(chain=chain, kind="alarm", path="/audit/")

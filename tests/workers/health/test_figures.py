@@ -14,7 +14,7 @@ from console.health import numbers
 from console.install import schema
 from ledger.access.actors import COMMAND_LINE
 from ledger.format import facts as f
-from ledger.models import Agent
+from ledger.models import Agent, FollowerCursor
 from ledger.sealing import sealer
 from ledger.store import clock
 from tests.support.api import Api
@@ -24,7 +24,6 @@ from tests.support.signed_in import POLL, section, signed_in, visitor, words
 from tests.support.tasks import Run
 from tests.workers.health.scenario import Story, tell
 from workers.health import rollups
-from workers.models import Progress
 from workers.schedules import managing
 from workers.watchdog import duties
 
@@ -213,7 +212,7 @@ def test_rebuilding_and_racing_in_small_batches_give_the_same_sums(morning, monk
 
 def test_the_probe_names_the_roll_up_only_when_there_are_new_leaves(morning):
     catch_up()
-    Progress.objects.update(at=morning.start)
+    FollowerCursor.objects.update(at=morning.start)
     assert duties.FIGURES not in duties.look()[1]
     Api.holding("viewer")
     sealer.seal(COMMAND_LINE.id)

@@ -1,0 +1,105 @@
+"""Lets a background job follow committed events, at no cost to the writer.
+
+A cursor on an id or a time would skip events, since commits finish out of order. The leaves of the
+Merkle log are numbered by one sealer after their events commit, so a follower's cursor is simply a
+count of leaves. It moves in the transaction that handles the events. Each event is therefore
+handled once, whatever crashes and however many watchdogs run, and in the order of its chain.
+
+Sealing takes a moment, and an integrity alarm stops it. An *eager* follower, such as the one that
+sends notice of that alarm, also reads the sealing queue. It lists the events that it took from
+there in `TakenEarly`, and skips them when its cursor reaches their leaves. It may get events out
+of order.
+"""
+
+import time
+from collections.abc import Collection
+from datetime import datetime
+from typing import NamedTuple
+from uuid import UUID
+
+from ledger.format.events import Stored
+from ledger.models import FollowerCursor
+from ledger.store import clock, database
+from ledger.store.database import query
+
+_WHOLE_QUEUE_EVERY = 60
+"""Seconds. In between, only the newest rows are read, since a stopped sealer's queue is long."""
+
+# LATERAL with LIMIT makes PostgreSQL look each event up by its key, whatever the statistics say.
+_EVENT = """LATERAL (SELECT header, facts, salt, tag, type FROM ledger_event
+                      WHERE (chain, seq) = (place.chain, place.seq) LIMIT 1) event"""
+_TAKE_UNSEALED = f"""
+WITH taken AS (
+    INSERT INTO ledger_takenearly (follower, chain, seq)
+    SELECT %(name)s::text, chain, seq
+      FROM (SELECT * FROM ledger_unsealed ORDER BY id DESC LIMIT %(limit)s::bigint) place, {_EVENT}
+     WHERE type = ANY(%(types)s)
+       AND (SELECT index FROM ledger_leaf WHERE (chain, seq) = (place.chain, place.seq)) IS NULL
+     ORDER BY id ON CONFLICT DO NOTHING RETURNING chain, seq)
+SELECT chain, seq, header, facts, salt, tag FROM taken place, {_EVENT}"""
+_NEXT_LEAVES = "SELECT * FROM ledger_leaf WHERE index >= %(first)s ORDER BY index LIMIT %(limit)s"
+_TAKE_SEALED = f"""
+WITH place AS ({_NEXT_LEAVES}), early AS (
+    DELETE FROM ledger_takenearly
+     WHERE follower = %(name)s AND (chain, seq) IN (SELECT chain, seq FROM place)
+    RETURNING chain, seq)
+SELECT chain, seq, header, facts, salt, tag FROM place, {_EVENT}
+ WHERE type = ANY(%(types)s) AND (chain, seq) NOT IN (SELECT * FROM early) ORDER BY index"""
+
+
+class EventBatch(NamedTuple):
+    events: list[tuple[UUID, Stored]]
+    """Each event's chain and bytes, which `events.read` checks."""
+    more: bool
+    previous_at: datetime
+    """When the cursor last moved before this batch."""
+
+
+class Follower:
+    """`name` is stored with the cursor. A new name starts at the ledger's first event."""
+
+    def __init__(self, name: str, types: Collection[str], *, eager: bool = False) -> None:
+        self.name, self.types, self.eager = name, list(types), eager
+        self._whole_queue_due = 0.0
+        self._cursor = f"FROM ledger_followercursor WHERE follower = '{name}'"
+        self._backlog = f"""(SELECT coalesce(max(index) + 1, 0) FROM ledger_leaf)
+                            - coalesce((SELECT leaves {self._cursor}), 0)"""
+
+    def try_lock(self) -> bool:
+        """Whether `take` can run without waiting for another process. Call in its transaction."""
+        return database.try_lock(f"follower {self.name}")
+
+    def take(self, limit: int = 2000) -> EventBatch:
+        """The events among the next `limit` leaves. Call in the transaction that handles them."""
+        database.lock(f"follower {self.name}")
+        now, rows = clock.now(), []
+        start = FollowerCursor(follower=self.name, leaves=0, at=now)
+        cursor = FollowerCursor.objects.filter(follower=self.name).first() or start
+        wanted = {"name": self.name, "types": self.types, "first": cursor.leaves, "limit": limit}
+        # Read the queue first, so that an event that is sealed meanwhile is found among the leaves.
+        if self.eager and time.monotonic() >= self._whole_queue_due:
+            rows = query(_TAKE_UNSEALED, wanted | {"limit": None})
+            self._whole_queue_due = time.monotonic() + _WHOLE_QUEUE_EVERY
+        elif self.eager:
+            rows = query(_TAKE_UNSEALED, wanted)
+        [(count, last)] = query(f"SELECT count(*), max(index) FROM ({_NEXT_LEAVES}) leaf", wanted)
+        if count:
+            rows = query(_TAKE_SEALED, wanted | {"limit": count}) + rows
+            FollowerCursor(follower=self.name, leaves=last + 1, at=now).save()
+        return EventBatch([(row[0], Stored(*row[1:])) for row in rows], count == limit, cursor.at)
+
+    def rewind(self) -> None:
+        """Start again from the first event. Only for a follower that is not eager."""
+        database.lock(f"follower {self.name}")
+        FollowerCursor.objects.filter(follower=self.name).delete()
+
+    def backlog(self) -> int:
+        """How many leaves the cursor has yet to pass."""
+        return int(query(f"SELECT {self._backlog}")[0][0])
+
+    def due_sql(self, pause: int) -> str:
+        """SQL that gives a row if there is a backlog, and the last batch is `pause` seconds old."""
+        recent = f"at > %(now)s::timestamptz - interval '{pause} s' AND at <= %(now)s"
+        return (
+            f"SELECT WHERE {self._backlog} > 0 AND NOT EXISTS (SELECT {self._cursor} AND {recent})"
+        )
