@@ -1,1 +1,1 @@
-"""People's decisions on intents."""
+"""Decides whether a call may be sent: the policy, people's approvals, and stops."""

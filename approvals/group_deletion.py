@@ -14,10 +14,8 @@ def delete(actor: Actor, name: str) -> None:
     with administering(actor):
         groups.find(actor, name)
         if name in controls.current().policy.groups():
-            message = (
-                f"The policy in force names the group {name}. Take it out of the policy first."
-            )
-            raise Conflict("group_in_use", message)
+            message = f"The policy in force names the group {name}."
+            raise Conflict("group_in_use", f"{message} Take it out of the policy first.")
         asked = Q(stages__contains=[{"groups": [name]}])
         asked |= Q(stages__contains=[{"escalate_to": [name]}])
         if request := Approval.objects.filter(asked, status="pending").first():

@@ -41,7 +41,7 @@ def ask(
 
 
 def _audience(names: Iterable[object]) -> tuple[str, ...]:
-    """A question for a misspelt name would wait for ever, so each must be known."""
+    """Look up groups and accounts. A question for a misspelt name would wait for ever."""
     found = []
     for name in map(str, names):
         if name.isprintable() and (group := Group.objects.filter(name__iexact=name).first()):
@@ -63,7 +63,7 @@ def pending(now: datetime) -> QuerySet[Question]:
 
 
 def addressed_to(actor: Actor) -> Q:
-    """The audience's part of `is_asked`, as a query."""
+    """The same test as `is_asked`, without the role check, as a database condition."""
     asked = Q(to=[]) | Q(to__has_any_keys=_names(actor))
     return asked | Q(escalated=True, escalate_to__has_any_keys=_names(actor))
 

@@ -1,4 +1,4 @@
-"""Exports and checks that are too long for a request: asking for them, and doing them."""
+"""Background jobs for exports and ledger checks: queueing, running and downloading them."""
 
 import contextlib
 import tempfile
@@ -15,7 +15,7 @@ from django.db.models import QuerySet
 from ledger import verify
 from ledger.access.actors import EVERY_AGENT, Actor, May
 from ledger.errors import Conflict, Invalid, Refusal, not_found
-from ledger.exports import evidence, requests, store, writing
+from ledger.exports import requests, store, writing
 from ledger.format import facts as f
 from ledger.format.bundle.archive import UnreadableBundle
 from ledger.format.events import SYSTEM, Damaged
@@ -25,6 +25,7 @@ from ledger.models import Chunk, Event, Job
 from ledger.sealing import alarms
 from ledger.store import clock, writer
 from ledger.store.database import lock
+from ledger.store.queries.exports import any_match
 
 KINDS = EXPORT, CHECK = "export", "check"
 KEPT_FOR = timedelta(days=7)
@@ -40,7 +41,7 @@ def start_export(
     agents: Collection[str] = (),
     task: UUID | None = None,
 ) -> Job:
-    """The same request again, while it is under way, is the same export."""
+    """Queue an export, or return the actor's identical one if that is still under way."""
     wanted = requests.prepare(actor, start, end, agents, task)
     lock(f"exports of {actor.id}")
     under_way = list(Job.objects.filter(kind=EXPORT, actor=actor.id, ended_at=None))
@@ -50,18 +51,14 @@ def start_export(
     if len(under_way) >= MOST_WAITING:
         message = f"You have {MOST_WAITING} exports under way. Wait for one of them to finish."
         raise Conflict("too_many_exports", message)
-    event = requests.record(actor, wanted)
+    header = requests.record(actor, wanted).header
     return Job.objects.create(
-        id=wanted.export,
-        kind=EXPORT,
-        actor=actor.id,
-        seq=event.header.seq,
-        created_at=event.header.at,
+        id=wanted.export, kind=EXPORT, actor=actor.id, seq=header.seq, created_at=header.at
     )
 
 
 def exports(actor: Actor) -> QuerySet[Job]:
-    """An auditor of every agent sees everyone's."""
+    """The actor's own exports, or everyone's for an auditor of every agent."""
     if not actor.agents(May.AUDIT):
         actor.require(May.AUDIT)
     found = Job.objects.filter(kind=EXPORT)
@@ -87,7 +84,7 @@ def exports_holding(chains: Collection[UUID]) -> list[UUID]:
     jobs = Job.objects.filter(kind=EXPORT, status__in=("running", "succeeded"))
     for job in jobs if chains else ():
         try:
-            if evidence.touches(requests.scope_of(asked(job)), chains):
+            if any_match(requests.scope_of(asked(job)), chains):
                 found.append(job.id)
         except Damaged:
             found.append(job.id)
@@ -96,7 +93,7 @@ def exports_holding(chains: Collection[UUID]) -> list[UUID]:
 
 @transaction.atomic
 def withdraw_exports(chains: Collection[UUID]) -> None:
-    """A stored one is deleted. One that is being written is begun again."""
+    """Delete stored exports that hold these chains' payloads, and restart running ones."""
     jobs = Job.objects.filter(id__in=exports_holding(chains))
     jobs.filter(status="running").update(status="queued", tries=0, progress=0)
     jobs.filter(status="succeeded").update(status="erased", outcome={})
@@ -104,7 +101,7 @@ def withdraw_exports(chains: Collection[UUID]) -> None:
 
 
 def download(actor: Actor, id: UUID, name: str) -> tuple[int, Iterator[bytes]]:
-    """The file's size and content. The roles that count are those of now."""
+    """Return the file's size and content, if the actor still has the roles that it needs."""
     facts = asked(job := export(actor, id))
     for agent in (facts.agents or ()) if facts.limited else [EVERY_AGENT]:
         actor.require(May.AUDIT, agent)
@@ -122,7 +119,7 @@ def checks(actor: Actor) -> QuerySet[Job]:
 
 
 def start_check(actor: Actor) -> Job:
-    """One that is already waiting or running is the answer too."""
+    """Queue a check of the ledger, or return the one that is already waiting or running."""
     actor.require(May.INSPECT)
     return _queue_check(actor.id)
 
@@ -151,7 +148,7 @@ def run(id: UUID) -> None:
     Job.objects.filter(id=id).update(status="running")
     job = Job.objects.get(id=id)
     try:
-        with _reporting(id) as progress:
+        with _saving_progress(id) as progress:
             (_export if job.kind == EXPORT else _check)(job, progress)
     except (Refusal, Damaged, UnreadableBundle) as error:
         fail(id, str(error))
@@ -160,7 +157,7 @@ def run(id: UUID) -> None:
 
 
 def _succeed(job: Job, outcome: dict[str, Any]) -> bool:
-    """False if an erasure has sent it back to the queue."""
+    """Mark the job done. Return False if an erasure has sent it back to the queue."""
     running = Job.objects.filter(id=job.id, status="running")
     return running.update(status="succeeded", progress=1, ended_at=clock.now(), outcome=outcome) > 0
 
@@ -172,10 +169,10 @@ def fail(id: UUID, error: str) -> None:
 
 
 def _export(job: Job, progress: Progress) -> None:
-    asked(job)
+    asked(job)  # Raises `Damaged` unless the job's row points to its own request.
     with tempfile.TemporaryFile() as bundle:
         verdict = writing.write(requests.recorded(job.seq or 0), bundle, progress)
-        outcome = _summary(job, verdict.found) | {"calls": verdict.calls}
+        outcome = _alarm_and_summarise(job, verdict.found) | {"calls": verdict.calls}
         with transaction.atomic():
             if not _succeed(job, outcome | {"files": store.keep(job.id, bundle)}):
                 transaction.set_rollback(True)
@@ -183,14 +180,12 @@ def _export(job: Job, progress: Progress) -> None:
 
 def _check(job: Job, progress: Progress) -> None:
     found = verify.verify(progress)
-    writer.record(
-        job.actor,
-        f.VerificationFinished(tasks=found.tasks, events=found.events, findings=found.count),
-    )
-    _succeed(job, _summary(job, found))
+    finished = f.VerificationFinished(tasks=found.tasks, events=found.events, findings=found.count)
+    writer.record(job.actor, finished)
+    _succeed(job, _alarm_and_summarise(job, found))
 
 
-def _summary(job: Job, found: Findings) -> dict[str, Any]:
+def _alarm_and_summarise(job: Job, found: Findings) -> dict[str, Any]:
     if found.damage:
         alarms.sound(job.actor, "damaged", found.damage[0], found.count)
     kept = [{"kind": d.kind, "detail": str(d)} for d in found.damage[:_FINDINGS_KEPT]]
@@ -198,7 +193,7 @@ def _summary(job: Job, found: Findings) -> dict[str, Any]:
 
 
 @contextlib.contextmanager
-def _reporting(id: UUID) -> Iterator[Progress]:
+def _saving_progress(id: UUID) -> Iterator[Progress]:
     """The work reads a snapshot, so its progress is written on another connection."""
     latest, ended = [0.0], threading.Event()
 

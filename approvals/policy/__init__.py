@@ -1,1 +1,5 @@
-"""What a policy says and what it decides. Pure: no database, clock or settings."""
+"""The policy, which says whether a call is allowed, denied or needs approval.
+
+`rules`, `conditions`, `parsing`, `evaluation`, `gates` and `wording` are pure: they use no Django,
+database or clock. `controls`, `caps`, `managing` and `trials` connect them to the ledger.
+"""

@@ -1,10 +1,17 @@
-"""Adds up the calls that count against a cap: those that succeeded in its window, or may yet.
+"""Adds up the calls that count against a cap, such as "refunds of 1,000 a day per customer".
 
-The sums come from the encrypted arguments themselves. So no amount is kept in clear, and a new cap
-counts the calls made before it was written.
+A call counts if it succeeded within the cap's window, or is in flight or in doubt and so may yet
+succeed. There is no running total. Each decision lists those calls and sums their decrypted
+arguments, so no amount is stored in clear and a new cap counts calls made before it existed.
+Arguments never change, so each process remembers what a call added and decrypts it only once.
 
-An erased call still counts. Until it leaves the window, its amount and a keyed hash of its group
-are kept, encrypted. If a cap needs an amount that was not kept, the total cannot be told.
+Two tasks could each find room for one more call. To prevent that, a decision notes the version of
+the `tally` guard before it counts. Its commit succeeds only if that version is unchanged, and
+raises it. The task that loses the race counts again.
+
+Erasure must not make room. Before a task is erased, the amount and a keyed hash of the group of
+each call are saved, encrypted, until the call leaves the window. If an amount is damaged or was not
+saved, the total is unknown, and the rule then asks or denies.
 """
 
 import contextlib
@@ -14,122 +21,117 @@ from decimal import Decimal
 from uuid import UUID
 
 from approvals.policy import controls, evaluation
-from approvals.policy.evaluation import ProposedCall
+from approvals.policy.evaluation import Contribution, ProposedCall
 from approvals.policy.rules import Rule
 from counterfoil import codec
 from ledger.access import encryption
 from ledger.format.events import Damaged
 from ledger.models import ErasedCapAmount, Intent
 from ledger.store import clock, guards, keyfile, reading
-from ledger.store.database import query
 from ledger.store.draft import Draft
+from ledger.store.queries.controls import calls_for_cap
 
-_COUNTED = """
-SELECT task, arguments, agent, tool, id FROM ledger_intent
- WHERE tool = ANY(ARRAY(SELECT name FROM ledger_definition WHERE name LIKE ANY(%(tools)s)))
-   AND (status IN ('in_flight', 'in_doubt') OR result IS NOT NULL AND status_at > %(since)s)
-   AND id <> %(intent)s
-"""
 _BATCH = 200
 _ANY_GROUP = object()
 
-Answers = dict[str, str | bool | None]
-"""What the caps in force asked of a call's arguments before those were erased."""
+SavedValues = dict[str, str | bool | None]
+"""What caps need of an erased call, under keys such as "sum amount" or "when amount > 5"."""
 
-_shares: dict[Rule, dict[str, tuple[object, Decimal | None]]] = {}
-"""For each rule, what each call in its window came to when it was last counted."""
+_cache: dict[Rule, dict[str, Contribution]] = {}
+"""For each rule, what each call in its window adds, by the commitment of the call's arguments."""
 
 
 def used(draft: Draft, intent: UUID, rule: Rule, call: ProposedCall) -> Decimal | None:
-    """The draft will commit only if no other call was counted in the meantime."""
+    """How much of the cap the other calls in this call's group have used, or None if unknown."""
     assert rule.cap
     guards.rely_on_tally(draft)
-    parameters = {
-        "tools": [pattern.replace("*", "%") for pattern in rule.tool],
-        "since": draft.at - timedelta(seconds=rule.cap.window),
-        "intent": intent,
-    }
-    rows = [row for row in query(_COUNTED, parameters) if rule.covers(row[2], row[3])]
-    known = _shares.get(rule, {})
-    shares = {row[1]: known[row[1]] for row in rows if row[1] in known}
-    new = [row for row in rows if row[1] not in known]
-    for start in range(0, len(new), _BATCH):
-        batch = new[start : start + _BATCH]
+    since = draft.at - timedelta(seconds=rule.cap.window)
+    cached, counted, unread = _cache.get(rule, {}), {}, []
+    for id, task, arguments, agent, tool in calls_for_cap(rule.tool, since, intent):
+        if not rule.covers(agent, tool):
+            continue
+        if arguments in cached:
+            counted[arguments] = cached[arguments]
+        else:
+            unread.append((id, task, arguments, agent, tool))
+    for start in range(0, len(unread), _BATCH):
+        batch = unread[start : start + _BATCH]
         parts: dict[str, bytes] = {}
-        stored = reading.values([row[:2] for row in batch], parts, secrets=True)
-        absent = {(task, commitment) for task, commitment, *_ in batch if commitment not in stored}
-        if absent - reading.erased(absent, parts):
-            return None  # Damage, which must not make room under the cap.
-        kept = _kept([row[4] for row in batch if row[1] not in stored])
-        for _, commitment, agent, tool, _ in batch:
-            if commitment in stored:
-                shares[commitment] = evaluation.share(
-                    rule, ProposedCall(agent, tool, stored[commitment])
-                )
+        places = {id: (task, arguments) for id, task, arguments, _, _ in batch}
+        stored = reading.values(places.values(), parts, secrets=True)
+        absent = {id: place for id, place in places.items() if place[1] not in stored}
+        if set(absent.values()) - reading.erased(absent.values(), parts):
+            return None  # The arguments are damaged, which must not make room under the cap.
+        saved = _load_saved(list(absent))
+        for _, _, arguments, agent, tool in batch:
+            if arguments in stored:
+                past = ProposedCall(agent, tool, stored[arguments])
+                counted[arguments] = evaluation.contribution(rule, past)
             else:
-                shares[commitment] = _erased_share(rule, kept.get(commitment, {}))
-    _shares[rule] = shares
+                counted[arguments] = _erased_contribution(rule, saved.get(arguments, {}))
+    _cache[rule] = counted
     own = evaluation.group(rule, call)
     groups = (own, _hashed(own), _ANY_GROUP)
-    return evaluation.total(weight for group, weight in shares.values() if group in groups)
+    return evaluation.total(weight for group, weight in counted.values() if group in groups)
 
 
 def save_before_erasure(task: UUID) -> None:
-    """Before the task's payloads are erased, keep what the caps in force need of its calls."""
-    calls = Intent.objects.filter(task=task).exclude(attempts=[])
+    """Save what the caps in force need of the task's calls, before its payloads are erased."""
     try:
         rules = controls.current().policy.rule
     except Damaged:
-        return  # The erasure must go on. Caps let nothing past a call that they cannot count.
-    for row in calls if any(rule.cap for rule in rules) else ():
+        return  # The erasure must go on. A cap that cannot count these calls will ask or deny.
+    if not any(rule.cap for rule in rules):
+        return
+    for row in Intent.objects.filter(task=task).exclude(attempts=[]):
         windows = {r: r.cap.window for r in rules if r.cap and r.covers(row.agent, row.tool)}
         until = row.status_at + timedelta(seconds=max(windows.values(), default=0))
         if not windows or until < clock.now():
             continue
         for stored in reading.values([(task, row.arguments)], secrets=True).values():
-            answers: Answers = {}
+            saved: SavedValues = {}
             for rule in windows:
-                answers |= _answers(rule, ProposedCall(row.agent, row.tool, stored))
-            sealed = encryption.encrypt(json.dumps([row.arguments, answers]))
+                saved |= _values_to_save(rule, ProposedCall(row.agent, row.tool, stored))
+            sealed = encryption.encrypt(json.dumps([row.arguments, saved]))
             ErasedCapAmount(intent=row.id, sealed=sealed, until=until).save()
 
 
-def _answers(rule: Rule, call: ProposedCall) -> Answers:
-    """Each is named for its question, so it also serves a later rule that asks the same."""
+def _values_to_save(rule: Rule, call: ProposedCall) -> SavedValues:
+    """The keys do not name the rule, so a later rule with the same terms can use the values."""
     assert rule.cap
-    answers: Answers = {f"when {c.written}": c.holds(call.arguments) for c in rule.when}
+    saved: SavedValues = {f"when {c.written}": c.holds(call.arguments) for c in rule.when}
     if rule.cap.per:
-        answers[f"per {rule.cap.per}"] = _hashed(evaluation.group(rule, call))
+        saved[f"per {rule.cap.per}"] = _hashed(evaluation.group(rule, call))
     if rule.cap.sum:
         weight = evaluation.weight(rule, call)
-        answers[f"sum {rule.cap.sum}"] = None if weight is None else str(weight)
-    return answers
+        saved[f"sum {rule.cap.sum}"] = None if weight is None else str(weight)
+    return saved
 
 
-def _kept(intents: list[UUID]) -> dict[str, Answers]:
-    """By the commitment of each call's arguments. That is sealed in, so a row serves one call."""
+def _load_saved(intents: list[UUID]) -> dict[str, SavedValues]:
+    """Keyed by the commitment inside the ciphertext, so a row copied to another call is useless."""
     found = {}
     for row in ErasedCapAmount.objects.filter(intent__in=intents):
         with contextlib.suppress(ValueError, TypeError):
-            commitment, answers = json.loads(encryption.decrypt(row.sealed))
-            found[commitment] = answers
+            commitment, saved = json.loads(encryption.decrypt(row.sealed))
+            found[commitment] = saved
     return found
 
 
-def _erased_share(rule: Rule, answers: Answers) -> tuple[object, Decimal | None]:
-    """Whatever was not kept is taken at its worst: the call counts, in every group."""
+def _erased_contribution(rule: Rule, saved: SavedValues) -> Contribution:
+    """Assume the worst about what was not saved: the call matches, and is in every group."""
     assert rule.cap
-    if any(answers.get(f"when {condition.written}") is False for condition in rule.when):
+    if any(saved.get(f"when {condition.written}") is False for condition in rule.when):
         return None, None
-    group = answers.get(f"per {rule.cap.per}", _ANY_GROUP)
+    group = saved.get(f"per {rule.cap.per}", _ANY_GROUP)
     if rule.cap.sum is None:
         return group, Decimal(1)
-    amount = answers.get(f"sum {rule.cap.sum}")
+    amount = saved.get(f"sum {rule.cap.sum}")
     return group, None if amount is None else Decimal(amount)
 
 
 def _hashed(group: object) -> str | None:
-    """In capitals, which no group has, so that an argument cannot pass for a hash."""
+    """Real groups are lower case, so the prefix keeps an argument from passing for a hash."""
     if group is None:
         return None
     return "HASH " + keyfile.keys().mac("cap group", codec.encode(str(group))).hex()

@@ -27,8 +27,10 @@ _OPERATORS: dict[str, tuple[Callable[[Any, Any], bool], tuple[str, ...]]] = {
     "ends with": (str.endswith, _TEXT),
     "contains": (operator.contains, _TEXT),
 }
-_SPELT = "|".join(rf"(?<=\s){name}\b" if name[0].isalpha() else name for name in _OPERATORS)
-_CONDITION = re.compile(rf"\s*({PATH})\s*({_SPELT})([^\n#]*|\s*[\"'\[][^\n]*)")
+_OPERATOR_PATTERN = "|".join(
+    rf"(?<=\s){name}\b" if name[0].isalpha() else name for name in _OPERATORS
+)
+_CONDITION = re.compile(rf"\s*({PATH})\s*({_OPERATOR_PATTERN})([^\n#]*|\s*[\"'\[][^\n]*)")
 
 
 def find(arguments: object, path: str) -> object:
@@ -47,7 +49,7 @@ def number(value: object) -> Decimal | None:
 
 
 def scalar(value: object) -> tuple[str, Decimal | str | bool] | None:
-    """The value with its kind, so that equal pairs mean equal values. None if it has no kind."""
+    """Pair the value with its kind, so that True differs from 1. None if it is not a scalar."""
     if isinstance(value, bool | str):
         return "boolean" if isinstance(value, bool) else "text", value
     exact = number(value)
@@ -74,7 +76,7 @@ class Condition:
         return cls(path, name, *_operand(name, literal.strip()), written=match[0].strip())
 
     def holds(self, arguments: object) -> bool | None:
-        """None if the argument is missing, or is not of the kind that it is compared with."""
+        """Return None if the argument is missing, or is of another kind than the operand."""
         found = scalar(find(arguments, self.path))
         if found is None or found[0] != self.kind:
             return None

@@ -1,4 +1,8 @@
-"""The policy, the emergency stops and any open restore, folded from the system chain itself."""
+"""The controls in force: the policy, the emergency stops and any open restore.
+
+They are folded from the system chain, so no table can be edited to change them. The `controls`
+guard counts those events, and the result is cached for each count.
+"""
 
 import contextlib
 import functools
@@ -31,7 +35,7 @@ class Stop:
     by: str
     at: datetime
     reason: str
-    """A part of the system chain."""
+    """The commitment of the text, which is stored as a part of the system chain."""
     diverged: bool = False
 
     def covers(self, agent: str, tool: str) -> bool:
@@ -80,7 +84,7 @@ def current() -> Controls:
 
 
 def check() -> Controls:
-    """Like `current`, but it raises `Damaged` for the policy's text too."""
+    """Return the controls, or raise `Damaged` if they or the policy's text cannot be read."""
     found = current()
     try:
         found.policy  # noqa: B018
@@ -92,7 +96,7 @@ def check() -> Controls:
 def stop_ids() -> list[UUID] | None:
     """The stops in force, or None if they cannot be read.
 
-    This is for SQL, where `stop <> ALL(NULL)` is never true, so no stop is taken to have ended.
+    In SQL, `stop <> ALL(NULL)` is never true, so with None no stop is taken to have ended.
     `approvals.stops.integrity` raises the alarm.
     """
     try:
@@ -102,26 +106,27 @@ def stop_ids() -> list[UUID] | None:
 
 
 def for_decision(draft: Draft) -> Controls:
-    """The draft will commit only if these are still in force."""
+    """Return the controls, and let the draft commit only if they are still in force."""
     return _after(guards.rely_on_controls(draft))
 
 
 @contextlib.contextmanager
 def changing() -> Iterator[Controls]:
-    """One change at a time, each on the controls that it saw."""
+    """Open a transaction in which nobody else can change the controls, and yield them."""
     with transaction.atomic():
         writer.lock_system_chain()
         yield current()
 
 
 def record(actor: str, facts: f.Facts, **parts: bytes | None) -> None:
-    """Call once, inside `changing`."""
+    """Record one change to the controls. Call it inside `changing`."""
     writer.record(actor, facts, **parts)
     guards.change_controls()
 
 
 @functools.lru_cache(maxsize=2)
 def _after(changes: int) -> Controls:
+    """The controls as they stood after that many changes."""
     events = reading.system_events(_TYPES)
     if len(events) < changes:
         raise Damaged(SYSTEM, None, "missing", "a change to the policy or a stop is missing")
@@ -133,13 +138,12 @@ def _after(changes: int) -> Controls:
     for event in events[:changes]:
         header, facts = event.header, event.facts
         if isinstance(facts, f.StopEngaged):
-            scope = (facts.agent, facts.tool, facts.rule)
-            stop = Stop(
-                facts.stop, *scope, header.actor, header.at, facts.parts["reason"], facts.diverged
-            )
+            scope, reason = (facts.agent, facts.tool, facts.rule), facts.parts["reason"]
+            stop = Stop(facts.stop, *scope, header.actor, header.at, reason, facts.diverged)
             stops[stop.id] = stop
-        elif isinstance(facts, f.StopLifted) and (tool := stops.pop(facts.stop).tool):
-            lifted_at[tool] = header.at
+        elif isinstance(facts, f.StopLifted):
+            if tool := stops.pop(facts.stop).tool:
+                lifted_at[tool] = header.at
         elif isinstance(facts, f.RestoreNoticed):
             since = restore.since if restore else facts.since
             restore = OpenRestore(facts.sign, since, facts.until, header.at)

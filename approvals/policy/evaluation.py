@@ -22,7 +22,7 @@ class ProposedCall:
     tool: str
     stored: bytes
     own_gate: Gate | None = None
-    """What the tool's own code asks for."""
+    """The approval that the tool's own code asks for, whatever the policy says."""
     edited: bool = False
 
     @cached_property
@@ -36,8 +36,10 @@ class Decision:
     gate: Gate | None = None
 
 
+Contribution = tuple[object, Decimal | None]
+"""The group that a call counts in, and how much it adds. None in either place means unknown."""
 Used = Callable[[Rule, ProposedCall], Decimal | None]
-"""How much of a rule's cap other calls in this call's group have used, if that can be told."""
+"""How much of a rule's cap other calls in this call's group have used, or None if unknown."""
 
 
 def decide(policy: Policy, version: int, call: ProposedCall, used: Used) -> Decision:
@@ -54,7 +56,7 @@ def decide(policy: Policy, version: int, call: ProposedCall, used: Used) -> Deci
             continue
         effect = "ask" if (rule.then, ground) == ("allow", "unevaluable") else rule.then
         answers.append(Decision(say(effect, ground, rule.name), rule.gate))
-        settled |= ground == "rule"  # A cap, or a doubt, never lets a call past the default.
+        settled |= ground == "rule"  # After a cap or an unevaluable rule, the default applies too.
     if not settled:
         answers.append(Decision(say(policy.default, "default"), gates.anyone()))
     if call.own_gate:
@@ -81,7 +83,7 @@ def _ground(rule: Rule, call: ProposedCall, used: Used) -> str | None:
     """Why the rule applies, or None if it certainly does not."""
     if not rule.covers(call.agent, call.tool):
         return None
-    holds = rule.holds(call.arguments) if rule.when else True
+    holds = rule.holds(call.arguments) if rule.when else True  # Decode only if there is need.
     if holds is False:
         return None
     if holds is None:
@@ -96,7 +98,7 @@ def _ground(rule: Rule, call: ProposedCall, used: Used) -> str | None:
 
 
 def group(rule: Rule, call: ProposedCall) -> object:
-    """What the calls that share a cap with this one have in common. None if it cannot be told."""
+    """The value of the cap's `per` argument in a normal form, or None if the call lacks it."""
     assert rule.cap
     if rule.cap.per is None:
         return ()
@@ -119,8 +121,8 @@ def weight(rule: Rule, call: ProposedCall) -> Decimal | None:
     return None if amount is None else amount.copy_abs()
 
 
-def share(rule: Rule, call: ProposedCall) -> tuple[object, Decimal | None]:
-    """A past call's group and weight. Its group is None if the rule has nothing to do with it."""
+def contribution(rule: Rule, call: ProposedCall) -> Contribution:
+    """What a past call adds to the cap. It is in no group if the rule does not match it."""
     if not rule.covers(call.agent, call.tool) or rule.holds(call.arguments) is False:
         return None, None
     return group(rule, call), weight(rule, call)

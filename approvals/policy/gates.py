@@ -11,7 +11,7 @@ def anyone(quorum: int = 1, expires: float | None = None) -> Gate:
 
 
 def combine(gates: Sequence[Gate], *, editor_counts: bool) -> Gate:
-    """Nobody is asked twice over: one approver may answer for a stage of every gate."""
+    """Merge stages where one can stand for another, so that nobody is asked twice."""
     stages: list[Stage] = []
     for gate in sorted(gates, key=lambda gate: (-len(gate.stages), -gate.quorum, _is_open(gate))):
         stages = _extend(stages, gate.stages)
@@ -34,7 +34,7 @@ def _extend(stages: list[Stage], wanted: Sequence[Stage]) -> list[Stage]:
     if len(stages) == 1 and not stages[0].groups:
         return _top_up(list(wanted), stages[0].quorum)
     stages, start = list(stages), 0
-    for stage in wanted:  # In order, each onto a stage of its own.
+    for stage in wanted:  # Merge each into a different stage, keeping their order, or append it.
         fits = (i for i in range(start, len(stages)) if _is_within(stages[i], stage))
         if (index := next(fits, None)) is None:
             stages.append(stage)

@@ -43,7 +43,7 @@ class Version:
 
 
 def versions(actor: Actor) -> list[Version]:
-    """Each at the index of its number. The last is in force."""
+    """Every version, oldest first, starting from 0. The last is in force."""
     actor.require(May.SEE_POLICY)
     applied = enumerate(controls.current().versions, 1)
     return [Version(0), *(Version(n, event.header.actor, event.header.at) for n, event in applied)]
@@ -58,14 +58,14 @@ def dump(actor: Actor, version: int | None = None) -> str:
 
 
 def warnings_in_force(actor: Actor) -> list[str]:
-    """Groups and code can change after a policy is applied."""
+    """Check the policy in force again, since groups and code can change after it is applied."""
     text = dump(actor)
     policy = parsing.parse(text)
     return _unknown_groups(text, policy) + _warnings(text, policy)
 
 
 def stop_reason(actor: Actor, stop: controls.Stop) -> Payload:
-    """It is free text, so it is for those who may read the payloads of an agent that it stops."""
+    """A reason is free text, so only those who may read a stopped agent's payloads see it."""
     if not (actor.may(May.READ, stop.agent) if stop.agent else actor.agents(May.READ)):
         return Payload(stop.reason, "withheld")
     content = reading.values([(SYSTEM, stop.reason)]).get(stop.reason)
@@ -99,24 +99,19 @@ def apply(actor: Actor, source: bytes | str, based_on: int | None = None) -> App
 
 
 def _unknown_groups(text: str, policy: Policy) -> list[str]:
-    known = set(Group.objects.values_list("name", flat=True))
-    return [
-        parsing.at(
-            text,
-            ("rule", index, key),
-            f"there is no group {name}{parsing.did_you_mean(name, known)}",
-        )
-        + " Nobody could approve for it until it is made."
-        for index, rule in enumerate(policy.rule)
-        for stage in rule.gate.stages
-        for key, names in (("groups", stage.groups), ("escalate_to", stage.escalate_to))
-        for name in names
-        if name not in known
-    ]
+    known, faults = set(Group.objects.values_list("name", flat=True)), []
+    for index, rule in enumerate(policy.rule):
+        for stage in rule.gate.stages:
+            for key, names in (("groups", stage.groups), ("escalate_to", stage.escalate_to)):
+                for name in (name for name in names if name not in known):
+                    fault = f"there is no group {name}{parsing.did_you_mean(name, known)}"
+                    fault += " Nobody could approve for it until it is made."
+                    faults.append(parsing.at(text, ("rule", index, key), fault))
+    return faults
 
 
 def _warnings(text: str, policy: Policy) -> list[str]:
-    """A misspelt name matches nothing. It is no error, since rules may be written ahead of code."""
+    """Warn of names that match nothing. They are allowed, since a rule may precede its code."""
     published: dict[str, dict[str, set[str]]] = {"agent": {}, "tool": {}}
     for definition in Definition.objects.all():
         arguments = definition.document["arguments"].get("properties", ())

@@ -1,6 +1,5 @@
 """Reads a policy from TOML. A refusal names each fault's line, and the likely word."""
 
-import codecs
 import difflib
 import re
 import tomllib
@@ -8,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from decimal import Decimal
 from typing import Any
 
+import charset_normalizer
 from pydantic import ValidationError
 
 from approvals.policy import rules
@@ -33,22 +33,23 @@ _SHAPES = {
 
 
 def normalise(source: bytes | str) -> str:
-    """The same text, however an editor saved it."""
+    """Return the same text whatever encoding and line ends an editor saved it with."""
     if len(source) > MAX_BYTES:
         raise refusal([f"It is longer than the limit of {MAX_BYTES // 1024} KiB"])
-    try:
-        if isinstance(source, bytes):
-            wide = source.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-            source = source.decode("utf-16" if wide else "utf-8")
-        source.encode()
-    except UnicodeError:
-        raise refusal(["It is not Unicode text. Save it as UTF-8"]) from None
-    text = re.sub(r"\r\n?", "\n", source.lstrip("\ufeff")).rstrip()
+    text = source if isinstance(source, str) else None
+    if isinstance(source, bytes):
+        # No bytes are valid as both of these, since UTF-16 needs its byte order mark. A legacy
+        # code page could only be guessed, and a wrong guess would change what a rule matches.
+        match = charset_normalizer.from_bytes(source, cp_isolation=["utf_8", "utf_16"]).best()
+        text = None if match is None else str(match)
+    if text is None or re.search("[\ud800-\udfff]", text):
+        raise refusal(["It is not Unicode text. Save it as UTF-8"])
+    text = re.sub(r"\r\n?", "\n", text.lstrip("\ufeff")).rstrip()
     return f"{text}\n" if text else ""
 
 
 def not_empty(source: bytes | str) -> str:
-    """For what a person hands in. A failed `dump > FILE` must not remove every rule."""
+    """Refuse an empty file, such as a failed `dump > FILE` leaves. It would remove every rule."""
     if not (text := normalise(source)):
         raise refusal(['It is empty. To remove every rule, write: default = "allow"'])
     return text
@@ -77,7 +78,7 @@ def refusal(faults: Sequence[str]) -> Invalid:
 
 
 def did_you_mean(word: str, choices: Iterable[str]) -> str:
-    """The end of a sentence about a word that is not among the choices."""
+    """End a sentence about an unknown word, with the closest choice if one is close."""
     by_fold = {choice.casefold(): choice for choice in choices}
     close = difflib.get_close_matches(word.casefold(), by_fold, n=1)
     return f". Did you mean {by_fold[close[0]]}?" if close else "."
@@ -88,7 +89,7 @@ def at(text: str, path: Sequence[int | str], message: str) -> str:
 
 
 def _faults(text: str, errors: Sequence[Any]) -> list[str]:
-    """A misspelt key is also a missing one, and a list with a bad item also an empty one."""
+    """Drop echoes: pydantic calls a misspelt key missing too, and a list of bad items empty."""
     unknown = [error for error in errors if error["type"] == "extra_forbidden"]
     real = [e for e in errors if e["type"] != "too_short" or not e["input"]]
     return [at(text, error["loc"], _explain(error)) for error in unknown or real]

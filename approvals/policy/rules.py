@@ -83,7 +83,7 @@ class StageSpec(TomlTable):
 
 
 class Cap(TomlTable):
-    """Over the cap when the sum of an argument, or else the number of calls, would pass `over`."""
+    """A limit, within a window, on the sum of an argument or else on the number of calls."""
 
     sum: Path | None = None
     over: Annotated[Decimal, PlainValidator(_amount)]
@@ -116,16 +116,16 @@ class Rule(StageSpec):
     @model_validator(mode="after")
     def _check_rule(self) -> Self:
         given = self.model_fields_set
-        if self.then != "ask" and (stray := given & _ONLY_FOR_ASK):
-            raise ValueError(f'{min(stray)} means something only with then = "ask"')
-        if self.stages and (stray := given & StageSpec.model_fields.keys()):
-            raise ValueError(f"with stages, {min(stray)} belongs inside each stage")
+        if self.then != "ask" and (misplaced := given & _ONLY_FOR_ASK):
+            raise ValueError(f'{min(misplaced)} means something only with then = "ask"')
+        if self.stages and (misplaced := given & StageSpec.model_fields.keys()):
+            raise ValueError(f"with stages, {min(misplaced)} belongs inside each stage")
         if self.cap and self.then == "allow":
             raise ValueError('a cap needs then = "ask" or "deny", for the calls that go over it')
         if bool(self.trip) != (self.then == "stop"):
             raise ValueError('trip and then = "stop" go together')
-        if self.trip and (stray := given & {"agent", "when", "cap"}):
-            raise ValueError(f"a trip stops a tool for every call, so it takes no {min(stray)}")
+        if self.trip and (misplaced := given & {"agent", "when", "cap"}):
+            raise ValueError(f"a trip stops a tool for every call, so it takes no {min(misplaced)}")
         return self
 
     def covers(self, agent: str, tool: str) -> bool:

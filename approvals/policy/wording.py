@@ -52,7 +52,7 @@ def scope(agent: str | None, tool: str | None) -> str:
 
 
 def duration(seconds: float) -> str:
-    """Exact: in the largest unit that leaves no remainder."""
+    """Write it exactly, in the largest unit that leaves no remainder."""
     units = ((86_400, "day"), (3600, "hour"), (60, "minute"))
     size, unit = next((unit for unit in units if seconds % unit[0] == 0), (1, "second"))
     return f"{seconds / size:.15g} {unit}{'' if seconds == size else 's'}"

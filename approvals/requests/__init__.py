@@ -1,1 +1,1 @@
-"""Requests for approval, from opening one to the vote that decides it."""
+"""Requests for approval: opening and closing them, votes, edits, and who is being asked."""

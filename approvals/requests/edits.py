@@ -1,4 +1,4 @@
-"""An approver's edit. It voids the request at once; a worker then makes a revision of it.
+"""An approver's edit. It voids the request at once, and a worker then revises the call.
 
 That takes a worker because only the tool's own code can give the new values their types, and work
 out the business key, the summary and the before-state that go with them.
@@ -29,9 +29,8 @@ def propose(actor: Actor, approval: UUID, digest: str, changes: object, reason: 
         if not reason.strip():
             raise Invalid("reason_required", "Say why you changed it, for the next approver.")
         lifecycle.void(draft, request.intent, "edit")
-        draft.add(
-            f.EditProposed(intent=request.intent), changes=stored, reason=text(reason.strip())
-        )
+        proposed = f.EditProposed(intent=request.intent)
+        draft.add(proposed, changes=stored, reason=text(reason.strip()))
 
     votes.decide(actor, approval, digest, "edit", edit)
 
@@ -48,10 +47,8 @@ def _checked(intent: IntentState, changes: object) -> bytes:
     stored = schemas.encode(changes, "invalid_edit")
     if len(stored) > lifecycle.MAX_ARGUMENT_BYTES:
         raise Invalid("invalid_edit", "Arguments that a person must approve are limited to 1 MiB.")
-    current, wanted = (
-        codec.plain(reading.part(intent.task, intent.arguments)),
-        codec.plain(stored),
-    )
+    current = codec.plain(reading.part(intent.task, intent.arguments))
+    wanted = codec.plain(stored)
     if current == WITHHELD:
         raise Invalid("invalid_edit", "All of its arguments are secret, so none can be edited.")
     if secret := [n for n in wanted if current.get(n) == WITHHELD and wanted[n] != WITHHELD]:

@@ -1,4 +1,4 @@
-"""Which requests wait for whom, as queries."""
+"""Database queries for the requests that are waiting for a given person."""
 
 from datetime import datetime
 
@@ -23,7 +23,7 @@ def pending(now: datetime) -> QuerySet[Approval]:
 
 
 def addressed_to(actor: Actor) -> Q:
-    """`votes.check_voter` apart from the role, as a condition on `pending`."""
+    """The same test as `votes.may_approve`, without the role check. Use it on `pending`."""
     asked = Q(open_stage__groups=[])
     if groups := sorted(actor.groups):
         asked |= Q(open_stage__groups__has_any_keys=groups)

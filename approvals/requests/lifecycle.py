@@ -1,4 +1,4 @@
-"""Opens and closes approval requests, as part of a commit that someone else makes."""
+"""Opens and closes approval requests. Each function adds events to the caller's draft."""
 
 from datetime import timedelta
 from typing import Literal
@@ -9,26 +9,27 @@ from ledger.format.state import ApprovalState, IntentState
 from ledger.store.draft import TaskDraft
 
 MAX_ARGUMENT_BYTES = 1024 * 1024
-"""More than this is more than a person can be asked to read."""
+"""The largest arguments that a person can be asked to read and approve."""
 
 
 def request(draft: TaskDraft, intent: IntentState) -> None:
     assert intent.gate
     lifetime = intent.gate.expires
-    draft.add(
-        f.ApprovalRequested(
-            intent=intent.id,
-            approval=uuid4(),
-            quorum=intent.gate.quorum,
-            expires_at=None if lifetime is None else draft.at + timedelta(seconds=lifetime),
-        )
+    expires_at = None if lifetime is None else draft.at + timedelta(seconds=lifetime)
+    requested = f.ApprovalRequested(
+        intent=intent.id, approval=uuid4(), quorum=intent.gate.quorum, expires_at=expires_at
     )
+    draft.add(requested)
+
+
+def _latest(draft: TaskDraft, intent: UUID) -> ApprovalState | None:
+    id = draft.state.intents[intent].approval
+    return draft.state.approvals.get(id) if id else None
 
 
 def live(draft: TaskDraft, intent: UUID) -> ApprovalState | None:
     """The intent's request, if it is still undecided, or granted and not yet used."""
-    current = draft.state.intents[intent].approval
-    approval = draft.state.approvals.get(current) if current else None
+    approval = _latest(draft, intent)
     return approval if approval and approval.is_live else None
 
 
@@ -54,15 +55,14 @@ def escalate_if_due(draft: TaskDraft, intent: UUID) -> bool:
 
 
 def has_run_out(draft: TaskDraft, intent: UUID) -> bool:
-    current = draft.state.intents[intent].approval
-    approval = draft.state.approvals.get(current) if current else None
+    approval = _latest(draft, intent)
     if approval is None or approval.status not in ("pending", "approved"):
         return False
     return approval.expires_at is not None and approval.expires_at <= draft.at
 
 
 def expire_if_due(draft: TaskDraft, intent: UUID) -> bool:
-    """Expiry denies any call that has had no effect, even one whose grant was tried in vain."""
+    """Reject a call whose approval has expired, even if a failed attempt has used the grant."""
     waiting = draft.state.intents[intent].status in ("awaiting_approval", "ready")
     if not (waiting and has_run_out(draft, intent)):
         return False

@@ -1,8 +1,8 @@
-"""Finds the requests that were sent back before this one was made.
+"""Finds the earlier rounds of a request: those that an approver sent back for changes.
 
-An agent does not say which call answers which comment, so a round is known by its place: the same
-tool in the same task, sent back before the next call was made, with no other decision between.
-Where the call's own branch has such requests, only those count.
+An agent does not say which call answers which comment, so it is inferred. An earlier round is for
+the same tool in the same task, and was sent back before the next call was made, with no other
+decision between. If the call's own branch has decided requests, only those are considered.
 """
 
 from collections.abc import Sequence
@@ -17,12 +17,12 @@ MOST = 20
 
 
 def earlier(requests: Sequence[Approval]) -> dict[UUID, list[Approval]]:
-    """For each request its latest earlier rounds, oldest first. It takes two queries at most."""
+    """For each request, up to `MOST` earlier rounds, oldest first. It takes at most two queries."""
     tasks, tools = {r.task for r in requests}, {r.tool for r in requests}
-    kin = Approval.objects.filter(task__in=tasks, tool__in=tools)
-    returned = set(kin.filter(status="returned").values_list("task", flat=True))
+    related = Approval.objects.filter(task__in=tasks, tool__in=tools)
+    returned = set(related.filter(status="returned").values_list("task", flat=True))
     call = Intent.objects.filter(id=OuterRef("intent"))
-    rows = kin.filter(task__in=returned).annotate(
+    rows = related.filter(task__in=returned).annotate(
         address=Subquery(call.values("address")), called_at=Subquery(call.values("created_at"))
     )
     known = {row.id: row for row in rows.order_by("seq")}
@@ -42,8 +42,10 @@ def _before(id: UUID, known: dict[UUID, Any]) -> list[Approval]:
             and row.status_at <= request.called_at
         ]
         own = [row for row in decided if _branch(row.address) == _branch(request.address)]
-        if not decided or (request := (own or decided)[-1]).status != "returned":
+        candidates = own or decided
+        if not candidates or candidates[-1].status != "returned":
             break
+        request = candidates[-1]
         found.insert(0, request)
     return found
 

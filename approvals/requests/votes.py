@@ -1,4 +1,18 @@
-"""Approving, rejecting and editing. Each counts only for the exact action whose digest it names."""
+"""A person's decision on a request: approve, reject, ask for changes, or edit (see `edits`).
+
+A request has one or more stages. Each needs a quorum from its groups, and a person counts once in
+the whole request. The approval that completes a stage opens the next, or grants the request if it
+was the last. One vote against ends the request. Whoever asked for the task may not approve, and nor
+may an editor unless the policy allows it.
+
+A decision names the digest that the person was shown. It covers the tool, the arguments, the
+before-state and the revision, so a vote never counts for an action that changed after it was read.
+
+Every decision goes through `decide`, whose checks run inside `writer.append`. If two people vote at
+once, one commit finds that the chain has moved, and is checked again on the newer state. So a
+quorum is completed once, and the slower voter may be told that the request is already decided.
+Refused decisions are recorded in the system chain, where auditors can find them.
+"""
 
 import contextlib
 from collections.abc import Callable, Iterator
@@ -21,7 +35,7 @@ Kind = Literal["approve", "reject", "request_changes", "edit"]
 def approve(actor: Actor, approval: UUID, digest: str, reason: str = "") -> None:
     def vote(draft: TaskDraft, request: ApprovalState) -> None:
         _check_shown(request)
-        _cast(draft, actor, request, reason, approve=True)
+        _cast(draft, actor, request, reason, "approve")
         intent, stage = request.intent, request.stage
         if not draft.state.approvals[approval].stage_is_met:
             return
@@ -37,7 +51,7 @@ def reject(actor: Actor, approval: UUID, digest: str, reason: str) -> None:
     def vote(draft: TaskDraft, request: ApprovalState) -> None:
         if not reason.strip():
             raise Invalid("reason_required", "Say why you reject it. The agent gets your reason.")
-        parts = _cast(draft, actor, request, reason, approve=False)
+        parts = _cast(draft, actor, request, reason, "reject")
         draft.add(f.ApprovalRejected(intent=request.intent, approval=request.id))
         draft.add(f.IntentRejected(intent=request.intent, why="vote", parts=parts))
 
@@ -50,7 +64,7 @@ def request_changes(actor: Actor, approval: UUID, digest: str, reason: str) -> N
     def vote(draft: TaskDraft, request: ApprovalState) -> None:
         if not reason.strip():
             raise Invalid("reason_required", "Say what should change. The agent gets your comment.")
-        parts = _cast(draft, actor, request, reason, approve=False, changes=True)
+        parts = _cast(draft, actor, request, reason, "request_changes")
         draft.add(f.ApprovalReturned(intent=request.intent, approval=request.id))
         draft.add(f.IntentRejected(intent=request.intent, why="changes", parts=parts))
 
@@ -58,7 +72,7 @@ def request_changes(actor: Actor, approval: UUID, digest: str, reason: str) -> N
 
 
 def check_voter(actor: Actor, task: TaskState, approval: ApprovalState, *, approve: bool) -> None:
-    """Refuse someone who has no say in this request just now."""
+    """Refuse someone who may not vote on this request now."""
     _check_asked(actor, approval)
     if not approve or actor.id not in approval.barred:
         return
@@ -93,7 +107,7 @@ def decide(
     kind: Kind,
     act: Callable[[TaskDraft, ApprovalState], None],
 ) -> None:
-    """Let `act` add its events, if the request is open to this person and to this digest."""
+    """Let `act` add its events, if the request is open, has this digest and asks this person."""
 
     def checked(draft: TaskDraft) -> None:
         approval = draft.state.approvals[id]
@@ -110,7 +124,7 @@ def decide(
 
 
 def admit(actor: Actor, id: UUID, kind: Kind) -> Approval:
-    """The request, for someone who has come to decide it and holds the role to."""
+    """Fetch the request if the actor has the approver's role for it. Otherwise record a refusal."""
     with _recording_refusal(actor, id, kind):
         row = actor.get(Approval, id)
         actor.require(May.APPROVE, row.agent)
@@ -122,7 +136,7 @@ def _recording_refusal(actor: Actor, id: UUID, kind: Kind) -> Iterator[None]:
     try:
         yield
     except Refusal as refusal:
-        # A form that is merely incomplete is no decision, and nor is one about nothing.
+        # An incomplete form, or an id that names no request, is not worth an audit event.
         if not isinstance(refusal, Invalid) and Approval.objects.filter(id=id).exists():
             refused = f.DecisionRefused(approval=id, decision=kind, code=refusal.code)
             writer.record(actor.id, refused)
@@ -130,19 +144,13 @@ def _recording_refusal(actor: Actor, id: UUID, kind: Kind) -> Iterator[None]:
 
 
 def _cast(
-    draft: TaskDraft,
-    actor: Actor,
-    request: ApprovalState,
-    reason: str,
-    *,
-    approve: bool,
-    changes: bool = False,
+    draft: TaskDraft, actor: Actor, request: ApprovalState, reason: str, kind: Kind
 ) -> dict[str, str]:
     vote = f.VoteCast(
         intent=request.intent,
         approval=request.id,
-        approve=approve,
-        changes=changes,
+        approve=kind == "approve",
+        changes=kind == "request_changes",
         stage=request.stage,
         group=next((group for group in request.audience if group in actor.groups), None),
     )
@@ -169,7 +177,7 @@ def _check_open(draft: TaskDraft, approval: ApprovalState, digest: str) -> None:
 
 
 def _check_shown(request: ApprovalState) -> None:
-    """Pages show what the query table points to. Make sure that is what the digest covers."""
+    """Check that what pages showed, from the query table, is what the digest covers."""
     shown = (request.revision, request.tool, request.arguments, request.before)
     if action_digest(request.intent, *shown) != request.digest:
         raise Damaged(request.task, None, "table", "its request does not match its digest")

@@ -1,1 +1,1 @@
-"""What stops tools from being sent: an emergency stop, an integrity alarm or a restore."""
+"""What holds calls back whatever the policy says: emergency stops, a diverged log, restores."""

@@ -1,6 +1,6 @@
-"""The emergency stop. While one covers a call, no attempt at it starts. All else goes on."""
+"""Emergency stops. While one covers a call, no attempt at it starts. Other work goes on."""
 
-from datetime import datetime, timedelta
+from datetime import timedelta
 from uuid import UUID, uuid4
 
 from approvals.policy import controls
@@ -13,17 +13,8 @@ from ledger.errors import Conflict, Invalid, not_found
 from ledger.format import facts as f
 from ledger.models import Definition
 from ledger.store import clock
-from ledger.store.database import query
 from ledger.store.draft import TaskDraft, text
-
-# A call counts once, however many of its attempts ended in doubt. A kill or a restore also leaves
-# doubt, but says nothing about the health of the target.
-_DOUBTS = """
-SELECT count(DISTINCT id) FROM ledger_intent, jsonb_array_elements(attempts) attempt
- WHERE tool = %(tool)s AND (status_at >= %(since)s OR status = 'in_doubt')
-   AND (attempt->>'doubted_at')::timestamptz >= %(since)s
-   AND attempt->>'cause' NOT IN ('killed', 'restore')
-"""
+from ledger.store.queries.controls import count_doubted_calls
 
 
 def visible(actor: Actor) -> list[Stop]:
@@ -38,18 +29,15 @@ def engage(actor: Actor, reason: str, agent: str | None = None, tool: str | None
     actor.require(May.STOP, agent or EVERY_AGENT)
     if not reason.strip():
         raise Invalid("reason_required", "Say why, so that whoever lifts the stop can tell when.")
-    for kind, name in (("agent", agent), ("tool", tool)):
-        _check_name(actor, kind, name)
+    _check_name(actor, "agent", agent)
+    _check_name(actor, "tool", tool)
     with controls.changing() as now:
-        same = (
-            stop.id
-            for stop in now.stops.values()
-            if (stop.agent, stop.tool) == (agent, tool) and not stop.diverged
-        )
-        if (id := next(same, None)) is None:
-            engaged = f.StopEngaged(stop=(id := uuid4()), agent=agent, tool=tool)
-            controls.record(actor.id, engaged, reason=text(reason.strip()))
-    return id
+        for stop in now.stops.values():
+            if (stop.agent, stop.tool) == (agent, tool) and not stop.diverged:
+                return stop.id
+        engaged = f.StopEngaged(stop=uuid4(), agent=agent, tool=tool)
+        controls.record(actor.id, engaged, reason=text(reason.strip()))
+    return engaged.stop
 
 
 def lift(actor: Actor, stop: UUID, reason: str = "") -> controls.Stop:
@@ -57,9 +45,8 @@ def lift(actor: Actor, stop: UUID, reason: str = "") -> controls.Stop:
         found = next((known for known in visible(actor) if known.id == stop), None)
         if found is None:
             if actor.agents(May.STOP):
-                raise Conflict(
-                    "not_in_force", "That stop is not in force. It may just have been lifted."
-                )
+                message = "That stop is not in force. It may just have been lifted."
+                raise Conflict("not_in_force", message)
             raise not_found("stop", stop)
         actor.require(May.STOP, found.agent or EVERY_AGENT)
         if found.diverged:
@@ -74,9 +61,8 @@ def _check_name(actor: Actor, kind: str, name: str | None) -> None:
     known = set(Definition.objects.filter(kind=kind).values_list("name", flat=True))
     if name is not None and name not in known:
         hint = did_you_mean(name, known if actor.may(May.SEE) else ())
-        raise Invalid(
-            f"unknown_{kind}", f"There is no {kind} {name[:100]!r}{hint} Nothing stopped."
-        )
+        message = f"There is no {kind} {name[:100]!r}{hint} Nothing stopped."
+        raise Invalid(f"unknown_{kind}", message)
 
 
 def blocking_stop(draft: TaskDraft, tool: str) -> UUID | None:
@@ -114,15 +100,13 @@ def trip_all_due(actor: str) -> None:
 
 
 def _tripped_rule(now: Controls, tool: str) -> Rule | None:
-    rules = [rule for rule in now.policy.rule if rule.trip and any_matches(rule.tool, tool)]
     if any((stop.agent, stop.tool) == (None, tool) for stop in now.stops.values()):
         return None
-    return next((rule for rule in rules if _is_tripped(rule, tool, now.lifted_at.get(tool))), None)
-
-
-def _is_tripped(rule: Rule, tool: str, lifted_at: datetime | None) -> bool:
-    """Whoever lifted the last stop had seen the doubts before it, so those no longer count."""
-    assert rule.trip
-    since = clock.now() - timedelta(seconds=rule.trip.window)
-    [(doubts,)] = query(_DOUBTS, {"tool": tool, "since": max(since, lifted_at or since)})
-    return bool(doubts >= rule.trip.in_doubt)
+    for rule in now.policy.rule:
+        if rule.trip and any_matches(rule.tool, tool):
+            since = clock.now() - timedelta(seconds=rule.trip.window)
+            # Whoever lifted the last stop had seen the doubts before it, so those do not count.
+            since = max(since, now.lifted_at.get(tool, since))
+            if count_doubted_calls(tool, since) >= rule.trip.in_doubt:
+                return rule
+    return None

@@ -30,9 +30,10 @@ _checked_at: WeakKeyDictionary[object, float] = WeakKeyDictionary()
 
 
 def check(actor: str) -> None:
-    """Call before anything is sent or signed. It looks on each new connection, and then rarely.
+    """Look for a diverged log, a restore or damaged controls. Call before sending or signing.
 
-    It also keeps this machine's own copy of the checkpoint, since it may run no watchdog.
+    It looks once on each new connection, and then every `RECHECK_SECONDS`. It also updates this
+    machine's copy of the checkpoint, since the machine may run no watchdog to do that.
     """
     db.connection.ensure_connection()
     last = _checked_at.get(db.connection.connection)
@@ -46,9 +47,8 @@ def check(actor: str) -> None:
                 witness.advance(settings.HOME)
         except OSError as error:
             if last is None:
-                log.warning(
-                    "A checkpoint cannot be kept in %s: %s.", error.filename, error.strerror
-                )
+                message = "A checkpoint cannot be kept in %s: %s."
+                log.warning(message, error.filename, error.strerror)
     except Damaged as damage:
         halt(actor, damage)
         return
@@ -62,7 +62,7 @@ def check(actor: str) -> None:
 
 
 def halt(actor: str, damage: Damaged) -> None:
-    """Safe to repeat. The alarm is a commit of its own, since the controls may be damaged too."""
+    """Stop every tool. The alarm is committed separately, since the controls may be damaged too."""
     alarms.sound(actor, "diverged", damage)
     with controls.changing() as now:
         if not any(stop.diverged for stop in now.stops.values()):
@@ -95,8 +95,7 @@ def close_alarm(actor: Actor, id: UUID, reason: str) -> alarms.Alarm:
 
 def end_halt(actor: Actor, reason: str) -> None:
     with controls.changing() as now:
-        for alarm in alarms.in_force("diverged"):
-            writer.record(actor.id, f.AlarmClosed(alarm=alarm.facts.alarm), reason=text(reason))
+        alarms.close_all(actor.id, "diverged", reason)
         for stop in now.stops.values():
             if stop.diverged:
                 controls.record(actor.id, f.StopLifted(stop=stop.id), reason=text(reason))

@@ -9,14 +9,16 @@ from uuid import uuid4
 from weakref import WeakSet
 
 from django import db
+from django.db.models import Max
 
 from approvals.policy import controls
 from ledger.access.actors import Actor, May
 from ledger.errors import Conflict, Invalid
 from ledger.format import facts as f
+from ledger.models import Event, Head
 from ledger.sealing import alarms
 from ledger.store import clock, durability, identity, writer
-from ledger.store.database import brief_transaction, query
+from ledger.store.database import brief_transaction
 from ledger.store.draft import text
 
 log = logging.getLogger(__name__)
@@ -33,19 +35,11 @@ ADVICE = (
     "nothing was lost, or have dealt with what was, run: counterfoil restore close --reason WHY"
 )
 
-# Nothing is sealed before a restore is noticed, so the signed head dates from before it. The
-# newest task counts because the old server's clock may have been ahead of this one's.
-_BOUNDS = """
-SELECT (SELECT signed_at FROM ledger_head),
-       (SELECT max(at) FROM ledger_event WHERE type = 'task.created')
-"""
-
 _seen: WeakSet[object] = WeakSet()
 
 
 def detect_once(actor: str) -> None:
-    """Call before making a task, so that it counts as newer than a restore. Looks once on each
-    connection. Before a call is sent, `approvals.stops.integrity.check` looks."""
+    """Detect once per connection. Call before making a task, so that it postdates a restore."""
     db.connection.ensure_connection()
     if (connection := db.connection.connection) not in _seen:
         detect(actor)
@@ -62,30 +56,29 @@ def detect(actor: str) -> None:
         if (compared := identity.Comparison()).is_recorded:
             return  # Another process got there first.
         compared.record(actor)
-        if compared.sign:
-            begin(actor, compared.sign)
-            _raise_alarm(actor, compared.sign)
-
-
-def _raise_alarm(actor: str, sign: f.RestoreSign) -> None:
-    detail = f"PostgreSQL shows that {SIGNS[sign]}. {ADVICE}"
-    log.warning("%s", detail)
-    if not alarms.in_force("restored"):
-        raised = f.AlarmRaised(
-            alarm=uuid4(), cause="restored", kind=sign, task=None, seq=None, count=1
-        )
-        writer.record(actor, raised, detail=text(detail))
+        if sign := compared.sign:
+            begin(actor, sign)
+            detail = f"PostgreSQL shows that {SIGNS[sign]}. {ADVICE}"
+            log.warning("%s", detail)
+            if not alarms.in_force("restored"):
+                raised = f.AlarmRaised(
+                    alarm=uuid4(), cause="restored", kind=sign, task=None, seq=None, count=1
+                )
+                writer.record(actor, raised, detail=text(detail))
 
 
 def begin(actor: str, sign: f.RestoreSign) -> None:
-    """Call in a transaction that has locked the system chain."""
-    [(signed_at, newest_task)], now = query(_BOUNDS), clock.now()
-    noticed = f.RestoreNoticed(sign=sign, since=signed_at, until=max(now, newest_task or now))
+    """Open a restore. Call it in a transaction that has locked the system chain."""
+    # Nothing is sealed until a restore is noticed, so the signed head dates from before it. The
+    # newest task counts because the old server's clock may have been ahead of this one's.
+    newest_task = Event.objects.filter(type=f.TaskCreated.TYPE).aggregate(at=Max("at"))["at"]
+    since, now = Head.objects.get().signed_at, clock.now()
+    noticed = f.RestoreNoticed(sign=sign, since=since, until=max(now, newest_task or now))
     controls.record(actor, noticed)
 
 
 def close(actor: Actor, reason: str) -> None:
-    """The actor's word that the database lacks no call which could be sent again."""
+    """Close the restore, on the actor's word that no forgotten call could be sent again."""
     actor.require(May.ADMINISTER)
     if not (reason := reason.strip()):
         raise Invalid("reason_required", "Say how you know that no call will be repeated.")
@@ -95,9 +88,4 @@ def close(actor: Actor, reason: str) -> None:
         if not (now.restore or alarms.in_force("restored")):
             raise Conflict("not_in_force", "No restore is open. It may just have been closed.")
         controls.record(actor.id, f.RestoreClosed(), reason=text(reason))
-        end_alarm(actor, reason)
-
-
-def end_alarm(actor: Actor, reason: str) -> None:
-    for alarm in alarms.in_force("restored"):
-        writer.record(actor.id, f.AlarmClosed(alarm=alarm.facts.alarm), reason=text(reason))
+        alarms.close_all(actor.id, "restored", reason)

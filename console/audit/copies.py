@@ -29,7 +29,7 @@ PLACES = ("folder", "webhook")
 
 @dataclass(frozen=True)
 class CopyStatus:
-    """The last checkpoint that reached a place, and why the latest did not, if it did not."""
+    """The last checkpoint that reached a place, and the error if the latest try failed."""
 
     place: str
     size: int | None = None
@@ -42,7 +42,7 @@ def statuses() -> list[CopyStatus]:
 
 
 def duty(actor: str, place: str, send: Callable[[Checkpoint], None]) -> Callable[[], None]:
-    """Each checkpoint vouches for all before it, so only the latest is ever sent or tried again."""
+    """Make a duty that sends the latest checkpoint. It covers earlier ones, so none is retried."""
     due, sent, status = 0.0, None, CopyStatus(place)
 
     def work() -> None:
@@ -69,8 +69,11 @@ def duty(actor: str, place: str, send: Callable[[Checkpoint], None]) -> Callable
 
 
 def to_folder(folder: Path, _: Checkpoint) -> None:
-    """The latest, and the first of each hour for good. The folder is never made here: its absence
-    may mean that a share is not mounted."""
+    """Save the latest checkpoint, and keep the first of each hour permanently.
+
+    The folder is never created here, since its absence may mean that a network drive is not
+    mounted.
+    """
     head = witness.advance(folder)
     hourly = witness.path(folder).with_suffix(f".{clock.now():%Y%m%dT%H}.checkpoint")
     with contextlib.suppress(FileExistsError):

@@ -1,4 +1,4 @@
-"""The watchdog's share: sealing, copies of the checkpoint, exports, checks and retention."""
+"""The watchdog's audit duties: sealing, checkpoint copies, exports, checks and retention."""
 
 import functools
 import logging
@@ -25,7 +25,7 @@ log = logging.getLogger(__name__)
 def for_watchdog() -> dict[str, DutyFunction]:
     actor, audit = f"sealer:{uuid4().hex[:12]}", settings.AUDIT
 
-    def keep_house() -> None:
+    def upkeep() -> None:
         sealer.heartbeat(actor)
         if audit.verify_every:
             jobs.schedule_check(actor, audit.verify_every)
@@ -34,9 +34,9 @@ def for_watchdog() -> dict[str, DutyFunction]:
 
     duties: dict[str, DutyFunction] = {
         "sealing": _sealing(actor),
-        "audit upkeep": _each(60, keep_house),
+        "audit upkeep": _every(60, upkeep),
     }
-    duties |= {"retention": _each(60, retention.Sweep(actor)), "purging": _purging}
+    duties |= {"retention": _every(60, retention.Sweep(actor)), "purging": _purging}
     duties |= {f"{kind}s": functools.partial(runner.run_next, kind) for kind in jobs.KINDS}
     if audit.folder:
         send = functools.partial(copies.to_folder, audit.folder)
@@ -48,21 +48,21 @@ def for_watchdog() -> dict[str, DutyFunction]:
 
 
 def _sealing(actor: str) -> Callable[[], None]:
-    complaint = None
+    last_warning = None
 
     def work() -> None:
-        nonlocal complaint
+        nonlocal last_warning
         integrity.check(actor)
         try:
             if Unsealed.objects.exists():
                 sealer.seal(actor)
-            complaint = None
+            last_warning = None
         except Damaged as damage:
             integrity.halt(actor, damage)
         except Conflict as refusal:
-            if refusal.code != complaint:
+            if refusal.code != last_warning:
                 log.warning("%s", refusal)
-            complaint = refusal.code
+            last_warning = refusal.code
 
     return work
 
@@ -71,8 +71,8 @@ def _purging() -> bool:
     return Purge.objects.exists() and purging.purge()
 
 
-def _each(seconds: float, work: DutyFunction) -> DutyFunction:
-    """Work that says that there is more to do goes on at once."""
+def _every(seconds: float, work: DutyFunction) -> DutyFunction:
+    """Run `work` at this interval, or again at once if it returns True because more is left."""
     due = 0.0
 
     def when_due() -> bool:

@@ -1,4 +1,4 @@
-"""Runs each job in a process of its own, so that it cannot slow the sealing or keep its memory."""
+"""Runs each job in its own process, so that it cannot slow sealing and its memory is freed."""
 
 import os
 import subprocess
@@ -16,7 +16,7 @@ MOST_TRIES = 3
 
 
 def run_next(kind: str) -> None:
-    """The lock ends with this connection, so the job of a watchdog that died is taken up again."""
+    """Run the oldest unlocked job. If a watchdog dies, its lock ends and another one retries."""
     waiting = Job.objects.filter(kind=kind, ended_at=None)
     for id in waiting.order_by("created_at").values_list("id", flat=True)[:20]:
         lock = {"lock": id.int >> 65}
@@ -24,7 +24,7 @@ def run_next(kind: str) -> None:
             try:
                 job = waiting.filter(id=id)
                 if job.filter(tries__lt=MOST_TRIES).update(status="running", tries=F("tries") + 1):
-                    _run_apart(id)
+                    _run_in_child(id)
                 elif job.exists():
                     jobs.fail(id, f"It was cut off {MOST_TRIES} times. See the watchdog's log.")
             finally:
@@ -32,7 +32,7 @@ def run_next(kind: str) -> None:
             return
 
 
-def _run_apart(id: UUID) -> None:
+def _run_in_child(id: UUID) -> None:
     death_pipe = DeathPipe()
     try:
         child = subprocess.Popen(

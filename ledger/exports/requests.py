@@ -24,7 +24,7 @@ def prepare(
     agents: Collection[str] = (),
     task: UUID | None = None,
 ) -> f.ExportRequested:
-    """An auditor of some agents gets an extract of those, which shows nothing of the others."""
+    """Check a request. An auditor of only some agents gets an extract that hides the others."""
     if not (own := actor.agents(May.AUDIT)):
         actor.require(May.AUDIT)
     since, until = period(start, end)
@@ -66,13 +66,12 @@ def choices(actor: Actor) -> list[str]:
 
 
 def _known(actor: Actor, agents: Collection[str]) -> set[str]:
-    """A misspelt name would give a bundle that proves that nothing happened."""
+    """Refuse a misspelt name, whose bundle would seem to prove that nothing happened."""
     known = choices(actor) if agents else []
     for name in agents:
         if name not in known:
-            message = (
-                f"There is no agent {name[:100]!r} to export. Use: {', '.join(known) or 'none'}."
-            )
+            listed = ", ".join(known) or "none"
+            message = f"There is no agent {name[:100]!r} to export. Use: {listed}."
             raise Invalid("unknown_agent", message)
     return set(agents)
 
@@ -85,7 +84,7 @@ def period(start: str | None, end: str | None) -> tuple[datetime | None, datetim
 
 
 def period_edge(text: str | None, which: str) -> datetime | None:
-    """A day is whole, and in UTC. A time must say which zone it is in."""
+    """Parse a day in UTC, or a time with its zone. A day given as the end is included whole."""
     if not (text := (text or "").strip()):
         return None
     with contextlib.suppress(ValueError, OverflowError):

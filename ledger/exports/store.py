@@ -16,7 +16,7 @@ _CHUNK_BYTES = 1 << 20
 
 
 def keep(job: UUID, bundle: IO[bytes]) -> dict[str, int]:
-    """The bundle, and each report by itself. Returns their sizes."""
+    """Store the bundle, and each report as a file of its own. Return their sizes."""
     Chunk.objects.filter(job=job).delete()
     bundle.seek(0)
     sizes = {BUNDLE: _keep(job, BUNDLE, bundle)}

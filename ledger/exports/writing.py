@@ -25,7 +25,7 @@ from ledger.store.database import snapshot
 
 
 def write(request: Event, out: IO[bytes], progress: Progress = no_progress) -> verifier.Conclusion:
-    """`out` is an empty file that can be read back. Damage in the ledger is in the conclusion."""
+    """Write to `out`, an empty file that can be read back. Damage is returned, not raised."""
     assert isinstance(request.facts, f.ExportRequested)
     sealer.seal(request.header.actor)
     keys = keyfile.keys()
@@ -50,7 +50,7 @@ def write(request: Event, out: IO[bytes], progress: Progress = no_progress) -> v
         _scratch_files(layout.REPORTS) as files,
     ):
         archive.progress = lambda done: progress(0.25 + 0.7 * done)
-        conclusion = verifier.examine(archive, manifest, evidence.at, report.hear)
+        conclusion = verifier.examine(archive, manifest, evidence.at, report.add)
         for name, file in files.items():
             report.write(name, conclusion, file)
         manifest = replace(manifest, files=manifest.files | _pack(out, files))
@@ -58,9 +58,8 @@ def write(request: Event, out: IO[bytes], progress: Progress = no_progress) -> v
     assert signer.seed
     with _opened(out) as bundle:
         bundle.writestr(layout.MANIFEST, text)
-        bundle.writestr(
-            layout.SIGNATURE, notes.sign(layout.statement(text), signer.key.name, signer.seed)
-        )
+        signature = notes.sign(layout.statement(text), signer.key.name, signer.seed)
+        bundle.writestr(layout.SIGNATURE, signature)
     finished = f.ExportFinished(
         export=manifest.export,
         size=evidence.at.size,
@@ -73,7 +72,7 @@ def write(request: Event, out: IO[bytes], progress: Progress = no_progress) -> v
 
 @contextlib.contextmanager
 def _scratch_files(names: tuple[str, ...]) -> Iterator[dict[str, IO[bytes]]]:
-    """They have no name on disk, so even a killed process leaves no payload behind."""
+    """The files have no name on disk, so even a killed process leaves no payload behind."""
     with contextlib.ExitStack() as stack:
         yield {name: stack.enter_context(tempfile.TemporaryFile()) for name in names}
 
@@ -92,7 +91,7 @@ def _pack(out: IO[bytes], files: Mapping[str, IO[bytes]]) -> dict[str, layout.Fi
 
 
 def _measure(file: IO[bytes]) -> layout.FileDigest:
-    """It leaves the file at its start."""
+    """Hash the file, and leave it at its start."""
     file.seek(0)
     digest, size = hashlib.file_digest(file, "sha256"), file.tell()  # type: ignore[call-overload]
     file.seek(0)

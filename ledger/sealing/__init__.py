@@ -1,1 +1,1 @@
-"""The Merkle log over all events: sealing it, keeping its checkpoint, and proving things by it."""
+"""The Merkle log over all events: sealing, checkpoints, proofs, alarms and key rotation."""

@@ -42,7 +42,7 @@ class Alarm:
 
 
 def in_force(cause: f.AlarmCause | None = None) -> list[Alarm]:
-    """Oldest first. It reads past damage, since that is when alarms matter."""
+    """The open alarms, oldest first. Damaged events are skipped, so that alarms still show."""
     alarms: dict[UUID, Alarm] = {}
     for event in reading.system_events([f.AlarmRaised.TYPE, f.AlarmClosed.TYPE], skip_damaged=True):
         if isinstance(event.facts, f.AlarmRaised):
@@ -58,7 +58,7 @@ def visible(actor: Actor) -> list[Alarm]:
 
 @transaction.atomic
 def sound(actor: str, cause: f.AlarmCause, first: Damaged, count: int = 1) -> None:
-    """While an alarm of this cause is in force, a second would only repeat it."""
+    """Raise an alarm about this damage, unless one with the same cause is in force."""
     writer.lock_system_chain()
     if not in_force(cause):
         task = None if first.chain == SYSTEM else first.chain
@@ -66,3 +66,8 @@ def sound(actor: str, cause: f.AlarmCause, first: Damaged, count: int = 1) -> No
             alarm=uuid4(), cause=cause, kind=first.kind, task=task, seq=first.seq, count=count
         )
         writer.record(actor, raised, detail=text(str(first)))
+
+
+def close_all(actor: str, cause: f.AlarmCause, reason: str) -> None:
+    for alarm in in_force(cause):
+        writer.record(actor, f.AlarmClosed(alarm=alarm.facts.alarm), reason=text(reason))

@@ -1,4 +1,4 @@
-"""What others may ask of the log: proofs, and the sealed events in order."""
+"""Inclusion and consistency proofs, and the feed of sealed events in the log's order."""
 
 from dataclasses import dataclass
 from uuid import UUID
@@ -12,17 +12,10 @@ from ledger.format.tlog.checkpoints import Checkpoint
 from ledger.models import Leaf, Task
 from ledger.sealing import tree
 from ledger.store import keyfile, reading
-from ledger.store.database import query
+from ledger.store.queries.sealing import sealed_events
 
 _SCAN = 10_000
-"""Leaves that one page of the feed looks through, however few of them its reader may see."""
-
-_FEED = """
-SELECT index, chain, seq, header, facts, salt, tag, hashes FROM ledger_leaf
-  LEFT JOIN ledger_event USING (chain, seq)
- WHERE index >= %(start)s AND index < %(end)s AND (%(all)s OR agent = ANY(%(agents)s::text[]))
- ORDER BY index LIMIT %(limit)s
-"""
+"""A page of the feed looks at no more leaves than this, even if its reader may see none."""
 
 
 @dataclass(frozen=True)
@@ -68,7 +61,7 @@ def inclusion(actor: Actor, chain: UUID, seq: int) -> Inclusion:
 
 
 def consistency(old_size: int, size: int | None = None) -> str:
-    """Without `size`, a proof up to the latest checkpoint, which follows it. With, only hashes."""
+    """Prove that the log at `size` extends `old_size`. By default, prove and attach the latest."""
     at = tree.durable_head()
     end = at.size if size is None else size
     if not 0 < old_size <= end <= at.size:
@@ -95,12 +88,8 @@ def feed(
             "a restore, go on from the `kept` of its log.restored event, or start again from 0.",
         )
     end = min(start + _SCAN, at.size)
-    scope = {"all": EVERY_AGENT in agents, "agents": list(agents)}
-    found = []
-    for index, chain, *row, hashes in query(
-        _FEED, {"start": start, "end": end, "limit": limit} | scope
-    ):
-        stored = Stored(*row)
+    scope, found = None if EVERY_AGENT in agents else list(agents), []
+    for index, hashes, chain, stored in sealed_events(start, end, scope, limit):
         event = _as_sealed(chain, stored.seq, stored if stored.header else None, hashes)
         found.append(Sealed(index, event, stored))
     return found, found[-1].index + 1 if len(found) == limit else end, at

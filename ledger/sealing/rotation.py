@@ -1,4 +1,4 @@
-"""Changes the keys that sign and encrypt. What the old ones made stays readable and provable."""
+"""Rotates the signing and encryption keys. Old parts stay readable, and old proofs valid."""
 
 import os
 
@@ -33,7 +33,9 @@ def prepare_encryption(actor: Actor) -> str:
         more = {os.urandom(4).hex(): os.urandom(32)}
         return keys.model_copy(update={"encryption": keys.encryption | more})
 
-    _require_latest(keyfile.keys())
+    if not Log.objects.get().fingerprints.items() <= keyfile.keys().fingerprints().items():
+        message = f"Another machine has newer keys. Copy them to {keyfile.path()}."
+        raise Conflict("stale_keys", message)
     return next(reversed(keyfile.change(add).encryption))
 
 
@@ -45,10 +47,3 @@ def rotate_encryption(actor: Actor) -> str:
         writer.record(actor.id, f.EncryptionKeyRotated(key=name))
     keyfile.change(lambda keys: keys.model_copy(update={"current": name}))
     return name
-
-
-def _require_latest(keys: Keyring) -> None:
-    if not Log.objects.get().fingerprints.items() <= keys.fingerprints().items():
-        raise Conflict(
-            "stale_keys", f"Another machine has newer keys. Copy them to {keyfile.path()}."
-        )

@@ -1,7 +1,19 @@
-"""Folds committed events into the Merkle log, and signs it.
+"""Adds committed events to the Merkle log, and signs a checkpoint of the result.
 
-Sealers take turns under a lock that no writer takes. Leaves and their checkpoint are one commit,
-and the checkpoint is published only after it, so nothing published is ever taken back.
+Writers never touch the tree, since one tree would make every commit wait for the one before. They
+put each event in a queue, in the statement that writes it. The sealer deletes entries from the
+queue instead of remembering a position, so an event that commits late is not skipped. An event is
+written after its predecessor, so the queue has each chain in order.
+
+A batch is one transaction, under an advisory lock that only sealers take:
+1. Check that the stored tree leads to the signed head, and that the head extends the checkpoint
+   kept outside the database (`witness`). Otherwise we would be signing a rewritten history.
+2. Check each queued header's keyed tag. An event that fails is left out and raises an alarm, so
+   someone with only SQL access cannot get a forgery signed.
+3. Append the leaves, delete their queue entries, and store the new signed head.
+
+The checkpoint is published only after that commit. A crash can therefore lose a batch, which is
+done again, but it cannot take back a checkpoint that someone has seen.
 """
 
 import contextlib
@@ -23,45 +35,17 @@ from ledger.format.tlog.merkle import Frontier
 from ledger.models import Event
 from ledger.sealing import alarms, tree, witness
 from ledger.store import clock, keyfile, writer
-from ledger.store.database import query
+from ledger.store.queries import sealing as queries
 
 BATCH = 5000
 HEARTBEAT = timedelta(hours=1)
 
-_SEALING = 0x636F756E747365
-
-# The queue's order is each chain's order, since an event is written after the one before it.
-_QUEUED = """
-SELECT id, chain, seq, event.header, event.tag, leaf.index
-  FROM (SELECT * FROM ledger_unsealed ORDER BY id LIMIT %(limit)s) queued
-  LEFT JOIN LATERAL (SELECT header, tag FROM ledger_event
-                      WHERE (chain, seq) = (queued.chain, queued.seq) LIMIT 1) event ON true
-  LEFT JOIN LATERAL (SELECT index FROM ledger_leaf
-                      WHERE (chain, seq) = (queued.chain, queued.seq) LIMIT 1) leaf ON true
- ORDER BY id
-"""
-_OLDEST_UNSEALED = """
-SELECT (SELECT at FROM ledger_event WHERE (chain, seq) = (first.chain, first.seq))
-  FROM (SELECT chain, seq FROM ledger_unsealed ORDER BY id LIMIT 1) first
-"""
-_SIGN = """
-INSERT INTO ledger_head (id, note, signed_at) VALUES (1, %(note)s, %(now)s)
-    ON CONFLICT (id) DO UPDATE SET note = excluded.note, signed_at = excluded.signed_at
-"""
-_ADD = """
-WITH done AS (DELETE FROM ledger_unsealed WHERE id = ANY(%(ids)s::bigint[]))
-INSERT INTO ledger_leaf (index, chain, seq, hashes)
-SELECT %(size)s::bigint + n - 1, chain, seq, hashes
-  FROM unnest(%(chains)s::uuid[], %(seqs)s::bigint[], %(hashes)s::bytea[])
-       WITH ORDINALITY new (chain, seq, hashes, n)
-"""
-
 
 @contextlib.contextmanager
 def locked() -> Iterator[None]:
-    """One commit, made while nobody else changes the tree."""
+    """Open a transaction in which nobody else can change the tree."""
     with transaction.atomic(durable=True):
-        query("SELECT pg_advisory_xact_lock(%(lock)s)", {"lock": _SEALING})
+        queries.lock()
         yield
 
 
@@ -70,17 +54,17 @@ def seal(actor: str) -> Checkpoint:
 
     Raises `Damaged`, and signs nothing, if the database does not extend the kept checkpoint.
     """
-    [(last,)] = query("SELECT coalesce(max(id), 0) FROM ledger_unsealed")
+    last = queries.last_queued_id()
     while True:
         with locked():
-            reached = _seal_some(actor)
+            reached = _seal_batch(actor)
         published = witness.advance(settings.HOME)
         if reached is None or reached >= last:
             return published
 
 
-def _seal_some(actor: str) -> int | None:
-    """The last queue id that was taken, if any."""
+def _seal_batch(actor: str) -> int | None:
+    """Return the last queue id that was taken, or None if the queue is empty."""
     if alarms.in_force("diverged"):
         raise Conflict("log_diverged", alarms.DIVERGED)
     head = witness.check([settings.HOME])
@@ -89,37 +73,30 @@ def _seal_some(actor: str) -> int | None:
     signer = keyfile.keys().signers[-1]
     if signer.key != head.key:
         _record_succession(actor, head, signer)
-    if not (rows := query(_QUEUED, {"limit": BATCH})):
+    if not (rows := queries.queued(BATCH)):
         return None
     added: dict[tuple[UUID, int], bytes] = {}
-    refused = []
-    for _, chain, seq, header, tag, index in rows:
-        if index is None and (chain, seq) not in added:
-            try:
-                added[chain, seq] = b"".join(frontier.append(_leaf(chain, seq, header, tag)))
-            except Damaged as damage:
-                refused.append(damage)
-    places = {"chains": [chain for chain, _ in added], "seqs": [seq for _, seq in added]}
-    ids = [row[0] for row in rows]
-    query(_ADD, {"ids": ids, "size": head.size, "hashes": list(added.values()), **places})
+    keys, refused = keyfile.keys(), []
+    for _, chain, seq, header, tag, is_sealed in rows:
+        if is_sealed or (chain, seq) in added:
+            continue
+        try:
+            if header is None:
+                raise Damaged(chain, seq, "missing", "it was gone before it could be sealed")
+            events.read_header(keys, chain, seq, header, tag)
+            added[chain, seq] = b"".join(frontier.append(merkle.leaf_hash(header)))
+        except Damaged as damage:
+            refused.append(damage)
+    queries.add_leaves(head.size, added, dequeue=[row[0] for row in rows])
     sign(signer, frontier)
     if refused:
         alarms.sound(actor, "unsealable", refused[0], len(refused))
-    return int(ids[-1])
+    return rows[-1][0]
 
 
 def require_no_later_leaves(head: Checkpoint) -> None:
-    # Not `index >= size LIMIT 1`, whose prepared plan reads the whole table.
-    if query("SELECT coalesce(max(index), -1) FROM ledger_leaf")[0][0] >= head.size:
+    if queries.stored_size() > head.size:
         raise Damaged(SYSTEM, None, "tree", "it has leaves that its signed head does not cover")
-
-
-def _leaf(chain: UUID, seq: int, header: bytes | None, tag: bytes) -> bytes:
-    """Only what a holder of the keys wrote is signed, or SQL access alone would forge a proof."""
-    if header is None:
-        raise Damaged(chain, seq, "missing", "it was gone before it could be sealed")
-    events.read_header(keyfile.keys(), chain, seq, header, tag)
-    return merkle.leaf_hash(header)
 
 
 def _record_succession(actor: str, head: Checkpoint, signer: Signer) -> None:
@@ -136,16 +113,16 @@ def _record_succession(actor: str, head: Checkpoint, signer: Signer) -> None:
 
 
 def sign(signer: Signer, frontier: Frontier) -> None:
-    """Call in a `turn`."""
+    """Store a signed head for this tree. Call it inside `locked`."""
     assert signer.seed
     note = checkpoints.sign(signer.key.name, signer.seed, frontier.size, frontier.root).note
-    query(_SIGN, {"note": note, "now": clock.now()})
+    queries.save_head(note, clock.now())
 
 
 def lag() -> float:
     """How many seconds the oldest unsealed event has waited."""
-    ages = ((clock.now() - at).total_seconds() for (at,) in query(_OLDEST_UNSEALED) if at)
-    return max([0, *ages])
+    oldest = queries.oldest_queued_at()
+    return max(0, (clock.now() - oldest).total_seconds()) if oldest else 0
 
 
 def heartbeat(actor: str) -> None:

@@ -1,4 +1,4 @@
-"""Reads the stored tree and its signed head, believing neither until the two agree."""
+"""Reads the stored Merkle tree and its signed head, and checks each against the other."""
 
 from collections.abc import Collection
 
@@ -9,19 +9,20 @@ from ledger.format.tlog.checkpoints import Checkpoint
 from ledger.format.tlog.merkle import HASH_BYTES, Frontier, Subtree
 from ledger.format.tlog.notes import Unproven, VerifierKey
 from ledger.store import durability, keyfile, reading
-from ledger.store.database import query
+from ledger.store.queries.sealing import hashes_at, head_notes
 
 SUCCESSIONS = (f.SigningKeyRotated.TYPE, f.LogRestored.TYPE)
 
 
 def keys() -> dict[VerifierKey, str | None]:
-    """Every signing key so far, with any that only another machine's key file has yet."""
+    """Every signing key in order, with its endorsement, including any made on other machines."""
     known = {signer.key: signer.endorsement for signer in keyfile.keys().signers}
-    recorded = (event.facts for event in reading.system_events(SUCCESSIONS, skip_damaged=True))
-    later = (
-        e for facts in recorded if isinstance(facts, f.KeySuccession) for e in facts.endorsements
-    )
-    return known | dict(list(notes.succession(next(reversed(known)), later).items())[1:])
+    endorsements: list[str] = []
+    for event in reading.system_events(SUCCESSIONS, skip_damaged=True):
+        if isinstance(event.facts, f.KeySuccession):
+            endorsements += event.facts.endorsements
+    later = notes.succession(next(reversed(known)), endorsements)
+    return known | dict(list(later.items())[1:])
 
 
 def open_note(note: str) -> Checkpoint:
@@ -32,7 +33,7 @@ def open_note(note: str) -> Checkpoint:
 
 
 def durable_head() -> Checkpoint:
-    """The latest checkpoint, for handing out, once the synchronous standby has it too."""
+    """The latest checkpoint, once the synchronous standby has it too. Hand out only this one."""
     found = head()
     durability.confirm()
     return found
@@ -40,18 +41,17 @@ def durable_head() -> Checkpoint:
 
 def head() -> Checkpoint:
     """The latest committed checkpoint."""
-    rows = query("SELECT note FROM ledger_head")
+    rows = head_notes()
     if len(rows) != 1:
         raise Damaged(SYSTEM, None, "signature", f"it has {len(rows)} signed heads, and not one")
     try:
-        return open_note(rows[0][0])
+        return open_note(rows[0])
     except Unproven as fault:
         raise Damaged(SYSTEM, None, "signature", f"its head is not ours, since {fault}") from None
 
 
 def read(subtrees: Collection[Subtree]) -> dict[Subtree, bytes]:
-    sql = "SELECT index, hashes FROM ledger_leaf WHERE index = ANY(%(indexes)s::bigint[])"
-    rows = dict(query(sql, {"indexes": [subtree.last for subtree in subtrees]}))
+    rows = hashes_at([subtree.last for subtree in subtrees])
     found = {}
     for subtree in subtrees:
         found[subtree] = rows.get(subtree.last, b"")[subtree.level * HASH_BYTES :][:HASH_BYTES]
@@ -68,7 +68,7 @@ def frontier(at: Checkpoint) -> Frontier:
 
 
 def extends(new: Checkpoint, old: Checkpoint) -> bool:
-    """Whether `new`, a checkpoint of this tree, holds all of `old` or replaced it on the record."""
+    """Whether `new` contains all of `old`, or succeeded it through an accepted restore."""
     if new.key != old.key:
         order = list(keys())
         if order.index(new.key) < order.index(old.key):

@@ -38,7 +38,7 @@ def read(folder: Path) -> Checkpoint | None:
 
 
 def read_all(among: Iterable[Path]) -> dict[Path, Checkpoint]:
-    """Call before reading the head, which could otherwise be the older of the two by chance."""
+    """Call before reading the head. Otherwise a sealer could make a kept checkpoint the newer."""
     return {folder: kept for folder in among if (kept := read(folder))}
 
 
@@ -61,7 +61,7 @@ def check(among: Iterable[Path]) -> Checkpoint:
 
 
 def advance(folder: Path) -> Checkpoint:
-    """Keep the committed head in this folder. Call outside any transaction."""
+    """Save the latest checkpoint in this folder. Call it outside any transaction."""
     with files.locked(path(folder)):
         kept = read_all([folder])
         require_extended(head := tree.head(), kept)
@@ -72,6 +72,6 @@ def advance(folder: Path) -> Checkpoint:
 
 
 def replace(folder: Path) -> None:
-    """Only for a restore that has been accepted: whatever was kept no longer counts."""
+    """Overwrite the kept checkpoint without checking it. Only an accepted restore may do this."""
     with files.locked(path(folder)):
         files.write(path(folder), tree.head().note, mode=0o644)

@@ -1,7 +1,7 @@
 """Checks chains against their parts, their leaves in the log and their rows in the query tables.
 
-A chain counts wherever it left a trace, so deleting some of a task's rows hides nothing. Memory
-holds the state of one task at a time.
+A chain is checked if any table mentions it, so deleting some of a task's rows hides nothing. The
+tables are streamed side by side, so only one task's state is in memory at a time.
 """
 
 from collections.abc import Iterator
@@ -13,40 +13,24 @@ from ledger.format import events, fold
 from ledger.format import facts as f
 from ledger.format.absences import Absences
 from ledger.format.authority import Authority
-from ledger.format.events import SYSTEM, ChainEnd, Damaged, Event
+from ledger.format.events import SYSTEM, ChainEnd, Damaged
 from ledger.format.findings import Findings
 from ledger.format.state import State
 from ledger.format.streams import Row, by_key
-from ledger.models import Purge
+from ledger.models import Log, Purge
 from ledger.store import cases, keyfile, reading, tables
-from ledger.store.database import query, snapshot, stream
-
-_RANGE = "BETWEEN %(low)s AND %(high)s"
-# A place with no header is one that the log or its queue has, and the events do not.
-_EVENTS = f"""
-SELECT uuid_send(chain), seq, header, facts, salt, tag, encode(substr(hashes, 1, 32), 'hex'),
-       queued, type, at, agent, actor
-  FROM (SELECT * FROM ledger_event WHERE chain {_RANGE}) event
-  FULL JOIN (SELECT * FROM ledger_leaf WHERE chain {_RANGE}) leaf USING (chain, seq)
-  FULL JOIN (SELECT DISTINCT chain, seq, true AS queued FROM ledger_unsealed WHERE chain {_RANGE})
-       queue USING (chain, seq)
- ORDER BY chain, seq
-"""
-_PARTS = f"""
-SELECT uuid_send(chain), commitment, key, CASE WHEN length(ciphertext) < 8192 THEN ciphertext END
-  FROM ledger_part WHERE chain {_RANGE} ORDER BY chain
-"""
-_TAGS = f"SELECT uuid_send(task), kind, value FROM ledger_tag WHERE task {_RANGE} ORDER BY task"
+from ledger.store.database import snapshot
+from ledger.store.queries.verification import chain_streams
 
 
 @dataclass(frozen=True)
 class Folded:
-    """A chain whose events hold. `copies` is the first whose search columns are wrong, if any."""
+    """An intact chain. `wrong_columns` is the first event whose search columns are wrong."""
 
     end: ChainEnd
     state: State | None
-    copies: Damaged | None
-    lingering: set[str]
+    wrong_columns: Damaged | None
+    unpurged: set[str]
     """Parts that a sealed erasure covers, and that are still stored."""
     cached: Row | None = None
     """Its rows in the query tables."""
@@ -54,7 +38,7 @@ class Folded:
 
 
 def check_task(task: UUID) -> int:
-    """How many events the task has. Raises `Damaged` unless all of its record holds."""
+    """Return how many events the task has, or raise `Damaged` unless all of it is intact."""
     with snapshot():
         found = check_range(task, task)
     if found.damage:
@@ -63,7 +47,7 @@ def check_task(task: UUID) -> int:
 
 
 def check_range(low: UUID, high: UUID, authority: Authority | None = None) -> Findings:
-    """Call in a snapshot."""
+    """Check every chain whose id is in this range. Call it in a snapshot."""
     found = Findings()
     for chain, outcome in fold_range(low, high, authority=authority):
         found.tasks += chain != SYSTEM
@@ -72,8 +56,8 @@ def check_range(low: UUID, high: UUID, authority: Authority | None = None) -> Fi
                 raise outcome
             found.events += outcome.end.seq
             compare(outcome)
-            if outcome.copies:
-                raise outcome.copies
+            if outcome.wrong_columns:
+                raise outcome.wrong_columns
         except Damaged as damage:
             found.add(damage)
     return found
@@ -82,14 +66,9 @@ def check_range(low: UUID, high: UUID, authority: Authority | None = None) -> Fi
 def fold_range(
     low: UUID, high: UUID, *, parts: bool = True, authority: Authority | None = None
 ) -> Iterator[tuple[UUID, Folded | Damaged]]:
-    bounds = {"low": low, "high": high}
-    traces = " UNION ".join(
-        f"SELECT uuid_send({table.task}) FROM {table.name} WHERE {table.task} {_RANGE}"
-        for table in tables.ALL
-    )
     cache = tables.whole_range(low, high)
     system = [(SYSTEM.bytes,)] if low == SYSTEM else []
-    sources = [stream(sql, bounds) for sql in (_EVENTS, _PARTS, _TAGS, f"{traces} ORDER BY 1")]
+    sources = chain_streams(low, high)
     for key, (cached, rows, stored_parts, tags, *_) in by_key(cache, *sources, system):
         chain = UUID(bytes=key)
         try:
@@ -103,10 +82,10 @@ def fold_range(
 def compare(folded: Folded) -> None:
     """Raise unless the query tables say just what the events do."""
     chain = folded.end.chain
-    if folded.lingering and not Purge.objects.filter(chain=chain).exists():
+    if folded.unpurged and not Purge.objects.filter(chain=chain).exists():
         raise Damaged(chain, None, "table", "parts that were erased are still stored")
     if chain == SYSTEM:
-        if query("SELECT seq, head FROM ledger_log") != [(folded.end.seq, folded.end.hash)]:
+        if list(Log.objects.values_list("seq", "head")) != [(folded.end.seq, folded.end.hash)]:
             raise Damaged(SYSTEM, None, "table", "its recorded head is not its last event")
     elif folded.state is None:
         raise Damaged(chain, None, "table", "the query tables have a task that no event records")
@@ -126,7 +105,7 @@ def compare(folded: Folded) -> None:
 
 
 def case_of(state: State) -> cases.Case | None:
-    """None if its part is damaged, which is a finding of its own."""
+    """The task's case, or None if that part is damaged, which is reported separately."""
     task = state.task
     if task.case is None:
         return cases.Case()
@@ -134,9 +113,9 @@ def case_of(state: State) -> cases.Case | None:
     return cases.Case.of(stored) if stored else None
 
 
-def _open(chain: UUID, rows: Iterator[Row], checked: bool) -> dict[str, bool]:
+def _open(chain: UUID, rows: Iterator[Row], check_parts: bool) -> dict[str, bool]:
     """For each stored part, whether it is what was committed to."""
-    if not checked:
+    if not check_parts:
         return {row[1]: True for row in rows}
     keys = keyfile.keys()
     return {
@@ -151,20 +130,20 @@ def _fold(
     chain: UUID,
     rows: Iterator[Row],
     parts: dict[str, bool],
-    checked: bool,
+    check_parts: bool,
     authority: Authority | None,
 ) -> Folded:
     keys, absences, is_task = keyfile.keys(), Absences(), chain != SYSTEM
-    end, state, copies, lingering = ChainEnd(chain), None, None, set[str]()
+    end, state, wrong_columns, unpurged = ChainEnd(chain), None, None, set[str]()
     for row in rows:
-        _, seq, header, _, _, _, sealed, queued, type_, at, agent, actor = row
-        if header is None:
+        _, seq, leaf, _, _, _, sealed, queued, *columns = row
+        if leaf is None:
             _explain_gap(end, rows)
         try:
             event = events.read_next(keys, end, row[1:6])
         except Damaged as damage:
-            changed = damage.kind == "forged" and sealed != events.leaf_hash(header)
-            if changed and _points_to(next(rows, None), header):
+            changed = damage.kind == "forged" and sealed != events.leaf_hash(leaf)
+            if changed and _points_to(next(rows, None), leaf):
                 detail = "the chain was recomputed from here, without the keys"
                 raise Damaged(chain, seq, "rewritten", detail) from None
             raise
@@ -173,33 +152,31 @@ def _fold(
                 raise Damaged(chain, seq, "rewritten", "it is not the event that was sealed")
             if not queued:
                 raise Damaged(chain, seq, "unsealed", "it is neither in the log nor queued for it")
-        said, facts = event.header, event.facts
+        header, facts = event.header, event.facts
         if sealed and type(facts) is f.PartsErased:
             absences.excuse(facts)
-            lingering |= parts.keys() & (parts if facts.only is None else facts.only)
-        if lingering:  # An erasure does not cover the parts of its own event.
-            lingering.difference_update(facts.parts.values())
-        if checked and not all(map(parts.get, facts.parts.values())):
-            _check_parts(chain, event, parts, absences)
-        if not copies and (type_, at, agent, actor) != (said.type, said.at, said.agent, said.actor):
-            copies = Damaged(chain, seq, "table", "its search columns differ from its header")
+            unpurged |= parts.keys() & (parts if facts.only is None else facts.only)
+        if unpurged:  # An erasure does not cover the parts of its own event.
+            unpurged.difference_update(facts.parts.values())
+        if check_parts and not all(map(parts.get, facts.parts.values())):
+            for name, commitment in facts.parts.items():
+                if commitment not in parts:
+                    absences.note(event, name)
+                elif not parts[commitment]:
+                    raise Damaged(chain, seq, "part", f"its {name} part was altered")
+        if not wrong_columns and columns != [header.type, header.at, header.agent, header.actor]:
+            wrong_columns = Damaged(
+                chain, seq, "table", "its search columns differ from its header"
+            )
         if is_task:
             state = fold.step(state, event)
             if "privileged" in facts.TRAITS and authority:
                 authority.require(state.task, event)
         end = ChainEnd(chain, seq, event.hash)
-    if not end.seq and ((parts and checked) or not is_task):
+    if not end.seq and ((parts and check_parts) or not is_task):
         raise Damaged(chain, None, "deleted", "all of its events are gone")
     absences.require_none()
-    return Folded(end, state, copies, lingering)
-
-
-def _check_parts(chain: UUID, event: Event, parts: dict[str, bool], absences: Absences) -> None:
-    for name, commitment in event.facts.parts.items():
-        if commitment not in parts:
-            absences.note(event, name)
-        elif not parts[commitment]:
-            raise Damaged(chain, event.header.seq, "part", f"its {name} part was altered")
+    return Folded(end, state, wrong_columns, unpurged)
 
 
 def _explain_gap(end: ChainEnd, later: Iterator[Row]) -> NoReturn:
@@ -215,4 +192,5 @@ def _explain_gap(end: ChainEnd, later: Iterator[Row]) -> NoReturn:
 
 
 def _points_to(following: Row | None, header: bytes) -> bool:
+    """Whether the following event links to this header, and so was rewritten along with it."""
     return bool(following and events.leaf_hash(header).encode() in (following[2] or b""))

@@ -14,12 +14,13 @@ from ledger.format.tlog.checkpoints import Checkpoint
 from ledger.format.tlog.merkle import HASH_BYTES, Frontier
 from ledger.sealing import tree, witness
 from ledger.store import keyfile, reading
-from ledger.store.database import query, snapshot, stream
-from ledger.verify import accounts, chains
+from ledger.store.database import snapshot
+from ledger.store.queries.sealing import all_hashes
+from ledger.store.queries.verification import export_snapshot
+from ledger.verify import access_rows, chains
 
-_EVENTS_PER_SHARE = 5000
-
-Range = tuple[UUID, UUID]
+_EVENTS_PER_RANGE = 5000
+_Bounds = tuple[UUID, UUID]
 
 
 def verify(progress: Progress = no_progress) -> Findings:
@@ -35,13 +36,13 @@ def verify(progress: Progress = no_progress) -> Findings:
             witness.require_extended(head, kept)
         except Damaged as damage:
             found.add(damage)
-        for difference in accounts.differences() if _authority(name, keyfile.keys().log) else ():
+        for difference in access_rows.differences() if _authority(name, keyfile.keys().log) else ():
             found.add(difference)
         return Findings()
 
     with snapshot():
-        [(name, events)] = query("SELECT pg_export_snapshot(), count(*) FROM ledger_event")
-        todo = [None, *ranges(events)]
+        name, events = export_snapshot()
+        todo = [None, *ranges(events)]  # None stands for the log, which this process checks first.
         results = parallel.map_slices(
             todo,
             lambda bounds: _check_range(name, bounds) if bounds else check_log(),
@@ -55,35 +56,35 @@ def verify(progress: Progress = no_progress) -> Findings:
     return found
 
 
-def ranges(events: int) -> list[Range]:
-    """Task ids are random, so equal ranges of them are about equal shares of the work."""
-    count = events // _EVENTS_PER_SHARE + 1
+def ranges(events: int) -> list[_Bounds]:
+    """Split the ids into equal ranges. Ids are random, so each holds about the same work."""
+    count = events // _EVENTS_PER_RANGE + 1
     edges = [(number << 128) // count for number in range(count + 1)]
     return [(UUID(int=low), UUID(int=high - 1)) for low, high in itertools.pairwise(edges)]
 
 
-def _check_elsewhere(name: str, bounds: Range | None) -> Findings:
+def _check_elsewhere(name: str, bounds: _Bounds | None) -> Findings:
     assert bounds
     with snapshot(name):
         return _check_range(name, bounds)
 
 
-def _check_range(name: str, bounds: Range) -> Findings:
+def _check_range(name: str, bounds: _Bounds) -> Findings:
     return chains.check_range(*bounds, _authority(name, keyfile.keys().log))
 
 
 @functools.lru_cache(maxsize=1)
 def _authority(snapshot: str, log: UUID) -> Authority | None:
-    """None if the system chain is damaged, which is a finding of its own."""
+    """Who was allowed what, or None if the system chain is damaged (reported separately)."""
     if any(isinstance(end, Damaged) for _, end in chains.fold_range(SYSTEM, SYSTEM, parts=False)):
         return None
     return Authority(reading.system_events(authority.TYPES, skip_damaged=True))
 
 
 def _check_tree(head: Checkpoint) -> None:
-    """Each stored hash follows from the leaves, and the last of them is the signed root."""
+    """Check that each stored hash follows from the leaves, and that they give the signed root."""
     frontier = Frontier()
-    for index, hashes in stream("SELECT index, hashes FROM ledger_leaf ORDER BY index"):
+    for index, hashes in all_hashes():
         if index != frontier.size:
             raise Damaged(SYSTEM, None, "tree", f"leaf {frontier.size} is missing")
         if b"".join(frontier.append(hashes[:HASH_BYTES])) != hashes:

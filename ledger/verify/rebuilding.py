@@ -10,29 +10,11 @@ from ledger.access.actors import Actor, May
 from ledger.format import facts as f
 from ledger.format.events import SYSTEM, Damaged
 from ledger.format.findings import Findings, Progress, no_progress
-from ledger.models import Event, Log, Tag
+from ledger.models import Event, Log, Purge, Tag
 from ledger.store import cases, tables, writer
-from ledger.store.database import query, snapshot
+from ledger.store.database import snapshot
+from ledger.store.queries import verification
 from ledger.verify import chains, everything
-
-# The sealer checks each of these before it signs.
-_REQUEUE = """
-INSERT INTO ledger_unsealed (chain, seq)
-SELECT chain, seq FROM ledger_event event
- WHERE NOT EXISTS (SELECT FROM ledger_leaf WHERE (chain, seq) = (event.chain, event.seq))
-   AND NOT EXISTS (SELECT FROM ledger_unsealed WHERE (chain, seq) = (event.chain, event.seq))
- ORDER BY chain, seq
-"""
-# Purging one a second time deletes nothing more.
-_REPURGE = """
-INSERT INTO ledger_purge (chain, seq)
-SELECT chain, seq FROM ledger_event
- WHERE type = 'parts.erased' AND chain = ANY(%(chains)s::uuid[]) ORDER BY chain, seq
-"""
-_LEASE = """
-UPDATE ledger_task SET lease_until = ledger_now() + make_interval(secs => %(lease)s)
- WHERE worker IS NOT NULL AND lease_until IS NULL
-"""
 
 
 @dataclass
@@ -42,25 +24,24 @@ class Rebuilt:
 
 
 def rebuild(actor: Actor, progress: Progress = no_progress) -> Rebuilt:
-    """Writers wait only while the rows that were found wrong are replaced, in one commit."""
+    """Find wrong rows in a snapshot, then replace them in one commit. Writers wait only then."""
     actor.require(May.ADMINISTER)
-    query(_REQUEUE)
+    verification.requeue_unsealed()
     done = Rebuilt()
     wrong = _survey(done.left, progress)
     with transaction.atomic():
         if wrong:
-            query(f"LOCK TABLE {', '.join(table.name for table in tables.ALL)} IN EXCLUSIVE MODE")
+            verification.lock_query_tables()
         writer.lock_system_chain()
-        # All go before any is written, since one may hold a business key that is another's.
-        for table in tables.ALL:
-            query(
-                f"DELETE FROM {table.name} WHERE {table.task} = ANY(%(ids)s::uuid[])",
-                {"ids": wrong},
-            )
+        # Delete all before writing any, since a wrong row may hold another task's business key.
+        verification.delete_rows(wrong)
         for chain in wrong:
             _restore(chain)
-        query(_REPURGE, {"chains": wrong})
-        query(_LEASE, {"lease": settings.LEASE_SECONDS})
+        # Erased parts may have come back. Purging an erasure a second time is harmless.
+        erasures = Event.objects.filter(chain__in=wrong, type=f.PartsErased.TYPE)
+        places = erasures.order_by("chain", "seq").values("chain", "seq")
+        Purge.objects.bulk_create(Purge(**place) for place in places)
+        verification.grant_missing_leases(settings.LEASE_SECONDS)
         done.repaired = len(wrong)
         writer.record(actor.id, f.TablesRebuilt(repaired=done.repaired, left=done.left.count))
     return done
@@ -75,8 +56,8 @@ def _survey(left: Findings, progress: Progress) -> list[UUID]:
                 if isinstance(outcome, Damaged):
                     left.add(outcome)
                     continue
-                if outcome.copies:
-                    left.add(outcome.copies)
+                if outcome.wrong_columns:
+                    left.add(outcome.wrong_columns)
                 try:
                     chains.compare(outcome)
                 except Damaged:

@@ -1,1 +1,1 @@
-"""The record as one person may see it."""
+"""Reads events and payloads for pages and the API, showing each reader only what they may see."""

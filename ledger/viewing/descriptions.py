@@ -1,4 +1,4 @@
-"""Tasks' cases as one reader may see them. Everyone has the stage and the labels."""
+"""Tasks' cases as one reader may see them. The stage and the labels are shown to everyone."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -22,7 +22,7 @@ class Description:
 
 
 def of(actor: Actor, tasks: Sequence[Task]) -> dict[UUID, Description]:
-    """One for each task, in a fixed number of queries."""
+    """Describe each task, in a fixed number of queries."""
     payloads, now = Payloads(actor, [(task.id, task.case) for task in tasks]), clock.now()
     found = {task.id: _describe(payloads, task, now) for task in tasks}
     unread = [id for id, description in found.items() if description.omitted]
@@ -37,14 +37,14 @@ def of(actor: Actor, tasks: Sequence[Task]) -> dict[UUID, Description]:
 
 
 def cases_of(actor: Actor, tasks: Sequence[UUID]) -> dict[UUID, Case]:
-    """Of those of the tasks that have been described."""
+    """The case of each of these tasks that has one."""
     rows = Task.objects.filter(id__in=tasks, case__isnull=False)
     described = list(rows.only("case", "ended", "due_at"))
     return {id: found.case for id, found in of(actor, described).items()}
 
 
 def as_of(actor: Actor, task: TaskState) -> Description:
-    """The index knows only the present, so a past case that cannot be read has no stage either."""
+    """Describe a past state. Tags are only current, so an unreadable case has no stage either."""
     return _describe(Payloads(actor, [(task.id, task.case)]), task, task.last_at)
 
 

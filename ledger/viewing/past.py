@@ -1,7 +1,7 @@
 """A task as it stood at an earlier event.
 
-The first look far into a long task folds every event up to there, and leaves snapshots on its way.
-Later looks start from the nearest.
+The first request for a late point in a long task folds every event up to there, and saves snapshots
+on the way. Later requests start from the nearest snapshot.
 """
 
 import contextlib
@@ -19,11 +19,11 @@ STRIDE = 500
 
 
 def state_at(task: Task, seq: int) -> State:
-    """Once that event had been written. Of its settled calls, it may have only the recent ones."""
+    """The state just after event `seq`. Older settled calls may be left out of it."""
     if not 1 <= seq <= task.seq:
         raise not_found("event", seq)
     if seq > STRIDE and (start := snapshots.latest(task.id, 1, seq - 1)):
-        with contextlib.suppress(Damaged):  # An event may be about an earlier call.
+        with contextlib.suppress(Damaged):  # An event may be about a call that the snapshot lacks.
             return _fold(task, start, seq)
     return _fold(task, None, seq)
 

@@ -1,14 +1,8 @@
-"""Searches the headers of every chain, newest first. It opens no payload.
-
-Each index leads with what is filtered on and then the type, so a page takes the newest few events
-of each type and merges them. Its cost depends on the number of types, not on the size of the log,
-except that an actor and an agent together may pass over that actor's entries in the index.
-"""
+"""Searches the headers of every chain, newest first. It opens no payload."""
 
 import re
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
-from typing import Any
 from uuid import UUID
 
 from ledger.access import accounts
@@ -20,29 +14,16 @@ from ledger.format.events import Damaged, Event, Stored
 from ledger.format.facts import TYPES
 from ledger.models import Agent
 from ledger.store import keyfile
-from ledger.store.database import query
+from ledger.store.queries.timeline import search
 
 _EPOCH, _NEVER = datetime(1970, 1, 1, tzinfo=UTC), datetime(9000, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
 _CURSOR = re.compile(r"([0-9]{1,17})-([0-9a-f]{32})-([0-9]{1,15})")
 
-_SEARCH = """
-SELECT chain, at, seq, header, facts, salt, tag FROM (
-    SELECT found.* FROM unnest(%(types)s::text[]) kind {agents}, LATERAL (
-        SELECT chain, seq, at FROM ledger_event
-         WHERE type = kind {where} AND at >= %(start)s
-           AND (at, chain, seq) < (%(at)s, %(chain)s, %(seq)s::bigint)
-         ORDER BY at DESC, chain DESC, seq DESC LIMIT %(limit)s) found
-     ORDER BY at DESC, chain DESC, seq DESC LIMIT %(limit)s) page
-  JOIN LATERAL (SELECT header, facts, salt, tag FROM ledger_event
-                 WHERE (chain, seq) = (page.chain, page.seq) LIMIT 1) event ON true
- ORDER BY at DESC, chain DESC, seq DESC
-"""
-
 
 @dataclass(frozen=True)
 class EventFilters:
-    """As they were typed. `type` may be a family, such as `approval`."""
+    """The filters as a person typed them. `type` may be a family, such as `approval`."""
 
     actor: str | None = None
     type: str | None = None
@@ -80,30 +61,15 @@ def find(actor: Actor, filters: EventFilters, limit: int) -> tuple[list[Hit], st
     scope = scope_of(actor)
     start, end = period(filters.since, filters.until)
     last = (end or _NEVER, UUID(int=0), 0)
-    at, chain, seq = min(last, _place(filters.cursor)) if filters.cursor is not None else last
-    rows = _rows(
-        None if filters.actor is None else _actor(filters.actor, scope),
-        scope if filters.agent is None else [_agent(actor, filters.agent)],
-        types=_types(filters.type),
-        start=start or _EPOCH,
-        at=at,
-        chain=chain,
-        seq=seq,
-        limit=limit + 1,
-    )
-    hits = [_hit(chain, Stored(*stored), scope) for chain, _, *stored in rows[:limit]]
+    before = min(last, _parse_cursor(filters.cursor)) if filters.cursor is not None else last
+    by = None if filters.actor is None else _actor(filters.actor, scope)
+    among = scope if filters.agent is None else [_agent(actor, filters.agent)]
+    rows = search(_types(filters.type), by, among, start or _EPOCH, before, limit + 1)
+    hits = [_hit(chain, stored, scope) for chain, _, stored in rows[:limit]]
     if len(rows) <= limit:
         return hits, None
-    chain, at, seq, *_ = rows[limit - 1]
-    return hits, f"{(at - _EPOCH) // _MICROSECOND}-{chain.hex}-{seq}"
-
-
-def _rows(actor: str | None, agents: list[str] | None, **values: Any) -> list[tuple[Any, ...]]:
-    each, where = "", "" if actor is None else "AND actor = %(actor)s"
-    if agents is not None:  # Not `= ANY`, which would be tested on the table and not in the index.
-        each, where = ", unnest(%(agents)s::text[]) wanted", f"{where} AND agent = wanted"
-    sql = _SEARCH.format(agents=each, where=where)
-    return query(sql, values | {"actor": actor, "agents": agents})
+    chain, at, stored = rows[limit - 1]
+    return hits, f"{(at - _EPOCH) // _MICROSECOND}-{chain.hex}-{stored.seq}"
 
 
 def _hit(chain: UUID, stored: Stored, scope: list[str] | None) -> Hit:
@@ -135,14 +101,13 @@ def _agent(actor: Actor, text: str) -> str:
 
 
 def _actor(text: str, scope: list[str] | None) -> str:
-    """To an auditor of some agents, an account that never acted on them does not exist."""
+    """Resolve a name. An auditor of some agents cannot find accounts that never acted on them."""
     name = text.strip()
     if (account := accounts.named(name)) and scope is None:
         return account.actor_id
     id = account.actor_id if account else name.lower()
     id = COMMAND_LINE.id if id in ("command line", "the command line") else id
-    ever = {"start": _EPOCH, "at": _NEVER, "chain": UUID(int=0), "seq": 0}
-    if id.isprintable() and _rows(id, scope, types=list(TYPES), limit=1, **ever):
+    if id.isprintable() and search(list(TYPES), id, scope, _EPOCH, (_NEVER, UUID(int=0), 0), 1):
         return id
     raise Invalid(
         "invalid_parameter",
@@ -151,7 +116,7 @@ def _actor(text: str, scope: list[str] | None) -> str:
     )
 
 
-def _place(cursor: str) -> tuple[datetime, UUID, int]:
+def _parse_cursor(cursor: str) -> tuple[datetime, UUID, int]:
     if not (match := _CURSOR.fullmatch(cursor)):
         raise Invalid("invalid_cursor", "That is no place in this list. Start from its first page.")
     return _EPOCH + int(match[1]) * _MICROSECOND, UUID(match[2]), int(match[3])

@@ -16,9 +16,9 @@ from ledger.store.queries.timeline import events_at, part_sizes
 from ledger.viewing import kinds, openings
 
 MOST_BYTES = 16 * 1024 * 1024
-"""A stretch ends early once its parts add up to this."""
+"""A page of entries ends early once its parts add up to this many bytes."""
 
-Place = tuple[UUID, str]
+PartId = tuple[UUID, str]
 """A task, and the commitment to one of its parts."""
 
 
@@ -41,7 +41,7 @@ class Entry:
 
 
 class Payloads:
-    """Parts of any number of tasks, in three queries. One above `largest` bytes is not loaded."""
+    """Loads parts of any number of tasks in three queries, except those above `largest` bytes."""
 
     def __init__(
         self, actor: Actor, wanted: Iterable[tuple[UUID, str | None]], largest: int = MOST_BYTES
@@ -92,7 +92,7 @@ def of_intent(
 
 
 def one(actor: Actor, task: Task, seq: int, largest: int = MOST_BYTES) -> tuple[Event, Entry]:
-    """Raises `Damaged` if it cannot be trusted."""
+    """One event with its parts. Raises `Damaged` if it cannot be trusted."""
     if not 1 <= seq <= task.seq:
         raise not_found("event", seq)
     [entry] = pick(actor, task, [seq], largest)
@@ -109,7 +109,7 @@ def model_call(actor: Actor, task: Task, seq: int) -> tuple[ModelReplied, dict[s
 
 
 def outline(task: Task, after: int, limit: int) -> list[Entry]:
-    """Entries without their parts, which whoever sees the task may have."""
+    """Entries without their parts. Anyone who may see the task may see these."""
     return _entries(task.id, task.seq, after, limit)
 
 
@@ -158,7 +158,10 @@ def part(actor: Actor, task: Task, commitment: str) -> bytes:
     return reading.part(task.id, commitment)
 
 
-def _load(places: Collection[Place], sizes: dict[Place, int], largest: int) -> dict[Place, Payload]:
+def _load(
+    places: Collection[PartId], sizes: dict[PartId, int], largest: int
+) -> dict[PartId, Payload]:
+    """Load the parts up to `largest` bytes, smallest first, until they fill twice `MOST_BYTES`."""
     stored = reading.stored_parts([place for place in places if sizes.get(place, 0) <= largest])
     sizes = sizes | {p: packing.size(stored[p[1]]) for p in places if p[1] in stored}
     small, room = set(), 2 * MOST_BYTES
@@ -168,7 +171,7 @@ def _load(places: Collection[Place], sizes: dict[Place, int], largest: int) -> d
             small.add(place)
     contents = reading.values(small, stored)
 
-    def found(place: Place) -> Payload:
+    def found(place: PartId) -> Payload:
         commitment, size = place[1], sizes.get(place)
         if place in small and commitment in contents:
             return Payload(commitment, "shown", len(contents[commitment]), contents[commitment])
@@ -186,7 +189,7 @@ def _commitments(entry: Entry) -> dict[str, str]:
 
 
 def _entries(chain: UUID, count: int, after: int, limit: int) -> list[Entry]:
-    """The event before the stretch is read too, to check the first link."""
+    """Also reads the event before the first, to check the link between them."""
     rows = {row.seq: row for row in reading.stored_events(chain, after - 1, limit + 1)}
     last = min(after + limit, max([count, *rows]))
     return [_entry(chain, seq, rows) for seq in range(after + 1, last + 1)]
@@ -198,7 +201,7 @@ def _entry(chain: UUID, seq: int, rows: dict[int, Stored]) -> Entry:
         if seq not in rows:
             raise Damaged(chain, seq, "missing", "it is missing")
         before = rows.get(seq - 1)
-        if before is None or keys.tag(before.header) != before.tag:  # Reported in its own place.
+        if before is None or keys.tag(before.header) != before.tag:  # Its own entry shows that.
             return Entry(seq, events.read(keys, chain, rows[seq]))
         link = ChainEnd(chain, before.seq, events.leaf_hash(before.header))
         return Entry(seq, events.read_next(keys, link, rows[seq]))

@@ -56,7 +56,7 @@ def accept(actor: Actor, reason: str, *, force: bool = False) -> AcceptedRestore
     with sealer.locked():
         writer.lock_system_chain()
         restores.begin(actor.id, "declared")  # Before signing, as it notes the head's date.
-        restores.end_alarm(actor, reason.strip())
+        alarms.close_all(actor.id, "restored", reason.strip())
         _begin_log(actor, reason.strip(), done.last_known)
         integrity.end_halt(actor, reason.strip())
     witness.replace(settings.HOME)

@@ -4,6 +4,8 @@ import contextlib
 import hashlib
 from pathlib import Path
 
+import charset_normalizer
+
 from console.cli.commands import progress
 from counterfoil.codec import reveal
 from ledger.errors import StartupError
@@ -30,18 +32,17 @@ def verify(
     trusted = _keys(keys)
     if proof and not kept:
         raise StartupError("--proof leads from an earlier checkpoint. Name that with --checkpoint.")
-    earlier = (
-        verifier.KeptCheckpoint(_read(kept), _read(proof) if proof else None) if kept else None
-    )
+    earlier = None
+    if kept:
+        earlier = verifier.KeptCheckpoint(_read(kept), _read(proof) if proof else None)
+    most_bytes = max_gib << 30 if max_gib else archive.MOST_BYTES
     try:
         with (
-            contextlib.closing(
-                archive.Archive(Path(bundle), max_gib << 30 if max_gib else archive.MOST_BYTES)
-            ) as opened,
+            contextlib.closing(archive.Archive(Path(bundle), most_bytes)) as opened,
             contextlib.closing(ReportWriter()) as fresh,
             progress.shown("Checking") as opened.progress,
         ):
-            conclusion = verifier.verify(opened, trusted, earlier, fresh.hear if report else None)
+            conclusion = verifier.verify(opened, trusted, earlier, fresh.add if report else None)
             reports = _write(fresh, conclusion, Path(report)) if report else _UNCHECKED
     except archive.UnreadableBundle as fault:
         raise StartupError(f"{reveal(bundle)} could not be checked. {fault}") from None
@@ -51,10 +52,10 @@ def verify(
         return 1
     if opened.extra_files:
         print(f"Not part of the bundle, and not checked: {', '.join(opened.extra_files[:10])}")
-    return _say(conclusion, kept is not None, reports)
+    return _print_conclusion(conclusion, kept is not None, reports)
 
 
-def _say(conclusion: verifier.Conclusion, extends: bool, reports: str) -> int:
+def _print_conclusion(conclusion: verifier.Conclusion, extends: bool, reports: str) -> int:
     found = conclusion.found
     if found.count:
         progress.print_findings(found)
@@ -97,19 +98,21 @@ def _keys(given: list[str]) -> list[VerifierKey]:
 
 
 def _read(name: str) -> str:
-    """As an editor or a shell may have saved it."""
+    """Read a key, checkpoint or proof, however an editor or a shell saved it."""
     try:
         with Path(name).open("rb") as file:
             data = file.read(_LONGEST)
     except OSError as error:
         raise StartupError(f"{reveal(name)} cannot be read: {error.strerror}.") from None
-    wide = data.startswith((b"\xff\xfe", b"\xfe\xff"))
-    lines = data.decode("utf-16" if wide else "utf-8-sig", "replace").strip().splitlines()
+    text = charset_normalizer.from_bytes(data, cp_isolation=["utf_8", "utf_16"]).best()
+    if text is None:
+        raise StartupError(f"{reveal(name)} is not Unicode text. Save it as UTF-8.")
+    lines = str(text).strip().splitlines()
     return "".join(f"{line.strip()}\n" for line in lines)
 
 
 def _write(fresh: ReportWriter, conclusion: verifier.Conclusion, folder: Path) -> str:
-    """Says how the bundle's own rows compare."""
+    """Write the report, and return a sentence that says whether the bundle's own agrees."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
         for name in layout.REPORTS:

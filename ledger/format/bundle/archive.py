@@ -1,4 +1,4 @@
-"""Reads a bundle's zip without unpacking it, in bounded memory, whoever zipped it last."""
+"""Reads a bundle's zip in bounded memory, without unpacking it. It may have been zipped again."""
 
 import contextlib
 import hashlib
@@ -49,6 +49,7 @@ class Archive:
         return self._members[name].file_size if name in self._members else None
 
     def small(self, name: str) -> bytes:
+        """Read a whole file that ought to be small."""
         if (size := self.size_of(name)) is None:
             raise UnreadableBundle(f"It has no {name}, so it is not a whole bundle.")
         if size > _SMALL:
@@ -58,7 +59,7 @@ class Archive:
         return b"".join(self._blocks(name))
 
     def lines(self, name: str) -> Iterator[bytes]:
-        """Each without its line feed. A file that is not there has none."""
+        """Yield each line without its line feed. A missing file has no lines."""
         rest = io.BytesIO()
         for block in self._blocks(name):
             first, *others = block.split(b"\n")

@@ -6,22 +6,13 @@ from datetime import datetime, timedelta
 from typing import Any
 from uuid import UUID
 
+from ledger.format import events, fold
 from ledger.format import facts as f
-from ledger.format import fold
 from ledger.format.absences import Absences
 from ledger.format.authority import Authority
 from ledger.format.bundle import layout
 from ledger.format.bundle.archive import Archive, UnreadableBundle
-from ledger.format.events import (
-    BEATS,
-    SYSTEM,
-    Damaged,
-    DamageKind,
-    Event,
-    Header,
-    leaf_hash,
-    parse_header,
-)
+from ledger.format.events import BEATS, SYSTEM, Damaged, DamageKind, Event, Header
 from ledger.format.findings import Findings
 from ledger.format.keys import SALT_BYTES, commit
 from ledger.format.packing import SECRET, references
@@ -46,7 +37,7 @@ _FILES: dict[str, Callable[[bytes], Any]] = {
 
 @dataclass
 class Chain:
-    """All that the report needs of a chain that holds."""
+    """What the report needs to know about an intact chain."""
 
     id: UUID
     state: State | None = None
@@ -54,7 +45,7 @@ class Chain:
     parts: dict[str, bytes | int | None] = field(default_factory=dict)
     """Each part's content, or its size if it is large, or None if it was altered."""
     intents: set[UUID] = field(default_factory=set)
-    """Those that a match is about."""
+    """The intents that at least one event in the scope is about."""
     policies: dict[UUID, int] = field(default_factory=dict)
     """For each intent, the policy's version at its latest attempt."""
     verdicts: dict[UUID, tuple[str, f.IntentResolved]] = field(default_factory=dict)
@@ -79,18 +70,19 @@ def check_all(
     at: Checkpoint,
     headers: Iterator[Row],
     found: Findings,
-    chain_range: layout.ChainRange,
+    ids: layout.ChainRange,
 ) -> Iterator[Chain]:
-    """The system chain comes first. `found` already has whatever is wrong with the log."""
-    disordered = found.count > 0 or not _as_signed(archive, manifest, layout.HEADERS)
-    files = [_records(archive, name, found, chain_range) for name in _FILES]
+    """Yield each intact chain, the system chain first. `found` already has the log's damage."""
+    as_signed = archive.digest(layout.HEADERS) == manifest.files.get(layout.HEADERS)
+    log_damaged = found.count > 0 or not as_signed
+    files = [_records(archive, name, found, ids) for name in _FILES]
     has_system, authority = False, None
     for key, rows in by_key(headers, *files):
         has_system = has_system or key == _SYSTEM
         try:
             if str(id := UUID(key)) != key:
                 raise ValueError
-            chain = _Walk(id, manifest, at, disordered, authority).through(*rows)
+            chain = _ChainCheck(id, manifest, at, log_damaged, authority).run(*rows)
         except Damaged as damage:
             found.add(damage)
             continue
@@ -99,7 +91,7 @@ def check_all(
             continue
         if key == _SYSTEM and manifest.range:  # An extract may lack the events that allow things.
             authority = Authority(chain.governing)
-        if key >= chain_range.low:
+        if key >= ids.low:
             found.tasks += chain.state is not None
             found.events += chain.matches
             yield chain
@@ -107,15 +99,9 @@ def check_all(
         found.add(Damaged(SYSTEM, None, "deleted", "all of its events are gone"))
 
 
-def _as_signed(archive: Archive, manifest: layout.Manifest, name: str) -> bool:
-    return archive.digest(name) == manifest.files.get(name)
-
-
-def _records(
-    archive: Archive, name: str, found: Findings, chain_range: layout.ChainRange
-) -> Iterator[Row]:
-    """The lines before the chain_range are left to whoever checks the chain_range before it."""
-    parse, last, (low, high) = _FILES[name], "", chain_range
+def _records(archive: Archive, name: str, found: Findings, ids: layout.ChainRange) -> Iterator[Row]:
+    """Yield a file's lines for these chains. Lines of earlier chains are skipped unparsed."""
+    parse, last, (low, high) = _FILES[name], "", ids
     system, before = _FIRST_KEY + _SYSTEM.encode() + b"~", _FIRST_KEY + low.encode()
     for number, line in enumerate(archive.lines(name), 1):
         if last < low and system < line < before:
@@ -130,7 +116,8 @@ def _records(
         elif chain >= high:
             return
         elif chain >= low or chain == _SYSTEM:
-            yield (last := chain), record
+            last = chain
+            yield chain, record
 
 
 class _BySeq:
@@ -145,23 +132,23 @@ class _BySeq:
         return None
 
 
-class _Walk:
+class _ChainCheck:
     def __init__(
         self,
         id: UUID,
         manifest: layout.Manifest,
         at: Checkpoint,
-        disordered: bool,
+        log_damaged: bool,
         authority: Authority | None,
     ) -> None:
         self._chain, self._absences, self._authority = Chain(id), Absences(), authority
-        self._unowed: list[tuple[UUID, Event, str]] = []
-        self._beat: datetime | None = None
-        self._manifest, self._at, self._disordered = manifest, at, disordered
+        self._absent_call_parts: list[tuple[UUID, Event, str]] = []
+        self._last_beat: datetime | None = None
+        self._manifest, self._at, self._log_damaged = manifest, at, log_damaged
         self._is_task, self._complete = id != SYSTEM, manifest.range is not None
         self._unproven: int | None = None
 
-    def through(
+    def run(
         self,
         headers: Iterator[Row],
         listing: Iterator[Row],
@@ -169,7 +156,7 @@ class _Walk:
         parts: Iterator[Row],
         proofs: Iterator[Row],
     ) -> Chain:
-        """A chain that is not listed is only passing through the range, and must hold no match."""
+        """Check one chain. If chains.jsonl does not list it, it has only headers and no match."""
         listed = next(listing, (None, None))[1]
         whole = listed is not None if self._is_task else self._complete
         pieces = self._open(parts)
@@ -180,31 +167,33 @@ class _Walk:
             if self._unproven or proof_of.next or not in_range:
                 self._prove(header.seq, hash, in_range, proof_of.take(header.seq))
             matches = everything or scope.matches(header)
-            owed = matches or (whole and not self._is_task and header.type in layout.GOVERNING)
+            required = matches or (whole and not self._is_task and header.type in layout.GOVERNING)
             if header.type in BEATS and whole:
                 self._note_beat(header.at)
             if (body := body_of.take(header.seq)) and listed:
-                self._hear(Event(header, self._facts(header, body), hash), matches, owed)
-            elif owed or (whole and self._is_task):
+                self._apply(Event(header, self._facts(header, body), hash), matches, required)
+            elif required or (whole and self._is_task):
                 raise self._damage(header.seq, "withheld", "its body is left out")
         self._require_proven()
         self._require_parts(pieces)
         return self._chain
 
     def _open(self, parts: Iterator[Row]) -> set[str]:
-        """Returns the pieces that they are made of."""
+        """Check each part against its commitment, and return the pieces that they refer to."""
         pieces = set[str]()
         for _, part in parts:
-            content = part["content"].encode()
-            self._chain.parts[part["commitment"]] = _opened(part, content)
+            content, commitment = part["content"].encode(), part["commitment"]
+            is_intact = _commitment(part["salt"], content) == commitment
+            kept = content if len(content) <= _QUOTED_BYTES else len(content)
+            self._chain.parts[commitment] = kept if is_intact else None
             if b"\0" in content:
                 pieces.update(references(content, secrets=False))
         return pieces
 
     def _require_parts(self, pieces: set[str]) -> None:
-        """A call that any match is about must be shown whole, whenever it was asked for."""
+        """A call that any match is about must have all its parts, even from outside the period."""
         chain = self._chain
-        for intent, event, name in self._unowed:
+        for intent, event, name in self._absent_call_parts:
             if intent in chain.intents and not chain.has_erased(event.facts.parts[name]):
                 self._absences.note(event, name)
         self._absences.require_none()
@@ -213,18 +202,16 @@ class _Walk:
                 raise self._damage(None, "unerased", f"piece {piece[:12]} of a part is absent")
 
     def _note_beat(self, at: datetime) -> None:
-        scope, last, self._beat = self._manifest.scope, self._beat, at
-        if (
-            last
-            and at - last > _SILENCE
-            and last < (scope.end or at)
-            and at > (scope.start or last)
-        ):
+        scope, last, self._last_beat = self._manifest.scope, self._last_beat, at
+        if last is None or at - last <= _SILENCE:
+            return
+        if last < (scope.end or at) and at > (scope.start or last):
             self._chain.silences.append((last, at))
 
     def _linked(
         self, rows: Iterator[Row], whole: bool, listed: layout.ChainLine | None
     ) -> Iterator[tuple[Header, str, bool]]:
+        """Check the hash links. Yield each header, its hash, and whether the range proves it."""
         last_seq, last_hash, last_line = 0, None, 0
         for _, seq, line, leaf in rows:
             header = self._header(seq, leaf)
@@ -236,9 +223,9 @@ class _Walk:
                 self._require_proven()
             elif header.prev != last_hash:
                 raise self._damage(last_seq or 1, "forged", "it is not what the next event follows")
-            if self._disordered and line and line < last_line:
+            if self._log_damaged and line and line < last_line:
                 raise self._damage(last_seq, "reordered", f"it comes after event {seq}")
-            last_seq, last_hash, last_line = seq, leaf_hash(leaf), line or last_line
+            last_seq, last_hash, last_line = seq, events.leaf_hash(leaf), line or last_line
             yield header, last_hash, self._complete and line is not None
         if listed and not last_seq:
             raise self._damage(None, "deleted", "all of its events are gone")
@@ -249,7 +236,7 @@ class _Walk:
 
     def _header(self, seq: int, leaf: bytes) -> Header:
         try:
-            header = parse_header(leaf)
+            header = events.parse_header(leaf)
         except Malformed:
             raise self._damage(seq, "header", "its header cannot be read") from None
         place = header.log.int, header.task.int if header.task else 0, header.seq
@@ -258,12 +245,10 @@ class _Walk:
         return header
 
     def _prove(self, seq: int, hash: str, in_range: bool, proof: layout.ProofLine | None) -> None:
-        """An event that is shown to be sealed proves all that its links lead back to."""
+        """Track the first unproven event. A sealed event proves all that its links lead back to."""
         if proof:
-            path, at = [bytes.fromhex(hash) for hash in proof["path"]], self._at
-            if not merkle.check_inclusion(
-                bytes.fromhex(hash), proof["index"], at.size, at.root, path
-            ):
+            leaf, path = bytes.fromhex(hash), [bytes.fromhex(step) for step in proof["path"]]
+            if not merkle.check_inclusion(leaf, proof["index"], self._at.size, self._at.root, path):
                 raise self._damage(seq, "rewritten", "it is not the event that was sealed")
         self._unproven = None if proof or in_range else self._unproven or seq
 
@@ -277,14 +262,13 @@ class _Walk:
         try:
             return reader(f.TYPES[header.type])(facts)
         except (KeyError, *Malformed):
-            if self._disordered:
-                raise self._damage(
-                    header.seq, "forged", "its type does not fit its facts"
-                ) from None
+            if self._log_damaged:
+                detail = "its type does not fit its facts"
+                raise self._damage(header.seq, "forged", detail) from None
             message = f"This version cannot read its {header.type!r} events. Upgrade Counterfoil."
             raise UnreadableBundle(message) from None
 
-    def _hear(self, event: Event, matches: bool, owed: bool) -> None:
+    def _apply(self, event: Event, matches: bool, required: bool) -> None:
         chain, facts = self._chain, event.facts
         if type(facts) is f.PartsErased:
             self._absences.excuse(facts)
@@ -293,15 +277,16 @@ class _Walk:
             if commitment not in chain.parts:
                 if name.startswith(SECRET):
                     continue
-                if matches or (owed and event.header.type not in layout.HOLDS):
+                if matches or (required and event.header.type not in layout.HOLDS):
                     self._absences.note(event, name)
                 elif isinstance(facts, f.IntentFacts):
-                    self._unowed.append((facts.intent, event, name))
+                    self._absent_call_parts.append((facts.intent, event, name))
             elif chain.parts[commitment] is None:
                 raise self._damage(event.header.seq, "part", f"its {name} part was altered")
         chain.matches += matches
         if not self._is_task:
-            chain.governing += [event] if event.header.type in layout.GOVERNING else []
+            if event.header.type in layout.GOVERNING:
+                chain.governing.append(event)
             return
         try:
             chain.state = fold.step(chain.state, event)
@@ -318,12 +303,6 @@ class _Walk:
 
     def _damage(self, seq: int | None, kind: DamageKind, detail: str) -> Damaged:
         return Damaged(self._chain.id, seq, kind, detail)
-
-
-def _opened(part: layout.PartLine, content: bytes) -> bytes | int | None:
-    if _commitment(part["salt"], content) != part["commitment"]:
-        return None
-    return content if len(content) <= _QUOTED_BYTES else len(content)
 
 
 def _commitment(salt: str, content: bytes) -> str | None:

@@ -1,4 +1,4 @@
-"""What a bundle's events come to: a row for each call, and who held which role."""
+"""Turns a checked chain into the report's content: a row for each call, and irregularities."""
 
 import contextlib
 from collections.abc import Iterator
@@ -19,7 +19,7 @@ Kind = Literal[
 
 
 class Irregularity(NamedTuple):
-    """Nothing here is damage. It is what an auditor would want to ask about."""
+    """Something that is not damage, but that an auditor would want to ask about."""
 
     kind: Kind
     detail: str
@@ -70,9 +70,9 @@ def irregularities(chain: Chain) -> Iterator[Irregularity]:
         yield Irregularity("silent", f"The log has no hourly heartbeat {period}")
     for at, erasure in chain.erasures:
         whose = f"Task {chain.id}" if chain.state else "The system chain"
-        share = "" if erasure.only is None else ", in part"
+        extent = "" if erasure.only is None else ", in part"
         ground = "retention" if erasure.why == "retention" else f"request {erasure.request}"
-        yield Irregularity("erased", f"{whose}{share}, on {at:%Y-%m-%d}, by {ground}")
+        yield Irregularity("erased", f"{whose}{extent}, on {at:%Y-%m-%d}, by {ground}")
     for intent in _matched(chain):
         for kind in _kinds(intent):
             yield Irregularity(kind, f"Task {chain.id}, call {intent.id} of {intent.tool}")
@@ -87,7 +87,9 @@ def effects(chain: Chain, names: dict[str, str]) -> Iterator[EffectRow]:
         task = chain.state.task
         settler, resolved = chain.verdicts.get(intent.id, (None, None))
         approval = chain.state.approvals.get(intent.approval) if intent.approval else None
-        if approval is None and intent.gate:  # A verdict may have spent it.
+        if (
+            approval is None and intent.gate
+        ):  # A person's verdict may have detached a used approval.
             own = [a for a in chain.state.approvals.values() if a.intent == intent.id and a.used]
             approval = own[-1] if own else None
         votes = approval.votes if approval else ()
@@ -139,7 +141,7 @@ def quote(chain: Chain, commitment: str | None) -> str:
 
 
 def _error(chain: Chain, commitment: str | None) -> str:
-    """An exception without its traceback, which parts.jsonl has."""
+    """Quote an exception without its traceback, which is in parts.jsonl."""
     content = chain.parts.get(commitment or "")
     with contextlib.suppress(UnreadableValue):
         match plain(content) if isinstance(content, bytes) else None:
@@ -152,11 +154,9 @@ def names(system: Chain) -> dict[str, str]:
     found = {"command": "the command line"}
     for event in system.governing:
         if isinstance(event.facts, f.AccountCreated):
-            content = system.parts.get(event.facts.parts.get("name", ""))
-            if isinstance(content, bytes):
-                found[f"user:{event.facts.account}"] = quote(system, event.facts.parts["name"])[
-                    1:-1
-                ]
+            name = event.facts.parts.get("name", "")
+            if isinstance(system.parts.get(name), bytes):
+                found[f"user:{event.facts.account}"] = quote(system, name)[1:-1]  # Unquoted.
     return found
 
 

@@ -1,4 +1,4 @@
-"""What a bundle's files hold, and which events it owes the reader."""
+"""The files of a bundle, the shape of their lines, and the events that must always be included."""
 
 import hashlib
 from datetime import datetime, timedelta
@@ -20,12 +20,12 @@ REPORT, EFFECTS_CSV, EFFECTS_JSONL = REPORTS = ("report.html", "effects.csv", "e
 EVIDENCE = (CHECKPOINT, HEADERS, CONTEXT, CHAINS, BODIES, PARTS, PROOFS)
 
 MARGIN = timedelta(minutes=5)
-"""The log is in order of commit, which is taken to differ from the order of time by less."""
+"""The log is in commit order. We assume that events are never further out of time order."""
 
 GOVERNING = frozenset(f.types_with("bundled", "roles", "retention"))
 """The system chain's events that every match depends on, whenever they happened."""
 HOLDS = (f.HoldPlaced.TYPE, f.HoldReleased.TYPE)
-"""These may name a data subject, so their parts come only with a match."""
+"""These may name a data subject, so their parts are included only if the event is in scope."""
 
 Hash = Annotated[str, Meta(pattern=r"^[0-9a-f]{64}\Z")]
 Name = Annotated[str, Meta(pattern=rf"^{NAME_PATTERN.pattern}\Z")]
@@ -92,13 +92,10 @@ def statement(manifest: bytes) -> str:
     return f"counterfoil bundle v1\n{hashlib.sha256(manifest).hexdigest()}\n"
 
 
-# These files are in order of `chain`, then of `seq`. The system chain's id is all zeros.
-
-
 class ChainRange(NamedTuple):
     """The chains whose ids, as text, run from `low` to just before `high`.
 
-    Any share also reads the system chain, which only the first answers for.
+    The check of every range reads the system chain too, but only the first range reports on it.
     """
 
     low: str
@@ -108,6 +105,7 @@ class ChainRange(NamedTuple):
 WHOLE, HALVES = ChainRange("", "~"), (ChainRange("", "8"), ChainRange("8", "~"))
 
 
+# Files of these lines are sorted by `chain`, then `seq`. The system chain's id is all zeros.
 class ChainLine(TypedDict):
     chain: str
     seq: int

@@ -1,4 +1,4 @@
-"""Checks a bundle's headers as a stretch of the log, and sorts them by chain on disk."""
+"""Checks a bundle's headers as a range of the log's leaves, and sorts them by chain on disk."""
 
 import re
 import sqlite3
@@ -20,20 +20,20 @@ _PLACE = re.compile(rb'"seq":([0-9]{1,18}),"task":(?:null|"([0-9a-f-]{36})")')
 
 
 class Leaves:
-    """`roots` has the root at each size that was asked for, if the range reaches it."""
+    """After `read`, `roots` has the tree's root at the range's end and at the size asked for."""
 
     def __init__(
         self,
         archive: Archive,
         span: layout.Range | None,
         found: Findings,
-        chain_range: layout.ChainRange,
+        ids: layout.ChainRange,
     ) -> None:
-        self._archive, self._span, self._found, self._chain_range = (
+        self._archive, self._span, self._found, self._ids = (
             archive,
             span,
             found,
-            chain_range,
+            ids,
         )
         self._scratch = sqlite3.connect("")  # A private file, which is gone when this process is.
         self._scratch.executescript(
@@ -48,10 +48,11 @@ class Leaves:
 
     def read(self, at: Checkpoint, scope: layout.ExportScope, size: int | None) -> None:
         lines = self._archive.lines(layout.HEADERS)
-        if self._span and not self._chain_range.low:
+        if self._span and not self._ids.low:
             lines = self._hashed(lines, self._span, at, scope, size)
-        for name, source in ((layout.HEADERS, lines), (layout.CONTEXT, None)):
-            rows = self._placed(name, source or self._archive.lines(name))
+        context = self._archive.lines(layout.CONTEXT)
+        for name, source in ((layout.HEADERS, lines), (layout.CONTEXT, context)):
+            rows = self._placed(name, source)
             self._scratch.executemany("INSERT INTO header VALUES (?, ?, ?, ?)", rows)
 
     def by_chain(self) -> Iterator[Row]:
@@ -60,16 +61,15 @@ class Leaves:
 
     def _placed(self, name: str, lines: Iterator[bytes]) -> Iterator[Row]:
         system, listed = str(SYSTEM), name == layout.HEADERS
-        low, high = self._chain_range
+        low, high = self._ids
         for number, line in enumerate(lines, 1):
             if match := _PLACE.search(line):
                 chain = match[2].decode() if match[2] else system
                 if low <= chain < high or chain == system:
                     yield chain, int(match[1]), number if listed else None, line
             else:
-                self._found.add(
-                    Damaged(SYSTEM, None, "file", f"line {number} of {name} is no header")
-                )
+                detail = f"line {number} of {name} is no header"
+                self._found.add(Damaged(SYSTEM, None, "file", detail))
 
     def _hashed(
         self,
@@ -79,6 +79,7 @@ class Leaves:
         scope: layout.ExportScope,
         size: int | None,
     ) -> Iterator[bytes]:
+        """Pass the lines through, and at their end check that they lead to the checkpoint."""
         try:
             frontier = Frontier(span.start, [bytes.fromhex(hash) for hash in span.frontier])
         except ValueError:

@@ -1,4 +1,4 @@
-"""Writes what the verifier heard as a page to print, a spreadsheet and JSON Lines."""
+"""Writes the verifier's results as a page to print, a spreadsheet and JSON Lines."""
 
 import csv
 import html
@@ -24,7 +24,7 @@ from ledger.format.records import encode
 
 MOST_PRINTED = 10_000
 
-# A spreadsheet would run the first as a formula, and round the second.
+# A spreadsheet would run text that starts like a formula, and round a long run of digits.
 _NOT_TEXT = re.compile(r"\s*[=+\-@\uff1d\uff0b\uff0d\uff20]|[0-9]{12,}$")
 _VERDICTS = {"happened": "said that it happened", "retry": "ran it again", "fail": "failed it"}
 _STYLE = """
@@ -47,7 +47,7 @@ strong { color: #b42318 } td { unicode-bidi: isolate }
 
 
 class ReportWriter:
-    """Pass `hear` to the verifier, then `write` each of `layout.REPORTS`. Rows wait on disk."""
+    """Give `add` to the verifier as its listener, then `write` each of `layout.REPORTS`."""
 
     def __init__(self) -> None:
         self._system, self._names = Chain(SYSTEM), dict[str, str]()
@@ -58,7 +58,7 @@ class ReportWriter:
     def close(self) -> None:
         self._scratch.close()
 
-    def hear(self, chain: Chain) -> None:
+    def add(self, chain: Chain) -> None:
         if chain.id == SYSTEM:
             self._system, self._names = chain, effects.names(chain)
         for effect in effects.effects(chain, self._names):
@@ -101,9 +101,8 @@ class ReportWriter:
             yield from _table(["Kind", "Finding"], ([d.kind, _text(d)] for d in found))
         yield "<h2>Exceptions</h2>"
         listed, total = conclusion.irregularities, conclusion.counts.total()
-        yield from _table(
-            ["Kind", "Where"], ([i.kind.capitalize(), _text(i.detail)] for i in listed)
-        )
+        rows = ([item.kind.capitalize(), _text(item.detail)] for item in listed)
+        yield from _table(["Kind", "Where"], rows)
         yield _rest(total - len(listed))
         yield "<h2>Calls</h2>"
         columns = ["Requested", "Agent", "Call", "Approval", "Policy", "Outcome"]
@@ -113,23 +112,20 @@ class ReportWriter:
 
     def _summary(self, conclusion: Conclusion) -> Iterator[str]:
         manifest, found = conclusion.manifest, conclusion.found
-        outcomes = ", ".join(
-            f"{n:,} {word}".replace("_", " ") for word, n in self._outcomes.most_common()
-        )
+        outcomes = ", ".join(f"{n:,} {word}" for word, n in self._outcomes.most_common())
+        exporter = self._names.get(manifest.by, manifest.by)
+        unknown = "Not established: see the damage below."
         lines = {
             "Scope": f"Events of {manifest.scope}",
             "Contents": conclusion.totals,
-            "Outcomes": outcomes or "None",
-            "Completeness": "Not established: see the damage below."
-            if found.count
-            else conclusion.completeness,
-            "Exported": f"{_stamp(manifest.at)} by {self._name(manifest.by)}, as {manifest.export}",
+            "Outcomes": outcomes.replace("_", " ") or "None",
+            "Completeness": unknown if found.count else conclusion.completeness,
+            "Exported": f"{_stamp(manifest.at)} by {exporter}, as {manifest.export}",
             "Checkpoint": f"{conclusion.at.size:,} events of {conclusion.at.origin}",
             "Root": conclusion.at.root.hex(),
         }
-        yield (
-            "<dl>" + "".join(f"<dt>{k}</dt><dd>{_text(v)}</dd>" for k, v in lines.items()) + "</dl>"
-        )
+        terms = "".join(f"<dt>{term}</dt><dd>{_text(value)}</dd>" for term, value in lines.items())
+        yield f"<dl>{terms}</dl>"
         yield (
             "<p>Times are UTC. This page proves nothing by itself. With a key from elsewhere, "
             "<code>counterfoil verify BUNDLE --key KEY --report FOLDER</code> checks the evidence "
@@ -140,7 +136,7 @@ class ReportWriter:
         yield "<h2>Who held which role</h2>"
         held = (
             [
-                _text(self._name(f"user:{tenure.held.account}")),
+                self._who(f"user:{tenure.held.account}"),
                 _text(tenure.held.role),
                 _text(tenure.held.agent or "Every agent"),
                 _text(f"Group {tenure.held.group}" if tenure.held.group else "Own grant"),
@@ -153,18 +149,13 @@ class ReportWriter:
         yield from _table(["Account", "Role", "On", "Through", "From", "Until"], sorted(held))
         yield "<h2>Who was in which group</h2>"
         members = (
-            [_text(t.held.group), _text(self._name(f"user:{t.held.account}")), *_span(t)]
+            [_text(t.held.group), self._who(f"user:{t.held.account}"), *_span(t)]
             for t in roles.tenures(self._system.governing, roles.Access.memberships)
             if t.overlaps(scope.start, scope.end)
         )
         yield from _table(["Group", "Account", "From", "Until"], sorted(members))
         applied = (
-            [
-                str(e.facts.version),
-                _time(e.header.at),
-                _text(self._name(e.header.actor)),
-                _part(e.facts),
-            ]
+            [str(e.facts.version), _time(e.header.at), self._who(e.header.actor), _part(e.facts)]
             for e in self._system.governing
             if isinstance(e.facts, f.PolicyApplied)
         )
@@ -187,10 +178,10 @@ class ReportWriter:
                     what = f"Legal hold {hold} released"
                 case _:
                     continue
-            yield [_time(event.header.at), _text(self._name(event.header.actor)), _text(what)]
+            yield [_time(event.header.at), self._who(event.header.actor), _text(what)]
 
-    def _name(self, actor: str) -> str:
-        return self._names.get(actor, actor)
+    def _who(self, actor: str) -> str:
+        return _text(self._names.get(actor, actor))
 
 
 def _cells(row: dict[str, Any]) -> Iterator[object]:
@@ -204,11 +195,8 @@ def _cells(row: dict[str, Any]) -> Iterator[object]:
 
 
 def _call(row: dict[str, Any]) -> list[str]:
-    votes = [
-        f"{verb} by {', '.join(names)}"
-        for verb in ("Approved", "Rejected", "Sent back")
-        if (names := row[f"{verb.lower().replace(' ', '_')}_by"])
-    ]
+    verbs = {"approved_by": "Approved", "rejected_by": "Rejected", "sent_back_by": "Sent back"}
+    votes = [f"{verb} by {', '.join(row[key])}" for key, verb in verbs.items() if row[key]]
     if 0 < len(row["approved_by"]) < row["approvals_needed"]:
         votes[0] += f" ({len(row['approved_by'])} of the {row['approvals_needed']} needed)"
     origin = f"task {row['task'][:8]}, started by {row['started_by']}"
@@ -229,7 +217,7 @@ def _call(row: dict[str, Any]) -> list[str]:
 
 
 def _table(columns: list[str], rows: Iterable[list[str]]) -> Iterator[str]:
-    """The cells are HTML already."""
+    """The cells must already be escaped as HTML."""
     opening = f"<table><thead><tr>{''.join(f'<th>{name}</th>' for name in columns)}</tr></thead>\n"
     for row in rows:
         yield f"{opening}<tr>{''.join(f'<td>{cell}</td>' for cell in row)}</tr>\n"

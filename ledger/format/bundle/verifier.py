@@ -1,10 +1,27 @@
-"""Checks a bundle with nothing but the auditor's key. No key that the bundle offers is trusted."""
+"""Checks a bundle with nothing but the auditor's key. No key that the bundle offers is trusted.
+
+Trust flows from that key in steps. A "match" is an event in the export's scope.
+1. The key, or a successor that it endorsed, signed the manifest and the checkpoint.
+2. The headers are one unbroken range of the log's leaves, and hash to the checkpoint (`leaves`).
+   The range reaches past both ends of the period, so no match can have been left out. An extract
+   has no range: inclusion proofs show that its events are sealed, but not that they are all.
+3. Each header commits to its facts, and the facts to their parts. Every match must have both,
+   unless a sealed erasure covers the part (`chains`).
+4. Each task goes through the same fold that guards writes, so an attempt without its approval is
+   damage. With a range, votes and other decisions are also checked against the roles of the time.
+5. Each file is the one that the manifest lists. This comes late, since steps 2 to 4 can say which
+   event was changed, and not only which file.
+6. If the auditor kept an earlier checkpoint, this one extends it. Only this step can catch a
+   history that the holder of the signing key rewrote.
+
+Files are sorted by chain and read side by side, so only one task is in memory at a time.
+"""
 
 import contextlib
 import functools
 import json
 from collections import Counter
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
@@ -25,7 +42,7 @@ from ledger.format.tlog.notes import Unproven, VerifierKey
 T = TypeVar("T")
 
 Listener = Callable[[chains.Chain], None]
-"""Hears of each chain that holds."""
+"""Is called with each chain that is intact."""
 
 
 @dataclass(frozen=True)
@@ -48,11 +65,11 @@ class Conclusion:
     """The time of the log's last event, if the range runs to it."""
     roots: dict[int, bytes] = field(default_factory=dict)
     policies: int | None = None
-    """How many versions of the policy it has, if the system chain holds."""
+    """How many versions of the policy it has, if the system chain is intact."""
     latest_policy: tuple[int, UUID] = (0, SYSTEM)
     """The latest version that any call ran under, and that call's task."""
 
-    def hear(self, chain: chains.Chain) -> None:
+    def add(self, chain: chains.Chain) -> None:
         self.calls += len(chain.intents)
         if chain.id == SYSTEM:
             self.policies = chain.policies_applied
@@ -68,9 +85,8 @@ class Conclusion:
         self.calls += later.calls
         self.counts += later.counts
         self.irregularities = (self.irregularities + later.irregularities)[:MOST_KEPT]
-        self.latest_policy = max(
-            self.latest_policy, later.latest_policy, key=lambda found: found[0]
-        )
+        if later.latest_policy[0] > self.latest_policy[0]:
+            self.latest_policy = later.latest_policy
 
     @property
     def totals(self) -> str:
@@ -128,14 +144,13 @@ def examine(
     listener: Listener | None = None,
     size: int | None = None,
 ) -> Conclusion:
-    """The evidence against a checkpoint that is already trusted, with the root at `size`."""
+    """Check the evidence against a trusted checkpoint, and note the tree's root at `size`."""
     conclusion = None if listener else _in_halves(archive, manifest, at, size)
     conclusion = conclusion or _examine(archive, manifest, at, size, layout.WHOLE, listener)
     version, task = conclusion.latest_policy
     if conclusion.policies is not None and conclusion.policies < version:
-        conclusion.found.add(
-            Damaged(task, None, "withheld", "a policy that it ran under is left out")
-        )
+        detail = "a policy that it ran under is left out"
+        conclusion.found.add(Damaged(task, None, "withheld", detail))
     return conclusion
 
 
@@ -144,21 +159,17 @@ def _examine(
     manifest: layout.Manifest,
     at: Checkpoint,
     size: int | None,
-    chain_range: layout.ChainRange,
+    ids: layout.ChainRange,
     listener: Listener | None = None,
 ) -> Conclusion:
     conclusion = Conclusion(manifest, at)
-    with contextlib.closing(
-        Leaves(archive, manifest.range, conclusion.found, chain_range)
-    ) as leaves:
+    with contextlib.closing(Leaves(archive, manifest.range, conclusion.found, ids)) as leaves:
         leaves.read(at, manifest.scope, size)
         conclusion.last_at = leaves.last_at
         conclusion.roots = leaves.roots | {0: merkle.EMPTY_ROOT, at.size: at.root}
         headers = leaves.by_chain()
-        for chain in chains.check_all(
-            archive, manifest, at, headers, conclusion.found, chain_range
-        ):
-            conclusion.hear(chain)
+        for chain in chains.check_all(archive, manifest, at, headers, conclusion.found, ids):
+            conclusion.add(chain)
             if listener:
                 listener(chain)
     return conclusion
@@ -167,18 +178,18 @@ def _examine(
 def _in_halves(
     archive: Archive, manifest: layout.Manifest, at: Checkpoint, size: int | None
 ) -> Conclusion | None:
-    """In two processes. None unless all is well, since only one pass can tell damage apart."""
+    """Check in two processes. On damage return None, since only a single pass can describe it."""
     events = manifest.range.end - manifest.range.start if manifest.range else 0
     if not (archive.path and parallel.is_worth_it(events)):
         return None
     (conclusion, _), (later, digests) = parallel.map_slices(
         layout.HALVES,
-        lambda chain_range: (_examine(archive, manifest, at, size, chain_range), {}),
+        lambda ids: (_examine(archive, manifest, at, size, ids), {}),
         functools.partial(_examine_elsewhere, archive.path, archive.size, manifest, at),
         events=events,
     )
     conclusion.include(later)
-    # The other half's headers are in the tree only if they are the ones that were hashed here.
+    # Only this process hashed the headers into the tree, so the other must have read the same.
     if conclusion.found.count or digests[layout.HEADERS] != archive.digest(layout.HEADERS):
         return None
     archive.digests |= digests
@@ -190,10 +201,10 @@ def _examine_elsewhere(
     most_bytes: int,
     manifest: layout.Manifest,
     at: Checkpoint,
-    chain_range: layout.ChainRange,
+    ids: layout.ChainRange,
 ) -> tuple[Conclusion, dict[str, layout.FileDigest]]:
     with contextlib.closing(Archive(path, most_bytes)) as archive:
-        return _examine(archive, manifest, at, None, chain_range), archive.digests
+        return _examine(archive, manifest, at, None, ids), archive.digests
 
 
 def _manifest(
@@ -209,9 +220,8 @@ def _manifest(
     except (ValueError, LookupError, TypeError, *Malformed):
         raise UnreadableBundle(f"Its {layout.MANIFEST} is not a bundle's manifest.") from None
     keys = [key for first in trusted for key in notes.succession(first, manifest.endorsements)]
-    if _signed(
-        layout.SIGNATURE, lambda note: notes.read(note, keys)[0], archive
-    ) != layout.statement(text):
+    statement, _ = _signed(layout.SIGNATURE, lambda note: notes.read(note, keys), archive)
+    if statement != layout.statement(text):
         raise Damaged(SYSTEM, None, "file", f"{layout.MANIFEST} was changed after the export")
     return manifest, keys
 
@@ -225,12 +235,10 @@ def _signed(name: str, read: Callable[[str], T], archive: Archive) -> T:
 
 
 def _refuse_inflated(archive: Archive, manifest: layout.Manifest) -> None:
-    """A file that was only edited is read all the same, to say what was done to it."""
+    """Refuse a zip bomb. A file that is only a little larger is read, to say what was changed."""
     for name in (*layout.EVIDENCE, *layout.REPORTS):
-        signed, size = (
-            manifest.files[name].size if name in manifest.files else 0,
-            archive.size_of(name),
-        )
+        signed = manifest.files[name].size if name in manifest.files else 0
+        size = archive.size_of(name)
         if size and size > 2 * signed + (1 << 20):
             raise UnreadableBundle(
                 f"Its {name} would unpack to {size:,} bytes, but {signed:,} were signed."
@@ -254,9 +262,7 @@ def _require_extended(
         raise Damaged(SYSTEM, None, "checkpoint", detail + restored)
 
 
-def _path(
-    proof: str | None, first: Checkpoint, later: Checkpoint, *, is_newer: bool
-) -> Sequence[bytes]:
+def _path(proof: str | None, first: Checkpoint, later: Checkpoint, is_newer: bool) -> list[bytes]:
     with contextlib.suppress(Unproven):
         size, path = checkpoints.read_consistency(f"{proof}\n")
         if size == first.size:

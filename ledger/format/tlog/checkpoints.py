@@ -17,7 +17,7 @@ _CONSISTENCY = re.compile(rf"old ({_NUMBER})\n{_HASHES}")
 
 @dataclass(frozen=True)
 class Checkpoint:
-    """One whose signature has been checked. `note` is its exact text, signature and all."""
+    """A checkpoint whose signature has been checked. `note` is its exact signed text."""
 
     size: int
     root: bytes
@@ -62,12 +62,12 @@ def check_inclusion(
 
 
 def write_consistency(old_size: int, path: Sequence[bytes], at: Checkpoint | None) -> str:
-    """The body of a c2sp.org/tlog-witness request. Whoever has the checkpoint can do without."""
+    """The body of a c2sp.org/tlog-witness request. Without `at`, it has only the hashes."""
     return f"old {old_size}\n{_lines(path)}\n{at.note if at else ''}"
 
 
 def read_consistency(proof: str) -> tuple[int, list[bytes]]:
-    """The earlier size and the hashes."""
+    """Return the earlier tree's size, and the proof's hashes."""
     return _parse(_CONSISTENCY, proof)[:2]
 
 

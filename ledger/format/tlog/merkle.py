@@ -32,7 +32,7 @@ def node_hash(left: bytes, right: bytes) -> bytes:
 
 
 class Frontier:
-    """All that later leaves need of the first `size`: their perfect subtrees, largest first."""
+    """The roots of a tree's perfect subtrees, largest first. That is enough to append to it."""
 
     def __init__(self, size: int = 0, hashes: Sequence[bytes] = ()) -> None:
         if size < 0 or len(hashes) != size.bit_count():
@@ -61,14 +61,14 @@ class Frontier:
 def prove_inclusion(index: int, size: int, read: Read) -> list[bytes]:
     if not 0 <= index < size:
         raise ValueError(f"A tree of {size} leaves has no leaf {index}.")
-    return _hashes(_path(index, size), read)
+    return _hashes(_inclusion_spans(index, size), read)
 
 
 def check_inclusion(
     leaf: bytes, index: int, size: int, root: bytes, proof: Sequence[bytes]
 ) -> bool:
     """Whether the leaf with this hash is at `index` of the tree with this size and root."""
-    if not 0 <= index < size or not _fits(proof, path := _path(index, size)):
+    if not 0 <= index < size or not _fits(proof, path := _inclusion_spans(index, size)):
         return False
     found = leaf
     for (start, _), sibling in zip(path, proof, strict=True):
@@ -79,14 +79,14 @@ def check_inclusion(
 def prove_consistency(old_size: int, size: int, read: Read) -> list[bytes]:
     if not 0 < old_size <= size:
         raise ValueError(f"A tree of {size} leaves has no earlier tree of {old_size} to prove.")
-    return _hashes(_bridge(old_size, size), read)
+    return _hashes(_consistency_spans(old_size, size), read)
 
 
 def check_consistency(
     old_size: int, old_root: bytes, size: int, root: bytes, proof: Sequence[bytes]
 ) -> bool:
     """Whether the second tree begins with the first. The empty tree proves nothing, so fails."""
-    if not 0 < old_size <= size or not _fits(proof, spans := _bridge(old_size, size)):
+    if not 0 < old_size <= size or not _fits(proof, spans := _consistency_spans(old_size, size)):
         return False
     old = new = old_root
     for number, ((start, end), hash) in enumerate(zip(spans, proof, strict=True)):
@@ -99,8 +99,8 @@ def check_consistency(
     return (old, new) == (old_root, root)
 
 
-def _path(index: int, size: int) -> list[_Span]:
-    """The spans of leaves beside the way from this leaf up to the root (section 2.1.1)."""
+def _inclusion_spans(index: int, size: int) -> list[_Span]:
+    """The leaves under each sibling on the path from this leaf to the root (section 2.1.1)."""
     start, end, spans = 0, size, []
     while end - start > 1:
         middle = _split(start, end)
@@ -109,8 +109,8 @@ def _path(index: int, size: int) -> list[_Span]:
     return spans[::-1]
 
 
-def _bridge(old_size: int, size: int) -> list[_Span]:
-    """The old tree's last subtree, unless that is all of it, and the way up (section 2.1.2)."""
+def _consistency_spans(old_size: int, size: int) -> list[_Span]:
+    """The old tree's last subtree, unless it is the whole, then its siblings (section 2.1.2)."""
     start, end, spans = 0, size, []
     while end != old_size:
         middle = _split(start, end)

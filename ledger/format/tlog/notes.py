@@ -1,4 +1,4 @@
-"""Signed notes with Ed25519 (c2sp.org/signed-note), and the notes by which keys succeed keys."""
+"""Signed notes with Ed25519 (c2sp.org/signed-note), and notes in which a key endorses the next."""
 
 import base64
 import hashlib
@@ -19,7 +19,7 @@ _ENDORSEMENT = "counterfoil key endorsement v1\n"
 
 
 class Unproven(ValueError):
-    """A key, note or proof is malformed, or does not show what it claims. Its text is a clause."""
+    """A key, note or proof is malformed or false. The message is worded to follow "since"."""
 
 
 def to_base64(data: bytes) -> str:
@@ -27,7 +27,7 @@ def to_base64(data: bytes) -> str:
 
 
 def from_base64(text: str) -> bytes:
-    """Strict, so that each value has one spelling."""
+    """Decode strictly, so that each value has only one spelling."""
     try:
         if to_base64(data := base64.b64decode(text, validate=True)) == text:
             return data

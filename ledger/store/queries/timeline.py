@@ -1,6 +1,7 @@
-"""Finds events and parts of a task for its timeline. The caller checks what is returned."""
+"""Finds events and parts for timelines and the audit search. The caller must check them."""
 
 from collections.abc import Collection, Iterator
+from datetime import date, datetime
 from uuid import UUID
 
 from ledger.format.events import Stored
@@ -9,6 +10,22 @@ from ledger.models.record import NOTABLE
 from ledger.store.database import query
 
 _LARGEST_BATCH = 5000
+
+# Each index starts with the filtered column and then the type. So a page takes the newest few
+# events of each type and merges them, at a cost that does not grow with the log. The exception
+# is an actor and an agent together, which may pass over all that actor's entries in the index.
+_SEARCH = """
+SELECT chain, at, seq, header, facts, salt, tag FROM (
+    SELECT found.* FROM unnest(%(types)s::text[]) kind {agents}, LATERAL (
+        SELECT chain, seq, at FROM ledger_event
+         WHERE type = kind {where} AND at >= %(start)s
+           AND (at, chain, seq) < (%(at)s, %(chain)s, %(seq)s::bigint)
+         ORDER BY at DESC, chain DESC, seq DESC LIMIT %(limit)s) found
+     ORDER BY at DESC, chain DESC, seq DESC LIMIT %(limit)s) page
+  JOIN LATERAL (SELECT header, facts, salt, tag FROM ledger_event
+                 WHERE (chain, seq) = (page.chain, page.seq) LIMIT 1) event ON true
+ ORDER BY at DESC, chain DESC, seq DESC
+"""
 
 
 def scan(
@@ -58,3 +75,29 @@ def part_sizes(parts: Collection[tuple[UUID, str]]) -> dict[tuple[UUID, str], in
     chains, commitments = map(list, zip(*parts, strict=True))
     rows = query(sql, {"chains": chains, "commitments": commitments})
     return {(chain, commitment): size - OVERHEAD_BYTES for chain, commitment, size in rows}
+
+
+def search(
+    types: list[str],
+    actor: str | None,
+    agents: list[str] | None,
+    start: datetime,
+    before: tuple[datetime, UUID, int],
+    limit: int,
+) -> list[tuple[UUID, datetime, Stored]]:
+    """Events of any chain from `start` until `before` (a time, chain and seq), newest first."""
+    each, where = "", "" if actor is None else "AND actor = %(actor)s"
+    if agents is not None:  # Not `= ANY`, which would be tested on the table and not in the index.
+        each, where = ", unnest(%(agents)s::text[]) wanted", f"{where} AND agent = wanted"
+    values = {"types": types, "actor": actor, "agents": agents, "start": start, "limit": limit}
+    position = dict(zip(("at", "chain", "seq"), before, strict=True))
+    rows = query(_SEARCH.format(agents=each, where=where), values | position)
+    return [(chain, at, Stored(*row)) for chain, at, *row in rows]
+
+
+def add_openings(day: date, account: UUID, tasks: list[UUID]) -> list[UUID]:
+    """Note that the account opened these tasks that day. Return those that were not noted yet."""
+    sql = """INSERT INTO ledger_opening (day, account, task)
+             SELECT %(day)s, %(account)s, unnest(%(tasks)s::uuid[])
+                 ON CONFLICT DO NOTHING RETURNING task"""
+    return [task for (task,) in query(sql, {"day": day, "account": account, "tasks": tasks})]

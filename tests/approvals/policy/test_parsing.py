@@ -38,12 +38,28 @@ def read(source):
         codecs.BOM_UTF8 + POLICY.encode(),
         POLICY.replace("\n", "\r\n").encode(),
         POLICY.replace("\n", "\r\n").encode("utf-16"),
+        codecs.BOM_UTF16_BE + POLICY.encode("utf-16-be"),
         "\ufeff" + POLICY.rstrip(),
     ],
 )
 def test_however_an_editor_saved_it_the_rules_are_the_same(saved):
     assert parsing.normalise(saved) == POLICY
     assert [rule.gate.quorum for rule in read(saved).rule] == [2, 3]
+
+
+@settings(derandomize=True, max_examples=200, database=None, deadline=None)
+@given(st.text(), st.sampled_from(["utf-8", "utf-8-sig", "utf-16"]))
+def test_unicode_text_is_read_exactly_however_odd_it_looks(text, encoding):
+    assert parsing.normalise(text.encode(encoding)) == parsing.normalise(text)
+
+
+@pytest.mark.parametrize(
+    "saved",
+    ["when = 'city == \"Zürich\"'".encode("cp1252"), b"\x89PNG\r\n", b"\xff\xfea", "\ud800"],
+)
+def test_what_is_not_unicode_is_refused_and_never_guessed_at(saved):
+    with pytest.raises(Invalid, match="Save it as UTF-8"):
+        parsing.normalise(saved)
 
 
 @pytest.mark.parametrize(

@@ -20,7 +20,7 @@ from ledger.access.actors import COMMAND_LINE, May, actor_for, everyone, roles
 from ledger.errors import Conflict
 from ledger.models import Account, Agent, Token
 from ledger.store import clock, system_chain
-from ledger.verify.accounts import differences
+from ledger.verify.access_rows import differences
 from tests.console.access.support import PASSWORD, app_code, is_in, sign_in
 from tests.support.api import Api
 from tests.support.signed_in import visitor

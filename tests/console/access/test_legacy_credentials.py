@@ -17,7 +17,7 @@ from ledger.format import facts as f
 from ledger.models import Account, Token
 from ledger.store import clock, reading, writer
 from ledger.store.draft import text
-from ledger.verify.accounts import differences
+from ledger.verify.access_rows import differences
 from tests.console.access.support import PASSWORD, app_code, is_in, sign_in
 from tests.support.api import Api
 from tests.support.signed_in import visitor

@@ -24,7 +24,7 @@ from ledger.sealing import rotation
 from ledger.store import cases, row_checks, system_chain, writer
 from ledger.store.database import query
 from ledger.verify import rebuilding
-from ledger.verify.accounts import differences
+from ledger.verify.access_rows import differences
 from ledger.viewing.timeline import Payloads
 from tests.support.api import Api
 from tests.support.tasks import Run, account, actor, group, tamper

@@ -51,6 +51,7 @@ def test_an_auditor_checks_a_bundle_with_a_key_and_nothing_else(own, tmp_path):
     for arguments, advice in [
         ((bundle,), "add --key"),
         ((kept, "--key", key), "not a zip"),
+        ((bundle, "--key", key, "--checkpoint", bundle), "is not Unicode text"),
         ((bundle, "--key", "misspelt.txt"), "misspelt.txt is neither a key nor a file"),
     ]:
         refused = verify(*arguments)
