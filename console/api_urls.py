@@ -1,6 +1,5 @@
 from django.urls import re_path
 
-from console import remote
 from console.access import api
 from console.approvals import api as approvals
 from console.attention import api as attention
@@ -14,6 +13,7 @@ from console.notifications import api as notifications
 from console.policy.api import stops, versions
 from console.questions import api as questions
 from console.reference import api as schema
+from console.remote import api as remote
 from console.schedules import api as schedules
 from console.tasks import api as tasks
 
@@ -47,7 +47,7 @@ urlpatterns = [
     *questions.router.urls,
     *log.urlpatterns,
     *notifications.urlpatterns,
-    *remote.urlpatterns,
+    *remote.router.urls,
     route("schema", get=schema.get_schema, public=True),
     re_path("", problems.unknown_route),
 ]

@@ -1,6 +1,7 @@
 """Write agents whose side effects are recorded first and never silently repeated."""
 
 import dataclasses as _dataclasses
+import typing as _typing
 
 from counterfoil import memory
 from counterfoil._definitions.agent_run import Continue, Partial, Turn
@@ -43,11 +44,23 @@ from counterfoil._operations.tasks import (
     wait_for_signal,
 )
 from counterfoil._options import Approval, Budget, Rate, Retry
-from counterfoil._remote.client import Client
-from counterfoil._remote.task import RemoteTask
 from counterfoil._results.outcomes import Absent, Found, Inconclusive
 from counterfoil._results.pricing import Price, Usage
 from counterfoil._runtime.context import Call, LastCall, current_call, last_call
+
+if _typing.TYPE_CHECKING:
+    from counterfoil._remote.client import Client
+    from counterfoil._remote.task import RemoteTask
+else:
+
+    def __getattr__(name):
+        """Import the remote client on first use. It needs httpx and pydantic, which load slowly."""
+        if name not in ("Client", "RemoteTask"):
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        from counterfoil._remote import client
+
+        return getattr(client, name)
+
 
 __all__ = [
     "Absent",

@@ -3,6 +3,7 @@
 import contextlib
 import math
 import random
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import timedelta
@@ -13,6 +14,7 @@ from counterfoil._errors import DefinitionError
 Duration = float | timedelta
 Money = Decimal | float | str
 
+NAME_PATTERN = re.compile(r"\w[\w.-]{0,99}")
 MAX_SECONDS = timedelta(days=100 * 365).total_seconds()
 
 

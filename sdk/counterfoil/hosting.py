@@ -6,12 +6,12 @@ authors, and may change in any release.
 """
 
 from counterfoil._definitions.agent import Agent
-from counterfoil._definitions.base import NAME_PATTERN, Definition, checked_name, version_of
+from counterfoil._definitions.base import Definition, checked_name, version_of
 from counterfoil._definitions.decorators import agents, tools
 from counterfoil._definitions.tool import NO_COMPENSATION, Tool
 from counterfoil._definitions.validated import VALIDATED_GET
 from counterfoil._errors import CHILD_ADDRESS_PREFIX
-from counterfoil._options import MAX_SECONDS, Money, backoff, budget_limits, to_nanos
+from counterfoil._options import MAX_SECONDS, NAME_PATTERN, Money, backoff, budget_limits, to_nanos
 from counterfoil._results.redaction import SecretFinder
 from counterfoil._runtime.background import declare_supervised
 from counterfoil._runtime.loop import hide_running_loop

@@ -12,6 +12,7 @@ from console.http.api.inputs import Body
 from console.http.api.outputs import Output
 from console.reference.api import get_schema
 from counterfoil import codec
+from counterfoil.protocol.messages import Message
 from tests.release import surface
 
 
@@ -81,7 +82,9 @@ def test_no_two_shapes_of_the_api_share_a_name():
         return {found for child in cls.__subclasses__() for found in (child, *descendants(child))}
 
     get_schema()
-    names = Counter(cls.__name__ for cls in descendants(Body) | descendants(Output))
+    names = Counter(
+        cls.__name__ for cls in descendants(Body) | descendants(Output) | descendants(Message)
+    )
     assert [name for name, times in names.items() if times > 1] == []
 
 

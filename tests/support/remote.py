@@ -11,6 +11,7 @@ import httpx
 import pytest
 
 import counterfoil as cf
+from counterfoil.protocol.messages import IGNORABLE_HEADER
 from ledger.access import tokens
 from ledger.access.actors import COMMAND_LINE
 from ledger.models import Task
@@ -88,7 +89,8 @@ class Proxy:
         class Handler(BaseHTTPRequestHandler):
             def do_POST(self):
                 body = self.rfile.read(int(self.headers["Content-Length"]))
-                headers = {name: self.headers[name] for name in ("Authorization", "Content-Type")}
+                names = "Authorization", "Content-Type", IGNORABLE_HEADER
+                headers = {name: self.headers[name] for name in names}
                 if reply := proxy.handle(self.path, body, headers):
                     self.send_response(reply.status_code)
                     self.send_header("Content-Length", str(len(reply.content)))

@@ -9,6 +9,7 @@ from django.test import override_settings
 from approvals.stops import emergency
 from console.notifications import deliveries, settings, webhooks
 from console.notifications.models import Delivery
+from counterfoil.protocol.messages import LeaseRelease, RemoteClaim
 from ledger import jobs
 from ledger.access import groups, tokens
 from ledger.access.actors import COMMAND_LINE
@@ -18,7 +19,6 @@ from tests.support.tasks import account, actor
 from tests.support.unattended import put_question
 from tests.support.waiting import unique
 from workers.remote import claims
-from workers.remote.holding import Caller
 from workers.schedules import managing
 
 PAYLOAD = "card-4242-private"
@@ -37,8 +37,8 @@ def scene(shop, target):
         export = jobs.start_export(actor("auditor"), task=gated.id)
         jobs.fail(export.id, "Not to be run.")
     service, holder = actor("service"), uuid4()
-    remote = Caller(service, claims.find_or_start(service, holder, shop.agent, "key"), holder)
-    claims.release(remote, overdue=False, step=None)
+    remote = claims.claim(service, RemoteClaim(holder=holder, agent=shop.agent, key="key"))
+    claims.release(service, remote.task, LeaseRelease(holder=holder))
     leap_days = managing.ScheduleChoices("0 0 29 2 *", "UTC", input={"order": PAYLOAD})
     schedule = managing.add(COMMAND_LINE, shop.agent, unique("leap"), leap_days)
     sealer.seal(COMMAND_LINE.id)

@@ -1,4 +1,6 @@
-"""Tasks that run in their owners' processes. The rules are the engine's, as for any other task.
+"""The server's side of the remote protocol, which `counterfoil.protocol` explains.
 
-Every action here is safe to repeat, since a client cannot tell a lost request from a lost reply.
+`claims`, `calls` and `readbacks` have one function for each route. It takes an actor and a request
+message, runs the engine that hosted tasks use, and returns a reply message. Nothing here depends on
+HTTP. Each is safe to repeat, since a client cannot tell a lost request from a lost reply.
 """

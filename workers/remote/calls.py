@@ -1,32 +1,22 @@
-"""Moves a remote process's calls on, through the session that hosted agents use."""
+"""Advances a remote task's calls, through the same session that hosted agents use.
+
+The engine raises `Suspended` when the caller does not hold the lease or has just lost it. The
+functions here catch that, and reply with the task's status.
+"""
 
 import contextlib
 import hashlib
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict
+from typing import Any
 from uuid import UUID
 
 import msgspec
 from django.conf import settings
 
-from counterfoil import Suspended
-from counterfoil.protocol import (
-    Answer,
-    Described,
-    Operation,
-    Outcome,
-    Parked,
-    Prepare,
-    Raised,
-    Report,
-    Request,
-    Return,
-    Returned,
-    Run,
-    StepCall,
-    ToolCall,
-    Verify,
-)
+from counterfoil import Suspended, codec
+from counterfoil import protocol as p
+from counterfoil.protocol import messages as m
+from ledger.access.actors import Actor
 from ledger.errors import Conflict, Invalid
 from ledger.format import facts as f
 from ledger.format import records
@@ -40,211 +30,238 @@ from workers.engine.replay.matching import Diverged
 from workers.engine.running import blocks, task_runner
 from workers.engine.running.task_lease import Release
 from workers.engine.tasks import undoing
-from workers.remote import moves, operations, readbacks, standing, survey
-from workers.remote.holding import Caller, RemoteHold, RemoteSession, holding
-from workers.remote.moves import Move
+from workers.remote import decoding, operations, readbacks, status, tickets
+from workers.remote.caller import Caller, RemoteLease, RemoteSession, open_task
 
 
-@dataclass(frozen=True)
-class StepEnded:
-    attempt: int
-    outcome: Returned | Described | Raised
-    took: float
-
-
-@dataclass(frozen=True)
-class HookEnded:
-    """`report` reads what the client sent as an answer to that work."""
-
-    ticket: str
-    report: Callable[[Prepare | Verify], Report]
-
-
-def ask(caller: Caller, request: Request, heard: StepEnded | HookEnded | None = None) -> Move:
-    """Record what has been `heard` of the call's work, and say what comes next."""
-    if isinstance(request, Operation):
+def record(actor: Actor, task: UUID, body: m.RecordRequest) -> m.Instruction:
+    request = decoding.step_or_operation(body)
+    if isinstance(request, p.Operation):
         operations.check(request)
-    unheard = None
-    with contextlib.suppress(Suspended), holding(caller) as hold:
-        task = hold.history.current().task
-        if attempt := _unheard(hold, request):
-            unheard = hold.history.call_id(request.address), attempt.number
-        is_survey = isinstance(request, Operation) and request.name == "survey"
-        if is_survey and (task.worker == hold.worker or standing.is_replayable(task)):
-            assert isinstance(request, Operation)
-            with hold.in_control():
-                return survey.answer(hold.history, request)
-        if task.worker == hold.worker:
-            return _advance(caller, hold, request, heard)
-        if standing.is_replayable(task):
-            return _replay(caller, hold, request)
-    return moves.Stop(standing.of(caller), unheard)
+    outcome = decoding.step_outcome(body.outcome, body.encoding) if body.outcome else None
+    return _ask(Caller(actor, task, body), request, outcome)
 
 
-def _replay(caller: Caller, hold: RemoteHold, request: Request) -> Move:
+def propose_intent(actor: Actor, task: UUID, body: m.IntentProposal) -> m.Instruction:
+    caller = Caller(actor, task, body)
+    caller.authorize()  # First, because decoding the call records the tool's definition.
+    return _ask(caller, decoding.tool_call(actor, body), None)
+
+
+def _ask(caller: Caller, request: p.Request, step_outcome: p.Outcome | None) -> m.Instruction:
+    intent, attempt = None, None
+    with contextlib.suppress(Suspended), open_task(caller) as lease:
+        task = lease.history.current().task
+        if unreported := _unreported_attempt(lease, request):
+            intent, attempt = lease.history.call_id(request.address), unreported.number
+        is_holder = task.worker == lease.worker
+        if is_holder or status.is_replayable(task):
+            if isinstance(request, p.Operation) and request.name == "survey":
+                with lease.in_control():
+                    return _answer(caller, operations.survey(lease.history, request))
+            if is_holder:
+                return _advance(caller, lease, request, step_outcome)
+            return _replay(caller, lease, request)
+    # The reply that granted an attempt may have been lost. Name it, so that the client can say so.
+    return m.DoStop(standing=status.of(caller), intent=intent, attempt=attempt)
+
+
+def _replay(caller: Caller, lease: RemoteLease, request: p.Request) -> m.Instruction:
+    """Answer a call of a task that has ended from its history. Nothing new may start."""
     try:
-        hold.history.replay.visit(request)
+        lease.history.replay.visit(request)
     except Diverged as error:
-        detail = f"{blocks.difference(caller.task, error)} For other work, use another key."
-        return moves.Stop(replace(standing.of(caller), detail=detail))
-    answer = hold.history.answer(request.address)
-    return answer or (
-        Return(b"null") if notes.is_annotation(request) else moves.Stop(standing.of(caller))
-    )
+        reply, difference = status.stop(caller), blocks.difference(caller.task, error)
+        reply.standing.detail = f"{difference} For other work, use another key."
+        return reply
+    if answer := lease.history.answer(request.address):
+        return _answer(caller, answer)
+    if notes.is_annotation(request):
+        return _answer(caller, p.Return(b"null"))
+    return status.stop(caller)
 
 
 def _advance(
-    caller: Caller, hold: RemoteHold, request: Request, heard: StepEnded | HookEnded | None
-) -> Move:
-    session = RemoteSession(hold)
-    _check_is_wanted(hold, request)
+    caller: Caller, lease: RemoteLease, request: p.Request, step_outcome: p.Outcome | None
+) -> m.Instruction:
+    """Record the result of any work that came with the request, and decide what comes next."""
+    session, body = RemoteSession(lease), caller.body
+    _check_unwinding(lease, request)
     if answer := session.recall(request):
-        return answer
-    if isinstance(request, Operation) and operations.only_looks(request):
-        return moves.Ask()
-    if isinstance(heard, StepEnded):
-        hold.took = heard.took
-        session.report(request, Run(request.arguments, "", heard.attempt), heard.outcome)
-    if granted := _granted(hold, request):
+        return _answer(caller, answer)
+    if isinstance(request, p.Operation) and operations.is_timer_query(request):
+        return m.DoAsk(after=0)
+    if step_outcome and isinstance(body, m.RecordRequest) and body.outcome:
+        lease.step_seconds = body.outcome.seconds
+        session.report(request, p.Run(request.arguments, "", body.outcome.attempt), step_outcome)
+    if granted := _granted_attempt(caller, lease, request):
         return granted
-    move = session.ask(request)
-    if isinstance(move, Prepare | Verify) and isinstance(heard, HookEnded):
-        assert isinstance(request, ToolCall)
-        subject, at = moves.read_ticket(caller.task, "hook", heard.ticket)
-        age = clock.now().timestamp() - at - request.timeout
-        if subject == _subject(hold, request, move) and age < hooks.FRESH_FOR.total_seconds():
-            session.report(request, move, heard.report(move))
-            move = session.ask(request)
-    if isinstance(move, Answer):
-        return move
-    if isinstance(move, Prepare | Verify):
-        content = [_subject(hold, request, move), clock.now().timestamp()]
-        return moves.Hook(move, request.name, moves.ticket(caller.task, "hook", content))
-    if isinstance(request, StepCall) and isinstance(move, Run):
-        return moves.Execute(move, settings.LEASE_SECONDS)
-    return _granted(hold, request) or _meanwhile(caller, hold, session, request, move)
+    reply = session.ask(request)
+    if isinstance(reply, p.Prepare | p.Verify) and isinstance(body, m.IntentProposal) and body.hook:
+        # Use a hook's result only if it is recent, and is for the very work that is still wanted.
+        digest, issued_at = tickets.read(caller.task, "hook", body.hook.ticket) or (None, 0)
+        age = clock.now().timestamp() - issued_at - body.timeout
+        if digest == _hook_digest(lease, request, reply) and age < hooks.FRESH_FOR.total_seconds():
+            session.report(request, reply, decoding.hook_report(body, reply))
+            reply = session.ask(request)
+    if isinstance(reply, p.Answer):
+        return _answer(caller, reply)
+    if isinstance(reply, p.Prepare | p.Verify):
+        content = [_hook_digest(lease, request, reply), clock.now().timestamp()]
+        ticket = tickets.issue(caller.task, "hook", content)
+        if isinstance(reply, p.Prepare):
+            return m.DoPrepare(**_fields(caller, reply), ticket=ticket)
+        return m.DoVerify(**_fields(caller, reply), do="verify", tool=request.name, ticket=ticket)
+    if isinstance(request, p.StepCall) and isinstance(reply, p.Run):
+        return m.DoRun(**_fields(caller, reply), within=settings.LEASE_SECONDS)
+    if granted := _granted_attempt(caller, lease, request):
+        return granted
+    if not isinstance(reply, p.Parked):
+        return m.DoAsk(after=0)
+    if reply.on_replay:
+        return m.DoWait(ticket=None, sent=False)
+    # The call must wait. If it waits for a readback, this process is the one that can run it.
+    intent = _intent(lease, request)
+    if intent and (readback := readbacks.begin(caller, intent)):
+        return readback
+    awaited, seq = session.parked[request.address]
+    content = [request.address, records.plain(awaited), seq, lease.unwinding]
+    ticket = tickets.issue(caller.task, "wait", content)
+    return m.DoWait(ticket=ticket, sent=bool(intent and intent.attempts))
 
 
-def _check_is_wanted(hold: RemoteHold, request: Request) -> None:
-    state = hold.history.current()
-    if isinstance(request, ToolCall) and request.undoes:
-        if not (state.task.unwinding and undoing.is_begun(state.task, UUID(request.undoes))):
+def _check_unwinding(lease: RemoteLease, request: p.Request) -> None:
+    """A task that is unwinding may make only the compensating calls that `undo` asked for."""
+    task = lease.history.current().task
+    if isinstance(request, p.ToolCall) and request.undoes:
+        if not (task.unwinding and undoing.is_begun(task, UUID(request.undoes))):
             raise Conflict("not_undoing", f"Nobody asked for {request.undoes} to be undone.")
-        hold.unwinding = True
-    elif state.task.unwinding:
-        with hold.in_control():
+        lease.unwinding = True
+    elif task.unwinding:
+        with lease.in_control():
             raise Release("unwinding")
 
 
-def _subject(hold: RemoteHold, request: Request, work: Prepare | Verify) -> str:
-    """It changes with each failure, so that one which is reported twice counts once."""
-    failed = hold.history.replay.hook_failures.get(request.address)
+def _hook_digest(lease: RemoteLease, request: p.Request, work: p.Prepare | p.Verify) -> str:
+    """The digest changes after each failure, so a failure that is reported twice counts once."""
+    failed = lease.history.replay.hook_failures.get(request.address)
     return hashlib.sha256(repr((work, failed and failed.attempt)).encode()).hexdigest()[:32]
 
 
-def _intent(hold: RemoteHold, request: Request) -> IntentState | None:
-    return hold.history.current().intents.get(hold.history.call_id(request.address))
+def _intent(lease: RemoteLease, request: p.Request) -> IntentState | None:
+    return lease.history.current().intents.get(lease.history.call_id(request.address))
 
 
-def _unheard(hold: RemoteHold, request: Request) -> AttemptState | None:
-    intent = _intent(hold, request)
-    last = intent.attempts[-1] if intent and intent.attempts else None
-    is_own = last and last.worker == hold.worker and last.stopped_at is None
-    return last if last and is_own and last.cause != "raised" else None
+def _unreported_attempt(lease: RemoteLease, request: p.Request) -> AttemptState | None:
+    """Return the call's last attempt, if it was granted to this caller and has no outcome."""
+    intent = _intent(lease, request)
+    if not (intent and intent.attempts):
+        return None
+    last = intent.attempts[-1]
+    has_outcome = last.stopped_at is not None or last.cause == "raised"
+    return last if last.worker == lease.worker and not has_outcome else None
 
 
-def _granted(hold: RemoteHold, request: Request) -> moves.Execute | None:
-    """Until its outcome comes, asking again yields the same attempt, and never another."""
-    attempt, intent = _unheard(hold, request), _intent(hold, request)
+def _granted_attempt(caller: Caller, lease: RemoteLease, request: p.Request) -> m.DoRun | None:
+    """Until an attempt's outcome arrives, asking again returns that attempt and never a new one."""
+    attempt, intent = _unreported_attempt(lease, request), _intent(lease, request)
     if not (intent and attempt and attempt.state == "in_flight"):
         return None
-    with hold.in_control():
-        run = Run(hold.history.part(intent.arguments), str(intent.id), attempt.number)
-    left = (attempt.deadline - clock.now()).total_seconds()
-    lease_left = (hold.lease_until - clock.now()).total_seconds()
-    return moves.Execute(run, round(max(min(left, lease_left), 0), 3))
+    with lease.in_control():
+        run = p.Run(lease.history.part(intent.arguments), str(intent.id), attempt.number)
+    seconds_left = (min(attempt.deadline, lease.expires_at) - clock.now()).total_seconds()
+    return m.DoRun(**_fields(caller, run), within=round(max(seconds_left, 0), 3))
 
 
-def _meanwhile(
-    caller: Caller, hold: RemoteHold, session: RemoteSession, request: Request, move: object
-) -> Move:
-    if not isinstance(move, Parked):
-        return moves.Ask()
-    if move.on_replay:
-        return moves.Wait(None)
-    intent = _intent(hold, request)
-    if intent and (readback := readbacks.begin(caller, intent)):
-        return readback
-    wait, seq = session.parked[request.address]
-    content = [request.address, records.plain(wait), seq, hold.unwinding]
-    return moves.Wait(moves.ticket(caller.task, "wait", content), bool(intent and intent.attempts))
+def _answer(caller: Caller, answer: p.Answer) -> m.DoReturn | m.DoRaise:
+    kind = m.DoReturn if isinstance(answer, p.Return) else m.DoRaise
+    return kind(**_fields(caller, answer))
 
 
-def record_outcome(caller: Caller, intent: UUID, number: int, outcome: Outcome) -> Move:
-    """It needs no lease. The reply has the call's answer too, if the caller may go on."""
-    caller.checked()
+def _fields(caller: Caller, source: p.Answer | p.Work) -> dict[str, Any]:
+    """An instruction has the same fields as the engine's object, with its values encoded."""
+    fields = asdict(source).items()
+    return {name: caller.encode(v) if isinstance(v, bytes) else v for name, v in fields}
+
+
+def record_outcome(actor: Actor, task: UUID, body: m.AttemptOutcome) -> m.Instruction:
+    """This needs no lease. If the caller may go on, the reply also has the call's answer."""
+    caller, outcome = Caller(actor, task, body), decoding.attempt_outcome(body)
+    caller.authorize()
 
     def decide(draft: TaskDraft) -> str:
-        known = draft.state.intents.get(intent)
-        attempt = known.attempts[number - 1] if known and number <= len(known.attempts) else None
-        if not (known and attempt and attempt.worker == caller.worker):
-            message = f"Attempt {number} of intent {intent} was not granted to this holder."
+        intent, number = draft.state.intents.get(body.intent), body.attempt
+        attempt = intent.attempts[number - 1] if intent and number <= len(intent.attempts) else None
+        if not (intent and attempt and attempt.worker == caller.worker):
+            message = f"Attempt {number} of intent {body.intent} was not granted to this holder."
             raise Invalid("unknown_attempt", f"{message} Send the holder that asked for it.")
         if attempt.stopped_at is None:
-            draft.learn_secrets([(known.task, known.arguments)])
-            secret = Definition.objects.get(version=known.version).document["secret"]
-            outcomes.record(draft, intent, number, outcome, secret)
-        return known.address
+            draft.learn_secrets([(intent.task, intent.arguments)])
+            secret = Definition.objects.get(version=intent.version).document["secret"]
+            outcomes.record(draft, body.intent, number, outcome, secret)
+        return intent.address
 
-    address = writer.append(writer.FromTables(caller.task, intent), caller.worker, decide)
-    with contextlib.suppress(Suspended), holding(caller) as hold, hold.in_control():
-        hold.check()
-        if not hold.history.current().task.unwinding:
-            return hold.history.answer(address) or moves.Ask()
-    return moves.Ask()
+    address = writer.append(writer.FromTables(task, body.intent), caller.worker, decide)
+    with contextlib.suppress(Suspended), open_task(caller) as lease, lease.in_control():
+        lease.check()
+        history = lease.history
+        if not history.current().task.unwinding and (answer := history.answer(address)):
+            return _answer(caller, answer)
+    return m.DoAsk(after=0)
 
 
-def wait(caller: Caller, tickets: Sequence[str | None]) -> Move:
-    """Nothing can go on without one of these calls, and nothing is running."""
-    with contextlib.suppress(Suspended), holding(caller) as hold:
-        hold.check()
-        session, addresses = RemoteSession(hold), []
-        for ticket in tickets:
+def wait(actor: Actor, task: UUID, body: m.WaitRequest) -> m.Instruction:
+    """Suspend the task. Its tickets say what each call was waiting for, and as of which event."""
+    caller = Caller(actor, task, body)
+    with contextlib.suppress(Suspended), open_task(caller) as lease:
+        lease.check()
+        session, addresses = RemoteSession(lease), []
+        for ticket in body.tickets:
             address = ""
             if ticket:
-                address, awaited, seq, hold.unwinding = moves.read_ticket(
-                    caller.task, "wait", ticket
-                )
+                if (content := tickets.read(task, "wait", ticket)) is None:
+                    return m.DoAsk(after=0)
+                address, awaited, seq, lease.unwinding = content
                 session.parked[address] = msgspec.convert(awaited, f.Wait), seq
             addresses.append(address)
-        return moves.Ask(session.wait(addresses))
-    return moves.Stop(standing.of(caller))
+        return m.DoAsk(after=session.wait(addresses))
+    return status.stop(caller)
 
 
-def abandon(caller: Caller, address: str) -> Move:
-    with contextlib.suppress(Suspended), holding(caller) as hold:
-        hold.check()
-        RemoteSession(hold).withdraw(address)
-        return moves.Ask()
-    return moves.Stop(standing.of(caller))
+def abandon(actor: Actor, task: UUID, body: m.AbandonRequest) -> m.Instruction:
+    caller = Caller(actor, task, body)
+    with contextlib.suppress(Suspended), open_task(caller) as lease:
+        lease.check()
+        RemoteSession(lease).withdraw(body.address)
+        return m.DoAsk(after=0)
+    return status.stop(caller)
 
 
-def finish(caller: Caller, ending: Returned | Raised, *, compensate: bool) -> standing.Standing:
-    with contextlib.suppress(Suspended), holding(caller) as hold:
-        hold.check()
-        task_runner.finish(hold, RemoteSession(hold, compensate=compensate), ending, frozenset())
-    return standing.of(caller)
+def finish(actor: Actor, task: UUID, body: m.FinishRequest) -> m.RemoteStatus:
+    result = (
+        b"null" if body.result is None else decoding.value("result", body.result, body.encoding)
+    )
+    not_done = codec.encode(body.not_done) if body.not_done else None
+    ending = decoding.raised(body.error) if body.error else p.Returned(result, not_done=not_done)
+    caller = Caller(actor, task, body)
+    with contextlib.suppress(Suspended), open_task(caller) as lease:
+        lease.check()
+        session = RemoteSession(lease, compensate=body.compensate)
+        task_runner.finish(lease, session, ending, frozenset())
+    return status.of(caller)
 
 
-def undo(caller: Caller, ended: tuple[UUID, str | None] | None) -> Move:
-    """Record how the last compensation `ended`, with any failure, and name the next effect."""
-    with contextlib.suppress(Suspended), holding(caller) as hold:
-        hold.check()
-        if not hold.history.current().task.unwinding:
+def undo(actor: Actor, task: UUID, body: m.UndoRequest) -> m.Instruction:
+    """Record how the last compensation ended, and return the next effect to undo."""
+    caller = Caller(actor, task, body)
+    with contextlib.suppress(Suspended), open_task(caller) as lease:
+        lease.check()
+        if not lease.history.current().task.unwinding:
             raise Conflict("not_undoing", "The task is not being wound up, so nothing is undone.")
-        hold.unwinding = True
-        if ended:
-            task_runner.record_undoing(hold, *ended)
-        effects = undoing.UndoQueue(hold.history)
-        return moves.Undo(*task_runner.next_effect(hold, RemoteSession(hold), 0, effects))
-    return moves.Stop(standing.of(caller))
+        lease.unwinding = True
+        if body.undone:
+            task_runner.record_undoing(lease, body.undone, body.failure)
+        effects = undoing.UndoQueue(lease.history)
+        tool, effect = task_runner.next_effect(lease, RemoteSession(lease), 0, effects)
+        return m.DoVerify(**_fields(caller, effect), do="undo", tool=tool, ticket=None)
+    return status.stop(caller)

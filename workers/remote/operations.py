@@ -1,13 +1,19 @@
-"""Checks a remote process's operations. On a worker, the SDK that builds them is our own."""
+"""Checks the operations that a remote client sends, and answers its surveys.
+
+A worker needs no such check, since there only our own SDK builds operations.
+"""
 
 from typing import Any
 
 from counterfoil import codec
 from counterfoil.hosting import MAX_SECONDS, NAME_PATTERN
-from counterfoil.protocol import Operation
+from counterfoil.protocol import Operation, Return
 from ledger import schemas
 from ledger.errors import Invalid
+from ledger.format import facts as f
 from ledger.format import packing
+from workers.engine.replay import wait_times
+from workers.engine.replay.history import History
 
 Schema = dict[str, Any]
 
@@ -47,7 +53,7 @@ _SURVEY = _all(
     times={"type": "array", "items": _WAITING | {"required": ["address"]}},
 )
 _READING: Schema = {"type": "array", "items": {"type": "number"}, "minItems": 2, "maxItems": 2}
-SHAPES: dict[str, tuple[Schema, Schema]] = {
+SCHEMAS: dict[str, tuple[Schema, Schema]] = {
     "sleep": (_NONE, _all(seconds=_SECONDS)),
     "timer": (_NONE, _all(seconds=_MAYBE_SECONDS, ahead_of=_MAYBE_TEXT | {"maxLength": 300})),
     "clock": (_NONE, _all(reading=_READING)),
@@ -72,27 +78,24 @@ SHAPES: dict[str, tuple[Schema, Schema]] = {
     "memory.set": (_all(key=_TEXT, value=_ANY), _NONE),
     "memory.compare_and_set": (_all(key=_TEXT, expected=_ANY, value=_ANY), _NONE),
 }
-"""The arguments and the options of each."""
-ASIDES = (
+"""The JSON Schemas of each operation's arguments and of its options."""
+SIDE_OPERATIONS = (
     *("note", "patched", "case", "lose_sight", "validated.get", "validated.set"),
     *("timer", "clock", "survey"),
 )
+"""These have a + in their addresses, so that making one does not renumber the calls after it."""
 
 
 def check(operation: Operation) -> None:
     name = operation.name
-    if name not in SHAPES:
-        raise Invalid("unknown_operation", f"The operations are: {', '.join(SHAPES)}.")
-    # A guard records the seed of its ids, and the time, as asides.
-    if name not in ("now", "uuid") and (name in ASIDES) != ("+" in operation.address):
-        message = f"Only {', '.join(ASIDES)} have a + in their addresses, and they must."
+    if name not in SCHEMAS:
+        raise Invalid("unknown_operation", f"The operations are: {', '.join(SCHEMAS)}.")
+    # These two may have either kind of address, since framework guards record them with a +.
+    if name not in ("now", "uuid") and (name in SIDE_OPERATIONS) != ("+" in operation.address):
+        message = f"Only {', '.join(SIDE_OPERATIONS)} have a + in their addresses, and they must."
         raise Invalid("invalid_field", message)
-    check_arguments(operation)
-    _check(name, operation.options, SHAPES[name][1])
-
-
-def check_arguments(operation: Operation) -> None:
-    _check(operation.name, operation.arguments, SHAPES[operation.name][0])
+    _check(name, operation.arguments, SCHEMAS[name][0])
+    _check(name, operation.options, SCHEMAS[name][1])
 
 
 def _check(name: str, stored: bytes, shape: Schema) -> None:
@@ -102,6 +105,31 @@ def _check(name: str, stored: bytes, shape: Schema) -> None:
         raise Invalid("invalid_field", f"{subject}: it must be a plain object.")
 
 
-def only_looks(operation: Operation) -> bool:
+def is_timer_query(operation: Operation) -> bool:
     """A timer with no `seconds` only asks whether it has fired."""
     return operation.name == "timer" and codec.plain(operation.options)["seconds"] is None
+
+
+def survey(history: History, request: Operation) -> Return:
+    """Report which calls are answered or sent, and when they were ready. Write nothing.
+
+    With this the SDK can deliver recorded answers in the ledger's order, and judge a deadline,
+    before it asks for anything new. A worker reads the same from the history that it holds.
+    """
+    options, state = codec.plain(request.options), history.current()
+    records = {}
+    for address, record in history.replay.records.items():
+        if record.order > options["since"]:
+            facts = record.facts
+            is_sent = isinstance(facts, f.IntentCreated) and state.intents[facts.intent].attempts
+            answered = history.answer(address) is not None
+            records[address] = {"answered": answered, "sent": bool(is_sent)}
+    asked = []
+    for call in options["times"]:
+        name, arguments = call.get("name", ""), codec.encode(call.get("arguments", {}))
+        if name:
+            _check(name, arguments, SCHEMAS[name][0])
+        asked.append(Operation(call["address"], name, arguments, b"{}"))
+    found = {"seq": state.task.seq, "records": records, "times": wait_times.times(history, asked)}
+    timeouts = any(record.is_timeout for record in history.replay.unmatched.unused.values())
+    return Return(codec.encode(found | {"timeouts": timeouts}))

@@ -1,27 +1,33 @@
-"""Hands a remote task's readbacks to its own process. As on a worker, they need no lease."""
+"""Has a remote task's own process run its readbacks. As on a worker, they need no lease."""
 
-from collections.abc import Collection
 from uuid import UUID
 
-from counterfoil.protocol import ReadBack, ReadbackResult
+from counterfoil.protocol import messages as m
+from ledger.access.actors import Actor
 from ledger.format.state import IntentState
 from ledger.store import reading, tables, writer
 from ledger.store.draft import TaskDraft
 from workers.engine.intents import readbacks
-from workers.remote import moves
-from workers.remote.holding import Caller
+from workers.remote import decoding, tickets
+from workers.remote.caller import Caller
 
 
-def next_due(caller: Caller, tools: Collection[str]) -> moves.Hook | moves.Ask:
-    """For a call that the code will not make again, as in a task that has ended."""
-    caller.checked()
-    for intent in tables.load(caller.task).open_intents():
-        if intent.tool in tools and (readback := begin(caller, intent)):
+def exchange(actor: Actor, task: UUID, body: m.ReadbackRequest) -> m.Instruction:
+    """Record an answer, or else hand out a due readback of a call that the code will not repeat."""
+    caller = Caller(actor, task, body)
+    if body.answer:
+        _record(caller, body.answer)
+        return m.DoAsk(after=0)
+    caller.authorize()
+    for intent in tables.load(task).open_intents():
+        if intent.tool in body.tools and (readback := begin(caller, intent)):
             return readback
-    return moves.Ask()
+    return m.DoAsk(after=0)
 
 
-def begin(caller: Caller, intent: IntentState) -> moves.Hook | None:
+def begin(caller: Caller, intent: IntentState) -> m.DoReadBack | None:
+    """Assign the intent's readback to the caller, if it is due and no other process has it."""
+
     def decide(draft: TaskDraft) -> IntentState:
         if draft.state.intents[intent.id].reader != caller.worker:
             readbacks.begin(draft, intent.id, caller.worker)
@@ -33,21 +39,27 @@ def begin(caller: Caller, intent: IntentState) -> moves.Hook | None:
     if not (intent.next == "readback" and intent.reader == caller.worker and intent.read_at):
         return None
     attempt = intent.attempts_in("in_doubt")[-1].number
-    arguments = reading.part(intent.task, intent.arguments, secrets=True)
     content = [str(intent.id), attempt, intent.read_at.timestamp()]
-    work = ReadBack(arguments, str(intent.id), attempt)
-    return moves.Hook(work, intent.tool, moves.ticket(caller.task, "readback", content))
+    return m.DoReadBack(
+        ticket=tickets.issue(caller.task, "readback", content),
+        tool=intent.tool,
+        arguments=caller.encode(reading.part(intent.task, intent.arguments, secrets=True)),
+        key=intent.id,
+        attempt=attempt,
+    )
 
 
-def record(caller: Caller, ticket: str, answer: ReadbackResult) -> moves.Ask:
-    """The ticket dates the answer, so that an old "absent" cannot pass for a new one."""
-    caller.checked()
-    named, attempt, asked_at = moves.read_ticket(caller.task, "readback", ticket)
+def _record(caller: Caller, answer: m.ReadbackAnswer) -> None:
+    """The ticket says when the readback began, so that an old "absent" is not taken as new."""
+    result = decoding.readback_result(answer, caller.body.encoding)
+    caller.authorize()
+    if (content := tickets.read(caller.task, "readback", answer.ticket)) is None:
+        return
+    id, attempt, began_at = UUID(content[0]), content[1], content[2]
 
     def decide(draft: TaskDraft) -> None:
-        intent = draft.state.intents[UUID(named)]
-        if intent.read_at and intent.read_at.timestamp() == asked_at:
-            readbacks.record(draft, intent.id, attempt, intent.read_at, answer)
+        intent = draft.state.intents[id]
+        if intent.read_at and intent.read_at.timestamp() == began_at:
+            readbacks.record(draft, id, attempt, intent.read_at, result)
 
-    writer.append(writer.FromTables(caller.task, UUID(named)), caller.actor.id, decide)
-    return moves.Ask()
+    writer.append(writer.FromTables(caller.task, id), caller.actor.id, decide)

@@ -4,7 +4,7 @@ Nothing that a client sends is ignored or guessed at. An unknown or repeated nam
 that a typing mistake cannot silently drop a filter or a limit.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Annotated, Any, ClassVar, TypeVar
 from uuid import UUID
 
@@ -90,8 +90,11 @@ def read_headers(request: Request, model: type[M]) -> M:
     return _validate(model, given, "header")
 
 
-def read_body(request: Request, model: type[M]) -> M:
-    """Validate the JSON body. A request without a body counts as an empty object."""
+def read_body(request: Request, model: type[M], ignorable: Collection[str] = ()) -> M:
+    """Validate the JSON body. A request without a body counts as an empty object.
+
+    `ignorable` names fields that the model, which gets them as its context, may drop.
+    """
     if "Transfer-Encoding" in request.headers and not request.headers.get("Content-Length"):
         # Django cannot read a chunked body, and would pass it on as an empty one.
         message = 'The header "Content-Length" is required. Send the body whole, not in chunks.'
@@ -99,22 +102,24 @@ def read_body(request: Request, model: type[M]) -> M:
     if not isinstance(request.data, dict):
         message = f"The body must be a JSON object. Its fields are: {', '.join(_names(model))}."
         raise Invalid("invalid_json", message)
-    return _validate(model, dict(request.data), "field")
+    return _validate(model, dict(request.data), "field", ignorable)
 
 
 def _names(model: type[BaseModel]) -> list[str]:
     return [field.alias or name for name, field in model.model_fields.items()]
 
 
-def _validate(model: type[M], given: Mapping[str, Any], kind: str) -> M:
+def _validate(
+    model: type[M], given: Mapping[str, Any], kind: str, ignorable: Collection[str] = ()
+) -> M:
     names = _names(model)
-    unknown = [name for name in given if name not in names]
+    unknown = [name for name in given if name not in names and name not in ignorable]
     if unknown and model.model_config.get("extra") == "forbid":
         choices = ", ".join(names) or "none"
         message = f"There is no {kind} {quoted(unknown[0])}. This route takes: {choices}."
         raise Invalid(f"invalid_{kind}", message)
     try:
-        return model.model_validate(given)
+        return model.model_validate(given, context=ignorable)
     except ValidationError as error:
         faults = [_explain(fault, kind) for fault in error.errors()[:_FAULTS_SHOWN]]
         raise Invalid(f"invalid_{kind}", " ".join(faults)) from None

@@ -4,7 +4,6 @@ import functools
 import hashlib
 import inspect
 import json
-import re
 import time
 from collections.abc import Callable, Iterable
 from types import MethodType
@@ -12,7 +11,7 @@ from typing import Any, ClassVar, Generic, Literal, ParamSpec, TypeVar
 
 from counterfoil import _options
 from counterfoil._errors import DefinitionError, NotExecuted
-from counterfoil._options import Duration, Retry
+from counterfoil._options import NAME_PATTERN, Duration, Retry
 from counterfoil._results import outcomes, redaction
 from counterfoil._runtime.context import Call, inside
 from counterfoil._runtime.loop import complete
@@ -25,8 +24,6 @@ from counterfoil.protocol import Outcome, Run
 P = ParamSpec("P")
 R = TypeVar("R")
 Names = str | Iterable[str]
-
-NAME_PATTERN = re.compile(r"\w[\w.-]{0,99}")
 
 
 def checked_name(name: object, what: str) -> str:

@@ -13,7 +13,6 @@ from types import FrameType
 from typing import TYPE_CHECKING, Any
 
 from counterfoil._errors import MisplacedCall
-from counterfoil._remote.backend import RemoteBackend
 from counterfoil._runtime import loop as loops
 
 if TYPE_CHECKING:
@@ -24,7 +23,7 @@ _ASK_THREAD_FOR = 5.0
 
 
 def refuse_if_open(tool: "Tool[..., Any]", backend: object) -> None:
-    if isinstance(backend, RemoteBackend) and (found := _in_django() or _in_reach(tool)):
+    if getattr(backend, "is_remote", False) and (found := _in_django() or _in_reach(tool)):
         raise MisplacedCall(
             f"{tool.title} was called inside {found}, so it did not run. A rollback would undo its "
             f"work while the ledger said that it had succeeded. {_FIX}"

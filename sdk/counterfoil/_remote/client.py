@@ -1,36 +1,37 @@
-"""The way in for code that runs in a process of its own."""
+"""`cf.Client`, the entry point for a task that runs in the user's own process."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 from uuid import UUID
+
+import httpx
 
 from counterfoil import _options, codec
 from counterfoil._definitions.base import checked_name
 from counterfoil._errors import DefinitionError
 from counterfoil._options import Budget, Duration
-from counterfoil._remote import wire
-from counterfoil._remote.connection import Connection, Json
-from counterfoil._remote.link import Link
+from counterfoil._remote import encoding
+from counterfoil._remote.channel import TaskChannel
+from counterfoil._remote.connection import Connection
 from counterfoil._remote.task import RemoteTask
 from counterfoil._runtime.background import tracking
-
-if TYPE_CHECKING:
-    import httpx
+from counterfoil.protocol.messages import RemoteClaim
 
 
 class Client:
-    """One is enough for a process, with any number of threads and tasks.
+    """Runs tasks in this process. One client serves any number of threads and tasks.
 
     `patience` is how long it keeps trying a server that does not answer. `http` is for other TLS
     or proxy settings.
     """
 
     def __init__(
-        self, url: str, token: str, *, patience: Duration = 30, http: "httpx.Client | None" = None
+        self, url: str, token: str, *, patience: Duration = 30, http: httpx.Client | None = None
     ) -> None:
         seconds = _options.seconds("patience", patience, allow_zero=True)
         self._connection = Connection(url, token, seconds, http)
-        tracking.install()  # Before any loop or helper thread takes hold of what it wraps.
+        # Install now, before a loop or a thread keeps a reference to a function that it wraps.
+        tracking.install()
 
     def task(
         self,
@@ -56,17 +57,19 @@ class Client:
                 "client.task() needs key=, the text that finds this piece of work again after a "
                 "crash, such as a ticket's number. Or give id= alone, to resume a known task."
             )
-        naming: Json = {"task": str(id)}
-        if key is not None:
-            naming = {
-                "agent": name,
-                "key": key,
-                "input": None if input is None else codec.encode(dict(input)).decode(),
-                "on_behalf_of": on_behalf_of,
-                "budget": budget and wire.budget(budget),
-            }
-        link = Link(self._connection, timeout=_options.seconds("timeout", timeout), patient=wait)
-        return RemoteTask(link, naming | {"agent": name}, compensate=compensate_on_failure)
+        if key is None:
+            claim = RemoteClaim.build(agent=name, task=str(id))
+        else:
+            claim = RemoteClaim.build(
+                agent=name,
+                key=key,
+                input=None if input is None else codec.encode(dict(input)).decode(),
+                on_behalf_of=on_behalf_of,
+                budget=budget and encoding.budget(budget),
+            )
+        seconds = _options.seconds("timeout", timeout)
+        channel = TaskChannel(self._connection, timeout=seconds, wait=wait)
+        return RemoteTask(channel, claim, compensate=compensate_on_failure)
 
     def close(self) -> None:
         self._connection.close()

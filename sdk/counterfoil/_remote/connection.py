@@ -1,23 +1,24 @@
-"""Sends the protocol's requests. Each is safe to repeat, so each is, until it is answered."""
+"""Sends the protocol's requests. All are safe to repeat, so it retries until one is answered."""
 
 import json
 import logging
 import random
 import time
-from typing import TYPE_CHECKING, Any
+from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
-from counterfoil._errors import DefinitionError, RequestRefused, Unreachable
+import httpx
+from pydantic import BaseModel, ValidationError
 
-if TYPE_CHECKING:
-    import httpx
+from counterfoil._errors import DefinitionError, Error, RequestRefused, Unreachable
+from counterfoil.protocol import messages as m
 
 log = logging.getLogger("counterfoil")
 
-Json = dict[str, Any]
+R = TypeVar("R", bound=BaseModel)
 
 TIMEOUT = 30.0
-LONGEST_PAUSE = 5.0
+MAX_PAUSE = 5.0
 _TRY_AGAIN = (408, 425, 429)
 _NO_SERVER = (*range(200, 400), 404, 405)
 """What a gateway may answer while the server behind it is being replaced."""
@@ -25,16 +26,18 @@ _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
 
 class Connection:
-    def __init__(self, url: str, token: str, patience: float, http: "httpx.Client | None") -> None:
-        import httpx  # Slow to import, and hosted agents never need it.
-
+    def __init__(self, url: str, token: str, patience: float, http: httpx.Client | None) -> None:
         self.url, self.patience = _root(url), patience
         token = token.strip() if isinstance(token, str) else ""
         if not (token and token.isascii() and token.isprintable()):
             raise DefinitionError(
                 "cf.Client needs a token. Make one with: counterfoil token add NAME"
             )
-        self._headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
+        self._headers = {
+            "Authorization": f"Bearer {token}",
+            "Content-Type": "application/json",
+            m.IGNORABLE_HEADER: ", ".join(m.IGNORABLE_FIELDS),
+        }
         self._owned, self._has_answered = http is None, False
         self._http = http or httpx.Client(
             timeout=TIMEOUT,
@@ -42,16 +45,25 @@ class Connection:
             trust_env=urlsplit(self.url).hostname not in _LOOPBACK,
         )
 
-    def post(self, path: str, body: Json, patience: float | None = None) -> tuple[Json, float]:
-        """The reply, and when the request that got it was sent, on the monotonic clock."""
-        content = json.dumps({**body, "encoding": "stored"}, ensure_ascii=False)
+    def post(
+        self,
+        path: str,
+        holder: str,
+        message: m.HolderRequest,
+        reply_type: type[R],
+        patience: float | None = None,
+    ) -> tuple[R, float]:
+        """Return the reply, and the monotonic time at which the request that got it was sent."""
+        message = message.model_copy(update={"holder": holder, "encoding": "stored"})
+        body = message.model_dump(exclude_unset=True, warnings=False)
+        content = json.dumps(body, ensure_ascii=False).encode(errors="replace")
         give_up = time.monotonic() + (self.patience if patience is None else patience)
         pause, warned = 0.05, False
         while True:
             sent_at = time.monotonic()
-            reply = self._send(path, content.encode(errors="replace"))
+            reply = self._send(path, content)
             if isinstance(reply, dict):
-                return reply, sent_at
+                return _parse(reply_type, reply), sent_at
             if time.monotonic() >= give_up:
                 raise Unreachable(
                     f"Counterfoil at {self.url} cannot be reached ({reply}), so nothing more ran. "
@@ -61,12 +73,10 @@ class Connection:
                 log.warning("Counterfoil at %s cannot be reached (%s). Trying on.", self.url, reply)
                 warned = True
             time.sleep(max(min(pause * random.uniform(0.5, 1), give_up - time.monotonic()), 0))
-            pause = min(pause * 2, LONGEST_PAUSE)
+            pause = min(pause * 2, MAX_PAUSE)
 
-    def _send(self, path: str, content: bytes) -> Json | str:
-        """The reply, or else what went wrong that may not go wrong again."""
-        import httpx
-
+    def _send(self, path: str, content: bytes) -> dict[str, Any] | str:
+        """Return the reply, or a description of a failure that is worth retrying."""
         url = f"{self.url}/api/v1/remote/{path}"
         try:
             response = self._http.post(
@@ -94,6 +104,14 @@ class Connection:
     def close(self) -> None:
         if self._owned:
             self._http.close()
+
+
+def _parse(reply_type: type[R], reply: dict[str, Any]) -> R:
+    try:
+        return reply_type.model_validate(reply)
+    except ValidationError:
+        what = repr(reply["do"]) if "do" in reply else "in a form that is not known here"
+        raise Error(f"The server answered {what}. Upgrade the SDK.") from None
 
 
 def _root(url: str) -> str:

@@ -1,6 +1,7 @@
-"""The block of code that is a remote task, from entering it to recording how it ended.
+"""The `with` block that is a remote task: claiming it on entry, and recording how it ended on exit.
 
-Entering and leaving are generators of the seconds to sleep for, so sync and async code share them.
+Entry and exit may both have to wait. They are generators that yield the seconds to sleep for, so
+that `with` and `async with` share one implementation.
 """
 
 import asyncio
@@ -15,34 +16,34 @@ from counterfoil._definitions.agent_run import unpack
 from counterfoil._definitions.decorators import tools
 from counterfoil._definitions.tool import NO_COMPENSATION
 from counterfoil._errors import Error, MisplacedCall, Pending, Suspended, TaskEnded
-from counterfoil._remote import wire
+from counterfoil._remote import encoding
 from counterfoil._remote.backend import RemoteBackend
-from counterfoil._remote.connection import Json
-from counterfoil._remote.link import Link, Unwinding
+from counterfoil._remote.channel import TaskChannel, Unwinding
 from counterfoil._results import outcomes
 from counterfoil._runtime import loop as loops
 from counterfoil._runtime import unawaited
 from counterfoil._runtime.context import Branch, Call, Execution, place
 from counterfoil._runtime.scheduler import Scheduler
 from counterfoil._source import fingerprints
-from counterfoil.protocol import ReadBack
+from counterfoil.protocol import ReadBack, Verify
+from counterfoil.protocol import messages as m
 
 
 class RemoteTask:
-    """Use it once, in `with` or `async with`. What is put in `result` is the task's result."""
+    """Use it once, in `with` or `async with`. Set `result` to give the task a result."""
 
     id: str
     key: str | None
     input: dict[str, Any]
 
-    def __init__(self, link: Link, naming: Json, *, compensate: bool) -> None:
+    def __init__(self, channel: TaskChannel, claim: m.RemoteClaim, *, compensate: bool) -> None:
         self.result: Any = None
-        self._link, self._naming, self._compensate = link, naming, compensate
+        self._channel, self._claim, self._compensate = channel, claim, compensate
         self._token: Token[Branch | Call | None] | None = None
         self._unnoticed: Error | None = None
 
     def __enter__(self) -> Self:
-        self._link.code = fingerprints.of_caller()
+        self._channel.code = fingerprints.of_caller()
         _sleep_through(self._enter())
         self._begin(free=False)
         return self
@@ -53,7 +54,7 @@ class RemoteTask:
         self._raise_unnoticed()
 
     async def __aenter__(self) -> Self:
-        self._link.code = fingerprints.of_caller()
+        self._channel.code = fingerprints.of_caller()
         await self._await_through(self._enter())
         self._begin(free=True)
         self._execution.scheduler.adopt(asyncio.get_running_loop())
@@ -72,17 +73,17 @@ class RemoteTask:
             raise late
         self._raise_unnoticed()
 
-    async def _await_through(self, naps: Iterator[float]) -> None:
+    async def _await_through(self, delays: Iterator[float]) -> None:
         try:
-            while (nap := await loops.in_thread(lambda: next(naps, None))) is not None:
-                await asyncio.sleep(nap)
+            while (delay := await loops.in_thread(lambda: next(delays, None))) is not None:
+                await asyncio.sleep(delay)
         except asyncio.CancelledError as cancelled:
-            self._link.halted = self._link.halted or cancelled
-            self._link.lease.end()
+            self._channel.halted = self._channel.halted or cancelled
+            self._channel.lease.end()
             raise
 
     def _begin(self, *, free: bool) -> None:
-        self._backend = RemoteBackend(self._link)
+        self._backend = RemoteBackend(self._channel)
         self._execution = Execution(Scheduler(self._backend), 0)
         self._token = place.set(Branch(self._execution, free=free))
 
@@ -91,17 +92,20 @@ class RemoteTask:
         place.reset(self._token)
         self._execution.scheduler.leave()
 
-    def _judge(self, error: BaseException | None) -> BaseException | None:
-        """What the block came to, which may be an error that it did not notice."""
+    def _prepare_ending(self, error: BaseException | None) -> BaseException | None:
+        """Build the `finish` request. Return the block's error, or one that it did not notice."""
         try:
             if error is None:
                 self._execution.check_awaited()
-                self._ending = _result(*unpack(self._execution, self.result))
+                result, not_done = unpack(self._execution, self.result)
+                stored = codec.encode(result).decode()
+                self._ending = m.FinishRequest.build(result=stored, not_done=not_done)
         except Error as unnoticed:
             error = self._unnoticed = unnoticed
         if isinstance(error, Exception):
             self._execution.scheduler.timers.blame(error)
-            self._ending = wire.outcome(outcomes.raised(error)) | {"compensate": self._compensate}
+            failure = encoding.error(outcomes.raised(error))
+            self._ending = m.FinishRequest.build(error=failure, compensate=self._compensate)
         return error
 
     def _raise_unnoticed(self) -> None:
@@ -109,116 +113,120 @@ class RemoteTask:
             raise self._unnoticed
 
     def _enter(self) -> Iterator[float]:
-        link = self._link
-        if link.task:
+        channel = self._channel
+        if channel.task:
             raise MisplacedCall("This task was entered before. Call client.task() again.")
-        with self._letting_go_if_it_fails():
-            claimed = link.claim(self._naming)
-            while claimed["recorded"] is None:
-                yield link.nap()
-                claimed = link.claim(self._naming)
-            self.id, self.key = link.task, claimed["key"]
-            self.input = codec.decode(claimed["input"].encode())
-            if link.replaying:
+        with self._releasing_on_error():
+            claimed = channel.claim(self._claim)
+            while claimed.recorded is None:
+                yield channel.poll_delay()
+                claimed = channel.claim(self._claim)
+            self.id, self.key = channel.task, claimed.key
+            self.input = codec.decode(claimed.input.encode())
+            if channel.replaying:
                 self._read_back()
             return
         yield from self._stop(None)
 
     def _leave(self, error: BaseException | None) -> Iterator[float]:
-        link = self._link
+        channel = self._channel
         exiting = isinstance(error, asyncio.CancelledError | KeyboardInterrupt | SystemExit)
-        with self._letting_go_if_it_fails():
+        with self._releasing_on_error():
             self._execution.scheduler.close(raised=error is not None, report=not exiting)
-        error = self._judge(error)
-        if exiting or not (link.halted or isinstance(error, Exception | None)):
-            link.let_go()  # The process is exiting, and the task has not failed.
+        error = self._prepare_ending(error)
+        if exiting or not (channel.halted or isinstance(error, Exception | None)):
+            channel.release()  # The process is exiting, and the task has not failed.
             return
-        with self._letting_go_if_it_fails():
+        with self._releasing_on_error():
             yield from self._finish()
         yield from self._stop(error)
 
     @contextlib.contextmanager
-    def _letting_go_if_it_fails(self) -> Iterator[None]:
-        """Or the lease would be renewed for code that has gone. A suspension is no failure."""
+    def _releasing_on_error(self) -> Iterator[None]:
+        """Otherwise the lease would be renewed for ever. A suspension is not an error."""
         try:
             yield
         except Suspended:
             pass
         except (Exception, KeyboardInterrupt, SystemExit):
-            self._link.let_go()
+            self._channel.release()
             raise
 
     def _finish(self) -> Iterator[float]:
-        link = self._link
+        channel = self._channel
         while True:
-            if self._backend.is_in_touch():
-                standing, _ = link.send("finish", self._ending)
-                if standing["status"] == "completed":
-                    link.standing = standing
+            if self._backend.can_ask():
+                status, _ = channel.send("finish", self._ending, m.RemoteStatus)
+                if status.status == "completed":
+                    channel.status = status
                     return
-                link.stopped(standing)
-            link.claim()
-            if not self._backend.is_in_touch():
-                yield link.nap()
+                channel.handle_stop(status)
+            channel.claim()
+            if not self._backend.can_ask():
+                yield channel.poll_delay()
 
     def _stop(self, error: BaseException | None) -> Iterator[float]:
-        """Do what the task still needs of this process, and raise why its code was stopped."""
-        link = self._link
+        """Run any compensations and readbacks that are due, and raise what halted the code."""
+        channel = self._channel
         try:
-            if isinstance(link.halted, Unwinding):
+            if isinstance(channel.halted, Unwinding):
                 with contextlib.suppress(Suspended):
                     yield from self._unwind()
-            if isinstance(link.halted, TaskEnded | None):
-                link.lease.end()
+            if isinstance(channel.halted, TaskEnded | None):
+                channel.lease.end()
                 self._read_back()
         finally:
-            link.let_go()
-        failed = isinstance(link.halted, TaskEnded) and link.halted.status == "failed"
-        is_raised = link.halted is error or isinstance(error, Exception if failed else Pending)
-        if link.halted and not is_raised:
-            raise link.halted from (error if isinstance(error, Exception) else None)
+            channel.release()
+        failed = isinstance(channel.halted, TaskEnded) and channel.halted.status == "failed"
+        is_raised = channel.halted is error or isinstance(error, Exception if failed else Pending)
+        if channel.halted and not is_raised:
+            raise channel.halted from (error if isinstance(error, Exception) else None)
 
     def _unwind(self) -> Iterator[float]:
-        link, ended = self._link, Json()
-        link.halted, link.undoing = None, True
-        backend = RemoteBackend(link)
+        channel, message = self._channel, m.UndoRequest.build()
+        channel.halted, channel.undoing = None, True
+        backend = RemoteBackend(channel)
         while True:
-            while not link.lease.held:
+            while not channel.lease.held:
                 self._read_back()
-                link.claim(when_ready=True)
-                if not link.lease.held:
-                    yield link.nap()
-            reply, _ = link.send("undo", ended)
-            if reply["do"] == "stop":
-                link.stopped(reply["standing"])
+                channel.claim(when_ready=True)
+                if not channel.lease.held:
+                    yield channel.poll_delay()
+            reply = channel.ask("undo", message)
+            if isinstance(reply, m.DoStop):
+                channel.handle_stop(reply.standing)
                 continue
-            tool, effect = tools.get(reply["tool"]), wire.move(reply)
+            effect = encoding.unpack(reply)
+            assert isinstance(reply, m.DoVerify) and isinstance(effect, Verify)
+            tool = tools.get(reply.tool)
             failure = tool.undo(backend, effect) if tool else NO_COMPENSATION
-            ended = {"undone": effect.key, "failure": failure and failure[:20_000]}
+            failure = failure and failure[: encoding.MAX_TEXT]
+            message = m.UndoRequest.build(undone=effect.key, failure=failure)
 
     def _read_back(self) -> None:
-        """Settle what is in doubt among the calls that the code will not make again."""
-        link = self._link
-        path, holder = f"{link.task}/readback", {"holder": link.lease.holder}
-        with contextlib.suppress(Error):  # They stay in the queue for a person.
-            while link.standing.get("readback_due"):
-                reply, _ = link.connection.post(path, holder | {"tools": list(tools)})
-                if not isinstance(work := wire.move(reply), ReadBack):
-                    link.standing["readback_due"] = False
+        """Run the readbacks of calls that are in doubt, and that the code will not make again."""
+        channel = self._channel
+
+        def post(message: m.ReadbackRequest) -> m.Instruction:
+            path, holder = f"{channel.task}/readback", channel.lease.holder
+            return channel.connection.post(path, holder, message, m.InstructionReply)[0].root
+
+        with contextlib.suppress(Error):  # The calls then stay in doubt, for a person to settle.
+            while channel.status.readback_due:
+                reply = post(m.ReadbackRequest.build(tools=list(tools)))
+                work = encoding.unpack(reply)
+                if not (isinstance(reply, m.DoReadBack) and isinstance(work, ReadBack)):
+                    channel.status.readback_due = False
                     return
-                reading = tools[reply["tool"]].perform(link.task, work)
+                result = tools[reply.tool].perform(channel.task, work)
                 try:
-                    link.connection.post(path, holder | wire.reading(reply["ticket"], reading))
+                    post(encoding.readback_answer(reply.ticket, result))
                 finally:
-                    if interrupt := getattr(getattr(reading, "detail", None), "interrupt", None):
+                    if interrupt := getattr(getattr(result, "detail", None), "interrupt", None):
                         raise interrupt
 
 
-def _result(result: object, not_done: list[str]) -> Json:
-    return {"result": codec.encode(result).decode(), "not_done": not_done}
-
-
-def _sleep_through(naps: Iterator[float]) -> None:
+def _sleep_through(delays: Iterator[float]) -> None:
     with loops.hide_running_loop():
-        for nap in naps:
-            time.sleep(nap)
+        for delay in delays:
+            time.sleep(delay)

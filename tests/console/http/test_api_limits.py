@@ -12,8 +12,8 @@ from django.test import Client, override_settings
 
 import counterfoil as cf
 from console.http.api import rates
-from console.remote.bodies import FromHolder
 from counterfoil.codec.limits import MAX_BYTES, MAX_ITEMS
+from counterfoil.protocol.messages import MAX_REQUEST_BYTES
 from tests.support.api import Api
 from tests.support.tasks import Run
 from tests.support.waiting import unique, until
@@ -91,7 +91,7 @@ def filled(size, item, before=b"[", after=b"0]"):
 @pytest.mark.skipif(not hasattr(psutil.Process, "rlimit"), reason="Only Linux can set the cap")
 def test_what_is_too_large_or_deep_is_refused_under_a_cap_on_memory(commands):
     web = commands.web(MALLOC_ARENA_MAX="1", COUNTERFOIL_RATE_LIMIT="1")
-    api, large = Api.holding("service", url=web.url), FromHolder.LIMIT
+    api, large = Api.holding("service", url=web.url), MAX_REQUEST_BYTES
     api.get("/me")
     for process in (family := web.family()):
         process.rlimit(psutil.RLIMIT_AS, (process.memory_info().vms + HEADROOM,) * 2)

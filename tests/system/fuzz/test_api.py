@@ -30,7 +30,7 @@ from tests.support.api import Api
 from tests.support.tasks import account
 from tests.support.waiting import unique
 from tests.system.fuzz.requests import Trial
-from workers.remote.operations import ASIDES, SHAPES
+from workers.remote.operations import SCHEMAS, SIDE_OPERATIONS
 
 pytestmark = pytest.mark.slow
 
@@ -147,7 +147,7 @@ OPERATIONS = {
 
 
 def asking_for(name):
-    address = f"0/0/1+{name}.1" if name in ASIDES else "0/0/2"
+    address = f"0/0/1+{name}.1" if name in SIDE_OPERATIONS else "0/0/2"
     given = dict(zip(("arguments", "options"), OPERATIONS[name], strict=True))
     return {"kind": "operation", "name": name, "address": address, **given}
 
@@ -159,7 +159,7 @@ MOVES = {
         STEP,
         STEP | {"kind": "model", "outcome": {"result": 1}},
         STEP | {"outcome": ERROR},
-        *map(asking_for, SHAPES),
+        *map(asking_for, SCHEMAS),
     ],
     "intent": [
         PAY,

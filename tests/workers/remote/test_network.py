@@ -137,7 +137,7 @@ def test_costs_and_budgets_cross_the_wire_exactly(remote, order):
 
 def test_a_task_that_fails_as_it_is_entered_is_let_go(remote, order, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr("counterfoil._remote.task._codec", None)
+        patch.setattr("counterfoil._remote.task.codec", None)
         with pytest.raises(AttributeError), remote.task(order):
             pass
     remote.run(order).records("task.released")

@@ -1,7 +1,27 @@
-"""What the SDK says to a backend, and what it hears back.
+"""How the SDK, which runs user code, talks to the backend, which decides what may run.
 
-The SDK runs user code and nothing else. Whether a call may run, run again or must wait is the
-backend's decision. Values cross as encoded bytes, so a backend needs none of the user's classes.
+This module is the interface inside one process. For each call, the SDK gives the `Backend` a
+`Request`, identified by its address: its position in the task, which is the same on every replay.
+The backend replies with one of three things:
+
+- An `Answer`: the call has ended. Return this value to the agent, or raise this error.
+- `Work`: run the function or one of its hooks, send back a `Report`, and ask again.
+- `Parked`: the call must wait, for example for an approval.
+
+Values cross as encoded bytes, so a backend needs none of the user's classes.
+
+The remote protocol is the same conversation over HTTP, for a task that runs in the user's own
+process. `messages` has its models, `counterfoil._remote` is the client, `workers.remote` is the
+server, and docs/protocol.md is the manual.
+
+1. The client makes up a random *holder* id and claims the task with it. Heartbeats renew the lease.
+2. It sends each call to `record` (a step or an operation) or to `intent` (a tool). The reply is an
+   instruction, such as `return`, `run` or `wait`. A tool's result goes to `outcome`.
+3. When all its calls are waiting, it gives up the lease with `wait`, and polls `claim`.
+4. It ends the task with `finish`.
+
+A client cannot tell a lost request from a lost reply, so every request is safe to repeat. The
+server keeps no session: what it needs to remember goes to the client in a signed *ticket*.
 """
 
 from collections.abc import Callable, Collection
@@ -13,7 +33,7 @@ from counterfoil._options import Rate, Retry
 
 @dataclass(frozen=True, slots=True)
 class ApprovalGate:
-    """The approval that a tool's own code demands for one call."""
+    """The approval that a tool's own definition requires, whatever the policy says."""
 
     quorum: int
     expires: float | None
@@ -47,7 +67,7 @@ class ToolCall:
     key_lifetime: float | None
     gate: ApprovalGate | None
     declared: ApprovalGate | None
-    """What `gate` would be if the tool's test of its arguments held."""
+    """The tool's approval, even if its `when` is false here. An edited call needs it."""
     hooks: frozenset[str]
     note: str | None
     """The address of the note that explains this call."""
@@ -55,15 +75,15 @@ class ToolCall:
     """The address of the model call or step that led to it."""
     rate: Rate | None
     undoes: str | None
-    """The intent that it compensates."""
+    """The id of the intent that this call compensates."""
     document: Callable[[], dict[str, Any]] = dict
-    """The tool's definition, for a server that no worker has told of it."""
+    """Returns the tool's definition, for a server where no worker has published it."""
     site: str | None = None
     """A hash of the lines of the agent's code that made the call."""
     origin: tuple[str, ...] = ()
-    """The marks by which the owner of the tool's name is known."""
+    """Hashes of the tool's code, which identify the owner of its name."""
     keyed_tools: frozenset[str] | None = None
-    """For a tool with a key, all such tools that its process has, if that is known."""
+    """If the tool has a business key, the names of all its process's tools that have one."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,7 +97,7 @@ class Operation:
 
     @property
     def secret(self) -> frozenset[str]:
-        """What it carries to another agent, whose own declaration is not known here."""
+        """Input for another agent is secret, since that agent's definition is not known here."""
         return frozenset(["input", "message"] if self.name in ("spawn", "publish") else [])
 
 
@@ -85,7 +105,7 @@ Request = StepCall | ToolCall | Operation
 
 
 def has_effect(request: Request) -> bool:
-    """Whether it has an effect, or sets another task going that may."""
+    """Whether the call has a side effect, or starts or wakes a task that may have one."""
     is_operation = isinstance(request, Operation)
     starts_work = is_operation and request.name in ("spawn", "publish", "signal")
     return starts_work or isinstance(request, ToolCall)
@@ -143,7 +163,7 @@ Outcome = Returned | Described | Raised | NotSent
 
 @dataclass(frozen=True, slots=True)
 class ReadbackResult:
-    """A readback's answer, with what it found or why it could not tell."""
+    """A readback's answer. `detail` is what it found, or why it could not tell."""
 
     answer: Literal["found", "absent", "inconclusive"]
     detail: Returned | Described | Raised | None = None
@@ -177,6 +197,8 @@ class Prepared:
 
 @dataclass(frozen=True, slots=True)
 class Verify:
+    """Run the tool's `verify` hook on this result. It also describes an effect to undo."""
+
     arguments: bytes
     result: bytes
     typed_by_person: bool
@@ -186,7 +208,7 @@ class Verify:
 @dataclass(frozen=True, slots=True)
 class Verified:
     finding: str | None
-    """What is wrong, if anything is."""
+    """What the hook found wrong, or None if it passed."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -204,14 +226,14 @@ Report = Outcome | Prepared | Verified | ReadbackResult
 
 @dataclass(frozen=True, slots=True)
 class Return:
-    """Give the agent this value. One that a person typed is plain JSON, yet to get its types."""
+    """Return this value to the agent. If a person typed it, it is JSON that must be validated."""
 
     value: bytes
     typed_by_person: bool = False
     edited: bytes | None = None
     """The arguments that were sent, if a person changed them."""
     order: int = 0
-    """Where in the ledger the call came to this."""
+    """The number of the event that ended the call. Replay delivers answers in this order."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -238,7 +260,7 @@ class Parked:
 
 @dataclass(frozen=True, slots=True)
 class SavedState:
-    """The input that a pass through the agent starts from."""
+    """The agent's input, or the state that its last `Continue` saved."""
 
     state: bytes
     version: int
@@ -252,7 +274,7 @@ class Continued:
 
 @dataclass(frozen=True, slots=True)
 class IncompatibleState:
-    """This code cannot take the saved state."""
+    """The agent's current code cannot load the saved state."""
 
     error: Raised
 
@@ -269,33 +291,33 @@ class Backend(Protocol):
     task: str
 
     def recall(self, request: Request) -> Answer | None:
-        """Check the call against the history, and give its answer if it has one. Starts nothing."""
+        """Check the call against the history, and return any recorded answer. Start nothing."""
 
     def ask(self, request: Request) -> Answer | Work | Parked:
-        """Move the call on as far as it can go. `Work` must be done at once, and reported."""
+        """Advance the call as far as possible. `Work` must be done at once, and reported."""
 
     def report(self, request: Request, work: Work, outcome: Report) -> None: ...
 
     def wait(self, addresses: Collection[str]) -> float:
-        """Nothing can go on without one of these. Says in how many seconds to ask again."""
+        """The agent can only wait for these calls. Suspend it, or return seconds to sleep."""
 
     def refresh(self) -> None:
-        """Catch up with what others have written, such as a vote."""
+        """Read the events that others have added, such as a vote."""
 
     def is_behind(self) -> bool:
-        """Whether the code has yet to reach some call that it once made."""
+        """Whether the history has a call that the code has not yet made again."""
 
     def newly_answered(self) -> Collection[str]:
         """The addresses that may have been answered since this was last called."""
 
     def ready_times(self, requests: Collection[Request]) -> dict[str, float]:
-        """When each call got what it waits for, or each timer is due, in seconds from now.
+        """Return when each call's wait ended or its timer is due, in seconds from now.
 
-        Those that still wait for someone, or never did, are left out.
+        Calls that never waited, or that still wait for something other than time, are left out.
         """
 
     def abandon(self, request: Request) -> bool:
-        """The caller was cancelled, so start nothing more for this call. True if it was sent."""
+        """Start nothing more for a cancelled call. Return True if it was already sent."""
 
     def fail(self, error: Raised) -> NoReturn:
         """Fail the task, whatever the agent does next."""

@@ -1,37 +1,22 @@
-"""How a remote task stands, for a process that must decide whether to go on, wait or give up."""
+"""A remote task's status, from which its client decides whether to go on, wait or give up."""
 
-from dataclasses import dataclass
 from datetime import datetime
-from uuid import UUID
 
 from counterfoil import codec
-from ledger.format.state import State, TaskState, TaskStatus, WaitingFor
+from counterfoil.protocol.messages import DoStop, RemoteStatus
+from ledger.format.state import State, TaskState
 from ledger.models import Intent
 from ledger.store import clock, reading, tables
 from workers.engine.intents import readbacks
-from workers.remote.holding import Caller
+from workers.remote.caller import Caller
 
-SOONEST, LATEST = 0.2, 5.0
-"""A waiting client asks again after a quarter of the time that nothing has happened for."""
-
-
-@dataclass(frozen=True)
-class Standing:
-    task: UUID
-    status: TaskStatus
-    waiting_for: WaitingFor | None
-    held: bool
-    epoch: int
-    unwinding: bool
-    readback_due: bool
-    detail: str | None
-    retry_after: float
+MIN_POLL_SECONDS, MAX_POLL_SECONDS = 0.2, 5.0
 
 
-def of(caller: Caller, state: State | None = None) -> Standing:
+def of(caller: Caller, state: State | None = None) -> RemoteStatus:
     state, now = state or tables.load(caller.task), clock.now()
     task = state.task
-    return Standing(
+    return RemoteStatus(
         task=task.id,
         status=task.status,
         waiting_for=task.waiting_for,
@@ -44,8 +29,12 @@ def of(caller: Caller, state: State | None = None) -> Standing:
     )
 
 
+def stop(caller: Caller) -> DoStop:
+    return DoStop(standing=of(caller), intent=None, attempt=None)
+
+
 def is_replayable(task: TaskState) -> bool:
-    """Whether it has ended with its recorded results still true."""
+    """Whether the task has ended, and none of its recorded results was erased or undone."""
     if task.erased_at:
         return False
     if task.ended == "failed":
@@ -61,8 +50,8 @@ def _why_blocked(task: TaskState) -> str:
 
 
 def _retry_after(state: State, now: datetime) -> float:
+    """Poll after a quarter of the time that the task has been idle, or when something is due."""
     due = [state.task.ready_at, *(intent.due_at for intent in state.open_intents())]
-    coming = [(at - now).total_seconds() for at in due if at and at > now]
-    return round(
-        max(SOONEST, min(LATEST, (now - state.task.last_at).total_seconds() / 4, *coming)), 3
-    )
+    until_due = [(at - now).total_seconds() for at in due if at and at > now]
+    idle = (now - state.task.last_at).total_seconds()
+    return round(max(MIN_POLL_SECONDS, min(MAX_POLL_SECONDS, idle / 4, *until_due)), 3)

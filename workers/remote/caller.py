@@ -1,0 +1,154 @@
+"""Who sent a request, and the engine's lease and session, rebuilt for the length of that request.
+
+A worker keeps these objects for as long as it has a task. Any web process may get a remote task's
+next request, so here they are rebuilt from the ledger, with a cache of histories to make it cheap.
+"""
+
+import math
+import threading
+import time
+from collections import OrderedDict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any
+from uuid import UUID
+
+from counterfoil import Suspended, codec
+from counterfoil.protocol import StepCall, ToolCall, Work
+from counterfoil.protocol.messages import HolderRequest
+from ledger.access.actors import Actor, May
+from ledger.errors import Conflict
+from ledger.models import Task
+from ledger.store import keyfile, writer
+from ledger.store.draft import TaskDraft
+from workers.engine.replay.history import History
+from workers.engine.running import blocks, leases
+from workers.engine.running.session import Session
+from workers.engine.running.task_lease import EndLease, TaskLease, Unsupervised
+
+CACHE_SIZE = 512
+CACHE_SECONDS = 120.0
+
+
+@dataclass(frozen=True)
+class Caller:
+    actor: Actor
+    task: UUID
+    body: HolderRequest
+
+    @property
+    def worker(self) -> str:
+        """The caller's name in the ledger. It is a keyed hash, which does not reveal the holder."""
+        identity = codec.encode([self.actor.id, self.body.holder])
+        return f"remote:{keyfile.keys().mac('holder', identity)[:8].hex()}"
+
+    def authorize(self) -> Task:
+        row = self.actor.get(Task, self.task)
+        self.actor.require(May.REPORT, row.agent)
+        if not row.remote:
+            raise Conflict("not_remote", f"Task {row.id} runs on workers, and only there.")
+        return row
+
+    def encode(self, stored: bytes | None) -> Any:
+        """Write a stored value for a reply, in the encoding that the caller asked for."""
+        if stored is None:
+            return None
+        return codec.plain(stored) if self.body.encoding == "json" else stored.decode()
+
+
+class RemoteLease(TaskLease):
+    """The server cannot see the client's work, so it never assumes that the work has stopped."""
+
+    patience = 3
+    step_seconds = 0.0
+    """How long the client says that the step which it is reporting ran."""
+    expires_at: datetime
+
+    def ended(self, address: str) -> float:
+        return self.step_seconds
+
+    @contextmanager
+    def in_control(self, *, reporting: bool = False) -> Iterator[None]:
+        """An unexpected error goes to the client, which keeps its lease and tries again."""
+        try:
+            yield
+        except Exception as error:
+            if not isinstance(error, EndLease | blocks.Block | writer.Fenced):
+                raise
+            cause, source = error, writer.FromTables(self.history.task)
+            writer.append(source, self.worker, lambda draft: self._let_go(draft, cause))
+            raise Suspended from None
+
+    def _account_for_attempts(self, draft: TaskDraft, error: BaseException) -> None:
+        if isinstance(error, writer.Fenced):
+            leases.lose(draft, self.worker, "worker_silent", stopped=False)
+
+
+class RemoteSession(Session):
+    def __init__(self, lease: RemoteLease, *, compensate: bool = False) -> None:
+        super().__init__(lease, timeout=math.inf, compensate=compensate)
+
+    def _begin(self, request: StepCall | ToolCall, work: Work) -> bool:
+        """The client checks for itself that it is not too late to start, with `DoRun.within`."""
+        return True
+
+
+@dataclass
+class _CachedHistory:
+    lock: threading.Lock = field(default_factory=threading.Lock)
+    history: History | None = None
+    used_at: float = 0.0
+
+
+_cache: OrderedDict[UUID, _CachedHistory] = OrderedDict()
+_cache_lock = threading.Lock()
+
+
+def _cache_entry(task: UUID) -> _CachedHistory:
+    now = time.monotonic()
+    with _cache_lock:
+        while _cache and (
+            len(_cache) > CACHE_SIZE or next(iter(_cache.values())).used_at < now - CACHE_SECONDS
+        ):
+            _cache.popitem(last=False)
+        entry = _cache.setdefault(task, _CachedHistory())
+        _cache.move_to_end(task)
+        entry.used_at = now
+        return entry
+
+
+@contextmanager
+def open_task(caller: Caller, *, reload: bool = False) -> Iterator[RemoteLease]:
+    """Authorize the caller and load the task's history. Raise `Suspended` if it must stop.
+
+    The caller may not hold the lease that this yields. `lease.check()` tests that.
+    """
+    row, entry = caller.authorize(), _cache_entry(caller.task)
+    with entry.lock:
+        # It is put back only if the request ends normally. An error may leave it half updated.
+        cached, entry.history = None if reload else entry.history, None
+        if cached:
+            task = cached.current().task
+            may_be_erased = row.ended and task.seq != row.seq
+            # After a failover, the cache may have events that the database has lost.
+            has_lost_events = task.seq >= row.seq and task.head != row.head
+            if may_be_erased or has_lost_events:
+                cached = None
+        history = cached or History(caller.task)
+        lease = RemoteLease(history, caller.worker, row.epoch, Unsupervised())
+        lease.expires_at = row.lease_until or row.last_at
+        with lease.in_control():
+            if cached is None:
+                history.load(whole=True)
+            elif history.current().task.seq != row.seq:
+                history.current(refresh=True)
+        history.replay.assume(caller.body.unvisited)
+        history.reaches = lambda agent: caller.actor.may(May.REPORT, agent)
+        try:
+            yield lease
+        except Suspended:
+            entry.history = history
+            raise
+        entry.history = history
