@@ -55,7 +55,7 @@ def _lists(actor: Actor) -> dict[str, str]:
         *("/agents/", f"/agents/{SMALLEST}/", f"/agents/{SMALLEST}/schedule/", "/schedules/"),
         *("/health/", "/health/?window=30d", *(f"/health/{name}/?window=30d" for name in FIGURES)),
         *("/audit/", *(f"/audit/search/{query}" for query in searches)),
-        *("/stops/", "/security/", "/security/totp/", "/reference/", "/reference/tasks/"),
+        *("/stops/", "/security/", "/security/totp/", "/reference/"),
     ]
     return {path: path for path in plain} | {
         "/tasks/, last page": f"/tasks/?after={oldest.id}",

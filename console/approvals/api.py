@@ -5,16 +5,20 @@ from datetime import datetime
 from typing import Any
 from uuid import UUID
 
-from django.http import HttpRequest
+from drf_spectacular.utils import extend_schema
 from pydantic import Field
+from rest_framework.decorators import action
+from rest_framework.request import Request
+from rest_framework.response import Response
 
 from approvals.requests import edits, inboxes, rounds, votes
-from console.calls import rulings
-from console.http.api import lists
-from console.http.api.inputs import Body, Words
-from console.http.api.lists import Page
+from console.http.api import filters
+from console.http.api.inputs import Body, FreeText, read_body
 from console.http.api.outputs import Output
+from console.http.api.pagination import Page
 from console.http.api.payloads import LARGEST_LISTED, Omitted, fields, titles
+from console.http.api.viewsets import ApiRouter, ApiViewSet
+from console.policy import rulings
 from counterfoil.codec import MAX_BYTES
 from ledger import models
 from ledger.access import accounts
@@ -61,7 +65,7 @@ class Approval(Output):
     """The requests that were sent back for changes before this one, oldest first."""
     quorum: int
     """Of all stages together."""
-    stages: list[rulings.Stage]
+    stages: list[rulings.ApprovalStage]
     stage: int
     """The stage that it has reached, counted from 1."""
     audience: list[str]
@@ -79,7 +83,7 @@ class Approval(Output):
     omitted: Omitted
 
 
-class ApprovalFilters(lists.CallFilters):
+class ApprovalQuery(filters.CallQuery):
     status: ApprovalStatus | None = None
     inbox: bool = False
     """Only those that this account can approve now."""
@@ -88,70 +92,83 @@ class ApprovalFilters(lists.CallFilters):
 class Consent(Body):
     digest: str = Field(min_length=1, max_length=200)
     """The `digest` that came with the arguments that you read."""
-    reason: Words = ""
+    reason: FreeText = ""
 
 
 class Rejection(Consent):
-    reason: Words = Field(min_length=1)
+    reason: FreeText = Field(min_length=1)
     """The agent is given this."""
 
 
 class Edit(Consent):
     changes: dict[str, Any]
     """The new value of each argument that is to change, by name."""
-    reason: Words = Field(min_length=1)
+    reason: FreeText = Field(min_length=1)
     """The next approver is shown this."""
 
 
-def list_approvals(request: HttpRequest, actor: Actor, query: ApprovalFilters) -> Page[Approval]:
-    """List requests for approval, newest first"""
-    matching = lists.matching(actor, models.Approval, query)
-    if query.inbox:
-        matching = matching.filter(id__in=inboxes.inbox(actor).values("id"))
-    rows, next = lists.page(request, matching, query)
-    return Page[Approval](results=_present(actor, rows, LARGEST_LISTED), next=next)
+class ApprovalViewSet(ApiViewSet):
+    query_models = {"list": ApprovalQuery}
 
+    @extend_schema("list_approvals", responses=Page[Approval])
+    def list(self, request: Request) -> Response:
+        """List requests for approval, newest first"""
+        matching = filters.matching(self.actor, models.Approval, self.query)
+        if self.query.inbox:
+            matching = matching.filter(id__in=inboxes.inbox(self.actor).values("id"))
+        rows = self.paginate_queryset(matching)
+        return self.get_paginated_response(_present(self.actor, rows, LARGEST_LISTED))
 
-def get_approval(actor: Actor, id: UUID) -> Approval:
-    """Get a request for approval, with all of its arguments"""
-    return _present(actor, [actor.get(models.Approval, id)], MAX_BYTES)[0]
+    @extend_schema("get_approval", responses=Approval)
+    def retrieve(self, request: Request, id: UUID) -> Response:
+        """Get a request for approval, with all of its arguments"""
+        return Response(_present(self.actor, [self.actor.get(models.Approval, id)], MAX_BYTES)[0])
 
+    @extend_schema("approve", request=Consent, responses=Approval)
+    @action(["post"], detail=True)
+    def approve(self, request: Request, id: UUID) -> Response:
+        """Approve a call
 
-def approve(actor: Actor, id: UUID, body: Consent) -> Approval:
-    """Approve a call
+        It runs once its quorum has approved. Those who are `barred`, or outside its `audience`,
+        cannot.
+        """
+        body = read_body(request, Consent)
+        votes.approve(self.actor, id, body.digest, body.reason)
+        return self.retrieve(request, id)
 
-    It runs once its quorum has approved. Those who are `barred`, or outside its `audience`, cannot.
-    """
-    votes.approve(actor, id, body.digest, body.reason)
-    return get_approval(actor, id)
+    @extend_schema("reject", request=Rejection, responses=Approval)
+    @action(["post"], detail=True)
+    def reject(self, request: Request, id: UUID) -> Response:
+        """Reject a call
 
+        One rejection is final.
+        """
+        body = read_body(request, Rejection)
+        votes.reject(self.actor, id, body.digest, body.reason)
+        return self.retrieve(request, id)
 
-def reject(actor: Actor, id: UUID, body: Rejection) -> Approval:
-    """Reject a call
+    @extend_schema("request_changes", request=Rejection, responses=Approval)
+    @action(["post"], detail=True, url_path="request-changes")
+    def request_changes(self, request: Request, id: UUID) -> Response:
+        """Send a call back for changes
 
-    One rejection is final.
-    """
-    votes.reject(actor, id, body.digest, body.reason)
-    return get_approval(actor, id)
+        It does not run. The agent gets `reason`, and may propose another call.
+        """
+        body = read_body(request, Rejection)
+        votes.request_changes(self.actor, id, body.digest, body.reason)
+        return self.retrieve(request, id)
 
+    @extend_schema("edit_approval", request=Edit, responses=Approval)
+    @action(["post"], detail=True)
+    def edit(self, request: Request, id: UUID) -> Response:
+        """Change a call's arguments
 
-def request_changes(actor: Actor, id: UUID, body: Rejection) -> Approval:
-    """Send a call back for changes
-
-    It does not run. The agent gets `reason`, and may propose another call.
-    """
-    votes.request_changes(actor, id, body.digest, body.reason)
-    return get_approval(actor, id)
-
-
-def edit_approval(actor: Actor, id: UUID, body: Edit) -> Approval:
-    """Change a call's arguments
-
-    The request becomes `void`. Once a worker has made the revision, or refused the edit,
-    `replaced_by` names a new request with no votes.
-    """
-    edits.propose(actor, id, body.digest, body.changes, body.reason)
-    return get_approval(actor, id)
+        The request becomes `void`. Once a worker has made the revision, or refused the edit,
+        `replaced_by` names a new request with no votes.
+        """
+        body = read_body(request, Edit)
+        edits.propose(self.actor, id, body.digest, body.changes, body.reason)
+        return self.retrieve(request, id)
 
 
 def _present(actor: Actor, rows: Sequence[models.Approval], largest: int) -> list[Approval]:
@@ -185,3 +202,7 @@ def _present(actor: Actor, rows: Sequence[models.Approval], largest: int) -> lis
 def _parts(row: models.Approval, intent: models.Intent | None) -> dict[str, str | None]:
     own = {"arguments": row.arguments, "summary": row.summary, "before": row.before}
     return own | {"explanation": intent.explanation if intent else None}
+
+
+router = ApiRouter()
+router.register("approvals", ApprovalViewSet)

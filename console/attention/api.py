@@ -2,18 +2,20 @@
 
 from collections.abc import Sequence
 from datetime import datetime
-from typing import Self, get_args
+from typing import get_args
 from uuid import UUID
 
-from django.http import HttpRequest
+from drf_spectacular.utils import extend_schema
 from pydantic import Field
+from rest_framework.decorators import action
+from rest_framework.request import Request
+from rest_framework.response import Response
 
-from console.http.api import lists
-from console.http.api.inputs import Body, RequiredReason
-from console.http.api.lists import Page
-from console.http.api.outputs import BulkResult, Output
+from console.http.api.inputs import Body, RequiredReason, read_body
+from console.http.api.outputs import BulkItemResult, Output
+from console.http.api.pagination import Page, PageQuery, link, page
 from console.http.api.payloads import Omitted, plain, titles
-from console.http.api.routing import route
+from console.http.api.viewsets import ApiRouter, ApiViewSet
 from ledger.access import accounts
 from ledger.access.actors import Actor
 from ledger.errors import Refusal
@@ -49,7 +51,7 @@ class Item(Output):
     """Whether it stays until someone closes it. Others go when their cause does."""
 
 
-class ItemFilters(lists.Paging):
+class ItemQuery(PageQuery):
     section: Section = "mine"
     """`mine` is what this account can act on. `slow` and `checking` need nobody yet."""
     kind: Kind | None = None
@@ -75,82 +77,104 @@ class ItemsClosing(RequiredReason):
     subjects: list[str] = Field(min_length=1, max_length=handling.MOST_CLOSED)
 
 
-class Closed(BulkResult):
+class Closed(BulkItemResult):
     subject: str
-
-    @classmethod
-    def unless(cls, why: Refusal | None, subject: str) -> Self:
-        code, detail = (why.code, str(why)) if why else (None, None)
-        return cls(subject=subject, done=not why, code=code, detail=detail)
 
 
 class ClosedItems(Output):
     results: list[Closed]
 
 
-def list_items(request: HttpRequest, actor: Actor, query: ItemFilters) -> Page[Item]:
-    """List what needs attention, oldest first"""
-    kinds = [query.kind] if query.kind else KINDS
-    found = Board(actor).oldest(query.section, kinds, query.limit + 1, query.cursor)
-    next = lists.link(request, query, cursor=found[-2].cursor) if found[query.limit :] else None
-    return Page[Item](results=_present(actor, found[: query.limit]), next=next)
+class AttentionViewSet(ApiViewSet):
+    query_models = {"list": ItemQuery}
+
+    @extend_schema("list_items", responses=Page[Item])
+    def list(self, request: Request) -> Response:
+        """List what needs attention, oldest first"""
+        query: ItemQuery = self.query
+        kinds = [query.kind] if query.kind else KINDS
+        found = Board(self.actor).oldest(query.section, kinds, query.limit + 1, query.cursor)
+        next = link(request, cursor=found[-2].cursor) if found[query.limit :] else None
+        return page(_present(self.actor, found[: query.limit]), next)
+
+    @extend_schema("count_items", responses=Page[ItemCount])
+    @action(detail=False)
+    def counts(self, request: Request) -> Response:
+        """Count what needs attention, by section and kind"""
+        counts = Board(self.actor).counts(*get_args(Section)).items()
+        return page(ItemCount(section=s, kind=k, count=n) for (s, k), n in counts)
+
+    @extend_schema("close_items", request=ItemsClosing, responses=ClosedItems)
+    @action(["post"], detail=False)
+    def close(self, request: Request) -> Response:
+        """Close many items of one kind
+
+        Each has a result of its own, and one that is refused stops no other.
+        """
+        body = read_body(request, ItemsClosing)
+        refused = handling.close_all(Board(self.actor), body.kind, body.subjects, body.reason)
+        results = [_closed(s, refused.get(s)) for s in dict.fromkeys(body.subjects)]
+        return Response(ClosedItems(results=results))
 
 
-def count_items(actor: Actor) -> Page[ItemCount]:
-    """Count what needs attention, by section and kind"""
-    counts = Board(actor).counts(*get_args(Section)).items()
-    results = [ItemCount(section=s, kind=k, count=n) for (s, k), n in counts]
-    return Page[ItemCount](results=results, next=None)
+class ItemViewSet(ApiViewSet):
+    lookup_field = "subject"
+
+    @extend_schema("get_item", responses=Item)
+    def retrieve(self, request: Request, kind: str, subject: str) -> Response:
+        """Get an item that needs attention"""
+        return Response(_present(self.actor, [Board(self.actor).get(kind, subject)])[0])
+
+    @extend_schema("claim_item", request=Claim, responses=Item)
+    @action(["post"], detail=True)
+    def claim(self, request: Request, kind: str, subject: str) -> Response:
+        """Claim an item
+
+        This tells others who is on it. It bars nobody from acting.
+        """
+        body = read_body(request, Claim)
+        item = Board(self.actor).get(kind, subject)
+        handling.claim(self.actor, item, take_over=body.take_over)
+        return Response(_present(self.actor, [item])[0])
+
+    @extend_schema("release_item", responses=Item)
+    @action(["post"], detail=True)
+    def release(self, request: Request, kind: str, subject: str) -> Response:
+        """Give up your claim to an item"""
+        item = Board(self.actor).get(kind, subject)
+        handling.release(self.actor, item)
+        return Response(_present(self.actor, [item])[0])
+
+    @extend_schema("annotate_item", request=NewNote, responses=Item)
+    @action(["post"], detail=True)
+    def notes(self, request: Request, kind: str, subject: str) -> Response:
+        """Add a note to an item"""
+        body = read_body(request, NewNote)
+        item = Board(self.actor).get(kind, subject)
+        handling.annotate(self.actor, item, body.note)
+        return Response(_present(self.actor, [item])[0])
+
+    @extend_schema("close_item", request=RequiredReason, responses=Closed)
+    @action(["post"], detail=True)
+    def close(self, request: Request, kind: str, subject: str) -> Response:
+        """Close an item that nothing else closes"""
+        body = read_body(request, RequiredReason)
+        item = Board(self.actor).get(kind, subject)
+        handling.close(self.actor, item, body.reason)
+        return Response(_closed(item.subject, None))
 
 
-def get_item(actor: Actor, kind: str, subject: str) -> Item:
-    """Get an item that needs attention"""
-    return _present(actor, [Board(actor).get(kind, subject)])[0]
-
-
-def claim_item(actor: Actor, kind: str, subject: str, body: Claim) -> Item:
-    """Claim an item
-
-    This tells others who is on it. It bars nobody from acting.
-    """
-    handling.claim(actor, item := Board(actor).get(kind, subject), take_over=body.take_over)
-    return _present(actor, [item])[0]
-
-
-def release_item(actor: Actor, kind: str, subject: str) -> Item:
-    """Give up your claim to an item"""
-    handling.release(actor, item := Board(actor).get(kind, subject))
-    return _present(actor, [item])[0]
-
-
-def annotate_item(actor: Actor, kind: str, subject: str, body: NewNote) -> Item:
-    """Add a note to an item"""
-    handling.annotate(actor, item := Board(actor).get(kind, subject), body.note)
-    return _present(actor, [item])[0]
-
-
-def close_item(actor: Actor, kind: str, subject: str, body: RequiredReason) -> Closed:
-    """Close an item that nothing else closes"""
-    handling.close(actor, item := Board(actor).get(kind, subject), body.reason)
-    return Closed.unless(None, item.subject)
-
-
-def close_items(actor: Actor, body: ItemsClosing) -> ClosedItems:
-    """Close many items of one kind
-
-    Each has a result of its own, and one that is refused stops no other.
-    """
-    refused = handling.close_all(Board(actor), body.kind, body.subjects, body.reason)
-    return ClosedItems(
-        results=[Closed.unless(refused.get(s), s) for s in dict.fromkeys(body.subjects)]
-    )
+def _closed(subject: str, refusal: Refusal | None) -> Closed:
+    code, detail = (refusal.code, str(refusal)) if refusal else (None, None)
+    return Closed(subject=subject, done=not refusal, code=code, detail=detail)
 
 
 def _present(actor: Actor, found: Sequence[items.Item]) -> list[Item]:
     handled = handling.of(found)
-    said = [(item, n) for item, each in zip(found, handled, strict=True) for n in each.notes]
-    parts, named = handling.words(actor, said), titles(actor, [i.task for i in found if i.task])
-    names = accounts.names({n.by for _, n in said} | {h.claimant for h in handled if h.claimant})
+    notes = [(item, n) for item, each in zip(found, handled, strict=True) for n in each.notes]
+    parts = handling.words(actor, notes)
+    task_titles = titles(actor, [item.task for item in found if item.task])
+    names = accounts.names({n.by for _, n in notes} | {h.claimant for h in handled if h.claimant})
 
     def present_note(note: handling.Note) -> ItemNote:
         given, omitted = plain({"note": parts[note.commitment]})
@@ -167,7 +191,7 @@ def _present(actor: Actor, found: Sequence[items.Item]) -> list[Item]:
             since=item.since,
             agent=item.agent,
             task=item.task,
-            title=named.get(item.chain),
+            title=task_titles.get(item.chain),
             tool=getattr(item.row, "tool", None),
             claimed_by=each.claimant,
             claimed_by_name=names.get(each.claimant or ""),
@@ -179,14 +203,6 @@ def _present(actor: Actor, found: Sequence[items.Item]) -> list[Item]:
     ]
 
 
-_ITEM = "attention/<kind>/<subject>"
-urlpatterns = [
-    route("attention", get=list_items),
-    route("attention/counts", get=count_items),
-    route("attention/close", post=close_items),
-    route(_ITEM, get=get_item),
-    route(f"{_ITEM}/claim", post=claim_item),
-    route(f"{_ITEM}/release", post=release_item),
-    route(f"{_ITEM}/notes", post=annotate_item),
-    route(f"{_ITEM}/close", post=close_item),
-]
+router = ApiRouter()
+router.register("attention", AttentionViewSet)
+router.register("attention/<str:kind>", ItemViewSet)

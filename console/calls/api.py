@@ -5,15 +5,19 @@ from datetime import datetime
 from typing import Annotated, Any, Literal
 from uuid import UUID
 
-from django.http import HttpRequest
+from drf_spectacular.utils import extend_schema
 from pydantic import Field
+from rest_framework.decorators import action
+from rest_framework.request import Request
+from rest_framework.response import Response
 
-from console.calls import rulings
-from console.http.api import lists
-from console.http.api.inputs import Body, RequiredReason, Words
-from console.http.api.lists import Page
-from console.http.api.outputs import BulkResult, Output
+from console.http.api import filters
+from console.http.api.inputs import Body, FreeText, RequiredReason, read_body
+from console.http.api.outputs import BulkItemResult, Output
+from console.http.api.pagination import Page, page
 from console.http.api.payloads import LARGEST_LISTED, Omitted, fields
+from console.http.api.viewsets import ApiRouter, ApiViewSet
+from console.policy import rulings
 from counterfoil.codec import MAX_BYTES
 from ledger import models
 from ledger.access.actors import Actor
@@ -89,7 +93,7 @@ class Intent(Output):
     omitted: Omitted
 
 
-class IntentFilters(lists.CallFilters):
+class IntentQuery(filters.CallQuery):
     status: IntentStatus | None = None
     flagged: bool | None = None
     tool: str | None = Field(None, pattern=r"^\w[\w.-]{0,99}$")
@@ -101,7 +105,7 @@ class Resolution(Body):
     verdict: f.Verdict
     result: Any = None
     """Only with `happened`: what the tool would have returned."""
-    reason: Words = Field(min_length=1)
+    reason: FreeText = Field(min_length=1)
     """What you checked."""
 
 
@@ -117,13 +121,13 @@ class BulkReconciliation(Body):
     action: settling.Action
     """`check` runs each readback now. The others are verdicts."""
     intents: list[ChosenCall] = Field(min_length=1, max_length=settling.MOST)
-    reason: Words = ""
+    reason: FreeText = ""
     """What you checked. A verdict needs it."""
     preview: bool = False
     """Change nothing, and only say which would be refused. Results are not looked at."""
 
 
-class Reconciled(BulkResult):
+class Reconciled(BulkItemResult):
     intent: UUID
     attempt: int | None
     """Its latest attempt before this request."""
@@ -141,70 +145,84 @@ class SimilarCall(Output):
     """Null if they are withheld or too large to compare."""
 
 
-def list_intents(request: HttpRequest, actor: Actor, query: IntentFilters) -> Page[Intent]:
-    """List calls of tools, newest first"""
-    matching = lists.matching(actor, models.Intent, query)
-    if query.flagged is not None:
-        matching = matching.filter(flagged=query.flagged)
-    if query.tool is not None:
-        matching = matching.filter(tool=query.tool)
-    rows, next = lists.page(request, matching, query)
-    return Page[Intent](results=_present(actor, rows, LARGEST_LISTED), next=next)
+class IntentViewSet(ApiViewSet):
+    query_models = {"list": IntentQuery}
 
+    @extend_schema("list_intents", responses=Page[Intent])
+    def list(self, request: Request) -> Response:
+        """List calls of tools, newest first"""
+        query: IntentQuery = self.query
+        matching = filters.matching(self.actor, models.Intent, query)
+        if query.flagged is not None:
+            matching = matching.filter(flagged=query.flagged)
+        if query.tool is not None:
+            matching = matching.filter(tool=query.tool)
+        rows = self.paginate_queryset(matching)
+        return self.get_paginated_response(_present(self.actor, rows, LARGEST_LISTED))
 
-def get_intent(actor: Actor, id: UUID) -> Intent:
-    """Get a call of a tool, with all of its arguments and its outcome"""
-    return _present(actor, [actor.get(models.Intent, id)], MAX_BYTES)[0]
+    @extend_schema("get_intent", responses=Intent)
+    def retrieve(self, request: Request, id: UUID) -> Response:
+        """Get a call of a tool, with all of its arguments and its outcome"""
+        return Response(_present(self.actor, [self.actor.get(models.Intent, id)], MAX_BYTES)[0])
 
+    @extend_schema("resolve_intent", request=Resolution, responses=Intent)
+    @action(["post"], detail=True)
+    def resolve(self, request: Request, id: UUID) -> Response:
+        """Settle a call that is in doubt
 
-def resolve_intent(actor: Actor, id: UUID, body: Resolution) -> Intent:
-    """Settle a call that is in doubt
+        `happened` gives the agent `result`, `retry` runs the call again, and `fail` raises an error
+        in the agent. A call that needed approval needs a fresh one to run again.
+        """
+        body = read_body(request, Resolution)
+        _check_result(body.result, body.verdict)
+        actions.resolve(self.actor, id, body.attempt, body.verdict, body.reason, body.result)
+        return self.retrieve(request, id)
 
-    `happened` gives the agent `result`, `retry` runs the call again, and `fail` raises an error in
-    the agent. A call that needed approval needs a fresh one to run again.
-    """
-    _check_result(body.result, body.verdict)
-    actions.resolve(actor, id, body.attempt, body.verdict, body.reason, body.result)
-    return get_intent(actor, id)
+    @extend_schema("acknowledge_intent", request=RequiredReason, responses=Intent)
+    @action(["post"], detail=True)
+    def acknowledge(self, request: Request, id: UUID) -> Response:
+        """Close a call's conflict or failed check"""
+        actions.acknowledge(self.actor, id, read_body(request, RequiredReason).reason)
+        return self.retrieve(request, id)
 
+    @extend_schema("check_intent", responses=Intent)
+    @action(["post"], detail=True)
+    def check(self, request: Request, id: UUID) -> Response:
+        """Have a call in doubt checked again now
 
-def acknowledge_intent(actor: Actor, id: UUID, body: RequiredReason) -> Intent:
-    """Close a call's conflict or failed check"""
-    actions.acknowledge(actor, id, body.reason)
-    return get_intent(actor, id)
+        A worker runs the tool's readback. If that proves the call absent, it is sent again.
+        """
+        actions.check_again(self.actor, id)
+        return self.retrieve(request, id)
 
+    @extend_schema("reconcile_intents", request=BulkReconciliation, responses=ReconciledCalls)
+    @action(["post"], detail=False)
+    def bulk(self, request: Request) -> Response:
+        """Check or settle many calls in doubt
 
-def check_intent(actor: Actor, id: UUID) -> Intent:
-    """Have a call in doubt checked again now
+        Each has an event and a result of its own, and one that is refused stops no other.
+        """
+        body = read_body(request, BulkReconciliation)
+        for chosen in body.intents:
+            _check_result(chosen.result, body.action)
+        calls = [settling.SelectedCall(**dict(chosen)) for chosen in body.intents]
+        if body.preview:
+            outcomes = settling.preview(self.actor, body.action, calls)
+        else:
+            outcomes = settling.apply(self.actor, body.action, calls, body.reason)
+        return Response(
+            ReconciledCalls(results=[Reconciled.model_validate(outcome) for outcome in outcomes])
+        )
 
-    A worker runs the tool's readback. If that proves the call absent, it is sent again.
-    """
-    actions.check_again(actor, id)
-    return get_intent(actor, id)
-
-
-def reconcile_intents(actor: Actor, body: BulkReconciliation) -> ReconciledCalls:
-    """Check or settle many calls in doubt
-
-    Each has an event and a result of its own, and one that is refused stops no other.
-    """
-    for chosen in body.intents:
-        _check_result(chosen.result, body.action)
-    calls = [settling.SelectedCall(**dict(chosen)) for chosen in body.intents]
-    if body.preview:
-        outcomes = settling.preview(actor, body.action, calls)
-    else:
-        outcomes = settling.apply(actor, body.action, calls, body.reason)
-    return ReconciledCalls(results=[Reconciled.model_validate(outcome) for outcome in outcomes])
-
-
-def list_similar_intents(actor: Actor, id: UUID) -> Page[SimilarCall]:
-    """List the calls of the same tool that are nearest in time"""
-    found = similar_calls.calls(actor, actor.get(models.Intent, id))
-    shown = _present(actor, [other.row for other in found], LARGEST_LISTED)
-    pairs = zip(shown, found, strict=True)
-    results = [SimilarCall(intent=i, same_arguments=other.same_arguments) for i, other in pairs]
-    return Page[SimilarCall](results=results, next=None)
+    @extend_schema("list_similar_intents", responses=Page[SimilarCall])
+    @action(detail=True)
+    def similar(self, request: Request, id: UUID) -> Response:
+        """List the calls of the same tool that are nearest in time"""
+        found = similar_calls.calls(self.actor, self.actor.get(models.Intent, id))
+        shown = _present(self.actor, [other.row for other in found], LARGEST_LISTED)
+        pairs = zip(shown, found, strict=True)
+        results = [SimilarCall(intent=i, same_arguments=other.same_arguments) for i, other in pairs]
+        return page(results)
 
 
 def _check_result(result: object, verdict: str) -> None:
@@ -229,3 +247,7 @@ def _parts(row: models.Intent) -> dict[str, str | None]:
     names = ("arguments", "edit", "summary", "explanation", "before", "finding", "result", "error")
     requested = None if row.requested == row.arguments else row.requested
     return {name: getattr(row, name) for name in names} | {"requested": requested}
+
+
+router = ApiRouter()
+router.register("intents", IntentViewSet)

@@ -4,15 +4,16 @@ from datetime import datetime
 from typing import Literal
 from uuid import UUID
 
-from django.http import HttpRequest
+from drf_spectacular.utils import extend_schema
 from pydantic import Field
+from rest_framework.decorators import action
+from rest_framework.request import Request
+from rest_framework.response import Response
 
-from console.http.api import lists
-from console.http.api.inputs import Body, RequiredReason, Words
-from console.http.api.lists import Page
+from console.http.api.inputs import Body, FreeText, RequiredReason, read_body
 from console.http.api.outputs import Output
-from console.http.api.routing import route
-from ledger.access.actors import Actor
+from console.http.api.pagination import LimitQuery, Page, link, page
+from console.http.api.viewsets import ApiRouter, ApiViewSet
 from ledger.erasure import copies, holds, requests, retention
 
 
@@ -38,7 +39,7 @@ class NewHold(ErasureScope):
     """Give one of `task`, `subject` and `agent`."""
 
     agent: str | None = None
-    reason: Words
+    reason: FreeText
 
 
 class Hold(Output):
@@ -85,7 +86,7 @@ class ErasurePreview(Output):
 class NewErasure(ErasureScope):
     digest: str
     """That of the preview."""
-    reason: Words
+    reason: FreeText
     """It is kept for ever, so it should not name the person."""
 
 
@@ -104,88 +105,106 @@ class Erasure(Output):
     at: datetime
 
 
-class Before(lists.Limited):
+class ErasureQuery(LimitQuery):
     before: int | None = Field(None, ge=1, le=2**53 - 1)
     """Where to go on from. Follow `next`, which has it."""
 
 
-def list_retention(actor: Actor) -> Page[Retention]:
-    """List each agent's retention, on one page"""
-    periods = retention.visible(actor).items()
-    return Page[Retention](
-        results=[Retention(agent=a, days=days) for a, days in periods], next=None
-    )
+class RetentionViewSet(ApiViewSet):
+    @extend_schema("list_retention", responses=Page[Retention])
+    def list(self, request: Request) -> Response:
+        """List each agent's retention, on one page"""
+        periods = retention.visible(self.actor).items()
+        return page([Retention(agent=a, days=days) for a, days in periods])
+
+    @extend_schema("set_retention", request=RetentionChange, responses={200: Retention})
+    def create(self, request: Request) -> Response:
+        """Set an agent's retention"""
+        body = read_body(request, RetentionChange)
+        agent = retention.set_period(self.actor, body.agent, body.days, confirmed=body.confirm)
+        return Response(Retention(agent=agent, days=body.days))
 
 
-def set_retention(actor: Actor, body: RetentionChange) -> Retention:
-    """Set an agent's retention"""
-    agent = retention.set_period(actor, body.agent, body.days, confirmed=body.confirm)
-    return Retention(agent=agent, days=body.days)
+class HoldViewSet(ApiViewSet):
+    @extend_schema("list_holds", responses=Page[Hold])
+    def list(self, request: Request) -> Response:
+        """List the legal holds in force, on one page"""
+        return page(_holds(holds.visible(self.actor)))
+
+    @extend_schema("place_hold", request=NewHold, responses={200: Hold})
+    def create(self, request: Request) -> Response:
+        """Place a legal hold"""
+        body = read_body(request, NewHold)
+        scope = {"task": body.task, "agent": body.agent, "subject": body.subject}
+        return Response(_holds([holds.place(self.actor, body.reason, **scope)])[0])  # type: ignore[arg-type]
+
+    @extend_schema("release_hold", request=RequiredReason, responses=Hold)
+    @action(["post"], detail=True)
+    def release(self, request: Request, id: UUID) -> Response:
+        """Release a legal hold
+
+        The answer is the hold as it was.
+        """
+        body = read_body(request, RequiredReason)
+        return Response(_holds([holds.release(self.actor, id, body.reason)])[0])
 
 
-def list_holds(actor: Actor) -> Page[Hold]:
-    """List the legal holds in force, on one page"""
-    return Page[Hold](results=_holds(holds.visible(actor)), next=None)
+class ErasureViewSet(ApiViewSet):
+    query_models = {"list": ErasureQuery}
 
+    @extend_schema("preview_erasure", request=ErasureScope, responses=ErasurePreview)
+    @action(["post"], detail=False)
+    def preview(self, request: Request) -> Response:
+        """See what erasing a task or a data subject would remove
 
-def place_hold(actor: Actor, body: NewHold) -> Hold:
-    """Place a legal hold"""
-    scope = {"task": body.task, "agent": body.agent, "subject": body.subject}
-    return _holds([holds.place(actor, body.reason, **scope)])[0]  # type: ignore[arg-type]
-
-
-def release_hold(actor: Actor, id: UUID, body: RequiredReason) -> Hold:
-    """Release a legal hold
-
-    The answer is the hold as it was.
-    """
-    return _holds([holds.release(actor, id, body.reason)])[0]
-
-
-def preview_erasure(actor: Actor, body: ErasureScope) -> ErasurePreview:
-    """See what erasing a task or a data subject would remove
-
-    It changes nothing. It is a POST so that the subject stays out of addresses and logs.
-    """
-    plan = requests.preview(actor, body.task, body.subject)
-    tasks = [
-        AffectedTask(
-            task=entry.task.id,
-            agent=entry.task.agent,
-            why=entry.why,
-            whole=entry.only is None,
-            payloads=entry.parts,
-            obstacle=entry.obstacle and f"It {entry.obstacle}.",
+        It changes nothing. It is a POST so that the subject stays out of addresses and logs.
+        """
+        body = read_body(request, ErasureScope)
+        plan = requests.preview(self.actor, body.task, body.subject)
+        tasks = [
+            AffectedTask(
+                task=entry.task.id,
+                agent=entry.task.agent,
+                why=entry.why,
+                whole=entry.only is None,
+                payloads=entry.parts,
+                obstacle=entry.obstacle and f"It {entry.obstacle}.",
+            )
+            for entry in plan.entries
+        ]
+        return Response(
+            ErasurePreview(
+                digest=plan.digest,
+                payloads=plan.parts,
+                exports=plan.exports,
+                tasks=tasks,
+                kept=[task.id for task in plan.kept],
+                schedules=[schedule.id for schedule in plan.schedules],
+                kept_schedules=[schedule.id for schedule in plan.kept_schedules],
+                obstacles=plan.obstacles,
+                may_remain=list(requests.MAY_REMAIN),
+            )
         )
-        for entry in plan.entries
-    ]
-    return ErasurePreview(
-        digest=plan.digest,
-        payloads=plan.parts,
-        exports=plan.exports,
-        tasks=tasks,
-        kept=[task.id for task in plan.kept],
-        schedules=[schedule.id for schedule in plan.schedules],
-        kept_schedules=[schedule.id for schedule in plan.kept_schedules],
-        obstacles=plan.obstacles,
-        may_remain=list(requests.MAY_REMAIN),
-    )
 
+    @extend_schema("erase", request=NewErasure, responses={200: Erasure})
+    def create(self, request: Request) -> Response:
+        """Erase what a preview showed
 
-def erase(actor: Actor, body: NewErasure) -> Erasure:
-    """Erase what a preview showed
+        It is a 409, and nothing is erased, if that has changed or if any task is held, unfinished
+        or in doubt.
+        """
+        body = read_body(request, NewErasure)
+        return Response(
+            _erasure(requests.erase(self.actor, body.reason, body.digest, body.task, body.subject))
+        )
 
-    It is a 409, and nothing is erased, if that has changed or if any task is held, unfinished or
-    in doubt.
-    """
-    return _erasure(requests.erase(actor, body.reason, body.digest, body.task, body.subject))
-
-
-def list_erasures(request: HttpRequest, actor: Actor, query: Before) -> Page[Erasure]:
-    """List the erasures that people asked for, newest first"""
-    found = requests.history(actor, query.before, query.limit + 1)
-    more = lists.link(request, query, before=found[-2].seq) if found[query.limit :] else None
-    return Page[Erasure](results=list(map(_erasure, found[: query.limit])), next=more)
+    @extend_schema("list_erasures", responses=Page[Erasure])
+    def list(self, request: Request) -> Response:
+        """List the erasures that people asked for, newest first"""
+        query: ErasureQuery = self.query
+        found = requests.history(self.actor, query.before, query.limit + 1)
+        more = link(request, before=found[-2].seq) if found[query.limit :] else None
+        return page(map(_erasure, found[: query.limit]), more)
 
 
 def _holds(found: list[holds.LegalHold]) -> list[Hold]:
@@ -219,10 +238,7 @@ def _erasure(erasure: requests.Erasure) -> Erasure:
     )
 
 
-urlpatterns = [
-    route("retention", get=list_retention, post=set_retention),
-    route("holds", get=list_holds, post=place_hold),
-    route("holds/<id>/release", post=release_hold),
-    route("erasures", get=list_erasures, post=erase),
-    route("erasures/preview", post=preview_erasure),
-]
+router = ApiRouter()
+router.register("retention", RetentionViewSet)
+router.register("holds", HoldViewSet)
+router.register("erasures", ErasureViewSet)

@@ -4,25 +4,26 @@ from datetime import datetime
 from typing import Literal
 from uuid import UUID
 
-from django.http import HttpRequest
+from drf_spectacular.utils import extend_schema
+from rest_framework.decorators import action
+from rest_framework.request import Request
+from rest_framework.response import Response
 
-from console.http.api import lists
 from console.http.api.inputs import Parameters
-from console.http.api.lists import Page
 from console.http.api.outputs import Output
-from console.http.api.routing import route
-from ledger.access.actors import Actor
+from console.http.api.pagination import Page, PageQuery
+from console.http.api.viewsets import ApiRouter, ApiViewSet
 from workers.health import reports, rollups
 from workers.health.figures import FIGURES, Figure, Sums
 
 
-class Scope(Parameters):
+class HealthQuery(Parameters):
     window: Literal["1h", "24h", "7d", "30d", "90d"] = "24h"
     agent: str | None = None
     """Only this agent."""
 
 
-class Selection(Scope, lists.Paging):
+class DrilldownQuery(HealthQuery, PageQuery):
     measure: str | None = None
     """One of the figure's `measures`. The default is the first that has any task."""
     bucket: str | None = None
@@ -74,39 +75,39 @@ class TaskShare(Output):
     """Its seconds or its money, unless the figure is a ratio."""
 
 
-def get_health(actor: Actor, query: Scope) -> Health:
-    """Get the health figures, over time and for each agent"""
-    found = reports.report(actor, query.window, query.agent)
-    return Health(
-        since=found.since,
-        bucket_seconds=found.window.seconds,
-        events_behind=rollups.backlog(),
-        figures={name: _present(figure, found) for name, figure in FIGURES.items()},
-    )
+class HealthViewSet(ApiViewSet):
+    lookup_field = "figure"
+    query_models = {"list": HealthQuery, "tasks": DrilldownQuery}
 
-
-def list_tasks_behind(
-    request: HttpRequest, actor: Actor, figure: str, query: Selection
-) -> Page[TaskShare]:
-    """List the tasks behind a figure
-
-    Times and spend come largest first, and the rest newest first.
-    """
-    of, found = reports.figure(figure), reports.report(actor, query.window, query.agent)
-    behind = reports.drill_down(actor, found, of, query.measure, query.bucket)
-    rows, next = lists.page(request, behind.rows, query, behind.order)
-    results = [
-        TaskShare(
-            task=row.task,
-            agent=row.agent,
-            measure=row.measure,
-            start=row.start,
-            count=row.times,
-            amount=None if of.unit == "ratio" else of.scaled(int(row.amount)),
+    @extend_schema("get_health", responses=Health)
+    def list(self, request: Request) -> Response:
+        """Get the health figures, over time and for each agent"""
+        found = reports.report(self.actor, self.query.window, self.query.agent)
+        health = Health(
+            since=found.since,
+            bucket_seconds=found.window.seconds,
+            events_behind=rollups.backlog(),
+            figures={name: _present(figure, found) for name, figure in FIGURES.items()},
         )
-        for row in rows
-    ]
-    return Page[TaskShare](results=results, next=next)
+        return Response(health)
+
+    @extend_schema("list_tasks_behind", responses=Page[TaskShare])
+    @action(detail=True)
+    def tasks(self, request: Request, figure: str) -> Response:
+        """List the tasks behind a figure
+
+        Times and spend come largest first, and the rest newest first.
+        """
+        query: DrilldownQuery = self.query
+        definition = reports.figure(figure)
+        found = reports.report(self.actor, query.window, query.agent)
+        behind = reports.drill_down(self.actor, found, definition, query.measure, query.bucket)
+        self.ordering = behind.order
+        results = []
+        for row in self.paginate_queryset(behind.rows):
+            amount = None if definition.unit == "ratio" else definition.scaled(int(row.amount))
+            results.append(TaskShare.of(row, count=row.times, amount=amount))
+        return self.get_paginated_response(results)
 
 
 def _present(figure: Figure, found: reports.HealthReport) -> HealthFigure:
@@ -125,7 +126,5 @@ def _present(figure: Figure, found: reports.HealthReport) -> HealthFigure:
     )
 
 
-urlpatterns = [
-    route("health", get=get_health),
-    route("health/<figure>/tasks", get=list_tasks_behind),
-]
+router = ApiRouter()
+router.register("health", HealthViewSet)

@@ -1,17 +1,18 @@
 """Webhooks, and the deliveries of mail and webhooks. All of it is for admins."""
 
 from datetime import datetime
-from typing import Any, Self
 from uuid import UUID
 
-from django.http import HttpRequest
+from drf_spectacular.utils import extend_schema
+from rest_framework.decorators import action
+from rest_framework.request import Request
+from rest_framework.response import Response
 
-from console.http.api import lists
-from console.http.api.inputs import Body
-from console.http.api.lists import Page
-from console.http.api.outputs import Created, Output, absolute
-from console.http.api.routing import route
-from console.notifications import deliveries, webhooks
+from console.http.api.inputs import Body, read_body
+from console.http.api.outputs import Output, created
+from console.http.api.pagination import Page, PageQuery
+from console.http.api.viewsets import ApiRouter, ApiViewSet
+from console.notifications import deliveries, models, webhooks
 from console.notifications.models import DeliveryStatus
 from ledger.access.actors import Actor
 from ledger.errors import Invalid
@@ -70,80 +71,97 @@ class Delivery(Output):
     tried_at: datetime | None
     created_at: datetime
 
-    @classmethod
-    def showing(cls, row: Any) -> Self:
-        given = {"webhook": row.webhook_id, "account": row.account_id, "error": row.error or None}
-        return cls(**{name: getattr(row, name) for name in {*cls.model_fields} - {*given}}, **given)
 
-
-class DeliveryFilters(lists.Paging):
+class DeliveryQuery(PageQuery):
     status: DeliveryStatus | None = None
     webhook: UUID | None = None
     """Only those to this webhook."""
 
 
-def list_webhooks(request: HttpRequest, actor: Actor, query: lists.Paging) -> Page[Webhook]:
-    """List webhooks, by name"""
-    rows, next = lists.page(request, webhooks.visible(actor), query, order=["name"])
-    return Page[Webhook](results=[Webhook.model_validate(row) for row in rows], next=next)
+class WebhookViewSet(ApiViewSet):
+    ordering = ["name"]
+    query_models = {"list": PageQuery}
+
+    @extend_schema("list_webhooks", responses=Page[Webhook])
+    def list(self, request: Request) -> Response:
+        """List webhooks, by name"""
+        rows = self.paginate_queryset(webhooks.visible(self.actor))
+        return self.get_paginated_response([Webhook.model_validate(row) for row in rows])
+
+    @extend_schema("add_webhook", request=NewWebhook, responses=WebhookWithSecret)
+    def create(self, request: Request) -> Response:
+        """Add a webhook"""
+        body = read_body(request, NewWebhook)
+        choices = webhooks.Choices(**body.model_dump(exclude={"url"}))
+        answer = _with_secret(*webhooks.add(self.actor, body.url, choices))
+        return created(request, answer, f"{request.path}/{answer.id}")
+
+    @extend_schema("get_webhook", responses=Webhook)
+    def retrieve(self, request: Request, id: UUID) -> Response:
+        """Get a webhook"""
+        return Response(Webhook.model_validate(webhooks.get(self.actor, id)))
+
+    @extend_schema("change_webhook", request=WebhookChanges, responses=Webhook)
+    def partial_update(self, request: Request, id: UUID) -> Response:
+        """Change a webhook"""
+        body = read_body(request, WebhookChanges)
+        return Response(
+            Webhook.model_validate(
+                webhooks.change(self.actor, id, **body.model_dump(exclude_unset=True))
+            )
+        )
+
+    @extend_schema("remove_webhook", responses={200: Webhook})
+    def destroy(self, request: Request, id: UUID) -> Response:
+        """Remove a webhook and its deliveries"""
+        return Response(Webhook.model_validate(webhooks.remove(self.actor, id)))
+
+    @extend_schema("rekey_webhook", responses=WebhookWithSecret)
+    @action(["post"], detail=True)
+    def rekey(self, request: Request, id: UUID) -> Response:
+        """Replace a webhook's signing secret"""
+        return Response(_with_secret(*webhooks.rekey(self.actor, id)))
+
+    @extend_schema("test_webhook", responses=Delivery)
+    @action(["post"], detail=True)
+    def test(self, request: Request, id: UUID) -> Response:
+        """Queue a test message to a webhook"""
+        return Response(_delivery(deliveries.test_webhook(self.actor, id)))
 
 
-def add_webhook(request: HttpRequest, actor: Actor, body: NewWebhook) -> Created[WebhookWithSecret]:
-    """Add a webhook"""
-    choices = webhooks.Choices(**body.model_dump(exclude={"url"}))
-    answer = _with_secret(*webhooks.add(actor, body.url, choices))
-    return Created(answer, absolute(request, f"{request.path}/{answer.id}"))
+class MailViewSet(ApiViewSet):
+    @extend_schema("test_mail", responses=Delivery)
+    @action(["post"], detail=False)
+    def test(self, request: Request) -> Response:
+        """Queue a test mail to this account"""
+        return Response(_delivery(deliveries.test_mail(self.actor)))
 
 
-def get_webhook(actor: Actor, id: UUID) -> Webhook:
-    """Get a webhook"""
-    return Webhook.model_validate(webhooks.get(actor, id))
+class DeliveryViewSet(ApiViewSet):
+    query_models = {"list": DeliveryQuery}
 
+    @extend_schema("list_deliveries", responses=Page[Delivery])
+    def list(self, request: Request) -> Response:
+        """List deliveries of mail and webhooks, newest first"""
+        query: DeliveryQuery = self.query
+        matching = deliveries.visible(self.actor)
+        if query.status:
+            matching = matching.filter(status=query.status)
+        if query.webhook:
+            matching = matching.filter(webhook=_known(self.actor, query.webhook))
+        rows = self.paginate_queryset(matching)
+        return self.get_paginated_response([_delivery(row) for row in rows])
 
-def change_webhook(actor: Actor, id: UUID, body: WebhookChanges) -> Webhook:
-    """Change a webhook"""
-    return Webhook.model_validate(webhooks.change(actor, id, **body.model_dump(exclude_unset=True)))
+    @extend_schema("get_delivery", responses=Delivery)
+    def retrieve(self, request: Request, id: UUID) -> Response:
+        """Get a delivery"""
+        return Response(_delivery(deliveries.get(self.actor, id)))
 
-
-def remove_webhook(actor: Actor, id: UUID) -> Webhook:
-    """Remove a webhook and its deliveries"""
-    return Webhook.model_validate(webhooks.remove(actor, id))
-
-
-def rekey_webhook(actor: Actor, id: UUID) -> WebhookWithSecret:
-    """Replace a webhook's signing secret"""
-    return _with_secret(*webhooks.rekey(actor, id))
-
-
-def test_webhook(actor: Actor, id: UUID) -> Delivery:
-    """Queue a test message to a webhook"""
-    return Delivery.showing(deliveries.test_webhook(actor, id))
-
-
-def test_mail(actor: Actor) -> Delivery:
-    """Queue a test mail to this account"""
-    return Delivery.showing(deliveries.test_mail(actor))
-
-
-def list_deliveries(request: HttpRequest, actor: Actor, query: DeliveryFilters) -> Page[Delivery]:
-    """List deliveries of mail and webhooks, newest first"""
-    matching = deliveries.visible(actor)
-    if query.status:
-        matching = matching.filter(status=query.status)
-    if query.webhook:
-        matching = matching.filter(webhook=_known(actor, query.webhook))
-    rows, next = lists.page(request, matching, query)
-    return Page[Delivery](results=[Delivery.showing(row) for row in rows], next=next)
-
-
-def get_delivery(actor: Actor, id: UUID) -> Delivery:
-    """Get a delivery"""
-    return Delivery.showing(deliveries.get(actor, id))
-
-
-def retry_delivery(actor: Actor, id: UUID) -> Delivery:
-    """Try a pending or failed delivery now"""
-    return Delivery.showing(deliveries.retry(actor, id))
+    @extend_schema("retry_delivery", responses=Delivery)
+    @action(["post"], detail=True)
+    def retry(self, request: Request, id: UUID) -> Response:
+        """Try a pending or failed delivery now"""
+        return Response(_delivery(deliveries.retry(self.actor, id)))
 
 
 def _known(actor: Actor, webhook: UUID) -> UUID:
@@ -153,17 +171,15 @@ def _known(actor: Actor, webhook: UUID) -> UUID:
     return webhook
 
 
+def _delivery(row: models.Delivery) -> Delivery:
+    return Delivery.of(row, webhook=row.webhook_id, account=row.account_id, error=row.error or None)
+
+
 def _with_secret(webhook: object, secret: str) -> WebhookWithSecret:
     return WebhookWithSecret(**dict(Webhook.model_validate(webhook)), secret=secret)
 
 
-urlpatterns = [
-    route("webhooks", get=list_webhooks, post=add_webhook),
-    route("webhooks/<id>", get=get_webhook, patch=change_webhook, delete=remove_webhook),
-    route("webhooks/<id>/rekey", post=rekey_webhook),
-    route("webhooks/<id>/test", post=test_webhook),
-    route("mail/test", post=test_mail),
-    route("deliveries", get=list_deliveries),
-    route("deliveries/<id>", get=get_delivery),
-    route("deliveries/<id>/retry", post=retry_delivery),
-]
+router = ApiRouter()
+router.register("webhooks", WebhookViewSet)
+router.register("mail", MailViewSet)
+router.register("deliveries", DeliveryViewSet)

@@ -52,7 +52,7 @@ class Question(Output):
     omitted: Omitted
 
 
-class QuestionFilters(filters.CallFilters):
+class QuestionQuery(filters.CallQuery):
     status: QuestionStatus | None = None
     inbox: bool = False
     """Only those that this account can answer now."""
@@ -64,7 +64,7 @@ class Answer(Body):
 
 
 class QuestionViewSet(ApiViewSet):
-    query_models = {"list": QuestionFilters}
+    query_models = {"list": QuestionQuery}
 
     @extend_schema("list_questions", responses=Page[Question])
     def list(self, request: Request) -> Response:

@@ -1,19 +1,23 @@
-from django.http import HttpResponse
+"""The API reference: Swagger UI, served from this site to people who are signed in."""
 
-from console.http.api.outputs import absolute
+from django.http import HttpResponse
+from django.shortcuts import redirect
+from django.urls import reverse
+from drf_spectacular.views import SpectacularSwaggerSplitView
+
 from console.http.pages.page import PageRequest, page_view
-from console.reference import document
-from ledger.errors import NotFound
+
+# The split view serves its script separately. The Content-Security-Policy forbids inline scripts.
+_swagger_ui = SpectacularSwaggerSplitView.as_view(
+    url_name="schema-list",
+    template_name="reference/index.html",
+    authentication_classes=[],
+    throttle_classes=[],
+)
 
 
 @page_view()
 def show(page: PageRequest, name: str | None = None) -> HttpResponse:
-    subjects = document.subjects()
-    if name is not None and name not in subjects:
-        raise NotFound("not_found", f"The API has no such part. It has: {', '.join(subjects)}.")
-    context = {
-        "subjects": subjects.values(),
-        "subject": subjects.get(name or ""),
-        "site": absolute(page.request, "/").rstrip("/"),
-    }
-    return page.render("reference/subject.html" if name else "reference/index.html", context)
+    if name is not None:
+        return redirect(f"{reverse('reference')}#/{name}")
+    return _swagger_ui(page.request)

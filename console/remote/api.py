@@ -9,7 +9,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from console.http.api.inputs import read_body
-from console.http.api.throttling import AddressThrottle
+from console.http.api.throttling import UnacceptedTokenThrottle
 from console.http.api.viewsets import ApiRouter, ApiViewSet
 from counterfoil.protocol import messages as m
 from workers.remote import calls, claims, readbacks
@@ -31,13 +31,13 @@ class RemoteViewSet(ApiViewSet):
         return Response(claims.claim(self.actor, self._body(m.RemoteClaim)))
 
     @extend_schema("renew_lease", request=m.HolderRequest, responses=m.RemoteStatus)
-    @action(["post"], detail=True, throttle_classes=[AddressThrottle])
+    @action(["post"], detail=True, throttle_classes=[UnacceptedTokenThrottle])
     def heartbeat(self, request: Request, id: UUID) -> Response:
         """Renew the lease"""
         return Response(claims.heartbeat(self.actor, id, self._body(m.HolderRequest)))
 
     @extend_schema("release_lease", request=m.LeaseRelease, responses=m.RemoteStatus)
-    @action(["post"], detail=True, throttle_classes=[AddressThrottle])
+    @action(["post"], detail=True, throttle_classes=[UnacceptedTokenThrottle])
     def release(self, request: Request, id: UUID) -> Response:
         """Hand the task back unfinished"""
         return Response(claims.release(self.actor, id, self._body(m.LeaseRelease)))
@@ -58,7 +58,7 @@ class RemoteViewSet(ApiViewSet):
         return Response(calls.propose_intent(self.actor, id, self._body(m.IntentProposal)))
 
     @extend_schema("record_outcome", request=m.AttemptOutcome, responses=m.InstructionReply)
-    @action(["post"], detail=True, throttle_classes=[AddressThrottle])
+    @action(["post"], detail=True, throttle_classes=[UnacceptedTokenThrottle])
     def outcome(self, request: Request, id: UUID) -> Response:
         """Say how an attempt ended
 

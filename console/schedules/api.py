@@ -4,14 +4,17 @@ from datetime import datetime
 from typing import Any, Literal
 from uuid import UUID
 
-from django.http import HttpRequest
+from drf_spectacular.utils import extend_schema
 from pydantic import Field
+from rest_framework.decorators import action
+from rest_framework.request import Request
+from rest_framework.response import Response
 
-from console.http.api import lists, payloads
-from console.http.api.inputs import Body
-from console.http.api.lists import Page
-from console.http.api.outputs import Created, Output, absolute
-from console.http.api.routing import route
+from console.http.api import payloads
+from console.http.api.inputs import Body, read_body
+from console.http.api.outputs import Output, created
+from console.http.api.pagination import Page, PageQuery
+from console.http.api.viewsets import ApiRouter, ApiViewSet
 from ledger.access.actors import Actor
 from ledger.errors import Conflict
 from ledger.format.facts import Missed, Overlap, SkipReason
@@ -74,58 +77,66 @@ class NewSchedule(ScheduleChanges):
     """An IANA name, such as `Europe/Paris`."""
 
 
-def list_schedules(request: HttpRequest, actor: Actor, query: lists.Paging) -> Page[Schedule]:
-    """List schedules, by agent and name"""
-    rows, next = lists.page(request, managing.visible(actor), query, order=["agent", "name"])
-    return Page[Schedule](results=[Schedule(**_fields(row)) for row in rows], next=next)
+class ScheduleViewSet(ApiViewSet):
+    ordering = ["agent", "name"]
+    query_models = {"list": PageQuery}
+
+    @extend_schema("list_schedules", responses=Page[Schedule])
+    def list(self, request: Request) -> Response:
+        """List schedules, by agent and name"""
+        rows = self.paginate_queryset(managing.visible(self.actor))
+        return self.get_paginated_response(map(_summary, rows))
+
+    @extend_schema("add_schedule", request=NewSchedule, responses=ScheduleDetail)
+    def create(self, request: Request) -> Response:
+        """Add a schedule
+
+        Whoever adds or changes a schedule cannot approve the calls of its tasks.
+        """
+        body = read_body(request, NewSchedule)
+        row = managing.add(self.actor, body.agent, body.name, body.choices())
+        return created(request, _detail(self.actor, row), f"/api/v1/schedules/{row.id}")
+
+    @extend_schema("get_schedule", responses=ScheduleDetail)
+    def retrieve(self, request: Request, id: UUID) -> Response:
+        """Get a schedule, with its input and its next ticks"""
+        return Response(_detail(self.actor, managing.get(self.actor, id)))
+
+    @extend_schema("change_schedule", request=ScheduleChanges, responses=ScheduleDetail)
+    def partial_update(self, request: Request, id: UUID) -> Response:
+        """Change a schedule
+
+        What is not given stays. A new expression or zone counts from now.
+        """
+        body = read_body(request, ScheduleChanges)
+        return Response(_detail(self.actor, managing.change(self.actor, id, body.choices())))
+
+    @extend_schema("pause_schedule", responses=ScheduleDetail)
+    @action(["post"], detail=True)
+    def pause(self, request: Request, id: UUID) -> Response:
+        """Pause a schedule"""
+        return Response(_detail(self.actor, managing.pause(self.actor, id)))
+
+    @extend_schema("resume_schedule", responses=ScheduleDetail)
+    @action(["post"], detail=True)
+    def resume(self, request: Request, id: UUID) -> Response:
+        """Resume a schedule
+
+        Ticks that fell in the pause are not made up for.
+        """
+        return Response(_detail(self.actor, managing.resume(self.actor, id)))
+
+    @extend_schema("remove_schedule", responses={200: Schedule})
+    def destroy(self, request: Request, id: UUID) -> Response:
+        """Remove a schedule and its input
+
+        Tasks that it started go on.
+        """
+        return Response(_summary(managing.remove(self.actor, id)))
 
 
-def add_schedule(request: HttpRequest, actor: Actor, body: NewSchedule) -> Created[ScheduleDetail]:
-    """Add a schedule
-
-    Whoever adds or changes a schedule cannot approve the calls of its tasks.
-    """
-    row = managing.add(actor, body.agent, body.name, body.choices())
-    return Created(_detail(actor, row), absolute(request, f"/api/v1/schedules/{row.id}"))
-
-
-def get_schedule(actor: Actor, id: UUID) -> ScheduleDetail:
-    """Get a schedule, with its input and its next ticks"""
-    return _detail(actor, managing.get(actor, id))
-
-
-def change_schedule(actor: Actor, id: UUID, body: ScheduleChanges) -> ScheduleDetail:
-    """Change a schedule
-
-    What is not given stays. A new expression or zone counts from now.
-    """
-    return _detail(actor, managing.change(actor, id, body.choices()))
-
-
-def pause_schedule(actor: Actor, id: UUID) -> ScheduleDetail:
-    """Pause a schedule"""
-    return _detail(actor, managing.pause(actor, id))
-
-
-def resume_schedule(actor: Actor, id: UUID) -> ScheduleDetail:
-    """Resume a schedule
-
-    Ticks that fell in the pause are not made up for.
-    """
-    return _detail(actor, managing.resume(actor, id))
-
-
-def remove_schedule(actor: Actor, id: UUID) -> Schedule:
-    """Remove a schedule and its input
-
-    Tasks that it started go on.
-    """
-    return Schedule(**_fields(managing.remove(actor, id)))
-
-
-def _fields(row: models.Schedule) -> dict[str, Any]:
-    own = {name: getattr(row, name) for name in Schedule.model_fields if name != "status"}
-    return own | {"status": "active" if row.next_at else "paused"}
+def _summary(row: models.Schedule) -> Schedule:
+    return Schedule.of(row, status="active" if row.next_at else "paused")
 
 
 def _detail(actor: Actor, row: models.Schedule) -> ScheduleDetail:
@@ -135,12 +146,8 @@ def _detail(actor: Actor, row: models.Schedule) -> ScheduleDetail:
         omitted = {"input": "withheld"} if input is None else {}
     except Conflict:
         input, upcoming, omitted = None, [], {"input": "damaged"}
-    return ScheduleDetail(**_fields(row), upcoming=upcoming, input=input, omitted=omitted)
+    return ScheduleDetail(**dict(_summary(row)), upcoming=upcoming, input=input, omitted=omitted)
 
 
-urlpatterns = [
-    route("schedules", get=list_schedules, post=add_schedule),
-    route("schedules/<id>", get=get_schedule, patch=change_schedule, delete=remove_schedule),
-    route("schedules/<id>/pause", post=pause_schedule),
-    route("schedules/<id>/resume", post=resume_schedule),
-]
+router = ApiRouter()
+router.register("schedules", ScheduleViewSet)

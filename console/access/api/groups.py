@@ -4,17 +4,19 @@ from collections.abc import Sequence
 from uuid import UUID
 
 from django.contrib.auth import models
-from django.http import HttpRequest
+from drf_spectacular.utils import extend_schema
+from rest_framework.decorators import action
+from rest_framework.request import Request
+from rest_framework.response import Response
 
 from approvals import group_deletion
-from console.access.api.people import Account, get_account
+from console.access.api.accounts import Account, present_account
 from console.access.api.roles import Grant, GrantChange
-from console.http.api import lists
-from console.http.api.inputs import Body
-from console.http.api.lists import Page
-from console.http.api.outputs import Created, Output, absolute
+from console.http.api.inputs import Body, read_body
+from console.http.api.outputs import Output, created
+from console.http.api.pagination import Page, PageQuery
+from console.http.api.viewsets import ApiViewSet
 from ledger.access import accounts, grants, groups
-from ledger.access.actors import Actor
 
 
 class Group(Output):
@@ -29,55 +31,69 @@ class NewGroup(Body):
     """Policy names the group by it, so it never changes."""
 
 
-def list_groups(request: HttpRequest, actor: Actor, query: lists.Paging) -> Page[Group]:
-    """List groups, by name"""
-    rows, next = lists.page(request, groups.visible(actor), query, order=["name"])
-    return Page[Group](results=_describe(rows), next=next)
+class GroupViewSet(ApiViewSet):
+    lookup_field = "name"
+    ordering = ["name"]
+    query_models = {"list": PageQuery}
+
+    @extend_schema("list_groups", responses=Page[Group])
+    def list(self, request: Request) -> Response:
+        """List groups, by name"""
+        rows = self.paginate_queryset(groups.visible(self.actor))
+        return self.get_paginated_response(_present(rows))
+
+    @extend_schema("add_group", request=NewGroup, responses=Group)
+    def create(self, request: Request) -> Response:
+        """Add a group"""
+        body = read_body(request, NewGroup)
+        [group] = _present([groups.add(self.actor, body.name)])
+        return created(request, group, f"{request.path}/{group.name}")
+
+    @extend_schema("get_group", responses=Group)
+    def retrieve(self, request: Request, name: str) -> Response:
+        """Get a group"""
+        return Response(_present([groups.find(self.actor, name)])[0])
+
+    @extend_schema("remove_group", responses={200: Group})
+    def destroy(self, request: Request, name: str) -> Response:
+        """Delete a group that neither the policy nor a pending approval names"""
+        reply = self.retrieve(request, name)
+        group_deletion.delete(self.actor, name)
+        return reply
+
+    @extend_schema("grant_to_group", request=GrantChange, responses=Group)
+    @action(["post"], detail=True)
+    def grant(self, request: Request, name: str) -> Response:
+        """Give a group a role"""
+        body = read_body(request, GrantChange)
+        grants.grant(self.actor, groups.find(self.actor, name), body.role, body.agent)
+        return self.retrieve(request, name)
+
+    @extend_schema("revoke_from_group", request=GrantChange, responses=Group)
+    @action(["post"], detail=True)
+    def revoke(self, request: Request, name: str) -> Response:
+        """Revoke one of a group's grants"""
+        body = read_body(request, GrantChange)
+        grants.revoke(self.actor, groups.find(self.actor, name), body.role, body.agent)
+        return self.retrieve(request, name)
+
+    @extend_schema("add_member", responses=Account)
+    @action(["put"], detail=True, url_path="members/<id>")
+    def add_member(self, request: Request, name: str, id: UUID) -> Response:
+        """Put an account in a group"""
+        groups.add_member(self.actor, groups.find(self.actor, name), accounts.get(self.actor, id))
+        return Response(present_account(self.actor, id))
+
+    @extend_schema("remove_member", responses={200: Account})
+    @add_member.mapping.delete
+    def remove_member(self, request: Request, name: str, id: UUID) -> Response:
+        """Take an account out of a group"""
+        group = groups.find(self.actor, name)
+        groups.remove_member(self.actor, group, accounts.get(self.actor, id))
+        return Response(present_account(self.actor, id))
 
 
-def add_group(request: HttpRequest, actor: Actor, body: NewGroup) -> Created[Group]:
-    """Add a group"""
-    [group] = _describe([groups.add(actor, body.name)])
-    return Created(group, absolute(request, f"{request.path}/{group.name}"))
-
-
-def get_group(actor: Actor, name: str) -> Group:
-    """Get a group"""
-    return _describe([groups.find(actor, name)])[0]
-
-
-def remove_group(actor: Actor, name: str) -> Group:
-    """Delete a group that neither the policy nor a pending approval names"""
-    group = get_group(actor, name)
-    group_deletion.delete(actor, name)
-    return group
-
-
-def grant_to_group(actor: Actor, name: str, body: GrantChange) -> Group:
-    """Give a group a role"""
-    grants.grant(actor, groups.find(actor, name), body.role, body.agent)
-    return get_group(actor, name)
-
-
-def revoke_from_group(actor: Actor, name: str, body: GrantChange) -> Group:
-    """Revoke one of a group's grants"""
-    grants.revoke(actor, groups.find(actor, name), body.role, body.agent)
-    return get_group(actor, name)
-
-
-def add_member(actor: Actor, name: str, id: UUID) -> Account:
-    """Put an account in a group"""
-    groups.add_member(actor, groups.find(actor, name), accounts.get(actor, id))
-    return get_account(actor, id)
-
-
-def remove_member(actor: Actor, name: str, id: UUID) -> Account:
-    """Take an account out of a group"""
-    groups.remove_member(actor, groups.find(actor, name), accounts.get(actor, id))
-    return get_account(actor, id)
-
-
-def _describe(rows: Sequence[models.Group]) -> list[Group]:
+def _present(rows: Sequence[models.Group]) -> list[Group]:
     return [
         Group(name=row.name, grants=[Grant.model_validate(grant) for grant in held])
         for row, held in grants.grants_of_many(rows).items()

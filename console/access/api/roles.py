@@ -1,16 +1,21 @@
-"""Roles: one's own now, and everyone's at any time."""
+"""The roles of the calling account, and the roles that every account held at any time."""
 
 from datetime import datetime
 from typing import Annotated
 from uuid import UUID
 
+from drf_spectacular.utils import extend_schema
 from pydantic import AwareDatetime, BeforeValidator
+from rest_framework.decorators import action
+from rest_framework.request import Request
+from rest_framework.response import Response
 
 from console.http.api.inputs import Body, Parameters
-from console.http.api.lists import Page
 from console.http.api.outputs import Output
+from console.http.api.pagination import Page, page
+from console.http.api.viewsets import ApiViewSet
 from ledger.access import accounts, role_history
-from ledger.access.actors import EVERY_AGENT, Actor
+from ledger.access.actors import EVERY_AGENT
 
 
 class Grant(Output):
@@ -41,28 +46,36 @@ class HeldRole(Grant):
     """The group that it comes through, or null for the account's own grant."""
 
 
-class Moment(Parameters):
+class RoleQuery(Parameters):
     # Pydantic alone would take a bare year for seconds since 1970.
     at: Annotated[AwareDatetime, BeforeValidator(datetime.fromisoformat)] | None = None
     """A time with its zone, such as 2026-03-31T17:00:00Z. By default, now."""
 
 
-def get_me(actor: Actor) -> Me:
-    """Get this token's account and roles"""
-    assert actor.account
-    roles = [
-        Grant(role=role, agent=None if agent == EVERY_AGENT else agent)
-        for role, agents in sorted(actor.grants.items())
-        for agent in sorted(agents)
-    ]
-    name = accounts.names([actor.id])[actor.id]
-    return Me(id=actor.account, name=name, groups=sorted(actor.groups), grants=roles)
+class RoleViewSet(ApiViewSet):
+    query_models = {"roles": RoleQuery}
 
+    @extend_schema("get_me", responses=Me)
+    @action(detail=False)
+    def me(self, request: Request) -> Response:
+        """Get this token's account and roles"""
+        assert self.actor.account
+        roles = [
+            Grant(role=role, agent=None if agent == EVERY_AGENT else agent)
+            for role, agents in sorted(self.actor.grants.items())
+            for agent in sorted(agents)
+        ]
+        name = accounts.names([self.actor.id])[self.actor.id]
+        return Response(
+            Me(id=self.actor.account, name=name, groups=sorted(self.actor.groups), grants=roles)
+        )
 
-def list_roles(actor: Actor, query: Moment) -> Page[HeldRole]:
-    """List who held which role at a time
+    @extend_schema("list_roles", responses=Page[HeldRole])
+    @action(detail=False)
+    def roles(self, request: Request) -> Response:
+        """List who held which role at a time
 
-    It is worked out from the system chain, and comes as one page, by account name.
-    """
-    held = role_history.at(actor, query.at)
-    return Page[HeldRole](results=[HeldRole.model_validate(row) for row in held], next=None)
+        It is worked out from the system chain, and comes as one page, by account name.
+        """
+        held = role_history.at(self.actor, self.query.at)
+        return page([HeldRole.model_validate(row) for row in held])

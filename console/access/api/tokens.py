@@ -1,19 +1,21 @@
-"""API tokens. Anyone sees and revokes their own; an admin, everyone's."""
+"""API tokens. An account can see and revoke its own, and an admin can see and revoke all."""
 
 from datetime import datetime
 from typing import Literal
 from uuid import UUID
 
-from django.http import HttpRequest
+from drf_spectacular.utils import extend_schema
 from pydantic import Field
+from rest_framework.decorators import action
+from rest_framework.request import Request
+from rest_framework.response import Response
 
-from console.http.api import inputs, lists
-from console.http.api.inputs import Body
-from console.http.api.lists import Page
-from console.http.api.outputs import Created, Output, absolute
+from console.http.api.inputs import Body, read_body, referenced_by
+from console.http.api.outputs import Output, created
+from console.http.api.pagination import Page, PageQuery
+from console.http.api.viewsets import ApiViewSet
 from ledger import models
 from ledger.access import accounts, tokens
-from ledger.access.actors import Actor
 from ledger.store import clock
 
 
@@ -41,46 +43,51 @@ class NewToken(Body):
     """How long it lasts. Null means for ever, or 30 days for a single sign-on account."""
 
 
-class TokenFilters(lists.Paging):
+class TokenQuery(PageQuery):
     account: UUID | None = None
     """Only those of this account. For admins."""
 
 
-def list_tokens(request: HttpRequest, actor: Actor, query: TokenFilters) -> Page[Token]:
-    """List tokens, newest first"""
-    matching = tokens.visible(actor)
-    if query.account:
-        owner = inputs.referred("account", accounts.get, actor, query.account)
-        matching = matching.filter(account=owner)
-    rows, next = lists.page(request, matching, query)
-    return Page[Token](results=[_present(row) for row in rows], next=next)
+class TokenViewSet(ApiViewSet):
+    query_models = {"list": TokenQuery}
 
+    @extend_schema("list_tokens", responses=Page[Token])
+    def list(self, request: Request) -> Response:
+        """List tokens, newest first"""
+        matching = tokens.visible(self.actor)
+        if self.query.account:
+            with referenced_by("parameter", "account"):
+                matching = matching.filter(account=accounts.get(self.actor, self.query.account))
+        rows = self.paginate_queryset(matching)
+        return self.get_paginated_response([_present(row) for row in rows])
 
-def add_token(request: HttpRequest, actor: Actor, body: NewToken) -> Created[TokenWithSecret]:
-    """Make a token for an account
+    @extend_schema("add_token", request=NewToken, responses=TokenWithSecret)
+    def create(self, request: Request) -> Response:
+        """Make a token for an account
 
-    Only an admin may, or any token could outlive its expiry by making another.
-    """
-    owner = inputs.referred("account", accounts.get, actor, body.account, kind="field")
-    secret = tokens.add_token(actor, owner, body.label, body.days)
-    made = tokens.with_secret(secret)
-    assert made
-    token = TokenWithSecret(**dict(_present(made)), secret=secret)
-    return Created(token, absolute(request, f"{request.path}/{token.id}"))
+        Only an admin may, or any token could outlive its expiry by making another.
+        """
+        body = read_body(request, NewToken)
+        with referenced_by("field", "account"):
+            owner = accounts.get(self.actor, body.account)
+        secret = tokens.add_token(self.actor, owner, body.label, body.days)
+        made = tokens.with_secret(secret)
+        assert made
+        token = TokenWithSecret(**dict(_present(made)), secret=secret)
+        return created(request, token, f"{request.path}/{token.id}")
 
+    @extend_schema("get_token", responses=Token)
+    def retrieve(self, request: Request, id: UUID) -> Response:
+        """Get a token"""
+        return Response(_present(tokens.get(self.actor, id)))
 
-def get_token(actor: Actor, id: UUID) -> Token:
-    """Get a token"""
-    return _present(tokens.get(actor, id))
-
-
-def revoke_token(actor: Actor, id: UUID) -> Token:
-    """Revoke a token"""
-    tokens.revoke_token(actor, id)
-    return get_token(actor, id)
+    @extend_schema("revoke_token", responses=Token)
+    @action(["post"], detail=True)
+    def revoke(self, request: Request, id: UUID) -> Response:
+        """Revoke a token"""
+        tokens.revoke_token(self.actor, id)
+        return self.retrieve(request, id)
 
 
 def _present(row: models.Token) -> Token:
-    return Token.model_validate(
-        vars(row) | {"account": row.account_id, "status": row.status_at(clock.now())}
-    )
+    return Token.of(row, account=row.account_id, status=row.status_at(clock.now()))

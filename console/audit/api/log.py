@@ -1,52 +1,50 @@
-"""The log, its proofs, its alarms and its checks."""
+"""The log of sealed events: its proofs, its feed, searches of it, and its integrity alarms."""
 
 from datetime import datetime
 from typing import Any, Self
 from uuid import UUID
 
-from django.http import HttpRequest
+from drf_spectacular.utils import extend_schema
 from pydantic import Field
+from rest_framework.decorators import action
+from rest_framework.request import Request
+from rest_framework.response import Response
 
 from approvals.stops import integrity
-from console.audit.api import exports, search
-from console.erasure import api
-from console.http.api import lists
-from console.http.api.inputs import Parameters, RequiredReason, referred
-from console.http.api.lists import Page
-from console.http.api.outputs import Created, Output, Text, absolute
-from console.http.api.routing import route
-from console.tasks.api import events
-from ledger import jobs
+from console.http.api.inputs import Parameters, RequiredReason, read_body, referenced_by
+from console.http.api.outputs import Output, PlainText
+from console.http.api.pagination import LimitQuery, Page, PageQuery, link, page
+from console.http.api.viewsets import ApiViewSet
+from console.tasks.api.events import Damage, Event, SeqQuery, event_page
 from ledger.access import accounts
-from ledger.access.actors import Actor, May
-from ledger.errors import not_found
+from ledger.access.actors import May
 from ledger.format import facts as f
 from ledger.format import records
 from ledger.format.events import SYSTEM
 from ledger.models import Task
 from ledger.sealing import alarms, proofs, tree
-from ledger.viewing import timeline
+from ledger.viewing import search, timeline
 
-_MOST = 2**53 - 1
+_MAX_JSON_INT = 2**53 - 1
 
 
-class Sizes(Parameters):
-    old: int = Field(ge=1, le=_MOST)
+class ConsistencyQuery(Parameters):
+    old: int = Field(ge=1, le=_MAX_JSON_INT)
     """The size of the earlier checkpoint, which is its second line."""
-    new: int | None = Field(None, ge=1, le=_MOST)
+    new: int | None = Field(None, ge=1, le=_MAX_JSON_INT)
     """The size of a later one that you hold. Without it, the latest follows the proof."""
 
 
-class Cursor(Parameters):
-    start: int = Field(0, ge=0, le=_MOST)
+class FeedQuery(Parameters):
+    start: int = Field(0, ge=0, le=_MAX_JSON_INT)
     """The first leaf's index. To go on, pass the `resume` of the last page."""
     origin: str | None = None
     """The `origin` of the last page. It is a 409 if a restore has begun another log since."""
     limit: int = Field(200, ge=1, le=1000)
 
 
-class After(lists.Limited):
-    after: int = Field(0, ge=0, le=_MOST)
+class SystemEventQuery(LimitQuery):
+    after: int = Field(0, ge=0, le=_MAX_JSON_INT)
     """Only events whose `seq` is above this."""
 
 
@@ -84,115 +82,154 @@ class Alarm(Output):
     seq: int | None
 
     @classmethod
-    def showing(cls, alarm: alarms.Alarm) -> Self:
+    def from_alarm(cls, alarm: alarms.Alarm) -> Self:
         more = {"id": alarm.facts.alarm, "at": alarm.at, "detail": alarm.detail}
         return cls.model_validate(records.fields(alarm.facts) | more)
 
 
-def get_checkpoint(actor: Actor) -> Text:
-    """Get the latest checkpoint, as a signed note"""
-    return Text(tree.durable_head().note)
+class SearchQuery(PageQuery):
+    actor: str | None = None
+    """An account's name, or an actor's id."""
+    type: str | None = None
+    """Such as `vote.cast`, or a family such as `approval`."""
+    agent: str | None = None
+    since: str | None = None
+    """A day in UTC, or a time with its offset."""
+    until: str | None = None
+    """The last day in UTC, or the time just after the period."""
 
 
-def prove_event(actor: Actor, id: UUID, query: events.AtEvent) -> Text:
-    """Get the proof that an event of a task is sealed
+class FoundEvent(Output):
+    """One that cannot be trusted has only its place and `damage`."""
 
-    It is a c2sp.org/tlog-proof, whose `extra` is the event's header.
-    """
-    return Text(proofs.inclusion(actor, actor.get(Task, id).id, query.seq).text)
-
-
-def prove_system_event(actor: Actor, query: events.AtEvent) -> Text:
-    """Get the proof that an event of the system chain is sealed"""
-    proof = referred("seq", lambda by, seq: proofs.inclusion(by, SYSTEM, seq), actor, query.seq)
-    return Text(proof.text)
-
-
-def prove_consistency(actor: Actor, query: Sizes) -> Text:
-    """Get the proof that the log only grew since an earlier checkpoint"""
-    return Text(proofs.consistency(query.old, query.new))
+    task: UUID | None
+    """Null in the system chain."""
+    seq: int
+    type: str | None
+    at: datetime | None
+    agent: str | None
+    actor: str | None
+    actor_name: str | None
+    facts: dict[str, Any] | None
+    damage: Damage | None
 
 
-def list_sealed_events(request: HttpRequest, actor: Actor, query: Cursor) -> Feed:
-    """Follow the sealed events, in the log's order
+class CheckpointViewSet(ApiViewSet):
+    @extend_schema("get_checkpoint", responses=PlainText.RESPONSES)
+    def list(self, request: Request) -> PlainText:
+        """Get the latest checkpoint, as a signed note"""
+        return PlainText(tree.durable_head().note)
 
-    It carries no payload. An auditor of some agents gets only their events, so a page may be empty
-    and still have a next.
-    """
-    found, resume, at = proofs.feed(actor, query.start, query.limit, query.origin)
-    results = [
-        SealedEvent(
-            index=one.index,
-            **records.fields(one.event.header, "task", "seq", "type", "at", "agent", "actor"),
-            facts=records.plain(one.event.facts),
-            leaf=one.stored.header.decode(),
-            body=one.stored.facts.decode(),
-            salt=one.stored.salt.hex(),
+
+class TaskProofViewSet(ApiViewSet):
+    query_models = {"proof": SeqQuery}
+
+    @extend_schema("prove_event", responses=PlainText.RESPONSES)
+    @action(detail=True)
+    def proof(self, request: Request, id: UUID) -> PlainText:
+        """Get the proof that an event of a task is sealed
+
+        It is a c2sp.org/tlog-proof, whose `extra` is the event's header.
+        """
+        return PlainText(
+            proofs.inclusion(self.actor, self.actor.get(Task, id).id, self.query.seq).text
         )
-        for one in found
-    ]
-    more = lists.link(request, query, start=resume, origin=at.origin) if resume < at.size else None
-    return Feed(results=results, next=more, resume=resume, origin=at.origin, checkpoint=at.note)
 
 
-def list_system_events(request: HttpRequest, actor: Actor, query: After) -> Page[events.Event]:
-    """List the system chain's events with their reasons, oldest first"""
-    found = timeline.read_system(actor, query.after, query.limit + 1)
-    entries = found[: query.limit]
-    names = accounts.names(entry.event.header.actor for entry in entries if entry.event)
-    return Page[events.Event](
-        results=[events.present(entry, names) for entry in entries],
-        next=lists.link(request, query, after=entries[-1].seq) if found[query.limit :] else None,
-    )
+class AlarmViewSet(ApiViewSet):
+    @extend_schema("list_alarms", responses=Page[Alarm])
+    def list(self, request: Request) -> Response:
+        """List the integrity alarms in force, on one page"""
+        self.actor.require(May.INSPECT)
+        return page(map(Alarm.from_alarm, alarms.in_force()))
+
+    @extend_schema("close_alarm", request=RequiredReason, responses=Alarm)
+    @action(["post"], detail=True)
+    def close(self, request: Request, id: UUID) -> Response:
+        """Close an integrity alarm
+
+        The answer is the alarm as it was.
+        """
+        body = read_body(request, RequiredReason)
+        return Response(Alarm.from_alarm(integrity.close_alarm(self.actor, id, body.reason)))
 
 
-def list_alarms(actor: Actor) -> Page[Alarm]:
-    """List the integrity alarms in force, on one page"""
-    actor.require(May.INSPECT)
-    return Page[Alarm](results=list(map(Alarm.showing, alarms.in_force())), next=None)
+class LogViewSet(ApiViewSet):
+    query_models = {
+        "proof": SeqQuery,
+        "consistency": ConsistencyQuery,
+        "events": FeedQuery,
+        "system": SystemEventQuery,
+        "search": SearchQuery,
+    }
+
+    @extend_schema("prove_system_event", responses=PlainText.RESPONSES)
+    @action(detail=False)
+    def proof(self, request: Request) -> PlainText:
+        """Get the proof that an event of the system chain is sealed"""
+        with referenced_by("parameter", "seq"):
+            return PlainText(proofs.inclusion(self.actor, SYSTEM, self.query.seq).text)
+
+    @extend_schema("prove_consistency", responses=PlainText.RESPONSES)
+    @action(detail=False)
+    def consistency(self, request: Request) -> PlainText:
+        """Get the proof that the log only grew since an earlier checkpoint"""
+        return PlainText(proofs.consistency(self.query.old, self.query.new))
+
+    @extend_schema("list_sealed_events", responses=Feed)
+    @action(detail=False)
+    def events(self, request: Request) -> Response:
+        """Follow the sealed events, in the log's order
+
+        It carries no payload. An auditor of some agents gets only their events, so a page may be
+        empty and still have a next.
+        """
+        query: FeedQuery = self.query
+        found, resume, at = proofs.feed(self.actor, query.start, query.limit, query.origin)
+        results = [
+            SealedEvent(
+                index=one.index,
+                **records.fields(one.event.header, "task", "seq", "type", "at", "agent", "actor"),
+                facts=records.plain(one.event.facts),
+                leaf=one.stored.header.decode(),
+                body=one.stored.facts.decode(),
+                salt=one.stored.salt.hex(),
+            )
+            for one in found
+        ]
+        next = link(request, start=resume, origin=at.origin) if resume < at.size else None
+        feed = Feed(results=results, next=next, resume=resume, origin=at.origin, checkpoint=at.note)
+        return Response(feed)
+
+    @extend_schema("list_system_events", responses=Page[Event])
+    @action(detail=False)
+    def system(self, request: Request) -> Response:
+        """List the system chain's events with their reasons, oldest first"""
+        query: SystemEventQuery = self.query
+        found = timeline.read_system(self.actor, query.after, query.limit + 1)
+        return event_page(request, found[: query.limit], more=len(found) > query.limit)
+
+    @extend_schema("search_events", responses=Page[FoundEvent])
+    @action(detail=False)
+    def search(self, request: Request) -> Response:
+        """Search every chain, newest first
+
+        It carries no payload. An auditor of some agents finds only their events.
+        """
+        filters = search.EventFilters(**self.query.model_dump(exclude={"limit"}))
+        hits, cursor = search.find(self.actor, filters, self.query.limit)
+        names = accounts.names(hit.event.header.actor for hit in hits if hit.event)
+        results = [_present(hit, names) for hit in hits]
+        return page(results, link(request, cursor=cursor) if cursor else None)
 
 
-def close_alarm(actor: Actor, id: UUID, body: RequiredReason) -> Alarm:
-    """Close an integrity alarm
-
-    The answer is the alarm as it was.
-    """
-    return Alarm.showing(integrity.close_alarm(actor, id, body.reason))
-
-
-def start_check(request: HttpRequest, actor: Actor) -> Created[exports.Job]:
-    """Have a watchdog check the whole ledger"""
-    job = jobs.start_check(actor)
-    return Created(exports.Job.showing(job), absolute(request, f"{request.path}/{job.id}"))
-
-
-def list_checks(request: HttpRequest, actor: Actor, query: lists.Paging) -> Page[exports.Job]:
-    """List the checks of the ledger, newest first"""
-    found, next = lists.page(request, jobs.checks(actor), query)
-    return Page[exports.Job](results=list(map(exports.Job.showing, found)), next=next)
-
-
-def get_check(actor: Actor, id: UUID) -> exports.Job:
-    """Get a check's progress or findings"""
-    if job := jobs.checks(actor).filter(id=id).first():
-        return exports.Job.showing(job)
-    raise not_found("check", id)
-
-
-urlpatterns = [
-    route("checkpoint", get=get_checkpoint),
-    route("tasks/<id>/proof", get=prove_event),
-    route("log/proof", get=prove_system_event),
-    route("log/consistency", get=prove_consistency),
-    route("log/events", get=list_sealed_events),
-    route("log/search", get=search.search_events),
-    route("log/system", get=list_system_events),
-    route("alarms", get=list_alarms),
-    route("alarms/<id>/close", post=close_alarm),
-    route("checks", get=list_checks, post=start_check),
-    route("checks/<id>", get=get_check),
-    route("exports", get=exports.list_exports, post=exports.start_export),
-    route("exports/<id>", get=exports.get_export),
-    route("exports/<id>/download", get=exports.download_export),
-    *api.urlpatterns,
-]
+def _present(hit: search.Hit, names: dict[str, str]) -> FoundEvent:
+    fields: dict[str, Any] = dict.fromkeys(FoundEvent.model_fields)
+    fields |= {"task": None if hit.chain == SYSTEM else hit.chain, "seq": hit.seq}
+    if damage := hit.damage:
+        fields["damage"] = Damage(kind=damage.kind, detail=str(damage))
+    if event := hit.event:
+        fields |= records.fields(event.header, "type", "at", "agent", "actor")
+        fields["actor_name"] = names[event.header.actor]
+        fields["facts"] = records.plain(event.facts)
+    return FoundEvent(**fields)

@@ -1,4 +1,4 @@
-"""Bearer tokens are the only way in. Cookies count for nothing here, so there is no CSRF."""
+"""The API accepts only bearer tokens. It ignores cookies, so it needs no CSRF protection."""
 
 from django.http import HttpRequest
 from rest_framework.authentication import BaseAuthentication

@@ -5,13 +5,13 @@ from uuid import UUID
 from django.db.models import Q, QuerySet
 
 from console.http.api.inputs import quoted
-from console.http.api.pagination import Paging
+from console.http.api.pagination import PageQuery
 from ledger.access.actors import EVERY_AGENT, Actor, May, R
 from ledger.errors import Invalid
 from ledger.models import Agent, Task
 
 
-class CallFilters(Paging):
+class CallQuery(PageQuery):
     """Each list narrows the type of `status` to its own statuses."""
 
     status: str | None = None
@@ -37,7 +37,7 @@ def check_agent(actor: Actor, agent: str) -> None:
         )
 
 
-def matching(actor: Actor, model: type[R], query: CallFilters) -> QuerySet[R]:
+def matching(actor: Actor, model: type[R], query: CallQuery) -> QuerySet[R]:
     """Return the rows that match and that the actor may see.
 
     A filter that can never match for this actor is refused. An empty list would hide the mistake.

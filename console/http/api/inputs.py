@@ -4,30 +4,28 @@ Nothing that a client sends is ignored or guessed at. An unknown or repeated nam
 that a typing mistake cannot silently drop a filter or a limit.
 """
 
-from collections.abc import Callable, Collection, Mapping
-from typing import Annotated, Any, ClassVar, TypeVar
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Annotated, Any, Literal, TypeVar
 from uuid import UUID
 
 from django.core.exceptions import TooManyFieldsSent
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 from rest_framework.request import Request
 
-from counterfoil.codec import MAX_BYTES, describe
-from ledger.access.actors import Actor
+from counterfoil.codec import describe
 from ledger.errors import Invalid, NotFound
 
 M = TypeVar("M", bound=BaseModel)
-K = TypeVar("K")
-T = TypeVar("T")
 
-Words = Annotated[str, Field(max_length=10_000)]
+FreeText = Annotated[str, Field(max_length=10_000)]
 
 _UUID = TypeAdapter(UUID)
 _FAULTS_SHOWN = 5
 
 
 class Parameters(BaseModel):
-    """A query string or headers. They arrive as text, which is converted."""
+    """A query string or headers. Each value arrives as text, and is converted to its type."""
 
     model_config = ConfigDict(extra="forbid", use_attribute_docstrings=True)
 
@@ -38,15 +36,14 @@ class Body(BaseModel):
     model_config = ConfigDict(
         strict=True, extra="forbid", use_attribute_docstrings=True, defer_build=True
     )
-    LIMIT: ClassVar[int] = MAX_BYTES
 
 
 class Reason(Body):
-    reason: Words = ""
+    reason: FreeText = ""
 
 
 class RequiredReason(Body):
-    reason: Words = Field(min_length=1)
+    reason: FreeText = Field(min_length=1)
 
 
 def quoted(value: object) -> str:
@@ -60,21 +57,18 @@ def read_id(text: str) -> UUID:
         raise NotFound("not_found", f"{quoted(text)} is not an id. Ids are UUIDs.") from None
 
 
-def referred(
-    name: str, find: Callable[[Actor, K], T], actor: Actor, key: K, kind: str = "parameter"
-) -> T:
-    """Find the object that a parameter or a field names, or refuse with a 400.
-
-    A 404 would say that the object in the path is missing.
-    """
+@contextmanager
+def referenced_by(kind: Literal["parameter", "field"], name: str) -> Iterator[None]:
+    """Answer 400 if the block finds no object. A 404 is only for the object in the path."""
     try:
-        return find(actor, key)
+        yield
     except NotFound as absent:
         raise Invalid(f"invalid_{kind}", f"The {kind} {quoted(name)} is wrong. {absent}") from None
 
 
 def read_query(request: Request, model: type[M]) -> M:
     try:
+        request._request.encoding = "utf-8"  # Or Django uses the charset that the body declares.
         given = request.query_params
     except TooManyFieldsSent:
         raise Invalid("invalid_parameter", "There are too many parameters.") from None

@@ -30,12 +30,12 @@ class Page(Output, Generic[T]):
         return f"{params[0].__name__}Page"
 
 
-class Limited(Parameters):
+class LimitQuery(Parameters):
     limit: int = Field(50, ge=1, le=200)
     """The most results on one page."""
 
 
-class Paging(Limited):
+class PageQuery(LimitQuery):
     cursor: str | None = None
     """Where to go on from. Follow `next`, which has it."""
 

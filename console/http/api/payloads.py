@@ -1,4 +1,4 @@
-"""Payloads as plain JSON, for those who may read them. One that is left out says why."""
+"""Gives payloads as plain JSON. A reply names each payload that it leaves out, and says why."""
 
 from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, Literal
@@ -12,6 +12,7 @@ from ledger.viewing import descriptions
 from ledger.viewing.timeline import Payload, Payloads
 
 LARGEST_LISTED = 8 * 1024
+"""A list leaves out any payload that has more bytes than this."""
 
 Omitted = Annotated[
     dict[str, Literal["withheld", "large", "erased", "damaged"]],
@@ -23,7 +24,7 @@ Omitted = Annotated[
 
 
 def plain(parts: Mapping[str, Payload]) -> tuple[dict[str, Any], dict[str, str]]:
-    """The values that can be given, and why each of the others cannot."""
+    """Return the values that can be given, and the reason why each other one is omitted."""
     values: dict[str, Any] = {}
     omitted: dict[str, str] = {}
     for name, part in parts.items():
@@ -38,7 +39,7 @@ def plain(parts: Mapping[str, Payload]) -> tuple[dict[str, Any], dict[str, str]]
 
 
 def fields(payloads: Payloads, task: UUID, **commitments: str | None) -> dict[str, Any]:
-    """A value or None for each name, and `omitted`."""
+    """Return a reply's payload fields: a value or None for each name, and `omitted`."""
     values, omitted = plain({name: payloads.get(task, c) for name, c in commitments.items() if c})
     return dict.fromkeys(commitments) | values | {"omitted": omitted}
 

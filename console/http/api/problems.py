@@ -1,4 +1,4 @@
-"""Every failure under /api/ as an RFC 9457 problem with a stable `code`."""
+"""Turns every failure under /api/ into an RFC 9457 problem with a stable `code`."""
 
 import logging
 import re
@@ -12,7 +12,8 @@ from django.urls import resolve
 from django.views.decorators.csrf import csrf_exempt
 from rest_framework.exceptions import APIException, MethodNotAllowed
 
-from console.http.api.outputs import Output, respond
+from console.http.api.formats import ModelRenderer
+from console.http.api.outputs import Output
 from counterfoil.codec import describe
 from ledger.errors import Refusal
 from ledger.format.events import Damaged
@@ -47,10 +48,12 @@ def problem(status: int, code: str, detail: str) -> HttpResponse:
         code=code,
         detail=detail.encode(errors="backslashreplace").decode(),  # It may quote a lone surrogate.
     )
-    return respond(body, status, PROBLEM_JSON)
+    content = ModelRenderer().render(body)
+    return HttpResponse(content, PROBLEM_JSON, status, headers={"Cache-Control": "no-store"})
 
 
 def handle(error: Exception, context: dict[str, Any]) -> HttpResponse:
+    """DRF's exception handler. Middleware calls it too, so it returns a rendered response."""
     request = context["request"]
     match error:
         case Refusal():
@@ -95,7 +98,7 @@ def unknown_route(request: HttpRequest) -> HttpResponse:
 def middleware(
     get_response: Callable[[HttpRequest], HttpResponse],
 ) -> Callable[[HttpRequest], HttpResponse]:
-    """Answers the requests under /api/ that Django would otherwise turn away with a page."""
+    """Answers the requests under /api/ that Django would otherwise refuse with an HTML page."""
 
     def answer(request: HttpRequest) -> HttpResponse:
         if not request.path_info.startswith("/api/"):

@@ -13,7 +13,12 @@ from console.http.api.authentication import BearerToken
 from console.http.api.inputs import Parameters
 from console.http.api.problems import PROBLEM_JSON, Problem
 
-_HEADERS = {201: "Location", 401: "WWW-Authenticate", 429: "Retry-After", 503: "Retry-After"}
+_HEADERS = {
+    201: "Location",
+    401: "WWW-Authenticate",
+    429: "Retry-After",
+    503: "Retry-After",
+}
 
 
 class BearerScheme(OpenApiAuthenticationExtension):  # type: ignore[no-untyped-call]

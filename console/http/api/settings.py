@@ -3,15 +3,16 @@
 from typing import Any
 
 REST_FRAMEWORK: dict[str, Any] = {
-    # `routing.route` turns on bearer tokens. A view made any other way lets nobody in.
-    "DEFAULT_AUTHENTICATION_CLASSES": [],
+    "DEFAULT_AUTHENTICATION_CLASSES": ["console.http.api.authentication.BearerToken"],
     "DEFAULT_PERMISSION_CLASSES": ["rest_framework.permissions.IsAuthenticated"],
-    "DEFAULT_PARSER_CLASSES": [],
-    "DEFAULT_RENDERER_CLASSES": ["rest_framework.renderers.JSONRenderer"],
-    "DEFAULT_SCHEMA_CLASS": "drf_spectacular.openapi.AutoSchema",
+    "DEFAULT_THROTTLE_CLASSES": ["console.http.api.throttling.TokenThrottle"],
+    "DEFAULT_PARSER_CLASSES": ["console.http.api.formats.ExactJSONParser"],
+    "DEFAULT_RENDERER_CLASSES": ["console.http.api.formats.ModelRenderer"],
+    "DEFAULT_CONTENT_NEGOTIATION_CLASS": "console.http.api.formats.JSONOnly",
+    "DEFAULT_PAGINATION_CLASS": "console.http.api.pagination.KeysetPagination",
+    "DEFAULT_SCHEMA_CLASS": "console.http.api.schema.ApiSchema",
     "EXCEPTION_HANDLER": "console.http.api.problems.handle",
-    "URL_FORMAT_OVERRIDE": None,
-    # So that invisible characters in a payload show in a terminal, as escapes.
+    # Escape everything outside ASCII, so that a terminal shows a payload's invisible characters.
     "UNICODE_JSON": False,
 }
 SPECTACULAR_SETTINGS: dict[str, Any] = {
@@ -21,4 +22,6 @@ SPECTACULAR_SETTINGS: dict[str, Any] = {
     "OAS_VERSION": "3.1.0",
     "SCHEMA_PATH_PREFIX": "/api/v1",
     "POSTPROCESSING_HOOKS": [],
+    "SWAGGER_UI_DIST": "SIDECAR",
+    "SWAGGER_UI_SETTINGS": {"deepLinking": True, "docExpansion": "none", "filter": True},
 }

@@ -110,7 +110,7 @@ class TokenThrottle(BaseThrottle):
                 self.addresses.charge(address, now)
 
 
-class AddressThrottle(TokenThrottle):
+class UnacceptedTokenThrottle(TokenThrottle):
     """Never delays an accepted token. For routes where a delay could lose a lease or an outcome."""
 
     limits_accepted_tokens = False
@@ -123,5 +123,6 @@ def _throttled(who: str, wait: float) -> Throttled:
         f"Nothing was changed. Try again in {seconds} s, or raise COUNTERFOIL_RATE_LIMIT.",
         code="rate_limited",
     )
-    error.wait = seconds  # Given to the constructor, it would add a sentence to the detail.
+    # Given to the constructor, `wait` would add a sentence to the detail.
+    error.wait = seconds  # type: ignore[attr-defined]
     return error

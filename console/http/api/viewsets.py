@@ -2,27 +2,19 @@
 
 A handler reads its input, calls one action with `self.actor`, and returns a `Response` that holds
 an `Output`. It refuses by raising. It leaves permission to the action, so that pages, routes and
-commands cannot disagree about it.
-
-    @extend_schema("pause_task", request=Reason, responses=TaskDetail)
-    @action(["post"], detail=True)
-    def pause(self, request: Request, id: UUID) -> Response:
-        actions.pause(self.actor, id, read_body(request, Reason).reason)
-        return Response(detail(self.actor, id))
+commands cannot disagree about it. `settings.py` names the classes that DRF runs around it.
 """
 
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, TypeVar, cast
 
 from django.db.models import Model, QuerySet
-from django.http import HttpRequest
 from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.routers import SimpleRouter
 from rest_framework.viewsets import GenericViewSet
 
-from console.http.api import formats, inputs, pagination, schema, throttling
-from console.http.api.authentication import BearerToken
+from console.http.api import inputs
 from counterfoil.codec import MAX_BYTES
 from ledger.access.actors import Actor
 
@@ -30,13 +22,6 @@ M = TypeVar("M", bound=Model)
 
 
 class ApiViewSet(GenericViewSet[Any]):
-    authentication_classes = [BearerToken]
-    throttle_classes = [throttling.TokenThrottle]
-    parser_classes = [formats.ExactJSONParser]
-    renderer_classes = [formats.ModelRenderer]
-    content_negotiation_class = formats.JSONOnly
-    pagination_class = pagination.KeysetPagination
-    schema = schema.ApiSchema()
     http_method_names = ["get", "post", "put", "patch", "delete", "head"]
     lookup_field = "id"
 
@@ -51,10 +36,6 @@ class ApiViewSet(GenericViewSet[Any]):
     @property
     def actor(self) -> Actor:
         return cast(Actor, self.request.auth)
-
-    def initialize_request(self, request: HttpRequest, *args: Any, **kwargs: Any) -> Request:
-        request.encoding = "utf-8"  # Or Django decodes the query with the body's charset.
-        return super().initialize_request(request, *args, **kwargs)
 
     def perform_authentication(self, request: Request) -> None:
         """Throttle first. DRF does it last, when checking the token has already cost a query."""

@@ -1,19 +1,22 @@
 """A task's history."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import datetime
 from typing import Any
 from uuid import UUID
 
-from django.http import HttpRequest
+from drf_spectacular.utils import extend_schema
 from pydantic import Field
+from rest_framework.decorators import action
+from rest_framework.request import Request
+from rest_framework.response import Response
 
-from console.http.api import lists, payloads
+from console.http.api import payloads
 from console.http.api.inputs import Parameters
-from console.http.api.lists import Page
 from console.http.api.outputs import Output
+from console.http.api.pagination import LimitQuery, Page, link, page
+from console.http.api.viewsets import ApiViewSet
 from ledger.access import accounts
-from ledger.access.actors import Actor
 from ledger.format import records
 from ledger.format.events import DamageKind
 from ledger.models import Task
@@ -47,13 +50,13 @@ class Event(Output):
     damage: Damage | None
 
 
-class Stretch(lists.Limited):
+class EventQuery(LimitQuery):
     after: int = Field(0, ge=0, le=2**53 - 1)
     """Only events whose `seq` is above this. To follow a task, pass the last that you saw."""
     kind: kinds.Kind | None = None
 
 
-class AtEvent(Parameters):
+class SeqQuery(Parameters):
     seq: int = Field(ge=1, le=2**53 - 1)
     """The number of an event."""
 
@@ -72,38 +75,46 @@ class ModelCall(Output):
     omitted: payloads.Omitted
 
 
-def list_events(request: HttpRequest, actor: Actor, id: UUID, query: Stretch) -> Page[Event]:
-    """List a task's events, oldest first
+class TaskEventViewSet(ApiViewSet):
+    query_models = {"events": EventQuery, "model_call": SeqQuery}
 
-    A page ends early once its payloads add up to 16 MiB.
-    """
-    task = actor.get(Task, id)
-    if query.kind:
-        seqs = kinds.after(id, query.kind, query.after, query.limit + 1)
-        found, last = timeline.pick(actor, task, seqs[: query.limit]), max(seqs, default=0)
-    else:
-        found = timeline.read(actor, task, query.after, query.limit + 1)
-        last = max([task.seq, *(entry.seq for entry in found)])
-    entries = found[: query.limit]
+    @extend_schema("list_events", responses=Page[Event])
+    @action(detail=True)
+    def events(self, request: Request, id: UUID) -> Response:
+        """List a task's events, oldest first
+
+        A page ends early once its payloads add up to 16 MiB.
+        """
+        query: EventQuery = self.query
+        task = self.actor.get(Task, id)
+        if query.kind:
+            seqs = kinds.after(id, query.kind, query.after, query.limit + 1)
+            found, last = timeline.pick(self.actor, task, seqs[: query.limit]), max(seqs, default=0)
+        else:
+            found = timeline.read(self.actor, task, query.after, query.limit + 1)
+            last = max([task.seq, *(entry.seq for entry in found)])
+        entries = found[: query.limit]
+        return event_page(request, entries, more=bool(entries) and entries[-1].seq < last)
+
+    @extend_schema("get_model_call", responses=ModelCall)
+    @action(detail=True, url_path="model-call")
+    def model_call(self, request: Request, id: UUID) -> Response:
+        """Get all that a model saw and said, by the number of its `model.replied` event"""
+        facts, parts = timeline.model_call(self.actor, self.actor.get(Task, id), self.query.seq)
+        given, omitted = payloads.plain({"prompt": parts["arguments"], "reply": parts["result"]})
+        cost = None if facts.cost_nanos is None else f"{budgets.money(facts.cost_nanos):f}"
+        fields = records.fields(facts, "name", "input_tokens", "output_tokens", "took_ms")
+        fields |= {"prompt": None, "reply": None, **given, "omitted": omitted}
+        return Response(ModelCall(**fields, seq=self.query.seq, cost=cost))
+
+
+def event_page(request: Request, entries: Sequence[timeline.Entry], *, more: bool) -> Response:
     names = accounts.names(entry.event.header.actor for entry in entries if entry.event)
-    more = entries and entries[-1].seq < last
-    return Page[Event](
-        results=[present(entry, names) for entry in entries],
-        next=lists.link(request, query, after=entries[-1].seq) if more else None,
-    )
+    next = link(request, after=entries[-1].seq) if more else None
+    return page([_present(entry, names) for entry in entries], next)
 
 
-def get_model_call(actor: Actor, id: UUID, query: AtEvent) -> ModelCall:
-    """Get all that a model saw and said, by the number of its `model.replied` event"""
-    facts, parts = timeline.model_call(actor, actor.get(Task, id), query.seq)
-    given, omitted = payloads.plain({"prompt": parts["arguments"], "reply": parts["result"]})
-    cost = None if facts.cost_nanos is None else f"{budgets.money(facts.cost_nanos):f}"
-    fields = records.fields(facts, "name", "input_tokens", "output_tokens", "took_ms")
-    fields |= {"prompt": None, "reply": None, **given, "omitted": omitted}
-    return ModelCall(**fields, seq=query.seq, cost=cost)
-
-
-def present(entry: timeline.Entry, names: Mapping[str, str]) -> Event:
+def _present(entry: timeline.Entry, names: Mapping[str, str]) -> Event:
     parts, omitted = payloads.plain(entry.parts)
     fields: dict[str, Any] = dict.fromkeys(Event.model_fields)
     fields |= {"seq": entry.seq, "parts": parts, "omitted": omitted}
@@ -111,9 +122,6 @@ def present(entry: timeline.Entry, names: Mapping[str, str]) -> Event:
         fields["damage"] = Damage(kind=damage.kind, detail=str(damage))
     if event := entry.event:
         fields |= records.fields(event.header, "type", "at", "actor", "ref", "action")
-        fields |= {
-            "actor_name": names[event.header.actor],
-            "hash": event.hash,
-            "facts": records.plain(event.facts),
-        }
+        fields |= {"hash": event.hash, "facts": records.plain(event.facts)}
+        fields["actor_name"] = names[event.header.actor]
     return Event(**fields)

@@ -1,17 +1,21 @@
-"""A task as it stood at an earlier event, and new tasks that go on from there."""
+"""A task's state at an earlier event, and the forks and retries that continue from there."""
 
 from datetime import datetime
 from typing import Any, Literal
 from uuid import UUID
 
-from django.http import HttpRequest
+from drf_spectacular.utils import extend_schema
+from rest_framework.decorators import action
+from rest_framework.request import Request
+from rest_framework.response import Response
 
-from console.http.api.inputs import Reason
-from console.http.api.outputs import Created, Output
+from console.http.api.inputs import Reason, read_body, read_headers
+from console.http.api.outputs import Output, created
 from console.http.api.payloads import Omitted, fields
+from console.http.api.viewsets import ApiViewSet
 from console.tasks.api import shapes
-from console.tasks.api.events import AtEvent
-from console.tasks.api.starting import Idempotency, location
+from console.tasks.api.events import SeqQuery
+from console.tasks.api.tasks import Idempotency, takes_idempotency_key
 from ledger import models
 from ledger.access.actors import Actor
 from ledger.format.facts import BlockReason
@@ -71,56 +75,71 @@ class ForkPreview(Output):
     """For a retry, the failed children that go on too."""
 
 
-def get_state(actor: Actor, id: UUID, query: AtEvent) -> PastState:
-    """Get a task's state as of one of its events"""
-    state = past.state_at(actor.get(models.Task, id), query.seq)
-    task, copied = state.task, ("seq", "status", "waiting_for", "blocked", "unwinding", "due_at")
+class TaskForkViewSet(ApiViewSet):
+    query_models = {"state": SeqQuery, "preview_fork": SeqQuery}
+
+    @extend_schema("get_state", responses=PastState)
+    @action(detail=True)
+    def state(self, request: Request, id: UUID) -> Response:
+        """Get a task's state as of one of its events"""
+        return Response(_past_state(self.actor, id, self.query.seq))
+
+    @extend_schema("preview_fork", responses=ForkPreview)
+    @action(detail=True, url_path="fork")
+    def preview_fork(self, request: Request, id: UUID) -> Response:
+        """See what a fork from an event would inherit, and what has already happened"""
+        return Response(_preview(actions.preview_fork(self.actor, id, self.query.seq)))
+
+    @extend_schema("preview_retry", responses=ForkPreview)
+    @action(detail=True, url_path="retry")
+    def preview_retry(self, request: Request, id: UUID) -> Response:
+        """See what a retry of a failed task would keep, and what has already happened"""
+        return Response(_preview(actions.preview_retry(self.actor, id)))
+
+    @takes_idempotency_key
+    @extend_schema("fork_task", request=NewFork, responses={201: shapes.TaskDetail})
+    @preview_fork.mapping.post
+    def fork_task(self, request: Request, id: UUID) -> Response:
+        """Fork a task
+
+        The new task inherits the results before the event, and no unused approval. A repeat with
+        the same Idempotency-Key answers with the first fork.
+        """
+        key = read_headers(request, Idempotency).key
+        body = read_body(request, NewFork)
+        fork = actions.fork(self.actor, id, body.seq, body.reason, key)
+        return created(request, shapes.detail(self.actor, fork), f"/api/v1/tasks/{fork}")
+
+    @takes_idempotency_key
+    @extend_schema("retry_task", request=Reason, responses={201: shapes.TaskDetail})
+    @preview_retry.mapping.post
+    def retry_task(self, request: Request, id: UUID) -> Response:
+        """Retry a failed task
+
+        It goes on under the same id, and makes again only the calls that made it fail. The answer
+        is the task to follow. A repeat with the same Idempotency-Key does nothing more.
+        """
+        key = read_headers(request, Idempotency).key
+        body = read_body(request, Reason)
+        task = actions.retry(self.actor, id, body.reason, key)
+        return created(request, shapes.detail(self.actor, task), f"/api/v1/tasks/{task}")
+
+
+def _past_state(actor: Actor, id: UUID, seq: int) -> PastState:
+    state = past.state_at(actor.get(models.Task, id), seq)
+    task = state.task
+    copied = ("seq", "status", "waiting_for", "blocked", "unwinding", "due_at")
     case = shapes.case(descriptions.as_of(actor, task))
     parts = fields(timeline.Payloads(actor, [(id, task.saved)]), id, state=task.saved)
+    unread = [signal for signal in state.signals.values() if not signal.taken]
     return PastState(
         **{name: getattr(task, name) for name in (*copied, "continuation", "children")},
         **case | parts | {"omitted": case["omitted"] | parts["omitted"]},
         **shapes.spending(task),
         at=task.last_at,
         intents=list(map(TaskCall.model_validate, past.recent_calls(state))),
-        unread_signals=[
-            shapes.UnreadSignal.model_validate(s) for s in state.signals.values() if not s.taken
-        ],
+        unread_signals=list(map(shapes.UnreadSignal.model_validate, unread)),
     )
-
-
-def preview_fork(actor: Actor, id: UUID, query: AtEvent) -> ForkPreview:
-    """See what a fork from an event would inherit, and what has already happened"""
-    return _preview(actions.preview_fork(actor, id, query.seq))
-
-
-def preview_retry(actor: Actor, id: UUID) -> ForkPreview:
-    """See what a retry of a failed task would keep, and what has already happened"""
-    return _preview(actions.preview_retry(actor, id))
-
-
-def fork_task(
-    request: HttpRequest, actor: Actor, id: UUID, headers: Idempotency, body: NewFork
-) -> Created[shapes.TaskDetail]:
-    """Fork a task
-
-    The new task inherits the results before the event, and no unused approval. A repeat with the
-    same Idempotency-Key answers with the first fork.
-    """
-    fork = actions.fork(actor, id, body.seq, body.reason, headers.key)
-    return Created(shapes.detail(actor, fork), location(request, fork))
-
-
-def retry_task(
-    request: HttpRequest, actor: Actor, id: UUID, headers: Idempotency, body: Reason
-) -> Created[shapes.TaskDetail]:
-    """Retry a failed task
-
-    It goes on under the same id, and makes again only the calls that made it fail. The answer is
-    the task to follow. A repeat with the same Idempotency-Key does nothing more.
-    """
-    task = actions.retry(actor, id, body.reason, headers.key)
-    return Created(shapes.detail(actor, task), location(request, task))
 
 
 def _preview(preview: Preview) -> ForkPreview:

@@ -1,4 +1,4 @@
-"""A task as the API gives it."""
+"""The shapes in which the API describes a task, and the functions that fill them in."""
 
 from collections.abc import Sequence
 from datetime import datetime
@@ -116,8 +116,8 @@ def detail(actor: Actor, id: UUID) -> TaskDetail:
     [own] = _derived(actor, [row])
     state = tables.TASKS.of(row)
     named: dict[str, str | None] = {"result": None, "error": None, "reason": None}
-    named[{"completed": "result", "failed": "error"}.get(row.status, "reason")] = row.outcome
-    named |= {"input": row.input, "not_done": row.not_done}
+    outcome_field = {"completed": "result", "failed": "error"}.get(row.status, "reason")
+    named |= {outcome_field: row.outcome, "input": row.input, "not_done": row.not_done}
     parts = fields(Payloads(actor, [(id, c) for c in named.values()]), id, **named)
     unread = models.Signal.objects.filter(task=id, taken=False).order_by("seq")
     return TaskDetail.of(
@@ -145,6 +145,7 @@ def _measures(of: TaskState | f.Budget) -> dict[str, Any]:
 
 
 def _derived(actor: Actor, rows: Sequence[models.Task]) -> list[dict[str, Any]]:
+    """Return, for each row, the fields of `Task` that are not columns."""
     names = accounts.names(id for row in rows for id in (row.starter, row.on_behalf_of) if id)
     described = descriptions.of(actor, rows)
     return [

@@ -299,7 +299,7 @@ FLEET = [
     case("GET /schedules/{schedule}/", SEERS),
     case("POST /schedules/{schedule}/", OPERATORS, action="pause"),
     case("GET /reference/", ACCOUNTS),
-    case("GET /reference/workers/", ACCOUNTS),
+    case("GET /reference/workers/", ACCOUNTS, 302),
     case("GET /metrics", ANYONE, 401),  # It takes a token, and no cookie.
     *(
         api(f"GET /{path}", ACCOUNTS)

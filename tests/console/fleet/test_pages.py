@@ -1,15 +1,13 @@
-import re
 from datetime import timedelta
 from uuid import uuid4
 
 import counterfoil as cf
 from approvals.stops import emergency
-from console.reference import document
 from counterfoil._definitions import decorators
 from ledger.access.actors import COMMAND_LINE
 from ledger.format import facts as f
 from ledger.store import clock
-from tests.support.api import Api, operations
+from tests.support.api import Api
 from tests.support.signed_in import section, signed_in
 from tests.support.tasks import Run
 from tests.support.waiting import unique, until
@@ -77,17 +75,3 @@ def test_tools_show_their_recovery_limits_and_policy(publish, policy):
     ]
     assert [tool["policy"] for tool in tools] == [None, None]
     assert Api.holding("admin", agents=[name]).get(f"/agents/{name}")["tools"] == []
-
-
-def test_the_reference_has_every_operation_and_no_broken_link(ledger):
-    client, shown = signed_in(), set()
-    index = client.get("/reference/").text
-    for name in document.subjects():
-        text = client.get(f"/reference/{name}/").text
-        ids = set(re.findall(' id="(.*?)"', text))
-        assert set(re.findall('<a href="#(.*?)"', text)) <= ids
-        assert set(re.findall(f'href="/reference/{name}/#(.*?)"', index)) <= ids
-        assert not re.search('(src|href)="(https?:)?//', text)
-        shown |= ids
-    assert {operation["operationId"] for operation in operations().values()} <= shown
-    assert client.get("/reference/nothing/").status_code == 404

@@ -8,10 +8,10 @@ from uuid import uuid4
 import psutil
 import pytest
 from django.db import connection
-from django.test import Client, override_settings
+from django.test import override_settings
 
 import counterfoil as cf
-from console.http.api import rates
+from console.http.api import throttling
 from counterfoil.codec.limits import MAX_BYTES, MAX_ITEMS
 from counterfoil.protocol.messages import MAX_REQUEST_BYTES
 from tests.support.api import Api
@@ -27,11 +27,11 @@ HEADROOM = 400 << 20
 @pytest.fixture
 def limited(ledger, monkeypatch):
     """A site that allows one request a second, and whose clock stands still."""
-    clock, site = SimpleNamespace(now=1000.0), Client()
-    monkeypatch.setattr(rates, "time", SimpleNamespace(monotonic=lambda: clock.now))
+    clock = SimpleNamespace(now=1000.0)
+    monkeypatch.setattr(throttling, "time", SimpleNamespace(monotonic=lambda: clock.now))
+    for table in ("tokens", "addresses"):
+        monkeypatch.setattr(throttling.TokenThrottle, table, throttling.Allowances())
     with override_settings(RATE_LIMIT=1, ALLAUTH_TRUSTED_PROXY_COUNT=1):
-        site.handler.load_middleware()
-        monkeypatch.setattr("tests.support.api._SITE", site)
         yield clock
 
 

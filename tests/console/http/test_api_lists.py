@@ -29,6 +29,15 @@ def test_rows_of_one_instant_are_each_listed_once(operator, idle_agent):
     assert listed == sorted(ids, reverse=True)
 
 
+def test_no_row_is_skipped_when_another_of_its_instant_leaves_the_list(operator, idle_agent):
+    ids = sorted((operator.start(idle_agent)["id"] for _ in range(3)), reverse=True)
+    tamper("UPDATE ledger_task SET created_at = '2020-01-01Z' WHERE agent = %s", idle_agent)
+    first = operator.get("/tasks", agent=idle_agent, status="queued", limit=1)
+    tamper("UPDATE ledger_task SET status = 'paused' WHERE id = %s", ids[0])
+    assert [task["id"] for task in operator.all(first["next"])] == ids[1:]
+    tamper("UPDATE ledger_task SET status = 'queued' WHERE id = %s", ids[0])
+
+
 def test_next_is_under_the_public_url_and_its_cursor_fits_no_other_list(operator, shop):
     with override_settings(PUBLIC_URL="https://agents.example"):
         next = operator.get("/agents", limit=1)["next"]

@@ -12,6 +12,7 @@ from django.db import connection
 from drf_spectacular.drainage import GENERATOR_STATS
 from drf_spectacular.validation import validate_schema
 
+from console.access.api.roles import Me
 from console.reference.api import get_schema
 from counterfoil.codec import MAX_BYTES
 from tests.support.api import Api
@@ -119,12 +120,26 @@ def test_a_body_that_is_too_large_is_refused_before_it_is_sent(operator, web):
         assert json.load(http.getresponse())["code"] == "too_large"
 
 
-def test_a_chunked_body_is_read_up_to_the_limit(operator, web, idle_agent):
-    http, path = (
-        Api(operator.token, web.url).http,
-        f"/tasks/{operator.start(idle_agent)['id']}/kill",
-    )
-    response = http.post(path, content=iter([b" " * MAX_BYTES, b"{}"]), headers=JSON)
-    assert response.json()["code"] == "too_large"
-    response = http.post(path, content=iter([b'{"reason": ', b'"In pieces."}']), headers=JSON)
-    assert response.json()["reason"] == "In pieces."
+def test_a_chunked_body_is_refused_and_not_taken_for_an_empty_one(operator, web, idle_agent):
+    path = f"/tasks/{operator.start(idle_agent)['id']}"
+    chunks = iter([b'{"reason": ', b'"In pieces."}'])
+    response = Api(operator.token, web.url).http.post(f"{path}/kill", content=chunks, headers=JSON)
+    assert (response.status_code, response.json()["code"]) == (400, "invalid_header")
+    assert "Content-Length" in response.json()["detail"]
+    assert operator.get(path)["status"] == "queued"
+
+
+def test_the_query_is_utf_8_whatever_charset_the_body_has(operator):
+    headers = {"Content-Type": "application/json; charset=utf-16"}
+    detail = operator.refused(400, "invalid_parameter", "GET", "/tasks", b"{}", headers, agent="é")
+    assert '"agent" cannot be' in detail
+    assert detail == operator.refused(400, "invalid_parameter", "GET", "/tasks", agent="é")
+
+
+def test_more_parameters_than_django_reads_are_refused(operator):
+    operator.refused(400, "invalid_parameter", "GET", "/tasks?" + "a&" * 1001)
+
+
+def test_a_reply_that_cannot_be_rendered_is_a_problem(operator, monkeypatch):
+    monkeypatch.setattr(Me, "model_dump", lambda self: float("nan"))
+    operator.refused(500, "internal_error", "GET", "/me")

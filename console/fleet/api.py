@@ -1,16 +1,31 @@
-"""Workers, watchdogs, and how each agent stands."""
+"""Published agents, their backlogs, and the workers and watchdogs that are running."""
 
 from datetime import datetime
 from typing import Any, Literal
 from uuid import UUID
 
-from console.http.api.lists import Page
+from drf_spectacular.utils import extend_schema
+from rest_framework.decorators import action
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from console.http.api import filters
 from console.http.api.outputs import Output
-from console.http.api.routing import route
-from ledger.access.actors import Actor
+from console.http.api.pagination import Page, PageQuery, page
+from console.http.api.viewsets import ApiRouter, ApiViewSet
+from ledger.access.actors import May
 from ledger.format.state import UNFINISHED
 from workers.fleet import overview as fleet
 from workers.fleet import tool_settings as toolbox
+
+
+class Agent(Output):
+    name: str
+    version: str
+    input_schema: dict[str, Any]
+    """The JSON Schema that a new task's `input` is checked against."""
+    may_start: bool
+    """Whether this account may start it."""
 
 
 class HeldTask(Output):
@@ -85,22 +100,49 @@ class AgentDetail(AgentStatus):
     tools: list[Tool]
 
 
-def list_workers(actor: Actor) -> Page[Process]:
-    """List workers and watchdogs, the live ones first, on one page"""
-    return Page[Process](results=[*map(Process.model_validate, fleet.members(actor))], next=None)
+class AgentViewSet(ApiViewSet):
+    lookup_field = "name"
+    ordering = ["name"]
+    query_models = {"list": PageQuery}
+
+    @extend_schema("list_agents", responses=Page[Agent])
+    def list(self, request: Request) -> Response:
+        """List the agents that this account may see or start, by name"""
+        published = filters.known_agents(self.actor).exclude(definition=None)
+        rows = self.paginate_queryset(published.select_related("definition"))
+        results = [
+            Agent(
+                name=row.name,
+                version=row.definition.version,
+                input_schema=row.definition.document["arguments"],
+                may_start=self.actor.may(May.START, row.name),
+            )
+            for row in rows
+            if row.definition
+        ]
+        return self.get_paginated_response(results)
+
+    @extend_schema("get_agent", responses=AgentDetail)
+    def retrieve(self, request: Request, name: str) -> Response:
+        """Get an agent's workers, backlog and tools"""
+        agent = fleet.agent(self.actor, name)
+        tools = [Tool.model_validate(tool) for tool in toolbox.tools(self.actor, agent)]
+        return Response(AgentDetail(**_fields(agent), tools=tools))
 
 
-def list_backlogs(actor: Actor) -> Page[AgentStatus]:
-    """List each agent's workers and backlog, on one page"""
-    found = fleet.agents(actor, fleet.members(actor))
-    return Page[AgentStatus](results=[AgentStatus(**_fields(one)) for one in found], next=None)
+class FleetViewSet(ApiViewSet):
+    @extend_schema("list_workers", responses=Page[Process])
+    @action(detail=False)
+    def workers(self, request: Request) -> Response:
+        """List workers and watchdogs, the live ones first, on one page"""
+        return page(map(Process.model_validate, fleet.members(self.actor)))
 
-
-def get_agent(actor: Actor, name: str) -> AgentDetail:
-    """Get an agent's workers, backlog and tools"""
-    agent = fleet.agent(actor, name)
-    tools = [Tool.model_validate(tool) for tool in toolbox.tools(actor, agent)]
-    return AgentDetail(**_fields(agent), tools=tools)
+    @extend_schema("list_backlogs", responses=Page[AgentStatus])
+    @action(detail=False)
+    def backlogs(self, request: Request) -> Response:
+        """List each agent's workers and backlog, on one page"""
+        found = fleet.agents(self.actor, fleet.members(self.actor))
+        return page([AgentStatus(**_fields(one)) for one in found])
 
 
 def _fields(agent: fleet.AgentStatus) -> dict[str, Any]:
@@ -113,12 +155,10 @@ def _fields(agent: fleet.AgentStatus) -> dict[str, Any]:
 
 
 def _backlog(backlog: fleet.Backlog) -> Backlog:
-    counts = {standing: backlog.counts[standing] for standing in UNFINISHED}
+    counts = {status: backlog.counts[status] for status in UNFINISHED}
     return Backlog(**counts, queued_since=backlog.queued_since, oldest=backlog.oldest)
 
 
-urlpatterns = [
-    route("agents/<name>", get=get_agent),
-    route("backlogs", get=list_backlogs),
-    route("workers", get=list_workers),
-]
+router = ApiRouter()
+router.register("agents", AgentViewSet)
+router.register("", FleetViewSet)

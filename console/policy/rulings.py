@@ -1,6 +1,6 @@
-"""What the policy said of a call, as the routes of calls, approvals and policy all show it."""
+"""The API's shapes for the policy's ruling on a call. Calls and approvals show them too."""
 
-from console.http.api.outputs import Output
+from console.http.api.outputs import Output, component
 from ledger.format import facts as f
 
 
@@ -13,7 +13,8 @@ class Ruling(Output):
     """Null unless the ground is a rule of the policy's."""
 
 
-class Stage(Output):
+@component("Stage")
+class ApprovalStage(Output):
     """So many approvers from these groups, or from anywhere if it names none."""
 
     quorum: int
@@ -25,6 +26,6 @@ class Stage(Output):
 class Gate(Output):
     """What it takes to approve a call: each stage in order, and each person once in all."""
 
-    stages: list[Stage]
+    stages: list[ApprovalStage]
     expires: float | None
     editor_counts: bool

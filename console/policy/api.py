@@ -1,0 +1,228 @@
+"""The policy, its versions, trials of a draft, and emergency stops."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Any
+from uuid import UUID
+
+from drf_spectacular.utils import extend_schema
+from pydantic import Field
+from rest_framework.decorators import action
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from approvals.policy import controls, managing, parsing, trials
+from approvals.stops import emergency
+from console.http.api import payloads
+from console.http.api.inputs import Body, FreeText, Parameters, Reason, read_body
+from console.http.api.outputs import Output
+from console.http.api.pagination import LimitQuery, Page, link, page
+from console.http.api.viewsets import ApiRouter, ApiViewSet
+from console.policy import rulings
+from ledger.access import accounts
+from ledger.access.actors import Actor
+from ledger.errors import Conflict, Invalid
+
+
+class PolicyVersion(Output):
+    version: int
+    """Version 0 is the empty policy, which nobody applied."""
+    actor: str | None
+    actor_name: str | None
+    at: datetime | None
+
+
+class Policy(PolicyVersion):
+    source: str
+    """TOML."""
+
+
+class PolicyCheck(Output):
+    warnings: list[str]
+    """About agents, tools and arguments that no worker has published."""
+
+
+class PolicyApplied(PolicyCheck):
+    version: int
+    changed: bool
+    """False if this text was in force already."""
+
+
+class Decision(Output):
+    ruling: rulings.Ruling
+    gate: rulings.Gate | None
+
+
+class ChangedCall(Output):
+    intent: UUID
+    task: UUID
+    agent: str
+    tool: str
+    created_at: datetime
+    was: Decision
+    would: Decision
+
+
+class PolicyTrial(PolicyCheck):
+    tried: int
+    unreadable: int
+    """Calls left out because their arguments are missing or altered."""
+    since: datetime | None
+    changes: list[ChangedCall]
+    """Oldest first."""
+
+
+class PolicyQuery(Parameters):
+    version: int | None = Field(None, ge=0)
+    """By default, the one in force."""
+
+
+class VersionQuery(LimitQuery):
+    before: int | None = Field(None, ge=1)
+    """Only versions below this."""
+
+
+class PolicyDraft(Body):
+    source: str
+    """TOML."""
+
+
+class NewPolicy(PolicyDraft):
+    based_on: int | None = Field(None, ge=0)
+    """The version that you changed. If another has been applied since, yours is refused."""
+
+
+class NewTrial(PolicyDraft):
+    limit: int = Field(trials.USUAL_INTENTS, ge=1, le=trials.MOST_INTENTS)
+    """How many of the latest calls to try."""
+
+
+class Stop(Output):
+    """With no agent and no tool, it stops everything."""
+
+    id: UUID
+    agent: str | None
+    tool: str | None
+    rule: str | None
+    """The rule that tripped it, if no person engaged it."""
+    actor: str
+    actor_name: str
+    at: datetime
+    reason: Any
+    omitted: payloads.Omitted
+
+
+class NewStop(Body):
+    agent: str | None = Field(None, min_length=1, max_length=100)
+    """Leave it out for every agent."""
+    tool: str | None = Field(None, min_length=1, max_length=100)
+    """Leave it out for every tool."""
+    reason: FreeText = Field(min_length=1)
+
+
+class PolicyViewSet(ApiViewSet):
+    query_models = {"list": PolicyQuery, "versions": VersionQuery}
+
+    @extend_schema("get_policy", responses=Policy)
+    def list(self, request: Request) -> Response:
+        """Get the policy in force, or an earlier version"""
+        versions = managing.versions(self.actor)
+        latest = versions[-1].number
+        number = latest if self.query.version is None else self.query.version
+        if number > latest:
+            message = f"There is no version {number}. The latest is {latest}."
+            raise Invalid("invalid_parameter", message)
+        [version] = _present_versions([versions[number]])
+        return Response(Policy(**dict(version), source=managing.dump(self.actor, number)))
+
+    @extend_schema("apply_policy", request=NewPolicy, responses={200: PolicyApplied})
+    def create(self, request: Request) -> Response:
+        """Put a policy in force"""
+        body = read_body(request, NewPolicy)
+        applied = managing.apply(self.actor, parsing.not_empty(body.source), body.based_on)
+        return Response(PolicyApplied.model_validate(applied))
+
+    @extend_schema("check_policy", request=PolicyDraft, responses=PolicyCheck)
+    @action(["post"], detail=False)
+    def check(self, request: Request) -> Response:
+        """Check a draft, without applying it"""
+        source = parsing.not_empty(read_body(request, PolicyDraft).source)
+        return Response(PolicyCheck.model_validate(managing.check(self.actor, source)))
+
+    @extend_schema("try_policy", request=NewTrial, responses=PolicyTrial)
+    @action(["post"], detail=False, url_path="try")
+    def try_policy(self, request: Request) -> Response:
+        """List the past calls that a draft would have decided otherwise"""
+        body = read_body(request, NewTrial)
+        trial = trials.run(self.actor, parsing.not_empty(body.source), body.limit)
+        changes = list(map(_changed, trial.changes))
+        return Response(PolicyTrial.model_validate(vars(trial) | {"changes": changes}))
+
+    @extend_schema("list_policy_versions", responses=Page[PolicyVersion])
+    @action(detail=False)
+    def versions(self, request: Request) -> Response:
+        """List the versions that have been applied, newest first"""
+        found = managing.versions(self.actor)[1 : self.query.before][::-1]
+        shown, more = found[: self.query.limit], found[self.query.limit :]
+        next = link(request, before=shown[-1].number) if more else None
+        return page(_present_versions(shown), next)
+
+
+class StopViewSet(ApiViewSet):
+    @extend_schema("list_stops", responses=Page[Stop])
+    def list(self, request: Request) -> Response:
+        """List the stops in force, oldest first, on one page"""
+        return page(_present_stops(self.actor, emergency.visible(self.actor)))
+
+    @extend_schema("engage_stop", request=NewStop, responses={200: Stop})
+    def create(self, request: Request) -> Response:
+        """Engage an emergency stop
+
+        No attempt that it covers starts until it is lifted. A repeat answers with the first stop.
+        """
+        body = read_body(request, NewStop)
+        id = emergency.engage(self.actor, body.reason, body.agent, body.tool)
+        for stop in _present_stops(self.actor, emergency.visible(self.actor)):
+            if stop.id == id:
+                return Response(stop)
+        raise Conflict("not_in_force", "The stop was engaged, but someone has lifted it already.")
+
+    @extend_schema("lift_stop", request=Reason, responses=Stop)
+    @action(["post"], detail=True)
+    def lift(self, request: Request, id: UUID) -> Response:
+        """Lift an emergency stop
+
+        The answer is the stop as it was.
+        """
+        body = read_body(request, Reason)
+        return Response(
+            _present_stops(self.actor, [emergency.lift(self.actor, id, body.reason)])[0]
+        )
+
+
+def _present_versions(versions: list[managing.Version]) -> list[PolicyVersion]:
+    names = accounts.names(version.by for version in versions if version.by)
+    return [
+        PolicyVersion(version=v.number, actor=v.by, actor_name=v.by and names[v.by], at=v.at)
+        for v in versions
+    ]
+
+
+def _changed(change: trials.Change) -> ChangedCall:
+    was, would = Decision.model_validate(change.intent), Decision.model_validate(change.would)
+    return ChangedCall.of(change.intent, intent=change.intent.id, was=was, would=would)
+
+
+def _present_stops(actor: Actor, found: Sequence[controls.Stop]) -> list[Stop]:
+    names = accounts.names(stop.by for stop in found)
+    results = []
+    for stop in found:
+        values, omitted = payloads.plain({"reason": managing.stop_reason(actor, stop)})
+        given = {"actor": stop.by, "actor_name": names[stop.by], "reason": values.get("reason")}
+        results.append(Stop.model_validate(vars(stop) | given | {"omitted": omitted}))
+    return results
+
+
+router = ApiRouter()
+router.register("policy", PolicyViewSet)
+router.register("stops", StopViewSet)

@@ -1,1 +1,0 @@
-"""Routes for the policy and the emergency stop."""

@@ -1,0 +1,205 @@
+"""Starting, finding and signalling tasks."""
+
+from typing import Any, Literal
+from uuid import UUID
+
+from django.db.models import QuerySet
+from drf_spectacular.utils import extend_schema
+from pydantic import Field
+from rest_framework.decorators import action
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from console.http.api import filters, schema
+from console.http.api.inputs import Body, FreeText, Parameters, read_body, read_headers
+from console.http.api.outputs import Output, created
+from console.http.api.pagination import Page, PageQuery, page
+from console.http.api.viewsets import ApiViewSet
+from console.tasks.api.shapes import Task, TaskDetail, detail, summaries
+from ledger import models
+from ledger.access.actors import Actor
+from ledger.errors import Invalid
+from ledger.format.state import TaskStatus
+from workers import actions
+from workers.search import task_search
+
+
+class CaseChanges(Body):
+    key: str | None = None
+    """What other systems know it by. One unfinished task of an agent can have it at a time."""
+    title: str | None = None
+    stage: str | None = None
+    """Stored in clear."""
+    due: int | None = Field(None, ge=0, le=10**9)
+    """In how many seconds the stage is due."""
+    labels: list[str] | None = None
+    """Stored in clear. They replace those that it has."""
+    subjects: list[str] | None = None
+    """Whose personal data it holds. They add to those that it has."""
+
+    def case(self) -> dict[str, Any]:
+        return self.model_dump(include=set(CaseChanges.model_fields), exclude_none=True)
+
+
+class NewTask(CaseChanges):
+    agent: str = Field(min_length=1, max_length=100)
+    input: dict[str, Any] = {}
+    """The agent's keyword arguments."""
+    on_behalf_of: str | None = Field(None, min_length=1, max_length=254)
+    """The name of the account of whoever asked for the work. They cannot approve its calls."""
+
+    def start_options(self) -> dict[str, Any]:
+        return {"on_behalf_of": self.on_behalf_of, "case": self.case()}
+
+
+class Idempotency(Parameters):
+    key: str | None = Field(None, alias="Idempotency-Key", min_length=1, max_length=255)
+    """Makes the request safe to repeat. Keys belong to the account, and never expire."""
+
+
+class TaskQuery(task_search.TaskFilter, Parameters):
+    status: Literal[TaskStatus, "unfinished"] | None = None
+    agent: str | None = None
+    """Only those of this agent."""
+
+
+class TaskListQuery(PageQuery, TaskQuery):
+    pass
+
+
+class StageCount(Output):
+    name: str
+    count: int
+    overdue: int
+
+
+class NewSignal(Body):
+    name: str
+    """As the agent gives it to `cf.wait_for_signal`."""
+    value: Any = None
+
+
+class Interruption(Body):
+    message: FreeText
+
+
+class KeyedSignal(NewTask, NewSignal):
+    """All but `agent`, `key`, `name` and `value` is used only if a task has to be started."""
+
+    key: str = Field(min_length=1)
+    """What the task is known by."""
+
+
+class SignalReceipt(Output):
+    task: UUID
+    started: bool
+    """Whether this very request started it."""
+
+
+takes_idempotency_key = extend_schema(parameters=schema.parameters(Idempotency, "header"))
+
+
+class TaskViewSet(ApiViewSet):
+    query_models = {"list": TaskListQuery}
+
+    @extend_schema("list_tasks", responses=Page[Task])
+    def list(self, request: Request) -> Response:
+        """List or search tasks, newest first"""
+        rows = self.paginate_queryset(_matching(self.actor, self.query))
+        return self.get_paginated_response(summaries(self.actor, rows))
+
+    @takes_idempotency_key
+    @extend_schema("start_task", request=NewTask, responses={200: TaskDetail, 201: TaskDetail})
+    def create(self, request: Request) -> Response:
+        """Start a task
+
+        A repeat with the same Idempotency-Key, agent and input answers 200 with the first task.
+        """
+        key = read_headers(request, Idempotency).key
+        body = read_body(request, NewTask)
+        id, new = actions.start(self.actor, body.agent, body.input, key, **body.start_options())
+        task = detail(self.actor, id)
+        return created(request, task, f"/api/v1/tasks/{id}") if new else Response(task)
+
+    @extend_schema("get_task", responses=TaskDetail)
+    def retrieve(self, request: Request, id: UUID) -> Response:
+        """Get a task, with its input and outcome"""
+        return Response(detail(self.actor, id))
+
+    @extend_schema("change_case", request=CaseChanges, responses=TaskDetail)
+    def partial_update(self, request: Request, id: UUID) -> Response:
+        """Change a task's key, title, stage, labels or data subjects
+
+        What is not given stays. Empty text clears a key, a title or a stage.
+        """
+        body = read_body(request, CaseChanges)
+        if not body.case():
+            names = ", ".join(CaseChanges.model_fields)
+            raise Invalid("invalid_case", f"Give one or more of: {names}.")
+        actions.describe(self.actor, id, body.case())
+        return Response(detail(self.actor, id))
+
+    @takes_idempotency_key
+    @extend_schema("signal_task", request=NewSignal, responses=TaskDetail)
+    @action(["post"], detail=True)
+    def signals(self, request: Request, id: UUID) -> Response:
+        """Send a task a signal
+
+        It is kept until the agent waits for it, and is read once.
+        """
+        key = read_headers(request, Idempotency).key
+        body = read_body(request, NewSignal)
+        actions.signal(self.actor, id, body.name, body.value, key)
+        return Response(detail(self.actor, id))
+
+    @takes_idempotency_key
+    @extend_schema("interrupt_task", request=Interruption, responses=TaskDetail)
+    @action(["post"], detail=True)
+    def interrupt(self, request: Request, id: UUID) -> Response:
+        """Leave the agent a message, which it gets from its next `cf.interrupts()`"""
+        key = read_headers(request, Idempotency).key
+        body = read_body(request, Interruption)
+        actions.interrupt(self.actor, id, body.message, key)
+        return Response(detail(self.actor, id))
+
+
+class SignalViewSet(ApiViewSet):
+    @takes_idempotency_key
+    @extend_schema(
+        "signal_or_start", request=KeyedSignal, responses={200: SignalReceipt, 201: SignalReceipt}
+    )
+    def create(self, request: Request) -> Response:
+        """Signal the unfinished task that has a key, or start it with the signal waiting
+
+        A repeat with the same Idempotency-Key sends nothing, and names the task that was reached.
+        """
+        key = read_headers(request, Idempotency).key
+        body = read_body(request, KeyedSignal)
+        options: dict[str, Any] = {"input": body.input, **body.start_options()}
+        id, started = actions.deliver(
+            self.actor, body.agent, body.key, body.name, body.value, key, **options
+        )
+        receipt = SignalReceipt(task=id, started=started)
+        return created(request, receipt, f"/api/v1/tasks/{id}") if started else Response(receipt)
+
+
+class StageViewSet(ApiViewSet):
+    query_models = {"list": TaskQuery}
+
+    @extend_schema("count_stages", responses=Page[StageCount])
+    def list(self, request: Request) -> Response:
+        """Count tasks by stage
+
+        It takes the filters of the list of tasks, and gives the 200 fullest stages.
+        """
+        counts = task_search.stages(_matching(self.actor, self.query))
+        return page(map(StageCount.model_validate, counts))
+
+
+def _matching(actor: Actor, query: TaskQuery) -> QuerySet[models.Task]:
+    rows = actor.visible(models.Task)
+    if query.agent is not None:
+        filters.check_agent(actor, query.agent)
+        rows = rows.filter(agent=query.agent)
+    rows = task_search.with_status(rows, query.status) if query.status else rows
+    return task_search.narrow(actor, rows, query)
