@@ -14,8 +14,8 @@ from counterfoil._definitions.state import Named, StateReader
 from counterfoil._errors import DefinitionError, Suspended
 from counterfoil._options import Budget, Duration
 from counterfoil._results import outcomes, redaction
+from counterfoil._runtime import lifecycle
 from counterfoil._runtime.context import Branch, Execution, inside, place
-from counterfoil._runtime.scheduler import Scheduler
 from counterfoil._signatures import methods
 from counterfoil._source import fingerprints
 from counterfoil.codec import attributes
@@ -137,9 +137,10 @@ class Agent(Definition[P, R]):
         return redaction.scrubbed(self._run(backend, saved), saved.state, self.secret)
 
     def _run(self, backend: Backend, saved: SavedState) -> Ending:
-        execution = Execution(scheduler := Scheduler(backend), saved.continuation)
+        execution = lifecycle.start(backend, saved.continuation)
         try:
-            with inside(branch := Branch(execution)), contextlib.closing(scheduler):
+            with inside(branch := Branch(execution)), contextlib.ExitStack() as at_end:
+                at_end.callback(lifecycle.close, execution)
                 run = self._start(self._new_receiver())
                 try:
                     run.arguments = run.reader.at_start(branch, saved)
@@ -148,7 +149,7 @@ class Agent(Definition[P, R]):
                 execution.after_reply = run.reply_check(execution)
                 value = self.function(run.receiver | run.arguments)
                 if inspect.iscoroutine(value):
-                    value = scheduler.run(value)
+                    value = lifecycle.run(execution, value)
             execution.check_awaited()
             return self._ending(execution, run, saved, value)
         except Suspended:

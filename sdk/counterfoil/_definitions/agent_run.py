@@ -44,7 +44,7 @@ def left_undone(partial: Partial) -> list[str]:
 
 def unpack(execution: Execution, value: object) -> tuple[Any, list[str]]:
     """A task's result, and all that it and the agents that it called as functions left undone."""
-    called = execution.framework_state.get(Partial, [])
+    called = execution.not_done
     if not isinstance(value, Partial):
         return value, list(called)
     own = left_undone(value)
@@ -126,7 +126,7 @@ class AgentRun:
         if not isinstance(value, Continue):
             self.check_result(execution, value.result if isinstance(value, Partial) else value)
             if execution and isinstance(value, Partial):
-                execution.framework_state.setdefault(Partial, []).extend(left_undone(value))
+                execution.not_done.extend(left_undone(value))
             return False
         if isinstance(branch, Branch):
             public = {k: v for k, v in value.input.items() if k not in self.reader.secret}

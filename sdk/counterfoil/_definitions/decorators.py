@@ -184,6 +184,7 @@ def tool(
             settle=settle,
             retry=retry,
             rate=rate,
+            declare=tool,
         )
         return _register(tools, new)
 

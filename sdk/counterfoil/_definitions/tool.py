@@ -14,10 +14,9 @@ from counterfoil._definitions.business_key import BusinessKey
 from counterfoil._errors import DefinitionError, Error, ResultNotStored, UnstorableValue
 from counterfoil._options import Approval, Duration, Rate, Retry, as_retry, seconds
 from counterfoil._results import outcomes, redaction
-from counterfoil._runtime import background, calls
-from counterfoil._runtime.context import Branch, Call, Execution, LastCall, current_branch, inside
+from counterfoil._runtime import background, calls, lifecycle
+from counterfoil._runtime.context import Branch, Call, LastCall, current_branch, inside
 from counterfoil._runtime.loop import complete, serving
-from counterfoil._runtime.scheduler import Scheduler
 from counterfoil._signatures import methods
 from counterfoil._signatures.arguments import NamedCall
 from counterfoil._source import call_sites, origins
@@ -62,8 +61,10 @@ class Tool(Recorded[P, R]):
         retry: Retry | int,
         rate: Rate | None,
         secret: Names,
+        declare: Callable[..., Any],
     ) -> None:
         super().__init__(function, name, timeout, secret)
+        self._declare = declare  # `cf.tool`, which makes a tool of a plain compensation.
         self.retry = as_retry(retry)
         self.settle = seconds(f"{self.title}: settle", settle, allow_zero=True)
         if isinstance(idempotent, bool):
@@ -150,15 +151,13 @@ class Tool(Recorded[P, R]):
 
     def compensate(self, undo: Callable[..., Any]) -> "Tool[..., Any]":
         """Register the tool that undoes this one. It takes this one's arguments, or `result`."""
-        from counterfoil._definitions.decorators import tool  # It needs this class.
-
         if self.compensation:
             raise DefinitionError(f"{self.title} already has a compensation. Keep one.")
         secret = self.secret | {"result"} if self.secret else self.secret  # It may repeat one.
         if isinstance(inner := methods.unwrapped(undo), Tool):
             other = inner
         else:
-            other = tool(secret=secret & {*methods.Hook(undo).names})(undo)
+            other = self._declare(secret=secret & {*methods.Hook(undo).names})(undo)
         function: Any = other.function.function
         if other._bound_to:
             function = MethodType(function, *other._bound_to)
@@ -185,17 +184,17 @@ class Tool(Recorded[P, R]):
     def _compensate(self, backend: Backend, effect: Verify) -> None:
         assert self.compensation
         assert self._undo
-        execution = Execution(Scheduler(backend), 0)
+        execution = lifecycle.start(backend)
         branch = Branch(
-            execution, f"undo-{effect.key}", undoes=effect.key, free=bool(serving.get())
+            execution, f"undo-{effect.key}", undoes=effect.key, any_thread=bool(serving.get())
         )
         named = self._with_result(effect)
         with inside(branch):
             value = self._undo.call(self.compensation, named)
-            if branch.free:
+            if branch.any_thread:
                 complete(value)
             elif isinstance(value, calls.Awaited):
-                execution.scheduler.run(value)
+                lifecycle.run(execution, value)
 
     def _with_result(self, effect: Verify) -> dict[str, Any]:
         result = codec.decode(effect.result)

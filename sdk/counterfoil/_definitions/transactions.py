@@ -10,19 +10,17 @@ import functools
 import sys
 from collections.abc import Iterable, Iterator, Mapping
 from types import FrameType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from counterfoil._definitions.base import Definition
 from counterfoil._errors import MisplacedCall
 from counterfoil._runtime import loop as loops
-
-if TYPE_CHECKING:
-    from counterfoil._definitions.tool import Tool
 
 _FIX = "Call it outside the transaction, and open one inside the tool for its own writes."
 _ASK_THREAD_FOR = 5.0
 
 
-def refuse_if_open(tool: "Tool[..., Any]", backend: object) -> None:
+def refuse_if_open(tool: Definition[..., Any], backend: object) -> None:
     if getattr(backend, "is_remote", False) and (found := _in_django() or _in_reach(tool)):
         raise MisplacedCall(
             f"{tool.title} was called inside {found}, so it did not run. A rollback would undo its "
@@ -67,7 +65,7 @@ def _django_transaction(connection: Any) -> str | None:
     return None if autocommit or connection.in_atomic_block else f"{where} (autocommit is off)"
 
 
-def _in_reach(tool: "Tool[..., Any]") -> str | None:
+def _in_reach(tool: Definition[..., Any]) -> str | None:
     """Other libraries keep no list of their connections. Look at those that the code has named."""
     for value in _named_values(tool.function.function):
         # A closed connection may raise, and so may a version of a library that differs.

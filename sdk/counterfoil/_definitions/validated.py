@@ -14,7 +14,7 @@ from counterfoil import codec
 from counterfoil._errors import UnreadableValue, UnstorableValue
 from counterfoil._runtime import calls
 from counterfoil._runtime.context import Branch, inside
-from counterfoil.protocol import Answer, Operation, Report, Return, Work
+from counterfoil.protocol import Answer, Operation, Return
 
 VALIDATED_GET, VALIDATED_SET = "validated.get", "validated.set"
 _NOTHING = b"{}"
@@ -103,9 +103,5 @@ def _operate(
         return answer.value
 
     request = Operation(address, name, values, about)
-    stored: bytes = calls.make(branch, "Validation", request, _no_work, then, later=False)
+    stored: bytes = calls.make(branch, "Validation", request, calls.no_work, then, later=False)
     return stored
-
-
-def _no_work(work: Work) -> Report:
-    raise TypeError("An operation runs none of the agent's code.")

@@ -20,10 +20,9 @@ from counterfoil._remote import encoding
 from counterfoil._remote.backend import RemoteBackend
 from counterfoil._remote.channel import TaskChannel, Unwinding
 from counterfoil._results import outcomes
+from counterfoil._runtime import lifecycle, unawaited
 from counterfoil._runtime import loop as loops
-from counterfoil._runtime import unawaited
-from counterfoil._runtime.context import Branch, Call, Execution, place
-from counterfoil._runtime.scheduler import Scheduler
+from counterfoil._runtime.context import Branch, Call, place
 from counterfoil._source import fingerprints
 from counterfoil.protocol import ReadBack, Verify
 from counterfoil.protocol import messages as m
@@ -45,7 +44,7 @@ class RemoteTask:
     def __enter__(self) -> Self:
         self._channel.code = fingerprints.of_caller()
         _sleep_through(self._enter())
-        self._begin(free=False)
+        self._begin(any_thread=False)
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
@@ -56,8 +55,8 @@ class RemoteTask:
     async def __aenter__(self) -> Self:
         self._channel.code = fingerprints.of_caller()
         await self._await_through(self._enter())
-        self._begin(free=True)
-        self._execution.scheduler.adopt(asyncio.get_running_loop())
+        self._begin(any_thread=True)
+        lifecycle.adopt(self._execution, asyncio.get_running_loop())
         return self
 
     async def __aexit__(self, kind: object, error: BaseException | None, trace: object) -> None:
@@ -82,10 +81,10 @@ class RemoteTask:
             self._channel.lease.end()
             raise
 
-    def _begin(self, *, free: bool) -> None:
+    def _begin(self, *, any_thread: bool) -> None:
         self._backend = RemoteBackend(self._channel)
-        self._execution = Execution(Scheduler(self._backend), 0)
-        self._token = place.set(Branch(self._execution, free=free))
+        self._execution = lifecycle.start(self._backend)
+        self._token = place.set(Branch(self._execution, any_thread=any_thread))
 
     def _end(self) -> None:
         assert self._token
@@ -132,7 +131,7 @@ class RemoteTask:
         channel = self._channel
         exiting = isinstance(error, asyncio.CancelledError | KeyboardInterrupt | SystemExit)
         with self._releasing_on_error():
-            self._execution.scheduler.close(raised=error is not None, report=not exiting)
+            lifecycle.close(self._execution, raised=error is not None, report=not exiting)
         error = self._prepare_ending(error)
         if exiting or not (channel.halted or isinstance(error, Exception | None)):
             channel.release()  # The process is exiting, and the task has not failed.

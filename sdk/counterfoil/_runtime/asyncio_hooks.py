@@ -15,29 +15,30 @@ from contextvars import Context, copy_context
 from typing import Any
 
 from counterfoil._runtime import calls, losses
-from counterfoil._runtime.context import Branch, inside, place
+from counterfoil._runtime.context import Branch, Execution, inside, place
 from counterfoil._runtime.losses import Flow, Losses
-from counterfoil._runtime.timers import SHORT, Timer, is_sleep
+from counterfoil._runtime.timers import SHORT_WAIT, Timer, is_sleep
 from counterfoil._source.authorship import caller_is_own
 
 
 def _branch(loop: object = None, context: Context | None = None) -> Branch | None:
-    """The branch whose code is running, if it runs on its pass's loop."""
+    """The branch whose code is running, if it runs on its execution's loop."""
     where = place.get() if context is None else context.get(place)
-    if not isinstance(where, Branch) or where.stray:
+    if not isinstance(where, Branch) or where.unmanaged:
         return None
-    scheduler = where.execution.scheduler
-    is_live = scheduler.loop is (loop or asyncio._get_running_loop()) and scheduler.loop is not None
-    return where if is_live else None
+    agent_loop = where.execution.scheduler.activity.loop
+    return where if agent_loop and agent_loop is (loop or asyncio._get_running_loop()) else None
 
 
 def _is_own(branch: Branch) -> bool:
     own = caller_is_own()
-    if own is None:  # asyncio called it, in a task that is nothing else, or in a callback.
+    if own is None:  # Only asyncio is on the stack, in a task or in a callback.
         scheduler = branch.execution.scheduler
-        in_task = asyncio.current_task(scheduler.loop) is not None
+        in_task = asyncio.current_task(scheduler.activity.loop) is not None
         firing = scheduler.timers.firing
-        return scheduler.losses.current().own if in_task else bool(firing and firing.recorded)
+        return (
+            scheduler.activity.losses.current().own if in_task else bool(firing and firing.recorded)
+        )
     return own
 
 
@@ -45,7 +46,7 @@ def _is_own(branch: Branch) -> bool:
 
 
 def _is_waiting(callback: Callable[..., Any]) -> bool:
-    """Whether whoever adds this done callback waits for the result. Gather and shield may not."""
+    """Whether this done callback means that someone awaits the task. Gather's may not."""
     if isinstance(getattr(callback, "__self__", None), asyncio.Task):
         return True
     is_library = (getattr(callback, "__module__", None) or "").startswith(("asyncio.", "anyio."))
@@ -67,7 +68,7 @@ class BranchTask(asyncio.Task[Any]):
     """A task that agent code started. It has a branch and a flow of its own."""
 
     def __init__(self, coroutine: Any, branch: Branch, flow: Flow, **options: Any) -> None:
-        self.flow, self._losses = flow, branch.execution.scheduler.losses
+        self.flow, self._losses = flow, branch.execution.scheduler.activity.losses
         self.awaited = False
         self.dismissed = False
         """It was cancelled only because its work was done, so none of its calls is lost."""
@@ -86,7 +87,7 @@ class BranchTask(asyncio.Task[Any]):
         if not self.done():
             self.dismissed = _waits_on_a_finished_queue(self.get_coro())
             if not self.dismissed:
-                self._losses.told_to_stop(self.flow)
+                self._losses.cancel_requested(self.flow)
         return super().cancel(msg)
 
     def __await__(self) -> Generator[Any, None, Any]:
@@ -94,14 +95,14 @@ class BranchTask(asyncio.Task[Any]):
         try:
             result = yield from super().__await__()
         except Exception:
-            reader.unseen[self.flow] = None  # It need not be the parent who awaits it.
+            reader.unread[self.flow] = None  # It need not be the parent who awaits it.
             raise
-        reader.unseen.pop(self.flow, None)
+        reader.unread.pop(self.flow, None)
         return result
 
     def result(self) -> Any:
         result = super().result()
-        self._losses.current().unseen.pop(self.flow, None)  # Read after all, though gather raised.
+        self._losses.current().unread.pop(self.flow, None)  # Read after all, though gather raised.
         return result
 
 
@@ -113,12 +114,12 @@ def _task_factory(earlier: Any) -> Any:
                 return earlier(loop, coroutine, **options)
             return asyncio.Task(coroutine, loop=loop, **options)
         scheduler, branch = parent.execution.scheduler, parent.fork()
-        starter = scheduler.losses.current()
-        scheduler.losses.goes_on(starter)
+        starter = scheduler.activity.losses.current()
+        scheduler.activity.losses.continues(starter)
         flow = starter.start(own=_is_own(parent))
         options["context"] = context = copy_context() if given is None else given.copy()
         context.run(place.set, branch)
-        context.run(losses.running.set, flow)
+        context.run(losses.current_flow.set, flow)
         if earlier:
             task = earlier(loop, coroutine, **options)
         else:
@@ -136,15 +137,15 @@ class _Gathering(asyncio.tasks._GatheringFuture):  # type: ignore[name-defined,m
     def __init__(self, children: list[Any], *, loop: Any) -> None:
         super().__init__(children, loop=loop)
         branch = _branch(loop)
-        self._scheduler = branch.execution.scheduler if branch else None
-        self._flow = self._scheduler.losses.current() if self._scheduler else None
+        self._activity = branch.execution.scheduler.activity if branch else None
+        self._flow = self._activity.losses.current() if self._activity else None
 
     def _members(self) -> Iterator[Any]:
         for child in self._children:
             yield from child._members() if isinstance(child, _Gathering) else [child]
 
     def add_done_callback(self, fn: Any, /, *, context: Context | None = None) -> None:
-        if self._scheduler and _is_waiting(fn):
+        if self._activity and _is_waiting(fn):
             for member in self._members():
                 if isinstance(member, BranchTask):
                     member.awaited = True
@@ -152,10 +153,10 @@ class _Gathering(asyncio.tasks._GatheringFuture):  # type: ignore[name-defined,m
 
     def set_exception(self, exception: BaseException, /) -> None:
         super().set_exception(exception)
-        if self._scheduler and self._flow:
-            self._scheduler.failures.append(self)
-            flows = (self._scheduler.flows.get(member) for member in self._members())
-            self._flow.unseen.update(dict.fromkeys(filter(None, flows)))
+        if self._activity and self._flow:
+            self._activity.failures.append(self)
+            flows = (self._activity.flows.get(member) for member in self._members())
+            self._flow.unread.update(dict.fromkeys(filter(None, flows)))
 
 
 class _OrderedSet(set[Any]):
@@ -175,8 +176,10 @@ class _OrderedSet(set[Any]):
 
 
 def _set(members: Iterable[Any] = ()) -> set[Any]:
-    """Stands for `set` in `asyncio.tasks`. `as_completed` starts its coroutines in a set's order,
-    which follows their ids, and so would give them other branches in another process."""
+    """Replaces `set` in `asyncio.tasks`, so that `as_completed` starts coroutines in order.
+
+    A set's order follows their ids, which would give them other branches in another process.
+    """
     return _OrderedSet(members) if _branch() else set(members)
 
 
@@ -188,8 +191,8 @@ _blocks: dict[int, tuple[Losses, Flow, int]] = {}
 
 def _begin(block: object) -> None:
     if branch := _branch():
-        lost = branch.execution.scheduler.losses
-        _blocks[id(block)] = lost, lost.current(), len(lost.current().did)
+        lost = branch.execution.scheduler.activity.losses
+        _blocks[id(block)] = lost, lost.current(), len(lost.current().items)
 
 
 def _end(block: object, *, cut_short: bool) -> None:
@@ -254,8 +257,8 @@ _LONG_AGO = -sys.float_info.max
 
 
 @functools.cache
-def watch_runs() -> None:
-    """From now on, a plain agent's `asyncio.run` or `anyio.run` uses the scheduler's loop."""
+def intercept_runs(run_on_our_loop: Callable[[Execution, Any], Any]) -> None:
+    """Make a plain agent's `asyncio.run` or `anyio.run` use the scheduler's loop."""
     run = asyncio.Runner.run
 
     @functools.wraps(run)
@@ -264,7 +267,7 @@ def watch_runs() -> None:
         is_once = sys._getframe(1).f_globals.get("__name__", "").startswith(("asyncio.", "anyio."))
         branch = place.get()
         if is_once and isinstance(branch, Branch) and _can_take_over(branch, coro):
-            return branch.execution.scheduler.run(coro)
+            return run_on_our_loop(branch.execution, coro)
         return run(self, coro, **options)
 
     asyncio.Runner.run = on_run  # type: ignore[method-assign]
@@ -287,6 +290,11 @@ def _can_take_over(branch: Branch, coroutine: Any) -> bool:
 def _is_unwinding(loop: Any) -> bool:
     branch = _branch(loop)
     return bool(branch and branch.execution.scheduler.is_unwinding and _is_own(branch))
+
+
+def _run_in(branch: Branch, function: Callable[..., Any], /, *args: Any) -> Any:
+    with inside(branch):
+        return function(*args)
 
 
 def install(loop: Any) -> None:
@@ -313,16 +321,23 @@ def install(loop: Any) -> None:
             return real_time()
         while frame.f_code.co_name == "current_time":  # anyio's name for this function.
             frame = frame.f_back
-        timers = branch.execution.scheduler.timers
+        scheduler = branch.execution.scheduler
+        timers = scheduler.timers
         if not frame.f_globals.get("__name__", "").startswith(("asyncio.", "anyio.")):
-            return timers.read(branch)
+            call = functools.partial(
+                scheduler.call, perform=calls.no_work, any_thread=branch.any_thread
+            )
+            return timers.read(branch.side_address("clock"), call)
         return _LONG_AGO if frame.f_code.co_qualname in _CHECKS_OF_A_DEADLINE else timers.now()
 
     def schedule(branch: Branch, when: float | None, delay: float, *call: Any) -> Timer:
         timers, own = branch.execution.scheduler.timers, _is_own(branch)
         now = timers.now() if own else real_time()
         when, delay = (now + delay, delay) if when is None else (when, when - now)
-        return timers.add(branch, Timer(timers, when, delay, *call), own=own)
+        timer = Timer(timers, when, delay, *call)
+        # Each kind is counted apart, so that a library's timers cannot move the agent's.
+        timer.address = branch.side_address(("" if own else "library-") + timer.kind, check=False)
+        return timers.add(timer, own=own)
 
     def call_at(when: float, callback: Any, *args: Any, context: Context | None = None) -> Any:
         if branch := timing():
@@ -332,16 +347,19 @@ def install(loop: Any) -> None:
     def call_later(delay: float, callback: Any, *args: Any, context: Context | None = None) -> Any:
         if branch := timing():
             return schedule(branch, None, delay, callback, args, context)
-        if delay >= SHORT and is_sleep(callback) and _is_unwinding(loop):
-            # A sleep in a `finally` would hold the worker. The pass that really gets there sleeps.
+        if delay >= SHORT_WAIT and is_sleep(callback) and _is_unwinding(loop):
+            # A sleep in a `finally` would hold the worker. A later execution will do it.
             return kind.call_later(loop, 0, args[0].cancel)
         return kind.call_later(loop, delay, callback, *args, context=context)
 
     def run_in_executor(executor: Any, func: Any, *args: Any) -> Any:
         branch = _branch(loop)
-        apart = executor and isinstance(executor, futures.ProcessPoolExecutor)  # Slow to import.
-        if branch and branch.execution.scheduler.owns_loop and not apart:
-            return branch.execution.scheduler.in_thread(branch, lambda: func(*args))
+        # The first test saves importing ProcessPoolExecutor, which is slow.
+        is_process_pool = executor and isinstance(executor, futures.ProcessPoolExecutor)
+        if branch and branch.execution.scheduler.activity.owns_loop and not is_process_pool:
+            return branch.execution.scheduler.in_thread(
+                functools.partial(_run_in, branch.fork(), func, *args)
+            )
         return kind.run_in_executor(loop, executor, func, *args)
 
     vars(loop).update(

@@ -2,12 +2,12 @@
 
 import sys
 from collections.abc import Callable, Coroutine, Generator
-from typing import Any, NoReturn
+from typing import Any
 
 from counterfoil import _errors, codec
 from counterfoil._runtime import loop
 from counterfoil._runtime.context import FROM_A_THREAD, Branch, Execution, current_branch
-from counterfoil._runtime.jobs import Perform
+from counterfoil._runtime.pending import Perform
 from counterfoil.protocol import (
     Answer,
     Operation,
@@ -58,25 +58,25 @@ class Awaited(Coroutine[Any, Any, Any]):
 def make(
     branch: Branch, what: str, request: Request, perform: Perform, then: Then, *, later: bool
 ) -> Any:
-    """With `later`, the result is something to await."""
+    """Make a call, and return `then` of its answer. With `later`, return an awaitable of that."""
     scheduler = branch.execution.scheduler
-    if branch.stray:
-        return _from_stray_thread(branch, what, request, perform, later=later)
+    if branch.unmanaged:
+        return _from_unmanaged_thread(branch, what, request, perform, later=later)
     if has_effect(request):
         _errors.mark_handled(sys.exception() or branch.handling)
     if not later:
-        return then(scheduler.call(request, perform, free=branch.free))
+        return then(scheduler.call(request, perform, any_thread=branch.any_thread))
 
     async def call() -> Any:
-        return then(await scheduler.call_later(request, perform, free=branch.free))
+        return then(await scheduler.call_async(request, perform, any_thread=branch.any_thread))
 
     return Awaited(branch.execution, what, call())
 
 
-def _from_stray_thread(
+def _from_unmanaged_thread(
     branch: Branch, what: str, request: Request, perform: Perform, *, later: bool
 ) -> Any:
-    """Refuse the call, unless it is a step in the past of a task that the first release began.
+    """Refuse the call, unless it is a step in the history of a task begun by the first release.
 
     That release ran such steps unrecorded, and the task can only get past them the same way.
     """
@@ -106,6 +106,7 @@ def operate(
 ) -> Any:
     """Have the backend do something. Replay compares `arguments`, and never `options`.
 
+    With `side`, it gets a side address of that kind.
     One that `waits` must be awaited in async code, so that other branches can go on meanwhile.
     """
     branch = current_branch(what := f"cf.{name}")
@@ -114,11 +115,11 @@ def operate(
     request = Operation(address, name, *stored)
     later = waits and loop.running() is not None
     return make(
-        branch, what, request, _no_work, lambda a: then(value_of(branch, address, a)), later=later
+        branch, what, request, no_work, lambda a: then(value_of(branch, address, a)), later=later
     )
 
 
-def _no_work(work: Work) -> Report:
+def no_work(work: Work) -> Report:
     raise TypeError("An operation runs none of the agent's code.")
 
 
@@ -132,9 +133,11 @@ def encode(what: str, arguments: object) -> bytes:
 def value_of(
     branch: Branch, address: str, answer: Answer, typed: Callable[[Any], Any] | None = None
 ) -> Any:
-    """`typed` gives types to what a person wrote as JSON."""
+    """Return the answer's value or raise its error. `typed` validates what a person wrote."""
     if isinstance(answer, Raise):
-        _raise(address, answer)
+        error = _errors.recorded(answer.code, answer.message, answer.type)
+        error.address = address
+        raise error
     return read(branch, address, answer.value, typed if answer.typed_by_person else None)
 
 
@@ -146,9 +149,3 @@ def read(
         return typed(value) if typed else value
     except (_errors.UnreadableValue, _errors.InvalidInput) as error:
         branch.execution.scheduler.cannot_read(address, str(error))
-
-
-def _raise(address: str, answer: Raise) -> NoReturn:
-    error = _errors.recorded(answer.code, answer.message, answer.type)
-    error.address = address
-    raise error

@@ -6,15 +6,16 @@ import sys
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from contextvars import ContextVar
+from contextvars import Context, ContextVar
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 from counterfoil._errors import MisplacedCall
 from counterfoil._options import Retry
-
-if TYPE_CHECKING:
-    from counterfoil._runtime.scheduler import Scheduler
+from counterfoil._runtime import loop as loops
+from counterfoil._runtime.activity import Activity
+from counterfoil._runtime.scheduler import Scheduler
+from counterfoil.protocol import Backend
 
 _LONGEST_NAME = 80
 FROM_A_THREAD = (
@@ -47,26 +48,25 @@ class LastCall:
     edited: bool
 
 
-@dataclass
 class Execution:
-    """One pass through an agent's function, which all of its branches share."""
+    """One run of an agent's function from the top, which all of its branches share."""
 
-    scheduler: "Scheduler"
-    continuation: int
-    after_reply: Callable[[str, object], None] = lambda address, reply: None
-    patches: dict[str, bool] = field(default_factory=dict)
-    named: dict[str, "Branch"] = field(default_factory=dict)
-    framework_state: dict[type, Any] = field(default_factory=dict)
-    """What a framework's guard remembers for as long as the pass lasts."""
-    forgotten: str | None = None
-    """A call that was dropped without being awaited."""
-    misplaced: str | None = None
-    """Why a call was refused. The task fails with this, even if nobody reads the refusal."""
-    threads: list[Any] = field(default_factory=list)
-    """The threads, and the futures of pools, that the agent's own code has started."""
+    def __init__(self, backend: Backend, continuation: int) -> None:
+        self.scheduler = Scheduler(backend, Activity(self._is_agent_code), _start_outside_task)
+        self.continuation = continuation
+        self.after_reply: Callable[[str, object], None] = lambda address, reply: None
+        self.patches: dict[str, bool] = {}
+        self.named: dict[str, Branch] = {}
+        self.framework_state: dict[type, Any] = {}  # What frameworks' guards remember.
+        self.not_done: list[str] = []  # By agents that were called as functions.
+        self.threads: list[Any] = []  # The threads and pools' futures that the agent started.
+        self.forgotten: str | None = None  # A call that was dropped without being awaited.
+        self.misplaced: str | None = None
+        """Why a call was refused. The task fails with this, even if nobody reads the refusal."""
 
-    def __post_init__(self) -> None:
-        self.scheduler.execution = self
+    def _is_agent_code(self, context: Context) -> bool:
+        where = context.get(place)
+        return isinstance(where, Branch) and where.execution is self
 
     def refuse(self, why: str) -> MisplacedCall:
         self.misplaced = self.misplaced or why
@@ -84,7 +84,11 @@ class Execution:
 
 @dataclass
 class Branch:
-    """A line of calls made one after another. It hands out their addresses."""
+    """Calls that are made one after another, such as those of one asyncio task.
+
+    A call's address is `continuation/branch/number`. It depends only on the call's position in its
+    branch, so a replay finds it again however the branches interleave.
+    """
 
     execution: Execution
     name: str = "0"
@@ -95,10 +99,10 @@ class Branch:
     """The addresses of the latest model call and step, one of which led to the next tool call."""
     undoes: str | None = None
     last_call: LastCall | None = None
-    free: bool = False
-    """Nothing else shares it at the same time, so it may be used from any thread or loop."""
-    stray: bool = False
-    """It stands for a thread that the agent started by itself, whose calls are refused."""
+    any_thread: bool = False
+    """It is never used concurrently, so it may be used from any thread or loop."""
+    unmanaged: bool = False
+    """It belongs to a thread that the agent started by itself, whose calls are refused."""
     handling: BaseException | None = None
     """The error that its parent was handling when it was forked."""
     _made: int = 0
@@ -112,7 +116,7 @@ class Branch:
         return f"{self.execution.continuation}/{self.name}/{self._made}"
 
     def side_address(self, kind: str, *, check: bool = True) -> str:
-        """An aside moves no other address, so a deploy may add or remove one."""
+        """An address such as `0/0/3+note.1`. It moves no other, so a deploy may add or drop it."""
         if check:
             self._check()
         self._side_counts[kind] += 1
@@ -120,27 +124,29 @@ class Branch:
         return f"{last_call}+{kind}.{self._side_counts[kind]}"
 
     def fork(self) -> "Branch":
-        """A branch is named by where it was started, never by when it ran."""
+        """Start a branch. Its name says where it was started, and never when it ran."""
         self._forks += 1
         name = f"{self.name}.{self._forks}"
         if len(name) > _LONGEST_NAME:
             name = hashlib.sha256(name.encode()).hexdigest()[:24]
-        child = Branch(self.execution, name, self.note, self.reply, self.step, free=self.free)
+        child = Branch(
+            self.execution, name, self.note, self.reply, self.step, any_thread=self.any_thread
+        )
         child.handling = sys.exception() or self.handling
         return child
 
     def named(self, name: str) -> "Branch":
-        """The branch of that name in this pass, for a framework that starts calls in any order.
+        """The branch of that name in this execution, for a framework's calls in any order.
 
         The name may come from a model, and addresses are permanent, so only its hash is kept.
         """
         hashed = hashlib.sha256(name.encode(errors="surrogatepass")).hexdigest()[:16]
-        new = Branch(self.execution, hashed, self.note, self.reply, self.step, free=True)
+        new = Branch(self.execution, hashed, self.note, self.reply, self.step, any_thread=True)
         return self.execution.named.setdefault(hashed, new)
 
     def _check(self) -> None:
         self.execution.check_awaited()
-        if not (self.free or self.stray or self.execution.scheduler.knows_this_thread()):
+        if not (self.any_thread or self.unmanaged or self.execution.scheduler.knows_this_thread()):
             raise self.execution.refuse(f"A call {FROM_A_THREAD}")
 
 
@@ -154,6 +160,11 @@ def inside(where: Branch | Call | None) -> Iterator[None]:
         yield
     finally:
         place.reset(token)
+
+
+def _start_outside_task(function: Callable[[], None]) -> None:
+    with inside(None):
+        loops.start_thread(function)
 
 
 def current_branch(what: str) -> Branch:

@@ -1,6 +1,6 @@
 """The event loop that async agents, steps, tools and hooks all run on.
 
-Each thread that runs tasks keeps one loop for good, because a client made at import, such as
+Each thread that runs tasks keeps a single loop, because a client made at import, such as
 `AsyncOpenAI()`, holds connections that work only on the loop that opened them.
 """
 
@@ -42,7 +42,7 @@ class Loop(asyncio.SelectorEventLoop):
         super().__init__(self.selector)
 
     def has_io(self) -> bool:
-        """Whether it watches any file, besides the one that wakes it."""
+        """Whether the loop watches any file besides its own wake-up pipe."""
         return len(self.selector.get_map()) > 1
 
 
@@ -53,7 +53,7 @@ def own() -> Loop:
     return loop
 
 
-def tell(loop: asyncio.AbstractEventLoop, callback: Callable[[], object]) -> None:
+def call_soon(loop: asyncio.AbstractEventLoop, callback: Callable[[], object]) -> None:
     """From any thread, have the loop call this outside any task."""
     with contextlib.suppress(RuntimeError):  # The loop has closed, and its callers have gone.
         loop.call_soon_threadsafe(callback, context=contextvars.Context())
@@ -97,7 +97,7 @@ def running() -> asyncio.AbstractEventLoop | None:
 
 @contextlib.contextmanager
 def hide_running_loop() -> Iterator[None]:
-    """Block the loop knowingly. Django's ORM and `asyncio.run` refuse to work if they see one."""
+    """Hide the loop while blocking it. Django's ORM and `asyncio.run` refuse to run inside one."""
     loop = running()
     asyncio._set_running_loop(None)
     try:
@@ -106,7 +106,7 @@ def hide_running_loop() -> Iterator[None]:
         asyncio._set_running_loop(loop)
 
 
-def start_thread(function: Callable[[], T]) -> "Future[T]":
+def start_thread(function: Callable[[], T]) -> Future[T]:
     future: Future[T] = Future()
     future.set_running_or_notify_cancel()
 
@@ -120,7 +120,7 @@ def start_thread(function: Callable[[], T]) -> "Future[T]":
     return future
 
 
-def in_thread(function: Callable[[], T]) -> "asyncio.Future[T]":
+def in_thread(function: Callable[[], T]) -> asyncio.Future[T]:
     """Run it in a thread whose coroutines come back to this loop. Cancelling does not stop it."""
     loop = asyncio.get_running_loop()
 
@@ -132,9 +132,9 @@ def in_thread(function: Callable[[], T]) -> "asyncio.Future[T]":
 
 
 def cancel_again() -> None:
-    """A cancellation that was put off takes effect at the next wait, unless it was taken back."""
+    """Apply a deferred cancellation at the task's next wait, unless it has been withdrawn."""
 
-    def cancel(task: "asyncio.Task[Any] | None") -> None:
+    def cancel(task: asyncio.Task[Any] | None) -> None:
         if task and task.cancelling():
             task.uncancel()
             task.cancel()
@@ -143,7 +143,7 @@ def cancel_again() -> None:
 
 
 def complete(value: Any) -> Any:
-    """What user code returned, awaited if it must be. So nothing else needs an async twin."""
+    """Await what user code returned if it is awaitable, so callers need no async version."""
     if not inspect.isawaitable(value):
         return value
     if loop := serving.get():
@@ -158,7 +158,7 @@ def complete(value: Any) -> Any:
 
 
 async def _caught(awaitable: Awaitable[Any]) -> tuple[Any, BaseException | None]:
-    """A task that raises SystemExit would take the whole loop down, and its siblings with it."""
+    """Return the error instead of raising it, since a task's SystemExit would stop the loop."""
     try:
         return await awaitable, None
     except BaseException as error:

@@ -1,11 +1,12 @@
-"""Notices when the agent's code loses sight of calls that it made.
+"""Notices when the agent's code loses the result of a call that it made.
 
 A result is lost when the code that received it is cancelled or raises. The code that goes on cannot
 know that the effect happened, and may well ask for it again. So the scheduler reports lost calls to
 the backend before it asks for anything else, and the backend gives a repeat the first result.
 
-A `Flow` is one asyncio task, one of the agent's threads, or the agent's function itself. It lists
-the calls that it made and the flows that it started, so a block of code is a slice of that list.
+A `Flow` is one asyncio task, one of the agent's threads, or the agent's function itself. Its
+`items` are the calls that it made and the flows that it started, so a block of code is a slice of
+that list. When a block times out, everything in its slice is lost.
 """
 
 import threading
@@ -25,7 +26,7 @@ class Effect:
     identity: int
     """A hash of its name and arguments."""
     number: int = 0
-    """How many effects the pass had asked for before it."""
+    """How many effects the execution had asked for before it."""
     on_record: bool = False
     lost: bool = False
 
@@ -33,44 +34,41 @@ class Effect:
 @dataclass(eq=False)
 class Flow:
     parent: "Flow | None" = None
-    own: bool = True
-    """The agent's own code started it, and not a library."""
-    place: int = 0
-    """Its index in its parent's `did`."""
-    did: "list[Effect | Flow]" = field(default_factory=list)
+    own: bool = True  # False if a library started it.
+    index: int = 0  # In its parent's `items`.
+    items: "list[Effect | Flow]" = field(default_factory=list)
     lost: bool = False
-    """Nobody will see its result, so what it has yet to do is lost too."""
+    """Nobody will see its result, so the calls that it has yet to make are lost too."""
     lost_at: int = 0
-    """How many effects the pass had asked for when it was lost."""
-    unseen: "dict[Flow, None]" = field(default_factory=dict)
-    """Flows that will be lost once this one goes on."""
+    """How many effects the execution had asked for when it was lost."""
+    unread: "dict[Flow, None]" = field(default_factory=dict)
+    """Flows whose results this one has not read. They are lost once it continues."""
     has_called: bool = False
     timeouts: dict[Any, int] = field(default_factory=dict)
-    """Timeouts that libraries have set here, each with the length that `did` had then."""
+    """Timeouts that libraries have set here, each with the length that `items` had then."""
 
     def start(self, *, own: bool) -> "Flow":
-        child = Flow(self, own, len(self.did), lost=self.lost, lost_at=self.lost_at)
-        self.did.append(child)
+        child = Flow(self, own, len(self.items), lost=self.lost, lost_at=self.lost_at)
+        self.items.append(child)
         return child
 
     def lineage(self) -> "list[Flow]":
-        """Itself, and then its ancestors."""
+        """This flow, and then its ancestors."""
         flows = [self]
         while parent := flows[-1].parent:
             flows.append(parent)
         return flows
 
 
-running: ContextVar[Flow | None] = ContextVar("counterfoil_flow", default=None)
+current_flow: ContextVar[Flow | None] = ContextVar("counterfoil_flow", default=None)
 
 
 class Losses:
-    """Those of one pass. Any thread may use it."""
+    """The lost results of one execution. Any thread may use it."""
 
     def __init__(self) -> None:
         self.root = Flow()
-        self.cancelling: set[Flow] = set()
-        """Flows that have been told to stop, and have not yet ended."""
+        self.cancelling: set[Flow] = set()  # Cancelled, but not yet ended.
         self._at_risk: dict[int, list[tuple[Effect, Flow]]] = {}
         self._made = 0
         self._seen: dict[int, list[Effect]] = {}
@@ -79,17 +77,18 @@ class Losses:
         self._lock = threading.Lock()
 
     def current(self) -> Flow:
-        flow = running.get()
+        flow = current_flow.get()
         return flow if flow and flow.lineage()[-1] is self.root else self.root
 
-    def calling(self, flow: Flow, request: Request) -> Effect | None:
-        """The flow makes a call. Returns what stands for it here, if it is one that can be lost."""
+    def add_call(self, request: Request) -> Effect | None:
+        """Note a call by the current flow. Return its `Effect`, if it is one that can be lost."""
         if "+" in request.address:  # A note or a clock reading says nothing about the code's path.
             return None
+        flow = self.current()
         lineage = flow.lineage()
         for each in lineage:
             each.has_called = True
-        self.goes_on(flow)
+        self.continues(flow)
         is_join = isinstance(request, Operation) and request.name == "join"
         if not (has_effect(request) or is_join):
             return None
@@ -108,10 +107,10 @@ class Losses:
             self._seen.setdefault(identity, []).append(effect)
         elif replacement := self._replacement(flow, identity):
             # A member of a failed gather runs on, and the code has since done its work again.
-            # This call takes that one's result, which puts the effect back in sight.
+            # This call takes that one's result, so the effect is no longer lost.
             self._lose([replacement])
             effect.lost = False
-        flow.did.append(effect)
+        flow.items.append(effect)
         return effect
 
     def _replacement(self, flow: Flow, identity: int) -> Effect | None:
@@ -120,19 +119,19 @@ class Losses:
         return next((effect for effect in later if not effect.lost), None)
 
     def recorded(self, effect: Effect) -> None:
-        """The backend now knows of the call, so its loss can be reported."""
+        """Note that the backend knows of the call, so that its loss can be reported."""
         with self._lock:
             if effect.lost and not effect.on_record:
                 self._due.append(effect.address)
             effect.on_record = True
 
-    def told_to_stop(self, flow: Flow) -> None:
+    def cancel_requested(self, flow: Flow) -> None:
         if flow not in self.cancelling:
             self.cancelling.add(flow)
-            parts = list(flow.did)
+            parts = list(flow.items)
             for part in parts:
                 if isinstance(part, Flow):
-                    parts.extend(part.did)
+                    parts.extend(part.items)
                 else:
                     self._at_risk.setdefault(part.identity, []).append((part, flow))
 
@@ -142,17 +141,17 @@ class Losses:
             self._lose([flow])
         elif flow.parent:
             # Its siblings may be about to make the same call on purpose, so this is not yet a loss.
-            flow.parent.unseen.update({flow: None} if raised else flow.unseen)
+            flow.parent.unread.update({flow: None} if raised else flow.unread)
 
-    def goes_on(self, flow: Flow) -> None:
-        """The flow makes a call, starts a task or returns, having not seen some results."""
-        if flow.unseen:
-            unseen, flow.unseen = flow.unseen, {}
-            self._lose(list(unseen))
+    def continues(self, flow: Flow) -> None:
+        """Mark its unread results as lost, because the flow calls, starts a task or returns."""
+        if flow.unread:
+            unread, flow.unread = flow.unread, {}
+            self._lose(list(unread))
 
     def interrupted(self, flow: Flow, since: int) -> None:
-        """A block was cut short. `since` is the length that `flow.did` had when it began."""
-        self._lose(flow.did[since:])
+        """Mark a block's calls as lost. `since` is the length of `flow.items` when it began."""
+        self._lose(flow.items[since:])
 
     def take(self, most: int = 1000) -> list[str]:
         """The addresses of lost calls that have not been reported yet."""
@@ -169,6 +168,6 @@ class Losses:
                 part.lost = True
                 if isinstance(part, Flow):
                     part.lost_at = self._made
-                    parts.extend(part.did)
+                    parts.extend(part.items)
                 elif part.on_record:
                     self._due.append(part.address)

@@ -1,131 +1,128 @@
-"""Tells the driver whether an agent's code is still running, or can only wait for an answer.
+"""Tells whether an agent's code is still running, or can only wait for an input.
 
-On a loop that can be seen. In a thread, or during I/O that is not recorded, it cannot, and the
-answer is a length of time to wait.
+On an event loop this can be observed: none of the agent's callbacks is ready to run. In a thread,
+or during I/O that is not recorded, it cannot. There the code counts as quiescent once it has made
+no call for a grace period.
 """
 
 import asyncio
 import math
 import time
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from counterfoil._runtime import loop as loops
-from counterfoil._runtime.jobs import Job
-from counterfoil._runtime.timers import SHORT
+from counterfoil._runtime.activity import Activity
+from counterfoil._runtime.pending import Message, PendingCall
+from counterfoil._runtime.timers import SHORT_WAIT, Timers
 
-if TYPE_CHECKING:
-    from counterfoil._runtime.scheduler import Scheduler
-
-Message = Callable[[], object]
-
-LOOK_EVERY = 0.25
-"""How often waiting calls are looked at while something else runs."""
-THREAD_PATIENCE = 0.2
+POLL_INTERVAL = 0.25
+"""How often waiting calls are polled while something else runs."""
+THREAD_GRACE = 0.2
 """How long answers are held back for an agent's thread, which may be waiting for one of them."""
-STILL = 0.25
+GRACE = 0.25
 """How long code that we cannot watch must make no call, before the task is suspended."""
-STILL_ON_REPLAY = 5.0
+GRACE_ON_REPLAY = 5.0
 """The same, before concluding that it will never make a call that it once made."""
-STILL_WITH_IO = 30.0
+GRACE_WITH_IO = 30.0
 """The same, before a sleep suspends a task that may be in the middle of unrecorded I/O."""
 STUCK_AFTER = 1.0
 """How far past its deadline work must be, before a caller that blocks it stops waiting for it."""
 
 
-class Stillness:
-    """That of one pass. Only the thread that drives may use it."""
+class Quiescence:
+    """Only the driving thread may use it."""
 
-    def __init__(self, scheduler: "Scheduler", post: Callable[[Message], None]) -> None:
-        self._scheduler, self._post = scheduler, post
-        self._stirred: dict[asyncio.AbstractEventLoop, object] = {}
+    def __init__(self, activity: Activity, timers: Timers, post: Callable[[Message], None]) -> None:
+        self._activity, self._timers, self._post = activity, timers, post
+        self._probes: dict[asyncio.AbstractEventLoop, object] = {}
         """Loops where the agent's code may still be running, each with its latest probe."""
-        self._stirred_since: dict[asyncio.AbstractEventLoop, float] = {}
-        self.stirred_at = time.monotonic()
-        self.blocked: dict[asyncio.AbstractEventLoop, Job] = {}
-        """Loops that a plain call is blocking."""
-        self.busy_threads = 0
-        """How many of the agent's threads are running, and not waiting for a call."""
-        self._counted: set[Job] = set()
+        self._running_since: dict[asyncio.AbstractEventLoop, float] = {}
+        self.ran_at = time.monotonic()
+        self.sleep_until = 0.0  # When the backend said to ask again. Zero once the code runs.
+        self.blocked: dict[asyncio.AbstractEventLoop, PendingCall] = {}  # By a plain call.
+        self.busy_threads = 0  # The agent's threads that are running, and not waiting for a call.
+        self._counted: set[PendingCall] = set()
 
-    def begins(self, job: Job, *, busy: bool) -> None:
-        """Its caller starts to wait. `busy` says that the caller is one of `busy_threads`."""
-        if busy:
-            self._counted.add(job)
+    def call_began(self, call: PendingCall, *, from_own_thread: bool) -> None:
+        if from_own_thread:
+            self._counted.add(call)
             self.busy_threads -= 1
-        if job.loop and job.mailbox:
-            self.blocked[job.loop] = job
+        if call.loop and call.mailbox:
+            self.blocked[call.loop] = call
 
-    def ends(self, job: Job) -> None:
-        if job.loop and self.blocked.get(job.loop) is job:
-            del self.blocked[job.loop]
-        if job in self._counted:
-            self._counted.remove(job)
+    def call_ended(self, call: PendingCall) -> None:
+        if call.loop and self.blocked.get(call.loop) is call:
+            del self.blocked[call.loop]
+        if call in self._counted:
+            self._counted.remove(call)
             self.busy_threads += 1
 
-    def blocker(self) -> Job | None:
+    def blocker(self) -> PendingCall | None:
         """The plain call that is blocking the agent's own loop."""
-        loop = self._scheduler.loop
+        loop = self._activity.loop
         return self.blocked.get(loop) if loop else None
 
-    def stir(self, loop: asyncio.AbstractEventLoop | None, first: Message | None = None) -> None:
-        """The agent's code is running. If on a loop, find out when it has stopped."""
-        self.stirred_at = time.monotonic()
+    def mark_running(
+        self, loop: asyncio.AbstractEventLoop | None, first: Message | None = None
+    ) -> None:
+        """Note that the code is running. On a loop, run `first`, and then probe for quiescence."""
+        self.ran_at, self.sleep_until = time.monotonic(), 0.0
         if loop is None:
             return
-        if loop not in self._stirred:
-            self._stirred_since[loop] = self.stirred_at
-        self._stirred[loop] = probe = object()
+        if loop not in self._probes:
+            self._running_since[loop] = self.ran_at
+        self._probes[loop] = probe = object()
 
-        def still() -> None:
-            if self._stirred.get(loop) is probe:
-                del self._stirred[loop], self._stirred_since[loop]
+        def settled() -> None:
+            if self._probes.get(loop) is probe:
+                del self._probes[loop], self._running_since[loop]
 
         def begin() -> None:
             if first:
                 first()
-            if self._stirred.get(loop) is probe:  # Otherwise a later probe will do it.
-                loops.when_quiet(self._scheduler.is_agent_code, lambda: self._post(still))
+            if self._probes.get(loop) is probe:  # Otherwise a later probe will do it.
+                loops.when_quiet(self._activity.is_agent_code, lambda: self._post(settled))
 
-        loops.tell(loop, begin)
+        loops.call_soon(loop, begin)
 
-    def time_to_wait(self, has_outsiders: bool) -> float:
-        """Zero if the code is still, so that it may be given an answer."""
+    def time_to_wait(self) -> float:
+        """Seconds until the code may be quiescent, or zero if it is."""
         if self.blocker():
             return 0
-        for loop, since in self._stirred_since.items():
-            # A loop that does not answer may be blocked, waiting for an outsider's call.
-            is_stuck = has_outsiders and time.monotonic() > since + STUCK_AFTER
+        for loop, since in self._running_since.items():
+            # A loop that does not answer may be blocked, waiting for an external call.
+            is_stuck = self._activity.external_calls and time.monotonic() > since + STUCK_AFTER
             if loop.is_running() and not (is_stuck or loop in self.blocked):
-                return LOOK_EVERY
+                return POLL_INTERVAL
         if self.busy_threads:
-            return max(self.stirred_at + THREAD_PATIENCE - time.monotonic(), 0)
+            return max(self.ran_at + THREAD_GRACE - time.monotonic(), 0)
         return 0
 
-    def patience(self, calls: list[Job], now: float, *, behind: bool) -> float:
-        """How long the code must have been still, before we take it that it can do nothing more."""
-        scheduler = self._scheduler
-        sleeps = [t.deadline - now for t in scheduler.timers.real.copy() if t.kind == "sleep"]
-        if sleeps and (behind or now - self.stirred_at + min(sleeps) < SHORT):
-            return STILL_WITH_IO  # A library is about to wake from a sleep that is not recorded.
-        unwatched = any(job.unwatched for job in calls)
-        if calls and not behind:
-            return STILL if unwatched else 0
-        if scheduler.loop is None or self._waits_only_for_us():
-            return STILL_ON_REPLAY if unwatched else 0
+    def grace_period(self, calls: list[PendingCall], now: float, *, replaying: bool) -> float:
+        """How long the code must be quiescent before we conclude that it can do nothing more."""
+        activity = self._activity
+        sleeps = [t.deadline - now for t in self._timers.real.copy() if t.kind == "sleep"]
+        if sleeps and (replaying or now - self.ran_at + min(sleeps) < SHORT_WAIT):
+            return GRACE_WITH_IO  # A library is about to wake from a sleep that is not recorded.
+        unwatched = any(call.unwatched for call in calls)
+        if calls and not replaying:
+            return GRACE if unwatched else 0
+        if activity.loop is None or self._waits_only_for_us():
+            return GRACE_ON_REPLAY if unwatched else 0
         # Some task waits for a bare future: an event or a queue, or else unrecorded I/O.
-        if scheduler.owns_loop and not (scheduler.timers.real or _has_io(scheduler.loop)):
-            return STILL_ON_REPLAY if unwatched else SHORT
-        timers = scheduler.pending_timers()
+        if activity.owns_loop and not (self._timers.real or _has_io(activity.loop)):
+            return GRACE_ON_REPLAY if unwatched else SHORT_WAIT
+        timers = list(self._timers.scheduled)
         if calls:
-            return STILL_WITH_IO if timers else STILL_ON_REPLAY
-        return STILL_WITH_IO if any(timer.kind == "sleep" for timer in timers) else math.inf
+            return GRACE_WITH_IO if timers else GRACE_ON_REPLAY
+        return GRACE_WITH_IO if any(timer.kind == "sleep" for timer in timers) else math.inf
 
     def _waits_only_for_us(self) -> bool:
         """Whether every task waits for a call, a recorded timer or other tasks."""
-        scheduler = self._scheduler
-        ours = {timer.wakes for timer in scheduler.pending_timers()} | {*scheduler.awaiting.copy()}
-        tasks: list[Any] = [task for task in (scheduler.main, *scheduler.tasks.copy()) if task]
+        activity = self._activity
+        ours = {timer.wakes for timer in list(self._timers.scheduled)} | {*activity.awaiting.copy()}
+        tasks: list[Any] = [task for task in (activity.main, *activity.tasks.copy()) if task]
         return all(
             waiter in ours or isinstance(waiter, asyncio.Task) or hasattr(waiter, "_children")
             for waiter in (task._fut_waiter for task in tasks if not task.done())

@@ -11,19 +11,16 @@ import time
 import traceback
 from collections.abc import Callable
 from contextvars import Context
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from counterfoil import codec
 from counterfoil._options import MAX_SECONDS
-from counterfoil._runtime.context import Branch
+from counterfoil._runtime.activity import Activity
 from counterfoil._runtime.losses import Flow
-from counterfoil.protocol import Operation, Return
+from counterfoil.protocol import Answer, Operation, Return
 
-if TYPE_CHECKING:
-    from counterfoil._runtime.scheduler import Scheduler
-
-SHORT = 1.0
-"""A timer with less left is waited for in the process. One that lives longer goes on record."""
+SHORT_WAIT = 1.0
+"""Seconds. A shorter timer is waited for in the process, and a longer one is recorded."""
 _NO_ARGUMENTS = codec.encode({})
 _TIMEOUTS = ("_on_timeout", "_release_waiter", "_timeout", "_handle_timeout")
 """The callbacks that asyncio, anyio and async-timeout set for a timeout."""
@@ -45,8 +42,8 @@ class Timer(asyncio.TimerHandle):
         args: tuple[Any, ...],
         context: Context | None,
     ) -> None:
-        assert timers.scheduler.loop
-        super().__init__(when, callback, args, timers.scheduler.loop, context)
+        assert timers.activity.loop
+        super().__init__(when, callback, args, timers.activity.loop, context)
         name = getattr(callback, "__name__", "")
         self.kind = (
             "sleep" if is_sleep(callback) else "timeout" if name in _TIMEOUTS else "callback"
@@ -56,34 +53,32 @@ class Timer(asyncio.TimerHandle):
         self.delay = min(max(delay, 0), MAX_SECONDS)
         self.set_at = time.monotonic()
         self.deadline = self.set_at + self.delay
-        self.recorded = False
-        """The scheduler fires it, and not the loop."""
-        self.real: asyncio.TimerHandle | None = None
-        """The loop's own handle, while this runs on the real clock."""
-        self.task = asyncio.current_task(timers.scheduler.loop)
-        self.flow = timers.scheduler.losses.current()
-        self.since = len(self.flow.did)
-        self.over = False
+        self.recorded = False  # If so, the scheduler fires it, and not the loop.
+        self.real: asyncio.TimerHandle | None = None  # While it runs on the loop's real clock.
+        self.task = asyncio.current_task(timers.activity.loop)
+        self.flow = timers.activity.losses.current()
+        self.since = len(self.flow.items)
+        self.ended = False
         self._timers = timers
         owner: Any = getattr(callback, "__self__", None)
         library = type(owner).__module__.partition(".")[0]
         self._scope = owner if self.kind == "timeout" and library in ("asyncio", "anyio") else None
 
-    # TimerHandle compares by value, and each of these is a key of its own.
+    # TimerHandle compares by value, but two timers must be different keys in a dict.
     __hash__ = object.__hash__
 
     def __eq__(self, other: object) -> bool:
         return self is other
 
     def request(self, seconds: float = 0, ahead_of: str | None = None) -> Operation:
-        """With no seconds left it fires. `ahead_of` is a call whose answer came too late."""
+        """Ask to start the timer, or with no seconds to fire it ahead of a late call's answer."""
         options = codec.encode({"seconds": seconds, "ahead_of": ahead_of})
         return Operation(self.address, "timer", _NO_ARGUMENTS, options)
 
     def keep_deadline(self, deadline: float) -> None:
-        """An earlier pass set this timer. Code that extends its timeout must start from there."""
+        """Use a recorded deadline. Code that extends its timeout must also start from there."""
         self.deadline, when = deadline, self._timers.on_loops_clock(deadline)
-        if self._scope and abs(when - self.when()) > SHORT:
+        if self._scope and abs(when - self.when()) > SHORT_WAIT:
             setattr(self._scope, "_when" if hasattr(self._scope, "_when") else "_deadline", when)
 
     def cancel(self) -> None:
@@ -91,7 +86,7 @@ class Timer(asyncio.TimerHandle):
         asyncio.Handle.cancel(self)
 
     def fire(self) -> None:
-        if self.over:
+        if self.ended:
             return
         self._end()
         task, cancels = self.task, self.task.cancelling() if self.task else 0
@@ -105,12 +100,13 @@ class Timer(asyncio.TimerHandle):
             self._run()
         finally:
             self._timers.firing = None
-        # A hand-made timeout. Those of asyncio and anyio are judged when their block ends.
+        # The callback cancelled its task, so it is a timeout. Those of asyncio and anyio are
+        # handled by `asyncio_hooks` when their block ends.
         if task and task.cancelling() > cancels and self._scope is None:
-            self._timers.scheduler.losses.interrupted(self.flow, self.since)
+            self._timers.activity.losses.interrupted(self.flow, self.since)
 
     def run_on_real_clock(self) -> None:
-        if not (self.over or self.real):
+        if not (self.ended or self.real):
             left = self.deadline - time.monotonic()
             loop = self._loop  # type: ignore[attr-defined]
             self.real = Context().run(loop.call_later, left, self.fire)
@@ -124,44 +120,55 @@ class Timer(asyncio.TimerHandle):
             self.real = None
 
     def _end(self) -> None:
-        if not self.over:
-            self.over = True
+        if not self.ended:
+            self.ended = True
             if not self.real:
-                self._timers.scheduler.drop_timer(self)
+                self._timers.unschedule(self)
             self.leave_real_clock()
 
 
 class Timers:
-    """The timers and the clock of one pass. Used only on its loop's thread."""
+    """The timers and the clock of one execution. Used only on its loop's thread."""
 
-    def __init__(self, scheduler: "Scheduler") -> None:
-        self.scheduler = scheduler
-        self.real: set[Timer] = set()
+    def __init__(
+        self, activity: Activity, on_add: Callable[[Timer], None], on_drop: Callable[[Timer], None]
+    ) -> None:
+        self.activity, self._on_add, self._on_drop = activity, on_add, on_drop
+        self.scheduled: dict[Timer, None] = {}  # The dispatcher fires these.
+        self.real: set[Timer] = set()  # The loop fires these.
         self.firing: Timer | None = None
         self.last_timeout: str | None = None
         # `loop.time()` is the monotonic clock plus an offset. A replayed reading sets the offset
         # so that deadlines worked out from it are still ahead, as they were the first time.
         self._offset = self._present_offset = 0.0
 
-    def add(self, branch: Branch, timer: Timer, *, own: bool) -> Timer:
-        # Each kind is counted apart, so that a library's timers cannot move the agent's.
-        timer.address = branch.side_address(("" if own else "library-") + timer.kind, check=False)
-        if own or (timer.kind == "sleep" and timer.flow.has_called and timer.delay >= SHORT):
-            self.scheduler.add_timer(timer)
+    def add(self, timer: Timer, *, own: bool) -> Timer:
+        if own or (timer.kind == "sleep" and timer.flow.has_called and timer.delay >= SHORT_WAIT):
+            self._schedule(timer)
             return timer
         if timer.kind == "timeout":
             timer.flow.timeouts[timer] = timer.since
         timer.run_on_real_clock()
         return timer
 
-    def calling(self, flow: Flow) -> None:
-        """The flow awaits a call, so the timeouts round it must be recorded, whoever set them."""
-        place = math.inf
+    def _schedule(self, timer: Timer) -> None:
+        timer.recorded = True
+        self.scheduled[timer] = None
+        self._on_add(timer)
+
+    def unschedule(self, timer: Timer) -> None:
+        if timer in self.scheduled:
+            del self.scheduled[timer]
+            self._on_drop(timer)
+
+    def schedule_timeouts_around(self, flow: Flow) -> None:
+        """Take over the timeouts around a call that the flow awaits, even if a library set them."""
+        index = math.inf
         for each in flow.lineage():
-            for timer in [timer for timer, since in each.timeouts.items() if since <= place]:
+            for timer in [timer for timer, since in each.timeouts.items() if since <= index]:
                 timer.leave_real_clock()
-                self.scheduler.add_timer(timer)
-            place = each.place
+                self._schedule(timer)
+            index = each.index
 
     def now(self) -> float:
         """The time for asyncio's own use, in working out a deadline. It is not recorded."""
@@ -171,12 +178,11 @@ class Timers:
         """A time by `time.monotonic()`, as `loop.time()` gives it once replay is over."""
         return moment + self._present_offset
 
-    def read(self, branch: Branch) -> float:
+    def read(self, address: str, call: Callable[[Operation], Answer]) -> float:
         """The time as the agent's own code reads it, which is recorded."""
         present = time.monotonic() + self._present_offset
         options = codec.encode({"reading": [present, time.time()]})
-        request = Operation(branch.side_address("clock"), "clock", _NO_ARGUMENTS, options)
-        answer = self.scheduler.call(request, None, free=branch.free)
+        answer = call(Operation(address, "clock", _NO_ARGUMENTS, options))
         if not (recorded := isinstance(answer, Return) and codec.decode(answer.value)):
             return self.now()  # The task went past here before readings were recorded.
         reading: float = recorded[0]
@@ -199,5 +205,5 @@ class Timers:
             self.blame(error.__cause__)
 
     def caught_up(self) -> None:
-        """Replay is over, so the clock shows the present again."""
+        """Make the clock show the present again, because replay is over."""
         self._offset = self._present_offset

@@ -36,7 +36,7 @@ def keep_untouched(old: Any, new: Any, validate: Callable[[object], Any]) -> Any
 def _attributes(value: object) -> set[tuple[str, str]]:
     """The name and the value of each attribute in it, at any depth, that is not a field."""
     nodes = tree.read(codec.encode(value), lambda root: list(tree.walk(root)))
-    states = (node.state or {} for node in nodes if isinstance(node, tree.Record | tree.Wrapped))
+    states = (node.state or {} for node in nodes if isinstance(node, tree.Struct | tree.Wrapped))
     return {(name, one_line(item)) for state in states for name, item in state.items()}
 
 

@@ -17,7 +17,7 @@ from counterfoil import codec
 from counterfoil._errors import UnreadableValue, UnstorableValue
 from counterfoil._signatures.arguments import NamedCall
 from counterfoil.codec import attributes, classes, models, subclasses
-from counterfoil.codec.faults import Fault
+from counterfoil.codec.faults import CodecFault
 from counterfoil.codec.kinds import Kind, kind_of
 
 _CLASS = "__class__"
@@ -71,7 +71,7 @@ def store(receiver: Any) -> object:
     cls = receiver if is_class else type(receiver)
     try:
         stored: dict[str, Any] = {_CLASS: classes.name_of(cls)}
-    except Fault as fault:
+    except CodecFault as fault:
         raise fault.unstorable() from None
     if is_class:
         return {_ITSELF: stored[_CLASS]}

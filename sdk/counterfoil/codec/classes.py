@@ -1,9 +1,9 @@
-"""Classes by name, as `module:QualifiedName`. Finding one imports nothing and runs no hook."""
+"""Finds classes by name, as `module:QualifiedName`, without importing or running anything."""
 
 import sys
 from typing import Any
 
-from counterfoil.codec.faults import Fault
+from counterfoil.codec.faults import RESTORE, CodecFault
 from counterfoil.codec.kinds import Kind, kind_of
 
 
@@ -13,11 +13,11 @@ def name_of(cls: type) -> str:
     if lookup(name) is cls:
         return name
     if "<locals>" in name:
-        raise Fault(
+        raise CodecFault(
             f"the class {name} is defined inside a function",
             "Move it to the top level of a module, where a later run can find it.",
         )
-    raise Fault(
+    raise CodecFault(
         f"the class {name} is not what its module holds under that name",
         "Define it once, under its own name, at the top level of a module.",
     )
@@ -26,16 +26,13 @@ def name_of(cls: type) -> str:
 def find(name: str, kind: Kind | None) -> Any:
     cls = lookup(name)
     if cls is None:
-        raise Fault(
+        raise CodecFault(
             f"no imported module has the class {name}",
             "Import its module where the agent is defined. If it moved, keep the old name too.",
         )
     if (found := kind_of(cls)) is not kind:
         was, now = kind or "other", found or "other"
-        raise Fault(
-            f"{name} was stored as kind '{was}' but is now of kind '{now}'",
-            "Restore its earlier definition.",
-        )
+        raise CodecFault(f"{name} was stored as kind '{was}' but is now of kind '{now}'", RESTORE)
     return cls
 
 

@@ -10,7 +10,7 @@ from typing import Final
 
 from counterfoil.codec import scalars, tree
 from counterfoil.codec.plain_json import plain
-from counterfoil.codec.tree import Items, Member, Moment, Node, Pairs, Record, Secret, Wrapped
+from counterfoil.codec.tree import Node
 
 CANONICAL_VERSION: Final = 1
 
@@ -18,7 +18,7 @@ _EXACT = Context(prec=MAX_PREC, Emax=MAX_EMAX, Emin=MIN_EMIN, clamp=0, traps=[])
 
 
 def canonical(data: bytes) -> bytes:
-    """For comparing and hashing only: it is not a stored form."""
+    """Return the canonical form. It is for comparing and hashing, and cannot be decoded."""
     return f"[{CANONICAL_VERSION},{tree.read(data, _form)}]".encode()
 
 
@@ -34,7 +34,8 @@ def is_same_call(recorded: bytes, found: bytes) -> bool:
 
 def _has_newer_forms(data: bytes) -> bool:
     return any(
-        isinstance(node, Wrapped | Secret) or (isinstance(node, Record) and node.state is not None)
+        isinstance(node, tree.Wrapped | tree.Secret)
+        or (isinstance(node, tree.Struct) and node.state is not None)
         for node in tree.read(data, lambda root: list(tree.walk(root)))
     )
 
@@ -43,25 +44,25 @@ def _form(node: Node) -> str:
     match node:
         case Decimal() if node.is_finite():
             return scalars.write(_EXACT.normalize(node) if node else Decimal(0))
-        case Moment(value, zone):
-            return scalars.write_moment(value, zone)
-        case Items("set" | "frozenset" as tag, items):
+        case tree.Timestamp(value, zone):
+            return scalars.write_timestamp(value, zone)
+        case tree.Items("set" | "frozenset" as tag, items):
             return _group(tag, sorted(map(_form, items)))
-        case Items(tag, items):
+        case tree.Items(tag, items):
             return _group(tag, map(_form, items))
-        case Pairs(pairs):
+        case tree.Pairs(pairs):
             return _dict(pairs)
-        case Member(cls, name, value):
+        case tree.EnumMember(cls, name, value):
             return _group("enum", map(_form, (cls, name, value)))
-        case Record(kind, cls, fields, extra):
+        case tree.Struct(kind, cls, fields, extra):
             state = [_dict(node.state.items())] if node.state else []
             return _group(kind, (_form(cls), _dict(fields.items()), _dict(extra.pairs), *state))
-        case Wrapped(value=value) if not node.state:
+        case tree.Wrapped(value=value) if not node.state:
             # A path or a URL is its text, as it was in the models that the first release stored.
             return _form(value)
-        case Wrapped(tag, cls, value):
+        case tree.Wrapped(tag, cls, value):
             return _group(tag, (_form(cls), _form(value), _dict(node.state.items())))
-        case Secret(cls, held):
+        case tree.Secret(cls, held):
             return _group("secret", map(_form, (cls, *held)))
     return scalars.write(node)
 

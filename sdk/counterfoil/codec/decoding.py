@@ -1,5 +1,6 @@
 """Stored bytes to values. Instances are filled in directly, so no constructor runs twice."""
 
+import contextlib
 import dataclasses
 from collections.abc import Collection, Iterable
 from datetime import datetime, time
@@ -7,11 +8,9 @@ from typing import Any
 from zoneinfo import ZoneInfo
 
 from counterfoil.codec import attributes, classes, library, models, sets, subclasses, tree
-from counterfoil.codec.faults import Fault, malformed, raised
+from counterfoil.codec.faults import RESTORE, CodecFault, malformed, raised
 from counterfoil.codec.kinds import Kind
-from counterfoil.codec.tree import Items, Member, Moment, Node, Pairs, Record, Secret, Wrapped
-
-_RESTORE = "Restore the earlier definition."
+from counterfoil.codec.tree import Node
 
 
 def decode(data: bytes) -> Any:
@@ -24,37 +23,39 @@ def _build(node: Node) -> Any:
         match node:
             case str() | int():
                 return node
-            case Pairs():
+            case tree.Pairs():
                 return _dict(node)
-            case Items():
+            case tree.Items():
                 return _collection(node)
-            case Moment():
-                return _moment(node)
-            case Member():
+            case tree.Timestamp():
+                return _timestamp(node)
+            case tree.EnumMember():
                 return _member(node)
-            case Record():
-                return _record(node)
-            case Wrapped("object", cls, value, state):
+            case tree.Struct():
+                return _struct(node)
+            case tree.Wrapped("object", cls, value, state):
                 return library.build(cls, _build(value), _named(state))
-            case Wrapped(_, cls, value, state, factory):
+            case tree.Wrapped(_, cls, value, state, factory):
                 return subclasses.build(cls, _build(value), _named(state), factory)
-            case Secret(cls, [value]):
+            case tree.Secret(cls, [value]):
                 return library.build_secret(cls, _build(value))
-            case Secret():
-                raise Fault("it holds a secret that was withheld", "Only a task's code gets one.")
+            case tree.Secret():
+                raise CodecFault(
+                    "it holds a secret that was withheld", "Only a task's code gets one."
+                )
         return node
-    except Fault:
+    except CodecFault:
         raise
     except Exception as error:
         raise raised("rebuilding it", error, "Check its class against the stored data.") from error
 
 
-def _collection(node: Items) -> Any:
+def _collection(node: tree.Items) -> Any:
     items: list[Any] = []
     try:
         for item in node.items:
             items.append(_build(item))
-    except Fault as fault:
+    except CodecFault as fault:
         fault.at_key(len(items))
         raise
     if node.tag in ("list", "tuple"):
@@ -64,13 +65,13 @@ def _collection(node: Items) -> Any:
     return collection
 
 
-def _dict(node: Pairs) -> dict[Any, Any]:
+def _dict(node: tree.Pairs) -> dict[Any, Any]:
     built = {}
     for key_node, item in node.pairs:
         key = _build(key_node)
         try:
             built[key] = _build(item)
-        except Fault as fault:
+        except CodecFault as fault:
             fault.at_key(key)
             raise
     if len(built) < len(node.pairs):
@@ -78,31 +79,34 @@ def _dict(node: Pairs) -> dict[Any, Any]:
     return built
 
 
-def _moment(node: Moment) -> datetime | time:
+def _timestamp(node: tree.Timestamp) -> datetime | time:
     if node.zone is None:
         return node.value
     try:
         zoned = node.value.replace(tzinfo=ZoneInfo(node.zone))
     except (KeyError, ValueError, OSError):
-        raise Fault(
+        raise CodecFault(
             f"this machine does not know the time zone {node.zone}", "Install or update tzdata."
         ) from None
     # If the zone's rules have changed since, only the recorded offset names the same instant.
     return zoned if zoned.utcoffset() == node.value.utcoffset() else node.value
 
 
-def _member(node: Member) -> Any:
+def _member(node: tree.EnumMember) -> Any:
     cls, value = classes.find(node.cls, Kind.ENUM), _build(node.value)
     if (member := cls.__members__.get(node.name)) is not None:
         if member.value == value:
             return member
-        raise Fault(f"the member {node.name} of {node.cls} has another value now", _RESTORE)
-    try:
-        if (member := cls(value)).name == node.name:  # a combination of flags
+        if value != _build(node.value):  # No definition could match it.
+            raise CodecFault(
+                f"the value of the member {node.name} of {node.cls} is not equal to its own copy",
+                "Give the member a value that is, such as text or a number.",
+            )
+        raise CodecFault(f"the member {node.name} of {node.cls} has another value now", RESTORE)
+    with contextlib.suppress(ValueError):
+        if (member := cls(value)).name == node.name:  # A combination of flags.
             return member
-    except ValueError:
-        pass
-    raise Fault(f"{node.cls} has no member {node.name}", _RESTORE)
+    raise CodecFault(f"{node.cls} has no member {node.name}", RESTORE)
 
 
 def _named(nodes: dict[str, Node]) -> dict[str, Any]:
@@ -110,13 +114,13 @@ def _named(nodes: dict[str, Node]) -> dict[str, Any]:
     for name, item in nodes.items():
         try:
             built[name] = _build(item)
-        except Fault as fault:
+        except CodecFault as fault:
             fault.at_field(name)
             raise
     return built
 
 
-def _record(node: Record) -> Any:
+def _struct(node: tree.Struct) -> Any:
     cls, stored = classes.find(node.cls, node.kind), _named(node.fields)
     if node.kind is Kind.MODEL:
         instance = _model(cls, node, stored)
@@ -132,7 +136,7 @@ def _record(node: Record) -> Any:
     return instance
 
 
-def _dataclass(cls: Any, node: Record, stored: dict[str, Any]) -> Any:
+def _dataclass(cls: Any, node: tree.Struct, stored: dict[str, Any]) -> Any:
     fields = {field.name: field for field in dataclasses.fields(cls)}
     for name, field in fields.items():
         if name not in stored and (default := _default(cls, field)) is not dataclasses.MISSING:
@@ -154,7 +158,7 @@ def _default(cls: Any, field: dataclasses.Field[Any]) -> object:
     return field.default
 
 
-def _model(cls: Any, node: Record, stored: dict[str, Any]) -> Any:
+def _model(cls: Any, node: tree.Struct, stored: dict[str, Any]) -> Any:
     if node.generic:
         cls = models.parametrised(cls, node.generic)
     declared = cls.model_fields
@@ -172,10 +176,12 @@ def _model(cls: Any, node: Record, stored: dict[str, Any]) -> Any:
     return models.construct(cls, fields, extra, given, private_stored=node.state is not None)
 
 
-def _check_fields(node: Record, declared: Collection[str], optional: Iterable[str]) -> None:
+def _check_fields(node: tree.Struct, declared: Collection[str], optional: Iterable[str]) -> None:
     if removed := node.fields.keys() - declared:
-        raise Fault(f"{node.cls} no longer has the field {min(removed)}", "Put the field back.")
+        raise CodecFault(
+            f"{node.cls} no longer has the field {min(removed)}", "Put the field back."
+        )
     if added := set(declared).difference(node.fields, optional):
-        raise Fault(
+        raise CodecFault(
             f"{node.cls} has a field {min(added)} that was not stored", "Give the field a default."
         )

@@ -1,4 +1,4 @@
-"""A short account of any object at all, for when it cannot be stored."""
+"""Describes any object briefly, for error messages and for results that cannot be stored."""
 
 import dataclasses
 from collections import deque

@@ -1,4 +1,4 @@
-"""Text in which every character can be seen."""
+"""Escapes invisible characters, so that text cannot hide anything from the person reading it."""
 
 import functools
 import re
@@ -23,7 +23,7 @@ def _unprintable() -> str:
 
 @functools.cache
 def invisible() -> re.Pattern[str]:
-    """Slow to make, so not made at import. The lookahead spares ASCII several hundred ranges."""
+    """Build the pattern on first use, as that is slow. The lookahead makes ASCII fast."""
     return re.compile(f"(?![ -~])[{_BLANK}{_unprintable()}]")
 
 
@@ -39,7 +39,7 @@ def code_point(match: re.Match[str]) -> str:
 
 
 def reveal(text: str) -> str:
-    """Make the invisible visible, leaving quotes and backslashes alone."""
+    """Escape invisible characters, leaving quotes and backslashes alone."""
     return invisible().sub(code_point, text)
 
 

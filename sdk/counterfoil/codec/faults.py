@@ -1,4 +1,4 @@
-"""Failures that learn where in a value they happened as they unwind, at no cost to success."""
+"""The codec's errors. Each collects its path in the value as it unwinds, so success is free."""
 
 from typing import Self
 
@@ -7,10 +7,11 @@ from counterfoil.codec.description import describe
 from counterfoil.codec.escapes import reveal, shorten
 
 _STEPS_SHOWN = 12
+RESTORE = "Restore its earlier definition."
 
 
-class Fault(Exception):
-    """A cause, a fix and a place. It leaves the codec as one of the two public errors."""
+class CodecFault(Exception):
+    """Why a value cannot be stored or read. It becomes one of the two public errors."""
 
     def __init__(self, cause: str, fix: str) -> None:
         super().__init__(cause)
@@ -40,14 +41,14 @@ class Fault(Exception):
         return reveal(f"Cannot {verb} the value{place}: {shorten(self.cause, 500)}. {self.fix}")
 
 
-def malformed(cause: str) -> Fault:
-    return Fault(cause, "The bytes are damaged, or were not written by this version's codec.")
+def malformed(cause: str) -> CodecFault:
+    return CodecFault(cause, "The bytes are damaged, or were not written by this version's codec.")
 
 
-def raised(doing: str, error: Exception, fix: str) -> Fault:
+def raised(doing: str, error: Exception, fix: str) -> CodecFault:
     """The fault for an exception from code that is not ours."""
     if isinstance(error, RecursionError):
         fix = "Flatten the value, or make the call from a shallower stack."
-    fault = Fault(f"{doing} raised {describe(error, limit=200)}", fix)
+    fault = CodecFault(f"{doing} raised {describe(error, limit=200)}", fix)
     fault.__cause__ = error
     return fault

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from typing import Any, Final
 
 from counterfoil.codec import attributes, classes
-from counterfoil.codec.faults import Fault
+from counterfoil.codec.faults import RESTORE, CodecFault
 
 State = dict[str, Any]
 
@@ -30,7 +30,7 @@ def _flags(pattern: re.Pattern[Any]) -> State:
 
 def _zone_key(zone: Any) -> str:
     if zone.key is None:
-        raise Fault("the time zone was read from a file, and has no key", "Use ZoneInfo(key).")
+        raise CodecFault("the time zone was read from a file, and has no key", "Use ZoneInfo(key).")
     return str(zone.key)
 
 
@@ -88,7 +88,7 @@ def build(name: str, value: object, state: State) -> object:
     if form := _FORMS.get(name):
         return form.build(cls, value, state)
     if not _derives(cls, _URLS):
-        raise Fault(f"{name} is not a URL type", "Restore its earlier definition.")
+        raise CodecFault(f"{name} is not a URL type", RESTORE)
     url = cls(value)
     attributes.restore(url, state)
     return url
@@ -101,7 +101,7 @@ def is_secret(instance: object) -> bool:
 def build_secret(name: str, value: object) -> object:
     cls = _find(name)
     if not _derives(cls, _SECRETS):
-        raise Fault(f"{name} is not a secret type", "Restore its earlier definition.")
+        raise CodecFault(f"{name} is not a secret type", RESTORE)
     secret = object.__new__(cls)
     attributes.restore(secret, {"_secret_value": value})
     return secret

@@ -7,7 +7,7 @@ from copy import deepcopy
 from functools import lru_cache
 from typing import Annotated, Any, TypeVar
 
-from counterfoil.codec.faults import Fault
+from counterfoil.codec.faults import CodecFault
 
 
 def origin(cls: Any) -> Any:
@@ -39,7 +39,7 @@ def to_json(cls: Any, name: str, value: object) -> object | None:
 def from_json(cls: Any, name: str, form: object) -> Any:
     annotation = cls.model_fields[name].annotation
     if isinstance(annotation, TypeVar) or getattr(annotation, "__parameters__", None):
-        raise Fault(
+        raise CodecFault(
             f"the type of this field depends on the parameters of {cls.__name__}",
             "Name the parametrised class at the top level of a module.",
         ).at_field(name)
@@ -57,7 +57,7 @@ def construct(
     """An instance with exactly these fields. They were validated once and are not again."""
     allows_extra = cls.model_config.get("extra") == "allow"
     if extra and not allows_extra:
-        raise Fault(f"{cls.__name__} no longer allows extra fields", "Allow them again.")
+        raise CodecFault(f"{cls.__name__} no longer allows extra fields", "Allow them again.")
     state: dict[str, Any] = {"__dict__": fields, "__pydantic_fields_set__": given}
     model = object.__new__(cls)
     if not cls.__pydantic_root_model__:

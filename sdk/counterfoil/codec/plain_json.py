@@ -10,18 +10,7 @@ from typing import Any
 from counterfoil.codec import scalars, tree
 from counterfoil.codec.escapes import SURROGATE, code_point
 from counterfoil.codec.rendering import one_line
-from counterfoil.codec.tree import (
-    SECRET_TAG,
-    WITHHELD,
-    Items,
-    Member,
-    Moment,
-    Node,
-    Pairs,
-    Record,
-    Secret,
-    Wrapped,
-)
+from counterfoil.codec.tree import Node
 
 _DIGITS = sys.int_info.default_max_str_digits
 
@@ -46,10 +35,10 @@ def secrets(data: bytes) -> list[Any]:
     """What each pydantic secret in it holds, so that it can be kept out of messages."""
 
     def held(root: Node) -> list[Any]:
-        found = (node for node in tree.walk(root) if isinstance(node, Secret))
+        found = (node for node in tree.walk(root) if isinstance(node, tree.Secret))
         return [_plain(node, checking=True) for node in found if node.held]
 
-    return tree.read(data, held) if SECRET_TAG in data else []
+    return tree.read(data, held) if tree.SECRET_TAG in data else []
 
 
 def _plain(node: Node, checking: bool = False) -> Any:
@@ -62,21 +51,21 @@ def _plain(node: Node, checking: bool = False) -> Any:
             return _integer(node)
         case float() if math.isfinite(node):
             return node
-        case Moment(value):
+        case tree.Timestamp(value):
             return value.isoformat()
-        case Items(_, items):
+        case tree.Items(_, items):
             return [_plain(item, checking) for item in items]
-        case Pairs(pairs):
+        case tree.Pairs(pairs):
             return _object(pairs, checking)
-        case Member(value=value) | Wrapped(value=value):
+        case tree.EnumMember(value=value) | tree.Wrapped(value=value):
             return _plain(value, checking)
-        case Secret(_, held):
-            return _plain(held[0], checking) if checking and held else WITHHELD
-        case Record(root=True):
+        case tree.Secret(_, held):
+            return _plain(held[0], checking) if checking and held else tree.WITHHELD
+        case tree.Struct(root=True):
             return _plain(node.fields["root"], checking)
-        case Record(kind="namedtuple"):
+        case tree.Struct(kind="namedtuple"):
             return [_plain(item, checking) for item in node.fields.values()]
-        case Record():
+        case tree.Struct():
             members = _object([*node.fields.items(), *node.extra.pairs], checking)
             if checking:
                 members = Instance(members)
@@ -108,9 +97,9 @@ def _object(pairs: list[tuple[Node, Node]], checking: bool) -> dict[str, Any]:
 
 
 def _name(key: Node) -> str:
-    if isinstance(key, Member | Wrapped):
+    if isinstance(key, tree.EnumMember | tree.Wrapped):
         return _name(key.value)
-    if isinstance(key, Items | Pairs | Record):
+    if isinstance(key, tree.Items | tree.Pairs | tree.Struct):
         return one_line(key)
     value = _plain(key)
     return value if isinstance(value, str) else json.dumps(value)

@@ -7,18 +7,8 @@ from uuid import UUID
 
 from counterfoil.codec import scalars, tree
 from counterfoil.codec.escapes import code_point, escape, invisible, quote
-from counterfoil.codec.faults import Fault
-from counterfoil.codec.tree import (
-    WITHHELD,
-    Items,
-    Member,
-    Moment,
-    Node,
-    Pairs,
-    Record,
-    Secret,
-    Wrapped,
-)
+from counterfoil.codec.faults import CodecFault
+from counterfoil.codec.tree import Node
 
 _BRACKETS = {
     "list": ("[", "]"),
@@ -51,49 +41,49 @@ def one_line(node: Node) -> str:
 
 
 def _fields(node: Node) -> list[tuple[str, str]]:
-    if isinstance(node, Pairs):
+    if isinstance(node, tree.Pairs):
         named = [(key, item) for key, item in node.pairs if isinstance(key, str)]
         if len(named) == len(node.pairs):
             return [(_OUTER_SPACE.sub(code_point, escape(k)), _show(v, "")) for k, v in named]
-    raise Fault("it is not a dict with text keys", "Pass arguments by name.")
+    raise CodecFault("it is not a dict with text keys", "Pass arguments by name.")
 
 
 def _show(node: Node, indent: str | None) -> str:
     """`indent` is that of the line on which the node starts, or None to stay on one line."""
     inner = None if indent is None else indent + "  "
     match node:
-        case Items(tag, items):
+        case tree.Items(tag, items):
             opening, closing = _BRACKETS[tag]
             return _block(opening, [_show(item, inner) for item in items], closing, indent)
-        case Pairs(pairs):
+        case tree.Pairs(pairs):
             entries = [f"{one_line(key)}: {_show(item, inner)}" for key, item in pairs]
             return _block("{", entries, "}", indent)
-        case Member(cls, name, value):
+        case tree.EnumMember(cls, name, value):
             member = "" if name is None else f".{_name(name, _FIELD)}"
             return f"<{_name(cls, _CLASS)}{member}: {_show(value, indent)}>"
-        case Record():
+        case tree.Struct():
             return _block(f"{_name(node.cls, _CLASS)}(", _entries(node, inner), ")", indent)
-        case Wrapped(_, cls, value, state, factory):
+        case tree.Wrapped(_, cls, value, state, factory):
             entries = [_show(value, inner if state else indent), *_state(state, inner)]
             entries += [f"factory={_name(factory, _FIELD)}"] if factory else []
             return _block(f"{_name(cls, _CLASS)}(", entries, ")", indent if state else None)
-        case Secret(cls):
-            return f"{_name(cls, _CLASS)}({WITHHELD})"
-        case Moment(value, zone):
+        case tree.Secret(cls):
+            return f"{_name(cls, _CLASS)}({tree.WITHHELD})"
+        case tree.Timestamp(value, zone):
             details = (f", zone={quote(zone)}" if zone else "") + (", fold=1" if value.fold else "")
             return f'{type(value).__name__}("{value.isoformat()}"{details})'
     return _leaf(node)
 
 
-def _entries(record: Record, indent: str | None) -> list[str]:
-    fields = [(_name(name, _FIELD) + "=", name, item) for name, item in record.fields.items()]
-    extra = [(one_line(key) + ": ", key, item) for key, item in record.extra.pairs]
+def _entries(struct: tree.Struct, indent: str | None) -> list[str]:
+    fields = [(_name(name, _FIELD) + "=", name, item) for name, item in struct.fields.items()]
+    extra = [(one_line(key) + ": ", key, item) for key, item in struct.extra.pairs]
     entries = []
     for label, name, item in (*fields, *extra):
         # A tool can tell an unset field from one given its default, so an approver must too.
-        note = " (not set)" if isinstance(name, str) and name in record.unset else ""
+        note = " (not set)" if isinstance(name, str) and name in struct.unset else ""
         entries.append(label + _show(item, indent) + note)
-    return entries + _state(record.state or {}, indent)
+    return entries + _state(struct.state or {}, indent)
 
 
 def _state(state: dict[str, Node], indent: str | None) -> list[str]:

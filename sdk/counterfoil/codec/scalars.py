@@ -96,7 +96,7 @@ def write(value: Any) -> str:
     return tagged(scalar.tag, f'"{scalar.format(value)}"')
 
 
-def write_moment(value: datetime | time, zone: str | None) -> str:
+def write_timestamp(value: datetime | time, zone: str | None) -> str:
     """The stored form of a datetime or time, with the two things that ISO 8601 leaves out."""
     attributes = f',"zone":{json_string(zone)}' if zone else ""
     if value.fold:

@@ -12,6 +12,7 @@ from typing import Any
 from uuid import UUID
 
 from counterfoil._errors import UnstorableValue
+from counterfoil.codec.writer import SET_TAGS, Writer
 
 
 def build(tag: str, members: list[Any]) -> set[Any] | frozenset[Any]:
@@ -38,12 +39,10 @@ def _hashes_alike_everywhere(value: Any) -> bool:
 
 
 def _sort_key(member: object) -> tuple[int, str]:
-    from counterfoil.codec.encoding import encode  # It imports this module.
-
     if type(member) is str:
         return 0, member
     try:
-        return 1, encode(member).decode()
+        return 1, Writer().to_bytes(member).decode()
     except UnstorableValue:  # The agent added this one itself.
         return 2, repr(member)
 
@@ -107,9 +106,4 @@ for _cls in (StableSet, StableFrozenSet):
     ):
         setattr(_cls, _name, _staying_stable(getattr(_cls, _name)))
 
-TAGS: dict[type, str] = {
-    set: "set",
-    StableSet: "set",
-    frozenset: "frozenset",
-    StableFrozenSet: "frozenset",
-}
+SET_TAGS.update({StableSet: "set", StableFrozenSet: "frozenset"})

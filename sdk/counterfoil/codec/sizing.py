@@ -1,4 +1,7 @@
-"""Measures JSON by its punctuation, before a parser spends time and memory on it."""
+"""Counts the brackets and commas in JSON, before the parser spends time and memory on it.
+
+`json` has no limit on depth or on items, and no hook for a list. See docs/decisions/json-limits.md.
+"""
 
 from array import array
 from collections.abc import Iterator
@@ -19,7 +22,7 @@ def is_too_deep(data: bytes) -> bool:
 
 
 def has_too_many_items(data: bytes) -> bool:
-    """Three bytes can stand for an object of a hundred, so size alone does not bound memory."""
+    """Size alone does not bound memory, since `[],` becomes an object of about 60 bytes."""
     if len(data) <= MAX_ITEMS:
         return False
     return any(n > MAX_ITEMS for n in accumulate(map(len, _outside_strings(data, b"[{,"))))
@@ -32,7 +35,7 @@ def check_item_count(data: bytes) -> None:
 
 
 def _outside_strings(data: bytes, wanted: bytes) -> Iterator[bytes]:
-    """The wanted characters, a block at a time, since each piece of a split takes memory."""
+    """Yield the wanted characters that are not in strings, in blocks to bound the memory used."""
     others = bytes(set(range(256)) - set(wanted + b'"'))
     marks = data.replace(rb"\\", b"").replace(rb"\"", b"").translate(None, others)
     in_string = 0

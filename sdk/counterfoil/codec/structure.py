@@ -7,17 +7,7 @@ from typing import Any
 from uuid import UUID
 
 from counterfoil.codec import tree
-from counterfoil.codec.tree import (
-    WITHHELD,
-    Items,
-    Member,
-    Moment,
-    Node,
-    Pairs,
-    Record,
-    Secret,
-    Wrapped,
-)
+from counterfoil.codec.tree import Node
 
 
 def structure(data: bytes) -> Any:
@@ -26,19 +16,19 @@ def structure(data: bytes) -> Any:
 
 def _structure(node: Node) -> Any:
     match node:
-        case Items(_, items):
+        case tree.Items(_, items):
             return list(map(_structure, items))
-        case Pairs(pairs):
+        case tree.Pairs(pairs):
             return {key: _structure(item) for key, item in pairs if isinstance(key, str)}
-        case Member(value=value) | Wrapped(value=value):
+        case tree.EnumMember(value=value) | tree.Wrapped(value=value):
             return _structure(value)
-        case Secret():
-            return WITHHELD
-        case Record(root=True):
+        case tree.Secret():
+            return tree.WITHHELD
+        case tree.Struct(root=True):
             return _structure(node.fields["root"])
-        case Record():
-            return _structure(Pairs([*node.extra.pairs, *node.fields.items()]))
-        case Moment(value):
+        case tree.Struct():
+            return _structure(tree.Pairs([*node.extra.pairs, *node.fields.items()]))
+        case tree.Timestamp(value):
             return value
         case UUID():
             return str(node)

@@ -5,7 +5,7 @@ from decimal import Decimal
 from typing import Any, Final
 
 from counterfoil.codec import attributes, classes
-from counterfoil.codec.faults import Fault
+from counterfoil.codec.faults import RESTORE, CodecFault
 
 BASES: Final = (dict, list, str, int, float)
 
@@ -42,7 +42,7 @@ def factory_of(instance: object) -> str | None:
         return None
     name = getattr(factory, "__name__", "")
     if _FACTORIES.get(name) is not factory:
-        raise Fault(
+        raise CodecFault(
             "the factory of this defaultdict would be lost",
             "Use a built-in type such as list or int as its factory, or convert it with dict().",
         )
@@ -50,12 +50,12 @@ def factory_of(instance: object) -> str | None:
 
 
 def can_be_rebuilt(cls: type) -> bool:
-    """Not if it is defined inside a function, or in C with a constructor of its own."""
+    """False for a class that is defined inside a function, or in C with its own constructor."""
     base: Any = base_of(cls)
     try:
         classes.name_of(cls)
         base.__new__(cls)
-    except (Fault, TypeError):
+    except (CodecFault, TypeError):
         return False
     return True
 
@@ -65,7 +65,7 @@ def build(name: str, value: Any, state: dict[str, Any], factory: str | None) -> 
         return value  # The class is gone, or its module is not imported, and no data is lost.
     cls, base = classes.find(name, None), type(value)
     if base_of(cls) is not base:
-        raise Fault(f"{name} is no longer a {base.__name__}", "Restore its earlier definition.")
+        raise CodecFault(f"{name} is no longer a {base.__name__}", RESTORE)
     instance: Any = base.__new__(cls, value)
     if base is list:
         list.extend(instance, value)

@@ -12,7 +12,7 @@ from uuid import UUID
 
 from counterfoil.codec import scalars
 from counterfoil.codec.description import describe
-from counterfoil.codec.faults import Fault, malformed, raised
+from counterfoil.codec.faults import CodecFault, malformed, raised
 from counterfoil.codec.kinds import Kind
 from counterfoil.codec.limits import MAX_BYTES, MAX_DEPTH, TOO_DEEP, TOO_LARGE
 
@@ -20,7 +20,7 @@ T = TypeVar("T")
 
 
 @dataclass(slots=True)
-class Moment:
+class Timestamp:
     """A datetime or a time, at its recorded offset."""
 
     value: datetime | time
@@ -43,7 +43,7 @@ class Pairs:
 
 
 @dataclass(slots=True)
-class Member:
+class EnumMember:
     """A member of an enum. A flag with no bit set has no name."""
 
     cls: str
@@ -52,8 +52,8 @@ class Member:
 
 
 @dataclass(slots=True)
-class Record:
-    """A named tuple, dataclass or model. Only a model uses the attributes after `fields`."""
+class Struct:
+    """A named tuple, dataclass or model. Only a model uses `extra` to `root`."""
 
     kind: Kind
     cls: str
@@ -91,7 +91,7 @@ SECRET_TAG = b'{"$":"secret",'
 """How the stored form of every secret begins. Inside text, the quotes would be escaped."""
 
 Leaf: TypeAlias = bool | int | float | str | bytes | Decimal | UUID | date | timedelta | None
-Node: TypeAlias = Leaf | Moment | Items | Pairs | Member | Record | Wrapped | Secret
+Node: TypeAlias = Leaf | Timestamp | Items | Pairs | EnumMember | Struct | Wrapped | Secret
 
 _ZONE = re.compile(r"[\w+-]+(/[\w+-]+){0,3}", re.ASCII)
 # For each tag, the JSON type of every attribute that it may have.
@@ -122,7 +122,7 @@ def read(data: bytes, convert: Callable[[Node], T]) -> T:
     """Parse the bytes and convert the tree. Any failure of either is an UnreadableValue."""
     try:
         return convert(_node(_json(data), 0))
-    except Fault as fault:
+    except CodecFault as fault:
         raise fault.unreadable() from fault.__cause__
     except RecursionError as error:
         raise raised("walking it", error, "").unreadable() from None
@@ -137,11 +137,11 @@ def walk(node: Node) -> Iterator[Node]:
             inner = items
         case Pairs(pairs):
             inner = (part for pair in pairs for part in pair)
-        case Member(value=value):
+        case EnumMember(value=value):
             inner = [value]
         case Wrapped():
             inner = [node.value, *node.state.values()]
-        case Record():
+        case Struct():
             inner = [*node.fields.values(), node.extra, *(node.state or {}).values()]
     for part in inner:
         yield from walk(part)
@@ -170,11 +170,11 @@ def _json(data: bytes) -> Any:
 def _node(raw: Any, depth: int) -> Node:
     cls = type(raw)
     if cls is list:
-        return Items("list", _children(enumerate(raw), depth, Fault.at_key))
+        return Items("list", _children(enumerate(raw), depth, CodecFault.at_key))
     if cls is dict:
         if "$" in raw:
             return _tagged(raw, depth)
-        return Pairs(list(zip(raw, _children(raw.items(), depth, Fault.at_key), strict=True)))
+        return Pairs(list(zip(raw, _children(raw.items(), depth, CodecFault.at_key), strict=True)))
     if cls is float and not math.isfinite(raw):
         raise malformed("a number is not finite")
     leaf: Leaf = raw
@@ -182,7 +182,7 @@ def _node(raw: Any, depth: int) -> Node:
 
 
 def _children(
-    entries: Iterable[tuple[Any, Any]], depth: int, locate: Callable[[Fault, Any], Fault]
+    entries: Iterable[tuple[Any, Any]], depth: int, locate: Callable[[CodecFault, Any], CodecFault]
 ) -> list[Node]:
     if depth >= MAX_DEPTH:
         raise malformed(TOO_DEEP)
@@ -190,7 +190,7 @@ def _children(
     for place, raw in entries:
         try:
             nodes.append(_node(raw, depth + 1))
-        except Fault as fault:
+        except CodecFault as fault:
             locate(fault, place)
             raise
     return nodes
@@ -203,16 +203,16 @@ def _tagged(raw: dict[str, Any], depth: int) -> Node:
     if tag == "dict":
         return _pairs(raw["v"], depth)
     if tag == Kind.ENUM:
-        [value] = _children([("value", raw["v"])], depth, Fault.at_field)
-        return Member(raw["class"], raw.get("name"), value)
+        [value] = _children([("value", raw["v"])], depth, CodecFault.at_field)
+        return EnumMember(raw["class"], raw.get("name"), value)
     if tag == "secret":
         return _secret(raw, depth)
     if tag in ("object", "subclass"):
         [value] = _children([("value", raw["v"])], depth, lambda fault, _: fault)
         return Wrapped(tag, raw["class"], value, _state(raw, depth) or {}, raw.get("factory"))
     if "class" in raw:
-        return _record(Kind(tag), raw, depth)
-    return Items(tag, _children(enumerate(raw["v"]), depth, Fault.at_key))
+        return _struct(Kind(tag), raw, depth)
+    return Items(tag, _children(enumerate(raw["v"]), depth, CodecFault.at_key))
 
 
 def _checked_tag(raw: dict[str, Any]) -> str:
@@ -238,7 +238,7 @@ def _scalar(tag: str, raw: dict[str, Any]) -> Node:
         if isinstance(value, datetime | time):
             if "zone" in raw and not _ZONE.fullmatch(raw["zone"]):
                 raise ValueError("not the key of a time zone")
-            return Moment(value.replace(fold=raw.get("fold", 0)), raw.get("zone"))
+            return Timestamp(value.replace(fold=raw.get("fold", 0)), raw.get("zone"))
     except (ValueError, ArithmeticError):
         raise malformed(f"the {tag} is misspelt") from None
     leaf: Leaf = value
@@ -248,14 +248,16 @@ def _scalar(tag: str, raw: dict[str, Any]) -> Node:
 def _pairs(raw: list[Any], depth: int) -> Pairs:
     if not all(type(pair) is list and len(pair) == 2 for pair in raw):
         raise malformed("the dict holds something other than pairs")
-    keys = _children(enumerate(key for key, _ in raw), depth, Fault.at_key)
+    keys = _children(enumerate(key for key, _ in raw), depth, CodecFault.at_key)
     _unique([(key, None) for key in keys if isinstance(key, str)])
-    values = _children(zip(keys, (item for _, item in raw), strict=True), depth, Fault.at_key)
+    values = _children(zip(keys, (item for _, item in raw), strict=True), depth, CodecFault.at_key)
     return Pairs(list(zip(keys, values, strict=True)))
 
 
-def _record(kind: Kind, raw: dict[str, Any], depth: int) -> Record:
-    fields = dict(zip(raw["v"], _children(raw["v"].items(), depth, Fault.at_field), strict=True))
+def _struct(kind: Kind, raw: dict[str, Any], depth: int) -> Struct:
+    fields = dict(
+        zip(raw["v"], _children(raw["v"].items(), depth, CodecFault.at_field), strict=True)
+    )
     if raw.get("extra", {}).get("$", "dict") != "dict":
         raise malformed("the model's extra fields are not a dict")
     extra = _node(raw.get("extra", {}), depth)
@@ -266,13 +268,13 @@ def _record(kind: Kind, raw: dict[str, Any], depth: int) -> Record:
     if not as_json <= fields.keys():
         raise malformed('the model\'s "json" names a field that it lacks')
     generic, root, state = raw.get("generic"), bool(raw.get("root")), _state(raw, depth)
-    return Record(kind, raw["class"], fields, extra, unset, as_json, generic, root, state)
+    return Struct(kind, raw["class"], fields, extra, unset, as_json, generic, root, state)
 
 
 def _state(raw: dict[str, Any], depth: int) -> dict[str, Node] | None:
     if (state := raw.get("state")) is None:
         return None
-    return dict(zip(state, _children(state.items(), depth, Fault.at_field), strict=True))
+    return dict(zip(state, _children(state.items(), depth, CodecFault.at_field), strict=True))
 
 
 def _secret(raw: dict[str, Any], depth: int) -> Secret:
@@ -280,7 +282,7 @@ def _secret(raw: dict[str, Any], depth: int) -> Secret:
         return Secret(raw["class"], [])
     if type(raw["v"]) is not list or len(raw["v"]) != 1:
         raise malformed("the secret holds something other than one value")
-    return Secret(raw["class"], _children([("value", raw["v"][0])], depth, Fault.at_field))
+    return Secret(raw["class"], _children([("value", raw["v"][0])], depth, CodecFault.at_field))
 
 
 def _names(raw: list[Any]) -> frozenset[str]:

@@ -137,7 +137,9 @@ class ToolUse:
         if given not in self._asked.validated:
             self._asked.validated.append(copy.deepcopy(given))
         number = self._asked.validated.index(given)
-        branch = Branch(own.execution, own.named(f"{own.name}/validation/{number}").name, free=True)
+        branch = Branch(
+            own.execution, own.named(f"{own.name}/validation/{number}").name, any_thread=True
+        )
         with inside(branch), suppress(_errors.ResultNotStored, _errors.UnstorableValue):
             yield step
 

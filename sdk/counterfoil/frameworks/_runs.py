@@ -149,7 +149,7 @@ def _is_patched(branch: Branch) -> bool:
 
 def _aside(branch: Branch, name: str) -> Branch:
     """A new object each time, so that threads which race to record a value use one address."""
-    return Branch(branch.execution, _digest(name), free=True)
+    return Branch(branch.execution, _digest(name), any_thread=True)
 
 
 def _record(branch: Branch, operation: str, name: str) -> Any:

@@ -1,10 +1,12 @@
 import json
 import sys
 from collections import deque
+from enum import Enum
 from ipaddress import IPv4Address
 from pathlib import Path
 from types import ModuleType
 from typing import Any
+from uuid import uuid4
 
 import pydantic
 import pytest
@@ -138,3 +140,32 @@ def test_names_in_data_import_nothing_and_run_no_hook(monkeypatch):
             decode(stored("dataclass", name, {}))
     assert asked == []
     assert "this" not in sys.modules
+
+
+class Reading(Enum):
+    UNKNOWN = float("nan")
+
+
+class Ticket(Enum):
+    FIRST = "first"
+
+    @classmethod
+    def _missing_(cls, value):
+        member = object.__new__(cls)
+        member._name_, member._value_ = uuid4().hex, value
+        return member
+
+
+def test_an_unchanged_class_is_not_blamed_on_its_earlier_definition():
+    for value, cause in ((Reading.UNKNOWN, "not equal to its own copy"), (Ticket(2), "no member")):
+        with pytest.raises(UnstorableValue, match=cause) as refused:
+            encode(value)
+        assert "earlier definition" not in str(refused.value)
+
+
+def test_a_changed_enum_is_blamed_on_its_definition():
+    stored = encode(Ticket.FIRST).replace(b'"v":"first"', b'"v":"other"')
+    with pytest.raises(
+        UnreadableValue, match=r"another value now\. Restore its earlier definition"
+    ):
+        decode(stored)

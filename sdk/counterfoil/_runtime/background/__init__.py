@@ -35,19 +35,19 @@ class _Tool(Protocol):
 
 
 def declare_supervised(*, adopts_orphans: bool) -> None:
-    """Say that this process is a worker's child, which is ended when a tool passes its timeout."""
+    """Declare that this process is a worker's child, which is ended when a tool times out."""
     global _supervised
     _supervised, processes.adopts_orphans = True, adopts_orphans
-    threads.watch()
+    threads.install()
     tracking.install()
 
 
-def run(tool: _Tool, attempt: Callable[[], Outcome]) -> Outcome:
-    """Make the attempt. If it fails, wait for its work, and say so if that may not have stopped."""
+def run(tool: _Tool, perform: Callable[[], Outcome]) -> Outcome:
+    """Make an attempt. If it fails, wait for its work, and report any that may not have stopped."""
     began = time.monotonic()
-    threads.watch()
-    with tracking.sending(tool.__module__, loops.serving.get()) as sender:
-        outcome = attempt()
+    threads.install()
+    with tracking.track(tool.__module__, loops.serving.get()) as attempt:
+        outcome = perform()
         if not isinstance(outcome, Raised | NotSent):
             return outcome
         error = outcome.error if isinstance(outcome, NotSent) else outcome
@@ -58,8 +58,8 @@ def run(tool: _Tool, attempt: Callable[[], Outcome]) -> Outcome:
         else:
             give_up_at = began + tool.timeout - min(1, tool.timeout / 4)  # Leave time to report.
         try:
-            with tracking.apart(), inside(None):  # The wait is not the agent's, nor the tool's.
-                left = _wait(sender, give_up_at, f"{tool.title} raised {error.type}")
+            with tracking.untracked(), inside(None):  # This is not the user's code.
+                left = _wait(attempt, give_up_at, f"{tool.title} raised {error.type}")
         except (KeyboardInterrupt, SystemExit) as interrupt:
             left, error = "some work", replace(error, interrupt=interrupt)
     if left is None:
@@ -68,14 +68,14 @@ def run(tool: _Tool, attempt: Callable[[], Outcome]) -> Outcome:
     return replace(error, message=message.lstrip(), stopped=False)
 
 
-def _wait(sender: tracking.Sender, give_up_at: float, what: str) -> str | None:
-    """Returns None once all the work has stopped, or else words for what may be left."""
+def _wait(attempt: tracking.TrackedAttempt, give_up_at: float, what: str) -> str | None:
+    """Return None once all the work has stopped, or else a description of what may be left."""
     pause, warn_at, was_quiet = FIRST_PAUSE, time.monotonic() + WARN_AFTER, False
     while True:
-        left = sender.busy() or sender.processes.running()
-        # Work can pass from one helper to another during a look, so it takes two to be sure.
-        if left is None and (was_quiet or sender.started_nothing()):
-            return "a subprocess" if sender.processes.untraceable() else None
+        left = attempt.busy() or attempt.processes.running()
+        # Work can pass from one helper to another during a check, so two in a row must pass.
+        if left is None and (was_quiet or attempt.started_nothing()):
+            return "a subprocess" if attempt.processes.untraceable() else None
         was_quiet, now = left is None, time.monotonic()
         if left and now >= give_up_at:
             return left
@@ -83,7 +83,7 @@ def _wait(sender: tracking.Sender, give_up_at: float, what: str) -> str | None:
             log.warning("%s, but %s of its own is still running. Waiting for it.", what, left)
             warn_at = math.inf
         pause = FIRST_PAUSE if was_quiet else min(pause * 2, LONGEST_PAUSE)
-        if sender.has_work_on_a_stopped_loop():
+        if attempt.has_work_on_a_stopped_loop():
             loops.complete(asyncio.sleep(pause))  # The tool's loop stopped when the tool did.
         else:
             time.sleep(pause)

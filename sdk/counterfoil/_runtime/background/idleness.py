@@ -2,7 +2,7 @@
 
 A client often starts a keep-alive or telemetry thread when it is first used. Waiting for that to
 end would cost each failure the tool's whole timeout. A thread or task counts as idle only if it is
-blocked in a wait just now, and its code shows that it is a standing service:
+blocked in a wait just now, and its code shows that it is a long-lived service:
 
 - it takes from a queue, in a loop;
 - it is an event loop that runs for ever, whose tasks are judged one by one;
@@ -56,7 +56,7 @@ def thread_is_busy(thread: threading.Thread, by_library: bool, package: str) -> 
     return not _is_idle(frames, thread.daemon, by_library, package)
 
 
-def task_is_busy(task: "asyncio.Future[Any]", by_library: bool, package: str) -> bool:
+def task_is_busy(task: asyncio.Future[Any], by_library: bool, package: str) -> bool:
     if task.done() or task.get_loop().is_closed():
         return False
     waiter = getattr(task, "_fut_waiter", None)
@@ -70,7 +70,7 @@ def task_is_busy(task: "asyncio.Future[Any]", by_library: bool, package: str) ->
 
 
 def _is_idle(frames: list[FrameType], background: bool, by_library: bool, package: str) -> bool:
-    """`frames` are its stack, outermost first."""
+    """Whether this stack, outermost frame first, is that of a service waiting for work."""
     waits = []
     while frames and _is_wait(frames[-1]):
         waits.append(frames.pop())
@@ -102,7 +102,7 @@ def _is_wait(frame: FrameType) -> bool:
 
 
 def _ends_only_when_told(loop: ast.While) -> bool:
-    """Such as `while not stop.wait(5):`, unless the loop gives that signal itself."""
+    """Whether it is like `while not stop.wait(5):`, and never gives that signal itself."""
     test, body = ast.unparse(loop.test), ast.unparse(loop)
     stops_itself = ".set()" in body or f"{test.removeprefix('not ')} = " in body
     return bool(_UNTIL_TOLD.fullmatch(test)) and not stops_itself and not _has_exit(loop)

@@ -1,7 +1,7 @@
 """Finds the subprocesses that an attempt at a tool may have left running. It never signals one.
 
 On Linux it reads /proc, and only after a failure. A process that was started since the attempt
-began is the attempt's, unless it is known to be another's. That takes in a daemon whose parent has
+began is the attempt's, unless it is known to be another's. That includes a daemon whose parent has
 exited: it is then the child of a worker's child, which adopts orphans, or else of one of this
 process's ancestors. Elsewhere an orphan cannot be traced, so after any subprocess we cannot know.
 """
@@ -43,7 +43,7 @@ def note(pid: int, owner: "Descendants | None") -> None:
 
 
 class Descendants:
-    """Those of one attempt. Make it as the attempt begins."""
+    """The subprocesses of one attempt. Create it when the attempt begins."""
 
     def __init__(self) -> None:
         self.started_one = False
@@ -60,7 +60,7 @@ class Descendants:
         return not _CAN_TRACE and self._is_known_to_have_forked()
 
     def running(self) -> str | None:
-        """Words for one that is still running, if any is."""
+        """Describe a subprocess that is still running, if there is one."""
         if not (_CAN_TRACE and self.may_exist()):
             return None
         table, own = _table(), os.getpid()
@@ -123,9 +123,8 @@ def _table() -> dict[int, _Process]:
     table = {}
     for entry in os.scandir("/proc"):
         # The fields after the command's name, which may itself have spaces. See proc_pid_stat(5).
-        if entry.name.isdigit() and (
-            fields := _read(entry.name, "stat").rpartition(")")[2].split()
-        ):
+        stat = _read(entry.name, "stat") if entry.name.isdigit() else ""
+        if fields := stat.rpartition(")")[2].split():
             pid, parent, session, started = map(int, (entry.name, fields[1], fields[3], fields[19]))
             # A process whose first thread has exited shows as a zombie while its others run.
             has_exited = fields[0] in "ZX" and int(fields[17]) <= 1

@@ -32,8 +32,8 @@ if hasattr(os, "register_at_fork"):  # A forked process must not inherit it from
     )
 
 
-class Sender:
-    """One attempt at a tool, with all that works on its behalf. It keeps none of that alive."""
+class TrackedAttempt:
+    """One attempt at a tool, and the work that it started. It holds that work only weakly."""
 
     def __init__(self, module: str) -> None:
         self.is_open = True
@@ -46,14 +46,14 @@ class Sender:
         self.timer_loops: list[asyncio.AbstractEventLoop] = []
         self.queued: dict[tuple[int, int], object] = {}
         """What it has put in a helper's queue that is not yet taken, by the ids of both."""
-        self.takes_from: set[tuple[int, int]] = set()
+        self.reads_from: set[tuple[int, int]] = set()
         """The ids of each queue that it has taken from, and of the thread or task that did."""
 
     def started_nothing(self) -> bool:
         return not (self.runners or self.jobs or self.queued or self.processes.may_exist())
 
     def busy(self) -> str | None:
-        """Words for something of this attempt's, in this process, that is still at work."""
+        """Describe any of this attempt's work that is still running in this process."""
         with _lock:
             if self.queued:
                 return "an item in a queue"
@@ -74,54 +74,56 @@ class Sender:
         return not all(loop.is_running() or loop.is_closed() for loop in loops + self.timer_loops)
 
 
-_current: ContextVar[Sender | Literal["nobody"] | None] = ContextVar("sender", default=None)
-_MARK = "_counterfoil_sender"
-"""A new thread does not inherit context variables, so its sender is an attribute of the thread."""
+_current: ContextVar[TrackedAttempt | Literal["nobody"] | None] = ContextVar(
+    "attempt", default=None
+)
+_MARK = "_counterfoil_attempt"
+"""A new thread does not inherit context variables, so the attempt is stored on the thread."""
 
 _SERVED = "_counterfoil_served"
-"""Marks a queue that a helper takes from. Any other only holds things, and nothing comes of it."""
+"""Marks a queue that a helper reads. An item in any other queue cannot lead to a request."""
 
-_queued: dict[tuple[int, int], set[Sender]] = {}
+_queued: dict[tuple[int, int], set[TrackedAttempt]] = {}
 
 
-def current() -> Sender | None:
+def current() -> TrackedAttempt | None:
     if (found := _current.get()) == "nobody":
         return None
-    if not (isinstance(found, Sender) and found.is_open):
+    if not (isinstance(found, TrackedAttempt) and found.is_open):
         found = getattr(threading.current_thread(), _MARK, None)
-    return found if isinstance(found, Sender) and found.is_open else None
+    return found if isinstance(found, TrackedAttempt) and found.is_open else None
 
 
 @contextlib.contextmanager
-def _acting_for(sender: Sender | Literal["nobody"]) -> Iterator[None]:
-    token = _current.set(sender)
+def _acting_for(attempt: TrackedAttempt | Literal["nobody"]) -> Iterator[None]:
+    token = _current.set(attempt)
     try:
         yield
     finally:
         _current.reset(token)
 
 
-def apart() -> contextlib.AbstractContextManager[None]:
-    """What is started in this block belongs to no attempt."""
+def untracked() -> contextlib.AbstractContextManager[None]:
+    """Attribute what is started in this block to no attempt."""
     return _acting_for("nobody")
 
 
 @contextlib.contextmanager
-def sending(module: str, loop: asyncio.AbstractEventLoop | None) -> Iterator[Sender]:
+def track(module: str, loop: asyncio.AbstractEventLoop | None) -> Iterator[TrackedAttempt]:
     """Track one attempt. `module` defines the tool, and `loop` is the caller's, if it has one."""
     install()
     if loop and not isinstance(loop, asyncio.BaseEventLoop):
         _watch_foreign_loop(loop)
-    token = _current.set(sender := Sender(module))
+    token = _current.set(attempt := TrackedAttempt(module))
     try:
-        yield sender
+        yield attempt
     finally:
         _current.reset(token)
         with _lock:
-            sender.is_open = False
-            while sender.queued:
-                key, _ = sender.queued.popitem()
-                _queued[key].discard(sender)
+            attempt.is_open = False
+            while attempt.queued:
+                key, _ = attempt.queued.popitem()
+                _queued[key].discard(attempt)
                 if not _queued[key]:
                     del _queued[key]
 
@@ -171,27 +173,27 @@ def wrap(owner: type, name: str, around: Callable[..., Any]) -> None:
 
 
 def note_thread(thread: threading.Thread) -> None:
-    if sender := current():
-        setattr(thread, _MARK, sender)
-        by_library = thread.daemon and caller_is_own(sender.package) is False
+    if attempt := current():
+        setattr(thread, _MARK, attempt)
+        by_library = thread.daemon and caller_is_own(attempt.package) is False
         with _lock:
-            sender.runners[thread] = by_library
+            attempt.runners[thread] = by_library
 
 
 def _create_task(create: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     task = create(*args, **kwargs)
-    if sender := current():
-        by_library = caller_is_own(sender.package) is False
+    if attempt := current():
+        by_library = caller_is_own(attempt.package) is False
         with _lock:
-            sender.runners[task] = by_library
+            attempt.runners[task] = by_library
     return task
 
 
 def _watch_foreign_loop(loop: asyncio.AbstractEventLoop) -> None:
-    """A loop such as uvloop's has no method that can be wrapped, but it takes a task factory."""
+    """Track tasks through a task factory, since a loop such as uvloop's cannot be patched."""
     with _lock:
         earlier: Any = loop.get_task_factory()
-        if getattr(earlier, "tracks_senders", False):
+        if getattr(earlier, "tracks_attempts", False):
             return
 
         def plain(loop: Any, coroutine: Any, **options: Any) -> Any:
@@ -199,25 +201,25 @@ def _watch_foreign_loop(loop: asyncio.AbstractEventLoop) -> None:
 
         factory = functools.partial(_create_task, earlier or plain)
         # The earlier factory's own marks are kept, or its owner would wrap this one in turn.
-        vars(factory).update(getattr(earlier, "__dict__", {}), tracks_senders=True)
+        vars(factory).update(getattr(earlier, "__dict__", {}), tracks_attempts=True)
         loop.set_task_factory(factory)
 
 
 def _call_at(call_at: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     timer = call_at(*args, **kwargs)
     # Libraries set timers for timeouts and for tidying up. One for the user's code is work.
-    if (sender := current()) and idleness.is_users(timer._callback, sender.package):
+    if (attempt := current()) and idleness.is_users(timer._callback, attempt.package):
         with _lock:
-            sender.jobs[timer] = lambda timer: timer.cancelled() or not timer._scheduled
-            if timer._loop not in sender.timer_loops:
-                sender.timer_loops.append(timer._loop)
+            attempt.jobs[timer] = lambda timer: timer.cancelled() or not timer._scheduled
+            if timer._loop not in attempt.timer_loops:
+                attempt.timer_loops.append(timer._loop)
     return timer
 
 
 def _start_process(start: Callable[..., None], process: Any, /, *args: Any, **kwargs: Any) -> None:
     start(process, *args, **kwargs)
-    if sender := current():
-        processes.note(process.pid, sender.processes)
+    if attempt := current():
+        processes.note(process.pid, attempt.processes)
     elif _current.get() == "nobody" or place.get() is not None:
         processes.note(process.pid, None)  # A pool's worker, or a step's or an agent's process.
 
@@ -226,31 +228,31 @@ def _start_process(start: Callable[..., None], process: Any, /, *args: Any, **kw
 
 
 def _start_pool(start: Callable[..., None], /, *args: Any, **kwargs: Any) -> None:
-    with apart():
+    with untracked():
         start(*args, **kwargs)
 
 
 def submit_job(submit: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    sender = current()
-    with apart():
+    attempt = current()
+    with untracked():
         future = submit(*args, **kwargs)
-    if sender:
+    if attempt:
         with _lock:
-            sender.jobs[future] = futures.Future.done
+            attempt.jobs[future] = futures.Future.done
     return future
 
 
-def run_for(sender: Sender, job: Callable[[], Any]) -> Any:
-    with _acting_for(sender):  # Whatever the job starts is the attempt's too.
+def run_for(attempt: TrackedAttempt, job: Callable[[], Any]) -> Any:
+    with _acting_for(attempt):  # Whatever the job starts is the attempt's too.
         return job()
 
 
 def _job_that_ends(has_ended: Callable[[Any], bool]) -> Callable[..., None]:
     def create(init: Callable[..., None], job: Any, /, *args: Any, **kwargs: Any) -> None:
         init(job, *args, **kwargs)
-        if sender := current():
+        if attempt := current():
             with _lock:
-                sender.jobs[job] = has_ended
+                attempt.jobs[job] = has_ended
 
     return create
 
@@ -258,43 +260,43 @@ def _job_that_ends(has_ended: Callable[[Any], bool]) -> Callable[..., None]:
 # Queues, which is how work reaches a thread or a task that was started earlier
 
 
-def _put(put: Callable[..., None], line: Any, item: object, /) -> None:
-    put(line, item)
+def _put(put: Callable[..., None], channel: Any, item: object, /) -> None:
+    put(channel, item)
     # A thread that takes from a queue and puts things back is using it as a pool of connections.
-    if (sender := current()) and (id(line), id(_runner(line))) not in sender.takes_from:
-        waiting = line._getters if hasattr(line, "_getters") else line.not_empty._waiters
-        if waiting or getattr(line, _SERVED, False):
+    if (attempt := current()) and (id(channel), id(_runner(channel))) not in attempt.reads_from:
+        waiting = channel._getters if hasattr(channel, "_getters") else channel.not_empty._waiters
+        if waiting or getattr(channel, _SERVED, False):
             with _lock:
-                if sender.is_open:
-                    sender.queued[id(line), id(item)] = line, item
-                    _queued.setdefault((id(line), id(item)), set()).add(sender)
+                if attempt.is_open:
+                    attempt.queued[id(channel), id(item)] = channel, item
+                    _queued.setdefault((id(channel), id(item)), set()).add(attempt)
 
 
-def _get(get: Callable[..., Any], line: Any, /) -> Any:
-    item = get(line)
-    if taker := current():
-        taker.takes_from.add((id(line), id(_runner(line))))
+def _get(get: Callable[..., Any], channel: Any, /) -> Any:
+    item = get(channel)
+    if consumer := current():
+        consumer.reads_from.add((id(channel), id(_runner(channel))))
     else:
-        setattr(line, _SERVED, True)
-    if (key := (id(line), id(item))) in _queued:
+        setattr(channel, _SERVED, True)
+    if (key := (id(channel), id(item))) in _queued:
         with _lock:
-            for giver in _queued.pop(key, ()):
-                if giver is not taker:
-                    _lend_this_runner(giver, line)
-                del giver.queued[key]
+            for producer in _queued.pop(key, ()):
+                if producer is not consumer:
+                    _lend_this_runner(producer, channel)
+                del producer.queued[key]
     return item
 
 
-def _runner(line: object) -> Runner:
+def _runner(channel: object) -> Runner:
     """The thread or the task that is using this queue."""
-    in_task = isinstance(line, asyncio.Queue) and asyncio._get_running_loop()
+    in_task = isinstance(channel, asyncio.Queue) and asyncio._get_running_loop()
     return (asyncio.current_task() if in_task else None) or threading.current_thread()
 
 
-def _lend_this_runner(sender: Sender, line: object) -> None:
-    """The helper that took an attempt's item works for that attempt, until it is idle again."""
-    if isinstance(runner := _runner(line), threading.Thread):
-        setattr(runner, _MARK, sender)
+def _lend_this_runner(attempt: TrackedAttempt, channel: object) -> None:
+    """Count the helper that took an attempt's item as that attempt's, until it is idle again."""
+    if isinstance(runner := _runner(channel), threading.Thread):
+        setattr(runner, _MARK, attempt)
     else:
-        _current.set(sender)
-    sender.runners.setdefault(runner, getattr(runner, "daemon", True))
+        _current.set(attempt)
+    attempt.runners.setdefault(runner, getattr(runner, "daemon", True))

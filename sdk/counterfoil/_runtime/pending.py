@@ -1,8 +1,9 @@
-"""What the scheduler keeps about each call and timer, and the queue that it keeps them in."""
+"""The scheduler's state for each call, and the priority queue that holds calls and timers."""
 
 import asyncio
 import heapq
 import itertools
+import math
 from collections.abc import Callable
 from contextvars import Context
 from dataclasses import dataclass
@@ -14,6 +15,8 @@ from counterfoil.protocol import Answer, Report, Request, Work
 
 T = TypeVar("T")
 Perform = Callable[[Work], Report]
+Message = Callable[[], object]
+"""Something for the driving thread to run."""
 
 
 class Withdrawn:
@@ -24,29 +27,31 @@ Reply = Answer | Withdrawn | BaseException
 
 
 @dataclass(eq=False)
-class Job:
+class PendingCall:
     """One call, from when the code makes it until the code has its answer."""
 
     request: Request
     perform: Perform
     effect: Effect | None = None
-    loop: asyncio.AbstractEventLoop | None = None
-    """The loop that its caller awaits it on, or blocks."""
+    loop: asyncio.AbstractEventLoop | None = None  # The caller awaits on it, or blocks it.
+    # For a caller that awaits:
     context: Context | None = None
-    """That of a caller who awaits it."""
-    waiter: "asyncio.Future[None] | None" = None
+    waiter: asyncio.Future[None] | None = None
     reply: Reply | None = None
-    mailbox: "SimpleQueue[Reply | Work] | None" = None
-    """A caller who blocks reads this, and does the call's work in its own thread."""
+    # For a caller that blocks, which also does the call's work in its own thread:
+    mailbox: SimpleQueue[Reply | Work] | None = None
     unwatched: bool = False
     """It came from a thread or loop whose other activity the scheduler cannot see."""
     answer: Answer | None = None
-    arrived: float | None = None
-    """When what it waited for happened, if the backend has said."""
+    ready_at: float | None = None
+    """When its approval, signal or answer came, if the backend has said."""
     done: bool = False
 
+    def came_after(self, deadline: float) -> bool:
+        return (self.ready_at or -math.inf) > deadline
 
-class Agenda(Generic[T]):
+
+class Heap(Generic[T]):
     """A priority queue whose items can be removed or moved cheaply. Ties keep their order."""
 
     def __init__(self) -> None:
