@@ -255,8 +255,15 @@ class _Driver:
     def _adopt(self, run: _Run, label: str, task: UUID) -> None:
         run.tasks[label] = task
         self._target.write("task", run.name, str(task))
+        # A fork that inherits the reading of a signal would leave a second one unread.
+        inherited = [
+            codec.plain(reading.part(task, event.facts.parts["arguments"]))["name"]
+            for event in reading.events_of(task, ["call.inherited"])
+            if event.facts.name == "wait_for_signal"
+        ]
         for name in run.case.program.early_signals:
-            actions.signal(COMMAND_LINE, task, name)
+            if name not in inherited:
+                actions.signal(COMMAND_LINE, task, name)
 
     def _retry(self, run: _Run, task: UUID) -> UUID:
         """The task to follow. The first release has no `retry`, and forks from the failure."""

@@ -180,6 +180,11 @@ class Replay:
             return record.is_timeout
         if record.lost_at and record.starts_tasks:
             return record.began in self.unmatched.unused
+        # The code never saw the answer of a step that `wait_for` had given up on.
+        timeout = self.records.get(f"{record.address}+timeout.1")
+        fired_first = timeout and self.is_settled(timeout, state) and timeout.order < record.order
+        if record.kind == "step" and fired_first:
+            return False
         # If a later call took a lost one's result, only that later one is kept.
         was_taken = record.lost_at and record.effect and holders[record.effect] is not record
         return not (was_taken or self.was_withdrawn(record, state))

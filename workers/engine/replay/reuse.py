@@ -56,7 +56,13 @@ def handled_timeout(replay: Replay, request: Request) -> RecordedCall | None:
     # One that is set before the failed call has been made again belongs to that call.
     has_gone_past = all(address in replay.records for address in replay.retried)
     is_new = request.address not in replay.records and not replay.is_behind()
-    return replay.unmatched.timeout_at(request.address) if is_new and has_gone_past else None
+    if not (is_new and has_gone_past):
+        return None
+    branch, _, made = request.address.partition("+")[0].rpartition("/")
+    unasked = 0
+    while unasked < int(made) and f"{branch}/{int(made) - unasked}" not in replay.records:
+        unasked += 1
+    return replay.unmatched.timeout_at(request.address, unasked)
 
 
 def fire_again(history: History, request: Request, draft: TaskDraft) -> None:

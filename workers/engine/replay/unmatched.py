@@ -127,9 +127,16 @@ class UnmatchedCalls:
             return first if len(same) == 1 and call.arguments != b"{}" else None
         return None if call.kind == "operation" and call.name in _READINGS else first
 
-    def timeout_at(self, address: str) -> RecordedCall | None:
-        """The timeout that fired here before the retry, if one comes next."""
+    def timeout_at(self, address: str, unasked: int) -> RecordedCall | None:
+        """The timeout that fired here before the retry, if one comes next.
+
+        `wait_for(step(), 5)` makes its call before it sets its timeout, but asks for the answer
+        afterwards. So the records of that many `unasked` calls may still stand before the timeout.
+        """
         record = self._next_in(address, timeout=True)
+        for _ in range(unasked):
+            if record and not record.is_timeout:
+                record = self._first_unused(self._following[record.began], timeout=True)
         if record and record.is_timeout and self.apart_from_later_items([record], address):
             return record
         return None
@@ -137,9 +144,14 @@ class UnmatchedCalls:
     def _next_in(
         self, address: str, *, tool: bool = False, timeout: bool = False
     ) -> RecordedCall | None:
-        """Tool calls and timeouts are passed over unless one is wanted. Those of an `except`
-        block may not come again."""
-        record = self._expected.get(_branch(address))
+        """The call that comes next in this branch, if it keeps to its earlier path."""
+        return self._first_unused(self._expected.get(_branch(address)), tool=tool, timeout=timeout)
+
+    def _first_unused(
+        self, record: RecordedCall | None, *, tool: bool = False, timeout: bool = False
+    ) -> RecordedCall | None:
+        """Pass over tool calls and timeouts unless one is wanted, since those that were made in an
+        `except` block may not come again."""
         while record and (
             record.began not in self.unused
             or (record.kind == "tool" and not tool)

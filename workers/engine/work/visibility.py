@@ -10,8 +10,10 @@ from collections.abc import Collection
 from datetime import datetime
 from uuid import UUID
 
+from ledger.format import facts as f
 from ledger.format.state import IntentState, TaskState
 from ledger.models import Task
+from ledger.store import reading
 from ledger.store.database import query
 from workers.engine.work import relatives
 from workers.engine.work.relatives import ForkCache
@@ -36,6 +38,13 @@ def suspects(caller: TaskState) -> list[TaskState]:
     return marked + relatives.states(
         relatives.descendants([task for task in marked if task.unseen_since])
     )
+
+
+def _was_failed(task: TaskState, at: datetime) -> bool:
+    """Whether the task had failed by that time, and had not yet been retried."""
+    events = reading.events_of(task.id, [f.TaskFailed.TYPE, f.TaskRetried.TYPE])
+    earlier = [event.facts for event in events if event.header.at <= at]
+    return bool(earlier) and isinstance(earlier[-1], f.TaskFailed)
 
 
 class Visibility:
@@ -74,6 +83,9 @@ class Visibility:
         # What is left of each path leads down from the last ancestor that the two have in common.
         for cut_off in filter(None, map(self._unseen_since, theirs)):
             if not mine or mine[0].created_at >= cut_off:
+                return True
+            # The other may have been started as a fallback, before this task was retried.
+            if mine[0].retries and _was_failed(mine[0], theirs[0].created_at):
                 return True
         began = theirs[0].created_at if theirs else at
         return any(not began or began >= t for t in filter(None, map(self._unseen_since, mine)))

@@ -276,6 +276,36 @@ async def pay_by_card_or_bank(order: str) -> None:
 agent()(pay_by_card_or_bank)
 
 
+@cf.step
+async def quick() -> None:
+    pass
+
+
+@agent()
+async def answered_too_late(order: str, gathered: bool) -> None:
+    """`wait_for` sets its timeout after the step is made, and the step answers after it fires."""
+    try:
+        await look_later(order, "check")
+    finally:
+        calls = [quick()] if gathered else []
+        calls.append(look_later(order, "slow"))
+        try:
+            await asyncio.wait_for(asyncio.gather(*calls) if gathered else calls[0], 1)
+        except TimeoutError:
+            await pay_later(order, "x")
+    await pay_later(order, "x")
+
+
+@agent()
+def covering(order: str) -> None:
+    """A second child does what the first failed to do, and the error is raised all the same."""
+    try:
+        cf.join(cf.spawn(script, order=order, steps=[["look", "x"], ["pay", "x"]]))
+    except cf.ChildFailed:
+        cf.join(cf.spawn(script, order=order, steps=[["pay", "x"]]))
+        raise
+
+
 @agent()
 def announcing(order: str, to: str = "", then_look: bool = False) -> None:
     """Orders two equal payments, by message or by signal, and later a third."""

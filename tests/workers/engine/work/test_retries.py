@@ -351,3 +351,22 @@ def test_a_timeout_that_was_handled_fires_again(staff, target, order, paid):
     slow.release()
     retried(task).result()
     assert paid() == ["bank b", "card a"]
+
+
+@pytest.mark.parametrize("gathered", [False, True])
+def test_a_timeout_fires_again_although_its_step_answered_later(
+    staff, target, order, paid, gathered
+):
+    target.script(order, "check", "raise")
+    slow = target.hold(order, "slow")
+    task = staff.start_agent("answered_too_late", order=order, gathered=gathered)
+    task.records("intent.succeeded")
+    slow.release()
+    retried(task).result()
+    assert paid() == ["x", "x"]
+
+
+def test_a_retried_child_does_not_repeat_what_its_fallback_did(staff, target, order, paid):
+    target.script(order, "x", "raise")
+    retried(staff.start_agent("covering", order=order)).result()
+    assert paid() == ["x"]
