@@ -10,6 +10,6 @@ class WorkersConfig(AppConfig):
         from ledger.erasure import hooks
         from workers.schedules import erasing
 
-        hooks.keep_cap_shares = caps.save_before_erasure
+        hooks.keep_cap_amounts = caps.save_before_erasure
         hooks.schedule_inputs = erasing.all_inputs
         hooks.erase_schedule_input = erasing.erase_input

@@ -1,7 +1,7 @@
 """Finds where the runtime copied some tasks' payloads, by the permanent facts of their events.
 
 A task that one of them started is a copy as a whole. In any other task, the copy is the call that
-carried the data. `passing` then follows what that task's code passed on unchanged.
+carried the data. `passed_values` then follows what that task's code passed on unchanged.
 """
 
 from collections import defaultdict
@@ -10,14 +10,13 @@ from dataclasses import dataclass, field
 from typing import Literal
 from uuid import UUID
 
-from ledger.erasure import passing
+from ledger.erasure import passed_values
 from ledger.format import facts as f
 from ledger.format import packing
 from ledger.format.events import SYSTEM, Event
 from ledger.models import Task
-from ledger.models.record import MENTIONED
 from ledger.store import pieces, reading
-from ledger.store.database import query
+from ledger.store.queries import erasure as queries
 
 Why = Literal[
     "asked",
@@ -46,23 +45,12 @@ WORDS: dict[Why, str] = {
     "passed": "it names the subject, or has a value that was passed on unchanged",
 }
 
-_FIRST_CALLERS = f"""
-SELECT DISTINCT {MENTIONED}::uuid FROM ledger_event
- WHERE chain = ANY(%(tasks)s::uuid[]) AND type IN ('call.deduplicated', 'memory.read')"""
-_NEXT_WRITERS = """
-SELECT later.task, later.seq FROM ledger_memory own
-  JOIN ledger_memory later ON (later.key, later.version) = (own.key, own.version + 1)
- WHERE own.task = ANY(%(tasks)s::uuid[])"""
-_SIGNALLED = f"""
-SELECT DISTINCT {MENTIONED}::uuid FROM ledger_event
- WHERE chain = ANY(%(tasks)s::uuid[]) AND type = 'signal.sent'"""
-
 _CARRIERS = f.types_with("copies")
 
 
 @dataclass
 class Copy:
-    """`parts` is None if all of the task goes."""
+    """The parts of one task that hold erased data. `parts` is None if all of them do."""
 
     task: Task
     why: Why
@@ -73,7 +61,7 @@ class Copy:
 def trace(
     asked: Collection[Task], subject: str | None = None, suspects: Collection[UUID] = ()
 ) -> list[Copy]:
-    """The tasks themselves come first. Parts that are already gone are left out.
+    """Find the `asked` tasks and then every copy of their data that is still stored.
 
     `suspects` are unrelated tasks that are also searched for the subject.
     """
@@ -84,20 +72,20 @@ def trace(
         new = {task.id: Copy(task, task.origin["kind"]) for task in started if task.id not in whole}
         whole |= new
         latest = set(new)
-    stand_ins = _stood_in_for(whole)
-    partial = {copy.task.id: copy for copy in _calls(whole, stand_ins)}
+    replaced = _replaced_by_forks(whole)
+    partial = {copy.task.id: copy for copy in _calls(whole, replaced)}
     searched = {*partial, *suspects}
     if subject:  # The tasks that had the data first may name the subject too.
-        searched |= {task for (task,) in query(_FIRST_CALLERS, {"tasks": list(whole)}) if task}
+        searched |= queries.mentioned_by(whole, [f.CallDeduplicated.TYPE, f.MemoryRead.TYPE])
         searched |= originals(asked)
-    passed = passing.Search(whole.keys(), stand_ins.keys(), subject).run(searched)
+    passed = passed_values.ValueSearch(whole.keys(), replaced.keys(), subject).run(searched)
     for task in Task.objects.filter(id__in=passed).order_by("created_at", "id"):
         copy = partial.setdefault(task.id, Copy(task, "passed"))
         copy.parts = (copy.parts or set()) | passed[task.id]
     return [*whole.values(), *(copy for copy in partial.values() if copy.parts)]
 
 
-def _stood_in_for(whole: dict[UUID, Copy]) -> dict[UUID, UUID]:
+def _replaced_by_forks(whole: dict[UUID, Copy]) -> dict[UUID, UUID]:
     """Failed children whose work an erased fork finished, each with its parent.
 
     If that parent is retried, its join of the child gets the fork's result.
@@ -114,7 +102,7 @@ def _stood_in_for(whole: dict[UUID, Copy]) -> dict[UUID, UUID]:
 
 
 def originals(asked: Collection[Task]) -> set[UUID]:
-    """Forks' sources, and the other tasks that got the same message from a topic."""
+    """Tasks that had the data by themselves: a fork's source, or a message's other subscribers."""
     found = set()
     for task in asked:
         kind = task.origin and task.origin["kind"]
@@ -127,14 +115,13 @@ def originals(asked: Collection[Task]) -> set[UUID]:
     return found
 
 
-def _calls(whole: dict[UUID, Copy], stand_ins: dict[UUID, UUID]) -> Iterator[Copy]:
-    """One for each task that may have a copy. Its `parts` are empty if none of its calls does."""
-    ids = {"tasks": list(whole)}
-    swaps = set(query(_NEXT_WRITERS, ids))
+def _calls(whole: dict[UUID, Copy], replaced: dict[UUID, UUID]) -> Iterator[Copy]:
+    """Look through each task that exchanged data with an erased one, for the calls that did so."""
+    swaps = queries.next_memory_writes(whole)
     holders = {c.task.source for c in whole.values() if c.why == "asked" and c.task.source}
     holders |= {UUID(str(id)) for c in whole.values() if c.why == "asked" for id in c.task.lineage}
-    holders |= {task for task, _ in swaps} | {task for (task,) in query(_SIGNALLED, ids)}
-    holders |= passing.mentioning(whole) | set(stand_ins.values())
+    holders |= {task for task, _ in swaps} | queries.mentioned_by(whole, [f.SignalSent.TYPE])
+    holders |= queries.mentioning(whole) | set(replaced.values())
     inherited: dict[UUID | None, set[str]] = defaultdict(set)
     tasks = {task.id: task for task in Task.objects.filter(id__in=holders - whole.keys())}
     latest = set(tasks)
@@ -145,7 +132,7 @@ def _calls(whole: dict[UUID, Copy], stand_ins: dict[UUID, UUID]) -> Iterator[Cop
         latest = set(new)
     # A fork is younger than its source, whose calls are known by the time it is looked at.
     for task in sorted(tasks.values(), key=lambda task: (task.created_at, task.id)):
-        copy = _within(task, whole, stand_ins, swaps, inherited[task.source])
+        copy = _within(task, whole, replaced, swaps, inherited[task.source])
         inherited[task.id] = copy.addresses
         yield copy
 
@@ -153,8 +140,8 @@ def _calls(whole: dict[UUID, Copy], stand_ins: dict[UUID, UUID]) -> Iterator[Cop
 def _within(
     task: Task,
     whole: dict[UUID, Copy],
-    stand_ins: Collection[UUID],
-    swaps: set[tuple[object, ...]],
+    replaced: Collection[UUID],
+    swaps: set[tuple[UUID, int]],
     inherited: set[str],
 ) -> Copy:
     events = reading.events_of(task.id, _CARRIERS)
@@ -172,7 +159,7 @@ def _within(
             is_copy = "result" in facts.parts and (task.id, event.header.seq) in swaps
             why: Why | None = "memory" if is_copy else None
         elif isinstance(facts, f.ChildrenJoined):
-            joins = any(id in whole or id in stand_ins for id in passing.joined(event))
+            joins = any(id in whole or id in replaced for id in passed_values.joined(event))
             why = "starter" if joins or _quotes_a_failure(event, whole) else None
         else:
             why = _carries(event, whole, signals, inherited)
@@ -219,7 +206,7 @@ def _carries(
 
 
 def _quotes_a_failure(event: Event, whole: dict[UUID, Copy]) -> bool:
-    """`ChildFailed` repeats a child's error after its id, and so passes it up to any ancestor."""
+    """Whether the event quotes an erased child's error, as `ChildFailed` does after its id."""
     failed = [str(id).encode() for id, copy in whole.items() if copy.task.ended != "completed"]
     parts = [(event.header.task or SYSTEM, part) for part in event.facts.parts.values()]
     texts = reading.stored_parts(parts if failed else []).values()
@@ -227,7 +214,7 @@ def _quotes_a_failure(event: Event, whole: dict[UUID, Copy]) -> bool:
 
 
 def _with_inner(task: Task, found: set[str]) -> set[str]:
-    """With their secrets and pieces, and the pieces in which a later prompt quotes them."""
+    """Add the secrets and pieces that these parts refer to, and later prompts that quote them."""
     stored: dict[str, bytes] = {}
     values = reading.values([(task.id, part) for part in found], stored, secrets=True)
     quoted = pieces.quoting(task.id, task.input, values.values())

@@ -31,7 +31,7 @@ class LegalHold:
 
     @property
     def covers(self) -> Q:
-        """The tasks that it names. Their descendants are held too."""
+        """A filter for the tasks that the hold names. Their descendants are held too."""
         if self.facts.subject:
             labelled = Tag.objects.filter(kind="subject", value=self.facts.subject)
             return Q(id__in=labelled.values("task"))
@@ -52,13 +52,13 @@ class LegalHold:
         return f"It covers no task now.{advice}"
 
 
-def take_turn() -> None:
-    """Holds, periods and erasures change one at a time, so none is erased as it is being held."""
+def take_lock() -> None:
+    """Take the lock for holds, periods and erasures, so that no erasure can overtake a hold."""
     lock("erasure")
 
 
 def ever_placed() -> list[tuple[LegalHold, bool]]:
-    """Each with whether it is in force. Damage raises, since it could be hiding a hold."""
+    """Every hold, with whether it is in force. A damaged event raises, since it may hide a hold."""
     events = reading.system_events([f.HoldPlaced.TYPE, f.HoldReleased.TYPE])
     released = {e.facts.hold for e in events if isinstance(e.facts, f.HoldReleased)}
     return [
@@ -78,7 +78,7 @@ def visible(actor: Actor) -> list[LegalHold]:
 
 
 def on(tasks: Iterable[Task]) -> dict[UUID, LegalHold]:
-    """A hold on each of these tasks that has one."""
+    """For each of these tasks that is held, one of the holds that cover it."""
     families = {task.id: {task.id, *(UUID(str(id)) for id in task.lineage)} for task in tasks}
     relatives = Task.objects.filter(id__in=set().union(*families.values()))
     found: dict[UUID, LegalHold] = {}
@@ -97,7 +97,7 @@ def place(
     agent: str | None = None,
     subject: str | None = None,
 ) -> LegalHold:
-    """It also covers tasks that come later."""
+    """Place a hold on one task, agent or subject. It also covers tasks that start later."""
     actor.require(May.ADMINISTER)
     if [task, agent, subject].count(None) != 2:
         raise Invalid("invalid_scope", "A hold is on one task, one agent or one data subject.")
@@ -108,7 +108,7 @@ def place(
         subject=None if subject is None else cases.tag("subject", checked_subject(subject)),
     )
     why = checked_reason(reason, "Say which matter the hold is for.")
-    take_turn()
+    take_lock()
     for hold in in_force():
         alike = replace(hold.facts, hold=placed.hold, parts={}) == placed
         if alike and words([hold]).get(hold.facts.parts["reason"]) == reason.strip():
@@ -120,7 +120,7 @@ def place(
 @transaction.atomic
 def release(actor: Actor, id: UUID, reason: str) -> LegalHold:
     actor.require(May.ADMINISTER)
-    take_turn()
+    take_lock()
     found = next((hold for hold in in_force() if hold.facts.hold == id), None)
     if found is None:
         raise Conflict("not_in_force", f"There is no hold {id} in force.")
@@ -130,7 +130,7 @@ def release(actor: Actor, id: UUID, reason: str) -> LegalHold:
 
 
 def words(holds: Iterable[LegalHold]) -> dict[str, str]:
-    """Their reasons and subjects, by commitment."""
+    """The text of the holds' reasons and subjects, by each part's commitment."""
     stored = reading.values([(SYSTEM, c) for hold in holds for c in hold.facts.parts.values()])
     return {commitment: str(codec.decode(part)) for commitment, part in stored.items()}
 

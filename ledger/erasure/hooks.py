@@ -19,11 +19,11 @@ class ScheduleInput:
     """It changes whenever the input does."""
 
 
-keep_cap_shares: Callable[[UUID], None]
+keep_cap_amounts: Callable[[UUID], None]
 """Called with a task before any of its payloads is erased."""
 
 schedule_inputs: Callable[[], list[tuple[ScheduleInput, bytes]]]
-"""Every schedule with its input. Inside a transaction, none can change or tick until it ends."""
+"""Returns every schedule with its input, and locks them all until the transaction ends."""
 
 erase_schedule_input: Callable[[str, UUID], None]
-"""Called with an actor's id and a schedule."""
+"""Called with an actor's id and a schedule's id, to erase its input and pause it."""

@@ -11,13 +11,12 @@ from ledger.format.events import Damaged
 from ledger.format.state import OPEN_INTENT
 from ledger.models import Intent, Purge, Tag, Task
 from ledger.store import cases, row_checks, writer
-from ledger.store.database import query
 from ledger.store.draft import TaskDraft
 from ledger.verify import chains
 
 
 def obstacles(tasks: Collection[Task]) -> dict[UUID, str]:
-    """Why each task that cannot be erased now cannot."""
+    """The reason, for each of these tasks that cannot be erased now."""
     found = {task.id: f"is {task.status}, and must end first" for task in tasks if not task.ended}
     open_calls = Intent.objects.filter(task__in=[t.id for t in tasks], status__in=OPEN_INTENT)
     for task, tool, status in open_calls.values_list("task", "tool", "status"):
@@ -28,16 +27,11 @@ def obstacles(tasks: Collection[Task]) -> dict[UUID, str]:
     return found
 
 
-def hold_still(tasks: Collection[UUID]) -> None:
-    """Until the transaction ends, nothing is added to these tasks."""
-    sql = "SELECT FROM ledger_task WHERE id = ANY(%(ids)s::uuid[]) ORDER BY id FOR NO KEY UPDATE"
-    query(sql, {"ids": list(tasks)})
-
-
 def require_sound(task: UUID, *, parts: bool) -> None:
-    """So that a changed table cannot bring an erasure about.
+    """Check the task against its events, so that an altered row cannot cause an erasure.
 
-    With `parts`, it cannot cover up a lost part either. A person's request must be met even so.
+    With `parts`, a missing part is refused too, so that retention cannot cover up its loss. A
+    person's request for erasure must be met even then.
     """
     for damage in chains.check_range(task, task).damage:
         if parts or damage.kind not in ("part", "unerased"):
@@ -59,7 +53,7 @@ def mark(
     why: Literal["retention", "request", "inherited"],
     only: Collection[str] | None = None,
 ) -> None:
-    """Call in a transaction that holds the task still, after `require_sound`."""
+    """Record that the task's parts are erased. Lock the task and call `require_sound` first."""
     parts = None if only is None else tuple(sorted(only))
     erased = f.PartsErased(request=request, why=why, only=parts)
 
@@ -73,7 +67,7 @@ def mark(
         event = draft.add(erased, case=left.stored() if left.expired_subjects else None)
         return event.header.seq, case
 
-    hooks.keep_cap_shares(task)
+    hooks.keep_cap_amounts(task)
     seq, case = writer.append(writer.FromTables(task), actor, decide)
     Purge.objects.create(chain=task, seq=seq, request=request)
     if only is None:

@@ -33,12 +33,12 @@ def patterns(stored: bytes, *, fields: bool) -> set[str]:
 
 
 def is_plain_word(wanted: str) -> bool:
-    """A status or a flag is. An address, a number, a full name or a sentence is not."""
+    """Whether it could be a status or a flag, and so is no address, number, name or sentence."""
     return re.search(r"[\d@\s]", wanted) is None
 
 
 def occurs(wanted: str, text: str) -> bool:
-    """Only as a whole: ann@example.org does not occur in joann@example.org."""
+    """Whether it is there as a whole word: ann@example.org is not in joann@example.org."""
     if wanted not in text:
         return False
     if wanted[0] in '"[{':

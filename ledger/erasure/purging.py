@@ -1,20 +1,20 @@
-"""Deletes what sealed erasures cover. It can be cut off anywhere, and run again by anyone."""
+"""Deletes the parts of erasures that are sealed. It is safe to interrupt and to run twice."""
 
 from django.db import transaction
 from django.db.models import Exists, OuterRef
 
 from ledger import jobs
-from ledger.erasure import marking
 from ledger.format import facts as f
 from ledger.format.events import Damaged
 from ledger.models import Leaf, Part, Purge
 from ledger.store import reading
+from ledger.store.queries.erasure import lock_tasks
 
 BATCH = 200
 
 
 def purge() -> bool:
-    """Whether there may be more to do. A damaged erasure waits, and holds up no other."""
+    """Do one batch, and return whether there may be more. A damaged erasure delays no other."""
     sealed = Leaf.objects.filter(chain=OuterRef("chain"), seq=OuterRef("seq"))
     done, chains, fault = [], [], None
     for row in Purge.objects.filter(Exists(sealed)).order_by("id").iterator(BATCH):
@@ -27,7 +27,7 @@ def purge() -> bool:
         done.append(row.id)
         if len(done) == BATCH:
             break
-    # Only now, or an export that began in between would still have read the parts.
+    # Withdraw exports last. One that began before the parts were deleted may have read them.
     jobs.withdraw_exports(chains)
     Purge.objects.filter(id__in=done).delete()
     if fault and len(done) < BATCH:
@@ -37,7 +37,7 @@ def purge() -> bool:
 
 @transaction.atomic
 def _delete_parts(row: Purge) -> None:
-    marking.hold_still([row.chain])
+    lock_tasks([row.chain])
     erasure = reading.event(row.chain, row.seq)
     if not isinstance(erasure.facts, f.PartsErased):
         raise Damaged(row.chain, row.seq, "table", "it is queued as an erasure, and is none")

@@ -11,21 +11,20 @@ from datetime import datetime
 from uuid import UUID, uuid4
 
 from django.db import transaction
-from django.db.models import Exists, OuterRef
+from django.db.models import Count, Exists, OuterRef
 
 from counterfoil import codec
 from ledger import jobs
 from ledger.access.actors import Actor, May
-from ledger.erasure import copies, holds, hooks, marking, matching, purging
+from ledger.erasure import copies, holds, hooks, in_use, marking, matching, purging
 from ledger.erasure.hooks import ScheduleInput
 from ledger.errors import Conflict, Invalid, StartupError
 from ledger.format import facts as f
 from ledger.format.events import SYSTEM, Damaged
-from ledger.models import Intent, Log, Purge, Tag, Task
+from ledger.models import Intent, Log, Part, Purge, Tag, Task
 from ledger.sealing import sealer
 from ledger.store import cases, reading, writer
-from ledger.store.database import query
-from ledger.store.queries import work
+from ledger.store.queries.erasure import lock_tasks
 
 MAY_REMAIN = (
     "What an agent's code made of the data in another task, such as a summary or a total.",
@@ -37,8 +36,6 @@ MAY_REMAIN = (
 """What no erasure reaches. Every preview and every result says so."""
 
 _NAMED = 10
-_COUNTS = """
-SELECT chain, count(*) FROM ledger_part WHERE chain = ANY(%(tasks)s::uuid[]) GROUP BY chain"""
 
 
 @dataclass(frozen=True)
@@ -46,7 +43,7 @@ class Entry:
     task: Task
     why: copies.Why
     only: frozenset[str] | None
-    """None if all of the task's payloads go."""
+    """The parts to erase, or None for all of the task's."""
     parts: int
     obstacle: str | None
 
@@ -62,9 +59,9 @@ class Plan:
     old_holds: list[str]
     """The parts in which released holds name the subject."""
     schedules: list[ScheduleInput]
-    """Those whose input names the subject. Each loses its input, and is paused."""
+    """Schedules whose input names the subject. Each loses its input, and is paused."""
     kept_schedules: list[ScheduleInput]
-    """Others that started an erased task, and may start another like it."""
+    """Other schedules that started an erased task, and may start another like it."""
     held_schedules: list[str]
     """Why some of `schedules` cannot be erased now."""
 
@@ -96,7 +93,7 @@ class Erasure:
     at: datetime
     reason: str | None
     pending: bool
-    """Some of its parts wait to be sealed and deleted."""
+    """Whether some of its parts are still stored, because the erasure is not sealed yet."""
 
 
 def preview(actor: Actor, task: UUID | None = None, subject: str | None = None) -> Plan:
@@ -125,7 +122,7 @@ def _plan(asked: list[Task], subject: str | None, old_holds: list[str]) -> Plan:
         suspects += ticks.filter(erased_at=None).values_list("id", flat=True)
     found = copies.trace(asked, subject, suspects + _orphans(subject))
     ids = {copy.task.id for copy in found}
-    counts = dict(query(_COUNTS, {"tasks": list(ids)}))
+    counts = dict(Part.objects.filter(chain__in=ids).values_list("chain").annotate(n=Count("*")))
     # A task that has expired keeps one part, with the hashes of its subjects.
     found_now = [c for c in found if c.task.id in counts and (c.task.case or not c.task.erased_at)]
     tasks = [copy.task for copy in found_now]
@@ -172,9 +169,9 @@ def _names(stored: bytes, subject: str | None) -> bool:
 
 
 def _orphans(subject: str | None) -> list[UUID]:
-    """Tasks whose input names the subject, and whose starter is erased and has no label left.
+    """Tasks whose input names the subject, and that were started by an erased, unlabelled task.
 
-    That is how the first release left a task that expired.
+    Under format 1 a task lost its subjects when it expired, so nothing else leads to its children.
     """
     labelled = Tag.objects.filter(task=OuterRef("id"), kind="subject")
     sources = Task.objects.filter(~Exists(labelled), id=OuterRef("source")).exclude(erased_at=None)
@@ -187,28 +184,34 @@ def _orphans(subject: str | None) -> list[UUID]:
 
 
 def _still_needed(tasks: list[Task]) -> dict[UUID, str]:
-    """Work that goes on needs its effects' arguments, so as not to repeat them and to undo them."""
+    """Unfinished work needs the arguments of its effects, to avoid repeats and to undo them."""
     effects = Intent.objects.filter(task__in=[task.id for task in tasks], result__isnull=False)
     acted = set(effects.exclude(compensation="done").values_list("task", flat=True))
     return {
         task: f"has effects that task {other} of the same work may need until it ends"
-        for task, other in work.unfinished(acted).items()
+        for task, other in in_use.unfinished_work(acted).items()
     }
 
 
 def erase(
     actor: Actor, reason: str, digest: str, task: UUID | None = None, subject: str | None = None
 ) -> Erasure:
-    """`digest` is that of the preview."""
+    """Erase what the preview with this `digest` showed. If that has changed, erase nothing."""
     with transaction.atomic():
         actor.require(May.ADMINISTER)
-        holds.take_turn()
-        marking.hold_still([entry.task.id for entry in preview(actor, task, subject).entries])
+        holds.take_lock()
+        lock_tasks([entry.task.id for entry in preview(actor, task, subject).entries])
         _require_erasable(plan := preview(actor, task, subject), digest)
         why = holds.checked_reason(reason, "Say why it is erased, without naming the person.")
+        if subject and _names(why, holds.checked_subject(subject)):
+            raise Invalid(
+                "invalid_field",
+                "Nothing was erased. The reason names the person, and a reason is kept for ever. "
+                "Refer to their request instead, as in: Request 17",
+            )
         for entry in plan.entries:
             marking.require_sound(entry.task.id, parts=False)
-        # First, so that no checkpoint can cover an erasure without its request.
+        # Record the request first, so that no checkpoint covers an erasure without it.
         asked = f.ErasureRequested(
             request=(request := uuid4()), task=task, tasks=len(plan.entries), erased=plan.parts
         )
@@ -241,7 +244,7 @@ def _require_erasable(plan: Plan, digest: str) -> None:
 
 
 def _finish(actor: Actor) -> None:
-    """A watchdog does this too, as soon as the log can be sealed."""
+    """Seal the erasure and delete its parts now. If that fails, a watchdog does it later."""
     with contextlib.suppress(Conflict, Damaged, OSError, StartupError):
         sealer.seal(actor.id)
         while purging.purge():
@@ -249,7 +252,7 @@ def _finish(actor: Actor) -> None:
 
 
 def history(actor: Actor, before: int | None = None, limit: int = 20) -> list[Erasure]:
-    """Newest first, from before that event of the system chain."""
+    """The erasures before event number `before` of the system chain, newest first."""
     actor.require(May.INSPECT)
     events = reading.latest_system_events(f.ErasureRequested.TYPE, before, limit)
     reasons = reading.values([(SYSTEM, event.facts.parts["reason"]) for event in events])

@@ -10,12 +10,12 @@ from django.db.models import Min, Q, QuerySet
 
 from ledger import jobs
 from ledger.access.actors import Actor, May
-from ledger.erasure import holds, marking
+from ledger.erasure import holds, in_use, marking
 from ledger.errors import Conflict, Invalid
 from ledger.format import facts as f
 from ledger.models import Agent, ErasedCapAmount, Job, Task
 from ledger.store import clock, reading, writer
-from ledger.store.queries import work
+from ledger.store.queries.erasure import lock_tasks
 
 log = logging.getLogger(__name__)
 
@@ -41,12 +41,12 @@ def visible(actor: Actor) -> dict[str, int | None]:
 
 @transaction.atomic
 def set_period(actor: Actor, agent: str, days: int | None, *, confirmed: bool = False) -> str:
-    """Returns the agent's name. A shorter period that takes effect at once must be `confirmed`."""
+    """Return the agent's name. A period that would erase tasks at once must be `confirmed`."""
     actor.require(May.ADMINISTER)
     agent = holds.known_agent(agent)
     if days is not None and not 1 <= days <= MOST_DAYS:
         raise Invalid("invalid_period", f"Give a whole number of days from 1 to {MOST_DAYS:,}.")
-    holds.take_turn()
+    holds.take_lock()
     if days == (before := periods().get(agent)):
         return agent
     shorter = days is not None and days < (before or MOST_DAYS + 1)
@@ -88,7 +88,7 @@ class Sweep:
     _after: dict[str, tuple[datetime, UUID]] = field(default_factory=dict)
 
     def __call__(self) -> bool:
-        """Whether there is more to look at."""
+        """Expire one batch of each agent's tasks, and return whether there may be more."""
         ErasedCapAmount.objects.filter(until__lt=clock.now()).delete()
         reached, now = {}, _sweep_time()
         for agent, days in periods().items():
@@ -104,11 +104,11 @@ class Sweep:
 
     @transaction.atomic
     def _expire(self, ids: list[UUID]) -> None:
-        holds.take_turn()
-        marking.hold_still(ids)
-        tasks = _expired(periods()).filter(id__in=ids).exclude(id__in=list(work.unfinished(ids)))
-        obstacles, request = marking.obstacles(list(tasks)), uuid4()
-        for task in (task for task in tasks if task.id not in obstacles):
+        holds.take_lock()
+        lock_tasks(ids)
+        tasks = list(_expired(periods()).filter(id__in=ids))
+        kept, request = {*marking.obstacles(tasks), *in_use.still_needed(tasks)}, uuid4()
+        for task in (task for task in tasks if task.id not in kept):
             try:
                 marking.require_sound(task.id, parts=True)
                 marking.mark(self.actor, task.id, request, "retention")

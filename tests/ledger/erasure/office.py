@@ -152,3 +152,20 @@ def all_verdicts(customers: list[str]) -> None:
     for customer in customers:
         status = cf.join(cf.spawn(verdict_on, customer=customer))["status"]
         cf.note(f"The claim of {customer} was {status} today")
+
+
+@agent()
+def errand(order: str, what: str) -> str:
+    (crew.reserve if what == "undoable" else crew.pay)(order, what)
+    if what == "failing":
+        raise ValueError("It broke.")
+    return what
+
+
+@agent()
+def dispatcher(order: str) -> None:
+    """Runs for ever: an errand and a continuation for each signal."""
+    with contextlib.suppress(cf.ChildFailed):
+        cf.join(cf.spawn(errand, order=order, what=cf.wait_for_signal("errand").value))
+    cf.wait_for_signal("continue")
+    return cf.Continue(order=order)

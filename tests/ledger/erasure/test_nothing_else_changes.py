@@ -6,11 +6,11 @@ from approvals.policy import managing
 from ledger.access import encryption
 from ledger.access.actors import COMMAND_LINE
 from ledger.erasure import requests
-from ledger.errors import Conflict
+from ledger.errors import Conflict, Invalid
 from ledger.models import ErasedCapAmount, Task
 from tests.ledger.erasure.support import erase, expire, findings, holding
 from tests.support.tasks import Run, tamper
-from tests.support.waiting import unique
+from tests.support.waiting import unique, until
 from workers import actions
 
 pytestmark = pytest.mark.slow
@@ -116,6 +116,41 @@ def test_what_unfinished_work_depends_on_is_kept_until_it_ends(office, order, pa
     assert {entry.task.id: entry.why for entry in plan.entries}[parent.id] == "repeat"
     expire(grandchild.row.agent)
     assert grandchild.row.erased_at
+
+
+def test_children_of_a_task_that_never_ends_expire_unless_it_needs_them(office, order, paid):
+    parent = office.start_agent("dispatcher", order=order)
+    errands = Task.objects.filter(source=parent.id).order_by("created_at")
+
+    def run_errand(what, then_continue=True):
+        count = errands.count()
+        actions.signal(COMMAND_LINE, parent.id, "errand", what)
+        until(lambda: errands.exclude(ended=None).count() > count, "the errand")
+        if then_continue:
+            actions.signal(COMMAND_LINE, parent.id, "continue")
+            until(lambda: parent.row.continuation > count, "the continuation")
+
+    for what in ("plain", "undoable", "failing"):
+        run_errand(what)
+    run_errand("latest", then_continue=False)
+    expire("errand" + office.suffix)
+    assert [bool(task.erased_at) for task in errands.all()] == [True, False, False, False]
+
+    actions.signal(COMMAND_LINE, parent.id, "continue")
+    run_errand("plain")  # The code means this repeat, and it is sent.
+    run_errand("failing")  # The work never saw the first one, so this one is not.
+    actions.cancel(COMMAND_LINE, parent.id, "Enough.")
+    parent.reaches("cancelled")
+    assert paid() == ["plain", "undoable", "failing", "latest", "plain", "undo undoable"]
+
+
+def test_a_reason_that_names_the_subject_is_refused(office, order):
+    who = unique("someone")
+    assert refund(office, order, who, 1) == "paid"
+    digest = requests.preview(COMMAND_LINE, subject=who).digest
+    with pytest.raises(Invalid, match="The reason names the person"):
+        requests.erase(COMMAND_LINE, f"Asked for by {who.upper()}.", digest, subject=f" {who}")
+    assert holding(who)
 
 
 def test_a_fork_does_not_repeat_an_effect_that_has_expired(office, order, paid):

@@ -16,23 +16,14 @@ from ledger.format import facts as f
 from ledger.format import packing
 from ledger.format.events import Event
 from ledger.models import Task
-from ledger.models.record import MENTIONED, MENTIONING
 from ledger.store import reading
-from ledger.store.database import query
+from ledger.store.queries.erasure import mentioning
 
 _BATCH = 500
-_MENTIONS = f"""
-SELECT DISTINCT chain FROM ledger_event
- WHERE type IN {MENTIONING} AND {MENTIONED} = ANY(%(tasks)s::text[])"""
-
-
-def mentioning(tasks: Collection[UUID]) -> set[UUID]:
-    """The tasks that read these tasks' memory, took their calls' results or signalled them."""
-    return {task for (task,) in query(_MENTIONS, {"tasks": list(map(str, tasks))})}
 
 
 def joined(event: Event) -> list[UUID]:
-    """The children that a join named, unless its arguments are gone, and its result with them."""
+    """The children that a join waited for. There are none once the join has been erased."""
     chain = event.header.task
     assert chain
     first = (
@@ -42,41 +33,46 @@ def joined(event: Event) -> list[UUID]:
     return [UUID(id) for arguments in stored for id in codec.plain(arguments)["tasks"]]
 
 
-class Search:
-    """`whole` are the tasks that are erased entirely, and a join of one of the `stand_ins` got
-    the result of one of those. `subject` is None if a task was asked for."""
+class ValueSearch:
+    """One erasure's search for values that were passed on.
+
+    `whole` are the tasks that are erased entirely. `replaced` are failed children whose work one of
+    those finished as a fork. `subject` is None if the erasure is of a task.
+    """
 
     def __init__(
-        self, whole: Collection[UUID], stand_ins: Collection[UUID], subject: str | None
+        self, whole: Collection[UUID], replaced: Collection[UUID], subject: str | None
     ) -> None:
         self._whole = whole
         self._subject = {matching.pattern(subject)} if subject else set()
         self._followed: defaultdict[UUID, set[str]] = defaultdict(set)
         """For each task, the patterns of what it got from an erased task."""
-        self._results = set(stand_ins)
+        self._results = set(replaced)
         """The tasks whose result is all that an erased task returned, however short."""
         self._others: dict[UUID, list[tuple[UUID, str, str]]] = {}
         """For each parent, the id, input and result of each child that is not erased."""
         self.parts: defaultdict[UUID, set[str]] = defaultdict(set)
 
     def run(self, tasks: Collection[UUID]) -> Mapping[UUID, set[str]]:
-        """The parts to erase, starting from these tasks. It names a task only if it has some."""
+        """Search these tasks and those that they passed data to. Return the parts to erase."""
         queue = deque(tasks)
         while queue:
             id = queue.popleft()
             if id in self._whole or not (task := Task.objects.filter(id=id).first()):
                 continue
             known = len(self.parts[id]), len(self._followed[id])
-            onward = self._search(task)
+            receivers = self._search(task)
             if known != (len(self.parts[id]), len(self._followed[id])):
                 forks = Task.objects.filter(source=id, origin__kind="fork")
-                onward |= mentioning([id]) | set(forks.values_list("id", flat=True))
-                queue.extend(onward.union([task.source] if task.source else []).difference(queue))
+                receivers |= mentioning([id]) | set(forks.values_list("id", flat=True))
+                queue.extend(
+                    receivers.union([task.source] if task.source else []).difference(queue)
+                )
         return {id: parts for id, parts in self.parts.items() if parts}
 
     def _search(self, task: Task) -> set[UUID]:
-        """Returns the tasks to which it handed any of the data."""
-        followed, found, onward = self._followed[task.id], self.parts[task.id], set[UUID]()
+        """Search one task, and return the tasks to which it passed any of the data."""
+        followed, found, receivers = self._followed[task.id], self.parts[task.id], set[UUID]()
         own: list[str] = []  # The texts that the task had before this event.
         results: set[bytes] = set()
         for event, stored in _with_parts(task.id):
@@ -92,13 +88,13 @@ class Search:
                 if any(matching.occurs(wanted, text) for wanted in patterns):
                     found.add(part)
                 if part in found or found.intersection(_inner(stored[part])):
-                    onward.update(_receivers(event.facts))
+                    receivers.update(_receivers(event.facts))
             result = event.facts.parts.get("result", "")
             if isinstance(event.facts, f.TaskCompleted) and stored.get(result) in results:
                 found.add(result)
                 self._results.add(task.id)
             own += texts.values()
-        return onward
+        return receivers
 
     def _arriving(self, task: Task, event: Event, results: set[bytes]) -> set[str]:
         """What this event may have brought from erased tasks. Joined results go in `results`."""
