@@ -30,13 +30,13 @@ _ASYNCIO_WORDS = re.compile(r"[A-Za-z -]*")
 _WARNING = re.compile(r"(.*?:\d+: \w+): (coroutine '[\w.<>]+' was never awaited)?")
 
 _EXPLAINING = ("approvals.", "console.", "ledger.", "workers.")
-"""These loggers put an error in a line only when it is a refusal or a fault of the set-up."""
+"""Our own loggers. They quote only refusals and faults of the set-up, which hold no payload."""
 
 log = logging.getLogger(__name__)
 
 
 def capture_python_reports() -> None:
-    """Python would print these straight to standard error, messages and all."""
+    """Log warnings and uncaught errors, which Python would print with their messages."""
 
     def report(what: str, error: BaseException | None) -> None:
         if not isinstance(error, SystemExit):

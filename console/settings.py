@@ -10,7 +10,7 @@ from psycopg.conninfo import make_conninfo
 from console import environment, logs
 from console.audit.settings import AUDIT  # noqa: F401
 from console.http.api.settings import REST_FRAMEWORK, SPECTACULAR_SETTINGS  # noqa: F401
-from console.install.embedded import EmbeddedDatabase
+from console.install.embedded.database import EmbeddedDatabase
 from console.notifications.settings import NOTIFICATIONS  # noqa: F401
 
 _env = environment.read()
@@ -93,7 +93,7 @@ MIDDLEWARE = [
     "allauth.account.middleware.AccountMiddleware",
     "django_htmx.middleware.HtmxMiddleware",
     "console.access.second_factor.SecondFactorGate",
-    "console.http.acknowledging.middleware",
+    "console.http.durable_replies.middleware",
 ]
 ROOT_URLCONF = "console.urls"
 USE_I18N = False

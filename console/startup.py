@@ -12,7 +12,7 @@ from django.conf import settings
 from django.core.exceptions import ImproperlyConfigured
 
 from console import environment
-from console.install.embedded import EmbeddedDatabase
+from console.install.embedded.database import EmbeddedDatabase
 from ledger.errors import StartupError
 from ledger.store import pooling
 
@@ -25,7 +25,7 @@ WAY_FOR_DJANGO = (
 
 
 def load_django(*, quiet: bool = False, hosting: bool = False) -> None:
-    """`hosting` says that this command runs the user's code."""
+    """Set Django up with our settings. `hosting` says that the command runs the user's code."""
     from console import logs
 
     theirs = os.environ.get(SETTINGS_VARIABLE) or OUR_SETTINGS
@@ -47,7 +47,7 @@ def load_django(*, quiet: bool = False, hosting: bool = False) -> None:
 
 @contextlib.contextmanager
 def database() -> Iterator[EmbeddedDatabase]:
-    """A reachable database. The embedded one runs for as long as any process is in here."""
+    """Connect to the database. The embedded one runs while any process is inside this block."""
     embedded, owner = EmbeddedDatabase(settings.HOME), os.getpid()
     if settings.EMBEDDED:
         embedded.attach()
@@ -65,7 +65,7 @@ def database() -> Iterator[EmbeddedDatabase]:
 
 @contextlib.contextmanager
 def ledger() -> Iterator[None]:
-    """An existing, migrated ledger whose keys are at hand."""
+    """Connect to the database, and check that it is migrated and that we have its keys."""
     from console.install import schema  # It needs the models, and so a loaded Django.
 
     require_existing()
@@ -75,7 +75,7 @@ def ledger() -> Iterator[None]:
 
 
 def require_existing() -> None:
-    """Call before `database`, which would make an embedded one."""
+    """Refuse a home that has no ledger. Call this before `database`, which would create one."""
     if settings.EMBEDDED and not EmbeddedDatabase(settings.HOME).exists():
         demo = environment.default_home(environment.DEMO)
         hint = f" For the demo's, set COUNTERFOIL_HOME={demo}" if demo.exists() else ""

@@ -68,7 +68,7 @@ def main() -> int:
 
 
 def manage() -> int:
-    """Our commands, or else Django's."""
+    """Run `manage.py`: one of our commands if it is named, and otherwise one of Django's."""
     word = sys.argv[1] if len(sys.argv) > 1 else "-h"
     if word.startswith("-") or word in COMMANDS or word in GROUPS:
         return main()
@@ -88,7 +88,7 @@ def manage() -> int:
 
 
 def _explaining_errors(run: Callable[[], int | None]) -> int:
-    from console.install.embedded import EmbeddedError
+    from console.install.embedded.errors import EmbeddedError
     from ledger.format.events import Damaged
 
     if isinstance(sys.stdout, io.TextIOWrapper):
@@ -106,7 +106,7 @@ def _explaining_errors(run: Callable[[], int | None]) -> int:
 
 
 def _say(why: str) -> None:
-    """A part's standard error is its log. Any other command's is read by a person."""
+    """Print an error, as JSON if this is a long-running process that logs JSON."""
     wants_json = os.environ.get("COUNTERFOIL_LOG_FORMAT", "").strip().lower() == "json"
     if wants_json and sys.argv[1] in ("web", "worker", "watchdog"):
         from console import logs

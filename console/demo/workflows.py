@@ -32,7 +32,7 @@ PEOPLE = {
 }
 LONGEST_PLAY = 120
 
-Move = Callable[[UUID], bool]
+ScriptedAct = Callable[[UUID], bool]
 """Acts on a case, and says whether it could yet."""
 
 
@@ -65,7 +65,7 @@ def _question(task: UUID) -> Question | None:
     return Question.objects.filter(task__in=_family(task).values("id"), status="pending").first()
 
 
-def _vote(who: str, decide: Callable[[Actor, UUID, str, str], None], reason: str) -> Move:
+def _vote(who: str, decide: Callable[[Actor, UUID, str, str], None], reason: str) -> ScriptedAct:
     def move(task: UUID) -> bool:
         if request := _request(task):
             decide(_person(who), request.id, request.digest, reason)
@@ -84,25 +84,27 @@ def _choose(task: UUID) -> bool:
 class Sample:
     agent: str
     input: dict[str, object]
-    moves: tuple[Move, ...]
+    acts: tuple[ScriptedAct, ...]
     advice: str | None = None
 
 
-def _article(slug: str, title: str, text: str, *moves: Move, advice: str | None = None) -> Sample:
+def _article(
+    slug: str, title: str, text: str, *acts: ScriptedAct, advice: str | None = None
+) -> Sample:
     comments = ("Say how long a refund takes.", "Add whom to contact.")
     sent_back = (_vote("editor", votes.request_changes, comment) for comment in comments)
     input: dict[str, object] = {"slug": slug, "title": title, "text": text}
-    return Sample("article", input, (*sent_back, *moves), advice)
+    return Sample("article", input, (*sent_back, *acts), advice)
 
 
-def _purchase(name: str, part: str, count: int, *moves: Move, advice: str | None = None) -> Sample:
-    return Sample(
-        "inventory", {"requisition": name, "part": part, "quantity": count}, moves, advice
-    )
+def _purchase(
+    name: str, part: str, count: int, *acts: ScriptedAct, advice: str | None = None
+) -> Sample:
+    return Sample("inventory", {"requisition": name, "part": part, "quantity": count}, acts, advice)
 
 
-def _ticket(ticket: str, *moves: Move, advice: str | None = None) -> Sample:
-    return Sample("support", {"ticket": ticket}, moves, advice)
+def _ticket(ticket: str, *acts: ScriptedAct, advice: str | None = None) -> Sample:
+    return Sample("support", {"ticket": ticket}, acts, advice)
 
 
 _MANAGER_APPROVES = _vote("manager", votes.approve, "The workshop needs them.")
@@ -142,26 +144,26 @@ SAMPLES = {
 }
 
 
-def start(starter: Actor, also: dict[UUID, Move]) -> list[str]:
-    """Returns what is left to try. The people act from a thread, and nothing waits for them."""
+def start(starter: Actor, also: dict[UUID, ScriptedAct]) -> list[str]:
+    """Start the samples and return what is left to try. A thread plays the demo's accounts."""
     advice, plays = [], {task: [move] for task, move in also.items()}
     for name, sample in SAMPLES.items():
         task, new = actions.start(starter, sample.agent, sample.input, f"demo-{name}")
-        plays[task] = list(sample.moves) if new else []
+        plays[task] = list(sample.acts) if new else []
         if sample.advice and _family(task).filter(ended=None).exists():
             advice.append(sample.advice)
     threading.Thread(target=_play, args=[plays], daemon=True).start()
     return advice
 
 
-def _play(plays: dict[UUID, list[Move]]) -> None:
+def _play(plays: dict[UUID, list[ScriptedAct]]) -> None:
     give_up = time.monotonic() + LONGEST_PLAY
     with contextlib.suppress(db.Error), contextlib.closing(db.connection):
         while any(plays.values()) and time.monotonic() < give_up:
-            for task, moves in plays.items():
+            for task, acts in plays.items():
                 try:
-                    while moves and moves[0](task):
-                        del moves[0]
+                    while acts and acts[0](task):
+                        del acts[0]
                 except Refusal:  # The user got there first, or changed the rules.
-                    moves.clear()
+                    acts.clear()
             time.sleep(0.2)

@@ -75,8 +75,8 @@ class _Visible(Collector):
 
     def collect(self) -> Iterator[Metric]:
         actor = self._actor
-        crew = overview.members(actor)
-        agents = overview.agents(actor, crew)
+        processes = overview.members(actor)
+        agents = overview.agents(actor, processes)
         yield from _figures(actor)
         yield from _counters({agent.name: {} for agent in agents} | reports.ever(actor))
         yield from _backlogs(agents)
@@ -84,7 +84,7 @@ class _Visible(Collector):
         late = {(agent, name): _age(next_at) for agent, name, next_at in due}
         yield _gauge("schedule_late_seconds", "How late its next tick is.", "agent schedule", late)
         if actor.may(May.SEE):
-            yield from _installation(actor, crew)
+            yield from _installation(actor, processes)
 
 
 def _figures(actor: Actor) -> Iterator[Metric]:
@@ -122,12 +122,12 @@ def _backlogs(agents: list[overview.AgentStatus]) -> Iterator[Metric]:
     yield _gauge("stopped", "1 while an emergency stop covers all its tools.", "agent", stopped)
 
 
-def _installation(actor: Actor, crew: list[overview.ProcessStatus]) -> Iterator[Metric]:
+def _installation(actor: Actor, processes: list[overview.ProcessStatus]) -> Iterator[Metric]:
     lag = round(sealer.lag(), 3)
     yield _gauge("sealing_lag_seconds", "The age of the oldest unsealed event.", "", {(): lag})
     behind = {(): rollups.backlog()}
     yield _gauge("figures_behind_events", "Sealed events not yet in the figures.", "", behind)
-    watchdogs = sum(member.kind == "watchdog" and not member.silent_since for member in crew)
+    watchdogs = sum(member.kind == "watchdog" and not member.silent_since for member in processes)
     yield _gauge("watchdogs", "Live watchdogs.", "", {(): watchdogs})
     if actor.may(May.INSPECT):
         yield _gauge("alarms", "Integrity alarms in force.", "", {(): len(alarms.visible(actor))})

@@ -33,7 +33,7 @@ _OF_A_PROJECT = tuple(
     )
 )
 _OURS = {"approvals", "console", "ledger", "workers"}
-_GO_BETWEENS = {"django", "guardian", "allauth", *sys.stdlib_module_names}
+_LIBRARIES = {"django", "guardian", "allauth", *sys.stdlib_module_names}
 
 
 class DjangoRefused(ImportError):
@@ -45,7 +45,7 @@ class DjangoRefused(ImportError):
 
 
 def install(packages: Collection[str]) -> None:
-    """For the rest of this process. `packages` are the user's even if they are installed."""
+    """Guard Django until this process ends. `packages` count as the user's even if installed."""
     # A tool's subprocess would inherit this, and a project's manage.py only sets a default.
     os.environ.pop(SETTINGS_VARIABLE, None)
     _guard_imports(packages)
@@ -57,7 +57,7 @@ def install(packages: Collection[str]) -> None:
 
 
 def check_environment() -> None:
-    """Call it once the user's modules have been imported."""
+    """Refuse code that set Django's variable. Call this after importing the user's modules."""
     if SETTINGS_VARIABLE in os.environ:
         _refuse(f"sets {SETTINGS_VARIABLE}")
 
@@ -67,7 +67,7 @@ def _refuse(what: str) -> NoReturn:
 
 
 def _guard_imports(packages: Collection[str]) -> None:
-    """Django's modules are loaded already, so no import hook would be asked about them."""
+    """Wrap `import` itself. Django is loaded already, so no import hook would be called."""
     statement, function = builtins.__import__, importlib.import_module
 
     def check(names: Sequence[str], importer: Mapping[str, Any]) -> None:
@@ -92,7 +92,7 @@ def _guard_imports(packages: Collection[str]) -> None:
 
 def _is_users(module: Mapping[str, Any], packages: Collection[str]) -> bool:
     package, file = _package(module), str(module.get("__file__") or "")
-    if package in (*_OURS, *_GO_BETWEENS, "counterfoil"):
+    if package in (*_OURS, *_LIBRARIES, "counterfoil"):
         return False
     return package in packages or not ("/site-packages/" in file or "/dist-packages/" in file)
 
@@ -101,7 +101,7 @@ def _only_for_us(function: Callable[..., Any], what: str) -> Callable[..., Any]:
     @functools.wraps(function)
     def guarded(*args: Any, **kwargs: Any) -> Any:
         frame: FrameType | None = sys._getframe(1)
-        while frame and _package(frame.f_globals) in _GO_BETWEENS:
+        while frame and _package(frame.f_globals) in _LIBRARIES:
             frame = frame.f_back
         if not (frame and _package(frame.f_globals) in _OURS):
             _refuse(what)

@@ -49,7 +49,7 @@ def _seed(keys: Keyring) -> str:
 
 
 def _restart_unless_seeded(keys: Keyring) -> None:
-    """The seed can be set only when the interpreter starts. The pid stays the same."""
+    """Exec this command again, since Python reads the seed only when it starts."""
     if os.environ.get(VARIABLE) == _seed(keys) and not sys.flags.ignore_environment:
         return
     env, command = environment(keys), sys.orig_argv[1:]

@@ -15,7 +15,7 @@ SAMPLES = "console.demo."
 
 
 def host(apps: list[str]) -> None:
-    """Load them in a process that goes on to run them, and does nothing else."""
+    """Import the modules behind the Django guard, for a process that will run their agents."""
     own = [_module_name(app) for app in apps if not app.startswith(SAMPLES)]
     django_guard.install({name.partition(".")[0] for name in own})
     load(apps)

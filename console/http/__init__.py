@@ -1,1 +1,1 @@
-"""The web server: gunicorn, its address and its probes."""
+"""What all pages and routes share, and the web server that serves them."""

@@ -40,7 +40,7 @@ def local_url(port: int) -> str:
 
 
 def remember(port: int) -> None:
-    """So that a command in another process can print links that work."""
+    """Save the port, so that a command in another process can print links that work."""
     with contextlib.suppress(OSError):  # The home may be mounted read-only.
         _port_file().write_text(str(port))
 

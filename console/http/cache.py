@@ -5,6 +5,7 @@ code in the web server, and so get the keys.
 """
 
 import base64
+import binascii
 import hmac
 import pickle
 from collections.abc import Iterable
@@ -38,18 +39,18 @@ class TaggedCache(DatabaseCache):
 
     def _base_set(self, mode: str, key: str, value: Any, timeout: Any = DEFAULT_TIMEOUT) -> bool:
         pickled = pickle.dumps(value)
-        sealed = _OPENING + (_tag(key, pickled) + pickled).hex() + _CLOSING
+        sealed = _OPENING + binascii.hexlify(_tag(key, pickled) + pickled) + _CLOSING
         return bool(super()._base_set(mode, key, sealed, timeout))  # type: ignore[misc]
 
 
-# Django pickles the sealed text once more. These find it again without unpickling anything.
-_OPENING, _CLOSING = "<sealed>", "</sealed>"
+# Django pickles the tagged value once more. These markers find it there without unpickling.
+_OPENING, _CLOSING = b"<sealed>", b"</sealed>"
 
 
 def _open(name: str, text: str) -> bytes | None:
     try:
-        stored = base64.b64decode(text).decode("latin-1")
-        sealed = bytes.fromhex(stored.partition(_OPENING)[2].partition(_CLOSING)[0])
+        stored = base64.b64decode(text)
+        sealed = binascii.unhexlify(stored.partition(_OPENING)[2].partition(_CLOSING)[0])
     except ValueError:
         return None
     tag, pickled = sealed[:_TAG_BYTES], sealed[_TAG_BYTES:]

@@ -3,9 +3,11 @@
 from collections.abc import Callable
 
 from django import db
+from django.db.models.expressions import RawSQL
 from django.http import HttpRequest, HttpResponse
 
-from ledger.store.database import query, reconnect
+from ledger.models import Log
+from ledger.store.database import reconnect
 
 Handler = Callable[[HttpRequest], HttpResponse]
 
@@ -24,7 +26,8 @@ def probes(get_response: Handler) -> Handler:
 
 def _fault() -> str | None:
     try:
-        rows = query("SELECT current_setting('transaction_read_only')::bool FROM ledger_log")
+        read_only = RawSQL("current_setting('transaction_read_only')::bool", ())
+        rows = list(Log.objects.values_list(read_only))
     except db.Error:
         rows = []
     if rows == [(False,)]:

@@ -16,7 +16,7 @@ from workers.broker import Waker
 
 
 class _Log(Logger):  # type: ignore[misc]
-    """Sends gunicorn's own lines the way of all others."""
+    """Sends gunicorn's own log lines through our handlers and formats."""
 
     def setup(self, cfg: Any) -> None:
         super().setup(cfg)
@@ -24,7 +24,7 @@ class _Log(Logger):  # type: ignore[misc]
         self.error_log.propagate = True
 
 
-class Server(BaseApplication):  # type: ignore[misc]
+class WebServer(BaseApplication):  # type: ignore[misc]
     def __init__(self, listener: socket.socket) -> None:
         self._descriptor = listener.detach()
         super().__init__()
@@ -49,6 +49,6 @@ class Server(BaseApplication):  # type: ignore[misc]
     def load(self) -> Any:
         application = get_wsgi_application()
         get_resolver().url_patterns  # noqa: B018 - Import the views once, before forking.
-        gc.freeze()  # Or a full collection walks all of that, in the middle of a request.
+        gc.freeze()  # Otherwise a full collection would scan all of that during a request.
         gc.set_threshold(50_000)  # Most of what a request makes is freed before this is reached.
         return application

@@ -1,7 +1,7 @@
-"""Runs the parts as child processes, restarts any that dies, and takes them all along at the end.
+"""Runs the web server, a worker and a watchdog as child processes, for `up` and `demo`.
 
-Each part has a process group of its own, tethered to the launcher: the kernel kills the group
-when the launcher ends, even by `kill -9`.
+It restarts any of these parts that dies. Each has a process group of its own, which the kernel
+kills when the launcher ends, even by `kill -9`: see `DeathPipe`.
 """
 
 import contextlib
@@ -36,9 +36,10 @@ class Stopped(Exception):
         self.exit_code = exit_code
 
 
-class Part:
-    """A worker has a `grace`: the seconds that its calls get to finish, once it is told to stop.
+class ChildProcess:
+    """One part of an installation, which the launcher keeps running.
 
+    Only a worker has a `grace`: the seconds that its calls get to finish once it is told to stop.
     If it dies, the processes that it left are killed. `on_death` then gets its pid, how many
     seconds ago it started, and whether all of those are known to have ended.
     """
@@ -68,7 +69,7 @@ class Part:
                 stdin=subprocess.DEVNULL,
                 pass_fds=[inherited],
                 start_new_session=True,
-                # It ties itself before exec, so there is no instant at which it could outlive us.
+                # Arm the pipe before exec, so that the child can never outlive us.
                 preexec_fn=lambda: death_pipe.arm(os.getpid()),
             )
         finally:
@@ -109,7 +110,7 @@ def _ending(code: int) -> str:
 
 class Launcher:
     def __init__(self) -> None:
-        self._parts: list[Part] = []
+        self._parts: list[ChildProcess] = []
         self._stops = 0
         self._orphans = Orphans()
 
@@ -121,7 +122,7 @@ class Launcher:
         return self
 
     def __exit__(self, *_: object) -> None:
-        """Workers stop first, so that their last calls have everything that they need."""
+        """Stop the workers first, since their last calls may need the other parts."""
         self._stops = min(self._stops, 1)
         for part in self._parts:
             if part.grace:
@@ -141,13 +142,13 @@ class Launcher:
     def _note_stop(self, *_: object) -> None:
         self._stops += 1
 
-    def start(self, part: Part) -> Part:
+    def start(self, part: ChildProcess) -> ChildProcess:
         part.start()
         self._parts.append(part)
         return part
 
     def wait_until(self, ready: Callable[[], bool]) -> None:
-        """While starting, a part that dies is not restarted: it would only fail again."""
+        """Wait during start-up. A part that dies now is not restarted, as it would fail again."""
         while not ready():
             if self._stops:
                 raise Stopped(0)
@@ -169,7 +170,7 @@ class Launcher:
                 self._orphans.reap([part.process.pid for part in self._parts])
                 time.sleep(TICK)
 
-    def _drain(self, worker: Part) -> None:
+    def _drain(self, worker: ChildProcess) -> None:
         worker.process.terminate()
         if not _end_within([worker], 1) and worker.grace > 1:
             log.info("Calls in flight get %s s to finish. Ctrl-C cuts that short.", worker.grace)
@@ -178,7 +179,7 @@ class Launcher:
         _end_within([worker], 5)
 
 
-def _end_within(parts: list[Part], seconds: float) -> bool:
+def _end_within(parts: list[ChildProcess], seconds: float) -> bool:
     return wait_until(lambda: all(part.has_ended() for part in parts), seconds)
 
 

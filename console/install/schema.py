@@ -9,12 +9,11 @@ from django.db import connection
 from django.db.migrations.executor import MigrationExecutor
 
 from approvals.stops import restores
-from console.install import grants
 from ledger import genesis
 from ledger.access import legacy_credentials
 from ledger.access.actors import COMMAND_LINE
 from ledger.errors import StartupError
-from ledger.store import keyfile
+from ledger.store import keyfile, privileges
 from ledger.store.database import query
 from workers import broker
 
@@ -24,7 +23,7 @@ _MIGRATING = 0x636F756E746572  # Any number that no other program is likely to l
 
 
 def migrate(roles: Sequence[str] = ()) -> None:
-    """Safe to repeat, to interrupt, and to run from several machines at once."""
+    """Create or upgrade the database. Safe to repeat, to interrupt, and to run twice at once."""
     with _one_at_a_time():
         _check_server()
         if genesis.log_exists():
@@ -37,7 +36,7 @@ def migrate(roles: Sequence[str] = ()) -> None:
             genesis.create_log()
         legacy_credentials.bind_to_chain()
         restores.detect(COMMAND_LINE.id)
-        grants.grant([*roles])
+        privileges.grant([*roles], broker.OPEN_QUEUE)
 
 
 def require_current() -> None:

@@ -13,7 +13,7 @@ import django
 from django.conf import settings
 
 from console import startup
-from console.install.embedded import EmbeddedError
+from console.install.embedded.errors import EmbeddedError
 from counterfoil.testing import Unavailable
 from ledger.errors import StartupError
 

@@ -57,8 +57,8 @@ class Postgres:
         where = ["-k", folder, "-h", "127.0.0.1", "-p", str(self.port)]
         postgres = [self.bin / "postgres", "-D", data, *where, *settings]
         self._process = account.spawn(postgres, capture=True)
-        # It has started once it gets as far as refusing the probe's unknown role.
-        until(lambda: b"C28000" in probe.greet(folder / f".s.PGSQL.{self.port}"), "PostgreSQL")
+        admin = {"host": str(folder), "port": str(self.port), "user": "admin", "dbname": "postgres"}
+        until(lambda: probe.accepts_connections(admin), "PostgreSQL")
         return self
 
     def __exit__(self, *_):

@@ -1,1 +1,1 @@
-"""What each command does. `console.cli.main` has their flags, and has loaded Django by now."""
+"""What each command does. `console.cli.main` loads Django before it imports one of these."""

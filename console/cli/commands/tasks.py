@@ -8,7 +8,7 @@ from workers.engine.running import dry_run
 
 
 def replay(apps: list[str]) -> int:
-    """Runs the agents' own code against what is recorded, but no step, tool or hook."""
+    """Replay each unfinished task under this code. No step, tool or hook is run."""
     with hash_seed.ledger():
         user_code.host(apps)
         unfinished = Task.objects.filter(ended=None, unwinding=None, remote=False).order_by(

@@ -8,9 +8,9 @@ from django.conf import settings
 from django.db import connection
 
 from console.cli.doctor.findings import Finding, failed, ok, warning
-from console.install import grants, schema
+from console.install import schema
 from ledger.sealing import tree
-from ledger.store import keyfile
+from ledger.store import keyfile, privileges
 from ledger.store.database import query
 from workers import broker
 
@@ -71,7 +71,7 @@ def role() -> Iterator[Finding]:
     [(name,)] = query("SELECT session_user::text")
     if settings.EMBEDDED:
         yield ok("The embedded database is private to this home.")
-    elif why := grants.excess(name):
+    elif why := privileges.excess(name):
         yield warning(
             f"The role {name} {why}.",
             "Run `counterfoil migrate --grant ROLE` as the owner, and all else as that role.",

@@ -20,8 +20,8 @@ LONGEST_QUEUE = 300
 
 
 def workers() -> Iterator[Finding]:
-    crew = overview.members(COMMAND_LINE)
-    live = [member for member in crew if not member.silent_since]
+    processes = overview.members(COMMAND_LINE)
+    live = [member for member in processes if not member.silent_since]
     if own := [member for member in live if member.kind == "worker"]:
         yield ok(f"Workers: {len(own)}. Tasks at a time: {sum(w.capacity for w in own)}.")
     else:
@@ -29,7 +29,7 @@ def workers() -> Iterator[Finding]:
             "No worker is running, so only remote tasks can run.",
             "Start one with: counterfoil worker --app MODULE",
         )
-    for agent in overview.agents(COMMAND_LINE, crew):
+    for agent in overview.agents(COMMAND_LINE, processes):
         if not (agent.definition and (since := agent.backlog.queued_since)):
             continue
         if not agent.workers:

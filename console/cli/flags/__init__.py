@@ -1,4 +1,4 @@
-"""The commands and their flags, by subject. Nothing here may import Django."""
+"""Declares the commands and their flags. Nothing here imports Django, so `--help` is quick."""
 
 from console.cli.flags import access, audit, erasure, names, policy, running, schedules, tasks
 from console.cli.flags.base import Command

@@ -1,3 +1,5 @@
+"""The commands and flags for accounts, groups and tokens."""
+
 import argparse
 
 from console.cli.flags.base import Command

@@ -1,3 +1,5 @@
+"""The commands and flags for checks, exports, proofs, keys and restores."""
+
 import argparse
 
 from console.cli.flags.base import Command, task_id, whole_number

@@ -1,3 +1,5 @@
+"""What the declarations of all commands share."""
+
 import argparse
 import contextlib
 import re
@@ -7,7 +9,7 @@ from uuid import UUID
 Flags = Callable[[argparse.ArgumentParser], None]
 
 Command = tuple[str, str, list[Flags]]
-"""Its function in `console.cli.commands`, which takes its flags by name; its help; its flags."""
+"""The name of a command's function in `console.cli.commands`, its help text and its flags."""
 
 
 def whole_number(least: int, most: int) -> Callable[[str], int]:
@@ -21,7 +23,7 @@ def whole_number(least: int, most: int) -> Callable[[str], int]:
 
 
 def task_id(text: str) -> str:
-    """The digits of a task's id, or of its start. `finding.task_id` looks up the rest."""
+    """Accept a task's id, or its first digits. The command then looks the task up."""
     with contextlib.suppress(ValueError):
         return UUID(text.strip()).hex
     if re.fullmatch(r"[0-9a-f]{8,31}", start := text.strip().lower().replace("-", "")):

@@ -1,3 +1,5 @@
+"""The commands and flags for retention, legal holds and erasure."""
+
 import argparse
 from uuid import UUID
 

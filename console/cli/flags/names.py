@@ -1,3 +1,5 @@
+"""The commands and flags for the names of tools and agents."""
+
 import argparse
 
 from console.cli.flags.base import Command, Flags

@@ -1,3 +1,5 @@
+"""The commands and flags for the policy and the emergency stop."""
+
 import argparse
 from uuid import UUID
 

@@ -1,3 +1,5 @@
+"""The commands and flags for installing and running Counterfoil."""
+
 import argparse
 
 from console.cli.flags.base import Command, whole_number
@@ -57,16 +59,16 @@ def _quiet(parser: argparse.ArgumentParser) -> None:
 
 
 COMMANDS: dict[str, Command] = {
-    "demo": ("everything.demo", "Run everything, with sample agents and data.", [_port]),
+    "demo": ("launch.demo", "Run everything, with sample agents and data.", [_port]),
     "up": (
-        "everything.up",
+        "launch.up",
         "Migrate, then run everything for your agents.",
         [apps, _concurrency, _port],
     ),
-    "migrate": ("upkeep.migrate", "Create or upgrade the database.", [_grant]),
-    "doctor": ("upkeep.doctor", "Check the installation, and say how to fix each fault.", []),
-    "web": ("parts.web", "Serve the pages and the API.", [_port, _host, _quiet]),
-    "worker": ("parts.worker", "Run your agents' tasks.", [apps, _concurrency, _quiet]),
-    "watchdog": ("parts.watchdog", "Watch leases, deadlines and timers.", [_quiet]),
+    "migrate": ("installation.migrate", "Create or upgrade the database.", [_grant]),
+    "doctor": ("installation.doctor", "Check the installation, and say how to fix each fault.", []),
+    "web": ("processes.web", "Serve the pages and the API.", [_port, _host, _quiet]),
+    "worker": ("processes.worker", "Run your agents' tasks.", [apps, _concurrency, _quiet]),
+    "watchdog": ("processes.watchdog", "Watch leases, deadlines and timers.", [_quiet]),
 }
 GROUPS: dict[str, str] = {}

@@ -1,3 +1,5 @@
+"""The commands and flags for schedules."""
+
 import argparse
 
 from console.cli.flags.base import Command

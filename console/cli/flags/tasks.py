@@ -1,3 +1,5 @@
+"""The commands and flags for tasks."""
+
 from console.cli.flags.base import Command
 from console.cli.flags.running import apps
 

@@ -36,7 +36,7 @@ class Books:
             )
 
     def add(self, book: str, fields: Mapping[str, str]) -> Entry:
-        """A ticket's status or an item's reservation replaces the last. The rest is for ever."""
+        """Add an entry. A ticket's status or an item's reservation replaces the one before it."""
         now = f"{datetime.now(UTC):%Y-%m-%d %H:%M:%S} UTC"
         entry = {name: fields[name] for name in FIELDS[book]} | {"at": now}
         marks = ", ".join(f":{name}" for name in entry)

@@ -29,7 +29,7 @@ SAMPLES = {
 
 
 def order_for(ticket: str) -> Order:
-    """Any other ticket has a made-up order, which is always the same."""
+    """The ticket's order. A ticket that is not a sample gets a made-up one, always the same."""
     dice = random.Random(ticket)
     made_up = Order(f"{dice.randrange(20, 400)}.00", dice.choice(("lost", "damaged", "late")))
     return SAMPLES.get(ticket, made_up)

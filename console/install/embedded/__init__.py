@@ -8,10 +8,6 @@ kernel releases however a process ends:
     server.lock   inherited by every PostgreSQL process, so it is free only when all have ended
     door.lock     held by a user while it arrives or leaves, so the last to leave knows that it is
 
-The package imports only the standard library and `process_group`, so that a keeper starts quickly.
+A *user* here is any process that has attached to the database. The keeper imports only the standard
+library and `process_group`, so that it starts quickly.
 """
-
-from console.install.embedded.database import EmbeddedDatabase
-from console.install.embedded.errors import EmbeddedError
-
-__all__ = ["EmbeddedDatabase", "EmbeddedError"]

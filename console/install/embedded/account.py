@@ -18,7 +18,7 @@ NOBODY = 65534
 
 
 @dataclass(frozen=True)
-class Opening:
+class FolderAccess:
     """How the account reaches a folder: by `path`, provided that it inherits `descriptor`."""
 
     path: str
@@ -26,7 +26,7 @@ class Opening:
 
 
 @dataclass(frozen=True)
-class Account:
+class SystemUser:
     uid: int
     gid: int
 
@@ -64,30 +64,32 @@ class Account:
         """Make a folder the account's. Data that root copied or restored arrives as root's."""
         if not self.borrowed or folder.stat().st_uid != 0:
             return
-        # The top changes hands last, so an interrupted adoption is simply done again.
+        # Change the top folder's owner last, so that an interrupted change is simply done again.
         for _, folders, files, parent in os.fwalk(folder, topdown=False):
             for name in folders + files:
                 os.chown(name, self.uid, self.gid, dir_fd=parent, follow_symlinks=False)
         os.chown(folder, self.uid, self.gid)
 
     @contextlib.contextmanager
-    def opening(self, folder: Path) -> Iterator[Opening]:
+    def access_to(self, folder: Path) -> Iterator[FolderAccess]:
         """Let a child reach `folder` even if a parent, such as /root, is closed to the account."""
         descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
         try:
             shortcut = self.borrowed and DESCRIPTORS.is_dir()
-            yield Opening(str(DESCRIPTORS / str(descriptor) if shortcut else folder), descriptor)
+            yield FolderAccess(
+                str(DESCRIPTORS / str(descriptor) if shortcut else folder), descriptor
+            )
         finally:
             os.close(descriptor)
 
 
-def account_for(data: Path | None = None) -> Account:
+def account_for(data: Path | None = None) -> SystemUser:
     if os.geteuid() != 0:
-        return Account(os.geteuid(), os.getegid())
+        return SystemUser(os.geteuid(), os.getegid())
     if data and data.exists() and (status := data.stat()).st_uid != 0:
-        return Account(status.st_uid, status.st_gid)
+        return SystemUser(status.st_uid, status.st_gid)
     for name in ("postgres", "nobody"):
         with contextlib.suppress(KeyError):
             entry = pwd.getpwnam(name)
-            return Account(entry.pw_uid, entry.pw_gid)
-    return Account(NOBODY, NOBODY)
+            return SystemUser(entry.pw_uid, entry.pw_gid)
+    return SystemUser(NOBODY, NOBODY)

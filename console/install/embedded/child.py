@@ -5,7 +5,7 @@ import signal
 from collections.abc import Sequence
 from pathlib import Path
 
-from console.install.embedded.account import Account
+from console.install.embedded.account import SystemUser
 from console.install.embedded.log import Excerpt
 from workers.processes.process_group import DeathPipe
 
@@ -13,9 +13,9 @@ FAST_SHUTDOWN = signal.SIGINT
 IMMEDIATE_SHUTDOWN = signal.SIGQUIT
 
 
-class Child:
+class PostgresProcess:
     def __init__(
-        self, command: Sequence[str | Path], account: Account, inherit: Sequence[int], log: Path
+        self, command: Sequence[str | Path], account: SystemUser, inherit: Sequence[int], log: Path
     ) -> None:
         self.output = Excerpt(log)
         self._death_pipe = DeathPipe()

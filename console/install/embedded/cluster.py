@@ -3,8 +3,8 @@
 import os
 from pathlib import Path
 
-from console.install.embedded.account import Account
-from console.install.embedded.child import Child
+from console.install.embedded.account import SystemUser
+from console.install.embedded.child import PostgresProcess
 from console.install.embedded.errors import EmbeddedError
 from console.install.embedded.layout import DATABASE, ROLE, Layout
 from console.install.embedded.locks import Lock
@@ -34,13 +34,15 @@ def major_version(data: Path) -> int | None:
         ) from None
 
 
-def create(layout: Layout, programs: Programs, account: Account, lock: Lock) -> None:
+def create(layout: Layout, programs: Programs, account: SystemUser, lock: Lock) -> None:
     account.make_empty(layout.unfinished_data)
-    with account.opening(layout.unfinished_data) as data:
+    with account.access_to(layout.unfinished_data) as data:
 
         def run(program: str, *arguments: str, feed: str = "") -> None:
             command = [str(programs.folder / program), *arguments]
-            child = Child(command, account, [data.descriptor, lock.descriptor], layout.log)
+            child = PostgresProcess(
+                command, account, [data.descriptor, lock.descriptor], layout.log
+            )
             if child.finish(feed.encode()) != 0:
                 raise child.output.error("The embedded PostgreSQL could not create its data.")
 

@@ -1,4 +1,4 @@
-"""A user's side of the embedded database: arriving, keeping a keeper alive, and leaving."""
+"""Attaches a process to the embedded database, and starts a keeper for it if there is none."""
 
 import contextlib
 import os
@@ -84,7 +84,7 @@ class EmbeddedDatabase:
         with self._door():
             self._membership = Lock(self._layout.users_lock)
             self._await(self._membership.try_shared, "finish stopping")
-        folders.claim(self._layout.run)  # Before we believe anything that listens in it.
+        folders.claim(self._layout.run)  # Nobody else can then have put a socket there.
 
     def _await_server(self) -> None:
         output = log.Excerpt(self._layout.log)
@@ -95,7 +95,7 @@ class EmbeddedDatabase:
                 self._keeper = None
                 raise output.error("The embedded PostgreSQL's keeper process failed.")
             self._start_keeper_if_none()
-            if probe.accepts_connections(self._layout.socket):
+            if probe.accepts_connections(self.parameters):
                 return True
             with contextlib.suppress(FileNotFoundError):
                 raise EmbeddedError(self._layout.failure.read_text(encoding="utf-8"))
@@ -138,7 +138,7 @@ class EmbeddedDatabase:
 
 
 def _spawn_keeper(layout: Layout, lock: Lock) -> subprocess.Popen[bytes]:
-    """In a session of its own, so that Ctrl-C at one user's terminal spares the other users."""
+    """Start a keeper in its own session, so that Ctrl-C in one terminal does not stop it."""
     log.rotate(layout.log)
     import_path = os.pathsep.join(filter(None, [str(IMPORT_ROOT), os.environ.get("PYTHONPATH")]))
     with layout.log.open("ab") as output:

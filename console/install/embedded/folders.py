@@ -1,4 +1,4 @@
-"""Folders that nobody else can have planted, and that nobody else can enter."""
+"""Makes private folders, and refuses one that another user made first."""
 
 import contextlib
 import os

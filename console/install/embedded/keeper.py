@@ -13,7 +13,7 @@ from pathlib import Path
 from console.install.embedded.errors import EmbeddedError, explaining_os_errors
 from console.install.embedded.layout import Layout
 from console.install.embedded.locks import Lock
-from console.install.embedded.server import Server
+from console.install.embedded.server import PostgresServer
 from console.install.embedded.waiting import wait_until
 
 TICK_SECONDS = 0.05
@@ -23,7 +23,7 @@ RETRY_SECONDS = 2
 def keep(layout: Layout) -> None:
     # Never closed: once we have taken it, newcomers must wait until this process has ended.
     users = Lock(layout.users_lock)
-    server = Server(layout)
+    server = PostgresServer(layout)
     while not users.try_exclusive():
         try:
             with explaining_os_errors(layout.home):

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from console.install.embedded import folders
-from console.install.embedded.account import Account
+from console.install.embedded.account import SystemUser
 from console.install.embedded.errors import EmbeddedError
 from console.install.embedded.layout import Layout
 
@@ -32,7 +32,7 @@ class Programs:
     major: int
 
 
-def choose(layout: Layout, account: Account, data_major: int | None) -> Programs:
+def choose(layout: Layout, account: SystemUser, data_major: int | None) -> Programs:
     """The first programs that `account` can run and that can read the data, if there is any."""
     others = set()
     for programs in _available(layout, account):
@@ -44,13 +44,13 @@ def choose(layout: Layout, account: Account, data_major: int | None) -> Programs
     raise _none_matching(layout.data, data_major, others)
 
 
-def on_machine(account: Account) -> Iterator[Programs]:
+def on_machine(account: SystemUser) -> Iterator[Programs]:
     for folder in dict.fromkeys(_machine_folders()):
         if programs := _examine(folder, account):
             yield programs
 
 
-def _available(layout: Layout, account: Account) -> Iterator[Programs]:
+def _available(layout: Layout, account: SystemUser) -> Iterator[Programs]:
     yield from on_machine(account)
     for folder in _extra_folders():
         programs = _examine(folder, account)
@@ -80,7 +80,7 @@ def _extra_folders() -> list[Path]:
     return sorted(Path(spec.origin).parent.glob("pginstall*/bin"), reverse=True)
 
 
-def _examine(folder: Path, account: Account) -> Programs | None:
+def _examine(folder: Path, account: SystemUser) -> Programs | None:
     try:
         if not (folder / "initdb").is_file():
             return None
@@ -113,7 +113,7 @@ def _copy_extra(folder: Path, copy: Path) -> Path:
     return copy / folder.relative_to(packages)
 
 
-def _none_installed(account: Account) -> EmbeddedError:
+def _none_installed(account: SystemUser) -> EmbeddedError:
     for_whom = f" that uid {account.uid} can run (it refuses root)" if account.borrowed else ""
     return EmbeddedError(
         f"Found no PostgreSQL {OLDEST_MAJOR} or later{for_whom}. Install one with `apt install "

@@ -3,12 +3,13 @@
 import contextlib
 import os
 import signal
+import socket
 import subprocess
 import sys
 
-from console.install.embedded import cluster, folders, probe, programs
-from console.install.embedded.account import Account, account_for
-from console.install.embedded.child import FAST_SHUTDOWN, IMMEDIATE_SHUTDOWN, Child
+from console.install.embedded import cluster, folders, programs
+from console.install.embedded.account import SystemUser, account_for
+from console.install.embedded.child import FAST_SHUTDOWN, IMMEDIATE_SHUTDOWN, PostgresProcess
 from console.install.embedded.layout import PORT, Layout
 from console.install.embedded.locks import Lock
 from console.install.embedded.programs import Programs
@@ -31,10 +32,10 @@ def settings(platform: str = sys.platform) -> tuple[str, ...]:
     return (*SETTINGS, *flush)
 
 
-class Server:
+class PostgresServer:
     def __init__(self, layout: Layout) -> None:
         self._layout = layout
-        self._child: Child | None = None
+        self._child: PostgresProcess | None = None
 
     def tend(self) -> None:
         """Take the next step towards a running server. Raise if it has failed."""
@@ -60,8 +61,11 @@ class Server:
         """Return whether the previous server is gone. Stop it if it outlived its keeper."""
         if lock.try_exclusive():
             return True
-        # Only a live postmaster answers, so the pid cannot have passed to another process.
-        if probe.greet(self._layout.socket) and (pid := self._postmaster_pid()):
+        # Only a live postmaster listens, so the pid cannot have passed to another process.
+        with socket.socket(socket.AF_UNIX) as client:
+            client.settimeout(5)
+            is_listening = client.connect_ex(bytes(self._layout.socket)) == 0
+        if is_listening and (pid := self._postmaster_pid()):
             with contextlib.suppress(ProcessLookupError):
                 os.kill(pid, FAST_SHUTDOWN)
         return False
@@ -81,13 +85,13 @@ class Server:
         self._child = self._launch(chosen, account, lock)
         layout.server_lock.write_text(str(self._child.process.pid))
 
-    def _launch(self, chosen: Programs, account: Account, lock: Lock) -> Child:
+    def _launch(self, chosen: Programs, account: SystemUser, lock: Lock) -> PostgresProcess:
         layout = self._layout
-        with account.opening(layout.data) as data, account.opening(layout.sockets) as sockets:
+        with account.access_to(layout.data) as data, account.access_to(layout.sockets) as sockets:
             quoted = '"' + sockets.path.replace('"', '""') + '"'
             command = [str(chosen.folder / "postgres"), "-D", data.path, "-k", quoted, *settings()]
             inherit = [data.descriptor, sockets.descriptor, lock.descriptor]
-            return Child(command, account, inherit, layout.log)
+            return PostgresProcess(command, account, inherit, layout.log)
 
     def _remove_stale_pid_file(self) -> None:
         """PostgreSQL mistakes a zombie, or a pid reused after a reboot, for a running server.

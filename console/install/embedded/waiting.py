@@ -1,4 +1,4 @@
-"""Waiting that always ends."""
+"""Polls a condition until a deadline."""
 
 import time
 from collections.abc import Callable

@@ -10,7 +10,7 @@ import pytest
 
 from console.demo.shop.books import FIELDS
 from console.demo.shop.orders import order_for
-from console.demo.show import FIRST_TICKETS
+from console.demo.tour import FIRST_TICKETS
 from console.http import address
 from tests.console.cli.support import Site
 from tests.support.processes import is_running

@@ -4,12 +4,12 @@ import sys
 
 import pytest
 
-from console.install.embedded import EmbeddedDatabase
+from console.install.embedded.database import EmbeddedDatabase
 from tests.support.processes import PROJECT
 
 USER = """
 import pathlib, sys
-from console.install.embedded import EmbeddedDatabase
+from console.install.embedded.database import EmbeddedDatabase
 
 with EmbeddedDatabase(pathlib.Path(sys.argv[1])):
     print("attached", flush=True)

@@ -5,7 +5,7 @@ import sys
 import psutil
 import pytest
 
-from console.install.embedded import EmbeddedDatabase
+from console.install.embedded.database import EmbeddedDatabase
 from console.install.embedded.layout import Layout
 from tests.console.install.support import (
     answers,

@@ -2,7 +2,8 @@
 
 import pytest
 
-from console.install.embedded import EmbeddedDatabase, EmbeddedError
+from console.install.embedded.database import EmbeddedDatabase
+from console.install.embedded.errors import EmbeddedError
 from console.install.embedded.layout import Layout
 from tests.console.install.support import answers
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from console.install.embedded import EmbeddedDatabase
+from console.install.embedded.database import EmbeddedDatabase
 from console.install.embedded.layout import Layout
 from tests.console.install.support import answers, postmaster, query
 

@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from console.install.embedded import EmbeddedDatabase
+from console.install.embedded.database import EmbeddedDatabase
 from console.install.embedded.layout import Layout
 from console.install.embedded.locks import Lock
 from tests.console.install.support import (

@@ -14,9 +14,9 @@ from django.conf import settings
 from django.db.models import QuerySet
 
 from approvals.policy import controls, managing
-from console.demo import paperwork, workflows
+from console.demo import admin_samples, workflows
 from console.http import address
-from console.install.launcher import Launcher, Part
+from console.install.launcher import ChildProcess, Launcher
 from ledger.access import accounts
 from ledger.access.actors import COMMAND_LINE, Actor
 from ledger.models import Intent, Task
@@ -62,47 +62,47 @@ STORIES = [
 ]
 
 
-class Show:
+class Tour:
     def __init__(self, launcher: Launcher) -> None:
         self._launcher = launcher
         self._tasks: dict[str, UUID] = {}
-        self._moves: dict[UUID, workflows.Move] = {}
+        self._acts: dict[UUID, workflows.ScriptedAct] = {}
         self._wait_until = 0.0
 
     def open_shop(self) -> None:
-        """Before the worker starts, which learns the address from its environment."""
+        """Start the shop. The worker must start later, to inherit the shop's address."""
         with address.listen(address.LOOPBACK, 0) as probe:
             port = probe.getsockname()[1]
         self._shop_url = os.environ["DEMO_SHOP_URL"] = address.local_url(port)
         books = str(settings.HOME / "shop.sqlite3")
-        self._launcher.start(Part("demo shop", "console.demo.shop", str(port), books))
+        self._launcher.start(ChildProcess("demo shop", "console.demo.shop", str(port), books))
         self._launcher.wait_until(lambda: address.answers(port, "/"))
-        paperwork.follow_shop(self._shop_url)
+        admin_samples.follow_shop(self._shop_url)
 
     def seed(self) -> None:
-        """Once the worker has published its agents. A policy that is in force is left alone."""
+        """Start the first tasks, and apply the sample policy unless there is one already."""
         starter = _starter()
         if controls.current().version == 0:
             workflows.add_groups()
             managing.apply(COMMAND_LINE, POLICY.read_bytes())
-            paperwork.arrange(self._shop_url, accounts.find(STARTER))
+            admin_samples.arrange(self._shop_url, accounts.find(STARTER))
         any_new = False
         for ticket in FIRST_TICKETS:
             task, new = actions.start(starter, "support", {"ticket": ticket}, f"demo-{ticket}")
             self._tasks[ticket] = task
             any_new |= new
-            if new and ticket in paperwork.MOVES:
-                self._moves[task] = paperwork.MOVES[ticket]
+            if new and ticket in admin_samples.ACTS:
+                self._acts[task] = admin_samples.ACTS[ticket]
         if any_new:
             print("Running the sample tasks. Some of them lose their worker on purpose.")
             self._wait_until = time.monotonic() + PATIENCE
 
     def advice(self) -> list[str]:
-        """Starts the workflows too. A story that has been played out gets no line."""
+        """Start the other samples, and return the things that are still left to try."""
         self._launcher.wait_until(lambda: time.monotonic() > self._wait_until or self._in_place())
         lines = [f"  - {story.advice}" for story in STORIES if self._is_open(story)]
         # These start last, so that they do not delay the console.
-        lines += [f"  - {advice}" for advice in workflows.start(_starter(), self._moves)]
+        lines += [f"  - {advice}" for advice in workflows.start(_starter(), self._acts)]
         lines.append("  - Policy: lower a threshold, and try the draft against the calls so far.")
         books = f"The shop's books show what was really paid: {self._shop_url}/"
         return ["Things to try:", *lines, "", books]

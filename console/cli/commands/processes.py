@@ -1,4 +1,4 @@
-"""The long-running parts. In production each has a process manager; under `up`, the launcher."""
+"""The long-running processes: the web server, a worker and a watchdog."""
 
 import logging
 
@@ -6,7 +6,7 @@ from console import startup
 from console.audit import duties as audit
 from console.hosting import hash_seed, user_code
 from console.http import address
-from console.http.server import Server
+from console.http.server import WebServer
 from console.notifications import duties as notifications
 from workers import broker
 from workers.models import Process
@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 
 def _begin() -> None:
     process_group.die_with_parent()
-    # The parts log how tasks fare. Other commands print what they did.
+    # These processes log what happens to tasks. Other commands print what they did instead.
     logging.getLogger("ledger").setLevel(log.getEffectiveLevel())
 
 
@@ -30,7 +30,7 @@ def web(host: str, port: int) -> None:
         listener = address.listen(host, port)
         address.remember(port)
         log.info("The web server is listening on %s, port %s.", host, port)
-        Server(listener).run()
+        WebServer(listener).run()
 
 
 def worker(apps: list[str], concurrency: int, threads: int) -> None:

@@ -8,11 +8,11 @@ from django import db
 from django.conf import settings
 
 from console import environment, startup
-from console.demo import show
+from console.demo import tour
 from console.hosting import hash_seed
 from console.http import address
 from console.install import schema
-from console.install.launcher import Launcher, Part, Stopped, sole_launcher
+from console.install.launcher import ChildProcess, Launcher, Stopped, sole_launcher
 from ledger.access import passwords
 from workers import broker
 from workers.models import Process
@@ -30,9 +30,9 @@ def up(apps: list[str], port: int, concurrency: int, threads: int) -> int:
 
 def demo(port: int) -> int:
     def start(launcher: Launcher) -> list[str]:
-        samples = show.Show(launcher)
+        samples = tour.Tour(launcher)
         samples.open_shop()
-        _start_worker(launcher, show.APPS, show.CONCURRENCY, 1, grace=1)  # One call never ends.
+        _start_worker(launcher, tour.APPS, tour.CONCURRENCY, 1, grace=1)  # One call never ends.
         samples.seed()
         _start_web(launcher, port)
         return samples.advice()
@@ -60,7 +60,7 @@ def _launch(port: int, start: Callable[[Launcher], list[str]]) -> int:
 def _start_worker(
     launcher: Launcher, apps: list[str], concurrency: int, threads: int, grace: int
 ) -> Process:
-    """With the watchdog, but before the web server: once that answers, every agent is known."""
+    """Start a worker and the watchdog, and wait until the worker has published its agents."""
     flags = [
         f"--concurrency={concurrency}",
         f"--threads={threads}",
@@ -68,9 +68,11 @@ def _start_worker(
     ]
     earlier = list(Process.objects.values_list("id", flat=True))
     command = ("console", "worker", "--quiet", *flags)
-    env = hash_seed.environment()  # Or the worker would have to start twice.
-    worker = launcher.start(Part("worker", *command, env=env, grace=grace, on_death=_release_tasks))
-    launcher.start(Part("watchdog", "console", "watchdog", "--quiet"))
+    env = hash_seed.environment()  # Without it the worker would restart itself.
+    worker = launcher.start(
+        ChildProcess("worker", *command, env=env, grace=grace, on_death=_release_tasks)
+    )
+    launcher.start(ChildProcess("watchdog", "console", "watchdog", "--quiet"))
     published = Process.objects.filter(host=socket.gethostname(), pid=worker.process.pid)
     launcher.wait_until(published.exclude(id__in=earlier).exists)
     return published.exclude(id__in=earlier).get()
@@ -82,7 +84,7 @@ def _release_tasks(pid: int, age: float, stopped: bool) -> None:
 
 
 def _start_web(launcher: Launcher, port: int) -> None:
-    launcher.start(Part("web server", "console", "web", "--quiet", f"--port={port}"))
+    launcher.start(ChildProcess("web server", "console", "web", "--quiet", f"--port={port}"))
     launcher.wait_until(lambda: address.answers(port, "/readyz"))
 
 

@@ -10,7 +10,7 @@ from console import startup
 from console.cli.doctor import services, work
 from console.cli.doctor.findings import Finding, failed
 from console.install import schema
-from console.install.embedded import EmbeddedError
+from console.install.embedded.errors import EmbeddedError
 from ledger.errors import StartupError
 from ledger.format.events import Damaged
 from ledger.store import keyfile
@@ -62,7 +62,7 @@ def doctor() -> int:
 
 
 def _run(check: Check) -> tuple[list[Finding], bool]:
-    """What it found, and whether it ran to its end."""
+    """Return the check's findings, and whether it ran to its end."""
     found: list[Finding] = []
     try:
         found.extend(check())

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable
 from uuid import UUID
 
-from console.demo.workflows import Move, account
+from console.demo.workflows import ScriptedAct, account
 from console.notifications import webhooks
 from console.notifications.errors import Undelivered
 from ledger import jobs
@@ -31,14 +31,14 @@ def arrange(shop_url: str, service: Account) -> None:
 
 
 def follow_shop(shop_url: str) -> None:
-    """The shop has a new port at each start. A webhook that was pointed elsewhere stays so."""
+    """Point the sample webhook at the shop's new port, unless someone has changed its address."""
     webhook = webhooks.visible(COMMAND_LINE).filter(name=WEBHOOK.name).first()
     with contextlib.suppress(Refusal, Undelivered):
         if webhook and re.fullmatch(r"http://127\.0\.0\.1:\d+/notices", webhook.endpoint().url):
             webhooks.change(COMMAND_LINE, webhook.id, f"{shop_url}/notices")
 
 
-def _once_ended(act: Callable[[UUID], None]) -> Move:
+def _once_ended(act: Callable[[UUID], None]) -> ScriptedAct:
     def move(task: UUID) -> bool:
         if has_ended := Task.objects.filter(id=task).exclude(ended=None).exists():
             act(task)
@@ -57,7 +57,7 @@ def _hold(task: UUID) -> None:
 
 
 def _erase_and_audit(task: UUID) -> None:
-    """In this order, since an erasure withdraws any export that holds the task."""
+    """Erase first and export second, since an erasure withdraws any export that holds the task."""
     digest = requests.preview(COMMAND_LINE, task).digest
     requests.erase(COMMAND_LINE, "The customer asked to be forgotten.", digest, task)
     auditor = account("demo-auditor", "auditor", [])
@@ -65,7 +65,7 @@ def _erase_and_audit(task: UUID) -> None:
     jobs.start_check(auditor)
 
 
-MOVES = {
+ACTS = {
     "1001": _once_ended(_judge),
     "1003": _once_ended(_erase_and_audit),
     "1004": _once_ended(_hold),

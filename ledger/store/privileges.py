@@ -8,7 +8,6 @@ from psycopg import sql
 
 from ledger.errors import StartupError
 from ledger.store.database import query
-from workers import broker
 
 _ORDINARY = "SELECT, INSERT, UPDATE, DELETE"
 _NARROWER = {
@@ -29,11 +28,11 @@ GRANT {_ORDINARY} ON ALL TABLES IN SCHEMA {{schema}}, pgmq TO {{role}};
 GRANT USAGE, SELECT ON ALL SEQUENCES IN SCHEMA {{schema}}, pgmq TO {{role}};
 ALTER DEFAULT PRIVILEGES IN SCHEMA pgmq GRANT {_ORDINARY} ON TABLES TO {{role}};
 ALTER DEFAULT PRIVILEGES IN SCHEMA pgmq GRANT USAGE, SELECT ON SEQUENCES TO {{role}};
-GRANT EXECUTE ON FUNCTION {broker.OPEN_QUEUE} TO {{role}};
+GRANT EXECUTE ON FUNCTION {{function}} TO {{role}};
 REVOKE ALL ON {", ".join(_NARROWER)} FROM {{role}};
 {"".join(f"GRANT {rights} ON {table} TO {{role}};" for table, rights in _NARROWER.items())}
 """
-# Those that were granted before are known by their right to this one column.
+# A role that was granted before is recognised by its right to update this one column.
 _GRANTED = """
 SELECT pg_get_userbyid(grantee)::text FROM pg_attribute, aclexplode(attacl)
  WHERE attrelid = 'ledger_log'::regclass AND attname = 'head' AND grantee <> 0
@@ -69,8 +68,11 @@ def excess(role: str) -> str | None:
 
 
 @transaction.atomic
-def grant(roles: list[str]) -> None:
-    """Roles that were granted before are granted again, since a migration may have added tables."""
+def grant(roles: list[str], queue_function: str) -> None:
+    """Grant these roles the tables, and the broker's function that opens a queue.
+
+    Roles that were granted before are granted again, since a migration may have added tables.
+    """
     [(schema, database, is_owner)] = query(
         """SELECT current_schema()::text, current_database()::text, pg_has_role(relowner, 'USAGE')
              FROM pg_class WHERE oid = 'ledger_event'::regclass"""
@@ -85,10 +87,10 @@ def grant(roles: list[str]) -> None:
                 f"The database has no role {role!r}. Make it first, with CREATE ROLE … LOGIN."
             )
         names = {"schema": schema, "database": database, "role": role}
+        quoted = {key: sql.Identifier(name) for key, name in names.items()}
+        statement = sql.SQL(_GRANT).format(function=sql.SQL(queue_function), **quoted)
         with connection.wrap_database_errors:
-            connection.connection.execute(
-                sql.SQL(_GRANT).format(**{k: sql.Identifier(v) for k, v in names.items()})
-            )
+            connection.connection.execute(statement)
         if role in roles and (why := excess(role)):
             raise StartupError(
                 f"The role {role!r} {why}, so it could alter the ledger. Nothing was granted. "
