@@ -1,38 +1,30 @@
-"""Reads the environment variables. One that cannot be used stops start-up, and says why."""
+"""The environment variables. One that cannot be used stops start-up, and the message says why."""
 
 import contextlib
-import math
 import os
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+import re
+from ipaddress import ip_network
 from pathlib import Path
+from typing import Annotated, Any, Literal, Self
 from urllib.parse import parse_qs, urlsplit
 
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
+from pydantic import BeforeValidator, Field, PlainValidator, ValidationError, model_validator
+from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from console.access import provider
+from console.notifications import addresses, mail_server
+from console.notifications.errors import Undelivered
 from ledger.errors import StartupError
 
 BROKERS = ("redis", "rediss", "amqp", "amqps")
 TLS_FILES = ("ssl_ca_certs", "ssl_certfile", "ssl_keyfile")
 DEMO = "counterfoil-demo"
 
-
-@dataclass(frozen=True)
-class Environment:
-    home: Path
-    database: dict[str, str] | None
-    """libpq keywords, or None for the embedded database."""
-    broker_url: str | None
-    url: str | None
-    heartbeat_seconds: float
-    lease_seconds: float
-    trusted_proxies: int
-    oidc: provider.Provider | None
-    rate_limit: int
-    log_format: str
-    log_exceptions: str
+_SECRET = re.compile(r"whsec_(?:[A-Za-z0-9+/]{4}){7,}(?:[A-Za-z0-9+/]{2}==|[A-Za-z0-9+/]{3}=)?")
+_SECONDS = "Set it to a number of seconds from 0.05 to 86400, such as 30."
+_ANY_CASE = BeforeValidator(str.lower)
 
 
 def default_home(name: str = "counterfoil") -> Path:
@@ -40,7 +32,7 @@ def default_home(name: str = "counterfoil") -> Path:
 
 
 def default_to_demo() -> None:
-    """The demo has a home of its own, and a webhook to its shop. Its parts inherit both."""
+    """Give the demo its own home, and let webhooks reach its shop. Its processes inherit both."""
     if not os.environ.get("COUNTERFOIL_HOME", "").strip():
         os.environ["COUNTERFOIL_HOME"] = str(default_home(DEMO))
     os.environ.setdefault("COUNTERFOIL_WEBHOOK_NETWORKS", "127.0.0.1")
@@ -56,77 +48,7 @@ def _folder(text: str) -> Path:
         ) from None
 
 
-def read(variables: Mapping[str, str] = os.environ) -> Environment:
-    def get(name: str) -> str | None:
-        return variables.get(name, "").strip() or None
-
-    lease = _seconds("COUNTERFOIL_LEASE_SECONDS", get("COUNTERFOIL_LEASE_SECONDS")) or 30
-    heartbeat = _seconds("COUNTERFOIL_HEARTBEAT_SECONDS", get("COUNTERFOIL_HEARTBEAT_SECONDS"))
-    if heartbeat and heartbeat > lease / 2:
-        raise StartupError(
-            f"COUNTERFOIL_HEARTBEAT_SECONDS is {heartbeat:g} and the lease is {lease:g} s, so one "
-            "late heartbeat would lose a task. Make COUNTERFOIL_LEASE_SECONDS at least twice it."
-        )
-    home = get("COUNTERFOIL_HOME")
-    url = _public_url(get("COUNTERFOIL_URL"))
-    return Environment(
-        home=_folder(home) if home else default_home(),
-        database=_database(get("DATABASE_URL")),
-        broker_url=_broker(get("COUNTERFOIL_BROKER_URL")),
-        url=url,
-        heartbeat_seconds=heartbeat or min(5, lease / 3),
-        lease_seconds=lease,
-        trusted_proxies=_proxies(get("COUNTERFOIL_TRUSTED_PROXIES"), url),
-        oidc=provider.read(get),
-        rate_limit=_rate(get("COUNTERFOIL_RATE_LIMIT") or "500"),
-        log_format=_one_of(get, "COUNTERFOIL_LOG_FORMAT", "text", "json"),
-        log_exceptions=_one_of(get, "COUNTERFOIL_LOG_EXCEPTIONS", "types", "messages"),
-    )
-
-
-def _one_of(get: Callable[[str], str | None], name: str, default: str, other: str) -> str:
-    if (word := (get(name) or default).lower()) not in (default, other):
-        raise StartupError(f"{name} is {get(name)!r}. Set it to {default} or {other}.")
-    return word
-
-
-def _rate(text: str) -> int:
-    if not (text.isascii() and text.isdecimal() and len(text) <= 9):
-        raise StartupError(
-            f"COUNTERFOIL_RATE_LIMIT is {text!r}. Set it to a whole number of requests a second, "
-            "such as 500, or to 0 for no limit."
-        )
-    return int(text)
-
-
-def _proxies(text: str | None, url: str | None) -> int:
-    if text is None:  # The web server speaks no TLS, so an https address has a proxy before it.
-        return 1 if url and url.startswith("https:") else 0
-    if text not in list("0123456789"):
-        raise StartupError(
-            f"COUNTERFOIL_TRUSTED_PROXIES is {text!r}. Set it to how many proxies of yours add to "
-            "X-Forwarded-For, from 0 to 9."
-        )
-    return int(text)
-
-
-def _seconds(name: str, text: str | None) -> float | None:
-    if text is None:
-        return None
-    try:
-        value = float(text)
-    except ValueError:
-        value = math.nan
-    if not 0.05 <= value <= 86_400:
-        raise StartupError(
-            f"{name} is {text!r}. Set it to a number of seconds from 0.05 to 86400, such as 30."
-        )
-    return value
-
-
-def _database(url: str | None) -> dict[str, str] | None:
-    if url is None:
-        return None
+def _database(url: str) -> dict[str, str]:
     with contextlib.suppress(psycopg.Error, UnicodeError):
         if not _has_bare_password(url):
             given = {name: str(value) for name, value in conninfo_to_dict(url).items()}
@@ -148,9 +70,7 @@ def _has_bare_password(url: str) -> bool:
     return authority.count("@") > 1 or "@" in path.partition("?")[0]
 
 
-def _broker(url: str | None) -> str | None:
-    if url is None:
-        return None
+def _broker(url: str) -> str:
     if url.partition("://")[0] in BROKERS and _has_host(url):
         _check_broker_tls(url)
         return url
@@ -171,9 +91,7 @@ def _check_broker_tls(url: str) -> None:
             )
 
 
-def _public_url(url: str | None) -> str | None:
-    if url is None:
-        return None
+def _public_url(url: str) -> str:
     if _has_host(url):
         parts = urlsplit(url)
         extra = parts.path.strip("/") or parts.query or parts.fragment or parts.username
@@ -191,3 +109,132 @@ def _has_host(url: str) -> bool:
         return bool(parts.hostname) and parts.port != 0
     except ValueError:
         return False
+
+
+def _full_path(text: str) -> Path:
+    if not Path(text).is_absolute():
+        raise ValueError(text)
+    return Path(text)
+
+
+def _networks(text: str) -> tuple[addresses.Network, ...]:
+    networks = []
+    for word in text.replace(",", " ").split():
+        try:
+            networks.append(ip_network(word))
+        except ValueError:
+            raise StartupError(
+                f"COUNTERFOIL_WEBHOOK_NETWORKS has {word!r}, which is not a network. List "
+                "addresses or networks with commas between them, such as 10.20.0.0/16,127.0.0.1."
+            ) from None
+    return tuple(networks)
+
+
+class Environment(BaseSettings):
+    """Each field is a variable: COUNTERFOIL_ and the field's name. See docs/reference/settings.md.
+
+    A field's description is the advice that follows a value which does not fit. Validators of
+    values that may hold a password raise their own message instead, which does not quote the value.
+    """
+
+    model_config = SettingsConfigDict(
+        alias_generator=lambda field: f"COUNTERFOIL_{field.upper()}",
+        case_sensitive=True,
+        enable_decoding=False,
+        validate_default=False,
+    )
+
+    home: Annotated[Path, PlainValidator(_folder)] = Field(default_factory=default_home)
+    database: Annotated[dict[str, str] | None, PlainValidator(_database)] = Field(
+        None, alias="DATABASE_URL"
+    )
+    """libpq keywords, or None for the embedded database."""
+    broker_url: Annotated[str | None, PlainValidator(_broker)] = None
+    url: Annotated[str | None, PlainValidator(_public_url)] = None
+    lease_seconds: float = Field(30, ge=0.05, le=86_400, description=_SECONDS)
+    heartbeat_seconds: float | None = Field(None, ge=0.05, le=86_400, description=_SECONDS)
+    trusted_proxies: int | None = Field(
+        None,
+        ge=0,
+        le=9,
+        description="Set it to how many proxies of yours add to X-Forwarded-For, from 0 to 9.",
+    )
+    rate_limit: int = Field(
+        500,
+        ge=0,
+        lt=10**9,
+        description="Set it to a whole number of requests a second, or to 0 for no limit.",
+    )
+    log_format: Annotated[Literal["text", "json"], _ANY_CASE] = Field(
+        "text", description="Set it to text or json."
+    )
+    log_exceptions: Annotated[Literal["types", "messages"], _ANY_CASE] = Field(
+        "types", description="Set it to types or messages."
+    )
+
+    smtp_url: Annotated[mail_server.MailServer | None, PlainValidator(mail_server.parse)] = None
+    webhook_networks: Annotated[tuple[addresses.Network, ...], PlainValidator(_networks)] = ()
+
+    checkpoint_folder: Annotated[Path | None, PlainValidator(_full_path)] = Field(
+        None, description="Give the folder's full path, so that every process finds the same one."
+    )
+    checkpoint_url: str | None = None
+    checkpoint_secret: str = ""
+    verify_hours: int = Field(
+        24,
+        ge=0,
+        le=9999,
+        description="Give the whole number of hours between checks, up to 9999, or 0 for none.",
+    )
+
+    oidc_issuer: str | None = None
+    oidc_client_id: str | None = None
+    oidc_client_secret: str | None = None
+    oidc_groups: str | None = None
+    oidc_groups_claim: str = "groups"
+    oidc_scopes: str = "profile email"
+    oidc_name: str = "single sign-on"
+
+    @model_validator(mode="before")
+    @classmethod
+    def _blank_is_unset(cls, variables: dict[str, Any]) -> dict[str, str]:
+        return {name: value.strip() for name, value in variables.items() if value.strip()}
+
+    @model_validator(mode="after")
+    def _check_heartbeat(self) -> Self:
+        if self.heartbeat_seconds and self.heartbeat_seconds > self.lease_seconds / 2:
+            raise StartupError(
+                f"COUNTERFOIL_HEARTBEAT_SECONDS is {self.heartbeat_seconds:g} and the lease is "
+                f"{self.lease_seconds:g} s, so one late heartbeat would lose a task. Make "
+                "COUNTERFOIL_LEASE_SECONDS at least twice it."
+            )
+        return self
+
+    @model_validator(mode="after")
+    def _check_checkpoint_url(self) -> Self:
+        if self.checkpoint_url:
+            try:
+                addresses.parse(self.checkpoint_url)
+            except Undelivered as fault:
+                raise StartupError(f"COUNTERFOIL_CHECKPOINT_URL cannot be used. {fault}") from None
+            if not _SECRET.fullmatch(self.checkpoint_secret):
+                raise StartupError(
+                    "COUNTERFOIL_CHECKPOINT_URL needs COUNTERFOIL_CHECKPOINT_SECRET, which signs "
+                    "each request. Make one with: echo whsec_$(openssl rand -base64 32)"
+                )
+        return self
+
+    def oidc(self) -> provider.Provider | None:
+        prefix = "oidc_"
+        own = {name.removeprefix(prefix): value for name, value in self if name.startswith(prefix)}
+        return provider.from_variables(own)
+
+
+def read() -> Environment:
+    try:
+        return Environment()
+    except ValidationError as error:
+        fault = error.errors()[0]
+        name = fault["loc"][0]
+        advice = next(f.description for f in Environment.model_fields.values() if f.alias == name)
+        raise StartupError(f"{name} is {os.environ[str(name)].strip()!r}. {advice}") from None

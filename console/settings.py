@@ -8,10 +8,8 @@ from django.utils.functional import lazy
 from psycopg.conninfo import make_conninfo
 
 from console import environment, logs
-from console.audit.settings import AUDIT  # noqa: F401
 from console.http.api.settings import REST_FRAMEWORK, SPECTACULAR_SETTINGS  # noqa: F401
 from console.install.embedded.database import EmbeddedDatabase
-from console.notifications.settings import NOTIFICATIONS  # noqa: F401
 
 _env = environment.read()
 
@@ -19,9 +17,15 @@ HOME = _env.home
 EMBEDDED = _env.database is None
 BROKER_URL = _env.broker_url
 PUBLIC_URL = _env.url
-HEARTBEAT_SECONDS = _env.heartbeat_seconds
+HEARTBEAT_SECONDS = _env.heartbeat_seconds or min(5, _env.lease_seconds / 3)
 LEASE_SECONDS = _env.lease_seconds
 RATE_LIMIT = _env.rate_limit
+MAIL_SERVER = _env.smtp_url
+WEBHOOK_NETWORKS = _env.webhook_networks
+CHECKPOINT_FOLDER = _env.checkpoint_folder
+CHECKPOINT_URL = _env.checkpoint_url
+CHECKPOINT_SECRET = _env.checkpoint_secret
+VERIFY_HOURS = _env.verify_hours
 
 # The database
 
@@ -136,13 +140,17 @@ if PUBLIC_URL:
     _host = urlsplit(PUBLIC_URL).hostname or ""
     ALLOWED_HOSTS.append(f"[{_host}]" if ":" in _host else _host)
     CSRF_TRUSTED_ORIGINS = [PUBLIC_URL]
-if PUBLIC_URL and PUBLIC_URL.startswith("https:"):
+_is_https = bool(PUBLIC_URL and PUBLIC_URL.startswith("https:"))
+if _is_https:
     SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = SECURE_SSL_REDIRECT = True
     SECURE_SSL_HOST = urlsplit(PUBLIC_URL).netloc
     SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https")
     SECURE_HSTS_SECONDS = 365 * 86_400
     SECURE_HSTS_INCLUDE_SUBDOMAINS = SECURE_HSTS_PRELOAD = True
-ALLAUTH_TRUSTED_PROXY_COUNT = _env.trusted_proxies
+# The web server speaks no TLS, so an https address has a proxy before it.
+ALLAUTH_TRUSTED_PROXY_COUNT = (
+    int(_is_https) if _env.trusted_proxies is None else _env.trusted_proxies
+)
 SESSION_ENGINE = "ledger.access.sessions"
 # Cookies ignore the port, so Django's own names would collide with other sites on this host.
 SESSION_COOKIE_NAME = "counterfoil_session"
@@ -176,7 +184,7 @@ ACCOUNT_RATE_LIMITS = {"login": "30/m/ip", "login_failed": "10/m/ip,5/5m/key"}
 MFA_ADAPTER = "console.access.adapters.TotpAdapter"
 MFA_TOTP_ISSUER = "Counterfoil"
 MFA_TOTP_TOLERANCE = 1
-OIDC = _env.oidc
+OIDC = _env.oidc()
 # Groups are read only at sign-in, so this is how long a session can lag behind the provider.
 OIDC_SESSION_SECONDS = 12 * 3600
 SOCIALACCOUNT_ADAPTER = "console.access.oidc.Adapter"

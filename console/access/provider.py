@@ -1,14 +1,15 @@
 """The OpenID Connect provider, as the COUNTERFOIL_OIDC_ variables describe it."""
 
 import contextlib
-from collections.abc import Callable
+from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Any
 from urllib.parse import urlsplit
 
 from ledger.errors import StartupError
 
 _PREFIX = "COUNTERFOIL_OIDC_"
-_REQUIRED = ("ISSUER", "CLIENT_ID", "CLIENT_SECRET", "GROUPS")
+_REQUIRED = ("issuer", "client_id", "client_secret", "groups")
 
 
 @dataclass(frozen=True)
@@ -23,23 +24,22 @@ class Provider:
     name: str
 
 
-def read(get: Callable[[str], str | None]) -> Provider | None:
-    given = {name: value for name in _REQUIRED if (value := get(_PREFIX + name))}
-    if not given:
+def from_variables(given: Mapping[str, Any]) -> Provider | None:
+    """`given` has each variable by its name after the prefix, in lower case."""
+    present = [_PREFIX + name.upper() for name in _REQUIRED if given[name]]
+    if not present:
         return None
-    if missing := [_PREFIX + name for name in _REQUIRED if name not in given]:
-        raise StartupError(
-            f"{_PREFIX}{min(given)} is set, but single sign-on also needs {', '.join(missing)}."
-        )
-    scopes = (get(_PREFIX + "SCOPES") or "profile email").replace(",", " ").split()
+    if missing := [_PREFIX + name.upper() for name in _REQUIRED if not given[name]]:
+        message = f"{min(present)} is set, but single sign-on also needs {', '.join(missing)}."
+        raise StartupError(message)
     return Provider(
-        issuer=_issuer(given["ISSUER"]),
-        client_id=given["CLIENT_ID"],
-        client_secret=given["CLIENT_SECRET"],
-        groups=tuple(_pair(pair) for pair in given["GROUPS"].split(";") if pair.strip()),
-        groups_claim=get(_PREFIX + "GROUPS_CLAIM") or "groups",
-        scopes=tuple(dict.fromkeys(["openid", *scopes])),
-        name=get(_PREFIX + "NAME") or "single sign-on",
+        issuer=_issuer(given["issuer"]),
+        client_id=given["client_id"],
+        client_secret=given["client_secret"],
+        groups=tuple(_pair(pair) for pair in given["groups"].split(";") if pair.strip()),
+        groups_claim=given["groups_claim"],
+        scopes=tuple(dict.fromkeys(["openid", *given["scopes"].replace(",", " ").split()])),
+        name=given["name"],
     )
 
 

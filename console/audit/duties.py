@@ -4,6 +4,7 @@ import functools
 import logging
 import time
 from collections.abc import Callable
+from datetime import timedelta
 from uuid import uuid4
 
 from django.conf import settings
@@ -23,12 +24,12 @@ log = logging.getLogger(__name__)
 
 
 def for_watchdog() -> dict[str, DutyFunction]:
-    actor, audit = f"sealer:{uuid4().hex[:12]}", settings.AUDIT
+    actor = f"sealer:{uuid4().hex[:12]}"
 
     def upkeep() -> None:
         sealer.heartbeat(actor)
-        if audit.verify_every:
-            jobs.schedule_check(actor, audit.verify_every)
+        if settings.VERIFY_HOURS:
+            jobs.schedule_check(actor, timedelta(hours=settings.VERIFY_HOURS))
         jobs.prune()
         openings.prune()
 
@@ -38,11 +39,13 @@ def for_watchdog() -> dict[str, DutyFunction]:
     }
     duties |= {"retention": _every(60, retention.Sweep(actor)), "purging": _purging}
     duties |= {f"{kind}s": functools.partial(runner.run_next, kind) for kind in jobs.KINDS}
-    if audit.folder:
-        send = functools.partial(copies.to_folder, audit.folder)
+    if settings.CHECKPOINT_FOLDER:
+        send = functools.partial(copies.to_folder, settings.CHECKPOINT_FOLDER)
         duties["checkpoint folder"] = copies.duty(actor, "folder", send)
-    if audit.url:
-        post = functools.partial(copies.to_webhook, audit.url, audit.secret)
+    if settings.CHECKPOINT_URL:
+        post = functools.partial(
+            copies.to_webhook, settings.CHECKPOINT_URL, settings.CHECKPOINT_SECRET
+        )
         duties["checkpoint webhook"] = copies.duty(actor, "webhook", post)
     return duties
 

@@ -4,11 +4,12 @@ import contextlib
 import re
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
-from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
+from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_address, ip_network
 from urllib.parse import quote, urlsplit
 
 from console.notifications.errors import Undelivered
-from console.notifications.settings import Network
+
+Network = IPv4Network | IPv6Network
 
 LONGEST_URL = 2000
 

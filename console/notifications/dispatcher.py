@@ -22,8 +22,8 @@ from django.db.models import Min, QuerySet
 from console.notifications import connections, kinds, mail, sender, wording
 from console.notifications.errors import Undelivered
 from console.notifications.kinds import Notice
+from console.notifications.mail_server import MailServer
 from console.notifications.models import Delivery
-from console.notifications.settings import MailServer
 from ledger.access import integrity
 from ledger.access.actors import actor_for
 from ledger.models import Event

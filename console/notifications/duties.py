@@ -24,6 +24,6 @@ def for_watchdog() -> dict[str, DutyFunction]:
         "outbox": keep_house,
         "webhooks": dispatcher.for_webhooks(),
     }
-    if server := settings.NOTIFICATIONS.mail:
+    if server := settings.MAIL_SERVER:
         duties["mail"] = dispatcher.for_mail(server)
     return duties

@@ -8,7 +8,7 @@ from email.message import EmailMessage
 
 from console.notifications import connections
 from console.notifications.errors import Undelivered
-from console.notifications.settings import MailServer
+from console.notifications.mail_server import MailServer
 from console.notifications.wording import plain
 
 

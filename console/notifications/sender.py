@@ -34,7 +34,7 @@ def post(
     target = addresses.parse(url)
     with connections.exchange(seconds) as exchange:
         found = exchange.resolve(target.host)
-        addresses.check(found, settings.NOTIFICATIONS.networks)
+        addresses.check(found, settings.WEBHOOK_NETWORKS)
         connection = exchange.connect(found, target.port)
         if target.tls:
             connection = exchange.secure(connection, target.host)

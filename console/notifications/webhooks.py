@@ -114,7 +114,7 @@ def _as_invalid() -> Iterator[None]:
 
 def _checked_url(url: str) -> str:
     with _as_invalid():
-        addresses.check_url(url.strip(), settings.NOTIFICATIONS.networks)
+        addresses.check_url(url.strip(), settings.WEBHOOK_NETWORKS)
     return url.strip()
 
 

@@ -23,7 +23,7 @@ def path(folder: Path) -> Path:
 
 def folders() -> list[Path]:
     """The home, and the folder that checkpoints are copied to, if there is one."""
-    return [settings.HOME, *filter(None, [settings.AUDIT.folder])]
+    return [settings.HOME, *filter(None, [settings.CHECKPOINT_FOLDER])]
 
 
 def read(folder: Path) -> Checkpoint | None:

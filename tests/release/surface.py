@@ -120,21 +120,9 @@ def commands(parser=None):
 
 
 def settings():
-    """The variables that are looked up, with enough set that the optional ones are too."""
-    from console import environment
-    from console.audit import settings as audit
-    from console.notifications import settings as notifications
+    from console.environment import Environment
 
-    class Watched(dict):
-        def get(self, name, default=None):
-            asked.add(name)
-            return super().get(name, default)
-
-    asked = set()
-    oidc = {"ISSUER": "https://id.test", "CLIENT_ID": "a", "CLIENT_SECRET": "b", "GROUPS": "c=d"}
-    for reader in (environment, audit, notifications):
-        reader.read(Watched({f"COUNTERFOIL_OIDC_{name}": value for name, value in oidc.items()}))
-    return ((name, set()) for name in asked)
+    return ((field.alias, set()) for field in Environment.model_fields.values())
 
 
 def _type(schema):

@@ -1,5 +1,6 @@
 """One of each thing that a path in `tests.console.access.routes` can name."""
 
+from ipaddress import ip_network
 from uuid import uuid4
 
 import pytest
@@ -7,7 +8,7 @@ from django.db import transaction
 from django.test import override_settings
 
 from approvals.stops import emergency
-from console.notifications import deliveries, settings, webhooks
+from console.notifications import deliveries, webhooks
 from console.notifications.models import Delivery
 from counterfoil.protocol.messages import LeaseRelease, RemoteClaim
 from ledger import jobs
@@ -42,8 +43,7 @@ def scene(shop, target):
     leap_days = managing.ScheduleChoices("0 0 29 2 *", "UTC", input={"order": PAYLOAD})
     schedule = managing.add(COMMAND_LINE, shop.agent, unique("leap"), leap_days)
     sealer.seal(COMMAND_LINE.id)
-    loopback = settings.read({"COUNTERFOIL_WEBHOOK_NETWORKS": "127.0.0.1"})
-    with override_settings(NOTIFICATIONS=loopback):
+    with override_settings(WEBHOOK_NETWORKS=[ip_network("127.0.0.1")]):
         with transaction.atomic():
             choices = webhooks.Choices(unique("hook"), enabled=False)
             webhook, _ = webhooks.add(COMMAND_LINE, receiver.url, choices)

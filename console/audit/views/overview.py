@@ -69,7 +69,7 @@ def _standing(page: PageRequest) -> Context:
         "checks": checks,
         "running": next((job for job in checks if not job.ended_at), None),
         "last": next((job for job in checks if job.ended_at), None),
-        "hours": (every := settings.AUDIT.verify_every) and round(every.total_seconds() / 3600),
+        "hours": settings.VERIFY_HOURS,
     }
 
 

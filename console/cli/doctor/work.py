@@ -96,7 +96,7 @@ def _controls() -> Iterator[Finding]:
 
 def _copies() -> Iterator[Finding]:
     errors = {copy.place: copy.error for copy in copies.statuses()}
-    if (folder := settings.AUDIT.folder) and not folder.is_dir():
+    if (folder := settings.CHECKPOINT_FOLDER) and not folder.is_dir():
         errors["folder"] = f"{folder} is not a folder."
     for place, error in errors.items():
         if error:
@@ -104,7 +104,7 @@ def _copies() -> Iterator[Finding]:
                 f"The checkpoint cannot be sent to its {place}. {error}",
                 "Mend it, or correct the watchdog's COUNTERFOIL_CHECKPOINT_ settings.",
             )
-    if not (folder or settings.AUDIT.url):
+    if not (folder or settings.CHECKPOINT_URL):
         yield warning(
             "No checkpoint leaves this machine, so whoever has the keys could rewrite the past.",
             "Set COUNTERFOIL_CHECKPOINT_FOLDER or COUNTERFOIL_CHECKPOINT_URL for the watchdog.",

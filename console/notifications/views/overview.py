@@ -29,7 +29,7 @@ def index(page: PageRequest) -> HttpResponse:
     failing = list(deliveries.failing().select_related("webhook", "account").order_by("receiver"))
     people = Account.objects.filter(is_active=True).exclude(email="").count()
     context = {
-        "mail": settings.NOTIFICATIONS.mail,
+        "mail": settings.MAIL_SERVER,
         "people": people,
         "webhooks": hooks,
         "failing": failing,

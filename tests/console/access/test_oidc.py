@@ -4,13 +4,13 @@ import pytest
 from django.test import override_settings
 from playwright.sync_api import expect
 
-from console import environment
 from ledger.access import accounts, groups, passwords, totp
 from ledger.access.actors import COMMAND_LINE, actor_for
 from ledger.errors import Conflict, StartupError
 from tests.console.access.provider import Provider, new_key
 from tests.console.access.support import is_in, recorded
 from tests.support.browser import Tab
+from tests.support.environment import read_variables
 from tests.support.signed_in import visitor, words
 from tests.support.tasks import account
 from tests.support.waiting import free_port, unique
@@ -31,7 +31,7 @@ def sso():
         "groups": ["Finance Team", "Choir"],
     }
     variables = provider.variables(f"Finance Team={finance}; cn=it,dc=example={admins}")
-    with override_settings(OIDC=environment.read(variables).oidc):
+    with override_settings(OIDC=read_variables(variables).oidc()):
         yield SimpleNamespace(
             provider=provider, person=provider.person, name=name, variables=variables
         )
@@ -167,7 +167,7 @@ def test_someone_who_has_left_every_group_loses_their_roles(sso, claims):
 def test_the_groups_may_be_in_another_claim(sso, name, claims):
     sso.person |= claims | {"groups": []}
     variables = sso.variables | {"COUNTERFOIL_OIDC_GROUPS_CLAIM": name}
-    with override_settings(OIDC=environment.read(variables).oidc):
+    with override_settings(OIDC=read_variables(variables).oidc()):
         assert is_in(sign_on(sso)[0])
 
 
@@ -190,7 +190,7 @@ def test_its_accounts_obey_admins_and_take_no_password(sso, optional_totp_afterw
 
 def test_a_provider_that_is_away_is_explained(sso):
     away = sso.variables | {"COUNTERFOIL_OIDC_ISSUER": f"http://127.0.0.1:{free_port()}"}
-    with override_settings(OIDC=environment.read(away).oidc):
+    with override_settings(OIDC=read_variables(away).oidc()):
         assert visitor().get("/accounts/oidc/login/").status_code == 502
         assert visitor().get("/accounts/login/").status_code == 200
 
@@ -206,4 +206,4 @@ def test_a_provider_that_is_away_is_explained(sso):
 )
 def test_a_setting_that_cannot_work_stops_start_up(sso, name, value, says):
     with pytest.raises(StartupError, match=says):
-        environment.read(sso.variables | {f"COUNTERFOIL_OIDC_{name}": value})
+        read_variables(sso.variables | {f"COUNTERFOIL_OIDC_{name}": value})

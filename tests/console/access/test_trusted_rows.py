@@ -1,6 +1,7 @@
 """Rows of tasks, definitions, schedules and webhooks cause nothing that the events do not back."""
 
 import json
+from ipaddress import ip_network
 from uuid import uuid4
 
 import pytest
@@ -8,7 +9,7 @@ from django.test import override_settings
 
 from approvals import questions
 from approvals.requests import votes
-from console.notifications import dispatcher, kinds, settings, webhooks
+from console.notifications import dispatcher, kinds, webhooks
 from console.notifications.errors import Undelivered
 from console.notifications.models import Delivery, Webhook
 from counterfoil._definitions.base import version_of
@@ -247,8 +248,7 @@ def test_a_schedule_that_was_put_back_starts_nothing(publish, undone, since):
 @pytest.mark.parametrize("since", ["removed", "disabled", "moved"])
 def test_a_webhook_that_was_put_back_is_sent_nothing(ledger, undone, since):
     undone()
-    loopback = settings.read({"COUNTERFOIL_WEBHOOK_NETWORKS": "127.0.0.1"})
-    with override_settings(NOTIFICATIONS=loopback):
+    with override_settings(WEBHOOK_NETWORKS=[ip_network("127.0.0.1")]):
         choices = webhooks.Choices(unique("hook"))
         id = webhooks.add(COMMAND_LINE, "http://127.0.0.1:8001/", choices)[0].id
         before = Webhook.objects.get(id=id)

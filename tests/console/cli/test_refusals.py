@@ -5,10 +5,10 @@ import sys
 
 import pytest
 
-from console import environment
 from console.hosting import user_code
 from ledger.errors import StartupError
 from tests.console.cli.support import AGENTS, assert_one_message
+from tests.support.environment import read_variables
 from tests.support.processes import PROJECT
 from tests.support.waiting import free_port, unique
 
@@ -62,7 +62,7 @@ def test_a_module_that_cannot_be_used_is_explained(tmp_path, monkeypatch, app, s
 )
 def test_a_bad_variable_is_named_and_its_password_is_not(name, value):
     with pytest.raises(StartupError, match=name) as refusal:
-        environment.read({name: value})
+        read_variables({name: value})
     assert "secret" not in str(refusal.value)
 
 

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from console.install.embedded.account import account_for
 from console.install.embedded import folders, programs
+from console.install.embedded.account import account_for
 from console.install.embedded.errors import EmbeddedError
 from console.install.embedded.layout import Layout
 

@@ -1,9 +1,9 @@
 import os
+from ipaddress import ip_network
 
 import pytest
-from django.test import override_settings
 
-from console.notifications import settings, webhooks
+from console.notifications import webhooks
 from console.notifications.models import Webhook
 from ledger.access import accounts
 from ledger.access.actors import COMMAND_LINE
@@ -17,9 +17,8 @@ os.environ["COUNTERFOIL_WEBHOOK_NETWORKS"] = "127.0.0.1"
 
 
 @pytest.fixture(autouse=True)
-def _loopback_is_allowed():
-    with override_settings(NOTIFICATIONS=settings.read()):
-        yield
+def _loopback_is_allowed(settings):
+    settings.WEBHOOK_NETWORKS = [ip_network("127.0.0.1")]
 
 
 @pytest.fixture(scope="session")

@@ -9,12 +9,13 @@ import pytest
 from django.test import override_settings
 from standardwebhooks import Webhook, WebhookVerificationError
 
-from console.notifications import addresses, connections, mail, sender, settings, wording
+from console.notifications import addresses, connections, mail, sender, wording
 from console.notifications.errors import Undelivered
 from console.notifications.kinds import Notice
 from console.notifications.models import Delivery
 from ledger.errors import StartupError
 from tests.console.notifications.servers import SENDER, MailServer, babbler
+from tests.support.environment import read_variables
 from tests.system.manual.pages import blocks
 
 SECRET = sender.new_secret()
@@ -32,7 +33,7 @@ def post(url, **options):
 
 
 def mail_server(url):
-    return settings.read({"COUNTERFOIL_SMTP_URL": f"{url}?from={SENDER}"}).mail
+    return read_variables({"COUNTERFOIL_SMTP_URL": f"{url}?from={SENDER}"}).smtp_url
 
 
 def letter(title="Hello", to="box@example.com"):
@@ -65,7 +66,7 @@ def test_public_addresses_pass_and_a_setting_opens_only_its_own_network():
 def test_one_private_address_in_an_answer_stops_any_connection(monkeypatch):
     resolver(monkeypatch, "8.8.8.8", "10.0.0.1")
     monkeypatch.setattr(socket, "create_connection", lambda *_: pytest.fail("It connected."))
-    with override_settings(NOTIFICATIONS=settings.read({})), pytest.raises(Undelivered) as refusal:
+    with override_settings(WEBHOOK_NETWORKS=[]), pytest.raises(Undelivered) as refusal:
         post("https://hooks.invalid/")
     assert str(refusal.value).startswith("10.0.0.1 is not a public address")
 
@@ -179,10 +180,10 @@ def test_text_stays_text_in_headers_and_in_slack():
 )
 def test_a_bad_mail_url_stops_start_up_without_showing_its_password(url, fault):
     with pytest.raises(StartupError, match=fault) as error:
-        settings.read({"COUNTERFOIL_SMTP_URL": url})
+        read_variables({"COUNTERFOIL_SMTP_URL": url})
     assert "hunter2" not in str(error.value)
 
 
 def test_a_bad_network_stops_start_up():
     with pytest.raises(StartupError, match="'yes', which is not a network"):
-        settings.read({"COUNTERFOIL_WEBHOOK_NETWORKS": "10.0.0.0/8, yes"})
+        read_variables({"COUNTERFOIL_WEBHOOK_NETWORKS": "10.0.0.0/8, yes"})

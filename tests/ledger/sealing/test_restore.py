@@ -1,8 +1,6 @@
-import dataclasses
 import shutil
 
 import pytest
-from django.conf import settings
 
 from approvals.policy import controls
 from approvals.stops import emergency, integrity
@@ -79,8 +77,8 @@ def test_a_backup_that_has_grown_as_long_again_is_still_noticed(own):
     assert tree.head().size == lost.size + 1
 
 
-def test_the_copy_elsewhere_notices_when_the_home_was_restored_too(own, tmp_path, monkeypatch):
-    monkeypatch.setattr(settings, "AUDIT", dataclasses.replace(settings.AUDIT, folder=tmp_path))
+def test_the_copy_elsewhere_notices_when_the_home_was_restored_too(own, tmp_path, settings):
+    settings.CHECKPOINT_FOLDER = tmp_path
     backup, kept = own.back_up(), witness.read(own.home)
     lost = grow()
     witness.advance(tmp_path)

@@ -1,17 +1,14 @@
-import dataclasses
 import json
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import psycopg
 import pytest
-from django.conf import settings
 from django.db import connection, transaction
 from standardwebhooks import Webhook
 
 from approvals.stops import integrity
 from console.audit import copies
-from console.audit import settings as audit_settings
 from console.notifications import sender
 from ledger import verify
 from ledger.access.actors import COMMAND_LINE
@@ -23,6 +20,7 @@ from ledger.sealing import alarms, proofs, rotation, sealer, tree, witness
 from ledger.store import keyfile, reading
 from ledger.store.database import query
 from tests.console.notifications.servers import Receiver
+from tests.support.environment import read_variables
 from tests.support.tasks import Run
 from tests.support.waiting import until
 
@@ -158,9 +156,9 @@ def test_the_watchdog_seals_and_sends_the_checkpoint_to_a_folder_and_a_webhook(o
     receiver.close()
 
 
-def test_a_folder_that_is_not_there_is_reported_and_stops_nothing(own, tmp_path, monkeypatch):
+def test_a_folder_that_is_not_there_is_reported_and_stops_nothing(own, tmp_path, settings):
     gone = tmp_path / "unmounted"
-    monkeypatch.setattr(settings, "AUDIT", dataclasses.replace(settings.AUDIT, folder=gone))
+    settings.CHECKPOINT_FOLDER = gone
     integrity.check("worker:test")
     copies.duty("command", "folder", lambda head: copies.to_folder(gone, head))()
     assert [copy.error for copy in copies.statuses()] == ["No such file or directory."]
@@ -178,4 +176,4 @@ def test_a_folder_that_is_not_there_is_reported_and_stops_nothing(own, tmp_path,
 )
 def test_a_setting_that_cannot_be_used_says_why(name, value, advice):
     with pytest.raises(StartupError, match=advice):
-        audit_settings.read({f"COUNTERFOIL_{name}": value})
+        read_variables({f"COUNTERFOIL_{name}": value})

@@ -5,9 +5,7 @@ import pytest
 import yaml
 from packaging.requirements import Requirement
 
-from console import environment
-from console.audit import settings as audit
-from console.notifications import settings as notifications
+from tests.support.environment import read_variables
 from tests.support.processes import PROJECT
 
 PARTS = ("migrate", "web", "worker", "watchdog")
@@ -46,5 +44,4 @@ def test_compose_passes_on_every_documented_setting(part):
 
 def test_a_setting_that_compose_leaves_empty_takes_its_default():
     empty = {name: "" for name, value in given_to("web").items() if value.endswith(":-}")}
-    for reader in (environment, audit, notifications):
-        assert reader.read(empty) == reader.read({})
+    assert read_variables(empty) == read_variables({})

@@ -5,11 +5,11 @@ import psycopg
 import pytest
 from django import db
 
-from console import environment
 from console.install.embedded import server
 from ledger.store import pooling
 from ledger.store.database import Unreachable, query, reconnect
 from tests.support.api import Api
+from tests.support.environment import read_variables
 from tests.support.waiting import unique, until
 from workers.broker import postgres_transport
 
@@ -107,7 +107,7 @@ def test_a_pool_in_session_mode_works(site, machine, order, paid):
 def test_of_several_hosts_the_primary_is_chosen(site):
     standby = site.cluster.base_backup("-R").control("start")
     url = f"postgresql://admin@127.0.0.1:{standby.port},127.0.0.1:{site.cluster.port}/postgres"
-    with psycopg.connect(**environment.read({"DATABASE_URL": url}).database) as chosen:
+    with psycopg.connect(**read_variables({"DATABASE_URL": url}).database) as chosen:
         assert chosen.info.port == site.cluster.port
 
 

@@ -7,9 +7,10 @@ import pytest
 from django.db import connection
 from pydantic import TypeAdapter
 
-from console import environment, logs
+from console import logs
 from ledger.errors import StartupError
 from ledger.format.events import Damaged
+from tests.support.environment import read_variables
 from workers import current_task
 
 PRIVATE = "card-4242-private"
@@ -74,4 +75,4 @@ def test_a_line_names_the_task_that_is_running_or_damaged():
 )
 def test_a_setting_that_cannot_be_honoured_stops_start_up(name, value):
     with pytest.raises(StartupError, match=name):
-        environment.read({name: value})
+        read_variables({name: value})

@@ -1,15 +1,10 @@
-"""Reads the variables for mail and webhooks. One that cannot be used stops start-up."""
+"""The mail server, as COUNTERFOIL_SMTP_URL describes it."""
 
-import os
 import re
-from collections.abc import Mapping
 from dataclasses import dataclass, field
-from ipaddress import IPv4Network, IPv6Network, ip_network
 from urllib.parse import unquote, urlsplit
 
 from ledger.errors import StartupError
-
-Network = IPv4Network | IPv6Network
 
 _PORTS = {"smtp": 587, "smtps": 465, "smtp+plain": 25}
 _SENDER = re.compile(r"from=([\w+-]+(?:\.[\w+-]+)*@[\w-]+(?:\.[\w-]+)*)", re.ASCII)
@@ -26,20 +21,7 @@ class MailServer:
     password: str = field(default="", repr=False)
 
 
-@dataclass(frozen=True)
-class Notifications:
-    mail: MailServer | None
-    networks: tuple[Network, ...]
-    """What webhooks may reach besides the public internet."""
-
-
-def read(variables: Mapping[str, str] = os.environ) -> Notifications:
-    url = variables.get("COUNTERFOIL_SMTP_URL", "").strip()
-    networks = variables.get("COUNTERFOIL_WEBHOOK_NETWORKS", "").replace(",", " ").split()
-    return Notifications(_mail_server(url) if url else None, tuple(map(_network, networks)))
-
-
-def _mail_server(url: str) -> MailServer:
+def parse(url: str) -> MailServer:
     try:
         parts = urlsplit(url)
         host, port = (parts.hostname or "").encode("idna").decode(), parts.port
@@ -66,16 +48,3 @@ def _bad_url(fault: str) -> StartupError:
         "smtp://USER:PASSWORD@HOST:587?from=counterfoil@example.com, with special characters "
         "percent-encoded (/ as %2F, ? as %3F, # as %23), or unset it to send no mail."
     )
-
-
-def _network(text: str) -> Network:
-    try:
-        return ip_network(text)
-    except ValueError:
-        raise StartupError(
-            f"COUNTERFOIL_WEBHOOK_NETWORKS has {text!r}, which is not a network. List addresses "
-            "or networks with commas between them, such as 10.20.0.0/16,127.0.0.1."
-        ) from None
-
-
-NOTIFICATIONS = read()
