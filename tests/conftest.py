@@ -34,6 +34,8 @@ def _isolate():
     from console.startup import load_django
 
     load_django()
+    # A user's shell does not have it, so the commands and test runs that we start must not either.
+    del os.environ["DJANGO_SETTINGS_MODULE"]
 
 
 def pytest_unconfigure():

@@ -9,11 +9,11 @@ from types import SimpleNamespace
 import psycopg
 import pytest
 from django.conf import settings
-from django.db import connection
+from django.db import connection, transaction
 from django.test import override_settings
 from psycopg.conninfo import make_conninfo
 
-from approvals.policy import managing
+from approvals.policy import controls, managing
 from console.install import schema
 from ledger.access.actors import COMMAND_LINE
 from ledger.sealing import sealer
@@ -139,3 +139,11 @@ def own(story, tmp_path):
     with copy.in_use():
         yield copy
     as_superuser(f"DROP DATABASE {copy.database} WITH (FORCE)")
+
+
+@contextlib.contextmanager
+def rolled_back():
+    with transaction.atomic():
+        yield
+        transaction.set_rollback(True)
+    controls._after.cache_clear()  # It counts on changes to the policy never being undone.

@@ -124,6 +124,10 @@ class Run:
         return self.until(lambda: idle.exists() and rows.first(), "a person to be asked")
 
 
+def retried(task):
+    return Run(actions.retry(COMMAND_LINE, task.reaches("failed").id))
+
+
 class Shop:
     """Starts tasks and workers of one private copy of the test agents."""
 

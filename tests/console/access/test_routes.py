@@ -3,7 +3,6 @@
 Each request really acts, and is then rolled back, so that the next meets the same scene.
 """
 
-import contextlib
 import copy
 import json
 import re
@@ -11,10 +10,8 @@ from types import SimpleNamespace
 from uuid import uuid4
 
 import pytest
-from django.db import transaction
 from django.urls import URLResolver, get_resolver, resolve
 
-from approvals.policy import controls
 from console.http.api.problems import unknown_route
 from ledger.access import groups, tokens
 from ledger.access.actors import COMMAND_LINE
@@ -22,6 +19,7 @@ from ledger.models.catalog import ROLES
 from ledger.store.database import query
 from tests.console.access.routes import ANYONE, CASES, ENTRANCES, READERS, SEEN_BY, SEERS
 from tests.support.api import Api
+from tests.support.ledgers import rolled_back
 from tests.support.scene import PAYLOAD
 from tests.support.signed_in import POLL, signed_in, visitor
 from tests.support.waiting import unique
@@ -59,14 +57,6 @@ def cast(shop):
         who: SimpleNamespace(browser=client, cookies=client.cookies, api=Api(secrets.get(who)))
         for who, client in (clients | {"nobody": visitor()}).items()
     }
-
-
-@contextlib.contextmanager
-def rolled_back():
-    with transaction.atomic():
-        yield
-        transaction.set_rollback(True)
-    controls._after.cache_clear()  # It counts on changes to the policy never being undone.
 
 
 def send(person, method, path, data, **headers):

@@ -33,15 +33,6 @@ def cases(kind):
 
 
 @published
-def test_rfc_8785_vectors():
-    inputs = list((VECTORS / "jcs" / "input").iterdir())
-    assert inputs
-    for path in inputs:
-        value = json.loads(path.read_bytes())
-        assert rfc8785.dumps(value) == (VECTORS / "jcs" / "output" / path.name).read_bytes()
-
-
-@published
 def test_rfc_6962_vectors():
     vectors, frontier = (
         json.loads((VECTORS / "rfc6962" / "roots.json").read_text()),

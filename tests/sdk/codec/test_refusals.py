@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from counterfoil._errors import UnreadableValue, UnstorableValue
 from counterfoil.codec import MAX_BYTES, MAX_DEPTH, canonical, decode, encode, plain, render
 from tests.sdk.codec.samples import Customer, Line, Point, nested, repeatable
-from tests.sdk.codec.test_round_trip import VECTORS
+from tests.sdk.codec.vectors import VECTORS
 
 READERS = (decode, canonical, plain, render)
 WRAPPERS = {

@@ -25,8 +25,8 @@ from ledger.access import tokens
 from ledger.access.actors import COMMAND_LINE
 from ledger.models import Job
 from tests.console.access.routes import CASES
-from tests.console.access.test_routes import rolled_back
 from tests.support.api import Api
+from tests.support.ledgers import rolled_back
 from tests.support.tasks import account
 from tests.support.waiting import unique
 from tests.system.fuzz.requests import Trial

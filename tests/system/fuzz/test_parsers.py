@@ -16,7 +16,7 @@ from ledger.format.bundle.archive import UnreadableBundle
 from ledger.format.events import Damaged
 from ledger.format.tlog import checkpoints, merkle, notes
 from tests.ledger.exports.support import Bundle
-from tests.sdk.codec.test_round_trip import VECTORS
+from tests.sdk.codec.vectors import VECTORS
 from tests.support.processes import PROJECT
 from tests.system.fuzz.effort import SCALE, SEED
 

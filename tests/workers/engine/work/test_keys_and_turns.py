@@ -4,8 +4,7 @@ import pytest
 
 from ledger import verify
 from ledger.access.actors import COMMAND_LINE
-from tests.support.tasks import Run
-from tests.workers.engine.work.test_retries import retried
+from tests.support.tasks import Run, retried
 from workers import actions
 
 pytestmark = pytest.mark.slow

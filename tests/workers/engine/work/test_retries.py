@@ -13,15 +13,11 @@ from ledger.access.actors import COMMAND_LINE
 from ledger.errors import Conflict
 from tests.support.api import Api
 from tests.support.signed_in import signed_in, words
-from tests.support.tasks import Crew, Run, approve
+from tests.support.tasks import Crew, Run, approve, retried
 from workers import actions
 from workers.attention.items import Board
 
 pytestmark = pytest.mark.slow
-
-
-def retried(task):
-    return Run(actions.retry(COMMAND_LINE, task.reaches("failed").id))
 
 
 def children(task):
