@@ -17,7 +17,7 @@ _HOST = re.compile(r"[a-z0-9_.-]+|[0-9a-f:.]+")
 _UNICAST = ip_network("2000::/3")
 _NAT64 = ip_network("64:ff9b::/96")
 _ISATAP = (b"\x00\x00\x5e\xfe", b"\x02\x00\x5e\xfe")
-# What some versions of Python call global, and Azure's host agent, which has a public address.
+# Reserved ranges that some versions of Python call global, and the address of Azure's host agent.
 _NOT_PUBLIC = [
     ip_network(network)
     for network in ("192.0.0.0/24", "192.88.99.0/24", "168.63.129.16", "2001::/23", "3fff::/20")
@@ -25,7 +25,7 @@ _NOT_PUBLIC = [
 
 
 @dataclass(frozen=True)
-class Target:
+class WebhookUrl:
     tls: bool
     host: str
     port: int
@@ -37,8 +37,8 @@ class Target:
         return host if self.port == (443 if self.tls else 80) else f"{host}:{self.port}"
 
 
-def parse(url: str) -> Target:
-    """A refusal never repeats the URL, which may be a secret."""
+def parse(url: str) -> WebhookUrl:
+    """Split the URL, or raise `Undelivered`. No message quotes the URL: it may be a secret."""
     if len(url) > LONGEST_URL or " " in url or not url.isprintable():
         raise _refusal(f"The URL must have no spaces, and at most {LONGEST_URL} characters.")
     try:
@@ -52,7 +52,7 @@ def parse(url: str) -> Target:
         raise _refusal("A user, password or #fragment in the URL would not be sent. Leave it out.")
     tls = parts.scheme == "https"
     path = (parts.path or "/") + (f"?{parts.query}" if parts.query else "")
-    return Target(tls, host, port or (443 if tls else 80), quote(path, "%/?:@!$&'()*+,;=[]"))
+    return WebhookUrl(tls, host, port or (443 if tls else 80), quote(path, "%/?:@!$&'()*+,;=[]"))
 
 
 def check_url(url: str, allowed: Collection[Network]) -> None:
@@ -63,7 +63,7 @@ def check_url(url: str, allowed: Collection[Network]) -> None:
 
 
 def check(addresses: Iterable[str], allowed: Collection[Network]) -> None:
-    """One address that is not allowed refuses them all."""
+    """Raise `Undelivered` unless every address is public or in an allowed network."""
     for address in addresses:
         if not _is_allowed(ip_address(address), allowed):
             raise _refusal(
@@ -75,7 +75,7 @@ def check(addresses: Iterable[str], allowed: Collection[Network]) -> None:
 def _is_allowed(address: IPv4Address | IPv6Address, allowed: Collection[Network]) -> bool:
     if any(address in network for network in allowed):
         return True
-    if isinstance(address, IPv6Address):
+    if isinstance(address, IPv6Address):  # Several kinds of IPv6 address carry an IPv4 address.
         last_four = IPv4Address(address.packed[12:])
         if address.ipv4_mapped or address in _NAT64:
             return _is_allowed(last_four, allowed)

@@ -1,25 +1,41 @@
-"""One exchange with a server that may be dead, slow or endless, within a time and a byte budget.
+"""Limits the time and the bytes that one try at a delivery may take.
 
-A socket's own timeout starts again with every byte, so here each wait gets only what is left.
+The timeouts of httpx and smtplib start again with every byte, so a server that drips or never
+ends could hold a thread for ever. Here each wait gets only the time that is left in all.
 """
 
 import contextlib
-import io
 import socket
 import ssl
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future
-from typing import Any
+from typing import Any, TypeVar
 
 from console.notifications.errors import Undelivered
+
+T = TypeVar("T")
 
 SECONDS = 15.0
 MOST_BYTES = 64 * 1024
 
 
-class Exchange:
+def in_background(work: Callable[[], T]) -> Future[T]:
+    """Run it in a daemon thread. An executor's threads would keep the process from exiting."""
+    future: Future[T] = Future()
+
+    def run() -> None:
+        try:
+            future.set_result(work())
+        except Exception as error:
+            future.set_exception(error)
+
+    threading.Thread(target=run, name="delivery", daemon=True).start()
+    return future
+
+
+class Limits:
     def __init__(self, seconds: float) -> None:
         self._deadline = time.monotonic() + seconds
         self._bytes_left = MOST_BYTES
@@ -30,70 +46,65 @@ class Exchange:
             raise self.too_slow
         return left
 
+    def read(self, receive: Callable[[int, float], bytes], size: int) -> bytes:
+        """Call `receive(size, timeout)` with no more than is left of either."""
+        if self._bytes_left <= 0:
+            raise Undelivered(f"The server's answer is longer than {MOST_BYTES // 1024} KiB.")
+        data = receive(min(size, self._bytes_left), self.seconds_left())
+        self._bytes_left -= len(data)
+        return data
+
     def resolve(self, host: str) -> list[str]:
-        """The system's resolver takes no timeout, so it runs in a thread that can be left."""
-        answer: Future[list[Any]] = Future()
-
-        def ask() -> None:
-            try:
-                answer.set_result(socket.getaddrinfo(host, None, type=socket.SOCK_STREAM))
-            except Exception as error:
-                answer.set_exception(error)
-
-        threading.Thread(target=ask, name="resolver", daemon=True).start()
+        """The system's resolver takes no timeout, so it runs in a thread that can be abandoned."""
+        answer = in_background(lambda: socket.getaddrinfo(host, None, type=socket.SOCK_STREAM))
         try:
             found = answer.result(self.seconds_left())
         except (OSError, UnicodeError):
             raise Undelivered("The server's name could not be resolved.") from None
-        return list(dict.fromkeys(entry[4][0] for entry in found))
+        return list(dict.fromkeys(str(entry[4][0]) for entry in found))
 
-    def connect(self, addresses: Sequence[str], port: int) -> socket.socket:
-        """The first address that answers. One that is silent leaves time for the next."""
-        *earlier, last = addresses
-        for address in earlier:
-            with contextlib.suppress(OSError):
-                return socket.create_connection((address, port), self.seconds_left() / 3)
-        return socket.create_connection((last, port), self.seconds_left())
+    def connect_timeout(self, *, last: bool) -> float:
+        """An address that is silent must leave time for the host's next address."""
+        return self.seconds_left() / (1 if last else 3)
 
-    def secure(self, plain: socket.socket, host: str) -> socket.socket:
-        with plain:
-            plain.settimeout(self.seconds_left())
-            return ssl.create_default_context().wrap_socket(plain, server_hostname=host)
+    def socket_class(self, base: type[T]) -> type[T]:
+        """A subclass of `socket` or `SSLSocket` that keeps to the limits when read as a file."""
+        limits = self
 
-    def reader(self, connection: socket.socket) -> io.BufferedReader:
-        return io.BufferedReader(_Reader(self, connection))
+        class LimitedSocket(base):  # type: ignore[valid-type, misc]
+            def recv_into(self, buffer: Any) -> int:
+                data = limits.read(self._receive, len(buffer))
+                buffer[: len(data)] = data
+                return len(data)
 
-    def receive(self, connection: socket.socket, buffer: Any) -> int:
-        if self._bytes_left <= 0:
-            raise Undelivered(f"The server's answer is longer than {MOST_BYTES // 1024} KiB.")
-        connection.settimeout(self.seconds_left())
-        try:
-            size = connection.recv_into(buffer, min(len(buffer), self._bytes_left))
-        except TimeoutError:
-            raise self.too_slow from None
-        self._bytes_left -= size
-        return size
+            def _receive(self, size: int, timeout: float) -> bytes:
+                self.settimeout(timeout)
+                try:
+                    return bytes(self.recv(size))
+                except TimeoutError:  # smtplib would report this as a lost connection.
+                    raise limits.too_slow from None
 
+            def do_handshake(self) -> None:
+                self.settimeout(limits.seconds_left())
+                super().do_handshake()
 
-class _Reader(io.RawIOBase):
-    def __init__(self, exchange: Exchange, connection: socket.socket) -> None:
-        self._exchange, self._connection = exchange, connection
+        return LimitedSocket
 
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        return self._exchange.receive(self._connection, buffer)
+    def tls_context(self) -> ssl.SSLContext:
+        """Checks the certificate and its name, and ends a handshake at the deadline."""
+        context = ssl.create_default_context()
+        context.sslsocket_class = self.socket_class(ssl.SSLSocket)
+        return context
 
 
 @contextlib.contextmanager
-def exchange(seconds: float) -> Iterator[Exchange]:
-    """Whatever goes wrong with the network inside it is raised as `Undelivered`."""
-    current = Exchange(seconds)
+def limited(seconds: float) -> Iterator[Limits]:
+    """Start the clock, and raise any network error in the block as `Undelivered`."""
+    limits = Limits(seconds)
     try:
-        yield current
+        yield limits
     except TimeoutError:
-        raise current.too_slow from None
+        raise limits.too_slow from None
     except ssl.SSLCertVerificationError as error:
         reason = f"The server's certificate is not trusted: {error.verify_message.rstrip('.')}."
         raise Undelivered(reason) from None

@@ -22,7 +22,7 @@ def visible(actor: Actor) -> QuerySet[Delivery]:
 
 
 def failing() -> QuerySet[Delivery]:
-    """For each receiver in use whose latest try failed, that delivery. It is for admins' eyes."""
+    """The latest try of each active receiver, if it failed. Show these only to admins."""
     later = Delivery.objects.filter(
         receiver=OuterRef("receiver"), tried_at__gt=OuterRef("tried_at")
     )
@@ -54,10 +54,9 @@ def test_webhook(actor: Actor, id: UUID) -> Delivery:
 
 
 def test_mail(actor: Actor) -> Delivery:
-    """To the admin who asks, so that it cannot be used to write to anyone else."""
+    """Queue a test mail. It goes to the admin who asks, so it cannot reach anyone else."""
     actor.require(May.ADMINISTER)
-    kind, _, id = actor.id.partition(":")
-    account = Account.objects.filter(id=id).exclude(email="").first() if kind == "user" else None
+    account = Account.objects.filter(id=actor.account).exclude(email="").first()
     if account is None:
         raise Conflict("no_email", "Your account has no email address. Give it one first.")
     return _test(account)
@@ -70,7 +69,7 @@ def _test(receiver: Webhook | Account) -> Delivery:
 
 
 def prune() -> None:
-    """Forget what has long been finished, and mail that no watchdog had the settings to send."""
+    """Delete old deliveries that have ended, and old mail that no watchdog could send."""
     long_ago = clock.now() - KEPT
     old = Delivery.objects.filter(created_at__lt=long_ago)
     old.exclude(due_at__gte=long_ago).exclude(tried_at__gte=long_ago).delete()

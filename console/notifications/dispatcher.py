@@ -1,20 +1,19 @@
 """Sends the deliveries that are due, each at least once.
 
-Claiming one moves its due time past the longest that a try can take, so no other watchdog sends
-it meanwhile, and it comes due again by itself if this one dies. Each try runs in a thread that
-has no database connection, and a receiver can occupy only a few of them.
+A watchdog claims a delivery by moving its due time past the longest that a try can take. No other
+watchdog sends it meanwhile, and it comes due again by itself if this one dies. Each try runs in a
+thread with no database connection. One receiver may use only a few threads, so a slow receiver
+delays only its own messages.
 """
 
 import functools
 import logging
 import random
-import threading
 from collections import Counter
 from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 from datetime import timedelta
-from uuid import UUID
 
 from django.db import transaction
 from django.db.models import Min, QuerySet
@@ -38,30 +37,33 @@ CLAIM = timedelta(seconds=4 * connections.SECONDS)
 
 Send = Callable[[], None]
 Prepare = Callable[[Delivery, Notice], Send | None]
-"""Gives None if the receiver should no longer get it."""
+"""Returns None if the receiver should no longer get the notice."""
 
 
 @dataclass
-class Courier:
+class Dispatcher:
     rows: QuerySet[Delivery]
     prepare: Prepare
-    most: int
-    most_each: int
-    under_way: dict[Future[None], Delivery] = field(default_factory=dict)
+    max_in_flight: int
+    max_per_receiver: int
+    in_flight: dict[Future[None], Delivery] = field(default_factory=dict)
 
     def __call__(self) -> bool:
-        """Whether any delivery is under way."""
-        for outcome in [outcome for outcome in self.under_way if outcome.done()]:
-            _record(self.under_way[outcome], outcome.exception())
-            del self.under_way[outcome]
+        """Record the tries that have ended, and start more. Returns whether any is in flight."""
+        for future in [future for future in self.in_flight if future.done()]:
+            _record(self.in_flight[future], future.exception())
+            del self.in_flight[future]
         due = self.rows.filter(status="pending", due_at__lte=clock.now())
-        busy = Counter(delivery.receiver for delivery in self.under_way.values())
-        for receiver in _longest_waiting(due):
-            room = min(self.most_each - busy[receiver], self.most - len(self.under_way))
+        busy = Counter(delivery.receiver for delivery in self.in_flight.values())
+        waiting = due.values("receiver").annotate(since=Min("due_at")).order_by("since")
+        for receiver in [row["receiver"] for row in waiting]:
+            room = min(
+                self.max_per_receiver - busy[receiver], self.max_in_flight - len(self.in_flight)
+            )
             if room > 0:
                 for delivery in _claim(due.filter(receiver=receiver), room):
                     self._start(delivery)
-        return bool(self.under_way)
+        return bool(self.in_flight)
 
     def _start(self, delivery: Delivery) -> None:
         try:
@@ -73,26 +75,29 @@ class Courier:
             _record(delivery, error)
             return
         if send:
-            self.under_way[_in_a_thread(send)] = delivery
+            self.in_flight[connections.in_background(send)] = delivery
         else:
             untried = delivery.attempts - 1
-            _held(delivery).update(status="skipped", sending=False, due_at=None, attempts=untried)
+            _still_claimed(delivery).update(
+                status="skipped", sending=False, due_at=None, attempts=untried
+            )
 
 
-def for_webhooks() -> Courier:
-    return Courier(Delivery.objects.exclude(webhook=None), _webhook, most=256, most_each=4)
+def for_webhooks() -> Dispatcher:
+    rows = Delivery.objects.exclude(webhook=None)
+    return Dispatcher(rows, _webhook, max_in_flight=256, max_per_receiver=4)
 
 
-def for_mail(server: MailServer) -> Courier:
-    prepare = functools.partial(_mail, server)
-    return Courier(Delivery.objects.filter(webhook=None), prepare, most=8, most_each=1)
+def for_mail(server: MailServer) -> Dispatcher:
+    rows = Delivery.objects.filter(webhook=None)
+    return Dispatcher(rows, functools.partial(_mail, server), max_in_flight=8, max_per_receiver=1)
 
 
 def _webhook(delivery: Delivery, notice: Notice) -> Send | None:
     webhook = delivery.webhook
-    if not (
-        webhook and (delivery.kind == kinds.TEST or webhook.wants(delivery.kind, notice.agent))
-    ):
+    if webhook is None:
+        return None
+    if delivery.kind != kinds.TEST and not webhook.wants(delivery.kind, notice.agent):
         return None
     if not authorised.webhook(webhook, system_chain.current()):
         reason = "The webhook has been altered in the database. Remove it and add it again."
@@ -118,16 +123,11 @@ def _notice(delivery: Delivery) -> Notice | None:
     return kinds.KINDS[delivery.kind].notice(event) if event else None
 
 
-def _longest_waiting(due: QuerySet[Delivery]) -> list[UUID]:
-    receivers = due.values("receiver").annotate(since=Min("due_at")).order_by("since")
-    return [row["receiver"] for row in receivers]
-
-
 @transaction.atomic
-def _claim(due: QuerySet[Delivery], most: int) -> list[Delivery]:
+def _claim(due: QuerySet[Delivery], limit: int) -> list[Delivery]:
     rows = due.select_related("webhook", "account").order_by("due_at")
     claimed = []
-    for delivery in rows.select_for_update(skip_locked=True, of=["self"])[:most]:
+    for delivery in rows.select_for_update(skip_locked=True, of=["self"])[:limit]:
         if delivery.sending and delivery.attempts > len(WAITS):
             _record(delivery, Undelivered("The watchdog stopped during the last try."))
             continue
@@ -138,29 +138,14 @@ def _claim(due: QuerySet[Delivery], most: int) -> list[Delivery]:
     return claimed
 
 
-def _in_a_thread(send: Send) -> Future[None]:
-    """Not an executor's, which would keep the watchdog from stopping."""
-    outcome: Future[None] = Future()
-
-    def run() -> None:
-        try:
-            send()
-            outcome.set_result(None)
-        except Exception as error:
-            outcome.set_exception(error)
-
-    threading.Thread(target=run, name="delivery", daemon=True).start()
-    return outcome
-
-
-def _held(delivery: Delivery) -> QuerySet[Delivery]:
-    """Its row, unless the claim ran out and another watchdog took it."""
+def _still_claimed(delivery: Delivery) -> QuerySet[Delivery]:
+    """The delivery's row, unless the claim has run out and another watchdog has taken it."""
     return Delivery.objects.filter(id=delivery.id, attempts=delivery.attempts, sending=True)
 
 
 def _record(delivery: Delivery, error: BaseException | None) -> None:
     now = clock.now()
-    finish = functools.partial(_held(delivery).update, sending=False, tried_at=now)
+    finish = functools.partial(_still_claimed(delivery).update, sending=False, tried_at=now)
     if error is None:
         finish(status="delivered", due_at=None, error="")
         return

@@ -1,4 +1,4 @@
-"""The watchdog's share. One with no mail settings leaves mail untouched, for one that has them."""
+"""The watchdog's duties. A watchdog without mail settings leaves mail for one that has them."""
 
 import time
 
@@ -13,7 +13,7 @@ PRUNE_EVERY = 3600
 def for_watchdog() -> dict[str, DutyFunction]:
     prune_at = time.monotonic()
 
-    def keep_house() -> None:
+    def drain_and_prune() -> None:
         nonlocal prune_at
         outbox.drain()
         if time.monotonic() >= prune_at:
@@ -21,7 +21,7 @@ def for_watchdog() -> dict[str, DutyFunction]:
             deliveries.prune()
 
     duties: dict[str, DutyFunction] = {
-        "outbox": keep_house,
+        "outbox": drain_and_prune,
         "webhooks": dispatcher.for_webhooks(),
     }
     if server := settings.MAIL_SERVER:

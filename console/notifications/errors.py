@@ -1,8 +1,8 @@
-"""The error that every way of sending raises."""
+"""The error that mail and webhooks share."""
 
 
 class Undelivered(Exception):
-    """The message is the reason, for an admin. `final` says that trying again will not help."""
+    """Its message tells an admin why. `final` means that trying again will not help."""
 
     def __init__(self, reason: str, *, final: bool = False) -> None:
         super().__init__(reason)

@@ -1,47 +1,56 @@
-"""Hands one message for one person to the mail server. A connection never falls back to clear."""
+"""Gives one message to the mail server. If TLS is configured and fails, nothing is sent."""
 
 import contextlib
 import smtplib
 import socket
-import ssl
-from email.message import EmailMessage
+from typing import Any
 
-from console.notifications import connections
+from django.core.mail import EmailMessage
+from django.core.mail.backends.smtp import EmailBackend
+
+from console.notifications.connections import SECONDS, Limits, limited
 from console.notifications.errors import Undelivered
 from console.notifications.mail_server import MailServer
 from console.notifications.wording import plain
 
 
-class _Client(smtplib.SMTP):
-    """Connects and reads within the exchange's budget."""
+class _LimitedBackend(EmailBackend):
+    """Django's SMTP backend, on a socket that keeps to `Limits`. It ignores the EMAIL_ settings."""
 
-    def __init__(self, server: MailServer, exchange: connections.Exchange) -> None:
-        self._server, self._exchange = server, exchange
-        super().__init__(server.host, server.port, local_hostname=server.sender.partition("@")[2])
+    def __init__(self, server: MailServer, limits: Limits) -> None:
+        modes = {"use_tls": server.scheme == "smtp", "use_ssl": server.scheme == "smtps"}
+        super().__init__(server.host, server.port, server.user, server.password, **modes)
+        self._limits = limits
+        self._client = smtplib.SMTP(local_hostname=server.sender.partition("@")[2])
+        if self.use_tls or self.use_ssl:
+            self.ssl_context = limits.tls_context()
 
-    def _get_socket(self, host: str, port: int, timeout: object) -> socket.socket:
-        connection = self._exchange.connect(self._exchange.resolve(host), port)
-        tls = self._server.scheme == "smtps"
-        return self._exchange.secure(connection, host) if tls else connection
+    def connection_class(self, host: str, port: int, **_: Any) -> smtplib.SMTP:  # type: ignore[override]
+        """Django calls this to connect, and then does STARTTLS and the login itself."""
+        client, limits = self._client, self._limits
+        with _connect(limits, limits.resolve(host), port) as connection:
+            if self.use_ssl:
+                client.sock = self.ssl_context.wrap_socket(connection, server_hostname=host)
+            else:
+                client.sock = limits.socket_class(socket.socket)(fileno=connection.detach())
+        client._host = host  # type: ignore[attr-defined]  # STARTTLS checks the certificate for it.
+        code, greeting = client.getreply()
+        if code != 220:
+            raise smtplib.SMTPConnectError(code, greeting)
+        return client
 
-    def getreply(self) -> tuple[int, bytes]:
-        if self.file is None and self.sock:
-            self.file = self._exchange.reader(self.sock)
-        try:
-            return super().getreply()
-        except Undelivered:
-            self.close()
-            raise
+    def close(self) -> None:
+        # A message that the server has accepted is delivered, however QUIT ends.
+        with contextlib.closing(self._client), contextlib.suppress(OSError, Undelivered):
+            super().close()
 
 
-def send(
-    server: MailServer, message: EmailMessage, *, seconds: float = connections.SECONDS
-) -> None:
+def send(server: MailServer, message: EmailMessage, *, seconds: float = SECONDS) -> None:
     """Return once the server has accepted it, or raise `Undelivered`. It uses no database."""
-    with connections.exchange(seconds) as exchange:
+    with limited(seconds) as limits:
         try:
-            with contextlib.closing(_Client(server, exchange)) as client:
-                _converse(client, server, message)
+            with _LimitedBackend(server, limits) as backend:
+                backend.send_messages([message])
         except smtplib.SMTPRecipientsRefused as error:
             [(code, words)] = error.recipients.values()
             raise Undelivered(_answer(code, words), final=code >= 500) from None
@@ -51,14 +60,11 @@ def send(
             raise Undelivered(f"The mail server could not be used: {plain(str(error))}") from None
 
 
-def _converse(client: _Client, server: MailServer, message: EmailMessage) -> None:
-    if server.scheme == "smtp":
-        client.starttls(context=ssl.create_default_context())
-    if server.user:
-        client.login(server.user, server.password)
-    client.send_message(message)
-    with contextlib.suppress(OSError, Undelivered):  # It is accepted, however the goodbye goes.
-        client.quit()
+def _connect(limits: Limits, addresses: list[str], port: int) -> socket.socket:
+    for address in addresses[:-1]:
+        with contextlib.suppress(OSError):
+            return socket.create_connection((address, port), limits.connect_timeout(last=False))
+    return socket.create_connection((addresses[-1], port), limits.connect_timeout(last=True))
 
 
 def _answer(code: int, words: bytes | str) -> str:

@@ -1,4 +1,4 @@
-"""The outbox, the webhooks and the deliveries. These are working rows, no part of the record."""
+"""The outbox, the webhooks and the deliveries. These tables are not part of the audit record."""
 
 import json
 from typing import Literal, NamedTuple
@@ -38,7 +38,7 @@ class Webhook(models.Model):
     kinds = models.JSONField(null=True)
     enabled = models.BooleanField()
     created_at = models.DateTimeField()
-    # Its `Endpoint`, encrypted for this id alone.
+    # The encrypted `Endpoint`. It is bound to the id, so it cannot be copied to another row.
     key = models.TextField()
     commitment = models.TextField()
     ciphertext = models.BinaryField()
@@ -57,14 +57,14 @@ class Webhook(models.Model):
 
     @property
     def host(self) -> str | None:
-        """All that is ever shown of the URL."""
+        """The only part of the URL that is ever shown, since the rest may be a secret."""
         try:
             return addresses.parse(self.endpoint().url).authority
         except Undelivered:
             return None
 
     def wants(self, kind: str, agent: str | None) -> bool:
-        """What concerns no one agent goes only to a webhook for every agent."""
+        """A notice that has no agent goes only to webhooks that take every agent."""
         in_scope = self.agents is None or agent in self.agents
         return self.enabled and in_scope and (self.kinds is None or kind in self.kinds)
 
@@ -76,7 +76,7 @@ class Delivery(models.Model):
     webhook = models.ForeignKey(Webhook, models.CASCADE, null=True)
     account = models.ForeignKey(Account, models.CASCADE, null=True, related_name="+")
     receiver = models.UUIDField()
-    """The id of whichever of the two it has."""
+    """The id of the webhook or of the account."""
     kind = models.TextField()
     chain = models.UUIDField(null=True)
     seq = models.BigIntegerField(null=True)
@@ -86,7 +86,7 @@ class Delivery(models.Model):
     attempts = models.IntegerField(default=0)
     sending = models.BooleanField(default=False)
     due_at = models.DateTimeField(null=True)
-    """When it is next tried. While it is `sending`, that is if its watchdog never reports."""
+    """When it is next tried. While `sending` is set, this is when the claim runs out."""
     tried_at = models.DateTimeField(null=True)
     error = models.TextField(default="")
     """Why the try at `tried_at` failed, if it did."""

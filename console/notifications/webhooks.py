@@ -27,7 +27,7 @@ LONGEST_NAME = 100
 
 @dataclass(frozen=True)
 class Choices:
-    """None means every agent, or every kind."""
+    """What an admin sets on a webhook. None in `agents` or `kinds` means all of them."""
 
     name: str
     format: str = "standard"
@@ -55,7 +55,7 @@ def locked(actor: Actor, id: UUID) -> Webhook:
 
 @transaction.atomic
 def add(actor: Actor, url: str, choices: Choices) -> tuple[Webhook, str]:
-    """The webhook and its signing secret, which nothing shows again."""
+    """Return the new webhook and its signing secret, which is never shown again."""
     actor.require(May.ADMINISTER)
     webhook, secret = Webhook(created_at=clock.now()), sender.new_secret()
     webhook.set_endpoint(Endpoint(_checked_url(url), secret))
@@ -80,7 +80,7 @@ def change(actor: Actor, id: UUID, url: str | None = None, **changes: Any) -> We
 
 @transaction.atomic
 def rekey(actor: Actor, id: UUID) -> tuple[Webhook, str]:
-    """Replace the signing secret, at once."""
+    """Replace the signing secret. The old one stops being used at once."""
     webhook, secret = locked(actor, id), sender.new_secret()
     with _as_invalid():
         webhook.set_endpoint(webhook.endpoint()._replace(secret=secret))
@@ -91,7 +91,7 @@ def rekey(actor: Actor, id: UUID) -> tuple[Webhook, str]:
 
 @transaction.atomic
 def remove(actor: Actor, id: UUID) -> Webhook:
-    """Its deliveries go with it."""
+    """Delete the webhook and its deliveries."""
     webhook = _one(visible(actor).select_for_update(), id)
     Webhook.objects.filter(id=id).delete()
     writer.record(actor.id, f.WebhookRemoved(webhook=id), name=text(webhook.name))
@@ -123,10 +123,12 @@ def _save(webhook: Webhook, choices: Choices) -> None:
     if not (0 < len(name) <= LONGEST_NAME and name.isprintable()):
         message = f"Give the webhook a name of up to {LONGEST_NAME} visible characters."
         raise Invalid("invalid_name", message)
-    _among("format", [choices.format], get_args(f.WebhookFormat))
+    _check_names("format", [choices.format], get_args(f.WebhookFormat))
     webhook.name, webhook.format, webhook.enabled = name, choices.format, choices.enabled
-    webhook.agents = _among("agent", choices.agents, {*Agent.objects.values_list("pk", flat=True)})
-    webhook.kinds = _among("kind", choices.kinds, KINDS)
+    webhook.agents = _check_names(
+        "agent", choices.agents, {*Agent.objects.values_list("pk", flat=True)}
+    )
+    webhook.kinds = _check_names("kind", choices.kinds, KINDS)
     try:
         with transaction.atomic():
             webhook.save()
@@ -134,8 +136,10 @@ def _save(webhook: Webhook, choices: Choices) -> None:
         raise Conflict("webhook_exists", f"A webhook named {name} exists already.") from None
 
 
-def _among(what: str, chosen: Sequence[str] | None, known: Collection[str]) -> list[str] | None:
-    """A misspelt name, or none, would send nothing while someone believed that it did."""
+def _check_names(
+    what: str, chosen: Sequence[str] | None, known: Collection[str]
+) -> list[str] | None:
+    """Refuse an empty list or an unknown name. Either would silently send nothing."""
     if chosen is None:
         return None
     if not chosen:

@@ -1,12 +1,13 @@
-"""A notice as a mail or a webhook's body. Names stay text in headers and in Slack's markup."""
+"""Words a notice as a mail or a webhook's body. No name in it can add a header or Slack markup."""
 
 import html
 import json
-from email import policy, utils
 from email.errors import MessageError
 from email.headerregistry import Address
-from email.message import EmailMessage
+from email.utils import format_datetime
 from typing import Any
+
+from django.core.mail import EmailMessage
 
 from console.http.address import base_url
 from console.notifications.errors import Undelivered
@@ -15,30 +16,30 @@ from console.notifications.models import Delivery
 
 
 def plain(text: str) -> str:
-    """One line, with nothing invisible in it."""
+    """Put the text on one line, and replace any invisible character."""
     return "".join(c if c.isprintable() else "\ufffd" for c in " ".join(text.split()))
 
 
 def email(delivery: Delivery, notice: Notice, sender: str, to: str) -> EmailMessage:
     title = plain(notice.title)
-    message = EmailMessage(policy.SMTP.clone(cte_type="7bit", max_line_length=200))
-    message["From"] = Address("Counterfoil", addr_spec=sender)
-    message["To"] = _mailbox(to)
-    message["Subject"] = title.replace("=?", "= ?")  # Which would begin an encoded word.
-    message["Date"] = utils.format_datetime(delivery.created_at)
-    message["Message-ID"] = f"<{delivery.id}@{sender.partition('@')[2]}>"
-    message["Auto-Submitted"] = "auto-generated"
-    message.set_content(
-        f"{title}\n\n{notice.advice}\n\n{base_url()}{notice.path}\n\n"
-        "The link needs you to sign in, and opening it decides nothing.\n"
+    return EmailMessage(
+        subject=title.replace("=?", "= ?"),  # "=?" would begin an RFC 2047 encoded word.
+        body=f"{title}\n\n{notice.advice}\n\n{base_url()}{notice.path}\n\n"
+        "The link needs you to sign in, and opening it decides nothing.\n",
+        from_email=f"Counterfoil <{sender}>",
+        to=[_mailbox(to)],
+        headers={
+            "Date": format_datetime(delivery.created_at),
+            "Message-ID": f"<{delivery.id}@{sender.partition('@')[2]}>",
+            "Auto-Submitted": "auto-generated",
+        },
     )
-    return message
 
 
-def _mailbox(address: str) -> Address:
+def _mailbox(address: str) -> str:
     name, _, domain = address.rpartition("@")
     try:
-        return Address(addr_spec=f"{name}@{domain.encode('idna').decode()}")
+        return Address(addr_spec=f"{name}@{domain.encode('idna').decode()}").addr_spec
     except (ValueError, IndexError, MessageError):
         reason = "The account's email address cannot be used. Correct it."
         raise Undelivered(reason, final=True) from None

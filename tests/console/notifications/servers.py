@@ -115,12 +115,22 @@ class Receiver:
 
 
 @contextlib.contextmanager
-def babbler(first, repeated, pause):
-    """The port of a server that says `first`, and then `repeated` for ever."""
+def babbler(first, repeated, pause, tls=None, in_clear=()):
+    """The port of a server that says `first`, and then `repeated` for ever.
+
+    With `tls` it says them encrypted, after `in_clear`: a greeting, and an answer to each command.
+    """
     done = threading.Event()
 
     def babble():
-        with contextlib.suppress(OSError), listener.accept()[0] as connection:
+        with contextlib.suppress(OSError), contextlib.ExitStack() as stack:
+            connection = stack.enter_context(listener.accept()[0])
+            for number, answer in enumerate(in_clear):
+                if number:
+                    connection.recv(1024)
+                connection.sendall(answer)
+            if tls:
+                connection = stack.enter_context(tls.wrap_socket(connection, server_side=True))
             connection.sendall(first)
             while not done.wait(pause):
                 connection.sendall(repeated)

@@ -1,5 +1,6 @@
 """The senders and their guards, with no database."""
 
+import errno
 import json
 import socket
 from datetime import UTC, datetime
@@ -44,7 +45,7 @@ def resolver(monkeypatch, *answers):
     """Names resolve to `answers`. Gives the list of names that were asked for."""
     asked = []
     monkeypatch.setattr(
-        connections.Exchange, "resolve", lambda _, host: asked.append(host) or answers
+        connections.Limits, "resolve", lambda _, host: asked.append(host) or answers
     )
     return asked
 
@@ -65,7 +66,7 @@ def test_public_addresses_pass_and_a_setting_opens_only_its_own_network():
 
 def test_one_private_address_in_an_answer_stops_any_connection(monkeypatch):
     resolver(monkeypatch, "8.8.8.8", "10.0.0.1")
-    monkeypatch.setattr(socket, "create_connection", lambda *_: pytest.fail("It connected."))
+    monkeypatch.setattr(socket, "create_connection", lambda *_, **__: pytest.fail("It connected."))
     with override_settings(WEBHOOK_NETWORKS=[]), pytest.raises(Undelivered) as refusal:
         post("https://hooks.invalid/")
     assert str(refusal.value).startswith("10.0.0.1 is not a public address")
@@ -132,6 +133,48 @@ def test_an_endless_answer_is_cut_off(protocol, manner):
             mail.send(mail_server(f"smtp+plain://127.0.0.1:{port}"), letter(), seconds=seconds)
 
 
+@pytest.mark.parametrize("protocol", ["https", "smtps", "smtp"])
+@pytest.mark.parametrize("manner", ["trickling", "flooding"])
+def test_the_limits_hold_inside_tls(monkeypatch, certificate, protocol, manner):
+    monkeypatch.setenv("SSL_CERT_FILE", certificate.path)
+    resolver(monkeypatch, "127.0.0.1")
+    line = b"HTTP/1.1 100 Continue\r\nX: %s\r\n\r\n" if protocol == "https" else b"220-%s\r\n"
+    repeated, pause, seconds, reason = {
+        "trickling": (b"x", 0.01, 1, "within 1 s"),
+        "flooding": (line % (b"x" * 4000), 0, 30, "longer than 64 KiB"),
+    }[manner]
+    starttls = [b"220 Hi\r\n", b"250-Hi\r\n250 STARTTLS\r\n", b"220 Go on\r\n"]
+    in_clear = starttls if protocol == "smtp" else []
+    server = babbler(line % b"x", repeated, pause, certificate.context, in_clear)
+    with server as port, pytest.raises(Undelivered, match=reason):
+        if protocol == "https":
+            post(f"https://localhost:{port}", seconds=seconds)
+        else:
+            mail.send(mail_server(f"{protocol}://localhost:{port}"), letter(), seconds=seconds)
+
+
+def test_a_refused_connection_is_explained_or_leads_to_the_next_address(monkeypatch, receiver):
+    def connect(address, *args, **options):
+        if address[0] == "::1":
+            raise ConnectionRefusedError(errno.ECONNREFUSED, "Connection refused")
+        return real(address, *args, **options)
+
+    real = socket.create_connection
+    monkeypatch.setattr(socket, "create_connection", connect)
+    with override_settings(WEBHOOK_NETWORKS=[ip_network("::1"), ip_network("127.0.0.1")]):
+        resolver(monkeypatch, "::1")
+        with pytest.raises(Undelivered, match="The connection failed: Connection refused"):
+            post(f"http://localhost:{receiver.port}")
+        resolver(monkeypatch, "::1", "127.0.0.1")
+        post(f"http://localhost:{receiver.port}")
+    assert len(receiver.requests) == 1
+
+
+def test_an_answer_that_is_not_http_is_explained():
+    with babbler(b"220 Hi\r\n\r\n", b"", 1) as port, pytest.raises(Undelivered, match="in HTTP"):
+        post(f"http://127.0.0.1:{port}")
+
+
 @pytest.mark.parametrize(("scheme", "option"), [("smtp", "tls_context"), ("smtps", "ssl_context")])
 def test_mail_goes_over_tls_with_a_password(monkeypatch, request, certificate, scheme, option):
     server = MailServer(**{option: certificate.context}, auth_require_tls=scheme == "smtp")
@@ -157,7 +200,7 @@ def test_mail_is_not_sent_in_clear_to_a_server_without_starttls(request):
 def test_text_stays_text_in_headers_and_in_slack():
     title = "a\r\nBcc: b@example.com =?utf-8?q?x?= <!channel> \u202e&"
     message = letter(title)
-    assert message["Subject"] == "a Bcc: b@example.com = ?utf-8?q?x?= <!channel> \ufffd&"
+    assert message.subject == "a Bcc: b@example.com = ?utf-8?q?x?= <!channel> \ufffd&"
     for address in ("a@example.com, b@example.com", "a@example.com\r\nBcc: b@example.com", "a"):
         with pytest.raises(Undelivered, match="address cannot be used"):
             letter(to=address)
