@@ -91,12 +91,11 @@ MIDDLEWARE = [
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.common.CommonMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",
-    "console.access.middleware.middleware",
+    "console.access.middleware.SignInMiddleware",
     "django.contrib.messages.middleware.MessageMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
     "allauth.account.middleware.AccountMiddleware",
     "django_htmx.middleware.HtmxMiddleware",
-    "console.access.second_factor.SecondFactorGate",
     "console.http.durable_replies.middleware",
 ]
 ROOT_URLCONF = "console.urls"
@@ -180,8 +179,15 @@ LOGIN_REDIRECT_URL = "attention"
 ACCOUNT_ADAPTER = "console.access.adapters.AccountAdapter"
 ACCOUNT_EMAIL_VERIFICATION = "none"
 ACCOUNT_SESSION_REMEMBER = True
-ACCOUNT_RATE_LIMITS = {"login": "30/m/ip", "login_failed": "10/m/ip,5/5m/key"}
+ACCOUNT_RATE_LIMITS = {
+    "login": "30/m/ip",
+    "login_failed": "10/m/ip,5/5m/key",
+    "record_failure": "30/5m/key",  # These two limit the events that failed sign-ins add.
+    "record_throttled": "1/5m/key",
+}
 MFA_ADAPTER = "console.access.adapters.TotpAdapter"
+MFA_ALLOW_UNVERIFIED_EMAIL = True  # An address is only for notifications.
+MFA_REAUTHENTICATION_REQUIRED = False  # The form that changes an app asks for a code itself.
 MFA_TOTP_ISSUER = "Counterfoil"
 MFA_TOTP_TOLERANCE = 1
 OIDC = _env.oidc()

@@ -1,15 +1,13 @@
-"""Where allauth meets the ledger: every sign-in passes here, and is recorded before it counts."""
+"""allauth's adapters. They check each sign-in against the system chain, and record it there."""
 
 import logging
 from datetime import timedelta
 from typing import Any
 
 from allauth.account.adapter import DefaultAccountAdapter
-from allauth.account.internal.flows.login import get_authentication_records
-from allauth.core.internal import ratelimit
-from allauth.mfa.adapter import DefaultMFAAdapter, get_adapter
-from allauth.mfa.base.forms import AuthenticateForm
-from allauth.mfa.base.internal.flows import check_rate_limit
+from allauth.account.authentication import get_authentication_records
+from allauth.core import ratelimit
+from allauth.mfa.adapter import DefaultMFAAdapter
 from django.conf import settings
 from django.core.exceptions import ImproperlyConfigured, PermissionDenied, ValidationError
 from django.http import HttpRequest, HttpResponse
@@ -23,28 +21,23 @@ from ledger.store.draft import text
 
 log = logging.getLogger(__name__)
 
-ANONYMOUS = "anonymous"
 _ALTERED = errors.ErrorPage(
     403,
     "This account cannot sign in",
     "Its row in the database is not what the ledger records.",
     "Ask an admin to run: counterfoil verify",
 )
-_WORTH_RECORDING = {"throttled": "1/5m/key", "other": "30/5m/key"}
+METHOD_KEY = "sign_in_method"
+"""The session key that says how a sign-in began, if it was not with allauth's password form."""
 
 
 def record_failure(request: HttpRequest, account: Account | None, why: f.SignInFault) -> None:
-    """Anyone can fail to sign in, so only so many failures of a kind reach the ledger."""
+    """Record a failed sign-in, up to a rate, so that a stranger cannot flood the ledger."""
     id = account.id if account else None
-    if ratelimit.consume(
-        request,
-        app="counterfoil",
-        action="throttled" if why == "throttled" else "other",
-        config=_WORTH_RECORDING,
-        key=f"{why} {id}",
-        limit_get=True,
-    ):
-        writer.record(ANONYMOUS, f.SignInFailed(account=id, why=why), address=_address(request))
+    action = "record_throttled" if why == "throttled" else "record_failure"
+    # allauth never counts a GET, such as the provider's callback, so it is given a blank request.
+    if ratelimit.consume(HttpRequest(), action=action, key=f"{why} {id}"):
+        writer.record("anonymous", f.SignInFailed(account=id, why=why), address=_address(request))
 
 
 def _address(request: HttpRequest) -> bytes | None:
@@ -69,11 +62,11 @@ class AccountAdapter(DefaultAccountAdapter):  # type: ignore[misc]
     def get_client_ip(self, request: HttpRequest) -> str:
         try:
             return str(super().get_client_ip(request))
-        except (ImproperlyConfigured, PermissionDenied):  # It did not come through the proxies.
+        except (ImproperlyConfigured, PermissionDenied):  # It bypassed the trusted proxies.
             return str(request.META.get("REMOTE_ADDR", ""))
 
     def _get_login_attempts_cache_key(self, request: HttpRequest, **credentials: Any) -> str:
-        """allauth's has the Host header in it, which whoever is guessing could vary."""
+        """allauth's own key contains the Host header, which a guesser could vary."""
         name = credentials.get("username", "")
         account = accounts.named(name)
         return account.actor_id if account else Account.normalize_username(name).upper()
@@ -108,17 +101,15 @@ class AccountAdapter(DefaultAccountAdapter):  # type: ignore[misc]
     def respond_user_inactive(self, request: HttpRequest, user: Account) -> HttpResponse:
         record_failure(request, user, "deactivated")
         message = "An admin has deactivated it, and only an admin can bring it back."
-        return errors.respond(
-            request, errors.ErrorPage(403, "This account is deactivated", message)
-        )
+        page = errors.ErrorPage(403, "This account is deactivated", message)
+        return errors.respond(request, page)
 
     def login(self, request: HttpRequest, user: Account) -> None:
         steps = get_authentication_records(request, user)
-        facts = f.SignInSucceeded(
-            account=user.id,
-            method=[step["method"] for step in steps if step["method"] != "mfa"][-1],
-            second_factor=steps[-1].get("type"),
-        )
+        methods = [request.session.pop(METHOD_KEY, None)]
+        methods += [step["method"] for step in steps if step["method"] != "mfa"]
+        second_factor = steps[-1].get("type") if steps else None
+        facts = f.SignInSucceeded(account=user.id, method=methods[-1], second_factor=second_factor)
         writer.record(user.actor_id, facts, address=_address(request))
         super().login(request, user)
         if user.identity:
@@ -127,7 +118,8 @@ class AccountAdapter(DefaultAccountAdapter):  # type: ignore[misc]
 
 class TotpAdapter(DefaultMFAAdapter):  # type: ignore[misc]
     error_messages = DefaultMFAAdapter.error_messages | {
-        "incorrect_code": "That code is wrong, or has been used. Try the app's next one."
+        "incorrect_code": "That code is wrong, or has been used. "
+        "Check your phone's clock, and try the app's next code."
     }
 
     def is_mfa_enabled(self, user: Account, types: Any = None) -> bool:
@@ -136,30 +128,5 @@ class TotpAdapter(DefaultMFAAdapter):  # type: ignore[misc]
     def get_totp_label(self, user: Account) -> str:
         return user.username
 
-    def encrypt(self, text: str) -> str:
-        return encryption.encrypt(text)
-
-    def decrypt(self, encrypted_text: str) -> str:
-        return encryption.decrypt(encrypted_text)
-
-
-class CodeForm(AuthenticateForm):  # type: ignore[misc]
-    """A code from the app, or a recovery code. Each works once, and guesses are throttled."""
-
-    def __init__(self, request: HttpRequest, account: Account) -> None:
-        super().__init__(request.POST if request.method == "POST" else None, user=account)
-        self.fields["code"].widget.attrs |= {"autofocus": True, "inputmode": "numeric"}
-        self._request = request
-
-    def clean_code(self) -> str:
-        try:
-            uncount = check_rate_limit(self.user)
-            self.authenticator = totp.accept(self.user, self.cleaned_data["code"])
-            if self.authenticator is None:
-                raise get_adapter().validation_error("incorrect_code")
-            uncount()
-            return str(self.cleaned_data["code"])
-        except ValidationError as error:
-            wrong = error.code == "incorrect_code"
-            record_failure(self._request, self.user, "code" if wrong else "throttled")
-            raise
+    encrypt = staticmethod(encryption.encrypt)
+    decrypt = staticmethod(encryption.decrypt)

@@ -1,97 +1,140 @@
-"""What the access pages share: several forms on one page, and secrets that are shown once."""
+"""The forms of the sign-in pages, and of the pages that manage access."""
 
-from collections.abc import Callable, Mapping
-from uuid import UUID
+from typing import Any
 
-from django.http import HttpRequest, HttpResponse
+from allauth.account import adapter as account_adapter
+from allauth.core import context, ratelimit
+from allauth.mfa import adapter as mfa_adapter
+from allauth.mfa.base.forms import AuthenticateForm
+from allauth.mfa.totp.forms import ActivateTOTPForm
+from django import forms
+from django.contrib.auth.password_validation import validate_password
+from django.http import HttpRequest
 
-from console.http.pages.page import Context, Done, PageRequest
-from ledger.access import encryption, grants, tokens
-from ledger.access.grants import Holder
-from ledger.errors import Invalid
-from ledger.models import Account, Agent
-from ledger.models.catalog import ROLES
+from console.access.adapters import record_failure
+from console.http.pages.forms import IdField, NumberField, PageForm, QueryForm, TextField
+from ledger.access import encryption, totp
+from ledger.models import Account
 
-Acts = Mapping[str, Callable[[], str | Done]]
-"""By the form's `action`. One that returns only a message stays on the page."""
-
-_SECRET = "shown_once"
-
-
-def respond(
-    page: PageRequest, template: str, acts: Acts, context: Callable[[], Context]
-) -> HttpResponse:
-    def act() -> Done:
-        if page.field("action") not in acts:
-            raise Invalid("unknown_action", "That form is not one of this page's. Load it again.")
-        done = acts[page.field("action")]()
-        return done if isinstance(done, Done) else Done(done, page.request.path)
-
-    return page.submit(act) or page.render(template, context() | _take_secret(page.request))
+PENDING_SECRET = "pending_totp"
 
 
-def show_once(request: HttpRequest, kind: str, secret: str) -> None:
-    """It waits, encrypted, for the page that follows the redirect."""
-    request.session[_SECRET] = [kind, encryption.encrypt(secret)]
+class PasswordForm(forms.Form):
+    _widget = forms.PasswordInput({"autocomplete": "new-password"})
+    password = forms.CharField(label="Password", strip=False, widget=_widget)
+    again = forms.CharField(label="Password again", strip=False, widget=_widget)
+
+    def __init__(self, request: HttpRequest, account: Account | None = None) -> None:
+        super().__init__(request.POST if request.method == "POST" else None)
+        self._account = account
+
+    def clean(self) -> dict[str, Any]:
+        data = self.cleaned_data
+        if password := data.get("password"):
+            try:
+                validate_password(password, self._account or Account(username=data.get("name", "")))
+            except forms.ValidationError as error:
+                self.add_error("password", error)
+            if data.get("again", password) != password:
+                self.add_error("again", "The two passwords differ.")
+        return data
 
 
-def _take_secret(request: HttpRequest) -> Context:
-    if request.method != "GET" or _SECRET not in request.session:
-        return {}
-    kind, sealed = request.session.pop(_SECRET)
-    return {"secret": {kind: encryption.decrypt(sealed)}}
+class SetupForm(PasswordForm):
+    name = forms.CharField(
+        label="Account name",
+        widget=forms.TextInput({"autocomplete": "username", "autocapitalize": "none"}),
+    )
+    approver = forms.BooleanField(label="Also decide approvals", initial=True, required=False)
+    auditor = forms.BooleanField(label="Also audit the ledger", initial=True, required=False)
+
+    field_order = ["name"]
 
 
-def lifetimes(account: Account) -> Context:
-    """What a token's form offers, in days, and which of them it starts with."""
-    if account.identity:
-        return {"lifetimes": ("7", "30", "90", "365"), "lifetime": str(tokens.PROVIDER_DAYS)}
-    return {"lifetimes": ("7", "30", "90", "365", "never"), "lifetime": "90"}
+class CodeForm(AuthenticateForm):  # type: ignore[misc]
+    """A code from the app, or a recovery code. Each works once, and guesses are throttled."""
+
+    def __init__(self, *args: Any, **options: Any) -> None:
+        super().__init__(*args, **options)
+        self.fields["code"].widget.attrs |= {"autofocus": True, "inputmode": "numeric"}
+
+    def clean_code(self) -> str:
+        """allauth's own check would accept a code from any row, including a forged one."""
+        request, code = context.request, str(self.cleaned_data["code"])
+        throttle = {"action": "login_failed", "key": f"mfa-auth-user-{self.user.id}"}
+        if not ratelimit.consume(request, **throttle):
+            record_failure(request, self.user, "throttled")
+            raise account_adapter.get_adapter().validation_error("too_many_login_attempts")
+        self.authenticator = totp.use_code(self.user, code)
+        if self.authenticator is None:
+            record_failure(request, self.user, "code")
+            raise mfa_adapter.get_adapter().validation_error("incorrect_code")
+        ratelimit.clear(request, **throttle)
+        return code
 
 
-def choices() -> Context:
-    """For an admin's pages."""
-    published = Agent.objects.exclude(definition=None).order_by("name")
-    return {"roles": ROLES, "agents": list(published.values_list("name", flat=True))}
+class AddAppForm(ActivateTOTPForm):  # type: ignore[misc]
+    secret: str
+
+    def __init__(self, *args: Any, **options: Any) -> None:
+        super().__init__(*args, **options)
+        self.fields["code"].label = "Code"
+        self.fields["code"].widget.attrs["inputmode"] = "numeric"
+        # allauth keeps the new secret in the session in clear, where a reader of the database would
+        # find it. Keep it encrypted instead, and keep the same one if the page is loaded again.
+        session = context.request.session
+        for key in [key for key, value in session.items() if value == self.secret]:
+            del session[key]
+        pending = session.setdefault(PENDING_SECRET, encryption.encrypt(self.secret))
+        self.secret = encryption.decrypt(pending)
 
 
-def grant_acts(page: PageRequest, holder: Holder) -> Acts:
-    asked = grants.Grant(page.field("role"), page.field("agent").strip() or None)
-
-    def grant() -> str:
-        grants.grant(page.actor, holder, asked.role, asked.agent)
-        return f"{holder} is now {asked}."
-
-    def revoke() -> str:
-        grants.revoke(page.actor, holder, asked.role, asked.agent)
-        return f"{holder} is no longer granted {asked}."
-
-    return {"grant": grant, "revoke": revoke}
+class NameForm(PageForm):
+    name = TextField(strip=True)
 
 
-def token_acts(page: PageRequest, issue: Callable[[str, int | None], str]) -> Acts:
-    def add() -> str:
-        show_once(page.request, "token", issue(page.field("label"), _days(page.field("days"))))
-        return "The token is made."
-
-    return {"add_token": add, **revocation(page)}
+class GroupForm(PageForm):
+    group = TextField(strip=True)
 
 
-def revocation(page: PageRequest) -> Acts:
-    def revoke() -> str:
-        try:
-            id = UUID(page.field("token"))
-        except ValueError:
-            raise Invalid("invalid_field", "That is no token's id. Load the page again.") from None
-        tokens.revoke_token(page.actor, id)
-        return "The token is revoked."
-
-    return {"revoke_token": revoke}
+class EmailForm(PageForm):
+    email = TextField()
 
 
-def _days(text: str) -> int | None:
-    if text == "never":
-        return None
-    if not text.isdecimal() or len(text) > 9:
-        raise Invalid("invalid_expiry", "Choose when the token expires.")
-    return int(text)
+class GrantForm(PageForm):
+    role = TextField(strip=True)
+    agent = TextField(strip=True, empty_value=None)
+
+
+class NewAccountForm(NameForm, EmailForm, GrantForm, GroupForm):
+    def clean(self) -> None:
+        if (agent := self.cleaned_data["agent"]) and not self.cleaned_data["role"]:
+            message = f"Choose the role that it holds on {agent}."
+            raise forms.ValidationError(message, "role_required")
+
+
+class _LifetimeField(NumberField):
+    def clean(self, value: Any) -> Any:
+        return None if value == "never" else super().clean(value)
+
+
+class NewTokenForm(PageForm):
+    label = TextField()
+    days = _LifetimeField("invalid_expiry", "Choose when the token expires.")
+
+
+class RevokeTokenForm(PageForm):
+    token = IdField("invalid_field", "That is no token's id. Load the page again.")
+
+
+class AccountsQuery(QueryForm):
+    q = TextField()
+    after = TextField()
+
+
+class TokensQuery(QueryForm):
+    page = TextField()
+
+
+class RolesQuery(TokensQuery):
+    at = TextField()

@@ -1,6 +1,7 @@
 """Reads a person's groups from an identity provider's claims.
 
-Being in no group takes memberships away, so an answer that is not understood never counts as that.
+An empty result removes the person from every group. So a claim that cannot be understood raises an
+error, and is never read as empty.
 """
 
 import re
@@ -13,7 +14,7 @@ class UnreadableGroups(Exception):
 
 
 def read(claims: dict[str, Any], name: str, mapped: Collection[str]) -> set[str]:
-    """The provider's names for the person's groups. `mapped` are those that mean something here."""
+    """Return the provider's names for the person's groups. `mapped` are those that we map."""
     listed = _claim(claims, name)
     if listed is None:
         elsewhere = claims.get("_claim_names") or ()

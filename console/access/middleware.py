@@ -1,29 +1,51 @@
-"""Says who is signed in: whoever Django finds in the session, if the system chain agrees."""
+"""Decides who is signed in, and keeps out an account that lacks a required second factor."""
 
-from collections.abc import Callable
 from typing import Any
 
 from django.contrib import auth
 from django.contrib.auth.models import AnonymousUser
 from django.dispatch import receiver
 from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
+from django.utils.deprecation import MiddlewareMixin
 from django.utils.functional import SimpleLazyObject
 
-from ledger.access import integrity, sessions, totp
+from console.http.pages import errors
+from ledger.access import integrity, sessions
 from ledger.models import Account
 from ledger.store import system_chain
+from ledger.store.database import Unreachable
 
-Handler = Callable[[HttpRequest], HttpResponse]
+_OPEN = ("totp_setup", "account_logout", "welcome")
+_NEEDED = errors.ErrorPage(
+    403,
+    "Set up two-step sign-in first",
+    "Nothing was changed. An admin now requires an authenticator app for every account.",
+    retry=True,
+)
 
 
-def middleware(get_response: Handler) -> Handler:
-    """In place of Django's `AuthenticationMiddleware`."""
+class SignInMiddleware(MiddlewareMixin):
+    """Replaces Django's `AuthenticationMiddleware`, so that the system chain must agree too."""
 
-    def respond(request: Any) -> HttpResponse:
+    def process_request(self, request: Any) -> None:
         request.user = SimpleLazyObject(lambda: _signed_in(request))
-        return get_response(request)
 
-    return respond
+    def process_view(self, request: HttpRequest, *_: Any) -> HttpResponse | None:
+        """While an app is required, an account without one reaches only the page that adds it."""
+        assert request.resolver_match
+        if request.path_info.startswith("/api/") or request.resolver_match.url_name in _OPEN:
+            return None
+        try:
+            if not (isinstance(request.user, Account) and getattr(request, "lacks_app", True)):
+                return None
+        except Unreachable:  # The error pages' middleware sees only what a view raises.
+            return errors.database_away(request)
+        if getattr(request, "htmx", False):
+            return HttpResponse(status=401)
+        if request.method == "POST":
+            return errors.respond(request, _NEEDED)
+        return redirect("totp_setup")
 
 
 def _signed_in(request: Any) -> Account | AnonymousUser:
@@ -34,8 +56,8 @@ def _signed_in(request: Any) -> Account | AnonymousUser:
     signed_out = sessions.row_key(request.session.session_key) in state.signed_out
     if signed_out or not integrity.may_sign_in(account, state):
         return AnonymousUser()
-    # For the gate, which would otherwise have to read the chain again.
-    request.lacks_app = totp.is_required(state) and state.accounts[account.id].app is None
+    # This saves `process_view` a second read of the chain.
+    request.lacks_app = state.totp_required and state.accounts[account.id].app is None
     return account
 
 

@@ -1,18 +1,19 @@
 """Single sign-on: the authorization code flow with PKCE, ending in a signed ID token."""
 
 import logging
+import time
 from typing import Any
 
 import jwt
 from allauth.account.utils import get_next_redirect_url
 from allauth.core.exceptions import ImmediateHttpResponse
-from allauth.socialaccount.adapter import DefaultSocialAccountAdapter
-from allauth.socialaccount.internal import jwtkit
+from allauth.socialaccount.adapter import DefaultSocialAccountAdapter, get_adapter
 from allauth.socialaccount.models import SocialApp
 from allauth.socialaccount.providers.oauth2.client import OAuth2Error
 from allauth.socialaccount.providers.oauth2.views import OAuth2CallbackView
 from allauth.socialaccount.providers.openid_connect.views import OpenIDConnectOAuth2Adapter
 from django.conf import settings
+from django.core.cache import cache
 from django.http import Http404, HttpRequest, HttpResponse
 from django.views.decorators.http import require_GET
 
@@ -28,7 +29,7 @@ log = logging.getLogger(__name__)
 PROVIDER_ID = "oidc"
 _LEEWAY = 60
 """Seconds by which the provider's clock may differ from ours."""
-# The first covers a provider that cannot be reached; the others, answers of the wrong shape.
+# OSError means that the provider cannot be reached. The others mean a malformed answer.
 _PROVIDER_FAULTS = (OSError, KeyError, ValueError, OAuth2Error, jwt.PyJWTError)
 _NO_ROLE = errors.ErrorPage(
     403,
@@ -64,32 +65,39 @@ class _Flow(OpenIDConnectOAuth2Adapter):  # type: ignore[misc]
     def complete_login(self, request: HttpRequest, app: Any, token: Any, **kwargs: Any) -> Any:
         if self.openid_config["issuer"].rstrip("/") != self._issuer:
             raise OAuth2Error(f"The provider calls itself {self.openid_config['issuer']!r}.")
-        if not kwargs["response"].get("id_token"):
+        if not (id_token := kwargs["response"].get("id_token")):
             raise OAuth2Error("The provider sent no ID token.")
-        login = super().complete_login(request, app, token, **kwargs)
-        if login.account.uid != login.account.extra_data["id_token"].get("sub"):
+        claims = self._verify(id_token, app.client_id)
+        # allauth is not given the ID token. It would skip the signature, and allow no clock skew.
+        login = super().complete_login(request, app, token, response={})
+        if login.account.uid != claims.get("sub"):
             raise OAuth2Error("The user information is not about the ID token's subject.")
+        login.account.extra_data["id_token"] = claims
         return login
 
-    def _decode_id_token(self, app: Any, id_token: str) -> dict[str, Any]:
-        """allauth's own skips the signature, and allows no difference between the clocks."""
-        config = self.openid_config
-        algorithm, key = jwtkit.fetch_key(id_token, config["jwks_uri"], jwtkit.lookup_kid_jwk)
+    def _verify(self, id_token: str, client_id: str) -> dict[str, Any]:
+        with get_adapter().get_requests_session() as session:
+            published = session.get(self.openid_config["jwks_uri"])
+        published.raise_for_status()
+        header = jwt.get_unverified_header(id_token)
         claims = jwt.decode(
             id_token,
-            key,
-            algorithms=[algorithm],
-            issuer=config["issuer"],
-            audience=app.client_id,
+            jwt.PyJWKSet(published.json()["keys"])[header["kid"]].key,
+            algorithms=[header["alg"]],
+            issuer=self.openid_config["issuer"],
+            audience=client_id,
             leeway=_LEEWAY,
         )
-        jwtkit.verify_jti(claims)
+        if "jti" in claims and "exp" in claims:
+            lifetime = claims["exp"] + _LEEWAY - time.time()
+            if not cache.add(f"id-token-{claims['jti']}", True, lifetime):
+                raise OAuth2Error("The ID token has been used before.")
         return claims
 
 
 @require_GET
 def begin(request: HttpRequest) -> HttpResponse:
-    """A link, since the CSP's form-action would stop a form's redirect to the provider."""
+    """This takes a GET, since the CSP would block a form's redirect to the provider."""
     provider = _Flow(request).get_provider()
     try:
         response: HttpResponse = provider.redirect(request, "login", get_next_redirect_url(request))
@@ -115,10 +123,10 @@ def _failed(request: HttpRequest, cause: object) -> HttpResponse:
 
 
 class Adapter(DefaultSocialAccountAdapter):  # type: ignore[misc]
-    """Answers before allauth's own sign-up, or its linking of accounts, can begin."""
+    """Signs the person in itself, before allauth can sign them up or link them to an account."""
 
     def list_apps(self, request: HttpRequest, *_: Any, **__: Any) -> list[SocialApp]:
-        """The environment's provider, and none that a row in the database could add."""
+        """Only the configured provider. allauth would also take any from a row in the database."""
         if (provider := settings.OIDC) is None:
             return []
         options = {"server_url": provider.issuer, "scope": provider.scopes}

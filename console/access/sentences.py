@@ -1,4 +1,4 @@
-"""The system chain: the ledger's beginning, definitions, and access."""
+"""The timeline's sentences for events about access, and for two others on the system chain."""
 
 from console.timeline.grammar import By, Say, Sentences, each, either
 from ledger.format import facts as f

@@ -56,8 +56,8 @@ def test_webhook(actor: Actor, id: UUID) -> Delivery:
 def test_mail(actor: Actor) -> Delivery:
     """Queue a test mail. It goes to the admin who asks, so it cannot reach anyone else."""
     actor.require(May.ADMINISTER)
-    account = Account.objects.filter(id=actor.account).exclude(email="").first()
-    if account is None:
+    account = Account.objects.get(id=actor.account) if actor.account else None
+    if account is None or not account.email:
         raise Conflict("no_email", "Your account has no email address. Give it one first.")
     return _test(account)
 

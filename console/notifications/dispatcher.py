@@ -57,9 +57,8 @@ class Dispatcher:
         busy = Counter(delivery.receiver for delivery in self.in_flight.values())
         waiting = due.values("receiver").annotate(since=Min("due_at")).order_by("since")
         for receiver in [row["receiver"] for row in waiting]:
-            room = min(
-                self.max_per_receiver - busy[receiver], self.max_in_flight - len(self.in_flight)
-            )
+            free = self.max_in_flight - len(self.in_flight)
+            room = min(free, self.max_per_receiver - busy[receiver])
             if room > 0:
                 for delivery in _claim(due.filter(receiver=receiver), room):
                     self._start(delivery)
@@ -77,23 +76,11 @@ class Dispatcher:
         if send:
             self.in_flight[connections.in_background(send)] = delivery
         else:
-            untried = delivery.attempts - 1
-            _still_claimed(delivery).update(
-                status="skipped", sending=False, due_at=None, attempts=untried
-            )
+            row, untried = _still_claimed(delivery), delivery.attempts - 1
+            row.update(status="skipped", sending=False, due_at=None, attempts=untried)
 
 
-def for_webhooks() -> Dispatcher:
-    rows = Delivery.objects.exclude(webhook=None)
-    return Dispatcher(rows, _webhook, max_in_flight=256, max_per_receiver=4)
-
-
-def for_mail(server: MailServer) -> Dispatcher:
-    rows = Delivery.objects.filter(webhook=None)
-    return Dispatcher(rows, functools.partial(_mail, server), max_in_flight=8, max_per_receiver=1)
-
-
-def _webhook(delivery: Delivery, notice: Notice) -> Send | None:
+def prepare_webhook(delivery: Delivery, notice: Notice) -> Send | None:
     webhook = delivery.webhook
     if webhook is None:
         return None
@@ -106,7 +93,7 @@ def _webhook(delivery: Delivery, notice: Notice) -> Send | None:
     return functools.partial(sender.post, *webhook.endpoint(), str(delivery.id), body)
 
 
-def _mail(server: MailServer, delivery: Delivery, notice: Notice) -> Send | None:
+def prepare_mail(server: MailServer, delivery: Delivery, notice: Notice) -> Send | None:
     account = delivery.account
     if not (account and account.email and notice.is_for(actor_for(account))):
         return None

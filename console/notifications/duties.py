@@ -1,10 +1,13 @@
 """The watchdog's duties. A watchdog without mail settings leaves mail for one that has them."""
 
 import time
+from functools import partial
 
 from django.conf import settings
 
-from console.notifications import deliveries, dispatcher, outbox
+from console.notifications import deliveries, outbox
+from console.notifications.dispatcher import Dispatcher, prepare_mail, prepare_webhook
+from console.notifications.models import Delivery
 from workers.watchdog.runner import DutyFunction
 
 PRUNE_EVERY = 3600
@@ -20,10 +23,10 @@ def for_watchdog() -> dict[str, DutyFunction]:
             prune_at = time.monotonic() + PRUNE_EVERY
             deliveries.prune()
 
-    duties: dict[str, DutyFunction] = {
-        "outbox": drain_and_prune,
-        "webhooks": dispatcher.for_webhooks(),
-    }
+    posts = Delivery.objects.exclude(webhook=None)
+    webhooks = Dispatcher(posts, prepare_webhook, max_in_flight=256, max_per_receiver=4)
+    duties: dict[str, DutyFunction] = {"outbox": drain_and_prune, "webhooks": webhooks}
     if server := settings.MAIL_SERVER:
-        duties["mail"] = dispatcher.for_mail(server)
+        mails, prepare = Delivery.objects.filter(webhook=None), partial(prepare_mail, server)
+        duties["mail"] = Dispatcher(mails, prepare, max_in_flight=8, max_per_receiver=1)
     return duties

@@ -15,11 +15,11 @@ from console.notifications.wording import plain
 
 
 class _LimitedBackend(EmailBackend):
-    """Django's SMTP backend, on a socket that keeps to `Limits`. It ignores the EMAIL_ settings."""
+    """Django's SMTP backend, on a socket that keeps to `Limits`."""
 
     def __init__(self, server: MailServer, limits: Limits) -> None:
-        modes = {"use_tls": server.scheme == "smtp", "use_ssl": server.scheme == "smtps"}
-        super().__init__(server.host, server.port, server.user, server.password, **modes)
+        super().__init__(server.host, server.port, server.user, server.password)
+        self.use_tls, self.use_ssl = server.scheme == "smtp", server.scheme == "smtps"
         self._limits = limits
         self._client = smtplib.SMTP(local_hostname=server.sender.partition("@")[2])
         if self.use_tls or self.use_ssl:

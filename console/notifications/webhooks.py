@@ -1,7 +1,6 @@
 """Actions on webhooks. Each change is an event in the system chain, in the same commit."""
 
-import contextlib
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, get_args
 from uuid import UUID
@@ -58,7 +57,7 @@ def add(actor: Actor, url: str, choices: Choices) -> tuple[Webhook, str]:
     """Return the new webhook and its signing secret, which is never shown again."""
     actor.require(May.ADMINISTER)
     webhook, secret = Webhook(created_at=clock.now()), sender.new_secret()
-    webhook.set_endpoint(Endpoint(_checked_url(url), secret))
+    _change_endpoint(webhook, url=url, secret=secret)
     _save(webhook, choices)
     _record(actor, webhook, f.WebhookAdded)
     return webhook, secret
@@ -70,8 +69,7 @@ def change(actor: Actor, id: UUID, url: str | None = None, **changes: Any) -> We
     webhook = locked(actor, id)
     before = Choices.of(webhook)
     if url is not None:
-        with _as_invalid():
-            webhook.set_endpoint(webhook.endpoint()._replace(url=_checked_url(url)))
+        _change_endpoint(webhook, url=url)
     _save(webhook, replace(before, **changes))
     if url is not None or Choices.of(webhook) != before:
         _record(actor, webhook, f.WebhookChanged, new_url=url is not None)
@@ -82,8 +80,7 @@ def change(actor: Actor, id: UUID, url: str | None = None, **changes: Any) -> We
 def rekey(actor: Actor, id: UUID) -> tuple[Webhook, str]:
     """Replace the signing secret. The old one stops being used at once."""
     webhook, secret = locked(actor, id), sender.new_secret()
-    with _as_invalid():
-        webhook.set_endpoint(webhook.endpoint()._replace(secret=secret))
+    _change_endpoint(webhook, secret=secret)
     webhook.save()
     writer.record(actor.id, f.WebhookRekeyed(webhook=id))
     return webhook, secret
@@ -104,18 +101,16 @@ def _one(webhooks: QuerySet[Webhook], id: UUID) -> Webhook:
     raise not_found("webhook", id)
 
 
-@contextlib.contextmanager
-def _as_invalid() -> Iterator[None]:
+def _change_endpoint(webhook: Webhook, *, url: str | None = None, secret: str = "") -> None:
+    """Replace the URL or the secret, and keep whichever is not given."""
     try:
-        yield
+        if url is not None:
+            url = url.strip()
+            addresses.check_url(url, settings.WEBHOOK_NETWORKS)
+        endpoint = Endpoint(url or webhook.endpoint().url, secret or webhook.endpoint().secret)
     except Undelivered as error:
         raise Invalid("invalid_url", str(error)) from None
-
-
-def _checked_url(url: str) -> str:
-    with _as_invalid():
-        addresses.check_url(url.strip(), settings.WEBHOOK_NETWORKS)
-    return url.strip()
+    webhook.set_endpoint(endpoint)
 
 
 def _save(webhook: Webhook, choices: Choices) -> None:

@@ -47,22 +47,19 @@ def _mailbox(address: str) -> str:
 
 def webhook_body(delivery: Delivery, notice: Notice, format: str) -> bytes:
     url = base_url() + notice.path
-    body = _slack(notice, url) if format == "slack" else _standard(delivery, notice, url)
-    return json.dumps(body, separators=(",", ":")).encode()
-
-
-def _standard(delivery: Delivery, notice: Notice, url: str) -> dict[str, Any]:
-    return {
-        "type": f"counterfoil.{delivery.kind}",
-        "timestamp": delivery.created_at.isoformat(),
-        "data": {
+    if format == "slack":
+        body = _slack(notice, url)
+    else:
+        data = {
             "title": plain(notice.title),
             "url": url,
             "agent": notice.agent,
             "tool": notice.tool,
             "task": notice.task and str(notice.task),
-        },
-    }
+        }
+        timestamp = delivery.created_at.isoformat()
+        body = {"type": f"counterfoil.{delivery.kind}", "timestamp": timestamp, "data": data}
+    return json.dumps(body, separators=(",", ":")).encode()
 
 
 def _slack(notice: Notice, url: str) -> dict[str, Any]:

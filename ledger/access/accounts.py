@@ -1,4 +1,4 @@
-"""Adding, deactivating and reactivating accounts, and their email addresses."""
+"""Finds, adds, deactivates and reactivates accounts, and sets their email addresses."""
 
 import re
 from collections.abc import Collection, Iterable, Sequence
@@ -23,27 +23,18 @@ _ACCOUNT = re.compile(r"user:[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
 
 def named(name: str) -> Account | None:
-    if not name.isprintable():  # PostgreSQL cannot even be asked about a NUL.
+    if not name.isprintable():  # PostgreSQL refuses a query that contains a NUL.
         return None
     row = Account.objects.filter(username__iexact=Account.normalize_username(name)).first()
     # A row that was renamed in the database must not get what is meant for that name.
     return row if row and integrity.recorded_account(row, system_chain.current()) else None
 
 
-def with_identity(identity: str) -> Account | None:
-    """The account of someone whom the identity provider has vouched for."""
-    row = Account.objects.filter(identity=identity).first()
-    if row:
-        integrity.require_account(row)
-    return row
-
-
 def find(name: str) -> Account:
     account = named(name)
     if account is None:
-        raise NotFound(
-            "not_found", f"There is no account {name}. Add it with: counterfoil user add NAME"
-        )
+        message = f"There is no account {name}. Add it with: counterfoil user add NAME"
+        raise NotFound("not_found", message)
     return account
 
 
@@ -60,7 +51,7 @@ def get(actor: Actor, id: UUID) -> Account:
 
 
 def names(actors: Iterable[str]) -> dict[str, str]:
-    """What to call each of these actors: an account by its name, anything else by its id."""
+    """Map each actor's id to a name to show. One that is not an account keeps its id."""
     called = {actor: "command line" if actor == COMMAND_LINE.id else actor for actor in actors}
     ids = [actor.removeprefix("user:") for actor in called if _ACCOUNT.fullmatch(actor)]
     rows = Account.objects.filter(id__in=ids).values_list("id", "username")
@@ -77,7 +68,7 @@ def add(
     groups: Sequence[str] = (),
     identity: str | None = None,
 ) -> Account:
-    """An account with no password yet, holding those roles on those agents, or on all."""
+    """Add an account with no password. With no `agents`, it holds its roles on every agent."""
     with administering(actor):
         account = Account(username=Account.normalize_username(name), identity=identity)
         _insert(account)
@@ -98,15 +89,14 @@ def _insert(account: Account) -> None:
         with transaction.atomic():
             account.save()
     except ValidationError:
-        raise Invalid(
-            "invalid_name", f"{name!r} cannot be a name. Use up to 150 letters, digits or @.+-_"
-        ) from None
+        message = f"{name!r} cannot be a name. Use up to 150 letters, digits or @.+-_"
+        raise Invalid("invalid_name", message) from None
     except IntegrityError:
         raise Conflict("account_exists", f"An account named {name} exists already.") from None
 
 
 def deactivate(actor: Actor, account: Account) -> None:
-    """Its sessions, links and tokens end for good. Its roles and groups wait for its return."""
+    """End its sessions, links and tokens for good. Roles and groups return on reactivation."""
     with administering(actor):
         _set_active(account, False)
         writer.record(actor.id, f.AccountDeactivated(account=account.id))
@@ -126,14 +116,13 @@ def _set_active(account: Account, active: bool) -> None:
     changed = Account.objects.filter(id=account.id, is_active=not active).update(is_active=active)
     was_active = account.id not in system_chain.current().access.deactivated
     if not changed and was_active == active:
-        raise Conflict(
-            "unchanged", f"{account} is {'active' if active else 'deactivated'} already."
-        )
+        state = "active" if active else "deactivated"
+        raise Conflict("unchanged", f"{account} is {state} already.")
     account.is_active = active
 
 
 def set_email(actor: Actor, account: Account, email: str) -> None:
-    """For an admin, or the account itself. An empty address removes it."""
+    """An admin or the account itself may do this. An empty string removes the address."""
     with chain_lock() if actor.account == account.id else administering(actor):
         if account.identity:
             message = f"The address of {account} comes from single sign-on. Change it there."
@@ -142,7 +131,7 @@ def set_email(actor: Actor, account: Account, email: str) -> None:
 
 
 def store_email(actor: Actor, account: Account, email: str) -> None:
-    """Call it in turn, having checked the actor."""
+    """The caller holds `chain_lock` and has checked the actor."""
     email = email.strip()
     if not is_email(email):
         message = f"{email[:300]!r} is not an email address. Give one, such as name@example.com."
@@ -153,9 +142,9 @@ def store_email(actor: Actor, account: Account, email: str) -> None:
         writer.record(actor.id, f.EmailChanged(account=account.id), email=text(email))
 
 
-def is_email(words: str) -> bool:
+def is_email(address: str) -> bool:
     try:
-        Account._meta.get_field("email").clean(words, None)
+        Account._meta.get_field("email").clean(address, None)
     except ValidationError:
         return False
-    return words.isprintable()
+    return address.isprintable()

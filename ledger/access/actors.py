@@ -1,6 +1,6 @@
 """Who may do what. Every action takes an `Actor` and asks it, so no surface can skip the check."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from enum import Enum
 from typing import TypeVar
@@ -15,7 +15,7 @@ from ledger.format.system_state import SystemState
 from ledger.models import Account, Approval, Intent, Question, Task
 from ledger.models.catalog import ROLES
 from ledger.store import row_checks, system_chain
-from ledger.store.database import query
+from ledger.store.queries import roles as role_queries
 
 R = TypeVar("R", Task, Intent, Approval, Question)
 
@@ -49,7 +49,7 @@ class May(Enum):
 
 _ONLY_PEOPLE = (May.APPROVE, May.RECONCILE, May.ANSWER)
 _DESPITE_DAMAGE = (May.SEE, May.SEE_POLICY, May.SEE_ROLES, May.INSPECT, May.STOP)
-"""What is left to a role that a lost event may have revoked: looking into it, and stopping work."""
+"""All that any role may do while an event is lost, since that event may have revoked the role."""
 
 
 @dataclass(frozen=True)
@@ -97,10 +97,10 @@ class Actor:
         )
 
     def readable(self) -> Q:
-        """The tasks whose payloads it may read. `may_read` is the same rule, for one task.
+        """A filter for the tasks whose payloads it may read. `reads` applies the same rule.
 
-        A service has no general view. On its agents it reads the tasks that it started, and the
-        remote tasks, which it may be the one to run.
+        A service reads only the tasks that it started, and the remote tasks of its agents, since
+        it may be the one to run those.
         """
         return (
             agent_filter(self.agents(May.READ))
@@ -112,7 +112,7 @@ class Actor:
         return task.id in self.reads([task.id])
 
     def reads(self, tasks: Collection[UUID]) -> set[UUID]:
-        """Those of the tasks that it may read, going by their first events and not their rows."""
+        """The tasks that it may read. Their first events decide, since a row could be altered."""
         if self.may(May.READ):
             return set(tasks)
         return {
@@ -128,11 +128,11 @@ class Actor:
         return model._default_manager.filter(seen | self.readable() if model is Task else seen)
 
     def get(self, model: type[R], id: UUID) -> R:
-        """The row, with the columns that decide who may act on it checked against the events."""
+        """Fetch a visible row, and check against the events that it names the right owner."""
         row = self.visible(model).filter(id=id).first()
         if row is None:
             raise not_found(model.__name__.lower(), id)
-        # Roles that are all held on every agent are the same whatever the row says.
+        # The owner cannot matter to an actor whose roles are all on every agent.
         if "service" in self.grants or any(EVERY_AGENT not in on for on in self.grants.values()):
             _require_ownership(row)
         return row
@@ -140,12 +140,12 @@ class Actor:
 
 def _require_ownership(row: Task | Intent | Approval | Question) -> None:
     task = row.id if isinstance(row, Task) else row.task
-    said = row_checks.ownerships([task]).get(task)
+    recorded = row_checks.ownerships([task]).get(task)
     if isinstance(row, Task):
-        holds = said == (row.agent, row.starter, row.remote)
+        agrees = recorded == (row.agent, row.starter, row.remote)
     else:
-        holds = said is not None and said.agent == row.agent
-    if not holds:
+        agrees = recorded is not None and recorded.agent == row.agent
+    if not agrees:
         raise Damaged(task, None, "table", "its rows and its first event disagree on whose it is")
 
 
@@ -154,63 +154,43 @@ def agent_filter(agents: frozenset[str]) -> Q:
 
 
 COMMAND_LINE = Actor("command", {"admin": frozenset([EVERY_AGENT])})
-"""Whoever can run commands beside the keys already controls the installation."""
-
-
-# Every request runs this, and the ORM took several times as long to build it as it takes to run.
-_GRANTS = f"""
-SELECT account, codename, agent FROM (
-    SELECT account_id AS account, permission_id, '{EVERY_AGENT}' AS agent
-      FROM ledger_account_user_permissions
-    UNION ALL SELECT account_id, permission_id, '{EVERY_AGENT}' FROM auth_group_permissions
-      JOIN ledger_account_groups USING (group_id)
-    UNION ALL SELECT user_id, permission_id, object_pk FROM guardian_userobjectpermission
-    UNION ALL SELECT account_id, permission_id, object_pk FROM guardian_groupobjectpermission
-      JOIN ledger_account_groups USING (group_id)
-) held
-  JOIN auth_permission permission ON permission.id = permission_id
-  JOIN django_content_type type ON type.id = content_type_id
- WHERE app_label = 'ledger' AND codename = ANY(%(roles)s)
-"""
-_HELD = f"""
-SELECT id, ARRAY(SELECT ARRAY[codename, agent]::text[] FROM ({_GRANTS}) held WHERE account = a.id),
-       ARRAY(SELECT name::text FROM auth_group JOIN ledger_account_groups member
-                 ON auth_group.id = group_id WHERE member.account_id = a.id)
-  FROM ledger_account a WHERE is_active"""
+"""Commands act as an admin. Whoever can run them has the keys, and so full control already."""
 
 
 def actor_for(account: Account) -> Actor:
     """The account's roles as they are now: its own and its groups', global and per agent."""
-    rows = query(f"{_HELD} AND id = %(id)s", {"id": account.id, "roles": list(ROLES)})
-    return _actor(system_chain.current(), *rows[0]) if rows else Actor(account.actor_id)
+    stored = role_queries.of_account(account.id)
+    return _actor(stored, system_chain.current()) if stored else Actor(account.actor_id)
 
 
 def everyone() -> list[Actor]:
     """Each active account that holds a role, in a fixed number of queries."""
-    rows, state = query(_HELD, {"roles": list(ROLES)}), system_chain.current()
-    actors = (_actor(state, *row) for row in rows if row[1])
+    rows, state = role_queries.of_everyone(), system_chain.current()
+    actors = (_actor(stored, state) for stored in rows if stored.grants)
     return [actor for actor in actors if actor.grants]
 
 
-def _actor(
-    state: SystemState, id: UUID, grants: Iterable[list[str]], groups: Iterable[str]
-) -> Actor:
-    """A role or a group counts only if both the tables and the system chain give it."""
-    if id in state.access.deactivated:
+def _actor(stored: role_queries.StoredRoles, state: SystemState) -> Actor:
+    """A role or a group counts only if both the tables and the system chain give it.
+
+    The chain defeats a forged row. The tables keep a role revoked if that event has been lost.
+    """
+    id, recorded = stored.account, state.access
+    if id in recorded.deactivated:
         return Actor(f"user:{id}")
-    in_groups = frozenset(name for name in groups if (name, id) in state.access.members)
-    holders: list[UUID | str] = [id, *in_groups]
+    groups = frozenset(name for name in stored.groups if (name, id) in recorded.members)
+    holders: list[UUID | str] = [id, *groups]
     held: dict[str, frozenset[str]] = {}
-    for role, agent in grants:
-        scope = None if agent == EVERY_AGENT else agent
-        if any((holder, role, scope) in state.access.grants for holder in holders):
-            held[role] = held.get(role, frozenset()) | {agent}
+    for role, agent in stored.grants:
+        if any((holder, role, agent) in recorded.grants for holder in holders):
+            held[role] = held.get(role, frozenset()) | {agent or EVERY_AGENT}
     # The service role also forbids things, so deleting its row must not lift it.
-    for holder, role, _ in state.access.grants:
-        if role == "service" and (holder == id or (holder, id) in state.access.members):
+    for holder, role, _ in recorded.grants:
+        if role == "service" and (holder == id or (holder, id) in recorded.members):
             held.setdefault(role, frozenset())
-    return Actor(f"user:{id}", held, in_groups, state.lost.seq if state.lost else None)
+    return Actor(f"user:{id}", held, groups, state.lost.seq if state.lost else None)
 
 
 def roles() -> QuerySet[Permission]:
+    """Each role is stored as a Django permission, which guardian can limit to one agent."""
     return Permission.objects.filter(content_type__app_label="ledger", codename__in=ROLES)

@@ -5,7 +5,7 @@ from uuid import UUID
 from ledger.store import keyfile
 
 _PURPOSE = UUID("00000000-0000-0000-0000-00000000005e")
-"""In place of a chain, so that these are under a key that no part shares."""
+"""Keys are derived for each chain id. This id is no chain's, so no payload shares its key."""
 
 
 def encrypt(secret: str) -> str:
@@ -14,8 +14,8 @@ def encrypt(secret: str) -> str:
     return f"{keys.current}:{commitment}:{ciphertext.hex()}"
 
 
-def decrypt(sealed: str) -> str:
-    key, commitment, ciphertext = sealed.split(":")
+def decrypt(encrypted: str) -> str:
+    key, commitment, ciphertext = encrypted.split(":")
     secret = keyfile.keys().decrypt(_PURPOSE, commitment, key, bytes.fromhex(ciphertext))
     if secret is None:
         raise ValueError(f"A stored secret was altered, or its key {key} is gone.")

@@ -44,11 +44,11 @@ def grant(actor: Actor, holder: Holder, role: str, agent: str | None = None) -> 
             raise Conflict("unchanged", f"{holder} is {wanted} already.")
         scope = None if agent is None else Agent.objects.get_or_create(name=agent)[0]
         assign_perm(permission, holder, scope)
-        writer.record(actor.id, f.RoleGranted(role=role, agent=agent, **_named(holder)))
+        writer.record(actor.id, f.RoleGranted(role=role, agent=agent, **_holder_facts(holder)))
 
 
 def grant_each(actor: Actor, holder: Holder, granted: Iterable[str], agents: Iterable[str]) -> None:
-    """Each role on each agent or, with no agents, on all. One refusal undoes the rest."""
+    """Grant each role on each agent, or on every agent if none is given. All succeed or none."""
     scopes: list[str | None] = [*dict.fromkeys(agents)]
     with administering(actor):
         for role, agent in itertools.product(dict.fromkeys(granted), scopes or [None]):
@@ -64,16 +64,16 @@ def revoke(actor: Actor, holder: Holder, role: str, agent: str | None = None) ->
             message = f"{holder} has no grant of {unwanted}. Its own grants are: {own}."
             raise Conflict("not_granted", message)
         remove_perm(permission, holder, None if agent is None else Agent(name=agent))
-        writer.record(actor.id, f.RoleRevoked(role=role, agent=agent, **_named(holder)))
+        writer.record(actor.id, f.RoleRevoked(role=role, agent=agent, **_holder_facts(holder)))
 
 
 def grants_of(holder: Holder) -> list[Grant]:
-    """Its own, without those of an account's groups."""
+    """The holder's own grants. For an account, those of its groups are left out."""
     return grants_of_many([holder])[holder]
 
 
 def grants_of_many(holders: Collection[H]) -> dict[H, list[Grant]]:
-    """For holders of one kind, in two queries."""
+    """`grants_of` for many accounts or for many groups, in two queries."""
     people = any(isinstance(holder, Account) for holder in holders)
     key, table = ("user", UserObjectPermission) if people else ("group", GroupObjectPermission)
     theirs = {f"{key}__in": holders}
@@ -102,7 +102,7 @@ def _permission(role: str, agent: str | None) -> Permission:
     return roles().get(codename=role)
 
 
-def _named(holder: Holder) -> dict[str, Any]:
+def _holder_facts(holder: Holder) -> dict[str, Any]:
     if isinstance(holder, Account):
         return {"account": holder.id}
     if not Group.objects.filter(pk=holder.pk).exists():

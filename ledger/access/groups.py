@@ -31,7 +31,7 @@ def find(actor: Actor, name: str) -> Group:
 
 
 def of(account: Account) -> list[Group]:
-    """Those that the table or the chain has it in, so that hiding a row cannot stop a removal."""
+    """The account's groups by the table or by the chain, so hiding a row cannot block a removal."""
     recorded = system_chain.current().access.groups(account.id)
     either = Q(id__in=account.groups.values("id")) | Q(name__in=recorded)
     return list(Group.objects.filter(either).order_by("name"))
@@ -48,12 +48,13 @@ def add(actor: Actor, name: str, granted: Iterable[str] = (), agents: Iterable[s
         if taken := Group.objects.filter(name__iexact=name).first():
             raise Conflict("group_exists", f"A group named {taken} exists already.")
         writer.record(actor.id, f.GroupCreated(group=name))
-        grant_each(actor, group := Group.objects.create(name=name), granted, agents)
+        group = Group.objects.create(name=name)
+        grant_each(actor, group, granted, agents)
     return group
 
 
 def dissolve(actor: Actor, name: str) -> None:
-    """With its members and grants. `approvals.group_deletion` checks that it is not needed."""
+    """Delete the group with its grants and memberships. The caller checks that it is unused."""
     with administering(actor):
         find(actor, name).delete()
         writer.record(actor.id, f.GroupDeleted(group=name))
@@ -67,11 +68,11 @@ def add_member(actor: Actor, group: Group, account: Account) -> None:
             raise Conflict("single_sign_on", message)
         if account.groups.contains(group):
             raise Conflict("unchanged", f"{account} is in {group} already.")
-        enrol(actor, group, account)
+        store_member(actor, group, account)
 
 
-def enrol(actor: Actor, group: Group, account: Account) -> None:
-    """Call it in turn, having checked the actor."""
+def store_member(actor: Actor, group: Group, account: Account) -> None:
+    """The caller holds `chain_lock` and has checked the actor."""
     integrity.require_account(account)
     account.groups.add(group)
     writer.record(actor.id, f.MemberAdded(group=group.name, account=account.id))

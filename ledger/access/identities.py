@@ -1,7 +1,7 @@
 """Accounts of people who sign in through an identity provider, which owns their groups.
 
-An identity is its issuer and subject, and nothing else: a name or an email address that it shares
-with another account never leads to that account.
+A person is known only by issuer and subject. Matching on a name or an email address would let the
+provider's users take over other accounts.
 """
 
 import hashlib
@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 from django.contrib.auth.models import Group
 
-from ledger.access import accounts, groups, sessions
+from ledger.access import accounts, groups, integrity, sessions
 from ledger.access.actors import COMMAND_LINE, Actor
 from ledger.access.grants import grants_of_many
 from ledger.access.transactions import chain_lock
@@ -23,7 +23,7 @@ from ledger.store import writer
 log = logging.getLogger(__name__)
 
 PROVIDER = Actor("oidc", COMMAND_LINE.grants)
-"""The mapping is set beside the keys, so it has a command's authority."""
+"""Acts as an admin, since whoever sets the mapping of groups can also run commands."""
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class Identity:
     name: str
     email: str
     groups: frozenset[str]
-    """By our names for them."""
+    """Our names for the groups, not the provider's."""
 
     @property
     def key(self) -> str:
@@ -41,46 +41,40 @@ class Identity:
 
 
 def synchronise(identity: Identity) -> tuple[Account | None, bool]:
-    """The identity's account, brought up to date, and whether its groups give it any role."""
+    """Add or update the identity's account. Returns it, and whether its groups give any role."""
     with chain_lock():
         wanted = list(Group.objects.filter(name__in=identity.groups).order_by("name"))
         for name in identity.groups - {group.name for group in wanted}:
             log.warning("COUNTERFOIL_OIDC_GROUPS names the group %s, which does not exist.", name)
-        account = accounts.with_identity(identity.key)
+        account = Account.objects.filter(identity=identity.key).first()
         if account is None:
-            if not _give_a_role(wanted):
+            if not any(grants_of_many(wanted).values()):
                 return None, False
             account = accounts.add(PROVIDER, _free_name(identity), [], identity=identity.key)
+        integrity.require_account(account)
         _set_groups(account, wanted)
         email = identity.email if accounts.is_email(identity.email) else ""
         accounts.store_email(PROVIDER, account, email)
-        admitted = _give_a_role(list(account.groups.all()))
+        admitted = any(grants_of_many(list(account.groups.all())).values())
         if not admitted:
             sessions.end_all(PROVIDER.id, account)
         return account, admitted
-
-
-def _give_a_role(held: list[Group]) -> bool:
-    return any(grants_of_many(held).values())
 
 
 def _set_groups(account: Account, wanted: list[Group]) -> None:
     held = groups.of(account)
     for group in wanted:
         if group not in held:
-            groups.enrol(PROVIDER, group, account)
+            groups.store_member(PROVIDER, group, account)
     for group in held:
-        if group not in wanted:
-            _leave(account, group)
-
-
-def _leave(account: Account, group: Group) -> None:
-    try:
-        groups.remove_member(PROVIDER, group, account)
-    except Conflict as refusal:
-        if refusal.code != "last_admin":
-            raise
-        writer.record(PROVIDER.id, f.LastAdminKept(group=group.name, account=account.id))
+        if group in wanted:
+            continue
+        try:
+            groups.remove_member(PROVIDER, group, account)
+        except Conflict as refusal:
+            if refusal.code != "last_admin":
+                raise
+            writer.record(PROVIDER.id, f.LastAdminKept(group=group.name, account=account.id))
 
 
 def _free_name(identity: Identity) -> str:

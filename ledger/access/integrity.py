@@ -1,4 +1,4 @@
-"""Whether the rows of accounts and credentials are the ones that the system chain records."""
+"""Checks the rows of accounts and credentials against what the system chain records."""
 
 import json
 from typing import Any
@@ -10,12 +10,12 @@ from ledger.store import clock, keyfile, system_chain
 
 
 def digest(stored: Any) -> str:
-    """What an event keeps of a credential. It is keyed, so an export gives nothing to guess at."""
+    """What an event records of a credential. It is keyed, so an export allows no guessing."""
     return keyfile.keys().mac("credential", json.dumps(stored, sort_keys=True).encode()).hex()
 
 
 def recorded_account(row: Account, state: SystemState) -> AccountState | None:
-    """What the chain says of the account, unless the row is unknown or passes for someone else."""
+    """The chain's record of the account. None if it has none, or its name or identity differs."""
     known = state.accounts.get(row.id)
     return known if known and (known.name, known.identity) == (row.username, row.identity) else None
 
@@ -37,7 +37,7 @@ def may_sign_in(row: Account, state: SystemState) -> bool:
         known is not None
         and row.id not in state.access.deactivated
         and row.generation == known.generation
-        and (password_digest(row) == known.password)
+        and password_digest(row) == known.password
     )
 
 

@@ -1,7 +1,7 @@
-"""Binds the credentials of a ledger whose events have no digests to the system chain, once.
+"""An upgrade step for ledgers from the first release, whose events hold no credential digests.
 
-Only a row that the chain accounts for is adopted. The chain cannot say whether the hash in such a
-row is the first that it had, except that two accounts never have the same one.
+One `credentials.adopted` event records the digest of each row that an earlier event created. The
+chain cannot show whether such a row was altered since, except that a copied secret appears twice.
 """
 
 import logging
@@ -30,7 +30,7 @@ log = logging.getLogger(__name__)
 
 
 def bind_to_chain() -> None:
-    """Safe to repeat. A second adoption would bless whatever had been written since the first."""
+    """Do nothing the second time, which would accept any row forged since the first."""
     with chain_lock():
         state = system_chain.current()
         if state.adopted or all(account.bound for account in state.accounts.values()):
@@ -77,15 +77,16 @@ def _digest(known: str | None, stored: Any) -> str | None:
 
 
 def _unique(values: Mapping[UUID, str]) -> dict[UUID, str]:
-    """Each is salted, so one that appears twice was copied, and nothing says in which direction."""
+    """Drop values that appear twice. They are salted, so one is a copy, but which is unknown."""
     counts = Counter(values.values())
     return {id: value for id, value in values.items() if counts[value] == 1}
 
 
 def _factors(type: str, secret: str) -> dict[UUID, Any]:
     rows = Authenticator.objects.filter(type=type).values_list("user", "data")
-    data = {id: held for id, held in rows if isinstance(held, dict) and secret in held}
-    return {id: data[id] for id in _unique({id: str(held[secret]) for id, held in data.items()})}
+    stored = {id: data for id, data in rows if isinstance(data, dict) and secret in data}
+    secrets = _unique({id: str(data[secret]) for id, data in stored.items()})
+    return {id: stored[id] for id in secrets}
 
 
 def _tokens(state: SystemState) -> tuple[f.AdoptedToken, ...]:
@@ -107,15 +108,12 @@ def _move_sessions() -> None:
     """Rewrite the rows that Django's own store made. Data that appears twice was copied."""
     rows = [row for row in Session.objects.all() if sessions.data_of(row) is None]
     copies, plain = Counter(row.session_data for row in rows), PlainStore()
+    max_age = settings.SESSION_COOKIE_AGE
     for row in rows:
         cookie = row.session_key
         row.delete()
         try:
-            data = signing.loads(
-                row.session_data,
-                salt=plain.key_salt,
-                max_age=settings.SESSION_COOKIE_AGE,
-            )
+            data = signing.loads(row.session_data, salt=plain.key_salt, max_age=max_age)
         except signing.BadSignature:
             continue
         # The row's own expiry was not signed, so it may shorten the session but not extend it.

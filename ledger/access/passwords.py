@@ -19,7 +19,7 @@ from ledger.store import system_chain, writer
 
 
 class _Links(PasswordResetTokenGenerator):
-    """A link is signed over the event that issued it, and the chain honours only the latest."""
+    """Signs a link over the hash of the event that issued it, so only the latest link works."""
 
     def __init__(self, issued: str) -> None:
         super().__init__()
@@ -30,7 +30,7 @@ class _Links(PasswordResetTokenGenerator):
 
 
 def password_link(actor: Actor, account: Account) -> str:
-    """The path of a page that sets the password. Any earlier link stops working."""
+    """Return the path of a page that sets the password. Any earlier link stops working."""
     with administering(actor):
         account.require_active()
         integrity.require_account(account)
@@ -44,7 +44,7 @@ def password_link(actor: Actor, account: Account) -> str:
     return f"/welcome/{account.id}/{token}/"
 
 
-def linked(id: UUID, token: str) -> Account:
+def account_for_link(id: UUID, token: str) -> Account:
     account = Account.objects.filter(id=id, is_active=True).first()
     known = account and integrity.recorded_account(account, system_chain.current())
     if not (account and known and known.link and _Links(known.link).check_token(account, token)):
@@ -57,15 +57,15 @@ def linked(id: UUID, token: str) -> Account:
 
 
 def set_by_link(id: UUID, token: str, password: str) -> Account:
-    hashed = make_password(password)  # Slow, so not while holding the lock.
+    hashed = make_password(password)  # Hashing is slow, so do it before taking the lock.
     with chain_lock():
-        account = linked(id, token)
+        account = account_for_link(id, token)
         _store(account, hashed, "link")
     return account
 
 
 def change(account: Account, password: str) -> None:
-    """For the account's owner, who has just given the old one."""
+    """Set a new password at its owner's request. The caller checks the old one."""
     hashed = make_password(password)
     with chain_lock():
         _store(account, hashed, "change")
@@ -85,7 +85,7 @@ def strengthen(account: Account, password: str) -> None:
 def _store(
     account: Account, hashed: str, how: Literal["link", "setup", "change", "rehash"]
 ) -> None:
-    # Writing the generation too lets a new link mend a row that was altered.
+    # The generation is written too, so that a new link repairs a row that was altered.
     account.password, account.generation = hashed, integrity.require_account(account).generation
     account.save(update_fields=["password", "generation"])
     stored = f.PasswordSet(account=account.id, how=how, digest=integrity.digest(hashed))
@@ -109,7 +109,7 @@ def check_setup_token(token: str) -> None:
 
 
 def add_first_admin(token: str, name: str, password: str, also: Collection[str]) -> Account:
-    """The link was printed by a command, so it acts with that command's authority."""
+    """A command printed the link, so the account is recorded as added by the command line."""
     hashed = make_password(password)
     with chain_lock():
         check_setup_token(token)
@@ -119,6 +119,6 @@ def add_first_admin(token: str, name: str, password: str, also: Collection[str])
 
 
 def _setup_signer() -> signing.TimestampSigner:
-    """A link is spent once anyone is made an admin, even if the tables are then made to deny it."""
+    """The salt changes with each admin grant, so hiding admins' rows cannot revive a link."""
     spent_by = system_chain.current().last_admin_grant
     return signing.TimestampSigner(salt=f"setup {spent_by}", sep="~")

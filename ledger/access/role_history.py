@@ -16,7 +16,7 @@ class NamedHolding(roles.Holding):
 
 
 def at(actor: Actor, moment: datetime | None) -> list[NamedHolding]:
-    """By account name. None means now, and a time with no zone is in UTC."""
+    """List the roles held, by account name. None means now, and a time with no zone is UTC."""
     actor.require(May.SEE_ROLES)
     if moment and moment.tzinfo is None:
         moment = moment.replace(tzinfo=UTC)

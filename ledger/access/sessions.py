@@ -30,7 +30,7 @@ def make_row(cookie: str, data: dict[str, Any], expiry: datetime) -> Session:
 
 
 def data_of(row: Session) -> dict[str, Any] | None:
-    """None if the row was not written with the keys, as it is now."""
+    """The session's data, or None if the row was forged or altered."""
     try:
         data: dict[str, Any] = signing.loads(
             row.session_data, salt=_salt(row.session_key, row.expire_date)
@@ -68,7 +68,7 @@ class SessionStore(db.SessionStore):
 
 
 def end_all(actor: str, account: Account) -> None:
-    """End the account's sessions and its password link. Call it in turn."""
+    """End the account's sessions and its password link. The caller holds `chain_lock`."""
     known = system_chain.current().accounts.get(account.id)
     account.generation = (known.generation if known else 0) + 1
     account.save(update_fields=["generation"])
@@ -76,7 +76,7 @@ def end_all(actor: str, account: Account) -> None:
 
 
 def record_sign_out(account: Account, cookie: str) -> None:
-    """Deleting the row is not enough, since it could be put back."""
+    """Record that the session has ended. Deleting its row is not enough: it could be put back."""
     until = timezone.now() + timedelta(seconds=settings.SESSION_COOKIE_AGE)
     ended = f.SignedOut(account=account.id, session=row_key(cookie), until=until)
     writer.record(account.actor_id, ended)

@@ -33,7 +33,7 @@ def add_token(actor: Actor, account: Account, label: str = "", days: int | None 
 
 
 def add_own_token(actor: Actor, label: str, days: int | None) -> str:
-    """For someone signed in. The API does not offer it: a token could then outlive itself."""
+    """Only the pages offer this. Through the API, a token could renew itself for ever."""
     assert actor.account
     with chain_lock():
         return _issue(actor, Account.objects.get(id=actor.account), label, days)
@@ -62,7 +62,7 @@ def _issue(actor: Actor, account: Account, label: str, days: int | None) -> str:
 
 
 def visible(actor: Actor) -> QuerySet[Token]:
-    """An admin's are everyone's."""
+    """An admin sees every token. Anyone else sees their own."""
     rows = Token.objects.select_related("account").order_by("-created_at")
     return rows if actor.may(May.ADMINISTER) else rows.filter(account=actor.account)
 
@@ -88,12 +88,11 @@ def with_secret(secret: str) -> Token | None:
 
 
 def bearer_of(secret: str) -> Account | None:
-    token = with_secret(secret)
-    if token is None or token.status_at(clock.now()) != "active" or not token.account.is_active:
+    token, now = with_secret(secret), clock.now()
+    if token is None or token.status_at(now) != "active" or not token.account.is_active:
         return None
     if not integrity.token_is_valid(token, system_chain.current()):
         return None
-    now = clock.now()
     if token.last_used_at is None or now - token.last_used_at >= USE_PRECISION:
         Token.objects.filter(id=token.id).update(last_used_at=now)
     return token.account

@@ -1,24 +1,29 @@
-"""The second factor: an authenticator app, its recovery codes, and whether everyone needs one."""
+"""The second factor: an authenticator app, its recovery codes, and whether everyone needs one.
 
-from collections.abc import Collection
+allauth makes the secrets, writes their rows and checks codes. This module binds each row to the
+system chain. It does not use allauth's signals for that, because they are sent after the commit.
+"""
+
+import contextlib
+from collections.abc import Collection, Iterator
 from uuid import UUID
 
 from allauth.mfa.models import Authenticator
-from allauth.mfa.recovery_codes.internal.auth import RecoveryCodes
-from allauth.mfa.totp.internal.auth import TOTP
 
 from ledger.access import integrity, sessions
 from ledger.access.actors import Actor
 from ledger.access.transactions import administering, chain_lock
-from ledger.errors import Conflict, Invalid
+from ledger.errors import Conflict
 from ledger.format import facts as f
 from ledger.format.system_state import SystemState
 from ledger.models import Account
 from ledger.store import system_chain, writer
 
+_APP, _CODES = Authenticator.Type.TOTP, Authenticator.Type.RECOVERY_CODES
 
-def is_required(state: SystemState | None = None) -> bool:
-    return (state or system_chain.current()).totp_required
+
+def is_required() -> bool:
+    return system_chain.current().totp_required
 
 
 def require(actor: Actor, required: bool) -> None:
@@ -32,92 +37,86 @@ def is_enabled(account: Account) -> bool:
 
 
 def enabled_among(accounts: Collection[Account]) -> set[UUID]:
-    """By the system chain, so deleting an app's row does not let a password in by itself."""
+    """The chain decides, so that deleting an app's row does not switch the second factor off."""
     known = system_chain.current().accounts
     return {a.id for a in accounts if a.id in known and known[a.id].app is not None}
 
 
-def is_genuine(row: Authenticator, state: SystemState) -> bool:
+def is_recorded(row: Authenticator, state: SystemState) -> bool:
     if (known := state.accounts.get(row.user_id)) is None:
         return False
-    digests = {Authenticator.Type.TOTP: known.app, Authenticator.Type.RECOVERY_CODES: known.codes}
-    return digests.get(row.type) == integrity.digest(row.data)
+    return {_APP: known.app, _CODES: known.codes}.get(row.type) == integrity.digest(row.data)
 
 
-def codes_left(account: Account) -> int:
-    rows = Authenticator.objects.filter(user=account, type=Authenticator.Type.RECOVERY_CODES)
-    usable = (row for row in rows if is_genuine(row, system_chain.current()))
-    return sum(len(RecoveryCodes(row).get_unused_codes()) for row in usable)
+def unused_codes(account: Account) -> list[str]:
+    row = Authenticator.objects.filter(user=account, type=_CODES).first()
+    return row.wrap().get_unused_codes() if row and is_recorded(row, system_chain.current()) else []
 
 
-def accept(account: Account, code: str) -> Authenticator | None:
-    """The app or the recovery codes that this code belongs to. It cannot be used again."""
+def use_code(account: Account, code: str) -> Authenticator | None:
+    """Mark the code as used, and return the row that it belongs to. None means a wrong code."""
     with chain_lock():
         state = system_chain.current()
-        # allauth reads the row again, so it is locked against a change after the check.
-        for row in Authenticator.objects.filter(user=account).select_for_update():
-            if is_genuine(row, state) and row.wrap().validate_code(code):
-                if row.type == Authenticator.Type.RECOVERY_CODES:
-                    row.refresh_from_db()
-                    used = f.RecoveryCodeUsed(account=account.id, codes=integrity.digest(row.data))
+        for row in _lock_rows(account).values():
+            if is_recorded(row, state) and row.wrap().validate_code(code):
+                if row.type == _CODES:
+                    used = f.RecoveryCodeUsed(account=account.id, codes=_digest(account, _CODES))
                     writer.record(account.actor_id, used)
                 return row
     return None
 
 
-def enable(account: Account, secret: str, code: str) -> list[str]:
-    """The recovery codes. Sessions that began without the second factor end."""
+@contextlib.contextmanager
+def enabling(account: Account, code: str) -> Iterator[None]:
+    """Record the app and recovery codes that allauth stores in the block. End all sessions."""
     with chain_lock():
         if is_enabled(account):
             raise Conflict("unchanged", "This account has an authenticator app already.")
-        Authenticator.objects.filter(user=account).delete()  # No event accounts for any of them.
-        app = TOTP.activate(account, secret)
-        if not app.validate_code(code):
-            message = "That is not the app's code. Check your phone's clock, and try the next."
-            raise Invalid("wrong_code", message)
-        codes, digest = _new_codes(account)
-        secret_digest = integrity.digest(app.instance.data)
-        enabled = f.TotpEnabled(account=account.id, app=secret_digest, codes=digest)
-        writer.record(account.actor_id, enabled)
+        _lock_rows(account)
+        Authenticator.objects.filter(user=account).delete()  # The chain records none of them.
+        yield
+        app, codes = _digest(account, _APP), _digest(account, _CODES)
+        writer.record(account.actor_id, f.TotpEnabled(account=account.id, app=app, codes=codes))
+        use_code(account, code)  # The code that confirmed the app must not also sign someone in.
         sessions.end_all(account.actor_id, account)
-        return codes
 
 
-def renew_codes(account: Account) -> list[str]:
-    """For the account's owner, who has just given a code."""
+@contextlib.contextmanager
+def renewing_codes(account: Account) -> Iterator[None]:
+    """Record the recovery codes that allauth stores in the block. The caller checks a code."""
     with chain_lock():
-        _check_enabled(account)
-        codes, digest = _new_codes(account)
-        writer.record(account.actor_id, f.RecoveryCodesRenewed(account=account.id, codes=digest))
-        return codes
+        if _APP not in _lock_rows(account) or not is_enabled(account):
+            raise Conflict("unchanged", f"{account} has no authenticator app.")
+        Authenticator.objects.filter(user=account, type=_CODES).delete()
+        yield
+        renewed = f.RecoveryCodesRenewed(account=account.id, codes=_digest(account, _CODES))
+        writer.record(account.actor_id, renewed)
 
 
-def disable(account: Account) -> None:
-    """For the account's owner, who has just given a code. If one is required, a new one is next."""
+def remove(actor: str, account: Account) -> None:
+    """Remove the app and its codes. The caller has checked the owner's code, or the admin."""
     with chain_lock():
-        _remove(account.actor_id, account)
+        if not is_enabled(account):
+            raise Conflict("unchanged", f"{account} has no authenticator app.")
+        Authenticator.objects.filter(user=account).delete()
+        writer.record(actor, f.TotpRemoved(account=account.id))
 
 
 def reset(actor: Actor, account: Account) -> None:
-    """For a lost phone, so the account is signed out too."""
+    """Remove the app of someone who has lost their phone, and sign them out."""
     with administering(actor):
-        _remove(actor.id, account)
+        remove(actor.id, account)
         sessions.end_all(actor.id, account)
 
 
-def _remove(actor: str, account: Account) -> None:
-    _check_enabled(account)
-    Authenticator.objects.filter(user=account).delete()
-    writer.record(actor, f.TotpRemoved(account=account.id))
+def _lock_rows(account: Account) -> dict[str, Authenticator]:
+    """Keep anyone else from changing or adding a row, which would then be recorded as ours.
+
+    The lock on the account stops an insert, because the new row's foreign key must wait for it.
+    """
+    Account.objects.select_for_update().get(id=account.id)
+    return {row.type: row for row in Authenticator.objects.filter(user=account).select_for_update()}
 
 
-def _check_enabled(account: Account) -> None:
-    if not is_enabled(account):
-        raise Conflict("unchanged", f"{account} has no authenticator app.")
-
-
-def _new_codes(account: Account) -> tuple[list[str], str]:
-    """The codes, and the digest of their row."""
-    Authenticator.objects.filter(user=account, type=Authenticator.Type.RECOVERY_CODES).delete()
-    made = RecoveryCodes.activate(account)
-    return list(made.get_unused_codes()), integrity.digest(made.instance.data)
+def _digest(account: Account, type: str) -> str:
+    return integrity.digest(Authenticator.objects.get(user=account, type=type).data)

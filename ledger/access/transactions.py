@@ -1,4 +1,8 @@
-"""Access changes one step at a time, by someone who still may, and never loses its last admin."""
+"""The transactions in which access is changed.
+
+Each holds the system chain's lock, so changes happen one at a time and each sees all earlier ones.
+That is why two admins cannot remove each other at the same moment.
+"""
 
 import contextlib
 from collections.abc import Iterator
@@ -14,7 +18,7 @@ from ledger.store import writer
 
 @contextlib.contextmanager
 def chain_lock() -> Iterator[None]:
-    """A transaction that holds the system chain's lock, which comes before any account's."""
+    """Open a transaction and lock the system chain. Lock an account's row only after this."""
     with transaction.atomic():
         writer.lock_system_chain()
         yield
@@ -22,19 +26,12 @@ def chain_lock() -> Iterator[None]:
 
 @contextlib.contextmanager
 def administering(actor: Actor) -> Iterator[None]:
+    """`chain_lock` for an admin's change. It is undone if it leaves no active admin."""
     actor.require(May.ADMINISTER)
     with chain_lock():
-        if actor.account:  # The role may have gone while this waited for its turn.
+        if actor.account:  # The role may have been revoked while we waited for the lock.
             actor_for(Account.objects.get(id=actor.account)).require(May.ADMINISTER)
-        with keeping_an_admin():
-            yield
-
-
-@contextlib.contextmanager
-def keeping_an_admin() -> Iterator[None]:
-    """Undo a change that leaves no admin, whichever way it did. Call it in turn."""
-    had_one = has_admin()
-    with transaction.atomic():
+        had_one = has_admin()
         yield
         if had_one and not has_admin():
             raise Conflict(

@@ -105,7 +105,7 @@ def _second_factors(state: SystemState) -> Iterator[str]:
     stored = set()
     for row in Authenticator.objects.select_related("user").order_by("id"):
         stored.add((row.user_id, row.type))
-        if not totp.is_genuine(row, state):
+        if not totp.is_recorded(row, state):
             what = words.get(row.type, "second factor")
             yield f"the {what} of account {row.user} is not what the events say"
     for id, known in state.accounts.items():

@@ -7,7 +7,8 @@ from django.urls import reverse
 
 from approvals import group_deletion
 from console.access import forms
-from console.http.pages.page import Context, Done, PageRequest, page_view
+from console.access.views import panels
+from console.http.pages.page import Done, PageRequest, page_view
 from ledger.access import accounts, grants, groups
 
 
@@ -15,44 +16,43 @@ from ledger.access import accounts, grants, groups
 def index(page: PageRequest) -> HttpResponse:
     rows = groups.visible(page.actor).annotate(size=Count("user"))
 
-    def add() -> Done:
-        group = groups.add(page.actor, page.field("name").strip())
+    def act() -> Done | None:
+        if page.action != "add":
+            return None
+        group = groups.add(page.actor, page.read(forms.NameForm)["name"])
         return Done(f"The group {group} is made.", reverse("group", args=[group.name]))
 
-    def context() -> Context:
-        return {"rows": list(grants.grants_of_many(list(rows)).items())}
-
-    return forms.respond(page, "access/groups.html", {"add": add}, context)
+    if redirect := panels.submit(page, act):
+        return redirect
+    held = grants.grants_of_many(list(rows))
+    return page.render("access/groups.html", {"rows": list(held.items())})
 
 
 @page_view(form=True)
 def detail(page: PageRequest, name: str) -> HttpResponse:
-    actor = page.actor
-    group = groups.find(actor, name)
+    group = groups.find(page.actor, name)
 
-    def join() -> str:
-        groups.add_member(actor, group, account := accounts.find(page.field("name").strip()))
-        return f"{account} is now in {group}."
+    def act() -> str | Done | None:
+        match page.action:
+            case "join" | "leave":
+                account = accounts.find(page.read(forms.NameForm)["name"])
+                return panels.change_membership(page, group, account)
+            case "grant" | "revoke":
+                return panels.change_grant(page, group)
+            case "delete":
+                group_deletion.delete(page.actor, name)
+                return Done(f"The group {name} is deleted.", reverse("groups"))
+        return None
 
-    def leave() -> str:
-        groups.remove_member(actor, group, account := accounts.find(page.field("name")))
-        return f"{account} has left {group}."
-
-    def delete() -> Done:
-        group_deletion.delete(actor, name)
-        return Done(f"The group {name} is deleted.", reverse("groups"))
-
-    def context() -> Context:
-        everyone = accounts.visible(actor)
-        mapping = settings.OIDC.groups if settings.OIDC else ()
-        return forms.choices() | {
-            "group": group,
-            "grants": grants.grants_of(group),
-            "members": everyone.filter(groups=group),
-            "others": everyone.filter(is_active=True, identity=None).exclude(groups=group)[:500],
-            "mapped": [theirs for theirs, ours in mapping if ours == name],
-        }
-
-    acts: forms.Acts = {"join": join, "leave": leave, "delete": delete}
-    acts = {**acts, **forms.grant_acts(page, group)}
-    return forms.respond(page, "access/group.html", acts, context)
+    if redirect := panels.submit(page, act):
+        return redirect
+    everyone = accounts.visible(page.actor)
+    mapping = settings.OIDC.groups if settings.OIDC else ()
+    context = panels.grant_choices() | {
+        "group": group,
+        "grants": grants.grants_of(group),
+        "members": everyone.filter(groups=group),
+        "others": everyone.filter(is_active=True, identity=None).exclude(groups=group)[:500],
+        "mapped": [theirs for theirs, ours in mapping if ours == name],
+    }
+    return page.render("access/group.html", context)

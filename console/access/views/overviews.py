@@ -2,40 +2,37 @@
 
 import contextlib
 from datetime import datetime
-from typing import TypeVar
+from typing import Any
 
 from django.core.paginator import InvalidPage, Page, Paginator
 from django.db.models import Q
 from django.http import HttpResponse
 
 from console.access import forms
+from console.access.views import panels
 from console.http.pages import listing
-from console.http.pages.page import Context, PageRequest, page_view
+from console.http.pages.page import PageRequest, page_view
 from ledger.access import role_history, tokens
 from ledger.access.actors import May
 from ledger.errors import Invalid
 from ledger.store import clock
 
-T = TypeVar("T")
-
 
 @page_view(form=True)
 def every_token(page: PageRequest) -> HttpResponse:
     page.actor.require(May.ADMINISTER)
-
-    def context() -> Context:
-        asked = listing.parameters(page.request, "page")
-        live = tokens.visible(page.actor).filter(revoked_at=None)
-        live = live.filter(Q(expires_at=None) | Q(expires_at__gt=clock.now()))
-        return {"tokens": _page(Paginator(live, listing.PAGE), asked)}
-
-    return forms.respond(page, "access/tokens.html", forms.revocation(page), context)
+    if redirect := panels.submit(page, lambda: panels.revoke_token(page)):
+        return redirect
+    live = tokens.visible(page.actor).filter(revoked_at=None)
+    live = live.filter(Q(expires_at=None) | Q(expires_at__gt=clock.now()))
+    shown = _page(Paginator(live, listing.PAGE), page.read(forms.TokensQuery))
+    return page.render("access/tokens.html", {"tokens": shown})
 
 
 @page_view()
 def roles(page: PageRequest) -> HttpResponse:
     page.actor.require(May.SEE_ROLES)
-    asked = listing.parameters(page.request, "at", "page")
+    asked = page.read(forms.RolesQuery)
     moment = _moment(asked["at"]) if "at" in asked else None
     held = Paginator(role_history.at(page.actor, moment), 4 * listing.PAGE)
     return page.render("access/roles.html", {"rows": _page(held, asked), "asked": asked})
@@ -48,7 +45,7 @@ def _moment(text: str) -> datetime:
     raise Invalid("invalid_parameter", message)
 
 
-def _page(pages: "Paginator[T]", asked: dict[str, str]) -> "Page[T]":
+def _page(pages: "Paginator[Any]", asked: dict[str, str]) -> "Page[Any]":
     try:
         return pages.page(asked.get("page", 1))
     except InvalidPage:

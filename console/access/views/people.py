@@ -1,6 +1,5 @@
 """An admin's list of accounts, and the page of one."""
 
-import functools
 from uuid import UUID
 
 from django.db.models import Q
@@ -8,9 +7,10 @@ from django.http import HttpResponse
 from django.urls import reverse
 
 from console.access import forms
+from console.access.views import panels
 from console.http.api.outputs import absolute
 from console.http.pages import listing
-from console.http.pages.page import Context, Done, PageRequest, page_view
+from console.http.pages.page import Done, PageRequest, page_view
 from ledger.access import accounts, grants, groups, passwords, tokens, totp
 from ledger.access.actors import May, actor_for
 from ledger.errors import Invalid
@@ -20,37 +20,9 @@ from ledger.models import Account
 @page_view(form=True)
 def index(page: PageRequest) -> HttpResponse:
     page.actor.require(May.ADMINISTER)
-
-    def add() -> Done:
-        agent, role, group = (page.field(name).strip() for name in ("agent", "role", "group"))
-        if agent and not role:
-            raise Invalid("role_required", f"Choose the role that it holds on {agent}.")
-        account = accounts.add(
-            page.actor,
-            page.field("name").strip(),
-            [role] if role else [],
-            [agent] if agent else [],
-            email=page.field("email"),
-            groups=[group] if group else [],
-        )
-        if "service" not in actor_for(account).grants:
-            _link(page, account)
-        return Done(f"{account} is added.", reverse("account", args=[account.id]))
-
-    def require(required: bool) -> str:
-        totp.require(page.actor, required)
-        return f"Two-step sign-in is now {'required' if required else 'optional'}."
-
-    acts: forms.Acts = {
-        "add": add,
-        "require_totp": lambda: require(True),
-        "relax_totp": lambda: require(False),
-    }
-    return forms.respond(page, "access/accounts.html", acts, lambda: _listed(page))
-
-
-def _listed(page: PageRequest) -> Context:
-    asked = listing.parameters(page.request, "q", "after")
+    if redirect := panels.submit(page, lambda: _act_on_list(page)):
+        return redirect
+    asked = page.read(forms.AccountsQuery)
     if not "".join(asked.values()).isprintable():
         raise Invalid("invalid_parameter", "No name or address has such a character.")
     rows = accounts.visible(page.actor).filter(username__gt=asked.get("after", ""))
@@ -58,7 +30,7 @@ def _listed(page: PageRequest) -> Context:
         rows = rows.filter(Q(username__icontains=words) | Q(email__icontains=words))
     found = list(rows.prefetch_related("groups")[: listing.PAGE + 1])
     shown = found[: listing.PAGE]
-    return forms.choices() | {
+    context = panels.grant_choices() | {
         "rows": list(grants.grants_of_many(shown).items()),
         "next": shown[-1].username if len(found) > len(shown) else None,
         "asked": asked,
@@ -66,61 +38,69 @@ def _listed(page: PageRequest) -> Context:
         "groups": groups.visible(page.actor),
         "totp_required": totp.is_required(),
     }
+    return page.render("access/accounts.html", context)
+
+
+def _act_on_list(page: PageRequest) -> str | Done | None:
+    if page.action in ("require_totp", "relax_totp"):
+        required = page.action == "require_totp"
+        totp.require(page.actor, required)
+        return f"Two-step sign-in is now {'required' if required else 'optional'}."
+    if page.action != "add":
+        return None
+    new = page.read(forms.NewAccountForm)
+    roles, agents, joined = ([new[key]] if new[key] else [] for key in ("role", "agent", "group"))
+    account = accounts.add(
+        page.actor, new["name"], roles, agents, email=new["email"], groups=joined
+    )
+    if "service" not in actor_for(account).grants:
+        _show_password_link(page, account)
+    return Done(f"{account} is added.", reverse("account", args=[account.id]))
 
 
 @page_view(form=True)
 def detail(page: PageRequest, id: UUID) -> HttpResponse:
-    actor = page.actor
-    account = accounts.get(actor, id)
-
-    def deactivate() -> str:
-        accounts.deactivate(actor, account)
-        return f"{account} is deactivated, and its tokens are revoked."
-
-    def reactivate() -> str:
-        accounts.reactivate(actor, account)
-        return f"{account} is active again."
-
-    def reset_totp() -> str:
-        totp.reset(actor, account)
-        return f"{account} is signed out, and has no authenticator app now."
-
-    def email() -> str:
-        accounts.set_email(actor, account, page.field("email"))
-        return "The email address is saved."
-
-    def join() -> str:
-        groups.add_member(actor, group := groups.find(actor, page.field("group")), account)
-        return f"{account} is now in {group}."
-
-    def leave() -> str:
-        groups.remove_member(actor, group := groups.find(actor, page.field("group")), account)
-        return f"{account} has left {group}."
-
-    acts: forms.Acts = {
-        **{act.__name__: act for act in (deactivate, reactivate, reset_totp, email, join, leave)},
-        "link": lambda: _link(page, account),
-        **forms.grant_acts(page, account),
-        **forms.token_acts(page, functools.partial(tokens.add_token, actor, account)),
-    }
-    return forms.respond(page, "access/account.html", acts, lambda: _described(page, id))
-
-
-def _described(page: PageRequest, id: UUID) -> Context:
-    account = accounts.get(page.actor, id)  # Afresh, since a refused change was undone.
+    account = accounts.get(page.actor, id)
+    if redirect := panels.submit(page, lambda: _act(page, account)):
+        return redirect
+    account.refresh_from_db()  # A change that was refused may have altered this copy.
     joined = list(account.groups.order_by("name"))
-    return forms.choices() | {
-        "account": account,
-        "grants": grants.grants_of(account),
-        "joined": list(grants.grants_of_many(joined).items()),
-        "joinable": groups.visible(page.actor).exclude(user=account),
-        "tokens": tokens.visible(page.actor).filter(account=account),
-        **forms.lifetimes(account),
-        "has_totp": totp.is_enabled(account),
-    }
+    context = panels.grant_choices() | panels.credentials(page, account)
+    context["grants"] = grants.grants_of(account)
+    context["joined"] = list(grants.grants_of_many(joined).items())
+    context["joinable"] = groups.visible(page.actor).exclude(user=account)
+    return page.render("access/account.html", context)
 
 
-def _link(page: PageRequest, account: Account) -> str:
-    link = absolute(page.request, passwords.password_link(page.actor, account))
-    forms.show_once(page.request, "link", link)
+def _act(page: PageRequest, account: Account) -> str | None:
+    actor = page.actor
+    match page.action:
+        case "deactivate":
+            accounts.deactivate(actor, account)
+            return f"{account} is deactivated, and its tokens are revoked."
+        case "reactivate":
+            accounts.reactivate(actor, account)
+            return f"{account} is active again."
+        case "reset_totp":
+            totp.reset(actor, account)
+            return f"{account} is signed out, and has no authenticator app now."
+        case "email":
+            accounts.set_email(actor, account, page.read(forms.EmailForm)["email"])
+            return "The email address is saved."
+        case "join" | "leave":
+            group = groups.find(actor, page.read(forms.GroupForm)["group"])
+            return panels.change_membership(page, group, account)
+        case "link":
+            return _show_password_link(page, account)
+        case "grant" | "revoke":
+            return panels.change_grant(page, account)
+        case "add_token":
+            secret = tokens.add_token(actor, account, **page.read(forms.NewTokenForm))
+            return panels.show_token(page, secret)
+    return panels.revoke_token(page)
+
+
+def _show_password_link(page: PageRequest, account: Account) -> str:
+    path = passwords.password_link(page.actor, account)
+    panels.show_once(page.request, "link", absolute(page.request, path))
     return "The link is made."

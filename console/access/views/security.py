@@ -1,92 +1,91 @@
-"""Anyone's own password, email address, authenticator app and tokens."""
+"""The pages on which anyone manages their own email address, authenticator app and tokens."""
 
-import functools
+from typing import Any
 
-from allauth.mfa.adapter import get_adapter
-from allauth.mfa.totp.internal.auth import generate_totp_secret
+from allauth.mfa.recovery_codes.views import GenerateRecoveryCodesView
+from allauth.mfa.totp.views import ActivateTOTPView
 from django.contrib.auth import update_session_auth_hash
-from django.http import HttpResponse
+from django.http import HttpResponse, HttpResponseRedirect
 from django.shortcuts import redirect
 from django.urls import reverse
-from django.utils.safestring import mark_safe
 
 from console.access import forms
-from console.access.adapters import CodeForm
-from console.http.pages.page import Context, Done, PageRequest, page_view
-from ledger.access import accounts, encryption, tokens, totp
+from console.access.views import panels
+from console.http.pages.page import Context, PageRequest, page_view
+from ledger.access import accounts, tokens, totp
 from ledger.errors import Invalid
 from ledger.models import Account
-
-_PENDING = "pending_totp"
-
-
-def _own(page: PageRequest) -> Account:
-    assert isinstance(page.request.user, Account)
-    return page.request.user
 
 
 @page_view(form=True)
 def overview(page: PageRequest) -> HttpResponse:
-    account = _own(page)
-
-    def email() -> str:
-        accounts.set_email(page.actor, account, page.field("email"))
-        return "Your email address is saved."
-
-    def renew_codes() -> str:
-        _check_code(page)
-        forms.show_once(page.request, "codes", "\n".join(totp.renew_codes(account)))
-        return "Your old recovery codes no longer work."
-
-    def disable_totp() -> str:
-        _check_code(page)
-        totp.disable(account)
-        return "Your authenticator app is removed."
-
-    def context() -> Context:
-        return {
-            "account": account,
-            "tokens": tokens.visible(page.actor).filter(account=account),
-            **forms.lifetimes(account),
-            "has_totp": totp.is_enabled(account),
-            "codes_left": totp.codes_left(account),
-        }
-
-    acts: forms.Acts = {
-        **{act.__name__: act for act in (email, renew_codes, disable_totp)},
-        **forms.token_acts(page, functools.partial(tokens.add_own_token, page.actor)),
-    }
-    return forms.respond(page, "access/security.html", acts, context)
+    account = page.request.user
+    assert isinstance(account, Account)
+    if done := panels.submit(page, lambda: _act(page, account)):
+        return done
+    context = panels.credentials(page, account) | {"codes_left": len(totp.unused_codes(account))}
+    return page.render("access/security.html", context)
 
 
-def _check_code(page: PageRequest) -> None:
-    form = CodeForm(page.request, _own(page))
-    if not form.is_valid():
-        raise Invalid("wrong_code", " ".join(form.errors["code"]))
+def _act(page: PageRequest, account: Account) -> str | None:
+    if page.action in ("renew_codes", "disable_totp"):
+        form = forms.CodeForm(page.request.POST, user=account)
+        if not form.is_valid():
+            raise Invalid("wrong_code", " ".join(form.errors["code"]))
+    match page.action:
+        case "renew_codes":
+            with totp.renewing_codes(account):
+                GenerateRecoveryCodesView.as_view(success_url=page.request.path)(page.request)
+            panels.show_once(page.request, "codes", "\n".join(totp.unused_codes(account)))
+            return "Your old recovery codes no longer work."
+        case "disable_totp":
+            totp.remove(account.actor_id, account)
+            return "Your authenticator app is removed."
+        case "email":
+            accounts.set_email(page.actor, account, page.read(forms.EmailForm)["email"])
+            return "Your email address is saved."
+        case "add_token":
+            secret = tokens.add_own_token(page.actor, **page.read(forms.NewTokenForm))
+            return panels.show_token(page, secret)
+    return panels.revoke_token(page)
 
 
 @page_view(form=True)
 def totp_setup(page: PageRequest) -> HttpResponse:
-    account, session = _own(page), page.request.session
-    if totp.is_enabled(account):
+    assert isinstance(page.request.user, Account)
+    if totp.is_enabled(page.request.user):
         return redirect("account_security")
-    secret = encryption.decrypt(
-        session.setdefault(_PENDING, encryption.encrypt(generate_totp_secret()))
-    )
+    response: HttpResponse = _AddApp.as_view()(page.request)
+    return response
 
-    def enable() -> Done:
-        codes = totp.enable(account, secret, page.field("code"))
-        del session[_PENDING]
-        update_session_auth_hash(page.request, account)
-        forms.show_once(page.request, "codes", "\n".join(codes))
-        return Done("Two-step sign-in is on.", reverse("account_security"))
 
-    adapter = get_adapter()
-    drawing = adapter.build_totp_svg(adapter.build_totp_url(account, secret))
-    context = {
-        "qr": mark_safe(drawing[drawing.index("<svg") :]),  # Inline, as the CSP allows no data:.
-        "key": " ".join(secret[at : at + 4] for at in range(0, len(secret), 4)),
-        "required": totp.is_required(),
-        "frame": {},  # Nothing of the console shows before the gate, not even a count.
-    }
-    return page.submit(enable) or page.render("mfa/setup.html", context)
+class _AddApp(ActivateTOTPView):  # type: ignore[misc]
+    form_class = forms.AddAppForm
+    template_name = "mfa/setup.html"
+
+    def get_context_data(self, **given: Any) -> Context:
+        context: Context = super().get_context_data(**given)
+        svg, secret = context["totp_svg"], context["form"].secret
+        return (
+            context
+            | {
+                "qr": svg[svg.index("<svg") :],  # It goes inline, as the CSP allows no data: URL.
+                "key": " ".join(secret[at : at + 4] for at in range(0, len(secret), 4)),
+                "required": totp.is_required(),
+            }
+        )
+
+    def get_success_url(self) -> str:
+        return reverse("account_security")
+
+    def form_valid(self, form: forms.AddAppForm) -> HttpResponse:
+        request, account = self.request, self.request.user
+        with totp.enabling(account, form.cleaned_data["code"]):
+            super().form_valid(form)
+        del request.session[forms.PENDING_SECRET]
+        update_session_auth_hash(request, account)  # Every other session has ended.
+        panels.show_once(request, "codes", "\n".join(totp.unused_codes(account)))
+        return HttpResponseRedirect(self.get_success_url(), status=303)
+
+    def form_invalid(self, form: forms.AddAppForm) -> Any:
+        return self.render_to_response(self.get_context_data(form=form), status=400)

@@ -1,32 +1,28 @@
-"""Ways in: allauth's sign-in, and two links that each work once, and only on POST."""
+"""The sign-in pages, and the two links that set a password. Only a POST uses a link up."""
 
 import functools
 from collections.abc import Callable
 from typing import Any
 from uuid import UUID
 
-from allauth.account.internal.decorators import login_stage_required
-from allauth.account.internal.flows.login import record_authentication
 from allauth.account.utils import perform_login
 from allauth.account.views import LoginView, password_change
-from allauth.mfa.stages import AuthenticateStage
+from allauth.mfa.base.views import AuthenticateView
 from django import forms
 from django.conf import settings
 from django.contrib.auth import logout
-from django.contrib.auth.password_validation import validate_password
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpRequest, HttpResponse, QueryDict
 from django.shortcuts import render
 from django.views.decorators.debug import sensitive_post_parameters
 from django.views.decorators.http import require_http_methods
 
-from console.access.adapters import CodeForm
+from console.access.adapters import METHOD_KEY
+from console.access.forms import CodeForm, PasswordForm, SetupForm
 from console.http.pages import errors
 from ledger.access import passwords
 from ledger.errors import Refusal
 from ledger.format.facts import SignInMethod
 from ledger.models import Account
-
-View = Callable[..., HttpResponse]
 
 
 class Login(LoginView):  # type: ignore[misc]
@@ -38,54 +34,19 @@ class Login(LoginView):  # type: ignore[misc]
 
 
 @require_http_methods(["GET", "HEAD", "POST"])
-@login_stage_required(AuthenticateStage.key, "account_login")  # type: ignore[untyped-decorator]
 def second_factor(request: Any) -> HttpResponse:
-    stage = request._login_stage
-    form = CodeForm(request, stage.login.user)
-    if not form.is_valid():
-        return _ask(request, "mfa/authenticate.html", form)
-    form.save()
-    response: HttpResponse = stage.exit()
+    # allauth takes a POST without "code" for a passkey's, and would trust a forged passkey row.
+    if request.method == "POST" and "code" not in request.POST:
+        request.POST = QueryDict("code=")
+    response: HttpResponse = AuthenticateView.as_view(form_class=CodeForm)(request)
+    if request.method == "POST" and response.status_code == 200:
+        response.status_code = 400
     return response
 
 
-def _password(label: str) -> forms.CharField:
-    widget = forms.PasswordInput({"autocomplete": "new-password"})
-    return forms.CharField(label=label, strip=False, widget=widget)
+def _secret_link(view: Callable[..., HttpResponse]) -> Callable[..., HttpResponse]:
+    """Wrap a view whose path holds a token, which must not leave in a Referer header."""
 
-
-class PasswordForm(forms.Form):
-    password = _password("Password")
-    again = _password("Password again")
-
-    def __init__(self, request: HttpRequest, account: Account | None = None) -> None:
-        super().__init__(request.POST if request.method == "POST" else None)
-        self._account = account
-
-    def clean(self) -> dict[str, Any]:
-        data = self.cleaned_data
-        if password := data.get("password"):
-            try:
-                validate_password(password, self._account or Account(username=data.get("name", "")))
-            except forms.ValidationError as error:
-                self.add_error("password", error)
-            if data.get("again", password) != password:
-                self.add_error("again", "The two passwords differ.")
-        return data
-
-
-class SetupForm(PasswordForm):
-    name = forms.CharField(
-        label="Account name",
-        widget=forms.TextInput({"autocomplete": "username", "autocapitalize": "none"}),
-    )
-    approver = forms.BooleanField(label="Also decide approvals", initial=True, required=False)
-    auditor = forms.BooleanField(label="Also audit the ledger", initial=True, required=False)
-
-    field_order = ["name"]
-
-
-def _secret_link(view: View) -> View:
     @require_http_methods(["GET", "HEAD", "POST"])
     @sensitive_post_parameters()
     @functools.wraps(view)
@@ -104,10 +65,10 @@ def _secret_link(view: View) -> View:
 
 @_secret_link
 def welcome(request: HttpRequest, id: UUID, token: str) -> HttpResponse:
-    account = passwords.linked(id, token)
+    account = passwords.account_for_link(id, token)
     form = PasswordForm(request, account)
     if not form.is_valid():
-        return _ask(request, "account/welcome.html", form, account=account)
+        return _render(request, "account/welcome.html", form, account=account)
     return sign_in(request, passwords.set_by_link(id, token, form.cleaned_data["password"]), "link")
 
 
@@ -116,7 +77,7 @@ def setup(request: HttpRequest, token: str) -> HttpResponse:
     passwords.check_setup_token(token)
     form = SetupForm(request)
     if not form.is_valid():
-        return _ask(request, "account/setup.html", form)
+        return _render(request, "account/setup.html", form)
     data = form.cleaned_data
     also = [role for role in ("approver", "auditor") if data[role]]
     try:
@@ -125,7 +86,7 @@ def setup(request: HttpRequest, token: str) -> HttpResponse:
         if refusal.code not in ("invalid_name", "account_exists"):
             raise
         form.add_error("name", str(refusal))
-        return _ask(request, "account/setup.html", form)
+        return _render(request, "account/setup.html", form)
     return sign_in(request, account, "link")
 
 
@@ -141,15 +102,15 @@ def change_password(request: HttpRequest) -> HttpResponse:
     return response
 
 
-def _ask(request: HttpRequest, template: str, form: forms.Form, **context: Any) -> HttpResponse:
+def _render(request: HttpRequest, template: str, form: forms.Form, **context: Any) -> HttpResponse:
     return render(request, template, {"form": form, **context}, status=400 if form.errors else 200)
 
 
 def sign_in(
     request: HttpRequest, account: Account, method: SignInMethod, after: str = "/"
 ) -> HttpResponse:
-    """Through allauth's stages, so an account with a second factor is asked for it."""
+    """Sign in through allauth's stages, so that an account with an app is asked for a code."""
     logout(request)
-    record_authentication(request, account, method)
+    request.session[METHOD_KEY] = method
     response: HttpResponse = perform_login(request, account, redirect_url=after)
     return response

@@ -1,9 +1,12 @@
 import base64
+import re
 import time
 
 from cryptography.hazmat.primitives.hashes import SHA1
 from cryptography.hazmat.primitives.twofactor.totp import TOTP
 
+from console.access.forms import PENDING_SECRET
+from ledger.access import encryption
 from ledger.store import reading
 from tests.support.signed_in import visitor
 
@@ -31,3 +34,18 @@ def app_code(key, periods_ahead=0):
     """What an authenticator app would show, by another implementation than the server's."""
     app = TOTP(base64.b32decode(key.replace(" ", "")), 6, SHA1(), 30)
     return app.generate(time.time() + 30 * periods_ahead).decode()
+
+
+def add_app(account, key):
+    """Add an authenticator app with this key, through the page. Returns the recovery codes."""
+    (client := visitor()).force_login(account)
+    session = client.session
+    session[PENDING_SECRET] = encryption.encrypt(key)
+    session.save()
+    page = client.post("/security/totp/", {"code": app_code(key)}, follow=True)
+    account.refresh_from_db()
+    return shown_codes(page)
+
+
+def shown_codes(page):
+    return re.search(r'class="codes">(.*?)<', page.text, re.S)[1].split()

@@ -102,7 +102,8 @@ def test_behind_a_proxy_a_guesser_throttles_only_their_own_address(member):
 
 def test_guesses_at_one_account_add_up_across_addresses_and_spellings(member):
     for number, spell in enumerate([str.upper, str.lower, str.title, str.upper, str.lower]):
-        sign_in(spell(member.username), "wrong", REMOTE_ADDR=f"192.0.2.{number}")
+        host = {"Host": f"localhost:{8000 + number}"}
+        sign_in(spell(member.username), "wrong", REMOTE_ADDR=f"192.0.2.{number}", headers=host)
     for _ in range(3):
         assert not is_in(sign_in(member, REMOTE_ADDR="192.0.2.9"))
     whys = [facts.why for facts in recorded(member, "sign_in.failed")]

@@ -21,7 +21,7 @@ from ledger.errors import Conflict
 from ledger.models import Account, Agent, Token
 from ledger.store import clock, system_chain
 from ledger.verify.access_rows import differences
-from tests.console.access.support import PASSWORD, app_code, is_in, sign_in
+from tests.console.access.support import PASSWORD, add_app, app_code, is_in, sign_in
 from tests.support.api import Api
 from tests.support.signed_in import visitor
 from tests.support.tasks import account, group, join, tamper
@@ -65,7 +65,7 @@ def with_code(member, code):
 def test_honest_changes_leave_nothing_to_name(member):
     accounts.set_email(COMMAND_LINE, member, "member@example.com")
     tokens.add_token(COMMAND_LINE, member, days=3)
-    assert is_in(with_code(member, totp.enable(member, KEY, app_code(KEY))[0]))
+    assert is_in(with_code(member, add_app(member, KEY)[0]))
     accounts.deactivate(COMMAND_LINE, member)
     accounts.reactivate(COMMAND_LINE, member)
     assert named(member) == ""
@@ -205,7 +205,7 @@ def test_sessions_stay_ended_when_their_generation_is_set_back(member):
 
 
 def test_a_deleted_app_is_still_asked_for_until_an_admin_removes_it(member):
-    totp.enable(member, KEY, app_code(KEY))
+    add_app(member, KEY)
     tamper("DELETE FROM mfa_authenticator WHERE user_id = %s", member.id)
     assert not is_in(sign_in(member)) and "authenticator app of" in named(member)
     totp.reset(COMMAND_LINE, member)
@@ -213,8 +213,8 @@ def test_a_deleted_app_is_still_asked_for_until_an_admin_removes_it(member):
 
 
 def test_an_app_and_codes_moved_from_another_account(member):
-    totp.enable(member, KEY[::-1], app_code(KEY[::-1]))
-    codes = totp.enable(intruder := account("viewer"), KEY, app_code(KEY))
+    add_app(member, KEY[::-1])
+    codes = add_app(intruder := account("viewer"), KEY)
     tamper("DELETE FROM mfa_authenticator WHERE user_id = %s", member.id)
     tamper("UPDATE mfa_authenticator SET user_id = %s WHERE user_id = %s", member.id, intruder.id)
     assert not any(is_in(with_code(member, code)) for code in (app_code(KEY, 1), codes[0]))
@@ -222,7 +222,7 @@ def test_an_app_and_codes_moved_from_another_account(member):
 
 
 def test_an_added_app_does_not_meet_the_requirement(member):
-    totp.enable(other := account("viewer"), KEY, app_code(KEY))
+    add_app(other := account("viewer"), KEY)
     client = sign_in(member)
     totp.require(COMMAND_LINE, True)
     tamper("UPDATE mfa_authenticator SET user_id = %s WHERE user_id = %s", member.id, other.id)
@@ -231,10 +231,14 @@ def test_an_added_app_does_not_meet_the_requirement(member):
 
 @pytest.mark.parametrize("how", ["used", "renewed"])
 def test_old_recovery_codes_put_back(member, how):
-    [code, *_] = totp.enable(member, KEY, app_code(KEY))
+    [code, other, *_] = add_app(member, KEY)
     rows = Authenticator.objects.filter(user=member, type="recovery_codes")
     before = rows.get().data
-    assert is_in(with_code(member, code)) if how == "used" else totp.renew_codes(member)
+    if how == "used":
+        assert is_in(with_code(member, code))
+    else:
+        renewal = {"action": "renew_codes", "code": app_code(KEY, 1)}
+        assert with_code(member, other).post("/security/", renewal).status_code == 303
     rows.update(data=before)
     assert not is_in(with_code(member, code)) and "recovery codes of" in named(member)
 

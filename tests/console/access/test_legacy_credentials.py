@@ -5,13 +5,12 @@ import secrets
 from datetime import timedelta
 
 import pytest
-from allauth.mfa.recovery_codes.internal.auth import RecoveryCodes
-from allauth.mfa.totp.internal.auth import TOTP
+from allauth.mfa.models import Authenticator
 from django.contrib.auth.hashers import make_password
 from django.contrib.sessions.models import Session
 from django.test import override_settings
 
-from ledger.access import grants, legacy_credentials, tokens
+from ledger.access import encryption, grants, legacy_credentials, tokens
 from ledger.access.actors import COMMAND_LINE
 from ledger.format import facts as f
 from ledger.models import Account, Token
@@ -65,8 +64,12 @@ def old_session(owner):
 def test_passwords_tokens_sessions_and_apps_keep_working():
     plain, careful = old_account(), old_account()
     secret, client = old_token(plain), old_session(plain)
-    TOTP.activate(careful, KEY)
-    [code, *_] = RecoveryCodes.activate(careful).get_unused_codes()
+    Authenticator.objects.create(
+        user=careful, type="totp", data={"secret": encryption.encrypt(KEY)}
+    )
+    seed = {"seed": encryption.encrypt("a" * 80), "used_mask": 0}
+    codes = Authenticator.objects.create(user=careful, type="recovery_codes", data=seed)
+    [code, *_] = codes.wrap().get_unused_codes()
     writer.record(careful.actor_id, f.TotpEnabled(account=careful.id))
     legacy_credentials.bind_to_chain()
     assert works(secret) and is_in(client) and is_in(sign_in(plain))

@@ -178,6 +178,11 @@ def test_a_callback_works_once_in_the_browser_that_began_it(sso):
     assert client.get(callback).status_code == 400
 
 
+def test_an_id_token_works_once(sso):
+    sso.provider.token = {"jti": unique("token")}
+    assert [is_in(sign_on(sso)[0]) for _ in range(2)] == [True, False]
+
+
 def test_its_accounts_obey_admins_and_take_no_password(sso, optional_totp_afterwards):
     sign_on(sso)
     with pytest.raises(Conflict, match="takes no password"):

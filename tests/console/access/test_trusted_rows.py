@@ -259,7 +259,7 @@ def test_a_webhook_that_was_put_back_is_sent_nothing(ledger, undone, since):
             webhooks.change(COMMAND_LINE, id, **new)
     before.save()
     with pytest.raises(Undelivered, match="altered in the database"):  # Before anything is sent.
-        dispatcher._webhook(Delivery(webhook=before, kind=kinds.TEST), kinds.test_notice())
+        dispatcher.prepare_webhook(Delivery(webhook=before, kind=kinds.TEST), kinds.test_notice())
     assert named(before.name)
 
 
@@ -269,7 +269,7 @@ def test_an_address_that_was_written_in_is_sent_nothing(ledger, undone):
     admin.save()
     notice = kinds.Notice("Title", "Look.", "/", bool)
     with pytest.raises(Undelivered, match="altered in the database"):
-        dispatcher._mail(None, Delivery(account=admin), notice)
+        dispatcher.prepare_mail(None, Delivery(account=admin), notice)
     assert "email address" in named(admin)
 
 
@@ -287,6 +287,17 @@ def test_deleting_a_revocation_suspends_access_until_someone_with_the_keys_has_l
     grants.revoke(COMMAND_LINE, leaver, "approver")
     rebuilding.rebuild(COMMAND_LINE)
     assert [actor_for(one).may(May.APPROVE) for one in (leaver, stays)] == [False, True]
+
+
+def test_a_role_stays_revoked_when_its_event_is_lost(own):
+    leaver = account("approver")
+    grants.revoke(COMMAND_LINE, leaver, "approver")
+    account("viewer")
+    tamper("DELETE FROM ledger_event WHERE type = 'role.revoked'")
+    system_chain.forget()
+    assert not actor_for(leaver).may(May.SEE)
+    rebuilding.rebuild(COMMAND_LINE)
+    assert not actor_for(leaver).may(May.APPROVE)
 
 
 def test_credentials_survive_key_rotation_and_a_snapshot(own, monkeypatch):

@@ -26,12 +26,14 @@ def test_httpx_is_kept_below_its_rewrite(project):
     assert list(versions.filter(["0.28.1", "1.0.dev3", "1.0"], prereleases=True)) == ["0.28.1"]
 
 
-def test_allauth_is_kept_to_the_minor_version_whose_internals_are_tested():
+def test_allauth_may_take_minor_releases_since_none_of_its_internals_is_imported():
     locked = (PROJECT / "requirements/runtime.txt").read_text()
     major, minor, patch = re.search(r"django-allauth==(\d+)\.(\d+)\.(\d+)", locked).groups()
     versions = allowed("pyproject.toml", "django-allauth")
     assert f"{major}.{minor}.{patch}" in versions
-    assert f"{major}.{int(minor) + 1}" not in versions
+    assert f"{major}.{int(minor) + 1}" in versions and f"{int(major) + 1}.0" not in versions
+    for path in [*PROJECT.glob("console/**/*.py"), *PROJECT.glob("ledger/**/*.py")]:
+        assert not re.search(r"allauth\S*\.internal", path.read_text()), path
 
 
 @pytest.mark.parametrize("part", PARTS)

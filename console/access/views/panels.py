@@ -1,0 +1,81 @@
+"""What several access pages share. Each page has many forms, told apart by `page.action`."""
+
+from collections.abc import Callable
+
+from django.contrib.auth.models import Group
+from django.http import HttpRequest, HttpResponse
+
+from console.access import forms
+from console.http.pages.page import Context, Done, PageRequest
+from ledger.access import encryption, grants, groups, tokens, totp
+from ledger.errors import Invalid
+from ledger.models import Account, Agent
+from ledger.models.catalog import ROLES
+
+_SECRET = "shown_once"
+
+
+def submit(page: PageRequest, act: Callable[[], str | Done | None]) -> HttpResponse | None:
+    """Like `page.submit`. A message stays on this page, and None means an unknown action."""
+
+    def checked() -> Done:
+        if (done := act()) is None:
+            raise Invalid("unknown_action", "That form is not one of this page's. Load it again.")
+        return done if isinstance(done, Done) else Done(done, page.request.path)
+
+    return page.submit(checked)
+
+
+def show_once(request: HttpRequest, kind: str, secret: str) -> None:
+    """Keep the secret in the session, encrypted, for the page that follows the redirect."""
+    request.session[_SECRET] = [kind, encryption.encrypt(secret)]
+
+
+def grant_choices() -> Context:
+    published = Agent.objects.exclude(definition=None).order_by("name")
+    return {"roles": ROLES, "agents": list(published.values_list("name", flat=True))}
+
+
+def change_grant(page: PageRequest, holder: grants.Holder) -> str:
+    grant = grants.Grant(**page.read(forms.GrantForm))
+    if page.action == "grant":
+        grants.grant(page.actor, holder, grant.role, grant.agent)
+        return f"{holder} is now {grant}."
+    grants.revoke(page.actor, holder, grant.role, grant.agent)
+    return f"{holder} is no longer granted {grant}."
+
+
+def change_membership(page: PageRequest, group: Group, account: Account) -> str:
+    if page.action == "join":
+        groups.add_member(page.actor, group, account)
+        return f"{account} is now in {group}."
+    groups.remove_member(page.actor, group, account)
+    return f"{account} has left {group}."
+
+
+def credentials(page: PageRequest, account: Account) -> Context:
+    """The context for an account's tokens and app, and for any secret that is to be shown once."""
+    secret, lifetimes = {}, ["7", "30", "90", "365"]
+    if page.request.method == "GET" and _SECRET in page.request.session:
+        kind, encrypted = page.request.session.pop(_SECRET)
+        secret[kind] = encryption.decrypt(encrypted)
+    return {
+        "secret": secret,
+        "account": account,
+        "has_totp": totp.is_enabled(account),
+        "tokens": tokens.visible(page.actor).filter(account=account),
+        "lifetimes": lifetimes if account.identity else [*lifetimes, "never"],
+        "lifetime": str(tokens.PROVIDER_DAYS) if account.identity else "90",
+    }
+
+
+def show_token(page: PageRequest, secret: str) -> str:
+    show_once(page.request, "token", secret)
+    return "The token is made."
+
+
+def revoke_token(page: PageRequest) -> str | None:
+    if page.action != "revoke_token":
+        return None
+    tokens.revoke_token(page.actor, page.read(forms.RevokeTokenForm)["token"])
+    return "The token is revoked."
