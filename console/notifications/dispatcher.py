@@ -41,7 +41,7 @@ Prepare = Callable[[Delivery, Notice], Send | None]
 
 
 @dataclass
-class Dispatcher:
+class DeliveryDispatcher:
     rows: QuerySet[Delivery]
     prepare: Prepare
     max_in_flight: int

@@ -6,7 +6,7 @@ from functools import partial
 from django.conf import settings
 
 from console.notifications import deliveries, outbox
-from console.notifications.dispatcher import Dispatcher, prepare_mail, prepare_webhook
+from console.notifications.dispatcher import DeliveryDispatcher, prepare_mail, prepare_webhook
 from console.notifications.models import Delivery
 from workers.watchdog.runner import DutyFunction
 
@@ -24,9 +24,9 @@ def for_watchdog() -> dict[str, DutyFunction]:
             deliveries.prune()
 
     posts = Delivery.objects.exclude(webhook=None)
-    webhooks = Dispatcher(posts, prepare_webhook, max_in_flight=256, max_per_receiver=4)
+    webhooks = DeliveryDispatcher(posts, prepare_webhook, max_in_flight=256, max_per_receiver=4)
     duties: dict[str, DutyFunction] = {"outbox": drain_and_prune, "webhooks": webhooks}
     if server := settings.MAIL_SERVER:
         mails, prepare = Delivery.objects.filter(webhook=None), partial(prepare_mail, server)
-        duties["mail"] = Dispatcher(mails, prepare, max_in_flight=8, max_per_receiver=1)
+        duties["mail"] = DeliveryDispatcher(mails, prepare, max_in_flight=8, max_per_receiver=1)
     return duties

@@ -25,7 +25,7 @@ H = TypeVar("H", bound=Holder)
 
 
 @dataclass(frozen=True)
-class Grant:
+class RoleGrant:
     role: str
     agent: str | None
     """None for every agent, now and to come."""
@@ -39,7 +39,7 @@ def grant(actor: Actor, holder: Holder, role: str, agent: str | None = None) -> 
         permission = _permission(role, agent)
         if isinstance(holder, Account):
             integrity.require_account(holder)
-        wanted = Grant(role, agent)
+        wanted = RoleGrant(role, agent)
         if wanted in grants_of(holder) and _is_recorded(holder, wanted):
             raise Conflict("unchanged", f"{holder} is {wanted} already.")
         scope = None if agent is None else Agent.objects.get_or_create(name=agent)[0]
@@ -58,7 +58,7 @@ def grant_each(actor: Actor, holder: Holder, granted: Iterable[str], agents: Ite
 def revoke(actor: Actor, holder: Holder, role: str, agent: str | None = None) -> None:
     with administering(actor):
         permission = _permission(role, agent)
-        unwanted, held = Grant(role, agent), grants_of(holder)
+        unwanted, held = RoleGrant(role, agent), grants_of(holder)
         if unwanted not in held and not _is_recorded(holder, unwanted):
             own = ", ".join(map(str, held)) or "none"
             message = f"{holder} has no grant of {unwanted}. Its own grants are: {own}."
@@ -67,29 +67,29 @@ def revoke(actor: Actor, holder: Holder, role: str, agent: str | None = None) ->
         writer.record(actor.id, f.RoleRevoked(role=role, agent=agent, **_holder_facts(holder)))
 
 
-def grants_of(holder: Holder) -> list[Grant]:
+def grants_of(holder: Holder) -> list[RoleGrant]:
     """The holder's own grants. For an account, those of its groups are left out."""
     return grants_of_many([holder])[holder]
 
 
-def grants_of_many(holders: Collection[H]) -> dict[H, list[Grant]]:
+def grants_of_many(holders: Collection[H]) -> dict[H, list[RoleGrant]]:
     """`grants_of` for many accounts or for many groups, in two queries."""
     people = any(isinstance(holder, Account) for holder in holders)
     key, table = ("user", UserObjectPermission) if people else ("group", GroupObjectPermission)
     theirs = {f"{key}__in": holders}
     found = defaultdict(list)
     for id, role in roles().filter(**theirs).values_list(key, "codename"):
-        found[id].append(Grant(role, None))
+        found[id].append(RoleGrant(role, None))
     scoped = table.objects.filter(permission__in=roles(), **theirs)
     for id, role, agent in scoped.values_list(key, "permission__codename", "object_pk"):
-        found[id].append(Grant(role, agent))
+        found[id].append(RoleGrant(role, agent))
     return {
         holder: sorted(found[holder.pk], key=lambda g: (ROLES.index(g.role), g.agent or ""))
         for holder in holders
     }
 
 
-def _is_recorded(holder: Holder, held: Grant) -> bool:
+def _is_recorded(holder: Holder, held: RoleGrant) -> bool:
     key = holder.id if isinstance(holder, Account) else holder.name
     return (key, held.role, held.agent) in system_chain.current().access.grants
 

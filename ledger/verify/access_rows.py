@@ -13,7 +13,7 @@ from django.contrib.sessions.models import Session
 from django.utils import timezone
 
 from ledger.access import integrity, sessions, totp
-from ledger.access.grants import Grant, grants_of_many
+from ledger.access.grants import RoleGrant, grants_of_many
 from ledger.format import roles
 from ledger.format.events import SYSTEM, Damaged
 from ledger.format.system_state import SystemState
@@ -32,7 +32,7 @@ def differences() -> Iterator[Damaged]:
 def _roles(state: SystemState) -> Iterator[str]:
     """An admin can fix each difference by granting or revoking the role, which records it."""
     people, groups = list(Account.objects.all()), list(Group.objects.all())
-    grants: dict[UUID | str, list[Grant]] = {a.id: g for a, g in grants_of_many(people).items()}
+    grants: dict[UUID | str, list[RoleGrant]] = {a.id: g for a, g in grants_of_many(people).items()}
     grants |= {group.name: held for group, held in grants_of_many(groups).items()}
     stored = roles.Access(
         {(holder, g.role, g.agent) for holder, held in grants.items() for g in held},

@@ -37,7 +37,7 @@ def grant_choices() -> Context:
 
 
 def change_grant(page: PageRequest, holder: grants.Holder) -> str:
-    grant = grants.Grant(**page.read(forms.GrantForm))
+    grant = grants.RoleGrant(**page.read(forms.GrantForm))
     if page.action == "grant":
         grants.grant(page.actor, holder, grant.role, grant.agent)
         return f"{holder} is now {grant}."
