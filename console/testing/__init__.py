@@ -1,18 +1,12 @@
 """The server's side of `counterfoil.testing`: a whole installation inside a test's process."""
 
-from typing import TYPE_CHECKING
-
 from console.testing import throwaway
-from counterfoil.testing._crashes import Plan
-
-if TYPE_CHECKING:
-    from console.testing.installation import Installation
+from counterfoil.hosting import CrashPlan, EmbeddedServer
 
 
-def fresh(policy: str, groups: list[str], plan: Plan) -> "Installation":
+def start(policy: str, groups: list[str], plan: CrashPlan) -> EmbeddedServer:
+    """Empty the ledger, and return a server for it. pyproject.toml advertises this function."""
     throwaway.start()
     from console.testing.installation import Installation  # It needs a loaded Django.
 
-    installation = Installation(plan)
-    installation.call("prepare", policy, groups)
-    return installation
+    return Installation(policy, groups, plan)

@@ -69,3 +69,44 @@ def answer(id: str, by: str | None, value: object) -> None:
 def resolve(id: UUID, verdict: f.Verdict, result: object) -> None:
     attempt = len(Intent.objects.get(id=id).attempts)
     actions.resolve(COMMAND_LINE, id, attempt, verdict, REASON, as_json(result))
+
+
+def start(agent: str, input: object) -> str:
+    return str(actions.start(COMMAND_LINE, agent, as_json(input))[0])
+
+
+def deliver(agent: str, key: str, name: str, value: object, input: object) -> str:
+    sent, given = as_json(value), as_json(input)
+    return str(actions.deliver(COMMAND_LINE, agent, key, name, sent, input=given)[0])
+
+
+def signal(id: str, name: str, value: object) -> None:
+    actions.signal(COMMAND_LINE, UUID(id), name, as_json(value))
+
+
+def interrupt(id: str, message: str) -> None:
+    actions.interrupt(COMMAND_LINE, UUID(id), message)
+
+
+def cancel(id: str) -> None:
+    actions.cancel(COMMAND_LINE, UUID(id))
+
+
+def kill(id: str) -> None:
+    actions.kill(COMMAND_LINE, UUID(id))
+
+
+def resume(id: str) -> None:
+    actions.resume(COMMAND_LINE, UUID(id))
+
+
+def retry(id: str) -> str:
+    return str(actions.retry(COMMAND_LINE, UUID(id)))
+
+
+def raise_budget(id: str, limits: dict[str, Any]) -> None:
+    actions.raise_budget(COMMAND_LINE, UUID(id), **limits)
+
+
+def fork(id: str, seq: int) -> str:
+    return str(actions.fork(COMMAND_LINE, UUID(id), seq))

@@ -3,69 +3,39 @@
 from collections.abc import Callable
 from datetime import datetime
 
-from django.db import connection, transaction
-
 from ledger.apps import connected
 from ledger.store import clock, durability
-from ledger.store.database import query
-
-_CLOCK = """
-CREATE TABLE bench_clock AS SELECT interval '0' AS skipped;
-CREATE OR REPLACE FUNCTION ledger_now() RETURNS timestamptz LANGUAGE sql
-    AS 'SELECT clock_timestamp() + skipped FROM bench_clock';
-"""
-# In seconds, because a day added to a timestamp is not always 24 hours.
-_SKIP = """UPDATE bench_clock SET skipped = skipped + make_interval(
-               secs => greatest(extract(epoch FROM %(moment)s - ledger_now()) + 0.001, 0))"""
-_TABLES = "SELECT quote_ident(tablename) FROM pg_tables WHERE schemaname = 'public'"
+from ledger.store.queries import testing
 
 _saved_for: object = None
 
 
 def install() -> None:
     durability.waived = True
-    _run(_CLOCK)
-    _save("empty")
+    testing.install_clock()
+    testing.save_tables("empty")
 
 
 def skip_to(moment: datetime) -> None:
-    query(_SKIP, {"moment": moment})
-    _read_clock()
+    testing.advance_clock(moment)
+    clock.observe(testing.read_clock())
 
 
 def reset(code: object, publish: Callable[[], None]) -> None:
-    """Leave nothing but what `publish` adds. That is kept for as long as `code` is the same."""
+    """Empty the ledger, and call `publish`. Its rows are reused while `code` stays the same."""
     global _saved_for
     if code == _saved_for:
         _restore("published")
         return
     _restore("empty")
     publish()
-    _save("published")
+    testing.save_tables("published")
     _saved_for = code
 
 
-def _save(schema: str) -> None:
-    copies = (f"CREATE TABLE {schema}.{table} AS TABLE {table}" for (table,) in query(_TABLES))
-    _run(f"DROP SCHEMA IF EXISTS {schema} CASCADE", f"CREATE SCHEMA {schema}", *copies)
-
-
 def _restore(schema: str) -> None:
-    copies = (
-        f"DELETE FROM {table}; INSERT INTO {table} OVERRIDING SYSTEM VALUE TABLE {schema}.{table}"
-        for (table,) in query(_TABLES)
-    )
-    _run("SET LOCAL session_replication_role = replica", *copies)
+    testing.restore_tables(schema)
     # What is cached from the database is dropped on connecting, since it may have been restored.
     connected.send(None)
-    _run("SET synchronous_commit = off")
-    _read_clock()
-
-
-def _run(*statements: str) -> None:
-    with transaction.atomic():
-        connection.connection.execute(";\n".join(statements), prepare=False)
-
-
-def _read_clock() -> None:
-    clock.observe(query("SELECT ledger_now()")[0][0])
+    testing.skip_flushing()
+    clock.observe(testing.read_clock())

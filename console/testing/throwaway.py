@@ -20,7 +20,7 @@ from ledger.errors import StartupError
 
 @functools.cache
 def start() -> None:
-    if not (settings.configured and getattr(settings, "BENCH", False)):
+    if not (settings.configured and getattr(settings, "THROWAWAY", False)):
         _load_django()
     from console.install import schema  # These need a loaded Django.
     from console.testing import storage
@@ -47,11 +47,13 @@ def _load_django() -> None:
             "Django is already set up in this process, and a bench needs it for a database of its "
             "own. Run these tests in a process that loads no other Django site."
         )
-    with _only(COUNTERFOIL_HOME=tempfile.mkdtemp(prefix="counterfoil-bench-")):
+    with _only(COUNTERFOIL_HOME=tempfile.mkdtemp(prefix="counterfoil-test-")):
         ours = runpy.run_module("console.settings")  # Afresh, even if it has been imported.
     chosen = {name: value for name, value in ours.items() if name.isupper()}
     # Nothing renews a lease here, and the test's own logging stays as it is.
-    settings.configure(**chosen | {"BENCH": True, "LEASE_SECONDS": 86_400, "LOGGING_CONFIG": None})
+    settings.configure(
+        **chosen | {"THROWAWAY": True, "LEASE_SECONDS": 86_400, "LOGGING_CONFIG": None}
+    )
     django.setup()
 
 

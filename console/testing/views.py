@@ -45,7 +45,7 @@ def case(id: str) -> testing.Case:
     return testing.Case(found.key, found.title, found.stage, found.labels, found.subjects)
 
 
-def doubt(id: str) -> UUID | None:
+def oldest_in_doubt(id: str) -> UUID | None:
     first = Intent.objects.filter(task=id, next="person").order_by("seq").first()
     return first.id if first else None
 
@@ -74,26 +74,26 @@ def questions() -> list[testing.Question]:
     ]
 
 
-def story(id: str) -> str:
-    """Where a task stands and why, for a test that expected otherwise."""
+def explain(id: str) -> str:
+    """Describe the task's status and its cause, for a test that expected otherwise."""
     task = Task.objects.get(id=id)
     waiting = f" for its {task.waiting_for}" if task.status == "waiting" else ""
     lines = [f"Task {id} of {task.agent} is {task.status}{waiting}."]
     if task.outcome and task.status != "completed":
-        lines.append(_worded(_value(task.id, task.outcome)))
+        lines.append(_error_text(_value(task.id, task.outcome)))
     for intent in Intent.objects.filter(task=id, next="person"):
         lines.append(f"Its call of {intent.tool} is in doubt. Give a verdict with task.resolve().")
         if intent.error:
-            lines.append(_worded(_value(task.id, intent.error)))
+            lines.append(_error_text(_value(task.id, intent.error)))
     return "\n".join(lines)
 
 
-def standing() -> str:
+def explain_unfinished() -> str:
     rows = Task.objects.exclude(status="completed").order_by("created_at")[:20]
-    return "\n".join(story(str(task.id)) for task in rows) or "Every task has completed."
+    return "\n".join(explain(str(task.id)) for task in rows) or "Every task has completed."
 
 
-def _worded(why: Any) -> str:
+def _error_text(why: Any) -> str:
     if isinstance(why, dict):
         return str(why["traceback"] or f"{why['type']}: {why['message']}").rstrip()
     return str(why)

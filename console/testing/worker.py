@@ -13,9 +13,8 @@ from uuid import UUID
 
 from approvals.stops import emergency
 from counterfoil import Suspended
-from counterfoil.hosting import Agent, tools
+from counterfoil.hosting import Agent, CrashPlan, tools
 from counterfoil.protocol import Backend, Report, Request, Run, Work
-from counterfoil.testing._crashes import Plan
 from ledger.format import facts as f
 from ledger.store import clock, writer
 from ledger.store.draft import TaskDraft
@@ -28,22 +27,22 @@ from workers.watchdog import duties
 
 T = TypeVar("T")
 
-WATCHDOG = "watchdog:bench"
+WATCHDOG = "watchdog:test"
 
 
 class Worker:
-    def __init__(self, agents: dict[str, Agent[..., Any]], plan: Plan) -> None:
+    def __init__(self, agents: dict[str, Agent[..., Any]], plan: CrashPlan) -> None:
         self._agents, self._plan = agents, plan
-        self._lives = count(1)
+        self._restarts = count(1)
         self.outcomes: dict[tuple[str, int], Report] = {}
-        """What each attempt really came to, by intent and number, recorded or not."""
+        """The real outcome of each attempt, by intent and number, even if it was not recorded."""
 
     def drain(self) -> None:
-        while self._read_back() or self._run_task() or _watch():
+        while self._read_back() or self._run_task() or _run_watchdog():
             pass
 
     def _name(self) -> str:
-        return f"worker:bench.{next(self._lives)}"
+        return f"worker:test.{next(self._restarts)}"
 
     def _run_task(self) -> bool:
         name = self._name()
@@ -51,11 +50,11 @@ class Worker:
         if claimed is None:
             return False
         task, epoch = claimed.id, claimed.epoch
-        hold = _MortalHold(task, name, epoch, self._plan)
+        lease = _CrashingLease(task, name, epoch, self._plan)
         task_runner.run(
-            hold, self._agents, tools, lambda s: cast(Backend, _Witness(s, self.outcomes))
+            lease, self._agents, tools, lambda s: cast(Backend, _OutcomeRecorder(s, self.outcomes))
         )
-        if hold.dead:
+        if lease.dead:
             _append(task, None, lambda d: leases.lose(d, name, "worker_died", stopped=True))
         return True
 
@@ -74,11 +73,11 @@ class Worker:
 
 
 def _append(task: UUID, intent: UUID | None, decide: Callable[[TaskDraft], T]) -> T:
-    return writer.append(writer.FromTables(task, intent), "worker:bench", decide)
+    return writer.append(writer.FromTables(task, intent), "worker:test", decide)
 
 
-def _watch() -> bool:
-    """Whether any duty added an event."""
+def _run_watchdog() -> bool:
+    """Do the watchdog's duties, and return whether any added an event."""
     emergency.trip_all_due(WATCHDOG)
     before, names = duties.look()
     for duty in (duty for duty in duties.DUTIES if duty.name in names):
@@ -88,19 +87,20 @@ def _watch() -> bool:
     return bool(names) and duties.look()[0] != before
 
 
-class _MortalHold(TaskLease):
-    """Once dead it writes nothing, whatever the code that is still unwinding reports."""
+class _CrashingLease(TaskLease):
+    """A lease whose worker can die. It then writes nothing, even while the code unwinds."""
 
-    def __init__(self, task: UUID, worker: str, epoch: int, plan: Plan) -> None:
+    def __init__(self, task: UUID, worker: str, epoch: int, plan: CrashPlan) -> None:
         super().__init__(History(task), worker, epoch, Unsupervised())
         self._plan = plan
         self.dead = False
+        self._attempt_at: str | None = None  # The tool whose attempt this commit starts.
 
     def write(self, decide: Callable[[TaskDraft], T]) -> T:
+        self._attempt_at = None
         result = super().write(functools.partial(self._before_commit, decide))
-        move = result[0] if isinstance(result, tuple) else None  # As `Session._decide` gives it.
-        if isinstance(move, Run) and (intent := self._intent(move)):
-            self._pass(f"after recording an attempt at {intent}, before making it")
+        if self._attempt_at:
+            self._boundary(f"after recording an attempt at {self._attempt_at}, before making it")
         return result
 
     def write_outcome(self, intent: UUID, record: Callable[[TaskDraft], None]) -> None:
@@ -114,19 +114,17 @@ class _MortalHold(TaskLease):
         let_go = super()._let_go
         self._before_commit(lambda draft: let_go(draft, error), draft)
 
-    def _intent(self, run: Run) -> str | None:
-        intent = self.history.current().intents.get(UUID(run.key))
-        return intent.tool if intent else None
-
     def _before_commit(self, decide: Callable[[TaskDraft], T], draft: TaskDraft) -> T:
         if self.dead:
             raise Suspended
         result = decide(draft)
+        started = [e.facts for e in draft.events if isinstance(e.facts, f.AttemptStarted)]
+        self._attempt_at = draft.state.intents[started[0].intent].tool if started else None
         if draft.events:
-            self._pass(f"before recording {_describe(draft)}")
+            self._boundary(f"before recording {_describe(draft)}")
         return result
 
-    def _pass(self, boundary: str) -> None:
+    def _boundary(self, boundary: str) -> None:
         if self._plan.dies_at(f"in {self.history.current().task.agent}, {boundary}"):
             self.dead = True
             raise Suspended
@@ -140,8 +138,8 @@ def _describe(draft: TaskDraft) -> str:
     return event.header.type + (f" of {facts.name}" if isinstance(facts, f.CallFacts) else "")
 
 
-class _Witness:
-    """Stands between the agent and its session, and sees outcomes that a death then loses."""
+class _OutcomeRecorder:
+    """Wraps the agent's session, to keep the outcomes that a crash would lose."""
 
     def __init__(self, session: Session, outcomes: dict[tuple[str, int], Report]) -> None:
         self._session, self._outcomes = session, outcomes

@@ -16,6 +16,8 @@ from counterfoil._results.redaction import SecretFinder
 from counterfoil._runtime.background import declare_supervised
 from counterfoil._runtime.loop import hide_running_loop
 from counterfoil._source.origins import PLACE_MARK_PREFIX, origin_mark
+from counterfoil.testing._crashes import CrashPlan
+from counterfoil.testing._server import EmbeddedServer
 
 __all__ = [
     "CHILD_ADDRESS_PREFIX",
@@ -25,7 +27,9 @@ __all__ = [
     "PLACE_MARK_PREFIX",
     "VALIDATED_GET",
     "Agent",
+    "CrashPlan",
     "Definition",
+    "EmbeddedServer",
     "Money",
     "SecretFinder",
     "Tool",

@@ -6,7 +6,7 @@ from typing import Any
 from counterfoil import _options
 from counterfoil._definitions.agent import Agent
 from counterfoil._options import Duration
-from counterfoil.testing._link import Link
+from counterfoil.testing._server import ServerHandle
 from counterfoil.testing._task import Task
 from counterfoil.testing._views import Question, Request
 
@@ -14,64 +14,71 @@ Named = Agent[..., Any] | str
 
 
 class Bench:
-    """It has every agent imported so far. Making one empties the ledger, and ends the last bench.
+    """Runs every agent imported so far. Making one empties the ledger, and ends the last bench.
 
     `policy` is a policy's TOML. The groups that it names exist, and so do `groups`. In each
     decision, `by` is the group of the person who makes it, and `tool` picks among the requests.
     """
 
     def __init__(self, *, policy: str = "", groups: str | Iterable[str] = ()) -> None:
-        self._link = Link(policy, [groups] if isinstance(groups, str) else groups)
+        self._handle = ServerHandle(policy, [groups] if isinstance(groups, str) else groups)
 
     def start(self, agent: Named, /, **input: Any) -> Task:
-        return Task(self._link, self._link.act("start", _name(agent), input))
+        id = self._handle.act(lambda people: people.start(_name(agent), input))
+        return Task(self._handle, id)
 
     def deliver(
         self, agent: Named, key: str, name: str, value: Any = None, /, **input: Any
     ) -> Task:
         """Signal the agent's live task with this key, or start one that has the signal waiting."""
-        return Task(self._link, self._link.act("deliver", _name(agent), key, name, value, input))
+        id = self._handle.act(lambda people: people.deliver(_name(agent), key, name, value, input))
+        return Task(self._handle, id)
 
     def tasks(self, agent: Named) -> list[Task]:
         """All of the agent's tasks, oldest first, whoever started them."""
-        return [Task(self._link, id) for id in self._link.read("tasks", _name(agent))]
+        return [Task(self._handle, id) for id in self._handle.server.views.tasks(_name(agent))]
 
     def skip(self, duration: Duration) -> None:
         """Move the clock on. What falls due on the way happens, in order."""
-        self._link.act("skip", _options.seconds("skip()", duration, allow_zero=True))
+        with self._handle.server.acting():
+            self._handle.server.skip(_options.seconds("skip()", duration, allow_zero=True))
 
     def deploy(self, code: Agent[..., Any], *, instead_of: Named | None = None) -> None:
         """From now on, run this code under its own name, or under another agent's."""
-        self._link.act("deploy", code, _name(instead_of or code))
+        with self._handle.server.acting():
+            self._handle.server.deploy(code, _name(instead_of or code))
 
     @property
     def requests(self) -> list[Request]:
         """The pending approvals, oldest first."""
-        return list(self._link.read("requests"))
+        return self._handle.server.views.requests()
 
     @property
     def questions(self) -> list[Question]:
         """The open questions, oldest first."""
-        return list(self._link.read("questions"))
+        return self._handle.server.views.questions()
 
     def approve(self, tool: str | Request | None = None, *, by: str | None = None) -> Request:
         """With `by`, it is one vote. Without, it is as many as the request needs."""
         __tracebackhide__ = True
-        self._link.act("approve", (request := self._request(tool)).id, by)
+        request = self._request(tool)
+        self._handle.act(lambda people: people.approve(request.id, by))
         return request
 
     def reject(
         self, reason: str, tool: str | Request | None = None, *, by: str | None = None
     ) -> Request:
         __tracebackhide__ = True
-        self._link.act("reject", (request := self._request(tool)).id, by, reason)
+        request = self._request(tool)
+        self._handle.act(lambda people: people.reject(request.id, by, reason))
         return request
 
     def request_changes(
         self, comment: str, tool: str | Request | None = None, *, by: str | None = None
     ) -> Request:
         __tracebackhide__ = True
-        self._link.act("request_changes", (request := self._request(tool)).id, by, comment)
+        request = self._request(tool)
+        self._handle.act(lambda people: people.request_changes(request.id, by, comment))
         return request
 
     def edit(
@@ -79,22 +86,23 @@ class Bench:
     ) -> Request:
         """Change some arguments. The call then needs approval again."""
         __tracebackhide__ = True
-        self._link.act("edit", (request := self._request(tool)).id, by, changes)
+        request = self._request(tool)
+        self._handle.act(lambda people: people.edit(request.id, by, changes))
         return request
 
     def answer(
         self, value: Any, question: Question | None = None, *, by: str | None = None
     ) -> Question:
         __tracebackhide__ = True
-        asked = question or self._link.until(lambda: next(iter(self.questions), None), "a question")
-        self._link.act("answer", asked.id, by, value)
+        asked = question or self._handle.until(lambda: self.questions or None, "a question")[0]
+        self._handle.act(lambda people: people.answer(asked.id, by, value))
         return asked
 
     def _request(self, tool: str | Request | None) -> Request:
         __tracebackhide__ = True
         if isinstance(tool, Request):
             return tool
-        return self._link.until(
+        return self._handle.until(
             lambda: next((r for r in self.requests if tool in (None, r.tool)), None),
             f"a request to approve {tool or 'a call'}",
         )

@@ -13,8 +13,8 @@ P = ParamSpec("P")
 
 
 @dataclass
-class Plan:
-    """One run of a test, whose worker dies at boundary number `at`. With 0, it lives."""
+class CrashPlan:
+    """One run of a test, whose worker dies at boundary number `at`. With 0, it never dies."""
 
     at: int = 0
     passed: list[str] = field(default_factory=list)
@@ -24,7 +24,7 @@ class Plan:
         return len(self.passed) == self.at
 
 
-plan: ContextVar[Plan | None] = ContextVar("counterfoil_crash_plan", default=None)
+current_plan: ContextVar[CrashPlan | None] = ContextVar("counterfoil_crash_plan", default=None)
 
 
 def crash_everywhere(test: Callable[P, object]) -> Callable[P, None]:
@@ -39,16 +39,18 @@ def crash_everywhere(test: Callable[P, object]) -> Callable[P, None]:
     def sweep(*args: P.args, **kwargs: P.kwargs) -> None:
         __tracebackhide__ = True
         run = functools.partial(test, *args, **kwargs)
-        _follow(calm := Plan(), run)
-        if not calm.passed:
+        _run_with(baseline := CrashPlan(), run)
+        if not baseline.passed:
             raise AssertionError("No agent ran, so nothing was crashed. Make a Bench in the test.")
-        for number in range(1, len(calm.passed) + 1):
-            crash = Plan(number)
+        for number in range(1, len(baseline.passed) + 1):
+            crash = CrashPlan(number)
             try:
-                _follow(crash, run)
+                _run_with(crash, run)
             except BaseException as error:
                 if len(crash.passed) >= number:
-                    where = f"boundary {number} of {len(calm.passed)}: {crash.passed[number - 1]}"
+                    where = (
+                        f"boundary {number} of {len(baseline.passed)}: {crash.passed[number - 1]}"
+                    )
                     error.add_note(f"This passes with no crash. The worker died at {where}.")
                 else:
                     error.add_note("This passed once, and failed when rerun. Reset its fakes.")
@@ -57,10 +59,10 @@ def crash_everywhere(test: Callable[P, object]) -> Callable[P, None]:
     return sweep
 
 
-def _follow(chosen: Plan, run: Callable[[], object]) -> None:
+def _run_with(chosen: CrashPlan, run: Callable[[], object]) -> None:
     __tracebackhide__ = True
-    token = plan.set(chosen)
+    token = current_plan.set(chosen)
     try:
         run()
     finally:
-        plan.reset(token)
+        current_plan.reset(token)

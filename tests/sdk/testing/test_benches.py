@@ -41,6 +41,12 @@ def test_the_sdk_loads_no_server_and_says_when_there_is_none():
     assert "Install the Counterfoil server" in ran.stderr
 
 
+def test_the_sdk_says_when_no_package_advertises_a_server(monkeypatch):
+    monkeypatch.setattr("importlib.metadata.entry_points", lambda group: [])
+    with pytest.raises(Unavailable, match="Install the Counterfoil server"):
+        Bench()
+
+
 def test_a_bench_never_takes_over_a_ledger_that_is_in_use():
     with pytest.raises(Unavailable, match="Django is already set up"):
         Bench()
