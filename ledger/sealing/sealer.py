@@ -23,6 +23,7 @@ from uuid import UUID
 
 from django.conf import settings
 from django.db import transaction
+from django.db.models import Max
 
 from ledger.errors import Conflict
 from ledger.format import events
@@ -32,7 +33,7 @@ from ledger.format.keys import Signer
 from ledger.format.tlog import checkpoints, merkle
 from ledger.format.tlog.checkpoints import Checkpoint
 from ledger.format.tlog.merkle import Frontier
-from ledger.models import Event
+from ledger.models import Event, Head, Leaf, Unsealed
 from ledger.sealing import alarms, tree, witness
 from ledger.store import clock, keyfile, writer
 from ledger.store.queries import sealing as queries
@@ -54,7 +55,7 @@ def seal(actor: str) -> Checkpoint:
 
     Raises `Damaged`, and signs nothing, if the database does not extend the kept checkpoint.
     """
-    last = queries.last_queued_id()
+    last = Unsealed.objects.aggregate(id=Max("id", default=0))["id"]
     while True:
         with locked():
             reached = _seal_batch(actor)
@@ -95,7 +96,7 @@ def _seal_batch(actor: str) -> int | None:
 
 
 def require_no_later_leaves(head: Checkpoint) -> None:
-    if queries.stored_size() > head.size:
+    if Leaf.objects.aggregate(last=Max("index", default=-1))["last"] >= head.size:
         raise Damaged(SYSTEM, None, "tree", "it has leaves that its signed head does not cover")
 
 
@@ -116,12 +117,13 @@ def sign(signer: Signer, frontier: Frontier) -> None:
     """Store a signed head for this tree. Call it inside `locked`."""
     assert signer.seed
     note = checkpoints.sign(signer.key.name, signer.seed, frontier.size, frontier.root).note
-    queries.save_head(note, clock.now())
+    Head(id=1, note=note, signed_at=clock.now()).save()
 
 
 def lag() -> float:
     """How many seconds the oldest unsealed event has waited."""
-    oldest = queries.oldest_queued_at()
+    first = Unsealed.objects.order_by("id").values_list("chain", "seq").first()
+    oldest = first and Event.objects.filter(pk=first).values_list("at", flat=True).first()
     return max(0, (clock.now() - oldest).total_seconds()) if oldest else 0
 
 

@@ -8,8 +8,9 @@ from ledger.format.tlog import checkpoints, merkle, notes
 from ledger.format.tlog.checkpoints import Checkpoint
 from ledger.format.tlog.merkle import HASH_BYTES, Frontier, Subtree
 from ledger.format.tlog.notes import Unproven, VerifierKey
+from ledger.models import Head
 from ledger.store import durability, keyfile, reading
-from ledger.store.queries.sealing import hashes_at, head_notes
+from ledger.store.queries.sealing import hashes_at
 
 SUCCESSIONS = (f.SigningKeyRotated.TYPE, f.LogRestored.TYPE)
 
@@ -41,7 +42,7 @@ def durable_head() -> Checkpoint:
 
 def head() -> Checkpoint:
     """The latest committed checkpoint."""
-    rows = head_notes()
+    rows = list(Head.objects.values_list("note", flat=True))
     if len(rows) != 1:
         raise Damaged(SYSTEM, None, "signature", f"it has {len(rows)} signed heads, and not one")
     try:

@@ -1,6 +1,7 @@
 """Restores the query tables from the events. A task whose events are damaged is left as it is."""
 
 from dataclasses import dataclass, field
+from datetime import timedelta
 from uuid import UUID
 
 from django.conf import settings
@@ -10,8 +11,8 @@ from ledger.access.actors import Actor, May
 from ledger.format import facts as f
 from ledger.format.events import SYSTEM, Damaged
 from ledger.format.findings import Findings, Progress, no_progress
-from ledger.models import Event, Log, Purge, Tag
-from ledger.store import cases, tables, writer
+from ledger.models import Event, Log, Purge, Tag, Task
+from ledger.store import cases, clock, tables, writer
 from ledger.store.database import snapshot
 from ledger.store.queries import verification
 from ledger.verify import chains, everything
@@ -41,7 +42,9 @@ def rebuild(actor: Actor, progress: Progress = no_progress) -> Rebuilt:
         erasures = Event.objects.filter(chain__in=wrong, type=f.PartsErased.TYPE)
         places = erasures.order_by("chain", "seq").values("chain", "seq")
         Purge.objects.bulk_create(Purge(**place) for place in places)
-        verification.grant_missing_leases(settings.LEASE_SECONDS)
+        # No event says when a lease ends, so the rebuilt row of a running task needs a new one.
+        held = Task.objects.filter(worker__isnull=False, lease_until=None)
+        held.update(lease_until=clock.now() + timedelta(seconds=settings.LEASE_SECONDS))
         done.repaired = len(wrong)
         writer.record(actor.id, f.TablesRebuilt(repaired=done.repaired, left=done.left.count))
     return done

@@ -114,24 +114,25 @@ def outline(task: Task, after: int, limit: int) -> list[Entry]:
 
 
 def _with_parts(actor: Actor, task: Task, entries: list[Entry], largest: int) -> list[Entry]:
-    named = [{name: (task.id, c) for name, c in _commitments(entry).items()} for entry in entries]
-    places = {place for own in named for place in own.values()}
-    if actor.may_read(task):
-        openings.record(actor, [task] if places else [])
-        sizes, places, total = part_sizes(places), set(), 0
-        for count, own in enumerate(named, 1):
-            new = set(own.values()) - places
-            places |= new
-            total += sum(size for p in new if (size := sizes.get(p, 0)) <= largest)
-            if total >= MOST_BYTES:
-                entries = entries[:count]
-                break
-        parts = _load(places, sizes, largest)
-    else:
-        parts = {place: Payload(place[1], "withheld") for place in places}
+    places = {(task.id, c) for entry in entries for c in _commitments(entry).values()}
+    if not actor.may_read(task):
+        return _attach(task.id, entries, {p: Payload(p[1], "withheld") for p in places})
+    openings.record(actor, [task] if places else [])
+    sizes, places, total = part_sizes(places), set(), 0
+    for count, entry in enumerate(entries, 1):
+        new = {(task.id, c) for c in _commitments(entry).values()} - places
+        places |= new
+        total += sum(sizes[place] for place in new & sizes.keys() if sizes[place] <= largest)
+        if total >= MOST_BYTES:
+            entries = entries[:count]
+            break
+    return _attach(task.id, entries, _load(places, sizes, largest))
+
+
+def _attach(chain: UUID, entries: list[Entry], parts: dict[PartId, Payload]) -> list[Entry]:
     return [
-        replace(entry, parts={name: parts[place] for name, place in own.items()})
-        for entry, own in zip(entries, named, strict=False)
+        replace(entry, parts={name: parts[chain, c] for name, c in _commitments(entry).items()})
+        for entry in entries
     ]
 
 
@@ -140,11 +141,7 @@ def read_system(actor: Actor, after: int, limit: int) -> list[Entry]:
     actor.require(May.INSPECT)
     entries = _entries(SYSTEM, Log.objects.get().seq, after, limit)
     places = {(SYSTEM, c) for entry in entries for c in _commitments(entry).values()}
-    parts = _load(places, part_sizes(places), MOST_BYTES)
-    return [
-        replace(entry, parts={name: parts[SYSTEM, c] for name, c in _commitments(entry).items()})
-        for entry in entries
-    ]
+    return _attach(SYSTEM, entries, _load(places, part_sizes(places), MOST_BYTES))
 
 
 def part(actor: Actor, task: Task, commitment: str) -> bytes:

@@ -125,16 +125,15 @@ def _explained() -> Iterator[None]:
     try:
         yield
     except IsADirectoryError:
-        raise UnreadableBundle("It is a folder. Give the zip, or zip this folder again.") from None
+        why = "It is a folder. Give the zip, or zip this folder again."
     except (FileNotFoundError, PermissionError) as error:
-        raise UnreadableBundle(f"It cannot be opened: {error.strerror}.") from None
+        why = f"It cannot be opened: {error.strerror}."
     except NotImplementedError:
-        raise UnreadableBundle(
-            "It is damaged, or uses features of zip that no bundle does."
-        ) from None
+        why = "It is damaged, or uses features of zip that no bundle does."
     except RuntimeError:
-        raise UnreadableBundle(
-            "It has a password. Unzip it, and zip it again without one."
-        ) from None
+        why = "It has a password. Unzip it, and zip it again without one."
     except _BROKEN:
-        raise UnreadableBundle("It is damaged, cut short or not a zip. Get a new copy.") from None
+        why = "It is damaged, cut short or not a zip. Get a new copy."
+    else:
+        return
+    raise UnreadableBundle(why) from None

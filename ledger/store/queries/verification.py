@@ -29,10 +29,6 @@ SELECT chain, seq FROM ledger_event event
    AND NOT EXISTS (SELECT FROM ledger_unsealed WHERE (chain, seq) = (event.chain, event.seq))
  ORDER BY chain, seq
 """
-_LEASE = """
-UPDATE ledger_task SET lease_until = ledger_now() + make_interval(secs => %(seconds)s)
- WHERE worker IS NOT NULL AND lease_until IS NULL
-"""
 
 
 def export_snapshot() -> tuple[str, int]:
@@ -66,8 +62,3 @@ def lock_query_tables() -> None:
 def delete_rows(tasks: list[UUID]) -> None:
     for table in tables.ALL:
         query(f"DELETE FROM {table.name} WHERE {table.task} = ANY(%(ids)s::uuid[])", {"ids": tasks})
-
-
-def grant_missing_leases(seconds: float) -> None:
-    """A lease's end is in no event, so a rebuilt row of a running task needs a new one."""
-    query(_LEASE, {"seconds": seconds})
