@@ -1,4 +1,4 @@
-"""What workers keep beside the ledger. None of it is part of the record."""
+"""Tables that workers keep beside the ledger. None of them is part of the audit record."""
 
 import os
 import socket
@@ -61,11 +61,11 @@ class Schedule(models.Model):
     secret = models.JSONField(default=list)
     """The arguments in the input that are never shown."""
     authors = models.JSONField(default=list)
-    """Whoever added or changed it. They asked for its tasks' work, so they may approve none."""
+    """The accounts that added or changed it. They count as its tasks' requesters."""
     tag = models.TextField()
     created_at = models.DateTimeField()
     next_at = models.DateTimeField(null=True, db_index=True)
-    """The first tick that is neither started nor skipped. None while it is paused."""
+    """The first tick that is neither started nor skipped. None while the schedule is paused."""
     last_task = models.UUIDField(null=True)
     recent = models.JSONField(default=list)
     started = models.BigIntegerField(default=0)
@@ -107,7 +107,7 @@ class Tally(Sum):
 
 
 class Share(Sum):
-    """One task's share in a tally of five minutes."""
+    """One task's part of a five-minute tally."""
 
     pk = models.CompositePrimaryKey("measure", "start", "task")
     task = models.UUIDField()

@@ -18,6 +18,7 @@ from counterfoil.protocol import Backend, Report, Request, Run, Work
 from ledger.format import facts as f
 from ledger.store import clock, writer
 from ledger.store.draft import TaskDraft
+from ledger.store.queries.leases import next_readback
 from workers.engine.intents import readbacks
 from workers.engine.replay.history import History
 from workers.engine.running import leases, task_runner
@@ -59,7 +60,7 @@ class Worker:
         return True
 
     def _read_back(self) -> bool:
-        if (due := readbacks.next_due(self._agents, (), clock.now())) is None:
+        if (due := next_readback(self._agents, (), clock.now())) is None:
             return False
         task, id = due
         if asked := _append(task, id, lambda draft: readbacks.begin(draft, id)):

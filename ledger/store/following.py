@@ -97,9 +97,9 @@ class Follower:
         """How many leaves the cursor has yet to pass."""
         return int(query(f"SELECT {self._backlog}")[0][0])
 
-    def due_sql(self, pause: int) -> str:
+    def due_sql(self, pause: int, now: str) -> str:
         """SQL that gives a row if there is a backlog, and the last batch is `pause` seconds old."""
-        recent = f"at > %(now)s::timestamptz - interval '{pause} s' AND at <= %(now)s"
+        recent = f"at > {now} - interval '{pause} s' AND at <= {now}"
         return (
             f"SELECT WHERE {self._backlog} > 0 AND NOT EXISTS (SELECT {self._cursor} AND {recent})"
         )

@@ -27,7 +27,7 @@ APPLIES: dict[str, Q] = {
     "cancel": Q(ended=None, unwinding=None),
     "kill": Q(ended=None),
 }
-"""The tasks that each would not refuse, for a preview."""
+"""For a preview, the tasks that each operation would not refuse."""
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,4 @@
-"""Forks: a new task that starts with what an earlier one had learnt by some event.
-
-It inherits answers and nothing else: no approval, no unread signal and no idempotency key.
-"""
+"""Forks a task. `workers.engine.tasks.inheritance` explains what a fork inherits."""
 
 import functools
 from dataclasses import asdict
@@ -12,13 +9,14 @@ from counterfoil.protocol import Raise
 from ledger.access.actors import Actor, May
 from ledger.format import facts as f
 from ledger.format import packing
+from ledger.format.records import replace
 from ledger.format.state import State
+from ledger.format.tool_secrets import SecretFinder
 from ledger.models import Task
-from ledger.store import cases, tables, writer
+from ledger.store import cases, reading, tables, writer
 from ledger.store.draft import TaskDraft, text
 from ledger.store.pieces import Pieces
 from workers.actions.starting import derived_id
-from workers.engine import carrying
 from workers.engine.operations import validated
 from workers.engine.replay.history import History
 from workers.engine.tasks import creation, inheritance
@@ -27,9 +25,9 @@ from workers.engine.tasks import creation, inheritance
 def fork(
     actor: Actor, task: UUID, seq: int, reason: str = "", idempotency_key: str | None = None
 ) -> UUID:
-    """The new task. `seq` is the first event that it does not inherit."""
+    """Returns the new task's id. `seq` is the first event that it does not inherit."""
     actor.require(May.OPERATE, actor.get(Task, task).agent)
-    id = uuid4() if idempotency_key is None else derived_id(f"fork {task}", actor, idempotency_key)
+    id = derived_id(f"fork {task}", actor, idempotency_key) or uuid4()
     if Task.objects.filter(id=id).exists():
         return id
     inheritance.check_settled(source := tables.load(task))
@@ -75,10 +73,15 @@ def _inherit(history: History, source: State, draft: TaskDraft) -> None:
         taken = case.key and cases.live(source.task.agent, case.key).exists()
         own = {"key": None if taken else case.key, "subjects": latest.subjects}
         cases.change(draft, asdict(case) | own)
-    for annotation in history.replay.annotations.values():
-        if isinstance(annotation, f.PatchChecked):
-            draft.add(annotation)
-    carrying.values(draft, history)
+    for marker in history.replay.markers.values():
+        if isinstance(marker, f.PatchChecked):
+            draft.add(marker)
+    # A framework's guard makes its ids and timestamps from a seed and times at side addresses.
+    for address, record in history.replay.records.items():
+        is_a_guards = "+" in address and record.name in ("now", "uuid")
+        if is_a_guards and isinstance(record.facts, f.ValueRecorded):
+            values = {name: history.part(part) for name, part in record.facts.parts.items()}
+            draft.add(replace(record.facts, parts={}), ref=None, **values)
     answers = inheritance.answers(history)
     validated.inherit(draft, history, answers)
     for address, answer in answers.items():
@@ -95,18 +98,28 @@ def _inherit(history: History, source: State, draft: TaskDraft) -> None:
         whole = history.part(record.arguments)
         secret = _secret_members(whole, history.part(record.arguments, secrets=False))
         parts = {
-            "arguments": pieces.pack(draft, carrying.part(draft, history, record.arguments)),
+            "arguments": pieces.pack(draft, _copy(draft, history, record.arguments)),
             "sent": answer.edited and draft.hide(answer.edited, secret),
         }
         if isinstance(answer, Raise):
             error = codec.encode({"type": answer.type, "message": answer.message})
-            parts["error"] = carrying.error(draft, history, record, error)
+            finder, stored = SecretFinder(()), record.facts.parts.get("error")
+            if stored and history.part(stored) != history.part(stored, secrets=False):
+                finder.recall(history.stored)  # The source's error quoted a secret.
+            parts["error"] = draft.hide_found(error, finder)
         elif record.kind == "step":
-            result = carrying.part(draft, history, record.facts.parts["result"])
+            result = _copy(draft, history, record.facts.parts["result"])
             parts["result"] = pieces.pack(draft, result)
         else:
             parts["result"] = pieces.pack(draft, draft.hide_echoes(answer.value, whole, secret))
         draft.add(inherited, ref=None, **parts)
+
+
+def _copy(draft: TaskDraft, source: History, commitment: str) -> bytes:
+    """The part to store for one of the source's values, with the same secrets withheld."""
+    parts: dict[str, bytes] = {}
+    reading.part(source.task, commitment, parts, secrets=True)  # This fills `parts`.
+    return draft.copy(commitment, parts)
 
 
 def _secret_members(whole: bytes, shown: bytes) -> list[str]:

@@ -75,9 +75,9 @@ def raise_budget(
     running: float | None = None,
     repeats: int | None = None,
 ) -> None:
-    """Raise every budget that binds the task to at least these.
+    """Raise every budget that binds the task to at least these limits.
 
-    Of the tasks that they blocked, it resumes those that the actor could resume by hand.
+    Tasks that those budgets had blocked are resumed, if the actor may operate them.
     """
     row = actor.get(Task, task)
     actor.require(May.OPERATE, row.agent)
@@ -86,9 +86,9 @@ def raise_budget(
     short = [owner for owner in owners if _raised(owner.budget, limits)]
     if not short:
         raise Invalid("budget_not_raised", "Give at least one limit that is higher than it is now.")
-    said = row_checks.ownerships([owner.id for owner in short])
+    ownerships = row_checks.ownerships([owner.id for owner in short])
     for owner in short:
-        if not (owner.id in said and actor.may(May.OPERATE, said[owner.id].agent)):
+        if not (owner.id in ownerships and actor.may(May.OPERATE, ownerships[owner.id].agent)):
             message = "It shares the budget of an ancestor that you may not operate. Ask an admin."
             raise Conflict("shared_budget", message)
 
@@ -116,9 +116,8 @@ def _limits(**given: Money | None) -> dict[str, int]:
     try:
         budget = Budget(**named)  # type: ignore[arg-type]
     except DefinitionError as error:
-        raise Invalid(
-            "invalid_budget", str(error).replace("Budget(", "").replace("=)", "")
-        ) from None
+        message = str(error).replace("Budget(", "").replace("=)", "")
+        raise Invalid("invalid_budget", message) from None
     units = {"cost": "cost_nanos", "running": "running_ms"}
     wanted = {units.get(name, name) for name in named}
     return {name: limit for name, limit in budget_limits(budget).items() if name in wanted}
@@ -130,7 +129,7 @@ def _raised(budget: f.Budget | None, limits: Mapping[str, int]) -> f.Budget | No
 
 
 def describe(actor: Actor, task: UUID, case: Mapping[str, object]) -> None:
-    """Change its key, title, stage, labels or data subjects, even after it has ended."""
+    """Change a task's key, title, stage, labels or data subjects, even after it has ended."""
     actor.require(May.START, actor.get(Task, task).agent)
     writer.append(writer.FromTables(task), actor.id, lambda draft: cases.change(draft, case))
 

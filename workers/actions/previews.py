@@ -22,12 +22,12 @@ class Preview:
     replayed: int
     """How many calls get their recorded answers in place."""
     happened: list[IntentState]
-    """Effects, certain or in doubt, from that point on or in its children or `relatives`."""
+    """The effects, certain or in doubt, that came later or were had by children or other forks."""
     started: list[UUID]
     """Children and subscribers' tasks from that point on."""
     relatives: list[UUID]
     carried_on: list[UUID]
-    """For a retry, the failed children that go on too."""
+    """For a retry, the failed children that are retried too."""
     again: int = 0
     """For a retry, how many calls it makes again."""
     redoes: bool = False
@@ -44,7 +44,8 @@ def preview_fork(actor: Actor, task: UUID, seq: int) -> Preview:
 
 def preview_retry(actor: Actor, task: UUID) -> Preview:
     actor.require(May.OPERATE, actor.get(Task, task).agent)
-    plan = retries.plan(history := retries.load(task))
+    history = retries.load(task)
+    plan = retries.plan(history)
     state, again = history.current(), [record.address for record in plan.again]
     kept, _ = history.replay.split(plan.seq, again, state)
     preview = _preview(actor, state.task, history, plan.seq, list(kept.values()), plan.children)
@@ -52,7 +53,7 @@ def preview_retry(actor: Actor, task: UUID) -> Preview:
 
 
 def related_forks(task: TaskState) -> list[TaskState]:
-    """What it was forked from and what was forked from it, at any remove."""
+    """The task's sources and forks, and theirs."""
     work = {other.id: other for other in relatives.work_of(task)}
 
     def original(one: TaskState) -> UUID:
@@ -74,7 +75,8 @@ def _preview(
     # Below these are their children, and whatever was forked from those.
     below = set(tops)
     for other in relatives.work_of(task):
-        below |= {other.id} if other.source in below else set()
+        if other.source in below:
+            below.add(other.id)
     held = {relatives.held_by(task, record.facts) for record in kept}
     continuation = history.current().task.continuation
 

@@ -1,5 +1,6 @@
 """What people say about calls that the ledger cannot settle by itself."""
 
+from collections.abc import Callable
 from uuid import UUID
 
 from ledger import schemas
@@ -10,27 +11,29 @@ from ledger.format.state import IntentState, State
 from ledger.models import Definition, Intent, Task
 from ledger.store import writer
 from ledger.store.draft import TaskDraft, text
-from workers.engine.intents import recovery
+from workers.engine.intents import readbacks, recovery
+
+
+def _reconcile(actor: Actor, intent: UUID, decide: Callable[[TaskDraft], None]) -> None:
+    row = actor.get(Intent, intent)
+    actor.require(May.RECONCILE, row.agent)
+    writer.append(writer.FromTables(row.task, intent), actor.id, decide)
 
 
 def resolve(
     actor: Actor, intent: UUID, attempt: int, verdict: f.Verdict, reason: str, result: object = None
 ) -> None:
     """A person's verdict on an intent in doubt. `attempt` is the latest one that they knew of."""
-    row = actor.get(Intent, intent)
-    actor.require(May.RECONCILE, row.agent)
 
     def decide(draft: TaskDraft) -> None:
         current = draft.state.intents[intent]
         check_verdict(draft.state, current, attempt, verdict)
         if not reason.strip():
             raise Invalid("reason_required", "Say what you checked. A verdict needs a reason.")
-        stored = (
-            check_result(current.version, current.tool, result) if verdict == "happened" else None
-        )
         resolved = f.IntentResolved(intent=intent, attempt=attempt, verdict=verdict)
         reason_part = draft.add(resolved, reason=text(reason.strip())).facts.parts
         if verdict == "happened":
+            stored = check_result(current.version, current.tool, result)
             doubted = current.attempts_in("in_doubt")[-1].number
             happened = f.IntentSucceeded(
                 intent=intent, attempt=doubted, witness="person", form="typed"
@@ -41,28 +44,24 @@ def resolve(
         else:
             recovery.advance(draft, intent)
 
-    writer.append(writer.FromTables(row.task, intent), actor.id, decide)
+    _reconcile(actor, intent, decide)
 
 
 def check_again(actor: Actor, intent: UUID) -> None:
     """Have a worker run the tool's readback now, whatever earlier ones said."""
-    row = actor.get(Intent, intent)
-    actor.require(May.RECONCILE, row.agent)
 
     def decide(draft: TaskDraft) -> None:
         current = draft.state.intents[intent]
         check_readable(current)
-        if not (current.next == "readback" and current.due_at and current.due_at <= draft.at):
+        if not readbacks.is_due(current, draft.at):
             doubted = current.attempts_in("in_doubt")[-1].number
             draft.add(f.ReadbackRequested(intent=intent, attempt=doubted))
 
-    writer.append(writer.FromTables(row.task, intent), actor.id, decide)
+    _reconcile(actor, intent, decide)
 
 
 def acknowledge(actor: Actor, intent: UUID, reason: str) -> None:
     """Take a conflict or a failed check off the attention page, saying what was done about it."""
-    row = actor.get(Intent, intent)
-    actor.require(May.RECONCILE, row.agent)
 
     def decide(draft: TaskDraft) -> None:
         if not draft.state.intents[intent].flagged:
@@ -71,7 +70,7 @@ def acknowledge(actor: Actor, intent: UUID, reason: str) -> None:
             raise Invalid("reason_required", "Say what you did about it.")
         draft.add(f.IntentAcknowledged(intent=intent), reason=text(reason.strip()))
 
-    writer.append(writer.FromTables(row.task, intent), actor.id, decide)
+    _reconcile(actor, intent, decide)
 
 
 def acknowledge_task(actor: Actor, task: UUID, reason: str) -> None:
@@ -122,7 +121,7 @@ def check_verdict(state: State, intent: IntentState, attempt: int, verdict: f.Ve
 
 
 def check_result(version: str, name: str, result: object) -> bytes:
-    """The result as it is stored, if the tool could have returned it."""
+    """Check that the tool could have returned this result, and encode it."""
     tool = Definition.objects.filter(version=version).first()
     if tool:
         subject = f"The agent needs a result like those that {name} returns"

@@ -40,7 +40,7 @@ class AcceptedRestore:
 
 
 def accept(actor: Actor, reason: str, *, force: bool = False) -> AcceptedRestore:
-    """With `force`, the actor's word stands in for any sign of the restore."""
+    """With `force`, the restore is accepted even if nothing in the database shows one."""
     actor.require(May.ADMINISTER)
     if not reason.strip():
         raise Invalid("reason_required", "Say which backup was restored, and why.")
@@ -68,7 +68,7 @@ def accept(actor: Actor, reason: str, *, force: bool = False) -> AcceptedRestore
 
 
 def _own_head() -> Checkpoint:
-    """A backup agrees with its own signature. Signing anything else would launder it."""
+    """The signed head, which must match the tree. Signing a mismatch would hide tampering."""
     try:
         tree.frontier(head := tree.head())
         sealer.require_no_later_leaves(head)
@@ -106,7 +106,7 @@ def _require_halt(actor: Actor, force: bool) -> None:
 
 
 def _pause_and_void(draft: TaskDraft) -> int:
-    """How many approvals it voided."""
+    """Pause the task and void its unused approvals. Returns how many it voided."""
     if not (draft.state.task.paused or draft.state.task.ended):
         draft.add(f.TaskPaused(), reason=text(_REVIEW))
     unused = [i.id for i in draft.state.open_intents() if lifecycle.live(draft, i.id)]
@@ -117,7 +117,7 @@ def _pause_and_void(draft: TaskDraft) -> int:
 
 
 def _begin_log(actor: Actor, reason: str, last_known: Checkpoint | None) -> None:
-    """Under a new name, so that no two checkpoints of one log ever contradict each other."""
+    """Continue the log under a new key, so that no two checkpoints of one log ever disagree."""
     head = _own_head()
     keys = keyfile.change(Keyring.with_next_signer)
     restored = f.LogRestored(

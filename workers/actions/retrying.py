@@ -1,4 +1,4 @@
-"""Retries: a failed task goes on from the calls that made it fail."""
+"""Retries a failed task. `workers.engine.tasks.retries` explains how."""
 
 import contextlib
 from uuid import UUID
@@ -12,10 +12,8 @@ from workers.engine.work import relatives
 
 
 def retry(actor: Actor, task: UUID, reason: str = "", idempotency_key: str | None = None) -> UUID:
-    """Returns the task to follow, which is the same one."""
     actor.require(May.OPERATE, actor.get(Task, task).agent)
-    given = idempotency_key is not None
-    receipt = derived_id(f"retry {task}", actor, idempotency_key or "") if given else None
+    receipt = derived_id(f"retry {task}", actor, idempotency_key)
     retries.retry(retries.load(task), actor.id, reason.strip(), receipt)
     return task
 
@@ -26,7 +24,8 @@ def enter_again(actor: Actor, task: UUID) -> UUID:
     It is retried if its own code raised the error, since that code may have been mended.
     """
     actor.require(May.REPORT, actor.get(Task, task).agent)
-    state = relatives.state_of(fork.id if (fork := relatives.successor(task)) else task)
+    fork = relatives.successor(task)
+    state = relatives.state_of(fork.id if fork else task)
     if state.ended == "failed" and state.cause is None and not retries.blamed(state)[1]:
         with contextlib.suppress(Conflict):
             retries.retry(retries.load(state.id), actor.id, "It was entered again.")

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import Literal
 from uuid import UUID
 
@@ -22,7 +21,7 @@ MOST = 200
 
 @dataclass(frozen=True)
 class SelectedCall:
-    """`attempt` is the latest one that the person knew of. Only a verdict needs it."""
+    """`attempt` is the latest attempt that the person knew of. Only a verdict needs it."""
 
     id: UUID
     attempt: int | None = None
@@ -68,13 +67,13 @@ def preview(actor: Actor, action: Action, calls: Sequence[SelectedCall]) -> list
             state = State(tables.TASKS.of(tasks[row.task]))
             reconciling.check_verdict(state, intent, call.attempt or len(intent.attempts), action)
 
-    return [_try(partial(check, call), call.id, rows) for call in calls]
+    return [_try(check, call, rows.get(call.id)) for call in calls]
 
 
 def apply(
     actor: Actor, action: Action, calls: Sequence[SelectedCall], reason: str = ""
 ) -> list[SettleResult]:
-    """One that is refused stops no other. Each outcome has its call as it was before."""
+    """A refusal stops no other call. Each result has the call's row from before the action."""
     rows = _rows(actor, calls)
     if action != "check" and not reason.strip():
         raise Invalid("reason_required", "Say what you checked. A verdict needs a reason.")
@@ -87,7 +86,7 @@ def apply(
         else:
             reconciling.resolve(actor, call.id, call.attempt or 0, action, reason, call.result)
 
-    return [_try(partial(act, call), call.id, rows) for call in calls]
+    return [_try(act, call, rows.get(call.id)) for call in calls]
 
 
 def _rows(actor: Actor, calls: Sequence[SelectedCall]) -> dict[UUID, Intent]:
@@ -101,11 +100,13 @@ def _rows(actor: Actor, calls: Sequence[SelectedCall]) -> dict[UUID, Intent]:
     return actor.visible(Intent).in_bulk(ids)
 
 
-def _try(act: Callable[[], None], id: UUID, rows: dict[UUID, Intent]) -> SettleResult:
+def _try(
+    act: Callable[[SelectedCall], None], call: SelectedCall, row: Intent | None
+) -> SettleResult:
     try:
-        act()
+        act(call)
     except Refusal as refusal:
-        return SettleResult(id, rows.get(id), refusal.code, str(refusal))
+        return SettleResult(call.id, row, refusal.code, str(refusal))
     except Damaged as damage:
-        return SettleResult(id, rows.get(id), "ledger_damaged", str(damage))
-    return SettleResult(id, rows.get(id))
+        return SettleResult(call.id, row, "ledger_damaged", str(damage))
+    return SettleResult(call.id, row)

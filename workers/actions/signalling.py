@@ -22,8 +22,7 @@ from workers.engine.operations import signals
 class _Sending:
     def __init__(self, actor: Actor, name: str, value: object, idempotency_key: str | None) -> None:
         self.actor, self.name, self.value = actor, name, schemas.encode(value, "invalid_signal")
-        given = idempotency_key is not None
-        self.receipt = derived_id("signal", actor, idempotency_key or "") if given else None
+        self.receipt = derived_id("signal", actor, idempotency_key)
 
     def earlier(self) -> UUID | None:
         """The task that this same request has already reached."""
@@ -101,7 +100,7 @@ def deliver(
             if not Task.objects.filter(same, id=earlier, agent=agent):
                 raise _reused(earlier)
             return earlier, False
-        # The row lock keeps it from ending between this look and the signal.
+        # The row lock keeps the task from ending between this read and the signal.
         for task in cases.live(agent, key).select_for_update(no_key=True):
             row_checks.require_indexed(task.id)
             sending.to(task.id)

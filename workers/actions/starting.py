@@ -31,12 +31,11 @@ def start(
     """
     actor.require(May.START, agent)
     stored = schemas.encode(input, "invalid_input")
-    task, person = uuid4(), person_named(on_behalf_of)
-    if idempotency_key is not None:
-        task = derived_id("task", actor, idempotency_key)
-        if _is_repeat(task, agent, stored, person):
-            durability.confirm()
-            return task, False
+    person = person_named(on_behalf_of)
+    task = derived_id("task", actor, idempotency_key) or uuid4()
+    if idempotency_key is not None and _is_repeat(task, agent, stored, person):
+        durability.confirm()
+        return task, False
     definition = creation.definition(agent, lambda name: actor.may(May.START, name))
     creation.check_input(definition, input)
 
@@ -50,13 +49,15 @@ def start(
     return task, created or not _is_repeat(task, agent, stored, person)
 
 
-def derived_id(purpose: str, actor: Actor, idempotency_key: str) -> UUID:
+def derived_id(purpose: str, actor: Actor, idempotency_key: str | None) -> UUID | None:
+    if idempotency_key is None:
+        return None
     seed = keyfile.keys().mac(purpose, codec.encode([actor.id, idempotency_key]))
     return UUID(bytes=seed[:16], version=4)
 
 
 def person_named(name: str | None) -> str | None:
-    """A misspelt name would let that person approve their own request, so it must be known."""
+    """The name must be known, since a misspelt one would let that person approve their own work."""
     try:
         return None if name is None else f"user:{accounts.find(name).id}"
     except NotFound:

@@ -1,7 +1,7 @@
-"""Claiming, annotating and closing items, all on the record.
+"""Claims, annotates and closes items, each with an event.
 
-A claim tells colleagues who is on it, and bars nobody from acting. Claims and notes are read from
-the events themselves. Those from before an item's `since` were about an earlier occasion.
+A claim tells colleagues who is on an item, and bars nobody from acting. Claims and notes are read
+from the events themselves. Those from before an item's `since` were about an earlier occurrence.
 """
 
 import contextlib
@@ -20,9 +20,9 @@ from ledger.errors import Conflict, Forbidden, Invalid, Refusal
 from ledger.format import events
 from ledger.format import facts as f
 from ledger.format.events import SYSTEM, Damaged
-from ledger.models.record import NOTABLE
+from ledger.models import Event
+from ledger.models.record import ROUTINE
 from ledger.store import keyfile, reading, writer
-from ledger.store.database import query
 from ledger.store.draft import TaskDraft, text
 from ledger.viewing import timeline
 from workers import actions
@@ -33,14 +33,7 @@ LONGEST_NOTE = 2000
 MOST_CLOSED = 200
 _OF_ENDED_TASKS = ("failed", "partial", "standing")
 CLOSED_BY_HAND = ("alarm", "conflict", "verification", "compensation", *_OF_ENDED_TASKS)
-"""Every other kind goes when its cause does."""
-
-_SAID = f"""
-SELECT chain, seq, header, facts, salt, tag FROM ledger_event
- WHERE chain = ANY(%(chains)s::uuid[]) AND {NOTABLE} AND type LIKE 'item.%%'
-   AND at >= %(since)s
- ORDER BY chain, seq
-"""
+"""An item of any other kind goes away when its cause is settled."""
 
 
 @dataclass(frozen=True)
@@ -58,9 +51,9 @@ class Handling:
 
 
 def of(items: Sequence[Item]) -> list[Handling]:
-    """One for each item, in one query."""
+    """The claim and the notes of each item, in one query."""
     found = {(item.chain, item.kind, item.subject): (item, Handling()) for item in items}
-    for chain, event in _said(items):
+    for chain, event in _item_events(items):
         facts, header = event.facts, event.header
         assert isinstance(facts, f.ItemFacts)
         item, handling = found.get((chain, facts.kind, facts.subject), (None, Handling()))  # type: ignore[arg-type]
@@ -75,14 +68,16 @@ def of(items: Sequence[Item]) -> list[Handling]:
     return [found[item.chain, item.kind, item.subject][1] for item in items]
 
 
-def _said(items: Sequence[Item]) -> list[tuple[UUID, events.Event]]:
-    """A damaged event is passed over here. Timelines and checks report it."""
+def _item_events(items: Sequence[Item]) -> list[tuple[UUID, events.Event]]:
     if not items:
         return []
-    wanted = {"chains": list({i.chain for i in items}), "since": min(i.since for i in items)}
+    since = min(item.since for item in items)
+    rows = Event.objects.filter(chain__in={item.chain for item in items}, at__gte=since)
+    # Excluding the routine types lets PostgreSQL use the partial index on the others.
+    rows = rows.exclude(type__in=ROUTINE).filter(type__startswith="item.").order_by("chain", "seq")
     found = []
-    for chain, *stored in query(_SAID, wanted):
-        with contextlib.suppress(Damaged):
+    for chain, *stored in rows.values_list("chain", "seq", "header", "facts", "salt", "tag"):
+        with contextlib.suppress(Damaged):  # Timelines and checks report a damaged event.
             found.append((chain, events.read(keyfile.keys(), chain, stored)))
     return [pair for pair in found if isinstance(pair[1].facts, f.ItemFacts)]
 
@@ -93,19 +88,17 @@ def _has_voted(item: Item, actor: str) -> bool:
 
 
 def words(actor: Actor, notes: Sequence[tuple[Item, Note]]) -> dict[str, timeline.Payload]:
-    """The notes' parts by commitment. They are payloads, so a viewer has none."""
+    """The notes' texts, by commitment. They are payloads, so they are withheld from a viewer."""
     own = [(item.chain, note.commitment) for item, note in notes if item.task]
     payloads = timeline.Payloads(actor, own)
     parts = {commitment: payloads.get(task, commitment) for task, commitment in own}
     rest = {n.commitment: actor.may(May.READ, item.scope) for item, n in notes if not item.task}
     contents = reading.values([(SYSTEM, commitment) for commitment in rest if rest[commitment]])
-    for commitment, is_readable in rest.items():
+    for commitment, readable in rest.items():
         if content := contents.get(commitment):
             parts[commitment] = timeline.Payload(commitment, "shown", len(content), content)
         else:
-            parts[commitment] = timeline.Payload(
-                commitment, "damaged" if is_readable else "withheld"
-            )
+            parts[commitment] = timeline.Payload(commitment, "damaged" if readable else "withheld")
     return parts
 
 
@@ -122,7 +115,7 @@ def claim(actor: Actor, item: Item, *, take_over: bool = False) -> None:
             raise Conflict("already_claimed", f"{name} has claimed it. Take it over if you must.")
         return f.ItemClaimed(kind=item.kind, subject=item.subject)
 
-    _say(actor, item, decide)
+    _record(actor, item, decide)
 
 
 def release(actor: Actor, item: Item) -> None:
@@ -133,11 +126,11 @@ def release(actor: Actor, item: Item) -> None:
             raise Conflict("not_claimed", "You have no claim to this item.")
         return f.ItemReleased(kind=item.kind, subject=item.subject)
 
-    _say(actor, item, decide)
+    _record(actor, item, decide)
 
 
 def annotate(actor: Actor, item: Item, note: str) -> None:
-    """The same words again from the same person add nothing, so a form may be sent twice."""
+    """Add a note. The same person's same note is ignored, so a form may be sent twice."""
     actor.require(ability(item.kind), item.scope)
     if not 0 < len(note := note.strip()) <= LONGEST_NOTE:
         message = f"A note has from 1 to {LONGEST_NOTE:,} characters, and this has {len(note):,}."
@@ -149,7 +142,7 @@ def annotate(actor: Actor, item: Item, note: str) -> None:
             return None
         return f.ItemNoted(kind=item.kind, subject=item.subject)
 
-    _say(actor, item, decide, text=text(note))
+    _record(actor, item, decide, text=text(note))
 
 
 def closer(item: Item) -> May:
@@ -185,7 +178,7 @@ def close_all(board: Board, kind: str, subjects: Sequence[str], reason: str) -> 
     return refused
 
 
-def _say(
+def _record(
     actor: Actor, item: Item, decide: Callable[[Handling], f.Facts | None], **parts: bytes | None
 ) -> None:
     def add(draft: TaskDraft) -> None:

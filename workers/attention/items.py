@@ -3,13 +3,10 @@
 import functools
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import Any, get_args
 from uuid import UUID
 
-from django.core.exceptions import EmptyResultSet
-from django.db import connection
-from django.db.backends.postgresql.psycopg_any import mogrify
 from django.db.models import Count, F, Q, QuerySet, TextField, Value
 from django.db.models.functions import Cast
 
@@ -19,13 +16,13 @@ from ledger.format.events import SYSTEM
 from ledger.models import Agent, Task
 from ledger.sealing import alarms
 from ledger.store import clock
-from ledger.store.database import query
+from ledger.store.queries import compiled
 from workers.attention.sources import ItemSource, Kind, Section, sources
 from workers.models import Process
 
 KINDS: tuple[Kind, ...] = get_args(Kind)
 Place = tuple[datetime, str, str]
-"""An item's place in the order: since when, its kind and its subject."""
+"""An item's position in the order: its `since`, its kind and its subject."""
 
 
 @dataclass(frozen=True)
@@ -56,9 +53,8 @@ class Item:
 
     @property
     def cursor(self) -> str:
-        return f"{self.since:%Y%m%dT%H%M%S.%f%z}~{self.kind}~{self.subject}".replace(
-            "+0000", "Z", 1
-        )
+        since = f"{self.since:%Y%m%dT%H%M%S.%f%z}".replace("+0000", "Z")
+        return f"{since}~{self.kind}~{self.subject}"
 
 
 class Board:
@@ -79,11 +75,11 @@ class Board:
         return alarms.visible(self.actor)
 
     def counts(self, *sections: Section) -> dict[tuple[Section, Kind], int]:
-        """Those that are not zero."""
+        """How many items each of these sections has of each kind. Zeros are left out."""
         actor, found = self.actor, {}
         grants = frozenset(actor.grants.items())
         if counting := _counting(actor.id, grants, actor.groups, self._served, sections):
-            found = {(s, k): count for s, k, count in query(counting, {"now": self._now})}
+            found = {(s, k): count for s, k, count in counting(self._now)}
         if "mine" in sections:
             found["mine", "alarm"] = len(self.alarms)
         return {(s, k): found[s, k] for s in sections for k in KINDS if found.get((s, k))}
@@ -91,7 +87,7 @@ class Board:
     def oldest(
         self, section: Section, kinds: Collection[Kind], limit: int, after: str | None = None
     ) -> list[Item]:
-        """`after` is an item's `cursor`, which holds even once that item is settled."""
+        """A page of items. `after` is an item's `cursor`, which works even once it is settled."""
         start = _place(after) if after else None
         if not kinds:
             return []
@@ -100,7 +96,7 @@ class Board:
             .order_by(source.since, "pk")[:limit]
             for _, source, rows in self._parts([section], kinds)
         ]  # fmt: skip
-        found: list[Place] = list(_together(places))
+        found: list[Place] = list(_union(places))
         if section == "mine" and "alarm" in kinds:
             raised = [(alarm.at, "alarm", str(alarm.facts.alarm)) for alarm in self.alarms]
             found += [place for place in raised if start is None or place > start]
@@ -148,7 +144,6 @@ def queues(items: Sequence[Item], now: datetime) -> dict[str, int]:
     return dict(ready.values_list("agent").annotate(n=Count("*")))
 
 
-_EPOCH = datetime(2000, 1, 1, tzinfo=UTC)
 _SUBJECT = Cast(F("pk"), TextField())
 
 
@@ -159,38 +154,25 @@ def _counting(
     groups: frozenset[str],
     served: frozenset[str],
     sections: tuple[Section, ...],
-) -> str | None:
-    """The statement that counts, with `now` as its only parameter.
-
-    Every page and every poll counts, and building and planning this take longer than running it.
-    """
+) -> compiled.Query | None:
+    """Every page and poll counts items, and building this query takes longer than running it."""
     actor = Actor(actor_id, dict(grants), groups)
     counted = [
         source.rows.filter(which)
         .values(section=_text(section), kind=_text(source.kind))
         .annotate(n=Count("*"))
-        for source in sources(actor, served, _EPOCH)
+        for source in sources(actor, served, compiled.NOW)
         for section, which in source.sections(actor)
         if section in sections
     ]
-    try:
-        sql, given = _together(counted).query.sql_with_params() if counted else (None, ())
-    except EmptyResultSet:
-        return None
-    return sql and sql % tuple(map(_literal, given))
-
-
-def _literal(value: object) -> str:
-    if isinstance(value, datetime):
-        return f"(%(now)s::timestamptz + interval '{(value - _EPOCH).total_seconds():f} s')"
-    return mogrify("%s", [value], connection).replace("%", "%%")
+    return compiled.prepare(_union(counted)) if counted else None
 
 
 def _text(word: str) -> Value:
     return Value(word, TextField())
 
 
-def _together(parts: Sequence[QuerySet[Any, Any]]) -> Any:
+def _union(parts: Sequence[QuerySet[Any, Any]]) -> Any:
     return parts[0].union(*parts[1:], all=True) if parts else []
 
 

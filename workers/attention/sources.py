@@ -39,7 +39,7 @@ Kind = Literal[
     "checking",
 ]
 Section = Literal["mine", "slow", "checking", "others"]
-"""What this person can act on, two kinds that are only watched, and what waits for others."""
+"""What this person can act on, two kinds that only need watching, and what waits for others."""
 
 SLOW = timedelta(seconds=10)
 QUEUED = timedelta(minutes=5)
@@ -61,13 +61,13 @@ _ABILITIES: dict[Kind, May] = {
 
 
 def ability(kind: Kind) -> May:
-    """What it takes to act on an item of this kind, or to annotate one."""
+    """The permission needed to act on an item of this kind, or to annotate one."""
     return _ABILITIES.get(kind, May.OPERATE)
 
 
 @dataclass(frozen=True)
 class ItemSource:
-    """`since` names the column that dates an item. `asked` narrows who among the able can act."""
+    """`since` names the column that dates an item. `asked` selects those put to this person."""
 
     kind: Kind
     rows: QuerySet[Any]
@@ -76,7 +76,7 @@ class ItemSource:
     asked: Q | None = None
 
     def sections(self, actor: Actor) -> Iterator[tuple[Section, Q]]:
-        """Each section that can hold any of these for this person, and which it holds."""
+        """Each section that can hold such items for this person, with the filter for it."""
         seen = self.open & agent_filter(actor.agents(May.SEE))
         able = actor.agents(ability(self.kind))
         if self.kind == "slow" or self.kind == "checking":
@@ -91,7 +91,7 @@ class ItemSource:
 
 
 def sources(actor: Actor, served: Collection[str], now: datetime) -> list[ItemSource]:
-    """All but the alarms, which are in the system chain. Every time is reckoned from `now`."""
+    """Every kind but the alarms, which are in the system chain. Times are relative to `now`."""
     return [
         ItemSource(
             "approval", inboxes.pending(now), Q(), "created_at", inboxes.addressed_to(actor)
@@ -135,7 +135,7 @@ def _of_tasks(now: datetime) -> list[ItemSource]:
         ),
         ItemSource("paused", tasks, Q(status="paused", status_at__lte=now - PAUSED)),
         ItemSource("overdue", tasks, Q(ended=None, due_at__lte=now), "due_at"),
-        # A step records nothing until it ends, so silence is the sign that fits every call.
+        # A step records nothing until it ends, so a slow call shows only as a task with no events.
         ItemSource("slow", tasks, Q(worker__isnull=False, last_at__lt=now - SLOW), "last_at"),
     ]
 

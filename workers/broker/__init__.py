@@ -27,9 +27,9 @@ log = logging.getLogger(__name__)
 WAKE = "counterfoil.wake"
 MOST_AT_ONCE = 8
 MOST_WAITING = 8
-"""Children that are too busy to read these many wake-ups need no more."""
+"""No more wake-ups are sent to a queue that already holds this many."""
 PAUSE = 0.02
-"""After sending, so that a burst of work shares its wake-ups."""
+"""Seconds to wait after sending, so that a burst of work shares its wake-ups."""
 PAUSE_WHEN_BUSY = 0.2
 
 OPEN_QUEUE = "pgmq.counterfoil_open(text)"
@@ -58,7 +58,9 @@ def _transport() -> tuple[str, dict[str, Any]]:
     if settings.BROKER_URL:
         timeouts = {"socket_timeout": 10, "socket_connect_timeout": 3}
         return settings.BROKER_URL, timeouts
-    TRANSPORT_ALIASES["counterfoil"] = "workers.broker.postgres_transport:Transport"
+    from workers.broker.postgres_transport import Transport  # Slow to import.
+
+    TRANSPORT_ALIASES["counterfoil"] = lambda: Transport  # type: ignore[assignment]
     return "counterfoil://database", {
         "conn_string": settings.DATABASE_CONNINFO,
         "use_notify": True,
@@ -68,7 +70,7 @@ def _transport() -> tuple[str, dict[str, Any]]:
 
 
 def _tls(url: str) -> tuple[str, dict[str, Any] | None]:
-    """The URL without its TLS options, and those. Left alone, Kombu would trust any server."""
+    """Split the TLS options from the URL, and require a valid certificate, which Kombu does not."""
     parts = urlsplit(url)
     if parts.scheme not in ("rediss", "amqps"):
         return url, None
@@ -94,8 +96,9 @@ def check() -> None:
 
 def preload() -> None:
     """Import what a consumer needs before forking, so that a new child is ready at once."""
-    for module in ("celery.concurrency.solo", "celery.worker.consumer", "celery.worker.strategy"):
-        importlib.import_module(module)
+    from celery.concurrency import solo  # noqa: F401
+    from celery.worker import consumer, strategy  # noqa: F401
+
     app().WorkController  # noqa: B018
     app().connection_for_read().get_transport_cls()
 
@@ -137,7 +140,7 @@ def install() -> None:
 
 
 class Waker:
-    """Sends from a thread of its own, so that a slow or dead broker holds nobody up."""
+    """Sends wake-ups from its own thread, so that a slow or dead broker holds nobody up."""
 
     def __init__(self) -> None:
         self._wanted: Counter[str] = Counter()

@@ -57,22 +57,21 @@ def _any_waiting(*queues: str) -> bytes:
 
 
 def _prepare(connection: Connection[Any]) -> None:
-    """A wake-up may be lost, so none waits for the disk. Through a pool it does, since the setting
-    could pass to whoever is lent this session next."""
+    """A wake-up may be lost, so do not wait for the disk. A pooler could leak that setting."""
     if pooling.is_direct(connection):
         connection.execute("SET synchronous_commit = off")
 
 
 class Transport(pgmq.Transport):
     Channel = Channel
-    can_parse_url = True  # Or `as_uri` is not asked.
+    can_parse_url = True  # Kombu calls `as_uri` only if this is set.
     # A read-only server raises the first, and a standby the second for an unlogged table. Celery
     # connects again after these errors. After any other it exits, and takes running calls with it.
     connection_errors = (*pgmq.Transport.connection_errors, InternalError, NotSupportedError)  # type: ignore[assignment]
 
     @classmethod
     def as_uri(cls, uri: str, include_password: bool = False, mask: str = "**") -> str:
-        """What Celery's log calls it. Its URL is a stand-in, and names no real host."""
+        """The name in Celery's log. The transport's URL is a placeholder with no real host."""
         return "the database's broker"
 
     def _create_pgmq_client(self) -> PGMQueue:

@@ -1,30 +1,36 @@
-"""Stops a task that has used up its budget or an ancestor's, or that goes round in circles."""
+"""Stops a task that has used up its budget or an ancestor's, or that is stuck in a loop."""
 
 import time
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Iterator, Mapping
 from datetime import timedelta
 from decimal import Decimal
 from typing import Literal
-from uuid import UUID
 
+from counterfoil import Budget
+from counterfoil.hosting import budget_limits
 from ledger.format import facts as f
-from ledger.format.records import reader
+from ledger.format.events import Event
 from ledger.format.state import TaskState
-from ledger.store.database import query
-from workers.engine.repeats import LoopDetector
-from workers.engine.unknown_usage import UncountedUsage
+from ledger.store.queries.limits import MEASURES, BudgetUse, used_by_others
 
-MEASURES = ("calls", "tokens", "cost_nanos", "running_ms")
+LONGEST_LOOP = 32
+"""A loop of up to this many different calls is noticed."""
+_PAUSE = timedelta(seconds=1)
+_PROGRESS = f.QuestionAnswered | f.TaskResumed | f.TaskRetried | f.ChildrenJoined
+_IGNORED = f.ValueRecorded | f.CallInherited | f.QuestionAsked | f.ChildrenAwaited
 
-# For each owner of a budget, what it and its descendants have used, apart from this task.
-_OTHERS = f"""
-SELECT owner.id, owner.budget::text, {", ".join(f"coalesce(sum(kin.{m}), 0)" for m in MEASURES)}
-  FROM ledger_task owner
-  LEFT JOIN ledger_task kin ON kin.root = owner.root AND kin.id <> %(task)s
-        AND (kin.id = owner.id OR kin.lineage ? owner.id::text)
- WHERE owner.id = ANY(%(owners)s) AND owner.budget IS NOT NULL
- GROUP BY owner.id
-"""
+_DEFAULT = budget_limits(Budget())
+_ADVICE = {
+    "usage": (
+        "The reply of model {name} has no token counts that can be read, so the budget cannot be "
+        "kept. Return the provider's whole reply from it, or give it usage=."
+    ),
+    "price": (
+        "Model {name} has no price, so the cost budget cannot be kept. Give it, or its guard, "
+        "price=cf.Price(input=, output=)."
+    ),
+}
 
 
 class BudgetExceeded(Exception):
@@ -45,42 +51,97 @@ def worded(measure: str, amount: int) -> str:
     return f"{amount:,} {measure}"
 
 
-def uses(task: TaskState) -> Iterator[tuple[UUID, f.Budget, dict[str, int]]]:
-    """Each budget that binds the task, by its owner, with how much of it is used."""
+def uses(task: TaskState) -> Iterator[BudgetUse]:
+    """Each budget that binds the task, with how much of it is used."""
     for owner, budget, others in _others(task):
         yield owner, budget, {m: others[m] + getattr(task, m) for m in MEASURES}
 
 
-def _others(task: TaskState) -> list[tuple[UUID, f.Budget, dict[str, int]]]:
+def _others(task: TaskState) -> list[BudgetUse]:
     if task.root is None:
         return [(task.id, task.budget, dict.fromkeys(MEASURES, 0))] if task.budget else []
-    rows = query(_OTHERS, {"task": task.id, "owners": [*task.lineage, task.id]})
-    return [
-        (id, reader(f.Budget)(budget), dict(zip(MEASURES, map(int, used), strict=True)))
-        for id, budget, *used in rows
-    ]
+    return used_by_others(task.id, [*task.lineage, task.id])
+
+
+class LoopDetector:
+    """Counts the calls in a row that repeat a recent call's name, arguments and result."""
+
+    def __init__(self) -> None:
+        self.count, self.last_name = 0, ""
+        self._recent: deque[int] = deque(maxlen=LONGEST_LOOP)
+
+    def note(self, event: Event, stored: Mapping[str, bytes]) -> None:
+        facts = event.facts
+        if isinstance(facts, f.TimerStarted | f.SignalAwaited):
+            if facts.until is None or facts.until - event.header.at >= _PAUSE:
+                self.count = 0  # Polling with a pause between is waiting, not looping.
+        elif isinstance(facts, f.SignalsTaken):
+            self.count = 0 if facts.ids else self.count
+        elif isinstance(facts, _PROGRESS):
+            self.count = 0
+        elif isinstance(facts, f.CallFacts | f.IntentCreated) and not isinstance(facts, _IGNORED):
+            self._note_call(facts, stored)
+
+    def _note_call(self, facts: f.CallFacts | f.IntentCreated, stored: Mapping[str, bytes]) -> None:
+        is_timer = "+" in facts.address  # One of asyncio's, which may tick beside a long call.
+        if is_timer or "arguments" not in facts.parts or getattr(facts, "retry_at", None):
+            return
+        name = facts.tool if isinstance(facts, f.IntentCreated) else facts.name
+        mark = hash((name, *(stored.get(facts.parts.get(n, "")) for n in ("arguments", "result"))))
+        if mark in self._recent:
+            self.count, self.last_name = self.count + 1, name
+            return
+        self._recent.append(mark)
+        if not isinstance(facts, f.ModelReplied):  # A looping model still varies its wording.
+            self.count = 0
+
+
+class UncountedUsage:
+    """Remembers the models whose tokens or cost were unknown, so that no budget ignores them."""
+
+    def __init__(self) -> None:
+        self._reported: dict[tuple[str, str], bool] = {}
+        """By model and what was missing, whether the task has been blocked for it already."""
+
+    def note(self, facts: f.Facts) -> None:
+        if isinstance(facts, f.ModelReplied) and facts.uncounted:
+            self._reported.setdefault((facts.name, facts.uncounted), False)
+        elif isinstance(facts, f.TaskBlocked) and facts.why == "budget":
+            self._reported = dict.fromkeys(self._reported, True)
+
+    def check(self, budget: f.Budget) -> None:
+        # The default limits do not count here, or no scripted model and no free one could run.
+        limits_cost = budget.cost_nanos != _DEFAULT["cost_nanos"]
+        limits_tokens = budget.tokens != _DEFAULT["tokens"]
+        problems = [
+            _ADVICE[missing].format(name=name)
+            for (name, missing), is_reported in self._reported.items()
+            if not is_reported and (limits_cost or (limits_tokens and missing == "usage"))
+        ]
+        then = "Deploy that and resume the task, or resume it now to let such calls go uncounted."
+        if problems:
+            raise BudgetExceeded("budget", " ".join([*problems, then]))
 
 
 class BudgetMeter:
-    """One task's. In a large family, the others' use is read only as often as it can afford."""
+    """Checks one task's budgets. It spends about 5% of the time at most on relatives' usage."""
 
     def __init__(self) -> None:
-        self._others: list[tuple[UUID, f.Budget, dict[str, int]]] = []
+        self._others: list[BudgetUse] = []
         self._good_until = 0.0
 
-    def check(self, task: TaskState, repeats: LoopDetector, uncounted: UncountedUsage) -> None:
-        if task.budget and repeats.count >= task.budget.repeats:
+    def check(self, task: TaskState, loop: LoopDetector, uncounted: UncountedUsage) -> None:
+        if task.budget and loop.count >= task.budget.repeats:
             raise BudgetExceeded(
                 "repeating",
-                f"Its last {repeats.count:,} calls brought nothing new, the latest being "
-                f"{repeats.name}. Resume it if that is expected, or kill it.",
+                f"Its last {loop.count:,} calls brought nothing new, the latest being "
+                f"{loop.last_name}. Resume it if that is expected, or kill it.",
             )
         if (began := time.monotonic()) > self._good_until or self._overrun(task):
             self._others = _others(task)
             self._good_until = began + 20 * (time.monotonic() - began)
         for _, budget, _ in self._others:
-            if problem := uncounted.problem(budget):
-                raise BudgetExceeded("budget", problem)
+            uncounted.check(budget)
         if overrun := self._overrun(task):
             raise BudgetExceeded("budget", f"{overrun} Raise the budget, or kill the task.")
 

@@ -1,14 +1,15 @@
-"""Steps and model calls: those that are safe to repeat, and so need no intent."""
+"""Runs steps and model calls. They are safe to repeat, so only their results are recorded."""
 
+from collections.abc import Mapping
 from dataclasses import asdict
 from datetime import timedelta
 from typing import Any
 
 from counterfoil.hosting import backoff
-from counterfoil.protocol import Described, Raised, Returned, Run, StepCall, TokenUsage
+from counterfoil.protocol import Described, Raised, Request, Returned, Run, StepCall, TokenUsage
 from ledger.format import facts as f
+from ledger.format.tool_secrets import SecretFinder
 from ledger.store.draft import TaskDraft
-from workers.engine import redaction
 from workers.engine.intents.outcomes import error_part, result_part
 from workers.engine.replay.history import History
 
@@ -19,7 +20,7 @@ def _next_attempt(history: History, call: StepCall) -> int:
 
 
 def first_run(history: History, call: StepCall) -> Run | None:
-    """A step of which nothing is recorded may run with nothing written first."""
+    """The work for a step that has no record. It needs no commit before it runs."""
     if call.address in history.replay.records or call.address in history.replay.timeouts:
         return None
     if history.replay.unmatched.same_as(call):
@@ -32,7 +33,7 @@ def begin(draft: TaskDraft, history: History, call: StepCall) -> Run | f.Wait | 
     key = history.call_id(call.address)
     run = Run(call.arguments, str(key), _next_attempt(history, call))
     if history.replay.timeouts[call.address]:
-        # The supervisor ended the step, but only code that knows its retry policy can go on.
+        # The supervisor ended the step. It does not know the retry policy, so we record it here.
         timeout = Raised("TimeoutError", f"It ran past its timeout of {call.timeout:g} s.")
         record(draft, history, call, run, timeout, call.timeout)
         return None
@@ -50,10 +51,10 @@ def record(
     took: float,
 ) -> None:
     if history.answer(call.address) or run.attempt != _next_attempt(history, call):
-        return  # A remote process has said the same thing twice.
+        return  # A remote process has sent the same report twice.
     earlier = history.replay.records.get(call.address)
     facts: dict[str, Any] = {"address": call.address, "name": call.name, "attempt": run.attempt}
-    arguments, secrets = None, redaction.finder(call, history.stored, outcome)
+    arguments, secrets = None, secret_finder(call, history.stored, outcome)
     if earlier:
         facts["parts"] = {"arguments": earlier.arguments}
     else:
@@ -77,3 +78,21 @@ def record(
         draft.add(f.ModelReplied(**facts, **asdict(spent)), arguments=arguments, result=result)
     else:
         draft.add(f.StepCompleted(**facts), arguments=arguments, result=result)
+
+
+def secret_finder(
+    call: Request, stored: Mapping[str, bytes], outcome: object = None
+) -> SecretFinder:
+    """A finder for the tools' secret arguments that a prompt or a reply may repeat.
+
+    It reads the reply before the prompt is stored, since the secret may come from that prompt.
+    """
+    if not isinstance(call, StepCall):
+        return SecretFinder(())
+    finder = SecretFinder(call.tool_secrets)
+    if call.model:
+        finder.recall(stored)
+    finder.read(call.arguments)
+    if isinstance(outcome, Returned):
+        finder.read(outcome.value)
+    return finder

@@ -5,27 +5,21 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from uuid import UUID
 
+from django.db.models import Case, Count, Min, Q, TextField, Value, When
+from django.db.models.fields.json import KT
+
 from approvals.stops import emergency
 from ledger.access.actors import EVERY_AGENT, Actor, May, agent_filter
 from ledger.errors import not_found
 from ledger.format.state import UNFINISHED
 from ledger.models import Agent, Definition, Task
 from ledger.store import clock
-from ledger.store.database import query
 from workers.models import Process
-
-# A task whose timer has run out keeps its status until it is claimed, but it is in the queue.
-_BACKLOGS = f"""
-SELECT agent, origin->>'topic', CASE WHEN ready_at <= %(now)s THEN 'queued' ELSE status END,
-       count(*), min(ready_at) FILTER (WHERE ready_at <= %(now)s), min(created_at)
-  FROM ledger_task
- WHERE status IN {UNFINISHED} AND (%(every)s OR agent = ANY(%(agents)s::text[])) GROUP BY 1, 2, 3
-"""
 
 
 @dataclass
 class Backlog:
-    """Unfinished tasks."""
+    """Counts of unfinished tasks, by status."""
 
     counts: Counter[str] = field(default_factory=Counter)
     queued_since: datetime | None = None
@@ -51,7 +45,7 @@ class RunningTask:
 
 @dataclass(frozen=True)
 class ProcessStatus:
-    """A worker or a watchdog. One that stopped cleanly is gone, and a silent one stays a day."""
+    """A worker or a watchdog. One that stopped cleanly is not listed. A silent one stays a day."""
 
     id: str
     kind: str
@@ -75,7 +69,7 @@ class AgentStatus:
     backlog: Backlog = field(default_factory=Backlog)
     topics: dict[str, Backlog] = field(default_factory=dict)
     workers: list[ProcessStatus] = field(default_factory=list)
-    """The live ones."""
+    """Only the workers that are alive."""
     stopped: bool = False
 
     @property
@@ -84,12 +78,12 @@ class AgentStatus:
 
     @property
     def remote(self) -> bool:
-        """It runs in its owner's processes, so it needs no worker."""
+        """Whether the agent runs in its owner's processes, and so needs no worker."""
         return bool(self.definition and self.definition.document.get("remote"))
 
     @property
     def outdated(self) -> int:
-        """Live workers with another version than the one published last."""
+        """How many live workers have another version than the one published last."""
         return sum(worker.agents[self.name] != self.version for worker in self.workers)
 
     @property
@@ -102,7 +96,7 @@ class AgentStatus:
 
 
 def members(actor: Actor) -> list[ProcessStatus]:
-    """Live ones first. Of a worker, an account sees only the agents and tasks that are its own."""
+    """The processes, live ones first, with only the agents and tasks that the actor may see."""
     if not actor.agents(May.SEE):
         return []
     held = defaultdict(list)
@@ -121,7 +115,7 @@ def members(actor: Actor) -> list[ProcessStatus]:
 
 
 def agents(actor: Actor, processes: list[ProcessStatus]) -> list[AgentStatus]:
-    """Those that are published or have unfinished tasks, by name. `crew` is from `members`."""
+    """The agents that are published or have unfinished tasks. `processes` is from `members`."""
     seen = actor.agents(May.SEE)
     rows = Agent.objects.exclude(definition=None).select_related("definition")
     found = {
@@ -134,17 +128,21 @@ def agents(actor: Actor, processes: list[ProcessStatus]) -> list[AgentStatus]:
         )
         for row in (rows if EVERY_AGENT in seen else rows.filter(name__in=seen))
     }
-    wanted = {"now": clock.now(), "every": EVERY_AGENT in seen, "agents": list(seen)}
-    for name, topic, *tasks in query(_BACKLOGS, wanted):
+    # A task whose timer has run out keeps its status until it is claimed, but it is in the queue.
+    ready = Q(ready_at__lte=clock.now())
+    status = Case(When(ready, then=Value("queued")), default="status", output_field=TextField())
+    unfinished = Task.objects.filter(agent_filter(seen), status__in=UNFINISHED)
+    groups = unfinished.values_list("agent", KT("origin__topic"), status)
+    counted = groups.annotate(n=Count("*"), due=Min("ready_at", filter=ready), at=Min("created_at"))
+    for name, topic, *tasks in counted:
         agent = found.setdefault(name, AgentStatus(name))
         agent.backlog.add(*tasks)
         if topic:
             agent.topics.setdefault(topic, Backlog()).add(*tasks)
-    for member in processes:
-        for name in member.agents.keys() & found.keys() if member.silent_since is None else ():
-            found[name].workers.append(member)
+    alive = [process for process in processes if process.silent_since is None]
     halted = {stop.agent for stop in emergency.visible(actor) if stop.tool is None}
     for agent in found.values():
+        agent.workers = [process for process in alive if agent.name in process.agents]
         agent.stopped = not halted.isdisjoint((None, agent.name))
     return [found[name] for name in sorted(found)]
 

@@ -34,7 +34,7 @@ class ToolSettings:
     in_doubt: int
     stopped: bool
     policy: list[str] | None
-    """What can apply to a call, in words. None if the account may not see the policy."""
+    """The rules that can apply to a call, in words. None if the account may not see them."""
 
     @property
     def recovery(self) -> list[Recovery]:

@@ -25,8 +25,7 @@ from workers.health.windows import EVER, FINEST, LONGEST, WINDOWS
 from workers.models import Share, Tally, TaskMemo
 
 BATCH = 2000
-_FOLLOWER = Follower("health", measures.TYPES)
-DUE = _FOLLOWER.due_sql(pause=2)  # The pause makes a busy ledger's batches fewer and larger.
+FOLLOWER = Follower("health", measures.TYPES)
 _UNLISTED = ("runs", "tries", "tokens", "key_misses")
 """Nearly every task has these measures, so they are summed but get no list of tasks."""
 
@@ -60,14 +59,14 @@ _Totals = defaultdict[tuple[Any, ...], list[int]]
 def advance() -> bool:
     """Add one batch, unless another watchdog is doing so. Returns True if there may be more."""
     with brief_transaction():
-        return _FOLLOWER.try_lock() and _take_batch()
+        return FOLLOWER.try_lock() and _take_batch()
 
 
 def rebuild(actor: Actor) -> None:
     """Start again from the first event. Readers see the old sums until the new ones are done."""
     actor.require(May.ADMINISTER)
     with transaction.atomic():
-        _FOLLOWER.rewind()
+        FOLLOWER.rewind()
         for model in (Tally, Share, TaskMemo):
             model.objects.all().delete()
         while _take_batch():
@@ -76,11 +75,11 @@ def rebuild(actor: Actor) -> None:
 
 def backlog() -> int:
     """How many sealed events are not in the sums yet."""
-    return _FOLLOWER.backlog()
+    return FOLLOWER.backlog()
 
 
 def _take_batch() -> bool:
-    batch, now = _FOLLOWER.take(BATCH), clock.now()
+    batch, now = FOLLOWER.take(BATCH), clock.now()
     _add(_observe(batch.events), now)
     if batch.previous_at.hour != now.hour:
         _prune(now)

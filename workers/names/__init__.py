@@ -1,5 +1,5 @@
-"""A name stays with the code that first brought it, until an admin hands it over.
+"""Keeps two teams from using one name for different tools or agents.
 
-`owners` reads who has each name, `claims` admits or refuses the code that brings one, and
-`managing` has the admin's actions.
+Tools of one name share business keys and policy. So a name belongs to the code that first used it,
+until an admin hands it over. `claims` admits or refuses code, and `owners` reads who has each name.
 """

@@ -15,7 +15,7 @@ from workers.names import claims
 
 
 class Declared(claims.Named, Protocol):
-    """An agent or a tool, or a supervisor's outline of one."""
+    """An agent or a tool, or the supervisor's summary of one."""
 
     @property
     def kind(self) -> str: ...
@@ -57,7 +57,7 @@ def introduce(
 
 
 def record(actor: str, document: dict[str, Any]) -> Definition:
-    """Call it inside a transaction."""
+    """Store a definition, with an event if it is new. This needs a transaction."""
     named, version = {"kind": document["kind"], "name": document["name"]}, version_of(document)
     fields = named | {"text": json.dumps(document)}
     writer.lock_system_chain()

@@ -1,7 +1,7 @@
-"""Admits the code that brings a name if it is the owner's, or if the name has no owner yet.
+"""Admits code that uses a name if it is the owner's, or if the name has no owner yet.
 
-Code is the owner's if it has one of the owner's agents or origin marks.
-Whatever is admitted is recorded, so an owner is still known after any number of small changes.
+Code is the owner's if it has one of the owner's agents or origin marks, such as its file. What is
+admitted is recorded, so an owner is still recognised after any number of small changes.
 """
 
 from collections.abc import Collection, Mapping
@@ -24,8 +24,6 @@ _MOST_NAMED = 5
 
 
 class Named(Protocol):
-    """An agent or a tool, or a supervisor's outline of one."""
-
     @property
     def version(self) -> str: ...
     @property
@@ -42,35 +40,35 @@ class _Claim:
 
 
 def for_worker(worker: str, agents: Mapping[str, Named], tools: Mapping[str, Named]) -> None:
-    """Call it with the system chain locked, before the worker's agents are published."""
+    """Claim a worker's names before its agents are published. The system chain must be locked."""
     known = adopt(worker)
     for name, tool in tools.items():
         claim = _Claim(name, frozenset(agents), frozenset(tool.origin), tool.__module__, tools)
         if not _is_admitted(known, claim):
             raise StartupError(_refusal(known, name, f"the one in {tool.__module__}", min(agents)))
-        if news := _news(known, claim):
-            writer.record(worker, news)
+        if assigned := _new_assignment(known, claim):
+            writer.record(worker, assigned)
     for name in agents:
         _claim_agent(worker, known.of_agents.get(name), name, agents, tools)
 
 
 def for_call(actor: str, agent: str, call: ToolCall) -> tuple[Owners, str | None]:
-    """The owners, and why the call is refused, if it is.
+    """Claim the name of a tool as it is called. Returns the owners, and why it is refused, if so.
 
-    This is how remote processes and frameworks bring tools, and how a worker that was running at a
-    handover finds out.
+    This is how remote processes and frameworks claim names, and how a running worker learns of a
+    handover.
     """
     known = owners.current()
     claim = _claim_of(known, agent, call)
-    if not _is_admitted(known, claim) or _news(known, claim):
+    if not _is_admitted(known, claim) or _new_assignment(known, claim):
         with transaction.atomic():
             writer.lock_system_chain()
             known = adopt(actor)
             if not _is_admitted(known, claim):
                 refusal = _refusal(known, call.name, f"that of agent {agent}", agent)
                 return known, f"Tool {call.name} did not run. {refusal}"
-            if news := _news(known, claim):
-                writer.record(actor, news)
+            if assigned := _new_assignment(known, claim):
+                writer.record(actor, assigned)
         known = owners.current()
     return known, None
 
@@ -97,8 +95,8 @@ def _is_admitted(known: Owners, claim: _Claim) -> bool:
     return bool(owner.presumed & claim.agents) and not is_elsewhere
 
 
-def _news(known: Owners, claim: _Claim) -> f.NameAssigned | None:
-    """What an admitted claim adds to the record, if anything."""
+def _new_assignment(known: Owners, claim: _Claim) -> f.NameAssigned | None:
+    """The event that records what is new in an admitted claim, if anything is."""
     owner = known.of_tool(claim.tool)
     agents = claim.agents - (owner.agents if owner else set())
     marks = claim.marks - (owner.marks if owner else set())
@@ -117,7 +115,7 @@ def _news(known: Owners, claim: _Claim) -> f.NameAssigned | None:
 
 
 def _are_worth_recording(marks: Collection[str]) -> bool:
-    """Each new container is a new place, which alone would add an event at every start."""
+    """A new place alone is not recorded, since each new container would then add an event."""
     return any(not mark.startswith(PLACE_MARK_PREFIX) for mark in marks)
 
 
@@ -167,14 +165,14 @@ def _claim_agent(
 
 
 def _has_company(marks: Collection[str]) -> bool:
-    """An agent that is alone in its worker has nothing to be known by once moved and edited."""
+    """An agent that is alone in its worker cannot be recognised once it is moved and edited."""
     return any(mark.startswith(("agent:", "tool:")) for mark in marks)
 
 
 def adopt(actor: str) -> Owners:
     """Give owners to the tools that were used or published before owners were recorded.
 
-    Call it with the system chain locked. It returns the owners as they then are.
+    The system chain must be locked. Returns the owners as they then are.
     """
     known = owners.current()
     named = Definition.objects.filter(kind="tool").values_list("name", flat=True).distinct()
@@ -200,7 +198,7 @@ def adopt(actor: str) -> Owners:
 
 
 def _users(tool: str, published: Mapping[str, Mapping[str, str]]) -> list[str]:
-    """The agents that have called it, its first caller first, and those that had the same tool."""
+    """The agents that have called the tool, its first caller first, and those that had it too."""
     calls = Intent.objects.filter(tool=tool)
     first = list(calls.order_by("status_at").values_list("agent", flat=True)[:1])
     called = set(calls.values_list("agent", "version").distinct())

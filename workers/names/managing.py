@@ -38,7 +38,7 @@ def share(actor: Actor, tool: str, agent: str) -> Owner:
 
 @transaction.atomic
 def relate(actor: Actor, old: str, new: str, how: Literal["renamed", "separated"]) -> None:
-    """Say whether `new` is the tool that was named `old`, and so whether it has its keys."""
+    """Record whether `new` is the tool that was named `old`, and so whether it has its keys."""
     _owner(_begin(actor, old, new), old)
     if old == new:
         raise Invalid("invalid_name", "Give two names: the tool's old one, and then its new one.")

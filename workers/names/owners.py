@@ -7,31 +7,26 @@ from dataclasses import dataclass, field
 from datetime import datetime
 
 from ledger.format import facts as f
-from ledger.format.events import SYSTEM
 from ledger.format.state import IntentState
 from ledger.store import reading
-from ledger.store.database import query
-
-_LATEST = f"""SELECT tag FROM ledger_event
-               WHERE chain = '{SYSTEM}' AND type = '{f.NameAssigned.TYPE}'
-               ORDER BY seq DESC LIMIT 1"""
+from ledger.store.queries.catalog import latest_assignment_tag
 
 
 @dataclass(eq=False)
 class Owner:
-    """One team's hold on a name."""
+    """The team that has a name."""
 
     key_space: str
-    """What its business keys are hashed with. For a name's first owner, that is the name."""
+    """The text that its business keys are hashed with. For a name's first owner, the name."""
     agents: set[str] = field(default_factory=set)
     presumed: set[str] = field(default_factory=set)
     """Agents that had the tool before owners were recorded. They may be of several teams."""
     marks: set[str] = field(default_factory=set)
     modules: set[str] = field(default_factory=set)
     beside: set[str] = field(default_factory=set)
-    """Tools that were defined along with it from the start, and so are not its old names."""
+    """The tools that were defined with this one from the start, and so are not its old names."""
     same_as: set[str] = field(default_factory=set)
-    """The key spaces of the names that an admin says it has also had."""
+    """The key spaces of the other names that an admin says this tool has had."""
 
     def has(self, agent: str) -> bool:
         return agent in self.agents or agent in self.presumed
@@ -41,7 +36,7 @@ class Owners:
     def __init__(self) -> None:
         self.of_agents: dict[str, Owner] = {}
         self.terms: dict[str, list[tuple[datetime, Owner]]] = {}
-        """For each tool, who took its name and when, the present owner last."""
+        """For each tool, its owners with the time each took the name, the present owner last."""
         self._apart: set[frozenset[str]] = set()
         self._renames: defaultdict[str, set[str]] = defaultdict(set)
 
@@ -49,7 +44,7 @@ class Owners:
         return self.terms[tool][-1][1] if tool in self.terms else None
 
     def all_of(self, tool: str) -> list[Owner]:
-        """Its owners, the latest first."""
+        """The tool's owners, the latest first."""
         return [owner for _, owner in reversed(self.terms.get(tool, []))]
 
     def for_agent(self, tool: str, agent: str) -> Owner | None:
@@ -60,7 +55,7 @@ class Owners:
         """Whether the tool that had this effect is the one that the agent knows by that name."""
         if not (terms := self.terms.get(effect.tool)):
             return True
-        # Only the owner of the day can make a call, so the time tells whose it was.
+        # Only the current owner can make a call, so its time tells whose it was.
         maker = [terms[0][1], *(owner for since, owner in terms if since <= effect.created_at)][-1]
         return maker is self.for_agent(effect.tool, agent)
 
@@ -100,7 +95,7 @@ class Owners:
         return owner
 
     def _relate(self, new: str, old: str, *, same: bool) -> None:
-        """It holds in both directions, since a deploy may be rolled back."""
+        """Record a rename in both directions, since a deploy may be rolled back."""
         self._apart.add(frozenset([new, old]))
         for name, other in ((new, old), (old, new)):
             owner, theirs = self.of_tool(name), self.of_tool(other)
@@ -113,12 +108,12 @@ class Owners:
 
 
 def current() -> Owners:
-    """Do not change what it returns: threads share it."""
-    return _as_of(*(bytes(tag) for (tag,) in query(_LATEST, {})))
+    """The owners now. Threads share the result, so do not change it."""
+    return _as_of(latest_assignment_tag())
 
 
 @functools.lru_cache(maxsize=1)
-def _as_of(latest_tag: bytes = b"") -> Owners:
+def _as_of(latest_tag: bytes) -> Owners:
     owners = Owners()
     # One damaged event must not halt every call. `verify` names it.
     for event in reading.system_events([f.NameAssigned.TYPE], skip_damaged=True):
@@ -128,5 +123,4 @@ def _as_of(latest_tag: bytes = b"") -> Owners:
 
 
 def key_spaces() -> set[str]:
-    """Those of every tool's every owner."""
     return {owner.key_space for terms in current().terms.values() for _, owner in terms}

@@ -1,1 +1,1 @@
-"""The long-running programs: a worker's supervisor and children, and the watchdog."""
+"""A worker's processes: the supervisor and its children."""

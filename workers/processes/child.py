@@ -14,6 +14,7 @@ from counterfoil.hosting import agents, declare_supervised, tools
 from ledger.errors import StartupError
 from ledger.store import clock, writer
 from ledger.store.database import Unreachable, reconnect, release_connection, use_pool
+from ledger.store.queries.leases import next_readback
 from workers import broker, current_task
 from workers.bad_rows import BadRows
 from workers.engine.intents import readbacks
@@ -28,14 +29,14 @@ log = logging.getLogger(__name__)
 
 MOST_CONNECTIONS = 8
 READBACKS_EVERY = 0.2
-"""How often a child that has a backlog of tasks looks for one."""
+"""How often a child that has a backlog of tasks looks for a readback."""
 LOOK_ANYWAY_EVERY = 5.0
 
 
 def prepare(
     import_apps: Callable[[], None], first: code.ImportedCode | None, pipe: Connection
 ) -> bool:
-    """Import the agents' modules and tell the supervisor. Returns whether it said to begin."""
+    """Import the agents' modules and tell the supervisor. Returns whether it says to begin."""
     declare_supervised(adopts_orphans=orphans.adopt())
     with pipe:
         try:
@@ -47,7 +48,7 @@ def prepare(
 
 
 def serve(slots: list[JobSlot]) -> None:
-    """Runs until the supervisor ends it, which it does only between jobs unless it must."""
+    """Run jobs until the supervisor ends this process."""
 
     def stop(*_: object) -> None:
         for slot in slots:
@@ -56,7 +57,7 @@ def serve(slots: list[JobSlot]) -> None:
     # A handler and not SIG_IGN, which the agents' own subprocesses would inherit.
     signal.signal(signal.SIGTERM, stop)
     signal.signal(signal.SIGINT, stop)
-    work = _Threads(slots).rouse if slots[1:] else Runner(slots[0], BadRows()).drain
+    work = _Threads(slots).wake_one if slots[1:] else Runner(slots[0], BadRows()).drain
     work()
     app = broker.app()
 
@@ -76,26 +77,26 @@ def serve(slots: list[JobSlot]) -> None:
 
 
 class _Threads:
-    """A thread that finds a task rouses another, so one wake-up is enough for any backlog."""
+    """A thread that finds a task wakes another, so one wake-up is enough for any backlog."""
 
     def __init__(self, slots: list[JobSlot]) -> None:
         use_pool(min(len(slots), MOST_CONNECTIONS))
         self._change, self._wanted, bad = threading.Condition(), False, BadRows()
         for slot in slots:
-            runner = Runner(slot, bad, self.rouse)
+            runner = Runner(slot, bad, self.wake_one)
             threading.Thread(target=self._work, args=[runner], daemon=True).start()
         threading.Thread(target=self._look_anyway, daemon=True).start()
 
-    def rouse(self) -> None:
+    def wake_one(self) -> None:
         with self._change:
             self._wanted = True
             self._change.notify()
 
     def _look_anyway(self) -> None:
-        """A child that is never wholly idle cannot be restarted when the broker fails it."""
+        """Poll in case the broker fails. The supervisor restarts only a wholly idle child."""
         while True:
             time.sleep(LOOK_ANYWAY_EVERY)
-            self.rouse()
+            self.wake_one()
 
     def _work(self, runner: "Runner") -> None:
         try:
@@ -111,7 +112,7 @@ class _Threads:
 
 
 class Runner:
-    """Runs one job at a time. `taken` hears when it has found one."""
+    """Runs one task or readback at a time. `taken` is called whenever it finds one."""
 
     def __init__(
         self, slot: JobSlot, bad: BadRows, taken: Callable[[], None] = lambda: None
@@ -135,7 +136,7 @@ class Runner:
             except Exception:
                 if (job := self._slot.job()) is None:
                     raise
-                self._bad.set_aside(job.task)
+                self._bad.postpone(job.task)
                 continue
             finally:
                 self._slot.clear()
@@ -148,15 +149,13 @@ class Runner:
         claimed = self._claimer.claim(self._bad.tasks(), self._slot.begin)
         if claimed:
             self._taken()
-            history = History(claimed.id, claimed)
+            lease = TaskLease(History(claimed.id, claimed), self._worker, claimed.epoch, self._slot)
             with current_task.for_task(claimed.id):
-                task_runner.run(
-                    TaskLease(history, self._worker, claimed.epoch, self._slot), agents, tools
-                )
+                task_runner.run(lease, agents, tools)
         return bool(claimed)
 
     def _read_back(self) -> bool:
-        due = readbacks.next_due(agents, self._bad.tasks(), clock.now())
+        due = next_readback(agents, self._bad.tasks(), clock.now())
         if due is None:
             return False
         task, intent = due
@@ -164,16 +163,13 @@ class Runner:
         source = writer.FromTables(task, intent)
         # Giving up on a commit that had landed would leave the readback undone until its deadline.
         append = functools.partial(writer.append, source, self._worker, patience=math.inf)
-        question = append(lambda d: readbacks.begin(d, intent))
-        if question:
+        if asked := append(lambda d: readbacks.begin(d, intent)):
             self._slot.begin(task, intent)
             self._taken()
             with current_task.for_task(task):
-                answer = readbacks.ask(question, tools, self._about_to_read_back)
+                answer = readbacks.ask(asked, tools, self._about_to_read_back)
             self._slot.allow(math.inf)
-            append(
-                lambda d: readbacks.record(d, intent, question.attempt, question.asked_at, answer)
-            )
+            append(lambda d: readbacks.record(d, intent, asked.attempt, asked.asked_at, answer))
         self._slot.clear()
         return True
 

@@ -47,7 +47,7 @@ class ImportedCode:
     agents: dict[str, DefinitionSummary] = field(default_factory=dict)
     tools: dict[str, DefinitionSummary] = field(default_factory=dict)
     modules: dict[str, _Module] = field(default_factory=dict)
-    """Only the first child's has any."""
+    """The compiled modules. Only the first child sends these."""
     files: dict[str, tuple[int, int]] = field(default_factory=dict)
     """The size and time of each module that cannot be kept, such as a C extension."""
 
@@ -56,9 +56,8 @@ class ImportedCode:
         for path, stamp in self.files.items():
             if first.files.get(path, stamp) != stamp:
                 return f"{path} has changed"
-        names = (self.agents.keys() ^ first.agents.keys()) | (
-            self.tools.keys() ^ first.tools.keys()
-        )
+        names = self.agents.keys() ^ first.agents.keys()
+        names |= self.tools.keys() ^ first.tools.keys()
         return f"only some of its processes define {min(names)}" if names else None
 
     def redefined_since(self, first: "ImportedCode") -> list[DefinitionSummary]:
@@ -73,7 +72,7 @@ class ImportedCode:
 
 
 def load(import_apps: Callable[[], None], first: ImportedCode | None) -> ImportedCode:
-    """Call in a new child. `first` is what the worker's first child imported, if this is not it."""
+    """Import the modules in a new child. `first` is what the first child imported, or None."""
     finder, before = _Finder(dict(first.modules) if first else {}), set(sys.modules)
     sys.meta_path.insert(sys.meta_path.index(PathFinder), finder)
     try:
@@ -117,7 +116,7 @@ class _Finder:
         return spec
 
     def close(self) -> None:
-        """Each module holds on to its loader, and so to this."""
+        """Free the compiled code. Each module refers to its loader, and so keeps this object."""
         self.modules, self.is_open = {}, False
 
 

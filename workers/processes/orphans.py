@@ -35,13 +35,13 @@ def adopt() -> bool:
 
 
 class Orphans:
-    """Make it before starting any child. In each method, `own` are the pids of those children."""
+    """Make this before starting any child. In each method, `own` has the pids of our children."""
 
     def __init__(self) -> None:
         self._adopting = adopt()
         self._earlier = set(psutil.Process().children(recursive=True))
         self._survivors: dict[psutil.Process, float] = {}
-        """Those that could not be ended, and when we gave up on each."""
+        """The processes that could not be ended, and when we gave up on each."""
 
     def reap(self, own: Collection[int]) -> None:
         """Collect the orphans that have exited, as init would have."""
@@ -50,14 +50,14 @@ class Orphans:
             while flags and (ended := os.waitid(os.P_ALL, 0, flags)) and ended.si_pid not in own:
                 os.waitpid(ended.si_pid, 0)
 
-    def end(self, own: Collection[int], born: float) -> bool:
+    def end(self, own: Collection[int], started_at: float) -> bool:
         """Kill what a dead child has left. Returns whether all of it is known to have ended.
 
-        `born` is when that child was started, on the monotonic clock.
+        `started_at` is when that child was started, on the monotonic clock.
         """
         give_up_at = time.monotonic() + PATIENCE
-        # Whatever still runs has an ancestor among our children, if only one that has exited and
-        # is not yet collected. So a look that finds none is proof, however fast they fork.
+        # Whatever still runs has an ancestor among our children, even if that is a zombie. So
+        # finding no such child proves that all have ended, however fast they fork.
         while found := self._find(own):
             if time.monotonic() > give_up_at:
                 pids = ", ".join(str(orphan.pid) for orphan in found)
@@ -71,7 +71,7 @@ class Orphans:
                 with contextlib.suppress(ChildProcessError):
                     os.waitpid(orphan.pid, os.WNOHANG)
         # One that was given up on before this child was born cannot be this child's.
-        suspects = [process for process, at in self._survivors.items() if at > born]
+        suspects = [process for process, at in self._survivors.items() if at > started_at]
         return self._adopting and not any(process.is_running() for process in suspects)
 
     def _find(self, own: Collection[int]) -> list[psutil.Process]:
@@ -94,9 +94,9 @@ def kill_family(root: psutil.Process) -> None:
 
 
 def _is_another_part(process: psutil.Process, own: Collection[int]) -> bool:
-    """Whether it came from the web server, the watchdog or the embedded database.
+    """Whether the process came from the web server, the watchdog or the embedded database.
 
-    They descend from `up` too, and the database descends from whichever command started it.
+    Those descend from `up` too, and the database descends from whichever command started it.
     """
     try:
         return (

@@ -11,7 +11,7 @@ import signal
 
 
 class DeathPipe:
-    """Make one before starting a child, let the child inherit `child_end`, then call `tie`."""
+    """Make one before starting a child, let the child inherit `child_end`, then call `arm`."""
 
     def __init__(self) -> None:
         self.child_end, self._own_end = os.pipe()
@@ -24,16 +24,16 @@ class DeathPipe:
         os.close(self.child_end)
 
     def arm_for_own_group(self) -> None:
-        """In a forked child that leads its group, so that it cannot outlive us for an instant."""
+        """Call in a forked child that leads its group, so that it is never unprotected."""
         os.set_inheritable(os.dup(self.child_end), True)
         self.arm(os.getpid())
 
     def close(self) -> None:
-        """Signal whatever is left of the group. In a forked copy, only give up the copy."""
+        """Signal whatever is left of the group. In a forked child this only closes its copy."""
         os.close(self._own_end)
 
 
 def die_with_parent() -> None:
-    """Call in a tethered process. Only Linux lets the signal be chosen; others send SIGIO."""
+    """Call in the child. Only Linux lets the signal be chosen, and other systems send SIGIO."""
     if not hasattr(fcntl, "F_SETSIG"):
         signal.signal(signal.SIGIO, lambda *_: os.killpg(0, signal.SIGKILL))

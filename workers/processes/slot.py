@@ -21,7 +21,7 @@ class CurrentJob:
     task: UUID
     readback: UUID | None = None
     deadline: float = math.inf
-    """On the monotonic clock. Infinite while no user code is running."""
+    """A time on the monotonic clock, or infinity while no user code is running."""
     step: str | None = None
 
 
@@ -47,7 +47,7 @@ class JobSlot:
         self.allow(math.inf)
 
     def job(self) -> CurrentJob | None:
-        """What the child is doing. A reading that catches it in mid-write is passed over."""
+        """What the child is doing. If the checksum shows a write under way, the last reading."""
         raw = self._memory[: _LAYOUT.size + 4]
         if raw != self._last_raw and zlib.crc32(raw[:-4]).to_bytes(4) == raw[-4:]:
             self._last_raw = raw

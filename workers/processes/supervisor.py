@@ -1,12 +1,14 @@
 """A worker's main process. It runs no user code, so it can always act on a child that does.
 
-It does not even import that code. Each child does so after the fork, and so shares no connection,
-file or thread with another.
+It forks the children, and each imports the agents' modules after the fork, so that they share no
+connection, file or thread. It has only one thread, which makes forking safe. Once all children have
+imported the same code, it publishes the definitions and lets them begin.
 
-It renews the children's leases, ends a child that passes a deadline or whose task was killed, and
-reports a child's death at once. Having seen the death and ended the child's subprocesses, it can
-say that the sender has stopped, which silence never proves. It has one thread, so that forking is
-safe.
+Each thread of a child writes its task and deadline to a `JobSlot` in shared memory. At every tick
+the supervisor reads the slots. It renews the leases of those tasks, and ends a child that has
+passed a deadline or whose task was killed. When a child dies, the supervisor ends that child's
+subprocesses, records the loss, and forks a replacement. Because it saw all of them end, it can
+record that the sender has stopped, which an expired lease never proves.
 """
 
 import contextlib
@@ -29,8 +31,9 @@ from django.conf import settings
 
 from ledger.errors import StartupError
 from ledger.format.facts import Cause
+from ledger.models import Task
 from ledger.store import writer
-from ledger.store.database import Unreachable, query, reconnect
+from ledger.store.database import Unreachable, reconnect
 from ledger.store.draft import TaskDraft
 from workers import broker, current_task
 from workers.engine.intents import readbacks
@@ -49,35 +52,33 @@ TICK = 0.05
 TICK_WHEN_IDLE = 0.2
 LOOK_FOR_KILLS_EVERY = 0.5
 GRACE_AFTER_KILL = 1.0
-"""A call that ends by itself in this time leaves an outcome instead of doubt."""
+"""A call that ends within this time of a kill leaves an outcome instead of doubt."""
 GRACE_FOR_NEIGHBOURS = 2.0
-"""For the other threads of a child that must be ended, to hand their tasks back."""
+"""Time for the other threads of a child that must be ended to hand their tasks back."""
 GRACE_AFTER_THAW = 5.0
 WAKE_UP_OVERDUE = 5.0
 LONGEST_PAUSE = 15.0
-"""Between tries at replacing a child, while the new ones cannot import the agents' modules."""
+"""The longest wait before replacing a child again, while new children fail to import."""
 COUNT_ZOMBIES_EVERY = 30.0
 MOST_ZOMBIES = 200
 
-_KILLED = "SELECT id FROM ledger_task WHERE id = ANY(%(ids)s::uuid[]) AND ended = 'killed'"
-
 
 @dataclass
-class Supervised:
+class SupervisedChild:
     pid: int
     slots: list[JobSlot]
     death_pipe: DeathPipe
     pipe: Connection
-    """The child says on it what it imported, or why it could not, and is told when to begin."""
+    """The child sends what it imported, or why it could not, and is told when to begin."""
     code: ImportedCode | None = None
     serving: bool = False
-    born: float = field(default_factory=time.monotonic)
+    started_at: float = field(default_factory=time.monotonic)
     frozen: bool = False
     killed: dict[UUID, float] = field(default_factory=dict)
-    """Tasks of its that were killed, and when we learnt of that."""
-    doomed_at: float | None = None
+    """The child's tasks that were killed, and when we learnt of each."""
+    faulty_since: float | None = None
     ended_for: dict[str, tuple[Cause, CurrentJob]] | None = None
-    """Once we have ended it, the workers whose jobs were the reason."""
+    """Once we have ended the child, the jobs that were the reason, by worker."""
 
     def jobs(self) -> dict[str, CurrentJob]:
         return {slot.worker: job for slot in self.slots if (job := slot.job())}
@@ -99,11 +100,11 @@ class Supervisor:
         self._published = False
         self._failure: StartupError | None = None
         self._numbers = count(1)
-        self._children: list[Supervised] = []
+        self._children: list[SupervisedChild] = []
         self._unreported: list[tuple[str, CurrentJob, Cause, bool]] = []
         self._stops: list[float] = []
         self._spawn_after = self._beat_after = self._look_after = self._lenient_until = 0.0
-        self._rouse_after = self._count_after = self._pause = 0.0
+        self._check_wake_ups_after = self._count_after = self._pause = 0.0
 
     def run(self) -> None:
         """A first SIGTERM lets current calls finish and hands the tasks back. A second does not."""
@@ -127,7 +128,7 @@ class Supervisor:
 
     def _tick(self) -> None:
         for child in list(self._children):
-            self._hear(child)
+            self._read_report(child)
             self._reap(child)
         self._orphans.reap(self._pids())
         for child in self._children:
@@ -172,7 +173,7 @@ class Supervisor:
             theirs.close()
             with contextlib.suppress(OSError):
                 os.setpgid(pid, pid)
-            self._children.append(Supervised(pid, slots, death_pipe, ours))
+            self._children.append(SupervisedChild(pid, slots, death_pipe, ours))
 
     def _become_child(self, slots: list[JobSlot], own: DeathPipe, pipe: Connection) -> NoReturn:
         try:
@@ -190,25 +191,25 @@ class Supervisor:
         finally:
             os._exit(1)
 
-    def _hear(self, child: Supervised) -> None:
-        """Take a new child's word on what it imported, if it has sent it."""
+    def _read_report(self, child: SupervisedChild) -> None:
+        """Read a new child's report of what it imported, if it has sent one."""
         if child.code or child.pipe.closed or not child.pipe.poll():
             return
         try:
-            said: ImportedCode | str = child.pipe.recv()
+            report: ImportedCode | str = child.pipe.recv()
         except (EOFError, OSError):
             return  # It has died, and is about to be reaped.
-        if isinstance(said, str):
-            self._could_not_import(child, said)
-        elif difference := said.difference_from(self._code or said):
+        if isinstance(report, str):
+            self._could_not_import(child, report)
+        elif difference := report.difference_from(self._code or report):
             self._fail(
                 f"The worker's code is not what it started with: {difference}. "
                 "Start the worker again, so that it publishes the code that it runs."
             )
         else:
-            child.code, self._code, self._pause = said, self._code or said, 0
+            child.code, self._code, self._pause = report, self._code or report, 0
 
-    def _could_not_import(self, child: Supervised, why: str) -> None:
+    def _could_not_import(self, child: SupervisedChild, why: str) -> None:
         child.pipe.close()
         if self._published:
             # The code was imported once, so the fault may pass, as when a database is down.
@@ -246,9 +247,9 @@ class Supervisor:
                 with contextlib.suppress(OSError):
                     child.pipe.send("begin")
                 child.serving = True
-                self._rouse_after = time.monotonic() + WAKE_UP_OVERDUE
+                self._check_wake_ups_after = time.monotonic() + WAKE_UP_OVERDUE
 
-    def _reap(self, child: Supervised) -> None:
+    def _reap(self, child: SupervisedChild) -> None:
         pid, status = os.waitpid(child.pid, os.WNOHANG | os.WUNTRACED | os.WCONTINUED)
         if pid == 0:
             return
@@ -258,8 +259,8 @@ class Supervisor:
         _kill_group(child.pid)  # A subprocess that outlived it could still send.
         child.death_pipe.close()
         self._children.remove(child)
-        stopped = self._orphans.end(self._pids(), child.born)
-        self._hear(child)  # It may have said why it was exiting since we last listened.
+        stopped = self._orphans.end(self._pids(), child.started_at)
+        self._read_report(child)  # It may have said why it was exiting since we last listened.
         if not (child.code or child.pipe.closed or self._stops):
             code = os.waitstatus_to_exitcode(status)
             how = f"was ended by signal {-code}" if code < 0 else f"exited with status {code}"
@@ -275,37 +276,40 @@ class Supervisor:
             timed_out = cause == "timeout" and job == last
             report = last if timed_out else CurrentJob(last.task, last.readback)
             self._unreported.append((worker, report, cause, stopped))
-        if not jobs and time.monotonic() < child.born + 1:
+        if not jobs and time.monotonic() < child.started_at + 1:
             self._spawn_after = max(self._spawn_after, time.monotonic() + 1)
 
-    def _enforce(self, child: Supervised) -> None:
+    def _enforce(self, child: SupervisedChild) -> None:
         now, jobs = time.monotonic(), child.jobs()
         if len(self._stops) > 1 or (not jobs and child.slots[0].stopping):
             self._end(child, {})
             return
         faults = {w: (why, job) for w, job in jobs.items() if (why := self._fault(child, job, now))}
-        child.doomed_at = (child.doomed_at or now) if faults else None
-        if child.doomed_at:
+        child.faulty_since = (child.faulty_since or now) if faults else None
+        if child.faulty_since:
             child.ask_to_stop()
-            if len(faults) == len(jobs) or now > child.doomed_at + GRACE_FOR_NEIGHBOURS:
+            if len(faults) == len(jobs) or now > child.faulty_since + GRACE_FOR_NEIGHBOURS:
                 self._end(child, faults)
 
-    def _fault(self, child: Supervised, job: CurrentJob, now: float) -> Cause | None:
+    def _fault(self, child: SupervisedChild, job: CurrentJob, now: float) -> Cause | None:
         if job.deadline == math.inf:
             return None
         if job.task in child.killed and not job.readback:
             return "killed" if now > child.killed[job.task] + GRACE_AFTER_KILL else None
         return "timeout" if now > max(job.deadline, self._lenient_until) else None
 
-    def _end(self, child: Supervised, faults: dict[str, tuple[Cause, CurrentJob]]) -> None:
+    def _end(self, child: SupervisedChild, faults: dict[str, tuple[Cause, CurrentJob]]) -> None:
         child.ended_for = faults if child.ended_for is None else child.ended_for
         with contextlib.suppress(psutil.Error):
             orphans.kill_family(psutil.Process(child.pid))
         _kill_group(child.pid)
 
     def _retire_children_with_zombies(self) -> None:
-        """A child adopts its code's orphans, but cannot collect them when they exit: it might take
-        the exit status of a process that the code is waiting for. Replacing it clears them."""
+        """Replace a child that has adopted too many orphans that have since exited.
+
+        A child cannot collect them, since it might take an exit status that user code is waiting
+        for.
+        """
         if time.monotonic() >= self._count_after:
             self._count_after = time.monotonic() + COUNT_ZOMBIES_EVERY
             for child in self._children:
@@ -325,9 +329,9 @@ class Supervisor:
             if now >= self._look_after:
                 self._look_for_kills()
                 self._look_after = now + LOOK_FOR_KILLS_EVERY
-            if now >= self._rouse_after:
-                self._rouse_after = now + WAKE_UP_OVERDUE
-                self._rouse_idle_children()
+            if now >= self._check_wake_ups_after:
+                self._check_wake_ups_after = now + WAKE_UP_OVERDUE
+                self._replace_idle_children()
         except Unreachable:
             reconnect()
             if self._stops and now > self._stops[0] + settings.LEASE_SECONDS:
@@ -336,20 +340,20 @@ class Supervisor:
     def _beat(self) -> None:
         jobs = (job for child in self._children if not child.frozen for job in child.jobs().items())
         leases.renew({worker: job.task for worker, job in jobs if not job.readback})
-        if any(child.serving for child in self._children):  # Or it shows as silent, as it should.
+        if any(child.serving for child in self._children):  # Otherwise it shows as silent.
             self._process.beat()
 
     def _look_for_kills(self) -> None:
         busy = [(child, {job.task for job in child.jobs().values()}) for child in self._children]
         ids = [task for _, tasks in busy for task in tasks]
-        killed = {task for (task,) in (query(_KILLED, {"ids": ids}) if ids else ())}
+        killed = set(Task.objects.filter(id__in=ids, ended="killed").values_list("id", flat=True))
         for child, tasks in busy:
             child.killed = {
                 task: child.killed.get(task, time.monotonic()) for task in tasks & killed
             }
 
-    def _rouse_idle_children(self) -> None:
-        """An idle child hears only the broker, but a new one looks for work before it listens."""
+    def _replace_idle_children(self) -> None:
+        """Replace idle children if wake-ups have failed, since a new child looks for work first."""
         idle = [child for child in self._children if not child.jobs()]
         if not (self._code and idle and all(child.serving for child in idle)):
             return

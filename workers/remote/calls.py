@@ -76,7 +76,7 @@ def _replay(caller: Caller, lease: RemoteLease, request: p.Request) -> m.Instruc
         return reply
     if answer := lease.history.answer(request.address):
         return _answer(caller, answer)
-    if notes.is_annotation(request):
+    if notes.is_marker(request):
         return _answer(caller, p.Return(b"null"))
     return status.stop(caller)
 

@@ -29,7 +29,7 @@ _SOME_DAY = datetime(2000, 1, 1, tzinfo=UTC)
 
 
 def read(typed: str) -> str:
-    """The expression in its usual spelling."""
+    """Check a cron expression, and return it in its usual spelling."""
     tidy = " ".join(typed.strip().strip("\"'`").split()).replace("\N{EN DASH}", "-")
     expression = _SHORTHANDS.get(tidy.lower(), tidy.upper())
     try:
@@ -79,7 +79,7 @@ def _members(term: str, names: tuple[str, ...], numbers: range) -> str:
 
 @functools.cache
 def zones() -> dict[str, str]:
-    """By their names in lower case. EST and its like are left out, since they keep no summer."""
+    """Time zones by lower-case name. EST and its like are left out, as they have no summer time."""
     named = (name for name in zoneinfo.available_timezones() if "/" in name or name == "UTC")
     return {name.lower(): name for name in sorted(named)}
 

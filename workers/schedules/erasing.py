@@ -15,7 +15,7 @@ from workers.schedules import inputs
 
 
 def all_inputs() -> list[tuple[ScheduleInput, bytes]]:
-    """Also those of schedules that were altered in the database, if they can still be read."""
+    """Every input that can still be read, even of a schedule that was altered in the database."""
     rows, found = Schedule.objects.order_by("id"), []
     for row in rows.select_for_update() if connection.in_atomic_block else rows:
         with contextlib.suppress(ValueError):
@@ -25,7 +25,7 @@ def all_inputs() -> list[tuple[ScheduleInput, bytes]]:
 
 
 def erase_input(actor: str, id: UUID) -> None:
-    """The schedule is paused, and cannot be resumed until it has a new input."""
+    """Remove the input and pause the schedule, which needs a new input before it can resume."""
     schedule = Schedule.objects.select_for_update().get(id=id)
     try:
         inputs.load(schedule)

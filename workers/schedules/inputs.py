@@ -24,7 +24,7 @@ def for_tick(agent: Definition, input: dict[str, Any], tick: datetime) -> dict[s
 
 
 def schema(agent: Definition) -> dict[str, Any]:
-    """The agent's, without the argument that the schedule supplies."""
+    """The agent's input schema, without the argument that the schedule supplies."""
     whole: dict[str, Any] = agent.document["arguments"]
     if TICK in whole.get("properties", ()):
         del whole["properties"][TICK]
@@ -49,13 +49,13 @@ def fingerprint(schedule: Schedule, input: dict[str, Any]) -> str:
 
 
 def store(schedule: Schedule, input: dict[str, Any] | None) -> None:
-    """Call after any change to its settings. None stands for an input that was erased."""
+    """Encrypt the input and tag the settings. Call after any change. None is an erased input."""
     schedule.sealed_input = encryption.encrypt(codec.encode(input).decode())
     schedule.tag = _tag(schedule)
 
 
 def load(schedule: Schedule) -> dict[str, Any]:
-    """An input that was erased is empty."""
+    """The input, which is empty if it was erased."""
     return _open(schedule) or {}
 
 
@@ -64,7 +64,7 @@ def was_erased(schedule: Schedule) -> bool:
 
 
 def require_input(schedule: Schedule) -> None:
-    """With no input an agent would run on its defaults, which may well mean everybody."""
+    """Refuse an erased input. The agent would run on its defaults, which may mean everybody."""
     if was_erased(schedule):
         message = f"The input of schedule {schedule.name} was erased. Give it a new one first."
         raise Conflict("erased", message)

@@ -22,7 +22,7 @@ from workers.schedules import cron, inputs
 
 @dataclass(frozen=True)
 class ScheduleChoices:
-    """What is None stays as it is, or for a new schedule, takes its default."""
+    """A setting that is None stays as it is, or for a new schedule, takes its default."""
 
     cron: str | None = None
     zone: str | None = None
@@ -53,7 +53,7 @@ def named(actor: Actor, agent: str, name: str) -> Schedule:
 
 
 def shown_input(actor: Actor, schedule: Schedule) -> dict[str, Any] | None:
-    """Without its secret arguments. None if the actor may not read it."""
+    """The input without its secret arguments, or None if the actor may not read it."""
     if not actor.may(May.READ, schedule.agent):
         return None
     secrets = {*schedule.secret, *creation.definition(schedule.agent).document["secret"]}
@@ -87,7 +87,7 @@ def add(actor: Actor, agent: str, name: str, choices: ScheduleChoices) -> Schedu
 
 @transaction.atomic
 def change(actor: Actor, id: UUID, choices: ScheduleChoices) -> Schedule:
-    """A new expression or zone counts from now."""
+    """Change the settings. A new expression or zone applies from now."""
     schedule = get(actor, id, to_change=True)
     if choices.input is None:
         inputs.require_input(schedule)
@@ -116,7 +116,7 @@ def pause(actor: Actor, id: UUID) -> Schedule:
 
 @transaction.atomic
 def resume(actor: Actor, id: UUID) -> Schedule:
-    """Ticks that fell in the pause are not made up for."""
+    """Resume the schedule. Ticks that fell in the pause are not run."""
     schedule = get(actor, id, to_change=True)
     if schedule.next_at is not None:
         raise Conflict("not_paused", f"Schedule {schedule.name} is not paused.")
@@ -129,7 +129,7 @@ def resume(actor: Actor, id: UUID) -> Schedule:
 
 @transaction.atomic
 def remove(actor: Actor, id: UUID) -> Schedule:
-    """Tasks that it started go on."""
+    """Remove the schedule. The tasks that it started go on."""
     schedule = get(actor, id, to_change=True)
     Schedule.objects.filter(id=id).delete()
     writer.record(actor.id, f.ScheduleRemoved(**schedule.about))

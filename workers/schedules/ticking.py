@@ -15,8 +15,7 @@ from ledger.errors import Conflict
 from ledger.format import facts as f
 from ledger.models import Task
 from ledger.store import authorised, cases, clock, system_chain, writer
-from ledger.store.database import Unreachable, brief_transaction, query
-from workers.bad_rows import BadRows
+from ledger.store.database import brief_transaction
 from workers.engine.tasks import creation
 from workers.models import Schedule
 from workers.schedules import cron, inputs
@@ -28,25 +27,9 @@ GRACE = timedelta(minutes=5)
 MOST_MADE_UP = 100
 _AT_ONCE = 10_000
 
-DUE = """
-SELECT id FROM workers_schedule WHERE next_at <= %(now)s
-   AND NOT (overlap = 'wait' AND EXISTS (SELECT FROM ledger_task task
-                                          WHERE task.id = last_task AND ended IS NULL))"""
-
-
-def start_due(actor: str, bad: BadRows) -> None:
-    sql = f"{DUE} AND id <> ALL(%(skip)s::uuid[]) ORDER BY next_at LIMIT 200"
-    for (id,) in query(sql, {"now": clock.now(), "skip": bad.tasks()}):
-        try:
-            tick(id, actor, clock.now())
-        except Unreachable:
-            raise
-        except Exception:
-            bad.set_aside(id, "Schedule")
-
 
 def tick(id: UUID, actor: str, now: datetime) -> None:
-    """Deal with the ticks of one schedule that are due, unless another watchdog is at it."""
+    """Start or skip the due ticks of one schedule, unless another watchdog is doing so."""
     with brief_transaction():
         rows = Schedule.objects.select_for_update(skip_locked=True)
         if not (schedule := rows.filter(id=id, next_at__lte=now).first()):
@@ -65,7 +48,7 @@ def tick(id: UUID, actor: str, now: datetime) -> None:
 
 
 def _require_recorded(schedule: Schedule, input: dict[str, Any]) -> None:
-    """The row's tag shows that it was genuine once. The chain shows whether it still is."""
+    """The row's tag shows that it was once valid. The system chain shows whether it still is."""
     state = system_chain.current()
     if not (
         authorised.schedule(schedule, state)
@@ -76,7 +59,7 @@ def _require_recorded(schedule: Schedule, input: dict[str, Any]) -> None:
 
 
 def pass_over_missed(actor: str) -> None:
-    """After a restore, nobody knows which of the ticks since the backup have run."""
+    """Skip the due ticks after a restore, since nobody knows which of them have run."""
     now = clock.now()
     with brief_transaction():
         for schedule in list(Schedule.objects.select_for_update().filter(next_at__lte=now)):
@@ -127,7 +110,7 @@ def _skip(schedule: Schedule, actor: str, why: f.SkipReason, ticks: list[datetim
 
 
 def _start(schedule: Schedule, input: dict[str, Any], moment: datetime) -> None:
-    """Input that newer code cannot take fails the task, where people will see it."""
+    """The input is not checked here. If newer code cannot take it, the task fails visibly."""
     agent = creation.definition(schedule.agent)
     task = uuid5(schedule.id, str(int(moment.timestamp())))
     case = {"title": f"{schedule.name}, {cron.on_the_clock(moment, schedule.zone)}"}

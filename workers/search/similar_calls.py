@@ -18,11 +18,11 @@ _LARGEST = 16 * 1024
 class Similar:
     row: Intent
     same_arguments: bool | None
-    """None if this reader cannot compare them."""
+    """None if this reader may not compare the arguments."""
 
 
 def calls(actor: Actor, intent: Intent) -> list[Similar]:
-    """The nearest on each side of its latest attempt, by when their status last changed."""
+    """The calls whose status last changed just before and just after the latest attempt."""
     attempts = tables.INTENTS.of(intent).attempts
     at = attempts[-1].started_at if attempts else intent.created_at
     others = actor.visible(Intent).filter(tool=intent.tool).exclude(id=intent.id)

@@ -139,13 +139,12 @@ def _period(wanted: TaskFilter) -> Q:
     since, until = period_edge(wanted.since, "start"), period_edge(wanted.until, "end")
     if since and until and since >= until:
         raise Invalid("invalid_period", "The period ends before it starts. Swap the two.")
-    return (Q(created_at__gte=since) if since else Q()) & (
-        Q(created_at__lt=until) if until else Q()
-    )
+    after = Q(created_at__gte=since) if since else Q()
+    return after & Q(created_at__lt=until) if until else after
 
 
 def _calls_of(actor: Actor, tool: str) -> QuerySet[Intent]:
-    """Whoever sees only some agents knows only the tools that those have called."""
+    """The tool's calls. An account that sees only some agents knows only the tools they called."""
     calls = actor.visible(Intent).filter(tool=tool.strip())
     if not ((actor.may(May.SEE) and tool.strip() in tools()) or calls.exists()):
         message = f"This account knows of no tool named {tool[:100]!r}. Check its spelling."
@@ -168,18 +167,17 @@ def _starter(actor: Actor, name: str) -> str:
 
 
 def _hits(actor: Actor, pasted: str) -> Q:
-    """Each way of reading the text is one look in an index."""
+    """Match the text as an id, a key, a label or a subject. Each is one index lookup."""
     tidy = _UNSEEN.sub("", pasted).strip().strip(_QUOTES).strip()
     spellings = {text for text in (pasted, pasted.strip(), tidy) if text}
-    labelled = Tag.objects.filter(
-        kind="label", value__in=[cases.tag("label", s) for s in spellings]
-    )
+    labels = [cases.tag("label", text) for text in spellings]
+    labelled = Tag.objects.filter(kind="label", value__in=labels)
     tasks = Task.objects.values_list("id", flat=True)
     ids = _by_id("".join(tidy.lower().split()))
     named = Tag.objects.filter(kind="subject", value=cases.tag("subject", tidy))
     for found in (_by_key(spellings), named.values_list("task", flat=True)):
         ids += tasks.filter(actor.readable(), id__in=found)
-    # A label may be on most tasks, and only by itself does it get a plan that stops at a page.
+    # A label may be on most tasks, so it stays a subquery, which lets the scan stop at one page.
     by_label = Q(id__in=labelled.values("task"))
     return Q(id__in=ids) | by_label if labelled.exists() else Q(id__in=ids)
 
@@ -200,7 +198,7 @@ def _by_id(text: str) -> list[UUID]:
 
 
 def _by_key(spellings: set[str]) -> QuerySet[Tag, UUID]:
-    """Only hashes are kept, and each covers a tool or an account too, so all of those are tried."""
+    """Keys are stored hashed together with a tool or an account, so each of those is tried."""
     senders = Q(tokens__isnull=False) | Q(user_permissions__codename="service")
     holders = Account.objects.filter(senders).values_list("id", flat=True).distinct()
     sent = [(Actor(f"user:{id}"), key) for id in holders for key in spellings]

@@ -34,6 +34,7 @@ from ledger.access.actors import COMMAND_LINE, actor_for
 from ledger.errors import Conflict, Forbidden
 from ledger.models import Approval, Event
 from ledger.store import clock, reading, tables, writer
+from ledger.store.queries.leases import next_readback
 from tests.system.chaos.calls import KEY_LIFETIME, TOOLS, call_of
 from workers import actions
 from workers.engine.intents import readbacks
@@ -198,7 +199,7 @@ class LifeCycle(RuleBasedStateMachine):
 
     def ask_the_target(self):
         """The answer is true now, and may be stale by the time that it is recorded."""
-        while due := readbacks.next_due(agents, (), clock.now()):
+        while due := next_readback(agents, (), clock.now()):
             if asked := self._append(due[1], lambda draft, id=due[1]: readbacks.begin(draft, id)):
                 found = self.books[str(due[1])]
                 self.questions.append(

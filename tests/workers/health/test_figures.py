@@ -17,6 +17,7 @@ from ledger.format import facts as f
 from ledger.models import Agent, FollowerCursor
 from ledger.sealing import sealer
 from ledger.store import clock
+from ledger.store.queries.watchdog import FIGURES
 from tests.support.api import Api
 from tests.support.ledgers import Ledger
 from tests.support.processes import PROJECT
@@ -213,10 +214,10 @@ def test_rebuilding_and_racing_in_small_batches_give_the_same_sums(morning, monk
 def test_the_probe_names_the_roll_up_only_when_there_are_new_leaves(morning):
     catch_up()
     FollowerCursor.objects.update(at=morning.start)
-    assert duties.FIGURES not in duties.look()[1]
+    assert FIGURES not in duties.look()[1]
     Api.holding("viewer")
     sealer.seal(COMMAND_LINE.id)
-    assert duties.FIGURES in duties.look()[1]
+    assert FIGURES in duties.look()[1]
 
 
 def test_queries_do_not_grow_with_rows(morning, monkeypatch, publish):

@@ -11,6 +11,7 @@ from ledger.access.actors import COMMAND_LINE
 from ledger.errors import Conflict, Forbidden
 from ledger.models import Task
 from ledger.store import clock, reading
+from ledger.store.queries.watchdog import SCHEDULES
 from tests.support.signed_in import signed_in, words
 from tests.support.tasks import Run, actor
 from tests.support.waiting import until
@@ -111,9 +112,9 @@ def test_a_schedule_that_keeps_skipping_is_on_attention_until_a_tick_starts(agen
 def test_a_tick_that_waits_gives_the_watchdog_nothing_to_do(agent, undone):
     undone()
     schedule = hourly(agent, clock.now() - 3 * HOUR, overlap="wait", missed="all")
-    assert duties.SCHEDULES in duties.look()[1]
+    assert SCHEDULES in duties.look()[1]
     ticking.tick(schedule.id, "watchdog:test", clock.now())
-    assert duties.SCHEDULES not in duties.look()[1]
+    assert SCHEDULES not in duties.look()[1]
 
 
 def test_a_row_that_is_set_back_repeats_nothing(agent):

@@ -1,6 +1,7 @@
-"""A business key lets one call through, across all tasks. A unique index settles any race."""
+"""Lets only one call through for each business key, across all tasks. An index settles races."""
 
 from datetime import timedelta
+from typing import Any
 
 from django.db.models import Q
 
@@ -10,8 +11,9 @@ from ledger.format import facts as f
 from ledger.format.state import IntentState
 from ledger.models import Intent
 from ledger.store import keyfile, reading, row_checks, tables, writer
-from ledger.store.draft import TaskDraft, text
-from workers.engine.replay import unseen
+from ledger.store.draft import TaskDraft
+from workers.engine.intents import outcomes
+from workers.engine.work import duplicates
 from workers.names import claims, owners
 from workers.names.owners import Owners
 
@@ -30,19 +32,18 @@ def hash_for(draft: TaskDraft, tool: str, key: str | None) -> str | None:
 
 
 def check_owner(draft: TaskDraft, call: ToolCall) -> Owners | None:
-    """None if the tool's name is another team's, and the call has been refused."""
+    """The owners of names, or None if the call was refused because another team owns its name."""
     known, refusal = claims.for_call(draft.actor, draft.state.task.agent, call)
     if refusal is None:
         return known
-    refused = f.CallRefused(address=call.address, name=call.name, code="not_executed")
-    draft.add(refused, arguments=draft.hide(call.arguments, call.secret), reason=text(refusal))
+    outcomes.refuse(draft, call, refusal, code="not_executed")
     return None
 
 
 def first_call(
     draft: TaskDraft, call: ToolCall, known: Owners
 ) -> tuple[IntentState, str | None] | None:
-    """The call that has this one's key. If it may be another tool's, advice comes with it."""
+    """The earlier call that has this call's key, with advice if it may be another tool's."""
     agent = draft.state.task.agent
     if not (call.key and (owner := known.for_agent(call.name, agent))):
         return None
@@ -62,7 +63,7 @@ def first_call(
 def _under_an_old_name(
     draft: TaskDraft, call: ToolCall, known: Owners
 ) -> tuple[IntentState, str] | None:
-    """A call with this key, by a tool that the same code had and no longer has."""
+    """An earlier call with this key, of a tool that the same code had and no longer has."""
     if not call.key or call.keyed_tools is None:
         return None
     agent = draft.state.task.agent
@@ -84,18 +85,16 @@ def _under_an_old_name(
     return None
 
 
-def refuse_doubtful(
-    draft: TaskDraft, call: ToolCall, first: IntentState, advice: str
-) -> f.Wait | None:
-    """To run might repeat the first call, and to take its result might take another tool's."""
+def wait_or_refuse(draft: TaskDraft, call: ToolCall, first: IntentState, how: str) -> f.Wait | None:
+    """For a call that could repeat the first, but must not have its result or learn its id."""
     if first.is_open:
         return f.Wait(kind="key", intent=first.id)
-    _refuse(draft, call, None, advice)
+    _refuse(draft, call, None, how)
     return None
 
 
 def holder(draft: TaskDraft, key: str) -> IntentState | None:
-    """The intent that has the key. One that was failed by a verdict and then succeeded has too."""
+    """The intent that has the key, counting one that succeeded after a person had failed it."""
     acted = Q(conflict__isnull=False, result__isnull=False)
     for row in Intent.objects.filter(Q(holds_key=True) | acted, key=key).order_by("-holds_key"):
         first = tables.INTENTS.of(row)
@@ -121,7 +120,7 @@ def _release(draft: TaskDraft, first: IntentState) -> None:
         if theirs.state.intents[first.id].key:
             theirs.add(f.KeyReleased(intent=first.id))
 
-    # In a commit of its own even for this task, since the index must be free before the claim.
+    # This needs its own commit even in this task, so that the unique index is free for the claim.
     writer.append(writer.FromTables(first.task, first.id), draft.actor, release)
 
 
@@ -141,39 +140,26 @@ def follow(draft: TaskDraft, call: ToolCall, first: IntentState) -> f.Wait | Non
         _refuse(draft, call, first, f"by a call whose record {fate}")
     else:
         row_checks.require_result(first)
-        same = f.CallDeduplicated(
-            address=call.address,
-            name=call.name,
-            first_task=first.task,
-            first_intent=first.id,
-            form=first.form,
-        )
         draft.learn_secrets(wanted)
-        arguments = draft.hide(call.arguments, call.secret)
-        draft.add(same, arguments=arguments, result=parts[first.result])
-        unseen.rely_on(draft, first)
+        record_duplicate(draft, call, first, parts[first.result])
+        duplicates.rely_on(draft, first)
     return None
 
 
-def exclude(draft: TaskDraft, call: ToolCall, first: IntentState) -> f.Wait | None:
-    """For a caller that may not see the first call. It learns only that the key is taken."""
-    if first.is_open:
-        return f.Wait(kind="key", intent=first.id)
-    _refuse(draft, call, None, "by an agent that this account does not reach")
-    return None
+def record_duplicate(
+    draft: TaskDraft, call: ToolCall, first: IntentState, result: bytes, **facts: Any
+) -> None:
+    """Answer the call with the first call's result."""
+    facts |= {"first_task": first.task, "first_intent": first.id, "form": first.form}
+    same = f.CallDeduplicated(address=call.address, name=call.name, **facts)
+    draft.add(same, arguments=draft.hide(call.arguments, call.secret), result=result)
 
 
 def _refuse(draft: TaskDraft, call: ToolCall, first: IntentState | None, how: str) -> None:
-    refused = f.CallRefused(
-        address=call.address,
-        name=call.name,
-        code="key_conflict",
-        first_task=first.task if first else None,
-        first_intent=first.id if first else None,
-    )
     where = f", in task {first.task}" if first else ""
     reason = (
         f"Tool {call.name} did not run: its key {(call.key or '')[:200]!r} was already used {how}"
         f"{where}. If this is another action, give it another key."
     )
-    draft.add(refused, arguments=draft.hide(call.arguments, call.secret), reason=text(reason))
+    facts = {"first_task": first.task, "first_intent": first.id} if first else {}
+    outcomes.refuse(draft, call, reason, code="key_conflict", **facts)

@@ -1,8 +1,7 @@
 """Finds the calls that a restored or newly promoted database may have sent and then forgotten.
 
-Such a call is not sent on trust. It gets an attempt that stands for the forgotten one and is in
-doubt from the start, which `recovery` settles like any other: by the idempotency key, by the
-readback, or else by a person.
+Such a call is not simply sent. It gets an attempt that stands for the forgotten one and is in doubt
+from the start. `recovery` settles that like any other: by idempotency key, readback or a person.
 """
 
 from datetime import datetime, timedelta
@@ -30,7 +29,7 @@ def doubt(
     intent: IntentState,
     start: f.AttemptStarted,
 ) -> bool:
-    """Put the call in doubt in place of `start`, if need be. Says whether it did."""
+    """Record `start` as already in doubt, if the call may be forgotten. Returns whether it did."""
     if intent.status == "in_doubt":
         return False  # It is being repeated under an idempotency key that covers any earlier send.
     if any(_is_since(restore, attempt) for attempt in intent.attempts):
@@ -55,15 +54,15 @@ def doubt(
 
 
 def _is_since(restore: OpenRestore, attempt: AttemptState) -> bool:
-    """Whether it was put in doubt after the restore, and so was also settled after it."""
+    """Whether the attempt was put in doubt after the restore, and so was settled after it too."""
     return attempt.doubted_at is not None and attempt.doubted_at >= restore.noticed_at
 
 
 def _quiet_at(restore: OpenRestore, call: ToolCall) -> datetime:
-    """From when a readback that finds nothing can be believed.
+    """The time from which a readback that finds nothing can be believed.
 
-    A restore is declared with every part stopped. After any other, a worker may be in the middle
-    of the forgotten call, until its timeout ends it.
+    A restore is declared only with every process stopped. If it was detected instead, a worker may
+    be in the middle of the forgotten call until its timeout.
     """
     running = 0 if restore.sign == "declared" else call.timeout
     return restore.until + timedelta(seconds=running + call.settle)

@@ -13,8 +13,7 @@ from counterfoil.protocol import NotSent, Prepare, Prepared, Raised, ToolCall, V
 from ledger.format import facts as f
 from ledger.format.state import IntentState
 from ledger.store.draft import TaskDraft, text
-from workers.engine.intents import recovery
-from workers.engine.intents.outcomes import error_part
+from workers.engine.intents import outcomes, recovery
 from workers.engine.replay.history import History
 
 W = TypeVar("W", Prepare, Verify)
@@ -24,7 +23,7 @@ FRESH_FOR = timedelta(seconds=10)
 
 @dataclass(frozen=True)
 class BeforeState:
-    """What `before` saw just now. It is never stored on its own, so a crash means a new look."""
+    """What the `before` hook returned. It is only in memory, so a crash runs the hook again."""
 
     asked: Prepare
     prepared: Prepared
@@ -84,7 +83,7 @@ def fail(
     work: Prepare | Verify,
     how: Raised | NotSent,
 ) -> None:
-    """`NotSent` says that an edit does not fit the tool, which no second try could change."""
+    """Record a hook's failure. `NotSent` means that an edit is invalid, so it is not retried."""
     if history.answer(call.address):
         return
     if isinstance(how, NotSent):
@@ -100,7 +99,7 @@ def fail(
         attempt=attempt,
         retry_at=None if spent else draft.at + timedelta(seconds=backoff(call.retry, attempt)),
     )
-    draft.add(failed, error=error_part(how))
+    draft.add(failed, error=outcomes.error_part(how))
     if spent:
         reason = f"The {failed.hook} hook of {call.name} failed with {how.type}: {how.message}"
         _give_up(draft, history, call, reason)
@@ -109,8 +108,7 @@ def fail(
 def _give_up(draft: TaskDraft, history: History, call: ToolCall, reason: str) -> None:
     intent = draft.state.intents.get(history.call_id(call.address))
     if intent is None:
-        refused = f.CallRefused(address=call.address, name=call.name, code="not_executed")
-        draft.add(refused, arguments=draft.hide(call.arguments, call.secret), reason=text(reason))
+        outcomes.refuse(draft, call, reason, code="not_executed")
     elif intent.status == "succeeded":
         record(draft, intent, Verified(f"It could not be checked. {reason}"))
     elif intent.edit:
@@ -121,6 +119,6 @@ def _give_up(draft: TaskDraft, history: History, call: ToolCall, reason: str) ->
 
 
 def refuse_edit(draft: TaskDraft, intent: IntentState, reason: str) -> None:
-    """The call as it was is put to approvers again."""
+    """Drop an approver's edit, and ask for approval of the unedited call again."""
     draft.add(f.EditRefused(intent=intent.id), reason=text(reason))
     recovery.advance(draft, intent.id)

@@ -1,14 +1,15 @@
-"""Records what became of an attempt. An outcome is always taken, however late it comes."""
+"""Records what became of an attempt. An outcome is always accepted, however late it comes."""
 
 from collections.abc import Collection
+from typing import Any
 from uuid import UUID
 
 from counterfoil import codec
-from counterfoil.protocol import Described, NotSent, Outcome, Raised, Returned
+from counterfoil.protocol import Described, NotSent, Outcome, Raised, Request, Returned
 from ledger.format import facts as f
 from ledger.format.state import AttemptState, IntentState
 from ledger.store import reading
-from ledger.store.draft import TaskDraft
+from ledger.store.draft import TaskDraft, text
 from workers.engine.intents import recovery
 
 
@@ -24,6 +25,12 @@ def result_part(result: Returned | Described) -> tuple[f.Form, bytes]:
     return "described", codec.encode(result.description)
 
 
+def refuse(draft: TaskDraft, call: Request, reason: str, **facts: Any) -> None:
+    """Answer a call with an error, before it has an intent. `facts` has the error's `code`."""
+    refused = f.CallRefused(address=call.address, name=call.name, **facts)
+    draft.add(refused, arguments=draft.hide(call.arguments, call.secret), reason=text(reason))
+
+
 def record(
     draft: TaskDraft,
     id: UUID,
@@ -31,7 +38,7 @@ def record(
     outcome: Outcome,
     secret: Collection[str] = (),
 ) -> None:
-    """The word of the process that made the attempt, once the call has ended."""
+    """Record the report of the process that made attempt `number`, and decide the next move."""
     intent = draft.state.intents[id]
     attempt = intent.attempts[number - 1]
     match outcome:
@@ -94,7 +101,7 @@ def doubt(
     stopped: bool,
     raised: Raised | None = None,
 ) -> None:
-    """No outcome will come, or none can be counted on."""
+    """Put an attempt in doubt. `stopped` says that its sender is known to have stopped."""
     number, error = attempt.number, error_part(raised) if raised else None
     if attempt.state == "in_flight":
         doubted = f.AttemptDoubted(

@@ -1,10 +1,10 @@
 """Asks a target what became of an attempt in doubt.
 
-A readback needs no lease, so it runs for paused, blocked and ended tasks too. Its start is
-recorded first: that claims it, bounds how often it can crash, and dates its answer.
+A readback needs no lease, so it runs for paused, blocked and ended tasks too. Its start is recorded
+first. That keeps other workers off it, limits how often it can crash, and dates its answer.
 """
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, cast
@@ -17,16 +17,8 @@ from ledger.format.events import Damaged
 from ledger.format.state import IntentState
 from ledger.models import Definition
 from ledger.store import reading
-from ledger.store.database import query
 from ledger.store.draft import TaskDraft
 from workers.engine.intents import outcomes, recovery
-
-DUE = """
-FROM ledger_intent WHERE next = 'readback' AND due_at <= %(now)s
-   AND (SELECT NOT remote FROM ledger_task WHERE id = task)"""
-"""Those for workers. A remote task's readback runs when its own process comes back."""
-_NEXT = f"""SELECT task, id {DUE} AND agent = ANY(%(agents)s) AND task <> ALL(%(skip)s::uuid[])
-            ORDER BY due_at LIMIT 1"""
 
 
 @dataclass(frozen=True)
@@ -35,14 +27,6 @@ class StartedReadback:
     attempt: int
     asked_at: datetime
     timeout: float
-
-
-def next_due(
-    agents: Collection[str], skip: Collection[UUID], by: datetime
-) -> tuple[UUID, UUID] | None:
-    """The task and intent whose readback has been due longest."""
-    rows = query(_NEXT, {"now": by, "agents": list(agents), "skip": list(skip)})
-    return (rows[0][0], rows[0][1]) if rows else None
 
 
 def is_due(intent: IntentState, at: datetime) -> bool:
@@ -70,7 +54,7 @@ def ask(
     tools: Mapping[str, Tool[..., Any]],
     about_to: Callable[[float], None] = lambda timeout: None,
 ) -> ReadbackResult:
-    """Run the readback in this process. `about_to` hears when the user's code begins."""
+    """Run the readback in this process. `about_to` is called just before the user's code."""
     intent = readback.intent
     if intent.tool not in tools:
         return _inconclusive(f"This worker has no tool {intent.tool}.")
@@ -90,6 +74,7 @@ def _inconclusive(why: str) -> ReadbackResult:
 def record(
     draft: TaskDraft, id: UUID, number: int, asked_at: datetime, said: ReadbackResult
 ) -> None:
+    """Record an answer. "Absent" clears only the attempts that could no longer land when asked."""
     intent = draft.state.intents[id]
     cleared = tuple(
         attempt.number
@@ -102,8 +87,9 @@ def record(
     detail = said.detail
     draft.learn_secrets([(intent.task, intent.arguments)])
     draft.add(answered, error=outcomes.error_part(detail) if isinstance(detail, Raised) else None)
-    attempt = (intent := draft.state.intents[id]).attempts[number - 1]
-    # Once a later attempt has begun, what was found may be that one's doing.
+    intent = draft.state.intents[id]
+    attempt = intent.attempts[number - 1]
+    # If a later attempt has begun, the effect that was found may be that attempt's.
     current = attempt.state == "in_doubt" or number == len(intent.attempts)
     if isinstance(detail, Returned | Described) and current and attempt.state != "succeeded":
         tool = Definition.objects.filter(version=intent.version).first()
@@ -113,7 +99,7 @@ def record(
 
 
 def abandon(draft: TaskDraft, id: UUID, cause: f.Cause) -> None:
-    """The process that was running the readback is dead."""
+    """Record the readback as inconclusive, because the process that was running it has died."""
     intent = draft.state.intents[id]
     if intent.next == "readback" and intent.misses:
         why = "It ran past its timeout." if cause == "timeout" else "Its worker stopped."

@@ -20,7 +20,7 @@ READBACKS = Retry(6, delay=1, max_delay=60)
 
 
 def advance(draft: TaskDraft, id: UUID, *, bar: f.Handover | None = None) -> None:
-    """`bar` is a reason that the caller knows of why an attempt in doubt may not be repeated."""
+    """Record the next move. `bar` is a reason, known to the caller, not to repeat an attempt."""
     intent = draft.state.intents[id]
     if not intent.is_open or intent.status == "in_flight":
         return
@@ -68,7 +68,7 @@ def _schedule(draft: TaskDraft, intent: IntentState, plan: f.IntentScheduled) ->
 
 def _after_backoff(now: datetime, intent: IntentState) -> datetime:
     if not intent.attempts or intent.attempts[-1].witness in ("person", "readback"):
-        return now  # Finding that out was wait enough.
+        return now  # A person or a readback has already taken time over it.
     last = intent.attempts[-1]
     wait = backoff(Retry(**fields(intent.backoff)), last.number)
     return now + timedelta(seconds=max(wait, last.retry_after or 0))
@@ -110,7 +110,7 @@ def _bar_to_repeating(draft: TaskDraft, intent: IntentState, at: datetime) -> f.
 
 
 def _read_back(now: datetime, intent: IntentState) -> f.IntentScheduled:
-    """Ask at once, since `Found` holds at any time. Ask again when `Absent` could count."""
+    """Ask at once, since `Found` is always believed. Ask again once `Absent` can be believed."""
     doubts = intent.attempts_in("in_doubt")
     doubted_at = max(attempt.doubted_at or now for attempt in doubts)
     quiet_at = max((a.stopped_at or doubted_at) + timedelta(seconds=a.settle) for a in doubts)

@@ -1,4 +1,4 @@
-"""Changes an intent that has had no effect: a new action, or a new gate, always asked afresh."""
+"""Changes the arguments or the approval rule of an unsent intent. Approvers are asked again."""
 
 from typing import Literal
 
@@ -36,7 +36,7 @@ def is_covered(intent: IntentState, decision: Decision) -> bool:
 
 
 def rule_again(draft: TaskDraft, intent: IntentState, decision: Decision, arguments: bytes) -> None:
-    if intent.status == "in_doubt":  # It may have happened, so it can be neither denied nor asked.
+    if intent.status == "in_doubt":  # It may have happened, so it is too late to deny it or ask.
         recovery.advance(draft, intent.id, bar="policy")
         return
     lifecycle.void(draft, intent.id, "policy")
@@ -47,20 +47,20 @@ def rule_again(draft: TaskDraft, intent: IntentState, decision: Decision, argume
         recovery.advance(draft, intent.id)
 
 
-def world_changed(shown: bytes | None, now: bytes | None) -> bool:
+def before_state_changed(shown: bytes | None, now: bytes | None) -> bool:
     if shown is None or now is None:
         return shown != now
     return shown != now and codec.canonical(shown) != codec.canonical(now)
 
 
 def show_again(draft: TaskDraft, call: ToolCall, intent: IntentState, new: Prepared) -> None:
-    """The world is no longer as the approvers saw it."""
+    """Ask the approvers again, because the before-state is no longer the one that they saw."""
     lifecycle.void(draft, intent.id, "before")
     _revise(draft, call, intent, new, "before", Decision(intent.ruling, intent.gate), intent.key)
 
 
 def _gate(intent: IntentState, decision: Decision) -> f.Gate | None:
-    """A gate only ever grows, so that a cap which comes and goes cannot ask for ever."""
+    """Add to the old gate and never replace it, or a cap that comes and goes could ask for ever."""
     if decision.gate is None or intent.gate is None:
         return decision.gate
     return gates.combine([intent.gate, decision.gate], editor_counts=decision.gate.editor_counts)

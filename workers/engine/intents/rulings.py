@@ -12,7 +12,7 @@ from ledger.store.draft import TaskDraft
 
 
 def own_gate(call: ToolCall, *, edited: bool) -> f.Gate | None:
-    """An edit needs the tool's own quorum, whether or not the tool's test would have asked."""
+    """The approval that the tool itself asks for. An edit always needs the tool's quorum."""
     gate = call.declared if edited else call.gate
     return gates.anyone(gate.quorum, gate.expires) if gate else None
 

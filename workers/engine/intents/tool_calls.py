@@ -1,6 +1,8 @@
-"""From a tool call to a recorded attempt. Nothing else starts one.
+"""Takes a tool call as far as a recorded attempt. Nothing else starts an attempt.
 
-Whatever allowed a call when its intent was made is checked again in the commit that starts it.
+The session calls `begin` until the call has an answer. `_propose` creates the intent, and starts
+its attempt in the same commit if nothing must be waited for. Otherwise `_dispatch` starts it later,
+and first checks again all that allowed the call, since any of it may have changed.
 """
 
 from dataclasses import asdict
@@ -14,12 +16,14 @@ from approvals.stops import emergency
 from counterfoil.protocol import Prepared, Run, ToolCall, Work
 from ledger.format import facts as f
 from ledger.format.state import IntentState
+from ledger.store import guards, reading
 from ledger.store.draft import TaskDraft, text
+from ledger.store.queries import limits
 from workers.engine.intents import (
     business_keys,
     forgotten,
     hooks,
-    rates,
+    outcomes,
     recovery,
     revisions,
     rulings,
@@ -27,15 +31,19 @@ from workers.engine.intents import (
 from workers.engine.intents.hooks import BeforeState
 from workers.engine.replay import unseen
 from workers.engine.replay.history import History
+from workers.engine.work import duplicates
 
 NextAction = Work | f.Wait | None
-"""Code to run, something to wait for, or None to be asked again."""
+"""Code to run, something to wait for, or None to decide again."""
+
+
+_NOT_REACHED = "by an agent that this account does not reach"
 
 
 def begin(
     draft: TaskDraft, history: History, call: ToolCall, seen: BeforeState | None
 ) -> NextAction:
-    """Add what must be on record first, and say what comes next."""
+    """Add the call's next events to the draft. `seen` is what its `before` hook last returned."""
     id = history.call_id(call.address)
     intent = draft.state.intents.get(id)
     if intent is None:
@@ -63,16 +71,17 @@ def _propose(
         return None
     decision = rulings.decide(draft, call, id, call.arguments, edited=False)
     denied = decision.ruling.effect == "deny"
-    # A repeat adds nothing to a cap. Any other denial also keeps the first result from the agent.
+    # A repeat adds nothing to a cap, so it may get the first result. Other denials withhold that.
     may_follow = not denied or decision.ruling.ground == "cap"
-    if may_follow and (twin := unseen.find_twin(draft, history, call)):
-        return _follow(draft, history, call, twin)
+    if may_follow and (duplicate := history.effects.duplicate(draft, call)):
+        return _follow(draft, history, call, duplicate)
     if may_follow and (found := business_keys.first_call(draft, call, owners)):
-        first, doubt = found
-        if doubt and history.reaches(first.agent):
-            return business_keys.refuse_doubtful(draft, call, first, doubt)
-        follow = business_keys.follow if history.reaches(first.agent) else business_keys.exclude
-        return follow(draft, call, first)
+        first, advice = found
+        if not history.reaches(first.agent):
+            return business_keys.wait_or_refuse(draft, call, first, _NOT_REACHED)
+        if advice:
+            return business_keys.wait_or_refuse(draft, call, first, advice)
+        return business_keys.follow(draft, call, first)
     if denied:
         _create(draft, history, call, id, decision, Prepared(call.arguments, None))
         reason = text(rulings.refusal(decision, call.name, call.arguments))
@@ -82,37 +91,51 @@ def _propose(
     if not isinstance(new, Prepared):
         return new
     if too_large := rulings.refusal(decision, call.name, call.arguments, new.before):
-        refused = f.CallRefused(address=call.address, name=call.name, code="unstorable_value")
-        draft.add(
-            refused, arguments=draft.hide(call.arguments, call.secret), reason=text(too_large)
-        )
+        outcomes.refuse(draft, call, too_large, code="unstorable_value")
         return None
     _create(draft, history, call, id, decision, new)
     if decision.gate or emergency.blocking_stop(draft, call.name):
         recovery.advance(draft, id)
         return f.Wait(kind="intent", intent=id) if decision.gate else None
     intent = draft.state.intents[id]
-    return rates.throttle(draft, call.rate, intent) or _start(draft, call, intent, call.arguments)
+    return _throttle(draft, call, intent) or _start(draft, call, intent, call.arguments)
 
 
-def _follow(draft: TaskDraft, history: History, call: ToolCall, twin: IntentState) -> NextAction:
-    """The work has had this effect unseen, or may be having it now, so the call is not sent."""
-    if twin.is_open:
-        return f.Wait(kind="key", intent=twin.id)
+def _follow(draft: TaskDraft, history: History, call: ToolCall, first: IntentState) -> NextAction:
+    """The call duplicates an unseen effect. Wait for that to end, and take its result."""
+    if first.is_open:
+        return f.Wait(kind="key", intent=first.id)
     if (own := history.call_id(call.address)) in draft.state.intents:
         lifecycle.withdraw(draft, own)
         draft.add(f.IntentWithdrawn(intent=own))
-    if history.reaches(twin.agent):
-        unseen.take_result(draft, call, twin)
+    if not history.reaches(first.agent):
+        return business_keys.wait_or_refuse(draft, call, first, _NOT_REACHED)
+    assert first.result and first.form
+    wanted = {(first.task, part) for part in (first.requested, first.arguments, first.result)}
+    stored: dict[str, bytes] = {}
+    readable = reading.values(wanted, stored, secrets=True)
+    if reading.erased([place for place in wanted if place[1] not in readable], stored):
+        reason = (
+            f"Tool {call.name} did not run: it may repeat a call that this work made in task "
+            f"{first.task}, whose record has been erased. If it should happen, start a new task."
+        )
+        outcomes.refuse(draft, call, reason, code="key_conflict")
         return None
-    return business_keys.exclude(draft, call, twin)
+    reading.part(first.task, first.arguments, stored, secrets=True)  # Raises if that is damaged.
+    result = reading.part(first.task, first.result, stored, secrets=True)
+    draft.secrets.learn(stored.values())
+    business_keys.record_duplicate(draft, call, first, result, why="unseen")
+    if first.form != "described":
+        unseen.mark_effect(draft, first.id, seen=True)
+    duplicates.rely_on(draft, first)  # This locks the intent's row, so it must follow the append.
+    return None
 
 
 def _create(
     draft: TaskDraft, history: History, call: ToolCall, id: UUID, decision: Decision, new: Prepared
 ) -> None:
     note, undoes = (
-        history.replay.annotations.get(call.note or ""),
+        history.replay.markers.get(call.note or ""),
         call.undoes and UUID(call.undoes),
     )
     undone = draft.state.intents.get(undoes) if undoes else None
@@ -164,31 +187,44 @@ def _dispatch(
             recovery.advance(draft, intent.id, bar="approval_expired")
             return None
     # A fork may have made the same call while this one waited for its approval.
-    elif twin := unseen.find_twin(draft, history, call):
-        return _follow(draft, history, call, twin)
+    elif duplicate := history.effects.duplicate(draft, call):
+        return _follow(draft, history, call, duplicate)
     arguments = history.part(intent.arguments)
     decision = rulings.decide(draft, call, intent.id, arguments, edited=bool(intent.editors))
     if not revisions.is_covered(intent, decision):
         revisions.rule_again(draft, intent, decision, arguments)
         return None
-    # After an attempt in doubt, a change in the world may be our own doing.
+    # Check the before-state, unless an attempt is in doubt: that attempt may have changed it.
     if intent.gate and intent.status == "ready" and (intent.before or "before" in call.hooks):
         new = hooks.prepare(draft, history, call, seen, arguments)
         if not isinstance(new, Prepared):
             return new
-        if revisions.world_changed(
-            history.part(intent.before) if intent.before else None, new.before
-        ):
+        shown = history.part(intent.before) if intent.before else None
+        if revisions.before_state_changed(shown, new.before):
             revisions.show_again(draft, call, intent, new)
             return None
-    return rates.throttle(draft, call.rate, intent) or _start(draft, call, intent, arguments)
+    return _throttle(draft, call, intent) or _start(draft, call, intent, arguments)
+
+
+def _throttle(draft: TaskDraft, call: ToolCall, intent: IntentState) -> f.Wait | None:
+    """Hold the tool to its rate, across all workers. A call that must wait gets a start time."""
+    if call.rate is None:
+        return None
+    guards.rely_on_tally(draft)  # The draft commits only if no other attempt starts meanwhile.
+    per = timedelta(seconds=call.rate.per)
+    queued = not intent.throttled  # A call whose start time has come is behind no queued call.
+    start = limits.nth_latest_start(intent.tool, call.rate.calls, draft.at - per, queued=queued)
+    if start is None:
+        return None
+    draft.add(f.IntentThrottled(intent=intent.id, until=start + per))
+    return f.Wait(kind="intent", intent=intent.id)
 
 
 def _start(draft: TaskDraft, call: ToolCall, intent: IntentState, arguments: bytes) -> Run | None:
     assert draft.state.task.worker
     idempotent_until = None
     if call.idempotent_for is not None:
-        # An attempt that stands for a forgotten one sent nothing, so no key dates from it.
+        # The key lasts from the first real attempt. One that a restore put in doubt sent nothing.
         first = next((a for a in intent.attempts if a.cause != "restore"), None)
         since = first.started_at if first else draft.at
         recorded = first.idempotent_until if first else None

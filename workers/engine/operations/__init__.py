@@ -5,17 +5,9 @@ from collections.abc import Callable
 from counterfoil.protocol import Operation
 from ledger.errors import Invalid, Refusal
 from ledger.format import facts as f
-from ledger.store.draft import TaskDraft, text
-from workers.engine.operations import (
-    children,
-    memory,
-    notes,
-    people,
-    signals,
-    time,
-    topics,
-    validated,
-)
+from ledger.store.draft import TaskDraft
+from workers.engine.intents import outcomes
+from workers.engine.operations import children, memory, notes, signals, time, topics, validated
 from workers.engine.operations.context import OperationContext
 from workers.engine.replay import unseen
 from workers.engine.replay.history import History
@@ -32,7 +24,7 @@ _BY_NAME: dict[str, Callable[[OperationContext], f.Wait | None]] = {
     "case": notes.case,
     "lose_sight": lambda call: unseen.lose(call.draft, call.history, call.operation),
     "validated.set": validated.record,
-    "ask": people.ask,
+    "ask": signals.ask,
     "wait_for_signal": signals.wait,
     "interrupts": signals.interrupts,
     "signal": signals.send,
@@ -46,15 +38,11 @@ _BY_NAME: dict[str, Callable[[OperationContext], f.Wait | None]] = {
 
 
 def perform(draft: TaskDraft, history: History, operation: Operation) -> f.Wait | None:
-    """A refusal is the call's answer: the agent gets it as `InvalidInput`."""
+    """Carry out the operation. A refusal is recorded, and the agent gets it as `InvalidInput`."""
     try:
         if operation.name not in _BY_NAME:
             raise Invalid("unknown_operation", f"This server has no cf.{operation.name}.")
         return _BY_NAME[operation.name](OperationContext(draft, history, operation))
     except Refusal as refusal:
-        refused = f.CallRefused(
-            address=operation.address, name=operation.name, kind="operation", code="invalid_input"
-        )
-        arguments = draft.hide(operation.arguments, operation.secret)
-        draft.add(refused, arguments=arguments, reason=text(str(refusal)))
+        outcomes.refuse(draft, operation, str(refusal), kind="operation", code="invalid_input")
         return None

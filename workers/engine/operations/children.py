@@ -1,4 +1,4 @@
-"""A child is created in the commit that records its start, so it is started exactly once."""
+"""Starts and joins children. A child is created in the commit that records its start."""
 
 import functools
 from uuid import UUID
@@ -8,7 +8,7 @@ from ledger.errors import Invalid
 from ledger.format import facts as f
 from ledger.format import packing
 from ledger.models import Task
-from ledger.store import reading, tables
+from ledger.store import reading
 from workers.engine.operations.context import OperationContext
 from workers.engine.replay import unseen
 from workers.engine.tasks import creation
@@ -47,15 +47,15 @@ def spawn(call: OperationContext) -> None:
 
 
 def join(call: OperationContext) -> f.Wait | None:
-    """A child that ends after this look writes to our chain, so we cannot miss it."""
+    """A child that ends after this read appends to our chain, so its end cannot be missed."""
     ids = [UUID(id) for id in call.argument("tasks")]
     columns = ("id", "lineage", "ended", "outcome", "unseen_since")
     rows = list(Task.objects.filter(id__in=ids).values_list(*columns))
-    own, forebears = str(call.task.id), _forebears(call.task.origin)
+    own, sources = str(call.task.id), _fork_sources(call.task.origin)
     children = {
         id: (ended, outcome, id)
         for id, lineage, ended, outcome, _ in rows
-        if lineage and (lineage[-1] == own or (ended and lineage[-1] in forebears))
+        if lineage and (lineage[-1] == own or (ended and lineage[-1] in sources))
     }
     if stranger := next((id for id in ids if id not in children), None):
         raise Invalid("invalid_input", f"Task {stranger} is not a child of this task.")
@@ -65,9 +65,8 @@ def join(call: OperationContext) -> f.Wait | None:
         all_of_them = len(set(unfinished)) == call.task.children
         return f.Wait(kind="children", task=None if all_of_them else unfinished[-1])
     for id in (id for id in ids if call.task.retries and children[id][0] == "failed"):
-        if (
-            fork := relatives.successor(id)
-        ) and fork.ended == "completed":  # It did the child's work.
+        fork = relatives.successor(id)
+        if fork and fork.ended == "completed":  # It did the failed child's work.
             children[id] = fork.ended, fork.outcome, fork.id
     wanted = [(chain, part) for _, part, chain in children.values() if part]
     stored: dict[str, bytes] = {}
@@ -76,9 +75,9 @@ def join(call: OperationContext) -> f.Wait | None:
 
     def ending(id: UUID) -> bytes:
         status, part, chain = children[id]
-        outcome = (
-            (outcomes.get(part) or reading.part(chain, part, secrets=True)) if part else b"null"
-        )
+        outcome = b"null"
+        if part:
+            outcome = outcomes.get(part) or reading.part(chain, part, secrets=True)
         return packing.joined({"status": codec.encode(status), "outcome": outcome})
 
     result = packing.listed([ending(id) for id in ids])
@@ -90,10 +89,10 @@ def join(call: OperationContext) -> f.Wait | None:
     return None
 
 
-def _forebears(origin: f.Origin | None) -> set[str]:
-    """A fork inherits the children of the tasks that it came of, which have all ended."""
+def _fork_sources(origin: f.Origin | None) -> set[str]:
+    """The ids of a fork's source, that one's source and so on. A fork may join their children."""
     found = set()
     while origin and origin.kind == "fork":
         found.add(str(origin.task))
-        origin = tables.TASKS.of(Task.objects.get(id=origin.task)).origin
+        origin = relatives.state_of(origin.task).origin
     return found

@@ -1,4 +1,4 @@
-"""One operation in the making. The server has none of the agent's classes, so values stay bytes."""
+"""What an operation works with. The server lacks the agent's classes, so values stay as bytes."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -38,7 +38,6 @@ class OperationContext:
 
     @cached_property
     def stored(self) -> dict[str, bytes]:
-        """Each argument, as it is stored."""
         return packing.members(self.operation.arguments)
 
     def argument(self, name: str) -> Any:
@@ -52,7 +51,7 @@ class OperationContext:
     def record(
         self, kind: type[f.CallFacts], parts: Mapping[str, bytes | None] | None = None, **facts: Any
     ) -> None:
-        """The call's first event also takes its arguments. Later ones refer to the first."""
+        """Add an event about this call. The first has the arguments, and later ones refer to it."""
         address, name = self.operation.address, self.operation.name
         record = self.history.replay.records.get(address)
         drafted = (e.header.seq for e in self.draft.events if isinstance(e.facts, f.CallFacts))
@@ -61,7 +60,7 @@ class OperationContext:
         self.draft.add(kind(address=address, name=name, **facts), ref=began, **parts)
 
     def record_repeat(self, first: Event, parts: Mapping[str, bytes]) -> None:
-        """The message or signal is not sent, because that event of another task's sent it."""
+        """Record that the message or signal was not sent, because event `first` already sent it."""
         assert isinstance(first.facts, f.Sent)
         facts = msgspec.structs.asdict(first.facts)
         del facts["address"], facts["name"], facts["parts"]

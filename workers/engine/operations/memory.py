@@ -21,7 +21,7 @@ class _Latest:
 
 
 def _value(call: OperationContext, latest: _Latest) -> bytes:
-    """An erased value is refused. Read as empty, it would restart a total or free a lock."""
+    """An erased value is refused, since reading it as empty could reset a total or free a lock."""
     if not (latest.source and latest.part):
         return b"null"
     try:
@@ -39,7 +39,8 @@ def _value(call: OperationContext, latest: _Latest) -> bytes:
 
 
 def get(call: OperationContext) -> None:
-    _record_read(call, latest := _latest(call), _value(call, latest))
+    latest = _latest(call)
+    _record_read(call, latest, _value(call, latest))
 
 
 def set(call: OperationContext) -> None:

@@ -1,4 +1,4 @@
-"""What an agent records in passing. A deploy may add or remove these under a waiting task."""
+"""Records markers: notes, patches and case details. A deploy may add or remove them."""
 
 from counterfoil import codec
 from counterfoil.protocol import Operation, Request, Return
@@ -9,16 +9,16 @@ from workers.engine.operations.context import OperationContext
 from workers.engine.replay.matching import Replay
 
 
-def is_annotation(request: Request) -> bool:
+def is_marker(request: Request) -> bool:
     return isinstance(request, Operation) and "+" in request.address
 
 
 def passed_over(replay: Replay, request: Request) -> Return | None:
-    """A remark that new code makes about the past is not recorded, as if it were news."""
+    """Answer a marker that new code adds at a point already passed, without recording it."""
     if request.name.startswith("validated."):
         return validated.not_recorded(replay, request)
-    is_remark = is_annotation(request) and request.name not in ("patched", "timer")
-    return Return(b"null") if is_remark and replay.has_passed(request.address) else None
+    is_optional = is_marker(request) and request.name not in ("patched", "timer")
+    return Return(b"null") if is_optional and replay.has_passed(request.address) else None
 
 
 def note(call: OperationContext) -> None:
@@ -32,7 +32,7 @@ def patched(call: OperationContext) -> None:
 
 
 def case(call: OperationContext) -> None:
-    # The index keeps stages and labels in clear, so a secret in one is blanked for good.
+    # The search index keeps these unencrypted, so any secret in them is removed for good.
     blanked = codec.plain(call.draft.secrets.blank(call.operation.options))
     in_clear = {name: blanked[name] for name in ("title", "stage", "labels") if name in blanked}
     cases.change(call.draft, call.options | in_clear, call.operation.address)

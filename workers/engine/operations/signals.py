@@ -1,10 +1,11 @@
-"""Signals wait in their task's own chain until it takes them, so each is read once."""
+"""Signals and questions. A signal waits in its task's chain until taken, so it is read once."""
 
 import functools
 from datetime import timedelta
 from itertools import islice
 from uuid import UUID, uuid4
 
+from approvals import questions
 from counterfoil import codec
 from ledger.access import accounts
 from ledger.errors import Conflict, Invalid
@@ -35,6 +36,15 @@ def check(task: TaskState, value: bytes) -> None:
     if task.unread >= MOST_UNREAD:
         message = f"Task {task.id} has {MOST_UNREAD:,} signals unread. Wait until it reads some."
         raise Conflict("too_many_signals", message)
+
+
+def ask(call: OperationContext) -> f.Wait | None:
+    if call.earlier is None:
+        operation = call.operation
+        questions.ask(call.draft, call.key, operation.address, operation.arguments, call.options)
+    questions.expire_or_escalate(call.draft, call.key)
+    question = call.draft.state.questions[call.key]
+    return f.Wait(kind="question", question=question.id) if question.status == "pending" else None
 
 
 def wait(call: OperationContext) -> f.Wait | None:
@@ -80,7 +90,7 @@ def send(call: OperationContext) -> None:
     row = Task.objects.filter(id=to).first()
     if row is None or not call.history.reaches(row.agent):
         raise Invalid("invalid_input", f"There is no task {to} to signal.")
-    if first := call.history.messages.twin(call.draft, call.operation):
+    if first := call.history.messages.duplicate(call.draft, call.operation):
         call.record_repeat(first, {"result": codec.encode(True)})
         return
     if delivered := not (row.ended or row.unwinding):

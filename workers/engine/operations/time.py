@@ -1,4 +1,4 @@
-"""Time and chance, recorded so that a replay sees the same."""
+"""Timers, the time and random values, recorded so that a replay gets the same ones."""
 
 import secrets
 from datetime import timedelta
@@ -22,9 +22,9 @@ def sleep(call: OperationContext) -> f.Wait | None:
 
 
 def timer(call: OperationContext) -> f.Wait | None:
-    """One of asyncio's timers. The SDK fires it, by asking with no seconds left.
+    """One of asyncio's timers. The SDK fires it by asking with no seconds left.
 
-    It is put on record before that only if it lasts, so that a restart keeps its deadline.
+    A timer that lasts is also recorded when it starts, so that a restart keeps its deadline.
     """
     call.history.replay.check_all_visited("waited on a timer without making this call.")
     if not call.options["seconds"]:
@@ -38,7 +38,7 @@ def timer(call: OperationContext) -> f.Wait | None:
 
 
 def clock(call: OperationContext) -> None:
-    """A reading of the event loop's clock, which only the process itself can take."""
+    """Record the event loop's clock, which only the agent's own process can read."""
     call.record(f.ValueRecorded, {"result": codec.encode(call.options["reading"])})
 
 

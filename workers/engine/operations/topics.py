@@ -1,4 +1,4 @@
-"""Publishing creates a task of each subscriber, in the same commit. Its backlog is those tasks."""
+"""Publishes a message, which creates one task for each subscriber in the same commit."""
 
 import functools
 from uuid import UUID, uuid5
@@ -14,7 +14,7 @@ from workers.engine.operations.context import OperationContext
 from workers.engine.tasks import creation, ordering
 
 MOST_HOPS = 1000
-"""Agents that answer each other's messages for ever would otherwise escape every budget."""
+"""Without this limit, agents that answer each other for ever would escape every budget."""
 
 
 def publish(call: OperationContext) -> None:
@@ -34,7 +34,7 @@ def publish(call: OperationContext) -> None:
     secrets = {name for agent in tasks.values() for name in agent.document["secret"]}
     hidden = call.draft.hide(call.stored["message"], secrets)
     parts = {"arguments": packing.joined(call.stored | {"message": hidden})}
-    if first := call.history.messages.twin(call.draft, call.operation):
+    if first := call.history.messages.duplicate(call.draft, call.operation):
         assert isinstance(first.facts, f.MessagePublished)
         parts["result"] = codec.encode(len(first.facts.tasks))
         call.record_repeat(first, parts)
@@ -48,7 +48,7 @@ def publish(call: OperationContext) -> None:
 def _deliver(call: OperationContext, id: UUID, agent: Definition) -> None:
     """A message that a subscriber cannot take fails that subscriber's task, not the publisher."""
     publisher, topic, key = call.task, call.argument("topic"), call.argument("key")
-    lane, position = (None, 0) if key is None else ordering.join(agent.name, topic, key)
+    group, position = (None, 0) if key is None else ordering.join(agent.name, topic, key)
 
     def wait_for_turn(draft: TaskDraft) -> None:
         if position:
@@ -63,6 +63,6 @@ def _deliver(call: OperationContext, id: UUID, agent: Definition) -> None:
         origin=f.Origin(kind="topic", task=publisher.id, topic=topic),
         requesters=publisher.requesters,
         hops=publisher.hops + 1,
-        lane=lane,
+        lane=group,
         position=position,
     )

@@ -1,6 +1,6 @@
-"""What validation made of a task's input, a saved state or something that a person typed.
+"""Records a task's input, a saved state or a person's typed value as it was after validation.
 
-It is kept as an aside, so that a replay gets the same value and runs no validator again.
+Each is a marker, so that a replay gets the same value without running the validators again.
 """
 
 from collections.abc import Collection
@@ -30,7 +30,7 @@ def _add(draft: TaskDraft, address: str, values: bytes, about: bytes) -> None:
 
 
 def not_recorded(replay: Replay, request: Request) -> Return | None:
-    """The answer to a look-up that found nothing: null if the task has gone past, or else false."""
+    """Answer a look-up that found nothing: null if the task is past this point, or else false."""
     if request.name != VALIDATED_GET:
         return None
     # The input comes before every call, including those of other branches.
@@ -41,9 +41,9 @@ def not_recorded(replay: Replay, request: Request) -> Return | None:
 def inherit(draft: TaskDraft, history: History, inherited: Collection[str]) -> None:
     """Give a fork its source's records, except those that follow a call which it will make anew."""
     records = {
-        address: annotation
-        for address, annotation in history.replay.annotations.items()
-        if isinstance(annotation, f.ValueValidated)
+        address: marker
+        for address, marker in history.replay.markers.items()
+        if isinstance(marker, f.ValueValidated)
         and ((call := address.partition("+")[0]).endswith("/0") or call in inherited)
     }
     # Even a fork from before the input was validated is a fork of that same input.

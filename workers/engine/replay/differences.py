@@ -10,12 +10,12 @@ from ledger.format import packing
 MOST_SHOWN = 3
 _WIDTH = 80
 _LEAD = 20
-"""Characters shown before the place where two long values part."""
+"""How many characters are shown before the first difference between two long values."""
 _ABSENT = object()
 
 
 def between(recorded: bytes, public: bytes, requested: bytes, secret: Collection[str]) -> str:
-    """`public` is `recorded` with its secrets withheld. `secret` names those of `requested`."""
+    """`public` is `recorded` with secrets withheld. `secret` names the secrets of `requested`."""
     found = list(islice(_arguments(recorded, public, requested, secret), MOST_SHOWN + 1))
     more = ["There are more differences."] if len(found) > MOST_SHOWN else []
     return codec.reveal(" ".join(found[:MOST_SHOWN] + more))
@@ -42,10 +42,10 @@ def _arguments(
 
 
 def _guarded(name: str, was: bytes | None, shown: bytes | None, now: bytes | None) -> Iterator[str]:
-    """An argument that is secret, or may hold a secret. Its new value is never shown.
+    """Describe a change in an argument that may hold a secret, without showing the new value.
 
-    A child's input and a message are such arguments. Only the agent that receives them says which
-    of their members are secret, so the recorded ones that it did not withhold can be shown.
+    A child's input and a message are such arguments. Only the receiving agent knows which of their
+    members are secret, so only the recorded members that it did not withhold are shown.
     """
     members = []
     if was and now and shown and shown.startswith(b"{"):

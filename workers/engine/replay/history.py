@@ -1,4 +1,4 @@
-"""A task's verified past, as the worker that holds it sees it."""
+"""Reads a task's events, checks them, and keeps what a worker derives from them."""
 
 from collections.abc import Callable, Mapping
 from uuid import UUID
@@ -12,15 +12,14 @@ from ledger.store import reading, snapshots, tables
 from ledger.store.draft import TaskDraft
 from ledger.store.known_secrets import KnownSecrets
 from ledger.store.pieces import Pieces
-from workers.engine.repeats import LoopDetector
+from workers.engine.budgets import LoopDetector, UncountedUsage
 from workers.engine.replay.matching import Replay
-from workers.engine.unknown_usage import UncountedUsage
 from workers.engine.work.duplicates import EffectIndex
 from workers.engine.work.messages import MessageIndex
 from workers.engine.work.relatives import ForkCache
 
 _WORTH_SAVING = 50
-"""Fewer events than this are quicker to read than to save."""
+"""Reading fewer events than this is quicker than saving a snapshot."""
 
 
 class History:
@@ -32,9 +31,9 @@ class History:
         self.pieces = Pieces()
         self.secrets = KnownSecrets()
         self.reaches: Callable[[str], bool] = lambda agent: True
-        """Whether its code may learn from an agent's tasks, or act on them. Ours is trusted."""
+        """Whether the task may read or act on an agent's tasks. Only remote tasks are limited."""
         self.fork_cache = ForkCache()
-        self.twins = EffectIndex(self.fork_cache)
+        self.effects = EffectIndex(self.fork_cache)
         self.messages = MessageIndex(self.fork_cache)
         self._visited: set[str] = set()
         self._start(None)
@@ -45,20 +44,20 @@ class History:
         self._stored: dict[str, bytes] = {}
         self.replay = Replay(self.part, self._visited)
         self.replay.last_cause = self._since or None
-        self.repeats = LoopDetector()
+        self.loop = LoopDetector()
         self.uncounted = UncountedUsage()
 
     def load(self, *, whole: bool = False) -> None:
-        """Read and check it. The tables must agree, which shows that no tail was cut.
+        """Read and check the events. The tables must agree, which shows that none was cut off.
 
-        Unless it is wanted `whole`, reading starts from a recent continuation.
+        Reading starts from the snapshot of a recent continuation, unless `whole` is set.
         """
         claimed, self._claimed = self._claimed, None
         continued = claimed is None or claimed.continuation > 0
         mark = snapshots.CONTINUATION
         self._start(snapshots.latest(self.task, mark, mark) if continued and not whole else None)
         if claimed and claimed.epoch == 1 and self.current(refresh=True).task == claimed:
-            return  # It has never run, so it has no other rows to speak of.
+            return  # It has never run, so it has no other rows to compare.
         while True:
             since = self._since
             cached = tables.load(self.task, whole=True, since=since)
@@ -70,7 +69,7 @@ class History:
         tables.compare(state, cached, since)
 
     def load_until(self, seq: int) -> None:
-        """Read only what came before that event."""
+        """Read only the events before that one."""
         for event, stored in reading.follow(ChainEnd(self.task)):
             if event.header.seq >= seq:
                 break
@@ -83,16 +82,15 @@ class History:
             except Damaged:
                 if not self._since:
                     raise
-                self._start(None)  # It may only be about an intent from before the snapshot.
+                self._start(None)  # The event may refer to an intent that the snapshot lacks.
                 self._catch_up()
         if self._state is None:
             raise Damaged(self.task, 1, "missing", "it is missing")
         return self._state
 
     def _catch_up(self) -> None:
-        for event, stored in reading.follow(
-            self._state.link if self._state else ChainEnd(self.task)
-        ):
+        end = self._state.link if self._state else ChainEnd(self.task)
+        for event, stored in reading.follow(end):
             self._take(event, stored)
 
     def _take(self, event: Event, stored: Mapping[str, bytes]) -> None:
@@ -113,11 +111,11 @@ class History:
         self._stored.update((c, stored[c]) for c in event.facts.parts.values() if c in stored)
         self.secrets.learn(stored.get(c, b"") for c in event.facts.parts.values())
         self.replay.note(event, self.current())
-        self.repeats.note(event, self._stored)
+        self.loop.note(event, self._stored)
         self.uncounted.note(event.facts)
 
     def continued(self) -> None:
-        """The agent starts afresh. Save where from, now and then, and forget what came before."""
+        """After `cf.Continue`, save a snapshot if enough has happened and nothing is open."""
         self._visited.clear()
         state = self.current()
         if state.task.seq < self._since + _WORTH_SAVING or state.open_intents():

@@ -1,4 +1,4 @@
-"""What each address of the current continuation recorded, and whether the code still agrees."""
+"""Indexes the current continuation's calls by address, and checks new calls against them."""
 
 from collections import Counter
 from collections.abc import Callable, Collection
@@ -24,7 +24,7 @@ from workers.engine.replay.near_duplicates import NearDuplicates
 from workers.engine.replay.recorded_calls import CallSignature, RecordedCall
 from workers.engine.replay.unmatched import UnmatchedCalls
 
-_ANNOTATIONS = f.NoteRecorded | f.PatchChecked | f.CaseChanged | f.CallsLost | f.ValueValidated
+_MARKERS = f.NoteRecorded | f.PatchChecked | f.CaseChanged | f.CallsLost | f.ValueValidated
 LOSE_SIGHT = "lose_sight"
 
 
@@ -36,24 +36,25 @@ class Diverged(Exception):
 
 
 class Replay:
-    """`part` gives a value by its commitment. `visited` outlives a second reading of the events."""
+    """`part` reads a stored value. `visited` is passed in so that it survives a reload."""
 
     def __init__(self, part: Callable[[str], bytes], visited: set[str]) -> None:
         self._part, self._visited = part, visited
         self.records: dict[str, RecordedCall] = {}
         self.unmatched = UnmatchedCalls(part)
         self.near_duplicates = NearDuplicates(part, self.unmatched)
-        self.annotations: dict[str, _ANNOTATIONS] = {}
-        self._annotated_at: dict[str, int] = {}
+        self.markers: dict[str, _MARKERS] = {}
+        self._marker_seq: dict[str, int] = {}
         self._of_intent: dict[UUID, RecordedCall] = {}
         self.unvisited: dict[str, None] = {}
+        """The recorded addresses that the code has yet to reach again, in order."""
         self.changed: set[str] = set()
-        """The addresses that events have touched since the session last looked."""
+        """The addresses that have had events since the session last asked."""
         self.timeouts: Counter[str] = Counter()
         """Steps and hooks that ran out of time, and whose failure is not yet recorded."""
         self.hook_failures: dict[str, f.HookFailed] = {}
         self.let_through: set[str] = set()
-        """Calls that look like repeats, and that a person has seen and resumed the task for."""
+        """Calls that blocked the task as near duplicates. A person resumed it, so they may go."""
         self.retried: tuple[str, ...] = ()
         """The addresses of the calls that the latest retry makes again."""
         self.last_cause: int | None = None
@@ -71,8 +72,8 @@ class Replay:
         elif isinstance(facts, f.HookFailed):
             self.hook_failures[facts.address] = facts
             self.timeouts.pop(facts.address, None)
-        elif isinstance(facts, _ANNOTATIONS) and facts.address:
-            self.annotations[facts.address], self._annotated_at[facts.address] = facts, seq
+        elif isinstance(facts, _MARKERS) and facts.address:
+            self.markers[facts.address], self._marker_seq[facts.address] = facts, seq
             if isinstance(facts, f.CallsLost):
                 self._note_loss(facts, seq)
         elif isinstance(facts, f.LeaseLost) and facts.address:
@@ -140,11 +141,11 @@ class Replay:
             (record for record in moved if self._acted(record, state)), retried
         )
         self.records = kept
-        self.annotations = {
-            address: annotation
-            for address, annotation in self.annotations.items()
-            if self._annotated_at[address] < facts.seq
-            or isinstance(annotation, f.PatchChecked | f.ValueValidated)
+        self.markers = {
+            address: marker
+            for address, marker in self.markers.items()
+            if self._marker_seq[address] < facts.seq
+            or isinstance(marker, f.PatchChecked | f.ValueValidated)
         }
         self.unvisited = {address: None for address in self.unvisited if address in kept}
         self.timeouts.clear()
@@ -154,9 +155,9 @@ class Replay:
     def split(
         self, seq: int, again: Collection[str], state: State
     ) -> tuple[dict[str, RecordedCall], list[RecordedCall]]:
-        """For a retry from that event: the records that keep their places, and the leftovers.
+        """For a retry from event `seq`: the calls that keep their addresses, and the unmatched.
 
-        Any other is dropped, and its call is made afresh if the code comes to it.
+        Any other call is dropped, and is made afresh if the code comes to it.
         """
         kept, moved = {}, []
         holders = {r.effect: r for r in sorted(self.records.values(), key=lambda r: r.began)}
@@ -164,7 +165,7 @@ class Replay:
             if address in again or "/undo-" in address:
                 continue
             if not self.is_settled(record, state):
-                # A wait that had begun goes on. A timeout round the failed call starts again.
+                # A wait that had begun goes on. A timeout around the failed call starts again.
                 if record.began < seq and "+" not in address:
                     kept[address] = record
             elif record.order < seq:
@@ -185,7 +186,7 @@ class Replay:
         fired_first = timeout and self.is_settled(timeout, state) and timeout.order < record.order
         if record.kind == "step" and fired_first:
             return False
-        # If a later call took a lost one's result, only that later one is kept.
+        # If a later call took the result of an unseen one, only the later call is kept.
         was_taken = record.lost_at and record.effect and holders[record.effect] is not record
         return not (was_taken or self.was_withdrawn(record, state))
 
@@ -198,7 +199,7 @@ class Replay:
         return isinstance(facts, f.Answered | f.CallInherited | f.CallRefused | f.QuestionClosed)
 
     def was_withdrawn(self, record: RecordedCall, state: State) -> bool:
-        """Then it has no answer of its own: the code that made it had stopped waiting."""
+        """Whether the code stopped waiting for the call, which therefore has no answer to keep."""
         facts = record.facts
         if isinstance(facts, f.IntentCreated):
             return state.intents[facts.intent].status == "withdrawn"
@@ -213,7 +214,7 @@ class Replay:
         return isinstance(facts, f.CallDeduplicated) or record.starts_tasks
 
     def newly_lost(self, request: Operation) -> list[RecordedCall]:
-        """Of the calls that the code says it has lost sight of, those not yet on record as lost."""
+        """The calls that this request reports as unseen, except those already recorded as such."""
         records = map(self.records.get, codec.plain(request.options)["calls"])
         return [record for record in records if record and record.lost_at is None]
 
@@ -230,11 +231,11 @@ class Replay:
                     raise Diverged(address, record, request)
                 del self.records[address]
         if isinstance(request, Operation) and request.name == LOSE_SIGHT:
-            # It may list other calls on each pass, so it is answered by those and not by address.
-            self.annotations.pop(address, None)
+            # Each run may list other calls here. It has an answer once all of them are recorded.
+            self.markers.pop(address, None)
             if not self.newly_lost(request):
-                self.annotations[address] = f.CallsLost(address=address, calls=())
-                self._annotated_at.setdefault(address, 0)
+                self.markers[address] = f.CallsLost(address=address, calls=())
+                self._marker_seq.setdefault(address, 0)
         self._visited.add(address)
         self.unvisited.pop(address, None)
 
@@ -243,7 +244,7 @@ class Replay:
         return [a for a, r in self.records.items() if "+" not in a and not _is_optional(r.facts)]
 
     def assume(self, unvisited: str | None) -> None:
-        """Take a remote process's word for whether it has yet to reach a call, and which."""
+        """Set which call a remote process has yet to reach. Its replay runs in that process."""
         self._visited.clear()
         self.unvisited = {unvisited: None} if unvisited and unvisited in self.records else {}
 
@@ -255,21 +256,21 @@ class Replay:
         """Whether the code has yet to reach some call that it once made."""
         return bool(self.unvisited)
 
-    def has_passed(self, annotation: str) -> bool:
-        """Whether the branch once made its next call with no such aside before it."""
-        branch, _, made = annotation.partition("+")[0].rpartition("/")
+    def has_passed(self, marker: str) -> bool:
+        """Whether the call after this side address is recorded, so that the address is past."""
+        branch, _, made = marker.partition("+")[0].rpartition("/")
         following = self.records.get(f"{branch}/{int(made) + 1}")
         return following is not None and not _is_optional(following.facts)
 
     def answer(self, address: str, state: State) -> Answer | None:
-        """What the call came to, if it has come to anything."""
-        if annotation := self.annotations.get(address):
-            if isinstance(annotation, f.ValueValidated):
-                parts = {name: self._part(annotation.parts[name]) for name in ("values", "about")}
+        """The recorded result or error of a call, or None if it has none yet."""
+        if marker := self.markers.get(address):
+            if isinstance(marker, f.ValueValidated):
+                parts = {name: self._part(marker.parts[name]) for name in ("values", "about")}
                 return Return(packing.joined(parts))
-            if isinstance(annotation, f.CallsLost):
+            if isinstance(marker, f.CallsLost):
                 return Return(b"null")
-            value = annotation.active if isinstance(annotation, f.PatchChecked) else address
+            value = marker.active if isinstance(marker, f.PatchChecked) else address
             return Return(codec.encode(value))
         if (record := self.records.get(address)) is None:
             return None
@@ -315,7 +316,7 @@ class Replay:
         return Raise(facts.code, error["message"], error["type"], edited, order)
 
     def ending(self, intent: IntentState, state: State) -> Answer | None:
-        """What a tool call came to, whether or not it has been verified yet."""
+        """The result or error of a tool call, whether or not it has been verified yet."""
         if intent.is_open:
             return None
         record = self._of_intent[intent.id]
@@ -347,12 +348,12 @@ def _kind(facts: f.CallFacts | f.IntentCreated) -> f.CallKind:
 
 
 def _is_optional(facts: f.Facts) -> bool:
-    """Under format 1 a retry was a fork, and had what came after the failure in this form."""
+    """Under format 1 a retry was a fork, and inherited the calls after the failure as optional."""
     return isinstance(facts, f.CallInherited) and facts.optional
 
 
 def _would_repeat(record: RecordedCall, request: Request) -> bool:
-    """A retry's source had this effect here. With other arguments it would still be a second."""
+    """Whether an optional call had an effect that this request, with other arguments, repeats."""
     facts, asked = record.facts, CallSignature.of(request)
     worked = isinstance(facts, f.CallInherited) and facts.code in (None, ResultNotStored.code)
     acts = record.kind == "tool" or record.starts_tasks

@@ -1,13 +1,13 @@
 """Spots a retry that seems about to repeat one of its earlier effects, with other arguments.
 
-An amount or a reference may have been worked out anew. Nothing can prove that two such calls are
-one action, so this only decides whether a person is asked. Two calls look alike if:
+An amount or a reference may have been computed anew. Nothing can prove that two such calls are one
+action, so this only decides whether a person is asked. Two calls look alike if:
 
 - the same lines of code made both, and made no other; or
 - those lines made a batch of calls, and these two alone share a word, such as a name; or
-- they are in the same place in the task and share an argument, as a call and its fallback do.
+- they have the same address and share an argument, as a call and its fallback do.
 
-The call that is made again is no repeat, and nor does the rest of its item repeat a later item.
+The retried call itself is never a near duplicate. Nor is a later item's call, for the retried item.
 """
 
 import re
@@ -21,7 +21,7 @@ from workers.engine.replay.recorded_calls import CallSignature, RecordedCall
 from workers.engine.replay.unmatched import UnmatchedCalls
 
 _TARGETS = {"spawn": "agent", "publish": "topic", "signal": "name"}
-"""For an operation, the argument that stands in for the lines of code."""
+"""An operation records no line of code, so this argument is compared instead."""
 _WORD = re.compile(rb"[\w.@-]+")
 
 Arguments = dict[str, bytes]
@@ -66,7 +66,7 @@ class NearDuplicates:
         return next((record for record in found if record.began in self._unused), None)
 
     def _come_with_each_item(self, peers: list[RecordedCall], address: str) -> bool:
-        """Whether they were made between the later items, and not only after the last."""
+        """Whether these calls were made between the later items, and not only after the last."""
         later, came_after = self._leftovers.later_items(address), self._leftovers.came_after
         return bool(later) and any(
             came_after(peer, later[0]) and came_after(later[-1], peer) for peer in peers
@@ -75,7 +75,7 @@ class NearDuplicates:
     def _batch(
         self, call: CallSignature, source: object
     ) -> tuple[list[RecordedCall], dict[Word, list[RecordedCall]]]:
-        """The effects and retried calls from the same lines of code, and which have each word."""
+        """The effects and retried calls from the same lines of code, and their index by word."""
         if (key := (call.kind, call.name, source)) not in self._batches:
             again = [r for r in self._retried if (r.kind, r.name) == (call.kind, call.name)]
             alike = self._effects[call.kind, call.name] + again
@@ -88,7 +88,7 @@ class NearDuplicates:
         return self._batches[key]
 
     def _source(self, record: RecordedCall) -> object:
-        """None if it is not known, as for a client that does not say."""
+        """The lines of code that made the call, or None if a remote client did not say."""
         if record.kind == "tool":
             return getattr(record.facts, "site", None)
         return self._arguments(record)[_TARGETS[record.name]]
@@ -102,5 +102,5 @@ def _arguments(stored: bytes) -> Arguments:
 
 
 def _words(arguments: Arguments) -> set[Word]:
-    """Each with its argument's name. The first word is only the canonical form's version."""
+    """Pairs of an argument's name and a word in it. The first word is only the format's version."""
     return {(name, word) for name, value in arguments.items() for word in _WORD.findall(value)[1:]}

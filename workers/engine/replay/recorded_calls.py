@@ -10,7 +10,7 @@ from ledger.format import facts as f
 
 @dataclass(frozen=True)
 class CallSignature:
-    """A call as replay compares it, and as a person is shown it when two differ."""
+    """The kind, name and arguments of a call, which are what replay compares."""
 
     kind: f.CallKind
     name: str
@@ -37,25 +37,27 @@ class CallSignature:
 
 @dataclass(slots=True, eq=False)
 class RecordedCall:
+    """`arguments` is a commitment, and `began` is the seq of the call's first event."""
+
     address: str
     kind: f.CallKind
     name: str
     arguments: str
     began: int
     facts: f.CallFacts | f.IntentCreated
-    """Those of the latest event about the call, or of the one that made its intent."""
+    """The facts of the call's latest event, or for a tool call, of `intent.created`."""
     order: int
-    """The event that gave it its answer, once it has one."""
+    """The seq of the event that answered the call, once it has an answer."""
     retries: int
     """How often the task had been retried when the call was made."""
     returned: bool = False
-    """An approver sent it back for changes."""
+    """Whether an approver sent the call back for changes."""
     lost_at: int | None = None
-    """The event that says that the code lost sight of it."""
+    """The seq of the event that marked the call as unseen."""
 
     @property
     def effect(self) -> UUID | None:
-        """The intent that it made, or whose result it was given."""
+        """The intent that the call made, or whose result it was given."""
         if isinstance(self.facts, f.CallDeduplicated):
             return self.facts.first_intent
         return self.facts.intent if isinstance(self.facts, f.IntentCreated) else None
@@ -66,7 +68,7 @@ class RecordedCall:
 
     @property
     def starts_tasks(self) -> bool:
-        """Whether it set other tasks going, and so may have had effects through them."""
+        """Whether the call started or signalled other tasks, and so may have had effects."""
         refused = isinstance(self.facts, f.CallRefused) or getattr(self.facts, "code", None)
         return (
             self.name in ("spawn", "publish", "signal") and self.kind == "operation" and not refused
@@ -74,5 +76,5 @@ class RecordedCall:
 
 
 def is_timeout(address: str) -> bool:
-    """Whether it is that of an asyncio timeout, such as `0/0/3+timeout.1`."""
+    """Whether the address is that of an asyncio timeout, such as `0/0/3+timeout.1`."""
     return address.partition("+")[2].startswith(("timeout.", "library-timeout."))

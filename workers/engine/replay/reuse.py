@@ -1,4 +1,4 @@
-"""Answers a new call from the task's leftovers, or stops it if it looks like one of them."""
+"""Answers a new call from the task's unmatched calls, or blocks it if it is a near duplicate."""
 
 from counterfoil.protocol import Request
 from ledger.format import facts as f
@@ -31,7 +31,7 @@ class WouldRepeat(Exception):
 
 
 def answer_from_unmatched(draft: TaskDraft, history: History, request: Request) -> bool:
-    """Whether the call now has an answer. If not, it may go ahead."""
+    """Returns True if the call now has an answer, and False if it may go ahead as a new call."""
     replay = history.replay
     if draft.state.task.unwinding or "+" in request.address or not replay.unmatched.unused:
         return False
@@ -49,11 +49,13 @@ def answer_from_unmatched(draft: TaskDraft, history: History, request: Request) 
 
 
 def handled_timeout(replay: Replay, request: Request) -> RecordedCall | None:
-    """The timeout that fired at this point before the retry. It fires again, and at once, or the
-    block could now finish although its fallback has already acted."""
+    """The timeout that fired at this point before the retry, if there was one.
+
+    It must fire again at once. Otherwise its block could finish after its fallback has acted.
+    """
     if not (replay.unmatched.unused and is_timeout(request.address)):
         return None
-    # One that is set before the failed call has been made again belongs to that call.
+    # A timeout that is set before the failed call is made again belongs to that call.
     has_gone_past = all(address in replay.records for address in replay.retried)
     is_new = request.address not in replay.records and not replay.is_behind()
     if not (is_new and has_gone_past):

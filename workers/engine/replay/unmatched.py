@@ -1,11 +1,12 @@
-"""Recorded calls that have lost their place, kept for whichever later call is the same.
+"""Keeps recorded calls that have lost their addresses, to answer later calls that are the same.
 
-A retry takes another path from the call that it makes again, so the calls that came after that one
-may now come at other addresses, or not at all. They are matched by what they are instead. So are
-the spawns, messages and signals of a branch that was cancelled.
+A retry takes another path from the call that it makes again. The calls that came after that one may
+now come at other addresses, or not at all, so they are matched by name and arguments. So are the
+spawns, messages and signals of a branch that was cancelled.
 
-A batch needs care. The item that failed now goes further than it did, and must not take what was
-read for the items after it. Each of those is known by its own call like the one that failed.
+A loop over items needs care. The item that failed now goes further than it did, and must not take
+the time or the id that was read for a later item. Each later item is recognised by its own call
+from the line of code that failed.
 """
 
 from collections import defaultdict
@@ -16,13 +17,13 @@ from ledger.format import facts as f
 from workers.engine.replay.recorded_calls import CallSignature, RecordedCall
 
 _READINGS = ("now", "random", "uuid", "sleep", "memory.get")
-"""Operations whose arguments do not tell one use of them from the next."""
+"""Operations whose arguments are the same at every use, so that only their position tells."""
 _REPLIES = ("wait_for_signal", "ask")
-"""Nor may these operations' arguments. But someone gave the answer, so it is kept if it can be."""
+"""These may be as alike. But someone gave their answers, so they are reused out of position too."""
 
 
 class UnmatchedCalls:
-    """`part` gives a value by its commitment. Each record is known by the event that began it."""
+    """`part` reads a stored value. Calls are keyed by `began`, the seq of their first event."""
 
     def __init__(self, part: Callable[[str], bytes]) -> None:
         self._part = part
@@ -34,14 +35,14 @@ class UnmatchedCalls:
         self._expected: dict[str, RecordedCall | None] = {}
         """For each branch, the call that comes next if it keeps to its earlier path."""
         self._rank: dict[int, int] = {}
-        """Of two in one branch, the one with the lower rank came first."""
+        """Of two calls in one branch, the one with the lower rank came first."""
         self._retried: list[RecordedCall] = []
         self._retried_from: set[tuple[object, ...]] = set()
         self._retried_calls: set[CallSignature] | None = None
         self._marks: dict[str, list[RecordedCall]] = {}
-        """For each branch, the leftovers that are like a retried call, in order."""
+        """For each branch, the unmatched calls that are like a retried call, in order."""
         self._item: dict[str, RecordedCall] = {}
-        """For each branch, its latest call like a retried one, which shows the item it is at."""
+        """For each branch, its latest call like a retried one, which tells the current item."""
 
     def add(self, record: RecordedCall) -> None:
         self.unused[record.began] = record
@@ -64,7 +65,6 @@ class UnmatchedCalls:
                 self._marks.setdefault(_branch(record.address), []).append(record)
 
     def note(self, record: RecordedCall) -> None:
-        """The code has made this call."""
         if self._is_like_a_retried_call(record):
             self._item[_branch(record.address)] = record
 
@@ -73,7 +73,7 @@ class UnmatchedCalls:
         return _made_from(record) in self._retried_from or from_anywhere in self._retried_from
 
     def is_retried(self, call: CallSignature) -> bool:
-        """Whether it is one of the calls that the latest retry makes again."""
+        """Whether this is one of the calls that the latest retry makes again."""
         if self._retried_calls is None:
             self._retried_calls = {self._shown(record).canonical() for record in self._retried}
         return call.canonical() in self._retried_calls
@@ -86,7 +86,7 @@ class UnmatchedCalls:
         return [r for r in self._marks.get(branch, ()) if r.began in self.unused]
 
     def came_after(self, record: RecordedCall, other: RecordedCall) -> bool:
-        """Whether one branch made both before a retry, in that order."""
+        """Whether one branch made both calls before a retry, and made `other` first."""
         if _branch(record.address) != _branch(other.address):
             return False
         rank, other_rank = self._rank.get(record.began), self._rank.get(other.began)
@@ -99,7 +99,7 @@ class UnmatchedCalls:
         return [r for r in records if not (later and self.came_after(r, later[0]))]
 
     def take(self, began: int, address: str) -> RecordedCall:
-        """The call at this address gets that record's answer."""
+        """Remove a call, because the new call at this address has been given its answer."""
         if began in self._following:
             self._expected[_branch(address)] = self._following[began]
         return self.unused.pop(began)
@@ -108,7 +108,7 @@ class UnmatchedCalls:
         """The record whose answer this call should get, if there is one."""
         if not self.unused or "+" in request.address:
             return None
-        while self._unindexed:  # Reading arguments costs, so it waits until they are needed.
+        while self._unindexed:  # Arguments are decrypted only once they are needed.
             record = self._unindexed.pop()
             self._by_call[self._shown(record).canonical()].append(record)
         call = CallSignature.of(request).canonical()
@@ -122,7 +122,7 @@ class UnmatchedCalls:
             return expected
         first = min(unused, key=lambda record: record.began)
         # The time, a new id or a step such as `rate("EUR")` was read for one item of a batch, and
-        # must not go to another. Out of its place it is read afresh.
+        # must not go to another. So when it is out of position, it is read afresh.
         if call.kind == "step" and isinstance(first.facts, f.StepCompleted):
             return first if len(same) == 1 and call.arguments != b"{}" else None
         return None if call.kind == "operation" and call.name in _READINGS else first

@@ -1,6 +1,6 @@
-"""When each waiting call got what it waits for, which decides whether it beat a deadline.
+"""Says when each waiting call got what it waits for, which decides whether it beat a timeout.
 
-The ledger has these times whether or not a worker was running then.
+The times come from the ledger, so they are the same whether or not a worker was running then.
 """
 
 from collections.abc import Iterable
@@ -16,7 +16,7 @@ from workers.engine.replay.history import History
 
 
 def times(history: History, requests: Iterable[Request]) -> dict[str, float]:
-    """In seconds from now, by address. See `Backend.ready_times`."""
+    """Seconds from now, by address. See `Backend.ready_times`."""
     moments = {request.address: _moment(history, request) for request in requests}
     known = {address: moment for address, moment in moments.items() if moment}
     if not known:

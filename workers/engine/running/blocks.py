@@ -7,7 +7,7 @@ from ledger.format.events import Damaged, TooNew
 from ledger.models import Event
 from ledger.store import reading
 from ledger.store.draft import TaskDraft, text
-from workers.engine import redaction
+from workers.engine import steps
 from workers.engine.budgets import BudgetExceeded
 from workers.engine.replay import differences
 from workers.engine.replay.matching import Diverged
@@ -35,7 +35,7 @@ _ADVICE: dict[bool | None, str] = {
         f"something that varies between runs: {_CAUSES}."
     ),
 }
-"""By whether the code has changed, if that is known."""
+"""Keyed by whether the code has changed, or None if that is unknown."""
 
 
 def block(draft: TaskDraft, error: Block) -> None:
@@ -55,7 +55,7 @@ def _block_diverged(draft: TaskDraft, error: Diverged) -> None:
     task, found, requested = draft.state.task, error.found, None
     if not isinstance(found, str):
         requested = draft.hide(found.arguments, found.secret)
-        requested = draft.hide_found(requested, redaction.finder(found, {}))
+        requested = draft.hide_found(requested, steps.secret_finder(found, {}))
     changed = _has_changed(task.id, error, _code_at(task.id, task.seq + 1))
     blocked = f.TaskBlocked(
         why="diverged",
@@ -70,14 +70,14 @@ def _block_diverged(draft: TaskDraft, error: Diverged) -> None:
 def forecast(task: UUID, error: Diverged, code: str | None) -> str:
     """Why the task would be blocked under the code with that fingerprint, which has not run it."""
     said = difference(task, error)
-    # Changed code needs no advice here: whoever asks is about to deploy it.
+    # Changed code needs no advice on rolling back, since it has not been deployed yet.
     if _has_changed(task, error, code) is False:
         return f"{said} {_ADVICE[False]}".replace("\n\n", " ")
     return said
 
 
 def difference(task: UUID, error: Diverged) -> str:
-    """It quotes arguments, so it is only for those who may read the task's payloads."""
+    """Describe a divergence. This quotes arguments, so it is for readers of the payloads only."""
     record, found = error.recorded, error.found
     if record is None:
         return str(found)
@@ -105,7 +105,7 @@ def _has_changed(task: UUID, error: Diverged, code: str | None) -> bool | None:
 
 
 def _code_at(task: UUID, seq: int) -> str | None:
-    """The fingerprint of the code that held the task when that event was written."""
+    """The fingerprint of the code that had claimed the task when that event was written."""
     if (claim := _latest(task, f.TaskClaimed, seq__lt=seq)) is None:
         return None
     try:

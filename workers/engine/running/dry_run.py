@@ -1,4 +1,4 @@
-"""Runs code against what a task has recorded, to see if it would diverge. Nothing is executed."""
+"""Replays a task under new code to see whether it would diverge. No call is made or recorded."""
 
 import contextlib
 from collections.abc import Collection
@@ -6,17 +6,8 @@ from typing import Any, NoReturn
 from uuid import UUID
 
 from counterfoil import Suspended, codec
+from counterfoil import protocol as p
 from counterfoil.hosting import Agent
-from counterfoil.protocol import (
-    Answer,
-    IncompatibleState,
-    Parked,
-    Raised,
-    Report,
-    Request,
-    Return,
-    Work,
-)
 from ledger.format.events import Damaged
 from workers.engine.operations import notes
 from workers.engine.replay import wait_times
@@ -34,9 +25,9 @@ def check(task: UUID, agent: Agent[..., Any]) -> str | None:
         instead = "stopped before making this call."
         with contextlib.suppress(Suspended):
             ending = agent.run(backend, history.saved())
-            if isinstance(ending, IncompatibleState):
+            if isinstance(ending, p.IncompatibleState):
                 return f"The code cannot take the task's saved state. {ending.error.message}"
-            if isinstance(ending, Raised):
+            if isinstance(ending, p.Raised):
                 instead = f"raised {ending.type} before making this call: {ending.message}"
         if backend.fault:
             raise backend.fault
@@ -49,7 +40,7 @@ def check(task: UUID, agent: Agent[..., Any]) -> str | None:
 
 
 class _DryRun:
-    """A backend that has the recorded answers, and for which every other call waits."""
+    """A `Backend` that gives the recorded answers, and makes every other call wait."""
 
     def __init__(self, history: History) -> None:
         self.task = str(history.task)
@@ -61,7 +52,7 @@ class _DryRun:
         self._over, self.fault = True, self.fault or fault
         raise Suspended
 
-    def recall(self, request: Request) -> Answer | None:
+    def recall(self, request: p.Request) -> p.Answer | None:
         if self._over:
             self._stop()
         replay = self._history.replay
@@ -70,17 +61,17 @@ class _DryRun:
             answer = self._history.answer(request.address)
         except (Diverged, Damaged) as fault:
             self._stop(fault)
-        if answer is None and notes.is_annotation(request) and request.name != "timer":
-            return Return(
+        if answer is None and notes.is_marker(request) and request.name != "timer":
+            return p.Return(
                 codec.encode(not replay.is_behind() if request.name == "patched" else None)
             )
         return answer
 
-    def ask(self, request: Request) -> Parked:
-        return Parked(on_replay=self._history.replay.is_behind())
+    def ask(self, request: p.Request) -> p.Parked:
+        return p.Parked(on_replay=self._history.replay.is_behind())
 
-    def report(self, request: Request, work: Work, outcome: Report) -> None:
-        raise TypeError("A rehearsal gives out no work.")
+    def report(self, request: p.Request, work: p.Work, outcome: p.Report) -> None:
+        raise TypeError("A dry run gives out no work.")
 
     def wait(self, addresses: Collection[str]) -> float:
         self._stop()
@@ -94,15 +85,15 @@ class _DryRun:
     def newly_answered(self) -> Collection[str]:
         return ()
 
-    def ready_times(self, requests: Collection[Request]) -> dict[str, float]:
+    def ready_times(self, requests: Collection[p.Request]) -> dict[str, float]:
         return wait_times.times(self._history, requests)
 
-    def abandon(self, request: Request) -> bool:
+    def abandon(self, request: p.Request) -> bool:
         self.recall(request)
         intent = self._history.current().intents.get(self._history.call_id(request.address))
         return bool(intent and intent.attempts)
 
-    def fail(self, error: Raised) -> NoReturn:
+    def fail(self, error: p.Raised) -> NoReturn:
         self._stop()
 
     def cannot_read(self, address: str, why: str) -> NoReturn:

@@ -1,4 +1,4 @@
-"""The SDK's backend for one task under one lease: it moves each call on as far as it can go."""
+"""Implements the SDK's `Backend` for one task under one lease. `Backend` documents each method."""
 
 import functools
 import time
@@ -10,26 +10,7 @@ from uuid import UUID
 from django.conf import settings
 
 from approvals import questions
-from counterfoil.protocol import (
-    Answer,
-    Described,
-    NotSent,
-    Operation,
-    Outcome,
-    Parked,
-    Prepare,
-    Prepared,
-    Raised,
-    Report,
-    Request,
-    Returned,
-    Run,
-    StepCall,
-    ToolCall,
-    Verified,
-    Verify,
-    Work,
-)
+from counterfoil import protocol as p
 from ledger.format import facts as f
 from ledger.format.state import TaskState
 from ledger.store import clock
@@ -45,7 +26,7 @@ from workers.engine.tasks import endings, waits
 from workers.names import catalog
 
 LONGEST_NAP = 1.0
-"""A shorter wait is spent in the process. A longer one is a durable timer."""
+"""Up to this many seconds are waited in the process. For a longer wait the task is suspended."""
 
 
 class Session:
@@ -57,7 +38,7 @@ class Session:
         *,
         timeout: float,
         compensate: bool = False,
-        is_published: Callable[[ToolCall], bool] = lambda call: True,
+        is_published: Callable[[p.ToolCall], bool] = lambda call: True,
     ) -> None:
         self.task = str(lease.history.task)
         self._lease, self._history = lease, lease.history
@@ -66,9 +47,9 @@ class Session:
         self._meter = BudgetMeter()
         self._seen: dict[str, hooks.BeforeState] = {}
         self.parked: dict[str, tuple[f.Wait, int]] = {}
-        """What each waiting call waits for, and the last event that this was decided on."""
+        """By address, what each call waits for, and the task's seq when that was decided."""
 
-    def recall(self, request: Request) -> Answer | None:
+    def recall(self, request: p.Request) -> p.Answer | None:
         with self._lease.in_control():
             self._lease.check()
             replay = self._history.replay
@@ -80,15 +61,15 @@ class Session:
                 self._lease.allow_agent(self._timeout)
             return answer
 
-    def ask(self, request: Request) -> Answer | Work | Parked:
+    def ask(self, request: p.Request) -> p.Answer | p.Work | p.Parked:
         address = request.address
         self.parked.pop(address, None)
         with self._lease.in_control():
             if self._is_premature(request):
-                return Parked(on_replay=True)
-            if isinstance(request, ToolCall) and not self._is_published(request):
+                return p.Parked(on_replay=True)
+            if isinstance(request, p.ToolCall) and not self._is_published(request):
                 catalog.introduce(self._lease.worker, request.document())
-            if isinstance(request, StepCall) and (run := steps.first_run(self._history, request)):
+            if isinstance(request, p.StepCall) and (run := steps.first_run(self._history, request)):
                 self._lease.check()
                 refuse_transaction()
                 self.check_may_go_on(self._history.current().task, new_call=True)
@@ -99,22 +80,22 @@ class Session:
                 move, decided_on = self._lease.write(decide)
                 if isinstance(move, f.Wait):
                     self.parked[address] = move, decided_on
-                    return Parked()
-                if move and not isinstance(request, Operation) and self._begin(request, move):
+                    return p.Parked()
+                if move and not isinstance(request, p.Operation) and self._begin(request, move):
                     return move
             self._lease.allow_agent(self._timeout)
             return answer
 
-    def _is_premature(self, request: Request) -> bool:
+    def _is_premature(self, request: p.Request) -> bool:
         """Nothing new may start until the code has shown that it still makes every old call."""
         replay = self._history.replay
-        is_new = request.address not in replay.records and not notes.is_annotation(request)
+        is_new = request.address not in replay.records and not notes.is_marker(request)
         return is_new and not self._lease.unwinding and replay.is_behind()
 
     def _decide(
-        self, request: Request, seen: hooks.BeforeState | None, draft: TaskDraft
+        self, request: p.Request, seen: hooks.BeforeState | None, draft: TaskDraft
     ) -> tuple[tool_calls.NextAction, int]:
-        """The call's next move, and the last event that the decision saw or added.
+        """The call's next action, and the seq of the last event that the decision saw or added.
 
         That number must come from the draft. When a commit's reply is lost, the writer reads the
         chain again, so by the time it returns the history may hold later events.
@@ -123,7 +104,7 @@ class Session:
         return move, draft.state.task.seq
 
     def _next_move(
-        self, request: Request, seen: hooks.BeforeState | None, draft: TaskDraft
+        self, request: p.Request, seen: hooks.BeforeState | None, draft: TaskDraft
     ) -> tool_calls.NextAction:
         if self._history.answer(request.address):
             return None
@@ -131,54 +112,58 @@ class Session:
         self.check_may_go_on(draft.state.task, new_call=is_new)
         if is_new and reuse.answer_from_unmatched(draft, self._history, request):
             return None
-        if isinstance(request, StepCall):
+        if isinstance(request, p.StepCall):
             return steps.begin(draft, self._history, request)
-        if isinstance(request, ToolCall):
+        if isinstance(request, p.ToolCall):
             return tool_calls.begin(draft, self._history, request, seen)
         return operations.perform(draft, self._history, request)
 
     def check_may_go_on(self, task: TaskState, *, new_call: bool) -> None:
-        if task.paused or self._lease.watch.stopping:
+        if task.paused or self._lease.supervision.stopping:
             raise Release("paused" if task.paused else "shutdown")
         if task.unwinding and not self._lease.unwinding:
             raise Release("unwinding")
         if new_call and not task.unwinding:
-            self._meter.check(task, self._history.repeats, self._history.uncounted)
+            self._meter.check(task, self._history.loop, self._history.uncounted)
 
-    def _begin(self, request: StepCall | ToolCall, work: Work) -> bool:
-        """Leave to send lapses if it is heard of late, as after an outage or a freeze."""
+    def _begin(self, request: p.StepCall | p.ToolCall, work: p.Work) -> bool:
+        """Start timing the work. Returns False for an attempt that must not be sent after all.
+
+        An attempt is not sent if it was decided more than a lease ago, as after an outage or a
+        freeze, because another worker may already have settled it.
+        """
         is_attempt = False
-        if isinstance(request, ToolCall) and isinstance(work, Run):
+        if isinstance(request, p.ToolCall) and isinstance(work, p.Run):
             is_attempt = True
             attempt = self._history.current().intents[UUID(work.key)].attempts[work.attempt - 1]
             age = time.monotonic() - self._lease.decided_at
             if attempt.state != "in_flight" or age >= settings.LEASE_SECONDS:
                 late = "The worker heard too late that it could send, and did not."
-                self._record_attempt(work, NotSent(Raised("NotExecuted", late), retryable=True))
+                self._record_attempt(work, p.NotSent(p.Raised("NotExecuted", late), retryable=True))
                 return False
         self._lease.began(request.address, request.timeout, is_attempt=is_attempt)
         return True
 
-    def report(self, request: Request, work: Work, outcome: Report) -> None:
+    def report(self, request: p.Request, work: p.Work, outcome: p.Report) -> None:
         history, write = self._history, self._lease.write
         with self._lease.in_control(reporting=True):
             took = self._lease.ended(request.address)
             self._lease.allow_agent(self._timeout)
             match request, work, outcome:
-                case StepCall(), Run(), Returned() | Described() | Raised():
+                case p.StepCall(), p.Run(), p.Returned() | p.Described() | p.Raised():
                     write(lambda d: steps.record(d, history, request, work, outcome, took))
-                case ToolCall(), Run(), Returned() | Described() | Raised() | NotSent():
+                case p.ToolCall(), p.Run(), p.Returned() | p.Described() | p.Raised() | p.NotSent():
                     self._record_attempt(work, outcome, request.secret)
-                case ToolCall(), Prepare(), Prepared():
+                case p.ToolCall(), p.Prepare(), p.Prepared():
                     self._seen[request.address] = hooks.BeforeState(work, outcome, clock.now())
-                case ToolCall(), Verify(), Verified():
+                case p.ToolCall(), p.Verify(), p.Verified():
                     write(lambda d: hooks.record(d, d.state.intents[UUID(work.key)], outcome))
-                case ToolCall(), Prepare() | Verify(), Raised() | NotSent():
+                case p.ToolCall(), p.Prepare() | p.Verify(), p.Raised() | p.NotSent():
                     write(lambda d: hooks.fail(d, history, request, work, outcome))
                 case _:
                     raise TypeError(f"{type(outcome).__name__} cannot come of {work!r:.20}.")
 
-    def _record_attempt(self, run: Run, outcome: Outcome, secret: Collection[str] = ()) -> None:
+    def _record_attempt(self, run: p.Run, outcome: p.Outcome, secret: Collection[str] = ()) -> None:
         id = UUID(run.key)
         self._lease.write_outcome(
             id, lambda d: outcomes.record(d, id, run.attempt, outcome, secret)
@@ -198,7 +183,7 @@ class Session:
             return nap
 
     def _suspend(self, addresses: Collection[str], draft: TaskDraft) -> float:
-        """Let go of the task, or else say how long to nap before the calls are asked again."""
+        """Suspend the task, or return how many seconds to sleep before asking again."""
         self.check_may_go_on(draft.state.task, new_call=False)
         parked = [self.parked[address] for address in addresses]
         if any(seq != draft.state.task.seq for _, seq in parked):
@@ -207,7 +192,7 @@ class Session:
         soonest = min(filter(None, (_ends_at(draft, wait) for wait in awaited)), default=None)
         if soonest and (nap := (soonest - draft.at).total_seconds()) <= LONGEST_NAP:
             return max(nap, 0)
-        if self._lease.running:  # Plain code blocks the loop, so they can be reported only now.
+        if self._lease.running:  # Blocking code keeps running calls from reporting. Unwind it.
             raise Release("blocking_call")
         waits.suspend(draft, awaited)
         return 0
@@ -225,11 +210,11 @@ class Session:
         changed, replay.changed = replay.changed, set()
         return changed
 
-    def ready_times(self, requests: Collection[Request]) -> dict[str, float]:
+    def ready_times(self, requests: Collection[p.Request]) -> dict[str, float]:
         with self._lease.in_control():
             return wait_times.times(self._history, requests)
 
-    def abandon(self, request: Request) -> bool:
+    def abandon(self, request: p.Request) -> bool:
         with self._lease.in_control():
             self._history.replay.visit(request)
         return self.withdraw(request.address)
@@ -250,7 +235,7 @@ class Session:
             intent = self._history.current().intents.get(id)
             return bool(intent and intent.attempts)
 
-    def fail(self, error: Raised) -> NoReturn:
+    def fail(self, error: p.Raised) -> NoReturn:
         def decide(draft: TaskDraft) -> None:
             part = outcomes.error_part(error)
             if not self._compensate:

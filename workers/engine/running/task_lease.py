@@ -1,6 +1,8 @@
-"""One worker's hold on one task: how it writes, what it has running, and how it lets go.
+"""One worker's lease on one task: its fenced writes, its running calls, and how it ends.
 
-Whatever ends the hold, the task is handed back only once all running work has been reported.
+All of the engine's work for the agent runs inside `in_control`. An exception there ends the lease,
+and the agent sees only `Suspended`. The task is handed back once every running call has reported,
+so that no outcome is lost. On leaving `in_control`, the supervisor is given the nearest deadline.
 """
 
 import heapq
@@ -31,17 +33,17 @@ TIME_TO_UNWIND = 5.0
 
 
 class Supervision(Protocol):
-    """The line to whatever can end this worker's process."""
+    """The link to the supervisor, which can end this process."""
 
     @property
     def stopping(self) -> bool: ...
 
     def allow(self, seconds: float, step: str | None = None) -> None:
-        """User code is about to run, and must be ended if it takes longer."""
+        """User code is about to run. End the process if it takes longer than this."""
 
 
 class Unsupervised:
-    """For code whose process nothing here can end."""
+    """For code that runs without a supervisor, as in tests and for remote tasks."""
 
     stopping = False
 
@@ -50,7 +52,7 @@ class Unsupervised:
 
 
 class EndLease(Exception):
-    """End the hold with what `decide` adds."""
+    """End the lease with the events that `decide` adds."""
 
     def __init__(self, decide: Callable[[TaskDraft], object]) -> None:
         self.decide = decide
@@ -72,51 +74,48 @@ def refuse_transaction() -> None:
 class _RunningCall:
     began: float
     deadline: float
-    """Not counting the time that the hold has spent away."""
+    """The time that the engine has since spent on its own work is added to this."""
     step: str | None
 
 
 class TaskLease:
     patience = math.inf
-    """For how many seconds a write is tried again while the database is away."""
+    """For how many seconds a write is retried while the database cannot be reached."""
 
-    def __init__(self, history: History, worker: str, epoch: int, watch: Supervision) -> None:
-        self.history, self.worker, self.watch = history, worker, watch
+    def __init__(self, history: History, worker: str, epoch: int, supervision: Supervision) -> None:
+        self.history, self.worker, self.supervision = history, worker, supervision
         self.running: dict[str, _RunningCall] = {}
         self._deadlines: list[tuple[float, str]] = []
-        """A heap of those in `running`. Entries for work that has ended are dropped when met."""
-        self._away = 0.0
+        """A heap of the deadlines in `running`. Those of ended calls are dropped at the top."""
+        self._engine_time = 0.0
         self.decided_at = 0.0
         self.unwinding = False
-        """It was taken to wind the task up, and not to run its agent."""
+        """Whether the task was claimed to undo its effects, and not to run its agent."""
         self._epoch = epoch
         self._agent_deadline = math.inf
         self._ended_by: BaseException | None = None
         self._closed = False
 
     def allow_agent(self, seconds: float) -> None:
-        """The agent's own code has that long to reach its next call."""
+        """Give the agent's own code this long to reach its next call."""
         self._agent_deadline = time.monotonic() + seconds
 
     def began(self, address: str, timeout: float, *, is_attempt: bool) -> None:
         now = time.monotonic()
-        deadline = now + timeout - self._away
+        deadline = now + timeout - self._engine_time
         self.running[address] = _RunningCall(now, deadline, None if is_attempt else address)
         heapq.heappush(self._deadlines, (deadline, address))
 
     def ended(self, address: str) -> float:
-        """How long it ran."""
+        """Stop timing a call, and return how many seconds it ran."""
         return time.monotonic() - self.running.pop(address).began
 
     @contextmanager
     def in_control(self, *, reporting: bool = False) -> Iterator[None]:
-        """Our own work has no deadline: a worker that holds an outcome must live to record it.
-
-        Nothing that goes wrong in it reaches the agent as an error that it could retry around.
-        """
+        """Run engine code with no deadline: a worker with an outcome must live to record it."""
         if self._ended_by and not reporting:
             raise Suspended
-        self.watch.allow(math.inf)
+        self.supervision.allow(math.inf)
         entered = time.monotonic()
         try:
             yield
@@ -132,25 +131,26 @@ class TaskLease:
             self._set_deadline(time.monotonic() - entered)
             release_connection()
 
-    def _set_deadline(self, away: float) -> None:
-        if away > 1:  # Work may have ended meanwhile, and be waiting to be reported.
-            self._agent_deadline += away
-            self._away += away
+    def _set_deadline(self, engine_time: float) -> None:
+        if engine_time > 1:  # The engine was slow, as in an outage. Calls may be waiting to report.
+            self._agent_deadline += engine_time
+            self._engine_time += engine_time
         while self._deadlines:
             deadline, address = self._deadlines[0]
             if (first := self.running.get(address)) and first.deadline == deadline:
-                self.watch.allow(deadline + self._away - time.monotonic(), first.step)
+                self.supervision.allow(deadline + self._engine_time - time.monotonic(), first.step)
                 return
             heapq.heappop(self._deadlines)
-        self.watch.allow(self._agent_deadline - time.monotonic())
+        self.supervision.allow(self._agent_deadline - time.monotonic())
 
     def check(self) -> None:
+        """Raise `Suspended` if the history shows that this lease has ended."""
         task = self.history.current().task
         if (task.worker, task.epoch) != (self.worker, self._epoch):
             raise Suspended
 
     def write(self, decide: Callable[[TaskDraft], T]) -> T:
-        """Append as the holder of the lease, however long the database is away."""
+        """Append, fenced by the lease."""
 
         def as_holder(draft: TaskDraft) -> T:
             self.check()
@@ -164,7 +164,7 @@ class TaskLease:
             )
 
     def write_outcome(self, intent: UUID, record: Callable[[TaskDraft], None]) -> None:
-        """Unfenced: what happened at the target is wanted even after the lease is lost."""
+        """Append with no fence, since an attempt's outcome matters even after the lease is lost."""
         try:
             with self.history.secrets.activated():
                 writer.append(self.history, self.worker, record, patience=self.patience)
@@ -198,8 +198,6 @@ class TaskLease:
         self._account_for_attempts(draft, error)
 
     def _account_for_attempts(self, draft: TaskDraft, error: BaseException) -> None:
-        """All that was running has been reported, so an attempt with no outcome will get none."""
-        silent = isinstance(error, writer.Fenced)
-        leases.lose(
-            draft, self.worker, "worker_silent" if silent else "worker_failed", stopped=True
-        )
+        """Every running call has reported, so put any attempt that has no outcome in doubt."""
+        cause: f.Cause = "worker_silent" if isinstance(error, writer.Fenced) else "worker_failed"
+        leases.lose(draft, self.worker, cause, stopped=True)

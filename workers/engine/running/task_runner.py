@@ -7,16 +7,8 @@ from typing import Any
 from uuid import UUID
 
 from counterfoil import Suspended
+from counterfoil import protocol as p
 from counterfoil.hosting import NO_COMPENSATION, Agent, Tool
-from counterfoil.protocol import (
-    Backend,
-    Continued,
-    Ending,
-    IncompatibleState,
-    Raised,
-    Returned,
-    Verify,
-)
 from ledger.format import facts as f
 from ledger.format.state import IntentState
 from ledger.store import reading
@@ -33,7 +25,10 @@ Tools = Mapping[str, Tool[..., Any]]
 
 
 def run(
-    lease: TaskLease, agents: Agents, tools: Tools, wrap: Callable[[Session], Backend] = lambda s: s
+    lease: TaskLease,
+    agents: Agents,
+    tools: Tools,
+    wrap: Callable[[Session], p.Backend] = lambda s: s,
 ) -> None:
     """`wrap` lets a test stand between the agent's code and its session."""
     with contextlib.suppress(Suspended):
@@ -62,16 +57,16 @@ def run(
             finish(lease, session, agent.run(backend, saved), agent.secret)
 
 
-def finish(lease: TaskLease, session: Session, ending: Ending, secret: frozenset[str]) -> None:
-    """Record how a pass through the agent ended. Unless it continued, that ends the hold."""
-    if isinstance(ending, IncompatibleState):
+def finish(lease: TaskLease, session: Session, ending: p.Ending, secret: frozenset[str]) -> None:
+    """Record how the agent's function ended. Unless it continued, this ends the lease."""
+    if isinstance(ending, p.IncompatibleState):
         _check_never_ran(lease, ending.error)
         ending = ending.error
-    if isinstance(ending, Raised):
+    if isinstance(ending, p.Raised):
         session.fail(ending)
     with lease.in_control():
         lease.history.replay.check_all_visited("returned without making this call.")
-        if isinstance(ending, Continued):
+        if isinstance(ending, p.Continued):
             lease.write(lambda draft: _continue(draft, lease, ending, secret))
             lease.history.continued()
             lease.write(lambda draft: session.check_may_go_on(draft.state.task, new_call=True))
@@ -80,8 +75,8 @@ def finish(lease: TaskLease, session: Session, ending: Ending, secret: frozenset
             raise Suspended
 
 
-def _check_never_ran(lease: TaskLease, error: Raised) -> None:
-    """Input that never fitted fails its task. State that once did is the new code's fault."""
+def _check_never_ran(lease: TaskLease, error: p.Raised) -> None:
+    """Invalid input fails a new task. A task that has run is blocked, since the code changed."""
     with lease.in_control():
         task = lease.history.current().task
         if task.continuation or lease.history.replay.records:
@@ -90,7 +85,7 @@ def _check_never_ran(lease: TaskLease, error: Raised) -> None:
 
 
 def _continue(
-    draft: TaskDraft, lease: TaskLease, ending: Continued, secret: frozenset[str]
+    draft: TaskDraft, lease: TaskLease, ending: p.Continued, secret: frozenset[str]
 ) -> None:
     endings.abandon_what_is_open(draft)
     saved = ending.saved
@@ -99,16 +94,16 @@ def _continue(
     draft.add(continued, state=state)
 
 
-def _complete(draft: TaskDraft, ending: Returned) -> None:
+def _complete(draft: TaskDraft, ending: p.Returned) -> None:
     if draft.state.task.unwinding:
         raise Release("unwinding")
     endings.end(draft, f.TaskCompleted(), result=ending.value, not_done=ending.not_done)
 
 
 def _unwind(
-    lease: TaskLease, session: Session, backend: Backend, tools: Tools, timeout: float
+    lease: TaskLease, session: Session, backend: p.Backend, tools: Tools, timeout: float
 ) -> None:
-    """A compensation that fails is flagged for a person, and the earlier ones still run."""
+    """Undo each effect. One that cannot be undone is flagged for a person, and the rest go on."""
     effects = UndoQueue(lease.history)
     while True:
         name, effect = next_effect(lease, session, timeout, effects)
@@ -118,8 +113,8 @@ def _unwind(
 
 def next_effect(
     lease: TaskLease, session: Session, timeout: float, effects: UndoQueue
-) -> tuple[str, Verify]:
-    """The next effect to undo, and its tool. With none, the hold ends."""
+) -> tuple[str, p.Verify]:
+    """The tool and the effect to undo next. If there is none, this ends the lease."""
 
     def choose(draft: TaskDraft) -> IntentState | None:
         session.check_may_go_on(draft.state.task, new_call=False)
@@ -136,7 +131,7 @@ def next_effect(
         if is_json and (typed := validated.result_at(intent.task, intent.address)):
             result, is_json = typed, False
         lease.allow_agent(timeout)
-        return intent.tool, Verify(arguments, result, is_json, str(intent.id))
+        return intent.tool, p.Verify(arguments, result, is_json, str(intent.id))
 
 
 def record_undoing(lease: TaskLease, id: UUID, failure: str | None) -> None:

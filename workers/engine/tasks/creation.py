@@ -10,22 +10,17 @@ from ledger.errors import Invalid
 from ledger.format import facts as f
 from ledger.models import Agent, Definition
 from ledger.store import authorised, writer
-from ledger.store.database import query
 from ledger.store.draft import TaskDraft
+from ledger.store.queries.catalog import agent_definition
 
 FORMAT = 2
 """The version of the stored format that new tasks begin under."""
 
-_PUBLISHED = """SELECT version, text FROM ledger_agent agent
-                  JOIN ledger_definition ON version = definition_id WHERE agent.name = %(agent)s"""
-
 
 def definition(agent: str, is_known: Callable[[str], bool] = lambda name: True) -> Definition:
-    if agent.isprintable() and is_known(agent):
-        for version, text in query(_PUBLISHED, {"agent": agent}):
-            found = Definition(version=version, kind="agent", name=agent, text=text)
-            authorised.require_agent(agent, found)
-            return found
+    if agent.isprintable() and is_known(agent) and (found := agent_definition(agent)):
+        authorised.require_agent(agent, found)
+        return found
     published = Agent.objects.exclude(definition=None).values_list("name", flat=True)
     known = sorted(filter(is_known, published))
     raise Invalid(
@@ -49,7 +44,7 @@ def create(
     then: Callable[[TaskDraft], object] = lambda draft: None,
     **facts: Any,
 ) -> bool:
-    """False if the task exists. `then` may add to the commit that creates it."""
+    """Returns False if the task exists. `then` may add events to the commit that creates it."""
     declared = agent.document
     defaults = {"state_version": declared["state_version"], "budget": declared["budget"]}
     defaults["format"] = FORMAT

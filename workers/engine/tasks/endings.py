@@ -1,4 +1,4 @@
-"""How a task ends, at once or after being wound up, and who else must hear of it."""
+"""Ends a task, and tells its parent. Winding up is ending it after undoing its effects."""
 
 import functools
 import logging
@@ -33,7 +33,7 @@ def end(draft: TaskDraft, facts: f.Facts, **parts: bytes | None) -> None:
 
 
 def kill(draft: TaskDraft, reason: str) -> None:
-    """A call in flight becomes doubt, which outlives the task. Nothing is compensated."""
+    """End the task now, and undo nothing. A call in flight is put in doubt, and settled later."""
     end(draft, f.TaskKilled(), reason=text(reason))
 
 
@@ -53,7 +53,7 @@ def wind_up(
 
 
 def next_to_undo(draft: TaskDraft, effects: UndoQueue) -> IntentState | None:
-    """The latest effect that is still to be undone. With none, the task now waits or has ended."""
+    """The latest effect that is still to be undone. If none can be, suspend or end the task."""
     state = draft.state
     waits = [f.Wait(kind="intent", intent=i.id) for i in state.open_intents() if not i.undoes]
     if not waits and state.task.children:
@@ -69,25 +69,27 @@ def next_to_undo(draft: TaskDraft, effects: UndoQueue) -> IntentState | None:
 
 
 def _still_running(task: TaskState) -> UUID | None:
-    """A descendant that has not ended. Its own parent may have."""
+    """A descendant that has not ended, even if its own parent has."""
     return relatives.descendants([task]).filter(ended=None).values_list("id", flat=True).first()
 
 
 def _end_wound_up(draft: TaskDraft) -> None:
     task = draft.state.task
-    # An ancestor that is being wound up lists what stands for all of its family, once.
+    # If an ancestor is being wound up, it lists what was not undone for the whole family.
     listed_above = task.lineage and relatives.ancestors(task).exclude(unwinding=None).exists()
-    standing = None if listed_above else undoing.UndoScope(task, relatives.ForkCache()).standing()
+    not_undone = (
+        None if listed_above else undoing.UndoScope(task, relatives.ForkCache()).not_undone()
+    )
     if task.unwinding == "failed":
         assert task.cause
-        end(draft, f.TaskFailed(parts={"error": task.cause}), not_done=standing)
+        end(draft, f.TaskFailed(parts={"error": task.cause}), not_done=not_undone)
     else:
         reason = {"reason": task.cause} if task.cause else {}
-        end(draft, f.TaskCancelled(parts=reason), not_done=standing)
+        end(draft, f.TaskCancelled(parts=reason), not_done=not_undone)
 
 
 def abandon_what_is_open(draft: TaskDraft) -> None:
-    """The pass that made these calls is over, so no code is left that could take them further."""
+    """Abandon the open calls when the agent continues, since no code waits for them any more."""
     for intent in draft.state.open_intents():
         if not intent.abandoned:
             draft.add(f.IntentAbandoned(intent=intent.id))
@@ -114,16 +116,14 @@ def _tell_parent(child: TaskState) -> None:
 
 
 def _tell_those_winding_up(descendant: TaskState) -> None:
-    """They wait for every descendant, and only its parent hears of its end in the usual way."""
+    """Wake the ancestors that wait for every descendant. Only a parent gets `child.ended`."""
 
     def wake(draft: TaskDraft) -> None:
         waits = draft.state.task.waits
-        # One that is running gets the event too, so that it cannot suspend on what it read before.
+        # A running ancestor gets the event too, so that it cannot suspend on an outdated read.
         if draft.state.task.worker or f.Wait(kind="children", task=descendant.id) in waits:
             draft.add(f.TaskWoken(descendant=descendant.id))
 
-    above = (
-        relatives.ancestors(descendant).exclude(unwinding=None).exclude(id=descendant.lineage[-1])
-    )
-    for id in above.values_list("id", flat=True):
+    winding_up = relatives.ancestors(descendant).exclude(unwinding=None)
+    for id in winding_up.exclude(id=descendant.lineage[-1]).values_list("id", flat=True):
         writer.append(writer.FromTables(id), f"task:{descendant.id}", wake)

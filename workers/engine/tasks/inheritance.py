@@ -1,4 +1,14 @@
-"""Works out which answers a fork takes over from its source, and when none can be made."""
+"""Decides which answers a fork inherits from its source, and when no fork may be made.
+
+A fork from event N is a new task with its source's input or saved state. Each call that had an
+answer before N is copied into the fork's chain as `call.inherited`, at the same address. The fork
+replays those like its own calls, and runs normally from there. It inherits no approval, unread
+signal or idempotency key. What the source did from N on is hidden from the fork, so the same call
+gets that result and is not sent again (see `workers.engine.work`).
+
+A fork is refused while a call of the source may still land, since the fork could repeat it, and if
+an effect before N was undone, since the fork would assume that it stands.
+"""
 
 from django.db.models import Q
 
@@ -29,20 +39,19 @@ def check_settled(state: State) -> None:
 
 
 def history_before(state: State, seq: int) -> History:
-    """The source as a fork from that event finds it."""
     if not 2 <= seq <= state.task.seq:
         raise Invalid("invalid_event", f"Fork from an event between 2 and {state.task.seq}.")
-    (history := History(state.task.id)).load_until(seq)
+    history = History(state.task.id)
+    history.load_until(seq)
     check_nothing_undone(history)
     return history
 
 
 def check_nothing_undone(history: History) -> None:
-    """A fork would take it that those effects still stand."""
     then, records = history.current(), history.replay.records.values()
     answered = (record for record in records if history.replay.is_settled(record, then))
     began = {id: r.began for r in answered if (id := relatives.held_by(then.task, r.facts))}
-    for intent in then.intents.values():  # Earlier continuations reach it through the saved state.
+    for intent in then.intents.values():  # The saved state carries earlier continuations.
         if int(intent.address.partition("/")[0]) < then.task.continuation and intent.result:
             began[intent.id] = intent.seq
     children = relatives.states(Task.objects.filter(id__in=began))
@@ -58,12 +67,12 @@ def check_nothing_undone(history: History) -> None:
 
 
 def answers(history: History) -> dict[str, Answer]:
-    """In the order that they came. That the source withdrew a call is no answer to the fork's."""
+    """The answers to inherit, by address, in the order that they came."""
     found: dict[str, Answer] = {}
     state, replay = history.current(), history.replay
     for address, record in replay.records.items():
-        is_remark = "+" in address and record.name not in ("timer", "clock")
-        if is_remark or "/undo-" in address or replay.was_withdrawn(record, state):
+        is_marker = "+" in address and record.name not in ("timer", "clock")
+        if is_marker or "/undo-" in address or replay.was_withdrawn(record, state):
             continue
         if isinstance(record.facts, f.IntentCreated):
             answer = replay.ending(state.intents[record.facts.intent], state)

@@ -1,25 +1,24 @@
-"""Runs a subscriber's tasks for one key one after another. Both functions need a transaction."""
+"""Runs a subscriber's tasks for one message key in order. Each function needs a transaction.
+
+Such tasks form an ordering group, which is stored as `lane`.
+"""
 
 from counterfoil import codec
 from ledger.format import facts as f
 from ledger.format.state import TaskState
 from ledger.store import keyfile, writer
-from ledger.store.database import lock, query
+from ledger.store.database import lock
 from ledger.store.draft import TaskDraft
+from ledger.store.queries.waits import first_in_group, next_position
 
 TURN = f.Wait(kind="turn")
 
-_LAST = "SELECT max(position) FROM ledger_task WHERE lane = %(lane)s AND ended IS NULL"
-_FIRST = """SELECT id FROM ledger_task WHERE lane = %(lane)s AND ended IS NULL
-             ORDER BY position LIMIT 1"""
-
 
 def join(agent: str, topic: str, key: str) -> tuple[str, int]:
-    """The lane and the next position in it, which is 0 if it is empty."""
-    lane = keyfile.keys().mac("lane", codec.encode([agent, topic, key])).hex()
-    lock(lane)
-    [(last,)] = query(_LAST, {"lane": lane})
-    return lane, 0 if last is None else last + 1
+    """The group for a new task, and its position there, which is 0 if it need not wait."""
+    group = keyfile.keys().mac("lane", codec.encode([agent, topic, key])).hex()
+    lock(group)
+    return group, next_position(group)
 
 
 def pass_turn(ended: TaskState) -> None:
@@ -29,5 +28,5 @@ def pass_turn(ended: TaskState) -> None:
 
     assert ended.lane
     lock(ended.lane)
-    for (first,) in query(_FIRST, {"lane": ended.lane}):
+    if first := first_in_group(ended.lane):
         writer.append(writer.FromTables(first), f"task:{ended.id}", wake)

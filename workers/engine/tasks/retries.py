@@ -1,7 +1,11 @@
-"""Carries a failed task on, in place: with its id, its key, its signals and its effects.
+"""Retries a failed task in place, so that it keeps its id, its key, its signals and its effects.
 
-Only the calls whose errors made it fail are made again. A failed child among them is carried on in
-the same way.
+When an agent fails, the SDK names the calls whose errors led to that. `plan` chooses those calls to
+be made again, with any whose effect was undone, and the earliest of their events as a cut.
+`task.retried` records the plan. Calls answered before the cut replay as usual. Later ones lose
+their addresses, and are reused if the code makes them again (see `replay.unmatched`). Their effects
+are marked unseen until then, so none is sent twice. A failed child that the task joined is retried
+in the same commit.
 """
 
 import functools
@@ -30,23 +34,24 @@ from workers.engine.work import relatives
 
 @dataclass
 class RetryPlan:
-    """`seq` is the first event that the task need not agree with from now on."""
+    """`seq` is the cut: the first event that the code need no longer agree with."""
 
     seq: int
     again: set[RecordedCall] = field(default_factory=set)
     children: list[UUID] = field(default_factory=list)
-    """The failed children that are carried on too."""
+    """The failed children that are retried too."""
     redoes: bool = False
-    """Whether it does again something that was undone."""
+    """Whether it makes a call again because that call's effect was undone."""
 
 
 def load(task: UUID) -> History:
-    (history := History(task)).load(whole=True)
+    history = History(task)
+    history.load(whole=True)
     return history
 
 
 def failure(task: UUID) -> int | None:
-    """The event at which it last failed."""
+    """The seq of the event at which the task last failed."""
     events = Event.objects.filter(chain=task, type=f.TaskFailed.TYPE).order_by("seq")
     return events.values_list("seq", flat=True).last()
 
@@ -67,22 +72,22 @@ def plan(history: History) -> RetryPlan:
     state, records = history.current(), history.replay.records
     _check(state)
     end, addresses = blamed(state.task)
-    made = RetryPlan(end)
+    planned = RetryPlan(end)
     for record in (records[address] for address in addresses if address in records):
         answer = history.answer(record.address)
         failed = isinstance(answer, Raise) and answer.code != ResultNotStored.code
         failed_a_check = record.kind == "step" and not isinstance(answer, Raise)
         if failed or failed_a_check or record.name == "timer":
-            _try_again(made, record, record.order)
-    redone = _undo_again(made, history)
+            _try_again(planned, record, record.order)
+    redone = _redo_undone(planned, history)
     for child in _failed_children(history, addresses):
-        _carry_on(made, history, child, redone)
-    return made
+        _rejoin(planned, history, child, redone)
+    return planned
 
 
-def _try_again(made: RetryPlan, record: RecordedCall, seq: int) -> None:
-    made.again.add(record)
-    made.seq = min(made.seq, seq)
+def _try_again(planned: RetryPlan, record: RecordedCall, seq: int) -> None:
+    planned.again.add(record)
+    planned.seq = min(planned.seq, seq)
 
 
 def _check(state: State) -> None:
@@ -107,22 +112,22 @@ def _check(state: State) -> None:
         raise Conflict("task_ended", f"{message} Start a new task instead.")
 
 
-def _undo_again(made: RetryPlan, history: History) -> set[UUID]:
-    """What compensation has undone is done again. Returns those effects, and those children."""
+def _redo_undone(planned: RetryPlan, history: History) -> set[UUID]:
+    """Plan to redo what compensation has undone. Returns the ids of those effects and children."""
     task, records = history.current().task, history.replay.records.values()
     held = {id: record for record in records if (id := relatives.held_by(task, record.facts))}
     family = UndoScope(task, history.fork_cache).tasks
 
     def child_behind(id: UUID) -> UUID:
-        """This task's own child, of which that task is one or a descendant."""
+        """This task's own child that is that task, or is its ancestor."""
         return next(one for one in (*family[id].lineage, id) if one in family and one != task.id)
 
-    # A child that undid its own effects when it failed has not had them taken from it.
+    # Effects that a failed child undid by itself are left to that child's own retry.
     undone = Q(task=task.id) | Q(id__in=held) | Q(task__in=family, undoer=task.id)
-    spoilt = set()
+    redone = set()
     for effect in Intent.objects.filter(undone, compensation__in=("started", "done")):
         is_own = effect.id in held or effect.task == task.id
-        spoilt.add(id := effect.id if is_own else child_behind(effect.task))
+        redone.add(id := effect.id if is_own else child_behind(effect.task))
         if id not in held and _is_behind(task, id, effect):
             raise Conflict(
                 "would_repeat",
@@ -132,11 +137,11 @@ def _undo_again(made: RetryPlan, history: History) -> set[UUID]:
     if task.cause:  # It was wound up, which cancelled the descendants that had not ended.
         cancelled = (t for t in family.values() if t.ended == "cancelled" and t.id != task.id)
         wound_up_at = reading.event(task.id, blamed(task)[0]).header.at
-        spoilt |= {child_behind(t.id) for t in cancelled if t.status_at >= wound_up_at}
-    for id in spoilt & held.keys():
-        _try_again(made, held[id], held[id].began)
-        made.redoes = True
-    return spoilt
+        redone |= {child_behind(t.id) for t in cancelled if t.status_at >= wound_up_at}
+    for id in redone & held.keys():
+        _try_again(planned, held[id], held[id].began)
+        planned.redoes = True
+    return redone
 
 
 def _is_behind(task: TaskState, id: UUID, effect: Intent) -> bool:
@@ -151,14 +156,9 @@ def _is_behind(task: TaskState, id: UUID, effect: Intent) -> bool:
 
 def _failed_children(history: History, addresses: tuple[str, ...]) -> list[UUID]:
     task = history.current().task
-    named = [
-        a.removeprefix(CHILD_ADDRESS_PREFIX)
-        for a in addresses
-        if a.startswith(CHILD_ADDRESS_PREFIX)
-    ]
-    joins = [
-        r for r in history.replay.records.values() if (r.kind, r.name) == ("operation", "join")
-    ]
+    prefix, records = CHILD_ADDRESS_PREFIX, history.replay.records.values()
+    named = [address.removeprefix(prefix) for address in addresses if address.startswith(prefix)]
+    joins = [record for record in records if (record.kind, record.name) == ("operation", "join")]
     if not addresses and task.outcome:  # Format 1 names the child only in the error's message.
         error = codec.plain(history.part(task.outcome))
         is_childs = isinstance(error, dict) and error.get("type") == ChildFailed.__name__
@@ -167,8 +167,8 @@ def _failed_children(history: History, addresses: tuple[str, ...]) -> list[UUID]
     return list(dict.fromkeys(child for child in found if str(child) in named))
 
 
-def _carry_on(made: RetryPlan, history: History, id: UUID, redone: set[UUID]) -> None:
-    """Join the child again. It goes on, or else a new one takes its place."""
+def _rejoin(planned: RetryPlan, history: History, id: UUID, redone: set[UUID]) -> None:
+    """Plan to join a failed child again, and either to retry it or to spawn a new one."""
     task, child = history.current().task, relatives.state_of(id)
     fork = relatives.successor(id) if child.ended == "failed" else None
     was_stopped = (fork or child).ended in ("cancelled", "killed")
@@ -176,22 +176,22 @@ def _carry_on(made: RetryPlan, history: History, id: UUID, redone: set[UUID]) ->
         if record.kind != "operation":
             continue
         if record.name == "join" and id in unseen.joined(history, record):
-            _try_again(made, record, record.order)
+            _try_again(planned, record, record.order)
         elif record.name == "spawn" and relatives.held_by(task, record.facts) == id:
             inherited = child.parent != task.id and child.ended == "failed"
             if id in redone or inherited or was_stopped:
-                _try_again(made, record, record.began)
+                _try_again(planned, record, record.began)
     if id in redone or was_stopped or child.ended != "failed" or child.parent != task.id:
         return
     if fork is None:
-        made.children.append(id)
+        planned.children.append(id)
     elif fork.ended != "completed":
         message = f"Task {fork.id} has taken up the work of its failed child, and is {fork.status}."
         raise Conflict("unsettled", f"{message} Retry this task once that one has completed.")
 
 
 def retry(history: History, actor: str, reason: str, receipt: UUID | None = None) -> None:
-    """A repeat with the same `receipt` does nothing."""
+    """Retry the task. A second request with the same `receipt` does nothing."""
 
     def decide(draft: TaskDraft) -> None:
         earlier = reading.events_of(history.task, [f.TaskRetried.TYPE]) if receipt else []
@@ -202,20 +202,20 @@ def retry(history: History, actor: str, reason: str, receipt: UUID | None = None
 
 
 def _retry(draft: TaskDraft, history: History, reason: str, receipt: UUID | None) -> None:
-    made, task, replay = plan(history), draft.state.task, history.replay
+    planned, task, replay = plan(history), draft.state.task, history.replay
     _take_key(draft, history)
-    again = tuple(sorted(record.address for record in made.again))
-    draft.add(f.TaskRetried(seq=made.seq, addresses=again, receipt=receipt), reason=text(reason))
-    kept, _ = replay.split(made.seq, again, history.current())
-    # The code has yet to see whatever lost its place, and will see the rest as it did before.
-    seen = [r for r in kept.values() if not r.lost_at or r.lost_at >= made.seq]
+    again = tuple(sorted(record.address for record in planned.again))
+    draft.add(f.TaskRetried(seq=planned.seq, addresses=again, receipt=receipt), reason=text(reason))
+    kept, _ = replay.split(planned.seq, again, history.current())
+    # Calls that lose their addresses become unseen. Marks that were made after the cut are undone.
+    seen = [r for r in kept.values() if not r.lost_at or r.lost_at >= planned.seq]
     displaced = [r for a, r in replay.records.items() if a not in kept and "/undo-" not in a]
     still_seen = [relatives.held_by(task, record.facts) for record in seen]
     unseen.mark(
         draft, history, [r for r in displaced if r.name != "join"], seen=False, but=still_seen
     )
     unseen.mark(draft, history, [record for record in seen if record.lost_at], seen=True)
-    for child in made.children:
+    for child in planned.children:
         draft.in_transaction(functools.partial(_retry_child, child, task.id))
     if task.lane:
         _wait_for_turn(draft)
@@ -227,7 +227,7 @@ def _retry(draft: TaskDraft, history: History, reason: str, receipt: UUID | None
 
 
 def _wait_for_turn(draft: TaskDraft) -> None:
-    """A subscriber's tasks for one key still run one at a time, so it waits for any that is on."""
+    """Wait if the task's ordering group has another unfinished task."""
     task = draft.state.task
     others = Task.objects.filter(lane=task.lane, ended=None).exclude(id=task.id)
     if was_busy := others.exists():

@@ -1,7 +1,13 @@
-"""Decides what a task undoes when it is wound up, and says what it leaves standing.
+"""Decides which effects a task undoes when it is wound up, and lists those that stay.
 
-It answers for all that its work did: its own effects, its descendants', those that it inherited as
-a fork, and those whose results it was given. It leaves alone any that another task relies on.
+A task is wound up when it is cancelled, or fails with `compensate_on_failure`. It first waits for
+its open calls and its descendants. Then it runs each effect's compensation, the latest first. It is
+responsible for its own effects, its descendants', those that it inherited as a fork, and those
+whose results it was given. It leaves alone any effect that another task relies on.
+
+`compensation.started` is committed first, in the chain of the task that had the effect. So only one
+task undoes it, and a crash resumes the same compensation. That commit checks again that nobody
+relies on the effect, and `duplicates.rely_on` makes the opposite check under the same row's lock.
 """
 
 import functools
@@ -15,11 +21,10 @@ from django.db.models import Q
 from counterfoil import codec
 from ledger.format import facts as f
 from ledger.format.state import IntentState, TaskState
-from ledger.models import Intent, Task
-from ledger.models.record import MENTIONED, MENTIONING
+from ledger.models import Event, Intent, Task
 from ledger.store import reading, tables, writer
-from ledger.store.database import query
 from ledger.store.draft import Outdated, TaskDraft, text
+from ledger.store.queries.duplicates import tasks_given_result
 from workers.engine.replay.history import History
 from workers.engine.work import relatives
 from workers.engine.work.relatives import ForkCache
@@ -29,34 +34,29 @@ T = TypeVar("T")
 
 _MOST_LISTED = 50
 
-_GIVEN = f"""SELECT chain, seq FROM ledger_event
-              WHERE chain = ANY(%(tasks)s::uuid[]) AND type = '{f.CallDeduplicated.TYPE}'"""
-_FOLLOWERS = f"""
-SELECT DISTINCT chain FROM ledger_event
- WHERE type IN {MENTIONING} AND {MENTIONED} = %(task)s::text
-   AND type = '{f.CallDeduplicated.TYPE}' AND position(%(intent)s IN facts) > 0"""
 _NOT_UNDONE = Q(undoes=None, result__isnull=False) & ~Q(compensation="done")
 
 
 class UndoScope:
-    """The tasks whose effects one task answers for."""
+    """The tasks whose effects one task is responsible for."""
 
-    def __init__(self, task: TaskState, known: ForkCache) -> None:
-        self._task, self._fork_cache = task, known
-        self._inherited = known.inherited(task).ids
+    def __init__(self, task: TaskState, fork_cache: ForkCache) -> None:
+        self._task, self._fork_cache = task, fork_cache
+        self._inherited = fork_cache.inherited(task).ids
         tops = [task, *relatives.states(Task.objects.filter(id__in=self._inherited))]
         self.tasks = {t.id: t for t in (*tops, *relatives.states(relatives.descendants(tops)))}
 
     def effects(self) -> list[IntentState]:
-        """Those that have not been undone, the latest last."""
-        events = (reading.event(*row) for row in query(_GIVEN, {"tasks": list(self.tasks)}))
+        """The effects that have not been undone, the latest last."""
+        repeats = Event.objects.filter(chain__in=self.tasks, type=f.CallDeduplicated.TYPE)
+        events = (reading.event(*row) for row in repeats.values_list("chain", "seq"))
         given = {relatives.held_by(self._task, event.facts) for event in events}
         held = Q(task__in=self.tasks) | Q(id__in=self._inherited | given - {None})
         rows = Intent.objects.filter(held & _NOT_UNDONE).order_by("status_at", "seq")
         return list(map(tables.INTENTS.of, rows))
 
     def why_it_stands(self, effect: IntentState) -> str | None:
-        """None if nothing stops this task from undoing it."""
+        """Why this task may not undo the effect, or None if it may."""
         owner = self.tasks.get(effect.task)
         if effect.compensation is None:
             return "the tool has no compensation"
@@ -78,8 +78,7 @@ class UndoScope:
 
     def who_relies_on(self, effect: IntentState) -> UUID | None:
         owner = self.tasks.get(effect.task) or relatives.state_of(effect.task)
-        names = {"task": str(effect.task), "intent": str(effect.id).encode()}
-        followers = [id for (id,) in query(_FOLLOWERS, names)]
+        followers = tasks_given_result(effect.task, effect.id)
         holders = [owner, *relatives.states(Task.objects.filter(id__in=followers))]
         # A fork relies on what it inherited, and on all that the children it inherited did.
         held = {effect.id, *(id for holder in holders for id in (*holder.lineage, holder.id))}
@@ -108,8 +107,8 @@ class UndoScope:
             sources = [fork.id for fork in forks]
         return found
 
-    def standing(self) -> bytes | None:
-        """What is left once all else has been undone, for a person to look at."""
+    def not_undone(self) -> bytes | None:
+        """The encoded list of what was not undone, for a person to look at."""
         lines = list(self._lines())
         if len(lines) > _MOST_LISTED:
             lines[_MOST_LISTED:] = [f"And {len(lines) - _MOST_LISTED:,} more."]
@@ -136,7 +135,7 @@ class UndoScope:
 
 
 def _still_counts(task: TaskState) -> bool:
-    """Whether its work is going on or done. A failed task counts, since it can be retried."""
+    """Whether a task still needs its effects. A failed task does, since it can be retried."""
     for one in (task, *relatives.states(relatives.ancestors(task))):
         if one.unwinding or one.ended in ("cancelled", "killed"):
             return False
@@ -170,7 +169,7 @@ class UndoQueue:
         """The effect to undo now. It is on record as begun once the draft is committed."""
         if effect := self._begin_one(draft):
             return effect
-        # The list is made again at its end, since another task may have let go of one by then.
+        # Make the list again when it runs out, since a task may have stopped relying on an effect.
         self._scope = UndoScope(draft.state.task, self._history.fork_cache)
         effects = [e for e in self._scope.effects() if e.compensation in ("possible", "started")]
         effects.sort(key=lambda effect: effect.compensation == "started")
@@ -213,7 +212,7 @@ def record_ending(draft: TaskDraft, id: UUID, failure: str | None) -> None:
 
 
 def _in_its_chain(draft: TaskDraft, effect: IntentState, decide: Callable[[TaskDraft], T]) -> T:
-    """Another task's chain gets a commit of its own, since the draft may have no event."""
+    """Append to the effect's chain. Another task's gets its own commit, as ours may have none."""
     if effect.id in draft.state.intents:
         return decide(draft)
     source = writer.FromTables(effect.task, effect.id)

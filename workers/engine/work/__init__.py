@@ -1,7 +1,11 @@
-"""One piece of work across its tasks: a task, its retries and forks, and all of their children.
+"""Finds the earlier effect or message that a call would repeat without its code knowing.
 
-`kin` says how those tasks are related, and `view` which of them one task can see. `twins` finds an
-effect that the work has had and that a caller has not seen, `messages` does so for messages and
-signals, and `sight` records who has seen what. `reuse` and `retries` carry a failed task on, and
-`undoing` decides what a cancellation undoes.
+A piece of work is a task with its retries, its forks and all of their children. Code that has seen
+a result and makes the same call again means to repeat it. But the result may be unseen: a timeout
+cancelled the branch that got it, a child failed after getting it, or another fork got it. The same
+call is then a duplicate, and gets the first result instead of being sent. See docs/repeats.md.
+
+`replay.unseen` marks tasks and effects as unseen. `visibility` works out from those marks which
+tasks are hidden from a caller. `duplicates` and `messages` compare the call with what those tasks
+did. Most callers have no marked relative, and cost one query at most.
 """

@@ -1,4 +1,4 @@
-"""How the tasks of one piece of work are related, and what a fork took over from its source."""
+"""Reads how the tasks of one piece of work are related, and what each fork inherited."""
 
 from collections.abc import Collection
 from dataclasses import dataclass, field
@@ -36,7 +36,7 @@ def work_of(task: TaskState) -> list[TaskState]:
 
 
 def descendants(tasks: Collection[TaskState]) -> QuerySet[Task]:
-    """Their children, and theirs, whether or not they have ended."""
+    """The tasks' children at any depth, whether or not they have ended."""
     parents = [task for task in tasks if task.root]
     below = Q(lineage__has_any_keys=[str(task.id) for task in parents])
     found = Task.objects.filter(below, root__in={task.root for task in parents})
@@ -44,7 +44,7 @@ def descendants(tasks: Collection[TaskState]) -> QuerySet[Task]:
 
 
 def latest_fork(task: UUID) -> Task | None:
-    """The fork that has taken a failed task's place. One from before it failed has not."""
+    """The fork that has taken a failed task's place. A fork made before the failure has not."""
     failed_at = Task.objects.filter(id=task).values("status_at")
     forks = Task.objects.filter(source=task, origin__kind="fork", created_at__gte=failed_at)
     return forks.order_by("created_at").last()
@@ -64,10 +64,7 @@ def ancestors(task: TaskState) -> QuerySet[Task]:
 
 @dataclass
 class Inherited:
-    """The effects and the children that a fork has from its source, as ids of intents and tasks.
-
-    `unseen` are those of them that the source had lost sight of by then.
-    """
+    """The ids of the intents and children that a fork inherited, and which were unseen by then."""
 
     ids: set[UUID] = field(default_factory=set)
     unseen: set[UUID] = field(default_factory=set)
@@ -101,15 +98,15 @@ class ForkCache:
         return found
 
     def _add_saved(self, found: Inherited, source: TaskState, continuation: int) -> None:
-        """What came before that continuation reaches a fork through the saved state."""
+        """Add what the source did before that continuation, which the saved state carries."""
         began = reading.event(source.id, 1).facts
         assert isinstance(began, f.TaskCreated)
         if began.continuation and source.source:
             self._add_saved(found, state_of(source.source), began.continuation)
+        if began.continuation >= continuation:
+            return
         at: dict[str, UUID] = {}
-        for event in (
-            reading.events_of(source.id, _HOLDING) if began.continuation < continuation else ()
-        ):
+        for event in reading.events_of(source.id, _HOLDING):
             match facts := event.facts:
                 case f.TaskContinued() if facts.continuation == continuation:
                     break
@@ -123,7 +120,7 @@ class ForkCache:
 
 
 def held_by(task: TaskState, facts: f.Facts) -> UUID | None:
-    """The intent or the child that this event of the task's is about, in whichever task it is."""
+    """The id of the intent or child that an event stands for, traced through forks and reuse."""
     match facts:
         case f.IntentFacts():
             return facts.intent

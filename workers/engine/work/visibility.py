@@ -1,32 +1,33 @@
-"""What one task can see of the other tasks of its work.
+"""Decides which other tasks of its work are hidden from a caller, and searches them safely.
 
-One task is out of another's sight if:
+One task is hidden from another if:
 
 - they are forks of one another, or are in such forks' families, apart from what was inherited; or
 - it failed or its parent gave up on it, and the other is an ancestor or was started afterwards.
 """
 
-from collections.abc import Collection
+from collections.abc import Callable
 from datetime import datetime
+from typing import TypeVar
 from uuid import UUID
 
 from ledger.format import facts as f
 from ledger.format.state import IntentState, TaskState
 from ledger.models import Task
 from ledger.store import reading
-from ledger.store.database import query
+from ledger.store.database import lock
+from ledger.store.draft import Outdated, TaskDraft
+from ledger.store.queries.duplicates import marked_tasks
 from workers.engine.work import relatives
 from workers.engine.work.relatives import ForkCache
 
-_MARKED = """
-SELECT id FROM ledger_task WHERE root = %(root)s AND (has_unseen OR unseen_since IS NOT NULL)
- UNION SELECT id FROM ledger_task WHERE id = %(root)s AND origin->>'kind' = 'fork'"""
+T = TypeVar("T")
 
 
-def suspects(caller: TaskState) -> list[TaskState]:
-    """The tasks that could have made a twin. For most callers there is none, and no query."""
+def _suspects(caller: TaskState) -> list[TaskState]:
+    """The tasks that could have done something that the caller has not seen."""
     marked = [caller] if caller.has_unseen else []
-    if caller.root and (ids := [id for (id,) in query(_MARKED, {"root": caller.root})]):
+    if caller.root and (ids := marked_tasks(caller.root)):
         marked = relatives.states(Task.objects.filter(id__in=ids))
     if not (marked or relatives.is_fork(caller)):
         return []
@@ -35,9 +36,38 @@ def suspects(caller: TaskState) -> list[TaskState]:
     forks = Task.objects.filter(source__in=[task.id for task in marked], origin__kind="fork")
     if is_cut_off or any(map(relatives.is_fork, (caller, *marked))) or forks.exists():
         return relatives.work_of(caller)
-    return marked + relatives.states(
-        relatives.descendants([task for task in marked if task.unseen_since])
-    )
+    unseen = [task for task in marked if task.unseen_since]
+    return marked + relatives.states(relatives.descendants(unseen))
+
+
+def search(
+    draft: TaskDraft,
+    caller: TaskState,
+    fork_cache: ForkCache,
+    find: Callable[["Visibility"], T | None],
+    is_in_own_chain: Callable[[T], bool] = lambda found: False,
+) -> T | None:
+    """Return what `find` finds, and let the draft commit only if that is still the answer.
+
+    Two tasks of one work may make the same call at once, and each find nothing. So the commit takes
+    a lock for the work and searches again. The loser's draft is outdated, and is decided again.
+    """
+    if not (suspects := _suspects(caller)):
+        return None
+    view = Visibility(fork_cache, caller, suspects)
+    found = find(view)
+
+    def search_again() -> None:
+        lock(view.lock_name())
+        tasks = _suspects(caller)
+        now = find(Visibility(fork_cache, caller, tasks)) if tasks else None
+        # The writer has already checked that the caller's own chain did not move.
+        if now != found and not (found and is_in_own_chain(found)):
+            raise Outdated
+
+    if any(task.id != caller.id for task in suspects):
+        draft.in_transaction(search_again)
+    return found
 
 
 def _was_failed(task: TaskState, at: datetime) -> bool:
@@ -48,22 +78,23 @@ def _was_failed(task: TaskState, at: datetime) -> bool:
 
 
 class Visibility:
-    """What one caller can see of the other tasks of its work."""
-
-    def __init__(self, known: ForkCache, caller: TaskState, tasks: Collection[TaskState]) -> None:
-        self._fork_cache = known
-        self._tasks = {task.id: task for task in tasks} | {caller.id: caller}
+    def __init__(self, fork_cache: ForkCache, caller: TaskState, suspects: list[TaskState]) -> None:
+        self._fork_cache, self.caller, self.suspects = fork_cache, caller, suspects
+        self._tasks = {task.id: task for task in suspects} | {caller.id: caller}
         missing = {id for task in self._tasks.values() for id in task.lineage} - self._tasks.keys()
         self._tasks |= {t.id: t for t in relatives.states(Task.objects.filter(id__in=missing))}
         self._forks = [task for task in self._tasks.values() if relatives.is_fork(task)]
         self._own_path = self._path(caller)
 
-    def shared_lock(self) -> str:
-        """The name of the lock that the tasks of this work take before they make a call."""
+    def hidden(self) -> list[UUID]:
+        return [task.id for task in self.suspects if self.is_hidden(task, None)]
+
+    def lock_name(self) -> str:
         return f"work {self._original(self._own_path[0]).id}"
 
     def has_seen(self, effect: IntentState) -> bool:
-        if effect.form == "described":
+        """Whether the caller, or a task that is not hidden from it, holds the effect's result."""
+        if effect.form == "described":  # Nobody has seen a result that could not be stored.
             return False
         holds = {effect.task: True}
         for fork in self._forks:
@@ -74,7 +105,7 @@ class Visibility:
         return any(not self.is_hidden(holder, effect.created_at) for holder in holders)
 
     def is_hidden(self, other: TaskState, at: datetime | None) -> bool:
-        """Whether what it did at that time, or with None at any time, is out of sight."""
+        """Whether what `other` did at that time, or with None at any time, is hidden."""
         mine, theirs = self._own_path, self._path(other)
         while mine and theirs and self._original(mine[0]) == self._original(theirs[0]):
             if mine[0].id != theirs[0].id and not self._share_a_child(mine, theirs):
@@ -98,13 +129,13 @@ class Visibility:
         )
 
     def _unseen_since(self, task: TaskState) -> datetime | None:
-        """No parent ever sees what a fork of its child does."""
+        """A fork of a child is unseen from its start, since no parent waits for it."""
         if not relatives.is_fork(task):
             return task.unseen_since
         return min(task.created_at, self._original(task).unseen_since or task.created_at)
 
     def _path(self, task: TaskState) -> list[TaskState]:
-        """Its ancestors and then itself. A fork has its source's ancestors."""
+        """The task's ancestors, then the task. A fork counts its source's ancestors as its own."""
         path = [*map(self._get, task.lineage), task]
         original = self._original(path[0])
         return self._path(original)[:-1] + path if original.lineage else path
