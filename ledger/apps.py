@@ -8,9 +8,9 @@ from django.dispatch import Signal
 from ledger.store import durability
 from ledger.store.backend.base import watch_for_unacknowledged_commits
 
-# The timeout stops a frozen process from holding a task's row for ever. Each commit of events makes
-# itself durable, so the level here is for all others. A commit that was not acknowledged shows
-# only in a warning, which must therefore reach us.
+# The timeout stops a frozen process from locking a task's row for ever. A commit of events sets its
+# own durability, so the level here is for all other commits. Warnings must reach us, since one is
+# the only sign that the standby did not acknowledge a commit.
 _SESSION = f"""
 SELECT set_config('idle_in_transaction_session_timeout', '15s', false),
        set_config('synchronous_commit', {durability.LEVEL}, false),
@@ -18,7 +18,7 @@ SELECT set_config('idle_in_transaction_session_timeout', '15s', false),
 """
 
 connected = Signal()
-"""The database may have been restored since the last connection, so caches of it must go."""
+"""Sent for each new connection. The database may have been restored, so drop any caches of it."""
 _prepared: WeakSet[object] = WeakSet()
 
 

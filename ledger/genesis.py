@@ -1,4 +1,4 @@
-"""Begins a ledger: its keys, its name, its empty log and its first event."""
+"""Creates a new ledger: its keys, its id, its empty Merkle log and its first event."""
 
 from django.db import connection, transaction
 

@@ -19,7 +19,7 @@ from ledger.errors import Invalid
 
 
 def _is_readable(adapter: TypeAdapter[Any], value: object) -> bool:
-    """Read by pydantic, as the worker will read it."""
+    """Whether pydantic can read a string as this type, as the worker will have to."""
     return not isinstance(value, str) or adapter.validate_python(value) is not None
 
 
@@ -43,9 +43,10 @@ def _decimal(validator: Any, schema: Any, value: object, _: Any) -> Iterator[Val
 
 
 def _ref(validator: Any, ref: str, value: object, schema: Any) -> Iterator[ValidationError]:
-    """An instance of the class that is asked for was validated when it was made.
+    """Accept an instance of the referenced class, since it was validated when it was made.
 
-    Its fields need not fit the schema for JSON, which goes by aliases and comes before validators.
+    Its fields may not fit the JSON schema, which uses aliases and describes input before
+    validators.
     """
     name = value.class_name if isinstance(value, codec.Instance) else None
     if not (name and re.search(rf"(/|__){re.escape(name)}(_|$)", ref)):
@@ -59,7 +60,7 @@ _Validator = validators.extend(Draft202012Validator, _KEYWORDS)  # type: ignore[
 def check(
     schema: dict[str, Any], value: object, code: str, subject: str, secret: Collection[str] = ()
 ) -> None:
-    """The refusal never quotes a member of the value that is `secret`."""
+    """Raise `Invalid` unless the value fits. The message never quotes a member that is `secret`."""
     validator = _Validator(schema, format_checker=_FORMATS, registry=Registry())
     try:
         faults = [_describe(error, secret) for error in islice(validator.iter_errors(value), 5)]

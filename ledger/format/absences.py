@@ -1,11 +1,11 @@
-"""The only reasons for which a part may be absent. The live check and the bundle's share them."""
+"""Checks that each absent part was erased. Both database and bundle verification use it."""
 
 from ledger.format import facts as f
 from ledger.format.events import SYSTEM, Damaged, Event
 
 
 class Absences:
-    """Follows one chain in order, holding each absent part against it until an erasure comes."""
+    """Give it one chain in order. An absent part is damage unless a later erasure covers it."""
 
     def __init__(self) -> None:
         self._unexcused: dict[str, tuple[Event, str]] = {}
@@ -14,7 +14,7 @@ class Absences:
         self._unexcused.setdefault(event.facts.parts[name], (event, name))
 
     def excuse(self, erasure: f.PartsErased) -> None:
-        """Call only for one that is sealed, and before noting its own parts."""
+        """Call this only for a sealed erasure, and before noting the erasure's own parts."""
         for commitment in list(self._unexcused) if erasure.only is None else erasure.only:
             self._unexcused.pop(commitment, None)
 

@@ -1,7 +1,7 @@
-"""Whether a vote, a verdict or an erasure was allowed, going by the system chain's events alone.
+"""Checks that a vote, a verdict or an erasure was allowed, using only the system chain's events.
 
-Roles, holds and periods are enforced from tables. This is what notices when those were edited, or
-when a holder of the keys went round them.
+At run time, roles, legal holds and retention periods are enforced from tables. This check notices
+if those tables were edited, or if someone who has the keys bypassed them.
 """
 
 from collections import defaultdict
@@ -17,13 +17,13 @@ from ledger.format.state import TaskState
 TYPES = f.types_with("roles", "retention")
 
 LEEWAY = timedelta(minutes=1)
-"""A request that began just before its role was revoked, or a hold was placed, may end after."""
+"""A request that began just before a role was revoked or a hold was placed may commit after it."""
 
 _NEVER = datetime(9000, 1, 1, tzinfo=UTC)
 
 
 class Authority:
-    """`events` are all of the system chain's of `TYPES`, in order. Others are passed over."""
+    """`events` must include all the system chain's events of `TYPES`, in order."""
 
     def __init__(self, events: Sequence[Event]) -> None:
         self._roles: dict[str, list[roles.Tenure[roles.Holding]]] = defaultdict(list)
@@ -51,13 +51,15 @@ class Authority:
         """Raise `Damaged` unless this event, which has the trait "privileged", was allowed."""
         facts, actor, at = event.facts, event.header.actor, event.header.at
         if isinstance(facts, f.PartsErased):
-            lack = self._hold_on(task, at) or self._no_ground(task, facts, at)
+            fault = self._hold_on(task, at) or self._no_basis(task, facts, at)
         elif isinstance(facts, f.VoteCast):
-            lack = self._no_role(actor, task, at, "approver") or self._outsider(actor, facts, at)
+            fault = self._no_role(actor, task, at, "approver") or self._no_group(actor, facts, at)
         else:
-            lack = "" if actor == "command" else self._no_role(actor, task, at, "operator", "admin")
-        if lack:
-            raise Damaged(task.id, event.header.seq, "unauthorised", lack)
+            fault = (
+                "" if actor == "command" else self._no_role(actor, task, at, "operator", "admin")
+            )
+        if fault:
+            raise Damaged(task.id, event.header.seq, "unauthorised", fault)
 
     def _no_role(self, actor: str, task: TaskState, at: datetime, *wanted: str) -> str:
         held = (t.held for t in self._roles.get(actor, ()) if t.overlaps(at - LEEWAY, at + LEEWAY))
@@ -65,21 +67,21 @@ class Authority:
             return ""
         return f"no event gives {actor} the {' or '.join(wanted)} role at that time"
 
-    def _outsider(self, actor: str, vote: f.VoteCast, at: datetime) -> str:
+    def _no_group(self, actor: str, vote: f.VoteCast, at: datetime) -> str:
         joined = (t for t in self._groups.get(actor, ()) if t.held.group == vote.group)
         if vote.group is None or any(t.overlaps(at - LEEWAY, at + LEEWAY) for t in joined):
             return ""
         return f"no event puts {actor} in the group {vote.group} at that time"
 
     def _hold_on(self, task: TaskState, at: datetime) -> str:
-        """One on a data subject cannot be checked, since erasure takes the task's subjects too."""
+        """A hold on a data subject cannot be checked, since erasure removes a task's subjects."""
         for placed, hold in self._holds:
             covers = hold.agent == task.agent or hold.task in (task.id, *task.lineage)
             if covers and placed + LEEWAY < at < self._released.get(hold.hold, _NEVER) - LEEWAY:
                 return f"it was erased under legal hold {hold.hold}"
         return ""
 
-    def _no_ground(self, task: TaskState, erasure: f.PartsErased, at: datetime) -> str:
+    def _no_basis(self, task: TaskState, erasure: f.PartsErased, at: datetime) -> str:
         if erasure.why != "retention":
             return "" if erasure.request in self._requests else "no event asks for its erasure"
         periods = self._periods.get(task.agent, [])

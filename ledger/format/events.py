@@ -1,6 +1,7 @@
-"""An event: a small header that is hashed into the chain, and the body that it commits to.
+"""An event is a small header that is hashed into its chain, and a body of facts.
 
-Hashes are always taken over stored bytes. Nothing here serialises a second time to verify.
+The header has the previous header's hash and a commitment to the body. A keyed tag proves who wrote
+it. Hashes are always taken over the stored bytes, and never over a second serialisation.
 """
 
 import hashlib
@@ -58,7 +59,7 @@ class Damaged(Exception):
 
 
 class TooNew(Damaged):
-    """An event that is ours and intact, in a form that this release does not know."""
+    """The event is genuine and intact, but only a newer release can read it."""
 
 
 class Header(StrictRecord):
@@ -113,7 +114,7 @@ def leaf_hash(header: bytes) -> str:
 def action_digest(
     intent: UUID, revision: int, tool: str, arguments: str, before: str | None
 ) -> str:
-    """What an approver allows. The last two are commitments, so the digest is salted by them."""
+    """The digest that an approver approves. `arguments` and `before` are salted commitments."""
     action = {
         "arguments": arguments,
         "before": before,
@@ -136,7 +137,7 @@ def make(
     action: str | None = None,
 ) -> tuple[Event, Stored]:
     body, salt = encode(facts), os.urandom(SALT_BYTES)
-    # With the names in order and only text and small integers, plain JSON is the RFC 8785 form.
+    # The names are sorted, and the values are text or small integers, so this is RFC 8785 JSON.
     header = encode(
         {
             "action": action,
@@ -159,7 +160,7 @@ def make(
 
 
 def read_header(keys: Keyring, chain: UUID, seq: int, leaf: bytes, tag: bytes) -> Header:
-    """A header that we wrote, for this place."""
+    """Parse a header, and check that it has our tag and belongs at this place in this chain."""
     try:
         header = parse_header(leaf)
     except Malformed:
@@ -174,7 +175,7 @@ def read_header(keys: Keyring, chain: UUID, seq: int, leaf: bytes, tag: bytes) -
 
 
 def read(keys: Keyring, chain: UUID, stored: Sequence[Any]) -> Event:
-    """One event, checked by itself: written by us, for this place, with this body.
+    """Parse one event, and check its tag, its place and its body, but not its link.
 
     `stored` begins with the fields of `Stored`.
     """
@@ -191,7 +192,7 @@ def read(keys: Keyring, chain: UUID, stored: Sequence[Any]) -> Event:
 
 
 def read_next(keys: Keyring, after: ChainEnd, stored: Sequence[Any]) -> Event:
-    """The event that must follow `after`."""
+    """Like `read`, and also check that the event directly follows `after`."""
     if stored[0] != after.seq + 1:
         raise Damaged(after.chain, after.seq + 1, "missing", "it is missing")
     event = read(keys, after.chain, stored)

@@ -1,4 +1,4 @@
-"""What a check found. Only the first findings are kept, so wholesale damage costs no memory."""
+"""The result of a verification. It keeps only the first findings, to bound its memory."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -8,7 +8,7 @@ from ledger.format.events import Damaged
 MOST_KEPT = 1000
 
 Progress = Callable[[float], None]
-"""Hears, now and then, what share of the work is done."""
+"""Called from time to time with the fraction of the work that is done."""
 
 
 def no_progress(done: float) -> None:

@@ -27,9 +27,9 @@ _INNER, _OUTER = (bytes(byte ^ pad for byte in range(256)) for pad in (0x36, 0x5
 
 
 def commit(salt: bytes, content: bytes) -> str:
-    """A commitment: it binds the content, and without the salt it reveals nothing.
+    """A commitment to the content, which reveals nothing about it without the salt.
 
-    It is HMAC-SHA256 (RFC 2104), spelt out because OpenSSL 3 takes longer to set up than to hash.
+    It is HMAC-SHA256 (RFC 2104), written out because OpenSSL 3 takes longer to set up than to hash.
     """
     key = (salt if len(salt) <= 64 else sha256(salt).digest()).ljust(64, b"\0")
     inner = sha256(key.translate(_INNER) + content).digest()
@@ -44,7 +44,7 @@ def _cipher(key: bytes, chain: int) -> AESGCM:
 
 @functools.lru_cache(maxsize=8)
 def _tagging(root: bytes) -> tuple["HASH", "HASH"]:
-    """The two hashes of `mac("event", …)`, as far as they are the same for every event."""
+    """The inner and outer hash states of `mac("event", …)`, precomputed to save time."""
     key = root.ljust(64, b"\0")
     return sha256(key.translate(_INNER) + b"event\0"), sha256(key.translate(_OUTER))
 
@@ -62,11 +62,11 @@ class Signer(_Secrets):
 
     @classmethod
     def generate(cls, origin: str, after: "Signer | None" = None) -> "Signer":
-        key = notes.VerifierKey.of(origin, seed := os.urandom(32))
-        if after is None:
-            return cls(verifier=str(key), seed=seed)
-        assert after.seed
-        endorsement = notes.endorse(key, after.key.name, after.seed)
+        seed, endorsement = os.urandom(32), None
+        key = notes.VerifierKey.of(origin, seed)
+        if after:
+            assert after.seed
+            endorsement = notes.endorse(key, after.key.name, after.seed)
         return cls(verifier=str(key), seed=seed, endorsement=endorsement)
 
     @property
@@ -75,13 +75,13 @@ class Signer(_Secrets):
 
 
 class Keyring(_Secrets):
-    """`root` never rotates, since business keys must hash alike for ever. The others may."""
+    """`root` is never rotated, since a business key must always have the same hash."""
 
     format: int = Field(default=1, ge=1, le=1)
     log: UUID
     root: bytes = Field(min_length=32, max_length=32, repr=False)
     encryption: dict[str, bytes] = Field(repr=False)
-    """Oldest first. One that comes after `current` is prepared, and not yet in use."""
+    """Oldest first. A key after `current` has been prepared, but is not in use yet."""
     current: str
     signers: tuple[Signer, ...] = Field(min_length=1)
 
@@ -97,7 +97,7 @@ class Keyring(_Secrets):
         )
 
     def is_sound(self) -> bool:
-        """Whether its keys fit together, as they do in any file that nobody has edited."""
+        """Whether the keys are consistent, as they are in any file that nobody has edited."""
         try:
             keys = [signer.key for signer in self.signers]
         except notes.Unproven:
@@ -112,7 +112,7 @@ class Keyring(_Secrets):
         )
 
     def with_next_signer(self, origin: str | None = None) -> "Keyring":
-        """The earlier seeds are gone from it. Without `origin`, the key is for a new log."""
+        """Add a signer and drop the earlier seeds. Without `origin`, it signs a new log."""
         origin = origin or f"counterfoil/{self.log}/{os.urandom(4).hex()}"
         retired = (signer.model_copy(update={"seed": None}) for signer in self.signers)
         signers = (*retired, Signer.generate(origin, self.signers[-1]))
@@ -128,12 +128,13 @@ class Keyring(_Secrets):
     def tag(self, leaf: bytes) -> bytes:
         """Proof that a holder of the keys wrote this event, and not just anyone with SQL access."""
         inner, outer = _tagging(self.root)
-        (inner := inner.copy()).update(leaf)
-        (outer := outer.copy()).update(inner.digest())
+        inner, outer = inner.copy(), outer.copy()
+        inner.update(leaf)
+        outer.update(inner.digest())
         return outer.digest()[:16]
 
     def fingerprints(self) -> dict[str, str]:
-        """Values that are safe to keep in the database, and tell the right keys from others."""
+        """Hashes that identify the keys, and that are safe to keep in the database."""
         keys = {"root": self.root, **self.encryption}
         return {name: commit(key, b"fingerprint")[:32] for name, key in keys.items()}
 
@@ -163,7 +164,7 @@ class Keyring(_Secrets):
         return (salt, content) if clear and commit(salt, content) == commitment else None
 
     def _under_any_key(self, chain: UUID, nonce: bytes, sealed: bytes) -> bytes:
-        """A part that was written in the moment of a rotation may bear the other key's name."""
+        """A part that was written during a rotation may be labelled with the wrong key."""
         for secret in self.encryption.values():
             with contextlib.suppress(ValueError, InvalidTag):
                 return _cipher(secret, chain.int).decrypt(nonce, sealed, None)

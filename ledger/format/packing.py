@@ -1,24 +1,30 @@
-"""Stores one value as several parts, so that some of it can be shared or withheld.
+"""Splits one stored value into several parts, so that some of it can be shared or withheld.
 
-A stored value is JSON, which never holds a control character. So a part may stand in for a
-stretch of its text with a reference between two of them, and unpacking is plain substitution:
+A conversation is sent to a model again and again, a little longer each time, so storing each prompt
+whole would take quadratic space. `pack` moves every large string and container into a part of its
+own, called a *piece*. Equal pieces of a task are stored once (see `ledger.store.pieces`). Likewise
+the `hide` functions move each secret into its own part, which pages and exports never read.
 
-    0x00 commitment ":" size 0x00    a piece, which many of a task's values may share
-    0x01 commitment 0x01             a secret, which only a worker ever fills in
+A stored value is JSON, which never holds a raw control character. Control characters can therefore
+mark a reference to another part, and `unpack` is plain substitution:
 
-A secret's own part begins with 0x02, so that it is withheld however it is asked for.
+    0x00 commitment ":" size 0x00    a piece, which may hold further references
+    0x01 commitment 0x01             a secret, which only a worker fills in
+
+A secret's own part begins with 0x02, so that it is withheld even if it is asked for directly. The
+functions here work on bytes, without parsing them, since unpacking must give back the exact bytes.
 """
 
 import functools
 import json
 import re
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from itertools import accumulate
 
 PIECE, SECRET = "piece:", "secret:"
-"""How the names of such parts begin, in the facts of the event that brought them.
+"""The prefixes of the names of such parts, in the facts of the event that added them.
 
-The name is sealed with the facts, so an export can leave out a secret and nothing else.
+The names are sealed with the facts, so an export can leave out a secret and nothing else.
 """
 INNER = (PIECE, SECRET)
 WITHHELD = b'"[secret]"'
@@ -28,17 +34,21 @@ SMALLEST_PIECE = 200
 GROUP = 8
 """Items of a list are grouped from its start, so that appending changes only the last groups."""
 
-_TOKEN = re.compile(rb'"[^"\\]*+(?:\\.[^"\\]*+)*+"|[\[\]{},]')
-_ITEM = re.compile(
-    rb'"[^"\\]*+(?:\\.[^"\\]*+)*+"|[\[\]{}]|-?[0-9][0-9.eE+-]*|\x00[^\x00]*\x00|\x01[^\x01]*\x01'
-)
-"""A string, a bracket, a number or a reference."""
+Keep = Callable[[bytes], str]
+"""Stores some bytes as a part, and returns the part's commitment."""
+
+_STRING = rb'"[^"\\]*+(?:\\.[^"\\]*+)*+"'
+_TOKEN = re.compile(_STRING + rb"|[\[\]{},]")
+"""Only what gives the structure: a string, a bracket or a comma."""
+ITEM = re.compile(_STRING + rb'|[\[\]{}]|\x00[^\x00]*\x00|[^\[\]{},:"\s]+')
+"""A string, a bracket, a reference, a number or a literal such as `null`."""
+_NESTING = {b"[": 1, b"{": 1, b"]": -1, b"}": -1}
 _TYPED_SECRET = re.compile(rb'\{"\$":"secret","class":"[^"]*","v":(?=\[)')
 _REFERENCE = re.compile(rb"\x00([0-9a-f]{64}):([0-9]+)\x00|\x01([0-9a-f]{64})\x01")
 
 
-def pack(value: bytes, keep: Callable[[bytes], str]) -> bytes:
-    """Cut out every large string and container. `keep` takes each, and returns its commitment."""
+def pack(value: bytes, keep: Keep) -> bytes:
+    """Replace every large string and container with a reference to a piece."""
 
     def piece(text: bytes) -> bytes:
         if len(text) < SMALLEST_PIECE:
@@ -68,37 +78,45 @@ def pack(value: bytes, keep: Callable[[bytes], str]) -> bytes:
     return item + value[end:]
 
 
-def secret(text: bytes, keep: Callable[[bytes], str]) -> bytes:
-    """The reference that stands in for this text, which becomes a secret part."""
+def secret(text: bytes, keep: Keep) -> bytes:
+    """Store the text as a secret part, and return a reference to it."""
     return b"\1%s\1" % keep(b"\2" + text).encode()
 
 
-def hide(arguments: bytes, names: Collection[str], keep: Callable[[bytes], str]) -> bytes:
-    """Cut out the named arguments. `keep` takes each, and returns its commitment."""
+def hide(arguments: bytes, names: Collection[str], keep: Keep) -> bytes:
+    """Replace the named arguments with references to secret parts."""
     named = members(arguments)
-    if "$" in named:  # They are stored as pairs, which have no names to go by.
+    if "$" in named:  # The arguments are stored as a list of pairs, so cut out all of them.
         return secret(arguments, keep)
     return joined(
         {name: secret(text, keep) if name in names else text for name, text in named.items()}
     )
 
 
-def hide_typed(value: bytes, keep: Callable[[bytes], str]) -> bytes:
-    """Cut out what each pydantic secret holds, wherever it is in the value."""
-    kept, last = [], 0
-    for start, end in _typed_secrets(value):
-        kept += [value[last:start], b"\1%s\1" % keep(b"\2" + value[start:end]).encode()]
-        last = end
-    return b"".join([*kept, value[last:]]) if kept else value
+def hide_typed(value: bytes, keep: Keep) -> bytes:
+    """Replace the content of each pydantic secret, such as a `SecretStr`, with a reference."""
+    return replace_spans(value, _typed_secrets(value), lambda text: secret(text, keep))
+
+
+def replace_spans(
+    value: bytes, spans: Iterable[tuple[int, int]], change: Callable[[bytes], bytes]
+) -> bytes:
+    """Replace each (start, stop) span with what `change` makes of it. An outer span wins."""
+    kept, end = [], 0
+    for start, stop in sorted(spans, key=lambda span: (span[0], -span[1])):
+        if start >= end:
+            kept += [value[end:start], change(value[start:stop])]
+            end = stop
+    return b"".join([*kept, value[end:]])
 
 
 def _typed_secrets(value: bytes) -> Iterator[tuple[int, int]]:
-    """Where the array that holds each one's value starts and ends."""
+    """The start and end of the array that holds each pydantic secret's content."""
     end = 0
     while secret := _TYPED_SECRET.search(value, end):
         depth = 0
         for token in _TOKEN.finditer(value, secret.end()):
-            depth += (token[0] in (b"[", b"{")) - (token[0] in (b"]", b"}"))
+            depth += _NESTING.get(token[0], 0)
             if not depth:
                 break
         end = token.end()
@@ -111,9 +129,9 @@ def typed_secrets(value: bytes) -> list[bytes]:
 
 
 def scalars(value: bytes) -> Iterator[str]:
-    """The text of each string and number in it, but for names and what describes a type."""
+    """The text of each string and number in the value, except member names and type tags."""
     name = b""
-    for match in _ITEM.finditer(value):
+    for match in ITEM.finditer(value):
         token = match[0]
         if _is_name(match):
             name = token
@@ -126,50 +144,41 @@ def scalars(value: bytes) -> Iterator[str]:
 
 
 def hide_echoes(
-    value: bytes,
-    in_value: Callable[[str], bool],
-    in_name: Callable[[str], bool],
-    keep: Callable[[bytes], str],
+    value: bytes, in_value: Callable[[str], bool], in_name: Callable[[str], bool], keep: Keep
 ) -> bytes:
-    """Cut out each string or number that has a secret in it, with as little else as can be."""
+    """Hide each string or number that contains a known secret, and as little else as possible."""
     cuts: list[tuple[int, int]] = []
     open_at: list[int] = []
-    doomed: set[int] = set()
-    for match in _ITEM.finditer(value):
+    cut_whole: set[int] = set()
+    for match in ITEM.finditer(value):
         token = match[0]
         if token in (b"{", b"["):
             open_at.append(match.start())
         elif token in (b"}", b"]"):
             start = open_at.pop() if open_at else -1
-            if start in doomed and is_plain(value[start : match.end()]):
+            if start in cut_whole and is_plain(value[start : match.end()]):
                 cuts.append((start, match.end()))
         elif token.startswith(b'"') or token[:1] in b"-0123456789":
             is_tagged = bool(open_at) and value.startswith(b'{"$":', open_at[-1])
             if is_tagged and not value.endswith(b'"v":', 0, match.start()):
                 continue  # It describes the type.
             is_text, echoes = token.startswith(b'"'), in_name if _is_name(match) else in_value
-            # Few digits are an amount or a count more often than they are a secret.
+            # A number of three digits or fewer is far more often an amount than a secret.
             if len(token) > 3 and echoes(json.loads(token) if is_text else token.decode()):
                 if open_at and (is_tagged or _is_name(match)):
-                    doomed.add(open_at[-1])  # No placeholder can stand for a name or a decimal.
+                    cut_whole.add(open_at[-1])  # A placeholder is no valid name or decimal.
                 else:
                     cuts.append(match.span())
-    kept, end = [], 0
-    reference = functools.cache(lambda text: secret(text, keep))
-    for start, stop in sorted(cuts, key=lambda cut: (cut[0], -cut[1])):
-        if start >= end:
-            kept += [value[end:start], reference(value[start:stop])]
-            end = stop
-    return b"".join([*kept, value[end:]])
+    return replace_spans(value, cuts, functools.cache(lambda text: secret(text, keep)))
 
 
 def with_strings(value: bytes, change: Callable[[bytes], bytes]) -> bytes:
-    """The value with each of its strings changed, but for the names of members."""
+    """Apply `change` to each string in the value, except the names of members."""
 
     def changed(match: re.Match[bytes]) -> bytes:
         return change(match[0]) if match[0].startswith(b'"') and not _is_name(match) else match[0]
 
-    return _ITEM.sub(changed, value)
+    return ITEM.sub(changed, value)
 
 
 def _is_name(match: re.Match[bytes]) -> bool:
@@ -177,7 +186,7 @@ def _is_name(match: re.Match[bytes]) -> bool:
 
 
 def references(content: bytes, *, secrets: bool) -> Iterator[str]:
-    for piece, _, secret in _REFERENCE.findall(content) if _has_any(content) else ():
+    for piece, _, secret in _REFERENCE.findall(content) if _has_references(content) else ():
         if piece or secrets:
             yield (piece or secret).decode()
 
@@ -192,11 +201,11 @@ def unpack(content: bytes, parts: Mapping[str, bytes], *, secrets: bool) -> byte
             return WITHHELD
         return unpack(parts[(match[1] or match[3]).decode()], parts, secrets=secrets)
 
-    return _REFERENCE.sub(fill, content) if _has_any(content) else content
+    return _REFERENCE.sub(fill, content) if _has_references(content) else content
 
 
-def moved(content: bytes, parts: Mapping[str, bytes], keep: Callable[[bytes], str]) -> bytes:
-    """For another task: with its pieces filled in, and each of its secrets kept anew."""
+def moved(content: bytes, parts: Mapping[str, bytes], keep: Keep) -> bytes:
+    """Prepare a part for another task: fill in its pieces, and store each of its secrets again."""
 
     def fill(match: re.Match[bytes]) -> bytes:
         return moved(parts[(match[1] or match[3]).decode()], parts, keep)
@@ -209,21 +218,21 @@ def is_secret(content: bytes) -> bool:
 
 
 def is_plain(content: bytes) -> bool:
-    return not (_has_any(content) or is_secret(content))
+    return not (_has_references(content) or is_secret(content))
 
 
 def size(content: bytes) -> int:
-    """How long it is with its pieces filled in."""
-    found = _REFERENCE.finditer(content) if _has_any(content) else ()
+    """The length of the content once its pieces are filled in."""
+    found = _REFERENCE.finditer(content) if _has_references(content) else ()
     return len(content) + sum(int(match[2]) - len(match[0]) for match in found if match[1])
 
 
-def _has_any(content: bytes) -> bool:
+def _has_references(content: bytes) -> bool:
     return b"\0" in content or b"\1" in content
 
 
 def members(value: bytes) -> dict[str, bytes]:
-    """The exact text of each member of an object, for code that lacks the classes in it."""
+    """The exact bytes of each member of an object. Unlike decoding, this needs no user classes."""
     found: dict[str, bytes] = {}
     depth, name, start = 0, None, 0
     for match in _TOKEN.finditer(value):
@@ -232,26 +241,23 @@ def members(value: bytes) -> dict[str, bytes]:
             name, start = json.loads(token), match.end() + 1
         elif depth == 1 and name is not None and token in (b",", b"}"):
             found[name], name = value[start : match.start()], None
-        depth += (token in (b"[", b"{")) - (token in (b"]", b"}"))
+        depth += _NESTING.get(token, 0)
     return found
 
 
 def tokens(value: bytes) -> Iterator[re.Match[bytes]]:
-    """Its strings, brackets and commas."""
+    """The value's strings, brackets and commas."""
     return _TOKEN.finditer(value)
 
 
 def depth(value: bytes) -> int:
-    """How deep its containers nest."""
-    steps = ((m[0] in (b"[", b"{")) - (m[0] in (b"]", b"}")) for m in _TOKEN.finditer(value))
-    return max(accumulate(steps), default=0)
+    """How deeply the value's containers nest."""
+    return max(accumulate(_NESTING.get(token[0], 0) for token in tokens(value)), default=0)
 
 
 def joined(members: Mapping[str, bytes]) -> bytes:
-    names = (json.dumps(name, ensure_ascii=False).encode() for name in members)
-    return b"{%s}" % b",".join(
-        b"%s:%s" % pair for pair in zip(names, members.values(), strict=True)
-    )
+    named = ((json.dumps(name, ensure_ascii=False).encode(), v) for name, v in members.items())
+    return b"{%s}" % b",".join(b"%s:%s" % pair for pair in named)
 
 
 def listed(items: Collection[bytes]) -> bytes:

@@ -1,4 +1,4 @@
-"""Divides a long check between this process and a second one, where there is a core for it."""
+"""Divides a long verification between this process and a second one, if there is a spare core."""
 
 import multiprocessing
 import os
@@ -19,23 +19,24 @@ def is_worth_it(events: int) -> bool:
 
 
 def map_slices(
-    shares: Sequence[S],
+    slices: Sequence[S],
     here: Callable[[S], T],
     elsewhere: Callable[[S], T],
     *,
     events: int,
     prepare: Callable[[], object] = dict,
 ) -> Iterator[T]:
-    """Each share's result, in any order, except that the first is done `here` and comes first.
+    """Yield the result for each slice. The first slice's comes first, the rest in any order.
 
-    `elsewhere` and `prepare` run in the second process.
+    This process calls `here`, always for the first slice. The other calls `prepare`, then
+    `elsewhere`.
     """
     if not is_worth_it(events):
-        yield from map(here, shares)
+        yield from map(here, slices)
         return
     pool = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _begin, (prepare,))
     try:
-        waiting, given = list(shares), list[Future[T]]()
+        waiting, given = list(slices), list[Future[T]]()
         while waiting or given:
             while waiting[1:] and len(given) < 2:
                 given.append(pool.submit(elsewhere, waiting.pop()))

@@ -1,7 +1,7 @@
-"""Immutable records, which are made, copied, written and read for every event.
+"""Immutable records, for headers, facts and state.
 
-They are msgspec's structs, since dataclasses and pydantic's models take several times as long.
-Types are checked when a record is read, and not when it is made.
+They are msgspec structs, since several are built for every event, and dataclasses and pydantic
+models take several times as long. Types are checked when a record is read, not when it is made.
 """
 
 import functools
@@ -49,6 +49,6 @@ def fields(record: Record, *only: str) -> dict[str, Any]:
 
 
 def plain(record: Record) -> dict[str, Any]:
-    """As it is written in JSON."""
+    """The record as the dicts, lists and scalars of its JSON."""
     written: dict[str, Any] = msgspec.json.decode(encode(record))
     return written

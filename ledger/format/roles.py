@@ -88,7 +88,7 @@ class Access:
 
 
 def as_of(events: Iterable[Event], moment: datetime | None = None) -> Access:
-    """Access after the events up to and at that moment, or after all. They come in chain order."""
+    """Who had what access at that moment, or after the last event. `events` are in chain order."""
     access = Access()
     for event in events:
         if moment is not None and event.header.at > moment:
@@ -98,15 +98,16 @@ def as_of(events: Iterable[Event], moment: datetime | None = None) -> Access:
 
 
 def tenures(events: Iterable[Event], what: Callable[[Access], set[H]]) -> list[Tenure[H]]:
-    """Each unbroken time for which one of `Access.holdings` or `Access.memberships` stood."""
+    """Each unbroken period of a role or a membership. `what` is the `Access` method for it."""
     access, every = Access(), []
-    standing: dict[H, Tenure[H]] = {}
+    open_tenures: dict[H, Tenure[H]] = {}
     for event in (event for event in events if event.header.type in TYPES):
         access.apply(event.facts)
         account = getattr(event.facts, "account", None)
         now = what(access.of(account) if account else access)
-        for ended in [h for h in standing if account in (None, h.account) and h not in now]:
-            standing.pop(ended).end = event.header.at
-        for held in now - standing.keys():
-            every.append(standing.setdefault(held, Tenure(held, event.header.at)))
+        for held in list(open_tenures):
+            if account in (None, held.account) and held not in now:
+                open_tenures.pop(held).end = event.header.at
+        for held in now - open_tenures.keys():
+            every.append(open_tenures.setdefault(held, Tenure(held, event.header.at)))
     return every

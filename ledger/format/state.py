@@ -1,4 +1,9 @@
-"""What a task's events add up to. Each row class is also a query table, column for column."""
+"""The state that a task's events fold into.
+
+The fields of the classes in `State` are also the columns of the query tables: `ledger.models.state`
+derives them from these annotations. To add one, declare it here and run `makemigrations`. A field
+that refers to a payload, such as `input` or `result`, holds the commitment of that part.
+"""
 
 from collections import ChainMap
 from collections.abc import MutableMapping
@@ -31,7 +36,7 @@ TaskStatus = Literal["queued", "running", "waiting", "paused", "blocked", Ending
 WaitingFor = Literal[
     "reconciliation", "approval", "question", "stop", "key", "signal", "children", "turn", "timer"
 ]
-"""Of several waits, the one that comes first here is shown."""
+"""If a task has several waits, the one that comes first in this list is shown."""
 OpenStatus = Literal["awaiting_approval", "ready", "in_flight", "in_doubt"]
 FinalStatus = Literal["succeeded", "failed", "rejected", "withdrawn"]
 IntentStatus = Literal[OpenStatus, FinalStatus]
@@ -45,9 +50,9 @@ OPEN_INTENT = ("awaiting_approval", "ready", "in_flight", "in_doubt")
 
 
 def call_id(task: UUID, address: str, retries: int) -> UUID:
-    """The id of an intent, a question or a child. It is the same after a restored backup.
+    """The id of an intent, a question or a child. It stays the same after a restore from backup.
 
-    A retry may make another call at an address that was used before, so retries are counted in.
+    A retry may make a new call at an address that was used before, so the id includes `retries`.
     """
     return uuid5(task, f"{address}#{retries}" if retries else address)
 
@@ -68,13 +73,13 @@ class TaskState(Record):
     budget: Budget | None
     on_behalf_of: str | None
     requesters: tuple[str, ...]
-    """Those who asked for its work or an ancestor's, and so may not approve any of it."""
+    """Who asked for this task or an ancestor. They may not approve any of its calls."""
     origin: Origin | None
     source: UUID | None
-    """The task of its origin."""
+    """The task that started this one: its parent, a publisher, or the source of a fork."""
     lineage: tuple[UUID, ...]
     root: UUID | None
-    """The eldest of its family, if it has a parent or a child."""
+    """The top task of its tree, if it has a parent or a child."""
     hops: int
     lane: str | None
     position: int
@@ -92,21 +97,21 @@ class TaskState(Record):
     waits: tuple[Wait, ...] = ()
     waiting_for: WaitingFor | None = None
     ready_at: datetime | None = None
-    """From when a worker may claim it."""
+    """The time from which a worker may claim it."""
     outcome: str | None = None
     """The part that holds its result or error, or explains its block."""
     summoned: bool = False
-    """Its process has been called for, and nothing has happened since."""
+    """It is remote, and its latest event is `task.summoned`."""
     held_up: bool = False
-    """It waits for a key or a stop, whose end only the watchdog notices."""
+    """It waits for a business key or a stop. Only the watchdog notices when those end."""
     unwinding: Literal["cancelled", "failed"] | None = None
     cause: str | None = None
-    """The reason or the error that it is being wound up for."""
+    """The part with the reason or the error for which it is unwinding."""
     not_done: str | None = None
     flagged: bool = False
-    """It failed, was only partly done or left effects standing, and nobody has dealt with that."""
+    """It failed or left work unfinished, and nobody has acknowledged that."""
     retrying_since: datetime | None = None
-    """When a call first failed and was to be tried again, if none has ended since."""
+    """When a call first failed and was to be retried, if the task has made no progress since."""
     judged_right: bool | None = None
     case: str | None = None
     due_at: datetime | None = None
@@ -118,13 +123,13 @@ class TaskState(Record):
     cost_nanos: int = 0
     running_ms: int = 0
     erased_at: datetime | None = None
-    """When all of its parts were erased, unless an event has brought a new one since."""
+    """When all of its parts were erased, unless a later event has added a part."""
     format: int = 1
     retries: int = 0
     unseen_since: datetime | None = None
-    """From when its parent has not known what it did: it failed, or the parent gave up on it."""
+    """When its parent stopped following it, because it failed or the parent gave up on it."""
     has_unseen: bool = False
-    """Some effect may be out of its sight: it lost sight of one, or was forked."""
+    """Its code may not know of an effect, because a result was lost or the task was forked."""
 
     @property
     def parent(self) -> UUID | None:
@@ -141,7 +146,7 @@ class AttemptState(Record):
     settle: float
     state: Literal["in_flight", "in_doubt", "succeeded", "absent"] = "in_flight"
     witness: Witness | None = None
-    """Whose word `succeeded` or `absent` rests on."""
+    """Who reported that it `succeeded` or is `absent`."""
     cause: Cause | None = None
     doubted_at: datetime | None = None
     stopped_at: datetime | None = None
@@ -149,7 +154,7 @@ class AttemptState(Record):
     retry_after: float | None = None
 
     def is_quiet_at(self, moment: datetime) -> bool:
-        """Whether anything that it sent has had time to show at the target by then."""
+        """Whether, by that moment, anything that it sent must be visible at the target."""
         if self.stopped_at is None:
             return False
         return moment >= self.stopped_at + timedelta(seconds=self.settle)
@@ -183,7 +188,7 @@ class IntentState(Record):
     explanation: str | None = None
     revision: int = 1
     edit: str | None = None
-    """Changes that no worker has made into a revision yet. The last of `editors` proposed them."""
+    """Proposed changes that await a worker. The last of `editors` proposed them."""
     editors: tuple[str, ...] = ()
     status: IntentStatus = "ready"
     approval: UUID | None = None
@@ -192,7 +197,7 @@ class IntentState(Record):
     due_at: datetime | None = None
     why: Handover | None = None
     misses: int = 0
-    """Readbacks begun since one last had an answer."""
+    """How many readbacks have begun since the last one that gave an answer."""
     reader: str | None = None
     read_at: datetime | None = None
     """Which remote process began the readback that has no answer yet, and when."""
@@ -206,7 +211,7 @@ class IntentState(Record):
     finding: str | None = None
     """Why its verification or its compensation failed."""
     flagged: bool = False
-    """It has a conflict or such a failure, which nobody has acknowledged."""
+    """It has a conflict or a `finding` that nobody has acknowledged."""
     throttled: bool = False
     abandoned: bool = False
     compensation: Literal["possible", "started", "done", "failed"] | None = None
@@ -214,7 +219,7 @@ class IntentState(Record):
     undoer: UUID | None = None
     """The task that began its compensation, if that is not its own."""
     sight: dict[UUID, bool] | None = None
-    """Tasks that were given its result (True), or that had it and lost sight of it (False)."""
+    """The tasks whose code received its result (True), or has lost it (False)."""
 
     @property
     def is_open(self) -> bool:
@@ -283,7 +288,7 @@ class ApprovalState(Record):
 
     @property
     def is_live(self) -> bool:
-        """Whether it could still lead to a first attempt."""
+        """Whether the approval could still lead to a first attempt."""
         return self.status in ("pending", "approved") and not self.used
 
 
@@ -296,7 +301,7 @@ class QuestionState(Record):
     arguments: str
     schema: str
     complaint: str | None
-    """What the agent's own types found wrong with the answer before."""
+    """Why the agent's own types rejected the previous answer."""
     to: tuple[str, ...]
     escalate_to: tuple[str, ...]
     escalate_at: datetime | None
@@ -352,20 +357,20 @@ class State:
 
     @property
     def rows(self) -> tuple[MutableMapping[UUID, Any], ...]:
-        """All but the task, in the order of the fields."""
+        """Every field except `task`, in order."""
         return self.intents, self.approvals, self.questions, self.signals, self.memories
 
     def open_intents(self) -> list[IntentState]:
         return sorted((i for i in self.intents.values() if i.is_open), key=lambda i: i.seq)
 
     def wants(self, intent: IntentState) -> bool:
-        """Whether an attempt at it may still start."""
+        """Whether an attempt at the intent may still start."""
         winding_up = self.task.unwinding and not intent.undoes
         return not (self.task.ended or winding_up or intent.abandoned)
 
 
 class Overlay(State):
-    """A state that reads through to another and keeps its own changes apart."""
+    """A copy-on-write view of another state. `changed` has only the rows that were written."""
 
     def __init__(self, base: State) -> None:
         self.changed = State(base.task)

@@ -1,4 +1,4 @@
-"""Who and what the system chain says is authorised now.
+"""The fold of the system chain: which accounts, credentials, roles and definitions are valid.
 
 `ledger.store.system_chain` keeps it current.
 """
@@ -21,7 +21,7 @@ WITH_TEXT = (f.AccountCreated, f.EmailChanged)
 """The events whose parts the state needs."""
 
 UNBOUND = ""
-"""In place of a digest, for a credential from before events had them. It matches no row."""
+"""The digest of a credential whose event has none. It matches no row."""
 
 
 class AccountState(Record):
@@ -57,12 +57,12 @@ class Lost(Record):
 class SystemState:
     seq: int = 0
     hash: str | None = None
-    """With `seq`, the last event that was taken in."""
+    """`seq` and `hash` identify the last event that was applied."""
     lost: Lost | None = None
     access: roles.Access = field(default_factory=roles.Access)
     accounts: dict[UUID, AccountState] = field(default_factory=dict)
     tokens: dict[UUID, TokenState] = field(default_factory=dict)
-    """Those that have not been revoked."""
+    """The tokens that have not been revoked."""
     signed_out: dict[str, datetime] = field(default_factory=dict)
     """Sessions that were ended by their owners, each until it would have expired anyway."""
     last_admin_grant: int = 0
@@ -74,7 +74,7 @@ class SystemState:
     webhooks: dict[UUID, f.WebhookSettings] = field(default_factory=dict)
 
     def copy(self) -> "SystemState":
-        """One that can be changed while other threads read this one."""
+        """A copy that can be changed while other threads read the original."""
         new = SystemState(**{name: copy.copy(value) for name, value in vars(self).items()})
         new.access = roles.Access(*(set(held) for held in vars(self.access).values()))
         return new
@@ -111,7 +111,7 @@ class SystemState:
             case f.WebhookRemoved():
                 self.webhooks.pop(facts.webhook, None)
             case f.TablesRebuilt() if facts.left:
-                self.lost = None  # Whoever ran the command was shown the damage.
+                self.lost = None  # An admin ran the rebuild, and has been shown the damage.
 
     def lose(self, lost: Lost) -> None:
         self.lost = self.lost or lost
@@ -150,7 +150,7 @@ class SystemState:
             case f.TokenRevoked():
                 self.tokens.pop(facts.token, None)
             case f.AccountDeactivated():
-                # Also a token whose row was out of the table just then, and so was not revoked.
+                # This also ends a token that was not revoked because its row was missing then.
                 self.tokens = {key: t for key, t in self.tokens.items() if t.account != id}
         self.accounts[id] = account
 

@@ -8,19 +8,18 @@ string that repeats it. A string is always withheld whole, even if it is a JSON 
 import contextlib
 import json
 import re
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 from ledger.format import packing
 
-_TOKEN = re.compile(rb'"[^"\\]*+(?:\\.[^"\\]*+)*+"|[\[\]{}]|[^\[\]{},:"\s]+')
 _GIVES = r"""\\*["']?\s*[:=]\s*(?=[-\d"'\[{\\])"""
-"""What follows an argument's name in a text, up to the start of a literal value."""
+"""Matches what follows an argument's name in a text, up to the start of a literal value."""
 _SHORTEST = 4
 """A shorter secret is withheld where it is given, but is too common to look for elsewhere."""
 _END = 16
-"""Error messages quote only the two ends of a long value."""
+"""Error messages quote only the two ends of a long value, so this much of each is secret too."""
 
 
 @dataclass(eq=False)
@@ -43,11 +42,11 @@ class _Node:
 
     @property
     def is_tagged(self) -> bool:
-        """It is the stored form of something that JSON lacks, such as a tuple or a decimal."""
+        """Whether this is the stored form of a type that JSON lacks, such as a decimal."""
         return any(member.name == "$" for member in self.inner)
 
 
-class SecretFinder:
+class ToolSecretFinder:
     """Learns secrets from the values that it reads, and then hides them in any value."""
 
     def __init__(self, declared: Collection[tuple[str, str]]) -> None:
@@ -62,30 +61,26 @@ class SecretFinder:
         names = set[str]().union(*self._arguments.values())
         for content in {part[1:] for part in parts.values() if packing.is_secret(part)}:
             if not content.startswith((b"{", b"[")):  # Most of a container is no secret.
-                self._learn(text := json.loads(content))
-                self._learn(list(_given_in(text, names)) if isinstance(text, str) else None)
+                secret = json.loads(content)
+                self._learn(
+                    [secret, *(_given_in(secret, names) if isinstance(secret, str) else ())]
+                )
 
     def read(self, value: bytes) -> None:
         if self._names_a_tool(value):
             list(self._given(_parse(value)))
 
-    def hide(self, value: bytes, keep: Callable[[bytes], str], parts: Mapping[str, bytes]) -> bytes:
-        """`keep` takes each secret part, and returns its commitment.
-
-        `parts` has the secrets that were cut out of the value before, if any were.
-        """
+    def hide(self, value: bytes, keep: packing.Keep, parts: Mapping[str, bytes]) -> bytes:
+        """Hide the secrets in the value. `parts` has any that were cut out of it before."""
         if not (self._secrets or self._names_a_tool(value)):
             return value
         root = _parse(value)
-        found = list(self._given(root))
-        found += self._echoes(root)
-        kept, end = [], 0
-        for start, stop in sorted({_span(node) for node in found}, key=lambda s: (s[0], -s[1])):
-            if start >= end:
-                text = packing.unpack(value[start:stop], parts, secrets=True)
-                kept += [value[end:start], packing.secret(text, keep)]
-                end = stop
-        return b"".join([*kept, value[end:]])
+        found = [*self._given(root), *self._echoes(root)]  # `_given` learns what to look for.
+
+        def reference(text: bytes) -> bytes:
+            return packing.secret(packing.unpack(text, parts, secrets=True), keep)
+
+        return packing.replace_spans(value, {_span(node) for node in found}, reference)
 
     def _names_a_tool(self, value: bytes) -> bool:
         return any(tool.encode() in value for tool in self._arguments)
@@ -128,11 +123,8 @@ class SecretFinder:
                 self._learn(inner)
         elif isinstance(secret, str | int | float) and not isinstance(secret, bool):
             text = str(secret)
-            ends = (
-                (text[:_END], text[-_END:])
-                if len(text) > 2 * _END and not re.search(r"[\s{]", text)
-                else ()
-            )
+            is_long_token = len(text) > 2 * _END and not re.search(r"[\s{]", text)
+            ends = (text[:_END], text[-_END:]) if is_long_token else ()
             self._secrets.update(each for each in (text, *ends) if len(each) >= _SHORTEST)
 
     def _echoes(self, root: _Node) -> Iterator[_Node]:
@@ -150,12 +142,12 @@ class SecretFinder:
 
 
 def _may_name_a_call(node: _Node, parent: _Node) -> bool:
-    """It is a member of an object, or the first of a pair such as ["reset", {...}]."""
+    """True for a member of an object, and for the first of a pair such as ["reset", {...}]."""
     return node.name is not None or parent.inner[0] is node
 
 
 def _quoted(secret: str) -> set[str]:
-    """As it is, and as JSON and Python write it inside a longer text."""
+    """The secret itself, and its escaped forms inside a JSON or a Python string."""
     written = json.dumps(secret), json.dumps(secret, ensure_ascii=False), repr(secret)
     return {secret, *(each[1:-1] for each in written)}
 
@@ -172,7 +164,7 @@ def _given_in(text: str, names: Collection[str]) -> Iterator[Any]:
 
 
 def _span(node: _Node) -> tuple[int, int]:
-    """What to cut, so that the rest can still be read. A tag's own members cannot be replaced."""
+    """The span to cut. A tagged value is cut whole, since it needs all its members to be read."""
     while True:
         parent = node.parent
         if parent and parent.is_tagged:
@@ -186,7 +178,7 @@ def _span(node: _Node) -> tuple[int, int]:
 def _parse(value: bytes) -> _Node:
     holder = current = _Node(0)
     name = None
-    for match in _TOKEN.finditer(value):
+    for match in packing.ITEM.finditer(value):
         token = match[0]
         if token in (b"]", b"}"):
             current.end = match.end()

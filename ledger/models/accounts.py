@@ -34,7 +34,7 @@ class Account(AbstractUser):
             raise Conflict("deactivated", f"{self} is deactivated. Reactivate it first.")
 
     def check_password(self, raw_password: str | None) -> bool:
-        """Django's own would store a stronger hash off the record. See `passwords.strengthen`."""
+        """Unlike Django's, this never upgrades the stored hash, since that needs an event."""
         return check_password(raw_password, self.password)
 
     def get_session_auth_hash(self) -> str:
@@ -43,7 +43,7 @@ class Account(AbstractUser):
 
 
 class Token(models.Model):
-    """Only the secret's hash is kept."""
+    """An API token. Only the hash of its secret is stored."""
 
     id = models.UUIDField(primary_key=True, default=uuid4)
     account = models.ForeignKey(Account, models.PROTECT, related_name="tokens")

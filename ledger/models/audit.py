@@ -1,4 +1,4 @@
-"""The working tables of audits. They are no part of the record, and any row may be deleted."""
+"""Working tables for exports and audits. They are not evidence, and any row may be deleted."""
 
 from typing import Literal
 
@@ -38,7 +38,7 @@ class Chunk(models.Model):
 
 
 class Opening(models.Model):
-    """Someone's look at a task's payloads is already on the record for this day."""
+    """Marks that an account's viewing of a task's payloads is already recorded for this day."""
 
     pk = models.CompositePrimaryKey("day", "account", "task")
     day = models.DateField()

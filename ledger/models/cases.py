@@ -1,4 +1,4 @@
-"""The index by which tasks are found from outside. `ledger.store.cases` keeps it."""
+"""The index for finding tasks by what describes them. `ledger.store.cases` maintains it."""
 
 from django.db import models
 

@@ -24,7 +24,7 @@ class Definition(models.Model):
 
     @functools.cached_property
     def document(self) -> Any:
-        """It lists the secret arguments, so it is checked against the version that names it."""
+        """The parsed text, checked against the version, since it lists the secret arguments."""
         with contextlib.suppress(ValueError):
             if version_of(document := json.loads(self.text)) == self.version:
                 return document
@@ -40,7 +40,7 @@ class Agent(models.Model):
     concurrency = models.IntegerField(null=True)
     topics = models.JSONField(default=list)
     tools = models.JSONField(default=dict)
-    """The version of each tool that the worker which published it last has."""
+    """Each tool's version, on the worker that last published the agent."""
 
     class Meta:
         default_permissions = ()

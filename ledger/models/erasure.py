@@ -1,12 +1,12 @@
-"""What outlasts an erasure for a while, so that it changes no decision."""
+"""Data that is kept for a while after an erasure, so that the erasure changes no decision."""
 
 from django.db import models
 
 
 class ErasedCapAmount(models.Model):
-    """What an erased call adds to the caps that count it, encrypted. See `approvals.policy.caps`.
+    """What an erased call counts towards caps, encrypted. See `approvals.policy.caps`.
 
-    Deleting a row makes no room: a cap that cannot count an erased call lets no call past.
+    Deleting a row gains nothing: a cap that cannot count an erased call lets no call through.
     """
 
     intent = models.UUIDField(primary_key=True)

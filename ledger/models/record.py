@@ -1,4 +1,4 @@
-"""The record itself. Only the writer adds to it, and triggers refuse every other change."""
+"""The events and their parts. Only the writer adds to them, and triggers refuse other changes."""
 
 from django.db import models
 from django.db.models import Q
@@ -9,15 +9,15 @@ from ledger.format.facts import types_with
 
 MENTIONING = types_with("mentions")
 MENTIONED = """substring(encode(facts, 'escape') FROM '"(?:first_task|source|to)":"([^"]*)"')"""
-"""The other task that an event of those types shares a payload with, for an erasure to find."""
+"""SQL for the other task that an event of those types names. The index needs this exact text."""
 
 ROUTINE = types_with("routine")
 NOTABLE = f"type NOT IN {ROUTINE}"
-"""A long task is nearly all routine. A query that spells this out finds the rest from an index."""
+"""A query with this exact condition can use the index that skips a task's routine events."""
 
 
 class Log(models.Model):
-    """The one row that names this ledger, knows its keys by sight, and heads the system chain."""
+    """The single row with the ledger's id, its keys' fingerprints and the system chain's head."""
 
     id = models.UUIDField(primary_key=True)
     fingerprints = models.JSONField()
@@ -73,7 +73,7 @@ class Unsealed(models.Model):
 
 
 class Purge(models.Model):
-    """An erasure whose parts are still to be deleted, which they are once it is sealed."""
+    """An erasure whose parts are still to be deleted. That happens once its event is sealed."""
 
     chain = models.UUIDField()
     seq = models.BigIntegerField()

@@ -1,4 +1,4 @@
-"""Whether the rows of definitions, schedules and webhooks are those that the system chain has."""
+"""Checks the rows of definitions, schedules and webhooks against the system chain."""
 
 from typing import Any
 
@@ -22,7 +22,7 @@ def definition(row: Definition, state: SystemState) -> bool:
 
 
 def require_agent(name: str, row: Definition) -> None:
-    """A forged one could leave out a secret argument, lift a budget or subscribe an agent."""
+    """Refuse a forged definition, which could expose a secret, lift a budget or add a topic."""
     key = keyfile.keys().log, row.version
     if key not in _published and row.version in system_chain.current().definitions:
         _published.add(key)
@@ -31,7 +31,7 @@ def require_agent(name: str, row: Definition) -> None:
 
 
 def schedule(row: Any, state: SystemState) -> bool:
-    """It is not one that was removed, one that was paused and is due, or an earlier form of one."""
+    """False for a schedule that was removed, is due although paused, or has older settings."""
     known = state.schedules.get(row.id)
     names = ("name", "agent", "cron", "zone", "missed", "overlap")
     return (

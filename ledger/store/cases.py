@@ -36,7 +36,7 @@ class Case:
     labels: tuple[str, ...] = ()
     subjects: tuple[str, ...] = ()
     expired_subjects: tuple[str, ...] = ()
-    """The keyed hashes that retention left in place of the subjects."""
+    """The keyed hashes that replace the subjects after erasure for retention."""
 
     @classmethod
     def of(cls, stored: bytes | None) -> "Case":
@@ -46,7 +46,7 @@ class Case:
 
     @property
     def name(self) -> str | None:
-        """What a list calls its task."""
+        """The name of the task in lists."""
         return self.title or self.key
 
     def shown(self) -> dict[str, Any]:
@@ -68,7 +68,7 @@ class Case:
 
 
 def tag(kind: Kind, word: str) -> str:
-    """What the index holds for it. A subject is found whatever its letter case."""
+    """The value that the index stores for a word. A subject matches in any letter case."""
     word = _tidy(word)
     if kind in ("stage", "label"):
         return word
@@ -77,7 +77,7 @@ def tag(kind: Kind, word: str) -> str:
 
 
 def tagged(kind: Kind, word: str) -> QuerySet[Tag, Any]:
-    """The ids of the tasks that have it, for `id__in`."""
+    """The ids of the tasks that have this tag, as a subquery for `id__in`."""
     value = tag(kind, word)
     found = Tag.objects.filter(kind=kind, value=value) if _is_plain(value) else Tag.objects.none()
     return found.values("task")
@@ -94,7 +94,7 @@ def hold_key(key: str) -> None:
 
 
 def change(draft: TaskDraft, changes: Mapping[str, Any], address: str | None = None) -> None:
-    """What is not given stays, labels replace, and subjects add. `due` is in seconds."""
+    """Add `case.changed`. Labels are replaced and subjects are added to. `due` is in seconds."""
     task = draft.state.task
     stored = task.case and reading.part(task.id, task.case, dict(draft.contents), secrets=True)
     old = Case.of(stored or None)

@@ -1,7 +1,6 @@
 """The database's time, which is the only time that events, leases and deadlines use.
 
-Between readings it is carried forward by the monotonic clock, so this machine's own idea of the
-date never matters.
+Between readings it is advanced by the monotonic clock, so this machine's date never matters.
 """
 
 import time

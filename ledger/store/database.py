@@ -15,15 +15,15 @@ from django.conf import settings
 from django.db.backends.base.base import BaseDatabaseWrapper
 
 Unreachable = (db.OperationalError, db.InterfaceError)
-"""An outage, as our `backend` defines it. A write that was under way may have committed."""
+"""The errors of an outage (see `backend`). A write that was under way may have committed."""
 
-_PLACEHOLDER = re.compile(r"%\((\w+)\)s")
+_PLACEHOLDER = re.compile(r"%\((\w+)\)s|%%")
 _CURSORS_KEPT = 64
 _thread = threading.local()
 
 
 def current() -> BaseDatabaseWrapper:
-    """This thread's `django.db.connection`, which Django takes much longer to find."""
+    """This thread's `django.db.connection`, cached because Django is slow to look it up."""
     if asyncio._get_running_loop():
         return db.connections[db.DEFAULT_DB_ALIAS]
     if not (found := getattr(_thread, "connection", None)):
@@ -36,14 +36,14 @@ def query(sql: str, parameters: Mapping[str, Any] | None = None) -> list[tuple[A
     if connection.connection is None:
         connection.ensure_connection()
     text, names = _numbered(sql) if parameters is not None else (sql, [])
-    # A cursor that runs one statement again keeps its adapters, which cost more than the call.
+    # Reuse a cursor for each statement, since setting up its adapters costs more than the call.
     kept = vars(connection.connection).setdefault("counterfoil_cursors", {})
     with connection.wrap_database_errors:
         cursor = kept.pop(text, None) or psycopg.RawCursor(connection.connection)
         values = [parameters[name] for name in names] if parameters else None
         cursor.execute(text, values, prepare=True, binary=True)
         rows: list[tuple[Any, ...]] = cursor.fetchall() if cursor.rownumber is not None else []
-    if len(rows) <= 8:  # It keeps its last result too.
+    if len(rows) <= 8:  # A cursor holds on to its last result, so keep none with a large one.
         kept[text] = cursor
         if len(kept) > _CURSORS_KEPT:
             del kept[next(iter(kept))]
@@ -52,13 +52,13 @@ def query(sql: str, parameters: Mapping[str, Any] | None = None) -> list[tuple[A
 
 @functools.lru_cache(maxsize=512)
 def _numbered(sql: str) -> tuple[str, list[str]]:
-    names = list(dict.fromkeys(_PLACEHOLDER.findall(sql)))
-    text = _PLACEHOLDER.sub(lambda found: f"${names.index(found[1]) + 1}", sql)
-    return text.replace("%%", "%"), names
+    """The SQL with $1, $2 and so on for its `%(name)s` placeholders, and the names in order."""
+    names = list(dict.fromkeys(filter(None, _PLACEHOLDER.findall(sql))))
+    return _PLACEHOLDER.sub(lambda m: f"${names.index(m[1]) + 1}" if m[1] else "%", sql), names
 
 
 def stream(sql: str, parameters: Mapping[str, Any] | None = None) -> Iterator[tuple[Any, ...]]:
-    """Rows, a thousand in memory at a time. Call inside a transaction."""
+    """Yield the rows, with a thousand in memory at a time. Call this inside a transaction."""
     db.connection.ensure_connection()
     cursor = psycopg.ServerCursor(db.connection.connection, uuid4().hex)
     with db.connection.wrap_database_errors, cursor:
@@ -69,7 +69,7 @@ def stream(sql: str, parameters: Mapping[str, Any] | None = None) -> Iterator[tu
 
 @contextlib.contextmanager
 def snapshot(name: str | None = None) -> Iterator[None]:
-    """A long read of one moment: now, or the one that another session exported under `name`."""
+    """A long read-only transaction that sees one moment: now, or the exported snapshot `name`."""
     with db.transaction.atomic(durable=True), db.connection.cursor() as cursor:
         cursor.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ READ ONLY")
         if name:
@@ -86,7 +86,7 @@ def snapshot(name: str | None = None) -> Iterator[None]:
 
 @contextlib.contextmanager
 def brief_transaction() -> Iterator[None]:
-    """One that the database ends if this process freezes, so that its locks hold nobody up."""
+    """A transaction that the database ends if this process freezes, to release its locks."""
     with db.transaction.atomic():
         sql = "SELECT set_config('idle_in_transaction_session_timeout', %(limit)s, true)"
         query(sql, {"limit": f"{settings.LEASE_SECONDS * 1000:.0f}"})
@@ -111,7 +111,7 @@ def reconnect() -> None:
 
 
 def use_pool(most: int) -> None:
-    """From now on this process's threads borrow from a pool, and must `release_connection`."""
+    """Make this process's threads borrow from a pool. Each must call `release_connection`."""
     reconnect()
     options = db.connection.settings_dict
     # The pool's own backoff would leave it empty for minutes after an outage.
@@ -121,6 +121,9 @@ def use_pool(most: int) -> None:
 
 
 def release_connection() -> None:
-    """Only the main thread keeps a connection while user code runs. Others are many, or end."""
+    """Return this thread's connection to the pool, unless it is the main thread.
+
+    Other threads are many, or may end, so they must not keep a connection while user code runs.
+    """
     if threading.current_thread() is not threading.main_thread() and current().connection:
         reconnect()

@@ -1,4 +1,8 @@
-"""Events that are about to be written together, already hashed, encrypted and folded."""
+"""A draft is the events of one commit, already hashed, encrypted and folded, but not written.
+
+The `hide` methods, `withhold` and `copy` each return the bytes to store for a value. They replace
+its secrets with references, and attach each secret to the next event as a part of its own.
+"""
 
 from collections.abc import Callable, Collection, Mapping
 from datetime import datetime
@@ -11,13 +15,13 @@ from ledger.format.facts import Facts, IntentFacts
 from ledger.format.fold import intents as fold_intents
 from ledger.format.records import replace
 from ledger.format.state import Overlay, State
-from ledger.format.tool_secrets import SecretFinder
+from ledger.format.tool_secrets import ToolSecretFinder
 from ledger.store import clock, keyfile, known_secrets, reading
 
 _PROSE = ("error", "summary", "detail")
-"""Parts that are worth reading without a secret that they quote, and that no code needs whole."""
+"""Parts that only people read. A secret in one is blanked out, and the rest stays readable."""
 _STRUCTURAL = ("about", "schema")
-"""Parts that describe other values, and are read without their secrets."""
+"""Parts that describe other values. They are read without secrets, so nothing is cut from them."""
 
 
 def text(words: str | None) -> bytes | None:
@@ -26,7 +30,7 @@ def text(words: str | None) -> bytes | None:
 
 
 class Outdated(Exception):
-    """Raised by what goes `together` with a draft: write nothing, and decide again."""
+    """Raised by an `in_transaction` function to roll the commit back, and decide again."""
 
 
 class Draft:
@@ -62,47 +66,47 @@ class Draft:
         return self._attached[name]
 
     def hide(self, arguments: bytes, secrets: Collection[str]) -> bytes:
-        """The part to store for these arguments. Each secret one goes with the next event."""
+        """Hide the arguments that are named in `secrets`."""
         return packing.hide(arguments, secrets, self._keep_secret) if secrets else arguments
 
     def hide_typed(self, value: bytes) -> bytes:
-        """The part to store for any value. What a `SecretStr` holds goes with the next event."""
+        """Hide the content of each pydantic secret, such as a `SecretStr`."""
         return packing.hide_typed(value, self._keep_secret)
 
     def withhold(self, value: bytes) -> bytes:
-        """The part to store for any value. What repeats a known secret goes with the next event."""
-        return self.secrets.hide(self.hide_typed(value), self._keep_echo)
+        """Hide pydantic secrets, and whatever repeats a secret that the task knows."""
+        return self.secrets.hide(self.hide_typed(value), self._attach_secret)
 
     def hide_echoes(self, value: bytes, arguments: bytes, secrets: Collection[str]) -> bytes:
-        """The part to store for what a call returned. Only a worker gets it back whole."""
+        """Hide whatever repeats a call's secret arguments in the value that it returned."""
         named = packing.members(arguments) if secrets else {}
         own = [arguments] if "$" in named else [named[name] for name in secrets if name in named]
         self.secrets.learn(b"\2" + each for each in (*own, *packing.typed_secrets(arguments)))
         return self.withhold(value)
 
     def learn_secrets(self, places: Collection[tuple[UUID, str]]) -> None:
-        """Before taking these stored values, so that what they withhold is withheld here too."""
+        """Learn the secrets of these stored values. Call this before copying from them."""
         parts: dict[str, bytes] = {}
         reading.values(places, parts, secrets=True)
         self.secrets.learn(parts.values())
 
-    def hide_found(self, value: bytes, finder: SecretFinder) -> bytes:
-        """The part to store for a value that may hold the secret arguments of tool calls."""
+    def hide_found(self, value: bytes, finder: ToolSecretFinder) -> bytes:
+        """Hide the secret arguments of any tool calls in a model's prompt or reply."""
         return finder.hide(value, self._keep_secret, self.contents)
 
     def copy(self, commitment: str, parts: Mapping[str, bytes]) -> bytes:
-        """The part to store for another task's value. What was withheld there is withheld here."""
+        """Copy another task's value. What was hidden there stays hidden here."""
         return packing.moved(parts[commitment], parts, self._keep_secret)
 
     def _keep_secret(self, value: bytes) -> str:
         self.secrets.learn([value])
-        return self._keep_echo(value)
+        return self._attach_secret(value)
 
-    def _keep_echo(self, value: bytes) -> str:
+    def _attach_secret(self, value: bytes) -> str:
         return self.attach(f"{packing.SECRET}{len(self.contents)}", value)
 
     def in_transaction(self, write: Callable[[], object]) -> None:
-        """Have this run in the transaction that commits the draft, as to append to another task."""
+        """Run `write` in the transaction that commits this draft, after its events are added."""
         self.transaction_hooks.append(write)
 
     def _add(self, facts: Facts, ref: int | None) -> Event:

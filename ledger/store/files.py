@@ -9,7 +9,7 @@ from pathlib import Path
 
 
 def write(path: Path, text: str, *, replace: bool = True, mode: int = 0o600) -> None:
-    """On disk when this returns. Without `replace`, an existing file is a FileExistsError."""
+    """Write atomically and durably. Without `replace`, an existing file raises FileExistsError."""
     descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
     try:
         with os.fdopen(descriptor, "wb") as file:
@@ -28,7 +28,7 @@ def write(path: Path, text: str, *, replace: bool = True, mode: int = 0o600) -> 
 
 
 def _give_access(descriptor: int, path: Path, mode: int) -> None:
-    """A command run as root must not take a file away from the account that the server runs as."""
+    """Keep the old owner and mode, so that a command run as root does not lock the server out."""
     with contextlib.suppress(FileNotFoundError, PermissionError):
         os.fchmod(descriptor, mode)
         old = path.stat()
@@ -38,7 +38,7 @@ def _give_access(descriptor: int, path: Path, mode: int) -> None:
 
 @contextlib.contextmanager
 def locked(path: Path) -> Iterator[None]:
-    """One process or thread at a time, for a read and a write of this file."""
+    """Lock the file against other processes and threads, to read it and then write it."""
     lock = os.open(path.with_name(f".{path.name}.lock"), os.O_RDWR | os.O_CREAT, 0o644)
     try:
         fcntl.flock(lock, fcntl.LOCK_EX)

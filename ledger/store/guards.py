@@ -1,7 +1,7 @@
-"""Lets a commit on one task depend on something that many tasks share, with no lock held.
+"""Optimistic locks on state that many tasks share, such as the policy.
 
-A decision notes the version of a guard before it reads what the guard stands for. The writer
-commits only if the version is still that, and otherwise has the decision made again.
+A guard is a version number. A decision notes the version before it reads the shared state. The
+writer commits only if the version is unchanged, and otherwise runs the decision again.
 """
 
 from django.db.models import F
@@ -13,26 +13,26 @@ from ledger.store.draft import Draft
 CONTROLS = "controls"
 """Counts changes to the policy and the emergency stops."""
 TALLY = "tally"
-"""Moves with every commit that counted other tasks' calls, so that those go one at a time."""
+"""Rises with each commit that counted other tasks' calls, so that such commits are serialised."""
 
 _last_seen: dict[str, int] = {}
 
 
 def read(name: str) -> int:
-    return int(
-        query("SELECT version FROM ledger_guard WHERE name = %(name)s", {"name": name})[0][0]
-    )
+    [(version,)] = query("SELECT version FROM ledger_guard WHERE name = %(name)s", {"name": name})
+    return int(version)
 
 
 def rely_on_controls(draft: Draft) -> int:
-    """Costs no query: a version that is out of date only makes the commit miss once."""
-    if (version := _last_seen.get(CONTROLS)) is None:
+    """Uses the cached version, to save a query. A stale one costs only one failed commit."""
+    version = _last_seen.get(CONTROLS)
+    if version is None:
         version = _last_seen[CONTROLS] = read(CONTROLS)
     return draft.guards.setdefault(CONTROLS, version)
 
 
 def were_outdated(draft: Draft) -> bool:
-    """For a decision that writes nothing, and so has no commit that could miss."""
+    """Check the guards of a draft with no events, which has no commit to check them."""
     outdated = CONTROLS in draft.guards and draft.guards[CONTROLS] != read(CONTROLS)
     if outdated:
         forget()

@@ -16,7 +16,7 @@ from ledger.store.database import query
 
 # `xmin` is the transaction that wrote a row. VACUUM FULL and pg_upgrade keep it, and loading a dump
 # does not.
-_LOOK = f"""
+_IDENTITY = f"""
 SELECT pg_is_in_recovery(),
        (SELECT oid::bigint FROM pg_database WHERE datname = current_database()),
        (SELECT xmin::text::bigint FROM ledger_event WHERE chain = '{SYSTEM}' AND seq = 1),
@@ -30,14 +30,14 @@ _CLUSTER = "SELECT system_identifier::text FROM pg_control_system()"
 # The control file has the new timeline only after a checkpoint, which can take minutes.
 _TIMELINE = "SELECT left(pg_walfile_name(pg_current_wal_lsn()), 8)"
 _NOT_OFFERED = {"42501", "42883", "0A000", "55000"}
-"""The errors of a managed server that keeps a function from us."""
+"""The SQLSTATEs with which a managed server refuses to let us call a function."""
 
 
 class Comparison:
-    """`sign` says how the database shows itself to be a copy, if it does."""
+    """Compares the database with its recorded identity. `sign` is set if it is a copy."""
 
     def __init__(self) -> None:
-        [(is_standby, database, loaded_by, recorded_by, *row)] = query(_LOOK)
+        [(is_standby, database, loaded_by, recorded_by, *row)] = query(_IDENTITY)
         if is_standby:
             raise db.OperationalError("The database is a standby.")
         timeline = _if_offered(_TIMELINE)

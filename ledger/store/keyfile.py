@@ -1,4 +1,4 @@
-"""Keeps the keys in the home folder, outside the database, and never makes new ones over old.
+"""Keeps the keys in the home folder, outside the database, and never overwrites them with new.
 
 A running process sees a rotation at its next use of the keys.
 """
@@ -36,7 +36,7 @@ def keys() -> Keyring:
 
 
 def read_or_make() -> Keyring:
-    """Keys for a database that has no ledger. They are on disk before anything uses them."""
+    """Keys for a database that has no ledger yet. They are on disk before anything uses them."""
     if not path().exists():
         path().parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         files.write(path(), _text(Keyring.generate()), replace=False)
@@ -47,7 +47,9 @@ def change(how: Callable[[Keyring], Keyring]) -> Keyring:
     """Replace the file, all at once, with what `how` makes of it."""
     try:
         with files.locked(path()):
-            if (new := how(old := _first())) != old:
+            old = _first()
+            new = how(old)
+            if new != old:
                 files.write(path(), _text(new))
     except OSError as error:
         raise StartupError(
@@ -82,7 +84,7 @@ def _first() -> Keyring:
 
 
 def _newer(known: Keyring) -> Keyring:
-    """A file that is half copied, gone or another ledger's takes nothing from a running process."""
+    """Reread the file, but keep the known keys if it is half copied, gone or another ledger's."""
     with contextlib.suppress(StartupError):
         found = _read("")
         if known.fingerprints().items() <= found.fingerprints().items():

@@ -1,14 +1,14 @@
-"""The secrets that one task has met, so that nothing it stores or logs shows them again.
+"""The secrets that one task has seen, so that nothing that it stores or logs reveals them.
 
-A task learns them from its own secret parts, and from those of a value that it takes from another
-task. Whatever repeats one becomes a secret part in turn, so the knowledge travels with the value.
+A task learns them from its own secret parts, and from those of any value that it gets from another
+task. Whatever repeats one is stored as a secret part too, so the next task learns it in turn.
 """
 
 import contextlib
 import json
 import threading
 import weakref
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextvars import ContextVar
 
 from counterfoil.hosting import SecretFinder
@@ -16,34 +16,37 @@ from ledger.format import packing
 
 _active: ContextVar["KnownSecrets | None"] = ContextVar("known_secrets", default=None)
 _all: weakref.WeakSet["KnownSecrets"] = weakref.WeakSet()
-_changing = threading.RLock()
+_lock = threading.RLock()
 
 
 class KnownSecrets:
     def __init__(self) -> None:
         self._certain: set[str] = set()
-        self._within: set[str] = set()
-        """What the secrets that are lists or objects hold."""
-        self._beside: set[str] = set()
+        self._in_containers: set[str] = set()
+        """The strings and numbers inside secrets that are lists or objects."""
+        self._public: set[str] = set()
         """Other fields of an object with a `SecretStr`. An approver must still see those."""
         self.texts: frozenset[str] = frozenset()
 
     def learn(self, parts: Iterable[bytes]) -> None:
         """Take note of any secret parts among these."""
-        if not (secrets := [part[1:] for part in parts if packing.is_secret(part)]):
+        secrets = [part[1:] for part in parts if packing.is_secret(part)]
+        if not secrets:
             return
         for value in secrets:
             if typed := packing.typed_secrets(value):
                 self._certain.update(text for each in typed for text in packing.scalars(each))
-                self._beside.update(packing.scalars(value))
+                self._public.update(packing.scalars(value))
             else:
                 is_container = value.startswith((b"{", b"["))
-                (self._within if is_container else self._certain).update(packing.scalars(value))
-        self.texts = frozenset(self._certain | (self._within - self._beside))
-        with _changing:
+                (self._in_containers if is_container else self._certain).update(
+                    packing.scalars(value)
+                )
+        self.texts = frozenset(self._certain | (self._in_containers - self._public))
+        with _lock:
             _all.add(self)
 
-    def hide(self, value: bytes, keep: Callable[[bytes], str]) -> bytes:
+    def hide(self, value: bytes, keep: packing.Keep) -> bytes:
         """Cut out whatever repeats a secret. A worker gets the value back whole."""
         if not self.texts:
             return value
@@ -54,20 +57,21 @@ class KnownSecrets:
         return packing.hide_echoes(value, in_value.is_in, in_name.is_in, keep)
 
     def blank(self, value: bytes) -> bytes:
-        """For words that people read, such as an error: the secret goes, and the rest stays."""
+        """Blank out the secrets in text that people read, such as an error, and keep the rest."""
         if not self.texts:
             return value
         search = SecretFinder(self.texts, some_are_prose=True)
 
         def blanked(token: bytes) -> bytes:
-            new = search.blank(old := json.loads(token))
+            old = json.loads(token)
+            new = search.blank(old)
             return token if new == old else json.dumps(new, ensure_ascii=False).encode()
 
         return packing.with_strings(value, blanked)
 
     @contextlib.contextmanager
     def activated(self) -> Iterator[None]:
-        """Every draft begun in here withholds them, such as the one that creates a child."""
+        """Make every draft that begins in this block use these secrets, even another task's."""
         token = _active.set(self)
         try:
             yield
@@ -80,7 +84,7 @@ def for_draft() -> KnownSecrets:
 
 
 def blank_all(text: str) -> str:
-    """Without the secrets of any task that this process has in memory."""
-    with _changing:
+    """Blank out the secrets of every task that this process has in memory."""
+    with _lock:
         secrets = frozenset[str]().union(*(known.texts for known in _all))
     return SecretFinder(secrets, some_are_prose=True).blank(text) if secrets else text

@@ -1,7 +1,8 @@
 """Stores each large string and message of a task once, however many prompts repeat it.
 
-A piece's salt comes from its own text, so equal pieces have one commitment. It also comes from
-the ciphertext of the task's input, so that after an erasure nobody can confirm a guess at it.
+`ledger.format.packing` cuts the pieces. A piece's salt is derived from its own text, so that equal
+pieces have one commitment. It is also derived from the ciphertext of the task's input. Erasure
+deletes that, so afterwards nobody can confirm a guess at a piece, even with the keys.
 """
 
 import hmac
@@ -22,7 +23,7 @@ _STORED = """SELECT commitment FROM ledger_part
 
 
 class Pieces:
-    """Those of one task."""
+    """Packs the values of one task, and remembers which pieces the task has stored."""
 
     def __init__(self) -> None:
         self._secret = b""
@@ -51,12 +52,11 @@ class Pieces:
 
 def _secret(draft: TaskDraft) -> bytes:
     task = draft.state.task
-    seed = draft.ciphertexts.get(task.input)
-    for (stored,) in () if seed else query(_SEED, {"chain": task.id, "input": task.input}):
-        seed = stored
-    if seed is None:
-        raise Damaged(task.id, 1, "part", "its input part is missing or altered")
-    return _derive(seed)
+    if task.input in draft.ciphertexts:
+        return _derive(draft.ciphertexts[task.input])
+    for (seed,) in query(_SEED, {"chain": task.id, "input": task.input}):
+        return _derive(seed)
+    raise Damaged(task.id, 1, "part", "its input part is missing or altered")
 
 
 def _derive(seed: bytes) -> bytes:
@@ -68,12 +68,13 @@ def _salt(secret: bytes, text: bytes) -> bytes:
 
 
 def quoting(task: UUID, input: str, values: Iterable[bytes]) -> set[str]:
-    """The commitment that each piece of these values has in that task, if the task stores it."""
+    """The commitments that the pieces of these values would have if that task stored them."""
     found: set[str] = set()
     secrets = [_derive(seed) for (seed,) in query(_SEED, {"chain": task, "input": input})]
 
     def keep(text: bytes) -> str:
-        found.add(commitment := commit(_salt(secrets[0], text), text))
+        commitment = commit(_salt(secrets[0], text), text)
+        found.add(commitment)
         return commitment
 
     for value in values if secrets else ():

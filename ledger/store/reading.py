@@ -3,6 +3,7 @@
 import contextlib
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
+from typing import Any
 from uuid import UUID
 
 from ledger.errors import Conflict
@@ -20,7 +21,7 @@ SELECT seq, header, facts, salt, tag FROM ledger_event
  WHERE chain = (SELECT %(chain)s::uuid) AND seq > (SELECT %(after)s::bigint)
  ORDER BY seq LIMIT (SELECT %(limit)s::bigint)
 """
-# One text costs a tenth as much to send as a list does.
+# The chains and commitments come as one text, which costs a tenth as much to send as an array.
 _PARTS = """
 SELECT n, key, ciphertext
   FROM string_to_table((SELECT %(places)s::text), ' ') WITH ORDINALITY wanted (place, n),
@@ -29,48 +30,44 @@ SELECT n, key, ciphertext
                  LIMIT 1) part
 """
 _FROM_ERASURE = """
-SELECT chain, seq, header, facts, salt, tag FROM ledger_event JOIN (
-    SELECT chain, min(seq) AS first FROM ledger_event
-     WHERE chain = ANY(%(chains)s::uuid[]) AND type = 'parts.erased' GROUP BY chain) erased
- USING (chain) WHERE seq >= first ORDER BY chain, seq
-"""
+JOIN (SELECT chain, min(seq) AS first FROM ledger_event
+       WHERE chain = ANY(%(chains)s::uuid[]) AND type = 'parts.erased' GROUP BY chain) erased
+USING (chain) WHERE seq >= first ORDER BY chain, seq"""
 
 
 def stored_events(chain: UUID, after: int, limit: int) -> list[Stored]:
-    return [
-        Stored(*row) for row in query(_EVENTS, {"chain": chain, "after": after, "limit": limit})
-    ]
+    rows = query(_EVENTS, {"chain": chain, "after": after, "limit": limit})
+    return [Stored(*row) for row in rows]
 
 
-def system_events(types: Collection[str], *, skip_damaged: bool = False) -> list[Event]:
-    """Every event of these types in the system chain, in order, each checked by itself."""
-    sql = f"""SELECT seq, header, facts, salt, tag FROM ledger_event
-               WHERE chain = '{SYSTEM}' AND type = ANY(%(types)s) ORDER BY seq"""
-    found = []
-    for row in query(sql, {"types": list(types)}):
+def select(clauses: str, values: Mapping[str, Any], *, skip_damaged: bool = False) -> list[Event]:
+    """The events that these SQL clauses on `ledger_event` select, each checked by itself."""
+    sql, found = f"SELECT chain, seq, header, facts, salt, tag FROM ledger_event {clauses}", []
+    for chain, *row in query(sql, values):
         try:
-            found.append(events.read(keyfile.keys(), SYSTEM, row))
+            found.append(events.read(keyfile.keys(), chain, row))
         except Damaged:
             if not skip_damaged:
                 raise
     return found
 
 
+def system_events(types: Collection[str], *, skip_damaged: bool = False) -> list[Event]:
+    where = f"WHERE chain = '{SYSTEM}' AND type = ANY(%(types)s) ORDER BY seq"
+    return select(where, {"types": list(types)}, skip_damaged=skip_damaged)
+
+
 def latest_system_events(type: str, before: int | None, limit: int) -> list[Event]:
-    sql = f"""SELECT seq, header, facts, salt, tag FROM ledger_event
-               WHERE chain = '{SYSTEM}' AND type = %(type)s AND seq < %(before)s
-               ORDER BY seq DESC LIMIT %(limit)s"""
-    rows = query(sql, {"type": type, "before": before or 2**62, "limit": limit})
-    return [events.read(keyfile.keys(), SYSTEM, row) for row in rows]
+    where = f"""WHERE chain = '{SYSTEM}' AND type = %(type)s AND seq < %(before)s
+                ORDER BY seq DESC LIMIT %(limit)s"""
+    return select(where, {"type": type, "before": before or 2**62, "limit": limit})
 
 
 def events_of(chain: UUID, types: Collection[str] = (), since: int = 1) -> list[Event]:
-    """Those of these types, or of any, each checked by itself. None of their parts is needed."""
-    sql = """SELECT seq, header, facts, salt, tag FROM ledger_event
-              WHERE chain = %(chain)s AND seq >= %(since)s
-                AND (%(any)s OR type = ANY(%(types)s::text[])) ORDER BY seq"""
-    rows = query(sql, {"chain": chain, "since": since, "any": not types, "types": list(types)})
-    return [events.read(keyfile.keys(), chain, row) for row in rows]
+    """The chain's events of these types, or of every type if none is given. No part is read."""
+    where = """WHERE chain = %(chain)s AND seq >= %(since)s
+                 AND (%(any)s OR type = ANY(%(types)s::text[])) ORDER BY seq"""
+    return select(where, {"chain": chain, "since": since, "any": not types, "types": list(types)})
 
 
 def event(chain: UUID, seq: int) -> Event:
@@ -81,7 +78,7 @@ def event(chain: UUID, seq: int) -> Event:
 
 
 def stored_parts(wanted: Collection[tuple[UUID, str]]) -> dict[str, bytes]:
-    """Those of the parts that are there and are what was committed to, not yet unpacked."""
+    """Decrypt parts, by chain and commitment. Missing and altered ones are left out."""
     if not (places := [place for place in wanted if place[1].isalnum()]):
         return {}
     keys, text = keyfile.keys(), " ".join([chain.hex + commitment for chain, commitment in places])
@@ -96,9 +93,9 @@ def values(
     *,
     secrets: bool = False,
 ) -> dict[str, bytes]:
-    """The value of each part that is whole. `known` has stored parts, and gains those now read.
+    """Read and unpack parts, leaving out any that is incomplete. `known` caches decrypted parts.
 
-    Secret arguments are left out unless `secrets` is set, which only running an agent may need.
+    Secrets are withheld unless `secrets` is set, which only code that runs an agent should do.
     """
     known = {} if known is None else known
     places = set(wanted)
@@ -119,22 +116,21 @@ def values(
 def erased(
     absent: Collection[tuple[UUID, str]], known: Mapping[str, bytes] | None = None
 ) -> set[tuple[UUID, str]]:
-    """Of values that cannot be read, those that an erasure accounts for. The rest is damage.
+    """Which of these unreadable parts were erased. Any other is damaged.
 
-    With the stored parts that are `known`, one that has lost a piece counts too.
+    A part in `known` also counts as erased if one of its pieces was.
     """
-    rows = query(_FROM_ERASURE, {"chains": list({c for c, _ in absent})}) if absent else []
-    listed: dict[UUID, set[str]] = defaultdict(set)
-    later: dict[UUID, set[str]] = {}
-    for chain, *row in rows:
-        with contextlib.suppress(Damaged):
-            facts = events.read(keyfile.keys(), chain, row).facts
-            if isinstance(facts, f.PartsErased) and facts.only is None:
-                later[chain] = set(facts.parts.values())
-            elif isinstance(facts, f.PartsErased):
-                listed[chain].update(facts.only or ())
-            elif chain in later:
-                later[chain].update(facts.parts.values())
+    chains = {"chains": list({chain for chain, _ in absent})}
+    listed: dict[UUID, set[str]] = defaultdict(set)  # Parts that an erasure names one by one.
+    later: dict[UUID, set[str]] = {}  # Parts that were added since a whole chain was erased.
+    for event in select(_FROM_ERASURE, chains, skip_damaged=True) if absent else ():
+        chain, facts = event.header.task or SYSTEM, event.facts
+        if isinstance(facts, f.PartsErased) and facts.only is None:
+            later[chain] = set(facts.parts.values())
+        elif isinstance(facts, f.PartsErased):
+            listed[chain].update(facts.only or ())
+        elif chain in later:
+            later[chain].update(facts.parts.values())
 
     def is_erased(chain: UUID, commitment: str) -> bool:
         if commitment in listed[chain] or (chain in later and commitment not in later[chain]):
@@ -162,13 +158,13 @@ def part(
 
 
 def follow(after: ChainEnd) -> Iterator[tuple[Event, dict[str, bytes]]]:
-    """Each later event with its stored parts, or `Damaged` at the first that is wrong."""
+    """Yield each later event with its decrypted parts. Raises `Damaged` at the first bad one."""
     keys, chain = keyfile.keys(), after.chain
     while rows := stored_events(chain, after.seq, _BATCH):
         batch = []
         for stored in rows:
-            batch.append(event := events.read_next(keys, after, stored))
-            after = ChainEnd(chain, stored.seq, event.hash)
+            batch.append(events.read_next(keys, after, stored))
+            after = ChainEnd(chain, stored.seq, batch[-1].hash)
         contents = stored_parts([(chain, c) for event in batch for c in event.facts.parts.values()])
         for event in batch:
             for name, commitment in event.facts.parts.items():

@@ -1,4 +1,4 @@
-"""Checks rows of the query tables against their task's events, before something is trusted to them.
+"""Checks rows of the query tables against their task's events, before anything relies on them.
 
 A worker checks the rows of the task that it claims. These checks are for everyone else: pages,
 votes, and a worker that relies on another task's row. Each raises `Damaged` if the row was altered.
@@ -16,19 +16,13 @@ from ledger.format.events import SYSTEM, ChainEnd, Damaged, Event
 from ledger.format.state import ApprovalState, IntentState, QuestionState, State
 from ledger.models import Intent, Memory, Tag, Task
 from ledger.store import cases, keyfile, reading, snapshots
-from ledger.store.database import query
 
-_FIRST = """
-SELECT chain, seq, header, facts, salt, tag FROM ledger_event
- WHERE chain = ANY(%(tasks)s::uuid[]) AND seq = 1"""
 _NAMING = """
-SELECT seq, header, facts, salt, tag FROM ledger_event
- WHERE chain = %(task)s AND seq >= %(since)s AND position(%(text)s::bytea IN facts) > 0
+WHERE chain = %(task)s AND seq >= %(since)s AND position(%(text)s::bytea IN facts) > 0
    AND position(%(intent)s::bytea IN facts) > 0 ORDER BY seq LIMIT 1"""
-# This is spelt as the index event_by_key is. It skips the parts, since one may be named key too.
+# This must match the index event_by_key exactly. It skips `parts`, as one may be named "key" too.
 _WITH_KEY = """
-SELECT chain, seq, header, facts, salt, tag FROM ledger_event
- WHERE type IN ('intent.created', 'intent.revised', 'memory.written')
+WHERE type IN ('intent.created', 'intent.revised', 'memory.written')
    AND position('"key":"'::bytea IN facts) > 0
    AND substring(encode(substr(facts, position('}'::bytea IN facts)), 'escape')
                  FROM '"key":"([0-9a-f]+)"') = %(key)s
@@ -36,8 +30,7 @@ SELECT chain, seq, header, facts, salt, tag FROM ledger_event
 _GIVE_UP = f.types_with("frees_key")
 # A revision gives up the key only if it no longer names that key.
 _GIVING_UP = f"""
-SELECT seq, header, facts, salt, tag FROM ledger_event
- WHERE chain = %(task)s AND seq > %(since)s AND type IN {_GIVE_UP}
+WHERE chain = %(task)s AND seq > %(since)s AND type IN {_GIVE_UP}
    AND position(%(intent)s::bytea IN facts) > 0 AND position(%(key)s::bytea IN facts) = 0
  ORDER BY seq LIMIT 1"""
 _MOST_KEPT = 50_000
@@ -55,15 +48,14 @@ _ownerships: dict[UUID, Ownership] = {}
 
 
 def ownerships(tasks: Collection[UUID]) -> dict[UUID, Ownership]:
-    """For each task whose first event is intact, in one query at most."""
+    """The ownership of each task whose first event is intact. It takes at most one query."""
     found = {id: known for id in tasks if (known := _ownerships.get(id))}
     missing = [id for id in tasks if id not in found]
-    for task, *row in query(_FIRST, {"tasks": missing}) if missing else ():
-        with contextlib.suppress(Damaged):
-            event = events.read(keyfile.keys(), task, row)
-            if isinstance(event.facts, f.TaskCreated):
-                agent, starter = event.header.agent or "", event.header.actor
-                found[task] = Ownership(agent, starter, event.facts.remote)
+    where = "WHERE chain = ANY(%(tasks)s::uuid[]) AND seq = 1"
+    for event in reading.select(where, {"tasks": missing}, skip_damaged=True) if missing else ():
+        header, facts = event.header, event.facts
+        if header.task and isinstance(facts, f.TaskCreated):
+            found[header.task] = Ownership(header.agent or "", header.actor, facts.remote)
     if len(_ownerships) > _MOST_KEPT:
         _ownerships.clear()
     _ownerships.update(found)
@@ -75,12 +67,12 @@ def require_request(row: ApprovalState | QuestionState, seq: int) -> None:
     state = None
     start = snapshots.latest(row.task, snapshots.CONTINUATION, snapshots.CONTINUATION)
     if start and start.task.seq <= seq:
-        with contextlib.suppress(Damaged):  # A later event may be about a call that it left out.
+        with contextlib.suppress(Damaged):  # The snapshot may lack a call that an event is about.
             state = _fold(row.task, start, seq)
     try:
         state = state or _fold(row.task, None, seq)
     except Damaged:
-        # A worker folds each vote before it sends the call, and will block this task instead.
+        # Let a vote pass. A worker folds the chain before it sends the call, and blocks the task.
         if isinstance(row, ApprovalState):
             return
         raise
@@ -90,7 +82,8 @@ def require_request(row: ApprovalState | QuestionState, seq: int) -> None:
 
 def require_result(first: IntentState) -> None:
     """The events must give this settled call its business key, its result and its age."""
-    created = (event := reading.event(first.task, first.seq)).facts
+    event = reading.event(first.task, first.seq)
+    created = event.facts
     keyed, ended = _naming(first, first.key), _naming(first, first.result)
     if not (
         isinstance(created, f.IntentCreated)
@@ -106,8 +99,7 @@ def require_result(first: IntentState) -> None:
 def _naming(call: IntentState, text: str | None) -> Event | None:
     """The call's first event that has this text in its facts."""
     wanted = {"task": call.task, "since": call.seq, "intent": str(call.id).encode()}
-    for row in query(_NAMING, wanted | {"text": text.encode()}) if text else ():
-        event = events.read(keyfile.keys(), call.task, row)
+    for event in reading.select(_NAMING, wanted | {"text": text.encode()}) if text else ():
         return event if getattr(event.facts, "intent", None) == call.id else None
     return None
 
@@ -117,13 +109,12 @@ def require_key_not_hidden(key: str) -> None:
     for event in _latest_with(key):
         assert event.header.task and isinstance(event.facts, f.IntentFacts)
         task, intent = event.header.task, event.facts.intent
-        # The row first. If it has only now taken the key, the unique index settles the race.
+        # If the row has taken the key since the caller looked, the unique index settles the race.
         if Intent.objects.filter(id=intent, key=key, holds_key=True).exists():
             continue
         wanted = {"task": task, "since": event.header.seq, "intent": str(intent).encode()}
-        rows = query(_GIVING_UP, wanted | {"key": key.encode()})
-        ending = events.read(keyfile.keys(), task, rows[0]) if rows else None
-        if not (ending and ending.header.type in _GIVE_UP):
+        endings = reading.select(_GIVING_UP, wanted | {"key": key.encode()})
+        if not (endings and endings[0].header.type in _GIVE_UP):
             raise _altered(task, f"call {intent}")
 
 
@@ -132,7 +123,7 @@ def latest_memory(key: str) -> Memory | None:
 
     A forged row could present any task's payload as the value, and a deleted one an old value.
     """
-    # The events first, since a write that lands in between only makes the row newer.
+    # Read the events first, since a write that commits in between only makes the row newer.
     written = [e.facts.version for e in _latest_with(key) if isinstance(e.facts, f.MemoryWritten)]
     row = Memory.objects.filter(key=key).order_by("-version").first()
     if max(written, default=0) > (row.version if row else 0):
@@ -149,9 +140,8 @@ def latest_memory(key: str) -> Memory | None:
 
 
 def _latest_with(key: str) -> list[Event]:
-    """The last few, since events of different tasks are ordered only by their writers' clocks."""
-    rows = query(_WITH_KEY, {"key": key})
-    return [events.read(keyfile.keys(), task, row) for task, *row in rows]
+    """The last few events with the key. Only writers' clocks order events across tasks."""
+    return reading.select(_WITH_KEY, {"key": key})
 
 
 def require_indexed(task: UUID) -> None:
@@ -175,15 +165,15 @@ def require_indexed(task: UUID) -> None:
 
 
 def _fold(task: UUID, state: State | None, seq: int) -> State:
-    """It reads no parts, so an erased payload does not stop it."""
+    """Fold the events up to `seq`. This reads no parts, so an erasure does not stop it."""
     keys, link = keyfile.keys(), state.link if state else ChainEnd(task)
     while link.seq < seq:
         rows = reading.stored_events(task, link.seq, min(500, seq - link.seq))
         if not rows:
             raise Damaged(task, link.seq + 1, "missing", "it is missing")
         for stored in rows:
-            state = fold.step(state, event := events.read_next(keys, link, stored))
-            link = ChainEnd(task, stored.seq, event.hash)
+            state = fold.step(state, events.read_next(keys, link, stored))
+            link = state.link
     if state is None:
         raise _altered(task, "the task")
     return state

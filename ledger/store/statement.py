@@ -1,7 +1,17 @@
-"""The one prepared statement that `ledger.store.writer` commits a draft with.
+"""The one SQL statement with which `ledger.store.writer` commits a draft.
 
-It moves the chain's head, if nobody else has, and in the same commit writes the events and their
-parts, queues them for sealing and updates the query tables.
+A single prepared statement is one round trip, and commits about five times as fast as the same work
+through the ORM. It is a series of common table expressions:
+
+- `guards` tests that the shared state that the decision read is unchanged (see `guards`).
+- `head` moves the chain's head, in the task's row or in `ledger_log`. This is the compare-and-swap.
+  For an existing task it matches only if the chain ends where the draft begins, the draft is
+  recent, the guards hold, and the worker's lease (if it gave an epoch) is live and of that epoch.
+- `events`, `queued`, `parts` and `rows…` add the events, queue them for sealing, store the parts
+  and update the query tables. Each reads from `head`, so nothing is written unless the head moved.
+
+Only the columns that changed are sent. The text therefore depends on the shape of the draft, and is
+built and prepared once for each shape.
 """
 
 import functools
@@ -23,11 +33,11 @@ from ledger.store.draft import Draft, TaskDraft
 Columns = dict[str, str]
 
 STALE_AFTER = timedelta(seconds=10)
-"""A decision older than this is made again: its process may have been frozen past an expiry."""
+"""An older draft is decided again, since its process may have been frozen past a deadline."""
 
 
 _PROGRESS = {"seq", "head", "last_at", "calls", "running_ms"}
-"""What most events change of their task. Always writing these makes for fewer statements."""
+"""The columns that most events change. Always writing them means fewer shapes to prepare."""
 
 _EVENT = {"type": "text", "header": "bytea", "facts": "bytea", "salt": "bytea", "tag": "bytea"}
 _PART = {"commitment": "text", "ciphertext": "bytea"}
@@ -36,7 +46,7 @@ _FEW = 3
 
 
 class _Change(NamedTuple):
-    """Which of a row's columns are written. Each is a parameter, named with `prefix`."""
+    """The columns to write in one row. Their parameters' names begin with `prefix`."""
 
     table: tables.StateTable[Any]
     prefix: str
@@ -56,7 +66,7 @@ class _Change(NamedTuple):
 
 
 def write(draft: Draft, epoch: int | None) -> tuple[bool, bool]:
-    """Whether the draft was written, and if not, whether what it went by is out of date."""
+    """Returns whether the draft was written, and whether it was too old or its guards had moved."""
     parameters: dict[str, Any] = {
         "chain": draft.after.chain,
         "after": Int8(draft.after.seq),
@@ -70,10 +80,13 @@ def write(draft: Draft, epoch: int | None) -> tuple[bool, bool]:
         "waived": durability.waived,
     }
     events = [(e.header.type, *s[1:]) for e, s in zip(draft.events, draft.stored, strict=True)]
-    counts = _give(parameters, _EVENT, events), _give(parameters, _PART, draft.ciphertexts.items())
+    counts = (
+        _bind_rows(parameters, _EVENT, events),
+        _bind_rows(parameters, _PART, draft.ciphertexts.items()),
+    )
     if isinstance(draft, TaskDraft):
         claimed = any(type(event.facts) is TaskClaimed for event in draft.events)
-        parameters["epoch"], parameters["lease"] = _wide(epoch), settings.LEASE_SECONDS
+        parameters["epoch"], parameters["lease"] = _as_bigint(epoch), settings.LEASE_SECONDS
         parameters["after_hash"] = draft.after.hash
         before, task = draft.base.task if draft.after.seq else None, draft.state.task
         lease = "begins" if claimed and task.worker else "goes on" if task.worker else "ends"
@@ -95,7 +108,7 @@ def write(draft: Draft, epoch: int | None) -> tuple[bool, bool]:
 def _changes(
     parameters: dict[str, Any], draft: TaskDraft
 ) -> Iterator[_Change | tables.StateTable[Any]]:
-    """A table stands for many of its rows, which are then given whole."""
+    """A change for each row, or the table itself if its rows are many and are sent as JSON."""
     for table, old, new in zip(tables.ROWS, draft.base.rows, draft.state.changed.rows, strict=True):
         if len(new) > _FEW:
             parameters[table.name] = table.to_json(new.values())
@@ -121,17 +134,17 @@ def _change(
         if (value is not was and value != was) or name in always:
             columns.append(name)
             is_json = table.types[name] == "jsonb" and value is not None
-            parameters[prefix + name] = encode(value).decode() if is_json else _wide(value)
+            parameters[prefix + name] = encode(value).decode() if is_json else _as_bigint(value)
     return _Change(table, prefix, old is None, tuple(columns))
 
 
-def _wide(value: object) -> object:
-    """An integer's type would follow its size, and each mix of types is prepared afresh."""
+def _as_bigint(value: object) -> object:
+    """psycopg types an integer by its size, and would prepare each mix of types separately."""
     return Int8(value) if type(value) is int else value
 
 
-def _give(parameters: dict[str, Any], columns: Columns, rows: Collection[Any]) -> int | None:
-    """How many rows are given one by one, or None for arrays."""
+def _bind_rows(parameters: dict[str, Any], columns: Columns, rows: Collection[Any]) -> int | None:
+    """Add rows to the parameters. Returns how many, or None if they were added as arrays."""
     if not 0 < len(rows) <= _FEW:
         parameters |= {name: [row[i] for row in rows] for i, name in enumerate(columns)}
         return None
@@ -141,8 +154,8 @@ def _give(parameters: dict[str, Any], columns: Columns, rows: Collection[Any]) -
     return len(rows)
 
 
-def _given(columns: Columns, count: int | None) -> str:
-    """What `_give` gave, as a table `new` with each row's number in `n`."""
+def _bound_rows(columns: Columns, count: int | None) -> str:
+    """SQL for the rows of `_bind_rows`, as a table `new` with each row's number in `n`."""
     names = f"new ({', '.join(columns)}, n)"
     if count is None:
         arrays = ", ".join(f"%({name})s::{kind}[]" for name, kind in columns.items())
@@ -161,8 +174,8 @@ _LEASE_UNTIL = {
     "ends": "NULL::timestamptz",
 }
 
-# A writer that outlived a failover may know of events that this database lacks, and must not add
-# to them. A row that is merely behind its events was set back, and may still be moved on.
+# After a failover, a writer may know of events that this database lacks, and must not append to
+# them. But if the events exist and only the row is behind, it was tampered with, and may move on.
 _MAY_MOVE = """
            task.id = %(chain)s AND ledger_now() < %(fresh_until)s
        AND CASE WHEN task.seq = %(after)s::bigint
@@ -188,7 +201,7 @@ def _move_head(task: _Change | None, lease: str) -> str:
 
 _CONTROLS_HOLD = f"""
     SELECT version = %(controls)s::bigint FROM ledger_guard WHERE name = '{guards.CONTROLS}'"""
-# Of two commits that saw one tally, the second waits for the first's row lock and then misses.
+# If two commits read the same version, the second waits for the first's row lock, and then fails.
 _TALLY = f"""
     tally AS (
         UPDATE ledger_guard SET version = version + 1
@@ -225,19 +238,18 @@ def _statement(
     events: int | None,
     parts: int | None,
 ) -> str:
-    """Everything joins on `head`, so nothing at all is written unless the head moved."""
     return f"""
     WITH {_guards(guarded)}
     , head AS ({_move_head(task, lease)} RETURNING 1)
     , events AS (
         INSERT INTO ledger_event (chain, seq, {", ".join(_EVENT)}, at, agent, actor)
         SELECT %(chain)s, %(after)s::bigint + n, {", ".join(_EVENT)}, %(at)s, %(agent)s, %(actor)s
-          FROM head, {_given(_EVENT, events)}
+          FROM head, {_bound_rows(_EVENT, events)}
         RETURNING chain, seq)
     , queued AS (INSERT INTO ledger_unsealed (chain, seq) SELECT chain, seq FROM events)
     , parts AS (
         INSERT INTO ledger_part (chain, key, commitment, ciphertext)
-        SELECT %(chain)s, %(key)s, commitment, ciphertext FROM head, {_given(_PART, parts)})
+        SELECT %(chain)s, %(key)s, commitment, ciphertext FROM head, {_bound_rows(_PART, parts)})
     {"".join(f", rows{n} AS ({_write_rows(change)})" for n, change in enumerate(changed))}
     SELECT EXISTS (SELECT FROM head), (SELECT hold FROM guards), ledger_now(),
            {durability.REQUIRE}"""

@@ -4,19 +4,16 @@ Anyone who can write to the database can change a row, but only a holder of the 
 event. So a row that grants something counts only while the chain agrees with it. Unlike a tag on
 the row, that also defeats putting an old row back.
 
-Each look costs one indexed query, for the events that this process has not seen yet.
+Each call of `current` costs one indexed query, for the events that this process has not seen.
 """
 
 import contextlib
 import dataclasses
-import hashlib
 import hmac
 from collections.abc import Sequence
-from functools import cache
 from typing import Any
 from uuid import UUID
 
-import msgspec
 from django import db
 
 from counterfoil import codec
@@ -25,22 +22,15 @@ from ledger.format import facts as f
 from ledger.format.events import SYSTEM, Damaged, Event
 from ledger.format.records import encode, reader
 from ledger.format.system_state import Lost, SystemState
-from ledger.store import database, keyfile, reading
+from ledger.store import database, keyfile, reading, snapshots
 from ledger.store.database import query
 
 _BATCH = 2000
 SNAPSHOT_EVERY = 2000
 """A new process starts from a snapshot, and so reads at most about this many events."""
 
-_FROM = f"""
-SELECT seq, header, facts, salt, tag, (SELECT max(seq) FROM ledger_log) FROM ledger_event
- WHERE chain = '{SYSTEM}' AND seq >= (SELECT %(seq)s::bigint) ORDER BY seq LIMIT {_BATCH}"""
-_LOAD = f"SELECT state, tag FROM ledger_snapshot WHERE task = '{SYSTEM}' AND mark = 0"
-_SAVE = f"""
-INSERT INTO ledger_snapshot (task, mark, state, tag) VALUES ('{SYSTEM}', 0, %(state)s, %(tag)s)
-    ON CONFLICT (task, mark) DO UPDATE SET state = excluded.state, tag = excluded.tag"""
 
-# By ledger. A state in here is never changed, so threads share it without a lock.
+# These are keyed by the ledger's id. A cached state is never changed, so threads need no lock.
 _known: dict[UUID, SystemState] = {}
 _saved_at: dict[UUID, int] = {}
 
@@ -50,7 +40,7 @@ def current() -> SystemState:
     log, in_transaction = keyfile.keys().log, database.current().in_atomic_block
     known = _known.get(log)
     state = _advance(known) if known and not _was_put_back(known.lost) else None
-    if state is None:  # The first look, or the database went back to an earlier moment.
+    if state is None:  # This is the first call, or the database went back in time.
         saved = _load()
         _saved_at[log] = saved.seq
         state = _known[log] = _advance(saved) or read_afresh()
@@ -63,7 +53,7 @@ def current() -> SystemState:
 
 
 def read_afresh() -> SystemState:
-    """From the first event, relying on no snapshot and on nothing that this process remembers."""
+    """Fold from the first event, using no snapshot and nothing that this process has cached."""
     return _advance(SystemState()) or SystemState()
 
 
@@ -74,21 +64,29 @@ def forget() -> None:
 
 def _advance(known: SystemState) -> SystemState | None:
     """`known` with every later event. None if the chain no longer has its last event."""
-    rows = query(_FROM, {"seq": known.seq})
+    rows = _rows_from(known.seq)
     if known.seq and not (rows and events.leaf_hash(rows[0][1]) == known.hash):
         return None
     state, later = known, rows[1:] if known.seq else rows
     head = (rows[0][5] or 0) if rows else 1
     while later:
-        state = _take_in(state, later)
-        later = query(_FROM, {"seq": rows[-1][0]})[1:] if len(rows) == _BATCH else []
+        state = _apply(state, later)
+        later = _rows_from(rows[-1][0])[1:] if len(rows) == _BATCH else []
         rows = rows[-1:] + later
     if head > state.seq and not state.lost:
         return dataclasses.replace(state, lost=Lost(seq=state.seq + 1))
     return state
 
 
-def _take_in(known: SystemState, rows: Sequence[Any]) -> SystemState:
+def _rows_from(seq: int) -> list[tuple[Any, ...]]:
+    """A batch of stored events from this one on. Each row ends with the number of the head."""
+    sql = f"""
+    SELECT seq, header, facts, salt, tag, (SELECT max(seq) FROM ledger_log) FROM ledger_event
+     WHERE chain = '{SYSTEM}' AND seq >= (SELECT %(seq)s::bigint) ORDER BY seq LIMIT {_BATCH}"""
+    return query(sql, {"seq": seq})
+
+
+def _apply(known: SystemState, rows: Sequence[Any]) -> SystemState:
     keys = keyfile.keys()
     steps: list[Event | Lost] = []
     seq, hash = known.seq, known.hash
@@ -96,7 +94,7 @@ def _take_in(known: SystemState, rows: Sequence[Any]) -> SystemState:
         try:
             header = events.read_header(keys, SYSTEM, row[0], row[1], row[4])
         except Damaged:
-            continue  # If it stands in the place of a real event, the next one shows a gap.
+            continue  # If it replaced a real event, the next one shows a gap.
         if header.prev != hash:
             steps.append(Lost(seq=seq + 1))
         seq, hash = header.seq, events.leaf_hash(row[1])
@@ -153,7 +151,7 @@ class _Saved(SystemState):
 
 def _load() -> SystemState:
     """An old snapshot that was put back is harmless, since every later event is still read."""
-    for text, tag in query(_LOAD):
+    for _, text, tag in snapshots.read(SYSTEM, 0, 0):
         if hmac.compare_digest(tag, _tag(text)):
             saved = reader(_Saved)(text)
             access = roles.Access(set(), saved.access.members, saved.access.deactivated)
@@ -173,13 +171,8 @@ def _save(state: SystemState) -> None:
     ]
     text = encode(vars(state) | {"access": vars(state.access) | {"grants": grants}})
     with contextlib.suppress(db.InternalError):  # The database may be read-only just now.
-        query(_SAVE, {"state": text, "tag": _tag(text)})
+        snapshots.write(SYSTEM, 0, text, _tag(text))
 
 
 def _tag(text: bytes) -> bytes:
-    return keyfile.keys().mac("system state", _shape() + text)
-
-
-@cache
-def _shape() -> bytes:
-    return hashlib.sha256(encode(msgspec.json.schema(_Saved))).digest()
+    return keyfile.keys().mac("system state", snapshots.shape(_Saved) + text)

@@ -8,22 +8,14 @@ import msgspec
 from django.db import connection, models
 
 from ledger.errors import not_found
+from ledger.format import state as s
 from ledger.format.events import Damaged, leaf_hash
-from ledger.format.records import Malformed, encode, reader, replace
-from ledger.format.state import (
-    OPEN_INTENT,
-    ApprovalState,
-    IntentState,
-    MemoryState,
-    QuestionState,
-    SignalState,
-    State,
-    TaskState,
-)
+from ledger.format.records import Malformed, Record, encode, reader, replace
+from ledger.format.state import OPEN_INTENT, State
 from ledger.models import Approval, Intent, Memory, Question, Signal, Task
 from ledger.store.database import query, stream
 
-S = TypeVar("S", TaskState, IntentState, ApprovalState, QuestionState, SignalState, MemoryState)
+S = TypeVar("S", bound=Record)
 
 
 class StateTable(Generic[S]):
@@ -42,7 +34,7 @@ class StateTable(Generic[S]):
         return self._read(rows) if rows else []
 
     def insert(self, rows: Iterable[S]) -> None:
-        """Only for a rebuild. All other rows are written with their events."""
+        """Only a rebuild uses this. All other rows are written with their events."""
         names = ", ".join(f'"{column}"' for column in self.columns)
         source = f"json_populate_recordset(NULL::{self.name}, %(rows)s::json)"
         sql = f"INSERT INTO {self.name} ({names}) SELECT {names} FROM {source}"
@@ -53,12 +45,12 @@ class StateTable(Generic[S]):
         return msgspec.convert(row, self._row, from_attributes=True)
 
 
-TASKS = StateTable(Task, TaskState)
-INTENTS = StateTable(Intent, IntentState)
-APPROVALS = StateTable(Approval, ApprovalState)
-QUESTIONS = StateTable(Question, QuestionState)
-SIGNALS = StateTable(Signal, SignalState)
-MEMORIES = StateTable(Memory, MemoryState)
+TASKS = StateTable(Task, s.TaskState)
+INTENTS = StateTable(Intent, s.IntentState)
+APPROVALS = StateTable(Approval, s.ApprovalState)
+QUESTIONS = StateTable(Question, s.QuestionState)
+SIGNALS = StateTable(Signal, s.SignalState)
+MEMORIES = StateTable(Memory, s.MemoryState)
 
 ROWS: tuple[StateTable[Any], ...] = (INTENTS, APPROVALS, QUESTIONS, SIGNALS, MEMORIES)
 """The tables of `State.rows`, in that order. Each has the columns `id`, `task` and `seq`."""
@@ -97,10 +89,11 @@ SELECT NULL, NULL, json_build_array(task)::text,
 
 
 def load(task: UUID, intent: UUID | None = None, *, whole: bool = False, since: int = 0) -> State:
-    """Enough state to append to: the task, what it has open, and `intent` even if it is settled.
+    """Read enough state to append to: the task, what it has open, and `intent` even if settled.
 
-    A row that was set back is read as following the last event, so that it can still be blocked
-    or killed. With `whole`, every row begun after event `since` is read, exactly as it is.
+    If the task's row is behind its events, it is given the last event as its head, so that the task
+    can still be blocked or killed. With `whole`, every row created after event `since` is read
+    unchanged.
     """
     found = query(_WHOLE if whole else _OPEN, {"task": task, "intent": intent, "since": since})
     if not found:
@@ -113,7 +106,7 @@ def load(task: UUID, intent: UUID | None = None, *, whole: bool = False, since: 
 
 
 def whole_range(low: UUID, high: UUID) -> Iterator[tuple[Any, ...]]:
-    """For each task in order, its id's bytes and what `parse` takes. Call in a transaction."""
+    """Yield each task's id as bytes, with the texts for `parse`. Call this in a transaction."""
     others = (f"(SELECT json_agg(r)::text FROM {t.name} r WHERE r.task = task.id)" for t in ROWS)
     sql = f"""SELECT uuid_send(id), json_build_array(task)::text, {", ".join(others)}
                 FROM ledger_task task WHERE id BETWEEN %(low)s AND %(high)s ORDER BY id"""
@@ -129,7 +122,7 @@ def parse(task: UUID, texts: Iterable[str | None]) -> State:
 
 
 def compare(folded: State, cached: State, since: int = 0) -> None:
-    """Raise unless the query tables say just what the events do."""
+    """Raise `Damaged` unless the query tables agree exactly with the folded events."""
     task = folded.task.id
     if folded == cached:
         return
@@ -140,14 +133,16 @@ def compare(folded: State, cached: State, since: int = 0) -> None:
         (TASKS, {task: folded.task}, {task: cached.task}),
         *zip(ROWS, later, cached.rows, strict=True),
     ]
-    for table, truths, rows in kinds:
-        for id in truths.keys() | rows.keys():
-            if (truth := truths.get(id)) != (row := rows.get(id)):
+    for table, expected, rows in kinds:
+        for id in expected.keys() | rows.keys():
+            if (truth := expected.get(id)) != (row := rows.get(id)):
                 kind = table.name.removeprefix("ledger_")
-                raise Damaged(task, None, "table", f"the {kind} table {_gap(id, truth, row)}")
+                raise Damaged(
+                    task, None, "table", f"the {kind} table {_difference(id, truth, row)}"
+                )
 
 
-def _gap(id: UUID, truth: Any, row: Any) -> str:
+def _difference(id: UUID, truth: Any, row: Any) -> str:
     if truth is None or row is None:
         return f"has {'no' if row is None else 'an unrecorded'} row {id}"
     names = [name for name in row.__struct_fields__ if getattr(truth, name) != getattr(row, name)]

@@ -1,7 +1,28 @@
 """The one way that events are written.
 
-A caller gives a function that decides what to add. When another writer gets in first, that function
-is called again on the newer state, so no decision is written on top of a state that it did not see.
+A caller gives a function that *decides*: it reads the task's state and adds events to a draft. The
+draft is committed by one statement (see `statement`), normally with no lock held in between. If
+that fails, `_persist` decides again on newer state. So the function may run several times, and must
+have no effect outside its draft. There are four cases to handle.
+
+Conflicts. Another writer moved the chain, a guard changed, the draft grew too old, or another task
+won a unique index. Nothing was written, so the loop tries again. After two misses it locks the
+task's row while it decides, so that a slow writer, such as a kill, cannot lose to a fast one for
+ever.
+
+Fencing. A worker passes the epoch of its lease, and the statement writes only while that lease is
+live. The statement does not say why it missed. But if the next read shows that the chain has not
+moved, then it was no conflict: the lease has ended (`Fenced`), or with no lease, the stored chain
+is damaged.
+
+Lost replies. If the connection drops during a commit, the draft may or may not be stored, and
+writing it again could record a thing twice. It is kept in `unsure`. Each later round looks for its
+last header in the chain, and if that is there, returns the draft's own result. Inside the caller's
+transaction an outage is raised instead, since the whole transaction is lost.
+
+Durability. Only the reply to a commit proves that a synchronous standby has it (see `durability`).
+So when a draft is found by reading, or the decision finds nothing to add, the writer waits for one
+more commit before the caller may act on the answer.
 """
 
 import contextlib
@@ -31,7 +52,7 @@ _RACED_FOR = ("one_holder_per_key", "one_writer_per_version", "one_signal_per_re
 """Unique indexes that settle races between tasks. The loser decides again."""
 
 _LOGGED = frozenset(types_with("logged", "ends_task"))
-_NO_TURN = contextlib.nullcontext()
+_NO_LOCK = contextlib.nullcontext()
 
 on_ready: list[Callable[[str], None]] = []
 """Called with an agent's name after a commit that leaves work for it."""
@@ -82,12 +103,12 @@ def append(
         draft = TaskDraft(source.current(refresh=refresh), actor)
         return draft, decide(draft)
 
-    draft, result, fresh = _persist(compose, epoch, patience)
-    if fresh and draft.events:
-        source.committed(draft)
-    elif not fresh:
+    draft, result, had_reply = _persist(compose, epoch, patience)
+    if not had_reply:
         source.current(refresh=True)
-    _announce(draft)
+    elif draft.events:
+        source.committed(draft)
+    _after_commit(draft)
     return result
 
 
@@ -97,16 +118,17 @@ def create(task: UUID, actor: str, agent: str, begin: Callable[[TaskDraft], obje
     def compose(refresh: bool) -> tuple[Draft, bool]:
         if refresh and query("SELECT 1 FROM ledger_task WHERE id = %(task)s", {"task": task}):
             return Draft(ChainEnd(task), actor), False
-        begin(draft := FirstDraft(task, actor, agent))
+        draft = FirstDraft(task, actor, agent)
+        begin(draft)
         return draft, True
 
     draft, created, _ = _persist(compose, None, 3)
-    _announce(draft)
+    _after_commit(draft)
     return created
 
 
 def lock_system_chain() -> ChainEnd:
-    """Until the transaction ends, nobody else adds to it. Take it before deciding what to add."""
+    """Keep others from appending until the transaction ends. Call this before deciding."""
     return ChainEnd(SYSTEM, *query("SELECT seq, head FROM ledger_log FOR UPDATE")[0])
 
 
@@ -124,33 +146,33 @@ def record(actor: str, facts: Facts, **parts: bytes | None) -> None:
 def _persist(
     compose: Callable[[bool], tuple[D, T]], epoch: int | None, patience: float
 ) -> tuple[D, T, bool]:
-    """The draft that landed, its result, and whether that was heard at once or found out later."""
+    """Returns the committed draft, its result, and whether the commit's own reply was received."""
     give_up = time.monotonic() + patience
     unsure: list[tuple[D, T]] = []
     refused: Draft | None = None
     refresh, conflicts = False, 0
     while True:
         try:
-            with _turn(refused.after.chain) if refused and conflicts > 1 else _NO_TURN:
-                # Look for lost replies after reading: a draft that lands later makes ours conflict.
+            with _task_locked(refused.after.chain) if refused and conflicts > 1 else _NO_LOCK:
+                # Read first, then look for a lost reply. If it commits later, this draft conflicts.
                 try:
                     draft, result = compose(refresh)
                 except Exception:
-                    if landed := _landed(unsure):  # What it ran into may be our own write.
+                    if landed := _find_committed(unsure):  # Our own write may be why it failed.
                         return (*landed, False)
                     raise
-                if landed := _landed(unsure):
+                if landed := _find_committed(unsure):
                     return (*landed, False)
                 if not draft.events:
                     if guards.were_outdated(draft):
                         continue
-                    # The caller may report what it found as done. A lease's holder need not wait,
-                    # since it commits an attempt before any effect.
+                    # The caller may report what it read as done, so that must be durable. A worker
+                    # need not wait, since it commits an attempt before it causes any effect.
                     if epoch is None:
                         durability.confirm()
                     return draft, result, True
                 if refused and refused.after == draft.after:
-                    _explain_refusal(draft, epoch)
+                    _raise_for_refusal(draft, epoch)
                 unsure.append((draft, result))
                 written, stale = _commit(draft, epoch)
             if written:
@@ -174,14 +196,13 @@ def _persist(
 
 
 @contextlib.contextmanager
-def _turn(task: UUID) -> Iterator[None]:
-    """Hold a busy task still, so that a slower writer, such as a kill, cannot lose for ever."""
+def _task_locked(task: UUID) -> Iterator[None]:
     with brief_transaction():
         query("SELECT FROM ledger_task WHERE id = %(task)s FOR NO KEY UPDATE", {"task": task})
         yield
 
 
-def _landed(unsure: list[tuple[D, T]]) -> tuple[D, T] | None:
+def _find_committed(unsure: list[tuple[D, T]]) -> tuple[D, T] | None:
     """The draft whose reply was lost, if it was committed. It is durable once this returns."""
     sql = "SELECT header FROM ledger_event WHERE chain = %(chain)s AND seq = %(seq)s"
     for draft, result in unsure:
@@ -192,14 +213,15 @@ def _landed(unsure: list[tuple[D, T]]) -> tuple[D, T] | None:
     return None
 
 
-def _explain_refusal(draft: Draft, epoch: int | None) -> None:
-    """Nobody else wrote, and yet the head did not move."""
+def _raise_for_refusal(draft: Draft, epoch: int | None) -> None:
+    """The last commit was refused, although nobody else wrote."""
     if epoch is not None:
         raise Fenced(f"The lease on task {draft.after.chain} has ended.")
     raise Damaged(draft.after.chain, draft.after.seq + 1, "missing", "it is missing")
 
 
-def _announce(draft: Draft) -> None:
+def _after_commit(draft: Draft) -> None:
+    """Arrange to log notable events, and to wake a worker if the task has work for one."""
     if not (isinstance(draft, TaskDraft) and draft.events):
         return
     for event in draft.events:
@@ -219,6 +241,6 @@ def _commit(draft: Draft, epoch: int | None) -> tuple[bool, bool]:
         return statement.write(draft, epoch)
     with brief_transaction():
         written, stale = statement.write(draft, epoch)
-        for companion in draft.transaction_hooks if written else ():
-            companion()
+        for hook in draft.transaction_hooks if written else ():
+            hook()
     return written, stale

@@ -11,7 +11,7 @@ from ledger.format import facts as f
 from ledger.format import packing
 from ledger.format.records import replace
 from ledger.format.state import State
-from ledger.format.tool_secrets import SecretFinder
+from ledger.format.tool_secrets import ToolSecretFinder
 from ledger.models import Task
 from ledger.store import cases, reading, tables, writer
 from ledger.store.draft import TaskDraft, text
@@ -103,7 +103,7 @@ def _inherit(history: History, source: State, draft: TaskDraft) -> None:
         }
         if isinstance(answer, Raise):
             error = codec.encode({"type": answer.type, "message": answer.message})
-            finder, stored = SecretFinder(()), record.facts.parts.get("error")
+            finder, stored = ToolSecretFinder(()), record.facts.parts.get("error")
             if stored and history.part(stored) != history.part(stored, secrets=False):
                 finder.recall(history.stored)  # The source's error quoted a secret.
             parts["error"] = draft.hide_found(error, finder)

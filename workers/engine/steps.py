@@ -8,7 +8,7 @@ from typing import Any
 from counterfoil.hosting import backoff
 from counterfoil.protocol import Described, Raised, Request, Returned, Run, StepCall, TokenUsage
 from ledger.format import facts as f
-from ledger.format.tool_secrets import SecretFinder
+from ledger.format.tool_secrets import ToolSecretFinder
 from ledger.store.draft import TaskDraft
 from workers.engine.intents.outcomes import error_part, result_part
 from workers.engine.replay.history import History
@@ -82,14 +82,14 @@ def record(
 
 def secret_finder(
     call: Request, stored: Mapping[str, bytes], outcome: object = None
-) -> SecretFinder:
+) -> ToolSecretFinder:
     """A finder for the tools' secret arguments that a prompt or a reply may repeat.
 
     It reads the reply before the prompt is stored, since the secret may come from that prompt.
     """
     if not isinstance(call, StepCall):
-        return SecretFinder(())
-    finder = SecretFinder(call.tool_secrets)
+        return ToolSecretFinder(())
+    finder = ToolSecretFinder(call.tool_secrets)
     if call.model:
         finder.recall(stored)
     finder.read(call.arguments)

@@ -108,7 +108,7 @@ def _add(found: list[tuple[UUID, str, Observation]], now: datetime) -> None:
         _count(by_task[seen.measure, slot, task, agent], seen.times, seen.amount)
     oldest = {window.seconds: window.starts(now)[0].timestamp() for window in WINDOWS.values()}
     tallies: _Totals = defaultdict(lambda: [0, 0])
-    per_task = []
+    task_rows = []
     for (measure, slot, task, agent), sums in by_task.items():
         _count(tallies[EVER, 0, agent, measure], *sums)
         if measure.startswith(measures.TOOL):
@@ -116,8 +116,8 @@ def _add(found: list[tuple[UUID, str, Observation]], now: datetime) -> None:
         for seconds in (seconds for seconds, since in oldest.items() if slot >= since):
             _count(tallies[seconds, slot // seconds * seconds, agent, measure], *sums)
         if measure not in _UNLISTED and slot >= oldest[LONGEST.seconds]:
-            per_task.append((measure, _moment(slot), task, agent, *sums))
-    _write(_ADD_SHARES, per_task)
+            task_rows.append((measure, _moment(slot), task, agent, *sums))
+    _write(_ADD_SHARES, task_rows)
     _write(_ADD_TALLIES, [(k[0], _moment(k[1]), *k[2:], *sums) for k, sums in tallies.items()])
 
 

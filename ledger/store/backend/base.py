@@ -14,7 +14,7 @@ from django import db
 from django.db.backends.postgresql import base
 from django.db.utils import DatabaseErrorWrapper
 
-# psycopg classes these as internal errors, though each passes with a new connection or with time.
+# psycopg treats these as internal errors, but each goes away with a new connection or with time.
 _OUTAGES = {
     "25006",  # read_only_sql_transaction: a standby, a demoted primary, or a host with a full disk.
     "25P03",  # idle_in_transaction_session_timeout
@@ -25,7 +25,7 @@ _unacknowledged: WeakSet[object] = WeakSet()
 """Connections whose latest commit stopped waiting for the synchronous standby."""
 
 
-def _hear_notice(connection: ref[Any], notice: psycopg.errors.Diagnostic) -> None:
+def _on_notice(connection: ref[Any], notice: psycopg.errors.Diagnostic) -> None:
     # If that wait is cancelled, PostgreSQL warns and then reports success. The warning has no code
     # of its own and its text may be translated, so it is known by the function that sends it.
     if notice.source_function == "SyncRepWaitForLSN" and notice.severity_nonlocalized == "WARNING":
@@ -50,7 +50,7 @@ class _Errors(DatabaseErrorWrapper):
         if isinstance(error, psycopg.Error) and error.sqlstate in _OUTAGES:
             self.wrapper.errors_occurred = True
             if connection is not None:
-                connection.close()  # Or a pool would keep it after the address had moved on.
+                connection.close()  # Otherwise a pool would keep using the demoted server.
             raise db.OperationalError(*error.args) from error
         super().__exit__(kind, error, traceback)
 
@@ -63,4 +63,4 @@ class DatabaseWrapper(base.DatabaseWrapper):
 
 def watch_for_unacknowledged_commits(connection: psycopg.Connection[Any]) -> None:
     """Call once for each new connection."""
-    connection.add_notice_handler(functools.partial(_hear_notice, ref(connection)))
+    connection.add_notice_handler(functools.partial(_on_notice, ref(connection)))

@@ -303,7 +303,6 @@ def test_a_role_stays_revoked_when_its_event_is_lost(own):
 def test_credentials_survive_key_rotation_and_a_snapshot(own, monkeypatch):
     monkeypatch.setattr(system_chain, "SNAPSHOT_EVERY", 1)
     monkeypatch.setattr(system_chain, "_BATCH", 3)
-    monkeypatch.setattr(system_chain, "_FROM", system_chain._FROM.replace("2000", "3"))
     api = Api.holding("approver")
     rotation.rotate_encryption(COMMAND_LINE), rotation.rotate_signing(COMMAND_LINE)
     for _ in range(2):  # The second time starts from the snapshot that the first left.

@@ -8,7 +8,7 @@ from pydantic import BaseModel
 
 from counterfoil import codec
 from ledger.format import packing
-from ledger.format.tool_secrets import SecretFinder
+from ledger.format.tool_secrets import ToolSecretFinder
 
 SECRET = 'CANARY-"é"\n-123456'
 GIVEN = {"user": "ada", "password": SECRET}
@@ -22,7 +22,10 @@ class Reply(BaseModel):
 
 def shown(value, finder=None, parts=None):
     """What a reader sees of it. A worker must get it back whole."""
-    finder, parts = finder or SecretFinder([("reset", "password")]), {} if parts is None else parts
+    finder, parts = (
+        finder or ToolSecretFinder([("reset", "password")]),
+        {} if parts is None else parts,
+    )
 
     def keep(text):
         parts[commitment := f"{len(parts):064x}"] = text
@@ -65,7 +68,7 @@ def test_a_short_secret_is_withheld_where_it_is_given_and_where_it_is_a_word():
 
 def test_a_later_prompt_that_only_quotes_the_secret_is_withheld():
     shown({"name": "reset", "arguments": json.dumps(GIVEN)}, parts=(parts := {}))
-    (later := SecretFinder([("reset", "password")])).recall(parts)
+    (later := ToolSecretFinder([("reset", "password")])).recall(parts)
     assert shown([f"It was set to {SECRET}", "Thanks."], later) == ["[secret]", "Thanks."]
 
 
