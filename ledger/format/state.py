@@ -9,30 +9,16 @@ from collections import ChainMap
 from collections.abc import MutableMapping
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 from uuid import UUID, uuid5
 
+from ledger.format import facts as f
 from ledger.format.events import ChainEnd
-from ledger.format.facts import (
-    Backoff,
-    BlockReason,
-    Budget,
-    Cause,
-    ConflictKind,
-    Ending,
-    Form,
-    Gate,
-    Handover,
-    Next,
-    Origin,
-    Ruling,
-    Stage,
-    Wait,
-    Witness,
-)
 from ledger.format.records import Record, replace
 
-TaskStatus = Literal["queued", "running", "waiting", "paused", "blocked", Ending]
+Int32 = Annotated[int, "32 bits"]
+"""An integer whose column has 32 bits. That of a plain `int` has 64."""
+TaskStatus = Literal["queued", "running", "waiting", "paused", "blocked", f.Ending]
 WaitingFor = Literal[
     "reconciliation", "approval", "question", "stop", "key", "signal", "children", "turn", "timer"
 ]
@@ -68,33 +54,33 @@ class TaskState(Record):
     last_at: datetime
     saved: str
     """The input that replay starts from, which is that of the latest continuation."""
-    state_version: int
+    state_version: Int32
     continuation: int
-    budget: Budget | None
+    budget: f.Budget | None
     on_behalf_of: str | None
     requesters: tuple[str, ...]
     """Who asked for this task or an ancestor. They may not approve any of its calls."""
-    origin: Origin | None
+    origin: f.Origin | None
     source: UUID | None
     """The task that started this one: its parent, a publisher, or the source of a fork."""
     lineage: tuple[UUID, ...]
     root: UUID | None
     """The top task of its tree, if it has a parent or a child."""
-    hops: int
+    hops: Int32
     lane: str | None
     position: int
     remote: bool
     seq: int = 0
     head: str | None = None
     status: TaskStatus = "queued"
-    ended: Ending | None = None
-    blocked: BlockReason | None = None
+    ended: f.Ending | None = None
+    blocked: f.BlockReason | None = None
     paused: bool = False
     worker: str | None = None
     epoch: int = 0
-    crashes: int = 0
+    crashes: Int32 = 0
     """Workers lost since the task last made progress."""
-    waits: tuple[Wait, ...] = ()
+    waits: tuple[f.Wait, ...] = ()
     waiting_for: WaitingFor | None = None
     ready_at: datetime | None = None
     """The time from which a worker may claim it."""
@@ -124,8 +110,8 @@ class TaskState(Record):
     running_ms: int = 0
     erased_at: datetime | None = None
     """When all of its parts were erased, unless a later event has added a part."""
-    format: int = 1
-    retries: int = 0
+    format: Int32 = 1
+    retries: Int32 = 0
     unseen_since: datetime | None = None
     """When its parent stopped following it, because it failed or the parent gave up on it."""
     has_unseen: bool = False
@@ -145,9 +131,9 @@ class AttemptState(Record):
     readback: bool
     settle: float
     state: Literal["in_flight", "in_doubt", "succeeded", "absent"] = "in_flight"
-    witness: Witness | None = None
+    witness: f.Witness | None = None
     """Who reported that it `succeeded` or is `absent`."""
-    cause: Cause | None = None
+    cause: f.Cause | None = None
     doubted_at: datetime | None = None
     stopped_at: datetime | None = None
     retryable: bool = True
@@ -173,11 +159,11 @@ class IntentState(Record):
     arguments: str
     """The arguments that are sent."""
     digest: str
-    backoff: Backoff
-    attempt_limit: int
-    ruling: Ruling
-    gate: Gate | None
-    own_gate: Gate | None
+    backoff: f.Backoff
+    attempt_limit: Int32
+    ruling: f.Ruling
+    gate: f.Gate | None
+    own_gate: f.Gate | None
     key: str | None
     key_lifetime: float | None
     holds_key: bool
@@ -186,17 +172,17 @@ class IntentState(Record):
     before: str | None = None
     summary: str | None = None
     explanation: str | None = None
-    revision: int = 1
+    revision: Int32 = 1
     edit: str | None = None
     """Proposed changes that await a worker. The last of `editors` proposed them."""
     editors: tuple[str, ...] = ()
     status: IntentStatus = "ready"
     approval: UUID | None = None
     attempts: tuple[AttemptState, ...] = ()
-    next: Next | None = None
+    next: f.Next | None = None
     due_at: datetime | None = None
-    why: Handover | None = None
-    misses: int = 0
+    why: f.Handover | None = None
+    misses: Int32 = 0
     """How many readbacks have begun since the last one that gave an answer."""
     reader: str | None = None
     read_at: datetime | None = None
@@ -204,9 +190,9 @@ class IntentState(Record):
     absent_at: datetime | None = None
     """When the latest readback that found nothing was begun."""
     result: str | None = None
-    form: Form | None = None
+    form: f.Form | None = None
     error: str | None = None
-    conflict: ConflictKind | None = None
+    conflict: f.ConflictKind | None = None
     verification: Literal["owed", "passed", "failed"] | None = None
     finding: str | None = None
     """Why its verification or its compensation failed."""
@@ -252,13 +238,13 @@ class ApprovalState(Record):
     agent: str
     tool: str
     digest: str
-    revision: int
+    revision: Int32
     arguments: str
     before: str | None
     summary: str | None
-    ruling: Ruling
-    quorum: int
-    stages: tuple[Stage, ...]
+    ruling: f.Ruling
+    quorum: Int32
+    stages: tuple[f.Stage, ...]
     barred: tuple[str, ...]
     """Who may not approve it, whatever roles they hold."""
     expires_at: datetime | None
@@ -267,12 +253,12 @@ class ApprovalState(Record):
     status: ApprovalStatus = "pending"
     votes: tuple[VoteState, ...] = ()
     used: bool = False
-    stage: int = 1
+    stage: Int32 = 1
     escalated: bool = False
     escalate_at: datetime | None = None
 
     @property
-    def current_stage(self) -> Stage:
+    def current_stage(self) -> f.Stage:
         return self.stages[self.stage - 1]
 
     @property

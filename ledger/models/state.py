@@ -1,79 +1,72 @@
 """The query tables: a cache of the fold, with one column for each field in `ledger.format.state`.
 
-They hold commitments to parts, never a payload. Only `ledger.store.writer` changes them, except for
-`lease_until`, which heartbeats move and which is no part of the record.
+They hold commitments to parts, never a payload, and only `ledger.store.writer` changes them. The
+columns are derived from the state's annotations, so only the indexes are written here. mypy learns
+the columns from `tests/support/mypy_plugin.py`.
 """
+
+from collections.abc import Callable
+from datetime import datetime
+from types import NoneType, UnionType
+from typing import Any, Literal, TypeVar, Union, get_args, get_origin, get_type_hints
+from uuid import UUID
 
 from django.db import models
 from django.db.models import Q
 
-from ledger.format.state import OPEN_INTENT
+from ledger.format import state
+from ledger.format.records import Record
+
+M = TypeVar("M", bound=models.Model)
+
+_FIELDS: dict[object, Callable[..., Any]] = {
+    str: models.TextField,
+    Literal: models.TextField,
+    bool: models.BooleanField,
+    int: models.BigIntegerField,
+    state.Int32: models.IntegerField,
+    float: models.FloatField,
+    datetime: models.DateTimeField,
+    UUID: models.UUIDField,
+}
 
 
-class Row(models.Model):
+def columns_of(record: type[Record], **options: dict[str, Any]) -> Callable[[type[M]], type[M]]:
+    """Give a model a column for each field of the record. A container or a record becomes JSON.
+
+    Each keyword names a field, and gives further options for its column.
+    """
+
+    def add_columns(model: type[M]) -> type[M]:
+        for name, hint in get_type_hints(record, include_extras=True).items():
+            choices = get_args(hint) if get_origin(hint) in (Union, UnionType) else (hint,)
+            [kind] = set(choices) - {NoneType}
+            field = _FIELDS.get(Literal if get_origin(kind) is Literal else kind, models.JSONField)
+            column = {"null": NoneType in choices, **options.get(name, {})}
+            if name != "id":
+                field(**column).contribute_to_class(model, name)
+        return model
+
+    return add_columns
+
+
+class StateRow(models.Model):
     id = models.UUIDField(primary_key=True)
-    agent = models.TextField()
-    status = models.TextField()
-    created_at = models.DateTimeField()
-    status_at = models.DateTimeField()
 
     class Meta:
         abstract = True
 
 
-class Task(Row):
-    version = models.TextField()
-    starter = models.TextField()
-    on_behalf_of = models.TextField(null=True)
-    input = models.TextField()
-    seq = models.BigIntegerField()
-    head = models.TextField()
-    ended = models.TextField(null=True)
-    blocked = models.TextField(null=True)
-    paused = models.BooleanField()
-    worker = models.TextField(null=True)
-    epoch = models.BigIntegerField()
-    crashes = models.IntegerField()
-    waits = models.JSONField()
-    waiting_for = models.TextField(null=True)
-    ready_at = models.DateTimeField(null=True)
-    outcome = models.TextField(null=True)
-    last_at = models.DateTimeField()
-    saved = models.TextField()
-    state_version = models.IntegerField()
-    continuation = models.BigIntegerField()
-    budget = models.JSONField(null=True)
-    requesters = models.JSONField()
-    origin = models.JSONField(null=True)
-    source = models.UUIDField(null=True)
-    lineage = models.JSONField()
-    root = models.UUIDField(null=True)
-    hops = models.IntegerField()
-    lane = models.TextField(null=True)
-    position = models.BigIntegerField()
-    remote = models.BooleanField()
-    summoned = models.BooleanField()
-    held_up = models.BooleanField()
-    unwinding = models.TextField(null=True)
-    cause = models.TextField(null=True)
-    not_done = models.TextField(null=True)
-    flagged = models.BooleanField()
-    retrying_since = models.DateTimeField(null=True)
-    judged_right = models.BooleanField(null=True)
-    case = models.TextField(null=True)
-    due_at = models.DateTimeField(null=True)
-    children = models.BigIntegerField()
-    unread = models.BigIntegerField()
-    calls = models.BigIntegerField()
-    tokens = models.BigIntegerField()
-    cost_nanos = models.BigIntegerField()
-    running_ms = models.BigIntegerField()
-    erased_at = models.DateTimeField(null=True)
-    format = models.IntegerField(default=1)
-    retries = models.IntegerField(default=0)
-    unseen_since = models.DateTimeField(null=True)
-    has_unseen = models.BooleanField(default=False)
+@columns_of(
+    state.TaskState,
+    head={"null": False},
+    format={"default": 1},
+    retries={"default": 0},
+    has_unseen={"default": False},
+)
+class Task(StateRow):
     lease_until = models.DateTimeField(null=True)
+    """Heartbeats move this. It is not part of the folded state."""
 
     class Meta:
         indexes = [
@@ -132,52 +125,8 @@ class Task(Row):
         ]
 
 
-class Intent(Row):
-    task = models.UUIDField()
-    seq = models.BigIntegerField()
-    address = models.TextField()
-    tool = models.TextField()
-    version = models.TextField()
-    requested = models.TextField()
-    arguments = models.TextField()
-    digest = models.TextField()
-    revision = models.IntegerField()
-    backoff = models.JSONField()
-    attempt_limit = models.IntegerField()
-    ruling = models.JSONField()
-    gate = models.JSONField(null=True)
-    own_gate = models.JSONField(null=True)
-    before = models.TextField(null=True)
-    summary = models.TextField(null=True)
-    explanation = models.TextField(null=True)
-    edit = models.TextField(null=True)
-    editors = models.JSONField()
-    key = models.TextField(null=True)
-    key_lifetime = models.FloatField(null=True)
-    holds_key = models.BooleanField()
-    approval = models.UUIDField(null=True)
-    attempts = models.JSONField()
-    next = models.TextField(null=True)
-    due_at = models.DateTimeField(null=True)
-    why = models.TextField(null=True)
-    misses = models.IntegerField()
-    reader = models.TextField(null=True)
-    read_at = models.DateTimeField(null=True)
-    absent_at = models.DateTimeField(null=True)
-    result = models.TextField(null=True)
-    form = models.TextField(null=True)
-    error = models.TextField(null=True)
-    conflict = models.TextField(null=True)
-    verification = models.TextField(null=True)
-    finding = models.TextField(null=True)
-    flagged = models.BooleanField()
-    throttled = models.BooleanField()
-    abandoned = models.BooleanField()
-    compensation = models.TextField(null=True)
-    undoes = models.UUIDField(null=True)
-    undoer = models.UUIDField(null=True)
-    sight = models.JSONField(null=True)
-
+@columns_of(state.IntentState)
+class Intent(StateRow):
     class Meta:
         constraints = [
             models.UniqueConstraint(
@@ -188,7 +137,9 @@ class Intent(Row):
             models.Index(name="intent_of_task", fields=["task", "seq"]),
             models.Index(name="intent_newest", fields=["created_at", "id"]),
             models.Index(
-                name="intent_open", fields=["status", "task"], condition=Q(status__in=OPEN_INTENT)
+                name="intent_open",
+                fields=["status", "task"],
+                condition=Q(status__in=state.OPEN_INTENT),
             ),
             models.Index(
                 name="intent_not_done",
@@ -216,27 +167,8 @@ class Intent(Row):
         ]
 
 
-class Approval(Row):
-    task = models.UUIDField()
-    seq = models.BigIntegerField()
-    intent = models.UUIDField()
-    tool = models.TextField()
-    digest = models.TextField()
-    arguments = models.TextField()
-    revision = models.IntegerField()
-    before = models.TextField(null=True)
-    summary = models.TextField(null=True)
-    ruling = models.JSONField()
-    quorum = models.IntegerField()
-    stages = models.JSONField()
-    stage = models.IntegerField()
-    barred = models.JSONField()
-    escalated = models.BooleanField()
-    escalate_at = models.DateTimeField(null=True)
-    expires_at = models.DateTimeField(null=True)
-    votes = models.JSONField()
-    used = models.BooleanField()
-
+@columns_of(state.ApprovalState)
+class Approval(StateRow):
     class Meta:
         indexes = [
             models.Index(name="approval_of_task", fields=["task", "seq"]),
@@ -251,21 +183,8 @@ class Approval(Row):
         ]
 
 
-class Question(Row):
-    task = models.UUIDField()
-    seq = models.BigIntegerField()
-    address = models.TextField()
-    arguments = models.TextField()
-    schema = models.TextField()
-    complaint = models.TextField(null=True)
-    to = models.JSONField()
-    escalate_to = models.JSONField()
-    escalate_at = models.DateTimeField(null=True)
-    escalated = models.BooleanField()
-    expires_at = models.DateTimeField(null=True)
-    answer = models.TextField(null=True)
-    answered_by = models.TextField(null=True)
-
+@columns_of(state.QuestionState)
+class Question(StateRow):
     class Meta:
         indexes = [
             models.Index(name="question_of_task", fields=["task", "seq"]),
@@ -280,30 +199,15 @@ class Question(Row):
         ]
 
 
-class Signal(models.Model):
-    id = models.UUIDField(primary_key=True)
-    task = models.UUIDField()
-    seq = models.BigIntegerField()
-    name = models.TextField()
-    sender = models.TextField()
-    value = models.TextField()
-    receipt = models.UUIDField(null=True)
-    created_at = models.DateTimeField()
-    taken = models.BooleanField()
-
+@columns_of(state.SignalState)
+class Signal(StateRow):
     class Meta:
         constraints = [models.UniqueConstraint(name="one_signal_per_receipt", fields=["receipt"])]
         indexes = [models.Index(name="signal_of_task", fields=["task", "seq"])]
 
 
-class Memory(models.Model):
-    id = models.UUIDField(primary_key=True)
-    task = models.UUIDField()
-    seq = models.BigIntegerField()
-    key = models.TextField()
-    version = models.BigIntegerField()
-    value = models.TextField()
-
+@columns_of(state.MemoryState)
+class Memory(StateRow):
     class Meta:
         constraints = [
             models.UniqueConstraint(name="one_writer_per_version", fields=["key", "version"])
