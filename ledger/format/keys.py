@@ -1,6 +1,5 @@
 """The secrets that a ledger needs, and everything that is computed with them."""
 
-import contextlib
 import functools
 import hmac
 import os
@@ -153,19 +152,15 @@ class Keyring(_Secrets):
         self, chain: UUID, commitment: str, key: str, ciphertext: bytes
     ) -> tuple[bytes, bytes] | None:
         """Like `decrypt`, with the salt before the content."""
-        if (named := self.encryption.get(key)) is None:
+        if key not in self.encryption:
             return None
         nonce, sealed = ciphertext[:NONCE_BYTES], ciphertext[NONCE_BYTES:]
-        try:
-            clear = _cipher(named, chain.int).decrypt(nonce, sealed, None)
-        except (ValueError, InvalidTag):
-            clear = self._under_any_key(chain, nonce, sealed)
-        salt, content = clear[:SALT_BYTES], clear[SALT_BYTES:]
-        return (salt, content) if clear and commit(salt, content) == commitment else None
-
-    def _under_any_key(self, chain: UUID, nonce: bytes, sealed: bytes) -> bytes:
-        """A part that was written during a rotation may be labelled with the wrong key."""
-        for secret in self.encryption.values():
-            with contextlib.suppress(ValueError, InvalidTag):
-                return _cipher(secret, chain.int).decrypt(nonce, sealed, None)
-        return b""
+        # A part that was written during a rotation may be labelled with the wrong key.
+        for secret in (self.encryption[key], *self.encryption.values()):
+            try:
+                clear = _cipher(secret, chain.int).decrypt(nonce, sealed, None)
+            except (ValueError, InvalidTag):
+                continue
+            salt, content = clear[:SALT_BYTES], clear[SALT_BYTES:]
+            return (salt, content) if commit(salt, content) == commitment else None
+        return None

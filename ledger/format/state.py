@@ -122,6 +122,14 @@ class TaskState(Record):
         return self.lineage[-1] if self.lineage else None
 
 
+class _TaskRow(Record):
+    """A row that belongs to a task. `seq` is the event that created it."""
+
+    id: UUID
+    task: UUID
+    seq: int
+
+
 class AttemptState(Record):
     number: int
     worker: str
@@ -146,11 +154,8 @@ class AttemptState(Record):
         return moment >= self.stopped_at + timedelta(seconds=self.settle)
 
 
-class IntentState(Record):
-    id: UUID
-    task: UUID
+class IntentState(_TaskRow):
     agent: str
-    seq: int
     address: str
     tool: str
     version: str
@@ -230,10 +235,7 @@ class VoteState(Record):
     stage: int
 
 
-class ApprovalState(Record):
-    id: UUID
-    task: UUID
-    seq: int
+class ApprovalState(_TaskRow):
     intent: UUID
     agent: str
     tool: str
@@ -278,11 +280,8 @@ class ApprovalState(Record):
         return self.status in ("pending", "approved") and not self.used
 
 
-class QuestionState(Record):
-    id: UUID
-    task: UUID
+class QuestionState(_TaskRow):
     agent: str
-    seq: int
     address: str
     arguments: str
     schema: str
@@ -305,10 +304,7 @@ class QuestionState(Record):
         return self.to + (self.escalate_to if self.to and self.escalated else ())
 
 
-class SignalState(Record):
-    id: UUID
-    task: UUID
-    seq: int
+class SignalState(_TaskRow):
     name: str
     sender: str
     value: str
@@ -317,12 +313,9 @@ class SignalState(Record):
     taken: bool = False
 
 
-class MemoryState(Record):
+class MemoryState(_TaskRow):
     """One version of one key. The value stays in the task that wrote it, and is erased with it."""
 
-    id: UUID
-    task: UUID
-    seq: int
     key: str
     version: int
     value: str

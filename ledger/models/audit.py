@@ -1,4 +1,4 @@
-"""Working tables for exports and audits. They are not evidence, and any row may be deleted."""
+"""Working tables for exports, audits and erasure. They are not evidence, and may be emptied."""
 
 from typing import Literal
 
@@ -44,3 +44,17 @@ class Opening(models.Model):
     day = models.DateField()
     account = models.UUIDField()
     task = models.UUIDField()
+
+
+class ErasedCapAmount(models.Model):
+    """What an erased call still counts towards caps, encrypted. See `approvals.policy.caps`.
+
+    Deleting a row gains nothing: a cap that cannot count an erased call lets no call through.
+    """
+
+    intent = models.UUIDField(primary_key=True)
+    sealed = models.TextField()
+    until = models.DateTimeField()
+
+    class Meta:
+        db_table = "ledger_capshare"

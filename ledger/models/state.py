@@ -1,6 +1,6 @@
 """The query tables: a cache of the fold, with one column for each field in `ledger.format.state`.
 
-They hold commitments to parts, never a payload, and only `ledger.store.writer` changes them. The
+They hold commitments to parts, never a payload, and change only when the writer commits. The
 columns are derived from the state's annotations, so only the indexes are written here. mypy learns
 the columns from `tests/support/mypy_plugin.py`.
 """
@@ -223,3 +223,15 @@ class Snapshot(models.Model):
     mark = models.BigIntegerField()
     state = models.BinaryField()
     tag = models.BinaryField()
+
+
+class Tag(models.Model):
+    """An index of stages and labels, and of hashed keys and subjects. See `ledger.store.cases`."""
+
+    pk = models.CompositePrimaryKey("task", "kind", "value")
+    task = models.UUIDField()
+    kind = models.TextField()
+    value = models.TextField()
+
+    class Meta:
+        indexes = [models.Index(name="tag_by_value", fields=["kind", "value", "task"])]

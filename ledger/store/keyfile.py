@@ -1,4 +1,4 @@
-"""Keeps the keys in the home folder, outside the database, and never overwrites them with new.
+"""Keeps the keys in the home folder, outside the database, and never generates them twice.
 
 A running process sees a rotation at its next use of the keys.
 """

@@ -209,11 +209,10 @@ _TALLY = f"""
 
 
 def _guards(names: frozenset[str]) -> str:
-    tests = [f"({_CONTROLS_HOLD})" if guards.CONTROLS in names else "true"]
-    tests += ["EXISTS (SELECT FROM tally)"] if guards.TALLY in names else []
-    return (
-        f"{_TALLY if guards.TALLY in names else ''} guards (hold) AS (SELECT {' AND '.join(tests)})"
-    )
+    controls = f"({_CONTROLS_HOLD})" if guards.CONTROLS in names else "true"
+    if guards.TALLY in names:
+        return f"{_TALLY} guards (hold) AS (SELECT {controls} AND EXISTS (SELECT FROM tally))"
+    return f"guards (hold) AS (SELECT {controls})"
 
 
 def _write_rows(change: _Change | tables.StateTable[Any]) -> str:

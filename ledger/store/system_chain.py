@@ -18,7 +18,6 @@ from django import db
 
 from counterfoil import codec
 from ledger.format import events, roles, system_state
-from ledger.format import facts as f
 from ledger.format.events import SYSTEM, Damaged, Event
 from ledger.format.records import encode, reader
 from ledger.format.system_state import Lost, SystemState
@@ -137,9 +136,9 @@ def _was_put_back(lost: Lost | None) -> bool:
 
 @dataclasses.dataclass
 class _SavedAccess:
-    """In JSON an account's id and a group's name look alike, so each grant says which it is."""
+    """In JSON an account's id and a group's name look alike, so each grant has a place for both."""
 
-    grants: list[f.RoleGranted]
+    grants: list[tuple[UUID | None, str | None, str, str | None]]
     members: set[tuple[str, UUID]]
     deactivated: set[UUID]
 
@@ -154,9 +153,8 @@ def _load() -> SystemState:
     for _, text, tag in snapshots.read(SYSTEM, 0, 0):
         if hmac.compare_digest(tag, _tag(text)):
             saved = reader(_Saved)(text)
-            access = roles.Access(set(), saved.access.members, saved.access.deactivated)
-            for granted in saved.access.grants:
-                access.apply(granted)
+            grants = {(id or group, role, agent) for id, group, role, agent in saved.access.grants}
+            access = roles.Access(grants, saved.access.members, saved.access.deactivated)
             fields: dict[str, Any] = vars(saved) | {"access": access}
             return SystemState(**fields)
     return SystemState()
@@ -164,10 +162,8 @@ def _load() -> SystemState:
 
 def _save(state: SystemState) -> None:
     grants = [
-        f.RoleGranted(account=holder, role=role, agent=agent)
-        if isinstance(holder, UUID)
-        else f.RoleGranted(group=holder, role=role, agent=agent)
-        for holder, role, agent in state.access.grants
+        (holder, None, *rest) if isinstance(holder, UUID) else (None, holder, *rest)
+        for holder, *rest in state.access.grants
     ]
     text = encode(vars(state) | {"access": vars(state.access) | {"grants": grants}})
     with contextlib.suppress(db.InternalError):  # The database may be read-only just now.

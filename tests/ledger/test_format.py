@@ -5,6 +5,7 @@ import hmac
 import json
 import re
 
+import pytest
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
 from ledger.format.facts import TYPES
@@ -50,3 +51,15 @@ def test_a_part_is_salted_encrypted_and_committed_to(task):
 
 def test_every_type_is_dotted():
     assert [name for name in TYPES if not re.fullmatch(r"[a-z_]+\.[a-z_]+", name)] == []
+
+
+def test_an_event_adds_to_the_traits_of_its_base_and_may_change_its_category():
+    step, reply = TYPES["step.completed"], TYPES["model.replied"]
+    assert reply.TRAITS == step.TRAITS == {"after_end", "progress", "routine"}
+    assert (step.CATEGORY, reply.CATEGORY) == ("steps", "models")
+    with pytest.raises(AssertionError, match="Misspelt"):
+
+        class Misspelt(step, type="step.misspelt", traits={"rutine"}):
+            pass
+
+    assert "step.misspelt" not in TYPES

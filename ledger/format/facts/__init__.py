@@ -19,7 +19,6 @@ from ledger.format.facts.calls import *
 from ledger.format.facts.controls import *
 from ledger.format.facts.intents import *
 from ledger.format.facts.messaging import *
-from ledger.format.facts.names import *
 from ledger.format.facts.notifications import *
 from ledger.format.facts.schedules import *
 from ledger.format.facts.sealing import *

@@ -4,22 +4,10 @@ from datetime import datetime
 from typing import Literal
 from uuid import UUID
 
-from ledger.format.facts.base import (
-    Backoff,
-    Cause,
-    ConflictKind,
-    Facts,
-    Form,
-    Gate,
-    Handover,
-    Next,
-    Ruling,
-    Verdict,
-    Witness,
-)
+from ledger.format.facts import base
 
 
-class IntentFacts(Facts, category="tools", traits={"after_end"}):
+class IntentFacts(base.Facts, category="tools", traits={"after_end"}):
     intent: UUID
 
 
@@ -27,10 +15,10 @@ class IntentCreated(IntentFacts, type="intent.created", traits={"progress", "rou
     address: str
     tool: str
     version: str
-    backoff: Backoff
-    ruling: Ruling
-    gate: Gate | None = None
-    own_gate: Gate | None = None
+    backoff: base.Backoff
+    ruling: base.Ruling
+    gate: base.Gate | None = None
+    own_gate: base.Gate | None = None
     """The approval that the tool's own code asked for. `gate` adds what the policy asks for."""
     key: str | None = None
     key_lifetime: float | None = None
@@ -44,8 +32,8 @@ class IntentCreated(IntentFacts, type="intent.created", traits={"progress", "rou
 class IntentRuled(IntentFacts, type="intent.ruled"):
     """Just before sending, the policy was stricter than when the intent was created."""
 
-    ruling: Ruling
-    gate: Gate | None
+    ruling: base.Ruling
+    gate: base.Gate | None
 
 
 class EditProposed(IntentFacts, type="edit.proposed"):
@@ -61,18 +49,18 @@ class IntentRevised(IntentFacts, type="intent.revised", traits={"frees_key"}):
 
     revision: int
     why: Literal["edit", "before"]
-    ruling: Ruling
-    gate: Gate
-    own_gate: Gate | None
+    ruling: base.Ruling
+    gate: base.Gate
+    own_gate: base.Gate | None
     key: str | None
 
 
 class IntentScheduled(IntentFacts, type="intent.scheduled"):
     """What happens to the intent next, and when. `due_at` is None if it is left to a person."""
 
-    next: Next
+    next: base.Next
     due_at: datetime | None = None
-    why: Handover | None = None
+    why: base.Handover | None = None
 
 
 class IntentThrottled(IntentFacts, type="intent.throttled"):
@@ -102,8 +90,8 @@ class AttemptStarted(AttemptFacts, type="attempt.started", traits={"routine"}):
 class AttemptSucceeded(AttemptFacts, type="attempt.succeeded"):
     """A success that does not settle the intent by itself. See `intent.succeeded`."""
 
-    witness: Witness
-    form: Form
+    witness: base.Witness
+    form: base.Form
 
 
 class AttemptFailed(AttemptFacts, type="attempt.failed", traits={"setback", "problem"}):
@@ -116,13 +104,13 @@ class AttemptFailed(AttemptFacts, type="attempt.failed", traits={"setback", "pro
 class AttemptDoubted(AttemptFacts, type="attempt.doubted", traits={"problem", "logged"}):
     """The outcome is unknown. `stopped` is true if the sender is known to be unable to send."""
 
-    cause: Cause
+    cause: base.Cause
     stopped: bool
     retry_after: float | None = None
 
 
 class AttemptStopped(AttemptFacts, type="attempt.stopped"):
-    cause: Cause
+    cause: base.Cause
 
 
 class ReadbackRequested(AttemptFacts, type="readback.requested"):
@@ -143,18 +131,18 @@ class ReadbackAnswered(AttemptFacts, type="readback.answered"):
 
 
 class IntentResolved(AttemptFacts, type="intent.resolved", traits={"privileged"}):
-    verdict: Verdict
+    verdict: base.Verdict
 
 
 class IntentConflicted(AttemptFacts, type="intent.conflicted", traits={"problem", "logged"}):
-    kind: ConflictKind
+    kind: base.ConflictKind
 
 
 class IntentSucceeded(
     AttemptFacts, type="intent.succeeded", traits={"settles", "progress", "routine"}
 ):
-    witness: Witness
-    form: Form
+    witness: base.Witness
+    form: base.Form
 
 
 class IntentFailed(

@@ -21,6 +21,23 @@ class DefinitionPublished(Facts, type="definition.published", traits={"state"}):
     version: str
 
 
+class NameAssigned(Facts, type="name.assigned"):
+    """Who owns a tool's or an agent's name. Only `claimed` and `adopted` need no admin.
+
+    An owner is identified by its `agents`, and by `marks`, which are hashes of its code. `others`
+    lists the tools that were defined beside this one. For `renamed` and `separated` it names the
+    old tool instead.
+    """
+
+    kind: Literal["agent", "tool"]
+    name: str
+    how: Literal["claimed", "adopted", "shared", "handed_over", "released", "renamed", "separated"]
+    agents: tuple[str, ...] = ()
+    marks: tuple[str, ...] = ()
+    module: str | None = None
+    others: tuple[str, ...] = ()
+
+
 class AccountFacts(Facts, traits={"state"}):
     account: UUID
 

@@ -86,7 +86,9 @@ def _apply(state: State, event: Event) -> None:
         expect(task.ended is None or "after_end" in facts.TRAITS, "the task has ended")
         if isinstance(facts, f.IntentFacts):
             intents.apply(state, event, facts)
-            if type(facts) is f.IntentUnseen or _result_was_not_stored(state, facts):
+            succeeded = type(facts) in (f.IntentSucceeded, f.AttemptSucceeded)
+            result_is_lost = succeeded and state.intents[facts.intent].form == "described"
+            if result_is_lost or type(facts) is f.IntentUnseen:
                 task = replace(task, has_unseen=True)
         elif facts.CATEGORY == "messages":
             task = messaging.apply(state, task, event)
@@ -100,12 +102,6 @@ def _apply(state: State, event: Event) -> None:
         detail = f"{event.header.type} cannot happen here, since {error}"
         raise Damaged(state.task.id, event.header.seq, "meaning", detail) from None
     state.task = _summarise(state, task, event, counters)
-
-
-def _result_was_not_stored(state: State, facts: f.Facts) -> bool:
-    if isinstance(facts, f.IntentSucceeded | f.AttemptSucceeded):
-        return state.intents[facts.intent].form == "described"
-    return False
 
 
 def _count(task: TaskState, event: Event) -> dict[str, Any]:
