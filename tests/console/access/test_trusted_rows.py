@@ -200,7 +200,9 @@ def test_events_are_found_by_key_from_an_index(ledger, undone):
     undone()
     query("SET LOCAL enable_seqscan = off")
     assert "event_by_key" in str(
-        query("EXPLAIN " + row_checks._WITH_KEY.replace("%(key)s", "'ab'"))
+        query(
+            "EXPLAIN SELECT * FROM ledger_event " + row_checks._WITH_KEY.replace("%(key)s", "'ab'")
+        )
     )
 
 
