@@ -146,42 +146,43 @@ class Environment(BaseSettings):
 
     home: Annotated[Path, PlainValidator(_folder)] = Field(default_factory=default_home)
     database: Annotated[dict[str, str] | None, PlainValidator(_database)] = Field(
-        None, alias="DATABASE_URL"
+        default=None, alias="DATABASE_URL"
     )
     """libpq keywords, or None for the embedded database."""
     broker_url: Annotated[str | None, PlainValidator(_broker)] = None
     url: Annotated[str | None, PlainValidator(_public_url)] = None
-    lease_seconds: float = Field(30, ge=0.05, le=86_400, description=_SECONDS)
-    heartbeat_seconds: float | None = Field(None, ge=0.05, le=86_400, description=_SECONDS)
+    lease_seconds: float = Field(default=30, ge=0.05, le=86_400, description=_SECONDS)
+    heartbeat_seconds: float | None = Field(default=None, ge=0.05, le=86_400, description=_SECONDS)
     trusted_proxies: int | None = Field(
-        None,
+        default=None,
         ge=0,
         le=9,
         description="Set it to how many proxies of yours add to X-Forwarded-For, from 0 to 9.",
     )
     rate_limit: int = Field(
-        500,
+        default=500,
         ge=0,
         lt=10**9,
         description="Set it to a whole number of requests a second, or to 0 for no limit.",
     )
     log_format: Annotated[Literal["text", "json"], _ANY_CASE] = Field(
-        "text", description="Set it to text or json."
+        default="text", description="Set it to text or json."
     )
     log_exceptions: Annotated[Literal["types", "messages"], _ANY_CASE] = Field(
-        "types", description="Set it to types or messages."
+        default="types", description="Set it to types or messages."
     )
 
     smtp_url: Annotated[mail_server.MailServer | None, PlainValidator(mail_server.parse)] = None
     webhook_networks: Annotated[tuple[addresses.Network, ...], PlainValidator(_networks)] = ()
 
     checkpoint_folder: Annotated[Path | None, PlainValidator(_full_path)] = Field(
-        None, description="Give the folder's full path, so that every process finds the same one."
+        default=None,
+        description="Give the folder's full path, so that every process finds the same one.",
     )
     checkpoint_url: str | None = None
     checkpoint_secret: str = ""
     verify_hours: int = Field(
-        24,
+        default=24,
         ge=0,
         le=9999,
         description="Give the whole number of hours between checks, up to 9999, or 0 for none.",
