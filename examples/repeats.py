@@ -1,4 +1,4 @@
-"""Two agents that make the same call again. One has lost sight of the first, and one means it."""
+"""Two agents that make the same call again. One never saw the first result, and one means it."""
 
 import asyncio
 import contextlib

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Mapping
-from typing import Any, Protocol
+from typing import Any
 
 from django.db import transaction
 
@@ -12,36 +12,23 @@ from ledger.models import Agent, Definition
 from ledger.store import writer
 from workers.models import Process
 from workers.names import claims
-
-
-class Declared(claims.Named, Protocol):
-    """An agent or a tool, or the supervisor's summary of one."""
-
-    @property
-    def kind(self) -> str: ...
-    @property
-    def name(self) -> str: ...
-    def document(self) -> dict[str, Any]: ...
+from workers.names.claims import Declared
 
 
 @transaction.atomic
-def publish(
-    worker: Process,
-    agents: Mapping[str, Declared],
-    tools: Mapping[str, Declared],
-) -> None:
+def publish(worker: Process, agents: Mapping[str, Declared], tools: Mapping[str, Declared]) -> None:
     writer.lock_system_chain()  # Workers that start together take turns.
     worker.agents = sorted(agents)
     worker.tools = {name: tool.__module__ for name, tool in tools.items()}
     worker.versions = {name: agent.version for name, agent in agents.items()}
     claims.for_worker(worker.id, agents, tools)
-    for declared in (*agents.values(), *tools.values()):
-        kind, name = declared.kind, declared.name
-        definition = record(worker.id, declared.document())
-        if kind == "agent":
-            copies = {field: definition.document[field] for field in ("concurrency", "topics")}
-            copies["tools"] = {tool.name: tool.version for tool in tools.values()}
-            Agent.objects.update_or_create(name=name, defaults={"definition": definition, **copies})
+    for name, agent in agents.items():
+        definition = record(worker.id, agent.document())
+        copies = {field: definition.document[field] for field in ("concurrency", "topics")}
+        copies["tools"] = {tool: declared.version for tool, declared in tools.items()}
+        Agent.objects.update_or_create(name=name, defaults={"definition": definition, **copies})
+    for tool in tools.values():
+        record(worker.id, tool.document())
     worker.beat()
 
 

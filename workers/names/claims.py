@@ -6,7 +6,7 @@ admitted is recorded, so an owner is still recognised after any number of small 
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
 
 from django.db import transaction
 
@@ -23,11 +23,14 @@ from workers.names.owners import Owner, Owners
 _MOST_NAMED = 5
 
 
-class Named(Protocol):
+class Declared(Protocol):
+    """An agent or a tool, or the supervisor's summary of one."""
+
     @property
     def version(self) -> str: ...
     @property
     def origin(self) -> tuple[str, ...]: ...
+    def document(self) -> dict[str, Any]: ...
 
 
 @dataclass(frozen=True)
@@ -39,7 +42,7 @@ class _Claim:
     beside: Collection[str]
 
 
-def for_worker(worker: str, agents: Mapping[str, Named], tools: Mapping[str, Named]) -> None:
+def for_worker(worker: str, agents: Mapping[str, Declared], tools: Mapping[str, Declared]) -> None:
     """Claim a worker's names before its agents are published. The system chain must be locked."""
     known = adopt(worker)
     for name, tool in tools.items():
@@ -141,8 +144,8 @@ def _claim_agent(
     worker: str,
     owner: Owner | None,
     name: str,
-    agents: Mapping[str, Named],
-    tools: Mapping[str, Named],
+    agents: Mapping[str, Declared],
+    tools: Mapping[str, Declared],
 ) -> None:
     """A deploy may change anything in an agent, so only one with nothing in common is refused."""
     agent = agents[name]

@@ -19,9 +19,8 @@ def hand_over(actor: Actor, tool: str, agent: str) -> Owner:
     owner = _owner(_begin(actor, tool, agent), tool)
     if (owner.agents | owner.presumed) == {agent}:
         raise Conflict("already_owner", f"Agent {agent} already has the name {tool} to itself.")
-    writer.record(
-        actor.id, f.NameAssigned(kind="tool", name=tool, how="handed_over", agents=(agent,))
-    )
+    assigned = f.NameAssigned(kind="tool", name=tool, how="handed_over", agents=(agent,))
+    writer.record(actor.id, assigned)
     return owner
 
 
@@ -30,9 +29,8 @@ def share(actor: Actor, tool: str, agent: str) -> Owner:
     """Say that the agent's tool is the owner's, so that the two have the same keys."""
     owner = _owner(_begin(actor, tool, agent), tool)
     if agent not in owner.agents:
-        writer.record(
-            actor.id, f.NameAssigned(kind="tool", name=tool, how="shared", agents=(agent,))
-        )
+        assigned = f.NameAssigned(kind="tool", name=tool, how="shared", agents=(agent,))
+        writer.record(actor.id, assigned)
     return owner
 
 

@@ -53,9 +53,8 @@ class JobSlot:
             self._last_raw = raw
             task, readback, deadline, step = _LAYOUT.unpack(raw[:-4])
             intent = None if readback == _NONE else UUID(bytes=readback)
-            job = CurrentJob(
-                UUID(bytes=task), intent, deadline, step.rstrip(b"\0").decode() or None
-            )
+            address = step.rstrip(b"\0").decode() or None
+            job = CurrentJob(UUID(bytes=task), intent, deadline, address)
             self._last_read = None if task == _NONE else job
         return self._last_read
 

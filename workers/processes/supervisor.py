@@ -348,16 +348,15 @@ class Supervisor:
         ids = [task for _, tasks in busy for task in tasks]
         killed = set(Task.objects.filter(id__in=ids, ended="killed").values_list("id", flat=True))
         for child, tasks in busy:
-            child.killed = {
-                task: child.killed.get(task, time.monotonic()) for task in tasks & killed
-            }
+            child.killed = {id: child.killed.get(id, time.monotonic()) for id in tasks & killed}
 
     def _replace_idle_children(self) -> None:
         """Replace idle children if wake-ups have failed, since a new child looks for work first."""
         idle = [child for child in self._children if not child.jobs()]
         if not (self._code and idle and all(child.serving for child in idle)):
             return
-        if leases.neglected(self._code.agents, WAKE_UP_OVERDUE):
+        versions = {name: agent.state_version for name, agent in self._code.agents.items()}
+        if leases.neglected(versions, WAKE_UP_OVERDUE):
             log.warning("No wake-up came for ready work. Check the broker and the watchdog.")
             for child in idle:
                 child.ask_to_stop()

@@ -154,10 +154,10 @@ def _calls_of(actor: Actor, tool: str) -> QuerySet[Intent]:
 
 def _starter(actor: Actor, name: str) -> str:
     name = name.strip()
-    if (account := accounts.named(name)) and (
-        actor.may(May.SEE) or actor.visible(Task).filter(starter=account.actor_id).exists()
-    ):
-        return account.actor_id
+    if account := accounts.named(name):
+        started = actor.visible(Task).filter(starter=account.actor_id)
+        if actor.may(May.SEE) or started.exists():
+            return account.actor_id
     if name in (COMMAND_LINE.id, "command line"):
         return COMMAND_LINE.id
     if re.fullmatch(r"[a-z]+:\S+", name):

@@ -46,9 +46,8 @@ def doubt(
         idempotent_until = min(start.idempotent_until, earliest_end)
     settle = max((_quiet_at(restore, call) - draft.at).total_seconds(), 0)
     draft.add(replace(start, idempotent_until=idempotent_until, settle=settle))
-    draft.add(
-        f.AttemptDoubted(intent=intent.id, attempt=start.attempt, cause="restore", stopped=True)
-    )
+    number = start.attempt
+    draft.add(f.AttemptDoubted(intent=intent.id, attempt=number, cause="restore", stopped=True))
     recovery.advance(draft, intent.id)
     return True
 

@@ -75,9 +75,8 @@ def succeed(
     others = [other for other in intent.attempts if other is not attempt]
     ends_it = intent.is_open and attempt.state != "absent" and all(_harmless(o) for o in others)
     kind = f.IntentSucceeded if ends_it else f.AttemptSucceeded
-    draft.add(
-        kind(intent=intent.id, attempt=attempt.number, witness=witness, form=form), result=part
-    )
+    succeeded = kind(intent=intent.id, attempt=attempt.number, witness=witness, form=form)
+    draft.add(succeeded, result=part)
     conflict: f.ConflictKind | None = None
     if any(o.state == "succeeded" and not o.idempotent_until for o in others):
         conflict = "second_success"

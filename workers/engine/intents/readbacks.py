@@ -43,9 +43,8 @@ def begin(draft: TaskDraft, id: UUID, reader: str | None = None) -> StartedReadb
     attempt = intent.attempts_in("in_doubt")[-1]
     timeout = attempt.deadline - attempt.started_at
     deadline = draft.at + timeout
-    draft.add(
-        f.ReadbackStarted(intent=id, attempt=attempt.number, deadline=deadline, reader=reader)
-    )
+    started = f.ReadbackStarted(intent=id, attempt=attempt.number, deadline=deadline, reader=reader)
+    draft.add(started)
     return StartedReadback(intent, attempt.number, draft.at, timeout.total_seconds())
 
 

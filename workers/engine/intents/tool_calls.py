@@ -35,8 +35,6 @@ from workers.engine.work import duplicates
 
 NextAction = Work | f.Wait | None
 """Code to run, something to wait for, or None to decide again."""
-
-
 _NOT_REACHED = "by an agent that this account does not reach"
 
 
@@ -134,13 +132,13 @@ def _follow(draft: TaskDraft, history: History, call: ToolCall, first: IntentSta
 def _create(
     draft: TaskDraft, history: History, call: ToolCall, id: UUID, decision: Decision, new: Prepared
 ) -> None:
-    note, undoes = (
-        history.replay.markers.get(call.note or ""),
-        call.undoes and UUID(call.undoes),
-    )
+    note = history.replay.markers.get(call.note or "")
+    undoes = UUID(call.undoes) if call.undoes else None
     undone = draft.state.intents.get(undoes) if undoes else None
     cause = history.replay.records.get(call.cause or "")
     ref = cause.order if cause else history.replay.last_cause
+    if undoes:
+        ref = undone.seq if undone else None
     created = f.IntentCreated(
         intent=id,
         address=call.address,
@@ -154,13 +152,13 @@ def _create(
         key_lifetime=call.key_lifetime,
         verify="verify" in call.hooks,
         compensable="compensate" in call.hooks and not undoes,
-        undoes=undoes or None,
+        undoes=undoes,
         site=call.site,
         parts={"explanation": note.parts["text"]} if note else {},
     )
     draft.add(
         created,
-        ref=undone.seq if undone else None if undoes else ref,
+        ref=ref,
         arguments=draft.hide(call.arguments, call.secret),
         key=text(new.key),
         before=new.before and draft.hide_echoes(new.before, call.arguments, call.secret),

@@ -90,9 +90,8 @@ class Replay:
         record = self.records.get(address)
         if arguments and not (record and record.arguments == arguments):
             name = facts.tool if isinstance(facts, f.IntentCreated) else facts.name
-            self._place(
-                RecordedCall(address, _kind(facts), name, arguments, seq, facts, seq, retries)
-            )
+            call = RecordedCall(address, _kind(facts), name, arguments, seq, facts, seq, retries)
+            self._place(call)
         elif record:
             record.facts, record.order = facts, seq
 
@@ -137,9 +136,8 @@ class Replay:
                 self.unmatched.unused.pop(record.began, None)
         self.unmatched.add_after_retry(moved, retried)
         self.retried = facts.addresses
-        self.near_duplicates.add(
-            (record for record in moved if self._acted(record, state)), retried
-        )
+        effects = [record for record in moved if self._acted(record, state)]
+        self.near_duplicates.add(effects, retried)
         self.records = kept
         self.markers = {
             address: marker

@@ -26,6 +26,7 @@ _WORD = re.compile(rb"[\w.@-]+")
 
 Arguments = dict[str, bytes]
 Word = tuple[str, bytes]
+Batch = tuple[list[RecordedCall], dict[Word, list[RecordedCall]]]
 
 
 class NearDuplicates:
@@ -33,9 +34,7 @@ class NearDuplicates:
         self._part, self._leftovers, self._unused = part, unmatched, unmatched.unused
         self._effects: defaultdict[tuple[str, str], list[RecordedCall]] = defaultdict(list)
         self._retried: list[RecordedCall] = []
-        self._batches: dict[
-            tuple[object, ...], tuple[list[RecordedCall], dict[Word, list[RecordedCall]]]
-        ] = {}
+        self._batches: dict[tuple[object, ...], Batch] = {}
 
     def add(self, effects: Iterable[RecordedCall], retried: Iterable[RecordedCall]) -> None:
         """`retried` are the calls that are made again."""
@@ -72,9 +71,7 @@ class NearDuplicates:
             came_after(peer, later[0]) and came_after(later[-1], peer) for peer in peers
         )
 
-    def _batch(
-        self, call: CallSignature, source: object
-    ) -> tuple[list[RecordedCall], dict[Word, list[RecordedCall]]]:
+    def _batch(self, call: CallSignature, source: object) -> Batch:
         """The effects and retried calls from the same lines of code, and their index by word."""
         if (key := (call.kind, call.name, source)) not in self._batches:
             again = [r for r in self._retried if (r.kind, r.name) == (call.kind, call.name)]

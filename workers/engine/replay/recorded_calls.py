@@ -70,9 +70,8 @@ class RecordedCall:
     def starts_tasks(self) -> bool:
         """Whether the call started or signalled other tasks, and so may have had effects."""
         refused = isinstance(self.facts, f.CallRefused) or getattr(self.facts, "code", None)
-        return (
-            self.name in ("spawn", "publish", "signal") and self.kind == "operation" and not refused
-        )
+        sends = self.kind == "operation" and self.name in ("spawn", "publish", "signal")
+        return sends and not refused
 
 
 def is_timeout(address: str) -> bool:

@@ -40,10 +40,9 @@ def answer_from_unmatched(draft: TaskDraft, history: History, request: Request) 
         _reuse(draft, request, first)
         unseen.mark(draft, history, [first], seen=True)
         return True
-    earlier = (
-        None if request.address in replay.let_through else replay.near_duplicates.find(request)
-    )
-    if earlier:
+    if request.address in replay.let_through:
+        return False
+    if earlier := replay.near_duplicates.find(request):
         raise WouldRepeat(request, earlier)
     return False
 

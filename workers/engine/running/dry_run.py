@@ -62,9 +62,8 @@ class _DryRun:
         except (Diverged, Damaged) as fault:
             self._stop(fault)
         if answer is None and notes.is_marker(request) and request.name != "timer":
-            return p.Return(
-                codec.encode(not replay.is_behind() if request.name == "patched" else None)
-            )
+            value = not replay.is_behind() if request.name == "patched" else None
+            return p.Return(codec.encode(value))
         return answer
 
     def ask(self, request: p.Request) -> p.Parked:

@@ -18,7 +18,7 @@ import contextlib
 import functools
 from collections.abc import Callable, Collection, Mapping
 from datetime import timedelta
-from typing import Any, Protocol
+from typing import Any
 from uuid import UUID
 
 from django.conf import settings
@@ -41,13 +41,13 @@ class Claimer:
     """Takes tasks for one worker. Agents take turns, and each agent's oldest task goes first."""
 
     def __init__(self, worker: str, agents: Mapping[str, Agent[..., Any]]) -> None:
-        self._worker = worker
-        self._agents = dict(agents)
+        self._worker, self._agents = worker, dict(agents)
+        self._versions = {name: agent.state_version for name, agent in agents.items()}
 
     def claim(self, skip: Collection[UUID], about_to: Callable[[UUID], None]) -> TaskState | None:
         """Claim a ready task. `about_to` is told first, in case we die just after the commit."""
-        while task := queries.reserve(_versions(self._agents), clock.now(), skip):
-            agent = self._agents[task.agent] = self._agents.pop(task.agent)  # Now last in turn.
+        while task := queries.reserve(self._versions, clock.now(), skip):
+            self._versions[task.agent] = self._versions.pop(task.agent)  # Now last in turn.
             with brief_transaction() if task.concurrency else contextlib.nullcontext():
                 if task.concurrency and _is_full(task.agent, task.concurrency):
                     Task.objects.filter(id=task.id, worker=None).update(lease_until=None)
@@ -55,7 +55,7 @@ class Claimer:
                 about_to(task.id)
                 seen = None if task.row_is_behind else tables.parse(task.id, [task.row])
                 source = writer.FromTables(task.id, seen=seen)
-                take = functools.partial(self._take, agent)
+                take = functools.partial(self._take, self._agents[task.agent])
                 if claimed := writer.append(source, self._worker, take):
                     return claimed
         return None
@@ -72,23 +72,15 @@ class Claimer:
         return draft.state.task
 
 
-class _Versioned(Protocol):
-    state_version: int
-
-
-def _versions(agents: Mapping[str, _Versioned]) -> dict[str, int]:
-    return {name: agent.state_version for name, agent in agents.items()}
-
-
 def _is_full(agent: str, concurrency: int) -> bool:
     lock(f"concurrency {agent}")
     return Task.objects.filter(agent=agent, worker__isnull=False).count() >= concurrency
 
 
-def neglected(agents: Mapping[str, _Versioned], seconds: float) -> bool:
+def neglected(agents: Mapping[str, int], seconds: float) -> bool:
     """Whether a task or a readback has been ready for that long, and nobody has taken it."""
     since = clock.now() - timedelta(seconds=seconds)
-    waiting = queries.agents_with_work(_versions(agents), since)
+    waiting = queries.agents_with_work(agents, since)
     # An agent at its concurrency limit has room for a moment between tasks. That is not neglect.
     limited = Task.objects.filter(agent__in=[name for name, limit in waiting.items() if limit])
     busy = set(limited.filter(last_at__gt=since, epoch__gt=0).values_list("agent", flat=True))

@@ -77,15 +77,13 @@ def _end_wound_up(draft: TaskDraft) -> None:
     task = draft.state.task
     # If an ancestor is being wound up, it lists what was not undone for the whole family.
     listed_above = task.lineage and relatives.ancestors(task).exclude(unwinding=None).exists()
-    not_undone = (
-        None if listed_above else undoing.UndoScope(task, relatives.ForkCache()).not_undone()
-    )
+    not_done = None if listed_above else undoing.UndoScope(task, relatives.ForkCache()).not_undone()
     if task.unwinding == "failed":
         assert task.cause
-        end(draft, f.TaskFailed(parts={"error": task.cause}), not_done=not_undone)
+        end(draft, f.TaskFailed(parts={"error": task.cause}), not_done=not_done)
     else:
         reason = {"reason": task.cause} if task.cause else {}
-        end(draft, f.TaskCancelled(parts=reason), not_done=not_undone)
+        end(draft, f.TaskCancelled(parts=reason), not_done=not_done)
 
 
 def abandon_what_is_open(draft: TaskDraft) -> None:

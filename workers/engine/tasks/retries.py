@@ -210,10 +210,9 @@ def _retry(draft: TaskDraft, history: History, reason: str, receipt: UUID | None
     # Calls that lose their addresses become unseen. Marks that were made after the cut are undone.
     seen = [r for r in kept.values() if not r.lost_at or r.lost_at >= planned.seq]
     displaced = [r for a, r in replay.records.items() if a not in kept and "/undo-" not in a]
+    effects = [record for record in displaced if record.name != "join"]
     still_seen = [relatives.held_by(task, record.facts) for record in seen]
-    unseen.mark(
-        draft, history, [r for r in displaced if r.name != "join"], seen=False, but=still_seen
-    )
+    unseen.mark(draft, history, effects, seen=False, but=still_seen)
     unseen.mark(draft, history, [record for record in seen if record.lost_at], seen=True)
     for child in planned.children:
         draft.in_transaction(functools.partial(_retry_child, child, task.id))

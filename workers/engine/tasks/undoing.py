@@ -100,9 +100,7 @@ class UndoScope:
         """The forks of the task and of its ancestors, and the forks of those."""
         found: list[TaskState] = []
         sources = [*task.lineage, task.id]
-        while forks := relatives.states(
-            Task.objects.filter(source__in=sources, origin__kind="fork")
-        ):
+        while forks := relatives.states(relatives.forks_of(sources)):
             found += forks
             sources = [fork.id for fork in forks]
         return found
@@ -126,7 +124,7 @@ class UndoScope:
             calls = "1 call" if count == 1 else f"{count:,} calls"
             yield f"{calls} of {tool} stayed, since that tool has no compensation."
         children = self.tasks.keys() - {self._task.id}
-        for fork in relatives.states(Task.objects.filter(source__in=children, origin__kind="fork")):
+        for fork in relatives.states(relatives.forks_of(children)):
             if fork.ended != "cancelled":
                 yield f"Task {fork.id}, a fork of its child, was left alone with all that it did."
         started = Task.objects.filter(source__in=self.tasks, origin__kind="topic")

@@ -58,9 +58,8 @@ class EffectIndex:
             self._read_up_to[task, tool] = max(seq, self._read_up_to[task, tool])
         rows += queries.marked_calls(tool, [task.id for task in view.suspects if task.has_unseen])
         # An approver's edit makes two forms of a call: the one asked for, and the one sent.
-        new = {
-            (id, t, part) for id, t, _, *parts in rows for part in parts if id not in self._indexed
-        }
+        unread = (row for row in rows if row[0] not in self._indexed)
+        new = {(id, task, part) for id, task, _, *parts in unread for part in parts}
         values = reading.values([(task, part) for _, task, part in new], secrets=True)
         for id, _, part in new:
             self._indexed.add(id)

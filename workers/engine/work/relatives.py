@@ -43,11 +43,14 @@ def descendants(tasks: Collection[TaskState]) -> QuerySet[Task]:
     return found if parents else found.none()
 
 
+def forks_of(tasks: Collection[UUID]) -> QuerySet[Task]:
+    return Task.objects.filter(source__in=tasks, origin__kind="fork")
+
+
 def latest_fork(task: UUID) -> Task | None:
     """The fork that has taken a failed task's place. A fork made before the failure has not."""
     failed_at = Task.objects.filter(id=task).values("status_at")
-    forks = Task.objects.filter(source=task, origin__kind="fork", created_at__gte=failed_at)
-    return forks.order_by("created_at").last()
+    return forks_of([task]).filter(created_at__gte=failed_at).order_by("created_at").last()
 
 
 def successor(task: UUID) -> Task | None:

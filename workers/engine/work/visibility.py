@@ -33,7 +33,7 @@ def _suspects(caller: TaskState) -> list[TaskState]:
         return []
     own_line = {*caller.lineage, caller.id}
     is_cut_off = any(task.unseen_since and task.id in own_line for task in marked)
-    forks = Task.objects.filter(source__in=[task.id for task in marked], origin__kind="fork")
+    forks = relatives.forks_of([task.id for task in marked])
     if is_cut_off or any(map(relatives.is_fork, (caller, *marked))) or forks.exists():
         return relatives.work_of(caller)
     unseen = [task for task in marked if task.unseen_since]
