@@ -11,7 +11,7 @@ import weakref
 from collections.abc import Iterable, Iterator
 from contextvars import ContextVar
 
-from counterfoil.hosting import SecretFinder
+from counterfoil.hosting import SecretMatcher
 from ledger.format import packing
 
 _active: ContextVar["KnownSecrets | None"] = ContextVar("known_secrets", default=None)
@@ -53,14 +53,14 @@ class KnownSecrets:
         # A secret in a field's name withholds the whole object. A secret object often has a plain
         # word too, such as "type": "card", which must not do that to every object with a card_id.
         words = {text for text in self.texts - self._certain if text.replace("_", "").isalpha()}
-        in_value, in_name = SecretFinder(self.texts), SecretFinder(self.texts - words)
+        in_value, in_name = SecretMatcher(self.texts), SecretMatcher(self.texts - words)
         return packing.hide_echoes(value, in_value.is_in, in_name.is_in, keep)
 
     def blank(self, value: bytes) -> bytes:
         """Blank out the secrets in text that people read, such as an error, and keep the rest."""
         if not self.texts:
             return value
-        search = SecretFinder(self.texts, some_are_prose=True)
+        search = SecretMatcher(self.texts, some_are_prose=True)
 
         def blanked(token: bytes) -> bytes:
             old = json.loads(token)
@@ -87,4 +87,4 @@ def blank_all(text: str) -> str:
     """Blank out the secrets of every task that this process has in memory."""
     with _lock:
         secrets = frozenset[str]().union(*(known.texts for known in _all))
-    return SecretFinder(secrets, some_are_prose=True).blank(text) if secrets else text
+    return SecretMatcher(secrets, some_are_prose=True).blank(text) if secrets else text

@@ -128,7 +128,7 @@ __all__ = [
     "wait_for_signal",
 ]
 
-# A value is stored under its class's name, which must outlast any move of our private modules.
+# A value is stored under its class's module and name. Use this module, so private ones can move.
 for _export in map(globals().get, __all__):
     if _dataclasses.is_dataclass(_export):
         _export.__module__ = __name__

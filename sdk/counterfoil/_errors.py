@@ -4,7 +4,7 @@ from typing import Any, ClassVar
 
 
 def _reduce(error: BaseException) -> tuple[Any, ...]:
-    """Pickles it without its `__init__`, whose parameters need not be its `args`."""
+    """Pickle an error without calling `__init__`, whose parameters may differ from its `args`."""
     return _revive, (type(error), error.args), vars(error)
 
 
@@ -17,7 +17,7 @@ class Error(Exception):
 
     code: ClassVar[str] = "error"
     address: str | None = None
-    """The call that came to this error, if one did."""
+    """The address of the call that raised it, if a call did."""
     __reduce__ = _reduce
 
 
@@ -48,8 +48,8 @@ class UnreadableValue(Error):
 class ResultNotStored(BaseException):
     """The call did its work, but what it returned could only be described. It is not run again.
 
-    It is no `Exception`, so code that retries or falls back after any error does not take it for
-    a failure. Catch it by name to go on without the result.
+    It is not an `Exception`, so code that retries or falls back after any error does not take it
+    for a failure. Catch it by name to go on without the result.
     """
 
     code: ClassVar[str] = "result_not_stored"
@@ -58,7 +58,7 @@ class ResultNotStored(BaseException):
 
 
 class FirstFormatResultNotStored(ResultNotStored, Error):
-    """The history of a task begun under format 1 may show that `except Exception` caught it."""
+    """Also an `Exception`, since a task begun under format 1 may have caught it as one."""
 
 
 class InvalidInput(Error):
@@ -112,7 +112,7 @@ class Unanswered(Error):
 
 
 CHILD_ADDRESS_PREFIX = "0/0/0+child."
-"""With a child's id after it, this stands for that child among the calls that led to a failure."""
+"""With a child's id appended, this is its address among the calls that led to a failure."""
 
 
 class ChildFailed(Error):
@@ -145,26 +145,15 @@ class StepFailed(Error):
         self.type = type
 
 
-RECORDED = (
-    ChangesRequested,
-    InvalidInput,
-    Unanswered,
-    KeyConflict,
-    NotExecuted,
-    Rejected,
-    UnstorableValue,
-)
-"""The errors that a backend can answer a call with, besides those that `recorded` names."""
-
-
 def recorded(code: str, message: str, kind: str) -> Error | ResultNotStored:
     """The error for a backend's answer. `kind` names an exception's class, where that matters."""
     if code == StepFailed.code:
         return StepFailed(message, type=kind)
     if code == ResultNotStored.code:
         return (ResultNotStored if kind else FirstFormatResultNotStored)(message)
-    known = {error.code: error for error in RECORDED}
-    return known.get(code, Error)(message)  # A newer server may have others.
+    known = ChangesRequested, InvalidInput, KeyConflict, NotExecuted, Rejected, Unanswered
+    by_code = {error.code: error for error in (*known, UnstorableValue)}
+    return by_code.get(code, Error)(message)  # A newer server may have other codes.
 
 
 class Suspended(BaseException):
@@ -228,7 +217,7 @@ _HANDLED = "_counterfoil_handled"
 
 
 def mark_handled(error: BaseException | None) -> None:
-    """The agent has an effect while it handles this error, such as paying another way."""
+    """Note that the agent made up for this error with an effect, such as paying another way."""
     if error is not None:
         vars(error)[_HANDLED] = True
     for inner in error.exceptions if isinstance(error, BaseExceptionGroup) else ():

@@ -4,7 +4,7 @@ import contextlib
 import math
 import random
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from datetime import timedelta
 from decimal import Decimal
@@ -28,6 +28,14 @@ def seconds(option: str, duration: Duration, *, allow_zero: bool = False) -> flo
     return float(value)
 
 
+def optional_seconds(option: str, duration: Duration | None) -> float | None:
+    return None if duration is None else seconds(option, duration)
+
+
+def as_list(names: str | Iterable[str]) -> list[str]:
+    return [names] if isinstance(names, str) else list(names)
+
+
 def count(option: str, value: object, most: int = 1_000_000) -> int:
     if isinstance(value, bool) or not isinstance(value, int) or not 1 <= value <= most:
         raise DefinitionError(f"{option} takes a whole number from 1 to {most}, not {value!r}.")
@@ -35,7 +43,7 @@ def count(option: str, value: object, most: int = 1_000_000) -> int:
 
 
 def to_nanos(option: str, amount: Money) -> int:
-    """Money is counted in billionths, so that sums are exact."""
+    """Convert money to billionths, so that sums are exact."""
     with contextlib.suppress(ArithmeticError, ValueError):
         if 0 <= (exact := Decimal(str(amount))) <= 10**9:
             return math.ceil(exact * 10**9)
@@ -53,8 +61,7 @@ class Retry:
     def __init__(
         self, attempts: int = 5, *, delay: Duration = 0.5, max_delay: Duration = 300
     ) -> None:
-        count("Retry(attempts=)", attempts)
-        object.__setattr__(self, "attempts", attempts)
+        object.__setattr__(self, "attempts", count("Retry(attempts=)", attempts))
         for name, value in (("delay", delay), ("max_delay", max_delay)):
             object.__setattr__(self, name, seconds(f"Retry({name}=)", value, allow_zero=True))
 
@@ -71,7 +78,7 @@ def as_retry(retry: Retry | int) -> Retry:
 
 @dataclass(frozen=True, init=False)
 class Approval:
-    """A tool's own demand for approval: always, or `when` a test of its arguments holds."""
+    """Requires approval of a tool's calls: always, or `when` a test of the arguments is true."""
 
     when: Callable[..., object] | None
     quorum: int
@@ -88,11 +95,9 @@ class Approval:
             raise DefinitionError(
                 f"Approval(when=) takes a function of the tool's arguments, not {when!r}."
             )
-        count("Approval(quorum=)", quorum)
-        lifetime = None if expires is None else seconds("Approval(expires=)", expires)
         object.__setattr__(self, "when", when)
-        object.__setattr__(self, "quorum", quorum)
-        object.__setattr__(self, "expires", lifetime)
+        object.__setattr__(self, "quorum", count("Approval(quorum=)", quorum))
+        object.__setattr__(self, "expires", optional_seconds("Approval(expires=)", expires))
 
 
 @dataclass(frozen=True, init=False)

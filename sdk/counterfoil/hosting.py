@@ -12,7 +12,7 @@ from counterfoil._definitions.tool import NO_COMPENSATION, Tool
 from counterfoil._definitions.validated import VALIDATED_GET
 from counterfoil._errors import CHILD_ADDRESS_PREFIX
 from counterfoil._options import MAX_SECONDS, NAME_PATTERN, Money, backoff, budget_limits, to_nanos
-from counterfoil._results.redaction import SecretFinder
+from counterfoil._results.redaction import SecretMatcher
 from counterfoil._runtime.background import declare_supervised
 from counterfoil._runtime.loop import hide_running_loop
 from counterfoil._source.origins import PLACE_MARK_PREFIX, origin_mark
@@ -31,7 +31,7 @@ __all__ = [
     "Definition",
     "EmbeddedServer",
     "Money",
-    "SecretFinder",
+    "SecretMatcher",
     "Tool",
     "agents",
     "backoff",

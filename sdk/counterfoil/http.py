@@ -2,8 +2,8 @@
 
 Anything else that goes wrong is an ordinary error, which leaves the call in doubt.
 
-A request that is refused for now is sent again from here, so that the rest of the tool's body does
-not run twice. Only an idempotent tool is left to be run again whole, after a durable wait.
+A request that is refused temporarily is sent again from here, so that the rest of the tool's body
+does not run twice. Only an idempotent tool is left to be run again whole, after a durable wait.
 """
 
 import asyncio
@@ -30,7 +30,7 @@ REFUSALS = frozenset(
 )
 """Not 408, which some servers send while a slow handler goes on to act. Not 409, with which a
 target may say that an earlier request with this key is still at work."""
-_FOR_NOW = (408, 425, 429)
+_TEMPORARY = (408, 425, 429)
 """Of the statuses in a caller's `refusals`, these and any 5xx are worth another try."""
 _READS = ("GET", "HEAD", "OPTIONS")
 _CONTENT = ("params", "content", "data", "json", "files")
@@ -95,11 +95,11 @@ async def request_async(
 
 
 class _Refused(Exception):
-    """One try is known to have had no effect. `for_now` says that another might work."""
+    """One try is known to have had no effect. `temporary` says that another might work."""
 
-    def __init__(self, why: str, *, for_now: bool, retry_after: float | None = None) -> None:
+    def __init__(self, why: str, *, temporary: bool, retry_after: float | None = None) -> None:
         super().__init__(why)
-        self.for_now, self.retry_after = for_now, retry_after
+        self.temporary, self.retry_after = temporary, retry_after
 
 
 @dataclass
@@ -107,11 +107,11 @@ class _Attempt:
     """The requests that one run of a tool's body has made."""
 
     may_have_acted: int = 0
-    """How many there are, those under way included, that are not known to have had no effect."""
+    """How many are not known to have had no effect, including those in progress."""
     raised: list[NotExecuted] = field(default_factory=list)
     keys: int = 0
     failed: dict[str, str] = field(default_factory=dict)
-    """The key of each request that went wrong, for if the tool sends it again."""
+    """The idempotency key of each request that failed, to reuse if the tool sends it again."""
 
     def count(self, change: int) -> None:
         self.may_have_acted += change
@@ -151,7 +151,7 @@ class _Exchange:
             self._key = self._next_key() if self._key_header else None
 
     def _next_key(self) -> str:
-        """Another attempt may need no read and no second try, so neither may move a key."""
+        """Number only distinct writes, since another attempt may skip a read or a second try."""
         attempt = self._attempt
         if key := attempt.failed.pop(self._content, None):
             return key
@@ -176,7 +176,7 @@ class _Exchange:
             self._sends = Sends(client, client.build_request(self._method, self._url, **to_build))
         except Exception as error:
             why = f"The request could not be built. {type(error).__name__}: {error}"
-            raise _Refused(why, for_now=False) from error
+            raise _Refused(why, temporary=False) from error
         try:
             with self._sends.watching() as ours:
                 yield options | {"extensions": {**(options.get("extensions") or {}), **ours}}
@@ -188,7 +188,7 @@ class _Exchange:
         except BaseException as error:
             if isinstance(error, Exception) and self._sends.had_no_effect(self._refusals, error):
                 why = f"The request did not get through. {type(error).__name__}: {error}"
-                raise _Refused(why, for_now=isinstance(error, NEVER_CONNECTED)) from error
+                raise _Refused(why, temporary=isinstance(error, NEVER_CONNECTED)) from error
             self._keep_key()
             raise
 
@@ -204,12 +204,14 @@ class _Exchange:
                 "The client's transport or auth may have sent it before, and that may have acted."
             )
             raise Uncertain(f"{said} {hidden}", retry_after)
-        raise _Refused(said, for_now=status in _FOR_NOW or status >= 500, retry_after=retry_after)
+        raise _Refused(
+            said, temporary=status in _TEMPORARY or status >= 500, retry_after=retry_after
+        )
 
     def wait_or_give_up(self, refused: _Refused) -> float:
         """Seconds to wait before the next try. If there is to be none, raise the tool's error."""
         call, now, why = self._call, time.monotonic(), str(refused)
-        if refused.for_now and not call.idempotent:
+        if refused.temporary and not call.idempotent:
             wait = max(backoff(call.retry, self._tries), refused.retry_after or 0)
             # A tool that is ended at its timeout is left in doubt, so stop well before it.
             needed = wait + (now - self._tried_at) + self._time_to_answer
@@ -227,14 +229,14 @@ class _Exchange:
             if self._attempt.may_have_acted:
                 why += " Another request of this call may have acted."
                 raise Uncertain(why, refused.retry_after) from refused.__cause__
-            retryable = refused.for_now and call.idempotent
+            retryable = refused.temporary and call.idempotent
             error = NotExecuted(why, retryable=retryable, retry_after=refused.retry_after)
             self._attempt.raised.append(error)
         raise error from refused.__cause__
 
 
 def _can_be_sent_again(options: Mapping[str, Any]) -> bool:
-    """A stream that has been read would go out empty. httpx rewinds only the files in `files`."""
+    """False for a stream, which would be sent empty. httpx rewinds only the files in `files`."""
     whole = (str, bytes, list, tuple, Mapping, type(None))
     if not all(isinstance(options.get(name), whole) for name in ("content", "data")):
         return False

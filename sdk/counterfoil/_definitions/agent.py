@@ -12,7 +12,7 @@ from counterfoil._definitions.agent_run import AgentRun, Continue, Turn, unpack
 from counterfoil._definitions.base import Definition, Names, P, R, checked_name
 from counterfoil._definitions.state import Named, StateReader
 from counterfoil._errors import DefinitionError, Suspended
-from counterfoil._options import Budget, Duration
+from counterfoil._options import Budget, Duration, as_list
 from counterfoil._results import outcomes, redaction
 from counterfoil._runtime import lifecycle
 from counterfoil._runtime.context import Branch, Execution, inside, place
@@ -48,8 +48,7 @@ class Agent(Definition[P, R]):
         self.concurrency = concurrency
         if concurrency is not None:
             _options.count(f"{self.title}: concurrency", concurrency)
-        topics = [subscribe] if isinstance(subscribe, str) else subscribe
-        self.topics = sorted({checked_name(topic, "a topic") for topic in topics})
+        self.topics = sorted({checked_name(topic, "a topic") for topic in as_list(subscribe)})
         self.compensate_on_failure = bool(compensate_on_failure)
         self._migrate: Callable[[dict[str, Any], int], Any] | None = None
         self._turn_checks: list[Callable[[Turn], Any]] = []
@@ -62,7 +61,7 @@ class Agent(Definition[P, R]):
 
     @functools.cached_property
     def secret(self) -> frozenset[str]:
-        """Input arrives as plain JSON, so an argument with a `SecretStr` in it is secret too."""
+        """The declared secrets, and any argument with a `SecretStr`, whose input is plain JSON."""
         return self._secret | self.schema.validators.secret
 
     def document(self) -> dict[str, Any]:
@@ -120,7 +119,7 @@ class Agent(Definition[P, R]):
             ) from None
 
     def name_for_task(self) -> str:
-        """A task has only a name and an input, so it cannot be told of an instance or subclass."""
+        """The name to start a task by. A task cannot carry an instance's state or a subclass."""
         for bound in self._bound_to:
             owner = self._owner(self.function.function)
             is_default = bound is owner or (type(bound) is owner and not attributes.read(bound))
@@ -193,4 +192,4 @@ class Agent(Definition[P, R]):
         named = self.function.by_name(given, kwargs)
         run = self._start({self.receiver: named.pop(self.receiver)} if self.receiver else {})
         run.arguments = named
-        return cast(R, run.to_the_end())
+        return cast(R, run.call_as_function())

@@ -63,8 +63,7 @@ class Turn:
 @dataclass
 class AgentRun:
     function: NamedCall
-    receiver: Named
-    """A method's `self` or `cls`, by name."""
+    receiver: Named  # A method's `self` or `cls`, by name.
     reader: StateReader
     turn_checks: list[Check]
     result_checks: list[Check]
@@ -72,7 +71,7 @@ class AgentRun:
     _continuations: int = 0
 
     def reply_check(self, execution: Execution) -> Callable[[str, object], None]:
-        """What to call with the address and the value of each reply from a model."""
+        """Return a function that checks each model reply, given its address and value."""
         numbers = count(1)
 
         def check(address: str, reply: object) -> None:
@@ -86,22 +85,22 @@ class AgentRun:
     def check_result(self, execution: Execution | None, result: object) -> None:
         _check(execution, self.result_checks, result)
 
-    def to_the_end(self) -> Any:
-        """The result of an agent that is called as a function. If it is async, a coroutine."""
+    def call_as_function(self) -> Any:
+        """Run through every continuation, and return the result or a coroutine for it."""
         while True:
             value = self._call()
             if inspect.isawaitable(value):
-                return self._to_the_end_async(value)
-            if not self._goes_on(value):
+                return self._finish_async(value)
+            if not self._continues(value):
                 return value
 
-    async def _to_the_end_async(self, pending: Awaitable[Any]) -> Any:
+    async def _finish_async(self, pending: Awaitable[Any]) -> Any:
         value: Any = pending
         while True:
             if inspect.isawaitable(value):
                 with self._checking_replies():
                     value = await value
-            if not self._goes_on(value):
+            if not self._continues(value):
                 return value
             value = self._call()
 
@@ -119,7 +118,7 @@ class AgentRun:
         finally:
             reply_checks.set(outer)
 
-    def _goes_on(self, value: object) -> bool:
+    def _continues(self, value: object) -> bool:
         """Check what a called agent returned. If it continues, take up its new arguments."""
         branch = place.get()
         execution = branch.execution if isinstance(branch, Branch) else None
@@ -147,7 +146,7 @@ class AgentRun:
 def _check(
     execution: Execution | None, checks: list[Check], value: object, *addresses: str
 ) -> None:
-    """The backend fails the task, so the agent has nothing that it could catch."""
+    """Run checks. A failure goes straight to the backend, so the agent cannot catch it."""
     for check in checks:
         try:
             with inside(None):

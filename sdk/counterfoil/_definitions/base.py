@@ -63,8 +63,7 @@ class Definition(Generic[P, R]):
                 f"@cf.{self.kind} takes its options by name, as in name={function!r}."
             )
         self._bound_to: tuple[Any, ...] = ()
-        self.receiver = methods.receiver_of(function)
-        """The name of a method's first parameter."""
+        self.receiver = methods.receiver_of(function)  # The name of a method's first parameter.
         self.takes_class = isinstance(function, classmethod) or self.receiver == "cls"
         self._is_static = isinstance(function, staticmethod) or inspect.ismethod(function)
         function = methods.unwrapped(function)
@@ -74,7 +73,7 @@ class Definition(Generic[P, R]):
         self.title = f"{self.kind.capitalize()} {self.name}"
         self.timeout = _options.seconds(f"{self.title}: timeout", timeout)
         self.function = plain_function(function, self.title)
-        self._secret = frozenset([secret] if isinstance(secret, str) else secret)
+        self._secret = frozenset(_options.as_list(secret))
         self.function.must_supply(self._secret, f"The secret= of {self.kind} {self.name}")
         if self.kind != "agent":
             redaction.declare(self.name, self._secret)
@@ -98,7 +97,7 @@ class Definition(Generic[P, R]):
         return bound
 
     def _unless_ambiguous(self, instance: object) -> Any:
-        """Python would pass the instance as the first argument, which is not named `self`."""
+        """Refuse a method whose first parameter is not `self`, since it would get the instance."""
         home = methods.class_name_of(self.function.function)
         classes = instance.__mro__ if isinstance(instance, type) else type(instance).__mro__
         if self._is_static or not self.function.names:
@@ -116,7 +115,7 @@ class Definition(Generic[P, R]):
 
     @property
     def __signature__(self) -> inspect.Signature:
-        """A bound method's has no `self`. For anything else, `inspect` follows `__wrapped__`."""
+        """Omit `self` for a bound method. For anything else, `inspect` follows `__wrapped__`."""
         if not self._bound_to:
             raise AttributeError("__signature__")
         return inspect.signature(MethodType(self.function.function, self))

@@ -16,7 +16,7 @@ from counterfoil._signatures.arguments import NamedCall
 
 
 def _spell(value: Any) -> str:
-    """Equal values must give one key: 250, 250.0 and Decimal("250.00") are one amount."""
+    """Write a value so that equal ones, such as 250, 250.0 and Decimal("250.00"), give one key."""
     if isinstance(value, Enum):
         return _spell(value.value)
     if isinstance(value, str | bool | UUID):

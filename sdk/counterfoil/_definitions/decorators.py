@@ -98,15 +98,7 @@ def model(
     """Declare a call to a model: a step that counts its tokens and keeps each message once."""
 
     def define(function: Callable[..., Any]) -> Model[..., Any]:
-        return Model(
-            function,
-            name=name,
-            timeout=timeout,
-            secret=secret,
-            retry=retry,
-            price=price,
-            usage=usage,
-        )
+        return Model(function, name, timeout, secret, retry, price, usage)
 
     return define if function is None else define(function)
 
@@ -133,7 +125,7 @@ def step(
     """Declare a call that is safe to run again. Its result is recorded, and replayed after."""
 
     def define(function: Callable[..., Any]) -> Step[..., Any]:
-        return Step(function, name=name, timeout=timeout, secret=secret, retry=retry)
+        return Step(function, name, timeout, secret, retry)
 
     return define if function is None else define(function)
 

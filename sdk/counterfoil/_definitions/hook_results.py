@@ -17,7 +17,7 @@ LONGEST_SUMMARY = 200
 def summary(
     hook: NamedCall | None, named: Mapping[str, Any], scrub: Callable[[str], str]
 ) -> str | None:
-    """A summary is a convenience beside the exact arguments, so a call goes on without one."""
+    """Run the describe hook. If it fails the call goes on, since approvers see the arguments."""
     try:
         answer = complete(hook(named)) if hook else None
         line = "" if answer is None else " ".join(scrub(str(answer)).split())
@@ -28,7 +28,7 @@ def summary(
 
 
 def finding(check: Callable[[], Any]) -> str | None:
-    """Only True passes, so that a check which forgets to return anything cannot."""
+    """Run a check, and return what is wrong. Only True passes, so a forgotten `return` fails."""
     try:
         answer = complete(check())
     except AssertionError as error:

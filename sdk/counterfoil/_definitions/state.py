@@ -1,4 +1,4 @@
-"""The arguments of one pass through an agent: its input or saved state, validated only once."""
+"""Prepares an agent's arguments from its input or saved state, validating each value only once."""
 
 import contextlib
 import inspect
@@ -26,7 +26,7 @@ class StateReader:
     migrate: Callable[[Named, int], Any] | None
 
     def at_start(self, branch: Branch, saved: SavedState) -> Named:
-        """What the agent is called with. It is the same on the first run and on every replay."""
+        """Return the agent's arguments, which are the same on the first run and on every replay."""
         if saved.version > self.version:
             raise Error(f"Its state is of version {saved.version}, which is newer than this code.")
         state: Named = codec.decode(saved.state)
@@ -37,10 +37,10 @@ class StateReader:
             return self._recorded(slot.found, state)
         with inside(None):
             if slot.is_past:
-                return self._as_it_was_read(saved, state)
+                return self._unrecorded(saved, state)
             before = _stored(state)
             if saved.continuation:
-                arguments = self._still_typed(state)
+                arguments = self._recheck_types(state)
             else:
                 arguments = self.schema.read_arguments(state)
         # With no record, a replay would take this for a history that is older than records.
@@ -48,13 +48,13 @@ class StateReader:
         return self._record(slot, before, arguments, always=is_needed)
 
     def to_save(self, given: Named, received: Mapping[str, Any]) -> Named:
-        """The state in a `Continue`. What has its type already is checked, but not validated."""
+        """Check the state in a `Continue`. No validator runs on a value that has its type."""
         copy = codec.decode(codec.encode(given))
         passed_on = {name for name in given if name in received and given[name] is received[name]}
         with inside(None):
             keep = passed_on & self.schema.validators.unrepeatable
             typed = self.schema.read_arguments(copy, keep=keep, trust_all=True)
-        # A type that cannot be stored is made afresh from what was given, in each pass.
+        # A type that cannot be stored is made afresh from what was given, in each execution.
         unstorable = [name for name, stored in _stored(typed).items() if stored is None]
         return typed | {name: given[name] for name in unstorable}
 
@@ -84,8 +84,8 @@ class StateReader:
             keep = arguments.keys() - about["again"]
             return self.schema.read_arguments(arguments, keep=keep)
 
-    def _as_it_was_read(self, saved: SavedState, state: Named) -> Named:
-        """Validation changed nothing, or else the task is older than the validator or records."""
+    def _unrecorded(self, saved: SavedState, state: Named) -> Named:
+        """Validate again where there is no record: nothing changed, or the task predates it."""
         arguments = self.schema.read_arguments_in_full(codec.decode(saved.state))
         before = _stored(state)
         # The decoded value is preferred, as only its sets have the same order in every process.
@@ -94,8 +94,8 @@ class StateReader:
             for name, stored in _stored(arguments).items()
         }
 
-    def _still_typed(self, state: Named) -> Named:
-        """Saved state was typed when it was saved, but a deploy may have changed a hint since."""
+    def _recheck_types(self, state: Named) -> Named:
+        """Check saved state against the hints, which a deploy may have changed."""
         # A validator may return another type than its hint names. Such a value is left as it is.
         suspect = self.schema.validators.unrepeatable & state.keys()
         keep = {name for name in suspect if not isinstance(state[name], str | list | dict)}
@@ -104,7 +104,7 @@ class StateReader:
         return self.schema.read_arguments(state, keep=suspect, trust_all=True)
 
     def _migrated(self, first: Slot, saved: SavedState, state: Named) -> Named:
-        """`first` is the record that was made before the state needed migrating."""
+        """Run the migrate hook, or reuse its record. `first` is the record from before that."""
         assert self.migrate
         # A corrected hook must run afresh, or restoring the code could not unblock a task.
         source = validated.fingerprint([self.version, _source_of(self.migrate)])
@@ -124,11 +124,11 @@ class StateReader:
             if saved.continuation:
                 arguments = self.schema.read_arguments(state | kept, trust_all=True)
             else:
-                arguments = self._typed_anew(state, kept)
+                arguments = self._validate_migrated(state, kept)
         return arguments if slot.found else self._record(slot, {}, arguments, always=True)
 
-    def _typed_anew(self, state: Named, kept: Named) -> Named:
-        """Migrated input. A value that was validated earlier is kept if it still has its type."""
+    def _validate_migrated(self, state: Named, kept: Named) -> Named:
+        """Validate migrated input, keeping each earlier validated value that still has its type."""
         others = self.schema.read_arguments(state, keep=kept)
         with contextlib.suppress(InvalidInput):
             return self.schema.read_arguments(

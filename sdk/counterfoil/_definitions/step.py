@@ -15,7 +15,7 @@ from counterfoil._runtime.context import Branch, place
 from counterfoil.protocol import Answer, Described, Outcome, Report, Returned, Run, StepCall, Work
 
 reply_checks = ContextVar[tuple[Callable[[str, object], None], ...]]("reply_checks", default=())
-"""Those of the agents that have been called as functions, and have not yet returned."""
+"""The turn checks of the agents that were called as functions, and have not yet returned."""
 
 
 class Step(Recorded[P, R]):
@@ -24,11 +24,10 @@ class Step(Recorded[P, R]):
     def __init__(
         self,
         function: Callable[P, R],
-        *,
         name: str | None,
         timeout: Duration,
-        retry: Retry | int,
         secret: Names,
+        retry: Retry | int,
     ) -> None:
         super().__init__(function, name, timeout, secret)
         self.retry = as_retry(retry)
@@ -60,30 +59,29 @@ class Step(Recorded[P, R]):
 
         def then(answer: Answer) -> Any:
             value = calls.value_of(branch, address, answer)
-            self._note(branch, address, value)
+            self._remember(branch, address, value)
             return value
 
         return cast(R, calls.make(branch, self.title, request, perform, then, later=self.is_async))
 
-    def _note(self, branch: Branch, address: str, value: object) -> None:
+    def _remember(self, branch: Branch, address: str, value: object) -> None:
         branch.step = address
 
 
 class Model(Step[P, R]):
-    """Its arguments are what the model saw, and its result is what the model said."""
+    """A step that calls a model. It counts tokens, and runs the agent's turn checks."""
 
     def __init__(
         self,
         function: Callable[P, R],
-        *,
         name: str | None,
         timeout: Duration,
-        retry: Retry | int,
         secret: Names,
+        retry: Retry | int,
         price: Price | None,
         usage: Callable[[Any], Usage] | None,
     ) -> None:
-        super().__init__(function, name=name, timeout=timeout, retry=retry, secret=secret)
+        super().__init__(function, name, timeout, secret, retry)
         pricing.check_options(self.title, price, usage)
         self._price, self._usage = price, usage
 
@@ -93,7 +91,7 @@ class Model(Step[P, R]):
             return outcome
         return replace(outcome, spent=pricing.spent(self.title, value, self._price, self._usage))
 
-    def _note(self, branch: Branch, address: str, value: object) -> None:
+    def _remember(self, branch: Branch, address: str, value: object) -> None:
         branch.reply = address
         for check in reply_checks.get():
             check(address, value)

@@ -12,7 +12,15 @@ from counterfoil._definitions import hook_results, transactions, validated
 from counterfoil._definitions.base import Names, P, R, Recorded, plain_function
 from counterfoil._definitions.business_key import BusinessKey
 from counterfoil._errors import DefinitionError, Error, ResultNotStored, UnstorableValue
-from counterfoil._options import Approval, Duration, Rate, Retry, as_retry, seconds
+from counterfoil._options import (
+    Approval,
+    Duration,
+    Rate,
+    Retry,
+    as_retry,
+    optional_seconds,
+    seconds,
+)
 from counterfoil._results import outcomes, redaction
 from counterfoil._runtime import background, calls, lifecycle
 from counterfoil._runtime.context import Branch, Call, LastCall, current_branch, inside
@@ -76,20 +84,17 @@ class Tool(Recorded[P, R]):
                 f"{self.title}: idempotent takes True, or how long the target remembers a key, "
                 f"which must be longer than the timeout ({self.timeout:g} s)."
             )
-        self._key = (
-            None if key is None else BusinessKey(self.name, self.function, key, self.receiver)
-        )
-        if self._key and (shown := self.secret & set(self._key.names)):
-            raise DefinitionError(
-                f"{self.title}: people see its key, so {min(shown)} cannot be in it."
-            )
-        if self._key:
+        self._key = None
+        if key is not None:
+            self._key = BusinessKey(self.name, self.function, key, self.receiver)
+            if shown := self.secret & set(self._key.names):
+                raise DefinitionError(
+                    f"{self.title}: people see its key, so {min(shown)} cannot be in it."
+                )
             origins.note_keyed(self.name)
-        self.key_lifetime = None
-        if key_lifetime is not None:
-            if key is None:
-                raise DefinitionError(f"{self.title} has a key_lifetime but no key. Add key=.")
-            self.key_lifetime = seconds(f"{self.title}: key_lifetime", key_lifetime)
+        if key_lifetime is not None and key is None:
+            raise DefinitionError(f"{self.title} has a key_lifetime but no key. Add key=.")
+        self.key_lifetime = optional_seconds(f"{self.title}: key_lifetime", key_lifetime)
         if not isinstance(approval, Approval | None):
             raise DefinitionError(f"{self.title}: approval takes cf.Approval(), not {approval!r}.")
         self.approval = approval
@@ -153,7 +158,7 @@ class Tool(Recorded[P, R]):
         """Register the tool that undoes this one. It takes this one's arguments, or `result`."""
         if self.compensation:
             raise DefinitionError(f"{self.title} already has a compensation. Keep one.")
-        secret = self.secret | {"result"} if self.secret else self.secret  # It may repeat one.
+        secret = self.secret | {"result"} if self.secret else self.secret  # It may echo one.
         if isinstance(inner := methods.unwrapped(undo), Tool):
             other = inner
         else:
@@ -170,7 +175,7 @@ class Tool(Recorded[P, R]):
         return other
 
     def undo(self, backend: Backend, effect: Verify) -> str | None:
-        """Call the compensation for one effect. Says why it was not undone, if it was not."""
+        """Call the compensation for one effect. Return why it failed, if it did."""
         if self.compensation is None:
             return NO_COMPENSATION
         try:
@@ -185,9 +190,8 @@ class Tool(Recorded[P, R]):
         assert self.compensation
         assert self._undo
         execution = lifecycle.start(backend)
-        branch = Branch(
-            execution, f"undo-{effect.key}", undoes=effect.key, any_thread=bool(serving.get())
-        )
+        branch = Branch(execution, f"undo-{effect.key}", undoes=effect.key)
+        branch.any_thread = serving.get() is not None
         named = self._with_result(effect)
         with inside(branch):
             value = self._undo.call(self.compensation, named)

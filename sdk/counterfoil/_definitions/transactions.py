@@ -9,12 +9,12 @@ import contextlib
 import functools
 import sys
 from collections.abc import Iterable, Iterator, Mapping
-from types import FrameType
 from typing import Any
 
 from counterfoil._definitions.base import Definition
 from counterfoil._errors import MisplacedCall
 from counterfoil._runtime import loop as loops
+from counterfoil._source.authorship import callers, closure_values, module_of
 
 _FIX = "Call it outside the transaction, and open one inside the tool for its own writes."
 _ASK_THREAD_FOR = 5.0
@@ -29,9 +29,8 @@ def refuse_if_open(tool: Definition[..., Any], backend: object) -> None:
 
 
 def _in_django() -> str | None:
-    if not (
-        (db := sys.modules.get("django.db")) and sys.modules["django.conf"].settings.configured
-    ):
+    db = sys.modules.get("django.db")
+    if not (db and sys.modules["django.conf"].settings.configured):
         return None
 
     def look() -> str | None:
@@ -66,7 +65,7 @@ def _django_transaction(connection: Any) -> str | None:
 
 
 def _in_reach(tool: Definition[..., Any]) -> str | None:
-    """Other libraries keep no list of their connections. Look at those that the code has named."""
+    """Check the connections that the code names, since other libraries keep no list of them."""
     for value in _named_values(tool.function.function):
         # A closed connection may raise, and so may a version of a library that differs.
         with contextlib.suppress(Exception):
@@ -76,7 +75,7 @@ def _in_reach(tool: Definition[..., Any]) -> str | None:
 
 
 def _transaction_of(value: Any) -> str | None:
-    """A transaction that only a read began is left alone, since the tool may well commit it."""
+    """Describe its open transaction. One begun by a read is ignored: the tool may commit it."""
     kinds = _kinds(type(value).__mro__)
     if "sqlite3.Connection" in kinds:
         # With autocommit=False, of Python 3.12, one is always open and says nothing.
@@ -112,21 +111,15 @@ def _kinds(classes: tuple[type, ...]) -> set[str]:
 def _named_values(function: Any) -> Iterator[Any]:
     """The variables that the tool and its callers use, and any attributes that they name."""
     if code := getattr(function, "__code__", None):
-        cells = []
-        for cell in function.__closure__ or ():
-            with contextlib.suppress(ValueError):  # It has no value yet.
-                cells.append(cell.cell_contents)
-        yield from _with_attributes(cells, function.__globals__, code.co_names)
-    frame: FrameType | None = sys._getframe()
-    while frame:
-        if not str(frame.f_globals.get("__name__")).startswith(("counterfoil.", "asyncio.")):
-            own = [] if frame.f_locals is frame.f_globals else list(frame.f_locals.values())
+        yield from _with_attributes(closure_values(function), function.__globals__, code.co_names)
+    for frame in callers(sys._getframe()):
+        if not module_of(frame).startswith(("counterfoil.", "asyncio.")):
+            own = [] if frame.f_locals is frame.f_globals else frame.f_locals.values()
             yield from _with_attributes(own, frame.f_globals, frame.f_code.co_names)
-        frame = frame.f_back
 
 
 def _with_attributes(
-    own: list[Any], module: Mapping[str, Any], names: Iterable[str]
+    own: Iterable[Any], module: Mapping[str, Any], names: Iterable[str]
 ) -> Iterator[Any]:
     for value in [*own, *(module[name] for name in names if name in module)]:
         yield value

@@ -1,7 +1,7 @@
 """Records what validation made of a value, so that no replay validates it again.
 
-The record is an aside, which moves no call's address. So a history that has none, because it is
-older than these records or than a validator, still replays: there, validation runs as it did then.
+The record has a side address, which moves no call's address. So a history without one, because it
+is older than these records or than a validator, still replays: validation then runs as it did.
 """
 
 import contextlib
@@ -22,7 +22,7 @@ _NOTHING = b"{}"
 
 @dataclass
 class Slot:
-    """The place for one record."""
+    """The place in the history for one record."""
 
     branch: Branch
     address: str
@@ -32,7 +32,7 @@ class Slot:
     is_past: bool = False
     """Nothing is recorded there, though the task has been past this point."""
     follows_another: bool = False
-    """A record of something else was passed over to get here."""
+    """A record of another value was skipped to get here."""
 
     def record(
         self, values: Mapping[str, Any], secret: Collection[str] = (), **about: object
@@ -44,7 +44,7 @@ class Slot:
 
 
 def look_up(branch: Branch, kind: str, source: str = "") -> Slot:
-    """`source` stands for what was validated. A record of anything else is passed over.
+    """Find the record of `source`, which identifies what was validated. Skip any others.
 
     A retry may give another answer at the same place, and a deploy may remove a record's classes.
     """
@@ -68,7 +68,7 @@ def fingerprint(value: object) -> str:
 def once(
     branch: Branch, plain: object, validate: Callable[[Slot], dict[str, Any]], repeatable: bool
 ) -> dict[str, Any]:
-    """What `validate` made of JSON that a person typed: a dict, with the result as "value".
+    """Validate JSON that a person typed, or reuse the record. The result is under "value".
 
     `repeatable` says that it has no validators, so that an unchanged value needs no record.
     """
@@ -87,7 +87,7 @@ def once(
 
 
 def storable(value: object) -> bytes | None:
-    """None for what only validation can make, such as a class of another library's."""
+    """Encode it, or return None for what only validation can make, such as a library's type."""
     try:
         return codec.encode(value)
     except UnstorableValue:

@@ -21,16 +21,14 @@ _PERMANENT = frozenset(
     {400, 401, 402, 403, 404, 405, 406, 407, 410, 411, 412, 413, 414, 415, 416, 417, 422}
     | {426, 428, 431, 451}
 )
-"""The same request would be refused again. Not so after a timeout, a conflict or a rate limit."""
-_PASSING_AWS_CODE = re.compile(
+"""The same request would be refused again. Timeouts, conflicts and rate limits are not here."""
+_TRANSIENT_AWS_CODE = re.compile(
     "Throttl|TooManyRequests|ThroughputExceeded|LimitExceeded|SlowDown|RequestTimeout"
     "|PriorRequestNotComplete|TransactionInProgress|TransactionConflict"
 )
 _GOOGLE_RATE_LIMIT = re.compile("[rR]ateLimitExceeded|RATE_LIMIT_EXCEEDED")
 _GOOGLE_DELAY = re.compile(r"(?:retryDelay\W+|retry_delay\s*\{\s*seconds: )([0-9]+(?:\.[0-9]+)?)")
-_NUMBER = re.compile(
-    r"[0-9]+(\.[0-9]*)?|\.[0-9]+"
-)  # The standard has no fractions, but servers do.
+_NUMBER = re.compile(r"[0-9]+(\.[0-9]*)?|\.[0-9]+")  # Servers send fractions, against the RFC.
 _LONGEST_WAIT = 86_400.0
 """A server's mistake, such as a timestamp given as seconds, must not park a task for years."""
 _MOST_WRAPPERS = 10
@@ -66,7 +64,7 @@ def _date(text: str) -> datetime | None:
 
 
 def advice(error: BaseException, depth: int = 0) -> Advice:
-    """What this error says, or else the errors that it wraps."""
+    """Read the advice from this error, or else from the errors that it wraps."""
     if isinstance(error, Error):
         wait = _seconds(getattr(error, "retry_after", None), MAX_SECONDS)
         if wait is not None:
@@ -105,48 +103,49 @@ def _of_response(error: BaseException) -> Advice | None:
         return None
     headers = _headers(error)
     # `_content` is the body if it has been read. `text` might read more from the network.
-    body = " ".join(str(_get(error, *path)) for path in (["details"], ["body"], ["content"]))
-    body += str(_get(error, "response", "_content"))[:20_000]
+    body = " ".join(str(at(error, name)) for name in ("details", "body", "content"))
+    body += str(at(error, "response._content"))[:20_000]
     delay = _GOOGLE_DELAY.search(body) if status in (429, 503) else None
-    waits = retry_after(headers), _get(error, "retry_after"), delay and float(delay[1])
+    waits = retry_after(headers), at(error, "retry_after"), delay and float(delay[1])
     for wait in waits:
         if (seconds := _seconds(wait, _LONGEST_WAIT)) is not None:
             return Advice(seconds)
     # AWS reports throttling as 400, and Google and GitHub as 403.
-    is_passing = (
-        _PASSING_AWS_CODE.search(str(_get(error, "response", "Error", "Code")))
+    is_transient = (
+        _TRANSIENT_AWS_CODE.search(str(at(error, "response.Error.Code")))
         or (status == 403 and _GOOGLE_RATE_LIMIT.search(body))
         or (status == 403 and headers.get("x-ratelimit-remaining") == "0")
         or headers.get("x-should-retry") == "true"
     )
-    return Advice(permanent=status in _PERMANENT and not is_passing)
+    return Advice(permanent=status in _PERMANENT and not is_transient)
 
 
 def _status(error: BaseException) -> int | None:
     found = [
-        _get(error, "status_code"),
-        _get(error, "response", "status_code"),
-        _get(error, "response", "ResponseMetadata", "HTTPStatusCode"),
+        at(error, "status_code"),
+        at(error, "response.status_code"),
+        at(error, "response.ResponseMetadata.HTTPStatusCode"),
     ]
     if hasattr(error, "response") or hasattr(error, "headers"):  # Any error may have a `code`.
-        found += [_get(error, "status"), _get(error, "code")]
+        found += [at(error, "status"), at(error, "code")]
     return next((int(n) for n in found if isinstance(n, int) and 400 <= n < 600), None)
 
 
 def _headers(error: BaseException) -> dict[str, str]:
     sources = (
-        _get(error, "response", "headers"),
-        _get(error, "response", "ResponseMetadata", "HTTPHeaders"),
-        _get(error, "resp"),
-        _get(error, "headers"),
-        _get(error, "litellm_response_headers"),
+        at(error, "response.headers"),
+        at(error, "response.ResponseMetadata.HTTPHeaders"),
+        at(error, "resp"),
+        at(error, "headers"),
+        at(error, "litellm_response_headers"),
     )
     pairs = (pair for source in sources if hasattr(source, "items") for pair in source.items())
     return {str(name).lower(): str(value) for name, value in pairs}
 
 
-def _get(value: object, *names: str) -> Any:
-    for name in names:
+def at(value: object, path: str) -> Any:
+    """Follow a dotted path through mappings and attributes. Return None if it leads nowhere."""
+    for name in path.split("."):
         value = value.get(name) if isinstance(value, Mapping) else getattr(value, name, None)
     return value
 

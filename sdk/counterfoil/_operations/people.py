@@ -5,10 +5,9 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from counterfoil import _options
 from counterfoil._definitions import validated
 from counterfoil._errors import DefinitionError, InvalidInput
-from counterfoil._options import Duration
+from counterfoil._options import Duration, as_list, optional_seconds
 from counterfoil._runtime import calls, loop
 from counterfoil._runtime.context import current_branch
 from counterfoil._signatures import schemas
@@ -16,7 +15,7 @@ from counterfoil._signatures import schemas
 
 @dataclass(frozen=True)
 class Answer:
-    """`by` is the name of the account that answered."""
+    """A person's answer to `cf.ask`. `by` is the name of their account."""
 
     value: Any
     by: str
@@ -39,47 +38,47 @@ def ask(
     """
     if not (isinstance(question, str) and question.strip()):
         raise DefinitionError(f"cf.ask() needs a question, not {question!r}.")
-    if (escalate_after is None) == bool(later := _names(escalate_to)):
+    if (escalate_after is None) == bool(later := as_list(escalate_to)):
         raise DefinitionError("cf.ask() needs both escalate_after and escalate_to, or neither.")
-    form = schemas.Form(schema)
+    form = schemas.AnswerSchema(schema)
     options = {
         "schema": form.schema,
-        "to": _names(to),
-        "expires": _seconds("expires", expires),
-        "escalate_after": _seconds("escalate_after", escalate_after),
+        "to": as_list(to),
+        "expires": optional_seconds("expires", expires),
+        "escalate_after": optional_seconds("escalate_after", escalate_after),
         "escalate_to": later,
     }
 
-    def put(complaint: Any) -> Any:
-        """An answer that the type's own validators refuse is asked for again, with their words."""
+    def put_question(complaint: Any) -> Any:
+        """Ask, showing why the type's validators refused the last answer, if they did."""
         given = options | {"complaint": complaint and str(complaint)}
         return calls.operate("ask", {"question": question}, given, waits=True, then=read)
 
     def read(given: dict[str, Any]) -> Answer | InvalidInput:
         branch, typed = current_branch("cf.ask"), given["value"]
         # A refusal is recorded too, since a validator might accept the same answer on a later day.
-        outcome = validated.once(branch, typed, lambda _: attempt(typed), form.is_repeatable)
+        outcome = validated.once(branch, typed, lambda _: validate(typed), form.is_repeatable)
         if "complaint" in outcome:
             return InvalidInput(outcome["complaint"])
         return Answer(outcome["value"], given["by"], given["at"])
 
-    def attempt(typed: object) -> dict[str, Any]:
+    def validate(typed: object) -> dict[str, Any]:
         try:
             return {"value": form.read(typed)}
         except InvalidInput as complaint:
             return {"complaint": str(complaint)}
 
-    async def until_it_fits() -> Answer:
+    async def ask_until_valid() -> Answer:
         answer = None
         while not isinstance(answer, Answer):
-            answer = await put(answer)
+            answer = await put_question(answer)
         return answer
 
     if loop.running():
-        return calls.Awaited(current_branch("cf.ask").execution, "cf.ask", until_it_fits())
+        return calls.Awaited(current_branch("cf.ask").execution, "cf.ask", ask_until_valid())
     answer = None
     while not isinstance(answer, Answer):
-        answer = put(answer)
+        answer = put_question(answer)
     return answer
 
 
@@ -92,7 +91,7 @@ def case(
     labels: str | Iterable[str] | None = None,
     subjects: str | Iterable[str] | None = None,
 ) -> None:
-    """Describe this task to people. What is not given stays; `labels` replace, `subjects` add.
+    """Describe this task to people. Omitted fields stay, `labels` replace and `subjects` add.
 
     `due` is how long the task may stay in this `stage` before it is flagged as overdue.
     """
@@ -100,16 +99,8 @@ def case(
         "key": key,
         "title": title,
         "stage": stage,
-        "due": _seconds("due", due),
-        "labels": None if labels is None else _names(labels),
-        "subjects": None if subjects is None else _names(subjects),
+        "due": optional_seconds("due", due),
+        "labels": None if labels is None else as_list(labels),
+        "subjects": None if subjects is None else as_list(subjects),
     }
     calls.operate("case", {}, {k: v for k, v in changes.items() if v is not None}, side="case")
-
-
-def _names(names: str | Iterable[str]) -> list[str]:
-    return [names] if isinstance(names, str) else list(names)
-
-
-def _seconds(option: str, duration: Duration | None) -> float | None:
-    return None if duration is None else _options.seconds(option, duration)

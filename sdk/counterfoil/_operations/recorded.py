@@ -1,4 +1,4 @@
-"""Time, chance and the agent's own remarks: each is recorded, so a replay sees the same."""
+"""Time, random values, notes and patches. Each is recorded, so that a replay sees the same."""
 
 from datetime import datetime
 from random import Random
@@ -43,7 +43,7 @@ def note(text: str) -> None:
 
 
 def patched(marker: str) -> bool:
-    """True, unless the task had gone past this point under code that had no such marker."""
+    """Return True, unless the task passed this point under older code that lacked the marker."""
     patches = current_branch("cf.patched").execution.patches
     if checked_name(marker, "a patch") not in patches:
         patches[marker] = calls.operate("patched", {}, {"marker": marker}, side=f"patch.{marker}")

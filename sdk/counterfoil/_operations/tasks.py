@@ -1,4 +1,4 @@
-"""How tasks reach each other, and are reached: signals, children and topics."""
+"""How tasks communicate with each other: signals, children and topics."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -17,7 +17,7 @@ from counterfoil._runtime.context import current_branch
 
 @dataclass(frozen=True)
 class Signal:
-    """`sender` is an account's name, or `task:` and a task's id."""
+    """A signal that was received. `sender` is an account's name, or `task:` and a task's id."""
 
     name: str
     value: Any

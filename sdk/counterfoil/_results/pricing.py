@@ -13,6 +13,7 @@ from decimal import Decimal
 from typing import TYPE_CHECKING, Any
 
 from counterfoil._errors import DefinitionError
+from counterfoil._http.retry_advice import at
 from counterfoil._options import Money, to_nanos
 from counterfoil._results import token_counts
 from counterfoil._results.token_counts import Tokens
@@ -76,7 +77,7 @@ def check_options(owner: str, price: object, usage: object) -> None:
 def spent(
     owner: str, reply: object, price: Price | None, read: Callable[[Any], Usage] | None
 ) -> TokenUsage | None:
-    """None if the usage cannot be read. This never raises, since the reply has been paid for."""
+    """Return the usage, or None if it is unreadable. Never raise: the reply has been paid for."""
     try:
         if read:
             usage = read(reply)
@@ -109,14 +110,14 @@ def _as_tokens(usage: Usage) -> Tokens:
     given = usage.input_tokens, usage.output_tokens
     cached = usage.cache_read_tokens, usage.cache_write_tokens
     input, output, read, written = (
-        min(max(int(n), 0), token_counts.MOST) for n in (*given, *cached)
+        min(max(int(n), 0), token_counts.MAX_COUNT) for n in (*given, *cached)
     )
     return Tokens(max(input, read + written), output, read, written, model=usage.model)
 
 
 def _billed(reply: object) -> float | None:
     """Gateways such as OpenRouter say what they charged."""
-    cost = token_counts.at(reply, "usage.cost")
+    cost = at(reply, "usage.cost")
     return cost if isinstance(cost, int | float) and cost > 0 else None
 
 
@@ -142,7 +143,7 @@ def _cost(tokens: Tokens, price: Price | None) -> Decimal | None:
 
 
 def _cache_rates(tokens: Tokens) -> tuple[Decimal, Decimal, Decimal]:
-    """Where nothing shows a discount there is none, so that a budget errs towards stopping."""
+    """Assume no cache discount without evidence of one, so that a budget errs towards stopping."""
     if not (tokens.cache_read or tokens.cache_write):
         return _NO_DISCOUNT
     listed = _listed(tokens)

@@ -21,11 +21,11 @@ from counterfoil.protocol import (
 
 T = TypeVar("T")
 
-_SHORTEST = 4
+_MIN_LENGTH = 4
 """Blanking anything shorter would garble the message, and show what was blanked."""
-_TELLING = 8
+_DISTINCTIVE = 8
 """A shorter secret counts only as a whole word, since a longer word may hold it by chance."""
-_STRETCH = 12
+_FRAGMENT = 12
 
 _ESCAPE = re.compile(
     r"(?:%[0-9A-Fa-f]{2})+|(?:\\u[0-9A-Fa-f]{4})+|(?:\\x[0-9A-Fa-f]{2})+"
@@ -69,20 +69,20 @@ def scrubbed(report: T, arguments: bytes, names: Collection[str]) -> T:
     with contextlib.suppress(UnreadableValue):
         views.append(codec.decode(arguments))
     secrets = {form for named in views for name in names for form in _forms(named.get(name))}
-    return cast(T, _blank(report, SecretFinder(secrets | set(_forms(held)))))
+    return cast(T, _blank(report, SecretMatcher(secrets | set(_forms(held)))))
 
 
 def _forms(value: object) -> Iterator[str]:
     if isinstance(value, dict | list | tuple):
         for inner in value.values() if isinstance(value, dict) else value:
             yield from _forms(inner)
-    elif isinstance(value, bytes) and len(value) >= _SHORTEST:
+    elif isinstance(value, bytes) and len(value) >= _MIN_LENGTH:
         yield from (repr(value)[2:-1], value.decode(errors="replace"))
     elif isinstance(value, str | int | float) and not isinstance(value, bool):
         yield str(value)
 
 
-def _blank(value: Any, search: "SecretFinder") -> Any:
+def _blank(value: Any, search: "SecretMatcher") -> Any:
     if isinstance(value, str):
         return search.blank(value)
     if fields := _TEXTS.get(type(value)):
@@ -90,23 +90,25 @@ def _blank(value: Any, search: "SecretFinder") -> Any:
     return value
 
 
-class SecretFinder:
+class SecretMatcher:
     """Finds secrets as they are, and as a URL, a form, JSON, Python, HTML or base64 spells them."""
 
     def __init__(self, secrets: Collection[str], *, some_are_prose: bool = False) -> None:
-        """Prose that only quotes a secret is mostly plain words, so it must be found whole."""
+        """With `some_are_prose`, a secret with spaces must match whole: its words are common."""
         self._some_are_prose = some_are_prose
-        self._whole = {secret for secret in secrets if len(secret) >= _SHORTEST - 1}
+        self._whole = {secret for secret in secrets if len(secret) >= _MIN_LENGTH - 1}
         # A form writes a space as a plus, so the two count as one character throughout.
-        spelt = {secret.replace("+", " ") for secret in secrets if len(secret.strip()) >= _SHORTEST}
-        self._long = [secret for secret in spelt if len(secret) >= _TELLING]
-        self._short = [secret for secret in spelt if len(secret) < _TELLING]
+        spelt = {
+            secret.replace("+", " ") for secret in secrets if len(secret.strip()) >= _MIN_LENGTH
+        }
+        self._long = [secret for secret in spelt if len(secret) >= _DISTINCTIVE]
+        self._short = [secret for secret in spelt if len(secret) < _DISTINCTIVE]
 
     def is_in(self, text: str) -> bool:
         return text in self._whole or any(self._spans(text, cut_short=False))
 
     def blank(self, text: str) -> str:
-        """Any long enough stretch of a secret goes too, since messages are often cut short."""
+        """Blank each secret, and any long fragment of one, since messages are often truncated."""
         hidden = bytearray(len(text))
         for start, end in self._spans(text, cut_short=True):
             hidden[start:end] = b"\1" * (end - start)
@@ -130,9 +132,9 @@ class SecretFinder:
         text = text.replace("+", " ")
         for secret in self._long:
             is_prose = self._some_are_prose and " " in secret
-            size = min(len(secret), _STRETCH) if cut_short and not is_prose else len(secret)
-            for stretch in {secret[at : at + size] for at in range(len(secret) - size + 1)}:
-                yield from _occurrences(stretch, text)
+            size = min(len(secret), _FRAGMENT) if cut_short and not is_prose else len(secret)
+            for fragment in {secret[at : at + size] for at in range(len(secret) - size + 1)}:
+                yield from _occurrences(fragment, text)
         for secret in self._short:
             for start, end in _occurrences(secret, text):
                 if _stands_alone(text, start, end):
@@ -146,7 +148,7 @@ def _occurrences(secret: str, text: str) -> Iterator[tuple[int, int]]:
 
 
 def _stands_alone(text: str, start: int, end: int) -> bool:
-    """A PIN is not in a longer number, nor in an id or a date that has the same digits."""
+    """Whether the match is a whole word, and not part of a longer number, an id or a date."""
     if text[start - 1 : start].isalnum() or text[end : end + 1].isalnum():
         return False
     if text[start:end].isdigit() and (
@@ -159,7 +161,7 @@ def _stands_alone(text: str, start: int, end: int) -> bool:
 
 
 def _from_base64(run: str) -> str:
-    """What it would be in base64, or nothing if that is not text."""
+    """Decode it as base64, or return nothing if the result is not text."""
     with contextlib.suppress(ValueError):
         return base64.urlsafe_b64decode(f"{run}==").decode()
     return ""

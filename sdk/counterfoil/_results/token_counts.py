@@ -6,11 +6,12 @@ and know neither LiteLLM's replies, nor the objects of Gemini's SDK, nor those o
 """
 
 import json
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-MOST = 10**12
+from counterfoil._http.retry_advice import at
+
+MAX_COUNT = 10**12
 
 
 @dataclass(frozen=True)
@@ -125,7 +126,7 @@ _ANTHROPIC_NAMES = (
 
 
 def find(reply: object) -> Tokens | None:
-    """None if the reply counts no tokens. Frameworks say zero where a provider said nothing."""
+    """Return None if every count is zero, which is how frameworks report that none was given."""
     if isinstance(reply, str | bytes):
         try:
             reply = json.loads(reply)
@@ -172,18 +173,11 @@ def as_json(usage: object, model: object) -> dict[str, Any]:
     return {"usage": counts} | ({"model": model} if isinstance(model, str) else {})
 
 
-def at(value: object, path: str) -> object:
-    """What a dotted path leads to through mappings and attributes, or None."""
-    for name in path.split("."):
-        value = value.get(name) if isinstance(value, Mapping) else getattr(value, name, None)
-    return value
-
-
 def _count(usage: object, path: str) -> int:
     count = at(usage, path)
     if isinstance(count, str) and count.isdecimal():  # Protobuf's JSON quotes 64-bit numbers.
         count = float(count)
-    return int(min(count, MOST)) if isinstance(count, int | float) and count > 0 else 0
+    return int(min(count, MAX_COUNT)) if isinstance(count, int | float) and count > 0 else 0
 
 
 def _bedrock_hour(usage: object) -> int:

@@ -1,4 +1,4 @@
-"""Arguments travel by name, so that how a call was spelt never matters."""
+"""Passes arguments by name, so that `f(1)` and `f(x=1)` are the same call."""
 
 import inspect
 from collections.abc import Callable, Collection, Mapping

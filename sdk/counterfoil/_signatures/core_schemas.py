@@ -33,7 +33,7 @@ class Arguments:
         self.secret = self._having(_makes_a_secret, within_classes=True)
 
     def validator(self, keep: Collection[str], *, trust_all: bool) -> Any:
-        """It leaves the arguments in `keep` as they are, and so it does instances of models.
+        """Build a validator that leaves alone the arguments in `keep`, and instances of models.
 
         With `trust_all`, no validator runs on any value that has its type already.
         """
@@ -96,7 +96,7 @@ class Arguments:
 
 
 def is_repeatable(adapter: Any) -> bool:
-    """Whether a value that validation has left unchanged is sure to be left so again."""
+    """Whether validation that left a value unchanged is certain to do so again."""
     whole = {"type": "typed-dict", "fields": {"value": {"schema": adapter.core_schema}}}
     definitions = adapter.core_schema.get("definitions", [])
     schema = {"type": "definitions", "schema": whole, "definitions": definitions}
@@ -150,7 +150,7 @@ def _is_unrepeatable(node: Node) -> bool:
 
 
 def _is_validator_of_a_class(node: Node) -> bool:
-    """pydantic gives a class's ref to the outermost of its `model_validator`s."""
+    """Whether it is a class's outermost `model_validator`, which holds the class's ref."""
     inner = node
     while inner["type"] in _AROUND:
         inner = inner["schema"]

@@ -41,7 +41,7 @@ def _attributes(value: object) -> set[tuple[str, str]]:
 
 
 def _merge(old: Any, unedited: Any, new: Any) -> Any:
-    """`unedited` is what validation makes of `old` when nothing is changed."""
+    """Keep each part of `old` where `new` equals `unedited`, which is `old` validated again."""
     if type(new) is not type(unedited):
         return new
     if codec.encode(new) == codec.encode(unedited):

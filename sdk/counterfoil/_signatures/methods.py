@@ -1,4 +1,4 @@
-"""What `self` and `cls` are for a decorated method.
+"""Stores and restores the `self` or `cls` of a decorated method, which is called its receiver.
 
 A tool's instance is one of its arguments: it is stored, shown to approvers and compared with the
 rest. The tool, its hooks and its compensation get a copy that is rebuilt from what was stored, so
@@ -82,7 +82,7 @@ def store(receiver: Any) -> object:
     try:
         _blank(cls)
     except TypeError:
-        codec.encode(receiver)  # It has state that attributes do not show. This says why not.
+        codec.encode(receiver)  # Its state is not in attributes, so this raises the reason.
     for name, value in sorted(attributes.read(receiver).items()):
         try:
             codec.encode(value)
@@ -152,7 +152,7 @@ def _global_path(cls: type, attribute: str, value: object) -> str | None:
 
 
 def _globals() -> Iterator[tuple[str, str, object]]:
-    """Modules are listed as their imports finish, so a value's own comes before its users'."""
+    """Yield all globals. The module that defines a value comes before those that import it."""
     for module in sorted(sys.modules.copy(), key=lambda name: name.endswith("_main__")):
         if issubclass(type(found := sys.modules.get(module)), ModuleType):
             # Not vars(), which would wake a lazy module.

@@ -20,8 +20,7 @@ if TYPE_CHECKING:
 class _Hint:
     type: Any = Any
     is_given: bool = True
-    fault: str | None = None
-    """Why the hint that was given cannot be used."""
+    fault: str | None = None  # Why the hint that was given cannot be used.
 
 
 class Schema:
@@ -102,7 +101,7 @@ class Schema:
     def read_arguments(
         self, given: object, *, keep: Collection[str] = (), trust_all: bool = False
     ) -> dict[str, Any]:
-        """Validate them, except those in `keep` and any instances of models.
+        """Validate arguments, except those in `keep` and any instances of models.
 
         With `trust_all`, they are the agent's own: no validator runs on one that has its type.
         """
@@ -119,7 +118,7 @@ class Schema:
     def read_changes(
         self, changes: Mapping[str, object], current: Mapping[str, Any]
     ) -> dict[str, Any]:
-        """An approver's changes, each read by itself, so that the others need not be JSON."""
+        """Validate an approver's changes one by one, so other arguments need not be JSON."""
         return {name: self._read_change(name, value, current) for name, value in changes.items()}
 
     def _read_change(self, name: str, value: object, current: Mapping[str, Any]) -> Any:
@@ -156,7 +155,7 @@ class Schema:
         )
 
     def read_result(self, plain: object, *, was_accepted: bool = False) -> Any:
-        """A result that a person typed. One that `was_accepted` has reached the agent before."""
+        """Validate a result that a person typed. If it `was_accepted`, the agent had it before."""
         if self._returns.fault and not was_accepted:
             raise InvalidInput(
                 f"{self._owner}: the result that a person gave cannot be checked against the "
@@ -166,7 +165,7 @@ class Schema:
         return _read(self._owner, self._result, plain)
 
 
-class Form:
+class AnswerSchema:
     """The shape of an answer: a type, which also reads it, or a bare JSON Schema."""
 
     def __init__(self, shape: Any) -> None:

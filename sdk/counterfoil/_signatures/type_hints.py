@@ -50,7 +50,7 @@ def json_schema(adapter: "TypeAdapter[Any]") -> dict[str, Any]:
 
     class Generator(GenerateJsonSchema):
         def decimal_schema(self, schema: Any) -> dict[str, Any]:
-            """pydantic lets any text pass for a decimal. `x-decimal` holds it to the number's."""
+            """pydantic allows any text as a decimal. `x-decimal` gives it the number's limits."""
             number, text = super().decimal_schema(schema)["anyOf"]
             return {"anyOf": [number, {**text, "x-decimal": number}]}
 
@@ -127,7 +127,7 @@ def like(value: Any) -> Any:
 
 
 def _unconverted(cls: type, value: object) -> object:
-    """No schema has checked it, and pydantic alone would take "3" or true for a number."""
+    """Refuse a value of another type, since pydantic would take "3" or true for a number."""
     if isinstance(value, bool) != (cls is bool) or isinstance(value, str) != (cls is str):
         raise ValueError(f"it should be of type {cls.__name__}")
     return value
@@ -139,7 +139,7 @@ def _like_any(values: Any) -> Any:
 
 
 def _outline(value: object) -> object:
-    """Equal for values that `like` would give the same hint."""
+    """A key that is equal for values to which `like` would give the same hint."""
     if isinstance(value, dict):
         return frozenset((key, _outline(item)) for key, item in value.items())
     if isinstance(value, list | tuple):

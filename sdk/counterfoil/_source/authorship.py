@@ -1,9 +1,11 @@
-"""Tells the user's own code from a library's, and from the plumbing between the two.
+"""Tells the user's own code from a library's, by module names and file paths.
 
-A library's timers, threads and tasks differ from one pass to the next, and an agent's do not. A
-library's background thread is a standing service, and a tool's may be about to send.
+The scheduler needs this because an agent's timers and tasks are the same on every replay, and a
+library's are not. `background` needs it because a library's thread is usually a long-lived service,
+while a tool's own thread may be about to send a request.
 """
 
+import contextlib
 import os
 import sys
 import sysconfig
@@ -12,7 +14,7 @@ from pathlib import Path
 from types import FrameType
 from typing import Any
 
-_GO_BETWEENS = (
+_INTERMEDIARIES = (
     *("asyncio.", "anyio.", "contextlib.", "threading.", "concurrent."),
     *(
         f"counterfoil._runtime.{name}."
@@ -25,10 +27,16 @@ _files: dict[str, bool] = {}
 
 
 def callers(frame: FrameType | None) -> Iterator[FrameType]:
-    """The frame, and then each that led to it."""
+    """Yield the frame, and then its callers."""
     while frame:
         yield frame
         frame = frame.f_back
+
+
+def closure_values(function: Any) -> Iterator[Any]:
+    for cell in function.__closure__ or ():
+        with contextlib.suppress(ValueError):  # The variable has no value yet.
+            yield cell.cell_contents
 
 
 def module_of(frame: FrameType) -> str:
@@ -36,7 +44,7 @@ def module_of(frame: FrameType) -> str:
 
 
 def is_never_own(module: str) -> bool:
-    """Whether that is the name of a module of Python's or of Counterfoil's."""
+    """Whether the module belongs to the standard library or to Counterfoil."""
     package = module.partition(".")[0]
     return package == "counterfoil" or (package in sys.stdlib_module_names and module != "__main__")
 
@@ -46,7 +54,7 @@ def is_installed(path: str | Path) -> bool:
 
 
 def is_own(filename: str, module: dict[str, Any], package: str | None = None) -> bool:
-    """Installed code counts as the user's only if it uses Counterfoil, or is in that package."""
+    """Installed code is the user's own only if it uses Counterfoil, or is in `package`."""
     top = str(module.get("__name__", "")).partition(".")[0]
     if top == "counterfoil":
         return False
@@ -78,6 +86,6 @@ def caller_is_own(package: str | None = None) -> bool | None:
         module = module_of(frame) + "."
         if module == "asyncio.events.":  # The frames above this one only run the loop.
             return None
-        if not module.startswith(_GO_BETWEENS):
+        if not module.startswith(_INTERMEDIARIES):
             return frame_is_own(frame, package)
     return None

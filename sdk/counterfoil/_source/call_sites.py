@@ -1,4 +1,4 @@
-"""Tells one place in an agent's code from another, so that a retry can spot a changed repeat."""
+"""Identifies where a tool was called, so that a retry can spot that call with new arguments."""
 
 import functools
 import itertools
@@ -21,7 +21,7 @@ def of_caller() -> str:
 
 
 def _is_plumbing(frame: FrameType) -> bool:
-    """A library's frames are not, since its decorator may stand between two of the agent's."""
+    """Other libraries do not count, since a decorator may lie between the agent's frames."""
     return module_of(frame).startswith(("counterfoil.", "asyncio."))
 
 

@@ -1,10 +1,10 @@
 """A hash of the source of an agent's own modules, which tells whether its code has changed.
 
-It covers the module that holds the agent and the user's modules that this imports, at any remove.
+It covers the module that holds the agent and the user's modules that it imports, transitively.
 Imports are read from the source, since what a process has loaded depends on what it has run so far.
 The standard library and installed packages are left out, except the package of the agent itself.
 
-It only words a message, so whenever it cannot be sure it is None.
+The hash only affects the wording of a message, so it is None whenever it would be uncertain.
 """
 
 import contextlib
@@ -22,7 +22,6 @@ from typing import Any
 from counterfoil._source.authorship import callers, is_installed, is_never_own, module_of
 
 LOADED_AT = time.time()
-"""When this process imported the SDK."""
 
 # Parsing every file would take seconds in a large project. A false match only adds a file.
 _IMPORT = re.compile(
@@ -42,7 +41,7 @@ def of_function(function: Callable[..., Any], defined_at: float) -> str | None:
 
 
 def of_caller() -> str | None:
-    """For the code whose `with` block is a remote task, past any context manager that wraps it."""
+    """Hash the module that entered a remote task, skipping any context manager around it."""
     for frame in callers(sys._getframe(1)):
         if not (is_never_own(module_of(frame)) or frame.f_code.co_flags & _GENERATOR):
             return _of_module(module_of(frame), LOADED_AT)

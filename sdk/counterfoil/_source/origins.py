@@ -1,13 +1,13 @@
-"""Marks by which a server tells a definition that it has seen from another team's of that name.
+"""Origin marks, which let a server tell a new version of a tool from another team's tool.
 
-Each mark is a hash, and one in common is enough. An ordinary deploy keeps at least one:
+Each mark is a stored hash. Two definitions of a name have the same owner if they share a mark, and
+an ordinary deploy keeps at least one:
 
     code    the module's name and the function's code, but not the function's name
     source  the module's name and the whole of its file
     place   where that file is on this machine, whatever it now holds
 """
 
-import contextlib
 import functools
 import hashlib
 import inspect
@@ -17,6 +17,8 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from types import CodeType, FunctionType
 from typing import Any
+
+from counterfoil._source.authorship import closure_values
 
 PLACE_MARK_PREFIX = "place:"
 
@@ -59,12 +61,9 @@ def _of_file(module: str, file: str | None) -> tuple[str, ...]:
 
 
 def _behaviour(function: FunctionType, seen: set[FunctionType]) -> Iterator[object]:
-    """Its instructions, and the constants and the functions of its module that they use."""
+    """Yield its bytecode, and the constants and the functions of its module that it uses."""
     seen.add(function)
-    used: list[object] = []
-    for cell in function.__closure__ or ():
-        with contextlib.suppress(ValueError):  # The variable has no value yet.
-            used.append(cell.cell_contents)
+    used = list(closure_values(function))
     codes = [function.__code__]
     for code in codes:
         yield code.co_code, code.co_names

@@ -212,7 +212,7 @@ def _undescribed(shape: Shape, is_described_elsewhere: bool) -> Tool[..., Any]:
             "another name=."
         )
     defaults = decorators.tool.__kwdefaults__ or {}
-    return Tool(shape.stand_in(), **defaults | _options(shape, {}))
+    return Tool(shape.stand_in(), declare=decorators.tool, **defaults | _options(shape, {}))
 
 
 def _bound(

@@ -92,7 +92,7 @@ class Order:
     note: str = "none"
 
 
-SHAPE = schemas.Form(Order)
+SHAPE = schemas.AnswerSchema(Order)
 TYPED = {
     "input.supplier": '"acme"',
     "input.price": "1.234,50",

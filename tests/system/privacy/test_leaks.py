@@ -8,7 +8,7 @@ from urllib.parse import quote, quote_plus
 import pytest
 
 from approvals.requests import edits
-from counterfoil._results.redaction import SecretFinder
+from counterfoil._results.redaction import SecretMatcher
 from ledger.access.actors import COMMAND_LINE
 from ledger.models import Part, Tag, Task
 from ledger.store import cases
@@ -106,12 +106,12 @@ def test_what_python_reports_by_itself_quotes_no_payload(leaky):
 )
 def test_a_secret_is_found_however_it_is_spelt(secret, spell):
     text = f"Refused ?a%3D{spell(secret)}&b=1" if spell is quote else f"Basic {spell(secret)} ."
-    assert SecretFinder([secret]).is_in(text)
-    assert SecretFinder([secret]).blank(text) in ("Refused ?a%3D[secret]&b=1", "Basic [secret] .")
+    assert SecretMatcher([secret]).is_in(text)
+    assert SecretMatcher([secret]).blank(text) in ("Refused ?a%3D[secret]&b=1", "Basic [secret] .")
 
 
 @pytest.mark.parametrize(
     "text", ["120260", "2026-03-01T10:00:00", "0a1b2c3d-2026-4000-8000-0a1b2c3d4e5f", "a2026"]
 )
 def test_a_pin_is_not_found_in_what_only_has_its_digits(text):
-    assert SecretFinder(["2026"]).blank(text) == text
+    assert SecretMatcher(["2026"]).blank(text) == text
