@@ -18,6 +18,7 @@ class Effect:
     work: str
     stage: str
     undone: bool = False
+    in_child: bool = False
 
 
 @dataclass
@@ -102,9 +103,12 @@ class Model:
                     self._run(self.tasks[label])
 
     def may_refuse_retry(self, label: str) -> bool:
-        """An effect that was undone cannot be done again once a saved state counts on it."""
+        """An undone effect cannot be done again once a saved state counts on it.
+
+        Nor can it always if a child made it, since that child must start anew.
+        """
         task = self.tasks[label]
-        return any(effect.undone and effect.stage != task.stage for effect in task.effects)
+        return any(e.undone and (e.stage != task.stage or e.in_child) for e in task.effects)
 
     def meant(self) -> Meant:
         tasks = self.tasks.items()
@@ -284,12 +288,15 @@ class _Walk:
 
     def _child(self, function: s.Function, results: list[str]) -> None:
         mark, task = len(self._in_sight), self._task
+        had = len(task.effects)
         task.child_blame.pop(function.name, None)
         try:
             self.block(function.body, results)
         except _Failure as failure:
             task.child_blame[function.name] = failure.blame
             task.errors.add(function.name)
+        for effect in task.effects[had:]:
+            effect.in_child = True
         if function.name in task.errors:
             self._lose_sight(mark)
             raise _Failure(function.name)

@@ -39,7 +39,7 @@ _NAMED = 10
 
 
 @dataclass(frozen=True)
-class Entry:
+class PlannedTask:
     task: Task
     why: copies.Why
     only: frozenset[str] | None
@@ -52,7 +52,7 @@ class Entry:
 class Plan:
     scope: str
     """The task's id, or the keyed hash of the subject."""
-    entries: list[Entry]
+    entries: list[PlannedTask]
     kept: list[Task]
     """Tasks that had the same data first, or got it by themselves, and so are no copies."""
     exports: int
@@ -66,7 +66,7 @@ class Plan:
     """Why some of `schedules` cannot be erased now."""
 
     @property
-    def refused(self) -> list[Entry]:
+    def refused(self) -> list[PlannedTask]:
         return [entry for entry in self.entries if entry.obstacle]
 
     @property
@@ -128,7 +128,7 @@ def _plan(asked: list[Task], subject: str | None, old_holds: list[str]) -> Plan:
     tasks = [copy.task for copy in found_now]
     obstacles = _still_needed(tasks) | marking.obstacles(tasks)
     entries = [
-        Entry(
+        PlannedTask(
             copy.task,
             copy.why,
             None if copy.parts is None else frozenset(copy.parts),

@@ -22,10 +22,14 @@ def machine():
 
 
 @pytest.fixture
-def site(machine, target, tmp_path):
+def site(machine, target, tmp_path, django_db_blocker):
     """A migrated ledger in a cluster of its own, with the default lease and no part running."""
     env = {"COUNTERFOIL_HOME": tmp_path / "home", "COUNTERFOIL_LEASE_SECONDS": 30}
-    with Commands(**env) as commands, Installation(tmp_path / "home", commands).in_use() as site:
+    with (
+        django_db_blocker.unblock(),
+        Commands(**env) as commands,
+        Installation(tmp_path / "home", commands).in_use() as site,
+    ):
         site.move_to(machine.new_cluster().control("start"))
         schema.migrate()
         site.shop = Shop(commands, target)

@@ -26,7 +26,7 @@ from ledger.store.database import lock
 from ledger.store.draft import Outdated, TaskDraft, text
 from workers.engine.replay import unseen
 from workers.engine.replay.history import History
-from workers.engine.replay.recorded_calls import RecordedCall
+from workers.engine.replay.recorded_calls import RecordedCall, is_timeout
 from workers.engine.tasks import ordering
 from workers.engine.tasks.undoing import UndoScope
 from workers.engine.work import relatives
@@ -115,7 +115,11 @@ def _check(state: State) -> None:
 def _redo_undone(planned: RetryPlan, history: History) -> set[UUID]:
     """Plan to redo what compensation has undone. Returns the ids of those effects and children."""
     task, records = history.current().task, history.replay.records.values()
-    held = {id: record for record in records if (id := relatives.held_by(task, record.facts))}
+    # Several calls hold one effect if the later ones got its result, as through a business key.
+    held: dict[UUID, list[RecordedCall]] = {}
+    for record in records:
+        if id := relatives.held_by(task, record.facts):
+            held.setdefault(id, []).append(record)
     family = UndoScope(task, history.fork_cache).tasks
 
     def child_behind(id: UUID) -> UUID:
@@ -139,9 +143,39 @@ def _redo_undone(planned: RetryPlan, history: History) -> set[UUID]:
         wound_up_at = reading.event(task.id, blamed(task)[0]).header.at
         redone |= {child_behind(t.id) for t in cancelled if t.status_at >= wound_up_at}
     for id in redone & held.keys():
-        _try_again(planned, held[id], held[id].began)
+        _refuse_if_it_fell_back(id, [t.id for t in family.values() if id in (*t.lineage, t.id)])
+        for record in held[id]:
+            _try_again(planned, record, record.began)
         planned.redoes = True
     return redone
+
+
+def _refuse_if_it_fell_back(child: UUID, tasks: list[UUID]) -> None:
+    """A child that starts anew tries again even what it had handled, such as a declined card.
+
+    If that now worked, its effect would join that of the fallback. `tasks` are the child and its
+    descendants.
+    """
+    errors = (f.StepFailed, f.IntentFailed, f.IntentRejected, f.CallRefused, f.TimerFired)
+    times = []
+    for task in tasks:
+        for event in reading.events_of(task, [kind.TYPE for kind in errors]):
+            match event.facts:
+                case f.StepFailed(retry_at=retry_at) if retry_at:
+                    pass  # The code never saw this one.
+                case f.TimerFired(address=address) if not is_timeout(address):
+                    pass
+                case _:
+                    times.append(event.header.at)
+    effects = Intent.objects.filter(task__in=tasks, undoes=None, result__isnull=False)
+    standing = effects.exclude(compensation="done")
+    if times and (fallback := standing.filter(created_at__gte=min(times)).first()):
+        raise Conflict(
+            "would_repeat",
+            f"Its child, task {child}, would have to start anew, and might then take another path. "
+            f"It called {fallback.tool} after an error or a timeout, and that was not undone. If "
+            "both may happen, fork from an event before the child started.",
+        )
 
 
 def _is_behind(task: TaskState, id: UUID, effect: Intent) -> bool:

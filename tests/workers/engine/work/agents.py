@@ -6,7 +6,18 @@ import contextlib
 import httpx
 
 import counterfoil as cf
-from tests.support.crew import _pay, agent, careful, look, look_later, pay, pay_later, script, tool
+from tests.support.crew import (
+    _pay,
+    agent,
+    careful,
+    look,
+    look_later,
+    pay,
+    pay_later,
+    reserve,
+    script,
+    tool,
+)
 from tests.support.shop import SUFFIX
 
 charge = tool("charge")
@@ -294,6 +305,21 @@ async def answered_too_late(order: str, gathered: bool) -> None:
         except TimeoutError:
             await pay_later(order, "x")
     await pay_later(order, "x")
+
+
+@agent()
+def card_or_bank(order: str) -> None:
+    try:
+        charge(order, "card")
+    except cf.NotExecuted:
+        pay(order, "bank")
+    reserve(order, "seat")
+
+
+@agent(compensate_on_failure=True)
+def booking(order: str) -> None:
+    cf.join(cf.spawn(card_or_bank, order=order))
+    look(order, "x")
 
 
 @agent()

@@ -29,3 +29,14 @@ def test_an_undone_call_with_a_business_key_is_done_again(staff, target, order, 
     retried(task).result()
     assert paid() == ["a", "undo a", "a"]
     verify.check_task(task.id)
+
+
+def test_no_call_keeps_the_result_of_a_keyed_effect_that_was_undone(staff, target, order, paid):
+    target.script(order, "x", "raise")
+    task = staff.script(order, ("reserve", "a"), ("reserve", "a"), ("look", "x"), agent="careful")
+    retried(task).result()
+    assert paid() == ["a", "undo a", "a"]
+    first, _, again = task.events("intent.created")
+    taken = [event.facts.first_intent for event in task.events("call.deduplicated")]
+    assert taken == [first.facts.intent, again.facts.intent]
+    assert not task.events("call.reused")
