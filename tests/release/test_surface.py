@@ -12,7 +12,7 @@ from console.http.api.inputs import Body
 from console.http.api.outputs import Output
 from console.reference.api import get_schema
 from counterfoil import codec
-from counterfoil.protocol.messages import Message
+from counterfoil.protocol.messages import WireMessage
 from tests.release import surface
 
 
@@ -83,7 +83,7 @@ def test_no_two_shapes_of_the_api_share_a_name():
 
     get_schema()
     names = Counter(
-        cls.__name__ for cls in descendants(Body) | descendants(Output) | descendants(Message)
+        cls.__name__ for cls in descendants(Body) | descendants(Output) | descendants(WireMessage)
     )
     assert [name for name, times in names.items() if times > 1] == []
 

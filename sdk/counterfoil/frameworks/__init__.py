@@ -1,5 +1,8 @@
-"""Guards for agents built with other libraries. docs/frameworks.md is the manual.
+"""Guards for agents that are built with other libraries. docs/frameworks.md is the manual.
 
-Each of `langchain`, `openai_agents`, `pydantic_ai` and `autogen` has a `Guard`, and imports its
-library only when it is itself imported.
+Each adapter (`langchain`, `openai_agents`, `pydantic_ai`, `autogen`) has a `Guard`, which makes the
+framework's model calls recorded steps (`_turns`) and its tool calls Counterfoil tools (`_calls`).
+To resume a task, the framework runs again from the top and gets the recorded results, so the ids
+and times that it makes must come out the same (`_runs`). Importing an adapter also patches its
+framework (`_patches`), so that calls which bypass the guard are recorded or refused (`_bypass`).
 """

@@ -19,10 +19,10 @@ from counterfoil._results.pricing import Price
 from counterfoil._runtime.context import place
 from counterfoil._signatures import schemas
 from counterfoil._signatures.arguments import NamedCall
-from counterfoil.frameworks import _escapes, _runs, _turns
+from counterfoil.frameworks import _bypass, _runs, _turns
 from counterfoil.frameworks._calls import Define, ToolUse
-from counterfoil.frameworks._shapes import Shape
-from counterfoil.frameworks._turns import Json, Turn
+from counterfoil.frameworks._shapes import ToolShape
+from counterfoil.frameworks._turns import Json, ModelTurn
 
 
 class StepOptions(TypedDict, total=False):
@@ -44,22 +44,26 @@ class ToolOptions(StepOptions, total=False):
 @dataclass(frozen=True)
 class _Description:
     kind: Literal["tool", "step", "inline"]
-    shape: Shape
+    shape: ToolShape
     definition: Recorded[..., Any] | None = None
 
 
 class BaseGuard:
-    _made: ClassVar[list[Any]] = []
-    """The guards of one framework. Each framework's subclass has its own list."""
+    _instances: ClassVar[list[Any]] = []
+    """All the guards that this process has made for one framework."""
+
+    def __init_subclass__(cls) -> None:
+        if BaseGuard in cls.__bases__:
+            cls._instances = []
 
     def __init__(
         self, *, price: Price | None = None, timeout: Duration = 600, retry: Retry | int = 5
     ) -> None:
         """The options are those of `cf.model`, for each call of a model."""
         self._model = decorators.model(name="model", price=price, timeout=timeout, retry=retry)
-        self._model(lambda: None)  # A bad option is refused now, and not at the first call.
+        self._model(lambda: None)  # Refuse a bad option now, and not at the first call.
         self._described: dict[str, _Description] = {}
-        self._made.append(self)
+        self._instances.append(self)
 
     def tool(self, tool: object, /, **options: Unpack[ToolOptions]) -> Tool[..., Any]:
         """Describe a side effect, as `cf.tool` does. Register its readback on what this returns."""
@@ -68,7 +72,7 @@ class BaseGuard:
         self._described[shape.name] = _Description("tool", shape, defined)
         redaction.declare(shape.name, _secret_names(shape, defined))
         for body in filter(None, (shape.function, *shape.other_bodies)):
-            _escapes.lock(body, defined.name)
+            _bypass.lock(body, defined.name)
         return defined
 
     def step(self, tool: object, /, **options: Unpack[StepOptions]) -> None:
@@ -83,16 +87,16 @@ class BaseGuard:
         shape = self._new(tool)
         self._described[shape.name] = _Description("inline", shape)
 
-    def _shape(self, tool: Any) -> Shape:
+    def _shape(self, tool: Any) -> ToolShape:
         raise NotImplementedError
 
-    def _new(self, tool: object) -> Shape:
+    def _new(self, tool: object) -> ToolShape:
         if place.get() is not None:
             raise DefinitionError(
                 "A tool was described inside a task, where a process that only runs its readback "
                 "would never hear of it. Describe it at the top of a module, by name if need be."
             )
-        shape = Shape(tool) if isinstance(tool, str) else self._shape(tool)
+        shape = ToolShape(tool) if isinstance(tool, str) else self._shape(tool)
         if shape.name in self._described:
             raise DefinitionError(f"This guard already describes {shape.name}. Keep one.")
         if isinstance(shape.function, Recorded):
@@ -101,16 +105,16 @@ class BaseGuard:
             )
         return shape
 
-    def _description(self, shape: Shape) -> _Description | None:
-        """A tool that its framework has renamed is still known by its function."""
+    def _description(self, shape: ToolShape) -> _Description | None:
+        """Find it by name, or else by function, since a framework may have renamed the tool."""
         own = (d for d in self._described.values() if d.shape.function == shape.function)
         return self._described.get(shape.name) or (shape.function and next(own, None))
 
     @classmethod
-    def _describers(cls, shape: Shape) -> list[tuple[Self, _Description]]:
-        """The guards that describe this as a tool or a step. A namesake does not count."""
+    def _describers(cls, shape: ToolShape) -> list[tuple[Self, _Description]]:
+        """Find the guards that describe this tool or step, and not another with its name."""
         found = []
-        for guard in cls._made:
+        for guard in cls._instances:
             if (description := guard._description(shape)) and description.definition:
                 functions = description.shape.function, shape.function
                 if None in functions or _innermost(functions[0]) == _innermost(functions[1]):
@@ -118,57 +122,58 @@ class BaseGuard:
         return found
 
     @classmethod
-    def _refuse_if_described(cls, shape: Shape) -> None:
+    def _refuse_if_described(cls, shape: ToolShape) -> None:
         """Call this where a framework is about to run a tool, whoever asked it to."""
         found = [each.definition for _, each in cls._describers(shape) if each.definition]
         # Outside an agent's own code a step may run unrecorded, as a `cf.step` may.
         names = [each.name for each in found if each.kind == "tool" or _runs.agent_code()]
-        if names and not _escapes.is_within([each.name for each in found]):
-            _escapes.refuse_tool(shape.name)
+        if names and not _bypass.is_within([each.name for each in found]):
+            _bypass.refuse_tool(shape.name)
 
     @classmethod
-    def _for_strays(cls) -> Self | None:
-        """The guard for a model or an agent that has none, if such calls are recorded here.
+    def _fallback(cls) -> Self | None:
+        """Return a guard for a model or an agent that has none, or None if it needs none here.
 
         It has the descriptions of all of this framework's guards, and the options of the first.
         """
-        if not (cls._made and _runs.catches_strays()):
+        if not (cls._instances and _runs.records_unguarded()):
             return None
-        guard: Self = copy.copy(cls._made[0])
-        guard._described = {k: v for each in cls._made[::-1] for k, v in each._described.items()}
+        guard: Self = copy.copy(cls._instances[0])
+        guard._described = {
+            k: v for each in cls._instances[::-1] for k, v in each._described.items()
+        }
         return guard
 
-    def _offer(self, shapes: Iterable[Shape]) -> None:
-        """Say which arguments are secret under the names that the model is about to be told."""
-        if any(
-            d.definition and d.definition.secret for g in self._made for d in g._described.values()
-        ):
+    def _declare_secrets(self, shapes: Iterable[ToolShape]) -> None:
+        """Declare the secret arguments under the tool names that the model is about to see."""
+        definitions = (d.definition for guard in self._instances for d in guard._described.values())
+        if any(definition and definition.secret for definition in definitions):
             for shape in shapes:
                 for _, found in self._describers(shape):
                     redaction.declare(shape.name, _secret_names(found.shape, found.definition))
 
     def _turn(
         self, agent: str, messages: Sequence[Json], tools: Iterable[str], hosted: Iterable[str] = ()
-    ) -> Turn:
+    ) -> ModelTurn:
         """`hosted` tools are run by the provider, within the call, which may be repeated."""
         for name in (hosted := list(hosted)):
-            if not self._reads_only(Shape(name)):
+            if not self._reads_only(ToolShape(name)):
                 raise DefinitionError(
                     f"The tool {name} runs where its calls cannot be guarded, so the model was not "
                     f'called. Take it away, or if it only reads, say so: guard.step("{name}").'
                 )
-        return Turn(self, self._model, agent, messages, [*tools, *hosted])
+        return ModelTurn(self, self._model, agent, messages, [*tools, *hosted])
 
-    def _reads_only(self, shape: Shape) -> bool:
+    def _reads_only(self, shape: ToolShape) -> bool:
         return bool((found := self._description(shape)) and found.kind == "step")
 
-    def _use(self, id: str | None, shape: Shape, *, inline: bool = False) -> ToolUse:
-        """With `inline`, that is what it is unless it has been described."""
-        asked, found = _turns.asked(id, shape.name), self._description(shape)
+    def _use(self, id: str | None, shape: ToolShape, *, inline: bool = False) -> ToolUse:
+        """Prepare the tool call with this id. `inline` is the default for an undescribed tool."""
+        requested, found = _turns.requested(id, shape.name), self._description(shape)
         if isinstance(shape.function, Recorded):
-            return ToolUse(asked, None, is_one_call=True, secret=shape.function.secret)
+            return ToolUse(requested, None, secret=shape.function.secret)
         if found.kind == "inline" if found else inline:
-            return ToolUse(asked, None, is_one_call=False)
+            return ToolUse(requested, None, is_recorded=False)
         if found and found.definition:
             definition = found.definition
         else:
@@ -177,15 +182,11 @@ class BaseGuard:
         is_same = not found or found.shape.parameters == shape.parameters
         define: Define = functools.partial(_bound, definition, None if is_same else shape)
         return ToolUse(
-            asked,
-            define,
-            is_one_call=True,
-            secret=_secret_names(shape, definition),
-            model=shape.model,
+            requested, define, secret=_secret_names(shape, definition), model=shape.model
         )
 
 
-def _secret_names(shape: Shape, definition: Recorded[..., Any] | None) -> frozenset[str]:
+def _secret_names(shape: ToolShape, definition: Recorded[..., Any] | None) -> frozenset[str]:
     secret = definition.secret if definition else frozenset()
     secret |= {each.name for each in shape.parameters if _is_secret_type(each.annotation)}
     return secret | {alias for name, alias in shape.aliases if name in secret}
@@ -199,12 +200,12 @@ def _innermost(function: Any) -> Any:
     return inspect.unwrap(function) if inspect.isfunction(function) else function
 
 
-def _options(shape: Shape, given: Any) -> dict[str, Any]:
+def _options(shape: ToolShape, given: Any) -> dict[str, Any]:
     return {"name": shape.name, **({"timeout": shape.timeout} if shape.timeout else {}), **given}
 
 
-def _undescribed(shape: Shape, is_described_elsewhere: bool) -> Tool[..., Any]:
-    """It has no readback to be found by, so it needs no place in the registry."""
+def _undescribed(shape: ToolShape, is_described_elsewhere: bool) -> Tool[..., Any]:
+    """Treat an undescribed tool as a side effect. It has no readback, so it is not registered."""
     if is_described_elsewhere or shape.name in decorators.tools:
         raise DefinitionError(
             f"A tool named {shape.name} is described elsewhere, but not on this guard, so it did "
@@ -216,9 +217,9 @@ def _undescribed(shape: Shape, is_described_elsewhere: bool) -> Tool[..., Any]:
 
 
 def _bound(
-    definition: Recorded[..., Any], shape: Shape | None, function: Callable[..., Any]
+    definition: Recorded[..., Any], shape: ToolShape | None, function: Callable[..., Any]
 ) -> Recorded[..., Any]:
-    """The definition, with one call's function, and the signature that it turned out to have."""
+    """Copy the definition, with this call's function and any signature found at run time."""
     bound = copy.copy(definition)
     bound.origin = definition.origin  # The call's function is ours, and says nothing of its owner.
     bound.function = NamedCall(function)

@@ -20,12 +20,12 @@ def _metadata() -> dict[str, Any]:
 
 
 def node() -> str:
-    """The path of the node that is running, without the ids that LangGraph puts in it."""
+    """Return the path of the running node, without the ids that LangGraph puts in it."""
     return re.sub(r":[^|]*", "", _metadata().get("langgraph_checkpoint_ns", ""))
 
 
 def _task() -> object:
-    """Tells the running node from others of its name, such as those that `Send` starts together."""
+    """Identify the running node among others of its name, such as those that `Send` starts."""
     return node(), _metadata().get("langgraph_step"), _metadata().get("langgraph_path")
 
 
@@ -56,7 +56,7 @@ def install() -> None:
     def put_writes(put: Any, loop: Any, task_id: str, writes: Any, **options: Any) -> Any:
         """Parallel nodes end in any order, on threads that lack the task's context.
 
-        So their messages get ids here, each from what the node wrote.
+        So give their messages ids here, each derived from what the node wrote.
         """
         if loop.counterfoil_context:
             loop.counterfoil_context.copy().run(_give_ids, loop.specs, writes)

@@ -1,8 +1,8 @@
 """Gives each run of a framework's agent ids and times that are the same on replay.
 
 An id is derived from one recorded seed, the run that asks for it and a count. The time is recorded
-when a run first asks for it, and then moves on with each of that run's recorded replies. Both are
-recorded as asides, so they move no call's address, and a task that lacks them still replays.
+when a run first asks for it, and then advances with each of that run's recorded replies. Both are
+recorded at side addresses, so they renumber no call, and a task that lacks them still replays.
 """
 
 import contextlib
@@ -16,7 +16,7 @@ from collections.abc import AsyncGenerator, Callable, Generator, Iterator
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, TypeVar
 from uuid import UUID, uuid4
 
 from counterfoil._errors import Suspended
@@ -25,82 +25,87 @@ from counterfoil._runtime import calls
 from counterfoil._runtime.context import Branch, inside, place
 from counterfoil._runtime.loop import running
 
+T = TypeVar("T")
+
 PATCH = "counterfoil.guards"
 
-within: ContextVar[str] = ContextVar("counterfoil_within", default="")
+parent_call: ContextVar[str] = ContextVar("counterfoil_within", default="")
 """The name of the tool call that an agent is running inside, if it is another agent's tool."""
 
 _subject: ContextVar[Callable[[], str]] = ContextVar("counterfoil_subject", default=str)
 
 
 @dataclass
-class Run:
+class FrameworkRun:
     name: str = ""
-    twins: tuple[int, ...] = ()
-    """Tells it from earlier runs of the same agent with the same input. Empty for the first."""
+    ordinals: tuple[int, ...] = ()
+    """Distinguishes runs of the same agent with the same input. It is empty for the first."""
     time: datetime | None = None
 
 
 @dataclass
-class _Kept:
-    """What one pass through an agent remembers."""
+class _RunState:
+    """What is remembered for one execution of the task's code."""
 
-    outside: Run = field(default_factory=Run)
-    """Stands for the agent's own code, which may make messages too."""
-    counts: dict[str, Iterator[int]] = field(default_factory=lambda: defaultdict(_from_one))
+    outside: FrameworkRun = field(default_factory=FrameworkRun)
+    """Stands for the code outside any run, which may make messages too."""
+    counts: dict[str, Iterator[int]] = field(default_factory=lambda: defaultdict(itertools.count))
     seed: UUID | None = None
     has_new_reply: bool = False
 
 
-def _from_one() -> Iterator[int]:
-    return itertools.count(1)
-
-
-_run: ContextVar[Run | None] = ContextVar("counterfoil_run", default=None)
+_run: ContextVar[FrameworkRun | None] = ContextVar("counterfoil_run", default=None)
 
 
 def agent_code() -> Branch | None:
-    """The branch, if this is an agent's own code: in a task, and not inside a step or a tool."""
+    """Return the current branch if this code is in a task, and not inside a step or a tool."""
     return where if isinstance(where := place.get(), Branch) else None
 
 
-def _kept(branch: Branch) -> _Kept:
-    kept: _Kept = branch.execution.framework_state.setdefault(_Kept, _Kept())
-    return kept
+def _state(branch: Branch) -> _RunState:
+    state: _RunState = branch.execution.framework_state.setdefault(_RunState, _RunState())
+    return state
 
 
-def _current(branch: Branch) -> Run:
-    return _run.get() or _kept(branch).outside
+def _current(branch: Branch) -> FrameworkRun:
+    return _run.get() or _state(branch).outside
 
 
-def begin(*identity: object) -> Run | None:
-    """A run starts. Give its agent's name and its input."""
+def _begin(*identity: object) -> FrameworkRun | None:
     if (branch := agent_code()) is None:
         return None
     parent = _current(branch)
-    name = _digest(parent.name, within.get(), identity)
-    number = next(_kept(branch).counts[name])
-    # Coroutines start in the order in which they were made. Threads start in any order.
-    is_twin = number > 1 and running() is not None
-    return Run(f"{name}.{number}", (*parent.twins, number) if is_twin else parent.twins)
+    name = _digest(parent.name, parent_call.get(), identity)
+    number = next(_state(branch).counts[name]) + 1
+    # Coroutines start in the order in which they were made, so that order can identify them.
+    # Threads start in any order.
+    is_repeat = number > 1 and running() is not None
+    return FrameworkRun(
+        f"{name}.{number}", (*parent.ordinals, number) if is_repeat else parent.ordinals
+    )
 
 
 @contextlib.contextmanager
-def entered(run: Run | None) -> Iterator[None]:
-    token = _run.set(run)
+def setting(variable: ContextVar[T], value: T) -> Iterator[None]:
+    token = variable.set(value)
     try:
         yield
     finally:
-        _run.reset(token)
+        variable.reset(token)
+
+
+def new_run(*identity: object) -> contextlib.AbstractContextManager[None]:
+    """Treat a `with` block as one run, which its agent's name and its input identify."""
+    return setting(_run, _begin(*identity))
 
 
 def streamed(items: Generator[Any], *identity: object) -> Generator[Any]:
-    """A run that is a generator. The code that reads it is not part of the run."""
-    run = begin(*identity)
+    """Treat a generator as one run. The code that consumes it is not part of the run."""
+    run = _begin(*identity)
     with contextlib.closing(items):
         while True:
             try:
-                with entered(run):
+                with setting(_run, run):
                     item = next(items)
             except StopIteration:
                 return
@@ -108,53 +113,53 @@ def streamed(items: Generator[Any], *identity: object) -> Generator[Any]:
 
 
 async def streamed_async(items: AsyncGenerator[Any], *identity: object) -> AsyncGenerator[Any]:
-    run = begin(*identity)
+    run = _begin(*identity)
     async with contextlib.aclosing(items):
         while True:
             try:
-                with entered(run):
+                with setting(_run, run):
                     item = await anext(items)
             except StopAsyncIteration:
                 return
             yield item
 
 
-def twins(branch: Branch) -> tuple[int, ...]:
-    found = _current(branch).twins
+def ordinals(branch: Branch) -> tuple[int, ...]:
+    found = _current(branch).ordinals
     return found if found and _is_patched(branch) else ()
 
 
-def heard(branch: Branch, time: datetime | None) -> None:
-    """A recorded reply has come. Those that Counterfoil 0.1 recorded have no time."""
+def note_reply(branch: Branch, time: datetime | None) -> None:
+    """Advance the run's clock to a recorded reply. One that Counterfoil 0.1 recorded has none."""
     if time:
-        _kept(branch).has_new_reply = True
+        _state(branch).has_new_reply = True
         if run := _run.get():
             run.time = time
 
 
-def catches_strays() -> bool:
-    """Whether to take over a call that a framework makes past the guard.
+def records_unguarded() -> bool:
+    """Whether to record a call that a framework makes without going through a guard.
 
-    A task that began under Counterfoil 0.1 may have made such calls unrecorded. To record them on
-    its replay would block it, so it goes on as it was until it has a new reply.
+    A task that began under Counterfoil 0.1 may have made such calls unrecorded. Recording them on
+    replay would block it, so they stay unrecorded until it has a reply from a later release.
     """
     branch = agent_code()
-    return branch is not None and (_is_patched(branch) or _kept(branch).has_new_reply)
+    return branch is not None and (_is_patched(branch) or _state(branch).has_new_reply)
 
 
 def _is_patched(branch: Branch) -> bool:
-    with inside(_aside(branch, PATCH)):
+    with inside(_side_branch(branch, PATCH)):
         return recorded.patched(PATCH)
 
 
-def _aside(branch: Branch, name: str) -> Branch:
-    """A new object each time, so that threads which race to record a value use one address."""
+def _side_branch(branch: Branch, name: str) -> Branch:
+    """Make a new object each time, so that threads that race to record a value use one address."""
     return Branch(branch.execution, _digest(name), any_thread=True)
 
 
 def _record(branch: Branch, operation: str, name: str) -> Any:
-    """None if the task must stop. Its next call raises again, where a framework can bear it."""
-    with contextlib.suppress(Suspended), inside(_aside(branch, name)):
+    """Return None if the task must stop. The next call raises that, where it is safe to."""
+    with contextlib.suppress(Suspended), inside(_side_branch(branch, name)):
         return calls.operate(operation, {}, side=operation)
     return None
 
@@ -167,28 +172,24 @@ def now() -> datetime:
     return run.time or datetime.now(UTC)
 
 
-@contextlib.contextmanager
-def ids_for(subject: object) -> Iterator[None]:
-    """Count ids apart for this subject, so that work on other threads cannot change them."""
-    token = _subject.set(functools.cache(lambda: _digest(subject)))
-    try:
-        yield
-    finally:
-        _subject.reset(token)
+def ids_for(subject: object) -> contextlib.AbstractContextManager[None]:
+    """Count this subject's ids separately, so that work on other threads cannot change them."""
+    digest: Callable[[], str] = functools.cache(lambda: _digest(subject))
+    return setting(_subject, digest)
 
 
 def new_id(*kind: object, otherwise: Callable[[], UUID] = uuid4) -> UUID:
     if (branch := agent_code()) is None:
         return otherwise()
-    kept = _kept(branch)
-    kept.seed = kept.seed or _record(branch, "uuid", "seed")
-    name = _digest(_current(branch).name, within.get(), _subject.get()(), kind)
-    unique = f"{kept.seed} {name} {next(kept.counts[name])}"
+    state = _state(branch)
+    state.seed = state.seed or _record(branch, "uuid", "seed")
+    name = _digest(_current(branch).name, parent_call.get(), _subject.get()(), kind)
+    unique = f"{state.seed} {name} {next(state.counts[name]) + 1}"
     return UUID(bytes=hashlib.sha256(unique.encode()).digest()[:16], version=4)
 
 
 class UuidModule:
-    """Takes the place of `uuid` in one of a framework's modules."""
+    """Replaces `uuid` in one of a framework's modules."""
 
     def __init__(self, module: Any) -> None:
         self._kind, self._real = module.__name__, module.uuid
@@ -202,14 +203,14 @@ class UuidModule:
 
 def _digest(*values: object) -> str:
     try:
-        text = json.dumps(values, default=_described, skipkeys=True)
+        text = json.dumps(values, default=_stable_form, skipkeys=True)
     except (ValueError, RecursionError):  # It contains itself.
         text = ""
     return hashlib.sha256(text.encode()).hexdigest()[:16]
 
 
-def _described(value: object) -> object:
-    """What stays the same of an object from one pass to the next. Of a message, its content."""
+def _stable_form(value: object) -> object:
+    """Return the part of an object that is the same on replay. For a message, its content."""
     if hasattr(value, "content"):
         return [value.content, getattr(value, "tool_call_id", None)]
     if isinstance(value, set | frozenset):

@@ -1,4 +1,4 @@
-"""A framework's tool as the ledger needs to know it: a name, and the arguments a model gives."""
+"""What the ledger needs to know of a framework's tool: its name and the model's arguments."""
 
 import inspect
 import typing
@@ -17,22 +17,21 @@ _ANY_ARGUMENTS = (Parameter("arguments", Parameter.VAR_KEYWORD),)
 
 
 @dataclass(frozen=True)
-class Shape:
+class ToolShape:
     name: str
     parameters: tuple[Parameter, ...] = _ANY_ARGUMENTS
     function: Callable[..., Any] | None = None
-    """The author's own, if the tool has one."""
+    """The function that the tool's author wrote, if there is one."""
     timeout: float | None = None
-    """One that the framework was given."""
     other_bodies: tuple[Any, ...] = ()
-    """Other functions of the author's that do the tool's work, such as an async twin."""
+    """Other functions of the author's that do the tool's work, such as an async version."""
     model: type[BaseModel] | None = None
     """The author's model of the arguments, which may have validators that `parameters` lack."""
     aliases: tuple[tuple[str, str], ...] = ()
-    """Arguments, each with another name that a model may give it by."""
+    """Pairs of an argument's name and another name that a model may use for it."""
 
     def stand_in(self) -> Callable[..., Any]:
-        """A function with this signature, for a call from the agent's own code.
+        """Return a function with this signature, for calls from the agent's own code.
 
         It cannot call a tool that needs a framework's run, such as one that takes its context.
         """
@@ -53,26 +52,24 @@ class Shape:
 def of_function(function: Callable[..., Any], *, takes_context: bool) -> tuple[Parameter, ...]:
     hints = _hints(function)
     given = list(inspect.signature(function).parameters.values())[takes_context:]
-    return tuple(
-        _by_name(parameter, hints.get(parameter.name, Parameter.empty)) for parameter in given
-    )
+    return tuple(_by_name(each, hints.get(each.name, Parameter.empty)) for each in given)
 
 
 def of_model(model: object) -> tuple[Parameter, ...]:
-    """Of a pydantic model. Any other schema is left for its tool to check."""
+    """Return a pydantic model's fields. For any other schema, the tool checks its own input."""
     if not (isinstance(model, type) and issubclass(model, BaseModel)):
         return _ANY_ARGUMENTS
     try:
         fields = tuple(
             _field(name, field.annotation, field) for name, field in model.model_fields.items()
         )
-    except ValueError:  # A field is named as no parameter can be, such as "from".
+    except ValueError:  # A field has a name that a parameter cannot have, such as "from".
         return _ANY_ARGUMENTS
     return fields + (_ANY_ARGUMENTS if model.model_config.get("extra") == "allow" else ())
 
 
 def aliases(model: Any) -> tuple[tuple[str, str], ...]:
-    """Of a pydantic model, or of a function whose parameters have a `Field`."""
+    """Return the aliases in a pydantic model, or in the `Field`s of a function's parameters."""
     fields = getattr(model, "model_fields", {}).items()
     if inspect.isroutine(model):
         hints, parameters = _hints(model), inspect.signature(model).parameters.values()
@@ -108,7 +105,7 @@ def _by_name(parameter: Parameter, hint: Any) -> Parameter:
 
 
 def _field(name: str, hint: Any, field: FieldInfo) -> Parameter:
-    """Its constraints are kept, so that they hold for an approver's edit too."""
+    """Keep the field's constraints, so that they apply to an approver's edit too."""
     constrained = Annotated[hint, *field.metadata] if field.metadata else hint
     default = Parameter.empty if field.is_required() else field.default
     return Parameter(name, Parameter.KEYWORD_ONLY, annotation=constrained, default=default)

@@ -1,9 +1,9 @@
-"""Records a model's turns, and gives them and their tool calls addresses that replay finds again.
+"""Records a model's turns, and gives them and their tool calls addresses that are stable on replay.
 
 Frameworks start threads and tasks in no fixed order, so each call gets a named branch. A turn is
 named by its agent, what the user last said and the turn that it follows. A tool call is named by
-its turn, its tool and its place in the reply. Neither name holds an id that a model minted, so a
-fork that asks the model again still meets the effects that it inherited.
+its turn, its tool and its place in the reply. Neither name contains an id that a model made up, so
+a fork that asks the model again still matches the effects that it inherited.
 """
 
 import json
@@ -11,7 +11,7 @@ import secrets
 import threading
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from contextvars import ContextVar, copy_context
+from contextvars import Context, ContextVar, copy_context
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any
@@ -25,47 +25,49 @@ from counterfoil.frameworks import _runs
 
 Json = dict[str, Any]
 
+UNGUARDED = "stray"
+"""The agent's name for a model call that has no guard. It is hashed into recorded addresses."""
+
 is_sending: ContextVar[bool] = ContextVar("counterfoil_is_sending", default=False)
-"""True inside a call that is being recorded, where a model that wraps another passes it on."""
+"""True inside a model call that is being recorded, so that a nested wrapper does not record it."""
 
 
 @dataclass
-class Asked:
+class RequestedCall:
     """A tool call that a recorded reply asked for."""
 
     turn: str
     name: str
     branch: Branch
-    arguments: Any
-    """As the model gave them."""
-    guard: Any
-    """The one that recorded the reply."""
+    raw_arguments: Any
+    recorded_by: Any
+    """The guard that recorded the reply."""
     is_old: bool
-    """Counterfoil 0.1 recorded the reply, and so perhaps the call, with no step of validation."""
+    """Counterfoil 0.1 recorded the reply, so the call may be recorded without a validation step."""
     running: bool = False
     ended: list[tuple[Json, Any]] = field(default_factory=list)
-    """Arguments, and what came of them, for a framework that makes one call twice."""
+    """Pairs of arguments and result, for a framework that makes the same call twice."""
     validated: list[Json] = field(default_factory=list)
-    """Each set of arguments that has been through a step of validation."""
+    """Each set of arguments that has been through a validation step."""
 
 
-class _Book:
-    """What one pass through an agent has seen of its models."""
+class _TurnState:
+    """What one execution of the task's code has seen of its models."""
 
     def __init__(self) -> None:
         self.lock = threading.Lock()
         self.turns: Counter[str] = Counter()
         self.ids: set[str] = set()
-        self.asked: dict[str, Asked] = {}
+        self.requested: dict[str, RequestedCall] = {}
 
 
-def _book(branch: Branch) -> _Book:
-    book: _Book = branch.execution.framework_state.setdefault(_Book, _Book())
-    return book
+def _state(branch: Branch) -> _TurnState:
+    state: _TurnState = branch.execution.framework_state.setdefault(_TurnState, _TurnState())
+    return state
 
 
 def message(role: str, content: Any, calls: Iterable[tuple[Any, str, Any]] = ()) -> Json:
-    """In the form of chat completions, which the console shows. A call is (id, name, arguments)."""
+    """Use the chat-completions form, which the console shows. A call is (id, name, arguments)."""
     wanted = [{"id": id, "name": name, "arguments": given} for id, name, given in calls]
     return {"role": role, "content": content} | ({"tool_calls": wanted} if wanted else {})
 
@@ -80,13 +82,13 @@ def reply(said: Json, usage: object, model: object, native: Any) -> Json:
     return {"message": said, **used, "native": native, "at": datetime.now(UTC).isoformat()}
 
 
-def all_asked(branch: Branch) -> dict[str, Asked]:
-    """The tool calls that this pass's replies asked for, by their ids."""
-    return _book(branch).asked
+def all_requested(branch: Branch) -> dict[str, RequestedCall]:
+    """Return the tool calls that the recorded replies have asked for so far, by id."""
+    return _state(branch).requested
 
 
-def asked(id: str | None, tool: str) -> Asked:
-    if found := _book(current_branch(f"Tool {tool}")).asked.get(id or ""):
+def requested(id: str | None, tool: str) -> RequestedCall:
+    if found := _state(current_branch(f"Tool {tool}")).requested.get(id or ""):
         return found
     raise MisplacedCall(
         f"No recorded reply asked for this call of {tool}, so it could not be found again after a "
@@ -94,7 +96,7 @@ def asked(id: str | None, tool: str) -> Asked:
     )
 
 
-class Turn:
+class ModelTurn:
     """One call of a model. `messages` must hold nothing that differs on replay."""
 
     def __init__(
@@ -106,92 +108,79 @@ class Turn:
         tools: Iterable[str],
     ) -> None:
         self._define, self._prompt = define, {"messages": list(messages), "tools": sorted(tools)}
-        self._guard = guard
-        self._parent = current_branch("A guarded model")
-        self._book = book = _book(self._parent)
+        self._guard, self._parent = guard, current_branch("A guarded model")
+        self._state = state = _state(self._parent)
         ids = [call["id"] for said in messages for call in said.get("tool_calls", ())]
-        heard = next((m["content"] for m in reversed(messages) if m["role"] == "user"), None)
-        twins = _runs.twins(self._parent)
-        with book.lock:
-            book.ids.update(ids)
-            follows = book.asked[ids[-1]].turn if ids and ids[-1] in book.asked else None
-            parts = [_runs.within.get(), agent, heard, follows, *twins]
+        user_said = next((m["content"] for m in reversed(messages) if m["role"] == "user"), None)
+        ordinals = _runs.ordinals(self._parent)
+        with state.lock:
+            state.ids.update(ids)
+            follows = state.requested[ids[-1]].turn if ids and ids[-1] in state.requested else None
+            parts = [_runs.parent_call.get(), agent, user_said, follows, *ordinals]
             name = json.dumps(parts, default=str, sort_keys=True)
-            book.turns[name] += 1
-            self._branch = self._parent.named(f"{name}{book.turns[name]}")
+            state.turns[name] += 1
+            self._branch = self._parent.named(f"{name}{state.turns[name]}")
 
-    def unique(self, id: str | None) -> str:
-        """Some providers number their calls afresh in each reply. Others give them no id."""
-        with self._book.lock:
-            if not id or id in self._book.ids:
+    def unique_id(self, id: str | None) -> str:
+        """Replace a tool call's id if it is missing or repeated, as it is with some providers."""
+        with self._state.lock:
+            if not id or id in self._state.ids:
                 id = secrets.token_hex(5)[:9]  # The one length that every provider takes.
-            self._book.ids.add(id)
+            self._state.ids.add(id)
         return id
 
     def take(self, send: Callable[[], Json]) -> Any:
-        """The native form of the reply, from the ledger if it has one."""
-
-        def marked() -> Json:
-            is_sending.set(True)  # This runs in a copy of the context.
-            return send()
-
-        carry = carrying(marked)
+        """Return the reply's native form: from the ledger if it is there, or else from `send`."""
+        with _runs.setting(is_sending, True):
+            bound_send = bind_context(send)
         with inside(self._branch):
-            return self._heard(self._define(lambda messages, tools: carry())(**self._prompt))
+            step = self._define(lambda messages, tools: bound_send())
+            return self._register_reply(step(**self._prompt))
 
     async def take_async(self, send: Callable[[], Any]) -> Any:
-        async def marked() -> Any:
-            is_sending.set(True)
-            return await send()
-
-        carry = carrying_async(marked)
-
         async def ask(messages: object, tools: object) -> Any:
-            return await carry()
+            return await bound_send()
 
+        with _runs.setting(is_sending, True):
+            bound_send = bind_context_async(send)
         with inside(self._branch):
-            return self._heard(await self._define(ask)(**self._prompt))
+            return self._register_reply(await self._define(ask)(**self._prompt))
 
-    def _heard(self, reply: Json) -> Any:
+    def _register_reply(self, reply: Json) -> Any:
         turn, seen = self._branch.name, Counter[str]()
         is_old = "at" not in reply
-        _runs.heard(self._parent, None if is_old else datetime.fromisoformat(reply["at"]))
+        _runs.note_reply(self._parent, None if is_old else datetime.fromisoformat(reply["at"]))
         for call in reply["message"].get("tool_calls", ()):
             seen[call["name"]] += 1
             branch = self._parent.named(f"{turn}/{call['name']}/{seen[call['name']]}")
             branch.reply, branch.note = self._branch.reply, None
-            with self._book.lock:
-                self._book.ids.add(call["id"])
-                self._book.asked[call["id"]] = Asked(
+            with self._state.lock:
+                self._state.ids.add(call["id"])
+                self._state.requested[call["id"]] = RequestedCall(
                     turn, call["name"], branch, call["arguments"], self._guard, is_old
                 )
         return reply["native"]
 
 
-def _carrier() -> Callable[[], Any]:
+def _with_our_place(theirs: Context) -> Context:
+    merged = theirs.copy()
+    merged.run(place.set, place.get())
+    merged.run(serving.set, serving.get())
+    return merged
+
+
+def bind_context(function: Callable[..., Any]) -> Callable[..., Any]:
     """Frameworks keep their run in context variables, which the thread doing the work may lack."""
     theirs = copy_context()
-
-    def context() -> Any:
-        both = theirs.copy()
-        both.run(place.set, place.get())
-        both.run(serving.set, serving.get())
-        return both
-
-    return context
+    return lambda *args: _with_our_place(theirs).run(function, *args)
 
 
-def carrying(function: Callable[..., Any]) -> Callable[..., Any]:
-    context = _carrier()
-    return lambda *args: context().run(function, *args)
-
-
-def carrying_async(function: Callable[..., Any]) -> Callable[..., Any]:
-    context = _carrier()
+def bind_context_async(function: Callable[..., Any]) -> Callable[..., Any]:
+    theirs = copy_context()
 
     async def run(*args: Any) -> Any:
         loop = running()
         assert loop
-        return await loop.create_task(function(*args), context=context())
+        return await loop.create_task(function(*args), context=_with_our_place(theirs))
 
     return run

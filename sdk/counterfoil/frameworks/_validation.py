@@ -1,4 +1,4 @@
-"""Validates a tool's arguments once, where the author's code takes part in that.
+"""Validates a tool's arguments only once, if validation runs any of the author's code.
 
 A validator or a `default_factory` may give another result each time. So such a tool's validation
 is a step of its own, whose result is the arguments that replay uses. An approver's edit is checked
@@ -18,9 +18,8 @@ from counterfoil._definitions.tool import Tool
 from counterfoil._errors import InvalidInput
 from counterfoil._results import outcomes, redaction
 from counterfoil._runtime.loop import complete
+from counterfoil.frameworks._turns import Json
 from counterfoil.protocol import NotSent, Prepare, Prepared, Report, Work
-
-Json = dict[str, Any]
 
 _CALLS_CODE = ("function-before", "function-after", "function-wrap", "function-plain")
 
@@ -41,8 +40,15 @@ def runs_code(schema: object) -> bool:
     return any(runs_code(inner) for name, inner in schema.items() if name != "serialization")
 
 
+def if_runs_code(model: object) -> type[BaseModel] | None:
+    """Return the model, if it is a pydantic model whose validation calls a Python function."""
+    if isinstance(model, type) and issubclass(model, BaseModel):
+        return model if runs_code(model.__pydantic_core_schema__) else None
+    return None
+
+
 def json_object(given: str | Json) -> Json | None:
-    """A model's arguments, which may be JSON text. None unless they are an object."""
+    """Parse a model's arguments, which may be JSON text. Return None unless they are an object."""
     try:
         arguments = json.loads(given or "{}") if isinstance(given, str) else given
     except ValueError:
@@ -50,13 +56,13 @@ def json_object(given: str | Json) -> Json | None:
     return arguments if isinstance(arguments, dict) else None
 
 
-def faults(error: ValidationError) -> Json:
-    """The error in a form that can be stored. It leaves out the input, which may be secret."""
+def dump_error(error: ValidationError) -> Json:
+    """Return the error in a form that can be stored. Leave out the input, which may be secret."""
     found = [[fault["type"], list(fault["loc"]), fault["msg"]] for fault in error.errors()]
     return {"title": error.title, "faults": found}
 
 
-def error(stored: Json, given: Json) -> ValidationError:
+def load_error(stored: Json, given: Json) -> ValidationError:
     details: Any = [
         {
             "type": PydanticCustomError(kind, message),

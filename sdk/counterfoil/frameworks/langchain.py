@@ -3,17 +3,14 @@
 import functools
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar
-
-from pydantic import BaseModel
+from typing import Any
 
 from counterfoil.frameworks import _runs, _shapes, _turns, _validation
-from counterfoil.frameworks._calls import Told, ToolError, text_of
-from counterfoil.frameworks._extras import needs
+from counterfoil.frameworks._calls import ToolError, ToolReply, text_of
 from counterfoil.frameworks._guard import BaseGuard
-from counterfoil.frameworks._patches import wraps_method
-from counterfoil.frameworks._shapes import Shape
-from counterfoil.frameworks._turns import Json, Turn
+from counterfoil.frameworks._patches import needs, wraps_method
+from counterfoil.frameworks._shapes import ToolShape
+from counterfoil.frameworks._turns import Json, ModelTurn
 
 with needs("langchain"):
     from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse
@@ -46,16 +43,14 @@ _ORIGINAL = "_counterfoil_original"
 class Guard(BaseGuard):
     """Records the model calls of LangChain and LangGraph, and guards their tools."""
 
-    _made: ClassVar[list[Any]] = []
-
     def middleware(self) -> AgentMiddleware[Any, Any]:
-        """For `create_agent`. Put it last, so that it records what the model is really sent."""
+        """Return middleware for `create_agent`. Put it last, so that it sees the real prompt."""
         return CounterfoilMiddleware(self)
 
     def model(self, model: Runnable[Any, Any]) -> Runnable[Any, lc.BaseMessage]:
-        """A chat model for a node of your own. Bind its tools first."""
+        """Guard a chat model for a node of your own. Bind its tools first."""
 
-        def begin(given: Any) -> Turn:
+        def begin(given: Any) -> ModelTurn:
             said = given.to_messages() if isinstance(given, PromptValue) else given
             said = lc.convert_to_messages([said] if isinstance(said, str) else said)
             return self._begin(said, getattr(model, "kwargs", {}).get("tools", ()))
@@ -75,32 +70,28 @@ class Guard(BaseGuard):
         return RunnableLambda(call, call_async, name="model")
 
     def tool_node(self, tools: Sequence[BaseTool | Callable[..., Any]], **options: Any) -> ToolNode:
-        """A `ToolNode` for a graph of your own, whose model is `guard.model(...)`."""
+        """Return a `ToolNode` for a graph of your own, whose model is `guard.model(...)`."""
         hooks = CounterfoilMiddleware(self)
-        return ToolNode(
-            tools,
-            wrap_tool_call=hooks.wrap_tool_call,
-            awrap_tool_call=hooks.awrap_tool_call,
-            **options,
-        )
+        wrap, awrap = hooks.wrap_tool_call, hooks.awrap_tool_call
+        return ToolNode(tools, wrap_tool_call=wrap, awrap_tool_call=awrap, **options)
 
-    def _shape(self, tool: Any) -> Shape:
+    def _shape(self, tool: Any) -> ToolShape:
         made: BaseTool = tool if isinstance(tool, BaseTool) else make_tool(tool)
         own = [made._run, made._arun] if _function(made) is None else []
         bodies = [body for body in own if not body.__module__.startswith("langchain_core.")]
-        return Shape(
+        return ToolShape(
             made.name,
             _shapes.of_model(made.tool_call_schema),
             _function(made),
             other_bodies=(getattr(made, "coroutine", None), *bodies),
-            model=_validating_model(made),
+            model=_validation.if_runs_code(made.args_schema),
             aliases=_shapes.aliases(made.args_schema),
         )
 
     def _begin(
         self, messages: Sequence[lc.BaseMessage], tools: Sequence[Any], kind: str = ""
-    ) -> Turn:
-        self._offer(_identity(tool) for tool in tools if isinstance(tool, BaseTool))
+    ) -> ModelTurn:
+        self._declare_secrets(_identity(tool) for tool in tools if isinstance(tool, BaseTool))
         about = ensure_config().get("metadata", {})
         ours, hosted = list[str](), list[str]()
         for tool in tools:
@@ -118,17 +109,9 @@ def _function(tool: BaseTool) -> Any:
     return getattr(tool, "func", None) or getattr(tool, "coroutine", None)
 
 
-def _identity(tool: BaseTool) -> Shape:
-    """Enough of its shape to find its description by."""
-    return Shape(tool.name, function=_function(tool))
-
-
-def _validating_model(tool: BaseTool) -> type[BaseModel] | None:
-    """The model of its arguments, if that runs any of the author's code."""
-    model = tool.args_schema
-    if isinstance(model, type) and issubclass(model, BaseModel):
-        return model if _validation.runs_code(model.__pydantic_core_schema__) else None
-    return None
+def _identity(tool: BaseTool) -> ToolShape:
+    """Return only the parts of the tool's shape that are needed to find its description."""
+    return ToolShape(tool.name, function=_function(tool))
 
 
 class CounterfoilMiddleware(AgentMiddleware[Any, Any]):
@@ -158,16 +141,15 @@ class CounterfoilMiddleware(AgentMiddleware[Any, Any]):
     async def awrap_tool_call(self, request: ToolCallRequest, handler: Callable[..., Any]) -> Any:
         return await handler(self._guarded(request))
 
-    def _begin(self, request: ModelRequest[Any]) -> Turn:
+    def _begin(self, request: ModelRequest[Any]) -> ModelTurn:
         system = [request.system_message] if request.system_message else []
         return self._guard._begin([*system, *request.messages], request.tools)
 
     def _guarded(self, request: ToolCallRequest) -> ToolCallRequest:
         if request.tool is None:
             return request  # The model made the name up, and the node will tell it so.
-        return request.override(
-            tool=_Use(self._guard, request.tool, request.tool_call["id"]).tool()
-        )
+        call = _InterceptedCall(self._guard, request.tool, request.tool_call["id"])
+        return request.override(tool=call.tool())
 
 
 @dataclass
@@ -180,8 +162,8 @@ class _Complaint:
     message: str
 
 
-class _Use:
-    """One call, taken over between the checking of its arguments and the handling of its errors."""
+class _InterceptedCall:
+    """Guards one tool call, after LangChain's input checks and inside its error handling."""
 
     def __init__(self, guard: Guard, tool: BaseTool, id: str | None) -> None:
         tool = vars(tool).get(_ORIGINAL, tool)
@@ -234,7 +216,7 @@ class _Use:
         return copied
 
     def _unvalidated(self, given: str | Json, id: str | None) -> tuple[tuple[str, ...], Json]:
-        """Puts validation off until `run`, which can await the step that records it."""
+        """Postpone validation until `run`, which can await the step that records it."""
         tool = self._tool
         if isinstance(given, str):
             return tool._to_args_and_kwargs(given, id)
@@ -250,7 +232,7 @@ class _Use:
         return self._parts(self._tool._to_args_and_kwargs(self._input, self._id)[1])[0]
 
     def _parts(self, kwargs: Json) -> tuple[Json, Json]:
-        """What the model gave, and what LangChain injected."""
+        """Split the arguments into those that the model gave and those that LangChain injected."""
         tool = self._tool
         config = {_get_runnable_config_param(m) for m in (tool._run, tool._arun)}
         given = {k: v for k, v in tool._filter_injected_args(kwargs).items() if k not in config}
@@ -259,7 +241,7 @@ class _Use:
     def _split(
         self, method: Callable[..., Any], args: tuple[Any, ...], kwargs: Json
     ) -> tuple[Json, Callable[[Json], Any]]:
-        """What the model gave, and how to call with that and whatever LangChain injected."""
+        """Return the model's arguments, and a function that adds the injected ones and calls."""
         given, injected = self._parts(kwargs)
         if args:  # A tool with a single input.
             name = next(iter(self._tool.args))
@@ -273,21 +255,21 @@ class _Use:
             raise ToolError(str(error)) from error
         return _Complaint(str(error))
 
-    def _output(self, told: Told) -> Any:
-        if isinstance(told.value, _Complaint):
-            raise ToolException(told.value.message)
+    def _output(self, reply: ToolReply) -> Any:
+        if isinstance(reply.value, _Complaint):
+            raise ToolException(reply.value.message)
         artifact = None
-        if self._paired and isinstance(told.value, tuple | list) and len(told.value) == 2:
-            told, artifact = Told(told.value[0], edit=told.edit), told.value[1]
-        output = told.with_edit(ToolOutputMixin)
-        if told.refusal:
+        if self._paired and isinstance(reply.value, tuple | list) and len(reply.value) == 2:
+            reply, artifact = ToolReply(reply.value[0], edit=reply.edit), reply.value[1]
+        output = reply.with_edit(ToolOutputMixin)
+        if reply.refusal:
             named = {"tool_call_id": self._id, "name": self._tool.name}
-            output = lc.ToolMessage(told.refusal, status="error", **named)
+            output = lc.ToolMessage(reply.refusal, status="error", **named)
         return (output, artifact) if self._paired else output
 
 
 def _succeeded(value: Any) -> Any:
-    """What a tool returned, unless that is a message which says that it failed."""
+    """Return the value, or raise `ToolError` if it holds a message with the status `error`."""
     said = value.update if isinstance(value, Command) else value
     if isinstance(said, dict) and isinstance(value, Command):
         for update in said.values():
@@ -309,13 +291,13 @@ def _message(message: lc.BaseMessage) -> Json:
     return _turns.message("assistant" if calls else role, content, calls)
 
 
-def _reply(turn: Turn, response: ModelResponse[Any]) -> Json:
+def _reply(turn: ModelTurn, response: ModelResponse[Any]) -> Json:
     said, *answers = response.result
     if not isinstance(said, lc.AIMessage):
         raise TypeError(f"guard.model() takes a chat model, but this returned {type(said)}.")
     answered = {getattr(answer, "tool_call_id", None) for answer in answers}
     calls = [
-        c if c["id"] in answered else {**c, "id": turn.unique(c["id"])} for c in said.tool_calls
+        c if c["id"] in answered else {**c, "id": turn.unique_id(c["id"])} for c in said.tool_calls
     ]
     said = said.model_copy(update={"tool_calls": calls})
     native = {
@@ -330,7 +312,7 @@ def _response(native: Json) -> ModelResponse[Any]:
     return ModelResponse(lc.messages_from_dict(native["messages"]), native["structured"])
 
 
-# Calls that LangChain makes past the guard: a plain ToolNode's, a node's own, and middleware's.
+# Calls that bypass the guard: those of a plain ToolNode, of a node's own code and of middleware.
 
 
 @wraps_method(BaseTool, "run")
@@ -350,28 +332,29 @@ async def _run_tool_async(
 
 
 def _as_guarded(tool: BaseTool, given: Any, id: str | None) -> BaseTool:
-    """A call that a recorded reply asked for goes through the guard, whoever makes it."""
+    """Send a call that a recorded reply asked for through the guard, whoever makes it."""
     if _ORIGINAL in vars(tool):
         return tool
     branch, identity = _runs.agent_code(), _identity(tool)
-    asked = _turns.all_asked(branch) if branch else {}
+    asked = _turns.all_requested(branch) if branch else {}
     if id is None:  # A node may pass on only the arguments.
         unused = (each for each in asked.copy().items() if not (each[1].ended or each[1].running))
-        id = next((k for k, v in unused if (v.name, v.arguments) == (tool.name, given)), None)
+        id = next((k for k, v in unused if (v.name, v.raw_arguments) == (tool.name, given)), None)
     if (call := asked.get(id or "")) and call.name == tool.name:
         describers = [guard for guard, _ in Guard._describers(identity)]
-        if describers or _runs.catches_strays():
-            guard = describers[0] if describers and call.guard not in describers else call.guard
-            return _Use(guard, tool, id).tool()
+        if describers or _runs.records_unguarded():
+            is_right_guard = not describers or call.recorded_by in describers
+            guard = call.recorded_by if is_right_guard else describers[0]
+            return _InterceptedCall(guard, tool, id).tool()
     Guard._refuse_if_described(identity)
     return tool
 
 
 @wraps_method(BaseChatModel, "_generate_with_cache")
 def _generate(generate: Any, model: Any, messages: Any, *args: Any, **options: Any) -> Any:
-    if (guard := Guard._for_strays()) is None:
+    if (guard := Guard._fallback()) is None:
         return generate(model, messages, *args, **options)
-    turn = guard._begin(messages, options.get("tools") or (), "stray ")
+    turn = guard._begin(messages, options.get("tools") or (), f"{_turns.UNGUARDED} ")
     return _result(turn.take(lambda: _generated(turn, generate(model, messages, *args, **options))))
 
 
@@ -382,19 +365,19 @@ async def _generate_async(
     async def send() -> Json:
         return _generated(turn, await generate(model, messages, *args, **options))
 
-    if (guard := Guard._for_strays()) is None:
+    if (guard := Guard._fallback()) is None:
         return await generate(model, messages, *args, **options)
-    turn = guard._begin(messages, options.get("tools") or (), "stray ")
+    turn = guard._begin(messages, options.get("tools") or (), f"{_turns.UNGUARDED} ")
     return _result(await turn.take_async(send))
 
 
 @wraps_method(BaseChatModel, "_should_stream")
 def _should_stream(should_stream: Any, *args: Any, **options: Any) -> Any:
     """With this false, `model.stream()` falls back on a call that is recorded."""
-    return Guard._for_strays() is None and should_stream(*args, **options)
+    return Guard._fallback() is None and should_stream(*args, **options)
 
 
-def _generated(turn: Turn, result: ChatResult) -> Json:
+def _generated(turn: ModelTurn, result: ChatResult) -> Json:
     return _reply(turn, ModelResponse([each.message for each in result.generations]))
 
 

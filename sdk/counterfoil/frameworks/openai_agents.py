@@ -7,7 +7,7 @@ import inspect
 import json
 from collections.abc import Callable
 from contextvars import ContextVar
-from typing import Any, ClassVar, NoReturn, TypeVar, Unpack
+from typing import Any, NoReturn, TypeVar, Unpack
 
 from pydantic import TypeAdapter
 
@@ -17,11 +17,10 @@ from counterfoil._options import Duration, Retry
 from counterfoil._results.pricing import Price
 from counterfoil._signatures.arguments import NamedCall
 from counterfoil.frameworks import _runs, _shapes, _turns, _validation
-from counterfoil.frameworks._calls import Told, ToolError, ToolUse, Unacceptable, text_of
-from counterfoil.frameworks._extras import needs
+from counterfoil.frameworks._calls import ArgumentsRefused, ToolError, ToolReply, ToolUse, text_of
 from counterfoil.frameworks._guard import BaseGuard, ToolOptions
-from counterfoil.frameworks._patches import wraps_method, wraps_overrides
-from counterfoil.frameworks._shapes import Shape
+from counterfoil.frameworks._patches import needs, wraps_method, wraps_overrides
+from counterfoil.frameworks._shapes import ToolShape
 from counterfoil.frameworks._turns import Json
 
 with needs("openai-agents"):
@@ -60,10 +59,8 @@ _mcp_errors: ContextVar[list[str] | None] = ContextVar("counterfoil_mcp_errors",
 class Guard(BaseGuard):
     """Records the model calls of the OpenAI Agents SDK, and guards its tools.
 
-    The SDK uploads traces unless told not to, so making a guard tells it, for this whole process.
+    The SDK uploads traces by default. Making a guard turns that off for the whole process.
     """
-
-    _made: ClassVar[list[Any]] = []
 
     def __init__(
         self, *, price: Price | None = None, timeout: Duration = 600, retry: Retry | int = 5
@@ -72,7 +69,7 @@ class Guard(BaseGuard):
         agents.set_tracing_disabled(True)
 
     def agent(self, agent: A, *, provider: ModelProvider | None = None) -> A:
-        """Guard it in place, with the agents that it hands off to or uses as tools.
+        """Guard the agent in place, with the agents that it hands off to or uses as tools.
 
         `provider` finds a model that is given by name, as `RunConfig.model_provider` would.
         """
@@ -82,7 +79,7 @@ class Guard(BaseGuard):
         known: dict[int, tuple[FunctionTool, FunctionTool]] = {}
 
         def guarded(tool: FunctionTool) -> FunctionTool:
-            if not any(tool is own for own in agent.tools):  # An MCP server's, listed afresh.
+            if not any(tool is each for each in agent.tools):  # An MCP server's, listed afresh.
                 return self._guarded(tool, provider)
             if id(tool) not in known:
                 known[id(tool)] = tool, self._guarded(tool, provider)
@@ -92,9 +89,8 @@ class Guard(BaseGuard):
             tools = await listed(run_context)
             return [guarded(tool) if isinstance(tool, FunctionTool) else tool for tool in tools]
 
-        agent.model = _Model(
-            self, agent, model.own if isinstance(model, _Model) else model, provider
-        )
+        own = model.own if isinstance(model, _GuardedModel) else model
+        agent.model = _GuardedModel(self, agent, own, provider)
         vars(agent)["get_all_tools"] = get_all_tools
         return agent
 
@@ -104,38 +100,37 @@ class Guard(BaseGuard):
             # It was built by hand. Its function may serve other tools too, so that is not locked.
             @functools.wraps(invoke)
             async def checked(context: Any, input: str) -> Any:
-                self._refuse_if_described(Shape(tool.name))
+                self._refuse_if_described(ToolShape(tool.name))
                 return await invoke(context, input)
 
             tool.on_invoke_tool = checked
         return defined
 
-    def _shape(self, tool: Any) -> Shape:
+    def _shape(self, tool: Any) -> ToolShape:
         made = tool if isinstance(tool, FunctionTool) else agents.function_tool(tool)
         function = getattr(made, "__wrapped__", None)
         if not inspect.isroutine(function):
-            return Shape(made.name, timeout=made.timeout_seconds)
+            return ToolShape(made.name, timeout=made.timeout_seconds)
         parameters = _shapes.of_function(function, takes_context=_takes_context(function))
-        return Shape(
-            made.name, parameters, function, made.timeout_seconds, aliases=_shapes.aliases(function)
-        )
+        aliases = _shapes.aliases(function)
+        return ToolShape(made.name, parameters, function, made.timeout_seconds, aliases=aliases)
 
     def _guarded(
-        self, tool: FunctionTool, provider: ModelProvider | None, *, is_stray: bool = False
+        self, tool: FunctionTool, provider: ModelProvider | None, *, is_fallback: bool = False
     ) -> FunctionTool:
-        """A copy with no timeout of its own, which would also run out while a person decides."""
+        """Return a guarded copy. Drop its timeout, which would run out while a person decides."""
         shape, inner = self._shape(tool), copy.copy(tool)
-        self._offer([shape])
+        self._declare_secrets([shape])
         if is_agent := isinstance(tool._agent_instance, Agent):
-            if not is_stray:
+            if not is_fallback:
                 self.agent(tool._agent_instance, provider=provider)
-            shape = Shape(tool.name)
+            shape = ToolShape(tool.name)
         if shape.function:
             made = agents.function_tool(_intercepted(shape.function), strict_mode=False)
             inner.on_invoke_tool = made.on_invoke_tool
             if _has_validators(shape.function):
                 _validate_once(made.on_invoke_tool, shape.function)
-            inner = copy.copy(inner)  # Which gives bad arguments to the tool's own error function.
+            inner = copy.copy(inner)  # Copying binds the tool's own error function to it.
         else:
             set_function_tool_failure_error_function(inner, None)
 
@@ -145,11 +140,8 @@ class Guard(BaseGuard):
             use = self._use(context.tool_call_id, shape, inline=is_agent)
             if not shape.function:
                 return await _invoke_with_json(use, inner, context, input)
-            token = _use.set(use)
-            try:
+            with _runs.setting(_use, use):
                 return await inner.on_invoke_tool(context, input)
-            finally:
-                _use.reset(token)
 
         on_invoke_tool.is_guarded = True  # type: ignore[attr-defined]
         outer = copy.copy(tool)
@@ -165,7 +157,7 @@ def _takes_context(function: Callable[..., Any]) -> bool:
 @functools.lru_cache(maxsize=1024)
 def _has_validators(function: Callable[..., Any]) -> bool:
     model = function_schema(function, strict_json_schema=False).params_pydantic_model
-    return _validation.runs_code(model.__pydantic_core_schema__)
+    return _validation.if_runs_code(model) is not None
 
 
 def _validate_once(invoker: Any, function: Callable[..., Any]) -> None:
@@ -184,23 +176,22 @@ def _validate_once(invoker: Any, function: Callable[..., Any]) -> None:
             try:
                 return await validator.on_invoke_tool._invoke_tool_impl(context, input)  # type: ignore[attr-defined]
             except agents.ModelBehaviorError as error:
-                raise Unacceptable(str(error)) from error
+                raise ArgumentsRefused(str(error)) from error
 
         if (given := _validation.json_object(input)) is None:
             return await as_usual(context, input)
         try:
             arguments = await _use.get().validate_async(given, validate)
-        except Unacceptable as error:
+        except ArgumentsRefused as error:
             raise agents.ModelBehaviorError(str(error)) from None
-        return await named.call(
-            _intercepted(function), arguments | dict.fromkeys(context_name, context)
-        )
+        arguments = arguments | dict.fromkeys(context_name, context)
+        return await named.call(_intercepted(function), arguments)
 
     invoker._invoke_tool_impl = invoke
 
 
 def _intercepted(function: Callable[..., Any]) -> Callable[..., Any]:
-    """The SDK checks the arguments, and then calls this in place of the function."""
+    """Return what the SDK calls in place of the function, once it has checked the arguments."""
     named = NamedCall(function)
     context = named.names[:1] if _takes_context(function) else []
 
@@ -235,11 +226,11 @@ async def _invoke_with_json(
     return _output(await use.run_async(arguments, invoke))
 
 
-def _output(told: Told) -> Any:
-    return told.refusal or told.with_edit(*_OUTPUTS)
+def _output(reply: ToolReply) -> Any:
+    return reply.refusal or reply.with_edit(*_OUTPUTS)
 
 
-class _Model(Model):
+class _GuardedModel(Model):
     def __init__(
         self,
         guard: Guard,
@@ -248,14 +239,13 @@ class _Model(Model):
         provider: ModelProvider | None,
     ) -> None:
         self._guard, self._agent, self.own, self._provider = guard, agent.name, own, provider
-        by_default = not isinstance(own, Model) and agent._uses_implicit_model_settings()
         self._settings = agents.ModelSettings()
-        if by_default and not isinstance(own, Model):
+        if not isinstance(own, Model) and agent._uses_implicit_model_settings():
             self._settings = get_default_model_settings(own)
 
     @functools.cached_property
     def _model(self) -> Model:
-        """Found on first use, since workers fork after import."""
+        """Look the model up on first use, since workers fork after import."""
         if isinstance(self.own, Model):
             return self.own
         return (self._provider or agents.MultiProvider()).get_model(self.own)
@@ -278,13 +268,13 @@ class _Model(Model):
 
         if _turns.is_sending.get():
             return await send()
-        ours = [self._checked(tool) for tool in tools if isinstance(tool, FunctionTool)]
-        ours += [self._followed(handoff) for handoff in handoffs]
+        ours = [self._check_guarded(tool) for tool in tools if isinstance(tool, FunctionTool)]
+        ours += [self._guard_handoff(handoff) for handoff in handoffs]
         prompt = _prompt(system_instructions, input, options)
         turn = self._guard._turn(self._agent, prompt, ours, _hosted(tools))
         return await _respond(turn, self._model, send)
 
-    def _checked(self, tool: FunctionTool) -> str:
+    def _check_guarded(self, tool: FunctionTool) -> str:
         if not getattr(tool.on_invoke_tool, "is_guarded", False):
             raise DefinitionError(
                 f"The tool {tool.name} is not guarded, so the model was not called. Pass its "
@@ -292,7 +282,7 @@ class _Model(Model):
             )
         return tool.name
 
-    def _followed(self, handoff: Handoff[Any, Any]) -> str:
+    def _guard_handoff(self, handoff: Handoff[Any, Any]) -> str:
         target = handoff._agent_ref() if handoff._agent_ref else None
         if not isinstance(target, Agent):
             raise DefinitionError(
@@ -307,7 +297,7 @@ class _Model(Model):
 
 
 def _prompt(instructions: str | None, input: str | list[Any], options: Json) -> list[Json]:
-    if options.get("conversation_id") and _runs.catches_strays():
+    if options.get("conversation_id") and _runs.records_unguarded():
         raise DefinitionError(
             "With conversation_id, a call that is tried again would add to the provider's copy of "
             "the conversation twice, so the model was not called. Pass earlier messages as input."
@@ -321,7 +311,7 @@ def _hosted(tools: list[agents.Tool]) -> list[str]:
     return [tool.name for tool in tools if not isinstance(tool, FunctionTool)]
 
 
-async def _respond(turn: _turns.Turn, model: Model, send: Callable[[], Any]) -> ModelResponse:
+async def _respond(turn: _turns.ModelTurn, model: Model, send: Callable[[], Any]) -> ModelResponse:
     async def recordable() -> Json:
         return _reply(turn, await send(), getattr(model, "model", None))
 
@@ -351,13 +341,13 @@ def _text(items: list[Json]) -> str:
     return "\n".join(part.get("text") or part.get("refusal") or "" for part in parts)
 
 
-def _reply(turn: _turns.Turn, response: ModelResponse, model_name: object) -> Json:
+def _reply(turn: _turns.ModelTurn, response: ModelResponse, model_name: object) -> Json:
     output = [item.model_dump(mode="json", exclude_unset=True) for item in response.output]
     for item, made in zip(output, response.output, strict=True):
         item["type"] = made.type
     calls = [item for item in output if item["type"] == "function_call"]
     for call in calls:
-        call["call_id"] = turn.unique(call["call_id"])
+        call["call_id"] = turn.unique_id(call["call_id"])
     native = {
         "output": output,
         "usage": _USAGE.dump_python(response.usage, mode="json"),
@@ -367,18 +357,18 @@ def _reply(turn: _turns.Turn, response: ModelResponse, model_name: object) -> Js
     return _turns.reply(said, response.usage, model_name, native)
 
 
-# Calls that the SDK makes past the guard: those of a clone, of an agent that has no guard, of
+# Calls that bypass the guard: those of a clone, of an agent that has no guard, of
 # `RunConfig(model=...)` and of a session that compacts itself.
 
 
 @wraps_method(Agent, "get_all_tools")
 async def _get_all_tools(listed: Any, agent: Agent[Any], *args: Any, **options: Any) -> Any:
     tools = await listed(agent, *args, **options)
-    if "get_all_tools" in vars(agent) or (guard := Guard._for_strays()) is None:
+    if "get_all_tools" in vars(agent) or (guard := Guard._fallback()) is None:
         return tools
-    guard = agent.model._guard if isinstance(agent.model, _Model) else guard
+    guard = agent.model._guard if isinstance(agent.model, _GuardedModel) else guard
     return [
-        guard._guarded(tool, None, is_stray=True)
+        guard._guarded(tool, None, is_fallback=True)
         if isinstance(tool, FunctionTool) and not hasattr(tool.on_invoke_tool, "is_guarded")
         else tool
         for tool in tools
@@ -389,16 +379,15 @@ async def _get_all_tools(listed: Any, agent: Agent[Any], *args: Any, **options: 
 async def _invoke_tool(invoke: Any, invoker: Any, *args: Any, **options: Any) -> Any:
     tool, function = invoker._function_tool, invoker._get_wrapped_callable()
     if tool and not hasattr(tool, "is_guarded"):
-        Guard._refuse_if_described(
-            Shape(tool.name, function=function if callable(function) else None)
-        )
+        function = function if callable(function) else None
+        Guard._refuse_if_described(ToolShape(tool.name, function=function))
     return await invoke(invoker, *args, **options)
 
 
 @wraps_overrides(MCPServer, "call_tool")
 async def _call_mcp_tool(call: Any, server: Any, tool_name: str, *args: Any, **options: Any) -> Any:
     if (errors := _mcp_errors.get()) is None:
-        Guard._refuse_if_described(Shape(tool_name))
+        Guard._refuse_if_described(ToolShape(tool_name))
     result = await call(server, tool_name, *args, **options)
     failed = getattr(result, "is_error", None) or getattr(result, "isError", None)  # mcp 2, and 1
     if errors is not None and failed:
@@ -408,20 +397,20 @@ async def _call_mcp_tool(call: Any, server: Any, tool_name: str, *args: Any, **o
 
 @wraps_overrides(Model, "get_response")
 async def _get_response(respond: Any, model: Model, *args: Any, **options: Any) -> Any:
-    if isinstance(model, _Model) or (guard := Guard._for_strays()) is None:
+    if isinstance(model, _GuardedModel) or (guard := Guard._fallback()) is None:
         return await respond(model, *args, **options)
     names = "system_instructions", "input", "model_settings", "tools", "output_schema", "handoffs"
     given = dict(zip(names, args, strict=False)) | options
     ours = [tool.name for tool in given["tools"] if isinstance(tool, FunctionTool)]
     ours += [handoff.tool_name for handoff in given["handoffs"]]
     prompt = _prompt(given["system_instructions"], given["input"], options)
-    turn = guard._turn("stray", prompt, ours, _hosted(given["tools"]))
+    turn = guard._turn(_turns.UNGUARDED, prompt, ours, _hosted(given["tools"]))
     return await _respond(turn, model, lambda: respond(model, *args, **options))
 
 
 @wraps_overrides(Model, "stream_response")
 def _stream_response(stream: Any, *args: Any, **options: Any) -> Any:
-    if Guard._for_strays():
+    if Guard._fallback():
         raise DefinitionError(_NO_STREAMING)
     return stream(*args, **options)
 
@@ -434,7 +423,7 @@ async def _compact(compact: Any, responses: Any, **options: Any) -> Any:
         said = _turns.message("assistant", native["output"])
         return _turns.reply(said, native.get("usage"), options.get("model"), native)
 
-    if (guard := Guard._for_strays()) is None:
+    if (guard := Guard._fallback()) is None:
         return await compact(responses, **options)
     turn = guard._turn("compaction", _prompt(None, options.get("input") or [], {}), ())
     return construct_type(value=await turn.take_async(send), type_=CompactedResponse)
@@ -442,7 +431,7 @@ async def _compact(compact: Any, responses: Any, **options: Any) -> Any:
 
 @wraps_method(AgentRunner, "run")
 async def _run(run: Any, runner: Any, starting_agent: Any, input: Any, **options: Any) -> Any:
-    with _runs.entered(_runs.begin(starting_agent.name, input)):
+    with _runs.new_run(starting_agent.name, input):
         return await run(runner, starting_agent, input, **options)
 
 

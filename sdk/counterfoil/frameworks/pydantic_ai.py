@@ -1,23 +1,22 @@
 """The guard for Pydantic AI."""
 
-import functools
 import hashlib
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import asynccontextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
-from typing import Any, ClassVar, NoReturn, cast
+from functools import partial
+from typing import Any, NoReturn
 
 from pydantic_core import SchemaValidator
 
 from counterfoil._errors import DefinitionError
 from counterfoil.frameworks import _runs, _shapes, _turns, _validation
-from counterfoil.frameworks._calls import ToolError, Unacceptable
-from counterfoil.frameworks._extras import needs
+from counterfoil.frameworks._calls import ArgumentsRefused, ToolError
 from counterfoil.frameworks._guard import BaseGuard
-from counterfoil.frameworks._patches import wraps_method, wraps_overrides
-from counterfoil.frameworks._shapes import Shape
+from counterfoil.frameworks._patches import needs, wraps_method, wraps_overrides
+from counterfoil.frameworks._shapes import ToolShape
 from counterfoil.frameworks._turns import Json
 
 with needs("pydantic-ai"):
@@ -46,20 +45,18 @@ _NO_STREAMING = (
     "A streamed reply cannot be recorded before it is acted on, so the model was not called. "
     "Use agent.run() or run_sync(), with no event_stream_handler."
 )
-_taken: ContextVar[str] = ContextVar("counterfoil_taken", default="")
+_guarded_call_id: ContextVar[str] = ContextVar("counterfoil_guarded_call_id", default="")
 """The id of the tool call that a guard is making."""
 
 
 class Guard(BaseGuard):
     """Records the model calls of Pydantic AI's agents, and guards their tools."""
 
-    _made: ClassVar[list[Any]] = []
-
     def capability(self) -> AbstractCapability[Any]:
-        """For an agent's `capabilities`."""
+        """Return a capability to put in an agent's `capabilities`."""
         return Counterfoil(self)
 
-    def _shape(self, tool: Any) -> Shape:
+    def _shape(self, tool: Any) -> ToolShape:
         made = tool if isinstance(tool, Tool) else Tool(tool)
         return _shape(made.name, made.function_schema, made.timeout)
 
@@ -77,11 +74,11 @@ class Counterfoil(AbstractCapability[Any]):
         return CapabilityOrdering(position="innermost")
 
     def for_agent(self, agent: AbstractAgent[Any, Any]) -> "Counterfoil":
-        """By its first run it may have a name that was guessed from its caller's variables."""
+        """Take the agent's name now, before a run guesses one from its caller's variables."""
         return replace(self, agent=agent.name or "")
 
     def get_wrapper_model(self, model: Model) -> Model:
-        return _Model(model, self.guard, self.agent)
+        return _GuardedWrapperModel(model, self.guard, self.agent)
 
     def get_wrapper_toolset(self, toolset: AbstractToolset[Any]) -> AbstractToolset[Any]:
         return _Toolset(toolset, self.guard)
@@ -97,28 +94,28 @@ class Counterfoil(AbstractCapability[Any]):
             try:
                 return await handler(args)
             except ModelRetry as error:
-                raise Unacceptable(error.message) from error
+                raise ArgumentsRefused(error.message) from error
 
         branch, given = _runs.agent_code(), _validation.json_object(args)
         tool = ((ctx.tool_manager and ctx.tool_manager.tools) or {}).get(call.tool_name)
-        is_asked = branch and call.tool_call_id in _turns.all_asked(branch)
+        is_asked = branch and call.tool_call_id in _turns.all_requested(branch)
         if not (is_asked and tool and _has_validators(tool)) or given is None:
             return await handler(args)
         use = self.guard._use(call.tool_call_id, _shape_of(call.tool_name, tool))
         try:
             return await use.validate_async(given, validate)
-        except Unacceptable as error:
+        except ArgumentsRefused as error:
             raise ModelRetry(str(error)) from None
 
 
 def _has_validators(tool: ToolsetTool[Any]) -> bool:
-    """A validator gives up its schema only when it is pickled. Any other kind may run code."""
+    """Only pickling reveals a `SchemaValidator`'s schema. Assume that any other kind runs code."""
     if not isinstance(tool.args_validator, SchemaValidator) or tool.args_validator_func:
         return True
     return _validation.runs_code(tool.args_validator.__reduce__()[1][0])
 
 
-class _Model(WrapperModel):
+class _GuardedWrapperModel(WrapperModel):
     def __init__(self, wrapped: Model, guard: Guard, agent: str) -> None:
         super().__init__(wrapped)
         self._guard, self._agent = guard, agent
@@ -129,19 +126,15 @@ class _Model(WrapperModel):
         model_settings: ModelSettings | None,
         model_request_parameters: ModelRequestParameters,
     ) -> pa.ModelResponse:
-        def send() -> Any:
-            return self.wrapped.request(messages, model_settings, model_request_parameters)
-
+        send = partial(self.wrapped.request, messages, model_settings, model_request_parameters)
         if _turns.is_sending.get():
-            return cast(pa.ModelResponse, await send())
+            return await send()
         return await _respond(self._guard, self._agent, messages, model_request_parameters, send)
 
     async def compact_messages(self, request_context: Any, **options: Any) -> pa.ModelResponse:
-        def send() -> Any:
-            return self.wrapped.compact_messages(request_context, **options)
-
-        if not _runs.catches_strays():
-            return cast(pa.ModelResponse, await send())
+        send = partial(self.wrapped.compact_messages, request_context, **options)
+        if not _runs.records_unguarded():
+            return await send()
         return await _respond(self._guard, "compaction", request_context.messages, None, send)
 
     def request_stream(self, *args: Any, **kwargs: Any) -> NoReturn:
@@ -158,14 +151,15 @@ async def _respond(
     async def recordable() -> Json:
         response = await send()
         parts = [
-            replace(part, tool_call_id=turn.unique(part.tool_call_id))
+            replace(part, tool_call_id=turn.unique_id(part.tool_call_id))
             if isinstance(part, pa.ToolCallPart)
             else part
             for part in response.parts
         ]
         response = replace(response, parts=parts)
         native = pa.ModelMessagesTypeAdapter.dump_python([response], mode="json")
-        return _turns.reply(_said(response), response.usage, response.model_name, native)
+        said = _assistant_message(response)
+        return _turns.reply(said, response.usage, response.model_name, native)
 
     offered = offered or ModelRequestParameters()
     tools = [tool.name for tool in (*offered.function_tools, *offered.output_tools)]
@@ -193,39 +187,39 @@ class _Toolset(WrapperToolset[Any]):
 
     async def get_tools(self, ctx: RunContext[Any]) -> dict[str, ToolsetTool[Any]]:
         tools = await super().get_tools(ctx)
-        self.guard._offer(_shape_of(name, tool) for name, tool in tools.items())
+        self.guard._declare_secrets(_shape_of(name, tool) for name, tool in tools.items())
         return tools
 
     async def call_tool(
         self, name: str, tool_args: Json, ctx: RunContext[Any], tool: ToolsetTool[Any]
     ) -> Any:
         async def invoke(sent: Json) -> Any:
-            token = _taken.set(ctx.tool_call_id or "")
             try:
-                return await self.wrapped.call_tool(name, sent, ctx, tool)
+                with _runs.setting(_guarded_call_id, ctx.tool_call_id or ""):
+                    return await self.wrapped.call_tool(name, sent, ctx, tool)
             except (ModelRetry, ToolFailed) as error:
                 if not self.guard._reads_only(shape):
                     raise
                 if shape.function is None:  # Such as an MCP server's result with `isError`.
                     raise ToolError(error.message) from error
                 return _Complaint(error.message, isinstance(error, ModelRetry))
-            finally:
-                _taken.reset(token)
 
-        if _taken.get() == ctx.tool_call_id:  # The agent has a second guard, outside this one.
+        if (
+            _guarded_call_id.get() == ctx.tool_call_id
+        ):  # The agent has a second guard, outside this one.
             return await self.wrapped.call_tool(name, tool_args, ctx, tool)
         use = self.guard._use(ctx.tool_call_id, shape := _shape_of(name, tool))
         if check := tool.args_validator_func:
             use.check_edit = lambda edited: check(ctx, **edited)
-        told = await use.run_async(tool_args, invoke)
-        if told.refusal:
-            raise ToolFailed(told.refusal)
-        if isinstance(told.value, _Complaint):
-            raise (ModelRetry if told.value.retry else ToolFailed)(told.value.message)
-        return told.with_edit(pa.ToolReturn)
+        reply = await use.run_async(tool_args, invoke)
+        if reply.refusal:
+            raise ToolFailed(reply.refusal)
+        if isinstance(reply.value, _Complaint):
+            raise (ModelRetry if reply.value.retry else ToolFailed)(reply.value.message)
+        return reply.with_edit(pa.ToolReturn)
 
 
-def _shape_of(name: str, tool: ToolsetTool[Any]) -> Shape:
+def _shape_of(name: str, tool: ToolsetTool[Any]) -> ToolShape:
     source: Any = tool
     while hasattr(source, "source_tool"):
         source = source.source_tool
@@ -233,11 +227,11 @@ def _shape_of(name: str, tool: ToolsetTool[Any]) -> Shape:
     return _shape(name, schema, tool.tool_def.timeout)
 
 
-def _shape(name: str, schema: Any, timeout: float | None) -> Shape:
+def _shape(name: str, schema: Any, timeout: float | None) -> ToolShape:
     if (function := getattr(schema, "function", None)) is None:
-        return Shape(name, timeout=timeout)
+        return ToolShape(name, timeout=timeout)
     parameters = _shapes.of_function(function, takes_context=schema.takes_ctx)
-    return Shape(name, parameters, function, timeout, aliases=_shapes.aliases(function))
+    return ToolShape(name, parameters, function, timeout, aliases=_shapes.aliases(function))
 
 
 def _prompt(messages: Sequence[pa.ModelMessage]) -> Iterator[Json]:
@@ -246,7 +240,7 @@ def _prompt(messages: Sequence[pa.ModelMessage]) -> Iterator[Json]:
         yield _turns.message("system", instructions)
     for message in messages:
         if isinstance(message, pa.ModelResponse):
-            yield _said(message)
+            yield _assistant_message(message)
         else:
             yield from map(_part, message.parts)
 
@@ -277,12 +271,12 @@ def _content(item: Any) -> Any:
     return {"kind": item.kind} | {k: v for k, v in vars(item).items() if k in ("url", "content")}
 
 
-def _said(response: pa.ModelResponse) -> Json:
+def _assistant_message(response: pa.ModelResponse) -> Json:
     calls = [(call.tool_call_id, call.tool_name, call.args) for call in response.tool_calls]
     return _turns.message("assistant", response.text, calls)
 
 
-# Calls that Pydantic AI makes past the guard: those of an agent that has none, such as one that a
+# Calls that bypass the guard: those of an agent that has none, such as one that a
 # capability makes for itself, and those made straight to a model or a toolset.
 
 
@@ -301,56 +295,53 @@ async def _run(iter: Any, agent: Agent[Any, Any], prompt: Any, options: Json) ->
         if isinstance(capability, AbstractCapability):
             capability.apply(found.append)
     names = [each.agent for each in found if isinstance(each, Counterfoil)]
-    if not names and (guard := Guard._for_strays()):
-        options = options | {"capabilities": [*given, _ForStray(guard, "stray")]}
-    with _runs.entered(_runs.begin(names, prompt)):
+    if not names and (guard := Guard._fallback()):
+        options = options | {"capabilities": [*given, _FallbackCapability(guard, _turns.UNGUARDED)]}
+    with _runs.new_run(names, prompt):
         async with iter(agent, prompt, **options | {"infer_name": False}) as run:
             yield run
 
 
-class _ForStray(Counterfoil):
+class _FallbackCapability(Counterfoil):
     def for_agent(self, agent: AbstractAgent[Any, Any]) -> Counterfoil:
-        """Its name may have been guessed by now, and differently in another process."""
+        """Ignore the agent's name. It may have been guessed, and differently in each process."""
         return self
 
 
-def _stray_guard(model: Model) -> Guard | None:
-    """A model that only passes a call on is left to the one behind it."""
-    return Guard._for_strays() if model._answers_requests_itself else None
+def _fallback_guard(model: Model) -> Guard | None:
+    """Skip a model that only wraps another, since the inner model's call is recorded."""
+    return Guard._fallback() if model._answers_requests_itself else None
 
 
 @wraps_overrides(Model, "request")
 async def _request(request: Any, model: Model, *args: Any, **options: Any) -> Any:
-    if (guard := _stray_guard(model)) is None:
-        return await request(model, *args, **options)
+    send = partial(request, model, *args, **options)
+    if (guard := _fallback_guard(model)) is None:
+        return await send()
     names = "messages", "model_settings", "model_request_parameters"
     given = dict(zip(names, args, strict=False)) | options
     messages, offered = given["messages"], given["model_request_parameters"]
-    return await _respond(
-        guard, "stray", messages, offered, lambda: request(model, *args, **options)
-    )
+    return await _respond(guard, _turns.UNGUARDED, messages, offered, send)
 
 
 @wraps_overrides(Model, "compact_messages")
 async def _compact(compact: Any, model: Model, request_context: Any, **options: Any) -> Any:
-    def send() -> Any:
-        return compact(model, request_context, **options)
-
-    if (guard := _stray_guard(model)) is None:
+    send = partial(compact, model, request_context, **options)
+    if (guard := _fallback_guard(model)) is None:
         return await send()
     return await _respond(guard, "compaction", request_context.messages, None, send)
 
 
 @wraps_overrides(Model, "request_stream")
 def _request_stream(stream: Any, model: Model, *args: Any, **options: Any) -> Any:
-    if _stray_guard(model):
+    if _fallback_guard(model):
         raise DefinitionError(_NO_STREAMING)
     return stream(model, *args, **options)
 
 
 @wraps_overrides(Model, "batch_create")
 async def _batch_create(create: Any, model: Model, *args: Any, **options: Any) -> Any:
-    if _stray_guard(model):
+    if _fallback_guard(model):
         raise DefinitionError(
             "A batch would be sent again on every replay, so it was not sent. Send it from a "
             "@cf.tool, or take BatchModelRequests away."
@@ -360,9 +351,9 @@ async def _batch_create(create: Any, model: Model, *args: Any, **options: Any) -
 
 @wraps_overrides(AbstractToolset, "call_tool")
 async def _call_tool(call: Any, toolset: Any, name: str, *args: Any, **options: Any) -> Any:
-    """Only the toolset that does the work is checked. A guard may yet be inside any other."""
-    is_taken = _taken.get() and not _runs.agent_code()
-    if not (is_taken or isinstance(toolset, WrapperToolset | CombinedToolset)):
+    """Check only the toolset that does the work, since a wrapper may have a guard inside it."""
+    guard_is_calling = _guarded_call_id.get() and not _runs.agent_code()
+    if not (guard_is_calling or isinstance(toolset, WrapperToolset | CombinedToolset)):
         tool = args[2] if len(args) > 2 else options["tool"]
         Guard._refuse_if_described(_shape_of(name, tool))
     return await call(toolset, name, *args, **options)
@@ -371,7 +362,7 @@ async def _call_tool(call: Any, toolset: Any, name: str, *args: Any, **options: 
 def _use_recorded_ids_and_times() -> None:
     for module in (_agent_graph, _enqueue, conversation, pa):
         uuid7 = vars(module)["uuid7"]
-        vars(module)["uuid7"] = functools.partial(_runs.new_id, module.__name__, otherwise=uuid7)
+        vars(module)["uuid7"] = partial(_runs.new_id, module.__name__, otherwise=uuid7)
     # `override_now_utc` sets this for one context. Messages are also made outside any run.
     _utils._now_utc_clock = ContextVar("pydantic_ai.now_utc_clock", default=_runs.now)
 

@@ -71,14 +71,14 @@ Ticket = Annotated[str, Field(max_length=2000)]
 Encoding = Literal["json", "stored"]
 
 
-class Message(BaseModel):
+class WireMessage(BaseModel):
     model_config = ConfigDict(use_attribute_docstrings=True, defer_build=True)
 
 
 # Requests
 
 
-class RequestMessage(Message):
+class RequestMessage(WireMessage):
     """A request, or an object inside one. Its validation context is the ignorable fields."""
 
     model_config = ConfigDict(strict=True, extra="forbid")
@@ -325,7 +325,7 @@ class FinishRequest(HolderRequest):
 
 
 @_published_as("Standing")
-class RemoteStatus(Message):
+class RemoteStatus(WireMessage):
     task: UUID
     status: Annotated[str, _open_enum(_STATUSES)]
     waiting_for: Annotated[str, _open_enum(_WAITS)] | None
@@ -350,7 +350,7 @@ class Claimed(RemoteStatus):
     input: Any
 
 
-class DoReturn(Message):
+class DoReturn(WireMessage):
     do: Literal["return"] = "return"
     value: Any
     typed_by_person: bool
@@ -359,7 +359,7 @@ class DoReturn(Message):
     order: int
 
 
-class DoRaise(Message):
+class DoRaise(WireMessage):
     do: Literal["raise"] = "raise"
     code: str
     message: str
@@ -368,7 +368,7 @@ class DoRaise(Message):
     order: int
 
 
-class DoRun(Message):
+class DoRun(WireMessage):
     """Run it once, with these arguments. `key` is for the target, and is a tool call's intent."""
 
     do: Literal["run"] = "run"
@@ -379,7 +379,7 @@ class DoRun(Message):
     """If this many seconds have passed since the request was sent, do not start."""
 
 
-class DoPrepare(Message):
+class DoPrepare(WireMessage):
     do: Literal["prepare"] = "prepare"
     ticket: str
     arguments: Any
@@ -387,7 +387,7 @@ class DoPrepare(Message):
     key: UUID
 
 
-class DoVerify(Message):
+class DoVerify(WireMessage):
     do: Literal["verify", "undo"]
     ticket: str | None
     tool: str
@@ -397,7 +397,7 @@ class DoVerify(Message):
     key: UUID
 
 
-class DoReadBack(Message):
+class DoReadBack(WireMessage):
     do: Literal["readback"] = "readback"
     ticket: str
     tool: str
@@ -406,7 +406,7 @@ class DoReadBack(Message):
     attempt: int
 
 
-class DoWait(Message):
+class DoWait(WireMessage):
     do: Literal["wait"] = "wait"
     ticket: str | None
     """Null if the call waits only for the code to reach the calls that are already recorded."""
@@ -414,12 +414,12 @@ class DoWait(Message):
     """An attempt has been made, so the code must not give up on the call and make another."""
 
 
-class DoAsk(Message):
+class DoAsk(WireMessage):
     do: Literal["ask"] = "ask"
     after: float
 
 
-class DoStop(Message):
+class DoStop(WireMessage):
     do: Literal["stop"] = "stop"
     standing: RemoteStatus
     intent: UUID | None

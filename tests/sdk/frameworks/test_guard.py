@@ -12,7 +12,7 @@ import pytest
 import counterfoil as cf
 from counterfoil._runtime.context import Call, inside
 from counterfoil.frameworks._guard import BaseGuard
-from counterfoil.frameworks._shapes import Shape, of_function
+from counterfoil.frameworks._shapes import ToolShape, of_function
 from tests.support.processes import PROJECT
 from tests.support.waiting import unique
 
@@ -60,7 +60,7 @@ class PlainGuard(BaseGuard):
     """Takes bare functions, as every framework's guard does."""
 
     def _shape(self, tool):
-        return Shape(tool.__name__, of_function(tool, takes_context=False), tool)
+        return ToolShape(tool.__name__, of_function(tool, takes_context=False), tool)
 
 
 def test_a_described_function_keeps_its_signature_and_runs_only_within_its_own_call():

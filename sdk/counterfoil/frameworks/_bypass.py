@@ -1,4 +1,4 @@
-"""Refuses a call that would go round its guard."""
+"""Refuses a call of a guarded tool that bypasses the guard, and so would not be recorded."""
 
 import contextlib
 import inspect
@@ -50,12 +50,12 @@ def is_within(names: Collection[str]) -> bool:
 
 
 class _Check:
-    """Stands between a locked function's callers and its code."""
+    """Runs in place of a locked function, and calls the original only if that is allowed."""
 
     def __init__(self, function: FunctionType, original: FunctionType) -> None:
         self._function, self._original = function, original
         self.tools: list[tuple[object, str]] = []
-        """Each tool that it is: the instance, if it is a method, and the name in the ledger."""
+        """For each tool made of the function: its instance if it is a method, and its name."""
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         first = args[0] if args else None
@@ -71,13 +71,14 @@ class _Check:
 
 
 def lock(body: Callable[..., Any], name: str) -> None:
-    """From now on this function runs only within the recorded call of that name.
+    """Make the function refuse to run, except within the recorded call of that name.
 
     The function is changed in place, because its module, its framework's tool and every copy of
     that tool already hold it. Other kinds of callable are caught only by their tool's name.
     """
     function = getattr(body, "__func__", body)
-    if not isinstance(function, FunctionType) or _is_generator(function):
+    is_generator = inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function)
+    if is_generator or not isinstance(function, FunctionType):
         return
     if _CHECK not in (function.__kwdefaults__ or {}):
         original = _copy(function)
@@ -86,10 +87,6 @@ def lock(body: Callable[..., Any], name: str) -> None:
         vars(function)["__wrapped__"] = original  # This is where `inspect.signature` looks.
     assert function.__kwdefaults__
     function.__kwdefaults__[_CHECK].tools.append((getattr(body, "__self__", None), name))
-
-
-def _is_generator(function: FunctionType) -> bool:
-    return inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function)
 
 
 def _copy(function: FunctionType) -> FunctionType:
@@ -103,7 +100,7 @@ def _copy(function: FunctionType) -> FunctionType:
 
 
 def _checking_code(function: FunctionType) -> CodeType:
-    """Code that only calls the check. Python demands as many free variables as the old code had."""
+    """Compile code that only calls the check. It needs as many free variables as the old code."""
     free = ", ".join(f"_{number}" for number in range(len(function.__code__.co_freevars)))
     is_async = inspect.iscoroutinefunction(function)
     source = f"""
