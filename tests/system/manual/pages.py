@@ -1,9 +1,9 @@
 """The manual's pages, and the code in them."""
 
 import re
+from pathlib import Path
 
-from tests.support.processes import PROJECT
-
+PROJECT = Path(__file__).resolve().parents[3]  # Not from tests.support, which needs Django.
 PAGES = [
     PROJECT / "README.md",
     PROJECT / "examples/README.md",
