@@ -3,6 +3,7 @@
 import copy
 import functools
 import inspect
+from collections import ChainMap
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal, Self, TypedDict, Unpack, get_args
@@ -139,9 +140,7 @@ class BaseGuard:
         if not (cls._instances and _runs.records_unguarded()):
             return None
         guard: Self = copy.copy(cls._instances[0])
-        guard._described = {
-            k: v for each in cls._instances[::-1] for k, v in each._described.items()
-        }
+        guard._described = dict(ChainMap(*(each._described for each in cls._instances)))
         return guard
 
     def _declare_secrets(self, shapes: Iterable[ToolShape]) -> None:
@@ -181,9 +180,8 @@ class BaseGuard:
             definition = _undescribed(shape, elsewhere)
         is_same = not found or found.shape.parameters == shape.parameters
         define: Define = functools.partial(_bound, definition, None if is_same else shape)
-        return ToolUse(
-            requested, define, secret=_secret_names(shape, definition), model=shape.model
-        )
+        secret = _secret_names(shape, definition)
+        return ToolUse(requested, define, secret=secret, model=shape.model)
 
 
 def _secret_names(shape: ToolShape, definition: Recorded[..., Any] | None) -> frozenset[str]:

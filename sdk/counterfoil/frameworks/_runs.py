@@ -80,9 +80,8 @@ def _begin(*identity: object) -> FrameworkRun | None:
     # Coroutines start in the order in which they were made, so that order can identify them.
     # Threads start in any order.
     is_repeat = number > 1 and running() is not None
-    return FrameworkRun(
-        f"{name}.{number}", (*parent.ordinals, number) if is_repeat else parent.ordinals
-    )
+    numbers = (*parent.ordinals, number) if is_repeat else parent.ordinals
+    return FrameworkRun(f"{name}.{number}", numbers)
 
 
 @contextlib.contextmanager
