@@ -174,11 +174,14 @@ class ApprovalViewSet(ApiViewSet):
 def _present(actor: Actor, rows: Sequence[models.Approval], largest: int) -> list[Approval]:
     intents = models.Intent.objects.in_bulk([row.intent for row in rows])
     parts = {row.id: _parts(row, intents.get(row.intent)) for row in rows}
-    cast = [(row.task, vote) for row in rows for vote in row.votes]
-    names = accounts.names(vote["actor"] for _, vote in cast)
+    all_votes = [(row.task, vote) for row in rows for vote in row.votes]
+    names = accounts.names(vote["actor"] for _, vote in all_votes)
     wanted = [(row.task, part) for row in rows for part in parts[row.id].values()]
-    payloads = Payloads(actor, wanted + [(task, vote["reason"]) for task, vote in cast], largest)
-    named, earlier = titles(actor, [row.task for row in rows]), rounds.earlier(rows)
+    payloads = Payloads(
+        actor, wanted + [(task, vote["reason"]) for task, vote in all_votes], largest
+    )
+    task_titles = titles(actor, [row.task for row in rows])
+    earlier = rounds.earlier(rows)
 
     def present_vote(task: UUID, vote: dict[str, Any]) -> Vote:
         shown = vote | fields(payloads, task, reason=vote["reason"])
@@ -188,7 +191,7 @@ def _present(actor: Actor, rows: Sequence[models.Approval], largest: int) -> lis
         intent = intents.get(row.intent)
         return Approval.of(
             row,
-            title=named.get(row.task),
+            title=task_titles.get(row.task),
             earlier_rounds=[request.id for request in earlier[row.id]],
             audience=tables.APPROVALS.of(row).audience,
             replaced_by=intent.approval if intent and row.status == "void" else None,

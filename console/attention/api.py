@@ -184,13 +184,8 @@ def _present(actor: Actor, found: Sequence[items.Item]) -> list[Item]:
         )
 
     return [
-        Item(
-            kind=item.kind,
-            subject=item.subject,
-            section=item.section,
-            since=item.since,
-            agent=item.agent,
-            task=item.task,
+        Item.of(
+            item,
             title=task_titles.get(item.chain),
             tool=getattr(item.row, "tool", None),
             claimed_by=each.claimant,

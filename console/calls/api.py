@@ -210,9 +210,8 @@ class IntentViewSet(ApiViewSet):
             outcomes = settling.preview(self.actor, body.action, calls)
         else:
             outcomes = settling.apply(self.actor, body.action, calls, body.reason)
-        return Response(
-            ReconciledCalls(results=[Reconciled.model_validate(outcome) for outcome in outcomes])
-        )
+        results = [Reconciled.model_validate(outcome) for outcome in outcomes]
+        return Response(ReconciledCalls(results=results))
 
     @extend_schema("list_similar_intents", responses=Page[SimilarCall])
     @action(detail=True)
@@ -221,8 +220,7 @@ class IntentViewSet(ApiViewSet):
         found = similar_calls.calls(self.actor, self.actor.get(models.Intent, id))
         shown = _present(self.actor, [other.row for other in found], LARGEST_LISTED)
         pairs = zip(shown, found, strict=True)
-        results = [SimilarCall(intent=i, same_arguments=other.same_arguments) for i, other in pairs]
-        return page(results)
+        return page(SimilarCall.of(other, intent=intent) for intent, other in pairs)
 
 
 def _check_result(result: object, verdict: str) -> None:

@@ -135,8 +135,10 @@ class HoldViewSet(ApiViewSet):
     def create(self, request: Request) -> Response:
         """Place a legal hold"""
         body = read_body(request, NewHold)
-        scope = {"task": body.task, "agent": body.agent, "subject": body.subject}
-        return Response(_holds([holds.place(self.actor, body.reason, **scope)])[0])  # type: ignore[arg-type]
+        hold = holds.place(
+            self.actor, body.reason, task=body.task, agent=body.agent, subject=body.subject
+        )
+        return Response(_holds([hold])[0])
 
     @extend_schema("release_hold", request=RequiredReason, responses=Hold)
     @action(["post"], detail=True)
@@ -172,19 +174,18 @@ class ErasureViewSet(ApiViewSet):
             )
             for entry in plan.entries
         ]
-        return Response(
-            ErasurePreview(
-                digest=plan.digest,
-                payloads=plan.parts,
-                exports=plan.exports,
-                tasks=tasks,
-                kept=[task.id for task in plan.kept],
-                schedules=[schedule.id for schedule in plan.schedules],
-                kept_schedules=[schedule.id for schedule in plan.kept_schedules],
-                obstacles=plan.obstacles,
-                may_remain=list(requests.MAY_REMAIN),
-            )
+        preview = ErasurePreview(
+            digest=plan.digest,
+            payloads=plan.parts,
+            exports=plan.exports,
+            tasks=tasks,
+            kept=[task.id for task in plan.kept],
+            schedules=[schedule.id for schedule in plan.schedules],
+            kept_schedules=[schedule.id for schedule in plan.kept_schedules],
+            obstacles=plan.obstacles,
+            may_remain=list(requests.MAY_REMAIN),
         )
+        return Response(preview)
 
     @extend_schema("erase", request=NewErasure, responses={200: Erasure})
     def create(self, request: Request) -> Response:
@@ -194,9 +195,8 @@ class ErasureViewSet(ApiViewSet):
         or in doubt.
         """
         body = read_body(request, NewErasure)
-        return Response(
-            _erasure(requests.erase(self.actor, body.reason, body.digest, body.task, body.subject))
-        )
+        erasure = requests.erase(self.actor, body.reason, body.digest, body.task, body.subject)
+        return Response(_erasure(erasure))
 
     @extend_schema("list_erasures", responses=Page[Erasure])
     def list(self, request: Request) -> Response:

@@ -127,7 +127,7 @@ class AgentViewSet(ApiViewSet):
         """Get an agent's workers, backlog and tools"""
         agent = fleet.agent(self.actor, name)
         tools = [Tool.model_validate(tool) for tool in toolbox.tools(self.actor, agent)]
-        return Response(AgentDetail(**_fields(agent), tools=tools))
+        return Response(AgentDetail.of(_status(agent), tools=tools))
 
 
 class FleetViewSet(ApiViewSet):
@@ -142,16 +142,16 @@ class FleetViewSet(ApiViewSet):
     def backlogs(self, request: Request) -> Response:
         """List each agent's workers and backlog, on one page"""
         found = fleet.agents(self.actor, fleet.members(self.actor))
-        return page([AgentStatus(**_fields(one)) for one in found])
+        return page(map(_status, found))
 
 
-def _fields(agent: fleet.AgentStatus) -> dict[str, Any]:
-    copied = ("name", "version", "status", "remote", "concurrency")
-    return {name: getattr(agent, name) for name in copied} | {
-        "workers": [worker.id for worker in agent.workers],
-        "backlog": _backlog(agent.backlog),
-        "topics": {topic: _backlog(backlog) for topic, backlog in agent.topics.items()},
-    }
+def _status(agent: fleet.AgentStatus) -> AgentStatus:
+    return AgentStatus.of(
+        agent,
+        workers=[worker.id for worker in agent.workers],
+        backlog=_backlog(agent.backlog),
+        topics={topic: _backlog(backlog) for topic, backlog in agent.topics.items()},
+    )
 
 
 def _backlog(backlog: fleet.Backlog) -> Backlog:

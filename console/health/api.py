@@ -114,11 +114,8 @@ def _present(figure: Figure, found: reports.HealthReport) -> HealthFigure:
     def read(sums: Sums) -> Reading:
         return Reading.model_validate(figure.read(sums))
 
-    return HealthFigure(
-        title=figure.title,
-        definition=figure.definition,
-        unit=figure.unit,
-        limit=figure.limit,
+    return HealthFigure.of(
+        figure,
         measures=list(figure.drilldowns),
         total=read(found.total),
         buckets=[Bucket(start=at, **vars(figure.read(s))) for at, s in found.buckets.items()],

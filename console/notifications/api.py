@@ -14,7 +14,6 @@ from console.http.api.pagination import Page, PageQuery
 from console.http.api.viewsets import ApiRouter, ApiViewSet
 from console.notifications import deliveries, models, webhooks
 from console.notifications.models import DeliveryStatus
-from ledger.access.actors import Actor
 from ledger.errors import Invalid
 from ledger.format.facts import WebhookFormat
 
@@ -104,12 +103,8 @@ class WebhookViewSet(ApiViewSet):
     @extend_schema("change_webhook", request=WebhookChanges, responses=Webhook)
     def partial_update(self, request: Request, id: UUID) -> Response:
         """Change a webhook"""
-        body = read_body(request, WebhookChanges)
-        return Response(
-            Webhook.model_validate(
-                webhooks.change(self.actor, id, **body.model_dump(exclude_unset=True))
-            )
-        )
+        changes = read_body(request, WebhookChanges).model_dump(exclude_unset=True)
+        return Response(Webhook.model_validate(webhooks.change(self.actor, id, **changes)))
 
     @extend_schema("remove_webhook", responses={200: Webhook})
     def destroy(self, request: Request, id: UUID) -> Response:
@@ -148,7 +143,10 @@ class DeliveryViewSet(ApiViewSet):
         if query.status:
             matching = matching.filter(status=query.status)
         if query.webhook:
-            matching = matching.filter(webhook=_known(self.actor, query.webhook))
+            if not webhooks.visible(self.actor).filter(id=query.webhook).exists():
+                wrong = f'The parameter "webhook" cannot be {query.webhook}.'
+                raise Invalid("invalid_parameter", f"{wrong} There is no such webhook.")
+            matching = matching.filter(webhook=query.webhook)
         rows = self.paginate_queryset(matching)
         return self.get_paginated_response([_delivery(row) for row in rows])
 
@@ -164,19 +162,12 @@ class DeliveryViewSet(ApiViewSet):
         return Response(_delivery(deliveries.retry(self.actor, id)))
 
 
-def _known(actor: Actor, webhook: UUID) -> UUID:
-    if not webhooks.visible(actor).filter(id=webhook).exists():
-        message = f'The parameter "webhook" cannot be {webhook}. There is no such webhook.'
-        raise Invalid("invalid_parameter", message)
-    return webhook
-
-
 def _delivery(row: models.Delivery) -> Delivery:
     return Delivery.of(row, webhook=row.webhook_id, account=row.account_id, error=row.error or None)
 
 
 def _with_secret(webhook: object, secret: str) -> WebhookWithSecret:
-    return WebhookWithSecret(**dict(Webhook.model_validate(webhook)), secret=secret)
+    return WebhookWithSecret.of(webhook, secret=secret)
 
 
 router = ApiRouter()

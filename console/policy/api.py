@@ -133,7 +133,7 @@ class PolicyViewSet(ApiViewSet):
             message = f"There is no version {number}. The latest is {latest}."
             raise Invalid("invalid_parameter", message)
         [version] = _present_versions([versions[number]])
-        return Response(Policy(**dict(version), source=managing.dump(self.actor, number)))
+        return Response(Policy.of(version, source=managing.dump(self.actor, number)))
 
     @extend_schema("apply_policy", request=NewPolicy, responses={200: PolicyApplied})
     def create(self, request: Request) -> Response:

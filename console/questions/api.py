@@ -94,16 +94,18 @@ class QuestionViewSet(ApiViewSet):
 
 def _present(actor: Actor, rows: Sequence[models.Question], largest: int) -> list[Question]:
     wanted = [(row.task, part) for row in rows for part in _parts(row).values()]
-    payloads, named = Payloads(actor, wanted, largest), titles(actor, [row.task for row in rows])
+    payloads = Payloads(actor, wanted, largest)
+    task_titles = titles(actor, [row.task for row in rows])
     names = accounts.names(row.answered_by for row in rows if row.answered_by)
 
     def present(row: models.Question) -> Question:
         given = fields(payloads, row.task, **_parts(row))
+        # Both are stored as arguments by name. The reply has only the value.
         for name, key in (("question", "question"), ("answer", "value")):
             given[name] = given[name] and given[name][key]
         return Question.of(
             row,
-            title=named.get(row.task),
+            title=task_titles.get(row.task),
             audience=tables.QUESTIONS.of(row).audience,
             answered_by_name=names.get(row.answered_by or ""),
             **given,

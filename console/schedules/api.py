@@ -146,7 +146,7 @@ def _detail(actor: Actor, row: models.Schedule) -> ScheduleDetail:
         omitted = {"input": "withheld"} if input is None else {}
     except Conflict:
         input, upcoming, omitted = None, [], {"input": "damaged"}
-    return ScheduleDetail(**dict(_summary(row)), upcoming=upcoming, input=input, omitted=omitted)
+    return ScheduleDetail.of(_summary(row), upcoming=upcoming, input=input, omitted=omitted)
 
 
 router = ApiRouter()

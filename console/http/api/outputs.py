@@ -23,7 +23,7 @@ class Output(BaseModel):
 
     @classmethod
     def of(cls, row: object, /, **given: Any) -> Self:
-        """Build a reply from `given`. Each other field is the row's column of the same name."""
+        """Build a reply from `given`. Each other field is `row`'s attribute of the same name."""
         columns = {name: getattr(row, name) for name in cls.model_fields if name not in given}
         try:
             return cls(**columns, **given)

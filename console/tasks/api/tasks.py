@@ -1,6 +1,7 @@
-"""Starting, finding and signalling tasks."""
+"""Starting, finding, signalling and controlling tasks."""
 
-from typing import Any, Literal
+from decimal import Decimal
+from typing import Annotated, Any, Literal
 from uuid import UUID
 
 from django.db.models import QuerySet
@@ -11,8 +12,8 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from console.http.api import filters, schema
-from console.http.api.inputs import Body, FreeText, Parameters, read_body, read_headers
-from console.http.api.outputs import Output, created
+from console.http.api.inputs import Body, FreeText, Parameters, Reason, read_body, read_headers
+from console.http.api.outputs import BulkItemResult, Output, created
 from console.http.api.pagination import Page, PageQuery, page
 from console.http.api.viewsets import ApiViewSet
 from console.tasks.api.shapes import Task, TaskDetail, detail, summaries
@@ -21,6 +22,7 @@ from ledger.access.actors import Actor
 from ledger.errors import Invalid
 from ledger.format.state import TaskStatus
 from workers import actions
+from workers.actions import bulk
 from workers.search import task_search
 
 
@@ -99,6 +101,35 @@ class SignalReceipt(Output):
 takes_idempotency_key = extend_schema(parameters=schema.parameters(Idempotency, "header"))
 
 
+class NewLimits(Reason):
+    """Each is the new limit in all, not an amount to add."""
+
+    calls: int | None = None
+    tokens: int | None = None
+    cost: Annotated[Decimal, Field(strict=False)] | None = None
+    running: float | None = None
+    """Seconds on a worker."""
+    repeats: int | None = None
+
+
+class Judgement(Reason):
+    right: bool
+
+
+class BulkOperation(Body):
+    reason: FreeText
+    action: bulk.Operation
+    tasks: list[Annotated[UUID, Field(strict=False)]] = Field(min_length=1, max_length=bulk.MOST)
+
+
+class BulkOutcome(BulkItemResult):
+    task: UUID
+
+
+class BulkOutcomes(Output):
+    results: list[BulkOutcome]
+
+
 class TaskViewSet(ApiViewSet):
     query_models = {"list": TaskListQuery}
 
@@ -160,6 +191,77 @@ class TaskViewSet(ApiViewSet):
         key = read_headers(request, Idempotency).key
         body = read_body(request, Interruption)
         actions.interrupt(self.actor, id, body.message, key)
+        return Response(detail(self.actor, id))
+
+    @extend_schema("pause_task", request=Reason, responses=TaskDetail)
+    @action(["post"], detail=True)
+    def pause(self, request: Request, id: UUID) -> Response:
+        """Pause a task
+
+        Its current call finishes and is recorded, and no other starts.
+        """
+        actions.pause(self.actor, id, read_body(request, Reason).reason)
+        return Response(detail(self.actor, id))
+
+    @extend_schema("resume_task", request=Reason, responses=TaskDetail)
+    @action(["post"], detail=True)
+    def resume(self, request: Request, id: UUID) -> Response:
+        """Resume a paused or blocked task"""
+        actions.resume(self.actor, id, read_body(request, Reason).reason)
+        return Response(detail(self.actor, id))
+
+    @extend_schema("cancel_task", request=Reason, responses=TaskDetail)
+    @action(["post"], detail=True)
+    def cancel(self, request: Request, id: UUID) -> Response:
+        """Cancel a task
+
+        Its current calls finish, its children are cancelled, and its effects are compensated in
+        reverse order. Until that is over, `unwinding` is `cancelled`.
+        """
+        actions.cancel(self.actor, id, read_body(request, Reason).reason)
+        return Response(detail(self.actor, id))
+
+    @extend_schema("kill_task", request=Reason, responses=TaskDetail)
+    @action(["post"], detail=True)
+    def kill(self, request: Request, id: UUID) -> Response:
+        """Kill a task
+
+        It ends at once. A call in flight is left in doubt, to be reconciled.
+        """
+        actions.kill(self.actor, id, read_body(request, Reason).reason)
+        return Response(detail(self.actor, id))
+
+    @extend_schema("operate_on_tasks", request=BulkOperation, responses=BulkOutcomes)
+    @action(["post"], detail=False)
+    def bulk(self, request: Request) -> Response:
+        """Pause, resume, cancel or kill many tasks
+
+        Each task has a result of its own, and one that is refused stops no other.
+        """
+        body = read_body(request, BulkOperation)
+        outcomes = bulk.operate_on(self.actor, body.action, body.tasks, body.reason)
+        return Response(BulkOutcomes(results=list(map(BulkOutcome.model_validate, outcomes))))
+
+    @extend_schema("raise_budget", request=NewLimits, responses=TaskDetail)
+    @action(["post"], detail=True)
+    def budget(self, request: Request, id: UUID) -> Response:
+        """Raise a task's budget
+
+        An ancestor's budget that binds it is raised too, and what they blocked is resumed.
+        """
+        body = read_body(request, NewLimits)
+        actions.raise_budget(self.actor, id, **dict(body))
+        return Response(detail(self.actor, id))
+
+    @extend_schema("judge_result", request=Judgement, responses=TaskDetail)
+    @action(["post"], detail=True)
+    def judge(self, request: Request, id: UUID) -> Response:
+        """Mark a completed task's result right or wrong
+
+        The latest mark counts.
+        """
+        body = read_body(request, Judgement)
+        actions.judge(self.actor, id, right=body.right, reason=body.reason)
         return Response(detail(self.actor, id))
 
 

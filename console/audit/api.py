@@ -1,4 +1,4 @@
-"""The log of sealed events: its proofs, its feed, searches of it, and its integrity alarms."""
+"""The auditor's routes: the sealed log with its proofs, search, alarms, checks and exports."""
 
 from datetime import datetime
 from typing import Any, Self
@@ -11,17 +11,21 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from approvals.stops import integrity
-from console.http.api.inputs import Parameters, RequiredReason, read_body, referenced_by
-from console.http.api.outputs import Output, PlainText
+from console.http.api.inputs import Body, Parameters, RequiredReason, read_body, referenced_by
+from console.http.api.outputs import Download, Output, PlainText, created
 from console.http.api.pagination import LimitQuery, Page, PageQuery, link, page
-from console.http.api.viewsets import ApiViewSet
-from console.tasks.api.events import Damage, Event, SeqQuery, event_page
+from console.http.api.viewsets import ApiRouter, ApiViewSet
+from console.tasks.api.history import Damage, Event, SeqQuery, event_page
+from ledger import jobs, models
 from ledger.access import accounts
 from ledger.access.actors import May
+from ledger.errors import not_found
+from ledger.exports import store
 from ledger.format import facts as f
 from ledger.format import records
 from ledger.format.events import SYSTEM
 from ledger.models import Task
+from ledger.models.audit import JobStatus
 from ledger.sealing import alarms, proofs, tree
 from ledger.viewing import search, timeline
 
@@ -112,6 +116,55 @@ class FoundEvent(Output):
     actor_name: str | None
     facts: dict[str, Any] | None
     damage: Damage | None
+
+
+class Job(Output):
+    """`succeeded` means that it ran to its end. `findings` says whether it met damage.
+
+    An export is `erased` if its files held payloads that were erased since.
+    """
+
+    id: UUID
+    status: JobStatus
+    progress: float
+    """From 0 to 1."""
+    actor: str
+    created_at: datetime
+    ended_at: datetime | None
+    error: str | None
+    events: int | None
+    findings: int | None
+    damage: list[Damage]
+    """The first of the findings."""
+
+    @classmethod
+    def from_job(cls, job: models.Job, **more: Any) -> Self:
+        blank: dict[str, Any] = {"error": None, "events": None, "findings": None, "damage": []}
+        return cls.model_validate(vars(job) | blank | job.outcome | more)
+
+
+class Export(Job):
+    since: datetime | None
+    until: datetime | None
+    agents: list[str] | None
+    task: UUID | None
+    files: dict[str, int]
+    """Each file that can be downloaded, with its size. They are kept for 7 days."""
+
+
+class NewExport(Body):
+    since: str | None = Field(None, max_length=100)
+    """A day in UTC, or a time with its offset."""
+    until: str | None = Field(None, max_length=100)
+    """The last day in UTC, or the time just after the period."""
+    agents: list[str] | None = Field(None, min_length=1)
+    """Null for every agent."""
+    task: UUID | None = Field(None, strict=False)
+
+
+class DownloadQuery(Parameters):
+    file: str = store.BUNDLE
+    """bundle.zip, report.html, effects.csv or effects.jsonl."""
 
 
 class CheckpointViewSet(ApiViewSet):
@@ -219,11 +272,66 @@ class LogViewSet(ApiViewSet):
         filters = search.EventFilters(**self.query.model_dump(exclude={"limit"}))
         hits, cursor = search.find(self.actor, filters, self.query.limit)
         names = accounts.names(hit.event.header.actor for hit in hits if hit.event)
-        results = [_present(hit, names) for hit in hits]
+        results = [_found_event(hit, names) for hit in hits]
         return page(results, link(request, cursor=cursor) if cursor else None)
 
 
-def _present(hit: search.Hit, names: dict[str, str]) -> FoundEvent:
+class ExportViewSet(ApiViewSet):
+    query_models = {"list": PageQuery, "download": DownloadQuery}
+
+    @extend_schema("start_export", request=NewExport, responses=Export)
+    def create(self, request: Request) -> Response:
+        """Ask for an audit bundle
+
+        With no field, it is of everything that the account audits.
+        """
+        body = read_body(request, NewExport)
+        job = jobs.start_export(self.actor, body.since, body.until, body.agents or (), body.task)
+        return created(request, _export(job), f"{request.path}/{job.id}")
+
+    @extend_schema("list_exports", responses=Page[Export])
+    def list(self, request: Request) -> Response:
+        """List exports, newest first"""
+        found = self.paginate_queryset(jobs.exports(self.actor))
+        return self.get_paginated_response(map(_export, found))
+
+    @extend_schema("get_export", responses=Export)
+    def retrieve(self, request: Request, id: UUID) -> Response:
+        """Get an export's progress or files"""
+        return Response(_export(jobs.export(self.actor, id)))
+
+    @extend_schema("download_export", responses=Download.RESPONSES)
+    @action(detail=True)
+    def download(self, request: Request, id: UUID) -> Download:
+        """Download a file of a finished export"""
+        size, content = jobs.download(self.actor, id, self.query.file)
+        return Download(f"{str(id)[:8]}-{self.query.file}", size, content)
+
+
+class CheckViewSet(ApiViewSet):
+    query_models = {"list": PageQuery}
+
+    @extend_schema("start_check", responses=Job)
+    def create(self, request: Request) -> Response:
+        """Have a watchdog check the whole ledger"""
+        job = jobs.start_check(self.actor)
+        return created(request, Job.from_job(job), f"{request.path}/{job.id}")
+
+    @extend_schema("list_checks", responses=Page[Job])
+    def list(self, request: Request) -> Response:
+        """List the checks of the ledger, newest first"""
+        found = self.paginate_queryset(jobs.checks(self.actor))
+        return self.get_paginated_response(map(Job.from_job, found))
+
+    @extend_schema("get_check", responses=Job)
+    def retrieve(self, request: Request, id: UUID) -> Response:
+        """Get a check's progress or findings"""
+        if job := jobs.checks(self.actor).filter(id=id).first():
+            return Response(Job.from_job(job))
+        raise not_found("check", id)
+
+
+def _found_event(hit: search.Hit, names: dict[str, str]) -> FoundEvent:
     fields: dict[str, Any] = dict.fromkeys(FoundEvent.model_fields)
     fields |= {"task": None if hit.chain == SYSTEM else hit.chain, "seq": hit.seq}
     if damage := hit.damage:
@@ -233,3 +341,18 @@ def _present(hit: search.Hit, names: dict[str, str]) -> FoundEvent:
         fields["actor_name"] = names[event.header.actor]
         fields["facts"] = records.plain(event.facts)
     return FoundEvent(**fields)
+
+
+def _export(job: models.Job) -> Export:
+    asked, files = jobs.asked(job), job.outcome.get("files", {})
+    scope = {"since": asked.start, "until": asked.end, "agents": asked.agents, "task": asked.task}
+    return Export.from_job(job, **scope, files=files)
+
+
+router = ApiRouter()
+router.register("checkpoint", CheckpointViewSet)
+router.register("tasks", TaskProofViewSet)
+router.register("log", LogViewSet)
+router.register("alarms", AlarmViewSet)
+router.register("checks", CheckViewSet)
+router.register("exports", ExportViewSet)
