@@ -1,8 +1,4 @@
-"""Accounts, groups, their roles, and API tokens.
-
-An account can read its own roles, and list and revoke its own tokens. The rest is for admins,
-except that auditors can read who held which role.
-"""
+"""Accounts, groups, their roles, and API tokens. Most of these routes are for admins."""
 
 from collections.abc import Sequence
 from datetime import datetime

@@ -272,8 +272,8 @@ class LogViewSet(ApiViewSet):
         filters = search.EventFilters(**self.query.model_dump(exclude={"limit"}))
         hits, cursor = search.find(self.actor, filters, self.query.limit)
         names = accounts.names(hit.event.header.actor for hit in hits if hit.event)
-        results = [_found_event(hit, names) for hit in hits]
-        return page(results, link(request, cursor=cursor) if cursor else None)
+        next = link(request, cursor=cursor) if cursor else None
+        return page([_found_event(hit, names) for hit in hits], next)
 
 
 class ExportViewSet(ApiViewSet):
