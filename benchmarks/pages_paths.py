@@ -6,7 +6,7 @@ from django.conf import settings
 from django.test import Client
 from pages_ledger import SMALLEST
 
-from console.tasks.views.stretches import Stretch
+from console.tasks.paging import TimelinePage
 from ledger.access import accounts, groups
 from ledger.access.actors import COMMAND_LINE, Actor, actor_for
 from ledger.models import Approval, Event, Intent, Question, Task
@@ -92,7 +92,7 @@ def _long_task() -> dict[str, str]:
     paths = {
         "first page": f"{page}?after=0",
         "last page": page,
-        **{f"only {kind}": f"{page}?kind={kind}" for kind in Stretch.KINDS},
+        **{f"only {kind}": f"{page}?kind={kind}" for kind in TimelinePage.KINDS},
         "first call": f"/intents/{calls.earliest('seq').id}/",
         "last call": f"/intents/{calls.latest('seq').id}/",
         "first approval": f"/approvals/{Approval.objects.get(task=task.id).id}/",

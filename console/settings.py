@@ -111,7 +111,12 @@ TEMPLATES = [
         "DIRS": [_files / "templates"],
         "APP_DIRS": True,
         "OPTIONS": {
-            "builtins": ["console.http.pages.tags", "django.templatetags.static"],
+            "builtins": [
+                "console.http.pages.tags",
+                "console.calls.sentences",
+                "console.tasks.sentences",
+                "django.templatetags.static",
+            ],
             "context_processors": [
                 "django.template.context_processors.request",
                 "django.contrib.auth.context_processors.auth",

@@ -1,12 +1,43 @@
+"""Puts the site together: each feature's routes, and its sentences for the timeline."""
+
 from django.urls import include, path
 
-from console.health import metrics
+from console.access.sentences import SENTENCES as ACCESS
+from console.approvals.sentences import SENTENCES as APPROVALS
+from console.attention.sentences import SENTENCES as ATTENTION
+from console.audit.sentences import SENTENCES as AUDIT
+from console.calls.sentences import SENTENCES as CALLS
+from console.erasure.sentences import SENTENCES as ERASURE
+from console.fleet.sentences import SENTENCES as FLEET
 from console.http.pages import errors
+from console.notifications.sentences import SENTENCES as NOTIFICATIONS
+from console.policy.sentences import SENTENCES as POLICY
+from console.questions.sentences import SENTENCES as QUESTIONS
+from console.reference import views as reference
+from console.schedules.sentences import SENTENCES as SCHEDULES
+from console.tasks.sentences import SENTENCES as TASKS
+from console.timeline import sentences
+
+sentences.register(ACCESS, APPROVALS, ATTENTION, AUDIT, CALLS, ERASURE, FLEET, NOTIFICATIONS)
+sentences.register(POLICY, QUESTIONS, SCHEDULES, TASKS)
 
 urlpatterns = [
     path("api/v1/", include("console.api_urls")),
-    path("metrics", metrics.serve),
-    path("", include("console.page_urls")),
+    path("", include("console.access.urls")),
+    path("", include("console.approvals.urls")),
+    path("", include("console.attention.urls")),
+    path("", include("console.audit.urls")),
+    path("", include("console.calls.urls")),
+    path("", include("console.erasure.urls")),
+    path("", include("console.fleet.urls")),
+    path("", include("console.health.urls")),
+    path("", include("console.notifications.urls")),
+    path("", include("console.policy.urls")),
+    path("", include("console.questions.urls")),
+    path("", include("console.schedules.urls")),
+    path("", include("console.tasks.urls")),
+    path("reference/", reference.show, name="reference"),
+    path("reference/<name>/", reference.show, name="reference"),
 ]
 
 handler400 = errors.bad_request

@@ -5,7 +5,7 @@
 const page = document.getElementById("page");
 const all = (selector, root = document) => [...root.querySelectorAll(selector)];
 
-// Times. They go by the server's clock, and match the wording of console/pages/times.py.
+// Times. They go by the server's clock, and match the wording of console/http/pages/times.py.
 
 let skew = 0;
 
@@ -21,7 +21,7 @@ const CLOCK = new Intl.DateTimeFormat(undefined, { timeStyle: "medium", hourCycl
 const DAY = new Intl.DateTimeFormat(undefined, { month: "short", day: "numeric" });
 const EXACT = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "long", hourCycle: "h23" });
 
-// A time is told in the viewer's zone. Its title, and a click on it, give it in UTC.
+// A time is shown in the viewer's zone. Its title, and a click on it, give it in UTC.
 function wording(time) {
   const moment = new Date(time.dateTime);
   const now = new Date(Date.now() + skew);
@@ -43,74 +43,61 @@ function wording(time) {
   }
 }
 
-function tellTimes() {
+function updateTimes() {
   for (const time of all("time")) {
     const words = wording(time);
     if (time.textContent !== words) time.textContent = words;
   }
 }
 
-function adopt() {
+function syncWithPage() {
   skew = new Date(page.dataset.now) - Date.now();
   const icon = document.querySelector("link[rel=icon]");
   if (icon.getAttribute("href") !== page.dataset.icon) icon.href = page.dataset.icon;
-  tellTimes();
+  updateTimes();
 }
 
-// Live refresh changes the page in place, so focus, scroll, open details and typed text all stay.
+// Live refresh. Idiomorph changes the page in place, which keeps focus and scroll. The callbacks
+// below also keep typed text, open folds, loaded values and messages.
 
-// A one-line field may come filled in, which is nobody's work unless the form was just refused.
+// A one-line field may come filled in. That counts as typed only if the form was just refused.
 const isTyped = (root) =>
   all("textarea, input:checked", root).some((field) => field.value.trim()) ||
   all("input[type=text]", root).some((field) => field.value !== field.defaultValue) ||
   Boolean(root.querySelector("form #refusal"));
 
-function morph(old, fresh) {
-  if (old.nodeType !== Node.ELEMENT_NODE) {
-    if (old.nodeValue !== fresh.nodeValue) old.nodeValue = fresh.nodeValue;
-    return;
-  }
-  if (old.matches("textarea, select, input:not([type=hidden])")) {
-    old.disabled = fresh.disabled;
-    if ("suggests" in old.dataset) old.defaultValue = fresh.defaultValue; // Until it is typed in.
-    return;
-  }
-  if (old.dataset.loads && old.dataset.loads === fresh.dataset.loads) return;
-  if (old.dataset.shown !== fresh.dataset.shown && isTyped(old)) {
-    // The form keeps the digest or attempt that it was begun for, and says so.
-    for (const notice of all("[data-stale]", old)) notice.hidden = false;
-    return;
-  }
-  for (const name of new Set([...old.getAttributeNames(), ...fresh.getAttributeNames()])) {
-    const value = fresh.getAttribute(name);
-    if (name === "open" || value === old.getAttribute(name)) continue;
-    if (value === null) old.removeAttribute(name);
-    else old.setAttribute(name, value);
-  }
-  morphChildren(old, fresh);
+function isSameControl(old, fresh) {
+  const names = ["id", "name", "type", ...(old.matches("[type=checkbox], [type=radio]") ? ["value"] : [])];
+  return names.every((name) => old.getAttribute(name) === fresh.getAttribute(name));
 }
 
-// Nodes that stay are never moved, since moving one would take its focus.
-function morphChildren(old, fresh) {
-  const key = (node) => `${node.nodeName} ${node.id ?? ""} ${node.hasAttribute?.("hx-get")}`;
-  const drop = (nodes) => nodes.forEach((node) => node.remove());
-  const isBlank = (node) => node.nodeType === Node.TEXT_NODE && !node.nodeValue.trim();
-  let rest = [...old.childNodes].filter((node) => !node.hasAttribute?.("data-keep"));
-  for (const node of [...fresh.childNodes]) {
-    // Only an id is looked for further on. Anything else must be next, blanks aside.
-    const next = isBlank(node) ? 0 : rest.findIndex((other) => !isBlank(other));
-    const at = node.id ? rest.findIndex((other) => key(other) === key(node)) : next;
-    if (rest[at] && key(rest[at]) === key(node)) {
-      drop(rest.slice(0, at));
-      morph(rest[at], node);
-      rest = rest.slice(at + 1);
-    } else {
-      old.insertBefore(node, rest[0] ?? null);
-      if (node.hasAttribute?.("data-row")) node.classList.add("new");
-    }
+// Returning false leaves the old node, and all that is in it, as it is.
+function beforeNodeMorphed(old, fresh) {
+  if (old.nodeType !== Node.ELEMENT_NODE) return true;
+  if (old.matches("textarea, select, input:not([type=hidden])") && isSameControl(old, fresh)) {
+    old.disabled = fresh.disabled;
+    if ("suggests" in old.dataset) old.defaultValue = fresh.defaultValue; // This shows until someone types.
+    return false;
   }
-  drop(rest);
+  if (old.dataset.loads) {
+    if (old.dataset.loads === fresh.dataset.loads) return false;
+    old.replaceChildren(); // Its link has htmx's listeners, so it must not be reused for another.
+  }
+  if ("shown" in old.dataset && old.dataset.shown !== fresh.dataset.shown && isTyped(old)) {
+    // The form keeps the digest or attempt that it was begun for, and says so.
+    for (const notice of all("[data-stale]", old)) notice.hidden = false;
+    return false;
+  }
+  return true;
 }
+
+const callbacks = {
+  beforeNodeMorphed,
+  beforeAttributeUpdated: (name) => name !== "open",
+  // An element with `data-keep` also needs an id, or it could be morphed into another one.
+  beforeNodeRemoved: (node) => !node.hasAttribute?.("data-keep"),
+  afterNodeAdded: (node) => node.hasAttribute?.("data-row") && node.classList.add("new"),
+};
 
 function report(trouble) {
   for (const notice of all(".connection p")) notice.hidden = notice.id !== trouble;
@@ -125,8 +112,8 @@ page?.addEventListener("htmx:afterRequest", ({ detail: { xhr } }) => {
   else report(xhr.status < 400 ? null : "failing");
 });
 
-// The latest page of a timeline rolls on. It keeps its end in view for someone who is watching
-// that, and stays where it is for someone who is reading an event.
+// The latest page of a timeline moves on as events arrive. It keeps its end in view for someone who
+// is watching that end. For someone who is reading an event, it is pinned to the events it has.
 function roll(change) {
   const list = document.querySelector("[data-follows]");
   const { top, bottom } = list?.getBoundingClientRect() ?? {};
@@ -151,13 +138,13 @@ function follow() {
     isInlineSwap: (style) => style === "morph",
     handleSwap(style, target, fragment) {
       if (style !== "morph") return false;
-      roll(() => morph(target, fragment.querySelector("#page")));
-      adopt();
+      roll(() => Idiomorph.morph(target, fragment.querySelector("#page"), { callbacks }));
+      syncWithPage();
       return all("[hx-get]", target);
     },
   });
   let activeAt = Date.now();
-  let polledAt = Date.now() - 2000; // What a form has just set going tends to move at once.
+  let polledAt = Date.now() - 2000; // Poll early, since a form that was just sent tends to cause events.
   const poll = () => {
     const active = !document.hidden && Date.now() - activeAt < 300_000;
     if (Date.now() - polledAt < (active ? 3000 : 60_000)) return;
@@ -176,7 +163,7 @@ function follow() {
   setInterval(poll, 250);
 }
 
-// Small comforts
+// Copying, keys and forms
 
 async function copy(button) {
   try {
@@ -195,7 +182,7 @@ document.addEventListener("click", ({ target }) => {
   if (button) copy(button);
   if (time) {
     time.revealed = !time.revealed;
-    tellTimes();
+    updateTimes();
   }
   for (const open of all(".popover[open]")) open.open = open.contains(target);
 });
@@ -239,7 +226,8 @@ document.addEventListener("submit", (event) => {
   if ("inPlace" in form.dataset && page?.dataset.version && !event.defaultPrevented) sendInPlace(event);
 });
 
-// So that what is typed elsewhere on the page stays. A refusal is sent again, to get its own page.
+// Sends a form without leaving the page, so that text typed elsewhere stays. If it is refused, it is
+// sent again in the ordinary way, to show the refusal.
 async function sendInPlace(event) {
   const { target: form, submitter } = event;
   event.preventDefault();
@@ -253,8 +241,8 @@ async function sendInPlace(event) {
 
 window.addEventListener("pageshow", () => all("form").forEach((form) => delete form.sentAt));
 
-// A preview is of what its fields held when the page came. `data-preview-of` has their ids. While
-// any of them differs, the preview is withdrawn, and nothing in it can be pressed or sent.
+// A preview describes the values that the fields in `data-preview-of` had when the page loaded. While
+// any of them differs, the preview is hidden, and nothing in it can be pressed or sent.
 function isChanged(field) {
   if (!field.options) return field.value !== field.defaultValue;
   return field.selectedIndex !== Math.max([...field.options].findIndex((o) => o.defaultSelected), 0);
@@ -287,8 +275,8 @@ function numberLines(gutter) {
 all("#gutter").forEach(numberLines);
 
 if (page) {
-  adopt();
-  setInterval(tellTimes, 1000);
-  page.addEventListener("htmx:afterSettle", tellTimes);
+  syncWithPage();
+  setInterval(updateTimes, 1000);
+  page.addEventListener("htmx:afterSettle", updateTimes);
   if (page.dataset.version) follow();
 }

@@ -1,6 +1,6 @@
 """The timeline's sentences for events about access, and for two others on the system chain."""
 
-from console.timeline.grammar import By, Say, Sentences, each, either
+from console.timeline.sentences import By, Say, Sentences, each, if_set
 from ledger.format import facts as f
 
 _METHODS = {"password": "a password", "link": "a one-time link", "oidc": "single sign-on"}
@@ -14,16 +14,15 @@ _FAULTS: dict[str | None, str] = {
 }
 
 
-def _role(words: str) -> By:
-    def scoped(holder: str) -> By:
+def _role(words: str) -> Say | By:
+    def scoped(holder: str) -> Say | By:
         held = words.replace("…", holder)
-        return either(
-            "agent",
-            Say(held.replace("{agent}", "agent {agent}"), icon="lock"),
-            Say(held.replace("{agent}", "every agent"), icon="lock"),
+        return if_set(
+            agent=Say(held.replace("{agent}", "agent {agent}"), icon="lock"),
+            otherwise=Say(held.replace("{agent}", "every agent"), icon="lock"),
         )
 
-    return either("group", scoped("group {group}"), scoped("account {account}"))
+    return if_set(group=scoped("group {group}"), otherwise=scoped("account {account}"))
 
 
 def _signed_in(how: str) -> By:
@@ -60,16 +59,14 @@ SENTENCES: Sentences = {
     f.SessionsEnded: Say("{who} ended every session of account {account}.", icon="lock"),
     f.SignedOut: Say("{who} signed out.", "quiet", "person"),
     f.CredentialsAdopted: Say("{who} bound the existing credentials to the ledger.", icon="lock"),
-    f.TotpRequirementSet: either(
-        "required",
-        Say("{who} required two-step sign-in of every account.", icon="lock"),
-        Say("{who} made two-step sign-in optional.", "warn", "lock"),
+    f.TotpRequirementSet: if_set(
+        required=Say("{who} required two-step sign-in of every account.", icon="lock"),
+        otherwise=Say("{who} made two-step sign-in optional.", "warn", "lock"),
     ),
     f.SignInSucceeded: By("method", {method: _signed_in(how) for method, how in _METHODS.items()}),
-    f.SignInFailed: either(
-        "account",
-        each("why", _FAULTS, "A sign-in to account {account} failed: ….", "warn", "cross"),
-        each("why", _FAULTS, "A sign-in to no known account failed: ….", "warn", "cross"),
+    f.SignInFailed: if_set(
+        account=each("why", _FAULTS, "A sign-in to account {account} failed: ….", "warn", "cross"),
+        otherwise=each("why", _FAULTS, "A sign-in to no known account failed: ….", "warn", "cross"),
     ),
     f.GroupCreated: Say("{who} added group {group}.", icon="person"),
     f.GroupDeleted: Say("{who} deleted group {group}, with its roles.", "warn", "person"),

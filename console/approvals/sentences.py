@@ -1,6 +1,6 @@
-"""Requests for approval, and the edits and rulings that renew them."""
+"""Timeline sentences for approval requests, and for the edits and rulings that renew them."""
 
-from console.timeline.grammar import By, Say, Sentences, each, either
+from console.timeline.sentences import Say, Sentences, by, each, if_set
 from ledger.format import facts as f
 
 VOIDS: dict[str | None, str] = {
@@ -12,14 +12,10 @@ VOIDS: dict[str | None, str] = {
 
 SENTENCES: Sentences = {
     f.ApprovalRequested: Say("{tool} was held for approval by {quorum}.", "warn", "clock"),
-    f.VoteCast: either(
-        "approve",
-        Say("{who} approved {tool}.", "good", "person"),
-        either(
-            "changes",
-            Say("{who} requested changes to {tool}.", "warn", "person"),
-            Say("{who} rejected {tool}.", "bad", "person"),
-        ),
+    f.VoteCast: if_set(
+        approve=Say("{who} approved {tool}.", "good", "person"),
+        changes=Say("{who} requested changes to {tool}.", "warn", "person"),
+        otherwise=Say("{who} rejected {tool}.", "bad", "person"),
     ),
     f.ApprovalGranted: Say("The request to approve {tool} was granted.", "quiet"),
     f.ApprovalRejected: Say("The request to approve {tool} was closed as rejected.", "quiet"),
@@ -33,16 +29,15 @@ SENTENCES: Sentences = {
     f.ApprovalVoided: each(
         "why", VOIDS, "The request to approve {tool} is void: ….", "plain", "dash"
     ),
+    f.DecisionRefused: Say(
+        "{who} was not allowed to {decision} request {approval}.", "warn", "lock"
+    ),
     f.EditProposed: Say("{who} edited {tool}.", "warn", "pen"),
     f.EditRefused: Say("The edit of {tool} was refused, so the call is as it was.", "bad", "cross"),
-    f.IntentRevised: By(
+    f.IntentRevised: by(
         "why",
-        {
-            "edit": Say("Revision {revision} of {tool} has the edited arguments.", icon="pen"),
-            "before": Say(
-                "Revision {revision} of {tool} shows the state as it is now.", icon="pen"
-            ),
-        },
+        edit=Say("Revision {revision} of {tool} has the edited arguments.", icon="pen"),
+        before=Say("Revision {revision} of {tool} shows the state as it is now.", icon="pen"),
     ),
     f.IntentRuled: Say(
         "{tool} was put to the policy again, which had become stricter.", "warn", "lock"

@@ -1,6 +1,6 @@
-"""What people say about items that need attention."""
+"""Timeline sentences for claims, notes and closings of Attention items."""
 
-from console.timeline.grammar import Say, Sentences
+from console.timeline.sentences import Say, Sentences
 from ledger.format import facts as f
 
 SENTENCES: Sentences = {

@@ -1,8 +1,8 @@
 from django.urls import path
 
-from console.attention.views import home, item
+from console.attention import views
 
 urlpatterns = [
-    path("", home.home, name="attention"),
-    path("attention/<slug:kind>/<str:subject>/", item.detail, name="item"),
+    path("", views.home, name="attention"),
+    path("attention/<slug:kind>/<str:subject>/", views.detail, name="item"),
 ]

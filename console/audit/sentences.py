@@ -1,15 +1,9 @@
-"""The ledger's own integrity, and who took or saw it."""
+"""Timeline sentences for the ledger's integrity, its exports and who read it."""
 
 from approvals.stops.restores import SIGNS
-from console.timeline.grammar import Say, Sentences, each, either
+from console.timeline.sentences import Say, Sentences, each, if_set
 from ledger.format import facts as f
 from ledger.sealing.alarms import SUMMARIES
-
-_ERASURES: dict[str | None, str] = {
-    "retention": "their retention had ended",
-    "request": "it was asked for",
-    "inherited": "they came from a task that was erased",
-}
 
 SENTENCES: Sentences = {
     f.LogHeartbeat: Say("The log marked the hour.", "quiet", "clock"),
@@ -21,10 +15,9 @@ SENTENCES: Sentences = {
     f.RestoreClosed: Say("{who} closed the restore, so calls are sent as usual.", icon="check"),
     f.AlarmRaised: each("cause", SUMMARIES, "An integrity alarm was raised: ….", "bad", "alert"),
     f.AlarmClosed: Say("{who} closed an integrity alarm.", icon="check"),
-    f.VerificationFinished: either(
-        "findings",
-        Say("A check of the ledger found damage. Findings: {findings}.", "bad", "alert"),
-        Say("A check found all {events} events intact.", "good", "check"),
+    f.VerificationFinished: if_set(
+        findings=Say("A check of the ledger found damage. Findings: {findings}.", "bad", "alert"),
+        otherwise=Say("A check found all {events} events intact.", "good", "check"),
     ),
     f.TablesRebuilt: Say("{who} rebuilt the query tables. Chains repaired: {repaired}."),
     f.ExportRequested: Say("{who} asked for export {export}.", icon="send"),
@@ -33,25 +26,4 @@ SENTENCES: Sentences = {
     f.PayloadsOpened: Say(
         "{who} was shown the payloads of {opened}, for the first time that day.", "quiet", "search"
     ),
-    f.PartsErased: each("why", _ERASURES, "{who} erased payloads, since ….", "warn", "dash"),
-    f.ErasureRequested: either(
-        "task",
-        Say("{who} had task {task} erased. Payloads: {erased}.", "warn", "dash"),
-        Say("{who} had a data subject's tasks erased. Payloads: {erased}.", "warn", "dash"),
-    ),
-    f.RetentionSet: either(
-        "days",
-        Say("{who} set the retention of {agent}. Days: {days}.", icon="clock"),
-        Say("{who} set {agent} to keep its payloads for ever.", icon="clock"),
-    ),
-    f.HoldPlaced: either(
-        "task",
-        Say("{who} placed a legal hold on task {task}.", icon="lock"),
-        either(
-            "agent",
-            Say("{who} placed a legal hold on {agent}.", icon="lock"),
-            Say("{who} placed a legal hold on a data subject.", icon="lock"),
-        ),
-    ),
-    f.HoldReleased: Say("{who} released legal hold {hold}."),
 }

@@ -1,9 +1,20 @@
-"""An intent and its attempts."""
+"""Timeline sentences for a tool call and its attempts."""
 
-from console.tasks.sentences.lifecycle import CAUSES
-from console.timeline.grammar import By, Say, Sentences, each, either
+from django import template
+
+from console.timeline.sentences import Say, Sentences, by, each, if_set
 from ledger.format import facts as f
 
+CAUSES: dict[str | None, str] = {
+    "raised": "the tool raised an error",
+    "timeout": "the call ran past its deadline",
+    "worker_died": "the worker died",
+    "worker_failed": "the worker met an error of its own",
+    "worker_silent": "the worker went silent",
+    "killed": "the task was killed",
+    "shutdown": "the worker was shut down",
+    "restore": "it stands for any that the restored database has forgotten",
+}
 HANDOVERS: dict[str | None, str] = {
     "no_recovery": "the tool has no readback and no idempotency key",
     "key_expired": "its idempotency key no longer covers another attempt",
@@ -32,11 +43,15 @@ _CONFLICTS: dict[str | None, str] = {
     "contradicts_verdict": "ended in a way that contradicts what was decided about it",
 }
 
+# Templates use some of these phrases too.
+register = template.Library()
+register.filter("cause", lambda why: CAUSES.get(why, ""))
+register.filter("handover", lambda why: HANDOVERS.get(why, ""))
+
 SENTENCES: Sentences = {
-    f.IntentCreated: either(
-        "undoes",
-        Say("{tool} was asked for, to undo an earlier call.", icon="pen"),
-        Say("The agent asked to call {tool}.", icon="pen"),
+    f.IntentCreated: if_set(
+        undoes=Say("{tool} was asked for, to undo an earlier call.", icon="pen"),
+        otherwise=Say("The agent asked to call {tool}.", icon="pen"),
     ),
     f.IntentThrottled: Say("The rate limit of {tool} held it until {until}.", icon="clock"),
     f.IntentAbandoned: Say("The agent stopped waiting for {tool}.", icon="dash"),
@@ -45,23 +60,19 @@ SENTENCES: Sentences = {
         "quiet",
     ),
     f.IntentSeen: Say("Task {task} was given the result of {tool}.", "quiet"),
-    f.CompensationStarted: either(
-        "task",
-        Say("Task {task} is being wound up, and began to undo {tool}.", "warn", "stop"),
-        Say("{tool} is the next effect to be undone.", "quiet"),
+    f.CompensationStarted: if_set(
+        task=Say("Task {task} is being wound up, and began to undo {tool}.", "warn", "stop"),
+        otherwise=Say("{tool} is the next effect to be undone.", "quiet"),
     ),
-    f.CompensationEnded: either(
-        "undone",
-        Say("{tool} was undone.", "good", "check"),
-        Say("{tool} could not be undone.", "bad", "alert"),
+    f.CompensationEnded: if_set(
+        undone=Say("{tool} was undone.", "good", "check"),
+        otherwise=Say("{tool} could not be undone.", "bad", "alert"),
     ),
-    f.IntentScheduled: By(
+    f.IntentScheduled: by(
         "next",
-        {
-            "attempt": Say("An attempt at {tool} was set for {due_at}.", "quiet"),
-            "readback": Say("A readback of {tool} was set for {due_at}.", "quiet"),
-            "person": each("why", HANDOVERS, "{tool} was left to a person: ….", "warn", "person"),
-        },
+        attempt=Say("An attempt at {tool} was set for {due_at}.", "quiet"),
+        readback=Say("A readback of {tool} was set for {due_at}.", "quiet"),
+        person=each("why", HANDOVERS, "{tool} was left to a person: ….", "warn", "person"),
     ),
     f.AttemptStarted: Say("{who} began attempt {attempt} at {tool}.", "busy", "send"),
     f.AttemptSucceeded: each(
@@ -76,46 +87,38 @@ SENTENCES: Sentences = {
     ),
     f.ReadbackRequested: Say("{who} asked for {tool} to be checked again.", icon="search"),
     f.ReadbackStarted: Say("{who} asked the target about attempt {attempt} at {tool}.", "quiet"),
-    f.ReadbackAnswered: By(
+    f.ReadbackAnswered: by(
         "answer",
-        {
-            "found": Say("The readback found {tool} at the target.", "good", "search"),
-            "absent": either(
-                "cleared",
-                Say("The readback showed that {tool} did not happen.", icon="search"),
-                Say(
-                    "The readback found no trace of {tool}, which is not yet proof.", icon="search"
-                ),
+        found=Say("The readback found {tool} at the target.", "good", "search"),
+        absent=if_set(
+            cleared=Say("The readback showed that {tool} did not happen.", icon="search"),
+            otherwise=Say(
+                "The readback found no trace of {tool}, which is not yet proof.", icon="search"
             ),
-            "inconclusive": Say("The readback of {tool} could not tell.", "warn", "search"),
-        },
+        ),
+        inconclusive=Say("The readback of {tool} could not tell.", "warn", "search"),
     ),
-    f.IntentResolved: By(
+    f.IntentResolved: by(
         "verdict",
-        {
-            "happened": Say("{who} said that {tool} happened.", icon="person"),
-            "retry": Say("{who} said that {tool} did not happen: run it again.", icon="person"),
-            "fail": Say("{who} said that {tool} did not happen: fail it.", icon="person"),
-        },
+        happened=Say("{who} said that {tool} happened.", icon="person"),
+        retry=Say("{who} said that {tool} did not happen: run it again.", icon="person"),
+        fail=Say("{who} said that {tool} did not happen: fail it.", icon="person"),
     ),
     f.IntentConflicted: each("kind", _CONFLICTS, "Attempt {attempt} at {tool} ….", "bad", "alert"),
     f.IntentSucceeded: each("witness", _WITNESSES, "{tool} succeeded: ….", "good", "check"),
     f.IntentFailed: each("why", _FAILURES, "{tool} failed, with no effect: ….", "bad", "cross"),
-    f.IntentRejected: By(
+    f.IntentRejected: by(
         "why",
-        {
-            "vote": Say("{tool} will not run: it was rejected.", "bad", "cross"),
-            "changes": Say("{tool} will not run: it was sent back for changes.", "warn", "pen"),
-            "policy": Say("{tool} will not run: the policy denies it.", "bad", "cross"),
-            "expired": Say("{tool} will not run: its approval expired.", "bad", "cross"),
-        },
+        vote=Say("{tool} will not run: it was rejected.", "bad", "cross"),
+        changes=Say("{tool} will not run: it was sent back for changes.", "warn", "pen"),
+        policy=Say("{tool} will not run: the policy denies it.", "bad", "cross"),
+        expired=Say("{tool} will not run: its approval expired.", "bad", "cross"),
     ),
     f.IntentWithdrawn: Say("{tool} will not run: the task no longer wants it.", icon="dash"),
     f.KeyReleased: Say("The business key of {tool} ran out, and can be used again.", "quiet"),
-    f.IntentVerified: either(
-        "passed",
-        Say("A check of the target confirmed {tool}.", "good", "search"),
-        Say("A check of the target did not confirm {tool}.", "bad", "alert"),
+    f.IntentVerified: if_set(
+        passed=Say("A check of the target confirmed {tool}.", "good", "search"),
+        otherwise=Say("A check of the target did not confirm {tool}.", "bad", "alert"),
     ),
     f.IntentAcknowledged: Say("{who} closed the item about {tool} on Attention.", icon="person"),
 }

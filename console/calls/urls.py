@@ -1,9 +1,9 @@
 from django.urls import path
 
-from console.calls.views import bulk, call
+from console.calls import views
 
 urlpatterns = [
-    path("intents/", call.index, name="intents"),
-    path("intents/bulk/", bulk.settle, name="intents_bulk"),
-    path("intents/<uuid:id>/", call.detail, name="intent"),
+    path("intents/", views.index, name="intents"),
+    path("intents/bulk/", views.bulk, name="intents_bulk"),
+    path("intents/<uuid:id>/", views.detail, name="intent"),
 ]

@@ -1,15 +1,12 @@
-"""What is kept and for how long: retention, legal holds and erasures."""
-
-import re
-from typing import Any
+"""Retention periods, legal holds and erasures."""
 
 from django.http import HttpResponse
 from django.urls import reverse
 
-from console.audit.views.fields import number, uuid
-from console.http.pages import listing
+from console.audit.forms import PrefillQuery
+from console.erasure import forms
+from console.http.pages import actors
 from console.http.pages.page import Context, Done, PageRequest, page_view
-from console.timeline import history
 from ledger.access import encryption
 from ledger.access.actors import May
 from ledger.erasure import copies, holds, requests, retention
@@ -22,14 +19,14 @@ _JUST_ERASED = "just_erased"
 
 @page_view(form=True)
 def index(page: PageRequest) -> HttpResponse:
-    actor, unconfirmed = page.actor, list[str]()
+    actor = page.actor
     actor.require(May.INSPECT)
-    if done := page.submit(lambda: _act(page, unconfirmed)):
+    if done := page.submit(lambda: _act(page)):
         return done
-    asked = listing.parameters(page.request, "task", "before")
-    before = number(asked, "before") if "before" in asked else None
-    erasures, held = requests.history(actor, before, _ERASURES + 1), holds.visible(actor)
-    names = history.who([*(hold.by for hold in held), *(erasure.by for erasure in erasures)])
+    asked = page.read(forms.ErasuresQuery)
+    erasures = requests.history(actor, asked.get("before"), _ERASURES + 1)
+    held = holds.visible(actor)
+    names = actors.names([*(hold.by for hold in held), *(erasure.by for erasure in erasures)])
     words = holds.words(held)
     just_erased = page.request.session.pop(_JUST_ERASED, None)
     context = {
@@ -37,7 +34,7 @@ def index(page: PageRequest) -> HttpResponse:
         "just_erased": just_erased and encryption.decrypt(just_erased),
         "may_remain": requests.MAY_REMAIN,
         "periods": retention.visible(actor),
-        "unconfirmed": unconfirmed,
+        "unconfirmed": page.action == "retain" and isinstance(page.refusal, Conflict),
         "holds": [
             (hold, names[hold.by], {name: words.get(c) for name, c in hold.facts.parts.items()})
             for hold in held
@@ -50,25 +47,29 @@ def index(page: PageRequest) -> HttpResponse:
 
 @page_view(form=True)
 def erase(page: PageRequest) -> HttpResponse:
-    """The preview is a POST too, which keeps the subject out of addresses and logs.
+    """Preview an erasure, or carry it out.
 
-    One form has the box and both buttons, so what is erased is always what the box says. The
-    digest is that of one subject's preview, and erases no other.
+    The preview is a POST too, which keeps the subject's name out of URLs and logs. One form holds
+    the name and both buttons, so what is erased is always what the box says. The digest belongs to
+    one preview, and cannot erase anything else.
     """
     page.actor.require(May.ADMINISTER)
-    context: Context = {"asked": listing.parameters(page.request, "task")}
+    context: Context = {"asked": page.read(PrefillQuery), "may_remain": requests.MAY_REMAIN}
 
     def act() -> Done | None:
-        scope = _scope(page, "task", "subject")
-        whom = f"task {scope['task']}" if "task" in scope else " ".join(scope["subject"].split())
+        form = page.read(forms.EraseForm)
+        scope = {form["kind"]: form["name"]}
+        whom = f"task {form['name']}" if "task" in scope else " ".join(form["name"].split())
         plan = requests.preview(page.actor, **scope)
-        context.update(_describe(plan), whom=whom)
-        if "digest" not in page.request.POST or page.field("action") == "preview":
+        entries = sorted(plan.entries, key=lambda entry: not entry.obstacle)
+        listed = [(entry, copies.WORDS[entry.why]) for entry in entries[:_PREVIEWED]]
+        context.update(plan=plan, whom=whom, entries=listed, unlisted=len(entries) - len(listed))
+        if form["digest"] is None or page.action == "preview":
             return None
-        if page.request.POST.get("previewed", plan.scope) != plan.scope:
+        if form["previewed"] not in (None, plan.scope):
             message = f"Nothing was erased: the box changed after the preview. This is for {whom}."
             raise Conflict("stale_preview", message)
-        done = requests.erase(page.actor, page.field("reason"), page.field("digest"), **scope)
+        done = requests.erase(page.actor, form["reason"], form["digest"], **scope)
         # Sessions are stored in clear, so the name is encrypted until the next page has shown it.
         page.request.session[_JUST_ERASED] = encryption.encrypt(whom)
         count = done.facts.erased
@@ -77,52 +78,22 @@ def erase(page: PageRequest) -> HttpResponse:
     return page.submit(act) or page.render("erasure/erase.html", context)
 
 
-def _describe(plan: requests.Plan) -> Context:
-    entries = sorted(plan.entries, key=lambda entry: not entry.obstacle)
-    return {
-        "plan": plan,
-        "may_remain": requests.MAY_REMAIN,
-        "entries": [(entry, copies.WORDS[entry.why]) for entry in entries[:_PREVIEWED]],
-        "unlisted": len(entries[_PREVIEWED:]),
-    }
-
-
-def _act(page: PageRequest, unconfirmed: list[str]) -> Done:
+def _act(page: PageRequest) -> Done:
     actor, here = page.actor, reverse("retention")
     actor.require(May.ADMINISTER)
-    match page.field("action"):
+    match page.action:
         case "retain":
-            agent, days = page.field("agent"), _days(page.field("days"))
-            # The tick is for the period whose tasks were counted, and no other.
-            is_same = _days(page.field("previewed") or page.field("days")) == days
-            confirmed = is_same and bool(page.field("confirmed"))
-            try:
-                agent = retention.set_period(actor, agent, days, confirmed=confirmed)
-            except Conflict:
-                unconfirmed.append(agent)
-                raise
+            form = page.read(forms.RetentionForm)
+            days = form["days"]
+            agent = retention.set_period(actor, form["agent"], days, confirmed=form["confirmed"])
             kept = f"for {days:,} day{'s' * (days != 1)}" if days else "for ever"
             return Done(f"You set the retention. Tasks of {agent} keep payloads {kept}.", here)
         case "hold":
-            scope = _scope(page, "task", "agent", "subject")
-            hold = holds.place(actor, page.field("reason"), **scope)
+            form = page.read(forms.HoldForm)
+            hold = holds.place(actor, form["reason"], **{form["kind"]: form["name"]})
             return Done(f"You placed the hold. {hold.in_words()}", here)
         case "release":
-            holds.release(actor, uuid(page.field("hold"), "hold"), page.field("reason"))
+            form = page.read(forms.ReleaseForm)
+            holds.release(actor, form["hold"], form["reason"])
             return Done("You released the hold.", here)
     raise Invalid("unknown_action", "Choose one of: retain, hold, release.")
-
-
-def _scope(page: PageRequest, *kinds: str) -> dict[str, Any]:
-    kind, name = page.field("kind"), page.field("name")
-    if kind not in kinds:
-        raise Invalid("invalid_scope", f"Choose one of: {', '.join(kinds)}.")
-    return {kind: uuid(name, "task") if kind == "task" else name}
-
-
-def _days(text: str) -> int | None:
-    """No separator is taken: 1.000 and 1,000 mean one day to some and a thousand to others."""
-    if not re.fullmatch(r"[0-9]{0,9}", text := text.strip()):
-        message = f"{text[:30]!r} is not a number of days. Use digits only, or nothing for ever."
-        raise Invalid("invalid_period", message)
-    return int(text) if text else None

@@ -1,6 +1,6 @@
-"""Who owns the name of a tool or an agent."""
+"""Timeline sentences for changes of who owns the name of a tool or an agent."""
 
-from console.timeline.grammar import Sentences, each
+from console.timeline.sentences import Sentences, each
 from ledger.format import facts as f
 
 _WAYS: dict[str | None, str] = {

@@ -12,11 +12,12 @@ from workers.schedules import managing
 
 @page_view(needs_role=True)
 def index(page: PageRequest) -> HttpResponse:
-    crew = overview.members(page.actor)
-    agents = overview.agents(page.actor, crew)
+    processes = overview.members(page.actor)
+    agents = overview.agents(page.actor, processes)
     topics = [(topic, a.name, backlog) for a in agents for topic, backlog in a.topics.items()]
-    context = {"crew": crew, "agents": agents, "topics": sorted(topics, key=lambda row: row[:2])}
-    return page.live("fleet/overview.html", context, lambda: context | _titles(page, crew))
+    topics.sort(key=lambda row: row[:2])
+    context = {"processes": processes, "agents": agents, "topics": topics}
+    return page.live("fleet/overview.html", context, lambda: context | _titles(page, processes))
 
 
 @page_view()
@@ -35,6 +36,6 @@ def detail(page: PageRequest, name: str) -> HttpResponse:
     return page.live("fleet/agent.html", state, lambda: context | _titles(page, agent.workers))
 
 
-def _titles(page: PageRequest, crew: list[overview.ProcessStatus]) -> Context:
-    held = [task.id for member in crew for task in member.tasks]
+def _titles(page: PageRequest, processes: list[overview.ProcessStatus]) -> Context:
+    held = [task.id for member in processes for task in member.tasks]
     return {"cases": descriptions.cases_of(page.actor, held)}

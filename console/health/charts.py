@@ -23,8 +23,7 @@ _COLUMN = '<title>{}</title><rect class="column{}" x="{}%" y="0" width="{}%" hei
 @dataclass(frozen=True)
 class Chart:
     svg: SafeString
-    scale: list[str]
-    """The labels of the top, the middle and the bottom."""
+    scale: list[str]  # The labels of the top, the middle and the bottom.
 
 
 @dataclass(frozen=True)
@@ -46,7 +45,7 @@ def over_time(
     link: Callable[[datetime], str] | None = None,
     chosen: datetime | None = None,
 ) -> Chart:
-    """With `link`, each bucket that has a value leads somewhere."""
+    """Draw a figure's buckets. `link` gives the address to which a bucket's mark leads."""
     readings = {start: figure.read(sums) for start, sums in report.buckets.items()}
     top = ceiling(figure, [reading.value for reading in readings.values()])
     width = round(100 / len(readings), 3)
@@ -71,7 +70,7 @@ def over_time(
 
 
 def ceiling(figure: Figure, values: list[float | None]) -> float:
-    """A round number that is at least as large as every value, and leaves room for the limit."""
+    """Choose a round top for the scale, which covers every value and leaves room for the limit."""
     most = max([value or 0 for value in values] + [(figure.limit or 0) * 1.2]) or 1
     size = numbers.time_unit(most)[0] if figure.unit == "seconds" else 1
     power = 10.0 ** math.floor(math.log10(most / size))

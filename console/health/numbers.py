@@ -1,4 +1,4 @@
-"""Figures in words. Rounding never turns a few into none, or most into all."""
+"""Figures in words. A percentage is never rounded to 0% or to 100%."""
 
 from workers.health.figures import Figure, FigureReading
 
@@ -22,7 +22,7 @@ def time_unit(seconds: float) -> tuple[float, str]:
 
 
 def basis(figure: Figure, reading: FigureReading) -> str:
-    """Such as "3 of 412 runs"."""
+    """Say what a reading was counted from, such as "3 of 412 runs"."""
     total = reading.count if reading.out_of is None else reading.out_of
     noun = figure.counted.split(",")[total != 1]
     if total == 0:

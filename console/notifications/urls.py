@@ -1,9 +1,9 @@
 from django.urls import path
 
-from console.notifications.views import overview, webhooks
+from console.notifications import views
 
 urlpatterns = [
-    path("notifications/", overview.index, name="notifications"),
-    path("notifications/webhooks/new/", webhooks.new, name="new_webhook"),
-    path("notifications/webhooks/<uuid:id>/", webhooks.detail, name="webhook"),
+    path("notifications/", views.index, name="notifications"),
+    path("notifications/webhooks/new/", views.new_webhook, name="new_webhook"),
+    path("notifications/webhooks/<uuid:id>/", views.webhook, name="webhook"),
 ]

@@ -1,6 +1,6 @@
-"""The system chain: schedules."""
+"""Timeline sentences for schedules."""
 
-from console.timeline.grammar import Say, Sentences, each, either
+from console.timeline.sentences import Say, Sentences, each, if_set
 from ledger.format import facts as f
 
 _WHICH = "schedule {name} of agent {agent}"
@@ -14,14 +14,12 @@ _SKIPS: dict[str | None, str] = {
 SENTENCES: Sentences = {
     f.ScheduleAdded: Say(f"{{who}} added {_WHICH}, for {_WHEN}.", icon="clock"),
     f.ScheduleChanged: Say(f"{{who}} changed {_WHICH}, which runs at {_WHEN}.", icon="pen"),
-    f.SchedulePaused: either(
-        "damaged",
-        Say(f"{{who}} paused {_WHICH}, since it was altered in the database.", "bad", "alert"),
-        either(
-            "erased",
-            Say(f"{{who}} erased the input of {_WHICH}, which paused it.", "warn", "dash"),
-            Say(f"{{who}} paused {_WHICH}.", icon="pause"),
+    f.SchedulePaused: if_set(
+        damaged=Say(
+            f"{{who}} paused {_WHICH}, since it was altered in the database.", "bad", "alert"
         ),
+        erased=Say(f"{{who}} erased the input of {_WHICH}, which paused it.", "warn", "dash"),
+        otherwise=Say(f"{{who}} paused {_WHICH}.", icon="pause"),
     ),
     f.ScheduleResumed: Say(f"{{who}} resumed {_WHICH}.", icon="play"),
     f.ScheduleRemoved: Say(f"{{who}} removed {_WHICH}.", icon="dash"),

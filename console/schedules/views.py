@@ -8,10 +8,11 @@ from uuid import UUID
 from django.http import HttpResponse, QueryDict
 from django.urls import reverse
 
-from console.http.pages import listing, schema_forms, values
+from console.http.pages import actors, listing, values
 from console.http.pages.page import Context, Done, PageRequest, page_view
-from console.tasks.views.index import rows as task_rows
-from console.timeline import history
+from console.http.pages.schema_forms import SchemaForm
+from console.schedules.forms import ScheduleForm
+from console.tasks.views.index import task_rows
 from counterfoil import codec
 from ledger.access.actors import Actor, May
 from ledger.errors import Conflict, Invalid
@@ -23,8 +24,6 @@ from workers.engine.tasks import creation
 from workers.models import Schedule
 from workers.schedules import cron, inputs, managing
 
-_FIELDS = {"cron": "cron", "zone": "time_zone", "missed": "missed", "overlap": "overlap"}
-"""The form's name for each setting. `zone` is taken, by the typist's own."""
 _MISSED = {
     "latest": "Run the latest one, however late",
     "all": "Run each, up to the latest 100",
@@ -45,42 +44,41 @@ def index(page: PageRequest) -> HttpResponse:
 def new(page: PageRequest, name: str) -> HttpResponse:
     page.actor.require(May.SCHEDULE, name)
     agent = creation.definition(name, lambda known: page.actor.may(May.SCHEDULE, known))
-    fields = schema_forms.Form(inputs.schema(agent), page.request.POST)
-    context: Context = {"agent": name, "fields": fields}
+    fields = SchemaForm(inputs.schema(agent), page.request.POST)
+    form = page.read(ScheduleForm)
+    context = {"agent": name, "fields": fields, **_timing_form(form["timing"])}
 
     def act() -> Done | None:
-        timing = " ".join(f"{page.field('cron')} {page.field('time_zone')}".split())
-        is_stale = fields.is_sent and page.field("previewed") not in ("", timing)
-        if page.field("action") == "preview" or is_stale:
-            expression = cron.read(page.field("cron"))
-            zone = cron.read_zone(page.field("time_zone"))
+        typed_cron, typed_zone = form["cron"] or "", form["time_zone"] or ""
+        timing = " ".join(f"{typed_cron} {typed_zone}".split())
+        is_stale = fields.is_sent and form["previewed"] not in ("", timing)
+        if page.action == "preview" or is_stale:
+            expression, zone = cron.read(typed_cron), cron.read_zone(typed_zone)
             ticks = list(islice(cron.ticks(expression, zone, clock.now()), 5))
             context.update(in_words=cron.in_words(expression), upcoming=_on_the_clock(ticks, zone))
             context["previewed"] = timing
-            if page.field("action") != "preview":
+            if page.action != "preview":
                 message = "The timing changed after the preview. Check its ticks, then add it."
                 raise Conflict("stale_preview", message)
         elif fields.is_sent:
-            choices = managing.ScheduleChoices(**_typed(page), input=fields.read())
-            added = managing.add(page.actor, name, page.field("name"), choices)
+            choices = managing.ScheduleChoices(**form["timing"], input=fields.read())
+            added = managing.add(page.actor, name, form["name"], choices)
             return Done(f"You added schedule {added.name}.", reverse("schedule", args=[added.id]))
         return None
 
-    return page.submit(act) or page.render(
-        "schedules/new.html", context | _timing_form(_typed(page))
-    )
+    return page.submit(act) or page.render("schedules/new.html", context)
 
 
 @page_view(form=True)
 def detail(page: PageRequest, id: UUID) -> HttpResponse:
-    actor, action = page.actor, page.field("action")
+    actor, action = page.actor, page.action
     schedule = managing.get(actor, id)
     sent = page.request.POST if action == "input" else QueryDict()
-    fields = schema_forms.Form(inputs.schema(creation.definition(schedule.agent)), sent)
+    fields = SchemaForm(inputs.schema(creation.definition(schedule.agent)), sent)
     if done := page.submit(lambda: _act(page, schedule, fields)):
         return done
     tasks = list(actor.visible(Task).filter(id__in=schedule.recent).order_by("-created_at"))
-    settings = _typed(page) if action == "timing" else vars(schedule)
+    settings = page.read(ScheduleForm)["timing"] if action == "timing" else vars(schedule)
 
     def describe() -> Context:
         return _timing_form(settings) | {
@@ -89,7 +87,7 @@ def detail(page: PageRequest, id: UUID) -> HttpResponse:
             "tasks": tasks,
             "rows": task_rows(actor, tasks),
             "fields": fields,
-            "authors": history.who(schedule.authors).values(),
+            "authors": actors.names(schedule.authors).values(),
             "missed": _MISSED.get(schedule.missed),
             "overlap": _OVERLAP.get(schedule.overlap),
             "may_change": actor.may(May.SCHEDULE, schedule.agent),
@@ -100,10 +98,10 @@ def detail(page: PageRequest, id: UUID) -> HttpResponse:
     return page.live("schedules/detail.html", state, describe)
 
 
-def _act(page: PageRequest, schedule: Schedule, fields: schema_forms.Form) -> Done | None:
+def _act(page: PageRequest, schedule: Schedule, fields: SchemaForm) -> Done | None:
     actor, here = page.actor, page.request.path
     actor.require(May.SCHEDULE, schedule.agent)
-    match page.field("action"):
+    match page.action:
         case "pause":
             managing.pause(actor, schedule.id)
             return Done("You paused the schedule.", here)
@@ -114,7 +112,8 @@ def _act(page: PageRequest, schedule: Schedule, fields: schema_forms.Form) -> Do
             managing.remove(actor, schedule.id)
             return Done(f"You removed schedule {schedule.name}.", reverse("schedules"))
         case "timing":
-            managing.change(actor, schedule.id, managing.ScheduleChoices(**_typed(page)))
+            timing = page.read(ScheduleForm)["timing"]
+            managing.change(actor, schedule.id, managing.ScheduleChoices(**timing))
             return Done("You changed when it runs.", here)
         case "input" if fields.is_sent:
             managing.change(actor, schedule.id, managing.ScheduleChoices(input=fields.read() or {}))
@@ -122,10 +121,6 @@ def _act(page: PageRequest, schedule: Schedule, fields: schema_forms.Form) -> Do
         case "input":
             return None
     raise Invalid("unknown_action", "The form names no action. Send it again from here.")
-
-
-def _typed(page: PageRequest) -> dict[str, str | None]:
-    return {setting: page.request.POST.get(field) for setting, field in _FIELDS.items()}
 
 
 def _timing_form(settings: Mapping[str, object]) -> Context:

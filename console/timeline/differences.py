@@ -13,15 +13,13 @@ from console.http.pages import text, values
 from ledger.access.actors import Actor
 from ledger.format import facts as f
 from ledger.models import Approval, Task
-from ledger.viewing import timeline
 
 # An escape is never split, since half of one would read as other characters.
 _TOKEN = re.compile(r"\\u\{[0-9a-f]+\}|\\u[0-9a-f]{4}|\\.|[\w.]{1,40}|.", re.DOTALL)
-_CONTEXT = 16
-_BRIDGED = 3
-_MOST_COMPARED = 4000
-_LONGEST = 600
-"""In tokens. The request shows each value whole."""
+_CONTEXT = 16  # Unchanged tokens that are shown on each side of a change.
+_BRIDGED = 3  # Two changes with no more tokens than this between them are shown as one.
+_MOST_COMPARED = 4000  # Comparing takes quadratic time, so more tokens count as one change.
+_LONGEST = 600  # Tokens that are shown of one change. The request's page shows the whole value.
 
 
 @dataclass(frozen=True)
@@ -37,7 +35,7 @@ class Difference:
 def of_revisions(
     actor: Actor, task: Task, revisions: Sequence[f.IntentRevised]
 ) -> dict[tuple[object, int], list[Difference]]:
-    """By intent and revision. Every revision was put to approvers, so a request has its parts."""
+    """Compare each revision with the request that it replaced. Keys are (intent, revision)."""
     requests = Approval.objects.filter(task=task.id, intent__in={r.intent for r in revisions})
     earlier = {(row.intent, row.revision + 1): row for row in requests}
     pairs = [
@@ -46,22 +44,18 @@ def of_revisions(
         if (key := (revised.intent, revised.revision)) in earlier
         for name in ("arguments", "before")
     ]
-    wanted = [(task.id, commitment) for pair in pairs for commitment in pair[2:]]
-    payloads = timeline.Payloads(actor, wanted, MAX_ARGUMENT_BYTES)
+    wanted = [(task.id, name, commitment) for _, name, *both in pairs for commitment in both]
+    loaded = values.previews(actor, wanted, MAX_ARGUMENT_BYTES)
     found: dict[tuple[object, int], list[Difference]] = {}
-    for key, name, *commitments in pairs:
-        sides = [
-            values.present(task.id, name, payloads.get(task.id, c)) if c else None
-            for c in commitments
-        ]
+    for (key, name, _, _), *sides in zip(pairs, loaded[::2], loaded[1::2], strict=True):
         if all(side is None or side.part.state == "shown" for side in sides):
             found.setdefault(key, []).extend(_between(name, *map(_by_name, sides)))
     return found
 
 
-def between(old: values.Value, new: values.Value) -> list[Difference] | None:
-    """None if the reader is not shown both."""
-    if old.part.state == new.part.state == "shown":
+def between(old: values.Value | None, new: values.Value | None) -> list[Difference] | None:
+    """Compare two sets of arguments. Return None if the reader cannot see both."""
+    if old and new and old.part.state == new.part.state == "shown":
         return _between("arguments", _by_name(old), _by_name(new))
     return None
 
@@ -81,13 +75,13 @@ def _between(part: str, old: dict[str, str], new: dict[str, str]) -> list[Differ
 
 
 def _in_common(first: list[str], second: list[str]) -> int:
-    """How many tokens they begin alike with."""
+    """Return the length of their common prefix."""
     unlike = (i for i, pair in enumerate(zip(first, second, strict=False)) if pair[0] != pair[1])
     return next(unlike, min(len(first), len(second)))
 
 
 def _marked(old: str, new: str) -> tuple[str, str]:
-    """Each side with its changes marked, and long stretches without any left out."""
+    """Return both sides as HTML, with changes marked and long unchanged runs left out."""
     sides = [_TOKEN.findall(old), _TOKEN.findall(new)]
     start = _in_common(*sides)
     shared_end = _in_common(*(side[start:][::-1] for side in sides))
@@ -110,7 +104,7 @@ def _marked(old: str, new: str) -> tuple[str, str]:
 
 
 def _hunks(old: list[str], new: list[str]) -> list[tuple[bool, list[str], list[str]]]:
-    """Stretches that are alike or not. A word or so alike between two changes joins them."""
+    """Split both sides into runs, each given as (is unchanged, old tokens, new tokens)."""
     if max(len(old), len(new)) > _MOST_COMPARED:
         return [(False, old, new)]
     hunks, i, j = [], 0, 0

@@ -2,7 +2,7 @@
 
 import functools
 import json
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from uuid import UUID
@@ -10,11 +10,9 @@ from uuid import UUID
 from django.urls import reverse
 from django.utils.html import format_html
 
-from console.http.pages import text, values
-from console.tasks import conversations
-from console.timeline import differences, sentences
+from console.http.pages import actors, values
+from console.timeline import conversations, differences, sentences
 from counterfoil import codec
-from ledger.access import accounts
 from ledger.access.actors import Actor
 from ledger.format import facts as f
 from ledger.format import records
@@ -24,28 +22,17 @@ from ledger.store import cases
 from ledger.viewing import timeline
 
 PAGE = 100
-LARGEST = 4 * 1024
-_CONTEXT = 10
-"""How many events come before the one that a link leads to."""
-_WORDS = ("reason", "error", "detail", "finding", "text")
-_HEADLINE = (*_WORDS, "value", "result", "arguments", "input", "state")
+LARGEST = 4 * 1024  # The bytes of a payload that a timeline loads.
+_EVENTS_BEFORE = 10  # How many events are shown before the one that a link or a page is about.
+_PROSE = ("reason", "error", "detail", "finding", "text")
+_HEADLINE = (*_PROSE, "value", "result", "arguments", "input", "state")
 _EMPTY = (b"null", b"[]", b"{}")
-_OF_A_CALL = (
-    "seq",
-    "tool",
-    "status",
-    "flagged",
-    "arguments",
-    "compensation",
-    "created_at",
-    "status_at",
-)
-_ECHOES = ("vote", "changes", "verdict", "refused", "attempts_spent")
-"""An intent that ends for one of these has the reason of the event just before."""
+# A call that ends for one of these causes repeats the reason of the event just before.
+_ECHOED = ("vote", "changes", "verdict", "refused", "attempts_spent")
 
 
 @dataclass(frozen=True)
-class Line:
+class EventLine:
     seq: int
     sentence: str
     tone: str
@@ -57,15 +44,13 @@ class Line:
     changes: list[differences.Difference] = field(default_factory=list)
     call: Intent | None = None
 
-    is_unit = False
-
     @property
     def facts(self) -> f.Facts | None:
         return self.event.facts if self.event else None
 
     @property
     def remark(self) -> str:
-        """A model's reply or a case, in words."""
+        """A summary of a model's reply, or of a changed case."""
         name = "result" if isinstance(self.facts, f.ModelReplied) else "case"
         if name not in self.parts or (content := self.parts[name].part.content) is None:
             return ""
@@ -82,14 +67,12 @@ class Line:
     def headline(self) -> values.Value | None:
         """The part that is worth a glance without opening the event."""
         facts = self.facts
-        if self.changes or (
-            isinstance(facts, f.IntentRejected | f.IntentFailed) and facts.why in _ECHOES
-        ):
+        if self.changes or isinstance(facts, f.SignalAwaited | f.ChildrenAwaited):
+            return None
+        if isinstance(facts, f.IntentRejected | f.IntentFailed) and facts.why in _ECHOED:
             return None
         if isinstance(facts, f.ChildStarted | f.MessagePublished):
             return self.parts.get("arguments")
-        if isinstance(facts, f.SignalAwaited | f.ChildrenAwaited):
-            return None
         value = next((self.parts[name] for name in _HEADLINE if name in self.parts), None)
         return None if value and value.part.content in _EMPTY else value
 
@@ -103,20 +86,25 @@ class Line:
         return {k: json.dumps(records.plain(v), indent=2) for k, v in both.items()}
 
 
-def stretch(actor: Actor, task: Task, after: int, limit: int = PAGE) -> list[Line]:
-    return lines(actor, task, timeline.read(actor, task, after, limit, LARGEST))
+def lead_up(actor: Actor, task: Task, seq: int) -> dict[str, object]:
+    """Return the context of `timeline/lead_up.html`: the events just before `seq`."""
+    after = max(seq - 1 - _EVENTS_BEFORE, 0)
+    entries = timeline.read(actor, task, after, seq - 1 - after, LARGEST)
+    return {"lines": lines(actor, task, entries), "after": after}
 
 
-def of_intent(actor: Actor, task: Task, intent: Intent, types: Collection[str] = ()) -> list[Line]:
-    """Its latest events, and any damage among them. A late outcome may come far down the task."""
+def of_intent(
+    actor: Actor, task: Task, intent: Intent, types: Collection[str] = ()
+) -> list[EventLine]:
+    """Return a call's latest events, and any damaged events among them."""
     return lines(actor, task, timeline.of_intent(actor, task, intent, types, PAGE, LARGEST))
 
 
 def link(task: UUID, seq: int, shown: Collection[int] = ()) -> str:
-    """To an event in the timeline, without leaving the page if it is among those `shown`."""
+    """Link to an event in its timeline, without leaving the page if it is among those `shown`."""
     if seq in shown:
         return f"#event-{seq}"
-    return f"{_task_page(task)}?after={max(seq - 1 - _CONTEXT, 0)}#event-{seq}"
+    return f"{_task_page(task)}?after={max(seq - 1 - _EVENTS_BEFORE, 0)}#event-{seq}"
 
 
 @functools.lru_cache
@@ -124,108 +112,64 @@ def _task_page(task: UUID) -> str:
     return reverse("task", args=[task])
 
 
-def who(actors: Iterable[str]) -> dict[str, str]:
-    """Each actor's name as HTML, fit to begin a sentence."""
-    return {actor: _name(actor, name) for actor, name in accounts.names(actors).items()}
-
-
-def requesters(task: Task) -> dict[str, str | None]:
-    """Who started the task, and whom it runs for."""
-    names = who(filter(None, (task.starter, task.on_behalf_of)))
-    return {"starter": names[task.starter], "runs_for": names.get(task.on_behalf_of or "")}
-
-
-def _name(actor: str, name: str) -> str:
-    kind, _, id = actor.partition(":")
-    if kind == "user":
-        return format_html('<bdi class="who">{}</bdi>', text.prose(name))
-    if kind in ("task", "schedule"):
-        return format_html("{} <code>{}</code>", kind.capitalize(), id[:8])
-    if id:
-        process, dot, child = id.partition(".")
-        called = "Remote process" if kind == "remote" else kind.capitalize()
-        short = f"{called} {process[:4]}{dot}{child}"
-        return format_html('<span title="{}">{}</span>', actor, short)
-    return format_html("The {}", name)
-
-
 def _intent(entry: timeline.Entry) -> UUID | None:
     facts = entry.event.facts if entry.event else None
     return facts.intent if isinstance(facts, f.IntentFacts) else None
 
 
-def lines(actor: Actor, task: Task, entries: list[timeline.Entry]) -> list[Line]:
-    names = who({entry.event.header.actor for entry in entries if entry.event})
+def lines(actor: Actor, task: Task, entries: list[timeline.Entry]) -> list[EventLine]:
+    names = actors.names({entry.event.header.actor for entry in entries if entry.event})
     intents = Intent.objects.filter(task=task.id, id__in={_intent(entry) for entry in entries})
-    calls: dict[UUID | None, Intent] = {intent.id: intent for intent in intents.only(*_OF_A_CALL)}
+    columns = ("seq", "tool", "status", "flagged", "arguments", "compensation", "created_at")
+    calls: dict[UUID | None, Intent] = {call.id: call for call in intents.only(*columns)}
+    all_facts = (entry.event.facts for entry in entries if entry.event)
+    revisions = [facts for facts in all_facts if isinstance(facts, f.IntentRevised)]
+    changes = differences.of_revisions(actor, task, revisions)
     shown = {entry.seq for entry in entries}
-    found = [_line(task, entry, names, calls.get(_intent(entry)), shown) for entry in entries]
-    revisions = {
-        index: entry.event.facts
-        for index, entry in enumerate(entries)
-        if entry.event and isinstance(entry.event.facts, f.IntentRevised)
-    }
-    changes = differences.of_revisions(actor, task, list(revisions.values()))
-    for index, facts in revisions.items():
-        found[index] = replace(
-            found[index], changes=changes.get((facts.intent, facts.revision), [])
-        )
-    return _with_takeovers(found)
-
-
-def _with_takeovers(found: list[Line]) -> list[Line]:
-    lost = False
-    for index, line in enumerate(found):
-        if lost and isinstance(line.facts, f.TaskClaimed):
-            words = format_html("{} took over the task.", line.who)
-            found[index] = replace(line, sentence=words, tone="plain", icon="play")
-        if isinstance(line.facts, f.TaskClaimed | f.LeaseLost):
-            lost = isinstance(line.facts, f.LeaseLost)
+    found, lease_lost = [], False
+    for entry in entries:
+        call = calls.get(_intent(entry))
+        line = describe(entry, task.id, names, call.tool if call else "a tool")
+        if entry.event:
+            line = replace(line, call=call, links=_links(task, entry.event, call, shown))
+        match line.facts:
+            case None:
+                detail = line.sentence.partition(": ")[2]
+                line = replace(line, sentence=f"Event {line.seq} cannot be trusted: {detail}")
+            case f.IntentRevised(intent=intent, revision=revision):
+                line = replace(line, changes=changes.get((intent, revision), []))
+            case f.LeaseLost():
+                lease_lost = True
+            case f.TaskClaimed() if lease_lost:
+                words = format_html("{} took over the task.", line.who)
+                line = replace(line, sentence=words, tone="plain", icon="play")
+                lease_lost = False
+        found.append(line)
     return found
 
 
-def _line(
-    task: Task,
-    entry: timeline.Entry,
-    names: dict[str, str],
-    call: Intent | None,
-    shown: Collection[int],
-) -> Line:
-    if (event := entry.event) is None:
-        detail = str(entry.damage).partition(": ")[2]
-        return Line(entry.seq, f"Event {entry.seq} cannot be trusted: {detail}", "damaged", "alert")
-    say, name = sentences.choose(event.facts), names[event.header.actor]
-    return Line(
-        entry.seq,
-        sentences.write(event.facts, name, call.tool if call else "a tool"),
-        say.tone,
-        say.icon,
-        event,
-        name,
-        {name: values.present(task.id, name, part) for name, part in entry.parts.items()},
-        _links(event.facts) + _leads(task, event, call, shown),
-        call=call,
-    )
+def describe(entry: timeline.Entry, task: UUID, names: dict[str, str], tool: str) -> EventLine:
+    """Describe one event of a task, or of the system chain. The line has no links."""
+    if entry.event is None:
+        return EventLine(entry.seq, str(entry.damage), "damaged", "alert")
+    facts, who = entry.event.facts, names[entry.event.header.actor]
+    say, words = sentences.choose(facts), sentences.write(facts, who, tool)
+    parts = {name: values.present(task, name, part) for name, part in entry.parts.items()}
+    return EventLine(entry.seq, words, say.tone, say.icon, entry.event, who, parts)
 
 
-def _leads(
+def _links(
     task: Task, event: Event, call: Intent | None, shown: Collection[int]
 ) -> list[tuple[str, str]]:
-    """Links to what lies behind it. That a call's later events follow its first needs none."""
-    facts, seq, cause = event.facts, event.header.seq, event.header.ref
-    if isinstance(facts, f.ModelReplied):
-        return [("Conversation", reverse("conversation", args=[task.id, seq]))]
-    if isinstance(facts, f.CallInherited) and task.source:
-        return [("View it there", link(task.source, facts.source_seq))]
-    if cause and cause != (call and call.seq):
-        return [(f"Cause: event {cause}", link(task.id, cause, shown))]
-    return []
-
-
-def _links(facts: f.Facts) -> list[tuple[str, str]]:
+    """Link to what an event is about, and to its cause unless that is the start of its call."""
+    facts, cause, links = event.facts, event.header.ref, []
     match facts:
+        case f.ModelReplied():
+            return [("Conversation", reverse("conversation", args=[task.id, event.header.seq]))]
+        case f.CallInherited() if task.source:
+            return [("View it there", link(task.source, facts.source_seq))]
         case f.ApprovalRequested() | f.VoteCast():
-            return [("View request", reverse("approval", args=[facts.approval]))]
+            links = [("View request", reverse("approval", args=[facts.approval]))]
         case (
             f.IntentCreated()
             | f.AttemptDoubted()
@@ -233,9 +177,11 @@ def _links(facts: f.Facts) -> list[tuple[str, str]]:
             | f.IntentResolved()
             | f.IntentVerified(passed=False)
         ):
-            return [("View call", reverse("intent", args=[facts.intent]))]
+            links = [("View call", reverse("intent", args=[facts.intent]))]
         case f.QuestionAsked() | f.QuestionAnswered():
-            return [("View question", reverse("question", args=[facts.question]))]
+            links = [("View question", reverse("question", args=[facts.question]))]
         case f.CallDeduplicated() | f.CallRefused() if facts.first_task:
-            return [("View the first task", reverse("task", args=[facts.first_task]))]
-    return []
+            links = [("View the first task", reverse("task", args=[facts.first_task]))]
+    if cause and cause != (call and call.seq):
+        links.append((f"Cause: event {cause}", link(task.id, cause, shown)))
+    return links

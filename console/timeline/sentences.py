@@ -1,50 +1,70 @@
-"""How each event reads. A new event type needs one entry in its subject's `SENTENCES`.
+"""Writes the sentence for an event. Each feature registers the sentences of its own event types.
 
 A sentence may name any of its event's facts, `{who}` for the actor and `{tool}` for its intent's
 tool. It holds no payload, so every reader of a timeline gets the same one.
 """
 
+from collections.abc import Mapping
+from dataclasses import dataclass
 from datetime import datetime
+from typing import Any, Literal
 from uuid import UUID
 
 from django.urls import reverse
 from django.utils.html import format_html, format_html_join
 from django.utils.safestring import SafeString
 
-from console.access import sentences as system
-from console.approvals import sentences
-from console.attention import sentences as attention
-from console.audit import sentences as audit
-from console.calls import sentences as intents
-from console.fleet import sentences as names
 from console.http.pages import text, times
-from console.policy import sentences as controls
-from console.schedules import sentences as schedules
-from console.tasks.sentences import lifecycle, messaging
-from console.timeline.grammar import By, Say, Sentences
 from ledger.format import facts as f
 from ledger.format import records
 from workers.engine import budgets
-
-_SUBJECTS = (
-    attention,
-    lifecycle,
-    messaging,
-    intents,
-    sentences,
-    system,
-    controls,
-    schedules,
-    audit,
-    names,
-)
-SENTENCES: Sentences = {k: v for subject in _SUBJECTS for k, v in subject.SENTENCES.items()}
 
 _ORIGINS = {
     "child": "as a child of task {0}",
     "topic": "for a message that task {0} published to {2}",
     "fork": "as a fork of task {0} from event {1}",
 }
+Tone = Literal["quiet", "plain", "busy", "good", "warn", "bad"]
+
+
+@dataclass(frozen=True)
+class Say:
+    words: str
+    tone: Tone = "plain"
+    icon: str = "dot"
+
+
+@dataclass(frozen=True)
+class By:
+    """Chooses by one fact's value, or by whether it is set if the keys are True and False."""
+
+    fact: str
+    choices: Mapping[Any, "Say | By"]
+
+
+Sentences = dict[type[f.Facts], Say | By]
+SENTENCES: Sentences = {}
+
+
+def each(fact: str, phrases: Mapping[str | None, str], words: str, tone: Tone, icon: str) -> By:
+    """Make a sentence for each value of a fact, by putting its phrase in place of the "…"."""
+    return By(fact, {k: Say(words.replace("…", v), tone, icon) for k, v in phrases.items()})
+
+
+def by(fact: str, **choices: Say | By) -> By:
+    return By(fact, choices)
+
+
+def if_set(*, otherwise: Say | By, **cases: Say | By) -> Say | By:
+    """Choose the sentence of the first named fact that is set."""
+    for fact, sentence in reversed(cases.items()):
+        otherwise = By(fact, {True: sentence, False: otherwise})
+    return otherwise
+
+
+def register(*features: Sentences) -> None:
+    for sentences in features:
+        SENTENCES.update(sentences)
 
 
 def choose(facts: f.Facts) -> Say:

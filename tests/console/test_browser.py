@@ -91,6 +91,27 @@ def test_a_live_update_keeps_text_focus_scroll_and_what_was_opened(tab, shop, or
     expect(page.locator("#event-1 [data-loaded]")).to_be_visible()
 
 
+def test_a_live_update_keeps_a_message_and_an_open_form_that_has_lost_the_focus(tab, idle):
+    page, task = tab.page, idle.start()
+    tab.sign_in("operator")
+    page.goto(f"/tasks/{task.id}/")
+    page.get_by_text("Interrupt…").click()
+    page.get_by_label("Message").fill("Hello.")
+    page.get_by_role("button", name="Send message").click()
+    expect(page.locator(".flash")).to_contain_text("You left the agent a message")
+    page.get_by_text("Signal…").click()
+    page.get_by_label("Value").fill("[1, ")
+    page.get_by_label("Read it as JSON").check()
+    page.evaluate("document.activeElement.blur()")
+    actions.signal(COMMAND_LINE, task.id, "note")
+    poll(page)
+    expect(page.locator("#event-3")).to_contain_text("note")
+    expect(page.locator(".flash")).to_contain_text("You left the agent a message")
+    expect(page.get_by_label("Value")).to_be_visible()
+    expect(page.get_by_label("Value")).to_have_value("[1, ")
+    expect(page.get_by_label("Read it as JSON")).to_be_checked()
+
+
 def test_a_half_filled_verdict_stays_about_the_attempt_it_began_on(tab, target, order, doubted):
     page, intent = tab.page, doubted.intent
     tab.sign_in("operator")

@@ -1,1 +1,1 @@
-"""The pages. A view parses its input, calls one action and presents the result."""
+"""What all pages share. A view reads a form, calls one action and renders the result."""

@@ -4,13 +4,13 @@ import contextlib
 import logging
 import re
 import sys
-from collections.abc import Callable
 from dataclasses import dataclass
 
 from django.core.exceptions import DisallowedHost, RequestDataTooBig, SuspiciousOperation
 from django.http import HttpRequest, HttpResponse
 from django.http.multipartparser import MultiPartParserError
 from django.template.loader import render_to_string
+from django.utils.deprecation import MiddlewareMixin
 
 from ledger.errors import Refusal
 from ledger.format.events import Damaged, TooNew
@@ -18,7 +18,7 @@ from ledger.store.database import Unreachable, reconnect
 
 log = logging.getLogger(__name__)
 
-_WORTH_KEEPING = re.compile(
+_FREE_TEXT_FIELDS = re.compile(
     r"result|reason|message|value|policy|argument \d+|note|(answer|input)(\..+)?"
 )
 _TITLES = {400: "That cannot be read", 403: "Not allowed", 404: "Not found", 409: "Too late"}
@@ -30,8 +30,7 @@ class ErrorPage:
     title: str
     message: str
     advice: str = ""
-    retry: bool = False
-    """Whether loading the same address again could help."""
+    retry: bool = False  # Whether loading the same address again could help.
 
 
 SIGNED_OUT = ErrorPage(
@@ -62,8 +61,11 @@ def explain(error: Refusal | Damaged) -> ErrorPage:
 
 
 def typed(request: HttpRequest) -> dict[str, str]:
+    """Return the free text that was posted, so that the person can copy it from the page."""
     with contextlib.suppress(SuspiciousOperation, MultiPartParserError):
-        return {k: v for k, v in request.POST.dict().items() if v and _WORTH_KEEPING.fullmatch(k)}
+        return {
+            k: v for k, v in request.POST.dict().items() if v and _FREE_TEXT_FIELDS.fullmatch(k)
+        }
     return {}
 
 
@@ -72,14 +74,10 @@ def respond(request: HttpRequest, problem: ErrorPage) -> HttpResponse:
     return HttpResponse(render_to_string("errors/bare.html", context), status=problem.status)
 
 
-class PageMiddleware:
+class PageMiddleware(MiddlewareMixin):
     """Keeps pages out of every cache, and explains a database that is away."""
 
-    def __init__(self, get_response: Callable[[HttpRequest], HttpResponse]) -> None:
-        self._get_response = get_response
-
-    def __call__(self, request: HttpRequest) -> HttpResponse:
-        response = self._get_response(request)
+    def process_response(self, request: HttpRequest, response: HttpResponse) -> HttpResponse:
         response["Cache-Control"] = "no-store"
         return response
 

@@ -3,7 +3,7 @@
 A form only parses. The action that the view then calls checks the rules, so that a page, the REST
 API and a command refuse the same things in the same words. A form's first error is raised as
 `Invalid`, which the page shows like any other refusal. Templates write their own controls, and
-refill them from what was posted.
+refill them from `posted`, which is the POST data.
 """
 
 from collections.abc import Collection
@@ -67,6 +67,10 @@ class ListField(forms.Field):
         super().__init__(required=False)
 
 
+class ReasonForm(PageForm):
+    reason = TextField()
+
+
 class _CodedField(forms.Field):
     """Reports every fault with one error code and message, which may quote `{value}`."""
 
@@ -76,14 +80,14 @@ class _CodedField(forms.Field):
 
     def clean(self, value: Any) -> Any:
         try:
-            return super().clean(value)
+            return super().clean(value and value.strip())
         except forms.ValidationError:
             message = self.message.format(value=(value or "")[:100])
             raise forms.ValidationError(message, self.code) from None
 
 
 class IdField(_CodedField, forms.UUIDField):
-    pass
+    """A UUID."""
 
 
 class NumberField(_CodedField, forms.IntegerField):

@@ -1,17 +1,16 @@
-"""Lists of rows: filters in the URL, and paging that skips no row.
+"""Lists of rows, with filters in the URL and a cursor that skips no row."""
 
-A filter that cannot be read is refused. It never becomes an empty list, or the whole one.
-"""
-
-from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, Generic
 from uuid import UUID
 
-from django.db.models import Model, Q, QuerySet, Subquery
-from django.http import HttpRequest, HttpResponse
+from django.core.exceptions import ObjectDoesNotExist
+from django.db.models import Model, Q, QuerySet
+from django.http import HttpResponse, QueryDict
 
 from console.http.pages import values
+from console.http.pages.forms import QueryForm, TextField, choice
 from console.http.pages.page import Context, PageRequest
 from ledger.access.actors import Actor, May, R
 from ledger.errors import Invalid
@@ -22,28 +21,26 @@ ALL = "all"
 INBOX = "inbox"
 
 
-def parameters(request: HttpRequest, *known: str) -> dict[str, str]:
-    """The query string's values that are not blank."""
-    for name, given in request.GET.lists():
-        if name not in known:
-            message = f"This page has no filter {name[:60]!r}. It takes: {', '.join(known)}."
-            raise Invalid("invalid_parameter", message)
-        if len(given) > 1:
-            raise Invalid("invalid_parameter", f"The filter {name} is given twice. Give it once.")
-    return {name: text for name in known if (text := request.GET.get(name, "").strip())}
-
-
 def columns(row: Model) -> list[Any]:
-    """What a list could show of a row, leaving out what moves with every event or heartbeat."""
-    restless = ("_state", "seq", "head", "lease_until")
-    return [value for name, value in vars(row).items() if name not in restless]
+    """Return a row's values for `page.live`, without those that each event or heartbeat changes."""
+    volatile = ("_state", "seq", "head", "lease_until")
+    return [value for name, value in vars(row).items() if name not in volatile]
+
+
+class ListQuery(QueryForm):
+    def __init__(self, query: QueryDict, statuses: Sequence[str], agents: Sequence[str]) -> None:
+        super().__init__(query)
+        common = {"status": choice("status", statuses), "agent": choice("agent", agents)}
+        self.fields = {**common, **self.fields, "after": TextField()}
 
 
 @dataclass(frozen=True)
 class Listing(Generic[R]):
-    """`queue` is the status that is shown first, and oldest first. Others are newest first.
+    """The list page of requests, of questions or of calls.
 
-    Whoever has the ability in `inbox` starts at the part of the queue that waits for them.
+    Rows with the status `queue` wait for someone, so they are the default and the oldest is first.
+    Other statuses are newest first. A person who has the ability in `inbox` starts at the rows
+    that wait for them. `refine` applies the filters that a subclass of `ListQuery` adds.
     """
 
     model: type[R]
@@ -51,26 +48,25 @@ class Listing(Generic[R]):
     statuses: Sequence[str]
     queue: str
     inbox: tuple[May, Callable[[Actor], QuerySet[R]]] | None = None
-    filters: Sequence[str] = ("agent",)
-    notes: Mapping[str, Subquery] = field(default_factory=dict)
+    query: type[ListQuery] = ListQuery
+    refine: Callable[[Actor, QuerySet[R], Mapping[str, str]], QuerySet[R]] | None = None
 
-    def respond(self, page: PageRequest) -> HttpResponse:
-        actor, asked = page.actor, parameters(page.request, "status", *self.filters, "after")
-        agents = page.agents()
-        statuses = [*self.statuses, ALL]
+    def respond(self, page: PageRequest, **extra: object) -> HttpResponse:
+        actor, agents, statuses = page.actor, page.agents(), [*self.statuses, ALL]
         if self.inbox and actor.agents(self.inbox[0]):
             statuses.insert(0, INBOX)
-        status = one_of("status", asked.get("status", statuses[0]), statuses)
-        found = list(self._rows(actor, status, asked, agents)[: PAGE + 1])
+        asked = page.read(self.query, statuses, agents)
+        status = asked.get("status", statuses[0])
+        found = self._page(actor, status, asked)
         rows = found[:PAGE]
 
         def describe() -> Context:
             values.add_previews(actor, rows)
             tasks = [getattr(row, "task", row.id) for row in rows]
-            described = descriptions.cases_of(actor, tasks)
+            cases = descriptions.cases_of(actor, tasks)
             for row, task in zip(rows, tasks, strict=True):
-                vars(row)["title"] = described[task].name if task in described else None
-            return {
+                vars(row)["title"] = cases[task].name if task in cases else None
+            return extra | {
                 "rows": rows,
                 "next": rows[-1].id if len(found) > PAGE else None,
                 "asked": asked,
@@ -78,50 +74,43 @@ class Listing(Generic[R]):
                 "statuses": statuses,
                 "agents": agents,
                 "filtered": asked.keys() - {"status"} or status not in (ALL, INBOX, self.queue),
-                "served": page.served,
-                "picking": status == "in_doubt" and bool(actor.agents(May.RECONCILE)),
             }
 
         return page.live(self.template, (agents, list(map(columns, found))), describe)
 
-    def _rows(
-        self, actor: Actor, status: str, asked: dict[str, str], agents: list[str]
-    ) -> QuerySet[R]:
+    def _page(self, actor: Actor, status: str, asked: dict[str, str]) -> list[R]:
         rows = visible = actor.visible(self.model)
         if self.inbox and status == INBOX:
             rows = self.inbox[1](actor)
         elif status != ALL:
             rows = rows.filter(status=status)
         if "agent" in asked:
-            rows = rows.filter(agent=one_of("agent", asked["agent"], agents))
-        if "tool" in asked:
-            called = Q(tool=asked["tool"])
-            if not (asked["tool"].isprintable() and visible.filter(called).exists()):
-                message = f"This account can see no call of a tool {asked['tool'][:100]!r}."
-                raise Invalid("invalid_parameter", message)
-            rows = rows.filter(called)
-        rows, oldest_first = rows.annotate(**self.notes), status in (INBOX, self.queue)
-        if "after" in asked:
-            rows = rows.filter(following(visible, asked["after"], oldest_first))
-        return rows.order_by(*(("created_at", "id") if oldest_first else ("-created_at", "-id")))
+            rows = rows.filter(agent=asked["agent"])
+        if self.refine:
+            rows = self.refine(actor, rows, asked)
+        return page_after(
+            rows, visible, asked.get("after"), oldest_first=status in (INBOX, self.queue)
+        )
 
 
-def one_of(name: str, value: str, choices: Collection[str]) -> str:
-    if value not in choices:
-        listed = ", ".join(choices) or "(none yet)"
-        raise Invalid("invalid_parameter", f"There is no {name} {value[:100]!r}. Use: {listed}.")
-    return value
+def page_after(
+    rows: QuerySet[R], visible: QuerySet[R], after: str | None, *, oldest_first: bool
+) -> list[R]:
+    """Return a page of `rows`, and one row more if there is a next page.
 
-
-def following(visible: QuerySet[R], after: str, oldest_first: bool) -> Q:
-    """A row's id is the cursor: rows are never deleted, and their place never changes."""
-    try:
-        last = visible.filter(id=UUID(after)).first()
-    except ValueError:
-        last = None
-    if last is None:
-        raise Invalid("invalid_cursor", "That is no place in this list. Start from its first page.")
-    at = last.created_at
-    if oldest_first:
-        return Q(created_at__gte=at) & (Q(created_at__gt=at) | Q(id__gt=last.id))
-    return Q(created_at__lte=at) & (Q(created_at__lt=at) | Q(id__lt=last.id))
+    The cursor is the id of a row in `visible`. That works because rows are never deleted and their
+    order never changes.
+    """
+    if after:
+        try:
+            last = visible.get(id=UUID(after))
+        except (ValueError, ObjectDoesNotExist):
+            message = "That is no place in this list. Start from its first page."
+            raise Invalid("invalid_cursor", message) from None
+        at = last.created_at
+        if oldest_first:
+            rows = rows.filter(Q(created_at__gt=at) | Q(id__gt=last.id), created_at__gte=at)
+        else:
+            rows = rows.filter(Q(created_at__lt=at) | Q(id__lt=last.id), created_at__lte=at)
+    order = ("created_at", "id") if oldest_first else ("-created_at", "-id")
+    return list(rows.order_by(*order)[: PAGE + 1])

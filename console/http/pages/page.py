@@ -1,7 +1,10 @@
-"""What every page shares: who is looking, forms that are refused in place, and live refresh.
+"""The `page_view` decorator, and the `PageRequest` that it gives to each view.
 
-A live page names the state that it shows. Its poll sends back that state's fingerprint, and is
-answered with 204, before anything is read or rendered, for as long as the two agree.
+A refused form is shown again on its own page, with the refusal and with what was typed.
+
+A live page polls its own address. The view names the state that the page shows, and the page
+carries a hash of that state. While a poll sends the current hash, it gets 204, and the expensive
+part of the view does not run. Otherwise it gets the whole page, which `console.js` merges in.
 """
 
 import functools
@@ -35,20 +38,20 @@ Context = dict[str, Any]
 
 @dataclass(frozen=True)
 class Done:
-    """What a form achieved, and where to follow it."""
+    """The result of an accepted form: a message to flash, and the address to redirect to."""
 
     message: str
     url: str
-    task: str = ""
-    """The address of the task that it was done to, if `url` leads elsewhere."""
+    task: str = ""  # The address of the affected task, to link to if `url` leads elsewhere.
 
 
 class PageRequest:
     def __init__(self, request: HttpRequest, actor: Actor) -> None:
         self.request, self.actor = request, actor
+        self.is_post = request.method == "POST"
         self.is_htmx = bool(getattr(request, "htmx", False))
         self.sees_anything = bool(actor.agents(May.SEE))
-        self._refusal: Refusal | None = None
+        self.refusal: Refusal | None = None
 
     @functools.cached_property
     def served(self) -> frozenset[str]:
@@ -64,11 +67,12 @@ class PageRequest:
         return Board(self.actor, self.served)
 
     @functools.cached_property
-    def needs(self) -> dict[tuple[Section, Kind], int]:
+    def my_counts(self) -> dict[tuple[Section, Kind], int]:
         return self.board.counts("mine")
 
     @functools.cached_property
     def _frame(self) -> Context:
+        """What `frame.html` shows around every page."""
         return {
             "roles": sorted(self.actor.grants),
             "sees_anything": self.sees_anything,
@@ -77,19 +81,19 @@ class PageRequest:
             "stops": self._stops(),
             "audits": bool(self.actor.agents(May.AUDIT)),
             "alarms": self.board.alarms,
-            "count": sum(self.needs.values()),
+            "count": sum(self.my_counts.values()),
             "no_watchdog": not Process.alive("watchdog").exists(),
         }
 
     def _stops(self) -> list[Stop] | None:
-        """None if they cannot be read. Error pages have the frame too, so it must not raise."""
+        """Return None if the stops cannot be read, because error pages have the frame too."""
         try:
             return emergency.visible(self.actor)
         except Damaged:
             return None
 
     def agents(self, ability: May = May.SEE) -> list[str]:
-        """Any ability but seeing needs an agent that has been published."""
+        """Name the agents on which the actor has `ability`. Only seeing covers unpublished ones."""
         rows = Agent.objects.all() if ability is May.SEE else Agent.objects.exclude(definition=None)
         names = rows.order_by("name").values_list("name", flat=True)
         return [name for name in names if self.actor.may(ability, name)]
@@ -104,17 +108,14 @@ class PageRequest:
         data = self.request.GET if issubclass(form, QueryForm) else self.request.POST
         return form(data, *args).read()
 
-    def field(self, name: str) -> str:
-        return self.request.POST.get(name, "").replace("\r\n", "\n")
-
     def submit(self, act: Callable[[], Done | None]) -> HttpResponse | None:
-        """Act on a POST. None means show the page, which then carries any refusal."""
-        if self.request.method != "POST":
+        """Call `act` for a POST. Return its redirect, or None if the page is to be rendered."""
+        if not self.is_post:
             return None
         try:
             done = act()
         except Refusal as refusal:
-            self._refusal = refusal
+            self.refusal = refusal
             return None
         if done is None:
             return None
@@ -122,15 +123,15 @@ class PageRequest:
         return HttpResponseRedirect(done.url, status=303)
 
     def render(self, template: str, context: Context, status: int = 200) -> HttpResponse:
-        shared = {"frame": self._frame, "now": clock.now(), "refusal": self._refusal}
-        shared["form"] = self.request.POST
-        if self._refusal:
+        shared = {"frame": self._frame, "now": clock.now(), "refusal": self.refusal}
+        shared["posted"] = self.request.POST
+        if self.refusal:
             shared["typed"] = errors.typed(self.request)
-            status = self._refusal.status
+            status = self.refusal.status
         return shortcuts.render(self.request, template, shared | context, status=status)
 
     def live(self, template: str, state: object, context: Callable[[], Context]) -> HttpResponse:
-        """`state` must have a stable repr, which differs whenever the page would."""
+        """Render a live page. The repr of `state` must change when, and only when, it would."""
         grants = sorted((role, sorted(agents)) for role, agents in self.actor.grants.items())
         shown = repr((state, self._frame, grants, sorted(self.actor.groups), sorted(self.served)))
         version = hashlib.sha256(shown.encode()).hexdigest()[:16]
@@ -142,7 +143,7 @@ class PageRequest:
 def page_view(
     *, form: bool = False, needs_role: bool = False
 ) -> Callable[[Callable[Concatenate[PageRequest, P], HttpResponse]], Callable[..., HttpResponse]]:
-    """A view for people who are signed in. Only one with a `form` takes POST."""
+    """Require a sign-in, and turn refusals into error pages. `form` allows POST."""
 
     def decorate(
         view: Callable[Concatenate[PageRequest, P], HttpResponse],
@@ -167,9 +168,18 @@ def page_view(
     return decorate
 
 
+def why_not(check: Callable[[], object]) -> str:
+    """Return the message with which `check` refuses, or "" if it passes."""
+    try:
+        check()
+    except Refusal as refusal:
+        return str(refusal)
+    return ""
+
+
 def _ask_to_sign_in(request: HttpRequest) -> HttpResponse:
     if getattr(request, "htmx", False):
-        return HttpResponse(status=401)  # A redirect would be followed, and swapped in.
+        return HttpResponse(status=401)  # htmx would swap the sign-in page into this one.
     if request.method == "POST":
         return errors.respond(request, errors.SIGNED_OUT)
     return redirect_to_login(request.get_full_path())

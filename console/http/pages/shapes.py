@@ -1,4 +1,4 @@
-"""A JSON Schema as a sketch that a person can type a value from."""
+"""Describes a JSON Schema as an example with placeholders, for a person who must type a value."""
 
 import json
 from typing import Any

@@ -8,9 +8,7 @@ from django.utils.html import format_html
 from django.utils.safestring import SafeString
 
 from approvals.policy import wording
-from console.calls.sentences import HANDOVERS
 from console.http.pages import text, times
-from console.tasks.sentences.lifecycle import BLOCKS, CAUSES
 from workers.engine import budgets
 
 register = template.Library()
@@ -24,78 +22,56 @@ for _wording in (wording.ruling, wording.stage, wording.cap, wording.trip, wordi
 register.filter("outcome_in_words", wording.outcome)
 register.filter("scope_in_words", wording.scope)
 
-# A solid fill ("urgent") is kept for what needs a person now.
-_STATUSES = {
-    "queued": ("quiet", "ring"),
-    "ready": ("quiet", "ring"),
-    "running": ("busy", "play"),
-    "in_flight": ("busy", "play"),
-    "checking": ("busy", "search"),
-    "slow": ("warn", "clock"),
-    "waiting": ("warn", "clock"),
-    "pending": ("warn", "clock"),
-    "awaiting_approval": ("warn", "clock"),
-    "paused": ("quiet", "pause"),
-    "approval": ("urgent ask", "person"),
-    "question": ("urgent ask", "question"),
-    "not_undone": ("urgent bad", "alert"),
-    "partly_done": ("warn", "alert"),
-    "overdue": ("warn", "clock"),
-    "retrying": ("warn", "clock"),
-    "backlog": ("warn", "clock"),
-    "skipping": ("warn", "clock"),
-    "returned": ("warn", "pen"),
-    "done": ("good", "check"),
-    "refused": ("bad", "cross"),
-    "could_still_land": ("warn", "alert"),
-    "answered": ("good", "check"),
-    "in_doubt": ("urgent warn", "question"),
-    "no_worker": ("urgent warn", "alert"),
-    "blocked": ("urgent bad", "alert"),
-    "alarm": ("urgent bad", "alert"),
-    "alive": ("good", "check"),
-    "active": ("good", "clock"),
-    "sending": ("busy", "send"),
-    "idle": ("quiet", "check"),
-    "silent": ("bad", "alert"),
-    "stopped": ("bad", "stop"),
-    "sealed": ("good", "lock"),
-    "conflict": ("urgent bad", "alert"),
-    "check_failed": ("urgent bad", "alert"),
-    "allow": ("good", "check"),
-    "ask": ("warn", "person"),
-    "deny": ("bad", "cross"),
-    "stop": ("bad", "stop"),
-    "passed": ("good", "check"),
-    "completed": ("good", "check"),
-    "succeeded": ("good", "check"),
-    "approved": ("good", "check"),
-    "failed": ("bad", "cross"),
-    "rejected": ("bad", "cross"),
-    "killed": ("bad", "stop"),
-    "cancelled": ("quiet", "stop"),
+# The statuses that have each tone and icon. A solid fill ("urgent") means that a person must act.
+_BADGES = {
+    ("quiet", "check"): ["idle"],
+    ("quiet", "pause"): ["paused"],
+    ("quiet", "ring"): ["queued", "ready"],
+    ("quiet", "stop"): ["cancelled"],
+    ("busy", "play"): ["running", "in_flight"],
+    ("busy", "search"): ["checking"],
+    ("busy", "send"): ["sending"],
+    ("good", "check"): [
+        "done",
+        "answered",
+        "alive",
+        "allow",
+        "passed",
+        "completed",
+        "succeeded",
+        "approved",
+    ],
+    ("good", "clock"): ["active"],
+    ("good", "lock"): ["sealed"],
+    ("warn", "alert"): ["partly_done", "could_still_land"],
+    ("warn", "clock"): [
+        "slow",
+        "waiting",
+        "pending",
+        "awaiting_approval",
+        "overdue",
+        "retrying",
+        "backlog",
+        "skipping",
+    ],
+    ("warn", "pen"): ["returned"],
+    ("warn", "person"): ["ask"],
+    ("bad", "alert"): ["silent"],
+    ("bad", "cross"): ["refused", "deny", "failed", "rejected"],
+    ("bad", "stop"): ["stopped", "stop", "killed"],
+    ("urgent ask", "person"): ["approval"],
+    ("urgent ask", "question"): ["question"],
+    ("urgent bad", "alert"): ["not_undone", "blocked", "alarm", "conflict", "check_failed"],
+    ("urgent warn", "alert"): ["no_worker"],
+    ("urgent warn", "question"): ["in_doubt"],
 }
+_STATUSES = {status: look for look, statuses in _BADGES.items() for status in statuses}
 _LABELS = {"returned": "Sent back", "inbox": "Waiting for you"}
 
 
 @register.filter
 def label(word: str) -> str:
     return _LABELS.get(word) or word.replace("_", " ").capitalize()
-
-
-@register.filter
-def handover(why: str | None) -> str:
-    return HANDOVERS.get(why, "")
-
-
-@register.filter
-def cause(why: str | None) -> str:
-    return CAUSES.get(why, "")
-
-
-@register.filter
-def block_reason(why: str | None) -> str:
-    return BLOCKS.get(why, "")
 
 
 @register.simple_tag
@@ -115,7 +91,7 @@ def badge(status: str, words: str = "") -> SafeString:
 
 @register.filter
 def pairs(mapping: Mapping[str, object]) -> list[tuple[str, object]]:
-    """In a template, `.items` would find a key of that name first."""
+    """Use this in place of `.items`, which a template would resolve to a key named "items"."""
     return list(mapping.items())
 
 
@@ -136,7 +112,7 @@ def money(nanos: int) -> str:
 
 @register.filter
 def clip(words: object, most: int) -> str:
-    """Unlike `truncatechars`, it counts combining marks, of which one letter can have thousands."""
+    """Truncate. `truncatechars` ignores combining marks, and one letter can have thousands."""
     whole = str(words)
     return whole if len(whole) <= most else f"{whole[: most - 1]}…"
 

@@ -9,20 +9,20 @@ from counterfoil.codec import invisible, reveal
 
 _HIDDEN = re.compile(rf"(?:(?![\n\t]){invisible().pattern})+")
 _CODE_POINT = r"\\u(?:[0-9a-f]{4}|\{[0-9a-f]+\})"
-# Every escape is matched, so that a backslash which was really there never starts one.
+# This matches every escape, so that the second half of an escaped backslash never starts one.
 _ESCAPE = re.compile(rf"(?P<hidden>(?:{_CODE_POINT})++)|(?P<space>\\[nrt])|\\.")
 _STRING = re.compile(r'("(?:[^"\\\n]++|\\.)*+")')
 _MARK = '<mark class="unseen" title="Invisible or direction-changing">{}</mark>'
 
 
 def prose(words: object) -> SafeString:
-    """A person's or a program's words, with their line breaks."""
+    """Escape text, keep its line breaks, and mark each invisible character."""
     escaped = escape(str(words).replace("\r\n", "\n"))
     return mark_safe(_HIDDEN.sub(lambda run: _MARK.format(reveal(run[0])), escaped))
 
 
 def code(rendered: str) -> SafeString:
-    """What the codec rendered. Right-to-left strings are isolated, so a key stays by its value."""
+    """Mark up the codec's rendering. Strings are isolated, so right-to-left ones stay in order."""
     pieces = []
     for index, piece in enumerate(_STRING.split(rendered)):
         marked = _ESCAPE.sub(_mark, escape(piece))

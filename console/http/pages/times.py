@@ -1,4 +1,4 @@
-"""Times as HTML. The script keeps them current, in the same words, and in the viewer's zone."""
+"""Times as HTML. `console.js` updates them in the viewer's zone, and must use the same wording."""
 
 from datetime import UTC, datetime
 
@@ -13,7 +13,7 @@ def span(seconds: float) -> str:
     for limit, size, unit in ((60, 1, "s"), (3600, 60, "min"), (172_800, 3600, "h")):
         if whole < limit:
             return f"{whole // size}\N{NO-BREAK SPACE}{unit}"
-    whole += 43_200 if seconds < 0 else 0  # What was just set to last 30 days still has 30.
+    whole += 43_200 if seconds < 0 else 0  # Round a future time, so a new 30-day limit reads 30.
     return f"{whole // 86_400}\N{NO-BREAK SPACE}days"
 
 

@@ -1,4 +1,8 @@
-"""Parts of the record, made ready to show. One that is not shown says why not."""
+"""Stored payloads, prepared for `shared/value.html`.
+
+A payload may be withheld, erased, damaged or too large to come with its page. The template then
+says so in its place.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -13,37 +17,40 @@ from ledger.access.actors import Actor
 from ledger.models import Question, Task
 from ledger.viewing import timeline
 
-INLINE_BYTES = 16 * 1024
-"""A larger part is loaded when it is asked for."""
+INLINE_BYTES = 16 * 1024  # A larger part is loaded when the reader asks for it.
 
-_WORDS = ("reason", "detail", "error", "summary", "explanation", "finding", "text")
-_BY_NAME = ("input", "arguments", "recorded", "requested", "result", "before", "changes", "state")
+_PROSE_PARTS = ("reason", "detail", "error", "summary", "explanation", "finding", "text")
+_OBJECT_PARTS = (
+    "input",
+    "arguments",
+    "recorded",
+    "requested",
+    "result",
+    "before",
+    "changes",
+    "state",
+)
 _GIST = 160
 _PREVIEW_BYTES = 4 * 1024
-_PASSAGE = 120
-"""Text that is longer than this, or has a line break, is hard to read in quotes."""
+_PASSAGE = 120  # Longer text, or text with a line break, is hard to read in quotes.
 
 
 @dataclass(frozen=True)
-class Field:
+class ValueField:
     name: str
     rendered: str
     differs: bool = False
 
-    @property
-    def hidden(self) -> int:
-        return text.hidden_in(self.name) + text.hidden_in(self.rendered)
-
 
 @dataclass(frozen=True)
 class Value:
-    """A part that is shown has `words`, or else `fields`, or else is `rendered` whole."""
+    """A readable part is shown as prose (`words`), as a table (`fields`), or `rendered` whole."""
 
     task: UUID
     part: timeline.Payload
     words: str | None = None
     trace: str = ""
-    fields: tuple[Field, ...] = ()
+    fields: tuple[ValueField, ...] = ()
     rendered: str = ""
 
     @property
@@ -52,7 +59,9 @@ class Value:
 
     @property
     def hidden(self) -> int:
-        return sum(field.hidden for field in self.fields) + text.hidden_in(self.rendered)
+        """The number of invisible or direction-changing characters in it."""
+        in_fields = (piece for field in self.fields for piece in (field.name, field.rendered))
+        return sum(map(text.hidden_in, (self.rendered, *in_fields)))
 
     @property
     def passages(self) -> list[tuple[str, str]]:
@@ -68,20 +77,20 @@ class Value:
 
 
 def present(task: UUID, name: str, part: timeline.Payload) -> Value:
-    """`name` is the one that the event gives the part, and says how it is best read."""
+    """Prepare a part. Its `name` in the event decides in which form it is shown."""
     value = Value(task, part)
     if part.content is None:
         return value
     try:
-        if name in _WORDS and (said := _words(codec.plain(part.content))):
-            return replace(value, words=said[0], trace=said[1])
-        if name == "question" and (said := _words(codec.plain(part.content).get("question"))):
-            return replace(value, words=said[0])
+        if name in _PROSE_PARTS and (prose := _words(codec.plain(part.content))):
+            return replace(value, words=prose[0], trace=prose[1])
+        if name == "question" and (prose := _words(codec.plain(part.content).get("question"))):
+            return replace(value, words=prose[0])
         if name == "answer":
             given = codec.plain(part.content)["value"]
             inner = replace(part, content=codec.encode(given))
             return present(task, "text" if isinstance(given, str) else "result", inner)
-        if name in _BY_NAME and (fields := _fields(part.content)):
+        if name in _OBJECT_PARTS and (fields := _fields(part.content)):
             return replace(value, fields=fields)
         return replace(value, rendered=codec.render(part.content))
     except UnreadableValue:
@@ -91,30 +100,37 @@ def present(task: UUID, name: str, part: timeline.Payload) -> Value:
 def load(
     actor: Actor, task: UUID, largest: int = INLINE_BYTES, /, **commitments: str | None
 ) -> dict[str, Value]:
-    """Parts that the query tables point to, by name. A name with no part is left out."""
+    """Load parts by their commitments, in one query. A name with no commitment is left out."""
     payloads = timeline.Payloads(actor, [(task, c) for c in commitments.values()], largest)
     return {n: present(task, n, payloads.get(task, c)) for n, c in commitments.items() if c}
 
 
+def previews(
+    actor: Actor, parts: Sequence[tuple[UUID, str, str | None]], largest: int = _PREVIEW_BYTES
+) -> list[Value | None]:
+    """Load parts of many tasks, each given as its task, name and commitment, in one query."""
+    payloads = timeline.Payloads(actor, [(task, c) for task, _, c in parts], largest)
+    return [present(task, name, payloads.get(task, c)) if c else None for task, name, c in parts]
+
+
 def add_previews(actor: Actor, rows: Sequence[Any]) -> None:
     """Give each row a `preview`: a task's input, a question's words, or what a call does."""
-    named = [
-        ("input", row.id, row.input)
-        if isinstance(row, Task)
-        else ("question", row.task, row.arguments)
-        if isinstance(row, Question)
-        else ("summary", row.task, row.summary)
-        if row.summary
-        else ("arguments", row.task, row.arguments)
-        for row in rows
-    ]
-    payloads = timeline.Payloads(actor, [(task, c) for _, task, c in named], _PREVIEW_BYTES)
-    for row, (name, task, commitment) in zip(rows, named, strict=True):
-        row.preview = commitment and present(task, name, payloads.get(task, commitment))
+    for row, preview in zip(rows, previews(actor, list(map(_preview_part, rows))), strict=True):
+        row.preview = preview
+
+
+def _preview_part(row: Any) -> tuple[UUID, str, str | None]:
+    if isinstance(row, Task):
+        return row.id, "input", row.input
+    if isinstance(row, Question):
+        return row.task, "question", row.arguments
+    if row.summary:
+        return row.task, "summary", row.summary
+    return row.task, "arguments", row.arguments
 
 
 def contrast(value: Value, other: Value | None) -> Value:
-    """The value, with the fields flagged that the other lacks or has otherwise."""
+    """Flag the fields of `value` that are missing or different in `other`."""
     if other is None or other.part.state != "shown":
         return value
     return replace(
@@ -123,6 +139,7 @@ def contrast(value: Value, other: Value | None) -> Value:
 
 
 def _words(plain: Any) -> tuple[str, str] | None:
+    """Return the text and any traceback of a string, a list of lines or a recorded error."""
     match plain:
         case str():
             return plain, ""
@@ -133,9 +150,9 @@ def _words(plain: Any) -> tuple[str, str] | None:
     return None
 
 
-def _fields(content: bytes) -> tuple[Field, ...]:
+def _fields(content: bytes) -> tuple[ValueField, ...]:
     try:
-        return tuple(Field(*pair) for pair in codec.render_fields(content))
+        return tuple(ValueField(*pair) for pair in codec.render_fields(content))
     except UnreadableValue:
         return ()
 

@@ -1,1 +1,1 @@
-"""Finding and starting tasks, following one, and steering it."""
+"""The pages that find, start, follow and steer tasks."""

@@ -1,52 +1,74 @@
-"""One task: where it stands, what it has used, who its kin are, and what happened."""
+"""The page of one task: its status, controls, usage, related tasks and timeline."""
 
-from dataclasses import dataclass
 from uuid import UUID, uuid4
 
 from django.db.models import Count
 from django.http import HttpResponse
 
-from console.http.pages import times, values
-from console.http.pages.page import Context, PageRequest, page_view
-from console.tasks.views import controls, index, stretches, waterfall
-from console.timeline import history
+from console.http.pages import actors, times, values
+from console.http.pages.page import Context, Done, PageRequest, page_view
+from console.http.pages.schema_forms import SchemaForm
+from console.tasks import forms, paging, waterfall
+from console.tasks.views.index import task_rows
 from ledger.access.actors import Actor, May
 from ledger.format import facts as f
 from ledger.format.state import OPEN_INTENT, IntentState, TaskState
 from ledger.models import Event, Intent, Question, Task
 from ledger.store import clock, tables
 from ledger.viewing import descriptions, kinds, timeline
+from workers import actions
+from workers.actions import bulk
 from workers.engine import budgets
 
-_KIN_SHOWN = 12
+_RELATED_SHOWN = 12
 _MEASURES = {"calls": "Calls", "tokens": "Tokens", "cost_nanos": "Cost", "running_ms": "Running"}
 _SOURCES = {"child": "Parent", "fork": "Forked from", "topic": "Published by"}
 _OFFSPRING = {"child": "Child", "fork": "Fork", "topic": "Subscriber"}
 
 
-@dataclass(frozen=True)
-class Measure:
-    name: str
-    used: str
-    limit: str | None
-    percent: int
-
-
 @page_view(form=True)
-def show(page: PageRequest, id: UUID) -> HttpResponse:
-    limits = controls.limits(page)
-    if done := page.submit(lambda: controls.operate(page, id, limits)):
+def detail(page: PageRequest, id: UUID) -> HttpResponse:
+    limits = SchemaForm(forms.BUDGET_SCHEMA, page.request.POST, name="limits")
+    if done := page.submit(lambda: _operate(page, id, limits)):
         return done
     task = page.actor.get(Task, id)
-    place, kin = stretches.place(page.request, task), _kin(page.actor, task)
+    asked, related = page.read(forms.TimelineQuery, task.seq), _related(page.actor, task)
     late = descriptions.is_overdue(task, clock.now())
-    state = (task.seq, late, [(other.id, other.status, other.case) for other in kin])
-    return page.live(
-        "tasks/detail.html", state, lambda: _describe(page, task, place, kin) | {"limits": limits}
-    )
+    state = (task.seq, late, [(other.id, other.status, other.case) for other in related])
+
+    def describe() -> Context:
+        return _describe(page, task, asked, related) | {"limits": limits}
+
+    return page.live("tasks/detail.html", state, describe)
 
 
-def measures(task: TaskState) -> list[Measure]:
+def _operate(page: PageRequest, id: UUID, limits: SchemaForm) -> Done:
+    actor, form = page.actor, page.read(forms.ControlForm)
+    match page.action:
+        case "signal":
+            actions.signal(actor, id, form["signal"], form["value"], form["once"])
+        case "interrupt":
+            actions.interrupt(actor, id, form["message"], form["once"])
+        case "budget":
+            actions.raise_budget(actor, id, form["reason"], **(limits.read() or {}))
+        case "right" | "wrong":
+            actions.judge(actor, id, right=page.action == "right", reason=form["reason"])
+        case _:
+            bulk.OPERATIONS[page.action](actor, id, form["reason"])
+    return Done(forms.CONTROLS[page.action], page.request.path)
+
+
+def _controls(actor: Actor, task: Task) -> list[str]:
+    """Name the actions that the top of the page offers."""
+    if task.ended or not actor.may(May.OPERATE, task.agent):
+        return []
+    hold = "resume" if task.status in ("paused", "blocked") else "pause"
+    return [hold, "kill"] if task.unwinding else ["signal", "interrupt", hold, "cancel", "kill"]
+
+
+def measures(task: TaskState) -> list[Context]:
+    """Describe what the task has used of each budget, for `tasks/_measures.html`."""
+
     def worded(measure: str, amount: int) -> str:
         if measure == "cost_nanos":
             return f"{budgets.money(amount):,f}"
@@ -56,26 +78,25 @@ def measures(task: TaskState) -> list[Measure]:
     for measure, name in _MEASURES.items():
         used, limit = getattr(task, measure), getattr(task.budget, measure, None)
         most = None if limit is None else worded(measure, limit)
-        found.append(
-            Measure(name, worded(measure, used), most, used * 100 // limit if limit else 0)
-        )
+        spent = limit and used >= limit
+        found.append({"name": name, "used": worded(measure, used), "limit": most, "spent": spent})
     return found
 
 
-def _describe(page: PageRequest, task: Task, place: stretches.Place, kin: list[Task]) -> Context:
+def _describe(page: PageRequest, task: Task, asked: Context, related: list[Task]) -> Context:
     actor, state = page.actor, tables.TASKS.of(task)
     outcome = "result" if task.status == "completed" else "error"
     named = {"input": task.input, outcome: task.outcome, "text": task.not_done}
     parts = values.load(actor, task.id, **named, reason=task.unwinding and task.cause)
-    own, *related = index.rows(actor, [task, *kin])
-    stretch, offered = stretches.read(actor, task, place), controls.offered(actor, task)
+    own, *others = task_rows(actor, [task, *related])
+    events, offered = paging.read(actor, task, **asked), _controls(actor, task)
     judges = task.status == "completed" and actor.may(May.JUDGE, task.agent)
     raises = bool(offered and task.budget)
     return {
         "task": task,
         "about": own.about,
-        **history.requesters(task),
-        **_standing(actor, state),
+        **actors.requesters(task),
+        **_status_line(actor, state),
         "served": task.agent in page.served,
         "operates": own.operable,
         "controls": offered,
@@ -85,17 +106,17 @@ def _describe(page: PageRequest, task: Task, place: stretches.Place, kin: list[T
         "outcome": parts.get(outcome),
         "divergence": _divergence(actor, task),
         "measures": measures(state),
-        "related": [(_relation(task, row.task), row) for row in related],
-        "retry": next((row.task for row in related if _relation(task, row.task) == "Fork"), None),
-        "offspring": _offspring(actor, task) if len(kin) >= _KIN_SHOWN else [],
-        "stretch": stretch,
-        "problem": next(map(stretch.link, kinds.after(task.id, "problems", 0, 1)), None),
-        "waterfall": waterfall.of(task, stretch.last or task.seq, stretch.link),
+        "related": [(_relation(task, row.task), row) for row in others],
+        "retry": next((row.task for row in others if _relation(task, row.task) == "Fork"), None),
+        "offspring": _offspring(actor, task) if len(related) >= _RELATED_SHOWN else [],
+        "events": events,
+        "problem": next(map(events.link, kinds.after(task.id, "problems", 0, 1)), None),
+        "waterfall": waterfall.of(task, events.last or task.seq, events.link),
     }
 
 
-def _standing(actor: Actor, task: TaskState) -> Context:
-    """What the one sentence is about."""
+def _status_line(actor: Actor, task: TaskState) -> Context:
+    """Find the call, wait or question that the sentence at the top of the page is about."""
     intents = Intent.objects.filter(task=task.id).order_by("seq")
     calls = list(map(tables.INTENTS.of, intents.filter(status__in=OPEN_INTENT)[:50]))
     call = min(calls, key=_urgency, default=None)
@@ -117,12 +138,12 @@ def _urgency(call: IntentState) -> tuple[bool, ...]:
     return call.next != "person", call.status != "in_doubt", call.status != "awaiting_approval"
 
 
-def _kin(actor: Actor, task: Task) -> list[Task]:
-    """Its source, and the first few that came of it, those that need someone foremost."""
+def _related(actor: Actor, task: Task) -> list[Task]:
+    """Return its source, then a few tasks that it led to, blocked and unfinished ones first."""
     visible = actor.visible(Task)
     source = list(visible.filter(id=task.source)) if task.source else []
     offspring = visible.filter(source=task.id).order_by("blocked", "-ended", "created_at", "id")
-    return source + list(offspring[:_KIN_SHOWN])
+    return source + list(offspring[:_RELATED_SHOWN])
 
 
 def _relation(task: Task, other: Task) -> str:

@@ -1,27 +1,27 @@
-"""One event of a task: its raw data, a model's conversation, and the state that it left."""
+"""Pages about one event of a task: its data, a large part, a conversation, and the state."""
 
 from uuid import UUID
 
 from django.http import HttpResponse
 from django.shortcuts import render
 
-from console.http.pages import listing, values
+from console.http.pages import values
 from console.http.pages.page import Context, PageRequest, page_view
-from console.tasks import conversations
+from console.tasks.forms import ConversationQuery
 from console.tasks.views import detail
-from console.timeline import history
+from console.timeline import conversations, history
 from counterfoil import codec
 from ledger.access.actors import Actor, May
-from ledger.errors import Invalid
 from ledger.models import Intent, Task
 from ledger.viewing import descriptions, past, timeline
 
 MESSAGES = 40
 _SIGNALS = 50
+_EXCERPT = 100_000  # Characters of a large part that a page shows. Browsers stall on megabytes.
 
 
 def heading(actor: Actor, task: Task, seq: int) -> Context:
-    """What each page about an event begins with."""
+    """Return the context of `tasks/about_event.html`, which these pages extend."""
     _, entry = timeline.one(actor, task, seq, values.INLINE_BYTES)
     return {
         "task": task,
@@ -48,7 +48,7 @@ def conversation(page: PageRequest, id: UUID, seq: int) -> HttpResponse:
     context |= {name: values.Value(id, parts[name]) for name in ("arguments", "result")}
     if asked := parts["arguments"].content:
         messages, settings = conversations.prompt(codec.plain(asked))
-        end = _end(page, len(messages))
+        end = page.read(ConversationQuery, len(messages)).get("to", len(messages))
         start = max(end - MESSAGES, 0)
         context |= {
             "messages_seen": messages[start:end],
@@ -64,14 +64,21 @@ def conversation(page: PageRequest, id: UUID, seq: int) -> HttpResponse:
     return page.render("tasks/conversation.html", context)
 
 
-def _end(page: PageRequest, count: int) -> int:
-    asked = listing.parameters(page.request, "to").get("to")
-    if asked is None:
-        return count
-    if not (asked.isdecimal() and len(asked) < 10 and 1 <= int(asked) <= count):
-        message = f"This prompt has {count} messages, so to must be from 1 to {count}."
-        raise Invalid("invalid_cursor", message)
-    return int(asked)
+@page_view()
+def part(page: PageRequest, id: UUID, commitment: str, as_text: bool = False) -> HttpResponse:
+    task = page.actor.get(Task, id)
+    rendered = codec.render(timeline.part(page.actor, task, commitment))
+    if as_text:
+        return HttpResponse(rendered, "text/plain; charset=utf-8")
+    context = {
+        "task": task,
+        "commitment": commitment,
+        "excerpt": rendered[:_EXCERPT],
+        "rest": f"{len(rendered) - _EXCERPT:,}" if len(rendered) > _EXCERPT else None,
+    }
+    if page.is_htmx:
+        return render(page.request, "tasks/_part.html", context)
+    return page.render("tasks/part.html", context)
 
 
 @page_view()

@@ -5,61 +5,59 @@ from uuid import UUID, uuid4
 from django.http import HttpResponse
 from django.urls import reverse
 
-from console.http.pages import listing, values
+from console.http.pages import values
 from console.http.pages.page import Context, Done, PageRequest, page_view
-from console.tasks.views import events, index
+from console.tasks.forms import ForkForm, ForkQuery
+from console.tasks.views import events
+from console.tasks.views.index import TaskRow, task_rows
 from ledger.access.actors import May
 from ledger.errors import Conflict, Invalid
 from ledger.models import Task
 from ledger.store import tables
-from ledger.viewing import timeline
 from workers import actions
 from workers.actions import previews
 from workers.actions.previews import Preview
 from workers.engine.tasks import retries
 
 _SHOWN = 100
-LONG = 500
-"""A plan reads every event, so that of a longer task is fetched once the page has come."""
+LONG = 500  # A plan reads every event. For a longer task, it is fetched after the page has loaded.
 
 
 @page_view(form=True)
 def fork(page: PageRequest, id: UUID, seq: int | None = None) -> HttpResponse:
-    """With no `seq`, it is a retry."""
+    """Fork from event `seq`, or without one, retry the task."""
     actor, task = page.actor, page.actor.get(Task, id)
 
     def act() -> Done:
-        reason, once = page.field("reason"), page.field("once") or None
+        form = page.read(ForkForm)
         if seq is None:
-            if task.ended == "failed" and page.field("previewed") not in ("", str(task.retries)):
+            if task.ended == "failed" and form["previewed"] not in ("", str(task.retries)):
                 message = "It was retried since you opened this page, and failed again."
                 raise Conflict("stale_preview", f"{message} Look at what a retry would do now.")
-            actions.retry(actor, id, reason, once)
+            actions.retry(actor, id, form["reason"], form["once"])
             return Done("You retried the task.", reverse("task", args=[id]))
-        new = actions.fork(actor, id, seq, reason, once)
+        new = actions.fork(actor, id, seq, form["reason"], form["once"])
         return Done("You forked the task. This is the new one.", reverse("task", args=[new]))
 
     if done := page.submit(act):
         return done
     context: Context = {"is_retry": seq is None, "once": uuid4()}
-    context["relatives"] = _rows(
-        page, [t.id for t in previews.related_forks(tables.TASKS.of(task))]
-    )
+    related = previews.related_forks(tables.TASKS.of(task))
+    context["related_forks"] = _rows(page, [other.id for other in related])
     point = seq or retries.failure(id) or task.seq
-    now = listing.parameters(page.request, "plan") or page.request.method == "POST"
-    if task.seq > LONG and not now:
+    wants_plan = page.read(ForkQuery) or page.is_post
+    if task.seq > LONG and not wants_plan:
         actor.require(May.OPERATE, task.agent)
         context |= events.heading(actor, task, point)
         return page.render("tasks/fork.html", context | {"deferred": True})
     try:
-        plan = (
-            actions.preview_retry(actor, id)
-            if seq is None
-            else actions.preview_fork(actor, id, seq)
-        )
+        if seq is None:
+            plan = actions.preview_retry(actor, id)
+        else:
+            plan = actions.preview_fork(actor, id, seq)
     except (Conflict, Invalid) as refusal:
         context |= events.heading(actor, task, point)
-        status = 200 if page.is_htmx else refusal.status  # Or it would not be swapped in.
+        status = 200 if page.is_htmx else refusal.status  # htmx does not swap an error in.
         return page.render("tasks/fork.html", context | {"refusal": refusal}, status)
     context |= events.heading(actor, task, plan.seq) | _consequences(page, plan)
     return page.render("tasks/fork.html", context)
@@ -67,21 +65,18 @@ def fork(page: PageRequest, id: UUID, seq: int | None = None) -> HttpResponse:
 
 def _consequences(page: PageRequest, plan: Preview) -> Context:
     shown = plan.happened[:_SHOWN]
-    wanted = [(call.task, call.arguments) for call in shown]
-    payloads = timeline.Payloads(page.actor, wanted, values.INLINE_BYTES)
+    wanted = [(call.task, "arguments", call.arguments) for call in shown]
+    arguments = values.previews(page.actor, wanted, values.INLINE_BYTES)
     return {
         "plan": plan,
         "happened": len(plan.happened),
-        "repeated": [
-            (call, values.present(call.task, "arguments", payloads.get(call.task, call.arguments)))
-            for call in shown
-        ],
+        "repeated": list(zip(shown, arguments, strict=True)),
         "unguarded": sum(not call.holds_key for call in plan.happened),
         "started": _rows(page, plan.started),
         "carried_on": _rows(page, plan.carried_on),
     }
 
 
-def _rows(page: PageRequest, ids: list[UUID]) -> list[index.Row]:
+def _rows(page: PageRequest, ids: list[UUID]) -> list[TaskRow]:
     tasks = page.actor.visible(Task).filter(id__in=ids[:_SHOWN])
-    return index.rows(page.actor, list(tasks.order_by("created_at")))
+    return task_rows(page.actor, list(tasks.order_by("created_at")))

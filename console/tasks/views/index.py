@@ -1,82 +1,89 @@
-"""The list of tasks. Its filters are those of the REST API, and live in the URL."""
+"""The list of tasks, an operation on many of them, and the page that starts one."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import get_args
+from uuid import uuid4
 
 from django.db.models import QuerySet
 from django.http import HttpResponse
+from django.urls import reverse
+from django.utils.http import urlencode
 from pydantic import ValidationError
 
 from console.http.pages import listing, values
-from console.http.pages.page import Context, PageRequest, page_view
-from ledger.access.actors import Actor, May
-from ledger.errors import Invalid
+from console.http.pages.page import Context, Done, PageRequest, page_view
+from console.http.pages.schema_forms import SchemaForm
+from console.tasks import forms
+from ledger.access.actors import Actor, May, agent_filter
+from ledger.errors import Invalid, Refusal
 from ledger.format.facts import Ending
-from ledger.format.state import TaskStatus
-from ledger.models import Task
+from ledger.models import Agent, Task
 from ledger.store import clock
 from ledger.viewing import descriptions
+from workers import actions
 from workers.actions import bulk
-from workers.search import task_search as finding
+from workers.engine.tasks import creation
+from workers.search import task_search
 
-STATUSES = (listing.ALL, "unfinished", *get_args(TaskStatus))
-FILTERS = ("status", "agent", *finding.TaskFilter.model_fields)
 _IN_THE_FORM = ("q", "agent", "stage", "label", "tool", "starter", "since", "until")
+_PAST = {"pause": "paused", "resume": "resumed", "cancel": "cancelled", "kill": "killed"}
 
 
 @dataclass(frozen=True)
-class Row:
+class TaskRow:
     task: Task
     about: descriptions.Description
     operable: bool
 
 
-def rows(actor: Actor, tasks: Sequence[Task]) -> list[Row]:
+def task_rows(actor: Actor, tasks: Sequence[Task]) -> list[TaskRow]:
     about = descriptions.of(actor, tasks)
-    return [Row(task, about[task.id], actor.may(May.OPERATE, task.agent)) for task in tasks]
+    return [TaskRow(task, about[task.id], actor.may(May.OPERATE, task.agent)) for task in tasks]
 
 
-def matching(actor: Actor, asked: Mapping[str, str], known: Sequence[str]) -> QuerySet[Task]:
+def _matching(actor: Actor, asked: Mapping[str, str], known: Sequence[str]) -> QuerySet[Task]:
     found = actor.visible(Task)
-    status = listing.one_of("status", asked.get("status", listing.ALL), STATUSES)
-    if status != listing.ALL:
-        found = finding.with_status(found, status)
-    if "agent" in asked:
-        found = found.filter(agent=listing.one_of("agent", asked["agent"], known))
+    chosen = forms.StatusAndAgentForm(asked, known).read()
+    if chosen["status"] not in ("", listing.ALL):
+        found = task_search.with_status(found, chosen["status"])
+    if chosen["agent"]:
+        found = found.filter(agent=chosen["agent"])
     try:
-        wanted = finding.TaskFilter.model_validate(asked)
+        wanted = task_search.TaskFilter.model_validate(asked)
     except ValidationError as error:
         fault = error.errors()[0]
         message = f"The filter {fault['loc'][0]} cannot be read. {fault['msg']}."
         raise Invalid("invalid_parameter", message) from None
-    return finding.narrow(actor, found, wanted)
+    return task_search.narrow(actor, found, wanted)
 
 
 @page_view(needs_role=True)
-def show(page: PageRequest) -> HttpResponse:
-    actor, asked = page.actor, listing.parameters(page.request, *FILTERS, "after")
+def index(page: PageRequest) -> HttpResponse:
+    actor, asked = page.actor, page.read(forms.TaskFiltersQuery)
     known, status = page.agents(), asked.get("status", listing.ALL)
     filters = {name: text for name, text in asked.items() if name != "after"}
     context: Context = {
         "asked": asked,
         "filters": filters,
         "carried": {name: text for name, text in filters.items() if name not in _IN_THE_FORM},
-        "chips": _chips(page, filters),
+        "chips": _chips(filters),
         "status": status,
-        "statuses": STATUSES,
+        "statuses": forms.STATUSES,
         "agents": known,
-        "tools": finding.tools() if actor.may(May.SEE) else [],
+        "tools": task_search.tools() if actor.may(May.SEE) else [],
         "may_start": bool(actor.agents(May.START)),
     }
     try:
-        found = _page(actor, matching(actor, asked, known), asked.get("after"))
+        rows, visible = _matching(actor, asked, known), actor.visible(Task)
+        found = listing.page_after(rows, visible, asked.get("after"), oldest_first=False)
     except Invalid as refusal:
-        return page.render("tasks/list.html", context | {"refusal": refusal}, refusal.status)
+        page.refusal = refusal
+        return page.render("tasks/list.html", context)
     shown, stages, now = found[: listing.PAGE], _stages(actor, filters, known), clock.now()
 
     def describe() -> Context:
-        listed = rows(actor, shown)
+        listed = task_rows(actor, shown)
         values.add_previews(actor, [row.task for row in listed if not row.about.case.title])
         return context | {
             "rows": listed,
@@ -91,30 +98,100 @@ def show(page: PageRequest) -> HttpResponse:
     return page.live("tasks/list.html", (known, stages, state), describe)
 
 
-def _page(actor: Actor, found: QuerySet[Task], after: str | None) -> list[Task]:
-    if after:
-        found = found.filter(listing.following(actor.visible(Task), after, oldest_first=False))
-    return list(found.order_by("-created_at", "-id")[: listing.PAGE + 1])
-
-
 def _stages(
     actor: Actor, filters: Mapping[str, str], known: Sequence[str]
-) -> list[finding.StageCount]:
-    """Choosing a stage leaves the others in view. Ended tasks, which only pile up, are left out."""
+) -> list[task_search.StageCount]:
+    """Count unfinished tasks by stage. The stage filter is ignored, so all stages stay in view."""
     wider = {name: text for name, text in filters.items() if name not in ("stage", "overdue")}
     if wider.get("status", listing.ALL) == listing.ALL:
         wider["status"] = "unfinished"
     elif wider["status"] in get_args(Ending):
         return []
-    return finding.stages(matching(actor, wider, known))
+    return task_search.stages(_matching(actor, wider, known))
 
 
-def _chips(page: PageRequest, filters: Mapping[str, str]) -> list[tuple[str, str, str]]:
-    """Each filter that has no control in sight, with the query that drops it."""
-    chips = []
-    for name in (name for name in filters if name not in ("q", "status")):
-        rest = page.request.GET.copy()
-        for dropped in set(rest) - (filters.keys() - {name}):
-            del rest[dropped]
-        chips.append((name, filters[name], f"?{rest.urlencode()}"))
-    return chips
+def _chips(filters: Mapping[str, str]) -> list[tuple[str, str, str]]:
+    """List the filters whose controls are folded away, each with the link that removes it."""
+    return [
+        (name, text, "?" + urlencode({k: v for k, v in filters.items() if k != name}))
+        for name, text in filters.items()
+        if name not in ("q", "status")
+    ]
+
+
+@page_view(form=True)
+def operate_on_many(page: PageRequest) -> HttpResponse:
+    """Ask for a confirmation, or carry it out.
+
+    The confirmation names its tasks, so a task that comes to match the filters later is left alone.
+    """
+    actor = page.actor
+    if not actor.agents(May.OPERATE):
+        actor.require(May.OPERATE)
+    form = forms.BulkOperationForm(page.request.POST if page.is_post else page.request.GET).read()
+    query = page.request.GET.copy()
+    for name in ("action", "all", "task"):
+        query.pop(name, None)
+    filters, action = forms.TaskFiltersQuery(query, others=()).read(), form["action"]
+    back = f"{reverse('tasks')}?{urlencode(filters)}".removesuffix("?")
+    context: Context = {"action": action, "done": _PAST[action], "back": back}
+    try:
+        if page.is_post and (
+            results := bulk.operate_on(actor, action, form["task"], form["reason"])
+        ):
+            return page.render("tasks/bulk_results.html", context | _results(actor, results))
+    except Refusal as refusal:
+        page.refusal = refusal
+    chosen = actor.visible(Task).filter(id__in=form["task"])
+    if form["all"]:
+        chosen = _matching(actor, filters, page.agents())
+    eligible = chosen.filter(bulk.APPLIES[action], agent_filter(actor.agents(May.OPERATE)))
+    tasks, count = list(eligible.order_by("created_at", "id")[: bulk.MOST]), eligible.count()
+    context |= {
+        "tasks": tasks,
+        "rows": task_rows(actor, tasks[: listing.PAGE]),
+        "unnamed": len(tasks[listing.PAGE :]),
+        "left_out": chosen.count() - count,
+        "beyond": max(count - len(tasks), 0),
+    }
+    return page.render("tasks/bulk.html", context)
+
+
+def _results(actor: Actor, results: Sequence[bulk.BulkResult]) -> Context:
+    tasks = list(actor.visible(Task).filter(id__in=[result.task for result in results]))
+    rows = {row.task.id: row for row in task_rows(actor, tasks)}
+    refused_first = sorted(results, key=lambda result: result.done)
+    return {
+        "results": [(result, rows.get(result.task)) for result in refused_first],
+        "count": sum(result.done for result in results),
+    }
+
+
+@page_view(form=True, needs_role=True)
+def start(page: PageRequest) -> HttpResponse:
+    actor = page.actor
+    if not actor.agents(May.START):
+        actor.require(May.START)
+    agents = page.agents(May.START)
+    only = agents[0] if len(agents) == 1 else None
+    agent = page.read(forms.StartQuery).get("agent", only)
+    known = Agent.objects.filter(name__in=agents).select_related("definition")
+    remote = {row.name for row in known if row.definition and row.definition.document.get("remote")}
+    context: Context = {"agents": agents, "agent": agent, "served": page.served, "remote": remote}
+    if agent is None:
+        return page.render("tasks/start.html", context)
+    definition = creation.definition(agent, lambda name: name in agents)
+    fields = SchemaForm(definition.document["arguments"], page.request.POST)
+    case = page.read(forms.StartForm)
+    once, behalf = case.pop("once"), case.pop("on_behalf_of")
+
+    def act() -> Done:
+        input = fields.read() or {}
+        id, _ = actions.start(actor, agent, input, once, on_behalf_of=behalf, case=case)
+        return Done("You started the task.", reverse("task", args=[id]))
+
+    if fields.is_sent and (done := page.submit(act)):
+        return done
+    has_case = behalf or any(value for name, value in case.items() if name != "title")
+    context |= {"fields": fields, "has_case": has_case, "once": uuid4()}
+    return page.render("tasks/start.html", context)

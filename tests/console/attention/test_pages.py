@@ -8,7 +8,7 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
 from approvals.requests import votes
-from console.attention.views import home
+from console.attention import views
 from counterfoil.protocol import Returned
 from ledger import verify
 from ledger.access.actors import COMMAND_LINE, actor_for
@@ -75,7 +75,7 @@ def test_every_kind_is_listed_oldest_first_counted_and_paged(idle, impatient, mo
     assert listed(client.get("/", {"kind": "failed"})) == [made[9]]
     assert client.get("/", {"kind": "filed"}).status_code == 400
     assert client.get("/", {"after": "nowhere"}).status_code == 400
-    monkeypatch.setattr(home, "PAGE", 7)
+    monkeypatch.setattr(views, "PAGE", 7)
     next = re.search('rel="next" href="(.*?)"', client.get("/").text)[1]
     assert listed(client.get(f"/{next}")) == made[7:]
     api = Api.holding("operator", "approver", agents=[idle.agent])

@@ -10,8 +10,8 @@ from django.http import QueryDict
 from django.template.loader import render_to_string
 from pydantic import Field
 
-from console.http.pages.schema_forms import Form, dates, numbers
-from console.http.pages.schema_forms.notation import Unreadable
+from console.http.pages.schema_forms import SchemaForm, dates, numbers
+from console.http.pages.schema_forms.notation import BadInput
 from counterfoil._signatures import schemas
 from ledger.errors import Invalid
 
@@ -62,7 +62,7 @@ def test_local_notations_are_read():
     ],
 )
 def test_what_is_ambiguous_or_wrong_is_refused_with_the_reason(read, typed, why):
-    with pytest.raises(Unreadable) as refusal:
+    with pytest.raises(BadInput) as refusal:
         read(typed)
     assert why in str(refusal.value)
 
@@ -107,7 +107,7 @@ TYPED = {
 
 
 def sent(data, schema=SHAPE.schema):
-    return Form(schema, QueryDict(urlencode(data, doseq=True)))
+    return SchemaForm(schema, QueryDict(urlencode(data, doseq=True)))
 
 
 def html(form):

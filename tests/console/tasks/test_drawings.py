@@ -4,9 +4,9 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from console.tasks import conversations
-from console.tasks.views.spans import Span
-from console.tasks.views.waterfall import Axis
+from console.tasks.spans import Span
+from console.tasks.waterfall import Axis
+from console.timeline import conversations
 
 
 def at(seconds):

@@ -4,7 +4,7 @@ import psycopg
 import pytest
 
 from console.http.pages import listing
-from console.tasks.views import stretches
+from console.tasks import paging
 from ledger.access.actors import COMMAND_LINE
 from ledger.format import facts as f
 from ledger.store import writer
@@ -89,7 +89,7 @@ def test_a_long_task_opens_on_its_latest_events_and_pages_back(idle):
     url = f"/tasks/{task.id}/"
     assert found(r'id="event-(\d+)"', client.get(url)) == [str(n) for n in range(82, 122)]
     first = client.get(url, {"after": 0})
-    assert found(r'id="event-(\d+)"', first) == [str(n) for n in range(1, stretches.PAGE + 1)]
+    assert found(r'id="event-(\d+)"', first) == [str(n) for n in range(1, paging.PAGE + 1)]
     assert "?after=40#" in first.text
     assert found(r'id="event-(\d+)"', client.get(url, {"before": 3})) == ["1", "2"]
     of_a_kind = client.get(url, {"kind": "people", "before": 72})

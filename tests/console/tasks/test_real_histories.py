@@ -9,7 +9,8 @@ import psycopg
 import pytest
 from playwright.sync_api import expect
 
-from console.tasks.views import events, forks, spans, waterfall
+from console.tasks import spans, waterfall
+from console.tasks.views import events, forks
 from ledger.models import Task
 from ledger.store import clock
 from ledger.viewing import past
@@ -40,7 +41,7 @@ def shown(page):
 def test_each_call_is_one_unit_with_its_approval_and_its_cause(eventful):
     page = signed_in("viewer").get(f"/tasks/{eventful.id}/")
     assert sorted(shown(page)) == list(range(1, eventful.row.seq + 1))
-    gated, plain = (unit.split("</ol>")[0] for unit in page.text.split('<li class="unit')[1:])
+    gated, plain = (unit.split("</ol>")[0] for unit in page.text.split('<li class="call-group')[1:])
     for said in ["held for approval", "</bdi> approved", "took up the task", "succeeded"]:
         assert said in gated
     assert "<details open>" in gated and "<details open>" not in plain
@@ -103,7 +104,7 @@ def test_parallel_calls_get_a_lane_each(crew, target, order):
     for hold in holds:
         hold.release()
     row = task.reaches("waiting", "signal").row
-    assert [name for name, _ in waterfall.of(row, row.seq, str).lanes] == ["look", "look"]
+    assert [name for name, _ in waterfall.of(row, row.seq, str).tracks] == ["look", "look"]
 
 
 def test_a_past_prompt_is_shown_whole_to_those_who_may_read_it(crew, monkeypatch):

@@ -4,9 +4,9 @@ from typing import get_args
 
 import pytest
 
+import console.urls  # noqa: F401 (it registers the sentences of every feature)
 from console.http.pages import shapes, text
-from console.timeline.grammar import By
-from console.timeline.sentences import SENTENCES
+from console.timeline.sentences import SENTENCES, By
 from counterfoil import codec
 from ledger.format import facts as f
 

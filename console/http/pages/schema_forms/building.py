@@ -9,27 +9,26 @@ from django.http import QueryDict
 from console.http.pages import shapes
 from console.http.pages.schema_forms import dates, numbers
 from console.http.pages.schema_forms.fields import (
-    Box,
-    Choice,
-    Field,
-    Group,
-    Lines,
-    Option,
+    ChoiceInput,
+    ChoiceOption,
+    LinesInput,
+    ObjectInput,
     Reader,
-    Rows,
+    RowsInput,
+    SchemaField,
+    TextInput,
 )
 from counterfoil import codec
 
 Schema = dict[str, Any]
 
 _DEEPEST = 4
-_MOST_FIELDS = 400
-"""Past this many, the rest are boxes of JSON. Django takes a thousand values in one form."""
+_MOST_FIELDS = 400  # Further ones become boxes of JSON, since Django accepts 1,000 values at most.
 _MOST_ROWS = 50
 _SHORT_TEXT = 200
 
 
-class Builder:
+class FieldBuilder:
     def __init__(self, document: Schema, data: QueryDict) -> None:
         self._document, self._data = document, data
         self._count = 0
@@ -37,10 +36,10 @@ class Builder:
 
     def field(
         self, given: Any, name: str, label: str, *, required: bool, within: tuple[int, ...] = ()
-    ) -> Field:
-        """`within` identifies the objects around it, so that one which contains itself ends."""
+    ) -> SchemaField:
+        """Build a field. `within` identifies the enclosing objects, to stop a recursive schema."""
         self._count += 1
-        schema, nullable = self._plain(given)
+        schema, nullable = self._simplify(given)
         own = given if isinstance(given, dict) else {}
         default = own.get("default")
         common: dict[str, Any] = {
@@ -48,26 +47,30 @@ class Builder:
             "label": str(own.get("title", label) if within else label),
             "help": str(schema.get("description", "")),
             "default": "" if default in (None, "", [], {}) else _words(default),
-            "schema": self._alone(given),
+            "schema": self._with_definitions(given),
             "required": required,
             "nullable": nullable,
         }
         if options := self._options(schema):
-            return Choice(**common, options=options, chosen=self._chosen(name))
+            return ChoiceInput(**common, options=options, chosen=self._chosen(name))
         if scalar := self._scalar(schema):
-            is_long = scalar[0] is str and "format" not in schema
-            rows = int(is_long and schema.get("maxLength", _SHORT_TEXT + 1) > _SHORT_TEXT)
-            rows *= 1 if within else 4
-            return Box(
-                **common, typed=self._typed(name), reader=scalar[0], hint=scalar[1], rows=rows
-            )
+            reader, hint = scalar
+            is_prose = reader is str and "format" not in schema
+            rows = 0
+            if is_prose and schema.get("maxLength", _SHORT_TEXT + 1) > _SHORT_TEXT:
+                rows = 1 if within else 4
+            return TextInput(**common, typed=self._typed(name), reader=reader, hint=hint, rows=rows)
         if len(within) < _DEEPEST and (found := self._compound(schema, common, within)):
             return found
         shape = shapes.sketch(common["schema"])
         read = codec.parse_json
-        return Box(**common, typed=self._typed(name), reader=read, hint="JSON", rows=3, shape=shape)
+        return TextInput(
+            **common, typed=self._typed(name), reader=read, hint="JSON", rows=3, shape=shape
+        )
 
-    def _compound(self, schema: Schema, common: Schema, within: tuple[int, ...]) -> Field | None:
+    def _compound(
+        self, schema: Schema, common: Schema, within: tuple[int, ...]
+    ) -> SchemaField | None:
         if self._has_members(schema, within):
             needed, inside = schema.get("required", ()), (*within, id(schema["properties"]))
             members = {
@@ -80,20 +83,23 @@ class Builder:
                 )
                 for key, member in schema["properties"].items()
             }
-            return Group(**common, members=members)
+            return ObjectInput(**common, members=members)
         if schema.get("type") != "array" or "prefixItems" in schema:
             return None
-        name, (item, nullable) = common["name"], self._plain(schema.get("items"))
+        name, (item, nullable) = common["name"], self._simplify(schema.get("items"))
         if nullable:
             return None
         if options := self._options(item):
-            return Choice(**common, options=options, chosen=self._chosen(name), many=True)
+            return ChoiceInput(**common, options=options, chosen=self._chosen(name), many=True)
         if scalar := self._scalar(item):
             hint = ", ".join(filter(None, ("one on each line", scalar[1])))
-            return Lines(**common, typed=self._typed(name), reader=scalar[0], hint=hint, rows=3)
+            return LinesInput(
+                **common, typed=self._typed(name), reader=scalar[0], hint=hint, rows=3
+            )
         return self._rows(schema, common, within) if self._has_members(item, within) else None
 
     def _has_members(self, schema: Schema, within: tuple[int, ...]) -> bool:
+        """Whether it is an object whose properties are all known, and can each have a field."""
         members = schema.get("properties")
         if not isinstance(members, dict) or schema.get("additionalProperties", False) is not False:
             return False
@@ -104,7 +110,7 @@ class Builder:
             fits and id(members) not in within and set(schema.get("required", ())) <= set(members)
         )
 
-    def _rows(self, schema: Schema, common: Schema, within: tuple[int, ...]) -> Rows:
+    def _rows(self, schema: Schema, common: Schema, within: tuple[int, ...]) -> RowsInput:
         self.has_rows, name = True, common["name"]
         sent = self._data.get(f"rows of {name}", "")
         count = int(sent) if sent.isdecimal() and len(sent) < 4 else schema.get("minItems", 1)
@@ -120,10 +126,10 @@ class Builder:
             )
             for number in range(1, int(count) + 1)
         ]
-        return Rows(**common, rows=rows, can_grow=count < most)
+        return RowsInput(**common, rows=rows, can_grow=count < most)
 
-    def _plain(self, schema: Any) -> tuple[Schema, bool]:
-        """With references followed and null taken out, and whether null was allowed."""
+    def _simplify(self, schema: Any) -> tuple[Schema, bool]:
+        """Follow references and remove null. Return the result, and whether null was allowed."""
         nullable = False
         for _ in range(10):
             if not isinstance(schema, dict):
@@ -152,32 +158,29 @@ class Builder:
             found = found.get(key, {}) if isinstance(found, dict) else {}
         return found if isinstance(found, dict) else {}
 
-    def _alone(self, schema: Any) -> Schema:
-        """A schema that checks one field, and takes along the definitions that it may refer to."""
+    def _with_definitions(self, schema: Any) -> Schema:
+        """Add the document's definitions to a field's schema, so that it can be checked alone."""
         if schema is self._document:
-            whole: Schema = schema
-            return whole
+            return dict(schema)
         own: Schema = schema if isinstance(schema, dict) and '"#"' not in _key(schema) else {}
         return own | {k: v for k, v in self._document.items() if k in ("$defs", "definitions")}
 
-    def _options(self, schema: Schema, depth: int = 0) -> list[Option]:
+    def _options(self, schema: Schema, depth: int = 0) -> list[ChoiceOption]:
         match schema:
             case {"const": value}:
-                return [
-                    Option(
-                        _key(value), str((depth and schema.get("title")) or _words(value)), value
-                    )
-                ]
+                title = schema.get("title") if depth else None
+                return [ChoiceOption(_key(value), str(title or _words(value)), value)]
             case {"enum": list(values)}:
-                return [Option(_key(value), _words(value), value) for value in values]
+                return [ChoiceOption(_key(value), _words(value), value) for value in values]
             case {"type": "boolean"}:
                 return self._options({"enum": [True, False]})
             case {"anyOf": list(parts)} if depth < _DEEPEST:
-                each = [self._options(self._plain(part)[0], depth + 1) for part in parts]
+                each = [self._options(self._simplify(part)[0], depth + 1) for part in parts]
                 return [option for options in each for option in options] if all(each) else []
         return []
 
     def _scalar(self, schema: Schema) -> tuple[Reader, str] | None:
+        """Return the parser and the hint for a value that is typed on one line."""
         match schema:
             case {"anyOf": [{"type": "number"}, {"x-decimal": _}]}:
                 return lambda typed: f"{numbers.read(typed):f}", "a number"
@@ -209,7 +212,7 @@ class Builder:
 
 
 def _key(value: Any) -> str:
-    """Text that a browser sends back unaltered."""
+    """Write an option as ASCII JSON, which a browser sends back unaltered."""
     return json.dumps(value, default=str)
 
 

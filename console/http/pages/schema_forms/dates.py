@@ -10,7 +10,7 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 import django
 
-from console.http.pages.schema_forms.notation import Unreadable, quoted, tidy
+from console.http.pages.schema_forms.notation import BadInput, quoted, tidy
 
 _MONTHS = [f"{date(2000, month, 1):%B}" for month in range(1, 13)]
 _WEEKDAYS = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
@@ -45,7 +45,7 @@ def read_date(typed: str) -> date:
     if int(second) > 12:
         return month_first
     readings = " or ".join(map(_in_words, (_day(typed, year, second, first), month_first)))
-    raise Unreadable(f"{quoted(typed)} can be read in two ways. Write {readings}.")
+    raise BadInput(f"{quoted(typed)} can be read in two ways. Write {readings}.")
 
 
 def read_time(typed: str) -> time:
@@ -56,19 +56,20 @@ def read_time(typed: str) -> time:
             hour = hour % 12 + 12 * (found[5] == "p")
         with contextlib.suppress(ValueError):
             return time(hour, minute, second, int((found[4] or "").ljust(6, "0")))
-    raise Unreadable(f"{quoted(typed)} is not a time. Write it like 17:30 or 5:30 pm.")
+    raise BadInput(f"{quoted(typed)} is not a time. Write it like 17:30 or 5:30 pm.")
 
 
 def read_moment(typed: str, zone: str = "") -> datetime:
-    """`zone` is the typist's own, which holds unless they name another."""
+    """Parse a date with a time. `zone`, the browser's, applies unless the text names another."""
     text = tidy(typed)
-    if not (found := len(text) <= _LONGEST and _MOMENT.fullmatch(text)):
+    found = _MOMENT.fullmatch(text) if len(text) <= _LONGEST else None
+    if not found:
         message = f"{quoted(typed)} is not a date with a time. Write it like 31 Dec 2026 17:30 UTC."
-        raise Unreadable(message)
+        raise BadInput(message)
     day, clock = read_date(found["day"]), read_time(found["clock"])
     moment = datetime.combine(day, clock, _zone(typed, found["zone"] or zone))
     if moment.utcoffset() != moment.replace(fold=1).utcoffset():
-        raise Unreadable(
+        raise BadInput(
             f"The clocks change at {quoted(typed)}, so that time comes twice or not at all. "
             "Add its offset from UTC, such as +01:00."
         )
@@ -82,7 +83,7 @@ def _zone(typed: str, name: str) -> tzinfo:
             return timezone(-size if offset[1] == "-" else size)
         if "/" in name:  # An abbreviation such as CST stands for several zones.
             return ZoneInfo(name)
-    raise Unreadable(
+    raise BadInput(
         f"{quoted(typed)} does not say in which time zone. Add UTC, an offset such as +01:00, "
         "or a name such as Europe/Paris."
     )
@@ -101,7 +102,7 @@ def _with_month_name(typed: str, text: str) -> date:
     day, year = sorted(numbers, key=len)
     found = _day(typed, year, str(months.pop()), day)
     if weekday not in (None, _WEEKDAYS[found.weekday()]):
-        raise Unreadable(f"{_in_words(found)} is a {found:%A}. Correct the weekday or the date.")
+        raise BadInput(f"{_in_words(found)} is a {found:%A}. Correct the weekday or the date.")
     return found
 
 
@@ -118,17 +119,17 @@ def _month_names() -> set[tuple[str, int]]:
 
 def _day(typed: str, year: str, month: str, day: str) -> date:
     if len(year) != 4:
-        raise Unreadable(f"{quoted(typed)} does not give the whole year. Write all four digits.")
+        raise BadInput(f"{quoted(typed)} does not give the whole year. Write all four digits.")
     try:
         return date(int(year), int(month), int(day))
     except (ValueError, OverflowError):
         message = f"{quoted(typed)} is not a day in the calendar. Write it like 31 Dec 2026."
-        raise Unreadable(message) from None
+        raise BadInput(message) from None
 
 
 def _in_words(day: date) -> str:
     return f"{day.day} {day:%b %Y}"
 
 
-def _no_date(typed: str) -> Unreadable:
-    return Unreadable(f"{quoted(typed)} is not a date. Write it like 31 Dec 2026 or 2026-12-31.")
+def _no_date(typed: str) -> BadInput:
+    return BadInput(f"{quoted(typed)} is not a date. Write it like 31 Dec 2026 or 2026-12-31.")

@@ -1,23 +1,21 @@
-"""The kinds of field. Each holds what was typed into it, reads that, and keeps its own fault."""
+"""The kinds of field. Each holds what was typed into it, parses that, and keeps its own error."""
 
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
-from console.http.pages.schema_forms.notation import Unreadable, quoted
+from console.http.pages.schema_forms.notation import BadInput, quoted
 from counterfoil import UnreadableValue
 from ledger import schemas
 from ledger.errors import Invalid
 
-ABSENT = object()
-"""What an optional field that was left empty reads as."""
-
+ABSENT = object()  # The value of an optional field that was left empty.
 Reader = Callable[[str], Any]
 
 
 @dataclass(kw_only=True)
-class Field:
+class SchemaField:
     TEMPLATE: ClassVar[str]
 
     name: str
@@ -40,7 +38,7 @@ class Field:
     def parse(self) -> Any:
         raise NotImplementedError
 
-    def children(self) -> list["Field"]:
+    def children(self) -> list["SchemaField"]:
         return []
 
     def read(self) -> Any:
@@ -50,7 +48,7 @@ class Field:
             value = self.parse()
             if not self.faults():
                 schemas.check(self.schema, value, "invalid_form", "")
-        except (Unreadable, UnreadableValue, Invalid) as error:
+        except (BadInput, UnreadableValue, Invalid) as error:
             self.error = re.sub(r"^: |Decimal\('(.*?)'\)", r"\1", str(error))
             return ABSENT
         return value
@@ -61,8 +59,8 @@ class Field:
 
 
 @dataclass(kw_only=True)
-class Box(Field):
-    """One value, typed. With no `rows` it takes one line."""
+class TextInput(SchemaField):
+    """One typed value, in a text area of `rows` lines, or in a one-line input if that is 0."""
 
     TEMPLATE = "schema_forms/_box.html"
 
@@ -70,8 +68,7 @@ class Box(Field):
     reader: Reader
     hint: str = ""
     rows: int = 0
-    shape: str = ""
-    """For a box of JSON, a sketch of what it takes."""
+    shape: str = ""  # For JSON, an example of what is expected.
 
     @property
     def is_blank(self) -> bool:
@@ -79,12 +76,12 @@ class Box(Field):
 
     def parse(self) -> Any:
         if self.is_blank:
-            raise Unreadable("Fill this in.")
+            raise BadInput("Fill this in.")
         return self.reader(self.typed)
 
 
 @dataclass(kw_only=True)
-class Lines(Box):
+class LinesInput(TextInput):
     """A list with one value on each line."""
 
     def parse(self) -> list[Any]:
@@ -92,23 +89,23 @@ class Lines(Box):
         for number, line in enumerate(self.typed.split("\n"), 1):
             try:
                 values += [self.reader(line.strip())] if line.strip() else []
-            except Unreadable as error:
-                raise Unreadable(f"Line {number}: {error}") from None
+            except BadInput as error:
+                raise BadInput(f"Line {number}: {error}") from None
         return values
 
 
 @dataclass(frozen=True)
-class Option:
+class ChoiceOption:
     key: str
     label: str
     value: Any
 
 
 @dataclass(kw_only=True)
-class Choice(Field):
+class ChoiceInput(SchemaField):
     TEMPLATE = "schema_forms/_choice.html"
 
-    options: list[Option]
+    options: list[ChoiceOption]
     chosen: list[str]
     many: bool = False
 
@@ -119,25 +116,25 @@ class Choice(Field):
     def parse(self) -> Any:
         values = {option.key: option.value for option in self.options}
         if unknown := [key for key in self.chosen if key not in values]:
-            raise Unreadable(f"{quoted(unknown[0])} is not among the choices. Choose again.")
+            raise BadInput(f"{quoted(unknown[0])} is not among the choices. Choose again.")
         if self.many:
             return [values[key] for key in self.chosen]
         if len(self.chosen) != 1:
-            raise Unreadable("Choose one.")
+            raise BadInput("Choose one.")
         return values[self.chosen[0]]
 
 
 @dataclass(kw_only=True)
-class Group(Field):
+class ObjectInput(SchemaField):
     TEMPLATE = "schema_forms/_group.html"
 
-    members: dict[str, Field]
+    members: dict[str, SchemaField]
 
     @property
     def is_blank(self) -> bool:
         return all(member.is_blank for member in self.children())
 
-    def children(self) -> list[Field]:
+    def children(self) -> list[SchemaField]:
         return list(self.members.values())
 
     def parse(self) -> dict[str, Any]:
@@ -146,19 +143,19 @@ class Group(Field):
 
 
 @dataclass(kw_only=True)
-class Rows(Field):
-    """A list of objects. A row that is left empty is no part of it."""
+class RowsInput(SchemaField):
+    """A list of objects. Rows that are left empty are omitted."""
 
     TEMPLATE = "schema_forms/_rows.html"
 
-    rows: list[Field] = field(default_factory=list)
+    rows: list[SchemaField] = field(default_factory=list)
     can_grow: bool = True
 
     @property
     def is_blank(self) -> bool:
         return all(row.is_blank for row in self.rows)
 
-    def children(self) -> list[Field]:
+    def children(self) -> list[SchemaField]:
         return self.rows
 
     def parse(self) -> list[Any]:

@@ -1,4 +1,4 @@
-"""What numbers and dates, as people type them, have in common."""
+"""What the parsers of typed numbers and dates share."""
 
 import re
 import unicodedata
@@ -11,14 +11,14 @@ _SAME = str.maketrans(
 )
 
 
-class Unreadable(Exception):
-    """Its message says why, and how to write the value instead."""
+class BadInput(Exception):
+    """Typed text cannot be parsed. The message says why, and how to write the value instead."""
 
 
 def tidy(typed: str) -> str:
-    """With the digits of any script as 0 to 9, and one kind each of space, dash and apostrophe.
+    """Convert the digits of any script to ASCII, and unify spaces, dashes and apostrophes.
 
-    Not NFKC, which would turn ten squared into 102.
+    NFKC is not used, because it would turn ten squared into 102.
     """
     text = unicodedata.normalize("NFC", _DIRECTION_MARKS.sub("", typed)).translate(_SAME)
     return " ".join(re.sub(r"\d", lambda digit: str(int(digit[0])), text).split())

@@ -4,7 +4,7 @@ import re
 import unicodedata
 from decimal import Decimal
 
-from console.http.pages.schema_forms.notation import Unreadable, quoted, tidy
+from console.http.pages.schema_forms.notation import BadInput, quoted, tidy
 
 _ARABIC_POINT, _ARABIC_GROUP = "\u066b", "\u066c"
 _LONGEST = 400
@@ -26,7 +26,7 @@ def read(typed: str) -> Decimal:
     if len(text) <= _LONGEST and _SCIENTIFIC.fullmatch(text):
         return Decimal(text.replace(",", "."))
     if any(unicodedata.category(c) == "Sc" or c in "%\u066a" for c in text):
-        raise Unreadable(f"{quoted(typed)} has a currency or a unit. Give the number alone.")
+        raise BadInput(f"{quoted(typed)} has a currency or a unit. Give the number alone.")
     signed = _SIGNED.fullmatch(re.sub(r"^\+(?!-)", "", text)) if len(text) <= _LONGEST else None
     if signed is None:
         raise _no_number(typed)
@@ -35,7 +35,7 @@ def read(typed: str) -> Decimal:
     if either := _TWO_READINGS.fullmatch(digits):
         whole, rest = sign + either[1], either[2]
         small = f"{whole}.{rest}".rstrip("0").rstrip(".")
-        raise Unreadable(
+        raise BadInput(
             f"{quoted(typed)} can be read in two ways, since some places group thousands with that "
             f"mark and others begin decimals with it. Write {whole}{rest} or "
             f"{small + '0' * (not rest.endswith('0'))}."
@@ -52,9 +52,9 @@ def read(typed: str) -> Decimal:
 def read_whole(typed: str) -> int:
     number = read(typed)
     if number != number.to_integral_value():
-        raise Unreadable(f"{quoted(typed)} is not a whole number.")
+        raise BadInput(f"{quoted(typed)} is not a whole number.")
     return int(number)
 
 
-def _no_number(typed: str) -> Unreadable:
-    return Unreadable(f"{quoted(typed)} is not a number. Write it like 1234.50 or 1 234,50.")
+def _no_number(typed: str) -> BadInput:
+    return BadInput(f"{quoted(typed)} is not a number. Write it like 1234.50 or 1 234,50.")

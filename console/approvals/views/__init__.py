@@ -1,1 +1,0 @@
-"""Where people approve, edit and answer."""

@@ -1,0 +1,129 @@
+"""The home page, which lists what needs this person, and the page of one item."""
+
+from typing import get_args
+
+from django.http import HttpResponse
+from django.urls import reverse
+
+from console.attention.forms import BoardQuery, CloseManyForm, ItemForm
+from console.http.pages import attention
+from console.http.pages.page import Context, Done, PageRequest, page_view
+from ledger.errors import Conflict, Invalid
+from workers.attention import handling
+from workers.attention.items import Item
+from workers.attention.sources import Kind, Section
+
+PAGE = 30
+GLIMPSE = 10  # Rows of each section below the main one.
+_SECTIONS: tuple[Section, ...] = get_args(Section)
+_HEADINGS = {
+    "mine": "Needs you",
+    "slow": "Running for a long time",
+    "checking": "In doubt, and being checked automatically",
+    "others": "Waiting for someone else",
+}
+_LABELS: dict[Kind, str] = {
+    "alarm": "Alarms",
+    "approval": "Approvals",
+    "question": "Questions",
+    "doubt": "In doubt",
+    "conflict": "Conflicts",
+    "verification": "Failed checks",
+    "compensation": "Not undone",
+    "blocked": "Blocked",
+    "failed": "Failed",
+    "partial": "Partly done",
+    "standing": "Left standing",
+    "retrying": "Retrying",
+    "paused": "Paused",
+    "overdue": "Overdue",
+    "queued": "Backlogs",
+    "unserved": "No worker",
+    "skipping": "Skipping ticks",
+    "slow": "Slow",
+    "checking": "Being checked",
+}
+
+
+@page_view(form=True)
+def home(page: PageRequest) -> HttpResponse:
+    if not page.sees_anything and not page.is_post:
+        return page.live("no_role.html", None, dict)
+    if done := page.submit(lambda: _close_many(page)):
+        return done
+    asked = page.read(BoardQuery)
+    main, kind = asked.get("section", "mine"), asked.get("kind")
+    counts = page.my_counts | page.board.counts(*_SECTIONS[1:])
+    sections: list[Context] = []
+    listed: list[Item] = []
+    for section in [main] if asked else _SECTIONS:
+        limit = PAGE if section == main else GLIMPSE
+        kinds = [k for s, k in counts if s == section and kind in (None, k)]
+        found = page.board.oldest(section, kinds, limit + 1, asked.get("after"))
+        listed += found[:limit]
+        cursor = found[limit - 1].cursor if len(found) > limit else None
+        total = sum(count for (s, _), count in counts.items() if s == section)
+        sections.append(
+            {"name": section, "heading": _HEADINGS[section], "total": total, "next": cursor}
+        )
+    handled = handling.of(listed)
+
+    def describe() -> Context:
+        entries = attention.entries(page, listed, handled)
+        for section in sections:
+            section["rows"] = [entry for entry in entries if entry.item.section == section["name"]]
+        return {
+            "main": sections[0],
+            "rest": sections[1:],
+            "lacks_decider": any(entry.has_no_decider for entry in entries),
+            "asked": asked,
+            "kinds": [(k, _LABELS[k], count) for (s, k), count in counts.items() if s == main],
+            "choosing": kind and len(entries) > 1 and any(entry.can_close for entry in entries),
+            "chosen": page.read(CloseManyForm)["subject"],
+        }
+
+    state = (counts, attention.live_state(page, listed, handled))
+    return page.live("attention/home.html", state, describe)
+
+
+def _close_many(page: PageRequest) -> Done:
+    form = page.read(CloseManyForm)
+    subjects = list(dict.fromkeys(form["subject"]))
+    refused = handling.close_all(page.board, form["kind"], subjects, form["reason"])
+    closed = len(subjects) - len(refused)
+    if refused:
+        why = next(iter(refused.values()))
+        raise Conflict(why.code, f"Closed: {closed}. Not closed: {len(refused)}. {why}")
+    return Done(f"You closed {closed} item{'s' * (closed != 1)}.", page.request.get_full_path())
+
+
+@page_view(form=True)
+def detail(page: PageRequest, kind: str, subject: str) -> HttpResponse:
+    item = page.board.get(kind, subject)
+    if done := page.submit(lambda: _act(page, item)):
+        return done
+    handled = handling.of([item])
+
+    def describe() -> Context:
+        return {"entry": attention.entries(page, [item], handled, all_notes=True)[0]}
+
+    return page.live("attention/item.html", attention.live_state(page, [item], handled), describe)
+
+
+def _act(page: PageRequest, item: Item) -> Done:
+    form = page.read(ItemForm)
+    back = form["back"] or page.request.path
+    match page.action:
+        case "claim" | "take_over":
+            handling.claim(page.actor, item, take_over=page.action == "take_over")
+            return Done("You claimed it.", back)
+        case "release":
+            handling.release(page.actor, item)
+            return Done("You gave up your claim.", back)
+        case "note":
+            handling.annotate(page.actor, item, form["note"])
+            return Done("You added a note.", back)
+        case "close":
+            handling.close(page.actor, item, form["reason"])
+            return Done("You closed it.", reverse("attention"))
+    raise Invalid("unknown_action", "Choose to claim it, release it, add a note or close it.")

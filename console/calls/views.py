@@ -1,0 +1,199 @@
+"""Tool calls, and people's verdicts on those in doubt: one at a time, or many after a preview."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from datetime import timedelta
+from typing import get_args
+from uuid import UUID
+
+from django.db.models import OuterRef, QuerySet, Subquery
+from django.http import HttpResponse, HttpResponseRedirect
+from django.urls import reverse
+
+from console.approvals.views import stages
+from console.calls.forms import BulkVerdictForm, CallListQuery, VerdictForm, parse_result
+from console.http.pages import actors, attention, listing, shapes, values
+from console.http.pages.forms import ReasonForm
+from console.http.pages.page import Context, Done, PageRequest, page_view, why_not
+from console.timeline import history
+from ledger.access.actors import Actor, May
+from ledger.errors import Invalid, Refusal
+from ledger.format import facts as f
+from ledger.format.state import IntentState, IntentStatus, State
+from ledger.models import Approval, Definition, Intent, Task
+from ledger.store import clock, tables
+from ledger.viewing import descriptions
+from workers import actions
+from workers.actions import reconciling, settling
+from workers.actions.settling import SelectedCall
+from workers.attention.sources import Kind
+from workers.search import similar_calls
+
+_STATUSES = sorted(get_args(IntentStatus), key=lambda status: status != "in_doubt")
+_VERDICTS = {
+    "happened": "You recorded that {} happened.",
+    "retry": "You said to run {} again.",
+    "fail": "You recorded that {} did not happen.",
+}
+_PARTS = ("arguments", "before", "summary", "explanation", "result", "error", "finding")
+
+
+@page_view(needs_role=True)
+def index(page: PageRequest) -> HttpResponse:
+    calls = listing.Listing(
+        Intent, "calls/list.html", _STATUSES, "in_doubt", query=CallListQuery, refine=_refine
+    )
+    return calls.respond(page, may_reconcile=bool(page.actor.agents(May.RECONCILE)))
+
+
+def _refine(actor: Actor, rows: QuerySet[Intent], asked: Mapping[str, str]) -> QuerySet[Intent]:
+    if tool := asked.get("tool"):
+        if not (tool.isprintable() and actor.visible(Intent).filter(tool=tool).exists()):
+            message = f"This account can see no call of a tool {tool[:100]!r}."
+            raise Invalid("invalid_parameter", message)
+        rows = rows.filter(tool=tool)
+    request = Approval.objects.filter(id=OuterRef("approval"))
+    return rows.annotate(request=Subquery(request.values("status")))
+
+
+@page_view(form=True)
+def detail(page: PageRequest, id: UUID) -> HttpResponse:
+    if done := page.submit(lambda: _act(page, id)):
+        return done
+    row = page.actor.get(Intent, id)
+    task = page.actor.get(Task, row.task)
+    state = tables.load(task.id, id)
+    risk = _could_still_land(state.intents[id])
+
+    def describe() -> Context:
+        return _describe(page, task, row, state) | {"risk": risk}
+
+    return page.live("calls/detail.html", (task.seq, risk), describe)
+
+
+def _act(page: PageRequest, id: UUID) -> Done:
+    actor, here = page.actor, page.request.path
+    if page.action == "acknowledge":
+        actions.acknowledge(actor, id, page.read(ReasonForm)["reason"])
+        return Done("You closed it.", here)
+    if page.action == "check":
+        actions.check_again(actor, id)
+        return Done("A worker will ask the target again. Its answer appears here.", here)
+    row = actor.get(Intent, id)
+    actor.require(May.RECONCILE, row.agent)
+    form, result = page.read(VerdictForm), None
+    if form["verdict"] == "happened":
+        result = parse_result(_result_shapes([row])[row.version], form["result"])
+    actions.resolve(actor, id, form["attempt"], form["verdict"], form["reason"], result)
+    return Done(_VERDICTS[form["verdict"]].format(row.tool), reverse("task", args=[row.task]))
+
+
+def _could_still_land(intent: IntentState) -> Context | None:
+    """Say which attempt could still take effect. `until` is None if its worker may still run."""
+    live = [a for a in intent.attempts_in("in_doubt") if not a.is_quiet_at(clock.now())]
+    if not live:
+        return None
+    ends = [a.stopped_at + timedelta(seconds=a.settle) for a in live if a.stopped_at]
+    return {"attempt": live[-1].number, "until": max(ends) if len(ends) == len(live) else None}
+
+
+def _describe(page: PageRequest, task: Task, row: Intent, state: State) -> Context:
+    actor, intent = page.actor, state.intents[row.id]
+    lines = history.of_intent(actor, task, row)
+    own = (request for request in state.approvals.values() if request.intent == row.id)
+    requests = sorted(own, key=lambda request: request.created_at, reverse=True)
+    votes = stages(actor, task, requests)
+    workers = actors.names(attempt.worker for attempt in intent.attempts)
+    commitments = {name: getattr(intent, name) for name in _PARTS}
+    if intent.requested != intent.arguments:
+        commitments["requested"] = intent.requested
+    parts = values.load(actor, task.id, **commitments)
+    context: Context = {
+        "intent": intent,
+        "status": "returned" if requests and requests[0].status == "returned" else intent.status,
+        "task": task,
+        "served": task.agent in page.served,
+        **actors.requesters(task),
+        **parts,
+        "arguments": values.contrast(parts["arguments"], parts.get("requested")),
+        "lines": lines,
+        "readbacks": [line for line in lines if isinstance(line.facts, f.ReadbackAnswered)],
+        "requests": [(request, votes[request.id]) for request in requests],
+        "attempts": [(attempt, workers[attempt.worker]) for attempt in intent.attempts],
+        "has_succeeded": bool(intent.attempts_in("succeeded")),
+        "cannot_resolve": why_not(lambda: actor.require(May.RECONCILE, intent.agent)),
+        "shape": _result_shapes([row])[row.version],
+        "can_check": not why_not(lambda: reconciling.check_readable(intent)),
+        "case": descriptions.cases_of(actor, [task.id]).get(task.id),
+    }
+    if row.status == "in_doubt" or row.flagged:
+        context["similar"] = similar = similar_calls.calls(actor, row)
+        values.add_previews(actor, [other.row for other in similar])
+        context["in_doubt"] = actor.visible(Intent).filter(status="in_doubt", tool=row.tool).count()
+        kinds: list[Kind] = ["compensation", "conflict", "verification"] if row.flagged else []
+        context["entry"] = attention.entry_for(page, row.id, "doubt", *kinds)
+    return context
+
+
+def _result_shapes(calls: Iterable[Intent]) -> dict[str, str | None]:
+    """Sketch what each version of a tool returns. None means that it returns nothing."""
+    schemas: dict[str, dict[str, object]] = {call.version: {} for call in calls}
+    for tool in Definition.objects.filter(version__in=list(schemas)):
+        schemas[tool.version] = tool.document["result"]
+    return {v: None if s == {"type": "null"} else shapes.sketch(s) for v, s in schemas.items()}
+
+
+@page_view(form=True)
+def bulk(page: PageRequest) -> HttpResponse:
+    if not page.is_post:
+        return HttpResponseRedirect(reverse("intents"))
+    form = BulkVerdictForm(page.request.POST)
+    sent = form.read()
+    action, is_done = sent["action"], False
+    calls, more = _all_in_doubt(page.actor, sent) if sent["all"] else (sent["call"], False)
+    outcomes = settling.preview(page.actor, action, calls)
+    shape_of = _result_shapes(outcome.row for outcome in outcomes if outcome.row)
+
+    def with_result(call: SelectedCall, plan: settling.SettleResult) -> SelectedCall:
+        if action != "happened" or plan.code or plan.row is None:
+            return call
+        try:
+            result = parse_result(shape_of[plan.row.version], form.typed_result(call))
+            reconciling.check_result(plan.row.version, plan.row.tool, result)
+        except Invalid as refusal:
+            raise Invalid(refusal.code, f"Call {str(call.id)[:8]}: {refusal}") from None
+        return replace(call, result=result)
+
+    # A confirmation must name its calls. With "all", it would settle some that nobody was shown.
+    if sent["confirm"] and not sent["all"]:
+        try:
+            given = list(map(with_result, calls, outcomes))
+            outcomes, is_done = settling.apply(page.actor, action, given, sent["reason"]), True
+        except Refusal as refusal:
+            page.refusal = refusal
+    values.add_previews(page.actor, [outcome.row for outcome in outcomes if outcome.row])
+    able = [outcome for outcome in outcomes if not outcome.code]
+    context = {
+        "action": action,
+        "lines": list(zip(calls, outcomes, map(form.typed_result, calls), strict=True)),
+        "shapes": shape_of,
+        "is_done": is_done,
+        "able": len(able),
+        "refused": len(outcomes) - len(able),
+        "at_risk": sum(outcome.could_still_land for outcome in able),
+        "more": more,
+    }
+    return page.render("calls/bulk.html", context)
+
+
+def _all_in_doubt(actor: Actor, sent: Context) -> tuple[list[SelectedCall], bool]:
+    """Return the oldest calls that match the list's filters, and whether there are more."""
+    filters = {name: sent[name] for name in ("agent", "tool") if sent[name]}
+    if not all(word.isprintable() for word in filters.values()):
+        raise Invalid("invalid_parameter", "That is not the name of an agent or a tool.")
+    rows = actor.visible(Intent).filter(status="in_doubt", **filters)
+    found = list(rows.order_by("created_at", "id")[: settling.MOST + 1])
+    if not found:
+        raise Invalid("nothing_chosen", "None of those calls is in doubt any more.")
+    calls = [SelectedCall(row.id, len(row.attempts)) for row in found[: settling.MOST]]
+    return calls, len(found) > settling.MOST

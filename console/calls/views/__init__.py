@@ -1,1 +1,0 @@
-"""Tool calls, and what people do about those in doubt."""

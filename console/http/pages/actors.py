@@ -1,0 +1,34 @@
+"""The names of actors, as HTML that can begin a sentence."""
+
+from collections.abc import Iterable
+
+from django.utils.html import format_html
+
+from console.http.pages import text
+from ledger.access import accounts
+from ledger.models import Task
+
+
+def names(actors: Iterable[str | None]) -> dict[str, str]:
+    found = accounts.names(actor for actor in actors if actor)
+    return {actor: _name(actor, name) for actor, name in found.items()}
+
+
+def requesters(task: Task) -> dict[str, str | None]:
+    """Name who started the task, and on whose behalf it runs."""
+    found = names([task.starter, task.on_behalf_of])
+    return {"starter": found[task.starter], "runs_for": found.get(task.on_behalf_of or "")}
+
+
+def _name(actor: str, name: str) -> str:
+    kind, _, id = actor.partition(":")
+    if kind == "user":
+        return format_html('<bdi class="who">{}</bdi>', text.prose(name))
+    if kind in ("task", "schedule"):
+        return format_html("{} <code>{}</code>", kind.capitalize(), id[:8])
+    if id:
+        process, dot, child = id.partition(".")
+        called = "Remote process" if kind == "remote" else kind.capitalize()
+        short = f"{called} {process[:4]}{dot}{child}"
+        return format_html('<span title="{}">{}</span>', actor, short)
+    return format_html("The {}", name)

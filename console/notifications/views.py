@@ -1,0 +1,113 @@
+"""Where notifications go, and what became of each.
+
+A webhook's secret is shown in the reply to the POST that made it, and is never put in a session.
+"""
+
+from uuid import UUID
+
+from django.conf import settings
+from django.db.models import Q
+from django.http import HttpResponse
+from django.urls import reverse
+
+from console.http.pages import listing
+from console.http.pages.page import Done, PageRequest, page_view
+from console.notifications import deliveries, forms, webhooks
+from console.notifications.kinds import KINDS
+from console.notifications.models import Webhook
+from console.notifications.webhooks import Choices
+from ledger.access.actors import May
+from ledger.errors import Invalid, Refusal
+from ledger.models import Account, Agent
+
+
+@page_view(form=True)
+def index(page: PageRequest) -> HttpResponse:
+    hooks = list(webhooks.visible(page.actor))
+    if done := page.submit(lambda: _send(page)):
+        return done
+    asked = page.read(forms.DeliveriesQuery)
+    status = asked.get("status", listing.ALL)
+    rows = deliveries.visible(page.actor).order_by("-created_at", "-id")
+    if status != listing.ALL:
+        rows = rows.filter(status=status)
+    if "after" in asked:
+        last = deliveries.get(page.actor, asked["after"])
+        at = last.created_at
+        rows = rows.filter(Q(created_at__lt=at) | Q(id__lt=last.id), created_at__lte=at)
+    found = list(rows[: listing.PAGE + 1])
+    failing = list(deliveries.failing().select_related("webhook", "account").order_by("receiver"))
+    people = Account.objects.filter(is_active=True).exclude(email="").count()
+    context = {
+        "mail": settings.MAIL_SERVER,
+        "people": people,
+        "webhooks": hooks,
+        "failing": failing,
+        "failing_ids": {delivery.receiver for delivery in failing},
+        "rows": found[: listing.PAGE],
+        "next": found[listing.PAGE - 1].id if len(found) > listing.PAGE else None,
+        "asked": asked,
+        "status": status,
+        "statuses": forms.STATUSES,
+    }
+    state = (people, [listing.columns(row) for row in (*hooks, *failing, *found)])
+    return page.live("notifications/overview.html", state, lambda: context)
+
+
+def _send(page: PageRequest) -> Done:
+    if page.action == "test_mail":
+        deliveries.test_mail(page.actor)
+        return Done("A test mail to you is queued.", reverse("notifications"))
+    delivery = deliveries.retry(page.actor, page.read(forms.RetryForm)["retry"])
+    return Done(f"Trying {delivery.receiver_name} again.", page.request.get_full_path())
+
+
+@page_view(form=True)
+def new_webhook(page: PageRequest) -> HttpResponse:
+    page.actor.require(May.ADMINISTER)
+    if not page.is_post:
+        return _webhook_page(page, None, Choices(name=""))
+    form = page.read(forms.WebhookForm)
+    try:
+        return _secret_page(page, *webhooks.add(page.actor, form["url"], form["choices"]))
+    except Refusal as refusal:
+        page.refusal = refusal
+        return _webhook_page(page, None, form["choices"])
+
+
+@page_view(form=True)
+def webhook(page: PageRequest, id: UUID) -> HttpResponse:
+    hook, form = webhooks.get(page.actor, id), page.read(forms.WebhookForm)
+    if page.action == "rekey":
+        return _secret_page(page, *webhooks.rekey(page.actor, id))
+
+    def act() -> Done:
+        match page.action:
+            case "save":
+                url = form["url"].strip() or None
+                saved = webhooks.change(page.actor, id, url, **vars(form["choices"]))
+                return Done(f"Webhook {saved.name} is saved.", reverse("notifications"))
+            case "test":
+                deliveries.test_webhook(page.actor, id)
+                return Done(f"A test message to {hook.name} is queued.", reverse("notifications"))
+            case "remove":
+                webhooks.remove(page.actor, id)
+                return Done(f"Webhook {hook.name} is removed.", reverse("notifications"))
+        raise Invalid("unknown_action", "Choose to save, test or remove the webhook.")
+
+    choices = form["choices"] if page.action == "save" else Choices.of(hook)
+    return page.submit(act) or _webhook_page(page, hook, choices)
+
+
+def _webhook_page(page: PageRequest, hook: Webhook | None, choices: Choices) -> HttpResponse:
+    context = {
+        "webhook": hook,
+        "choices": choices,
+        "agents": Agent.objects.order_by("name").values_list("name", "name"),
+        "kinds": [(kind.name, kind.label) for kind in KINDS.values()],
+    }
+    return page.render("notifications/webhook.html", context)
+
+
+def _secret_page(page: PageRequest, hook: Webhook, secret: str) -> HttpResponse:
+    return page.render("notifications/secret.html", {"webhook": hook, "secret": secret})

@@ -1,0 +1,157 @@
+"""The policy's versions, its editor, and the emergency stop.
+
+The stop has a page of its own, because operators may engage it but may not see the policy.
+"""
+
+import hashlib
+
+from django.db.models import Exists, OuterRef
+from django.http import HttpResponse
+from django.urls import reverse
+
+from approvals.policy import managing, parsing, trials, wording
+from approvals.stops import emergency
+from console.http.pages import actors, values
+from console.http.pages.page import Context, Done, PageRequest, page_view
+from console.policy import forms, listings
+from ledger.access.actors import Actor, May
+from ledger.errors import Conflict, Invalid, Refusal
+from ledger.format.events import SYSTEM
+from ledger.models import Agent, Definition, Intent, Task
+
+_VERSIONS_LISTED = 20  # On each side of the one that is shown.
+_CHANGES_LISTED = 200
+
+
+@page_view()
+def version(page: PageRequest, number: int | None = None) -> HttpResponse:
+    actor, versions = page.actor, managing.versions(page.actor)
+    latest = versions[-1].number
+    shown = latest if number is None else number
+
+    def describe() -> Context:
+        source = managing.dump(actor, shown)
+        nearby = versions[max(shown - _VERSIONS_LISTED, 1) : shown + _VERSIONS_LISTED + 1]
+        names = actors.names(each.by for each in nearby)
+        applied = [(each, names[each.by]) for each in reversed(nearby) if each.by]
+        warnings = managing.warnings_in_force(actor) if shown == latest else []
+        return {
+            "number": shown,
+            "latest": latest,
+            "applied": next((pair for pair in applied if pair[0].number == shown), None),
+            "policy": parsing.parse(source),
+            "source": listings.whole(source),
+            "diff": listings.diff(managing.dump(actor, shown - 1), source) if shown > 1 else None,
+            "warnings": listings.quoting(warnings, source),
+            "history": applied,
+        }
+
+    return page.live("policy/version.html", (shown, len(versions)), describe)
+
+
+@page_view()
+def download(page: PageRequest, number: int) -> HttpResponse:
+    saved_as = {"Content-Disposition": f'attachment; filename="policy-{number}.toml"'}
+    return HttpResponse(managing.dump(page.actor, number), "application/toml", headers=saved_as)
+
+
+@page_view(form=True)
+def edit(page: PageRequest) -> HttpResponse:
+    page.actor.require(May.ADMINISTER)
+    latest = managing.versions(page.actor)[-1].number
+    context: Context = {"latest": latest, "based_on": latest}
+    if not page.is_post:
+        start = page.read(forms.EditorQuery).get("from", latest)
+        context["draft"] = managing.dump(page.actor, start)
+    done = page.submit(lambda: _submit_draft(page, context))
+    return done or page.render("policy/editor.html", context)
+
+
+def _submit_draft(page: PageRequest, context: Context) -> Done | None:
+    """Check, try or apply a draft. What is found goes into `context`, even if it is refused."""
+    form = page.read(forms.DraftForm, page.request.FILES)
+    context.update(draft=form["policy"], based_on=form["based_on"])
+    try:
+        if upload := form["file"]:
+            context["draft"] = parsing.normalise(upload.read(parsing.MAX_BYTES + 1))
+            context["uploaded"] = upload.name
+        _examine(page, context)
+        if page.action != "apply" or upload:  # A file is shown before it can be applied.
+            return None
+        if form["previewed"] not in ("", context["previewed"]):
+            message = "The draft changed after it was checked, so it was not applied."
+            raise Conflict("stale_preview", f"{message} Look at its changes below, then apply it.")
+        based_on = page.read(forms.ApplyForm)["based_on"]
+        applied = managing.apply(page.actor, context["draft"], based_on)
+    except Refusal as refusal:
+        context["problem"], *faults = str(refusal).split("\n")
+        context["faults"] = listings.quoting(faults, context["draft"])
+        if refusal.code == "stale_policy":  # The page shows the diff against the newer version.
+            context["based_on"] = context["compared_with"]
+        raise
+    news = "is now in force" if applied.changed else "has this text already, so nothing changed"
+    return Done(f"Version {applied.version} {news}.", reverse("policy"))
+
+
+def _examine(page: PageRequest, context: Context) -> None:
+    checked = managing.check(page.actor, parsing.not_empty(context["draft"]))
+    latest = managing.versions(page.actor)[-1].number
+    context["policy"], context["compared_with"] = checked.policy, latest
+    context["previewed"] = hashlib.sha256(checked.source.encode()).hexdigest()
+    context["warnings"] = listings.quoting(checked.warnings, checked.source)
+    context["diff"] = listings.diff(managing.dump(page.actor, latest), checked.source)
+    if page.action == "try":
+        context["trial"] = trial = trials.run(page.actor, checked.source)
+        listed = trial.changes[::-1][:_CHANGES_LISTED]
+        rows = Intent.objects.in_bulk([change.intent.id for change in listed])
+        values.add_previews(page.actor, list(rows.values()))
+        context["changes"] = [(change, rows[change.intent.id]) for change in listed]
+
+
+@page_view(form=True)
+def stops(page: PageRequest) -> HttpResponse:
+    if done := page.submit(lambda: _engage_or_lift(page)):
+        return done
+    if not page.sees_anything:
+        return page.render("no_role.html", {}, status=403)
+    held = page.actor.visible(Task).filter(held_up=True, waiting_for="stop").count()
+    return page.live(
+        "policy/stops.html", held, lambda: _describe_stops(page.actor) | {"held": held}
+    )
+
+
+def _engage_or_lift(page: PageRequest) -> Done:
+    match page.action:
+        case "engage":
+            form = page.read(forms.EngageForm)
+            emergency.engage(page.actor, form["reason"], form["agent"], form["tool"])
+            scope = wording.scope(form["agent"], form["tool"])
+            return Done(f"You stopped {scope}.", page.request.path)
+        case "lift":
+            form = page.read(forms.LiftForm)
+            emergency.lift(page.actor, form["stop"], form["reason"])
+            return Done("You lifted the stop.", page.request.path)
+    raise Invalid("unknown_action", "Choose to engage a stop or to lift one.")
+
+
+def _describe_stops(actor: Actor) -> Context:
+    found = emergency.visible(actor)
+    names = actors.names(stop.by for stop in found)
+    agents = Agent.objects.order_by("name").values_list("name", flat=True)
+    tools = Definition.objects.filter(kind="tool")
+    if not actor.may(May.SEE):  # Do not reveal the tools of agents that they cannot see.
+        tools = tools.filter(Exists(actor.visible(Intent).filter(tool=OuterRef("name"))))
+    return {
+        "stops": [
+            {
+                "stop": stop,
+                "who": names[stop.by],
+                "reason": values.present(SYSTEM, "reason", managing.stop_reason(actor, stop)),
+                "may_lift": not stop.diverged
+                and (actor.may(May.STOP, stop.agent) if stop.agent else actor.may(May.STOP)),
+            }
+            for stop in found
+        ],
+        "agents": [name for name in agents if actor.may(May.STOP, name)],
+        "tools": tools.order_by("name").values_list("name", flat=True).distinct(),
+    }

@@ -1,0 +1,145 @@
+from collections.abc import Mapping, Sequence
+from typing import Any, get_args
+from uuid import UUID
+
+from django import forms
+from django.http import QueryDict
+
+from console.http.pages.forms import (
+    IdField,
+    ListField,
+    NumberField,
+    PageForm,
+    QueryForm,
+    ReasonForm,
+    TextField,
+    choice,
+)
+from console.http.pages.listing import ALL
+from counterfoil import UnreadableValue, codec
+from ledger.format.state import TaskStatus
+from ledger.viewing.kinds import Kind
+from workers.actions.bulk import OPERATIONS
+from workers.search.task_search import TaskFilter
+
+STATUSES = (ALL, "unfinished", *get_args(TaskStatus))
+FILTERS = ("status", "agent", *TaskFilter.model_fields)
+CONTROLS = {
+    "pause": "You paused the task.",
+    "resume": "You resumed the task.",
+    "cancel": "You cancelled the task.",
+    "kill": "You killed the task.",
+    "signal": "You sent the signal.",
+    "interrupt": "You left the agent a message.",
+    "budget": "You raised the budget.",
+    "right": "You marked the result right.",
+    "wrong": "You marked the result wrong.",
+}
+BUDGET_SCHEMA = {
+    "type": "object",
+    "properties": {
+        "calls": {"type": "integer"},
+        "tokens": {"type": "integer"},
+        "cost": {"anyOf": [{"type": "number"}, {"type": "string", "x-decimal": True}]},
+        "running": {"type": "integer", "title": "Seconds running"},
+        "repeats": {"type": "integer", "title": "Repeats in a row"},
+    },
+}
+
+
+class TaskFiltersQuery(QueryForm):
+    """The filters are those of the REST API, so its `TaskFilter` parses them."""
+
+    def __init__(self, query: QueryDict, others: tuple[str, ...] = ("after",)) -> None:
+        super().__init__(query)
+        self.fields = {name: TextField() for name in (*FILTERS, *others)}
+
+
+class StatusAndAgentForm(PageForm):
+    status = choice("status", STATUSES)
+
+    def __init__(self, filters: Mapping[str, str], agents: Sequence[str]) -> None:
+        super().__init__(filters)
+        self.fields["agent"] = choice("agent", agents)
+
+
+class BulkOperationForm(ReasonForm):
+    action = choice("action", OPERATIONS, required=True)
+    all = forms.BooleanField(required=False)
+    task = ListField()
+
+    def clean_task(self) -> list[UUID]:
+        field = IdField("invalid_field", "A task's id cannot be read. Choose again.")
+        return [field.clean(text) for text in self.cleaned_data["task"]]
+
+
+class StartQuery(QueryForm):
+    agent = TextField()
+
+
+class StartForm(PageForm):
+    once = TextField(empty_value=None)  # An idempotency key, so a form sent twice acts once.
+    on_behalf_of = TextField(strip=True, empty_value=None)
+    title = TextField(strip=True, empty_value=None)
+    key = TextField(strip=True, empty_value=None)
+    stage = TextField(strip=True, empty_value=None)
+    labels = TextField(strip=True)
+    subjects = TextField(strip=True)
+
+    def clean(self) -> dict[str, Any]:
+        sent = self.cleaned_data
+        return sent | {name: sent[name].splitlines() or None for name in ("labels", "subjects")}
+
+
+class ControlForm(ReasonForm):
+    action = choice("action", CONTROLS, required=True)
+    once = TextField(empty_value=None)
+    message = TextField()
+    signal = TextField(strip=True)
+    json = forms.BooleanField(required=False)
+    value = TextField()
+
+    def clean_value(self) -> object:
+        typed = self.cleaned_data["value"]
+        if not typed.strip():
+            return None
+        try:
+            return codec.parse_json(typed) if self.cleaned_data["json"] else typed
+        except UnreadableValue as error:
+            raise forms.ValidationError(str(error), "invalid_signal") from None
+
+
+class TimelineQuery(QueryForm):
+    """With neither `after` nor `before`, it asks for the latest page."""
+
+    kind = choice("kind", get_args(Kind))
+
+    def __init__(self, query: QueryDict, events: int) -> None:
+        super().__init__(query)
+        size = f"This task has {events} events"
+        self.fields["after"] = _position(size, "after", 0, events - 1)
+        self.fields["before"] = _position(size, "before", 2, events + 1)
+
+    def clean(self) -> None:
+        if self.data.get("after") and self.data.get("before"):
+            raise forms.ValidationError("Give after or before, not both.", "invalid_cursor")
+
+
+class ConversationQuery(QueryForm):
+    def __init__(self, query: QueryDict, count: int) -> None:
+        super().__init__(query)
+        self.fields["to"] = _position(f"This prompt has {count} messages", "to", 1, count)
+
+
+def _position(size: str, name: str, least: int, most: int) -> NumberField:
+    message = f"{size}, so {name} must be from {least} to {most}."
+    return NumberField("invalid_cursor", message, most, min_value=least, required=False)
+
+
+class ForkQuery(QueryForm):
+    plan = TextField()
+
+
+class ForkForm(ReasonForm):
+    once = TextField(empty_value=None)
+    previewed = TextField()  # How many retries the task had had when the page was made.

@@ -1,1 +1,0 @@
-"""How the events of a task read in a timeline."""
