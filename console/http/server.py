@@ -10,6 +10,7 @@ from django.urls import get_resolver
 from gunicorn.app.base import BaseApplication
 from gunicorn.glogging import Logger
 
+from console.http.api.formats import UNKNOWN_LENGTH
 from ledger.store import writer
 from ledger.store.database import reconnect
 from workers.broker import Waker
@@ -47,7 +48,15 @@ class WebServer(BaseApplication):  # type: ignore[misc]
             self.cfg.set(name, value)
 
     def load(self) -> Any:
-        application = get_wsgi_application()
+        django = get_wsgi_application()
+
+        def application(environ: dict[str, Any], start_response: Any) -> Any:
+            # Django takes a body with no Content-Length for an empty one. Given a length that is
+            # never reached, it reads until gunicorn has decoded the last chunk.
+            if "HTTP_TRANSFER_ENCODING" in environ and environ["PATH_INFO"].startswith("/api/"):
+                environ.setdefault("CONTENT_LENGTH", str(UNKNOWN_LENGTH))
+            return django(environ, start_response)
+
         get_resolver().url_patterns  # noqa: B018 - Import the views once, before forking.
         gc.freeze()  # Otherwise a full collection would scan all of that during a request.
         gc.set_threshold(50_000)  # Most of what a request makes is freed before this is reached.

@@ -23,7 +23,7 @@ from uuid import UUID
 
 from django.conf import settings
 from django.db import transaction
-from django.db.models import Max
+from django.db.models import Max, OuterRef, Subquery
 
 from ledger.errors import Conflict
 from ledger.format import events
@@ -122,8 +122,8 @@ def sign(signer: Signer, frontier: Frontier) -> None:
 
 def lag() -> float:
     """How many seconds the oldest unsealed event has waited."""
-    first = Unsealed.objects.order_by("id").values_list("chain", "seq").first()
-    oldest = first and Event.objects.filter(pk=first).values_list("at", flat=True).first()
+    event = Event.objects.filter(chain=OuterRef("chain"), seq=OuterRef("seq")).values("at")
+    oldest = Unsealed.objects.order_by("id").values_list(Subquery(event), flat=True).first()
     return max(0, (clock.now() - oldest).total_seconds()) if oldest else 0
 
 

@@ -193,16 +193,16 @@ def codes():
         yield from ((code, {status}) for code in re.findall(r"`(\w+)`", listed))
     for package in ("approvals", "console", "ledger", "workers"):
         for path in (PROJECT / package).rglob("*.py"):
-            if {"views", "forms", "pages", "commands"} & {
-                *path.relative_to(PROJECT).with_suffix("").parts
-            }:
-                continue  # These show only the message.
+            # Pages and commands show only the message, so their codes count only if documented.
+            folders = path.relative_to(PROJECT).with_suffix("").parts
+            is_hidden = bool({"views", "forms", "pages", "commands"}.intersection(folders))
             for call in ast.walk(ast.parse(path.read_text())):
                 match call:
                     case ast.Call(ast.Name(kind), [ast.Constant(str(code)), _]) if (
                         status := getattr(getattr(errors, kind, None), "status", None)
                     ):
-                        yield code, {str(status)}
+                        if not is_hidden or f"`{code}`" in manual:
+                            yield code, {str(status)}
                     case ast.Call(
                         ast.Name("problem"), [ast.Constant(status), ast.Constant(code), _]
                     ):

@@ -1,5 +1,6 @@
 """The API's one format: JSON that is read without rounding a number, and written as ASCII."""
 
+import sys
 from collections.abc import Iterable, Mapping
 from typing import IO, Any
 
@@ -16,6 +17,9 @@ from counterfoil.codec import parse_json
 from ledger.errors import Invalid, Refusal
 
 JSON = "application/json"
+UNKNOWN_LENGTH = sys.maxsize
+"""The Content-Length that `console.http.server` gives to a body that comes in chunks."""
+_CUT_SHORT = "The body was cut short. Send it again."
 
 
 class TooLarge(Refusal):
@@ -44,18 +48,29 @@ class ExactJSONParser(BaseParser):
         assert parser_context
         limit = parser_context["view"].max_body_bytes
         length = int(parser_context["request"].META["CONTENT_LENGTH"])
-        if length > limit:
+        promised = 0 if length == UNKNOWN_LENGTH else length
+        try:
+            content = stream.read(limit + 1) if promised <= limit else b""
+        except OSError:
+            raise Invalid("invalid_json", _CUT_SHORT) from None
+        if max(promised, len(content)) > limit:
             raise TooLarge(
                 "too_large",
                 f"The body is larger than the limit of {limit >> 20} MiB. "
                 "Keep large data elsewhere and pass a reference to it.",
             )
-        try:
-            content = stream.read()
-        except OSError:
-            content = b""
-        if len(content) < length:
-            raise Invalid("invalid_json", "The body was cut short. Send it again.")
+        if len(content) < promised:
+            raise Invalid("invalid_json", _CUT_SHORT)
+        if not content:
+            return {}
+        sent = (media_type or "").partition(";")[0].strip().lower()
+        if sent != JSON:
+            named = quoted(sent) if sent else "missing"
+            raise NotJson(
+                "unsupported_media_type",
+                f"The body must be JSON, but its Content-Type is {named}. "
+                f"With curl, add -H 'Content-Type: {JSON}', or use --json in place of -d.",
+            )
         try:
             return parse_json(content, limit)
         except UnreadableValue as error:
@@ -74,17 +89,9 @@ class ModelRenderer(JSONRenderer):
 
 
 class JSONOnly(BaseContentNegotiation):
-    """Requires a JSON body, and ignores the Accept header (RFC 9110, section 12.5.1)."""
+    """Always picks JSON. The parser checks Content-Type, and Accept is ignored (RFC 9110)."""
 
     def select_parser(self, request: Request, parsers: Iterable[BaseParser]) -> BaseParser:
-        media_type = request.content_type.partition(";")[0].strip().lower()
-        if media_type != JSON:
-            sent = quoted(media_type) if media_type else "missing"
-            raise NotJson(
-                "unsupported_media_type",
-                f"The body must be JSON, but its Content-Type is {sent}. "
-                f"With curl, add -H 'Content-Type: {JSON}', or use --json in place of -d.",
-            )
         return next(iter(parsers))
 
     def select_renderer(

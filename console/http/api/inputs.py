@@ -89,10 +89,6 @@ def read_body(request: Request, model: type[M], ignorable: Collection[str] = ())
 
     `ignorable` names fields that the model, which gets them as its context, may drop.
     """
-    if "Transfer-Encoding" in request.headers and not request.headers.get("Content-Length"):
-        # Django cannot read a chunked body, and would pass it on as an empty one.
-        message = 'The header "Content-Length" is required. Send the body whole, not in chunks.'
-        raise Invalid("invalid_header", message)
     if not isinstance(request.data, dict):
         message = f"The body must be a JSON object. Its fields are: {', '.join(_names(model))}."
         raise Invalid("invalid_json", message)

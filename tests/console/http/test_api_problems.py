@@ -120,13 +120,14 @@ def test_a_body_that_is_too_large_is_refused_before_it_is_sent(operator, web):
         assert json.load(http.getresponse())["code"] == "too_large"
 
 
-def test_a_chunked_body_is_refused_and_not_taken_for_an_empty_one(operator, web, idle_agent):
+def test_a_chunked_body_is_read_up_to_the_limit(operator, web, idle_agent):
+    http = Api(operator.token, web.url).http
     path = f"/tasks/{operator.start(idle_agent)['id']}"
+    response = http.post(f"{path}/kill", content=iter([b" " * MAX_BYTES, b"{}"]), headers=JSON)
+    assert response.json()["code"] == "too_large"
+    assert http.post(f"{path}/pause", content=iter([])).json()["status"] == "paused"
     chunks = iter([b'{"reason": ', b'"In pieces."}'])
-    response = Api(operator.token, web.url).http.post(f"{path}/kill", content=chunks, headers=JSON)
-    assert (response.status_code, response.json()["code"]) == (400, "invalid_header")
-    assert "Content-Length" in response.json()["detail"]
-    assert operator.get(path)["status"] == "queued"
+    assert http.post(f"{path}/kill", content=chunks, headers=JSON).json()["reason"] == "In pieces."
 
 
 def test_the_query_is_utf_8_whatever_charset_the_body_has(operator):
