@@ -2,6 +2,7 @@
 
 import html
 import json
+from email.charset import QP, Charset
 from email.errors import MessageError
 from email.headerregistry import Address
 from email.utils import format_datetime
@@ -22,7 +23,7 @@ def plain(text: str) -> str:
 
 def email(delivery: Delivery, notice: Notice, sender: str, to: str) -> EmailMessage:
     title = plain(notice.title)
-    return EmailMessage(
+    message = EmailMessage(
         subject=title.replace("=?", "= ?"),  # "=?" would begin an RFC 2047 encoded word.
         body=f"{title}\n\n{notice.advice}\n\n{base_url()}{notice.path}\n\n"
         "The link needs you to sign in, and opening it decides nothing.\n",
@@ -34,6 +35,11 @@ def email(delivery: Delivery, notice: Notice, sender: str, to: str) -> EmailMess
             "Auto-Submitted": "auto-generated",
         },
     )
+    if not message.body.isascii():
+        # Django would send 8-bit text, which a server without 8BITMIME may refuse or damage.
+        message.encoding = charset = Charset("utf-8")
+        charset.body_encoding = QP
+    return message
 
 
 def _mailbox(address: str) -> str:

@@ -197,6 +197,15 @@ def test_mail_is_not_sent_in_clear_to_a_server_without_starttls(request):
     assert not server.boxes
 
 
+@pytest.mark.parametrize("title", ["Hello", "Approval needed: 払い戻し, called by Zoë" * 5])
+def test_a_mail_is_sent_in_seven_bits(request, title):
+    request.addfinalizer((server := MailServer()).close)
+    assert letter(title).message().as_bytes().isascii()
+    mail.send(mail_server(f"smtp+plain://127.0.0.1:{server.port}"), letter(title))
+    [received] = server.boxes["box@example.com"]
+    assert received["Subject"].strip() == received.get_content().splitlines()[0] == title
+
+
 def test_text_stays_text_in_headers_and_in_slack():
     title = "a\r\nBcc: b@example.com =?utf-8?q?x?= <!channel> \u202e&"
     message = letter(title)
