@@ -111,6 +111,13 @@ def _has_host(url: str) -> bool:
         return False
 
 
+def _digits(text: str) -> int:
+    """pydantic would read "1.000", which is a thousand in many countries, as 1."""
+    if not (text.isascii() and text.isdecimal()):
+        raise ValueError(text)
+    return int(text)
+
+
 def _full_path(text: str) -> Path:
     if not Path(text).is_absolute():
         raise ValueError(text)
@@ -153,15 +160,13 @@ class Environment(BaseSettings):
     url: Annotated[str | None, PlainValidator(_public_url)] = None
     lease_seconds: float = Field(default=30, ge=0.05, le=86_400, description=_SECONDS)
     heartbeat_seconds: float | None = Field(default=None, ge=0.05, le=86_400, description=_SECONDS)
-    trusted_proxies: int | None = Field(
+    trusted_proxies: Annotated[int | None, BeforeValidator(_digits)] = Field(
         default=None,
-        ge=0,
         le=9,
         description="Set it to how many proxies of yours add to X-Forwarded-For, from 0 to 9.",
     )
-    rate_limit: int = Field(
+    rate_limit: Annotated[int, BeforeValidator(_digits)] = Field(
         default=500,
-        ge=0,
         lt=10**9,
         description="Set it to a whole number of requests a second, or to 0 for no limit.",
     )
@@ -181,9 +186,8 @@ class Environment(BaseSettings):
     )
     checkpoint_url: str | None = None
     checkpoint_secret: str = ""
-    verify_hours: int = Field(
+    verify_hours: Annotated[int, BeforeValidator(_digits)] = Field(
         default=24,
-        ge=0,
         le=9999,
         description="Give the whole number of hours between checks, up to 9999, or 0 for none.",
     )
