@@ -23,7 +23,8 @@ class EventCountField(NumberField):
         super().__init__("invalid_parameter", message, 10**15 - 1, required=required)
 
     def to_python(self, value: Any) -> int | None:
-        return super().to_python(value and value.replace(",", ""))
+        # Text that has only commas is passed on as it is, to be refused and not taken for blank.
+        return super().to_python(value and (value.replace(",", "") or value))
 
 
 class PrefillQuery(QueryForm):

@@ -15,6 +15,7 @@ from console.http.api import throttling
 from counterfoil.codec.limits import MAX_BYTES, MAX_ITEMS
 from counterfoil.protocol.messages import MAX_REQUEST_BYTES
 from tests.support.api import Api
+from tests.support.signed_in import signed_in
 from tests.support.tasks import Run
 from tests.support.waiting import unique, until
 
@@ -49,6 +50,16 @@ def test_a_token_past_its_rate_is_told_when_to_return_and_costs_no_query(limited
     assert statuses(other, 1) == [200]
     limited.now += 1
     assert statuses(api, 2) == [200, 429]
+
+
+@pytest.mark.parametrize("method", ["GET", "POST"])
+@pytest.mark.parametrize("path", ["/api/v1/nowhere", "/api/v1/tasks/", "/api/v2/tasks"])
+def test_an_unknown_route_costs_no_query(limited, monkeypatch, method, path):
+    """The throttle does not count these requests, so they must be cheap to refuse."""
+    browser, token = signed_in("viewer"), {"Authorization": f"Bearer {Api.holding('viewer').token}"}
+    with monkeypatch.context() as patch:
+        patch.setattr(connection, "ensure_connection", lambda: pytest.fail("It asked."))
+        assert browser.generic(method, path, headers=token).json()["code"] == "unknown_route"
 
 
 def test_wrong_tokens_spend_their_address_and_not_its_real_tokens(limited):
