@@ -7,7 +7,9 @@ task made, or undo that call. Each of those reads payloads, so erasing them woul
 from collections.abc import Collection
 from uuid import UUID
 
+from ledger.errors import Conflict
 from ledger.format import facts as f
+from ledger.format.events import Damaged
 from ledger.models import Event, Intent, Task
 from ledger.store import reading
 from ledger.store.queries import work
@@ -33,10 +35,13 @@ def still_needed(tasks: Collection[Task]) -> set[UUID]:
 def _may_be_read(task: Task) -> bool:
     """Whether unfinished work may still read this task's payloads.
 
-    A parent that continues for ever never ends, so its children cannot wait for that. They are done
-    with once it has saved a new state after they ended, since it never replays past that state.
+    A parent that continues for ever never ends, so its children cannot wait for that. A child may
+    expire once the parent has saved a new state after the child ended, since replay starts from
+    that state. But if the state holds the child's id, the parent may still join it.
     """
     ancestors = Task.objects.in_bulk(task.lineage)
+    if len(ancestors) != len(task.lineage):
+        return True  # A row is damaged, which verification reports.
     family = [*(ancestors[UUID(id)] for id in task.lineage), task]
     running = [member for member in family if not member.ended]
     # A fork goes on from an earlier event, and so may come to this task again.
@@ -47,9 +52,15 @@ def _may_be_read(task: Task) -> bool:
     finished = family[family.index(parent) + 1 :]
     continuations = Event.objects.filter(chain=parent.id, type=f.TaskContinued.TYPE)
     latest = continuations.order_by("seq").values_list("seq", flat=True).last()
-    if latest is None or reading.event(parent.id, latest).header.at <= finished[0].status_at:
+    if latest is None:
         return True
-
+    try:
+        continued = reading.event(parent.id, latest)
+        saved = reading.part(parent.id, continued.facts.parts["state"], secrets=True)
+    except (Conflict, Damaged):
+        return True  # The parent cannot be read. That must not keep other tasks from expiring.
+    if continued.header.at <= finished[0].status_at or str(task.id).encode() in saved:
+        return True
     effects = Intent.objects.filter(task=task.id, result__isnull=False).exclude(compensation="done")
     # Later calls are compared with any effect that the work has not seen, so as not to repeat it.
     if task.has_unseen or any(member.unseen_since for member in family):

@@ -169,3 +169,14 @@ def dispatcher(order: str) -> None:
         cf.join(cf.spawn(errand, order=order, what=cf.wait_for_signal("errand").value))
     cf.wait_for_signal("continue")
     return cf.Continue(order=order)
+
+
+@agent()
+def collector(order: str, child: cf.Child | None = None) -> object:
+    """Starts an errand, and joins it only in the next continuation."""
+    if child is None:
+        child = cf.spawn(errand, order=order, what="plain")
+        cf.wait_for_signal("continue")
+        return cf.Continue(order=order, child=child)
+    cf.wait_for_signal("collect")
+    return cf.join(child)

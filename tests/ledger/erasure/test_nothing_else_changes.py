@@ -144,6 +144,36 @@ def test_children_of_a_task_that_never_ends_expire_unless_it_needs_them(office, 
     assert paid() == ["plain", "undoable", "failing", "latest", "plain", "undo undoable"]
 
 
+def continued_after_its_child(office, agent, order):
+    parent = office.start_agent(agent, order=order)
+    if agent == "dispatcher":
+        actions.signal(COMMAND_LINE, parent.id, "errand", "plain")
+    child = until(Task.objects.filter(source=parent.id, ended="completed").first, "the errand")
+    actions.signal(COMMAND_LINE, parent.id, "continue")
+    parent.records("task.continued")
+    return parent, Run(child.id)
+
+
+def test_a_child_that_the_saved_state_names_is_kept_for_its_join(office, order):
+    parent, child = continued_after_its_child(office, "collector", order)
+    expire("errand" + office.suffix)
+    assert not child.row.erased_at
+    actions.signal(COMMAND_LINE, parent.id, "collect")
+    parent.reaches("completed")
+
+
+def test_a_damaged_parent_keeps_its_children_and_delays_no_other_expiry(office, order):
+    parent, child = continued_after_its_child(office, "dispatcher", order)
+    other = office.start_agent("errand", order=order, what="other").reaches("completed")
+    change = "UPDATE ledger_event SET facts = {} WHERE chain = %s AND type = 'task.continued'"
+    tamper(change.format("facts || ' '::bytea"), parent.id)
+    try:
+        expire("errand" + office.suffix)
+    finally:
+        tamper(change.format("rtrim(facts, ' '::bytea)"), parent.id)
+    assert other.row.erased_at and not child.row.erased_at
+
+
 def test_a_reason_that_names_the_subject_is_refused(office, order):
     who = unique("someone")
     assert refund(office, order, who, 1) == "paid"
