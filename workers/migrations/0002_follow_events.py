@@ -8,5 +8,5 @@ SELECT 'health', leaves, at FROM workers_progress"""
 
 
 class Migration(migrations.Migration):
-    dependencies = [("workers", "0001_initial"), ("ledger", "0006_followers")]
+    dependencies = [("workers", "0001_initial"), ("ledger", "0003_retries_and_followers")]
     operations = [migrations.RunSQL(MOVE_CURSOR), migrations.DeleteModel("Progress")]

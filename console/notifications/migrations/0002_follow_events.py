@@ -12,7 +12,7 @@ SELECT 'notifications', coalesce(max(index) + 1, 0), ledger_now() FROM ledger_le
 
 
 class Migration(migrations.Migration):
-    dependencies = [("notifications", "0001_initial"), ("ledger", "0006_followers")]
+    dependencies = [("notifications", "0001_initial"), ("ledger", "0003_retries_and_followers")]
     operations = [
         migrations.RemoveConstraint("outbox", "notifications_enqueue"),
         migrations.RunSQL(START_CURSOR),
