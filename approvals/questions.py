@@ -90,7 +90,7 @@ def audience(question: QuestionState) -> list[str]:
 
 
 def answer(actor: Actor, id: UUID, value: object) -> None:
-    """`value` is JSON that fits the question's schema."""
+    """Record the answer, which must be JSON that fits the question's schema."""
     row = actor.get(Question, id)
     actor.require(May.ANSWER, row.agent)
 

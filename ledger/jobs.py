@@ -194,7 +194,7 @@ def _alarm_and_summarise(job: Job, found: Findings) -> dict[str, Any]:
 
 @contextlib.contextmanager
 def _saving_progress(id: UUID) -> Iterator[Progress]:
-    """The work reads a snapshot, so its progress is written on another connection."""
+    """Save progress from another thread, since the work itself is in a read-only snapshot."""
     latest, ended = [0.0], threading.Event()
 
     def report() -> None:

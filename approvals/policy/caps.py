@@ -97,7 +97,7 @@ def save_before_erasure(task: UUID) -> None:
 
 
 def _values_to_save(rule: Rule, call: ProposedCall) -> SavedValues:
-    """The keys do not name the rule, so a later rule with the same terms can use the values."""
+    """What the cap needs of this call. The keys omit the rule's name, so later rules can match."""
     assert rule.cap
     saved: SavedValues = {f"when {c.written}": c.holds(call.arguments) for c in rule.when}
     if rule.cap.per:
@@ -109,7 +109,7 @@ def _values_to_save(rule: Rule, call: ProposedCall) -> SavedValues:
 
 
 def _load_saved(intents: list[UUID]) -> dict[str, SavedValues]:
-    """Keyed by the commitment inside the ciphertext, so a row copied to another call is useless."""
+    """Decrypt the values, by the commitment inside each, so that a copied row is of no use."""
     found = {}
     for row in ErasedCapAmount.objects.filter(intent__in=intents):
         with contextlib.suppress(ValueError, TypeError):
@@ -131,7 +131,7 @@ def _erased_contribution(rule: Rule, saved: SavedValues) -> Contribution:
 
 
 def _hashed(group: object) -> str | None:
-    """Real groups are lower case, so the prefix keeps an argument from passing for a hash."""
+    """A keyed hash of the group. Groups are lower case, so none can equal a value with HASH."""
     if group is None:
         return None
     return "HASH " + keyfile.keys().mac("cap group", codec.encode(str(group))).hex()

@@ -11,11 +11,10 @@ from dataclasses import dataclass
 from datetime import datetime
 from uuid import UUID
 
-from django.db import transaction
-
 from approvals.policy import parsing
 from approvals.policy.rules import Policy
 from counterfoil import codec
+from ledger.access.transactions import chain_lock
 from ledger.apps import connected
 from ledger.errors import Refusal
 from ledger.format import facts as f
@@ -113,8 +112,7 @@ def for_decision(draft: Draft) -> Controls:
 @contextlib.contextmanager
 def changing() -> Iterator[Controls]:
     """Open a transaction in which nobody else can change the controls, and yield them."""
-    with transaction.atomic():
-        writer.lock_system_chain()
+    with chain_lock():
         yield current()
 
 

@@ -8,9 +8,9 @@ from functools import cached_property
 from typing import Any
 
 from approvals.policy import conditions, gates
-from approvals.policy.rules import Effect, Policy, Rule, any_matches
+from approvals.policy.rules import Policy, Rule, any_matches
 from counterfoil import codec
-from ledger.format.facts import Gate, Ruling
+from ledger.format.facts import Effect, Gate, Ruling
 
 _STRICTNESS = {"allow": 0, "ask": 1, "deny": 2}
 _UPWARDS = decimal.Context(prec=100, rounding=decimal.ROUND_CEILING, traps=[])

@@ -82,7 +82,7 @@ def check(actor: Actor, source: bytes | str) -> Checked:
 
 
 def apply(actor: Actor, source: bytes | str, based_on: int | None = None) -> Applied:
-    """With `based_on`, refuse if someone else has applied a version since that one."""
+    """Put a policy in force. With `based_on`, refuse if a later version was applied meanwhile."""
     checked = check(actor, source)
     with controls.changing() as now:
         if checked.source == now.source(now.version):

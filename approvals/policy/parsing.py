@@ -59,7 +59,10 @@ def parse(text: str) -> Policy:
     try:
         policy = Policy.model_validate(tomllib.loads(text, parse_float=Decimal))
     except ValidationError as error:
-        raise refusal(_faults(text, error.errors())) from None
+        # pydantic also calls a misspelt key missing, and a list of bad items empty. Omit those.
+        unknown = [e for e in error.errors() if e["type"] == "extra_forbidden"]
+        real = [e for e in error.errors() if e["type"] != "too_short" or not e["input"]]
+        raise refusal([at(text, e["loc"], _explain(e)) for e in unknown or real]) from None
     except tomllib.TOMLDecodeError as error:
         curly = " Use straight quotes." if re.search("[\u2018\u2019\u201c\u201d]", text) else ""
         raise refusal([f"It is not valid TOML: {error}.{curly}"]) from None
@@ -86,13 +89,6 @@ def did_you_mean(word: str, choices: Iterable[str]) -> str:
 
 def at(text: str, path: Sequence[int | str], message: str) -> str:
     return f"Line {_line(text, path)}: {message}"
-
-
-def _faults(text: str, errors: Sequence[Any]) -> list[str]:
-    """Drop echoes: pydantic calls a misspelt key missing too, and a list of bad items empty."""
-    unknown = [error for error in errors if error["type"] == "extra_forbidden"]
-    real = [e for e in errors if e["type"] != "too_short" or not e["input"]]
-    return [at(text, error["loc"], _explain(error)) for error in unknown or real]
 
 
 def _explain(error: Any) -> str:

@@ -54,7 +54,6 @@ Pattern = Annotated[str, _matching(r"[\w*][\w.*-]{0,99}", f"a name {_SPELLING}, 
 Path = Annotated[str, _matching(conditions.PATH, 'an argument, such as "amount" or "order.id"')]
 Names = Annotated[tuple[Name, ...], _one_or_many]
 Patterns = Annotated[tuple[Pattern, ...], _one_or_many]
-Effect = Literal["allow", "ask", "deny"]
 
 
 def any_matches(patterns: Sequence[str], name: str) -> bool:
@@ -148,7 +147,7 @@ class AgentLimit(TomlTable):
 
 
 class Policy(TomlTable):
-    default: Effect = "allow"
+    default: f.Effect = "allow"
     agent: dict[Name, AgentLimit] = {}
     rule: Annotated[tuple[Rule, ...], Field(max_length=1000)] = ()
 

@@ -1,7 +1,7 @@
 """Rules and rulings in plain words, the same on a page and in a terminal."""
 
-from approvals.policy.rules import Cap, Effect, Trip
-from ledger.format.facts import Gate, Ruling, Stage
+from approvals.policy.rules import Cap, Trip
+from ledger.format.facts import Effect, Gate, Ruling, Stage
 
 _VERBS = {"allow": "allows it", "ask": "asks for approval", "deny": "denies it"}
 _GROUNDS = {

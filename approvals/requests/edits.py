@@ -20,7 +20,7 @@ from ledger.store.draft import TaskDraft, text
 
 
 def propose(actor: Actor, approval: UUID, digest: str, changes: object, reason: str) -> None:
-    """`changes` maps the names of some arguments to their new values, as JSON."""
+    """Propose an edit. `changes` maps the names of some arguments to new values, as JSON."""
 
     def edit(draft: TaskDraft, request: ApprovalState) -> None:
         if (status := draft.state.task.status) in ("paused", "blocked"):

@@ -22,14 +22,9 @@ def request(draft: TaskDraft, intent: IntentState) -> None:
     draft.add(requested)
 
 
-def _latest(draft: TaskDraft, intent: UUID) -> ApprovalState | None:
-    id = draft.state.intents[intent].approval
-    return draft.state.approvals.get(id) if id else None
-
-
 def live(draft: TaskDraft, intent: UUID) -> ApprovalState | None:
     """The intent's request, if it is still undecided, or granted and not yet used."""
-    approval = _latest(draft, intent)
+    approval = draft.state.approval_of(draft.state.intents[intent])
     return approval if approval and approval.is_live else None
 
 
@@ -55,7 +50,7 @@ def escalate_if_due(draft: TaskDraft, intent: UUID) -> bool:
 
 
 def has_run_out(draft: TaskDraft, intent: UUID) -> bool:
-    approval = _latest(draft, intent)
+    approval = draft.state.approval_of(draft.state.intents[intent])
     if approval is None or approval.status not in ("pending", "approved"):
         return False
     return approval.expires_at is not None and approval.expires_at <= draft.at

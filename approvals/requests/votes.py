@@ -34,7 +34,12 @@ Kind = Literal["approve", "reject", "request_changes", "edit"]
 
 def approve(actor: Actor, approval: UUID, digest: str, reason: str = "") -> None:
     def vote(draft: TaskDraft, request: ApprovalState) -> None:
-        _check_shown(request)
+        # Pages show the request from its row, so check that the digest covers what they showed.
+        shown = (request.revision, request.tool, request.arguments, request.before)
+        if action_digest(request.intent, *shown) != request.digest:
+            raise Damaged(request.task, None, "table", "its request does not match its digest")
+        for commitment in filter(None, (request.arguments, request.before)):
+            reading.part(request.task, commitment)
         _cast(draft, actor, request, reason, "approve")
         intent, stage = request.intent, request.stage
         if not draft.state.approvals[approval].stage_is_met:
@@ -174,12 +179,3 @@ def _check_open(draft: TaskDraft, approval: ApprovalState, digest: str) -> None:
             "That digest is not this request's, so your decision may be about another action. "
             "Load the request again and decide on what it shows.",
         )
-
-
-def _check_shown(request: ApprovalState) -> None:
-    """Check that what pages showed, from the query table, is what the digest covers."""
-    shown = (request.revision, request.tool, request.arguments, request.before)
-    if action_digest(request.intent, *shown) != request.digest:
-        raise Damaged(request.task, None, "table", "its request does not match its digest")
-    for commitment in filter(None, (request.arguments, request.before)):
-        reading.part(request.task, commitment)

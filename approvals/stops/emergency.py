@@ -1,4 +1,4 @@
-"""Emergency stops. While one covers a call, no attempt at it starts. Other work goes on."""
+"""Emergency stops. A call that a stop covers is not sent. All other work continues."""
 
 from datetime import timedelta
 from uuid import UUID, uuid4
@@ -57,7 +57,7 @@ def lift(actor: Actor, stop: UUID, reason: str = "") -> controls.Stop:
 
 
 def _check_name(actor: Actor, kind: str, name: str | None) -> None:
-    """A stop on a misspelt name would stop nothing, while someone believed that it had."""
+    """Refuse an unknown name. A stop on it would stop nothing, and yet seem to have worked."""
     known = set(Definition.objects.filter(kind=kind).values_list("name", flat=True))
     if name is not None and name not in known:
         hint = did_you_mean(name, known if actor.may(May.SEE) else ())

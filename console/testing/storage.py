@@ -18,7 +18,7 @@ def install() -> None:
 
 def skip_to(moment: datetime) -> None:
     testing.advance_clock(moment)
-    clock.observe(testing.read_clock())
+    clock.refresh()
 
 
 def reset(code: object, publish: Callable[[], None]) -> None:
@@ -38,4 +38,4 @@ def _restore(schema: str) -> None:
     # What is cached from the database is dropped on connecting, since it may have been restored.
     connected.send(None)
     testing.skip_flushing()
-    clock.observe(testing.read_clock())
+    clock.refresh()

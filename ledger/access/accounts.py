@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Sequence
 from uuid import UUID
 
 from django.core.exceptions import ValidationError
-from django.db import IntegrityError, transaction
+from django.db import IntegrityError
 from django.db.models import QuerySet
 
 from ledger.access import groups as memberships
@@ -70,8 +70,17 @@ def add(
 ) -> Account:
     """Add an account with no password. With no `agents`, it holds its roles on every agent."""
     with administering(actor):
-        account = Account(username=Account.normalize_username(name), identity=identity)
-        _insert(account)
+        name = Account.normalize_username(name)
+        account = Account(username=name, identity=identity)
+        account.set_unusable_password()
+        try:
+            account.clean_fields()
+            account.save()
+        except ValidationError:
+            message = f"{name!r} cannot be a name. Use up to 150 letters, digits or @.+-_"
+            raise Invalid("invalid_name", message) from None
+        except IntegrityError:
+            raise Conflict("account_exists", f"An account named {name} exists already.") from None
         parts = {"name": text(account.username), "identity": text(identity)}
         writer.record(actor.id, f.AccountCreated(account=account.id, bound=True), **parts)
         store_email(actor, account, email)
@@ -79,20 +88,6 @@ def add(
         for group in dict.fromkeys(groups):
             memberships.add_member(actor, memberships.find(actor, group), account)
     return account
-
-
-def _insert(account: Account) -> None:
-    name = account.username
-    account.set_unusable_password()
-    try:
-        account.clean_fields()
-        with transaction.atomic():
-            account.save()
-    except ValidationError:
-        message = f"{name!r} cannot be a name. Use up to 150 letters, digits or @.+-_"
-        raise Invalid("invalid_name", message) from None
-    except IntegrityError:
-        raise Conflict("account_exists", f"An account named {name} exists already.") from None
 
 
 def deactivate(actor: Actor, account: Account) -> None:
@@ -122,7 +117,7 @@ def _set_active(account: Account, active: bool) -> None:
 
 
 def set_email(actor: Actor, account: Account, email: str) -> None:
-    """An admin or the account itself may do this. An empty string removes the address."""
+    """Set the address, as an admin or as its owner. An empty string removes it."""
     with chain_lock() if actor.account == account.id else administering(actor):
         if account.identity:
             message = f"The address of {account} comes from single sign-on. Change it there."
@@ -131,7 +126,7 @@ def set_email(actor: Actor, account: Account, email: str) -> None:
 
 
 def store_email(actor: Actor, account: Account, email: str) -> None:
-    """The caller holds `chain_lock` and has checked the actor."""
+    """Save and record the address. The caller holds `chain_lock` and has checked the actor."""
     email = email.strip()
     if not is_email(email):
         message = f"{email[:300]!r} is not an email address. Give one, such as name@example.com."

@@ -72,7 +72,7 @@ def add_member(actor: Actor, group: Group, account: Account) -> None:
 
 
 def store_member(actor: Actor, group: Group, account: Account) -> None:
-    """The caller holds `chain_lock` and has checked the actor."""
+    """Save and record the member. The caller holds `chain_lock` and has checked the actor."""
     integrity.require_account(account)
     account.groups.add(group)
     writer.record(actor.id, f.MemberAdded(group=group.name, account=account.id))

@@ -31,7 +31,7 @@ def require_account(row: Account) -> AccountState:
 
 
 def may_sign_in(row: Account, state: SystemState) -> bool:
-    """A session is signed over the row's password and generation, so both must be current."""
+    """Whether the row is active and as recorded. Sessions sign its password and generation."""
     known = recorded_account(row, state)
     return (
         known is not None

@@ -30,7 +30,7 @@ log = logging.getLogger(__name__)
 
 
 def bind_to_chain() -> None:
-    """Do nothing the second time, which would accept any row forged since the first."""
+    """Record the digests, only once. A second run would accept rows forged since the first."""
     with chain_lock():
         state = system_chain.current()
         if state.adopted or all(account.bound for account in state.accounts.values()):

@@ -48,11 +48,8 @@ def account_for_link(id: UUID, token: str) -> Account:
     account = Account.objects.filter(id=id, is_active=True).first()
     known = account and integrity.recorded_account(account, system_chain.current())
     if not (account and known and known.link and _Links(known.link).check_token(account, token)):
-        message = (
-            "It is wrong, has expired, was used, or a newer one has replaced it. "
-            "Sign in, or ask an admin for a new one."
-        )
-        raise NotFound("bad_link", message)
+        message = "It is wrong, has expired, was used, or a newer one has replaced it."
+        raise NotFound("bad_link", f"{message} Sign in, or ask an admin for a new one.")
     return account
 
 

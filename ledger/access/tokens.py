@@ -33,7 +33,7 @@ def add_token(actor: Actor, account: Account, label: str = "", days: int | None 
 
 
 def add_own_token(actor: Actor, label: str, days: int | None) -> str:
-    """Only the pages offer this. Through the API, a token could renew itself for ever."""
+    """Issue a token to the actor. The API must not offer this, or a token could renew itself."""
     assert actor.account
     with chain_lock():
         return _issue(actor, Account.objects.get(id=actor.account), label, days)

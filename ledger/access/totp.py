@@ -37,7 +37,7 @@ def is_enabled(account: Account) -> bool:
 
 
 def enabled_among(accounts: Collection[Account]) -> set[UUID]:
-    """The chain decides, so that deleting an app's row does not switch the second factor off."""
+    """Those that have an app. The chain decides, so deleting a row cannot switch one off."""
     known = system_chain.current().accounts
     return {a.id for a in accounts if a.id in known and known[a.id].app is not None}
 

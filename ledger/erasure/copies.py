@@ -102,7 +102,7 @@ def _replaced_by_forks(whole: dict[UUID, Copy]) -> dict[UUID, UUID]:
 
 
 def originals(asked: Collection[Task]) -> set[UUID]:
-    """Tasks that had the data by themselves: a fork's source, or a message's other subscribers."""
+    """Tasks whose data is not a copy: a fork's source, or a message's other subscribers."""
     found = set()
     for task in asked:
         kind = task.origin and task.origin["kind"]
@@ -117,10 +117,10 @@ def originals(asked: Collection[Task]) -> set[UUID]:
 
 def _calls(whole: dict[UUID, Copy], replaced: dict[UUID, UUID]) -> Iterator[Copy]:
     """Look through each task that exchanged data with an erased one, for the calls that did so."""
-    swaps = queries.next_memory_writes(whole)
+    overwrites = queries.next_memory_writes(whole)
     holders = {c.task.source for c in whole.values() if c.why == "asked" and c.task.source}
     holders |= {UUID(str(id)) for c in whole.values() if c.why == "asked" for id in c.task.lineage}
-    holders |= {task for task, _ in swaps} | queries.mentioned_by(whole, [f.SignalSent.TYPE])
+    holders |= {task for task, _ in overwrites} | queries.mentioned_by(whole, [f.SignalSent.TYPE])
     holders |= queries.mentioning(whole) | set(replaced.values())
     inherited: dict[UUID | None, set[str]] = defaultdict(set)
     tasks = {task.id: task for task in Task.objects.filter(id__in=holders - whole.keys())}
@@ -132,7 +132,7 @@ def _calls(whole: dict[UUID, Copy], replaced: dict[UUID, UUID]) -> Iterator[Copy
         latest = set(new)
     # A fork is younger than its source, whose calls are known by the time it is looked at.
     for task in sorted(tasks.values(), key=lambda task: (task.created_at, task.id)):
-        copy = _within(task, whole, replaced, swaps, inherited[task.source])
+        copy = _within(task, whole, replaced, overwrites, inherited[task.source])
         inherited[task.id] = copy.addresses
         yield copy
 
@@ -141,7 +141,7 @@ def _within(
     task: Task,
     whole: dict[UUID, Copy],
     replaced: Collection[UUID],
-    swaps: set[tuple[UUID, int]],
+    overwrites: set[tuple[UUID, int]],
     inherited: set[str],
 ) -> Copy:
     events = reading.events_of(task.id, _CARRIERS)
@@ -156,7 +156,7 @@ def _within(
         facts = event.facts
         if isinstance(facts, f.MemoryWritten):
             # A compare-and-set has the value before it among its arguments.
-            is_copy = "result" in facts.parts and (task.id, event.header.seq) in swaps
+            is_copy = "result" in facts.parts and (task.id, event.header.seq) in overwrites
             why: Why | None = "memory" if is_copy else None
         elif isinstance(facts, f.ChildrenJoined):
             joins = any(id in whole or id in replaced for id in passed_values.joined(event))
@@ -174,7 +174,11 @@ def _within(
                 for name, commitment in facts.parts.items()
                 if name != written and not name.startswith(packing.PIECE)
             )
-    copy.parts = _with_inner(task, found)
+    # Add the secrets and pieces that these parts refer to, and later prompts that quote them.
+    stored: dict[str, bytes] = {}
+    values = reading.values([(task.id, part) for part in found], stored, secrets=True)
+    quoted = pieces.quoting(task.id, task.input, values.values())
+    copy.parts = stored.keys() | reading.stored_parts([(task.id, part) for part in quoted]).keys()
     return copy
 
 
@@ -211,11 +215,3 @@ def _quotes_a_failure(event: Event, whole: dict[UUID, Copy]) -> bool:
     parts = [(event.header.task or SYSTEM, part) for part in event.facts.parts.values()]
     texts = reading.stored_parts(parts if failed else []).values()
     return any(id in text for text in texts for id in failed)
-
-
-def _with_inner(task: Task, found: set[str]) -> set[str]:
-    """Add the secrets and pieces that these parts refer to, and later prompts that quote them."""
-    stored: dict[str, bytes] = {}
-    values = reading.values([(task.id, part) for part in found], stored, secrets=True)
-    quoted = pieces.quoting(task.id, task.input, values.values())
-    return stored.keys() | reading.stored_parts([(task.id, part) for part in quoted]).keys()

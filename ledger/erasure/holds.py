@@ -1,4 +1,4 @@
-"""Legal holds. They are events, and nothing that one covers is erased until it is released."""
+"""Legal holds, stored as events. A task that a hold covers cannot be erased until its release."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -38,7 +38,7 @@ class LegalHold:
         return Q(id=self.facts.task) if self.facts.task else Q(agent=self.facts.agent)
 
     def count_tasks(self) -> int:
-        """How many tasks it covers now, descendants included. None at all suggests a typo."""
+        """How many tasks it covers now, descendants included. Zero suggests a typo."""
         named, id = Task.objects.filter(self.covers), Cast("id", TextField())
         above = Func(OuterRef("lineage"), id, function="jsonb_exists", output_field=BooleanField())
         others = Task.objects.filter(root__in=named.values("root")).exclude(self.covers)
@@ -69,7 +69,7 @@ def ever_placed() -> list[tuple[LegalHold, bool]]:
 
 
 def in_force() -> list[LegalHold]:
-    return [hold for hold, stands in ever_placed() if stands]
+    return [hold for hold, is_in_force in ever_placed() if is_in_force]
 
 
 def visible(actor: Actor) -> list[LegalHold]:

@@ -10,7 +10,7 @@ from uuid import UUID
 
 @dataclass(frozen=True)
 class ScheduleInput:
-    """A schedule whose input an erasure takes, or warns of."""
+    """A schedule whose input an erasure removes, or warns about."""
 
     id: UUID
     agent: str

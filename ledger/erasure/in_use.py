@@ -7,6 +7,8 @@ task made, or undo that call. Each of those reads payloads, so erasing them woul
 from collections.abc import Collection
 from uuid import UUID
 
+from django.db.models import Q
+
 from ledger.errors import Conflict
 from ledger.format import facts as f
 from ledger.format.events import Damaged
@@ -14,8 +16,10 @@ from ledger.models import Event, Intent, Task
 from ledger.store import reading
 from ledger.store.queries import work
 
+_EFFECT = Q(result__isnull=False) & ~Q(compensation="done")
 
-def unfinished_work(tasks: Collection[UUID]) -> dict[UUID, UUID]:
+
+def _unfinished_work(tasks: Collection[UUID]) -> dict[UUID, UUID]:
     """For each of these tasks whose work has not ended, one task of that work that has not."""
     unfinished: dict[UUID, UUID | None] = {}
     for task in tasks:
@@ -26,9 +30,18 @@ def unfinished_work(tasks: Collection[UUID]) -> dict[UUID, UUID]:
     return {task: running for task in tasks if (running := unfinished[task])}
 
 
+def obstacles(tasks: Collection[Task]) -> dict[UUID, str]:
+    """Why a person may not erase some of these tasks yet: running work needs their effects."""
+    acted = Intent.objects.filter(_EFFECT, task__in=[task.id for task in tasks])
+    return {
+        task: f"has effects that task {other} of the same work may need until it ends"
+        for task, other in _unfinished_work(set(acted.values_list("task", flat=True))).items()
+    }
+
+
 def still_needed(tasks: Collection[Task]) -> set[UUID]:
     """The tasks that retention must pass over for now."""
-    in_unfinished_work = unfinished_work([task.id for task in tasks])
+    in_unfinished_work = _unfinished_work([task.id for task in tasks])
     return {task.id for task in tasks if task.id in in_unfinished_work and _may_be_read(task)}
 
 
@@ -61,7 +74,7 @@ def _may_be_read(task: Task) -> bool:
         return True  # The parent cannot be read. That must not keep other tasks from expiring.
     if continued.header.at <= finished[0].status_at or str(task.id).encode() in saved:
         return True
-    effects = Intent.objects.filter(task=task.id, result__isnull=False).exclude(compensation="done")
+    effects = Intent.objects.filter(_EFFECT, task=task.id)
     # Later calls are compared with any effect that the work has not seen, so as not to repeat it.
     if task.has_unseen or any(member.unseen_since for member in family):
         return effects.exists()

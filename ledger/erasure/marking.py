@@ -1,4 +1,4 @@
-"""Which tasks may be erased, and the event that says that one is."""
+"""Checks that a task may be erased, and records its erasure as a `parts.erased` event."""
 
 from collections.abc import Collection
 from typing import Literal
@@ -27,7 +27,7 @@ def obstacles(tasks: Collection[Task]) -> dict[UUID, str]:
     return found
 
 
-def require_sound(task: UUID, *, parts: bool) -> None:
+def require_intact(task: UUID, *, parts: bool) -> None:
     """Check the task against its events, so that an altered row cannot cause an erasure.
 
     With `parts`, a missing part is refused too, so that retention cannot cover up its loss. A
@@ -53,7 +53,7 @@ def mark(
     why: Literal["retention", "request", "inherited"],
     only: Collection[str] | None = None,
 ) -> None:
-    """Record that the task's parts are erased. Lock the task and call `require_sound` first."""
+    """Record that the task's parts are erased. Lock the task and call `require_intact` first."""
     parts = None if only is None else tuple(sorted(only))
     erased = f.PartsErased(request=request, why=why, only=parts)
 

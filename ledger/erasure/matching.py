@@ -11,18 +11,18 @@ SHORTEST = 8
 
 
 def text_of(stored: bytes) -> str:
-    """The form that is searched. Like a subject's label, it ignores letter case."""
+    """The part as normalised text without letter case, which is the form that is searched."""
     return unicodedata.normalize("NFC", stored.decode(errors="replace")).casefold()
 
 
 def pattern(string: str) -> str:
-    """What to look for to find this string."""
+    """The text that shows this string in a stored part: quoted if it is short."""
     quoted = text_of(codec.encode(string))
     return quoted[1:-1] if len(string) >= SHORTEST else quoted
 
 
 def patterns(stored: bytes, *, fields: bool) -> set[str]:
-    """What to look for to find this value, and with `fields`, each long string in it."""
+    """The texts that show this value in a part, and with `fields`, each long string in it."""
     value = codec.plain(stored)
     found = {pattern(s) for s in _strings(value) if len(s) >= SHORTEST} if fields else set()
     if isinstance(value, str) and value:
@@ -33,7 +33,7 @@ def patterns(stored: bytes, *, fields: bool) -> set[str]:
 
 
 def is_plain_word(wanted: str) -> bool:
-    """Whether it could be a status or a flag, and so is no address, number, name or sentence."""
+    """Whether it is a word such as a status, and not an address, a number or a sentence."""
     return re.search(r"[\d@\s]", wanted) is None
 
 

@@ -10,6 +10,8 @@ from collections import defaultdict, deque
 from collections.abc import Collection, Iterator, Mapping
 from uuid import UUID
 
+import msgspec
+
 from counterfoil import codec
 from ledger.erasure import matching
 from ledger.format import facts as f
@@ -87,7 +89,8 @@ class ValueSearch:
                 # A piece is stored once, so later parts that quote it only refer to it.
                 if any(matching.occurs(wanted, text) for wanted in patterns):
                     found.add(part)
-                if part in found or found.intersection(_inner(stored[part])):
+                inner = packing.references(stored[part], secrets=True)
+                if part in found or found.intersection(inner):
                     receivers.update(_receivers(event.facts))
             result = event.facts.parts.get("result", "")
             if isinstance(event.facts, f.TaskCompleted) and stored.get(result) in results:
@@ -147,12 +150,13 @@ class ValueSearch:
             found |= self._followed.get(child, set())
         erased = [child in self._whole or child in self._results for child in children]
         for result in _value(event, "result") if any(erased) else ():
-            for is_erased, ending in zip(erased, _items(result), strict=False):
-                outcome = packing.members(ending)["outcome"]
+            endings = msgspec.json.decode(result, type=list[dict[str, msgspec.Raw]])
+            for is_erased, ending in zip(erased, endings, strict=False):
+                outcome = bytes(ending["outcome"])  # The exact text, as the child stored it.
                 if is_erased and outcome != b"null":
                     results.add(outcome)
                     # An error's strings are the names of classes and files as much as data.
-                    completed = packing.members(ending)["status"] == b'"completed"'
+                    completed = bytes(ending["status"]) == b'"completed"'
                     found |= matching.patterns(outcome, fields=completed)
         return found
 
@@ -167,27 +171,10 @@ def _with_parts(task: UUID) -> Iterator[tuple[Event, dict[str, bytes]]]:
             yield event, {c: stored[c] for c in event.facts.parts.values() if c in stored}
 
 
-def _inner(stored: bytes) -> Iterator[str]:
-    return packing.references(stored, secrets=True)
-
-
 def _value(event: Event, name: str) -> Collection[bytes]:
     """The event's part of that name, or nothing if it has none that can be read."""
     chain, part = event.header.task, event.facts.parts.get(name)
     return reading.values([(chain, part)], secrets=True).values() if chain and part else ()
-
-
-def _items(endings: bytes) -> Iterator[bytes]:
-    """The exact text of each item of a join's result, which is a list of objects."""
-    depth = start = 0
-    for token in packing.tokens(endings):
-        if token[0] in (b"[", b"{"):
-            depth += 1
-            start = token.start() if depth == 2 else start
-        elif token[0] in (b"]", b"}"):
-            depth -= 1
-            if depth == 1:
-                yield endings[start : token.end()]
 
 
 def _receivers(facts: f.Facts) -> Collection[UUID]:

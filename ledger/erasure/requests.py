@@ -1,6 +1,6 @@
 """Erasure that a person asks for: of one task, or of every task with a data subject.
 
-It is previewed first. What is then erased is what the preview showed, all of it or none.
+A preview comes first. The erasure then removes exactly what that preview showed, or nothing.
 """
 
 import contextlib
@@ -21,7 +21,7 @@ from ledger.erasure.hooks import ScheduleInput
 from ledger.errors import Conflict, Invalid, StartupError
 from ledger.format import facts as f
 from ledger.format.events import SYSTEM, Damaged
-from ledger.models import Intent, Log, Part, Purge, Tag, Task
+from ledger.models import Log, Part, Purge, Tag, Task
 from ledger.sealing import sealer
 from ledger.store import cases, reading, writer
 from ledger.store.queries.erasure import lock_tasks
@@ -106,8 +106,8 @@ def preview(actor: Actor, task: UUID | None = None, subject: str | None = None) 
     tasks = Task.objects.filter(id__in=cases.tagged("subject", subject))
     named = [
         (SYSTEM, hold.facts.parts["subject"])
-        for hold, stands in holds.ever_placed()
-        if not stands and hold.facts.subject == cases.tag("subject", subject)
+        for hold, is_in_force in holds.ever_placed()
+        if not is_in_force and hold.facts.subject == cases.tag("subject", subject)
     ]
     asked = list(tasks.order_by("created_at", "id"))
     return _plan(asked, subject, sorted(reading.stored_parts(named)))
@@ -126,7 +126,7 @@ def _plan(asked: list[Task], subject: str | None, old_holds: list[str]) -> Plan:
     # A task that has expired keeps one part, with the hashes of its subjects.
     found_now = [c for c in found if c.task.id in counts and (c.task.case or not c.task.erased_at)]
     tasks = [copy.task for copy in found_now]
-    obstacles = _still_needed(tasks) | marking.obstacles(tasks)
+    obstacles = in_use.obstacles(tasks) | marking.obstacles(tasks)
     entries = [
         PlannedTask(
             copy.task,
@@ -183,16 +183,6 @@ def _orphans(subject: str | None) -> list[UUID]:
     return found
 
 
-def _still_needed(tasks: list[Task]) -> dict[UUID, str]:
-    """Unfinished work needs the arguments of its effects, to avoid repeats and to undo them."""
-    effects = Intent.objects.filter(task__in=[task.id for task in tasks], result__isnull=False)
-    acted = set(effects.exclude(compensation="done").values_list("task", flat=True))
-    return {
-        task: f"has effects that task {other} of the same work may need until it ends"
-        for task, other in in_use.unfinished_work(acted).items()
-    }
-
-
 def erase(
     actor: Actor, reason: str, digest: str, task: UUID | None = None, subject: str | None = None
 ) -> Erasure:
@@ -210,7 +200,7 @@ def erase(
                 "Refer to their request instead, as in: Request 17",
             )
         for entry in plan.entries:
-            marking.require_sound(entry.task.id, parts=False)
+            marking.require_intact(entry.task.id, parts=False)
         # Record the request first, so that no checkpoint covers an erasure without it.
         asked = f.ErasureRequested(
             request=(request := uuid4()), task=task, tasks=len(plan.entries), erased=plan.parts

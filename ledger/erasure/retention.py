@@ -1,4 +1,4 @@
-"""How long each agent's tasks keep their payloads after they end. Unless it is set, for ever."""
+"""Erases payloads a set number of days after their task ends. By default they are kept."""
 
 import logging
 from dataclasses import dataclass, field
@@ -110,7 +110,7 @@ class Sweep:
         kept, request = {*marking.obstacles(tasks), *in_use.still_needed(tasks)}, uuid4()
         for task in (task for task in tasks if task.id not in kept):
             try:
-                marking.require_sound(task.id, parts=True)
+                marking.require_intact(task.id, parts=True)
                 marking.mark(self.actor, task.id, request, "retention")
             except Conflict as refusal:
                 log.warning("Retention passes over a task. %s", refusal)

@@ -20,6 +20,7 @@ from ledger.format.records import encode
 from ledger.format.streams import Row, by_key
 from ledger.format.tlog import merkle
 from ledger.format.tlog.checkpoints import Checkpoint
+from ledger.models import Part
 from ledger.sealing import tree
 from ledger.store import keyfile, reading
 from ledger.store.queries import exports as queries
@@ -140,7 +141,7 @@ def _relevant_to(agents: tuple[str, ...], found: list[events.Event]) -> list[eve
 
 
 def _skim(facts: bytes) -> tuple[str | None, list[str]]:
-    """The intent and the parts that these facts name. Damaged ones name none."""
+    """The intent and the parts that these facts name, or none if the facts are damaged."""
     try:
         parsed = msgspec.json.decode(facts)
         return parsed.get("intent"), _shown(parsed["parts"])
@@ -170,9 +171,8 @@ def _write_parts(chain: UUID, rows: Iterator[Row], wanted: set[str], file: IO[by
         elif commitment in wanted:
             write(commitment, key, ciphertext)
     while missing:
-        commitment = missing.pop()
-        for key, ciphertext in queries.part(chain, commitment):
-            write(commitment, key, ciphertext)
+        for part in Part.objects.filter(chain=chain, commitment=missing.pop()):
+            write(part.commitment, part.key, bytes(part.ciphertext))
 
 
 def _write_line(file: IO[bytes], record: dict[str, Any]) -> None:

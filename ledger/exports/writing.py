@@ -72,7 +72,7 @@ def write(request: Event, out: IO[bytes], progress: Progress = no_progress) -> v
 
 @contextlib.contextmanager
 def _scratch_files(names: tuple[str, ...]) -> Iterator[dict[str, IO[bytes]]]:
-    """The files have no name on disk, so even a killed process leaves no payload behind."""
+    """Open files with no name on disk, so that even a killed process leaves no payload behind."""
     with contextlib.ExitStack() as stack:
         yield {name: stack.enter_context(tempfile.TemporaryFile()) for name in names}
 

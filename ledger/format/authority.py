@@ -54,10 +54,10 @@ class Authority:
             fault = self._hold_on(task, at) or self._no_basis(task, facts, at)
         elif isinstance(facts, f.VoteCast):
             fault = self._no_role(actor, task, at, "approver") or self._no_group(actor, facts, at)
+        elif actor == "command":
+            return
         else:
-            fault = (
-                "" if actor == "command" else self._no_role(actor, task, at, "operator", "admin")
-            )
+            fault = self._no_role(actor, task, at, "operator", "admin")
         if fault:
             raise Damaged(task.id, event.header.seq, "unauthorised", fault)
 

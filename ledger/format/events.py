@@ -129,7 +129,6 @@ def make(
     keys: Keyring,
     after: ChainEnd,
     facts: Facts,
-    *,
     at: datetime,
     actor: str,
     agent: str | None = None,

@@ -95,7 +95,7 @@ class Keyring(_Secrets):
             signers=(Signer.generate(f"counterfoil/{log}"),),
         )
 
-    def is_sound(self) -> bool:
+    def is_consistent(self) -> bool:
         """Whether the keys are consistent, as they are in any file that nobody has edited."""
         try:
             keys = [signer.key for signer in self.signers]

@@ -245,14 +245,9 @@ def members(value: bytes) -> dict[str, bytes]:
     return found
 
 
-def tokens(value: bytes) -> Iterator[re.Match[bytes]]:
-    """The value's strings, brackets and commas."""
-    return _TOKEN.finditer(value)
-
-
 def depth(value: bytes) -> int:
     """How deeply the value's containers nest."""
-    return max(accumulate(_NESTING.get(token[0], 0) for token in tokens(value)), default=0)
+    return max(accumulate(_NESTING.get(m[0], 0) for m in _TOKEN.finditer(value)), default=0)
 
 
 def joined(members: Mapping[str, bytes]) -> bytes:

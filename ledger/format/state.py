@@ -342,6 +342,9 @@ class State:
     def open_intents(self) -> list[IntentState]:
         return sorted((i for i in self.intents.values() if i.is_open), key=lambda i: i.seq)
 
+    def approval_of(self, intent: IntentState) -> ApprovalState | None:
+        return self.approvals.get(intent.approval) if intent.approval else None
+
     def wants(self, intent: IntentState) -> bool:
         """Whether an attempt at the intent may still start."""
         winding_up = self.task.unwinding and not intent.undoes

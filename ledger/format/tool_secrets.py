@@ -62,9 +62,8 @@ class ToolSecretFinder:
         for content in {part[1:] for part in parts.values() if packing.is_secret(part)}:
             if not content.startswith((b"{", b"[")):  # Most of a container is no secret.
                 secret = json.loads(content)
-                self._learn(
-                    [secret, *(_given_in(secret, names) if isinstance(secret, str) else ())]
-                )
+                inner = _given_in(secret, names) if isinstance(secret, str) else ()
+                self._learn([secret, *inner])
 
     def read(self, value: bytes) -> None:
         if self._names_a_tool(value):

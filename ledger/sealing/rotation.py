@@ -15,7 +15,7 @@ from ledger.store import keyfile, writer
 
 
 def rotate_signing(actor: Actor) -> VerifierKey:
-    """The sealer records the change when it finds the new key, so a crash here loses nothing."""
+    """Add a signing key. The sealer records it on finding it, so a crash here loses nothing."""
     actor.require(May.ADMINISTER)
     origin = sealer.seal(actor.id).origin
     with sealer.locked():

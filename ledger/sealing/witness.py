@@ -38,7 +38,7 @@ def read(folder: Path) -> Checkpoint | None:
 
 
 def read_all(among: Iterable[Path]) -> dict[Path, Checkpoint]:
-    """Call before reading the head. Otherwise a sealer could make a kept checkpoint the newer."""
+    """Read these before the head. Otherwise a sealer could make one of them newer than it."""
     return {folder: kept for folder in among if (kept := read(folder))}
 
 

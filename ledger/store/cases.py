@@ -89,7 +89,7 @@ def live(agent: str, key: str) -> QuerySet[Task]:
 
 
 def hold_key(key: str) -> None:
-    """Until the transaction ends, no other task can take this key."""
+    """Lock the key, so that no other task can take it until the transaction ends."""
     lock(f"case {tag('key', key)}")
 
 

@@ -17,9 +17,13 @@ def observe(database_time: datetime) -> None:
     _reading = (database_time.astimezone(UTC), time.monotonic())
 
 
+def refresh() -> None:
+    observe(query("SELECT ledger_now()")[0][0])
+
+
 def now() -> datetime:
     if _reading is None or time.monotonic() - _reading[1] > _GOOD_FOR:
-        observe(query("SELECT ledger_now()")[0][0])
+        refresh()
     assert _reading
     then, ticks = _reading
     return then + timedelta(seconds=time.monotonic() - ticks)

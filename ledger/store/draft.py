@@ -110,7 +110,7 @@ class Draft:
         self.transaction_hooks.append(write)
 
     def _add(self, facts: Facts, ref: int | None) -> Event:
-        return self._chain(facts, ref=ref)
+        return self._chain(facts, ref)
 
     def _encrypt(self, content: bytes, salt: bytes = b"") -> str:
         commitment, ciphertext = self.keys.encrypt(self.after.chain, content, salt)
@@ -118,18 +118,10 @@ class Draft:
         return commitment
 
     def _chain(
-        self, facts: Facts, *, ref: int | None, agent: str | None = None, action: str | None = None
+        self, facts: Facts, ref: int | None, agent: str | None = None, action: str | None = None
     ) -> Event:
-        event, stored = events.make(
-            self.keys,
-            self.end,
-            facts,
-            at=self.at,
-            actor=self.actor,
-            agent=agent,
-            ref=ref,
-            action=action,
-        )
+        keys, at = self.keys, self.at
+        event, stored = events.make(keys, self.end, facts, at, self.actor, agent, ref, action)
         self.events.append(event)
         self.stored.append(stored)
         return event

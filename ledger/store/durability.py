@@ -41,11 +41,7 @@ def confirm() -> None:
 
 def note_commit() -> None:
     """Call after a statement that included `REQUIRE` and wrote something."""
-    current().on_commit(_count)
-
-
-def _count() -> None:
-    _thread.commits = acknowledged() + 1
+    current().on_commit(lambda: setattr(_thread, "commits", acknowledged() + 1))
 
 
 def acknowledged() -> int:

@@ -15,7 +15,12 @@ def write(path: Path, text: str, *, replace: bool = True, mode: int = 0o600) -> 
         with os.fdopen(descriptor, "wb") as file:
             file.write(text.encode())
             file.flush()
-            _give_access(descriptor, path, mode)
+            # Keep the old owner and mode, or a command run as root would lock the server out.
+            with contextlib.suppress(FileNotFoundError, PermissionError):
+                os.fchmod(descriptor, mode)
+                old = path.stat()
+                os.fchmod(descriptor, old.st_mode & 0o777)
+                os.fchown(descriptor, old.st_uid, old.st_gid)
             os.fsync(descriptor)
         (os.replace if replace else os.link)(draft, path)
     finally:
@@ -25,15 +30,6 @@ def write(path: Path, text: str, *, replace: bool = True, mode: int = 0o600) -> 
         os.fsync(folder)
     finally:
         os.close(folder)
-
-
-def _give_access(descriptor: int, path: Path, mode: int) -> None:
-    """Keep the old owner and mode, so that a command run as root does not lock the server out."""
-    with contextlib.suppress(FileNotFoundError, PermissionError):
-        os.fchmod(descriptor, mode)
-        old = path.stat()
-        os.fchmod(descriptor, old.st_mode & 0o777)
-        os.fchown(descriptor, old.st_uid, old.st_gid)
 
 
 @contextlib.contextmanager

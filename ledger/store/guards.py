@@ -24,7 +24,7 @@ def read(name: str) -> int:
 
 
 def rely_on_controls(draft: Draft) -> int:
-    """Uses the cached version, to save a query. A stale one costs only one failed commit."""
+    """Make the draft depend on the cached version. A stale one costs only one failed commit."""
     version = _last_seen.get(CONTROLS)
     if version is None:
         version = _last_seen[CONTROLS] = read(CONTROLS)

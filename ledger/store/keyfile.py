@@ -99,7 +99,7 @@ def _read(advice: str) -> Keyring:
         raise StartupError(f"The key file cannot be read ({error.strerror}). {advice}") from None
     except (ValidationError, UnicodeError):
         keyring = None
-    if keyring is None or not keyring.is_sound():
+    if keyring is None or not keyring.is_consistent():
         raise StartupError(f"The key file {path()} is damaged. {advice}")
     return keyring
 

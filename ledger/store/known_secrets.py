@@ -37,11 +37,10 @@ class KnownSecrets:
             if typed := packing.typed_secrets(value):
                 self._certain.update(text for each in typed for text in packing.scalars(each))
                 self._public.update(packing.scalars(value))
+            elif value.startswith((b"{", b"[")):
+                self._in_containers.update(packing.scalars(value))
             else:
-                is_container = value.startswith((b"{", b"["))
-                (self._in_containers if is_container else self._certain).update(
-                    packing.scalars(value)
-                )
+                self._certain.update(packing.scalars(value))
         self.texts = frozenset(self._certain | (self._in_containers - self._public))
         with _lock:
             _all.add(self)

@@ -8,7 +8,7 @@ _ROUNDS = 4
 
 
 def is_direct(connection: psycopg.Connection[Any]) -> bool:
-    """A pool gives its clients a made-up process id, which differs from the server's own."""
+    """Whether there is no pool. A pool gives its clients a made-up process id."""
     return _server_process(connection) == connection.info.backend_pid
 
 

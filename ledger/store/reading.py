@@ -150,11 +150,11 @@ def part(
 ) -> bytes:
     known = {} if known is None else known
     content = values([(chain, commitment)], known, secrets=secrets).get(commitment)
-    if content is None and erased([(chain, commitment)], known):
+    if content is not None:
+        return content
+    if erased([(chain, commitment)], known):
         raise was_erased(chain)
-    if content is None:
-        raise Damaged(chain, None, "part", f"part {commitment[:12]} is missing or altered")
-    return content
+    raise Damaged(chain, None, "part", f"part {commitment[:12]} is missing or altered")
 
 
 def follow(after: ChainEnd) -> Iterator[tuple[Event, dict[str, bytes]]]:

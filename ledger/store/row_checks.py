@@ -10,12 +10,11 @@ from typing import NamedTuple
 from uuid import UUID
 
 from ledger.errors import Conflict
-from ledger.format import events, fold
 from ledger.format import facts as f
-from ledger.format.events import SYSTEM, ChainEnd, Damaged, Event
-from ledger.format.state import ApprovalState, IntentState, QuestionState, State
+from ledger.format.events import SYSTEM, Damaged, Event
+from ledger.format.state import ApprovalState, IntentState, QuestionState
 from ledger.models import Intent, Memory, Tag, Task
-from ledger.store import cases, keyfile, reading, snapshots
+from ledger.store import cases, reading, snapshots
 
 _NAMING = """
 WHERE chain = %(task)s AND seq >= %(since)s AND position(%(text)s::bytea IN facts) > 0
@@ -68,9 +67,9 @@ def require_request(row: ApprovalState | QuestionState, seq: int) -> None:
     start = snapshots.latest(row.task, snapshots.CONTINUATION, snapshots.CONTINUATION)
     if start and start.task.seq <= seq:
         with contextlib.suppress(Damaged):  # The snapshot may lack a call that an event is about.
-            state = _fold(row.task, start, seq)
+            state = snapshots.fold_events(row.task, start, seq)
     try:
-        state = state or _fold(row.task, None, seq)
+        state = state or snapshots.fold_events(row.task, None, seq)
     except Damaged:
         # Let a vote pass. A worker folds the chain before it sends the call, and blocks the task.
         if isinstance(row, ApprovalState):
@@ -162,21 +161,6 @@ def require_indexed(task: UUID) -> None:
         return  # It has been erased.
     if case.tags() != set(Tag.objects.filter(task=task).values_list("kind", "value")):
         raise _altered(task, "its key or a data subject")
-
-
-def _fold(task: UUID, state: State | None, seq: int) -> State:
-    """Fold the events up to `seq`. This reads no parts, so an erasure does not stop it."""
-    keys, link = keyfile.keys(), state.link if state else ChainEnd(task)
-    while link.seq < seq:
-        rows = reading.stored_events(task, link.seq, min(500, seq - link.seq))
-        if not rows:
-            raise Damaged(task, link.seq + 1, "missing", "it is missing")
-        for stored in rows:
-            state = fold.step(state, events.read_next(keys, link, stored))
-            link = state.link
-    if state is None:
-        raise _altered(task, "the task")
-    return state
 
 
 def _altered(task: UUID, what: str) -> Damaged:

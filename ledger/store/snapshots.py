@@ -12,16 +12,20 @@ and the reader folds the events instead.
 import hashlib
 import hmac
 from functools import cache
+from typing import TypeVar
 from uuid import UUID
 
 import msgspec
 
+from ledger.format import events, fold
 from ledger.format import state as s
+from ledger.format.events import ChainEnd, Damaged
 from ledger.format.records import Record, encode, reader
 from ledger.format.state import IntentState, State
-from ledger.store import keyfile
+from ledger.store import keyfile, reading
 from ledger.store.database import query
 
+T = TypeVar("T")
 CONTINUATION = 0
 """The mark of the snapshot that a worker resumes from. Any other's is its last event's number."""
 
@@ -61,31 +65,47 @@ def save(state: State, mark: int, settled: int = 0) -> State:
         questions={id: q for id, q in state.questions.items() if q.status == "pending"},
         signals={id: signal for id, signal in state.signals.items() if not signal.taken},
     )
-    text = encode(kept)
-    write(state.task.id, mark, text, _tag(state.task.id, mark, text))
+    write(_Snapshot, state.task.id, mark, encode(kept))
     return kept.state()
 
 
 def latest(task: UUID, least: int, most: int) -> State | None:
+    found = read(_Snapshot, task, least, most)
+    return found.state() if found else None
+
+
+def fold_events(task: UUID, state: State | None, seq: int) -> State:
+    """Fold the events after `state`, up to `seq`. It reads no parts, which may be erased."""
+    keys, link = keyfile.keys(), state.link if state else ChainEnd(task)
+    while link.seq < seq:
+        rows = reading.stored_events(task, link.seq, min(500, seq - link.seq))
+        if not rows:
+            raise Damaged(task, link.seq + 1, "missing", "it is missing")
+        for stored in rows:
+            state = fold.step(state, events.read_next(keys, link, stored))
+            link = state.link
+    if state is None:
+        raise Damaged(task, None, "table", "the row of the task is not what the events say")
+    return state
+
+
+def write(kind: type, chain: UUID, mark: int, text: bytes) -> None:
+    """Store `text`, which is the JSON of a `kind`."""
+    query(_SAVE, {"task": chain, "mark": mark, "state": text, "tag": _tag(kind, chain, mark, text)})
+
+
+def read(kind: type[T], chain: UUID, least: int, most: int) -> T | None:
     """The snapshot with the highest mark in that range, if its tag is right."""
-    for mark, text, tag in read(task, least, most):
-        if hmac.compare_digest(tag, _tag(task, mark, text)):
-            return reader(_Snapshot)(text).state()
+    for mark, text, tag in query(_LATEST, {"task": chain, "least": least, "most": most}):
+        if hmac.compare_digest(tag, _tag(kind, chain, mark, text)):
+            return reader(kind)(text)
     return None
 
 
-def write(chain: UUID, mark: int, text: bytes, tag: bytes) -> None:
-    query(_SAVE, {"task": chain, "mark": mark, "state": text, "tag": tag})
-
-
-def read(chain: UUID, least: int, most: int) -> list[tuple[int, bytes, bytes]]:
-    return query(_LATEST, {"task": chain, "least": least, "most": most})
-
-
-def _tag(task: UUID, mark: int, text: bytes) -> bytes:
-    return keyfile.keys().mac("snapshot", shape(_Snapshot) + task.bytes + mark.to_bytes(8) + text)
+def _tag(kind: type, chain: UUID, mark: int, text: bytes) -> bytes:
+    return keyfile.keys().mac("snapshot", _schema(kind) + chain.bytes + mark.to_bytes(8) + text)
 
 
 @cache
-def shape(kind: object) -> bytes:
+def _schema(kind: type) -> bytes:
     return hashlib.sha256(encode(msgspec.json.schema(kind))).digest()

@@ -139,7 +139,7 @@ def _change(
 
 
 def _as_bigint(value: object) -> object:
-    """psycopg types an integer by its size, and would prepare each mix of types separately."""
+    """Send integers as bigint. psycopg would otherwise prepare a statement per mix of sizes."""
     return Int8(value) if type(value) is int else value
 
 

@@ -9,7 +9,6 @@ Each call of `current` costs one indexed query, for the events that this process
 
 import contextlib
 import dataclasses
-import hmac
 from collections.abc import Sequence
 from typing import Any
 from uuid import UUID
@@ -19,8 +18,8 @@ from django import db
 from counterfoil import codec
 from ledger.format import events, roles, system_state
 from ledger.format.events import SYSTEM, Damaged, Event
-from ledger.format.records import encode, reader
-from ledger.format.system_state import Lost, SystemState
+from ledger.format.records import encode
+from ledger.format.system_state import WITH_TEXT, Lost, SystemState
 from ledger.store import database, keyfile, reading, snapshots
 from ledger.store.database import query
 
@@ -104,7 +103,9 @@ def _apply(known: SystemState, rows: Sequence[Any]) -> SystemState:
                 steps.append(Lost(seq=seq, type=header.type))
     state = known.copy() if steps else dataclasses.replace(known)
     state.seq, state.hash = seq, hash
-    texts = _texts([step for step in steps if isinstance(step, Event)])
+    with_text = [s for s in steps if isinstance(s, Event) and isinstance(s.facts, WITH_TEXT)]
+    stored = reading.values([(SYSTEM, c) for s in with_text for c in s.facts.parts.values()])
+    texts = {commitment: str(codec.decode(value)) for commitment, value in stored.items()}
     for step in steps:
         if isinstance(step, Lost):
             state.lose(step)
@@ -112,16 +113,6 @@ def _apply(known: SystemState, rows: Sequence[Any]) -> SystemState:
             parts = step.facts.parts.items()
             state.apply(step, {name: texts[part] for name, part in parts if part in texts})
     return state
-
-
-def _texts(taken: list[Event]) -> dict[str, str]:
-    wanted = [
-        (SYSTEM, commitment)
-        for event in taken
-        if isinstance(event.facts, system_state.WITH_TEXT)
-        for commitment in event.facts.parts.values()
-    ]
-    return {part: str(codec.decode(value)) for part, value in reading.values(wanted).items()}
 
 
 def _was_put_back(lost: Lost | None) -> bool:
@@ -149,15 +140,13 @@ class _Saved(SystemState):
 
 
 def _load() -> SystemState:
-    """An old snapshot that was put back is harmless, since every later event is still read."""
-    for _, text, tag in snapshots.read(SYSTEM, 0, 0):
-        if hmac.compare_digest(tag, _tag(text)):
-            saved = reader(_Saved)(text)
-            grants = {(id or group, role, agent) for id, group, role, agent in saved.access.grants}
-            access = roles.Access(grants, saved.access.members, saved.access.deactivated)
-            fields: dict[str, Any] = vars(saved) | {"access": access}
-            return SystemState(**fields)
-    return SystemState()
+    """The saved state. An old snapshot that was put back is harmless: later events are read."""
+    if (saved := snapshots.read(_Saved, SYSTEM, 0, 0)) is None:
+        return SystemState()
+    grants = {(id or group, role, agent) for id, group, role, agent in saved.access.grants}
+    access = roles.Access(grants, saved.access.members, saved.access.deactivated)
+    fields: dict[str, Any] = vars(saved) | {"access": access}
+    return SystemState(**fields)
 
 
 def _save(state: SystemState) -> None:
@@ -167,8 +156,4 @@ def _save(state: SystemState) -> None:
     ]
     text = encode(vars(state) | {"access": vars(state.access) | {"grants": grants}})
     with contextlib.suppress(db.InternalError):  # The database may be read-only just now.
-        snapshots.write(SYSTEM, 0, text, _tag(text))
-
-
-def _tag(text: bytes) -> bytes:
-    return keyfile.keys().mac("system state", snapshots.shape(_Saved) + text)
+        snapshots.write(_Saved, SYSTEM, 0, text)

@@ -34,7 +34,7 @@ class StateTable(Generic[S]):
         return self._read(rows) if rows else []
 
     def insert(self, rows: Iterable[S]) -> None:
-        """Only a rebuild uses this. All other rows are written with their events."""
+        """Insert rows for a rebuild. All other rows are written with their events."""
         names = ", ".join(f'"{column}"' for column in self.columns)
         source = f"json_populate_recordset(NULL::{self.name}, %(rows)s::json)"
         sql = f"INSERT INTO {self.name} ({names}) SELECT {names} FROM {source}"
@@ -135,15 +135,13 @@ def compare(folded: State, cached: State, since: int = 0) -> None:
     ]
     for table, expected, rows in kinds:
         for id in expected.keys() | rows.keys():
-            if (truth := expected.get(id)) != (row := rows.get(id)):
-                kind = table.name.removeprefix("ledger_")
-                raise Damaged(
-                    task, None, "table", f"the {kind} table {_difference(id, truth, row)}"
-                )
-
-
-def _difference(id: UUID, truth: Any, row: Any) -> str:
-    if truth is None or row is None:
-        return f"has {'no' if row is None else 'an unrecorded'} row {id}"
-    names = [name for name in row.__struct_fields__ if getattr(truth, name) != getattr(row, name)]
-    return f"disagrees with the events about {', '.join(names)} of row {id}"
+            truth, row = expected.get(id), rows.get(id)
+            if truth == row:
+                continue
+            if truth is None or row is None:
+                fault = f"has {'no' if row is None else 'an unrecorded'} row {id}"
+            else:
+                names = [n for n in table.columns if getattr(truth, n) != getattr(row, n)]
+                fault = f"disagrees with the events about {', '.join(names)} of row {id}"
+            kind = table.name.removeprefix("ledger_")
+            raise Damaged(task, None, "table", f"the {kind} table {fault}")

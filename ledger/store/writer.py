@@ -171,8 +171,11 @@ def _persist(
                     if epoch is None:
                         durability.confirm()
                     return draft, result, True
-                if refused and refused.after == draft.after:
-                    _raise_for_refusal(draft, epoch)
+                if refused and refused.after == draft.after:  # Nobody else wrote: no conflict.
+                    chain = draft.after.chain
+                    if epoch is not None:
+                        raise Fenced(f"The lease on task {chain} has ended.")
+                    raise Damaged(chain, draft.after.seq + 1, "missing", "it is missing")
                 unsure.append((draft, result))
                 written, stale = _commit(draft, epoch)
             if written:
@@ -211,13 +214,6 @@ def _find_committed(unsure: list[tuple[D, T]]) -> tuple[D, T] | None:
             durability.confirm()
             return draft, result
     return None
-
-
-def _raise_for_refusal(draft: Draft, epoch: int | None) -> None:
-    """The last commit was refused, although nobody else wrote."""
-    if epoch is not None:
-        raise Fenced(f"The lease on task {draft.after.chain} has ended.")
-    raise Damaged(draft.after.chain, draft.after.seq + 1, "missing", "it is missing")
 
 
 def _after_commit(draft: Draft) -> None:

@@ -30,7 +30,7 @@ def differences() -> Iterator[Damaged]:
 
 
 def _roles(state: SystemState) -> Iterator[str]:
-    """An admin can fix each difference by granting or revoking the role, which records it."""
+    """Compare the roles. An admin can fix a difference by granting or revoking that role."""
     people, groups = list(Account.objects.all()), list(Group.objects.all())
     grants: dict[UUID | str, list[RoleGrant]] = {a.id: g for a, g in grants_of_many(people).items()}
     grants |= {group.name: held for group, held in grants_of_many(groups).items()}

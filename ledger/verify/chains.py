@@ -4,6 +4,7 @@ A chain is checked if any table mentions it, so deleting some of a task's rows h
 tables are streamed side by side, so only one task's state is in memory at a time.
 """
 
+import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import NoReturn
@@ -11,16 +12,18 @@ from uuid import UUID
 
 from ledger.format import events, fold
 from ledger.format import facts as f
-from ledger.format.absences import Absences
 from ledger.format.authority import Authority
 from ledger.format.events import SYSTEM, ChainEnd, Damaged
-from ledger.format.findings import Findings
+from ledger.format.findings import Absences, Findings
 from ledger.format.state import State
 from ledger.format.streams import Row, by_key
 from ledger.models import Log, Purge
 from ledger.store import cases, keyfile, reading, tables
 from ledger.store.database import snapshot
 from ledger.store.queries.verification import chain_streams
+
+_EVENTS_PER_RANGE = 5000
+Bounds = tuple[UUID, UUID]
 
 
 @dataclass(frozen=True)
@@ -35,6 +38,13 @@ class Folded:
     cached: Row | None = None
     """Its rows in the query tables."""
     tags: frozenset[Row] = frozenset()
+
+
+def ranges(events: int) -> list[Bounds]:
+    """Split the ids into equal ranges. Ids are random, so each holds about the same work."""
+    count = events // _EVENTS_PER_RANGE + 1
+    edges = [(number << 128) // count for number in range(count + 1)]
+    return [(UUID(int=low), UUID(int=high - 1)) for low, high in itertools.pairwise(edges)]
 
 
 def check_task(task: UUID) -> int:
@@ -142,8 +152,10 @@ def _fold(
         try:
             event = events.read_next(keys, end, row[1:6])
         except Damaged as damage:
-            changed = damage.kind == "forged" and sealed != events.leaf_hash(leaf)
-            if changed and _points_to(next(rows, None), leaf):
+            # If the next event links to the changed header, it was rewritten along with it.
+            hash = events.leaf_hash(leaf)
+            following = next(rows, None) if damage.kind == "forged" and sealed != hash else None
+            if following and hash.encode() in (following[2] or b""):
                 detail = "the chain was recomputed from here, without the keys"
                 raise Damaged(chain, seq, "rewritten", detail) from None
             raise
@@ -165,9 +177,8 @@ def _fold(
                 elif not parts[commitment]:
                     raise Damaged(chain, seq, "part", f"its {name} part was altered")
         if not wrong_columns and columns != [header.type, header.at, header.agent, header.actor]:
-            wrong_columns = Damaged(
-                chain, seq, "table", "its search columns differ from its header"
-            )
+            detail = "its search columns differ from its header"
+            wrong_columns = Damaged(chain, seq, "table", detail)
         if is_task:
             state = fold.step(state, event)
             if "privileged" in facts.TRAITS and authority:
@@ -189,8 +200,3 @@ def _explain_gap(end: ChainEnd, later: Iterator[Row]) -> NoReturn:
         detail = f"the chain is cut off from here, and {gone:,} of its events are gone"
         raise Damaged(end.chain, end.seq + 1, "truncated", detail)
     raise Damaged(end.chain, None, "deleted", f"all {gone:,} of its events are gone")
-
-
-def _points_to(following: Row | None, header: bytes) -> bool:
-    """Whether the following event links to this header, and so was rewritten along with it."""
-    return bool(following and events.leaf_hash(header).encode() in (following[2] or b""))

@@ -15,7 +15,7 @@ from ledger.models import Event, Log, Purge, Tag, Task
 from ledger.store import cases, clock, tables, writer
 from ledger.store.database import snapshot
 from ledger.store.queries import verification
-from ledger.verify import chains, everything
+from ledger.verify import chains
 
 
 @dataclass
@@ -53,7 +53,7 @@ def rebuild(actor: Actor, progress: Progress = no_progress) -> Rebuilt:
 def _survey(left: Findings, progress: Progress) -> list[UUID]:
     wrong = []
     with snapshot():
-        todo = everything.ranges(Event.objects.count())
+        todo = chains.ranges(Event.objects.count())
         for done, bounds in enumerate(todo, 1):
             for chain, outcome in chains.fold_range(*bounds, parts=False):
                 if isinstance(outcome, Damaged):

@@ -7,12 +7,10 @@ on the way. Later requests start from the nearest snapshot.
 import contextlib
 
 from ledger.errors import not_found
-from ledger.format import fold
 from ledger.format.events import Damaged
 from ledger.format.state import IntentState, State
 from ledger.models import Task
 from ledger.store import snapshots
-from ledger.viewing import timeline
 
 RECENT_CALLS = 50
 STRIDE = 500
@@ -33,12 +31,7 @@ def recent_calls(state: State) -> list[IntentState]:
 
 
 def _fold(task: Task, state: State | None, seq: int) -> State:
-    for after in range(state.task.seq if state else 0, seq, STRIDE):
-        for entry in timeline.outline(task, after, min(STRIDE, seq - after)):
-            if entry.event is None:
-                raise entry.damage or not_found("event", entry.seq)
-            state = fold.step(state, entry.event)
-        if state and state.task.seq < seq:
-            snapshots.save(state, state.task.seq, RECENT_CALLS)
-    assert state
-    return state
+    for mark in range((state.task.seq if state else 0) + STRIDE, seq, STRIDE):
+        state = snapshots.fold_events(task.id, state, mark)
+        snapshots.save(state, mark, RECENT_CALLS)
+    return snapshots.fold_events(task.id, state, seq)

@@ -53,9 +53,8 @@ class Archive:
         if (size := self.size_of(name)) is None:
             raise UnreadableBundle(f"It has no {name}, so it is not a whole bundle.")
         if size > _SMALL:
-            raise UnreadableBundle(
-                f"Its {name} would unpack to {size:,} bytes, which no real one does."
-            )
+            message = f"Its {name} would unpack to {size:,} bytes, which no real one does."
+            raise UnreadableBundle(message)
         return b"".join(self._blocks(name))
 
     def lines(self, name: str) -> Iterator[bytes]:

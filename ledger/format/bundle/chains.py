@@ -8,12 +8,11 @@ from uuid import UUID
 
 from ledger.format import events, fold
 from ledger.format import facts as f
-from ledger.format.absences import Absences
 from ledger.format.authority import Authority
 from ledger.format.bundle import layout
 from ledger.format.bundle.archive import Archive, UnreadableBundle
 from ledger.format.events import BEATS, SYSTEM, Damaged, DamageKind, Event, Header
-from ledger.format.findings import Findings
+from ledger.format.findings import Absences, Findings
 from ledger.format.keys import SALT_BYTES, commit
 from ledger.format.packing import SECRET, references
 from ledger.format.records import Malformed, reader
@@ -23,7 +22,6 @@ from ledger.format.tlog import merkle
 from ledger.format.tlog.checkpoints import Checkpoint
 
 _QUOTED_BYTES = 4096
-_EVERYTHING = layout.ExportScope()
 _FIRST_KEY = b'{"chain":"'
 _SYSTEM = str(SYSTEM)
 _SILENCE = timedelta(hours=2)
@@ -54,10 +52,6 @@ class Chain:
     erasures: list[tuple[datetime, f.PartsErased]] = field(default_factory=list)
     silences: list[tuple[datetime, datetime]] = field(default_factory=list)
     """Times in the scope's period for which the system chain has no heartbeat."""
-
-    @property
-    def policies_applied(self) -> int:
-        return sum(isinstance(event.facts, f.PolicyApplied) for event in self.governing)
 
     def has_erased(self, part: str | None) -> bool:
         covered = (e.only is None or part in e.only for _, e in self.erasures)
@@ -143,7 +137,6 @@ class _ChainCheck:
     ) -> None:
         self._chain, self._absences, self._authority = Chain(id), Absences(), authority
         self._absent_call_parts: list[tuple[UUID, Event, str]] = []
-        self._last_beat: datetime | None = None
         self._manifest, self._at, self._log_damaged = manifest, at, log_damaged
         self._is_task, self._complete = id != SYSTEM, manifest.range is not None
         self._unproven: int | None = None
@@ -162,14 +155,18 @@ class _ChainCheck:
         pieces = self._open(parts)
         body_of, proof_of = _BySeq(bodies), _BySeq(proofs)
         scope = self._manifest.scope
-        everything = scope == _EVERYTHING
+        everything, last_beat = scope == layout.ExportScope(), None
         for header, hash, in_range in self._linked(headers, whole, listed):
             if self._unproven or proof_of.next or not in_range:
                 self._prove(header.seq, hash, in_range, proof_of.take(header.seq))
             matches = everything or scope.matches(header)
             required = matches or (whole and not self._is_task and header.type in layout.GOVERNING)
             if header.type in BEATS and whole:
-                self._note_beat(header.at)
+                before, now = last_beat or header.at, header.at
+                in_period = before < (scope.end or now) and now > (scope.start or before)
+                if in_period and now - before > _SILENCE:
+                    self._chain.silences.append((before, now))
+                last_beat = now
             if (body := body_of.take(header.seq)) and listed:
                 self._apply(Event(header, self._facts(header, body), hash), matches, required)
             elif required or (whole and self._is_task):
@@ -200,13 +197,6 @@ class _ChainCheck:
         for piece in pieces - chain.parts.keys():
             if not chain.has_erased(piece):
                 raise self._damage(None, "unerased", f"piece {piece[:12]} of a part is absent")
-
-    def _note_beat(self, at: datetime) -> None:
-        scope, last, self._last_beat = self._manifest.scope, self._last_beat, at
-        if last is None or at - last <= _SILENCE:
-            return
-        if last < (scope.end or at) and at > (scope.start or last):
-            self._chain.silences.append((last, at))
 
     def _linked(
         self, rows: Iterator[Row], whole: bool, listed: layout.ChainLine | None

@@ -86,10 +86,8 @@ def effects(chain: Chain, names: dict[str, str]) -> Iterator[EffectRow]:
         assert chain.state
         task = chain.state.task
         settler, resolved = chain.verdicts.get(intent.id, (None, None))
-        approval = chain.state.approvals.get(intent.approval) if intent.approval else None
-        if (
-            approval is None and intent.gate
-        ):  # A person's verdict may have detached a used approval.
+        approval = chain.state.approval_of(intent)
+        if approval is None and intent.gate:  # A verdict may have detached a used approval.
             own = [a for a in chain.state.approvals.values() if a.intent == intent.id and a.used]
             approval = own[-1] if own else None
         votes = approval.votes if approval else ()

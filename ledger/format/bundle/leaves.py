@@ -22,19 +22,8 @@ _PLACE = re.compile(rb'"seq":([0-9]{1,18}),"task":(?:null|"([0-9a-f-]{36})")')
 class Leaves:
     """After `read`, `roots` has the tree's root at the range's end and at the size asked for."""
 
-    def __init__(
-        self,
-        archive: Archive,
-        span: layout.Range | None,
-        found: Findings,
-        ids: layout.ChainRange,
-    ) -> None:
-        self._archive, self._span, self._found, self._ids = (
-            archive,
-            span,
-            found,
-            ids,
-        )
+    def __init__(self, archive: Archive, found: Findings, ids: layout.ChainRange) -> None:
+        self._archive, self._found, self._ids = archive, found, ids
         self._scratch = sqlite3.connect("")  # A private file, which is gone when this process is.
         self._scratch.executescript(
             "PRAGMA journal_mode = OFF; PRAGMA cache_size = -16000; PRAGMA temp_store = FILE;"
@@ -46,17 +35,15 @@ class Leaves:
     def close(self) -> None:
         self._scratch.close()
 
-    def read(self, at: Checkpoint, scope: layout.ExportScope, size: int | None) -> None:
+    def read(self, manifest: layout.Manifest, at: Checkpoint, size: int | None) -> Iterator[Row]:
+        """Return each header's chain, seq, line in headers.jsonl (or None) and bytes, sorted."""
         lines = self._archive.lines(layout.HEADERS)
-        if self._span and not self._ids.low:
-            lines = self._hashed(lines, self._span, at, scope, size)
+        if manifest.range and not self._ids.low:
+            lines = self._hashed(lines, manifest, at, size)
         context = self._archive.lines(layout.CONTEXT)
         for name, source in ((layout.HEADERS, lines), (layout.CONTEXT, context)):
             rows = self._placed(name, source)
             self._scratch.executemany("INSERT INTO header VALUES (?, ?, ?, ?)", rows)
-
-    def by_chain(self) -> Iterator[Row]:
-        """Each header's chain, seq, line in headers.jsonl or None, and bytes."""
         return self._scratch.execute("SELECT * FROM header ORDER BY chain, seq")
 
     def _placed(self, name: str, lines: Iterator[bytes]) -> Iterator[Row]:
@@ -72,14 +59,11 @@ class Leaves:
                 self._found.add(Damaged(SYSTEM, None, "file", detail))
 
     def _hashed(
-        self,
-        lines: Iterator[bytes],
-        span: layout.Range,
-        at: Checkpoint,
-        scope: layout.ExportScope,
-        size: int | None,
+        self, lines: Iterator[bytes], manifest: layout.Manifest, at: Checkpoint, size: int | None
     ) -> Iterator[bytes]:
         """Pass the lines through, and at their end check that they lead to the checkpoint."""
+        span, scope = manifest.range, manifest.scope
+        assert span
         try:
             frontier = Frontier(span.start, [bytes.fromhex(hash) for hash in span.frontier])
         except ValueError:
@@ -99,23 +83,14 @@ class Leaves:
         elif not merkle.check_consistency(span.end, frontier.root, at.size, at.root, path):
             self._fault("the headers are not those that were signed, or not in that order")
         else:
-            self._check_ends(span, at, scope, _time(first), _time(line))
-
-    def _check_ends(
-        self,
-        span: layout.Range,
-        at: Checkpoint,
-        scope: layout.ExportScope,
-        first: datetime | None,
-        last: datetime | None,
-    ) -> None:
-        """The range must reach past both ends of the period, or a match could lie outside it."""
-        if span.start and not (first and scope.start and scope.start - first >= layout.MARGIN):
-            self._fault("the range begins too late to hold all of the period")
-        if span.end == at.size:
-            self.last_at = last
-        elif not (last and scope.end and last - scope.end >= layout.MARGIN):
-            self._fault("the range ends too early to hold all of the period")
+            # The range must reach past both ends of the period, or a match could lie outside it.
+            begin, end = _time(first), _time(line)
+            if span.start and not (begin and scope.start and scope.start - begin >= layout.MARGIN):
+                self._fault("the range begins too late to hold all of the period")
+            if span.end == at.size:
+                self.last_at = end
+            elif not (end and scope.end and end - scope.end >= layout.MARGIN):
+                self._fault("the range ends too early to hold all of the period")
 
     def _fault(self, detail: str) -> None:
         self._found.add(Damaged(SYSTEM, None, "tree", detail))

@@ -33,6 +33,7 @@ from ledger.format.bundle import chains, effects, layout
 from ledger.format.bundle.archive import Archive, UnreadableBundle
 from ledger.format.bundle.leaves import Leaves
 from ledger.format.events import SYSTEM, Damaged
+from ledger.format.facts import PolicyApplied
 from ledger.format.findings import MOST_KEPT, Findings
 from ledger.format.records import Malformed, reader
 from ledger.format.tlog import checkpoints, merkle, notes
@@ -72,7 +73,7 @@ class Conclusion:
     def add(self, chain: chains.Chain) -> None:
         self.calls += len(chain.intents)
         if chain.id == SYSTEM:
-            self.policies = chain.policies_applied
+            self.policies = sum(isinstance(e.facts, PolicyApplied) for e in chain.governing)
         if (needed := max(chain.policies.values(), default=0)) > self.latest_policy[0]:
             self.latest_policy = needed, chain.id
         for irregularity in effects.irregularities(chain):
@@ -114,7 +115,13 @@ def verify(
 ) -> Conclusion:
     """Raises `Damaged` if the keys did not sign it, or `UnreadableBundle`."""
     manifest, keys = _manifest(archive, trusted)
-    _refuse_inflated(archive, manifest)
+    # Refuse a zip bomb. A file that is only a little larger is read, to say what was changed.
+    for name in (*layout.EVIDENCE, *layout.REPORTS):
+        signed = manifest.files[name].size if name in manifest.files else 0
+        size = archive.size_of(name)
+        if size and size > 2 * signed + (1 << 20):
+            message = f"Its {name} would unpack to {size:,} bytes, but {signed:,} were signed."
+            raise UnreadableBundle(message)
     at = _signed(layout.CHECKPOINT, lambda note: checkpoints.read(note, keys), archive)
     try:
         old = checkpoints.read(earlier.note, keys) if earlier else None
@@ -163,11 +170,10 @@ def _examine(
     listener: Listener | None = None,
 ) -> Conclusion:
     conclusion = Conclusion(manifest, at)
-    with contextlib.closing(Leaves(archive, manifest.range, conclusion.found, ids)) as leaves:
-        leaves.read(at, manifest.scope, size)
+    with contextlib.closing(Leaves(archive, conclusion.found, ids)) as leaves:
+        headers = leaves.read(manifest, at, size)
         conclusion.last_at = leaves.last_at
         conclusion.roots = leaves.roots | {0: merkle.EMPTY_ROOT, at.size: at.root}
-        headers = leaves.by_chain()
         for chain in chains.check_all(archive, manifest, at, headers, conclusion.found, ids):
             conclusion.add(chain)
             if listener:
@@ -197,11 +203,7 @@ def _in_halves(
 
 
 def _examine_elsewhere(
-    path: Path,
-    most_bytes: int,
-    manifest: layout.Manifest,
-    at: Checkpoint,
-    ids: layout.ChainRange,
+    path: Path, most_bytes: int, manifest: layout.Manifest, at: Checkpoint, ids: layout.ChainRange
 ) -> tuple[Conclusion, dict[str, layout.FileDigest]]:
     with contextlib.closing(Archive(path, most_bytes)) as archive:
         return _examine(archive, manifest, at, None, ids), archive.digests
@@ -234,17 +236,6 @@ def _signed(name: str, read: Callable[[str], T], archive: Archive) -> T:
         raise Damaged(SYSTEM, None, "signature", detail) from None
 
 
-def _refuse_inflated(archive: Archive, manifest: layout.Manifest) -> None:
-    """Refuse a zip bomb. A file that is only a little larger is read, to say what was changed."""
-    for name in (*layout.EVIDENCE, *layout.REPORTS):
-        signed = manifest.files[name].size if name in manifest.files else 0
-        size = archive.size_of(name)
-        if size and size > 2 * signed + (1 << 20):
-            raise UnreadableBundle(
-                f"Its {name} would unpack to {size:,} bytes, but {signed:,} were signed."
-            )
-
-
 def _require_extended(
     at: Checkpoint, old: Checkpoint, roots: dict[int, bytes], proof: str | None
 ) -> None:
@@ -254,21 +245,19 @@ def _require_extended(
     elif first is at and old.origin != at.origin:
         fits = False
     else:
-        path = _path(proof, first, later, is_newer=first is at)
+        try:
+            size, path = checkpoints.read_consistency(f"{proof}\n")
+        except Unproven:
+            size, path = None, []
+        if size != first.size:
+            newer = "has more events: either it is newer, or the log went back"
+            raise UnreadableBundle(
+                f"The kept checkpoint is outside its range, and "
+                f"{newer if first is at else 'is older'}. So --proof must name a file with "
+                f"the output of `counterfoil proof consistency {first.size} {later.size}`."
+            )
         fits = merkle.check_consistency(first.size, first.root, later.size, later.root, path)
     if not fits:
         detail = f"with {at.size:,} events, it does not fit the kept checkpoint of {old.size:,}"
         restored = ", which is from before or after a restore" if old.origin != at.origin else ""
         raise Damaged(SYSTEM, None, "checkpoint", detail + restored)
-
-
-def _path(proof: str | None, first: Checkpoint, later: Checkpoint, is_newer: bool) -> list[bytes]:
-    with contextlib.suppress(Unproven):
-        size, path = checkpoints.read_consistency(f"{proof}\n")
-        if size == first.size:
-            return path
-    why = "has more events: either it is newer, or the log went back" if is_newer else "is older"
-    raise UnreadableBundle(
-        f"The kept checkpoint is outside its range, and {why}. So --proof must name a file with "
-        f"the output of `counterfoil proof consistency {first.size} {later.size}`."
-    )

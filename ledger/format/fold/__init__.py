@@ -38,7 +38,30 @@ def step(state: State | None, event: Event) -> State:
     """The state after one more event. A state that is given is changed in place."""
     if state is None:
         return _begin(event)
-    _apply(state, event)
+    facts, task = event.facts, state.task
+    counters = _count(task, event)
+    if task.erased_at and facts.parts:
+        task = replace(task, erased_at=None)
+    try:
+        expect(task.ended is None or "after_end" in facts.TRAITS, "the task has ended")
+        if isinstance(facts, f.IntentFacts):
+            intents.apply(state, event, facts)
+            succeeded = type(facts) in (f.IntentSucceeded, f.AttemptSucceeded)
+            result_is_lost = succeeded and state.intents[facts.intent].form == "described"
+            if result_is_lost or type(facts) is f.IntentUnseen:
+                task = replace(task, has_unseen=True)
+        elif facts.CATEGORY == "messages":
+            task = messaging.apply(state, task, event)
+        elif isinstance(facts, f.PartsErased):
+            expect(task.ended and not state.open_intents(), "the task is unfinished or in doubt")
+            if facts.only is None:
+                task = replace(task, erased_at=event.header.at, case=facts.parts.get("case"))
+        elif not isinstance(facts, _NO_RULE):
+            task = _change(task, facts, event.header.at)
+    except Impossible as error:
+        detail = f"{event.header.type} cannot happen here, since {error}"
+        raise Damaged(state.task.id, event.header.seq, "meaning", detail) from None
+    state.task = _summarise(state, task, event, counters)
     return state
 
 
@@ -75,33 +98,6 @@ def _begin(event: Event) -> State:
     state = State(task)
     state.task = _summarise(state, task, event, {})
     return state
-
-
-def _apply(state: State, event: Event) -> None:
-    facts, task = event.facts, state.task
-    counters = _count(task, event)
-    if task.erased_at and facts.parts:
-        task = replace(task, erased_at=None)
-    try:
-        expect(task.ended is None or "after_end" in facts.TRAITS, "the task has ended")
-        if isinstance(facts, f.IntentFacts):
-            intents.apply(state, event, facts)
-            succeeded = type(facts) in (f.IntentSucceeded, f.AttemptSucceeded)
-            result_is_lost = succeeded and state.intents[facts.intent].form == "described"
-            if result_is_lost or type(facts) is f.IntentUnseen:
-                task = replace(task, has_unseen=True)
-        elif facts.CATEGORY == "messages":
-            task = messaging.apply(state, task, event)
-        elif isinstance(facts, f.PartsErased):
-            expect(task.ended and not state.open_intents(), "the task is unfinished or in doubt")
-            if facts.only is None:
-                task = replace(task, erased_at=event.header.at, case=facts.parts.get("case"))
-        elif not isinstance(facts, _NO_RULE):
-            task = _change(task, facts, event.header.at)
-    except Impossible as error:
-        detail = f"{event.header.type} cannot happen here, since {error}"
-        raise Damaged(state.task.id, event.header.seq, "meaning", detail) from None
-    state.task = _summarise(state, task, event, counters)
 
 
 def _count(task: TaskState, event: Event) -> dict[str, Any]:

@@ -61,7 +61,7 @@ def _status(state: State, intent: IntentState) -> IntentStatus:
 
 
 def _is_approved(state: State, intent: IntentState) -> bool:
-    approval = state.approvals.get(intent.approval) if intent.approval else None
+    approval = state.approval_of(intent)
     return bool(approval and approval.status == "approved" and approval.digest == intent.digest)
 
 
@@ -101,9 +101,9 @@ def _create(state: State, event: Event, facts: f.IntentCreated) -> IntentState:
 def _reconsider(
     state: State, intent: IntentState, event: Event, facts: f.IntentFacts
 ) -> IntentState:
-    """Apply a change to the action or its gate. No earlier approval counts after this."""
+    """Apply a change to the action or to its gate. Earlier approvals stop counting."""
     expect(intent.status in ("awaiting_approval", "ready"), f"the intent is {intent.status}")
-    earlier = state.approvals.get(intent.approval) if intent.approval else None
+    earlier = state.approval_of(intent)
     expect(not (earlier and earlier.is_live), "its approval was not voided")
     intent = intent.unscheduled(approval=None)
     if isinstance(facts, f.IntentRuled):

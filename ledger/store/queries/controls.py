@@ -31,5 +31,5 @@ def calls_for_cap(
 
 
 def count_doubted_calls(tool: str, since: datetime) -> int:
-    """Doubt from a kill or a restore is left out: it says nothing about the target's health."""
+    """Count calls put in doubt, except by a kill or a restore, which are not the target's fault."""
     return int(query(_DOUBTS, {"tool": tool, "since": since})[0][0])

@@ -66,8 +66,3 @@ def parts(scope: ExportScope) -> Iterator[tuple[str, str, str, bytes | None]]:
                      CASE WHEN length(ciphertext) < 8192 THEN ciphertext END
                 FROM ledger_part part JOIN {_CHOSEN} USING (chain) ORDER BY part.chain"""
     return stream(sql, _values(scope))
-
-
-def part(chain: UUID, commitment: str) -> list[tuple[str, bytes]]:
-    sql = "SELECT key, ciphertext FROM ledger_part WHERE chain = %(chain)s AND commitment = %(id)s"
-    return query(sql, {"chain": chain, "id": commitment})

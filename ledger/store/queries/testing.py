@@ -39,11 +39,6 @@ def advance_clock(moment: datetime) -> None:
     query(_SKIP, {"moment": moment})
 
 
-def read_clock() -> datetime:
-    now: datetime = query("SELECT ledger_now()")[0][0]
-    return now
-
-
 def save_tables(schema: str) -> None:
     copies = (f"CREATE TABLE {schema}.{table} AS TABLE {table}" for (table,) in query(_TABLES))
     _run(f"DROP SCHEMA IF EXISTS {schema} CASCADE", f"CREATE SCHEMA {schema}", *copies)

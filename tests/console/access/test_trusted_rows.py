@@ -223,10 +223,10 @@ def test_deleting_a_parents_subject_does_not_take_its_child_out_of_a_hold(publis
     created = f.TaskCreated(version="1", lineage=(parent.id,))
     writer.create(child, "command", agent, lambda draft: draft.add(created, input=b"{}"))
     holds.place(COMMAND_LINE, "A dispute.", subject=subject)
-    marking.require_sound(child, parts=True)
+    marking.require_intact(child, parts=True)
     Tag.objects.filter(task=parent.id).delete()
     with pytest.raises(Conflict, match="Nothing was erased"):
-        marking.require_sound(child, parts=True)
+        marking.require_intact(child, parts=True)
 
 
 @pytest.mark.parametrize("since", ["removed", "paused", "changed"])

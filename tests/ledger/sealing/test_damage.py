@@ -177,7 +177,7 @@ def test_a_second_process_shares_the_work_and_sees_the_same_snapshot(story, own,
     delete_an_event(story.gated.id), edit_a_table(story.pending.id), change_a_byte(story.plain.id)
     alone = verify.verify()
     monkeypatch.setattr("ledger.format.parallel.MIN_EVENTS", 0)
-    monkeypatch.setattr("ledger.verify.everything._EVENTS_PER_RANGE", 10)
+    monkeypatch.setattr("ledger.verify.chains._EVENTS_PER_RANGE", 10)
     for name in ("COUNTERFOIL_HOME", "DATABASE_URL"):
         monkeypatch.setenv(name, own.commands.env[name])
     shared = verify.verify()
