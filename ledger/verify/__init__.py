@@ -42,10 +42,7 @@ def verify(progress: Progress = no_progress) -> Findings:
 
     with snapshot():
         name, events = export_snapshot()
-        todo = [
-            None,
-            *chains.ranges(events),
-        ]  # None is the log, which this process checks first.
+        todo = [None, *chains.ranges(events)]  # None stands for the log, which is checked here.
         results = parallel.map_slices(
             todo,
             check_here,
