@@ -209,7 +209,7 @@ class IntentState(_TaskRow):
     undoes: UUID | None = None
     undoer: UUID | None = None
     """The task that began its compensation, if that is not its own."""
-    sight: dict[UUID, bool] | None = None
+    seen_by: dict[UUID, bool] | None = None
     """The tasks whose code received its result (True), or has lost it (False)."""
 
     @property

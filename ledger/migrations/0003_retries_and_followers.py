@@ -25,7 +25,7 @@ UNSEEN_TASK = ~Q(root=None) & (Q(has_unseen=True) | ~Q(unseen_since=None))
 class Migration(migrations.Migration):
     dependencies = [("ledger", "0002_clock_and_triggers")]
     operations = [
-        migrations.AddField("intent", "sight", models.JSONField(null=True)),
+        migrations.AddField("intent", "seen_by", models.JSONField(null=True)),
         migrations.AddField("intent", "undoer", models.UUIDField(null=True)),
         migrations.AddField("task", "format", models.IntegerField(default=1)),
         migrations.AddField("task", "has_unseen", models.BooleanField(default=False)),

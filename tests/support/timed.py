@@ -146,7 +146,7 @@ async def upgraded(order: str) -> str:
     return "done"
 
 
-# Losing sight
+# Losing results
 
 
 async def _fail(order):

@@ -232,10 +232,10 @@ def _change(intent: IntentState, event: Event, facts: f.IntentFacts) -> IntentSt
             expect(intent.compensation == "possible", "it is not open to be undone")
             return replace(intent, compensation="started", undoer=facts.task)
         case f.IntentSeen() | f.IntentUnseen():
-            known = {**(intent.sight or {}), facts.task: isinstance(facts, f.IntentSeen)}
+            known = {**(intent.seen_by or {}), facts.task: isinstance(facts, f.IntentSeen)}
             if known.get(intent.task):  # For the intent's own task, True is the default.
                 del known[intent.task]
-            return replace(intent, sight=known or None)
+            return replace(intent, seen_by=known or None)
         case f.CompensationEnded(undone=True):
             return replace(intent, compensation="done")
         case f.CompensationEnded():

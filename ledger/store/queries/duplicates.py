@@ -30,7 +30,7 @@ def calls_after(tool: str, seqs: Mapping[UUID, int]) -> list[CallRow]:
 def marked_calls(tool: str, tasks: list[UUID]) -> list[CallRow]:
     """These tasks' calls of a tool that are marked as seen or unseen, or have no stored result."""
     sql = """SELECT id, task, seq, requested, arguments FROM ledger_intent
-              WHERE task = ANY(%(tasks)s::uuid[]) AND (sight IS NOT NULL OR form = 'described')
+              WHERE task = ANY(%(tasks)s::uuid[]) AND (seen_by IS NOT NULL OR form = 'described')
                 AND tool = %(tool)s"""
     return query(sql, {"tasks": tasks, "tool": tool}) if tasks else []
 

@@ -70,7 +70,7 @@ def mark_effect(draft: TaskDraft, id: UUID, *, seen: bool) -> None:
 
     def decide(theirs: TaskDraft) -> None:
         effect = theirs.state.intents[id]
-        sees = (effect.sight or {}).get(task, True if effect.task == task else None)
+        sees = (effect.seen_by or {}).get(task, True if effect.task == task else None)
         # A call that is still open is marked too, since it may yet have its effect.
         if sees != seen and (effect.is_open or effect.result):
             theirs.add(facts)

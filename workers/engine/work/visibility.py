@@ -101,7 +101,7 @@ class Visibility:
             inherited = self._fork_cache.inherited(fork)
             if effect.id in inherited.ids and effect.id not in inherited.unseen:
                 holds[fork.id] = True
-        holders = (self._get(id) for id, sees in (holds | (effect.sight or {})).items() if sees)
+        holders = (self._get(id) for id, sees in (holds | (effect.seen_by or {})).items() if sees)
         return any(not self.is_hidden(holder, effect.created_at) for holder in holders)
 
     def is_hidden(self, other: TaskState, at: datetime | None) -> bool:
