@@ -1,6 +1,7 @@
 """The one reader of JSON that people and API clients send. It neither guesses nor rounds."""
 
 import json
+from bisect import bisect_left
 from codecs import BOM_UTF8
 from collections import Counter
 from decimal import Context, Decimal, InvalidOperation
@@ -9,10 +10,12 @@ from typing import Any, NoReturn
 from counterfoil._errors import UnreadableValue
 from counterfoil.codec import limits
 from counterfoil.codec.description import describe
+from counterfoil.codec.escapes import shorten
 from counterfoil.codec.sizing import has_too_many_items, is_too_deep
 
 _STRICT = Context(traps=[InvalidOperation])
 _MAX_INT_LENGTH = 4300
+_MAX_SEARCHED = 1 << 18  # Finding where JSON gets too deep counts this many bytes 18 times.
 
 
 def parse_json(text: bytes | str, limit: int = limits.MAX_BYTES) -> Any:
@@ -21,14 +24,12 @@ def parse_json(text: bytes | str, limit: int = limits.MAX_BYTES) -> Any:
     if has_too_many_items(data):
         raise _error(limits.TOO_MANY, limits.SHRINK)
     if is_too_deep(data):
-        raise _error(limits.TOO_DEEP, limits.FLATTEN)
+        raise _error(limits.TOO_DEEP, limits.FLATTEN, _before_too_deep(data[:_MAX_SEARCHED]))
     try:
         return _DECODER.decode(source)
     except json.JSONDecodeError as error:
         cause = error.msg.removesuffix(" at").removesuffix(" starting")
         raise _error(cause[0].lower() + cause[1:], "Fix the syntax.", source[: error.pos]) from None
-    except InvalidOperation:
-        raise _error("a number's exponent is out of range", "Send it as text.") from None
     except RecursionError:  # The caller's stack was deep already.
         raise _error("it nests too deeply", limits.FLATTEN) from None
 
@@ -46,6 +47,12 @@ def _utf8(text: bytes | str, limit: int) -> tuple[bytes, str]:
         raise _error("it is not valid UTF-8", "Send it as UTF-8.", before) from None
 
 
+def _before_too_deep(data: bytes) -> str | None:
+    """Return the text before the first bracket that passes the depth limit, if there is one."""
+    at = bisect_left(range(len(data)), True, key=lambda last: is_too_deep(data[: last + 1]))
+    return data[:at].decode() if at < len(data) else None
+
+
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     if len(members := dict(pairs)) < len(pairs):
         [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
@@ -59,12 +66,15 @@ def _constant(name: str) -> NoReturn:
 
 def _fraction(text: str) -> float | Decimal:
     number = float(text)
-    if abs(number) >= 2**53:  # Read as an int, a float this large gains digits nobody sent.
-        return Decimal(text, _STRICT)
-    if (shortest := repr(number)) == text:
+    is_small = abs(number) < 2**53  # Read as an int, a larger float gains digits nobody sent.
+    if is_small and repr(number) == text:
         return number
-    exact = Decimal(text, _STRICT)
-    return number if Decimal(shortest) == exact else exact
+    try:
+        exact = Decimal(text, _STRICT)
+    except InvalidOperation:
+        cause = f"the exponent of {shorten(text, 60)} is out of range"
+        raise _error(cause, "Send it as text.") from None
+    return number if is_small and Decimal(repr(number)) == exact else exact
 
 
 def _integer(text: str) -> int | Decimal:

@@ -60,8 +60,10 @@ def test_nothing_is_lost(text, expected):
         ('{"a": {"a": 1},\n "\\u0061": 2}', 'the key "a" is a duplicate'),
         ('["NaN", NaN]', "NaN is not"),
         ("-Infinity", "-Infinity is not"),
-        ("[1e99999999999999999999]", "exponent"),
-        ("[" * 101 + "]" * 101, "limit of 100"),
+        ("[1e99999999999999999999]", "the exponent of 1e99999999999999999999 is out of range"),
+        ("[" * 101 + "]" * 101, "line 1, column 101: .*limit of 100"),
+        ('["é[[[",\n' + "[" * 100, "line 2, column 100: .*limit of 100"),
+        (" " * 2**18 + "[" * 101, "JSON: .*limit of 100"),
         ('{"a":' * 10**5, "limit of 100"),
         (b'\n"\xc3\xa9\xff"', "line 2, column 3: .*UTF-8"),
         ('"\ud800"', "column 2: .*UTF-8"),
@@ -71,9 +73,9 @@ def test_nothing_is_lost(text, expected):
         ("1 2", "column 3: extra data"),
         (b" " * MAX_BYTES + b"1", "16 MiB"),
     ],
-    ids=range(13),
+    ids=range(15),
 )
-def test_refusals_name_the_cause_and_the_place_of_bad_syntax(text, message):
+def test_refusals_name_the_faulty_value_or_its_place(text, message):
     with pytest.raises(UnreadableValue, match=message):
         parse_json(text)
 
