@@ -5,11 +5,7 @@ from typing import Any, ClassVar
 
 def _reduce(error: BaseException) -> tuple[Any, ...]:
     """Pickle an error without calling `__init__`, whose parameters may differ from its `args`."""
-    return _revive, (type(error), error.args), vars(error)
-
-
-def _revive(kind: type[BaseException], args: tuple[object, ...]) -> BaseException:
-    return kind.__new__(kind, *args)
+    return type(error).__new__, (type(error), *error.args), vars(error)
 
 
 class Error(Exception):

@@ -72,10 +72,6 @@ def backoff(retry: Retry, attempt: int) -> float:
     return min(doubled, retry.max_delay) * random.uniform(0.5, 1)
 
 
-def as_retry(retry: Retry | int) -> Retry:
-    return retry if isinstance(retry, Retry) else Retry(retry)
-
-
 @dataclass(frozen=True, init=False)
 class Approval:
     """Requires approval of a tool's calls: always, or `when` a test of the arguments is true."""

@@ -14,7 +14,7 @@ def get(key: str, default: Any = None) -> Any:
 
 
 def set(key: str, value: Any) -> None:
-    """Setting None is how a key is emptied."""
+    """Store the value under the key. To empty the key, store None."""
     calls.operate("memory.set", {"key": _checked(key), "value": value})
 
 

@@ -5,11 +5,11 @@ import functools
 import inspect
 import time
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 from counterfoil import _options, codec
 from counterfoil._definitions.agent_run import AgentRun, Continue, Turn, unpack
-from counterfoil._definitions.base import Definition, Names, P, R, checked_name
+from counterfoil._definitions.base import Definition, Hook, Names, P, R, checked_name
 from counterfoil._definitions.state import Named, StateReader
 from counterfoil._errors import DefinitionError, Suspended
 from counterfoil._options import Budget, Duration, as_list
@@ -20,8 +20,6 @@ from counterfoil._signatures import methods
 from counterfoil._source import fingerprints
 from counterfoil.codec import attributes
 from counterfoil.protocol import Backend, Continued, Ending, IncompatibleState, Returned, SavedState
-
-Hook = TypeVar("Hook", bound=Callable[..., Any])
 
 
 class Agent(Definition[P, R]):
@@ -66,7 +64,15 @@ class Agent(Definition[P, R]):
 
     def document(self) -> dict[str, Any]:
         if self.receiver and not self.takes_class:
-            self._check_can_make_instance()
+            owner = self._owner()
+            try:
+                inspect.signature(owner).bind()
+            except TypeError as error:
+                raise DefinitionError(
+                    f"{self.title} is a method, so each of its tasks makes a {owner.__name__}() of "
+                    f"its own, but that fails: {error}. Give the arguments defaults, or make the "
+                    "agent a function that makes the instance."
+                ) from None
         return super().document() | {
             "state_version": self.state_version,
             "budget": _options.budget_limits(self.budget),
@@ -102,26 +108,16 @@ class Agent(Definition[P, R]):
             )
         return hook
 
-    def _owner(self, function: Callable[..., Any]) -> type:
-        if (owner := methods.owner_of(function)) is None:
+    def _owner(self) -> type:
+        """Return the class in which this method is defined."""
+        if (owner := methods.owner_of(self.function.function)) is None:
             raise DefinitionError(f"{self.title}: define its class at the top level of a module.")
         return owner
-
-    def _check_can_make_instance(self) -> None:
-        owner = self._owner(self.function.function)
-        try:
-            inspect.signature(owner).bind()
-        except TypeError as error:
-            raise DefinitionError(
-                f"{self.title} is a method, so each of its tasks makes a {owner.__name__}() of its "
-                f"own, but that fails: {error}. Give the arguments defaults, or make the agent a "
-                "function that makes the instance."
-            ) from None
 
     def name_for_task(self) -> str:
         """The name to start a task by. A task cannot carry an instance's state or a subclass."""
         for bound in self._bound_to:
-            owner = self._owner(self.function.function)
+            owner = self._owner()
             is_default = bound is owner or (type(bound) is owner and not attributes.read(bound))
             if not is_default:
                 raise DefinitionError(
@@ -140,7 +136,11 @@ class Agent(Definition[P, R]):
         try:
             with inside(branch := Branch(execution)), contextlib.ExitStack() as at_end:
                 at_end.callback(lifecycle.close, execution)
-                run = self._start(self._new_receiver())
+                receiver: Named = {}
+                if self.receiver:
+                    owner = self._owner()
+                    receiver[self.receiver] = owner if self.takes_class else owner()
+                run = self._start(receiver)
                 try:
                     run.arguments = run.reader.at_start(branch, saved)
                 except Exception as error:
@@ -155,12 +155,6 @@ class Agent(Definition[P, R]):
             raise
         except BaseException as error:
             return outcomes.raised(error)
-
-    def _new_receiver(self) -> Named:
-        if not self.receiver:
-            return {}
-        owner = self._owner(self.function.function)
-        return {self.receiver: owner if self.takes_class else owner()}
 
     def _start(self, receiver: Named) -> AgentRun:
         bind = functools.partial(methods.bind, receiver=next(iter(receiver.values()), None))

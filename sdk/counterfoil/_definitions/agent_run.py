@@ -11,7 +11,8 @@ from dataclasses import dataclass, field
 from itertools import count
 from typing import Any, Literal
 
-from counterfoil._definitions import hook_results, validated
+from counterfoil._definitions import validated
+from counterfoil._definitions.base import run_check
 from counterfoil._definitions.state import Named, StateReader
 from counterfoil._definitions.step import reply_checks
 from counterfoil._errors import Error
@@ -150,7 +151,7 @@ def _check(
     for check in checks:
         try:
             with inside(None):
-                finding = hook_results.finding(lambda: check(value))  # noqa: B023
+                finding = run_check(check, value)
         except Exception as error:
             finding = f"The check raised {type(error).__name__}: {error}"
         if finding:

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable
 from types import MethodType
 from typing import Any, ClassVar, Generic, Literal, ParamSpec, TypeVar
 
-from counterfoil import _options
+from counterfoil import _options, codec
 from counterfoil._errors import DefinitionError, NotExecuted
 from counterfoil._options import NAME_PATTERN, Duration, Retry
 from counterfoil._results import outcomes, redaction
@@ -19,10 +19,11 @@ from counterfoil._signatures import methods
 from counterfoil._signatures.arguments import NamedCall
 from counterfoil._signatures.schemas import Schema
 from counterfoil._source import origins
-from counterfoil.protocol import Outcome, Run
+from counterfoil.protocol import NotSent, Outcome, Run
 
 P = ParamSpec("P")
 R = TypeVar("R")
+Hook = TypeVar("Hook", bound=Callable[..., Any])
 Names = str | Iterable[str]
 
 
@@ -46,6 +47,17 @@ def plain_function(function: Callable[..., Any], owner: str) -> NamedCall:
             "Collect what it yields, and return that."
         )
     return NamedCall(function)
+
+
+def run_check(check: Callable[..., Any], value: object) -> str | None:
+    """Run a check, and return what is wrong. Only True passes, so a forgotten `return` fails."""
+    try:
+        answer = complete(check(value))
+    except AssertionError as error:
+        return outcomes.raised(error).message or "An assertion in the check failed."
+    if isinstance(answer, bool):
+        return None if answer else "The check returned False."
+    return f"The check returned {codec.describe(answer)}. It must return True or False."
 
 
 class Definition(Generic[P, R]):
@@ -138,8 +150,18 @@ class Recorded(Definition[P, R]):
     """A step or a tool: run when the backend says so, with the arguments that it gives."""
 
     kind: ClassVar[Literal["step", "tool"]]
-    retry: Retry
     idempotent_for: float | None = None
+
+    def __init__(
+        self,
+        function: Callable[P, R],
+        name: str | None,
+        timeout: Duration,
+        secret: Names,
+        retry: Retry | int,
+    ) -> None:
+        super().__init__(function, name, timeout, secret)
+        self.retry = retry if isinstance(retry, Retry) else Retry(retry)
 
     def _run(self, task: str, run: Run, read: Callable[[bytes], dict[str, Any]]) -> Outcome:
         limits = time.monotonic() + self.timeout, self.retry, self.idempotent_for is not None
@@ -147,7 +169,9 @@ class Recorded(Definition[P, R]):
             with inside(Call(self.kind, self.name, task, run.key, run.attempt, *limits)):
                 value = complete(self.function(read(run.arguments)))
         except NotExecuted as error:
-            return outcomes.not_sent(error) if self.kind == "tool" else outcomes.raised(error)
+            if self.kind != "tool" or error.doubted:
+                return outcomes.raised(error)
+            return NotSent(outcomes.raised(error), bool(getattr(error, "retryable", False)))
         except BaseException as error:
             return outcomes.raised(error)
         return self._returned(value)

@@ -1,7 +1,7 @@
 """The decorators, and the registry of what they defined in this process."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar, overload
+from typing import Any, TypedDict, TypeVar, Unpack, overload
 
 from counterfoil._definitions.agent import Agent
 from counterfoil._definitions.base import Definition, Names, P, R
@@ -15,6 +15,22 @@ agents: dict[str, Agent[..., Any]] = {}
 tools: dict[str, Tool[..., Any]] = {}
 
 D = TypeVar("D", bound=Definition[..., Any])
+
+
+class StepOptions(TypedDict, total=False):
+    name: str | None
+    timeout: Duration
+    retry: Retry | int
+    secret: Names
+
+
+class ToolOptions(StepOptions, total=False):
+    key: str | Callable[..., str] | None
+    key_lifetime: Duration | None
+    approval: Approval | None
+    idempotent: bool | Duration
+    settle: Duration
+    rate: Rate | None
 
 
 def _register(registry: dict[str, D], new: D) -> D:
@@ -77,12 +93,9 @@ def model(function: Callable[P, R], /) -> Model[P, R]: ...
 @overload
 def model(
     *,
-    name: str | None = ...,
-    timeout: Duration = ...,
-    secret: Names = ...,
-    retry: Retry | int = ...,
     price: Price | None = ...,
     usage: Callable[[Any], Usage] | None = ...,
+    **options: Unpack[StepOptions],
 ) -> Callable[[Callable[P, R]], Model[P, R]]: ...
 def model(
     function: Any = None,
@@ -106,13 +119,7 @@ def model(
 @overload
 def step(function: Callable[P, R], /) -> Step[P, R]: ...
 @overload
-def step(
-    *,
-    name: str | None = ...,
-    timeout: Duration = ...,
-    secret: Names = ...,
-    retry: Retry | int = ...,
-) -> Callable[[Callable[P, R]], Step[P, R]]: ...
+def step(**options: Unpack[StepOptions]) -> Callable[[Callable[P, R]], Step[P, R]]: ...
 def step(
     function: Any = None,
     /,
@@ -133,19 +140,7 @@ def step(
 @overload
 def tool(function: Callable[P, R], /) -> Tool[P, R]: ...
 @overload
-def tool(
-    *,
-    name: str | None = ...,
-    key: str | Callable[..., str] | None = ...,
-    key_lifetime: Duration | None = ...,
-    approval: Approval | None = ...,
-    idempotent: bool | Duration = ...,
-    timeout: Duration = ...,
-    secret: Names = ...,
-    settle: Duration = ...,
-    retry: Retry | int = ...,
-    rate: Rate | None = ...,
-) -> Callable[[Callable[P, R]], Tool[P, R]]: ...
+def tool(**options: Unpack[ToolOptions]) -> Callable[[Callable[P, R]], Tool[P, R]]: ...
 def tool(
     function: Any = None,
     /,

@@ -104,7 +104,7 @@ class StateReader:
         return self.schema.read_arguments(state, keep=suspect, trust_all=True)
 
     def _migrated(self, first: Slot, saved: SavedState, state: Named) -> Named:
-        """Run the migrate hook, or reuse its record. `first` is the record from before that."""
+        """Run the migrate hook, or reuse its record. `first` records the original input."""
         assert self.migrate
         # A corrected hook must run afresh, or restoring the code could not unblock a task.
         source = validated.fingerprint([self.version, _source_of(self.migrate)])

@@ -7,7 +7,7 @@ from typing import Any, cast
 
 from counterfoil import codec
 from counterfoil._definitions.base import Names, P, R, Recorded
-from counterfoil._options import Duration, Retry, as_retry
+from counterfoil._options import Duration, Retry
 from counterfoil._results import pricing, redaction
 from counterfoil._results.pricing import Price, Usage
 from counterfoil._runtime import calls
@@ -20,17 +20,6 @@ reply_checks = ContextVar[tuple[Callable[[str, object], None], ...]]("reply_chec
 
 class Step(Recorded[P, R]):
     kind = "step"
-
-    def __init__(
-        self,
-        function: Callable[P, R],
-        name: str | None,
-        timeout: Duration,
-        secret: Names,
-        retry: Retry | int,
-    ) -> None:
-        super().__init__(function, name, timeout, secret)
-        self.retry = as_retry(retry)
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         branch, given = place.get(), (*self._bound_to, *args)
@@ -49,7 +38,7 @@ class Step(Recorded[P, R]):
             self.retry,
             is_model,
             self.secret,
-            redaction.declared(),
+            redaction.declared,
         )
 
         def perform(work: Work) -> Report:

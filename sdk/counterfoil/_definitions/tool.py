@@ -2,25 +2,18 @@
 
 import functools
 import inspect
+import logging
 from collections.abc import Callable, Mapping
 from dataclasses import asdict
 from types import MethodType
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 from counterfoil import codec
-from counterfoil._definitions import hook_results, transactions, validated
-from counterfoil._definitions.base import Names, P, R, Recorded, plain_function
+from counterfoil._definitions import transactions, validated
+from counterfoil._definitions.base import Hook, Names, P, R, Recorded, plain_function, run_check
 from counterfoil._definitions.business_key import BusinessKey
 from counterfoil._errors import DefinitionError, Error, ResultNotStored, UnstorableValue
-from counterfoil._options import (
-    Approval,
-    Duration,
-    Rate,
-    Retry,
-    as_retry,
-    optional_seconds,
-    seconds,
-)
+from counterfoil._options import Approval, Duration, Rate, Retry, optional_seconds, seconds
 from counterfoil._results import outcomes, redaction
 from counterfoil._runtime import background, calls, lifecycle
 from counterfoil._runtime.context import Branch, Call, LastCall, current_branch, inside
@@ -46,9 +39,10 @@ from counterfoil.protocol import (
     Work,
 )
 
-Hook = TypeVar("Hook", bound=Callable[..., Any])
+log = logging.getLogger("counterfoil")
 
 IDEMPOTENT_BY_DEFAULT_FOR = 12 * 3600.0
+LONGEST_SUMMARY = 200
 NO_COMPENSATION = "The code no longer has a compensation for this tool."
 
 
@@ -71,9 +65,8 @@ class Tool(Recorded[P, R]):
         secret: Names,
         declare: Callable[..., Any],
     ) -> None:
-        super().__init__(function, name, timeout, secret)
+        super().__init__(function, name, timeout, secret, retry)
         self._declare = declare  # `cf.tool`, which makes a tool of a plain compensation.
-        self.retry = as_retry(retry)
         self.settle = seconds(f"{self.title}: settle", settle, allow_zero=True)
         if isinstance(idempotent, bool):
             self.idempotent_for = IDEMPOTENT_BY_DEFAULT_FOR if idempotent else None
@@ -91,7 +84,7 @@ class Tool(Recorded[P, R]):
                 raise DefinitionError(
                     f"{self.title}: people see its key, so {min(shown)} cannot be in it."
                 )
-            origins.note_keyed(self.name)
+            origins.keyed_tools |= {self.name}
         if key_lifetime is not None and key is None:
             raise DefinitionError(f"{self.title} has a key_lifetime but no key. Add key=.")
         self.key_lifetime = optional_seconds(f"{self.title}: key_lifetime", key_lifetime)
@@ -176,29 +169,24 @@ class Tool(Recorded[P, R]):
 
     def undo(self, backend: Backend, effect: Verify) -> str | None:
         """Call the compensation for one effect. Return why it failed, if it did."""
-        if self.compensation is None:
+        if not (self.compensation and self._undo):
             return NO_COMPENSATION
         try:
-            self._compensate(backend, effect)
+            execution = lifecycle.start(backend)
+            branch = Branch(execution, f"undo-{effect.key}", undoes=effect.key)
+            branch.any_thread = serving.get() is not None
+            named = self._with_result(effect)
+            with inside(branch):
+                value = self._undo.call(self.compensation, named)
+                if branch.any_thread:
+                    complete(value)
+                elif isinstance(value, calls.Awaited):
+                    lifecycle.run(execution, value)
         except ResultNotStored:
             return None
         except Exception as error:
             return f"{self.compensation.title} did not undo it. {type(error).__name__}: {error}"
         return None
-
-    def _compensate(self, backend: Backend, effect: Verify) -> None:
-        assert self.compensation
-        assert self._undo
-        execution = lifecycle.start(backend)
-        branch = Branch(execution, f"undo-{effect.key}", undoes=effect.key)
-        branch.any_thread = serving.get() is not None
-        named = self._with_result(effect)
-        with inside(branch):
-            value = self._undo.call(self.compensation, named)
-            if branch.any_thread:
-                complete(value)
-            elif isinstance(value, calls.Awaited):
-                lifecycle.run(execution, value)
 
     def _with_result(self, effect: Verify) -> dict[str, Any]:
         result = codec.decode(effect.result)
@@ -289,7 +277,8 @@ class Tool(Recorded[P, R]):
 
     def _do(self, task: str, work: Work) -> Report:
         if isinstance(work, Run):
-            return background.run(self, lambda: self._run(task, work, self._read))
+            attempt = functools.partial(self._run, task, work, self._read)
+            return background.run(attempt, self.title, self.__module__, self.timeout)
         if isinstance(work, ReadBack):
             return self._read_back(task, work)
         try:
@@ -311,14 +300,24 @@ class Tool(Recorded[P, R]):
             return NotSent(outcomes.raised(error), retryable=False)
         look = self._hooks.get("before")
         before = codec.encode(complete(look(self._read(arguments)))) if look else None
-        scrub = functools.partial(redaction.scrubbed, arguments=arguments, names=self.secret)
-        summary = hook_results.summary(self._hooks.get("describe"), named, scrub)
-        return Prepared(arguments, key, before, summary)
+        return Prepared(arguments, key, before, self._summary(named, arguments))
+
+    def _summary(self, named: Mapping[str, Any], arguments: bytes) -> str | None:
+        """Run the describe hook. If it fails the call goes on, as approvers see the arguments."""
+        try:
+            hook = self._hooks.get("describe")
+            answer = complete(hook(named)) if hook else None
+            text = "" if answer is None else redaction.scrubbed(str(answer), arguments, self.secret)
+        except Exception as error:
+            kind = type(error).__name__
+            log.warning("A describe hook raised %s, so its call has no summary.", kind)
+            return None
+        return codec.shorten(" ".join(text.split()), LONGEST_SUMMARY)
 
     def _verify(self, work: Verify) -> Verified:
         if (hook := self._hooks.get("verify")) is None:
             return Verified("It could not be checked: the code no longer has a verify hook.")
-        return Verified(hook_results.finding(lambda: hook(self._with_result(work))))
+        return Verified(run_check(hook, self._with_result(work)))
 
     def _read_back(self, task: str, run: ReadBack) -> ReadbackResult:
         if (hook := self._hooks.get("readback")) is None:

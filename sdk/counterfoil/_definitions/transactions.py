@@ -40,9 +40,8 @@ def _in_django() -> str | None:
     found = look()
     if found or not loops.running():
         return found
-    with (
-        loops.hide_running_loop()
-    ):  # Django keeps other connections for a thread while it runs a loop.
+    # Django keeps other connections for a thread while it runs a loop.
+    with loops.hide_running_loop():
         found = look()
     # Under async_to_sync, the ORM runs in the thread that is waiting, and so in its transaction.
     sync = sys.modules.get("asgiref.sync")

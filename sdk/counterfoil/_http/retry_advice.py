@@ -98,7 +98,7 @@ def _wrapped(error: BaseException) -> list[BaseException]:
 
 
 def _of_response(error: BaseException) -> Advice | None:
-    """None if the error carries no HTTP status."""
+    """Read the advice in the error's own HTTP response. Return None if it has no status."""
     if (status := _status(error)) is None:
         return None
     headers = _headers(error)

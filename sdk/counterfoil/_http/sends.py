@@ -15,6 +15,8 @@ from typing import Any
 
 import httpx
 
+from counterfoil._variables import setting
+
 NEVER_CONNECTED = (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout, httpx.ProxyError)
 
 _HTTPCORE_TRANSPORTS = (httpx.HTTPTransport, httpx.AsyncHTTPTransport)
@@ -89,11 +91,8 @@ class Sends:
     def watching(self) -> Iterator[dict[str, Any]]:
         """Make the request inside this block, with the extensions that it yields."""
         _add_hooks(self._client)
-        token = _watching.set(self)
-        try:
+        with setting(_watching, self):
             yield {_OURS: True}
-        finally:
-            _watching.reset(token)
 
     def had_no_effect(self, refusals: Collection[int], error: BaseException | None = None) -> bool:
         """Whether each send is known to have been refused, or never to have left."""
@@ -114,13 +113,9 @@ class Sends:
         self._sends.append(send)
         return send
 
-    def _answered(self, response: httpx.Response) -> None:
-        for send in self._sends[-1:]:
-            send.status = response.status_code
-
 
 def _is_copy(request: httpx.Request, original: httpx.Request) -> bool:
-    """An auth flow may build the request anew, perhaps for another host."""
+    """Whether it may be the same request, which an auth flow has rebuilt for any host."""
     if request.url.path == original.url.path:
         return True
     try:
@@ -134,7 +129,7 @@ _adding_hooks = threading.Lock()
 
 
 def _add_hooks(client: httpx.Client | httpx.AsyncClient) -> None:
-    """They stay on the client, which threads may share. Outside `watching` they do nothing."""
+    """Add our hooks for good, since threads may share the client. They act only in `watching`."""
     hooks: dict[str, Any] = {"request": _on_request, "response": _on_response}
     if isinstance(client, httpx.AsyncClient):
         hooks = {"request": _on_request_async, "response": _on_response_async}
@@ -150,8 +145,8 @@ def _on_request(request: httpx.Request) -> None:
 
 
 def _on_response(response: httpx.Response) -> None:
-    if sends := _watching.get():
-        sends._answered(response)
+    if (sends := _watching.get()) and sends._sends:
+        sends._sends[-1].status = response.status_code
 
 
 async def _on_request_async(request: httpx.Request) -> None:

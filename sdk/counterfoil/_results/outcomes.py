@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from counterfoil import _errors, codec
-from counterfoil._errors import ChildFailed, Error, NotExecuted, ResultNotStored, UnstorableValue
+from counterfoil._errors import ChildFailed, Error, ResultNotStored, UnstorableValue
 from counterfoil._http import retry_advice
-from counterfoil.protocol import Described, NotSent, Raised, ReadbackResult, Returned
+from counterfoil.protocol import Described, Raised, ReadbackResult, Returned
 
 _MAX_TEXT = 20_000
 
@@ -53,7 +53,7 @@ def raised(error: BaseException) -> Raised:
 
 
 def _addresses(error: BaseException) -> tuple[str, ...]:
-    """The calls whose errors led to this one, which a retry of the task will make again."""
+    """List the calls whose errors led to this one. A retry of the task will make them again."""
     errors = [error]
     for known in errors:
         behind = [known.__cause__, *(known.others if isinstance(known, ChildFailed) else ())]
@@ -74,12 +74,6 @@ def _stands_for_its_context(error: BaseException) -> bool:
     """
     of_a_call = isinstance(error, Error | ResultNotStored) and error.address
     return not (of_a_call or error.__cause__ is not None or _errors.was_handled(error.__context__))
-
-
-def not_sent(error: NotExecuted) -> NotSent | Raised:
-    if error.doubted:
-        return raised(error)
-    return NotSent(raised(error), bool(getattr(error, "retryable", False)))
 
 
 def reading(answer: object) -> ReadbackResult:

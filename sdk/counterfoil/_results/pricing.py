@@ -83,7 +83,9 @@ def spent(
             usage = read(reply)
             tokens, cost = _as_tokens(usage), usage.cost
         elif found := token_counts.find(reply):
-            tokens, cost = found, None if price else _billed(reply)
+            # Gateways such as OpenRouter say what they charged.
+            billed = None if price else at(reply, "usage.cost")
+            tokens, cost = found, billed if isinstance(billed, int | float) and billed > 0 else None
         else:
             if price or not isinstance(reply, str):  # Plain text is what a scripted model gives.
                 _warn_once(owner, "its reply has no token counts. Return all of it, or give usage=")
@@ -113,12 +115,6 @@ def _as_tokens(usage: Usage) -> Tokens:
         min(max(int(n), 0), token_counts.MAX_COUNT) for n in (*given, *cached)
     )
     return Tokens(max(input, read + written), output, read, written, model=usage.model)
-
-
-def _billed(reply: object) -> float | None:
-    """Gateways such as OpenRouter say what they charged."""
-    cost = at(reply, "usage.cost")
-    return cost if isinstance(cost, int | float) and cost > 0 else None
 
 
 def _cost(tokens: Tokens, price: Price | None) -> Decimal | None:

@@ -45,18 +45,14 @@ _TEXTS: dict[type, tuple[str, ...]] = {
     ReadbackResult: ("detail",),
 }
 
-_declared: frozenset[tuple[str, str]] = frozenset()
+declared: frozenset[tuple[str, str]] = frozenset()
+"""Each secret argument in this process, with the name of its tool or step."""
 
 
 def declare(tool: str, arguments: Collection[str]) -> None:
     """Note that a model which asks for a tool or a step of this name may give it secrets."""
-    global _declared
-    _declared |= {(tool, argument) for argument in arguments}
-
-
-def declared() -> frozenset[tuple[str, str]]:
-    """Each secret argument in this process, with the name of its tool or step."""
-    return _declared
+    global declared
+    declared |= {(tool, argument) for argument in arguments}
 
 
 def scrubbed(report: T, arguments: bytes, names: Collection[str]) -> T:
@@ -105,34 +101,34 @@ class SecretMatcher:
         self._short = [secret for secret in spelt if len(secret) < _DISTINCTIVE]
 
     def is_in(self, text: str) -> bool:
-        return text in self._whole or any(self._spans(text, cut_short=False))
+        return text in self._whole or any(self._spans(text, fragments=False))
 
     def blank(self, text: str) -> str:
         """Blank each secret, and any long fragment of one, since messages are often truncated."""
         hidden = bytearray(len(text))
-        for start, end in self._spans(text, cut_short=True):
+        for start, end in self._spans(text, fragments=True):
             hidden[start:end] = b"\1" * (end - start)
         runs = re.finditer(rb"\0+|\x01+", hidden)
         return "".join("[secret]" if run[0][0] else text[run.start() : run.end()] for run in runs)
 
-    def _spans(self, text: str, *, cut_short: bool) -> Iterator[tuple[int, int]]:
-        """Where each secret starts and ends in the text."""
+    def _spans(self, text: str, *, fragments: bool) -> Iterator[tuple[int, int]]:
+        """Yield the start and end of each secret, and with `fragments` of each long part of one."""
         places: Sequence[int] = range(len(text) + 1)
         for _ in range(3):  # A URL may be quoted in another URL, and that in JSON.
-            for start, end in self._plain_spans(text, cut_short=cut_short):
+            for start, end in self._plain_spans(text, fragments=fragments):
                 yield places[start], places[end]
             for run in _BASE64.finditer(text):
-                if any(self._plain_spans(_from_base64(run[0]), cut_short=False)):
+                if any(self._plain_spans(_from_base64(run[0]), fragments=False)):
                     yield places[run.start()], places[run.end()]
             if not _ESCAPE.search(text):
                 return
             text, places = _unescaped(text, places)
 
-    def _plain_spans(self, text: str, *, cut_short: bool) -> Iterator[tuple[int, int]]:
+    def _plain_spans(self, text: str, *, fragments: bool) -> Iterator[tuple[int, int]]:
         text = text.replace("+", " ")
         for secret in self._long:
             is_prose = self._some_are_prose and " " in secret
-            size = min(len(secret), _FRAGMENT) if cut_short and not is_prose else len(secret)
+            size = min(len(secret), _FRAGMENT) if fragments and not is_prose else len(secret)
             for fragment in {secret[at : at + size] for at in range(len(secret) - size + 1)}:
                 yield from _occurrences(fragment, text)
         for secret in self._short:

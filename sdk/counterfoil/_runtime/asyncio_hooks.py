@@ -15,6 +15,7 @@ from contextvars import Context, copy_context
 from typing import Any
 
 from counterfoil._runtime import calls, losses
+from counterfoil._runtime.background.threads import run_inside
 from counterfoil._runtime.context import Branch, Execution, inside, place
 from counterfoil._runtime.losses import Flow, Losses
 from counterfoil._runtime.timers import SHORT_WAIT, Timer, is_sleep
@@ -202,7 +203,7 @@ def _end(block: object, *, cut_short: bool) -> None:
 
 
 def _watch_block(kind: Any) -> None:
-    """A `Timeout` raises from `__aexit__` only if it fired, and a `TaskGroup` if it was aborted."""
+    """Patch `Timeout` or `TaskGroup`. Each raises from `__aexit__` only if it was cut short."""
     enter, leave = kind.__aenter__, kind.__aexit__
 
     async def aenter(self: Any) -> Any:
@@ -292,11 +293,6 @@ def _is_unwinding(loop: Any) -> bool:
     return bool(branch and branch.execution.scheduler.is_unwinding and _is_own(branch))
 
 
-def _run_in(branch: Branch, function: Callable[..., Any], /, *args: Any) -> Any:
-    with inside(branch):
-        return function(*args)
-
-
 def install(loop: Any) -> None:
     """Prepare a loop to run agents' code. It may be the application's, and stays usable as such."""
     _watch_asyncio()
@@ -358,7 +354,7 @@ def install(loop: Any) -> None:
         is_process_pool = executor and isinstance(executor, futures.ProcessPoolExecutor)
         if branch and branch.execution.scheduler.activity.owns_loop and not is_process_pool:
             return branch.execution.scheduler.in_thread(
-                functools.partial(_run_in, branch.fork(), func, *args)
+                functools.partial(run_inside, branch.fork(), func, *args)
             )
         return kind.run_in_executor(loop, executor, func, *args)
 

@@ -23,6 +23,7 @@ from counterfoil._runtime.losses import Losses
 from counterfoil._runtime.pending import Heap, Message, PendingCall, Reply
 from counterfoil._runtime.quiescence import Quiescence
 from counterfoil._runtime.timers import Timer
+from counterfoil._variables import setting
 from counterfoil.protocol import (
     Answer,
     Backend,
@@ -132,7 +133,7 @@ class CallQueue:
 
         def perform() -> None:
             try:
-                with loops.serve(call.loop):
+                with setting(loops.serving, call.loop):
                     self._post(functools.partial(self.finish, call, work, call.perform(work)))
             except BaseException as error:
                 self._post(functools.partial(fail, error))
@@ -167,6 +168,7 @@ class CallQueue:
         self._remove(call)
 
     def report_losses(self) -> None:
+        """Tell the backend which results the code never saw. Ledgers call this `lose_sight`."""
         while addresses := self._losses.take():
             # The address is made from the calls, since a replay may group them differently.
             name = hashlib.sha256(" ".join(addresses).encode()).hexdigest()[:16]

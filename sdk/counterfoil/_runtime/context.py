@@ -4,8 +4,8 @@ import hashlib
 import math
 import sys
 from collections import Counter
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from contextvars import Context, ContextVar
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -15,6 +15,7 @@ from counterfoil._options import Retry
 from counterfoil._runtime import loop as loops
 from counterfoil._runtime.activity import Activity
 from counterfoil._runtime.scheduler import Scheduler
+from counterfoil._variables import setting
 from counterfoil.protocol import Backend
 
 _LONGEST_NAME = 80
@@ -58,7 +59,7 @@ class Execution:
         self.patches: dict[str, bool] = {}
         self.named: dict[str, Branch] = {}
         self.framework_state: dict[type, Any] = {}  # What frameworks' guards remember.
-        self.not_done: list[str] = []  # By agents that were called as functions.
+        self.not_done: list[str] = []  # What agents that were called as functions left undone.
         self.threads: list[Any] = []  # The threads and pools' futures that the agent started.
         self.forgotten: str | None = None  # A call that was dropped without being awaited.
         self.misplaced: str | None = None
@@ -153,13 +154,8 @@ class Branch:
 place: ContextVar[Branch | Call | None] = ContextVar("counterfoil_place", default=None)
 
 
-@contextmanager
-def inside(where: Branch | Call | None) -> Iterator[None]:
-    token = place.set(where)
-    try:
-        yield
-    finally:
-        place.reset(token)
+def inside(where: Branch | Call | None) -> AbstractContextManager[None]:
+    return setting(place, where)
 
 
 def _start_outside_task(function: Callable[[], None]) -> None:

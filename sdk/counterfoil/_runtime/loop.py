@@ -76,21 +76,6 @@ def when_quiet(matters: Callable[[contextvars.Context], bool], then: Callable[[]
     loop.call_soon(look, turns, context=contextvars.Context())
 
 
-async def until_quiet(matters: Callable[[contextvars.Context], bool]) -> None:
-    quiet = asyncio.Event()
-    when_quiet(matters, quiet.set)
-    await quiet.wait()
-
-
-@contextlib.contextmanager
-def serve(loop: asyncio.AbstractEventLoop | None) -> Iterator[None]:
-    token = serving.set(loop)
-    try:
-        yield
-    finally:
-        serving.reset(token)
-
-
 def running() -> asyncio.AbstractEventLoop | None:
     return asyncio._get_running_loop()
 

@@ -82,7 +82,7 @@ class Losses:
 
     def add_call(self, request: Request) -> Effect | None:
         """Note a call by the current flow. Return its `Effect`, if it is one that can be lost."""
-        if "+" in request.address:  # A note or a clock reading says nothing about the code's path.
+        if "+" in request.address:  # A side call, such as a note, says nothing of the code's path.
             return None
         flow = self.current()
         lineage = flow.lineage()
@@ -153,9 +153,9 @@ class Losses:
         """Mark a block's calls as lost. `since` is the length of `flow.items` when it began."""
         self._lose(flow.items[since:])
 
-    def take(self, most: int = 1000) -> list[str]:
-        """The addresses of lost calls that have not been reported yet."""
-        return [self._due.popleft() for _ in range(min(most, len(self._due)))]
+    def take(self) -> list[str]:
+        """Take the addresses of up to 1,000 lost calls that have not been reported yet."""
+        return [self._due.popleft() for _ in range(min(1000, len(self._due)))]
 
     def put_back(self, addresses: list[str]) -> None:
         self._due.extend(addresses)

@@ -22,6 +22,7 @@ from counterfoil._runtime.driver import Driver, StartThread
 from counterfoil._runtime.losses import Flow, current_flow
 from counterfoil._runtime.pending import PendingCall, Perform, Reply, Withdrawn
 from counterfoil._runtime.timers import Timers
+from counterfoil._variables import setting
 from counterfoil.protocol import Answer, Backend, Raised, Request, ToolCall, Work
 
 T = TypeVar("T")
@@ -73,7 +74,8 @@ class Scheduler:
                     reply = mailbox.get()
                     if not isinstance(reply, Work):
                         break
-                    with loops.serve(self.activity.loop if is_ours else loops.serving.get()):
+                    work_loop = self.activity.loop if is_ours else loops.serving.get()
+                    with setting(loops.serving, work_loop):
                         message = partial(dispatcher.calls.finish, call, reply, perform(reply))
             except BaseException:  # Such as Ctrl-C. No thread is left to do the call's work.
                 self.driver.post(partial(dispatcher.calls.forget, call))

@@ -24,7 +24,9 @@ async def finish_tasks(scheduler: Scheduler) -> None:
     """
     activity = scheduler.activity
     while left := [task for task in activity.tasks if _is_unawaited(task)]:
-        await loops.until_quiet(activity.is_agent_code)
+        quiet = asyncio.Event()
+        loops.when_quiet(activity.is_agent_code, quiet.set)
+        await quiet.wait()
         flows = {activity.flows[task] for task in left if _is_unawaited(task)}
         calls, asleep = [], set()
         for waiter, (flow, request) in activity.awaiting.items():

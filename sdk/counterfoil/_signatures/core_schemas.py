@@ -11,8 +11,8 @@ Node = dict[str, Any]
 """One schema in pydantic's tree of them. Its "type" says which kind it is."""
 
 _CLASSES = ("model", "dataclass")
-_AROUND = ("function-after", "function-before", "function-wrap")
-_NO_TYPE_TO_GO_BY = ("function-plain", "default")
+_WRAPPING_VALIDATORS = ("function-after", "function-before", "function-wrap")
+_WITHOUT_INNER_TYPE = ("function-plain", "default")
 _NOT_SCHEMAS = ("metadata", "serialization", "default", "expected", "members", "config")
 # pydantic builds its own types out of validators. Only these of them are not safe to repeat.
 _PYDANTICS_UNREPEATABLE = ("EncodedBytes.", "EncodedStr.", "PathType.")
@@ -78,7 +78,7 @@ class Arguments:
         from pydantic_core import ValidationError, core_schema
 
         is_wanted = trust_all or _is_validator_of_a_class(node)
-        if not (is_wanted and _is_unrepeatable(node)) or node["type"] in _NO_TYPE_TO_GO_BY:
+        if not (is_wanted and _is_unrepeatable(node)) or node["type"] in _WITHOUT_INNER_TYPE:
             return node
         inner: Any = {key: value for key, value in node.items() if key != "ref"}
         types_only = self._build(inner, _without_validators)
@@ -121,7 +121,7 @@ def _without_validators(node: Node) -> Node:
     ref = {"ref": node["ref"]} if "ref" in node else {}
     if node["type"] in _CLASSES:
         return {"type": "is-instance", "cls": node["cls"]} | ref
-    if node["type"] in (*_AROUND, "json") and _is_unrepeatable(node):
+    if node["type"] in (*_WRAPPING_VALIDATORS, "json") and _is_unrepeatable(node):
         inner: Node = node.get("schema") or {"type": "any"}
         return inner | ref
     return {key: value for key, value in node.items() if key != "now_op"}
@@ -152,7 +152,7 @@ def _is_unrepeatable(node: Node) -> bool:
 def _is_validator_of_a_class(node: Node) -> bool:
     """Whether it is a class's outermost `model_validator`, which holds the class's ref."""
     inner = node
-    while inner["type"] in _AROUND:
+    while inner["type"] in _WRAPPING_VALIDATORS:
         inner = inner["schema"]
     return "ref" in node and inner["type"] in _CLASSES
 

@@ -1,14 +1,13 @@
 """Turns type hints into something that pydantic can check a value against."""
 
 import ast
-import contextlib
 import dataclasses
 import functools
 import inspect
 import sys
 import threading
 import typing
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Annotated, Any, cast
 
 from counterfoil._signatures import methods
@@ -20,19 +19,12 @@ _building = threading.RLock()
 
 
 def adapter(hint: Any) -> "TypeAdapter[Any]":
-    from pydantic import TypeAdapter  # Slow to import, and most processes never get here.
+    """Make an adapter, even for a hint that holds a `typing.TypedDict` on Python 3.11.
 
-    with _typed_dicts_allowed():
-        return TypeAdapter(hint)
-
-
-@contextlib.contextmanager
-def _typed_dicts_allowed() -> Iterator[None]:
-    """Let pydantic read a `typing.TypedDict` on Python 3.11, at any depth in a hint.
-
-    It refuses one only because it could not see the settings and validators of its base classes.
+    pydantic refuses one only because it cannot see the settings and validators of its base classes.
     There is no public switch, and rewriting the hint would not reach into a dataclass's fields.
     """
+    from pydantic import TypeAdapter  # Slow to import, and most processes never get here.
     from pydantic._internal import _generate_schema
 
     settings = vars(_generate_schema)
@@ -40,7 +32,7 @@ def _typed_dicts_allowed() -> Iterator[None]:
         before = settings.get("_SUPPORTS_TYPEDDICT")
         settings["_SUPPORTS_TYPEDDICT"] = True
         try:
-            yield
+            return TypeAdapter(hint)
         finally:
             settings["_SUPPORTS_TYPEDDICT"] = before
 

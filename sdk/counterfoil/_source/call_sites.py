@@ -21,7 +21,7 @@ def of_caller() -> str:
 
 
 def _is_plumbing(frame: FrameType) -> bool:
-    """Other libraries do not count, since a decorator may lie between the agent's frames."""
+    """Whether it is ours or asyncio's. Another library may be a decorator in the agent's code."""
     return module_of(frame).startswith(("counterfoil.", "asyncio."))
 
 

@@ -26,11 +26,6 @@ keyed_tools: frozenset[str] = frozenset()
 """The names of this process's tools that have keys. A renamed tool's old name is not among them."""
 
 
-def note_keyed(tool: str) -> None:
-    global keyed_tools
-    keyed_tools |= {tool}
-
-
 def origin_mark(kind: str, *facts: object) -> str:
     return f"{kind}:{hashlib.sha256(repr(facts).encode()).hexdigest()[:16]}"
 

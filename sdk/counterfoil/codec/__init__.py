@@ -5,21 +5,18 @@ and `render` agree on what any bytes mean. Only `decode` needs the classes that 
 no module is imported because data names it.
 """
 
-from counterfoil.codec.comparison import CANONICAL_VERSION, canonical, is_same_call
+from counterfoil.codec.comparison import canonical, is_same_call
 from counterfoil.codec.decoding import decode
 from counterfoil.codec.description import describe
 from counterfoil.codec.encoding import encode, encode_fields_only
 from counterfoil.codec.escapes import escape, invisible, reveal, shorten
-from counterfoil.codec.limits import MAX_BYTES, MAX_DEPTH
-from counterfoil.codec.plain_json import Instance, for_checking, plain, secrets
+from counterfoil.codec.limits import MAX_BYTES, MAX_DEPTH, check_item_count
+from counterfoil.codec.plain_json import Instance, for_checking, plain, secrets, structure
 from counterfoil.codec.rendering import render, render_fields, render_line
-from counterfoil.codec.sizing import check_item_count
 from counterfoil.codec.strict_json import parse_json
-from counterfoil.codec.structure import structure
 from counterfoil.codec.tree import SECRET_TAG, WITHHELD
 
 __all__ = [
-    "CANONICAL_VERSION",
     "MAX_BYTES",
     "MAX_DEPTH",
     "SECRET_TAG",

@@ -1,4 +1,4 @@
-"""Types from the standard library and pydantic that an agent's input may have.
+"""Stores the types from the standard library and pydantic that an agent's input may have.
 
 Each is stored as the value that JSON input would give for it, and any further state. Reading
 imports only the modules that are named here, and only when it meets one of their types.

@@ -7,6 +7,7 @@ from copy import deepcopy
 from functools import lru_cache
 from typing import Annotated, Any, TypeVar
 
+from counterfoil.codec import attributes
 from counterfoil.codec.faults import CodecFault
 
 
@@ -69,9 +70,9 @@ def construct(
     elif cls.__private_attributes__:
         # The value is older than the class's private attributes, or than our storing them, so the
         # hook must set them up. It gets a copy, so it cannot change a field twice.
-        _set_state(model, deepcopy(state))
+        attributes.restore(model, deepcopy(state))
         model.model_post_init(None)
-    _set_state(model, state)
+    attributes.restore(model, state)
     return model
 
 
@@ -85,11 +86,6 @@ def default_new_private_attributes(model: Any) -> None:
                 private[name] = default
 
 
-def _set_state(model: object, state: dict[str, Any]) -> None:
-    for name, value in state.items():
-        object.__setattr__(model, name, value)
-
-
 @lru_cache(maxsize=1024)
 def _adapter(cls: Any, name: str) -> Any:
     """An adapter for a list of the field's type: pydantic takes no config for some bare types."""
@@ -101,7 +97,7 @@ def _adapter(cls: Any, name: str) -> Any:
 
 
 def _sort_sets(value: Any, form: Any) -> Any:
-    """pydantic writes a set in hash order, which differs from one process to the next."""
+    """Sort the sets in pydantic's JSON for a value. It uses hash order, which is not stable."""
     if isinstance(form, list) and isinstance(value, list | tuple | deque | set | frozenset):
         if len(form) == len(value):
             form = list(map(_sort_sets, value, form))

@@ -1,4 +1,4 @@
-"""Stored bytes as ordinary JSON, for clients that know nothing of tags. Types are lost."""
+"""Reads stored bytes as plain dicts and lists, with no tags and none of the user's classes."""
 
 import json
 import math
@@ -6,6 +6,7 @@ import re
 import sys
 from collections import Counter
 from typing import Any
+from uuid import UUID
 
 from counterfoil.codec import scalars, tree
 from counterfoil.codec.escapes import SURROGATE, code_point
@@ -16,7 +17,7 @@ _DIGITS = sys.int_info.default_max_str_digits
 
 
 def plain(data: bytes) -> Any:
-    """Data that any strict JSON writer accepts."""
+    """Read stored bytes as data that any strict JSON writer accepts. Types are lost."""
     return tree.read(data, _plain)
 
 
@@ -83,7 +84,7 @@ def _integer(value: int) -> int | str:
 
 
 def _object(pairs: list[tuple[Node, Node]], checking: bool) -> dict[str, Any]:
-    """A key that is already fit for JSON keeps its name. Others are numbered where they clash."""
+    """Make a JSON object. Text keys stay. Others become text, and are numbered if they clash."""
     reserved = {key for key, _ in pairs if isinstance(key, str) and scalars.is_unicode(key)}
     clashes: Counter[str] = Counter()
     members: dict[str, Any] = {}
@@ -103,3 +104,29 @@ def _name(key: Node) -> str:
         return one_line(key)
     value = _plain(key)
     return value if isinstance(value, str) else json.dumps(value)
+
+
+def structure(data: bytes) -> Any:
+    """Like `plain`, but leaves keep their types: policy must tell the amount 250 from "250"."""
+    return tree.read(data, _structure)
+
+
+def _structure(node: Node) -> Any:
+    match node:
+        case tree.Items(_, items):
+            return list(map(_structure, items))
+        case tree.Pairs(pairs):
+            return {key: _structure(item) for key, item in pairs if isinstance(key, str)}
+        case tree.EnumMember(value=value) | tree.Wrapped(value=value):
+            return _structure(value)
+        case tree.Secret():
+            return tree.WITHHELD
+        case tree.Struct(root=True):
+            return _structure(node.fields["root"])
+        case tree.Struct():
+            return _structure(tree.Pairs([*node.extra.pairs, *node.fields.items()]))
+        case tree.Timestamp(value):
+            return value
+        case UUID():
+            return str(node)
+    return node

@@ -87,7 +87,7 @@ def _entries(struct: tree.Struct, indent: str | None) -> list[str]:
 
 
 def _state(state: dict[str, Node], indent: str | None) -> list[str]:
-    """The dot tells an attribute from a field of the same name."""
+    """Show each attribute with a leading dot, to tell it from a field of the same name."""
     return [f".{_name(name, _FIELD)}={_show(item, indent)}" for name, item in state.items()]
 
 
@@ -107,7 +107,7 @@ def _leaf(value: tree.Leaf) -> str:
 
 
 def _name(name: str, ordinary: re.Pattern[str]) -> str:
-    """Names come from the data too, so one that could pass for anything else is quoted."""
+    """Quote a class's or a field's name unless it is ordinary, since the data could forge it."""
     return name if ordinary.fullmatch(name) and not invisible().search(name) else quote(name)
 
 

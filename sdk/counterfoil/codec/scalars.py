@@ -69,7 +69,7 @@ def text_of(value: object) -> str:
 
 
 def int_digits(value: int) -> str:
-    """An integer for people: decimal as far as that is quick, whatever the interpreter allows."""
+    """Write an integer in decimal, even past Python's limit. Use hex where that would be slow."""
     return str(Decimal(value)) if value.bit_length() <= 2**16 else hex(value)
 
 

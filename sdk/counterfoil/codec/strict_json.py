@@ -11,7 +11,6 @@ from counterfoil._errors import UnreadableValue
 from counterfoil.codec import limits
 from counterfoil.codec.description import describe
 from counterfoil.codec.escapes import shorten
-from counterfoil.codec.sizing import has_too_many_items, is_too_deep
 
 _STRICT = Context(traps=[InvalidOperation])
 _MAX_INT_LENGTH = 4300
@@ -21,9 +20,9 @@ _MAX_SEARCHED = 1 << 18  # Finding where JSON gets too deep counts this many byt
 def parse_json(text: bytes | str, limit: int = limits.MAX_BYTES) -> Any:
     """Parse RFC 8259 JSON. A number that a float would change becomes a Decimal."""
     data, source = _utf8(text, limit)
-    if has_too_many_items(data):
+    if limits.has_too_many_items(data):
         raise _error(limits.TOO_MANY, limits.SHRINK)
-    if is_too_deep(data):
+    if limits.is_too_deep(data):
         raise _error(limits.TOO_DEEP, limits.FLATTEN, _before_too_deep(data[:_MAX_SEARCHED]))
     try:
         return _DECODER.decode(source)
@@ -49,7 +48,7 @@ def _utf8(text: bytes | str, limit: int) -> tuple[bytes, str]:
 
 def _before_too_deep(data: bytes) -> str | None:
     """Return the text before the first bracket that passes the depth limit, if there is one."""
-    at = bisect_left(range(len(data)), True, key=lambda last: is_too_deep(data[: last + 1]))
+    at = bisect_left(range(len(data)), True, key=lambda n: limits.is_too_deep(data[: n + 1]))
     return data[:at].decode() if at < len(data) else None
 
 
@@ -78,7 +77,7 @@ def _fraction(text: str) -> float | Decimal:
 
 
 def _integer(text: str) -> int | Decimal:
-    """Making an int takes quadratic time, so one of thousands of digits stays a Decimal."""
+    """Read an integer. One of thousands of digits is a Decimal, as an int takes quadratic time."""
     try:
         return int(text) if len(text) <= _MAX_INT_LENGTH else Decimal(text)
     except ValueError:  # This interpreter's limit on digits is lower than the usual one.

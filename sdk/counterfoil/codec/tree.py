@@ -53,7 +53,7 @@ class EnumMember:
 
 @dataclass(slots=True)
 class Struct:
-    """A named tuple, dataclass or model. Only a model uses `extra` to `root`."""
+    """A named tuple, dataclass or model. The fields from `extra` to `root` are a model's."""
 
     kind: Kind
     cls: str
@@ -209,7 +209,8 @@ def _tagged(raw: dict[str, Any], depth: int) -> Node:
         return _secret(raw, depth)
     if tag in ("object", "subclass"):
         [value] = _children([("value", raw["v"])], depth, lambda fault, _: fault)
-        return Wrapped(tag, raw["class"], value, _state(raw, depth) or {}, raw.get("factory"))
+        state = _fields(raw.get("state", {}), depth)
+        return Wrapped(tag, raw["class"], value, state, raw.get("factory"))
     if "class" in raw:
         return _struct(Kind(tag), raw, depth)
     return Items(tag, _children(enumerate(raw["v"]), depth, CodecFault.at_key))
@@ -255,9 +256,7 @@ def _pairs(raw: list[Any], depth: int) -> Pairs:
 
 
 def _struct(kind: Kind, raw: dict[str, Any], depth: int) -> Struct:
-    fields = dict(
-        zip(raw["v"], _children(raw["v"].items(), depth, CodecFault.at_field), strict=True)
-    )
+    fields = _fields(raw["v"], depth)
     if raw.get("extra", {}).get("$", "dict") != "dict":
         raise malformed("the model's extra fields are not a dict")
     extra = _node(raw.get("extra", {}), depth)
@@ -267,14 +266,13 @@ def _struct(kind: Kind, raw: dict[str, Any], depth: int) -> Struct:
     unset, as_json = _names(raw.get("unset", [])), _names(raw.get("json", []))
     if not as_json <= fields.keys():
         raise malformed('the model\'s "json" names a field that it lacks')
-    generic, root, state = raw.get("generic"), bool(raw.get("root")), _state(raw, depth)
+    generic, root = raw.get("generic"), bool(raw.get("root"))
+    state = _fields(raw["state"], depth) if "state" in raw else None
     return Struct(kind, raw["class"], fields, extra, unset, as_json, generic, root, state)
 
 
-def _state(raw: dict[str, Any], depth: int) -> dict[str, Node] | None:
-    if (state := raw.get("state")) is None:
-        return None
-    return dict(zip(state, _children(state.items(), depth, CodecFault.at_field), strict=True))
+def _fields(raw: dict[str, Any], depth: int) -> dict[str, Node]:
+    return dict(zip(raw, _children(raw.items(), depth, CodecFault.at_field), strict=True))
 
 
 def _secret(raw: dict[str, Any], depth: int) -> Secret:

@@ -8,20 +8,11 @@ from json.encoder import encode_basestring as json_string
 from typing import Any
 from zoneinfo import ZoneInfo
 
-from counterfoil.codec import attributes, classes, library, models, scalars, subclasses
+from counterfoil.codec import attributes, classes, library, limits, models, scalars, subclasses
 from counterfoil.codec.faults import CodecFault, raised
 from counterfoil.codec.kinds import Kind, kind_of
-from counterfoil.codec.limits import (
-    FLATTEN,
-    MAX_BYTES,
-    MAX_DEPTH,
-    SHRINK,
-    TOO_DEEP,
-    TOO_LARGE,
-    TOO_MANY,
-)
+from counterfoil.codec.limits import MAX_BYTES, SHRINK, TOO_LARGE
 from counterfoil.codec.scalars import tagged
-from counterfoil.codec.sizing import has_too_many_items
 
 _TIMESTAMPS = frozenset({datetime, time})
 _SCALARS = frozenset({type(None), bool, *scalars.BY_TYPE}) - _TIMESTAMPS
@@ -44,7 +35,7 @@ class Writer:
     __slots__ = ("ancestors", "memo", "memo_room", "must_read_back", "room")
 
     def __init__(self) -> None:
-        self.room = MAX_BYTES  # Never charged more than is written, so the last check is exact.
+        self.room = MAX_BYTES  # The bytes left. It errs high, so `to_bytes` makes the exact check.
         self.ancestors: set[int] = set()
         # Shared parts are written once, so a structure that expands exponentially runs out of
         # room in a few steps. Holding each part keeps its id from being reused.
@@ -58,8 +49,8 @@ class Writer:
             data = self.write(value, 0).encode(errors="surrogatepass")
             if len(data) > MAX_BYTES:
                 raise CodecFault(TOO_LARGE, SHRINK)
-            if has_too_many_items(data):
-                raise CodecFault(TOO_MANY, SHRINK)
+            if limits.has_too_many_items(data):
+                raise CodecFault(limits.TOO_MANY, SHRINK)
         except CodecFault as fault:
             raise fault.unstorable() from fault.__cause__
         return data
@@ -98,8 +89,8 @@ class Writer:
             return known[1]
         if identity in self.ancestors:
             raise CodecFault("it contains itself", "Break the cycle, for example with an id.")
-        if depth >= MAX_DEPTH:
-            raise CodecFault(TOO_DEEP, FLATTEN)
+        if depth >= limits.MAX_DEPTH:
+            raise CodecFault(limits.TOO_DEEP, limits.FLATTEN)
         self.ancestors.add(identity)
         try:
             if cls is dict:

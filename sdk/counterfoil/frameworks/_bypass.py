@@ -18,7 +18,7 @@ _running: list[str] = []
 
 
 def refuse(message: str) -> NoReturn:
-    """In agent code this fails the task, since a framework would give an error to the model."""
+    """Fail the task, since a framework would give an error to the model. Outside one, raise."""
     if isinstance(branch := place.get(), Branch):
         branch.execution.scheduler.fail(Raised(MisplacedCall.__name__, message))
     raise MisplacedCall(message)
@@ -65,7 +65,7 @@ class _Check:
         return self._original(*args, **kwargs)
 
     def _is_its_own_tool(self) -> bool:
-        """The same function may also have been passed to `cf.tool`."""
+        """Whether the running call is a `cf.tool` that was made from this same function."""
         tool = isinstance(call := place.get(), Call) and decorators.tools.get(call.name)
         return bool(tool and tool.function.function is self._function)
 

@@ -17,6 +17,7 @@ from counterfoil._definitions.base import Recorded
 from counterfoil._definitions.tool import Tool
 from counterfoil._runtime.context import Branch, current_call, inside
 from counterfoil._runtime.loop import complete
+from counterfoil._variables import setting
 from counterfoil.frameworks import _bypass, _runs, _turns, _validation
 from counterfoil.frameworks._turns import Json, RequestedCall
 
@@ -109,7 +110,10 @@ class ToolUse:
 
     @contextmanager
     def _validating(self) -> Iterator[Json]:
-        """The outcome names its tool, so that the ledger withholds the secret arguments in it."""
+        """Yield a validation step's result, to which the arguments or a refusal are then added.
+
+        It starts with only the tool's name, by which the ledger knows the secret arguments in it.
+        """
         outcome: Json = {"name": self.requested.name}
         try:
             yield outcome
@@ -124,7 +128,7 @@ class ToolUse:
 
     @contextmanager
     def _recording_validation(self, attempt: Callable[..., Any], given: Json) -> Iterator[Any]:
-        """The step has its own branch, so that it does not change the tool call's address."""
+        """Yield the step, on a branch of its own so that the tool call keeps its address."""
         own = self.requested.branch
         name = re.sub(r"[^\w.-]", "_", f"validate.{self.requested.name}")[:100]
         step = decorators.step(name=name, secret=self.secret)(attempt)
@@ -174,7 +178,7 @@ class ToolUse:
         return cast(Callable[..., Any], recorded)(**arguments)
 
     def _earlier(self, arguments: Json) -> ToolReply | None:
-        """A framework that retries a call which has ended gets the same answer."""
+        """Return the reply that this call already had, if the framework is retrying it."""
         if self.requested.running:
             raise _errors.MisplacedCall(
                 f"The call of {self.requested.name} was started again while it was still running. "
@@ -188,7 +192,7 @@ class ToolUse:
         requested, reply = self.requested, ToolReply()
         requested.running = True
         try:
-            with _runs.setting(_runs.parent_call, requested.branch.name), inside(requested.branch):
+            with setting(_runs.parent_call, requested.branch.name), inside(requested.branch):
                 yield reply
         except (_errors.Error, _errors.ResultNotStored) as error:
             if not self.is_recorded:

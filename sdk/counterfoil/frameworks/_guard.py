@@ -6,15 +6,16 @@ import inspect
 from collections import ChainMap
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, Literal, Self, TypedDict, Unpack, get_args
+from typing import Any, ClassVar, Literal, Self, Unpack, get_args
 
 from pydantic import SecretBytes, SecretStr
 
 from counterfoil._definitions import decorators
-from counterfoil._definitions.base import Names, Recorded
+from counterfoil._definitions.base import Recorded
+from counterfoil._definitions.decorators import StepOptions, ToolOptions
 from counterfoil._definitions.tool import Tool
 from counterfoil._errors import DefinitionError
-from counterfoil._options import Approval, Duration, Rate, Retry
+from counterfoil._options import Duration, Retry
 from counterfoil._results import redaction
 from counterfoil._results.pricing import Price
 from counterfoil._runtime.context import place
@@ -24,22 +25,6 @@ from counterfoil.frameworks import _bypass, _runs, _turns
 from counterfoil.frameworks._calls import Define, ToolUse
 from counterfoil.frameworks._shapes import ToolShape
 from counterfoil.frameworks._turns import Json, ModelTurn
-
-
-class StepOptions(TypedDict, total=False):
-    name: str
-    timeout: Duration
-    retry: Retry | int
-    secret: Names
-
-
-class ToolOptions(StepOptions, total=False):
-    key: str | Callable[..., str]
-    key_lifetime: Duration
-    approval: Approval
-    idempotent: bool | Duration
-    settle: Duration
-    rate: Rate
 
 
 @dataclass(frozen=True)
@@ -154,7 +139,7 @@ class BaseGuard:
     def _turn(
         self, agent: str, messages: Sequence[Json], tools: Iterable[str], hosted: Iterable[str] = ()
     ) -> ModelTurn:
-        """`hosted` tools are run by the provider, within the call, which may be repeated."""
+        """Begin a model call. It may be repeated, so the provider's own tools must only read."""
         for name in (hosted := list(hosted)):
             if not self._reads_only(ToolShape(name)):
                 raise DefinitionError(

@@ -16,7 +16,7 @@ from collections.abc import AsyncGenerator, Callable, Generator, Iterator
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from typing import Any, TypeVar
+from typing import Any
 from uuid import UUID, uuid4
 
 from counterfoil._errors import Suspended
@@ -24,8 +24,7 @@ from counterfoil._operations import recorded
 from counterfoil._runtime import calls
 from counterfoil._runtime.context import Branch, inside, place
 from counterfoil._runtime.loop import running
-
-T = TypeVar("T")
+from counterfoil._variables import setting
 
 PATCH = "counterfoil.guards"
 
@@ -82,15 +81,6 @@ def _begin(*identity: object) -> FrameworkRun | None:
     is_repeat = number > 1 and running() is not None
     numbers = (*parent.ordinals, number) if is_repeat else parent.ordinals
     return FrameworkRun(f"{name}.{number}", numbers)
-
-
-@contextlib.contextmanager
-def setting(variable: ContextVar[T], value: T) -> Iterator[None]:
-    token = variable.set(value)
-    try:
-        yield
-    finally:
-        variable.reset(token)
 
 
 def new_run(*identity: object) -> contextlib.AbstractContextManager[None]:
@@ -152,12 +142,12 @@ def _is_patched(branch: Branch) -> bool:
 
 
 def _side_branch(branch: Branch, name: str) -> Branch:
-    """Make a new object each time, so that threads that race to record a value use one address."""
+    """Make a fresh branch each time, so that threads racing to record a value use one address."""
     return Branch(branch.execution, _digest(name), any_thread=True)
 
 
 def _record(branch: Branch, operation: str, name: str) -> Any:
-    """Return None if the task must stop. The next call raises that, where it is safe to."""
+    """Get a recorded time or id, or None if the task must stop. Its next call then raises."""
     with contextlib.suppress(Suspended), inside(_side_branch(branch, name)):
         return calls.operate(operation, {}, side=operation)
     return None

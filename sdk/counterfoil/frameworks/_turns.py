@@ -21,6 +21,7 @@ from counterfoil._errors import MisplacedCall
 from counterfoil._results import token_counts
 from counterfoil._runtime.context import Branch, current_branch, inside, place
 from counterfoil._runtime.loop import running, serving
+from counterfoil._variables import setting
 from counterfoil.frameworks import _runs
 
 Json = dict[str, Any]
@@ -77,7 +78,7 @@ def result(id: str, content: Any) -> Json:
 
 
 def reply(said: Json, usage: object, model: object, native: Any) -> Json:
-    """`native` is what the framework's own reply is rebuilt from. `model` is its name, if known."""
+    """Build a model step's result. The framework's own reply is rebuilt from `native`."""
     used = token_counts.as_json(usage, model)
     return {"message": said, **used, "native": native, "at": datetime.now(UTC).isoformat()}
 
@@ -131,7 +132,7 @@ class ModelTurn:
 
     def take(self, send: Callable[[], Json]) -> Any:
         """Return the reply's native form: from the ledger if it is there, or else from `send`."""
-        with _runs.setting(is_sending, True):
+        with setting(is_sending, True):
             bound_send = bind_context(send)
         with inside(self._branch):
             step = self._define(lambda messages, tools: bound_send())
@@ -141,7 +142,7 @@ class ModelTurn:
         async def ask(messages: object, tools: object) -> Any:
             return await bound_send()
 
-        with _runs.setting(is_sending, True):
+        with setting(is_sending, True):
             bound_send = bind_context_async(send)
         with inside(self._branch):
             return self._register_reply(await self._define(ask)(**self._prompt))
@@ -170,7 +171,7 @@ def _with_our_place(theirs: Context) -> Context:
 
 
 def bind_context(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Frameworks keep their run in context variables, which the thread doing the work may lack."""
+    """Bind the caller's context variables, where frameworks keep their run, for another thread."""
     theirs = copy_context()
     return lambda *args: _with_our_place(theirs).run(function, *args)
 

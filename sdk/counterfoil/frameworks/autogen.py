@@ -15,6 +15,7 @@ from pydantic import ValidationError
 
 from counterfoil._errors import DefinitionError, MisplacedCall, ResultNotStored, Suspended
 from counterfoil._runtime.context import current_branch
+from counterfoil._variables import setting
 from counterfoil.frameworks import _bypass, _runs, _shapes, _turns, _validation
 from counterfoil.frameworks._calls import ToolError, ToolReply, succeeded
 from counterfoil.frameworks._guard import BaseGuard
@@ -124,7 +125,7 @@ def _ending_any_team() -> Iterator[None]:
 
 
 _guard_is_calling: ContextVar[bool] = ContextVar("counterfoil_guard_is_calling", default=False)
-"""True while the guard itself calls a tool, which may know itself by another name."""
+"""True while the guard calls a tool. Its recorded name may differ, so do not check for a bypass."""
 
 
 class _Workbench(Workbench):
@@ -177,7 +178,7 @@ class _Workbench(Workbench):
         async def invoke(sent: Json) -> Any:
             given = {name for name, alias in shape.aliases if alias in arguments}
             given |= {k for k in sent if k in arguments or sent[k] != fields.get(k)}
-            with _runs.setting(_guard_is_calling, _runs.agent_code() is None):
+            with setting(_guard_is_calling, _runs.agent_code() is None):
                 value = await _in_context(tool).run(model.model_construct(given, **sent), token)
             if isinstance(tool, FunctionTool):
                 return value
@@ -191,7 +192,7 @@ class _Workbench(Workbench):
         self, name: str, arguments: Json, token: CancellationToken, id: str | None
     ) -> ToolReply:
         async def invoke(sent: Json) -> str:
-            with _runs.setting(_guard_is_calling, _runs.agent_code() is None):
+            with setting(_guard_is_calling, _runs.agent_code() is None):
                 result = await self._own.call_tool(name, sent, token, id)
             if result.is_error:  # It may be an exception that the workbench caught.
                 raise ToolError(result.to_text())
@@ -230,7 +231,7 @@ def _tools_named(workbench: Any, name: str) -> Iterator[Any]:
 
 
 def _in_context(tool: BaseTool[Any, Any]) -> BaseTool[Any, Any]:
-    """AutoGen runs a plain function on a thread where `cf.current_call()` would find nothing."""
+    """Make a plain function keep our context. On AutoGen's thread, `cf.current_call()` fails."""
     if not isinstance(tool, FunctionTool) or inspect.iscoroutinefunction(tool._func):
         return tool
 

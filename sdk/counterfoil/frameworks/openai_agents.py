@@ -11,14 +11,16 @@ from typing import Any, NoReturn, TypeVar, Unpack
 
 from pydantic import TypeAdapter
 
+from counterfoil._definitions.decorators import ToolOptions
 from counterfoil._definitions.tool import Tool
 from counterfoil._errors import DefinitionError
 from counterfoil._options import Duration, Retry
 from counterfoil._results.pricing import Price
 from counterfoil._signatures.arguments import NamedCall
+from counterfoil._variables import setting
 from counterfoil.frameworks import _runs, _shapes, _turns, _validation
 from counterfoil.frameworks._calls import ArgumentsRefused, ToolError, ToolReply, ToolUse, text_of
-from counterfoil.frameworks._guard import BaseGuard, ToolOptions
+from counterfoil.frameworks._guard import BaseGuard
 from counterfoil.frameworks._patches import needs, wraps_method, wraps_overrides
 from counterfoil.frameworks._shapes import ToolShape
 from counterfoil.frameworks._turns import Json
@@ -140,7 +142,7 @@ class Guard(BaseGuard):
             use = self._use(context.tool_call_id, shape, inline=is_agent)
             if not shape.function:
                 return await _invoke_with_json(use, inner, context, input)
-            with _runs.setting(_use, use):
+            with setting(_use, use):
                 return await inner.on_invoke_tool(context, input)
 
         on_invoke_tool.is_guarded = True  # type: ignore[attr-defined]

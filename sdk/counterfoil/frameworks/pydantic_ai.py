@@ -12,6 +12,7 @@ from typing import Any, NoReturn
 from pydantic_core import SchemaValidator
 
 from counterfoil._errors import DefinitionError
+from counterfoil._variables import setting
 from counterfoil.frameworks import _runs, _shapes, _turns, _validation
 from counterfoil.frameworks._calls import ArgumentsRefused, ToolError
 from counterfoil.frameworks._guard import BaseGuard
@@ -195,7 +196,7 @@ class _Toolset(WrapperToolset[Any]):
     ) -> Any:
         async def invoke(sent: Json) -> Any:
             try:
-                with _runs.setting(_guarded_call_id, ctx.tool_call_id or ""):
+                with setting(_guarded_call_id, ctx.tool_call_id or ""):
                     return await self.wrapped.call_tool(name, sent, ctx, tool)
             except (ModelRetry, ToolFailed) as error:
                 if not self.guard._reads_only(shape):
@@ -204,9 +205,7 @@ class _Toolset(WrapperToolset[Any]):
                     raise ToolError(error.message) from error
                 return _Complaint(error.message, isinstance(error, ModelRetry))
 
-        if (
-            _guarded_call_id.get() == ctx.tool_call_id
-        ):  # The agent has a second guard, outside this one.
+        if _guarded_call_id.get() == ctx.tool_call_id:  # An outer guard is recording this call.
             return await self.wrapped.call_tool(name, tool_args, ctx, tool)
         use = self.guard._use(ctx.tool_call_id, shape := _shape_of(name, tool))
         if check := tool.args_validator_func:
@@ -359,12 +358,9 @@ async def _call_tool(call: Any, toolset: Any, name: str, *args: Any, **options: 
     return await call(toolset, name, *args, **options)
 
 
-def _use_recorded_ids_and_times() -> None:
-    for module in (_agent_graph, _enqueue, conversation, pa):
-        uuid7 = vars(module)["uuid7"]
-        vars(module)["uuid7"] = partial(_runs.new_id, module.__name__, otherwise=uuid7)
-    # `override_now_utc` sets this for one context. Messages are also made outside any run.
-    _utils._now_utc_clock = ContextVar("pydantic_ai.now_utc_clock", default=_runs.now)
-
-
-_use_recorded_ids_and_times()
+# Ids and times that are the same on replay.
+for _module in (_agent_graph, _enqueue, conversation, pa):
+    _uuid7 = vars(_module)["uuid7"]
+    vars(_module)["uuid7"] = partial(_runs.new_id, _module.__name__, otherwise=_uuid7)
+# `override_now_utc` sets this for one context. Messages are also made outside any run.
+_utils._now_utc_clock = ContextVar("pydantic_ai.now_utc_clock", default=_runs.now)

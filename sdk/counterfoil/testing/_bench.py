@@ -10,6 +10,8 @@ from counterfoil.testing._server import ServerHandle
 from counterfoil.testing._task import Task
 from counterfoil.testing._views import Question, Request
 
+__tracebackhide__ = True  # pytest then shows a failure at the test's own line.
+
 Named = Agent[..., Any] | str
 
 
@@ -21,7 +23,7 @@ class Bench:
     """
 
     def __init__(self, *, policy: str = "", groups: str | Iterable[str] = ()) -> None:
-        self._handle = ServerHandle(policy, [groups] if isinstance(groups, str) else groups)
+        self._handle = ServerHandle(policy, _options.as_list(groups))
 
     def start(self, agent: Named, /, **input: Any) -> Task:
         id = self._handle.act(lambda people: people.start(_name(agent), input))
@@ -59,8 +61,7 @@ class Bench:
         return self._handle.server.views.questions()
 
     def approve(self, tool: str | Request | None = None, *, by: str | None = None) -> Request:
-        """With `by`, it is one vote. Without, it is as many as the request needs."""
-        __tracebackhide__ = True
+        """Cast one vote as a member of the group `by`, or else as many as the request needs."""
         request = self._request(tool)
         self._handle.act(lambda people: people.approve(request.id, by))
         return request
@@ -68,7 +69,6 @@ class Bench:
     def reject(
         self, reason: str, tool: str | Request | None = None, *, by: str | None = None
     ) -> Request:
-        __tracebackhide__ = True
         request = self._request(tool)
         self._handle.act(lambda people: people.reject(request.id, by, reason))
         return request
@@ -76,7 +76,6 @@ class Bench:
     def request_changes(
         self, comment: str, tool: str | Request | None = None, *, by: str | None = None
     ) -> Request:
-        __tracebackhide__ = True
         request = self._request(tool)
         self._handle.act(lambda people: people.request_changes(request.id, by, comment))
         return request
@@ -85,7 +84,6 @@ class Bench:
         self, changes: dict[str, Any], tool: str | Request | None = None, *, by: str | None = None
     ) -> Request:
         """Change some arguments. The call then needs approval again."""
-        __tracebackhide__ = True
         request = self._request(tool)
         self._handle.act(lambda people: people.edit(request.id, by, changes))
         return request
@@ -93,13 +91,11 @@ class Bench:
     def answer(
         self, value: Any, question: Question | None = None, *, by: str | None = None
     ) -> Question:
-        __tracebackhide__ = True
         asked = question or self._handle.until(lambda: self.questions or None, "a question")[0]
         self._handle.act(lambda people: people.answer(asked.id, by, value))
         return asked
 
     def _request(self, tool: str | Request | None) -> Request:
-        __tracebackhide__ = True
         if isinstance(tool, Request):
             return tool
         return self._handle.until(

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import ParamSpec
 
 from counterfoil._errors import DefinitionError
+from counterfoil._variables import setting
 
 P = ParamSpec("P")
 
@@ -38,14 +39,15 @@ def crash_everywhere(test: Callable[P, object]) -> Callable[P, None]:
     @functools.wraps(test)
     def sweep(*args: P.args, **kwargs: P.kwargs) -> None:
         __tracebackhide__ = True
-        run = functools.partial(test, *args, **kwargs)
-        _run_with(baseline := CrashPlan(), run)
+        with setting(current_plan, baseline := CrashPlan()):
+            test(*args, **kwargs)
         if not baseline.passed:
             raise AssertionError("No agent ran, so nothing was crashed. Make a Bench in the test.")
         for number in range(1, len(baseline.passed) + 1):
             crash = CrashPlan(number)
             try:
-                _run_with(crash, run)
+                with setting(current_plan, crash):
+                    test(*args, **kwargs)
             except BaseException as error:
                 if len(crash.passed) >= number:
                     where = (
@@ -57,12 +59,3 @@ def crash_everywhere(test: Callable[P, object]) -> Callable[P, None]:
                 raise
 
     return sweep
-
-
-def _run_with(chosen: CrashPlan, run: Callable[[], object]) -> None:
-    __tracebackhide__ = True
-    token = current_plan.set(chosen)
-    try:
-        run()
-    finally:
-        current_plan.reset(token)

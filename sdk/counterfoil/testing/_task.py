@@ -6,6 +6,8 @@ from counterfoil._options import Money
 from counterfoil.testing._server import ServerHandle
 from counterfoil.testing._views import Case
 
+__tracebackhide__ = True  # pytest then shows a failure at the test's own line.
+
 
 class Task:
     def __init__(self, handle: ServerHandle, id: str) -> None:
@@ -34,21 +36,18 @@ class Task:
 
     def result(self) -> Any:
         """Skip time until the task stops, and return its result. Fail the test if it has none."""
-        __tracebackhide__ = True
         if self._stopped() != "completed":
             raise AssertionError(self._handle.server.views.explain(self.id))
         return self._handle.server.views.outcome(self.id)
 
     def error(self) -> str:
         """Skip time until the task fails or is blocked, and return why. Otherwise fail the test."""
-        __tracebackhide__ = True
         if self._stopped() not in ("failed", "blocked"):
             raise AssertionError(self._handle.server.views.explain(self.id))
         why = self._handle.server.views.outcome(self.id)
         return f"{why['type']}: {why['message']}" if isinstance(why, dict) else str(why)
 
     def _stopped(self) -> str:
-        __tracebackhide__ = True
         going = ("queued", "running", "waiting")
         return self._handle.until(
             lambda: None if (status := self.status) in going else status, f"task {self.id} to end"
@@ -70,7 +69,7 @@ class Task:
         self._handle.act(lambda people: people.resume(self.id))
 
     def raise_budget(self, **limits: Money) -> None:
-        """`limits` are those of `cf.Budget`."""
+        """Raise the task's limits, which are named as in `cf.Budget`."""
         self._handle.act(lambda people: people.raise_budget(self.id, limits))
 
     def fork(self, seq: int) -> "Task":
@@ -83,7 +82,6 @@ class Task:
 
     def resolve(self, verdict: Literal["happened", "retry", "fail"], result: Any = None) -> None:
         """Give a person's verdict on its oldest call in doubt."""
-        __tracebackhide__ = True
         doubt = self._handle.until(
             lambda: self._handle.server.views.oldest_in_doubt(self.id), "a call in doubt"
         )

@@ -14,7 +14,6 @@ import math
 import time
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Protocol
 
 from counterfoil._runtime import loop as loops
 from counterfoil._runtime.background import processes, threads, tracking
@@ -29,11 +28,6 @@ WARN_AFTER = 1.0
 _supervised = False
 
 
-class _Tool(Protocol):
-    title: str
-    timeout: float
-
-
 def declare_supervised(*, adopts_orphans: bool) -> None:
     """Declare that this process is a worker's child, which is ended when a tool times out."""
     global _supervised
@@ -42,11 +36,11 @@ def declare_supervised(*, adopts_orphans: bool) -> None:
     tracking.install()
 
 
-def run(tool: _Tool, perform: Callable[[], Outcome]) -> Outcome:
+def run(perform: Callable[[], Outcome], title: str, module: str, timeout: float) -> Outcome:
     """Make an attempt. If it fails, wait for its work, and report any that may not have stopped."""
     began = time.monotonic()
     threads.install()
-    with tracking.track(tool.__module__, loops.serving.get()) as attempt:
+    with tracking.track(module, loops.serving.get()) as attempt:
         outcome = perform()
         if not isinstance(outcome, Raised | NotSent):
             return outcome
@@ -56,10 +50,10 @@ def run(tool: _Tool, perform: Callable[[], Outcome]) -> Outcome:
         elif error.interrupt:
             give_up_at = began
         else:
-            give_up_at = began + tool.timeout - min(1, tool.timeout / 4)  # Leave time to report.
+            give_up_at = began + timeout - min(1, timeout / 4)  # Leave time to report.
         try:
             with tracking.untracked(), inside(None):  # This is not the user's code.
-                left = _wait(attempt, give_up_at, f"{tool.title} raised {error.type}")
+                left = _wait(attempt, give_up_at, f"{title} raised {error.type}")
         except (KeyboardInterrupt, SystemExit) as interrupt:
             left, error = "some work", replace(error, interrupt=interrupt)
     if left is None:

@@ -36,9 +36,9 @@ def install() -> None:
             _installed = True
 
 
-def _run_unmanaged(execution: Execution, function: Callable[[], Any]) -> Any:
-    with inside(Branch(execution, unmanaged=True)):
-        return function()
+def run_inside(branch: Branch, function: Callable[..., Any], /, *args: Any) -> Any:
+    with inside(branch):
+        return function(*args)
 
 
 def _start(start: Any, thread: Any, /) -> None:
@@ -46,7 +46,7 @@ def _start(start: Any, thread: Any, /) -> None:
     if not isinstance(branch := place.get(), Branch):
         start(thread)
         return
-    thread.run = functools.partial(_run_unmanaged, branch.execution, thread.run)
+    thread.run = functools.partial(run_inside, Branch(branch.execution, unmanaged=True), thread.run)
     start(thread)
     # Only its direct starter counts: a process pool's manager thread is the pool's own.
     if authorship.frame_is_own(sys._getframe(2)):
@@ -61,7 +61,7 @@ def _submit(submit: Any, pool: Any, function: Any, /, *args: Any, **kwargs: Any)
     if attempt:
         job = functools.partial(tracking.run_for, attempt, job)
     if isinstance(branch, Branch):
-        job = functools.partial(_run_unmanaged, branch.execution, job)
+        job = functools.partial(run_inside, Branch(branch.execution, unmanaged=True), job)
     with inside(None):  # A thread that the pool starts now will serve others later.
         future = tracking.submit_job(submit, pool, job)
     if isinstance(branch, Branch) and authorship.caller_is_own():

@@ -21,6 +21,7 @@ from weakref import WeakKeyDictionary
 from counterfoil._runtime.background import idleness, processes
 from counterfoil._runtime.context import place
 from counterfoil._source.authorship import caller_is_own
+from counterfoil._variables import setting
 
 Runner = threading.Thread | asyncio.Future[Any]
 
@@ -94,18 +95,9 @@ def current() -> TrackedAttempt | None:
     return found if isinstance(found, TrackedAttempt) and found.is_open else None
 
 
-@contextlib.contextmanager
-def _acting_for(attempt: TrackedAttempt | Literal["nobody"]) -> Iterator[None]:
-    token = _current.set(attempt)
-    try:
-        yield
-    finally:
-        _current.reset(token)
-
-
 def untracked() -> contextlib.AbstractContextManager[None]:
     """Attribute what is started in this block to no attempt."""
-    return _acting_for("nobody")
+    return setting(_current, "nobody")
 
 
 @contextlib.contextmanager
@@ -114,11 +106,11 @@ def track(module: str, loop: asyncio.AbstractEventLoop | None) -> Iterator[Track
     install()
     if loop and not isinstance(loop, asyncio.BaseEventLoop):
         _watch_foreign_loop(loop)
-    token = _current.set(attempt := TrackedAttempt(module))
+    attempt = TrackedAttempt(module)
     try:
-        yield attempt
+        with setting(_current, attempt):
+            yield attempt
     finally:
-        _current.reset(token)
         with _lock:
             attempt.is_open = False
             while attempt.queued:
@@ -243,7 +235,7 @@ def submit_job(submit: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
 
 
 def run_for(attempt: TrackedAttempt, job: Callable[[], Any]) -> Any:
-    with _acting_for(attempt):  # Whatever the job starts is the attempt's too.
+    with setting(_current, attempt):  # Whatever the job starts is the attempt's too.
         return job()
 
 
