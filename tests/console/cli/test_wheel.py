@@ -31,5 +31,9 @@ def test_the_sdk_has_a_wheel_of_its_own_that_needs_no_server(tmp_path):
     with zipfile.ZipFile(wheel) as archive:
         assert "counterfoil/py.typed" in archive.namelist()
     # With -S there is nothing but the standard library, so importing is quick and needs no more.
-    code = f"import sys; sys.path.insert(0, {str(wheel)!r}); from counterfoil import *; Client"
+    code = f"import sys; sys.path.insert(0, {str(wheel)!r}); from counterfoil import agent, tool"
     subprocess.run([sys.executable, "-I", "-S", "-c", code], check=True)
+    # The client needs the SDK's own dependencies, and none of the server's.
+    server = ["django", "celery", "psycopg", "msgspec", "console", "workers", "approvals", "ledger"]
+    code += f"; sys.modules.update(dict.fromkeys({server})); from counterfoil import *; Client"
+    subprocess.run([sys.executable, "-I", "-c", code], check=True)

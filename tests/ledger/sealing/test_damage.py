@@ -180,6 +180,7 @@ def test_a_second_process_shares_the_work_and_sees_the_same_snapshot(story, own,
     monkeypatch.setattr("ledger.verify.chains._EVENTS_PER_RANGE", 10)
     for name in ("COUNTERFOIL_HOME", "DATABASE_URL"):
         monkeypatch.setenv(name, own.commands.env[name])
+    monkeypatch.setenv("DJANGO_SETTINGS_MODULE", "console.settings")
     shared = verify.verify()
     assert (shared.tasks, shared.events) == (alone.tasks, alone.events)
     assert sorted(map(str, shared.damage)) == sorted(map(str, alone.damage)) != []
