@@ -8,8 +8,8 @@ class WorkersConfig(AppConfig):
         # These import models, which cannot be done before now.
         from approvals.policy import caps
         from ledger.erasure import hooks
-        from workers.schedules import erasing
+        from workers.schedules import inputs
 
         hooks.keep_cap_amounts = caps.save_before_erasure
-        hooks.schedule_inputs = erasing.all_inputs
-        hooks.erase_schedule_input = erasing.erase_input
+        hooks.schedule_inputs = inputs.all_inputs
+        hooks.erase_schedule_input = inputs.erase_input

@@ -86,7 +86,7 @@ class HealthViewSet(ApiViewSet):
         health = Health(
             since=found.since,
             bucket_seconds=found.window.seconds,
-            events_behind=rollups.backlog(),
+            events_behind=rollups.FOLLOWER.backlog(),
             figures={name: _present(figure, found) for name, figure in FIGURES.items()},
         )
         return Response(health)

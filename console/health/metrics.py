@@ -125,7 +125,7 @@ def _backlogs(agents: list[overview.AgentStatus]) -> Iterator[Metric]:
 def _installation(actor: Actor, processes: list[overview.ProcessStatus]) -> Iterator[Metric]:
     lag = round(sealer.lag(), 3)
     yield _gauge("sealing_lag_seconds", "The age of the oldest unsealed event.", "", {(): lag})
-    behind = {(): rollups.backlog()}
+    behind = {(): rollups.FOLLOWER.backlog()}
     yield _gauge("figures_behind_events", "Sealed events not yet in the figures.", "", behind)
     watchdogs = sum(member.kind == "watchdog" and not member.silent_since for member in processes)
     yield _gauge("watchdogs", "Live watchdogs.", "", {(): watchdogs})

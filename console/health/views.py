@@ -78,7 +78,7 @@ def _report(page: PageRequest, asked: dict[str, str]) -> tuple[HealthReport, Con
         "scope": _scope(report),
         "windows": list(WINDOWS.values()),
         "agents": reports.agent_names(page.actor),
-        "catching_up": rollups.backlog() > 5 * rollups.BATCH,
+        "catching_up": rollups.FOLLOWER.backlog() > 5 * rollups.BATCH,
     }
 
 

@@ -52,16 +52,15 @@ def operate_on(
         raise Invalid("invalid_field", f"Choose from 1 to {MOST} tasks, not {len(ids):,}.")
     if not reason.strip():
         raise Invalid("reason_required", "Say why. The reason is recorded on each of the tasks.")
-    return [_try(OPERATIONS[operation], actor, id, reason) for id in ids]
+    return [BulkResult(id, *refusal_of(OPERATIONS[operation], actor, id, reason)) for id in ids]
 
 
-def _try(
-    act: Callable[[Actor, UUID, str], None], actor: Actor, id: UUID, reason: str
-) -> BulkResult:
+def refusal_of(act: Callable[..., None], *arguments: object) -> tuple[str | None, str | None]:
+    """Run the action. Return the code and the detail of its refusal, or None for both."""
     try:
-        act(actor, id, reason)
+        act(*arguments)
     except Refusal as refusal:
-        return BulkResult(id, refusal.code, str(refusal))
+        return refusal.code, str(refusal)
     except Damaged as damage:
-        return BulkResult(id, "ledger_damaged", str(damage))
-    return BulkResult(id)
+        return "ledger_damaged", str(damage)
+    return None, None

@@ -17,7 +17,7 @@ from ledger.store import cases, reading, tables, writer
 from ledger.store.draft import TaskDraft, text
 from ledger.store.pieces import Pieces
 from workers.actions.starting import derived_id
-from workers.engine.operations import validated
+from workers.engine.operations import markers
 from workers.engine.replay.history import History
 from workers.engine.tasks import creation, inheritance
 
@@ -78,12 +78,12 @@ def _inherit(history: History, source: State, draft: TaskDraft) -> None:
             draft.add(marker)
     # A framework's guard makes its ids and timestamps from a seed and times at side addresses.
     for address, record in history.replay.records.items():
-        is_a_guards = "+" in address and record.name in ("now", "uuid")
-        if is_a_guards and isinstance(record.facts, f.ValueRecorded):
+        is_from_guard = "+" in address and record.name in ("now", "uuid")
+        if is_from_guard and isinstance(record.facts, f.ValueRecorded):
             values = {name: history.part(part) for name, part in record.facts.parts.items()}
             draft.add(replace(record.facts, parts={}), ref=None, **values)
     answers = inheritance.answers(history)
-    validated.inherit(draft, history, answers)
+    markers.inherit_validated(draft, history, answers)
     for address, answer in answers.items():
         record = history.replay.records[address]
         inherited = f.CallInherited(

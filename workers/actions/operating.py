@@ -12,7 +12,8 @@ from ledger.format.records import replace
 from ledger.models import Task
 from ledger.store import cases, row_checks, tables, writer
 from ledger.store.draft import TaskDraft, text
-from workers.engine.tasks import endings
+from workers.actions.starting import derived_id
+from workers.engine.tasks import endings, retries
 
 
 def _operate(actor: Actor, task: UUID, decide: Callable[[TaskDraft], None]) -> None:
@@ -62,6 +63,14 @@ def resume(actor: Actor, task: UUID, reason: str = "") -> None:
         draft.add(f.TaskResumed(), reason=text(reason.strip()))
 
     _operate(actor, task, decide)
+
+
+def retry(actor: Actor, task: UUID, reason: str = "", idempotency_key: str | None = None) -> UUID:
+    """Retry a failed task. `workers.engine.tasks.retries` explains how."""
+    actor.require(May.OPERATE, actor.get(Task, task).agent)
+    receipt = derived_id(f"retry {task}", actor, idempotency_key)
+    retries.retry(retries.load(task), actor.id, reason.strip(), receipt)
+    return task
 
 
 def raise_budget(

@@ -22,7 +22,7 @@ class Preview:
     replayed: int
     """How many calls get their recorded answers in place."""
     happened: list[IntentState]
-    """The effects, certain or in doubt, that came later or were had by children or other forks."""
+    """The effects, certain or in doubt, that came later, or in children or other forks."""
     started: list[UUID]
     """Children and subscribers' tasks from that point on."""
     relatives: list[UUID]

@@ -88,7 +88,7 @@ def acknowledge_task(actor: Actor, task: UUID, reason: str) -> None:
 
 
 def check_readable(intent: IntentState) -> None:
-    """Refuse a call that a readback cannot settle."""
+    """Raise `Conflict` unless a readback could settle the call."""
     _check_in_doubt(intent)
     if not all(attempt.readback for attempt in intent.attempts_in("in_doubt")):
         message = "The tool had no readback when this was sent. Look at the target yourself."

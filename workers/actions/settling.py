@@ -1,18 +1,18 @@
 """Checks or settles many calls in doubt. Each has a commit and an event of its own."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 from uuid import UUID
 
 from ledger.access.actors import Actor, May
-from ledger.errors import Invalid, Refusal, not_found
+from ledger.errors import Invalid, not_found
 from ledger.format import facts as f
-from ledger.format.events import Damaged
 from ledger.format.state import State
 from ledger.models import Intent, Task
 from ledger.store import clock, tables
 from workers.actions import reconciling
+from workers.actions.bulk import refusal_of
 
 Action = Literal["check", f.Verdict]
 
@@ -67,7 +67,7 @@ def preview(actor: Actor, action: Action, calls: Sequence[SelectedCall]) -> list
             state = State(tables.TASKS.of(tasks[row.task]))
             reconciling.check_verdict(state, intent, call.attempt or len(intent.attempts), action)
 
-    return [_try(check, call, rows.get(call.id)) for call in calls]
+    return [SettleResult(call.id, rows.get(call.id), *refusal_of(check, call)) for call in calls]
 
 
 def apply(
@@ -86,7 +86,7 @@ def apply(
         else:
             reconciling.resolve(actor, call.id, call.attempt or 0, action, reason, call.result)
 
-    return [_try(act, call, rows.get(call.id)) for call in calls]
+    return [SettleResult(call.id, rows.get(call.id), *refusal_of(act, call)) for call in calls]
 
 
 def _rows(actor: Actor, calls: Sequence[SelectedCall]) -> dict[UUID, Intent]:
@@ -98,15 +98,3 @@ def _rows(actor: Actor, calls: Sequence[SelectedCall]) -> dict[UUID, Intent]:
     if len(ids) < len(calls):
         raise Invalid("invalid_field", "A call is named twice. Name each once.")
     return actor.visible(Intent).in_bulk(ids)
-
-
-def _try(
-    act: Callable[[SelectedCall], None], call: SelectedCall, row: Intent | None
-) -> SettleResult:
-    try:
-        act(call)
-    except Refusal as refusal:
-        return SettleResult(call.id, row, refusal.code, str(refusal))
-    except Damaged as damage:
-        return SettleResult(call.id, row, "ledger_damaged", str(damage))
-    return SettleResult(call.id, row)

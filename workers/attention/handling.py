@@ -4,7 +4,6 @@ A claim tells colleagues who is on an item, and bars nobody from acting. Claims 
 from the events themselves. Those from before an item's `since` were about an earlier occurrence.
 """
 
-import contextlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -52,39 +51,33 @@ class Handling:
 
 def of(items: Sequence[Item]) -> list[Handling]:
     """The claim and the notes of each item, in one query."""
-    found = {(item.chain, item.kind, item.subject): (item, Handling()) for item in items}
-    for chain, event in _item_events(items):
-        facts, header = event.facts, event.header
-        assert isinstance(facts, f.ItemFacts)
-        item, handling = found.get((chain, facts.kind, facts.subject), (None, Handling()))  # type: ignore[arg-type]
-        if item is None or header.at < item.since:
-            continue
-        if isinstance(facts, f.ItemNoted):
-            handling.notes.append(Note(header.actor, header.at, facts.parts["text"]))
-        elif isinstance(facts, f.ItemClaimed) and not _has_voted(item, header.actor):
-            handling.claimant, handling.claimed_at = header.actor, header.at
-        else:
-            handling.claimant = handling.claimed_at = None
-    return [found[item.chain, item.kind, item.subject][1] for item in items]
-
-
-def _item_events(items: Sequence[Item]) -> list[tuple[UUID, events.Event]]:
     if not items:
         return []
+    found = {(item.chain, item.kind, item.subject): (item, Handling()) for item in items}
     since = min(item.since for item in items)
     rows = Event.objects.filter(chain__in={item.chain for item in items}, at__gte=since)
     # Excluding the routine types lets PostgreSQL use the partial index on the others.
     rows = rows.exclude(type__in=ROUTINE).filter(type__startswith="item.").order_by("chain", "seq")
-    found = []
     for chain, *stored in rows.values_list("chain", "seq", "header", "facts", "salt", "tag"):
-        with contextlib.suppress(Damaged):  # Timelines and checks report a damaged event.
-            found.append((chain, events.read(keyfile.keys(), chain, stored)))
-    return [pair for pair in found if isinstance(pair[1].facts, f.ItemFacts)]
-
-
-def _has_voted(item: Item, actor: str) -> bool:
-    """A vote ends the voter's part in a request, and so their claim."""
-    return item.kind == "approval" and any(vote["actor"] == actor for vote in item.row.votes)
+        try:
+            event = events.read(keyfile.keys(), chain, stored)
+        except Damaged:
+            continue  # Timelines and checks report a damaged event.
+        facts, header = event.facts, event.header
+        if not isinstance(facts, f.ItemFacts):
+            continue
+        item, handling = found.get((chain, facts.kind, facts.subject), (None, Handling()))  # type: ignore[arg-type]
+        if item is None or header.at < item.since:
+            continue
+        # A vote ends the voter's part in a request, and so ends their claim.
+        voters = [vote["actor"] for vote in item.row.votes] if item.kind == "approval" else []
+        if isinstance(facts, f.ItemNoted):
+            handling.notes.append(Note(header.actor, header.at, facts.parts["text"]))
+        elif isinstance(facts, f.ItemClaimed) and header.actor not in voters:
+            handling.claimant, handling.claimed_at = header.actor, header.at
+        else:
+            handling.claimant = handling.claimed_at = None
+    return [found[item.chain, item.kind, item.subject][1] for item in items]
 
 
 def words(actor: Actor, notes: Sequence[tuple[Item, Note]]) -> dict[str, timeline.Payload]:
@@ -146,6 +139,7 @@ def annotate(actor: Actor, item: Item, note: str) -> None:
 
 
 def closer(item: Item) -> May:
+    """The permission needed to close the item."""
     return May.ADMINISTER if item.kind == "alarm" else ability(item.kind)
 
 

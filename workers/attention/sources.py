@@ -92,6 +92,24 @@ class ItemSource:
 
 def sources(actor: Actor, served: Collection[str], now: datetime) -> list[ItemSource]:
     """Every kind but the alarms, which are in the system chain. Times are relative to `now`."""
+    intents, doubt, flagged = Intent.objects.all(), Q(status="in_doubt"), Q(flagged=True)
+    no_process = Task.objects.filter(id=OuterRef("task"), remote=True, worker=None)
+    unattended = Q(next="person") | ~Q(agent__in=served) | Q(Exists(no_process))
+    not_undone, conflict = Q(compensation="failed"), Q(conflict__isnull=False)
+
+    tasks = Task.objects.all()
+    trying = Q(status__in=("queued", "running")) | Q(waiting_for="timer")
+
+    # An agent has one item, however long its queue is.
+    queue = Task.objects.filter(agent=OuterRef("name"), ready_at__isnull=False).order_by("ready_at")
+    agents = Agent.objects.annotate(
+        agent=F("name"),
+        ready_at=Subquery(queue.values("ready_at")[:1]),
+        remote=Subquery(queue.values("remote")[:1]),
+    )
+    on_workers = Q(name__in=served, remote=False)
+    # A remote process that is waiting asks again within seconds.
+    unclaimed = Q(remote=False, ready_at__lte=now) | Q(ready_at__lte=now - timedelta(seconds=15))
     return [
         ItemSource(
             "approval", inboxes.pending(now), Q(), "created_at", inboxes.addressed_to(actor)
@@ -99,33 +117,11 @@ def sources(actor: Actor, served: Collection[str], now: datetime) -> list[ItemSo
         ItemSource(
             "question", questions.pending(now), Q(), "created_at", questions.addressed_to(actor)
         ),
-        *_of_intents(served),
-        *_of_tasks(now),
-        *_of_agents(served, now),
-        ItemSource(
-            "skipping", Schedule.objects.all(), Q(skipping__gte=SKIPPED_TICKS), "skipping_since"
-        ),
-    ]
-
-
-def _of_intents(served: Collection[str]) -> list[ItemSource]:
-    intents, doubt, flagged = Intent.objects.all(), Q(status="in_doubt"), Q(flagged=True)
-    left = Task.objects.filter(id=OuterRef("task"), remote=True, worker=None)
-    unattended = Q(next="person") | ~Q(agent__in=served) | Q(Exists(left))
-    not_undone, conflict = Q(compensation="failed"), Q(conflict__isnull=False)
-    return [
         ItemSource("doubt", intents, doubt & unattended),
         ItemSource("checking", intents, doubt & ~unattended),
         ItemSource("compensation", intents, flagged & not_undone),
         ItemSource("conflict", intents, flagged & conflict & ~not_undone),
         ItemSource("verification", intents, flagged & ~conflict & ~not_undone),
-    ]
-
-
-def _of_tasks(now: datetime) -> list[ItemSource]:
-    tasks = Task.objects.all()
-    trying = Q(status__in=("queued", "running")) | Q(waiting_for="timer")
-    return [
         ItemSource("blocked", tasks, Q(status="blocked")),
         ItemSource("failed", tasks, Q(flagged=True, ended="failed")),
         ItemSource("partial", tasks, Q(flagged=True, ended="completed")),
@@ -137,21 +133,9 @@ def _of_tasks(now: datetime) -> list[ItemSource]:
         ItemSource("overdue", tasks, Q(ended=None, due_at__lte=now), "due_at"),
         # A step records nothing until it ends, so a slow call shows only as a task with no events.
         ItemSource("slow", tasks, Q(worker__isnull=False, last_at__lt=now - SLOW), "last_at"),
-    ]
-
-
-def _of_agents(served: Collection[str], now: datetime) -> list[ItemSource]:
-    """One item for each agent, however long its queue is."""
-    queue = Task.objects.filter(agent=OuterRef("name"), ready_at__isnull=False).order_by("ready_at")
-    agents = Agent.objects.annotate(
-        agent=F("name"),
-        ready_at=Subquery(queue.values("ready_at")[:1]),
-        remote=Subquery(queue.values("remote")[:1]),
-    )
-    on_workers = Q(name__in=served, remote=False)
-    # A remote process that is waiting asks again within seconds.
-    left = Q(remote=False, ready_at__lte=now) | Q(ready_at__lte=now - timedelta(seconds=15))
-    return [
         ItemSource("queued", agents, on_workers & Q(ready_at__lte=now - QUEUED), "ready_at"),
-        ItemSource("unserved", agents, ~on_workers & left, "ready_at"),
+        ItemSource("unserved", agents, ~on_workers & unclaimed, "ready_at"),
+        ItemSource(
+            "skipping", Schedule.objects.all(), Q(skipping__gte=SKIPPED_TICKS), "skipping_since"
+        ),
     ]

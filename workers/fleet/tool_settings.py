@@ -10,7 +10,6 @@ from typing import Any, Literal
 from django.db.models import Count
 
 from approvals.policy import controls, wording
-from approvals.policy.controls import Controls
 from approvals.policy.rules import Policy, Rule, any_matches
 from ledger.access.actors import Actor, May
 from ledger.format.state import OPEN_INTENT
@@ -65,7 +64,9 @@ def tools(actor: Actor, agent: AgentStatus) -> list[ToolSettings]:
             sum(n for tool, _, throttled, n in groups if tool == name and throttled),
             sum(n for tool, status, _, n in groups if (tool, status) == (name, "in_doubt")),
             in_force.stop_for(agent.name, name) is not None,
-            _policy(actor, in_force, agent.name, name),
+            _rules_in_words(in_force.policy, agent.name, name)
+            if actor.may(May.SEE_POLICY)
+            else None,
         )
         for name in sorted(names, key=lambda name: (name not in calls, name))
     ]
@@ -78,11 +79,7 @@ def _last_called(agent: str, tools: set[str]) -> dict[str, str]:
     return dict(latest[0].union(*latest[1:], all=True)) if latest[1:] else dict(*latest)
 
 
-def _policy(actor: Actor, in_force: Controls, agent: str, tool: str) -> list[str] | None:
-    return _terms(in_force.policy, agent, tool) if actor.may(May.SEE_POLICY) else None
-
-
-def _terms(policy: Policy, agent: str, tool: str) -> list[str]:
+def _rules_in_words(policy: Policy, agent: str, tool: str) -> list[str]:
     if (limit := policy.agent.get(agent)) and not any_matches(limit.tools, tool):
         return ["Not on this agent's list: deny"]
     rules = [rule for rule in policy.rule if rule.covers(agent, tool)]

@@ -73,16 +73,14 @@ def rebuild(actor: Actor) -> None:
             pass
 
 
-def backlog() -> int:
-    """How many sealed events are not in the sums yet."""
-    return FOLLOWER.backlog()
-
-
 def _take_batch() -> bool:
     batch, now = FOLLOWER.take(BATCH), clock.now()
     _add(_observe(batch.events), now)
-    if batch.previous_at.hour != now.hour:
-        _prune(now)
+    if batch.previous_at.hour != now.hour:  # Once an hour, delete what no window covers.
+        for window in WINDOWS.values():
+            Tally.objects.filter(seconds=window.seconds, start__lt=window.starts(now)[0]).delete()
+        known = Tally.objects.filter(seconds=EVER).values_list("measure", flat=True).distinct()
+        Share.objects.filter(measure__in=list(known), start__lt=LONGEST.starts(now)[0]).delete()
     return batch.more
 
 
@@ -133,10 +131,3 @@ def _moment(seconds: int) -> datetime:
 def _write(sql: str, rows: list[tuple[Any, ...]]) -> None:
     if rows:
         query(sql, {str(n): list(column) for n, column in enumerate(zip(*rows, strict=True))})
-
-
-def _prune(now: datetime) -> None:
-    for window in WINDOWS.values():
-        Tally.objects.filter(seconds=window.seconds, start__lt=window.starts(now)[0]).delete()
-    known = list(Tally.objects.filter(seconds=EVER).values_list("measure", flat=True).distinct())
-    Share.objects.filter(measure__in=known, start__lt=LONGEST.starts(now)[0]).delete()

@@ -23,32 +23,27 @@ def publish(worker: Process, agents: Mapping[str, Declared], tools: Mapping[str,
     worker.versions = {name: agent.version for name, agent in agents.items()}
     claims.for_worker(worker.id, agents, tools)
     for name, agent in agents.items():
-        definition = record(worker.id, agent.document())
+        definition = introduce(worker.id, agent.document())
         copies = {field: definition.document[field] for field in ("concurrency", "topics")}
         copies["tools"] = {tool: declared.version for tool, declared in tools.items()}
         Agent.objects.update_or_create(name=name, defaults={"definition": definition, **copies})
     for tool in tools.values():
-        record(worker.id, tool.document())
+        introduce(worker.id, tool.document())
     worker.beat()
 
 
 def introduce(
     actor: str, document: dict[str, Any], check: Callable[[dict[str, Any]], None] = lambda new: None
 ) -> Definition:
-    """Record a definition that no worker had when it started. `check` may refuse a new one."""
-    if known := Definition.objects.filter(version=version_of(document)).first():
+    """Store a definition, with an event if it is new. `check` may refuse a new one."""
+    named, version = {"kind": document["kind"], "name": document["name"]}, version_of(document)
+    if known := Definition.objects.filter(version=version).first():
         return known
     check(document)
     with transaction.atomic():
-        return record(actor, document)
-
-
-def record(actor: str, document: dict[str, Any]) -> Definition:
-    """Store a definition, with an event if it is new. This needs a transaction."""
-    named, version = {"kind": document["kind"], "name": document["name"]}, version_of(document)
-    fields = named | {"text": json.dumps(document)}
-    writer.lock_system_chain()
-    definition, new = Definition.objects.get_or_create(version=version, defaults=fields)
-    if new:
-        writer.record(actor, f.DefinitionPublished(**named, version=version))
+        writer.lock_system_chain()
+        fields = named | {"text": json.dumps(document)}
+        definition, new = Definition.objects.get_or_create(version=version, defaults=fields)
+        if new:
+            writer.record(actor, f.DefinitionPublished(**named, version=version))
     return definition

@@ -39,7 +39,7 @@ class _Claim:
     agents: frozenset[str]
     marks: frozenset[str]
     module: str | None
-    beside: Collection[str]
+    defined_with: Collection[str]
 
 
 def for_worker(worker: str, agents: Mapping[str, Declared], tools: Mapping[str, Declared]) -> None:
@@ -113,7 +113,7 @@ def _new_assignment(known: Owners, claim: _Claim) -> f.NameAssigned | None:
         agents=tuple(sorted(agents)),
         marks=tuple(sorted(marks)),
         module=claim.module,
-        others=tuple(sorted({*claim.beside} - {claim.tool})) if is_first else (),
+        others=tuple(sorted({*claim.defined_with} - {claim.tool})) if is_first else (),
     )
 
 
@@ -152,7 +152,11 @@ def _claim_agent(
     marks = {*agent.origin, origin_mark("module", agent.__module__)}
     marks |= {origin_mark("agent", other) for other in agents if other != name}
     marks |= {origin_mark("tool", tool) for tool in tools}
-    if owner and owner.marks.isdisjoint(marks) and _has_company(marks) & _has_company(owner.marks):
+    if (
+        owner
+        and owner.marks.isdisjoint(marks)
+        and _shares_a_worker(marks) & _shares_a_worker(owner.marks)
+    ):
         raise StartupError(
             f"Two agents are named {name}: the one in {agent.__module__}, and one in "
             f"{', '.join(sorted(owner.modules))}, which owns the name. They have no code, tool or "
@@ -167,7 +171,7 @@ def _claim_agent(
         writer.record(worker, claimed)
 
 
-def _has_company(marks: Collection[str]) -> bool:
+def _shares_a_worker(marks: Collection[str]) -> bool:
     """An agent that is alone in its worker cannot be recognised once it is moved and edited."""
     return any(mark.startswith(("agent:", "tool:")) for mark in marks)
 
@@ -187,14 +191,14 @@ def adopt(actor: str) -> Owners:
         if agents:
             # The row of a worker that is running, or has crashed, still names the module.
             rows = Process.objects.filter(agents__contains=agents[:1], tools__has_key=tool)
-            beside = (other for other, theirs in users.items() if {*theirs} & {*agents})
+            defined_with = (other for other, theirs in users.items() if {*theirs} & {*agents})
             adopted = f.NameAssigned(
                 kind="tool",
                 name=tool,
                 how="adopted",
                 agents=tuple(agents),
                 module=next((row.tools[tool] for row in rows.order_by("-alive_until")), None),
-                others=tuple(other for other in beside if other != tool),
+                others=tuple(other for other in defined_with if other != tool),
             )
             writer.record(actor, adopted)
     return owners.current()

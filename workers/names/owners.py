@@ -23,7 +23,7 @@ class Owner:
     """Agents that had the tool before owners were recorded. They may be of several teams."""
     marks: set[str] = field(default_factory=set)
     modules: set[str] = field(default_factory=set)
-    beside: set[str] = field(default_factory=set)
+    defined_with: set[str] = field(default_factory=set)
     """The tools that were defined with this one from the start, and so are not its old names."""
     same_as: set[str] = field(default_factory=set)
     """The key spaces of the other names that an admin says this tool has had."""
@@ -37,7 +37,8 @@ class Owners:
         self.of_agents: dict[str, Owner] = {}
         self.terms: dict[str, list[tuple[datetime, Owner]]] = {}
         """For each tool, its owners with the time each took the name, the present owner last."""
-        self._apart: set[frozenset[str]] = set()
+        self._known_pairs: set[frozenset[str]] = set()
+        """Pairs of names that an admin has declared to be one tool, or to be two."""
         self._renames: defaultdict[str, set[str]] = defaultdict(set)
 
     def of_tool(self, tool: str) -> Owner | None:
@@ -62,9 +63,9 @@ class Owners:
     def missing_from(self, tool: str, defined: Collection[str]) -> Iterator[Owner]:
         """The tools that could be this one under an old name, given all that its code defines."""
         own = self.of_tool(tool)
-        for other in self.terms.keys() - {tool, *defined, *(own.beside if own else ())}:
-            if frozenset([tool, other]) not in self._apart:
-                yield from (owner for owner in self.all_of(other) if tool not in owner.beside)
+        for other in self.terms.keys() - {tool, *defined, *(own.defined_with if own else ())}:
+            if frozenset([tool, other]) not in self._known_pairs:
+                yield from (owner for owner in self.all_of(other) if tool not in owner.defined_with)
 
     def note(self, facts: f.NameAssigned, at: datetime) -> None:
         name = facts.name
@@ -77,7 +78,7 @@ class Owners:
             (owner.presumed if facts.how == "adopted" else owner.agents).update(facts.agents)
             owner.marks.update(facts.marks)
             owner.modules.update([facts.module] if facts.module else ())
-            owner.beside.update(facts.others)
+            owner.defined_with.update(facts.others)
 
     def _owner_after(self, facts: f.NameAssigned, at: datetime) -> Owner:
         name = facts.name
@@ -96,7 +97,7 @@ class Owners:
 
     def _relate(self, new: str, old: str, *, same: bool) -> None:
         """Record a rename in both directions, since a deploy may be rolled back."""
-        self._apart.add(frozenset([new, old]))
+        self._known_pairs.add(frozenset([new, old]))
         for name, other in ((new, old), (old, new)):
             owner, theirs = self.of_tool(name), self.of_tool(other)
             spaces = owner.same_as if owner else self._renames[name]

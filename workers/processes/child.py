@@ -1,9 +1,11 @@
 """A worker's child: a Celery worker with the solo pool, which drains ready work when woken."""
 
+import contextlib
 import functools
 import logging
 import math
 import os
+import queue
 import signal
 import threading
 import time
@@ -81,16 +83,16 @@ class _Threads:
 
     def __init__(self, slots: list[JobSlot]) -> None:
         use_pool(min(len(slots), MOST_CONNECTIONS))
-        self._change, self._wanted, bad = threading.Condition(), False, BadRows()
+        self._wake_ups: queue.Queue[None] = queue.Queue(maxsize=1)
+        bad = BadRows()
         for slot in slots:
             runner = Runner(slot, bad, self.wake_one)
             threading.Thread(target=self._work, args=[runner], daemon=True).start()
         threading.Thread(target=self._look_anyway, daemon=True).start()
 
     def wake_one(self) -> None:
-        with self._change:
-            self._wanted = True
-            self._change.notify()
+        with contextlib.suppress(queue.Full):
+            self._wake_ups.put_nowait(None)
 
     def _look_anyway(self) -> None:
         """Poll in case the broker fails. The supervisor restarts only a wholly idle child."""
@@ -101,9 +103,7 @@ class _Threads:
     def _work(self, runner: "Runner") -> None:
         try:
             while True:
-                with self._change:
-                    self._change.wait_for(lambda: self._wanted)
-                    self._wanted = False
+                self._wake_ups.get()
                 runner.drain()
                 release_connection()
         except BaseException:

@@ -12,7 +12,6 @@ record that the sender has stopped, which an expired lease never proves.
 """
 
 import contextlib
-import functools
 import gc
 import logging
 import math
@@ -35,6 +34,7 @@ from ledger.models import Task
 from ledger.store import writer
 from ledger.store.database import Unreachable, reconnect
 from ledger.store.draft import TaskDraft
+from ledger.store.queries.leases import renew
 from workers import broker, current_task
 from workers.engine.intents import readbacks
 from workers.engine.running import leases
@@ -103,6 +103,7 @@ class Supervisor:
         self._children: list[SupervisedChild] = []
         self._unreported: list[tuple[str, CurrentJob, Cause, bool]] = []
         self._stops: list[float] = []
+        """When each request to stop came. A second one ends the children at once."""
         self._spawn_after = self._beat_after = self._look_after = self._lenient_until = 0.0
         self._check_wake_ups_after = self._count_after = self._pause = 0.0
 
@@ -112,7 +113,7 @@ class Supervisor:
         signal.signal(signal.SIGINT, lambda *_: self._stops.append(time.monotonic()))
         signal.signal(signal.SIGCONT, self._thawed)
         broker.preload()
-        gc.freeze()  # Or each child's collector would touch, and so copy, all that is loaded.
+        gc.freeze()  # Otherwise each child's collector would touch and copy all that is loaded.
         while not self._stops:
             self._tick()
         for child in self._children:
@@ -160,11 +161,8 @@ class Supervisor:
         wanted = 0 if self._stops else self._size if self._code else 1
         while len(self._children) < wanted and time.monotonic() >= self._spawn_after:
             names = [f"{self._process.id}.{next(self._numbers)}" for _ in range(self._threads)]
-            slots, death_pipe, (ours, theirs) = (
-                [JobSlot(name) for name in names],
-                DeathPipe(),
-                Pipe(),
-            )
+            slots, death_pipe = [JobSlot(name) for name in names], DeathPipe()
+            ours, theirs = Pipe()
             reconnect()  # A connection must never be shared with a child.
             if (pid := os.fork()) == 0:
                 ours.close()
@@ -339,7 +337,7 @@ class Supervisor:
 
     def _beat(self) -> None:
         jobs = (job for child in self._children if not child.frozen for job in child.jobs().items())
-        leases.renew({worker: job.task for worker, job in jobs if not job.readback})
+        renew({worker: job.task for worker, job in jobs if not job.readback})
         if any(child.serving for child in self._children):  # Otherwise it shows as silent.
             self._process.beat()
 
@@ -362,24 +360,21 @@ class Supervisor:
                 child.ask_to_stop()
 
     def _report(self, worker: str, job: CurrentJob, cause: Cause, stopped: bool) -> None:
-        source = writer.FromTables(job.task, job.readback)
-        decide = functools.partial(_record_death, worker, job, cause, stopped)
+        def decide(draft: TaskDraft) -> None:
+            if job.readback:
+                readbacks.abandon(draft, job.readback, cause)
+            else:
+                leases.lose(draft, worker, cause, stopped=stopped, step=job.step)
+
         try:
-            writer.append(source, self._process.id, decide, patience=0)
+            writer.append(
+                writer.FromTables(job.task, job.readback), self._process.id, decide, patience=0
+            )
         except Unreachable:
             raise
         except Exception:
             with current_task.for_task(job.task):
                 log.exception("The loss of task %s's worker could not be recorded.", job.task)
-
-
-def _record_death(
-    worker: str, job: CurrentJob, cause: Cause, stopped: bool, draft: TaskDraft
-) -> None:
-    if job.readback:
-        readbacks.abandon(draft, job.readback, cause)
-    else:
-        leases.lose(draft, worker, cause, stopped=stopped, step=job.step)
 
 
 def _kill_group(group: int) -> None:

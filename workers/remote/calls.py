@@ -25,7 +25,7 @@ from ledger.models import Definition
 from ledger.store import clock, writer
 from ledger.store.draft import TaskDraft
 from workers.engine.intents import hooks, outcomes
-from workers.engine.operations import notes
+from workers.engine.operations import markers
 from workers.engine.replay.matching import Diverged
 from workers.engine.running import blocks, task_runner
 from workers.engine.running.task_lease import Release
@@ -76,7 +76,7 @@ def _replay(caller: Caller, lease: RemoteLease, request: p.Request) -> m.Instruc
         return reply
     if answer := lease.history.answer(request.address):
         return _answer(caller, answer)
-    if notes.is_marker(request):
+    if markers.is_marker(request):
         return _answer(caller, p.Return(b"null"))
     return status.stop(caller)
 
@@ -89,8 +89,9 @@ def _advance(
     _check_unwinding(lease, request)
     if answer := session.recall(request):
         return _answer(caller, answer)
-    if isinstance(request, p.Operation) and operations.is_timer_query(request):
-        return m.DoAsk(after=0)
+    timer = request if isinstance(request, p.Operation) and request.name == "timer" else None
+    if timer and codec.plain(timer.options)["seconds"] is None:
+        return m.DoAsk(after=0)  # A timer with no `seconds` only asks whether it has fired.
     if step_outcome and isinstance(body, m.RecordRequest) and body.outcome:
         lease.step_seconds = body.outcome.seconds
         session.report(request, p.Run(request.arguments, "", body.outcome.attempt), step_outcome)

@@ -12,15 +12,17 @@ from ledger.access.actors import Actor, May
 from ledger.errors import Conflict, Invalid
 from ledger.format import facts as f
 from ledger.format.state import State
-from ledger.models import Task
+from ledger.models import Agent, Definition, Task
 from ledger.store import cases, keyfile, reading, writer
 from ledger.store.draft import TaskDraft
-from workers.actions import retrying
+from ledger.store.queries.leases import renew
 from workers.actions.starting import person_named
 from workers.engine.intents import readbacks
 from workers.engine.running import leases
-from workers.engine.tasks import creation
-from workers.remote import decoding, definitions, status
+from workers.engine.tasks import creation, retries
+from workers.engine.work import relatives
+from workers.names import catalog
+from workers.remote import decoding, status
 from workers.remote.caller import Caller, open_task
 
 
@@ -45,7 +47,11 @@ def claim(actor: Actor, body: m.RemoteClaim) -> m.Claimed:
 
     state = writer.append(writer.FromTables(task), actor.id, decide)
     if state.task.worker == caller.worker:
-        _refuse_reused_holder(caller, state)
+        # A restarted process that kept its holder would be given the same attempt a second time.
+        running = (a for intent in state.open_intents() for a in intent.attempts_in("in_flight"))
+        if any(attempt.worker == caller.worker for attempt in running):
+            message = "This holder has a call in flight. Make up a new holder for each claim."
+            raise Conflict("holder_reused", message)
     elif not status.is_replayable(state.task):
         return _claimed(status.of(caller, state))
     with (
@@ -99,7 +105,7 @@ def _find_or_start(actor: Actor, body: m.RemoteClaim, agent: str, key: str) -> U
         if body.budget:
             budget = Budget(**body.budget.model_dump(exclude_none=True))
             facts["budget"] = f.Budget(**budget_limits(budget))
-        if creation.create(id, actor.id, definitions.agent(actor, agent), input, begin, **facts):
+        if creation.create(id, actor.id, _agent_definition(actor, agent), input, begin, **facts):
             return id
         row = Task.objects.get(id=id)  # Another request has just started it.
     if body.input is not None:
@@ -107,7 +113,36 @@ def _find_or_start(actor: Actor, body: m.RemoteClaim, agent: str, key: str) -> U
         if first and codec.canonical(first) != codec.canonical(input):
             message = f"That key belongs to task {row.id}, which has other input."
             raise Conflict("idempotency_key_reused", f"{message} Use a new key for new work.")
-    return retrying.enter_again(actor, row.id) if row.ended == "failed" else row.id
+    if row.ended != "failed":
+        return row.id
+    # Entering a failed task retries it if its own code raised the error, which may now be mended.
+    actor.require(May.REPORT, actor.get(Task, row.id).agent)
+    failed = relatives.state_of((relatives.successor(row.id) or row).id)
+    if failed.ended == "failed" and failed.cause is None and not retries.blamed(failed)[1]:
+        with contextlib.suppress(Conflict):
+            retries.retry(retries.load(failed.id), actor.id, "It was entered again.")
+    return failed.id
+
+
+def _agent_definition(actor: Actor, name: str) -> Definition:
+    """The server knows only a remote agent's name, so its definition accepts any input."""
+    document = {
+        "kind": "agent",
+        "name": name,
+        "secret": [],
+        "arguments": {"type": "object"},
+        "result": {},
+        "state_version": 1,
+        "budget": budget_limits(Budget()),
+        "concurrency": None,
+        "topics": [],
+        "remote": True,
+    }
+    definition = catalog.introduce(actor.id, document)
+    # A definition that a worker has published is never replaced.
+    Agent.objects.get_or_create(name=name)
+    Agent.objects.filter(name=name, definition=None).update(definition=definition)
+    return definition
 
 
 def _is_ready(draft: TaskDraft) -> bool:
@@ -122,18 +157,10 @@ def _take_lease(draft: TaskDraft, caller: Caller, code: str | None) -> None:
     draft.add(f.TaskClaimed(worker=caller.worker, epoch=draft.state.task.epoch + 1, code=code))
 
 
-def _refuse_reused_holder(caller: Caller, state: State) -> None:
-    """A restarted process that kept its holder would be given the same attempt a second time."""
-    running = (a for intent in state.open_intents() for a in intent.attempts_in("in_flight"))
-    if any(attempt.worker == caller.worker for attempt in running):
-        message = "This holder has a call in flight. Make up a new holder for each claim."
-        raise Conflict("holder_reused", message)
-
-
 def heartbeat(actor: Actor, task: UUID, body: m.HolderRequest) -> m.RemoteStatus:
     caller = Caller(actor, task, body)
     caller.authorize()
-    leases.renew({caller.worker: task})
+    renew({caller.worker: task})
     return status.of(caller)
 
 

@@ -1,5 +1,6 @@
 """Turns a client's messages into the calls and outcomes that the engine takes."""
 
+import json
 import re
 from dataclasses import replace
 from typing import Any
@@ -12,7 +13,10 @@ from ledger import schemas
 from ledger.access.actors import Actor
 from ledger.errors import Invalid
 from ledger.format import packing
-from workers.remote import definitions
+from ledger.models import Definition
+from workers.names import catalog
+
+MAX_DEFINITION_BYTES = 256 * 1024
 
 _STRING = re.compile(rb'"[^"\\]*+(?:\\.[^"\\]*+)*+"')
 _SPACE = re.compile(rb"\s")
@@ -93,8 +97,38 @@ def tool_call(actor: Actor, body: m.IntentProposal) -> p.ToolCall:
         # A client that sends no hash of its tool's code is identified by its account.
         origin=tuple(body.origin) or (origin_mark("account", actor.id),),
         keyed_tools=None if body.keyed_tools is None else frozenset(body.keyed_tools),
-        version=definitions.tool(actor, body).version,
+        version=_tool_definition(actor, body).version,
     )
+
+
+def _tool_definition(actor: Actor, body: m.IntentProposal) -> Definition:
+    """The server computes the version, so that no client can claim the version of another tool."""
+    document = {
+        "kind": "tool",
+        "name": body.name,
+        "secret": sorted(set(body.secret)),
+        **body.signature.model_dump(),
+        "behaviour": {
+            "timeout": body.timeout,
+            "settle": body.settle,
+            "attempts": body.retry.attempts,
+            "idempotent_for": body.idempotent_for,
+            "keyed": body.key is not None,
+            "approval": body.approval and body.approval.model_dump(include={"quorum", "always"}),
+            "rate": body.rate and body.rate.model_dump(),
+            "hooks": sorted(set(body.hooks)),
+            "compensation": body.compensation,
+        },
+    }
+    text = json.dumps(document, default=float)  # Numbers in the schemas were parsed as decimals.
+    if len(text) > MAX_DEFINITION_BYTES:
+        raise Invalid("invalid_schema", "A tool's schemas may take 256 KiB. Simplify them.")
+    return catalog.introduce(actor.id, json.loads(text), _check_schemas)
+
+
+def _check_schemas(document: dict[str, Any]) -> None:
+    for part in ("arguments", "result"):
+        schemas.check_schema(document[part], f"The schema of the tool's {part}")
 
 
 def raised(error: m.CallError) -> p.Raised:

@@ -105,11 +105,6 @@ def _check(name: str, stored: bytes, shape: Schema) -> None:
         raise Invalid("invalid_field", f"{subject}: it must be a plain object.")
 
 
-def is_timer_query(operation: Operation) -> bool:
-    """A timer with no `seconds` only asks whether it has fired."""
-    return operation.name == "timer" and codec.plain(operation.options)["seconds"] is None
-
-
 def survey(history: History, request: Operation) -> Return:
     """Report which calls are answered or sent, and when they were ready. Write nothing.
 

@@ -1,15 +1,21 @@
 """A schedule's input: encrypted, and tied to its settings so that SQL alone cannot alter it."""
 
+import contextlib
 import hmac
 from datetime import datetime
 from typing import Any
+from uuid import UUID
+
+from django.db import connection
 
 from counterfoil import codec
 from ledger import schemas
 from ledger.access import encryption
+from ledger.erasure.hooks import ScheduleInput
 from ledger.errors import Conflict, Invalid
+from ledger.format import facts as f
 from ledger.models import Definition
-from ledger.store import keyfile
+from ledger.store import keyfile, writer
 from workers.engine.tasks import creation
 from workers.models import Schedule
 
@@ -63,11 +69,12 @@ def was_erased(schedule: Schedule) -> bool:
     return _open(schedule) is None
 
 
-def require_input(schedule: Schedule) -> None:
+def require_input(schedule: Schedule) -> dict[str, Any]:
     """Refuse an erased input. The agent would run on its defaults, which may mean everybody."""
-    if was_erased(schedule):
+    if (input := _open(schedule)) is None:
         message = f"The input of schedule {schedule.name} was erased. Give it a new one first."
         raise Conflict("erased", message)
+    return input
 
 
 def _open(schedule: Schedule) -> dict[str, Any] | None:
@@ -84,3 +91,27 @@ def _tag(schedule: Schedule) -> str:
     names = ("id", "name", "agent", "cron", "zone", "missed", "overlap", "authors", "sealed_input")
     settings = codec.encode([getattr(schedule, name) for name in names])
     return keyfile.keys().mac("schedule", settings).hex()
+
+
+def all_inputs() -> list[tuple[ScheduleInput, bytes]]:
+    """For an erasure to search: every readable input, even of a schedule that was altered."""
+    rows, found = Schedule.objects.order_by("id"), []
+    for row in rows.select_for_update() if connection.in_atomic_block else rows:
+        with contextlib.suppress(ValueError):
+            stored = encryption.decrypt(row.sealed_input).encode()
+            found.append((ScheduleInput(row.id, row.agent, row.name, row.tag), stored))
+    return found
+
+
+def erase_input(actor: str, id: UUID) -> None:
+    """Remove the input and pause the schedule, which needs a new input before it can resume."""
+    schedule = Schedule.objects.select_for_update().get(id=id)
+    try:
+        load(schedule)
+    except Conflict:
+        schedule.sealed_input = ""  # A new tag would vouch for the altered settings.
+    else:
+        store(schedule, None)
+    schedule.next_at, schedule.skipping, schedule.secret = None, 0, []
+    schedule.save()
+    writer.record(actor, f.SchedulePaused(**schedule.about, erased=True))

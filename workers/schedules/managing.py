@@ -89,9 +89,7 @@ def add(actor: Actor, agent: str, name: str, choices: ScheduleChoices) -> Schedu
 def change(actor: Actor, id: UUID, choices: ScheduleChoices) -> Schedule:
     """Change the settings. A new expression or zone applies from now."""
     schedule = get(actor, id, to_change=True)
-    if choices.input is None:
-        inputs.require_input(schedule)
-    input = inputs.load(schedule)
+    input = inputs.require_input(schedule) if choices.input is None else inputs.load(schedule)
     before, timing = _settings(schedule, input), (schedule.cron, schedule.zone)
     _choose(schedule, choices)
     if schedule.next_at and timing != (schedule.cron, schedule.zone):

@@ -35,8 +35,7 @@ def tick(id: UUID, actor: str, now: datetime) -> None:
         if not (schedule := rows.filter(id=id, next_at__lte=now).first()):
             return
         try:
-            inputs.require_input(schedule)
-            input = inputs.load(schedule)
+            input = inputs.require_input(schedule)
             _require_recorded(schedule, input)
         except Conflict as damage:
             log.warning("%s", damage)

@@ -25,7 +25,7 @@ MOST_STAGES = 200
 
 _ID = re.compile(r"[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}")
 _START_OF_ID = re.compile(r"[0-9a-f]{8,31}")
-_UNSEEN = re.compile("[\u00ad\u200b-\u200f\u202a-\u202e\u2060-\u2069\ufeff]")
+_INVISIBLE = re.compile("[\u00ad\u200b-\u200f\u202a-\u202e\u2060-\u2069\ufeff]")
 _QUOTES = "\"'`\u2018\u2019\u201c\u201d"
 _MOST_HITS = 1000
 
@@ -70,7 +70,10 @@ def with_status(rows: QuerySet[Task], status: str) -> QuerySet[Task]:
 def narrow(actor: Actor, rows: QuerySet[Task], wanted: TaskFilter) -> QuerySet[Task]:
     kinds: tuple[cases.Kind, ...] = ("key", "subject", "stage", "label")
     for name in ("q", *kinds, "tool", "starter", "since", "until"):
-        _check_text(name, getattr(wanted, name))
+        text = getattr(wanted, name)
+        if text is not None and (not text.strip() or "\0" in text):
+            message = f"The filter {name} is blank or has a NUL in it."
+            raise Invalid("invalid_parameter", f"{message} Give it text, or leave it out.")
     for kind in kinds:
         if word := getattr(wanted, kind):
             rows = rows.filter(id__in=cases.tagged(kind, word))
@@ -88,7 +91,11 @@ def narrow(actor: Actor, rows: QuerySet[Task], wanted: TaskFilter) -> QuerySet[T
         rows = rows.filter(starter=_starter(actor, wanted.starter))
     if wanted.source:
         rows = rows.filter(source=wanted.source)
-    return rows.filter(_period(wanted))
+    since, until = period_edge(wanted.since, "start"), period_edge(wanted.until, "end")
+    if since and until and since >= until:
+        raise Invalid("invalid_period", "The period ends before it starts. Swap the two.")
+    rows = rows.filter(created_at__gte=since) if since else rows
+    return rows.filter(created_at__lt=until) if until else rows
 
 
 def stages(rows: QuerySet[Task]) -> list[StageCount]:
@@ -125,22 +132,8 @@ def _starting_with(digits: str) -> tuple[UUID, UUID]:
     return UUID(digits.ljust(32, "0")), UUID(digits.ljust(32, "f"))
 
 
-def _check_text(name: str, text: str | None) -> None:
-    if text is not None and (not text.strip() or "\0" in text):
-        message = f"The filter {name} is blank or has a NUL in it. Give it text, or leave it out."
-        raise Invalid("invalid_parameter", message)
-
-
 def _overdue() -> Q:
     return Q(ended=None, due_at__lte=clock.now())
-
-
-def _period(wanted: TaskFilter) -> Q:
-    since, until = period_edge(wanted.since, "start"), period_edge(wanted.until, "end")
-    if since and until and since >= until:
-        raise Invalid("invalid_period", "The period ends before it starts. Swap the two.")
-    after = Q(created_at__gte=since) if since else Q()
-    return after & Q(created_at__lt=until) if until else after
 
 
 def _calls_of(actor: Actor, tool: str) -> QuerySet[Intent]:
@@ -168,7 +161,7 @@ def _starter(actor: Actor, name: str) -> str:
 
 def _hits(actor: Actor, pasted: str) -> Q:
     """Match the text as an id, a key, a label or a subject. Each is one index lookup."""
-    tidy = _UNSEEN.sub("", pasted).strip().strip(_QUOTES).strip()
+    tidy = _INVISIBLE.sub("", pasted).strip().strip(_QUOTES).strip()
     spellings = {text for text in (pasted, pasted.strip(), tidy) if text}
     labels = [cases.tag("label", text) for text in spellings]
     labelled = Tag.objects.filter(kind="label", value__in=labels)

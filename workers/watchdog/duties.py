@@ -5,6 +5,7 @@ the state that it will append to, so any number of watchdogs may race and only o
 """
 
 import functools
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -15,6 +16,7 @@ from approvals.policy import controls
 from approvals.requests import lifecycle
 from counterfoil.protocol import Verified
 from ledger.format import facts as f
+from ledger.models import Task
 from ledger.store import clock, writer
 from ledger.store.draft import TaskDraft, text
 from ledger.store.queries import watchdog as queries
@@ -25,6 +27,10 @@ from workers.engine.tasks import endings, waits
 from workers.engine.work import relatives
 from workers.health import rollups
 from workers.schedules import ticking
+
+SHORTEST_SWEEP_PAUSE = 5.0
+SWEEP_PAUSE_PER_TASK = 0.0005
+"""Seconds. Reading a task takes about two microseconds, so sweeping takes under 1% of the time."""
 
 
 @dataclass(frozen=True)
@@ -49,7 +55,7 @@ class Duty:
         return bool(candidates)
 
 
-def _take_lease(_: None, epoch: int, draft: TaskDraft) -> None:
+def _expire_lease(_: None, epoch: int, draft: TaskDraft) -> None:
     task = draft.state.task
     if task.worker and task.epoch == epoch:
         leases.lose(draft, task.worker, "worker_silent", stopped=False)
@@ -81,7 +87,7 @@ def _announce_remote_task(_: None, seq: int, draft: TaskDraft) -> None:
 
 
 DUTIES = [
-    Duty("leases", _take_lease),
+    Duty("leases", _expire_lease),
     Duty("deadlines", _doubt_overdue),
     Duty("approvals", lambda intent, _, draft: lifecycle.expire_if_due(draft, intent)),
     Duty("escalations", lambda intent, _, draft: lifecycle.escalate_if_due(draft, intent)),
@@ -92,6 +98,31 @@ DUTIES = [
     Duty("verifications", _give_up_verifying),
     Duty("remote tasks", _announce_remote_task),
 ]
+LOST_WAKE_UPS = Duty(
+    queries.LOST_WAKE_UPS, lambda _, __, draft: waits.wake_if_over(draft), needs_stops=True
+)
+
+
+class WaitSweep:
+    """Wakes tasks that are suspended on a wait which is already over.
+
+    `workers.engine.tasks.waits` prevents that, but an earlier release could leave a task so. No
+    index can find such tasks, so the sweep reads every waiting task, and runs less often.
+    """
+
+    def __init__(self, actor: str) -> None:
+        self._actor, self._bad, self._due = actor, BadRows(), 0.0
+
+    def run_if_due(self) -> bool:
+        """Returns True if it woke a batch of tasks, since there may be more."""
+        if time.monotonic() < self._due:
+            return False
+        if LOST_WAKE_UPS.perform(self._actor, self._bad):
+            return True
+        # A pause based on the time taken would let one slow sweep put the next off for minutes.
+        waiting = Task.objects.filter(status="waiting").count()
+        self._due = time.monotonic() + max(SHORTEST_SWEEP_PAUSE, waiting * SWEEP_PAUSE_PER_TASK)
+        return False
 
 
 def look() -> tuple[int, list[str]]:

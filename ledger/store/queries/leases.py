@@ -9,6 +9,8 @@ from datetime import datetime
 from typing import Any, NamedTuple
 from uuid import UUID
 
+from django.conf import settings
+
 from ledger.store.database import query
 
 # Each parameter is hidden in a subquery, or PostgreSQL would plan the statement on every call.
@@ -28,7 +30,7 @@ SELECT name, concurrency, newest
  ORDER BY running.count, turn
 """
 _RESERVE = f"""
-WITH picked AS MATERIALIZED (  -- Or a plan might run it again for each row, and mark several.
+WITH picked AS MATERIALIZED (  -- Otherwise a plan might run it for each row, and mark several.
     SELECT next.id, name, concurrency FROM ({_WITH_WORK} OFFSET 0) agents, LATERAL (
         SELECT id {_READY} AND coalesce(lease_until <= %(now)s::timestamptz, true)
          ORDER BY ready_at LIMIT 1 FOR NO KEY UPDATE SKIP LOCKED) next
@@ -69,16 +71,16 @@ def _parameters(agents: Mapping[str, int], now: datetime, skip: Collection[UUID]
     return {"agents": [*agents], "versions": [*agents.values()], "now": now, "skip": [*skip]}
 
 
-def renew(tasks: Mapping[str, UUID], seconds: float) -> None:
+def renew(tasks: Mapping[str, UUID]) -> None:
     """Extend each worker's lease on its task. A lease that has expired stays expired."""
     sql = """UPDATE ledger_task SET lease_until = ledger_now() + make_interval(secs => %(lease)s)
               WHERE (id, worker) IN (SELECT * FROM unnest(%(tasks)s::uuid[], %(workers)s::text[]))
                 AND lease_until > ledger_now()"""
-    query(sql, {"lease": seconds, "workers": list(tasks), "tasks": list(tasks.values())})
+    query(sql, {"lease": settings.LEASE_SECONDS, "workers": [*tasks], "tasks": [*tasks.values()]})
 
 
 def held_by(prefix: str) -> list[tuple[UUID, str]]:
-    """Each (task, worker) where a worker whose name starts so has a lease or an open attempt."""
+    """Each (task, worker) where a worker with this prefix has a lease or an open attempt."""
     sql = """
     SELECT id, worker FROM ledger_task WHERE worker IS NOT NULL AND starts_with(worker, %(own)s)
     UNION

@@ -44,16 +44,3 @@ def first_over(
     encoded = records.encode(waits).decode()
     rows = query(sql, {"task": task, "waits": encoded, "now": now, "stops": stops})
     return waits[rows[0][0] - 1] if rows else None
-
-
-def next_position(group: str) -> int:
-    """The position after the last unfinished task of an ordering group, or 0 if it has none."""
-    sql = "SELECT max(position) FROM ledger_task WHERE lane = %(group)s AND ended IS NULL"
-    [(last,)] = query(sql, {"group": group})
-    return 0 if last is None else int(last) + 1
-
-
-def first_in_group(group: str) -> UUID | None:
-    sql = """SELECT id FROM ledger_task WHERE lane = %(group)s AND ended IS NULL
-              ORDER BY position LIMIT 1"""
-    return next((id for (id,) in query(sql, {"group": group})), None)

@@ -40,7 +40,7 @@ class RemoteBackend:
         self._sent: set[str] = set()
         """Tool calls that have had an attempt."""
         self._cancelled_after_send: set[str] = set()
-        """Those of them whose callers were cancelled, other than by a timeout."""
+        """Sent calls whose callers were cancelled, other than by a timeout."""
         self._timed_out = False
         self._has_history = not channel.undoing and (
             channel.lease.epoch != 1 or channel.is_behind()

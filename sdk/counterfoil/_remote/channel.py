@@ -77,7 +77,7 @@ class TaskChannel:
     def send(
         self, route: str, message: m.HolderRequest, reply: type[R], *, has_effect: bool = False
     ) -> tuple[R, float]:
-        """A call that has an effect must also wait until no recorded call is unchecked."""
+        """Send a request, naming any unvisited call. For an effect, an unchecked one counts too."""
         behind = self._unvisited or (self._unchecked if has_effect else {})
         message.unvisited = None if self.undoing else next(iter(behind), None)
         self.lease.allow_agent(math.inf)

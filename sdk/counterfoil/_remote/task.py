@@ -142,7 +142,7 @@ class RemoteTask:
 
     @contextlib.contextmanager
     def _releasing_on_error(self) -> Iterator[None]:
-        """Otherwise the lease would be renewed for ever. A suspension is not an error."""
+        """Release the task on an error, or its lease would never end. Ignore `Suspended`."""
         try:
             yield
         except Suspended:

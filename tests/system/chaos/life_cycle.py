@@ -34,7 +34,7 @@ from ledger.access.actors import COMMAND_LINE, actor_for
 from ledger.errors import Conflict, Forbidden
 from ledger.models import Approval, Event
 from ledger.store import clock, reading, tables, writer
-from ledger.store.queries.leases import next_readback
+from ledger.store.queries.leases import next_readback, renew
 from tests.system.chaos.calls import KEY_LIFETIME, TOOLS, call_of
 from workers import actions
 from workers.engine.intents import readbacks
@@ -189,7 +189,7 @@ class LifeCycle(RuleBasedStateMachine):
     @rule(seconds=st.sampled_from([12, 40, 12, 40, KEY_LIFETIME]))
     def pass_time(self, seconds):
         """12 s outlasts `settle`, 40 s a lease, and the longest a key and an approval."""
-        leases.renew({worker.hold.worker: self.task for worker in self.workers})
+        renew({worker.hold.worker: self.task for worker in self.workers})
         storage.skip_to(clock.now() + timedelta(seconds=seconds))
         due = duties.look()[1]
         for duty in (duty for duty in duties.DUTIES if duty.name in due):

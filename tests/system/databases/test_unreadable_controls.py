@@ -13,7 +13,7 @@ from tests.support.signed_in import signed_in, words
 from tests.support.tasks import Run, tamper
 from tests.support.waiting import until
 from workers.engine.tasks import waits
-from workers.watchdog import duties, lost_wake_ups
+from workers.watchdog import duties
 
 pytestmark = pytest.mark.slow
 
@@ -43,7 +43,7 @@ def test_the_watchdog_goes_on_and_no_stop_is_taken_to_have_ended(site, order, pa
     lost.records("lease.lost"), missed.records("task.woken")
     until(lambda: sealer.lag() == 0, "the sealing")
     [by_stop] = (duty for duty in duties.DUTIES if duty.name == "stops")
-    assert by_stop.candidates([]) == lost_wake_ups.DUTY.candidates([]) == []
+    assert by_stop.candidates([]) == duties.LOST_WAKE_UPS.candidates([]) == []
     writer.append(writer.FromTables(held.id), "command", waits.wake_if_over)
     assert held.row.waiting_for == "stop"
 

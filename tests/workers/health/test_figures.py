@@ -202,7 +202,7 @@ def test_rebuilding_and_racing_in_small_batches_give_the_same_sums(morning, monk
     assert set(totals(morning.api).values()) == {None}
 
     def race(_):
-        while rollups.backlog():
+        while rollups.FOLLOWER.backlog():
             rollups.advance()
         connection.close()
 

@@ -26,7 +26,7 @@ def test_the_agents_that_had_a_tool_keep_it(ledger, undone):
         tools = define(cf.tool, decorators.tools, name, module)
         catalog.publish(Process.this("worker"), agents, tools)
 
-    old = catalog.record(
+    old = catalog.introduce(
         "worker:old", define(cf.tool, decorators.tools, name, "a")[name].document()
     )
     for agent in (first, second):

@@ -14,7 +14,7 @@ from ledger.store import keyfile, reading, row_checks, tables, writer
 from ledger.store.draft import TaskDraft
 from workers.engine.intents import outcomes
 from workers.engine.work import duplicates
-from workers.names import claims, owners
+from workers.names import owners
 from workers.names.owners import Owners
 
 
@@ -29,15 +29,6 @@ def hash_for(draft: TaskDraft, tool: str, key: str | None) -> str | None:
         return None
     owner = owners.current().for_agent(tool, draft.state.task.agent)
     return keyed_hash(owner.key_space if owner else tool, key)
-
-
-def check_owner(draft: TaskDraft, call: ToolCall) -> Owners | None:
-    """The owners of names, or None if the call was refused because another team owns its name."""
-    known, refusal = claims.for_call(draft.actor, draft.state.task.agent, call)
-    if refusal is None:
-        return known
-    outcomes.refuse(draft, call, refusal, code="not_executed")
-    return None
 
 
 def first_call(

@@ -4,7 +4,7 @@ Such a call is not simply sent. It gets an attempt that stands for the forgotten
 from the start. `recovery` settles that like any other: by idempotency key, readback or a person.
 """
 
-from datetime import datetime, timedelta
+from datetime import timedelta
 from typing import Literal
 from uuid import UUID
 
@@ -12,7 +12,7 @@ from approvals.policy.controls import OpenRestore
 from counterfoil.protocol import ToolCall
 from ledger.format import facts as f
 from ledger.format.records import replace
-from ledger.format.state import AttemptState, IntentState
+from ledger.format.state import IntentState
 from ledger.models import Signal
 from ledger.store import reading
 from ledger.store.draft import TaskDraft
@@ -32,7 +32,7 @@ def doubt(
     """Record `start` as already in doubt, if the call may be forgotten. Returns whether it did."""
     if intent.status == "in_doubt":
         return False  # It is being repeated under an idempotency key that covers any earlier send.
-    if any(_is_since(restore, attempt) for attempt in intent.attempts):
+    if any(a.doubted_at and a.doubted_at >= restore.noticed_at for a in intent.attempts):
         return False  # A readback or a person has looked at the target since the restore.
     # A business key was freed if the task that held it was forgotten, so any task may repeat it.
     risk = _risk(intent.task, restore) or ("other key" if intent.key else None)
@@ -44,27 +44,16 @@ def doubt(
     if risk == "same key" and call.idempotent_for is not None and start.idempotent_until:
         earliest_end = restore.since + timedelta(seconds=call.idempotent_for)
         idempotent_until = min(start.idempotent_until, earliest_end)
-    settle = max((_quiet_at(restore, call) - draft.at).total_seconds(), 0)
+    # A readback that finds nothing is believed from `quiet_at`. A restore is declared only with
+    # every process stopped. If it was detected instead, a worker may still be making the call.
+    running = 0 if restore.sign == "declared" else call.timeout
+    quiet_at = restore.until + timedelta(seconds=running + call.settle)
+    settle = max((quiet_at - draft.at).total_seconds(), 0)
     draft.add(replace(start, idempotent_until=idempotent_until, settle=settle))
     number = start.attempt
     draft.add(f.AttemptDoubted(intent=intent.id, attempt=number, cause="restore", stopped=True))
     recovery.advance(draft, intent.id)
     return True
-
-
-def _is_since(restore: OpenRestore, attempt: AttemptState) -> bool:
-    """Whether the attempt was put in doubt after the restore, and so was settled after it too."""
-    return attempt.doubted_at is not None and attempt.doubted_at >= restore.noticed_at
-
-
-def _quiet_at(restore: OpenRestore, call: ToolCall) -> datetime:
-    """The time from which a readback that finds nothing can be believed.
-
-    A restore is declared only with every process stopped. If it was detected instead, a worker may
-    be in the middle of the forgotten call until its timeout.
-    """
-    running = 0 if restore.sign == "declared" else call.timeout
-    return restore.until + timedelta(seconds=running + call.settle)
 
 
 def _risk(task: UUID, restore: OpenRestore) -> Risk | None:

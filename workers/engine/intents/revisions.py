@@ -40,7 +40,11 @@ def rule_again(draft: TaskDraft, intent: IntentState, decision: Decision, argume
         recovery.advance(draft, intent.id, bar="policy")
         return
     lifecycle.void(draft, intent.id, "policy")
-    draft.add(f.IntentRuled(intent=intent.id, ruling=decision.ruling, gate=_gate(intent, decision)))
+    gate = decision.gate
+    # Add to the old gate and never replace it, or a cap that comes and goes could ask for ever.
+    if gate and intent.gate:
+        gate = gates.combine([intent.gate, gate], editor_counts=gate.editor_counts)
+    draft.add(f.IntentRuled(intent=intent.id, ruling=decision.ruling, gate=gate))
     if refusal := rulings.refusal(decision, intent.tool, arguments):
         draft.add(f.IntentRejected(intent=intent.id, why="policy"), reason=text(refusal))
     else:
@@ -57,13 +61,6 @@ def show_again(draft: TaskDraft, call: ToolCall, intent: IntentState, new: Prepa
     """Ask the approvers again, because the before-state is no longer the one that they saw."""
     lifecycle.void(draft, intent.id, "before")
     _revise(draft, call, intent, new, "before", Decision(intent.ruling, intent.gate), intent.key)
-
-
-def _gate(intent: IntentState, decision: Decision) -> f.Gate | None:
-    """Add to the old gate and never replace it, or a cap that comes and goes could ask for ever."""
-    if decision.gate is None or intent.gate is None:
-        return decision.gate
-    return gates.combine([intent.gate, decision.gate], editor_counts=decision.gate.editor_counts)
 
 
 def _revise(

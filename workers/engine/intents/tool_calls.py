@@ -32,6 +32,7 @@ from workers.engine.intents.hooks import BeforeState
 from workers.engine.replay import unseen
 from workers.engine.replay.history import History
 from workers.engine.work import duplicates
+from workers.names import claims
 
 NextAction = Work | f.Wait | None
 """Code to run, something to wait for, or None to decide again."""
@@ -65,11 +66,13 @@ def begin(
 def _propose(
     draft: TaskDraft, history: History, call: ToolCall, seen: BeforeState | None, id: UUID
 ) -> NextAction:
-    if not (owners := business_keys.check_owner(draft, call)):
+    owners, name_refusal = claims.for_call(draft.actor, draft.state.task.agent, call)
+    if name_refusal:
+        outcomes.refuse(draft, call, name_refusal, code="not_executed")
         return None
     decision = rulings.decide(draft, call, id, call.arguments, edited=False)
     denied = decision.ruling.effect == "deny"
-    # A repeat adds nothing to a cap, so it may get the first result. Other denials withhold that.
+    # A repeat adds nothing to a cap, so it may get the first result. Any other denial is final.
     may_follow = not denied or decision.ruling.ground == "cap"
     if may_follow and (duplicate := history.effects.duplicate(draft, call)):
         return _follow(draft, history, call, duplicate)

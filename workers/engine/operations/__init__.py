@@ -7,7 +7,7 @@ from ledger.errors import Invalid, Refusal
 from ledger.format import facts as f
 from ledger.store.draft import TaskDraft
 from workers.engine.intents import outcomes
-from workers.engine.operations import children, memory, notes, signals, time, topics, validated
+from workers.engine.operations import children, markers, memory, signals, time, topics
 from workers.engine.operations.context import OperationContext
 from workers.engine.replay import unseen
 from workers.engine.replay.history import History
@@ -19,11 +19,11 @@ _BY_NAME: dict[str, Callable[[OperationContext], f.Wait | None]] = {
     "now": time.now,
     "random": time.random,
     "uuid": time.uuid,
-    "note": notes.note,
-    "patched": notes.patched,
-    "case": notes.case,
+    "note": markers.note,
+    "patched": markers.patched,
+    "case": markers.case,
     "lose_sight": lambda call: unseen.lose(call.draft, call.history, call.operation),
-    "validated.set": validated.record,
+    "validated.set": markers.validated,
     "ask": signals.ask,
     "wait_for_signal": signals.wait,
     "interrupts": signals.interrupts,

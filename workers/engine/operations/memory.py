@@ -1,39 +1,28 @@
 """The store that all tasks share. Each write is a new version, and a unique index lets one win."""
 
-from dataclasses import dataclass
-from uuid import UUID
-
 from counterfoil import codec
 from ledger.access.actors import EVERY_AGENT
 from ledger.errors import Conflict, Invalid
 from ledger.format import facts as f
+from ledger.models import Memory
 from ledger.store import keyfile, reading, row_checks
 from workers.engine.operations.context import OperationContext
 
 
-@dataclass(frozen=True)
-class _Latest:
-    key: str
-    version: int = 0
-    source: UUID | None = None
-    part: str | None = None
-    seq: int = 0
-
-
-def _value(call: OperationContext, latest: _Latest) -> bytes:
+def _value(call: OperationContext, latest: Memory) -> bytes:
     """An erased value is refused, since reading it as empty could reset a total or free a lock."""
-    if not (latest.source and latest.part):
+    if not latest.value:
         return b"null"
     try:
-        return reading.part(latest.source, latest.part, secrets=True)
+        return reading.part(latest.task, latest.value, secrets=True)
     except Conflict:
-        written = reading.event(latest.source, latest.seq).facts
+        written = reading.event(latest.task, latest.seq).facts
         if isinstance(written, f.MemoryWritten) and written.emptied:
             return b"null"
         raise Conflict(
             "erased",
             f"The value of memory key {call.argument('key')[:200]!r} was erased with task "
-            f"{latest.source}, which wrote it. Give the key a new value with cf.memory.set, or "
+            f"{latest.task}, which wrote it. Give the key a new value with cf.memory.set, or "
             "None to empty it. Then retry this task.",
         ) from None
 
@@ -55,23 +44,23 @@ def compare_and_set(call: OperationContext) -> None:
         _record_read(call, latest, b"false")
 
 
-def _latest(call: OperationContext) -> _Latest:
+def _latest(call: OperationContext) -> Memory:
+    """The latest version of the key. One that was never written has version 0 and no value."""
     if not call.history.reaches(EVERY_AGENT):
         message = "All agents share the memory, so it takes the service role on every agent."
         raise Invalid("invalid_input", message)
     key = keyfile.keys().mac("memory", call.stored["key"]).hex()
-    row = row_checks.latest_memory(key)
-    return _Latest(key, row.version, row.task, row.value, row.seq) if row else _Latest(key)
+    return row_checks.latest_memory(key) or Memory(key=key, version=0)
 
 
-def _record_read(call: OperationContext, latest: _Latest, result: bytes) -> None:
-    if latest.source and latest.part:
-        call.draft.learn_secrets([(latest.source, latest.part)])
-    facts = {"key": latest.key, "version": latest.version, "source": latest.source}
+def _record_read(call: OperationContext, latest: Memory, result: bytes) -> None:
+    if latest.value:
+        call.draft.learn_secrets([(latest.task, latest.value)])
+    facts = {"key": latest.key, "version": latest.version, "source": latest.task}
     call.record(f.MemoryRead, {"result": result}, **facts)
 
 
-def _write(call: OperationContext, latest: _Latest, result: bytes | None) -> None:
+def _write(call: OperationContext, latest: Memory, result: bytes | None) -> None:
     parts = {"value": call.stored["value"], "result": result}
     emptied = call.stored["value"] == b"null"
     call.record(f.MemoryWritten, parts, key=latest.key, version=latest.version + 1, emptied=emptied)

@@ -1,7 +1,7 @@
 """Timers, the time and random values, recorded so that a replay gets the same ones."""
 
 import secrets
-from datetime import timedelta
+from datetime import datetime, timedelta
 from uuid import uuid4
 
 from counterfoil import codec
@@ -10,11 +10,7 @@ from workers.engine.operations.context import OperationContext
 
 
 def sleep(call: OperationContext) -> f.Wait | None:
-    if isinstance(timer := call.earlier, f.TimerStarted):
-        until = timer.until
-    else:
-        until = call.draft.at + timedelta(seconds=call.options["seconds"])
-        call.record(f.TimerStarted, until=until)
+    until = _start_timer(call)
     if until > call.draft.at:
         return f.Wait(kind="timer", until=until)
     call.record(f.TimerFired)
@@ -30,11 +26,16 @@ def timer(call: OperationContext) -> f.Wait | None:
     if not call.options["seconds"]:
         call.record(f.TimerFired, {"result": codec.encode(call.options["ahead_of"])})
         return None
+    return f.Wait(kind="timer", until=_start_timer(call))
+
+
+def _start_timer(call: OperationContext) -> datetime:
+    """Record the timer, unless an earlier run has, and return when it is due."""
     if isinstance(started := call.earlier, f.TimerStarted):
-        return f.Wait(kind="timer", until=started.until)
+        return started.until
     until = call.draft.at + timedelta(seconds=call.options["seconds"])
     call.record(f.TimerStarted, until=until)
-    return f.Wait(kind="timer", until=until)
+    return until
 
 
 def clock(call: OperationContext) -> None:

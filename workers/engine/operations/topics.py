@@ -11,7 +11,7 @@ from ledger.models import Agent, Definition
 from ledger.store import authorised
 from ledger.store.draft import TaskDraft
 from workers.engine.operations.context import OperationContext
-from workers.engine.tasks import creation, ordering
+from workers.engine.tasks import creation, waits
 
 MOST_HOPS = 1000
 """Without this limit, agents that answer each other for ever would escape every budget."""
@@ -48,11 +48,11 @@ def publish(call: OperationContext) -> None:
 def _deliver(call: OperationContext, id: UUID, agent: Definition) -> None:
     """A message that a subscriber cannot take fails that subscriber's task, not the publisher."""
     publisher, topic, key = call.task, call.argument("topic"), call.argument("key")
-    group, position = (None, 0) if key is None else ordering.join(agent.name, topic, key)
+    group, position = (None, 0) if key is None else waits.join_group(agent.name, topic, key)
 
     def wait_for_turn(draft: TaskDraft) -> None:
         if position:
-            draft.add(f.TaskSuspended(waits=(ordering.TURN,)))
+            draft.add(f.TaskSuspended(waits=(waits.TURN,)))
 
     creation.create(
         id,

@@ -41,7 +41,8 @@ class History:
     def _start(self, state: State | None) -> None:
         self._state = state
         self._since = state.task.seq if state else 0
-        self._stored: dict[str, bytes] = {}
+        self.stored: dict[str, bytes] = {}
+        """The parts that the events since the last continuation brought, not yet unpacked."""
         self.replay = Replay(self.part, self._visited)
         self.replay.last_cause = self._since or None
         self.loop = LoopDetector()
@@ -107,11 +108,11 @@ class History:
 
     def _note(self, event: Event, stored: Mapping[str, bytes]) -> None:
         if isinstance(event.facts, f.TaskContinued):
-            self.replay, self._stored = Replay(self.part, self._visited), {}
-        self._stored.update((c, stored[c]) for c in event.facts.parts.values() if c in stored)
+            self.replay, self.stored = Replay(self.part, self._visited), {}
+        self.stored.update((c, stored[c]) for c in event.facts.parts.values() if c in stored)
         self.secrets.learn(stored.get(c, b"") for c in event.facts.parts.values())
         self.replay.note(event, self.current())
-        self.loop.note(event, self._stored)
+        self.loop.note(event, self.stored)
         self.uncounted.note(event.facts)
 
     def continued(self) -> None:
@@ -123,20 +124,15 @@ class History:
         if not any(question.status == "pending" for question in state.questions.values()):
             self._state, self._since = snapshots.save(state, snapshots.CONTINUATION), state.task.seq
 
-    @property
-    def stored(self) -> Mapping[str, bytes]:
-        """The parts that the events since the last continuation brought, not yet unpacked."""
-        return self._stored
-
     def saved(self) -> SavedState:
         task = self.current().task
         return SavedState(self.part(task.saved), task.state_version, task.continuation)
 
     def part(self, commitment: str, *, secrets: bool = True) -> bytes:
-        content = self._stored.get(commitment)
+        content = self.stored.get(commitment)
         if content is not None and packing.is_plain(content):
             return content
-        return reading.part(self.task, commitment, self._stored, secrets=secrets)
+        return reading.part(self.task, commitment, self.stored, secrets=secrets)
 
     def answer(self, address: str) -> Answer | None:
         return self.replay.answer(address, self.current())

@@ -29,7 +29,7 @@ LOSE_SIGHT = "lose_sight"
 
 
 class Diverged(Exception):
-    """The code no longer does what the ledger says it did."""
+    """The code no longer does what the ledger says. `found` is its call, or what it did instead."""
 
     def __init__(self, address: str, recorded: RecordedCall | None, found: Request | str) -> None:
         self.address, self.recorded, self.found = address, recorded, found
@@ -75,7 +75,10 @@ class Replay:
         elif isinstance(facts, _MARKERS) and facts.address:
             self.markers[facts.address], self._marker_seq[facts.address] = facts, seq
             if isinstance(facts, f.CallsLost):
-                self._note_loss(facts, seq)
+                for record in (self.records[address] for address in facts.calls):
+                    record.lost_at = seq
+                    if record.starts_tasks:
+                        self.unmatched.add(record)
         elif isinstance(facts, f.LeaseLost) and facts.address:
             self.timeouts[facts.address] += 1
         elif isinstance(facts, f.TaskBlocked) and facts.why == "would_repeat" and facts.address:
@@ -120,12 +123,6 @@ class Replay:
         elif "settles" in facts.TRAITS or isinstance(facts, f.IntentVerified):
             record.order = seq
             record.returned = getattr(facts, "why", None) == "changes"
-
-    def _note_loss(self, facts: f.CallsLost, seq: int) -> None:
-        for record in (self.records[address] for address in facts.calls):
-            record.lost_at = seq
-            if record.starts_tasks:
-                self.unmatched.add(record)
 
     def _note_retry(self, facts: f.TaskRetried, state: State) -> None:
         kept, moved = self.split(facts.seq, facts.addresses, state)

@@ -31,7 +31,7 @@ Batch = tuple[list[RecordedCall], dict[Word, list[RecordedCall]]]
 
 class NearDuplicates:
     def __init__(self, part: Callable[[str], bytes], unmatched: UnmatchedCalls) -> None:
-        self._part, self._leftovers, self._unused = part, unmatched, unmatched.unused
+        self._part, self._unmatched, self._unused = part, unmatched, unmatched.unused
         self._effects: defaultdict[tuple[str, str], list[RecordedCall]] = defaultdict(list)
         self._retried: list[RecordedCall] = []
         self._batches: dict[tuple[object, ...], Batch] = {}
@@ -45,7 +45,7 @@ class NearDuplicates:
 
     def find(self, request: Request) -> RecordedCall | None:
         call = CallSignature.of(request)
-        if (call.kind, call.name) not in self._effects or self._leftovers.is_retried(call):
+        if (call.kind, call.name) not in self._effects or self._unmatched.is_retried(call):
             return None
         given = _arguments(call.arguments)
         source = request.site if isinstance(request, ToolCall) else given[_TARGETS[call.name]]
@@ -54,7 +54,7 @@ class NearDuplicates:
             shared = (by_word[word] for word in _words(given) if word in by_word)
             found = [records[0] for records in shared if len(records) == 1]
             if found and self._come_with_each_item(peers, request.address):
-                found = self._leftovers.apart_from_later_items(found, request.address)
+                found = self._unmatched.apart_from_later_items(found, request.address)
         elif {r.name for r in self._retried} & {r.name for r in self._unused.values()}:
             return None  # Calls like the retried one are still to come, so this is a batch.
         else:
@@ -66,7 +66,7 @@ class NearDuplicates:
 
     def _come_with_each_item(self, peers: list[RecordedCall], address: str) -> bool:
         """Whether these calls were made between the later items, and not only after the last."""
-        later, came_after = self._leftovers.later_items(address), self._leftovers.came_after
+        later, came_after = self._unmatched.later_items(address), self._unmatched.came_after
         return bool(later) and any(
             came_after(peer, later[0]) and came_after(later[-1], peer) for peer in peers
         )

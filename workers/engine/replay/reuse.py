@@ -36,7 +36,7 @@ def answer_from_unmatched(draft: TaskDraft, history: History, request: Request) 
     if draft.state.task.unwinding or "+" in request.address or not replay.unmatched.unused:
         return False
     first = replay.unmatched.same_as(request)
-    if first and _still_stands(draft, first):
+    if first and _is_reusable(draft, first):
         _reuse(draft, request, first)
         unseen.mark(draft, history, [first], seen=True)
         return True
@@ -59,6 +59,7 @@ def handled_timeout(replay: Replay, request: Request) -> RecordedCall | None:
     is_new = request.address not in replay.records and not replay.is_behind()
     if not (is_new and has_gone_past):
         return None
+    # Count the calls just before the timeout that the code has made, but not yet asked about.
     branch, _, made = request.address.partition("+")[0].rpartition("/")
     unasked = 0
     while unasked < int(made) and f"{branch}/{int(made) - unasked}" not in replay.records:
@@ -81,7 +82,7 @@ def _reuse(draft: TaskDraft, request: Request, first: RecordedCall) -> None:
     draft.add(reused, ref=first.began)
 
 
-def _still_stands(draft: TaskDraft, first: RecordedCall) -> bool:
+def _is_reusable(draft: TaskDraft, first: RecordedCall) -> bool:
     """Code that starts a child again after the first one failed wants a new child."""
     if first.lost_at and first.name == "spawn":
         child = relatives.held_by(draft.state.task, first.facts)

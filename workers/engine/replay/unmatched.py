@@ -17,9 +17,9 @@ from ledger.format import facts as f
 from workers.engine.replay.recorded_calls import CallSignature, RecordedCall
 
 _READINGS = ("now", "random", "uuid", "sleep", "memory.get")
-"""Operations whose arguments are the same at every use, so that only their position tells."""
+"""Operations that have the same arguments at every use, so only their position identifies them."""
 _REPLIES = ("wait_for_signal", "ask")
-"""These may be as alike. But someone gave their answers, so they are reused out of position too."""
+"""These may have equal arguments too. But someone gave their answers, so any position will do."""
 
 
 class UnmatchedCalls:
@@ -39,7 +39,7 @@ class UnmatchedCalls:
         self._retried: list[RecordedCall] = []
         self._retried_from: set[tuple[object, ...]] = set()
         self._retried_calls: set[CallSignature] | None = None
-        self._marks: dict[str, list[RecordedCall]] = {}
+        self._item_calls: dict[str, list[RecordedCall]] = {}
         """For each branch, the unmatched calls that are like a retried call, in order."""
         self._item: dict[str, RecordedCall] = {}
         """For each branch, its latest call like a retried one, which tells the current item."""
@@ -59,10 +59,10 @@ class UnmatchedCalls:
             self._following[record.began] = self._expected.get(branch)
             self._expected[branch] = record
             self._rank[record.began] = -len(self._rank)
-        self._marks = {}
+        self._item_calls = {}
         for began in sorted(self._rank.keys() & self.unused.keys(), key=self._rank.__getitem__):
             if self._is_like_a_retried_call(record := self.unused[began]):
-                self._marks.setdefault(_branch(record.address), []).append(record)
+                self._item_calls.setdefault(_branch(record.address), []).append(record)
 
     def note(self, record: RecordedCall) -> None:
         if self._is_like_a_retried_call(record):
@@ -75,15 +75,15 @@ class UnmatchedCalls:
     def is_retried(self, call: CallSignature) -> bool:
         """Whether this is one of the calls that the latest retry makes again."""
         if self._retried_calls is None:
-            self._retried_calls = {self._shown(record).canonical() for record in self._retried}
+            self._retried_calls = {self._signature(record).canonical() for record in self._retried}
         return call.canonical() in self._retried_calls
 
     def later_items(self, address: str) -> list[RecordedCall]:
-        """If the branch is at a retried item, the calls that mark the items to come, in order."""
+        """If the branch is at a retried item, one call for each later item, in order."""
         item = self._item.get(branch := _branch(address))
-        if item is None or not self.is_retried(self._shown(item)):
+        if item is None or not self.is_retried(self._signature(item)):
             return []
-        return [r for r in self._marks.get(branch, ()) if r.began in self.unused]
+        return [r for r in self._item_calls.get(branch, ()) if r.began in self.unused]
 
     def came_after(self, record: RecordedCall, other: RecordedCall) -> bool:
         """Whether one branch made both calls before a retry, and made `other` first."""
@@ -110,7 +110,7 @@ class UnmatchedCalls:
             return None
         while self._unindexed:  # Arguments are decrypted only once they are needed.
             record = self._unindexed.pop()
-            self._by_call[self._shown(record).canonical()].append(record)
+            self._by_call[self._signature(record).canonical()].append(record)
         call = CallSignature.of(request).canonical()
         same = self._by_call.get(call, [])
         unused = [record for record in same if record.began in self.unused]
@@ -150,8 +150,7 @@ class UnmatchedCalls:
     def _first_unused(
         self, record: RecordedCall | None, *, tool: bool = False, timeout: bool = False
     ) -> RecordedCall | None:
-        """Pass over tool calls and timeouts unless one is wanted, since those that were made in an
-        `except` block may not come again."""
+        """Skip tool calls and timeouts unless wanted. Those of an `except` block may not recur."""
         while record and (
             record.began not in self.unused
             or (record.kind == "tool" and not tool)
@@ -160,7 +159,7 @@ class UnmatchedCalls:
             record = self._following[record.began]
         return record
 
-    def _shown(self, record: RecordedCall) -> CallSignature:
+    def _signature(self, record: RecordedCall) -> CallSignature:
         return CallSignature(record.kind, record.name, self._part(record.arguments))
 
 

@@ -9,7 +9,7 @@ from counterfoil import Suspended, codec
 from counterfoil import protocol as p
 from counterfoil.hosting import Agent
 from ledger.format.events import Damaged
-from workers.engine.operations import notes
+from workers.engine.operations import markers
 from workers.engine.replay import wait_times
 from workers.engine.replay.history import History
 from workers.engine.replay.matching import Diverged
@@ -61,7 +61,7 @@ class _DryRun:
             answer = self._history.answer(request.address)
         except (Diverged, Damaged) as fault:
             self._stop(fault)
-        if answer is None and notes.is_marker(request) and request.name != "timer":
+        if answer is None and markers.is_marker(request) and request.name != "timer":
             value = not replay.is_behind() if request.name == "patched" else None
             return p.Return(codec.encode(value))
         return answer

@@ -1,4 +1,4 @@
-"""Claims tasks, renews their leases, and records the loss of a worker.
+"""Claims tasks, and records the loss of a worker.
 
 A claim is a `task.claimed` event. It names the worker and raises the task's epoch by one. The lease
 is the `lease_until` column, which the worker's supervisor renews for as long as the worker runs.
@@ -20,8 +20,6 @@ from collections.abc import Callable, Collection, Mapping
 from datetime import timedelta
 from typing import Any
 from uuid import UUID
-
-from django.conf import settings
 
 from counterfoil.hosting import Agent
 from ledger.format import facts as f
@@ -49,9 +47,12 @@ class Claimer:
         while task := queries.reserve(self._versions, clock.now(), skip):
             self._versions[task.agent] = self._versions.pop(task.agent)  # Now last in turn.
             with brief_transaction() if task.concurrency else contextlib.nullcontext():
-                if task.concurrency and _is_full(task.agent, task.concurrency):
-                    Task.objects.filter(id=task.id, worker=None).update(lease_until=None)
-                    continue
+                if task.concurrency:
+                    lock(f"concurrency {task.agent}")
+                    running = Task.objects.filter(agent=task.agent, worker__isnull=False)
+                    if running.count() >= task.concurrency:
+                        Task.objects.filter(id=task.id, worker=None).update(lease_until=None)
+                        continue
                 about_to(task.id)
                 seen = None if task.row_is_behind else tables.parse(task.id, [task.row])
                 source = writer.FromTables(task.id, seen=seen)
@@ -72,11 +73,6 @@ class Claimer:
         return draft.state.task
 
 
-def _is_full(agent: str, concurrency: int) -> bool:
-    lock(f"concurrency {agent}")
-    return Task.objects.filter(agent=agent, worker__isnull=False).count() >= concurrency
-
-
 def neglected(agents: Mapping[str, int], seconds: float) -> bool:
     """Whether a task or a readback has been ready for that long, and nobody has taken it."""
     since = clock.now() - timedelta(seconds=seconds)
@@ -85,11 +81,6 @@ def neglected(agents: Mapping[str, int], seconds: float) -> bool:
     limited = Task.objects.filter(agent__in=[name for name, limit in waiting.items() if limit])
     busy = set(limited.filter(last_at__gt=since, epoch__gt=0).values_list("agent", flat=True))
     return bool(waiting.keys() - busy or queries.next_readback(agents, (), since))
-
-
-def renew(held: dict[str, UUID]) -> None:
-    """Extend the lease that each of these workers has on its task."""
-    queries.renew(held, settings.LEASE_SECONDS)
 
 
 def lose(

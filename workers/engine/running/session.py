@@ -18,7 +18,7 @@ from ledger.store.draft import TaskDraft
 from workers.engine import operations, steps
 from workers.engine.budgets import BudgetMeter
 from workers.engine.intents import hooks, outcomes, recovery, tool_calls
-from workers.engine.operations import notes
+from workers.engine.operations import markers
 from workers.engine.replay import reuse, wait_times
 from workers.engine.replay.matching import Diverged
 from workers.engine.running.task_lease import EndLease, Release, TaskLease, refuse_transaction
@@ -56,7 +56,7 @@ class Session:
             replay.visit(request)
             if reuse.handled_timeout(replay, request):
                 self._lease.write(functools.partial(reuse.fire_again, self._history, request))
-            answer = self._history.answer(request.address) or notes.passed_over(replay, request)
+            answer = self._history.answer(request.address) or markers.passed_over(replay, request)
             if answer:
                 self._lease.allow_agent(self._timeout)
             return answer
@@ -65,7 +65,9 @@ class Session:
         address = request.address
         self.parked.pop(address, None)
         with self._lease.in_control():
-            if self._is_premature(request):
+            # Nothing new may start until the code has shown that it still makes every old call.
+            is_new = address not in self._history.replay.records and not markers.is_marker(request)
+            if is_new and self.is_behind():
                 return p.Parked(on_replay=True)
             if isinstance(request, p.ToolCall) and not self._is_published(request):
                 catalog.introduce(self._lease.worker, request.document())
@@ -85,12 +87,6 @@ class Session:
                     return move
             self._lease.allow_agent(self._timeout)
             return answer
-
-    def _is_premature(self, request: p.Request) -> bool:
-        """Nothing new may start until the code has shown that it still makes every old call."""
-        replay = self._history.replay
-        is_new = request.address not in replay.records and not notes.is_marker(request)
-        return is_new and not self._lease.unwinding and replay.is_behind()
 
     def _decide(
         self, request: p.Request, seen: hooks.BeforeState | None, draft: TaskDraft

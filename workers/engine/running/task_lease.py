@@ -74,7 +74,7 @@ def refuse_transaction() -> None:
 class _RunningCall:
     began: float
     deadline: float
-    """The time that the engine has since spent on its own work is added to this."""
+    """The real deadline is this plus `_engine_time`, so that a slow engine costs a call no time."""
     step: str | None
 
 

@@ -13,7 +13,7 @@ from ledger.format import facts as f
 from ledger.format.state import IntentState
 from ledger.store import reading
 from ledger.store.draft import TaskDraft
-from workers.engine.operations import validated
+from workers.engine.operations import markers
 from workers.engine.replay.matching import Diverged
 from workers.engine.running.session import Session
 from workers.engine.running.task_lease import Release, TaskLease
@@ -46,9 +46,12 @@ def run(
             # A framework's tool may first be seen when it is called.
             is_published=lambda c: c.name in tools and tools[c.name].version == c.version,
         )
-        if lease.unwinding:
-            _unwind(lease, session, wrap(session), tools, agent.timeout)
-        backend = wrap(session)
+        backend, effects = wrap(session), UndoQueue(lease.history)
+        # Both loops end with `Suspended`. An effect that cannot be undone is flagged for a person.
+        while lease.unwinding:
+            name, effect = next_effect(lease, session, agent.timeout, effects)
+            failure = tools[name].undo(backend, effect) if name in tools else NO_COMPENSATION
+            record_undoing(lease, UUID(effect.key), failure)
         while True:
             with lease.in_control():
                 lease.check()
@@ -60,8 +63,13 @@ def run(
 def finish(lease: TaskLease, session: Session, ending: p.Ending, secret: frozenset[str]) -> None:
     """Record how the agent's function ended. Unless it continued, this ends the lease."""
     if isinstance(ending, p.IncompatibleState):
-        _check_never_ran(lease, ending.error)
+        # Invalid input fails a new task. A task that has run is blocked, since the code changed.
         ending = ending.error
+        with lease.in_control():
+            task = lease.history.current().task
+            if task.continuation or lease.history.replay.records:
+                why = f"The code cannot take the task's saved state. {ending.type}:"
+                raise Diverged(f"{task.continuation}/0/0", None, f"{why} {ending.message}")
     if isinstance(ending, p.Raised):
         session.fail(ending)
     with lease.in_control():
@@ -73,15 +81,6 @@ def finish(lease: TaskLease, session: Session, ending: p.Ending, secret: frozens
         else:
             lease.write(lambda draft: _complete(draft, ending))
             raise Suspended
-
-
-def _check_never_ran(lease: TaskLease, error: p.Raised) -> None:
-    """Invalid input fails a new task. A task that has run is blocked, since the code changed."""
-    with lease.in_control():
-        task = lease.history.current().task
-        if task.continuation or lease.history.replay.records:
-            why = f"The code cannot take the task's saved state. {error.type}: {error.message}"
-            raise Diverged(f"{task.continuation}/0/0", None, why)
 
 
 def _continue(
@@ -98,17 +97,6 @@ def _complete(draft: TaskDraft, ending: p.Returned) -> None:
     if draft.state.task.unwinding:
         raise Release("unwinding")
     endings.end(draft, f.TaskCompleted(), result=ending.value, not_done=ending.not_done)
-
-
-def _unwind(
-    lease: TaskLease, session: Session, backend: p.Backend, tools: Tools, timeout: float
-) -> None:
-    """Undo each effect. One that cannot be undone is flagged for a person, and the rest go on."""
-    effects = UndoQueue(lease.history)
-    while True:
-        name, effect = next_effect(lease, session, timeout, effects)
-        failure = tools[name].undo(backend, effect) if name in tools else NO_COMPENSATION
-        record_undoing(lease, UUID(effect.key), failure)
 
 
 def next_effect(
@@ -128,7 +116,7 @@ def next_effect(
         result = b"null" if intent.form == "described" else read(intent.result)
         arguments = read(intent.arguments)
         is_json = intent.form == "typed"
-        if is_json and (typed := validated.result_at(intent.task, intent.address)):
+        if is_json and (typed := markers.validated_result(intent.task, intent.address)):
             result, is_json = typed, False
         lease.allow_agent(timeout)
         return intent.tool, p.Verify(arguments, result, is_json, str(intent.id))

@@ -13,8 +13,9 @@ from ledger.format.state import IntentState, TaskState
 from ledger.store import writer
 from ledger.store.draft import TaskDraft, text
 from workers.engine.intents import outcomes, recovery
-from workers.engine.tasks import ordering, undoing
+from workers.engine.tasks import undoing
 from workers.engine.tasks.undoing import UndoQueue
+from workers.engine.tasks.waits import pass_turn
 from workers.engine.work import relatives
 
 log = logging.getLogger(__name__)
@@ -29,7 +30,7 @@ def end(draft: TaskDraft, facts: f.Facts, **parts: bytes | None) -> None:
     if task.lineage[1:]:
         draft.in_transaction(functools.partial(_tell_those_winding_up, task))
     if task.lane:
-        draft.in_transaction(functools.partial(ordering.pass_turn, task))
+        draft.in_transaction(functools.partial(pass_turn, task))
 
 
 def kill(draft: TaskDraft, reason: str) -> None:
@@ -47,8 +48,10 @@ def wind_up(
     draft.add(f.TaskUnwinding(ending=ending, addresses=addresses), ref=None, **cause)
     _close_what_is_open(draft)
     task = draft.state.task
-    busy = task.worker or task.children or draft.state.open_intents() or _still_running(task)
-    if not (busy or undoing.has_work(task)):
+    if task.worker or task.children or draft.state.open_intents() or _still_running(task):
+        return
+    scope = undoing.UndoScope(task, relatives.ForkCache())
+    if all(scope.why_it_stands(effect) for effect in scope.effects()):
         _end_wound_up(draft)
 
 

@@ -27,7 +27,7 @@ from ledger.store.draft import Outdated, TaskDraft, text
 from workers.engine.replay import unseen
 from workers.engine.replay.history import History
 from workers.engine.replay.recorded_calls import RecordedCall, is_timeout
-from workers.engine.tasks import ordering
+from workers.engine.tasks import waits
 from workers.engine.tasks.undoing import UndoScope
 from workers.engine.work import relatives
 
@@ -132,7 +132,7 @@ def _redo_undone(planned: RetryPlan, history: History) -> set[UUID]:
     for effect in Intent.objects.filter(undone, compensation__in=("started", "done")):
         is_own = effect.id in held or effect.task == task.id
         redone.add(id := effect.id if is_own else child_behind(effect.task))
-        if id not in held and _is_behind(task, id, effect):
+        if id not in held and _is_in_saved_state(task, id, effect):
             raise Conflict(
                 "would_repeat",
                 f"Its call of {effect.tool} was undone, but the state that it saved later counts "
@@ -151,10 +151,10 @@ def _redo_undone(planned: RetryPlan, history: History) -> set[UUID]:
 
 
 def _refuse_if_it_fell_back(child: UUID, tasks: list[UUID]) -> None:
-    """A child that starts anew tries again even what it had handled, such as a declined card.
+    """Refuse to start a child anew if it handled an error, such as a declined card, and then acted.
 
-    If that now worked, its effect would join that of the fallback. `tasks` are the child and its
-    descendants.
+    The new child would try the failed call again. If that now worked, both its effect and the
+    fallback's would stand. `tasks` are the child and its descendants.
     """
     errors = (f.StepFailed, f.IntentFailed, f.IntentRejected, f.CallRefused, f.TimerFired)
     times = []
@@ -178,7 +178,7 @@ def _refuse_if_it_fell_back(child: UUID, tasks: list[UUID]) -> None:
         )
 
 
-def _is_behind(task: TaskState, id: UUID, effect: Intent) -> bool:
+def _is_in_saved_state(task: TaskState, id: UUID, effect: Intent) -> bool:
     """Whether the effect, or the child with this id, is from before the last continuation."""
     address = effect.address
     if effect.id != id:
@@ -264,15 +264,15 @@ def _wait_for_turn(draft: TaskDraft) -> None:
     task = draft.state.task
     others = Task.objects.filter(lane=task.lane, ended=None).exclude(id=task.id)
     if was_busy := others.exists():
-        draft.add(f.TaskSuspended(waits=(ordering.TURN,)))
+        draft.add(f.TaskSuspended(waits=(waits.TURN,)))
 
-    def is_still_so() -> None:
+    def check_again() -> None:
         assert task.lane
         lock(task.lane)
         if others.exists() != was_busy:
             raise Outdated
 
-    draft.in_transaction(is_still_so)
+    draft.in_transaction(check_again)
 
 
 def _take_key(draft: TaskDraft, history: History) -> None:

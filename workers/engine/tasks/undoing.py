@@ -113,14 +113,14 @@ class UndoScope:
         return codec.encode(lines) if lines else None
 
     def _lines(self) -> Iterator[str]:
-        plain: Counter[str] = Counter()
+        no_compensation: Counter[str] = Counter()
         for effect in self.effects():
             if effect.compensation is None:
-                plain[effect.tool] += 1
+                no_compensation[effect.tool] += 1
             elif not effect.flagged:  # A failed compensation has an item of its own.
                 why = self.why_it_stands(effect) or "this task's account does not reach its agent"
                 yield f"A call of {effect.tool} was not undone: {why}. It is call {effect.id}."
-        for tool, count in plain.items():
+        for tool, count in no_compensation.items():
             calls = "1 call" if count == 1 else f"{count:,} calls"
             yield f"{calls} of {tool} stayed, since that tool has no compensation."
         children = self.tasks.keys() - {self._task.id}
@@ -142,11 +142,6 @@ def _still_counts(task: TaskState) -> bool:
         if one.ended == "failed" and not one.parent:
             return relatives.latest_fork(one.id) is None
     return True
-
-
-def has_work(task: TaskState) -> bool:
-    scope = UndoScope(task, ForkCache())
-    return any(scope.why_it_stands(effect) is None for effect in scope.effects())
 
 
 def is_begun(task: TaskState, effect: UUID) -> bool:
