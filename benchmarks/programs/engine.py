@@ -9,7 +9,7 @@ from ledger.format.state import TaskState
 from ledger.store import writer
 from workers.engine.replay.history import History
 from workers.engine.running import leases, session, task_runner
-from workers.engine.running.task_lease import TaskLease, Unsupervised
+from workers.engine.running.task_lease import Supervision, TaskLease
 from workers.models import Process
 from workers.names import catalog
 from workers.watchdog import duties
@@ -33,7 +33,7 @@ def run(task: TaskState, may_stop: Callable[[], bool]) -> None:
     """Run a claimed task. If `may_stop`, the worker shuts down once it has recorded anything."""
     history = History(task.id, task)
 
-    class Watch(Unsupervised):
+    class Watch(Supervision):
         @property
         def stopping(self) -> bool:
             return may_stop() and history.current().task.seq > task.seq

@@ -12,9 +12,8 @@ from console.http.pages.page import Context, PageRequest, page_view
 from ledger.models import Task
 from ledger.viewing import descriptions
 from workers.health import reports, rollups
-from workers.health.figures import FIGURES, Figure, Sums
+from workers.health.figures import FIGURES, USUAL, WINDOWS, Figure, Sums
 from workers.health.reports import HealthReport
-from workers.health.windows import USUAL, WINDOWS
 
 _PAGE = 25
 

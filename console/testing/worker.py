@@ -23,7 +23,7 @@ from workers.engine.intents import readbacks
 from workers.engine.replay.history import History
 from workers.engine.running import leases, task_runner
 from workers.engine.running.session import Session
-from workers.engine.running.task_lease import TaskLease, Unsupervised
+from workers.engine.running.task_lease import Supervision, TaskLease
 from workers.watchdog import duties
 
 T = TypeVar("T")
@@ -92,7 +92,7 @@ class _CrashingLease(TaskLease):
     """A lease whose worker can die. It then writes nothing, even while the code unwinds."""
 
     def __init__(self, task: UUID, worker: str, epoch: int, plan: CrashPlan) -> None:
-        super().__init__(History(task), worker, epoch, Unsupervised())
+        super().__init__(History(task), worker, epoch, Supervision())
         self._plan = plan
         self.dead = False
         self._attempt_at: str | None = None  # The tool whose attempt this commit starts.

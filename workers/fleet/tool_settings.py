@@ -16,7 +16,7 @@ from ledger.format.state import OPEN_INTENT
 from ledger.models import Definition, Intent
 from workers.fleet.overview import AgentStatus
 from workers.health import measures
-from workers.health.windows import EVER
+from workers.health.figures import EVER
 from workers.models import Tally
 
 Recovery = Literal["idempotent", "readback", "person"]

@@ -1,7 +1,8 @@
-"""The health figures: each one's definition in words, beside its arithmetic."""
+"""The health figures: their definitions and arithmetic, and the windows that they cover."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
 from typing import Literal
 
 Sums = Mapping[str, tuple[int, int]]
@@ -153,3 +154,39 @@ _ALL = (
     ),
 )
 FIGURES = {figure.name: figure for figure in _ALL}
+
+
+EVER = 0
+"""Used as a bucket's length to mean the one bucket that covers all time."""
+
+
+@dataclass(frozen=True)
+class Window:
+    """A series of equal buckets, the last of which is still filling."""
+
+    name: str
+    title: str
+    seconds: int
+    """The length of a bucket. Buckets are counted from 1970 in UTC."""
+    buckets: int
+
+    @property
+    def step(self) -> timedelta:
+        return timedelta(seconds=self.seconds)
+
+    def starts(self, now: datetime) -> list[datetime]:
+        last = datetime.fromtimestamp(now.timestamp() // self.seconds * self.seconds, UTC)
+        return [last - self.step * back for back in reversed(range(self.buckets))]
+
+
+WINDOWS = {
+    window.name: window
+    for window in (
+        Window("1h", "1 hour", 300, 12),
+        Window("24h", "24 hours", 3600, 24),
+        Window("7d", "7 days", 6 * 3600, 28),
+        Window("30d", "30 days", 86_400, 30),
+        Window("90d", "90 days", 3 * 86_400, 30),
+    )
+}
+FINEST, USUAL, LONGEST = WINDOWS["1h"], WINDOWS["24h"], WINDOWS["90d"]

@@ -13,8 +13,7 @@ from ledger.errors import Invalid, not_found
 from ledger.models import Agent
 from ledger.store import clock
 from ledger.store.database import query
-from workers.health.figures import FIGURES, Figure, Sums
-from workers.health.windows import EVER, WINDOWS, Window
+from workers.health.figures import EVER, FIGURES, WINDOWS, Figure, Sums, Window
 from workers.models import Share, Tally
 
 _SUMS = """

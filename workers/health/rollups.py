@@ -20,8 +20,8 @@ from ledger.store import clock, keyfile
 from ledger.store.database import brief_transaction, query
 from ledger.store.following import Follower
 from workers.health import measures
+from workers.health.figures import EVER, FINEST, LONGEST, WINDOWS
 from workers.health.measures import Memo, Observation
-from workers.health.windows import EVER, FINEST, LONGEST, WINDOWS
 from workers.models import Share, Tally, TaskMemo
 
 BATCH = 2000

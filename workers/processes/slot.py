@@ -11,6 +11,8 @@ import zlib
 from dataclasses import dataclass
 from uuid import UUID
 
+from workers.engine.running.task_lease import Supervision
+
 _LAYOUT = struct.Struct("16s16sd200s")
 _NONE = bytes(16)
 _STOP = mmap.PAGESIZE - 1
@@ -25,7 +27,7 @@ class CurrentJob:
     step: str | None = None
 
 
-class JobSlot:
+class JobSlot(Supervision):
     def __init__(self, worker: str) -> None:
         self.worker = worker
         self._memory = mmap.mmap(-1, mmap.PAGESIZE)

@@ -26,7 +26,7 @@ from ledger.store.draft import TaskDraft
 from workers.engine.replay.history import History
 from workers.engine.running import blocks, leases
 from workers.engine.running.session import Session
-from workers.engine.running.task_lease import EndLease, TaskLease, Unsupervised
+from workers.engine.running.task_lease import EndLease, Supervision, TaskLease
 
 CACHE_SIZE = 512
 CACHE_SECONDS = 120.0
@@ -137,7 +137,7 @@ def open_task(caller: Caller, *, reload: bool = False) -> Iterator[RemoteLease]:
             if may_be_erased or has_lost_events:
                 cached = None
         history = cached or History(caller.task)
-        lease = RemoteLease(history, caller.worker, row.epoch, Unsupervised())
+        lease = RemoteLease(history, caller.worker, row.epoch, Supervision())
         lease.expires_at = row.lease_until or row.last_at
         with lease.in_control():
             if cached is None:

@@ -15,7 +15,11 @@ MIN_POLL_SECONDS, MAX_POLL_SECONDS = 0.2, 5.0
 
 def of(caller: Caller, state: State | None = None) -> RemoteStatus:
     state, now = state or tables.load(caller.task), clock.now()
-    task = state.task
+    task, detail = state.task, None
+    if task.blocked:
+        detail = "Its processes keep dying or going silent. Fix that, and resume it."
+        if task.outcome and (why := reading.values([(task.id, task.outcome)]).get(task.outcome)):
+            detail = str(codec.plain(why))
     return RemoteStatus(
         task=task.id,
         status=task.status,
@@ -24,7 +28,7 @@ def of(caller: Caller, state: State | None = None) -> RemoteStatus:
         epoch=task.epoch,
         unwinding=task.unwinding is not None,
         readback_due=any(readbacks.is_due(intent, now) for intent in state.open_intents()),
-        detail=_why_blocked(task) if task.blocked else None,
+        detail=detail,
         retry_after=_retry_after(state, now),
     )
 
@@ -41,12 +45,6 @@ def is_replayable(task: TaskState) -> bool:
         undone = Intent.objects.filter(task=task.id, compensation__in=("done", "failed"))
         return not undone.exists()
     return task.ended == "completed"
-
-
-def _why_blocked(task: TaskState) -> str:
-    stored = reading.values([(task.id, task.outcome)]).get(task.outcome) if task.outcome else None
-    crashes = "Its processes keep dying or going silent. Fix that, and resume it."
-    return str(codec.plain(stored)) if stored else crashes
 
 
 def _retry_after(state: State, now: datetime) -> float:

@@ -60,11 +60,12 @@ def shown_input(actor: Actor, schedule: Schedule) -> dict[str, Any] | None:
     return {name: value for name, value in inputs.load(schedule).items() if name not in secrets}
 
 
-def upcoming(schedule: Schedule, count: int = 5) -> list[datetime]:
+def upcoming(schedule: Schedule) -> list[datetime]:
+    """The next five ticks."""
     if schedule.next_at is None:
         return []
     later = cron.ticks(schedule.cron, schedule.zone, max(schedule.next_at, clock.now()))
-    return [schedule.next_at, *islice(later, count - 1)]
+    return [schedule.next_at, *islice(later, 4)]
 
 
 @transaction.atomic

@@ -36,7 +36,12 @@ def tick(id: UUID, actor: str, now: datetime) -> None:
             return
         try:
             input = inputs.require_input(schedule)
-            _require_recorded(schedule, input)
+            # The tag shows that the row was once valid, and the system chain that it still is.
+            state = system_chain.current()
+            is_live = authorised.schedule(schedule, state)
+            if not is_live or state.schedules[id].input != inputs.fingerprint(schedule, input):
+                message = f"Schedule {schedule.name} was set back in the database. Remove it."
+                raise Conflict("schedule_damaged", message)
         except Conflict as damage:
             log.warning("%s", damage)
             schedule.next_at = None
@@ -44,17 +49,6 @@ def tick(id: UUID, actor: str, now: datetime) -> None:
         else:
             _advance(schedule, input, actor, now)
         schedule.save()
-
-
-def _require_recorded(schedule: Schedule, input: dict[str, Any]) -> None:
-    """The row's tag shows that it was once valid. The system chain shows whether it still is."""
-    state = system_chain.current()
-    if not (
-        authorised.schedule(schedule, state)
-        and state.schedules[schedule.id].input == inputs.fingerprint(schedule, input)
-    ):
-        message = f"Schedule {schedule.name} was set back in the database. Remove it."
-        raise Conflict("schedule_damaged", message)
 
 
 def pass_over_missed(actor: str) -> None:

@@ -40,7 +40,7 @@ from workers import actions
 from workers.engine.intents import readbacks
 from workers.engine.replay.history import History
 from workers.engine.running import leases, session, task_runner
-from workers.engine.running.task_lease import TaskLease, Unsupervised
+from workers.engine.running.task_lease import Supervision, TaskLease
 from workers.models import Process
 from workers.names import catalog
 from workers.watchdog import duties
@@ -106,7 +106,7 @@ class LifeCycle(RuleBasedStateMachine):
         name = f"worker:machine.{self.claims + 1}"
         if claimed := leases.Claimer(name, agents).claim((), lambda task: None):
             self.claims += 1
-            hold = TaskLease(History(self.task), name, claimed.epoch, Unsupervised())
+            hold = TaskLease(History(self.task), name, claimed.epoch, Supervision())
             hold.history.load()
             self.workers.append(Worker(hold, session.Session(hold, timeout=60)))
         for worker in list(self.workers):

@@ -21,7 +21,7 @@ from workers import actions
 from workers.engine.intents import recovery
 from workers.engine.replay.history import History
 from workers.engine.running import leases, task_runner
-from workers.engine.running.task_lease import TaskLease, Unsupervised
+from workers.engine.running.task_lease import Supervision, TaskLease
 from workers.engine.tasks import endings, waits
 from workers.names import catalog
 
@@ -48,7 +48,7 @@ def work_off(agent):
     agents, name = {agent.name: agent}, unique("worker:test")
     while claimed := leases.Claimer(name, agents).claim((), lambda task: None):
         task_runner.run(
-            TaskLease(History(claimed.id), name, claimed.epoch, Unsupervised()), agents, {}
+            TaskLease(History(claimed.id), name, claimed.epoch, Supervision()), agents, {}
         )
 
 

@@ -1,7 +1,9 @@
 """Lets only one call through for each business key, across all tasks. An index settles races."""
 
+import functools
 from datetime import timedelta
 from typing import Any
+from uuid import UUID
 
 from django.db.models import Q
 
@@ -86,33 +88,27 @@ def wait_or_refuse(draft: TaskDraft, call: ToolCall, first: IntentState, how: st
 
 def holder(draft: TaskDraft, key: str) -> IntentState | None:
     """The intent that has the key, counting one that succeeded after a person had failed it."""
+    task = draft.state.task
     acted = Q(conflict__isnull=False, result__isnull=False)
     for row in Intent.objects.filter(Q(holds_key=True) | acted, key=key).order_by("-holds_key"):
         first = tables.INTENTS.of(row)
         lifetime = None if first.is_open else first.key_lifetime
         lasts = lifetime is None or draft.at < first.status_at + timedelta(seconds=lifetime)
-        if lasts and not _is_done_again(draft, first):
+        # The key is free if the caller's own work undid that call, and has since been retried.
+        is_own = (first.undoer or first.task) in (*task.lineage, task.id)
+        if lasts and not (first.compensation == "done" and is_own and not task.unwinding):
             return first
         row_checks.require_result(first)
-        _release(draft, first)
+        # This needs its own commit even in this task, to free the unique index for the claim.
+        release = functools.partial(_release, first.id)
+        writer.append(writer.FromTables(first.task, first.id), draft.actor, release)
     row_checks.require_key_not_hidden(key)
     return None
 
 
-def _is_done_again(draft: TaskDraft, first: IntentState) -> bool:
-    """Whether the caller's own work undid that call when it failed, and has since been retried."""
-    task = draft.state.task
-    is_own = (first.undoer or first.task) in (*task.lineage, task.id)
-    return first.compensation == "done" and is_own and not task.unwinding
-
-
-def _release(draft: TaskDraft, first: IntentState) -> None:
-    def release(theirs: TaskDraft) -> None:
-        if theirs.state.intents[first.id].key:
-            theirs.add(f.KeyReleased(intent=first.id))
-
-    # This needs its own commit even in this task, so that the unique index is free for the claim.
-    writer.append(writer.FromTables(first.task, first.id), draft.actor, release)
+def _release(intent: UUID, draft: TaskDraft) -> None:
+    if draft.state.intents[intent].key:
+        draft.add(f.KeyReleased(intent=intent))
 
 
 def follow(draft: TaskDraft, call: ToolCall, first: IntentState) -> f.Wait | None:

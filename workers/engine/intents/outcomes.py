@@ -73,7 +73,9 @@ def succeed(
         sent = reading.values([(intent.task, intent.arguments)], secrets=True)
         part = draft.hide_echoes(part, sent.get(intent.arguments, b"{}"), secret)
     others = [other for other in intent.attempts if other is not attempt]
-    ends_it = intent.is_open and attempt.state != "absent" and all(_harmless(o) for o in others)
+    # Another attempt cannot be a second effect if it did nothing, or had the same idempotency key.
+    safe = (o.state == "absent" or (o.state == "in_doubt" and o.idempotent_until) for o in others)
+    ends_it = intent.is_open and attempt.state != "absent" and all(safe)
     kind = f.IntentSucceeded if ends_it else f.AttemptSucceeded
     succeeded = kind(intent=intent.id, attempt=attempt.number, witness=witness, form=form)
     draft.add(succeeded, result=part)
@@ -84,11 +86,6 @@ def succeed(
         conflict = "contradicts_verdict"
     if conflict:
         draft.add(f.IntentConflicted(intent=intent.id, attempt=attempt.number, kind=conflict))
-
-
-def _harmless(other: AttemptState) -> bool:
-    """Whether this other attempt cannot be a second effect."""
-    return other.state == "absent" or (other.state == "in_doubt" and bool(other.idempotent_until))
 
 
 def doubt(

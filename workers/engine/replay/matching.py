@@ -269,20 +269,21 @@ class Replay:
             return Return(codec.encode(value))
         if (record := self.records.get(address)) is None:
             return None
+        order = record.order
         match facts := record.facts:
             case f.Answered():
                 form = getattr(facts, "form", "value")
-                return self._result(facts.parts.get("result"), form, record.order, state)
+                return self._result(facts.parts.get("result"), form, order, state)
             case f.IntentCreated():
                 intent = state.intents[facts.intent]
                 unchecked = intent.status == "succeeded" and intent.verification == "owed"
                 return None if unchecked else self.ending(intent, state)
             case f.CallInherited():
-                return self._inherited(facts, record.order)
-        return self._error(facts, record.order)
-
-    def _error(self, facts: f.CallFacts, order: int) -> Raise | None:
-        match facts:
+                edited = self._part(facts.parts["sent"]) if "sent" in facts.parts else None
+                if facts.code is None:
+                    return Return(self._part(facts.parts["result"]), facts.typed, edited, order)
+                error = codec.decode(self._part(facts.parts["error"]))
+                return Raise(facts.code, error["message"], error["type"], edited, order)
             case f.StepFailed(retry_at=None):
                 error = codec.decode(self._part(facts.parts["error"]))
                 message = f"Step {facts.name} failed with {error['type']}: {error['message']}"
@@ -302,13 +303,6 @@ class Replay:
             kind = ResultNotStored.__name__ if state.task.format > 1 else ""
             return Raise(ResultNotStored.code, message, kind, order=order)
         return Return(content, typed_by_person=form == "typed", order=order)
-
-    def _inherited(self, facts: f.CallInherited, order: int) -> Answer:
-        edited = self._part(facts.parts["sent"]) if "sent" in facts.parts else None
-        if facts.code is None:
-            return Return(self._part(facts.parts["result"]), facts.typed, edited, order)
-        error = codec.decode(self._part(facts.parts["error"]))
-        return Raise(facts.code, error["message"], error["type"], edited, order)
 
     def ending(self, intent: IntentState, state: State) -> Answer | None:
         """The result or error of a tool call, whether or not it has been verified yet."""

@@ -37,7 +37,7 @@ class NearDuplicates:
         self._batches: dict[tuple[object, ...], Batch] = {}
 
     def add(self, effects: Iterable[RecordedCall], retried: Iterable[RecordedCall]) -> None:
-        """`retried` are the calls that are made again."""
+        """Add the effects that a retry displaced. `retried` are the calls that it makes again."""
         self._retried = list(retried)
         self._batches.clear()
         for record in effects:

@@ -36,7 +36,11 @@ def answer_from_unmatched(draft: TaskDraft, history: History, request: Request) 
     if draft.state.task.unwinding or "+" in request.address or not replay.unmatched.unused:
         return False
     first = replay.unmatched.same_as(request)
-    if first and _is_reusable(draft, first):
+    if first and first.lost_at and first.name == "spawn":
+        child = relatives.held_by(draft.state.task, first.facts)
+        if child is None or relatives.state_of(child).ended not in (None, "completed"):
+            first = None  # Code that starts a child again after the first failed wants a new child.
+    if first:
         _reuse(draft, request, first)
         unseen.mark(draft, history, [first], seen=True)
         return True
@@ -80,11 +84,3 @@ def _reuse(draft: TaskDraft, request: Request, first: RecordedCall) -> None:
         first_address=first.address,
     )
     draft.add(reused, ref=first.began)
-
-
-def _is_reusable(draft: TaskDraft, first: RecordedCall) -> bool:
-    """Code that starts a child again after the first one failed wants a new child."""
-    if first.lost_at and first.name == "spawn":
-        child = relatives.held_by(draft.state.task, first.facts)
-        return child is not None and relatives.state_of(child).ended in (None, "completed")
-    return True

@@ -49,7 +49,7 @@ class UnmatchedCalls:
         self._unindexed.append(record)
 
     def add_after_retry(self, records: list[RecordedCall], retried: list[RecordedCall]) -> None:
-        """`retried` are the calls that are made again."""
+        """Add the calls that a retry displaced. `retried` are those that it makes again."""
         self._retried, self._retried_calls = retried, None
         self._retried_from = set(map(_made_from, retried))
         self._item.clear()
@@ -118,7 +118,8 @@ class UnmatchedCalls:
             unused = self.apart_from_later_items(unused, request.address)
         if not unused:
             return None
-        if (expected := self._next_in(request.address, tool=call.kind == "tool")) in unused:
+        upcoming = self._expected.get(_branch(request.address))
+        if (expected := self._first_unused(upcoming, tool=call.kind == "tool")) in unused:
             return expected
         first = min(unused, key=lambda record: record.began)
         # The time, a new id or a step such as `rate("EUR")` was read for one item of a batch, and
@@ -133,19 +134,13 @@ class UnmatchedCalls:
         `wait_for(step(), 5)` makes its call before it sets its timeout, but asks for the answer
         afterwards. So the records of that many `unasked` calls may still stand before the timeout.
         """
-        record = self._next_in(address, timeout=True)
+        record = self._first_unused(self._expected.get(_branch(address)), timeout=True)
         for _ in range(unasked):
             if record and not record.is_timeout:
                 record = self._first_unused(self._following[record.began], timeout=True)
         if record and record.is_timeout and self.apart_from_later_items([record], address):
             return record
         return None
-
-    def _next_in(
-        self, address: str, *, tool: bool = False, timeout: bool = False
-    ) -> RecordedCall | None:
-        """The call that comes next in this branch, if it keeps to its earlier path."""
-        return self._first_unused(self._expected.get(_branch(address)), tool=tool, timeout=timeout)
 
     def _first_unused(
         self, record: RecordedCall | None, *, tool: bool = False, timeout: bool = False

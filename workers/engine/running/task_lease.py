@@ -12,7 +12,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Literal, Protocol, TypeVar
+from typing import Literal, TypeVar
 from uuid import UUID
 
 from counterfoil import Suspended
@@ -32,23 +32,15 @@ T = TypeVar("T")
 TIME_TO_UNWIND = 5.0
 
 
-class Supervision(Protocol):
-    """The link to the supervisor, which can end this process."""
+class Supervision:
+    """The link to a supervisor, which can end this process. Tests and remote tasks have none."""
 
     @property
-    def stopping(self) -> bool: ...
+    def stopping(self) -> bool:
+        return False
 
     def allow(self, seconds: float, step: str | None = None) -> None:
         """User code is about to run. End the process if it takes longer than this."""
-
-
-class Unsupervised:
-    """For code that runs without a supervisor, as in tests and for remote tasks."""
-
-    stopping = False
-
-    def allow(self, seconds: float, step: str | None = None) -> None:
-        pass
 
 
 class EndLease(Exception):

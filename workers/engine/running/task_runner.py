@@ -72,31 +72,26 @@ def finish(lease: TaskLease, session: Session, ending: p.Ending, secret: frozens
                 raise Diverged(f"{task.continuation}/0/0", None, f"{why} {ending.message}")
     if isinstance(ending, p.Raised):
         session.fail(ending)
+
+    def record(draft: TaskDraft) -> None:
+        if isinstance(ending, p.Continued):
+            endings.abandon_what_is_open(draft)
+            saved = ending.saved
+            state = lease.history.pieces.pack(draft, draft.hide(saved.state, secret))
+            facts = f.TaskContinued(continuation=saved.continuation, state_version=saved.version)
+            draft.add(facts, state=state)
+        elif draft.state.task.unwinding:
+            raise Release("unwinding")
+        else:
+            endings.end(draft, f.TaskCompleted(), result=ending.value, not_done=ending.not_done)
+
     with lease.in_control():
         lease.history.replay.check_all_visited("returned without making this call.")
-        if isinstance(ending, p.Continued):
-            lease.write(lambda draft: _continue(draft, lease, ending, secret))
-            lease.history.continued()
-            lease.write(lambda draft: session.check_may_go_on(draft.state.task, new_call=True))
-        else:
-            lease.write(lambda draft: _complete(draft, ending))
+        lease.write(record)
+        if not isinstance(ending, p.Continued):
             raise Suspended
-
-
-def _continue(
-    draft: TaskDraft, lease: TaskLease, ending: p.Continued, secret: frozenset[str]
-) -> None:
-    endings.abandon_what_is_open(draft)
-    saved = ending.saved
-    state = lease.history.pieces.pack(draft, draft.hide(saved.state, secret))
-    continued = f.TaskContinued(continuation=saved.continuation, state_version=saved.version)
-    draft.add(continued, state=state)
-
-
-def _complete(draft: TaskDraft, ending: p.Returned) -> None:
-    if draft.state.task.unwinding:
-        raise Release("unwinding")
-    endings.end(draft, f.TaskCompleted(), result=ending.value, not_done=ending.not_done)
+        lease.history.continued()
+        lease.write(lambda draft: session.check_may_go_on(draft.state.task, new_call=True))
 
 
 def next_effect(

@@ -237,7 +237,12 @@ def retry(history: History, actor: str, reason: str, receipt: UUID | None = None
 
 def _retry(draft: TaskDraft, history: History, reason: str, receipt: UUID | None) -> None:
     planned, task, replay = plan(history), draft.state.task, history.replay
-    _take_key(draft, history)
+    if key := task.case and cases.Case.of(history.part(task.case)).key:
+        if other := cases.live(task.agent, key).first():
+            message = f"Task {other.id} has taken this task's key since it failed."
+            advice = "Retry it once that task has ended, or give one of them another key."
+            raise Conflict("key_in_use", f"{message} {advice}")
+        cases.claim(draft, key)
     again = tuple(sorted(record.address for record in planned.again))
     draft.add(f.TaskRetried(seq=planned.seq, addresses=again, receipt=receipt), reason=text(reason))
     kept, _ = replay.split(planned.seq, again, history.current())
@@ -273,16 +278,6 @@ def _wait_for_turn(draft: TaskDraft) -> None:
             raise Outdated
 
     draft.in_transaction(check_again)
-
-
-def _take_key(draft: TaskDraft, history: History) -> None:
-    described = draft.state.task.case
-    if key := described and cases.Case.of(history.part(described)).key:
-        if other := cases.live(draft.state.task.agent, key).first():
-            message = f"Task {other.id} has taken this task's key since it failed."
-            advice = "Retry it once that task has ended, or give one of them another key."
-            raise Conflict("key_in_use", f"{message} {advice}")
-        cases.claim(draft, key)
 
 
 def _retry_child(child: UUID, parent: UUID) -> None:
