@@ -17,7 +17,7 @@ CREATE INDEX event_by_key ON ledger_event
  WHERE type IN ('intent.created', 'intent.revised', 'memory.written')
    AND position('"key":"'::bytea IN facts) > 0"""
 
-UNSEEN_INTENT = Q(sight__isnull=False) | Q(form="described")
+UNSEEN_INTENT = Q(seen_by__isnull=False) | Q(form="described")
 LEFT_CHILDREN = Q(children__gt=0, ended__isnull=False) & ~Q(lineage=[])
 UNSEEN_TASK = ~Q(root=None) & (Q(has_unseen=True) | ~Q(unseen_since=None))
 

@@ -158,7 +158,7 @@ class Intent(StateRow):
             models.Index(
                 name="intent_unseen",
                 fields=["task"],
-                condition=Q(sight__isnull=False) | Q(form="described"),
+                condition=Q(seen_by__isnull=False) | Q(form="described"),
             ),
             models.Index(name="intent_of_tool", fields=["tool", "status_at"]),
             models.Index(
