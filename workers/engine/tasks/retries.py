@@ -156,14 +156,17 @@ def _refuse_if_it_fell_back(child: UUID, tasks: list[UUID]) -> None:
     The new child would try the failed call again. If that now worked, both its effect and the
     fallback's would stand. `tasks` are the child and its descendants.
     """
-    errors = (f.StepFailed, f.IntentFailed, f.IntentRejected, f.CallRefused, f.TimerFired)
+    errors = (f.StepFailed, f.IntentFailed, f.IntentRejected, f.CallRefused, f.TaskFailed)
+    timeouts = (f.TimerFired, f.SignalsTaken, f.QuestionClosed)
     times = []
     for task in tasks:
-        for event in reading.events_of(task, [kind.TYPE for kind in errors]):
+        for event in reading.events_of(task, [kind.TYPE for kind in errors + timeouts]):
             match event.facts:
                 case f.StepFailed(retry_at=retry_at) if retry_at:
                     pass  # The code never saw this one.
                 case f.TimerFired(address=address) if not is_timeout(address):
+                    pass
+                case f.SignalsTaken(name=name, ids=ids) if ids or name != "wait_for_signal":
                     pass
                 case _:
                     times.append(event.header.at)

@@ -308,17 +308,19 @@ async def answered_too_late(order: str, gathered: bool) -> None:
 
 
 @agent()
-def card_or_bank(order: str) -> None:
+def card_or_bank(order: str, waits: bool) -> None:
     try:
+        if waits and not cf.wait_for_signal("card", timeout=0.1):
+            raise TimeoutError
         charge(order, "card")
-    except cf.NotExecuted:
+    except (cf.NotExecuted, TimeoutError):
         pay(order, "bank")
     reserve(order, "seat")
 
 
 @agent(compensate_on_failure=True)
-def booking(order: str) -> None:
-    cf.join(cf.spawn(card_or_bank, order=order))
+def booking(order: str, waits: bool) -> None:
+    cf.join(cf.spawn(card_or_bank, order=order, waits=waits))
     look(order, "x")
 
 

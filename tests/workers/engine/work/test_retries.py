@@ -368,9 +368,10 @@ def test_a_retried_child_does_not_repeat_what_its_fallback_did(staff, target, or
     assert paid() == ["x"]
 
 
-def test_a_child_that_fell_back_is_not_started_anew(staff, target, order, paid):
+@pytest.mark.parametrize("waits", [False, True])
+def test_a_child_that_fell_back_is_not_started_anew(staff, target, order, paid, waits):
     target.script(order, "paying card", "refuse")
     target.script(order, "x", "raise")
     with pytest.raises(Conflict, match="after an error or a timeout"):
-        retried(staff.start_agent("booking", order=order))
+        retried(staff.start_agent("booking", order=order, waits=waits))
     assert paid() == ["bank", "seat", "undo seat"]
