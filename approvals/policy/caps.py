@@ -131,7 +131,7 @@ def _erased_contribution(rule: Rule, saved: SavedValues) -> Contribution:
 
 
 def _hashed(group: object) -> str | None:
-    """A keyed hash of the group. Groups are lower case, so none can equal a value with HASH."""
+    """A keyed hash of the group. Its upper-case prefix sets it apart from any real group."""
     if group is None:
         return None
     return "HASH " + keyfile.keys().mac("cap group", codec.encode(str(group))).hex()

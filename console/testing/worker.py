@@ -14,7 +14,7 @@ from uuid import UUID
 from approvals.stops import emergency
 from counterfoil import Suspended
 from counterfoil.hosting import Agent, CrashPlan, tools
-from counterfoil.protocol import Backend, Report, Request, Run, Work
+from counterfoil.protocol import Assignment, Backend, Report, Request, Run
 from ledger.format import facts as f
 from ledger.store import clock, writer
 from ledger.store.draft import TaskDraft
@@ -148,7 +148,7 @@ class _OutcomeRecorder:
     def __getattr__(self, name: str) -> Any:
         return getattr(self._session, name)
 
-    def report(self, request: Request, work: Work, outcome: Report) -> None:
+    def report(self, request: Request, work: Assignment, outcome: Report) -> None:
         if isinstance(work, Run):
             self._outcomes[work.key, work.attempt] = outcome
         self._session.report(request, work, outcome)

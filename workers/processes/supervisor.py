@@ -333,7 +333,8 @@ class Supervisor:
         except Unreachable:
             reconnect()
             if self._stops and now > self._stops[0] + settings.LEASE_SECONDS:
-                self._stops.append(now)  # Nothing can be recorded, and the leases are gone.
+                # The outage has outlasted the leases, so act as on a second SIGTERM.
+                self._stops.append(now)
 
     def _beat(self) -> None:
         jobs = (job for child in self._children if not child.frozen for job in child.jobs().items())

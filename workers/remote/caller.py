@@ -16,7 +16,7 @@ from typing import Any
 from uuid import UUID
 
 from counterfoil import Suspended, codec
-from counterfoil.protocol import StepCall, ToolCall, Work
+from counterfoil.protocol import Assignment, StepCall, ToolCall
 from counterfoil.protocol.messages import HolderRequest
 from ledger.access.actors import Actor, May
 from ledger.errors import Conflict
@@ -90,7 +90,7 @@ class RemoteSession(Session):
     def __init__(self, lease: RemoteLease, *, compensate: bool = False) -> None:
         super().__init__(lease, timeout=math.inf, compensate=compensate)
 
-    def _begin(self, request: StepCall | ToolCall, work: Work) -> bool:
+    def _begin(self, request: StepCall | ToolCall, work: Assignment) -> bool:
         """The client checks for itself that it is not too late to start, with `DoRun.within`."""
         return True
 

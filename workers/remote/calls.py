@@ -179,7 +179,7 @@ def _answer(caller: Caller, answer: p.Answer) -> m.DoReturn | m.DoRaise:
     return kind(**_fields(caller, answer))
 
 
-def _fields(caller: Caller, source: p.Answer | p.Work) -> dict[str, Any]:
+def _fields(caller: Caller, source: p.Answer | p.Assignment) -> dict[str, Any]:
     """An instruction has the same fields as the engine's object, with its values encoded."""
     fields = asdict(source).items()
     return {name: caller.encode(v) if isinstance(v, bytes) else v for name, v in fields}

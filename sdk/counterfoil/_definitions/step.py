@@ -12,10 +12,19 @@ from counterfoil._results import pricing, redaction
 from counterfoil._results.pricing import Price, Usage
 from counterfoil._runtime import calls
 from counterfoil._runtime.context import Branch, place
-from counterfoil.protocol import Answer, Described, Outcome, Report, Returned, Run, StepCall, Work
+from counterfoil.protocol import (
+    Answer,
+    Assignment,
+    Described,
+    Outcome,
+    Report,
+    Returned,
+    Run,
+    StepCall,
+)
 
 reply_checks = ContextVar[tuple[Callable[[str, object], None], ...]]("reply_checks", default=())
-"""The turn checks of the agents that were called as functions, and have not yet returned."""
+"""Checks to run on each model reply: one for each agent that is now running as a function."""
 
 
 class Step(Recorded[P, R]):
@@ -41,7 +50,7 @@ class Step(Recorded[P, R]):
             redaction.declared,
         )
 
-        def perform(work: Work) -> Report:
+        def perform(work: Assignment) -> Report:
             task = branch.execution.scheduler.backend.task
             outcome = self._run(task, cast(Run, work), lambda data: codec.decode(data) | live)
             return redaction.scrubbed(outcome, arguments, self.secret)

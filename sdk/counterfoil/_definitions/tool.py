@@ -25,6 +25,7 @@ from counterfoil.codec import library, tree
 from counterfoil.protocol import (
     Answer,
     ApprovalGate,
+    Assignment,
     Backend,
     NotSent,
     Prepare,
@@ -36,7 +37,6 @@ from counterfoil.protocol import (
     ToolCall,
     Verified,
     Verify,
-    Work,
 )
 
 log = logging.getLogger("counterfoil")
@@ -272,10 +272,10 @@ class Tool(Recorded[P, R]):
         except Exception:
             return True  # A test that cannot be evaluated never waives approval.
 
-    def perform(self, task: str, work: Work) -> Report:
+    def perform(self, task: str, work: Assignment) -> Report:
         return redaction.scrubbed(self._do(task, work), work.arguments, self.secret)
 
-    def _do(self, task: str, work: Work) -> Report:
+    def _do(self, task: str, work: Assignment) -> Report:
         if isinstance(work, Run):
             attempt = functools.partial(self._run, task, work, self._read)
             return background.run(attempt, self.title, self.__module__, self.timeout)

@@ -116,7 +116,7 @@ class RemoteBackend:
         self._newly_answered += [each for each in found["records"] if each in self._watched]
         return dict(found["times"])
 
-    def ask(self, request: p.Request) -> p.Answer | p.Work | p.Parked:
+    def ask(self, request: p.Request) -> p.Answer | p.Assignment | p.Parked:
         address = request.address
         while self.can_ask():
             instruction, sent_at = self._ask(request)
@@ -188,7 +188,7 @@ class RemoteBackend:
         lease.begin_work(request.address, request.timeout, is_attempt=is_attempt)
         return True
 
-    def report(self, request: p.Request, work: p.Work, outcome: p.Report) -> None:
+    def report(self, request: p.Request, work: p.Assignment, outcome: p.Report) -> None:
         channel, address = self._channel, request.address
         lease, ticket = self._running.pop(address)
         seconds, reply = lease.end_work(address), None

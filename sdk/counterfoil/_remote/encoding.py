@@ -10,7 +10,7 @@ from counterfoil.protocol import messages as m
 
 MAX_TEXT = 20_000
 
-_INSTRUCTIONS: dict[type, type[p.Answer | p.Work]] = {
+_INSTRUCTIONS: dict[type, type[p.Answer | p.Assignment]] = {
     m.DoReturn: p.Return,
     m.DoRaise: p.Raise,
     m.DoRun: p.Run,
@@ -21,7 +21,7 @@ _INSTRUCTIONS: dict[type, type[p.Answer | p.Work]] = {
 _VALUE_FIELDS = ("value", "edited", "arguments", "changes", "result")
 
 
-def unpack(instruction: m.Instruction) -> p.Answer | p.Work | None:
+def unpack(instruction: m.Instruction) -> p.Answer | p.Assignment | None:
     """Return the answer or the work in an instruction. Its fields have the same names."""
     if (kind := _INSTRUCTIONS.get(type(instruction))) is None:
         return None

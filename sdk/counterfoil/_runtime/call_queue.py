@@ -26,6 +26,7 @@ from counterfoil._runtime.timers import Timer
 from counterfoil._variables import setting
 from counterfoil.protocol import (
     Answer,
+    Assignment,
     Backend,
     Operation,
     Parked,
@@ -33,7 +34,6 @@ from counterfoil.protocol import (
     Report,
     Run,
     ToolCall,
-    Work,
 )
 
 
@@ -54,7 +54,7 @@ class CallQueue:
         self.premature: dict[PendingCall, None] = {}
         self.working: dict[PendingCall, float] = {}
         self.ready: Heap[PendingCall | Timer] = Heap()
-        self.finished: deque[tuple[PendingCall, Work, Report]] = deque()  # Not yet recorded.
+        self.finished: deque[tuple[PendingCall, Assignment, Report]] = deque()  # Not yet recorded.
         self.withdrawn: deque[PendingCall] = deque()  # Never sent. Their callers wait to hear so.
         self.has_progressed = False  # Since the premature calls were last asked about.
         self.refreshed_at = self.polled_at = time.monotonic()
@@ -124,7 +124,7 @@ class CallQueue:
                 if call in self.unasked:
                     self.unasked.put(call, min(call.ready_at, now))
 
-    def _start(self, call: PendingCall, work: Work) -> None:
+    def _start(self, call: PendingCall, work: Assignment) -> None:
         assert not isinstance(call.request, Operation)
         self.working[call] = time.monotonic() + call.request.timeout
         if call.mailbox:
@@ -145,7 +145,7 @@ class CallQueue:
         assert call.context
         call.context.copy().run(loops.start_thread, perform)
 
-    def finish(self, call: PendingCall, work: Work, report: Report) -> None:
+    def finish(self, call: PendingCall, work: Assignment, report: Report) -> None:
         self.finished.append((call, work, report))
 
     def abandon(self, call: PendingCall) -> None:

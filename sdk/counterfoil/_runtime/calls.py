@@ -10,6 +10,7 @@ from counterfoil._runtime.context import FROM_A_THREAD, Branch, Execution, curre
 from counterfoil._runtime.pending import Perform
 from counterfoil.protocol import (
     Answer,
+    Assignment,
     Operation,
     Raise,
     Report,
@@ -17,7 +18,6 @@ from counterfoil.protocol import (
     Returned,
     Run,
     StepCall,
-    Work,
     has_effect,
 )
 
@@ -119,7 +119,7 @@ def operate(
     )
 
 
-def no_work(work: Work) -> Report:
+def no_work(work: Assignment) -> Report:
     raise TypeError("An operation runs none of the agent's code.")
 
 

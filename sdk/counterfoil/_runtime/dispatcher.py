@@ -26,7 +26,7 @@ from counterfoil._runtime.pending import Message, PendingCall, Withdrawn
 from counterfoil._runtime.quiescence import POLL_INTERVAL, STUCK_AFTER, Quiescence
 from counterfoil._runtime.timer_queue import TimerQueue
 from counterfoil._runtime.timers import SHORT_WAIT, Timer, Timers
-from counterfoil.protocol import Answer, Backend, Report, ToolCall, Work
+from counterfoil.protocol import Answer, Assignment, Backend, Report, ToolCall
 
 MAX_CONCURRENT_WORK = 256
 MAX_GUESSES = 1000
@@ -149,7 +149,7 @@ class Dispatcher:
     def _agent_time(self) -> float:
         return time.monotonic() - (self._lag or 0)
 
-    def _report(self, call: PendingCall, work: Work, report: Report) -> float:
+    def _report(self, call: PendingCall, work: Assignment, report: Report) -> float:
         self.calls.working.pop(call, None)
         self._code.sleep_until = 0.0
         self._backend.report(call.request, work, report)

@@ -11,10 +11,10 @@ from queue import SimpleQueue
 from typing import Generic, TypeVar
 
 from counterfoil._runtime.losses import Effect
-from counterfoil.protocol import Answer, Report, Request, Work
+from counterfoil.protocol import Answer, Assignment, Report, Request
 
 T = TypeVar("T")
-Perform = Callable[[Work], Report]
+Perform = Callable[[Assignment], Report]
 Message = Callable[[], object]
 """Something for the driving thread to run."""
 
@@ -39,7 +39,7 @@ class PendingCall:
     waiter: asyncio.Future[None] | None = None
     reply: Reply | None = None
     # For a caller that blocks, which also does the call's work in its own thread:
-    mailbox: SimpleQueue[Reply | Work] | None = None
+    mailbox: SimpleQueue[Reply | Assignment] | None = None
     unwatched: bool = False
     """It came from a thread or loop whose other activity the scheduler cannot see."""
     answer: Answer | None = None

@@ -23,7 +23,7 @@ from counterfoil._runtime.losses import Flow, current_flow
 from counterfoil._runtime.pending import PendingCall, Perform, Reply, Withdrawn
 from counterfoil._runtime.timers import Timers
 from counterfoil._variables import setting
-from counterfoil.protocol import Answer, Backend, Raised, Request, ToolCall, Work
+from counterfoil.protocol import Answer, Assignment, Backend, Raised, Request, ToolCall
 
 T = TypeVar("T")
 
@@ -61,7 +61,7 @@ class Scheduler:
         is_ours = threading.get_ident() in self._threads
         call = self._pending(request, perform)
         call.unwatched = any_thread and not is_ours and not (call.loop and call.loop is agent_loop)
-        mailbox = call.mailbox = SimpleQueue[Reply | Work]()
+        mailbox = call.mailbox = SimpleQueue[Reply | Assignment]()
         message = partial(dispatcher.add, call, from_own_thread=is_ours)
         is_external = not is_ours and agent_loop is not None and call.loop is not agent_loop
         with loops.hide_running_loop(), self._marked_external(call, is_external):
@@ -72,7 +72,7 @@ class Scheduler:
                     else:
                         self.driver.post_and_drive(message, until=lambda: not mailbox.empty())
                     reply = mailbox.get()
-                    if not isinstance(reply, Work):
+                    if not isinstance(reply, Assignment):
                         break
                     work_loop = self.activity.loop if is_ours else loops.serving.get()
                     with setting(loops.serving, work_loop):

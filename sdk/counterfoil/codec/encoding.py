@@ -25,7 +25,7 @@ def _encode(value: object, writer: Writer) -> bytes:
         try:
             decode(data)
         except UnreadableValue as error:
-            # This very code wrote the bytes, so no earlier definition is to blame.
+            # We have just written these bytes, so drop the advice to restore an older class.
             why = str(error).removesuffix(f" {RESTORE}")
             raise UnstorableValue(
                 "Cannot store the value, because it could not be read back. "

@@ -19,7 +19,7 @@ from counterfoil._errors import InvalidInput
 from counterfoil._results import outcomes, redaction
 from counterfoil._runtime.loop import complete
 from counterfoil.frameworks._turns import Json
-from counterfoil.protocol import NotSent, Prepare, Prepared, Report, Work
+from counterfoil.protocol import Assignment, NotSent, Prepare, Prepared, Report
 
 _CALLS_CODE = ("function-before", "function-after", "function-wrap", "function-plain")
 
@@ -80,7 +80,7 @@ def check_edits(
     """Have `model` validate an edit's changes, and `check` accept the arguments that result."""
     perform = tool.perform
 
-    def perform_checked(task: str, work: Work) -> Report:
+    def perform_checked(task: str, work: Assignment) -> Report:
         if not (isinstance(work, Prepare) and work.changes):
             return perform(task, work)
         try:

@@ -5,7 +5,7 @@ This module is the interface inside one process. For each call, the SDK gives th
 The backend replies with one of three things:
 
 - An `Answer`: the call has ended. Return this value to the agent, or raise this error.
-- `Work`: run the function or one of its hooks, send back a `Report`, and ask again.
+- `Assignment`: run the function or one of its hooks, send back a `Report`, and ask again.
 - `Parked`: the call must wait, for example for an approval.
 
 Values cross as encoded bytes, so a backend needs none of the user's classes.
@@ -220,7 +220,7 @@ class ReadBack:
     attempt: int
 
 
-Work = Run | Prepare | Verify | ReadBack
+Assignment = Run | Prepare | Verify | ReadBack
 Report = Outcome | Prepared | Verified | ReadbackResult
 
 
@@ -293,10 +293,10 @@ class Backend(Protocol):
     def recall(self, request: Request) -> Answer | None:
         """Check the call against the history, and return any recorded answer. Start nothing."""
 
-    def ask(self, request: Request) -> Answer | Work | Parked:
-        """Advance the call as far as possible. `Work` must be done at once, and reported."""
+    def ask(self, request: Request) -> Answer | Assignment | Parked:
+        """Advance the call as far as possible. `Assignment` must be done at once, and reported."""
 
-    def report(self, request: Request, work: Work, outcome: Report) -> None: ...
+    def report(self, request: Request, work: Assignment, outcome: Report) -> None: ...
 
     def wait(self, addresses: Collection[str]) -> float:
         """The agent can only wait for these calls. Suspend it, or return seconds to sleep."""

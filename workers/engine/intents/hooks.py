@@ -34,7 +34,7 @@ def prepare(
     draft: TaskDraft,
     history: History,
     call: ToolCall,
-    seen: BeforeState | None,
+    before: BeforeState | None,
     arguments: bytes,
     changes: bytes | None = None,
 ) -> Prepared | Prepare | f.Wait | None:
@@ -42,8 +42,8 @@ def prepare(
     if changes is None and call.hooks.isdisjoint(("before", "describe")):
         return Prepared(arguments, call.key)
     asked = Prepare(arguments, changes, str(history.call_id(call.address)))
-    if seen and seen.asked == asked and draft.at < seen.at + FRESH_FOR:
-        return seen.prepared
+    if before and before.asked == asked and draft.at < before.at + FRESH_FOR:
+        return before.prepared
     return _when_due(draft, history, call, asked)
 
 

@@ -38,7 +38,7 @@ def begin(draft: TaskDraft, id: UUID, reader: str | None = None) -> StartedReadb
     if not is_due(intent, draft.at):
         return None  # Another worker got there first.
     if intent.misses >= recovery.READBACKS.attempts:
-        recovery.advance(draft, id, bar="inconclusive")
+        recovery.advance(draft, id, no_repeat="inconclusive")
         return None
     attempt = intent.attempts_in("in_doubt")[-1]
     timeout = attempt.deadline - attempt.started_at

@@ -19,8 +19,8 @@ READBACKS = Retry(6, delay=1, max_delay=60)
 """How often a readback may fail to answer before a person is asked."""
 
 
-def advance(draft: TaskDraft, id: UUID, *, bar: f.Handover | None = None) -> None:
-    """Record the next move. `bar` is a reason, known to the caller, not to repeat an attempt."""
+def advance(draft: TaskDraft, id: UUID, *, no_repeat: f.Handover | None = None) -> None:
+    """Record the next move. `no_repeat` is the caller's reason not to repeat an attempt."""
     intent = draft.state.intents[id]
     if not intent.is_open or intent.status == "in_flight":
         return
@@ -39,7 +39,7 @@ def advance(draft: TaskDraft, id: UUID, *, bar: f.Handover | None = None) -> Non
             )
         )
     elif doubts:
-        _schedule(draft, intent, _settle_doubt(draft, intent, bar))
+        _schedule(draft, intent, _settle_doubt(draft, intent, no_repeat))
     else:
         _advance_without_effect(draft, intent)
 
@@ -83,10 +83,10 @@ def key_covers(intent: IntentState, until: datetime) -> bool:
 
 
 def _settle_doubt(
-    draft: TaskDraft, intent: IntentState, bar: f.Handover | None
+    draft: TaskDraft, intent: IntentState, no_repeat: f.Handover | None
 ) -> f.IntentScheduled:
     due_at = _after_backoff(draft.at, intent)
-    why = _bar_to_repeating(draft, intent, due_at) or bar
+    why = _reason_not_to_repeat(draft, intent, due_at) or no_repeat
     if why is None:
         return f.IntentScheduled(intent=intent.id, next="attempt", due_at=due_at)
     if all(attempt.readback for attempt in intent.attempts_in("in_doubt")):
@@ -94,7 +94,7 @@ def _settle_doubt(
     return f.IntentScheduled(intent=intent.id, next="person", why=why)
 
 
-def _bar_to_repeating(draft: TaskDraft, intent: IntentState, at: datetime) -> f.Handover | None:
+def _reason_not_to_repeat(draft: TaskDraft, intent: IntentState, at: datetime) -> f.Handover | None:
     last = intent.attempts[-1]
     if not all(attempt.idempotent_until for attempt in intent.attempts_in("in_doubt")):
         return "no_recovery"

@@ -37,7 +37,7 @@ def is_covered(intent: IntentState, decision: Decision) -> bool:
 
 def rule_again(draft: TaskDraft, intent: IntentState, decision: Decision, arguments: bytes) -> None:
     if intent.status == "in_doubt":  # It may have happened, so it is too late to deny it or ask.
-        recovery.advance(draft, intent.id, bar="policy")
+        recovery.advance(draft, intent.id, no_repeat="policy")
         return
     lifecycle.void(draft, intent.id, "policy")
     gate = decision.gate

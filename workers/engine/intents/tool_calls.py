@@ -13,7 +13,7 @@ from approvals.policy import controls
 from approvals.policy.evaluation import Decision
 from approvals.requests import lifecycle
 from approvals.stops import emergency
-from counterfoil.protocol import Prepared, Run, ToolCall, Work
+from counterfoil.protocol import Assignment, Prepared, Run, ToolCall
 from ledger.format import facts as f
 from ledger.format.state import IntentState
 from ledger.store import guards, reading
@@ -34,24 +34,24 @@ from workers.engine.replay.history import History
 from workers.engine.work import duplicates
 from workers.names import claims
 
-NextAction = Work | f.Wait | None
+NextAction = Assignment | f.Wait | None
 """Code to run, something to wait for, or None to decide again."""
 _NOT_REACHED = "by an agent that this account does not reach"
 
 
 def begin(
-    draft: TaskDraft, history: History, call: ToolCall, seen: BeforeState | None
+    draft: TaskDraft, history: History, call: ToolCall, before: BeforeState | None
 ) -> NextAction:
-    """Add the call's next events to the draft. `seen` is what its `before` hook last returned."""
+    """Add the call's next events to the draft. `before` is its hook's latest reading."""
     id = history.call_id(call.address)
     intent = draft.state.intents.get(id)
     if intent is None:
-        return _propose(draft, history, call, seen, id)
+        return _propose(draft, history, call, before, id)
     if not intent.is_open:
         return hooks.verify(draft, history, call, intent)
     if intent.edit:
         arguments, changes = history.part(intent.arguments), history.part(intent.edit)
-        new = hooks.prepare(draft, history, call, seen, arguments, changes)
+        new = hooks.prepare(draft, history, call, before, arguments, changes)
         if not isinstance(new, Prepared):
             return new
         revisions.apply_edit(draft, call, intent, new)
@@ -60,11 +60,11 @@ def begin(
         return None
     if intent.next != "attempt" or (intent.due_at and intent.due_at > draft.at):
         return f.Wait(kind="intent", intent=id)
-    return _dispatch(draft, history, call, seen, intent)
+    return _dispatch(draft, history, call, before, intent)
 
 
 def _propose(
-    draft: TaskDraft, history: History, call: ToolCall, seen: BeforeState | None, id: UUID
+    draft: TaskDraft, history: History, call: ToolCall, before: BeforeState | None, id: UUID
 ) -> NextAction:
     owners, name_refusal = claims.for_call(draft.actor, draft.state.task.agent, call)
     if name_refusal:
@@ -88,7 +88,7 @@ def _propose(
         reason = text(rulings.refusal(decision, call.name, call.arguments))
         draft.add(f.IntentRejected(intent=id, why="policy"), reason=reason)
         return None
-    new = hooks.prepare(draft, history, call, seen, call.arguments)
+    new = hooks.prepare(draft, history, call, before, call.arguments)
     if not isinstance(new, Prepared):
         return new
     if too_large := rulings.refusal(decision, call.name, call.arguments, new.before):
@@ -173,7 +173,7 @@ def _dispatch(
     draft: TaskDraft,
     history: History,
     call: ToolCall,
-    seen: BeforeState | None,
+    before: BeforeState | None,
     intent: IntentState,
 ) -> NextAction:
     if stop := emergency.blocking_stop(draft, call.name):
@@ -182,10 +182,10 @@ def _dispatch(
         # The recorded key must outlast this attempt, and this code must still be sending it.
         ends_by = draft.at + timedelta(seconds=call.timeout)
         if call.idempotent_for is None or not recovery.key_covers(intent, ends_by):
-            recovery.advance(draft, intent.id, bar="key_expired")
+            recovery.advance(draft, intent.id, no_repeat="key_expired")
             return None
         if lifecycle.has_run_out(draft, intent.id):
-            recovery.advance(draft, intent.id, bar="approval_expired")
+            recovery.advance(draft, intent.id, no_repeat="approval_expired")
             return None
     # A fork may have made the same call while this one waited for its approval.
     elif duplicate := history.effects.duplicate(draft, call):
@@ -197,7 +197,7 @@ def _dispatch(
         return None
     # Check the before-state, unless an attempt is in doubt: that attempt may have changed it.
     if intent.gate and intent.status == "ready" and (intent.before or "before" in call.hooks):
-        new = hooks.prepare(draft, history, call, seen, arguments)
+        new = hooks.prepare(draft, history, call, before, arguments)
         if not isinstance(new, Prepared):
             return new
         shown = history.part(intent.before) if intent.before else None
@@ -213,7 +213,8 @@ def _throttle(draft: TaskDraft, call: ToolCall, intent: IntentState) -> f.Wait |
         return None
     guards.rely_on_tally(draft)  # The draft commits only if no other attempt starts meanwhile.
     per = timedelta(seconds=call.rate.per)
-    queued = not intent.throttled  # A call whose start time has come is behind no queued call.
+    # A call that has already waited for its slot ignores other calls' reservations.
+    queued = not intent.throttled
     start = limits.nth_latest_start(intent.tool, call.rate.calls, draft.at - per, queued=queued)
     if start is None:
         return None

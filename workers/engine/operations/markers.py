@@ -27,7 +27,7 @@ def is_marker(request: Request) -> bool:
 def passed_over(replay: Replay, request: Request) -> Return | None:
     """Answer a marker that new code adds at a point already passed, without recording it."""
     if request.name == VALIDATED_GET:
-        # Nothing was recorded. The answer is null if the task is past this point, or else false.
+        # No validation is recorded. Answer null if an earlier execution passed here, else false.
         # The input comes before every call, including those of other branches.
         is_past = "+input." in request.address and replay.is_behind()
         return Return(b"null" if is_past or replay.has_passed(request.address) else b"false")
@@ -72,7 +72,7 @@ def inherit_validated(draft: TaskDraft, history: History, inherited: Collection[
         if isinstance(marker, f.ValueValidated)
         and ((call := address.partition("+")[0]).endswith("/0") or call in inherited)
     }
-    # Even a fork from before the input was validated is a fork of that same input.
+    # Copy the validated input even if the fork's event comes before it.
     start = f"{history.current().task.continuation}/0/0+"
     if not any(address.startswith(f"{start}input.") for address in records):
         records |= {facts.address: facts for facts in _recorded(history.task, start)}

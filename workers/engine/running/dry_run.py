@@ -69,7 +69,7 @@ class _DryRun:
     def ask(self, request: p.Request) -> p.Parked:
         return p.Parked(on_replay=self._history.replay.is_behind())
 
-    def report(self, request: p.Request, work: p.Work, outcome: p.Report) -> None:
+    def report(self, request: p.Request, work: p.Assignment, outcome: p.Report) -> None:
         raise TypeError("A dry run gives out no work.")
 
     def wait(self, addresses: Collection[str]) -> float:

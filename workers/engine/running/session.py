@@ -61,7 +61,7 @@ class Session:
                 self._lease.allow_agent(self._timeout)
             return answer
 
-    def ask(self, request: p.Request) -> p.Answer | p.Work | p.Parked:
+    def ask(self, request: p.Request) -> p.Answer | p.Assignment | p.Parked:
         address = request.address
         self.parked.pop(address, None)
         with self._lease.in_control():
@@ -122,7 +122,7 @@ class Session:
         if new_call and not task.unwinding:
             self._meter.check(task, self._history.loop, self._history.uncounted)
 
-    def _begin(self, request: p.StepCall | p.ToolCall, work: p.Work) -> bool:
+    def _begin(self, request: p.StepCall | p.ToolCall, work: p.Assignment) -> bool:
         """Start timing the work. Returns False for an attempt that must not be sent after all.
 
         An attempt is not sent if it was decided more than a lease ago, as after an outage or a
@@ -140,7 +140,7 @@ class Session:
         self._lease.began(request.address, request.timeout, is_attempt=is_attempt)
         return True
 
-    def report(self, request: p.Request, work: p.Work, outcome: p.Report) -> None:
+    def report(self, request: p.Request, work: p.Assignment, outcome: p.Report) -> None:
         history, write = self._history, self._lease.write
         with self._lease.in_control(reporting=True):
             took = self._lease.ended(request.address)
