@@ -14,7 +14,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from approvals import group_deletion
-from console.http.api.inputs import Body, Parameters, read_body, referenced_by
+from console.http.api.inputs import Body, Parameters, referenced_by
 from console.http.api.outputs import Output, absolute, created
 from console.http.api.pagination import Page, PageQuery, page
 from console.http.api.viewsets import ApiRouter, ApiViewSet
@@ -149,8 +149,6 @@ class TokenQuery(PageQuery):
 
 
 class RoleViewSet(ApiViewSet):
-    query_models = {"roles": RoleQuery}
-
     @extend_schema("get_me", responses=Me)
     @action(detail=False)
     def me(self, request: Request) -> Response:
@@ -167,23 +165,21 @@ class RoleViewSet(ApiViewSet):
 
     @extend_schema("list_roles", responses=Page[HeldRole])
     @action(detail=False)
-    def roles(self, request: Request) -> Response:
+    def roles(self, request: Request, query: RoleQuery) -> Response:
         """List who held which role at a time
 
         It is worked out from the system chain, and comes as one page, by account name.
         """
-        held = role_history.at(self.actor, self.query.at)
+        held = role_history.at(self.actor, query.at)
         return page([HeldRole.model_validate(row) for row in held])
 
 
 class AccountViewSet(ApiViewSet):
     ordering = ["username"]
-    query_models = {"list": AccountQuery}
 
     @extend_schema("list_accounts", responses=Page[Account])
-    def list(self, request: Request) -> Response:
+    def list(self, request: Request, query: AccountQuery) -> Response:
         """List accounts, by name"""
-        query: AccountQuery = self.query
         matching = accounts.visible(self.actor)
         if query.status:
             matching = matching.filter(is_active=query.status == "active")
@@ -193,13 +189,12 @@ class AccountViewSet(ApiViewSet):
         rows = self.paginate_queryset(matching)
         return self.get_paginated_response(_accounts(rows))
 
-    @extend_schema("add_account", request=NewAccount, responses=Account)
-    def create(self, request: Request) -> Response:
+    @extend_schema("add_account", responses=Account)
+    def create(self, request: Request, body: NewAccount) -> Response:
         """Add an account
 
         It has no password until it uses a password link.
         """
-        body = read_body(request, NewAccount)
         self.actor.require(May.ADMINISTER)
         if body.agents == []:
             message = 'The field "agents" is empty. Name an agent, or send null for every agent.'
@@ -218,26 +213,23 @@ class AccountViewSet(ApiViewSet):
         """Get an account"""
         return Response(_account(self.actor, id))
 
-    @extend_schema("change_account", request=AccountChanges, responses=Account)
-    def partial_update(self, request: Request, id: UUID) -> Response:
+    @extend_schema("change_account", responses=Account)
+    def partial_update(self, request: Request, id: UUID, body: AccountChanges) -> Response:
         """Change an account's email address"""
-        body = read_body(request, AccountChanges)
         accounts.set_email(self.actor, accounts.get(self.actor, id), body.email)
         return self.retrieve(request, id)
 
-    @extend_schema("grant_to_account", request=GrantChange, responses=Account)
+    @extend_schema("grant_to_account", responses=Account)
     @action(["post"], detail=True)
-    def grant(self, request: Request, id: UUID) -> Response:
+    def grant(self, request: Request, id: UUID, body: GrantChange) -> Response:
         """Give an account a role"""
-        body = read_body(request, GrantChange)
         grants.grant(self.actor, accounts.get(self.actor, id), body.role, body.agent)
         return self.retrieve(request, id)
 
-    @extend_schema("revoke_from_account", request=GrantChange, responses=Account)
+    @extend_schema("revoke_from_account", responses=Account)
     @action(["post"], detail=True)
-    def revoke(self, request: Request, id: UUID) -> Response:
+    def revoke(self, request: Request, id: UUID, body: GrantChange) -> Response:
         """Revoke one of an account's own grants"""
-        body = read_body(request, GrantChange)
         grants.revoke(self.actor, accounts.get(self.actor, id), body.role, body.agent)
         return self.retrieve(request, id)
 
@@ -278,29 +270,27 @@ class SignInViewSet(ApiViewSet):
         self.actor.require(May.ADMINISTER)
         return Response(SignIn(totp_required=totp.is_required()))
 
-    @extend_schema("change_sign_in", request=SignInChanges, responses=SignIn)
+    @extend_schema("change_sign_in", responses=SignIn)
     @get_sign_in.mapping.patch
-    def change_sign_in(self, request: Request) -> Response:
+    def change_sign_in(self, request: Request, body: SignInChanges) -> Response:
         """Require an authenticator app of every account, or stop requiring it"""
-        totp.require(self.actor, read_body(request, SignInChanges).totp_required)
+        totp.require(self.actor, body.totp_required)
         return self.get_sign_in(request)
 
 
 class GroupViewSet(ApiViewSet):
     lookup_field = "name"
     ordering = ["name"]
-    query_models = {"list": PageQuery}
 
     @extend_schema("list_groups", responses=Page[Group])
-    def list(self, request: Request) -> Response:
+    def list(self, request: Request, query: PageQuery) -> Response:
         """List groups, by name"""
         rows = self.paginate_queryset(groups.visible(self.actor))
         return self.get_paginated_response(_groups(rows))
 
-    @extend_schema("add_group", request=NewGroup, responses=Group)
-    def create(self, request: Request) -> Response:
+    @extend_schema("add_group", responses=Group)
+    def create(self, request: Request, body: NewGroup) -> Response:
         """Add a group"""
-        body = read_body(request, NewGroup)
         [group] = _groups([groups.add(self.actor, body.name)])
         return created(request, group, f"{request.path}/{group.name}")
 
@@ -316,19 +306,17 @@ class GroupViewSet(ApiViewSet):
         group_deletion.delete(self.actor, name)
         return reply
 
-    @extend_schema("grant_to_group", request=GrantChange, responses=Group)
+    @extend_schema("grant_to_group", responses=Group)
     @action(["post"], detail=True)
-    def grant(self, request: Request, name: str) -> Response:
+    def grant(self, request: Request, name: str, body: GrantChange) -> Response:
         """Give a group a role"""
-        body = read_body(request, GrantChange)
         grants.grant(self.actor, groups.find(self.actor, name), body.role, body.agent)
         return self.retrieve(request, name)
 
-    @extend_schema("revoke_from_group", request=GrantChange, responses=Group)
+    @extend_schema("revoke_from_group", responses=Group)
     @action(["post"], detail=True)
-    def revoke(self, request: Request, name: str) -> Response:
+    def revoke(self, request: Request, name: str, body: GrantChange) -> Response:
         """Revoke one of a group's grants"""
-        body = read_body(request, GrantChange)
         grants.revoke(self.actor, groups.find(self.actor, name), body.role, body.agent)
         return self.retrieve(request, name)
 
@@ -349,25 +337,22 @@ class GroupViewSet(ApiViewSet):
 
 
 class TokenViewSet(ApiViewSet):
-    query_models = {"list": TokenQuery}
-
     @extend_schema("list_tokens", responses=Page[Token])
-    def list(self, request: Request) -> Response:
+    def list(self, request: Request, query: TokenQuery) -> Response:
         """List tokens, newest first"""
         matching = tokens.visible(self.actor)
-        if self.query.account:
+        if query.account:
             with referenced_by("parameter", "account"):
-                matching = matching.filter(account=accounts.get(self.actor, self.query.account))
+                matching = matching.filter(account=accounts.get(self.actor, query.account))
         rows = self.paginate_queryset(matching)
         return self.get_paginated_response([_token(row) for row in rows])
 
-    @extend_schema("add_token", request=NewToken, responses=TokenWithSecret)
-    def create(self, request: Request) -> Response:
+    @extend_schema("add_token", responses=TokenWithSecret)
+    def create(self, request: Request, body: NewToken) -> Response:
         """Make a token for an account
 
         Only an admin may, or any token could outlive its expiry by making another.
         """
-        body = read_body(request, NewToken)
         with referenced_by("field", "account"):
             owner = accounts.get(self.actor, body.account)
         secret = tokens.add_token(self.actor, owner, body.label, body.days)

@@ -13,7 +13,7 @@ from rest_framework.response import Response
 
 from approvals.requests import edits, inboxes, rounds, votes
 from console.http.api import filters
-from console.http.api.inputs import Body, FreeText, read_body
+from console.http.api.inputs import Body, FreeText
 from console.http.api.outputs import Output
 from console.http.api.pagination import Page
 from console.http.api.payloads import LARGEST_LISTED, Omitted, fields, titles
@@ -108,13 +108,11 @@ class Edit(Consent):
 
 
 class ApprovalViewSet(ApiViewSet):
-    query_models = {"list": ApprovalQuery}
-
     @extend_schema("list_approvals", responses=Page[Approval])
-    def list(self, request: Request) -> Response:
+    def list(self, request: Request, query: ApprovalQuery) -> Response:
         """List requests for approval, newest first"""
-        matching = filters.matching(self.actor, models.Approval, self.query)
-        if self.query.inbox:
+        matching = filters.matching(self.actor, models.Approval, query)
+        if query.inbox:
             matching = matching.filter(id__in=inboxes.inbox(self.actor).values("id"))
         rows = self.paginate_queryset(matching)
         return self.get_paginated_response(_present(self.actor, rows, LARGEST_LISTED))
@@ -124,49 +122,45 @@ class ApprovalViewSet(ApiViewSet):
         """Get a request for approval, with all of its arguments"""
         return Response(_present(self.actor, [self.actor.get(models.Approval, id)], MAX_BYTES)[0])
 
-    @extend_schema("approve", request=Consent, responses=Approval)
+    @extend_schema("approve", responses=Approval)
     @action(["post"], detail=True)
-    def approve(self, request: Request, id: UUID) -> Response:
+    def approve(self, request: Request, id: UUID, body: Consent) -> Response:
         """Approve a call
 
         It runs once its quorum has approved. Those who are `barred`, or outside its `audience`,
         cannot.
         """
-        body = read_body(request, Consent)
         votes.approve(self.actor, id, body.digest, body.reason)
         return self.retrieve(request, id)
 
-    @extend_schema("reject", request=Rejection, responses=Approval)
+    @extend_schema("reject", responses=Approval)
     @action(["post"], detail=True)
-    def reject(self, request: Request, id: UUID) -> Response:
+    def reject(self, request: Request, id: UUID, body: Rejection) -> Response:
         """Reject a call
 
         One rejection is final.
         """
-        body = read_body(request, Rejection)
         votes.reject(self.actor, id, body.digest, body.reason)
         return self.retrieve(request, id)
 
-    @extend_schema("request_changes", request=Rejection, responses=Approval)
+    @extend_schema("request_changes", responses=Approval)
     @action(["post"], detail=True, url_path="request-changes")
-    def request_changes(self, request: Request, id: UUID) -> Response:
+    def request_changes(self, request: Request, id: UUID, body: Rejection) -> Response:
         """Send a call back for changes
 
         It does not run. The agent gets `reason`, and may propose another call.
         """
-        body = read_body(request, Rejection)
         votes.request_changes(self.actor, id, body.digest, body.reason)
         return self.retrieve(request, id)
 
-    @extend_schema("edit_approval", request=Edit, responses=Approval)
+    @extend_schema("edit_approval", responses=Approval)
     @action(["post"], detail=True)
-    def edit(self, request: Request, id: UUID) -> Response:
+    def edit(self, request: Request, id: UUID, body: Edit) -> Response:
         """Change a call's arguments
 
         The request becomes `void`. Once a worker has made the revision, or refused the edit,
         `replaced_by` names a new request with no votes.
         """
-        body = read_body(request, Edit)
         edits.propose(self.actor, id, body.digest, body.changes, body.reason)
         return self.retrieve(request, id)
 

@@ -11,7 +11,7 @@ from rest_framework.decorators import action
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from console.http.api.inputs import Body, RequiredReason, read_body
+from console.http.api.inputs import Body, RequiredReason
 from console.http.api.outputs import BulkItemResult, Output
 from console.http.api.pagination import Page, PageQuery, link, page
 from console.http.api.payloads import Omitted, plain, titles
@@ -86,12 +86,9 @@ class ClosedItems(Output):
 
 
 class AttentionViewSet(ApiViewSet):
-    query_models = {"list": ItemQuery}
-
     @extend_schema("list_items", responses=Page[Item])
-    def list(self, request: Request) -> Response:
+    def list(self, request: Request, query: ItemQuery) -> Response:
         """List what needs attention, oldest first"""
-        query: ItemQuery = self.query
         kinds = [query.kind] if query.kind else KINDS
         found = Board(self.actor).oldest(query.section, kinds, query.limit + 1, query.cursor)
         next = link(request, cursor=found[-2].cursor) if found[query.limit :] else None
@@ -104,14 +101,13 @@ class AttentionViewSet(ApiViewSet):
         counts = Board(self.actor).counts(*get_args(Section)).items()
         return page(ItemCount(section=s, kind=k, count=n) for (s, k), n in counts)
 
-    @extend_schema("close_items", request=ItemsClosing, responses=ClosedItems)
+    @extend_schema("close_items", responses=ClosedItems)
     @action(["post"], detail=False)
-    def close(self, request: Request) -> Response:
+    def close(self, request: Request, body: ItemsClosing) -> Response:
         """Close many items of one kind
 
         Each has a result of its own, and one that is refused stops no other.
         """
-        body = read_body(request, ItemsClosing)
         refused = handling.close_all(Board(self.actor), body.kind, body.subjects, body.reason)
         results = [_closed(s, refused.get(s)) for s in dict.fromkeys(body.subjects)]
         return Response(ClosedItems(results=results))
@@ -125,14 +121,13 @@ class ItemViewSet(ApiViewSet):
         """Get an item that needs attention"""
         return Response(_present(self.actor, [Board(self.actor).get(kind, subject)])[0])
 
-    @extend_schema("claim_item", request=Claim, responses=Item)
+    @extend_schema("claim_item", responses=Item)
     @action(["post"], detail=True)
-    def claim(self, request: Request, kind: str, subject: str) -> Response:
+    def claim(self, request: Request, kind: str, subject: str, body: Claim) -> Response:
         """Claim an item
 
         This tells others who is on it. It bars nobody from acting.
         """
-        body = read_body(request, Claim)
         item = Board(self.actor).get(kind, subject)
         handling.claim(self.actor, item, take_over=body.take_over)
         return Response(_present(self.actor, [item])[0])
@@ -145,20 +140,18 @@ class ItemViewSet(ApiViewSet):
         handling.release(self.actor, item)
         return Response(_present(self.actor, [item])[0])
 
-    @extend_schema("annotate_item", request=NewNote, responses=Item)
+    @extend_schema("annotate_item", responses=Item)
     @action(["post"], detail=True)
-    def notes(self, request: Request, kind: str, subject: str) -> Response:
+    def notes(self, request: Request, kind: str, subject: str, body: NewNote) -> Response:
         """Add a note to an item"""
-        body = read_body(request, NewNote)
         item = Board(self.actor).get(kind, subject)
         handling.annotate(self.actor, item, body.note)
         return Response(_present(self.actor, [item])[0])
 
-    @extend_schema("close_item", request=RequiredReason, responses=Closed)
+    @extend_schema("close_item", responses=Closed)
     @action(["post"], detail=True)
-    def close(self, request: Request, kind: str, subject: str) -> Response:
+    def close(self, request: Request, kind: str, subject: str, body: RequiredReason) -> Response:
         """Close an item that nothing else closes"""
-        body = read_body(request, RequiredReason)
         item = Board(self.actor).get(kind, subject)
         handling.close(self.actor, item, body.reason)
         return Response(_closed(item.subject, None))

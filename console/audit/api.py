@@ -11,7 +11,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from approvals.stops import integrity
-from console.http.api.inputs import Body, Parameters, RequiredReason, read_body, referenced_by
+from console.http.api.inputs import Body, Parameters, RequiredReason, referenced_by
 from console.http.api.outputs import Download, Output, PlainText, created
 from console.http.api.pagination import LimitQuery, Page, PageQuery, link, page
 from console.http.api.viewsets import ApiRouter, ApiViewSet
@@ -175,18 +175,14 @@ class CheckpointViewSet(ApiViewSet):
 
 
 class TaskProofViewSet(ApiViewSet):
-    query_models = {"proof": SeqQuery}
-
     @extend_schema("prove_event", responses=PlainText.RESPONSES)
     @action(detail=True)
-    def proof(self, request: Request, id: UUID) -> PlainText:
+    def proof(self, request: Request, id: UUID, query: SeqQuery) -> PlainText:
         """Get the proof that an event of a task is sealed
 
         It is a c2sp.org/tlog-proof, whose `extra` is the event's header.
         """
-        return PlainText(
-            proofs.inclusion(self.actor, self.actor.get(Task, id).id, self.query.seq).text
-        )
+        return PlainText(proofs.inclusion(self.actor, self.actor.get(Task, id).id, query.seq).text)
 
 
 class AlarmViewSet(ApiViewSet):
@@ -196,48 +192,38 @@ class AlarmViewSet(ApiViewSet):
         self.actor.require(May.INSPECT)
         return page(map(Alarm.from_alarm, alarms.in_force()))
 
-    @extend_schema("close_alarm", request=RequiredReason, responses=Alarm)
+    @extend_schema("close_alarm", responses=Alarm)
     @action(["post"], detail=True)
-    def close(self, request: Request, id: UUID) -> Response:
+    def close(self, request: Request, id: UUID, body: RequiredReason) -> Response:
         """Close an integrity alarm
 
         The answer is the alarm as it was.
         """
-        body = read_body(request, RequiredReason)
         return Response(Alarm.from_alarm(integrity.close_alarm(self.actor, id, body.reason)))
 
 
 class LogViewSet(ApiViewSet):
-    query_models = {
-        "proof": SeqQuery,
-        "consistency": ConsistencyQuery,
-        "events": FeedQuery,
-        "system": SystemEventQuery,
-        "search": SearchQuery,
-    }
-
     @extend_schema("prove_system_event", responses=PlainText.RESPONSES)
     @action(detail=False)
-    def proof(self, request: Request) -> PlainText:
+    def proof(self, request: Request, query: SeqQuery) -> PlainText:
         """Get the proof that an event of the system chain is sealed"""
         with referenced_by("parameter", "seq"):
-            return PlainText(proofs.inclusion(self.actor, SYSTEM, self.query.seq).text)
+            return PlainText(proofs.inclusion(self.actor, SYSTEM, query.seq).text)
 
     @extend_schema("prove_consistency", responses=PlainText.RESPONSES)
     @action(detail=False)
-    def consistency(self, request: Request) -> PlainText:
+    def consistency(self, request: Request, query: ConsistencyQuery) -> PlainText:
         """Get the proof that the log only grew since an earlier checkpoint"""
-        return PlainText(proofs.consistency(self.query.old, self.query.new))
+        return PlainText(proofs.consistency(query.old, query.new))
 
     @extend_schema("list_sealed_events", responses=Feed)
     @action(detail=False)
-    def events(self, request: Request) -> Response:
+    def events(self, request: Request, query: FeedQuery) -> Response:
         """Follow the sealed events, in the log's order
 
         It carries no payload. An auditor of some agents gets only their events, so a page may be
         empty and still have a next.
         """
-        query: FeedQuery = self.query
         found, resume, at = proofs.feed(self.actor, query.start, query.limit, query.origin)
         results = [
             SealedEvent(
@@ -256,41 +242,37 @@ class LogViewSet(ApiViewSet):
 
     @extend_schema("list_system_events", responses=Page[Event])
     @action(detail=False)
-    def system(self, request: Request) -> Response:
+    def system(self, request: Request, query: SystemEventQuery) -> Response:
         """List the system chain's events with their reasons, oldest first"""
-        query: SystemEventQuery = self.query
         found = timeline.read_system(self.actor, query.after, query.limit + 1)
         return event_page(request, found[: query.limit], more=len(found) > query.limit)
 
     @extend_schema("search_events", responses=Page[FoundEvent])
     @action(detail=False)
-    def search(self, request: Request) -> Response:
+    def search(self, request: Request, query: SearchQuery) -> Response:
         """Search every chain, newest first
 
         It carries no payload. An auditor of some agents finds only their events.
         """
-        filters = search.EventFilters(**self.query.model_dump(exclude={"limit"}))
-        hits, cursor = search.find(self.actor, filters, self.query.limit)
+        filters = search.EventFilters(**query.model_dump(exclude={"limit"}))
+        hits, cursor = search.find(self.actor, filters, query.limit)
         names = accounts.names(hit.event.header.actor for hit in hits if hit.event)
         next = link(request, cursor=cursor) if cursor else None
         return page([_found_event(hit, names) for hit in hits], next)
 
 
 class ExportViewSet(ApiViewSet):
-    query_models = {"list": PageQuery, "download": DownloadQuery}
-
-    @extend_schema("start_export", request=NewExport, responses=Export)
-    def create(self, request: Request) -> Response:
+    @extend_schema("start_export", responses=Export)
+    def create(self, request: Request, body: NewExport) -> Response:
         """Ask for an audit bundle
 
         With no field, it is of everything that the account audits.
         """
-        body = read_body(request, NewExport)
         job = jobs.start_export(self.actor, body.since, body.until, body.agents or (), body.task)
         return created(request, _export(job), f"{request.path}/{job.id}")
 
     @extend_schema("list_exports", responses=Page[Export])
-    def list(self, request: Request) -> Response:
+    def list(self, request: Request, query: PageQuery) -> Response:
         """List exports, newest first"""
         found = self.paginate_queryset(jobs.exports(self.actor))
         return self.get_paginated_response(map(_export, found))
@@ -302,15 +284,13 @@ class ExportViewSet(ApiViewSet):
 
     @extend_schema("download_export", responses=Download.RESPONSES)
     @action(detail=True)
-    def download(self, request: Request, id: UUID) -> Download:
+    def download(self, request: Request, id: UUID, query: DownloadQuery) -> Download:
         """Download a file of a finished export"""
-        size, content = jobs.download(self.actor, id, self.query.file)
-        return Download(f"{str(id)[:8]}-{self.query.file}", size, content)
+        size, content = jobs.download(self.actor, id, query.file)
+        return Download(f"{str(id)[:8]}-{query.file}", size, content)
 
 
 class CheckViewSet(ApiViewSet):
-    query_models = {"list": PageQuery}
-
     @extend_schema("start_check", responses=Job)
     def create(self, request: Request) -> Response:
         """Have a watchdog check the whole ledger"""
@@ -318,7 +298,7 @@ class CheckViewSet(ApiViewSet):
         return created(request, Job.from_job(job), f"{request.path}/{job.id}")
 
     @extend_schema("list_checks", responses=Page[Job])
-    def list(self, request: Request) -> Response:
+    def list(self, request: Request, query: PageQuery) -> Response:
         """List the checks of the ledger, newest first"""
         found = self.paginate_queryset(jobs.checks(self.actor))
         return self.get_paginated_response(map(Job.from_job, found))

@@ -12,7 +12,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from console.http.api import filters
-from console.http.api.inputs import Body, FreeText, RequiredReason, read_body
+from console.http.api.inputs import Body, FreeText, RequiredReason
 from console.http.api.outputs import BulkItemResult, Output
 from console.http.api.pagination import Page, page
 from console.http.api.payloads import LARGEST_LISTED, Omitted, fields
@@ -146,12 +146,9 @@ class SimilarCall(Output):
 
 
 class IntentViewSet(ApiViewSet):
-    query_models = {"list": IntentQuery}
-
     @extend_schema("list_intents", responses=Page[Intent])
-    def list(self, request: Request) -> Response:
+    def list(self, request: Request, query: IntentQuery) -> Response:
         """List calls of tools, newest first"""
-        query: IntentQuery = self.query
         matching = filters.matching(self.actor, models.Intent, query)
         if query.flagged is not None:
             matching = matching.filter(flagged=query.flagged)
@@ -165,24 +162,23 @@ class IntentViewSet(ApiViewSet):
         """Get a call of a tool, with all of its arguments and its outcome"""
         return Response(_present(self.actor, [self.actor.get(models.Intent, id)], MAX_BYTES)[0])
 
-    @extend_schema("resolve_intent", request=Resolution, responses=Intent)
+    @extend_schema("resolve_intent", responses=Intent)
     @action(["post"], detail=True)
-    def resolve(self, request: Request, id: UUID) -> Response:
+    def resolve(self, request: Request, id: UUID, body: Resolution) -> Response:
         """Settle a call that is in doubt
 
         `happened` gives the agent `result`, `retry` runs the call again, and `fail` raises an error
         in the agent. A call that needed approval needs a fresh one to run again.
         """
-        body = read_body(request, Resolution)
         _check_result(body.result, body.verdict)
         actions.resolve(self.actor, id, body.attempt, body.verdict, body.reason, body.result)
         return self.retrieve(request, id)
 
-    @extend_schema("acknowledge_intent", request=RequiredReason, responses=Intent)
+    @extend_schema("acknowledge_intent", responses=Intent)
     @action(["post"], detail=True)
-    def acknowledge(self, request: Request, id: UUID) -> Response:
+    def acknowledge(self, request: Request, id: UUID, body: RequiredReason) -> Response:
         """Close a call's conflict or failed check"""
-        actions.acknowledge(self.actor, id, read_body(request, RequiredReason).reason)
+        actions.acknowledge(self.actor, id, body.reason)
         return self.retrieve(request, id)
 
     @extend_schema("check_intent", responses=Intent)
@@ -195,14 +191,13 @@ class IntentViewSet(ApiViewSet):
         actions.check_again(self.actor, id)
         return self.retrieve(request, id)
 
-    @extend_schema("reconcile_intents", request=BulkReconciliation, responses=ReconciledCalls)
+    @extend_schema("reconcile_intents", responses=ReconciledCalls)
     @action(["post"], detail=False)
-    def bulk(self, request: Request) -> Response:
+    def bulk(self, request: Request, body: BulkReconciliation) -> Response:
         """Check or settle many calls in doubt
 
         Each has an event and a result of its own, and one that is refused stops no other.
         """
-        body = read_body(request, BulkReconciliation)
         for chosen in body.intents:
             _check_result(chosen.result, body.action)
         calls = [settling.SelectedCall(**dict(chosen)) for chosen in body.intents]

@@ -10,7 +10,7 @@ from rest_framework.decorators import action
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from console.http.api.inputs import Body, FreeText, RequiredReason, read_body
+from console.http.api.inputs import Body, FreeText, RequiredReason
 from console.http.api.outputs import Output
 from console.http.api.pagination import LimitQuery, Page, link, page
 from console.http.api.viewsets import ApiRouter, ApiViewSet
@@ -117,10 +117,9 @@ class RetentionViewSet(ApiViewSet):
         periods = retention.visible(self.actor).items()
         return page([Retention(agent=a, days=days) for a, days in periods])
 
-    @extend_schema("set_retention", request=RetentionChange, responses={200: Retention})
-    def create(self, request: Request) -> Response:
+    @extend_schema("set_retention", responses={200: Retention})
+    def create(self, request: Request, body: RetentionChange) -> Response:
         """Set an agent's retention"""
-        body = read_body(request, RetentionChange)
         agent = retention.set_period(self.actor, body.agent, body.days, confirmed=body.confirm)
         return Response(Retention(agent=agent, days=body.days))
 
@@ -131,37 +130,32 @@ class HoldViewSet(ApiViewSet):
         """List the legal holds in force, on one page"""
         return page(_holds(holds.visible(self.actor)))
 
-    @extend_schema("place_hold", request=NewHold, responses={200: Hold})
-    def create(self, request: Request) -> Response:
+    @extend_schema("place_hold", responses={200: Hold})
+    def create(self, request: Request, body: NewHold) -> Response:
         """Place a legal hold"""
-        body = read_body(request, NewHold)
         hold = holds.place(
             self.actor, body.reason, task=body.task, agent=body.agent, subject=body.subject
         )
         return Response(_holds([hold])[0])
 
-    @extend_schema("release_hold", request=RequiredReason, responses=Hold)
+    @extend_schema("release_hold", responses=Hold)
     @action(["post"], detail=True)
-    def release(self, request: Request, id: UUID) -> Response:
+    def release(self, request: Request, id: UUID, body: RequiredReason) -> Response:
         """Release a legal hold
 
         The answer is the hold as it was.
         """
-        body = read_body(request, RequiredReason)
         return Response(_holds([holds.release(self.actor, id, body.reason)])[0])
 
 
 class ErasureViewSet(ApiViewSet):
-    query_models = {"list": ErasureQuery}
-
-    @extend_schema("preview_erasure", request=ErasureScope, responses=ErasurePreview)
+    @extend_schema("preview_erasure", responses=ErasurePreview)
     @action(["post"], detail=False)
-    def preview(self, request: Request) -> Response:
+    def preview(self, request: Request, body: ErasureScope) -> Response:
         """See what erasing a task or a data subject would remove
 
         It changes nothing. It is a POST so that the subject stays out of addresses and logs.
         """
-        body = read_body(request, ErasureScope)
         plan = requests.preview(self.actor, body.task, body.subject)
         tasks = [
             AffectedTask(
@@ -187,21 +181,19 @@ class ErasureViewSet(ApiViewSet):
         )
         return Response(preview)
 
-    @extend_schema("erase", request=NewErasure, responses={200: Erasure})
-    def create(self, request: Request) -> Response:
+    @extend_schema("erase", responses={200: Erasure})
+    def create(self, request: Request, body: NewErasure) -> Response:
         """Erase what a preview showed
 
         It is a 409, and nothing is erased, if that has changed or if any task is held, unfinished
         or in doubt.
         """
-        body = read_body(request, NewErasure)
         erasure = requests.erase(self.actor, body.reason, body.digest, body.task, body.subject)
         return Response(_erasure(erasure))
 
     @extend_schema("list_erasures", responses=Page[Erasure])
-    def list(self, request: Request) -> Response:
+    def list(self, request: Request, query: ErasureQuery) -> Response:
         """List the erasures that people asked for, newest first"""
-        query: ErasureQuery = self.query
         found = requests.history(self.actor, query.before, query.limit + 1)
         more = link(request, before=found[-2].seq) if found[query.limit :] else None
         return page(map(_erasure, found[: query.limit]), more)

@@ -103,10 +103,9 @@ class AgentDetail(AgentStatus):
 class AgentViewSet(ApiViewSet):
     lookup_field = "name"
     ordering = ["name"]
-    query_models = {"list": PageQuery}
 
     @extend_schema("list_agents", responses=Page[Agent])
-    def list(self, request: Request) -> Response:
+    def list(self, request: Request, query: PageQuery) -> Response:
         """List the agents that this account may see or start, by name"""
         published = filters.known_agents(self.actor).exclude(definition=None)
         rows = self.paginate_queryset(published.select_related("definition"))

@@ -77,12 +77,11 @@ class TaskShare(Output):
 
 class HealthViewSet(ApiViewSet):
     lookup_field = "figure"
-    query_models = {"list": HealthQuery, "tasks": DrilldownQuery}
 
     @extend_schema("get_health", responses=Health)
-    def list(self, request: Request) -> Response:
+    def list(self, request: Request, query: HealthQuery) -> Response:
         """Get the health figures, over time and for each agent"""
-        found = reports.report(self.actor, self.query.window, self.query.agent)
+        found = reports.report(self.actor, query.window, query.agent)
         health = Health(
             since=found.since,
             bucket_seconds=found.window.seconds,
@@ -93,12 +92,11 @@ class HealthViewSet(ApiViewSet):
 
     @extend_schema("list_tasks_behind", responses=Page[TaskShare])
     @action(detail=True)
-    def tasks(self, request: Request, figure: str) -> Response:
+    def tasks(self, request: Request, figure: str, query: DrilldownQuery) -> Response:
         """List the tasks behind a figure
 
         Times and spend come largest first, and the rest newest first.
         """
-        query: DrilldownQuery = self.query
         definition = reports.figure(figure)
         found = reports.report(self.actor, query.window, query.agent)
         behind = reports.drill_down(self.actor, found, definition, query.measure, query.bucket)

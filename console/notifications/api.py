@@ -8,7 +8,7 @@ from rest_framework.decorators import action
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from console.http.api.inputs import Body, read_body
+from console.http.api.inputs import Body
 from console.http.api.outputs import Output, created
 from console.http.api.pagination import Page, PageQuery
 from console.http.api.viewsets import ApiRouter, ApiViewSet
@@ -79,18 +79,16 @@ class DeliveryQuery(PageQuery):
 
 class WebhookViewSet(ApiViewSet):
     ordering = ["name"]
-    query_models = {"list": PageQuery}
 
     @extend_schema("list_webhooks", responses=Page[Webhook])
-    def list(self, request: Request) -> Response:
+    def list(self, request: Request, query: PageQuery) -> Response:
         """List webhooks, by name"""
         rows = self.paginate_queryset(webhooks.visible(self.actor))
         return self.get_paginated_response([Webhook.model_validate(row) for row in rows])
 
-    @extend_schema("add_webhook", request=NewWebhook, responses=WebhookWithSecret)
-    def create(self, request: Request) -> Response:
+    @extend_schema("add_webhook", responses=WebhookWithSecret)
+    def create(self, request: Request, body: NewWebhook) -> Response:
         """Add a webhook"""
-        body = read_body(request, NewWebhook)
         choices = webhooks.Choices(**body.model_dump(exclude={"url"}))
         answer = _with_secret(*webhooks.add(self.actor, body.url, choices))
         return created(request, answer, f"{request.path}/{answer.id}")
@@ -100,10 +98,10 @@ class WebhookViewSet(ApiViewSet):
         """Get a webhook"""
         return Response(Webhook.model_validate(webhooks.get(self.actor, id)))
 
-    @extend_schema("change_webhook", request=WebhookChanges, responses=Webhook)
-    def partial_update(self, request: Request, id: UUID) -> Response:
+    @extend_schema("change_webhook", responses=Webhook)
+    def partial_update(self, request: Request, id: UUID, body: WebhookChanges) -> Response:
         """Change a webhook"""
-        changes = read_body(request, WebhookChanges).model_dump(exclude_unset=True)
+        changes = body.model_dump(exclude_unset=True)
         return Response(Webhook.model_validate(webhooks.change(self.actor, id, **changes)))
 
     @extend_schema("remove_webhook", responses={200: Webhook})
@@ -133,12 +131,9 @@ class MailViewSet(ApiViewSet):
 
 
 class DeliveryViewSet(ApiViewSet):
-    query_models = {"list": DeliveryQuery}
-
     @extend_schema("list_deliveries", responses=Page[Delivery])
-    def list(self, request: Request) -> Response:
+    def list(self, request: Request, query: DeliveryQuery) -> Response:
         """List deliveries of mail and webhooks, newest first"""
-        query: DeliveryQuery = self.query
         matching = deliveries.visible(self.actor)
         if query.status:
             matching = matching.filter(status=query.status)

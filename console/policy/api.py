@@ -14,7 +14,7 @@ from rest_framework.response import Response
 from approvals.policy import controls, managing, parsing, trials
 from approvals.stops import emergency
 from console.http.api import payloads
-from console.http.api.inputs import Body, FreeText, Parameters, Reason, read_body
+from console.http.api.inputs import Body, FreeText, Parameters, Reason
 from console.http.api.outputs import Output
 from console.http.api.pagination import LimitQuery, Page, link, page
 from console.http.api.viewsets import ApiRouter, ApiViewSet
@@ -121,49 +121,45 @@ class NewStop(Body):
 
 
 class PolicyViewSet(ApiViewSet):
-    query_models = {"list": PolicyQuery, "versions": VersionQuery}
-
     @extend_schema("get_policy", responses=Policy)
-    def list(self, request: Request) -> Response:
+    def list(self, request: Request, query: PolicyQuery) -> Response:
         """Get the policy in force, or an earlier version"""
         versions = managing.versions(self.actor)
         latest = versions[-1].number
-        number = latest if self.query.version is None else self.query.version
+        number = latest if query.version is None else query.version
         if number > latest:
             message = f"There is no version {number}. The latest is {latest}."
             raise Invalid("invalid_parameter", message)
         [version] = _present_versions([versions[number]])
         return Response(Policy.of(version, source=managing.dump(self.actor, number)))
 
-    @extend_schema("apply_policy", request=NewPolicy, responses={200: PolicyApplied})
-    def create(self, request: Request) -> Response:
+    @extend_schema("apply_policy", responses={200: PolicyApplied})
+    def create(self, request: Request, body: NewPolicy) -> Response:
         """Put a policy in force"""
-        body = read_body(request, NewPolicy)
         applied = managing.apply(self.actor, parsing.not_empty(body.source), body.based_on)
         return Response(PolicyApplied.model_validate(applied))
 
-    @extend_schema("check_policy", request=PolicyDraft, responses=PolicyCheck)
+    @extend_schema("check_policy", responses=PolicyCheck)
     @action(["post"], detail=False)
-    def check(self, request: Request) -> Response:
+    def check(self, request: Request, body: PolicyDraft) -> Response:
         """Check a draft, without applying it"""
-        source = parsing.not_empty(read_body(request, PolicyDraft).source)
+        source = parsing.not_empty(body.source)
         return Response(PolicyCheck.model_validate(managing.check(self.actor, source)))
 
-    @extend_schema("try_policy", request=NewTrial, responses=PolicyTrial)
+    @extend_schema("try_policy", responses=PolicyTrial)
     @action(["post"], detail=False, url_path="try")
-    def try_policy(self, request: Request) -> Response:
+    def try_policy(self, request: Request, body: NewTrial) -> Response:
         """List the past calls that a draft would have decided otherwise"""
-        body = read_body(request, NewTrial)
         trial = trials.run(self.actor, parsing.not_empty(body.source), body.limit)
         changes = list(map(_changed, trial.changes))
         return Response(PolicyTrial.model_validate(vars(trial) | {"changes": changes}))
 
     @extend_schema("list_policy_versions", responses=Page[PolicyVersion])
     @action(detail=False)
-    def versions(self, request: Request) -> Response:
+    def versions(self, request: Request, query: VersionQuery) -> Response:
         """List the versions that have been applied, newest first"""
-        found = managing.versions(self.actor)[1 : self.query.before][::-1]
-        shown, more = found[: self.query.limit], found[self.query.limit :]
+        found = managing.versions(self.actor)[1 : query.before][::-1]
+        shown, more = found[: query.limit], found[query.limit :]
         next = link(request, before=shown[-1].number) if more else None
         return page(_present_versions(shown), next)
 
@@ -174,27 +170,25 @@ class StopViewSet(ApiViewSet):
         """List the stops in force, oldest first, on one page"""
         return page(_present_stops(self.actor, emergency.visible(self.actor)))
 
-    @extend_schema("engage_stop", request=NewStop, responses={200: Stop})
-    def create(self, request: Request) -> Response:
+    @extend_schema("engage_stop", responses={200: Stop})
+    def create(self, request: Request, body: NewStop) -> Response:
         """Engage an emergency stop
 
         No attempt that it covers starts until it is lifted. A repeat answers with the first stop.
         """
-        body = read_body(request, NewStop)
         id = emergency.engage(self.actor, body.reason, body.agent, body.tool)
         for stop in _present_stops(self.actor, emergency.visible(self.actor)):
             if stop.id == id:
                 return Response(stop)
         raise Conflict("not_in_force", "The stop was engaged, but someone has lifted it already.")
 
-    @extend_schema("lift_stop", request=Reason, responses=Stop)
+    @extend_schema("lift_stop", responses=Stop)
     @action(["post"], detail=True)
-    def lift(self, request: Request, id: UUID) -> Response:
+    def lift(self, request: Request, id: UUID, body: Reason) -> Response:
         """Lift an emergency stop
 
         The answer is the stop as it was.
         """
-        body = read_body(request, Reason)
         return Response(
             _present_stops(self.actor, [emergency.lift(self.actor, id, body.reason)])[0]
         )

@@ -12,7 +12,7 @@ from rest_framework.response import Response
 
 from approvals import questions
 from console.http.api import filters
-from console.http.api.inputs import Body, read_body
+from console.http.api.inputs import Body
 from console.http.api.outputs import Output
 from console.http.api.pagination import Page
 from console.http.api.payloads import LARGEST_LISTED, Omitted, fields, titles
@@ -64,13 +64,11 @@ class Answer(Body):
 
 
 class QuestionViewSet(ApiViewSet):
-    query_models = {"list": QuestionQuery}
-
     @extend_schema("list_questions", responses=Page[Question])
-    def list(self, request: Request) -> Response:
+    def list(self, request: Request, query: QuestionQuery) -> Response:
         """List questions, newest first"""
-        matching = filters.matching(self.actor, models.Question, self.query)
-        if self.query.inbox:
+        matching = filters.matching(self.actor, models.Question, query)
+        if query.inbox:
             matching &= questions.inbox(self.actor)
         rows = self.paginate_queryset(matching)
         return self.get_paginated_response(_present(self.actor, rows, LARGEST_LISTED))
@@ -81,14 +79,14 @@ class QuestionViewSet(ApiViewSet):
         row = self.actor.get(models.Question, id)
         return Response(_present(self.actor, [row], MAX_BYTES)[0])
 
-    @extend_schema("answer_question", request=Answer, responses=Question)
+    @extend_schema("answer_question", responses=Question)
     @action(["post"], detail=True)
-    def answer(self, request: Request, id: UUID) -> Response:
+    def answer(self, request: Request, id: UUID, body: Answer) -> Response:
         """Answer a question
 
         The first answer counts. The agent gets it with the name of this account.
         """
-        questions.answer(self.actor, id, read_body(request, Answer).value)
+        questions.answer(self.actor, id, body.value)
         return self.retrieve(request, id)
 
 

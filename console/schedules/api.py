@@ -11,7 +11,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from console.http.api import payloads
-from console.http.api.inputs import Body, read_body
+from console.http.api.inputs import Body
 from console.http.api.outputs import Output, created
 from console.http.api.pagination import Page, PageQuery
 from console.http.api.viewsets import ApiRouter, ApiViewSet
@@ -79,21 +79,19 @@ class NewSchedule(ScheduleChanges):
 
 class ScheduleViewSet(ApiViewSet):
     ordering = ["agent", "name"]
-    query_models = {"list": PageQuery}
 
     @extend_schema("list_schedules", responses=Page[Schedule])
-    def list(self, request: Request) -> Response:
+    def list(self, request: Request, query: PageQuery) -> Response:
         """List schedules, by agent and name"""
         rows = self.paginate_queryset(managing.visible(self.actor))
         return self.get_paginated_response(map(_summary, rows))
 
-    @extend_schema("add_schedule", request=NewSchedule, responses=ScheduleDetail)
-    def create(self, request: Request) -> Response:
+    @extend_schema("add_schedule", responses=ScheduleDetail)
+    def create(self, request: Request, body: NewSchedule) -> Response:
         """Add a schedule
 
         Whoever adds or changes a schedule cannot approve the calls of its tasks.
         """
-        body = read_body(request, NewSchedule)
         row = managing.add(self.actor, body.agent, body.name, body.choices())
         return created(request, _detail(self.actor, row), f"/api/v1/schedules/{row.id}")
 
@@ -102,13 +100,12 @@ class ScheduleViewSet(ApiViewSet):
         """Get a schedule, with its input and its next ticks"""
         return Response(_detail(self.actor, managing.get(self.actor, id)))
 
-    @extend_schema("change_schedule", request=ScheduleChanges, responses=ScheduleDetail)
-    def partial_update(self, request: Request, id: UUID) -> Response:
+    @extend_schema("change_schedule", responses=ScheduleDetail)
+    def partial_update(self, request: Request, id: UUID, body: ScheduleChanges) -> Response:
         """Change a schedule
 
         What is not given stays. A new expression or zone counts from now.
         """
-        body = read_body(request, ScheduleChanges)
         return Response(_detail(self.actor, managing.change(self.actor, id, body.choices())))
 
     @extend_schema("pause_schedule", responses=ScheduleDetail)

@@ -32,19 +32,22 @@ class BearerScheme(OpenApiAuthenticationExtension):  # type: ignore[no-untyped-c
 class ApiSchema(AutoSchema):
     """The first paragraph of a handler's docstring is its summary, and the rest its description."""
 
+    view: Any  # An `ApiViewSet`. DRF loads this class while that one is being defined.
+
     def get_summary(self) -> str:
         return super().get_description().partition("\n\n")[0]
 
     def get_description(self) -> str:  # type: ignore[override]
         return super().get_description().partition("\n\n")[2] or self.get_summary()
 
-    def get_request_serializer(self) -> None:
-        """A route has no body unless `extend_schema` names one."""
+    def get_request_serializer(self) -> Any:
+        return self.view.input_models.get("body")
 
     def get_override_parameters(self) -> list[Any]:
-        view: Any = self.view
-        ids = [OpenApiParameter("id", UUID, "path")] if "{id}" in self.path else []
-        return ids + parameters(view.query_models.get(view.action, Parameters), "query")
+        described = [OpenApiParameter("id", UUID, "path")] if "{id}" in self.path else []
+        models = self.view.input_models
+        described += _parameters(models.get("query", Parameters), "query")
+        return described + _parameters(models.get("headers", Parameters), "header")
 
     def get_operation(self, *args: Any, **kwargs: Any) -> dict[str, Any] | None:
         """Add the problems that the route can answer with, and each status's phrase and header."""
@@ -69,7 +72,7 @@ class ApiSchema(AutoSchema):
         return False
 
 
-def parameters(model: type[BaseModel], location: Literal["query", "header"]) -> list[Any]:
+def _parameters(model: type[BaseModel], location: Literal["query", "header"]) -> list[Any]:
     """Describe each field of the model as one parameter."""
     schema, described = model.model_json_schema(), []
     for name, field in schema["properties"].items():

@@ -1,12 +1,17 @@
 """The base of every API view, and the router that gives it its URLs.
 
-A handler reads its input, calls one action with `self.actor`, and returns a `Response` that holds
-an `Output`. It refuses by raising. It leaves permission to the action, so that pages, routes and
-commands cannot disagree about it. `settings.py` names the classes that DRF runs around it.
+    def pause(self, request: Request, id: UUID, body: Reason) -> Response:
+
+A handler may take the arguments `query`, `headers` and `body`. The annotation of each is a pydantic
+model, which validates that part of the request and describes it in the OpenAPI document.
+
+The handler calls one action with `self.actor`, and returns a `Response` that holds an `Output`. It
+refuses by raising. It leaves permission to the action, so that pages, routes and commands cannot
+disagree about it. `settings.py` names the classes that DRF runs around it.
 """
 
-from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar, TypeVar, cast
+from collections.abc import Sequence
+from typing import Any, TypeVar, cast
 
 from django.db.models import Model, QuerySet
 from rest_framework.request import Request
@@ -28,14 +33,17 @@ class ApiViewSet(GenericViewSet[Any]):
     max_body_bytes = MAX_BYTES
     ordering: Sequence[str] = ("-created_at", "-id")
     """The order of a paginated list. No two rows may tie on all of its columns."""
-    query_models: ClassVar[Mapping[str, type[inputs.Parameters]]] = {}
-    """The query parameters of each handler, by its name. A handler that is not here takes none."""
     query: Any
-    """This request's query parameters, as an instance of the handler's model."""
+    """This request's query parameters, for the paginator."""
 
     @property
     def actor(self) -> Actor:
         return cast(Actor, self.request.auth)
+
+    @property
+    def input_models(self) -> dict[str, Any]:
+        """The annotations of this request's handler, by argument name."""
+        return cast(dict[str, Any], getattr(self, self.action).__annotations__)
 
     def perform_authentication(self, request: Request) -> None:
         """Throttle first. DRF does it last, when checking the token has already cost a query."""
@@ -49,12 +57,19 @@ class ApiViewSet(GenericViewSet[Any]):
         super().initial(request, *args, **kwargs)
         if request.method not in self.allowed_methods:
             return  # DRF is about to answer 405.
+        # DRF passes `self.kwargs` to the handler.
         if "id" in kwargs:
-            # DRF passes `self.kwargs` to the handler. Django's `uuid` converter would answer a
-            # malformed id with "no such route", and would refuse capital letters.
+            # Django's `uuid` converter would answer a malformed id with "no such route", and
+            # would refuse capital letters.
             self.kwargs["id"] = inputs.read_id(kwargs["id"])
-        model = self.query_models.get(self.action, inputs.Parameters)
-        self.query = inputs.read_query(request, model)
+        models = self.input_models
+        self.query = inputs.read_query(request, models.get("query", inputs.Parameters))
+        if "query" in models:
+            self.kwargs["query"] = self.query
+        if "headers" in models:
+            self.kwargs["headers"] = inputs.read_headers(request, models["headers"])
+        if "body" in models:
+            self.kwargs["body"] = inputs.read_body(request, models["body"])
 
     def paginate_queryset(self, queryset: QuerySet[M]) -> list[M]:  # type: ignore[override]
         """Narrow DRF's return type: pagination is never off, so the result is never None."""

@@ -12,12 +12,12 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from console.http.api import payloads
-from console.http.api.inputs import Parameters, Reason, read_body, read_headers
+from console.http.api.inputs import Parameters, Reason
 from console.http.api.outputs import Output, created
 from console.http.api.pagination import LimitQuery, Page, link, page
 from console.http.api.viewsets import ApiViewSet
 from console.tasks.api import shapes
-from console.tasks.api.tasks import Idempotency, takes_idempotency_key
+from console.tasks.api.tasks import Idempotency
 from ledger.access import accounts
 from ledger.access.actors import Actor
 from ledger.format import records
@@ -133,21 +133,13 @@ class ForkPreview(Output):
 
 
 class TaskHistoryViewSet(ApiViewSet):
-    query_models = {
-        "events": EventQuery,
-        "model_call": SeqQuery,
-        "state": SeqQuery,
-        "preview_fork": SeqQuery,
-    }
-
     @extend_schema("list_events", responses=Page[Event])
     @action(detail=True)
-    def events(self, request: Request, id: UUID) -> Response:
+    def events(self, request: Request, id: UUID, query: EventQuery) -> Response:
         """List a task's events, oldest first
 
         A page ends early once its payloads add up to 16 MiB.
         """
-        query: EventQuery = self.query
         task = self.actor.get(Task, id)
         if query.kind:
             seqs = kinds.after(id, query.kind, query.after, query.limit + 1)
@@ -160,26 +152,26 @@ class TaskHistoryViewSet(ApiViewSet):
 
     @extend_schema("get_model_call", responses=ModelCall)
     @action(detail=True, url_path="model-call")
-    def model_call(self, request: Request, id: UUID) -> Response:
+    def model_call(self, request: Request, id: UUID, query: SeqQuery) -> Response:
         """Get all that a model saw and said, by the number of its `model.replied` event"""
-        facts, parts = timeline.model_call(self.actor, self.actor.get(Task, id), self.query.seq)
+        facts, parts = timeline.model_call(self.actor, self.actor.get(Task, id), query.seq)
         given, omitted = payloads.plain({"prompt": parts["arguments"], "reply": parts["result"]})
         cost = None if facts.cost_nanos is None else f"{budgets.money(facts.cost_nanos):f}"
         fields = records.fields(facts, "name", "input_tokens", "output_tokens", "took_ms")
         fields |= {"prompt": None, "reply": None, **given, "omitted": omitted}
-        return Response(ModelCall(**fields, seq=self.query.seq, cost=cost))
+        return Response(ModelCall(**fields, seq=query.seq, cost=cost))
 
     @extend_schema("get_state", responses=PastState)
     @action(detail=True)
-    def state(self, request: Request, id: UUID) -> Response:
+    def state(self, request: Request, id: UUID, query: SeqQuery) -> Response:
         """Get a task's state as of one of its events"""
-        return Response(_past_state(self.actor, id, self.query.seq))
+        return Response(_past_state(self.actor, id, query.seq))
 
     @extend_schema("preview_fork", responses=ForkPreview)
     @action(detail=True, url_path="fork")
-    def preview_fork(self, request: Request, id: UUID) -> Response:
+    def preview_fork(self, request: Request, id: UUID, query: SeqQuery) -> Response:
         """See what a fork from an event would inherit, and what has already happened"""
-        return Response(_preview(actions.preview_fork(self.actor, id, self.query.seq)))
+        return Response(_preview(actions.preview_fork(self.actor, id, query.seq)))
 
     @extend_schema("preview_retry", responses=ForkPreview)
     @action(detail=True, url_path="retry")
@@ -187,32 +179,30 @@ class TaskHistoryViewSet(ApiViewSet):
         """See what a retry of a failed task would keep, and what has already happened"""
         return Response(_preview(actions.preview_retry(self.actor, id)))
 
-    @takes_idempotency_key
-    @extend_schema("fork_task", request=NewFork, responses={201: shapes.TaskDetail})
+    @extend_schema("fork_task", responses={201: shapes.TaskDetail})
     @preview_fork.mapping.post
-    def fork_task(self, request: Request, id: UUID) -> Response:
+    def fork_task(
+        self, request: Request, id: UUID, headers: Idempotency, body: NewFork
+    ) -> Response:
         """Fork a task
 
         The new task inherits the results before the event, and no unused approval. A repeat with
         the same Idempotency-Key answers with the first fork.
         """
-        key = read_headers(request, Idempotency).key
-        body = read_body(request, NewFork)
-        fork = actions.fork(self.actor, id, body.seq, body.reason, key)
+        fork = actions.fork(self.actor, id, body.seq, body.reason, headers.key)
         return created(request, shapes.detail(self.actor, fork), f"/api/v1/tasks/{fork}")
 
-    @takes_idempotency_key
-    @extend_schema("retry_task", request=Reason, responses={201: shapes.TaskDetail})
+    @extend_schema("retry_task", responses={201: shapes.TaskDetail})
     @preview_retry.mapping.post
-    def retry_task(self, request: Request, id: UUID) -> Response:
+    def retry_task(
+        self, request: Request, id: UUID, headers: Idempotency, body: Reason
+    ) -> Response:
         """Retry a failed task
 
         It goes on under the same id, and makes again only the calls that made it fail. The answer
         is the task to follow. A repeat with the same Idempotency-Key does nothing more.
         """
-        key = read_headers(request, Idempotency).key
-        body = read_body(request, Reason)
-        task = actions.retry(self.actor, id, body.reason, key)
+        task = actions.retry(self.actor, id, body.reason, headers.key)
         return created(request, shapes.detail(self.actor, task), f"/api/v1/tasks/{task}")
 
 

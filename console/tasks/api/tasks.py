@@ -11,8 +11,8 @@ from rest_framework.decorators import action
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from console.http.api import filters, schema
-from console.http.api.inputs import Body, FreeText, Parameters, Reason, read_body, read_headers
+from console.http.api import filters
+from console.http.api.inputs import Body, FreeText, Parameters, Reason
 from console.http.api.outputs import BulkItemResult, Output, created
 from console.http.api.pagination import Page, PageQuery, page
 from console.http.api.viewsets import ApiViewSet
@@ -98,9 +98,6 @@ class SignalReceipt(Output):
     """Whether this very request started it."""
 
 
-takes_idempotency_key = extend_schema(parameters=schema.parameters(Idempotency, "header"))
-
-
 class NewLimits(Reason):
     """Each is the new limit in all, not an amount to add."""
 
@@ -131,24 +128,21 @@ class BulkOutcomes(Output):
 
 
 class TaskViewSet(ApiViewSet):
-    query_models = {"list": TaskListQuery}
-
     @extend_schema("list_tasks", responses=Page[Task])
-    def list(self, request: Request) -> Response:
+    def list(self, request: Request, query: TaskListQuery) -> Response:
         """List or search tasks, newest first"""
-        rows = self.paginate_queryset(_matching(self.actor, self.query))
+        rows = self.paginate_queryset(_matching(self.actor, query))
         return self.get_paginated_response(summaries(self.actor, rows))
 
-    @takes_idempotency_key
-    @extend_schema("start_task", request=NewTask, responses={200: TaskDetail, 201: TaskDetail})
-    def create(self, request: Request) -> Response:
+    @extend_schema("start_task", responses={200: TaskDetail, 201: TaskDetail})
+    def create(self, request: Request, headers: Idempotency, body: NewTask) -> Response:
         """Start a task
 
         A repeat with the same Idempotency-Key, agent and input answers 200 with the first task.
         """
-        key = read_headers(request, Idempotency).key
-        body = read_body(request, NewTask)
-        id, new = actions.start(self.actor, body.agent, body.input, key, **body.start_options())
+        id, new = actions.start(
+            self.actor, body.agent, body.input, headers.key, **body.start_options()
+        )
         task = detail(self.actor, id)
         return created(request, task, f"/api/v1/tasks/{id}") if new else Response(task)
 
@@ -157,144 +151,131 @@ class TaskViewSet(ApiViewSet):
         """Get a task, with its input and outcome"""
         return Response(detail(self.actor, id))
 
-    @extend_schema("change_case", request=CaseChanges, responses=TaskDetail)
-    def partial_update(self, request: Request, id: UUID) -> Response:
+    @extend_schema("change_case", responses=TaskDetail)
+    def partial_update(self, request: Request, id: UUID, body: CaseChanges) -> Response:
         """Change a task's key, title, stage, labels or data subjects
 
         What is not given stays. Empty text clears a key, a title or a stage.
         """
-        body = read_body(request, CaseChanges)
         if not body.case():
             names = ", ".join(CaseChanges.model_fields)
             raise Invalid("invalid_case", f"Give one or more of: {names}.")
         actions.describe(self.actor, id, body.case())
         return Response(detail(self.actor, id))
 
-    @takes_idempotency_key
-    @extend_schema("signal_task", request=NewSignal, responses=TaskDetail)
+    @extend_schema("signal_task", responses=TaskDetail)
     @action(["post"], detail=True)
-    def signals(self, request: Request, id: UUID) -> Response:
+    def signals(
+        self, request: Request, id: UUID, headers: Idempotency, body: NewSignal
+    ) -> Response:
         """Send a task a signal
 
         It is kept until the agent waits for it, and is read once.
         """
-        key = read_headers(request, Idempotency).key
-        body = read_body(request, NewSignal)
-        actions.signal(self.actor, id, body.name, body.value, key)
+        actions.signal(self.actor, id, body.name, body.value, headers.key)
         return Response(detail(self.actor, id))
 
-    @takes_idempotency_key
-    @extend_schema("interrupt_task", request=Interruption, responses=TaskDetail)
+    @extend_schema("interrupt_task", responses=TaskDetail)
     @action(["post"], detail=True)
-    def interrupt(self, request: Request, id: UUID) -> Response:
+    def interrupt(
+        self, request: Request, id: UUID, headers: Idempotency, body: Interruption
+    ) -> Response:
         """Leave the agent a message, which it gets from its next `cf.interrupts()`"""
-        key = read_headers(request, Idempotency).key
-        body = read_body(request, Interruption)
-        actions.interrupt(self.actor, id, body.message, key)
+        actions.interrupt(self.actor, id, body.message, headers.key)
         return Response(detail(self.actor, id))
 
-    @extend_schema("pause_task", request=Reason, responses=TaskDetail)
+    @extend_schema("pause_task", responses=TaskDetail)
     @action(["post"], detail=True)
-    def pause(self, request: Request, id: UUID) -> Response:
+    def pause(self, request: Request, id: UUID, body: Reason) -> Response:
         """Pause a task
 
         Its current call finishes and is recorded, and no other starts.
         """
-        actions.pause(self.actor, id, read_body(request, Reason).reason)
+        actions.pause(self.actor, id, body.reason)
         return Response(detail(self.actor, id))
 
-    @extend_schema("resume_task", request=Reason, responses=TaskDetail)
+    @extend_schema("resume_task", responses=TaskDetail)
     @action(["post"], detail=True)
-    def resume(self, request: Request, id: UUID) -> Response:
+    def resume(self, request: Request, id: UUID, body: Reason) -> Response:
         """Resume a paused or blocked task"""
-        actions.resume(self.actor, id, read_body(request, Reason).reason)
+        actions.resume(self.actor, id, body.reason)
         return Response(detail(self.actor, id))
 
-    @extend_schema("cancel_task", request=Reason, responses=TaskDetail)
+    @extend_schema("cancel_task", responses=TaskDetail)
     @action(["post"], detail=True)
-    def cancel(self, request: Request, id: UUID) -> Response:
+    def cancel(self, request: Request, id: UUID, body: Reason) -> Response:
         """Cancel a task
 
         Its current calls finish, its children are cancelled, and its effects are compensated in
         reverse order. Until that is over, `unwinding` is `cancelled`.
         """
-        actions.cancel(self.actor, id, read_body(request, Reason).reason)
+        actions.cancel(self.actor, id, body.reason)
         return Response(detail(self.actor, id))
 
-    @extend_schema("kill_task", request=Reason, responses=TaskDetail)
+    @extend_schema("kill_task", responses=TaskDetail)
     @action(["post"], detail=True)
-    def kill(self, request: Request, id: UUID) -> Response:
+    def kill(self, request: Request, id: UUID, body: Reason) -> Response:
         """Kill a task
 
         It ends at once. A call in flight is left in doubt, to be reconciled.
         """
-        actions.kill(self.actor, id, read_body(request, Reason).reason)
+        actions.kill(self.actor, id, body.reason)
         return Response(detail(self.actor, id))
 
-    @extend_schema("operate_on_tasks", request=BulkOperation, responses=BulkOutcomes)
+    @extend_schema("operate_on_tasks", responses=BulkOutcomes)
     @action(["post"], detail=False)
-    def bulk(self, request: Request) -> Response:
+    def bulk(self, request: Request, body: BulkOperation) -> Response:
         """Pause, resume, cancel or kill many tasks
 
         Each task has a result of its own, and one that is refused stops no other.
         """
-        body = read_body(request, BulkOperation)
         outcomes = bulk.operate_on(self.actor, body.action, body.tasks, body.reason)
         return Response(BulkOutcomes(results=list(map(BulkOutcome.model_validate, outcomes))))
 
-    @extend_schema("raise_budget", request=NewLimits, responses=TaskDetail)
+    @extend_schema("raise_budget", responses=TaskDetail)
     @action(["post"], detail=True)
-    def budget(self, request: Request, id: UUID) -> Response:
+    def budget(self, request: Request, id: UUID, body: NewLimits) -> Response:
         """Raise a task's budget
 
         An ancestor's budget that binds it is raised too, and what they blocked is resumed.
         """
-        body = read_body(request, NewLimits)
         actions.raise_budget(self.actor, id, **dict(body))
         return Response(detail(self.actor, id))
 
-    @extend_schema("judge_result", request=Judgement, responses=TaskDetail)
+    @extend_schema("judge_result", responses=TaskDetail)
     @action(["post"], detail=True)
-    def judge(self, request: Request, id: UUID) -> Response:
+    def judge(self, request: Request, id: UUID, body: Judgement) -> Response:
         """Mark a completed task's result right or wrong
 
         The latest mark counts.
         """
-        body = read_body(request, Judgement)
         actions.judge(self.actor, id, right=body.right, reason=body.reason)
         return Response(detail(self.actor, id))
 
 
 class SignalViewSet(ApiViewSet):
-    @takes_idempotency_key
-    @extend_schema(
-        "signal_or_start", request=KeyedSignal, responses={200: SignalReceipt, 201: SignalReceipt}
-    )
-    def create(self, request: Request) -> Response:
+    @extend_schema("signal_or_start", responses={200: SignalReceipt, 201: SignalReceipt})
+    def create(self, request: Request, headers: Idempotency, body: KeyedSignal) -> Response:
         """Signal the unfinished task that has a key, or start it with the signal waiting
 
         A repeat with the same Idempotency-Key sends nothing, and names the task that was reached.
         """
-        key = read_headers(request, Idempotency).key
-        body = read_body(request, KeyedSignal)
         options: dict[str, Any] = {"input": body.input, **body.start_options()}
         id, started = actions.deliver(
-            self.actor, body.agent, body.key, body.name, body.value, key, **options
+            self.actor, body.agent, body.key, body.name, body.value, headers.key, **options
         )
         receipt = SignalReceipt(task=id, started=started)
         return created(request, receipt, f"/api/v1/tasks/{id}") if started else Response(receipt)
 
 
 class StageViewSet(ApiViewSet):
-    query_models = {"list": TaskQuery}
-
     @extend_schema("count_stages", responses=Page[StageCount])
-    def list(self, request: Request) -> Response:
+    def list(self, request: Request, query: TaskQuery) -> Response:
         """Count tasks by stage
 
         It takes the filters of the list of tasks, and gives the 200 fullest stages.
         """
-        counts = task_search.stages(_matching(self.actor, self.query))
+        counts = task_search.stages(_matching(self.actor, query))
         return page(map(StageCount.model_validate, counts))
 
 
