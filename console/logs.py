@@ -47,7 +47,7 @@ def capture_python_reports() -> None:
     sys.unraisablehook = lambda args: report("Python ignored an exception.", args.exc_value)
 
 
-class Text(logging.Formatter):
+class TextFormatter(logging.Formatter):
     def __init__(self, quoting: bool) -> None:
         super().__init__()
         self._quoting = quoting
@@ -68,7 +68,7 @@ class Text(logging.Formatter):
         return "".join(_unquoted(error, set())).rstrip()
 
 
-class Json(Text):
+class JsonFormatter(TextFormatter):
     def format(self, record: logging.LogRecord) -> str:
         line = {
             "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),

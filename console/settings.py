@@ -212,7 +212,7 @@ LOGGING = {
     "disable_existing_loggers": False,
     "formatters": {
         "chosen": {
-            "()": {"text": logs.Text, "json": logs.Json}[_env.log_format],
+            "()": {"text": logs.TextFormatter, "json": logs.JsonFormatter}[_env.log_format],
             "quoting": _env.log_exceptions == "messages",
         }
     },

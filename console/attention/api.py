@@ -12,7 +12,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from console.http.api.inputs import Body, RequiredReason
-from console.http.api.outputs import BulkItemResult, Output
+from console.http.api.outputs import BulkItemResult, Output, component
 from console.http.api.pagination import Page, PageQuery, link, page
 from console.http.api.payloads import Omitted, plain, titles
 from console.http.api.viewsets import ApiRouter, ApiViewSet
@@ -32,7 +32,8 @@ class ItemNote(Output):
     omitted: Omitted
 
 
-class Item(Output):
+@component("Item")
+class ItemOutput(Output):
     kind: Kind
     subject: str
     """The id of its approval, question, intent, task, schedule or alarm, or its agent's name."""
@@ -86,7 +87,7 @@ class ClosedItems(Output):
 
 
 class AttentionViewSet(ApiViewSet):
-    @extend_schema("list_items", responses=Page[Item])
+    @extend_schema("list_items", responses=Page[ItemOutput])
     def list(self, request: Request, query: ItemQuery) -> Response:
         """List what needs attention, oldest first"""
         kinds = [query.kind] if query.kind else KINDS
@@ -116,12 +117,12 @@ class AttentionViewSet(ApiViewSet):
 class ItemViewSet(ApiViewSet):
     lookup_field = "subject"
 
-    @extend_schema("get_item", responses=Item)
+    @extend_schema("get_item", responses=ItemOutput)
     def retrieve(self, request: Request, kind: str, subject: str) -> Response:
         """Get an item that needs attention"""
         return Response(_present(self.actor, [Board(self.actor).get(kind, subject)])[0])
 
-    @extend_schema("claim_item", responses=Item)
+    @extend_schema("claim_item", responses=ItemOutput)
     @action(["post"], detail=True)
     def claim(self, request: Request, kind: str, subject: str, body: Claim) -> Response:
         """Claim an item
@@ -132,7 +133,7 @@ class ItemViewSet(ApiViewSet):
         handling.claim(self.actor, item, take_over=body.take_over)
         return Response(_present(self.actor, [item])[0])
 
-    @extend_schema("release_item", responses=Item)
+    @extend_schema("release_item", responses=ItemOutput)
     @action(["post"], detail=True)
     def release(self, request: Request, kind: str, subject: str) -> Response:
         """Give up your claim to an item"""
@@ -140,7 +141,7 @@ class ItemViewSet(ApiViewSet):
         handling.release(self.actor, item)
         return Response(_present(self.actor, [item])[0])
 
-    @extend_schema("annotate_item", responses=Item)
+    @extend_schema("annotate_item", responses=ItemOutput)
     @action(["post"], detail=True)
     def notes(self, request: Request, kind: str, subject: str, body: NewNote) -> Response:
         """Add a note to an item"""
@@ -162,7 +163,7 @@ def _closed(subject: str, refusal: Refusal | None) -> Closed:
     return Closed(subject=subject, done=not refusal, code=code, detail=detail)
 
 
-def _present(actor: Actor, found: Sequence[items.Item]) -> list[Item]:
+def _present(actor: Actor, found: Sequence[items.Item]) -> list[ItemOutput]:
     handled = handling.of(found)
     notes = [(item, n) for item, each in zip(found, handled, strict=True) for n in each.notes]
     parts = handling.words(actor, notes)
@@ -177,7 +178,7 @@ def _present(actor: Actor, found: Sequence[items.Item]) -> list[Item]:
         )
 
     return [
-        Item.of(
+        ItemOutput.of(
             item,
             title=task_titles.get(item.chain),
             tool=getattr(item.row, "tool", None),

@@ -12,7 +12,7 @@ from rest_framework.response import Response
 
 from approvals.stops import integrity
 from console.http.api.inputs import Body, Parameters, RequiredReason, referenced_by
-from console.http.api.outputs import Download, Output, PlainText, created
+from console.http.api.outputs import Download, Output, PlainText, component, created
 from console.http.api.pagination import LimitQuery, Page, PageQuery, link, page
 from console.http.api.viewsets import ApiRouter, ApiViewSet
 from console.tasks.api.history import Damage, Event, SeqQuery, event_page
@@ -77,7 +77,8 @@ class Feed(Output):
     checkpoint: str
 
 
-class Alarm(Output):
+@component("Alarm")
+class AlarmOutput(Output):
     id: UUID
     cause: f.AlarmCause
     at: datetime
@@ -186,20 +187,20 @@ class TaskProofViewSet(ApiViewSet):
 
 
 class AlarmViewSet(ApiViewSet):
-    @extend_schema("list_alarms", responses=Page[Alarm])
+    @extend_schema("list_alarms", responses=Page[AlarmOutput])
     def list(self, request: Request) -> Response:
         """List the integrity alarms in force, on one page"""
         self.actor.require(May.INSPECT)
-        return page(map(Alarm.from_alarm, alarms.in_force()))
+        return page(map(AlarmOutput.from_alarm, alarms.in_force()))
 
-    @extend_schema("close_alarm", responses=Alarm)
+    @extend_schema("close_alarm", responses=AlarmOutput)
     @action(["post"], detail=True)
     def close(self, request: Request, id: UUID, body: RequiredReason) -> Response:
         """Close an integrity alarm
 
         The answer is the alarm as it was.
         """
-        return Response(Alarm.from_alarm(integrity.close_alarm(self.actor, id, body.reason)))
+        return Response(AlarmOutput.from_alarm(integrity.close_alarm(self.actor, id, body.reason)))
 
 
 class LogViewSet(ApiViewSet):

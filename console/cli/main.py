@@ -112,6 +112,6 @@ def _say(why: str) -> None:
         from console import logs
 
         record = logging.LogRecord(__name__, logging.CRITICAL, __file__, 0, why, (), None)
-        print(logs.Json(quoting=False).format(record), file=sys.stderr)
+        print(logs.JsonFormatter(quoting=False).format(record), file=sys.stderr)
     else:
         print(f"counterfoil: {why}", file=sys.stderr)

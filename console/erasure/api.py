@@ -11,7 +11,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from console.http.api.inputs import Body, FreeText, RequiredReason
-from console.http.api.outputs import Output
+from console.http.api.outputs import Output, component
 from console.http.api.pagination import LimitQuery, Page, link, page
 from console.http.api.viewsets import ApiRouter, ApiViewSet
 from ledger.erasure import copies, holds, requests, retention
@@ -90,7 +90,8 @@ class NewErasure(ErasureScope):
     """It is kept for ever, so it should not name the person."""
 
 
-class Erasure(Output):
+@component("Erasure")
+class ErasureOutput(Output):
     id: UUID
     status: Literal["pending", "erased"]
     """It is pending until it has been sealed and its payloads deleted."""
@@ -181,7 +182,7 @@ class ErasureViewSet(ApiViewSet):
         )
         return Response(preview)
 
-    @extend_schema("erase", responses={200: Erasure})
+    @extend_schema("erase", responses={200: ErasureOutput})
     def create(self, request: Request, body: NewErasure) -> Response:
         """Erase what a preview showed
 
@@ -191,7 +192,7 @@ class ErasureViewSet(ApiViewSet):
         erasure = requests.erase(self.actor, body.reason, body.digest, body.task, body.subject)
         return Response(_erasure(erasure))
 
-    @extend_schema("list_erasures", responses=Page[Erasure])
+    @extend_schema("list_erasures", responses=Page[ErasureOutput])
     def list(self, request: Request, query: ErasureQuery) -> Response:
         """List the erasures that people asked for, newest first"""
         found = requests.history(self.actor, query.before, query.limit + 1)
@@ -216,8 +217,8 @@ def _holds(found: list[holds.LegalHold]) -> list[Hold]:
     ]
 
 
-def _erasure(erasure: requests.Erasure) -> Erasure:
-    return Erasure(
+def _erasure(erasure: requests.Erasure) -> ErasureOutput:
+    return ErasureOutput(
         id=erasure.facts.request,
         status="pending" if erasure.pending else "erased",
         task=erasure.facts.task,

@@ -10,13 +10,12 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from console.http.api import filters
-from console.http.api.outputs import Output
+from console.http.api.outputs import Output, component
 from console.http.api.pagination import Page, PageQuery, page
 from console.http.api.viewsets import ApiRouter, ApiViewSet
 from ledger.access.actors import May
 from ledger.format.state import UNFINISHED
-from workers.fleet import overview as fleet
-from workers.fleet import tool_settings as toolbox
+from workers.fleet import overview, tool_settings
 
 
 class Agent(Output):
@@ -50,7 +49,8 @@ class Process(Output):
     tasks: list[HeldTask]
 
 
-class Backlog(Output):
+@component("Backlog")
+class BacklogOutput(Output):
     queued: int
     """Ready for a worker, which includes tasks whose timer has run out."""
     running: int
@@ -63,7 +63,8 @@ class Backlog(Output):
     """When the oldest unfinished task was created."""
 
 
-class AgentStatus(Output):
+@component("AgentStatus")
+class AgentStatusOutput(Output):
     name: str
     version: str | None
     """The one published last."""
@@ -74,15 +75,16 @@ class AgentStatus(Output):
     concurrency: int | None
     """The most tasks that may run at once."""
     workers: list[str]
-    backlog: Backlog
-    topics: dict[str, Backlog]
+    backlog: BacklogOutput
+    topics: dict[str, BacklogOutput]
     """The share of the backlog that came from each topic that it subscribes to."""
 
 
-class Tool(Output):
+@component("Tool")
+class ToolOutput(Output):
     name: str
     version: str | None
-    recovery: list[toolbox.Recovery]
+    recovery: list[tool_settings.Recovery]
     """What can settle a call in doubt."""
     declared: dict[str, Any]
     """From its code: `timeout`, `settle`, `attempts`, `idempotent_for`, `keyed`, `approval`,
@@ -96,8 +98,8 @@ class Tool(Output):
     in_doubt: int
 
 
-class AgentDetail(AgentStatus):
-    tools: list[Tool]
+class AgentDetail(AgentStatusOutput):
+    tools: list[ToolOutput]
 
 
 class AgentViewSet(ApiViewSet):
@@ -124,8 +126,8 @@ class AgentViewSet(ApiViewSet):
     @extend_schema("get_agent", responses=AgentDetail)
     def retrieve(self, request: Request, name: str) -> Response:
         """Get an agent's workers, backlog and tools"""
-        agent = fleet.agent(self.actor, name)
-        tools = [Tool.model_validate(tool) for tool in toolbox.tools(self.actor, agent)]
+        agent = overview.agent(self.actor, name)
+        tools = [ToolOutput.model_validate(tool) for tool in tool_settings.tools(self.actor, agent)]
         return Response(AgentDetail.of(_status(agent), tools=tools))
 
 
@@ -134,18 +136,18 @@ class FleetViewSet(ApiViewSet):
     @action(detail=False)
     def workers(self, request: Request) -> Response:
         """List workers and watchdogs, the live ones first, on one page"""
-        return page(map(Process.model_validate, fleet.members(self.actor)))
+        return page(map(Process.model_validate, overview.members(self.actor)))
 
-    @extend_schema("list_backlogs", responses=Page[AgentStatus])
+    @extend_schema("list_backlogs", responses=Page[AgentStatusOutput])
     @action(detail=False)
     def backlogs(self, request: Request) -> Response:
         """List each agent's workers and backlog, on one page"""
-        found = fleet.agents(self.actor, fleet.members(self.actor))
+        found = overview.agents(self.actor, overview.members(self.actor))
         return page(map(_status, found))
 
 
-def _status(agent: fleet.AgentStatus) -> AgentStatus:
-    return AgentStatus.of(
+def _status(agent: overview.AgentStatus) -> AgentStatusOutput:
+    return AgentStatusOutput.of(
         agent,
         workers=[worker.id for worker in agent.workers],
         backlog=_backlog(agent.backlog),
@@ -153,9 +155,9 @@ def _status(agent: fleet.AgentStatus) -> AgentStatus:
     )
 
 
-def _backlog(backlog: fleet.Backlog) -> Backlog:
+def _backlog(backlog: overview.Backlog) -> BacklogOutput:
     counts = {status: backlog.counts[status] for status in UNFINISHED}
-    return Backlog(**counts, queued_since=backlog.queued_since, oldest=backlog.oldest)
+    return BacklogOutput(**counts, queued_since=backlog.queued_since, oldest=backlog.oldest)
 
 
 router = ApiRouter()

@@ -36,14 +36,14 @@ WAITS = (5, 30, 120, 600, 1800, 3600, 3 * 3600, 6 * 3600, 12 * 3600)
 CLAIM = timedelta(seconds=4 * connections.SECONDS)
 
 Send = Callable[[], None]
-Prepare = Callable[[Delivery, Notice], Send | None]
+PrepareSend = Callable[[Delivery, Notice], Send | None]
 """Returns None if the receiver should no longer get the notice."""
 
 
 @dataclass
 class DeliveryDispatcher:
     rows: QuerySet[Delivery]
-    prepare: Prepare
+    prepare: PrepareSend
     max_in_flight: int
     max_per_receiver: int
     in_flight: dict[Future[None], Delivery] = field(default_factory=dict)

@@ -15,7 +15,7 @@ from approvals.policy import controls, managing, parsing, trials
 from approvals.stops import emergency
 from console.http.api import payloads
 from console.http.api.inputs import Body, FreeText, Parameters, Reason
-from console.http.api.outputs import Output
+from console.http.api.outputs import Output, component
 from console.http.api.pagination import LimitQuery, Page, link, page
 from console.http.api.viewsets import ApiRouter, ApiViewSet
 from console.policy import rulings
@@ -32,7 +32,8 @@ class PolicyVersion(Output):
     at: datetime | None
 
 
-class Policy(PolicyVersion):
+@component("Policy")
+class PolicyOutput(PolicyVersion):
     source: str
     """TOML."""
 
@@ -42,13 +43,15 @@ class PolicyCheck(Output):
     """About agents, tools and arguments that no worker has published."""
 
 
-class PolicyApplied(PolicyCheck):
+@component("PolicyApplied")
+class PolicyAppliedOutput(PolicyCheck):
     version: int
     changed: bool
     """False if this text was in force already."""
 
 
-class Decision(Output):
+@component("Decision")
+class DecisionOutput(Output):
     ruling: rulings.Ruling
     gate: rulings.Gate | None
 
@@ -59,8 +62,8 @@ class ChangedCall(Output):
     agent: str
     tool: str
     created_at: datetime
-    was: Decision
-    would: Decision
+    was: DecisionOutput
+    would: DecisionOutput
 
 
 class PolicyTrial(PolicyCheck):
@@ -97,7 +100,8 @@ class NewTrial(PolicyDraft):
     """How many of the latest calls to try."""
 
 
-class Stop(Output):
+@component("Stop")
+class StopOutput(Output):
     """With no agent and no tool, it stops everything."""
 
     id: UUID
@@ -121,7 +125,7 @@ class NewStop(Body):
 
 
 class PolicyViewSet(ApiViewSet):
-    @extend_schema("get_policy", responses=Policy)
+    @extend_schema("get_policy", responses=PolicyOutput)
     def list(self, request: Request, query: PolicyQuery) -> Response:
         """Get the policy in force, or an earlier version"""
         versions = managing.versions(self.actor)
@@ -131,13 +135,13 @@ class PolicyViewSet(ApiViewSet):
             message = f"There is no version {number}. The latest is {latest}."
             raise Invalid("invalid_parameter", message)
         [version] = _present_versions([versions[number]])
-        return Response(Policy.of(version, source=managing.dump(self.actor, number)))
+        return Response(PolicyOutput.of(version, source=managing.dump(self.actor, number)))
 
-    @extend_schema("apply_policy", responses={200: PolicyApplied})
+    @extend_schema("apply_policy", responses={200: PolicyAppliedOutput})
     def create(self, request: Request, body: NewPolicy) -> Response:
         """Put a policy in force"""
         applied = managing.apply(self.actor, parsing.not_empty(body.source), body.based_on)
-        return Response(PolicyApplied.model_validate(applied))
+        return Response(PolicyAppliedOutput.model_validate(applied))
 
     @extend_schema("check_policy", responses=PolicyCheck)
     @action(["post"], detail=False)
@@ -165,12 +169,12 @@ class PolicyViewSet(ApiViewSet):
 
 
 class StopViewSet(ApiViewSet):
-    @extend_schema("list_stops", responses=Page[Stop])
+    @extend_schema("list_stops", responses=Page[StopOutput])
     def list(self, request: Request) -> Response:
         """List the stops in force, oldest first, on one page"""
         return page(_present_stops(self.actor, emergency.visible(self.actor)))
 
-    @extend_schema("engage_stop", responses={200: Stop})
+    @extend_schema("engage_stop", responses={200: StopOutput})
     def create(self, request: Request, body: NewStop) -> Response:
         """Engage an emergency stop
 
@@ -182,7 +186,7 @@ class StopViewSet(ApiViewSet):
                 return Response(stop)
         raise Conflict("not_in_force", "The stop was engaged, but someone has lifted it already.")
 
-    @extend_schema("lift_stop", responses=Stop)
+    @extend_schema("lift_stop", responses=StopOutput)
     @action(["post"], detail=True)
     def lift(self, request: Request, id: UUID, body: Reason) -> Response:
         """Lift an emergency stop
@@ -203,17 +207,20 @@ def _present_versions(versions: list[managing.Version]) -> list[PolicyVersion]:
 
 
 def _changed(change: trials.Change) -> ChangedCall:
-    was, would = Decision.model_validate(change.intent), Decision.model_validate(change.would)
+    was, would = (
+        DecisionOutput.model_validate(change.intent),
+        DecisionOutput.model_validate(change.would),
+    )
     return ChangedCall.of(change.intent, intent=change.intent.id, was=was, would=would)
 
 
-def _present_stops(actor: Actor, found: Sequence[controls.Stop]) -> list[Stop]:
+def _present_stops(actor: Actor, found: Sequence[controls.Stop]) -> list[StopOutput]:
     names = accounts.names(stop.by for stop in found)
     results = []
     for stop in found:
         values, omitted = payloads.plain({"reason": managing.stop_reason(actor, stop)})
         given = {"actor": stop.by, "actor_name": names[stop.by], "reason": values.get("reason")}
-        results.append(Stop.model_validate(vars(stop) | given | {"omitted": omitted}))
+        results.append(StopOutput.model_validate(vars(stop) | given | {"omitted": omitted}))
     return results
 
 

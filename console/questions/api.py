@@ -13,7 +13,7 @@ from rest_framework.response import Response
 from approvals import questions
 from console.http.api import filters
 from console.http.api.inputs import Body
-from console.http.api.outputs import Output
+from console.http.api.outputs import Output, component
 from console.http.api.pagination import Page
 from console.http.api.payloads import LARGEST_LISTED, Omitted, fields, titles
 from console.http.api.viewsets import ApiRouter, ApiViewSet
@@ -58,7 +58,8 @@ class QuestionQuery(filters.CallQuery):
     """Only those that this account can answer now."""
 
 
-class Answer(Body):
+@component("Answer")
+class AnswerBody(Body):
     value: Any
     """JSON that fits the question's `answer_schema`."""
 
@@ -81,7 +82,7 @@ class QuestionViewSet(ApiViewSet):
 
     @extend_schema("answer_question", responses=Question)
     @action(["post"], detail=True)
-    def answer(self, request: Request, id: UUID, body: Answer) -> Response:
+    def answer(self, request: Request, id: UUID, body: AnswerBody) -> Response:
         """Answer a question
 
         The first answer counts. The agent gets it with the name of this account.

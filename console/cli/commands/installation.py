@@ -15,10 +15,10 @@ from ledger.errors import StartupError
 from ledger.format.events import Damaged
 from ledger.store import keyfile
 
-Check = Callable[[], Iterator[Finding]]
+DoctorCheck = Callable[[], Iterator[Finding]]
 
 # Each check, and the one that must have run to its end before it can.
-_CHECKS: dict[str, tuple[Check, str]] = {
+_CHECKS: dict[str, tuple[DoctorCheck, str]] = {
     "migrations": (services.migrations, "database"),
     "role": (services.role, "migrations"),
     "keys": (services.keys, "migrations"),
@@ -61,7 +61,7 @@ def doctor() -> int:
     return int("failed" in levels)
 
 
-def _run(check: Check) -> tuple[list[Finding], bool]:
+def _run(check: DoctorCheck) -> tuple[list[Finding], bool]:
     """Return the check's findings, and whether it ran to its end."""
     found: list[Finding] = []
     try:

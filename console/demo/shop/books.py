@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from datetime import UTC, datetime
 from pathlib import Path
 
-Entry = dict[str, str]
+BookEntry = dict[str, str]
 
 FIELDS = {
     "refunds": ("ticket", "charge", "amount", "reference"),
@@ -35,7 +35,7 @@ class Books:
                 f"CREATE TABLE IF NOT EXISTS {book} (id INTEGER PRIMARY KEY, {columns}, at TEXT)"
             )
 
-    def add(self, book: str, fields: Mapping[str, str]) -> Entry:
+    def add(self, book: str, fields: Mapping[str, str]) -> BookEntry:
         """Add an entry. A ticket's status or an item's reservation replaces the one before it."""
         now = f"{datetime.now(UTC):%Y-%m-%d %H:%M:%S} UTC"
         entry = {name: fields[name] for name in FIELDS[book]} | {"at": now}
@@ -47,7 +47,7 @@ class Books:
             added = self._db.execute(f"INSERT INTO {book} VALUES (NULL, {marks})", entry)
         return {"id": f"{_PREFIXES[book]}_{added.lastrowid}", **entry}
 
-    def find(self, book: str, wanted: Mapping[str, str]) -> list[Entry]:
+    def find(self, book: str, wanted: Mapping[str, str]) -> list[BookEntry]:
         """The entries that have these values, oldest first."""
         tests = "".join(f" AND {name} = :{name}" for name in FIELDS[book] if name in wanted)
         with self._lock:

@@ -27,10 +27,10 @@ class Server(socketserver.ThreadingTCPServer):
 
     def __init__(self, port: int, books: Books) -> None:
         self.books = books
-        super().__init__(("127.0.0.1", port), Handler)
+        super().__init__(("127.0.0.1", port), ShopHandler)
 
 
-class Handler(BaseHTTPRequestHandler):
+class ShopHandler(BaseHTTPRequestHandler):
     server: Server
 
     def handle(self) -> None:

@@ -13,7 +13,7 @@ from rest_framework.response import Response
 
 from console.http.api import filters
 from console.http.api.inputs import Body, FreeText, Parameters, Reason
-from console.http.api.outputs import BulkItemResult, Output, created
+from console.http.api.outputs import BulkItemResult, Output, component, created
 from console.http.api.pagination import Page, PageQuery, page
 from console.http.api.viewsets import ApiViewSet
 from console.tasks.api.shapes import Task, TaskDetail, detail, summaries
@@ -69,7 +69,8 @@ class TaskListQuery(PageQuery, TaskQuery):
     pass
 
 
-class StageCount(Output):
+@component("StageCount")
+class StageCountOutput(Output):
     name: str
     count: int
     overdue: int
@@ -269,14 +270,14 @@ class SignalViewSet(ApiViewSet):
 
 
 class StageViewSet(ApiViewSet):
-    @extend_schema("count_stages", responses=Page[StageCount])
+    @extend_schema("count_stages", responses=Page[StageCountOutput])
     def list(self, request: Request, query: TaskQuery) -> Response:
         """Count tasks by stage
 
         It takes the filters of the list of tasks, and gives the 200 fullest stages.
         """
         counts = task_search.stages(_matching(self.actor, query))
-        return page(map(StageCount.model_validate, counts))
+        return page(map(StageCountOutput.model_validate, counts))
 
 
 def _matching(actor: Actor, query: TaskQuery) -> QuerySet[models.Task]:

@@ -31,7 +31,7 @@ def in_a_group():
         raise RuntimeError from group
 
 
-@pytest.mark.parametrize("form", [logs.Text, logs.Json])
+@pytest.mark.parametrize("form", [logs.TextFormatter, logs.JsonFormatter])
 @pytest.mark.parametrize(
     ("fail", "kind"),
     [
@@ -51,7 +51,7 @@ def test_a_traceback_quotes_values_only_when_asked_to(ledger, form, fail, kind):
 
 def test_a_line_names_the_task_that_is_running_or_damaged():
     def task_in(record):
-        [line] = logs.Json(quoting=False).format(record).splitlines()
+        [line] = logs.JsonFormatter(quoting=False).format(record).splitlines()
         return json.loads(line).get("task")
 
     task, record = uuid4(), record_of(lambda: 1 / 0)

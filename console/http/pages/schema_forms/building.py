@@ -20,7 +20,7 @@ from console.http.pages.schema_forms.fields import (
 )
 from counterfoil import codec
 
-Schema = dict[str, Any]
+JsonSchema = dict[str, Any]
 
 _DEEPEST = 4
 _MOST_FIELDS = 400  # Further ones become boxes of JSON, since Django accepts 1,000 values at most.
@@ -29,7 +29,7 @@ _SHORT_TEXT = 200
 
 
 class FieldBuilder:
-    def __init__(self, document: Schema, data: QueryDict) -> None:
+    def __init__(self, document: JsonSchema, data: QueryDict) -> None:
         self._document, self._data = document, data
         self._count = 0
         self.has_rows = False
@@ -69,7 +69,7 @@ class FieldBuilder:
         )
 
     def _compound(
-        self, schema: Schema, common: Schema, within: tuple[int, ...]
+        self, schema: JsonSchema, common: JsonSchema, within: tuple[int, ...]
     ) -> SchemaField | None:
         if self._has_members(schema, within):
             needed, inside = schema.get("required", ()), (*within, id(schema["properties"]))
@@ -98,7 +98,7 @@ class FieldBuilder:
             )
         return self._rows(schema, common, within) if self._has_members(item, within) else None
 
-    def _has_members(self, schema: Schema, within: tuple[int, ...]) -> bool:
+    def _has_members(self, schema: JsonSchema, within: tuple[int, ...]) -> bool:
         """Whether it is an object whose properties are all known, and can each have a field."""
         members = schema.get("properties")
         if not isinstance(members, dict) or schema.get("additionalProperties", False) is not False:
@@ -110,7 +110,7 @@ class FieldBuilder:
             fits and id(members) not in within and set(schema.get("required", ())) <= set(members)
         )
 
-    def _rows(self, schema: Schema, common: Schema, within: tuple[int, ...]) -> RowsInput:
+    def _rows(self, schema: JsonSchema, common: JsonSchema, within: tuple[int, ...]) -> RowsInput:
         self.has_rows, name = True, common["name"]
         sent = self._data.get(f"rows of {name}", "")
         count = int(sent) if sent.isdecimal() and len(sent) < 4 else schema.get("minItems", 1)
@@ -128,7 +128,7 @@ class FieldBuilder:
         ]
         return RowsInput(**common, rows=rows, can_grow=count < most)
 
-    def _simplify(self, schema: Any) -> tuple[Schema, bool]:
+    def _simplify(self, schema: Any) -> tuple[JsonSchema, bool]:
         """Follow references and remove null. Return the result, and whether null was allowed."""
         nullable = False
         for _ in range(10):
@@ -152,20 +152,20 @@ class FieldBuilder:
                     return schema, nullable or schema.get("type") == "null"
         return {}, nullable
 
-    def _referred(self, reference: str) -> Schema:
+    def _referred(self, reference: str) -> JsonSchema:
         found: Any = self._document if reference.startswith("#") else {}
         for key in reference.split("/")[1:]:
             found = found.get(key, {}) if isinstance(found, dict) else {}
         return found if isinstance(found, dict) else {}
 
-    def _with_definitions(self, schema: Any) -> Schema:
+    def _with_definitions(self, schema: Any) -> JsonSchema:
         """Add the document's definitions to a field's schema, so that it can be checked alone."""
         if schema is self._document:
             return dict(schema)
-        own: Schema = schema if isinstance(schema, dict) and '"#"' not in _key(schema) else {}
+        own: JsonSchema = schema if isinstance(schema, dict) and '"#"' not in _key(schema) else {}
         return own | {k: v for k, v in self._document.items() if k in ("$defs", "definitions")}
 
-    def _options(self, schema: Schema, depth: int = 0) -> list[ChoiceOption]:
+    def _options(self, schema: JsonSchema, depth: int = 0) -> list[ChoiceOption]:
         match schema:
             case {"const": value}:
                 title = schema.get("title") if depth else None
@@ -179,7 +179,7 @@ class FieldBuilder:
                 return [option for options in each for option in options] if all(each) else []
         return []
 
-    def _scalar(self, schema: Schema) -> tuple[Reader, str] | None:
+    def _scalar(self, schema: JsonSchema) -> tuple[Reader, str] | None:
         """Return the parser and the hint for a value that is typed on one line."""
         match schema:
             case {"anyOf": [{"type": "number"}, {"x-decimal": _}]}:
