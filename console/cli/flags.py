@@ -117,7 +117,7 @@ command("doctor", "installation.doctor", "Check the installation, and say how to
 command("web", "processes.web", "Serve the pages and the API.", PORT, HOST, QUIET)
 command("worker", "processes.worker", "Run your agents' tasks.", APPS, *CAPACITY, QUIET)
 command("watchdog", "processes.watchdog", "Watch leases, deadlines and timers.", QUIET)
-command("replay", "tasks.replay", "List the unfinished tasks that new code would block.", APPS)
+command("replay", "processes.replay", "List the unfinished tasks that new code would block.", APPS)
 
 # Schedules
 

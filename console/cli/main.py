@@ -10,6 +10,7 @@ import signal
 import sys
 import warnings
 from collections.abc import Callable
+from typing import Any
 
 from console.cli.flags import COMMANDS, GROUPS
 from ledger.errors import Refusal, StartupError
@@ -18,6 +19,9 @@ from ledger.errors import Refusal, StartupError
 
 REFUSED = 1
 COULD_NOT_RUN = 2
+
+# These modules' commands create the ledger, examine it, or have work to do before they open it.
+_OPEN_THE_LEDGER_THEMSELVES = ("installation", "launch", "processes")
 
 
 def parser() -> argparse.ArgumentParser:
@@ -48,23 +52,35 @@ def main() -> int:
     # Every command is safe to kill at any point. Those with work to finish catch the signal later.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     options = vars(parser().parse_args())
-    module, function = options.pop("handler").split(".")
+    return _explaining_errors(lambda: _run(**options))
 
-    def run() -> int | None:
-        if options.get("bundle") is not None:
+
+def _run(handler: str, quiet: bool = False, **options: Any) -> int | None:
+    module, name = handler.split(".")
+    if name == "verify":
+        if options["bundle"] is not None:
             from console.cli.commands import bundles
 
             return bundles.verify(**options)
+        if any(options.values()):
+            raise StartupError("Those options are for a bundle. Name one, or leave them out.")
+        options = {}
 
-        from console import environment, startup
+    from console import environment, startup
 
-        if function == "demo":
-            environment.default_to_demo()
-        startup.load_django(quiet=options.pop("quiet", False), hosting="apps" in options)
-        handler = getattr(importlib.import_module(f"console.cli.commands.{module}"), function)
-        return handler(**options)  # type: ignore[no-any-return]
-
-    return _explaining_errors(run)
+    if name == "demo":
+        environment.default_to_demo()
+    startup.load_django(quiet=quiet, hosting="apps" in options)
+    commands = importlib.import_module(f"console.cli.commands.{module}")
+    function: Callable[..., int | None] = getattr(commands, name)
+    if module in _OPEN_THE_LEDGER_THEMSELVES:
+        return function(**options)
+    with startup.ledger():
+        try:
+            return function(**options)
+        except OSError as error:
+            file = error.filename or "A file"
+            raise StartupError(f"{file} cannot be used: {error.strerror}.") from None
 
 
 def manage() -> int:

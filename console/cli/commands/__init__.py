@@ -1,1 +1,1 @@
-"""What each command does. `console.cli.main` loads Django before it imports one of these."""
+"""The commands. `console.cli.main` first loads Django and, for most, opens the ledger."""

@@ -2,59 +2,49 @@
 
 import sys
 
-from console import startup
 from console.http import address
-from ledger.access import accounts, grants, passwords, tokens, totp
-from ledger.access import groups as teams
+from ledger.access import accounts, grants, groups, passwords, tokens, totp
 from ledger.access.actors import COMMAND_LINE
 from ledger.models import Account, Agent
 
 
 def add(name: str, roles: list[str], agents: list[str], email: str, groups: list[str]) -> None:
-    with startup.ledger():
-        _print_link(accounts.add(COMMAND_LINE, name, roles, agents, email=email, groups=groups))
-        _note_unpublished(agents)
+    _print_link(accounts.add(COMMAND_LINE, name, roles, agents, email=email, groups=groups))
+    _note_unpublished(agents)
 
 
 def link(name: str) -> None:
-    with startup.ledger():
-        _print_link(accounts.find(name))
+    _print_link(accounts.find(name))
 
 
 def grant(name: str, roles: list[str], agents: list[str]) -> None:
-    with startup.ledger():
-        grants.grant_each(COMMAND_LINE, account := accounts.find(name), roles, agents)
-        _say_grants(account)
-        _note_unpublished(agents)
+    grants.grant_each(COMMAND_LINE, account := accounts.find(name), roles, agents)
+    _say_grants(account)
+    _note_unpublished(agents)
 
 
 def deactivate(name: str) -> None:
-    with startup.ledger():
-        accounts.deactivate(COMMAND_LINE, account := accounts.find(name))
-        _say(f"{account} is deactivated, and its tokens are revoked.")
+    accounts.deactivate(COMMAND_LINE, account := accounts.find(name))
+    _say(f"{account} is deactivated, and its tokens are revoked.")
 
 
 def reactivate(name: str) -> None:
-    with startup.ledger():
-        accounts.reactivate(COMMAND_LINE, account := accounts.find(name))
-        _say(f"{account} is active again.")
+    accounts.reactivate(COMMAND_LINE, account := accounts.find(name))
+    _say(f"{account} is active again.")
 
 
 def reset_totp(name: str) -> None:
-    with startup.ledger():
-        totp.reset(COMMAND_LINE, account := accounts.find(name))
-        _say(f"{account} is signed out, and has no authenticator app now.")
+    totp.reset(COMMAND_LINE, account := accounts.find(name))
+    _say(f"{account} is signed out, and has no authenticator app now.")
 
 
 def add_group(name: str, roles: list[str], agents: list[str]) -> None:
-    with startup.ledger():
-        _say_grants(teams.add(COMMAND_LINE, name, roles, agents))
-        _note_unpublished(agents)
+    _say_grants(groups.add(COMMAND_LINE, name, roles, agents))
+    _note_unpublished(agents)
 
 
 def token(name: str, label: str, days: int | None) -> None:
-    with startup.ledger():
-        print(tokens.add_token(COMMAND_LINE, accounts.find(name), label, days))
+    print(tokens.add_token(COMMAND_LINE, accounts.find(name), label, days))
 
 
 def _print_link(account: Account) -> None:

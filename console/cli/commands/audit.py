@@ -1,15 +1,11 @@
 """Commands that check and prove the live ledger, and change its keys."""
 
-import contextlib
 import sys
-from collections.abc import Iterator
 
 import ledger.verify
 from approvals.stops import integrity, restores
-from console import startup
 from console.cli.commands import progress
 from ledger.access.actors import COMMAND_LINE
-from ledger.errors import StartupError
 from ledger.sealing import proofs, rotation, sealer, tree
 from ledger.store import keyfile
 from ledger.verify import rebuilding
@@ -18,21 +14,8 @@ from workers.health import rollups
 from workers.search import task_search
 
 
-@contextlib.contextmanager
-def session() -> Iterator[None]:
-    with startup.ledger():
-        try:
-            yield
-        except OSError as error:
-            raise StartupError(
-                f"{error.filename or 'A file'} cannot be used: {error.strerror}."
-            ) from None
-
-
-def verify(**for_a_bundle: object) -> int:
-    if any(for_a_bundle.values()):
-        raise StartupError("Those options are for a bundle. Name one, or leave them out.")
-    with session(), progress.shown("Checking") as show:
+def verify() -> int:
+    with progress.shown("Checking") as show:
         found = ledger.verify.verify(show)
     progress.print_findings(found)
     if found.count:
@@ -43,7 +26,7 @@ def verify(**for_a_bundle: object) -> int:
 
 
 def rebuild() -> int:
-    with session(), progress.shown("Comparing") as show:
+    with progress.shown("Comparing") as show:
         done = rebuilding.rebuild(COMMAND_LINE, show)
         rollups.rebuild(COMMAND_LINE)
     progress.print_findings(done.left)
@@ -54,47 +37,38 @@ def rebuild() -> int:
 
 
 def key(every: bool) -> None:
-    with session():
-        print(*(tree.keys() if every else [list(tree.keys())[-1]]), sep="\n")
+    print(*(tree.keys() if every else [list(tree.keys())[-1]]), sep="\n")
 
 
 def checkpoint() -> None:
-    with session():
-        integrity.check(COMMAND_LINE.id)
-        _print_exactly(sealer.seal(COMMAND_LINE.id).note)
+    integrity.check(COMMAND_LINE.id)
+    _print_exactly(sealer.seal(COMMAND_LINE.id).note)
 
 
 def inclusion(task: str, seq: int) -> None:
-    with session():
-        chain = task_search.task_id(COMMAND_LINE, task)
-        _print_exactly(proofs.inclusion(COMMAND_LINE, chain, seq).text)
+    chain = task_search.task_id(COMMAND_LINE, task)
+    _print_exactly(proofs.inclusion(COMMAND_LINE, chain, seq).text)
 
 
 def consistency(old_size: int, size: int | None) -> None:
-    with session():
-        _print_exactly(proofs.consistency(old_size, size))
+    _print_exactly(proofs.consistency(old_size, size))
 
 
 def rotate_signing() -> None:
-    with session():
-        integrity.check(COMMAND_LINE.id)
-        print(rotation.rotate_signing(COMMAND_LINE))
+    integrity.check(COMMAND_LINE.id)
+    print(rotation.rotate_signing(COMMAND_LINE))
     _remind("This key signs from now on, and the one before it endorses it.")
 
 
 def rotate_encryption(prepare: bool) -> None:
-    with session():
-        if prepare:
-            _remind(
-                f"Key {rotation.prepare_encryption(COMMAND_LINE)} is ready, and not yet in use."
-            )
-        else:
-            _remind(f"Key {rotation.rotate_encryption(COMMAND_LINE)} encrypts from now on.")
+    if prepare:
+        _remind(f"Key {rotation.prepare_encryption(COMMAND_LINE)} is ready, and not yet in use.")
+    else:
+        _remind(f"Key {rotation.rotate_encryption(COMMAND_LINE)} encrypts from now on.")
 
 
 def accept_restore(reason: str, force: bool) -> None:
-    with session():
-        done = restoring.accept(COMMAND_LINE, reason, force=force)
+    done = restoring.accept(COMMAND_LINE, reason, force=force)
     known = done.last_known.size if done.last_known else 0
     old = f"The old had {known:,}." if known > done.kept else "How many were lost is not known."
     print(f"A new log has begun with the backup's {done.kept:,} sealed events. {old}")
@@ -108,9 +82,8 @@ def accept_restore(reason: str, force: bool) -> None:
 
 
 def close_restore(reason: str) -> None:
-    with session():
-        integrity.check(COMMAND_LINE.id)  # No other part may have run since the restore.
-        restores.close(COMMAND_LINE, reason)
+    integrity.check(COMMAND_LINE.id)  # This may be the first process since the restore.
+    restores.close(COMMAND_LINE, reason)
     print("The restore is closed. Calls that are already in doubt must still be settled.")
 
 

@@ -3,7 +3,6 @@
 import sys
 from uuid import UUID
 
-from console.cli.commands.audit import session
 from counterfoil.codec import escape
 from ledger.access.actors import COMMAND_LINE
 from ledger.erasure import copies, holds, requests, retention
@@ -11,56 +10,50 @@ from workers.search import task_search
 
 
 def list_periods() -> None:
-    with session():
-        for agent, days in retention.visible(COMMAND_LINE).items():
-            print(agent, f"{days} days" if days else "for ever", sep="  ")
+    for agent, days in retention.visible(COMMAND_LINE).items():
+        print(agent, f"{days} days" if days else "for ever", sep="  ")
 
 
 def set_period(agent: str, days: int | None, confirm: bool) -> None:
-    with session():
-        agent = retention.set_period(COMMAND_LINE, agent, days, confirmed=confirm)
+    agent = retention.set_period(COMMAND_LINE, agent, days, confirmed=confirm)
     kept = f"for {days:,} days after they end. A watchdog then erases them" if days else "for ever"
     print(f"Tasks of {agent} keep their payloads {kept}.")
 
 
 def place_hold(task: str | None, agent: str | None, subject: str | None, reason: str) -> None:
-    with session():
-        id = task_search.task_id(COMMAND_LINE, task) if task else None
-        hold = holds.place(COMMAND_LINE, reason, task=id, agent=agent, subject=subject)
-        print(hold.facts.hold)
-        print(hold.in_words(), file=sys.stderr)
+    id = task_search.task_id(COMMAND_LINE, task) if task else None
+    hold = holds.place(COMMAND_LINE, reason, task=id, agent=agent, subject=subject)
+    print(hold.facts.hold)
+    print(hold.in_words(), file=sys.stderr)
 
 
 def list_holds() -> None:
-    with session():
-        words = holds.words(found := holds.visible(COMMAND_LINE))
-        reaches = [hold.in_words() for hold in found]
-    for hold, reach in zip(found, reaches, strict=True):
+    found = holds.visible(COMMAND_LINE)
+    words = holds.words(found)
+    for hold in found:
         said = {name: escape(words.get(c, "(unreadable)")) for name, c in hold.facts.parts.items()}
         named = {"task": hold.facts.task, "agent": hold.facts.agent, "subject": said.get("subject")}
         scope = next(f"{kind} {name}" for kind, name in named.items() if name)
         placed = f"{hold.at:%Y-%m-%d %H:%M} UTC"
-        print(hold.facts.hold, placed, scope, said["reason"], reach, sep="  ")
+        print(hold.facts.hold, placed, scope, said["reason"], hold.in_words(), sep="  ")
     if not found:
         print("No hold is in force.", file=sys.stderr)
 
 
 def release_hold(id: UUID, reason: str) -> None:
-    with session():
-        holds.release(COMMAND_LINE, id, reason)
-        print(f"Released. Holds still in force: {len(holds.visible(COMMAND_LINE))}.")
+    holds.release(COMMAND_LINE, id, reason)
+    print(f"Released. Holds still in force: {len(holds.visible(COMMAND_LINE))}.")
 
 
 def erase(task: str | None, subject: str | None, reason: str, confirm: bool) -> int:
-    with session():
-        id = task_search.task_id(COMMAND_LINE, task) if task else None
-        _show(plan := requests.preview(COMMAND_LINE, id, subject))
-        if not confirm:
-            ready = plan.parts and not plan.obstacles
-            advice = " To erase this for good, add: --confirm --reason WHY" if ready else ""
-            print(f"This is a preview, and nothing was erased.{advice}")
-            return int(not ready)
-        done = requests.erase(COMMAND_LINE, reason, plan.digest, id, subject)
+    id = task_search.task_id(COMMAND_LINE, task) if task else None
+    _show(plan := requests.preview(COMMAND_LINE, id, subject))
+    if not confirm:
+        ready = plan.parts and not plan.obstacles
+        advice = " To erase this for good, add: --confirm --reason WHY" if ready else ""
+        print(f"This is a preview, and nothing was erased.{advice}")
+        return int(not ready)
+    done = requests.erase(COMMAND_LINE, reason, plan.digest, id, subject)
     rest = " A watchdog will delete the payloads once the log can be sealed." * done.pending
     whom = f"task {id}" if id else f"the data of {escape(subject or '').strip()}"
     print(f"Erased {whom}, as request {done.facts.request}.{rest}")

@@ -1,4 +1,4 @@
-"""Writes a bundle from the command line, here and now, with no watchdog needed."""
+"""Writes a bundle from the command line, in this process, so that no watchdog is needed."""
 
 import dataclasses
 import os
@@ -7,7 +7,6 @@ from pathlib import Path
 
 from approvals.stops import integrity
 from console.cli.commands import progress
-from console.cli.commands.audit import session
 from counterfoil.codec import reveal
 from ledger.access.actors import COMMAND_LINE, EVERY_AGENT
 from ledger.errors import Invalid, StartupError
@@ -26,7 +25,7 @@ def export(
         raise Invalid(
             "file_exists", f"{reveal(out)} exists. Name another file, or replace one with --force."
         )
-    with session(), progress.shown("Exporting") as show:
+    with progress.shown("Exporting") as show:
         integrity.check(_AUDITOR.id)
         id = task_search.task_id(_AUDITOR, task) if task else None
         try:
@@ -40,7 +39,7 @@ def export(
                 draft.flush()
                 os.fsync(draft.fileno())
                 Path(draft.name).replace(path)
-                Path(draft.name).touch()  # For the context to remove.
+                Path(draft.name).touch()  # Leaving the block deletes this name.
         except (OSError, UnreadableBundle) as error:
             cause = getattr(error, "strerror", None) or str(error).rstrip(".")
             raise StartupError(f"{reveal(out)} cannot be written: {cause}.") from None

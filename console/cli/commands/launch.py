@@ -93,12 +93,8 @@ def _greet(port: int, more: list[str]) -> None:
     if setup := passwords.setup_link():
         way_in = f"Open this link to make the first account:\n\n    {url}{setup}\n"
     else:
-        way_in = f"For a forgotten password, run: {_home_prefix()}counterfoil user link NAME\n"
+        is_default = environment.default_home() == settings.HOME
+        home = "" if is_default else f"COUNTERFOIL_HOME={shlex.quote(str(settings.HOME))} "
+        way_in = f"For a forgotten password, run: {home}counterfoil user link NAME\n"
     lines = [f"Counterfoil is running at {url}/", way_in, *more]
     print("\n".join(["", *lines, f"Data and keys are in {settings.HOME}. Ctrl-C stops it.", ""]))
-
-
-def _home_prefix() -> str:
-    """What another command needs in order to find this home."""
-    is_default = environment.default_home() == settings.HOME
-    return "" if is_default else f"COUNTERFOIL_HOME={shlex.quote(str(settings.HOME))} "

@@ -1,13 +1,11 @@
 """Commands on the names of tools and agents."""
 
-from console import startup
 from ledger.access.actors import COMMAND_LINE
 from workers.names import claims, managing
 
 
 def list_all() -> None:
-    with startup.ledger():
-        known = managing.everything(COMMAND_LINE)
+    known = managing.everything(COMMAND_LINE)
     for name, owner in sorted(known.of_agents.items()):
         print("agent", name, f"in {', '.join(sorted(owner.modules))}", sep="  ")
     for name in sorted(known.terms):
@@ -15,8 +13,7 @@ def list_all() -> None:
 
 
 def hand_over(tool: str, agent: str) -> None:
-    with startup.ledger():
-        earlier = managing.hand_over(COMMAND_LINE, tool, agent)
+    earlier = managing.hand_over(COMMAND_LINE, tool, agent)
     print(
         f"The name {tool} now belongs to agent {agent}. It was with {claims.describe(earlier)}, "
         "whose keys do not come with it, and whose new calls of it are refused."
@@ -24,26 +21,22 @@ def hand_over(tool: str, agent: str) -> None:
 
 
 def share(tool: str, agent: str) -> None:
-    with startup.ledger():
-        owner = managing.share(COMMAND_LINE, tool, agent)
+    owner = managing.share(COMMAND_LINE, tool, agent)
     print(f"Agent {agent} shares {tool} and its keys with {claims.describe(owner)}.")
 
 
 def rename(old: str, new: str) -> None:
-    with startup.ledger():
-        managing.relate(COMMAND_LINE, old, new, "renamed")
+    managing.relate(COMMAND_LINE, old, new, "renamed")
     print(f"A key that {old} has used now counts as used by {new}, and the other way round.")
 
 
 def separate(old: str, new: str) -> None:
-    with startup.ledger():
-        managing.relate(COMMAND_LINE, old, new, "separated")
+    managing.relate(COMMAND_LINE, old, new, "separated")
     print(f"Tool {new} now runs even with a key that {old} has used.")
 
 
 def release(agent: str) -> None:
-    with startup.ledger():
-        managing.release(COMMAND_LINE, agent)
+    managing.release(COMMAND_LINE, agent)
     print(
         f"The next worker that defines {agent} gets the name, with its tasks and its tools' keys."
     )

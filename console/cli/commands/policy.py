@@ -6,7 +6,6 @@ from uuid import UUID
 
 from approvals.policy import managing, parsing, trials, wording
 from approvals.stops import emergency
-from console import startup
 from counterfoil import codec
 from counterfoil.codec import reveal
 from ledger.access import accounts
@@ -16,23 +15,20 @@ from ledger.errors import StartupError
 
 def apply(file: str, based_on: int | None) -> None:
     source = _read(file)
-    with startup.ledger():
-        applied = managing.apply(COMMAND_LINE, source, based_on)
+    applied = managing.apply(COMMAND_LINE, source, based_on)
     _warn(applied.warnings)
     news = "is now in force" if applied.changed else "has this text already, and stays in force"
     print(f"Policy version {applied.version} {news}.")
 
 
 def dump(version: int | None) -> None:
-    with startup.ledger():
-        source = managing.dump(COMMAND_LINE, version)
+    source = managing.dump(COMMAND_LINE, version)
     sys.stdout.buffer.write(source.encode())  # TOML is UTF-8, whatever the locale.
 
 
 def trial(file: str, limit: int) -> None:
     source = _read(file)
-    with startup.ledger():
-        tried = trials.run(COMMAND_LINE, source, limit)
+    tried = trials.run(COMMAND_LINE, source, limit)
     _warn(tried.warnings)
     for change in tried.changes:
         intent = change.intent
@@ -45,29 +41,26 @@ def trial(file: str, limit: int) -> None:
 
 
 def engage(agent: str | None, tool: str | None, reason: str) -> None:
-    with startup.ledger():
-        print(emergency.engage(COMMAND_LINE, reason, agent, tool))
+    print(emergency.engage(COMMAND_LINE, reason, agent, tool))
     print(f"Stopped {wording.scope(agent, tool)}. Calls in flight go on.", file=sys.stderr)
 
 
 def list_stops() -> None:
-    with startup.ledger():
-        found = emergency.visible(COMMAND_LINE)
-        names = accounts.names(stop.by for stop in found)
-        for stop in found:
-            stored = managing.stop_reason(COMMAND_LINE, stop).content
-            reason = codec.render(stored) if stored else "(its reason is missing or altered)"
-            by = f"rule {stop.rule}" if stop.rule else reveal(names[stop.by])
-            scope = wording.scope(stop.agent, stop.tool)
-            print(stop.id, f"{stop.at:%Y-%m-%d %H:%M} UTC", scope, by, reason, sep="  ")
+    found = emergency.visible(COMMAND_LINE)
+    names = accounts.names(stop.by for stop in found)
+    for stop in found:
+        stored = managing.stop_reason(COMMAND_LINE, stop).content
+        reason = codec.render(stored) if stored else "(its reason is missing or altered)"
+        by = f"rule {stop.rule}" if stop.rule else reveal(names[stop.by])
+        scope = wording.scope(stop.agent, stop.tool)
+        print(stop.id, f"{stop.at:%Y-%m-%d %H:%M} UTC", scope, by, reason, sep="  ")
     if not found:
         print("No stop is in force.", file=sys.stderr)
 
 
 def lift(id: UUID, reason: str) -> None:
-    with startup.ledger():
-        emergency.lift(COMMAND_LINE, id, reason)
-        print(f"Lifted. Stops still in force: {len(emergency.visible(COMMAND_LINE))}.")
+    emergency.lift(COMMAND_LINE, id, reason)
+    print(f"Lifted. Stops still in force: {len(emergency.visible(COMMAND_LINE))}.")
 
 
 def _read(file: str) -> str:

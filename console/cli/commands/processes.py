@@ -1,4 +1,4 @@
-"""The long-running processes: the web server, a worker and a watchdog."""
+"""Runs the web server, a worker or a watchdog, or replays tasks as a worker would."""
 
 import logging
 
@@ -8,7 +8,11 @@ from console.hosting import hash_seed, user_code
 from console.http import address
 from console.http.server import WebServer
 from console.notifications import duties as notifications
+from counterfoil import codec
+from counterfoil.hosting import agents
+from ledger.models import Task
 from workers import broker
+from workers.engine.running import dry_run
 from workers.models import Process
 from workers.processes import process_group
 from workers.processes.supervisor import Supervisor
@@ -47,3 +51,22 @@ def watchdog() -> None:
     with startup.ledger():
         broker.check()
         watchdog_process.run({**audit.for_watchdog(), **notifications.for_watchdog()})
+
+
+def replay(apps: list[str]) -> int:
+    """Replay each unfinished task under this code. No step, tool or hook is run."""
+    with hash_seed.ledger():
+        user_code.host(apps)
+        unfinished = Task.objects.filter(ended=None, unwinding=None, remote=False)
+        checked = diverging = 0
+        own = unfinished.filter(agent__in=list(agents)).order_by("created_at")
+        for id, agent in own.values_list("id", "agent"):
+            checked += 1
+            if why := dry_run.check(id, agents[agent]):
+                diverging += 1
+                print(f"{id} {agent}: {codec.reveal(why)}")
+        print(f"{diverging:,} of {checked:,} unfinished tasks would be blocked by this code.")
+        others = unfinished.exclude(agent__in=list(agents)).order_by("agent")
+        if missing := list(others.values_list("agent", flat=True).distinct()):
+            print(f"Not checked, since this code has no such agent: {', '.join(missing)}.")
+    return 1 if diverging else 0

@@ -3,7 +3,6 @@
 import os
 import sys
 
-from console import startup
 from counterfoil import UnreadableValue, codec
 from ledger.access.actors import COMMAND_LINE
 from ledger.errors import Invalid
@@ -13,8 +12,7 @@ from workers.schedules import cron, managing
 
 def add(agent: str, name: str, input: str | None, **chosen: str | None) -> None:
     choices = managing.ScheduleChoices(**chosen, input=_read(input))
-    with startup.ledger():
-        schedule = managing.add(COMMAND_LINE, agent, name, choices)
+    schedule = managing.add(COMMAND_LINE, agent, name, choices)
     print(schedule.id)
     _remark(schedule)
 
@@ -24,14 +22,12 @@ def change(agent: str, name: str, input: str | None, **chosen: str | None) -> No
     if choices == managing.ScheduleChoices():
         flags = "--cron, --zone, --input, --missed or --overlap"
         raise Invalid("nothing_to_change", f"Say what to change, with {flags}.")
-    with startup.ledger():
-        id = managing.named(COMMAND_LINE, agent, name).id
-        _remark(managing.change(COMMAND_LINE, id, choices))
+    id = managing.named(COMMAND_LINE, agent, name).id
+    _remark(managing.change(COMMAND_LINE, id, choices))
 
 
 def list_all() -> None:
-    with startup.ledger():
-        found = list(managing.visible(COMMAND_LINE))
+    found = list(managing.visible(COMMAND_LINE))
     for row in found:
         settings = (row.cron, row.zone, f"missed={row.missed}", f"overlap={row.overlap}")
         print(row.agent, row.name, *settings, _next(row), sep="  ")
@@ -40,18 +36,15 @@ def list_all() -> None:
 
 
 def pause(agent: str, name: str) -> None:
-    with startup.ledger():
-        _remark(managing.pause(COMMAND_LINE, managing.named(COMMAND_LINE, agent, name).id))
+    _remark(managing.pause(COMMAND_LINE, managing.named(COMMAND_LINE, agent, name).id))
 
 
 def resume(agent: str, name: str) -> None:
-    with startup.ledger():
-        _remark(managing.resume(COMMAND_LINE, managing.named(COMMAND_LINE, agent, name).id))
+    _remark(managing.resume(COMMAND_LINE, managing.named(COMMAND_LINE, agent, name).id))
 
 
 def remove(agent: str, name: str) -> None:
-    with startup.ledger():
-        managing.remove(COMMAND_LINE, managing.named(COMMAND_LINE, agent, name).id)
+    managing.remove(COMMAND_LINE, managing.named(COMMAND_LINE, agent, name).id)
     print("Removed. Tasks that it started go on.", file=sys.stderr)
 
 

@@ -1,4 +1,5 @@
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal
 
 
@@ -11,13 +12,6 @@ class Finding:
     fix: str = ""
 
 
-def ok(words: str) -> Finding:
-    return Finding("ok", words)
-
-
-def warning(words: str, fix: str) -> Finding:
-    return Finding("warning", words, fix)
-
-
-def failed(words: str, fix: str = "") -> Finding:
-    return Finding("failed", words, fix)
+ok = partial(Finding, "ok")
+warning = partial(Finding, "warning")
+failed = partial(Finding, "failed")

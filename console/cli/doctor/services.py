@@ -1,4 +1,4 @@
-"""Checks of what Counterfoil stands on: the database, its keys and the broker."""
+"""Checks of the services that Counterfoil needs: the database, its keys and the broker."""
 
 import os
 from collections.abc import Iterator
@@ -15,7 +15,7 @@ from ledger.store.database import query
 from workers import broker
 
 _DURABILITY = ("fsync", "full_page_writes")
-"""Not synchronous_commit, which each of our commits turns on for itself."""
+"""Settings that must be on. Each of our commits turns synchronous_commit on for itself."""
 _SERVER = """
 SELECT current_setting('server_version'), pg_is_in_recovery(),
        current_setting('transaction_read_only')::bool,
