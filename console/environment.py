@@ -71,24 +71,20 @@ def _has_bare_password(url: str) -> bool:
 
 
 def _broker(url: str) -> str:
-    if url.partition("://")[0] in BROKERS and _has_host(url):
-        _check_broker_tls(url)
-        return url
-    raise StartupError(
-        "COUNTERFOIL_BROKER_URL is not a broker's address. Write it as redis://HOST:6379/0 or "
-        "amqp://USER:PASSWORD@HOST:5672/, or unset it to use the database as the broker."
-    )
-
-
-def _check_broker_tls(url: str) -> None:
-    parts = urlsplit(url)
-    known = TLS_FILES if parts.scheme in ("rediss", "amqps") else ()
-    for name in parse_qs(parts.query):
+    scheme = url.partition("://")[0]
+    if scheme not in BROKERS or not _has_host(url):
+        raise StartupError(
+            "COUNTERFOIL_BROKER_URL is not a broker's address. Write it as redis://HOST:6379/0 or "
+            "amqp://USER:PASSWORD@HOST:5672/, or unset it to use the database as the broker."
+        )
+    known = TLS_FILES if scheme in ("rediss", "amqps") else ()
+    for name in parse_qs(urlsplit(url).query):
         if name.startswith("ssl") and name not in known:
             raise StartupError(
                 f"COUNTERFOIL_BROKER_URL cannot take {name}. For TLS, begin it with rediss:// or "
                 f"amqps://, which check the server's certificate and take {', '.join(TLS_FILES)}."
             )
+    return url
 
 
 def _public_url(url: str) -> str:

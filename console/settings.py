@@ -82,12 +82,12 @@ INSTALLED_APPS = [
     "console.notifications",
 ]
 MIDDLEWARE = [
-    "console.http.probes.probes",
+    "console.http.probes.ProbeMiddleware",
     "django.middleware.security.SecurityMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
     "csp.middleware.CSPMiddleware",
     "console.http.pages.errors.PageMiddleware",
-    "console.http.api.problems.middleware",
+    "console.http.api.problems.ProblemMiddleware",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.common.CommonMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",

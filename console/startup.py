@@ -66,11 +66,13 @@ def database() -> Iterator[EmbeddedDatabase]:
 @contextlib.contextmanager
 def ledger() -> Iterator[None]:
     """Connect to the database, and check that it is migrated and that we have its keys."""
-    from console.install import schema  # It needs the models, and so a loaded Django.
+    from console.install import schema  # These need the models, and so a loaded Django.
+    from ledger.store import keyfile
 
     require_existing()
     with database():
-        schema.require_current()
+        schema.require_migrated()
+        keyfile.keys()
         yield
 
 
@@ -85,22 +87,18 @@ def require_existing() -> None:
         )
 
 
-def _refuse_shared_sessions() -> None:
-    if pooling.shares_sessions(settings.DATABASE_CONNINFO):
-        raise StartupError(
-            "DATABASE_URL leads to a connection pool, such as PgBouncer, in transaction or "
-            "statement mode. Counterfoil needs sessions of its own, for LISTEN and for locks. "
-            "Set pool_mode = session for this database, or connect to PostgreSQL directly."
-        )
-
-
 def _connect() -> None:
+    named = db.connection.settings_dict["NAME"]
     try:
-        if not settings.EMBEDDED and db.connection.settings_dict["NAME"]:
-            _refuse_shared_sessions()  # Before anything is set on a session.
+        # Look for a pool before anything is set on a session.
+        if named and not settings.EMBEDDED and pooling.shares_sessions(settings.DATABASE_CONNINFO):
+            raise StartupError(
+                "DATABASE_URL leads to a connection pool, such as PgBouncer, in transaction or "
+                "statement mode. Counterfoil needs sessions of its own, for LISTEN and for locks. "
+                "Set pool_mode = session for this database, or connect to PostgreSQL directly."
+            )
         db.connection.ensure_connection()
     except (db.OperationalError, psycopg.Error, ImproperlyConfigured) as error:
-        named = db.connection.settings_dict["NAME"]
         cause = str(error).partition("\n")[0].rstrip(".") if named else "it names no database"
         which = "The embedded database" if settings.EMBEDDED else "The database in DATABASE_URL"
         raise StartupError(

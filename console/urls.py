@@ -16,10 +16,10 @@ from console.questions.sentences import SENTENCES as QUESTIONS
 from console.reference import views as reference
 from console.schedules.sentences import SENTENCES as SCHEDULES
 from console.tasks.sentences import SENTENCES as TASKS
-from console.timeline import sentences
+from console.timeline.sentences import SENTENCES
 
-sentences.register(ACCESS, APPROVALS, ATTENTION, AUDIT, CALLS, ERASURE, FLEET, NOTIFICATIONS)
-sentences.register(POLICY, QUESTIONS, SCHEDULES, TASKS)
+SENTENCES.update(ACCESS | APPROVALS | ATTENTION | AUDIT | CALLS | ERASURE | FLEET | NOTIFICATIONS)
+SENTENCES.update(POLICY | QUESTIONS | SCHEDULES | TASKS)
 
 urlpatterns = [
     path("api/v1/", include("console.api_urls")),

@@ -389,7 +389,7 @@ def _accounts(rows: Sequence[models.Account]) -> list[Account]:
             single_sign_on=bool(row.identity),
             totp=row.id in protected,
             groups=sorted(group.name for group in row.groups.all()),
-            grants=[Grant.model_validate(grant) for grant in held],
+            grants=held,
             last_sign_in_at=row.last_login,
             created_at=row.date_joined,
         )
@@ -398,10 +398,7 @@ def _accounts(rows: Sequence[models.Account]) -> list[Account]:
 
 
 def _groups(rows: Sequence[auth.Group]) -> list[Group]:
-    return [
-        Group(name=row.name, grants=[Grant.model_validate(grant) for grant in held])
-        for row, held in grants.grants_of_many(rows).items()
-    ]
+    return [Group.of(row, grants=held) for row, held in grants.grants_of_many(rows).items()]
 
 
 def _token(row: models.Token) -> Token:

@@ -41,11 +41,7 @@ class SignInMiddleware(MiddlewareMixin):
                 return None
         except Unreachable:  # The error pages' middleware sees only what a view raises.
             return errors.database_away(request)
-        if getattr(request, "htmx", False):
-            return HttpResponse(status=401)
-        if request.method == "POST":
-            return errors.respond(request, _NEEDED)
-        return redirect("totp_setup")
+        return errors.send_elsewhere(request, redirect("totp_setup"), _NEEDED)
 
 
 def _signed_in(request: Any) -> Account | AnonymousUser:

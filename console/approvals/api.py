@@ -167,7 +167,10 @@ class ApprovalViewSet(ApiViewSet):
 
 def _present(actor: Actor, rows: Sequence[models.Approval], largest: int) -> list[Approval]:
     intents = models.Intent.objects.in_bulk([row.intent for row in rows])
-    parts = {row.id: _parts(row, intents.get(row.intent)) for row in rows}
+    parts: dict[UUID, dict[str, str | None]] = {}
+    for row in rows:
+        parts[row.id] = {"arguments": row.arguments, "summary": row.summary, "before": row.before}
+        parts[row.id]["explanation"] = getattr(intents.get(row.intent), "explanation", None)
     all_votes = [(row.task, vote) for row in rows for vote in row.votes]
     names = accounts.names(vote["actor"] for _, vote in all_votes)
     wanted = [(row.task, part) for row in rows for part in parts[row.id].values()]
@@ -194,11 +197,6 @@ def _present(actor: Actor, rows: Sequence[models.Approval], largest: int) -> lis
         )
 
     return list(map(present, rows))
-
-
-def _parts(row: models.Approval, intent: models.Intent | None) -> dict[str, str | None]:
-    own = {"arguments": row.arguments, "summary": row.summary, "before": row.before}
-    return own | {"explanation": intent.explanation if intent else None}
 
 
 router = ApiRouter()

@@ -173,9 +173,7 @@ def _present(actor: Actor, found: Sequence[items.Item]) -> list[ItemOutput]:
     def present_note(note: handling.Note) -> ItemNote:
         given, omitted = plain({"note": parts[note.commitment]})
         who = {"actor": note.by, "actor_name": names[note.by]}
-        return ItemNote.model_validate(
-            who | {"at": note.at, "note": given.get("note"), "omitted": omitted}
-        )
+        return ItemNote.of(note, **who, note=given.get("note"), omitted=omitted)
 
     return [
         ItemOutput.of(

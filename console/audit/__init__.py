@@ -1,1 +1,1 @@
-"""The duties and settings that keep the ledger provable."""
+"""The auditors' pages and routes, and the watchdog's duties that seal and check the ledger."""

@@ -15,7 +15,7 @@ from console.http.api.inputs import Body, Parameters, RequiredReason, referenced
 from console.http.api.outputs import Download, Output, PlainText, component, created
 from console.http.api.pagination import LimitQuery, Page, PageQuery, link, page
 from console.http.api.viewsets import ApiRouter, ApiViewSet
-from console.tasks.api.history import Damage, Event, SeqQuery, event_page
+from console.tasks.api.history import Damage, Event, SeqQuery, event_fields, event_page
 from ledger import jobs, models
 from ledger.access import accounts
 from ledger.access.actors import May
@@ -24,7 +24,6 @@ from ledger.exports import store
 from ledger.format import facts as f
 from ledger.format import records
 from ledger.format.events import SYSTEM
-from ledger.models import Task
 from ledger.models.audit import JobStatus
 from ledger.sealing import alarms, proofs, tree
 from ledger.viewing import search, timeline
@@ -175,17 +174,6 @@ class CheckpointViewSet(ApiViewSet):
         return PlainText(tree.durable_head().note)
 
 
-class TaskProofViewSet(ApiViewSet):
-    @extend_schema("prove_event", responses=PlainText.RESPONSES)
-    @action(detail=True)
-    def proof(self, request: Request, id: UUID, query: SeqQuery) -> PlainText:
-        """Get the proof that an event of a task is sealed
-
-        It is a c2sp.org/tlog-proof, whose `extra` is the event's header.
-        """
-        return PlainText(proofs.inclusion(self.actor, self.actor.get(Task, id).id, query.seq).text)
-
-
 class AlarmViewSet(ApiViewSet):
     @extend_schema("list_alarms", responses=Page[AlarmOutput])
     def list(self, request: Request) -> Response:
@@ -259,7 +247,11 @@ class LogViewSet(ApiViewSet):
         hits, cursor = search.find(self.actor, filters, query.limit)
         names = accounts.names(hit.event.header.actor for hit in hits if hit.event)
         next = link(request, cursor=cursor) if cursor else None
-        return page([_found_event(hit, names) for hit in hits], next)
+        results = [
+            FoundEvent(task=None if hit.chain == SYSTEM else hit.chain, **event_fields(hit, names))
+            for hit in hits
+        ]
+        return page(results, next)
 
 
 class ExportViewSet(ApiViewSet):
@@ -312,18 +304,6 @@ class CheckViewSet(ApiViewSet):
         raise not_found("check", id)
 
 
-def _found_event(hit: search.Hit, names: dict[str, str]) -> FoundEvent:
-    fields: dict[str, Any] = dict.fromkeys(FoundEvent.model_fields)
-    fields |= {"task": None if hit.chain == SYSTEM else hit.chain, "seq": hit.seq}
-    if damage := hit.damage:
-        fields["damage"] = Damage(kind=damage.kind, detail=str(damage))
-    if event := hit.event:
-        fields |= records.fields(event.header, "type", "at", "agent", "actor")
-        fields["actor_name"] = names[event.header.actor]
-        fields["facts"] = records.plain(event.facts)
-    return FoundEvent(**fields)
-
-
 def _export(job: models.Job) -> Export:
     asked, files = jobs.asked(job), job.outcome.get("files", {})
     scope = {"since": asked.start, "until": asked.end, "agents": asked.agents, "task": asked.task}
@@ -332,7 +312,6 @@ def _export(job: models.Job) -> Export:
 
 router = ApiRouter()
 router.register("checkpoint", CheckpointViewSet)
-router.register("tasks", TaskProofViewSet)
 router.register("log", LogViewSet)
 router.register("alarms", AlarmViewSet)
 router.register("checks", CheckViewSet)

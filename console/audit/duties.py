@@ -36,8 +36,9 @@ def for_watchdog() -> dict[str, DutyFunction]:
     duties: dict[str, DutyFunction] = {
         "sealing": _sealing(actor),
         "audit upkeep": _every(60, upkeep),
+        "retention": _every(60, retention.Sweep(actor)),
+        "purging": lambda: Purge.objects.exists() and purging.purge(),
     }
-    duties |= {"retention": _every(60, retention.Sweep(actor)), "purging": _purging}
     duties |= {f"{kind}s": functools.partial(runner.run_next, kind) for kind in jobs.KINDS}
     if settings.CHECKPOINT_FOLDER:
         send = functools.partial(copies.to_folder, settings.CHECKPOINT_FOLDER)
@@ -68,10 +69,6 @@ def _sealing(actor: str) -> Callable[[], None]:
             last_warning = refusal.code
 
     return work
-
-
-def _purging() -> bool:
-    return Purge.objects.exists() and purging.purge()
 
 
 def _every(seconds: float, work: DutyFunction) -> DutyFunction:

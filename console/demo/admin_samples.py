@@ -39,12 +39,12 @@ def follow_shop(shop_url: str) -> None:
 
 
 def _once_ended(act: Callable[[UUID], None]) -> ScriptedAct:
-    def move(task: UUID) -> bool:
+    def when_ended(task: UUID) -> bool:
         if has_ended := Task.objects.filter(id=task).exclude(ended=None).exists():
             act(task)
         return has_ended
 
-    return move
+    return when_ended
 
 
 def _judge(task: UUID) -> None:
@@ -70,4 +70,4 @@ ACTS = {
     "1003": _once_ended(_erase_and_audit),
     "1004": _once_ended(_hold),
 }
-"""By ticket."""
+"""What is done to each of these tickets' tasks once it has ended."""

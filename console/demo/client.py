@@ -1,4 +1,4 @@
-"""Calls the shop. It says "nothing happened" only when that is certain: all else is doubt."""
+"""Calls the shop. It raises `NotExecuted` only if the shop certainly did nothing."""
 
 import os
 

@@ -15,7 +15,7 @@ def revision(text: str, comment: str) -> str:
 
 
 def completion(messages: list[dict[str, Any]]) -> dict[str, Any]:
-    """In the shape of OpenAI's chat completions."""
+    """Return the next reply, in the shape of OpenAI's chat completions."""
     ticket = json.loads(messages[1]["content"])["ticket"]
     results = [json.loads(message["content"]) for message in messages if message["role"] == "tool"]
     if not results:

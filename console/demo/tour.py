@@ -18,7 +18,7 @@ from console.demo import admin_samples, workflows
 from console.http import address
 from console.install.launcher import ChildProcess, Launcher
 from ledger.access import accounts
-from ledger.access.actors import COMMAND_LINE, Actor
+from ledger.access.actors import COMMAND_LINE
 from ledger.models import Intent, Task
 from workers import actions
 
@@ -26,7 +26,7 @@ APPS = [f"console.demo.{name}" for name in ("support", "publishing", "procuremen
 POLICY = Path(__file__).with_name("policy.toml")
 CONCURRENCY = 4
 STARTER = "demo-service"
-"""Not a person, since nobody may approve the calls of a task that they started."""
+"""A service account starts the tasks, since nobody may approve calls of a task they started."""
 FIRST_TICKETS = ("1001", "1002", "1003", "1004", "1005", "1006", "1007")
 """These run before the console opens, and the other samples after."""
 PATIENCE = 10
@@ -81,14 +81,15 @@ class Tour:
 
     def seed(self) -> None:
         """Start the first tasks, and apply the sample policy unless there is one already."""
-        starter = _starter()
+        self._starter = workflows.account(STARTER, "service", [])
         if controls.current().version == 0:
             workflows.add_groups()
             managing.apply(COMMAND_LINE, POLICY.read_bytes())
             admin_samples.arrange(self._shop_url, accounts.find(STARTER))
         any_new = False
         for ticket in FIRST_TICKETS:
-            task, new = actions.start(starter, "support", {"ticket": ticket}, f"demo-{ticket}")
+            input = {"ticket": ticket}
+            task, new = actions.start(self._starter, "support", input, f"demo-{ticket}")
             self._tasks[ticket] = task
             any_new |= new
             if new and ticket in admin_samples.ACTS:
@@ -102,7 +103,7 @@ class Tour:
         self._launcher.wait_until(lambda: time.monotonic() > self._wait_until or self._in_place())
         lines = [f"  - {story.advice}" for story in STORIES if self._is_open(story)]
         # These start last, so that they do not delay the console.
-        lines += [f"  - {advice}" for advice in workflows.start(_starter(), self._acts)]
+        lines += [f"  - {advice}" for advice in workflows.start(self._starter, self._acts)]
         lines.append("  - Policy: lower a threshold, and try the draft against the calls so far.")
         books = f"The shop's books show what was really paid: {self._shop_url}/"
         return ["Things to try:", *lines, "", books]
@@ -123,7 +124,3 @@ class Tour:
 
     def _call(self, story: Story) -> QuerySet[Intent]:
         return Intent.objects.filter(task=self._tasks[story.ticket], tool=story.tool)
-
-
-def _starter() -> Actor:
-    return workflows.account(STARTER, "service", [])

@@ -1,6 +1,7 @@
 """The sample cases that people take part in, and the demo's accounts that play those people.
 
-Only the start that made a case plays it. If that is interrupted, the rest is left to the user.
+A case is played only by the run of the demo that created it. If that run is interrupted, the
+remaining steps are left to the user.
 """
 
 import contextlib
@@ -33,7 +34,7 @@ PEOPLE = {
 LONGEST_PLAY = 120
 
 ScriptedAct = Callable[[UUID], bool]
-"""Acts on a case, and says whether it could yet."""
+"""Acts on a task. It returns False if the task is not ready for that yet."""
 
 
 def account(name: str, role: str, member_of: list[str]) -> Actor:
@@ -54,28 +55,21 @@ def _person(who: str) -> Actor:
 
 
 def _family(task: UUID) -> QuerySet[Task]:
+    """Return the task, and the tasks that it started."""
     return Task.objects.filter(Q(id=task) | Q(source=task))
 
 
-def _request(task: UUID) -> Approval | None:
-    return Approval.objects.filter(task__in=_family(task).values("id"), status="pending").first()
-
-
-def _question(task: UUID) -> Question | None:
-    return Question.objects.filter(task__in=_family(task).values("id"), status="pending").first()
-
-
 def _vote(who: str, decide: Callable[[Actor, UUID, str, str], None], reason: str) -> ScriptedAct:
-    def move(task: UUID) -> bool:
-        if request := _request(task):
+    def act(task: UUID) -> bool:
+        if request := Approval.objects.filter(task__in=_family(task), status="pending").first():
             decide(_person(who), request.id, request.digest, reason)
         return request is not None
 
-    return move
+    return act
 
 
 def _choose(task: UUID) -> bool:
-    if question := _question(task):
+    if question := Question.objects.filter(task__in=_family(task), status="pending").first():
         questions.answer(_person("buyer"), question.id, "south")
     return question is not None
 
@@ -146,7 +140,7 @@ SAMPLES = {
 
 def start(starter: Actor, also: dict[UUID, ScriptedAct]) -> list[str]:
     """Start the samples and return what is left to try. A thread plays the demo's accounts."""
-    advice, plays = [], {task: [move] for task, move in also.items()}
+    advice, plays = [], {task: [act] for task, act in also.items()}
     for name, sample in SAMPLES.items():
         task, new = actions.start(starter, sample.agent, sample.input, f"demo-{name}")
         plays[task] = list(sample.acts) if new else []

@@ -169,16 +169,14 @@ class ErasureViewSet(ApiViewSet):
             )
             for entry in plan.entries
         ]
-        preview = ErasurePreview(
-            digest=plan.digest,
+        preview = ErasurePreview.of(
+            plan,
             payloads=plan.parts,
-            exports=plan.exports,
             tasks=tasks,
             kept=[task.id for task in plan.kept],
             schedules=[schedule.id for schedule in plan.schedules],
             kept_schedules=[schedule.id for schedule in plan.kept_schedules],
-            obstacles=plan.obstacles,
-            may_remain=list(requests.MAY_REMAIN),
+            may_remain=requests.MAY_REMAIN,
         )
         return Response(preview)
 
@@ -203,10 +201,9 @@ class ErasureViewSet(ApiViewSet):
 def _holds(found: list[holds.LegalHold]) -> list[Hold]:
     words = holds.words(found)
     return [
-        Hold(
+        Hold.of(
+            hold.facts,
             id=hold.facts.hold,
-            task=hold.facts.task,
-            agent=hold.facts.agent,
             subject=words.get(hold.facts.parts.get("subject", "")),
             tasks=hold.count_tasks(),
             reason=words.get(hold.facts.parts["reason"]),
@@ -218,11 +215,10 @@ def _holds(found: list[holds.LegalHold]) -> list[Hold]:
 
 
 def _erasure(erasure: requests.Erasure) -> ErasureOutput:
-    return ErasureOutput(
+    return ErasureOutput.of(
+        erasure.facts,
         id=erasure.facts.request,
         status="pending" if erasure.pending else "erased",
-        task=erasure.facts.task,
-        tasks=erasure.facts.tasks,
         payloads=erasure.facts.erased,
         may_remain=list(requests.MAY_REMAIN),
         reason=erasure.reason,

@@ -1,1 +1,1 @@
-"""Agents, the workers that run them, and the schedules that start them."""
+"""Agents and the workers that run them: their pages and routes."""

@@ -127,7 +127,7 @@ class AgentViewSet(ApiViewSet):
     def retrieve(self, request: Request, name: str) -> Response:
         """Get an agent's workers, backlog and tools"""
         agent = overview.agent(self.actor, name)
-        tools = [ToolOutput.model_validate(tool) for tool in tool_settings.tools(self.actor, agent)]
+        tools = tool_settings.tools(self.actor, agent)
         return Response(AgentDetail.of(_status(agent), tools=tools))
 
 

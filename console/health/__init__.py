@@ -1,1 +1,1 @@
-"""The health figures, as charts."""
+"""The health figures: their pages, their routes and the Prometheus metrics."""

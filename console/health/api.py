@@ -14,7 +14,7 @@ from console.http.api.outputs import Output
 from console.http.api.pagination import Page, PageQuery
 from console.http.api.viewsets import ApiRouter, ApiViewSet
 from workers.health import reports, rollups
-from workers.health.figures import FIGURES, Figure, Sums
+from workers.health.figures import FIGURES, Figure
 
 
 class HealthQuery(Parameters):
@@ -109,15 +109,12 @@ class HealthViewSet(ApiViewSet):
 
 
 def _present(figure: Figure, found: reports.HealthReport) -> HealthFigure:
-    def read(sums: Sums) -> Reading:
-        return Reading.model_validate(figure.read(sums))
-
     return HealthFigure.of(
         figure,
         measures=list(figure.drilldowns),
-        total=read(found.total),
+        total=figure.read(found.total),
         buckets=[Bucket(start=at, **vars(figure.read(s))) for at, s in found.buckets.items()],
-        agents={agent: read(sums) for agent, sums in found.agents.items()},
+        agents={agent: figure.read(sums) for agent, sums in found.agents.items()},
     )
 
 

@@ -7,7 +7,7 @@ from typing import Any, cast
 from django.http import HttpRequest, HttpResponse
 from django.views.decorators.csrf import csrf_exempt
 from django.views.decorators.http import require_safe
-from prometheus_client import CollectorRegistry, Metric, generate_latest
+from prometheus_client import Metric, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from prometheus_client.registry import Collector
 from rest_framework.exceptions import APIException
@@ -59,9 +59,7 @@ def serve(request: HttpRequest) -> HttpResponse:
         _, actor = bearer.authenticate(cast(Any, request))
         if not actor.agents(May.SEE):
             actor.require(May.SEE)
-        registry = CollectorRegistry()
-        registry.register(_Visible(actor))
-        return HttpResponse(generate_latest(registry), _MEDIA_TYPE)
+        return HttpResponse(generate_latest(_Visible(actor)), _MEDIA_TYPE)
     except (APIException, Refusal, Damaged) as error:
         response = problems.handle(error, {"request": request})
         if response.status_code == 401:

@@ -24,7 +24,7 @@ from django.db.backends.base.base import BaseDatabaseWrapper
 
 from console.startup import SETTINGS_VARIABLE, WAY_FOR_DJANGO
 
-_OF_A_PROJECT = tuple(
+_PROJECT_MODULES = tuple(
     f"django.{name}."
     for name in (
         *("apps", "conf", "contrib", "db", "shortcuts", "tasks", "template.loader", "urls"),
@@ -32,7 +32,7 @@ _OF_A_PROJECT = tuple(
         "core.files.storage",
     )
 )
-_OURS = {"approvals", "console", "ledger", "workers"}
+OUR_PACKAGES = ("approvals", "console", "ledger", "workers")
 _LIBRARIES = {"django", "guardian", "allauth", *sys.stdlib_module_names}
 
 
@@ -56,12 +56,6 @@ def install(packages: Collection[str]) -> None:
     BaseDatabaseWrapper.ensure_connection = _only_for_us(connect, "uses its database")  # type: ignore[method-assign]
 
 
-def check_environment() -> None:
-    """Refuse code that set Django's variable. Call this after importing the user's modules."""
-    if SETTINGS_VARIABLE in os.environ:
-        _refuse(f"sets {SETTINGS_VARIABLE}")
-
-
 def _refuse(what: str) -> NoReturn:
     raise DjangoRefused(what)
 
@@ -72,7 +66,7 @@ def _guard_imports(packages: Collection[str]) -> None:
 
     def check(names: Sequence[str], importer: Mapping[str, Any]) -> None:
         for name in names:
-            if f"{name}.".startswith(_OF_A_PROJECT) and _is_users(importer, packages):
+            if f"{name}.".startswith(_PROJECT_MODULES) and _is_users(importer, packages):
                 _refuse(f"imports {name}")
 
     def import_statement(
@@ -92,7 +86,7 @@ def _guard_imports(packages: Collection[str]) -> None:
 
 def _is_users(module: Mapping[str, Any], packages: Collection[str]) -> bool:
     package, file = _package(module), str(module.get("__file__") or "")
-    if package in (*_OURS, *_LIBRARIES, "counterfoil"):
+    if package in (*OUR_PACKAGES, *_LIBRARIES, "counterfoil"):
         return False
     return package in packages or not ("/site-packages/" in file or "/dist-packages/" in file)
 
@@ -103,7 +97,7 @@ def _only_for_us(function: Callable[..., Any], what: str) -> Callable[..., Any]:
         frame: FrameType | None = sys._getframe(1)
         while frame and _package(frame.f_globals) in _LIBRARIES:
             frame = frame.f_back
-        if not (frame and _package(frame.f_globals) in _OURS):
+        if not (frame and _package(frame.f_globals) in OUR_PACKAGES):
             _refuse(what)
         return function(*args, **kwargs)
 

@@ -24,7 +24,7 @@ VARIABLE = "PYTHONHASHSEED"
 
 @contextlib.contextmanager
 def ledger() -> Iterator[None]:
-    """As `startup.ledger`, but first starts this command again if it has another seed."""
+    """Like `startup.ledger`, but first restart this command if its hash seed is wrong."""
     # Doing it before the database is opened saves starting the embedded one twice. If the keys
     # cannot be read, `startup.ledger` has the better explanation.
     with contextlib.suppress(StartupError):

@@ -1,16 +1,17 @@
 """Imports the modules that define a user's agents, from the current folder."""
 
 import importlib
+import os
 import sys
 import traceback
 from importlib.machinery import PathFinder
 from pathlib import Path
 
 from console.hosting import django_guard
+from console.startup import SETTINGS_VARIABLE
 from counterfoil.hosting import agents, tools
 from ledger.errors import StartupError
 
-OUR_PACKAGES = ("approvals", "console", "ledger", "workers")
 SAMPLES = "console.demo."
 
 
@@ -19,10 +20,8 @@ def host(apps: list[str]) -> None:
     own = [_module_name(app) for app in apps if not app.startswith(SAMPLES)]
     django_guard.install({name.partition(".")[0] for name in own})
     load(apps)
-    try:
-        django_guard.check_environment()
-    except django_guard.DjangoRefused as refusal:
-        raise StartupError(str(refusal)) from None
+    if SETTINGS_VARIABLE in os.environ:  # The guard removed it, so these modules have set it.
+        raise StartupError(str(django_guard.DjangoRefused(f"sets {SETTINGS_VARIABLE}")))
 
 
 def load(apps: list[str]) -> None:
@@ -69,7 +68,8 @@ def _explain(name: str, error: BaseException) -> str:
     frames = traceback.extract_tb(error.__traceback__)
     theirs = [frame for frame in frames if _is_users(frame.filename)]
     where = f"{theirs[-1].filename}, line {theirs[-1].lineno}: " if theirs else ""
-    hints = "".join(f" {_shadow_advice(ours)}" for ours in OUR_PACKAGES if _is_blamed(ours, error))
+    named = [ours for ours in django_guard.OUR_PACKAGES if f"'{ours}" in str(error)]
+    hints = "".join(f" {_shadow_advice(ours)}" for ours in named if _is_shadowed(ours))
     return f"{where}{type(error).__name__}: {error}{hints}"
 
 
@@ -77,10 +77,6 @@ def _is_users(filename: str) -> bool:
     path = Path(filename)
     ours = Path(sys.modules["counterfoil"].__path__[0]), Path(__file__).parents[1], Path(sys.prefix)
     return path.is_relative_to(Path.cwd()) and not any(map(path.is_relative_to, ours))
-
-
-def _is_blamed(package: str, error: BaseException) -> bool:
-    return f"'{package}" in str(error) and _is_shadowed(package)
 
 
 def _is_shadowed(package: str) -> bool:

@@ -1,21 +1,22 @@
-"""Tells a client that its change was made only once that change is durable.
+"""Holds back a reply that reports a change until that change is durable.
 
 A request that is sent again after a lost reply finds its work done, and writes nothing. What it
 found may still be missing from the synchronous standby: see `ledger.store.durability`.
 """
 
+from collections.abc import Callable
+
 from django.http import HttpRequest, HttpResponse
 
 from console.http.api import problems
 from console.http.pages.errors import database_away
-from console.http.probes import Handler
 from ledger.store import durability
 from ledger.store.database import Unreachable
 
 _READS = ("GET", "HEAD", "OPTIONS")
 
 
-def middleware(get_response: Handler) -> Handler:
+def middleware(get_response: Callable[[HttpRequest], HttpResponse]) -> Callable[..., HttpResponse]:
     def answer(request: HttpRequest) -> HttpResponse:
         before = durability.acknowledged()
         response = get_response(request)

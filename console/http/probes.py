@@ -1,27 +1,22 @@
 """Probes for load balancers. They answer first, whatever the Host header, and need no sign-in."""
 
-from collections.abc import Callable
-
 from django import db
 from django.db.models.expressions import RawSQL
 from django.http import HttpRequest, HttpResponse
+from django.utils.deprecation import MiddlewareMixin
 
 from ledger.models import Log
 from ledger.store.database import reconnect
 
-Handler = Callable[[HttpRequest], HttpResponse]
 
-
-def probes(get_response: Handler) -> Handler:
-    def middleware(request: HttpRequest) -> HttpResponse:
+class ProbeMiddleware(MiddlewareMixin):
+    def process_request(self, request: HttpRequest) -> HttpResponse | None:
         if request.path == "/healthz":
             return _answer("ok", 200)
         if request.path == "/readyz":
             fault = _fault()
             return _answer(fault, 503) if fault else _answer("ready", 200)
-        return get_response(request)
-
-    return middleware
+        return None
 
 
 def _fault() -> str | None:

@@ -14,8 +14,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
-from console.install.embedded.locks import Lock
-from console.install.embedded.waiting import wait_until
+from console.install.embedded.locks import Lock, wait_until
 from ledger.errors import StartupError
 from workers.processes.orphans import Orphans
 from workers.processes.process_group import DeathPipe

@@ -2,7 +2,7 @@
 
 import contextlib
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from django.core.management import call_command
 from django.db import connection
@@ -24,7 +24,8 @@ _MIGRATING = 0x636F756E746572  # Any number that no other program is likely to l
 
 def migrate(roles: Sequence[str] = ()) -> None:
     """Create or upgrade the database. Safe to repeat, to interrupt, and to run twice at once."""
-    with _one_at_a_time():
+    query("SELECT pg_advisory_lock(%(lock)s)", {"lock": _MIGRATING})
+    with contextlib.closing(connection):  # Closing it releases the lock.
         _check_server()
         if genesis.log_exists():
             keyfile.keys()  # Change nothing in a ledger that cannot be read.
@@ -37,11 +38,6 @@ def migrate(roles: Sequence[str] = ()) -> None:
         legacy_credentials.bind_to_chain()
         restores.detect(COMMAND_LINE.id)
         privileges.grant([*roles], broker.OPEN_QUEUE)
-
-
-def require_current() -> None:
-    require_migrated()
-    keyfile.keys()
 
 
 def require_migrated() -> None:
@@ -80,12 +76,3 @@ def _check_server() -> None:
         )
     if fsync != "on":
         log.warning("PostgreSQL has fsync off. A power cut could lose intents and repeat effects.")
-
-
-@contextlib.contextmanager
-def _one_at_a_time() -> Iterator[None]:
-    query("SELECT pg_advisory_lock(%(lock)s)", {"lock": _MIGRATING})
-    try:
-        yield
-    finally:
-        connection.close()  # Which releases the lock.

@@ -90,7 +90,8 @@ class WebhookViewSet(ApiViewSet):
     def create(self, request: Request, body: NewWebhook) -> Response:
         """Add a webhook"""
         choices = webhooks.Choices(**body.model_dump(exclude={"url"}))
-        answer = _with_secret(*webhooks.add(self.actor, body.url, choices))
+        hook, secret = webhooks.add(self.actor, body.url, choices)
+        answer = WebhookWithSecret.of(hook, secret=secret)
         return created(request, answer, f"{request.path}/{answer.id}")
 
     @extend_schema("get_webhook", responses=Webhook)
@@ -113,7 +114,8 @@ class WebhookViewSet(ApiViewSet):
     @action(["post"], detail=True)
     def rekey(self, request: Request, id: UUID) -> Response:
         """Replace a webhook's signing secret"""
-        return Response(_with_secret(*webhooks.rekey(self.actor, id)))
+        hook, secret = webhooks.rekey(self.actor, id)
+        return Response(WebhookWithSecret.of(hook, secret=secret))
 
     @extend_schema("test_webhook", responses=Delivery)
     @action(["post"], detail=True)
@@ -159,10 +161,6 @@ class DeliveryViewSet(ApiViewSet):
 
 def _delivery(row: models.Delivery) -> Delivery:
     return Delivery.of(row, webhook=row.webhook_id, account=row.account_id, error=row.error or None)
-
-
-def _with_secret(webhook: object, secret: str) -> WebhookWithSecret:
-    return WebhookWithSecret.of(webhook, secret=secret)
 
 
 router = ApiRouter()

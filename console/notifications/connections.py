@@ -47,7 +47,7 @@ class Limits:
         return left
 
     def read(self, receive: Callable[[int, float], bytes], size: int) -> bytes:
-        """Call `receive(size, timeout)` with no more than is left of either."""
+        """Call `receive(size, timeout)` within the bytes and the time that are left."""
         if self._bytes_left <= 0:
             raise Undelivered(f"The server's answer is longer than {MOST_BYTES // 1024} KiB.")
         data = receive(min(size, self._bytes_left), self.seconds_left())

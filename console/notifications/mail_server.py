@@ -42,7 +42,7 @@ def parse(url: str) -> MailServer:
 
 
 def _bad_url(fault: str) -> StartupError:
-    """The value is never shown, since it may hold a password."""
+    """The message never quotes the URL, since it may hold a password."""
     return StartupError(
         f"COUNTERFOIL_SMTP_URL {fault}. Write it as "
         "smtp://USER:PASSWORD@HOST:587?from=counterfoil@example.com, with special characters "

@@ -155,8 +155,11 @@ class PolicyViewSet(ApiViewSet):
     def try_policy(self, request: Request, body: NewTrial) -> Response:
         """List the past calls that a draft would have decided otherwise"""
         trial = trials.run(self.actor, parsing.not_empty(body.source), body.limit)
-        changes = list(map(_changed, trial.changes))
-        return Response(PolicyTrial.model_validate(vars(trial) | {"changes": changes}))
+        changes = [
+            ChangedCall.of(each.intent, intent=each.intent.id, was=each.intent, would=each.would)
+            for each in trial.changes
+        ]
+        return Response(PolicyTrial.of(trial, changes=changes))
 
     @extend_schema("list_policy_versions", responses=Page[PolicyVersion])
     @action(detail=False)
@@ -193,9 +196,8 @@ class StopViewSet(ApiViewSet):
 
         The answer is the stop as it was.
         """
-        return Response(
-            _present_stops(self.actor, [emergency.lift(self.actor, id, body.reason)])[0]
-        )
+        stop = emergency.lift(self.actor, id, body.reason)
+        return Response(_present_stops(self.actor, [stop])[0])
 
 
 def _present_versions(versions: list[managing.Version]) -> list[PolicyVersion]:
@@ -204,14 +206,6 @@ def _present_versions(versions: list[managing.Version]) -> list[PolicyVersion]:
         PolicyVersion(version=v.number, actor=v.by, actor_name=v.by and names[v.by], at=v.at)
         for v in versions
     ]
-
-
-def _changed(change: trials.Change) -> ChangedCall:
-    was, would = (
-        DecisionOutput.model_validate(change.intent),
-        DecisionOutput.model_validate(change.would),
-    )
-    return ChangedCall.of(change.intent, intent=change.intent.id, was=was, would=would)
 
 
 def _present_stops(actor: Actor, found: Sequence[controls.Stop]) -> list[StopOutput]:

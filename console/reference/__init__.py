@@ -1,1 +1,1 @@
-"""The REST API as pages, made from its OpenAPI document."""
+"""The API's OpenAPI document, and the page that shows it."""

@@ -33,7 +33,7 @@ class Span:
 
 
 class _StatusTracker:
-    """Approximates the fold's status. The fold itself would need every event from the first."""
+    """Estimates the task's status. The exact one would need every event from the first."""
 
     def __init__(self, status: str) -> None:
         self.status, self.held = status, ""

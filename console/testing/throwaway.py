@@ -7,7 +7,7 @@ import os
 import runpy
 import shutil
 import tempfile
-from collections.abc import Iterator
+from unittest import mock
 
 import django
 from django.conf import settings
@@ -47,25 +47,15 @@ def _load_django() -> None:
             "Django is already set up in this process, and a bench needs it for a database of its "
             "own. Run these tests in a process that loads no other Django site."
         )
-    with _only(COUNTERFOIL_HOME=tempfile.mkdtemp(prefix="counterfoil-test-")):
-        ours = runpy.run_module("console.settings")  # Afresh, even if it has been imported.
-    chosen = {name: value for name, value in ours.items() if name.isupper()}
+    # Hide the variables that configure a real installation. The agents may need them afterwards.
+    ours = ("COUNTERFOIL_", "DATABASE_URL")
+    variables = {name: value for name, value in os.environ.items() if not name.startswith(ours)}
+    variables["COUNTERFOIL_HOME"] = tempfile.mkdtemp(prefix="counterfoil-test-")
+    with mock.patch.dict(os.environ, variables, clear=True):
+        module = runpy.run_module("console.settings")  # Afresh, even if it has been imported.
+    chosen = {name: value for name, value in module.items() if name.isupper()}
     # Nothing renews a lease here, and the test's own logging stays as it is.
     settings.configure(
         **chosen | {"THROWAWAY": True, "LEASE_SECONDS": 86_400, "LOGGING_CONFIG": None}
     )
     django.setup()
-
-
-@contextlib.contextmanager
-def _only(**variables: str) -> Iterator[None]:
-    """Hide the variables that configure a real installation. The agents may need them after."""
-    names = [name for name in os.environ if name.startswith(("COUNTERFOIL_", "DATABASE_URL"))]
-    hidden = {name: os.environ.pop(name) for name in names}
-    os.environ.update(variables)
-    try:
-        yield
-    finally:
-        for name in variables:
-            del os.environ[name]
-        os.environ.update(hidden)

@@ -42,11 +42,8 @@ class Worker:
         while self._read_back() or self._run_task() or _run_watchdog():
             pass
 
-    def _name(self) -> str:
-        return f"worker:test.{next(self._restarts)}"
-
     def _run_task(self) -> bool:
-        name = self._name()
+        name = f"worker:test.{next(self._restarts)}"
         claimed = leases.Claimer(name, self._agents).claim((), lambda task: None)
         if claimed is None:
             return False

@@ -43,7 +43,7 @@ class By:
 
 
 Sentences = dict[type[f.Facts], Say | By]
-SENTENCES: Sentences = {}
+SENTENCES: Sentences = {}  # `console.urls` fills this with the sentences of every feature.
 
 
 def each(fact: str, phrases: Mapping[str | None, str], words: str, tone: Tone, icon: str) -> By:
@@ -60,11 +60,6 @@ def if_set(*, otherwise: Say | By, **cases: Say | By) -> Say | By:
     for fact, sentence in reversed(cases.items()):
         otherwise = By(fact, {True: sentence, False: otherwise})
     return otherwise
-
-
-def register(*features: Sentences) -> None:
-    for sentences in features:
-        SENTENCES.update(sentences)
 
 
 def choose(facts: f.Facts) -> Say:

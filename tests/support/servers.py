@@ -11,8 +11,9 @@ from pathlib import Path
 
 import psycopg
 
-from console.install.embedded import probe, programs
+from console.install.embedded import programs
 from console.install.embedded.account import account_for
+from console.install.embedded.database import accepts_connections
 from console.install.embedded.layout import Layout
 from tests.support.waiting import free_port, program, until
 
@@ -58,7 +59,7 @@ class Postgres:
         postgres = [self.bin / "postgres", "-D", data, *where, *settings]
         self._process = account.spawn(postgres, capture=True)
         admin = {"host": str(folder), "port": str(self.port), "user": "admin", "dbname": "postgres"}
-        until(lambda: probe.accepts_connections(admin), "PostgreSQL")
+        until(lambda: accepts_connections(admin), "PostgreSQL")
         return self
 
     def __exit__(self, *_):

@@ -1,4 +1,4 @@
-"""The order behind each ticket."""
+"""The shop's orders, stock and prices. Those that are made up are the same on every run."""
 
 import random
 from dataclasses import dataclass
@@ -29,7 +29,16 @@ SAMPLES = {
 
 
 def order_for(ticket: str) -> Order:
-    """The ticket's order. A ticket that is not a sample gets a made-up one, always the same."""
     dice = random.Random(ticket)
     made_up = Order(f"{dice.randrange(20, 400)}.00", dice.choice(("lost", "damaged", "late")))
     return SAMPLES.get(ticket, made_up)
+
+
+def in_stock(part: str) -> int:
+    return random.Random(part).randrange(0, 50, 10)
+
+
+def price(supplier: str, part: str) -> str:
+    cents = random.Random(part).randrange(400, 2000)
+    cents += random.Random(f"{supplier} {part}").randrange(-150, 150)
+    return f"{cents // 100}.{cents % 100:02}"

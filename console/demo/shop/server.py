@@ -11,14 +11,38 @@ POST /BOOK             a new entry, from JSON
 import contextlib
 import json
 import socketserver
+from enum import Enum, auto
 from http.server import BaseHTTPRequestHandler
 from urllib.parse import parse_qsl
 
-from console.demo.shop import crash, orders, page, parts
+from console.demo.shop import crash, orders, page
 from console.demo.shop.books import FIELDS, Books
-from console.demo.shop.faults import FAULTS, Fault
 
 LARGEST_BODY = 65_536
+
+
+class Fault(Enum):
+    KILL_CALLER = auto()
+    """Book the first entry, then SIGKILL the worker before it can hear of it."""
+    LOSE_REPLY = auto()
+    """Book the first entry, then hang up without a reply."""
+    HANG = auto()
+    """Never book it, and never reply."""
+    REFUSE = auto()
+    """Never book it, and say so."""
+
+
+FAULTS = {
+    ("refunds", "1004"): Fault.KILL_CALLER,
+    ("messages", "1005"): Fault.LOSE_REPLY,
+    ("tickets", "1006"): Fault.HANG,
+    ("refunds", "1007"): Fault.KILL_CALLER,
+    ("refunds", "1011"): Fault.REFUSE,
+    ("tickets", "1012"): Fault.LOSE_REPLY,
+    ("articles", "lost-parcels"): Fault.KILL_CALLER,
+    ("purchases", "PR-1/bearings"): Fault.KILL_CALLER,
+}
+"""Where the shop goes wrong on purpose, by book and by the entry's first field."""
 
 
 class Server(socketserver.ThreadingTCPServer):
@@ -48,9 +72,9 @@ class ShopHandler(BaseHTTPRequestHandler):
         elif path == "orders":
             self._find_order(wanted.get("ticket", ""))
         elif path == "stock":
-            self._reply(json.dumps([{"count": str(parts.in_stock(wanted.get("part", "")))}]))
+            self._reply(json.dumps([{"count": str(orders.in_stock(wanted.get("part", "")))}]))
         elif path == "prices":
-            price = parts.price(wanted.get("supplier", ""), wanted.get("part", ""))
+            price = orders.price(wanted.get("supplier", ""), wanted.get("part", ""))
             self._reply(json.dumps([{"price": price}]))
         elif path in FIELDS:
             self._reply(json.dumps(self.server.books.find(path, wanted)))

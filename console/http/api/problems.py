@@ -2,13 +2,13 @@
 
 import logging
 import re
-from collections.abc import Callable
 from http import HTTPStatus
 from typing import Any
 
 from django.core.exceptions import DisallowedHost
 from django.http import HttpRequest, HttpResponse
 from django.urls import resolve
+from django.utils.deprecation import MiddlewareMixin
 from django.views.decorators.csrf import csrf_exempt
 from rest_framework.exceptions import APIException, MethodNotAllowed
 
@@ -95,21 +95,15 @@ def unknown_route(request: HttpRequest) -> HttpResponse:
     return problem(404, "unknown_route", f"There is no route {path}. {hint}")
 
 
-def middleware(
-    get_response: Callable[[HttpRequest], HttpResponse],
-) -> Callable[[HttpRequest], HttpResponse]:
+class ProblemMiddleware(MiddlewareMixin):
     """Answers the requests under /api/ that Django would otherwise refuse with an HTML page."""
 
-    def answer(request: HttpRequest) -> HttpResponse:
+    def process_request(self, request: HttpRequest) -> HttpResponse | None:
         if not request.path_info.startswith("/api/"):
-            return get_response(request)
+            return None
         try:
             request.get_host()
         except DisallowedHost:
             detail = "This server does not answer to that host. Set COUNTERFOIL_URL to its address."
             return problem(400, "unknown_host", detail)
-        if not request.path_info.startswith(PREFIX):
-            return unknown_route(request)
-        return get_response(request)
-
-    return answer
+        return None if request.path_info.startswith(PREFIX) else unknown_route(request)

@@ -74,6 +74,13 @@ def respond(request: HttpRequest, problem: ErrorPage) -> HttpResponse:
     return HttpResponse(render_to_string("errors/bare.html", context), status=problem.status)
 
 
+def send_elsewhere(request: HttpRequest, redirect: HttpResponse, why: ErrorPage) -> HttpResponse:
+    """Redirect someone who must first sign in. A POST gets a page that keeps what was typed."""
+    if getattr(request, "htmx", False):
+        return HttpResponse(status=401)  # htmx would swap the other page into this one.
+    return respond(request, why) if request.method == "POST" else redirect
+
+
 class PageMiddleware(MiddlewareMixin):
     """Keeps pages out of every cache, and explains a database that is away."""
 

@@ -152,7 +152,8 @@ def page_view(
         @functools.wraps(view)
         def respond(request: HttpRequest, /, *args: P.args, **kwargs: P.kwargs) -> HttpResponse:
             if not isinstance(request.user, Account):
-                return _ask_to_sign_in(request)
+                sign_in = redirect_to_login(request.get_full_path())
+                return errors.send_elsewhere(request, sign_in, errors.SIGNED_OUT)
             page = PageRequest(request, actor_for(request.user))
             if needs_role and not page.sees_anything:
                 return page.render("no_role.html", {}, status=403)
@@ -175,11 +176,3 @@ def why_not(check: Callable[[], object]) -> str:
     except Refusal as refusal:
         return str(refusal)
     return ""
-
-
-def _ask_to_sign_in(request: HttpRequest) -> HttpResponse:
-    if getattr(request, "htmx", False):
-        return HttpResponse(status=401)  # htmx would swap the sign-in page into this one.
-    if request.method == "POST":
-        return errors.respond(request, errors.SIGNED_OUT)
-    return redirect_to_login(request.get_full_path())

@@ -18,7 +18,7 @@ def span(seconds: float) -> str:
 
 
 def relative(moment: datetime) -> SafeString:
-    """Such as "3 min ago" or "in 20 s"."""
+    """Write a time relative to now, such as "3 min ago" or "in 20 s"."""
     seconds = (clock.now() - moment).total_seconds()
     words = f"{span(seconds)} ago" if seconds >= 0 else f"in {span(seconds)}"
     return _element(moment, "relative", "just now" if abs(seconds) < 1 else words)

@@ -70,7 +70,7 @@ class Value:
 
     @property
     def gist(self) -> str:
-        """The start of it on one line, for a timeline."""
+        """The start of the value on one line, for a timeline."""
         named = ", ".join(f"{field.name}: {field.rendered[:_GIST]}" for field in self.fields)
         line = " ".join(row.strip(" ") for row in (named or self.rendered[: _GIST * 4]).split("\n"))
         return line if len(line) <= _GIST else f"{line[:_GIST]}…"

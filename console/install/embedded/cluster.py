@@ -50,13 +50,9 @@ def create(layout: Layout, programs: Programs, account: SystemUser, lock: Lock) 
         statement = f"CREATE DATABASE {DATABASE}\n"
         run("postgres", "--single", "-D", data.path, *SINGLE_USER_OPTIONS, feed=statement)
     layout.unfinished_data.rename(layout.data)
-    _sync(layout.root)
-    _sync(layout.home)
-
-
-def _sync(folder: Path) -> None:
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
+    for folder in (layout.root, layout.home):  # Make the new names survive a power cut.
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)

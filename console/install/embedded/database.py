@@ -8,14 +8,20 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Self
 
-from console.install.embedded import folders, log, probe
+from psycopg.conninfo import make_conninfo
+from psycopg.pq import ConnStatus, PGconn, Ping
+
+from console.install.embedded import folders, log
 from console.install.embedded.errors import EmbeddedError, explaining_os_errors
 from console.install.embedded.layout import DATABASE, PORT, ROLE, Layout
-from console.install.embedded.locks import Lock
-from console.install.embedded.waiting import wait_until
+from console.install.embedded.locks import Lock, wait_until
 
 PATIENCE_SECONDS = 300  # Enough to replay a long write-ahead log after a crash.
 IMPORT_ROOT = Path(__file__).resolve().parents[3]
+# libpq takes whatever is not given from the PG* variables, which are meant for other servers.
+_NOT_FROM_ENVIRONMENT = {"hostaddr": "", "options": "", "client_encoding": "UTF8"}
+_NOT_UP = (Ping.NO_RESPONSE, Ping.REJECT)
+"""The server is absent, or else it is starting or stopping."""
 
 
 class EmbeddedDatabase:
@@ -95,7 +101,7 @@ class EmbeddedDatabase:
                 self._keeper = None
                 raise output.error("The embedded PostgreSQL's keeper process failed.")
             self._start_keeper_if_none()
-            if probe.accepts_connections(self.parameters):
+            if accepts_connections(self.parameters):
                 return True
             with contextlib.suppress(FileNotFoundError):
                 raise EmbeddedError(self._layout.failure.read_text(encoding="utf-8"))
@@ -135,6 +141,21 @@ class EmbeddedDatabase:
                 f"The embedded PostgreSQL did not {action} within {PATIENCE_SECONDS} seconds. "
                 f"Look for a stuck process among those with a file open in {self._layout.root}."
             )
+
+
+def accepts_connections(parameters: dict[str, str]) -> bool:
+    """Raise if the server refuses us for a reason that waiting will not cure."""
+    conninfo = make_conninfo("connect_timeout=5", **parameters, **_NOT_FROM_ENVIRONMENT).encode()
+    if PGconn.ping(conninfo) in _NOT_UP:
+        return False
+    connection = PGconn.connect(conninfo)
+    accepted, error = connection.status == ConnStatus.OK, connection.get_error_message()
+    connection.finish()
+    # Ping again before blaming the server, since it may have begun to stop in between.
+    if accepted or PGconn.ping(conninfo) in _NOT_UP:
+        return accepted
+    reason = error.rpartition("FATAL:")[2].strip()
+    raise EmbeddedError(f"The embedded PostgreSQL is running but refuses us: {reason}.")
 
 
 def _spawn_keeper(layout: Layout, lock: Lock) -> subprocess.Popen[bytes]:

@@ -12,9 +12,8 @@ from pathlib import Path
 
 from console.install.embedded.errors import EmbeddedError, explaining_os_errors
 from console.install.embedded.layout import Layout
-from console.install.embedded.locks import Lock
+from console.install.embedded.locks import Lock, wait_until
 from console.install.embedded.server import PostgresServer
-from console.install.embedded.waiting import wait_until
 
 TICK_SECONDS = 0.05
 RETRY_SECONDS = 2
@@ -43,13 +42,9 @@ def _report(layout: Layout, failure: str) -> None:
         draft.replace(layout.failure)
 
 
-def _reset_signals() -> None:
-    """Ignored and blocked signals survive exec, and PostgreSQL would inherit them in turn."""
+if __name__ == "__main__":
+    # Ignored and blocked signals survive exec, and PostgreSQL would inherit them in turn.
     for signum in (signal.SIGINT, signal.SIGTERM, signal.SIGCHLD):
         signal.signal(signum, signal.SIG_DFL)
     signal.pthread_sigmask(signal.SIG_SETMASK, [])
-
-
-if __name__ == "__main__":
-    _reset_signals()
     keep(Layout(Path(sys.argv[1])))

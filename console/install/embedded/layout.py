@@ -31,12 +31,10 @@ class Layout:
         scratch = f"/tmp/counterfoil-{os.geteuid()}-{digest}"
         self.program_copy = Path(f"{scratch}-programs")
 
+        # libpq splits a host at commas, and has no way to escape one.
+        usual = self.root / "run/socket"
+        suits_libpq = len(bytes(usual)) <= LONGEST_SOCKET_FOLDER and "," not in str(usual)
         # `run` stays ours, and shields `sockets`, which belongs to the server's account.
-        self.run = self.root / "run" if _suits_libpq(self.root / "run/socket") else Path(scratch)
+        self.run = usual.parent if suits_libpq else Path(scratch)
         self.sockets = self.run / "socket"
         self.socket = self.sockets / f".s.PGSQL.{PORT}"
-
-
-def _suits_libpq(folder: Path) -> bool:
-    """libpq splits a host at commas, and has no way to escape one."""
-    return len(bytes(folder)) <= LONGEST_SOCKET_FOLDER and "," not in str(folder)

@@ -1,7 +1,9 @@
-"""Locks on files. A lock lasts until every copy of its descriptor, inherited or not, is closed."""
+"""File locks, and polling for one. A lock lasts until every copy of its descriptor is closed."""
 
 import fcntl
 import os
+import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Self
 
@@ -32,3 +34,13 @@ class Lock:
         except BlockingIOError:
             return False
         return True
+
+
+def wait_until(condition: Callable[[], bool], seconds: float) -> bool:
+    """Return whether `condition` came true in time."""
+    deadline = time.monotonic() + seconds
+    while not condition():
+        if time.monotonic() > deadline:
+            return False
+        time.sleep(0.02)
+    return True

@@ -8,12 +8,10 @@ import subprocess
 import sys
 
 from console.install.embedded import cluster, folders, programs
-from console.install.embedded.account import SystemUser, account_for
+from console.install.embedded.account import account_for
 from console.install.embedded.child import FAST_SHUTDOWN, IMMEDIATE_SHUTDOWN, PostgresProcess
 from console.install.embedded.layout import PORT, Layout
-from console.install.embedded.locks import Lock
-from console.install.embedded.programs import Programs
-from console.install.embedded.waiting import wait_until
+from console.install.embedded.locks import Lock, wait_until
 
 SETTINGS = (
     "--listen_addresses=",
@@ -51,7 +49,13 @@ class PostgresServer:
     def stop(self) -> None:
         """Return once PostgreSQL and its temporary folders are gone."""
         if self._child:
-            _shut_down(self._child.process)
+            postmaster = self._child.process
+            postmaster.send_signal(FAST_SHUTDOWN)
+            try:
+                postmaster.wait(SHUTDOWN_SECONDS)
+            except subprocess.TimeoutExpired:
+                postmaster.send_signal(IMMEDIATE_SHUTDOWN)
+                postmaster.wait()
         with contextlib.suppress(FileNotFoundError), Lock(self._layout.server_lock) as lock:
             wait_until(lambda: self._vacate(lock), SHUTDOWN_SECONDS)
         folders.discard(self._layout.run)
@@ -82,16 +86,12 @@ class PostgresServer:
         self._remove_stale_pid_file()
         folders.claim(layout.run)
         account.make_empty(layout.sockets)
-        self._child = self._launch(chosen, account, lock)
-        layout.server_lock.write_text(str(self._child.process.pid))
-
-    def _launch(self, chosen: Programs, account: SystemUser, lock: Lock) -> PostgresProcess:
-        layout = self._layout
         with account.access_to(layout.data) as data, account.access_to(layout.sockets) as sockets:
             quoted = '"' + sockets.path.replace('"', '""') + '"'
             command = [str(chosen.folder / "postgres"), "-D", data.path, "-k", quoted, *settings()]
             inherit = [data.descriptor, sockets.descriptor, lock.descriptor]
-            return PostgresProcess(command, account, inherit, layout.log)
+            self._child = PostgresProcess(command, account, inherit, layout.log)
+        layout.server_lock.write_text(str(self._child.process.pid))
 
     def _remove_stale_pid_file(self) -> None:
         """PostgreSQL mistakes a zombie, or a pid reused after a reboot, for a running server.
@@ -108,12 +108,3 @@ class PostgresServer:
         except FileNotFoundError:
             return None
         return int(first_line) if first_line.isdigit() else None
-
-
-def _shut_down(postmaster: subprocess.Popen[bytes]) -> None:
-    postmaster.send_signal(FAST_SHUTDOWN)
-    try:
-        postmaster.wait(SHUTDOWN_SECONDS)
-    except subprocess.TimeoutExpired:
-        postmaster.send_signal(IMMEDIATE_SHUTDOWN)
-        postmaster.wait()

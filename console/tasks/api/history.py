@@ -13,7 +13,7 @@ from rest_framework.response import Response
 
 from console.http.api import payloads
 from console.http.api.inputs import Parameters, Reason
-from console.http.api.outputs import Output, created
+from console.http.api.outputs import Output, PlainText, created
 from console.http.api.pagination import LimitQuery, Page, link, page
 from console.http.api.viewsets import ApiViewSet
 from console.tasks.api import shapes
@@ -25,7 +25,8 @@ from ledger.format.events import DamageKind
 from ledger.format.facts import BlockReason
 from ledger.format.state import IntentStatus, TaskStatus, WaitingFor
 from ledger.models import Task
-from ledger.viewing import descriptions, kinds, past, timeline
+from ledger.sealing import proofs
+from ledger.viewing import descriptions, kinds, past, search, timeline
 from workers import actions
 from workers.actions.previews import Preview
 from workers.engine import budgets
@@ -150,6 +151,15 @@ class TaskHistoryViewSet(ApiViewSet):
         entries = found[: query.limit]
         return event_page(request, entries, more=bool(entries) and entries[-1].seq < last)
 
+    @extend_schema("prove_event", responses=PlainText.RESPONSES)
+    @action(detail=True)
+    def proof(self, request: Request, id: UUID, query: SeqQuery) -> PlainText:
+        """Get the proof that an event of a task is sealed
+
+        It is a c2sp.org/tlog-proof, whose `extra` is the event's header.
+        """
+        return PlainText(proofs.inclusion(self.actor, self.actor.get(Task, id).id, query.seq).text)
+
     @extend_schema("get_model_call", responses=ModelCall)
     @action(detail=True, url_path="model-call")
     def model_call(self, request: Request, id: UUID, query: SeqQuery) -> Response:
@@ -214,15 +224,20 @@ def event_page(request: Request, entries: Sequence[timeline.Entry], *, more: boo
 
 def _present(entry: timeline.Entry, names: Mapping[str, str]) -> Event:
     parts, omitted = payloads.plain(entry.parts)
-    fields: dict[str, Any] = dict.fromkeys(Event.model_fields)
-    fields |= {"seq": entry.seq, "parts": parts, "omitted": omitted}
+    return Event(**event_fields(entry, names) | {"parts": parts, "omitted": omitted})
+
+
+def event_fields(entry: timeline.Entry | search.Hit, names: Mapping[str, str]) -> dict[str, Any]:
+    """Return the fields that a task's events and a search's results are both made from."""
+    header = ("type", "at", "agent", "actor", "ref", "action")
+    fields: dict[str, Any] = dict.fromkeys((*header, "hash", "facts", "actor_name", "damage"))
     if damage := entry.damage:
         fields["damage"] = Damage(kind=damage.kind, detail=str(damage))
     if event := entry.event:
-        fields |= records.fields(event.header, "type", "at", "actor", "ref", "action")
+        fields |= records.fields(event.header, *header)
         fields |= {"hash": event.hash, "facts": records.plain(event.facts)}
         fields["actor_name"] = names[event.header.actor]
-    return Event(**fields)
+    return fields | {"seq": entry.seq}
 
 
 def _past_state(actor: Actor, id: UUID, seq: int) -> PastState:
@@ -244,11 +259,9 @@ def _past_state(actor: Actor, id: UUID, seq: int) -> PastState:
 
 
 def _preview(preview: Preview) -> ForkPreview:
-    return ForkPreview(
-        seq=preview.seq,
+    return ForkPreview.of(
+        preview,
         inherited=preview.replayed,
-        already_happened=list(map(TaskCall.model_validate, preview.happened)),
-        relatives=preview.relatives,
+        already_happened=preview.happened,
         already_started=preview.started,
-        carried_on=preview.carried_on,
     )

@@ -139,7 +139,7 @@ def _urgency(call: IntentState) -> tuple[bool, ...]:
 
 
 def _related(actor: Actor, task: Task) -> list[Task]:
-    """Return its source, then a few tasks that it led to, blocked and unfinished ones first."""
+    """Return the task that started this one, then some that it started, unfinished ones first."""
     visible = actor.visible(Task)
     source = list(visible.filter(id=task.source)) if task.source else []
     offspring = visible.filter(source=task.id).order_by("blocked", "-ended", "created_at", "id")

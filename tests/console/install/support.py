@@ -4,7 +4,7 @@ import psutil
 import psycopg
 
 from console.install.embedded.layout import Layout
-from console.install.embedded.waiting import wait_until
+from console.install.embedded.locks import wait_until
 
 
 def query(database, statement):

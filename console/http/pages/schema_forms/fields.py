@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from console.http.pages.schema_forms.notation import BadInput, quoted
@@ -33,7 +33,7 @@ class SchemaField:
 
     @property
     def is_blank(self) -> bool:
-        raise NotImplementedError
+        return all(child.is_blank for child in self.children())
 
     def parse(self) -> Any:
         raise NotImplementedError
@@ -130,10 +130,6 @@ class ObjectInput(SchemaField):
 
     members: dict[str, SchemaField]
 
-    @property
-    def is_blank(self) -> bool:
-        return all(member.is_blank for member in self.children())
-
     def children(self) -> list[SchemaField]:
         return list(self.members.values())
 
@@ -148,12 +144,8 @@ class RowsInput(SchemaField):
 
     TEMPLATE = "schema_forms/_rows.html"
 
-    rows: list[SchemaField] = field(default_factory=list)
-    can_grow: bool = True
-
-    @property
-    def is_blank(self) -> bool:
-        return all(row.is_blank for row in self.rows)
+    rows: list[SchemaField]
+    can_grow: bool
 
     def children(self) -> list[SchemaField]:
         return self.rows
