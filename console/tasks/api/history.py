@@ -224,7 +224,7 @@ def event_page(request: Request, entries: Sequence[timeline.Entry], *, more: boo
 
 def _present(entry: timeline.Entry, names: Mapping[str, str]) -> Event:
     parts, omitted = payloads.plain(entry.parts)
-    return Event(**event_fields(entry, names) | {"parts": parts, "omitted": omitted})
+    return Event.model_validate(event_fields(entry, names) | {"parts": parts, "omitted": omitted})
 
 
 def event_fields(entry: timeline.Entry | search.Hit, names: Mapping[str, str]) -> dict[str, Any]:
