@@ -83,7 +83,7 @@ class TokenThrottle(BaseThrottle):
         hops = request.headers.get("X-Forwarded-For", "").split(",")
         if 0 < proxies <= len(hops):
             return str(hops[-proxies].strip())
-        return str(request.META["REMOTE_ADDR"])
+        return str(request.META.get("REMOTE_ADDR", ""))
 
     def _check_token(self, request: Request, token: int, now: float) -> None:
         if self.limits_accepted_tokens:

@@ -22,7 +22,10 @@ def test_every_example_survives_a_crash_at_every_boundary():
     assert ran.returncode == 0, ran.stdout + ran.stderr
 
 
-def test_the_openai_example_runs_on_a_real_worker(commands, watchdog, tmp_path):
+def test_the_openai_example_runs_on_a_real_worker(own, tmp_path):
+    """In a ledger of its own, since the manual's samples use the same tool's name."""
+    commands = own.commands
+    commands.watchdog()
     with ScriptedModel() as model:
         env = model.environment | {"EXAMPLES_OUTBOX": str(outbox := tmp_path / "outbox.txt")}
         first = commands.worker("examples.tool_calling", 1, **env)

@@ -41,7 +41,7 @@ REMOTE = "/api/v1/remote/"
 def schema(ledger):
     with override_settings(RATE_LIMIT=0):
         loaded = schemathesis.openapi.from_wsgi("/api/v1/schema", get_wsgi_application())
-    yield loaded
+        yield loaded
     for signal in (request_started, request_finished):
         signal.connect(close_old_connections)
 
