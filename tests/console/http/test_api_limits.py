@@ -110,7 +110,7 @@ def test_what_is_too_large_or_deep_is_refused_under_a_cap_on_memory(commands):
     text = f'{claim}, "input": {{"text": "'.encode()
     stored = f'{claim}, "encoding": "stored", "input": "['.encode()
     for path, body, words in [
-        ("/tasks", itertools.repeat(b" " * 2**20, 17), "not in chunks"),
+        ("/tasks", itertools.repeat(b" " * 2**20, 17), "limit of 16 MiB"),
         ("/tasks", b" " * (MAX_BYTES + 1), "limit of 16 MiB"),
         ("/tasks", b"[" * MAX_ITEMS, "100 levels"),
         ("/tasks", filled(MAX_BYTES, b'"[[[[[[[[[[[[[[[[",', after=b"[" * 101), "100 levels"),
