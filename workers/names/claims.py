@@ -62,16 +62,12 @@ def for_call(actor: str, agent: str, call: ToolCall) -> tuple[Owners, str | None
     handover.
     """
     known = owners.current()
-    marks, owner, own = set(call.origin), known.of_tool(call.name), known.of_agents.get(agent)
-    if owner and own and agent not in owner.agents:
-        # Agents that one worker runs are of one team.
-        is_teammate = any(origin_mark("agent", other) in own.marks for other in owner.agents)
-        marks |= owner.marks if is_teammate else set()
-    claim = _Claim(call.name, frozenset([agent]), frozenset(marks), None, call.keyed_tools or ())
+    claim = _claim_of(known, agent, call)
     if not _is_admitted(known, claim) or _new_assignment(known, claim):
         with transaction.atomic():
             writer.lock_system_chain()
             known = adopt(actor)
+            claim = _claim_of(known, agent, call)  # A teammate may have just taken the name.
             if not _is_admitted(known, claim):
                 refusal = _refusal(known, call.name, f"that of agent {agent}", agent)
                 return known, f"Tool {call.name} did not run. {refusal}"
@@ -79,6 +75,15 @@ def for_call(actor: str, agent: str, call: ToolCall) -> tuple[Owners, str | None
                 writer.record(actor, assigned)
         known = owners.current()
     return known, None
+
+
+def _claim_of(known: Owners, agent: str, call: ToolCall) -> _Claim:
+    marks, owner, own = set(call.origin), known.of_tool(call.name), known.of_agents.get(agent)
+    if owner and own and agent not in owner.agents:
+        # Agents that one worker runs are of one team.
+        is_teammate = any(origin_mark("agent", other) in own.marks for other in owner.agents)
+        marks |= owner.marks if is_teammate else set()
+    return _Claim(call.name, frozenset([agent]), frozenset(marks), None, call.keyed_tools or ())
 
 
 def _is_admitted(known: Owners, claim: _Claim) -> bool:
