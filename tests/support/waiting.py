@@ -6,7 +6,7 @@ from uuid import uuid4
 
 import pytest
 
-PATIENCE = int(os.environ.get("TEST_PATIENCE", "60"))
+PATIENCE = 60
 
 
 def until(condition, what="a condition", seconds=PATIENCE):

@@ -21,7 +21,7 @@ from ledger.format.events import Event
 from ledger.format.records import replace as replace_facts
 from ledger.format.state import IntentState, State
 from workers.engine.replay.near_duplicates import NearDuplicates
-from workers.engine.replay.recorded_calls import CallSignature, RecordedCall
+from workers.engine.replay.recorded_calls import CallSignature, RecordedCall, split_address
 from workers.engine.replay.unmatched import UnmatchedCalls
 
 _MARKERS = f.NoteRecorded | f.PatchChecked | f.CaseChanged | f.CallsLost | f.ValueValidated
@@ -253,8 +253,8 @@ class Replay:
 
     def has_passed(self, marker: str) -> bool:
         """Whether the call after this side address is recorded, so that the address is past."""
-        branch, _, made = marker.partition("+")[0].rpartition("/")
-        following = self.records.get(f"{branch}/{int(made) + 1}")
+        branch, made = split_address(marker)
+        following = self.records.get(f"{branch}/{made + 1}")
         return following is not None and not _is_optional(following.facts)
 
     def answer(self, address: str, state: State) -> Answer | None:

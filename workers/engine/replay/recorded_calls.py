@@ -74,6 +74,12 @@ class RecordedCall:
         return sends and not refused
 
 
+def split_address(address: str) -> tuple[str, int]:
+    """The branch and the call's number in it. A side address has that of the call before it."""
+    branch, _, number = address.partition("+")[0].rpartition("/")
+    return branch, int(number)
+
+
 def is_timeout(address: str) -> bool:
     """Whether the address is that of an asyncio timeout, such as `0/0/3+timeout.1`."""
     return address.partition("+")[2].startswith(("timeout.", "library-timeout."))

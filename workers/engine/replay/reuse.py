@@ -6,7 +6,12 @@ from ledger.store.draft import TaskDraft, text
 from workers.engine.replay import unseen
 from workers.engine.replay.history import History
 from workers.engine.replay.matching import Replay
-from workers.engine.replay.recorded_calls import CallSignature, RecordedCall, is_timeout
+from workers.engine.replay.recorded_calls import (
+    CallSignature,
+    RecordedCall,
+    is_timeout,
+    split_address,
+)
 from workers.engine.work import relatives
 
 
@@ -64,9 +69,9 @@ def handled_timeout(replay: Replay, request: Request) -> RecordedCall | None:
     if not (is_new and has_gone_past):
         return None
     # Count the calls just before the timeout that the code has made, but not yet asked about.
-    branch, _, made = request.address.partition("+")[0].rpartition("/")
+    branch, made = split_address(request.address)
     unasked = 0
-    while unasked < int(made) and f"{branch}/{int(made) - unasked}" not in replay.records:
+    while unasked < made and f"{branch}/{made - unasked}" not in replay.records:
         unasked += 1
     return replay.unmatched.timeout_at(request.address, unasked)
 
