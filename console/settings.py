@@ -97,6 +97,7 @@ MIDDLEWARE = [
     "allauth.account.middleware.AccountMiddleware",
     "django_htmx.middleware.HtmxMiddleware",
     "console.http.durable_replies.middleware",
+    "console.http.pages.replies.ReplyMiddleware",
 ]
 ROOT_URLCONF = "console.urls"
 USE_I18N = False

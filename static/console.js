@@ -239,6 +239,10 @@ async function sendInPlace(event) {
   form.requestSubmit(submitter);
 }
 
+// The server redirects a form's reply where it can (console/http/pages/replies.py). Where it cannot, as
+// on the sign-in page, this makes a reload or Back fetch the page, and not send the form again.
+history.replaceState(history.state, "", location.href);
+
 window.addEventListener("pageshow", () => all("form").forEach((form) => delete form.sentAt));
 
 // A preview describes the values that the fields in `data-preview-of` had when the page loaded. While

@@ -37,6 +37,12 @@ class TaggedCache(DatabaseCache):
                 found[names[name]] = pickle.loads(pickled)
         return found
 
+    def delete_expired(self) -> None:
+        """Django does this only once the table is full."""
+        table = connection.ops.quote_name(self._table)  # type: ignore[attr-defined]
+        with connection.cursor() as cursor:
+            cursor.execute(f"DELETE FROM {table} WHERE expires < %s", [timezone.now()])
+
     def _base_set(self, mode: str, key: str, value: Any, timeout: Any = DEFAULT_TIMEOUT) -> bool:
         pickled = pickle.dumps(value)
         sealed = _OPENING + binascii.hexlify(_tag(key, pickled) + pickled) + _CLOSING

@@ -1,6 +1,6 @@
 """Where notifications go, and what became of each.
 
-A webhook's secret is shown in the reply to the POST that made it, and is never put in a session.
+A webhook's secret is shown once, in the reply to the form that made it.
 """
 
 from uuid import UUID
@@ -10,7 +10,7 @@ from django.db.models import Q
 from django.http import HttpResponse
 from django.urls import reverse
 
-from console.http.pages import listing
+from console.http.pages import listing, replies
 from console.http.pages.page import Done, PageRequest, page_view
 from console.notifications import deliveries, forms, webhooks
 from console.notifications.kinds import KINDS
@@ -110,4 +110,5 @@ def _webhook_page(page: PageRequest, hook: Webhook | None, choices: Choices) -> 
 
 
 def _secret_page(page: PageRequest, hook: Webhook, secret: str) -> HttpResponse:
-    return page.render("notifications/secret.html", {"webhook": hook, "secret": secret})
+    response = page.render("notifications/secret.html", {"webhook": hook, "secret": secret})
+    return replies.shown_once(response, reverse("webhook", args=[hook.id]))
