@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 import counterfoil as cf
-from console.demo import scripted
+from console.demo import cases, scripted
 from console.demo.support import look_up_order, notify
 
 OFFERED: dict[str, Callable[..., object]] = {"look_up_order": look_up_order, "notify": notify}
@@ -19,6 +19,7 @@ def scripted_chat(messages: list[dict[str, Any]]) -> dict[str, Any]:
 
 @cf.agent(budget=cf.Budget(calls=50, cost=1))
 def assistant(ticket: str, question: str) -> str:
+    cases.take_key(ticket)
     cf.case(title=f"Ticket {ticket}: {question}", labels="scripted model")
     messages: list[dict[str, Any]] = [
         {"role": "system", "content": INSTRUCTIONS},
@@ -32,5 +33,8 @@ def assistant(ticket: str, question: str) -> str:
         cf.note(reply["content"])
         for call in reply["tool_calls"]:
             name, arguments = call["function"]["name"], json.loads(call["function"]["arguments"])
-            result = json.dumps(OFFERED[name](**arguments))
+            found = OFFERED[name](**arguments)
+            if isinstance(found, dict):  # The order says whose data this task now holds.
+                cf.case(subjects=found.get("customer"))
+            result = json.dumps(found)
             messages.append({"role": "tool", "tool_call_id": call["id"], "content": result})

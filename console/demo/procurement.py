@@ -10,13 +10,14 @@ from typing import Annotated
 from pydantic import Field
 
 import counterfoil as cf
-from console.demo import client
+from console.demo import cases, client, scripted
 
 SUPPLIERS = ("north", "south", "west")
 
 
 @cf.agent
 def inventory(requisition: str, part: str, quantity: Annotated[int, Field(gt=0)]) -> dict[str, int]:
+    cases.take_key(requisition)
     cf.case(title=f"{requisition}: check the stock of {part}", labels="procurement")
     short = max(quantity - count_in_stock(part), 0)
     if short:  # The key makes a repeated requisition wait until the first has ended.
@@ -38,8 +39,7 @@ def ordering(requisition: str, part: str, quantity: int) -> dict[str, str]:
     if earlier := earlier_purchase(requisition, part):
         cf.case(stage="ordered")
         return {"already_ordered": earlier}
-    asked = [cf.spawn(supplier_quote, supplier=s, part=part, quantity=quantity) for s in SUPPLIERS]
-    quotes = dict(zip(SUPPLIERS, cf.join(asked), strict=True))
+    quotes = get_quotes(part, quantity)
 
     cf.case(stage="choosing a quote", due=timedelta(days=1))
     offers = ", ".join(f"{supplier} {total}" for supplier, total in quotes.items())
@@ -52,11 +52,32 @@ def ordering(requisition: str, part: str, quantity: int) -> dict[str, str]:
     )
 
     cf.case(stage="awaiting approval", due=timedelta(days=2))
-    reserve_parts(requisition, part, quantity, choice.value)
-    cf.note(f"{choice.by} chose {choice.value}, from these quotes: {offers}.")
-    purchase = order_parts(requisition, part, quantity, choice.value, quotes[choice.value])
-    cf.case(stage="ordered")
-    return {"ordered": purchase}
+    supplier, why = choice.value, f"{choice.by} chose {choice.value}, from these quotes: {offers}."
+    while True:
+        reserve_parts(requisition, part, quantity, supplier)
+        cf.note(why)
+        try:
+            purchase = order_parts(requisition, part, quantity, supplier, quotes[supplier])
+        except cf.ChangesRequested as sent_back:
+            last = cf.last_call().arguments  # With any edit that an approver made to it.
+            if last["quantity"] != quantity:
+                quantity = last["quantity"]
+                quotes = get_quotes(part, quantity)
+            supplier = choose_again(sent_back.comment, last["supplier"], quotes)
+            why = f"The scripted model chose {supplier} after this comment: {sent_back.comment}"
+        else:
+            cf.case(stage="ordered")
+            return {"ordered": purchase}
+
+
+def get_quotes(part: str, quantity: int) -> dict[str, Decimal]:
+    asked = [cf.spawn(supplier_quote, supplier=s, part=part, quantity=quantity) for s in SUPPLIERS]
+    return dict(zip(SUPPLIERS, cf.join(asked), strict=True))
+
+
+@cf.model
+def choose_again(comment: str, last: str, quotes: dict[str, Decimal]) -> str:
+    return scripted.next_supplier(comment, last, quotes)  # Call your own model here.
 
 
 @cf.step

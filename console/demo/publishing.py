@@ -15,7 +15,9 @@ def article(slug: str, title: str, text: str) -> dict[str, str]:
             published = publish_article(slug, title, text)
         except cf.ChangesRequested as sent_back:
             cf.case(stage="sent back")
-            text = revise(text, sent_back.comment)
+            draft = cf.last_call().arguments  # With any edit that an approver made to it.
+            slug, title = draft["slug"], draft["title"]
+            text = revise(draft["text"], sent_back.comment)
             cf.note(f"Revised to answer this comment: {sent_back.comment}")
         except cf.Rejected as rejection:
             cf.case(stage="declined")

@@ -1,12 +1,35 @@
 """Scripts that stand in for a language model. Their token counts are made up from the length."""
 
 import json
+import re
+from collections.abc import Mapping
+from decimal import Decimal
 from typing import Any
 
 ADDITIONS = {
     "how long": "The money reaches your account within five working days.",
     "contact": "If it has not, write to help@example.org with your ticket number.",
 }
+# Only a clause that is a plain instruction counts, so "It was 3 days late" names no amount.
+_INSTRUCTION = re.compile(
+    r"(?:^(?=\S+$)|(?:^|[.,;:!]\s+)(?:please )?(?:refund|pay|make it) )(?:only )?"
+    r"(half|[0-9]{1,9}(?:\.[0-9]{1,2})?)(?: only| instead)?(?:[.,;!]\s|[.!]?$)"
+)
+
+
+def amount_in(comment: str, proposed: Decimal) -> Decimal | None:
+    """Return the one amount that a comment such as "Refund 120" or "Pay half" asks for."""
+    match _INSTRUCTION.findall(comment.strip().lower()):
+        case [wanted]:
+            return round(proposed / 2 if wanted == "half" else Decimal(wanted), 2)
+    return None
+
+
+def next_supplier(comment: str, last: str, quotes: Mapping[str, Decimal]) -> str:
+    """Return another supplier that the comment names, or else the cheapest of the others."""
+    others = [supplier for supplier in quotes if supplier != last]
+    named = [supplier for supplier in others if re.search(rf"\b{supplier}\b", comment.lower())]
+    return min(named or others, key=quotes.__getitem__)
 
 
 def revision(text: str, comment: str) -> str:

@@ -1,17 +1,22 @@
 """A support agent that refunds a customer once, whatever crashes on the way."""
 
 from decimal import Decimal
-from typing import Literal
+from typing import Annotated, Literal
+
+from pydantic import Field
 
 import counterfoil as cf
-from console.demo import client
+from console.demo import cases, client, scripted
 
 SHARE_REFUNDED = {"lost": Decimal("1"), "damaged": Decimal("0.5"), "late": Decimal("0.1")}
+NEEDS_APPROVAL_ABOVE = 100
 
 
 @cf.agent
 def support(ticket: str) -> dict[str, str | Decimal]:
+    cases.take_key(ticket)
     order = look_up_order(ticket)
+    cf.case(subjects=order.get("customer"))  # An erasure or a legal hold finds the task by this.
     problem = order["problem"]
     if problem not in SHARE_REFUNDED:
         cf.case(title=f"Ticket {ticket}: find out what went wrong")
@@ -20,15 +25,40 @@ def support(ticket: str) -> dict[str, str | Decimal]:
     cf.case(title=f"Ticket {ticket}: refund a {problem} order")
     amount = decide_amount(Decimal(order["total"]), problem)
     cf.note(f"The order was {problem}, for which we refund {SHARE_REFUNDED[problem]:.0%} of it.")
-    try:
-        receipt = refund(ticket, order["charge"], amount)
-    except cf.Rejected as rejection:
-        update_ticket(ticket, "declined")
-        return {"declined": rejection.reason}
+    while True:
+        try:
+            receipt = refund(ticket, order["charge"], amount)
+            break
+        except cf.ChangesRequested as sent_back:
+            proposed = cf.last_call().arguments["amount"]
+            amount = reconsider(proposed, Decimal(order["total"]), sent_back.comment)
+        except cf.Rejected as rejection:
+            update_ticket(ticket, "declined")
+            return {"declined": rejection.reason}
     amount = cf.last_call().arguments["amount"]  # An approver may have changed it.
     update_ticket(ticket, "refunded")
     notify(ticket, f"Sorry that your order was {problem}. We have refunded {amount}.")
     return {"refund": receipt, "amount": amount}
+
+
+def reconsider(amount: Decimal, total: Decimal, comment: str) -> Decimal:
+    """Return the amount to propose next, after an approver has sent the refund back."""
+    wanted = read_amount(comment, amount)
+    if wanted and wanted <= total:
+        cf.note(f"Changed from {amount} to answer this comment: {comment}")
+        return wanted
+    if amount > NEEDS_APPROVAL_ABOVE:
+        advice = 'Write "Refund 120" or "Refund half".'
+        cf.note(f"The scripted model found no amount up to {total} in the comment. {advice}")
+        return amount
+    # The same amount would now be paid with no approval, although someone objected to it.
+    question = f"A refund of {amount} was sent back: “{comment}” How much should be refunded?"
+    return Decimal(cf.ask(question, Annotated[Decimal, Field(gt=0, le=total)]).value)
+
+
+@cf.model
+def read_amount(comment: str, proposed: Decimal) -> Decimal | None:
+    return scripted.amount_in(comment, proposed)  # Call your own model here.
 
 
 @cf.step
@@ -44,7 +74,11 @@ def decide_amount(total: Decimal, problem: str) -> Decimal:
 
 # The key allows one refund for each ticket and charge, however many tasks ask. `settle` is how
 # long a request may take to show in the books: give a real provider a minute or more.
-@cf.tool(key="{ticket}:{charge}", approval=cf.Approval(when=lambda amount: amount > 100), settle=3)
+@cf.tool(
+    key="{ticket}:{charge}",
+    approval=cf.Approval(when=lambda amount: amount > NEEDS_APPROVAL_ABOVE),
+    settle=3,
+)
 def refund(ticket: str, charge: str, amount: Decimal) -> str:
     reference = cf.current_call().key
     booked = client.post(

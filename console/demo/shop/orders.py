@@ -1,6 +1,7 @@
 """The shop's orders, stock and prices. Those that are made up are the same on every run."""
 
 import random
+import zlib
 from dataclasses import dataclass
 from typing import Literal
 
@@ -32,6 +33,11 @@ def order_for(ticket: str) -> Order:
     dice = random.Random(ticket)
     made_up = Order(f"{dice.randrange(20, 400)}.00", dice.choice(("lost", "damaged", "late")))
     return SAMPLES.get(ticket, made_up)
+
+
+def customer_for(ticket: str) -> str:
+    number = ticket if ticket.isascii() and ticket.isalnum() else zlib.crc32(ticket.encode())
+    return f"customer-{number}@example.org"
 
 
 def in_stock(part: str) -> int:

@@ -96,7 +96,7 @@ class ShopHandler(BaseHTTPRequestHandler):
             return
         order = orders.order_for(ticket)
         found = {"charge": f"ch_{ticket}", "total": order.total, "problem": order.problem}
-        self._reply(json.dumps([found]))
+        self._reply(json.dumps([found | {"customer": orders.customer_for(ticket)}]))
 
     def _read_fields(self, book: str) -> dict[str, str] | None:
         with contextlib.suppress(ValueError, LookupError, TypeError, RecursionError):

@@ -3,6 +3,7 @@
 import os
 import threading
 from datetime import timedelta
+from decimal import Decimal
 from pathlib import Path
 
 import pytest
@@ -15,7 +16,7 @@ shop = Server(0, Books(Path(":memory:")))
 threading.Thread(target=shop.serve_forever, daemon=True).start()
 os.environ["DEMO_SHOP_URL"] = f"http://127.0.0.1:{shop.server_address[1]}"
 
-from console.demo import procurement, publishing  # noqa: E402 - They read the shop's address.
+from console.demo import procurement, publishing, support  # noqa: E402 - They read the address.
 
 POLICY = Path(procurement.__file__).with_name("policy.toml").read_text()
 NEED = {"requisition": "PR-9", "part": "bolts", "quantity": 100}
@@ -81,3 +82,47 @@ def test_a_purchase_that_is_not_made_releases_its_parts(ending):
     task.cancel() if ending == "cancelled" else bench.reject("Too dear.")
     assert (task.status, booked("reservations", "held")) == (ending, ["0"])
     assert booked("purchases", "supplier") == []
+
+
+def test_the_next_round_of_an_article_keeps_an_approvers_edit():
+    bench = fresh()
+    bench.start(publishing.article, slug="refunds", title="Refunds", text="We refund.")
+    bench.edit({"title": "Our refunds", "text": "We always refund."})
+    bench.request_changes("Say how long it takes.")
+    bench.approve()
+    assert booked("articles", "title") == ["Our refunds"]
+    assert booked("articles", "text")[0].startswith("We always refund.\n\nThe money")
+
+
+def test_a_purchase_that_is_sent_back_is_proposed_again():
+    bench = fresh()
+    task = bench.start(procurement.ordering, **NEED)
+    bench.answer("north")
+    bench.edit({"quantity": 80})
+    bench.request_changes("North is slow. Try West.")
+    bench.approve()
+    assert task.result() == {"ordered": "po_1"}
+    assert (booked("purchases", "supplier"), booked("purchases", "quantity")) == (["west"], ["80"])
+    assert booked("reservations", "held") == ["80"]
+
+
+def test_a_refund_that_is_sent_back_is_proposed_again():
+    bench = fresh()
+    task = bench.start(support.support, ticket="1010")
+    assert (task.case.key, list(task.case.subjects)) == ("1010", ["customer-1010@example.org"])
+    for unclear in ("It was only 3 days late.", "Do not refund 50.", "Refund 900", "Pay 1,250"):
+        assert bench.request_changes(unclear).arguments["amount"] == Decimal("180.00")
+    bench.request_changes("Too much. Refund 120, please.")
+    assert booked("refunds", "amount") == []
+    bench.approve()
+    assert booked("refunds", "amount") == ["120.00"]
+
+
+def test_a_small_refund_that_was_sent_back_is_not_simply_paid():
+    bench = fresh()
+    bench.start(support.support, ticket="1010")
+    bench.edit({"amount": "80.00"})
+    bench.request_changes("I doubt it.")
+    assert booked("refunds", "amount") == []
+    bench.answer("60.00")
+    assert booked("refunds", "amount") == ["60.00"]
