@@ -14,8 +14,7 @@ from ledger.access.actors import Actor
 from ledger.format import facts as f
 from ledger.models import Approval, Task
 
-# An escape is never split, since half of one would read as other characters.
-_TOKEN = re.compile(r"\\u\{[0-9a-f]+\}|\\u[0-9a-f]{4}|\\.|[\w.]{1,40}|.", re.DOTALL)
+_TOKEN = re.compile(r"[\w.@]{1,40}|\r\n|.", re.DOTALL)
 _CONTEXT = 16  # Unchanged tokens that are shown on each side of a change.
 _BRIDGED = 3  # Two changes with no more tokens than this between them are shown as one.
 _MOST_COMPARED = 4000  # Comparing takes quadratic time, so more tokens count as one change.
@@ -49,29 +48,39 @@ def of_revisions(
     found: dict[tuple[object, int], list[Difference]] = {}
     for (key, name, _, _), *sides in zip(pairs, loaded[::2], loaded[1::2], strict=True):
         if all(side is None or side.part.state == "shown" for side in sides):
-            found.setdefault(key, []).extend(_between(name, *map(_by_name, sides)))
+            found.setdefault(key, []).extend(_between(name, *sides))
     return found
 
 
 def between(old: values.Value | None, new: values.Value | None) -> list[Difference] | None:
     """Compare two sets of arguments. Return None if the reader cannot see both."""
     if old and new and old.part.state == new.part.state == "shown":
-        return _between("arguments", _by_name(old), _by_name(new))
+        return _between("arguments", old, new)
     return None
 
 
-def _by_name(value: values.Value | None) -> dict[str, str]:
-    if value is None:
+def _by_name(value: values.Value | None) -> dict[str, tuple[str, str, str]]:
+    """Return each field's label, its words and its raw form."""
+    if value is None or value.readable is None:
         return {}
-    return {field.name: field.rendered for field in value.fields} or {"": value.rendered}
+    raw = value.raw_fields
+    if "" in raw:
+        return {"": ("", values.as_lines(value.readable), raw[""])}
+    return {f.name: (f.label, values.as_lines(f.value), raw[f.name]) for f in value.fields}
 
 
-def _between(part: str, old: dict[str, str], new: dict[str, str]) -> list[Difference]:
-    return [
-        Difference(part, name, *_marked(old.get(name, ""), new.get(name, "")))
-        for name in old | new
-        if old.get(name) != new.get(name)
-    ]
+def _between(part: str, old: values.Value | None, new: values.Value | None) -> list[Difference]:
+    before, after, found = _by_name(old), _by_name(new), []
+    for name, (label, _, _) in (before | after).items():
+        _, old_words, old_raw = before.get(name, ("", "", ""))
+        _, new_words, new_raw = after.get(name, ("", "", ""))
+        if old_raw == new_raw:
+            continue
+        # Some values differ only in their type or their line breaks, which the raw form shows.
+        reads_alike = old_words.replace("\r\n", "\n") == new_words.replace("\r\n", "\n")
+        sides = (old_raw, new_raw) if reads_alike else (old_words, new_words)
+        found.append(Difference(part, label, *_marked(*sides)))
+    return found
 
 
 def _in_common(first: list[str], second: list[str]) -> int:
@@ -90,15 +99,15 @@ def _marked(old: str, new: str) -> tuple[str, str]:
     def mark(side: int, tag: str) -> str:
         tokens = sides[side]
         lead = ["…"] * (start > _CONTEXT) + tokens[max(start - _CONTEXT, 0) : start]
-        html = _code(lead)
+        html = _html(lead)
         for same, *both in hunks:
             if not same:
-                html += format_html("<{0}>{1}</{0}>", tag, _code(_first(both[side], _LONGEST)))
+                html += format_html("<{0}>{1}</{0}>", tag, _html(_first(both[side], _LONGEST)))
             elif len(run := both[side]) > 3 * _CONTEXT:
-                html += _code([*run[:_CONTEXT], " … ", *run[-_CONTEXT:]])
+                html += _html([*run[:_CONTEXT], " … ", *run[-_CONTEXT:]])
             else:
-                html += _code(run)
-        return html + _code(_first(tokens[len(tokens) - shared_end :], _CONTEXT)) if tokens else ""
+                html += _html(run)
+        return html + _html(_first(tokens[len(tokens) - shared_end :], _CONTEXT)) if tokens else ""
 
     return mark(0, "del"), mark(1, "ins")
 
@@ -115,8 +124,8 @@ def _hunks(old: list[str], new: list[str]) -> list[tuple[bool, list[str], list[s
     return [*hunks, (False, old[i:], new[j:])]
 
 
-def _code(tokens: list[str]) -> SafeString:
-    return text.code("".join(tokens))
+def _html(tokens: list[str]) -> SafeString:
+    return text.prose("".join(tokens))
 
 
 def _first(tokens: list[str], most: int) -> list[str]:

@@ -5,6 +5,7 @@ import re
 from django.utils.html import escape
 from django.utils.safestring import SafeString, mark_safe
 
+from console.http.pages import lookalikes
 from counterfoil.codec import invisible, reveal
 
 _HIDDEN = re.compile(rf"(?:(?![\n\t]){invisible().pattern})+")
@@ -13,11 +14,12 @@ _CODE_POINT = r"\\u(?:[0-9a-f]{4}|\{[0-9a-f]+\})"
 _ESCAPE = re.compile(rf"(?P<hidden>(?:{_CODE_POINT})++)|(?P<space>\\[nrt])|\\.")
 _STRING = re.compile(r'("(?:[^"\\\n]++|\\.)*+")')
 _MARK = '<mark class="unseen" title="Invisible or direction-changing">{}</mark>'
+_LOOKALIKE = '<mark class="lookalike" title="{}, among letters of another script">{}</mark>'
 
 
 def prose(words: object) -> SafeString:
-    """Escape text, keep its line breaks, and mark each invisible character."""
-    escaped = escape(str(words).replace("\r\n", "\n"))
+    """Escape text, keep its line breaks, and mark invisible characters and look-alike letters."""
+    escaped = _mark_lookalikes(escape(str(words).replace("\r\n", "\n")))
     return mark_safe(_HIDDEN.sub(lambda run: _MARK.format(reveal(run[0])), escaped))
 
 
@@ -31,9 +33,17 @@ def code(rendered: str) -> SafeString:
     return mark_safe("".join(pieces))
 
 
-def hidden_in(rendered: str) -> int:
-    """How many characters the codec had to make visible, apart from line breaks and tabs."""
-    return sum(match[0].count("\\") for match in _ESCAPE.finditer(rendered) if match["hidden"])
+def hidden_in(words: str) -> int:
+    """How many invisible characters `prose` marks in the text."""
+    return sum(map(len, _HIDDEN.findall(words.replace("\r\n", "\n"))))
+
+
+def _mark_lookalikes(escaped: str) -> str:
+    pieces, end = [], 0
+    for found in lookalikes.find(escaped):
+        pieces += [escaped[end : found.position], _LOOKALIKE.format(found.name, found.letter)]
+        end = found.position + 1
+    return "".join([*pieces, escaped[end:]])
 
 
 def _mark(match: re.Match[str]) -> str:

@@ -1,79 +1,105 @@
-"""Stored payloads, prepared for `shared/value.html`.
+"""Stored payloads, as every page shows them: whole in `shared/value.html`, or as a `gist`.
 
-A payload may be withheld, erased, damaged or too large to come with its page. The template then
-says so in its place.
+A value is put into words by `readable.py`, and its raw form is one click away. A payload may be
+withheld, erased, damaged or too large to come with its page. The template then says so.
 """
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 from uuid import UUID
 
 from django.urls import reverse
+from django.utils.html import format_html
+from django.utils.safestring import SafeString, mark_safe
 
-from console.http.pages import text
+from console.http.pages import lookalikes, readable, text
+from console.http.pages.readable import Entry, Readable
 from counterfoil import UnreadableValue, codec
 from ledger.access.actors import Actor
+from ledger.format.events import SYSTEM
 from ledger.models import Question, Task
 from ledger.viewing import timeline
 
 INLINE_BYTES = 16 * 1024  # A larger part is loaded when the reader asks for it.
 
 _PROSE_PARTS = ("reason", "detail", "error", "summary", "explanation", "finding", "text")
-_OBJECT_PARTS = (
-    "input",
-    "arguments",
-    "recorded",
-    "requested",
-    "result",
-    "before",
-    "changes",
-    "state",
-)
 _GIST = 160
 _PREVIEW_BYTES = 4 * 1024
-_PASSAGE = 120  # Longer text, or text with a line break, is hard to read in quotes.
-
-
-@dataclass(frozen=True)
-class ValueField:
-    name: str
-    rendered: str
-    differs: bool = False
+_LONG_NUMBER = re.compile(r"(-?\d{1,3}?)((?:\d{3})+)(\.\d+)?")
+_GROUPED_FROM = 5  # Digits. A year or a ticket's number reads better in one piece.
 
 
 @dataclass(frozen=True)
 class Value:
-    """A readable part is shown as prose (`words`), as a table (`fields`), or `rendered` whole."""
+    """A part that can be read is shown as prose (`words`), or else as a `readable` value."""
 
     task: UUID
     part: timeline.Payload
     words: str | None = None
     trace: str = ""
-    fields: tuple[ValueField, ...] = ()
-    rendered: str = ""
+    readable: Readable | None = None
+    differing: frozenset[str] = frozenset()
+    """The names of the fields to flag as different from those of another value."""
 
     @property
     def url(self) -> str:
         return reverse("part", args=[self.task, self.part.commitment])
 
     @property
+    def fields(self) -> tuple[Entry, ...]:
+        """Its labelled values, if it has any, such as a call's arguments."""
+        return self.readable.entries if self.readable and self.readable.form == "table" else ()
+
+    @property
+    def html(self) -> SafeString:
+        assert self.readable
+        return mark_safe(_html(self.readable, self.differing))
+
+    @property
+    def gist(self) -> SafeString:
+        """The start of the value on one line, as HTML, for a list or a timeline."""
+        if self.readable is None:
+            return text.prose(codec.shorten(self.words or "", _GIST))
+        pieces, room = [], _GIST
+        for is_label, words in _line(self.readable):
+            shown = text.prose(codec.shorten(words, room).replace("\r\n", " ").replace("\n", " "))
+            tag = '<span class="key">{}</span>' if is_label else "<bdi>{}</bdi>"
+            pieces.append(format_html(tag, shown))
+            room -= len(words)
+            if room <= 0:
+                pieces.append(mark_safe("" if room else "…"))
+                break
+        return mark_safe("".join(pieces))
+
+    @property
+    def raw(self) -> str | None:
+        """The value as the codec writes it, or None if that is too long to come with the page."""
+        content = self.part.content or b"null"
+        has_own_page = self.task != SYSTEM
+        return None if has_own_page and len(content) > INLINE_BYTES else codec.render(content)
+
+    @property
+    def raw_fields(self) -> dict[str, str]:
+        """Each field in the raw form, where no two values look alike. A lone value is named ""."""
+
+        def by_name(node: codec.Node) -> dict[str, str]:
+            if not (isinstance(node, codec.Pairs) and self.fields):
+                return {"": codec.one_line(node)}
+            both = zip(self.fields, node.pairs, strict=True)
+            return {field.name: codec.one_line(item) for field, (_, item) in both}
+
+        return codec.read(self.part.content or b"null", by_name)
+
+    @property
     def hidden(self) -> int:
         """The number of invisible or direction-changing characters in it."""
-        in_fields = (piece for field in self.fields for piece in (field.name, field.rendered))
-        return sum(map(text.hidden_in, (self.rendered, *in_fields)))
+        return sum(map(text.hidden_in, _texts(self.readable)))
 
     @property
-    def passages(self) -> list[tuple[str, str]]:
-        """Each long text in it, at any depth, with its path."""
-        return list(_passages(codec.plain(self.part.content), "")) if self.part.content else []
-
-    @property
-    def gist(self) -> str:
-        """The start of the value on one line, for a timeline."""
-        named = ", ".join(f"{field.name}: {field.rendered[:_GIST]}" for field in self.fields)
-        line = " ".join(row.strip(" ") for row in (named or self.rendered[: _GIST * 4]).split("\n"))
-        return line if len(line) <= _GIST else f"{line[:_GIST]}…"
+    def lookalikes(self) -> list[lookalikes.Lookalike]:
+        return [found for words in _texts(self.readable) for found in lookalikes.find(words)]
 
 
 def present(task: UUID, name: str, part: timeline.Payload) -> Value:
@@ -90,9 +116,7 @@ def present(task: UUID, name: str, part: timeline.Payload) -> Value:
             given = codec.plain(part.content)["value"]
             inner = replace(part, content=codec.encode(given))
             return present(task, "text" if isinstance(given, str) else "result", inner)
-        if name in _OBJECT_PARTS and (fields := _fields(part.content)):
-            return replace(value, fields=fields)
-        return replace(value, rendered=codec.render(part.content))
+        return replace(value, readable=codec.read(part.content, readable.of))
     except UnreadableValue:
         return Value(task, replace(part, state="damaged"))
 
@@ -133,9 +157,17 @@ def contrast(value: Value, other: Value | None) -> Value:
     """Flag the fields of `value` that are missing or different in `other`."""
     if other is None or other.part.state != "shown":
         return value
-    return replace(
-        value, fields=tuple(replace(f, differs=f not in other.fields) for f in value.fields)
-    )
+    theirs = other.raw_fields
+    differing = (name for name, raw in value.raw_fields.items() if theirs.get(name) != raw)
+    return replace(value, differing=frozenset(differing))
+
+
+def as_lines(value: Readable, indent: str = "") -> str:
+    """Write all of a value as plain text, with a line for each entry, for comparing."""
+    words = " ".join(filter(None, (value.words, value.note and f"({value.note})")))
+    rows = (f"{indent}{e.label}: {as_lines(e.value, indent + '  ')}" for e in value.entries)
+    lines = "\n".join([words, *rows])
+    return lines if indent or words else lines.removeprefix("\n")
 
 
 def _words(plain: Any) -> tuple[str, str] | None:
@@ -150,16 +182,53 @@ def _words(plain: Any) -> tuple[str, str] | None:
     return None
 
 
-def _fields(content: bytes) -> tuple[ValueField, ...]:
-    try:
-        return tuple(ValueField(*pair) for pair in codec.render_fields(content))
-    except UnreadableValue:
-        return ()
+def _html(value: Readable, differing: frozenset[str] = frozenset()) -> str:
+    note = f' <span class="type">{text.prose(value.note)}</span>' if value.note else ""
+    if value.form == "list":
+        items = "".join(f"<li>{_html(entry.value)}</li>" for entry in value.entries)
+        return f'{note} <ol class="listed">{items}</ol>'
+    if value.form == "table":
+        rows = "".join(_row(entry, entry.name in differing) for entry in value.entries)
+        return f'{note} <dl class="fields">{rows}</dl>'
+    words = _in_thousands(value.words) if value.form == "number" else text.prose(value.words)
+    return f'<bdi class="as-{value.form}">{words}</bdi>{note}'
 
 
-def _passages(plain: object, path: str) -> Iterator[tuple[str, str]]:
-    if isinstance(plain, str) and (len(plain) > _PASSAGE or "\n" in plain):
-        yield path, plain
-    elif isinstance(plain, dict | list):
-        for key, item in plain.items() if isinstance(plain, dict) else enumerate(plain):
-            yield from _passages(item, f"{path}.{key}" if path else str(key))
+def _row(entry: Entry, differs: bool) -> str:
+    row, tag = (' class="differs"', ' <span class="tag">differs</span>') if differs else ("", "")
+    named = ' class="named"' if entry.is_identifier else ""
+    label = f"<dt{named}>{text.prose(entry.label)}{tag}</dt>"
+    return f"<div{row}>{label} <dd>{_html(entry.value)}</dd></div> "
+
+
+def _in_thousands(number: str) -> str:
+    """Set the thousands apart by space alone. A comma or a point means other things elsewhere."""
+    found = _LONG_NUMBER.fullmatch(number)
+    if not found or len(found[1].lstrip("-") + found[2]) < _GROUPED_FROM:
+        return number
+    groups = re.sub(r"\d{3}", r'<span class="thousand">\g<0></span>', found[2])
+    return found[1] + groups + (found[3] or "")
+
+
+def _line(value: Readable, is_inner: bool = False) -> Iterator[tuple[bool, str]]:
+    """Yield the pieces of a one-line summary, each with whether it is a label or punctuation."""
+    if not value.entries:
+        # A line has no room for notes, so text that would need one is quoted.
+        yield False, f"“{value.words}”" if value.form == "text" and value.note else value.words
+        return
+    if is_inner:
+        yield True, "("
+    for index, entry in enumerate(value.entries):
+        separator = ", " if index else ""
+        yield True, f"{separator}{entry.label}: " if value.form == "table" else separator
+        yield from _line(entry.value, is_inner=True)
+    if is_inner:
+        yield True, ")"
+
+
+def _texts(value: Readable | None) -> Iterator[str]:
+    if value:
+        yield from (value.words, value.note)
+        for entry in value.entries:
+            yield entry.name
+            yield from _texts(entry.value)

@@ -76,6 +76,8 @@ def part(page: PageRequest, id: UUID, commitment: str, as_text: bool = False) ->
         "excerpt": rendered[:_EXCERPT],
         "rest": f"{len(rendered) - _EXCERPT:,}" if len(rendered) > _EXCERPT else None,
     }
+    if not context["rest"]:
+        context |= values.load(page.actor, id, codec.MAX_BYTES, value=commitment)
     if page.is_htmx:
         return render(page.request, "tasks/_part.html", context)
     return page.render("tasks/part.html", context)

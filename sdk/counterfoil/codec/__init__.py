@@ -12,16 +12,36 @@ from counterfoil.codec.encoding import encode, encode_fields_only
 from counterfoil.codec.escapes import escape, invisible, reveal, shorten
 from counterfoil.codec.limits import MAX_BYTES, MAX_DEPTH, check_item_count
 from counterfoil.codec.plain_json import Instance, for_checking, plain, secrets, structure
-from counterfoil.codec.rendering import render, render_fields, render_line
+from counterfoil.codec.rendering import one_line, render, render_line
 from counterfoil.codec.strict_json import parse_json
-from counterfoil.codec.tree import SECRET_TAG, WITHHELD
+from counterfoil.codec.tree import (
+    SECRET_TAG,
+    WITHHELD,
+    EnumMember,
+    Items,
+    Node,
+    Pairs,
+    Secret,
+    Struct,
+    Timestamp,
+    Wrapped,
+    read,
+)
 
 __all__ = [
     "MAX_BYTES",
     "MAX_DEPTH",
     "SECRET_TAG",
     "WITHHELD",
+    "EnumMember",
     "Instance",
+    "Items",
+    "Node",
+    "Pairs",
+    "Secret",
+    "Struct",
+    "Timestamp",
+    "Wrapped",
     "canonical",
     "check_item_count",
     "decode",
@@ -32,10 +52,11 @@ __all__ = [
     "for_checking",
     "invisible",
     "is_same_call",
+    "one_line",
     "parse_json",
     "plain",
+    "read",
     "render",
-    "render_fields",
     "render_line",
     "reveal",
     "secrets",

@@ -1,4 +1,4 @@
-"""What an approver reads: all of a value, with nothing hidden and no two values alike."""
+"""The raw form of a value: all of it, with nothing hidden and no two values alike."""
 
 import math
 import re
@@ -6,8 +6,7 @@ from decimal import Decimal
 from uuid import UUID
 
 from counterfoil.codec import scalars, tree
-from counterfoil.codec.escapes import code_point, escape, invisible, quote
-from counterfoil.codec.faults import CodecFault
+from counterfoil.codec.escapes import invisible, quote
 from counterfoil.codec.tree import Node
 
 _BRACKETS = {
@@ -19,7 +18,6 @@ _BRACKETS = {
 _LABELS: dict[type, str] = {Decimal: "Decimal", UUID: "UUID"}
 _CLASS = re.compile(r"[\w.]+:[\w.]+")
 _FIELD = re.compile(r"\w+")
-_OUTER_SPACE = re.compile(r"\A | \Z")
 
 
 def render(data: bytes) -> str:
@@ -31,21 +29,8 @@ def render_line(data: bytes) -> str:
     return tree.read(data, one_line)
 
 
-def render_fields(data: bytes) -> list[tuple[str, str]]:
-    """Each name in a call's arguments, escaped but not quoted, with its rendered value."""
-    return tree.read(data, _fields)
-
-
 def one_line(node: Node) -> str:
     return _show(node, None)
-
-
-def _fields(node: Node) -> list[tuple[str, str]]:
-    if isinstance(node, tree.Pairs):
-        named = [(key, item) for key, item in node.pairs if isinstance(key, str)]
-        if len(named) == len(node.pairs):
-            return [(_OUTER_SPACE.sub(code_point, escape(k)), _show(v, "")) for k, v in named]
-    raise CodecFault("it is not a dict with text keys", "Pass arguments by name.")
 
 
 def _show(node: Node, indent: str | None) -> str:

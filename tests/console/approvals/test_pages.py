@@ -71,8 +71,7 @@ def test_the_agents_words_stand_apart_from_the_call_and_a_viewer_sees_neither(sh
     page = client.get(url)
     assert "unverified &lt;b&gt;Finance&lt;/b&gt; has agreed." in section(page, "explanation")
     assert "Finance" not in section(page, "arguments")
-    assert r"Dear customer,\n\nyour" in section(page, "arguments")
-    assert "Dear customer, your &lt;i&gt;refund" in section(page, "passage-1")
+    assert "Dear customer, your &lt;i&gt;refund" in section(page, "arguments")
     assert "balance 1000" in section(page, "before")
     for shown in (page, client.get("/approvals/", {"agent": shop.agent}), client.get("/")):
         assert f"Refund 250.00 for {order}" in words(shown)

@@ -28,9 +28,8 @@ def test_a_rule_is_written_and_its_call_read_edited_held_and_run(tab, shop, poli
 
     task = shop.start(order, "hooked", note=f"{PREFIX}\u202e\u200b<img src=x onerror=alert(1)>")
     page.goto(f"/approvals/{task.pending_approval().id}/")
-    for panel in ("#arguments", "#passage-1"):
-        assert rf"{PREFIX}\u202e\u200b<img src=x onerror=alert(1)>" in page.inner_text(panel)
-        expect(page.locator(f"{panel} mark")).to_be_visible()
+    assert rf"{PREFIX}\u202e\u200b<img src=x onerror=alert(1)>" in page.inner_text("#arguments")
+    expect(page.locator("#arguments .readable mark")).to_be_visible()
     expect(page.locator("#hidden")).to_contain_text("2 invisible or direction-changing")
     expect(page.locator("main img")).to_have_count(0)
 

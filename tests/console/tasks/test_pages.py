@@ -131,8 +131,8 @@ def test_a_diverged_task_shows_both_calls(idle):
     parts = {"recorded": b'{"to":"a","amount":50}', "requested": b'{"to":"a","amount":500}'}
     writer.append(writer.FromTables(task.id), "command", lambda d: d.add(blocked, **parts))
     said = words(signed_in("operator").get(f"/tasks/{task.id}/"))
-    assert re.search("Recorded in the ledger to &quot;a&quot; amount differs 50 ", said)
-    assert re.search("Requested by the code now to &quot;a&quot; amount differs 500 ", said)
+    assert re.search("Recorded in the ledger to a amount differs 50 ", said)
+    assert re.search("Requested by the code now to a amount differs 500 ", said)
 
 
 def test_a_deduplicated_call_links_to_the_first_task(shop, order):

@@ -44,7 +44,7 @@ def test_every_event_has_a_sentence_for_each_of_its_cases(type):
 )
 def test_only_a_character_that_was_really_hidden_is_flagged(value, hidden):
     rendered = codec.render(codec.encode(value))
-    assert text.hidden_in(rendered) == hidden
+    assert text.hidden_in(value) == hidden
     assert ("<mark" in text.code(rendered)) == bool(hidden)
 
 

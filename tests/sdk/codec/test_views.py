@@ -10,8 +10,7 @@ from uuid import UUID
 import pytest
 from hypothesis import given
 
-from counterfoil._errors import UnreadableValue
-from counterfoil.codec import canonical, describe, encode, invisible, plain, render, render_fields
+from counterfoil.codec import canonical, describe, encode, invisible, plain, render
 from tests.sdk.codec.samples import (
     PARIS,
     Access,
@@ -128,14 +127,6 @@ def test_invisible_characters_are_escaped(point):
 def test_names_in_data_cannot_forge_a_rendering():
     data = b'{"$":"dataclass","class":"Decimal","v":{"a=1,\\nb":2}}'
     assert render(data) == '"Decimal"(\n  "a=1,\\nb"=2\n)'
-
-
-def test_arguments_are_rendered_by_name():
-    data = encode({"amount": "250", "$": 250, "to\u202e ": None})
-    assert render_fields(data) == [("amount", '"250"'), ("$", "250"), (r"to\u202e\u0020", "null")]
-    for value in ([], {1: 2}):
-        with pytest.raises(UnreadableValue, match="text keys"):
-            render_fields(encode(value))
 
 
 def test_anything_can_be_described_briefly():
