@@ -70,6 +70,8 @@ class NotExecuted(Error):
     """
 
     code = "not_executed"
+    type = ""
+    """For the agent, the name of the last exception that the tool raised, such as `CardError`."""
     doubted = False
     """Set by `counterfoil.http` on its own error, if a later request of the tool may have acted."""
 
@@ -145,10 +147,14 @@ def recorded(code: str, message: str, kind: str) -> Error | ResultNotStored:
     """The error for a backend's answer. `kind` names an exception's class, where that matters."""
     if code == StepFailed.code:
         return StepFailed(message, type=kind)
+    if code == NotExecuted.code:
+        refusal = NotExecuted(message)
+        refusal.type = kind
+        return refusal
     if code == ResultNotStored.code:
         return (ResultNotStored if kind else FirstFormatResultNotStored)(message)
-    known = ChangesRequested, InvalidInput, KeyConflict, NotExecuted, Rejected, Unanswered
-    by_code = {error.code: error for error in (*known, UnstorableValue)}
+    known = ChangesRequested, InvalidInput, KeyConflict, Rejected, Unanswered, UnstorableValue
+    by_code = {error.code: error for error in known}
     return by_code.get(code, Error)(message)  # A newer server may have other codes.
 
 

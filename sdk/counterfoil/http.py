@@ -20,19 +20,14 @@ import httpx
 from counterfoil._errors import Error, MisplacedCall, NotExecuted
 from counterfoil._http import retry_advice
 from counterfoil._http.sends import NEVER_CONNECTED, Sends
+from counterfoil._http.traffic import READS, REFUSALS
 from counterfoil._options import backoff
 from counterfoil._runtime.context import Call, current_call
 
 __all__ = ["REFUSALS", "Uncertain", "request", "request_async"]
 
-REFUSALS = frozenset(
-    {400, 401, 402, 403, 404, 405, 406, 410, 411, 413, 414, 415, 422, 425, 429, 431}
-)
-"""Not 408, which some servers send while a slow handler goes on to act. Not 409, with which a
-target may say that an earlier request with this key is still at work."""
 _TEMPORARY = (408, 425, 429)
 """Of the statuses in a caller's `refusals`, these and any 5xx are worth another try."""
-_READS = ("GET", "HEAD", "OPTIONS")
 _CONTENT = ("params", "content", "data", "json", "files")
 _TIMEOUT = 30.0
 _TIME_TO_ANSWER = 5.0
@@ -143,7 +138,7 @@ class _Exchange:
         self._accept, self._refusals = accept, refusals
         self._tries, self._tried_at = 0, time.monotonic()
         self._time_to_answer = min(_TIME_TO_ANSWER, (call.deadline - self._tried_at) / 4)
-        self._key_header = None if method.upper() in _READS else key_header
+        self._key_header = None if method.upper() in READS else key_header
         self._content = repr([method.upper(), str(url), *map(options.get, _CONTENT)])
         with _counting:
             self._attempt = _attempts.setdefault(call, _Attempt())

@@ -10,7 +10,8 @@ from types import MethodType
 from typing import Any, ClassVar, Generic, Literal, ParamSpec, TypeVar
 
 from counterfoil import _options, codec
-from counterfoil._errors import DefinitionError, NotExecuted
+from counterfoil._definitions.refusals import ErrorTests, Refusals
+from counterfoil._errors import DefinitionError
 from counterfoil._options import NAME_PATTERN, Duration, Retry
 from counterfoil._results import outcomes, redaction
 from counterfoil._runtime.context import Call, inside
@@ -19,7 +20,7 @@ from counterfoil._signatures import methods
 from counterfoil._signatures.arguments import NamedCall
 from counterfoil._signatures.schemas import Schema
 from counterfoil._source import origins
-from counterfoil.protocol import NotSent, Outcome, Run
+from counterfoil.protocol import Outcome, Run
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -159,22 +160,24 @@ class Recorded(Definition[P, R]):
         timeout: Duration,
         secret: Names,
         retry: Retry | int,
+        refusals: ErrorTests,
+        retryable: ErrorTests,
     ) -> None:
         super().__init__(function, name, timeout, secret)
         self.retry = retry if isinstance(retry, Retry) else Retry(retry)
+        self._refusals = Refusals(self.title, refusals, retryable)
 
     def _run(self, task: str, run: Run, read: Callable[[bytes], dict[str, Any]]) -> Outcome:
         limits = time.monotonic() + self.timeout, self.retry, self.idempotent_for is not None
         try:
             with inside(Call(self.kind, self.name, task, run.key, run.attempt, *limits)):
                 value = complete(self.function(read(run.arguments)))
-        except NotExecuted as error:
-            if self.kind != "tool" or error.doubted:
-                return outcomes.raised(error)
-            return NotSent(outcomes.raised(error), bool(getattr(error, "retryable", False)))
         except BaseException as error:
-            return outcomes.raised(error)
+            return self._raised(error)
         return self._returned(value)
 
     def _returned(self, value: object) -> Outcome:
         return outcomes.returned(value)
+
+    def _raised(self, error: BaseException) -> Outcome:
+        raise NotImplementedError

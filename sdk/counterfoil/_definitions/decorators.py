@@ -5,6 +5,7 @@ from typing import Any, TypedDict, TypeVar, Unpack, overload
 
 from counterfoil._definitions.agent import Agent
 from counterfoil._definitions.base import Definition, Names, P, R
+from counterfoil._definitions.refusals import ErrorTests
 from counterfoil._definitions.step import Model, Step
 from counterfoil._definitions.tool import Tool
 from counterfoil._errors import DefinitionError
@@ -21,6 +22,8 @@ class StepOptions(TypedDict, total=False):
     name: str | None
     timeout: Duration
     retry: Retry | int
+    refusals: ErrorTests
+    retryable: ErrorTests
     secret: Names
 
 
@@ -105,13 +108,15 @@ def model(
     timeout: Duration = 600,
     secret: Names = (),
     retry: Retry | int = 5,
+    refusals: ErrorTests = (),
+    retryable: ErrorTests = (),
     price: Price | None = None,
     usage: Callable[[Any], Usage] | None = None,
 ) -> Any:
     """Declare a call to a model: a step that counts its tokens and keeps each message once."""
 
     def define(function: Callable[..., Any]) -> Model[..., Any]:
-        return Model(function, name, timeout, secret, retry, price, usage)
+        return Model(function, name, timeout, secret, retry, refusals, retryable, price, usage)
 
     return define if function is None else define(function)
 
@@ -128,11 +133,13 @@ def step(
     timeout: Duration = 300,
     secret: Names = (),
     retry: Retry | int = 3,
+    refusals: ErrorTests = (),
+    retryable: ErrorTests = (),
 ) -> Any:
     """Declare a call that is safe to run again. Its result is recorded, and replayed after."""
 
     def define(function: Callable[..., Any]) -> Step[..., Any]:
-        return Step(function, name, timeout, secret, retry)
+        return Step(function, name, timeout, secret, retry, refusals, retryable)
 
     return define if function is None else define(function)
 
@@ -154,6 +161,8 @@ def tool(
     secret: Names = (),
     settle: Duration = 60,
     retry: Retry | int = 5,
+    refusals: ErrorTests = (),
+    retryable: ErrorTests = (),
     rate: Rate | None = None,
 ) -> Any:
     """Declare a side effect. It runs only once its intent is committed, and never blindly twice."""
@@ -170,6 +179,8 @@ def tool(
             secret=secret,
             settle=settle,
             retry=retry,
+            refusals=refusals,
+            retryable=retryable,
             rate=rate,
             declare=tool,
         )

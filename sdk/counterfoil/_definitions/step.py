@@ -7,8 +7,9 @@ from typing import Any, cast
 
 from counterfoil import codec
 from counterfoil._definitions.base import Names, P, R, Recorded
+from counterfoil._definitions.refusals import ErrorTests
 from counterfoil._options import Duration, Retry
-from counterfoil._results import pricing, redaction
+from counterfoil._results import outcomes, pricing, redaction
 from counterfoil._results.pricing import Price, Usage
 from counterfoil._runtime import calls
 from counterfoil._runtime.context import Branch, place
@@ -62,6 +63,10 @@ class Step(Recorded[P, R]):
 
         return cast(R, calls.make(branch, self.title, request, perform, then, later=self.is_async))
 
+    def _raised(self, error: BaseException) -> Outcome:
+        raised, kind = outcomes.raised(error), self._refusals.kind_of(error)
+        return replace(raised, permanent=kind == "final") if kind else raised
+
     def _remember(self, branch: Branch, address: str, value: object) -> None:
         branch.step = address
 
@@ -76,10 +81,12 @@ class Model(Step[P, R]):
         timeout: Duration,
         secret: Names,
         retry: Retry | int,
+        refusals: ErrorTests,
+        retryable: ErrorTests,
         price: Price | None,
         usage: Callable[[Any], Usage] | None,
     ) -> None:
-        super().__init__(function, name, timeout, secret, retry)
+        super().__init__(function, name, timeout, secret, retry, refusals, retryable)
         pricing.check_options(self.title, price, usage)
         self._price, self._usage = price, usage
 

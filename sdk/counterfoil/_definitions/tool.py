@@ -12,7 +12,14 @@ from counterfoil import codec
 from counterfoil._definitions import transactions, validated
 from counterfoil._definitions.base import Hook, Names, P, R, Recorded, plain_function, run_check
 from counterfoil._definitions.business_key import BusinessKey
-from counterfoil._errors import DefinitionError, Error, ResultNotStored, UnstorableValue
+from counterfoil._definitions.refusals import ErrorTests
+from counterfoil._errors import (
+    DefinitionError,
+    Error,
+    NotExecuted,
+    ResultNotStored,
+    UnstorableValue,
+)
 from counterfoil._options import Approval, Duration, Rate, Retry, optional_seconds, seconds
 from counterfoil._results import outcomes, redaction
 from counterfoil._runtime import background, calls, lifecycle
@@ -28,6 +35,7 @@ from counterfoil.protocol import (
     Assignment,
     Backend,
     NotSent,
+    Outcome,
     Prepare,
     Prepared,
     ReadBack,
@@ -61,11 +69,14 @@ class Tool(Recorded[P, R]):
         timeout: Duration,
         settle: Duration,
         retry: Retry | int,
+        refusals: ErrorTests,
+        retryable: ErrorTests,
         rate: Rate | None,
         secret: Names,
         declare: Callable[..., Any],
     ) -> None:
-        super().__init__(function, name, timeout, secret, retry)
+        super().__init__(function, name, timeout, secret, retry, refusals, retryable)
+        self._refusals.require_evidence()
         self._declare = declare  # `cf.tool`, which makes a tool of a plain compensation.
         self.settle = seconds(f"{self.title}: settle", settle, allow_zero=True)
         if isinstance(idempotent, bool):
@@ -286,6 +297,14 @@ class Tool(Recorded[P, R]):
                 return self._prepare(work) if isinstance(work, Prepare) else self._verify(work)
         except BaseException as error:
             return outcomes.raised(error)
+
+    def _raised(self, error: BaseException) -> Outcome:
+        if isinstance(error, NotExecuted) and not error.doubted:
+            return NotSent(outcomes.raised(error), bool(getattr(error, "retryable", False)))
+        if kind := self._refusals.kind_of(error):
+            background.note_refusal(error)
+            return NotSent(outcomes.raised(error), retryable=kind == "retryable")
+        return outcomes.raised(error)
 
     def _prepare(self, work: Prepare) -> Report:
         arguments, named = work.arguments, self._read(work.arguments)

@@ -1,7 +1,7 @@
 """What an HTTP error says about trying again: how long to wait, or that it would be no use.
 
-The errors of openai, anthropic, LiteLLM, httpx, requests, aiohttp, urllib, botocore and Google's
-clients are recognised by their attributes, so that none of those is imported.
+The errors of openai, anthropic, stripe, LiteLLM, httpx, requests, aiohttp, urllib, botocore and
+Google's clients are recognised by their attributes, so that none of those is imported.
 """
 
 import contextlib
@@ -77,7 +77,7 @@ def advice(error: BaseException, depth: int = 0) -> Advice:
     with contextlib.suppress(Exception):  # An attribute of someone else's error may raise.
         if own := _of_response(error):
             # A wrapper may copy the status, and drop the headers or the code that explain it.
-            is_copy = any(_status(e) == _status(error) for e in _wrapped(error))
+            is_copy = any(status_of(e) == status_of(error) for e in _wrapped(error))
             if own.retry_after is not None or not (is_copy or waits):
                 return own
     return inner
@@ -99,7 +99,7 @@ def _wrapped(error: BaseException) -> list[BaseException]:
 
 def _of_response(error: BaseException) -> Advice | None:
     """Read the advice in the error's own HTTP response. Return None if it has no status."""
-    if (status := _status(error)) is None:
+    if (status := status_of(error)) is None:
         return None
     headers = _headers(error)
     # `_content` is the body if it has been read. `text` might read more from the network.
@@ -120,14 +120,16 @@ def _of_response(error: BaseException) -> Advice | None:
     return Advice(permanent=status in _PERMANENT and not is_transient)
 
 
-def _status(error: BaseException) -> int | None:
+def status_of(error: BaseException) -> int | None:
     found = [
         at(error, "status_code"),
+        at(error, "http_status"),
         at(error, "response.status_code"),
         at(error, "response.ResponseMetadata.HTTPStatusCode"),
     ]
     if hasattr(error, "response") or hasattr(error, "headers"):  # Any error may have a `code`.
-        found += [at(error, "status"), at(error, "code")]
+        status = at(error, "status")
+        found.append(status if isinstance(status, int) else at(error, "code"))
     return next((int(n) for n in found if isinstance(n, int) and 400 <= n < 600), None)
 
 

@@ -152,7 +152,7 @@ class Raised:
 
 @dataclass(frozen=True, slots=True)
 class NotSent:
-    """The tool raised `NotExecuted`."""
+    """The tool raised `NotExecuted`, or an error that it declares to be a refusal."""
 
     error: Raised
     retryable: bool

@@ -2,6 +2,8 @@
 
 import threading
 
+import openai
+
 import counterfoil as cf
 from tests.sdk.providers import clients
 
@@ -55,3 +57,38 @@ TALKERS = {
 @cf.agent(name="services_parent", budget=cf.Budget(cost=5))
 def parent(kind: str) -> int:
     return cf.join(cf.spawn(TALKERS["default"], kind=kind))
+
+
+OPENAI_ERRORS = {
+    "refusals": openai.BadRequestError,
+    "retryable": openai.RateLimitError,
+    "retry": cf.Retry(3, delay=0.01),
+}
+SENDERS = {
+    "plain": cf.tool(name="services_send", **OPENAI_ERRORS)(clients.chat),
+    "idempotent": cf.tool(name="services_resend", idempotent=True, **OPENAI_ERRORS)(clients.chat),
+    "step": cf.step(
+        name="services_look",
+        refusals=openai.InternalServerError,
+        retryable=lambda error: error.status_code == 404,
+        retry=cf.Retry(3, delay=0.01),
+    )(clients.chat),
+}
+
+
+@cf.agent(name="services_sender")
+def sender(kind: str, url: str, then_wait: bool = False) -> list[str]:
+    try:
+        SENDERS[kind](url)
+    except (cf.NotExecuted, cf.StepFailed) as error:
+        said = [type(error).__name__, error.type, str(error)]
+        if then_wait:
+            echo(said)  # A replay that gave another error would differ here.
+            cf.sleep(1.1)
+        return said
+    return ["sent"]
+
+
+@cf.step(name="services_echo")
+def echo(said: list[str]) -> list[str]:
+    return said

@@ -7,6 +7,7 @@ import json
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+HANG_UP = 0
 CHAT = {
     "id": "1",
     "object": "chat.completion",
@@ -61,7 +62,10 @@ GEMINI = {
 
 
 class Provider(ThreadingHTTPServer):
-    """It gives each (status, headers, body) of `script` in turn, and then repeats the last."""
+    """It gives each (status, headers, body) of `script` in turn, and then repeats the last.
+
+    For the status `HANG_UP` it takes the request, and closes the connection without an answer.
+    """
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
@@ -80,6 +84,8 @@ class _Handler(BaseHTTPRequestHandler):
         script = self.server.script
         status, headers, body = script[min(self.server.requests, len(script) - 1)]
         self.server.requests += 1
+        if status == HANG_UP:
+            return
         self.send_response_only(status)
         content = json.dumps(body).encode()
         own = {"Content-Type": "application/json", "Content-Length": len(content)}
@@ -87,3 +93,5 @@ class _Handler(BaseHTTPRequestHandler):
             self.send_header(name, value)
         self.end_headers()
         self.wfile.write(content)
+
+    do_GET = do_POST

@@ -3,12 +3,13 @@
 import contextlib
 from datetime import timedelta
 
+import openai
 import pytest
 
 import counterfoil as cf
 from ledger.access.actors import COMMAND_LINE
 from ledger.models import Task
-from tests.sdk.providers import agents
+from tests.sdk.providers import agents, clients
 from tests.sdk.providers.provider import CHAT, MESSAGE
 from tests.support.processes import Commands
 from tests.support.tasks import Run
@@ -112,3 +113,36 @@ def test_an_ancestors_budget_blocks_too_until_a_person_resumes(worker):
     blocked = Task.objects.filter(root=parent.id, blocked="budget")
     actions.resume(COMMAND_LINE, parent.until(blocked.first, "the child to be blocked").id)
     assert parent.result() == 3
+
+
+def test_the_agent_gets_a_refusals_type_and_message_and_the_same_on_replay(worker, provider):
+    provider.script = [(400, {}, {"error": "No such model"})]
+    task = Run.start(agents.sender.name, {"kind": "plain", "url": provider.url, "then_wait": True})
+    kind, original, message = task.result()
+    assert (kind, original, provider.requests) == ("NotExecuted", "BadRequestError", 1)
+    with pytest.raises(openai.BadRequestError) as raised:
+        clients.chat(provider.url)
+    assert message == str(raised.value)
+    assert "task.suspended" in task.types()
+
+
+@pytest.mark.parametrize(
+    ("kind", "statuses", "said", "requests"),
+    [
+        ("plain", [400], ["NotExecuted", "BadRequestError"], 1),
+        ("plain", [429, 200], ["sent"], 2),
+        ("plain", [429], ["NotExecuted", "RateLimitError"], 3),
+        ("step", [500], ["StepFailed", "InternalServerError"], 1),
+        ("step", [404, 200], ["sent"], 2),
+    ],
+)
+def test_a_providers_errors_mean_what_is_declared(start, provider, kind, statuses, said, requests):
+    provider.script = [(status, {}, CHAT) for status in statuses]
+    task = start(agents.sender, kind=kind, url=provider.url)
+    assert (task.result()[:2], provider.requests) == (said, requests)
+
+
+def test_a_refusal_does_not_clear_an_earlier_attempt_that_is_in_doubt(start, provider):
+    provider.script = [(500, {}, {}), (400, {}, {})]
+    task = start(agents.sender, kind="idempotent", url=provider.url)
+    assert (task.left_to_a_person().why, provider.requests) == ("refused", 2)

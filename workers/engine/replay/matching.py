@@ -317,15 +317,17 @@ class Replay:
         edited = intent.arguments != intent.requested
         return replace(answer, edited=self._part(intent.arguments)) if edited else answer
 
-    def _refusal(self, intent: IntentState, returned: bool) -> tuple[str, str]:
+    def _refusal(self, intent: IntentState, returned: bool) -> tuple[str, str, str]:
+        """The error's code and message, and the name of any exception that the tool raised."""
         reason = codec.decode(self._part(intent.error)) if intent.error else None
-        words = reason["message"] if isinstance(reason, dict) else reason
+        raised = reason if isinstance(reason, dict) else {"message": reason}
+        words, kind = raised["message"], raised.get("type") or ""
         if intent.status == "rejected":
             code = ChangesRequested.code if returned else Rejected.code
-            return code, words or "The request for approval expired."
+            return code, words or "The request for approval expired.", ""
         if intent.status == "withdrawn":
-            return NotExecuted.code, f"The call of {intent.tool} was cancelled, and had no effect."
-        return NotExecuted.code, words or f"No attempt at {intent.tool} had any effect."
+            words, kind = f"The call of {intent.tool} was cancelled, and had no effect.", ""
+        return NotExecuted.code, words or f"No attempt at {intent.tool} had any effect.", kind
 
 
 def _kind(facts: f.CallFacts | f.IntentCreated) -> f.CallKind:

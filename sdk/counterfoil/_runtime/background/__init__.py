@@ -5,7 +5,8 @@ still on its way to the target. Reported at once, that would let a readback's "a
 or the call be sent again, just before the first request lands.
 
 `tracking` notes what each attempt starts, `idleness` tells a helper that is only waiting for work
-from a thread that has some, and `processes` finds subprocesses.
+from a thread that has some, and `processes` finds subprocesses. `http_clients` notes the attempt's
+requests, since a provider's refusal of one says nothing of the others.
 """
 
 import asyncio
@@ -16,7 +17,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from counterfoil._runtime import loop as loops
-from counterfoil._runtime.background import processes, threads, tracking
+from counterfoil._runtime.background import http_clients, processes, threads, tracking
 from counterfoil._runtime.context import inside
 from counterfoil.protocol import NotSent, Outcome, Raised
 
@@ -40,6 +41,7 @@ def run(perform: Callable[[], Outcome], title: str, module: str, timeout: float)
     """Make an attempt. If it fails, wait for its work, and report any that may not have stopped."""
     began = time.monotonic()
     threads.install()
+    http_clients.install()
     with tracking.track(module, loops.serving.get()) as attempt:
         outcome = perform()
         if not isinstance(outcome, Raised | NotSent):
@@ -57,9 +59,19 @@ def run(perform: Callable[[], Outcome], title: str, module: str, timeout: float)
         except (KeyboardInterrupt, SystemExit) as interrupt:
             left, error = "some work", replace(error, interrupt=interrupt)
     if left is None:
+        # Only now is the traffic complete: a thread may have sent a request after the refusal.
+        if why := attempt.traffic.doubt():
+            message = f"{error.message} (This does not prove that nothing happened: {why}.)"
+            return replace(error, message=message.lstrip())
         return outcome
     message = f"{error.message} (The tool had started {left}, which may still be running.)"
     return replace(error, message=message.lstrip(), stopped=False)
+
+
+def note_refusal(error: BaseException) -> None:
+    """Have `run` check, against the attempt's requests, an error that is declared a refusal."""
+    if attempt := tracking.current():
+        attempt.traffic.note_refusal(error)
 
 
 def _wait(attempt: tracking.TrackedAttempt, give_up_at: float, what: str) -> str | None:

@@ -18,6 +18,7 @@ from contextvars import ContextVar
 from typing import Any, Literal
 from weakref import WeakKeyDictionary
 
+from counterfoil._http.traffic import Traffic
 from counterfoil._runtime.background import idleness, processes
 from counterfoil._runtime.context import place
 from counterfoil._source.authorship import caller_is_own
@@ -40,6 +41,7 @@ class TrackedAttempt:
         self.is_open = True
         self.package = module.partition(".")[0]
         self.processes = processes.Descendants()
+        self.traffic = Traffic()
         self.runners: WeakKeyDictionary[Runner, bool] = WeakKeyDictionary()
         """Its threads and tasks. The value says whether a library started it in the background."""
         self.jobs: WeakKeyDictionary[Any, Callable[[Any], bool]] = WeakKeyDictionary()
