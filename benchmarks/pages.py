@@ -31,6 +31,7 @@ def prepare(tasks: int, longest: int) -> None:
     from ledger.sealing import sealer
     from ledger.store.database import query
     from workers.health import rollups
+    from workers.search import word_index
 
     schema.migrate()
     if is_new := not Task.objects.exists():
@@ -42,9 +43,16 @@ def prepare(tasks: int, longest: int) -> None:
     sealer.seal("command")
     while rollups.advance():
         pass
+    began = time.perf_counter()
+    while word_index.advance():
+        pass
     if is_new:
+        print(f"Indexed their words in {time.perf_counter() - began:.0f} s.")
         query("VACUUM ANALYZE")
     print(f"{Task.objects.count():,} tasks, {Event.objects.count():,} events", flush=True)
+    sizes = "pg_total_relation_size('workers_searchentry'), pg_database_size(current_database())"
+    [(index, whole)] = query(f"SELECT {sizes}")
+    print(f"The word index takes {index / 1e6:,.0f} MB of the database's {whole / 1e6:,.0f} MB.")
 
 
 @contextlib.contextmanager

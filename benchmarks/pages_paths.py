@@ -40,7 +40,11 @@ def _lists(actor: Actor) -> dict[str, str]:
     day = f"{oldest.created_at:%Y-%m-%d}"
     filters = ["status=unfinished", "status=completed", "status=killed", f"agent={SMALLEST}"]
     filters += ["stage=closed", "label=region-1", "tool=refund", "starter=command"]
-    filters += ["overdue=true", "subject=customer-7", "q=ticket-7", "q=region-1"]
+    filters += ["overdue=true", "subject=customer-7"]
+    # One task's words and ids, words that many or all tasks have, and words that none has together.
+    queries = ["ticket-7", "Ticket+1008", "re_7", "broken+re_7", "region-1", "broken"]
+    queries += ["re_1+transit", "support+billing", "nowhere"]
+    filters += [f"q={query}" for query in queries]
     searches = ["", "?type=vote", "?actor=command", f"?agent={SMALLEST}"]
     plain = [
         *("/", "/?kind=failed", "/?section=others"),

@@ -205,6 +205,16 @@ document.addEventListener("keydown", ({ key, target, ctrlKey, metaKey, altKey })
   (row?.querySelector("[data-go]") ?? row?.querySelector("a"))?.focus();
 });
 
+// The slash key goes to the search box.
+document.addEventListener("keydown", (event) => {
+  const box = document.querySelector("#search input");
+  if (event.key !== "/" || !box || event.ctrlKey || event.metaKey) return;
+  if (event.target.matches("textarea, select, input:not([type=checkbox])")) return;
+  event.preventDefault();
+  box.focus();
+  box.select();
+});
+
 document.addEventListener("change", ({ target }) => {
   if (!target.dataset.ticks) return;
   for (const box of all(`[type=checkbox][name=${target.dataset.ticks}]`)) box.checked = target.checked;

@@ -7,7 +7,10 @@ from importlib.metadata import version
 from typing import Any, Self
 
 from django.conf import settings
+from django.contrib.postgres.fields import ArrayField
+from django.contrib.postgres.indexes import GinIndex
 from django.db import models
+from django.db.models import Q
 
 from ledger.store import clock
 
@@ -119,3 +122,21 @@ class Share(Sum):
 class TaskMemo(models.Model):
     task = models.UUIDField(primary_key=True)
     memo = models.TextField()
+
+
+class SearchEntry(models.Model):
+    """The words of one block of a task's events. See `workers.search.entries`."""
+
+    pk = models.CompositePrimaryKey("task", "block")
+    task = models.UUIDField()
+    block = models.IntegerField()
+    hashes = ArrayField(models.IntegerField())
+    """A keyed hash of each word, and of each pair of neighbouring words."""
+    buckets = ArrayField(models.SmallIntegerField())
+    """Twelve other bits of each word's hash. GIN never drops a key, so it gets only these."""
+
+    class Meta:
+        indexes = [
+            GinIndex(name="search_by_bucket", fields=["buckets"], gin_pending_list_limit=256),
+            models.Index(name="search_later_blocks", fields=["task"], condition=Q(block__gt=0)),
+        ]

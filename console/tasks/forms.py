@@ -23,7 +23,7 @@ from workers.actions.bulk import OPERATIONS
 from workers.search.task_search import TaskFilter
 
 STATUSES = (ALL, "unfinished", *get_args(TaskStatus))
-FILTERS = ("status", "agent", *TaskFilter.model_fields)
+FILTERS = ("q", "status", "agent", *TaskFilter.model_fields)
 CONTROLS = {
     "pause": "You paused the task.",
     "resume": "You resumed the task.",

@@ -1,4 +1,4 @@
-"""What erasure needs from caps and schedules, which are in packages that the ledger cannot import.
+"""What erasure needs from caps, schedules and search, in packages that the ledger cannot import.
 
 `workers.apps` fills these in when Django starts, so every way of erasing has them.
 """
@@ -21,6 +21,9 @@ class ScheduleInput:
 
 keep_cap_amounts: Callable[[UUID], None]
 """Called with a task before any of its payloads is erased."""
+
+forget_words: Callable[[UUID], None]
+"""Called with a task when any of its payloads is erased, to take it out of the word index."""
 
 schedule_inputs: Callable[[], list[tuple[ScheduleInput, bytes]]]
 """Returns every schedule with its input, and locks them all until the transaction ends."""

@@ -68,6 +68,7 @@ def mark(
         return event.header.seq, case
 
     hooks.keep_cap_amounts(task)
+    hooks.forget_words(task)
     seq, case = writer.append(writer.FromTables(task), actor, decide)
     Purge.objects.create(chain=task, seq=seq, request=request)
     if only is None:

@@ -45,6 +45,18 @@ WITH place AS ({_NEXT_LEAVES}), early AS (
     RETURNING chain, seq)
 SELECT chain, seq, header, facts, salt, tag FROM place, {_EVENT}
  WHERE type = ANY(%(types)s) AND (chain, seq) NOT IN (SELECT * FROM early) ORDER BY index"""
+_PENDING = f"""
+SELECT chain, seq, type
+  FROM ((SELECT chain, seq, false AS sealed, id AS position FROM ledger_unsealed
+          ORDER BY id DESC LIMIT %(limit)s)
+        UNION ALL
+        (SELECT chain, seq, true, index FROM ledger_leaf
+          WHERE index >= coalesce((SELECT leaves FROM ledger_followercursor
+                                    WHERE follower = %(name)s), 0)
+          ORDER BY index DESC LIMIT %(limit)s)
+        ORDER BY sealed, position DESC LIMIT %(limit)s) place
+  LEFT JOIN {_EVENT} ON true
+ ORDER BY sealed, position DESC"""
 
 
 class EventBatch(NamedTuple):
@@ -65,13 +77,17 @@ class Follower:
         self._backlog = f"""(SELECT coalesce(max(index) + 1, 0) FROM ledger_leaf)
                             - coalesce((SELECT leaves {self._cursor}), 0)"""
 
+    def lock(self) -> None:
+        """Wait for any batch that is being handled, and hold off the next until the commit."""
+        database.lock(f"follower {self.name}")
+
     def try_lock(self) -> bool:
         """Whether `take` can run without waiting for another process. Call in its transaction."""
         return database.try_lock(f"follower {self.name}")
 
     def take(self, limit: int = 2000) -> EventBatch:
         """The events among the next `limit` leaves. Call in the transaction that handles them."""
-        database.lock(f"follower {self.name}")
+        self.lock()
         now, rows = clock.now(), []
         start = FollowerCursor(follower=self.name, leaves=0, at=now)
         cursor = FollowerCursor.objects.filter(follower=self.name).first() or start
@@ -88,9 +104,18 @@ class Follower:
             FollowerCursor(follower=self.name, leaves=last + 1, at=now).save()
         return EventBatch([(row[0], Stored(*row[1:])) for row in rows], count == limit, cursor.at)
 
+    def pending(self, limit: int) -> tuple[list[tuple[UUID, int, str]], bool]:
+        """Look at the newest `limit` events that the cursor has not passed, sealed or not.
+
+        Returns the chain, number and type of those that it follows, newest first, and whether
+        there are older ones. Only for a follower that is not eager.
+        """
+        rows = query(_PENDING, {"name": self.name, "limit": limit + 1})
+        return [row for row in rows[:limit] if row[2] in self.types], len(rows) > limit
+
     def rewind(self) -> None:
         """Start again from the first event. Only for a follower that is not eager."""
-        database.lock(f"follower {self.name}")
+        self.lock()
         FollowerCursor.objects.filter(follower=self.name).delete()
 
     def backlog(self) -> int:

@@ -88,6 +88,14 @@ class Unattended:
 
         return self.write(lose, title).intent
 
+    def succeeded(self, result, title=None):
+        def call(draft):
+            id = _attempt(draft, None, {})
+            done = f.IntentSucceeded(intent=id, attempt=1, witness="tool", form="value")
+            draft.add(done, result=codec.encode(result))
+
+        return self.write(call, title)
+
     def flagged(self, kind, title=None, summary=None):
         def go_wrong(draft):
             id = _attempt(draft, summary, {})

@@ -27,6 +27,7 @@ from workers.engine.tasks import endings, waits
 from workers.engine.work import relatives
 from workers.health import rollups
 from workers.schedules import ticking
+from workers.search import word_index
 
 SHORTEST_SWEEP_PAUSE = 5.0
 SWEEP_PAUSE_PER_TASK = 0.0005
@@ -127,7 +128,7 @@ class WaitSweep:
 
 def look() -> tuple[int, list[str]]:
     """A number that rises with every event, and the names of the duties that have work now."""
-    return queries.poll(clock.now(), rollups.FOLLOWER)
+    return queries.poll(clock.now(), rollups.FOLLOWER, word_index.FOLLOWER)
 
 
 def start_scheduled(actor: str, bad: BadRows) -> None:

@@ -11,7 +11,7 @@ from ledger.store import keyfile
 from ledger.verify import rebuilding
 from workers.actions import restoring
 from workers.health import rollups
-from workers.search import task_search
+from workers.search import task_search, word_index
 
 
 def verify() -> int:
@@ -29,6 +29,7 @@ def rebuild() -> int:
     with progress.shown("Comparing") as show:
         done = rebuilding.rebuild(COMMAND_LINE, show)
         rollups.rebuild(COMMAND_LINE)
+        word_index.rebuild(COMMAND_LINE)
     progress.print_findings(done.left)
     print(f"Chains whose rows were restored from their events: {done.repaired:,}.")
     if done.left.count:

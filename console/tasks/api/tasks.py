@@ -4,7 +4,6 @@ from decimal import Decimal
 from typing import Annotated, Any, Literal
 from uuid import UUID
 
-from django.db.models import QuerySet
 from drf_spectacular.utils import extend_schema
 from pydantic import Field
 from rest_framework.decorators import action
@@ -17,13 +16,12 @@ from console.http.api.outputs import BulkItemResult, Output, component, created
 from console.http.api.pagination import Page, PageQuery, page
 from console.http.api.viewsets import ApiViewSet
 from console.tasks.api.shapes import Task, TaskDetail, detail, summaries
-from ledger import models
 from ledger.access.actors import Actor
 from ledger.errors import Invalid
 from ledger.format.state import TaskStatus
 from workers import actions
 from workers.actions import bulk
-from workers.search import task_search
+from workers.search import task_search, text_search
 
 
 class CaseChanges(Body):
@@ -60,6 +58,10 @@ class Idempotency(Parameters):
 
 
 class TaskQuery(task_search.TaskFilter, Parameters):
+    q: str | None = Field(None, max_length=text_search.LONGEST)
+    """Words of the title, the key, a label, a data subject or a short value of the input, or an id
+    in a call's result. Or a business key or an idempotency key. Each of these finds the task's
+    forks too. Or the id of a task, a call, an approval or a question, or its first 8 characters."""
     status: Literal[TaskStatus, "unfinished"] | None = None
     agent: str | None = None
     """Only those of this agent."""
@@ -67,6 +69,12 @@ class TaskQuery(task_search.TaskFilter, Parameters):
 
 class TaskListQuery(PageQuery, TaskQuery):
     pass
+
+
+class TaskPage(Page[Task]):
+    index_behind: bool = Field(
+        description="Whether more tasks may match `q`, but are not indexed yet. Ask again shortly."
+    )
 
 
 @component("StageCount")
@@ -129,11 +137,14 @@ class BulkOutcomes(Output):
 
 
 class TaskViewSet(ApiViewSet):
-    @extend_schema("list_tasks", responses=Page[Task])
+    @extend_schema("list_tasks", responses=TaskPage)
     def list(self, request: Request, query: TaskListQuery) -> Response:
         """List or search tasks, newest first"""
-        rows = self.paginate_queryset(_matching(self.actor, query))
-        return self.get_paginated_response(summaries(self.actor, rows))
+        found = _matching(self.actor, query)
+        rows = self.paginate_queryset(found.rows)
+        response = self.get_paginated_response(summaries(self.actor, rows))
+        response.data["index_behind"] = found.behind
+        return response
 
     @extend_schema("start_task", responses={200: TaskDetail, 201: TaskDetail})
     def create(self, request: Request, headers: Idempotency, body: NewTask) -> Response:
@@ -276,14 +287,15 @@ class StageViewSet(ApiViewSet):
 
         It takes the filters of the list of tasks, and gives the 200 fullest stages.
         """
-        counts = task_search.stages(_matching(self.actor, query))
+        counts = task_search.stages(_matching(self.actor, query).rows)
         return page(map(StageCountOutput.model_validate, counts))
 
 
-def _matching(actor: Actor, query: TaskQuery) -> QuerySet[models.Task]:
-    rows = actor.visible(models.Task)
+def _matching(actor: Actor, query: TaskQuery) -> text_search.Found:
+    found = text_search.find(actor, query.q)
+    rows = found.rows
     if query.agent is not None:
         filters.check_agent(actor, query.agent)
         rows = rows.filter(agent=query.agent)
     rows = task_search.with_status(rows, query.status) if query.status else rows
-    return task_search.narrow(actor, rows, query)
+    return text_search.Found(task_search.narrow(actor, rows, query), found.behind)

@@ -24,9 +24,9 @@ from ledger.viewing import descriptions
 from workers import actions
 from workers.actions import bulk
 from workers.engine.tasks import creation
-from workers.search import task_search
+from workers.search import task_search, text_search
 
-_IN_THE_FORM = ("q", "agent", "stage", "label", "tool", "starter", "since", "until")
+_IN_THE_FORM = ("agent", "stage", "label", "tool", "starter", "since", "until")
 _PAST = {"pause": "paused", "resume": "resumed", "cancel": "cancelled", "kill": "killed"}
 
 
@@ -42,8 +42,9 @@ def task_rows(actor: Actor, tasks: Sequence[Task]) -> list[TaskRow]:
     return [TaskRow(task, about[task.id], actor.may(May.OPERATE, task.agent)) for task in tasks]
 
 
-def _matching(actor: Actor, asked: Mapping[str, str], known: Sequence[str]) -> QuerySet[Task]:
-    found = actor.visible(Task)
+def _filtered(
+    actor: Actor, found: QuerySet[Task], asked: Mapping[str, str], known: Sequence[str]
+) -> QuerySet[Task]:
     chosen = forms.StatusAndAgentForm(asked, known).read()
     if chosen["status"] not in ("", listing.ALL):
         found = task_search.with_status(found, chosen["status"])
@@ -73,14 +74,18 @@ def index(page: PageRequest) -> HttpResponse:
         "agents": known,
         "tools": task_search.tools() if actor.may(May.SEE) else [],
         "may_start": bool(actor.agents(May.START)),
+        "search_text": asked.get("q", ""),
+        "reads_payloads": text_search.reads_payloads(actor),
     }
     try:
-        rows, visible = _matching(actor, asked, known), actor.visible(Task)
+        searched = text_search.find(actor, asked.get("q"))
+        rows, visible = _filtered(actor, searched.rows, asked, known), actor.visible(Task)
         found = listing.page_after(rows, visible, asked.get("after"), oldest_first=False)
     except Invalid as refusal:
         page.refusal = refusal
         return page.render("tasks/list.html", context)
-    shown, stages, now = found[: listing.PAGE], _stages(actor, filters, known), clock.now()
+    shown, now = found[: listing.PAGE], clock.now()
+    stages = _stages(actor, searched.rows, filters, known)
 
     def describe() -> Context:
         listed = task_rows(actor, shown)
@@ -88,6 +93,7 @@ def index(page: PageRequest) -> HttpResponse:
         return context | {
             "rows": listed,
             "next": shown[-1].id if found[listing.PAGE :] else None,
+            "index_behind": searched.behind,
             "stages": stages,
             "stages_of": "unfinished" if status == listing.ALL else status,
             "served": page.served,
@@ -95,11 +101,11 @@ def index(page: PageRequest) -> HttpResponse:
         }
 
     state = [(listing.columns(task), descriptions.is_overdue(task, now)) for task in found]
-    return page.live("tasks/list.html", (known, stages, state), describe)
+    return page.live("tasks/list.html", (known, stages, state, searched.behind), describe)
 
 
 def _stages(
-    actor: Actor, filters: Mapping[str, str], known: Sequence[str]
+    actor: Actor, found: QuerySet[Task], filters: Mapping[str, str], known: Sequence[str]
 ) -> list[task_search.StageCount]:
     """Count unfinished tasks by stage. The stage filter is ignored, so all stages stay in view."""
     wider = {name: text for name, text in filters.items() if name not in ("stage", "overdue")}
@@ -107,7 +113,7 @@ def _stages(
         wider["status"] = "unfinished"
     elif wider["status"] in get_args(Ending):
         return []
-    return task_search.stages(_matching(actor, wider, known))
+    return task_search.stages(_filtered(actor, found, wider, known))
 
 
 def _chips(filters: Mapping[str, str]) -> list[tuple[str, str, str]]:
@@ -144,7 +150,9 @@ def operate_on_many(page: PageRequest) -> HttpResponse:
         page.refusal = refusal
     chosen = actor.visible(Task).filter(id__in=form["task"])
     if form["all"]:
-        chosen = _matching(actor, filters, page.agents())
+        searched = text_search.find(actor, filters.get("q"))
+        chosen = _filtered(actor, searched.rows, filters, page.agents())
+        context["index_behind"] = searched.behind
     eligible = chosen.filter(bulk.APPLIES[action], agent_filter(actor.agents(May.OPERATE)))
     tasks, count = list(eligible.order_by("created_at", "id")[: bulk.MOST]), eligible.count()
     context |= {

@@ -34,7 +34,7 @@ from workers import actions
 from workers.actions import signalling
 from workers.models import Schedule
 from workers.schedules import managing, ticking
-from workers.search import task_search
+from workers.search import task_search, text_search
 
 pytestmark = pytest.mark.slow
 
@@ -77,8 +77,10 @@ def test_find_and_may_read_agree_about_a_service(publish, undone):
         writer.create(id, COMMAND_LINE.id, name, begin)
     every = Task.objects.filter(agent__in=[agent, other])
     assert {task.id for task in every if service.may_read(task)} == {own, remote[agent]}
-    for wanted in (task_search.TaskFilter(subject=subject), task_search.TaskFilter(q=subject)):
-        found = task_search.narrow(service, service.visible(Task), wanted)
+    filtered = task_search.narrow(
+        service, service.visible(Task), task_search.TaskFilter(subject=subject)
+    )
+    for found in (filtered, text_search.find(service, subject).rows):
         assert {task.id for task in found} == {own, remote[agent]}
 
 
