@@ -17,10 +17,10 @@ from datetime import UTC, datetime
 
 import psycopg
 
+from counterfoil.supervision import current_task
 from ledger.errors import StartupError
 from ledger.format.events import Damaged
 from ledger.store import known_secrets
-from workers import current_task
 
 FIELDS = ("task", "agent", "event", "schedule")
 """What a record may carry in `extra`."""

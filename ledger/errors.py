@@ -2,6 +2,8 @@
 
 from typing import ClassVar
 
+from counterfoil.supervision.errors import StartupError as StartupError
+
 
 class Refusal(Exception):
     """Nothing was changed. `code` is stable; the message names the cause and the next move."""
@@ -27,10 +29,6 @@ class NotFound(Refusal):
 
 class Conflict(Refusal):
     status = 409
-
-
-class StartupError(Exception):
-    """The program cannot start. The message is the whole explanation, written for a person."""
 
 
 def not_found(kind: str, name: object) -> NotFound:

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 import psutil
 
-from workers.processes.process_group import DeathPipe
+from counterfoil.supervision.process_group import DeathPipe
 
 T = TypeVar("T")
 

@@ -5,11 +5,12 @@ from collections.abc import Callable, Iterator
 from uuid import UUID
 
 from counterfoil._definitions.decorators import agents, tools
+from counterfoil.supervision.deadlines import Supervision
 from ledger.format.state import TaskState
 from ledger.store import writer
 from workers.engine.replay.history import History
 from workers.engine.running import leases, session, task_runner
-from workers.engine.running.task_lease import Supervision, TaskLease
+from workers.engine.running.task_lease import TaskLease
 from workers.models import Process
 from workers.names import catalog
 from workers.watchdog import duties

@@ -4,7 +4,7 @@ import sys
 from uuid import UUID
 
 from console import startup
-from workers.processes import process_group
+from counterfoil.supervision import process_group
 
 if __name__ == "__main__":
     process_group.die_with_parent()

@@ -7,10 +7,10 @@ from uuid import UUID
 
 from django.db.models import F
 
+from counterfoil.supervision.process_group import DeathPipe
 from ledger import jobs
 from ledger.models import Job
 from ledger.store.database import query
-from workers.processes.process_group import DeathPipe
 
 MOST_TRIES = 3
 

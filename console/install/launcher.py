@@ -15,9 +15,10 @@ from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
 from console.install.embedded.locks import Lock, wait_until
+from counterfoil.supervision.orphans import Orphans
+from counterfoil.supervision.process_group import DeathPipe
 from ledger.errors import StartupError
-from workers.processes.orphans import Orphans
-from workers.processes.process_group import DeathPipe
+from workers.processes.embedded_database import is_embedded_database
 
 log = logging.getLogger(__name__)
 
@@ -111,7 +112,7 @@ class Launcher:
     def __init__(self) -> None:
         self._parts: list[ChildProcess] = []
         self._stops = 0
-        self._orphans = Orphans()
+        self._orphans = Orphans(spare=is_embedded_database)
 
     def __enter__(self) -> "Launcher":
         for signum in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):

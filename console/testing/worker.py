@@ -15,6 +15,7 @@ from approvals.stops import emergency
 from counterfoil import Suspended
 from counterfoil.hosting import Agent, CrashPlan, tools
 from counterfoil.protocol import Assignment, Backend, Report, Request, Run
+from counterfoil.supervision.deadlines import Supervision
 from ledger.format import facts as f
 from ledger.store import clock, writer
 from ledger.store.draft import TaskDraft
@@ -23,7 +24,7 @@ from workers.engine.intents import readbacks
 from workers.engine.replay.history import History
 from workers.engine.running import leases, task_runner
 from workers.engine.running.session import Session
-from workers.engine.running.task_lease import Supervision, TaskLease
+from workers.engine.running.task_lease import TaskLease
 from workers.watchdog import duties
 
 T = TypeVar("T")

@@ -1,4 +1,4 @@
-"""What a server needs of the SDK, besides `codec` and `protocol`, to load and run agents.
+"""What a server needs of the SDK, besides `codec`, `protocol` and `supervision`, to run agents.
 
 This is the whole of that interface: an import contract keeps the server out of the private modules.
 Import from it by name, as in `from counterfoil.hosting import Agent`. It is not for agents'
@@ -13,7 +13,6 @@ from counterfoil._definitions.validated import VALIDATED_GET
 from counterfoil._errors import CHILD_ADDRESS_PREFIX
 from counterfoil._options import MAX_SECONDS, NAME_PATTERN, Money, backoff, budget_limits, to_nanos
 from counterfoil._results.redaction import SecretMatcher
-from counterfoil._runtime.background import declare_supervised
 from counterfoil._runtime.loop import hide_running_loop
 from counterfoil._source.origins import PLACE_MARK_PREFIX, origin_mark
 from counterfoil.testing._crashes import CrashPlan
@@ -37,7 +36,6 @@ __all__ = [
     "backoff",
     "budget_limits",
     "checked_name",
-    "declare_supervised",
     "hide_running_loop",
     "origin_mark",
     "to_nanos",

@@ -11,9 +11,9 @@ from pathlib import Path
 import httpx
 import psutil
 
+from counterfoil.supervision.process_group import DeathPipe
 from tests.support.waiting import free_port, until
 from workers.models import Process
-from workers.processes.process_group import DeathPipe
 
 PROJECT = Path(__file__).resolve().parents[2]
 COUNTERFOIL = Path(sys.executable).with_name("counterfoil")

@@ -1,1 +1,1 @@
-"""A worker's processes: the supervisor and its children."""
+"""A worker's side of `counterfoil.supervision`: its host, and what its children run."""

@@ -6,25 +6,22 @@ import logging
 import math
 import os
 import queue
-import signal
 import threading
 import time
 from collections.abc import Callable
-from multiprocessing.connection import Connection
 
-from counterfoil.hosting import agents, declare_supervised, tools
-from ledger.errors import StartupError
+from counterfoil.hosting import agents, tools
+from counterfoil.supervision import current_task
+from counterfoil.supervision.slot import JobSlot
 from ledger.store import clock, writer
 from ledger.store.database import Unreachable, reconnect, release_connection, use_pool
 from ledger.store.queries.leases import next_readback
-from workers import broker, current_task
+from workers import broker
 from workers.bad_rows import BadRows
 from workers.engine.intents import readbacks
 from workers.engine.replay.history import History
 from workers.engine.running import leases, task_runner
 from workers.engine.running.task_lease import TaskLease
-from workers.processes import code, orphans
-from workers.processes.slot import JobSlot
 
 log = logging.getLogger(__name__)
 
@@ -35,31 +32,9 @@ READBACKS_EVERY = 0.2
 LOOK_ANYWAY_EVERY = 5.0
 
 
-def prepare(
-    import_apps: Callable[[], None], first: code.ImportedCode | None, pipe: Connection
-) -> bool:
-    """Import the agents' modules and tell the supervisor. Returns whether it says to begin."""
-    declare_supervised(adopts_orphans=orphans.adopt())
-    with pipe:
-        try:
-            pipe.send(code.load(import_apps, first))
-        except StartupError as error:
-            pipe.send(str(error))
-            return False
-        return bool(pipe.recv())
-
-
 def serve(slots: list[JobSlot]) -> None:
     """Run jobs until the supervisor ends this process."""
-
-    def stop(*_: object) -> None:
-        for slot in slots:
-            slot.ask_to_stop()
-
-    # A handler and not SIG_IGN, which the agents' own subprocesses would inherit.
-    signal.signal(signal.SIGTERM, stop)
-    signal.signal(signal.SIGINT, stop)
-    work = _Threads(slots).wake_one if slots[1:] else Runner(slots[0], BadRows()).drain
+    work = _Threads(slots).wake_one if slots[1:] else JobLoop(slots[0], BadRows()).drain
     work()
     app = broker.app()
 
@@ -86,8 +61,8 @@ class _Threads:
         self._wake_ups: queue.Queue[None] = queue.Queue(maxsize=1)
         bad = BadRows()
         for slot in slots:
-            runner = Runner(slot, bad, self.wake_one)
-            threading.Thread(target=self._work, args=[runner], daemon=True).start()
+            jobs = JobLoop(slot, bad, self.wake_one)
+            threading.Thread(target=self._work, args=[jobs], daemon=True).start()
         threading.Thread(target=self._look_anyway, daemon=True).start()
 
     def wake_one(self) -> None:
@@ -100,18 +75,18 @@ class _Threads:
             time.sleep(LOOK_ANYWAY_EVERY)
             self.wake_one()
 
-    def _work(self, runner: "Runner") -> None:
+    def _work(self, jobs: "JobLoop") -> None:
         try:
             while True:
                 self._wake_ups.get()
-                runner.drain()
+                jobs.drain()
                 release_connection()
         except BaseException:
             log.exception("A worker's thread failed.")
             os._exit(1)
 
 
-class Runner:
+class JobLoop:
     """Runs one task or readback at a time. `taken` is called whenever it finds one."""
 
     def __init__(

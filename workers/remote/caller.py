@@ -18,6 +18,7 @@ from uuid import UUID
 from counterfoil import Suspended, codec
 from counterfoil.protocol import Assignment, StepCall, ToolCall
 from counterfoil.protocol.messages import HolderRequest
+from counterfoil.supervision.deadlines import Supervision
 from ledger.access.actors import Actor, May
 from ledger.errors import Conflict
 from ledger.models import Task
@@ -26,7 +27,7 @@ from ledger.store.draft import TaskDraft
 from workers.engine.replay.history import History
 from workers.engine.running import blocks, leases
 from workers.engine.running.session import Session
-from workers.engine.running.task_lease import EndLease, Supervision, TaskLease
+from workers.engine.running.task_lease import EndLease, TaskLease
 
 CACHE_SIZE = 512
 CACHE_SECONDS = 120.0

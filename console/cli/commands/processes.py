@@ -10,12 +10,13 @@ from console.http.server import WebServer
 from console.notifications import duties as notifications
 from counterfoil import codec
 from counterfoil.hosting import agents
+from counterfoil.supervision import process_group
+from counterfoil.supervision.supervisor import Supervisor
 from ledger.models import Task
 from workers import broker
 from workers.engine.running import dry_run
 from workers.models import Process
-from workers.processes import process_group
-from workers.processes.supervisor import Supervisor
+from workers.processes.host import WorkerHost
 from workers.watchdog import runner as watchdog_process
 
 log = logging.getLogger(__name__)
@@ -43,7 +44,8 @@ def worker(apps: list[str], concurrency: int, threads: int) -> None:
         broker.check()
         process = Process.this("worker")
         process.capacity = concurrency * threads
-        Supervisor(process, threads, lambda: user_code.host(apps)).run()
+        host = WorkerHost(process, lambda: user_code.host(apps))
+        Supervisor(host, concurrency, threads).run()
 
 
 def watchdog() -> None:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from console.demo.shop.books import Books
 from console.demo.shop.server import Server
-from workers.processes import process_group
+from counterfoil.supervision import process_group
 
 
 def main(port: str, books: str) -> int:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from console.install.embedded.account import SystemUser
 from console.install.embedded.log import Excerpt
-from workers.processes.process_group import DeathPipe
+from counterfoil.supervision.process_group import DeathPipe
 
 FAST_SHUTDOWN = signal.SIGINT
 IMMEDIATE_SHUTDOWN = signal.SIGQUIT

@@ -40,7 +40,7 @@ def test_a_module_that_cannot_be_used_is_explained(tmp_path, monkeypatch, app, s
         (tmp_path / f"{module}.py").write_text(source)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", list(sys.path))
-    monkeypatch.setattr(user_code, "agents", {})
+    monkeypatch.setattr("counterfoil.supervision.apps.agents", {})
     with pytest.raises(StartupError, match=reason):
         user_code.load([app.format(name)])
 

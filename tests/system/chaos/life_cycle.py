@@ -28,6 +28,7 @@ from console.testing import storage
 from counterfoil import codec
 from counterfoil._definitions.decorators import agents, tools
 from counterfoil.protocol import NotSent, Parked, Prepare, Raised, ReadbackResult, Returned, Run
+from counterfoil.supervision.deadlines import Supervision
 from ledger import verify
 from ledger.access import accounts
 from ledger.access.actors import COMMAND_LINE, actor_for
@@ -40,7 +41,7 @@ from workers import actions
 from workers.engine.intents import readbacks
 from workers.engine.replay.history import History
 from workers.engine.running import leases, session, task_runner
-from workers.engine.running.task_lease import Supervision, TaskLease
+from workers.engine.running.task_lease import TaskLease
 from workers.models import Process
 from workers.names import catalog
 from workers.watchdog import duties

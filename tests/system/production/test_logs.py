@@ -8,10 +8,10 @@ from django.db import connection
 from pydantic import TypeAdapter
 
 from console import logs
+from counterfoil.supervision import current_task
 from ledger.errors import StartupError
 from ledger.format.events import Damaged
 from tests.support.environment import read_variables
-from workers import current_task
 
 PRIVATE = "card-4242-private"
 

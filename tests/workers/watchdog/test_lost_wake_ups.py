@@ -9,6 +9,7 @@ from django import db
 import counterfoil as cf
 from approvals import questions
 from approvals.stops import emergency
+from counterfoil.supervision.deadlines import Supervision
 from ledger import verify
 from ledger.access.actors import COMMAND_LINE
 from ledger.format import facts as f
@@ -21,7 +22,7 @@ from workers import actions
 from workers.engine.intents import recovery
 from workers.engine.replay.history import History
 from workers.engine.running import leases, task_runner
-from workers.engine.running.task_lease import Supervision, TaskLease
+from workers.engine.running.task_lease import TaskLease
 from workers.engine.tasks import endings, waits
 from workers.names import catalog
 

@@ -22,6 +22,7 @@ from typing import Any
 from uuid import UUID
 
 from counterfoil.hosting import Agent
+from counterfoil.supervision.host import Loss
 from ledger.format import facts as f
 from ledger.format.state import TaskState
 from ledger.models import Task
@@ -29,7 +30,7 @@ from ledger.store import clock, tables, writer
 from ledger.store.database import brief_transaction, lock
 from ledger.store.draft import TaskDraft
 from ledger.store.queries import leases as queries
-from workers.engine.intents import outcomes, recovery
+from workers.engine.intents import outcomes, readbacks, recovery
 
 CRASH_LIMIT = 5
 """A task is blocked after it loses this many workers in a row with no progress between."""
@@ -81,6 +82,19 @@ def neglected(agents: Mapping[str, int], seconds: float) -> bool:
     limited = Task.objects.filter(agent__in=[name for name, limit in waiting.items() if limit])
     busy = set(limited.filter(last_at__gt=since, epoch__gt=0).values_list("agent", flat=True))
     return bool(waiting.keys() - busy or queries.next_readback(agents, (), since))
+
+
+def record_loss(actor: str, loss: Loss) -> None:
+    """Record a death that a supervisor saw."""
+    job = loss.job
+
+    def decide(draft: TaskDraft) -> None:
+        if job.readback:
+            readbacks.abandon(draft, job.readback, loss.cause)
+        else:
+            lose(draft, loss.worker, loss.cause, stopped=loss.stopped, step=job.step)
+
+    writer.append(writer.FromTables(job.task, job.readback), actor, decide, patience=0)
 
 
 def lose(

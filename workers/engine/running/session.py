@@ -188,7 +188,7 @@ class Session:
         soonest = min(filter(None, (_ends_at(draft, wait) for wait in awaited)), default=None)
         if soonest and (nap := (soonest - draft.at).total_seconds()) <= LONGEST_NAP:
             return max(nap, 0)
-        if self._lease.running:  # Blocking code keeps running calls from reporting. Unwind it.
+        if self._lease.has_running_calls:  # Blocking code keeps them from reporting. Unwind it.
             raise Release("blocking_call")
         waits.suspend(draft, awaited)
         return 0

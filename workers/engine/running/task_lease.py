@@ -5,18 +5,17 @@ and the agent sees only `Suspended`. The task is handed back once every running 
 so that no outcome is lost. On leaving `in_control`, the supervisor is given the nearest deadline.
 """
 
-import heapq
 import logging
 import math
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from typing import Literal, TypeVar
 from uuid import UUID
 
 from counterfoil import Suspended
 from counterfoil.hosting import hide_running_loop
+from counterfoil.supervision.deadlines import Deadlines, Supervision
 from ledger.format import facts as f
 from ledger.format.events import Damaged
 from ledger.store import database, writer
@@ -30,17 +29,6 @@ log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 TIME_TO_UNWIND = 5.0
-
-
-class Supervision:
-    """The link to a supervisor, which can end this process. Tests and remote tasks have none."""
-
-    @property
-    def stopping(self) -> bool:
-        return False
-
-    def allow(self, seconds: float, step: str | None = None) -> None:
-        """User code is about to run. End the process if it takes longer than this."""
 
 
 class EndLease(Exception):
@@ -62,78 +50,55 @@ def refuse_transaction() -> None:
         raise RuntimeError("A call was made inside a transaction, so it could not be committed.")
 
 
-@dataclass
-class _RunningCall:
-    began: float
-    deadline: float
-    """The real deadline is this plus `_engine_time`, so that a slow engine costs a call no time."""
-    step: str | None
-
-
 class TaskLease:
     patience = math.inf
     """For how many seconds a write is retried while the database cannot be reached."""
 
     def __init__(self, history: History, worker: str, epoch: int, supervision: Supervision) -> None:
         self.history, self.worker, self.supervision = history, worker, supervision
-        self.running: dict[str, _RunningCall] = {}
-        self._deadlines: list[tuple[float, str]] = []
-        """A heap of the deadlines in `running`. Those of ended calls are dropped at the top."""
-        self._engine_time = 0.0
+        self._deadlines = Deadlines(supervision)
         self.decided_at = 0.0
         self.unwinding = False
         """Whether the task was claimed to undo its effects, and not to run its agent."""
         self._epoch = epoch
-        self._agent_deadline = math.inf
         self._ended_by: BaseException | None = None
         self._closed = False
 
+    @property
+    def has_running_calls(self) -> bool:
+        return bool(self._deadlines.running)
+
     def allow_agent(self, seconds: float) -> None:
         """Give the agent's own code this long to reach its next call."""
-        self._agent_deadline = time.monotonic() + seconds
+        self._deadlines.allow_agent(seconds)
 
     def began(self, address: str, timeout: float, *, is_attempt: bool) -> None:
-        now = time.monotonic()
-        deadline = now + timeout - self._engine_time
-        self.running[address] = _RunningCall(now, deadline, None if is_attempt else address)
-        heapq.heappush(self._deadlines, (deadline, address))
+        self._deadlines.began(address, timeout, is_attempt=is_attempt)
 
     def ended(self, address: str) -> float:
         """Stop timing a call, and return how many seconds it ran."""
-        return time.monotonic() - self.running.pop(address).began
+        return self._deadlines.ended(address)
 
     @contextmanager
     def in_control(self, *, reporting: bool = False) -> Iterator[None]:
-        """Run engine code with no deadline: a worker with an outcome must live to record it."""
+        """Run engine code, with no deadline."""
         if self._ended_by and not reporting:
             raise Suspended
-        self.supervision.allow(math.inf)
-        entered = time.monotonic()
-        try:
-            yield
-        except (Exception, Suspended) as error:
-            if not isinstance(error, Suspended | EndLease | blocks.Block | writer.Fenced):
-                log.error("Task %s met an error in its worker.", self.history.task, exc_info=error)
-            self._ended_by = self._ended_by or error
-            raise Suspended from None
-        finally:
-            if self._ended_by and not self.running and not self._closed:
-                with hide_running_loop():  # An async agent's failed check gets here on its loop.
-                    self._close(self._ended_by)
-            self._set_deadline(time.monotonic() - entered)
-            release_connection()
-
-    def _set_deadline(self, engine_time: float) -> None:
-        if engine_time > 1:  # The engine was slow, as in an outage. Calls may be waiting to report.
-            self._agent_deadline += engine_time
-            self._engine_time += engine_time
-        while self._deadlines:
-            deadline, address = self._deadlines[0]
-            if (first := self.running.get(address)) and first.deadline == deadline:
-                self.supervision.allow(deadline + self._engine_time - time.monotonic(), first.step)
-                return
-            heapq.heappop(self._deadlines)
-        self.supervision.allow(self._agent_deadline - time.monotonic())
+        with self._deadlines.lifted():
+            try:
+                yield
+            except (Exception, Suspended) as error:
+                if not isinstance(error, Suspended | EndLease | blocks.Block | writer.Fenced):
+                    message = "Task %s met an error in its worker."
+                    log.error(message, self.history.task, exc_info=error)
+                self._ended_by = self._ended_by or error
+                raise Suspended from None
+            finally:
+                if self._ended_by and not self.has_running_calls and not self._closed:
+                    # An async agent's failed check gets here on its loop.
+                    with hide_running_loop():
+                        self._close(self._ended_by)
+                release_connection()
 
     def check(self) -> None:
         """Raise `Suspended` if the history shows that this lease has ended."""

@@ -12,11 +12,9 @@ import logging
 import os
 import sys
 import time
-from collections.abc import Collection
-from pathlib import Path
+from collections.abc import Callable, Collection
 
 import psutil
-from django.conf import settings
 
 log = logging.getLogger(__name__)
 
@@ -35,9 +33,13 @@ def adopt() -> bool:
 
 
 class Orphans:
-    """Make this before starting any child. In each method, `own` has the pids of our children."""
+    """Make this before starting any child. In each method, `own` has the pids of our children.
 
-    def __init__(self) -> None:
+    `spare` says whether the orphan with a pid must be left alone.
+    """
+
+    def __init__(self, spare: Callable[[int], bool]) -> None:
+        self._spare = spare
         self._adopting = adopt()
         self._earlier = set(psutil.Process().children(recursive=True))
         self._survivors: dict[psutil.Process, float] = {}
@@ -81,7 +83,8 @@ class Orphans:
             if child.pid not in own
             and child not in self._earlier
             and child not in self._survivors
-            and not _is_another_part(child, own)
+            and not _is_in_session_of(child, own)
+            and not self._spare(child.pid)
         ]
 
 
@@ -93,18 +96,11 @@ def kill_family(root: psutil.Process) -> None:
                 process.kill()
 
 
-def _is_another_part(process: psutil.Process, own: Collection[int]) -> bool:
-    """Whether the process came from the web server, the watchdog or the embedded database.
-
-    Those descend from `up` too, and the database descends from whichever command started it.
-    """
+def _is_in_session_of(process: psutil.Process, own: Collection[int]) -> bool:
+    """Whether it came from a child with a session of its own, such as the web server under `up`."""
     try:
-        return (
-            os.getsid(process.pid) in own
-            or "console.install.embedded.keeper" in process.cmdline()
-            or Path(process.cwd()).is_relative_to(Path(settings.HOME, "postgres").resolve())
-        )
-    except (OSError, psutil.Error):
+        return os.getsid(process.pid) in own
+    except OSError:
         return False
 
 

@@ -16,7 +16,8 @@ from pathlib import Path
 from types import CodeType, ModuleType
 from typing import Any, cast
 
-from counterfoil.hosting import Definition, agents, tools
+from counterfoil._definitions.base import Definition
+from counterfoil._definitions.decorators import agents, tools
 
 
 class DefinitionSummary:

@@ -11,9 +11,9 @@ import zlib
 from dataclasses import dataclass
 from uuid import UUID
 
-from workers.engine.running.task_lease import Supervision
+from counterfoil.supervision.deadlines import Supervision
 
-_LAYOUT = struct.Struct("16s16sd200s")
+_LAYOUT = struct.Struct("16s16s16sd200s")
 _NONE = bytes(16)
 _STOP = mmap.PAGESIZE - 1
 
@@ -25,19 +25,21 @@ class CurrentJob:
     deadline: float = math.inf
     """A time on the monotonic clock, or infinity while no user code is running."""
     step: str | None = None
+    holder: UUID | None = None
+    """In a runner, the holder id under which the child took this job."""
 
 
 class JobSlot(Supervision):
     def __init__(self, worker: str) -> None:
         self.worker = worker
         self._memory = mmap.mmap(-1, mmap.PAGESIZE)
-        self._ids = (_NONE, _NONE)
+        self._ids = (_NONE, _NONE, _NONE)
         self._last_read: CurrentJob | None = None
         self._last_raw = b""
         self.clear()
 
-    def begin(self, task: UUID, readback: UUID | None = None) -> None:
-        self._ids = (task.bytes, readback.bytes if readback else _NONE)
+    def begin(self, task: UUID, readback: UUID | None = None, holder: UUID | None = None) -> None:
+        self._ids = (task.bytes, _pack(readback), _pack(holder))
         self.allow(math.inf)
 
     def allow(self, seconds: float, step: str | None = None) -> None:
@@ -45,7 +47,7 @@ class JobSlot(Supervision):
         self._memory[: _LAYOUT.size + 4] = record + zlib.crc32(record).to_bytes(4)
 
     def clear(self) -> None:
-        self._ids = (_NONE, _NONE)
+        self._ids = (_NONE, _NONE, _NONE)
         self.allow(math.inf)
 
     def job(self) -> CurrentJob | None:
@@ -53,10 +55,11 @@ class JobSlot(Supervision):
         raw = self._memory[: _LAYOUT.size + 4]
         if raw != self._last_raw and zlib.crc32(raw[:-4]).to_bytes(4) == raw[-4:]:
             self._last_raw = raw
-            task, readback, deadline, step = _LAYOUT.unpack(raw[:-4])
-            intent = None if readback == _NONE else UUID(bytes=readback)
+            task, readback, holder, deadline, step = _LAYOUT.unpack(raw[:-4])
             address = step.rstrip(b"\0").decode() or None
-            job = CurrentJob(UUID(bytes=task), intent, deadline, address)
+            job = CurrentJob(
+                UUID(bytes=task), _unpack(readback), deadline, address, _unpack(holder)
+            )
             self._last_read = None if task == _NONE else job
         return self._last_read
 
@@ -66,3 +69,11 @@ class JobSlot(Supervision):
     @property
     def stopping(self) -> bool:
         return bool(self._memory[_STOP])
+
+
+def _pack(id: UUID | None) -> bytes:
+    return id.bytes if id else _NONE
+
+
+def _unpack(packed: bytes) -> UUID | None:
+    return None if packed == _NONE else UUID(bytes=packed)

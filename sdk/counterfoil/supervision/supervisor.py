@@ -1,4 +1,4 @@
-"""A worker's main process. It runs no user code, so it can always act on a child that does.
+"""The main process of a worker or a runner. It runs no user code, so it can always act on a child.
 
 It forks the children, and each imports the agents' modules after the fork, so that they share no
 connection, file or thread. It has only one thread, which makes forking safe. Once all children have
@@ -13,44 +13,31 @@ record that the sender has stopped, which an expired lease never proves.
 
 import contextlib
 import gc
-import logging
 import math
 import os
 import signal
 import time
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import count
 from multiprocessing.connection import Connection, Pipe
 from typing import NoReturn
 from uuid import UUID
 
 import psutil
-from django.conf import settings
 
-from ledger.errors import StartupError
-from ledger.format.facts import Cause
-from ledger.models import Task
-from ledger.store import writer
-from ledger.store.database import Unreachable, reconnect
-from ledger.store.draft import TaskDraft
-from ledger.store.queries.leases import renew
-from workers import broker, current_task
-from workers.engine.intents import readbacks
-from workers.engine.running import leases
-from workers.models import Process
-from workers.names import catalog
-from workers.processes import orphans
-from workers.processes.child import prepare, serve
-from workers.processes.code import ImportedCode
-from workers.processes.process_group import DeathPipe, die_with_parent
-from workers.processes.slot import CurrentJob, JobSlot
-
-log = logging.getLogger(__name__)
+from counterfoil._errors import Unreachable
+from counterfoil._runtime.background import declare_supervised
+from counterfoil.supervision import code, current_task, orphans
+from counterfoil.supervision.code import ImportedCode
+from counterfoil.supervision.errors import StartupError
+from counterfoil.supervision.host import Host, Loss, LossCause
+from counterfoil.supervision.process_group import DeathPipe, die_with_parent
+from counterfoil.supervision.slot import CurrentJob, JobSlot
 
 TICK = 0.05
 TICK_WHEN_IDLE = 0.2
-LOOK_FOR_KILLS_EVERY = 0.5
+POLL_EVERY = 0.5
+PAUSE_IN_OUTAGE = 0.25
 GRACE_AFTER_KILL = 1.0
 """A call that ends within this time of a kill leaves an outcome instead of doubt."""
 GRACE_FOR_NEIGHBOURS = 2.0
@@ -77,7 +64,7 @@ class SupervisedChild:
     killed: dict[UUID, float] = field(default_factory=dict)
     """The child's tasks that were killed, and when we learnt of each."""
     faulty_since: float | None = None
-    ended_for: dict[str, tuple[Cause, CurrentJob]] | None = None
+    ended_for: dict[str, tuple[LossCause, CurrentJob]] | None = None
     """Once we have ended the child, the jobs that were the reason, by worker."""
 
     def jobs(self) -> dict[str, CurrentJob]:
@@ -89,41 +76,39 @@ class SupervisedChild:
 
 
 class Supervisor:
-    """`import_apps` imports the agents' modules, or raises a `StartupError` that says why not."""
+    """Keeps `size` children running, each with that many `threads`."""
 
-    def __init__(self, process: Process, threads: int, import_apps: Callable[[], None]) -> None:
-        self._process, self._threads, self._import_apps = process, threads, import_apps
-        self._size = process.capacity // threads
-        self._orphans = orphans.Orphans()
+    def __init__(self, host: Host, size: int, threads: int = 1) -> None:
+        self._host, self._size, self._threads, self._log = host, size, threads, host.log
+        self._orphans = orphans.Orphans(spare=host.is_another_part)
         self._code: ImportedCode | None = None
-        """What the first child imported, which is what the worker publishes."""
+        """What the first child imported, which is what is published."""
         self._published = False
         self._failure: StartupError | None = None
         self._numbers = count(1)
         self._children: list[SupervisedChild] = []
-        self._unreported: list[tuple[str, CurrentJob, Cause, bool]] = []
+        self._unreported: list[Loss] = []
         self._stops: list[float] = []
         """When each request to stop came. A second one ends the children at once."""
         self._spawn_after = self._beat_after = self._look_after = self._lenient_until = 0.0
-        self._check_wake_ups_after = self._count_after = self._pause = 0.0
+        self._check_wake_ups_after = self._count_after = self._talk_after = self._pause = 0.0
 
     def run(self) -> None:
         """A first SIGTERM lets current calls finish and hands the tasks back. A second does not."""
         signal.signal(signal.SIGTERM, lambda *_: self._stops.append(time.monotonic()))
         signal.signal(signal.SIGINT, lambda *_: self._stops.append(time.monotonic()))
         signal.signal(signal.SIGCONT, self._thawed)
-        broker.preload()
         gc.freeze()  # Otherwise each child's collector would touch and copy all that is loaded.
         while not self._stops:
             self._tick()
         for child in self._children:
             child.ask_to_stop()
         if self._published:
-            log.info("Stopping once the calls in flight have ended.")
+            self._log.info("Stopping once the calls in flight have ended.")
         while self._children:
             self._tick()
-        with contextlib.suppress(*Unreachable):
-            self._process.delete()
+        with contextlib.suppress(Unreachable, StartupError):
+            self._host.leave()
         if self._failure:
             raise self._failure
 
@@ -134,10 +119,8 @@ class Supervisor:
         self._orphans.reap(self._pids())
         for child in self._children:
             self._enforce(child)
-        if self._published:
-            self._talk_to_database()
-        else:
-            self._publish_once_all_have_imported()
+        if self._stops or time.monotonic() >= self._talk_after:
+            self._talk_to_ledger()
         self._retire_children_with_zombies()
         self._replenish()
         is_busy = self._stops or any(c.jobs() or not c.serving for c in self._children)
@@ -160,10 +143,10 @@ class Supervisor:
         # The first child imports alone, since the others must be given its code.
         wanted = 0 if self._stops else self._size if self._code else 1
         while len(self._children) < wanted and time.monotonic() >= self._spawn_after:
-            names = [f"{self._process.id}.{next(self._numbers)}" for _ in range(self._threads)]
+            names = [f"{self._host.id}.{next(self._numbers)}" for _ in range(self._threads)]
             slots, death_pipe = [JobSlot(name) for name in names], DeathPipe()
             ours, theirs = Pipe()
-            reconnect()  # A connection must never be shared with a child.
+            self._host.before_fork()
             if (pid := os.fork()) == 0:
                 ours.close()
                 self._become_child(slots, death_pipe, theirs)
@@ -182,12 +165,24 @@ class Supervisor:
                 sibling.death_pipe.close()
                 sibling.pipe.close()
             die_with_parent()
-            if prepare(self._import_apps, self._code, pipe):
-                serve(slots)
+            if self._import_in_child(pipe):
+                _stop_at_signals(slots)
+                self._host.serve(slots)
         except BaseException:
-            log.exception("A worker child failed.")
+            self._log.exception("A %s child failed.", self._host.kind)
         finally:
             os._exit(1)
+
+    def _import_in_child(self, pipe: Connection) -> bool:
+        """Import the agents' modules and tell the supervisor. Returns whether it says to begin."""
+        declare_supervised(adopts_orphans=orphans.adopt())
+        with pipe:
+            try:
+                pipe.send(code.load(self._host.import_apps, self._code))
+            except StartupError as error:
+                pipe.send(str(error))
+                return False
+            return bool(pipe.recv())
 
     def _read_report(self, child: SupervisedChild) -> None:
         """Read a new child's report of what it imported, if it has sent one."""
@@ -200,9 +195,10 @@ class Supervisor:
         if isinstance(report, str):
             self._could_not_import(child, report)
         elif difference := report.difference_from(self._code or report):
+            kind = self._host.kind
             self._fail(
-                f"The worker's code is not what it started with: {difference}. "
-                "Start the worker again, so that it publishes the code that it runs."
+                f"The {kind}'s code is not what it started with: {difference}. "
+                f"Start the {kind} again, so that it publishes the code that it runs."
             )
         else:
             child.code, self._code, self._pause = report, self._code or report, 0
@@ -213,12 +209,15 @@ class Supervisor:
             # The code was imported once, so the fault may pass, as when a database is down.
             self._pause = min(self._pause * 2 + 1, LONGEST_PAUSE)
             self._spawn_after = time.monotonic() + self._pause
-            log.error("A child could not be replaced. Trying again in %g s. %s", self._pause, why)
+            self._log.error(
+                "A child could not be replaced. Trying again in %g s. %s", self._pause, why
+            )
         elif self._code:
             self._fail(
-                f"{why.rstrip('.')}. Each of the worker's {self._size} processes imports your "
-                "modules, and the first one could. If they take something that only one process "
-                "can have, such as a port, move that out of them or run with --concurrency 1."
+                f"{why.rstrip('.')}. Each of the {self._host.kind}'s {self._size} processes "
+                "imports your modules, and the first one could. If they take something that only "
+                "one process can have, such as a port, move that out of them or run with "
+                "--concurrency 1."
             )
         else:
             self._fail(why)
@@ -226,18 +225,18 @@ class Supervisor:
     def _publish_once_all_have_imported(self) -> None:
         imported = sum(child.code is not None for child in self._children)
         if self._code and imported == self._size and not self._stops:
-            catalog.publish(self._process, self._code.agents, self._code.tools)
+            self._host.publish(self._code)
             self._published = True
-            self._talk_to_database()
-            names = ", ".join(self._code.agents)
-            log.info("The worker is running %s, %s at a time.", names, self._process.capacity)
+            self._let_new_children_begin()
+            names, capacity = ", ".join(self._code.agents), self._size * self._threads
+            self._log.info("The %s is running %s, %s at a time.", self._host.kind, names, capacity)
 
     def _let_new_children_begin(self) -> None:
         for child in self._children:
             if self._code and child.code and not (child.serving or self._stops):
                 for summary in child.code.redefined_since(self._code):
-                    catalog.introduce(self._process.id, summary.document())
-                    log.warning(
+                    self._host.introduce(summary)
+                    self._log.warning(
                         "The %s %s is defined differently each time that its module is imported. "
                         "Version %s is now in use too.",
                         *(summary.kind, summary.name, summary.version),
@@ -260,20 +259,21 @@ class Supervisor:
         stopped = self._orphans.end(self._pids(), child.started_at)
         self._read_report(child)  # It may have said why it was exiting since we last listened.
         if not (child.code or child.pipe.closed or self._stops):
-            code = os.waitstatus_to_exitcode(status)
-            how = f"was ended by signal {-code}" if code < 0 else f"exited with status {code}"
+            ended = os.waitstatus_to_exitcode(status)
+            how = f"was ended by signal {-ended}" if ended < 0 else f"exited with status {ended}"
             self._could_not_import(child, f"The process that was importing your modules {how}.")
         child.pipe.close()
         # A task that only shared its process with the one that we ended is not to blame.
-        otherwise: Cause = "worker_died" if child.ended_for is None else "shutdown"
+        otherwise: LossCause = "worker_died" if child.ended_for is None else "shutdown"
         for worker, last in (jobs := child.jobs()).items():
             cause, job = (child.ended_for or {}).get(worker, (otherwise, None))
             with current_task.for_task(last.task):
-                log.warning("Task %s lost its worker (%s).", last.task, cause.replace("_", " "))
+                why = cause.replace("_", " ")
+                self._log.warning("Task %s lost its worker (%s).", last.task, why)
             # Blame a step's timeout only if the child had not moved on when the signal came.
             timed_out = cause == "timeout" and job == last
-            report = last if timed_out else CurrentJob(last.task, last.readback)
-            self._unreported.append((worker, report, cause, stopped))
+            report = last if timed_out else replace(last, step=None)
+            self._unreported.append(Loss(worker, report, cause, stopped))
         if not jobs and time.monotonic() < child.started_at + 1:
             self._spawn_after = max(self._spawn_after, time.monotonic() + 1)
 
@@ -289,14 +289,14 @@ class Supervisor:
             if len(faults) == len(jobs) or now > child.faulty_since + GRACE_FOR_NEIGHBOURS:
                 self._end(child, faults)
 
-    def _fault(self, child: SupervisedChild, job: CurrentJob, now: float) -> Cause | None:
+    def _fault(self, child: SupervisedChild, job: CurrentJob, now: float) -> LossCause | None:
         if job.deadline == math.inf:
             return None
         if job.task in child.killed and not job.readback:
             return "killed" if now > child.killed[job.task] + GRACE_AFTER_KILL else None
         return "timeout" if now > max(job.deadline, self._lenient_until) else None
 
-    def _end(self, child: SupervisedChild, faults: dict[str, tuple[Cause, CurrentJob]]) -> None:
+    def _end(self, child: SupervisedChild, faults: dict[str, tuple[LossCause, CurrentJob]]) -> None:
         child.ended_for = faults if child.ended_for is None else child.ended_for
         with contextlib.suppress(psutil.Error):
             orphans.kill_family(psutil.Process(child.pid))
@@ -314,38 +314,45 @@ class Supervisor:
                 if orphans.count_uncollected(child.pid) > MOST_ZOMBIES:
                     child.ask_to_stop()
 
-    def _talk_to_database(self) -> None:
+    def _talk_to_ledger(self) -> None:
         now = time.monotonic()
         try:
-            self._let_new_children_begin()
-            if now >= self._beat_after:
-                self._beat()
-                self._beat_after = now + settings.HEARTBEAT_SECONDS
-            while self._unreported:
-                self._report(*self._unreported[0])
-                del self._unreported[0]
-            if now >= self._look_after:
-                self._look_for_kills()
-                self._look_after = now + LOOK_FOR_KILLS_EVERY
-            if now >= self._check_wake_ups_after:
-                self._check_wake_ups_after = now + WAKE_UP_OVERDUE
-                self._replace_idle_children()
-        except Unreachable:
-            reconnect()
-            if self._stops and now > self._stops[0] + settings.LEASE_SECONDS:
+            if not self._published:
+                self._publish_once_all_have_imported()
+            if self._published:
+                self._keep_ledger_informed(now)
+        except (Unreachable, StartupError) as error:
+            if isinstance(error, StartupError):
+                self._fail(str(error))
+            self._talk_after = time.monotonic() + PAUSE_IN_OUTAGE
+            if self._stops and now > self._stops[0] + self._host.lease_seconds:
                 # The outage has outlasted the leases, so act as on a second SIGTERM.
                 self._stops.append(now)
 
+    def _keep_ledger_informed(self, now: float) -> None:
+        self._let_new_children_begin()
+        if now >= self._beat_after:
+            self._beat()
+            self._beat_after = now + self._host.heartbeat_seconds
+        while self._unreported:
+            self._host.record_loss(self._unreported[0])
+            del self._unreported[0]
+        if now >= self._look_after:
+            self._look_for_kills()
+            self._look_after = now + POLL_EVERY
+        if now >= self._check_wake_ups_after:
+            self._check_wake_ups_after = now + WAKE_UP_OVERDUE
+            self._replace_idle_children()
+
     def _beat(self) -> None:
         jobs = (job for child in self._children if not child.frozen for job in child.jobs().items())
-        renew({worker: job.task for worker, job in jobs if not job.readback})
-        if any(child.serving for child in self._children):  # Otherwise it shows as silent.
-            self._process.beat()
+        held = {worker: job for worker, job in jobs if not job.readback}
+        # With no child that is serving, the host shows as silent.
+        self._host.beat(held, serving=any(child.serving for child in self._children))
 
     def _look_for_kills(self) -> None:
         busy = [(child, {job.task for job in child.jobs().values()}) for child in self._children]
-        ids = [task for _, tasks in busy for task in tasks]
-        killed = set(Task.objects.filter(id__in=ids, ended="killed").values_list("id", flat=True))
+        killed = self._host.poll([task for _, tasks in busy for task in tasks])
         for child, tasks in busy:
             child.killed = {id: child.killed.get(id, time.monotonic()) for id in tasks & killed}
 
@@ -354,28 +361,20 @@ class Supervisor:
         idle = [child for child in self._children if not child.jobs()]
         if not (self._code and idle and all(child.serving for child in idle)):
             return
-        versions = {name: agent.state_version for name, agent in self._code.agents.items()}
-        if leases.neglected(versions, WAKE_UP_OVERDUE):
-            log.warning("No wake-up came for ready work. Check the broker and the watchdog.")
+        if self._host.has_missed_work(self._code, WAKE_UP_OVERDUE):
+            self._log.warning("No wake-up came for ready work. Check the broker and the watchdog.")
             for child in idle:
                 child.ask_to_stop()
 
-    def _report(self, worker: str, job: CurrentJob, cause: Cause, stopped: bool) -> None:
-        def decide(draft: TaskDraft) -> None:
-            if job.readback:
-                readbacks.abandon(draft, job.readback, cause)
-            else:
-                leases.lose(draft, worker, cause, stopped=stopped, step=job.step)
 
-        try:
-            writer.append(
-                writer.FromTables(job.task, job.readback), self._process.id, decide, patience=0
-            )
-        except Unreachable:
-            raise
-        except Exception:
-            with current_task.for_task(job.task):
-                log.exception("The loss of task %s's worker could not be recorded.", job.task)
+def _stop_at_signals(slots: list[JobSlot]) -> None:
+    def stop(*_: object) -> None:
+        for slot in slots:
+            slot.ask_to_stop()
+
+    # A handler and not SIG_IGN, which the agents' own subprocesses would inherit.
+    signal.signal(signal.SIGTERM, stop)
+    signal.signal(signal.SIGINT, stop)
 
 
 def _kill_group(group: int) -> None:
