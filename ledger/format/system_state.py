@@ -6,7 +6,7 @@
 import copy
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import datetime, timedelta
 from uuid import UUID
 
 from ledger.format import facts as f
@@ -71,6 +71,8 @@ class SystemState:
     definitions: set[str] = field(default_factory=set)
     schedules: dict[UUID, f.ScheduleSettings] = field(default_factory=dict)
     paused: set[UUID] = field(default_factory=set)
+    ticks_from: dict[UUID, datetime] = field(default_factory=dict)
+    """For each schedule, the time before which its ticks were skipped or never due."""
     webhooks: dict[UUID, f.WebhookSettings] = field(default_factory=dict)
 
     def copy(self) -> "SystemState":
@@ -98,14 +100,8 @@ class SystemState:
                 self.totp_required = facts.required
             case f.DefinitionPublished():
                 self.definitions.add(facts.version)
-            case f.ScheduleSettings():
-                self.schedules[facts.schedule] = facts
-            case f.SchedulePaused():
-                self.paused.add(facts.schedule)
-            case f.ScheduleResumed():
-                self.paused.discard(facts.schedule)
-            case f.ScheduleRemoved():
-                self.schedules.pop(facts.schedule, None)
+            case f.ScheduleFacts():
+                self._apply_to_schedule(facts)
             case f.WebhookSettings():
                 self.webhooks[facts.webhook] = facts
             case f.WebhookRemoved():
@@ -153,6 +149,23 @@ class SystemState:
                 # This also ends a token that was not revoked because its row was missing then.
                 self.tokens = {key: t for key, t in self.tokens.items() if t.account != id}
         self.accounts[id] = account
+
+    def _apply_to_schedule(self, facts: f.ScheduleFacts) -> None:
+        id = facts.schedule
+        match facts:
+            case f.ScheduleSettings():
+                self.schedules[id] = facts
+            case f.SchedulePaused():
+                self.paused.add(id)
+            case f.ScheduleResumed():
+                self.paused.discard(id)
+            case f.TicksSkipped():
+                self.ticks_from[id] = facts.last + timedelta(seconds=1)
+            case f.ScheduleRemoved():
+                self.schedules.pop(id, None)
+                self.ticks_from.pop(id, None)
+        if isinstance(facts, f.ScheduleSettings | f.ScheduleResumed) and facts.first_tick:
+            self.ticks_from[id] = facts.first_tick
 
     def _adopt(self, facts: f.CredentialsAdopted) -> None:
         self.adopted = True

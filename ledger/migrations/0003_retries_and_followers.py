@@ -17,9 +17,27 @@ CREATE INDEX event_by_key ON ledger_event
  WHERE type IN ('intent.created', 'intent.revised', 'memory.written')
    AND position('"key":"'::bytea IN facts) > 0"""
 
+# These fill `MarkedTask`. The root comes from the first event, as the task's row may be altered.
+IS_MARKED = "({0}.has_unseen OR {0}.unseen_since IS NOT NULL OR {0}.origin->>'kind' = 'fork')"
+MARK = r"""
+INSERT INTO ledger_markedtask (root, task)
+SELECT coalesce(substring(encode(facts, 'escape') FROM '"lineage":\["([0-9a-f-]+)"')::uuid, chain), chain
+  FROM ledger_event WHERE seq = 1 AND chain IN ({}) ON CONFLICT DO NOTHING"""
+MARKING = [
+    MARK.format(f"SELECT id FROM ledger_task task WHERE {IS_MARKED.format('task')}"),
+    f"""CREATE FUNCTION ledger_mark() RETURNS trigger LANGUAGE plpgsql AS $$
+        BEGIN {MARK.format("NEW.id")}; RETURN NULL; END $$""",
+    f"""CREATE TRIGGER mark_new AFTER INSERT ON ledger_task FOR EACH ROW
+        WHEN {IS_MARKED.format("NEW")} EXECUTE FUNCTION ledger_mark()""",
+    """CREATE TRIGGER mark AFTER UPDATE ON ledger_task FOR EACH ROW
+       WHEN (NEW.has_unseen > OLD.has_unseen OR NEW.unseen_since IS DISTINCT FROM OLD.unseen_since)
+       EXECUTE FUNCTION ledger_mark()""",
+    """CREATE TRIGGER append_only BEFORE UPDATE OR DELETE OR TRUNCATE ON ledger_markedtask
+       FOR EACH STATEMENT EXECUTE FUNCTION ledger_refuse()""",
+]
+
 UNSEEN_INTENT = Q(seen_by__isnull=False) | Q(form="described")
 LEFT_CHILDREN = Q(children__gt=0, ended__isnull=False) & ~Q(lineage=[])
-UNSEEN_TASK = ~Q(root=None) & (Q(has_unseen=True) | ~Q(unseen_since=None))
 
 
 class Migration(migrations.Migration):
@@ -37,10 +55,15 @@ class Migration(migrations.Migration):
         migrations.AddIndex(
             "task", models.Index(name="task_left_children", fields=["id"], condition=LEFT_CHILDREN)
         ),
-        migrations.AddIndex(
-            "task", models.Index(name="task_unseen", fields=["root"], condition=UNSEEN_TASK)
+        migrations.CreateModel(
+            name="MarkedTask",
+            fields=[
+                ("pk", models.CompositePrimaryKey("root", "task", serialize=False)),
+                ("root", models.UUIDField()),
+                ("task", models.UUIDField()),
+            ],
         ),
-        migrations.RunSQL([UNSEEN_SINCE, HAS_UNSEEN, EVENT_BY_KEY]),
+        migrations.RunSQL([UNSEEN_SINCE, HAS_UNSEEN, EVENT_BY_KEY, *MARKING]),
         migrations.CreateModel(
             name="ErasedCapAmount",
             fields=[

@@ -4,6 +4,6 @@
 from ledger.models.accounts import Account, Token
 from ledger.models.audit import Chunk, ErasedCapAmount, Job, Opening
 from ledger.models.catalog import Agent, Definition
-from ledger.models.record import Event, Guard, Log, Part, Purge, Unsealed
+from ledger.models.record import Event, Guard, Log, MarkedTask, Part, Purge, Unsealed
 from ledger.models.sealing import FollowerCursor, Head, Leaf, TakenEarly
 from ledger.models.state import Approval, Intent, Memory, Question, Signal, Snapshot, Tag, Task

@@ -44,6 +44,7 @@ class Opening(models.Model):
     day = models.DateField()
     account = models.UUIDField()
     task = models.UUIDField()
+    """A keyed hash of the day, the account and the task's id."""
 
 
 class ErasedCapAmount(models.Model):

@@ -72,6 +72,18 @@ class Unsealed(models.Model):
     seq = models.BigIntegerField()
 
 
+class MarkedTask(models.Model):
+    """A task that is a fork, or has ever been unseen or had unseen effects, by its family's root.
+
+    A trigger adds the row, and it cannot be removed. So a call's search for a duplicate finds the
+    task even if its marks were cleared in the task table.
+    """
+
+    pk = models.CompositePrimaryKey("root", "task")
+    root = models.UUIDField()
+    task = models.UUIDField()
+
+
 class Purge(models.Model):
     """An erasure whose parts are still to be deleted. That happens once its event is sealed."""
 

@@ -115,11 +115,6 @@ class Task(StateRow):
                 condition=Q(children__gt=0, ended__isnull=False) & ~Q(lineage=[]),
             ),
             models.Index(
-                name="task_unseen",
-                fields=["root"],
-                condition=~Q(root=None) & (Q(has_unseen=True) | ~Q(unseen_since=None)),
-            ),
-            models.Index(
                 name="task_due", fields=["due_at"], condition=Q(ended=None) & ~Q(due_at=None)
             ),
         ]

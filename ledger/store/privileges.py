@@ -14,6 +14,7 @@ _NARROWER = {
     "ledger_event": "SELECT, INSERT",
     "ledger_leaf": "SELECT, INSERT",
     "ledger_definition": "SELECT, INSERT",
+    "ledger_markedtask": "SELECT, INSERT",
     # A trigger lets parts go only once their chain has a sealed erasure.
     "ledger_part": "SELECT, INSERT, DELETE",
     "ledger_head": "SELECT, INSERT, UPDATE",

@@ -5,7 +5,8 @@ import functools
 import re
 import zoneinfo
 from collections.abc import Iterator
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
+from itertools import takewhile
 
 from cronsim import CronSim, CronSimError
 
@@ -101,6 +102,14 @@ def ticks(expression: str, zone: str, after: datetime) -> Iterator[datetime]:
         # From inside a repeated hour, cronsim can answer with a time in that hour's first pass.
         if (tick := local.astimezone(UTC)) > after:
             yield (after := tick)
+
+
+def latest_tick(expression: str, zone: str, until: datetime) -> datetime:
+    """The last tick at or before that time."""
+    # Going backwards, cronsim treats a change of the clocks differently. So it only finds a start.
+    start = (until - timedelta(hours=3)).astimezone(zoneinfo.ZoneInfo(zone))
+    earlier = next(CronSim(_unwrapped(expression), start, reverse=True)).astimezone(UTC)
+    return max(takewhile(until.__ge__, ticks(expression, zone, earlier)), default=earlier)
 
 
 def in_words(expression: str) -> str:

@@ -82,7 +82,8 @@ def add(actor: Actor, agent: str, name: str, choices: ScheduleChoices) -> Schedu
     schedule = Schedule(id=uuid4(), agent=agent, name=name, created_at=clock.now())
     _choose(schedule, choices)
     schedule.next_at = _first_tick(schedule)
-    _save(actor, schedule, {} if choices.input is None else choices.input, f.ScheduleAdded)
+    input = {} if choices.input is None else choices.input
+    _save(actor, schedule, input, f.ScheduleAdded, schedule.next_at)
     return schedule
 
 
@@ -93,12 +94,13 @@ def change(actor: Actor, id: UUID, choices: ScheduleChoices) -> Schedule:
     input = inputs.require_input(schedule) if choices.input is None else inputs.load(schedule)
     before, timing = _settings(schedule, input), (schedule.cron, schedule.zone)
     _choose(schedule, choices)
+    first_tick = None
     if schedule.next_at and timing != (schedule.cron, schedule.zone):
-        schedule.next_at = _first_tick(schedule)
+        schedule.next_at = first_tick = _first_tick(schedule)
     if choices.input is not None:
         input = inputs.check(creation.definition(schedule.agent), choices.input, clock.now())
     if _settings(schedule, input) != before or inputs.was_erased(schedule):
-        _save(actor, schedule, input, f.ScheduleChanged)
+        _save(actor, schedule, input, f.ScheduleChanged, first_tick)
     return schedule
 
 
@@ -122,7 +124,7 @@ def resume(actor: Actor, id: UUID) -> Schedule:
     inputs.require_input(schedule)
     schedule.next_at = _first_tick(schedule)
     schedule.save()
-    writer.record(actor.id, f.ScheduleResumed(**schedule.about))
+    writer.record(actor.id, f.ScheduleResumed(**schedule.about, first_tick=schedule.next_at))
     return schedule
 
 
@@ -163,11 +165,17 @@ def _settings(schedule: Schedule, input: dict[str, Any]) -> dict[str, Any]:
     return schedule.about | chosen | {"input": inputs.fingerprint(schedule, input)}
 
 
-def _save(actor: Actor, schedule: Schedule, given: object, event: type[f.ScheduleSettings]) -> None:
+def _save(
+    actor: Actor,
+    schedule: Schedule,
+    given: object,
+    event: type[f.ScheduleSettings],
+    first_tick: datetime | None,
+) -> None:
     agent = creation.definition(schedule.agent)
     input = inputs.check(agent, given, clock.now())
     schedule.authors = list(dict.fromkeys([*schedule.authors, actor.id]))
     schedule.secret = sorted({*schedule.secret, *agent.document["secret"]} & input.keys())
     inputs.store(schedule, input)
     schedule.save()
-    writer.record(actor.id, event(**_settings(schedule, input)))
+    writer.record(actor.id, event(**_settings(schedule, input), first_tick=first_tick))

@@ -1,7 +1,8 @@
 """Turns due ticks into tasks, once each however many watchdogs run.
 
 A tick's task and the schedule's move to its next tick are one commit, made under the lock on the
-schedule's row. The task's id derives from the tick too, so a row set back repeats nothing.
+schedule's row. The task's id derives from the tick too, so a row set back repeats nothing. Nor
+does moving the row's `next_at` start a task at another time: see `_align`.
 """
 
 import logging
@@ -47,6 +48,7 @@ def tick(id: UUID, actor: str, now: datetime) -> None:
             schedule.next_at = None
             writer.record(actor, f.SchedulePaused(**schedule.about, damaged=True))
         else:
+            _align(schedule, state.ticks_from.get(id))
             _advance(schedule, input, actor, now)
         schedule.save()
 
@@ -61,10 +63,22 @@ def pass_over_missed(actor: str) -> None:
             schedule.save()
 
 
+def _align(schedule: Schedule, not_before: datetime | None) -> None:
+    """Move `next_at` back to a true tick, and past any that were skipped or fell in a pause.
+
+    It is out of place only if the row was altered, or the rules of the time zone have changed.
+    """
+    assert schedule.next_at
+    schedule.next_at = cron.latest_tick(schedule.cron, schedule.zone, schedule.next_at)
+    if not_before and schedule.next_at < not_before:
+        _move_past(schedule, not_before - timedelta(seconds=1))
+
+
 def _advance(schedule: Schedule, input: dict[str, Any], actor: str, now: datetime) -> None:
     if schedule.overlap == "wait" and _is_busy(schedule):
         return
-    due = _due(schedule, now)
+    if not (due := _due(schedule, now)):
+        return
     if len(due) == _AT_ONCE:  # The next round takes up the rest of a long outage.
         _skip(schedule, actor, "missed", due[:-MOST_MADE_UP])
         return

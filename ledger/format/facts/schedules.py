@@ -18,13 +18,17 @@ class ScheduleFacts(Facts):
 
 
 class ScheduleSettings(ScheduleFacts, traits={"state"}):
-    """`input` is a keyed hash, so that removing a schedule leaves nothing of its input."""
+    """`input` is a keyed hash, so that removing a schedule leaves nothing of its input.
+
+    `first_tick` is set if the event gave the schedule new times. No earlier tick may start a task.
+    """
 
     cron: str
     zone: str
     missed: Missed
     overlap: Overlap
     input: str
+    first_tick: datetime | None = None
 
 
 class ScheduleAdded(ScheduleSettings, type="schedule.added"):
@@ -43,14 +47,14 @@ class SchedulePaused(ScheduleFacts, type="schedule.paused", traits={"state"}):
 
 
 class ScheduleResumed(ScheduleFacts, type="schedule.resumed", traits={"state"}):
-    pass
+    first_tick: datetime | None = None
 
 
 class ScheduleRemoved(ScheduleFacts, type="schedule.removed", traits={"state"}):
     pass
 
 
-class TicksSkipped(ScheduleFacts, type="ticks.skipped"):
+class TicksSkipped(ScheduleFacts, type="ticks.skipped", traits={"state"}):
     why: SkipReason
     count: int
     first: datetime

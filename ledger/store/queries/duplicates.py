@@ -12,10 +12,9 @@ CallRow = tuple[UUID, UUID, int, str, str]
 
 
 def marked_tasks(root: UUID) -> list[UUID]:
-    """The tasks of a family that are marked as unseen or as having unseen effects, or are forks."""
-    sql = """
-    SELECT id FROM ledger_task WHERE root = %(root)s AND (has_unseen OR unseen_since IS NOT NULL)
-     UNION SELECT id FROM ledger_task WHERE id = %(root)s AND origin->>'kind' = 'fork'"""
+    """The tasks of a family that have ever been marked. A row that names no chain is ignored."""
+    sql = """SELECT task FROM ledger_markedtask
+              WHERE root = %(root)s AND EXISTS (SELECT FROM ledger_event WHERE chain = task)"""
     return [id for (id,) in query(sql, {"root": root})]
 
 

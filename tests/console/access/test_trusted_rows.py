@@ -20,12 +20,13 @@ from ledger.erasure import holds, marking
 from ledger.errors import Conflict
 from ledger.format import facts as f
 from ledger.format.events import SYSTEM, Damaged
-from ledger.models import Agent, Definition, Memory, Question, Tag, Task
+from ledger.models import Agent, Definition, Memory, Opening, Question, Tag, Task
 from ledger.sealing import rotation
-from ledger.store import cases, row_checks, system_chain, writer
+from ledger.store import cases, clock, reading, row_checks, system_chain, writer
 from ledger.store.database import query
 from ledger.verify import rebuilding
 from ledger.verify.access_rows import differences
+from ledger.viewing import openings
 from ledger.viewing.timeline import Payloads
 from tests.support.api import Api
 from tests.support.tasks import Run, account, actor, group, tamper
@@ -265,6 +266,17 @@ def test_a_webhook_that_was_put_back_is_sent_nothing(ledger, undone, since):
     with pytest.raises(Undelivered, match="altered in the database"):  # Before anything is sent.
         dispatcher.prepare_webhook(Delivery(webhook=before, kind=kinds.TEST), kinds.test_notice())
     assert named(before.name)
+
+
+def test_a_row_that_was_written_in_does_not_hide_a_look_at_payloads(publish, undone):
+    task = Run.start(publish(), {})
+    undone()
+    reader = actor("auditor")
+    Opening.objects.create(day=clock.now().date(), account=reader.account, task=task.id)
+    for _ in range(2):
+        openings.record(reader, [task.row])
+    looks = reading.system_events([f.PayloadsOpened.TYPE])
+    assert [look.facts.tasks for look in looks if look.header.actor == reader.id] == [(task.id,)]
 
 
 def test_an_address_that_was_written_in_is_sent_nothing(ledger, undone):

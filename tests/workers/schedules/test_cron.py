@@ -1,5 +1,5 @@
-from datetime import datetime
-from itertools import islice
+from datetime import datetime, timedelta
+from itertools import islice, pairwise
 
 import pytest
 
@@ -97,3 +97,12 @@ def test_a_zone_must_be_named_in_full():
     for typed in ("Paris", "Europe/Pariss", "CET", "+01:00", ""):
         with pytest.raises(Invalid, match="Europe/Paris"):
             cron.read_zone(typed)
+
+
+@pytest.mark.parametrize("expression", ["30 2 * * *", "*/20 * * * *", "30 1-3 * * *", "0 0 1 * *"])
+@pytest.mark.parametrize("day", ["2027-03-27", "2027-10-30"])
+def test_the_latest_tick_is_one_that_was_due_also_when_the_clocks_change(expression, day):
+    zone, start = "Europe/Berlin", datetime.fromisoformat(day + "T22:00Z")
+    for tick, following in pairwise(islice(cron.ticks(expression, zone, start), 25)):
+        for moment in (tick, following - timedelta(seconds=1)):
+            assert cron.latest_tick(expression, zone, moment) == tick

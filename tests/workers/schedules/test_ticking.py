@@ -1,6 +1,7 @@
 """Most tests tell `tick` the time. Theirs is far ahead, so that no real watchdog joins in."""
 
 from datetime import UTC, datetime, timedelta
+from unittest import mock
 
 import pytest
 
@@ -26,11 +27,15 @@ NOON = datetime(2090, 1, 1, 12, tzinfo=UTC)
 HOUR = timedelta(hours=1)
 
 
+def starting_at(first):
+    """Schedules that are added or resumed meanwhile have this as their first tick."""
+    return mock.patch.object(managing, "_first_tick", return_value=first)
+
+
 def hourly(agent, first=NOON, **choices):
     choices = managing.ScheduleChoices("@hourly", "UTC", input={"region": "north"}, **choices)
-    schedule = managing.add(COMMAND_LINE, agent, "hourly", choices)
-    Schedule.objects.filter(id=schedule.id).update(next_at=first)
-    return schedule
+    with starting_at(first):
+        return managing.add(COMMAND_LINE, agent, "hourly", choices)
 
 
 def tasks(schedule):
@@ -111,7 +116,12 @@ def test_a_schedule_that_keeps_skipping_is_on_attention_until_a_tick_starts(agen
 
 def test_a_tick_that_waits_gives_the_watchdog_nothing_to_do(agent, undone):
     undone()
-    schedule = hourly(agent, clock.now() - 3 * HOUR, overlap="wait", missed="all")
+    schedule = hourly(
+        agent,
+        clock.now().replace(minute=0, second=0, microsecond=0) - 3 * HOUR,
+        overlap="wait",
+        missed="all",
+    )
     assert SCHEDULES in duties.look()[1]
     ticking.tick(schedule.id, "watchdog:test", clock.now())
     assert SCHEDULES not in duties.look()[1]
@@ -122,6 +132,28 @@ def test_a_row_that_is_set_back_repeats_nothing(agent):
     at(schedule, 0)
     Schedule.objects.filter(id=schedule.id).update(next_at=NOON)
     assert at(schedule, 0) == [0]
+
+
+def test_a_row_that_is_moved_starts_no_task_between_ticks_or_before_the_first(agent):
+    schedule = hourly(agent, overlap="allow", missed="all")
+    for moved, now, run in ((-5, -0.5, []), (0.25, 0.5, [0]), (0.6, 0.75, [0])):
+        Schedule.objects.filter(id=schedule.id).update(next_at=NOON + moved * HOUR)
+        assert at(schedule, now) == run
+    assert at(schedule, 1) == [0, 1]
+
+
+@pytest.mark.parametrize("how", ["skipped", "paused"])
+def test_a_row_that_is_set_back_starts_no_tick_that_was_passed_over(agent, how):
+    schedule = hourly(agent, overlap="allow", missed="skip" if how == "skipped" else "all")
+    if how == "skipped":
+        assert at(schedule, 1.5) == []
+        managing.change(COMMAND_LINE, schedule.id, managing.ScheduleChoices(missed="all"))
+    else:
+        managing.pause(COMMAND_LINE, schedule.id)
+        with starting_at(NOON + 2 * HOUR):
+            managing.resume(COMMAND_LINE, schedule.id)
+    Schedule.objects.filter(id=schedule.id).update(next_at=NOON)
+    assert at(schedule, 2) == [2]
 
 
 def test_a_row_that_was_altered_starts_nothing_and_says_so(agent):
@@ -146,9 +178,9 @@ def test_racing_watchdogs_start_each_tick_once(agent, commands, watchdog):
     racers = [commands.watchdog(), commands.watchdog()]
     year = datetime(clock.now().year, 1, 1, tzinfo=UTC)
     choices = managing.ScheduleChoices("@yearly", "UTC", "all", "wait", {"region": "north"})
-    schedules = [managing.add(COMMAND_LINE, agent, f"s{n}", choices) for n in range(10)]
+    with starting_at(year.replace(year=year.year - 1)):
+        schedules = [managing.add(COMMAND_LINE, agent, f"s{n}", choices) for n in range(10)]
     rows = Schedule.objects.filter(agent=agent)
-    rows.update(next_at=year.replace(year=year.year - 1))
     for round in (1, 2):
         until(lambda n=round: all(row.started >= n for row in rows.all()), "each to tick")
         for id in rows.values_list("last_task", flat=True) if round == 1 else ():
@@ -164,8 +196,8 @@ def test_racing_watchdogs_start_each_tick_once(agent, commands, watchdog):
 def test_a_scheduled_task_runs_and_its_author_cannot_approve_it(shop, target, order):
     author = actor("operator", "approver")
     choices = managing.ScheduleChoices("@yearly", "UTC", input={"order": order, "tool": "gated"})
-    schedule = managing.add(author, shop.agent, order, choices)
-    Schedule.objects.filter(id=schedule.id).update(next_at=clock.now())
+    with starting_at(datetime(clock.now().year, 1, 1, tzinfo=UTC)):
+        schedule = managing.add(author, shop.agent, order, choices)
     task = Run(until(tasks(schedule).first, "the tick").id)
     request = task.pending_approval()
     with pytest.raises(Forbidden):

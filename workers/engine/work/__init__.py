@@ -7,5 +7,6 @@ call is then a duplicate, and gets the first result instead of being sent. See d
 
 `replay.unseen` marks tasks and effects as unseen. `visibility` works out from those marks which
 tasks are hidden from a caller. `duplicates` and `messages` compare the call with what those tasks
-did. Most callers have no marked relative, and cost one query at most.
+did, once `checking` has compared their rows with their events. Most callers have no marked
+relative, and cost one query at most.
 """

@@ -14,6 +14,7 @@ from ledger.store import reading, tables
 from ledger.store.draft import Outdated, TaskDraft
 from ledger.store.queries import duplicates as queries
 from workers.engine.work import visibility
+from workers.engine.work.checking import RelativesCheck
 from workers.engine.work.relatives import ForkCache
 from workers.names import owners
 
@@ -22,7 +23,7 @@ class EffectIndex:
     """One task's index of its work's calls. It decrypts each call's arguments only once."""
 
     def __init__(self, fork_cache: ForkCache) -> None:
-        self._fork_cache = fork_cache
+        self._fork_cache, self._check = fork_cache, RelativesCheck()
         self._by_call: defaultdict[tuple[str, bytes], set[UUID]] = defaultdict(set)
         self._indexed: set[UUID] = set()
         self._erased: defaultdict[str, set[UUID]] = defaultdict(set)
@@ -36,6 +37,7 @@ class EffectIndex:
             draft,
             draft.state.task,
             self._fork_cache,
+            self._check,
             lambda view: self._find(view, call),
             lambda effect: effect.id in draft.base.intents,
         )

@@ -14,6 +14,7 @@ from ledger.models import Event as EventRow
 from ledger.store import reading
 from ledger.store.draft import TaskDraft
 from workers.engine.work import relatives, visibility
+from workers.engine.work.checking import RelativesCheck
 from workers.engine.work.duplicates import digest
 from workers.engine.work.relatives import ForkCache
 
@@ -26,13 +27,18 @@ class MessageIndex:
     """One task's index of what its work has sent. It decrypts each message only once."""
 
     def __init__(self, fork_cache: ForkCache) -> None:
-        self._fork_cache = fork_cache
+        self._fork_cache, self._check = fork_cache, RelativesCheck()
         self._read: dict[EventId, tuple[Event, bytes | None]] = {}
 
     def duplicate(self, draft: TaskDraft, operation: Operation) -> Event | None:
         """The event that first sent it. The draft commits only if that is still the answer."""
-        caller, cache = draft.base.task, self._fork_cache
-        return visibility.search(draft, caller, cache, lambda view: self._find(view, operation))
+        return visibility.search(
+            draft,
+            draft.base.task,
+            self._fork_cache,
+            self._check,
+            lambda view: self._find(view, operation),
+        )
 
     def _find(self, view: visibility.Visibility, operation: Operation) -> Event | None:
         caller = view.caller

@@ -19,16 +19,21 @@ from ledger.store.database import lock
 from ledger.store.draft import Outdated, TaskDraft
 from ledger.store.queries.duplicates import marked_tasks
 from workers.engine.work import relatives
+from workers.engine.work.checking import RelativesCheck
 from workers.engine.work.relatives import ForkCache
 
 T = TypeVar("T")
 
 
-def _suspects(caller: TaskState) -> list[TaskState]:
+def _suspects(caller: TaskState, check: RelativesCheck) -> list[TaskState]:
     """The tasks that could have done something that the caller has not seen."""
     marked = [caller] if caller.has_unseen else []
     if caller.root and (ids := marked_tasks(caller.root)):
-        marked = relatives.states(Task.objects.filter(id__in=ids))
+        check.require_intact(caller, ids)
+        ever = relatives.states(Task.objects.filter(id__in=ids, root=caller.root))
+        marked = [t for t in ever if t.has_unseen or t.unseen_since or relatives.is_fork(t)]
+    elif marked or relatives.is_fork(caller):
+        check.require_intact(caller, [caller.id])
     if not (marked or relatives.is_fork(caller)):
         return []
     own_line = {*caller.lineage, caller.id}
@@ -44,6 +49,7 @@ def search(
     draft: TaskDraft,
     caller: TaskState,
     fork_cache: ForkCache,
+    check: RelativesCheck,
     find: Callable[["Visibility"], T | None],
     is_in_own_chain: Callable[[T], bool] = lambda found: False,
 ) -> T | None:
@@ -52,14 +58,14 @@ def search(
     Two tasks of one work may make the same call at once, and each find nothing. So the commit takes
     a lock for the work and searches again. The loser's draft is outdated, and is decided again.
     """
-    if not (suspects := _suspects(caller)):
+    if not (suspects := _suspects(caller, check)):
         return None
     view = Visibility(fork_cache, caller, suspects)
     found = find(view)
 
     def search_again() -> None:
         lock(view.lock_name())
-        tasks = _suspects(caller)
+        tasks = _suspects(caller, check)
         now = find(Visibility(fork_cache, caller, tasks)) if tasks else None
         # The writer has already checked that the caller's own chain did not move.
         if now != found and not (found and is_in_own_chain(found)):
