@@ -12,7 +12,7 @@ from django.db import connection
 from drf_spectacular.drainage import GENERATOR_STATS
 from drf_spectacular.validation import validate_schema
 
-from console.access.api import Me
+from console.access.api.roles import Me
 from console.reference.api import get_schema
 from counterfoil.codec import MAX_BYTES
 from tests.support.api import Api
