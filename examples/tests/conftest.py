@@ -1,5 +1,6 @@
 import pytest
 
+from examples.tests.local_stripe import LocalStripe
 from examples.tests.scripted_model import ScriptedModel
 
 
@@ -14,3 +15,11 @@ def model():
         for name, value in model.environment.items():
             patch.setenv(name, value)
         yield model
+
+
+@pytest.fixture(scope="session")
+def local_stripe():
+    with LocalStripe() as server, pytest.MonkeyPatch.context() as patch:
+        for name, value in server.environment.items():
+            patch.setenv(name, value)
+        yield server

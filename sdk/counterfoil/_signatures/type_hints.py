@@ -6,11 +6,13 @@ import functools
 import inspect
 import sys
 import threading
+import types
 import typing
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Annotated, Any, cast
 
 from counterfoil._signatures import methods
+from counterfoil.codec import stripe_objects
 
 if TYPE_CHECKING:
     from pydantic import TypeAdapter
@@ -65,8 +67,26 @@ def resolve(function: Callable[..., Any], annotation: Any) -> Any:
                 raise
             names[error.name] = _import_for_type_checking(module, error)
         else:
+            hint = _with_stripe_objects(hint)
             json_schema(adapter(hint))
             return hint
+
+
+def _with_stripe_objects(hint: Any) -> Any:
+    """Let a Stripe object be read from its JSON, as when a person's verdict gives a refund."""
+    from pydantic import AfterValidator, BeforeValidator
+
+    origin, parts = typing.get_origin(hint), typing.get_args(hint)
+    if origin in (list, typing.Union, types.UnionType):
+        if (readable := tuple(map(_with_stripe_objects, parts))) != parts:
+            return cast(Any, list if origin is list else typing.Union)[readable]
+    elif stripe_objects.is_class(hint):
+        return Annotated[
+            dict[str, Any],
+            BeforeValidator(lambda value: value.to_dict() if isinstance(value, hint) else value),
+            AfterValidator(lambda data: stripe_objects.build(hint, data)),
+        ]
+    return hint
 
 
 def _import_for_type_checking(module: dict[str, Any], missing: NameError) -> object:

@@ -11,7 +11,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Final
 
-from counterfoil.codec import attributes, classes
+from counterfoil.codec import attributes, classes, stripe_objects
 from counterfoil.codec.faults import RESTORE, CodecFault
 
 State = dict[str, Any]
@@ -80,6 +80,8 @@ def take_apart(instance: object) -> tuple[str, object, State] | None:
         return name, form.value(instance), form.state(instance)
     if _derives(cls, _URLS):
         return classes.name_of(cls), str(instance), attributes.read(instance, besides=["_url"])
+    if stripe_objects.is_class(cls):
+        return stripe_objects.take_apart(instance)
     return None
 
 
@@ -87,6 +89,8 @@ def build(name: str, value: object, state: State) -> object:
     cls = _find(name)
     if form := _FORMS.get(name):
         return form.build(cls, value, state)
+    if stripe_objects.is_class(cls):
+        return stripe_objects.build(cls, value, **state)
     if not _derives(cls, _URLS):
         raise CodecFault(f"{name} is not a URL type", RESTORE)
     url = cls(value)
@@ -110,6 +114,7 @@ def build_secret(name: str, value: object) -> object:
 def _find(name: str) -> Any:
     if (module := name.partition(":")[0]) in _IMPORTED_TO_READ:
         importlib.import_module(module)
+    stripe_objects.load_class(name)
     return classes.find(name, None)
 
 

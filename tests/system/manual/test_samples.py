@@ -23,7 +23,7 @@ from tests.support.waiting import until
 from tests.system.manual.pages import PAGES, blocks
 
 HERE = {"README", "first-agent", "tools", "policy", "schedules"}
-QUOTING = ("agents", "together", "testing", "deploys", "workflows", "repeats")
+QUOTING = ("agents", "together", "testing", "deploys", "workflows", "repeats", "providers")
 ELSEWHERE = {"remote", "notifications", "autogen", "langchain", "openai-agents", "pydantic-ai"}
 HTTP_AGENT = """
 @cf.agent
