@@ -24,6 +24,6 @@ def create_log() -> None:
         )
     keys = keyfile.read_or_make()
     Log.objects.create(id=keys.log, fingerprints=keys.fingerprints())
-    Guard.objects.bulk_create(Guard(name=name) for name in (guards.CONTROLS, guards.TALLY))
+    Guard.objects.create(name=guards.CONTROLS)
     sealer.sign(keys.signers[-1], Frontier())
     writer.record(COMMAND_LINE.id, f.LogCreated(key=keys.current))

@@ -68,6 +68,12 @@ class Controls:
     def policy(self) -> Policy:
         return parsing.parse(self.source(self.version))
 
+    @property
+    def cap_versions(self) -> Mapping[str, int]:
+        """See `PolicyApplied.caps`. It is empty for a policy that the first release applied."""
+        applied = self.versions[-1].facts if self.versions else None
+        return applied.caps if isinstance(applied, f.PolicyApplied) else {}
+
     def source(self, version: int) -> str:
         if version == 0:
             return ""

@@ -1,7 +1,7 @@
 """Decides one call. Every rule is tried and the strictest answer wins, so order never matters."""
 
 import decimal
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import cached_property
@@ -36,8 +36,6 @@ class Decision:
     gate: Gate | None = None
 
 
-Contribution = tuple[object, Decimal | None]
-"""The group that a call counts in, and how much it adds. None in either place means unknown."""
 Used = Callable[[Rule, ProposedCall], Decimal | None]
 """How much of a rule's cap other calls in this call's group have used, or None if unknown."""
 
@@ -97,11 +95,11 @@ def _ground(rule: Rule, call: ProposedCall, used: Used) -> str | None:
     return "cap" if _UPWARDS.add(own, others) > rule.cap.over else None
 
 
-def group(rule: Rule, call: ProposedCall) -> object:
+def group(rule: Rule, call: ProposedCall) -> str | None:
     """The value of the cap's `per` argument in a normal form, or None if the call lacks it."""
     assert rule.cap
     if rule.cap.per is None:
-        return ()
+        return ""
     value = conditions.scalar(conditions.find(call.arguments, rule.cap.per))
     if value is None:
         return None
@@ -119,19 +117,3 @@ def weight(rule: Rule, call: ProposedCall) -> Decimal | None:
         return Decimal(1)
     amount = conditions.number(conditions.find(call.arguments, rule.cap.sum))
     return None if amount is None else amount.copy_abs()
-
-
-def contribution(rule: Rule, call: ProposedCall) -> Contribution:
-    """What a past call adds to the cap. It is in no group if the rule does not match it."""
-    if not rule.covers(call.agent, call.tool) or rule.holds(call.arguments) is False:
-        return None, None
-    return group(rule, call), weight(rule, call)
-
-
-def total(weights: Iterable[Decimal | None]) -> Decimal | None:
-    result = Decimal(0)
-    for amount in weights:
-        if amount is None:
-            return None
-        result = _UPWARDS.add(result, amount)
-    return result

@@ -5,7 +5,7 @@ from datetime import datetime
 
 from django.contrib.auth.models import Group
 
-from approvals.policy import controls, parsing
+from approvals.policy import caps, controls, parsing
 from approvals.policy.rules import Policy, Rule, any_matches
 from counterfoil import codec
 from ledger.access.actors import Actor, May
@@ -93,7 +93,9 @@ def apply(actor: Actor, source: bytes | str, based_on: int | None = None) -> App
                 f"You changed version {based_on}, but version {now.version} has been applied "
                 "since. Compare yours with that one before you apply it.",
             )
-        applied = f.PolicyApplied(version=now.version + 1)
+        applied = f.PolicyApplied(
+            version=now.version + 1, caps=caps.versions_after(now, checked.policy)
+        )
         controls.record(actor.id, applied, source=codec.encode(checked.source))
     return Applied(applied.version, True, checked.warnings)
 

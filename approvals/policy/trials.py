@@ -1,17 +1,28 @@
 """Tries a draft policy against past intents, to show what it would have changed. Writes nothing."""
 
-from collections import defaultdict, deque
+import functools
+import heapq
+import itertools
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from decimal import Decimal
+from uuid import UUID
 
-from approvals.policy import controls, evaluation, managing, wording
+from django.db import transaction
+
+from approvals.limits import sent_calls
+from approvals.limits.total import Amount, OpenCall, Total
+from approvals.policy import caps, controls, evaluation, managing, shares, wording
 from approvals.policy.evaluation import Decision, ProposedCall
 from approvals.policy.rules import Policy, Rule
 from ledger.access.actors import Actor
+from ledger.format import facts as f
 from ledger.format.state import IntentState
 from ledger.models import Intent
 from ledger.store import reading, tables
+from ledger.store.queries.totals import later_rulings
 
 USUAL_INTENTS = 1000
 MOST_INTENTS = 10_000
@@ -42,46 +53,101 @@ class Trial:
 
 
 def run(actor: Actor, source: bytes | str, limit: int = USUAL_INTENTS) -> Trial:
-    """Decide the latest `limit` intents again, oldest first, so that caps fill as they would."""
+    """Decide the latest `limit` intents again, in order, so that caps fill as they would have."""
     checked = managing.check(actor, source)
     latest = Intent.objects.order_by("-created_at", "-id")[: min(limit, MOST_INTENTS)]
     intents = [tables.INTENTS.of(row) for row in latest][::-1]
-    simulation = _Simulation(checked.policy, controls.current().version + 1)
+    if not intents:
+        return Trial(0, 0, None, [], checked.warnings)
+    since, ruled_at = intents[0].created_at, _ruled_at(intents)
+    intents.sort(key=lambda intent: ruled_at[intent.id])
+    simulation = _Simulation(checked.policy, controls.current().version + 1, since)
     changes, tried = [], 0
     for start in range(0, len(intents), _BATCH):
         batch = intents[start : start + _BATCH]
         stored = reading.values([(intent.task, intent.arguments) for intent in batch])
         for intent in (intent for intent in batch if intent.arguments in stored):
             tried += 1
-            would = simulation.decide(intent, stored[intent.arguments])
+            would = simulation.decide(intent, stored[intent.arguments], ruled_at[intent.id])
             if (would.ruling.effect, would.gate) != (intent.ruling.effect, intent.gate):
                 changes.append(Change(intent, would))
-    since = intents[0].created_at if intents else None
+    changes.sort(key=lambda change: change.intent.created_at)
     return Trial(tried, len(intents) - tried, since, changes, checked.warnings)
 
 
-class _Simulation:
-    def __init__(self, policy: Policy, version: int) -> None:
-        self._policy, self._version = policy, version
-        self._counted: dict[tuple[str, object], deque[tuple[datetime, Decimal | None]]]
-        self._counted = defaultdict(deque)
+def _ruled_at(intents: Sequence[IntentState]) -> dict[UUID, datetime]:
+    """When each call got the ruling that it has now, which is the one to compare with."""
+    moments = {intent.id: intent.created_at for intent in intents}
+    for event in later_rulings(list({intent.task for intent in intents})):
+        match event.facts:
+            case f.IntentRuled(intent=id) | f.IntentRevised(intent=id, why="edit"):
+                moments[id] = event.header.at
+    return moments
 
-    def decide(self, intent: IntentState, stored: bytes) -> Decision:
+
+class _Simulation:
+    """Plays the calls that were really sent into the same totals as the live policy keeps.
+
+    A call that the draft would have decided otherwise is left out of them, or added to them.
+    """
+
+    def __init__(self, policy: Policy, version: int, since: datetime) -> None:
+        self._policy, self._version = policy, version
+        self._totals: defaultdict[tuple[str, bytes], Total] = defaultdict(Total)
+        self._unsent: set[UUID] = set()
+        self._due: list[tuple[datetime, int, Callable[[], None]]] = []
+        self._order = itertools.count()
+        with transaction.atomic():
+            for rule in (rule for rule in policy.rule if rule.cap):
+                self._load(rule, since)
+
+    def decide(self, intent: IntentState, stored: bytes, at: datetime) -> Decision:
+        while self._due and self._due[0][0] < at:
+            heapq.heappop(self._due)[2]()
+
         def used(rule: Rule, call: ProposedCall) -> Decimal | None:
-            assert rule.cap
-            counted = self._counted[rule.name, evaluation.group(rule, call)]
-            since = intent.created_at - timedelta(seconds=rule.cap.window)
-            while counted and counted[0][0] <= since:
-                counted.popleft()
-            return evaluation.total(weight for _, weight in counted)
+            def of_group(group: bytes) -> Amount:
+                total = self._totals[rule.name, group]
+                return total.used(total.first_after(at - _window(rule), None), intent.id)
+
+            return caps.used_by_group(rule, call, of_group)
 
         edited = bool(intent.editors)
         call = ProposedCall(intent.agent, intent.tool, stored, intent.own_gate, edited)
         decision = evaluation.decide(self._policy, self._version, call, used)
-        # Assume that people or the target would refuse the same calls. Those use up no cap.
-        refused = intent.status in ("failed", "rejected", "withdrawn")
-        if decision.ruling.effect != "deny" and not (refused and intent.ruling.effect != "deny"):
-            for rule in (rule for rule in self._policy.rule if rule.cap):
-                group, weight = evaluation.contribution(rule, call)
-                self._counted[rule.name, group].append((intent.created_at, weight))
+        effect = decision.ruling.effect
+        if effect != intent.ruling.effect:
+            # It would have been denied, or asked with nobody known to approve, or sent at once.
+            self._unsent.add(intent.id)
+            if effect == "allow" and intent.status != "failed":
+                self._add_as_sent(call, at)
         return decision
+
+    def _load(self, rule: Rule, since: datetime) -> None:
+        sent = sent_calls.find(rule.tool, since - _window(rule), open=True)
+        # An admin may not learn a secret argument by trying conditions on it.
+        for call, share in shares.of_recorded(rule, sent, secrets=False):
+            total = self._totals[rule.name, share.group]
+            begin = functools.partial(self._begin, total, call.id, caps.open_call(call, share))
+            self._plan(call.starts[0], begin)
+            if at := call.ended_at:
+                self._plan(
+                    at, functools.partial(total.settle, call.id, at, succeeded=call.succeeded)
+                )
+
+    def _plan(self, at: datetime, change: Callable[[], None]) -> None:
+        heapq.heappush(self._due, (at, next(self._order), change))
+
+    def _begin(self, total: Total, id: UUID, call: OpenCall) -> None:
+        if id not in self._unsent:
+            total.open[id] = call
+
+    def _add_as_sent(self, call: ProposedCall, at: datetime) -> None:
+        for rule in (rule for rule in self._policy.rule if rule.cap):
+            if share := shares.of(rule, call):
+                self._totals[rule.name, share.group].add(share.amount, at)
+
+
+def _window(rule: Rule) -> timedelta:
+    assert rule.cap
+    return timedelta(seconds=rule.cap.window)

@@ -25,6 +25,9 @@ keep_cap_amounts: Callable[[UUID], None]
 forget_words: Callable[[UUID], None]
 """Called with a task when any of its payloads is erased, to take it out of the word index."""
 
+prune_cap_amounts: Callable[[], None]
+"""Deletes what caps and rate limits have kept of the calls that have left their windows."""
+
 schedule_inputs: Callable[[], list[tuple[ScheduleInput, bytes]]]
 """Returns every schedule with its input, and locks them all until the transaction ends."""
 

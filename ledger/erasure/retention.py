@@ -10,10 +10,10 @@ from django.db.models import Min, Q, QuerySet
 
 from ledger import jobs
 from ledger.access.actors import Actor, May
-from ledger.erasure import holds, in_use, marking
+from ledger.erasure import holds, hooks, in_use, marking
 from ledger.errors import Conflict, Invalid
 from ledger.format import facts as f
-from ledger.models import Agent, ErasedCapAmount, Job, Task
+from ledger.models import Agent, Job, Task
 from ledger.store import clock, reading, writer
 from ledger.store.queries.erasure import lock_tasks
 
@@ -89,7 +89,7 @@ class Sweep:
 
     def __call__(self) -> bool:
         """Expire one batch of each agent's tasks, and return whether there may be more."""
-        ErasedCapAmount.objects.filter(until__lt=clock.now()).delete()
+        hooks.prune_cap_amounts()
         reached, now = {}, _sweep_time()
         for agent, days in periods().items():
             tasks = _expired({agent: days}, now).order_by("status_at", "id")

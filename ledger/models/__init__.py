@@ -7,3 +7,4 @@ from ledger.models.catalog import Agent, Definition
 from ledger.models.record import Event, Guard, Log, MarkedTask, Part, Purge, Unsealed
 from ledger.models.sealing import FollowerCursor, Head, Leaf, TakenEarly
 from ledger.models.state import Approval, Intent, Memory, Question, Signal, Snapshot, Tag, Task
+from ledger.models.totals import RunningTotal, TotalEntry

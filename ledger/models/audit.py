@@ -48,7 +48,7 @@ class Opening(models.Model):
 
 
 class ErasedCapAmount(models.Model):
-    """What an erased call still counts towards caps, encrypted. See `approvals.policy.caps`.
+    """What an erased call still counts towards caps, encrypted. See `approvals.policy.shares`.
 
     Deleting a row gains nothing: a cap that cannot count an erased call lets no call through.
     """

@@ -12,8 +12,6 @@ from ledger.store.draft import Draft
 
 CONTROLS = "controls"
 """Counts changes to the policy and the emergency stops."""
-TALLY = "tally"
-"""Rises with each commit that counted other tasks' calls, so that such commits are serialised."""
 
 _last_seen: dict[str, int] = {}
 
@@ -37,11 +35,6 @@ def were_outdated(draft: Draft) -> bool:
     if outdated:
         forget()
     return outdated
-
-
-def rely_on_tally(draft: Draft) -> None:
-    if TALLY not in draft.guards:
-        draft.guards[TALLY] = read(TALLY)
 
 
 def change_controls() -> None:

@@ -75,7 +75,6 @@ def write(draft: Draft, epoch: int | None) -> tuple[bool, bool]:
         "actor": draft.actor,
         "agent": draft.events[0].header.agent,
         "controls": draft.guards.get(guards.CONTROLS),
-        "tally": draft.guards.get(guards.TALLY),
         "key": draft.keys.current,
         "waived": durability.waived,
     }
@@ -201,17 +200,10 @@ def _move_head(task: _Change | None, lease: str) -> str:
 
 _CONTROLS_HOLD = f"""
     SELECT version = %(controls)s::bigint FROM ledger_guard WHERE name = '{guards.CONTROLS}'"""
-# If two commits read the same version, the second waits for the first's row lock, and then fails.
-_TALLY = f"""
-    tally AS (
-        UPDATE ledger_guard SET version = version + 1
-         WHERE name = '{guards.TALLY}' AND version = %(tally)s::bigint RETURNING 1),"""
 
 
 def _guards(names: frozenset[str]) -> str:
     controls = f"({_CONTROLS_HOLD})" if guards.CONTROLS in names else "true"
-    if guards.TALLY in names:
-        return f"{_TALLY} guards (hold) AS (SELECT {controls} AND EXISTS (SELECT FROM tally))"
     return f"guards (hold) AS (SELECT {controls})"
 
 

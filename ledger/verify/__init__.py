@@ -16,7 +16,7 @@ from ledger.store import keyfile, reading
 from ledger.store.database import snapshot
 from ledger.store.queries.sealing import all_hashes
 from ledger.store.queries.verification import export_snapshot
-from ledger.verify import access_rows, chains
+from ledger.verify import access_rows, chains, hooks
 from ledger.verify.chains import check_task as check_task
 
 
@@ -38,6 +38,8 @@ def verify(progress: Progress = no_progress) -> Findings:
             found.add(damage)
         for difference in access_rows.differences() if allowed else ():
             found.add(difference)
+        for fault in hooks.check_totals() if allowed else ():
+            found.add(fault)
         return Findings()
 
     with snapshot():

@@ -15,7 +15,7 @@ from ledger.models import Event, Log, Purge, Tag, Task
 from ledger.store import cases, clock, tables, writer
 from ledger.store.database import snapshot
 from ledger.store.queries import verification
-from ledger.verify import chains
+from ledger.verify import chains, hooks
 
 
 @dataclass
@@ -30,6 +30,7 @@ def rebuild(actor: Actor, progress: Progress = no_progress) -> Rebuilt:
     verification.requeue_unsealed()
     done = Rebuilt()
     wrong = _survey(done.left, progress)
+    recounted = {SYSTEM} if hooks.rebuild_totals() else set()
     with transaction.atomic():
         if wrong:
             verification.lock_query_tables()
@@ -45,7 +46,7 @@ def rebuild(actor: Actor, progress: Progress = no_progress) -> Rebuilt:
         # No event says when a lease ends, so the rebuilt row of a running task needs a new one.
         held = Task.objects.filter(worker__isnull=False, lease_until=None)
         held.update(lease_until=clock.now() + timedelta(seconds=settings.LEASE_SECONDS))
-        done.repaired = len(wrong)
+        done.repaired = len(recounted.union(wrong))
         writer.record(actor.id, f.TablesRebuilt(repaired=done.repaired, left=done.left.count))
     return done
 

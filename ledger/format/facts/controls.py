@@ -7,7 +7,10 @@ from ledger.format.facts.base import Facts
 
 
 class PolicyApplied(Facts, type="policy.applied", traits={"controls", "bundled"}):
+    """`caps` has a keyed hash of what each cap counts, and the first version to have had it."""
+
     version: int
+    caps: dict[str, int] = {}
 
 
 class StopEngaged(Facts, type="stop.engaged", traits={"controls"}):

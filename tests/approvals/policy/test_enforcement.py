@@ -138,6 +138,23 @@ def test_a_draft_is_tried_against_past_intents_and_changes_nothing(shop, policy,
     assert (trial.tried, controls.current().version) == (3, version)
 
 
+def test_a_trial_counts_a_cap_as_the_live_policy_does(shop, policy, order):
+    source = rule("ask", 'cap = { sum = "amount", over = 100, window = "1h", per = "note" }')
+    policy(source)
+    shop.start(order, amount=60, note=order).result()
+    pending = shop.start(order, amount=50, note=order)
+    pending.pending_approval()
+    assert "error" not in shop.start(order, amount=30, note=order).result()
+    last = shop.start(order, amount=11, note=order)
+    last.pending_approval()
+    for limit in (4, 1):  # With one call tried, the earlier ones still count.
+        assert trials.run(COMMAND_LINE, source, limit).changes == []
+
+    # Had the second been sent at once, the third would have been asked about, and not the last.
+    wider = trials.run(COMMAND_LINE, source.replace("100", "125"), 4).changes
+    assert [change.would.ruling.effect for change in wider] == ["allow", "ask", "allow"]
+
+
 @pytest.mark.parametrize("scope", ["everything", "agent", "tool"])
 def test_a_stop_holds_new_attempts_records_those_in_flight_and_lifts(
     shop, policy, target, order, scope

@@ -4,6 +4,7 @@ from collections.abc import Collection
 from typing import Any
 from uuid import UUID
 
+from approvals.policy import caps
 from counterfoil import codec
 from counterfoil.protocol import Described, NotSent, Outcome, Raised, Request, Returned
 from ledger.format import facts as f
@@ -79,6 +80,8 @@ def succeed(
     kind = f.IntentSucceeded if ends_it else f.AttemptSucceeded
     succeeded = kind(intent=intent.id, attempt=attempt.number, witness=witness, form=form)
     draft.add(succeeded, result=part)
+    if not (intent.is_open or intent.result):
+        caps.count_late_success(draft, intent)
     conflict: f.ConflictKind | None = None
     if any(o.state == "succeeded" and not o.idempotent_until for o in others):
         conflict = "second_success"

@@ -9,16 +9,16 @@ from dataclasses import asdict
 from datetime import timedelta
 from uuid import UUID
 
-from approvals.policy import controls
+from approvals.limits import rates
+from approvals.policy import caps, controls
 from approvals.policy.evaluation import Decision
 from approvals.requests import lifecycle
 from approvals.stops import emergency
 from counterfoil.protocol import Assignment, Prepared, Run, ToolCall
 from ledger.format import facts as f
 from ledger.format.state import IntentState
-from ledger.store import guards, reading
+from ledger.store import reading
 from ledger.store.draft import TaskDraft, text
-from ledger.store.queries import limits
 from workers.engine.intents import (
     business_keys,
     forgotten,
@@ -211,14 +211,9 @@ def _throttle(draft: TaskDraft, call: ToolCall, intent: IntentState) -> f.Wait |
     """Hold the tool to its rate, across all workers. A call that must wait gets a start time."""
     if call.rate is None:
         return None
-    guards.rely_on_tally(draft)  # The draft commits only if no other attempt starts meanwhile.
-    per = timedelta(seconds=call.rate.per)
-    # A call that has already waited for its slot ignores other calls' reservations.
-    queued = not intent.throttled
-    start = limits.nth_latest_start(intent.tool, call.rate.calls, draft.at - per, queued=queued)
-    if start is None:
+    if (until := rates.take_slot(draft, intent, call.rate)) is None:
         return None
-    draft.add(f.IntentThrottled(intent=intent.id, until=start + per))
+    draft.add(f.IntentThrottled(intent=intent.id, until=until))
     return f.Wait(kind="intent", intent=intent.id)
 
 
@@ -243,6 +238,7 @@ def _start(draft: TaskDraft, call: ToolCall, intent: IntentState, arguments: byt
         readback="readback" in call.hooks,
         settle=call.settle,
     )
+    caps.count_attempt(draft, intent, arguments)
     if in_force.restore and forgotten.doubt(draft, in_force.restore, call, intent, started):
         return None
     draft.add(started)
