@@ -37,6 +37,7 @@ _FAILURES: dict[str | None, str] = {
     "attempts_spent": "it used all of its attempts",
     "verdict": "a person said so",
     "before": "what it would act on could not be looked at",
+    "edit": "an approver's edit no longer passed the tool's check",
 }
 _CONFLICTS: dict[str | None, str] = {
     "second_success": "succeeded as well as another, so it may have happened twice",

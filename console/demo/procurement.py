@@ -111,7 +111,13 @@ def release_parts(requisition: str, part: str, supplier: str) -> None:
 
 # The key is what stops a second order. `earlier_purchase` only spares people the questions.
 @cf.tool(key="{requisition}:{part}", approval=cf.Approval(), settle=3)
-def order_parts(requisition: str, part: str, quantity: int, supplier: str, total: Decimal) -> str:
+def order_parts(
+    requisition: str,
+    part: str,
+    quantity: Annotated[int, Field(gt=0)],
+    supplier: str,
+    total: Annotated[Decimal, Field(gt=0)],
+) -> str:
     item, reference = f"{requisition}/{part}", cf.current_call().key
     fields = {"supplier": supplier, "quantity": str(quantity), "total": str(total)}
     return client.post("/purchases", item=item, reference=reference, **fields)["id"]
@@ -121,6 +127,11 @@ def order_parts(requisition: str, part: str, quantity: int, supplier: str, total
 def find_purchase() -> cf.Found | cf.Absent:
     found = client.get("/purchases", reference=cf.current_call().key)
     return cf.Found(found[0]["id"]) if found else cf.Absent()
+
+
+@order_parts.check_edit
+def is_known_supplier(supplier: str) -> bool | str:
+    return supplier in SUPPLIERS or f"The suppliers are {', '.join(SUPPLIERS)}."
 
 
 @order_parts.describe

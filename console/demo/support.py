@@ -79,7 +79,7 @@ def decide_amount(total: Decimal, problem: str) -> Decimal:
     approval=cf.Approval(when=lambda amount: amount > NEEDS_APPROVAL_ABOVE),
     settle=3,
 )
-def refund(ticket: str, charge: str, amount: Decimal) -> str:
+def refund(ticket: str, charge: str, amount: Annotated[Decimal, Field(gt=0)]) -> str:
     reference = cf.current_call().key
     booked = client.post(
         "/refunds", ticket=ticket, charge=charge, amount=str(amount), reference=reference
@@ -105,6 +105,19 @@ def look_at_charge(ticket: str, charge: str) -> dict[str, Decimal]:
     paid = [Decimal(entry["amount"]) for entry in client.get("/refunds", charge=charge)]
     total = Decimal(client.get("/orders", ticket=ticket)[0]["total"])
     return {"order_total": total, "already_refunded": sum(paid, Decimal("0.00"))}
+
+
+@refund.check_edit
+def fits_the_order(
+    ticket: str, charge: str, amount: Decimal, before: dict[str, Decimal]
+) -> bool | str:
+    """The hint on `amount` keeps an edit above zero, and this keeps it within the order."""
+    total, left = before["order_total"], before["order_total"] - before["already_refunded"]
+    if charge != client.get("/orders", ticket=ticket)[0]["charge"]:
+        return f"Ticket {ticket} was not paid with the charge {charge}."
+    if amount > left:
+        return f"At most {left} can be refunded on this order of {total}, and {amount} is more."
+    return amount == round(amount, 2) or "Give the amount in whole cents, such as 120.50."
 
 
 @refund.verify

@@ -61,7 +61,12 @@ def make_tool(name, *, readback=False, hooks=False, **options):
         tool.before(lambda order: {"balance": misbehave(order, "before") or 1000})
         tool.describe(lambda order, amount: f"Refund {amount}\nfor {order}")
         tool.verify(lambda order, result: bool(result) and misbehave(order, "verify") != "wrong")
+        tool.check_edit(fits_balance)
     return tool
+
+
+def fits_balance(amount, before):
+    return amount <= before["balance"] or f"The balance is only {before['balance']}."
 
 
 OPTIONS = {

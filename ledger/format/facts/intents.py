@@ -148,7 +148,7 @@ class IntentSucceeded(
 class IntentFailed(
     IntentFacts, type="intent.failed", traits={"settles", "frees_key", "setback", "problem"}
 ):
-    why: Literal["refused", "attempts_spent", "verdict", "before"]
+    why: Literal["refused", "attempts_spent", "verdict", "before", "edit"]
 
 
 class IntentRejected(

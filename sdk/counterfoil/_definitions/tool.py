@@ -16,6 +16,7 @@ from counterfoil._definitions.refusals import ErrorTests
 from counterfoil._errors import (
     DefinitionError,
     Error,
+    InvalidInput,
     NotExecuted,
     ResultNotStored,
     UnstorableValue,
@@ -157,6 +158,16 @@ class Tool(Recorded[P, R]):
         if "result" in self.function.names and "result" in methods.Hook(function).names:
             raise DefinitionError(f"{self.title} has an argument named result. Rename it.")
         return self._register("verify", function, "result")
+
+    def check_edit(self, function: Hook) -> Hook:
+        """Register a check of the arguments that an approver's edit would give.
+
+        It may also take `before`, the state that the before hook read for them. It returns True,
+        or a sentence that tells the approver what is wrong.
+        """
+        if "before" in self.function.names and "before" in methods.Hook(function).names:
+            raise DefinitionError(f"{self.title} has an argument named before. Rename it.")
+        return self._register("check_edit", function, "before")
 
     def compensate(self, undo: Callable[..., Any]) -> "Tool[..., Any]":
         """Register the tool that undoes this one. It takes this one's arguments, or `result`."""
@@ -319,7 +330,22 @@ class Tool(Recorded[P, R]):
             return NotSent(outcomes.raised(error), retryable=False)
         look = self._hooks.get("before")
         before = codec.encode(complete(look(self._read(arguments)))) if look else None
+        if work.changes and (fault := self._fault_in_edit(arguments, before)):
+            return NotSent(outcomes.raised(InvalidInput(fault)), retryable=False)
         return Prepared(arguments, key, before, self._summary(named, arguments))
+
+    def _fault_in_edit(self, arguments: bytes, before: bytes | None) -> str | None:
+        if (hook := self._hooks.get("check_edit")) is None:
+            return None
+
+        def check(named: dict[str, Any]) -> object:
+            answer = complete(hook(named))
+            if isinstance(answer, str):
+                raise AssertionError(answer)
+            return answer
+
+        state = None if before is None else codec.decode(before)
+        return run_check(check, {"before": state, **self._read(arguments)})
 
     def _summary(self, named: Mapping[str, Any], arguments: bytes) -> str | None:
         """Run the describe hook. If it fails the call goes on, as approvers see the arguments."""

@@ -86,7 +86,8 @@ def check_edits(
         try:
             if model:
                 edited = _edited(model, codec.decode(work.arguments), codec.decode(work.changes))
-                work = replace(work, arguments=codec.encode(edited), changes=None)
+                # No changes are left to apply, but the tool must still check it as an edit.
+                work = replace(work, arguments=codec.encode(edited), changes=codec.encode({}))
             report = perform(task, work)
             if check and isinstance(report, Prepared):
                 complete(check(codec.decode(report.arguments)))

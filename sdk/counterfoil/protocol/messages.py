@@ -247,7 +247,7 @@ class IntentProposal(CallRequest):
     idempotent_for: PositiveSeconds | None = None
     """For how many seconds the target remembers an idempotency key."""
     settle: Seconds = 60
-    hooks: list[Literal["readback", "before", "describe", "verify"]] = []
+    hooks: list[Literal["readback", "before", "describe", "verify", "check_edit"]] = []
     compensation: Name | None = None
     """The tool that undoes this one."""
     rate: CallRate | None = None

@@ -26,5 +26,6 @@ payments = SimpleNamespace(
         ({"id": r} for r, _, _ in _lines() if r == reference), None
     ),
     refunded=lambda charge: [amount for _, paid, amount in _lines() if paid == charge],
+    refundable=lambda charge: Decimal("250.00"),
     get=lambda id: next(SimpleNamespace(amount=Decimal(a)) for r, _, a in _lines() if r == id),
 )

@@ -107,7 +107,12 @@ def test_the_readmes_agent_with_the_hooks_of_other_pages(site):
     launch(site, IMPORTS, readme, *blocks("docs/policy.md"), *blocks("docs/schedules.md"))
     site.run("user", "add", "helpdesk", "--role", "service")
     Api(site.run("token", "add", "helpdesk").stdout.strip(), site.url).start("support", ticket="7")
+    [first] = until(lambda: site.api("approvals?status=pending")["results"], "a request")
+    edit = {"digest": first["digest"], "changes": {"amount": 900}, "reason": "A slip."}
+    site.api(f"approvals/{first['id']}/edit", edit)
     request = approve(site)
+    refusal = site.api(f"approvals/{first['id']}")["edit_refusal"]
+    assert refusal == "At most 250.00 can be refunded."
     assert (request["summary"], request["before"]) == (
         "Refund 250.00 of 7",
         {"already_refunded": []},

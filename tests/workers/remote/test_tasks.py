@@ -62,6 +62,9 @@ def test_the_client_sends_the_arguments_that_an_approver_edited(remote, code, ta
     task = remote.run(order)
     first = task.pending_approval()
     assert task.part(first.summary) == f"Refund 250.00 for {order}"
+    edits.propose(actor("approver"), first.id, first.digest, {"amount": "4000"}, "A slip.")
+    assert task.part(task.records("edit.refused").facts.parts["reason"]).endswith("only 1000.")
+    first = task.pending_approval()
     edits.propose(actor("approver"), first.id, first.digest, {"amount": "40"}, "Half was used.")
     second = until(Approval.objects.filter(task=task.id, revision=2).first, "the edited request")
     approve(second)

@@ -1,4 +1,4 @@
-"""When a tool's `before`, `describe` and `verify` hooks run, and what is recorded when they fail.
+"""When a tool's `before`, `describe`, `check_edit` and `verify` hooks run, and how they fail.
 
 They only read, so they are retried as a step is, under the tool's own timeout and retry limit.
 """
@@ -19,6 +19,8 @@ from workers.engine.replay.history import History
 W = TypeVar("W", Prepare, Verify)
 
 FRESH_FOR = timedelta(seconds=10)
+NO_CHANGES = b"{}"
+"""Given as an edit's changes, this has the tool check arguments that were edited earlier."""
 
 
 @dataclass(frozen=True)
@@ -87,7 +89,7 @@ def fail(
     if history.answer(call.address):
         return
     if isinstance(how, NotSent):
-        _give_up(draft, history, call, how.error.message)
+        _give_up(draft, history, call, how.error.message, is_unfit=True)
         return
     earlier = history.replay.hook_failures.get(call.address)
     attempt = earlier.attempt + 1 if earlier else 1
@@ -105,7 +107,9 @@ def fail(
         _give_up(draft, history, call, reason)
 
 
-def _give_up(draft: TaskDraft, history: History, call: ToolCall, reason: str) -> None:
+def _give_up(
+    draft: TaskDraft, history: History, call: ToolCall, reason: str, *, is_unfit: bool = False
+) -> None:
     intent = draft.state.intents.get(history.call_id(call.address))
     if intent is None:
         outcomes.refuse(draft, call, reason, code="not_executed")
@@ -115,7 +119,10 @@ def _give_up(draft: TaskDraft, history: History, call: ToolCall, reason: str) ->
         refuse_edit(draft, intent, reason)
     elif intent.status == "ready":
         lifecycle.withdraw(draft, intent.id)
-        draft.add(f.IntentFailed(intent=intent.id, why="before"), reason=text(reason))
+        failed = f.IntentFailed(
+            intent=intent.id, why="edit" if is_unfit and intent.editors else "before"
+        )
+        draft.add(failed, reason=text(reason))
 
 
 def refuse_edit(draft: TaskDraft, intent: IntentState, reason: str) -> None:

@@ -8,6 +8,7 @@ from approvals.requests import lifecycle
 from counterfoil import codec
 from counterfoil.protocol import Prepared, ToolCall
 from ledger.format import facts as f
+from ledger.format.records import replace
 from ledger.format.state import IntentState
 from ledger.store.draft import TaskDraft, text
 from workers.engine.intents import business_keys, hooks, recovery, rulings
@@ -21,8 +22,13 @@ def apply_edit(draft: TaskDraft, call: ToolCall, intent: IntentState, new: Prepa
         refusal = f"Its business key would be {(new.key or '')[:200]!r}, which another call has."
     if refusal:
         hooks.refuse_edit(draft, intent, refusal)
-    else:
-        _revise(draft, call, intent, new, "edit", decision, key)
+        return
+    assert intent.gate
+    assert decision.gate
+    # The rule that set the expiry may not match the new arguments, but an edit must not lift it.
+    expires = min(filter(None, (intent.gate.expires, decision.gate.expires)), default=None)
+    decision = Decision(decision.ruling, replace(decision.gate, expires=expires))
+    _revise(draft, call, intent, new, "edit", decision, key)
 
 
 def is_covered(intent: IntentState, decision: Decision) -> bool:

@@ -8,6 +8,7 @@ from approvals.policy.evaluation import Decision
 from approvals.requests import lifecycle
 from counterfoil.protocol import ToolCall
 from ledger.format import facts as f
+from ledger.format.records import replace
 from ledger.store.draft import TaskDraft
 
 
@@ -24,7 +25,11 @@ def decide(
     own = own_gate(call, edited=edited)
     asked = evaluation.ProposedCall(draft.state.task.agent, call.name, arguments, own, edited)
     used = functools.partial(caps.used, draft, id)
-    return evaluation.decide(now.policy, now.version, asked, used)
+    decision = evaluation.decide(now.policy, now.version, asked, used)
+    if edited and decision.ruling.ground == "tool_code":
+        # The tool's own test was not run on these arguments. Its gate applies because of the edit.
+        return Decision(replace(decision.ruling, ground="edit"), decision.gate)
+    return decision
 
 
 def refusal(decision: Decision, tool: str, *shown: bytes | None) -> str | None:

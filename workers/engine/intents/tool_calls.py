@@ -196,8 +196,11 @@ def _dispatch(
         revisions.rule_again(draft, intent, decision, arguments)
         return None
     # Check the before-state, unless an attempt is in doubt: that attempt may have changed it.
-    if intent.gate and intent.status == "ready" and (intent.before or "before" in call.hooks):
-        new = hooks.prepare(draft, history, call, before, arguments)
+    # An edit is checked again too, since what the tool allows may depend on that state.
+    changes = hooks.NO_CHANGES if intent.editors and "check_edit" in call.hooks else None
+    must_look = intent.before or "before" in call.hooks or changes
+    if intent.gate and intent.status == "ready" and must_look:
+        new = hooks.prepare(draft, history, call, before, arguments, changes)
         if not isinstance(new, Prepared):
             return new
         shown = history.part(intent.before) if intent.before else None

@@ -126,3 +126,15 @@ def test_a_small_refund_that_was_sent_back_is_not_simply_paid():
     assert booked("refunds", "amount") == []
     bench.answer("60.00")
     assert booked("refunds", "amount") == ["60.00"]
+
+
+def test_an_edit_of_a_refund_stays_within_the_order():
+    bench = fresh()
+    bench.start(support.support, ticket="1010")
+    for amount in ("-50", "0"):
+        with pytest.raises(Refused, match="amount"):
+            bench.edit({"amount": amount})
+    for changes in ({"amount": "900"}, {"amount": "1.005"}, {"charge": "ch_1"}):
+        bench.edit(changes)
+    bench.approve()
+    assert (booked("refunds", "amount"), booked("refunds", "charge")) == (["180.00"], ["ch_1010"])
