@@ -83,7 +83,9 @@ function beforeNodeMorphed(old, fresh) {
     if (old.dataset.loads === fresh.dataset.loads) return false;
     old.replaceChildren(); // Its link has htmx's listeners, so it must not be reused for another.
   }
-  if ("shown" in old.dataset && old.dataset.shown !== fresh.dataset.shown && isTyped(old)) {
+  // A vote's form never moves to another stage by itself, even if nothing has been typed in it.
+  const hasMovedOn = old.dataset.stage !== fresh.dataset.stage && [old, fresh].every((n) => n.querySelector("form"));
+  if ("shown" in old.dataset && old.dataset.shown !== fresh.dataset.shown && (hasMovedOn || isTyped(old))) {
     // The form keeps the digest or attempt that it was begun for, and says so.
     for (const notice of all("[data-stale]", old)) notice.hidden = false;
     return false;

@@ -2,8 +2,10 @@
 
 That takes a worker because only the tool's own code can give the new values their types, and work
 out the business key, the summary and the before-state that go with them.
+If the tool's hints or its `check_edit` hook refuse the edit, the call is asked again as it was.
 """
 
+from collections.abc import Sequence
 from uuid import UUID
 
 from approvals.requests import lifecycle, votes
@@ -14,12 +16,22 @@ from ledger.access.actors import Actor
 from ledger.errors import Conflict, Invalid
 from ledger.format import facts as f
 from ledger.format.state import ApprovalState, IntentState
-from ledger.models import Definition
+from ledger.models import Approval, Definition, Intent, Task
 from ledger.store import reading
 from ledger.store.draft import TaskDraft, text
+from ledger.viewing import timeline
+
+_MOST_EVENTS = 100
 
 
-def propose(actor: Actor, approval: UUID, digest: str, changes: object, reason: str) -> None:
+def propose(
+    actor: Actor,
+    approval: UUID,
+    digest: str,
+    changes: object,
+    reason: str,
+    stage: int | None = None,
+) -> None:
     """Propose an edit. `changes` maps the names of some arguments to new values, as JSON."""
 
     def edit(draft: TaskDraft, request: ApprovalState) -> None:
@@ -32,7 +44,24 @@ def propose(actor: Actor, approval: UUID, digest: str, changes: object, reason: 
         proposed = f.EditProposed(intent=request.intent)
         draft.add(proposed, changes=stored, reason=text(reason.strip()))
 
-    votes.decide(actor, approval, digest, "edit", edit)
+    votes.decide(actor, approval, digest, stage, "edit", edit)
+
+
+def refusals(actor: Actor, requests: Sequence[Approval]) -> dict[UUID, str]:
+    """For each request whose edit a worker refused, the commitment of the reason."""
+    void = [request for request in requests if request.status == "void"]
+    others = Approval.objects.filter(intent__in=[request.intent for request in void])
+    # A refused edit leaves the revision as it was, so only such requests need their events read.
+    latest = {(row.intent, row.revision): row.id for row in others.order_by("seq")}
+    found, types = {}, (f.EditRefused.TYPE, f.ApprovalRequested.TYPE)
+    for request in void:
+        if latest[request.intent, request.revision] != request.id:
+            task, intent = actor.get(Task, request.task), actor.get(Intent, request.intent)
+            entries = timeline.of_intent(actor, task, intent, types, _MOST_EVENTS, 0)
+            after = next((entry.event for entry in entries if entry.seq > request.seq), None)
+            if after and isinstance(after.facts, f.EditRefused):
+                found[request.id] = after.facts.parts["reason"]
+    return found
 
 
 def _checked(intent: IntentState, changes: object) -> bytes:

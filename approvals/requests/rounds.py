@@ -52,3 +52,13 @@ def _before(id: UUID, known: dict[UUID, Any]) -> list[Approval]:
 
 def _branch(address: str) -> str:
     return address.partition("/")[2].rpartition("/")[0]
+
+
+def following(request: Approval) -> Intent | None:
+    """The call with which the agent answered a request that was sent back, if it has made one."""
+    calls = Intent.objects.filter(task=request.task, tool=request.tool)
+    address = calls.get(id=request.intent).address
+    later = calls.filter(seq__gt=request.seq, created_at__gte=request.status_at).order_by("seq")
+    found = list(later[:MOST])
+    own = [call for call in found if _branch(call.address) == _branch(address)]
+    return next(iter(own or found), None)

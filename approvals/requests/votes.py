@@ -7,6 +7,7 @@ may an editor unless the policy allows it.
 
 A decision names the digest that the person was shown. It covers the tool, the arguments, the
 before-state and the revision, so a vote never counts for an action that changed after it was read.
+It names the stage too, so that a vote meant as a manager's never counts as that of finance.
 
 Every decision goes through `decide`, whose checks run inside `writer.append`. If two people vote at
 once, one commit finds that the chain has moved, and is checked again on the newer state. So a
@@ -19,6 +20,7 @@ from collections.abc import Callable, Iterator
 from typing import Literal
 from uuid import UUID
 
+from approvals.policy import wording
 from approvals.requests import lifecycle
 from ledger.access.actors import Actor, May
 from ledger.errors import Conflict, Forbidden, Invalid, Refusal
@@ -32,7 +34,9 @@ from ledger.store.draft import TaskDraft, text
 Kind = Literal["approve", "reject", "request_changes", "edit"]
 
 
-def approve(actor: Actor, approval: UUID, digest: str, reason: str = "") -> None:
+def approve(
+    actor: Actor, approval: UUID, digest: str, reason: str = "", stage: int | None = None
+) -> None:
     def vote(draft: TaskDraft, request: ApprovalState) -> None:
         # Pages show the request from its row, so check that the digest covers what they showed.
         shown = (request.revision, request.tool, request.arguments, request.before)
@@ -40,19 +44,27 @@ def approve(actor: Actor, approval: UUID, digest: str, reason: str = "") -> None
             raise Damaged(request.task, None, "table", "its request does not match its digest")
         for commitment in filter(None, (request.arguments, request.before)):
             reading.part(request.task, commitment)
+        if stage is None and _was_asked_earlier(actor, request):
+            raise Invalid(
+                "stage_required",
+                f"This request has moved on to stage {request.stage}, and you could have meant an "
+                "earlier one. Give the stage that you are approving. Nothing was changed.",
+            )
         _cast(draft, actor, request, reason, "approve")
-        intent, stage = request.intent, request.stage
+        intent, reached = request.intent, request.stage
         if not draft.state.approvals[approval].stage_is_met:
             return
-        if stage < len(request.stages):
-            draft.add(f.ApprovalAdvanced(intent=intent, approval=approval, stage=stage + 1))
+        if reached < len(request.stages):
+            draft.add(f.ApprovalAdvanced(intent=intent, approval=approval, stage=reached + 1))
         else:
             draft.add(f.ApprovalGranted(intent=intent, approval=approval))
 
-    decide(actor, approval, digest, "approve", vote)
+    decide(actor, approval, digest, stage, "approve", vote)
 
 
-def reject(actor: Actor, approval: UUID, digest: str, reason: str) -> None:
+def reject(
+    actor: Actor, approval: UUID, digest: str, reason: str, stage: int | None = None
+) -> None:
     def vote(draft: TaskDraft, request: ApprovalState) -> None:
         if not reason.strip():
             raise Invalid("reason_required", "Say why you reject it. The agent gets your reason.")
@@ -60,10 +72,12 @@ def reject(actor: Actor, approval: UUID, digest: str, reason: str) -> None:
         draft.add(f.ApprovalRejected(intent=request.intent, approval=request.id))
         draft.add(f.IntentRejected(intent=request.intent, why="vote", parts=parts))
 
-    decide(actor, approval, digest, "reject", vote)
+    decide(actor, approval, digest, stage, "reject", vote)
 
 
-def request_changes(actor: Actor, approval: UUID, digest: str, reason: str) -> None:
+def request_changes(
+    actor: Actor, approval: UUID, digest: str, reason: str, stage: int | None = None
+) -> None:
     """Send the call back. The agent gets the comment, and may propose another."""
 
     def vote(draft: TaskDraft, request: ApprovalState) -> None:
@@ -73,7 +87,7 @@ def request_changes(actor: Actor, approval: UUID, digest: str, reason: str) -> N
         draft.add(f.ApprovalReturned(intent=request.intent, approval=request.id))
         draft.add(f.IntentRejected(intent=request.intent, why="changes", parts=parts))
 
-    decide(actor, approval, digest, "request_changes", vote)
+    decide(actor, approval, digest, stage, "request_changes", vote)
 
 
 def check_voter(actor: Actor, task: TaskState, approval: ApprovalState, *, approve: bool) -> None:
@@ -105,18 +119,26 @@ def _check_asked(actor: Actor, approval: ApprovalState) -> None:
         raise Forbidden("not_asked", f"This request is waiting for someone in {groups}.")
 
 
+def _was_asked_earlier(actor: Actor, approval: ApprovalState) -> bool:
+    return any(
+        not stage.groups or not actor.groups.isdisjoint(stage.groups + stage.escalate_to)
+        for stage in approval.stages[: approval.stage - 1]
+    )
+
+
 def decide(
     actor: Actor,
     id: UUID,
     digest: str,
+    stage: int | None,
     kind: Kind,
     act: Callable[[TaskDraft, ApprovalState], None],
 ) -> None:
-    """Let `act` add its events, if the request is open, has this digest and asks this person."""
+    """Let `act` add its events, if the request is open, is as it was shown and asks this person."""
 
     def checked(draft: TaskDraft) -> None:
         approval = draft.state.approvals[id]
-        _check_open(draft, approval, digest)
+        _check_open(draft, approval, digest, stage)
         row_checks.require_request(approval, draft.after.seq)
         if lifecycle.escalate_if_due(draft, approval.intent):
             approval = draft.state.approvals[id]
@@ -162,7 +184,7 @@ def _cast(
     return draft.add(vote, reason=text(reason.strip())).facts.parts
 
 
-def _check_open(draft: TaskDraft, approval: ApprovalState, digest: str) -> None:
+def _check_open(draft: TaskDraft, approval: ApprovalState, digest: str, stage: int | None) -> None:
     if approval.status == "void":
         raise Conflict(
             "superseded",
@@ -171,11 +193,20 @@ def _check_open(draft: TaskDraft, approval: ApprovalState, digest: str) -> None:
         )
     overdue = approval.expires_at is not None and approval.expires_at <= draft.at
     if approval.status != "pending" or overdue:
-        status = "expired" if approval.status == "pending" else approval.status
+        status = {"pending": "expired", "returned": "sent back"}.get(
+            approval.status, approval.status
+        )
         raise Conflict("already_decided", f"This request is already {status}. Nothing was changed.")
     if digest.strip().lower() != approval.digest:
         raise Conflict(
             "stale_digest",
             "That digest is not this request's, so your decision may be about another action. "
             "Load the request again and decide on what it shows.",
+        )
+    if stage not in (None, approval.stage):
+        raise Conflict(
+            "stale_stage",
+            f"You decided for stage {stage}, but the request is at stage {approval.stage}, which "
+            f"is for {wording.stage(approval.current_stage)}. Nothing was changed. Decide again "
+            "only if you mean to do so at this stage.",
         )

@@ -61,6 +61,8 @@ class Approval(Output):
     status: ApprovalStatus
     replaced_by: UUID | None
     """For a `void` request, the one that now stands for its call, once there is one."""
+    edit_refusal: Any
+    """For a request that an edit made `void`, why the tool or the policy then refused the edit."""
     earlier_rounds: list[UUID]
     """The requests that were sent back for changes before this one, oldest first."""
     quorum: int
@@ -92,6 +94,11 @@ class ApprovalQuery(filters.CallQuery):
 class Consent(Body):
     digest: str = Field(min_length=1, max_length=200)
     """The `digest` that came with the arguments that you read."""
+    stage: int | None = Field(None, ge=1, le=1000)
+    """The `stage` that you read. If the request has left it, your decision is refused.
+
+    To approve without it, you must not have been among those asked at an earlier stage.
+    """
     reason: FreeText = ""
 
 
@@ -127,10 +134,10 @@ class ApprovalViewSet(ApiViewSet):
     def approve(self, request: Request, id: UUID, body: Consent) -> Response:
         """Approve a call
 
-        It runs once its quorum has approved. Those who are `barred`, or outside its `audience`,
-        cannot.
+        Once its quorum has approved, it is sent if no stop holds it and the policy still allows it.
+        Those who are `barred`, or outside its `audience`, cannot approve.
         """
-        votes.approve(self.actor, id, body.digest, body.reason)
+        votes.approve(self.actor, id, body.digest, body.reason, body.stage)
         return self.retrieve(request, id)
 
     @extend_schema("reject", responses=Approval)
@@ -140,7 +147,7 @@ class ApprovalViewSet(ApiViewSet):
 
         One rejection is final.
         """
-        votes.reject(self.actor, id, body.digest, body.reason)
+        votes.reject(self.actor, id, body.digest, body.reason, body.stage)
         return self.retrieve(request, id)
 
     @extend_schema("request_changes", responses=Approval)
@@ -148,9 +155,9 @@ class ApprovalViewSet(ApiViewSet):
     def request_changes(self, request: Request, id: UUID, body: Rejection) -> Response:
         """Send a call back for changes
 
-        It does not run. The agent gets `reason`, and may propose another call.
+        It does not run. The agent gets `reason`, and its code decides whether to propose another.
         """
-        votes.request_changes(self.actor, id, body.digest, body.reason)
+        votes.request_changes(self.actor, id, body.digest, body.reason, body.stage)
         return self.retrieve(request, id)
 
     @extend_schema("edit_approval", responses=Approval)
@@ -159,18 +166,21 @@ class ApprovalViewSet(ApiViewSet):
         """Change a call's arguments
 
         The request becomes `void`. Once a worker has made the revision, or refused the edit,
-        `replaced_by` names a new request with no votes.
+        `replaced_by` names a new request with no votes. After a refusal, that has the unedited
+        arguments, and `edit_refusal` says why.
         """
-        edits.propose(self.actor, id, body.digest, body.changes, body.reason)
+        edits.propose(self.actor, id, body.digest, body.changes, body.reason, body.stage)
         return self.retrieve(request, id)
 
 
 def _present(actor: Actor, rows: Sequence[models.Approval], largest: int) -> list[Approval]:
     intents = models.Intent.objects.in_bulk([row.intent for row in rows])
     parts: dict[UUID, dict[str, str | None]] = {}
+    refusals = edits.refusals(actor, rows)
     for row in rows:
         parts[row.id] = {"arguments": row.arguments, "summary": row.summary, "before": row.before}
         parts[row.id]["explanation"] = getattr(intents.get(row.intent), "explanation", None)
+        parts[row.id]["edit_refusal"] = refusals.get(row.id)
     all_votes = [(row.task, vote) for row in rows for vote in row.votes]
     names = accounts.names(vote["actor"] for _, vote in all_votes)
     wanted = [(row.task, part) for row in rows for part in parts[row.id].values()]

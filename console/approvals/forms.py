@@ -1,4 +1,4 @@
-"""An approver's vote and edit. Both name the digest of the arguments that were shown.
+"""An approver's vote and edit. Both name the digest and the stage that were shown.
 
 The edit form has one field for each argument. A field is filled with text that a browser sends
 back unaltered, and counts as changed only if other text comes back. So an argument that nobody
@@ -14,7 +14,7 @@ from typing import Any, Literal
 from django import forms
 from django.http import QueryDict
 
-from console.http.pages.forms import ReasonForm, TextField
+from console.http.pages.forms import NumberField, ReasonForm, TextField
 from counterfoil import UnreadableValue, codec
 
 _NUMBER = re.compile(r"-?(0|[1-9]\d*)(\.\d+)?([eE][+-]?\d{1,3})?", re.ASCII)
@@ -78,6 +78,7 @@ class Argument:
 
 class VoteForm(ReasonForm):
     digest = TextField()
+    stage = NumberField("invalid_field", "The form names no stage. Load it again.", required=False)
 
 
 class EditForm(VoteForm):

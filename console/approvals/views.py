@@ -1,23 +1,25 @@
 """The list of approval requests, one request with its votes, and an approver's edit."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from datetime import datetime
 from typing import get_args
 from uuid import UUID
 
-from django.http import HttpResponse
+from django.http import HttpResponse, HttpResponseRedirect
 from django.urls import reverse
 
 from approvals.requests import edits, inboxes, rounds, votes
 from approvals.requests.lifecycle import MAX_ARGUMENT_BYTES
+from console.approvals import outlook
 from console.approvals.forms import EditForm, VoteForm
 from console.http.pages import actors, attention, listing, values
-from console.http.pages.page import Context, Done, PageRequest, page_view, why_not
+from console.http.pages.page import Context, PageRequest, page_view, why_not
 from console.timeline import differences, history
 from counterfoil import codec
 from ledger.access.actors import Actor, May
 from ledger.errors import Invalid
 from ledger.format import facts as f
-from ledger.format.state import ApprovalState, ApprovalStatus, TaskState, VoteState
+from ledger.format.state import ApprovalState, ApprovalStatus, State, TaskState, VoteState
 from ledger.models import Approval, Intent, Task
 from ledger.store import clock, tables
 from ledger.viewing import descriptions, timeline
@@ -27,9 +29,9 @@ _LIST = listing.Listing(
     Approval, "approvals/list.html", get_args(ApprovalStatus), "pending", _INBOX
 )
 _VOTES = {
-    "approve": (votes.approve, "approved"),
-    "reject": (votes.reject, "rejected"),
-    "request_changes": (votes.request_changes, "requested changes to"),
+    "approve": votes.approve,
+    "reject": votes.reject,
+    "request_changes": votes.request_changes,
 }
 _RENEWALS = (f.EditProposed, f.EditRefused, f.IntentRevised, f.IntentRuled)
 
@@ -41,24 +43,52 @@ def index(page: PageRequest) -> HttpResponse:
 
 @page_view(form=True)
 def detail(page: PageRequest, id: UUID) -> HttpResponse:
-    if done := page.submit(lambda: _vote(page, id)):
+    if done := _decide(page, id, lambda: _vote(page, id)):
         return done
     row = page.actor.get(Approval, id)
     task = page.actor.get(Task, row.task)
-    overdue = row.status == "pending" and row.expires_at and row.expires_at <= clock.now()
-    status = "expired" if overdue else row.status
+    state = tables.load(task.id, row.intent)
+    approval, now = state.approvals[id], clock.now()
+    status = _status(approval, now)
+    ahead = outlook.Outlook()
+    if approval.is_live and status != "expired":
+        ahead = outlook.of(page.actor, state.task, state.intents[row.intent], now)
+    has_voted = any(vote.actor == page.actor.id for vote in approval.votes)
+    known = {
+        "status": status,
+        "outlook": ahead,
+        "next_request": attention.next_url(page, "approval", row) if has_voted else None,
+    }
     undecidable = attention.without_decider(page, [page.board.find("approval", str(id))])
-    state = (task.seq, status, row.votes, undecidable)
-    return page.live("approvals/detail.html", state, lambda: _describe(page, task, row, status))
+    shown = (task.seq, row.votes, undecidable, known)
+    return page.live(
+        "approvals/detail.html", shown, lambda: known | _describe(page, task, row, state, status)
+    )
 
 
-def _vote(page: PageRequest, id: UUID) -> Done:
+def _status(approval: ApprovalState, now: datetime) -> ApprovalStatus:
+    """A request expires at its time, though the watchdog may record that a little later."""
+    is_overdue = approval.expires_at is not None and approval.expires_at <= now
+    return "expired" if approval.is_live and is_overdue else approval.status
+
+
+def _decide(page: PageRequest, id: UUID, act: Callable[[], None]) -> HttpResponse | None:
+    """Act on a POST, and return to the same request, whose page says what the person decided.
+
+    Going on to the next request would put its Approve button under a second click. A flashed
+    message could not name the call either, since messages are stored unencrypted.
+    """
+    page.submit(act)
+    if page.is_post and not page.refusal:
+        return HttpResponseRedirect(reverse("approval", args=[id]), status=303)
+    return None
+
+
+def _vote(page: PageRequest, id: UUID) -> None:
     if page.action not in _VOTES:
         raise Invalid("unknown_action", "Choose to approve, to request changes or to reject.")
-    form, (vote, did) = page.read(VoteForm), _VOTES[page.action]
-    vote(page.actor, id, form["digest"], form["reason"])
-    row = page.actor.get(Approval, id)
-    return attention.to_next(page, f"You {did} {row.tool}.", "approval", row)
+    form = page.read(VoteForm)
+    _VOTES[page.action](page.actor, id, form["digest"], form["reason"], form["stage"])
 
 
 @page_view(form=True)
@@ -69,24 +99,28 @@ def edit(page: PageRequest, id: UUID) -> HttpResponse:
     task = actor.get(Task, row.task)
     form = EditForm(page.request.POST, timeline.part(actor, task, row.arguments))
 
-    def propose() -> Done:
+    def propose() -> None:
         sent = form.read()
-        edits.propose(actor, id, sent["digest"], sent["changes"], sent["reason"])
-        return Done(f"You edited {row.tool}.", reverse("approval", args=[id]))
+        edits.propose(actor, id, sent["digest"], sent["changes"], sent["reason"], sent["stage"])
 
-    if done := page.submit(propose):
+    if done := _decide(page, id, propose):
         return done
     state = tables.load(task.id, row.intent)
     approval = state.approvals[id]
     # Whoever may reject a request may also edit it.
     barred = why_not(lambda: votes.check_voter(actor, state.task, approval, approve=False))
-    context = {"approval": approval, "task": task, "fields": form.arguments, "cannot_edit": barred}
-    return page.render("approvals/edit.html", context)
+    context: Context = {
+        "approval": approval,
+        "task": task,
+        "fields": form.arguments,
+        "cannot_edit": barred,
+    }
+    context |= values.load(actor, task.id, summary=approval.summary, before=approval.before)
+    return page.render("approvals/edit.html", context | {"status": _status(approval, clock.now())})
 
 
-def _describe(page: PageRequest, task: Task, row: Approval, status: str) -> Context:
+def _describe(page: PageRequest, task: Task, row: Approval, state: State, status: str) -> Context:
     actor = page.actor
-    state = tables.load(task.id, row.intent)
     approval = state.approvals[row.id]
     intent = actor.get(Intent, row.intent)
     # What the digest covers is shown whole, whatever its size.
@@ -101,7 +135,6 @@ def _describe(page: PageRequest, task: Task, row: Approval, status: str) -> Cont
 
     return {
         "approval": approval,
-        "status": status,
         "task": task,
         "intent": intent,
         "served": task.agent in page.served,
@@ -110,6 +143,11 @@ def _describe(page: PageRequest, task: Task, row: Approval, status: str) -> Cont
         **values.load(actor, task.id, summary=approval.summary, explanation=intent.explanation),
         "is_shown": all(value.part.state == "shown" for value in covered.values()),
         "hidden": sum(value.hidden for value in covered.values()),
+        "lookalikes": [found for value in covered.values() for found in value.lookalikes],
+        "may_read": actor.may_read(task),
+        "own_vote": next((vote for vote in approval.votes if vote.actor == actor.id), None),
+        **_last_edit(actor, later if status == "void" else earlier),
+        "next_round": rounds.following(row) if status == "returned" else None,
         "stages": stages(actor, task, [approval])[approval.id],
         "missing": approval.current_stage.quorum - cast,
         "barred": _barred(state.task, approval),
@@ -122,6 +160,17 @@ def _describe(page: PageRequest, task: Task, row: Approval, status: str) -> Cont
         "later": later if status == "void" else [],
         **history.lead_up(actor, task, intent.seq),
     }
+
+
+def _last_edit(actor: Actor, lines: list[history.EventLine]) -> Context:
+    """Describe the edit among these events, if there is one, and why it was refused if it was."""
+    found: Context = {}
+    for line in lines:
+        if line.event and isinstance(line.facts, f.EditProposed):
+            found = {"edit": line, "is_own_edit": line.event.header.actor == actor.id}
+        elif isinstance(line.facts, f.EditRefused):
+            found["edit_refusal"] = line.parts["reason"]
+    return found
 
 
 def _rounds(actor: Actor, request: Approval) -> list[Context]:
@@ -157,16 +206,19 @@ def _barred(task: TaskState, approval: ApprovalState) -> list[tuple[str, str]]:
 def _renewals(
     actor: Actor, task: Task, intent: Intent, approval: UUID
 ) -> tuple[list[history.EventLine], list[history.EventLine]]:
-    """Return the events that changed the call before this request was made, and those after."""
+    """Return the events that changed the call before this request, and then up to the next."""
     types = [facts.TYPE for facts in (f.ApprovalRequested, *_RENEWALS)]
-    earlier: list[history.EventLine] = []
-    later: list[history.EventLine] = []
+    between: list[list[history.EventLine]] = [[]]
+    position = 0
     for line in history.of_intent(actor, task, intent, types):
         if not isinstance(line.facts, f.ApprovalRequested):
-            later.append(line)
-        elif line.facts.approval == approval:
-            earlier, later = later, []
-    return earlier, later
+            between[-1].append(line)
+            continue
+        if line.facts.approval == approval:
+            position = len(between)
+        between.append([])
+    earlier = [line for lines in between[:position] for line in lines]
+    return earlier, between[position] if position else []
 
 
 def stages(

@@ -44,9 +44,10 @@ def _voter(id: str, by: str | None) -> tuple[Actor, UUID, str]:
 
 
 def approve(id: str, by: str | None) -> None:
-    votes.approve(*_voter(id, by))
-    while by is None and Approval.objects.filter(id=id, status="pending").exists():
-        votes.approve(*_voter(id, None))
+    request = Approval.objects.filter(id=id)
+    votes.approve(*_voter(id, by), stage=request.get().stage)
+    while by is None and request.get().status == "pending":
+        votes.approve(*_voter(id, None), stage=request.get().stage)
 
 
 def reject(id: str, by: str | None, reason: str) -> None:

@@ -39,7 +39,8 @@ def actor(*roles, agents=(), groups=()):
 
 
 def approve(approval, by=None):
-    votes.approve(by or actor("approver"), approval.id, approval.digest)
+    stage = Approval.objects.get(id=approval.id).stage
+    votes.approve(by or actor("approver"), approval.id, approval.digest, stage=stage)
 
 
 def tamper(sql, *parameters):

@@ -73,9 +73,11 @@ class Unattended:
 
         return self.write(fail, title)
 
-    def approval(self, title=None, summary=None, **arguments):
+    def approval(self, title=None, summary=None, expires=None, **arguments):
         def ask(draft):
-            id = _call(draft, summary, arguments, gate=f.Gate(stages=(f.Stage(quorum=1),)))
+            id = _call(
+                draft, summary, arguments, gate=f.Gate(stages=(f.Stage(quorum=1),), expires=expires)
+            )
             lifecycle.request(draft, draft.state.intents[id])
 
         return Approval.objects.get(task=self.write(ask, title).id)

@@ -14,10 +14,19 @@ def names(actors: Iterable[str | None]) -> dict[str, str]:
     return {actor: _name(actor, name) for actor, name in found.items()}
 
 
-def requesters(task: Task) -> dict[str, str | None]:
-    """Name who started the task, and on whose behalf it runs."""
-    found = names([task.starter, task.on_behalf_of])
-    return {"starter": found[task.starter], "runs_for": found.get(task.on_behalf_of or "")}
+def requesters(task: Task) -> dict[str, object]:
+    """Name who started the task, and on whose behalf it runs.
+
+    If another task started it, `askers` are the people behind that one, or else its schedule.
+    """
+    behind = task.requesters if task.starter.startswith("task:") else []
+    askers = [actor for actor in behind if actor.startswith("user:")] or behind
+    found = names([task.starter, task.on_behalf_of, *askers])
+    return {
+        "starter": found[task.starter],
+        "runs_for": found.get(task.on_behalf_of or ""),
+        "askers": [found[actor] for actor in askers],
+    }
 
 
 def _name(actor: str, name: str) -> str:

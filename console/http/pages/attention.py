@@ -145,16 +145,22 @@ def without_decider(page: PageRequest, found: Iterable[Item | None]) -> list[str
 
 
 def to_next(page: PageRequest, message: str, kind: Kind, decided: Approval | Question) -> Done:
-    """Lead to the next item in the person's inbox that nobody else has claimed, or to the task.
+    """Lead to the next item in the person's inbox, or to the task."""
+    task = reverse("task", args=[decided.task])
+    if url := next_url(page, kind, decided):
+        return Done(f"{message} This is the next one.", url, task=task)
+    return Done(message, task)
+
+
+def next_url(page: PageRequest, kind: Kind, decided: Approval | Question) -> str | None:
+    """The address of the next item in the person's inbox that nobody else has claimed.
 
     Later items come first, so one that the person skipped returns only after the rest.
     """
-    task = reverse("task", args=[decided.task])
     here = Item(kind, str(decided.id), "mine", decided.created_at, decided)
     for after in (here.cursor, None):
         waiting = page.board.oldest("mine", [kind], _NEXT_CANDIDATES, after)
         for item, handled in zip(waiting, handling.of(waiting), strict=True):
             if handled.claimant in (None, page.actor.id):
-                url = reverse(kind, args=[item.subject])
-                return Done(f"{message} This is the next one.", url, task=task)
-    return Done(message, task)
+                return reverse(kind, args=[item.subject])
+    return None

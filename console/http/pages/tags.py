@@ -1,20 +1,20 @@
 """The filters and tags that every template has."""
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from django import template
 from django.utils.html import format_html
 from django.utils.safestring import SafeString
 
 from approvals.policy import wording
-from console.http.pages import text, times
+from console.http.pages import text, times, values
 from workers.engine import budgets
 
 register = template.Library()
 
 _TIMES = (times.relative, times.age, times.until, times.time_of_day, times.exact)
-for _filter in (text.prose, text.code, *_TIMES):
+for _filter in (text.prose, text.code, values.number, *_TIMES):
     register.filter(_filter.__name__, _filter)
 
 for _wording in (wording.ruling, wording.stage, wording.cap, wording.trip, wording.duration):
@@ -98,6 +98,11 @@ def pairs(mapping: Mapping[str, object]) -> list[tuple[str, object]]:
 @register.filter
 def get(mapping: Mapping[object, object], key: object) -> object:
     return mapping.get(key)
+
+
+@register.filter
+def in_favour(votes: Sequence[Mapping[str, object]]) -> int:
+    return sum(bool(vote["approve"]) for vote in votes)
 
 
 @register.filter

@@ -7,6 +7,7 @@ withheld, erased, damaged or too large to come with its page. The template then 
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from decimal import Decimal
 from typing import Any
 from uuid import UUID
 
@@ -151,6 +152,11 @@ def _preview_part(row: Any) -> tuple[UUID, str, str | None]:
     if row.summary:
         return row.task, "summary", row.summary
     return row.task, "arguments", row.arguments
+
+
+def number(amount: Decimal) -> SafeString:
+    """Write a figure that is not a payload, such as a cap's total, as amounts in payloads are."""
+    return mark_safe(_html(readable.of(amount)))
 
 
 def contrast(value: Value, other: Value | None) -> Value:

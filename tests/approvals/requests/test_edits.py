@@ -70,7 +70,34 @@ def test_an_edit_that_crosses_a_threshold_needs_two_approvers(shop, policy, targ
 
 
 def test_an_edit_below_the_tools_own_threshold_still_needs_its_quorum(shop, order):
-    assert edit(shop.start(order, "two_above_100"), actor("approver"), amount=5).quorum == 2
+    edited = edit(shop.start(order, "two_above_100"), actor("approver"), amount=5)
+    assert (edited.quorum, edited.ruling["ground"]) == (2, "edit")
+
+
+def test_an_edit_keeps_the_expiry_of_a_rule_that_it_no_longer_matches(shop, policy, order):
+    policy('[[rule]]\nname = "large"\nwhen = "amount > 100"\nthen = "ask"\nexpires = "30d"')
+    edited = edit(shop.start(order), actor("approver"), amount=5)
+    assert (edited.ruling["ground"], (edited.expires_at - edited.created_at).days) == ("edit", 30)
+
+
+def test_the_tools_check_refuses_an_edit_and_says_why(shop, target, order):
+    task, editor = shop.start(order, "hooked"), actor("approver")
+    first = task.pending_approval()
+    again = edit(task, editor, amount="1000.01")
+    first.refresh_from_db()
+    [(refused, reason)] = edits.refusals(editor, [first, again]).items()
+    assert (refused, task.part(reason)) == (first.id, "The balance is only 1000.")
+    approve(edit(task, editor, amount=1000))
+    task.result()
+    assert amounts(target, order) == ["1000"]
+
+
+def test_an_edit_that_stops_fitting_while_it_waits_is_never_sent(shop, target, order):
+    target.script(order, "before", 1000, 1000, 300)
+    task = shop.start(order, "hooked")
+    approve(edit(task, actor("approver"), amount=900))
+    assert task.result() == {"error": "not_executed", "message": "The balance is only 300."}
+    assert (task.events("intent.failed")[0].facts.why, target.requests[order]) == ("edit", [])
 
 
 def test_a_rule_may_let_the_editor_count(shop, policy, target, order):

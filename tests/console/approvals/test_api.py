@@ -6,7 +6,7 @@ import signal
 import pytest
 
 from tests.support.api import Api
-from tests.support.tasks import Run, tamper
+from tests.support.tasks import Run, actor, approve, join, tamper
 
 
 def test_the_refund_story_over_http(web, shop, target, order):
@@ -84,3 +84,39 @@ def test_a_verdict_is_about_one_attempt_and_counts_once(
     task.result()
     operator.refused(409, "not_in_doubt", "POST", path, body)
     assert len(target.refunds[order]) == refunds
+
+
+TWO_STAGES = """
+[[rule]]
+name = "purchases"
+then = "ask"
+stages = [{ groups = "managers" }, { groups = "finance" }]
+"""
+
+
+def test_a_vote_meant_for_one_stage_never_counts_at_the_next(shop, policy, target, order):
+    policy(TWO_STAGES)
+    task, both = shop.start(order), Api.holding("approver")
+    join(both.account, "managers")
+    join(both.account, "finance")
+    request = task.pending_approval()
+    path, vote = f"/approvals/{request.id}", {"digest": request.digest, "reason": "As a manager."}
+    approve(request, actor("approver", groups=["managers"]))
+    for decision in ("approve", "reject", "request-changes"):
+        both.refused(409, "stale_stage", "POST", f"{path}/{decision}", vote | {"stage": 1})
+    edit = vote | {"stage": 1, "changes": {"amount": 5}}
+    both.refused(409, "stale_stage", "POST", f"{path}/edit", edit)
+    both.refused(400, "stage_required", "POST", f"{path}/approve", vote)
+    assert both.post(f"{path}/approve", vote | {"stage": 2})["status"] == "approved"
+    assert [task.result()] == target.refunds[order]
+
+
+def test_a_request_says_why_its_edit_was_refused(approver, shop, order):
+    task = shop.start(order, "hooked")
+    path = f"/approvals/{(request := task.pending_approval()).id}"
+    edit = {"digest": request.digest, "changes": {"amount": 9000}, "reason": "More."}
+    approver.post(f"{path}/edit", edit)
+    again = task.pending_approval()
+    assert approver.get(path)["edit_refusal"] == "The balance is only 1000."
+    assert approver.get(f"/approvals/{again.id}")["edit_refusal"] is None
+    assert Api.holding("viewer").get(path)["omitted"]["edit_refusal"] == "withheld"
