@@ -34,6 +34,9 @@ x-part: &part
   cap_drop: [ALL]
   restart: unless-stopped
   volumes: [home:/var/lib/counterfoil]
+  # The OTEL_* variables, if you want traces.
+  env_file:
+    - &tracing {path: otel.env, required: false}
   environment:
     <<: *settings
     DATABASE_URL: postgresql://counterfoil_app@database/counterfoil
@@ -83,6 +86,7 @@ services:
       - ${AGENTS:?Name the folder that holds your agents}:/agents:ro
     # Your agents' own variables, such as a model provider's key. No other part is given them.
     env_file:
+      - *tracing
       - {path: agents.env, required: false}
     # Longer than your longest tool's timeout, or a restart leaves that call in doubt.
     stop_grace_period: 90s

@@ -113,6 +113,11 @@ class Follower:
         rows = query(_PENDING, {"name": self.name, "limit": limit + 1})
         return [row for row in rows[:limit] if row[2] in self.types], len(rows) > limit
 
+    def skip_the_past(self) -> None:
+        """If this follower has never run, have it start after the events that are sealed by now."""
+        start = FollowerCursor(follower=self.name, leaves=self.backlog(), at=clock.now())
+        FollowerCursor.objects.bulk_create([start], ignore_conflicts=True)
+
     def rewind(self) -> None:
         """Start again from the first event. Only for a follower that is not eager."""
         self.lock()

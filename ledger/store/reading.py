@@ -63,11 +63,14 @@ def latest_system_events(type: str, before: int | None, limit: int) -> list[Even
     return select(where, {"type": type, "before": before or 2**62, "limit": limit})
 
 
-def events_of(chain: UUID, types: Collection[str] = (), since: int = 1) -> list[Event]:
+def events_of(
+    chain: UUID, types: Collection[str] = (), since: int = 1, until: int = 2**62
+) -> list[Event]:
     """The chain's events of these types, or of every type if none is given. No part is read."""
-    where = """WHERE chain = %(chain)s AND seq >= %(since)s
+    where = """WHERE chain = %(chain)s AND seq BETWEEN %(since)s AND %(until)s
                  AND (%(any)s OR type = ANY(%(types)s::text[])) ORDER BY seq"""
-    return select(where, {"chain": chain, "since": since, "any": not types, "types": list(types)})
+    span = {"chain": chain, "since": since, "until": until}
+    return select(where, span | {"any": not types, "types": list(types)})
 
 
 def event(chain: UUID, seq: int) -> Event:

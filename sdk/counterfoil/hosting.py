@@ -15,6 +15,9 @@ from counterfoil._options import MAX_SECONDS, NAME_PATTERN, Money, backoff, budg
 from counterfoil._results.redaction import SecretMatcher
 from counterfoil._runtime.loop import hide_running_loop
 from counterfoil._source.origins import PLACE_MARK_PREFIX, origin_mark
+from counterfoil._tracing.ids import TraceParent, derived_span_id, derived_trace_id
+from counterfoil._tracing.nesting import note_task_span
+from counterfoil._tracing.settings import trace_resource, trace_sampler, tracing_is_on
 from counterfoil.testing._crashes import CrashPlan
 from counterfoil.testing._server import EmbeddedServer
 
@@ -32,13 +35,20 @@ __all__ = [
     "Money",
     "SecretMatcher",
     "Tool",
+    "TraceParent",
     "agents",
     "backoff",
     "budget_limits",
     "checked_name",
+    "derived_span_id",
+    "derived_trace_id",
     "hide_running_loop",
+    "note_task_span",
     "origin_mark",
     "to_nanos",
     "tools",
+    "trace_resource",
+    "trace_sampler",
+    "tracing_is_on",
     "version_of",
 ]

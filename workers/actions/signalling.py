@@ -83,6 +83,7 @@ def deliver(
     input: object = None,
     on_behalf_of: str | None = None,
     case: Mapping[str, object] | None = None,
+    traceparent: str | None = None,
 ) -> tuple[UUID, bool]:
     """Signal the agent's live task with this key, or start one that has the signal waiting.
 
@@ -108,5 +109,11 @@ def deliver(
         described = {**(case or {}), "key": key}
         given = {} if input is None else input
         return start(
-            actor, agent, given, on_behalf_of=on_behalf_of, case=described, then=sending.add
+            actor,
+            agent,
+            given,
+            on_behalf_of=on_behalf_of,
+            case=described,
+            traceparent=traceparent,
+            then=sending.add,
         )

@@ -12,6 +12,7 @@ from ledger.models import Task
 from ledger.store import cases, durability, keyfile, reading
 from ledger.store.draft import TaskDraft
 from workers.engine.tasks import creation
+from workers.tracing.context import valid_traceparent
 
 
 def start(
@@ -22,12 +23,14 @@ def start(
     *,
     on_behalf_of: str | None = None,
     case: Mapping[str, object] | None = None,
+    traceparent: str | None = None,
     then: Callable[[TaskDraft], object] = lambda draft: None,
 ) -> tuple[UUID, bool]:
     """The task's id, and whether it is new. A request repeated with its key finds the same one.
 
     `on_behalf_of` names the account of the person who asked for the work. `case` is as
     `ledger.store.cases.change` takes it. `then` may add to the commit that creates the task.
+    The task continues the trace of `traceparent`.
     """
     actor.require(May.START, agent)
     stored = schemas.encode(input, "invalid_input")
@@ -45,6 +48,7 @@ def start(
         then(draft)
 
     facts = {"on_behalf_of": person, "keyed": idempotency_key is not None}
+    facts["traceparent"] = valid_traceparent(traceparent)
     created = creation.create(task, actor.id, definition, stored, describe, **facts)
     return task, created or not _is_repeat(task, agent, stored, person)
 

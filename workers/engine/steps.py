@@ -54,6 +54,7 @@ def record(
         return  # A remote process has sent the same report twice.
     earlier = history.replay.records.get(call.address)
     facts: dict[str, Any] = {"address": call.address, "name": call.name, "attempt": run.attempt}
+    facts["took_ms"] = round(took * 1000)
     arguments, secrets = None, secret_finder(call, history.stored, outcome)
     if earlier:
         facts["parts"] = {"arguments": earlier.arguments}
@@ -64,12 +65,12 @@ def record(
         wait = max(backoff(call.retry, run.attempt), outcome.retry_after or 0)
         is_last = outcome.permanent or run.attempt >= call.retry.attempts
         retry_at = None if is_last else draft.at + timedelta(seconds=wait)
-        failed = f.StepFailed(retry_at=retry_at, **facts)
+        failed = f.StepFailed(retry_at=retry_at, model=call.model, **facts)
         draft.add(failed, arguments=arguments, error=draft.hide_found(error_part(outcome), secrets))
         return
     form, result = result_part(outcome)
     result = draft.hide_found(draft.hide_echoes(result, call.arguments, call.secret), secrets)
-    facts |= {"form": form, "took_ms": round(took * 1000)}
+    facts["form"] = form
     if call.model:
         spent = outcome.spent or TokenUsage(0, 0, None)
         if spent.cost_nanos is None:

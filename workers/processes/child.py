@@ -10,7 +10,7 @@ import threading
 import time
 from collections.abc import Callable
 
-from counterfoil.hosting import agents, tools
+from counterfoil.hosting import agents, note_task_span, tools
 from counterfoil.supervision import current_task
 from counterfoil.supervision.slot import JobSlot
 from ledger.store import clock, writer
@@ -22,6 +22,7 @@ from workers.engine.intents import readbacks
 from workers.engine.replay.history import History
 from workers.engine.running import leases, task_runner
 from workers.engine.running.task_lease import TaskLease
+from workers.tracing.context import traceparent_of
 
 log = logging.getLogger(__name__)
 
@@ -125,6 +126,7 @@ class JobLoop:
         if claimed:
             self._taken()
             lease = TaskLease(History(claimed.id, claimed), self._worker, claimed.epoch, self._slot)
+            note_task_span(str(claimed.id), traceparent_of(claimed.id))
             with current_task.for_task(claimed.id):
                 task_runner.run(lease, agents, tools)
         return bool(claimed)
@@ -135,6 +137,7 @@ class JobLoop:
             return False
         task, intent = due
         self._slot.begin(task)
+        note_task_span(str(task), traceparent_of(task))
         source = writer.FromTables(task, intent)
         # Giving up on a commit that had landed would leave the readback undone until its deadline.
         append = functools.partial(writer.append, source, self._worker, patience=math.inf)

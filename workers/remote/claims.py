@@ -24,6 +24,7 @@ from workers.engine.work import relatives
 from workers.names import catalog
 from workers.remote import decoding, status
 from workers.remote.caller import Caller, open_task
+from workers.tracing.context import traceparent_of, valid_traceparent
 
 
 def claim(actor: Actor, body: m.RemoteClaim) -> m.Claimed:
@@ -80,6 +81,7 @@ def _claimed(
         recorded=recorded,
         key=key,
         input=input,
+        traceparent=traceparent_of(of_task.task),
     )
 
 
@@ -102,6 +104,7 @@ def _find_or_start(actor: Actor, body: m.RemoteClaim, agent: str, key: str) -> U
             _take_lease(draft, Caller(actor, id, body), body.code)
 
         facts: dict[str, object] = {"on_behalf_of": person_named(body.on_behalf_of)}
+        facts["traceparent"] = valid_traceparent(body.traceparent)
         if body.budget:
             budget = Budget(**body.budget.model_dump(exclude_none=True))
             facts["budget"] = f.Budget(**budget_limits(budget))

@@ -17,6 +17,7 @@ from workers import broker
 from workers.engine.running import dry_run
 from workers.models import Process
 from workers.processes.host import WorkerHost
+from workers.tracing import duties as tracing
 from workers.watchdog import runner as watchdog_process
 
 log = logging.getLogger(__name__)
@@ -52,7 +53,9 @@ def watchdog() -> None:
     _begin()
     with startup.ledger():
         broker.check()
-        watchdog_process.run({**audit.for_watchdog(), **notifications.for_watchdog()})
+        watchdog_process.run(
+            {**audit.for_watchdog(), **notifications.for_watchdog(), **tracing.for_watchdog()}
+        )
 
 
 def replay(apps: list[str]) -> int:

@@ -57,6 +57,11 @@ class Idempotency(Parameters):
     """Makes the request safe to repeat. Keys belong to the account, and never expire."""
 
 
+class StartHeaders(Idempotency):
+    traceparent: str | None = None
+    """The W3C trace context that a new task continues. One that is not valid is ignored."""
+
+
 class TaskQuery(task_search.TaskFilter, Parameters):
     q: str | None = Field(None, max_length=text_search.LONGEST)
     """Words of the title, the key, a label, a data subject or a short value of the input, or an id
@@ -147,14 +152,13 @@ class TaskViewSet(ApiViewSet):
         return response
 
     @extend_schema("start_task", responses={200: TaskDetail, 201: TaskDetail})
-    def create(self, request: Request, headers: Idempotency, body: NewTask) -> Response:
+    def create(self, request: Request, headers: StartHeaders, body: NewTask) -> Response:
         """Start a task
 
         A repeat with the same Idempotency-Key, agent and input answers 200 with the first task.
         """
-        id, new = actions.start(
-            self.actor, body.agent, body.input, headers.key, **body.start_options()
-        )
+        options: dict[str, Any] = {"traceparent": headers.traceparent, **body.start_options()}
+        id, new = actions.start(self.actor, body.agent, body.input, headers.key, **options)
         task = detail(self.actor, id)
         return created(request, task, f"/api/v1/tasks/{id}") if new else Response(task)
 
@@ -267,12 +271,13 @@ class TaskViewSet(ApiViewSet):
 
 class SignalViewSet(ApiViewSet):
     @extend_schema("signal_or_start", responses={200: SignalReceipt, 201: SignalReceipt})
-    def create(self, request: Request, headers: Idempotency, body: KeyedSignal) -> Response:
+    def create(self, request: Request, headers: StartHeaders, body: KeyedSignal) -> Response:
         """Signal the unfinished task that has a key, or start it with the signal waiting
 
         A repeat with the same Idempotency-Key sends nothing, and names the task that was reached.
         """
         options: dict[str, Any] = {"input": body.input, **body.start_options()}
+        options["traceparent"] = headers.traceparent
         id, started = actions.deliver(
             self.actor, body.agent, body.key, body.name, body.value, headers.key, **options
         )

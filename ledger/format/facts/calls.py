@@ -36,6 +36,8 @@ class ModelReplied(StepCompleted, type="model.replied", category="models"):
 class StepFailed(CallFacts, type="step.failed", category="steps", traits={"setback", "problem"}):
     attempt: int
     retry_at: datetime | None
+    took_ms: int = 0
+    model: bool = False
 
 
 class TimerStarted(CallFacts, type="timer.started"):

@@ -27,6 +27,7 @@ class TaskCreated(Facts, type="task.created"):
     - `format` is the stored format that it began under, since it must replay as it first ran.
     - `keyed` is true if it was started with an idempotency key.
     - `tick` is the time that a schedule started it for.
+    - `traceparent` is the W3C trace context of the request that started it.
     """
 
     version: str
@@ -44,6 +45,7 @@ class TaskCreated(Facts, type="task.created"):
     format: int = 1
     keyed: bool = False
     tick: datetime | None = None
+    traceparent: str | None = None
 
 
 class TaskSummoned(Facts, type="task.summoned", traits={"after_end"}):

@@ -18,6 +18,7 @@ from counterfoil._runtime import lifecycle
 from counterfoil._runtime.context import Branch, Execution, inside, place
 from counterfoil._signatures import methods
 from counterfoil._source import fingerprints
+from counterfoil._tracing import nesting
 from counterfoil.codec import attributes
 from counterfoil.protocol import Backend, Continued, Ending, IncompatibleState, Returned, SavedState
 
@@ -129,7 +130,9 @@ class Agent(Definition[P, R]):
 
     def run(self, backend: Backend, saved: SavedState) -> Ending:
         """Run from the top. Recorded calls return their values; `Suspended` passes through."""
-        return redaction.scrubbed(self._run(backend, saved), saved.state, self.secret)
+        with nesting.under_task(backend.task, backend.is_behind):
+            ending = self._run(backend, saved)
+        return redaction.scrubbed(ending, saved.state, self.secret)
 
     def _run(self, backend: Backend, saved: SavedState) -> Ending:
         execution = lifecycle.start(backend, saved.continuation)

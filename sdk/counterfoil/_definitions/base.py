@@ -1,11 +1,12 @@
 """What agents, steps and tools share: a name, a signature, and a way to be run and reported."""
 
+import contextlib
 import functools
 import hashlib
 import inspect
 import json
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from types import MethodType
 from typing import Any, ClassVar, Generic, Literal, ParamSpec, TypeVar
 
@@ -20,6 +21,7 @@ from counterfoil._signatures import methods
 from counterfoil._signatures.arguments import NamedCall
 from counterfoil._signatures.schemas import Schema
 from counterfoil._source import origins
+from counterfoil._tracing import nesting
 from counterfoil.protocol import Outcome, Run
 
 P = ParamSpec("P")
@@ -59,6 +61,14 @@ def run_check(check: Callable[..., Any], value: object) -> str | None:
     if isinstance(answer, bool):
         return None if answer else "The check returned False."
     return f"The check returned {codec.describe(answer)}. It must return True or False."
+
+
+@contextlib.contextmanager
+def running(call: Call) -> Iterator[None]:
+    """Run the user's code for this call inside this block."""
+    number = call.attempt if call.kind == "step" else 0
+    with inside(call), nesting.under_call(call.task, call.key, number):
+        yield
 
 
 class Definition(Generic[P, R]):
@@ -169,8 +179,9 @@ class Recorded(Definition[P, R]):
 
     def _run(self, task: str, run: Run, read: Callable[[bytes], dict[str, Any]]) -> Outcome:
         limits = time.monotonic() + self.timeout, self.retry, self.idempotent_for is not None
+        call = Call(self.kind, self.name, task, run.key, run.attempt, *limits)
         try:
-            with inside(Call(self.kind, self.name, task, run.key, run.attempt, *limits)):
+            with running(call):
                 value = complete(self.function(read(run.arguments)))
         except BaseException as error:
             return self._raised(error)

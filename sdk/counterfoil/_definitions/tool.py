@@ -10,7 +10,16 @@ from typing import Any, cast
 
 from counterfoil import codec
 from counterfoil._definitions import transactions, validated
-from counterfoil._definitions.base import Hook, Names, P, R, Recorded, plain_function, run_check
+from counterfoil._definitions.base import (
+    Hook,
+    Names,
+    P,
+    R,
+    Recorded,
+    plain_function,
+    run_check,
+    running,
+)
 from counterfoil._definitions.business_key import BusinessKey
 from counterfoil._definitions.refusals import ErrorTests
 from counterfoil._errors import (
@@ -304,7 +313,7 @@ class Tool(Recorded[P, R]):
         if isinstance(work, ReadBack):
             return self._read_back(task, work)
         try:
-            with inside(Call("hook", self.name, task, work.key, 1)):
+            with running(Call("hook", self.name, task, work.key, 1)):
                 return self._prepare(work) if isinstance(work, Prepare) else self._verify(work)
         except BaseException as error:
             return outcomes.raised(error)
@@ -368,7 +377,7 @@ class Tool(Recorded[P, R]):
         if (hook := self._hooks.get("readback")) is None:
             return outcomes.reading(outcomes.Inconclusive("This code has no readback for it."))
         try:
-            with inside(Call("readback", self.name, task, run.key, run.attempt)):
+            with running(Call("readback", self.name, task, run.key, run.attempt)):
                 return outcomes.reading(complete(hook(self._read(run.arguments))))
         except BaseException as error:
             return ReadbackResult("inconclusive", outcomes.raised(error))

@@ -12,6 +12,7 @@ from typing import NoReturn
 from counterfoil._errors import Blocked, Error, LeaseLost, Pending, Suspended, TaskEnded
 from counterfoil._remote.connection import Connection, R
 from counterfoil._remote.lease import Lease
+from counterfoil._tracing import nesting
 from counterfoil.protocol import messages as m
 
 ENDED = ("completed", "failed", "cancelled", "killed")
@@ -54,6 +55,7 @@ class TaskChannel:
         claimed, sent_at = self._post("claim", message, m.Claimed, patience)
         self._claim_seconds = time.monotonic() - sent_at
         self.task, self.status = str(claimed.task), claimed
+        nesting.note_task_span(self.task, claimed.traceparent)
         if claimed.held:
             self.lease.begin(claimed)
         if claimed.recorded is not None:

@@ -15,6 +15,7 @@ from counterfoil._remote.channel import TaskChannel
 from counterfoil._remote.connection import Connection
 from counterfoil._remote.task import RemoteTask
 from counterfoil._runtime.background import tracking
+from counterfoil._tracing import nesting
 from counterfoil.protocol.messages import RemoteClaim
 
 
@@ -45,11 +46,13 @@ class Client:
         timeout: Duration = 300,
         budget: Budget | None = None,
         compensate_on_failure: bool = False,
+        traceparent: str | None = None,
     ) -> RemoteTask:
         """Start or resume the agent's task with this `key`, or resume the one with this `id`.
 
         Without `wait`, it raises `Pending` where it would block for a person or a timer. `timeout`
-        bounds the block's own code between two calls.
+        bounds the block's own code between two calls. A new task continues the trace of
+        `traceparent`, which by default is the current OpenTelemetry span.
         """
         name = checked_name(agent, "an agent")
         if (key is None) == (id is None) or not isinstance(key, str | None):
@@ -67,6 +70,8 @@ class Client:
                 on_behalf_of=on_behalf_of,
                 budget=budget and encoding.budget(budget),
             )
+            if traceparent := traceparent or nesting.current_traceparent():
+                claim.traceparent = traceparent
         seconds = _options.seconds("timeout", timeout)
         channel = TaskChannel(self._connection, timeout=seconds, wait=wait)
         return RemoteTask(channel, claim, compensate=compensate_on_failure)

@@ -24,6 +24,7 @@ from counterfoil._runtime import lifecycle, unawaited
 from counterfoil._runtime import loop as loops
 from counterfoil._runtime.context import Branch, Call, place
 from counterfoil._source import fingerprints
+from counterfoil._tracing import nesting
 from counterfoil.protocol import ReadBack, Verify
 from counterfoil.protocol import messages as m
 
@@ -85,8 +86,11 @@ class RemoteTask:
         self._backend = RemoteBackend(self._channel)
         self._execution = lifecycle.start(self._backend)
         self._token = place.set(Branch(self._execution, any_thread=any_thread))
+        self._tracing = contextlib.ExitStack()
+        self._tracing.enter_context(nesting.under_task(self.id, self._backend.is_behind))
 
     def _end(self) -> None:
+        self._tracing.close()
         assert self._token
         place.reset(self._token)
         self._execution.scheduler.leave()

@@ -28,7 +28,10 @@ M = TypeVar("M", bound=type[BaseModel])
 
 MAX_REQUEST_BYTES = 4 * MAX_BYTES + 2**20  # Two values, each of which quoting may double.
 IGNORABLE_HEADER = "Counterfoil-Ignorable-Fields"
-IGNORABLE_FIELDS = ("code",)
+IGNORABLE_FIELDS = (
+    "code",
+    "traceparent",
+)
 """What the SDK puts in that header. Add only a field whose loss cannot change what runs."""
 
 
@@ -131,6 +134,8 @@ class RemoteClaim(HolderRequest):
     budget: CallBudget | None = None
     code: str | None = Field(None, pattern=r"^[0-9a-f]{7,64}$")
     """A hash of your code, such as its commit. A divergence then says whether the code changed."""
+    traceparent: str | None = None
+    """The W3C trace context that a new task continues. One that is not valid is ignored."""
 
 
 class LeaseRelease(HolderRequest):
@@ -348,6 +353,8 @@ class Claimed(RemoteStatus):
     """The addresses of the calls already made. Null unless the code may now run from the top."""
     key: str | None
     input: Any
+    traceparent: str | None = None
+    """The task's own span, if the server sends traces."""
 
 
 class DoReturn(WireMessage):

@@ -27,6 +27,7 @@ import psutil
 
 from counterfoil._errors import Unreachable
 from counterfoil._runtime.background import declare_supervised
+from counterfoil._tracing.nesting import export_own_spans
 from counterfoil.supervision import code, current_task, orphans
 from counterfoil.supervision.code import ImportedCode
 from counterfoil.supervision.errors import StartupError
@@ -167,6 +168,7 @@ class Supervisor:
             die_with_parent()
             if self._import_in_child(pipe):
                 _stop_at_signals(slots)
+                export_own_spans()
                 self._host.serve(slots)
         except BaseException:
             self._log.exception("A %s child failed.", self._host.kind)

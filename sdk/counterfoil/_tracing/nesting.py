@@ -1,0 +1,107 @@
+"""Makes a task's span, or a call's, the parent of the spans that the user's code starts.
+
+That uses OpenTelemetry only if it is already imported, since otherwise no span can start.
+"""
+
+import contextlib
+import functools
+import logging
+import sys
+import threading
+from collections import OrderedDict
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from counterfoil._tracing.ids import TraceParent, derived_span_id
+from counterfoil._tracing.settings import tracing_is_on
+
+log = logging.getLogger("counterfoil")
+
+_MOST_TASKS = 10_000
+_tasks: OrderedDict[str, TraceParent] = OrderedDict()
+"""The span of each task that this process has lately taken up, if the server traces it."""
+_lock = threading.Lock()
+
+
+def export_own_spans() -> None:
+    """Have the spans that agents' code makes exported. Call it once their modules are imported."""
+    if not tracing_is_on():
+        return
+    try:
+        from counterfoil._tracing import provider
+    except ImportError:
+        log.warning(
+            "Spans that your code makes are not sent, unless it sets up its own exporter. "
+            "To send them, install counterfoil-sdk[otel]."
+        )
+    else:
+        provider.install()
+
+
+def note_task_span(task: str, traceparent: str | None) -> None:
+    """Call this on taking a task up, and before running any of its code."""
+    if span := TraceParent.parse(traceparent):
+        with _lock:
+            _tasks[task] = span
+            _tasks.move_to_end(task)
+            if len(_tasks) > _MOST_TASKS:
+                _tasks.popitem(last=False)
+
+
+def current_traceparent() -> str | None:
+    if "opentelemetry.trace" not in sys.modules:
+        return None
+    from opentelemetry import trace
+
+    span = trace.get_current_span().get_span_context()
+    found = TraceParent(span.trace_id, span.span_id, span.trace_flags.sampled)
+    return str(found) if span.is_valid else None
+
+
+def under_call(task: str, key: str, number: int = 0) -> contextlib.AbstractContextManager[None]:
+    """A tool call has one span. A step has one for each attempt, by its `number`."""
+    if (span := _tasks.get(task)) is None:
+        return contextlib.nullcontext()
+    return _under(lambda: span._replace(span_id=derived_span_id(key, number)))
+
+
+def under_task(
+    task: str, is_replaying: Callable[[], bool]
+) -> contextlib.AbstractContextManager[None]:
+    """For the agent's own code. While it replays, its parent is not sampled, so nor is it."""
+    if (span := _tasks.get(task)) is None:
+        return contextlib.nullcontext()
+    return _under(lambda: span._replace(sampled=span.sampled and not is_replaying()))
+
+
+@contextlib.contextmanager
+def _under(parent: Callable[[], TraceParent]) -> Iterator[None]:
+    if "opentelemetry.trace" not in sys.modules:
+        yield
+        return
+    from opentelemetry import context, trace
+
+    before = context.get_current()
+    context.attach(trace.set_span_in_context(_parent_class()(parent)))
+    try:
+        yield
+    finally:
+        # `detach` would fail for a remote task's block that ends in another thread than it began.
+        context.attach(before)
+
+
+@functools.cache
+def _parent_class() -> Any:
+    from opentelemetry import trace
+
+    class Parent(trace.NonRecordingSpan):
+        def __init__(self, current: Callable[[], TraceParent]) -> None:
+            super().__init__(trace.INVALID_SPAN_CONTEXT)
+            self._current = current
+
+        def get_span_context(self) -> trace.SpanContext:
+            trace_id, span_id, sampled = self._current()
+            flags = trace.TraceFlags(sampled)
+            return trace.SpanContext(trace_id, span_id, is_remote=True, trace_flags=flags)
+
+    return Parent
