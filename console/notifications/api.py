@@ -12,8 +12,9 @@ from console.http.api.inputs import Body
 from console.http.api.outputs import Output, created
 from console.http.api.pagination import Page, PageQuery
 from console.http.api.viewsets import ApiRouter, ApiViewSet
-from console.notifications import deliveries, models, webhooks
+from console.notifications import deliveries, models, summaries, webhooks
 from console.notifications.models import DeliveryStatus
+from ledger.access.actors import May
 from ledger.errors import Invalid
 from ledger.format.facts import WebhookFormat
 
@@ -27,6 +28,7 @@ class Webhook(Output):
     agents: list[str] | None
     kinds: list[str] | None
     enabled: bool
+    summaries: bool
     created_at: datetime
 
 
@@ -42,8 +44,10 @@ class NewWebhook(Body):
     agents: list[str] | None = None
     """Null means every agent."""
     kinds: list[str] | None = None
-    """Null means every kind."""
+    """Null means every kind but `completed`."""
     enabled: bool = True
+    summaries: bool = False
+    """Whether a message about a call carries its one-line summary, which is a payload."""
 
 
 class WebhookChanges(NewWebhook):
@@ -51,6 +55,15 @@ class WebhookChanges(NewWebhook):
 
     name: str = ""
     url: str = ""
+
+
+class MailSettings(Output):
+    summaries: bool
+
+
+class MailChanges(Body):
+    summaries: bool
+    """Whether mail about a call carries its one-line summary, which is a payload."""
 
 
 class Delivery(Output):
@@ -125,6 +138,20 @@ class WebhookViewSet(ApiViewSet):
 
 
 class MailViewSet(ApiViewSet):
+    @extend_schema("get_mail_settings", responses=MailSettings)
+    @action(detail=False, url_path="settings")
+    def get_settings(self, request: Request) -> Response:
+        """Get what mail carries"""
+        self.actor.require(May.ADMINISTER)
+        return Response(MailSettings(summaries=summaries.are_in_mail()))
+
+    @extend_schema("change_mail_settings", responses=MailSettings)
+    @get_settings.mapping.patch
+    def change_settings(self, request: Request, body: MailChanges) -> Response:
+        """Have mail carry calls' summaries, or leave them out"""
+        summaries.set_in_mail(self.actor, body.summaries)
+        return self.get_settings(request)
+
     @extend_schema("test_mail", responses=Delivery)
     @action(["post"], detail=False)
     def test(self, request: Request) -> Response:

@@ -18,7 +18,7 @@ from datetime import timedelta
 from django.db import transaction
 from django.db.models import Min, QuerySet
 
-from console.notifications import connections, kinds, mail, sender, wording
+from console.notifications import connections, kinds, mail, sender, summaries, wording
 from console.notifications.errors import Undelivered
 from console.notifications.kinds import Notice
 from console.notifications.mail_server import MailServer
@@ -89,17 +89,19 @@ def prepare_webhook(delivery: Delivery, notice: Notice) -> Send | None:
     if not authorised.webhook(webhook, system_chain.current()):
         reason = "The webhook has been altered in the database. Remove it and add it again."
         raise Undelivered(reason, final=True)
-    body = wording.webhook_body(delivery, notice, webhook.format)
+    summary = summaries.of(notice) if webhook.summaries else None
+    body = wording.webhook_body(delivery, notice, webhook.format, summary)
     return functools.partial(sender.post, *webhook.endpoint(), str(delivery.id), body)
 
 
 def prepare_mail(server: MailServer, delivery: Delivery, notice: Notice) -> Send | None:
     account = delivery.account
-    if not (account and account.email and notice.is_for(actor_for(account))):
+    if not (account and account.email and notice.is_for(reader := actor_for(account))):
         return None
     if not integrity.email_is_recorded(account):
         raise Undelivered("The address has been altered in the database. Set it again.", final=True)
-    message = wording.email(delivery, notice, server.sender, account.email)
+    summary = summaries.for_mail(notice, reader)
+    message = wording.email(delivery, notice, server.sender, account.email, summary)
     return functools.partial(mail.send, server, message)
 
 

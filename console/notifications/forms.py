@@ -27,9 +27,12 @@ class WebhookForm(PageForm):
     agents = ListField()
     kinds = ListField()
     enabled = forms.BooleanField(required=False)
+    summaries = forms.BooleanField(required=False)
 
     def clean(self) -> dict[str, Any]:
         sent = self.cleaned_data
         agents, kinds = sent["agents"] or None, sent["kinds"] or None
-        choices = Choices(sent["name"], sent["format"], agents, kinds, sent["enabled"])
+        choices = Choices(
+            sent["name"], sent["format"], agents, kinds, sent["enabled"], sent["summaries"]
+        )
         return {"url": sent["url"], "choices": choices}

@@ -27,7 +27,7 @@ TEST = "test"
 
 @dataclass(frozen=True)
 class Notice:
-    """What a notification says. It never holds a payload, a summary or a reason."""
+    """What a notification says. It holds no payload: see `summaries` for the one exception."""
 
     title: str
     advice: str
@@ -36,6 +36,7 @@ class Notice:
     agent: str | None = None
     tool: str | None = None
     task: UUID | None = None
+    intent: UUID | None = None
 
 
 Describe = Callable[[Event], Notice | None]
@@ -141,7 +142,14 @@ def _failed(event: Event) -> Notice | None:
     return _about_task(event, "Task failed", "It ended with an error.", May.OPERATE)
 
 
-@_kind("ready", "A remote task can go on (webhooks only)", f.TaskSummoned)
+@_kind("completed", "A task completed", f.TaskCompleted)
+def _completed(event: Event) -> Notice | None:
+    is_partial = "not_done" in _facts(event).parts
+    advice = "It left part of its work undone." if is_partial else "Its result is ready."
+    return _about_task(event, "Task completed", advice)
+
+
+@_kind("ready", "A remote task can go on", f.TaskSummoned)
 def _ready(event: Event) -> Notice | None:
     if Task.objects.filter(id=event.chain).exclude(worker=None).exists():
         return None
@@ -161,7 +169,7 @@ def _stop(event: Event) -> Notice | None:
 
 @_kind("alarm", "The ledger is damaged", f.TaskBlocked, f.AlarmRaised)
 def _alarm(event: Event) -> Notice | None:
-    advice = "What is stored is not what was written. Run `counterfoil verify`."
+    advice = "What is stored is not what was written. Open the link to see what is damaged."
     if event.type != f.TaskBlocked.TYPE:
         is_for = _holders(None, May.ADMINISTER, May.AUDIT)
         return Notice("Integrity alarm: the ledger failed a check", advice, "/audit/", is_for)
@@ -194,7 +202,8 @@ def _about_request(request: ApprovalState, what: str, advice: str) -> Notice:
     may_approve = functools.partial(votes.may_approve, approval=request)
     title = f"{what}: {request.tool}, called by {request.agent}"
     path = reverse("approval", args=[request.id])
-    return Notice(title, advice, path, may_approve, request.agent, request.tool, request.task)
+    about = request.agent, request.tool, request.task, request.intent
+    return Notice(title, advice, path, may_approve, *about)
 
 
 def _about_question(id: UUID, what: str, advice: str) -> Notice | None:
@@ -214,7 +223,7 @@ def _about_question(id: UUID, what: str, advice: str) -> Notice | None:
 def _about_call(intent: Intent, what: str, advice: str) -> Notice:
     title = f"{what}: {intent.tool}, called by {intent.agent}"
     path, is_for = reverse("intent", args=[intent.id]), _holders(intent.agent, May.RECONCILE)
-    return Notice(title, advice, path, is_for, intent.agent, intent.tool, intent.task)
+    return Notice(title, advice, path, is_for, intent.agent, intent.tool, intent.task, intent.id)
 
 
 def _still_blocked(event: Event) -> str | None:

@@ -13,6 +13,8 @@ from ledger.models import Account
 from ledger.store import keyfile
 
 DeliveryStatus = Literal["pending", "delivered", "failed", "skipped"]
+ON_REQUEST = ("completed",)
+"""A webhook gets these kinds only if it names them. They would flood a channel that people read."""
 
 
 class Outbox(models.Model):
@@ -29,7 +31,7 @@ class Endpoint(NamedTuple):
 
 
 class Webhook(models.Model):
-    """Null `agents` or `kinds` means all of them, including any that come later."""
+    """Null `agents` means all of them. Null `kinds` means all but those in `ON_REQUEST`."""
 
     id = models.UUIDField(primary_key=True, default=uuid4)
     name = models.TextField(unique=True)
@@ -37,6 +39,7 @@ class Webhook(models.Model):
     agents = models.JSONField(null=True)
     kinds = models.JSONField(null=True)
     enabled = models.BooleanField()
+    summaries = models.BooleanField(default=False)
     created_at = models.DateTimeField()
     # The encrypted `Endpoint`. It is bound to the id, so it cannot be copied to another row.
     key = models.TextField()
@@ -63,10 +66,18 @@ class Webhook(models.Model):
         except Undelivered:
             return None
 
+    @property
+    def url_tag(self) -> str | None:
+        try:
+            return keyfile.keys().mac("webhook url", self.endpoint().url.encode()).hex()
+        except Undelivered:
+            return None
+
     def wants(self, kind: str, agent: str | None) -> bool:
         """A notice that has no agent goes only to webhooks that take every agent."""
         in_scope = self.agents is None or agent in self.agents
-        return self.enabled and in_scope and (self.kinds is None or kind in self.kinds)
+        is_chosen = kind not in ON_REQUEST if self.kinds is None else kind in self.kinds
+        return self.enabled and in_scope and is_chosen
 
 
 class Delivery(models.Model):

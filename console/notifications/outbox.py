@@ -12,7 +12,7 @@ from datetime import timedelta
 from django.db import transaction
 
 from console.notifications.kinds import KINDS, Notice
-from console.notifications.models import Delivery, Outbox, Webhook
+from console.notifications.models import ON_REQUEST, Delivery, Outbox, Webhook
 from ledger.access.actors import Actor, actor_for
 from ledger.models import Account, Event
 from ledger.store import clock
@@ -23,8 +23,7 @@ log = logging.getLogger(__name__)
 
 BATCH = 200
 SET_ASIDE = timedelta(minutes=5)
-_TYPES = {type for kind in KINDS.values() for type in kind.types}
-FOLLOWER = Follower("notifications", _TYPES, eager=True)
+FOLLOWER = Follower("notifications", (), eager=True)
 
 
 class _Receivers:
@@ -49,18 +48,29 @@ def drain() -> None:
     more = True
     while more:
         with brief_transaction():
+            FOLLOWER.types = _wanted_types()
             events, more, _ = FOLLOWER.take()
             Outbox.objects.bulk_create(Outbox(chain=chain, seq=row.seq) for chain, row in events)
-        _make_deliveries()
+        while _make_deliveries() == BATCH:
+            pass
 
 
-def _make_deliveries() -> None:
+def _wanted_types() -> list[str]:
+    """Nearly every task completes, so those events are passed over unless a webhook wants them."""
+    chosen = Webhook.objects.filter(enabled=True).values_list("kinds", flat=True)
+    unwanted = set(ON_REQUEST).difference(*(kinds or () for kinds in chosen))
+    return sorted({t for kind in KINDS.values() if kind.name not in unwanted for t in kind.types})
+
+
+def _make_deliveries() -> int:
+    """Handle one batch of the outbox, and return how many events it had."""
     ready = Outbox.objects.exclude(set_aside_until__gt=clock.now())
     if not ready.exists():
-        return
+        return 0
     with transaction.atomic():
         receivers = _Receivers()
-        for row in ready.order_by("id").select_for_update(skip_locked=True)[:BATCH]:
+        rows = list(ready.order_by("id").select_for_update(skip_locked=True)[:BATCH])
+        for row in rows:
             try:
                 with transaction.atomic():
                     Delivery.objects.bulk_create(_deliveries(row, receivers))
@@ -72,6 +82,7 @@ def _make_deliveries() -> None:
                 log.warning(message, row.chain, row.seq, exc_info=error, extra={"task": row.chain})
                 row.set_aside_until = clock.now() + SET_ASIDE
                 row.save()
+    return len(rows)
 
 
 def _deliveries(row: Outbox, receivers: _Receivers) -> Iterator[Delivery]:

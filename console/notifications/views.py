@@ -12,7 +12,7 @@ from django.urls import reverse
 
 from console.http.pages import listing, replies
 from console.http.pages.page import Done, PageRequest, page_view
-from console.notifications import deliveries, forms, webhooks
+from console.notifications import deliveries, forms, summaries, webhooks
 from console.notifications.kinds import KINDS
 from console.notifications.models import Webhook
 from console.notifications.webhooks import Choices
@@ -24,7 +24,7 @@ from ledger.models import Account, Agent
 @page_view(form=True)
 def index(page: PageRequest) -> HttpResponse:
     hooks = list(webhooks.visible(page.actor))
-    if done := page.submit(lambda: _send(page)):
+    if done := page.submit(lambda: _act(page)):
         return done
     asked = page.read(forms.DeliveriesQuery)
     status = asked.get("status", listing.ALL)
@@ -40,6 +40,7 @@ def index(page: PageRequest) -> HttpResponse:
     people = Account.objects.filter(is_active=True).exclude(email="").count()
     context = {
         "mail": settings.MAIL_SERVER,
+        "mail_summaries": (in_mail := summaries.are_in_mail()),
         "people": people,
         "webhooks": hooks,
         "failing": failing,
@@ -50,14 +51,20 @@ def index(page: PageRequest) -> HttpResponse:
         "status": status,
         "statuses": forms.STATUSES,
     }
-    state = (people, [listing.columns(row) for row in (*hooks, *failing, *found)])
+    state = (people, in_mail, [listing.columns(row) for row in (*hooks, *failing, *found)])
     return page.live("notifications/overview.html", state, lambda: context)
 
 
-def _send(page: PageRequest) -> Done:
+def _act(page: PageRequest) -> Done:
     if page.action == "test_mail":
         deliveries.test_mail(page.actor)
         return Done("A test mail to you is queued.", reverse("notifications"))
+    if page.action == "include_summaries":
+        summaries.set_in_mail(page.actor, True)
+        return Done("Mail about a call includes its summary.", reverse("notifications"))
+    if page.action == "omit_summaries":
+        summaries.set_in_mail(page.actor, False)
+        return Done("Mail leaves out calls' summaries.", reverse("notifications"))
     delivery = deliveries.retry(page.actor, page.read(forms.RetryForm)["retry"])
     return Done(f"Trying {delivery.receiver_name} again.", page.request.get_full_path())
 

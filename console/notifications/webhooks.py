@@ -1,7 +1,7 @@
 """Actions on webhooks. Each change is an event in the system chain, in the same commit."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from typing import Any, get_args
 from uuid import UUID
 
@@ -26,17 +26,18 @@ LONGEST_NAME = 100
 
 @dataclass(frozen=True)
 class Choices:
-    """What an admin sets on a webhook. None in `agents` or `kinds` means all of them."""
+    """What an admin sets on a webhook. `Webhook` says what None means in `agents` or `kinds`."""
 
     name: str
     format: str = "standard"
     agents: Sequence[str] | None = None
     kinds: Sequence[str] | None = None
     enabled: bool = True
+    summaries: bool = False
 
     @classmethod
     def of(cls, webhook: Webhook) -> "Choices":
-        return cls(webhook.name, webhook.format, webhook.agents, webhook.kinds, webhook.enabled)
+        return cls(**{field.name: getattr(webhook, field.name) for field in fields(cls)})
 
 
 def visible(actor: Actor) -> QuerySet[Webhook]:
@@ -120,6 +121,7 @@ def _save(webhook: Webhook, choices: Choices) -> None:
         raise Invalid("invalid_name", message)
     _check_names("format", [choices.format], get_args(f.WebhookFormat))
     webhook.name, webhook.format, webhook.enabled = name, choices.format, choices.enabled
+    webhook.summaries = choices.summaries
     webhook.agents = _check_names(
         "agent", choices.agents, {*Agent.objects.values_list("pk", flat=True)}
     )
@@ -147,6 +149,7 @@ def _check_names(
 
 
 def _record(actor: Actor, webhook: Webhook, event: type[f.WebhookSettings], **more: Any) -> None:
-    chosen = {name: getattr(webhook, name) for name in ("format", "agents", "kinds", "enabled")}
+    recorded = "format", "agents", "kinds", "enabled", "summaries", "url_tag"
+    chosen = {name: getattr(webhook, name) for name in recorded}
     facts = event(webhook=webhook.id, **chosen, **more)
     writer.record(actor.id, facts, name=text(webhook.name), host=text(webhook.host))

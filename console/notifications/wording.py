@@ -1,4 +1,4 @@
-"""Words a notice as a mail or a webhook's body. No name in it can add a header or Slack markup."""
+"""Words a notice as a mail or a webhook's body. No text in it can add a header or chat markup."""
 
 import html
 import json
@@ -14,6 +14,10 @@ from console.http.address import base_url
 from console.notifications.errors import Undelivered
 from console.notifications.kinds import Notice
 from console.notifications.models import Delivery
+from counterfoil import codec
+
+_LONGEST_SUMMARY = 500
+"""Escaped, it still fits in the 3,000 characters that Slack allows a block."""
 
 
 def plain(text: str) -> str:
@@ -21,11 +25,21 @@ def plain(text: str) -> str:
     return "".join(c if c.isprintable() else "\ufffd" for c in " ".join(text.split()))
 
 
-def email(delivery: Delivery, notice: Notice, sender: str, to: str) -> EmailMessage:
+def _for_people(summary: str) -> str:
+    """A model may have written any of it, so the only link to click must be our own."""
+    shown = plain(codec.reveal(" ".join(summary.split()))).replace("://", "[:]//")
+    return codec.shorten(shown, _LONGEST_SUMMARY)
+
+
+def email(
+    delivery: Delivery, notice: Notice, sender: str, to: str, summary: str | None = None
+) -> EmailMessage:
+    """The summary goes only in the body, since mail servers log headers."""
     title = plain(notice.title)
+    about = f"The call: {_for_people(summary)}\n\n" if summary else ""
     message = EmailMessage(
         subject=title.replace("=?", "= ?"),  # "=?" would begin an RFC 2047 encoded word.
-        body=f"{title}\n\n{notice.advice}\n\n{base_url()}{notice.path}\n\n"
+        body=f"{title}\n\n{about}{notice.advice}\n\n{base_url()}{notice.path}\n\n"
         "The link needs you to sign in, and opening it decides nothing.\n",
         from_email=f"Counterfoil <{sender}>",
         to=[_mailbox(to)],
@@ -51,10 +65,12 @@ def _mailbox(address: str) -> str:
         raise Undelivered(reason, final=True) from None
 
 
-def webhook_body(delivery: Delivery, notice: Notice, format: str) -> bytes:
+def webhook_body(
+    delivery: Delivery, notice: Notice, format: str, summary: str | None = None
+) -> bytes:
     url = base_url() + notice.path
     if format == "slack":
-        body = _slack(notice, url)
+        body = _slack(notice, url, summary)
     else:
         data = {
             "title": plain(notice.title),
@@ -63,20 +79,27 @@ def webhook_body(delivery: Delivery, notice: Notice, format: str) -> bytes:
             "tool": notice.tool,
             "task": notice.task and str(notice.task),
         }
+        if summary:
+            data["summary"] = summary
         timestamp = delivery.created_at.isoformat()
         body = {"type": f"counterfoil.{delivery.kind}", "timestamp": timestamp, "data": data}
     return json.dumps(body, separators=(",", ":")).encode()
 
 
-def _slack(notice: Notice, url: str) -> dict[str, Any]:
+def _slack(notice: Notice, url: str, summary: str | None) -> dict[str, Any]:
     """Slack shows `blocks`. Its pop-ups, and services that imitate it, show `text`."""
-    words = html.escape(f"{plain(notice.title)}\n{notice.advice}", quote=False)
-    return {
-        "text": f"{words}\n{url}",
-        "mrkdwn": False,
-        "unfurl_links": False,
-        "blocks": [
-            {"type": "section", "text": {"type": "plain_text", "text": words, "emoji": False}},
-            {"type": "section", "text": {"type": "mrkdwn", "text": f"<{url}|Open in Counterfoil>"}},
-        ],
-    }
+    title, advice = (
+        html.escape(words, quote=False) for words in (plain(notice.title), notice.advice)
+    )
+    lines, text = [f"{title}\n{advice}"], f"{title}\n{advice}\n{url}"
+    if summary:
+        shown = html.escape(_for_people(summary), quote=False)
+        # The imitators read Markdown and @-mentions whatever `mrkdwn` says, but not in a code span.
+        code = shown.replace("`", "'")
+        lines, text = [title, shown, advice], f"{title}\n` {code} `\n{advice}\n{url}"
+    sections: list[dict[str, Any]] = [
+        *({"type": "plain_text", "text": line, "emoji": False} for line in lines),
+        {"type": "mrkdwn", "text": f"<{url}|Open in Counterfoil>"},
+    ]
+    blocks = [{"type": "section", "text": section} for section in sections]
+    return {"text": text, "mrkdwn": False, "unfurl_links": False, "blocks": blocks}

@@ -74,6 +74,7 @@ class SystemState:
     ticks_from: dict[UUID, datetime] = field(default_factory=dict)
     """For each schedule, the time before which its ticks were skipped or never due."""
     webhooks: dict[UUID, f.WebhookSettings] = field(default_factory=dict)
+    mail_summaries: bool = False
 
     def copy(self) -> "SystemState":
         """A copy that can be changed while other threads read the original."""
@@ -104,6 +105,8 @@ class SystemState:
                 self._apply_to_schedule(facts)
             case f.WebhookSettings():
                 self.webhooks[facts.webhook] = facts
+            case f.MailChanged():
+                self.mail_summaries = facts.summaries
             case f.WebhookRemoved():
                 self.webhooks.pop(facts.webhook, None)
             case f.TablesRebuilt() if facts.left:

@@ -44,9 +44,12 @@ def schedule(row: Any, state: SystemState) -> bool:
 def webhook(row: Any, state: SystemState) -> bool:
     if (known := state.webhooks.get(row.id)) is None:
         return False
-    stored = (row.format, row.enabled, row.agents, row.kinds)
+    # An earlier URL of this webhook would still decrypt, and may be another team's channel.
+    if known.url_tag and known.url_tag != row.url_tag:
+        return False
+    stored = (row.format, row.enabled, row.summaries, row.agents, row.kinds)
     lists = (None if names is None else list(names) for names in (known.agents, known.kinds))
     part = known.parts.get("host")
     host = reading.values([(SYSTEM, part)]).get(part) if part else None
     same_host = host is not None and codec.decode(host) == row.host
-    return same_host and stored == (known.format, known.enabled, *lists)
+    return same_host and stored == (known.format, known.enabled, known.summaries, *lists)

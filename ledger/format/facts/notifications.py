@@ -1,4 +1,4 @@
-"""Events of the system chain about webhooks. None holds a URL or a secret, even as a part."""
+"""Events of the system chain about webhooks and mail. No fact or part has a URL or a secret."""
 
 from typing import Literal
 from uuid import UUID
@@ -13,12 +13,17 @@ class WebhookFacts(Facts, traits={"state"}):
 
 
 class WebhookSettings(WebhookFacts):
-    """None means every agent, or every kind. Its parts are its `name` and its `host`."""
+    """None means every agent, or the usual kinds. Its parts are its `name` and its `host`.
+
+    With `summaries`, its messages carry a call's summary. `url_tag` is a keyed hash of its URL.
+    """
 
     format: WebhookFormat
     agents: tuple[str, ...] | None
     kinds: tuple[str, ...] | None
     enabled: bool
+    summaries: bool = False
+    url_tag: str | None = None
 
 
 class WebhookAdded(WebhookSettings, type="webhook.added"):
@@ -35,3 +40,9 @@ class WebhookRekeyed(WebhookFacts, type="webhook.rekeyed"):
 
 class WebhookRemoved(WebhookFacts, type="webhook.removed"):
     pass
+
+
+class MailChanged(Facts, type="mail.changed", traits={"state"}):
+    """With `summaries`, mail about a call carries its summary."""
+
+    summaries: bool

@@ -192,6 +192,8 @@ NOTIFICATIONS = [
     *(api(f"{method} /webhooks/{{webhook}}", ADMINS) for method in ("GET", "PATCH", "DELETE")),
     api("POST /webhooks/{webhook}/rekey", ADMINS),
     api("POST /webhooks/{webhook}/test", ADMINS),
+    api("GET /mail/settings", ADMINS),
+    api("PATCH /mail/settings", ADMINS, summaries=False),
     api("POST /mail/test", ADMINS, 409),  # The admin has no address.
     api("GET /deliveries", ADMINS),
     api("GET /deliveries/{delivery}", ADMINS),

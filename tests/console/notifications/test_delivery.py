@@ -1,6 +1,7 @@
 """From an event to a mailbox or a receiver, through real workers and watchdogs."""
 
 import signal
+from dataclasses import replace
 from datetime import timedelta
 from types import SimpleNamespace
 from uuid import uuid4
@@ -10,16 +11,19 @@ from django.db import transaction
 from standardwebhooks import Webhook
 
 from approvals.stops import emergency
-from console.notifications import deliveries, dispatcher, outbox, webhooks
+from console.notifications import deliveries, dispatcher, kinds, models, outbox, summaries, webhooks
+from console.notifications.errors import Undelivered
 from console.notifications.models import Delivery, Outbox
 from ledger.access.actors import COMMAND_LINE, actor_for
+from ledger.erasure import requests as erasure
 from ledger.format import facts as f
 from ledger.format.events import SYSTEM
-from ledger.models import Agent, Event, FollowerCursor, Leaf, Question, Unsealed
-from ledger.store import clock, writer
+from ledger.models import Agent, Approval, Event, FollowerCursor, Intent, Leaf, Question, Unsealed
+from ledger.store import clock, reading, writer
 from tests.console.notifications.servers import SENDER, MailServer
+from tests.support.api import Api
 from tests.support.processes import Commands
-from tests.support.tasks import Run, approve
+from tests.support.tasks import Run, actor, approve
 from tests.support.unattended import Unattended
 from tests.support.waiting import unique, until
 from workers import actions
@@ -271,3 +275,81 @@ def test_a_question_reaches_those_who_are_asked_and_then_those_it_escalates_to(p
     task.records("question.escalated")
     assert set(ids(buyer)) <= set(told(task.id, "question")) <= set(ids(buyer, manager))
     assert told(task.id, "escalation") == ids(buyer, manager)
+
+
+def test_only_a_webhook_that_names_the_kind_hears_of_a_completed_task(shop, hook, person, order):
+    person("admin"), hook(), hook(kinds=["failed"])
+    asking = hook(kinds=["completed"], agents=[shop.agent])
+    task = shop.start(order)
+    task.result()
+    assert told(task.id, "completed") == ids(asking.webhook)
+    got = until(lambda: [r for r in asking.requests if r.json["data"]["task"] == str(task.id)])
+    body = Webhook(asking.secret).verify(got[0].body, got[0].headers)
+    assert (body["type"], body["data"]["agent"]) == ("counterfoil.completed", shop.agent)
+    assert order not in str(body)
+
+
+@pytest.fixture
+def summaries_in_mail(ledger):
+    api = Api.holding("admin")
+    assert api.get("/mail/settings") == {"summaries": False}
+    assert api.send("PATCH", "/mail/settings", {"summaries": True}).json() == {"summaries": True}
+    yield
+    summaries.set_in_mail(COMMAND_LINE, False)
+
+
+def test_a_summary_goes_only_where_it_was_asked_for(
+    shop, post, person, hook, order, summaries_in_mail
+):
+    approver, without = person("approver"), hook(kinds=["approval"])
+    standard, slack = (hook(summaries=True, format=name) for name in ("standard", "slack"))
+    task, summary = shop.start(order, "hooked", amount="12.50"), f"Refund 12.50 for {order}"
+    task.pending_approval()
+    assert standard.wait().json["data"]["summary"] == summary
+    assert summary in slack.wait().json["text"] and summary in str(slack.wait().json["blocks"])
+    mail = post.wait(approver)
+    assert summary in mail.get_content() and order not in str(mail.items())
+    assert order not in f"{without.wait().body} {list(Delivery.objects.values())}"
+    looks = reading.system_events([f.PayloadsOpened.TYPE])
+    assert [look.header.actor for look in looks if task.id in look.facts.tasks] == [
+        approver.actor_id
+    ]
+    actions.kill(COMMAND_LINE, task.id)
+
+
+def test_a_message_that_is_tried_again_after_an_erasure_has_no_summary(shop, hook, target, order):
+    receiver = hook(kinds=["conflict"], summaries=True)
+    receiver.script = [410]
+    target.script(order, "verify", "wrong")
+    task = shop.start(order, "hooked")
+    approve(task.pending_approval())
+    task.result()
+    assert order in receiver.wait().json["data"]["summary"]
+    failed = until(Delivery.objects.filter(chain=task.id, status="failed").first)
+    digest = erasure.preview(COMMAND_LINE, task.id).digest
+    erasure.erase(COMMAND_LINE, "Request 17", digest, task.id)
+    deliveries.retry(COMMAND_LINE, failed.id)
+    assert "summary" not in receiver.wait(2).json["data"]
+
+
+def test_no_altered_row_sends_a_payload(shop, hook, order, summaries_in_mail, undone):
+    plain, moved = hook(), hook(summaries=True)
+    earlier = models.Webhook.objects.values("key", "commitment", "ciphertext").get(summaries=True)
+    webhooks.change(COMMAND_LINE, moved.webhook.id, f"{moved.url}/another-channel")
+    task = shop.start(order, "hooked", amount="12.50")
+    request = task.pending_approval()
+    plain.wait(), moved.wait()
+    notice = kinds.KINDS["approval"].notice(Event.objects.get(chain=task.id, seq=request.seq))
+    actions.kill(COMMAND_LINE, task.id)
+    assert summaries.for_mail(notice, actor("viewer")) is None
+    assert summaries.of(replace(notice, agent="another")) is None
+
+    undone()
+    for model in (Approval, Intent):
+        model.objects.filter(task=task.id).update(summary=request.arguments)
+    assert summaries.of(notice) == f"Refund 12.50 for {order}"
+    for receiver, change in [(plain, {"summaries": True}), (moved, earlier)]:
+        models.Webhook.objects.filter(id=receiver.webhook.id).update(**change)
+        delivery = Delivery.objects.get(chain=task.id, webhook=receiver.webhook)
+        with pytest.raises(Undelivered, match="altered in the database"):
+            dispatcher.prepare_webhook(delivery, notice)

@@ -123,3 +123,28 @@ def test_a_webhooks_life_on_the_page(receiver):
     assert client.get("/notifications/?status=lost").status_code == 400
     assert client.post(page, {"action": "remove"}).status_code == 303
     assert not Webhook.objects.exists()
+
+
+def test_summaries_are_off_until_they_are_chosen_on_the_page(receiver):
+    client = signed_in("admin")
+    form = {"name": "ops", "format": "slack", "url": receiver.url, "enabled": "on"}
+    client.post("/notifications/webhooks/new/", form)
+    webhook = Webhook.objects.get()
+    assert not webhook.summaries
+    chosen = {"action": "save", "url": "", "summaries": "on", "kinds": ["completed"]}
+    client.post(f"/notifications/webhooks/{webhook.id}/", form | chosen)
+    saved = Api.holding("admin").get(f"/webhooks/{webhook.id}")
+    assert (saved["summaries"], saved["kinds"]) == (True, ["completed"])
+    assert "Slack Included" in words(client.get("/notifications/"))
+
+    assert "Mail leaves out each call" in words(client.get("/notifications/"))
+    for action, says in [("include_summaries", "includes"), ("omit_summaries", "leaves out")]:
+        client.post("/notifications/", {"action": action})
+        assert f"Mail {says} each call" in words(client.get("/notifications/"))
+
+
+def test_the_page_counts_addresses_in_whole_sentences(person):
+    client = signed_in("admin")
+    for says in ["No active account has", "1 active account has", "2 active accounts have"]:
+        assert f"{says} an email address." in words(client.get("/notifications/"))
+        person("viewer")

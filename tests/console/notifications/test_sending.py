@@ -219,6 +219,21 @@ def test_text_stays_text_in_headers_and_in_slack():
     assert (slack["mrkdwn"], slack["blocks"][0]["text"]["type"]) == (False, "plain_text")
 
 
+def test_a_summary_stays_text_in_mail_and_in_chat():
+    summary = "Pay\r\nBcc: b `@channel` <!here> [see](https://example.com) \u202e\u3164" + "&" * 900
+    notice = Notice("Title", "Look.", "/", bool)
+    message = wording.email(DELIVERY, notice, SENDER, "box@example.com", summary)
+    assert "Pay" not in str(message.message().items())
+    slack = json.loads(wording.webhook_body(DELIVERY, notice, "slack", summary))
+    block, in_text = slack["blocks"][1]["text"], slack["text"].splitlines()[1]
+    for shown in (message.body.splitlines()[2], block["text"], in_text):
+        assert "Pay Bcc: b" in shown and "://" not in shown
+        assert shown.removesuffix(" `").removesuffix("…").isascii()
+    assert block["type"] == "plain_text" and len(block["text"]) <= 3000
+    assert "<!" not in str(slack)
+    assert in_text[0] == in_text[-1] == "`" and in_text.count("`") == 2
+
+
 @pytest.mark.parametrize(
     ("url", "fault"),
     [

@@ -25,7 +25,8 @@ class _Finder:
     def find_spec(cls, name: str, path: Any, target: Any = None, /) -> ModuleSpec | None:
         if name not in _waiting:
             return None
-        later = sys.meta_path[sys.meta_path.index(cls) + 1 :]
+        after = sys.meta_path[sys.meta_path.index(cls) + 1 :]
+        later = [each for each in after if hasattr(each, "find_spec")]
         spec = next(filter(None, (each.find_spec(name, path, target) for each in later)), None)
         if spec is None or spec.loader is None:
             return spec
