@@ -10,6 +10,7 @@ from console.calls.sentences import SENTENCES as CALLS
 from console.erasure.sentences import SENTENCES as ERASURE
 from console.fleet.sentences import SENTENCES as FLEET
 from console.http.pages import errors
+from console.mcp.sentences import SENTENCES as MCP
 from console.notifications.sentences import SENTENCES as NOTIFICATIONS
 from console.policy.sentences import SENTENCES as POLICY
 from console.questions.sentences import SENTENCES as QUESTIONS
@@ -19,7 +20,7 @@ from console.tasks.sentences import SENTENCES as TASKS
 from console.timeline.sentences import SENTENCES
 
 SENTENCES.update(ACCESS | APPROVALS | ATTENTION | AUDIT | CALLS | ERASURE | FLEET | NOTIFICATIONS)
-SENTENCES.update(POLICY | QUESTIONS | SCHEDULES | TASKS)
+SENTENCES.update(MCP | POLICY | QUESTIONS | SCHEDULES | TASKS)
 
 urlpatterns = [
     path("api/v1/", include("console.api_urls")),
@@ -31,6 +32,7 @@ urlpatterns = [
     path("", include("console.erasure.urls")),
     path("", include("console.fleet.urls")),
     path("", include("console.health.urls")),
+    path("", include("console.mcp.urls")),
     path("", include("console.notifications.urls")),
     path("", include("console.policy.urls")),
     path("", include("console.questions.urls")),

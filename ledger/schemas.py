@@ -9,7 +9,18 @@ from itertools import islice
 from typing import Any
 from uuid import UUID
 
-from jsonschema import Draft202012Validator, FormatChecker, SchemaError, ValidationError, validators
+import regex
+from jsonschema import (
+    Draft4Validator,
+    Draft6Validator,
+    Draft7Validator,
+    Draft201909Validator,
+    Draft202012Validator,
+    FormatChecker,
+    SchemaError,
+    ValidationError,
+    validators,
+)
 from pydantic import TypeAdapter
 from referencing import Registry
 from referencing.exceptions import Unresolvable
@@ -53,19 +64,42 @@ def _ref(validator: Any, ref: str, value: object, schema: Any) -> Iterator[Valid
         yield from Draft202012Validator.VALIDATORS["$ref"](validator, ref, value, schema)
 
 
-_KEYWORDS = {"x-decimal": _decimal, "$ref": _ref}
+def _pattern(validator: Any, pattern: str, value: object, _: Any) -> Iterator[ValidationError]:
+    """Schemas from other languages use classes such as `\\p{L}`, which Python's `re` lacks."""
+    try:
+        if isinstance(value, str) and not regex.search(pattern, value, timeout=1):
+            yield ValidationError(f"{value!r} does not match {pattern!r}")
+    except TimeoutError:
+        yield ValidationError(f"it takes too long to match against {pattern!r}")
+
+
+_KEYWORDS = {"x-decimal": _decimal, "$ref": _ref, "pattern": _pattern}
 _Validator = validators.extend(Draft202012Validator, _KEYWORDS)  # type: ignore[no-untyped-call]
+_BY_DRAFT = {
+    draft: validators.extend(draft, {"pattern": _pattern})  # type: ignore[no-untyped-call]
+    for draft in (Draft4Validator, Draft6Validator, Draft7Validator, Draft201909Validator)
+}
+_PATTERNS = FormatChecker(())
+_PATTERNS.checks("regex", regex.error)(lambda p: not isinstance(p, str) or bool(regex.compile(p)))
+
+
+def _validator_for(schema: dict[str, Any]) -> Any:
+    """The schema of an MCP server's tool may name an earlier draft."""
+    named = isinstance(schema.get("$schema"), str)
+    return _BY_DRAFT.get(validators.validator_for(schema), _Validator) if named else _Validator
 
 
 def check(
     schema: dict[str, Any], value: object, code: str, subject: str, secret: Collection[str] = ()
 ) -> None:
     """Raise `Invalid` unless the value fits. The message never quotes a member that is `secret`."""
-    validator = _Validator(schema, format_checker=_FORMATS, registry=Registry())
+    validator = _validator_for(schema)(schema, format_checker=_FORMATS, registry=Registry())
     try:
         faults = [_describe(error, secret) for error in islice(validator.iter_errors(value), 5)]
     except (ArithmeticError, TypeError, ValueError):
         faults = ["a number in it is too large or too exact to be checked"]
+    except re.error:
+        faults = ["its schema has a pattern for names that cannot be checked"]
     except (Unresolvable, RecursionError):
         faults = ["its schema refers to something that is not in it"]
     if faults:
@@ -74,7 +108,7 @@ def check(
 
 def check_schema(schema: dict[str, Any], subject: str) -> None:
     try:
-        Draft202012Validator.check_schema(schema)
+        _validator_for(schema).check_schema(schema, format_checker=_PATTERNS)
     except SchemaError as error:
         message = f"{subject} is not a JSON Schema: {error.message[:300]}."
         raise Invalid("invalid_schema", message) from None

@@ -50,6 +50,19 @@ class Process(models.Model):
         self.save()
 
 
+class UpstreamStatus(models.Model):
+    """One worker's connection to one MCP server. See `workers.gateway.status`."""
+
+    pk = models.CompositePrimaryKey("agent", "worker")
+    agent = models.TextField()
+    worker = models.TextField()
+    transport = models.TextField()
+    state = models.TextField()
+    detail = models.TextField()
+    pid = models.IntegerField(null=True)
+    since = models.DateTimeField()
+
+
 class Schedule(models.Model):
     """See `workers.schedules`. Each change to its settings is an event in the system chain."""
 

@@ -80,25 +80,31 @@ def task_id(text: str) -> str:
 PORT = flag("--port", "N", "default: 8000", type=whole_number(1, 65535), default=8000)
 HOST = flag("--host", help="where to listen; default: loopback", default="127.0.0.1")
 QUIET = switch("--quiet", "log only warnings and errors")
-APPS = repeated(
-    "--app",
-    "MODULE",
-    "a module that defines agents, found from the current folder; may repeat",
-    required=True,
-    default=None,
+_APP = "--app", "MODULE", "a module that defines agents, found from the current folder; may repeat"
+APPS = repeated(*_APP, required=True, default=None)
+WORK = (
+    repeated(*_APP),
+    flag("--mcp", "FILE", 'a JSON file of "mcpServers", each of which is served at /mcp/NAME'),
+    flag(
+        "--mcp-threads",
+        "N",
+        "how many MCP calls run at once; default: 16",
+        type=whole_number(1, 1000),
+        default=16,
+    ),
 )
 CAPACITY = (
     flag(
         "--concurrency",
         "N",
-        "how many processes run tasks; default: 4",
+        "how many processes run the tasks of --app; default: 4",
         type=whole_number(1, 256),
         default=4,
     ),
     flag(
         "--threads",
         "N",
-        "how many tasks each process runs at once; default: 1",
+        "how many tasks each of those runs at once; default: 1",
         type=whole_number(1, 1000),
         default=1,
     ),
@@ -111,11 +117,17 @@ GRANT = repeated(
 )
 
 command("demo", "launch.demo", "Run everything, with sample agents and data.", PORT)
-command("up", "launch.up", "Migrate, then run everything for your agents.", APPS, *CAPACITY, PORT)
+command("up", "launch.up", "Migrate, then run everything for your agents.", *WORK, *CAPACITY, PORT)
 command("migrate", "installation.migrate", "Create or upgrade the database.", GRANT)
 command("doctor", "installation.doctor", "Check the installation, and say how to fix each fault.")
 command("web", "processes.web", "Serve the pages and the API.", PORT, HOST, QUIET)
-command("worker", "processes.worker", "Run your agents' tasks.", APPS, *CAPACITY, QUIET)
+command("worker", "processes.worker", "Run your agents' tasks.", *WORK, *CAPACITY, QUIET)
+command(
+    "bridge",
+    "bridge.run",
+    "Connect a stdio MCP client to the gateway, with the token in COUNTERFOIL_TOKEN.",
+    flag("url", "URL", "such as http://127.0.0.1:8000/mcp/NAME"),
+)
 command("watchdog", "processes.watchdog", "Watch leases, deadlines and timers.", QUIET)
 command("replay", "processes.replay", "List the unfinished tasks that new code would block.", APPS)
 
@@ -249,6 +261,7 @@ command(
     flag(
         "--days", "N", "expire it then; by default never, or in 30 under single sign-on", type=int
     ),
+    flag("--for", "PERSON", "who will use it, and so cannot approve its MCP calls", dest="person"),
 )
 command("group add", "accounts.add_group", "Add a group that holds roles.", GROUP, *ROLES)
 

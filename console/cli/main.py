@@ -57,6 +57,10 @@ def main() -> int:
 
 def _run(handler: str, quiet: bool = False, **options: Any) -> int | None:
     module, name = handler.split(".")
+    if module == "bridge":  # It runs beside a client, where there is no ledger.
+        from counterfoil import bridge
+
+        return bridge.run(options["url"].strip())
     if name == "verify":
         if options["bundle"] is not None:
             from console.cli.commands import bundles
@@ -70,7 +74,7 @@ def _run(handler: str, quiet: bool = False, **options: Any) -> int | None:
 
     if name == "demo":
         environment.default_to_demo()
-    startup.load_django(quiet=quiet, hosting="apps" in options)
+    startup.load_django(quiet=quiet, hosting=bool(options.get("apps")))
     commands = importlib.import_module(f"console.cli.commands.{module}")
     function: Callable[..., int | None] = getattr(commands, name)
     if module in _OPEN_THE_LEDGER_THEMSELVES:

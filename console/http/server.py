@@ -10,6 +10,7 @@ from django.urls import get_resolver
 from gunicorn.app.base import BaseApplication
 from gunicorn.glogging import Logger
 
+from console.http import postponing
 from console.http.api.formats import UNKNOWN_LENGTH
 from ledger.store import writer
 from ledger.store.database import reconnect
@@ -33,9 +34,11 @@ class WebServer(BaseApplication):  # type: ignore[misc]
     def load_config(self) -> None:
         options = {
             "bind": f"fd://{self._descriptor}",
-            "worker_class": "gthread",
+            "worker_class": postponing.Worker,
             "workers": min(os.cpu_count() or 1, 4),
             "threads": 4,
+            # Node's fetch fails on a connection that is closed after gunicorn's 2 idle seconds.
+            "keepalive": 30,
             "preload_app": True,
             "graceful_timeout": 5,
             "loglevel": "warning",
@@ -53,7 +56,8 @@ class WebServer(BaseApplication):  # type: ignore[misc]
         def application(environ: dict[str, Any], start_response: Any) -> Any:
             # Django takes a body with no Content-Length for an empty one. Given a length that is
             # never reached, it reads until gunicorn has decoded the last chunk.
-            if "HTTP_TRANSFER_ENCODING" in environ and environ["PATH_INFO"].startswith("/api/"):
+            takes_json = environ["PATH_INFO"].startswith(("/api/", "/mcp/"))
+            if "HTTP_TRANSFER_ENCODING" in environ and takes_json:
                 environ.setdefault("CONTENT_LENGTH", str(UNKNOWN_LENGTH))
             return django(environ, start_response)
 

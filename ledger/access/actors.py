@@ -30,6 +30,7 @@ class May(Enum):
     START = "start tasks", ("operator", "admin", "service")
     SIGNAL = "signal tasks", ("operator", "admin", "service")
     REPORT = "run remote tasks", ("service",)
+    CALL = "call the MCP tools", ("service",)
     OPERATE = "pause, resume, cancel, kill or fork tasks", ("operator", "admin")
     SCHEDULE = "manage schedules", ("operator", "admin")
     RECONCILE = "reconcile calls", ("operator", "admin")
@@ -61,6 +62,8 @@ class Actor:
     groups: frozenset[str] = frozenset()
     lost: int | None = None
     """The number of an event of the system chain that cannot be read, if there is one."""
+    token: UUID | None = None
+    """The id of the API token with which it is acting, if it is."""
 
     @property
     def account(self) -> UUID | None:

@@ -27,9 +27,16 @@ USE_PRECISION = timedelta(minutes=1)
 """A token's last use is written at most this often."""
 
 
-def add_token(actor: Actor, account: Account, label: str = "", days: int | None = None) -> str:
+def add_token(
+    actor: Actor,
+    account: Account,
+    label: str = "",
+    days: int | None = None,
+    person: Account | None = None,
+) -> str:
+    """`person` is whoever will use it. They cannot approve the MCP calls that are made with it."""
     with administering(actor):
-        return _issue(actor, account, label, days)
+        return _issue(actor, account, label, days, person)
 
 
 def add_own_token(actor: Actor, label: str, days: int | None) -> str:
@@ -39,7 +46,9 @@ def add_own_token(actor: Actor, label: str, days: int | None) -> str:
         return _issue(actor, Account.objects.get(id=actor.account), label, days)
 
 
-def _issue(actor: Actor, account: Account, label: str, days: int | None) -> str:
+def _issue(
+    actor: Actor, account: Account, label: str, days: int | None, person: Account | None = None
+) -> str:
     label = label.strip()
     if len(label) > LONGEST_LABEL or not label.isprintable():
         message = f"A label is one line of up to {LONGEST_LABEL} visible characters."
@@ -55,7 +64,11 @@ def _issue(actor: Actor, account: Account, label: str, days: int | None) -> str:
         account=account, hash=_hash(secret), label=label, expires_at=expiry
     )
     created = f.TokenCreated(
-        account=account.id, token=token.id, expires_at=expiry, digest=integrity.digest(token.hash)
+        account=account.id,
+        token=token.id,
+        expires_at=expiry,
+        digest=integrity.digest(token.hash),
+        person=person.id if person else None,
     )
     writer.record(actor.id, created, label=text(label))
     return secret
@@ -87,7 +100,8 @@ def with_secret(secret: str) -> Token | None:
     return Token.objects.select_related("account").filter(hash=_hash(secret)).first()
 
 
-def bearer_of(secret: str) -> Account | None:
+def accept(secret: str) -> Token | None:
+    """The token that has this secret, if it is valid now."""
     token, now = with_secret(secret), clock.now()
     if token is None or token.status_at(now) != "active" or not token.account.is_active:
         return None
@@ -95,7 +109,7 @@ def bearer_of(secret: str) -> Account | None:
         return None
     if token.last_used_at is None or now - token.last_used_at >= USE_PRECISION:
         Token.objects.filter(id=token.id).update(last_used_at=now)
-    return token.account
+    return token
 
 
 def _hash(secret: str) -> str:

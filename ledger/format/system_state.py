@@ -13,6 +13,7 @@ from ledger.format import facts as f
 from ledger.format import roles
 from ledger.format.events import Event
 from ledger.format.records import Record, replace
+from ledger.format.upstreams import UpstreamState, after_decision, after_listing
 
 TYPES = frozenset(f.types_with("state", "roles"))
 """The events that change the state."""
@@ -43,6 +44,8 @@ class TokenState(Record):
     account: UUID
     digest: str
     expires_at: datetime | None
+    issuer: str
+    person: UUID | None
 
 
 class Lost(Record):
@@ -75,6 +78,7 @@ class SystemState:
     """For each schedule, the time before which its ticks were skipped or never due."""
     webhooks: dict[UUID, f.WebhookSettings] = field(default_factory=dict)
     mail_summaries: bool = False
+    upstreams: dict[str, UpstreamState] = field(default_factory=dict)
 
     def copy(self) -> "SystemState":
         """A copy that can be changed while other threads read the original."""
@@ -109,6 +113,10 @@ class SystemState:
                 self.mail_summaries = facts.summaries
             case f.WebhookRemoved():
                 self.webhooks.pop(facts.webhook, None)
+            case f.UpstreamListed():
+                self.upstreams[facts.agent] = after_listing(self.upstreams.get(facts.agent), facts)
+            case f.ToolClassified() if facts.agent in self.upstreams:
+                self.upstreams[facts.agent] = after_decision(self.upstreams[facts.agent], facts)
             case f.TablesRebuilt() if facts.left:
                 self.lost = None  # An admin ran the rebuild, and has been shown the damage.
 
@@ -144,7 +152,11 @@ class SystemState:
                 account = replace(account, app=None, codes=None)
             case f.TokenCreated():
                 self.tokens[facts.token] = TokenState(
-                    account=id, digest=facts.digest or UNBOUND, expires_at=facts.expires_at
+                    account=id,
+                    digest=facts.digest or UNBOUND,
+                    expires_at=facts.expires_at,
+                    issuer=event.header.actor,
+                    person=facts.person,
                 )
             case f.TokenRevoked():
                 self.tokens.pop(facts.token, None)

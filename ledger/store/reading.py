@@ -73,6 +73,12 @@ def events_of(
     return select(where, span | {"any": not types, "types": list(types)})
 
 
+def nth_of_each(chains: Collection[UUID], seq: int) -> list[Event]:
+    """The event with this number in each of the chains that has one."""
+    where = "WHERE chain = ANY(%(chains)s::uuid[]) AND seq = %(seq)s"
+    return select(where, {"chains": list(chains), "seq": seq})
+
+
 def event(chain: UUID, seq: int) -> Event:
     for stored in stored_events(chain, seq - 1, 1):
         if stored.seq == seq:

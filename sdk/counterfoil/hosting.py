@@ -7,6 +7,7 @@ authors, and may change in any release.
 
 from counterfoil._definitions.agent import Agent
 from counterfoil._definitions.base import Definition, checked_name, version_of
+from counterfoil._definitions.business_key import BusinessKey
 from counterfoil._definitions.decorators import agents, tools
 from counterfoil._definitions.tool import NO_COMPENSATION, Tool
 from counterfoil._definitions.validated import VALIDATED_GET
@@ -14,6 +15,7 @@ from counterfoil._errors import CHILD_ADDRESS_PREFIX
 from counterfoil._options import MAX_SECONDS, NAME_PATTERN, Money, backoff, budget_limits, to_nanos
 from counterfoil._results.redaction import SecretMatcher
 from counterfoil._runtime.loop import hide_running_loop
+from counterfoil._signatures.arguments import NamedCall
 from counterfoil._source.origins import PLACE_MARK_PREFIX, origin_mark
 from counterfoil._tracing.ids import TraceParent, derived_span_id, derived_trace_id
 from counterfoil._tracing.nesting import note_task_span
@@ -29,10 +31,12 @@ __all__ = [
     "PLACE_MARK_PREFIX",
     "VALIDATED_GET",
     "Agent",
+    "BusinessKey",
     "CrashPlan",
     "Definition",
     "EmbeddedServer",
     "Money",
+    "NamedCall",
     "SecretMatcher",
     "Tool",
     "TraceParent",

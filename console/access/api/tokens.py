@@ -41,6 +41,8 @@ class NewToken(Body):
     label: str = ""
     days: int | None = None
     """How long it lasts. Null means for ever, or 30 days for a single sign-on account."""
+    person: UUID | None = Field(None, strict=False)
+    """Who will use it, and so cannot approve its MCP calls. By default, whoever makes it."""
 
 
 class TokenQuery(PageQuery):
@@ -67,7 +69,9 @@ class TokenViewSet(ApiViewSet):
         """
         with referenced_by("field", "account"):
             owner = accounts.get(self.actor, body.account)
-        secret = tokens.add_token(self.actor, owner, body.label, body.days)
+        with referenced_by("field", "person"):
+            person = accounts.get(self.actor, body.person) if body.person else None
+        secret = tokens.add_token(self.actor, owner, body.label, body.days, person)
         made = tokens.with_secret(secret)
         assert made
         token = TokenWithSecret.of(_token(made), secret=secret)

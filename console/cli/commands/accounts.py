@@ -43,8 +43,9 @@ def add_group(name: str, roles: list[str], agents: list[str]) -> None:
     _note_unpublished(agents)
 
 
-def token(name: str, label: str, days: int | None) -> None:
-    print(tokens.add_token(COMMAND_LINE, accounts.find(name), label, days))
+def token(name: str, label: str, days: int | None, person: str | None) -> None:
+    user = None if person is None else accounts.find(person)
+    print(tokens.add_token(COMMAND_LINE, accounts.find(name), label, days, user))
 
 
 def _print_link(account: Account) -> None:

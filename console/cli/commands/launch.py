@@ -1,29 +1,35 @@
 """`up` and `demo`: the database, a worker, the watchdog and the web server, from one command."""
 
 import shlex
-import socket
 from collections.abc import Callable
 
 from django import db
 from django.conf import settings
 
 from console import environment, startup
+from console.cli import launching
 from console.demo import tour
-from console.hosting import hash_seed
 from console.http import address
 from console.install import schema
 from console.install.launcher import ChildProcess, Launcher, Stopped, sole_launcher
 from ledger.access import passwords
 from workers import broker
-from workers.models import Process
-from workers.processes import dead_workers
 
 
-def up(apps: list[str], port: int, concurrency: int, threads: int) -> int:
+def up(
+    apps: list[str], mcp: str | None, mcp_threads: int, port: int, concurrency: int, threads: int
+) -> int:
+    servers = launching.check_work(apps, mcp)
+
     def start(launcher: Launcher) -> list[str]:
-        worker = _start_worker(launcher, apps, concurrency, threads, grace=30)
+        flags = launching.worker_flags(apps, mcp, mcp_threads, concurrency, threads)
+        _start_watchdog(launcher)
+        first, *_ = [launching.start_worker(launcher, each, grace=30) for each in flags]
         _start_web(launcher, port)
-        return [f"Agents: {', '.join(worker.agents)}. Tasks at a time: {worker.capacity}."]
+        lines = [f"Agents: {', '.join(first.agents)}. Tasks at a time: {first.capacity}."]
+        url = settings.PUBLIC_URL or address.local_url(port)
+        served = [f"MCP server {server.name}: {url}/mcp/{server.name}" for server in servers]
+        return (lines if apps else []) + served
 
     return _launch(port, start)
 
@@ -32,7 +38,9 @@ def demo(port: int) -> int:
     def start(launcher: Launcher) -> list[str]:
         samples = tour.Tour(launcher)
         samples.open_shop()
-        _start_worker(launcher, tour.APPS, tour.CONCURRENCY, 1, grace=1)  # One call never ends.
+        _start_watchdog(launcher)
+        [flags] = launching.worker_flags(tour.APPS, None, 0, tour.CONCURRENCY, 1)
+        launching.start_worker(launcher, flags, grace=1)  # One call never ends.
         samples.seed()
         _start_web(launcher, port)
         return samples.advice()
@@ -57,30 +65,8 @@ def _launch(port: int, start: Callable[[Launcher], list[str]]) -> int:
     return 0
 
 
-def _start_worker(
-    launcher: Launcher, apps: list[str], concurrency: int, threads: int, grace: int
-) -> Process:
-    """Start a worker and the watchdog, and wait until the worker has published its agents."""
-    flags = [
-        f"--concurrency={concurrency}",
-        f"--threads={threads}",
-        *(f"--app={app}" for app in apps),
-    ]
-    earlier = list(Process.objects.values_list("id", flat=True))
-    command = ("console", "worker", "--quiet", *flags)
-    env = hash_seed.environment()  # Without it the worker would restart itself.
-    worker = launcher.start(
-        ChildProcess("worker", *command, env=env, grace=grace, on_death=_release_tasks)
-    )
+def _start_watchdog(launcher: Launcher) -> None:
     launcher.start(ChildProcess("watchdog", "console", "watchdog", "--quiet"))
-    published = Process.objects.filter(host=socket.gethostname(), pid=worker.process.pid)
-    launcher.wait_until(published.exclude(id__in=earlier).exists)
-    return published.exclude(id__in=earlier).get()
-
-
-def _release_tasks(pid: int, age: float, stopped: bool) -> None:
-    dead_workers.release(pid, age, stopped=stopped)
-    db.connection.close()
 
 
 def _start_web(launcher: Launcher, port: int) -> None:

@@ -4,6 +4,7 @@ import logging
 
 from console import startup
 from console.audit import duties as audit
+from console.cli import launching
 from console.hosting import hash_seed, user_code
 from console.http import address
 from console.http.server import WebServer
@@ -39,14 +40,28 @@ def web(host: str, port: int) -> None:
         WebServer(listener).run()
 
 
-def worker(apps: list[str], concurrency: int, threads: int) -> None:
+def worker(
+    apps: list[str], mcp: str | None, mcp_threads: int, concurrency: int, threads: int
+) -> int:
     _begin()
+    servers = launching.check_work(apps, mcp)
     with hash_seed.ledger():
         broker.check()
+        if apps and servers:
+            flags = launching.worker_flags(apps, mcp, mcp_threads, concurrency, threads)
+            return launching.run_workers(flags)
         process = Process.this("worker")
+        if servers:
+            from workers.gateway.host import GatewayHost  # The MCP library is slow to import.
+
+            # Many servers keep state, so one process must have the only copy of each.
+            concurrency, threads = 1, mcp_threads
+            host: WorkerHost = GatewayHost(process, servers)
+        else:
+            host = WorkerHost(process, lambda: user_code.host(apps))
         process.capacity = concurrency * threads
-        host = WorkerHost(process, lambda: user_code.host(apps))
         Supervisor(host, concurrency, threads).run()
+    return 0
 
 
 def watchdog() -> None:

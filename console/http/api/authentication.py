@@ -1,5 +1,7 @@
 """The API accepts only bearer tokens. It ignores cookies, so it needs no CSRF protection."""
 
+from dataclasses import replace
+
 from django.http import HttpRequest
 from rest_framework.authentication import BaseAuthentication
 from rest_framework.exceptions import AuthenticationFailed, NotAuthenticated
@@ -22,11 +24,11 @@ class BearerToken(BaseAuthentication):
         if not (secret := secret_in(request)):
             message = f"Send a token in the header 'Authorization: Bearer TOKEN'. {_GET_ONE}"
             raise NotAuthenticated(message, "token_required")
-        account = tokens.bearer_of(secret)
-        if account is None:
+        token = tokens.accept(secret)
+        if token is None:
             message = f"This token is unknown, expired or revoked. {_GET_ONE}"
             raise AuthenticationFailed(message, "invalid_token")
-        return account, actor_for(account)
+        return token.account, replace(actor_for(token.account), token=token.id)
 
     def authenticate_header(self, request: Request) -> str:
         return 'Bearer realm="counterfoil"'

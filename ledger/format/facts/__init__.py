@@ -17,6 +17,7 @@ from ledger.format.facts.audit import *
 from ledger.format.facts.base import *
 from ledger.format.facts.calls import *
 from ledger.format.facts.controls import *
+from ledger.format.facts.gateway import *
 from ledger.format.facts.intents import *
 from ledger.format.facts.messaging import *
 from ledger.format.facts.notifications import *

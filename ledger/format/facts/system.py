@@ -187,9 +187,12 @@ class RoleRevoked(RoleFacts, type="role.revoked"):
 
 
 class TokenCreated(AccountFacts, type="token.created"):
+    """`person` is the account of whoever will use it, if that is not the token's own."""
+
     token: UUID
     expires_at: datetime | None = None
     digest: str | None = None
+    person: UUID | None = None
 
 
 class TokenRevoked(AccountFacts, type="token.revoked"):

@@ -31,7 +31,7 @@ from ledger.format.state import State, TaskState, TaskStatus, WaitingFor
 _MILLISECOND = timedelta(milliseconds=1)
 _SHOWN_FIRST = get_args(WaitingFor)
 _CALLS = (f.CallFacts, f.IntentCreated)
-_NO_RULE = (f.CallFacts, f.MarkerFacts, f.ItemFacts)
+_NO_RULE = (f.CallFacts, f.MarkerFacts, f.GatewayFacts, f.ItemFacts)
 
 
 def step(state: State | None, event: Event) -> State:

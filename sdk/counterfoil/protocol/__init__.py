@@ -84,6 +84,8 @@ class ToolCall:
     """Hashes of the tool's code, which identify the owner of its name."""
     keyed_tools: frozenset[str] | None = None
     """If the tool has a business key, the names of all its process's tools that have one."""
+    expires: float | None = None
+    """How long a request for approval lasts, if neither the policy nor `gate` says."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -67,6 +67,8 @@ ENTRANCES = [
     case("POST /welcome/{account}/wrong/", ANYONE, 404),
     case("GET /setup/wrong/", ANYONE, 409),
     case("POST /setup/wrong/", ANYONE, 409),
+    # A session is no way in. tests/console/mcp/test_protocol.py tries the tokens.
+    *(case(f"POST /mcp/{{agent}}{slash}", ANYONE, 401) for slash in ("", "/")),
     api("GET /schema", ANYONE),
     api("GET /nothing", ANYONE, 404),
 ]

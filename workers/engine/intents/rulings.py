@@ -1,5 +1,6 @@
 """Asks the policy about a call, and says in words why one is turned down."""
 
+import dataclasses
 import functools
 from uuid import UUID
 
@@ -26,6 +27,8 @@ def decide(
     asked = evaluation.ProposedCall(draft.state.task.agent, call.name, arguments, own, edited)
     used = functools.partial(caps.used, draft, id)
     decision = evaluation.decide(now.policy, now.version, asked, used)
+    if decision.gate and decision.gate.expires is None and call.expires:
+        decision = dataclasses.replace(decision, gate=replace(decision.gate, expires=call.expires))
     if edited and decision.ruling.ground == "tool_code":
         # The tool's own test was not run on these arguments. Its gate applies because of the edit.
         return Decision(replace(decision.ruling, ground="edit"), decision.gate)

@@ -33,6 +33,10 @@ def definition(agent: str, is_known: Callable[[str], bool] = lambda name: True) 
 def check_input(agent: Definition, input: object) -> None:
     subject = f"Agent {agent.name} cannot take this input"
     declared = agent.document
+    if (
+        "gateway" in declared
+    ):  # A task that was started another way would skip its rule for repeats.
+        raise Invalid("invalid_input", f"{agent.name} is an MCP server. Use /mcp/{agent.name}.")
     schemas.check(declared["arguments"], input, "invalid_input", subject, declared["secret"])
 
 

@@ -1,0 +1,8 @@
+from django.urls import path
+
+from console.mcp.endpoint import Endpoint
+
+urlpatterns = [
+    path("mcp/<name>", Endpoint.as_view(), name="mcp"),
+    path("mcp/<name>/", Endpoint.as_view()),
+]
