@@ -29,13 +29,15 @@ def export_own_spans() -> None:
         return
     try:
         from counterfoil._tracing import provider
+
+        provider.install()
     except ImportError:
         log.warning(
             "Spans that your code makes are not sent, unless it sets up its own exporter. "
             "To send them, install counterfoil-sdk[otel]."
         )
-    else:
-        provider.install()
+    except Exception as error:  # A setting for traces must not keep tasks from running.
+        log.warning("Your code's spans are not sent. Check the OTEL_* variables: %s", repr(error))
 
 
 def note_task_span(task: str, traceparent: str | None) -> None:

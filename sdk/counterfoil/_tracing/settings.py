@@ -34,6 +34,13 @@ def tracing_is_on() -> bool:
             "http/protobuf, and give the collector's HTTP endpoint, usually on port 4318."
         )
         return False
+    try:
+        trace_sampler()
+    except ImportError:
+        pass  # The SDK was installed without OpenTelemetry. `export_own_spans` says so.
+    except Exception as error:
+        log.warning("No traces are sent. Check the OTEL_* variables: %s", repr(error))
+        return False
     return True
 
 

@@ -74,3 +74,11 @@ def test_the_sdk_works_without_opentelemetry_even_if_the_server_traces():
     command = [sys.executable, "-c", WITHOUT_OPENTELEMETRY]
     ran = subprocess.run(command, env=os.environ | ENDPOINT, capture_output=True, text=True)
     assert ran.stdout == "7\n" and "counterfoil-sdk[otel]" in ran.stderr, ran.stderr
+
+
+@pytest.mark.parametrize("name", ["OTEL_BSP_MAX_QUEUE_SIZE", "OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT"])
+def test_a_variable_that_opentelemetry_refuses_stops_no_process(name):
+    start = "from counterfoil._tracing import nesting; nesting.export_own_spans()"
+    env = os.environ | ENDPOINT | {name: "-1"}
+    ran = subprocess.run([sys.executable, "-c", start], env=env, capture_output=True, text=True)
+    assert ran.returncode == 0 and "Check the OTEL_* variables" in ran.stderr, ran.stderr
