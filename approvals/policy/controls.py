@@ -40,6 +40,10 @@ class Stop:
     def covers(self, agent: str, tool: str) -> bool:
         return self.agent in (None, agent) and self.tool in (None, tool)
 
+    def overlaps(self, other: "Stop") -> bool:
+        pairs = ((self.agent, other.agent), (self.tool, other.tool))
+        return all(None in pair or pair[0] == pair[1] for pair in pairs)
+
 
 @dataclass(frozen=True)
 class OpenRestore:
@@ -57,7 +61,7 @@ class Controls:
     """Each `policy.applied`, oldest first."""
     stops: Mapping[UUID, Stop]
     lifted_at: Mapping[str, datetime]
-    """For each tool, when a stop on it was last lifted."""
+    """For each tool, when a stop that a rule had tripped was last lifted."""
     restore: OpenRestore | None = None
 
     @property
@@ -146,8 +150,9 @@ def _after(changes: int) -> Controls:
             stop = Stop(facts.stop, *scope, header.actor, header.at, reason, facts.diverged)
             stops[stop.id] = stop
         elif isinstance(facts, f.StopLifted):
-            if tool := stops.pop(facts.stop).tool:
-                lifted_at[tool] = header.at
+            stop = stops.pop(facts.stop)
+            if stop.rule and stop.tool:
+                lifted_at[stop.tool] = header.at
         elif isinstance(facts, f.RestoreNoticed):
             since = restore.since if restore else facts.since
             restore = OpenRestore(facts.sign, since, facts.until, header.at)

@@ -1,16 +1,19 @@
-"""Decides one call. Every rule is tried and the strictest answer wins, so order never matters."""
+"""Decides one call. Every rule is tried and the strictest answer wins, so order never matters.
+
+A rule that only observes has no part in `decide`. `observe` says what each such rule would do.
+"""
 
 import decimal
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import cached_property
 from typing import Any
 
 from approvals.policy import conditions, gates
-from approvals.policy.rules import Policy, Rule, any_matches
+from approvals.policy.rules import AgentLimit, Policy, Rule, any_matches
 from counterfoil import codec
-from ledger.format.facts import Effect, Gate, Ruling
+from ledger.format.facts import Effect, Gate, Ground, Ruling
 
 _STRICTNESS = {"allow": 0, "ask": 1, "deny": 2}
 _UPWARDS = decimal.Context(prec=100, rounding=decimal.ROUND_CEILING, traps=[])
@@ -40,17 +43,32 @@ Used = Callable[[Rule, ProposedCall], Decimal | None]
 """How much of a rule's cap other calls in this call's group have used, or None if unknown."""
 
 
-def decide(policy: Policy, version: int, call: ProposedCall, used: Used) -> Decision:
+def decide(
+    policy: Policy,
+    version: int,
+    call: ProposedCall,
+    used: Used,
+    also: Rule | AgentLimit | None = None,
+) -> Decision:
+    """`also` is an observing rule or list of tools, to be tried as if it were enforced."""
+
+    def is_enforced(terms: Rule | AgentLimit) -> bool:
+        return not terms.observe or terms is also
+
     def say(effect: Effect, ground: Any, rule: str | None = None) -> Ruling:
         return Ruling(policy=version, effect=effect, ground=ground, rule=rule)
 
     limit = policy.agent.get(call.agent)
-    if limit and not any_matches(limit.tools, call.tool):
+    if limit and is_enforced(limit) and not any_matches(limit.tools, call.tool):
         return Decision(say("deny", "tool_list"))
     answers: list[Decision] = []
     settled = False
     for rule in policy.rule:
-        if rule.then == "stop" or not (ground := _ground(rule, call, used)):
+        if (
+            rule.then == "stop"
+            or not is_enforced(rule)
+            or not (ground := _ground(rule, call, used))
+        ):
             continue
         effect = "ask" if (rule.then, ground) == ("allow", "unevaluable") else rule.then
         answers.append(Decision(say(effect, ground, rule.name), rule.gate))
@@ -62,6 +80,23 @@ def decide(policy: Policy, version: int, call: ProposedCall, used: Used) -> Deci
     if call.edited:
         answers.append(Decision(say("ask", "edit"), gates.anyone()))
     return _strictest(answers)
+
+
+def observe(
+    policy: Policy, version: int, call: ProposedCall, used: Used
+) -> Iterator[tuple[Rule | AgentLimit, Ground, Decision]]:
+    """Each observing rule that matches, with why, and the decision if it alone were enforced too.
+
+    A trip depends on other calls and not on this one, so it is left to the caller.
+    """
+    for name, terms in policy.observing:
+        ground: Ground | None = None
+        if isinstance(terms, Rule):
+            ground = None if terms.trip else _ground(terms, call, used)
+        elif name == call.agent and not any_matches(terms.tools, call.tool):
+            ground = "tool_list"
+        if ground:
+            yield terms, ground, decide(policy, version, call, used, also=terms)
 
 
 def _strictest(answers: list[Decision]) -> Decision:
@@ -77,7 +112,7 @@ def _strictest(answers: list[Decision]) -> Decision:
     return Decision(ruling, gates.combine([gate for _, gate in asked], editor_counts=editor_counts))
 
 
-def _ground(rule: Rule, call: ProposedCall, used: Used) -> str | None:
+def _ground(rule: Rule, call: ProposedCall, used: Used) -> Ground | None:
     """Why the rule applies, or None if it certainly does not."""
     if not rule.covers(call.agent, call.tool):
         return None

@@ -3,23 +3,20 @@
 from dataclasses import dataclass
 from datetime import datetime
 
-from django.contrib.auth.models import Group
-
-from approvals.policy import caps, controls, parsing
-from approvals.policy.rules import Policy, Rule, any_matches
+from approvals.policy import caps, checks, controls, parsing
+from approvals.policy.rules import Policy
 from counterfoil import codec
 from ledger.access.actors import Actor, May
 from ledger.errors import Conflict, not_found
 from ledger.format import facts as f
 from ledger.format.events import SYSTEM
-from ledger.models import Definition
 from ledger.store import reading
 from ledger.viewing.timeline import Payload
 
 
 @dataclass(frozen=True)
 class Checked:
-    """A policy that can be applied. `warnings` are about names that no worker has published."""
+    """A policy that can be applied. `warnings` are about rules that may not work as meant."""
 
     source: str
     policy: Policy
@@ -61,7 +58,7 @@ def warnings_in_force(actor: Actor) -> list[str]:
     """Check the policy in force again, since groups and code can change after it is applied."""
     text = dump(actor)
     policy = parsing.parse(text)
-    return _unknown_groups(text, policy) + _warnings(text, policy)
+    return checks.unknown_groups(text, policy) + checks.warnings(text, policy)
 
 
 def stop_reason(actor: Actor, stop: controls.Stop) -> Payload:
@@ -76,9 +73,9 @@ def check(actor: Actor, source: bytes | str) -> Checked:
     actor.require(May.ADMINISTER)
     text = parsing.normalise(source)
     policy = parsing.parse(text)
-    if faults := _unknown_groups(text, policy):
+    if faults := checks.unknown_groups(text, policy):
         raise parsing.refusal(faults)
-    return Checked(text, policy, _warnings(text, policy))
+    return Checked(text, policy, checks.warnings(text, policy))
 
 
 def apply(actor: Actor, source: bytes | str, based_on: int | None = None) -> Applied:
@@ -98,53 +95,3 @@ def apply(actor: Actor, source: bytes | str, based_on: int | None = None) -> App
         )
         controls.record(actor.id, applied, source=codec.encode(checked.source))
     return Applied(applied.version, True, checked.warnings)
-
-
-def _unknown_groups(text: str, policy: Policy) -> list[str]:
-    known, faults = set(Group.objects.values_list("name", flat=True)), []
-    for index, rule in enumerate(policy.rule):
-        for stage in rule.gate.stages:
-            for key, names in (("groups", stage.groups), ("escalate_to", stage.escalate_to)):
-                for name in (name for name in names if name not in known):
-                    fault = f"there is no group {name}{parsing.did_you_mean(name, known)}"
-                    fault += " Nobody could approve for it until it is made."
-                    faults.append(parsing.at(text, ("rule", index, key), fault))
-    return faults
-
-
-def _warnings(text: str, policy: Policy) -> list[str]:
-    """Warn of names that match nothing. They are allowed, since a rule may precede its code."""
-    published: dict[str, dict[str, set[str]]] = {"agent": {}, "tool": {}}
-    for definition in Definition.objects.all():
-        arguments = definition.document["arguments"].get("properties", ())
-        published[definition.kind].setdefault(definition.name, set()).update(arguments)
-    named: list[tuple[tuple[int | str, ...], str, str]] = []
-    for agent, limit in policy.agent.items():
-        named.append((("agent", agent), "agent", agent))
-        named += [(("agent", agent, "tools"), "tool", tool) for tool in limit.tools]
-    warnings = []
-    for index, rule in enumerate(policy.rule):
-        named += [(("rule", index, "agent"), "agent", name) for name in rule.agent]
-        named += [(("rule", index, "tool"), "tool", name) for name in rule.tool]
-        for key, message in _unknown_arguments(rule, published["tool"]):
-            warnings.append(parsing.at(text, ("rule", index, key), message))
-    for path, kind, name in named:
-        if name != "*" and not any(any_matches([name], known) for known in published[kind]):
-            hint = parsing.did_you_mean(name, published[kind])
-            warnings.append(parsing.at(text, path, f"no worker has {kind} {name}{hint}"))
-    return warnings
-
-
-def _unknown_arguments(rule: Rule, tools: dict[str, set[str]]) -> list[tuple[str, str]]:
-    paths = [("when", condition.path) for condition in rule.when]
-    paths += [("cap", path) for path in (rule.cap.sum, rule.cap.per) if path] if rule.cap else []
-    return [
-        (
-            key,
-            f"tool {tool} has no argument {name}{parsing.did_you_mean(name, arguments)} "
-            f"Rule {rule.name} cannot be evaluated for it, so it will ask or deny.",
-        )
-        for key, name in dict.fromkeys((key, path.partition(".")[0]) for key, path in paths)
-        for tool, arguments in sorted(tools.items())
-        if any_matches(rule.tool, tool) and name not in arguments
-    ]

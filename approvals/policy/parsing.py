@@ -3,6 +3,7 @@
 import difflib
 import re
 import tomllib
+import unicodedata
 from collections.abc import Iterable, Sequence
 from decimal import Decimal
 from typing import Any
@@ -16,6 +17,8 @@ from ledger.errors import Invalid
 
 MAX_BYTES = 256 * 1024
 
+_STRING = r""""(?:\\.|[^"\\\n])*"|'[^'\n]*'"""
+_RETYPE = "Delete that, or type an ordinary space in its place."
 _TABLES: dict[str, type[rules.TomlTable]] = {
     "rule": rules.Rule,
     "stages": rules.StageSpec,
@@ -62,13 +65,13 @@ def parse(text: str) -> Policy:
         # pydantic also calls a misspelt key missing, and a list of bad items empty. Omit those.
         unknown = [e for e in error.errors() if e["type"] == "extra_forbidden"]
         real = [e for e in error.errors() if e["type"] != "too_short" or not e["input"]]
-        raise refusal([at(text, e["loc"], _explain(e)) for e in unknown or real]) from None
+        faults = (at(text, e["loc"], _explain(e) + _odd_input(e)) for e in unknown or real)
+        raise refusal(list(faults)) from None
     except tomllib.TOMLDecodeError as error:
-        curly = " Use straight quotes." if re.search("[\u2018\u2019\u201c\u201d]", text) else ""
-        raise refusal([f"It is not valid TOML: {error}.{curly}"]) from None
+        raise refusal(_not_toml(text, error)) from None
     except (ValueError, ArithmeticError, RecursionError):
         raise refusal(["A value in it is too long or too deeply nested"]) from None
-    names = [rule.name for rule in policy.rule]
+    names = [unicodedata.normalize("NFC", rule.name) for rule in policy.rule]
     for index, name in enumerate(names):
         if name in names[:index]:
             raise refusal([at(text, ("rule", index, "name"), f"another rule is named {name}")])
@@ -89,6 +92,36 @@ def did_you_mean(word: str, choices: Iterable[str]) -> str:
 
 def at(text: str, path: Sequence[int | str], message: str) -> str:
     return f"Line {_line(text, path)}: {message}"
+
+
+def odd_character(text: str) -> str | None:
+    """Name the first character that looks like a space or like nothing, but is neither."""
+    for character in text:
+        if character not in " \t\n" and unicodedata.category(character) in ("Zs", "Zl", "Zp", "Cf"):
+            name = unicodedata.name(character).lower()
+            return f"{'an' if name[0] in 'aeio' else 'a'} {name} (U+{ord(character):04X})"
+    return None
+
+
+def _not_toml(text: str, error: tomllib.TOMLDecodeError) -> list[str]:
+    """Text from a web page or a word processor has such spaces on many lines, so name them all."""
+    outside = re.sub(rf"{_STRING}|#.*", "", text).split("\n")
+    odd = {number: name for number, line in enumerate(outside, 1) if (name := odd_character(line))}
+    place = re.search(r"at line (\d+),", str(error))
+    if place and int(place[1]) in odd:
+        return [f"Line {number}: it has {name}. {_RETYPE}" for number, name in odd.items()]
+    if text.lstrip().startswith("```"):
+        return ["It begins with ```, as code in a chat or in Markdown does. Remove those lines"]
+    curly = " Use straight quotes." if re.search("[\u2018\u2019\u201c\u201d]", text) else ""
+    return [f"It is not valid TOML: {error}.{curly}"]
+
+
+def _odd_input(error: Any) -> str:
+    """A further sentence for a refused key or value, if an odd character may be the cause."""
+    given = error["loc"][-1] if error["type"] == "extra_forbidden" else error["input"]
+    if not (isinstance(given, str) and (name := odd_character(given))):
+        return ""
+    return f"{'' if _explain(error)[-1] in '.?' else '.'} It has {name}. {_RETYPE}"
 
 
 def _explain(error: Any) -> str:
@@ -112,7 +145,7 @@ def _explain(error: Any) -> str:
 
 def _line(text: str, path: Sequence[int | str]) -> int:
     """tomllib keeps no positions, so follow the path through the text as far as it can be found."""
-    bare = re.sub(r"""("(?:\\.|[^"\\\n])*"|'[^'\n]*')|#.*""", lambda m: m[1] or "", text)
+    bare = re.sub(rf"({_STRING})|#.*", lambda m: m[1] or "", text)
     position, end = 0, len(bare)
     headers = [m.start(1) for m in re.finditer(r"^[ \t]*(\[\[)\s*rule\s*\]\]", bare, re.MULTILINE)]
     if path[0] == "rule" and path[1:] and isinstance(path[1], int) and path[1] < len(headers):

@@ -1,6 +1,7 @@
 """The shape of a policy. docs/policy.md is its manual."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 from decimal import Decimal
 from fnmatch import fnmatchcase
@@ -15,6 +16,8 @@ from counterfoil.hosting import MAX_SECONDS, NAME_PATTERN
 from ledger.format import facts as f
 
 _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
+_IN_WORDS = " \u3000\u200c\u200d"
+"""Spaces and joiners that ordinary writing needs, as in Japanese, Persian and Hindi."""
 
 
 def _duration(value: object) -> float:
@@ -29,6 +32,21 @@ def _amount(value: object) -> Decimal:
     if (amount := conditions.number(value)) is None or amount < 0:
         raise ValueError(f"{_shown(value)} is not a number of zero or more, without quotes")
     return amount
+
+
+def _rule_name(value: object) -> str:
+    if not isinstance(value, str):
+        raise ValueError(f"{_shown(value)} is not a name. Put it in quotes")
+    if NAME_PATTERN.fullmatch(value):
+        return value
+    if not any(character.isalnum() for character in value) or len(value) > 100:
+        raise ValueError("a rule's name needs a letter or a digit, and at most 100 characters")
+    if value != value.strip(" \u3000"):
+        raise ValueError(f"the name {value!r} begins or ends with a space. Remove that")
+    for character in value:
+        if character not in _IN_WORDS and unicodedata.category(character)[0] in "CZ":
+            raise ValueError(f"the name {value!r} has a character that cannot be seen")
+    return value
 
 
 def _shown(value: object) -> str:
@@ -49,6 +67,7 @@ _SPELLING = "of up to 100 letters, digits, dots, dashes or underscores"
 
 Duration = Annotated[float, PlainValidator(_duration)]
 Count = Annotated[int, Field(strict=True, ge=1, le=1_000_000)]
+Switch = Annotated[bool, Field(strict=True)]
 Name = Annotated[str, _matching(NAME_PATTERN.pattern, f"a name {_SPELLING}")]
 Pattern = Annotated[str, _matching(r"[\w*][\w.*-]{0,99}", f"a name {_SPELLING}, or * for any")]
 Path = Annotated[str, _matching(conditions.PATH, 'an argument, such as "amount" or "order.id"')]
@@ -99,7 +118,7 @@ _ONLY_FOR_ASK = {"expires", "editor_counts", "stages", *StageSpec.model_fields}
 
 
 class Rule(StageSpec):
-    name: Name
+    name: Annotated[str, PlainValidator(_rule_name)]
     agent: Annotated[Patterns, Field(min_length=1)] = ("*",)
     tool: Annotated[Patterns, Field(min_length=1)] = ("*",)
     when: Annotated[
@@ -110,7 +129,8 @@ class Rule(StageSpec):
     then: Literal["allow", "ask", "deny", "stop"]
     stages: Annotated[tuple[StageSpec, ...], Field(min_length=1, max_length=20)] = ()
     expires: Duration | None = None
-    editor_counts: Annotated[bool, Field(strict=True)] = False
+    editor_counts: Switch = False
+    observe: Switch = False
 
     @model_validator(mode="after")
     def _check_rule(self) -> Self:
@@ -144,12 +164,20 @@ class Rule(StageSpec):
 
 class AgentLimit(TomlTable):
     tools: Patterns
+    observe: Switch = False
 
 
 class Policy(TomlTable):
     default: f.Effect = "allow"
     agent: dict[Name, AgentLimit] = {}
     rule: Annotated[tuple[Rule, ...], Field(max_length=1000)] = ()
+
+    @cached_property
+    def observing(self) -> list[tuple[str, Rule | AgentLimit]]:
+        """What only observes: each such rule by its name, and each list of tools by its agent."""
+        named: list[tuple[str, Rule | AgentLimit]] = [*self.agent.items()]
+        named += [(rule.name, rule) for rule in self.rule]
+        return [(name, terms) for name, terms in named if terms.observe]
 
     def groups(self) -> set[str]:
         stages = (stage for rule in self.rule for stage in rule.gate.stages)

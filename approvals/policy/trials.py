@@ -14,11 +14,12 @@ from django.db import transaction
 
 from approvals.limits import sent_calls
 from approvals.limits.total import Amount, OpenCall, Total
-from approvals.policy import caps, controls, evaluation, managing, shares, wording
+from approvals.policy import caps, controls, evaluation, managing, parsing, shares, wording
 from approvals.policy.evaluation import Decision, ProposedCall
 from approvals.policy.rules import Policy, Rule
 from ledger.access.actors import Actor
 from ledger.format import facts as f
+from ledger.format.records import replace
 from ledger.format.state import IntentState
 from ledger.models import Intent
 from ledger.store import reading, tables
@@ -50,6 +51,8 @@ class Trial:
     since: datetime | None
     changes: list[Change]
     warnings: list[str]
+    observed: int = 0
+    """How many calls an observing rule would have decided otherwise, had it been enforced."""
 
 
 def run(actor: Actor, source: bytes | str, limit: int = USUAL_INTENTS) -> Trial:
@@ -61,7 +64,9 @@ def run(actor: Actor, source: bytes | str, limit: int = USUAL_INTENTS) -> Trial:
         return Trial(0, 0, None, [], checked.warnings)
     since, ruled_at = intents[0].created_at, _ruled_at(intents)
     intents.sort(key=lambda intent: ruled_at[intent.id])
-    simulation = _Simulation(checked.policy, controls.current().version + 1, since)
+    now = controls.current()
+    simulation = _Simulation(checked.policy, now.version + 1, since)
+    earlier = functools.cache(lambda version: parsing.parse(now.source(version)))
     changes, tried = [], 0
     for start in range(0, len(intents), _BATCH):
         batch = intents[start : start + _BATCH]
@@ -69,10 +74,24 @@ def run(actor: Actor, source: bytes | str, limit: int = USUAL_INTENTS) -> Trial:
         for intent in (intent for intent in batch if intent.arguments in stored):
             tried += 1
             would = simulation.decide(intent, stored[intent.arguments], ruled_at[intent.id])
+            if (
+                would.gate
+                and not would.gate.expires
+                and (expires := _fallback_expiry(intent, earlier))
+            ):
+                would = Decision(would.ruling, replace(would.gate, expires=expires))
             if (would.ruling.effect, would.gate) != (intent.ruling.effect, intent.gate):
                 changes.append(Change(intent, would))
     changes.sort(key=lambda change: change.intent.created_at)
-    return Trial(tried, len(intents) - tried, since, changes, checked.warnings)
+    return Trial(tried, len(intents) - tried, since, changes, checked.warnings, simulation.observed)
+
+
+def _fallback_expiry(intent: IntentState, policy: Callable[[int], Policy]) -> float | None:
+    """The expiry that a caller such as the gateway gave the request, because no rule gave one."""
+    if not (intent.gate and intent.gate.expires):
+        return None
+    rules = (r for r in policy(intent.ruling.policy).rule if r.covers(intent.agent, intent.tool))
+    return None if intent.gate.expires in {rule.expires for rule in rules} else intent.gate.expires
 
 
 def _ruled_at(intents: Sequence[IntentState]) -> dict[UUID, datetime]:
@@ -97,6 +116,7 @@ class _Simulation:
         self._unsent: set[UUID] = set()
         self._due: list[tuple[datetime, int, Callable[[], None]]] = []
         self._order = itertools.count()
+        self.observed = 0
         with transaction.atomic():
             for rule in (rule for rule in policy.rule if rule.cap):
                 self._load(rule, since)
@@ -116,6 +136,9 @@ class _Simulation:
         call = ProposedCall(intent.agent, intent.tool, stored, intent.own_gate, edited)
         decision = evaluation.decide(self._policy, self._version, call, used)
         effect = decision.ruling.effect
+        observed = evaluation.observe(self._policy, self._version, call, used)
+        outcomes = {(would.ruling.effect, would.gate) for _, _, would in observed}
+        self.observed += bool(outcomes - {(effect, decision.gate)})
         if effect != intent.ruling.effect:
             # It would have been denied, or asked with nobody known to approve, or sent at once.
             self._unsent.add(intent.id)

@@ -1,7 +1,8 @@
 """Rules and rulings in plain words, the same on a page and in a terminal."""
 
 from approvals.policy.rules import Cap, Trip
-from ledger.format.facts import Effect, Gate, Ruling, Stage
+from counterfoil.hosting import NAME_PATTERN
+from ledger.format.facts import Effect, Gate, IntentObserved, Ruling, Stage
 
 _VERBS = {"allow": "allows it", "ask": "asks for approval", "deny": "denies it"}
 _GROUNDS = {
@@ -16,7 +17,34 @@ _GROUNDS = {
 
 
 def ruling(ruled: Ruling) -> str:
-    return _GROUNDS[ruled.ground].format(rule=ruled.rule, verb=_VERBS[ruled.effect])
+    return _GROUNDS[ruled.ground].format(rule=name(ruled.rule or ""), verb=_VERBS[ruled.effect])
+
+
+def name(rule: str) -> str:
+    """A name of several words gets quotes, so that it stands apart from the sentence."""
+    return rule if NAME_PATTERN.fullmatch(rule) else f"\u201c{rule}\u201d"
+
+
+def observation(seen: IntentObserved) -> str:
+    subject = f"Rule {name(seen.rule)}" if seen.rule else "This agent's list of tools"
+    return f"{subject} is only observing. {would_have(seen)}"
+
+
+def would_have(seen: IntentObserved) -> str:
+    if not seen.changes:
+        return "It matched, but would have changed nothing."
+    asking = outcome("ask", seen.gate).removeprefix("ask")
+    would = {
+        "allow": "allowed this call",
+        "ask": f"asked{asking}",
+        "deny": "denied this call",
+        "stop": "stopped the tool, and held this call",
+    }[seen.effect]
+    why = {
+        "cap": " The call went over its cap.",
+        "unevaluable": " It needs an argument that is missing or mistyped.",
+    }.get(seen.ground, "")
+    return f"It would have {would}.{why}"
 
 
 def outcome(effect: Effect, gate: Gate | None) -> str:
@@ -42,13 +70,19 @@ def cap(limit: Cap) -> str:
 
 
 def trip(limit: Trip) -> str:
-    calls = "1 attempt ends" if limit.in_doubt == 1 else f"{limit.in_doubt} attempts end"
+    calls = "1 call ends" if limit.in_doubt == 1 else f"{limit.in_doubt} calls end"
     return f"{calls} in doubt within {duration(limit.window)}"
 
 
 def scope(agent: str | None, tool: str | None) -> str:
     """What an emergency stop covers."""
     return f"every call{f' of {tool}' if tool else ''}{f' by agent {agent}' if agent else ''}"
+
+
+def other_stops(count: int) -> str:
+    """Tells whoever engages or lifts a stop that theirs is not the only one."""
+    stops = "1 other stop covers" if count == 1 else f"{count} other stops cover"
+    return f"{stops} some or all of these calls, which wait until each is lifted." if count else ""
 
 
 def duration(seconds: float) -> str:

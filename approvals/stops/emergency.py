@@ -1,9 +1,12 @@
-"""Emergency stops. A call that a stop covers is not sent. All other work continues."""
+"""Emergency stops. A call that a stop covers is not sent. All other work continues.
+
+Stops are independent. Several may cover one call, which then waits until the last is lifted.
+"""
 
 from datetime import timedelta
 from uuid import UUID, uuid4
 
-from approvals.policy import controls
+from approvals.policy import controls, wording
 from approvals.policy.controls import Controls, Stop
 from approvals.policy.parsing import did_you_mean
 from approvals.policy.rules import Rule, any_matches
@@ -11,8 +14,9 @@ from approvals.stops import integrity
 from ledger.access.actors import EVERY_AGENT, Actor, May
 from ledger.errors import Conflict, Invalid, not_found
 from ledger.format import facts as f
+from ledger.format.events import SYSTEM
 from ledger.models import Definition
-from ledger.store import clock
+from ledger.store import clock, reading
 from ledger.store.draft import TaskDraft, text
 from ledger.store.queries.controls import count_doubted_calls
 
@@ -24,8 +28,16 @@ def visible(actor: Actor) -> list[Stop]:
     return [s for s in stops if (actor.may(May.SEE, s.agent) if s.agent else sees_any)]
 
 
+def overlapping(actor: Actor, stop: Stop) -> list[Stop]:
+    """The other stops in force that hold any of the calls that this one covers."""
+    return [other for other in visible(actor) if other.id != stop.id and other.overlaps(stop)]
+
+
 def engage(actor: Actor, reason: str, agent: str | None = None, tool: str | None = None) -> UUID:
-    """Stop one agent, one tool, one agent's use of one tool, or everything. Safe to repeat."""
+    """Stop one agent, one tool, one agent's use of one tool, or everything.
+
+    It is safe to repeat: the same actor with the same names and reason gets their first stop.
+    """
     actor.require(May.STOP, agent or EVERY_AGENT)
     if not reason.strip():
         raise Invalid("reason_required", "Say why, so that whoever lifts the stop can tell when.")
@@ -33,8 +45,10 @@ def engage(actor: Actor, reason: str, agent: str | None = None, tool: str | None
     _check_name(actor, "tool", tool)
     with controls.changing() as now:
         for stop in now.stops.values():
-            if (stop.agent, stop.tool) == (agent, tool) and not stop.diverged:
-                return stop.id
+            if (stop.by, stop.agent, stop.tool) == (actor.id, agent, tool) and not stop.diverged:
+                given = reading.values([(SYSTEM, stop.reason)]).get(stop.reason)
+                if given == text(reason.strip()):
+                    return stop.id
         engaged = f.StopEngaged(stop=uuid4(), agent=agent, tool=tool)
         controls.record(actor.id, engaged, reason=text(reason.strip()))
     return engaged.stop
@@ -83,9 +97,10 @@ def trip_if_due(actor: str, known: Controls, tool: str) -> bool:
         if not (rule := _tripped_rule(now, tool)):
             return False
         assert rule.trip
+        calls = "1 call" if rule.trip.in_doubt == 1 else f"{rule.trip.in_doubt} calls"
         reason = (
-            f"Rule {rule.name}: {rule.trip.in_doubt} calls of {tool} ended in doubt within "
-            f"{timedelta(seconds=round(rule.trip.window))}."
+            f"Rule {wording.name(rule.name)}: {calls} of {tool} ended in doubt within "
+            f"{wording.duration(rule.trip.window)}."
         )
         engaged = f.StopEngaged(stop=uuid4(), agent=None, tool=tool, rule=rule.name)
         controls.record(actor, engaged, reason=text(reason))
@@ -94,19 +109,24 @@ def trip_if_due(actor: str, known: Controls, tool: str) -> bool:
 
 def trip_all_due(actor: str) -> None:
     now = controls.current()
-    if any(rule.trip for rule in now.policy.rule):
+    if any(rule.trip and not rule.observe for rule in now.policy.rule):
         for tool in set(Definition.objects.filter(kind="tool").values_list("name", flat=True)):
             trip_if_due(actor, now, tool)
 
 
+def is_tripped(now: Controls, rule: Rule, tool: str) -> bool:
+    """Whether as many calls of the tool have been in doubt as this rule stops it for."""
+    if not (rule.trip and any_matches(rule.tool, tool)):
+        return False
+    since = clock.now() - timedelta(seconds=rule.trip.window)
+    # Whoever lifted the last tripped stop had seen the doubts before it, so those do not count.
+    since = max(since, now.lifted_at.get(tool, since))
+    return count_doubted_calls(tool, since) >= rule.trip.in_doubt
+
+
 def _tripped_rule(now: Controls, tool: str) -> Rule | None:
-    if any((stop.agent, stop.tool) == (None, tool) for stop in now.stops.values()):
+    # A person's stop does not stand in for a rule's, since they may lift it for their own reason.
+    if any(stop.rule and stop.tool == tool for stop in now.stops.values()):
         return None
-    for rule in now.policy.rule:
-        if rule.trip and any_matches(rule.tool, tool):
-            since = clock.now() - timedelta(seconds=rule.trip.window)
-            # Whoever lifted the last stop had seen the doubts before it, so those do not count.
-            since = max(since, now.lifted_at.get(tool, since))
-            if count_doubted_calls(tool, since) >= rule.trip.in_doubt:
-                return rule
-    return None
+    enforced = (rule for rule in now.policy.rule if not rule.observe)
+    return next((rule for rule in enforced if is_tripped(now, rule, tool)), None)

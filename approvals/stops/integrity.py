@@ -25,6 +25,10 @@ from ledger.store.draft import text
 log = logging.getLogger(__name__)
 
 RECHECK_SECONDS = 5
+_HALTED = (
+    "The database does not extend the last checkpoint, so it may have forgotten calls. "
+    "This stop ends with its integrity alarm, which admins see on the Audit page."
+)
 
 _checked_at: WeakKeyDictionary[object, float] = WeakKeyDictionary()
 
@@ -68,7 +72,7 @@ def halt(actor: str, damage: Damaged) -> None:
         if not any(stop.diverged for stop in now.stops.values()):
             log.critical("%s %s", damage, alarms.DIVERGED)
             engaged = f.StopEngaged(stop=uuid4(), agent=None, tool=None, diverged=True)
-            controls.record(actor, engaged, reason=text(alarms.DIVERGED))
+            controls.record(actor, engaged, reason=text(_HALTED))
 
 
 def close_alarm(actor: Actor, id: UUID, reason: str) -> alarms.Alarm:

@@ -30,10 +30,11 @@ SIGNS: dict[str | None, str] = {
     "tables": "the database's tables were loaded again",
     "declared": "the database was said to be from a backup",
 }
-ADVICE = (
+_WHEN_TO_CLOSE = (
     "Calls that it may have forgotten are checked first, or left to a person. Once you know that "
-    "nothing was lost, or have dealt with what was, run: counterfoil restore close --reason WHY"
+    "nothing was lost, or have dealt with what was,"
 )
+ADVICE = f"{_WHEN_TO_CLOSE} run: counterfoil restore close --reason WHY"
 
 _seen: WeakSet[object] = WeakSet()
 
@@ -58,8 +59,9 @@ def detect(actor: str) -> None:
         compared.record(actor)
         if sign := compared.sign:
             begin(actor, sign)
-            detail = f"PostgreSQL shows that {SIGNS[sign]}. {ADVICE}"
-            log.warning("%s", detail)
+            shown = f"PostgreSQL shows that {SIGNS[sign]}."
+            log.warning("%s %s", shown, ADVICE)
+            detail = f"{shown} {_WHEN_TO_CLOSE} close this alarm on the Audit page."
             if not alarms.in_force("restored"):
                 raised = f.AlarmRaised(
                     alarm=uuid4(), cause="restored", kind=sign, task=None, seq=None, count=1

@@ -10,6 +10,7 @@ from django.db.models import OuterRef, QuerySet, Subquery
 from django.http import HttpResponse, HttpResponseRedirect
 from django.urls import reverse
 
+from approvals.policy import observing
 from console.approvals.views import stages
 from console.calls.forms import BulkVerdictForm, CallListQuery, VerdictForm, parse_result
 from console.http.pages import actors, attention, listing, shapes, values
@@ -116,6 +117,7 @@ def _describe(page: PageRequest, task: Task, row: Intent, state: State) -> Conte
         **actors.requesters(task),
         **parts,
         "arguments": values.contrast(parts["arguments"], parts.get("requested")),
+        "observations": observing.recorded(intent),
         "lines": lines,
         "readbacks": [line for line in lines if isinstance(line.facts, f.ReadbackAnswered)],
         "requests": [(request, votes[request.id]) for request in requests],

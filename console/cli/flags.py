@@ -184,6 +184,7 @@ command(
 command("name rename", "names.rename", "Let a renamed tool keep its keys.", *TWO_TOOLS)
 command("name separate", "names.separate", "Say that a new tool is not an old one.", *TWO_TOOLS)
 command("name release", "names.release", "Let other code take an agent's name.", AGENT)
+command("name remove", "names.remove", "Remove an agent that is mistyped or unused.", AGENT)
 
 # The policy and the emergency stop
 

@@ -16,6 +16,7 @@ from console.http.api.viewsets import ApiRouter, ApiViewSet
 from ledger.access.actors import May
 from ledger.format.state import UNFINISHED
 from workers.fleet import overview, tool_settings
+from workers.names import managing as names
 
 
 class Agent(Output):
@@ -129,6 +130,15 @@ class AgentViewSet(ApiViewSet):
         agent = overview.agent(self.actor, name)
         tools = tool_settings.tools(self.actor, agent)
         return Response(AgentDetail.of(_status(agent), tools=tools))
+
+    @extend_schema("remove_agent", responses={204: None})
+    def destroy(self, request: Request, name: str) -> Response:
+        """Remove an agent that was mistyped or is no longer used
+
+        Its tasks stay. It is refused while it has a live worker, an unfinished task or a schedule.
+        """
+        names.remove(self.actor, name)
+        return Response(status=204)
 
 
 class FleetViewSet(ApiViewSet):

@@ -9,6 +9,7 @@ _WAYS: dict[str | None, str] = {
     "shared": "shared tool {name} and its keys with another agent",
     "handed_over": "handed the name of tool {name} to another owner",
     "released": "freed the name of agent {name} for other code",
+    "removed": "removed agent {name}",
     "renamed": "gave tool {name} the keys of its old name",
     "separated": "said that tool {name} is not an old tool renamed",
 }

@@ -1,12 +1,14 @@
 """Workers and agents: who is alive, what each is doing, and what is waiting."""
 
 from django.http import HttpResponse
+from django.urls import reverse
 
 from console.http.pages import listing
-from console.http.pages.page import Context, PageRequest, page_view
+from console.http.pages.page import Context, Done, PageRequest, page_view
 from ledger.access.actors import May
 from ledger.viewing import descriptions
 from workers.fleet import overview, tool_settings
+from workers.names import managing as names
 from workers.schedules import managing
 
 
@@ -20,15 +22,23 @@ def index(page: PageRequest) -> HttpResponse:
     return page.live("fleet/overview.html", context, lambda: context | _titles(page, processes))
 
 
-@page_view()
+@page_view(form=True)
 def detail(page: PageRequest, name: str) -> HttpResponse:
+    def remove() -> Done:
+        names.remove(page.actor, name)
+        return Done(f"You removed agent {name}.", reverse("agents"))
+
     agent = overview.agent(page.actor, name)
+    if done := page.submit(remove):
+        return done
     schedules = list(managing.visible(page.actor).filter(agent=name))
     context = {
         "agent": agent,
         "tools": tool_settings.tools(page.actor, agent),
         "topics": [(topic, name, backlog) for topic, backlog in sorted(agent.topics.items())],
         "may_schedule": bool(agent.definition) and page.actor.may(May.SCHEDULE, name),
+        "may_remove": page.actor.may(May.ADMINISTER)
+        and not (agent.workers or agent.backlog.total or schedules),
         "may_stop": page.actor.may(May.STOP, name),
     }
     state = (context, list(map(listing.columns, schedules)))

@@ -10,8 +10,9 @@ from django.db.migrations.executor import MigrationExecutor
 
 from approvals.stops import restores
 from ledger import genesis
-from ledger.access import legacy_credentials
+from ledger.access import grants, legacy_credentials
 from ledger.access.actors import COMMAND_LINE
+from ledger.access.transactions import chain_lock
 from ledger.errors import StartupError
 from ledger.store import keyfile, privileges
 from ledger.store.database import query
@@ -36,6 +37,8 @@ def migrate(roles: Sequence[str] = ()) -> None:
         if not genesis.log_exists():
             genesis.create_log()
         legacy_credentials.bind_to_chain()
+        with chain_lock():
+            grants.forget_unused_agents()  # The first release kept them.
         restores.detect(COMMAND_LINE.id)
         privileges.grant([*roles], broker.OPEN_QUEUE)
 

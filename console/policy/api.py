@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from datetime import datetime
-from typing import Any
+from typing import Any, Literal
 from uuid import UUID
 
 from drf_spectacular.utils import extend_schema
@@ -22,6 +22,8 @@ from console.policy import rulings
 from ledger.access import accounts
 from ledger.access.actors import Actor
 from ledger.errors import Conflict, Invalid
+from ledger.format import facts as f
+from workers.health import observed_rules
 
 
 class PolicyVersion(Output):
@@ -40,7 +42,8 @@ class PolicyOutput(PolicyVersion):
 
 class PolicyCheck(Output):
     warnings: list[str]
-    """About agents, tools and arguments that no worker has published."""
+    """About names that no worker has published, conditions that can never be evaluated, and
+    quorums that cannot be reached."""
 
 
 @component("PolicyApplied")
@@ -73,6 +76,51 @@ class PolicyTrial(PolicyCheck):
     since: datetime | None
     changes: list[ChangedCall]
     """Oldest first."""
+    observed: int
+    """How many calls the draft's observing rules would have decided otherwise, if enforced."""
+
+
+class ObservedExample(Output):
+    """`effect` and `gate` are what the call would have got, had the rule been enforced too."""
+
+    intent: UUID
+    task: UUID
+    agent: str
+    at: datetime
+    ground: f.Ground
+    effect: Literal["allow", "ask", "deny", "stop"]
+    gate: rulings.Gate | None
+
+
+class ObservedCounts(Output):
+    """How many of the calls that it matched would have had each effect, or been the `same`."""
+
+    deny: int
+    ask: int
+    allow: int
+    stop: int
+    same: int
+
+
+@component("ObservedRule")
+class ObservedRuleOutput(Output):
+    rule: str | None
+    agent: str | None
+    """Set instead of `rule` for an agent's list of tools."""
+    counts: ObservedCounts
+    examples: list[ObservedExample]
+    """Up to five recent calls that it would have decided otherwise."""
+
+
+class PolicyObservations(Output):
+    window: str
+    since: datetime
+    rules: list[ObservedRuleOutput]
+
+
+class ObservationQuery(Parameters):
+    window: str = observed_rules.USUAL_WINDOW
+    """One of 1h, 24h, 7d, 30d and 90d."""
 
 
 class PolicyQuery(Parameters):
@@ -113,6 +161,8 @@ class StopOutput(Output):
     actor_name: str
     at: datetime
     reason: Any
+    overlapping: list[UUID]
+    """The other stops in force that cover any of its calls. Each must be lifted by itself."""
     omitted: payloads.Omitted
 
 
@@ -161,6 +211,19 @@ class PolicyViewSet(ApiViewSet):
         ]
         return Response(PolicyTrial.of(trial, changes=changes))
 
+    @extend_schema("get_policy_observations", responses=PolicyObservations)
+    @action(detail=False)
+    def observations(self, request: Request, query: ObservationQuery) -> Response:
+        """Sum up what each rule that only observes would have decided"""
+        found, rules = observed_rules.summary(self.actor, query.window), []
+        for rule in found.rules:
+            examples = [
+                ObservedExample.of(call.facts, task=call.task, agent=call.agent, at=call.at)
+                for call in observed_rules.examples(rule, found.since)
+            ]
+            rules.append(ObservedRuleOutput.of(rule, examples=examples))
+        return Response(PolicyObservations(window=query.window, since=found.since, rules=rules))
+
     @extend_schema("list_policy_versions", responses=Page[PolicyVersion])
     @action(detail=False)
     def versions(self, request: Request, query: VersionQuery) -> Response:
@@ -181,7 +244,8 @@ class StopViewSet(ApiViewSet):
     def create(self, request: Request, body: NewStop) -> Response:
         """Engage an emergency stop
 
-        No attempt that it covers starts until it is lifted. A repeat answers with the first stop.
+        No attempt that it covers starts until it is lifted, whatever becomes of other stops. The
+        same account's repeat, with the same names and reason, answers with its first stop.
         """
         id = emergency.engage(self.actor, body.reason, body.agent, body.tool)
         for stop in _present_stops(self.actor, emergency.visible(self.actor)):
@@ -213,7 +277,12 @@ def _present_stops(actor: Actor, found: Sequence[controls.Stop]) -> list[StopOut
     results = []
     for stop in found:
         values, omitted = payloads.plain({"reason": managing.stop_reason(actor, stop)})
-        given = {"actor": stop.by, "actor_name": names[stop.by], "reason": values.get("reason")}
+        given: dict[str, Any] = {
+            "actor": stop.by,
+            "actor_name": names[stop.by],
+            "reason": values.get("reason"),
+        }
+        given["overlapping"] = [other.id for other in emergency.overlapping(actor, stop)]
         results.append(StopOutput.model_validate(vars(stop) | given | {"omitted": omitted}))
     return results
 

@@ -13,6 +13,10 @@ from console.http.pages.forms import (
 _NOT_A_VERSION = "{value!r} is not the number of a version. Open the editor from Policy."
 
 
+class VersionPageQuery(QueryForm):
+    window = TextField()
+
+
 class EditorQuery(QueryForm):
     def __init__(self, query: QueryDict) -> None:
         super().__init__(query)

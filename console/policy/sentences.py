@@ -1,7 +1,21 @@
 """Timeline sentences for the policy and the emergency stop."""
 
-from console.timeline.sentences import Say, Sentences, if_set
+from console.timeline.sentences import By, Say, Sentences, each, if_set
 from ledger.format import facts as f
+
+_WOULD_HAVE: dict[str | None, str] = {
+    "allow": "allowed {tool}",
+    "ask": "asked for approval of {tool}",
+    "deny": "denied {tool}",
+    "stop": "stopped {tool}",
+}
+
+
+def _observed(subject: str) -> Say | By:
+    return if_set(
+        changes=each("effect", _WOULD_HAVE, f"{subject} It would have ….", "plain", "search"),
+        otherwise=Say(f"{subject} It would have changed nothing for {{tool}}.", "quiet"),
+    )
 
 
 def _stopped(what: str) -> Say:
@@ -10,6 +24,10 @@ def _stopped(what: str) -> Say:
 
 SENTENCES: Sentences = {
     f.PolicyApplied: Say("{who} applied version {version} of the policy.", icon="pen"),
+    f.IntentObserved: if_set(
+        rule=_observed("Rule \u201c{rule}\u201d is only observing."),
+        otherwise=_observed("The list of tools is only observing."),
+    ),
     f.StopEngaged: if_set(
         agent=if_set(
             tool=_stopped("{tool} for agent {agent}"), otherwise=_stopped("agent {agent}")

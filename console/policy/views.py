@@ -10,17 +10,22 @@ from django.http import HttpResponse
 from django.urls import reverse
 
 from approvals.policy import managing, parsing, trials, wording
+from approvals.policy.controls import Stop
 from approvals.stops import emergency
 from console.http.pages import actors, values
 from console.http.pages.page import Context, Done, PageRequest, page_view
 from console.policy import forms, listings
+from ledger.access import accounts
 from ledger.access.actors import Actor, May
 from ledger.errors import Conflict, Invalid, Refusal
 from ledger.format.events import SYSTEM
 from ledger.models import Agent, Definition, Intent, Task
+from workers.health import observed_rules
+from workers.health.figures import WINDOWS
 
 _VERSIONS_LISTED = 20  # On each side of the one that is shown.
 _CHANGES_LISTED = 200
+_OUTCOMES = {"deny": "denied", "ask": "put to approvers", "allow": "allowed", "stop": "stopped"}
 
 
 @page_view()
@@ -28,6 +33,8 @@ def version(page: PageRequest, number: int | None = None) -> HttpResponse:
     actor, versions = page.actor, managing.versions(page.actor)
     latest = versions[-1].number
     shown = latest if number is None else number
+    window = page.read(forms.VersionPageQuery).get("window", observed_rules.USUAL_WINDOW)
+    observed = observed_rules.summary(actor, window) if shown == latest else None
 
     def describe() -> Context:
         source = managing.dump(actor, shown)
@@ -44,9 +51,28 @@ def version(page: PageRequest, number: int | None = None) -> HttpResponse:
             "diff": listings.diff(managing.dump(actor, shown - 1), source) if shown > 1 else None,
             "warnings": listings.quoting(warnings, source),
             "history": applied,
+            **(_describe_observed(actor, observed) if observed and observed.rules else {}),
         }
 
-    return page.live("policy/version.html", (shown, len(versions)), describe)
+    return page.live("policy/version.html", (shown, len(versions), observed), describe)
+
+
+def _describe_observed(actor: Actor, observed: observed_rules.ObservedRules) -> Context:
+    examples = [observed_rules.examples(rule, observed.since) for rule in observed.rules]
+    rows = actor.visible(Intent).in_bulk([c.facts.intent for calls in examples for c in calls])
+    values.add_previews(actor, list(rows.values()))
+    return {
+        "window": observed.window,
+        "windows": WINDOWS.values(),
+        "observed": [
+            (
+                rule,
+                [(rule.counts[e], words) for e, words in _OUTCOMES.items() if rule.counts[e]],
+                [(call, rows[call.facts.intent]) for call in calls if call.facts.intent in rows],
+            )
+            for rule, calls in zip(observed.rules, examples, strict=True)
+        ],
+    }
 
 
 @page_view()
@@ -124,20 +150,35 @@ def _engage_or_lift(page: PageRequest) -> Done:
     match page.action:
         case "engage":
             form = page.read(forms.EngageForm)
-            emergency.engage(page.actor, form["reason"], form["agent"], form["tool"])
+            earlier = {stop.id for stop in emergency.visible(page.actor)}
+            id = emergency.engage(page.actor, form["reason"], form["agent"], form["tool"])
+            did = "had already stopped" if id in earlier else "stopped"
             scope = wording.scope(form["agent"], form["tool"])
-            return Done(f"You stopped {scope}.", page.request.path)
+            own = next((stop for stop in emergency.visible(page.actor) if stop.id == id), None)
+            return _stop_done(page, f"You {did} {scope}.", own)
         case "lift":
             form = page.read(forms.LiftForm)
-            emergency.lift(page.actor, form["stop"], form["reason"])
-            return Done("You lifted the stop.", page.request.path)
+            stop = emergency.lift(page.actor, form["stop"], form["reason"])
+            scope = wording.scope(stop.agent, stop.tool)
+            if stop.rule:
+                whose = f"the stop that rule {wording.name(stop.rule)} put"
+            elif stop.by == page.actor.id:
+                whose = "your stop"
+            else:
+                whose = f"the stop that {accounts.names([stop.by])[stop.by]} put"
+            return _stop_done(page, f"You lifted {whose} on {scope}.", stop)
     raise Invalid("unknown_action", "Choose to engage a stop or to lift one.")
+
+
+def _stop_done(page: PageRequest, news: str, stop: Stop | None) -> Done:
+    others = len(emergency.overlapping(page.actor, stop)) if stop else 0
+    return Done(f"{news} {wording.other_stops(others)}".strip(), page.request.path)
 
 
 def _describe_stops(actor: Actor) -> Context:
     found = emergency.visible(actor)
     names = actors.names(stop.by for stop in found)
-    agents = Agent.objects.order_by("name").values_list("name", flat=True)
+    agents = Agent.objects.exclude(definition=None).order_by("name").values_list("name", flat=True)
     tools = Definition.objects.filter(kind="tool")
     if not actor.may(May.SEE):  # Do not reveal the tools of agents that they cannot see.
         tools = tools.filter(Exists(actor.visible(Intent).filter(tool=OuterRef("name"))))
@@ -146,6 +187,7 @@ def _describe_stops(actor: Actor) -> Context:
             {
                 "stop": stop,
                 "who": names[stop.by],
+                "others": wording.other_stops(len(emergency.overlapping(actor, stop))),
                 "reason": values.present(SYSTEM, "reason", managing.stop_reason(actor, stop)),
                 "may_lift": not stop.diverged
                 and (actor.may(May.STOP, stop.agent) if stop.agent else actor.may(May.STOP)),

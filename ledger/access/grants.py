@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from django.contrib.auth.models import Group, Permission
+from django.db.models import Exists, OuterRef
 from guardian.models import GroupObjectPermission, UserObjectPermission
 from guardian.shortcuts import assign_perm, remove_perm
 
@@ -16,7 +17,7 @@ from ledger.access.actors import Actor, roles
 from ledger.access.transactions import administering
 from ledger.errors import Conflict, Invalid
 from ledger.format import facts as f
-from ledger.models import Account, Agent
+from ledger.models import Account, Agent, Task
 from ledger.models.catalog import ROLES
 from ledger.store import system_chain, writer
 
@@ -65,6 +66,22 @@ def revoke(actor: Actor, holder: Holder, role: str, agent: str | None = None) ->
             raise Conflict("not_granted", message)
         remove_perm(permission, holder, None if agent is None else Agent(name=agent))
         writer.record(actor.id, f.RoleRevoked(role=role, agent=agent, **_holder_facts(holder)))
+        forget_unused_agents()
+
+
+def forget_unused_agents() -> None:
+    """Drop each name that only a role had brought into the lists, once nothing refers to it.
+
+    A role may be granted before its agent is published, so a mistyped name cannot be refused.
+    Call this with the system chain locked.
+    """
+    unused = Agent.objects.filter(~Exists(Task.objects.filter(agent=OuterRef("name"))))
+    for table in (UserObjectPermission, GroupObjectPermission):
+        unused = unused.exclude(name__in=table.objects.values("object_pk"))
+    hooked = {
+        name for hook in system_chain.current().webhooks.values() for name in hook.agents or ()
+    }
+    unused.filter(definition=None).exclude(name__in=hooked).delete()
 
 
 def grants_of(holder: Holder) -> list[RoleGrant]:

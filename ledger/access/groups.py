@@ -8,7 +8,7 @@ from django.db.models import Q, QuerySet
 from counterfoil.hosting import NAME_PATTERN
 from ledger.access import integrity
 from ledger.access.actors import Actor, May
-from ledger.access.grants import grant_each
+from ledger.access.grants import forget_unused_agents, grant_each
 from ledger.access.transactions import administering
 from ledger.errors import Conflict, Invalid, NotFound
 from ledger.format import facts as f
@@ -58,6 +58,7 @@ def dissolve(actor: Actor, name: str) -> None:
     with administering(actor):
         find(actor, name).delete()
         writer.record(actor.id, f.GroupDeleted(group=name))
+        forget_unused_agents()
 
 
 def add_member(actor: Actor, group: Group, account: Account) -> None:

@@ -80,11 +80,14 @@ def _last_called(agent: str, tools: set[str]) -> dict[str, str]:
 
 
 def _rules_in_words(policy: Policy, agent: str, tool: str) -> list[str]:
+    lines = []
     if (limit := policy.agent.get(agent)) and not any_matches(limit.tools, tool):
-        return ["Not on this agent's list: deny"]
+        if not limit.observe:
+            return ["Not on this agent's list: deny"]
+        lines.append("Not on this agent's list, which is only observing: would deny")
     rules = [rule for rule in policy.rule if rule.covers(agent, tool)]
-    settled = any(not (rule.when or rule.cap or rule.trip) for rule in rules)
-    return [*map(_rule, rules), *([] if settled else [f"By default: {policy.default}"])]
+    settled = any(not (rule.when or rule.cap or rule.trip or rule.observe) for rule in rules)
+    return [*lines, *map(_rule, rules), *([] if settled else [f"By default: {policy.default}"])]
 
 
 def _rule(rule: Rule) -> str:
@@ -92,4 +95,6 @@ def _rule(rule: Rule) -> str:
     tests += [wording.cap(rule.cap)] if rule.cap else []
     tests += [wording.trip(rule.trip)] if rule.trip else []
     effect = "stop the tool" if rule.then == "stop" else wording.outcome(rule.then, rule.gate)
-    return f"Rule {rule.name}{', when ' if tests else ''}{' and '.join(tests)}: {effect}"
+    when = f", when {' and '.join(tests)}" if tests else ""
+    effect = f"only observing, would {effect}" if rule.observe else effect
+    return f"Rule {wording.name(rule.name)}{when}: {effect}"

@@ -9,6 +9,13 @@ from ledger.format import facts as f
 
 TOOL = "tool:"
 """The prefix of the measure that counts an agent's calls of one tool. The tool's name follows."""
+OBSERVED = "observed:"
+
+
+def observed(digest: str, outcome: str) -> str:
+    """The measure of the calls to which one observing rule would have given that outcome."""
+    return f"{OBSERVED}{digest}:{outcome}"
+
 
 _WORKER = "worker"
 _CRASHES = ("worker_died", "worker_failed", "worker_silent")
@@ -16,7 +23,7 @@ _DECIDED = (f.ApprovalGranted, f.ApprovalRejected, f.ApprovalReturned, f.Approva
 _TRIES = (f.AttemptStarted, f.StepCompleted, f.StepFailed)
 _MEASURED = (
     *(f.TaskCreated, f.TaskClaimed, f.LeaseLost, f.ResultJudged, f.IntentCreated, *_TRIES),
-    *(f.AttemptDoubted, f.CallDeduplicated, f.ApprovalFacts),
+    *(f.AttemptDoubted, f.CallDeduplicated, f.ApprovalFacts, f.IntentObserved),
 )
 TYPES = [
     *f.types_with("ends_task", "settles"),
@@ -77,6 +84,8 @@ def observe(memo: Memo, facts: f.Facts, moment: datetime) -> Iterator[Observatio
             yield Observation(TOOL + facts.tool, at)
             if facts.key:
                 yield Observation("key_misses", at)
+        case f.IntentObserved():
+            yield Observation(observed(facts.digest, facts.effect if facts.changes else "same"), at)
         case f.AttemptDoubted():
             _begin(memo, str(facts.intent), at)
         case f.IntentFacts() if "settles" in facts.TRAITS:

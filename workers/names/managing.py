@@ -5,10 +5,14 @@ from typing import Literal
 from django.db import transaction
 
 from counterfoil.hosting import NAME_PATTERN
+from ledger.access import grants
 from ledger.access.actors import Actor, May
 from ledger.errors import Conflict, Invalid
 from ledger.format import facts as f
+from ledger.format.state import UNFINISHED
+from ledger.models import Agent, Task
 from ledger.store import writer
+from workers.models import Process, Schedule
 from workers.names import claims
 from workers.names.owners import Owner, Owners
 
@@ -49,6 +53,26 @@ def release(actor: Actor, agent: str) -> None:
     if agent not in _begin(actor, agent).of_agents:
         raise Invalid("unknown_agent", f"No worker owns an agent named {agent}.")
     writer.record(actor.id, f.NameAssigned(kind="agent", name=agent, how="released"))
+
+
+@transaction.atomic
+def remove(actor: Actor, agent: str) -> None:
+    """Withdraw an agent that was mistyped or is no longer used. Its tasks stay on record."""
+    _begin(actor, agent)
+    published = Agent.objects.filter(name=agent).exclude(definition=None)
+    if not published.exists():
+        raise Invalid("unknown_agent", f"No agent named {agent} is published.")
+    obstacles = {
+        "a live worker. Stop that": Process.alive("worker").filter(agents__contains=[agent]),
+        "unfinished tasks. Cancel them": Task.objects.filter(agent=agent, status__in=UNFINISHED),
+        "a schedule. Remove that": Schedule.objects.filter(agent=agent),
+    }
+    for words, rows in obstacles.items():
+        if rows.exists():
+            raise Conflict("agent_in_use", f"Agent {agent} still has {words} first.")
+    published.update(definition=None, concurrency=None, topics=[], tools={})
+    writer.record(actor.id, f.NameAssigned(kind="agent", name=agent, how="removed"))
+    grants.forget_unused_agents()
 
 
 @transaction.atomic

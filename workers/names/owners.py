@@ -69,7 +69,7 @@ class Owners:
 
     def note(self, facts: f.NameAssigned, at: datetime) -> None:
         name = facts.name
-        if facts.how == "released":
+        if facts.how in ("released", "removed"):
             self.of_agents.pop(name, None)
         elif facts.how in ("renamed", "separated"):
             self._relate(name, facts.others[0], same=facts.how == "renamed")

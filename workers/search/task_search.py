@@ -14,7 +14,7 @@ from ledger.access import accounts
 from ledger.access.actors import COMMAND_LINE, Actor, May
 from ledger.errors import Invalid, not_found
 from ledger.exports.requests import period_edge
-from ledger.format.state import UNFINISHED
+from ledger.format.state import UNFINISHED, WaitingFor
 from ledger.models import Definition, Intent, Tag, Task
 from ledger.store import cases, clock
 
@@ -32,6 +32,10 @@ class TaskFilter(BaseModel):
     label: str | None = None
     overdue: bool | None = None
     """Whether it is unfinished and its stage is past due."""
+    waiting_for: WaitingFor | None = None
+    """Only those that are waiting, and show this as the reason."""
+    ready: bool | None = None
+    """Whether it needs only a worker: it is queued, or its timer has run out."""
     tool: str | None = None
     """Only those that called this tool."""
     starter: str | None = None
@@ -68,6 +72,11 @@ def narrow(actor: Actor, rows: QuerySet[Task], wanted: TaskFilter) -> QuerySet[T
         rows = rows.filter(actor.readable())
     if wanted.overdue is not None:
         rows = rows.filter(_overdue() if wanted.overdue else ~_overdue())
+    if wanted.waiting_for:
+        rows = rows.filter(status="waiting", waiting_for=wanted.waiting_for)
+    if wanted.ready is not None:
+        ready = Q(ready_at__lte=clock.now())
+        rows = rows.filter(ready if wanted.ready else ~ready)
     if wanted.tool:
         rows = rows.filter(Exists(_calls_of(actor, wanted.tool).filter(task=OuterRef("id"))))
     if wanted.starter:

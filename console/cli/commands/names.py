@@ -40,3 +40,8 @@ def release(agent: str) -> None:
     print(
         f"The next worker that defines {agent} gets the name, with its tasks and its tools' keys."
     )
+
+
+def remove(agent: str) -> None:
+    managing.remove(COMMAND_LINE, agent)
+    print(f"Removed agent {agent}. Its tasks stay, and it comes back if its code runs again.")

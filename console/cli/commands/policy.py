@@ -4,7 +4,7 @@ import sys
 from pathlib import Path
 from uuid import UUID
 
-from approvals.policy import managing, parsing, trials, wording
+from approvals.policy import controls, managing, parsing, trials, wording
 from approvals.stops import emergency
 from counterfoil import codec
 from counterfoil.codec import reveal
@@ -36,13 +36,18 @@ def trial(file: str, limit: int) -> None:
         print(f"  was:   {change.was_in_words}")
         print(f"  would: {change.would_in_words}. {wording.ruling(change.would.ruling)}")
     if tried.unreadable:
-        _warn([f"The arguments of {tried.unreadable} calls are missing or altered."])
-    print(f"{len(tried.changes)} of {tried.tried} calls would have been decided otherwise.")
+        _warn([f"The arguments of {_calls(tried.unreadable)} are missing or altered."])
+    if tried.observed:
+        observed = f"Observing rules would have changed {_calls(tried.observed)}, if enforced."
+        print(observed, file=sys.stderr)
+    print(f"{len(tried.changes)} of {_calls(tried.tried)} would have been decided otherwise.")
 
 
 def engage(agent: str | None, tool: str | None, reason: str) -> None:
-    print(emergency.engage(COMMAND_LINE, reason, agent, tool))
+    print(id := emergency.engage(COMMAND_LINE, reason, agent, tool))
     print(f"Stopped {wording.scope(agent, tool)}. Calls in flight go on.", file=sys.stderr)
+    if stop := controls.current().stops.get(id):
+        _note_other_stops(stop)
 
 
 def list_stops() -> None:
@@ -51,7 +56,7 @@ def list_stops() -> None:
     for stop in found:
         stored = managing.stop_reason(COMMAND_LINE, stop).content
         reason = codec.render(stored) if stored else "(its reason is missing or altered)"
-        by = f"rule {stop.rule}" if stop.rule else reveal(names[stop.by])
+        by = f"rule {wording.name(stop.rule)}" if stop.rule else reveal(names[stop.by])
         scope = wording.scope(stop.agent, stop.tool)
         print(stop.id, f"{stop.at:%Y-%m-%d %H:%M} UTC", scope, by, reason, sep="  ")
     if not found:
@@ -59,8 +64,18 @@ def list_stops() -> None:
 
 
 def lift(id: UUID, reason: str) -> None:
-    emergency.lift(COMMAND_LINE, id, reason)
+    stop = emergency.lift(COMMAND_LINE, id, reason)
     print(f"Lifted. Stops still in force: {len(emergency.visible(COMMAND_LINE))}.")
+    _note_other_stops(stop)
+
+
+def _note_other_stops(stop: controls.Stop) -> None:
+    if others := [str(other.id) for other in emergency.overlapping(COMMAND_LINE, stop)]:
+        print(wording.other_stops(len(others)), *others, sep="\n  ", file=sys.stderr)
+
+
+def _calls(count: int) -> str:
+    return "1 call" if count == 1 else f"{count} calls"
 
 
 def _read(file: str) -> str:

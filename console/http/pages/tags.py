@@ -1,13 +1,14 @@
 """The filters and tags that every template has."""
 
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from django import template
 from django.utils.html import format_html
 from django.utils.safestring import SafeString
 
 from approvals.policy import wording
+from approvals.policy.controls import Stop
 from console.http.pages import text, times, values
 from workers.engine import budgets
 
@@ -19,14 +20,24 @@ for _filter in (text.prose, text.code, values.number, *_TIMES):
 
 for _wording in (wording.ruling, wording.stage, wording.cap, wording.trip, wording.duration):
     register.filter(f"{_wording.__name__}_in_words", _wording)
+for _phrase in (wording.name, wording.observation, wording.would_have):
+    register.filter(f"{_phrase.__name__}_in_words", _phrase)
 register.filter("outcome_in_words", wording.outcome)
 register.filter("scope_in_words", wording.scope)
+
+
+@register.filter
+def scopes_in_words(stops: Iterable[Stop]) -> list[str]:
+    """What the stops cover. Two stops on the same calls are named once."""
+    return list(dict.fromkeys(wording.scope(stop.agent, stop.tool) for stop in stops))
+
 
 # The statuses that have each tone and icon. A solid fill ("urgent") means that a person must act.
 _BADGES = {
     ("quiet", "check"): ["idle"],
     ("quiet", "pause"): ["paused"],
     ("quiet", "ring"): ["queued", "ready"],
+    ("quiet", "search"): ["observing"],
     ("quiet", "stop"): ["cancelled"],
     ("busy", "play"): ["running", "in_flight"],
     ("busy", "search"): ["checking"],

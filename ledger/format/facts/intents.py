@@ -36,6 +36,23 @@ class IntentRuled(IntentFacts, type="intent.ruled"):
     gate: base.Gate | None
 
 
+class IntentObserved(IntentFacts, type="intent.observed"):
+    """A rule that only observes matched the call. It decided nothing.
+
+    `effect` and `gate` are what the call would have got if that one rule had been enforced too, and
+    `changes` says whether that differs from what it got. `rule` is None for an agent's list of
+    tools. `digest` is a keyed hash of the rule as it was then written.
+    """
+
+    policy: int
+    rule: str | None
+    digest: str
+    ground: base.Ground
+    effect: Literal["allow", "ask", "deny", "stop"]
+    gate: base.Gate | None
+    changes: bool
+
+
 class EditProposed(IntentFacts, type="edit.proposed"):
     """An approver's changes, as typed. A worker must validate them to make a revision."""
 

@@ -31,7 +31,9 @@ class NameAssigned(Facts, type="name.assigned"):
 
     kind: Literal["agent", "tool"]
     name: str
-    how: Literal["claimed", "adopted", "shared", "handed_over", "released", "renamed", "separated"]
+    how: Literal[
+        "claimed", "adopted", "shared", "handed_over", "released", "removed", "renamed", "separated"
+    ]
     agents: tuple[str, ...] = ()
     marks: tuple[str, ...] = ()
     module: str | None = None

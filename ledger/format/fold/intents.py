@@ -173,6 +173,8 @@ def _change(intent: IntentState, event: Event, facts: f.IntentFacts) -> IntentSt
         case f.IntentThrottled():
             expect(intent.is_open, f"the intent is {intent.status}")
             return replace(intent, next="attempt", due_at=facts.until, throttled=True)
+        case f.IntentObserved():
+            return intent
         case f.IntentAbandoned():
             return replace(intent, abandoned=True)
         case f.AttemptSucceeded():

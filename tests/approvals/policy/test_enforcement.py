@@ -4,10 +4,11 @@ from uuid import uuid4
 
 import pytest
 
-from approvals.policy import controls, managing, trials
+from approvals.policy import controls, gates, managing, trials
 from approvals.stops import emergency
 from ledger.access.actors import COMMAND_LINE
 from ledger.errors import Conflict, Forbidden, Invalid
+from ledger.format.records import replace
 from ledger.models import Approval, Intent
 from ledger.store import clock, reading
 from tests.support.tasks import actor, approve, tamper
@@ -153,6 +154,15 @@ def test_a_trial_counts_a_cap_as_the_live_policy_does(shop, policy, order):
     # Had the second been sent at once, the third would have been asked about, and not the last.
     wider = trials.run(COMMAND_LINE, source.replace("100", "125"), 4).changes
     assert [change.would.ruling.effect for change in wider] == ["allow", "ask", "allow"]
+
+
+def test_a_trial_reports_a_lost_expiry_only_if_a_rule_had_given_it(shop, policy, order):
+    policy(source := rule("ask", 'expires = "1h"'))
+    shop.start(order).pending_approval()
+    assert trials.run(COMMAND_LINE, source, 1).changes == []
+    [change] = trials.run(COMMAND_LINE, rule("ask"), 1).changes
+    by_the_caller = replace(change.intent, gate=gates.anyone(expires=77))
+    assert trials._fallback_expiry(by_the_caller, lambda _: controls.current().policy) == 77
 
 
 @pytest.mark.parametrize("scope", ["everything", "agent", "tool"])

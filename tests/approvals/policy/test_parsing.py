@@ -87,12 +87,47 @@ def test_what_is_not_unicode_is_refused_and_never_guessed_at(saved):
         ("1000.50", '"1000"', "Line 15: '1000' is not a number"),
         ('"daily"', '"large"', "Line 14: another rule is named large"),
         ('"daily"', "\u201cdaily\u201d", "(at line 14, column 8). Use straight quotes"),
+        ("quorum = 2", "quorum\u00a0= 2", "Line 10: it has a no-break space (U+00A0). Delete"),
+        ("quorum = 2", "\u200bquorum = 2", "Line 10: it has a zero width space (U+200B)"),
+        ('"refund"\nw', '"refund\u00a0"\nw', "It has a no-break space (U+00A0)"),
+        ("> 100", "> 1\u202f000", "It has a narrow no-break space (U+202F)"),
+        ('"daily"', '"a\u00a0day"', "It has a no-break space (U+00A0)"),
+        ('"daily"', '"a\u202eday"', "It has a right-to-left override (U+202E)"),
+        ('"daily"', '"a\\nday"', "has a character that cannot be seen"),
+        ('"daily"', '"large "', "begins or ends with a space"),
+        ('"daily"', '"?!"', "needs a letter or a digit"),
+        ("# Refunds", "```toml", "It begins with ```"),
+        ('"daily"', "7", "Put it in quotes"),
     ],
 )
 def test_a_fault_is_refused_with_its_line_and_the_likely_word(old, new, said):
     with pytest.raises(Invalid) as refusal:
         read(POLICY.replace(old, new, 1))
     assert said in str(refusal.value)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "Refunds over 1,000 € (finance's rule)",
+        "बड़ी धनवापसी",
+        "การคืนเงินจำนวนมาก",
+        "高額の返金\u3000承認",
+        "بازپرداخت\u200cهای بزرگ",  # noqa: RUF001
+    ],
+)
+def test_a_name_is_ordinary_words_in_any_script(name):
+    assert read(POLICY.replace("daily", name)).rule[1].name == name
+
+
+def test_an_odd_space_is_blamed_only_where_it_is_the_cause():
+    harmless = POLICY.replace("# Refunds", "#\u00a0Refunds")
+    assert read(harmless) == read(POLICY)
+    with pytest.raises(Invalid) as refusal:
+        read(harmless.replace("quorum = 2", "quorum 2"))
+    assert "no-break" not in str(refusal.value)
+    with pytest.raises(Invalid, match=r"Line 10: it has a no-break(?s:.*)Line 17: it has"):
+        read(POLICY.replace("\nquorum", "\n\u00a0\u00a0quorum"))
 
 
 @settings(derandomize=True, max_examples=400, database=None, deadline=None)

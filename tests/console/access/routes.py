@@ -175,7 +175,7 @@ POLICY = [
     case("POST /stops/", OPERATORS, action="engage", agent="{agent}", **WHY),
     case("POST /stops/", OPERATORS - {"insider"}, action="engage", **WHY),
     api("GET /policy", ADMINS | AUDITORS),
-    api("GET /policy/versions", ADMINS | AUDITORS),
+    *(api(f"GET /policy/{name}", ADMINS | AUDITORS) for name in ("versions", "observations")),
     *(api(f"POST /policy{verb}", ADMINS, source="# A draft") for verb in ("", "/check", "/try")),
     api("GET /stops", ACCOUNTS),
     api("POST /stops", OPERATORS, agent="{agent}", **WHY),
@@ -298,6 +298,8 @@ FLEET = [
         for path in ("agents", "schedules", "health", "health/retry_rate")
     ),
     case("GET /agents/{agent}/", SEERS, 200, _NOT_THEIR_AGENT),
+    case("POST /agents/{agent}/", ADMINS, 409, _NOT_THEIR_AGENT),
+    api("DELETE /agents/{agent}", ADMINS, 409),
     case("GET /agents/{agent}/schedule/", OPERATORS),
     case("POST /agents/{agent}/schedule/", OPERATORS, 400, **TIMING),
     case("GET /schedules/{schedule}/", SEERS),

@@ -5,6 +5,8 @@ import codecs
 import pytest
 
 from approvals.policy import controls
+from approvals.stops import emergency
+from ledger.access.actors import COMMAND_LINE
 from tests.console.cli.support import assert_one_message
 
 pytestmark = pytest.mark.slow
@@ -49,3 +51,11 @@ def test_a_stop_is_engaged_listed_and_lifted(commands, shop, policy, target, ord
     assert target.requests[order] == []
     assert commands.run("stop", "lift", id).stdout == "Lifted. Stops still in force: 0.\n"
     assert [task.result()] == target.refunds[order]
+
+
+def test_a_second_stop_is_recorded_and_named_when_the_first_is_lifted(commands, policy):
+    first = emergency.engage(COMMAND_LINE, "One incident.")
+    done = commands.run("stop", "engage", "--reason", "Another incident.")
+    assert "1 other stop covers" in done.stderr and str(first) in done.stderr
+    assert done.stdout.strip() in commands.run("stop", "lift", str(first)).stderr
+    assert [str(id) for id in controls.current().stops] == [done.stdout.strip()]

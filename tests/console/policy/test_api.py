@@ -62,6 +62,24 @@ def test_a_stop_holds_a_tool_until_it_is_lifted(operator, shop, policy, target, 
     assert [task.result()] == target.refunds[order]
 
 
+def test_each_stop_stands_until_it_is_lifted(operator, shop, policy, target, order):
+    body = {"tool": "plain" + shop.suffix, "reason": "It pays twice."}
+    first = operator.post("/stops", body)
+    second = Api.holding("operator").post("/stops", body)
+    third = operator.post("/stops", body | {"reason": "And the bank is down."})
+    assert (second["overlapping"], len(operator.all("/stops"))) == ([first["id"]], 3)
+    task = shop.start(order).reaches("waiting", "stop")
+    assert [t["id"] for t in operator.all(f"/tasks?agent={shop.agent}&waiting_for=stop")] == [
+        str(task.id)
+    ]
+    assert operator.post(f"/stops/{first['id']}/lift")["overlapping"] == [second["id"], third["id"]]
+    task.records("task.suspended", 2)
+    assert target.requests[order] == []
+    for stop in (second, third):
+        operator.post(f"/stops/{stop['id']}/lift")
+    assert [task.result()] == target.refunds[order]
+
+
 def test_stages_go_in_order_and_bar_whom_the_task_runs_for(operator, approver, shop, policy, order):
     policy(STAGES)
     owner, manager = Api.holding("approver"), Api.holding("approver")

@@ -167,6 +167,7 @@ def _create(
         before=new.before and draft.hide_echoes(new.before, call.arguments, call.secret),
         summary=text(new.summary),
     )
+    rulings.observe(draft, call, draft.state.intents[id], call.arguments)
 
 
 def _dispatch(
@@ -207,6 +208,7 @@ def _dispatch(
         if revisions.before_state_changed(shown, new.before):
             revisions.show_again(draft, call, intent, new)
             return None
+    rulings.observe(draft, call, intent, arguments)
     return _throttle(draft, call, intent) or _start(draft, call, intent, arguments)
 
 
