@@ -67,6 +67,7 @@ INSTALLED_APPS = [
     "django.contrib.messages",
     "django.contrib.sessions",
     "django.contrib.staticfiles",
+    "django.forms",
     "allauth",
     "allauth.account",
     "allauth.mfa",
@@ -126,6 +127,7 @@ TEMPLATES = [
         },
     }
 ]
+FORM_RENDERER = "console.http.pages.forms.Renderer"
 STATIC_URL = "/static/"
 STATICFILES_DIRS = [_files / "static"]
 WHITENOISE_USE_FINDERS = True

@@ -1,22 +1,45 @@
-"""Base classes and fields for the pages' Django forms. A view calls `page.read(SomeForm)`.
+"""Base classes and fields for the pages' Django forms.
+
+A view parses a form with `page.read(SomeForm)`, and gives `page.form(SomeForm)` to its template.
+There `{{ form }}` writes every field that has a label, and `{{ form.name.as_field_group }}` one of
+them. A field with no label is for a value that the template sends itself, such as a hidden id.
 
 A form only parses. The action that the view then calls checks the rules, so that a page, the REST
 API and a command refuse the same things in the same words. A form's first error is raised as
-`Invalid`, which the page shows like any other refusal. Templates write their own controls, and
-refill them from `posted`, which is the POST data.
+`Invalid`, which the page shows like any other refusal.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 from django import forms
+from django.forms.renderers import TemplatesSetting
 from django.http import QueryDict
+from django.utils.html import format_html
 
+from console.http.pages import text
 from ledger.errors import Invalid
+
+VERBATIM: dict[str, Any] = {"autocomplete": "off", "autocapitalize": "none", "spellcheck": "false"}
+"""Attributes for a control that takes a name or a code, which a browser must not correct."""
+
+
+class Renderer(TemplatesSetting):
+    form_template_name = "forms/form.html"
+    field_template_name = "forms/field.html"
 
 
 class PageForm(forms.Form):
-    """A form that is posted."""
+    """A form that is posted. `choices` gives fields their options, as names or as pairs."""
+
+    def __init__(
+        self, *args: Any, choices: Mapping[str, Iterable[Any]] | None = None, **options: Any
+    ) -> None:
+        super().__init__(*args, **{"auto_id": "%s", **options})
+        for name, given in (choices or {}).items():
+            widget = self.fields[name].widget
+            pairs = (each if isinstance(each, tuple) else (each, each) for each in given)
+            widget.choices = [*widget.choices, *pairs]
 
     def read(self) -> dict[str, Any]:
         """Return the cleaned values, or raise the first error."""
@@ -31,8 +54,8 @@ class QueryForm(PageForm):
     An unknown or repeated parameter is refused, because ignoring it would show the wrong rows.
     """
 
-    def __init__(self, query: QueryDict) -> None:
-        super().__init__({name: query.get(name, "").strip() for name in query})
+    def __init__(self, query: QueryDict, **options: Any) -> None:
+        super().__init__({name: query.get(name, "").strip() for name in query}, **options)
         self.query = query
 
     def read(self) -> dict[str, Any]:
@@ -47,15 +70,74 @@ class QueryForm(PageForm):
         return {name: value for name, value in super().read().items() if self.data.get(name)}
 
 
-class TextField(forms.CharField):
-    """Optional text, exactly as typed apart from the CRLF that browsers send for a line break."""
+def labelled(label: str, hint: str = "") -> str:
+    """Write a field's label, with a quieter hint after it."""
+    words = format_html("<bdi>{}</bdi>", text.prose(label))
+    return format_html('{} <span class="meta">{}</span>', words, hint) if hint else words
 
-    def __init__(self, *, strip: bool = False, empty_value: str | None = "") -> None:
-        super().__init__(required=False, strip=strip, empty_value=empty_value)
+
+class SuggestingInput(forms.TextInput):
+    """A text box that suggests its `choices`, and accepts other text too."""
+
+    template_name = "forms/suggesting.html"
+    choices: Collection[tuple[str, str]] = ()
+
+    def get_context(self, name: str, value: Any, attrs: Any) -> dict[str, Any]:
+        attrs = {**attrs, "list": f"{attrs['id']}-choices"}
+        return super().get_context(name, value, attrs) | {"choices": self.choices}
+
+
+class RadioCards(forms.RadioSelect):
+    """Radio buttons that each have a sentence. Make their labels with `card`."""
+
+    template_name = "forms/cards.html"
+    unavailable: Collection[str] = ()
+
+    def create_option(self, name: str, value: Any, *args: Any, **options: Any) -> dict[str, Any]:
+        option = super().create_option(name, value, *args, **options)
+        if value in self.unavailable:
+            option["attrs"] |= {"disabled": True, "checked": False}
+        return option
+
+
+def card(title: str, sentence: str) -> str:
+    return format_html("<span><strong>{}</strong>{}</span>", title, sentence)
+
+
+class TextField(forms.CharField):
+    """Text, exactly as typed apart from the CRLF that browsers send for a line break.
+
+    Other keywords are attributes of the control. So `required` is only for the browser: the action
+    decides whether the text may be empty.
+    """
+
+    def __init__(
+        self,
+        label: str | None = None,
+        hint: str = "",
+        *,
+        widget: Any = None,
+        strip: bool = False,
+        empty_value: str | None = "",
+        **attrs: Any,
+    ) -> None:
+        super().__init__(
+            label=label and labelled(label, hint),
+            widget=widget or (forms.Textarea if "rows" in attrs else forms.TextInput),
+            required=False,
+            strip=strip,
+            empty_value=empty_value,
+        )
+        self.widget.attrs |= {"dir": "auto", **attrs}
         self.validators.clear()  # The action decides about a NUL, as it does for the API.
 
     def to_python(self, value: Any) -> str | None:
         return super().to_python(value and value.replace("\r\n", "\n"))
+
+
+def select(label: str, blank: str | None = None, **options: Any) -> TextField:
+    """A drop-down list. `blank` is the wording of a first option that sends nothing."""
+    return TextField(label, widget=forms.Select(choices=[("", blank)] if blank else []), **options)
 
 
 class ListField(forms.Field):
@@ -63,8 +145,8 @@ class ListField(forms.Field):
 
     widget = forms.MultipleHiddenInput
 
-    def __init__(self) -> None:
-        super().__init__(required=False)
+    def __init__(self, **options: Any) -> None:
+        super().__init__(required=False, **options)
 
 
 class ReasonForm(PageForm):

@@ -9,9 +9,9 @@ part of the view does not run. Otherwise it gets the whole page, which `console.
 
 import functools
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, Concatenate, ParamSpec
+from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from django import shortcuts
 from django.contrib import messages
@@ -33,6 +33,7 @@ from workers.attention.sources import Kind, Section
 from workers.models import Process
 
 P = ParamSpec("P")
+F = TypeVar("F", bound=PageForm)
 Context = dict[str, Any]
 
 
@@ -107,6 +108,24 @@ class PageRequest:
         """Parse the POST, or the query string for a `QueryForm`. Raises `Invalid`."""
         data = self.request.GET if issubclass(form, QueryForm) else self.request.POST
         return form(data, *args).read()
+
+    def form(
+        self,
+        form: type[F],
+        *actions: str,
+        about: Mapping[str, object] | None = None,
+        **options: Any,
+    ) -> F:
+        """Make a form for a template. It holds what was typed, if it is the one that was sent.
+
+        On a page with several forms, `actions` names this one's buttons. If each row of a list has
+        a copy, `about` gives the hidden values that tell this copy from the others.
+        """
+        sent, about = self.request.POST, about or {}
+        is_sent = self.is_post and (not actions or self.action in actions)
+        is_sent &= all(sent.get(name) == str(value) for name, value in about.items())
+        options.setdefault("auto_id", "-".join(["%s", *map(str, about.values())]))
+        return form(sent if is_sent else None, **options)
 
     def submit(self, act: Callable[[], Done | None]) -> HttpResponse | None:
         """Call `act` for a POST. Return its redirect, or None if the page is to be rendered."""
