@@ -10,6 +10,7 @@ from console.calls.sentences import SENTENCES as CALLS
 from console.erasure.sentences import SENTENCES as ERASURE
 from console.fleet.sentences import SENTENCES as FLEET
 from console.http.pages import errors
+from console.http.pages.schema_forms import views as fields
 from console.mcp.sentences import SENTENCES as MCP
 from console.notifications.sentences import SENTENCES as NOTIFICATIONS
 from console.policy.sentences import SENTENCES as POLICY
@@ -38,6 +39,7 @@ urlpatterns = [
     path("", include("console.questions.urls")),
     path("", include("console.schedules.urls")),
     path("", include("console.tasks.urls")),
+    path("fields/reading/", fields.reading, name="field_reading"),
     path("reference/", reference.show, name="reference"),
     path("reference/<name>/", reference.show, name="reference"),
 ]

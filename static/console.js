@@ -55,6 +55,7 @@ function syncWithPage() {
   const icon = document.querySelector("link[rel=icon]");
   if (icon.getAttribute("href") !== page.dataset.icon) icon.href = page.dataset.icon;
   updateTimes();
+  suggestZones();
 }
 
 // Live refresh. Idiomorph changes the page in place, which keeps focus and scroll. The callbacks
@@ -78,6 +79,10 @@ function beforeNodeMorphed(old, fresh) {
     old.disabled = fresh.disabled;
     if ("suggests" in old.dataset) old.defaultValue = fresh.defaultValue; // This shows until someone types.
     return false;
+  }
+  // A field's notes belong with its text, which is kept too.
+  if (old.matches(".field:has([data-reads]), .field:has(.error), .nested")) {
+    if (old.querySelector("[name]")?.name === fresh.querySelector("[name]")?.name) return false;
   }
   if (old.dataset.loads) {
     if (old.dataset.loads === fresh.dataset.loads) return false;
@@ -232,7 +237,6 @@ document.addEventListener("click", (event) => {
 document.addEventListener("submit", (event) => {
   const form = event.target;
   if (form.method !== "post") return;
-  for (const zone of all("[data-zone]", form)) zone.value = CLOCK.resolvedOptions().timeZone;
   if (Date.now() - form.sentAt < 10_000) event.preventDefault();
   else form.sentAt = Date.now();
   if ("inPlace" in form.dataset && page?.dataset.version && !event.defaultPrevented) sendInPlace(event);
@@ -274,6 +278,42 @@ function withdrawPreviews() {
 
 document.addEventListener("input", withdrawPreviews);
 window.addEventListener("pageshow", withdrawPreviews);
+
+// Typed fields. A date and time starts in the browser's zone, and the server says how it reads a value.
+
+function suggestZones() {
+  for (const zone of all("[data-zone]:not([list])")) {
+    zone.defaultValue ||= CLOCK.resolvedOptions().timeZone;
+    zone.setAttribute("list", "time-zones");
+    if (document.getElementById("time-zones")) continue;
+    const list = Object.assign(document.createElement("datalist"), { id: "time-zones" });
+    list.append(...["UTC", ...Intl.supportedValuesOf("timeZone")].map((name) => new Option("", name)));
+    document.body.append(list);
+  }
+}
+
+async function showReading(field, reading) {
+  const [value, zone] = all("input, textarea", field).map((control) => control.value);
+  const body = new URLSearchParams({ schema: reading.dataset.reads, value, value_zone: zone ?? "" });
+  const headers = { "X-CSRFToken": field.closest("form").elements.csrfmiddlewaretoken.value };
+  const asked = reading.timer;
+  const answer = await fetch(reading.dataset.url, { method: "POST", body, headers }).catch(() => null);
+  const found = answer?.ok && (await answer.json());
+  if (!found || asked !== reading.timer) return; // More has been typed since.
+  reading.textContent = found.words;
+  reading.classList.toggle("error", found.is_error);
+  field.querySelector(".error:not(.reading)")?.remove();
+  for (const control of all("input, textarea", field)) control.ariaInvalid = found.is_error ? "true" : null;
+}
+
+document.addEventListener("input", ({ target }) => {
+  const field = target.closest(".field");
+  const reading = field?.querySelector("[data-reads]");
+  if (!reading) return;
+  reading.textContent &&= "\u00a0"; // It was about other text. The space keeps the buttons in their place.
+  clearTimeout(reading.timer);
+  reading.timer = setTimeout(() => showReading(field, reading), 300);
+});
 
 // Refusals of a policy name lines, so its editor numbers them.
 function numberLines(gutter) {

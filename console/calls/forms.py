@@ -1,7 +1,9 @@
+from collections.abc import Mapping
 from typing import get_args
 from uuid import UUID
 
 from django import forms
+from django.http import QueryDict
 
 from console.http.pages.forms import (
     ListField,
@@ -12,9 +14,10 @@ from console.http.pages.forms import (
     choice,
 )
 from console.http.pages.listing import ListQuery
-from counterfoil import UnreadableValue, codec
-from ledger.errors import Invalid
+from console.http.pages.schema_forms import SchemaForm
+from console.http.pages.schema_forms.building import MOST_CONTROLS
 from ledger.format.facts import Verdict
+from ledger.models import Definition, Intent
 from workers.actions.settling import Action, SelectedCall
 
 
@@ -27,7 +30,6 @@ class VerdictForm(ReasonForm):
 
     verdict = OneOfField("verdict_required", "Choose one of the three verdicts.", get_args(Verdict))
     attempt = NumberField("attempt_required", "The form names no attempt. Send it again from here.")
-    result = TextField()
 
 
 class BulkVerdictForm(ReasonForm):
@@ -51,17 +53,14 @@ class BulkVerdictForm(ReasonForm):
         except ValueError:
             raise forms.ValidationError("The form names no call. Choose them again.") from None
 
-    def typed_result(self, call: SelectedCall) -> str:
-        return str(TextField().clean(self.data.get(f"result {call.id}")))
 
-
-def parse_result(shape: str | None, typed: str) -> object:
-    """Parse the result that a person typed. `shape` is None if the tool returns nothing."""
-    if not typed.strip():
-        if shape is None:
-            return None
-        raise Invalid("result_required", "Give the result as JSON, or null if there is none.")
-    try:
-        return codec.parse_json(typed)
-    except UnreadableValue as error:
-        raise Invalid("invalid_result", str(error)) from None
+def result_forms(data: QueryDict, calls: Mapping[str, Intent]) -> dict[str, SchemaForm]:
+    """Make a form, under each name, for the call's result. A tool that returns nothing has none."""
+    tools = Definition.objects.filter(version__in={call.version for call in calls.values()})
+    schemas = {tool.version: tool.document["result"] for tool in tools}
+    share = MOST_CONTROLS // max(len(calls), 1)
+    return {
+        name: SchemaForm(schemas.get(call.version, {}), data, name, most_controls=share)
+        for name, call in calls.items()
+        if schemas.get(call.version) != {"type": "null"}
+    }

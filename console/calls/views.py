@@ -1,6 +1,6 @@
 """Tool calls, and people's verdicts on those in doubt: one at a time, or many after a preview."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from datetime import timedelta
 from typing import get_args
@@ -12,16 +12,17 @@ from django.urls import reverse
 
 from approvals.policy import observing
 from console.approvals.views import stages
-from console.calls.forms import BulkVerdictForm, CallListQuery, VerdictForm, parse_result
-from console.http.pages import actors, attention, listing, shapes, values
+from console.calls.forms import BulkVerdictForm, CallListQuery, VerdictForm, result_forms
+from console.http.pages import actors, attention, listing, values
 from console.http.pages.forms import ReasonForm
 from console.http.pages.page import Context, Done, PageRequest, page_view, why_not
+from console.http.pages.schema_forms import SchemaForm
 from console.timeline import history
 from ledger.access.actors import Actor, May
 from ledger.errors import Invalid, Refusal
 from ledger.format import facts as f
 from ledger.format.state import IntentState, IntentStatus, State
-from ledger.models import Approval, Definition, Intent, Task
+from ledger.models import Approval, Intent, Task
 from ledger.store import clock, tables
 from ledger.viewing import descriptions
 from workers import actions
@@ -59,34 +60,39 @@ def _refine(actor: Actor, rows: QuerySet[Intent], asked: Mapping[str, str]) -> Q
 
 @page_view(form=True)
 def detail(page: PageRequest, id: UUID) -> HttpResponse:
-    if done := page.submit(lambda: _act(page, id)):
-        return done
     row = page.actor.get(Intent, id)
+    result = result_forms(page.request.POST, {"result": row}).get("result")
+    if done := page.submit(lambda: _act(page, row, result)):
+        return done
+    row = page.actor.get(Intent, id)  # A refusal may be because it has just changed.
     task = page.actor.get(Task, row.task)
     state = tables.load(task.id, id)
     risk = _could_still_land(state.intents[id])
 
     def describe() -> Context:
-        return _describe(page, task, row, state) | {"risk": risk}
+        return _describe(page, task, row, state) | {"risk": risk, "result_form": result}
 
     return page.live("calls/detail.html", (task.seq, risk), describe)
 
 
-def _act(page: PageRequest, id: UUID) -> Done:
-    actor, here = page.actor, page.request.path
+def _act(page: PageRequest, row: Intent, result: SchemaForm | None) -> Done | None:
+    actor, id, here = page.actor, row.id, page.request.path
+    call = f"call {str(id)[:8]} of {row.tool}"
+    actor.require(May.RECONCILE, row.agent)
     if page.action == "acknowledge":
         actions.acknowledge(actor, id, page.read(ReasonForm)["reason"])
-        return Done("You closed it.", here)
+        return Done(f"You closed {call}.", here)
     if page.action == "check":
         actions.check_again(actor, id)
-        return Done("A worker will ask the target again. Its answer appears here.", here)
-    row = actor.get(Intent, id)
-    actor.require(May.RECONCILE, row.agent)
-    form, result = page.read(VerdictForm), None
-    if form["verdict"] == "happened":
-        result = parse_result(_result_shapes([row])[row.version], form["result"])
-    actions.resolve(actor, id, form["attempt"], form["verdict"], form["reason"], result)
-    return Done(_VERDICTS[form["verdict"]].format(row.tool), reverse("task", args=[row.task]))
+        return Done(f"A worker will ask the target about {call}. Its answer appears here.", here)
+    if result is not None and not result.is_sent:
+        return None
+    form, state = page.read(VerdictForm), tables.load(row.task, id)
+    # Check the attempt before the result, since a page that is shown again names the latest one.
+    reconciling.check_verdict(state, state.intents[id], form["attempt"], form["verdict"])
+    value = result.read() if result and form["verdict"] == "happened" else None
+    actions.resolve(actor, id, form["attempt"], form["verdict"], form["reason"], value)
+    return Done(_VERDICTS[form["verdict"]].format(call), reverse("task", args=[row.task]))
 
 
 def _could_still_land(intent: IntentState) -> Context | None:
@@ -124,7 +130,6 @@ def _describe(page: PageRequest, task: Task, row: Intent, state: State) -> Conte
         "attempts": [(attempt, workers[attempt.worker]) for attempt in intent.attempts],
         "has_succeeded": bool(intent.attempts_in("succeeded")),
         "cannot_resolve": why_not(lambda: actor.require(May.RECONCILE, intent.agent)),
-        "shape": _result_shapes([row])[row.version],
         "can_check": not why_not(lambda: reconciling.check_readable(intent)),
         "case": descriptions.cases_of(actor, [task.id]).get(task.id),
     }
@@ -137,39 +142,21 @@ def _describe(page: PageRequest, task: Task, row: Intent, state: State) -> Conte
     return context
 
 
-def _result_shapes(calls: Iterable[Intent]) -> dict[str, str | None]:
-    """Sketch what each version of a tool returns. None means that it returns nothing."""
-    schemas: dict[str, dict[str, object]] = {call.version: {} for call in calls}
-    for tool in Definition.objects.filter(version__in=list(schemas)):
-        schemas[tool.version] = tool.document["result"]
-    return {v: None if s == {"type": "null"} else shapes.sketch(s) for v, s in schemas.items()}
-
-
 @page_view(form=True)
 def bulk(page: PageRequest) -> HttpResponse:
     if not page.is_post:
         return HttpResponseRedirect(reverse("intents"))
-    form = BulkVerdictForm(page.request.POST)
-    sent = form.read()
+    sent = page.read(BulkVerdictForm)
     action, is_done = sent["action"], False
     calls, more = _all_in_doubt(page.actor, sent) if sent["all"] else (sent["call"], False)
     outcomes = settling.preview(page.actor, action, calls)
-    shape_of = _result_shapes(outcome.row for outcome in outcomes if outcome.row)
-
-    def with_result(call: SelectedCall, plan: settling.SettleResult) -> SelectedCall:
-        if action != "happened" or plan.code or plan.row is None:
-            return call
-        try:
-            result = parse_result(shape_of[plan.row.version], form.typed_result(call))
-            reconciling.check_result(plan.row.version, plan.row.tool, result)
-        except Invalid as refusal:
-            raise Invalid(refusal.code, f"Call {str(call.id)[:8]}: {refusal}") from None
-        return replace(call, result=result)
+    open_calls = {f"result {o.intent}": o.row for o in outcomes if o.row and not o.code}
+    results = result_forms(page.request.POST, open_calls if action == "happened" else {})
 
     # A confirmation must name its calls. With "all", it would settle some that nobody was shown.
     if sent["confirm"] and not sent["all"]:
         try:
-            given = list(map(with_result, calls, outcomes))
+            given = _with_results(calls, results)
             outcomes, is_done = settling.apply(page.actor, action, given, sent["reason"]), True
         except Refusal as refusal:
             page.refusal = refusal
@@ -177,8 +164,10 @@ def bulk(page: PageRequest) -> HttpResponse:
     able = [outcome for outcome in outcomes if not outcome.code]
     context = {
         "action": action,
-        "lines": list(zip(calls, outcomes, map(form.typed_result, calls), strict=True)),
-        "shapes": shape_of,
+        "lines": [
+            (call, outcome, results.get(f"result {call.id}"))
+            for call, outcome in zip(calls, outcomes, strict=True)
+        ],
         "is_done": is_done,
         "able": len(able),
         "refused": len(outcomes) - len(able),
@@ -186,6 +175,20 @@ def bulk(page: PageRequest) -> HttpResponse:
         "more": more,
     }
     return page.render("calls/bulk.html", context)
+
+
+def _with_results(calls: list[SelectedCall], results: dict[str, SchemaForm]) -> list[SelectedCall]:
+    """Read every result before refusing any, so that all the faults are marked at once."""
+    given, faults = [], []
+    for call in calls:
+        form = results.get(f"result {call.id}")
+        try:
+            given.append(replace(call, result=form.read()) if form else call)
+        except Invalid as refusal:
+            faults.append(Invalid(refusal.code, f"Call {str(call.id)[:8]}. {refusal}"))
+    if faults:
+        raise faults[0]
+    return given
 
 
 def _all_in_doubt(actor: Actor, sent: Context) -> tuple[list[SelectedCall], bool]:

@@ -9,6 +9,7 @@ from approvals import questions
 from console.http.pages import actors, attention, listing, values
 from console.http.pages.page import Context, Done, PageRequest, page_view, why_not
 from console.http.pages.schema_forms import SchemaForm
+from console.questions import complaints
 from console.timeline import history
 from counterfoil import codec
 from ledger.access import accounts
@@ -35,33 +36,48 @@ def detail(page: PageRequest, id: UUID) -> HttpResponse:
     task = actor.get(Task, row.task)
     if page.is_post:
         actor.require(May.ANSWER, row.agent)
-    fields = None
-    if actor.may(May.ANSWER, row.agent) and (page.request.POST or row.status == "pending"):
-        schema = codec.decode(timeline.part(actor, task, row.schema))
-        fields = SchemaForm(schema, page.request.POST, name="answer")
+    fields = _fields(page, task, row) if page.is_post else None
 
     def answer() -> Done | None:
         if not (fields and fields.is_sent):
             return None
         questions.answer(actor, id, fields.read())
-        return attention.to_next(page, "You answered the question.", "question", row)
+        # Stay here, where the answer is shown as it was read. The next question is a link away.
+        return Done(f"You answered this question from {row.agent}.", page.request.path)
 
     if done := page.submit(answer):
         return done
-    question = tables.QUESTIONS.of(actor.get(Question, id))
+    row = actor.get(Question, id)
+    question = tables.QUESTIONS.of(row)
     overdue = question.expires_at and question.expires_at <= clock.now()
     status = "expired" if overdue and question.status == "pending" else question.status
+    is_own = question.answered_by == actor.id
+    known = {"status": status, "next": is_own and attention.next_url(page, "question", row)}
 
     def describe() -> Context:
-        return _describe(page, task, question) | {"status": status, "fields": fields}
+        is_open = status == "pending" and actor.may(May.ANSWER, row.agent)
+        form = fields or (_fields(page, task, row) if is_open else None)
+        shown = {"fields": form, "complaints": complaints.of(actor, task, row)}
+        return _describe(page, task, question) | known | shown
 
     undecidable = attention.without_decider(page, [page.board.find("question", str(id))])
-    return page.live("questions/detail.html", (task.seq, status, undecidable), describe)
+    return page.live("questions/detail.html", (task.seq, known, undecidable), describe)
+
+
+def _fields(page: PageRequest, task: Task, row: Question) -> SchemaForm:
+    """If it is asked again, the form has the earlier answer, and each complaint by its field."""
+    schema = codec.decode(timeline.part(page.actor, task, row.schema))
+    earlier = complaints.earlier_answer(page.actor, task, row)
+    fields = SchemaForm(schema, page.request.POST, "answer", value=earlier)
+    if not fields.is_sent:
+        for complaint in complaints.of(page.actor, task, row):
+            fields.complain("answer", complaint.path, complaint.message)
+    return fields
 
 
 def _describe(page: PageRequest, task: Task, question: QuestionState) -> Context:
     actor, called = page.actor, accounts.names((*question.to, *question.escalate_to))
-    named = {"question": question.arguments, "text": question.complaint, "answer": question.answer}
+    named = {"question": question.arguments, "answer": question.answer}
     parts = values.load(actor, task.id, codec.MAX_BYTES, **named)
     return {
         "asked": question,
@@ -69,7 +85,6 @@ def _describe(page: PageRequest, task: Task, question: QuestionState) -> Context
         "case": descriptions.cases_of(actor, [task.id]).get(task.id),
         **actors.requesters(task),
         "words": parts["question"],
-        "complaint": parts.get("text"),
         "answer": parts.get("answer"),
         "answerer": actors.names([question.answered_by]).get(question.answered_by or ""),
         "to": [called[name].removeprefix("group:") for name in question.to],

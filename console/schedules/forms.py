@@ -10,7 +10,7 @@ class ScheduleForm(PageForm):
     previewed = TextField()
     # A setting that is not sent is None, which leaves it as it is.
     cron = forms.Field(required=False)
-    time_zone = forms.Field(required=False)  # The input's SchemaForm already uses the name "zone".
+    time_zone = forms.Field(required=False)
     missed = forms.Field(required=False)
     overlap = forms.Field(required=False)
 

@@ -19,7 +19,7 @@ from ledger.store.database import Unreachable, reconnect
 log = logging.getLogger(__name__)
 
 _FREE_TEXT_FIELDS = re.compile(
-    r"result|reason|message|value|policy|argument \d+|note|(answer|input)(\..+)?"
+    r"reason|message|value|policy|note|(answer|input|result|argument \d+)(\..+)?(?<!_zone)"
 )
 _TITLES = {400: "That cannot be read", 403: "Not allowed", 404: "Not found", 409: "Too late"}
 

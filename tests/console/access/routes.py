@@ -80,6 +80,7 @@ WORK = [
     case("POST /tasks/{task}/", OPERATORS, action="kill"),
     case("POST /tasks/{task}/", OPERATORS, action="signal", signal="go"),
     case("POST /tasks/{task}/", OPERATORS | APPROVERS, 409, action="right"),
+    *(case(f"{method} /fields/reading/", ACCOUNTS, 400) for method in ("GET", "POST")),
     case("GET /tasks/new/", OPERATORS | {"outsider"}),
     case("POST /tasks/new/?agent={agent}", OPERATORS, 400, {"outsider": 400}, title="No input"),
     case("GET /tasks/bulk/", OPERATORS | {"outsider"}, action="kill", task="{task}"),

@@ -1,102 +1,110 @@
-"""Chooses a field for each part of a schema, and fills it with what was sent."""
+"""Chooses a field for each part of a schema."""
 
-import json
+from dataclasses import replace
 from typing import Any
 from urllib.parse import quote
 
 from django.http import QueryDict
 
-from console.http.pages import shapes
-from console.http.pages.schema_forms import dates, numbers
+from console.http.pages.schema_forms import fields, times
 from console.http.pages.schema_forms.fields import (
-    ChoiceInput,
-    ChoiceOption,
-    LinesInput,
-    ObjectInput,
-    Reader,
-    RowsInput,
-    SchemaField,
-    TextInput,
+    ABSENT,
+    FieldSpec,
+    JsonSchema,
+    TypedField,
+    in_words,
+    option_key,
 )
-from counterfoil import codec
+from console.http.pages.schema_forms.groups import TypedObject, TypedRows
 
-JsonSchema = dict[str, Any]
-
+MOST_CONTROLS = 400
+"""Further fields become boxes of JSON. Django accepts 1,000 values, and a field sends up to two."""
 _DEEPEST = 4
-_MOST_FIELDS = 400  # Further ones become boxes of JSON, since Django accepts 1,000 values at most.
 _MOST_ROWS = 50
-_SHORT_TEXT = 200
+_TIMES = {
+    "date": times.TypedDate,
+    "time": times.TypedTime,
+    "date-time": times.TypedMoment,
+    "local-date-time": times.TypedLocalMoment,
+}
 
 
 class FieldBuilder:
-    def __init__(self, document: JsonSchema, data: QueryDict) -> None:
-        self._document, self._data = document, data
-        self._count = 0
-        self.has_rows = False
+    """With `is_edit`, text that is cleared becomes empty text, and is not asked for."""
+
+    def __init__(
+        self,
+        document: JsonSchema,
+        data: QueryDict,
+        most: int = MOST_CONTROLS,
+        *,
+        is_edit: bool = False,
+    ) -> None:
+        self._document, self._data, self._is_edit = document, data, is_edit
+        self._room = most
 
     def field(
-        self, given: Any, name: str, label: str, *, required: bool, within: tuple[int, ...] = ()
-    ) -> SchemaField:
+        self,
+        given: Any,
+        name: str,
+        title: str,
+        *,
+        required: bool,
+        value: Any = ABSENT,
+        within: tuple[int, ...] = (),
+    ) -> TypedField:
         """Build a field. `within` identifies the enclosing objects, to stop a recursive schema."""
-        self._count += 1
-        schema, nullable = self._simplify(given)
-        own = given if isinstance(given, dict) else {}
-        default = own.get("default")
-        common: dict[str, Any] = {
-            "name": name,
-            "label": str(own.get("title", label) if within else label),
-            "help": str(schema.get("description", "")),
-            "default": "" if default in (None, "", [], {}) else _words(default),
-            "schema": self._with_definitions(given),
-            "required": required,
-            "nullable": nullable,
-        }
-        if options := self._options(schema):
-            return ChoiceInput(**common, options=options, chosen=self._chosen(name))
-        if scalar := self._scalar(schema):
-            reader, hint = scalar
-            is_prose = reader is str and "format" not in schema
-            rows = 0
-            if is_prose and schema.get("maxLength", _SHORT_TEXT + 1) > _SHORT_TEXT:
-                rows = 1 if within else 4
-            return TextInput(**common, typed=self._typed(name), reader=reader, hint=hint, rows=rows)
-        if len(within) < _DEEPEST and (found := self._compound(schema, common, within)):
-            return found
-        shape = shapes.sketch(common["schema"])
-        read = codec.parse_json
-        return TextInput(
-            **common, typed=self._typed(name), reader=read, hint="JSON", rows=3, shape=shape
+        self._room -= 1
+        simple, nullable = self._simplify(given)
+        if simple.get("format") == "date-time" and times.without_zone(value):
+            simple = simple | {"format": "local-date-time"}
+        if within and isinstance(given, dict):
+            title = str(given.get("title", title))
+        spec = FieldSpec(
+            name, title, self._with_definitions(given), simple, required, nullable, value
         )
+        field: TypedField | None
+        if options := self._options(simple):
+            field = fields.TypedChoice(spec, options)
+        else:
+            field = self._scalar(spec, rows=1 if within or self._is_edit else 3)
+            if field is None and len(within) < _DEEPEST:
+                field = self._object(spec, within) or self._list(spec, within)
+        return field if field and field.holds_its_value else fields.TypedJson(spec)
 
-    def _compound(
-        self, schema: JsonSchema, common: JsonSchema, within: tuple[int, ...]
-    ) -> SchemaField | None:
-        if self._has_members(schema, within):
-            needed, inside = schema.get("required", ()), (*within, id(schema["properties"]))
-            members = {
-                key: self.field(
-                    member,
-                    f"{common['name']}.{quote(key, safe='', errors='replace').replace('.', '%2E')}",
-                    key.replace("_", " ").capitalize(),
-                    required=key in needed,
-                    within=inside,
-                )
-                for key, member in schema["properties"].items()
-            }
-            return ObjectInput(**common, members=members)
-        if schema.get("type") != "array" or "prefixItems" in schema:
+    def _scalar(self, spec: FieldSpec, rows: int = 1) -> TypedField | None:
+        match spec.simple:
+            case {"anyOf": [{"type": "number"}, {"x-decimal": _}]}:
+                return fields.TypedNumber(spec, "decimal")
+            case {"type": "number"} | {
+                "anyOf": [{"type": "integer" | "number"}, {"type": "integer" | "number"}]
+            }:
+                return fields.TypedNumber(spec, "float")
+            case {"type": "integer"}:
+                return fields.TypedNumber(spec, "whole")
+            case {"type": "string", "format": str(form)} if form in _TIMES:
+                return _TIMES[form](spec)
+            case {"type": "string"}:
+                may_be_empty = self._is_edit and spec.is_filled
+                return fields.TypedText(spec, rows=rows, may_be_empty=may_be_empty)
+        return None
+
+    def _object(self, spec: FieldSpec, within: tuple[int, ...]) -> TypedField | None:
+        schema, values = spec.simple, spec.value if isinstance(spec.value, dict) else {}
+        if not self._has_members(schema, within):
             return None
-        name, (item, nullable) = common["name"], self._simplify(schema.get("items"))
-        if nullable:
-            return None
-        if options := self._options(item):
-            return ChoiceInput(**common, options=options, chosen=self._chosen(name), many=True)
-        if scalar := self._scalar(item):
-            hint = ", ".join(filter(None, ("one on each line", scalar[1])))
-            return LinesInput(
-                **common, typed=self._typed(name), reader=scalar[0], hint=hint, rows=3
+        members = {
+            key: self.field(
+                member,
+                f"{spec.name}.{quote(key, safe='', errors='replace').replace('.', '%2E')}",
+                key.replace("_", " ").capitalize(),
+                required=key in schema.get("required", ()),
+                value=values.get(key, ABSENT),
+                within=(*within, id(schema["properties"])),
             )
-        return self._rows(schema, common, within) if self._has_members(item, within) else None
+            for key, member in schema["properties"].items()
+        }
+        return TypedObject(spec, members, self._data)
 
     def _has_members(self, schema: JsonSchema, within: tuple[int, ...]) -> bool:
         """Whether it is an object whose properties are all known, and can each have a field."""
@@ -105,28 +113,44 @@ class FieldBuilder:
             return False
         if not members and "additionalProperties" not in schema:
             return False
-        fits = self._count + len(members) <= _MOST_FIELDS
-        return (
-            fits and id(members) not in within and set(schema.get("required", ())) <= set(members)
-        )
+        fits = len(members) <= self._room and id(members) not in within
+        return fits and set(schema.get("required", ())) <= set(members)
 
-    def _rows(self, schema: JsonSchema, common: JsonSchema, within: tuple[int, ...]) -> RowsInput:
-        self.has_rows, name = True, common["name"]
-        sent = self._data.get(f"rows of {name}", "")
+    def _list(self, spec: FieldSpec, within: tuple[int, ...]) -> TypedField | None:
+        if spec.simple.get("type") != "array" or "prefixItems" in spec.simple:
+            return None
+        item, nullable = self._simplify(spec.simple.get("items"))
+        if nullable:
+            return None
+        if options := self._options(item):
+            return fields.TypedChoice(spec, options, many=True)
+        if item.get("format") in _TIMES or self._has_members(item, within):
+            return self._rows(spec, within)
+        line = self._scalar(FieldSpec(spec.name, spec.title, item, item, True, False))
+        return line and fields.TypedLines(replace(spec, simple=spec.simple | {"items": item}), line)
+
+    def _rows(self, spec: FieldSpec, within: tuple[int, ...]) -> TypedField:
+        schema, values = spec.simple, spec.value if isinstance(spec.value, list) else []
+        sent = self._data.get(f"rows of {spec.name}", "")
         count = int(sent) if sent.isdecimal() and len(sent) < 4 else schema.get("minItems", 1)
-        most = min(schema.get("maxItems", _MOST_ROWS), _MOST_ROWS)
-        count = min(max(count, 1) + (self._data.get("add_row") == name), most)
-        rows = [
-            self.field(
+        most = int(min(schema.get("maxItems", _MOST_ROWS), _MOST_ROWS, max(self._room, 1)))
+        count = min(
+            int(max(count, len(values), 1)) + (self._data.get("add_row") == spec.name), most
+        )
+        rows = {
+            str(index): self.field(
                 schema["items"],
-                f"{name}.{number}",
-                f"{common['label']} {number}",
+                f"{spec.name}.{index + 1}",
+                f"{spec.title} {index + 1}",
                 required=True,
+                value=values[index] if index < len(values) else ABSENT,
                 within=(*within, 0),
             )
-            for number in range(1, int(count) + 1)
-        ]
-        return RowsInput(**common, rows=rows, can_grow=count < most)
+            for index in range(count)
+        }
+        field = TypedRows(spec, rows, self._data)
+        field.can_grow = count < most
+        return field
 
     def _simplify(self, schema: Any) -> tuple[JsonSchema, bool]:
         """Follow references and remove null. Return the result, and whether null was allowed."""
@@ -162,63 +186,21 @@ class FieldBuilder:
         """Add the document's definitions to a field's schema, so that it can be checked alone."""
         if schema is self._document:
             return dict(schema)
-        own: JsonSchema = schema if isinstance(schema, dict) and '"#"' not in _key(schema) else {}
+        own: JsonSchema = (
+            schema if isinstance(schema, dict) and '"#"' not in option_key(schema) else {}
+        )
         return own | {k: v for k, v in self._document.items() if k in ("$defs", "definitions")}
 
-    def _options(self, schema: JsonSchema, depth: int = 0) -> list[ChoiceOption]:
+    def _options(self, schema: JsonSchema, depth: int = 0) -> list[tuple[Any, str]]:
         match schema:
             case {"const": value}:
                 title = schema.get("title") if depth else None
-                return [ChoiceOption(_key(value), str(title or _words(value)), value)]
+                return [(value, str(title or in_words(value)))]
             case {"enum": list(values)}:
-                return [ChoiceOption(_key(value), _words(value), value) for value in values]
+                return [(value, in_words(value)) for value in values]
             case {"type": "boolean"}:
                 return self._options({"enum": [True, False]})
             case {"anyOf": list(parts)} if depth < _DEEPEST:
                 each = [self._options(self._simplify(part)[0], depth + 1) for part in parts]
                 return [option for options in each for option in options] if all(each) else []
         return []
-
-    def _scalar(self, schema: JsonSchema) -> tuple[Reader, str] | None:
-        """Return the parser and the hint for a value that is typed on one line."""
-        match schema:
-            case {"anyOf": [{"type": "number"}, {"x-decimal": _}]}:
-                return lambda typed: f"{numbers.read(typed):f}", "a number"
-            case {"type": "number"} | {
-                "anyOf": [{"type": "integer" | "number"}, {"type": "integer" | "number"}]
-            }:
-                return lambda typed: codec.parse_json(f"{numbers.read(typed):f}"), "a number"
-            case {"type": "integer"}:
-                return numbers.read_whole, "a whole number"
-            case {"type": "string", "format": "date"}:
-                return lambda typed: dates.read_date(typed).isoformat(), "such as 31 Dec 2026"
-            case {"type": "string", "format": "time"}:
-                return lambda typed: dates.read_time(typed).isoformat(), "such as 17:30"
-            case {"type": "string", "format": "date-time"}:
-                zone = self._data.get("zone", "")
-                hint = "such as 31 Dec 2026 17:30, in your time zone unless you add another"
-                return lambda typed: dates.read_moment(typed, zone).isoformat(), hint
-            case {"type": "string", "format": str(form)} if form != "password":
-                return str.strip, "such as P3D or PT1H30M" if form == "duration" else form
-            case {"type": "string"}:
-                return str, ""
-        return None
-
-    def _typed(self, name: str) -> str:
-        return self._data.get(name, "").replace("\r\n", "\n")
-
-    def _chosen(self, name: str) -> list[str]:
-        return [key for key in self._data.getlist(name) if key]
-
-
-def _key(value: Any) -> str:
-    """Write an option as ASCII JSON, which a browser sends back unaltered."""
-    return json.dumps(value, default=str)
-
-
-def _words(value: Any) -> str:
-    if isinstance(value, bool):
-        return "Yes" if value else "No"
-    if isinstance(value, dict):
-        return ", ".join(f"{key}: {_words(item)}" for key, item in value.items())
-    return value if isinstance(value, str) and value.strip() else _key(value)

@@ -1,60 +1,49 @@
-"""Numbers in any ordinary local notation. One that has two readings is refused, never guessed."""
+"""Numbers in the ordinary local notations, as Babel reads them.
 
+The person's own notation is not known: a browser's language does not tell how a pasted amount was
+written. So the text is read in each notation, and accepted only if all that can read it agree.
+"""
+
+import contextlib
 import re
 import unicodedata
-from decimal import Decimal
+from decimal import Decimal, localcontext
 
-from console.http.pages.schema_forms.notation import BadInput, quoted, tidy
+from babel import numbers
 
-_ARABIC_POINT, _ARABIC_GROUP = "\u066b", "\u066c"
-_LONGEST = 400
-_SIGNED = re.compile(r"\((?P<owed>.+)\)|(?P<minus>-)? ?(?P<plain>[^-+]+)|(?P<after>[^-+]+)-")
-_SCIENTIFIC = re.compile(r"[-+]?[0-9]+([.,][0-9]+)?[eE][-+]?[0-9]{1,3}")
-_TWO_READINGS = re.compile(r"([1-9][0-9]{0,2})[.,]([0-9]{3})")
-# Digits are grouped in threes, or in twos before the last three as in India.
-_NUMBER = re.compile(
-    rf"""(?P<whole>[0-9]*
-          | [1-9][0-9]{{0,2}} (?P<threes>[.,\ '{_ARABIC_GROUP}]) [0-9]{{3}} ((?P=threes)[0-9]{{3}})*
-          | [1-9][0-9]? (?P<twos>,) ([0-9]{{2}},)+ [0-9]{{3}})
-         ((?P<point>[.,{_ARABIC_POINT}]) (?P<fraction>[0-9]+))?""",
-    re.VERBOSE,
-)
+# One locale for each way of writing 1234.5: 1,234.5, 1.234,5, 1 234,5, 1 234.5 and 1'234.5. Then
+# India's groups of two, and the Arabic separators.
+_LOCALES = ("en", "de", "fr", "xh", "de_CH", "en_IN", "ar_EG")
+_LONGEST = 120
+# Babel ends by calling Decimal(), which would also take "NaN", "1_000" and "1e9".
+_DIGITS = re.compile(r"[.,]?[0-9]+([., '\u066b\u066c][0-9]+)*")
+_SAME = str.maketrans("\u2212\u2013\u2019", "--'")
 
 
-def read(typed: str) -> Decimal:
-    text = re.sub(r"(?<=[0-9])[.,]--?$", "", tidy(typed))  # A price such as 12.-
-    if len(text) <= _LONGEST and _SCIENTIFIC.fullmatch(text):
-        return Decimal(text.replace(",", "."))
-    if any(unicodedata.category(c) == "Sc" or c in "%\u066a" for c in text):
-        raise BadInput(f"{quoted(typed)} has a currency or a unit. Give the number alone.")
-    signed = _SIGNED.fullmatch(re.sub(r"^\+(?!-)", "", text)) if len(text) <= _LONGEST else None
-    if signed is None:
-        raise _no_number(typed)
-    digits = (signed["owed"] or signed["plain"] or signed["after"]).strip()
-    sign = "" if signed["plain"] and not signed["minus"] else "-"
-    if either := _TWO_READINGS.fullmatch(digits):
-        whole, rest = sign + either[1], either[2]
-        small = f"{whole}.{rest}".rstrip("0").rstrip(".")
-        raise BadInput(
-            f"{quoted(typed)} can be read in two ways, since some places group thousands with that "
-            f"mark and others begin decimals with it. Write {whole}{rest} or "
-            f"{small + '0' * (not rest.endswith('0'))}."
-        )
-    number = _NUMBER.fullmatch(digits)
-    if not (digits and number) or (
-        number["point"] and number["point"] in (number["threes"], number["twos"])
-    ):
-        raise _no_number(typed)
-    whole = re.sub("[^0-9]", "", number["whole"]) or "0"
-    return Decimal(f"{sign}{whole}.{number['fraction'] or ''}")
+def readings(typed: str) -> list[Decimal]:
+    """Return each number that the text could mean, the largest first."""
+    visible = (c for c in typed.translate(_SAME) if unicodedata.category(c) != "Cf")
+    text = " ".join("".join(str(unicodedata.decimal(c, c)) for c in visible).split())
+    digits = (text[1:] if text.startswith(("+", "-")) else text).lstrip()
+    if len(digits) > _LONGEST or not _DIGITS.fullmatch(digits):
+        return []
+    found = set()
+    for locale in _LOCALES:
+        group = numbers.get_group_symbol(locale, numbering_system="default")
+        # Babel knows one character for each locale's separator, and keyboards have several.
+        local = digits.replace(" " if group.isspace() else group.translate(_SAME), group)
+        with contextlib.suppress(numbers.NumberFormatError), localcontext(prec=2 * _LONGEST):
+            found.add(numbers.parse_decimal(local, locale, True, numbering_system="default"))
+    ordered = sorted(found, reverse=True)
+    return [number.copy_negate() if number and text[0] == "-" else number for number in ordered]
 
 
-def read_whole(typed: str) -> int:
-    number = read(typed)
-    if number != number.to_integral_value():
-        raise BadInput(f"{quoted(typed)} is not a whole number.")
-    return int(number)
+def write(number: Decimal) -> str:
+    """Write a number so that it has only one reading. 1.125 gains a zero for that."""
+    text = f"{number:f}"
+    return f"{text}0" if len(readings(text)) > 1 else text
 
 
-def _no_number(typed: str) -> BadInput:
-    return BadInput(f"{quoted(typed)} is not a number. Write it like 1234.50 or 1 234,50.")
+def spaced(number: Decimal) -> str:
+    """Write a number for people. A space between thousands is taken for a point by nobody."""
+    return f"{number:,f}".replace(",", "\u202f")
