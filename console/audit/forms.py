@@ -1,18 +1,26 @@
 from typing import Any
 
+from django import forms
+
 from console.http.pages.forms import (
+    VERBATIM,
     IdField,
     NumberField,
     PageForm,
     QueryForm,
-    ReasonForm,
+    SuggestingInput,
     TextField,
+    labelled,
+    reason_field,
+    select,
 )
 
+_DAY = forms.TextInput({"type": "date"})
 
-def id_of(noun: str, *, required: bool = True) -> IdField:
+
+def id_of(noun: str, **options: Any) -> IdField:
     message = f"{{value!r}} is not the id of any {noun}. Copy the whole id from its page."
-    return IdField("invalid_field", message, required=required)
+    return IdField("invalid_field", message, **options)
 
 
 class EventCountField(NumberField):
@@ -34,27 +42,40 @@ class PrefillQuery(QueryForm):
 
 
 class ExportForm(PageForm):
-    since = TextField()
-    until = TextField()
-    agent = TextField()
-    task = id_of("task", required=False)
+    since = TextField("First day", "UTC", widget=_DAY)
+    until = TextField("Last day", "UTC", widget=_DAY)
+    agent = select("Agent", "Every agent")
+    task = id_of(
+        "task",
+        label=labelled("Only this task", "optional; an extract does not prove completeness"),
+        required=False,
+    )
 
 
-class CloseAlarmForm(ReasonForm):
+class CloseAlarmForm(PageForm):
     alarm = id_of("alarm")
+    reason = reason_field(label="What you found, and what you did")
 
 
 class EventSearchQuery(QueryForm):
-    actor = TextField()
-    type = TextField()
-    agent = TextField()
-    since = TextField()
-    until = TextField()
+    actor = TextField("Actor", placeholder="Anyone", **VERBATIM)
+    type = TextField("Type", widget=SuggestingInput, placeholder="Any type", **VERBATIM)
+    agent = select("Agent", "Every agent")
+    since = TextField("From", "UTC", placeholder="YYYY-MM-DD", **VERBATIM)
+    until = TextField("To", "UTC", placeholder="YYYY-MM-DD", **VERBATIM)
     cursor = TextField()
 
 
 class ChainQuery(QueryForm):
     after = EventCountField("After")
+
+
+class ConsistencyForm(PageForm):
+    """What the proof's page asks. `ProofQuery` reads it."""
+
+    since = TextField(
+        "That checkpoint's size", "its second line", inputmode="numeric", required=True
+    )
 
 
 class ProofQuery(QueryForm):

@@ -59,9 +59,20 @@ def index(page: PageRequest) -> HttpResponse:
             "last": next((job for job in checks if job.ended_at), None),
             "hours": settings.VERIFY_HOURS,
             "audits": audits,
-            "agents": requests.choices(actor),
+            "export_form": page.form(
+                forms.ExportForm,
+                "export",
+                initial=asked,
+                choices={"agent": requests.choices(actor)},
+            ),
+            "alarms": [
+                (
+                    alarm,
+                    page.form(forms.CloseAlarmForm, "close", about={"alarm": alarm.facts.alarm}),
+                )
+                for alarm in page.board.alarms
+            ],
             "exports": [(job, names[job.actor], _scope(job)) for job in exports],
-            "asked": asked,
         }
 
     state = (head and head.note, copied, unsealed, list(map(listing.columns, exports + checks)))
@@ -103,9 +114,11 @@ def download(page: PageRequest, id: UUID, name: str) -> HttpResponse:
 def find(page: PageRequest) -> HttpResponse:
     """Search the whole ledger. The results open no payload, and link to where those are."""
     search.scope_of(page.actor)
-    context = {"agents": search.agents(page.actor), "types": _TYPES, "asked": page.request.GET}
+    choices = {"agent": search.agents(page.actor), "type": _TYPES}
+    form = forms.EventSearchQuery(page.request.GET, choices=choices)
+    context = {"form": form, "asked": page.request.GET}
     try:
-        asked = page.read(forms.EventSearchQuery)
+        asked = form.read()
         hits, cursor = search.find(page.actor, search.EventFilters(**asked), listing.PAGE)
     except Invalid as refusal:
         page.refusal = refusal
@@ -167,5 +180,6 @@ def proof(page: PageRequest, seq: int, id: UUID = SYSTEM) -> HttpResponse:
         case "consistency":
             name, text = "consistency.txt", proofs.consistency(asked["since"])
         case _:
-            return page.render("audit/proof.html", {"proof": found, "header": found.event.header})
+            context = {"proof": found, "header": found.event.header}
+            return page.render("audit/proof.html", context | {"form": forms.ConsistencyForm()})
     return Download(name, len(text.encode()), [text.encode()])  # type: ignore[return-value]

@@ -9,9 +9,11 @@ from console.http.pages.forms import (
     ListField,
     NumberField,
     OneOfField,
-    ReasonForm,
+    PageForm,
+    RadioCards,
     TextField,
     choice,
+    reason_field,
 )
 from console.http.pages.listing import ListQuery
 from console.http.pages.schema_forms import SchemaForm
@@ -25,14 +27,25 @@ class CallListQuery(ListQuery):
     tool = TextField()
 
 
-class VerdictForm(ReasonForm):
+class AcknowledgeForm(PageForm):
+    reason = reason_field(label="What you did")
+
+
+class VerdictForm(PageForm):
     """It names the attempt that was shown, so a verdict never applies to a later one."""
 
-    verdict = OneOfField("verdict_required", "Choose one of the three verdicts.", get_args(Verdict))
+    verdict = OneOfField(
+        "verdict_required",
+        "Choose one of the three verdicts.",
+        get_args(Verdict),
+        label="What does the target show?",
+        widget=RadioCards,
+    )
+    reason = reason_field("what you checked; kept in the ledger")
     attempt = NumberField("attempt_required", "The form names no attempt. Send it again from here.")
 
 
-class BulkVerdictForm(ReasonForm):
+class BulkVerdictForm(PageForm):
     """It names the ticked calls, or else has `all` and the list's filters."""
 
     action = choice("action", get_args(Action), required=True)
@@ -40,6 +53,7 @@ class BulkVerdictForm(ReasonForm):
     agent = TextField()
     tool = TextField()
     call = ListField()
+    reason = reason_field("what you checked; recorded on each call")
     confirm = forms.BooleanField(required=False)
 
     def clean_call(self) -> list[SelectedCall]:

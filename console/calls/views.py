@@ -12,9 +12,14 @@ from django.urls import reverse
 
 from approvals.policy import observing
 from console.approvals.views import stages
-from console.calls.forms import BulkVerdictForm, CallListQuery, VerdictForm, result_forms
+from console.calls.forms import (
+    AcknowledgeForm,
+    BulkVerdictForm,
+    CallListQuery,
+    VerdictForm,
+    result_forms,
+)
 from console.http.pages import actors, attention, listing, values
-from console.http.pages.forms import ReasonForm
 from console.http.pages.page import Context, Done, PageRequest, page_view, why_not
 from console.http.pages.schema_forms import SchemaForm
 from console.timeline import history
@@ -80,7 +85,7 @@ def _act(page: PageRequest, row: Intent, result: SchemaForm | None) -> Done | No
     call = f"call {str(id)[:8]} of {row.tool}"
     actor.require(May.RECONCILE, row.agent)
     if page.action == "acknowledge":
-        actions.acknowledge(actor, id, page.read(ReasonForm)["reason"])
+        actions.acknowledge(actor, id, page.read(AcknowledgeForm)["reason"])
         return Done(f"You closed {call}.", here)
     if page.action == "check":
         actions.check_again(actor, id)
@@ -130,6 +135,7 @@ def _describe(page: PageRequest, task: Task, row: Intent, state: State) -> Conte
         "attempts": [(attempt, workers[attempt.worker]) for attempt in intent.attempts],
         "has_succeeded": bool(intent.attempts_in("succeeded")),
         "cannot_resolve": why_not(lambda: actor.require(May.RECONCILE, intent.agent)),
+        "acknowledge_form": page.form(AcknowledgeForm, "acknowledge", auto_id="remedy-%s"),
         "can_check": not why_not(lambda: reconciling.check_readable(intent)),
         "case": descriptions.cases_of(actor, [task.id]).get(task.id),
     }
@@ -168,6 +174,7 @@ def bulk(page: PageRequest) -> HttpResponse:
             (call, outcome, results.get(f"result {call.id}"))
             for call, outcome in zip(calls, outcomes, strict=True)
         ],
+        "form": page.form(BulkVerdictForm),
         "is_done": is_done,
         "able": len(able),
         "refused": len(outcomes) - len(able),

@@ -3,10 +3,18 @@ from typing import Any
 from django import forms
 
 from console.audit.forms import EventCountField, PrefillQuery, id_of
-from console.http.pages.forms import NumberField, OneOfField, PageForm, ReasonForm, TextField
+from console.http.pages.forms import (
+    VERBATIM,
+    NumberField,
+    OneOfField,
+    PageForm,
+    TextField,
+    reason_field,
+)
 
 # No separator is accepted: 1.000 and 1,000 mean one day to some people and a thousand to others.
 _NOT_DAYS = "{value!r} is not a number of days. Use digits only, or nothing for ever."
+_KINDS = {"subject": "Data subject", "task": "Task id", "agent": "Agent"}
 
 
 class ErasuresQuery(PrefillQuery):
@@ -15,7 +23,12 @@ class ErasuresQuery(PrefillQuery):
 
 class RetentionForm(PageForm):
     agent = TextField()
-    days = NumberField("invalid_period", _NOT_DAYS, required=False)
+    days = NumberField(
+        "invalid_period",
+        _NOT_DAYS,
+        required=False,
+        widget=forms.TextInput({"inputmode": "numeric", "placeholder": "For ever"}),
+    )
     previewed = NumberField("invalid_period", _NOT_DAYS, required=False)
     confirmed = forms.BooleanField(required=False)
 
@@ -25,23 +38,31 @@ class RetentionForm(PageForm):
         return bool(sent["confirmed"]) and sent.get("previewed") in (None, sent.get("days"))
 
 
-class HoldForm(ReasonForm):
-    kind = OneOfField(
-        "invalid_scope", "Choose one of: task, agent, subject.", ("task", "agent", "subject")
-    )
-    name = TextField()
+def _kind(*kinds: str) -> OneOfField:
+    field = OneOfField("invalid_scope", f"Choose one of: {', '.join(kinds)}.", kinds)
+    field.widget = forms.Select({"aria-label": "Kind"}, [(kind, _KINDS[kind]) for kind in kinds])
+    return field
+
+
+class HoldForm(PageForm):
+    kind = _kind("subject", "task", "agent")
+    name = TextField("Hold", required=True, **VERBATIM)
+    reason = TextField("Matter", required=True)
 
     def clean_name(self) -> Any:
         name = self.cleaned_data["name"]
         return id_of("task").clean(name) if self.cleaned_data.get("kind") == "task" else name
 
 
-class ReleaseForm(ReasonForm):
+class ReleaseForm(PageForm):
     hold = id_of("hold")
+    reason = TextField("Why it is released", required=True)
 
 
 class EraseForm(HoldForm):
-    kind = OneOfField("invalid_scope", "Choose one of: task, subject.", ("task", "subject"))
+    kind = _kind("subject", "task")
+    name = TextField("What to erase", required=True, **VERBATIM)
+    reason = reason_field("It is kept for ever, so do not name the person")
     # These two are None until a preview has put them in the form.
     digest = forms.Field(required=False)
     previewed = forms.Field(required=False)

@@ -30,13 +30,25 @@ def index(page: PageRequest) -> HttpResponse:
     words = holds.words(held)
     just_erased = page.request.session.pop(_JUST_ERASED, None)
     context = {
-        "asked": asked,
+        "hold_form": page.form(forms.HoldForm, "hold", initial=_prefilled(asked)),
         "just_erased": just_erased and encryption.decrypt(just_erased),
         "may_remain": requests.MAY_REMAIN,
-        "periods": retention.visible(actor),
+        "periods": [
+            (
+                agent,
+                days,
+                page.form(forms.RetentionForm, about={"agent": agent}, initial={"days": days}),
+            )
+            for agent, days in retention.visible(actor).items()
+        ],
         "unconfirmed": page.action == "retain" and isinstance(page.refusal, Conflict),
         "holds": [
-            (hold, names[hold.by], {name: words.get(c) for name, c in hold.facts.parts.items()})
+            (
+                hold,
+                names[hold.by],
+                {name: words.get(c) for name, c in hold.facts.parts.items()},
+                page.form(forms.ReleaseForm, about={"hold": hold.facts.hold}),
+            )
             for hold in held
         ],
         "erasures": [(erasure, names[erasure.by]) for erasure in erasures[:_ERASURES]],
@@ -54,7 +66,8 @@ def erase(page: PageRequest) -> HttpResponse:
     one preview, and cannot erase anything else.
     """
     page.actor.require(May.ADMINISTER)
-    context: Context = {"asked": page.read(PrefillQuery), "may_remain": requests.MAY_REMAIN}
+    shown = page.form(forms.EraseForm, initial=_prefilled(page.read(PrefillQuery)))
+    context: Context = {"form": shown, "may_remain": requests.MAY_REMAIN}
 
     def act() -> Done | None:
         form = page.read(forms.EraseForm)
@@ -76,6 +89,10 @@ def erase(page: PageRequest) -> HttpResponse:
         return Done(f"You erased {count:,} payload{'s' * (count != 1)}.", reverse("retention"))
 
     return page.submit(act) or page.render("erasure/erase.html", context)
+
+
+def _prefilled(asked: Context) -> Context:
+    return {"kind": "task", "name": asked["task"]} if "task" in asked else {}
 
 
 def _act(page: PageRequest) -> Done:

@@ -1,6 +1,6 @@
 """Listing, adding and changing schedules."""
 
-from collections.abc import Mapping
+from dataclasses import replace
 from datetime import datetime
 from itertools import islice
 from uuid import UUID
@@ -11,7 +11,7 @@ from django.urls import reverse
 from console.http.pages import actors, listing, values
 from console.http.pages.page import Context, Done, PageRequest, page_view
 from console.http.pages.schema_forms import SchemaForm
-from console.schedules.forms import ScheduleForm
+from console.schedules.forms import MISSED, OVERLAP, NewScheduleForm, TimingForm
 from console.tasks.views.index import task_rows
 from counterfoil import codec
 from ledger.access.actors import Actor, May
@@ -23,13 +23,6 @@ from ledger.viewing.timeline import Payload
 from workers.engine.tasks import creation
 from workers.models import Schedule
 from workers.schedules import cron, inputs, managing
-
-_MISSED = {
-    "latest": "Run the latest one, however late",
-    "all": "Run each, up to the latest 100",
-    "skip": "Skip any that is over 5 minutes late",
-}
-_OVERLAP = {"skip": "Skip the tick", "wait": "Wait until it ends", "allow": "Start another"}
 
 
 @page_view(needs_role=True)
@@ -45,11 +38,11 @@ def new(page: PageRequest, name: str) -> HttpResponse:
     page.actor.require(May.SCHEDULE, name)
     agent = creation.definition(name, lambda known: page.actor.may(May.SCHEDULE, known))
     fields = SchemaForm(inputs.schema(agent), page.request.POST)
-    form = page.read(ScheduleForm)
-    context = {"agent": name, "fields": fields, **_timing_form(form["timing"])}
+    context: Context = {"agent": name, "fields": fields, "form": page.form(NewScheduleForm)}
 
     def act() -> Done | None:
-        typed_cron, typed_zone = form["cron"] or "", form["time_zone"] or ""
+        form = page.read(NewScheduleForm)
+        typed_cron, typed_zone = form["cron"], form["time_zone"]
         timing = " ".join(f"{typed_cron} {typed_zone}".split())
         is_stale = fields.is_sent and form["previewed"] not in ("", timing)
         if page.action == "preview" or is_stale:
@@ -61,7 +54,7 @@ def new(page: PageRequest, name: str) -> HttpResponse:
                 message = "The timing changed after the preview. Check its ticks, then add it."
                 raise Conflict("stale_preview", message)
         elif fields.is_sent:
-            choices = managing.ScheduleChoices(**form["timing"], input=fields.read())
+            choices = replace(form["timing"], input=fields.read())
             added = managing.add(page.actor, name, form["name"], choices)
             return Done(f"You added schedule {added.name}.", reverse("schedule", args=[added.id]))
         return None
@@ -78,18 +71,20 @@ def detail(page: PageRequest, id: UUID) -> HttpResponse:
     if done := page.submit(lambda: _act(page, schedule, fields)):
         return done
     tasks = list(actor.visible(Task).filter(id__in=schedule.recent).order_by("-created_at"))
-    settings = page.read(ScheduleForm)["timing"] if action == "timing" else vars(schedule)
 
     def describe() -> Context:
-        return _timing_form(settings) | {
+        return {
+            "form": page.form(
+                TimingForm, "timing", initial=vars(schedule) | {"time_zone": schedule.zone}
+            ),
             **_contents(actor, schedule),
             "schedule": schedule,
             "tasks": tasks,
             "rows": task_rows(actor, tasks),
             "fields": fields,
             "authors": actors.names(schedule.authors).values(),
-            "missed": _MISSED.get(schedule.missed),
-            "overlap": _OVERLAP.get(schedule.overlap),
+            "missed": MISSED.get(schedule.missed),
+            "overlap": OVERLAP.get(schedule.overlap),
             "may_change": actor.may(May.SCHEDULE, schedule.agent),
         }
 
@@ -112,8 +107,7 @@ def _act(page: PageRequest, schedule: Schedule, fields: SchemaForm) -> Done | No
             managing.remove(actor, schedule.id)
             return Done(f"You removed schedule {schedule.name}.", reverse("schedules"))
         case "timing":
-            timing = page.read(ScheduleForm)["timing"]
-            managing.change(actor, schedule.id, managing.ScheduleChoices(**timing))
+            managing.change(actor, schedule.id, page.read(TimingForm)["timing"])
             return Done("You changed when it runs.", here)
         case "input" if fields.is_sent:
             managing.change(actor, schedule.id, managing.ScheduleChoices(input=fields.read() or {}))
@@ -121,11 +115,6 @@ def _act(page: PageRequest, schedule: Schedule, fields: SchemaForm) -> Done | No
         case "input":
             return None
     raise Invalid("unknown_action", "The form names no action. Send it again from here.")
-
-
-def _timing_form(settings: Mapping[str, object]) -> Context:
-    choices = {"missed_choices": _MISSED.items(), "overlap_choices": _OVERLAP.items()}
-    return choices | {"settings": settings, "zones": cron.zones().values()}
 
 
 def _contents(actor: Actor, schedule: Schedule) -> Context:

@@ -77,14 +77,18 @@ class StartQuery(QueryForm):
     agent = TextField()
 
 
+def _optional(label: str, hint: str, **attrs: Any) -> TextField:
+    return TextField(label, hint, strip=True, empty_value=None, **attrs)
+
+
 class StartForm(PageForm):
     once = TextField(empty_value=None)  # An idempotency key, so a form sent twice acts once.
-    on_behalf_of = TextField(strip=True, empty_value=None)
-    title = TextField(strip=True, empty_value=None)
-    key = TextField(strip=True, empty_value=None)
-    stage = TextField(strip=True, empty_value=None)
-    labels = TextField(strip=True)
-    subjects = TextField(strip=True)
+    title = _optional("Title", "shown in lists", maxlength=300, autocomplete="off")
+    key = _optional("Key", "such as a ticket number", autocomplete="off")
+    stage = _optional("Stage", "stored in clear")
+    labels = TextField("Labels", "one a line, stored in clear", strip=True, rows=2)
+    subjects = TextField("Data subjects", "one a line", strip=True, rows=2)
+    on_behalf_of = _optional("On behalf of", "an account, which then cannot approve its calls")
 
     def clean(self) -> dict[str, Any]:
         sent = self.cleaned_data

@@ -149,8 +149,12 @@ class ListField(forms.Field):
         super().__init__(required=False, **options)
 
 
+def reason_field(hint: str = "kept in the ledger", label: str = "Reason") -> TextField:
+    return TextField(label, hint, rows=2, required=True)
+
+
 class ReasonForm(PageForm):
-    reason = TextField()
+    reason = TextField("Reason", "optional, kept in the ledger", rows=2)
 
 
 class _CodedField(forms.Field):

@@ -202,4 +202,5 @@ def start(page: PageRequest) -> HttpResponse:
         return done
     has_case = behalf or any(value for name, value in case.items() if name != "title")
     context |= {"fields": fields, "has_case": has_case, "once": uuid4()}
+    context["form"] = page.form(forms.StartForm)
     return page.render("tasks/start.html", context)
