@@ -12,6 +12,7 @@ from console.http.pages.forms import (
     PageForm,
     RadioCards,
     TextField,
+    card,
     choice,
     reason_field,
 )
@@ -19,6 +20,7 @@ from console.http.pages.listing import ListQuery
 from console.http.pages.schema_forms import SchemaForm
 from console.http.pages.schema_forms.building import MOST_CONTROLS
 from ledger.format.facts import Verdict
+from ledger.format.state import IntentState, State
 from ledger.models import Definition, Intent
 from workers.actions.settling import Action, SelectedCall
 
@@ -43,6 +45,39 @@ class VerdictForm(PageForm):
     )
     reason = reason_field("what you checked; kept in the ledger")
     attempt = NumberField("attempt_required", "The form names no attempt. Send it again from here.")
+
+    def offer(self, state: State, intent: IntentState, *, has_result: bool) -> None:
+        """Say what each verdict would do now, and disable one that would be refused."""
+        if state.task.ended:
+            fate = f"the task is {state.task.ended}"
+        elif state.task.unwinding:
+            why = "cancelled" if state.task.unwinding == "cancelled" else "undone after a failure"
+            fate = f"the task is being {why}"
+        else:
+            fate = "the task no longer waits for it"
+        freed = ", and its business key is freed" if intent.key else ""
+        if not state.wants(intent):
+            happened = f"It is recorded. The agent does not go on, since {fate}."
+            if not (state.task.ended or state.task.unwinding):
+                happened = f"It is recorded, though {fate}."
+            retry, fail = f"Not possible, since {fate}.", f"The call is closed as failed{freed}."
+        else:
+            given = " with the result that you give" if has_result else ""
+            approval = ", after a fresh approval" if intent.gate else ""
+            happened = "The undoing goes on." if intent.undoes else f"The agent goes on{given}."
+            retry = f"The same call is sent again{approval}. If it did happen, it may happen twice."
+            told = "The undoing fails" if intent.undoes else "The agent gets an error"
+            fail = f"{told} with your reason{freed}."
+        if intent.attempts_in("succeeded"):
+            fail = "Another attempt succeeded, so its result stands."
+            retry = f"Nothing is sent. {fail}" if state.wants(intent) else retry
+        cards = self.fields["verdict"].widget
+        cards.unavailable = [] if state.wants(intent) else ["retry"]
+        cards.choices = [
+            ("happened", card("It happened", f"Nothing is sent. {happened}")),
+            ("retry", card("It did not happen: run it again", retry)),
+            ("fail", card("It did not happen: fail it", f"Nothing is sent. {fail}")),
+        ]
 
 
 class BulkVerdictForm(PageForm):

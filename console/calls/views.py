@@ -75,7 +75,10 @@ def detail(page: PageRequest, id: UUID) -> HttpResponse:
     risk = _could_still_land(state.intents[id])
 
     def describe() -> Context:
-        return _describe(page, task, row, state) | {"risk": risk, "result_form": result}
+        form = page.form(VerdictForm, "")  # Its button names no action.
+        form.offer(state, state.intents[id], has_result=result is not None)
+        shown = {"form": form, "result_form": result, "may_run": state.wants(state.intents[id])}
+        return _describe(page, task, row, state) | {"risk": risk} | shown
 
     return page.live("calls/detail.html", (task.seq, risk), describe)
 
@@ -133,7 +136,6 @@ def _describe(page: PageRequest, task: Task, row: Intent, state: State) -> Conte
         "readbacks": [line for line in lines if isinstance(line.facts, f.ReadbackAnswered)],
         "requests": [(request, votes[request.id]) for request in requests],
         "attempts": [(attempt, workers[attempt.worker]) for attempt in intent.attempts],
-        "has_succeeded": bool(intent.attempts_in("succeeded")),
         "cannot_resolve": why_not(lambda: actor.require(May.RECONCILE, intent.agent)),
         "acknowledge_form": page.form(AcknowledgeForm, "acknowledge", auto_id="remedy-%s"),
         "can_check": not why_not(lambda: reconciling.check_readable(intent)),

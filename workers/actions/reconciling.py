@@ -113,7 +113,9 @@ def check_verdict(state: State, intent: IntentState, attempt: int, verdict: f.Ve
             "Look at the call again before you decide.",
         )
     if verdict == "retry" and not state.wants(intent):
-        ended = state.task.ended or "no longer waiting for it"
+        ended = state.task.ended or (
+            "being wound up" if state.task.unwinding else "no longer waiting for it"
+        )
         raise Conflict(
             "task_ended",
             f"The task is {ended}, so the call cannot run again. Say whether it happened or not.",
