@@ -95,7 +95,8 @@ def _by_key(spellings: set[str]) -> QuerySet[Tag, UUID]:
     holders = Account.objects.filter(senders).values_list("id", flat=True).distinct()
     sent = [(Actor(f"user:{id}"), key) for id in holders for key in spellings]
     spaces = {*task_search.tools(), *owners.key_spaces()}
-    business = [business_keys.keyed_hash(space, key) for space in spaces for key in spellings]
+    stored = {form for key in spellings for form in business_keys.spellings(key)}
+    business = [business_keys.keyed_hash(space, key) for space in spaces for key in stored]
     keyed = Tag.objects.filter(kind="key", value__in=[cases.tag("key", key) for key in spellings])
     receipts = [derived_id("signal", *pair) for pair in sent]
     return keyed.values_list("task", flat=True).union(

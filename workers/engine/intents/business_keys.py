@@ -1,6 +1,9 @@
 """Lets only one call through for each business key, across all tasks. An index settles races."""
 
 import functools
+import itertools
+import re
+import unicodedata
 from datetime import timedelta
 from typing import Any
 from uuid import UUID
@@ -25,12 +28,28 @@ def keyed_hash(key_space: str, key: str) -> str:
     return keyfile.keys().mac("business key", codec.encode([key_space, key])).hex()
 
 
-def hash_for(draft: TaskDraft, tool: str, key: str | None) -> str | None:
-    """The hash of a key of the tool that this task's agent knows by that name."""
+def spellings(key: str) -> list[str]:
+    """The forms under which a key may be stored. A new key is stored under the first.
+
+    That has no invisible character, and no space but one between two words. So "1001 " is "1001",
+    even inside "1001 :ch_7". Two keys that become one cannot share a result by mistake, since that
+    needs equal arguments too. The first release stored keys as they came, hence the other forms.
+    """
+    spaced = " ".join("".join(c for c in key if unicodedata.category(c) != "Cf").split())
+    return list(dict.fromkeys([re.sub(r"(?<![^\W_]) | (?![^\W_])", "", spaced), spaced, key]))
+
+
+def hashes_for(draft: TaskDraft, tool: str, key: str | None) -> list[str]:
+    """The hashes of `spellings`, for the tool that this task's agent knows by that name."""
     if not key:
-        return None
+        return []
     owner = owners.current().for_agent(tool, draft.state.task.agent)
-    return keyed_hash(owner.key_space if owner else tool, key)
+    return [keyed_hash(owner.key_space if owner else tool, form) for form in spellings(key)]
+
+
+def hash_for(draft: TaskDraft, tool: str, key: str | None) -> str | None:
+    """The hash under which a new call's key is stored."""
+    return next(iter(hashes_for(draft, tool, key)), None)
 
 
 def first_call(
@@ -40,8 +59,10 @@ def first_call(
     agent = draft.state.task.agent
     if not (call.key and (owner := known.for_agent(call.name, agent))):
         return None
-    for space in sorted({owner.key_space, *owner.same_as}):
-        if first := holder(draft, keyed_hash(space, call.key)):
+    for space, key in itertools.product(
+        sorted({owner.key_space, *owner.same_as}), spellings(call.key)
+    ):
+        if first := holder(draft, keyed_hash(space, key)):
             if first.tool != call.name or first.agent in owner.agents:
                 return first, None
             return first, (
@@ -62,9 +83,10 @@ def _under_an_old_name(
     agent = draft.state.task.agent
     # For each hash that the key would have had, whether the tool came from the same file or code.
     is_same_code = {
-        keyed_hash(owner.key_space, call.key): not owner.marks.isdisjoint(call.origin)
+        keyed_hash(owner.key_space, key): not owner.marks.isdisjoint(call.origin)
         for owner in known.missing_from(call.name, call.keyed_tools)
         if owner.has(agent) or not owner.marks.isdisjoint(call.origin)
+        for key in spellings(call.key)
     }
     used = Intent.objects.filter(key__in=is_same_code) if is_same_code else []
     for key in sorted({row.key for row in used if row.key}):

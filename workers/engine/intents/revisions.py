@@ -18,7 +18,8 @@ def apply_edit(draft: TaskDraft, call: ToolCall, intent: IntentState, new: Prepa
     decision = rulings.decide(draft, call, intent.id, new.arguments, edited=True)
     refusal = rulings.refusal(decision, call.name, new.arguments, new.before)
     key = business_keys.hash_for(draft, call.name, new.key)
-    if not refusal and key and key != intent.key and business_keys.holder(draft, key):
+    others = [h for h in business_keys.hashes_for(draft, call.name, new.key) if h != intent.key]
+    if not refusal and any(business_keys.holder(draft, other) for other in others):
         refusal = f"Its business key would be {(new.key or '')[:200]!r}, which another call has."
     if refusal:
         hooks.refuse_edit(draft, intent, refusal)
