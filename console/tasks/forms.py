@@ -83,7 +83,12 @@ def _optional(label: str, hint: str, **attrs: Any) -> TextField:
 
 class StartForm(PageForm):
     once = TextField(empty_value=None)  # An idempotency key, so a form sent twice acts once.
-    title = _optional("Title", "shown in lists", maxlength=300, autocomplete="off")
+    title = _optional(
+        "Title",
+        "shown in lists, in place of any that the agent gives",
+        maxlength=300,
+        autocomplete="off",
+    )
     key = _optional("Key", "such as a ticket number", autocomplete="off")
     stage = _optional("Stage", "stored in clear")
     labels = TextField("Labels", "one a line, stored in clear", strip=True, rows=2)

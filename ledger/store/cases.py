@@ -25,6 +25,7 @@ Kind = Literal["key", "stage", "label", "subject"]
 
 _LONGEST = {"key": 200, "title": 300, "stage": 60, "label": 60, "subject": 200}
 _LISTS = ("labels", "subjects", "expired_subjects")
+_INTERNAL = ("expired_subjects", "keeps_title")
 _MOST = {"label": 50, "subject": 1000}
 
 
@@ -37,6 +38,8 @@ class Case:
     subjects: tuple[str, ...] = ()
     expired_subjects: tuple[str, ...] = ()
     """The keyed hashes that replace the subjects after erasure for retention."""
+    keeps_title: bool = False
+    """A person typed the title when starting the task, so the agent's own does not replace it."""
 
     @classmethod
     def of(cls, stored: bytes | None) -> "Case":
@@ -50,10 +53,10 @@ class Case:
         return self.title or self.key
 
     def shown(self) -> dict[str, Any]:
-        return {name: value for name, value in asdict(self).items() if name != "expired_subjects"}
+        return {name: value for name, value in asdict(self).items() if name not in _INTERNAL}
 
     def stored(self) -> bytes:
-        fields = asdict(self) if self.expired_subjects else self.shown()
+        fields = {name: v for name, v in asdict(self).items() if v or name not in _INTERNAL}
         return codec.encode({name: list(v) if name in _LISTS else v for name, v in fields.items()})
 
     def tags(self) -> set[tuple[Kind, str]]:
@@ -94,11 +97,19 @@ def hold_key(key: str) -> None:
 
 
 def change(draft: TaskDraft, changes: Mapping[str, Any], address: str | None = None) -> None:
-    """Add `case.changed`. Labels are replaced and subjects are added to. `due` is in seconds."""
+    """Add `case.changed`. Labels are replaced and subjects are added to. `due` is in seconds.
+
+    An `address` means that the agent makes the change.
+    """
     task = draft.state.task
     stored = task.case and reading.part(task.id, task.case, dict(draft.contents), secrets=True)
     old = Case.of(stored or None)
     new = _changed(old, changes)
+    if address is None:
+        keeps_title = bool(new.title) and bool(changes.get("keeps_title") or old.keeps_title)
+        new = replace(new, keeps_title=keeps_title)
+    elif old.keeps_title:
+        new = replace(new, title=old.title)
     due_at = task.due_at if new.stage == old.stage else None
     if (due := changes.get("due")) is not None:
         due_at = draft.at + timedelta(seconds=due)

@@ -195,8 +195,9 @@ def start(page: PageRequest) -> HttpResponse:
 
     def act() -> Done:
         input = fields.read() or {}
-        id, _ = actions.start(actor, agent, input, once, on_behalf_of=behalf, case=case)
-        return Done("You started the task.", reverse("task", args=[id]))
+        typed = case | {"keeps_title": True} if case["title"] else case
+        id, _ = actions.start(actor, agent, input, once, on_behalf_of=behalf, case=typed)
+        return Done(f"You started task {str(id)[:8]} of {agent}.", reverse("task", args=[id]))
 
     if fields.is_sent and (done := page.submit(act)):
         return done
