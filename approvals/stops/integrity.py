@@ -92,7 +92,7 @@ def close_alarm(actor: Actor, id: UUID, reason: str) -> alarms.Alarm:
         try:
             witness.check(witness.folders())
         except Damaged:
-            raise Conflict("log_diverged", alarms.DIVERGED) from None
+            raise Conflict("log_diverged", _HALTED) from None
         end_halt(actor, reason.strip())
     return alarm
 

@@ -7,6 +7,7 @@ from console.audit.forms import PrefillQuery
 from console.erasure import forms
 from console.http.pages import actors
 from console.http.pages.page import Context, Done, PageRequest, page_view
+from console.http.pages.text import counted
 from ledger.access import encryption
 from ledger.access.actors import May
 from ledger.erasure import copies, holds, requests, retention
@@ -85,8 +86,7 @@ def erase(page: PageRequest) -> HttpResponse:
         done = requests.erase(page.actor, form["reason"], form["digest"], **scope)
         # Sessions are stored in clear, so the name is encrypted until the next page has shown it.
         page.request.session[_JUST_ERASED] = encryption.encrypt(whom)
-        count = done.facts.erased
-        return Done(f"You erased {count:,} payload{'s' * (count != 1)}.", reverse("retention"))
+        return Done(f"You erased {counted(done.facts.erased, 'payload')}.", reverse("retention"))
 
     return page.submit(act) or page.render("erasure/erase.html", context)
 
@@ -103,7 +103,7 @@ def _act(page: PageRequest) -> Done:
             form = page.read(forms.RetentionForm)
             days = form["days"]
             agent = retention.set_period(actor, form["agent"], days, confirmed=form["confirmed"])
-            kept = f"for {days:,} day{'s' * (days != 1)}" if days else "for ever"
+            kept = f"for {counted(days, 'day')}" if days else "for ever"
             return Done(f"You set the retention. Tasks of {agent} keep payloads {kept}.", here)
         case "hold":
             form = page.read(forms.HoldForm)

@@ -35,14 +35,14 @@ def require_intact(task: UUID, *, parts: bool) -> None:
     """
     for damage in chains.check_range(task, task).damage:
         if parts or damage.kind not in ("part", "unerased"):
-            message = f"{damage} Nothing was erased. Run: counterfoil verify"
+            message = f"{damage} Nothing was erased. Check the ledger on the Audit page."
             raise Conflict("ledger_damaged", message)
     # A hold on an ancestor covers this task too, and is found through the ancestor's rows.
     for ancestor in Task.objects.get(id=task).lineage if holds.in_force() else ():
         try:
             row_checks.require_indexed(UUID(ancestor))
         except Damaged as damage:
-            message = f"{damage} Nothing was erased. Run: counterfoil verify"
+            message = f"{damage} Nothing was erased. Check the ledger on the Audit page."
             raise Conflict("ledger_damaged", message) from None
 
 

@@ -53,7 +53,8 @@ def set_period(actor: Actor, agent: str, days: int | None, *, confirmed: bool = 
     if days and shorter and not confirmed and (count := _expired({agent: days}).count()):
         raise Conflict(
             "would_erase",
-            f"Tasks of {agent} that ended over {days:,} days ago: {count:,}. Unless they are held, "
+            f"Tasks of {agent} that ended over {days:,} day{'s' * (days != 1)} ago: {count:,}. "
+            "Unless they are held, "
             "their payloads would be erased now, for good. Confirm that to go on.",
         )
     writer.record(actor.id, f.RetentionSet(agent=agent, days=days))

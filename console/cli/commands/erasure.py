@@ -11,12 +11,13 @@ from workers.search import task_search
 
 def list_periods() -> None:
     for agent, days in retention.visible(COMMAND_LINE).items():
-        print(agent, f"{days} days" if days else "for ever", sep="  ")
+        print(agent, f"{days} day{'s' * (days != 1)}" if days else "for ever", sep="  ")
 
 
 def set_period(agent: str, days: int | None, confirm: bool) -> None:
     agent = retention.set_period(COMMAND_LINE, agent, days, confirmed=confirm)
-    kept = f"for {days:,} days after they end. A watchdog then erases them" if days else "for ever"
+    period = f"{days or 0:,} day{'s' * (days != 1)}"
+    kept = f"for {period} after they end. A watchdog then erases them" if days else "for ever"
     print(f"Tasks of {agent} keep their payloads {kept}.")
 
 

@@ -55,8 +55,8 @@ def explain(error: Refusal | Damaged) -> ErrorPage:
         500,
         "The record is damaged",
         str(error),
-        "What is stored is not what was written, so nothing was changed. Run `counterfoil verify` "
-        "to see how far the damage goes, and restore the database from a backup.",
+        "What is stored is not what was written, so nothing was changed. An admin or an auditor "
+        "can see how far the damage goes with Check now, on the Audit page. It may need a backup.",
     )
 
 
