@@ -64,8 +64,11 @@ function syncWithPage() {
 // A one-line field may come filled in. That counts as typed only if the form was just refused.
 const isTyped = (root) =>
   all("textarea, input:checked", root).some((field) => field.value.trim()) ||
-  all("input[type=text]", root).some((field) => field.value !== field.defaultValue) ||
+  all("input:not([type=hidden], [type=checkbox], [type=radio]), select", root).some(isChanged) ||
   Boolean(root.querySelector("form #refusal"));
+
+// What a part of the page is about. A form says so with templates/shared/seen.html.
+const versionOf = (node) => node.dataset.shown ?? node.querySelector(":scope > [data-pinned]")?.value;
 
 function isSameControl(old, fresh) {
   const names = ["id", "name", "type", ...(old.matches("[type=checkbox], [type=radio]") ? ["value"] : [])];
@@ -75,6 +78,7 @@ function isSameControl(old, fresh) {
 // Returning false leaves the old node, and all that is in it, as it is.
 function beforeNodeMorphed(old, fresh) {
   if (old.nodeType !== Node.ELEMENT_NODE) return true;
+  if (old.isOutdated) return delete old.isOutdated;
   if (old.matches("textarea, select, input:not([type=hidden])") && isSameControl(old, fresh)) {
     old.disabled = fresh.disabled;
     if ("suggests" in old.dataset) old.defaultValue = fresh.defaultValue; // This shows until someone types.
@@ -88,12 +92,16 @@ function beforeNodeMorphed(old, fresh) {
     if (old.dataset.loads === fresh.dataset.loads) return false;
     old.replaceChildren(); // Its link has htmx's listeners, so it must not be reused for another.
   }
-  // A vote's form never moves to another stage by itself, even if nothing has been typed in it.
-  const hasMovedOn = old.dataset.stage !== fresh.dataset.stage && [old, fresh].every((n) => n.querySelector("form"));
-  if ("shown" in old.dataset && old.dataset.shown !== fresh.dataset.shown && (hasMovedOn || isTyped(old))) {
-    // The form keeps the digest or attempt that it was begun for, and says so.
-    for (const notice of all("[data-stale]", old)) notice.hidden = false;
-    return false;
+  if (versionOf(old) !== undefined && versionOf(old) !== versionOf(fresh)) {
+    // A vote's form never moves to another stage by itself, even if nothing has been typed in it.
+    const hasMovedOn = old.dataset.stage !== fresh.dataset.stage && [old, fresh].every((n) => n.querySelector("form"));
+    if (hasMovedOn || isTyped(old)) {
+      // The form keeps the digest, attempt or version that it was begun for, and says so.
+      for (const notice of all("[data-stale]", old)) notice.hidden = false;
+      return false;
+    }
+    // Otherwise its fields take the new values too. Old ones under the new version would undo the change.
+    for (const part of all(".field, .nested, textarea, select, input:not([type=hidden])", old)) part.isOutdated = true;
   }
   return true;
 }

@@ -92,7 +92,11 @@ def close_alarm(actor: Actor, id: UUID, reason: str) -> alarms.Alarm:
         try:
             witness.check(witness.folders())
         except Damaged:
-            raise Conflict("log_diverged", _HALTED) from None
+            raise Conflict(
+                "log_diverged",
+                "The database does not extend the last checkpoint yet. Whoever runs the server "
+                "must put the right database back, or accept the restored backup.",
+            ) from None
         end_halt(actor, reason.strip())
     return alarm
 

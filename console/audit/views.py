@@ -99,8 +99,8 @@ def _act(page: PageRequest) -> Done:
             return Done("A check of the whole ledger has started.", here)
         case "close":
             form = page.read(forms.CloseAlarmForm)
-            integrity.close_alarm(actor, form["alarm"], form["reason"])
-            return Done("You closed the alarm.", here)
+            alarm = integrity.close_alarm(actor, form["alarm"], form["reason"])
+            return Done(f"You closed the alarm that {alarm.summary}.", here)
     raise Invalid("unknown_action", "Choose one of: export, check, close.")
 
 

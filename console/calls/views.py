@@ -88,6 +88,7 @@ def _act(page: PageRequest, row: Intent, result: SchemaForm | None) -> Done | No
     call = f"call {str(id)[:8]} of {row.tool}"
     actor.require(May.RECONCILE, row.agent)
     if page.action == "acknowledge":
+        page.require_unchanged("What is wrong with this call", attention.faults_of(row))
         actions.acknowledge(actor, id, page.read(AcknowledgeForm)["reason"])
         return Done(f"You closed {call}.", here)
     if page.action == "check":
@@ -138,6 +139,7 @@ def _describe(page: PageRequest, task: Task, row: Intent, state: State) -> Conte
         "attempts": [(attempt, workers[attempt.worker]) for attempt in intent.attempts],
         "cannot_resolve": why_not(lambda: actor.require(May.RECONCILE, intent.agent)),
         "acknowledge_form": page.form(AcknowledgeForm, "acknowledge", auto_id="remedy-%s"),
+        "seen": attention.faults_of(row),
         "can_check": not why_not(lambda: reconciling.check_readable(intent)),
         "case": descriptions.cases_of(actor, [task.id]).get(task.id),
     }

@@ -1,5 +1,6 @@
 """Retention periods, legal holds and erasures."""
 
+from django.db import transaction
 from django.http import HttpResponse
 from django.urls import reverse
 
@@ -38,11 +39,12 @@ def index(page: PageRequest) -> HttpResponse:
             (
                 agent,
                 days,
+                _period(agent, days),
                 page.form(forms.RetentionForm, about={"agent": agent}, initial={"days": days}),
             )
             for agent, days in retention.visible(actor).items()
         ],
-        "unconfirmed": page.action == "retain" and isinstance(page.refusal, Conflict),
+        "unconfirmed": page.refusal and page.refusal.code == "would_erase",
         "holds": [
             (
                 hold,
@@ -91,6 +93,10 @@ def erase(page: PageRequest) -> HttpResponse:
     return page.submit(act) or page.render("erasure/erase.html", context)
 
 
+def _period(agent: str, days: int | None) -> Context:
+    return {"agent": agent, "days": days}
+
+
 def _prefilled(asked: Context) -> Context:
     return {"kind": "task", "name": asked["task"]} if "task" in asked else {}
 
@@ -101,8 +107,12 @@ def _act(page: PageRequest) -> Done:
     match page.action:
         case "retain":
             form = page.read(forms.RetentionForm)
-            days = form["days"]
-            agent = retention.set_period(actor, form["agent"], days, confirmed=form["confirmed"])
+            agent, days = form["agent"], form["days"]
+            with transaction.atomic():
+                holds.take_lock()
+                subject = f"The retention of {agent[:100]}"
+                page.require_unchanged(subject, _period(agent, retention.periods().get(agent)))
+                agent = retention.set_period(actor, agent, days, confirmed=form["confirmed"])
             kept = f"for {counted(days, 'day')}" if days else "for ever"
             return Done(f"You set the retention. Tasks of {agent} keep payloads {kept}.", here)
         case "hold":
@@ -112,5 +122,5 @@ def _act(page: PageRequest) -> Done:
         case "release":
             form = page.read(forms.ReleaseForm)
             holds.release(actor, form["hold"], form["reason"])
-            return Done("You released the hold.", here)
+            return Done(f"You released hold {str(form['hold'])[:8]}.", here)
     raise Invalid("unknown_action", "Choose one of: retain, hold, release.")

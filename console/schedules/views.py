@@ -5,6 +5,7 @@ from datetime import datetime
 from itertools import islice
 from uuid import UUID
 
+from django.db import transaction
 from django.http import HttpResponse, QueryDict
 from django.urls import reverse
 
@@ -68,17 +69,17 @@ def detail(page: PageRequest, id: UUID) -> HttpResponse:
     schedule = managing.get(actor, id)
     sent = page.request.POST if action == "input" else QueryDict()
     fields = SchemaForm(inputs.schema(creation.definition(schedule.agent)), sent)
-    if done := page.submit(lambda: _act(page, schedule, fields)):
+    if done := page.submit(lambda: _act(page, id, fields)):
         return done
+    schedule = managing.get(actor, id)  # A refusal may be because it has just changed.
     tasks = list(actor.visible(Task).filter(id__in=schedule.recent).order_by("-created_at"))
 
     def describe() -> Context:
         return {
-            "form": page.form(
-                TimingForm, "timing", initial=vars(schedule) | {"time_zone": schedule.zone}
-            ),
+            "form": page.form(TimingForm, "timing", initial=_seen(schedule)),
             **_contents(actor, schedule),
             "schedule": schedule,
+            "seen": _seen(schedule),
             "tasks": tasks,
             "rows": task_rows(actor, tasks),
             "fields": fields,
@@ -93,25 +94,39 @@ def detail(page: PageRequest, id: UUID) -> HttpResponse:
     return page.live("schedules/detail.html", state, describe)
 
 
-def _act(page: PageRequest, schedule: Schedule, fields: SchemaForm) -> Done | None:
+def _seen(schedule: Schedule) -> Context:
+    settings = {name: getattr(schedule, name) for name in ("cron", "missed", "overlap")}
+    is_paused = schedule.next_at is None
+    return settings | {
+        "time_zone": schedule.zone,
+        "sealed": schedule.sealed_input,
+        "paused": is_paused,
+    }
+
+
+@transaction.atomic
+def _act(page: PageRequest, id: UUID, fields: SchemaForm) -> Done | None:
     actor, here = page.actor, page.request.path
-    actor.require(May.SCHEDULE, schedule.agent)
+    schedule = managing.get(actor, id, to_change=True)
+    named = f"schedule {schedule.name} of {schedule.agent}"
+    if page.action != "pause":  # A pause loses nothing, and may be urgent.
+        page.require_unchanged(f"Schedule {schedule.name}", _seen(schedule))
     match page.action:
         case "pause":
-            managing.pause(actor, schedule.id)
-            return Done("You paused the schedule.", here)
+            managing.pause(actor, id)
+            return Done(f"You paused {named}.", here)
         case "resume":
-            managing.resume(actor, schedule.id)
-            return Done("You resumed the schedule.", here)
+            managing.resume(actor, id)
+            return Done(f"You resumed {named}.", here)
         case "remove":
-            managing.remove(actor, schedule.id)
-            return Done(f"You removed schedule {schedule.name}.", reverse("schedules"))
+            managing.remove(actor, id)
+            return Done(f"You removed {named}.", reverse("schedules"))
         case "timing":
-            managing.change(actor, schedule.id, page.read(TimingForm)["timing"])
-            return Done("You changed when it runs.", here)
+            new = managing.change(actor, id, page.read(TimingForm)["timing"])
+            return Done(f"You set {named} to {new.cron} in {new.zone}.", here)
         case "input" if fields.is_sent:
-            managing.change(actor, schedule.id, managing.ScheduleChoices(input=fields.read() or {}))
-            return Done("You replaced its input.", here)
+            managing.change(actor, id, managing.ScheduleChoices(input=fields.read() or {}))
+            return Done(f"You replaced the input of {named}.", here)
         case "input":
             return None
     raise Invalid("unknown_action", "The form names no action. Send it again from here.")

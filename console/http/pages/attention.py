@@ -11,7 +11,7 @@ from approvals import questions
 from approvals.requests import votes
 from console.http.pages import actors, listing, values
 from console.http.pages.page import Done, PageRequest
-from ledger.models import Agent, Approval, Question, Task
+from ledger.models import Agent, Approval, Intent, Question, Task
 from ledger.store import clock, tables
 from ledger.viewing import descriptions
 from workers.attention import handling, items
@@ -123,6 +123,11 @@ def _preview_part(item: Item) -> tuple[UUID, str, str | None]:
         left = item.row.not_done if item.kind in ("partial", "standing") else None
         return item.chain, "error", item.row.outcome if item.kind in ("failed", "blocked") else left
     return item.chain, "summary", getattr(item.row, "summary", None) if item.task else None
+
+
+def faults_of(call: Intent) -> dict[str, object]:
+    """What closing a flagged call would take off Attention, as its form's version."""
+    return {name: getattr(call, name) for name in ("conflict", "verification", "compensation")}
 
 
 def without_decider(page: PageRequest, found: Iterable[Item | None]) -> list[str]:

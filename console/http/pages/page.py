@@ -21,10 +21,10 @@ from django.views.decorators.http import require_http_methods
 
 from approvals.policy.controls import Stop
 from approvals.stops import emergency
-from console.http.pages import errors
+from console.http.pages import errors, text, versions
 from console.http.pages.forms import PageForm, QueryForm
 from ledger.access.actors import Actor, May, actor_for, everyone
-from ledger.errors import Refusal
+from ledger.errors import Conflict, Refusal
 from ledger.format.events import Damaged
 from ledger.models import Account, Agent
 from ledger.store import clock
@@ -53,6 +53,7 @@ class PageRequest:
         self.is_htmx = bool(getattr(request, "htmx", False))
         self.sees_anything = bool(actor.agents(May.SEE))
         self.refusal: Refusal | None = None
+        self._changed: dict[str, object] = {}  # What `require_unchanged` found.
 
     @functools.cached_property
     def served(self) -> frozenset[str]:
@@ -125,7 +126,23 @@ class PageRequest:
         is_sent = self.is_post and (not actions or self.action in actions)
         is_sent &= all(sent.get(name) == str(value) for name, value in about.items())
         options.setdefault("auto_id", "-".join(["%s", *map(str, about.values())]))
-        return form(sent if is_sent else None, **options)
+        if not (is_sent and self._changed):
+            return form(sent if is_sent else None, **options)
+        made = form(versions.merged(sent, self._changed), **options)
+        for name in self._changed.keys() & made.fields.keys():
+            value = ", ".join(versions.as_sent(self._changed[name])) or "not set"
+            made.fields[name].help_text = text.prose(f"Someone changed this. It is now {value}.")
+        return made
+
+    def require_unchanged(self, subject: str, now: Mapping[str, object]) -> None:
+        """Refuse the form unless its page showed these values. `subject` begins the message."""
+        self._changed = versions.changed(self.request.POST, now)
+        if self._changed:
+            raise Conflict(
+                "stale_preview",
+                f"{subject} changed after you opened this page, so nothing was done. Look at it as "
+                "it is now, and send the form again if you still mean to.",
+            )
 
     def submit(self, act: Callable[[], Done | None]) -> HttpResponse | None:
         """Call `act` for a POST. Return its redirect, or None if the page is to be rendered."""

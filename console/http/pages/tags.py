@@ -9,7 +9,7 @@ from django.utils.safestring import SafeString
 
 from approvals.policy import wording
 from approvals.policy.controls import Stop
-from console.http.pages import text, times, values
+from console.http.pages import text, times, values, versions
 from workers.engine import budgets
 
 register = template.Library()
@@ -22,6 +22,7 @@ for _wording in (wording.ruling, wording.stage, wording.cap, wording.trip, wordi
     register.filter(f"{_wording.__name__}_in_words", _wording)
 for _phrase in (wording.name, wording.observation, wording.would_have):
     register.filter(f"{_phrase.__name__}_in_words", _phrase)
+register.filter("version", versions.of)
 register.filter("outcome_in_words", wording.outcome)
 register.filter("scope_in_words", wording.scope)
 
