@@ -28,7 +28,11 @@ class TimingForm(PageForm):
 
     def __init__(self, *args: Any, **options: Any) -> None:
         zones = cron.zones().values()
-        choices = {"time_zone": zones, "missed": MISSED.items(), "overlap": OVERLAP.items()}
+        choices: dict[str, Any] = {
+            "time_zone": zones,
+            "missed": MISSED.items(),
+            "overlap": OVERLAP.items(),
+        }
         super().__init__(*args, choices=choices, **options)
 
     def clean(self) -> dict[str, Any]:

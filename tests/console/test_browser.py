@@ -64,7 +64,7 @@ def test_an_operator_kills_a_hung_task_and_reconciles_its_call(tab, shop, target
     page.get_by_role("link", name="Reconcile the call").click()
     expect(page.get_by_label("run it again")).to_be_disabled()
     page.get_by_role("radio", name="It happened").check()
-    page.locator("#result-json").fill('{"id": "re_1"}')
+    page.locator("[name=result]").fill('{"id": "re_1"}')
     page.locator("#reason").fill("It is in the books.")
     page.get_by_role("button", name="Record that").click()
     expect(page.locator("#timeline")).to_contain_text("succeeded: a person said so")

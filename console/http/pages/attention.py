@@ -10,7 +10,7 @@ from django.urls import reverse
 from approvals import questions
 from approvals.requests import votes
 from console.http.pages import actors, listing, values
-from console.http.pages.page import Done, PageRequest
+from console.http.pages.page import PageRequest
 from ledger.models import Agent, Approval, Intent, Question, Task
 from ledger.store import clock, tables
 from ledger.viewing import descriptions
@@ -147,14 +147,6 @@ def without_decider(page: PageRequest, found: Iterable[Item | None]) -> list[str
         if not any(able):
             subjects.append(item.subject)
     return subjects
-
-
-def to_next(page: PageRequest, message: str, kind: Kind, decided: Approval | Question) -> Done:
-    """Lead to the next item in the person's inbox, or to the task."""
-    task = reverse("task", args=[decided.task])
-    if url := next_url(page, kind, decided):
-        return Done(f"{message} This is the next one.", url, task=task)
-    return Done(message, task)
 
 
 def next_url(page: PageRequest, kind: Kind, decided: Approval | Question) -> str | None:

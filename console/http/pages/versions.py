@@ -28,7 +28,7 @@ def changed(sent: QueryDict, now: Mapping[str, object]) -> dict[str, object]:
 
 
 def merged(sent: QueryDict, changes: Mapping[str, object]) -> QueryDict:
-    """Put the changes into the fields of the same names, where the person left those as they were."""
+    """Put each change into the field of its name, unless the person changed that field too."""
     hashes, data = str(sent["seen"]).split(), sent.copy()
     for name, value in changes.items():
         if _hash(name, as_sent(sent.getlist(name))) in hashes:

@@ -55,8 +55,8 @@ def test_an_approver_clears_their_inbox_on_a_phone(chromium, web, idle):
     expect(page.locator("#result")).to_contain_text("You rejected refund (order: 2).")
     page.get_by_role("link", name="Questions").click()
     page.get_by_role("link", name="What did they quote?").click()
-    page.get_by_label("Price").fill("1 250,5")
-    page.get_by_label("By").fill("03/04/2027 9:30")
+    page.get_by_label("Price").fill("1.250")
+    page.get_by_label("By").fill("2027-04-03T09:30")
     page.get_by_role("button", name="Send the answer").click()
     expect(page.locator("#refusal")).to_contain_text("can be read in two ways")
     idle.approval()  # Which changes the count, and so has the page drawn again.
@@ -64,7 +64,7 @@ def test_an_approver_clears_their_inbox_on_a_phone(chromium, web, idle):
     expect(page.locator(".count")).to_have_text("2")
     expect(page.locator("#fields")).to_contain_text("can be read in two ways")
     assert fits(page)
-    page.get_by_label("By").fill("3 Apr 2027 9:30")
+    page.get_by_label("Price").fill("1 250,5")
     page.get_by_role("button", name="Send the answer").click()
     expect(page.locator(".flash")).to_contain_text("You answered")
     tab.close()
@@ -107,7 +107,7 @@ def test_an_operator_checks_again_after_an_outage(tab, own_shop, target):
         box.check()
     page.get_by_role("button", name="Check again…").click()
     page.get_by_role("button", name="Check 2 calls again").dblclick()
-    expect(page.get_by_role("heading", level=1)).to_have_text("Done for 2 of 2 calls")
+    expect(page.get_by_role("heading", level=1)).to_have_text("Asked again about 2 of 2 calls")
     for order, task in left:
         assert [task.result()] == target.refunds[order]
         assert task.types().count("readback.requested") == 1

@@ -66,7 +66,7 @@ def test_a_refused_verdict_changes_nothing_and_keeps_what_was_typed(doubted):
     for change, status, why in [
         ({"result": "{id: 1}"}, 400, "line 1, column 2"),
         ({"result": "[1]"}, 400, "is not of type 'object'"),
-        ({"result": ""}, 400, "Give the result as JSON"),
+        ({"result": ""}, 400, "Result: Fill this in"),
         ({"reason": ""}, 400, "needs a reason"),
         ({"attempt": "one"}, 400, "names no attempt"),
         ({"attempt": 2}, 409, "the latest is 1"),
@@ -74,7 +74,7 @@ def test_a_refused_verdict_changes_nothing_and_keeps_what_was_typed(doubted):
         page = client.post(url, sent := form | change)
         assert (page.status_code, why in words(page)) == (status, True), change
         assert all(f"\n{sent[name]}</textarea>" in page.text for name in ["result", "reason"])
-        assert 'value="happened" required checked' in page.text
+        assert re.search('value="happened"[^>]* checked', page.text)
     assert "intent.resolved" not in doubted.types()
 
 

@@ -2,6 +2,10 @@
 
 from decimal import Decimal
 
+import pytest
+from playwright.sync_api import expect
+
+from console.questions import complaints
 from console.timeline import differences
 from ledger.models import Approval, Question
 from tests.support.api import Api
@@ -30,9 +34,39 @@ def test_a_question_is_answered_in_local_notation_by_the_group_that_was_asked(cr
     assert f"by {buyer.account.username}" in words(buyer.get(url))
 
     again = task.records("question.asked", 2).facts.question
-    assert "that supplier is closed" in section(buyer.get(f"/questions/{again}/"), "complaint")
+    page = buyer.get(f"/questions/{again}/")
+    assert "Supplier: That supplier is closed." in section(page, "complaint")
+    assert "closed" not in signed_in("viewer").get(f"/questions/{again}/").text
     buyer.post(f"/questions/{again}/", form | {"answer.supplier": "Acme"})
     assert task.result() == ["Acme", Decimal("1250.50"), buyer.account.username]
+
+
+@pytest.mark.slow
+def test_a_question_that_is_asked_again_keeps_the_answer_and_marks_the_field(tab, crew):
+    page, task = tab.page, crew.start_agent("asker", options={}).reaches("waiting", "question")
+    name = tab.sign_in("approver", agents=[task.row.agent]).account.username
+    page.goto(f"/questions/{Question.objects.get(task=task.id).id}/")
+    page.get_by_label("Supplier").fill("nobody")
+    page.get_by_label("Price").fill("1.250,50")
+    expect(page.locator(".reading")).to_have_text("Read as 1\u202f250.50.")
+    page.get_by_role("button", name="Send the answer").click()
+    expect(page.locator("#decide")).to_contain_text("nobody")
+    page.goto(f"/questions/{task.records('question.asked', 2).facts.question}/")
+    expect(page.get_by_label("Supplier")).to_have_value("nobody")
+    expect(page.get_by_label("Supplier")).to_have_accessible_description("That supplier is closed.")
+    expect(page.get_by_label("Price")).to_have_value("1250.50")
+    page.get_by_label("Supplier").fill("Acme ")
+    page.get_by_role("button", name="Send the answer").click()
+    assert task.result() == ["Acme", Decimal("1250.50"), name]
+
+
+def test_complaints_are_put_in_plain_words():
+    recorded = (
+        "The form cannot take this: lines.1.unit_price: Input should be greater than 0; "
+        "the value: Value error, too dear; ask again.."
+    )
+    said = ["Lines 2 unit price: This should be greater than 0.", "Too dear; ask again."]
+    assert list(map(str, complaints.parse(recorded))) == said
 
 
 def test_the_api_lists_and_answers_questions(idle):

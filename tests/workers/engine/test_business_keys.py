@@ -1,7 +1,10 @@
 import time
 
+import pytest
+
 from ledger.access.actors import COMMAND_LINE
 from workers import actions
+from workers.engine.intents import business_keys
 
 
 def test_tasks_racing_on_one_key_make_one_refund(shop, target, order):
@@ -41,3 +44,19 @@ def test_a_key_with_a_lifetime_can_be_used_again_after_it(shop, target, order):
     time.sleep(1)
     shop.start(order, "briefly_keyed").result()
     assert len(target.refunds[order]) == 2
+
+
+@pytest.mark.parametrize("stray", ["{} ", " {}", "{}\u00a0", "{}\u200b\n"])
+def test_a_stray_space_does_not_get_past_a_key(shop, target, order, stray):
+    shop.start(order, "keyed").result()
+    assert shop.start(stray.format(order), "keyed").result()["error"] == "key_conflict"
+    assert len(target.refunds[order]) == 1 and not target.refunds[stray.format(order)]
+
+
+def test_keys_differ_by_more_than_stray_spaces():
+    def stored(key):
+        return business_keys.spellings(key)[0]
+
+    assert stored("1001 : ch_7") == stored("1001:ch_7") != stored("100 1:ch_7")
+    assert stored("1  23") == stored("1 23") != stored("12 3")
+    assert "refund: 1001 " in business_keys.spellings("refund: 1001 ")  # As the release stored it.
