@@ -20,7 +20,7 @@ from ledger.access.actors import Actor, May
 from ledger.errors import Invalid
 from ledger.format import facts as f
 from ledger.format.state import ApprovalState, ApprovalStatus, State, TaskState, VoteState
-from ledger.models import Approval, Intent, Task
+from ledger.models import Approval, Definition, Intent, Task
 from ledger.store import clock, tables
 from ledger.viewing import descriptions, timeline
 
@@ -97,13 +97,15 @@ def edit(page: PageRequest, id: UUID) -> HttpResponse:
     row = votes.admit(actor, id, "edit") if page.is_post else actor.get(Approval, id)
     actor.require(May.APPROVE, row.agent)
     task = actor.get(Task, row.task)
-    form = EditForm(page.request.POST, timeline.part(actor, task, row.arguments))
+    tool = Definition.objects.filter(version=actor.get(Intent, row.intent).version).first()
+    schema = tool.document["arguments"] if tool else {}
+    form = EditForm(page.request.POST, timeline.part(actor, task, row.arguments), schema)
 
     def propose() -> None:
         sent = form.read()
         edits.propose(actor, id, sent["digest"], sent["changes"], sent["reason"], sent["stage"])
 
-    if done := _decide(page, id, propose):
+    if "add_row" not in page.request.POST and (done := _decide(page, id, propose)):
         return done
     state = tables.load(task.id, row.intent)
     approval = state.approvals[id]
@@ -112,7 +114,7 @@ def edit(page: PageRequest, id: UUID) -> HttpResponse:
     context: Context = {
         "approval": approval,
         "task": task,
-        "fields": form.arguments,
+        "form": form,
         "cannot_edit": barred,
     }
     context |= values.load(actor, task.id, summary=approval.summary, before=approval.before)

@@ -111,7 +111,7 @@ def test_get_never_decides(shop, order):
 def test_an_edit_changes_only_what_was_typed_and_shows_the_difference(shop, target, order, note):
     client, task = signed_in("approver"), shop.start(order, "gated", note=note)
     first = task.pending_approval()
-    form = edit_form(client, first) | {"argument 2": " 50.10 "}
+    form = edit_form(client, first) | {"argument 2": " 50,10 "}
     assert client.post(f"/approvals/{first.id}/edit/", form).status_code == 303
     second = task.pending_approval()
     assert task.part(second.arguments) == {"order": order, "amount": Decimal("50.10"), "note": note}
@@ -131,13 +131,14 @@ def test_a_refused_edit_keeps_what_was_typed_and_the_request(shop, order):
     form = edit_form(client, approval)
     for change, status, why in [
         ({}, 400, "changes nothing"),
-        ({"argument 2": "1,250"}, 400, "Write it like 1250.50"),
+        ({"argument 2": "1,250"}, 400, "Write 1250 or 1.25."),
         ({"argument 2": "5", "reason": " "}, 400, "Say why you changed it"),
         ({"argument 2": "5", "digest": "0" * 64}, 409, "not this request's"),
     ]:
         page = client.post(f"/approvals/{approval.id}/edit/", sent := form | change)
         assert (page.status_code, why in words(page)) == (status, True), change
-        assert all(f"\n{sent[name]}</textarea>" in page.text for name in ["argument 2", "reason"])
+        assert f"\n{sent['reason']}</textarea>" in page.text
+        assert f'value="{sent.get("argument 2", "250.00")}"' in page.text
     assert task.pending_approval().id == approval.id
 
 

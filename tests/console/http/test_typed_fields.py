@@ -1,5 +1,6 @@
 """Typing values in real Chromium."""
 
+import re
 from datetime import date, datetime, time
 from decimal import Decimal
 
@@ -65,3 +66,23 @@ def test_a_task_is_started_with_values_that_the_page_reads_back(chromium, web, p
     operator = actor("operator")
     actions.describe(operator, task.id, {"title": "Renamed"})
     assert descriptions.cases_of(operator, [task.id])[task.id].title == "Renamed"
+
+
+def test_an_edit_has_the_same_fields_and_keeps_each_type(tab, idle):
+    paid = {"amount": Decimal("1.125"), "due": date(2027, 1, 15), "ticket": "1001", "rush": False}
+    page, request = tab.page, idle.approval(**paid, scan=b"%PDF", weight=Decimal("2.500"))
+    tab.sign_in("approver", agents=[idle.agent])
+    tab.expect_errors("400")
+    page.goto(f"/approvals/{request.id}/edit/")
+    expect(page.get_by_label("Scan")).to_be_disabled()
+    page.get_by_label("Amount").fill("1.250")
+    page.get_by_label("Due").fill("2027-02-01")
+    page.get_by_label("Ticket").fill("1001 ")
+    page.get_by_label("Reason").fill("As agreed.")
+    page.get_by_role("button", name="Replace the request").click()
+    expect(page.get_by_label("Amount")).to_have_accessible_description(re.compile("1250 or 1.25"))
+    page.get_by_label("Amount").fill("120,50")
+    page.get_by_role("button", name="Replace the request").click()
+    expect(page).to_have_url(f"/approvals/{request.id}/")
+    task = Run(request.task)
+    assert task.part(task.intent.edit) == {"amount": Decimal("120.50"), "due": date(2027, 2, 1)}
