@@ -12,7 +12,16 @@ from django.contrib.auth.password_validation import validate_password
 from django.http import HttpRequest
 
 from console.access.adapters import record_failure
-from console.http.pages.forms import IdField, NumberField, PageForm, QueryForm, TextField
+from console.http.pages.forms import (
+    VERBATIM,
+    IdField,
+    NumberField,
+    PageForm,
+    QueryForm,
+    SuggestingInput,
+    TextField,
+    select,
+)
 from ledger.access import encryption, totp
 from ledger.models import Account
 
@@ -89,24 +98,52 @@ class AddAppForm(ActivateTOTPForm):  # type: ignore[misc]
         self.secret = encryption.decrypt(pending)
 
 
-class NameForm(PageForm):
-    name = TextField(strip=True)
+class AppCodeForm(PageForm):
+    """What the security page asks before the app is changed. `CodeForm` checks it."""
+
+    code = TextField(
+        "Code, to change it", inputmode="numeric", autocomplete="one-time-code", required=True
+    )
+
+
+class NewGroupForm(PageForm):
+    name = TextField(
+        "Name", "cannot be changed later", strip=True, maxlength=100, required=True, **VERBATIM
+    )
+
+
+class MemberForm(PageForm):
+    name = TextField("Account", widget=SuggestingInput, strip=True, required=True, **VERBATIM)
 
 
 class GroupForm(PageForm):
-    group = TextField(strip=True)
+    group = select("Group", "Choose a group", strip=True, required=True)
 
 
 class EmailForm(PageForm):
-    email = TextField()
+    email = TextField("Email address", inputmode="email", **VERBATIM)
 
 
 class GrantForm(PageForm):
-    role = TextField(strip=True)
-    agent = TextField(strip=True, empty_value=None)
+    role = select("Role", "Choose a role", strip=True, required=True)
+    agent = TextField(
+        "On agent",
+        widget=SuggestingInput,
+        strip=True,
+        empty_value=None,
+        placeholder="Every agent",
+        **VERBATIM,
+    )
 
 
-class NewAccountForm(NameForm, EmailForm, GrantForm, GroupForm):
+class NewAccountForm(GrantForm):
+    name = TextField("Name", strip=True, maxlength=150, required=True, **VERBATIM)
+    email = TextField("Email", "optional, for notifications", inputmode="email", **VERBATIM)
+    role = select("Role", "None of its own", strip=True)
+    group = select("Group", "None", strip=True)
+
+    field_order = ["name", "email"]
+
     def clean(self) -> None:
         if (agent := self.cleaned_data["agent"]) and not self.cleaned_data["role"]:
             message = f"Choose the role that it holds on {agent}."
@@ -119,8 +156,10 @@ class _LifetimeField(NumberField):
 
 
 class NewTokenForm(PageForm):
-    label = TextField()
-    days = _LifetimeField("invalid_expiry", "Choose when the token expires.")
+    label = TextField("Label", maxlength=100, placeholder="What it is for", autocomplete="off")
+    days = _LifetimeField(
+        "invalid_expiry", "Choose when the token expires.", label="Expires", widget=forms.Select
+    )
 
 
 class RevokeTokenForm(PageForm):

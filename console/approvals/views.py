@@ -146,6 +146,7 @@ def _describe(page: PageRequest, task: Task, row: Approval, state: State, status
         "is_shown": all(value.part.state == "shown" for value in covered.values()),
         "hidden": sum(value.hidden for value in covered.values()),
         "lookalikes": [found for value in covered.values() for found in value.lookalikes],
+        "form": page.form(VoteForm),
         "may_read": actor.may_read(task),
         "own_vote": next((vote for vote in approval.votes if vote.actor == actor.id), None),
         **_last_edit(actor, later if status == "void" else earlier),

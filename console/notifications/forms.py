@@ -2,13 +2,33 @@ from typing import Any, get_args
 
 from django import forms
 
-from console.http.pages.forms import IdField, ListField, PageForm, QueryForm, TextField, choice
+from console.http.pages.forms import (
+    VERBATIM,
+    IdField,
+    ListField,
+    PageForm,
+    QueryForm,
+    RadioCards,
+    TextField,
+    card,
+    choice,
+    labelled,
+)
 from console.http.pages.listing import ALL
+from console.notifications.kinds import KINDS
 from console.notifications.models import DeliveryStatus
 from console.notifications.webhooks import Choices
 
 STATUSES = (ALL, *get_args(DeliveryStatus))
 _NO_DELIVERY = "That names no delivery. Load the page again."
+_FORMATS = {
+    "standard": card(
+        "Standard", "JSON for a service of your own, signed as Standard Webhooks specifies."
+    ),
+    "slack": card(
+        "Slack", "A chat message, for an incoming webhook of Slack or a compatible service."
+    ),
+}
 
 
 class DeliveriesQuery(QueryForm):
@@ -21,13 +41,27 @@ class RetryForm(PageForm):
 
 
 class WebhookForm(PageForm):
-    url = TextField()
-    name = TextField()
-    format = TextField()
-    agents = ListField()
-    kinds = ListField()
-    enabled = forms.BooleanField(required=False)
-    summaries = forms.BooleanField(required=False)
+    name = TextField("Name", maxlength=100, required=True)
+    url = TextField(
+        "URL", "stored encrypted; only its host is shown again", inputmode="url", **VERBATIM
+    )
+    format = TextField("Format", widget=RadioCards(choices=_FORMATS))
+    enabled = forms.BooleanField(label="Send notifications to it", required=False)
+    summaries = forms.BooleanField(
+        label="Include each call's one-line summary",
+        help_text="A message then says what is asked, such as “Refund 250.00 of order 1042”. "
+        "Everyone who reads the receiver sees it, whatever their role here, and an erasure cannot "
+        "reach a message that has been sent.",
+        required=False,
+    )
+    kinds = ListField(
+        label=labelled("Kinds", "tick none for every kind but completed tasks"),
+        widget=forms.CheckboxSelectMultiple(choices={name: k.label for name, k in KINDS.items()}),
+    )
+    agents = ListField(
+        label=labelled("Agents", "tick none for every agent and the ledger itself"),
+        widget=forms.CheckboxSelectMultiple,
+    )
 
     def clean(self) -> dict[str, Any]:
         sent = self.cleaned_data

@@ -11,9 +11,9 @@ from django.http import HttpResponse
 from django.urls import reverse
 
 from console.http.pages import listing, replies
+from console.http.pages.forms import labelled
 from console.http.pages.page import Done, PageRequest, page_view
 from console.notifications import deliveries, forms, summaries, webhooks
-from console.notifications.kinds import KINDS
 from console.notifications.models import Webhook
 from console.notifications.webhooks import Choices
 from ledger.access.actors import May
@@ -73,13 +73,13 @@ def _act(page: PageRequest) -> Done:
 def new_webhook(page: PageRequest) -> HttpResponse:
     page.actor.require(May.ADMINISTER)
     if not page.is_post:
-        return _webhook_page(page, None, Choices(name=""))
+        return _webhook_page(page, None)
     form = page.read(forms.WebhookForm)
     try:
         return _secret_page(page, *webhooks.add(page.actor, form["url"], form["choices"]))
     except Refusal as refusal:
         page.refusal = refusal
-        return _webhook_page(page, None, form["choices"])
+        return _webhook_page(page, None)
 
 
 @page_view(form=True)
@@ -102,18 +102,17 @@ def webhook(page: PageRequest, id: UUID) -> HttpResponse:
                 return Done(f"Webhook {hook.name} is removed.", reverse("notifications"))
         raise Invalid("unknown_action", "Choose to save, test or remove the webhook.")
 
-    choices = form["choices"] if page.action == "save" else Choices.of(hook)
-    return page.submit(act) or _webhook_page(page, hook, choices)
+    return page.submit(act) or _webhook_page(page, hook)
 
 
-def _webhook_page(page: PageRequest, hook: Webhook | None, choices: Choices) -> HttpResponse:
-    context = {
-        "webhook": hook,
-        "choices": choices,
-        "agents": Agent.objects.order_by("name").values_list("name", "name"),
-        "kinds": [(kind.name, kind.label) for kind in KINDS.values()],
-    }
-    return page.render("notifications/webhook.html", context)
+def _webhook_page(page: PageRequest, hook: Webhook | None) -> HttpResponse:
+    initial = vars(Choices.of(hook) if hook else Choices(name=""))
+    agents = Agent.objects.order_by("name").values_list("name", flat=True)
+    form = page.form(forms.WebhookForm, "save", initial=initial, choices={"agents": agents})
+    if hook:
+        kept = f"leave it empty to keep the one at {hook.host or 'an unreadable address'}"
+        form.fields["url"].label = labelled("URL", kept)
+    return page.render("notifications/webhook.html", {"webhook": hook, "form": form})
 
 
 def _secret_page(page: PageRequest, hook: Webhook, secret: str) -> HttpResponse:

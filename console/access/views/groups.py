@@ -19,13 +19,16 @@ def index(page: PageRequest) -> HttpResponse:
     def act() -> Done | None:
         if page.action != "add":
             return None
-        group = groups.add(page.actor, page.read(forms.NameForm)["name"])
+        group = groups.add(page.actor, page.read(forms.NewGroupForm)["name"])
         return Done(f"The group {group} is made.", reverse("group", args=[group.name]))
 
     if redirect := panels.submit(page, act):
         return redirect
     held = grants.grants_of_many(list(rows))
-    return page.render("access/groups.html", {"rows": list(held.items())})
+    return page.render(
+        "access/groups.html",
+        {"rows": list(held.items()), "form": page.form(forms.NewGroupForm, "add")},
+    )
 
 
 @page_view(form=True)
@@ -35,7 +38,7 @@ def detail(page: PageRequest, name: str) -> HttpResponse:
     def act() -> str | Done | None:
         match page.action:
             case "join" | "leave":
-                account = accounts.find(page.read(forms.NameForm)["name"])
+                account = accounts.find(page.read(forms.MemberForm)["name"])
                 return panels.change_membership(page, group, account)
             case "grant" | "revoke":
                 return panels.change_grant(page, group)
@@ -48,11 +51,12 @@ def detail(page: PageRequest, name: str) -> HttpResponse:
         return redirect
     everyone = accounts.visible(page.actor)
     mapping = settings.OIDC.groups if settings.OIDC else ()
-    context = panels.grant_choices() | {
+    others = everyone.filter(is_active=True, identity=None).exclude(groups=group)
+    choices = {"name": others.values_list("username", flat=True)[:500]}
+    context = panels.grants_panel(page, group) | {
         "group": group,
-        "grants": grants.grants_of(group),
         "members": everyone.filter(groups=group),
-        "others": everyone.filter(is_active=True, identity=None).exclude(groups=group)[:500],
+        "form": page.form(forms.MemberForm, "join", choices=choices),
         "mapped": [theirs for theirs, ours in mapping if ours == name],
     }
     return page.render("access/group.html", context)

@@ -33,7 +33,14 @@ def show_once(request: HttpRequest, kind: str, secret: str) -> None:
 
 def grant_choices() -> Context:
     published = Agent.objects.exclude(definition=None).order_by("name")
-    return {"roles": ROLES, "agents": list(published.values_list("name", flat=True))}
+    roles = [(role, role.capitalize()) for role in ROLES]
+    return {"role": roles, "agent": list(published.values_list("name", flat=True))}
+
+
+def grants_panel(page: PageRequest, holder: grants.Holder) -> Context:
+    choices = grant_choices()
+    form = page.form(forms.GrantForm, "grant", choices=choices)
+    return {"grants": grants.grants_of(holder), "agents": choices["agent"], "grant_form": form}
 
 
 def change_grant(page: PageRequest, holder: grants.Holder) -> str:
@@ -55,7 +62,9 @@ def change_membership(page: PageRequest, group: Group, account: Account) -> str:
 
 def credentials(page: PageRequest, account: Account) -> Context:
     """The context for an account's tokens and app, and for any secret that is to be shown once."""
-    secret, lifetimes = {}, ["7", "30", "90", "365"]
+    secret, lifetimes = {}, [(str(days), f"In {days} days") for days in (7, 30, 90, 365)]
+    lifetimes += [] if account.identity else [("never", "Never")]
+    usual = {"days": tokens.PROVIDER_DAYS if account.identity else 90}
     if page.request.method == "GET" and _SECRET in page.request.session:
         kind, encrypted = page.request.session.pop(_SECRET)
         secret[kind] = encryption.decrypt(encrypted)
@@ -64,8 +73,10 @@ def credentials(page: PageRequest, account: Account) -> Context:
         "account": account,
         "has_totp": totp.is_enabled(account),
         "tokens": tokens.visible(page.actor).filter(account=account),
-        "lifetimes": lifetimes if account.identity else [*lifetimes, "never"],
-        "lifetime": str(tokens.PROVIDER_DAYS) if account.identity else "90",
+        "token_form": page.form(
+            forms.NewTokenForm, "add_token", initial=usual, choices={"days": lifetimes}
+        ),
+        "email_form": page.form(forms.EmailForm, "email", initial={"email": account.email}),
     }
 
 

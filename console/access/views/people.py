@@ -30,12 +30,15 @@ def index(page: PageRequest) -> HttpResponse:
         rows = rows.filter(Q(username__icontains=words) | Q(email__icontains=words))
     found = list(rows.prefetch_related("groups")[: listing.PAGE + 1])
     shown = found[: listing.PAGE]
-    context = panels.grant_choices() | {
+    names = groups.visible(page.actor).values_list("name", flat=True)
+    context = {
+        "form": page.form(
+            forms.NewAccountForm, "add", choices=panels.grant_choices() | {"group": names}
+        ),
         "rows": list(grants.grants_of_many(shown).items()),
         "next": shown[-1].username if len(found) > len(shown) else None,
         "asked": asked,
         "protected": totp.enabled_among(shown),
-        "groups": groups.visible(page.actor),
         "totp_required": totp.is_required(),
     }
     return page.render("access/accounts.html", context)
@@ -65,10 +68,10 @@ def detail(page: PageRequest, id: UUID) -> HttpResponse:
         return redirect
     account.refresh_from_db()  # A change that was refused may have altered this copy.
     joined = list(account.groups.order_by("name"))
-    context = panels.grant_choices() | panels.credentials(page, account)
-    context["grants"] = grants.grants_of(account)
+    context = panels.grants_panel(page, account) | panels.credentials(page, account)
     context["joined"] = list(grants.grants_of_many(joined).items())
-    context["joinable"] = groups.visible(page.actor).exclude(user=account)
+    if names := groups.visible(page.actor).exclude(user=account).values_list("name", flat=True):
+        context["group_form"] = page.form(forms.GroupForm, "join", choices={"group": names})
     return page.render("access/account.html", context)
 
 

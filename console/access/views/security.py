@@ -24,7 +24,7 @@ def overview(page: PageRequest) -> HttpResponse:
     if done := panels.submit(page, lambda: _act(page, account)):
         return done
     context = panels.credentials(page, account) | {"codes_left": len(totp.unused_codes(account))}
-    return page.render("access/security.html", context)
+    return page.render("access/security.html", context | {"code_form": forms.AppCodeForm()})
 
 
 def _act(page: PageRequest, account: Account) -> str | None:
