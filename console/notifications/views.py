@@ -6,13 +6,14 @@ A webhook's secret is shown once, in the reply to the form that made it.
 from uuid import UUID
 
 from django.conf import settings
+from django.db import transaction
 from django.db.models import Q
 from django.http import HttpResponse
 from django.urls import reverse
 
 from console.http.pages import listing, replies
 from console.http.pages.forms import labelled
-from console.http.pages.page import Done, PageRequest, page_view
+from console.http.pages.page import Context, Done, PageRequest, page_view
 from console.notifications import deliveries, forms, summaries, webhooks
 from console.notifications.models import Webhook
 from console.notifications.webhooks import Choices
@@ -84,25 +85,46 @@ def new_webhook(page: PageRequest) -> HttpResponse:
 
 @page_view(form=True)
 def webhook(page: PageRequest, id: UUID) -> HttpResponse:
-    hook, form = webhooks.get(page.actor, id), page.read(forms.WebhookForm)
+    webhooks.get(page.actor, id)
     if page.action == "rekey":
-        return _secret_page(page, *webhooks.rekey(page.actor, id))
+        try:
+            with transaction.atomic():
+                _locked_as_seen(page, id)
+                rekeyed = webhooks.rekey(page.actor, id)
+            return _secret_page(page, *rekeyed)
+        except Refusal as refusal:
+            page.refusal = refusal
+    elif done := page.submit(lambda: _act_on_webhook(page, id)):
+        return done
+    return _webhook_page(page, webhooks.get(page.actor, id))
 
-    def act() -> Done:
-        match page.action:
-            case "save":
-                url = form["url"].strip() or None
-                saved = webhooks.change(page.actor, id, url, **vars(form["choices"]))
-                return Done(f"Webhook {saved.name} is saved.", reverse("notifications"))
-            case "test":
-                deliveries.test_webhook(page.actor, id)
-                return Done(f"A test message to {hook.name} is queued.", reverse("notifications"))
-            case "remove":
-                webhooks.remove(page.actor, id)
-                return Done(f"Webhook {hook.name} is removed.", reverse("notifications"))
-        raise Invalid("unknown_action", "Choose to save, test or remove the webhook.")
 
-    return page.submit(act) or _webhook_page(page, hook)
+@transaction.atomic
+def _act_on_webhook(page: PageRequest, id: UUID) -> Done:
+    back = reverse("notifications")
+    match page.action:
+        case "save":
+            _locked_as_seen(page, id)
+            form = page.read(forms.WebhookForm)
+            url = form["url"].strip() or None
+            saved = webhooks.change(page.actor, id, url, **vars(form["choices"]))
+            return Done(f"Webhook {saved.name} is saved.", back)
+        case "test":
+            delivery = deliveries.test_webhook(page.actor, id)
+            return Done(f"A test message to {delivery.receiver_name} is queued.", back)
+        case "remove":
+            _locked_as_seen(page, id)
+            return Done(f"Webhook {webhooks.remove(page.actor, id).name} is removed.", back)
+    raise Invalid("unknown_action", "Choose to save, test or remove the webhook.")
+
+
+def _seen(hook: Webhook) -> Context:
+    return vars(Choices.of(hook)) | {"endpoint": hook.commitment}
+
+
+def _locked_as_seen(page: PageRequest, id: UUID) -> None:
+    hook = webhooks.locked(page.actor, id)
+    page.require_unchanged(f"Webhook {hook.name}", _seen(hook))
 
 
 def _webhook_page(page: PageRequest, hook: Webhook | None) -> HttpResponse:
@@ -112,7 +134,9 @@ def _webhook_page(page: PageRequest, hook: Webhook | None) -> HttpResponse:
     if hook:
         kept = f"leave it empty to keep the one at {hook.host or 'an unreadable address'}"
         form.fields["url"].label = labelled("URL", kept)
-    return page.render("notifications/webhook.html", {"webhook": hook, "form": form})
+    return page.render(
+        "notifications/webhook.html", {"webhook": hook, "form": form, "seen": hook and _seen(hook)}
+    )
 
 
 def _secret_page(page: PageRequest, hook: Webhook, secret: str) -> HttpResponse:

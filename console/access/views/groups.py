@@ -8,7 +8,7 @@ from django.urls import reverse
 from approvals import group_deletion
 from console.access import forms
 from console.access.views import panels
-from console.http.pages.page import Done, PageRequest, page_view
+from console.http.pages.page import Context, Done, PageRequest, page_view
 from ledger.access import accounts, grants, groups
 
 
@@ -47,7 +47,11 @@ def detail(page: PageRequest, name: str) -> HttpResponse:
                 return Done(f"The group {name} is deleted.", reverse("groups"))
         return None
 
-    if redirect := panels.submit(page, act):
+    def seen() -> Context:
+        members = list(group.user_set.values_list("id", flat=True))
+        return {"id": group.id, "grants": list(grants.grants_of(group)), "members": members}
+
+    if redirect := panels.submit_as_seen(page, f"Group {name}", seen, act):
         return redirect
     everyone = accounts.visible(page.actor)
     mapping = settings.OIDC.groups if settings.OIDC else ()
@@ -55,6 +59,7 @@ def detail(page: PageRequest, name: str) -> HttpResponse:
     choices = {"name": others.values_list("username", flat=True)[:500]}
     context = panels.grants_panel(page, group) | {
         "group": group,
+        "seen": seen(),
         "members": everyone.filter(groups=group),
         "form": page.form(forms.MemberForm, "join", choices=choices),
         "mapped": [theirs for theirs, ours in mapping if ours == name],

@@ -8,6 +8,7 @@ from django.http import HttpRequest, HttpResponse
 from console.access import forms
 from console.http.pages.page import Context, Done, PageRequest
 from ledger.access import encryption, grants, groups, tokens, totp
+from ledger.access.transactions import chain_lock
 from ledger.errors import Invalid
 from ledger.models import Account, Agent
 from ledger.models.catalog import ROLES
@@ -24,6 +25,22 @@ def submit(page: PageRequest, act: Callable[[], str | Done | None]) -> HttpRespo
         return done if isinstance(done, Done) else Done(done, page.request.path)
 
     return page.submit(checked)
+
+
+def submit_as_seen(
+    page: PageRequest,
+    subject: str,
+    seen: Callable[[], Context],
+    act: Callable[[], str | Done | None],
+) -> HttpResponse | None:
+    """Like `submit`, for a page whose forms carry its version. `seen` reads that afresh."""
+
+    def checked() -> str | Done | None:
+        with chain_lock():
+            page.require_unchanged(subject, seen())
+            return act()
+
+    return submit(page, checked)
 
 
 def show_once(request: HttpRequest, kind: str, secret: str) -> None:
@@ -80,13 +97,14 @@ def credentials(page: PageRequest, account: Account) -> Context:
     }
 
 
-def show_token(page: PageRequest, secret: str) -> str:
+def show_token(page: PageRequest, account: Account, secret: str) -> str:
     show_once(page.request, "token", secret)
-    return "The token is made."
+    return f"The token is made for {account}."
 
 
 def revoke_token(page: PageRequest) -> str | None:
     if page.action != "revoke_token":
         return None
-    tokens.revoke_token(page.actor, page.read(forms.RevokeTokenForm)["token"])
-    return "The token is revoked."
+    id = page.read(forms.RevokeTokenForm)["token"]
+    tokens.revoke_token(page.actor, id)
+    return f"Token {str(id)[:8]} is revoked."

@@ -10,7 +10,7 @@ from console.access import forms
 from console.access.views import panels
 from console.http.api.outputs import absolute
 from console.http.pages import listing
-from console.http.pages.page import Done, PageRequest, page_view
+from console.http.pages.page import Context, Done, PageRequest, page_view
 from ledger.access import accounts, grants, groups, passwords, tokens, totp
 from ledger.access.actors import May, actor_for
 from ledger.errors import Invalid
@@ -64,15 +64,28 @@ def _act_on_list(page: PageRequest) -> str | Done | None:
 @page_view(form=True)
 def detail(page: PageRequest, id: UUID) -> HttpResponse:
     account = accounts.get(page.actor, id)
-    if redirect := panels.submit(page, lambda: _act(page, account)):
+    if redirect := panels.submit_as_seen(
+        page, f"Account {account}", lambda: _seen(account), lambda: _act(page, account)
+    ):
         return redirect
-    account.refresh_from_db()  # A change that was refused may have altered this copy.
+    seen = _seen(account)
     joined = list(account.groups.order_by("name"))
     context = panels.grants_panel(page, account) | panels.credentials(page, account)
     context["joined"] = list(grants.grants_of_many(joined).items())
     if names := groups.visible(page.actor).exclude(user=account).values_list("name", flat=True):
         context["group_form"] = page.form(forms.GroupForm, "join", choices={"group": names})
-    return page.render("access/account.html", context)
+    return page.render("access/account.html", context | {"seen": seen})
+
+
+def _seen(account: Account) -> Context:
+    account.refresh_from_db()  # A colleague, or a change that was refused, may have altered it.
+    return {
+        "active": account.is_active,
+        "email": account.email,
+        "grants": list(grants.grants_of(account)),
+        "groups": list(account.groups.all()),
+        "app": totp.is_enabled(account),
+    }
 
 
 def _act(page: PageRequest, account: Account) -> str | None:
@@ -89,7 +102,7 @@ def _act(page: PageRequest, account: Account) -> str | None:
             return f"{account} is signed out, and has no authenticator app now."
         case "email":
             accounts.set_email(actor, account, page.read(forms.EmailForm)["email"])
-            return "The email address is saved."
+            return f"The email address of {account} is saved."
         case "join" | "leave":
             group = groups.find(actor, page.read(forms.GroupForm)["group"])
             return panels.change_membership(page, group, account)
@@ -99,11 +112,11 @@ def _act(page: PageRequest, account: Account) -> str | None:
             return panels.change_grant(page, account)
         case "add_token":
             secret = tokens.add_token(actor, account, **page.read(forms.NewTokenForm))
-            return panels.show_token(page, secret)
+            return panels.show_token(page, account, secret)
     return panels.revoke_token(page)
 
 
 def _show_password_link(page: PageRequest, account: Account) -> str:
     path = passwords.password_link(page.actor, account)
     panels.show_once(page.request, "link", absolute(page.request, path))
-    return "The link is made."
+    return f"A password link for {account} is made."

@@ -13,6 +13,7 @@ from console.access import forms
 from console.access.views import panels
 from console.http.pages.page import Context, PageRequest, page_view
 from ledger.access import accounts, tokens, totp
+from ledger.access.transactions import chain_lock
 from ledger.errors import Invalid
 from ledger.models import Account
 
@@ -24,6 +25,7 @@ def overview(page: PageRequest) -> HttpResponse:
     if done := panels.submit(page, lambda: _act(page, account)):
         return done
     context = panels.credentials(page, account) | {"codes_left": len(totp.unused_codes(account))}
+    context["seen"] = {"email": account.email}
     return page.render("access/security.html", context | {"code_form": forms.AppCodeForm()})
 
 
@@ -42,11 +44,14 @@ def _act(page: PageRequest, account: Account) -> str | None:
             totp.remove(account.actor_id, account)
             return "Your authenticator app is removed."
         case "email":
-            accounts.set_email(page.actor, account, page.read(forms.EmailForm)["email"])
+            with chain_lock():
+                account.refresh_from_db()
+                page.require_unchanged("Your email address", {"email": account.email})
+                accounts.set_email(page.actor, account, page.read(forms.EmailForm)["email"])
             return "Your email address is saved."
         case "add_token":
             secret = tokens.add_own_token(page.actor, **page.read(forms.NewTokenForm))
-            return panels.show_token(page, secret)
+            return panels.show_token(page, account, secret)
     return panels.revoke_token(page)
 
 
