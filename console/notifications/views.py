@@ -130,7 +130,8 @@ def _locked_as_seen(page: PageRequest, id: UUID) -> None:
 def _webhook_page(page: PageRequest, hook: Webhook | None) -> HttpResponse:
     initial = vars(Choices.of(hook) if hook else Choices(name=""))
     agents = Agent.objects.order_by("name").values_list("name", flat=True)
-    form = page.form(forms.WebhookForm, "save", initial=initial, choices={"agents": agents})
+    buttons = ["save"] if hook else []  # The page of a new webhook has no other form.
+    form = page.form(forms.WebhookForm, *buttons, initial=initial, choices={"agents": agents})
     if hook:
         kept = f"leave it empty to keep the one at {hook.host or 'an unreadable address'}"
         form.fields["url"].label = labelled("URL", kept)
