@@ -129,7 +129,7 @@ command(
     flag("url", "URL", "such as http://127.0.0.1:8000/mcp/NAME"),
 )
 command("watchdog", "processes.watchdog", "Watch leases, deadlines and timers.", QUIET)
-command("replay", "processes.replay", "List the unfinished tasks that new code would block.", APPS)
+command("replay", "replay.replay", "List the unfinished tasks that new code would block.", APPS)
 
 # Schedules
 

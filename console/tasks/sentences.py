@@ -57,7 +57,7 @@ SENTENCES: Sentences = {
         intent=Say("The earlier call for the same action was settled.", "quiet"),
         descendant=Say("One of its descendants had ended.", "quiet"),
         missed=Say("What it waited for was already over, so the watchdog woke it.", "warn"),
-        otherwise=Say("The earlier messages with its key had been dealt with.", "quiet"),
+        otherwise=Say("The tasks ahead of it had had their turns.", "quiet"),
     ),
     f.TaskSummoned: Say("The task could go on, so its remote process was called for.", "quiet"),
     f.TaskPaused: Say("{who} paused the task.", "warn", "pause"),
@@ -108,9 +108,25 @@ SENTENCES: Sentences = {
         otherwise=Say("Step {name} failed on try {attempt}, its last.", "bad", "cross"),
     ),
     f.TimerStarted: Say("The agent set a timer for {until}.", icon="clock"),
+    f.ServerAwaited: Say(
+        "An MCP server could not be reached, and is to be tried again at {retry_at}.",
+        "warn",
+        "clock",
+    ),
     f.TimerFired: Say("A timer of the agent's fired.", "quiet"),
     f.ValueRecorded: Say("The value of {name} was recorded.", "quiet"),
     f.ValueValidated: Say("What the agent was given was validated, and recorded.", "quiet"),
+    f.PromptChanged: Say(
+        "The prompt of {name} has changed since it was sent. The recorded reply stands.",
+        "warn",
+        "pen",
+    ),
+    f.ConversationRecorded: Say("The state of its conversation was recorded.", "quiet"),
+    f.ConversationJoined: if_set(
+        behind=Say("Task {behind} has an earlier turn in the same conversation.", icon="clock"),
+        otherwise=Say("Its turn in the conversation began.", "quiet"),
+    ),
+    f.ConversationLeft: Say("Its turn in the conversation ended.", "quiet"),
     f.CallInherited: Say(
         "{name} came to what it had at event {source_seq} of the source.", "quiet"
     ),

@@ -1,4 +1,4 @@
-"""What a revision of a call changed, field by field."""
+"""What a revision of a call or a change of a prompt changed, field by field."""
 
 import re
 from collections.abc import Sequence
@@ -10,6 +10,7 @@ from django.utils.safestring import SafeString
 
 from approvals.requests.lifecycle import MAX_ARGUMENT_BYTES
 from console.http.pages import text, values
+from counterfoil import codec
 from ledger.access.actors import Actor
 from ledger.format import facts as f
 from ledger.models import Approval, Task
@@ -57,6 +58,16 @@ def between(old: values.Value | None, new: values.Value | None) -> list[Differen
     if old and new and old.part.state == new.part.state == "shown":
         return _between("arguments", old, new)
     return None
+
+
+def of_prompt(diff: values.Value | None) -> list[Difference]:
+    """Show the part `diff` of `prompt.changed`, if the reader can see it."""
+    content = diff.part.content if diff else None
+    return [
+        Difference("prompt", change["path"], *_marked(change["was"], change["now"]))
+        for change in (codec.plain(content) if content else ())
+        if isinstance(change, dict) and all(isinstance(side, str) for side in change.values())
+    ]
 
 
 def _by_name(value: values.Value | None) -> dict[str, tuple[str, str, str]]:

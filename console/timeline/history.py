@@ -25,7 +25,8 @@ PAGE = 100
 LARGEST = 4 * 1024  # The bytes of a payload that a timeline loads.
 _EVENTS_BEFORE = 10  # How many events are shown before the one that a link or a page is about.
 _PROSE = ("reason", "error", "detail", "finding", "text")
-_HEADLINE = (*_PROSE, "value", "result", "arguments", "input", "state")
+_HEADLINE = (*_PROSE, "value", "result", "arguments", "input", "state", "diff")
+_NO_HEADLINE = (f.SignalAwaited, f.ChildrenAwaited, f.ConversationRecorded)
 _EMPTY = (b"null", b"[]", b"{}")
 # A call that ends for one of these causes repeats the reason of the event just before.
 _ECHOED = ("vote", "changes", "verdict", "refused", "attempts_spent")
@@ -67,7 +68,7 @@ class EventLine:
     def headline(self) -> values.Value | None:
         """The part that is worth a glance without opening the event."""
         facts = self.facts
-        if self.changes or isinstance(facts, f.SignalAwaited | f.ChildrenAwaited):
+        if self.changes or isinstance(facts, _NO_HEADLINE):
             return None
         if isinstance(facts, f.IntentRejected | f.IntentFailed) and facts.why in _ECHOED:
             return None
@@ -138,6 +139,8 @@ def lines(actor: Actor, task: Task, entries: list[timeline.Entry]) -> list[Event
                 line = replace(line, sentence=f"Event {line.seq} cannot be trusted: {detail}")
             case f.IntentRevised(intent=intent, revision=revision):
                 line = replace(line, changes=changes.get((intent, revision), []))
+            case f.PromptChanged():
+                line = replace(line, changes=differences.of_prompt(line.parts.get("diff")))
             case f.LeaseLost():
                 lease_lost = True
             case f.TaskClaimed() if lease_lost:

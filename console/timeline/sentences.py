@@ -90,7 +90,7 @@ def _show(name: str, value: object) -> object:
         return format_html(
             _ORIGINS[value.kind], _show("source", value.task), value.seq, value.topic
         )
-    if name in ("task", "child", "fork", "source", "to") and isinstance(value, UUID):
+    if name in ("task", "child", "fork", "source", "to", "behind") and isinstance(value, UUID):
         link = '<a class="id" href="{}">{}</a>'
         return format_html(link, reverse("task", args=[value]), str(value)[:8])
     if name == "tasks" and isinstance(value, tuple):

@@ -20,7 +20,16 @@ Int32 = Annotated[int, "32 bits"]
 """An integer whose column has 32 bits. That of a plain `int` has 64."""
 TaskStatus = Literal["queued", "running", "waiting", "paused", "blocked", f.Ending]
 WaitingFor = Literal[
-    "reconciliation", "approval", "question", "stop", "key", "signal", "children", "turn", "timer"
+    "reconciliation",
+    "approval",
+    "question",
+    "stop",
+    "key",
+    "signal",
+    "children",
+    "turn",
+    "conversation",
+    "timer",
 ]
 """If a task has several waits, the one that comes first in this list is shown."""
 OpenStatus = Literal["awaiting_approval", "ready", "in_flight", "in_doubt"]
@@ -89,7 +98,7 @@ class TaskState(Record):
     summoned: bool = False
     """It is remote, and its latest event is `task.summoned`."""
     held_up: bool = False
-    """It waits for a business key or a stop. Only the watchdog notices when those end."""
+    """It waits for a key, a stop or a conversation. Only the watchdog notices when those end."""
     unwinding: Literal["cancelled", "failed"] | None = None
     cause: str | None = None
     """The part with the reason or the error for which it is unwinding."""
@@ -116,6 +125,8 @@ class TaskState(Record):
     """When its parent stopped following it, because it failed or the parent gave up on it."""
     has_unseen: bool = False
     """Its code may not know of an effect, because a result was lost or the task was forked."""
+    conversations: dict[str, int] | None = None
+    """Its place in the queue of each conversation in which it has or awaits a turn."""
 
     @property
     def parent(self) -> UUID | None:

@@ -97,6 +97,11 @@ class Task(StateRow):
                 name="task_retrying", fields=["retrying_since"], condition=~Q(retrying_since=None)
             ),
             models.Index(name="task_held_up", fields=["id"], condition=Q(held_up=True)),
+            models.Index(
+                name="task_in_conversation",
+                fields=["agent"],
+                condition=Q(conversations__isnull=False),
+            ),
             models.Index(name="task_by_source", fields=["source"], condition=~Q(source=None)),
             models.Index(name="task_by_family", fields=["root"], condition=~Q(root=None)),
             models.Index(

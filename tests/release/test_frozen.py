@@ -50,6 +50,9 @@ def test_its_bundle_verifies_and_gives_the_rows_that_it_has(frozen, installation
 def test_its_database_upgrades_and_every_task_finishes_with_each_effect_once(frozen, tmp_path):
     shutil.copytree(frozen, folder := tmp_path / "site")
     tokens = credentials(frozen)["tokens"]
+    # The upgrade comes with a new prompt, which blocks none of the tasks that were left waiting.
+    source = folder / "agents.py"
+    source.write_text(source.read_text().replace("A long message.", "A longer message."))
     with Site.at(folder) as site:
         site.postgres("pg_restore", "--single-transaction", "database.dump")
         site.run("migrate")
@@ -57,7 +60,8 @@ def test_its_database_upgrades_and_every_task_finishes_with_each_effect_once(fro
         states = site.sql("SELECT coalesce(waiting_for, status) FROM ledger_task")
         if frozen == FOLDERS[-1]:
             unfinished = {*get_args(WaitingFor), "queued", "running", "paused", "blocked"}
-            assert {state for (state,) in states} >= unfinished
+            # The first release had no turns in a conversation to wait for.
+            assert {state for (state,) in states} >= unfinished - {"conversation"}
         site.start()
         api, *approvers = (site.client(tokens[name]) for name in ("operator", "first", "second"))
         _see_the_schedule_tick(api)
@@ -66,6 +70,8 @@ def test_its_database_upgrades_and_every_task_finishes_with_each_effect_once(fro
         until(lambda: not api.all("/tasks", status="unfinished"), "every task to end", 90)
 
         assert Counter(site.books) == Counter(EFFECTS)
+        noted = "SELECT remote FROM ledger_event JOIN ledger_task task ON task.id = chain"
+        assert set(site.sql(f"{noted} WHERE type = 'prompt.changed'")) == {(True,), (False,)}
         endings = Counter(t["status"] for t in api.all("/tasks") if t["agent"] != "ticker")
         assert endings == {"completed": len(CASES) + 1, "cancelled": 1, "killed": 1, "failed": 1}
         _see_the_webhook_sign(api, credentials(frozen)["hook"])

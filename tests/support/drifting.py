@@ -4,7 +4,7 @@ import os
 import uuid
 
 import counterfoil as cf
-from tests.support.target import ask
+from tests.support.target import ask, point
 
 SUFFIX = os.environ["TEST_SUFFIX"]
 
@@ -26,3 +26,18 @@ def drifting(order: str) -> str:
 def parent() -> None:
     cf.spawn(drifting, order=f"order-{uuid.uuid4()}")
     cf.wait_for_signal("go")
+
+
+@cf.model(name="draft" + SUFFIX)
+def draft(prompt: str, order: str) -> str:
+    point(order, "model")
+    return "A reply."
+
+
+@cf.agent(name="prompted" + SUFFIX)
+def prompted(order: str) -> str:
+    replies = [draft(f"Be <b>helpfull</b>.\nThis is part {part}.", order) for part in (1, 2)]
+    charge(order, {"replies": replies}, token="a token")
+    cf.wait_for_signal("go")
+    cf.wait_for_signal("go")
+    return "done"

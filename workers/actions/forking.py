@@ -76,6 +76,9 @@ def _inherit(history: History, source: State, draft: TaskDraft) -> None:
     for marker in history.replay.markers.values():
         if isinstance(marker, f.PatchChecked):
             draft.add(marker)
+        elif isinstance(marker, f.ConversationRecorded):
+            value = _copy(draft, history, marker.parts["value"])
+            draft.add(replace(marker, parts={}), value=value)
     # A framework's guard makes its ids and timestamps from a seed and times at side addresses.
     for address, record in history.replay.records.items():
         is_from_guard = "+" in address and record.name in ("now", "uuid")

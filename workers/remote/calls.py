@@ -24,6 +24,7 @@ from ledger.format.state import AttemptState, IntentState
 from ledger.models import Definition
 from ledger.store import clock, writer
 from ledger.store.draft import TaskDraft
+from workers.engine import drift
 from workers.engine.intents import hooks, outcomes
 from workers.engine.operations import markers
 from workers.engine.replay.matching import Diverged
@@ -68,8 +69,13 @@ def _ask(caller: Caller, request: p.Request, step_outcome: p.Outcome | None) -> 
 
 def _replay(caller: Caller, lease: RemoteLease, request: p.Request) -> m.Instruction:
     """Answer a call of a task that has ended from its history. Nothing new may start."""
+    if listed := drift.model_calls(lease.history, request):
+        return _answer(caller, listed)
     try:
-        lease.history.replay.visit(request)
+        drifted = lease.history.replay.visit(request)
+        # Another prompt here usually means new work under an old key, unless it came while it ran.
+        if drifted and not lease.history.replay.drifts:
+            raise Diverged(request.address, drifted, request)
     except Diverged as error:
         reply, difference = status.stop(caller), blocks.difference(caller.task, error)
         reply.standing.detail = f"{difference} For other work, use another key."

@@ -52,6 +52,7 @@ _SURVEY = _all(
     since={"type": "integer"},
     times={"type": "array", "items": _WAITING | {"required": ["address"]}},
 )
+_PAIR: Schema = _TEXTS | {"minItems": 2, "maxItems": 2}
 _READING: Schema = {"type": "array", "items": {"type": "number"}, "minItems": 2, "maxItems": 2}
 SCHEMAS: dict[str, tuple[Schema, Schema]] = {
     "sleep": (_NONE, _all(seconds=_SECONDS)),
@@ -67,6 +68,12 @@ SCHEMAS: dict[str, tuple[Schema, Schema]] = {
     "lose_sight": (_NONE, _all(calls=_TEXTS)),
     "validated.get": (_NONE, _NONE),
     "validated.set": (_OBJECT, _ABOUT | {"required": ["source", "secret"]}),
+    "wait_for_server": (_all(server=_TEXT, error=_TEXT), _NONE),
+    "model_calls": (_NONE, _all(prompts={"type": "boolean"})),
+    "conversation.join": (_NONE, _all(conversation=_TEXT)),
+    "conversation.leave": (_NONE, _all(conversation=_TEXT)),
+    "conversation.get": (_NONE, _NONE),
+    "conversation.set": (_all(value=_OBJECT), _all(tool_secrets={"type": "array", "items": _PAIR})),
     "ask": (_all(question=_TEXT), _ASK),
     "wait_for_signal": (_all(name=_NAME), _all(seconds=_MAYBE_SECONDS)),
     "interrupts": (_NONE, _NONE),
@@ -81,7 +88,8 @@ SCHEMAS: dict[str, tuple[Schema, Schema]] = {
 """The JSON Schemas of each operation's arguments and of its options."""
 SIDE_OPERATIONS = (
     *("note", "patched", "case", "lose_sight", "validated.get", "validated.set"),
-    *("timer", "clock", "survey"),
+    *("timer", "clock", "survey", "model_calls", "wait_for_server"),
+    *("conversation.join", "conversation.leave", "conversation.get", "conversation.set"),
 )
 """These have a + in their addresses, so that making one does not renumber the calls after it."""
 

@@ -96,6 +96,7 @@ DUTIES = [
     Duty("children", _follow_ancestor),
     Duty("stops", lambda _, stop, draft: waits.wake_if_over(draft), needs_stops=True),
     Duty("keys", lambda _, first, draft: waits.wake_if_over(draft)),
+    Duty("conversations", lambda _, ahead, draft: waits.wake_if_over(draft)),
     Duty("verifications", _give_up_verifying),
     Duty("remote tasks", _announce_remote_task),
 ]

@@ -1,4 +1,4 @@
-"""Runs the web server, a worker or a watchdog, or replays tasks as a worker would."""
+"""Runs the web server, a worker or a watchdog."""
 
 import logging
 
@@ -9,13 +9,9 @@ from console.hosting import hash_seed, user_code
 from console.http import address
 from console.http.server import WebServer
 from console.notifications import duties as notifications
-from counterfoil import codec
-from counterfoil.hosting import agents
 from counterfoil.supervision import process_group
 from counterfoil.supervision.supervisor import Supervisor
-from ledger.models import Task
 from workers import broker
-from workers.engine.running import dry_run
 from workers.models import Process
 from workers.processes.host import WorkerHost
 from workers.tracing import duties as tracing
@@ -71,22 +67,3 @@ def watchdog() -> None:
         watchdog_process.run(
             {**audit.for_watchdog(), **notifications.for_watchdog(), **tracing.for_watchdog()}
         )
-
-
-def replay(apps: list[str]) -> int:
-    """Replay each unfinished task under this code. No step, tool or hook is run."""
-    with hash_seed.ledger():
-        user_code.host(apps)
-        unfinished = Task.objects.filter(ended=None, unwinding=None, remote=False)
-        checked = diverging = 0
-        own = unfinished.filter(agent__in=list(agents)).order_by("created_at")
-        for id, agent in own.values_list("id", "agent"):
-            checked += 1
-            if why := dry_run.check(id, agents[agent]):
-                diverging += 1
-                print(f"{id} {agent}: {codec.reveal(why)}")
-        print(f"{diverging:,} of {checked:,} unfinished tasks would be blocked by this code.")
-        others = unfinished.exclude(agent__in=list(agents)).order_by("agent")
-        if missing := list(others.values_list("agent", flat=True).distinct()):
-            print(f"Not checked, since this code has no such agent: {', '.join(missing)}.")
-    return 1 if diverging else 0

@@ -106,9 +106,12 @@ class Wait(StrictRecord):
     - `key`: another task's intent with the same business key.
     - `children`: the child `task`, or all children if none is named.
     - `turn`: the tasks of earlier messages with the same ordering key.
+    - `conversation`: the `task` whose turn in the same conversation comes first.
     """
 
-    kind: Literal["intent", "key", "timer", "stop", "signal", "question", "children", "turn"]
+    kind: Literal[
+        "intent", "key", "timer", "stop", "signal", "question", "children", "turn", "conversation"
+    ]
     intent: UUID | None = None
     stop: UUID | None = None
     signal: str | None = None

@@ -44,6 +44,12 @@ class TimerStarted(CallFacts, type="timer.started"):
     until: datetime
 
 
+class ServerAwaited(CallFacts, type="server.awaited", traits={"setback", "problem"}):
+    """An MCP server that the agent needs could not be reached. The arguments say which, and why."""
+
+    retry_at: datetime
+
+
 class TimerFired(Answered, type="timer.fired"):
     pass
 
@@ -135,6 +141,33 @@ class CallsLost(MarkerFacts, type="calls.lost"):
 
 class ValueValidated(MarkerFacts, type="value.validated"):
     """The result of validating an input or an answer. The part `values` holds it, by name."""
+
+
+class PromptChanged(MarkerFacts, type="prompt.changed", category="models"):
+    """The code gave a recorded model call another prompt. The part `diff` says what changed."""
+
+    name: str
+
+
+class ConversationRecorded(MarkerFacts, type="conversation.recorded"):
+    """What a guard read from a framework's store of conversations, or that it wrote there."""
+
+
+class ConversationJoined(Facts, type="conversation.joined"):
+    """The task has this place in a conversation's queue. `conversation` is a keyed hash.
+
+    If it is `behind` another task, a second event follows when its turn comes.
+    """
+
+    address: str
+    conversation: str
+    place: int
+    behind: UUID | None
+
+
+class ConversationLeft(Facts, type="conversation.left"):
+    address: str
+    conversation: str
 
 
 class HookFailed(MarkerFacts, type="hook.failed", category="tools", traits={"setback", "problem"}):

@@ -30,6 +30,7 @@ from ledger.format.state import State, TaskState, TaskStatus, WaitingFor
 
 _MILLISECOND = timedelta(milliseconds=1)
 _SHOWN_FIRST = get_args(WaitingFor)
+_ENDED_ELSEWHERE = ("key", "stop", "conversation")
 _CALLS = (f.CallFacts, f.IntentCreated)
 _NO_RULE = (f.CallFacts, f.MarkerFacts, f.GatewayFacts, f.ItemFacts)
 
@@ -142,6 +143,13 @@ def _change(task: TaskState, facts: f.Facts, now: datetime) -> TaskState:
             return replace(task, budget=facts.budget)
         case f.CaseChanged():
             return replace(task, case=facts.parts["case"], due_at=facts.due_at)
+        case f.ConversationJoined():
+            places = (task.conversations or {}) | {facts.conversation: facts.place}
+            return replace(task, conversations=places)
+        case f.ConversationLeft():
+            places = dict(task.conversations or {})
+            places.pop(facts.conversation, None)
+            return replace(task, conversations=places or None)
         case f.TaskAcknowledged():
             expect(task.flagged, "the task has nothing to acknowledge")
             return replace(task, flagged=False)
@@ -206,6 +214,7 @@ def _end(
         not_done=not_done,
         flagged=flagged,
         retrying_since=None,
+        conversations=None,
     )
 
 
@@ -240,7 +249,7 @@ def _summarise(state: State, task: TaskState, event: Event, changes: dict[str, A
             ready_at=ready_at,
             summoned=summoned,
             waiting_for=waiting_for,
-            held_up=status == "waiting" and any(w.kind in ("key", "stop") for w in task.waits),
+            held_up=status == "waiting" and any(w.kind in _ENDED_ELSEWHERE for w in task.waits),
         )
     return replace(task, **changes)
 

@@ -9,6 +9,11 @@ from ledger.format import records
 from ledger.format.state import OPEN_INTENT
 from ledger.store.database import query
 
+# Whether the task that `wait` names is no longer ahead of `task` in any conversation.
+IS_NEXT_IN_CONVERSATION = """NOT EXISTS (
+       SELECT FROM ledger_task other, jsonb_each(other.conversations) theirs
+        WHERE other.id = (wait->>'task')::uuid AND theirs.value < task.conversations->theirs.key)"""
+
 # A condition on `task`, a row of ledger_task, and `wait`, one `f.Wait` as jsonb. Its parameters are
 # `now` and `stops`, the ids of the emergency stops in force. Each subquery is one index lookup.
 IS_OVER = f"""(
@@ -27,6 +32,7 @@ IS_OVER = f"""(
        SELECT status <> 'pending' FROM ledger_question WHERE id = (wait->>'question')::uuid)
   WHEN 'children' THEN CASE WHEN wait->>'task' IS NULL THEN task.children = 0 ELSE (
        SELECT ended IS NOT NULL FROM ledger_task WHERE id = (wait->>'task')::uuid) END
+  WHEN 'conversation' THEN {IS_NEXT_IN_CONVERSATION}
   WHEN 'turn' THEN task.position = (
        SELECT min(position) FROM ledger_task WHERE lane = task.lane AND ended IS NULL)
        AND NOT EXISTS (  -- A retried task may come before the one that has the turn.

@@ -55,6 +55,10 @@ def _candidates_sql(now: str, stops: str) -> dict[str, str]:
              FROM ledger_task task, jsonb_array_elements(task.waits) wait, ledger_intent first
             WHERE task.held_up AND wait->>'kind' = 'key'
               AND first.id = (wait->>'intent')::uuid AND first.status NOT IN {OPEN_INTENT}""",
+        "conversations": f"""SELECT task.id, NULL::uuid, (wait->>'task')::uuid
+             FROM ledger_task task, jsonb_array_elements(task.waits) wait
+            WHERE task.held_up AND wait->>'kind' = 'conversation'
+              AND {waits.IS_NEXT_IN_CONVERSATION}""",
         "verifications": """SELECT task, id, NULL FROM ledger_intent
             WHERE verification = 'owed' AND status = 'succeeded'
               AND (SELECT ended FROM ledger_task WHERE id = task) IS NOT NULL""",

@@ -32,9 +32,15 @@ from counterfoil.protocol import (
     Parked,
     Raise,
     Report,
+    Return,
     Run,
     ToolCall,
 )
+
+CATCH_UP = "catch_up"
+"""An operation that no backend sees. It returns once the code has repeated all of its recorded
+calls, or can get no further. A guard uses it before it concludes that a prompt was reworded."""
+_CAUGHT_UP = Return(b"null")
 
 
 class CallQueue:
@@ -62,6 +68,8 @@ class CallQueue:
 
     def recall(self, call: PendingCall) -> bool:
         """Look for the call's answer in the history. Return False if there is none yet."""
+        if _is_catch_up(call):
+            return False
         try:
             answer = self._backend.recall(call.request)
         except Exception as error:
@@ -77,8 +85,12 @@ class CallQueue:
 
     def ask(self, call: PendingCall) -> None:
         self._dequeue(call)
+        reply: Answer | Assignment | Parked
         try:
-            reply = self._backend.ask(call.request)
+            if _is_catch_up(call):
+                reply = Parked(on_replay=True) if self._backend.is_behind() else _CAUGHT_UP
+            else:
+                reply = self._backend.ask(call.request)
         except Exception as error:
             self.deliver(call, error)
             return
@@ -102,6 +114,15 @@ class CallQueue:
             call.ready_at = None
             self.enqueue(call, now)
         calls.clear()
+
+    def stop_catching_up(self) -> bool:
+        """The code can get no further. Answer each `CATCH_UP`, and say whether there was any."""
+        if any("+" in call.request.address for call in self.parked):
+            return False  # A guard waits for a server or a conversation, and will then go on.
+        waiting = list(filter(_is_catch_up, self.premature))
+        for call in waiting:
+            self._mark_answered(call, _CAUGHT_UP)
+        return bool(waiting)
 
     def refresh(self) -> None:
         """Read what others have written, and ask again about each call that waits."""
@@ -152,7 +173,7 @@ class CallQueue:
         """Start nothing more for a call whose caller was cancelled."""
         if call.done or (isinstance(call.request, ToolCall) and _had_effect(call.answer)):
             return
-        if self._backend.abandon(call.request):
+        if not _is_catch_up(call) and self._backend.abandon(call.request):
             if call in self.parked:  # It was sent, and giving up may have settled it.
                 self._dequeue(call)
                 self.enqueue(call, time.monotonic())
@@ -215,3 +236,7 @@ class CallQueue:
 
 def _had_effect(answer: Answer | None) -> bool:
     return answer.code == ResultNotStored.code if isinstance(answer, Raise) else answer is not None
+
+
+def _is_catch_up(call: PendingCall) -> bool:
+    return isinstance(call.request, Operation) and call.request.name == CATCH_UP

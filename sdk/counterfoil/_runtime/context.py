@@ -137,11 +137,8 @@ class Branch:
         return child
 
     def named(self, name: str) -> "Branch":
-        """The branch of that name in this execution, for a framework's calls in any order.
-
-        The name may come from a model, and addresses are permanent, so only its hash is kept.
-        """
-        hashed = hashlib.sha256(name.encode(errors="surrogatepass")).hexdigest()[:16]
+        """The branch of that name in this execution, for a framework's calls in any order."""
+        hashed = hashed_name(name)
         new = Branch(self.execution, hashed, self.note, self.reply, self.step, any_thread=True)
         return self.execution.named.setdefault(hashed, new)
 
@@ -149,6 +146,11 @@ class Branch:
         self.execution.check_awaited()
         if not (self.any_thread or self.unmanaged or self.execution.scheduler.knows_this_thread()):
             raise self.execution.refuse(f"A call {FROM_A_THREAD}")
+
+
+def hashed_name(name: str) -> str:
+    """A branch's name may come from a model, and addresses are permanent, so keep only a hash."""
+    return hashlib.sha256(name.encode(errors="surrogatepass")).hexdigest()[:16]
 
 
 place: ContextVar[Branch | Call | None] = ContextVar("counterfoil_place", default=None)

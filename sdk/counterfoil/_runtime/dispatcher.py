@@ -291,6 +291,8 @@ class Dispatcher:
             return min(self._poll(now), due_in)
         if replaying and timer:
             return self._guess(timer)
+        if calls.stop_catching_up():
+            return 0
         calls.report_losses()
         addresses = [call.request.address for call in waiting]
         if not calls.premature and (first := timers.waiting.first()):

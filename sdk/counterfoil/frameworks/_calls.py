@@ -79,6 +79,7 @@ class ToolUse:
     """False for an inline tool, which is the agent's own code and may make any number of calls."""
     secret: frozenset[str] = frozenset()
     model: type[BaseModel] | None = None
+    reads_only: bool = False
     check_edit: Callable[[Json], Any] | None = None
     """Raises if the arguments, as an approver has edited them, are not acceptable."""
 

@@ -13,6 +13,7 @@ from pydantic import SecretBytes, SecretStr
 from counterfoil._definitions import decorators
 from counterfoil._definitions.base import Recorded
 from counterfoil._definitions.decorators import StepOptions, ToolOptions
+from counterfoil._definitions.refusals import ErrorTests
 from counterfoil._definitions.tool import Tool
 from counterfoil._errors import DefinitionError
 from counterfoil._options import Duration, Retry
@@ -21,7 +22,7 @@ from counterfoil._results.pricing import Price
 from counterfoil._runtime.context import place
 from counterfoil._signatures import schemas
 from counterfoil._signatures.arguments import NamedCall
-from counterfoil.frameworks import _bypass, _runs, _turns
+from counterfoil.frameworks import _bypass, _mcp, _runs, _turns
 from counterfoil.frameworks._calls import Define, ToolUse
 from counterfoil.frameworks._shapes import ToolShape
 from counterfoil.frameworks._turns import Json, ModelTurn
@@ -43,10 +44,23 @@ class BaseGuard:
             cls._instances = []
 
     def __init__(
-        self, *, price: Price | None = None, timeout: Duration = 600, retry: Retry | int = 5
+        self,
+        *,
+        price: Price | None = None,
+        timeout: Duration = 600,
+        retry: Retry | int = 5,
+        refusals: ErrorTests = (),
+        retryable: ErrorTests = (),
     ) -> None:
         """The options are those of `cf.model`, for each call of a model."""
-        self._model = decorators.model(name="model", price=price, timeout=timeout, retry=retry)
+        self._model = decorators.model(
+            name="model",
+            price=price,
+            timeout=timeout,
+            retry=retry,
+            refusals=refusals,
+            retryable=retryable,
+        )
         self._model(lambda: None)  # Refuse a bad option now, and not at the first call.
         self._described: dict[str, _Description] = {}
         self._instances.append(self)
@@ -163,10 +177,13 @@ class BaseGuard:
         else:
             elsewhere = any(each.kind == "tool" for _, each in self._describers(shape))
             definition = _undescribed(shape, elsewhere)
+            if shape.says_read_only and _mcp.honours_hint(requested.branch, shape.name):
+                definition = decorators.step(**_options(shape, {}))(shape.stand_in())
         is_same = not found or found.shape.parameters == shape.parameters
         define: Define = functools.partial(_bound, definition, None if is_same else shape)
         secret = _secret_names(shape, definition)
-        return ToolUse(requested, define, secret=secret, model=shape.model)
+        reads_only = definition.kind == "step"
+        return ToolUse(requested, define, secret=secret, model=shape.model, reads_only=reads_only)
 
 
 def _secret_names(shape: ToolShape, definition: Recorded[..., Any] | None) -> frozenset[str]:

@@ -55,21 +55,26 @@ def wraps_overrides(base: Any, name: str) -> Callable[[Wrapper], Wrapper]:
             if inspect.isfunction(vars(kind).get(name)):
                 wraps_method(kind, name)(wrapper)
 
-        earlier = vars(base).get("__init_subclass__")
-
-        def __init_subclass__(kind: type, /, **options: Any) -> None:
-            if earlier:
-                earlier.__func__(kind, **options)
-            else:
-                super(base, kind).__init_subclass__(**options)
-            wrap_own(kind)
-
-        base.__init_subclass__ = classmethod(__init_subclass__)
-        for kind in _subclasses(base):
-            wrap_own(kind)
+        for_subclasses(base, wrap_own)
         return wrapper
 
     return install
+
+
+def for_subclasses(base: Any, change: Callable[[type], None]) -> None:
+    """Change every subclass, including those defined later."""
+    earlier = vars(base).get("__init_subclass__")
+
+    def __init_subclass__(kind: type, /, **options: Any) -> None:
+        if earlier:
+            earlier.__func__(kind, **options)
+        else:
+            super(base, kind).__init_subclass__(**options)
+        change(kind)
+
+    base.__init_subclass__ = classmethod(__init_subclass__)
+    for kind in _subclasses(base):
+        change(kind)
 
 
 def _subclasses(base: type) -> set[type]:

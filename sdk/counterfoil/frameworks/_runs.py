@@ -25,6 +25,7 @@ from counterfoil._runtime import calls
 from counterfoil._runtime.context import Branch, inside, place
 from counterfoil._runtime.loop import running
 from counterfoil._variables import setting
+from counterfoil.protocol import Operation
 
 PATCH = "counterfoil.guards"
 
@@ -113,9 +114,13 @@ async def streamed_async(items: AsyncGenerator[Any], *identity: object) -> Async
             yield item
 
 
+def run_name(branch: Branch) -> str:
+    return _current(branch).name
+
+
 def ordinals(branch: Branch) -> tuple[int, ...]:
     found = _current(branch).ordinals
-    return found if found and _is_patched(branch) else ()
+    return found if found and is_patched(branch) else ()
 
 
 def note_reply(branch: Branch, time: datetime | None) -> None:
@@ -133,22 +138,38 @@ def records_unguarded() -> bool:
     replay would block it, so they stay unrecorded until it has a reply from a later release.
     """
     branch = agent_code()
-    return branch is not None and (_is_patched(branch) or _state(branch).has_new_reply)
+    return branch is not None and (is_patched(branch) or _state(branch).has_new_reply)
 
 
-def _is_patched(branch: Branch) -> bool:
-    with inside(_side_branch(branch, PATCH)):
-        return recorded.patched(PATCH)
+def is_patched(branch: Branch, marker: str = PATCH) -> bool:
+    with inside(side_branch(branch, marker)):
+        return recorded.patched(marker)
 
 
-def _side_branch(branch: Branch, name: str) -> Branch:
+def side_branch(branch: Branch, name: str) -> Branch:
     """Make a fresh branch each time, so that threads racing to record a value use one address."""
     return Branch(branch.execution, _digest(name), any_thread=True)
 
 
+def operate(
+    branch: Branch,
+    name: str,
+    arguments: dict[str, Any] | None = None,
+    options: dict[str, Any] | None = None,
+    *,
+    later: bool = False,
+) -> Any:
+    """Make an operation on a side branch. Unless `later`, it blocks, even in async code."""
+    address = branch.side_address(name.partition(".")[0])
+    stored = (calls.encode(name, each or {}) for each in (arguments, options))
+    request = Operation(address, name, *stored)
+    then = functools.partial(calls.value_of, branch, address)
+    return calls.make(branch, name, request, calls.no_work, then, later=later)
+
+
 def _record(branch: Branch, operation: str, name: str) -> Any:
     """Get a recorded time or id, or None if the task must stop. Its next call then raises."""
-    with contextlib.suppress(Suspended), inside(_side_branch(branch, name)):
+    with contextlib.suppress(Suspended), inside(side_branch(branch, name)):
         return calls.operate(operation, {}, side=operation)
     return None
 

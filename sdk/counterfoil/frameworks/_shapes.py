@@ -29,6 +29,8 @@ class ToolShape:
     """The author's model of the arguments, which may have validators that `parameters` lack."""
     aliases: tuple[tuple[str, str], ...] = ()
     """Pairs of an argument's name and another name that a model may use for it."""
+    says_read_only: bool = False
+    """Whether its MCP server gives it the read-only hint."""
 
     def stand_in(self) -> Callable[..., Any]:
         """Return a function with this signature, for calls from the agent's own code.

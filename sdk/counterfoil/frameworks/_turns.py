@@ -1,16 +1,16 @@
 """Records a model's turns, and gives them and their tool calls addresses that are stable on replay.
 
 Frameworks start threads and tasks in no fixed order, so each call gets a named branch. A turn is
-named by its agent, what the user last said and the turn that it follows. A tool call is named by
-its turn, its tool and its place in the reply. Neither name contains an id that a model made up, so
-a fork that asks the model again still matches the effects that it inherited.
+named by `_replies`. A tool call is named by its turn, its tool and its place in the reply. Neither
+name contains an id that a model made up, so a fork that asks the model again still matches the
+effects that it inherited.
 """
 
-import json
+import asyncio
 import secrets
 import threading
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import AsyncGenerator, Callable, Iterable, Sequence
 from contextvars import Context, ContextVar, copy_context
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -22,7 +22,8 @@ from counterfoil._results import token_counts
 from counterfoil._runtime.context import Branch, current_branch, inside, place
 from counterfoil._runtime.loop import running, serving
 from counterfoil._variables import setting
-from counterfoil.frameworks import _runs
+from counterfoil.frameworks import _replies, _runs
+from counterfoil.frameworks._conversations import run_now
 
 Json = dict[str, Any]
 
@@ -52,12 +53,16 @@ class RequestedCall:
     """Each set of arguments that has been through a validation step."""
 
 
+@dataclass
+class RecordedReply:
+    native: Any
+
+
 class _TurnState:
     """What one execution of the task's code has seen of its models."""
 
     def __init__(self) -> None:
         self.lock = threading.Lock()
-        self.turns: Counter[str] = Counter()
         self.ids: set[str] = set()
         self.requested: dict[str, RequestedCall] = {}
 
@@ -117,10 +122,13 @@ class ModelTurn:
         with state.lock:
             state.ids.update(ids)
             follows = state.requested[ids[-1]].turn if ids and ids[-1] in state.requested else None
-            parts = [_runs.parent_call.get(), agent, user_said, follows, *ordinals]
-            name = json.dumps(parts, default=str, sort_keys=True)
-            state.turns[name] += 1
-            self._branch = self._parent.named(f"{name}{state.turns[name]}")
+        self._call = _replies.ModelCall(
+            _runs.parent_call.get(), agent, user_said, follows, ordinals, self._prompt
+        )
+
+    async def _find_branch(self, *, is_async: bool) -> None:
+        name = await _replies.name_for(self._parent, self._call, is_async=is_async)
+        self._branch = self._parent.named(name)
 
     def unique_id(self, id: str | None) -> str:
         """Replace a tool call's id if it is missing or repeated, as it is with some providers."""
@@ -134,6 +142,7 @@ class ModelTurn:
         """Return the reply's native form: from the ledger if it is there, or else from `send`."""
         with setting(is_sending, True):
             bound_send = bind_context(send)
+        run_now(self._find_branch(is_async=False))
         with inside(self._branch):
             step = self._define(lambda messages, tools: bound_send())
             return self._register_reply(step(**self._prompt))
@@ -144,8 +153,25 @@ class ModelTurn:
 
         with setting(is_sending, True):
             bound_send = bind_context_async(send)
+        await self._find_branch(is_async=True)
         with inside(self._branch):
             return self._register_reply(await self._define(ask)(**self._prompt))
+
+    async def stream(self, send: Callable[[Callable[[Any], None]], Any]) -> AsyncGenerator[Any]:
+        """Yield the events that `send` passes to its argument, and then the `RecordedReply`.
+
+        On replay `send` does not run, so that is all that comes.
+        """
+        events: asyncio.Queue[Any] = asyncio.Queue()
+        with inside(_runs.side_branch(self._parent, "stream")):  # The task must move no other.
+            call = asyncio.create_task(self.take_async(lambda: send(events.put_nowait)))
+        call.add_done_callback(events.put_nowait)
+        try:
+            while (event := await events.get()) is not call:
+                yield event
+            yield RecordedReply(await call)
+        finally:
+            call.cancel()
 
     def _register_reply(self, reply: Json) -> Any:
         turn, seen = self._branch.name, Counter[str]()

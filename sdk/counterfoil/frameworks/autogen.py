@@ -16,7 +16,7 @@ from pydantic import ValidationError
 from counterfoil._errors import DefinitionError, MisplacedCall, ResultNotStored, Suspended
 from counterfoil._runtime.context import current_branch
 from counterfoil._variables import setting
-from counterfoil.frameworks import _bypass, _runs, _shapes, _turns, _validation
+from counterfoil.frameworks import _bypass, _mcp, _runs, _shapes, _turns, _validation
 from counterfoil.frameworks._calls import ToolError, ToolReply, succeeded
 from counterfoil.frameworks._guard import BaseGuard
 from counterfoil.frameworks._patches import needs, wraps_method, wraps_overrides
@@ -44,6 +44,8 @@ with needs("autogen"):
         ToolSchema,
         Workbench,
     )
+
+    from counterfoil.frameworks import _autogen_state
 
 __all__ = ["Guard"]
 
@@ -136,6 +138,7 @@ class _Workbench(Workbench):
 
     def __init__(self, guard: Guard, own: Workbench, stops: list[BaseException]) -> None:
         self._guard, self._own, self._stops = guard, own, stops
+        self._read_only: dict[str, bool] = {}
 
     async def call_tool(
         self,
@@ -198,7 +201,8 @@ class _Workbench(Workbench):
                 raise ToolError(result.to_text())
             return result.to_text()
 
-        return await self._guard._use(id, ToolShape(name)).run_async(arguments, invoke)
+        shape = ToolShape(name, says_read_only=self._read_only.get(name, False))
+        return await self._guard._use(id, shape).run_async(arguments, invoke)
 
     async def list_tools(self) -> list[ToolSchema]:
         if isinstance(own := self._own, StaticWorkbench):
@@ -207,7 +211,11 @@ class _Workbench(Workbench):
                 ToolShape(names.get(tool.name, tool.name), function=getattr(tool, "_func", None))
                 for tool in own._tools
             )
-        return await own.list_tools()
+            return await own.list_tools()
+        with _ending_any_team(), _mcp.collecting_hints() as hints:
+            tools: list[ToolSchema] = await _mcp.reach(own, own.list_tools)
+        self._read_only |= hints
+        return tools
 
     async def start(self) -> None:
         await self._own.start()
@@ -425,3 +433,4 @@ for _module in (chat_messages, _assistant_agent):
     vars(_module)["uuid"] = _runs.UuidModule(_module)
 # That module uses `datetime` only to ask the time.
 vars(chat_messages)["datetime"] = SimpleNamespace(now=lambda zone: _runs.now().astimezone(zone))
+_autogen_state.install()

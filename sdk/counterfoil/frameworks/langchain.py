@@ -1,11 +1,13 @@
 """The guard for LangChain's agents and LangGraph's graphs."""
 
+import contextlib
 import functools
+import inspect
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from counterfoil.frameworks import _runs, _shapes, _turns, _validation
+from counterfoil.frameworks import _mcp, _runs, _shapes, _turns, _validation
 from counterfoil.frameworks._calls import ToolError, ToolReply, text_of
 from counterfoil.frameworks._guard import BaseGuard
 from counterfoil.frameworks._patches import needs, wraps_method
@@ -31,7 +33,7 @@ with needs("langchain"):
     from langgraph.prebuilt.tool_node import ToolCallRequest
     from langgraph.types import Command
 
-    from counterfoil.frameworks import _langchain_ids
+    from counterfoil.frameworks import _langchain_ids, _langgraph_threads
 
 __all__ = ["Guard"]
 
@@ -86,6 +88,7 @@ class Guard(BaseGuard):
             other_bodies=(getattr(made, "coroutine", None), *bodies),
             model=_validation.if_runs_code(made.args_schema),
             aliases=_shapes.aliases(made.args_schema),
+            says_read_only=_says_read_only(made),
         )
 
     def _begin(
@@ -107,6 +110,23 @@ class Guard(BaseGuard):
 
 def _function(tool: BaseTool) -> Any:
     return getattr(tool, "func", None) or getattr(tool, "coroutine", None)
+
+
+def _says_read_only(tool: BaseTool) -> bool:
+    """`langchain.mcp` nests a server's hints in the metadata. langchain-mcp-adapters does not."""
+    about = tool.metadata or {}
+    nested = about["mcp"].get("tool", {}) if isinstance(about.get("mcp"), dict) else {}
+    return isinstance(tool.args_schema, dict) and _mcp.is_read_only(
+        nested.get("annotations", about)
+    )
+
+
+def _mcp_client(tool: BaseTool) -> Any:
+    """Return the client of a tool from `langchain.mcp`, which only its function holds."""
+    function = _function(tool)
+    if getattr(function, "__module__", "") != "langchain.mcp.tools":
+        return None
+    return inspect.getclosurevars(inspect.unwrap(function)).nonlocals.get("client")
 
 
 def _identity(tool: BaseTool) -> ToolShape:
@@ -170,7 +190,7 @@ class _InterceptedCall:
         self._tool: BaseTool = tool
         self._id, shape = id, guard._shape(tool)
         self._has_validators = shape.model is not None
-        self._use, self._reads_only = guard._use(id, shape), guard._reads_only(shape)
+        self._use = guard._use(id, shape)
         self._paired = tool.response_format == "content_and_artifact"
 
     def tool(self) -> BaseTool:
@@ -207,7 +227,13 @@ class _InterceptedCall:
                 except ToolException as error:
                     return self._complaint(error)
 
-            return self._output(await self._use.run_async(arguments, invoke))
+            async with contextlib.AsyncExitStack() as stack:
+                # The tool would connect by itself, where a failure would leave the call in doubt.
+                if (client := _mcp_client(own)) is not None:
+                    await _mcp.reach(
+                        client, lambda: stack.enter_async_context(client), always_wait=True
+                    )
+                return self._output(await self._use.run_async(arguments, invoke))
 
         copied = own.model_copy()
         vars(copied).update(_run=run, _arun=run_async, **{_ORIGINAL: own})
@@ -249,7 +275,7 @@ class _InterceptedCall:
         return given, lambda sent: method(**sent | injected)
 
     def _complaint(self, error: ToolException) -> _Complaint:
-        if not self._reads_only:
+        if not self._use.reads_only:
             raise error
         if isinstance(self._tool.args_schema, dict):  # That is how an MCP server's tools come.
             raise ToolError(str(error)) from error
@@ -386,3 +412,4 @@ def _result(native: Json) -> ChatResult:
 
 
 _langchain_ids.install()
+_langgraph_threads.install()

@@ -5,20 +5,22 @@ import copy
 import functools
 import inspect
 import json
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
+from contextlib import aclosing
 from contextvars import ContextVar
-from typing import Any, NoReturn, TypeVar, Unpack
+from typing import Any, TypeVar, Unpack
 
 from pydantic import TypeAdapter
 
 from counterfoil._definitions.decorators import ToolOptions
+from counterfoil._definitions.refusals import ErrorTests
 from counterfoil._definitions.tool import Tool
 from counterfoil._errors import DefinitionError
 from counterfoil._options import Duration, Retry
 from counterfoil._results.pricing import Price
 from counterfoil._signatures.arguments import NamedCall
 from counterfoil._variables import setting
-from counterfoil.frameworks import _runs, _shapes, _turns, _validation
+from counterfoil.frameworks import _mcp, _runs, _shapes, _turns, _validation
 from counterfoil.frameworks._calls import ArgumentsRefused, ToolError, ToolReply, ToolUse, text_of
 from counterfoil.frameworks._guard import BaseGuard
 from counterfoil.frameworks._patches import needs, wraps_method, wraps_overrides
@@ -32,6 +34,7 @@ with needs("openai-agents"):
     from agents.mcp import MCPServer
     from agents.models.default_models import get_default_model_settings
     from agents.run import AgentRunner
+    from agents.run_internal.run_steps import QueueCompleteSentinel
     from agents.tool import (
         _FailureHandlingFunctionToolInvoker,
         set_function_tool_failure_error_function,
@@ -41,15 +44,22 @@ with needs("openai-agents"):
     from agents.usage import Usage
     from openai._models import construct_type
     from openai.resources.responses import AsyncResponses
-    from openai.types.responses import CompactedResponse, ResponseOutputItem
+    from openai.types.responses import CompactedResponse, ResponseCompletedEvent, ResponseOutputItem
+
+    from counterfoil.frameworks import _openai_sessions, _openai_streams
 
 __all__ = ["Guard"]
 
 A = TypeVar("A", bound=Agent[Any])
 
-_NO_STREAMING = (
-    "A streamed reply cannot be recorded before it is acted on, so the model was not called. "
-    "Use Runner.run() or run_sync()."
+_ARGUMENTS = (
+    "system_instructions",
+    "input",
+    "model_settings",
+    "tools",
+    "output_schema",
+    "handoffs",
+    "tracing",
 )
 _USAGE = TypeAdapter(Usage)
 _OUTPUTS = (agents.ToolOutputText, agents.ToolOutputImage, agents.ToolOutputFileContent)
@@ -65,9 +75,17 @@ class Guard(BaseGuard):
     """
 
     def __init__(
-        self, *, price: Price | None = None, timeout: Duration = 600, retry: Retry | int = 5
+        self,
+        *,
+        price: Price | None = None,
+        timeout: Duration = 600,
+        retry: Retry | int = 5,
+        refusals: ErrorTests = (),
+        retryable: ErrorTests = (),
     ) -> None:
-        super().__init__(price=price, timeout=timeout, retry=retry)
+        super().__init__(
+            price=price, timeout=timeout, retry=retry, refusals=refusals, retryable=retryable
+        )
         agents.set_tracing_disabled(True)
 
     def agent(self, agent: A, *, provider: ModelProvider | None = None) -> A:
@@ -112,7 +130,8 @@ class Guard(BaseGuard):
         made = tool if isinstance(tool, FunctionTool) else agents.function_tool(tool)
         function = getattr(made, "__wrapped__", None)
         if not inspect.isroutine(function):
-            return ToolShape(made.name, timeout=made.timeout_seconds)
+            hint = _mcp.is_read_only(getattr(made, "_mcp_annotations", None))
+            return ToolShape(made.name, timeout=made.timeout_seconds, says_read_only=hint)
         parameters = _shapes.of_function(function, takes_context=_takes_context(function))
         aliases = _shapes.aliases(function)
         return ToolShape(made.name, parameters, function, made.timeout_seconds, aliases=aliases)
@@ -252,29 +271,33 @@ class _GuardedModel(Model):
             return self.own
         return (self._provider or agents.MultiProvider()).get_model(self.own)
 
-    async def get_response(
-        self,
-        system_instructions: str | None,
-        input: str | list[Any],
-        model_settings: agents.ModelSettings,
-        tools: list[agents.Tool],
-        output_schema: agents.AgentOutputSchemaBase | None,
-        handoffs: list[Handoff[Any, Any]],
-        tracing: agents.ModelTracing,
-        **options: Any,
-    ) -> ModelResponse:
-        async def send() -> ModelResponse:
-            settings = self._settings.resolve(model_settings)
-            given = system_instructions, input, settings, tools, output_schema, handoffs, tracing
-            return await self._model.get_response(*given, **options)
-
+    async def get_response(self, *args: Any, **options: Any) -> ModelResponse:
+        send = self._sending("get_response", args, options)
         if _turns.is_sending.get():
-            return await send()
+            response: ModelResponse = await send()
+            return response
+        return await _respond(self._begin(_named(args, options)), self._model, send)
+
+    def stream_response(self, *args: Any, **options: Any) -> AsyncIterator[Any]:
+        send = self._sending("stream_response", args, options)
+        if _turns.is_sending.get():
+            events: AsyncIterator[Any] = send()
+            return events
+        return _stream(self._begin(_named(args, options)), self._model, send)
+
+    def _sending(self, method: str, args: tuple[Any, ...], options: Json) -> Callable[[], Any]:
+        given = _named(args, options)
+        given["model_settings"] = self._settings.resolve(given["model_settings"])
+        # A model of the user's may have other names for the arguments that come by position.
+        ordered = [given.pop(name) for name in _ARGUMENTS]
+        return lambda: getattr(self._model, method)(*ordered, **given)
+
+    def _begin(self, given: Json) -> _turns.ModelTurn:
+        tools = given["tools"]
         ours = [self._check_guarded(tool) for tool in tools if isinstance(tool, FunctionTool)]
-        ours += [self._guard_handoff(handoff) for handoff in handoffs]
-        prompt = _prompt(system_instructions, input, options)
-        turn = self._guard._turn(self._agent, prompt, ours, _hosted(tools))
-        return await _respond(turn, self._model, send)
+        ours += [self._guard_handoff(handoff) for handoff in given["handoffs"]]
+        prompt = _prompt(given["system_instructions"], given["input"], given)
+        return self._guard._turn(self._agent, prompt, ours, _hosted(tools))
 
     def _check_guarded(self, tool: FunctionTool) -> str:
         if not getattr(tool.on_invoke_tool, "is_guarded", False):
@@ -294,8 +317,9 @@ class _GuardedModel(Model):
         self._guard.agent(target, provider=self._provider)
         return handoff.tool_name
 
-    def stream_response(self, *args: Any, **kwargs: Any) -> NoReturn:
-        raise DefinitionError(_NO_STREAMING)
+
+def _named(args: tuple[Any, ...], options: Json) -> Json:
+    return dict(zip(_ARGUMENTS, args, strict=False)) | options
 
 
 def _prompt(instructions: str | None, input: str | list[Any], options: Json) -> list[Json]:
@@ -317,7 +341,33 @@ async def _respond(turn: _turns.ModelTurn, model: Model, send: Callable[[], Any]
     async def recordable() -> Json:
         return _reply(turn, await send(), getattr(model, "model", None))
 
-    native = await turn.take_async(recordable)
+    return _response(await turn.take_async(recordable))
+
+
+async def _stream(
+    turn: _turns.ModelTurn, model: Model, send: Callable[[], Any]
+) -> AsyncIterator[Any]:
+    """Pass the events on as they come, except the last, which lets the runner act on the reply."""
+
+    async def recordable(emit: Callable[[Any], None]) -> Json:
+        response = await _openai_streams.collect(send(), emit)
+        return _reply(turn, response, getattr(model, "model", None))
+
+    last = None
+    async with aclosing(turn.stream(recordable)) as events:
+        async for event in events:
+            if isinstance(event, ResponseCompletedEvent):
+                last = event
+            elif not isinstance(event, _turns.RecordedReply):
+                yield event
+            else:
+                reply = _response(event.native)
+                for delta in () if last else _openai_streams.whole_texts(reply):
+                    yield delta
+                yield _openai_streams.completed(reply, last)
+
+
+def _response(native: Json) -> ModelResponse:
     output: Any = [construct_type(value=v, type_=ResponseOutputItem) for v in native["output"]]
     return ModelResponse(output, _USAGE.validate_python(native["usage"]), *native["ids"])
 
@@ -386,6 +436,10 @@ async def _invoke_tool(invoke: Any, invoker: Any, *args: Any, **options: Any) ->
     return await invoke(invoker, *args, **options)
 
 
+wraps_overrides(MCPServer, "connect")(_mcp.reaching)
+wraps_overrides(MCPServer, "list_tools")(_mcp.reaching)
+
+
 @wraps_overrides(MCPServer, "call_tool")
 async def _call_mcp_tool(call: Any, server: Any, tool_name: str, *args: Any, **options: Any) -> Any:
     if (errors := _mcp_errors.get()) is None:
@@ -397,24 +451,27 @@ async def _call_mcp_tool(call: Any, server: Any, tool_name: str, *args: Any, **o
     return result
 
 
-@wraps_overrides(Model, "get_response")
-async def _get_response(respond: Any, model: Model, *args: Any, **options: Any) -> Any:
+def _unguarded_turn(model: Model, given: Json) -> _turns.ModelTurn | None:
     if isinstance(model, _GuardedModel) or (guard := Guard._fallback()) is None:
-        return await respond(model, *args, **options)
-    names = "system_instructions", "input", "model_settings", "tools", "output_schema", "handoffs"
-    given = dict(zip(names, args, strict=False)) | options
+        return None
     ours = [tool.name for tool in given["tools"] if isinstance(tool, FunctionTool)]
     ours += [handoff.tool_name for handoff in given["handoffs"]]
-    prompt = _prompt(given["system_instructions"], given["input"], options)
-    turn = guard._turn(_turns.UNGUARDED, prompt, ours, _hosted(given["tools"]))
-    return await _respond(turn, model, lambda: respond(model, *args, **options))
+    prompt = _prompt(given["system_instructions"], given["input"], given)
+    return guard._turn(_turns.UNGUARDED, prompt, ours, _hosted(given["tools"]))
+
+
+@wraps_overrides(Model, "get_response")
+async def _get_response(respond: Any, model: Model, *args: Any, **options: Any) -> Any:
+    send = functools.partial(respond, model, *args, **options)
+    turn = _unguarded_turn(model, _named(args, options))
+    return await (_respond(turn, model, send) if turn else send())
 
 
 @wraps_overrides(Model, "stream_response")
-def _stream_response(stream: Any, *args: Any, **options: Any) -> Any:
-    if Guard._fallback():
-        raise DefinitionError(_NO_STREAMING)
-    return stream(*args, **options)
+def _stream_response(stream: Any, model: Model, *args: Any, **options: Any) -> Any:
+    send = functools.partial(stream, model, *args, **options)
+    turn = _unguarded_turn(model, _named(args, options))
+    return _stream(turn, model, send) if turn else send()
 
 
 @wraps_method(AsyncResponses, "compact")
@@ -434,7 +491,26 @@ async def _compact(compact: Any, responses: Any, **options: Any) -> Any:
 @wraps_method(AgentRunner, "run")
 async def _run(run: Any, runner: Any, starting_agent: Any, input: Any, **options: Any) -> Any:
     with _runs.new_run(starting_agent.name, input):
-        return await run(runner, starting_agent, input, **options)
+        async with _openai_sessions.turn(options.get("session"), input):
+            return await run(runner, starting_agent, input, **options)
+
+
+@wraps_method(AgentRunner, "run_streamed")
+def _run_streamed(run: Any, runner: Any, starting_agent: Any, input: Any, **options: Any) -> Any:
+    with _runs.new_run(starting_agent.name, input):  # The run's task takes this context.
+        return run(runner, starting_agent, input, **options)
+
+
+@wraps_method(agents.run, "start_streaming")
+async def _start_streaming(start: Any, **options: Any) -> Any:
+    result = options["streamed_result"]
+    try:
+        async with _openai_sessions.turn(options.get("session"), options["starting_input"]):
+            return await start(**options)
+    finally:
+        if not result.is_complete:  # The turn never began, and the stream's reader still waits.
+            result.is_complete = True
+            result._event_queue.put_nowait(QueueCompleteSentinel())
 
 
 vars(tracing_provider)["uuid"] = _runs.UuidModule(tracing_provider)

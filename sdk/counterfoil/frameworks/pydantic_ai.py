@@ -2,18 +2,18 @@
 
 import hashlib
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
-from contextlib import asynccontextmanager
+from contextlib import aclosing, asynccontextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import partial
-from typing import Any, NoReturn
+from typing import Any
 
 from pydantic_core import SchemaValidator
 
 from counterfoil._errors import DefinitionError
 from counterfoil._variables import setting
-from counterfoil.frameworks import _runs, _shapes, _turns, _validation
+from counterfoil.frameworks import _mcp, _runs, _shapes, _turns, _validation
 from counterfoil.frameworks._calls import ArgumentsRefused, ToolError
 from counterfoil.frameworks._guard import BaseGuard
 from counterfoil.frameworks._patches import needs, wraps_method, wraps_overrides
@@ -40,12 +40,11 @@ with needs("pydantic-ai"):
     from pydantic_ai.settings import ModelSettings
     from pydantic_ai.toolsets import AbstractToolset, CombinedToolset, ToolsetTool, WrapperToolset
 
+    from counterfoil.frameworks import _pydantic_history
+    from counterfoil.frameworks._pydantic_streams import RecordedStream
+
 __all__ = ["Guard"]
 
-_NO_STREAMING = (
-    "A streamed reply cannot be recorded before it is acted on, so the model was not called. "
-    "Use agent.run() or run_sync(), with no event_stream_handler."
-)
 _guarded_call_id: ContextVar[str] = ContextVar("counterfoil_guarded_call_id", default="")
 """The id of the tool call that a guard is making."""
 
@@ -138,8 +137,31 @@ class _GuardedWrapperModel(WrapperModel):
             return await send()
         return await _respond(self._guard, "compaction", request_context.messages, None, send)
 
-    def request_stream(self, *args: Any, **kwargs: Any) -> NoReturn:
-        raise DefinitionError(_NO_STREAMING)
+    def request_stream(
+        self,
+        messages: list[pa.ModelMessage],
+        model_settings: ModelSettings | None,
+        model_request_parameters: ModelRequestParameters,
+        run_context: RunContext[Any] | None = None,
+    ) -> Any:
+        given = messages, model_settings, model_request_parameters, run_context
+        send = partial(self.wrapped.request_stream, *given)
+        if _turns.is_sending.get():
+            return send()
+        turn = _begin(self._guard, self._agent, messages, model_request_parameters)
+        return _stream(turn, self.wrapped, model_request_parameters, send)
+
+
+def _begin(
+    guard: Guard,
+    agent: str,
+    messages: Sequence[pa.ModelMessage],
+    offered: ModelRequestParameters | None,
+) -> _turns.ModelTurn:
+    offered = offered or ModelRequestParameters()
+    tools = [tool.name for tool in (*offered.function_tools, *offered.output_tools)]
+    hosted = [tool.kind for tool in offered.native_tools]
+    return guard._turn(agent, list(_prompt(messages)), tools, hosted)
 
 
 async def _respond(
@@ -150,23 +172,40 @@ async def _respond(
     send: Callable[[], Any],
 ) -> pa.ModelResponse:
     async def recordable() -> Json:
-        response = await send()
-        parts = [
-            replace(part, tool_call_id=turn.unique_id(part.tool_call_id))
-            if isinstance(part, pa.ToolCallPart)
-            else part
-            for part in response.parts
-        ]
-        response = replace(response, parts=parts)
-        native = pa.ModelMessagesTypeAdapter.dump_python([response], mode="json")
-        said = _assistant_message(response)
-        return _turns.reply(said, response.usage, response.model_name, native)
+        return _reply(turn, await send())
 
-    offered = offered or ModelRequestParameters()
-    tools = [tool.name for tool in (*offered.function_tools, *offered.output_tools)]
-    hosted = [tool.kind for tool in offered.native_tools]
-    turn = guard._turn(agent, list(_prompt(messages)), tools, hosted)
-    [response] = pa.ModelMessagesTypeAdapter.validate_python(await turn.take_async(recordable))
+    turn = _begin(guard, agent, messages, offered)
+    return _response(await turn.take_async(recordable))
+
+
+@asynccontextmanager
+async def _stream(
+    turn: _turns.ModelTurn, model: Model, offered: ModelRequestParameters, send: Callable[[], Any]
+) -> AsyncIterator[RecordedStream]:
+    async def recordable(emit: Callable[[Any], None]) -> Json:
+        async with send() as stream:
+            async for event in stream:
+                emit(event)
+        return _reply(turn, stream.get())
+
+    async with aclosing(turn.stream(recordable)) as events:
+        yield RecordedStream(events, _response, model, offered)
+
+
+def _reply(turn: _turns.ModelTurn, response: pa.ModelResponse) -> Json:
+    parts = [
+        replace(part, tool_call_id=turn.unique_id(part.tool_call_id))
+        if isinstance(part, pa.ToolCallPart)
+        else part
+        for part in response.parts
+    ]
+    response = replace(response, parts=parts)
+    native = pa.ModelMessagesTypeAdapter.dump_python([response], mode="json")
+    return _turns.reply(_assistant_message(response), response.usage, response.model_name, native)
+
+
+def _response(native: Any) -> pa.ModelResponse:
+    [response] = pa.ModelMessagesTypeAdapter.validate_python(native)
     assert isinstance(response, pa.ModelResponse)
     return response
 
@@ -199,7 +238,7 @@ class _Toolset(WrapperToolset[Any]):
                 with setting(_guarded_call_id, ctx.tool_call_id or ""):
                     return await self.wrapped.call_tool(name, sent, ctx, tool)
             except (ModelRetry, ToolFailed) as error:
-                if not self.guard._reads_only(shape):
+                if not use.reads_only:
                     raise
                 if shape.function is None:  # Such as an MCP server's result with `isError`.
                     raise ToolError(error.message) from error
@@ -223,7 +262,9 @@ def _shape_of(name: str, tool: ToolsetTool[Any]) -> ToolShape:
     while hasattr(source, "source_tool"):
         source = source.source_tool
     schema = getattr(getattr(source, "call_func", None), "__self__", None)
-    return _shape(name, schema, tool.tool_def.timeout)
+    shape = _shape(name, schema, tool.tool_def.timeout)
+    hint = _mcp.is_read_only((tool.tool_def.metadata or {}).get("annotations"))
+    return replace(shape, says_read_only=hint and shape.function is None)
 
 
 def _shape(name: str, schema: Any, timeout: float | None) -> ToolShape:
@@ -297,6 +338,10 @@ async def _run(iter: Any, agent: Agent[Any, Any], prompt: Any, options: Json) ->
     if not names and (guard := Guard._fallback()):
         options = options | {"capabilities": [*given, _FallbackCapability(guard, _turns.UNGUARDED)]}
     with _runs.new_run(names, prompt):
+        run_id = options.get("run_id") or str(_runs.new_id("run"))
+        options = options | {"run_id": run_id}
+        if history := options.get("message_history"):
+            options["message_history"] = _pydantic_history.before_run(history, run_id)
         async with iter(agent, prompt, **options | {"infer_name": False}) as run:
             yield run
 
@@ -317,10 +362,14 @@ async def _request(request: Any, model: Model, *args: Any, **options: Any) -> An
     send = partial(request, model, *args, **options)
     if (guard := _fallback_guard(model)) is None:
         return await send()
+    return await _respond(guard, _turns.UNGUARDED, *_given(args, options), send)
+
+
+def _given(args: tuple[Any, ...], options: Json) -> tuple[list[pa.ModelMessage], Any]:
+    """Return a request's messages and parameters."""
     names = "messages", "model_settings", "model_request_parameters"
     given = dict(zip(names, args, strict=False)) | options
-    messages, offered = given["messages"], given["model_request_parameters"]
-    return await _respond(guard, _turns.UNGUARDED, messages, offered, send)
+    return given["messages"], given["model_request_parameters"]
 
 
 @wraps_overrides(Model, "compact_messages")
@@ -333,9 +382,11 @@ async def _compact(compact: Any, model: Model, request_context: Any, **options: 
 
 @wraps_overrides(Model, "request_stream")
 def _request_stream(stream: Any, model: Model, *args: Any, **options: Any) -> Any:
-    if _fallback_guard(model):
-        raise DefinitionError(_NO_STREAMING)
-    return stream(model, *args, **options)
+    send = partial(stream, model, *args, **options)
+    if (guard := _fallback_guard(model)) is None:
+        return send()
+    messages, offered = _given(args, options)
+    return _stream(_begin(guard, _turns.UNGUARDED, messages, offered), model, offered, send)
 
 
 @wraps_overrides(Model, "batch_create")

@@ -58,7 +58,7 @@ def _open_enum(values: str) -> Any:
 
 _ADDRESS = r"^0/[A-Za-z0-9.-]{1,100}/(0|[1-9][0-9]{0,9})"
 _STATUSES = "queued running waiting paused blocked completed failed cancelled killed"
-_WAITS = "reconciliation approval question stop key signal children turn timer"
+_WAITS = "reconciliation approval question stop key signal children turn conversation timer"
 Name = Annotated[str, Field(min_length=1, max_length=100), AfterValidator(_check_name)]
 Id = Annotated[UUID, Field(strict=False)]
 CallAddress = Annotated[str, Field(pattern=rf"{_ADDRESS}$")]

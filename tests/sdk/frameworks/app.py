@@ -13,6 +13,7 @@ from pathlib import Path
 import counterfoil as cf
 from tests.sdk.frameworks import (
     by_hand,
+    chats,
     with_autogen,
     with_langchain,
     with_openai_agents,
@@ -28,6 +29,11 @@ RUNS = {
     if name.startswith(("run", "with_"))
 }
 RUNS |= {"by_hand.run": by_hand.run}
+RUNS |= {
+    f"chats.{name}": function
+    for name, function in vars(chats).items()
+    if name.startswith(("run_", "with_")) and callable(function)
+}
 for name, function in RUNS.items():
     cf.agent(name=name)(function)
 

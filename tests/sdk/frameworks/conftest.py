@@ -11,8 +11,9 @@ import pytest
 from examples.tests.scripted_model import ScriptedModel
 from ledger.models import Task
 from ledger.store import cases
+from tests.sdk.frameworks import chat_model
 from tests.support.processes import PROJECT, Commands
-from tests.support.tasks import Run, actor
+from tests.support.tasks import Run, actor, approve
 from tests.support.waiting import unique, until
 
 APP = "tests.sdk.frameworks.app"
@@ -40,6 +41,7 @@ class Case:
 
     def __init__(self, world, run, where):
         self.world, self.run, self.where, self.order = world, run, where, unique("order")
+        self.key = self.order
 
     def __repr__(self):
         return f"{self.run}, {self.where}"
@@ -57,6 +59,26 @@ class Case:
             self.task = Run.start(self.run, {"said": self.said})
         self.enter(held)
 
+    def say(self, text, held=False, **options):
+        """Start a task for the next turn of a conversation with one of `chats`, and return it."""
+        turn = Case(self.world, self.run, self.where)
+        turn.order = self.order
+        turn.said = json.dumps({"order": self.order, "file": self.file, "text": text, **options})
+        if self.where == "hosted":
+            turn.task = Run.start(self.run, {"said": turn.said})
+        turn.enter(held)
+        return turn
+
+    @property
+    def file(self):
+        return str(self.world.folder / self.order)
+
+    def go_on(self):
+        """Approve the call that the task waits for."""
+        self.waits()
+        approve(self.task.pending_approval())
+        self.enter()
+
     def enter(self, held=False):
         """A new process takes up a remote task, and exits rather than wait for a person.
 
@@ -65,7 +87,7 @@ class Case:
         if self.where == "remote":
             self.report = self.world.folder / unique("report")
             self.world.fork(
-                run=self.run, key=self.order, said=self.said, wait=False, report=str(self.report)
+                run=self.run, key=self.key, said=self.said, wait=False, report=str(self.report)
             )
             if not held:
                 self.exit()
@@ -82,7 +104,7 @@ class Case:
     def __getattr__(self, name):
         if name != "task":
             raise AttributeError(name)
-        rows = Task.objects.filter(id__in=cases.tagged("key", self.order))
+        rows = Task.objects.filter(id__in=cases.tagged("key", self.key))
         return Run(until(rows.order_by("created_at").last, f"the task of {self}").id)
 
     def heard(self):
@@ -98,11 +120,15 @@ class Case:
 
 
 class World:
-    def __init__(self, parent, target, folder, **access):
+    def __init__(self, parent, commands, target, folder, **access):
+        self._commands = commands
         self.target, self.folder, self._parent, self._access = target, folder, parent, access
 
     def fork(self, **given):
         print(json.dumps(given | self._access), file=self._parent.stdin, flush=True)
+
+    def replay(self):
+        return self._commands.run("replay", "--app", APP).stdout
 
     def cases(self, runs, wheres=("hosted", "remote")):
         return [Case(self, run, where) for run in runs for where in wheres]
@@ -116,9 +142,10 @@ def approver(ledger):
 @pytest.fixture(scope="module")
 def world(web, watchdog, target, token_for_all, traces, tmp_path_factory):
     """One worker, and one parent of remote processes, with all four libraries imported."""
-    with ScriptedModel() as provider:
+    with ScriptedModel() as provider, chat_model.serving(target) as chat:
         env = provider.environment | {"TEST_TARGET": target.url, "TEST_TRACES": traces.url}
         env |= {"LANGSMITH_ENDPOINT": traces.url, "OTEL_EXPORTER_OTLP_ENDPOINT": traces.url}
+        env |= {"TEST_CHAT_MODEL": chat}
         env |= {"LANGSMITH_TRACING": "", "LANGCHAIN_TRACING_V2": "", "PYDANTIC_AI_NO_BANNER": "1"}
         parent = subprocess.Popen(
             [sys.executable, "-m", APP],
@@ -134,7 +161,7 @@ def world(web, watchdog, target, token_for_all, traces, tmp_path_factory):
                 until(lambda: worker.output, "the worker to import the libraries", seconds=200)
                 worker.until(lambda: "The worker is running" in worker.output, "the worker")
                 folder = tmp_path_factory.mktemp("frameworks")
-                yield World(parent, target, folder, url=web.url, token=token_for_all)
+                yield World(parent, commands, target, folder, url=web.url, token=token_for_all)
         finally:
             os.killpg(parent.pid, signal.SIGKILL)
             parent.wait()

@@ -215,10 +215,8 @@ def test_what_cannot_be_guarded_is_refused_before_any_effect(world):
         "autogen.with_unguarded_tools": "guards no tools",
         "langchain.with_hosted_tool": 'guard.step("web_search")',
         "langchain.with_no_reply": "No recorded reply asked for this call of wire",
-        "openai_agents.run_streamed": "A streamed reply",
         "openai_agents.with_a_conversation": "With conversation_id",
         "openai_agents.with_hosted_tool": 'guard.step("web_search")',
-        "pydantic_ai.run_streamed": "A streamed reply",
         "pydantic_ai.with_hosted_tool": 'guard.step("web_search")',
     }
     cases = world.cases(refusals, ["hosted"])

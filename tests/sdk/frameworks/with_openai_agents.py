@@ -94,11 +94,6 @@ async def with_tracing(said):
     return await run_async(said)
 
 
-async def run_streamed(said):
-    async for _ in Runner.run_streamed(awaited, said).stream_events():
-        pass
-
-
 async def with_hosted_tool(said):
     await Runner.run(guard.agent(build([agents.WebSearchTool()])), said)
 

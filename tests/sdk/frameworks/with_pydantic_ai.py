@@ -62,11 +62,6 @@ async def run_async(said):
     return (await awaited.run(said)).output
 
 
-async def run_streamed(said):
-    async with awaited.run_stream(said):
-        pass
-
-
 async def with_hosted_tool(said):
     await build([], NativeTool(WebSearchTool())).run(said)
 

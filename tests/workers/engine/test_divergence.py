@@ -7,6 +7,7 @@ import pytest
 import counterfoil as cf
 from counterfoil import codec
 from ledger.access.actors import COMMAND_LINE
+from ledger.erasure import requests as erasure
 from ledger.format import packing
 from tests.support.api import Api
 from tests.support.processes import PROJECT
@@ -102,6 +103,42 @@ def test_changed_code_is_blamed_until_it_is_restored(app, order):
     assert task.records("task.blocked", 2).facts.code_changed is False
 
 
+def test_a_changed_prompt_is_noted_once_and_its_diff_is_a_payload(app, target, order):
+    task, other = app.start("prompted", order=order), Run.unserved(unique("gone"), b"{}")
+    app.deploy(SOURCE.replace("helpfull", "helpful"))
+    forecast = app.commands.run("replay", "--app", "drifting", cwd=app.folder, **app.env)
+    assert forecast.returncode == 0
+    assert f"{task.id} {task.row.agent}: It would go on" in forecast.stdout
+    assert forecast.stdout.count("- Be <b>helpfull</b>.\n    + Be <b>helpful</b>.\n") == 1
+    assert f"{other.id} {other.row.agent}: Not checked, since this code has no" in forecast.stdout
+    assert "prompt.changed" not in task.types()
+
+    for claims in (2, 3):
+        actions.signal(COMMAND_LINE, task.id, "go", None)
+        task.records("task.claimed", claims)
+        task.until(lambda: not task.row.worker, "the task to stop")
+    assert (task.result(), target.passed[order].count("model")) == ("done", 2)
+    assert (task.types().count("prompt.changed"), len(target.refunds[order])) == (1, 1)
+
+    def page(role):
+        return signed_in(role, agents=[task.row.agent]).get(f"/tasks/{task.id}/").text
+
+    assert "<del>helpfull</del>" in page("operator") and "<b>" not in page("operator")
+    assert "The recorded reply stands" in page("viewer") and "helpful" not in page("viewer")
+    plan = erasure.preview(COMMAND_LINE, task.id)
+    erasure.erase(COMMAND_LINE, "It was asked for.", plan.digest, task.id)
+    assert "The recorded reply stands" in page("operator") and "helpful" not in page("operator")
+
+
+def test_an_effect_is_compared_exactly_although_its_prompt_may_change(app, target, order):
+    task = app.start("prompted", order=order)
+    app.deploy(SOURCE.replace("helpfull", "helpful").replace(": replies}", ": replies[:1]}"))
+    forecast = app.commands.run("replay", "--app", "drifting", cwd=app.folder, **app.env)
+    for said in (blocked(task), forecast.stdout):
+        assert 'Argument details.replies[1] was "A reply.", and is now absent.' in said
+    assert (forecast.returncode, len(target.refunds[order])) == (1, 1)
+
+
 def test_with_no_fingerprint_it_says_neither(app, order):
     app.deploy(SOURCE + "\ndel __file__\n")
     task = app.start(order=order)
@@ -154,3 +191,36 @@ def test_a_difference_is_shown_where_it_is(was, now, said):
     found = differences.between(recorded, packing.joined(public), codec.encode(now), ())
     assert said in found
     assert "hush" not in found
+
+
+@cf.model
+def answer(prompt: str) -> str:
+    return f"A reply to {prompt}"
+
+
+def test_a_remote_task_takes_another_prompt_while_it_waits_but_not_once_it_has_ended(remote, order):
+    def enter(key, prompt, *, waits=True):
+        with remote.task(key, wait=False) as task:
+            ids.append(task.id)
+            reply = answer(prompt)
+            if waits:
+                cf.wait_for_signal("go")
+        return reply
+
+    ids = []
+    with pytest.raises(cf.Pending):
+        enter(order, "this")
+    actions.signal(COMMAND_LINE, (task := Run(uuid.UUID(ids[0]))).id, "go", None)
+    assert enter(order, "that") == enter(order, "that") == "A reply to this"
+    assert task.types().count("prompt.changed") == 1
+    enter(f"{order} ended", "this", waits=False)
+    with pytest.raises(cf.TaskEnded, match="use another key"):
+        enter(f"{order} ended", "that", waits=False)
+
+
+def test_a_diff_leaves_out_what_a_long_prompt_has_kept():
+    lines = [f"Rule {number}: {'be kind, ' * 30}always.\n" for number in range(500)]
+    edited = [*lines[:7], lines[7].replace("always", "mostly"), *lines[8:], "And be brief."]
+    first, added = differences.in_prompt({"system": "".join(lines)}, {"system": "".join(edited)})
+    assert first["was"].startswith("…") and len(first["was"]) < 100 and "mostly" in first["now"]
+    assert added == {"path": "system", "was": "", "now": "And be brief."}

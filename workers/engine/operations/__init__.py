@@ -7,7 +7,15 @@ from ledger.errors import Invalid, Refusal
 from ledger.format import facts as f
 from ledger.store.draft import TaskDraft
 from workers.engine.intents import outcomes
-from workers.engine.operations import children, markers, memory, signals, time, topics
+from workers.engine.operations import (
+    children,
+    conversations,
+    markers,
+    memory,
+    signals,
+    time,
+    topics,
+)
 from workers.engine.operations.context import OperationContext
 from workers.engine.replay import unseen
 from workers.engine.replay.history import History
@@ -15,6 +23,7 @@ from workers.engine.replay.history import History
 _BY_NAME: dict[str, Callable[[OperationContext], f.Wait | None]] = {
     "sleep": time.sleep,
     "timer": time.timer,
+    "wait_for_server": time.wait_for_server,
     "clock": time.clock,
     "now": time.now,
     "random": time.random,
@@ -24,6 +33,9 @@ _BY_NAME: dict[str, Callable[[OperationContext], f.Wait | None]] = {
     "case": markers.case,
     "lose_sight": lambda call: unseen.lose(call.draft, call.history, call.operation),
     "validated.set": markers.validated,
+    "conversation.join": conversations.join,
+    "conversation.leave": conversations.leave,
+    "conversation.set": conversations.record,
     "ask": signals.ask,
     "wait_for_signal": signals.wait,
     "interrupts": signals.interrupts,

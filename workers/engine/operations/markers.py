@@ -31,6 +31,8 @@ def passed_over(replay: Replay, request: Request) -> Return | None:
         # The input comes before every call, including those of other branches.
         is_past = "+input." in request.address and replay.is_behind()
         return Return(b"null" if is_past or replay.has_passed(request.address) else b"false")
+    if is_marker(request) and request.name == "conversation.get":
+        return Return(b"false")  # Null would mean that this execution may not write.
     if request.name.startswith("validated."):
         return None
     is_optional = is_marker(request) and request.name not in ("patched", "timer")

@@ -2,17 +2,36 @@
 
 import secrets
 from datetime import datetime, timedelta
+from itertools import takewhile
 from uuid import uuid4
 
 from counterfoil import codec
 from ledger.format import facts as f
 from workers.engine.operations.context import OperationContext
 
+LONGEST_SERVER_WAIT = 60
+
 
 def sleep(call: OperationContext) -> f.Wait | None:
     until = _start_timer(call)
     if until > call.draft.at:
         return f.Wait(kind="timer", until=until)
+    call.record(f.TimerFired)
+    return None
+
+
+def wait_for_server(call: OperationContext) -> f.Wait | None:
+    """Wait before the agent tries a server again, twice as long after each failure in a row."""
+    if isinstance(earlier := call.earlier, f.ServerAwaited):
+        retry_at = earlier.retry_at
+    else:
+        latest = reversed(call.history.replay.records.values())
+        failures = sum(1 for _ in takewhile(lambda r: r.name == call.operation.name, latest))
+        seconds = min(2 ** (failures + 1), LONGEST_SERVER_WAIT)
+        retry_at = call.draft.at + timedelta(seconds=seconds)
+        call.record(f.ServerAwaited, retry_at=retry_at)
+    if retry_at > call.draft.at:
+        return f.Wait(kind="timer", until=retry_at)
     call.record(f.TimerFired)
     return None
 

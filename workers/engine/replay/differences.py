@@ -2,7 +2,9 @@
 
 import json
 from collections.abc import Collection, Iterator
-from itertools import islice, takewhile
+from difflib import SequenceMatcher
+from itertools import islice, takewhile, zip_longest
+from typing import TypedDict
 
 from counterfoil import codec
 from ledger.format import packing
@@ -12,6 +14,17 @@ _WIDTH = 80
 _LEAD = 20
 """How many characters are shown before the first difference between two long values."""
 _ABSENT = object()
+_MOST_CHANGES = 20
+_CONTEXT = 60
+_LONGEST_CHANGE = 1000
+
+
+class Change(TypedDict):
+    """One place where a prompt has changed. A side that has nothing there is empty."""
+
+    path: str
+    was: str
+    now: str
 
 
 def between(recorded: bytes, public: bytes, requested: bytes, secret: Collection[str]) -> str:
@@ -82,8 +95,57 @@ def _written(value: object) -> str:
 
 def _sentence(path: str, was: str, now: str) -> str:
     if max(len(was), len(now)) > _WIDTH:
-        alike = takewhile(lambda pair: pair[0] == pair[1], zip(was, now, strict=False))
-        start = max(sum(1 for _ in alike) - _LEAD, 0)
+        start = max(_in_common(was, now) - _LEAD, 0)
         lead = "…" if start else ""
         was, now = (lead + codec.shorten(text[start:], _WIDTH) for text in (was, now))
     return f"Argument {path} was {was}, and is now {now}."
+
+
+def _in_common(one: str, other: str) -> int:
+    """The length of their common prefix."""
+    return sum(1 for _ in takewhile(lambda pair: pair[0] == pair[1], zip(one, other, strict=False)))
+
+
+def in_prompt(was: object, now: object) -> list[Change]:
+    """The changes between two prompts, as plain JSON whose secrets are already withheld."""
+    found = list(islice(_changes("", was, now), _MOST_CHANGES + 1))
+    if len(found) > _MOST_CHANGES:
+        found[-1] = Change(path="There are more changes.", was="", now="")
+    return found or [Change(path="Only a secret, or the type of a value, changed.", was="", now="")]
+
+
+def _changes(path: str, was: object, now: object) -> Iterator[Change]:
+    if isinstance(was, dict) and isinstance(now, dict):
+        for key in was | now:
+            inner = f"{path}.{codec.shorten(key, _WIDTH)}".removeprefix(".")
+            yield from _changes(inner, was.get(key, _ABSENT), now.get(key, _ABSENT))
+    elif isinstance(was, list) and isinstance(now, list):
+        # The lists are aligned first, so that one added tool or message is one change.
+        for old, new in _unlike(list(map(_written, was)), list(map(_written, now))):
+            for i, j in zip_longest(range(len(was))[old], range(len(now))[new]):
+                items = _ABSENT if i is None else was[i], _ABSENT if j is None else now[j]
+                yield from _changes(f"{path}[{i if j is None else j}]", *items)
+    elif isinstance(was, str) and isinstance(now, str):
+        old_lines, new_lines = was.splitlines(keepends=True), now.splitlines(keepends=True)
+        for old, new in _unlike(old_lines, new_lines):
+            yield _excerpt(path, "".join(old_lines[old]), "".join(new_lines[new]))
+    elif _written(was) != _written(now):
+        yield _excerpt(path, *("" if side is _ABSENT else _written(side) for side in (was, now)))
+
+
+def _unlike(old: list[str], new: list[str]) -> list[tuple[slice, slice]]:
+    steps = SequenceMatcher(None, old, new).get_opcodes()
+    return [(slice(a, b), slice(c, d)) for kind, a, b, c, d in steps if kind != "equal"]
+
+
+def _excerpt(path: str, was: str, now: str) -> Change:
+    """Leave out most of what the two texts begin and end with in common."""
+    same = _in_common(was, now)
+    start = max(same - _CONTEXT, 0)
+    end = max(_in_common(was[same:][::-1], now[same:][::-1]) - _CONTEXT, 0)
+
+    def cut(text: str) -> str:
+        kept = codec.shorten(text[start : len(text) - end], _LONGEST_CHANGE)
+        return "…" * bool(start) + kept + "…" * bool(end)
+
+    return Change(path=path, was=cut(was), now=cut(now))

@@ -14,17 +14,26 @@ from counterfoil import (
     Unanswered,
     codec,
 )
-from counterfoil.protocol import Answer, Operation, Raise, Request, Return
+from counterfoil.protocol import Answer, Operation, Raise, Request, Return, StepCall
 from ledger.format import facts as f
 from ledger.format import packing
 from ledger.format.events import Event
 from ledger.format.records import replace as replace_facts
-from ledger.format.state import IntentState, State
+from ledger.format.state import IntentState, State, TaskState
 from workers.engine.replay.near_duplicates import NearDuplicates
 from workers.engine.replay.recorded_calls import CallSignature, RecordedCall, split_address
 from workers.engine.replay.unmatched import UnmatchedCalls
 
-_MARKERS = f.NoteRecorded | f.PatchChecked | f.CaseChanged | f.CallsLost | f.ValueValidated
+_MARKERS = (
+    f.NoteRecorded
+    | f.PatchChecked
+    | f.CaseChanged
+    | f.CallsLost
+    | f.ValueValidated
+    | f.ConversationRecorded
+    | f.ConversationJoined
+    | f.ConversationLeft
+)
 LOSE_SIGHT = "lose_sight"
 
 
@@ -57,6 +66,8 @@ class Replay:
         """Calls that blocked the task as near duplicates. A person resumed it, so they may go."""
         self.retried: tuple[str, ...] = ()
         """The addresses of the calls that the latest retry makes again."""
+        self.drifts: dict[int, f.PromptChanged] = {}
+        """The changes of prompts that were noted, by the epoch of the lease that noted each."""
         self.last_cause: int | None = None
 
     def note(self, event: Event, state: State) -> None:
@@ -64,7 +75,7 @@ class Replay:
         if isinstance(facts, f.CallReused):
             self._note_reuse(facts, seq)
         elif isinstance(facts, f.CallFacts | f.IntentCreated):
-            self._note_call(facts, seq, state.task.retries)
+            self._note_call(facts, seq, state.task)
         if isinstance(facts, f.StepCompleted | f.CallInherited | f.TaskCreated | f.TaskContinued):
             self.last_cause = seq
         elif isinstance(facts, f.IntentFacts):
@@ -72,6 +83,10 @@ class Replay:
         elif isinstance(facts, f.HookFailed):
             self.hook_failures[facts.address] = facts
             self.timeouts.pop(facts.address, None)
+        elif isinstance(facts, f.PromptChanged):
+            self.drifts[state.task.epoch] = facts
+        elif isinstance(facts, f.ConversationJoined) and facts.behind:
+            pass  # The call has no answer until the task's turn comes.
         elif isinstance(facts, _MARKERS) and facts.address:
             self.markers[facts.address], self._marker_seq[facts.address] = facts, seq
             if isinstance(facts, f.CallsLost):
@@ -86,14 +101,17 @@ class Replay:
         elif isinstance(facts, f.TaskRetried):
             self._note_retry(facts, state)
 
-    def _note_call(self, facts: f.CallFacts | f.IntentCreated, seq: int, retries: int) -> None:
+    def _note_call(self, facts: f.CallFacts | f.IntentCreated, seq: int, task: TaskState) -> None:
         address, arguments = facts.address, facts.parts.get("arguments")
         self.timeouts.pop(address, None)
         self.changed.add(address)
         record = self.records.get(address)
         if arguments and not (record and record.arguments == arguments):
             name = facts.tool if isinstance(facts, f.IntentCreated) else facts.name
-            call = RecordedCall(address, _kind(facts), name, arguments, seq, facts, seq, retries)
+            call = RecordedCall(
+                address, _kind(facts), name, arguments, seq, facts, seq, task.retries
+            )
+            call.epoch = task.epoch
             self._place(call)
         elif record:
             record.facts, record.order = facts, seq
@@ -139,7 +157,8 @@ class Replay:
         self.markers = {
             address: marker
             for address, marker in self.markers.items()
-            if self._marker_seq[address] < facts.seq
+            # A task that failed lost its places in conversations, and must queue again.
+            if (self._marker_seq[address] < facts.seq and type(marker) is not f.ConversationJoined)
             or isinstance(marker, f.PatchChecked | f.ValueValidated)
         }
         self.unvisited = {address: None for address in self.unvisited if address in kept}
@@ -216,15 +235,21 @@ class Replay:
     def at(self, address: str) -> f.CallFacts | f.IntentCreated | None:
         return record.facts if (record := self.records.get(address)) else None
 
-    def visit(self, request: Request) -> None:
-        """Check that the code asks for what was recorded at this address, if anything was."""
-        address, record = request.address, self.records.get(request.address)
+    def visit(self, request: Request) -> RecordedCall | None:
+        """Check that the code asks for what was recorded at this address, if anything was.
+
+        Returns the record if it is of this model call with another prompt. See `engine.drift`.
+        """
+        address, record, drifted = request.address, self.records.get(request.address), None
         if record and (address not in self._visited or _is_optional(record.facts)):
             recorded = CallSignature(record.kind, record.name, self._part(record.arguments))
             if not recorded.matches(CallSignature.of(request)):
-                if not _is_optional(record.facts) or _would_repeat(record, request):
+                if _is_optional(record.facts) and not _would_repeat(record, request):
+                    del self.records[address]
+                elif _is_same_model(record, request):
+                    drifted = record
+                else:
                     raise Diverged(address, record, request)
-                del self.records[address]
         if isinstance(request, Operation) and request.name == LOSE_SIGHT:
             # Each run may list other calls here. It has an answer once all of them are recorded.
             self.markers.pop(address, None)
@@ -233,6 +258,7 @@ class Replay:
                 self._marker_seq.setdefault(address, 0)
         self._visited.add(address)
         self.unvisited.pop(address, None)
+        return drifted
 
     def required(self) -> list[str]:
         """The addresses that the code must reach again before anything new may start."""
@@ -263,6 +289,8 @@ class Replay:
             if isinstance(marker, f.ValueValidated):
                 parts = {name: self._part(marker.parts[name]) for name in ("values", "about")}
                 return Return(packing.joined(parts))
+            if isinstance(marker, f.ConversationRecorded):
+                return Return(packing.joined({"value": self._part(marker.parts["value"])}))
             if isinstance(marker, f.CallsLost):
                 return Return(b"null")
             value = marker.active if isinstance(marker, f.PatchChecked) else address
@@ -341,6 +369,11 @@ def _kind(facts: f.CallFacts | f.IntentCreated) -> f.CallKind:
 def _is_optional(facts: f.Facts) -> bool:
     """Under format 1 a retry was a fork, and inherited the calls after the failure as optional."""
     return isinstance(facts, f.CallInherited) and facts.optional
+
+
+def _is_same_model(record: RecordedCall, request: Request) -> bool:
+    is_model = isinstance(request, StepCall) and request.model
+    return is_model and record.may_be_model_call and record.name == request.name
 
 
 def _would_repeat(record: RecordedCall, request: Request) -> bool:

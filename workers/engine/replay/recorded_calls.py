@@ -54,6 +54,13 @@ class RecordedCall:
     """Whether an approver sent the call back for changes."""
     lost_at: int | None = None
     """The seq of the event that marked the call as unseen."""
+    epoch: int = 0
+    """The lease under which the call was made."""
+
+    @property
+    def may_be_model_call(self) -> bool:
+        """A failed or an inherited step does not say whether it called a model."""
+        return self.kind == "step" and type(self.facts) is not f.StepCompleted
 
     @property
     def effect(self) -> UUID | None:

@@ -15,7 +15,7 @@ from ledger.format import facts as f
 from ledger.format.state import TaskState
 from ledger.store import clock
 from ledger.store.draft import TaskDraft
-from workers.engine import operations, steps
+from workers.engine import drift, operations, steps
 from workers.engine.budgets import BudgetMeter
 from workers.engine.intents import hooks, outcomes, recovery, tool_calls
 from workers.engine.operations import markers
@@ -53,7 +53,10 @@ class Session:
         with self._lease.in_control():
             self._lease.check()
             replay = self._history.replay
-            replay.visit(request)
+            if listed := drift.model_calls(self._history, request):
+                return listed
+            if drifted := replay.visit(request):
+                self._lease.write(functools.partial(drift.note, self._history, drifted, request))
             if reuse.handled_timeout(replay, request):
                 self._lease.write(functools.partial(reuse.fire_again, self._history, request))
             answer = self._history.answer(request.address) or markers.passed_over(replay, request)
@@ -167,6 +170,9 @@ class Session:
 
     def wait(self, addresses: Collection[str]) -> float:
         with self._lease.in_control():
+            # A guard that waits for a server or a conversation holds up the rest of the replay.
+            if self.is_behind() and any("+" in each and each in self.parked for each in addresses):
+                addresses = [address for address in addresses if address in self.parked]
             if any(address not in self.parked for address in addresses):
                 self._history.replay.check_all_visited("went on without making this call.")
                 return 0

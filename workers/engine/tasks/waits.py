@@ -4,8 +4,8 @@ Most waits end with an event in the task's own chain, and the fold then queues t
 only if the task was already suspended, so a task must never suspend after that event.
 
 The test reads the tables, inside a draft. If a wait ends between the test and the commit, its event
-moves the chain, and the draft is decided again. Keys and stops end in other chains, so the watchdog
-looks at those on every tick.
+moves the chain, and the draft is decided again. Keys, stops and turns in a conversation end in
+other chains, so the watchdog looks at those on every tick.
 
 A subscriber's tasks for one message key form an ordering group, which is stored as `lane`. Each
 waits for its turn. `join_group` and `pass_turn` lock the group, and so need a transaction.
@@ -48,6 +48,8 @@ def wake_if_over(draft: TaskDraft) -> None:
             draft.add(f.TaskWoken(stop=stop))
         case f.Wait(kind="key", intent=first):
             draft.add(f.TaskWoken(intent=first))
+        case f.Wait(kind="conversation"):
+            draft.add(f.TaskWoken())
         case f.Wait():
             draft.add(f.TaskWoken(missed=True))
 
