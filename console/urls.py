@@ -1,10 +1,11 @@
-"""Puts the site together: each feature's routes, and its sentences for the timeline."""
+"""Puts the site together: each feature's routes, timeline sentences and failing receivers."""
 
 from django.urls import include, path
 
 from console.access.sentences import SENTENCES as ACCESS
 from console.approvals.sentences import SENTENCES as APPROVALS
 from console.attention.sentences import SENTENCES as ATTENTION
+from console.audit import copies
 from console.audit.sentences import SENTENCES as AUDIT
 from console.calls.sentences import SENTENCES as CALLS
 from console.erasure.sentences import SENTENCES as ERASURE
@@ -12,6 +13,7 @@ from console.fleet.sentences import SENTENCES as FLEET
 from console.http.pages import errors
 from console.http.pages.schema_forms import views as fields
 from console.mcp.sentences import SENTENCES as MCP
+from console.notifications import attention as notifications
 from console.notifications.sentences import SENTENCES as NOTIFICATIONS
 from console.policy.sentences import SENTENCES as POLICY
 from console.questions.sentences import SENTENCES as QUESTIONS
@@ -19,9 +21,11 @@ from console.reference import views as reference
 from console.schedules.sentences import SENTENCES as SCHEDULES
 from console.tasks.sentences import SENTENCES as TASKS
 from console.timeline.sentences import SENTENCES
+from workers.attention.faults import RECEIVERS
 
 SENTENCES.update(ACCESS | APPROVALS | ATTENTION | AUDIT | CALLS | ERASURE | FLEET | NOTIFICATIONS)
 SENTENCES.update(MCP | POLICY | QUESTIONS | SCHEDULES | TASKS)
+RECEIVERS.extend([notifications.failing_receivers, copies.failing_receivers])
 
 urlpatterns = [
     path("api/v1/", include("console.api_urls")),

@@ -124,6 +124,7 @@ page?.addEventListener("htmx:afterRequest", ({ detail: { xhr } }) => {
   if (xhr.status === 401 && page.dataset.version) page.dataset.version = "none";
   if (xhr.status === 401) report("signed-out");
   else if ([0, 502, 503, 504].includes(xhr.status)) report("offline");
+  else if ([403, 404].includes(xhr.status)) report("gone");
   else report(xhr.status < 400 ? null : "failing");
 });
 

@@ -2,7 +2,7 @@
 
 import os
 import socket
-from datetime import timedelta
+from datetime import datetime, timedelta
 from importlib.metadata import version
 from typing import Any, Self
 
@@ -127,9 +127,15 @@ class Share(Sum):
 
     pk = models.CompositePrimaryKey("measure", "start", "task")
     task = models.UUIDField()
+    last_ms = models.IntegerField(default=-1)
+    """How long after `start` it last counted. The first release did not keep this, and has -1."""
 
     class Meta:
         indexes = [models.Index(name="share_largest", fields=["measure", "amount", "start"])]
+
+    @property
+    def at(self) -> datetime | None:
+        return self.start + timedelta(milliseconds=self.last_ms) if self.last_ms >= 0 else None
 
 
 class TaskMemo(models.Model):

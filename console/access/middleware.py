@@ -4,9 +4,9 @@ from typing import Any
 
 from django.contrib import auth
 from django.contrib.auth.models import AnonymousUser
+from django.contrib.auth.views import redirect_to_login
 from django.dispatch import receiver
 from django.http import HttpRequest, HttpResponse
-from django.shortcuts import redirect
 from django.utils.deprecation import MiddlewareMixin
 from django.utils.functional import SimpleLazyObject
 
@@ -41,7 +41,8 @@ class SignInMiddleware(MiddlewareMixin):
                 return None
         except Unreachable:  # The error pages' middleware sees only what a view raises.
             return errors.database_away(request)
-        return errors.send_elsewhere(request, redirect("totp_setup"), _NEEDED)
+        setup = redirect_to_login(request.get_full_path(), "totp_setup")
+        return errors.send_elsewhere(request, setup, _NEEDED)
 
 
 def _signed_in(request: Any) -> Account | AnonymousUser:

@@ -36,7 +36,8 @@ class ItemNote(Output):
 class ItemOutput(Output):
     kind: Kind
     subject: str
-    """The id of its approval, question, intent, task, schedule or alarm, or its agent's name."""
+    """The id of its approval, question, intent, task, schedule, alarm, restore or webhook, its
+    agent's name, or `mail`, `checkpoint-folder` or `checkpoint-webhook`."""
     section: Section
     since: datetime
     agent: str | None

@@ -1,7 +1,6 @@
 from typing import get_args
 
-from django.utils.http import url_has_allowed_host_and_scheme
-
+from console.http.pages.addresses import local_path
 from console.http.pages.forms import ListField, QueryForm, ReasonForm, TextField, choice
 from workers.attention.items import KINDS
 from workers.attention.sources import Section
@@ -23,6 +22,4 @@ class ItemForm(ReasonForm):
     back = TextField()
 
     def clean_back(self) -> str:
-        """Drop an address that leads off this site."""
-        back: str = self.cleaned_data["back"]
-        return back if back.startswith("/") and url_has_allowed_host_and_scheme(back, None) else ""
+        return local_path(self.cleaned_data["back"])

@@ -6,9 +6,10 @@ from django.http import HttpResponse
 from django.urls import reverse
 
 from console.attention.forms import BoardQuery, CloseManyForm, ItemForm
-from console.http.pages import attention
+from console.http.pages import actors, attention, errors
 from console.http.pages.page import Context, Done, PageRequest, page_view
-from ledger.errors import Conflict, Invalid
+from console.timeline import history
+from ledger.errors import Conflict, Invalid, NotFound
 from workers.attention import handling
 from workers.attention.items import Item
 from workers.attention.sources import Kind, Section
@@ -42,6 +43,8 @@ _LABELS: dict[Kind, str] = {
     "skipping": "Skipping ticks",
     "slow": "Slow",
     "checking": "Being checked",
+    "restore": "Open restore",
+    "undelivered": "Not delivered",
 }
 
 
@@ -99,7 +102,10 @@ def _close_many(page: PageRequest) -> Done:
 
 @page_view(form=True)
 def detail(page: PageRequest, kind: str, subject: str) -> HttpResponse:
-    item = page.board.get(kind, subject)
+    try:
+        item = page.board.get(kind, subject)
+    except NotFound:
+        return _settled(page, kind, subject)
     if done := page.submit(lambda: _act(page, item)):
         return done
     handled = handling.of([item])
@@ -108,6 +114,24 @@ def detail(page: PageRequest, kind: str, subject: str) -> HttpResponse:
         return {"entry": attention.entries(page, [item], handled, all_notes=True)[0]}
 
     return page.live("attention/item.html", attention.live_state(page, [item], handled), describe)
+
+
+def _settled(page: PageRequest, kind: str, subject: str) -> HttpResponse:
+    """The page of an item that is not open. One that was being watched turns into this."""
+    closing = handling.closing(page.actor, kind, subject)
+    context: Context = {
+        "was_watched": page.is_htmx,
+        "was_sent": page.is_post,
+        "typed": errors.typed(page.request),
+    }
+    if closing:
+        by, task = closing.header.actor, closing.header.task
+        context |= {"closer": actors.names([by])[by], "closed_at": closing.header.at}
+        context["link"] = task and history.link(task, closing.header.seq)
+    response = page.live("attention/settled.html", closing and closing.hash, lambda: context)
+    if not page.is_htmx:  # htmx does not swap an error in.
+        response.status_code = 404
+    return response
 
 
 def _act(page: PageRequest, item: Item) -> Done:

@@ -5,13 +5,14 @@ import hashlib
 import json
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 
 from django.conf import settings
 from django.core.cache import cache
+from django.urls import reverse
 
 from approvals.stops import integrity
 from console.notifications import sender
@@ -20,6 +21,7 @@ from ledger.format.events import Damaged
 from ledger.format.tlog.checkpoints import Checkpoint
 from ledger.sealing import witness
 from ledger.store import clock, durability, files
+from workers.attention.faults import FailingReceiver
 
 log = logging.getLogger(__name__)
 
@@ -35,10 +37,20 @@ class CopyStatus:
     size: int | None = None
     at: datetime | None = None
     error: str | None = None
+    failing_since: datetime | None = None
 
 
 def statuses() -> list[CopyStatus]:
     return list(cache.get_many([f"checkpoint-{place}" for place in PLACES]).values())
+
+
+def failing_receivers() -> Iterator[FailingReceiver]:
+    for status in statuses():
+        if status.error and status.failing_since:
+            subject, name = f"checkpoint-{status.place}", f"The {status.place} for checkpoints"
+            yield FailingReceiver(
+                subject, status.failing_since, name, status.error, reverse("audit")
+            )
 
 
 def duty(actor: str, place: str, send: Callable[[Checkpoint], None]) -> Callable[[], None]:
@@ -61,7 +73,8 @@ def duty(actor: str, place: str, send: Callable[[Checkpoint], None]) -> Callable
             error = f"{fault.strerror}." if isinstance(fault, OSError) else str(fault)
             if error != status.error:
                 log.warning("The checkpoint cannot be sent to its %s. %s", place, error)
-            status = CopyStatus(place, status.size, status.at, error)
+            since = status.failing_since or clock.now()
+            status = CopyStatus(place, status.size, status.at, error, since)
         due = time.monotonic() + EVERY_SECONDS
         cache.set(f"checkpoint-{place}", status, 86_400)
 

@@ -70,6 +70,8 @@ class TaskShare(Output):
     measure: str
     start: datetime
     """The start of the five minutes in which it counted."""
+    at: datetime | None
+    """When it last counted in them. Null if it was counted by a release that did not keep this."""
     count: int
     amount: float | None
     """Its seconds or its money, unless the figure is a ratio."""

@@ -4,7 +4,7 @@ from datetime import timedelta
 from uuid import UUID
 
 from django.db import transaction
-from django.db.models import Exists, OuterRef, Q, QuerySet
+from django.db.models import OuterRef, QuerySet, Subquery
 
 from console.notifications import kinds, outbox, webhooks
 from console.notifications.models import Delivery, Webhook
@@ -23,11 +23,12 @@ def visible(actor: Actor) -> QuerySet[Delivery]:
 
 def failing() -> QuerySet[Delivery]:
     """The latest try of each active receiver, if it failed. Show these only to admins."""
-    later = Delivery.objects.filter(
-        receiver=OuterRef("receiver"), tried_at__gt=OuterRef("tried_at")
-    )
-    in_use = Q(webhook__enabled=True) | Q(account__is_active=True, account__email__gt="")
-    return Delivery.objects.exclude(error="").filter(in_use, ~Exists(later))
+    # Every page of an admin asks this, so it looks at one delivery for each receiver.
+    tried = Delivery.objects.filter(receiver=OuterRef("id"), tried_at__isnull=False)
+    latest = Subquery(tried.order_by("-tried_at").values("id")[:1])
+    hooks = Webhook.objects.filter(enabled=True).values(latest=latest)
+    people = Account.objects.filter(is_active=True, email__gt="").values(latest=latest)
+    return Delivery.objects.filter(id__in=hooks.union(people, all=True)).exclude(error="")
 
 
 def get(actor: Actor, id: UUID) -> Delivery:

@@ -125,13 +125,23 @@ class TimelineQuery(QueryForm):
 
     def __init__(self, query: QueryDict, events: int) -> None:
         super().__init__(query)
-        size = f"This task has {events} events"
+        size = _last_event(events)
         self.fields["after"] = _position(size, "after", 0, events - 1)
         self.fields["before"] = _position(size, "before", 2, events + 1)
 
     def clean(self) -> None:
         if self.data.get("after") and self.data.get("before"):
             raise forms.ValidationError("Give after or before, not both.", "invalid_cursor")
+
+
+class ForkPointsQuery(QueryForm):
+    def __init__(self, query: QueryDict, events: int) -> None:
+        super().__init__(query)
+        self.fields["before"] = _position(_last_event(events), "before", 2, events + 1)
+
+
+def _last_event(events: int) -> str:
+    return f"This task's last event is number {events}"
 
 
 class ConversationQuery(QueryForm):

@@ -17,16 +17,18 @@ PAGE = 40
 _WORKER_CHANGES = f.TaskClaimed | f.TaskSuspended | f.TaskReleased | f.LeaseLost
 # These come long after their call, so they are not grouped with it.
 _AFTERWARDS = f.CompensationStarted | f.CompensationEnded | f.IntentAcknowledged | f.KeyReleased
+_DECISIONS = f.VoteCast | f.EditProposed | f.IntentResolved | f.ReadbackRequested
 _ROUTINE = f.IntentCreated | f.AttemptStarted | f.IntentSucceeded
 
 
 @dataclass
 class CallGroup:
-    """A call's events on this page, and the workers that came and went between them."""
+    """A run of one call's events, and the workers that came and went between them."""
 
     call: Intent
     lines: list[EventLine] = field(default_factory=list)
-    began: str | None = None  # A link to its first event, if that is on another page.
+    began: str | None = None  # A link to its first event, if that is in another group.
+    is_continued: bool = False  # Whether a later group on this page has more of its events.
 
     is_group = True
 
@@ -45,6 +47,8 @@ class CallGroup:
     def tone(self) -> str:
         tones = {"succeeded": "good", "failed": "bad", "rejected": "bad", "in_flight": "busy"}
         tones |= {"withdrawn": "plain", "ready": "plain"}
+        if self.is_continued:
+            return "plain"
         return "bad" if self.call.flagged else tones.get(self.status, "warn")
 
     @property
@@ -108,20 +112,31 @@ def read(
 
 
 def _group(task: Task, lines: Sequence[EventLine]) -> list[EventLine | CallGroup]:
+    """Gather each call's events, without moving one past an event that belongs to no call.
+
+    Only calls that ran side by side are shown out of order, and never what a person did to one.
+    """
     calls = {line.seq: line.call for line in lines if not isinstance(line.facts, _AFTERWARDS)}
     ends = {call.id: seq for seq, call in calls.items() if call}
+    shown = [line.seq for line in lines]
     items: list[EventLine | CallGroup] = []
-    groups: dict[UUID, CallGroup] = {}
+    groups: dict[UUID, CallGroup] = {}  # Those that may still take a line.
+    latest: dict[UUID, CallGroup] = {}
     for line in lines:
         still_open = [group for id, group in groups.items() if ends[id] > line.seq]
         if call := calls.get(line.seq):
+            if isinstance(line.facts, _DECISIONS):
+                groups = {id: g for id, g in groups.items() if id == call.id and g is items[-1]}
             if call.id not in groups:
-                began = history.link(task.id, call.seq) if call.seq < line.seq else None
-                groups[call.id] = CallGroup(call, began=began)
+                if call.id in latest:
+                    latest[call.id].is_continued = True
+                began = history.link(task.id, call.seq, shown) if call.seq < line.seq else None
+                groups[call.id] = latest[call.id] = CallGroup(call, began=began)
                 items.append(groups[call.id])
             groups[call.id].lines.append(line)
         elif still_open and isinstance(line.facts, _WORKER_CHANGES):
             still_open[-1].lines.append(line)
         else:
             items.append(line)
+            groups.clear()
     return items

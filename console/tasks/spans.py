@@ -1,5 +1,6 @@
 """Works out how a task spent its time from any run of its events, without the earlier ones."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
@@ -114,6 +115,7 @@ def _initial_status(events: Sequence[Event]) -> str:
 def calls(events: Sequence[Event], tools: Mapping[UUID, str], now: datetime) -> Iterator[Span]:
     """Yield steps, model calls, attempts, and the periods that a call was held or in doubt."""
     begun: dict[UUID, Span] = {}
+    doubted: dict[UUID, set[int]] = defaultdict(set)
     for event in events:
         facts, at, seq = event.facts, event.header.at, event.header.seq
         if isinstance(facts, f.StepCompleted):
@@ -122,7 +124,9 @@ def calls(events: Sequence[Event], tools: Mapping[UUID, str], now: datetime) -> 
             yield Span(facts.name, state, start, at, seq)
         elif isinstance(facts, f.StepFailed):
             yield Span(facts.name, "failed", at, at, seq)
-        elif isinstance(facts, f.IntentFacts) and (change := _transition(facts)):
+        elif isinstance(facts, f.IntentFacts) and (
+            change := _transition(facts, doubted[facts.intent])
+        ):
             closes_as, opens = change
             if span := begun.pop(facts.intent, None):
                 state = closes_as if span.state == "in_flight" else span.state
@@ -132,19 +136,31 @@ def calls(events: Sequence[Event], tools: Mapping[UUID, str], now: datetime) -> 
     yield from begun.values()
 
 
-def _transition(facts: f.IntentFacts) -> tuple[str, str] | None:
-    """Return how an attempt in flight ends at this event, and which span begins, if any."""
+def _transition(facts: f.IntentFacts, doubted: set[int]) -> tuple[str, str] | None:
+    """Return how an attempt in flight ends at this event, and which span begins, if any.
+
+    `doubted` has the numbers of the call's attempts that are in doubt, and is kept up to date.
+    """
     match facts:
         case f.ApprovalRequested():
             return "failed", "awaiting_approval"
         case f.AttemptStarted():
             return "failed", "in_flight"
         case f.AttemptDoubted():
-            return "doubted", "in_doubt"
+            doubted.add(facts.attempt)
+            return "no_outcome", "in_doubt"
         case f.IntentSucceeded() | f.AttemptSucceeded():
+            doubted.clear()
             return "succeeded", ""
-        case f.AttemptFailed() | f.IntentFailed() | f.IntentRejected() | f.IntentWithdrawn():
+        case f.AttemptFailed():
+            doubted.discard(facts.attempt)
+            return "failed", "in_doubt" if doubted else ""
+        case f.ReadbackAnswered(cleared=cleared) if cleared:
+            doubted.difference_update(cleared)
+            return None if doubted else ("failed", "")
+        case f.IntentResolved() | f.IntentFailed() | f.IntentRejected() | f.IntentWithdrawn():
+            doubted.clear()
             return "failed", ""
         case f.ApprovalGranted():
-            return "failed", ""
+            return "failed", "in_doubt" if doubted else ""
     return None

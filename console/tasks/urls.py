@@ -11,6 +11,7 @@ urlpatterns = [
     path("tasks/new/", index.start, name="task_start"),
     path("tasks/bulk/", index.operate_on_many, name="task_bulk"),
     path(f"{_TASK}/", detail.detail, name="task"),
+    path(f"{_TASK}/fork/", forks.choose_point, name="task_fork_points"),
     path(f"{_TASK}/retry/", forks.fork, name="task_retry"),
     path(f"{_EVENT}/details/", events.details, name="event_details"),
     path(f"{_EVENT}/conversation/", events.conversation, name="conversation"),

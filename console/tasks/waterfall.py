@@ -21,8 +21,12 @@ _MOST_LABELS = 5
 _THINNEST = 0.3
 _IDLE = ("queued", "waiting", "paused", "blocked", "awaiting_approval", "in_doubt")
 _KEY = {"step": "Step", "model": "Model call", "succeeded": "Succeeded", "failed": "Failed"}
-_KEY |= {"in_doubt": "In doubt"}
-_WORDS = {"model": "model call", "doubted": "no outcome"}
+_KEY |= {
+    "in_flight": "In flight",
+    "no_outcome": "In flight, with no outcome",
+    "in_doubt": "In doubt",
+}
+_WORDS = {"model": "model call", "no_outcome": "in flight, with no outcome"}
 
 
 @dataclass(frozen=True)
@@ -55,9 +59,7 @@ class Waterfall:
     @property
     def key(self) -> list[tuple[str, str]]:
         """The legend for the calls' colours. The totals already explain the task's own track."""
-        drawn = {
-            bar.state.replace("doubted", "in_doubt") for _, bars in self.tracks for bar in bars
-        }
+        drawn = {bar.state for _, bars in self.tracks for bar in bars}
         return [(state, words) for state, words in _KEY.items() if state in drawn]
 
     @property

@@ -5,7 +5,7 @@ import contextlib
 import functools
 import re
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 from uuid import uuid4
 
@@ -48,6 +48,12 @@ def query(sql: str, parameters: Mapping[str, Any] | None = None) -> list[tuple[A
         if len(kept) > _CURSORS_KEPT:
             del kept[next(iter(kept))]
     return rows
+
+
+def write_rows(sql: str, rows: Sequence[tuple[Any, ...]]) -> None:
+    """Run one statement for all the rows, if there are any. Column N is the array `%(N)s`."""
+    if rows:
+        query(sql, {str(n): list(column) for n, column in enumerate(zip(*rows, strict=True))})
 
 
 @functools.lru_cache(maxsize=512)

@@ -25,6 +25,8 @@ _TYPES: dict[str, Collection[str] | None] = {
     "problems": f.types_with("problem"),
 }
 _OF_INTENTS = {name for name, facts in f.TYPES.items() if issubclass(facts, f.IntentFacts)}
+_CALLS = (f.StepCompleted, f.ModelReplied, f.StepFailed, f.IntentCreated, f.CallInherited)
+_FORK_POINTS = [facts.TYPE for facts in (*_CALLS, f.QuestionAsked, f.ChildStarted)]
 
 
 class _Selectors(msgspec.Struct, gc=False):
@@ -43,6 +45,12 @@ def after(task: UUID, kind: Kind, seq: int, limit: int) -> list[int]:
 def before(task: UUID, kind: Kind, seq: int, limit: int) -> list[int]:
     """The `limit` events that are nearest to `seq`, oldest first."""
     return sorted(itertools.islice(_of_kind(task, kind, seq, limit, backwards=True), limit))
+
+
+def calls_before(task: UUID, seq: int, limit: int) -> list[int]:
+    """The events at which the `limit` calls nearest to `seq` were recorded, oldest first."""
+    found = scan(task, _FORK_POINTS, seq, backwards=True, batch=limit)
+    return sorted(seq for seq, _, _ in itertools.islice(found, limit))
 
 
 def of_intent(intent: Intent, types: Collection[str], limit: int) -> list[int]:

@@ -5,13 +5,9 @@ from playwright.sync_api import expect
 from approvals.requests import votes
 from ledger.access import passwords
 from ledger.access.actors import COMMAND_LINE
+from tests.support.browser import poll
 from tests.support.tasks import account, actor
 from workers import actions
-
-
-def poll(page):
-    """Refresh now, as the page would within three seconds."""
-    page.evaluate("htmx.trigger('#page', 'refresh')")
 
 
 def test_a_new_approver_signs_in_by_link_approves_and_follows_the_task(tab, shop, target, order):

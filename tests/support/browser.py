@@ -45,6 +45,11 @@ class Tab:
         assert [e for e in self.errors if not any(known in e for known in self._expected)] == []
 
 
+def poll(page):
+    """Refresh now, as the page would within three seconds."""
+    page.evaluate("htmx.trigger('#page', 'refresh')")
+
+
 @pytest.fixture(scope="module")
 def chromium():
     """Closed after each module, since its event loop would stop later tests from running one."""

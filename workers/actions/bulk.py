@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 from uuid import UUID
 
 from django.db.models import Q
@@ -10,6 +10,8 @@ from django.db.models import Q
 from ledger.access.actors import Actor, May
 from ledger.errors import Invalid, Refusal
 from ledger.format.events import Damaged
+from ledger.format.state import TaskStatus
+from ledger.models import Task
 from workers.actions import operating
 
 Operation = Literal["pause", "resume", "cancel", "kill"]
@@ -37,6 +39,8 @@ class BulkResult:
     task: UUID
     code: str | None = None
     detail: str | None = None
+    status: TaskStatus | None = None
+    """The task's status afterwards. One that is being cancelled may be far from its end."""
 
     @property
     def done(self) -> bool:
@@ -52,7 +56,10 @@ def operate_on(
         raise Invalid("invalid_field", f"Choose from 1 to {MOST} tasks, not {len(ids):,}.")
     if not reason.strip():
         raise Invalid("reason_required", "Say why. The reason is recorded on each of the tasks.")
-    return [BulkResult(id, *refusal_of(OPERATIONS[operation], actor, id, reason)) for id in ids]
+    refusals = {id: refusal_of(OPERATIONS[operation], actor, id, reason) for id in ids}
+    rows = actor.visible(Task).filter(id__in=ids)
+    statuses: dict[UUID, Any] = dict(rows.values_list("id", "status"))
+    return [BulkResult(id, *refusals[id], statuses.get(id)) for id in ids]
 
 
 def refusal_of(act: Callable[..., None], *arguments: object) -> tuple[str | None, str | None]:

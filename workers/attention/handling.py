@@ -11,7 +11,7 @@ from uuid import UUID
 
 from django.db import transaction
 
-from approvals.stops import integrity
+from approvals.stops import integrity, restores
 from counterfoil import codec
 from ledger.access import accounts
 from ledger.access.actors import Actor, May
@@ -19,7 +19,7 @@ from ledger.errors import Conflict, Forbidden, Invalid, Refusal
 from ledger.format import events
 from ledger.format import facts as f
 from ledger.format.events import SYSTEM, Damaged
-from ledger.models import Event
+from ledger.models import Event, Intent, Task
 from ledger.models.record import ROUTINE
 from ledger.store import keyfile, reading, writer
 from ledger.store.draft import TaskDraft, text
@@ -31,7 +31,8 @@ from workers.attention.sources import ability
 LONGEST_NOTE = 2000
 MOST_CLOSED = 200
 _OF_ENDED_TASKS = ("failed", "partial", "standing")
-CLOSED_BY_HAND = ("alarm", "conflict", "verification", "compensation", *_OF_ENDED_TASKS)
+_OF_CALLS = ("conflict", "verification", "compensation")
+CLOSED_BY_HAND = ("alarm", "restore", *_OF_CALLS, *_OF_ENDED_TASKS)
 """An item of any other kind goes away when its cause is settled."""
 
 
@@ -140,7 +141,7 @@ def annotate(actor: Actor, item: Item, note: str) -> None:
 
 def closer(item: Item) -> May:
     """The permission needed to close the item."""
-    return May.ADMINISTER if item.kind == "alarm" else ability(item.kind)
+    return May.ADMINISTER if item.kind in ("alarm", "restore") else ability(item.kind)
 
 
 def close(actor: Actor, item: Item, reason: str) -> None:
@@ -150,10 +151,37 @@ def close(actor: Actor, item: Item, reason: str) -> None:
         raise Conflict("not_closable", message)
     if item.kind == "alarm":
         integrity.close_alarm(actor, UUID(item.subject), reason)
+    elif item.kind == "restore":
+        restores.close(actor, reason)
     elif item.kind in _OF_ENDED_TASKS:
         actions.acknowledge_task(actor, item.row.id, reason)
     else:
         actions.acknowledge(actor, item.row.id, reason)
+
+
+def closing(actor: Actor, kind: str, subject: str) -> events.Event | None:
+    """The event by which someone closed an item that is no longer open, if the actor may see it."""
+    if kind == "restore" and actor.may(May.INSPECT):
+        return _last(reading.system_events([f.RestoreClosed.TYPE], skip_damaged=True))
+    try:
+        id = UUID(subject)
+    except ValueError:
+        return None
+    if kind == "alarm" and actor.may(May.INSPECT):
+        closed = reading.system_events([f.AlarmClosed.TYPE], skip_damaged=True)
+        return _last([event for event in closed if getattr(event.facts, "alarm", None) == id])
+    if kind in _OF_CALLS and (call := actor.visible(Intent).filter(id=id).first()):
+        closed = reading.events_of(call.task, [f.IntentAcknowledged.TYPE], call.seq)
+        return _last([event for event in closed if getattr(event.facts, "intent", None) == id])
+    if kind in _OF_ENDED_TASKS and (task := actor.visible(Task).filter(id=id).first()):
+        closed = reading.events_of(id, [f.TaskAcknowledged.TYPE])
+        # One from before a retry closed an earlier failure.
+        return _last([event for event in closed if event.header.at >= task.status_at])
+    return None
+
+
+def _last(found: list[events.Event]) -> events.Event | None:
+    return found[-1] if found else None
 
 
 def close_all(board: Board, kind: str, subjects: Sequence[str], reason: str) -> dict[str, Refusal]:

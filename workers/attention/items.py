@@ -1,6 +1,7 @@
 """Counts, lists and finds items, each in a fixed number of queries."""
 
 import functools
+from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
@@ -17,6 +18,7 @@ from ledger.models import Agent, Task
 from ledger.sealing import alarms
 from ledger.store import clock
 from ledger.store.queries import compiled
+from workers.attention import faults
 from workers.attention.sources import ItemSource, Kind, Section, sources
 from workers.models import Process
 
@@ -27,7 +29,7 @@ Place = tuple[datetime, str, str]
 
 @dataclass(frozen=True)
 class Item:
-    """`row` is an approval, a question, an intent, a task, an agent, a schedule or an alarm."""
+    """`row` is an approval, a question, an intent, a task, an agent, a schedule or a fault."""
 
     kind: Kind
     subject: str
@@ -74,6 +76,13 @@ class Board:
     def alarms(self) -> list[alarms.Alarm]:
         return alarms.visible(self.actor)
 
+    @functools.cached_property
+    def _faults(self) -> dict[Place, Item]:
+        return {
+            (since, kind, subject): Item(kind, subject, "mine", since, row)
+            for kind, subject, since, row in faults.visible(self.actor, self.alarms)
+        }
+
     def counts(self, *sections: Section) -> dict[tuple[Section, Kind], int]:
         """How many items each of these sections has of each kind. Zeros are left out."""
         actor, found = self.actor, {}
@@ -81,7 +90,7 @@ class Board:
         if counting := _counting(actor.id, grants, actor.groups, self._served, sections):
             found = {(s, k): count for s, k, count in counting(self._now)}
         if "mine" in sections:
-            found["mine", "alarm"] = len(self.alarms)
+            found |= Counter(("mine", item.kind) for item in self._faults.values())
         return {(s, k): found[s, k] for s in sections for k in KINDS if found.get((s, k))}
 
     def oldest(
@@ -97,15 +106,15 @@ class Board:
             for _, source, rows in self._parts([section], kinds)
         ]  # fmt: skip
         found: list[Place] = list(_union(places))
-        if section == "mine" and "alarm" in kinds:
-            raised = [(alarm.at, "alarm", str(alarm.facts.alarm)) for alarm in self.alarms]
-            found += [place for place in raised if start is None or place > start]
+        if section == "mine":
+            own = (place for place in self._faults if place[1] in kinds)
+            found += [place for place in own if start is None or place > start]
         return self._load(section, sorted(found)[:limit])
 
     def find(self, kind: str, subject: str) -> Item | None:
-        if kind == "alarm":
-            raised = (a for a in self.alarms if str(a.facts.alarm) == subject.lower())
-            return next((Item("alarm", str(a.facts.alarm), "mine", a.at, a) for a in raised), None)
+        if kind in faults.KINDS:
+            named = (kind, subject.lower())
+            return next((item for place, item in self._faults.items() if place[1:] == named), None)
         for section, source, rows in self._parts(get_args(Section), [kind]):
             if (key := _key(source, subject)) and (row := rows.filter(pk=key).first()):
                 return Item(source.kind, str(key), section, getattr(row, source.since), row)
@@ -126,13 +135,15 @@ class Board:
                     yield section, source, source.rows.filter(which)
 
     def _load(self, section: Section, places: Sequence[Any]) -> list[Item]:
-        rows: dict[tuple[Any, str], Any] = {(None, str(a.facts.alarm)): a for a in self.alarms}
+        rows: dict[tuple[Any, str], Any] = {}
         models = {kind: source.rows.model for kind, source in self._sources.items()}
         for model in {models[kind] for _, kind, _ in places if kind in models}:
             keys = [subject for _, kind, subject in places if models.get(kind) is model]
             rows |= {(model, str(row.pk)): row for row in model.objects.filter(pk__in=keys)}
         return [
-            Item(kind, subject, section, since, rows[models.get(kind), subject])
+            Item(kind, subject, section, since, rows[models[kind], subject])
+            if kind in models
+            else self._faults[since, kind, subject]
             for since, kind, subject in places
         ]
 

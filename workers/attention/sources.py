@@ -37,6 +37,8 @@ Kind = Literal[
     "skipping",
     "slow",
     "checking",
+    "restore",
+    "undelivered",
 ]
 Section = Literal["mine", "slow", "checking", "others"]
 """What this person can act on, two kinds that only need watching, and what waits for others."""
@@ -49,6 +51,8 @@ SKIPPED_TICKS = 3
 
 _ABILITIES: dict[Kind, May] = {
     "alarm": May.INSPECT,
+    "restore": May.INSPECT,
+    "undelivered": May.ADMINISTER,
     "approval": May.APPROVE,
     "question": May.ANSWER,
     "doubt": May.RECONCILE,
@@ -91,7 +95,7 @@ class ItemSource:
 
 
 def sources(actor: Actor, served: Collection[str], now: datetime) -> list[ItemSource]:
-    """Every kind but the alarms, which are in the system chain. Times are relative to `now`."""
+    """Every kind but those in `faults`. Times are relative to `now`."""
     intents, doubt, flagged = Intent.objects.all(), Q(status="in_doubt"), Q(flagged=True)
     no_process = Task.objects.filter(id=OuterRef("task"), remote=True, worker=None)
     unattended = Q(next="person") | ~Q(agent__in=served) | Q(Exists(no_process))

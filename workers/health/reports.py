@@ -105,7 +105,7 @@ def drill_down(
     if found.agent:
         rows = rows.filter(agent=found.agent)
     by_amount = of.unit != "ratio" and measure == of.measure
-    order = ("-amount", "-start", "-task") if by_amount else ("-start", "-task")
+    order = ("-amount", "-start", "-task") if by_amount else ("-start", "-last_ms", "-task")
     return Drilldown(measure, start, counts, rows.order_by(*order), order)
 
 

@@ -17,7 +17,7 @@ from ledger.access.actors import Actor, May
 from ledger.format import events
 from ledger.format.events import Damaged, Stored
 from ledger.store import clock, keyfile
-from ledger.store.database import brief_transaction, query
+from ledger.store.database import brief_transaction, query, write_rows
 from ledger.store.following import Follower
 from workers.health import measures
 from workers.health.figures import EVER, FINEST, LONGEST, WINDOWS
@@ -45,11 +45,12 @@ SELECT * FROM unnest(%(0)s::int[], %(1)s::timestamptz[], %(2)s::text[], %(3)s::t
     DO UPDATE SET times = old.times + excluded.times, amount = old.amount + excluded.amount
 """
 _ADD_SHARES = """
-INSERT INTO workers_share AS old (measure, start, task, agent, times, amount)
+INSERT INTO workers_share AS old (measure, start, task, agent, times, amount, last_ms)
 SELECT * FROM unnest(%(0)s::text[], %(1)s::timestamptz[], %(2)s::uuid[], %(3)s::text[],
-                     %(4)s::bigint[], %(5)s::numeric[])
+                     %(4)s::bigint[], %(5)s::numeric[], %(6)s::int[])
     ON CONFLICT (measure, start, task)
-    DO UPDATE SET times = old.times + excluded.times, amount = old.amount + excluded.amount
+    DO UPDATE SET times = old.times + excluded.times, amount = old.amount + excluded.amount,
+                  last_ms = greatest(old.last_ms, excluded.last_ms)
 """
 
 _Totals = defaultdict[tuple[Any, ...], list[int]]
@@ -95,15 +96,18 @@ def _observe(batch: list[tuple[UUID, Stored]]) -> list[tuple[UUID, str, Observat
             for observation in measures.observe(memos[task], event.facts, event.header.at):
                 found.append((task, event.header.agent or "", observation))
     texts = {t: json.dumps({k: v for k, v in vars(m).items() if v}) for t, m in memos.items()}
-    _write(_SAVE_MEMOS, [(task, text) for task, text in texts.items() if text != stored[task]])
+    write_rows(_SAVE_MEMOS, [(task, text) for task, text in texts.items() if text != stored[task]])
     return found
 
 
 def _add(found: list[tuple[UUID, str, Observation]], now: datetime) -> None:
     by_task: _Totals = defaultdict(lambda: [0, 0])
+    last_ms: dict[tuple[Any, ...], int] = defaultdict(int)
     for task, agent, seen in found:
         slot = seen.at // 1000 // FINEST.seconds * FINEST.seconds
-        _count(by_task[seen.measure, slot, task, agent], seen.times, seen.amount)
+        key = seen.measure, slot, task, agent
+        _count(by_task[key], seen.times, seen.amount)
+        last_ms[key] = max(last_ms[key], seen.at - slot * 1000)
     oldest = {window.seconds: window.starts(now)[0].timestamp() for window in WINDOWS.values()}
     tallies: _Totals = defaultdict(lambda: [0, 0])
     task_rows = []
@@ -114,9 +118,10 @@ def _add(found: list[tuple[UUID, str, Observation]], now: datetime) -> None:
         for seconds in (seconds for seconds, since in oldest.items() if slot >= since):
             _count(tallies[seconds, slot // seconds * seconds, agent, measure], *sums)
         if measure not in _UNLISTED and slot >= oldest[LONGEST.seconds]:
-            task_rows.append((measure, _moment(slot), task, agent, *sums))
-    _write(_ADD_SHARES, task_rows)
-    _write(_ADD_TALLIES, [(k[0], _moment(k[1]), *k[2:], *sums) for k, sums in tallies.items()])
+            last = last_ms[measure, slot, task, agent]
+            task_rows.append((measure, _moment(slot), task, agent, *sums, last))
+    write_rows(_ADD_SHARES, task_rows)
+    write_rows(_ADD_TALLIES, [(k[0], _moment(k[1]), *k[2:], *sums) for k, sums in tallies.items()])
 
 
 def _count(sums: list[int], times: int, amount: int) -> None:
@@ -126,8 +131,3 @@ def _count(sums: list[int], times: int, amount: int) -> None:
 
 def _moment(seconds: int) -> datetime:
     return datetime.fromtimestamp(seconds, UTC)
-
-
-def _write(sql: str, rows: list[tuple[Any, ...]]) -> None:
-    if rows:
-        query(sql, {str(n): list(column) for n, column in enumerate(zip(*rows, strict=True))})

@@ -21,7 +21,6 @@ from ledger.store import keyfile, reading
 from ledger.store.queries import search as queries
 from ledger.store.queries.timeline import part_sizes
 from ledger.viewing.timeline import PartId
-from workers.models import SearchEntry
 from workers.search import words
 
 EVENTS_PER_BLOCK = 256
@@ -48,13 +47,20 @@ class Source(NamedTuple):
     texts: Callable[[Any], Iterable[str]]
 
 
-def hashed(found: words.Terms) -> tuple[list[int], list[int]]:
+class Entry(NamedTuple):
+    """The columns of a `SearchEntry`."""
+
+    hashes: list[int]
+    buckets: list[int]
+
+
+def hashed(found: words.Terms) -> Entry:
     """The hash of each term, and the bucket of each word. Sorting hides the order of the words."""
     keys = keyfile.keys()
     macs = {term: keys.mac("search", term.encode()) for term in found.terms | found.words}
     hashes = {int.from_bytes(macs[term][:4], signed=True) for term in found.terms}
     buckets = {int.from_bytes(macs[word][4:6]) % BUCKETS for word in found.words}
-    return sorted(hashes), sorted(buckets)
+    return Entry(sorted(hashes), sorted(buckets))
 
 
 class Changes:
@@ -73,7 +79,7 @@ class Changes:
 
     def entries(
         self, most_blocks: int | None = None, most_bytes: int | None = None
-    ) -> dict[Block, SearchEntry]:
+    ) -> dict[Block, Entry]:
         """An entry, which may be empty, for each block that fits within the limits."""
         blocks = self.blocks[:most_blocks]
         sources = self._sources(blocks)
@@ -83,12 +89,7 @@ class Changes:
         texts: dict[Block, list[str]] = {block: [] for block in blocks}
         for source, value in _values([s for s in sources if s.block in texts], sizes):
             texts[source.block] += source.texts(value)
-        found = {}
-        for (task, number), own in texts.items():
-            hashes, buckets = hashed(words.of_texts(own))
-            entry = SearchEntry(task=task, block=number, hashes=hashes, buckets=buckets)
-            found[task, number] = entry
-        return found
+        return {block: hashed(words.of_texts(own)) for block, own in texts.items()}
 
     def _sources(self, blocks: list[Block]) -> list[Source]:
         sources = []

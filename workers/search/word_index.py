@@ -18,26 +18,34 @@ from ledger.format import events
 from ledger.format.events import Damaged
 from ledger.models import Task
 from ledger.store import keyfile
-from ledger.store.database import brief_transaction, query
+from ledger.store.database import brief_transaction, query, write_rows
 from ledger.store.following import Follower
 from workers.models import SearchEntry
 from workers.search import entries, words
-from workers.search.entries import Block
+from workers.search.entries import Block, Entry
 
 FOLLOWER = Follower("search", entries.TYPES)
 BATCH = 2000
 
 # The most that one search does about what the index lacks.
 UNINDEXED_EVENTS = 2000
-UNINDEXED_BLOCKS = 100
+UNINDEXED_BLOCKS = 50
 UNINDEXED_BYTES = 1024 * 1024
 
 MOST_LISTED = 1000
 """If more tasks match, they are given as a condition and not as a list."""
 
+# The arrays come as text, since an array of arrays must have rows of one length.
+_SAVE = """
+INSERT INTO workers_searchentry (task, block, hashes, buckets)
+SELECT task, block, hashes::int[], buckets::smallint[]
+  FROM unnest(%(0)s::uuid[], %(1)s::int[], %(2)s::text[], %(3)s::text[])
+       new (task, block, hashes, buckets)
+    ON CONFLICT (task, block) DO UPDATE SET hashes = excluded.hashes, buckets = excluded.buckets
+ WHERE workers_searchentry.hashes <> excluded.hashes"""
 _DELETE = """
-DELETE FROM workers_searchentry USING unnest(%(tasks)s::uuid[], %(blocks)s::int[]) old (id, number)
- WHERE task = id AND block = number"""
+DELETE FROM workers_searchentry USING unnest(%(0)s::uuid[], %(1)s::int[]) old (id, number)
+ WHERE task = ANY(%(0)s) AND task = id AND block = number"""
 # MATERIALIZED hides the LIMIT from the planner, which would scan the table in the hope of luck.
 _WITH_ALL = """
 WITH found AS MATERIALIZED (
@@ -72,10 +80,14 @@ def advance() -> bool:
         for task, row in batch.events:
             with contextlib.suppress(Damaged):  # Verification reports it.
                 changed.append((task, row.seq, events.read(keys, task, row).header.type))
-        if fresh := entries.Changes(changed, Task.objects.all()).entries():
-            query(_DELETE, {"tasks": [t for t, _ in fresh], "blocks": [n for _, n in fresh]})
-            SearchEntry.objects.bulk_create(entry for entry in fresh.values() if entry.hashes)
+        fresh = entries.Changes(changed, Task.objects.all()).entries().items()
+        write_rows(_SAVE, [(*block, *map(_as_text, new)) for block, new in fresh if new.hashes])
+        write_rows(_DELETE, [block for block, new in fresh if not new.hashes])
         return batch.more
+
+
+def _as_text(numbers: list[int]) -> str:
+    return "{" + ",".join(map(str, numbers)) + "}"
 
 
 def forget(task: UUID) -> None:
@@ -121,7 +133,7 @@ def matches(text: str, among: QuerySet[Task]) -> Matches:
     return Matches(tasks, Q(Exists(having.filter(task=OuterRef("id")))), behind)
 
 
-def _unindexed(among: QuerySet[Task]) -> tuple[dict[Block, SearchEntry], bool]:
+def _unindexed(among: QuerySet[Task]) -> tuple[dict[Block, Entry], bool]:
     """The newest entries that the follower has yet to write, and whether any were left out."""
     newest, has_older = FOLLOWER.pending(UNINDEXED_EVENTS)
     changes = entries.Changes(newest, among)

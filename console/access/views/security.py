@@ -5,12 +5,12 @@ from typing import Any
 from allauth.mfa.recovery_codes.views import GenerateRecoveryCodesView
 from allauth.mfa.totp.views import ActivateTOTPView
 from django.contrib.auth import update_session_auth_hash
-from django.http import HttpResponse, HttpResponseRedirect
-from django.shortcuts import redirect
+from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
 from django.urls import reverse
 
 from console.access import forms
 from console.access.views import panels
+from console.http.pages.addresses import local_path
 from console.http.pages.page import Context, PageRequest, page_view
 from ledger.access import accounts, tokens, totp
 from ledger.access.transactions import chain_lock
@@ -25,8 +25,13 @@ def overview(page: PageRequest) -> HttpResponse:
     if done := panels.submit(page, lambda: _act(page, account)):
         return done
     context = panels.credentials(page, account) | {"codes_left": len(totp.unused_codes(account))}
-    context["seen"] = {"email": account.email}
+    context |= {"seen": {"email": account.email}, "onward": _onward(page.request)}
     return page.render("access/security.html", context | {"code_form": forms.AppCodeForm()})
+
+
+def _onward(request: HttpRequest) -> str:
+    """The page that was asked for when an app had to be added first, if there was one."""
+    return local_path(request.GET.get("next", ""))
 
 
 def _act(page: PageRequest, account: Account) -> str | None:
@@ -59,7 +64,7 @@ def _act(page: PageRequest, account: Account) -> str | None:
 def totp_setup(page: PageRequest) -> HttpResponse:
     assert isinstance(page.request.user, Account)
     if totp.is_enabled(page.request.user):
-        return redirect("account_security")
+        return HttpResponseRedirect(_onward(page.request) or reverse("account_security"))
     response: HttpResponse = _AddApp.as_view()(page.request)
     return response
 
@@ -81,7 +86,9 @@ class _AddApp(ActivateTOTPView):  # type: ignore[misc]
         )
 
     def get_success_url(self) -> str:
-        return reverse("account_security")
+        """The recovery codes come first, and that page leads on."""
+        onward = _onward(self.request)
+        return reverse("account_security", query={"next": onward} if onward else None)
 
     def form_valid(self, form: forms.AddAppForm) -> HttpResponse:
         request, account = self.request, self.request.user

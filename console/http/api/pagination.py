@@ -69,11 +69,13 @@ class KeysetPagination(CursorPagination):
             try:
                 position = self.signer.unsign_object(view.query.cursor)
             except signing.BadSignature:
+                position = []
+            if len(position) != len(self.ordering):  # An upgrade may have changed the order.
                 raise Invalid(
                     "invalid_cursor",
                     'The parameter "cursor" is not one that this list gave out. '
                     "Follow `next` unchanged, or leave the cursor out to start again.",
-                ) from None
+                )
             queryset = queryset.filter(_after(self.ordering, position))
         return super().paginate_queryset(queryset, request, view)
 

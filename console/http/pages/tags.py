@@ -74,7 +74,7 @@ _BADGES = {
     ("urgent ask", "person"): ["approval"],
     ("urgent ask", "question"): ["question"],
     ("urgent bad", "alert"): ["not_undone", "blocked", "alarm", "conflict", "check_failed"],
-    ("urgent warn", "alert"): ["no_worker"],
+    ("urgent warn", "alert"): ["no_worker", "restored"],
     ("urgent warn", "question"): ["in_doubt"],
 }
 _STATUSES = {status: look for look, statuses in _BADGES.items() for status in statuses}

@@ -135,6 +135,9 @@ class BulkOperation(Body):
 
 class BulkOutcome(BulkItemResult):
     task: UUID
+    status: TaskStatus | None
+    """Its status just afterwards. A cancellation is `done` once it is recorded, and the task is
+    `cancelled` only when its current calls have ended and its effects are undone."""
 
 
 class BulkOutcomes(Output):

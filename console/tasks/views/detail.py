@@ -55,6 +55,9 @@ def _operate(page: PageRequest, id: UUID, limits: SchemaForm) -> Done:
             actions.judge(actor, id, right=page.action == "right", reason=form["reason"])
         case _:
             bulk.OPERATIONS[page.action](actor, id, form["reason"])
+    if page.action == "cancel" and not actor.get(Task, id).ended:
+        message = "You asked for the task to be cancelled. If a call of it hangs, kill it instead."
+        return Done(message, page.request.path)
     return Done(forms.CONTROLS[page.action], page.request.path)
 
 

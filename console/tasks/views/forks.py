@@ -6,21 +6,42 @@ from django.http import HttpResponse
 from django.urls import reverse
 
 from console.http.pages import values
-from console.http.pages.page import Context, Done, PageRequest, page_view
-from console.tasks.forms import ForkForm, ForkQuery
+from console.http.pages.page import Context, Done, PageRequest, page_view, why_not
+from console.tasks.forms import ForkForm, ForkPointsQuery, ForkQuery
 from console.tasks.views import events
 from console.tasks.views.index import TaskRow, task_rows
+from console.timeline import history
 from ledger.access.actors import May
 from ledger.errors import Conflict, Invalid
 from ledger.models import Task
 from ledger.store import tables
+from ledger.viewing import descriptions, kinds, timeline
 from workers import actions
 from workers.actions import previews
 from workers.actions.previews import Preview
-from workers.engine.tasks import retries
+from workers.engine.tasks import inheritance, retries
 
 _SHOWN = 100
+_POINTS = 40
 LONG = 500  # A plan reads every event. For a longer task, it is fetched after the page has loaded.
+
+
+@page_view()
+def choose_point(page: PageRequest, id: UUID) -> HttpResponse:
+    """List the task's calls, from any of which a fork can go on."""
+    actor, task = page.actor, page.actor.get(Task, id)
+    actor.require(May.OPERATE, task.agent)
+    before = page.read(ForkPointsQuery, task.seq).get("before", task.seq + 1)
+    seqs = kinds.calls_before(id, before, _POINTS + 1)
+    entries = timeline.pick(actor, task, seqs[-_POINTS:], history.LARGEST)
+    context = {
+        "task": task,
+        "about": descriptions.of(actor, [task])[id],
+        "lines": history.lines(actor, task, entries),
+        "earlier": seqs[1] if len(seqs) > _POINTS else None,
+        "obstacle": why_not(lambda: inheritance.check_settled(tables.load(id))),
+    }
+    return page.render("tasks/fork_points.html", context)
 
 
 @page_view(form=True)

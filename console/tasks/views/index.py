@@ -145,7 +145,9 @@ def operate_on_many(page: PageRequest) -> HttpResponse:
         if page.is_post and (
             results := bulk.operate_on(actor, action, form["task"], form["reason"])
         ):
-            return page.render("tasks/bulk_results.html", context | _results(actor, results))
+            return page.render(
+                "tasks/bulk_results.html", context | _results(actor, action, results)
+            )
     except Refusal as refusal:
         page.refusal = refusal
     chosen = actor.visible(Task).filter(id__in=form["task"])
@@ -165,13 +167,20 @@ def operate_on_many(page: PageRequest) -> HttpResponse:
     return page.render("tasks/bulk.html", context)
 
 
-def _results(actor: Actor, results: Sequence[bulk.BulkResult]) -> Context:
+def _results(actor: Actor, action: str, results: Sequence[bulk.BulkResult]) -> Context:
     tasks = list(actor.visible(Task).filter(id__in=[result.task for result in results]))
     rows = {row.task.id: row for row in task_rows(actor, tasks)}
-    refused_first = sorted(results, key=lambda result: result.done)
+    # Cancelling only asks. A task whose call hangs never gets to its end.
+    accepted = [rows[result.task].task for result in results if result.done]
+    unfinished = {task.id for task in accepted if action == "cancel" and not task.ended}
+    listed = sorted(results, key=lambda result: (result.done, result.task not in unfinished))
+    running = [str(task.id) for task in accepted if task.id in unfinished and task.worker]
+    to_kill = urlencode({"action": "kill", "task": running[: listing.PAGE]}, doseq=True)
     return {
-        "results": [(result, rows.get(result.task)) for result in refused_first],
-        "count": sum(result.done for result in results),
+        "results": [(result, rows.get(result.task)) for result in listed],
+        "count": len(accepted) - len(unfinished),
+        "unfinished": unfinished,
+        "kill_link": running and f"{reverse('task_bulk')}?{to_kill}",
     }
 
 

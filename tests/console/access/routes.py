@@ -87,6 +87,7 @@ WORK = [
     case("POST /tasks/bulk/", OPERATORS | {"outsider"}, 200, action="kill", task="{task}", **WHY),
     *(case(f"GET /tasks/{{task}}/events/1/{name}/", SEERS) for name in ("details", "state")),
     case("GET /tasks/{task}/events/1/conversation/", SEERS, 400),
+    case("GET /tasks/{task}/fork/", OPERATORS),
     *(case(f"{method} /tasks/{{task}}/events/2/fork/", OPERATORS) for method in ("GET", "POST")),
     *(case(f"{method} /tasks/{{task}}/retry/", OPERATORS, 409) for method in ("GET", "POST")),
     case("GET /tasks/{task}/parts/{part}/", READERS),

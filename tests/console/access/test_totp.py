@@ -42,7 +42,7 @@ def with_code(account, code):
 def test_once_it_is_required_no_page_shows_until_an_app_is_added(member, optional_totp_afterwards):
     client, elsewhere, api = sign_in(member), sign_in(member), Api.holding("service")
     signed_in("admin").post("/accounts/", {"action": "require_totp"})
-    assert client.get("/tasks/")["Location"] == "/security/totp/"
+    assert client.get("/tasks/")["Location"] == "/security/totp/?next=/tasks/"
     assert client.get("/tasks/", headers=POLL).status_code == 401
     assert client.post("/security/", {"action": "add_token", "days": "7"}).status_code == 403
     assert api.get("/me")["name"] == api.account.username

@@ -14,4 +14,5 @@ def test_a_link_opens_its_routes_and_no_other_site_is_asked(tab):
     start = tab.page.locator("#operations-tasks-start_task")
     start.locator(".opblock-summary-control").click()
     expect(start).to_contain_text("Idempotency-Key")
+    expect(start).to_contain_text('"agent": "support"')
     assert [url for url in requested if not url.startswith((tab.url, "data:"))] == []
