@@ -4,6 +4,8 @@ from typing import ClassVar
 
 from counterfoil.supervision.errors import StartupError as StartupError
 
+CHECK_ADVICE = "An admin can check the ledger on the Audit page."
+
 
 class Refusal(Exception):
     """Nothing was changed. `code` is stable; the message names the cause and the next move."""

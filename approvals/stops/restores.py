@@ -34,7 +34,7 @@ _WHEN_TO_CLOSE = (
     "Calls that it may have forgotten are checked first, or left to a person. Once you know that "
     "nothing was lost, or have dealt with what was,"
 )
-ADVICE = f"{_WHEN_TO_CLOSE} run: counterfoil restore close --reason WHY"
+ADVICE = f"{_WHEN_TO_CLOSE} an admin can run: counterfoil restore close --reason WHY"
 
 _seen: WeakSet[object] = WeakSet()
 

@@ -14,6 +14,7 @@ from django.http import HttpRequest, HttpResponse
 
 from console.http.pages import errors
 from ledger.access import accounts, encryption, integrity, passwords, totp
+from ledger.errors import CHECK_ADVICE
 from ledger.format import facts as f
 from ledger.models import Account
 from ledger.store import system_chain, writer
@@ -25,7 +26,7 @@ _ALTERED = errors.ErrorPage(
     403,
     "This account cannot sign in",
     "Its row in the database is not what the ledger records.",
-    "Ask an admin to run: counterfoil verify",
+    CHECK_ADVICE,
 )
 METHOD_KEY = "sign_in_method"
 """The session key that says how a sign-in began, if it was not with allauth's password form."""

@@ -10,6 +10,7 @@ from console.http.pages import actors, attention, errors
 from console.http.pages.page import Context, Done, PageRequest, page_view
 from console.timeline import history
 from ledger.errors import Conflict, Invalid, NotFound
+from ledger.format.plurals import counted
 from workers.attention import handling
 from workers.attention.items import Item
 from workers.attention.sources import Kind, Section
@@ -97,7 +98,7 @@ def _close_many(page: PageRequest) -> Done:
     if refused:
         why = next(iter(refused.values()))
         raise Conflict(why.code, f"Closed: {closed}. Not closed: {len(refused)}. {why}")
-    return Done(f"You closed {closed} item{'s' * (closed != 1)}.", page.request.get_full_path())
+    return Done(f"You closed {counted(closed, 'item')}.", page.request.get_full_path())
 
 
 @page_view(form=True)

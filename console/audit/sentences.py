@@ -9,7 +9,7 @@ SENTENCES: Sentences = {
     f.LogHeartbeat: Say("The log marked the hour.", "quiet", "clock"),
     f.SigningKeyRotated: Say("A new key took over the signing of checkpoints.", icon="lock"),
     f.EncryptionKeyRotated: Say("{who} made {key} the key for new payloads.", icon="lock"),
-    f.LogRestored: Say("{who} accepted a backup. Sealed events kept: {kept}.", "warn", "alert"),
+    f.LogRestored: Say("{who} accepted a backup of {kept} sealed event(s).", "warn", "alert"),
     f.DatabaseIdentified: Say("The ledger noted which database it is in.", "quiet"),
     f.RestoreNoticed: each("sign", SIGNS, "Calls may have been forgotten: ….", "warn", "alert"),
     f.RestoreClosed: Say("{who} closed the restore, so calls are sent as usual.", icon="check"),
@@ -17,7 +17,7 @@ SENTENCES: Sentences = {
     f.AlarmClosed: Say("{who} closed an integrity alarm.", icon="check"),
     f.VerificationFinished: if_set(
         findings=Say("A check of the ledger found damage. Findings: {findings}.", "bad", "alert"),
-        otherwise=Say("A check found the ledger intact. Events: {events}.", "good", "check"),
+        otherwise=Say("A check of {events} event(s) found no damage.", "good", "check"),
     ),
     f.TablesRebuilt: Say("{who} rebuilt the query tables. Chains repaired: {repaired}."),
     f.ExportRequested: Say("{who} asked for export {export}.", icon="send"),

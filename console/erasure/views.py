@@ -8,11 +8,11 @@ from console.audit.forms import PrefillQuery
 from console.erasure import forms
 from console.http.pages import actors
 from console.http.pages.page import Context, Done, PageRequest, page_view
-from console.http.pages.text import counted
 from ledger.access import encryption
 from ledger.access.actors import May
 from ledger.erasure import copies, holds, requests, retention
 from ledger.errors import Conflict, Invalid
+from ledger.format.plurals import counted
 
 _ERASURES = 20
 _PREVIEWED = 200

@@ -17,6 +17,7 @@ from console.http.pages.forms import (
 )
 from console.http.pages.listing import ALL
 from counterfoil import UnreadableValue, codec
+from ledger.format.plurals import counted
 from ledger.format.state import TaskStatus
 from ledger.viewing.kinds import Kind
 from workers.actions.bulk import OPERATIONS
@@ -147,7 +148,9 @@ def _last_event(events: int) -> str:
 class ConversationQuery(QueryForm):
     def __init__(self, query: QueryDict, count: int) -> None:
         super().__init__(query)
-        self.fields["to"] = _position(f"This prompt has {count} messages", "to", 1, count)
+        self.fields["to"] = _position(
+            f"This prompt has {counted(count, 'message')}", "to", 1, count
+        )
 
 
 def _position(size: str, name: str, least: int, most: int) -> NumberField:

@@ -30,7 +30,7 @@ _ENDINGS: dict[str | None, str] = {
     "cancelled": "was cancelled",
     "killed": "was killed",
 }
-_REPLY = "Model {name} read {input_tokens} tokens and wrote {output_tokens}, in {took_ms} ms"
+_REPLY = "Model {name} read {input_tokens} token(s) and wrote {output_tokens}, in {took_ms} ms"
 
 # Templates use some of these phrases too.
 register = template.Library()

@@ -1,9 +1,11 @@
 """Writes the sentence for an event. Each feature registers the sentences of its own event types.
 
 A sentence may name any of its event's facts, `{who}` for the actor and `{tool}` for its intent's
-tool. It holds no payload, so every reader of a timeline gets the same one.
+tool. A count's noun is written as in "{days} day(s)". A sentence holds no payload, so every reader
+of a timeline gets the same one.
 """
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
@@ -17,6 +19,7 @@ from django.utils.safestring import SafeString
 from console.http.pages import text, times
 from ledger.format import facts as f
 from ledger.format import records
+from ledger.format.plurals import counted
 from workers.engine import budgets
 
 _ORIGINS = {
@@ -24,6 +27,7 @@ _ORIGINS = {
     "topic": "for a message that task {0} published to {2}",
     "fork": "as a fork of task {0} from event {1}",
 }
+_COUNT = re.compile(r"\{(\w+)\} ([a-z ]+)\(s\)")
 Tone = Literal["quiet", "plain", "busy", "good", "warn", "bad"]
 
 
@@ -75,7 +79,7 @@ def write(facts: f.Facts, who: str, tool: str) -> SafeString:
     if isinstance(facts, f.PayloadsOpened):
         few = len(facts.tasks) <= 3
         named["opened"] = _show("tasks", facts.tasks) if few else f"{len(facts.tasks):,} tasks"
-    words = choose(facts).words
+    words = _COUNT.sub(lambda count: counted(named[count[1]], count[2]), choose(facts).words)
     shown = {name: _show(name, value) for name, value in named.items() if f"{{{name}" in words}
     return format_html(words, who=who, **shown)
 

@@ -33,7 +33,7 @@ def named(name: str) -> Account | None:
 def find(name: str) -> Account:
     account = named(name)
     if account is None:
-        message = f"There is no account {name}. Add it with: counterfoil user add NAME"
+        message = f"There is no account {name}. Check its spelling, or have an admin add it."
         raise NotFound("not_found", message)
     return account
 

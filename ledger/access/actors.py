@@ -90,7 +90,7 @@ class Actor:
                 "ledger_damaged",
                 f"Event {self.lost} of the system chain cannot be read, and may have ended this "
                 "account's access. Restore it from a backup. If that cannot be done, check the "
-                "roles and tokens, and run: counterfoil rebuild",
+                "roles and tokens, and then an admin can run: counterfoil rebuild",
             )
         scope = "" if agent == EVERY_AGENT else f" of agent {agent}"
         raise Forbidden(

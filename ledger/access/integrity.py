@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-from ledger.errors import Conflict
+from ledger.errors import CHECK_ADVICE, Conflict
 from ledger.format.system_state import AccountState, SystemState
 from ledger.models import Account, Token
 from ledger.store import clock, keyfile, system_chain
@@ -26,7 +26,7 @@ def require_account(row: Account) -> AccountState:
     raise Conflict(
         "account_altered",
         f"The account {row} was added or altered in the database, and not through Counterfoil. "
-        "Nothing was changed. Run: counterfoil verify",
+        f"Nothing was changed. {CHECK_ADVICE}",
     )
 
 

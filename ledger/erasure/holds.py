@@ -14,6 +14,7 @@ from ledger.access.actors import Actor, May
 from ledger.errors import Conflict, Invalid
 from ledger.format import facts as f
 from ledger.format.events import SYSTEM
+from ledger.format.plurals import counted
 from ledger.format.records import replace
 from ledger.models import Agent, Tag, Task
 from ledger.store import cases, reading, writer
@@ -47,7 +48,7 @@ class LegalHold:
 
     def in_words(self) -> str:
         if count := self.count_tasks():
-            return f"It covers {count:,} task{'s' * (count != 1)} now."
+            return f"It covers {counted(count, 'task')} now."
         advice = " Check the spelling, unless its tasks are yet to come." * bool(self.facts.subject)
         return f"It covers no task now.{advice}"
 

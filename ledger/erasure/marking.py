@@ -5,7 +5,7 @@ from typing import Literal
 from uuid import UUID
 
 from ledger.erasure import holds, hooks
-from ledger.errors import Conflict
+from ledger.errors import CHECK_ADVICE, Conflict
 from ledger.format import facts as f
 from ledger.format.events import Damaged
 from ledger.format.state import OPEN_INTENT
@@ -35,14 +35,14 @@ def require_intact(task: UUID, *, parts: bool) -> None:
     """
     for damage in chains.check_range(task, task).damage:
         if parts or damage.kind not in ("part", "unerased"):
-            message = f"{damage} Nothing was erased. Check the ledger on the Audit page."
+            message = f"{damage} Nothing was erased. {CHECK_ADVICE}"
             raise Conflict("ledger_damaged", message)
     # A hold on an ancestor covers this task too, and is found through the ancestor's rows.
     for ancestor in Task.objects.get(id=task).lineage if holds.in_force() else ():
         try:
             row_checks.require_indexed(UUID(ancestor))
         except Damaged as damage:
-            message = f"{damage} Nothing was erased. Check the ledger on the Audit page."
+            message = f"{damage} Nothing was erased. {CHECK_ADVICE}"
             raise Conflict("ledger_damaged", message) from None
 
 

@@ -13,6 +13,7 @@ from ledger.access.actors import Actor, May
 from ledger.erasure import holds, hooks, in_use, marking
 from ledger.errors import Conflict, Invalid
 from ledger.format import facts as f
+from ledger.format.plurals import counted
 from ledger.models import Agent, Job, Task
 from ledger.store import clock, reading, writer
 from ledger.store.queries.erasure import lock_tasks
@@ -53,9 +54,8 @@ def set_period(actor: Actor, agent: str, days: int | None, *, confirmed: bool = 
     if days and shorter and not confirmed and (count := _expired({agent: days}).count()):
         raise Conflict(
             "would_erase",
-            f"Tasks of {agent} that ended over {days:,} day{'s' * (days != 1)} ago: {count:,}. "
-            "Unless they are held, "
-            "their payloads would be erased now, for good. Confirm that to go on.",
+            f"Tasks of {agent} that ended over {counted(days, 'day')} ago: {count:,}. Unless they "
+            "are held, their payloads would be erased now, for good. Confirm that to go on.",
         )
     writer.record(actor.id, f.RetentionSet(agent=agent, days=days))
     return agent

@@ -15,7 +15,7 @@ from ledger.store.draft import text
 
 DIVERGED = (
     "The database does not extend the last checkpoint, so nothing is sealed and no tool runs. "
-    "If it was restored from a backup, run: counterfoil restore accept --reason WHY"
+    "If it was restored from a backup, an admin can run: counterfoil restore accept --reason WHY"
 )
 SUMMARIES: dict[str | None, str] = {
     "diverged": "the database does not extend the last checkpoint",

@@ -11,6 +11,7 @@ from counterfoil import Budget
 from counterfoil.hosting import budget_limits
 from ledger.format import facts as f
 from ledger.format.events import Event
+from ledger.format.plurals import counted
 from ledger.format.state import TaskState
 from ledger.store.queries.limits import MEASURES, BudgetUse, used_by_others
 
@@ -134,7 +135,7 @@ class BudgetMeter:
         if task.budget and loop.count >= task.budget.repeats:
             raise BudgetExceeded(
                 "repeating",
-                f"Its last {loop.count:,} calls brought nothing new, the latest being "
+                f"Its last {counted(loop.count, 'call')} brought nothing new, the latest being "
                 f"{loop.last_name}. Resume it if that is expected, or kill it.",
             )
         if (began := time.monotonic()) > self._good_until or self._overrun(task):

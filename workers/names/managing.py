@@ -91,6 +91,6 @@ def _begin(actor: Actor, *names: str) -> Owners:
 
 def _owner(known: Owners, tool: str) -> Owner:
     if (owner := known.of_tool(tool)) is None:
-        message = f"No tool named {tool} has an owner. `counterfoil name list` shows those that do."
+        message = f"No tool named {tool} has an owner. Check its spelling in the list of names."
         raise Invalid("unknown_tool", message)
     return owner

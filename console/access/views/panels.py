@@ -10,6 +10,7 @@ from console.http.pages.page import Context, Done, PageRequest
 from ledger.access import encryption, grants, groups, tokens, totp
 from ledger.access.transactions import chain_lock
 from ledger.errors import Invalid
+from ledger.format.plurals import counted
 from ledger.models import Account, Agent
 from ledger.models.catalog import ROLES
 
@@ -79,7 +80,8 @@ def change_membership(page: PageRequest, group: Group, account: Account) -> str:
 
 def credentials(page: PageRequest, account: Account) -> Context:
     """The context for an account's tokens and app, and for any secret that is to be shown once."""
-    secret, lifetimes = {}, [(str(days), f"In {days} days") for days in (7, 30, 90, 365)]
+    secret: dict[str, str] = {}
+    lifetimes = [(str(days), f"In {counted(days, 'day')}") for days in (7, 30, 90, 365)]
     lifetimes += [] if account.identity else [("never", "Never")]
     usual = {"days": tokens.PROVIDER_DAYS if account.identity else 90}
     if page.request.method == "GET" and _SECRET in page.request.session:

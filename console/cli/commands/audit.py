@@ -6,6 +6,7 @@ import ledger.verify
 from approvals.stops import integrity, restores
 from console.cli.commands import progress
 from ledger.access.actors import COMMAND_LINE
+from ledger.format.plurals import counted
 from ledger.sealing import proofs, rotation, sealer, tree
 from ledger.store import keyfile
 from ledger.verify import rebuilding
@@ -72,7 +73,7 @@ def accept_restore(reason: str, force: bool) -> None:
     done = restoring.accept(COMMAND_LINE, reason, force=force)
     known = done.last_known.size if done.last_known else 0
     old = f"The old had {known:,}." if known > done.kept else "How many were lost is not known."
-    print(f"A new log has begun with the backup's {done.kept:,} sealed events. {old}")
+    print(f"A new log has begun with the backup's {counted(done.kept, 'sealed event')}. {old}")
     print(
         f"Tasks paused for review: {done.paused:,}. Approvals to be given again: {done.voided:,}."
     )

@@ -12,6 +12,7 @@ from ledger.errors import StartupError
 from ledger.format.bundle import archive, layout, verifier
 from ledger.format.bundle.report import ReportWriter
 from ledger.format.events import Damaged
+from ledger.format.plurals import counted
 from ledger.format.tlog.notes import Unproven, VerifierKey
 
 _LONGEST = 1 << 20
@@ -65,7 +66,8 @@ def _print_conclusion(conclusion: verifier.Conclusion, extends: bool, reports: s
     print(f"Its scope is {reveal(str(conclusion.manifest.scope))}.")
     print(conclusion.completeness)
     also = ", and fits the one that you kept" if extends else ""
-    print(f"Its checkpoint covers {conclusion.at.size:,} events of {conclusion.at.origin}{also}.")
+    covered = counted(conclusion.at.size, "event")
+    print(f"Its checkpoint covers {covered} of {conclusion.at.origin}{also}.")
     print(reports)
     counts = ", ".join(f"{count:,} {kind}" for kind, count in conclusion.counts.items())
     print(f"Exceptions: {counts or 'none'}.")

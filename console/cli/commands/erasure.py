@@ -6,18 +6,20 @@ from uuid import UUID
 from counterfoil.codec import escape
 from ledger.access.actors import COMMAND_LINE
 from ledger.erasure import copies, holds, requests, retention
+from ledger.format.plurals import counted
 from workers.search import task_search
 
 
 def list_periods() -> None:
     for agent, days in retention.visible(COMMAND_LINE).items():
-        print(agent, f"{days} day{'s' * (days != 1)}" if days else "for ever", sep="  ")
+        print(agent, counted(days, "day") if days else "for ever", sep="  ")
 
 
 def set_period(agent: str, days: int | None, confirm: bool) -> None:
     agent = retention.set_period(COMMAND_LINE, agent, days, confirmed=confirm)
-    period = f"{days or 0:,} day{'s' * (days != 1)}"
-    kept = f"for {period} after they end. A watchdog then erases them" if days else "for ever"
+    kept = "for ever"
+    if days:
+        kept = f"for {counted(days, 'day')} after they end. A watchdog then erases them"
     print(f"Tasks of {agent} keep their payloads {kept}.")
 
 

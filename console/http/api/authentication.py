@@ -11,7 +11,7 @@ from ledger.access import tokens
 from ledger.access.actors import Actor, actor_for
 from ledger.models import Account
 
-_GET_ONE = "An admin makes one with: counterfoil token add NAME"
+_GET_ONE = "Make one in the console, under Sign-in and tokens, or ask an admin."
 
 
 def secret_in(request: HttpRequest) -> str | None:

@@ -15,7 +15,7 @@ from rest_framework.exceptions import APIException, MethodNotAllowed
 from console.http.api.formats import ModelRenderer
 from console.http.api.outputs import Output
 from counterfoil.codec import describe
-from ledger.errors import Refusal
+from ledger.errors import CHECK_ADVICE, Refusal
 from ledger.format.events import Damaged
 from ledger.store.database import Unreachable, reconnect
 
@@ -70,7 +70,7 @@ def handle(error: Exception, context: dict[str, Any]) -> HttpResponse:
             return response
         case Damaged():
             logger.error("The ledger is damaged. %s", error)
-            return problem(409, "ledger_damaged", f"{error} Run: counterfoil verify")
+            return problem(409, "ledger_damaged", f"{error} {CHECK_ADVICE}")
         case _ if isinstance(error, Unreachable):
             logger.warning("The database cannot be reached: %s", error)
             reconnect()

@@ -26,7 +26,8 @@ class BearerScheme(OpenApiAuthenticationExtension):  # type: ignore[no-untyped-c
     name = "token"
 
     def get_security_definition(self, auto_schema: Any) -> dict[str, str]:
-        return {"type": "http", "scheme": "bearer", "description": "counterfoil token add NAME"}
+        where = "Make a token in the console, under Sign-in and tokens."
+        return {"type": "http", "scheme": "bearer", "description": where}
 
 
 class ApiSchema(AutoSchema):

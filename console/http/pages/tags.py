@@ -10,12 +10,13 @@ from django.utils.safestring import SafeString
 from approvals.policy import wording
 from approvals.policy.controls import Stop
 from console.http.pages import text, times, values, versions
+from ledger.format import plurals
 from workers.engine import budgets
 
 register = template.Library()
 
 _TIMES = (times.relative, times.age, times.until, times.time_of_day, times.exact)
-for _filter in (text.prose, text.code, text.counted, values.number, *_TIMES):
+for _filter in (text.prose, text.code, values.number, *_TIMES):
     register.filter(_filter.__name__, _filter)
 
 for _wording in (wording.ruling, wording.stage, wording.cap, wording.trip, wording.duration):
@@ -120,6 +121,12 @@ def in_favour(votes: Sequence[Mapping[str, object]]) -> int:
 @register.filter
 def grouped(number: int) -> str:
     return f"{number:,}"
+
+
+@register.filter
+def counted(number: int | str, nouns: str) -> str:
+    """Such as "1 event". `nouns` is the singular, and after a comma any irregular plural."""
+    return plurals.counted(int(number), *nouns.split(","))
 
 
 @register.filter

@@ -53,8 +53,3 @@ def _mark(match: re.Match[str]) -> str:
         line_break = "<br>" if match[0] == r"\n" else ""
         return f'<span class="escape">{match[0]}</span>{line_break}'
     return match[0]
-
-
-def counted(number: int, noun: str) -> str:
-    """Write "1 event" or "1,000 events"."""
-    return f"{number:,} {noun}{'s' * (number != 1)}"

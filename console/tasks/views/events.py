@@ -74,7 +74,7 @@ def part(page: PageRequest, id: UUID, commitment: str, as_text: bool = False) ->
         "task": task,
         "commitment": commitment,
         "excerpt": rendered[:_EXCERPT],
-        "rest": f"{len(rendered) - _EXCERPT:,}" if len(rendered) > _EXCERPT else None,
+        "rest": max(len(rendered) - _EXCERPT, 0),
     }
     if not context["rest"]:
         context |= values.load(page.actor, id, codec.MAX_BYTES, value=commitment)

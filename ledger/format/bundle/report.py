@@ -20,6 +20,7 @@ from ledger.format.bundle.chains import Chain
 from ledger.format.bundle.effects import EffectRow
 from ledger.format.bundle.verifier import Conclusion
 from ledger.format.events import SYSTEM
+from ledger.format.plurals import counted
 from ledger.format.records import encode
 
 MOST_PRINTED = 10_000
@@ -96,7 +97,7 @@ class ReportWriter:
         )
         yield from self._summary(conclusion)
         if found := conclusion.found.damage:
-            yield f"<h2><strong>Damage: {conclusion.found.count:,} findings</strong></h2>"
+            yield f"<h2><strong>Damage: {counted(conclusion.found.count, 'finding')}</strong></h2>"
             yield "<p>The calls of a damaged task are not listed below.</p>"
             yield from _table(["Kind", "Finding"], ([d.kind, _text(d)] for d in found))
         yield "<h2>Exceptions</h2>"
@@ -121,7 +122,7 @@ class ReportWriter:
             "Outcomes": outcomes.replace("_", " ") or "None",
             "Completeness": unknown if found.count else conclusion.completeness,
             "Exported": f"{_stamp(manifest.at)} by {exporter}, as {manifest.export}",
-            "Checkpoint": f"{conclusion.at.size:,} events of {conclusion.at.origin}",
+            "Checkpoint": f"{counted(conclusion.at.size, 'event')} of {conclusion.at.origin}",
             "Root": conclusion.at.root.hex(),
         }
         terms = "".join(f"<dt>{term}</dt><dd>{_text(value)}</dd>" for term, value in lines.items())

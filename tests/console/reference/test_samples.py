@@ -5,6 +5,7 @@ import json
 from drf_spectacular.generators import SchemaGenerator
 from jsonschema import Draft202012Validator
 
+from console.reference import samples
 from console.reference.api import get_schema
 
 
@@ -16,7 +17,9 @@ def test_every_request_has_a_sample_that_fits_its_schema_and_its_model():
             content = body["content"]["application/json"]
             schema = content["schema"] | {"components": document["components"]}
             Draft202012Validator(schema).validate(content["example"])
+            view.schema.method, view.schema.path = method, path
             model = view.schema.get_request_serializer()
             model.model_validate_json(json.dumps(content["example"]))
             checked += 1
     assert checked > 50
+    assert set(samples._BY_COMPONENT) <= set(document["components"]["schemas"])

@@ -105,3 +105,12 @@ def test_fork_is_a_button_that_offers_the_tasks_calls(tab, crew, order, paid):
 def test_the_choice_of_a_fork_says_first_why_there_can_be_none(idle):
     said = words(signed_in("operator").get(f"/tasks/{idle.doubt().task}/fork/"))
     assert "It cannot be forked as it is. Its call of refund is in doubt" in said
+
+
+def test_only_an_admin_is_shown_the_command_that_starts_a_worker(tab, idle):
+    page, task = tab.page, idle.start()
+    for role, said in [("approver", "Tell an admin."), ("admin", "counterfoil worker --app")]:
+        tab.sign_in(role)
+        page.goto(f"/tasks/{task.id}/")
+        expect(page.locator("#status-line")).to_contain_text(said)
+        expect(page.locator("#status-line code")).to_have_count(int(role == "admin"))

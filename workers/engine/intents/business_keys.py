@@ -93,7 +93,7 @@ def _under_an_old_name(
         if (first := holder(draft, key)) and (is_same_code[key] or first.agent == agent):
             return first, (
                 f"by tool {first.tool}, which this code no longer has. If that was renamed, give "
-                f'it name="{first.tool}", or have an admin run `counterfoil name rename '
+                f'it name="{first.tool}", or an admin can run `counterfoil name rename '
                 f"{first.tool} {call.name}`. If not: `counterfoil name separate {first.tool} "
                 f"{call.name}`"
             )

@@ -10,6 +10,7 @@ from approvals.requests import lifecycle
 from approvals.stops import emergency
 from counterfoil.protocol import ToolCall
 from ledger.format import facts as f
+from ledger.format.plurals import counted
 from ledger.format.records import replace
 from ledger.format.state import IntentState
 from ledger.store.draft import TaskDraft
@@ -64,8 +65,8 @@ def refusal(decision: Decision, tool: str, *shown: bytes | None) -> str | None:
     ruling, size = decision.ruling, max(len(part or b"") for part in shown)
     if decision.gate and size > lifecycle.MAX_ARGUMENT_BYTES:
         return (
-            f"A person must approve this call of {tool}, but it takes {size:,} bytes to show and "
-            "the limit is 1 MiB. Pass a reference to the data."
+            f"A person must approve this call of {tool}, but it takes {counted(size, 'byte')} "
+            "to show and the limit is 1 MiB. Pass a reference to the data."
         )
     if ruling.effect != "deny":
         return None

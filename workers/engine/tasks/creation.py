@@ -25,8 +25,8 @@ def definition(agent: str, is_known: Callable[[str], bool] = lambda name: True) 
     known = sorted(filter(is_known, published))
     raise Invalid(
         "unknown_agent",
-        f"No worker has published an agent named {agent[:100]!r}. Start a worker whose --app "
-        f"defines it, or use one of: {', '.join(known) or '(none yet)'}.",
+        f"No worker has published an agent named {agent[:100]!r}. Start a worker that "
+        f"has it, or use one of: {', '.join(known) or '(none yet)'}.",
     )
 
 

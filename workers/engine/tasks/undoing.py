@@ -20,6 +20,7 @@ from django.db.models import Q
 
 from counterfoil import codec
 from ledger.format import facts as f
+from ledger.format.plurals import counted
 from ledger.format.state import IntentState, TaskState
 from ledger.models import Event, Intent, Task
 from ledger.store import reading, tables, writer
@@ -129,7 +130,8 @@ class UndoScope:
                 yield f"Task {fork.id}, a fork of its child, was left alone with all that it did."
         started = Task.objects.filter(source__in=self.tasks, origin__kind="topic")
         if count := started.count():
-            yield f"Its messages started {count:,} subscribers' tasks, which were left alone."
+            left = counted(count, "subscriber's task, which was", "subscribers' tasks, which were")
+            yield f"Its messages started {left} left alone."
 
 
 def _still_counts(task: TaskState) -> bool:

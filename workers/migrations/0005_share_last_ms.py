@@ -3,7 +3,7 @@ from django.db import migrations, models
 
 class Migration(migrations.Migration):
     dependencies = [
-        ("workers", "0003_word_index"),
+        ("workers", "0004_upstream_status"),
     ]
 
     operations = [
