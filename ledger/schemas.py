@@ -122,7 +122,10 @@ def _describe(error: ValidationError, secret: Collection[str]) -> str:
         return f"{name}, which is secret, does not fit its schema's {error.validator!r}"
     while error.context:  # Of several alternatives, report the one that came closest.
         error = max(error.context, key=lambda e: (len(e.path), e.validator != "type"))
-    message = error.message
+    message = re.sub(r"Decimal\('([^']*)'\)", r"\1", error.message)
+    if error.validator in ("exclusiveMinimum", "exclusiveMaximum"):
+        side = "more" if error.validator == "exclusiveMinimum" else "less"
+        message = f"It must be {side} than {error.validator_value}, and {error.instance} is not"
     if error.validator == "additionalProperties" and isinstance(error.schema, Mapping):
         message += f" (it takes: {', '.join(error.schema.get('properties', ())) or 'nothing'})"
     if len(message) > 300:

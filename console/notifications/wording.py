@@ -11,6 +11,7 @@ from typing import Any
 from django.core.mail import EmailMessage
 
 from console.http.address import base_url
+from console.http.pages import lookalikes
 from console.notifications.errors import Undelivered
 from console.notifications.kinds import Notice
 from console.notifications.models import Delivery
@@ -28,7 +29,10 @@ def plain(text: str) -> str:
 def _for_people(summary: str) -> str:
     """A model may have written any of it, so the only link to click must be our own."""
     shown = plain(codec.reveal(" ".join(summary.split()))).replace("://", "[:]//")
-    return codec.shorten(shown, _LONGEST_SUMMARY)
+    shown = codec.shorten(shown, _LONGEST_SUMMARY)
+    if found := next(lookalikes.find(shown), None):  # Plain text cannot mark the letter itself.
+        return f"{shown} (Look-alike letter: {found.word} has the {found.name}.)"
+    return shown
 
 
 def email(

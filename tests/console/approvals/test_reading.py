@@ -194,3 +194,21 @@ def test_a_request_that_was_sent_back_leads_to_the_next_round(tab, crew, order):
     page.get_by_role("button", name="Request changes").click()
     page.get_by_role("link", name="Open the next round").click()
     expect(page.locator("#rounds ins")).to_have_text("second")
+
+
+def test_the_edit_form_reads_values_as_every_form_does(tab, idle):
+    request = idle.approval(amount=Decimal("250.00"), due_on=date(2027, 1, 15), ticket="1001 ")
+    page = tab.page
+    tab.sign_in("approver", agents=[idle.agent])
+    tab.expect_errors("400")
+    page.goto(f"/approvals/{request.id}/edit/")
+    page.get_by_label("Amount").fill("1.250")
+    page.get_by_label("Due on").fill("2027-02-01")
+    page.get_by_label("Reason").fill("Less, and later.")
+    page.get_by_role("button", name="Replace the request").click()
+    expect(page.locator("#refusal")).to_contain_text("can be read in two ways")
+    page.get_by_label("Amount").fill("120,50")
+    page.get_by_role("button", name="Replace the request").click()
+    expect(page.locator("#result")).to_contain_text("You edited refund")
+    task = Run(request.task)
+    assert task.part(task.intent.edit) == {"amount": Decimal("120.50"), "due_on": date(2027, 2, 1)}

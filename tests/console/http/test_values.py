@@ -13,6 +13,7 @@ from django.utils.html import strip_tags
 from pydantic import BaseModel, SecretStr
 
 from console.http.pages import lookalikes, text, values
+from console.notifications import wording
 from console.timeline import differences
 from counterfoil import codec
 from ledger.viewing.timeline import Payload
@@ -145,3 +146,8 @@ def test_only_letters_of_mixed_scripts_are_marked(words, marked):
 def test_a_change_always_shows(old, new, sides):
     [change] = differences.between(shown({"due_on": old, "n": 1}), shown({"due_on": new, "n": 1}))
     assert (change.name, said(change.old), said(change.new)) == ("due on", *sides)
+
+
+def test_a_summary_in_mail_or_chat_names_a_lookalike_letter():
+    assert wording._for_people("Pay paypal") == "Pay paypal"
+    assert wording._for_people(f"Pay p{A}ypal").endswith("has the Cyrillic small letter a.)")

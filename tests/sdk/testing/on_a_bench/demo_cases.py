@@ -132,7 +132,7 @@ def test_an_edit_of_a_refund_stays_within_the_order():
     bench = fresh()
     bench.start(support.support, ticket="1010")
     for amount in ("-50", "0"):
-        with pytest.raises(Refused, match="amount"):
+        with pytest.raises(Refused, match=f"must be more than 0, and {amount} is not"):
             bench.edit({"amount": amount})
     for changes in ({"amount": "900"}, {"amount": "1.005"}, {"charge": "ch_1"}):
         bench.edit(changes)
