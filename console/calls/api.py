@@ -88,6 +88,8 @@ class Intent(Output):
     form: f.Form | None
     """`result` is the tool's `value`, JSON `typed` by a person, or only `described` in text."""
     error: Any
+    reversal: Any
+    """The reason that a person gave, if `status` is `reversed`."""
     created_at: datetime
     status_at: datetime
     omitted: Omitted
@@ -100,9 +102,9 @@ class IntentQuery(filters.CallQuery):
 
 
 class Resolution(Body):
-    attempt: int = Field(ge=1, le=2**31 - 1)
-    """The intent's `attempt` when you looked at it."""
-    verdict: f.Verdict
+    attempt: int = Field(default_factory=int, ge=1, le=2**31 - 1)
+    """The intent's `attempt` when you looked at it. Every verdict but `reversed` needs it."""
+    verdict: Literal[f.Verdict, "reversed"]
     result: Any = None
     """Only with `happened`: what the tool would have returned."""
     reason: FreeText = Field(min_length=1)
@@ -165,13 +167,22 @@ class IntentViewSet(ApiViewSet):
     @extend_schema("resolve_intent", responses=Intent)
     @action(["post"], detail=True)
     def resolve(self, request: Request, id: UUID, body: Resolution) -> Response:
-        """Settle a call that is in doubt
+        """Settle a call that is in doubt, or mark one as reversed
 
         `happened` gives the agent `result`, `retry` runs the call again, and `fail` raises an error
         in the agent. A call that needed approval needs a fresh one to run again.
+
+        `reversed` is for a call that took effect, and was later taken back at its target. It sends
+        nothing, and frees the call's business key.
         """
         _check_result(body.result, body.verdict)
-        actions.resolve(self.actor, id, body.attempt, body.verdict, body.reason, body.result)
+        if body.verdict == "reversed":
+            actions.reverse(self.actor, id, body.reason)
+        elif not body.attempt:
+            message = 'The field "attempt" is required. Give the `attempt` that the call shows.'
+            raise Invalid("invalid_field", message)
+        else:
+            actions.resolve(self.actor, id, body.attempt, body.verdict, body.reason, body.result)
         return self.retrieve(request, id)
 
     @extend_schema("acknowledge_intent", responses=Intent)
@@ -239,7 +250,8 @@ def _present(actor: Actor, rows: Sequence[models.Intent], largest: int) -> list[
 def _parts(row: models.Intent) -> dict[str, str | None]:
     names = ("arguments", "edit", "summary", "explanation", "before", "finding", "result", "error")
     requested = None if row.requested == row.arguments else row.requested
-    return {name: getattr(row, name) for name in names} | {"requested": requested}
+    parts = {name: getattr(row, name) for name in names}
+    return parts | {"requested": requested, "reversal": row.reversal}
 
 
 router = ApiRouter()

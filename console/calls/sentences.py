@@ -105,6 +105,7 @@ SENTENCES: Sentences = {
         retry=Say("{who} said that {tool} did not happen: run it again.", icon="person"),
         fail=Say("{who} said that {tool} did not happen: fail it.", icon="person"),
     ),
+    f.IntentReversed: Say("{who} said that {tool} was reversed.", "warn", "person"),
     f.IntentConflicted: each("kind", _CONFLICTS, "Attempt {attempt} at {tool} ….", "bad", "alert"),
     f.IntentSucceeded: each("witness", _WITNESSES, "{tool} succeeded: ….", "good", "check"),
     f.IntentFailed: each("why", _FAILURES, "{tool} failed, with no effect: ….", "bad", "cross"),

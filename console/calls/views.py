@@ -20,6 +20,7 @@ from console.calls.forms import (
     result_forms,
 )
 from console.http.pages import actors, attention, listing, values
+from console.http.pages.forms import ReasonForm
 from console.http.pages.page import Context, Done, PageRequest, page_view, why_not
 from console.http.pages.schema_forms import SchemaForm
 from console.timeline import history
@@ -31,7 +32,7 @@ from ledger.models import Approval, Intent, Task
 from ledger.store import clock, tables
 from ledger.viewing import descriptions
 from workers import actions
-from workers.actions import reconciling, settling
+from workers.actions import reconciling, reversing, settling
 from workers.actions.settling import SelectedCall
 from workers.attention.sources import Kind
 from workers.search import similar_calls
@@ -42,7 +43,7 @@ _VERDICTS = {
     "retry": "You said to run {} again.",
     "fail": "You recorded that {} did not happen.",
 }
-_PARTS = ("arguments", "before", "summary", "explanation", "result", "error", "finding")
+_PARTS = ("arguments", "before", "summary", "explanation", "result", "error", "finding", "reversal")
 
 
 @page_view(needs_role=True)
@@ -91,6 +92,9 @@ def _act(page: PageRequest, row: Intent, result: SchemaForm | None) -> Done | No
         page.require_unchanged("What is wrong with this call", attention.faults_of(row))
         actions.acknowledge(actor, id, page.read(AcknowledgeForm)["reason"])
         return Done(f"You closed {call}.", here)
+    if page.action == "reverse":
+        actions.reverse(actor, id, page.read(ReasonForm)["reason"])
+        return Done("You recorded that it was reversed.", here)
     if page.action == "check":
         actions.check_again(actor, id)
         return Done(f"A worker will ask the target about {call}. Its answer appears here.", here)
@@ -141,6 +145,7 @@ def _describe(page: PageRequest, task: Task, row: Intent, state: State) -> Conte
         "acknowledge_form": page.form(AcknowledgeForm, "acknowledge", auto_id="remedy-%s"),
         "seen": attention.faults_of(row),
         "can_check": not why_not(lambda: reconciling.check_readable(intent)),
+        "can_reverse": not why_not(lambda: reversing.check_reversible(state, intent)),
         "case": descriptions.cases_of(actor, [task.id]).get(task.id),
     }
     if row.status == "in_doubt" or row.flagged:

@@ -333,6 +333,16 @@ command(
     ),
 )
 
+# A provider's books
+
+command(
+    "reverse",
+    "books.reverse",
+    "Record that a call's effect was taken back, and free its business key.",
+    flag("call", "CALL", "the call's id", type=UUID),
+    flag("--reason", help="how you know; kept in the ledger", required=True),
+)
+
 # Retention, legal holds and erasure
 
 TASK = flag("--task", "ID", "one task", type=task_id)

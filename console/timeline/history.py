@@ -178,6 +178,7 @@ def _links(
             | f.AttemptDoubted()
             | f.IntentConflicted()
             | f.IntentResolved()
+            | f.IntentReversed()
             | f.IntentVerified(passed=False)
         ):
             links = [("View call", reverse("intent", args=[facts.intent]))]

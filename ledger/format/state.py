@@ -34,7 +34,7 @@ WaitingFor = Literal[
 """If a task has several waits, the one that comes first in this list is shown."""
 OpenStatus = Literal["awaiting_approval", "ready", "in_flight", "in_doubt"]
 FinalStatus = Literal["succeeded", "failed", "rejected", "withdrawn"]
-IntentStatus = Literal[OpenStatus, FinalStatus]
+IntentStatus = Literal[OpenStatus, FinalStatus, "reversed"]
 ApprovalStatus = Literal[
     "pending", "approved", "rejected", "returned", "expired", "withdrawn", "void"
 ]
@@ -222,6 +222,15 @@ class IntentState(_TaskRow):
     """The task that began its compensation, if that is not its own."""
     seen_by: dict[UUID, bool] | None = None
     """The tasks whose code received its result (True), or has lost it (False)."""
+    reversal: str | None = None
+    """The reason that a person gave for reversing it."""
+    reversed_from: FinalStatus | None = None
+    """The status that it had until then."""
+
+    @property
+    def settled_as(self) -> IntentStatus:
+        """The status that the agent was given. A reversal must not change what a replay gets."""
+        return self.reversed_from or self.status
 
     @property
     def is_open(self) -> bool:

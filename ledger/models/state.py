@@ -147,6 +147,9 @@ class Intent(StateRow):
                 condition=Q(status__in=("failed", "rejected", "withdrawn")),
             ),
             models.Index(
+                name="intent_reversed", fields=["created_at"], condition=Q(status="reversed")
+            ),
+            models.Index(
                 name="intent_to_verify",
                 fields=["task"],
                 condition=Q(verification="owed", status="succeeded"),

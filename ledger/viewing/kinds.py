@@ -66,7 +66,7 @@ def of_intent(intent: Intent, types: Collection[str], limit: int) -> list[int]:
     found = list(find(wanted.difference(ROUTINE)))
     if not wanted.isdisjoint(ROUTINE):
         # A long task is nearly all routine events. We know how many this call has, so stop there.
-        count = 1 + len(intent.attempts) + (intent.status == "succeeded")
+        count = 1 + len(intent.attempts) + ("succeeded" in (intent.status, intent.reversed_from))
         found += itertools.islice(find(_OF_INTENTS.intersection(ROUTINE)), count)
     return sorted(seq for seq, type in found if type in wanted)[-limit:]
 

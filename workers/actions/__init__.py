@@ -13,6 +13,7 @@ from workers.actions.operating import (
 )
 from workers.actions.previews import preview_fork, preview_retry
 from workers.actions.reconciling import acknowledge, acknowledge_task, check_again, resolve
+from workers.actions.reversing import reverse
 from workers.actions.signalling import deliver, interrupt, signal
 from workers.actions.starting import start
 
@@ -34,6 +35,7 @@ __all__ = [
     "resolve",
     "resume",
     "retry",
+    "reverse",
     "signal",
     "start",
 ]

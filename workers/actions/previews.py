@@ -85,6 +85,7 @@ def _preview(
         return effect.may_have_happened and effect.id not in held and not saved
 
     rows = actor.visible(Intent).filter(task__in=below, undoes=None).exclude(compensation="done")
+    rows = rows.exclude(status="reversed")
     happened = filter(is_listed, map(tables.INTENTS.of, rows.order_by("created_at", "seq")))
     started: list[UUID] = []
     for event in reading.events_of(task.id, [f.ChildStarted.TYPE, f.MessagePublished.TYPE], seq):

@@ -121,7 +121,8 @@ class Progress:
         """The result or the error of a settled call."""
         task, intent = self.state.task, self.intent
         try:
-            if intent and intent.result and intent.status != "succeeded" and intent.form == "value":
+            is_late = intent is not None and intent.settled_as != "succeeded"
+            if intent and intent.result and is_late and intent.form == "value":
                 # It succeeded after a person had said that it did not happen.
                 return Return(reading.part(task.id, intent.result))
             if answer := self.replay.answer(ADDRESS, self.state):

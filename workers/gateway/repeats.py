@@ -58,6 +58,8 @@ def is_repeat(earlier: Progress, caller: Caller, window: float, on_purpose: obje
         return not (earlier.is_settled and _has_moved_on(earlier, caller, earlier.settled_at))
     if not earlier.is_settled:
         return True
+    if earlier.intent and earlier.intent.status == "reversed":
+        return False  # A person has said that its effect no longer stands.
     if isinstance(on_purpose, str) and on_purpose.strip() == str(earlier.task):
         return earlier.told_at is None  # The id is in the pending answer too.
     if (told_at := earlier.told_at) is None:

@@ -56,7 +56,7 @@ _BADGES = {
     ],
     ("good", "clock"): ["active"],
     ("good", "lock"): ["sealed"],
-    ("warn", "alert"): ["partly_done", "could_still_land"],
+    ("warn", "alert"): ["partly_done", "could_still_land", "reversed"],
     ("warn", "clock"): [
         "slow",
         "waiting",

@@ -178,6 +178,12 @@ class IntentWithdrawn(IntentFacts, type="intent.withdrawn", traits={"settles", "
     pass
 
 
+class IntentReversed(
+    IntentFacts, type="intent.reversed", traits={"frees_key", "privileged", "problem"}
+):
+    """A person's verdict that the effect no longer stands, as when a refund has bounced."""
+
+
 class IntentVerified(IntentFacts, type="intent.verified", traits={"problem"}):
     passed: bool
 

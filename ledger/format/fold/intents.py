@@ -229,6 +229,8 @@ def _change(intent: IntentState, event: Event, facts: f.IntentFacts) -> IntentSt
             return _give_up(intent, "rejected", facts)
         case f.IntentWithdrawn():
             return _give_up(intent, "withdrawn", facts)
+        case f.IntentReversed():
+            return _reverse(intent, facts)
         case f.CompensationStarted():
             expect(intent.status == "succeeded", f"the intent is {intent.status}")
             expect(intent.compensation == "possible", "it is not open to be undone")
@@ -279,6 +281,14 @@ def _apply_verdict(intent: IntentState, facts: f.IntentResolved) -> IntentState:
     intent = _amend(intent, [facts.attempt], retryable=True, retry_after=None)
     limit = max(intent.attempt_limit, len(intent.attempts) + 1)
     return intent.unscheduled(attempt_limit=limit, approval=None)
+
+
+def _reverse(intent: IntentState, facts: f.IntentReversed) -> IntentState:
+    expect(not intent.is_open and intent.status != "reversed", f"the intent is {intent.status}")
+    expect(intent.result, "it had no effect")
+    expect(intent.compensation not in ("started", "done"), "its compensation has begun")
+    intent = replace(intent, reversed_from=intent.status, reversal=facts.parts["reason"])
+    return replace(intent, status="reversed", holds_key=False, key=None)
 
 
 def _give_up(intent: IntentState, status: FinalStatus, facts: f.IntentFacts) -> IntentState:

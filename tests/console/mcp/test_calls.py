@@ -272,3 +272,12 @@ def test_the_upstream_has_its_credential_and_nothing_else_does(served, caller):
 def test_a_task_cannot_be_started_round_the_gateway(served):
     with pytest.raises(Invalid, match=f"/mcp/{served.name}"):
         actions.start(COMMAND_LINE, served.name, {"tool": "refund", "arguments": {}})
+
+
+def test_an_equal_call_is_sent_again_once_the_first_is_reversed(served, order, paid):
+    caller = served.caller()
+    first = caller.call("refund", order=order, amount=5)
+    caller.call("refund", order=order, amount=5)
+    assert paid() == [5]
+    actions.reverse(COMMAND_LINE, first.task.intent.id, "It bounced.")
+    assert (caller.call("refund", order=order, amount=5).status, paid()) == ("done", [5, 5])

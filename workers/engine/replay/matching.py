@@ -216,7 +216,7 @@ class Replay:
         """Whether the code stopped waiting for the call, which therefore has no answer to keep."""
         facts = record.facts
         if isinstance(facts, f.IntentCreated):
-            return state.intents[facts.intent].status == "withdrawn"
+            return state.intents[facts.intent].settled_as == "withdrawn"
         return isinstance(facts, f.QuestionClosed) and facts.why == "withdrawn"
 
     def _acted(self, record: RecordedCall, state: State) -> bool:
@@ -338,7 +338,7 @@ class Replay:
             return None
         record = self._of_intent[intent.id]
         answer: Answer
-        if intent.status == "succeeded":
+        if intent.settled_as == "succeeded":
             answer = self._result(intent.result, intent.form, record.order, state)
         else:
             answer = Raise(*self._refusal(intent, record.returned), order=record.order)
@@ -350,10 +350,10 @@ class Replay:
         reason = codec.decode(self._part(intent.error)) if intent.error else None
         raised = reason if isinstance(reason, dict) else {"message": reason}
         words, kind = raised["message"], raised.get("type") or ""
-        if intent.status == "rejected":
+        if intent.settled_as == "rejected":
             code = ChangesRequested.code if returned else Rejected.code
             return code, words or "The request for approval expired.", ""
-        if intent.status == "withdrawn":
+        if intent.settled_as == "withdrawn":
             words, kind = f"The call of {intent.tool} was cancelled, and had no effect.", ""
         return NotExecuted.code, words or f"No attempt at {intent.tool} had any effect.", kind
 

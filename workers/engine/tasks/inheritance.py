@@ -7,7 +7,7 @@ signal or idempotency key. What the source did from N on is hidden from the fork
 gets that result and is not sent again (see `workers.engine.work`).
 
 A fork is refused while a call of the source may still land, since the fork could repeat it, and if
-an effect before N was undone, since the fork would assume that it stands.
+an effect before N was undone or reversed, since the fork would assume that it stands.
 """
 
 from django.db.models import Q
@@ -60,10 +60,12 @@ def check_nothing_undone(history: History) -> None:
     held = Intent.objects.filter(Q(id__in=began) | Q(task__in=began))
     undone = held.filter(compensation__in=("started", "done"))
     # A child that undid its own effects ended by saying so, and a fork inherits that ending.
-    taken = undone.filter(Q(id__in=began) | Q(undoer__isnull=False)).values_list("id", "task")
+    unnoticed = undone.filter(Q(id__in=began) | Q(undoer__isnull=False))
+    taken = (unnoticed | held.filter(status="reversed")).values_list("id", "task")
     if first := min((began.get(id) or began[task] for id, task in taken), default=None):
         advice = f"Fork from event {first} or before."
-        raise Conflict("compensated", f"Effects before that point were undone. {advice}")
+        how = "reversed" if held.filter(status="reversed").exists() else "undone"
+        raise Conflict("compensated", f"Effects before that point were {how}. {advice}")
 
 
 def answers(history: History) -> dict[str, Answer]:

@@ -171,7 +171,7 @@ def _refuse_if_it_fell_back(child: UUID, tasks: list[UUID]) -> None:
                 case _:
                     times.append(event.header.at)
     effects = Intent.objects.filter(task__in=tasks, undoes=None, result__isnull=False)
-    standing = effects.exclude(compensation="done")
+    standing = effects.exclude(compensation="done").exclude(status="reversed")
     if times and (fallback := standing.filter(created_at__gte=min(times)).first()):
         raise Conflict(
             "would_repeat",

@@ -35,7 +35,7 @@ T = TypeVar("T")
 
 _MOST_LISTED = 50
 
-_NOT_UNDONE = Q(undoes=None, result__isnull=False) & ~Q(compensation="done")
+_NOT_UNDONE = Q(undoes=None, result__isnull=False) & ~Q(compensation="done") & ~Q(status="reversed")
 
 
 class UndoScope:

@@ -48,7 +48,8 @@ class EffectIndex:
         # A call whose arguments were erased cannot be compared, so it may be the same one.
         same = Intent.objects.filter(id__in=equal | self._erased[call.name])
         not_undone = same.filter(~Q(compensation__in=("started", "done")), undoes=None)
-        effects = map(tables.INTENTS.of, not_undone.order_by("created_at", "seq"))
+        standing = not_undone.exclude(status="reversed")
+        effects = map(tables.INTENTS.of, standing.order_by("created_at", "seq"))
         unseen = (e for e in effects if e.may_have_happened and not view.has_seen(e))
         own = (e for e in unseen if owners.current().is_own(e, view.caller.agent))
         return min(own, key=lambda effect: effect.id not in equal, default=None)
