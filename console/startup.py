@@ -19,8 +19,8 @@ from ledger.store import pooling
 OLDEST_POSTGRESQL = 15
 SETTINGS_VARIABLE, OUR_SETTINGS = "DJANGO_SETTINGS_MODULE", "console.settings"
 WAY_FOR_DJANGO = (
-    "Run code that needs Django as a remote task, in your project's own process: "
-    "see docs/remote.md."
+    "Run agents that need Django in your project's own environment, with a runner: "
+    "`python -m counterfoil.serve --app MODULE`. See docs/existing-application.md."
 )
 
 

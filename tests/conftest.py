@@ -17,6 +17,7 @@ pytest_plugins = [
     "tests.support.catalog",
     "tests.support.ledgers",
     "tests.support.remote",
+    "tests.support.runners",
     "tests.support.scene",
 ]
 

@@ -1,4 +1,4 @@
-"""python -m benchmarks.programs [--programs N] [--seed S] [--only NUMBER ...]"""
+"""python -m benchmarks.programs [--programs N] [--seed S] [--only NUMBER ...] [--on runner]"""
 
 import argparse
 import os
@@ -26,12 +26,13 @@ def main() -> int:
     add("--show", type=int, default=3, help="how many of the shortest failures to print (3)")
     add("--jobs", type=positive, default=min(os.cpu_count() or 1, 4), help="batches at once")
     add("--patience", type=positive, default=60, help="seconds until a task has hung (60)")
+    add("--on", choices=["worker", "runner"], default="worker", help="what runs them (worker)")
     options = parser.parse_args()
 
     numbers = sorted(set(options.only or range(1, options.programs + 1)))
     began, results = time.monotonic(), []
     for batch in report.run(
-        options.seed, numbers, 1 if options.only else options.jobs, options.patience
+        options.seed, numbers, 1 if options.only else options.jobs, options.patience, options.on
     ):
         results += batch
         progress = f"{len(results):,} of {len(numbers):,} programs have run."

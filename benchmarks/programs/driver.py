@@ -16,7 +16,7 @@ from typing import Any
 from uuid import UUID
 
 from approvals.requests import votes
-from benchmarks.programs import engine, library, shapes
+from benchmarks.programs import engine, library, runner, shapes
 from benchmarks.programs.checks import ASKED, DIED, PAUSED, Observed
 from benchmarks.programs.generator import Case
 from benchmarks.programs.target import Target
@@ -73,14 +73,15 @@ class _Run:
     acted_while_paused: bool = False
 
 
-def run(cases: Sequence[Case], patience: int) -> list[tuple[Observed, Observed]]:
+def run(cases: Sequence[Case], patience: int, on: str) -> list[tuple[Observed, Observed]]:
     """What each case's unbroken run did, and what its replayed run did. It empties the ledger."""
-    storage.reset("programs", engine.publish)
+    storage.reset(on, engine.publish if on == "worker" else lambda: None)
+    token = runner.publish() if on == "runner" else ""
     with tempfile.TemporaryDirectory() as folder:
         books = Path(folder, "books.jsonl")
         with (
             contextlib.closing(Target(books)) as target,
-            contextlib.closing(Waves(books, patience)) as waves,
+            contextlib.closing(Waves(books, patience, token)) as waves,
         ):
             observed = _Driver(cases, target, waves).play()
     return list(zip(observed[::2], observed[1::2], strict=True))

@@ -1,7 +1,8 @@
 """All that the generator needs of the engine's internals. Import it once Django is loaded."""
 
 import functools
-from collections.abc import Callable, Iterator
+import os
+from collections.abc import Callable
 from uuid import UUID
 
 from counterfoil._definitions.decorators import agents, tools
@@ -22,16 +23,19 @@ def publish() -> None:
     catalog.publish(Process.this("worker"), agents, tools)
 
 
-def claims(worker: str) -> Iterator[TaskState]:
-    """Claim each task that is ready, or becomes so meanwhile, once."""
-    claimer, taken = leases.Claimer(worker, agents), []
+def run_each(begin: Callable[[UUID], Callable[[], bool]]) -> None:
+    """Run each task that is ready, or becomes so meanwhile, once.
+
+    `begin` is given the task's root, and returns `may_stop`. While that is true, the worker shuts
+    down once it has recorded anything.
+    """
+    claimer, taken = leases.Claimer(f"worker:programs.{os.getpid()}", agents), []
     while task := claimer.claim(taken, lambda task: None):
         taken.append(task.id)
-        yield task
+        _run(task, begin(task.lineage[0] if task.lineage else task.id))
 
 
-def run(task: TaskState, may_stop: Callable[[], bool]) -> None:
-    """Run a claimed task. If `may_stop`, the worker shuts down once it has recorded anything."""
+def _run(task: TaskState, may_stop: Callable[[], bool]) -> None:
     history = History(task.id, task)
 
     class Watch(Supervision):

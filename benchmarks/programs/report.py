@@ -27,20 +27,22 @@ class Result:
         return checks.check(self.case, self.unbroken, self.replayed)
 
 
-def run(seed: int, numbers: Sequence[int], jobs: int, patience: int) -> Iterator[list[Result]]:
+def run(
+    seed: int, numbers: Sequence[int], jobs: int, patience: int, on: str = "worker"
+) -> Iterator[list[Result]]:
     """The results of each batch. Each job is a process with its own PostgreSQL and clock."""
     count = min(jobs * math.ceil(len(numbers) / (jobs * LARGEST_BATCH)), len(numbers))
     batches = [numbers[first::count] for first in range(count)]
     with ProcessPoolExecutor(min(jobs, count), multiprocessing.get_context("spawn")) as pool:
-        yield from pool.map(functools.partial(_run_batch, seed, patience), batches)
+        yield from pool.map(functools.partial(_run_batch, seed, patience, on), batches)
 
 
-def _run_batch(seed: int, patience: int, numbers: Sequence[int]) -> list[Result]:
+def _run_batch(seed: int, patience: int, on: str, numbers: Sequence[int]) -> list[Result]:
     throwaway.start()
     from benchmarks.programs import driver  # It needs a loaded Django.
 
     cases = [generate(seed, number) for number in numbers]
-    runs = driver.run(cases, patience)
+    runs = driver.run(cases, patience, on)
     return [Result(case, *pair) for case, pair in zip(cases, runs, strict=True)]
 
 

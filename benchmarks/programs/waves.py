@@ -5,6 +5,7 @@ hash seeds, so a replay shares nothing with the run before it but the ledger.
 """
 
 import contextlib
+import functools
 import gc
 import itertools
 import os
@@ -12,7 +13,7 @@ import signal
 import subprocess
 import sys
 import traceback
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from django.conf import settings
@@ -27,13 +28,16 @@ DIED = 1
 
 
 class Waves:
-    def __init__(self, books: Path, patience: int) -> None:
-        """A task that keeps its worker for `patience` seconds has hung, and ends the wave."""
+    def __init__(self, books: Path, patience: int, token: str = "") -> None:
+        """A task that keeps its worker for `patience` seconds has hung, and ends the wave.
+
+        With a `token`, each wave is a runner's child.
+        """
         ours = ("COUNTERFOIL_", "DATABASE_URL")
         env = {name: value for name, value in os.environ.items() if not name.startswith(ours)}
         self._parents = [
             subprocess.Popen(
-                [sys.executable, "-m", __name__, str(books), str(patience)],
+                [sys.executable, "-m", __name__, str(books), str(patience), token],
                 env=env | {"COUNTERFOIL_HOME": str(settings.HOME), "PYTHONHASHSEED": seed},
                 cwd=Path(__file__).parents[2],
                 stdin=subprocess.PIPE,
@@ -57,14 +61,17 @@ class Waves:
             parent.communicate()
 
 
-def _serve(books: Path, patience: int) -> None:
+def _serve(books: Path, patience: int, token: str) -> None:
     """Fork a wave for each line of input, and answer with its exit status."""
     startup.load_django(quiet=True)
     settings.LEASE_SECONDS = 86_400  # Nothing renews a lease here.
-    from benchmarks.programs import engine  # noqa: F401  Once, and not in every wave.
+    from benchmarks.programs import engine, runner  # Once, and not in every wave.
     from ledger.store import durability
 
     durability.waived = True  # As on the bench that owns this throwaway database.
+    if token:
+        runner.preload()
+    run_each = functools.partial(runner.run_each, token) if token else engine.run_each
 
     target = Target(books)
     for _ in sys.stdin:
@@ -75,7 +82,7 @@ def _serve(books: Path, patience: int) -> None:
         gc.freeze()  # Or each wave would copy every page that the collector visits.
         if not (pid := os.fork()):
             with _exiting():
-                _wave(target, patience)
+                _wave(target, patience, run_each)
         print(os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]), flush=True)
 
 
@@ -89,19 +96,19 @@ def _exiting() -> Iterator[None]:
     os._exit(0)
 
 
-def _wave(target: Target, patience: int) -> None:
-    from benchmarks.programs import engine  # These need a loaded Django.
-    from ledger.store.database import query
+def _wave(target: Target, patience: int, run_each: Callable[..., None]) -> None:
+    from ledger.store.database import query  # It needs a loaded Django.
 
-    query("SELECT set_config('synchronous_commit', 'off', false)")  # PostgreSQL never crashes here.
-    for task in engine.claims(f"worker:programs.{os.getpid()}"):
-        account = target.by_task[str(task.lineage[0] if task.lineage else task.id)]
+    def begin(root: object) -> Callable[[], bool]:
+        account = target.by_task[str(root)]
         library.serve(target, account)
         signal.alarm(patience)
         # A worker that is stopping waits for its steps, and a slow one waits for the agent's code.
-        engine.run(task, lambda: account.replayed and not library.holding_up)  # noqa: B023
-        signal.alarm(0)
+        return lambda: account.replayed and not library.holding_up
+
+    query("SELECT set_config('synchronous_commit', 'off', false)")  # PostgreSQL never crashes here.
+    run_each(begin)
 
 
 if __name__ == "__main__":
-    _serve(Path(sys.argv[1]), int(sys.argv[2]))
+    _serve(Path(sys.argv[1]), int(sys.argv[2]), sys.argv[3])

@@ -328,3 +328,13 @@ async def look_briefly(order: str):
 async def hasty(order: str) -> list:
     calls = look_briefly(order), pay_later(order, "beside")
     return [str(ending) for ending in await asyncio.gather(*calls, return_exceptions=True)]
+
+
+@agent()
+def uneven(order: str) -> list:
+    def quick():
+        look(order, "quick")
+        misbehave(order, "between")
+        return pay(order, "after")
+
+    return cf.parallel(lambda: look(order, "slow"), quick)

@@ -99,9 +99,9 @@ def crew(lasting_commands, target, watchdog):
 
 
 @pytest.fixture
-def own_shop(commands, target, watchdog):
+def own_shop(commands, target, watchdog, runner_if_host):
     """The test agents under names of their own, with no worker yet."""
-    return Shop(commands, target)
+    return Shop(commands, target, runner_if_host)
 
 
 @pytest.fixture

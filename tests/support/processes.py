@@ -29,12 +29,12 @@ def is_running(process):
 class Command:
     """A running command. `output` has its standard output and error so far."""
 
-    def __init__(self, arguments, env, cwd):
+    def __init__(self, arguments, env, cwd, program=COUNTERFOIL):
         self._log = tempfile.NamedTemporaryFile()  # noqa: SIM115 - Closed by `end`.
         self.arguments = arguments
         self._death_pipe = DeathPipe()  # So that it ends with a test run that is itself killed.
         self.popen = subprocess.Popen(
-            [COUNTERFOIL, *map(str, arguments)],
+            [program, *map(str, arguments)],
             env=env,
             cwd=cwd,
             stdin=subprocess.DEVNULL,
@@ -102,6 +102,18 @@ class Commands:
         worker = self.start("worker", "--app", app, *sizes, **options)
         worker.until(lambda: "The worker is running" in worker.output, "the worker to start")
         return worker
+
+    def start_runner(self, app, concurrency=2, cwd=PROJECT, python=sys.executable, **env):
+        """`env` gives its URL and its token. It gets none of the ledger's own settings."""
+        arguments = ("-m", "counterfoil.serve", "--app", app, "--concurrency", concurrency)
+        outside = {k: v for k, v in self.env.items() if not k.startswith("COUNTERFOIL_")}
+        self.started.append(Command(arguments, outside | env, cwd, python))
+        return self.started[-1]
+
+    def runner(self, app, concurrency=2, **options):
+        runner = self.start_runner(app, concurrency, **options)
+        runner.until(lambda: "The runner is running" in runner.output, "the runner to start")
+        return runner
 
     def watchdog(self, **env):
         watchdog = self.start("watchdog", **env)

@@ -130,16 +130,23 @@ def retried(task):
 
 
 class Shop:
-    """Starts tasks and workers of one private copy of the test agents."""
+    """Starts tasks and workers of one private copy of the test agents.
 
-    def __init__(self, commands, target):
-        self.commands = commands
+    With `runner`, the variables that a runner needs, its workers are runners.
+    """
+
+    app = "tests.support.shop"
+
+    def __init__(self, commands, target, runner=None):
+        self.commands, self.runner = commands, runner
         self.suffix = unique("")
         self.agent = "shop" + self.suffix
         self.env = {"TEST_SUFFIX": self.suffix, "TEST_TARGET": target.url}
 
     def worker(self, concurrency=2, **env):
-        return self.commands.worker("tests.support.shop", concurrency, **self.env, **env)
+        if self.runner:
+            return self.commands.runner(self.app, concurrency, **self.runner | self.env | env)
+        return self.commands.worker(self.app, concurrency, **self.env, **env)
 
     def start_agent(self, agent, **input):
         return Run.start(agent + self.suffix, input)
@@ -149,8 +156,7 @@ class Shop:
 
 
 class Crew(Shop):
-    def worker(self, concurrency=2, **env):
-        return self.commands.worker("tests.support.crew", concurrency, **self.env, **env)
+    app = "tests.support.crew"
 
     def script(self, order, *steps, agent="script", by=COMMAND_LINE, **options):
         input = {"order": order, "steps": [list(step) for step in steps]}

@@ -59,6 +59,12 @@ class ProcessStatus:
     """The version that it has of each agent."""
     tasks: list[RunningTask]
 
+    @property
+    def title(self) -> str:
+        """A runner's `kind` is "worker", and only its id tells it from one."""
+        called, _, id = self.id.partition(":")
+        return f"{called.capitalize()} {id[:4]}"
+
 
 @dataclass
 class AgentStatus:

@@ -16,19 +16,26 @@ from workers.names.claims import Declared
 
 
 @transaction.atomic
-def publish(worker: Process, agents: Mapping[str, Declared], tools: Mapping[str, Declared]) -> None:
+def publish(
+    worker: Process,
+    agents: Mapping[str, Declared],
+    tools: Mapping[str, Declared],
+    actor: str | None = None,
+) -> None:
+    """The events name `actor`, which for a runner is its account, or else the worker."""
+    actor = actor or worker.id
     writer.lock_system_chain()  # Workers that start together take turns.
     worker.agents = sorted(agents)
     worker.tools = {name: tool.__module__ for name, tool in tools.items()}
     worker.versions = {name: agent.version for name, agent in agents.items()}
-    claims.for_worker(worker.id, agents, tools)
+    claims.for_worker(actor, agents, tools)
     for name, agent in agents.items():
-        definition = introduce(worker.id, agent.document())
+        definition = introduce(actor, agent.document())
         copies = {field: definition.document[field] for field in ("concurrency", "topics")}
         copies["tools"] = {tool: declared.version for tool, declared in tools.items()}
         Agent.objects.update_or_create(name=name, defaults={"definition": definition, **copies})
     for tool in tools.values():
-        introduce(worker.id, tool.document())
+        introduce(actor, tool.document())
     worker.beat()
 
 

@@ -49,8 +49,11 @@ def relate(actor: Actor, old: str, new: str, how: Literal["renamed", "separated"
 
 @transaction.atomic
 def release(actor: Actor, agent: str) -> None:
-    """Let the next worker that defines an agent of this name have it, with its tasks."""
-    if agent not in _begin(actor, agent).of_agents:
+    """Let the next worker or runner that defines an agent of this name have it, with its tasks."""
+    known = _begin(actor, agent)
+    # An agent that only release 0.1 has published has no recorded owner.
+    published = Agent.objects.filter(name=agent).exclude(definition=None)
+    if agent not in known.of_agents and (agent in known.released or not published.exists()):
         raise Invalid("unknown_agent", f"No worker owns an agent named {agent}.")
     writer.record(actor.id, f.NameAssigned(kind="agent", name=agent, how="released"))
 

@@ -50,13 +50,15 @@ def propose_intent(actor: Actor, task: UUID, body: m.IntentProposal) -> m.Instru
 
 
 def _ask(caller: Caller, request: p.Request, step_outcome: p.Outcome | None) -> m.Instruction:
+    if not (caller.body.runner or request.address.startswith("0/")):
+        raise Invalid("invalid_field", "A remote task's addresses all begin with 0/.")
     intent, attempt = None, None
     with contextlib.suppress(Suspended), open_task(caller) as lease:
         task = lease.history.current().task
         if unreported := _unreported_attempt(lease, request):
             intent, attempt = lease.history.call_id(request.address), unreported.number
         is_holder = task.worker == lease.worker
-        if is_holder or status.is_replayable(task):
+        if is_holder or (not caller.body.runner and status.is_replayable(task)):
             if isinstance(request, p.Operation) and request.name == "survey":
                 with lease.in_control():
                     return _answer(caller, operations.survey(lease.history, request))
@@ -128,8 +130,9 @@ def _advance(
     if reply.on_replay:
         return m.DoWait(ticket=None, sent=False)
     # The call must wait. If it waits for a readback, this process is the one that can run it.
+    # A runner takes a readback as a job of its own instead.
     intent = _intent(lease, request)
-    if intent and (readback := readbacks.begin(caller, intent)):
+    if intent and not body.runner and (readback := readbacks.begin(caller, intent)):
         return readback
     awaited, seq = session.parked[request.address]
     content = [request.address, records.plain(awaited), seq, lease.unwinding]
@@ -144,6 +147,8 @@ def _check_unwinding(lease: RemoteLease, request: p.Request) -> None:
         if not (task.unwinding and undoing.is_begun(task, UUID(request.undoes))):
             raise Conflict("not_undoing", f"Nobody asked for {request.undoes} to be undone.")
         lease.unwinding = True
+    elif task.unwinding and "/undo-" in request.address and request.name.startswith("validated."):
+        lease.unwinding = True  # A compensation is reading a result that a person typed.
     elif task.unwinding:
         with lease.in_control():
             raise Release("unwinding")
@@ -249,7 +254,10 @@ def finish(actor: Actor, task: UUID, body: m.FinishRequest) -> m.RemoteStatus:
         b"null" if body.result is None else decoding.value("result", body.result, body.encoding)
     )
     not_done = codec.encode(body.not_done) if body.not_done else None
-    ending = decoding.raised(body.error) if body.error else p.Returned(result, not_done=not_done)
+    ending: p.Ending = p.Returned(result, not_done=not_done)
+    if body.error:
+        error = decoding.raised(body.error)
+        ending = p.IncompatibleState(error) if body.incompatible else error
     caller = Caller(actor, task, body)
     with contextlib.suppress(Suspended), open_task(caller) as lease:
         lease.check()

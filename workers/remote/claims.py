@@ -28,6 +28,8 @@ from workers.tracing.context import traceparent_of, valid_traceparent
 
 
 def claim(actor: Actor, body: m.RemoteClaim) -> m.Claimed:
+    if body.runner:
+        raise Invalid("invalid_field", "A runner gets its tasks from /remote/runner/take.")
     if body.task and body.key is None:
         task = body.task
         if body.agent not in (None, actor.get(Task, task).agent):

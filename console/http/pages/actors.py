@@ -38,6 +38,6 @@ def _name(actor: str, name: str) -> str:
     if id:
         process, dot, child = id.partition(".")
         called = "Remote process" if kind == "remote" else kind.capitalize()
-        short = f"{called} {process[:4]}{dot}{child}"
+        short = f"{called} {process[:4]}{dot}{child[:6]}"
         return format_html('<span title="{}">{}</span>', actor, short)
     return format_html("The {}", name)

@@ -215,8 +215,7 @@ class RemoteBackend:
         """Send an attempt's outcome until it arrives, even if the task has halted or ended."""
         path, message = f"{self.task}/outcome", encoding.attempt_outcome(intent, attempt, outcome)
         try:
-            post = self._channel.connection.post
-            return post(path, lease.holder, message, m.InstructionReply, math.inf)[0].root
+            return lease.post(path, message, m.InstructionReply, math.inf)[0].root
         except Error as error:
             is_invalid = isinstance(error, RequestRefused) and error.status in (400, 413)
             if not (is_invalid and isinstance(outcome, p.Returned)):

@@ -96,7 +96,7 @@ class TaskChannel:
     ) -> tuple[R, float]:
         self.check()
         try:
-            return self.connection.post(path, self.lease.holder, message, reply, patience)
+            return self.lease.post(path, message, reply, patience)
         except Error as error:
             self.halt(error)
 

@@ -26,8 +26,19 @@ _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
 
 class Connection:
-    def __init__(self, url: str, token: str, patience: float, http: httpx.Client | None) -> None:
-        self.url, self.patience = _root(url), patience
+    """Without `retry_faults`, an error in the server's own code is raised as a refusal."""
+
+    def __init__(
+        self,
+        url: str,
+        token: str,
+        patience: float,
+        http: httpx.Client | None = None,
+        *,
+        timeout: float = TIMEOUT,
+        retry_faults: bool = True,
+    ) -> None:
+        self.url, self.patience, self._retry_faults = _root(url), patience, retry_faults
         token = token.strip() if isinstance(token, str) else ""
         if not (token and token.isascii() and token.isprintable()):
             raise DefinitionError(
@@ -39,8 +50,9 @@ class Connection:
             m.IGNORABLE_HEADER: ", ".join(m.IGNORABLE_FIELDS),
         }
         self._owned, self._has_answered = http is None, False
+        self.last_failure = ""
         self._http = http or httpx.Client(
-            timeout=TIMEOUT,
+            timeout=timeout,
             limits=httpx.Limits(max_connections=None, keepalive_expiry=1),
             trust_env=urlsplit(self.url).hostname not in _LOOPBACK,
         )
@@ -53,8 +65,18 @@ class Connection:
         reply_type: type[R],
         patience: float | None = None,
     ) -> tuple[R, float]:
-        """Return the reply, and the monotonic time at which the request that got it was sent."""
+        """Send a request on behalf of a holder."""
         message = message.model_copy(update={"holder": holder, "encoding": "stored"})
+        return self.exchange(path, message, reply_type, patience)
+
+    def exchange(
+        self,
+        path: str,
+        message: m.RequestMessage,
+        reply_type: type[R],
+        patience: float | None = None,
+    ) -> tuple[R, float]:
+        """Return the reply, and the monotonic time at which the request that got it was sent."""
         body = message.model_dump(exclude_unset=True, warnings=False)
         content = json.dumps(body, ensure_ascii=False).encode(errors="replace")
         give_up = time.monotonic() + (self.patience if patience is None else patience)
@@ -64,6 +86,7 @@ class Connection:
             reply = self._send(path, content)
             if isinstance(reply, dict):
                 return _parse(reply_type, reply), sent_at
+            self.last_failure = reply
             if time.monotonic() >= give_up:
                 raise Unreachable(
                     f"Counterfoil at {self.url} cannot be reached ({reply}), so nothing more ran. "
@@ -89,7 +112,8 @@ class Connection:
             reply = response.json()
         except ValueError:
             reply = None
-        if status >= 500 or status in _TRY_AGAIN:
+        is_fault = isinstance(reply, dict) and reply.get("code") == "internal_error"
+        if (status >= 500 or status in _TRY_AGAIN) and (self._retry_faults or not is_fault):
             return f"it answered {status}"
         if status == 200 and isinstance(reply, dict):
             self._has_answered = True

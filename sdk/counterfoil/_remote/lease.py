@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from uuid import UUID, uuid4
 
 from counterfoil._errors import Error
-from counterfoil._remote.connection import Connection
+from counterfoil._remote.connection import Connection, R
 from counterfoil.protocol import messages as m
 
 DEADLINE_CHECK_SECONDS = 0.5
@@ -59,9 +59,14 @@ class Lease:
         self.allow_agent(math.inf)
         return time.monotonic() - self._running.pop(address).began
 
+    def post(
+        self, path: str, message: m.HolderRequest, reply: type[R], patience: float | None = None
+    ) -> tuple[R, float]:
+        return self._connection.post(path, self.holder, message, reply, patience)
+
     def send(self, path: str, message: m.HolderRequest) -> m.RemoteStatus:
         """Send a heartbeat or a release, without retrying."""
-        return self._connection.post(path, self.holder, message, m.RemoteStatus, 0)[0]
+        return self.post(path, message, m.RemoteStatus, 0)[0]
 
     def _renew(self, task: UUID, every: float) -> None:
         beat_at = time.monotonic() + every

@@ -14,18 +14,18 @@ from typing import Any, Self
 from counterfoil import codec
 from counterfoil._definitions.agent_run import unpack
 from counterfoil._definitions.decorators import tools
-from counterfoil._definitions.tool import NO_COMPENSATION
 from counterfoil._errors import Error, MisplacedCall, Pending, Suspended, TaskEnded
 from counterfoil._remote import encoding
 from counterfoil._remote.backend import RemoteBackend
 from counterfoil._remote.channel import TaskChannel, Unwinding
+from counterfoil._remote.undoing import Undoer
 from counterfoil._results import outcomes
 from counterfoil._runtime import lifecycle, unawaited
 from counterfoil._runtime import loop as loops
 from counterfoil._runtime.context import Branch, Call, place
 from counterfoil._source import fingerprints
 from counterfoil._tracing import nesting
-from counterfoil.protocol import ReadBack, Verify
+from counterfoil.protocol import ReadBack
 from counterfoil.protocol import messages as m
 
 
@@ -186,33 +186,24 @@ class RemoteTask:
             raise channel.halted from (error if isinstance(error, Exception) else None)
 
     def _unwind(self) -> Iterator[float]:
-        channel, message = self._channel, m.UndoRequest.build()
+        channel = self._channel
         channel.halted, channel.undoing = None, True
-        backend = RemoteBackend(channel)
+        undoer = Undoer(channel, RemoteBackend(channel))
         while True:
             while not channel.lease.held:
                 self._read_back()
                 channel.claim(when_ready=True)
                 if not channel.lease.held:
                     yield channel.poll_delay()
-            reply = channel.ask("undo", message)
-            if isinstance(reply, m.DoStop):
-                channel.handle_stop(reply.standing)
-                continue
-            effect = encoding.unpack(reply)
-            assert isinstance(reply, m.DoVerify) and isinstance(effect, Verify)
-            tool = tools.get(reply.tool)
-            failure = tool.undo(backend, effect) if tool else NO_COMPENSATION
-            failure = failure and failure[: encoding.MAX_TEXT]
-            message = m.UndoRequest.build(undone=effect.key, failure=failure)
+            undoer.undo_next()
 
     def _read_back(self) -> None:
         """Run the readbacks of calls that are in doubt, and that the code will not make again."""
         channel = self._channel
 
         def post(message: m.ReadbackRequest) -> m.Instruction:
-            path, holder = f"{channel.task}/readback", channel.lease.holder
-            return channel.connection.post(path, holder, message, m.InstructionReply)[0].root
+            path = f"{channel.task}/readback"
+            return channel.lease.post(path, message, m.InstructionReply)[0].root
 
         with contextlib.suppress(Error):  # The calls then stay in doubt, for a person to settle.
             while channel.status.readback_due:

@@ -56,7 +56,7 @@ def _open_enum(values: str) -> Any:
     return Field(json_schema_extra={"enum": [*values.split()]})
 
 
-_ADDRESS = r"^0/[A-Za-z0-9.-]{1,100}/(0|[1-9][0-9]{0,9})"
+_ADDRESS = r"^(0|[1-9][0-9]{0,9})/[A-Za-z0-9.-]{1,100}/(0|[1-9][0-9]{0,9})"
 _STATUSES = "queued running waiting paused blocked completed failed cancelled killed"
 _WAITS = "reconciliation approval question stop key signal children turn conversation timer"
 Name = Annotated[str, Field(min_length=1, max_length=100), AfterValidator(_check_name)]
@@ -100,6 +100,20 @@ class RequestMessage(WireMessage):
         return {k: v for k, v in data.items() if k in cls.model_fields or k not in info.context}
 
 
+class RunnerState(RequestMessage):
+    """What a runner's child says of itself in each request about a task."""
+
+    id: Id
+    """A random UUID, made up anew each time that the runner starts, and kept secret."""
+    continuation: int = Field(default=0, ge=0, lt=2**31)
+    """The continuation that the code is running. A late request from an earlier one is stopped."""
+    stopping: bool = False
+    """Start nothing more, and hand the task back."""
+    busy: bool = False
+    """Other calls are running. If the task must stop, the lease is kept until they have reported,
+    and this request must then be sent again."""
+
+
 @_published_as("FromHolder")
 class HolderRequest(RequestMessage):
     holder: Id
@@ -108,6 +122,8 @@ class HolderRequest(RequestMessage):
     """How values are written, here and in the reply."""
     unvisited: CallAddress | None = None
     """One of the claim's `recorded` calls that the code has yet to make again, if any is left."""
+    runner: RunnerState | None = None
+    """Only for a task that was taken through `/remote/runner/take`."""
 
 
 class CallBudget(RequestMessage):
@@ -324,6 +340,8 @@ class FinishRequest(HolderRequest):
     error: CallError | None = None
     compensate: bool = False
     """With an `error`: undo the task's effects before it fails."""
+    incompatible: bool = False
+    """The `error` is that the code cannot load the task's input or its saved state."""
 
 
 # Replies

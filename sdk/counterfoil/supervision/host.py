@@ -9,7 +9,7 @@ from uuid import UUID
 from counterfoil.supervision.code import DefinitionSummary, ImportedCode
 from counterfoil.supervision.slot import CurrentJob, JobSlot
 
-LossCause = Literal["worker_died", "shutdown", "timeout", "killed"]
+LossCause = Literal["worker_died", "worker_failed", "shutdown", "timeout", "killed"]
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,9 @@ from uuid import UUID
 
 from counterfoil.supervision.deadlines import Supervision
 
+UNKNOWN_TASK = UUID(int=1)
+"""Stands for the task while a runner's child waits to hear which one it has taken."""
+
 _LAYOUT = struct.Struct("16s16s16sd200s")
 _NONE = bytes(16)
 _STOP = mmap.PAGESIZE - 1

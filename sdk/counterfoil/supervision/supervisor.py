@@ -33,7 +33,7 @@ from counterfoil.supervision.code import ImportedCode
 from counterfoil.supervision.errors import StartupError
 from counterfoil.supervision.host import Host, Loss, LossCause
 from counterfoil.supervision.process_group import DeathPipe, die_with_parent
-from counterfoil.supervision.slot import CurrentJob, JobSlot
+from counterfoil.supervision.slot import UNKNOWN_TASK, CurrentJob, JobSlot
 
 TICK = 0.05
 TICK_WHEN_IDLE = 0.2
@@ -269,9 +269,10 @@ class Supervisor:
         otherwise: LossCause = "worker_died" if child.ended_for is None else "shutdown"
         for worker, last in (jobs := child.jobs()).items():
             cause, job = (child.ended_for or {}).get(worker, (otherwise, None))
-            with current_task.for_task(last.task):
-                why = cause.replace("_", " ")
-                self._log.warning("Task %s lost its worker (%s).", last.task, why)
+            if last.task != UNKNOWN_TASK:
+                with current_task.for_task(last.task):
+                    why = cause.replace("_", " ")
+                    self._log.warning("Task %s lost its worker (%s).", last.task, why)
             # Blame a step's timeout only if the child had not moved on when the signal came.
             timed_out = cause == "timeout" and job == last
             report = last if timed_out else replace(last, step=None)

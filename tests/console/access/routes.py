@@ -332,6 +332,8 @@ FLEET = [
 
 HOLDER = {"holder": "{holder}"}
 CALL = {**HOLDER, "address": "0/0/1", "name": "look"}
+RUNNER = {"runner": "{holder}"}
+CHILD = {**HOLDER, "runner": {"id": "{holder}"}}
 _SEE_BUT_NOT_RUN = dict.fromkeys(SEERS, 403)
 REMOTE = [
     api("POST /remote/claim", {"service"}, **HOLDER, agent="{agent}", key="another"),
@@ -348,6 +350,26 @@ REMOTE = [
             ("readback", 200, HOLDER),
             ("undo", 200, HOLDER),
             ("finish", 200, HOLDER),
+        ]
+    ),
+    # A remote task is no runner's, so even its own service does not find it.
+    *(
+        api(f"POST /remote/{{remote}}/{name}", set(), None, dict.fromkeys(ACCOUNTS, 404), **body)
+        for name, body in [
+            ("continue", CHILD),
+            ("block", {**CHILD, "address": "0/0/1", "why": "Unreadable."}),
+        ]
+    ),
+    *(
+        api(f"POST /remote/runner/{name}", {"service"}, status, **body)
+        for name, status, body in [
+            ("join", 200, RUNNER),
+            ("publish", 400, {**RUNNER, "definitions": [{"document": "[]", "module": "app"}]}),
+            ("beat", 200, RUNNER),
+            ("poll", 200, {**RUNNER, "agents": {"{agent}": 1}}),
+            ("take", 200, {**CHILD, "agents": []}),
+            ("lost", 200, {**RUNNER, **HOLDER, "cause": "worker_died"}),
+            ("leave", 200, RUNNER),
         ]
     ),
 ]

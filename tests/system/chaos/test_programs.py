@@ -15,7 +15,15 @@ def results():
     return [each for batch in report.run(1, range(1, 121), jobs=1, patience=60) for each in batch]
 
 
-def test_generated_programs_do_what_they_mean(results):
+@pytest.fixture(scope="module")
+def results_on_a_runner():
+    [batch] = report.run(1, range(121, 151), jobs=1, patience=60, on="runner")
+    return batch
+
+
+@pytest.mark.parametrize("batch", ["results", "results_on_a_runner"])
+def test_generated_programs_do_what_they_mean(batch, request):
+    results = request.getfixturevalue(batch)
     failures = sorted((r for r in results if r.violations), key=lambda r: len(r.case.source))
     assert not failures, "\n".join([*report.story(failures[0]), *report.summary(results)])
 

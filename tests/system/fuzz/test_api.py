@@ -27,7 +27,8 @@ from ledger.models import Job
 from tests.console.access.routes import CASES
 from tests.support.api import Api
 from tests.support.ledgers import rolled_back
-from tests.support.tasks import account
+from tests.support.runner_by_hand import PROCESS, ByHand
+from tests.support.tasks import Run, account
 from tests.support.waiting import unique
 from tests.system.fuzz.requests import Trial
 from workers.remote.operations import SCHEMAS, SIDE_OPERATIONS
@@ -212,5 +213,44 @@ def test_the_remote_protocol(schema, own, story):
     claims = [{"agent": agent, "key": "{intent}"}, {"task": "{task}"}]
     known["POST", f"{REMOTE}claim"] = [{"path_parameters": {}, "body": holder | c} for c in claims]
     real = holder | {"intent": "{intent}", "agent": agent, "unvisited": None}
-    run_all(schema, lambda operation: REMOTE in operation.path, send, known, real)
+    run_all(schema, lambda o: REMOTE in o.path and not is_for_runners(o), send, known, real)
     assert verify.verify().damage == []
+
+
+def is_for_runners(operation):
+    return operation.path.startswith(f"{REMOTE}runner/") or operation.path.endswith(
+        ("/continue", "/block")
+    )
+
+
+@override_settings(LEASE_SECONDS=3600)
+def test_the_routes_for_runners(schema, own):
+    """A request meets a runner whose child holds a task. Its writes are rolled back."""
+    runner = ByHand(unique("served"))
+    runner.publish()
+    task = {"id": str(Run.start(runner.agent, {}).id)}
+    runner.take()
+
+    def send(operation, request):
+        with rolled_back():
+            connection.atomic_blocks[-1]._from_testcase = True
+            return call(operation, request, runner.api.token)
+
+    own_id, child = {"runner": runner.id}, {"holder": runner.holder, "runner": {"id": runner.id}}
+    bodies = {
+        "runner/join": own_id,
+        "runner/publish": own_id | runner.publication(),
+        "runner/beat": own_id
+        | {"held": [{"task": task["id"], "holder": runner.holder}], "process": PROCESS},
+        "runner/poll": own_id | {"agents": {runner.agent: 1}, "running": [task["id"]]},
+        "runner/take": child | {"agents": [runner.served()]},
+        "runner/lost": own_id | {"holder": runner.holder, "task": task["id"], "cause": "timeout"},
+        "runner/leave": own_id,
+        "{id}/continue": child | {"state": {}},
+        "{id}/block": child | {"address": "0/0/1", "why": "Unreadable."},
+    }
+    known = {
+        ("POST", REMOTE + path): [{"path_parameters": task if "{id}" in path else {}, "body": body}]
+        for path, body in bodies.items()
+    }
+    run_all(schema, is_for_runners, send, known, {"holder": runner.holder})

@@ -66,7 +66,7 @@ def test_a_worker_does_not_start_and_names_the_way_that_works(commands, tmp_path
     (tmp_path / "app.py").write_text(APP.format(top=top, name=unique("agent")))
     ended = commands.run("worker", "--app", "app", "--concurrency", 1, cwd=tmp_path, **env)
     assert ended.returncode == 2
-    assert "Django" in ended.stderr and "remote task" in ended.stderr
+    assert "Django" in ended.stderr and "python -m counterfoil.serve" in ended.stderr
 
 
 def test_another_command_says_that_it_ignores_the_settings(commands):

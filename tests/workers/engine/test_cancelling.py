@@ -10,6 +10,7 @@ from ledger import verify
 from ledger.access.actors import COMMAND_LINE
 from ledger.errors import Conflict
 from ledger.models import Approval, Intent
+from tests.support.runners import ON_BOTH
 from tests.support.tasks import actor, approve
 from workers import actions
 
@@ -29,6 +30,7 @@ def test_cancel_during_a_wait_makes_no_later_intent(crew, order, paid, wait, of)
     assert not Approval.objects.filter(task=task.id, status="pending")
 
 
+@ON_BOTH
 def test_the_call_in_flight_finishes_and_is_undone_first(crew, target, order, paid):
     hold, crash = target.hold(order, "paid b"), target.hold(order, "paying undo a")
     steps = [("reserve", "a"), ("pay", "kept"), ("reserve", "b"), ("pay", "never")]
@@ -60,6 +62,7 @@ def test_compensation_waits_for_what_is_in_doubt(crew, target, order, paid):
     assert paid() == ["a", "b", "undo b", "undo a"]
 
 
+@ON_BOTH
 def test_a_compensation_is_gated_and_one_that_fails_is_flagged(crew, target, order, paid):
     target.script(order, "x", "raise")
     steps = [("book", "a"), ("book", "b"), ("look", "x")]

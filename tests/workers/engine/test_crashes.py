@@ -7,8 +7,11 @@ import pytest
 
 from approvals.requests import votes
 from ledger.access.actors import COMMAND_LINE
+from tests.support.runners import ON_BOTH
 from tests.support.tasks import actor
 from workers import actions
+
+pytestmark = ON_BOTH
 
 BOUNDARIES = ["before_intent", "after_intent", "after_effect", "after_outcome"]
 

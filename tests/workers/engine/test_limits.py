@@ -2,10 +2,12 @@
 
 from ledger.access.actors import COMMAND_LINE
 from ledger.models import Task
+from tests.support.runners import ON_BOTH
 from tests.support.tasks import Run
 from workers import actions
 
 
+@ON_BOTH
 def test_a_steps_timeout_leaves_its_sibling_in_doubt(crew, target, order, paid):
     holds = target.hold(order, "brief"), target.hold(order, "paid beside")
     task = crew.start_agent("hasty", order=order)

@@ -10,6 +10,7 @@ from ledger.models import Task
 from ledger.store import cases, reading, writer
 from ledger.store.database import query
 from ledger.viewing import past, timeline
+from tests.support.runners import ON_BOTH
 from tests.support.tasks import Run, actor, approve, tamper
 from workers import actions
 from workers.engine.replay.history import History
@@ -40,6 +41,7 @@ def test_an_intent_points_at_the_step_that_led_to_it(crew, order):
     assert task.events("intent.created")[0].header.ref == cause
 
 
+@ON_BOTH
 def test_replay_starts_from_a_recent_continuation(crew, target, order):
     task = crew.start_agent("counter", order=order, left=120).reaches("waiting", "signal")
     (history := History(task.id)).load()
@@ -53,6 +55,7 @@ def test_replay_starts_from_a_recent_continuation(crew, target, order):
     assert past.state_at(task.row, 4).task.continuation == 1
 
 
+@ON_BOTH
 def test_a_runaway_loop_is_blocked_until_its_budget_is_raised(crew, target, order):
     task = crew.start_agent("runaway", order=order, same=False, until=40).reaches("blocked")
     assert (task.row.blocked, len(target.passed[order])) == ("budget", 30)
@@ -91,6 +94,7 @@ def test_children_spend_their_parents_budget(crew, target, order):
     assert parent.result() == [[None] * 7] * 2
 
 
+@ON_BOTH
 def test_checks_fail_loudly_and_a_result_can_be_partial_or_wrong(crew, target, order, paid):
     task = crew.start_agent("turn_checked", order=order).reaches("failed")
     assert (task.outcome["type"], paid()) == ("CheckFailed", [])
@@ -115,6 +119,7 @@ def test_a_case_is_found_by_its_key_label_or_subject(crew, order):
     assert order not in str(query("SELECT * FROM ledger_tag WHERE task = %(id)s", {"id": task.id}))
 
 
+@ON_BOTH
 def test_a_secret_reaches_the_tool_and_no_reader(crew, order, paid):
     task = crew.start_agent("keeper", order=order, password="swordfish-9")
     approve(task.pending_approval())

@@ -8,11 +8,13 @@ import pytest
 from approvals.requests import votes
 from ledger.access.actors import COMMAND_LINE
 from ledger.models import Approval
+from tests.support.runners import ON_BOTH
 from tests.support.tasks import actor, approve
 from workers import actions
 
 
 @pytest.mark.parametrize("agent", ["gathering", "threaded"])
+@ON_BOTH
 def test_steps_that_finish_in_reverse_replay_the_same(crew, target, order, paid, agent):
     holds = {name: target.hold(order, name) for name in "abc"}
     task = crew.start_agent(agent, order=order, names=list("abc"))
@@ -40,6 +42,7 @@ def test_identical_calls_keep_their_own_results(crew, target, order):
     assert sorted(first.values()) == ["1", "2", "3"]
 
 
+@ON_BOTH
 def test_a_worker_killed_between_two_finishes_runs_only_the_other_again(crew, target, order):
     target.script(order, "a", "A")
     hold = target.hold(order, "b")
@@ -52,6 +55,7 @@ def test_a_worker_killed_between_two_finishes_runs_only_the_other_again(crew, ta
     assert (target.passed[order].count("a"), target.passed[order].count("b")) == (1, 2)
 
 
+@ON_BOTH
 def test_approvals_are_open_at_once_and_decided_in_any_order(crew, target, order, paid):
     sibling = target.hold(order, "paid free")
     task = crew.start_agent("spending", order=order, asked=["x", "y", "z"], free=["free"])
@@ -70,6 +74,7 @@ def test_approvals_are_open_at_once_and_decided_in_any_order(crew, target, order
     assert paid() == ["free", "z", "x"]
 
 
+@ON_BOTH
 def test_a_call_that_loses_a_race_is_withdrawn(crew, order, paid):
     task = crew.start_agent("racing", order=order)
     approval = task.pending_approval()

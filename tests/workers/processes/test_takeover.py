@@ -14,11 +14,13 @@ from ledger.format import facts as f
 from ledger.models import Intent, Task
 from ledger.store import writer
 from tests.support.processes import is_running
+from tests.support.runners import ON_BOTH
 from tests.support.waiting import until
 from workers import actions
 from workers.watchdog import duties
 
 
+@ON_BOTH
 def test_another_worker_takes_over_once_from_a_lost_one(own_shop, commands, target, order):
     commands.watchdog()  # To race with the one that every test has.
     first = own_shop.worker()
@@ -89,6 +91,7 @@ def test_a_call_that_is_overdue_after_an_outage_is_not_taken_for_a_timeout(shop,
 
 
 @pytest.mark.parametrize("frozen", ["child", "whole worker"])
+@ON_BOTH
 def test_a_frozen_sender_is_never_repeated_and_its_late_outcome_is_kept(
     own_shop, target, order, frozen
 ):
@@ -145,6 +148,7 @@ def test_a_worker_that_lost_its_lease_between_calls_starts_nothing(shop, target,
     assert ([result], task.types()) == (target.refunds[order], written)
 
 
+@ON_BOTH
 def test_sigterm_lets_the_call_finish_and_hands_the_task_back(own_shop, target, order):
     worker = own_shop.worker()
     refunding, quoting = target.hold(order, "after_intent"), target.hold(order + "_2", "quote")
@@ -165,6 +169,7 @@ def test_sigterm_lets_the_call_finish_and_hands_the_task_back(own_shop, target, 
     assert target.passed[order + "_2"].count("quote") == 1
 
 
+@ON_BOTH
 def test_a_second_sigterm_ends_the_call_and_records_the_doubt(own_shop, target, order):
     worker = own_shop.worker()
     hold = target.hold(order, "after_intent")

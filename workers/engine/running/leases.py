@@ -18,10 +18,9 @@ import contextlib
 import functools
 from collections.abc import Callable, Collection, Mapping
 from datetime import timedelta
-from typing import Any
+from typing import Protocol
 from uuid import UUID
 
-from counterfoil.hosting import Agent
 from counterfoil.supervision.host import Loss
 from ledger.format import facts as f
 from ledger.format.state import TaskState
@@ -36,10 +35,21 @@ CRASH_LIMIT = 5
 """A task is blocked after it loses this many workers in a row with no progress between."""
 
 
+class AgentCode(Protocol):
+    """What a claim needs to know of the code that will run the task."""
+
+    @property
+    def version(self) -> str: ...
+    @property
+    def state_version(self) -> int: ...
+    @property
+    def fingerprint(self) -> str | None: ...
+
+
 class Claimer:
     """Takes tasks for one worker. Agents take turns, and each agent's oldest task goes first."""
 
-    def __init__(self, worker: str, agents: Mapping[str, Agent[..., Any]]) -> None:
+    def __init__(self, worker: str, agents: Mapping[str, AgentCode]) -> None:
         self._worker, self._agents = worker, dict(agents)
         self._versions = {name: agent.state_version for name, agent in agents.items()}
 
@@ -62,7 +72,7 @@ class Claimer:
                     return claimed
         return None
 
-    def _take(self, agent: Agent[..., Any], draft: TaskDraft) -> TaskState | None:
+    def _take(self, agent: AgentCode, draft: TaskDraft) -> TaskState | None:
         task = draft.state.task
         is_ready = task.ready_at and task.ready_at <= draft.at
         if not is_ready or task.state_version > agent.state_version:

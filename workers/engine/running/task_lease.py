@@ -15,7 +15,7 @@ from uuid import UUID
 
 from counterfoil import Suspended
 from counterfoil.hosting import hide_running_loop
-from counterfoil.supervision.deadlines import Deadlines, Supervision
+from counterfoil.supervision.deadlines import TIME_TO_UNWIND, Deadlines, Supervision
 from ledger.format import facts as f
 from ledger.format.events import Damaged
 from ledger.store import database, writer
@@ -27,8 +27,6 @@ from workers.engine.running import blocks, leases
 log = logging.getLogger(__name__)
 
 T = TypeVar("T")
-
-TIME_TO_UNWIND = 5.0
 
 
 class EndLease(Exception):

@@ -1,0 +1,3 @@
+from tests.support.runners import by_host
+
+shop = by_host("shop")
