@@ -6,9 +6,10 @@ that `with` and `async with` share one implementation.
 
 import asyncio
 import contextlib
+import sys
+import threading
 import time
 from collections.abc import Iterator
-from contextvars import Token
 from typing import Any, Self
 
 from counterfoil import codec
@@ -22,7 +23,7 @@ from counterfoil._remote.undoing import Undoer
 from counterfoil._results import outcomes
 from counterfoil._runtime import lifecycle, unawaited
 from counterfoil._runtime import loop as loops
-from counterfoil._runtime.context import Branch, Call, place
+from counterfoil._runtime.context import Branch, place
 from counterfoil._source import fingerprints
 from counterfoil._tracing import nesting
 from counterfoil.protocol import ReadBack
@@ -39,7 +40,6 @@ class RemoteTask:
     def __init__(self, channel: TaskChannel, claim: m.RemoteClaim, *, compensate: bool) -> None:
         self.result: Any = None
         self._channel, self._claim, self._compensate = channel, claim, compensate
-        self._token: Token[Branch | Call | None] | None = None
         self._unnoticed: Error | None = None
 
     def __enter__(self) -> Self:
@@ -85,14 +85,17 @@ class RemoteTask:
     def _begin(self, *, any_thread: bool) -> None:
         self._backend = RemoteBackend(self._channel)
         self._execution = lifecycle.start(self._backend)
-        self._token = place.set(Branch(self._execution, any_thread=any_thread))
-        self._tracing = contextlib.ExitStack()
-        self._tracing.enter_context(nesting.under_task(self.id, self._backend.is_behind))
+        branch = Branch(self._execution, any_thread=any_thread)
+        self._in_block = contextlib.ExitStack()
+        self._in_block.enter_context(place.for_block(branch, sys._getframe(1), self._moved))
+        self._in_block.enter_context(nesting.under_task(self.id, self._backend.is_behind))
+
+    def _moved(self) -> None:
+        """The block is in a generator, and this is the thread that runs it now."""
+        self._execution.scheduler.home_thread = threading.get_ident()
 
     def _end(self) -> None:
-        self._tracing.close()
-        assert self._token
-        place.reset(self._token)
+        self._in_block.close()
         self._execution.scheduler.leave()
 
     def _prepare_ending(self, error: BaseException | None) -> BaseException | None:
@@ -133,7 +136,8 @@ class RemoteTask:
 
     def _leave(self, error: BaseException | None) -> Iterator[float]:
         channel = self._channel
-        exiting = isinstance(error, asyncio.CancelledError | KeyboardInterrupt | SystemExit)
+        interrupts = asyncio.CancelledError, KeyboardInterrupt, SystemExit, GeneratorExit
+        exiting = isinstance(error, interrupts)
         with self._releasing_on_error():
             lifecycle.close(self._execution, raised=error is not None, report=not exiting)
         error = self._prepare_ending(error)

@@ -24,7 +24,7 @@ from counterfoil._source.authorship import caller_is_own
 
 def _branch(loop: object = None, context: Context | None = None) -> Branch | None:
     """The branch whose code is running, if it runs on its execution's loop."""
-    where = place.get() if context is None else context.get(place)
+    where = place.get() if context is None else place.get_in(context)
     if not isinstance(where, Branch) or where.unmanaged:
         return None
     agent_loop = where.execution.scheduler.activity.loop

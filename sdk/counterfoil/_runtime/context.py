@@ -6,7 +6,7 @@ import sys
 from collections import Counter
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from contextvars import Context, ContextVar
+from contextvars import Context
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -14,8 +14,8 @@ from counterfoil._errors import MisplacedCall
 from counterfoil._options import Retry
 from counterfoil._runtime import loop as loops
 from counterfoil._runtime.activity import Activity
+from counterfoil._runtime.place import Place
 from counterfoil._runtime.scheduler import Scheduler
-from counterfoil._variables import setting
 from counterfoil.protocol import Backend
 
 _LONGEST_NAME = 80
@@ -66,7 +66,7 @@ class Execution:
         """Why a call was refused. The task fails with this, even if nobody reads the refusal."""
 
     def _is_agent_code(self, context: Context) -> bool:
-        where = context.get(place)
+        where = place.get_in(context)
         return isinstance(where, Branch) and where.execution is self
 
     def refuse(self, why: str) -> MisplacedCall:
@@ -153,11 +153,11 @@ def hashed_name(name: str) -> str:
     return hashlib.sha256(name.encode(errors="surrogatepass")).hexdigest()[:16]
 
 
-place: ContextVar[Branch | Call | None] = ContextVar("counterfoil_place", default=None)
+place: Place[Branch | Call] = Place("counterfoil_place")
 
 
 def inside(where: Branch | Call | None) -> AbstractContextManager[None]:
-    return setting(place, where)
+    return place.setting(where)
 
 
 def _start_outside_task(function: Callable[[], None]) -> None:

@@ -6,6 +6,7 @@ while a tool's own thread may be about to send a request.
 """
 
 import contextlib
+import inspect
 import os
 import sys
 import sysconfig
@@ -41,6 +42,14 @@ def closure_values(function: Any) -> Iterator[Any]:
 
 def module_of(frame: FrameType) -> str:
     return str(frame.f_globals.get("__name__", ""))
+
+
+def is_context_manager(frame: FrameType) -> bool:
+    """Whether the frame only enters a `with` block on behalf of its caller."""
+    if module_of(frame) == "contextlib" or frame.f_code.co_name in ("__enter__", "__aenter__"):
+        return True
+    is_generator = frame.f_code.co_flags & (inspect.CO_GENERATOR | inspect.CO_ASYNC_GENERATOR)
+    return bool(is_generator and frame.f_back and module_of(frame.f_back) == "contextlib")
 
 
 def is_never_own(module: str) -> bool:

@@ -19,7 +19,13 @@ from importlib.util import find_spec, resolve_name
 from pathlib import Path
 from typing import Any
 
-from counterfoil._source.authorship import callers, is_installed, is_never_own, module_of
+from counterfoil._source.authorship import (
+    callers,
+    is_context_manager,
+    is_installed,
+    is_never_own,
+    module_of,
+)
 
 LOADED_AT = time.time()
 
@@ -27,7 +33,6 @@ LOADED_AT = time.time()
 _IMPORT = re.compile(
     r"^[ \t]*(?:from[ \t]+([\w.]+)[ \t]+)?import[ \t]+(\([^)]*\)|(?:.*\\\r?\n)*.*)", re.MULTILINE
 )
-_GENERATOR = inspect.CO_GENERATOR | inspect.CO_ASYNC_GENERATOR
 
 
 def of_function(function: Callable[..., Any], defined_at: float) -> str | None:
@@ -43,7 +48,7 @@ def of_function(function: Callable[..., Any], defined_at: float) -> str | None:
 def of_caller() -> str | None:
     """Hash the module that entered a remote task, skipping any context manager around it."""
     for frame in callers(sys._getframe(1)):
-        if not (is_never_own(module_of(frame)) or frame.f_code.co_flags & _GENERATOR):
+        if not (is_never_own(module_of(frame)) or is_context_manager(frame)):
             return _of_module(module_of(frame), LOADED_AT)
     return None
 

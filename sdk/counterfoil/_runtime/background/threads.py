@@ -46,7 +46,8 @@ def _start(start: Any, thread: Any, /) -> None:
     if not isinstance(branch := place.get(), Branch):
         start(thread)
         return
-    thread.run = functools.partial(run_inside, Branch(branch.execution, unmanaged=True), thread.run)
+    unmanaged = Branch(branch.execution, unmanaged=True)
+    thread.run = functools.partial(run_inside, unmanaged, place.carried(thread.run))
     start(thread)
     # Only its direct starter counts: a process pool's manager thread is the pool's own.
     if authorship.frame_is_own(sys._getframe(2)):
@@ -61,7 +62,9 @@ def _submit(submit: Any, pool: Any, function: Any, /, *args: Any, **kwargs: Any)
     if attempt:
         job = functools.partial(tracking.run_for, attempt, job)
     if isinstance(branch, Branch):
-        job = functools.partial(run_inside, Branch(branch.execution, unmanaged=True), job)
+        job = functools.partial(
+            run_inside, Branch(branch.execution, unmanaged=True), place.carried(job)
+        )
     with inside(None):  # A thread that the pool starts now will serve others later.
         future = tracking.submit_job(submit, pool, job)
     if isinstance(branch, Branch) and authorship.caller_is_own():
