@@ -1,8 +1,7 @@
 """The server of one `Bench`: its agents, its worker and its clock."""
 
 import contextlib
-import copy
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from datetime import timedelta
 from typing import Any
 from uuid import UUID
@@ -11,7 +10,7 @@ from approvals.policy import managing, parsing
 from console.testing import people, storage, views
 from console.testing.worker import Worker
 from counterfoil import codec
-from counterfoil.hosting import Agent, CrashPlan, EmbeddedServer, agents, tools
+from counterfoil.hosting import Agent, CrashPlan, EmbeddedServer, Tool
 from counterfoil.protocol import NotSent, Returned
 from counterfoil.testing import Refused
 from ledger.access.actors import COMMAND_LINE
@@ -25,10 +24,17 @@ from workers.names import catalog
 
 
 class Installation(EmbeddedServer):
-    def __init__(self, policy: str, groups: list[str], plan: CrashPlan) -> None:
+    def __init__(
+        self,
+        policy: str,
+        groups: list[str],
+        plan: CrashPlan,
+        agents: dict[str, Agent[..., Any]],
+        tools: Mapping[str, Tool[..., Any]],
+    ) -> None:
         self.views, self.people = views, people
-        self._agents = dict(agents)
-        self._worker = Worker(self._agents, plan)
+        self._agents, self._tools = agents, tools
+        self._worker = Worker(agents, tools, plan)
         self._sent_again: set[UUID] = set()
         session.LONGEST_NAP = 0  # Even the shortest wait is then skipped, and not slept.
         storage.reset([d.version for d in (*agents.values(), *tools.values())], self._publish)
@@ -46,12 +52,10 @@ class Installation(EmbeddedServer):
             self._run_until_idle()
 
     def _publish(self) -> None:
-        catalog.publish(Process.this("worker"), self._agents, tools)
+        catalog.publish(Process.this("worker"), self._agents, self._tools)
 
-    def deploy(self, code: Agent[..., Any], name: str) -> None:
-        self._agents[name] = renamed = copy.copy(code)
-        renamed.name = name
-        vars(renamed).pop("version", None)
+    def deploy(self, code: Agent[..., Any]) -> None:
+        self._agents[code.name] = code
         self._publish()
 
     def _run_until_idle(self) -> None:

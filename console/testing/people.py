@@ -7,7 +7,6 @@ from django.contrib.auth.models import Group
 
 from approvals import questions
 from approvals.requests import edits, votes
-from counterfoil import codec
 from ledger.access import accounts, groups
 from ledger.access.actors import COMMAND_LINE, Actor, actor_for
 from ledger.format import facts as f
@@ -16,11 +15,6 @@ from ledger.store import tables
 from workers import actions
 
 REASON = "Decided by a test."
-
-
-def as_json(value: object) -> Any:
-    """People and other systems send JSON, so a test's values go the same way."""
-    return codec.plain(codec.encode(value))
 
 
 def add_group(name: str) -> None:
@@ -59,30 +53,29 @@ def request_changes(id: str, by: str | None, comment: str) -> None:
 
 
 def edit(id: str, by: str | None, changes: dict[str, Any]) -> None:
-    edits.propose(*_voter(id, by), as_json(changes), REASON)
+    edits.propose(*_voter(id, by), changes, REASON)
 
 
 def answer(id: str, by: str | None, value: object) -> None:
     question = tables.QUESTIONS.of(Question.objects.get(id=id))
-    questions.answer(_person(by, tuple(questions.audience(question))), question.id, as_json(value))
+    questions.answer(_person(by, tuple(questions.audience(question))), question.id, value)
 
 
 def resolve(id: UUID, verdict: f.Verdict, result: object) -> None:
     attempt = len(Intent.objects.get(id=id).attempts)
-    actions.resolve(COMMAND_LINE, id, attempt, verdict, REASON, as_json(result))
+    actions.resolve(COMMAND_LINE, id, attempt, verdict, REASON, result)
 
 
-def start(agent: str, input: object) -> str:
-    return str(actions.start(COMMAND_LINE, agent, as_json(input))[0])
+def start(agent: str, input: Any) -> str:
+    return str(actions.start(COMMAND_LINE, agent, input)[0])
 
 
-def deliver(agent: str, key: str, name: str, value: object, input: object) -> str:
-    sent, given = as_json(value), as_json(input)
-    return str(actions.deliver(COMMAND_LINE, agent, key, name, sent, input=given)[0])
+def deliver(agent: str, key: str, name: str, value: object, input: Any) -> str:
+    return str(actions.deliver(COMMAND_LINE, agent, key, name, value, input=input)[0])
 
 
 def signal(id: str, name: str, value: object) -> None:
-    actions.signal(COMMAND_LINE, UUID(id), name, as_json(value))
+    actions.signal(COMMAND_LINE, UUID(id), name, value)
 
 
 def interrupt(id: str, message: str) -> None:

@@ -6,17 +6,23 @@ from uuid import UUID
 from approvals.questions import audience
 from counterfoil import codec, testing
 from counterfoil.codec import SECRET_TAG
+from counterfoil.hosting import StoredRequest
 from ledger.models import Approval, Event, Intent, Question, Task
 from ledger.store import cases, reading, tables
 
 
-def _value(task: UUID, commitment: str | None) -> Any:
+def _stored(task: UUID, commitment: str | None) -> bytes:
     if not commitment:
-        return None
+        return b"null"
     stored = reading.part(task, commitment)
     if SECRET_TAG in stored:  # A SecretStr cannot be rebuilt without its value.
         stored = reading.part(task, commitment, secrets=True)
-    return codec.decode(stored)
+    return stored
+
+
+def _value(task: UUID, commitment: str | None) -> Any:
+    """Only for values that have none of the user's classes, which this process may lack."""
+    return codec.decode(_stored(task, commitment))
 
 
 def tasks(agent: str) -> list[str]:
@@ -31,8 +37,8 @@ def events(id: str) -> list[str]:
     return list(Event.objects.filter(chain=id).order_by("seq").values_list("type", flat=True))
 
 
-def outcome(id: str) -> Any:
-    return _value(UUID(id), Task.objects.get(id=id).outcome)
+def outcome(id: str) -> bytes:
+    return _stored(UUID(id), Task.objects.get(id=id).outcome)
 
 
 def not_done(id: str) -> list[str]:
@@ -50,11 +56,11 @@ def oldest_in_doubt(id: str) -> UUID | None:
     return first.id if first else None
 
 
-def requests() -> list[testing.Request]:
+def requests() -> list[StoredRequest]:
     rows = Approval.objects.filter(status="pending").order_by("created_at", "seq")
     return [
-        testing.Request(
-            str(a.id), a.tool, _value(a.task, a.arguments), _value(a.task, a.summary), a.audience
+        StoredRequest(
+            str(a.id), a.tool, _stored(a.task, a.arguments), _value(a.task, a.summary), a.audience
         )
         for a in map(tables.APPROVALS.of, rows)
     ]

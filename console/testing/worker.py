@@ -13,7 +13,7 @@ from uuid import UUID
 
 from approvals.stops import emergency
 from counterfoil import Suspended
-from counterfoil.hosting import Agent, CrashPlan, tools
+from counterfoil.hosting import CrashPlan
 from counterfoil.protocol import Assignment, Backend, Report, Request, Run
 from counterfoil.supervision.deadlines import Supervision
 from ledger.format import facts as f
@@ -33,8 +33,10 @@ WATCHDOG = "watchdog:test"
 
 
 class Worker:
-    def __init__(self, agents: dict[str, Agent[..., Any]], plan: CrashPlan) -> None:
-        self._agents, self._plan = agents, plan
+    def __init__(
+        self, agents: task_runner.Agents, tools: task_runner.Tools, plan: CrashPlan
+    ) -> None:
+        self._agents, self._tools, self._plan = agents, tools, plan
         self._restarts = count(1)
         self.outcomes: dict[tuple[str, int], Report] = {}
         """The real outcome of each attempt, by intent and number, even if it was not recorded."""
@@ -51,7 +53,10 @@ class Worker:
         task, epoch = claimed.id, claimed.epoch
         lease = _CrashingLease(task, name, epoch, self._plan)
         task_runner.run(
-            lease, self._agents, tools, lambda s: cast(Backend, _OutcomeRecorder(s, self.outcomes))
+            lease,
+            self._agents,
+            self._tools,
+            lambda s: cast(Backend, _OutcomeRecorder(s, self.outcomes)),
         )
         if lease.dead:
             _append(task, None, lambda d: leases.lose(d, name, "worker_died", stopped=True))
@@ -62,7 +67,7 @@ class Worker:
             return False
         task, id = due
         if asked := _append(task, id, lambda draft: readbacks.begin(draft, id)):
-            found = readbacks.ask(asked, tools)
+            found = readbacks.ask(asked, self._tools)
             if self._plan.dies_at(f"before recording the readback of {asked.intent.tool}"):
                 _append(task, id, lambda d: readbacks.abandon(d, id, "worker_died"))
             else:

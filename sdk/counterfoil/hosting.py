@@ -21,7 +21,7 @@ from counterfoil._tracing.ids import TraceParent, derived_span_id, derived_trace
 from counterfoil._tracing.nesting import note_task_span
 from counterfoil._tracing.settings import trace_resource, trace_sampler, tracing_is_on
 from counterfoil.testing._crashes import CrashPlan
-from counterfoil.testing._server import EmbeddedServer
+from counterfoil.testing._embedded import EmbeddedServer, StoredRequest
 
 __all__ = [
     "CHILD_ADDRESS_PREFIX",
@@ -38,6 +38,7 @@ __all__ = [
     "Money",
     "NamedCall",
     "SecretMatcher",
+    "StoredRequest",
     "Tool",
     "TraceParent",
     "agents",

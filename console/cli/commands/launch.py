@@ -19,13 +19,16 @@ from workers import broker
 def up(
     apps: list[str], mcp: str | None, mcp_threads: int, port: int, concurrency: int, threads: int
 ) -> int:
-    servers = launching.check_work(apps, mcp)
+    servers = launching.check_work(apps, mcp) if apps or mcp is not None else []
 
     def start(launcher: Launcher) -> list[str]:
         flags = launching.worker_flags(apps, mcp, mcp_threads, concurrency, threads)
         _start_watchdog(launcher)
-        first, *_ = [launching.start_worker(launcher, each, grace=30) for each in flags]
+        workers = [launching.start_worker(launcher, each, grace=30) for each in flags]
         _start_web(launcher, port)
+        if not workers:
+            return ["There is no --app, so no worker is running. Start a runner for your agents."]
+        first = workers[0]
         lines = [f"Agents: {', '.join(first.agents)}. Tasks at a time: {first.capacity}."]
         url = settings.PUBLIC_URL or address.local_url(port)
         served = [f"MCP server {server.name}: {url}/mcp/{server.name}" for server in servers]

@@ -26,7 +26,7 @@ def workers() -> Iterator[Finding]:
         yield ok(f"Workers: {len(own)}. Tasks at a time: {sum(w.capacity for w in own)}.")
     else:
         yield warning(
-            "No worker is running, so only remote tasks can run.",
+            "No worker or runner is running, so only remote tasks can run.",
             "Start one with: counterfoil worker --app MODULE",
         )
     for agent in overview.agents(COMMAND_LINE, processes):

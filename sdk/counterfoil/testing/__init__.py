@@ -1,4 +1,4 @@
-"""Test agents through the real engine, in the test's own process. See docs/testing.md.
+"""Test agents in the test's own process, through the real engine. See docs/testing.md.
 
 Importing this costs nothing. The first `Bench` loads the server and starts a throwaway database.
 """

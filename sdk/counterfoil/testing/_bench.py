@@ -1,12 +1,13 @@
 """An empty installation, in which the test plays every person and moves the clock."""
 
+import copy
 from collections.abc import Iterable
 from typing import Any
 
-from counterfoil import _options
+from counterfoil import _options, codec
 from counterfoil._definitions.agent import Agent
 from counterfoil._options import Duration
-from counterfoil.testing._server import ServerHandle
+from counterfoil.testing._server import ServerHandle, as_json
 from counterfoil.testing._task import Task
 from counterfoil.testing._views import Question, Request
 
@@ -26,14 +27,15 @@ class Bench:
         self._handle = ServerHandle(policy, _options.as_list(groups))
 
     def start(self, agent: Named, /, **input: Any) -> Task:
-        id = self._handle.act(lambda people: people.start(_name(agent), input))
+        id = self._handle.act(lambda people: people.start(_name(agent), as_json(input)))
         return Task(self._handle, id)
 
     def deliver(
         self, agent: Named, key: str, name: str, value: Any = None, /, **input: Any
     ) -> Task:
         """Signal the agent's live task with this key, or start one that has the signal waiting."""
-        id = self._handle.act(lambda people: people.deliver(_name(agent), key, name, value, input))
+        sent, given = as_json(value), as_json(input)
+        id = self._handle.act(lambda people: people.deliver(_name(agent), key, name, sent, given))
         return Task(self._handle, id)
 
     def tasks(self, agent: Named) -> list[Task]:
@@ -47,13 +49,19 @@ class Bench:
 
     def deploy(self, code: Agent[..., Any], *, instead_of: Named | None = None) -> None:
         """From now on, run this code under its own name, or under another agent's."""
+        renamed = copy.copy(code)
+        renamed.name = _name(instead_of or code)
+        vars(renamed).pop("version", None)
         with self._handle.server.acting():
-            self._handle.server.deploy(code, _name(instead_of or code))
+            self._handle.server.deploy(renamed)
 
     @property
     def requests(self) -> list[Request]:
         """The pending approvals, oldest first."""
-        return self._handle.server.views.requests()
+        return [
+            Request(each.id, each.tool, codec.decode(each.arguments), each.summary, each.groups)
+            for each in self._handle.server.views.requests()
+        ]
 
     @property
     def questions(self) -> list[Question]:
@@ -85,14 +93,14 @@ class Bench:
     ) -> Request:
         """Change some arguments. The call then needs approval again."""
         request = self._request(tool)
-        self._handle.act(lambda people: people.edit(request.id, by, changes))
+        self._handle.act(lambda people: people.edit(request.id, by, as_json(changes)))
         return request
 
     def answer(
         self, value: Any, question: Question | None = None, *, by: str | None = None
     ) -> Question:
         asked = question or self._handle.until(lambda: self.questions or None, "a question")[0]
-        self._handle.act(lambda people: people.answer(asked.id, by, value))
+        self._handle.act(lambda people: people.answer(asked.id, by, as_json(value)))
         return asked
 
     def _request(self, tool: str | Request | None) -> Request:

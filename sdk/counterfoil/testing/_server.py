@@ -1,71 +1,31 @@
-"""What a `Bench` needs of the server, and how it finds one without importing it.
+"""Starts a bench's server, in the test's own process if it can be loaded there."""
 
-The server's package advertises an entry point in the group `counterfoil.testing`. That names a
-function of a policy, a list of groups and a `CrashPlan`, which returns an `EmbeddedServer`.
-"""
-
+import importlib.util
+import os
+import shutil
+import sys
 from collections.abc import Callable, Iterable
-from contextlib import AbstractContextManager
-from importlib import metadata
-from typing import Any, ClassVar, Literal, Protocol, TypeVar
-from uuid import UUID
+from pathlib import Path
+from typing import Any, ClassVar, TypeVar
 
-from counterfoil._definitions.agent import Agent
+from counterfoil import codec
+from counterfoil._definitions.decorators import agents, tools
 from counterfoil._runtime import loop
+from counterfoil.testing import _embedded
 from counterfoil.testing._crashes import CrashPlan, current_plan
-from counterfoil.testing._views import Case, Question, Request, Unavailable
+from counterfoil.testing._embedded import EmbeddedServer, People
+from counterfoil.testing._separate import SeparateServer
+from counterfoil.testing._views import Unavailable
 
 T = TypeVar("T")
-Verdict = Literal["happened", "retry", "fail"]
 
 MAX_SKIPS = 2000
+_SERVER_PACKAGES = ("approvals", "console", "ledger", "workers")
 
 
-class Views(Protocol):
-    def tasks(self, agent: str) -> list[str]: ...
-    def requests(self) -> list[Request]: ...
-    def questions(self) -> list[Question]: ...
-    def status(self, id: str) -> str: ...
-    def events(self, id: str) -> list[str]: ...
-    def case(self, id: str) -> Case: ...
-    def outcome(self, id: str) -> Any: ...
-    def not_done(self, id: str) -> list[str]: ...
-    def oldest_in_doubt(self, id: str) -> UUID | None: ...
-    def explain(self, id: str) -> str: ...
-    def explain_unfinished(self) -> str: ...
-
-
-class People(Protocol):
-    def approve(self, id: str, by: str | None) -> None: ...
-    def reject(self, id: str, by: str | None, reason: str) -> None: ...
-    def request_changes(self, id: str, by: str | None, comment: str) -> None: ...
-    def edit(self, id: str, by: str | None, changes: dict[str, Any]) -> None: ...
-    def answer(self, id: str, by: str | None, value: object) -> None: ...
-    def resolve(self, id: UUID, verdict: Verdict, result: object) -> None: ...
-    def start(self, agent: str, input: object) -> str: ...
-    def deliver(self, agent: str, key: str, name: str, value: object, input: object) -> str: ...
-    def signal(self, id: str, name: str, value: object) -> None: ...
-    def interrupt(self, id: str, message: str) -> None: ...
-    def cancel(self, id: str) -> None: ...
-    def kill(self, id: str) -> None: ...
-    def resume(self, id: str) -> None: ...
-    def retry(self, id: str) -> str: ...
-    def raise_budget(self, id: str, limits: dict[str, Any]) -> None: ...
-    def fork(self, id: str, seq: int) -> str: ...
-
-
-class EmbeddedServer(Protocol):
-    """An empty installation in this process, whose agents run only when it is told."""
-
-    views: Views
-    people: People
-
-    def acting(self) -> AbstractContextManager[None]:
-        """Raise refusals as `Refused`. Then run the agents until they need a person or time."""
-
-    def deploy(self, code: Agent[..., Any], name: str) -> None: ...
-    def skip(self, seconds: float) -> None: ...
-    def skip_to_next(self) -> bool: ...
+def as_json(value: object) -> Any:
+    """People and other systems send JSON, so a test's values go the same way."""
+    return codec.plain(codec.encode(value))
 
 
 class ServerHandle:
@@ -76,9 +36,8 @@ class ServerHandle:
     def __init__(self, policy: str, groups: Iterable[str]) -> None:
         if loop.running():
             raise Unavailable("A bench runs async agents by itself. Make the test a plain def.")
-        start = _find_server()
         ServerHandle._latest = self
-        self._server = start(policy, list(groups), current_plan.get() or CrashPlan())
+        self._server = _start(policy, list(groups), current_plan.get() or CrashPlan())
 
     @property
     def server(self) -> EmbeddedServer:
@@ -105,15 +64,35 @@ class ServerHandle:
         raise AssertionError(f"Waited for {what}, but {why}.\n{unfinished}")
 
 
-def _find_server() -> Callable[[str, list[str], CrashPlan], EmbeddedServer]:
-    missing = "its package"
-    for entry_point in metadata.entry_points(group="counterfoil.testing"):
-        try:
-            return entry_point.load()  # type: ignore[no-any-return]
-        except ModuleNotFoundError as error:
-            missing = f"module {error.name}"
-    raise Unavailable(
-        f"counterfoil.testing runs the real engine, and {missing} is missing. "
-        "Install the Counterfoil server in this environment, and check that no module of "
-        "yours named console, workers, approvals or ledger hides one of its own."
-    )
+def _start(policy: str, groups: list[str], plan: CrashPlan) -> EmbeddedServer:
+    entry_point = _embedded.advertised_server()
+    if entry_point and not _has_own_django() and not _hides_the_server(entry_point.module):
+        return _embedded.load_server()(policy, groups, plan, dict(agents), tools)
+    python = sys.executable if entry_point else _python_of_command()
+    return SeparateServer(python, policy, groups, plan)
+
+
+def _has_own_django() -> bool:
+    conf = sys.modules.get("django.conf")
+    if conf and conf.settings.configured:
+        return not getattr(conf.settings, "THROWAWAY", False)  # Set by an earlier bench's server.
+    return bool(os.environ.get("DJANGO_SETTINGS_MODULE"))
+
+
+def _hides_the_server(module: str) -> bool:
+    """Whether importing one of the server's packages would give a module of the user's instead."""
+    roots = set()
+    for spec in map(importlib.util.find_spec, _SERVER_PACKAGES):
+        if not (spec and spec.origin):
+            return True
+        roots.add(Path(spec.origin).parent.parent)
+    return len(roots) > 1 or not roots.pop().joinpath(*module.split(".")).exists()
+
+
+def _python_of_command() -> str:
+    """The interpreter of the environment that the `counterfoil` command was installed in."""
+    command = shutil.which("counterfoil")
+    for name in ("python", "python3"):
+        if command and (python := Path(command).resolve().with_name(name)).exists():
+            return str(python)
+    raise _embedded.server_missing("its package")

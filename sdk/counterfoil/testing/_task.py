@@ -2,8 +2,9 @@
 
 from typing import Any, Literal
 
+from counterfoil import codec
 from counterfoil._options import Money
-from counterfoil.testing._server import ServerHandle
+from counterfoil.testing._server import ServerHandle, as_json
 from counterfoil.testing._views import Case
 
 __tracebackhide__ = True  # pytest then shows a failure at the test's own line.
@@ -38,13 +39,13 @@ class Task:
         """Skip time until the task stops, and return its result. Fail the test if it has none."""
         if self._stopped() != "completed":
             raise AssertionError(self._handle.server.views.explain(self.id))
-        return self._handle.server.views.outcome(self.id)
+        return codec.decode(self._handle.server.views.outcome(self.id))
 
     def error(self) -> str:
         """Skip time until the task fails or is blocked, and return why. Otherwise fail the test."""
         if self._stopped() not in ("failed", "blocked"):
             raise AssertionError(self._handle.server.views.explain(self.id))
-        why = self._handle.server.views.outcome(self.id)
+        why = codec.decode(self._handle.server.views.outcome(self.id))
         return f"{why['type']}: {why['message']}" if isinstance(why, dict) else str(why)
 
     def _stopped(self) -> str:
@@ -54,7 +55,7 @@ class Task:
         )
 
     def signal(self, name: str, value: Any = None) -> None:
-        self._handle.act(lambda people: people.signal(self.id, name, value))
+        self._handle.act(lambda people: people.signal(self.id, name, as_json(value)))
 
     def interrupt(self, message: str) -> None:
         self._handle.act(lambda people: people.interrupt(self.id, message))
@@ -85,4 +86,4 @@ class Task:
         doubt = self._handle.until(
             lambda: self._handle.server.views.oldest_in_doubt(self.id), "a call in doubt"
         )
-        self._handle.act(lambda people: people.resolve(doubt, verdict, result))
+        self._handle.act(lambda people: people.resolve(doubt, verdict, as_json(result)))

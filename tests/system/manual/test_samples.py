@@ -24,7 +24,15 @@ from tests.system.manual.pages import PAGES, blocks
 
 HERE = {"README", "first-agent", "tools", "policy", "schedules"}
 QUOTING = ("agents", "together", "testing", "deploys", "workflows", "repeats", "providers")
-ELSEWHERE = {"remote", "notifications", "autogen", "langchain", "openai-agents", "pydantic-ai"}
+ELSEWHERE = {
+    "existing-application",
+    "remote",
+    "notifications",
+    "autogen",
+    "langchain",
+    "openai-agents",
+    "pydantic-ai",
+}
 HTTP_AGENT = """
 @cf.agent
 def by_http() -> dict:
