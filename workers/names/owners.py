@@ -35,8 +35,8 @@ class Owner:
 class Owners:
     def __init__(self) -> None:
         self.of_agents: dict[str, Owner] = {}
-        self.released: set[str] = set()
-        """The agents whose names an admin has released at some time."""
+        self.released: dict[str, set[str]] = {}
+        """Each agent whose name an admin has released, with the marks of its earlier owners."""
         self.terms: dict[str, list[tuple[datetime, Owner]]] = {}
         """For each tool, its owners with the time each took the name, the present owner last."""
         self._known_pairs: set[frozenset[str]] = set()
@@ -72,8 +72,8 @@ class Owners:
     def note(self, facts: f.NameAssigned, at: datetime) -> None:
         name = facts.name
         if facts.how in ("released", "removed"):
-            self.of_agents.pop(name, None)
-            self.released.add(name)
+            earlier = self.of_agents.pop(name, None)
+            self.released.setdefault(name, set()).update(earlier.marks if earlier else ())
         elif facts.how in ("renamed", "separated"):
             self._relate(name, facts.others[0], same=facts.how == "renamed")
         else:

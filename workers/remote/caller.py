@@ -68,8 +68,10 @@ class Caller:
         row = Task.objects.filter(id=self.task).first()
         recorded = row_checks.ownerships([self.task]).get(self.task)
         if row and recorded and not recorded.remote and self.actor.may(May.REPORT, recorded.agent):
-            is_served = runner_identity.served(self.actor, [recorded.agent])
-            if is_served or (self.task, self.worker) in held_by(self.worker):
+            if runner_identity.served(self.actor, [recorded.agent]):
+                return row
+            was_served = runner_identity.once_served(self.actor, recorded.agent)
+            if was_served and (self.task, self.worker) in held_by(self.worker):
                 return row
         raise not_found("task", self.task)
 

@@ -149,7 +149,7 @@ def _require_role(actor: Actor, agent: _AgentDocument) -> None:
 def _refuse_agents_of_earlier_workers(names: list[str]) -> None:
     """Release 0.1 recorded no owners, so an agent that has none may still be a worker's."""
     known = owners.current()
-    unowned = set(names) - known.of_agents.keys() - known.released
+    unowned = set(names) - known.of_agents.keys() - known.released.keys()
     for row in Agent.objects.filter(name__in=unowned).select_related("definition"):
         if row.definition and not row.definition.document.get("remote"):
             raise Conflict(

@@ -32,3 +32,8 @@ def served(actor: Actor, agents: Iterable[str]) -> list[str]:
         for name in agents
         if name in owned and mark in owned[name].marks and actor.may(May.REPORT, name)
     ]
+
+
+def once_served(actor: Actor, agent: str) -> bool:
+    """Whether the agent was this account's until an admin released its name."""
+    return account_mark(actor) in owners.current().released.get(agent, ())

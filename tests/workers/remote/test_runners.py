@@ -5,7 +5,7 @@ from uuid import uuid4
 import pytest
 
 from ledger.access.actors import COMMAND_LINE
-from ledger.models import Agent, Intent
+from ledger.models import Agent, Intent, Task
 from tests.support.api import Api
 from tests.support.runner_by_hand import ByHand, document
 from tests.support.tasks import Run
@@ -37,6 +37,16 @@ def test_another_service_account_gets_nothing_of_its_tasks(runner):
     other.post(f"{runner.task.id}/intent", 404, **call())
     other.supervise("lost", holder=runner.holder, task=str(runner.task.id), cause="killed")
     assert runner.task.row.status == "running"
+
+
+def test_a_row_that_is_altered_to_name_another_accounts_runner_gives_it_nothing(runner, undone):
+    other = ByHand(unique("other"))
+    other.publish()
+    own = Run.start(other.agent, {})
+    other.take()
+    undone()
+    Task.objects.filter(id=runner.task.id).update(worker=own.row.worker)
+    other.post(f"{runner.task.id}/readback", 404)
 
 
 def test_an_agent_that_only_the_first_release_published_is_not_free_to_take(ledger):
