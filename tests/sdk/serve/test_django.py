@@ -34,9 +34,10 @@ import asyncio
 
 import counterfoil as cf
 from django.db import transaction
-from ledger.models import Order
+from ledger import models
 from tests.support.target import point
 
+Order = models.Order
 Order.objects.count()  # A connection that is opened at import must not be kept either.
 
 @cf.step(name="count{suffix}", retry=1)
