@@ -125,7 +125,8 @@ def _describe(error: ValidationError, secret: Collection[str]) -> str:
     message = re.sub(r"Decimal\('([^']*)'\)", r"\1", error.message)
     if error.validator in ("exclusiveMinimum", "exclusiveMaximum"):
         side = "more" if error.validator == "exclusiveMinimum" else "less"
-        message = f"It must be {side} than {error.validator_value}, and {error.instance} is not"
+        bound = str(error.validator_value).removesuffix(".0")
+        message = f"It must be {side} than {bound}, and {error.instance} is not"
     if error.validator == "additionalProperties" and isinstance(error.schema, Mapping):
         message += f" (it takes: {', '.join(error.schema.get('properties', ())) or 'nothing'})"
     if len(message) > 300:

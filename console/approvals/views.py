@@ -115,6 +115,7 @@ def edit(page: PageRequest, id: UUID) -> HttpResponse:
         "approval": approval,
         "task": task,
         "form": form,
+        "case": descriptions.cases_of(actor, [task.id]).get(task.id),
         "cannot_edit": barred,
     }
     context |= values.load(actor, task.id, summary=approval.summary, before=approval.before)

@@ -16,13 +16,13 @@ NEEDS_APPROVAL_ABOVE = 100
 def support(ticket: str) -> dict[str, str | Decimal]:
     cases.take_key(ticket)
     order = look_up_order(ticket)
-    cf.case(subjects=order.get("customer"))  # An erasure or a legal hold finds the task by this.
+    customer = order.get("customer")  # An erasure or a legal hold finds the task by this subject.
     problem = order["problem"]
     if problem not in SHARE_REFUNDED:
-        cf.case(title=f"Ticket {ticket}: find out what went wrong")
+        cf.case(title=f"Ticket {ticket}: find out what went wrong", subjects=customer)
         question = f"Ticket {ticket} says only: My order is no good. What went wrong with it?"
         problem = cf.ask(question, Literal["lost", "damaged", "late"]).value
-    cf.case(title=f"Ticket {ticket}: refund a {problem} order")
+    cf.case(title=f"Ticket {ticket}: refund a {problem} order", subjects=customer)
     amount = decide_amount(Decimal(order["total"]), problem)
     cf.note(f"The order was {problem}, for which we refund {SHARE_REFUNDED[problem]:.0%} of it.")
     while True:

@@ -118,7 +118,7 @@ def test_a_request_says_when_a_stop_or_the_policy_will_hold_it(tab, shop, policy
         assert target.requests[order] == []
     finally:
         emergency.lift(COMMAND_LINE, stop)
-    expect(page.locator("#status-line")).to_contain_text("The call is now succeeded")
+    expect(page.locator("#status-line")).to_contain_text("The call has succeeded")
 
 
 @pytest.mark.parametrize("is_approved", [False, True])
