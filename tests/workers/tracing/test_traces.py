@@ -1,4 +1,4 @@
-"""Real workers, a watchdog and a web server send their traces to a collector on loopback."""
+"""A real worker, runner, watchdog and web server send traces to a collector on loopback."""
 
 import os
 import subprocess
@@ -37,6 +37,8 @@ def site(ledger, collector):
         commands.watchdog()
         commands.worker("tests.workers.tracing.agents", 1)
         web = commands.web()
+        access = {"COUNTERFOIL_URL": web.url, "COUNTERFOIL_TOKEN": service_token()}
+        commands.runner("tests.workers.tracing.agents", 1, TEST_PREFIX="served", **access)
         yield SimpleNamespace(url=web.url, env=commands.env, api=Api(service_token(), web.url))
 
 
@@ -46,31 +48,32 @@ def private(collector):
     assert private.encode() not in collector.received
 
 
-def start(site, agent, traceparent, **input):
-    body = {"agent": f"traced_{agent}", "input": input}
+def start(site, agent, traceparent, prefix="traced", **input):
+    body = {"agent": f"{prefix}_{agent}", "input": input}
     return Run(site.api.post("/tasks", body, 201, {"traceparent": traceparent})["id"])
 
 
+@pytest.mark.parametrize("prefix", ["traced", "served"], ids=["worker", "runner"])
 def test_a_task_is_one_trace_across_an_approval_a_crash_and_a_child(
-    site, collector, private, tmp_path
+    site, collector, private, tmp_path, prefix
 ):
     trace, input = uuid4().hex, {"private": private, "dies_at": str(tmp_path / "paid")}
-    task = start(site, "parent", f"00-{trace}-{CALLER}-01", spawns=True, **input)
+    task = start(site, "parent", f"00-{trace}-{CALLER}-01", prefix, spawns=True, **input)
     approve(task.pending_approval())
     assert task.result() == private
     top = collector.of_task(task.id)
-    assert (top.name, top.trace, top.parent) == ("invoke_agent traced_parent", trace, CALLER)
-    declining = "invoke_agent traced_child > execute_tool traced_decline"
+    assert (top.name, top.trace, top.parent) == (f"invoke_agent {prefix}_parent", trace, CALLER)
+    declining = f"invoke_agent {prefix}_child > execute_tool {prefix}_decline"
     collector.shows(
         top,
         [
             "own before",
             *THINKING,
-            "execute_tool traced_pay",
-            "execute_tool traced_pay > approval traced_pay",
-            "execute_tool traced_pay > own readback",
+            f"execute_tool {prefix}_pay",
+            f"execute_tool {prefix}_pay > approval {prefix}_pay",
+            f"execute_tool {prefix}_pay > own readback",
             "lease_lost",
-            "invoke_agent traced_child",
+            f"invoke_agent {prefix}_child",
             declining,
             f"{declining} > own async tool",
             "own after",
@@ -94,7 +97,7 @@ def test_a_task_is_one_trace_across_an_approval_a_crash_and_a_child(
     assert raised.events == [("exception", {"exception.type": "ValueError"})]
 
     [paid], [waited] = (
-        collector.named(top, f"{n} traced_pay") for n in ("execute_tool", "approval")
+        collector.named(top, f"{n} {prefix}_pay") for n in ("execute_tool", "approval")
     )
     assert paid.attributes["gen_ai.tool.call.id"] == str(
         task.records("intent.created").facts.intent
