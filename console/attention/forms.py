@@ -1,7 +1,7 @@
 from typing import get_args
 
 from console.http.pages.addresses import local_path
-from console.http.pages.forms import ListField, QueryForm, ReasonForm, TextField, choice
+from console.http.pages.forms import ListField, PageForm, QueryForm, TextField, choice, reason_field
 from workers.attention.items import KINDS
 from workers.attention.sources import Section
 
@@ -12,13 +12,17 @@ class BoardQuery(QueryForm):
     after = TextField()
 
 
-class CloseManyForm(ReasonForm):
+class CloseManyForm(PageForm):
+    reason = TextField(
+        "What you did about them", placeholder="What you did about them", required=True
+    )
     kind = TextField()
     subject = ListField()
 
 
-class ItemForm(ReasonForm):
-    note = TextField()
+class ItemForm(PageForm):
+    reason = reason_field(label="What you did")
+    note = TextField("Note", rows=3, required=True)
     back = TextField()
 
     def clean_back(self) -> str:

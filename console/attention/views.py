@@ -83,6 +83,7 @@ def home(page: PageRequest) -> HttpResponse:
             "asked": asked,
             "kinds": [(k, _LABELS[k], count) for (s, k), count in counts.items() if s == main],
             "choosing": kind and len(entries) > 1 and any(entry.can_close for entry in entries),
+            "form": page.form(CloseManyForm),
             "chosen": page.read(CloseManyForm)["subject"],
         }
 
@@ -112,7 +113,8 @@ def detail(page: PageRequest, kind: str, subject: str) -> HttpResponse:
     handled = handling.of([item])
 
     def describe() -> Context:
-        return {"entry": attention.entries(page, [item], handled, all_notes=True)[0]}
+        [entry] = attention.entries(page, [item], handled, all_notes=True)
+        return {"entry": entry, "form": page.form(ItemForm)}
 
     return page.live("attention/item.html", attention.live_state(page, [item], handled), describe)
 

@@ -6,8 +6,9 @@ from console.http.pages.forms import (
     NumberField,
     PageForm,
     QueryForm,
-    ReasonForm,
     TextField,
+    reason_field,
+    select,
 )
 
 _NOT_A_VERSION = "{value!r} is not the number of a version. Open the editor from Policy."
@@ -36,10 +37,12 @@ class ApplyForm(PageForm):
     based_on = NumberField("invalid_version", _NOT_A_VERSION)
 
 
-class EngageForm(ReasonForm):
-    agent = TextField(empty_value=None)
-    tool = TextField(empty_value=None)
+class EngageForm(PageForm):
+    agent = select("Agent", empty_value=None)
+    tool = select("Tool", "Every tool", empty_value=None)
+    reason = reason_field()
 
 
-class LiftForm(ReasonForm):
+class LiftForm(PageForm):
+    reason = TextField("Why it can go on", "optional")
     stop = IdField("stop_required", "The form names no stop. Send it again from here.")

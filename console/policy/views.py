@@ -141,9 +141,7 @@ def stops(page: PageRequest) -> HttpResponse:
     if not page.sees_anything:
         return page.render("no_role.html", {}, status=403)
     held = page.actor.visible(Task).filter(held_up=True, waiting_for="stop").count()
-    return page.live(
-        "policy/stops.html", held, lambda: _describe_stops(page.actor) | {"held": held}
-    )
+    return page.live("policy/stops.html", held, lambda: _describe_stops(page) | {"held": held})
 
 
 def _engage_or_lift(page: PageRequest) -> Done:
@@ -175,17 +173,24 @@ def _stop_done(page: PageRequest, news: str, stop: Stop | None) -> Done:
     return Done(f"{news} {wording.other_stops(others)}".strip(), page.request.path)
 
 
-def _describe_stops(actor: Actor) -> Context:
+def _describe_stops(page: PageRequest) -> Context:
+    actor = page.actor
     found = emergency.visible(actor)
     names = actors.names(stop.by for stop in found)
     agents = Agent.objects.exclude(definition=None).order_by("name").values_list("name", flat=True)
     tools = Definition.objects.filter(kind="tool")
     if not actor.may(May.SEE):  # Do not reveal the tools of agents that they cannot see.
         tools = tools.filter(Exists(actor.visible(Intent).filter(tool=OuterRef("name"))))
+    every = [("", "Every agent")] if actor.may(May.STOP) else []
+    choices: Context = {
+        "agent": [*every, *(name for name in agents if actor.may(May.STOP, name))],
+        "tool": tools.order_by("name").values_list("name", flat=True).distinct(),
+    }
     return {
         "stops": [
             {
                 "stop": stop,
+                "form": page.form(forms.LiftForm, "lift", about={"stop": stop.id}),
                 "who": names[stop.by],
                 "others": wording.other_stops(len(emergency.overlapping(actor, stop))),
                 "reason": values.present(SYSTEM, "reason", managing.stop_reason(actor, stop)),
@@ -194,6 +199,5 @@ def _describe_stops(actor: Actor) -> Context:
             }
             for stop in found
         ],
-        "agents": [name for name in agents if actor.may(May.STOP, name)],
-        "tools": tools.order_by("name").values_list("name", flat=True).distinct(),
+        "form": page.form(forms.EngageForm, "engage", choices=choices),
     }

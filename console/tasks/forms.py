@@ -6,6 +6,7 @@ from django import forms
 from django.http import QueryDict
 
 from console.http.pages.forms import (
+    VERBATIM,
     IdField,
     ListField,
     NumberField,
@@ -14,6 +15,7 @@ from console.http.pages.forms import (
     ReasonForm,
     TextField,
     choice,
+    reason_field,
 )
 from console.http.pages.listing import ALL
 from counterfoil import UnreadableValue, codec
@@ -64,7 +66,8 @@ class StatusAndAgentForm(PageForm):
         self.fields["agent"] = choice("agent", agents)
 
 
-class BulkOperationForm(ReasonForm):
+class BulkOperationForm(PageForm):
+    reason = reason_field("kept in the ledger, on each task")
     action = choice("action", OPERATIONS, required=True)
     all = forms.BooleanField(required=False)
     task = ListField()
@@ -104,10 +107,10 @@ class StartForm(PageForm):
 class ControlForm(ReasonForm):
     action = choice("action", CONTROLS, required=True)
     once = TextField(empty_value=None)
-    message = TextField()
-    signal = TextField(strip=True)
-    json = forms.BooleanField(required=False)
-    value = TextField()
+    message = TextField("Message", rows=3, required=True)
+    signal = TextField("Name", strip=True, required=True, **VERBATIM)
+    json = forms.BooleanField(label="Read it as JSON", required=False)
+    value = TextField("Value", "optional", rows=3)
 
     def clean_value(self) -> object:
         typed = self.cleaned_data["value"]

@@ -95,11 +95,21 @@ def _describe(page: PageRequest, task: Task, asked: Context, related: list[Task]
     events, offered = paging.read(actor, task, **asked), _controls(actor, task)
     judges = task.status == "completed" and actor.may(May.JUDGE, task.agent)
     raises = bool(offered and task.budget)
+    status = _status_line(actor, state)
+    awaited = {"signal": status["wait"] and status["wait"].signal}
+    controls = {
+        action: page.form(forms.ControlForm, action, auto_id=f"{action}-%s", initial=awaited)
+        for action in (*offered, "budget")
+    }
+    if "signal" in controls and not controls["signal"].is_bound:
+        controls["signal"].fields["signal"].widget.attrs["data-suggests"] = True
     return {
         "task": task,
+        "control_forms": controls,
+        "judge_form": page.form(forms.ControlForm, "right", "wrong", auto_id="judge-%s"),
         "about": own.about,
         **actors.requesters(task),
-        **_status_line(actor, state),
+        **status,
         "served": task.agent in page.served,
         "operates": own.operable,
         "controls": offered,

@@ -62,7 +62,7 @@ def fork(page: PageRequest, id: UUID, seq: int | None = None) -> HttpResponse:
 
     if done := page.submit(act):
         return done
-    context: Context = {"is_retry": seq is None, "once": uuid4()}
+    context: Context = {"is_retry": seq is None, "once": uuid4(), "form": page.form(ForkForm)}
     related = previews.related_forks(tables.TASKS.of(task))
     context["related_forks"] = _rows(page, [other.id for other in related])
     point = seq or retries.failure(id) or task.seq

@@ -158,6 +158,7 @@ def operate_on_many(page: PageRequest) -> HttpResponse:
     eligible = chosen.filter(bulk.APPLIES[action], agent_filter(actor.agents(May.OPERATE)))
     tasks, count = list(eligible.order_by("created_at", "id")[: bulk.MOST]), eligible.count()
     context |= {
+        "form": page.form(forms.BulkOperationForm),
         "tasks": tasks,
         "rows": task_rows(actor, tasks[: listing.PAGE]),
         "unnamed": len(tasks[listing.PAGE :]),
