@@ -1,5 +1,6 @@
 """The home page, which lists what needs this person, and the page of one item."""
 
+import contextlib
 from typing import get_args
 
 from django.http import HttpResponse
@@ -9,7 +10,7 @@ from console.attention.forms import BoardQuery, CloseManyForm, ItemForm
 from console.http.pages import actors, attention, errors
 from console.http.pages.page import Context, Done, PageRequest, page_view
 from console.timeline import history
-from ledger.errors import Conflict, Invalid, NotFound
+from ledger.errors import Conflict, Invalid, NotFound, Refusal
 from ledger.format.plurals import counted
 from workers.attention import handling
 from workers.attention.items import Item
@@ -84,6 +85,7 @@ def home(page: PageRequest) -> HttpResponse:
             "kinds": [(k, _LABELS[k], count) for (s, k), count in counts.items() if s == main],
             "choosing": kind and len(entries) > 1 and any(entry.can_close for entry in entries),
             "form": page.form(CloseManyForm),
+            "seen": attention.seen_of(listed),
             "chosen": page.read(CloseManyForm)["subject"],
         }
 
@@ -94,6 +96,11 @@ def home(page: PageRequest) -> HttpResponse:
 def _close_many(page: PageRequest) -> Done:
     form = page.read(CloseManyForm)
     subjects = list(dict.fromkeys(form["subject"]))
+    still_open = []
+    for subject in subjects[: handling.MOST_CLOSED]:
+        with contextlib.suppress(Refusal):  # `close_all` says which have gone.
+            still_open.append(page.board.get(form["kind"], subject))
+    page.require_unchanged("One of the items", attention.seen_of(still_open))
     refused = handling.close_all(page.board, form["kind"], subjects, form["reason"])
     closed = len(subjects) - len(refused)
     if refused:
@@ -140,17 +147,22 @@ def _settled(page: PageRequest, kind: str, subject: str) -> HttpResponse:
 def _act(page: PageRequest, item: Item) -> Done:
     form = page.read(ItemForm)
     back = form["back"] or page.request.path
+    about = f"task {str(item.task)[:8]}" if item.task else item.agent
+    named = f"the item under {_LABELS[item.kind]}" + (f" about {about}" if about else "")
+    if page.action == "take_over":
+        page.require_unchanged("Its claim", {"claimant": handling.of([item])[0].claimant})
     match page.action:
         case "claim" | "take_over":
             handling.claim(page.actor, item, take_over=page.action == "take_over")
-            return Done("You claimed it.", back)
+            return Done(f"You claimed {named}.", back)
         case "release":
             handling.release(page.actor, item)
-            return Done("You gave up your claim.", back)
+            return Done(f"You gave up your claim to {named}.", back)
         case "note":
             handling.annotate(page.actor, item, form["note"])
-            return Done("You added a note.", back)
+            return Done(f"You added a note to {named}.", back)
         case "close":
+            page.require_unchanged("This item", attention.seen_of([item]))
             handling.close(page.actor, item, form["reason"])
-            return Done("You closed it.", reverse("attention"))
+            return Done(f"You closed {named}.", reverse("attention"))
     raise Invalid("unknown_action", "Choose to claim it, release it, add a note or close it.")

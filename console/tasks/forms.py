@@ -21,6 +21,7 @@ from console.http.pages.listing import ALL
 from counterfoil import UnreadableValue, codec
 from ledger.format.plurals import counted
 from ledger.format.state import TaskStatus
+from ledger.models import Task
 from ledger.viewing.kinds import Kind
 from workers.actions.bulk import OPERATIONS
 from workers.search.task_search import TaskFilter
@@ -28,15 +29,15 @@ from workers.search.task_search import TaskFilter
 STATUSES = (ALL, "unfinished", *get_args(TaskStatus))
 FILTERS = ("q", "status", "agent", *TaskFilter.model_fields)
 CONTROLS = {
-    "pause": "You paused the task.",
-    "resume": "You resumed the task.",
-    "cancel": "You cancelled the task.",
-    "kill": "You killed the task.",
-    "signal": "You sent the signal.",
-    "interrupt": "You left the agent a message.",
-    "budget": "You raised the budget.",
-    "right": "You marked the result right.",
-    "wrong": "You marked the result wrong.",
+    "pause": "You paused {}.",
+    "resume": "You resumed {}.",
+    "cancel": "You cancelled {}.",
+    "kill": "You killed {}.",
+    "signal": "You sent the signal to {}.",
+    "interrupt": "You left the agent a message in {}.",
+    "budget": "You raised the budget of {}.",
+    "right": "You marked the result of {} right.",
+    "wrong": "You marked the result of {} wrong.",
 }
 BUDGET_SCHEMA = {
     "type": "object",
@@ -48,6 +49,18 @@ BUDGET_SCHEMA = {
         "repeats": {"type": "integer", "title": "Repeats in a row"},
     },
 }
+
+
+def seen_for(action: str, task: Task) -> dict[str, object]:
+    """The version that a control's form carries: what could change without the action refusing.
+
+    A running task changes all the time, so this is only what alters the meaning of the action.
+    """
+    if action == "resume" and task.status in ("paused", "blocked"):
+        return {f"{task.id} held since": task.status_at}
+    if action in ("cancel", "kill"):
+        return {"retries": task.retries, "unwinding": task.unwinding}
+    return {"mark": str(task.judged_right)} if action in ("right", "wrong") else {}
 
 
 class TaskFiltersQuery(QueryForm):

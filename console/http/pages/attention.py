@@ -45,6 +45,14 @@ class ItemEntry:
     def template(self) -> str:
         return f"attention/kinds/{self.item.kind}.html"
 
+    @property
+    def seen(self) -> dict[str, object]:
+        return seen_of([self.item])
+
+    @property
+    def seen_claim(self) -> dict[str, object]:
+        return {"claimant": self.handling.claimant}
+
     @functools.cached_property
     def key(self) -> str:
         return f"{self.item.kind}-{self.item.subject}"
@@ -123,6 +131,14 @@ def _preview_part(item: Item) -> tuple[UUID, str, str | None]:
         left = item.row.not_done if item.kind in ("partial", "standing") else None
         return item.chain, "error", item.row.outcome if item.kind in ("failed", "blocked") else left
     return item.chain, "summary", getattr(item.row, "summary", None) if item.task else None
+
+
+def seen_of(items: Iterable[Item]) -> dict[str, object]:
+    """The version of a form that closes these items. One that went and came back is another."""
+    return {
+        item.subject: faults_of(item.row) if isinstance(item.row, Intent) else item.since
+        for item in items
+    }
 
 
 def faults_of(call: Intent) -> dict[str, object]:

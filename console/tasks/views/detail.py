@@ -44,6 +44,9 @@ def detail(page: PageRequest, id: UUID) -> HttpResponse:
 
 def _operate(page: PageRequest, id: UUID, limits: SchemaForm) -> Done:
     actor, form = page.actor, page.read(forms.ControlForm)
+    task = actor.get(Task, id)
+    named = f"task {str(id)[:8]} of {task.agent}"
+    page.require_unchanged("The task", forms.seen_for(page.action, task))
     match page.action:
         case "signal":
             actions.signal(actor, id, form["signal"], form["value"], form["once"])
@@ -56,9 +59,9 @@ def _operate(page: PageRequest, id: UUID, limits: SchemaForm) -> Done:
         case _:
             bulk.OPERATIONS[page.action](actor, id, form["reason"])
     if page.action == "cancel" and not actor.get(Task, id).ended:
-        message = "You asked for the task to be cancelled. If a call of it hangs, kill it instead."
+        message = f"You asked for {named} to be cancelled. If a call of it hangs, kill it instead."
         return Done(message, page.request.path)
-    return Done(forms.CONTROLS[page.action], page.request.path)
+    return Done(forms.CONTROLS[page.action].format(named), page.request.path)
 
 
 def _controls(actor: Actor, task: Task) -> list[str]:
@@ -106,6 +109,7 @@ def _describe(page: PageRequest, task: Task, asked: Context, related: list[Task]
     return {
         "task": task,
         "control_forms": controls,
+        "versions": {action: forms.seen_for(action, task) for action in forms.CONTROLS},
         "judge_form": page.form(forms.ControlForm, "right", "wrong", auto_id="judge-%s"),
         "about": own.about,
         **actors.requesters(task),

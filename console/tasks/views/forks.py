@@ -50,15 +50,18 @@ def fork(page: PageRequest, id: UUID, seq: int | None = None) -> HttpResponse:
     actor, task = page.actor, page.actor.get(Task, id)
 
     def act() -> Done:
-        form = page.read(ForkForm)
+        form, named = page.read(ForkForm), f"task {str(id)[:8]} of {task.agent}"
         if seq is None:
             if task.ended == "failed" and form["previewed"] not in ("", str(task.retries)):
                 message = "It was retried since you opened this page, and failed again."
                 raise Conflict("stale_preview", f"{message} Look at what a retry would do now.")
             actions.retry(actor, id, form["reason"], form["once"])
-            return Done("You retried the task.", reverse("task", args=[id]))
+            return Done(f"You retried {named}.", reverse("task", args=[id]))
         new = actions.fork(actor, id, seq, form["reason"], form["once"])
-        return Done("You forked the task. This is the new one.", reverse("task", args=[new]))
+        return Done(
+            f"You forked {named} from event {seq}. This is the new one.",
+            reverse("task", args=[new]),
+        )
 
     if done := page.submit(act):
         return done

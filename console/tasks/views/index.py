@@ -1,6 +1,6 @@
 """The list of tasks, an operation on many of them, and the page that starts one."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import get_args
 from uuid import uuid4
@@ -142,6 +142,9 @@ def operate_on_many(page: PageRequest) -> HttpResponse:
     back = f"{reverse('tasks')}?{urlencode(filters)}".removesuffix("?")
     context: Context = {"action": action, "done": _PAST[action], "back": back}
     try:
+        page.require_unchanged(
+            "One of the tasks", _seen(action, actor.visible(Task).filter(id__in=form["task"]))
+        )
         if page.is_post and (
             results := bulk.operate_on(actor, action, form["task"], form["reason"])
         ):
@@ -159,6 +162,7 @@ def operate_on_many(page: PageRequest) -> HttpResponse:
     tasks, count = list(eligible.order_by("created_at", "id")[: bulk.MOST]), eligible.count()
     context |= {
         "form": page.form(forms.BulkOperationForm),
+        "seen": _seen(action, tasks),
         "tasks": tasks,
         "rows": task_rows(actor, tasks[: listing.PAGE]),
         "unnamed": len(tasks[listing.PAGE :]),
@@ -166,6 +170,12 @@ def operate_on_many(page: PageRequest) -> HttpResponse:
         "beyond": max(count - len(tasks), 0),
     }
     return page.render("tasks/bulk.html", context)
+
+
+def _seen(action: str, tasks: Iterable[Task]) -> Context:
+    """Only a resume has a version. Stopping many tasks must work while they keep changing."""
+    held = tasks if action == "resume" else ()
+    return {name: at for task in held for name, at in forms.seen_for(action, task).items()}
 
 
 def _results(actor: Actor, action: str, results: Sequence[bulk.BulkResult]) -> Context:

@@ -21,7 +21,9 @@ from tests.support.waiting import unique
 
 TOKEN = {"csrfmiddlewaretoken": "one rendering of a page"}
 DRAFT = {"action": "check", "policy": "# A private draft", **TOKEN}
-FORMS = [case for case in CASES if case.method == "POST" and not case.path.startswith("/api/")]
+FORMS = [
+    case for case in CASES if case.method == "POST" and not case.path.startswith(("/api/", "/mcp/"))
+]
 
 
 def events():

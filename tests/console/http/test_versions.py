@@ -11,10 +11,16 @@ from console.notifications import webhooks
 from ledger.access import accounts, grants, groups
 from ledger.access.actors import COMMAND_LINE
 from ledger.erasure import retention
-from ledger.models import Log
+from ledger.format import facts as f
+from ledger.models import Event
+from ledger.store import writer
+from ledger.store.draft import text
+from tests.console.access.routes import CASES
 from tests.support.signed_in import signed_in, words
 from tests.support.tasks import account
+from tests.support.unattended import WORKER
 from tests.support.waiting import unique
+from workers import actions
 from workers.models import Schedule
 from workers.schedules import managing
 
@@ -36,15 +42,20 @@ def version(page, near):
     return unescape(re.search('name="seen" value="(.*?)"', form)[1])
 
 
+def acts(client):
+    own = Event.objects.filter(actor=client.account.actor_id)
+    return own.exclude(type=f.PayloadsOpened.TYPE).count()
+
+
 def refused_once(client, url, form, colleague, near=None):
     """The form is refused after the colleague's change, and accepted from the page that says so."""
     near = near or f'value="{form["action"]}"'
     seen = version(client.get(url), near)
     colleague()
-    before = Log.objects.get().seq
+    before = acts(client)
     page = client.post(url, form | {"seen": seen})
     assert (page.status_code, "changed after you opened" in words(page)) == (409, True)
-    assert Log.objects.get().seq == before
+    assert acts(client) == before
     assert client.post(url, form | {"seen": version(page, near)}).status_code < 400
     return page
 
@@ -129,6 +140,83 @@ def test_retention(idle):
         near=idle.agent,
     )
     assert "It is now 3650." in words(page)
+
+
+@pytest.mark.parametrize("is_bulk", [False, True])
+def test_a_resume_does_not_lift_a_later_pause(idle, is_bulk):
+    task = idle.start()
+    actions.pause(COMMAND_LINE, task.id, "A question about the price.")
+
+    def pause_for_another_reason():
+        actions.resume(COMMAND_LINE, task.id)
+        actions.pause(COMMAND_LINE, task.id, "Fraud.")
+
+    url = f"/tasks/bulk/?action=resume&task={task.id}" if is_bulk else f"/tasks/{task.id}/"
+    form = {"action": "resume", "task": task.id, "reason": "The price is right."}
+    refused_once(signed_in("operator"), url, form, pause_for_another_reason)
+    assert task.row.status == "queued"
+
+
+def test_a_mark_does_not_replace_one_that_was_not_shown(idle):
+    task, form = idle.partial(), {"action": "right"}
+    url = f"/tasks/{task.id}/"
+    refused_once(
+        signed_in("operator"), url, form, lambda: actions.judge(COMMAND_LINE, task.id, right=False)
+    )
+
+
+@pytest.mark.parametrize("is_bulk", [False, True])
+def test_a_later_failure_is_not_closed_unseen(idle, is_bulk):
+    task, _ = idle.failed(), idle.failed()
+
+    def fail_again(draft):
+        draft.add(f.TaskClaimed(worker=WORKER, epoch=draft.state.task.epoch + 1))
+        draft.add(f.TaskFailed(), error=text("Something else broke."))
+
+    def retry_in_vain():
+        actions.retry(COMMAND_LINE, task.id)
+        writer.append(writer.FromTables(task.id), WORKER, fail_again)
+
+    url, near = (
+        ("/?kind=failed", "Close them") if is_bulk else (f"/attention/failed/{task.id}/", None)
+    )
+    form = {"action": "close", "kind": "failed", "subject": task.id, "reason": "Known."}
+    refused_once(signed_in("operator", agents=[idle.agent]), url, form, retry_in_vain, near)
+
+
+def test_a_calls_later_fault_is_not_closed_unseen(idle):
+    call, form = idle.flagged("verification"), {"action": "acknowledge", "reason": "Rebooked."}
+
+    def conflict(draft):
+        draft.add(f.IntentConflicted(intent=call.id, attempt=1, kind="second_success"))
+
+    source = writer.FromTables(call.task, call.id)
+    url = f"/intents/{call.id}/"
+    refused_once(signed_in("operator"), url, form, lambda: writer.append(source, WORKER, conflict))
+
+
+# How the forms of each route avoid acting on what their page did not show.
+ROUTES = {
+    "`seen`, as tested above": """/ /attention/doubt/{intent}/ /tasks/{task}/ /tasks/bulk/
+        /schedules/{schedule}/ /notifications/webhooks/{webhook}/ /accounts/{account}/
+        /groups/{group}/ /security/ /audit/retention/""",
+    "a digest, attempt or number that the action checks": """/approvals/{approval}/
+        /approvals/{approval}/edit/ /intents/{intent}/ /intents/bulk/ /policy/edit/ /audit/erase/
+        /tasks/{task}/retry/""",
+    "they name something that cannot change, but only end": """/questions/{question}/ /stops/
+        /tokens/ /audit/ /agents/{agent}/ /tasks/{task}/events/2/fork/""",
+    "they add something, or name the state that they set": """/tasks/new/ /accounts/ /groups/
+        /agents/{agent}/schedule/ /notifications/ /notifications/webhooks/new/""",
+    "they change nothing that is shared": """/fields/reading/ /security/totp/ /accounts/login/
+        /accounts/login/code/ /accounts/logout/ /accounts/password/ /welcome/{account}/wrong/
+        /setup/wrong/""",
+}
+
+
+def test_every_route_with_a_form_says_how_it_is_kept_from_acting_unseen():
+    posted = {case.path.partition("?")[0] for case in CASES if case.method == "POST"}
+    pages = {path for path in posted if not path.startswith(("/api/", "/mcp/"))}
+    assert pages == {path for paths in ROUTES.values() for path in paths.split()}
 
 
 @pytest.mark.slow
