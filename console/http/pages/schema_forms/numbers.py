@@ -17,7 +17,8 @@ _LOCALES = ("en", "de", "fr", "xh", "de_CH", "en_IN", "ar_EG")
 _LONGEST = 120
 # Babel ends by calling Decimal(), which would also take "NaN", "1_000" and "1e9".
 _DIGITS = re.compile(r"[.,]?[0-9]+([., '\u066b\u066c][0-9]+)*")
-_SAME = str.maketrans("\u2212\u2013\u2019", "--'")
+# Typographic and full-width forms of the sign and the separators.
+_SAME = str.maketrans("\u2212\u2013\uff0d\u2019\uff0e\uff0c", "---'.,")
 
 
 def readings(typed: str) -> list[Decimal]:
