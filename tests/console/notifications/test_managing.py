@@ -99,8 +99,9 @@ def test_a_webhooks_life_on_the_page(receiver):
     form = {"name": "<b>ops</b>", "format": "standard", "kinds": ["stop"], "enabled": "on"}
     refused = client.post("/notifications/webhooks/new/", form | {"url": "not-a-url"})
     assert refused.status_code == 400
-    for kept in ('value="not-a-url"', 'value="&lt;b&gt;ops&lt;/b&gt;"', 'value="stop" checked'):
+    for kept in ('value="not-a-url"', 'value="&lt;b&gt;ops&lt;/b&gt;"'):
         assert kept in refused.text
+    assert re.search('value="stop"[^>]* checked', refused.text)
     added = client.post("/notifications/webhooks/new/", form | {"url": receiver.url})
     secret = re.search(r"whsec_[\w+/=]+", added.text)[0]
     again = client.post("/notifications/webhooks/new/", form | {"url": receiver.url})
