@@ -246,8 +246,10 @@ document.addEventListener("click", (event) => {
 document.addEventListener("submit", (event) => {
   const form = event.target;
   if (form.method !== "post") return;
-  if (Date.now() - form.sentAt < 10_000) event.preventDefault();
-  else form.sentAt = Date.now();
+  // A refresh can give a form that is sent in place its next button before the reply has come.
+  const button = "inPlace" in form.dataset ? event.submitter?.value : form.sentBy;
+  if (Date.now() - form.sentAt < 10_000 && button === form.sentBy) event.preventDefault();
+  else Object.assign(form, { sentAt: Date.now(), sentBy: button });
   if ("inPlace" in form.dataset && page?.dataset.version && !event.defaultPrevented) sendInPlace(event);
 });
 

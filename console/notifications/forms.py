@@ -45,7 +45,7 @@ class WebhookForm(PageForm):
     url = TextField(
         "URL", "stored encrypted; only its host is shown again", inputmode="url", **VERBATIM
     )
-    format = TextField("Format", widget=RadioCards(choices=_FORMATS))
+    format = TextField("Format", widget=RadioCards(choices=list(_FORMATS.items())))
     enabled = forms.BooleanField(label="Send notifications to it", required=False)
     summaries = forms.BooleanField(
         label="Include each call's one-line summary",
@@ -56,7 +56,7 @@ class WebhookForm(PageForm):
     )
     kinds = ListField(
         label=labelled("Kinds", "tick none for every kind but completed tasks"),
-        widget=forms.CheckboxSelectMultiple(choices={name: k.label for name, k in KINDS.items()}),
+        widget=forms.CheckboxSelectMultiple(choices=[(k.name, k.label) for k in KINDS.values()]),
     )
     agents = ListField(
         label=labelled("Agents", "tick none for every agent and the ledger itself"),
