@@ -17,7 +17,7 @@ def results():
 
 @pytest.fixture(scope="module")
 def results_on_a_runner():
-    [batch] = report.run(1, range(121, 151), jobs=1, patience=60, on="runner")
+    [batch] = report.run(3, range(1, 11), jobs=1, patience=60, on="runner")
     return batch
 
 

@@ -31,6 +31,7 @@ from tests.support.runner_by_hand import PROCESS, ByHand
 from tests.support.tasks import Run, account
 from tests.support.waiting import unique
 from tests.system.fuzz.requests import Trial
+from workers import actions
 from workers.remote.operations import SCHEMAS, SIDE_OPERATIONS
 
 pytestmark = pytest.mark.slow
@@ -225,16 +226,23 @@ def is_for_runners(operation):
 
 @override_settings(LEASE_SECONDS=3600)
 def test_the_routes_for_runners(schema, own):
-    """A request meets a runner whose child holds a task. Its writes are rolled back."""
-    runner = ByHand(unique("served"))
+    """A request meets a runner whose child holds a task. Its writes are kept."""
+    runner, held = ByHand(unique("served")), []
     runner.publish()
-    task = {"id": str(Run.start(runner.agent, {}).id)}
-    runner.take()
+    task = {"id": str(uuid4())}  # In a path, it stands for whichever task is held.
 
     def send(operation, request):
-        with rolled_back():
-            connection.atomic_blocks[-1]._from_testcase = True
-            return call(operation, request, runner.api.token)
+        if not held:
+            held.append(Run.start(runner.agent, {}).id)
+            runner.take()
+        if request["path_parameters"] == task:
+            request = request | {"path_parameters": {"id": held[0]}}
+        case, response = call(operation, request, runner.api.token)
+        if response.status_code == 200 and operation.path.endswith(
+            ("/continue", "/block", "/lost")
+        ):
+            actions.kill(COMMAND_LINE, held.pop())
+        return case, response
 
     own_id, child = {"runner": runner.id}, {"holder": runner.holder, "runner": {"id": runner.id}}
     bodies = {
@@ -244,7 +252,7 @@ def test_the_routes_for_runners(schema, own):
         | {"held": [{"task": task["id"], "holder": runner.holder}], "process": PROCESS},
         "runner/poll": own_id | {"agents": {runner.agent: 1}, "running": [task["id"]]},
         "runner/take": child | {"agents": [runner.served()]},
-        "runner/lost": own_id | {"holder": runner.holder, "task": task["id"], "cause": "timeout"},
+        "runner/lost": own_id | {"holder": runner.holder, "cause": "timeout"},
         "runner/leave": own_id,
         "{id}/continue": child | {"state": {}},
         "{id}/block": child | {"address": "0/0/1", "why": "Unreadable."},
