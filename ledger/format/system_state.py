@@ -72,6 +72,8 @@ class SystemState:
     totp_required: bool = False
     adopted: bool = False
     definitions: set[str] = field(default_factory=set)
+    agent_versions: dict[str, str] = field(default_factory=dict)
+    """Each agent's current version. The first release recorded none."""
     schedules: dict[UUID, f.ScheduleSettings] = field(default_factory=dict)
     paused: set[UUID] = field(default_factory=set)
     ticks_from: dict[UUID, datetime] = field(default_factory=dict)
@@ -105,6 +107,8 @@ class SystemState:
                 self.totp_required = facts.required
             case f.DefinitionPublished():
                 self.definitions.add(facts.version)
+                if facts.current:
+                    self.agent_versions[facts.name] = facts.version
             case f.ScheduleFacts():
                 self._apply_to_schedule(facts)
             case f.WebhookSettings():

@@ -6,10 +6,7 @@ from counterfoil import codec
 from ledger.format.events import SYSTEM, Damaged
 from ledger.format.system_state import SystemState
 from ledger.models import Definition
-from ledger.store import keyfile, reading, system_chain
-
-# Publishing is never undone, so starting a task need not read the chain each time.
-_published: set[tuple[object, str]] = set()
+from ledger.store import reading, system_chain
 
 
 def definition(row: Definition, state: SystemState) -> bool:
@@ -21,13 +18,16 @@ def definition(row: Definition, state: SystemState) -> bool:
     return named and row.version in state.definitions
 
 
-def require_agent(name: str, row: Definition) -> None:
-    """Refuse a forged definition, which could expose a secret, lift a budget or add a topic."""
-    key = keyfile.keys().log, row.version
-    if key not in _published and row.version in system_chain.current().definitions:
-        _published.add(key)
-    if key not in _published or (row.document["kind"], row.document["name"]) != ("agent", name):
+def agent(name: str, row: Definition) -> Definition:
+    """The definition that the agent's new tasks get, given the one that its row points to.
+
+    A forged one could expose a secret, lift a budget or add a topic, and so could an earlier one.
+    """
+    state = system_chain.current()
+    if (row.kind, row.name) != ("agent", name) or not definition(row, state):
         raise Damaged(SYSTEM, None, "table", f"no event gives agent {name} its stored definition")
+    current = state.agent_versions.get(name, row.version)
+    return row if row.version == current else Definition.objects.get(version=current)
 
 
 def schedule(row: Any, state: SystemState) -> bool:

@@ -140,7 +140,9 @@ def _catalog(state: SystemState) -> Iterator[str]:
         declared = definition.document
         copies = (agent.name, agent.topics, agent.concurrency)
         own = (definition.name, declared.get("topics"), declared.get("concurrency"))
-        if definition.kind != "agent" or copies not in (own, (definition.name, [], None)):
+        if state.agent_versions.get(agent.name, definition.version) != definition.version:
+            yield f"the row of agent {agent.name} does not point to its current definition"
+        elif definition.kind != "agent" or copies not in (own, (definition.name, [], None)):
             yield f"the row of agent {agent.name} is not what its definition says"
 
     # These two models belong to packages above this one, which it may not import.

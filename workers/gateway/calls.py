@@ -46,7 +46,7 @@ class Gateway:
                 "not_found",
                 f"There is no MCP server {name[:100]!r}. Start a worker whose --mcp file has it.",
             )
-        authorised.require_agent(name, agent)
+        agent = authorised.agent(name, agent)
         state = system_chain.current()
         token = state.tokens.get(actor.token) if actor.token else None
         person = f"user:{token.person}" if token and token.person else None

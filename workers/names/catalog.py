@@ -9,7 +9,7 @@ from django.db import transaction
 from counterfoil.hosting import version_of
 from ledger.format import facts as f
 from ledger.models import Agent, Definition
-from ledger.store import writer
+from ledger.store import system_chain, writer
 from workers.models import Process
 from workers.names import claims
 from workers.names.claims import Declared
@@ -30,7 +30,7 @@ def publish(
     worker.versions = {name: agent.version for name, agent in agents.items()}
     claims.for_worker(actor, agents, tools)
     for name, agent in agents.items():
-        definition = introduce(actor, agent.document())
+        definition = make_current(actor, agent.document())
         copies = {field: definition.document[field] for field in ("concurrency", "topics")}
         copies["tools"] = {tool: declared.version for tool, declared in tools.items()}
         Agent.objects.update_or_create(name=name, defaults={"definition": definition, **copies})
@@ -43,14 +43,31 @@ def introduce(
     actor: str, document: dict[str, Any], check: Callable[[dict[str, Any]], None] = lambda new: None
 ) -> Definition:
     """Store a definition, with an event if it is new. `check` may refuse a new one."""
-    named, version = {"kind": document["kind"], "name": document["name"]}, version_of(document)
-    if known := Definition.objects.filter(version=version).first():
+    if known := Definition.objects.filter(version=version_of(document)).first():
         return known
     check(document)
     with transaction.atomic():
-        writer.lock_system_chain()
-        fields = named | {"text": json.dumps(document)}
-        definition, new = Definition.objects.get_or_create(version=version, defaults=fields)
-        if new:
-            writer.record(actor, f.DefinitionPublished(**named, version=version))
+        definition, is_new = _store(document)
+        if is_new:
+            writer.record(actor, _published(definition, current=False))
     return definition
+
+
+@transaction.atomic
+def make_current(actor: str, document: dict[str, Any]) -> Definition:
+    """Store an agent's definition, with an event unless it is the agent's current one already."""
+    definition, _ = _store(document)
+    if system_chain.current().agent_versions.get(definition.name) != definition.version:
+        writer.record(actor, _published(definition, current=True))
+    return definition
+
+
+def _store(document: dict[str, Any]) -> tuple[Definition, bool]:
+    writer.lock_system_chain()
+    fields = {"kind": document["kind"], "name": document["name"], "text": json.dumps(document)}
+    return Definition.objects.get_or_create(version=version_of(document), defaults=fields)
+
+
+def _published(definition: Definition, *, current: bool) -> f.DefinitionPublished:
+    kind, name = definition.document["kind"], definition.name
+    return f.DefinitionPublished(kind=kind, name=name, version=definition.version, current=current)

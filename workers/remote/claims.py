@@ -4,6 +4,7 @@ import contextlib
 from uuid import UUID
 
 from django.conf import settings
+from django.db import transaction
 
 from counterfoil import Budget, Suspended, codec
 from counterfoil.hosting import budget_limits
@@ -143,11 +144,13 @@ def _agent_definition(actor: Actor, name: str) -> Definition:
         "topics": [],
         "remote": True,
     }
-    definition = catalog.introduce(actor.id, document)
     # A definition that a worker has published is never replaced.
-    Agent.objects.get_or_create(name=name)
-    Agent.objects.filter(name=name, definition=None).update(definition=definition)
-    return definition
+    if Agent.objects.get_or_create(name=name)[0].definition_id is None:
+        with transaction.atomic():
+            writer.lock_system_chain()  # A worker that publishes takes this lock first too.
+            if unpublished := Agent.objects.filter(name=name, definition=None):
+                unpublished.update(definition=catalog.make_current(actor.id, document))
+    return catalog.introduce(actor.id, document)
 
 
 def _is_ready(draft: TaskDraft) -> bool:

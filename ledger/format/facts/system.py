@@ -16,9 +16,12 @@ class LogCreated(Facts, type="log.created", traits={"heartbeat"}):
 
 
 class DefinitionPublished(Facts, type="definition.published", traits={"state"}):
+    """If `current` is true, the agent's new tasks begin under this version from here on."""
+
     kind: Literal["agent", "tool"]
     name: str
     version: str
+    current: bool = False
 
 
 class NameAssigned(Facts, type="name.assigned"):

@@ -34,6 +34,7 @@ from tests.support.waiting import unique
 from workers import actions
 from workers.actions import signalling
 from workers.models import Schedule
+from workers.names import catalog
 from workers.schedules import managing, ticking
 from workers.search import task_search, text_search
 
@@ -141,6 +142,16 @@ def test_a_forged_definition_starts_nothing(publish, undone, how):
     with pytest.raises(Damaged):
         Run.start(agent, {"card": "4111"})
     assert named(agent)
+
+
+def test_an_agent_that_was_pointed_at_an_earlier_definition_keeps_its_secrets(publish, undone):
+    agent = publish(_with_secret)
+    undone()
+    earlier = Agent.objects.get(name=agent).definition
+    current = catalog.make_current("command", earlier.document | {"secret": ["card"]})
+    assert Run.start(agent, {"card": "4111"}).row.version == current.version and named(agent)
+    catalog.make_current("command", earlier.document)  # A deploy may really go back.
+    assert Run.start(agent, {"card": "4111"}).row.version == earlier.version and not named(agent)
 
 
 def test_a_forged_subscription_gets_no_message(crew, publish, order):

@@ -26,8 +26,9 @@ def publish(call: OperationContext) -> None:
     tasks = {}
     for row in rows.order_by("name"):
         if row.definition and topic in row.definition.document["topics"]:
-            authorised.require_agent(row.name, row.definition)
-            tasks[uuid5(call.key, row.name)] = row.definition
+            agent = authorised.agent(row.name, row.definition)
+            if topic in agent.document["topics"]:
+                tasks[uuid5(call.key, row.name)] = agent
     if not all(call.history.reaches(agent.name) for agent in tasks.values()):
         message = f"Topic {topic} has a subscriber that this account does not reach."
         raise Invalid("invalid_input", f"{message} Ask an admin for the service role on it.")

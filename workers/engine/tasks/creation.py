@@ -19,8 +19,7 @@ FORMAT = 2
 
 def definition(agent: str, is_known: Callable[[str], bool] = lambda name: True) -> Definition:
     if agent.isprintable() and is_known(agent) and (found := agent_definition(agent)):
-        authorised.require_agent(agent, found)
-        return found
+        return authorised.agent(agent, found)
     published = Agent.objects.exclude(definition=None).values_list("name", flat=True)
     known = sorted(filter(is_known, published))
     raise Invalid(
