@@ -1,7 +1,7 @@
 """The part of the fold that follows one intent through revisions, attempts and doubt."""
 
 from collections.abc import Collection
-from typing import Any
+from typing import Any, cast, get_args
 
 from ledger.format import facts as f
 from ledger.format.events import Event, action_digest
@@ -284,10 +284,11 @@ def _apply_verdict(intent: IntentState, facts: f.IntentResolved) -> IntentState:
 
 
 def _reverse(intent: IntentState, facts: f.IntentReversed) -> IntentState:
-    expect(not intent.is_open and intent.status != "reversed", f"the intent is {intent.status}")
+    expect(intent.status in get_args(FinalStatus), f"the intent is {intent.status}")
     expect(intent.result, "it had no effect")
     expect(intent.compensation not in ("started", "done"), "its compensation has begun")
-    intent = replace(intent, reversed_from=intent.status, reversal=facts.parts["reason"])
+    before = cast(FinalStatus, intent.status)
+    intent = replace(intent, reversed_from=before, reversal=facts.parts["reason"])
     return replace(intent, status="reversed", holds_key=False, key=None)
 
 

@@ -5,6 +5,7 @@ import signal
 
 import pytest
 
+from tests.console.approvals.policies import TWO_STAGES
 from tests.support.api import Api
 from tests.support.tasks import Run, actor, approve, join, tamper
 
@@ -84,14 +85,6 @@ def test_a_verdict_is_about_one_attempt_and_counts_once(
     task.result()
     operator.refused(409, "not_in_doubt", "POST", path, body)
     assert len(target.refunds[order]) == refunds
-
-
-TWO_STAGES = """
-[[rule]]
-name = "purchases"
-then = "ask"
-stages = [{ groups = "managers" }, { groups = "finance" }]
-"""
 
 
 def test_a_vote_meant_for_one_stage_never_counts_at_the_next(shop, policy, target, order):

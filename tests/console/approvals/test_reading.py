@@ -11,7 +11,7 @@ from ledger.access import accounts
 from ledger.access.actors import COMMAND_LINE
 from ledger.models import Approval, Task
 from ledger.store import clock
-from tests.console.approvals.test_api import TWO_STAGES
+from tests.console.approvals.policies import TWO_STAGES
 from tests.support.signed_in import section, signed_in, words
 from tests.support.tasks import Run, actor, approve, join
 from tests.support.waiting import until
