@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from benchmarks.chaos import checker, evidence
+from benchmarks.chaos import checker, evidence, mcp_clients
 from benchmarks.chaos.faults import Fault
 from benchmarks.chaos.installation import Installation, Layout
 from benchmarks.chaos.orders import Order, orders
@@ -75,6 +75,9 @@ class Campaign:
         if order.agent == "remote":
             until(lambda: len(target.jobs) < MOST_REMOTE, "remote tasks to finish")
             target.offer(order.name, order.lines)
+        elif order.agent == "mcp":
+            token = self.people.mcp.idle.get(timeout=mcp_clients.PATIENCE)
+            self._threads.append(self._spawn(lambda: self.people.mcp.pay(token, order)))
         else:
             until(lambda: postgres.count(_QUEUED) < MOST_QUEUED or time.sleep(0.1), "the queue")
             task = self.people.start(order)

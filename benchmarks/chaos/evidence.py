@@ -61,7 +61,7 @@ def gather(installation: Installation, people: People) -> Evidence:
     finished = [Acknowledged(task, "task.completed") for task in target.finished]
     return Evidence(
         chains=dict(chains),
-        results=installation.inside("results"),
+        results=installation.inside("results") | people.mcp.told,
         requests=list(target.requests),
         payments=dict(target.payments),
         acknowledged=people.acknowledged + finished,
@@ -71,7 +71,7 @@ def gather(installation: Installation, people: People) -> Evidence:
         unsealed=installation.postgres.count(
             "ledger_unsealed JOIN ledger_event USING (chain, seq) WHERE agent IS NOT NULL"
         ),
-        server_errors=people.server_errors,
+        server_errors=people.server_errors + Counter({"POST mcp": people.mcp.server_errors}),
         verify_said=(verified.stdout + verified.stderr).strip() if verified.returncode else None,
     )
 

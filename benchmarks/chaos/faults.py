@@ -19,7 +19,7 @@ LATE = terms.SETTLE / 2
 PATIENCE = 90
 
 WEIGHTS = {
-    "kill_child": 100,
+    "kill_child": 70,
     "kill_child_before_effect": 70,
     "kill_child_after_effect": 80,
     "kill_child_then_act": 50,
@@ -27,6 +27,8 @@ WEIGHTS = {
     "kill_watchdog": 20,
     "kill_web": 15,
     "kill_remote": 20,
+    "kill_upstream": 20,
+    "kill_gateway": 10,
     "freeze_worker": 30,
     "freeze_worker_before_sending": 20,
     "freeze_watchdog": 10,
@@ -89,6 +91,19 @@ class Fault:
 
     def kill_remote(self) -> None:
         self._kill_sender("remote", self._chance.choice((self._pay, lambda request: (500, None))))
+
+    def kill_upstream(self) -> None:
+        self._kill_sender("gateway", self._chance.choice((self._pay, lambda request: (500, None))))
+
+    def kill_gateway(self) -> None:
+        """Its supervisor or its child, just after the effect. Either must take the upstream."""
+
+        def answer(request: Request, part: Part, upstream: psutil.Process) -> Reply:
+            reply = self._pay(request)
+            send(signal.SIGKILL, [self._chance.choice(part.family())])
+            return reply
+
+        self._aim("gateway", answer)
 
     def freeze_worker(self) -> None:
         """At any instruction: all of it, only its supervisor, or only its children."""

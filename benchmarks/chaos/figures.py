@@ -21,6 +21,8 @@ def lines(report: Report) -> Iterator[str]:
     yield f"Verdicts: {_tally(verdicts)}"
     answers = Counter(event.facts["answer"] for event in seen.events("readback.answered"))
     yield f"Readbacks: {_tally(answers)}"
+    told = Counter(event.facts["answer"] for event in seen.events("gateway.answered"))
+    yield f"MCP calls: {len(seen.events('gateway.called')):,}. Answers on record: {_tally(told)}"
     yield (
         f"Compared: {len(seen.events()):,} events, {len(seen.requests):,} requests, "
         f"{len(seen.payments):,} payments, {len(seen.events('approval.granted')):,} approvals, "

@@ -16,12 +16,15 @@ from console.cli import main
 
 def install() -> object:
     """Migrates, and gives each account's actor and token."""
+    from approvals.policy import managing
     from console.install import schema
     from ledger.access import accounts, tokens
     from ledger.access.actors import COMMAND_LINE, actor_for
 
     with startup.database():
         schema.migrate()
+        rule = f'[[rule]]\nname = "gated"\ntool = "{terms.MCP_SERVER}.gated"\nthen = "ask"'
+        managing.apply(COMMAND_LINE, rule)
         made = (accounts.add(COMMAND_LINE, name, [role]) for name, role in terms.ACCOUNTS.items())
         return {str(a): [actor_for(a).id, tokens.add_token(COMMAND_LINE, a)] for a in made}
 
@@ -33,7 +36,8 @@ def results() -> object:
     from ledger.store import reading
 
     with startup.ledger():
-        places = list(Task.objects.filter(ended="completed").values_list("id", "outcome"))
+        completed = Task.objects.filter(ended="completed").exclude(agent=terms.MCP_SERVER)
+        places = list(completed.values_list("id", "outcome"))
         parts = reading.values(places)
         return {str(task): codec.plain(parts[part]) for task, part in places if part in parts}
 

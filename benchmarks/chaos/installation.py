@@ -38,13 +38,14 @@ class Layout:
     workers: tuple[Worker, ...] = (Worker(2), Worker(2), Worker(1, threads=6))
     watchdogs: int = 2
     remotes: int = 2
+    gateways: int = 2
     patch: str | None = None
     """One of those in `inside`."""
     disk: Path | None = None
     """A small one, for the database and the home."""
 
 
-SMALL = Layout((Worker(2), Worker(1, threads=4)), watchdogs=1, remotes=1)
+SMALL = Layout((Worker(2), Worker(1, threads=4)), watchdogs=1, remotes=1, gateways=1)
 
 
 class Installation:
@@ -97,6 +98,8 @@ class Installation:
             sizes = ["--concurrency", worker.concurrency, "--threads", worker.threads]
             command = [*ours, "worker", "--app", "benchmarks.chaos.agents", *sizes]
             self._add("worker", command, "is running", **worker.env)
+        for _ in range(layout.gateways):
+            self._add("gateway", [*ours, "worker", "--mcp", self._mcp_file()], "is running")
         for _ in range(layout.watchdogs):
             self._add("watchdog", [*ours, "watchdog"], "is running")
         client = {"CHAOS_URL": self.url, "CHAOS_TOKEN": self.accounts["service"][1]}
@@ -104,6 +107,20 @@ class Installation:
             command = [sys.executable, "-m", "benchmarks.chaos.remote"]
             self._add("remote", command, "is running", **client)
         self.wait_until_up()
+
+    def _mcp_file(self) -> Path:
+        readback = {"tool": "find", "found": "receipt", "absent": "nothing"}
+        usual = {"refusals": ["payment was stopped"], "settle": terms.SETTLE}
+        tools = dict.fromkeys(terms.MCP_TOOLS, usual) | {"readback": usual | {"readback": readback}}
+        server = {
+            "command": sys.executable,
+            "args": ["-m", "benchmarks.chaos.upstream"],
+            "env": {"CHAOS_TARGET": "${CHAOS_TARGET}"},
+            "counterfoil": {"timeout": terms.TIMEOUT, "hold": 1, "tools": tools},
+        }
+        file = self.folder / "mcp.json"
+        file.write_text(json.dumps({"mcpServers": {terms.MCP_SERVER: server}}))
+        return file
 
     def _add(self, kind: str, command: list[Any], sign: str, **env: str) -> None:
         log = self.folder / f"{kind}-{len(self.parts[kind]) + 1}.log"
@@ -126,7 +143,7 @@ class Installation:
         with contextlib.suppress(psutil.NoSuchProcess):
             process = psutil.Process(pid)
             for part in self.parts.get(kind, ()):
-                if part.process.pid in (pid, process.ppid()):
+                if part.process.pid in (pid, *(parent.pid for parent in process.parents())):
                     return part, process
         return None
 

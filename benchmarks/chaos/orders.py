@@ -5,15 +5,16 @@ import random
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from benchmarks.chaos.terms import NEGLECTED
+from benchmarks.chaos.terms import MCP_TOOLS, NEGLECTED
 
 AGENTS = {
-    "in_turn": 60,
+    "in_turn": 52,
     "side_by_side": 9,
     "gathered": 7,
     "parent": 7,
     "patient": 5,
     "remote": 7,
+    "mcp": 8,
     "twins": 4,
     NEGLECTED: 1,
 }
@@ -41,6 +42,8 @@ class Order:
 
     @property
     def tasks(self) -> int:
+        if self.agent == "mcp":
+            return len(self.lines)
         return 1 + (len(self.lines) if self.agent == "parent" else 0)
 
     @property
@@ -57,6 +60,9 @@ def orders(seed: int) -> Iterator[Order]:
         if agent == "twins":
             for twin in "ab":  # Two tasks race to pay one line, under its business key.
                 yield Order(name + twin, "in_turn", [("keyed", f"{name}/1")])
+        elif agent == "mcp":
+            tools = chance.choices(MCP_TOOLS, (2, 2, 1), k=chance.choice((1, 2, 3)))
+            yield Order(name, agent, [(tool, f"{name}/{n + 1}") for n, tool in enumerate(tools)])
         elif agent != NEGLECTED:
             count = chance.choice((1, 1, 2, 3) if agent in ("in_turn", "remote") else (2, 2, 3))
             lines = [(pick(chance, TOOLS), f"{name}/{n + 1}") for n in range(count)]

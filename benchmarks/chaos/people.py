@@ -14,6 +14,7 @@ import httpx
 
 from benchmarks.chaos import terms
 from benchmarks.chaos.installation import Installation
+from benchmarks.chaos.mcp_clients import McpClients
 from benchmarks.chaos.orders import Order
 from benchmarks.chaos.parts import until
 
@@ -54,6 +55,7 @@ class People:
         self.consents: set[Consent] = set()
         self.neglected: list[str] = []
         self.server_errors: Counter[str] = Counter()
+        self.mcp = McpClients(installation, seed)
         self.leaving = threading.Event()
         self._http = httpx.Client(
             base_url=f"{installation.url}/api/v1", timeout=20, trust_env=False, verify=False

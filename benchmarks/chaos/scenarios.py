@@ -58,7 +58,7 @@ def mixed(options: Options) -> Report:
 def orphans(options: Options) -> Report:
     """PostgreSQL crashes twice in the middle of recovering 250 orphaned tasks"""
     worker = Worker(1, threads=ORPHANS, env={"CHAOS_TIMEOUT": "300"})
-    with campaign(options.folder, Layout((worker,), remotes=0), options.seed) as run:
+    with campaign(options.folder, Layout((worker,), remotes=0, gateways=0), options.seed) as run:
         target, postgres = run.installation.target, run.installation.postgres
         orphaned = threading.Event()
 
@@ -172,7 +172,7 @@ def wrong_clocks(options: Options) -> Report:
 def no_fencing(options: Options) -> Report:
     """With fencing patched out, the checker must object"""
     # With no other worker to finish its task meanwhile, the thawed one always has calls left.
-    layout = Layout((Worker(1),), watchdogs=1, remotes=0, patch="no_fencing")
+    layout = Layout((Worker(1),), watchdogs=1, remotes=0, gateways=0, patch="no_fencing")
     with campaign(options.folder, layout, options.seed) as run:
         for number in range(3):
             freeze = run.strike("freeze_worker_before_sending")

@@ -6,7 +6,7 @@ import subprocess
 import sys
 import tempfile
 
-CASES = ("throughput", "latency", "resume", "threads", "scale", "crash", "waiting")
+CASES = ("throughput", "latency", "gateway", "resume", "threads", "scale", "crash", "waiting")
 
 
 def run(name: str) -> bool:

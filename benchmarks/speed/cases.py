@@ -97,6 +97,26 @@ def latency(ours: Counterfoil) -> Lines:
     yield said, median(own) < 3
 
 
+def gateway(ours: Counterfoil) -> Lines:
+    from benchmarks.speed.gateway import clients  # The MCP library would slow the other cases.
+
+    with ours.running(2), clients() as (direct, through):
+        took: list[list[float]] = [[], [], []]
+        for number in range(45):
+            for samples, measure in zip(took, (ours.first_step, direct, through), strict=True):
+                time.sleep(random.uniform(0.1, 0.2))
+                samples.append(measure(f"gateway-{number}") * 1000)
+    first_step, alone, guarded = (samples[5:] for samples in took)  # The first few warm it up.
+    yield (
+        f"An MCP call: {_spread(alone, ' ms', 1)}; by the gateway {_spread(guarded, ' ms', 1)}",
+        None,
+    )
+    added = median(guarded) - median(alone)
+    ratio = added / median(first_step)
+    said = f"{added:.1f} ms, {ratio:.2f}x start to first step, {_spread(first_step, ' ms', 1)}"
+    yield f"The gateway adds {said}", ratio <= 2
+
+
 def resume(ours: Counterfoil) -> Lines:
     own, theirs = ours.resumes("long", 10_000), Dbos().resumes("dbos-long", 10_000)
     ratio = median(theirs) / median(own)

@@ -15,7 +15,7 @@ from benchmarks.speed import marks
 
 @contextlib.contextmanager
 def running(*commands: tuple[str, ...]) -> Iterator[list[psutil.Popen]]:
-    """Each is a module and its arguments. It is ready once it has said that it "is running"."""
+    """Each is a module and its arguments. It is ready once it says that it runs or listens."""
     with contextlib.ExitStack() as stack:
         started = []
         for command in commands:
@@ -30,9 +30,10 @@ def running(*commands: tuple[str, ...]) -> Iterator[list[psutil.Popen]]:
 
 def _is_ready(process: psutil.Popen, said: Path) -> bool:
     ended, text = process.poll() is not None, said.read_text()
-    if ended and "is running" not in text:
+    is_ready = "is running" in text or "is listening" in text
+    if ended and not is_ready:
         sys.exit(f"A process failed to start:\n{text}")
-    return "is running" in text
+    return is_ready
 
 
 def _stop(process: psutil.Popen) -> None:

@@ -29,7 +29,7 @@ def report():
 def test_mixed_tasks_under_faults_break_no_promise(report):
     assert not report.violations, "\n".join(figures.lines(report))
     assert report.faults.keys() == KINDS.keys()
-    assert report.evidence.events("attempt.doubted")
+    assert report.evidence.events("attempt.doubted") and report.evidence.events("gateway.answered")
 
 
 def _changed(seen, type, **changes):
