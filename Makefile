@@ -10,7 +10,7 @@ BIN := .venv/bin
 # Compiled ahead, or where Python may not keep bytecode, each process would do it again.
 PACKAGES := approvals console ledger sdk workers
 
-.PHONY: demo test test-slow check bench chaos programs fuzz lock runtime-environment dev-environment
+.PHONY: demo test test-slow check bench chaos programs fuzz lock node-packages runtime-environment dev-environment
 .NOTPARALLEL:
 
 demo: runtime-environment
@@ -24,6 +24,10 @@ test: check
 test-slow: dev-environment
 	@$(BIN)/python -m compileall -q $(PACKAGES)
 	$(BIN)/pytest -n 3 --dist loadfile -m slow --timeout 900
+
+# For the tests of the MCP gateway. It needs Node 22 or later.
+node-packages:
+	npm install --prefix tests/console/mcp/node --no-package-lock --ignore-scripts --no-audit --no-fund
 
 bench: dev-environment .venv/peers
 	@$(BIN)/python -m compileall -q $(PACKAGES)

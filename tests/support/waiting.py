@@ -33,5 +33,8 @@ def program(*names):
     for name in names:
         if path := shutil.which(name):
             return path
-    reason = f"{names[0]} is not installed"
+    return lacking(f"{names[0]} is not installed")
+
+
+def lacking(reason):
     return pytest.fail(reason) if os.environ.get("CI") else pytest.skip(reason)
