@@ -75,7 +75,7 @@ def _pattern(validator: Any, pattern: str, value: object, _: Any) -> Iterator[Va
 
 _KEYWORDS = {"x-decimal": _decimal, "$ref": _ref, "pattern": _pattern}
 _Validator = validators.extend(Draft202012Validator, _KEYWORDS)  # type: ignore[no-untyped-call]
-_BY_DRAFT = {
+_BY_DRAFT: dict[object, Any] = {
     draft: validators.extend(draft, {"pattern": _pattern})  # type: ignore[no-untyped-call]
     for draft in (Draft4Validator, Draft6Validator, Draft7Validator, Draft201909Validator)
 }

@@ -162,6 +162,12 @@ class NewTokenForm(PageForm):
     )
 
 
+class AccountTokenForm(NewTokenForm):
+    person = TextField(
+        "Used by", "cannot approve its MCP calls", strip=True, placeholder="You", autocomplete="off"
+    )
+
+
 class RevokeTokenForm(PageForm):
     token = IdField("invalid_field", "That is no token's id. Load the page again.")
 

@@ -34,17 +34,17 @@ def worker_flags(
     return flags
 
 
-def start_worker(
-    launcher: Launcher, flags: list[str], grace: int, *, quiet: bool = True
-) -> Process:
-    """Start a worker, and wait until it has published its agents."""
-    earlier = list(Process.objects.values_list("id", flat=True))
+def worker(flags: list[str], grace: int = 30, *, quiet: bool = True) -> ChildProcess:
     command = ("console", "worker", *flags, *(["--quiet"] if quiet else []))
     env = hash_seed.environment()  # Without it the worker would restart itself.
-    worker = launcher.start(
-        ChildProcess("worker", *command, env=env, grace=grace, on_death=_release_tasks)
-    )
-    published = Process.objects.filter(host=socket.gethostname(), pid=worker.process.pid)
+    return ChildProcess("worker", *command, env=env, grace=grace, on_death=_release_tasks)
+
+
+def start_worker(launcher: Launcher, part: ChildProcess) -> Process:
+    """Start a worker, and wait until it has published its agents."""
+    earlier = list(Process.objects.values_list("id", flat=True))
+    launcher.start(part)
+    published = Process.objects.filter(host=socket.gethostname(), pid=part.process.pid)
     launcher.wait_until(published.exclude(id__in=earlier).exists)
     return published.exclude(id__in=earlier).get()
 
@@ -54,7 +54,7 @@ def run_workers(flags: list[list[str]]) -> int:
     try:
         with Launcher() as launcher:
             for each in flags:
-                start_worker(launcher, each, grace=30, quiet=not log.isEnabledFor(logging.INFO))
+                start_worker(launcher, worker(each, quiet=not log.isEnabledFor(logging.INFO)))
             db.connection.close()
             launcher.keep_running(lambda: None)
     except Stopped as stop:

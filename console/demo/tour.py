@@ -104,6 +104,7 @@ class Tour:
         lines = [f"  - {story.advice}" for story in STORIES if self._is_open(story)]
         # These start last, so that they do not delay the console.
         lines += [f"  - {advice}" for advice in workflows.start(self._starter, self._acts)]
+        lines.append("  - Agents: connect your own MCP client to the shop. Its page has a snippet.")
         lines.append("  - Policy: lower a threshold, and try the draft against the calls so far.")
         books = f"The shop's books show what was really paid: {self._shop_url}/"
         return ["Things to try:", *lines, "", books]

@@ -5,9 +5,11 @@ from django.urls import reverse
 
 from console.http.pages import listing
 from console.http.pages.page import Context, Done, PageRequest, page_view
+from console.mcp import views as mcp
 from ledger.access.actors import May
 from ledger.viewing import descriptions
 from workers.fleet import overview, tool_settings
+from workers.gateway.overview import summaries
 from workers.names import managing as names
 from workers.schedules import managing
 
@@ -18,7 +20,8 @@ def index(page: PageRequest) -> HttpResponse:
     agents = overview.agents(page.actor, processes)
     topics = [(topic, a.name, backlog) for a in agents for topic, backlog in a.topics.items()]
     topics.sort(key=lambda row: row[:2])
-    context = {"processes": processes, "agents": agents, "topics": topics}
+    upstreams = summaries([agent.name for agent in agents if agent.is_upstream])
+    context = {"processes": processes, "agents": agents, "topics": topics, "upstreams": upstreams}
     return page.live("fleet/overview.html", context, lambda: context | _titles(page, processes))
 
 
@@ -41,6 +44,8 @@ def detail(page: PageRequest, name: str) -> HttpResponse:
         and not (agent.workers or agent.backlog.total or schedules),
         "may_stop": page.actor.may(May.STOP, name),
     }
+    if agent.is_upstream:
+        context |= mcp.panel(page, agent) | {"may_schedule": False}
     state = (context, list(map(listing.columns, schedules)))
     context = context | {"schedules": schedules}
     return page.live("fleet/agent.html", state, lambda: context | _titles(page, agent.workers))

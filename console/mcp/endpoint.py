@@ -79,6 +79,8 @@ class Endpoint(APIView):
         arguments = message.params.get("arguments")
         if not (isinstance(name, str) and isinstance(arguments, dict | None)):
             raise _invalid_params(message, "Give the tool's name, and its arguments as an object.")
+        if postponing.has_hung_up(self.request):
+            return _unread()  # Its client may since have made the call again, and gone on.
         try:
             task, earlier = gateway.call(name, arguments or {})
         except UnknownTool as error:
@@ -96,7 +98,7 @@ class Endpoint(APIView):
         if postponing.has_hung_up(request):
             if progress.is_effect and not (held.joined and progress.told_at):
                 calls.note_answer(held.actor, progress, "lost")
-            return HttpResponse(status=408)  # Nobody will read it.
+            return _unread()
         if time.monotonic() < until and postponing.may_postpone(request):
             return _later(held, progress.state.task.seq, until)
         result = answers.result(progress, functools.partial(absolute, request), joined=held.joined)
@@ -146,6 +148,11 @@ def _patience(progress: Progress, hold: float) -> float:
     if progress.is_settled or (progress.intent and progress.intent.next == "person"):
         return 0
     return hold
+
+
+def _unread() -> HttpResponse:
+    """The response for a client that has hung up."""
+    return HttpResponse(status=408)
 
 
 def _later(held: _HeldCall, seen: int, until: float) -> HttpResponse:

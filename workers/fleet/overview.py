@@ -88,6 +88,11 @@ class AgentStatus:
         return bool(self.definition and self.definition.document.get("remote"))
 
     @property
+    def is_upstream(self) -> bool:
+        """Whether the agent stands for an MCP server behind the gateway."""
+        return bool(self.definition and "gateway" in self.definition.document)
+
+    @property
     def outdated(self) -> int:
         """How many live workers have another version than the one published last."""
         return sum(worker.agents[self.name] != self.version for worker in self.workers)

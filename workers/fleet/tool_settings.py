@@ -50,7 +50,8 @@ def tools(actor: Actor, agent: AgentStatus) -> list[ToolSettings]:
     calls = {measure.removeprefix(measures.TOOL): times for measure, times in counted}
     unsettled = Intent.objects.filter(agent=agent.name, status__in=OPEN_INTENT)
     groups = list(unsettled.values_list("tool", "status", "throttled").annotate(n=Count("id")))
-    names = {*calls, *(group[0] for group in groups), *(agent.tools if actor.may(May.SEE) else ())}
+    uncalled = agent.tools if actor.may(May.SEE) or agent.is_upstream else ()
+    names = {*calls, *(group[0] for group in groups), *uncalled}
     versions = _last_called(agent.name, names) if agent.remote else agent.tools
     published = Definition.objects.filter(version__in=versions.values())
     declared = {row.name: row.document.get("behaviour", {}) for row in published}

@@ -3,11 +3,12 @@
 import time
 from typing import Any, cast
 
-from counterfoil import codec
+from counterfoil import ResultNotStored, codec
 from counterfoil import protocol as p
 from counterfoil.hosting import Agent, tools
 from ledger.store.database import Unreachable, reconnect
 from workers.gateway import notices
+from workers.gateway.progress import ADDRESS
 from workers.gateway.tool import UpstreamTool
 from workers.gateway.upstream import Unsent, Upstream
 
@@ -58,8 +59,12 @@ class UpstreamAgent(Agent[..., Any]):
             return p.Raised("UnknownTool", f"This worker's server does not offer {name}.")
         answer = self._answer(backend, name, given["arguments"])
         notices.send(backend.task)
-        # A call that was turned down is no fault of the task, and needs nobody's attention.
-        if isinstance(answer, p.Raise):
+        if isinstance(answer, p.Raise) and answer.code != ResultNotStored.code:
+            # The task does not fail, since nobody need act. Its stage tells lists what happened.
+            stage = codec.encode({"stage": "not done"})
+            marker = p.Operation(f"{ADDRESS}+case.1", "case", codec.encode({}), stage)
+            if backend.recall(marker) is None:
+                backend.ask(marker)
             return p.Returned(codec.encode({"outcome": answer.code, "message": answer.message}))
         return p.Returned(codec.encode({"outcome": "done"}))
 

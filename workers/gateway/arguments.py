@@ -33,7 +33,8 @@ def as_sent(value: Any) -> Any:
         except UnicodeEncodeError:
             message = "Text in the arguments has half of a surrogate pair, so it cannot be sent."
             raise Invalid("invalid_input", message) from None
-    return value
+    is_json = isinstance(value, str | int | float | None)
+    return value if is_json else codec.plain(codec.encode(value))  # An edit may give a date.
 
 
 def check(tool: Mapping[str, Any], arguments: Mapping[str, Any]) -> None:

@@ -11,7 +11,7 @@ from ledger.errors import Conflict, NotFound
 from ledger.format import facts as f
 from ledger.format.upstreams import UpstreamState
 from ledger.models import Definition
-from ledger.store import authorised, cases, system_chain, writer
+from ledger.store import authorised, cases, clock, system_chain, writer
 from ledger.store.draft import TaskDraft
 from ledger.store.queries.catalog import agent_definition
 from workers.engine.tasks import creation
@@ -67,6 +67,7 @@ class Gateway:
 
     def call(self, name: str, given: Mapping[str, Any]) -> tuple[UUID, Progress | None]:
         """Start the call's task. If the call was already made, return how far it has got too."""
+        asked_at = clock.now()
         if (tool := self.listed().tools.get(name)) is None:
             raise _unknown(name)
         definition = listing.definition(tool.version)
@@ -79,7 +80,7 @@ class Gateway:
         if count := equal.count():
             earlier = Progress.of(equal.task(count - 1))
             window = self.agent.document["gateway"]["repeat_window"]
-            if repeats.is_repeat(earlier, caller, window, given.get(REPEAT)):
+            if repeats.is_repeat(earlier, caller, asked_at, window, given.get(REPEAT)):
                 return earlier.task, earlier
         if not tool.offered:
             raise _unknown(name)

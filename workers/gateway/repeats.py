@@ -12,7 +12,7 @@ from uuid import UUID
 from counterfoil import codec
 from ledger.format import facts as f
 from ledger.models import Task
-from ledger.store import clock, keyfile, reading
+from ledger.store import keyfile, reading
 from workers.gateway.progress import Progress
 
 _BATCH = 500
@@ -49,13 +49,21 @@ class EqualCalls:
         return bisect_left(range(high), True, lo=low, key=is_free)
 
 
-def is_repeat(earlier: Progress, caller: Caller, window: float, on_purpose: object) -> bool:
-    """Whether an equal call means the earlier one. `on_purpose` is the id that the caller gave."""
+def is_repeat(
+    earlier: Progress, caller: Caller, asked_at: datetime, window: float, on_purpose: object
+) -> bool:
+    """Whether an equal call means the earlier one. `on_purpose` is the id that the caller gave.
+
+    Only what came before `asked_at` counts. A request that was delayed here, until its client had
+    given up on it and gone on, must not become a new call.
+    """
     if not earlier.is_effect:
         # A read is made afresh, unless its caller was told to come back for the answer.
         if "pending" not in earlier.answers or earlier.told_at:
             return False
-        return not (earlier.is_settled and _has_moved_on(earlier, caller, earlier.settled_at))
+        if not earlier.is_settled:
+            return True
+        return not _has_moved_on(earlier, caller, earlier.settled_at, asked_at)
     if not earlier.is_settled:
         return True
     if earlier.intent and earlier.intent.status == "reversed":
@@ -66,12 +74,12 @@ def is_repeat(earlier: Progress, caller: Caller, window: float, on_purpose: obje
         return True  # The caller does not know the outcome, so it cannot mean a second call.
     if earlier.stage == "not_done" and not earlier.was_rejected_by_a_person:
         return False
-    is_recent = clock.now() < told_at + timedelta(seconds=window)
-    return is_recent and not _has_moved_on(earlier, caller, told_at)
+    is_recent = asked_at < told_at + timedelta(seconds=window)
+    return is_recent and not _has_moved_on(earlier, caller, told_at, asked_at)
 
 
-def _has_moved_on(earlier: Progress, caller: Caller, since: datetime) -> bool:
-    """Whether the caller has since asked this upstream for an effect that was not turned down."""
+def _has_moved_on(earlier: Progress, caller: Caller, since: datetime, until: datetime) -> bool:
+    """Whether the caller meanwhile asked this upstream for an effect that was not turned down."""
     rows = Task.objects.filter(
         agent=earlier.state.task.agent,
         created_at__gt=since,
@@ -87,6 +95,6 @@ def _has_moved_on(earlier: Progress, caller: Caller, since: datetime) -> bool:
                 later = Progress.of(event.header.task)
                 task = later.state.task
                 is_theirs = Caller(task.starter, task.on_behalf_of) == caller
-                if is_theirs and task.created_at > since and later.stage != "not_done":
+                if is_theirs and since < task.created_at < until and later.stage != "not_done":
                     return True
     return False

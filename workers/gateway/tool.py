@@ -111,7 +111,9 @@ class UpstreamTool:
     def send(self, work: p.Run) -> p.Outcome:
         arguments = codec.decode(work.arguments)
         try:
-            result = self._upstream.call(self._definition, arguments, effect=not self._is_read)
+            result = self._upstream.call(
+                self._definition, arguments, work, effect=not self._is_read
+            )
         except Unsent as why:
             return p.NotSent(p.Raised("Unsent", str(why)), retryable=True)
         except NoReply as failure:
@@ -132,18 +134,19 @@ class UpstreamTool:
     def perform(self, task: str, work: p.ReadBack) -> p.ReadbackResult:
         """Run the readback. The worker finds a tool by its name for this, outside any task."""
         try:
-            return self._read_back(checks.defaults(self._definition) | codec.decode(work.arguments))
+            return self._read_back(work)
         except (Unsent, NoReply, ErrorReply, Invalid, Error, *Unreachable) as error:
             return _inconclusive(str(error))
 
-    def _read_back(self, arguments: Mapping[str, Any]) -> p.ReadbackResult:
+    def _read_back(self, work: p.ReadBack) -> p.ReadbackResult:
+        arguments = checks.defaults(self._definition) | codec.decode(work.arguments)
         if (readback := self._settings.readback) is None:
             return _inconclusive("The file no longer gives this tool a readback.")
         if not self._standing(readback.tool)[0]:
             return _inconclusive(f"{readback.tool} is not a read, so it was not called.")
         reader, asked = self._upstream.tools[readback.tool], _fill(readback.arguments, arguments)
         checks.check(reader, asked)
-        result = self._upstream.call(reader, asked, effect=False)
+        result = self._upstream.call(reader, asked, work, effect=False)
         text = _text_of(result)
         found = _says(text, _spell(readback.found, arguments)) and not result.get("isError")
         absent = bool(readback.absent and _says(text, _spell(readback.absent, arguments)))

@@ -7,9 +7,11 @@ without an underscore, which wait for that loop. Nothing leaves here with a cred
 import asyncio
 import contextlib
 import logging
+import os
 import threading
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
+from concurrent.futures import Future
 from dataclasses import dataclass, field
 from importlib.metadata import version
 from typing import Any
@@ -18,6 +20,7 @@ from mcp import Client, MCPError
 from mcp.shared.exceptions import ConnectionClosedError
 from mcp_types import Implementation, ToolListChangedNotification
 
+from counterfoil.protocol import ReadBack, Run
 from ledger.errors import Invalid
 from ledger.store.database import Unreachable, release_connection
 from workers.gateway import listing, status, transports
@@ -85,12 +88,18 @@ class Upstream:
         """The deadline of the listing that is under way."""
         self._attention, self._listing = asyncio.Event(), asyncio.Lock()
         self._keeper = asyncio.run_coroutine_threadsafe(self._keep(), loop)
+        self._keeper.add_done_callback(_exit_after_fault)
 
     # For the worker's threads
 
-    def call(self, tool: Document, arguments: Mapping[str, Any], *, effect: bool) -> dict[str, Any]:
+    def call(
+        self, tool: Document, arguments: dict[str, Any], work: Run | ReadBack, *, effect: bool
+    ) -> dict[str, Any]:
         """Send a call, provided that the tool is still as given. Returns MCP's result."""
-        sending = self._call(tool, dict(arguments), effect)
+        # A server that knows of these can book the key with the effect, and look it up later.
+        meta = {"counterfoil/key": work.key, "counterfoil/attempt": work.attempt}
+        params = {"name": tool["mcp"]["name"], "arguments": arguments, "meta": meta}
+        sending = self._call(tool, params, effect)
         return asyncio.run_coroutine_threadsafe(sending, self._loop).result()
 
     def list_again(self) -> None:
@@ -108,14 +117,12 @@ class Upstream:
             await asyncio.sleep(0.02)
         return connection
 
-    async def _call(
-        self, tool: Document, arguments: dict[str, Any], effect: bool
-    ) -> dict[str, Any]:
+    async def _call(self, tool: Document, params: dict[str, Any], effect: bool) -> dict[str, Any]:
         connection, name = await self._connected(), tool["mcp"]["name"]
         if name not in self.offered or self.tools[name]["mcp"] != tool["mcp"]:
             raise Unsent(f"The server {self.server.name} has changed or removed {name}.")
         try:
-            result = await self._send(connection, name, arguments, tool["behaviour"]["timeout"])
+            result = await self._send(connection, params, tool["behaviour"]["timeout"])
         except NoReply as failure:
             if connection.transport.owns_the_server and (effect or not failure.timed_out):
                 # The server would go on with the call even if we cancelled it. Ending the server
@@ -129,15 +136,13 @@ class Upstream:
         kept = ("content", "structuredContent", "isError")
         return {key: self._scrub.value(dumped[key]) for key in kept if dumped.get(key) is not None}
 
-    async def _send(
-        self, connection: _Connection, name: str, arguments: dict[str, Any], timeout: float
-    ) -> Any:
+    async def _send(self, connection: _Connection, params: dict[str, Any], timeout: float) -> Any:
         connection.calls += 1
         connection.transport.begin_call()
         try:
             async with asyncio.timeout(timeout):
                 # `Client.call_tool` may send a call again by itself. The session never does.
-                return await connection.client.session.call_tool(name, arguments)
+                return await connection.client.session.call_tool(**params)
         except TimeoutError:
             why = f"The server did not answer within {timeout:g} s."
             raise NoReply(why, stopped=False, timed_out=True) from None
@@ -283,6 +288,13 @@ class Upstream:
             with contextlib.suppress(*Unreachable):
                 await _in_thread(status.save, self._worker, self.server.name, *shown)
                 self._shown = shown
+
+
+def _exit_after_fault(keeper: Future[None]) -> None:
+    """A keeper never ends by design. If one does, the supervisor must replace this process."""
+    error = None if keeper.cancelled() else keeper.exception()
+    log.error("An upstream is no longer looked after.", exc_info=error)
+    os._exit(1)
 
 
 async def _all_tools(client: Client) -> list[dict[str, Any]]:

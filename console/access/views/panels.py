@@ -78,7 +78,9 @@ def change_membership(page: PageRequest, group: Group, account: Account) -> str:
     return f"{account} has left {group}."
 
 
-def credentials(page: PageRequest, account: Account) -> Context:
+def credentials(
+    page: PageRequest, account: Account, token_form: type[forms.NewTokenForm] = forms.NewTokenForm
+) -> Context:
     """The context for an account's tokens and app, and for any secret that is to be shown once."""
     secret: dict[str, str] = {}
     lifetimes = [(str(days), f"In {counted(days, 'day')}") for days in (7, 30, 90, 365)]
@@ -93,7 +95,7 @@ def credentials(page: PageRequest, account: Account) -> Context:
         "has_totp": totp.is_enabled(account),
         "tokens": tokens.visible(page.actor).filter(account=account),
         "token_form": page.form(
-            forms.NewTokenForm, "add_token", initial=usual, choices={"days": lifetimes}
+            token_form, "add_token", initial=usual, choices={"days": lifetimes}
         ),
         "email_form": page.form(forms.EmailForm, "email", initial={"email": account.email}),
     }

@@ -70,7 +70,9 @@ def detail(page: PageRequest, id: UUID) -> HttpResponse:
         return redirect
     seen = _seen(account)
     joined = list(account.groups.order_by("name"))
-    context = panels.grants_panel(page, account) | panels.credentials(page, account)
+    context = panels.grants_panel(page, account) | panels.credentials(
+        page, account, forms.AccountTokenForm
+    )
     context["joined"] = list(grants.grants_of_many(joined).items())
     if names := groups.visible(page.actor).exclude(user=account).values_list("name", flat=True):
         context["group_form"] = page.form(forms.GroupForm, "join", choices={"group": names})
@@ -111,7 +113,9 @@ def _act(page: PageRequest, account: Account) -> str | None:
         case "grant" | "revoke":
             return panels.change_grant(page, account)
         case "add_token":
-            secret = tokens.add_token(actor, account, **page.read(forms.NewTokenForm))
+            form = page.read(forms.AccountTokenForm)
+            person = accounts.find(form["person"]) if form["person"] else None
+            secret = tokens.add_token(actor, account, form["label"], form["days"], person)
             return panels.show_token(page, account, secret)
     return panels.revoke_token(page)
 

@@ -8,7 +8,7 @@ from django.conf import settings
 
 from console import environment, startup
 from console.cli import launching
-from console.demo import tour
+from console.demo import gateway, tour
 from console.http import address
 from console.install import schema
 from console.install.launcher import ChildProcess, Launcher, Stopped, sole_launcher
@@ -24,7 +24,7 @@ def up(
     def start(launcher: Launcher) -> list[str]:
         flags = launching.worker_flags(apps, mcp, mcp_threads, concurrency, threads)
         _start_watchdog(launcher)
-        workers = [launching.start_worker(launcher, each, grace=30) for each in flags]
+        workers = [launching.start_worker(launcher, launching.worker(each)) for each in flags]
         _start_web(launcher, port)
         if not workers:
             return ["There is no --app, so no worker is running. Start a runner for your agents."]
@@ -43,10 +43,14 @@ def demo(port: int) -> int:
         samples.open_shop()
         _start_watchdog(launcher)
         [flags] = launching.worker_flags(tour.APPS, None, 0, tour.CONCURRENCY, 1)
-        launching.start_worker(launcher, flags, grace=1)  # One call never ends.
+        launching.start_worker(launcher, launching.worker(flags, grace=1))  # One call never ends.
         samples.seed()
         _start_web(launcher, port)
-        return samples.advice()
+        advice = samples.advice()
+        # The gateway starts last, and is not waited for, so that it does not delay the console.
+        launcher.start(launching.worker(gateway.worker_flags(), grace=1))
+        gateway.make_calls_once_it_is_up()
+        return advice
 
     return _launch(port, start)
 

@@ -142,6 +142,8 @@ PEOPLE = [
     case("GET /questions/{question}/", SEERS),
     case("POST /questions/{question}/", _ANSWERERS, answer="3"),
     case("POST /intents/{intent}/", OPERATORS, 409, action="check"),
+    case("GET /agents/{agent}/tools/", ACCOUNTS, 302),
+    case("POST /agents/{agent}/tools/", ADMINS, 404, action="read", tool="absent", version="1"),
     case("GET /intents/bulk/", ACCOUNTS, 302),
     case(
         "POST /intents/bulk/",

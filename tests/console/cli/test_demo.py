@@ -227,6 +227,15 @@ def test_a_scripted_model_holds_a_conversation(demo):
     assert len(demo.booked("messages", "1008")) == 1
 
 
+def test_the_shop_is_served_over_mcp(demo):
+    request = until(lambda: demo.api("approvals?agent=shop")["results"], "the sample call")[0]
+    assert (request["tool"], demo.booked("refunds", "3002")) == ("shop.refund_order", [])
+    demo.decide(request["task"], "approve")
+    demo.reaches(request["task"], "completed")
+    until(lambda: demo.booked("refunds", "3001"), "the smaller refund")
+    assert demo.booked("refunds", "3001") + demo.booked("refunds", "3002") == ["15.00", "120.00"]
+
+
 def test_the_admins_and_auditors_pages_have_something_on_them(demo):
     demo.run("user", "grant", "operator", "--role", "auditor")
 

@@ -104,13 +104,13 @@ def test_neither_a_read_nor_a_refused_call_is_moving_on(caller, target, order, p
     assert paid() == [1, 2]
 
 
-def test_a_result_that_was_given_long_ago_answers_no_repeat(caller, order, monkeypatch):
+def test_a_repeat_is_judged_by_when_it_was_asked(caller, order):
     done = Progress.of(caller.call("refund", order=order, amount=1).task.id)
-    who = repeats.Caller(caller.account.actor_id, None)
-    assert repeats.is_repeat(done, who, 600, None)
-    later = clock.now() + timedelta(seconds=601)
-    monkeypatch.setattr(clock, "now", lambda: later)
-    assert not repeats.is_repeat(done, who, 600, None)
+    who, then = repeats.Caller(caller.account.actor_id, None), clock.now()
+    assert not repeats.is_repeat(done, who, then + timedelta(seconds=601), 600, None)
+    caller.call("refund", order=order, amount=2)
+    assert repeats.is_repeat(done, who, then, 600, None)
+    assert not repeats.is_repeat(done, who, clock.now(), 600, None)
 
 
 def test_reads_are_always_fresh_and_their_errors_pass_through(caller, target, order):
@@ -206,6 +206,8 @@ def test_a_rejection_reaches_the_caller_and_a_repeat_asks_nobody(caller, gated, 
         assert answer.is_error and answer.status == "not_done" and answer.task.id == task.id
         assert "It was already replaced." in answer.text
     assert "Nobody was asked again" in answer.text and paid() == []
+    assert task.result()["outcome"] == "rejected"
+    assert descriptions.cases_of(COMMAND_LINE, [task.id])[task.id].stage == "not done"
 
 
 def test_the_person_behind_a_token_cannot_approve(served, gated, order):
@@ -260,6 +262,17 @@ def test_an_erased_call_is_still_not_repeated(caller, order, paid):
     erasure.erase(COMMAND_LINE, "Asked.", erasure.preview(COMMAND_LINE, task.id).digest, task.id)
     until(lambda: "erased" in caller.call("refund", order=order, amount=5).text, "the erasure")
     assert paid() == [5]
+
+
+@pytest.mark.slow
+def test_an_exported_call_verifies_offline(caller, commands, order, tmp_path):
+    for _ in range(2):
+        task = caller.call("refund", order=order, amount=5).task
+    task.result()
+    assert commands.run("export", tmp_path / "call.zip", "--task", task.id).returncode == 0
+    key = commands.run("key").stdout.strip()
+    verified = commands.run("verify", tmp_path / "call.zip", "--key", key)
+    assert verified.returncode == 0, verified.stdout
 
 
 def test_the_upstream_has_its_credential_and_nothing_else_does(served, caller):

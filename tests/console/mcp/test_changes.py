@@ -10,6 +10,7 @@ from ledger.access.actors import COMMAND_LINE
 from ledger.errors import Conflict, Forbidden
 from ledger.store import reading
 from tests.console.mcp.support import TOOLS, Served, shop_entry, start_worker
+from tests.support.signed_in import section, signed_in
 from tests.support.tasks import actor, approve
 from tests.support.waiting import until
 from workers.gateway import listing
@@ -70,6 +71,9 @@ def test_an_approval_does_not_carry_over_to_a_changed_tool(served, caller, gated
     assert [(c.name, c.aspects) for c in served.listings()[-1].changes] == [
         ("refund", ("description",))
     ]
+
+    changes = section(signed_in("viewer").get(f"/agents/{served.name}/"), "changes")
+    assert "refund: description" in changes and "Pay money back, twice." in changes
 
     amount = {"type": "integer", "maximum": 100}
     schema = {"type": "object", "properties": {"order": {"type": "string"}, "amount": amount}}
