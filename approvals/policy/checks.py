@@ -12,6 +12,7 @@ from django.contrib.auth.models import Group
 
 from approvals.policy import argument_kinds, parsing, wording
 from approvals.policy.rules import Policy, Rule, any_matches
+from ledger.access import passkeys, webauthn
 from ledger.access.actors import EVERY_AGENT, Actor, May, everyone
 from ledger.format.facts import Stage
 from ledger.models import Agent, Definition
@@ -46,7 +47,8 @@ def warnings(text: str, policy: Policy) -> list[str]:
         named += [(("rule", index, "agent"), "agent", name) for name in rule.agent]
         named += [(("rule", index, "tool"), "tool", name) for name in rule.tool]
         problems = [*_unfit_arguments(rule, published["tool"]), *_odd_texts(rule)]
-        for key, message in dict.fromkeys([*problems, *_unreachable_quorums(rule, people)]):
+        problems += [*_unreachable_quorums(rule, people), *_too_few_passkeys(rule, people)]
+        for key, message in dict.fromkeys(problems):
             found.append(parsing.at(text, ("rule", index, key), message))
     for path, kind, name in named:
         if name != "*" and not any(any_matches([name], known) for known in published[kind]):
@@ -111,13 +113,41 @@ def _unreachable_quorums(rule: Rule, people: Sequence[Actor]) -> Iterator[tuple[
     key = key if key in rule.model_fields_set else "groups"
     if rule.then != "ask" or stages == (Stage(quorum=1),):
         return  # It asks for no more than any approval does.
-    # An approver of one named agent is no help with another's calls.
+    for approvers, whose in _approvers_by_agent(rule, people):
+        for problem in _shortages(stages, approvers, whose):
+            yield key, f"rule {wording.name(rule.name)} {problem}"
+
+
+def _too_few_passkeys(rule: Rule, people: Sequence[Actor]) -> Iterator[tuple[str, str]]:
+    if not rule.signed:
+        return
+    needs = f"rule {wording.name(rule.name)} needs signed votes"
+    if fault := webauthn.address_fault():
+        yield "signed", f"{needs}, so its requests can never be decided. {fault}"
+        return
+    stages, holders = rule.gate.stages, passkeys.holders()
+    for approvers, whose in _approvers_by_agent(rule, people):
+        asked = [
+            person
+            for person in approvers
+            if any(not s.groups or person.groups & {*s.groups, *s.escalate_to} for s in stages)
+        ]
+        able = [person for person in asked if person.id in holders]
+        if any(_shortages(stages, able, whose)) and (len(able) < len(asked) or not asked):
+            yield (
+                "signed",
+                f"{needs}, but too few of those who may approve{whose} have a passkey: "
+                f"{len(able)} of {len(asked)}. A request will wait until more of them add one, "
+                "under Sign-in and tokens.",
+            )
+
+
+def _approvers_by_agent(rule: Rule, people: Sequence[Actor]) -> Iterator[tuple[list[Actor], str]]:
+    """An approver of one named agent is no help with another's calls, so each is counted apart."""
     scopes = [(name,) for name in rule.agent] if "*" not in "".join(rule.agent) else [rule.agent]
     for scope in scopes:
         approvers = [person for person in people if _approves_any(person, scope)]
-        whose = f" calls of {scope[0]}" if scopes[1:] else " its calls"
-        for problem in _shortages(stages, approvers, whose):
-            yield key, f"rule {wording.name(rule.name)} {problem}"
+        yield approvers, f" calls of {scope[0]}" if scopes[1:] else " its calls"
 
 
 def _approves_any(person: Actor, patterns: Sequence[str]) -> bool:

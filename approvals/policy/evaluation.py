@@ -100,8 +100,9 @@ def observe(
 
 
 def _strictest(answers: list[Decision]) -> Decision:
-    def strictness(answer: Decision) -> tuple[int, int]:
-        return _STRICTNESS[answer.ruling.effect], answer.gate.quorum if answer.gate else 0
+    def strictness(answer: Decision) -> tuple[int, int, bool]:
+        quorum, signed = (answer.gate.quorum, answer.gate.signed) if answer.gate else (0, False)
+        return _STRICTNESS[answer.ruling.effect], quorum, signed
 
     ruling = max(answers, key=strictness).ruling
     if ruling.effect != "ask":

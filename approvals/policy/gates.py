@@ -16,11 +16,14 @@ def combine(gates: Sequence[Gate], *, editor_counts: bool) -> Gate:
     for gate in sorted(gates, key=lambda gate: (-len(gate.stages), -gate.quorum, _is_open(gate))):
         stages = _extend(stages, gate.stages)
     expires = min((gate.expires for gate in gates if gate.expires), default=None)
-    return Gate(stages=tuple(stages), expires=expires, editor_counts=editor_counts)
+    signed = any(gate.signed for gate in gates)
+    return Gate(stages=tuple(stages), expires=expires, editor_counts=editor_counts, signed=signed)
 
 
 def satisfies(held: Gate, wanted: Gate) -> bool:
     """Whether approvers who passed `held` would have passed `wanted` too."""
+    if wanted.signed and not held.signed:
+        return False
     return _extend(list(held.stages), wanted.stages) == list(held.stages)
 
 

@@ -114,7 +114,7 @@ class Trip(TomlTable):
     window: Duration
 
 
-_ONLY_FOR_ASK = {"expires", "editor_counts", "stages", *StageSpec.model_fields}
+_ONLY_FOR_ASK = {"expires", "editor_counts", "signed", "stages", *StageSpec.model_fields}
 
 
 class Rule(StageSpec):
@@ -130,6 +130,7 @@ class Rule(StageSpec):
     stages: Annotated[tuple[StageSpec, ...], Field(min_length=1, max_length=20)] = ()
     expires: Duration | None = None
     editor_counts: Switch = False
+    signed: Switch = False
     observe: Switch = False
 
     @model_validator(mode="after")
@@ -159,7 +160,12 @@ class Rule(StageSpec):
     def gate(self) -> f.Gate:
         fields: Any = StageSpec.model_fields.keys()
         stages = (f.Stage(**stage.model_dump(include=fields)) for stage in self.stages or [self])
-        return f.Gate(stages=tuple(stages), expires=self.expires, editor_counts=self.editor_counts)
+        return f.Gate(
+            stages=tuple(stages),
+            expires=self.expires,
+            editor_counts=self.editor_counts,
+            signed=self.signed,
+        )
 
 
 class AgentLimit(TomlTable):

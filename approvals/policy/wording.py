@@ -53,6 +53,7 @@ def outcome(effect: Effect, gate: Gate | None) -> str:
         return effect
     terms = ["ask " + ", then ".join(stage(s) + _escalation(s) for s in gate.stages)]
     terms += [f"expires after {duration(gate.expires)}"] if gate.expires else []
+    terms += ["votes are signed with passkeys"] if gate.signed else []
     terms += ["an editor may approve"] if gate.editor_counts else []
     return "; ".join(terms)
 

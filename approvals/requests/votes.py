@@ -8,6 +8,7 @@ may an editor unless the policy allows it.
 A decision names the digest that the person was shown. It covers the tool, the arguments, the
 before-state and the revision, so a vote never counts for an action that changed after it was read.
 It names the stage too, so that a vote meant as a manager's never counts as that of finance.
+If the request is `signed`, every vote needs the voter's passkey, and `signature` is its answer.
 
 Every decision goes through `decide`, whose checks run inside `writer.append`. If two people vote at
 once, one commit finds that the chain has moved, and is checked again on the newer state. So a
@@ -21,8 +22,10 @@ from typing import Literal
 from uuid import UUID
 
 from approvals.policy import wording
-from approvals.requests import lifecycle
+from approvals.requests import lifecycle, signatures
+from ledger.access import passkeys
 from ledger.access.actors import Actor, May
+from ledger.access.webauthn import Answer
 from ledger.errors import Conflict, Forbidden, Invalid, Refusal
 from ledger.format import facts as f
 from ledger.format.events import Damaged, action_digest
@@ -31,11 +34,16 @@ from ledger.models import Approval
 from ledger.store import reading, row_checks, writer
 from ledger.store.draft import TaskDraft, text
 
-Kind = Literal["approve", "reject", "request_changes", "edit"]
+Kind = Literal[f.VoteKind, "edit"]
 
 
 def approve(
-    actor: Actor, approval: UUID, digest: str, reason: str = "", stage: int | None = None
+    actor: Actor,
+    approval: UUID,
+    digest: str,
+    reason: str = "",
+    stage: int | None = None,
+    signature: Answer | None = None,
 ) -> None:
     def vote(draft: TaskDraft, request: ApprovalState) -> None:
         # Pages show the request from its row, so check that the digest covers what they showed.
@@ -50,7 +58,7 @@ def approve(
                 f"This request has moved on to stage {request.stage}, and you could have meant an "
                 "earlier one. Give the stage that you are approving. Nothing was changed.",
             )
-        _cast(draft, actor, request, reason, "approve")
+        _cast(draft, actor, request, reason, "approve", signature)
         intent, reached = request.intent, request.stage
         if not draft.state.approvals[approval].stage_is_met:
             return
@@ -63,12 +71,17 @@ def approve(
 
 
 def reject(
-    actor: Actor, approval: UUID, digest: str, reason: str, stage: int | None = None
+    actor: Actor,
+    approval: UUID,
+    digest: str,
+    reason: str,
+    stage: int | None = None,
+    signature: Answer | None = None,
 ) -> None:
     def vote(draft: TaskDraft, request: ApprovalState) -> None:
         if not reason.strip():
             raise Invalid("reason_required", "Say why you reject it. The agent gets your reason.")
-        parts = _cast(draft, actor, request, reason, "reject")
+        parts = _cast(draft, actor, request, reason, "reject", signature)
         draft.add(f.ApprovalRejected(intent=request.intent, approval=request.id))
         draft.add(f.IntentRejected(intent=request.intent, why="vote", parts=parts))
 
@@ -76,18 +89,30 @@ def reject(
 
 
 def request_changes(
-    actor: Actor, approval: UUID, digest: str, reason: str, stage: int | None = None
+    actor: Actor,
+    approval: UUID,
+    digest: str,
+    reason: str,
+    stage: int | None = None,
+    signature: Answer | None = None,
 ) -> None:
     """Send the call back. The agent gets the comment, and may propose another."""
 
     def vote(draft: TaskDraft, request: ApprovalState) -> None:
         if not reason.strip():
             raise Invalid("reason_required", "Say what should change. The agent gets your comment.")
-        parts = _cast(draft, actor, request, reason, "request_changes")
+        parts = _cast(draft, actor, request, reason, "request_changes", signature)
         draft.add(f.ApprovalReturned(intent=request.intent, approval=request.id))
         draft.add(f.IntentRejected(intent=request.intent, why="changes", parts=parts))
 
     decide(actor, approval, digest, stage, "request_changes", vote)
+
+
+BY_KIND: dict[f.VoteKind, Callable[[Actor, UUID, str, str, int | None, Answer | None], None]] = {
+    "approve": approve,
+    "reject": reject,
+    "request_changes": request_changes,
+}
 
 
 def check_voter(actor: Actor, task: TaskState, approval: ApprovalState, *, approve: bool) -> None:
@@ -171,8 +196,17 @@ def _recording_refusal(actor: Actor, id: UUID, kind: Kind) -> Iterator[None]:
 
 
 def _cast(
-    draft: TaskDraft, actor: Actor, request: ApprovalState, reason: str, kind: Kind
+    draft: TaskDraft,
+    actor: Actor,
+    request: ApprovalState,
+    reason: str,
+    kind: f.VoteKind,
+    answer: Answer | None,
 ) -> dict[str, str]:
+    signature = None
+    if request.signed:
+        expected = signatures.challenge(request, request.stage, actor.id, kind)
+        signature = passkeys.require_signature(actor, expected, answer)
     vote = f.VoteCast(
         intent=request.intent,
         approval=request.id,
@@ -180,6 +214,7 @@ def _cast(
         changes=kind == "request_changes",
         stage=request.stage,
         group=next((group for group in request.audience if group in actor.groups), None),
+        signature=signature,
     )
     return draft.add(vote, reason=text(reason.strip())).facts.parts
 

@@ -23,6 +23,7 @@ from console.http.pages.forms import (
     select,
 )
 from ledger.access import encryption, totp
+from ledger.access.passkeys import LONGEST_LABEL
 from ledger.models import Account
 
 PENDING_SECRET = "pending_totp"
@@ -183,3 +184,7 @@ class TokensQuery(QueryForm):
 
 class RolesQuery(TokensQuery):
     at = TextField()
+
+
+class NewPasskeyForm(PageForm):
+    label = TextField("Name", "optional, such as Work phone", maxlength=LONGEST_LABEL)

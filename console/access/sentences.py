@@ -56,6 +56,11 @@ SENTENCES: Sentences = {
     f.TotpRemoved: Say("{who} removed the authenticator app of account {account}.", "warn", "lock"),
     f.RecoveryCodesRenewed: Say("{who} made new recovery codes.", icon="lock"),
     f.RecoveryCodeUsed: Say("{who} used a recovery code.", icon="lock"),
+    f.PasskeyEnrolled: if_set(
+        voucher=Say("{who} added a passkey, which another of theirs vouched for.", icon="lock"),
+        otherwise=Say("{who} added a passkey, which no other vouched for.", "warn", "lock"),
+    ),
+    f.PasskeyRemoved: Say("{who} removed a passkey of account {account}.", "warn", "lock"),
     f.SessionsEnded: Say("{who} ended every session of account {account}.", icon="lock"),
     f.SignedOut: Say("{who} signed out.", "quiet", "person"),
     f.CredentialsAdopted: Say("{who} bound the existing credentials to the ledger.", icon="lock"),

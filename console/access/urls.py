@@ -2,7 +2,7 @@ from allauth.account import views as allauth
 from django.urls import path
 
 from console.access import oidc
-from console.access.views import groups, overviews, people, security, sign_in
+from console.access.views import groups, overviews, passkeys, people, security, sign_in
 
 urlpatterns = [
     # Of allauth's pages only these are routed, so there is no sign-up and no mail.
@@ -21,6 +21,7 @@ urlpatterns = [
     path("setup/<str:token>/", sign_in.setup, name="setup"),
     path("security/", security.overview, name="account_security"),
     path("security/totp/", security.totp_setup, name="totp_setup"),
+    path("security/passkeys/", passkeys.overview, name="passkeys"),
     path("accounts/", people.index, name="accounts"),
     path("accounts/<uuid:id>/", people.detail, name="account"),
     path("groups/", groups.index, name="groups"),

@@ -35,6 +35,8 @@ class Vote(Output):
     stage: int
     at: datetime
     reason: Any
+    signed: bool
+    """Whether the voter's passkey signed it."""
     omitted: Omitted
 
 
@@ -74,6 +76,8 @@ class Approval(Output):
     """The groups whose approvers may decide at this stage. Empty means any approver."""
     barred: list[str]
     """The actors who may not approve it, whatever roles they hold."""
+    signed: bool
+    """Whether each vote needs the voter's passkey. Such a vote can be cast only in the console."""
     escalated: bool
     escalate_at: datetime | None
     votes: list[Vote]
@@ -192,7 +196,7 @@ def _present(actor: Actor, rows: Sequence[models.Approval], largest: int) -> lis
 
     def present_vote(task: UUID, vote: dict[str, Any]) -> Vote:
         shown = vote | fields(payloads, task, reason=vote["reason"])
-        return Vote(**shown, actor_name=names[vote["actor"]])
+        return Vote(**shown, actor_name=names[vote["actor"]], signed=bool(vote.get("signature")))
 
     def present(row: models.Approval) -> Approval:
         intent = intents.get(row.intent)

@@ -1,6 +1,6 @@
 """Timeline sentences for approval requests, and for the edits and rulings that renew them."""
 
-from console.timeline.sentences import Say, Sentences, by, each, if_set
+from console.timeline.sentences import By, Say, Sentences, by, each, if_set
 from ledger.format import facts as f
 
 VOIDS: dict[str | None, str] = {
@@ -10,13 +10,18 @@ VOIDS: dict[str | None, str] = {
     "restore": "the ledger was restored from a backup",
 }
 
+
+def _vote(how: str) -> Say | By:
+    return if_set(
+        approve=Say(f"{{who}} approved {{tool}}{how}.", "good", "person"),
+        changes=Say(f"{{who}} requested changes to {{tool}}{how}.", "warn", "person"),
+        otherwise=Say(f"{{who}} rejected {{tool}}{how}.", "bad", "person"),
+    )
+
+
 SENTENCES: Sentences = {
     f.ApprovalRequested: Say("{tool} was held for approval by {quorum}.", "warn", "clock"),
-    f.VoteCast: if_set(
-        approve=Say("{who} approved {tool}.", "good", "person"),
-        changes=Say("{who} requested changes to {tool}.", "warn", "person"),
-        otherwise=Say("{who} rejected {tool}.", "bad", "person"),
-    ),
+    f.VoteCast: if_set(signature=_vote(", and signed with a passkey"), otherwise=_vote("")),
     f.ApprovalGranted: Say("The request to approve {tool} was granted.", "quiet"),
     f.ApprovalRejected: Say("The request to approve {tool} was closed as rejected.", "quiet"),
     f.ApprovalReturned: Say("The request to approve {tool} was sent back.", "quiet"),

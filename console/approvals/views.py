@@ -8,14 +8,16 @@ from uuid import UUID
 from django.http import HttpResponse, HttpResponseRedirect
 from django.urls import reverse
 
-from approvals.requests import edits, inboxes, rounds, votes
+from approvals.requests import edits, inboxes, rounds, signatures, votes
 from approvals.requests.lifecycle import MAX_ARGUMENT_BYTES
 from console.approvals import outlook
 from console.approvals.forms import EditForm, VoteForm
 from console.http.pages import actors, attention, listing, values
+from console.http.pages import passkeys as browser
 from console.http.pages.page import Context, PageRequest, page_view, why_not
 from console.timeline import differences, history
 from counterfoil import codec
+from ledger.access import passkeys
 from ledger.access.actors import Actor, May
 from ledger.errors import Invalid
 from ledger.format import facts as f
@@ -28,11 +30,6 @@ _INBOX = (May.APPROVE, inboxes.inbox)
 _LIST = listing.Listing(
     Approval, "approvals/list.html", get_args(ApprovalStatus), "pending", _INBOX
 )
-_VOTES = {
-    "approve": votes.approve,
-    "reject": votes.reject,
-    "request_changes": votes.request_changes,
-}
 _RENEWALS = (f.EditProposed, f.EditRefused, f.IntentRevised, f.IntentRuled)
 
 
@@ -54,11 +51,13 @@ def detail(page: PageRequest, id: UUID) -> HttpResponse:
     if approval.is_live and status != "expired":
         ahead = outlook.of(page.actor, state.task, state.intents[row.intent], now)
     has_voted = any(vote.actor == page.actor.id for vote in approval.votes)
-    known = {
+    known: Context = {
         "status": status,
         "outlook": ahead,
         "next_request": attention.next_url(page, "approval", row) if has_voted else None,
     }
+    if approval.signed and status == "pending":
+        known |= _signing(page, approval)
     undecidable = attention.without_decider(page, [page.board.find("approval", str(id))])
     shown = (task.seq, row.votes, undecidable, known)
     return page.live(
@@ -85,10 +84,22 @@ def _decide(page: PageRequest, id: UUID, act: Callable[[], None]) -> HttpRespons
 
 
 def _vote(page: PageRequest, id: UUID) -> None:
-    if page.action not in _VOTES:
+    cast = next((cast for kind, cast in votes.BY_KIND.items() if kind == page.action), None)
+    if cast is None:
         raise Invalid("unknown_action", "Choose to approve, to request changes or to reject.")
-    form = page.read(VoteForm)
-    _VOTES[page.action](page.actor, id, form["digest"], form["reason"], form["stage"])
+    form, signature = page.read(VoteForm), browser.answer(page.request)
+    cast(page.actor, id, form["digest"], form["reason"], form["stage"], signature)
+
+
+def _signing(page: PageRequest, request: ApprovalState) -> Context:
+    """What each button has signed. It is in the page already, so that a vote takes one touch."""
+    voter = page.actor.id
+    keys = passkeys.usable(voter)
+    signs = {
+        kind: browser.to_sign(keys, signatures.challenge(request, request.stage, voter, kind))
+        for kind in votes.BY_KIND
+    }
+    return {"signs": signs if keys else None, "wrong_address": browser.wrong_address(page.request)}
 
 
 @page_view(form=True)

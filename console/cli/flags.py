@@ -252,6 +252,7 @@ command("user grant", "accounts.grant", "Give an account more roles.", ACCOUNT, 
 command("user deactivate", "accounts.deactivate", "End an account's sessions and tokens.", ACCOUNT)
 command("user reactivate", "accounts.reactivate", "Let an account sign in again.", ACCOUNT)
 command("user reset-totp", "accounts.reset_totp", "Remove an account's authenticator app.", ACCOUNT)
+command("user reset-passkeys", "accounts.reset_passkeys", "Remove an account's passkeys.", ACCOUNT)
 command("user link", "accounts.link", "Print a new link that sets a password.", ACCOUNT)
 command(
     "token add",

@@ -73,7 +73,7 @@ class Tour:
         """Start the shop. The worker must start later, to inherit the shop's address."""
         with address.listen(address.LOOPBACK, 0) as probe:
             port = probe.getsockname()[1]
-        self._shop_url = os.environ["DEMO_SHOP_URL"] = address.local_url(port)
+        self._shop_url = os.environ["DEMO_SHOP_URL"] = f"http://{address.LOOPBACK}:{port}"
         books = str(settings.HOME / "shop.sqlite3")
         self._launcher.start(ChildProcess("demo shop", "console.demo.shop", str(port), books))
         self._launcher.wait_until(lambda: address.answers(port, "/"))

@@ -134,6 +134,10 @@ SAMPLES = {
     "1010": _ticket("1010", _vote("supervisor", votes.reject, "It was signed for at the door.")),
     "1011": _ticket("1011"),
     "1012": _ticket("1012"),
+    "1013": _ticket(
+        "1013",
+        advice="Approvals: ticket 1013's refund needs a signed vote. Add a passkey, and sign.",
+    ),
     "1002-again": _ticket("1002"),
 }
 

@@ -36,7 +36,8 @@ def answers(port: int, path: str) -> bool:
 
 
 def local_url(port: int) -> str:
-    return f"http://{LOOPBACK}:{port}"
+    """It has a name, and not `LOOPBACK`, because browsers allow no passkey at an IP address."""
+    return f"http://localhost:{port}"
 
 
 def remember(port: int) -> None:

@@ -29,3 +29,5 @@ class Gate(Output):
     stages: list[ApprovalStage]
     expires: float | None
     editor_counts: bool
+    signed: bool
+    """Whether each vote needs the voter's passkey."""

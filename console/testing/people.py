@@ -6,7 +6,8 @@ from uuid import UUID
 from django.contrib.auth.models import Group
 
 from approvals import questions
-from approvals.requests import edits, votes
+from approvals.requests import edits, signatures, votes
+from console.testing.passkeys import SoftwarePasskey
 from ledger.access import accounts, groups
 from ledger.access.actors import COMMAND_LINE, Actor, actor_for
 from ledger.format import facts as f
@@ -32,28 +33,33 @@ def _person(by: str | None, audience: tuple[str, ...]) -> Actor:
     )
 
 
-def _voter(id: str, by: str | None) -> tuple[Actor, UUID, str]:
+def _vote(id: str, by: str | None, decision: f.VoteKind, reason: str = "") -> None:
     request = tables.APPROVALS.of(Approval.objects.get(id=id))
-    return _person(by, request.audience), request.id, request.digest
+    voter, signature = _person(by, request.audience), None
+    if request.signed:
+        challenge = signatures.challenge(request, request.stage, voter.id, decision)
+        signature = SoftwarePasskey().enrol(voter).sign(challenge)
+    votes.BY_KIND[decision](voter, request.id, request.digest, reason, request.stage, signature)
 
 
 def approve(id: str, by: str | None) -> None:
-    request = Approval.objects.filter(id=id)
-    votes.approve(*_voter(id, by), stage=request.get().stage)
-    while by is None and request.get().status == "pending":
-        votes.approve(*_voter(id, None), stage=request.get().stage)
+    _vote(id, by, "approve")
+    while by is None and Approval.objects.get(id=id).status == "pending":
+        _vote(id, None, "approve")
 
 
 def reject(id: str, by: str | None, reason: str) -> None:
-    votes.reject(*_voter(id, by), reason)
+    _vote(id, by, "reject", reason)
 
 
 def request_changes(id: str, by: str | None, comment: str) -> None:
-    votes.request_changes(*_voter(id, by), comment)
+    _vote(id, by, "request_changes", comment)
 
 
 def edit(id: str, by: str | None, changes: dict[str, Any]) -> None:
-    edits.propose(*_voter(id, by), changes, REASON)
+    request = tables.APPROVALS.of(Approval.objects.get(id=id))
+    editor = _person(by, request.audience)
+    edits.propose(editor, request.id, request.digest, changes, REASON)
 
 
 def answer(id: str, by: str | None, value: object) -> None:

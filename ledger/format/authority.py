@@ -1,7 +1,8 @@
 """Checks that a vote, a verdict or an erasure was allowed, using only the system chain's events.
 
 At run time, roles, legal holds and retention periods are enforced from tables. This check notices
-if those tables were edited, or if someone who has the keys bypassed them.
+if those tables were edited, or if someone who has the keys bypassed them. It also checks each
+signed vote against the passkeys that those events enrolled.
 """
 
 from collections import defaultdict
@@ -10,11 +11,11 @@ from datetime import UTC, datetime, timedelta
 from uuid import UUID
 
 from ledger.format import facts as f
-from ledger.format import roles
+from ledger.format import passkeys, roles
 from ledger.format.events import Damaged, Event
 from ledger.format.state import TaskState
 
-TYPES = f.types_with("roles", "retention")
+TYPES = (*f.types_with("roles", "retention"), *passkeys.TYPES)
 
 LEEWAY = timedelta(minutes=1)
 """A request that began just before a role was revoked or a hold was placed may commit after it."""
@@ -23,9 +24,13 @@ _NEVER = datetime(9000, 1, 1, tzinfo=UTC)
 
 
 class Authority:
-    """`events` must include all the system chain's events of `TYPES`, in order."""
+    """`events` must include all the system chain's events of `TYPES`, in order.
 
-    def __init__(self, events: Sequence[Event]) -> None:
+    An extract may lack some of them, so unless it is `complete`, only signatures are checked.
+    """
+
+    def __init__(self, events: Sequence[Event], *, complete: bool = True) -> None:
+        self._complete, self._passkeys = complete, passkeys.enrolled_by(events)
         self._roles: dict[str, list[roles.Tenure[roles.Holding]]] = defaultdict(list)
         self._groups: dict[str, list[roles.Tenure[roles.Membership]]] = defaultdict(list)
         for role in roles.tenures(events, roles.Access.holdings):
@@ -50,6 +55,15 @@ class Authority:
     def require(self, task: TaskState, event: Event) -> None:
         """Raise `Damaged` unless this event, which has the trait "privileged", was allowed."""
         facts, actor, at = event.facts, event.header.actor, event.header.at
+        if isinstance(facts, f.VoteCast) and facts.signature:
+            log, action = event.header.log, event.header.action or ""
+            signed = passkeys.vote_challenge(
+                log, facts.approval, action, facts.stage, actor, facts.kind
+            )
+            if fault := passkeys.vote_fault(self._passkeys, actor, at, facts.signature, signed):
+                raise Damaged(task.id, event.header.seq, "unauthorised", fault)
+        if not self._complete:
+            return
         if isinstance(facts, f.PartsErased):
             fault = self._hold_on(task, at) or self._no_basis(task, facts, at)
         elif isinstance(facts, f.VoteCast):

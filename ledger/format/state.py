@@ -253,6 +253,7 @@ class VoteState(Record):
     at: datetime
     reason: str | None
     stage: int
+    signature: f.Assertion | None = None
 
 
 class ApprovalState(_TaskRow):
@@ -278,6 +279,8 @@ class ApprovalState(_TaskRow):
     stage: Int32 = 1
     escalated: bool = False
     escalate_at: datetime | None = None
+    signed: bool = False
+    """Each vote needs the signature of the voter's passkey."""
 
     @property
     def current_stage(self) -> f.Stage:

@@ -12,6 +12,8 @@ from uuid import UUID
 from ledger.format import facts as f
 from ledger.format import roles
 from ledger.format.events import Event
+from ledger.format.passkeys import Keys
+from ledger.format.passkeys import apply as apply_to_passkeys
 from ledger.format.records import Record, replace
 from ledger.format.upstreams import UpstreamState, after_decision, after_listing
 
@@ -66,6 +68,7 @@ class SystemState:
     accounts: dict[UUID, AccountState] = field(default_factory=dict)
     tokens: dict[UUID, TokenState] = field(default_factory=dict)
     """The tokens that have not been revoked."""
+    passkeys: Keys = field(default_factory=dict)
     signed_out: dict[str, datetime] = field(default_factory=dict)
     """Sessions that were ended by their owners, each until it would have expired anyway."""
     last_admin_grant: int = 0
@@ -97,6 +100,8 @@ class SystemState:
                 self.accounts[facts.account] = AccountState(
                     name=texts.get("name"), identity=texts.get("identity"), bound=facts.bound
                 )
+            case f.PasskeyFacts():
+                apply_to_passkeys(self.passkeys, event)
             case f.AccountFacts() if facts.account in self.accounts:
                 self._apply_to_account(event, facts, texts)
             case f.CredentialsAdopted():

@@ -73,11 +73,10 @@ class Unattended:
 
         return self.write(fail, title)
 
-    def approval(self, title=None, summary=None, expires=None, **arguments):
+    def approval(self, title=None, summary=None, expires=None, signed=False, **arguments):
         def ask(draft):
-            id = _call(
-                draft, summary, arguments, gate=f.Gate(stages=(f.Stage(quorum=1),), expires=expires)
-            )
+            gate = f.Gate(stages=(f.Stage(quorum=1),), expires=expires, signed=signed)
+            id = _call(draft, summary, arguments, gate=gate)
             lifecycle.request(draft, draft.state.intents[id])
 
         return Approval.objects.get(task=self.write(ask, title).id)

@@ -17,7 +17,7 @@ from console.http.api.outputs import Output, absolute, created
 from console.http.api.pagination import Page, PageQuery
 from console.http.api.viewsets import ApiViewSet
 from ledger import models
-from ledger.access import accounts, grants, groups, passwords, totp
+from ledger.access import accounts, grants, groups, passkeys, passwords, totp
 from ledger.access.actors import Actor, May
 from ledger.errors import Invalid
 
@@ -30,6 +30,8 @@ class Account(Output):
     single_sign_on: bool
     totp: bool
     """Whether it has an authenticator app."""
+    can_sign: bool
+    """Whether it has a passkey with which to sign votes."""
     groups: list[str]
     grants: list[Grant]
     """Its own, without those of its groups."""
@@ -157,6 +159,16 @@ class AccountViewSet(ApiViewSet):
         totp.reset(self.actor, accounts.get(self.actor, id))
         return self.retrieve(request, id)
 
+    @extend_schema("reset_passkeys", responses=Account)
+    @action(["post"], detail=True, url_path="reset-passkeys")
+    def reset_passkeys(self, request: Request, id: UUID) -> Response:
+        """Remove an account's passkeys, and sign it out
+
+        Auditors see its next passkey as an exception, with who removed these.
+        """
+        passkeys.reset(self.actor, accounts.get(self.actor, id))
+        return self.retrieve(request, id)
+
 
 class SignInViewSet(ApiViewSet):
     @extend_schema("get_sign_in", responses=SignIn)
@@ -180,7 +192,7 @@ def account_output(actor: Actor, id: UUID) -> Account:
 
 def _accounts(rows: Sequence[models.Account]) -> list[Account]:
     prefetch_related_objects(rows, "groups")
-    protected = totp.enabled_among(rows)
+    protected, holders = totp.enabled_among(rows), passkeys.holders()
     return [
         Account.of(
             row,
@@ -188,6 +200,7 @@ def _accounts(rows: Sequence[models.Account]) -> list[Account]:
             status="active" if row.is_active else "deactivated",
             single_sign_on=bool(row.identity),
             totp=row.id in protected,
+            can_sign=row.actor_id in holders,
             groups=sorted(group.name for group in row.groups.all()),
             grants=held,
             last_sign_in_at=row.last_login,

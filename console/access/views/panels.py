@@ -7,7 +7,7 @@ from django.http import HttpRequest, HttpResponse
 
 from console.access import forms
 from console.http.pages.page import Context, Done, PageRequest
-from ledger.access import encryption, grants, groups, tokens, totp
+from ledger.access import encryption, grants, groups, passkeys, tokens, totp
 from ledger.access.transactions import chain_lock
 from ledger.errors import Invalid
 from ledger.format.plurals import counted
@@ -81,7 +81,7 @@ def change_membership(page: PageRequest, group: Group, account: Account) -> str:
 def credentials(
     page: PageRequest, account: Account, token_form: type[forms.NewTokenForm] = forms.NewTokenForm
 ) -> Context:
-    """The context for an account's tokens and app, and for any secret that is to be shown once."""
+    """The context for an account's credentials, and for any secret that is to be shown once."""
     secret: dict[str, str] = {}
     lifetimes = [(str(days), f"In {counted(days, 'day')}") for days in (7, 30, 90, 365)]
     lifetimes += [] if account.identity else [("never", "Never")]
@@ -93,6 +93,7 @@ def credentials(
         "secret": secret,
         "account": account,
         "has_totp": totp.is_enabled(account),
+        "passkeys": passkeys.labelled(account.actor_id),
         "tokens": tokens.visible(page.actor).filter(account=account),
         "token_form": page.form(
             token_form, "add_token", initial=usual, choices={"days": lifetimes}

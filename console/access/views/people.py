@@ -11,7 +11,7 @@ from console.access.views import panels
 from console.http.api.outputs import absolute
 from console.http.pages import listing
 from console.http.pages.page import Context, Done, PageRequest, page_view
-from ledger.access import accounts, grants, groups, passwords, tokens, totp
+from ledger.access import accounts, grants, groups, passkeys, passwords, tokens, totp
 from ledger.access.actors import May, actor_for
 from ledger.errors import Invalid
 from ledger.models import Account
@@ -87,6 +87,7 @@ def _seen(account: Account) -> Context:
         "grants": list(grants.grants_of(account)),
         "groups": list(account.groups.all()),
         "app": totp.is_enabled(account),
+        "passkeys": [key.fingerprint for key in passkeys.of(account.actor_id)],
     }
 
 
@@ -102,6 +103,9 @@ def _act(page: PageRequest, account: Account) -> str | None:
         case "reset_totp":
             totp.reset(actor, account)
             return f"{account} is signed out, and has no authenticator app now."
+        case "reset_passkeys":
+            passkeys.reset(actor, account)
+            return f"{account} is signed out, and has no passkey now."
         case "email":
             accounts.set_email(actor, account, page.read(forms.EmailForm)["email"])
             return f"The email address of {account} is saved."

@@ -3,7 +3,7 @@
 import sys
 
 from console.http import address
-from ledger.access import accounts, grants, groups, passwords, tokens, totp
+from ledger.access import accounts, grants, groups, passkeys, passwords, tokens, totp
 from ledger.access.actors import COMMAND_LINE
 from ledger.models import Account, Agent
 
@@ -36,6 +36,11 @@ def reactivate(name: str) -> None:
 def reset_totp(name: str) -> None:
     totp.reset(COMMAND_LINE, account := accounts.find(name))
     _say(f"{account} is signed out, and has no authenticator app now.")
+
+
+def reset_passkeys(name: str) -> None:
+    passkeys.reset(COMMAND_LINE, account := accounts.find(name))
+    _say(f"{account} is signed out, and has no passkey now.")
 
 
 def add_group(name: str, roles: list[str], agents: list[str]) -> None:

@@ -26,6 +26,7 @@ SAMPLES = {
     "1010": Order("180.00", "lost"),
     "1011": Order("38.00", "lost"),
     "1012": Order("95.00", "damaged"),
+    "1013": Order("640.00", "lost"),
 }
 
 

@@ -83,8 +83,8 @@ def check_all(
         except ValueError:
             found.add(Damaged(SYSTEM, None, "file", "a line names a chain that is not a UUID"))
             continue
-        if key == _SYSTEM and manifest.range:  # An extract may lack the events that allow things.
-            authority = Authority(chain.governing)
+        if key == _SYSTEM:
+            authority = Authority(chain.governing, complete=manifest.range is not None)
         if key >= ids.low:
             found.tasks += chain.state is not None
             found.events += chain.matches

@@ -9,12 +9,19 @@ from uuid import UUID
 from counterfoil import UnreadableValue
 from counterfoil.codec import escape, plain, render_line
 from ledger.format import facts as f
-from ledger.format import packing
+from ledger.format import packing, passkeys
 from ledger.format.bundle.chains import Chain
 from ledger.format.state import IntentState
 
 Kind = Literal[
-    "in doubt", "settled by hand", "conflicting", "failed its check", "erased", "restored", "silent"
+    "in doubt",
+    "settled by hand",
+    "conflicting",
+    "failed its check",
+    "erased",
+    "restored",
+    "silent",
+    "unvouched passkey",
 ]
 
 
@@ -65,6 +72,12 @@ def irregularities(chain: Chain) -> Iterator[Irregularity]:
             period = f"{event.facts.since:%Y-%m-%d %H:%M} to {event.facts.until:%Y-%m-%d %H:%M} UTC"
             found = f"The database was restored or promoted, and may lack events from {period}"
             yield Irregularity("restored", found)
+    # Whenever it was enrolled, since the signed votes of any later period rest on it.
+    if keys := passkeys.unvouched(passkeys.enrolled_by(chain.governing)):
+        known = names(chain)
+        for key in keys:
+            detail = passkeys.describe_unvouched(key, lambda actor: known.get(actor, actor))
+            yield Irregularity("unvouched passkey", detail)
     for since, until in chain.silences:
         period = f"from {since:%Y-%m-%d %H:%M} to {until:%Y-%m-%d %H:%M} UTC"
         yield Irregularity("silent", f"The log has no hourly heartbeat {period}")

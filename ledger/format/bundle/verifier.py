@@ -8,7 +8,8 @@ Trust flows from that key in steps. A "match" is an event in the export's scope.
 3. Each header commits to its facts, and the facts to their parts. Every match must have both,
    unless a sealed erasure covers the part (`chains`).
 4. Each task goes through the same fold that guards writes, so an attempt without its approval is
-   damage. With a range, votes and other decisions are also checked against the roles of the time.
+   damage. A signed vote is checked against its voter's passkeys. With a range, votes and other
+   decisions are also checked against the roles of the time.
 5. Each file is the one that the manifest lists. This comes late, since steps 2 to 4 can say which
    event was changed, and not only which file.
 6. If the auditor kept an earlier checkpoint, this one extends it. Only this step can catch a
@@ -60,6 +61,7 @@ class Conclusion:
     at: Checkpoint
     found: Findings = field(default_factory=Findings)
     calls: int = 0
+    signed_votes: int = 0
     counts: Counter[effects.Kind] = field(default_factory=Counter)
     irregularities: list[effects.Irregularity] = field(default_factory=list)
     last_at: datetime | None = None
@@ -72,6 +74,9 @@ class Conclusion:
 
     def add(self, chain: chains.Chain) -> None:
         self.calls += len(chain.intents)
+        for request in chain.state.approvals.values() if chain.state else ():
+            if request.intent in chain.intents:
+                self.signed_votes += sum(vote.signature is not None for vote in request.votes)
         if chain.id == SYSTEM:
             self.policies = sum(isinstance(e.facts, PolicyApplied) for e in chain.governing)
         if (needed := max(chain.policies.values(), default=0)) > self.latest_policy[0]:
@@ -84,6 +89,7 @@ class Conclusion:
     def include(self, later: "Conclusion") -> None:
         self.found.include(later.found)
         self.calls += later.calls
+        self.signed_votes += later.signed_votes
         self.counts += later.counts
         self.irregularities = (self.irregularities + later.irregularities)[:MOST_KEPT]
         if later.latest_policy[0] > self.latest_policy[0]:
@@ -91,7 +97,9 @@ class Conclusion:
 
     @property
     def totals(self) -> str:
-        return f"Tasks: {self.found.tasks:,}. Events: {self.found.events:,}. Calls: {self.calls:,}."
+        found = self.found
+        signed = f" Votes signed with passkeys: {self.signed_votes:,}." if self.signed_votes else ""
+        return f"Tasks: {found.tasks:,}. Events: {found.events:,}. Calls: {self.calls:,}.{signed}"
 
     @property
     def completeness(self) -> str:

@@ -21,6 +21,7 @@ from ledger.format.facts.gateway import *
 from ledger.format.facts.intents import *
 from ledger.format.facts.messaging import *
 from ledger.format.facts.notifications import *
+from ledger.format.facts.passkeys import *
 from ledger.format.facts.schedules import *
 from ledger.format.facts.sealing import *
 from ledger.format.facts.system import *

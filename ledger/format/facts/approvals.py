@@ -5,6 +5,9 @@ from typing import Literal
 from uuid import UUID
 
 from ledger.format.facts.intents import IntentFacts
+from ledger.format.facts.passkeys import Assertion
+
+VoteKind = Literal["approve", "reject", "request_changes"]
 
 
 class ApprovalFacts(IntentFacts):
@@ -26,6 +29,11 @@ class VoteCast(ApprovalFacts, type="vote.cast", traits={"privileged"}):
     stage: int
     group: str | None = None
     changes: bool = False
+    signature: Assertion | None = None
+
+    @property
+    def kind(self) -> VoteKind:
+        return "approve" if self.approve else "request_changes" if self.changes else "reject"
 
 
 class ApprovalAdvanced(ApprovalFacts, type="approval.advanced"):

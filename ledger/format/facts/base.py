@@ -146,11 +146,15 @@ class Stage(StrictRecord):
 
 
 class Gate(StrictRecord):
-    """What it takes to approve an intent: every stage in order, with one vote for each person."""
+    """What it takes to approve an intent: every stage in order, with one vote for each person.
+
+    With `signed`, each vote needs the signature of the voter's passkey.
+    """
 
     stages: tuple[Stage, ...]
     expires: float | None = None
     editor_counts: bool = False
+    signed: bool = False
 
     @property
     def quorum(self) -> int:

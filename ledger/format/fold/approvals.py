@@ -59,6 +59,7 @@ def _request(
         ruling=intent.ruling,
         quorum=facts.quorum,
         stages=intent.gate.stages,
+        signed=intent.gate.signed,
         barred=tuple(dict.fromkeys((*state.task.requesters, *editors))),
         expires_at=facts.expires_at,
         created_at=now,
@@ -97,5 +98,13 @@ def _vote(approval: ApprovalState, event: Event, facts: f.VoteCast) -> VoteState
     expect(facts.stage == approval.stage, "that stage is not open")
     expect(not approval.audience or facts.group in approval.audience, "they had no say")
     expect(approval.expires_at is None or now < approval.expires_at, "the request had expired")
-    reason = facts.parts.get("reason")
-    return VoteState(actor=voter, approve=facts.approve, at=now, reason=reason, stage=facts.stage)
+    # Checking the signature takes the system chain's keys: see `ledger.format.passkeys`.
+    expect(facts.signature or not approval.signed, "it needs a passkey's signature, and has none")
+    return VoteState(
+        actor=voter,
+        approve=facts.approve,
+        at=now,
+        reason=facts.parts.get("reason"),
+        stage=facts.stage,
+        signature=facts.signature,
+    )

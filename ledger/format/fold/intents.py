@@ -106,6 +106,9 @@ def _reconsider(
     earlier = state.approval_of(intent)
     expect(not (earlier and earlier.is_live), "its approval was not voided")
     intent = intent.unscheduled(approval=None)
+    if isinstance(facts, f.IntentRuled | f.IntentRevised) and intent.gate and intent.gate.signed:
+        still_signed = facts.gate and facts.gate.signed
+        expect(still_signed or facts.ruling.effect == "deny", "it drops the need for signed votes")
     if isinstance(facts, f.IntentRuled):
         return replace(intent, ruling=facts.ruling, gate=facts.gate)
     if isinstance(facts, f.EditProposed):

@@ -37,7 +37,7 @@ def greet(name: str) -> str:
 class Site(Commands):
     def __init__(self, folder, **env):
         self.folder, self.home, self.port = folder, folder / "home", free_port()
-        self.url = f"http://127.0.0.1:{self.port}"
+        self.url = f"http://localhost:{self.port}"
         self.token = None
         super().__init__(COUNTERFOIL_HOME=self.home, **env)
         (folder / "agents.py").write_text(AGENTS)

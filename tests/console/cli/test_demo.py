@@ -35,7 +35,7 @@ class Demo(Site):
         if not self.token:
             self.sign_in()
         oldest_first = reversed(self.api("tasks?agent=support")["results"])
-        tickets = [*FIRST_TICKETS, "1009", "1010", "1011", "1012", "1002 again"]
+        tickets = [*FIRST_TICKETS, "1009", "1010", "1011", "1012", "1013", "1002 again"]
         self.tasks = dict(zip(tickets, [task["id"] for task in oldest_first], strict=True))
 
     def booked(self, book, ticket):
@@ -112,6 +112,15 @@ def test_the_approved_refund_loses_its_worker_and_pays_once(demo):
     assert not all(map(is_running, children))
     assert demo.booked("refunds", "1007") == ["250.00"]
     assert demo.api(f"intents/{request['intent']}")["verification"] == "passed"
+
+
+def test_the_largest_refund_needs_a_signed_vote(demo):
+    assert "ticket 1013's refund needs a signed vote" in demo.greeting
+    request = demo.only("approvals", "pending", demo.tasks["1013"])
+    assert (request["signed"], request["ruling"]["rule"]) == (True, "signed-refund")
+    with pytest.raises(AssertionError, match="passkey_required"):
+        demo.decide(demo.tasks["1013"], "approve")
+    assert demo.booked("refunds", "1013") == []
 
 
 def test_the_message_in_doubt_is_in_the_books_and_a_verdict_finishes_it(demo):

@@ -28,7 +28,9 @@ def apply_edit(draft: TaskDraft, call: ToolCall, intent: IntentState, new: Prepa
     assert decision.gate
     # The rule that set the expiry may not match the new arguments, but an edit must not lift it.
     expires = min(filter(None, (intent.gate.expires, decision.gate.expires)), default=None)
-    decision = Decision(decision.ruling, replace(decision.gate, expires=expires))
+    # Nor may it lift the need for signed votes, or a token could edit its way out of that.
+    signed = intent.gate.signed or decision.gate.signed
+    decision = Decision(decision.ruling, replace(decision.gate, expires=expires, signed=signed))
     _revise(draft, call, intent, new, "edit", decision, key)
 
 

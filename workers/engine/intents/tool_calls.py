@@ -12,7 +12,7 @@ from uuid import UUID
 from approvals.limits import rates
 from approvals.policy import caps, controls
 from approvals.policy.evaluation import Decision
-from approvals.requests import lifecycle
+from approvals.requests import lifecycle, signatures
 from approvals.stops import emergency
 from counterfoil.protocol import Assignment, Prepared, Run, ToolCall
 from ledger.format import facts as f
@@ -224,6 +224,8 @@ def _throttle(draft: TaskDraft, call: ToolCall, intent: IntentState) -> f.Wait |
 
 def _start(draft: TaskDraft, call: ToolCall, intent: IntentState, arguments: bytes) -> Run | None:
     assert draft.state.task.worker
+    if (request := draft.state.approval_of(intent)) and request.signed:
+        signatures.require_valid(request)
     idempotent_until = None
     if call.idempotent_for is not None:
         # The key lasts from the first real attempt. One that a restore put in doubt sent nothing.

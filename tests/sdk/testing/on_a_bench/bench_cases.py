@@ -131,6 +131,14 @@ def test_a_real_doubt_is_left_to_the_test():
     assert task.result() == "re_1"
 
 
+def test_a_tests_people_sign_where_a_rule_asks_for_that():
+    bench = Bench(policy='[[rule]]\nname = "all"\nthen = "ask"\nquorum = 2\nsigned = true')
+    task = bench.start(payer, how="pay")
+    bench.edit({"amount": Decimal("4.50")})
+    bench.approve()
+    assert task.result() == Decimal("4.50")
+
+
 def test_votes_edits_policy_and_expiry():
     rule = '[[rule]]\nname = "all"\nthen = "ask"\ngroups = "finance"\nexpires = "2d"'
     bench = Bench(policy=rule)
