@@ -18,12 +18,15 @@ from ledger.errors import Invalid
 T = TypeVar("T", bound=Output)
 
 
-class Page(Output, Generic[T]):
+class PageBase(Output):
+    next: str | None = Field(description="The absolute URL of the next page, or null on the last.")
+
+
+class Page(PageBase, Generic[T]):
     # pydantic would search the whole stack for each Page[T]'s source, for 0.1 s apiece.
     model_config = ConfigDict(use_attribute_docstrings=False)
 
     results: list[T]
-    next: str | None = Field(description="The absolute URL of the next page, or null on the last.")
 
     @classmethod
     def model_parametrized_name(cls, params: tuple[Any, ...]) -> str:

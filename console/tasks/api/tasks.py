@@ -13,7 +13,7 @@ from rest_framework.response import Response
 from console.http.api import filters
 from console.http.api.inputs import Body, FreeText, Parameters, Reason
 from console.http.api.outputs import BulkItemResult, Output, component, created
-from console.http.api.pagination import Page, PageQuery, page
+from console.http.api.pagination import Page, PageBase, PageQuery, page
 from console.http.api.viewsets import ApiViewSet
 from console.tasks.api.shapes import Task, TaskDetail, detail, summaries
 from ledger.access.actors import Actor
@@ -76,7 +76,8 @@ class TaskListQuery(PageQuery, TaskQuery):
     pass
 
 
-class TaskPage(Page[Task]):
+class TaskPage(PageBase):
+    results: list[Task]
     index_behind: bool = Field(
         description="Whether more tasks may match `q`, but are not indexed yet. Ask again shortly."
     )

@@ -226,7 +226,7 @@ def test_an_added_app_does_not_meet_the_requirement(member):
     client = sign_in(member)
     totp.require(COMMAND_LINE, True)
     tamper("UPDATE mfa_authenticator SET user_id = %s WHERE user_id = %s", member.id, other.id)
-    assert client.get("/tasks/")["Location"] == "/security/totp/"
+    assert client.get("/tasks/")["Location"] == "/security/totp/?next=/tasks/"
 
 
 @pytest.mark.parametrize("how", ["used", "renewed"])
