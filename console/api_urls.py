@@ -17,6 +17,7 @@ from console.questions import api as questions
 from console.reference import api as reference
 from console.remote import api as remote
 from console.schedules import api as schedules
+from console.statements import api as statements
 from console.tasks import api as tasks
 
 urlpatterns = [
@@ -32,6 +33,7 @@ urlpatterns = [
     *health.router.urls,
     *access.router.urls,
     *audit.router.urls,
+    *statements.router.urls,
     *erasure.router.urls,
     *notifications.router.urls,
     *reference.router.urls,

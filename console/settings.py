@@ -116,6 +116,7 @@ TEMPLATES = [
             "builtins": [
                 "console.http.pages.tags",
                 "console.calls.sentences",
+                "console.statements.sentences",
                 "console.tasks.sentences",
                 "django.templatetags.static",
             ],

@@ -19,12 +19,13 @@ from console.policy.sentences import SENTENCES as POLICY
 from console.questions.sentences import SENTENCES as QUESTIONS
 from console.reference import views as reference
 from console.schedules.sentences import SENTENCES as SCHEDULES
+from console.statements.sentences import SENTENCES as STATEMENTS
 from console.tasks.sentences import SENTENCES as TASKS
 from console.timeline.sentences import SENTENCES
 from workers.attention.faults import RECEIVERS
 
 SENTENCES.update(ACCESS | APPROVALS | ATTENTION | AUDIT | CALLS | ERASURE | FLEET | NOTIFICATIONS)
-SENTENCES.update(MCP | POLICY | QUESTIONS | SCHEDULES | TASKS)
+SENTENCES.update(MCP | POLICY | QUESTIONS | SCHEDULES | STATEMENTS | TASKS)
 RECEIVERS.extend([notifications.failing_receivers, copies.failing_receivers])
 
 urlpatterns = [
@@ -42,6 +43,7 @@ urlpatterns = [
     path("", include("console.policy.urls")),
     path("", include("console.questions.urls")),
     path("", include("console.schedules.urls")),
+    path("", include("console.statements.urls")),
     path("", include("console.tasks.urls")),
     path("fields/reading/", fields.reading, name="field_reading"),
     path("reference/", reference.show, name="reference"),

@@ -33,6 +33,7 @@ _LABELS: dict[Kind, str] = {
     "conflict": "Conflicts",
     "verification": "Failed checks",
     "compensation": "Not undone",
+    "difference": "Differences",
     "blocked": "Blocked",
     "failed": "Failed",
     "partial": "Partly done",
@@ -61,9 +62,15 @@ def home(page: PageRequest) -> HttpResponse:
     counts = page.my_counts | page.board.counts(*_SECTIONS[1:])
     sections: list[Context] = []
     listed: list[Item] = []
+    folded_away: dict[Section, int] = {}
     for section in [main] if asked else _SECTIONS:
         limit = PAGE if section == main else GLIMPSE
         kinds = [k for s, k in counts if s == section and kind in (None, k)]
+        # One statement can bring thousands, which would bury everything else. They have a tab.
+        folded = 0 if kind else counts.get((section, "difference"), 0)
+        if folded > GLIMPSE:
+            kinds.remove("difference")
+            folded_away[section] = folded
         found = page.board.oldest(section, kinds, limit + 1, asked.get("after"))
         listed += found[:limit]
         cursor = found[limit - 1].cursor if len(found) > limit else None
@@ -82,6 +89,7 @@ def home(page: PageRequest) -> HttpResponse:
             "rest": sections[1:],
             "lacks_decider": any(entry.has_no_decider for entry in entries),
             "asked": asked,
+            "folded_away": folded_away,
             "kinds": [(k, _LABELS[k], count) for (s, k), count in counts.items() if s == main],
             "choosing": kind and len(entries) > 1 and any(entry.can_close for entry in entries),
             "form": page.form(CloseManyForm),

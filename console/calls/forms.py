@@ -19,6 +19,7 @@ from console.http.pages.forms import (
 from console.http.pages.listing import ListQuery
 from console.http.pages.schema_forms import SchemaForm
 from console.http.pages.schema_forms.building import MOST_CONTROLS
+from console.http.pages.schema_forms.fields import ABSENT
 from ledger.format.facts import Verdict
 from ledger.format.state import IntentState, State
 from ledger.models import Definition, Intent
@@ -31,6 +32,10 @@ class CallListQuery(ListQuery):
 
 class AcknowledgeForm(PageForm):
     reason = reason_field(label="What you did")
+
+
+class ReversalForm(PageForm):
+    reason = reason_field("how you know; kept in the ledger")
 
 
 class VerdictForm(PageForm):
@@ -103,13 +108,17 @@ class BulkVerdictForm(PageForm):
             raise forms.ValidationError("The form names no call. Choose them again.") from None
 
 
-def result_forms(data: QueryDict, calls: Mapping[str, Intent]) -> dict[str, SchemaForm]:
+def result_forms(
+    data: QueryDict, calls: Mapping[str, Intent], value: object = ABSENT
+) -> dict[str, SchemaForm]:
     """Make a form, under each name, for the call's result. A tool that returns nothing has none."""
     tools = Definition.objects.filter(version__in={call.version for call in calls.values()})
     schemas = {tool.version: tool.document["result"] for tool in tools}
     share = MOST_CONTROLS // max(len(calls), 1)
     return {
-        name: SchemaForm(schemas.get(call.version, {}), data, name, most_controls=share)
+        name: SchemaForm(
+            schemas.get(call.version, {}), data, name, value=value, most_controls=share
+        )
         for name, call in calls.items()
         if schemas.get(call.version) != {"type": "null"}
     }

@@ -16,11 +16,11 @@ from console.calls.forms import (
     AcknowledgeForm,
     BulkVerdictForm,
     CallListQuery,
+    ReversalForm,
     VerdictForm,
     result_forms,
 )
 from console.http.pages import actors, attention, listing, values
-from console.http.pages.forms import ReasonForm
 from console.http.pages.page import Context, Done, PageRequest, page_view, why_not
 from console.http.pages.schema_forms import SchemaForm
 from console.timeline import history
@@ -93,8 +93,8 @@ def _act(page: PageRequest, row: Intent, result: SchemaForm | None) -> Done | No
         actions.acknowledge(actor, id, page.read(AcknowledgeForm)["reason"])
         return Done(f"You closed {call}.", here)
     if page.action == "reverse":
-        actions.reverse(actor, id, page.read(ReasonForm)["reason"])
-        return Done("You recorded that it was reversed.", here)
+        actions.reverse(actor, id, page.read(ReversalForm)["reason"])
+        return Done(f"You recorded that {call} was reversed.", here)
     if page.action == "check":
         actions.check_again(actor, id)
         return Done(f"A worker will ask the target about {call}. Its answer appears here.", here)
@@ -145,6 +145,7 @@ def _describe(page: PageRequest, task: Task, row: Intent, state: State) -> Conte
         "acknowledge_form": page.form(AcknowledgeForm, "acknowledge", auto_id="remedy-%s"),
         "seen": attention.faults_of(row),
         "can_check": not why_not(lambda: reconciling.check_readable(intent)),
+        "reversal_form": page.form(ReversalForm, "reverse", auto_id="reversal-%s"),
         "can_reverse": not why_not(lambda: reversing.check_reversible(state, intent)),
         "case": descriptions.cases_of(actor, [task.id]).get(task.id),
     }

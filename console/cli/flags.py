@@ -336,6 +336,31 @@ command(
 
 # A provider's books
 
+
+def column_pair(name: str, example: str, **options: Any) -> Flag:
+    return flag(name, "COLUMN=FIELD", f"as in {example}", **options)
+
+
+command(
+    "match",
+    "books.match",
+    "Match a provider's statement. Exit 0 if all agree, 1 if not, 2 if it cannot be read.",
+    flag("file", "FILE", "the statement, as CSV or xlsx"),
+    flag("--tool", help="the tool whose calls it should show", required=True),
+    column_pair("--reference", "source_id=result.id, or memo=call.key", required=True),
+    column_pair("--amount", "gross=amount", required=True),
+    flag("--since", "DAY", "the first day, in UTC, or a time with its offset", default=""),
+    flag("--until", "DAY", "the last day, or the time just after it", default=""),
+    flag(
+        "--scale", "N", "100 if only the tool counts in cents, 0.01 if only the file", default="1"
+    ),
+    column_pair("--currency", "currency=currency", default=""),
+    repeated("--where", "COLUMN=VALUE", "only these rows, or with != all others; may repeat"),
+    flag("--date", "COLUMN", "leave out rows with no call that are outside the period", default=""),
+    flag("--decimal-mark", "MARK", "if the amounts do not show it", choices=[".", ","], default=""),
+    flag("--sheet", "NAME", "if several sheets have the columns", default=""),
+    switch("--json", "print every reference, as JSON", dest="as_json"),
+)
 command(
     "reverse",
     "books.reverse",

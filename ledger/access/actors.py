@@ -34,6 +34,7 @@ class May(Enum):
     OPERATE = "pause, resume, cancel, kill or fork tasks", ("operator", "admin")
     SCHEDULE = "manage schedules", ("operator", "admin")
     RECONCILE = "reconcile calls", ("operator", "admin")
+    MATCH = "match statements and explain differences", ("operator", "auditor", "admin")
     STOP = "use the emergency stop", ("operator", "admin")
     SEE_POLICY = "see the policy", ("auditor", "admin")
     SEE_ROLES = "see who holds which role", ("auditor", "admin")

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 from uuid import UUID
 
-from ledger.erasure import passed_values
+from ledger.erasure import passed_values, statement_rows
 from ledger.format import facts as f
 from ledger.format import packing
 from ledger.format.events import SYSTEM, Event
@@ -30,6 +30,7 @@ Why = Literal[
     "inherited",
     "repeat",
     "passed",
+    "statement",
 ]
 WORDS: dict[Why, str] = {
     "asked": "asked for",
@@ -43,6 +44,7 @@ WORDS: dict[Why, str] = {
     "inherited": "it is a fork that inherited a copy",
     "repeat": "it got the result of an erased task's call, which it would have repeated",
     "passed": "it names the subject, or has a value that was passed on unchanged",
+    "statement": "it has a statement's row about an erased call, or names the subject",
 }
 
 _CARRIERS = f.types_with("copies")
@@ -82,6 +84,9 @@ def trace(
     for task in Task.objects.filter(id__in=passed).order_by("created_at", "id"):
         copy = partial.setdefault(task.id, Copy(task, "passed"))
         copy.parts = (copy.parts or set()) | passed[task.id]
+    stated = statement_rows.about(whole.keys(), subject)
+    for task in Task.objects.filter(id__in=stated.keys() - whole.keys()).order_by("created_at"):
+        partial[task.id] = Copy(task, "statement", stated[task.id])
     return [*whole.values(), *(copy for copy in partial.values() if copy.parts)]
 
 

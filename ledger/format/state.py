@@ -344,6 +344,29 @@ class MemoryState(_TaskRow):
     value: str
 
 
+class DifferenceState(_TaskRow):
+    """One reference about which a statement and the ledger disagree. Its task is the match."""
+
+    agent: str
+    tool: str
+    number: int
+    """Its place among the differences of its event."""
+    kind: f.DifferenceKind
+    why: f.Discrepancy
+    fingerprint: str
+    at: datetime
+    """When the call was sent, or else the row's day, or else the end of the match's period."""
+    calls: tuple[UUID, ...]
+    entry: str | None
+    repeats: UUID | None
+    created_at: datetime
+    open: bool
+    """Nobody has explained it. A repeat is never open, since the first one stands for it."""
+    explanation: str | None = None
+    explained_by: str | None = None
+    explained_at: datetime | None = None
+
+
 @dataclass(slots=True)
 class State:
     task: TaskState
@@ -352,6 +375,7 @@ class State:
     questions: MutableMapping[UUID, QuestionState] = field(default_factory=dict)
     signals: MutableMapping[UUID, SignalState] = field(default_factory=dict)
     memories: MutableMapping[UUID, MemoryState] = field(default_factory=dict)
+    differences: MutableMapping[UUID, DifferenceState] = field(default_factory=dict)
 
     @property
     def link(self) -> ChainEnd:
@@ -360,7 +384,14 @@ class State:
     @property
     def rows(self) -> tuple[MutableMapping[UUID, Any], ...]:
         """Every field except `task`, in order."""
-        return self.intents, self.approvals, self.questions, self.signals, self.memories
+        return (
+            self.intents,
+            self.approvals,
+            self.questions,
+            self.signals,
+            self.memories,
+            self.differences,
+        )
 
     def open_intents(self) -> list[IntentState]:
         return sorted((i for i in self.intents.values() if i.is_open), key=lambda i: i.seq)

@@ -218,6 +218,21 @@ class Memory(StateRow):
         indexes = [models.Index(name="memory_of_task", fields=["task", "seq"])]
 
 
+@columns_of(state.DifferenceState)
+class Difference(StateRow):
+    class Meta:
+        indexes = [
+            models.Index(name="difference_of_task", fields=["task", "seq", "number"]),
+            models.Index(
+                name="difference_open", fields=["created_at", "id"], condition=Q(open=True)
+            ),
+            models.Index(name="difference_in_period", fields=["at"], condition=Q(open=True)),
+            models.Index(
+                name="difference_first", fields=["fingerprint"], condition=Q(repeats=None)
+            ),
+        ]
+
+
 class Snapshot(models.Model):
     """See `ledger.store.snapshots`."""
 

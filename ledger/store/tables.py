@@ -12,7 +12,7 @@ from ledger.format import state as s
 from ledger.format.events import Damaged, leaf_hash
 from ledger.format.records import Malformed, Record, encode, reader, replace
 from ledger.format.state import OPEN_INTENT, State
-from ledger.models import Approval, Intent, Memory, Question, Signal, Task
+from ledger.models import Approval, Difference, Intent, Memory, Question, Signal, Task
 from ledger.store.database import query, stream
 
 S = TypeVar("S", bound=Record)
@@ -51,8 +51,9 @@ APPROVALS = StateTable(Approval, s.ApprovalState)
 QUESTIONS = StateTable(Question, s.QuestionState)
 SIGNALS = StateTable(Signal, s.SignalState)
 MEMORIES = StateTable(Memory, s.MemoryState)
+DIFFERENCES = StateTable(Difference, s.DifferenceState)
 
-ROWS: tuple[StateTable[Any], ...] = (INTENTS, APPROVALS, QUESTIONS, SIGNALS, MEMORIES)
+ROWS: tuple[StateTable[Any], ...] = (INTENTS, APPROVALS, QUESTIONS, SIGNALS, MEMORIES, DIFFERENCES)
 """The tables of `State.rows`, in that order. Each has the columns `id`, `task` and `seq`."""
 ALL: tuple[StateTable[Any], ...] = (TASKS, *ROWS)
 

@@ -14,8 +14,11 @@ from counterfoil.protocol.messages import LeaseRelease, RemoteClaim
 from ledger import jobs
 from ledger.access import groups, tokens
 from ledger.access.actors import COMMAND_LINE
+from ledger.models import Difference
 from ledger.sealing import sealer
+from ledger.statements import differences
 from tests.console.notifications.servers import Receiver
+from tests.support.books import Books
 from tests.support.tasks import account, actor
 from tests.support.unattended import put_question
 from tests.support.waiting import unique
@@ -42,6 +45,8 @@ def scene(shop, target):
     claims.release(service, remote.task, LeaseRelease(holder=holder))
     leap_days = managing.ScheduleChoices("0 0 29 2 *", "UTC", input={"order": PAYLOAD})
     schedule = managing.add(COMMAND_LINE, shop.agent, unique("leap"), leap_days)
+    (books := Books()).call("re_1", 1)
+    match, _ = books.match("re_1,1", f"{PAYLOAD},2")
     sealer.seal(COMMAND_LINE.id)
     with override_settings(WEBHOOK_NETWORKS=[ip_network("127.0.0.1")]):
         with transaction.atomic():
@@ -59,6 +64,8 @@ def scene(shop, target):
             "question": put_question(gated.id, PAYLOAD),
             "remote": remote.task,
             "holder": uuid4(),
+            "match": match.id,
+            "difference": Difference.objects.get(task=match.id).id,
             "stop": stop,
             "schedule": schedule.id,
             "export": export.id,
@@ -69,6 +76,7 @@ def scene(shop, target):
             "token": other.tokens.get().id,
             "group": groups.add(COMMAND_LINE, unique("team"), ["viewer"], [shop.agent]).name,
         }
+    differences.explain_all(COMMAND_LINE, Difference.objects.filter(task=match.id), "A scene.")
     emergency.lift(COMMAND_LINE, stop)
     webhooks.remove(COMMAND_LINE, webhook.id)
     receiver.close()

@@ -21,6 +21,7 @@ from ledger.format import facts as f
 from ledger.format.events import SYSTEM, Damaged
 from ledger.models import Event, Intent, Task
 from ledger.models.record import ROUTINE
+from ledger.statements import differences
 from ledger.store import keyfile, reading, writer
 from ledger.store.draft import TaskDraft, text
 from ledger.viewing import timeline
@@ -32,7 +33,7 @@ LONGEST_NOTE = 2000
 MOST_CLOSED = 200
 _OF_ENDED_TASKS = ("failed", "partial", "standing")
 _OF_CALLS = ("conflict", "verification", "compensation")
-CLOSED_BY_HAND = ("alarm", "restore", *_OF_CALLS, *_OF_ENDED_TASKS)
+CLOSED_BY_HAND = ("alarm", "restore", "difference", *_OF_CALLS, *_OF_ENDED_TASKS)
 """An item of any other kind goes away when its cause is settled."""
 
 
@@ -153,6 +154,8 @@ def close(actor: Actor, item: Item, reason: str) -> None:
         integrity.close_alarm(actor, UUID(item.subject), reason)
     elif item.kind == "restore":
         restores.close(actor, reason)
+    elif item.kind == "difference":
+        differences.explain(actor, item.row.id, reason)
     elif item.kind in _OF_ENDED_TASKS:
         actions.acknowledge_task(actor, item.row.id, reason)
     else:

@@ -170,7 +170,7 @@ def _counting(
     actor = Actor(actor_id, dict(grants), groups)
     counted = [
         source.rows.filter(which)
-        .values(section=_text(section), kind=_text(source.kind))
+        .values(section=_text(section), item_kind=_text(source.kind))
         .annotate(n=Count("*"))
         for source in sources(actor, served, compiled.NOW)
         for section, which in source.sections(actor)

@@ -14,7 +14,7 @@ from django.db.models import Exists, F, OuterRef, Q, QuerySet, Subquery
 from approvals import questions
 from approvals.requests import inboxes
 from ledger.access.actors import Actor, May, agent_filter
-from ledger.models import Agent, Intent, Task
+from ledger.models import Agent, Difference, Intent, Task
 from workers.models import Schedule
 
 Kind = Literal[
@@ -25,6 +25,7 @@ Kind = Literal[
     "conflict",
     "verification",
     "compensation",
+    "difference",
     "blocked",
     "failed",
     "partial",
@@ -59,6 +60,7 @@ _ABILITIES: dict[Kind, May] = {
     "conflict": May.RECONCILE,
     "verification": May.RECONCILE,
     "compensation": May.RECONCILE,
+    "difference": May.MATCH,
     "checking": May.RECONCILE,
     "skipping": May.SCHEDULE,
 }
@@ -126,6 +128,7 @@ def sources(actor: Actor, served: Collection[str], now: datetime) -> list[ItemSo
         ItemSource("compensation", intents, flagged & not_undone),
         ItemSource("conflict", intents, flagged & conflict & ~not_undone),
         ItemSource("verification", intents, flagged & ~conflict & ~not_undone),
+        ItemSource("difference", Difference.objects.all(), Q(open=True), "created_at"),
         ItemSource("blocked", tasks, Q(status="blocked")),
         ItemSource("failed", tasks, Q(flagged=True, ended="failed")),
         ItemSource("partial", tasks, Q(flagged=True, ended="completed")),

@@ -4,6 +4,7 @@ import sqlite3
 import sys
 from pathlib import Path
 
+from console.demo.shop import statement
 from console.demo.shop.books import Books
 from console.demo.shop.server import Server
 from counterfoil.supervision import process_group
@@ -13,6 +14,7 @@ def main(port: str, books: str) -> int:
     process_group.die_with_parent()
     try:
         server = Server(int(port), Books(Path(books)))
+        statement.add_stray_refund(server.books)
     except sqlite3.Error as error:
         problem = f"cannot use {books} ({error}). Move that file away to start with empty books"
     except OSError as error:

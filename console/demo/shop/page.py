@@ -19,7 +19,7 @@ _HEAD = """<!doctype html>
 <main>
 <h1>The demo shop's books</h1>
 <p>What the shop really did, newest first. It would pay a repeated request again.
-<a href="/">Refresh</a></p>
+<a href="/">Refresh</a> · <a href="/statement.csv" download>Download the statement</a></p>
 """
 
 

@@ -1,6 +1,7 @@
 """The shop's HTTP interface, on loopback.
 
 GET  /                 the books, as a page
+GET  /statement.csv    the refunds, as a provider's statement
 GET  /orders?ticket=   the order behind a ticket
 GET  /stock?part=      how many are in stock
 GET  /prices?supplier=&part=
@@ -15,7 +16,7 @@ from enum import Enum, auto
 from http.server import BaseHTTPRequestHandler
 from urllib.parse import parse_qsl
 
-from console.demo.shop import crash, orders, page
+from console.demo.shop import crash, orders, page, statement
 from console.demo.shop.books import FIELDS, Books
 
 LARGEST_BODY = 65_536
@@ -69,6 +70,8 @@ class ShopHandler(BaseHTTPRequestHandler):
         wanted = dict(parse_qsl(query))
         if not path:
             self._reply(page.render(self.server.books), "text/html; charset=utf-8")
+        elif path == "statement.csv":
+            self._reply(statement.render(self.server.books), "text/csv; charset=utf-8")
         elif path == "orders":
             self._find_order(wanted.get("ticket", ""))
         elif path == "stock":

@@ -11,7 +11,7 @@ from approvals import questions
 from approvals.requests import votes
 from console.http.pages import actors, listing, values
 from console.http.pages.page import PageRequest
-from ledger.models import Agent, Approval, Intent, Question, Task
+from ledger.models import Agent, Approval, Difference, Intent, Question, Task
 from ledger.store import clock, tables
 from ledger.viewing import descriptions
 from workers.attention import handling, items
@@ -127,6 +127,8 @@ def entry_for(page: PageRequest, id: UUID, *kinds: Kind) -> ItemEntry | None:
 def _preview_part(item: Item) -> tuple[UUID, str, str | None]:
     if isinstance(item.row, Question):
         return item.chain, "question", item.row.arguments
+    if isinstance(item.row, Difference):
+        return item.chain, "entry", item.row.entry
     if isinstance(item.row, Task):
         left = item.row.not_done if item.kind in ("partial", "standing") else None
         return item.chain, "error", item.row.outcome if item.kind in ("failed", "blocked") else left

@@ -23,6 +23,7 @@ from approvals.policy.controls import Stop
 from approvals.stops import emergency
 from console.http.pages import errors, text, versions
 from console.http.pages.forms import PageForm, QueryForm
+from ledger import statements
 from ledger.access.actors import Actor, May, actor_for, everyone
 from ledger.errors import Conflict, Refusal
 from ledger.format.events import Damaged
@@ -79,6 +80,7 @@ class PageRequest:
             "roles": sorted(self.actor.grants),
             "sees_anything": self.sees_anything,
             "may": {ability.name.lower(): self.actor.may(ability) for ability in May},
+            "may_match": self.actor.may(May.MATCH, statements.AGENT),
             "may_stop": bool(self.actor.agents(May.STOP)),
             "stops": self._stops(),
             "audits": bool(self.actor.agents(May.AUDIT)),

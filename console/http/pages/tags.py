@@ -47,6 +47,8 @@ _BADGES = {
     ("good", "check"): [
         "done",
         "answered",
+        "explained",
+        "matched",
         "alive",
         "allow",
         "passed",
@@ -56,7 +58,7 @@ _BADGES = {
     ],
     ("good", "clock"): ["active"],
     ("good", "lock"): ["sealed"],
-    ("warn", "alert"): ["partly_done", "could_still_land", "reversed"],
+    ("warn", "alert"): ["partly_done", "could_still_land", "reversed", "unexplained"],
     ("warn", "clock"): [
         "slow",
         "waiting",

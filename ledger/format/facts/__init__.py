@@ -24,5 +24,6 @@ from ledger.format.facts.notifications import *
 from ledger.format.facts.passkeys import *
 from ledger.format.facts.schedules import *
 from ledger.format.facts.sealing import *
+from ledger.format.facts.statements import *
 from ledger.format.facts.system import *
 from ledger.format.facts.tasks import *

@@ -23,7 +23,7 @@ from typing import Any, get_args
 
 from ledger.format import facts as f
 from ledger.format.events import SYSTEM, Damaged, Event
-from ledger.format.fold import intents, messaging
+from ledger.format.fold import intents, messaging, statements
 from ledger.format.fold.invariants import Impossible, expect
 from ledger.format.records import replace
 from ledger.format.state import State, TaskState, TaskStatus, WaitingFor
@@ -53,6 +53,8 @@ def step(state: State | None, event: Event) -> State:
                 task = replace(task, has_unseen=True)
         elif facts.CATEGORY == "messages":
             task = messaging.apply(state, task, event)
+        elif isinstance(facts, f.StatementFacts):
+            statements.apply(state, event)
         elif isinstance(facts, f.PartsErased):
             expect(task.ended and not state.open_intents(), "the task is unfinished or in doubt")
             if facts.only is None:

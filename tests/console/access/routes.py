@@ -379,4 +379,26 @@ REMOTE = [
     ),
 ]
 
+_MATCHERS = {"operator", "auditor", "admin"}
+_CHOICES = {"tool": "refund", "reference": "id=result", "amount": "gross=amount"}
+_OTHER_CALL = {"intent": "{holder}", "attempt": 1}
+STATEMENTS = [
+    case("GET /audit/statements/", _MATCHERS),
+    case("POST /audit/statements/", _MATCHERS, 400),
+    case("GET /audit/statements/{match}/", _MATCHERS),
+    case("POST /audit/statements/{match}/", _MATCHERS, **WHY),
+    case("GET /audit/differences/{difference}/", _MATCHERS),
+    case("POST /audit/differences/{difference}/", _MATCHERS, action="explain", **WHY),
+    case("POST /audit/differences/{difference}/", _MATCHERS, 400, **_OTHER_CALL),
+    api("GET /matches", _MATCHERS),
+    api("POST /matches", _MATCHERS, 400, file="", **_CHOICES),
+    api("GET /matches/{match}", _MATCHERS),
+    api("POST /matches/{match}/explain", _MATCHERS, kind="only_in_statement", **WHY),
+    api("GET /differences", _MATCHERS),
+    api("GET /differences/{difference}", _MATCHERS),
+    api("POST /differences/{difference}/explain", _MATCHERS, **WHY),
+    api("POST /differences/{difference}/settle", _MATCHERS, 400, **_OTHER_CALL),
+]
+
 CASES = [*REMOTE, *FLEET, *ENTRANCES, *WORK, *PEOPLE, *POLICY, *NOTIFICATIONS, *ACCESS, *AUDIT]
+CASES += STATEMENTS

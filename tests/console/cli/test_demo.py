@@ -1,18 +1,22 @@
 """The demo's stories, played through the API. Effects are counted in the shop's own books."""
 
+import hashlib
 import re
 import signal
 import sqlite3
+import zipfile
 from contextlib import closing
 
 import httpx
 import pytest
+from playwright.sync_api import expect
 
 from console.demo.shop.books import FIELDS
 from console.demo.shop.orders import order_for
 from console.demo.tour import FIRST_TICKETS
 from console.http import address
 from tests.console.cli.support import Site
+from tests.support.browser import Tab
 from tests.support.processes import is_running
 from tests.support.waiting import until
 
@@ -181,6 +185,62 @@ def test_any_other_ticket_is_refunded_once_and_shown_as_text(demo):
     assert len(demo.booked("refunds", ticket)) == len(demo.booked("messages", ticket)) == 1
     assert "&lt;b&gt;é/" in demo.shop("/").text
     assert "<b>" not in demo.shop("/").text
+
+
+def test_an_auditors_month_end_finds_the_refund_that_no_agent_made(demo, chromium, tmp_path):
+    for ticket in ("1002", "1004", "1012"):
+        demo.reaches(demo.tasks[ticket], "completed")
+    demo.reaches(demo.tasks["1011"], "failed")
+    demo.records(demo.tasks["1003"], "parts.erased")
+    tab = Tab(chromium, demo.url)
+    page = tab.page
+    page.goto(demo.shop_url)
+    tab.expect_errors("404")  # The shop has no icon.
+    with page.expect_download() as download:
+        page.get_by_role("link", name="Download the statement").click()
+    download.value.save_as(statement := tmp_path / "statement.csv")
+
+    page.goto(demo.run("user", "add", "month-end", "--role", "auditor").stdout.split()[0])
+    for box in page.locator("input[type=password]").all():
+        box.fill("a long enough password")
+    page.keyboard.press("Enter")
+    page.get_by_role("link", name="Audit", exact=True).click()
+    page.get_by_role("link", name="Statements", exact=True).click()
+    page.get_by_label("File").set_input_files(statement)
+    likely = {"tool": "refund", "reference_column": "source_id", "reference_field": "result"}
+    for name, value in (likely | {"amount_column": "gross", "amount_field": "amount"}).items():
+        expect(page.locator(f"#{name}")).to_have_value(value)
+    page.get_by_role("button", name="Preview").click()
+    expect(page.locator("#preview")).to_contain_text("Only in statement: 1. Only in ledger: 0.")
+    page.get_by_role("button", name="Match and record").click()
+
+    # The call of ticket 1003 has been erased, so nothing can say that its amount agrees.
+    expect(page.locator("#lines")).to_contain_text("payloads were erased")
+    page.get_by_label("Why the two sides differ").fill("Erased at the customer's request.")
+    page.get_by_role("button", name="Explain 1 difference").click()
+    page.get_by_role("link", name="Counterfoil", exact=True).click()
+    page.get_by_role("link", name="Explain", exact=True).click()
+    expect(page.locator("#stated")).to_contain_text("-75.00")
+    expect(page.locator("#sent")).to_contain_text("No call")
+    page.get_by_label("Why the two sides differ").fill("The shop's staff made it, by phone.")
+    page.get_by_role("button", name="Explain it").click()
+    expect(page.locator("h1")).to_contain_text("Explained")
+
+    page.get_by_role("main").get_by_role("link", name="Statements", exact=True).click()
+    page.get_by_label("File").set_input_files(statement)
+    expect(page.locator("#remembered")).to_be_visible()
+    page.get_by_role("button", name="Match and record").click()
+    expect(page.locator("h1")).to_contain_text("Explained")
+    tab.close()
+
+    bundle = tmp_path / "month.zip"
+    assert demo.run("export", str(bundle)).returncode == 0
+    assert demo.run("verify", str(bundle), "--key", demo.run("key").stdout.strip()).returncode == 0
+    with zipfile.ZipFile(bundle) as files:
+        assert hashlib.sha256(statement.read_bytes()).hexdigest().encode() in files.read(
+            "bodies.jsonl"
+        )
+        assert b"made it, by phone" in files.read("parts.jsonl")
 
 
 def test_the_shop_pays_a_repeat_again(demo):

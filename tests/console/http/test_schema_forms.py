@@ -12,8 +12,9 @@ import pytest
 from django.http import QueryDict
 from pydantic import Field
 
-from console.http.pages.schema_forms import SchemaForm, numbers
+from console.http.pages.schema_forms import SchemaForm
 from counterfoil._signatures import schemas
+from ledger import numbers
 from ledger.errors import Invalid
 from tests.support.signed_in import signed_in
 

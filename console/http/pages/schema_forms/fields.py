@@ -12,9 +12,8 @@ from django.utils.html import format_html, format_html_join
 
 from console.http.pages import shapes, text
 from console.http.pages.forms import VERBATIM, labelled
-from console.http.pages.schema_forms import numbers
 from counterfoil import UnreadableValue, codec
-from ledger import schemas
+from ledger import numbers, schemas
 from ledger.errors import Invalid
 
 ABSENT: Any = object()  # No value at all, which is not the same as null.

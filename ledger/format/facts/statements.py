@@ -1,0 +1,74 @@
+"""Events of a match: one comparison of a provider's statement with the calls of a tool."""
+
+from datetime import datetime
+from typing import Literal
+from uuid import UUID
+
+from ledger.format.facts.base import Facts, StrictRecord
+
+DifferenceKind = Literal["differing", "duplicated", "only_in_statement", "only_in_ledger"]
+Discrepancy = Literal[
+    "amount",
+    "currency",
+    "in_doubt",
+    "not_done",
+    "reversed",
+    "erased",
+    "count",
+    "no_call",
+    "like_a_doubt",
+    "no_row",
+    "near_the_end",
+    "no_reference",
+]
+
+
+class StatementFacts(Facts, traits={"after_end"}):
+    pass
+
+
+class StatementMatched(StatementFacts, type="statement.matched"):
+    """`file` is the statement's SHA-256. The counts are of references.
+
+    The part `calls` lists the ids of the calls that agreed with the statement.
+    """
+
+    file: str
+    tool: str
+    start: datetime | None
+    end: datetime | None
+    rows: int
+    matched: int
+    differing: int
+    duplicated: int
+    only_in_statement: int
+    only_in_ledger: int
+
+
+class FoundDifference(StrictRecord):
+    """`fingerprint` is a keyed hash of what differs, by which a later match recognises it.
+
+    `repeats` is the difference of an earlier match that had the same fingerprint. `entry` names the
+    part that has the statement's side of it, if the statement has one.
+    """
+
+    id: UUID
+    kind: DifferenceKind
+    why: Discrepancy
+    fingerprint: str
+    at: datetime
+    calls: tuple[UUID, ...]
+    repeats: UUID | None
+    entry: str | None
+
+
+class DifferencesFound(StatementFacts, type="statement.differed", traits={"problem"}):
+    tool: str
+    differences: tuple[FoundDifference, ...]
+
+
+class DifferencesExplained(StatementFacts, type="statement.explained"):
+    """`match` is a later match that cleared them, if no person gave the reason."""
+
+    differences: tuple[UUID, ...]
+    match: UUID | None = None

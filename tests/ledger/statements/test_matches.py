@@ -1,0 +1,213 @@
+"""What a match finds, and what becomes of it in the ledger."""
+
+import hashlib
+import zipfile
+from dataclasses import replace
+from datetime import timedelta
+from decimal import Decimal
+
+import pytest
+
+from ledger import verify
+from ledger.access.actors import COMMAND_LINE
+from ledger.erasure import holds, requests, retention
+from ledger.errors import Conflict, Forbidden, Invalid
+from ledger.format.events import Damaged
+from ledger.models import Difference, Task
+from ledger.statements import AGENT, differences, matches, presenting, suggesting
+from ledger.store import clock
+from tests.support.books import Books, day
+from tests.support.ledgers import pass_days, rolled_back
+from tests.support.tasks import actor, tamper
+from tests.support.waiting import unique
+from workers import actions
+
+
+@pytest.fixture
+def books(ledger):
+    return Books()
+
+
+def shown(match):
+    rows = Difference.objects.filter(task=match.id).order_by("seq", "number")
+    return presenting.recorded(COMMAND_LINE, list(rows))
+
+
+def unexplained(books):
+    return differences.unexplained(COMMAND_LINE).filter(tool=books.tool)
+
+
+def test_each_reference_lands_in_one_list(books):
+    for id, amount in [("same", Decimal("250.00")), ("off", 10.1), ("twice", 5), ("absent", 1)]:
+        books.call(id, amount)
+    books.call("doubt", 99), books.call("fail", 3)
+    rows = ["same,-250", "off,10.1000000000000000000000000000001", "twice,5", "twice,5", "new,7"]
+    match, found = books.match(*rows)
+    assert {kind: [line.reference for line in lines] for kind, lines in found.lines.items()} == {
+        "matched": ["same"],
+        "differing": ["off"],
+        "duplicated": ["twice"],
+        "only_in_statement": ["new"],
+        "only_in_ledger": ["absent"],
+    }
+    content = "\n".join(["source_id,gross", *rows]).encode()
+    assert match.facts.file == hashlib.sha256(content).hexdigest()
+    assert [line["reference"] for line in shown(match)] == ["off", "twice", "new", "absent"]
+    verify.check_task(match.id)
+
+
+def test_keys_cents_currencies_and_filters(books):
+    paid, other = books.call("a", 1250, currency="eur"), books.call("b", 100, currency="usd")
+    failed = books.call("fail", 300, currency="eur")
+    outcome = books.outcome(
+        f"{str(paid.id).upper()},12.50,EUR,Refund",
+        f"{other.id},1.00,EUR,refund",
+        f"{failed.id},3.00,EUR,refund",
+        ",4.00,EUR,refund",
+        "po_1,oops,EUR,payout",
+        header="memo,gross,ccy,type",
+        reference="memo=call.key",
+        scale="100",
+        currency="ccy=currency",
+        where=("type=refund",),
+    )
+    expected = {paid.id: "matched", other.id: "currency", failed.id: "not_done", "": "no_call"}
+    assert outcome == {str(key): why for key, why in expected.items()}
+
+
+def test_the_edges_of_the_period(books):
+    books.call("late", 1), books.call("next", 2)
+    dated = {"header": "source_id,gross,day", "date": "day"}
+    rows = [f"late,1,{day(1)}", f"future,3,{day(1)}", f"stray,4,{day()}"]
+    outcome = books.outcome(*rows, since=day(-30), until=day(), **dated)
+    assert outcome == {"late": "matched", "next": "near_the_end", "stray": "no_call"}
+    # The next statement has a call of the day before its period, which clears that difference.
+    assert books.outcome("next,2", since=day(1), until=day(30)) == {"next": "matched"}
+    assert [row.kind for row in unexplained(books)] == ["only_in_statement"]
+    tomorrow = clock.now() + timedelta(days=1)
+    assert not differences.unexplained(COMMAND_LINE, since=tomorrow).filter(tool=books.tool)
+
+
+def test_a_reversed_call_may_be_absent_or_come_back(books):
+    for id in ("absent", "back", "stands", "twice"):
+        actions.reverse(COMMAND_LINE, books.call(id, 5).id, "It bounced.")
+    outcome = books.outcome("back,-5", "back,5", "stands,-5", "twice,-5", "twice,-5")
+    assert outcome == {"back": "matched", "stands": "reversed", "twice": "count"}
+
+
+def test_matching_again_doubles_nothing_and_reopens_nothing(books):
+    books.call("a", 1)
+    first, _ = books.match("x,1", "y,2", ",3", ",3")
+    assert unexplained(books).count() == 5
+    differences.explain(COMMAND_LINE, shown(first)[0]["id"], "Made by phone.")
+    second, _ = books.match(",3", "y,2.00", "x,1", ",3", "z,9")
+    assert unexplained(books).count() == 5 == differences.open_in(COMMAND_LINE, second.id).count()
+    lines = {line["reference"]: line for line in shown(second)}
+    assert lines["x"]["explanation"] == "Made by phone."
+    with pytest.raises(Conflict, match="nothing left"):
+        differences.explain(COMMAND_LINE, lines["x"]["id"], "Again.")
+    differences.explain(COMMAND_LINE, lines["y"]["id"], "From the second match.")
+    assert differences.open_in(COMMAND_LINE, first.id).count() == 3
+    verify.check_task(first.id)
+
+
+@pytest.mark.parametrize(
+    ("given", "said"),
+    [
+        ({"amount": "gross=total"}, "has a field 'total'. Use: call.key, amount, result.id"),
+        ({"reference": "source_id"}, "as in source_id=result.id"),
+        ({"scale": "2"}, "power of ten"),
+        ({"where": ("source_id=nothing",)}, "leave out all 1 rows"),
+        ({"since": "yesterday"}, "Write a day"),
+    ],
+)
+def test_a_mistaken_choice_records_nothing(books, given, said):
+    books.call("a", 1)
+    with pytest.raises(Invalid, match=said):
+        books.match("a,2", **given)
+    assert not unexplained(books)
+
+
+def test_it_needs_a_role_that_reaches_every_call(books):
+    books.call("a", 1), books.match("a,1")
+    stranger = Books()
+    stranger.tool = books.tool
+    stranger.call("b", 2)
+    for roles, agents in [("viewer", []), ("approver", []), ("auditor", [books.idle.agent])]:
+        with pytest.raises(Forbidden):
+            books.match("a,1", by=actor(roles, agents=agents))
+    with pytest.raises(Forbidden, match=stranger.idle.agent):
+        books.match("a,1", by=actor("auditor", agents=[AGENT, books.idle.agent]))
+    match, _ = books.match("a,1", "b,3")
+    [line] = presenting.recorded(
+        actor("auditor", agents=[AGENT]), list(Difference.objects.filter(task=match.id))
+    )
+    assert line["ledger"] == []
+
+
+def erase(task=None, subject=None):
+    digest = requests.preview(COMMAND_LINE, task, subject).digest
+    requests.erase(COMMAND_LINE, "Request 17", digest, task, subject)
+
+
+def test_erasure_takes_a_subjects_rows_or_the_whole_match(books):
+    subject = f"{unique('customer')}@example.org"
+    call = books.call("theirs", 1, subject)
+    books.call("other", 1)
+    match, _ = books.match("theirs,2", "other,2", f"{subject},3")
+    hold = holds.place(COMMAND_LINE, "A dispute.", task=match.id)
+    with pytest.raises(Conflict, match="legal hold"):
+        erase(subject=subject)
+    holds.release(COMMAND_LINE, hold.facts.hold, "Over.")
+    erase(subject=subject)
+    assert [line["reference"] for line in shown(match)] == [None, "other", None]
+    assert shown(match)[0]["ledger"][0]["amount"] is None
+    again = books.outcome(f"theirs,1,{call.id}", "other,1,", header="source_id,gross,key")
+    assert again == {"theirs": "erased", "other": "matched"}
+    erase(match.id)
+    assert [line["erased"] for line in shown(match)] == [True] * 3
+    assert matches.get(COMMAND_LINE, match.id).name is None
+    verify.check_task(match.id)
+
+
+def test_retention_erases_it(books):
+    books.call("a", 1)
+    match, _ = books.match("a,2")
+    with rolled_back():
+        retention.set_period(COMMAND_LINE, AGENT, 30)
+        pass_days(31)
+        sweep = retention.Sweep("command")
+        while sweep():
+            pass
+        assert Task.objects.get(id=match.id).erased_at
+    pass_days(0)
+
+
+def test_it_is_exported_and_an_altered_row_is_found(books, commands, tmp_path):
+    books.call("a", 1)
+    match, _ = books.match("a,1", "behind_the_back,2")
+    done = commands.run("export", tmp_path / "out.zip", "--task", match.id)
+    assert done.returncode == 0, done.stdout + done.stderr
+    with zipfile.ZipFile(tmp_path / "out.zip") as bundle:
+        assert match.facts.file in bundle.read("bodies.jsonl").decode()
+        assert "behind_the_back" in bundle.read("parts.jsonl").decode()
+    tamper("UPDATE ledger_difference SET open = false WHERE task = %s", match.id)
+    with pytest.raises(Damaged, match="difference table"):
+        verify.check_task(match.id)
+    tamper("UPDATE ledger_difference SET open = true WHERE task = %s", match.id)
+
+
+def test_the_likely_choices_are_offered_and_then_remembered(books):
+    ids = [unique("re") for _ in range(3)]
+    for number, id in enumerate(ids, 1):
+        books.call(id, number * 1250, quantity=number)
+    header = f"{unique('txn')},Fee,Net amount"
+    rows = [f"{id},0.30,{number * 12.5:.2f}" for number, id in enumerate(ids, 1)]
+    content, column = "\n".join([header, *rows]).encode(), header.partition(",")[0]
+    offer = suggesting.suggest(COMMAND_LINE, content)
+    likely = books.choices(reference=f"{column}=result.id", amount="Net amount=amount", scale="100")
+    assert (offer.choices, offer.is_remembered) == (likely, False)
+    chosen = replace(likely, where=("Fee!=0",))
+    matches.match(COMMAND_LINE, "a.csv", content, replace(chosen, since=day()))
+    offer = suggesting.suggest(COMMAND_LINE, content)
+    assert (offer.choices, offer.is_remembered) == (chosen, True)
