@@ -23,6 +23,8 @@ def _worker_children() -> list[psutil.Process]:
     launcher = psutil.Process().parent()
     for part in launcher.children() if launcher else []:
         with contextlib.suppress(psutil.Error):
-            if part.cmdline()[1:5] == ["-P", "-m", "console", "worker"]:
+            command = part.cmdline()
+            is_gateway = any(word.startswith("--mcp=") for word in command)
+            if command[1:5] == ["-P", "-m", "console", "worker"] and not is_gateway:
                 return part.children()
     return []
