@@ -109,6 +109,8 @@ def download(actor: Actor, id: UUID, name: str) -> tuple[int, Iterator[bytes]]:
         raise Invalid("unknown_file", f"An export has these files: {', '.join(store.FILES)}.")
     if job.status != "succeeded":
         raise Conflict("not_ready", f"This export has no files: its status is {job.status}.")
+    if name not in job.outcome["files"]:
+        raise Invalid("unknown_file", f"This export is from before there was {name}. Export again.")
     writer.record(actor.id, f.ExportDownloaded(export=id, file=name))
     return job.outcome["files"][name], store.read(id, name)
 

@@ -44,6 +44,8 @@ def test_its_bundle_verifies_and_gives_the_rows_that_it_has(frozen, installation
     done = installation.run("verify", frozen / "bundle.zip", *flags)
     assert done.returncode == 0, done.stdout + done.stderr
     assert "written from the evidence" in done.stdout and "DIFFERS" not in done.stdout
+    rows = (tmp_path / "report" / "effects.jsonl").read_text().splitlines()
+    assert any(isinstance(json.loads(row)["arguments"], dict) for row in rows)
 
 
 @each_format

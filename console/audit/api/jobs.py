@@ -67,7 +67,7 @@ class NewExport(Body):
 
 class DownloadQuery(Parameters):
     file: str = store.BUNDLE
-    """bundle.zip, report.html, effects.csv or effects.jsonl."""
+    """bundle.zip, report.html, effects.csv, effects.jsonl, earlier.csv or earlier.jsonl."""
 
 
 class ExportViewSet(ApiViewSet):

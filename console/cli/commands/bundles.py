@@ -1,7 +1,6 @@
 """Checks a bundle on an auditor's own machine. It loads no settings, and needs no database."""
 
 import contextlib
-import hashlib
 from pathlib import Path
 
 import charset_normalizer
@@ -122,10 +121,12 @@ def _write(fresh: ReportWriter, conclusion: verifier.Conclusion, folder: Path) -
                 fresh.write(name, conclusion, file)
     except OSError as error:
         raise StartupError(f"The report cannot be written to {folder}: {error.strerror}.") from None
-    with (folder / layout.EFFECTS_JSONL).open("rb") as file:
-        digest = hashlib.file_digest(file, "sha256").hexdigest()
-    own = conclusion.manifest.files.get(layout.EFFECTS_JSONL)
     written = f"The report was written from the evidence to {reveal(str(folder))}."
-    if own and own.sha256 == digest:
-        return written
-    return f"{written} Rely on that one: the bundle's own {layout.EFFECTS_JSONL} DIFFERS from it."
+    if differing := fresh.differing(conclusion.manifest):
+        return f"{written} Rely on that one: the bundle's own {differing} DIFFERS from it."
+    if conclusion.manifest.has_first_edition:
+        return (
+            f"{written} The bundle's own rows also fit the evidence, but are of the first edition, "
+            "which shows each call as it stood at the export."
+        )
+    return written

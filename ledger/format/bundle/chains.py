@@ -3,10 +3,10 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
-from typing import Any
+from typing import Any, NamedTuple
 from uuid import UUID
 
-from ledger.format import events, fold
+from ledger.format import events, fold, oversight
 from ledger.format import facts as f
 from ledger.format.authority import Authority
 from ledger.format.bundle import layout
@@ -16,12 +16,15 @@ from ledger.format.findings import Absences, Findings
 from ledger.format.keys import SALT_BYTES, commit
 from ledger.format.packing import SECRET, references
 from ledger.format.records import Malformed, reader
-from ledger.format.state import State
+from ledger.format.state import ApprovalState, IntentState, State
 from ledger.format.streams import Row, by_key
 from ledger.format.tlog import merkle
 from ledger.format.tlog.checkpoints import Checkpoint
 
-_QUOTED_BYTES = 4096
+QUOTED_BYTES = 4096
+LARGEST_KEPT = 1 << 20
+_ROOM_FOR_LARGE = 64 << 20
+"""A part above `QUOTED_BYTES` is kept for the report only while its chain has this much room."""
 _FIRST_KEY = b'{"chain":"'
 _SYSTEM = str(SYSTEM)
 _SILENCE = timedelta(hours=2)
@@ -33,11 +36,22 @@ _FILES: dict[str, Callable[[bytes], Any]] = {
 }
 
 
+class CallAsOf(NamedTuple):
+    """One call, as it stood at some moment."""
+
+    intent: IntentState
+    approval: ApprovalState | None
+    policy: int
+    verdict: tuple[str, f.IntentResolved] | None
+    oversight: oversight.Oversight
+
+
 @dataclass
 class Chain:
     """What the report needs to know about an intact chain."""
 
     id: UUID
+    manifest: layout.Manifest
     state: State | None = None
     matches: int = 0
     parts: dict[str, bytes | int | None] = field(default_factory=dict)
@@ -48,10 +62,37 @@ class Chain:
     """For each intent, the policy's version at its latest attempt."""
     verdicts: dict[UUID, tuple[str, f.IntentResolved]] = field(default_factory=dict)
     """For each intent, the latest verdict and who gave it."""
+    overseen: dict[UUID, oversight.Oversight] = field(default_factory=dict)
+    at_end: dict[UUID, CallAsOf] = field(default_factory=dict)
+    """The calls that changed after the period, as they stood at its end."""
     governing: list[Event] = field(default_factory=list)
     erasures: list[tuple[datetime, f.PartsErased]] = field(default_factory=list)
     silences: list[tuple[datetime, datetime]] = field(default_factory=list)
     """Times in the scope's period for which the system chain has no heartbeat."""
+
+    def latest(self, id: UUID) -> CallAsOf:
+        """The call after every event that has been applied."""
+        assert self.state
+        intent = self.state.intents[id]
+        approval = self.state.approval_of(intent)
+        if approval is None and intent.gate:  # A verdict may have detached a used approval.
+            used = [a for a in self.state.approvals.values() if a.intent == id and a.used]
+            approval = used[-1] if used else None
+        policy = self.policies.get(id, intent.ruling.policy)
+        overseen = self.overseen.get(id, oversight.NONE)
+        return CallAsOf(intent, approval, policy, self.verdicts.get(id), overseen)
+
+    def calls(self) -> Iterator[tuple[CallAsOf, bool]]:
+        """Each call in scope as it stood at the period's end, and whether it is an earlier one.
+
+        A call belongs to the period in which it was requested. An *earlier* call belongs to an
+        earlier period, and has an event in this one.
+        """
+        scope = self.manifest.scope
+        for id, intent in self.state.intents.items() if self.state else ():
+            if id in self.intents and not (scope.end and intent.created_at >= scope.end):
+                is_earlier = scope.start is not None and intent.created_at < scope.start
+                yield self.at_end.get(id) or self.latest(id), is_earlier
 
     def has_erased(self, part: str | None) -> bool:
         covered = (e.only is None or part in e.only for _, e in self.erasures)
@@ -135,7 +176,7 @@ class _ChainCheck:
         log_damaged: bool,
         authority: Authority | None,
     ) -> None:
-        self._chain, self._absences, self._authority = Chain(id), Absences(), authority
+        self._chain, self._absences, self._authority = Chain(id, manifest), Absences(), authority
         self._absent_call_parts: list[tuple[UUID, Event, str]] = []
         self._manifest, self._at, self._log_damaged = manifest, at, log_damaged
         self._is_task, self._complete = id != SYSTEM, manifest.range is not None
@@ -177,11 +218,15 @@ class _ChainCheck:
 
     def _open(self, parts: Iterator[Row]) -> set[str]:
         """Check each part against its commitment, and return the pieces that they refer to."""
-        pieces = set[str]()
+        pieces, room = set[str](), _ROOM_FOR_LARGE
         for _, part in parts:
             content, commitment = part["content"].encode(), part["commitment"]
             is_intact = _commitment(part["salt"], content) == commitment
-            kept = content if len(content) <= _QUOTED_BYTES else len(content)
+            kept: bytes | int = content
+            if len(content) > max(QUOTED_BYTES, min(room, LARGEST_KEPT)):
+                kept = len(content)
+            elif len(content) > QUOTED_BYTES:
+                room -= len(content)
             self._chain.parts[commitment] = kept if is_intact else None
             if b"\0" in content:
                 pieces.update(references(content, secrets=False))
@@ -278,6 +323,10 @@ class _ChainCheck:
             if event.header.type in layout.GOVERNING:
                 chain.governing.append(event)
             return
+        end = self._manifest.scope.end
+        is_late = end is not None and event.header.at >= end
+        if is_late and isinstance(facts, f.IntentFacts) and facts.intent in chain.intents:
+            chain.at_end.setdefault(facts.intent, chain.latest(facts.intent))
         try:
             chain.state = fold.step(chain.state, event)
         except (LookupError, AssertionError, TypeError):
@@ -290,6 +339,9 @@ class _ChainCheck:
             chain.policies[facts.intent] = facts.policy
         elif type(facts) is f.IntentResolved:
             chain.verdicts[facts.intent] = event.header.actor, facts
+        if isinstance(facts, oversight.FACTS):
+            before = chain.overseen.get(facts.intent, oversight.NONE)
+            chain.overseen[facts.intent] = before.after(event)
 
     def _damage(self, seq: int | None, kind: DamageKind, detail: str) -> Damaged:
         return Damaged(self._chain.id, seq, kind, detail)

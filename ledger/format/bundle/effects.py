@@ -1,22 +1,18 @@
 """Turns a checked chain into the report's content: a row for each call, and irregularities."""
 
-import contextlib
 from collections.abc import Iterator
 from datetime import datetime
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 from uuid import UUID
 
-from counterfoil import UnreadableValue
-from counterfoil.codec import escape, plain, render_line
+from ledger.format import amounts, oversight, passkeys
 from ledger.format import facts as f
-from ledger.format import packing, passkeys
-from ledger.format.bundle.chains import Chain
-from ledger.format.state import IntentState
+from ledger.format.bundle import values
+from ledger.format.bundle.chains import CallAsOf, Chain
 
 Kind = Literal[
+    oversight.Kind,
     "in doubt",
-    "settled by hand",
-    "conflicting",
     "failed its check",
     "erased",
     "restored",
@@ -33,15 +29,15 @@ class Irregularity(NamedTuple):
 
 
 class EffectRow(NamedTuple):
-    """A verifier compares its rows with a bundle's own, so a change here is a change of format."""
+    """A verifier compares its rows with a bundle's own, so a change here needs a new edition."""
 
     requested_at: datetime
     agent: str
     tool: str
-    arguments: str
+    arguments: Any
     outcome: str
     outcome_at: datetime
-    result: str
+    result: Any
     attempts: int
     last_attempt_at: datetime | None
     approvals_needed: int
@@ -60,6 +56,21 @@ class EffectRow(NamedTuple):
     task: UUID
     intent: UUID
     action: str
+    error: str
+    approved_at: datetime | None
+    requested_by: list[str]
+    """Who is behind the task, also if another task started it."""
+    requested_arguments: Any
+    """What the agent asked for, if the call was edited."""
+    edited_by: list[str]
+    edited_at: datetime | None
+    edit_reason: str
+    reversed_by: str | None
+    reversed_at: datetime | None
+    reversal_reason: str
+    currency: list[str]
+    omitted: dict[str, values.Omission]
+    """Why a JSON field is null although the call had a value for it."""
 
 
 def irregularities(chain: Chain) -> Iterator[Irregularity]:
@@ -86,79 +97,73 @@ def irregularities(chain: Chain) -> Iterator[Irregularity]:
         extent = "" if erasure.only is None else ", in part"
         ground = "retention" if erasure.why == "retention" else f"request {erasure.request}"
         yield Irregularity("erased", f"{whose}{extent}, on {at:%Y-%m-%d}, by {ground}")
-    for intent in _matched(chain):
-        for kind in _kinds(intent):
-            yield Irregularity(kind, f"Task {chain.id}, call {intent.id} of {intent.tool}")
+    start = chain.manifest.scope.start
+    for call, _ in chain.calls():
+        # What arose before the period is an exception of an earlier one.
+        known = {kind for kind, at in call.oversight.exceptions if start and at < start}
+        where = f"Task {chain.id}, call {call.intent.id} of {call.intent.tool}"
+        yield from (Irregularity(kind, where) for kind in _kinds(call) if kind not in known)
 
 
-def effects(chain: Chain, names: dict[str, str]) -> Iterator[EffectRow]:
+def row(chain: Chain, call: CallAsOf, names: dict[str, str]) -> EffectRow:
     def name(actor: str) -> str:
         return names.get(actor, actor)
 
-    for intent in _matched(chain):
-        assert chain.state
-        task = chain.state.task
-        settler, resolved = chain.verdicts.get(intent.id, (None, None))
-        approval = chain.state.approval_of(intent)
-        if approval is None and intent.gate:  # A verdict may have detached a used approval.
-            own = [a for a in chain.state.approvals.values() if a.intent == intent.id and a.used]
-            approval = own[-1] if own else None
-        votes = approval.votes if approval else ()
-        against = [name(vote.actor) for vote in votes if not vote.approve]
-        sent_back = approval and approval.status == "returned"
-        erased = chain.has_erased(intent.arguments)
-        yield EffectRow(
-            requested_at=intent.created_at,
-            agent=intent.agent,
-            tool=intent.tool,
-            arguments=quote(chain, intent.arguments),
-            outcome=intent.status,
-            outcome_at=intent.status_at,
-            result=quote(chain, intent.result) or _error(chain, intent.error),
-            attempts=len(intent.attempts),
-            last_attempt_at=intent.attempts[-1].started_at if intent.attempts else None,
-            approvals_needed=intent.gate.quorum if intent.gate else 0,
-            approved_by=[name(vote.actor) for vote in votes if vote.approve],
-            rejected_by=[] if sent_back else against,
-            sent_back_by=against if sent_back else [],
-            settled_by=settler and name(settler),
-            verdict=resolved.verdict if resolved else None,
-            verdict_reason=quote(chain, resolved.parts.get("reason") if resolved else None),
-            started_by=name(task.starter),
-            on_behalf_of=task.on_behalf_of and name(task.on_behalf_of),
-            policy_version=chain.policies.get(intent.id, intent.ruling.policy),
-            ruling=intent.ruling.effect,
-            ground=f"rule {intent.ruling.rule}" if intent.ruling.rule else intent.ruling.ground,
-            exceptions=[*_kinds(intent), *(["erased"] if erased else [])],  # type: ignore[list-item]
-            task=task.id,
-            intent=intent.id,
-            action=intent.digest,
-        )
-
-
-def quote(chain: Chain, commitment: str | None) -> str:
-    """A part on one line, with nothing invisible in it."""
-    if commitment is None:
-        return ""
-    content = chain.parts.get(commitment)
-    if content is None:
-        return "(erased)" if chain.has_erased(commitment) else "(not in this bundle)"
-    try:
-        if isinstance(content, bytes):
-            return render_line(packing.unpack(content, {}, secrets=False))
-    except (UnreadableValue, KeyError):
-        content = len(content)  # type: ignore[arg-type]
-    return f"({content:,} bytes: see part {commitment[:12]} in parts.jsonl)"
-
-
-def _error(chain: Chain, commitment: str | None) -> str:
-    """Quote an exception without its traceback, which is in parts.jsonl."""
-    content = chain.parts.get(commitment or "")
-    with contextlib.suppress(UnreadableValue):
-        match plain(content) if isinstance(content, bytes) else None:
-            case {"type": str(kind), "message": str(message)}:
-                return escape(f"{kind}: {message}")
-    return quote(chain, commitment)
+    assert chain.state
+    task, intent, approval = chain.state.task, call.intent, call.approval
+    settler, resolved = call.verdict or (None, None)
+    edits, reversal = call.oversight.edits, call.oversight.reversal
+    votes = approval.votes if approval else ()
+    in_favour = [vote for vote in votes if vote.approve]
+    against = [name(vote.actor) for vote in votes if not vote.approve]
+    sent_back = approval and approval.status == "returned"
+    parts = {"arguments": intent.arguments, "result": intent.result}
+    parts["requested_arguments"] = intent.requested if edits else None
+    read = {field: values.read(chain, part) for field, part in parts.items()}
+    omitted = {field: why for field, (_, why) in read.items() if why}
+    found, _ = amounts.of_call(read["arguments"][0], read["result"][0], None)
+    exceptions = list(_kinds(call))
+    if omitted.get("arguments") == "erased":
+        exceptions.append("erased")
+    return EffectRow(
+        requested_at=intent.created_at,
+        agent=intent.agent,
+        tool=intent.tool,
+        arguments=read["arguments"][0],
+        outcome=intent.status,
+        outcome_at=intent.status_at,
+        result=read["result"][0],
+        attempts=len(intent.attempts),
+        last_attempt_at=intent.attempts[-1].started_at if intent.attempts else None,
+        approvals_needed=intent.gate.quorum if intent.gate else 0,
+        approved_by=[name(vote.actor) for vote in in_favour],
+        rejected_by=[] if sent_back else against,
+        sent_back_by=against if sent_back else [],
+        settled_by=settler and name(settler),
+        verdict=resolved.verdict if resolved else None,
+        verdict_reason=values.words(chain, resolved.parts.get("reason") if resolved else None),
+        started_by=name(task.starter),
+        on_behalf_of=task.on_behalf_of and name(task.on_behalf_of),
+        policy_version=call.policy,
+        ruling=intent.ruling.effect,
+        ground=f"rule {intent.ruling.rule}" if intent.ruling.rule else intent.ruling.ground,
+        exceptions=exceptions,
+        task=task.id,
+        intent=intent.id,
+        action=intent.digest,
+        error="" if intent.result else values.words(chain, intent.error),
+        approved_at=in_favour[-1].at if approval and len(in_favour) >= approval.quorum else None,
+        requested_by=list(map(name, task.requesters)),
+        requested_arguments=read["requested_arguments"][0],
+        edited_by=list(dict.fromkeys(name(edit.by) for edit in edits)),
+        edited_at=edits[-1].at if edits else None,
+        edit_reason="; ".join(values.words(chain, edit.reason) for edit in edits),
+        reversed_by=name(reversal.by) if reversal else None,
+        reversed_at=reversal.at if reversal else None,
+        reversal_reason=values.words(chain, reversal.reason if reversal else None),
+        currency=sorted({amount.currency for amount in found if amount.currency}),
+        omitted=omitted,
+    )
 
 
 def names(system: Chain) -> dict[str, str]:
@@ -167,20 +172,13 @@ def names(system: Chain) -> dict[str, str]:
         if isinstance(event.facts, f.AccountCreated):
             name = event.facts.parts.get("name", "")
             if isinstance(system.parts.get(name), bytes):
-                found[f"user:{event.facts.account}"] = quote(system, name)[1:-1]  # Unquoted.
+                found[f"user:{event.facts.account}"] = values.quote(system, name)[1:-1]  # Unquoted.
     return found
 
 
-def _matched(chain: Chain) -> list[IntentState]:
-    return [i for i in chain.state.intents.values() if i.id in chain.intents] if chain.state else []
-
-
-def _kinds(intent: IntentState) -> Iterator[Kind]:
-    if intent.status == "in_doubt":
+def _kinds(call: CallAsOf) -> Iterator[Kind]:
+    if call.intent.status == "in_doubt":
         yield "in doubt"
-    if any(attempt.witness == "person" for attempt in intent.attempts):
-        yield "settled by hand"
-    if intent.conflict:
-        yield "conflicting"
-    if intent.verification == "failed":
+    yield from (kind for kind, _ in call.oversight.exceptions)
+    if call.intent.verification == "failed":
         yield "failed its check"

@@ -16,7 +16,9 @@ FORMAT = 1
 MANIFEST, SIGNATURE, CHECKPOINT = "manifest.json", "manifest.sig", "checkpoint"
 HEADERS, CONTEXT, CHAINS = "headers.jsonl", "context.jsonl", "chains.jsonl"
 BODIES, PARTS, PROOFS = "bodies.jsonl", "parts.jsonl", "proofs.jsonl"
-REPORT, EFFECTS_CSV, EFFECTS_JSONL = REPORTS = ("report.html", "effects.csv", "effects.jsonl")
+REPORT, EFFECTS_CSV, EFFECTS_JSONL = "report.html", "effects.csv", "effects.jsonl"
+EARLIER_CSV, EARLIER_JSONL = "earlier.csv", "earlier.jsonl"
+REPORTS = (REPORT, EFFECTS_CSV, EFFECTS_JSONL, EARLIER_CSV, EARLIER_JSONL)
 EVIDENCE = (CHECKPOINT, HEADERS, CONTEXT, CHAINS, BODIES, PARTS, PROOFS)
 
 MARGIN = timedelta(minutes=5)
@@ -85,6 +87,11 @@ class Manifest(f.StrictRecord):
     def __post_init__(self) -> None:
         if self.range and self.scope.task:
             raise ValueError("One task is always an extract.")
+
+    @property
+    def has_first_edition(self) -> bool:
+        """Whether its own rows are those that the first release wrote."""
+        return EFFECTS_JSONL in self.files and EARLIER_JSONL not in self.files
 
 
 def statement(manifest: bytes) -> str:

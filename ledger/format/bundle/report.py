@@ -1,23 +1,20 @@
 """Writes the verifier's results as a page to print, a spreadsheet and JSON Lines."""
 
-import csv
+import hashlib
 import html
 import io
 import re
 import sqlite3
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import IO, Any
-
-import msgspec
 
 from counterfoil.codec import reveal
 from ledger.format import facts as f
 from ledger.format import roles
-from ledger.format.bundle import effects, layout
+from ledger.format.bundle import effects, first_edition, layout, sheet, values
 from ledger.format.bundle.chains import Chain
-from ledger.format.bundle.effects import EffectRow
 from ledger.format.bundle.verifier import Conclusion
 from ledger.format.events import SYSTEM
 from ledger.format.plurals import counted
@@ -25,8 +22,10 @@ from ledger.format.records import encode
 
 MOST_PRINTED = 10_000
 
-# A spreadsheet would run text that starts like a formula, and round a long run of digits.
-_NOT_TEXT = re.compile(r"\s*[=+\-@\uff1d\uff0b\uff0d\uff20]|[0-9]{12,}$")
+_LONGEST_PRINTED = 4000
+_OWN, _EARLIER, _FIRST_EDITION = range(3)
+_LISTS = {layout.EFFECTS_CSV: _OWN, layout.EARLIER_CSV: _EARLIER}
+_LISTS |= {layout.EFFECTS_JSONL: _OWN, layout.EARLIER_JSONL: _EARLIER}
 _VERDICTS = {"happened": "said that it happened", "retry": "ran it again", "fail": "failed it"}
 _STYLE = """
 @page { size: A4 landscape; margin: 12mm }
@@ -51,10 +50,12 @@ class ReportWriter:
     """Give `add` to the verifier as its listener, then `write` each of `layout.REPORTS`."""
 
     def __init__(self) -> None:
-        self._system, self._names = Chain(SYSTEM), dict[str, str]()
+        self._system: Chain | None = None
+        self._names: dict[str, str] = {}
         self._outcomes: Counter[str] = Counter()
+        self._earlier = 0
         self._scratch = sqlite3.connect("")
-        self._scratch.executescript("PRAGMA journal_mode = OFF; CREATE TABLE effect (at, json)")
+        self._scratch.executescript("PRAGMA journal_mode = OFF; CREATE TABLE row (list, at, json)")
 
     def close(self) -> None:
         self._scratch.close()
@@ -62,31 +63,52 @@ class ReportWriter:
     def add(self, chain: Chain) -> None:
         if chain.id == SYSTEM:
             self._system, self._names = chain, effects.names(chain)
-        for effect in effects.effects(chain, self._names):
-            self._outcomes[effect.outcome] += 1
-            row = effect.requested_at.timestamp(), encode(effect._asdict())
-            self._scratch.execute("INSERT INTO effect VALUES (?, ?)", row)
+        for call, is_earlier in chain.calls():
+            row = effects.row(chain, call, self._names)
+            if is_earlier:
+                self._earlier += 1
+            else:
+                self._outcomes[row.outcome] += 1
+            line = sheet.encode(row._asdict())
+            self._keep(_EARLIER if is_earlier else _OWN, row.requested_at, line)
+        if chain.manifest.has_first_edition:
+            for old in first_edition.rows(chain, self._names):
+                self._keep(_FIRST_EDITION, old["requested_at"], encode(old))
 
     def write(self, name: str, conclusion: Conclusion, file: IO[bytes]) -> None:
-        if name == layout.EFFECTS_JSONL:
-            file.writelines(line + b"\n" for line in self._lines())
+        if name.endswith(".jsonl"):
+            file.writelines(self._lines(_LISTS[name]))
             return
-        encoding = "utf-8-sig" if name == layout.EFFECTS_CSV else "utf-8"  # Excel needs the mark.
+        encoding = "utf-8-sig" if name in _LISTS else "utf-8"  # Excel needs the mark.
         text = io.TextIOWrapper(file, encoding, newline="")
-        if name == layout.EFFECTS_CSV:
-            sheet = csv.writer(text)
-            sheet.writerow(re.sub("_at$", "_at_utc", column) for column in EffectRow._fields)
-            sheet.writerows(_cells(row) for row in self._rows())
+        if name in _LISTS:
+            sheet.write(text, lambda: self._rows(_LISTS[name]))
         else:
             text.writelines(self._page(conclusion))
         text.detach()
 
-    def _lines(self, limit: int = -1) -> Iterator[bytes]:
-        sql = "SELECT json FROM effect ORDER BY at, rowid LIMIT ?"
-        return (line for (line,) in self._scratch.execute(sql, [limit]))
+    def differing(self, manifest: layout.Manifest) -> str | None:
+        """The name of a file of the bundle's own rows that the evidence does not bear out."""
+        lists = {layout.EFFECTS_JSONL: _OWN, layout.EARLIER_JSONL: _EARLIER}
+        if manifest.has_first_edition:
+            lists = {layout.EFFECTS_JSONL: _FIRST_EDITION}
+        for name, which in lists.items():
+            digest = hashlib.sha256()
+            for line in self._lines(which):
+                digest.update(line)
+            if name not in manifest.files or manifest.files[name].sha256 != digest.hexdigest():
+                return name
+        return None
 
-    def _rows(self, limit: int = -1) -> Iterator[dict[str, Any]]:
-        return map(msgspec.json.decode, self._lines(limit))
+    def _keep(self, which: int, at: datetime, line: bytes) -> None:
+        self._scratch.execute("INSERT INTO row VALUES (?, ?, ?)", (which, at.timestamp(), line))
+
+    def _lines(self, which: int, limit: int = -1) -> Iterator[bytes]:
+        sql = "SELECT json FROM row WHERE list = ? ORDER BY at, rowid LIMIT ?"
+        return (line + b"\n" for (line,) in self._scratch.execute(sql, [which, limit]))
+
+    def _rows(self, which: int, limit: int = -1) -> Iterator[sheet.Row]:
+        return map(sheet.decode, self._lines(which, limit))
 
     def _page(self, conclusion: Conclusion) -> Iterator[str]:
         yield (
@@ -105,11 +127,22 @@ class ReportWriter:
         rows = ([item.kind.capitalize(), _text(item.detail)] for item in listed)
         yield from _table(["Kind", "Where"], rows)
         yield _rest(total - len(listed))
-        yield "<h2>Calls</h2>"
+        yield (
+            "<h2>Calls</h2><p>A call belongs to the period in which it was requested, "
+            "and is shown as it stood at the end of that period.</p>"
+        )
         columns = ["Requested", "Agent", "Call", "Approval", "Policy", "Outcome"]
-        yield from _table(columns, map(_call, self._rows(MOST_PRINTED)))
+        yield from _table(columns, map(_call, self._rows(_OWN, MOST_PRINTED)))
         yield _rest(conclusion.calls - MOST_PRINTED)
-        yield from self._governance(conclusion.manifest.scope)
+        if self._earlier:
+            yield (
+                "<h2>Earlier calls</h2><p>These belong to an earlier period, and are not counted "
+                "above. Something happened to them in this one, at whose end they stood so.</p>"
+            )
+            yield from _table(columns, map(_call, self._rows(_EARLIER, MOST_PRINTED)))
+            yield _rest(self._earlier - MOST_PRINTED, layout.EARLIER_CSV)
+        system = self._system or Chain(SYSTEM, conclusion.manifest)  # It may be damaged.
+        yield from self._governance(system, conclusion.manifest.scope)
 
     def _summary(self, conclusion: Conclusion) -> Iterator[str]:
         manifest, found = conclusion.manifest, conclusion.found
@@ -121,7 +154,7 @@ class ReportWriter:
             "Contents": conclusion.totals,
             "Outcomes": outcomes.replace("_", " ") or "None",
             "Completeness": unknown if found.count else conclusion.completeness,
-            "Exported": f"{_stamp(manifest.at)} by {exporter}, as {manifest.export}",
+            "Exported": f"{sheet.stamp(manifest.at)} by {exporter}, as {manifest.export}",
             "Checkpoint": f"{counted(conclusion.at.size, 'event')} of {conclusion.at.origin}",
             "Root": conclusion.at.root.hex(),
         }
@@ -133,7 +166,7 @@ class ReportWriter:
             "and writes this page again from it.</p>"
         )
 
-    def _governance(self, scope: layout.ExportScope) -> Iterator[str]:
+    def _governance(self, system: Chain, scope: layout.ExportScope) -> Iterator[str]:
         yield "<h2>Who held which role</h2>"
         held = (
             [
@@ -143,7 +176,7 @@ class ReportWriter:
                 _text(f"Group {tenure.held.group}" if tenure.held.group else "Own grant"),
                 *_span(tenure),
             ]
-            for tenure in roles.tenures(self._system.governing, roles.Access.holdings)
+            for tenure in roles.tenures(system.governing, roles.Access.holdings)
             if tenure.overlaps(scope.start, scope.end)
             and (scope.agents is None or tenure.held.agent in (None, *scope.agents))
         )
@@ -151,27 +184,27 @@ class ReportWriter:
         yield "<h2>Who was in which group</h2>"
         members = (
             [_text(t.held.group), self._who(f"user:{t.held.account}"), *_span(t)]
-            for t in roles.tenures(self._system.governing, roles.Access.memberships)
+            for t in roles.tenures(system.governing, roles.Access.memberships)
             if t.overlaps(scope.start, scope.end)
         )
         yield from _table(["Group", "Account", "From", "Until"], sorted(members))
         applied = (
             [str(e.facts.version), _time(e.header.at), self._who(e.header.actor), _part(e.facts)]
-            for e in self._system.governing
+            for e in system.governing
             if isinstance(e.facts, f.PolicyApplied)
         )
         yield "<h2>Policy versions</h2><p>Version 0 is the empty policy.</p>"
         yield from _table(["Version", "Applied", "By", "Its text in parts.jsonl"], applied)
         yield "<h2>Retention and erasure</h2>"
-        yield from _table(["When", "By", "What"], self._removals())
+        yield from _table(["When", "By", "What"], self._removals(system))
 
-    def _removals(self) -> Iterator[list[str]]:
-        for event in self._system.governing:
+    def _removals(self, system: Chain) -> Iterator[list[str]]:
+        for event in system.governing:
             match event.facts:
                 case f.RetentionSet(agent=agent, days=days):
                     what = f"Retention of {agent}, in days: {days or 'no limit'}"
                 case f.ErasureRequested(request=request, parts=parts):
-                    what = f"Request {request}: {effects.quote(self._system, parts.get('reason'))}"
+                    what = f"Request {request}: {values.quote(system, parts.get('reason'))}"
                 case f.HoldPlaced(hold=hold, task=task, agent=agent):
                     on = f"task {task}" if task else f"agent {agent}" if agent else "a data subject"
                     what = f"Legal hold {hold} placed on {on}"
@@ -185,22 +218,23 @@ class ReportWriter:
         return _text(self._names.get(actor, actor))
 
 
-def _cells(row: dict[str, Any]) -> Iterator[object]:
-    for column, value in row.items():
-        if isinstance(value, list):
-            value = "; ".join(value)
-        if isinstance(value, str):
-            value = _stamp(value) if column.endswith("_at") else reveal(value)
-            value = f"'{value}" if _NOT_TEXT.match(value) else value
-        yield value
-
-
 def _call(row: dict[str, Any]) -> list[str]:
     verbs = {"approved_by": "Approved", "rejected_by": "Rejected", "sent_back_by": "Sent back"}
     votes = [f"{verb} by {', '.join(row[key])}" for key, verb in verbs.items() if row[key]]
     if 0 < len(row["approved_by"]) < row["approvals_needed"]:
         votes[0] += f" ({len(row['approved_by'])} of the {row['approvals_needed']} needed)"
+    approved = f"<small>{_time(row['approved_at'])}</small>" if row["approved_at"] else ""
     origin = f"task {row['task'][:8]}, started by {row['started_by']}"
+    if behind := [name for name in row["requested_by"] if name != row["started_by"]]:
+        origin += f", for {', '.join(behind)}"
+    call = f"{_text(row['tool'])}<small>{_value(row, 'arguments')}</small>"
+    if row["edited_by"]:
+        call += (
+            f"<small>Edited by {_text(', '.join(row['edited_by']))} at {_time(row['edited_at'])}: "
+            f"{_text(row['edit_reason'])}</small>"
+            f"<small>The agent asked for {_value(row, 'requested_arguments')}</small>"
+        )
+    reversal = row["reversed_by"] and f"Reversed by {row['reversed_by']}: {row['reversal_reason']}"
     ground = re.sub("^tool_", "the tool's ", row["ground"])
     unasked = "None given" if row["ruling"] == "ask" else "Not asked for"
     flags = ", ".join(row["exceptions"])
@@ -208,13 +242,22 @@ def _call(row: dict[str, Any]) -> list[str]:
     return [
         _time(row["requested_at"]),
         f"{_text(row['agent'])}<small>{_text(origin)}</small>",
-        f"{_text(row['tool'])}<small><code>{_text(row['arguments'])}</code></small>",
-        _text(". ".join(votes) or unasked),
+        call,
+        _text(". ".join(votes) or unasked) + approved,
         f"Version {row['policy_version']}<small>{row['ruling']}, by {_text(ground)}</small>",
         f"{row['outcome'].replace('_', ' ').capitalize()}<small>{_time(row['outcome_at'])}</small>"
         + (f"<strong>{_text(flags)}</strong>" if flags else "")
-        + (f"<small>{_text(said)}: {_text(row['verdict_reason'])}</small>" if said else ""),
+        + (f"<small>{_text(said)}: {_text(row['verdict_reason'])}</small>" if said else "")
+        + (f"<small>{_text(reversal)}</small>" if reversal else ""),
     ]
+
+
+def _value(row: sheet.Row, field: str) -> str:
+    if why := row["omitted"].get(field):
+        return "(too large: see parts.jsonl)" if why == "large" else f"({why})"
+    text = sheet.as_json(row[field])
+    rest = "… (the rows have all of it)" if len(text) > _LONGEST_PRINTED else ""
+    return f"<code>{html.escape(text[:_LONGEST_PRINTED])}</code>{rest}"
 
 
 def _table(columns: list[str], rows: Iterable[list[str]]) -> Iterator[str]:
@@ -230,8 +273,8 @@ def _span(tenure: roles.Tenure[Any]) -> list[str]:
     return [_time(tenure.start), _time(tenure.end) if tenure.end else "Still held"]
 
 
-def _rest(count: int) -> str:
-    return f"<p>And {count:,} more. {layout.EFFECTS_CSV} has every call.</p>" if count > 0 else ""
+def _rest(count: int, file: str = layout.EFFECTS_CSV) -> str:
+    return f"<p>And {count:,} more. {file} has every call.</p>" if count > 0 else ""
 
 
 def _part(facts: f.Facts) -> str:
@@ -242,10 +285,5 @@ def _text(words: object) -> str:
     return html.escape(reveal(str(words)))
 
 
-def _stamp(moment: datetime | str) -> str:
-    moment = datetime.fromisoformat(moment) if isinstance(moment, str) else moment
-    return moment.astimezone(UTC).isoformat(" ", "seconds")[:19]
-
-
 def _time(moment: datetime | str) -> str:
-    return f"<time>{_stamp(moment)}</time>"
+    return f"<time>{sheet.stamp(moment)}</time>"

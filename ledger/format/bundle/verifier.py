@@ -73,7 +73,7 @@ class Conclusion:
     """The latest version that any call ran under, and that call's task."""
 
     def add(self, chain: chains.Chain) -> None:
-        self.calls += len(chain.intents)
+        self.calls += sum(not is_earlier for _, is_earlier in chain.calls())
         for request in chain.state.approvals.values() if chain.state else ():
             if request.intent in chain.intents:
                 self.signed_votes += sum(vote.signature is not None for vote in request.votes)

@@ -9,6 +9,7 @@ from datetime import timedelta
 import pytest
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 
+from counterfoil.codec import reveal
 from ledger.access import accounts
 from ledger.access.actors import COMMAND_LINE, actor_for
 from ledger.errors import Forbidden, Invalid
@@ -53,7 +54,7 @@ def test_the_report_has_a_row_for_each_effect_and_lists_the_exceptions(story, ow
         ("awaiting_approval", "", "1", ""),
     ]
     assert PRIVATE in rows[0]["arguments"]
-    assert rows[2]["result"] == "ConnectionResetError: The reply was lost."
+    assert rows[2]["error"] == "ConnectionResetError: The reply was lost."
     assert [row["intent"] for row in bundle.records("effects.jsonl")] == [r["intent"] for r in rows]
     assert f"<td>{approver}</td><td>approver</td>" in bundle["report.html"].decode()
     types = [e.header.type for e in reading.system_events(["export.requested", "export.finished"])]
@@ -71,9 +72,10 @@ def test_text_stays_text_in_the_sheet_and_the_page(story, own):
     writer.record("<script>", note)
     bundle = Bundle.of()
     rows = list(csv.DictReader(io.StringIO(bundle["effects.csv"].decode("utf-8-sig"))))
-    assert (rows[-1]["approved_by"], rows[2]["result"]) == ("'@SUM+1", '"<script>\\u202e,\\"\\n."')
-    assert (rows[2]["verdict"], rows[2]["verdict_reason"]) == ("fail", rows[2]["result"])
-    assert b" failed it: &quot;&lt;script&gt;" in bundle["report.html"]
+    assert (rows[-1]["approved_by"], rows[2]["error"]) == ("'@SUM+1", reveal(hostile))
+    assert "\u202e" not in bundle["effects.csv"].decode()
+    assert (rows[2]["verdict"], rows[2]["verdict_reason"]) == ("fail", rows[2]["error"])
+    assert b" failed it: &lt;script&gt;" in bundle["report.html"]
     assert b"<script>" not in bundle["report.html"] and b"&lt;script&gt;" in bundle["report.html"]
 
 
@@ -96,9 +98,10 @@ def test_a_period_brings_along_what_its_matches_depend_on_and_no_other_payload(s
     assert (verdict.found.damage, verdict.found.tasks) == ([], 1)
     assert 0 < span["start"] < span["end"] < verdict.at.size
     assert verdict.completeness == "It is complete: no sealed event in its scope is left out."
-    [row] = bundle.records("effects.jsonl")
+    [row] = bundle.records("earlier.jsonl")
+    assert (bundle.records("effects.jsonl"), verdict.calls) == ([], 0)
     assert (row["outcome"], len(row["approved_by"]), "order" in row["arguments"]) == (
-        "withdrawn",
+        "ready",
         1,
         True,
     )

@@ -231,7 +231,7 @@ def test_a_sealed_erasure_excuses_its_parts_and_is_listed(story, own):
         verdict = bundle.verdict()
         assert (verdict.found.damage, verdict.counts["erased"]) == ([], 1)
         [row] = [row for row in bundle.records("effects.jsonl") if row["task"] == str(task)]
-        assert (row["arguments"], row["outcome"]) == ("(erased)", "succeeded")
+        assert (row["omitted"]["arguments"], row["outcome"]) == ("erased", "succeeded")
 
 
 def test_a_secret_part_stays_behind_and_the_bundle_verifies(story, own):

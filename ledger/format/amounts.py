@@ -1,0 +1,149 @@
+"""Finds the amounts in a call's arguments, and the currency of each.
+
+No tool declares which of its numbers may be added up, so their names and types decide.
+docs/auditing.md states the rule. An amount that cannot be read exactly is never guessed.
+"""
+
+import decimal
+import functools
+import re
+from collections.abc import Iterator
+from decimal import Decimal
+from typing import Any, Literal, NamedTuple
+
+from counterfoil.codec import WITHHELD
+
+EXACT = decimal.Context(prec=200, traps=[decimal.Inexact])
+"""Arithmetic that never rounds a sum of numbers that passed `number`."""
+
+_MOST_DIGITS = 40
+_MOST_AMOUNTS = 20
+_LONGEST_CURRENCY = 40
+_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
+_NUMERAL = re.compile(r"-?[0-9]+(\.[0-9]+)?")
+_MONEY = {"amount", "amounts", "total", "subtotal", "sum", "price", "cost", "fee", "cents", "gross"}
+_MONEY |= {"net", "tax", "credits", "pence", "dollars", "euros", "usd", "eur", "gbp"}
+_COUNTS = {"quantity", "qty", "units"}
+_NOT_ADDED = {"id", "rate", "percent", "ratio", "per", "unit", "min", "max", "limit", "code"}
+_NOT_ADDED |= {"type", "name", "number", "center", "centre"}
+_CURRENCY = {"currency", "ccy", "asset", "denomination"}
+
+Gap = Literal["erased", "secret", "unreadable"]
+"""Why an amount is left out of a sum."""
+
+
+class Amount(NamedTuple):
+    field: str
+    """The argument's dotted path. The items of a list share one path, and are added up."""
+    currency: str
+    """In capitals, or empty if the call names none."""
+    value: Decimal
+
+
+class _Field(NamedTuple):
+    path: tuple[str, ...]
+    value: Any
+    within: tuple[dict[str, Any], ...]
+    """The objects around it, innermost first."""
+
+
+def number(value: object) -> Decimal | None:
+    """The value as an exact number, unless it is no number or one of absurd size."""
+    if isinstance(value, bool) or not isinstance(value, int | float | Decimal):
+        return None
+    exact = Decimal(repr(value) if isinstance(value, float) else value)
+    if not exact.is_finite() or exact.adjusted() >= _MOST_DIGITS:
+        return None
+    return exact if int(exact.as_tuple().exponent) >= -_MOST_DIGITS else None
+
+
+def of_call(arguments: Any, result: Any, no_result: Gap | None) -> tuple[list[Amount], Gap | None]:
+    """The call's amounts, and why any other is left out.
+
+    The result matters only if the arguments name no currency, as in a refund of a charge.
+    `no_result` says why it could not be read.
+    """
+    if arguments == WITHHELD:
+        return [], "secret"
+    fields = list(_fields(arguments, (), ()))
+    elsewhere = {_label(field.value) for field in fields if _words(field.path[-1]) & _CURRENCY}
+    in_result = _named_in(result).values() if isinstance(result, dict) else ()
+    fallback = sorted(elsewhere or set(in_result)) or None
+    gap: Gap | None = None
+    totals: dict[tuple[str, str], Decimal] = {}
+    for field in filter(_is_amount, fields):
+        named = [] if _words(field.path[-1]) & _COUNTS else _currencies(field) or fallback
+        currency = "/".join(named or ())
+        is_numeral = isinstance(field.value, str) and _NUMERAL.fullmatch(field.value)
+        value = number(Decimal(field.value) if is_numeral else field.value)
+        if field.value == WITHHELD or WITHHELD.upper() in currency:
+            gap = "secret"
+        elif value is None or len(currency) > _LONGEST_CURRENCY:
+            gap = "unreadable"
+        elif named is None and no_result:
+            gap = no_result
+        else:
+            key = ".".join(field.path), currency
+            totals[key] = EXACT.add(totals.get(key, Decimal(0)), value)
+    if len(totals) > _MOST_AMOUNTS:
+        return [], "unreadable"
+    return [Amount(*key, value) for key, value in totals.items()], gap
+
+
+def _fields(
+    value: Any, path: tuple[str, ...], within: tuple[dict[str, Any], ...]
+) -> Iterator[_Field]:
+    if isinstance(value, dict):
+        for name, inner in value.items():
+            yield from _fields(inner, (*path, name), (value, *within))
+    elif isinstance(value, list):
+        for inner in value:
+            yield from _fields(inner, path, within)
+    elif path and value is not None and not isinstance(value, bool):
+        yield _Field(path, value, within)
+
+
+@functools.lru_cache(maxsize=1024)
+def _split(name: str) -> frozenset[str]:
+    return frozenset(word.lower() for word in _WORD.findall(name))
+
+
+def _words(name: str) -> frozenset[str]:
+    """The words of a name such as `amount_cents` or `totalAmount`. A very long key is no name."""
+    return _split(name) if len(name) <= 100 else frozenset()
+
+
+def _is_amount(field: _Field) -> bool:
+    words = _words(field.path[-1])
+    if words & _NOT_ADDED or words & _CURRENCY:
+        return False
+    if words & _MONEY or words & _COUNTS:
+        return True
+    if words == {"value"} and _named_in(field.within[0]):  # As in {"value": 5, "currency": "EUR"}.
+        return True
+    return isinstance(field.value, Decimal) and len(field.path) == 1
+
+
+def _currencies(field: _Field) -> list[str]:
+    """The currency that is named nearest to the amount, in the objects around it.
+
+    If several could be meant, all are given, so that only calls which agree on all are added up.
+    """
+    own = _words(field.path[-1]) - _MONEY
+    for around in field.within:
+        if named := _named_in(around):
+            # `source_amount` goes with `source_currency`, and `amount` with `currency`.
+            paired = [text for name, text in named.items() if _words(name) - _CURRENCY == own]
+            return list(dict.fromkeys(paired or named.values()))
+    return []
+
+
+def _named_in(fields: dict[str, Any]) -> dict[str, str]:
+    names = sorted(name for name in fields if _words(name) & _CURRENCY)
+    return {name: _label(fields[name]) for name in names if fields[name] not in (None, "")}
+
+
+def _label(currency: Any) -> str:
+    if isinstance(currency, dict):
+        currency = currency.get("code", currency)
+    return str(currency).strip().upper()

@@ -1,0 +1,45 @@
+from decimal import Decimal
+
+import pytest
+
+from ledger.format import amounts
+
+CASES = [
+    ({"amount": Decimal("2.50"), "ticket": 7, "note": "5"}, None, {"amount  2.50"}, None),
+    ({"betrag": Decimal(3), "tax_rate": Decimal("0.2"), "fee_id": 9}, None, {"betrag  3"}, None),
+    ({"amountCents": 5, "currency": " eur"}, {"currency": "usd"}, {"amountCents EUR 5"}, None),
+    ({"amount": "0.10"}, {"currency": "usd"}, {"amount USD 0.10"}, None),
+    ({"amount": 0.1, "quantity": 2, "ccy": 978}, None, {"amount 978 0.1", "quantity  2"}, None),
+    ({"sum": {"value": 5, "currency": {"code": "GBP"}}}, None, {"sum.value GBP 5"}, None),
+    ({"amount": 5, "account": {"currency": "CHF"}}, None, {"amount CHF 5"}, None),
+    (
+        {"source_amount": 1, "source_currency": "EUR", "fee": 2, "target_currency": "USD"},
+        None,
+        {"source_amount EUR 1", "fee EUR/USD 2"},
+        None,
+    ),
+    (
+        {"currency": "EUR", "lines": [{"net": 1}, {"net": 2}, {"net": 4, "currency": "USD"}]},
+        None,
+        {"lines.net EUR 3", "lines.net USD 4"},
+        None,
+    ),
+    ({"amount": None, "total": True}, None, set(), None),
+    ({"amount": "1,50", "fee": 1}, None, {"fee  1"}, "unreadable"),
+    ({"amount": Decimal("NaN")}, None, set(), "unreadable"),
+    ({"amount": Decimal("1e999999")}, None, set(), "unreadable"),
+    ({"amount": "[secret]"}, None, set(), "secret"),
+    ({"amount": 1, "currency": "[secret]"}, None, set(), "secret"),
+    ("[secret]", None, set(), "secret"),
+]
+
+
+@pytest.mark.parametrize(("arguments", "result", "expected", "gap"), CASES)
+def test_which_numbers_are_amounts_and_in_which_currency(arguments, result, expected, gap):
+    found, why = amounts.of_call(arguments, result, None)
+    assert ({" ".join(map(str, amount)) for amount in found}, why) == (expected, gap)
+
+
+def test_an_amount_is_left_out_if_its_currency_may_have_been_in_a_lost_result():
+    assert amounts.of_call({"amount": 1}, None, "erased") == ([], "erased")
+    assert amounts.of_call({"amount": 1, "currency": "EUR"}, None, "erased")[1] is None
