@@ -31,6 +31,7 @@ def prepare(tasks: int, longest: int) -> None:
     from ledger.sealing import sealer
     from ledger.store.database import query
     from workers.health import rollups
+    from workers.register import keeping
     from workers.search import word_index
 
     schema.migrate()
@@ -43,6 +44,14 @@ def prepare(tasks: int, longest: int) -> None:
     sealer.seal("command")
     while rollups.advance():
         pass
+    began, behind = time.perf_counter(), keeping.FOLLOWER.backlog()
+    while keeping.advance():
+        pass
+    if behind > keeping.BATCH:
+        print(
+            f"The register caught up on {behind:,} events in {time.perf_counter() - began:.0f} s."
+        )
+        query("VACUUM ANALYZE workers_registerentry, workers_registermark, workers_registertally")
     began = time.perf_counter()
     while word_index.advance():
         pass

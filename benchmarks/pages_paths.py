@@ -58,10 +58,17 @@ def _lists(actor: Actor) -> dict[str, str]:
         "/intents/?status=succeeded&tool=refund",
         *("/agents/", f"/agents/{SMALLEST}/", f"/agents/{SMALLEST}/schedule/", "/schedules/"),
         *("/health/", "/health/?window=30d", *(f"/health/{name}/?window=30d" for name in FIGURES)),
-        *("/audit/", *(f"/audit/search/{query}" for query in searches)),
+        *("/audit/", "/audit/integrity/", *(f"/audit/search/{query}" for query in searches)),
         *("/stops/", "/security/", "/security/totp/", "/reference/"),
     ]
+    ever = "since=2000-01-01"
+    line = f"{ever}&figure=succeeded&agent={SMALLEST}&tool=refund&requested=within"
     return {path: path for path in plain} | {
+        "/audit/, every day": f"/audit/?{ever}",
+        "/audit/calls/, every call": f"/audit/calls/?{ever}",
+        "/audit/calls/, one tool": f"/audit/calls/?{line}",
+        "/audit/calls/, in doubt": f"/audit/calls/?{ever}&figure=in_doubt",
+        "/intents/, by day": f"/intents/?status=all&since={day}&until={day}",
         "/tasks/, last page": f"/tasks/?after={oldest.id}",
         "/tasks/, by id": f"/tasks/?q={oldest.id}",
         "/tasks/, by day": f"/tasks/?since={day}&until={day}",

@@ -159,3 +159,41 @@ class SearchEntry(models.Model):
             GinIndex(name="search_by_bucket", fields=["buckets"], gin_pending_list_limit=256),
             models.Index(name="search_later_blocks", fields=["task"], condition=Q(block__gt=0)),
         ]
+
+
+class RegisterEntry(models.Model):
+    """What the register keeps of one call. See `workers.register.entries`."""
+
+    id = models.UUIDField(primary_key=True)
+    task = models.UUIDField(db_index=True)
+    encrypted = models.TextField()
+
+
+class RegisterMark(models.Model):
+    """Something that was true of a call for a span of days. It lists the calls behind a figure."""
+
+    pk = models.CompositePrimaryKey("intent", "name", "since")
+    intent = models.UUIDField()
+    name = models.TextField()
+    since = models.DateField()
+    until = models.DateField()
+    agent = models.TextField()
+    tool = models.TextField()
+    requested_at = models.DateTimeField()
+
+    class Meta:
+        indexes = [
+            models.Index(name="mark_counted", fields=["name", "since", "agent", "tool", "until"]),
+            models.Index(name="mark_in_order", fields=["name", "requested_at"]),
+        ]
+
+
+class RegisterTally(models.Model):
+    """The counts and sums of one agent's marks that share these days."""
+
+    pk = models.CompositePrimaryKey("since", "agent", "requested", "until")
+    since = models.DateField()
+    agent = models.TextField()
+    requested = models.DateField()
+    until = models.DateField()
+    encrypted = models.TextField()

@@ -49,7 +49,7 @@ def failing_receivers() -> Iterator[FailingReceiver]:
         if status.error and status.failing_since:
             subject, name = f"checkpoint-{status.place}", f"The {status.place} for checkpoints"
             yield FailingReceiver(
-                subject, status.failing_since, name, status.error, reverse("audit")
+                subject, status.failing_since, name, status.error, reverse("integrity")
             )
 
 

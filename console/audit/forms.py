@@ -1,4 +1,4 @@
-from typing import Any
+from typing import Any, get_args
 
 from django import forms
 
@@ -10,10 +10,12 @@ from console.http.pages.forms import (
     QueryForm,
     SuggestingInput,
     TextField,
+    choice,
     labelled,
     reason_field,
     select,
 )
+from workers.register import reports
 
 _DAY = forms.TextInput({"type": "date"})
 
@@ -39,6 +41,34 @@ class PrefillQuery(QueryForm):
     """A task's page links here with its id, to fill in a form."""
 
     task = TextField()
+
+
+class ExportQuery(PrefillQuery):
+    """The register links here with its period."""
+
+    since = TextField()
+    until = TextField()
+    agent = TextField()
+
+
+class PeriodQuery(QueryForm):
+    since = TextField("First day", "UTC", widget=_DAY)
+    until = TextField("Last day", "UTC", widget=_DAY)
+    agent = select("Agent", "Every agent")
+
+
+class UnmatchedQuery(QueryForm):
+    since = TextField()
+    until = TextField()
+    after = NumberField("invalid_cursor", "That is no place in this list.", required=False)
+
+
+class FigureQuery(PeriodQuery):
+    figure = choice("figure", get_args(reports.Figure))
+    tool = TextField()
+    voter = TextField()
+    requested = choice("time of request", get_args(reports.Requested))
+    after = id_of("call", required=False)
 
 
 class ExportForm(PageForm):

@@ -31,14 +31,14 @@ _TYPES = sorted({*f.TYPES, *(type.partition(".")[0] for type in f.TYPES)})
 
 
 @page_view(form=True)
-def index(page: PageRequest) -> HttpResponse:
+def integrity_and_exports(page: PageRequest) -> HttpResponse:
     actor = page.actor
     audits, inspects = bool(actor.agents(May.AUDIT)), actor.may(May.INSPECT)
     if not audits:
         actor.require(May.INSPECT)
     if done := page.submit(lambda: _act(page)):
         return done
-    asked = page.read(forms.PrefillQuery)
+    asked = page.read(forms.ExportQuery)
     exports = list(jobs.exports(actor).order_by("-created_at")[:_EXPORTS_LISTED]) if audits else []
     checks = list(jobs.checks(actor).order_by("-created_at")[:2]) if inspects else []
     try:
@@ -87,7 +87,7 @@ def _scope(job: Job) -> str:
 
 
 def _act(page: PageRequest) -> Done:
-    actor, here = page.actor, reverse("audit")
+    actor, here = page.actor, reverse("integrity")
     match page.action:
         case "export":
             form = page.read(forms.ExportForm)

@@ -22,6 +22,7 @@ from counterfoil.codec import MAX_BYTES
 from ledger import models
 from ledger.access.actors import Actor
 from ledger.errors import Invalid
+from ledger.exports.requests import in_period
 from ledger.format import facts as f
 from ledger.format.state import IntentStatus
 from ledger.viewing.timeline import Payloads
@@ -99,6 +100,10 @@ class IntentQuery(filters.CallQuery):
     status: IntentStatus | None = None
     flagged: bool | None = None
     tool: str | None = Field(None, pattern=r"^\w[\w.-]{0,99}$")
+    since: str | None = None
+    """Only those requested from this day in UTC, or from this time with its offset."""
+    until: str | None = None
+    """The last such day, or the time just after the period."""
 
 
 class Resolution(Body):
@@ -152,6 +157,7 @@ class IntentViewSet(ApiViewSet):
     def list(self, request: Request, query: IntentQuery) -> Response:
         """List calls of tools, newest first"""
         matching = filters.matching(self.actor, models.Intent, query)
+        matching = matching.filter(in_period(query.since, query.until))
         if query.flagged is not None:
             matching = matching.filter(flagged=query.flagged)
         if query.tool is not None:

@@ -28,6 +28,8 @@ from workers.actions.settling import Action, SelectedCall
 
 class CallListQuery(ListQuery):
     tool = TextField()
+    since = TextField()
+    until = TextField()
 
 
 class AcknowledgeForm(PageForm):
@@ -92,6 +94,8 @@ class BulkVerdictForm(PageForm):
     all = forms.BooleanField(required=False)
     agent = TextField()
     tool = TextField()
+    since = TextField()
+    until = TextField()
     call = ListField()
     reason = reason_field("what you checked; recorded on each call")
     confirm = forms.BooleanField(required=False)

@@ -26,6 +26,7 @@ from console.http.pages.schema_forms import SchemaForm
 from console.timeline import history
 from ledger.access.actors import Actor, May
 from ledger.errors import Invalid, Refusal
+from ledger.exports.requests import in_period
 from ledger.format import facts as f
 from ledger.format.state import IntentState, IntentStatus, State
 from ledger.models import Approval, Intent, Task
@@ -60,6 +61,7 @@ def _refine(actor: Actor, rows: QuerySet[Intent], asked: Mapping[str, str]) -> Q
             message = f"This account can see no call of a tool {tool[:100]!r}."
             raise Invalid("invalid_parameter", message)
         rows = rows.filter(tool=tool)
+    rows = rows.filter(in_period(asked.get("since"), asked.get("until")))
     request = Approval.objects.filter(id=OuterRef("approval"))
     return rows.annotate(request=Subquery(request.values("status")))
 
@@ -214,6 +216,7 @@ def _all_in_doubt(actor: Actor, sent: Context) -> tuple[list[SelectedCall], bool
     if not all(word.isprintable() for word in filters.values()):
         raise Invalid("invalid_parameter", "That is not the name of an agent or a tool.")
     rows = actor.visible(Intent).filter(status="in_doubt", **filters)
+    rows = rows.filter(in_period(sent["since"], sent["until"]))
     found = list(rows.order_by("created_at", "id")[: settling.MOST + 1])
     if not found:
         raise Invalid("nothing_chosen", "None of those calls is in doubt any more.")

@@ -172,7 +172,9 @@ def _alarm(event: Event) -> Notice | None:
     advice = "What is stored is not what was written. Open the link to see what is damaged."
     if event.type != f.TaskBlocked.TYPE:
         is_for = _holders(None, May.ADMINISTER, May.AUDIT)
-        return Notice("Integrity alarm: the ledger failed a check", advice, "/audit/", is_for)
+        return Notice(
+            "Integrity alarm: the ledger failed a check", advice, "/audit/integrity/", is_for
+        )
     if _still_blocked(event) != "damaged":
         return None
     return _about_task(event, "Integrity alarm, task damaged", advice, May.OPERATE, May.AUDIT)

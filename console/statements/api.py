@@ -18,6 +18,7 @@ from console.http.api.pagination import Page, PageQuery
 from console.http.api.viewsets import ApiRouter, ApiViewSet
 from ledger.access.actors import May
 from ledger.errors import Invalid
+from ledger.exports.requests import in_period
 from ledger.format import facts as f
 from ledger.statements import AGENT, differences, matches, presenting, tables
 from ledger.statements.choices import Choices
@@ -125,6 +126,10 @@ class StatementDifference(MatchLine):
 
 
 class DifferenceQuery(PageQuery):
+    since: str | None = None
+    """Only those from this day in UTC, or from this time with its offset."""
+    until: str | None = None
+    """The last such day, or the time just after the period."""
     match: UUID | None = None
     """All that this match found. Without it, those that nobody has explained."""
     kind: f.DifferenceKind | None = None
@@ -196,6 +201,7 @@ class DifferenceViewSet(ApiViewSet):
         rows = differences.unexplained(self.actor)
         if query.match:
             rows = differences.visible(self.actor).filter(task=query.match)
+        rows = rows.filter(in_period(query.since, query.until, "at"))
         rows = rows.filter(kind=query.kind) if query.kind else rows
         lines = presenting.recorded(self.actor, self.paginate_queryset(rows))
         return self.get_paginated_response([StatementDifference(**line) for line in lines])

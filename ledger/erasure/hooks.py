@@ -1,4 +1,4 @@
-"""What erasure needs from caps, schedules and search, in packages that the ledger cannot import.
+"""What erasure needs from the packages that the ledger cannot import, such as caps and search.
 
 `workers.apps` fills these in when Django starts, so every way of erasing has them.
 """
@@ -24,6 +24,9 @@ keep_cap_amounts: Callable[[UUID], None]
 
 forget_words: Callable[[UUID], None]
 """Called with a task when any of its payloads is erased, to take it out of the word index."""
+
+forget_amounts: Callable[[UUID], None]
+"""Called likewise, to take the task's amounts out of the register's sums."""
 
 prune_cap_amounts: Callable[[], None]
 """Deletes what caps and rate limits have kept of the calls that have left their windows."""

@@ -7,6 +7,7 @@ from datetime import UTC, date, datetime, time, timedelta
 from uuid import UUID, uuid4
 
 from django.db import transaction
+from django.db.models import Q
 
 from ledger.access.actors import EVERY_AGENT, Actor, May
 from ledger.errors import Invalid
@@ -81,6 +82,12 @@ def period(start: str | None, end: str | None) -> tuple[datetime | None, datetim
     if since and until and since >= until:
         raise Invalid("invalid_period", "The period ends before it starts. Swap the two.")
     return since, until
+
+
+def in_period(start: str | None, end: str | None, column: str = "created_at") -> Q:
+    """A filter for a period's rows. A call belongs to the period in which it was requested."""
+    edges = zip(("gte", "lt"), period(start, end), strict=True)
+    return Q(*((f"{column}__{lookup}", edge) for lookup, edge in edges if edge))
 
 
 def period_edge(text: str | None, which: str) -> datetime | None:

@@ -26,6 +26,7 @@ from workers.engine.running import leases
 from workers.engine.tasks import endings, waits
 from workers.engine.work import relatives
 from workers.health import rollups
+from workers.register import keeping
 from workers.schedules import ticking
 from workers.search import word_index
 
@@ -129,7 +130,7 @@ class WaitSweep:
 
 def look() -> tuple[int, list[str]]:
     """A number that rises with every event, and the names of the duties that have work now."""
-    return queries.poll(clock.now(), rollups.FOLLOWER, word_index.FOLLOWER)
+    return queries.poll(clock.now(), rollups.FOLLOWER, word_index.FOLLOWER, keeping.FOLLOWER)
 
 
 def start_scheduled(actor: str, bad: BadRows) -> None:

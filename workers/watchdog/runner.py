@@ -23,6 +23,7 @@ from workers.bad_rows import BadRows
 from workers.broker import Waker
 from workers.health import rollups
 from workers.models import Process
+from workers.register import keeping
 from workers.search import word_index
 from workers.watchdog import duties
 
@@ -62,6 +63,7 @@ def run(more: Mapping[str, DutyFunction]) -> None:
     triggers[queries.SCHEDULES] = _repeat("schedules", start_scheduled, None)
     triggers[queries.FIGURES] = _repeat("figures", rollups.advance, None)
     triggers[queries.WORDS] = _repeat("word index", word_index.advance, None)
+    triggers[queries.REGISTER] = _repeat("register", keeping.advance, None)
     _repeat(queries.LOST_WAKE_UPS, duties.WaitSweep(process.id).run_if_due, AT_LEAST_EVERY)
     # The counter rises just before an event commits, so each rise triggers two rounds.
     counts = deque([0, 0], maxlen=2)

@@ -12,6 +12,7 @@ from ledger.store import keyfile
 from ledger.verify import rebuilding
 from workers.actions import restoring
 from workers.health import rollups
+from workers.register import keeping
 from workers.search import task_search, word_index
 
 
@@ -31,6 +32,7 @@ def rebuild() -> int:
         done = rebuilding.rebuild(COMMAND_LINE, show)
         rollups.rebuild(COMMAND_LINE)
         word_index.rebuild(COMMAND_LINE)
+        keeping.rebuild(COMMAND_LINE)
     progress.print_findings(done.left)
     print(f"Chains whose rows were restored from their events: {done.repaired:,}.")
     if done.left.count:

@@ -11,7 +11,7 @@ from ledger.store.following import Follower
 from ledger.store.queries import leases, waits
 
 READY, SCHEDULES, LOST_WAKE_UPS = "ready", "schedules", "lost wake-ups"
-FIGURES, WORDS = "figures", "word index"
+FIGURES, WORDS, REGISTER = "figures", "word index", "register"
 
 
 def _candidates_sql(now: str, stops: str) -> dict[str, str]:
@@ -112,17 +112,20 @@ SELECT agent, least(capacity,
 
 
 @functools.cache
-def _poll_sql(figures: Follower, words: Follower) -> str:
+def _poll_sql(figures: Follower, words: Follower, register: Follower) -> str:
     # The pause makes a busy ledger's batches fewer and larger.
     polled = _POLLED | {FIGURES: figures.due_sql(pause=2, now=_NOW)}
+    polled[REGISTER] = register.due_sql(pause=2, now=_NOW)
     polled[WORDS] = words.due_sql(pause=1, now=_NOW)
     due = " UNION ALL ".join(f"SELECT '{name}' WHERE EXISTS ({q})" for name, q in polled.items())
     return f"SELECT (SELECT last_value FROM ledger_unsealed_id_seq), ARRAY({due})"
 
 
-def poll(now: datetime, figures: Follower, words: Follower) -> tuple[int, list[str]]:
+def poll(
+    now: datetime, figures: Follower, words: Follower, register: Follower
+) -> tuple[int, list[str]]:
     """A number that rises with every event, and the names of the duties that have work."""
-    return query(_poll_sql(figures, words), {"now": now})[0]
+    return query(_poll_sql(figures, words, register), {"now": now})[0]
 
 
 def candidates(

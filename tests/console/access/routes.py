@@ -256,10 +256,14 @@ ACCESS = [
 _ANY_AUDITOR = AUDITORS | {"insider", "outsider"}
 _NOT_THEIRS = {"insider": 404, "outsider": 404}
 AUDIT = [
-    case("GET /audit/", ADMINS | _ANY_AUDITOR),
-    case("POST /audit/", _ANY_AUDITOR, action="export"),
-    case("POST /audit/", ADMINS | AUDITORS, action="check"),
-    case("POST /audit/", ADMINS, 409, action="close", alarm="{export}", **WHY),
+    *(
+        case(f"GET /audit/{page}", ADMINS | _ANY_AUDITOR)
+        for page in ("", "calls/", "unmatched/", "integrity/")
+    ),
+    *(api(f"GET /register{route}", ADMINS | _ANY_AUDITOR) for route in ("", "/calls")),
+    case("POST /audit/integrity/", _ANY_AUDITOR, action="export"),
+    case("POST /audit/integrity/", ADMINS | AUDITORS, action="check"),
+    case("POST /audit/integrity/", ADMINS, 409, action="close", alarm="{export}", **WHY),
     case("GET /audit/exports/{export}/bundle.zip", AUDITORS, 409, _NOT_THEIRS),
     case("GET /audit/search/", ADMINS | _ANY_AUDITOR),
     case("GET /audit/retention/", ADMINS | AUDITORS),

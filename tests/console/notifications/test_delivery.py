@@ -173,7 +173,7 @@ def test_an_alarm_is_told_before_it_is_sealed_and_despite_a_bad_row(person, hook
         outbox.drain()
         outbox.drain()
         assert list(rows.all()) == [2]
-        made = Delivery.objects.filter(chain=chain, kind="alarm", path="/audit/")
+        made = Delivery.objects.filter(chain=chain, kind="alarm", path="/audit/integrity/")
         assert sorted(row.receiver for row in made) == ids(admin, auditor, everything.webhook)
         transaction.set_rollback(True)
     assert not rows.exists()

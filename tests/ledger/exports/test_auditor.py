@@ -22,6 +22,7 @@ def test_an_auditor_finds_a_vote_proves_it_and_exports_its_erased_task(tab, shop
     sealer.seal("command")
     tab.sign_in("auditor")
     page.goto("/audit/")
+    page.get_by_role("link", name="Integrity and exports").click()
     expect(page.locator("#checkpoint")).to_contain_text("Verifier key")
     page.get_by_role("link", name="Retention and erasure").click()
     expect(page.locator("#erasures")).to_contain_text(f"Request {order[-8:]}")
@@ -44,5 +45,6 @@ def test_an_auditor_finds_a_vote_proves_it_and_exports_its_erased_task(tab, shop
         ).click()
     bundle = Bundle.unzipped(download.value.path().read_bytes())
     [effect] = bundle.records("effects.jsonl")
-    assert (effect["approved_by"], effect["arguments"]) == ([name], "(erased)")
+    assert (effect["approved_by"], effect["arguments"]) == ([name], None)
+    assert effect["omitted"] == {"arguments": "erased", "result": "erased"}
     assert bundle.findings() == []

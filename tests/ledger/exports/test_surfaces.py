@@ -66,8 +66,8 @@ def test_a_scheduled_check_raises_an_alarm_that_people_see_and_close(story, own)
     assert auditor.all("/checks")[0]["damage"] == [{"kind": "missing", "detail": finding}]
     [alarm] = auditor.all("/alarms")
     close = {"action": "close", "alarm": alarm["id"]}
-    assert "Say what you found" in words(admin.post("/audit/", close))
-    assert admin.post("/audit/", close | {"reason": "Known."}).status_code == 303
+    assert "Say what you found" in words(admin.post("/audit/integrity/", close))
+    assert admin.post("/audit/integrity/", close | {"reason": "Known."}).status_code == 303
     assert alarms.in_force() == []
     chain = words(admin.get("/audit/events/"))
     assert "closed an integrity alarm" in chain and f"account {admin.account.username}" in chain

@@ -37,7 +37,7 @@ def test_people_and_tokens_work_after_a_dump_is_loaded(site, machine, chromium, 
     expect(page.locator("body")).to_contain_text("restored or promoted")
     page.goto(f"/intents/{intent.id}/")
     expect(page.locator("#attempt-1")).to_contain_text("from before the restore")
-    page.goto("/audit/")
+    page.goto("/audit/integrity/")
     page.fill("#reason-restored", "All was stopped for the dump.")
     page.click("text=Close the alarm")
     expect(page.locator("#reason-restored")).to_have_count(0)

@@ -17,7 +17,7 @@ from workers.names import managing
 
 def is_listed(name):
     client = signed_in("admin", "auditor")
-    pages = ("/tasks/", "/agents/", "/stops/", "/health/", "/audit/")
+    pages = ("/tasks/", "/agents/", "/stops/", "/health/", "/audit/", "/audit/integrity/")
     return any(name in client.get(page, follow=True).text for page in pages)
 
 

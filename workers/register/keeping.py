@@ -1,0 +1,164 @@
+"""Keeps the register by following sealed events, and takes erased amounts out of it."""
+
+import contextlib
+from collections.abc import Collection
+from typing import Any
+from uuid import UUID
+
+from django.db import transaction
+
+from counterfoil import UnreadableValue, codec
+from ledger.access.actors import Actor, May
+from ledger.format import amounts, events, packing
+from ledger.format import facts as f
+from ledger.format.events import Damaged, Event
+from ledger.store import clock, keyfile, reading
+from ledger.store.database import brief_transaction, query, write_rows
+from ledger.store.following import Follower
+from ledger.store.queries.timeline import part_sizes
+from ledger.viewing.timeline import PartId
+from workers.models import RegisterEntry, RegisterMark, RegisterTally
+from workers.register import entries, tallies
+from workers.register.entries import NEVER, Entry, Mark
+
+FOLLOWER = Follower("register", entries.TYPES)
+BATCH = 2000
+_LARGEST_PART = 1 << 20
+_CALLS_AT_ONCE = 50
+
+# LATERAL with LIMIT makes PostgreSQL look each row up by its key, whatever the statistics say.
+_LOAD = """
+SELECT wanted, encrypted FROM unnest(%(ids)s::uuid[]) wanted,
+       LATERAL (SELECT encrypted FROM workers_registerentry WHERE id = wanted LIMIT 1) entry"""
+_SAVE = """
+INSERT INTO workers_registerentry (id, task, encrypted)
+SELECT * FROM unnest(%(0)s::uuid[], %(1)s::uuid[], %(2)s::text[])
+    ON CONFLICT (id) DO UPDATE SET encrypted = excluded.encrypted"""
+_ADD_MARKS = """
+INSERT INTO workers_registermark (intent, name, since, until, agent, tool, requested_at)
+SELECT * FROM unnest(%(0)s::uuid[], %(1)s::text[], %(2)s::date[], %(3)s::date[], %(4)s::text[],
+                     %(5)s::text[], %(6)s::timestamptz[])
+    ON CONFLICT DO NOTHING"""
+_DROP_MARKS = """
+DELETE FROM workers_registermark
+ USING unnest(%(0)s::uuid[], %(1)s::text[], %(2)s::date[]) old (id, mark, day)
+ WHERE intent = ANY(%(0)s) AND (intent, name, since) = (id, mark, day)"""
+
+
+def load(ids: Collection[UUID]) -> dict[UUID, Entry]:
+    """The entries of these calls, without any that is missing or altered."""
+    rows = query(_LOAD, {"ids": list(ids)}) if ids else []
+    opened = ((id, tallies.decrypt(Entry, encrypted)) for id, encrypted in rows)
+    return {id: entry for id, entry in opened if entry and entry.id == id}
+
+
+class _Update:
+    """Takes some entries out of the tallies, lets them be changed, and puts them back."""
+
+    def __init__(self, ids: Collection[UUID]) -> None:
+        self.entries, self.tallies = load(ids), tallies.TallyChanges()
+        self._marks: dict[UUID, set[Mark]] = {}
+        for id, entry in self.entries.items():
+            self._marks[id] = entry.marks()
+            self.tallies.count(entry, -1)
+
+    def save(self) -> None:
+        dropped: list[tuple[Any, ...]] = []
+        added: list[tuple[Any, ...]] = []
+        for id, entry in self.entries.items():
+            self.tallies.count(entry, 1)
+            old, new = self._marks.get(id, set()), entry.marks()
+            dropped += [(id, mark.name, mark.since) for mark in old - new]
+            added += [(id, *m, entry.agent, entry.tool, entry.requested_at) for m in new - old]
+        write_rows(_SAVE, [(e.id, e.task, tallies.encrypt(e)) for e in self.entries.values()])
+        write_rows(_DROP_MARKS, dropped)
+        write_rows(_ADD_MARKS, added)
+        self.tallies.save()
+
+
+def advance() -> bool:
+    """Enter one batch, unless another watchdog is doing so. Returns True if there may be more."""
+    with brief_transaction():
+        if not FOLLOWER.try_lock():
+            return False
+        batch, keys, intact = FOLLOWER.take(BATCH), keyfile.keys(), []
+        for task, row in batch.events:
+            with contextlib.suppress(Damaged):  # It must not stop the register, which says so.
+                intact.append(events.read(keys, task, row))
+        _enter(intact, is_whole=len(intact) == len(batch.events))
+        return batch.more
+
+
+def _enter(batch: list[Event], *, is_whole: bool) -> None:
+    # An erasure may have spared some of a task's calls, whose amounts are then read again.
+    erased = {e.header.task for e in batch if isinstance(e.facts, f.PartsErased) and e.header.task}
+    named = {event.facts.intent for event in batch if isinstance(event.facts, f.IntentFacts)}
+    update = _Update(named | _calls_of(erased))
+    if not is_whole:
+        update.tallies.note_damage("", entries.day_of(clock.now()))
+    for event in batch:
+        if not isinstance(facts := event.facts, f.IntentFacts):
+            continue
+        if isinstance(facts, f.IntentCreated):
+            update.entries[facts.intent] = Entry.begin(event, facts)
+        if entry := update.entries.get(facts.intent):
+            entry.apply(event)
+        else:
+            update.tallies.note_damage(event.header.agent or "", entries.day_of(event.header.at))
+    summed = [entry for entry in update.entries.values() if entry.is_summed]
+    for first in range(0, len(summed), _CALLS_AT_ONCE):
+        _read_amounts(summed[first : first + _CALLS_AT_ONCE])
+    update.save()
+
+
+def _calls_of(tasks: Collection[UUID]) -> set[UUID]:
+    return set(RegisterEntry.objects.filter(task__in=tasks).values_list("id", flat=True))
+
+
+def _read_amounts(calls: list[Entry]) -> None:
+    places = [
+        [(e.task, part or "") for part in (e.arguments_before(NEVER), e.result)] for e in calls
+    ]
+    values, gaps = _values({place for pair in places for place in pair})
+    for entry, (arguments, result) in zip(calls, places, strict=True):
+        if arguments in gaps:
+            entry.amounts, entry.gap = [], gaps[arguments]
+        else:
+            found = amounts.of_call(values[arguments], values.get(result), gaps.get(result))
+            entry.amounts, entry.gap = found
+
+
+def _values(places: set[PartId]) -> tuple[dict[PartId, Any], dict[PartId, amounts.Gap]]:
+    """The value of each part, without its secrets, and for each other part why it has none."""
+    sizes = part_sizes(places)
+    known = reading.stored_parts([p for p in places if sizes.get(p, 0) <= _LARGEST_PART])
+    small = [p for p in places if p[1] in known and packing.size(known[p[1]]) <= _LARGEST_PART]
+    contents = reading.values(small, known)
+    erased = reading.erased(places, known)  # A part can still be read until its erasure is sealed.
+    values = {}
+    for place in places - erased:
+        with contextlib.suppress(KeyError, UnreadableValue):
+            values[place] = codec.structure(contents[place[1]])
+    return values, {p: "erased" if p in erased else "unreadable" for p in places - values.keys()}
+
+
+def forget(task: UUID) -> None:
+    """Take a task's amounts out, in the transaction that erases any of its payloads.
+
+    The lock waits for a batch that may have read those payloads.
+    """
+    FOLLOWER.lock()
+    update = _Update(_calls_of([task]))
+    for entry in update.entries.values():
+        if entry.is_summed:
+            entry.amounts, entry.gap = [], "erased"
+    update.save()
+
+
+@transaction.atomic
+def rebuild(actor: Actor) -> None:
+    """Empty the register, for a watchdog to fill again. It says that it is behind meanwhile."""
+    actor.require(May.ADMINISTER)
+    FOLLOWER.rewind()
+    for model in (RegisterEntry, RegisterMark, RegisterTally):
+        model.objects.all().delete()
