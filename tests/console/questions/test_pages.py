@@ -1,5 +1,6 @@
 """Answering questions and sending calls back, through plain forms and the API."""
 
+import re
 from decimal import Decimal
 
 import pytest
@@ -140,17 +141,15 @@ def test_changes_far_apart_in_a_long_text_are_each_marked():
     assert "word200" not in old
 
 
-def test_deciding_leads_to_the_next_that_nobody_else_has_claimed(idle):
+def test_deciding_offers_the_next_that_nobody_else_has_claimed(idle):
     client = signed_in("approver", agents=[idle.agent])
     passed_over, first, claimed, last = (idle.approval(title=f"Case {n}") for n in range(4))
     assert "Case 3" in words(client.get("/approvals/"))
     Api.holding("approver").post(f"/attention/approval/{claimed.id}/claim")
     assert "Take over" in section(client.get(f"/approvals/{claimed.id}/"), "handling")
-    went = [
-        client.post(f"/approvals/{row.id}/", {"action": "approve", "digest": row.digest})[
-            "Location"
-        ]
-        for row in (first, last, passed_over)
-    ]
-    onward = [f"/approvals/{row.id}/" for row in (last, passed_over)]
-    assert went == [*onward, f"/tasks/{passed_over.task}/"]
+    offered = []
+    for row in (first, last, passed_over):
+        vote = {"action": "approve", "digest": row.digest}
+        result = client.post(f"/approvals/{row.id}/", vote, follow=True).content.decode()
+        offered += re.findall(r'id="next-request" href="([^"]+)"', result)
+    assert offered == [f"/approvals/{row.id}/" for row in (last, passed_over)]

@@ -39,6 +39,7 @@ def test_the_server_and_the_sdk_offer_the_same_extras():
         tomllib.loads((folder / "pyproject.toml").read_text())["project"]["optional-dependencies"]
         for folder in (PROJECT, PROJECT / "sdk")
     )
+    del sdk["otel"]  # The server always has OpenTelemetry.
     assert sdk == {extra: server[extra] for extra in LIBRARIES}
 
 
