@@ -53,6 +53,7 @@ _BY_COMPONENT: dict[str, dict[str, Any]] = {
     "Record": {"name": "find_order"},
     "RemoteClaim": {"agent": "support", "key": "ticket-1008", "input": _INPUT},
     "Resolution": {"result": {"id": "re_7"}},
+    "ServedAgent": {"version": "0123456789abcdef"},
 }
 
 

@@ -66,12 +66,14 @@ def test_it_changes_no_decision_and_foretells_its_own(default, enforced, observe
 
 
 def test_each_kind_blocks_nothing_and_is_summed_up(shop, policy, target, order):
-    mine, large = f"""when = ["note == '{order}'"]""", unique("Große Erstattung ")
+    # A cap would also count other tests' calls of tools that have no note.
+    mine = f"""agent = "{shop.agent}"\nwhen = ["note == '{order}'"]"""
+    large = unique("Große Erstattung ")
     source = f'[agent.{shop.agent}]\ntools = ["other"]\n{OBSERVE}\n' + "".join(
         [
             rule(large, "deny", mine[:-1] + ', "amount > 100"]', OBSERVE),
-            rule("sum", "ask", mine, 'cap = { sum = "amount", over = 200, window = 99 }', OBSERVE),
-            rule("rate", "deny", mine, "cap = { over = 2, window = 99 }", OBSERVE),
+            rule("sum", "ask", mine, 'cap = { sum = "amount", over = 200, window = 999 }', OBSERVE),
+            rule("rate", "deny", mine, "cap = { over = 2, window = 999 }", OBSERVE),
             rule("harmless", "allow", mine, OBSERVE),
         ]
     )
@@ -113,7 +115,7 @@ def test_each_kind_blocks_nothing_and_is_summed_up(shop, policy, target, order):
     # A rule that is rewritten starts from nothing, and one that is switched on keeps its total.
     policy(source.replace("over = 200", "over = 201"))
     assert (summed()["sum"]["counts"]["ask"], summed()[large]["counts"]["deny"]) == (0, 1)
-    policy(rule("rate", "deny", mine, "cap = { over = 2, window = 99 }"))
+    policy(rule("rate", "deny", mine, "cap = { over = 2, window = 999 }"))
     assert shop.start(order, amount=5, note=order).result()["error"] == "rejected"
     assert summed() == {}
 

@@ -140,3 +140,11 @@ def test_someone_at_an_ip_address_is_sent_to_localhost(idle):
         assert "do not work at 127.0.0.1" in words(page)
         assert f'href="http://localhost:8123{path}"' in page.text
         assert "data-signs" not in page.text and "data-creates" not in page.text
+
+
+def test_the_audit_page_lists_an_unvouched_key_and_not_a_vouched_one():
+    person = actor("approver")
+    SoftwarePasskey().enrol(person, SoftwarePasskey().enrol(person))
+    first, second = (key.fingerprint[:12] for key in passkeys.of(person.id))
+    listed = section(signed_in("auditor").get("/audit/"), "unvouched")
+    assert first in listed and second not in listed
