@@ -2,6 +2,9 @@
 
 A module or a test that is marked `ON_BOTH` runs twice, and its `shop` and `crew` are served by a
 runner the second time. With TEST_HOST=runner, so are those of every other test of the engine.
+
+Mark only a test that reaches code of the runner's own. The supervisor and the engine's rules are
+the same for both, so a second run of a test of those proves nothing more.
 """
 
 import os

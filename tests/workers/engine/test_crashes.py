@@ -11,8 +11,6 @@ from tests.support.runners import ON_BOTH
 from tests.support.tasks import actor
 from workers import actions
 
-pytestmark = ON_BOTH
-
 BOUNDARIES = ["before_intent", "after_intent", "after_effect", "after_outcome"]
 
 
@@ -23,6 +21,7 @@ def crash(shop, target, order, tool, at):
     return task
 
 
+@ON_BOTH
 @pytest.mark.parametrize("at", BOUNDARIES)
 @pytest.mark.parametrize("tool", ["readback", "idempotent"])
 def test_a_tool_that_can_recover_refunds_once(shop, target, order, tool, at):
@@ -40,6 +39,7 @@ def test_a_crash_outside_the_call_needs_no_recovery(shop, target, order, at):
     assert "attempt.doubted" not in task.types()
 
 
+@ON_BOTH
 def test_verdict_happened_gives_the_agent_the_result_and_sends_nothing(shop, target, order):
     task = crash(shop, target, order, "plain", "after_effect")
     intent = task.left_to_a_person()
@@ -64,6 +64,7 @@ def test_verdict_fail_tells_the_agent_why_and_sends_nothing(shop, target, order)
     assert target.refunds[order] == []
 
 
+@ON_BOTH
 def test_running_a_gated_call_again_needs_a_fresh_approval(shop, target, order):
     hold = target.hold(order, "after_intent")
     task, approver = shop.start(order, "gated"), actor("approver")

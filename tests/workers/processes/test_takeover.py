@@ -20,7 +20,6 @@ from workers import actions
 from workers.watchdog import duties
 
 
-@ON_BOTH
 def test_another_worker_takes_over_once_from_a_lost_one(own_shop, commands, target, order):
     commands.watchdog()  # To race with the one that every test has.
     first = own_shop.worker()
@@ -90,8 +89,14 @@ def test_a_call_that_is_overdue_after_an_outage_is_not_taken_for_a_timeout(shop,
     assert [task.result()] == target.refunds[order]
 
 
-@pytest.mark.parametrize("frozen", ["child", "whole worker"])
-@ON_BOTH
+@pytest.mark.parametrize(
+    ("host", "frozen"),
+    [
+        ("worker", "child"),
+        ("worker", "whole worker"),
+        pytest.param("runner", "whole worker", marks=pytest.mark.slow),
+    ],
+)
 def test_a_frozen_sender_is_never_repeated_and_its_late_outcome_is_kept(
     own_shop, target, order, frozen
 ):
