@@ -153,10 +153,10 @@ def _claim_agent(
     marks = {*agent.origin, origin_mark("module", agent.__module__)}
     marks |= {origin_mark("agent", other) for other in agents if other != name}
     marks |= {origin_mark("tool", tool) for tool in tools}
-    if owner and _accounts(owner.marks) != _accounts(marks):
-        whose = "another account's runners" if _accounts(marks) else "a runner"
+    if owner and account_marks(owner.marks) != account_marks(marks):
+        whose = "another account's runners" if account_marks(marks) else "a runner"
         raise StartupError(
-            f"Agent {name} belongs to {whose if _accounts(owner.marks) else 'a worker'}. Give "
+            f"Agent {name} belongs to {whose if account_marks(owner.marks) else 'a worker'}. Give "
             "yours another name=. To move it here with its tasks, an admin can run "
             f"`counterfoil name release {name}`."
         )
@@ -179,7 +179,7 @@ def _claim_agent(
         writer.record(worker, claimed)
 
 
-def _accounts(marks: Collection[str]) -> set[str]:
+def account_marks(marks: Collection[str]) -> set[str]:
     """The mark of the account whose runners serve an agent. A worker's agent has none."""
     return {mark for mark in marks if mark.startswith("account:")}
 

@@ -23,7 +23,7 @@ from workers.engine.running import leases
 from workers.engine.tasks import creation, retries
 from workers.engine.work import relatives
 from workers.names import catalog
-from workers.remote import decoding, status
+from workers.remote import decoding, runner_identity, status
 from workers.remote.caller import Caller, open_task
 from workers.tracing.context import traceparent_of, valid_traceparent
 
@@ -101,6 +101,10 @@ def _find_or_start(actor: Actor, body: m.RemoteClaim, agent: str, key: str) -> U
     row = max(keyed, key=lambda row: (row.ended is None, row.created_at), default=None)
     row = row or Task.objects.filter(id=id).first()
     if row is None:
+        # The task would share that agent's tools, and so take its business keys.
+        if runner_identity.is_another_accounts(actor, agent):
+            message = f"Agent {agent} belongs to another account's runners."
+            raise Conflict("name_taken", f"{message} Give yours another name.")
 
         def begin(draft: TaskDraft) -> None:
             cases.change(draft, {"key": key})

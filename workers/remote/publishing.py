@@ -12,7 +12,7 @@ from counterfoil.protocol import runners as r
 from ledger import schemas
 from ledger.access.actors import Actor, May
 from ledger.errors import Conflict, Forbidden, Invalid, StartupError
-from ledger.models import Agent, Definition
+from ledger.models import Agent, Definition, Task
 from ledger.store import writer
 from workers.names import catalog, owners
 from workers.remote import runner_identity, runners
@@ -127,7 +127,7 @@ def publish(actor: Actor, body: r.RunnerPublication) -> r.Acknowledged:
         raise Invalid("invalid_field", "A runner must publish at least one agent.")
     with transaction.atomic():
         writer.lock_system_chain()
-        _refuse_agents_of_earlier_workers(list(agents))
+        _refuse_names_in_use(actor, list(agents))
         process = runners.process_row(actor, body.runner, body.process)
         try:
             catalog.publish(process, agents, tools, actor=actor.id)
@@ -146,14 +146,20 @@ def _require_role(actor: Actor, agent: _AgentDocument) -> None:
         )
 
 
-def _refuse_agents_of_earlier_workers(names: list[str]) -> None:
-    """Release 0.1 recorded no owners, so an agent that has none may still be a worker's."""
+def _refuse_names_in_use(actor: Actor, names: list[str]) -> None:
+    """An agent may be in use with no recorded owner: by release 0.1's workers, or remote tasks."""
     known = owners.current()
     unowned = set(names) - known.of_agents.keys() - known.released.keys()
     for row in Agent.objects.filter(name__in=unowned).select_related("definition"):
-        if row.definition and not row.definition.document.get("remote"):
-            raise Conflict(
-                "name_taken",
-                f"Agent {row.name} belongs to a worker. Give yours another name=. To move it here "
-                f"with its tasks, an admin can run `counterfoil name release {row.name}`.",
-            )
+        if row.definition is None:
+            continue
+        whose = "a worker"
+        if row.definition.document.get("remote"):
+            if Task.objects.filter(agent=row.name, remote=True, starter=actor.id).exists():
+                continue
+            whose = "another account's remote tasks"
+        raise Conflict(
+            "name_taken",
+            f"Agent {row.name} belongs to {whose}. Give yours another name=. To move it here, "
+            f"an admin can run `counterfoil name release {row.name}`.",
+        )

@@ -12,7 +12,7 @@ from counterfoil import codec
 from counterfoil.hosting import origin_mark
 from ledger.access.actors import Actor, May
 from ledger.store import keyfile
-from workers.names import owners
+from workers.names import claims, owners
 
 
 def process_id(actor: Actor, runner: UUID) -> str:
@@ -37,3 +37,9 @@ def served(actor: Actor, agents: Iterable[str]) -> list[str]:
 def once_served(actor: Actor, agent: str) -> bool:
     """Whether the agent was this account's until an admin released its name."""
     return account_mark(actor) in owners.current().released.get(agent, ())
+
+
+def is_another_accounts(actor: Actor, agent: str) -> bool:
+    """Whether the agent belongs to the runners of some other account."""
+    owner = owners.current().of_agents.get(agent)
+    return bool(owner and claims.account_marks(owner.marks) - {account_mark(actor)})

@@ -39,6 +39,23 @@ def test_another_service_account_gets_nothing_of_its_tasks(runner):
     assert runner.task.row.status == "running"
 
 
+def enter(api, agent, status=200):
+    return api.post("/remote/claim", {"holder": str(uuid4()), "agent": agent, "key": "k"}, status)
+
+
+def test_only_its_own_account_starts_remote_tasks_under_a_runners_agent(runner):
+    assert enter(Api.holding("service"), runner.agent, 409)["code"] == "name_taken"
+    assert not Task.objects.filter(agent=runner.agent, remote=True).exists()
+    assert enter(runner.api, runner.agent)["held"]
+
+
+def test_a_name_that_remote_tasks_use_goes_only_to_their_accounts_runner(ledger):
+    own, other = ByHand(name := unique("remote")), ByHand(name)
+    enter(own.api, name)
+    assert "another account's remote tasks" in other.publish(409)["detail"]
+    own.publish()
+
+
 def test_a_row_that_is_altered_to_name_another_accounts_runner_gives_it_nothing(runner, undone):
     other = ByHand(unique("other"))
     other.publish()
