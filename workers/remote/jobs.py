@@ -42,7 +42,8 @@ def take(actor: Actor, body: r.TakeRequest) -> r.Taken:
     if (job := runners.readback_of(worker)) and job.readback:
         return _readback(Caller(actor, job.task, body), job.readback)
 
-    agents = _served(actor, body.agents)
+    allowed = set(runner_identity.served(actor, (agent.name for agent in body.agents)))
+    agents = _published([agent for agent in body.agents if agent.name in allowed])
     claimer = leases.Claimer(worker, agents)
     for _ in range(MOST_TRIES):
         chosen: list[UUID] = []
@@ -63,7 +64,7 @@ def take(actor: Actor, body: r.TakeRequest) -> r.Taken:
             continue
         if taken.task or taken.readback:
             return taken
-    return r.Taken()
+    return r.Taken(unpublished=sorted(allowed - agents.keys()))
 
 
 def _runner_of(body: m.HolderRequest) -> m.RunnerState:
@@ -72,15 +73,14 @@ def _runner_of(body: m.HolderRequest) -> m.RunnerState:
     return body.runner
 
 
-def _served(actor: Actor, agents: list[r.ServedAgent]) -> dict[str, _AgentCode]:
+def _published(agents: list[r.ServedAgent]) -> dict[str, _AgentCode]:
     """A claim records the agent's version, so that must be one which was published."""
-    allowed = set(runner_identity.served(actor, (agent.name for agent in agents)))
     rows = Definition.objects.filter(kind="agent", version__in=[each.version for each in agents])
     published = set(rows.values_list("name", "version"))
     return {
         agent.name: _AgentCode(agent.version, agent.state_version, agent.code)
         for agent in agents
-        if agent.name in allowed and (agent.name, agent.version) in published
+        if (agent.name, agent.version) in published
     }
 
 

@@ -164,6 +164,8 @@ class Taken(WireMessage):
     readback: TakenReadback | None = None
     traceparent: str | None = None
     """The task's own span, if the server sends traces."""
+    unpublished: list[str] = []
+    """Agents whose versions the server lacks, as after a restore. Publish those again."""
 
 
 class Acknowledged(WireMessage):

@@ -5,7 +5,6 @@ When a poll finds work, one child is woken through a pipe, and a child that gets
 """
 
 import contextlib
-import json
 import logging
 import os
 import socket
@@ -21,6 +20,7 @@ from counterfoil._remote.connection import Connection, R
 from counterfoil.protocol import runners as r
 from counterfoil.serve import _django
 from counterfoil.serve._jobs import JobLoop
+from counterfoil.serve._publish import as_message
 from counterfoil.supervision import apps
 from counterfoil.supervision.code import DefinitionSummary, ImportedCode
 from counterfoil.supervision.errors import StartupError
@@ -111,12 +111,12 @@ class RunnerHost(Host):
             agents={name: agent.version for name, agent in code.agents.items()},
             tools={name: str(tool.__module__) for name, tool in code.tools.items()},
         )
-        definitions = [*map(_definition, [*code.agents.values(), *code.tools.values()])]
+        definitions = [*map(as_message, [*code.agents.values(), *code.tools.values()])]
         message = r.RunnerPublication.build(definitions=definitions, process=self._process)
         self._send("publish", message, r.Acknowledged, self._for_publishing)
 
     def introduce(self, definition: DefinitionSummary) -> None:
-        message = r.RunnerPublication.build(definitions=[_definition(definition)])
+        message = r.RunnerPublication.build(definitions=[as_message(definition)])
         self._send("publish", message, r.Acknowledged)
 
     def beat(self, held: Mapping[str, CurrentJob], *, serving: bool) -> None:
@@ -204,14 +204,6 @@ class RunnerHost(Host):
             self.log.info("Counterfoil can be reached again.")
         self._is_reachable = True
         return answer
-
-
-def _definition(summary: DefinitionSummary) -> r.RunnerDefinition:
-    return r.RunnerDefinition.build(
-        document=json.dumps(summary.document()),
-        module=str(summary.__module__),
-        origin=list(summary.origin),
-    )
 
 
 def _release() -> str:

@@ -21,7 +21,9 @@ from counterfoil.protocol import runners as r
 from counterfoil.serve import _django
 from counterfoil.serve._backend import ServedBackend
 from counterfoil.serve._channel import ServedChannel, SupervisedLease
+from counterfoil.serve._publish import as_message
 from counterfoil.supervision import current_task
+from counterfoil.supervision.code import DefinitionSummary
 from counterfoil.supervision.slot import UNKNOWN_TASK, JobSlot
 
 log = logging.getLogger("counterfoil")
@@ -57,6 +59,8 @@ class JobLoop:
             taken()
             note_task_span(str(job.readback.task), job.traceparent)
             self._read_back(lease, job.readback)
+        elif job.unpublished:
+            self._publish_again(job.unpublished)
         # An unexpected error ends the process with its slot still set, so the loss is recorded.
         self._slot.clear()
         _django.close_connections()
@@ -74,6 +78,15 @@ class JobLoop:
                 time.sleep(PAUSE_IN_OUTAGE)
                 break
         return r.Taken()
+
+    def _publish_again(self, names: list[str]) -> None:
+        """A restored database may lack this deploy, and then gives us none of its agents' tasks."""
+        definitions = [as_message(DefinitionSummary(agents[name])) for name in names]
+        message = r.RunnerPublication.build(runner=self._runner, definitions=definitions)
+        try:
+            self._connection.exchange("runner/publish", message, r.Acknowledged)
+        except Error as error:  # The next poll brings us here again.
+            log.error("%s could not be published again. %s", ", ".join(names), error)
 
     def _run_task(self, lease: SupervisedLease, taken: r.TakenTask) -> None:
         id, agent = taken.standing.task, agents[taken.agent]

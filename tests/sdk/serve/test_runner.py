@@ -1,5 +1,6 @@
 """What only a runner meets. The tests of workers that are marked `ON_BOTH` cover the rest."""
 
+import json
 import os
 import signal
 from uuid import UUID
@@ -13,8 +14,9 @@ from ledger.models import Agent, Token
 from tests.support.api import Api
 from tests.support.processes import is_running
 from tests.support.remote import service_token
+from tests.support.runner_by_hand import ByHand
 from tests.support.signed_in import signed_in
-from tests.support.tasks import Crew, Run, Shop, account, approve
+from tests.support.tasks import Crew, Run, Shop, approve
 from tests.support.waiting import unique, until
 from workers import actions
 from workers.attention.items import Board
@@ -242,10 +244,25 @@ def test_an_agent_moves_from_a_worker_with_its_tasks_once_an_admin_allows_it(
     assert f"may no longer serve {app}" in refusal(runner)
 
 
-def test_a_revoked_token_stops_it(commands, runner_env, app, tmp_path):
-    token = tokens.add_token(COMMAND_LINE, service := account("service"))
-    runner = commands.runner("app", 1, cwd=tmp_path, **runner_env | {"COUNTERFOIL_TOKEN": token})
-    tokens.revoke_token(COMMAND_LINE, Token.objects.get(account=service).id)
+def test_it_outlives_a_database_that_lost_its_deploy_and_stops_when_its_token_is_revoked(
+    commands, watchdog, proxy, app, tmp_path
+):
+    (earlier := ByHand(app)).publish()
+    handle = proxy.handle
+
+    def forget_the_deploy(path, body, headers):
+        """The runner is told that it has published, and the database has none of it."""
+        if path.endswith("/publish") and "process" in (sent := json.loads(body)):
+            path = path.removesuffix("publish") + "leave"
+            body = json.dumps({"runner": sent["runner"]}).encode()
+        return handle(path, body, headers)
+
+    proxy.handle = forget_the_deploy
+    env = {"COUNTERFOIL_URL": proxy.url, "COUNTERFOIL_TOKEN": earlier.api.token}
+    runner = commands.runner("app", 1, cwd=tmp_path, **env)
+    Run.start(app, {}).reaches("waiting", "signal")
+
+    tokens.revoke_token(COMMAND_LINE, Token.objects.get(account=earlier.api.account).id)
     assert "counterfoil token add" in refusal(runner)
 
 
