@@ -151,7 +151,8 @@ def step_outcome(body: m.StepOutcome, encoding: m.Encoding) -> p.Outcome:
     if usage is None or isinstance(outcome, p.Raised):
         return outcome
     cost = None if usage.cost is None else to_nanos("cost", usage.cost)
-    return replace(outcome, spent=p.TokenUsage(usage.input_tokens, usage.output_tokens, cost))
+    spent = p.TokenUsage(usage.input_tokens, usage.output_tokens, cost, usage.model)
+    return replace(outcome, spent=spent)
 
 
 def attempt_outcome(body: m.AttemptOutcome) -> p.Outcome:

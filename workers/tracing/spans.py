@@ -122,11 +122,17 @@ class TaskSpans:
         return self._span(name, id, start_at, end, attributes, error, parent=parent, links=links)
 
     def _step(self, end: Event, facts: f.StepCompleted | f.StepFailed) -> sdk.ReadableSpan:
-        attributes: dict[str, Any] = {"counterfoil.attempt": facts.attempt}
+        attributes: dict[str, Any] = {
+            "counterfoil.step.name": facts.name,
+            "counterfoil.attempt": facts.attempt,
+        }
         name, kind = f"step {facts.name}", SpanKind.INTERNAL
         if isinstance(facts, f.ModelReplied) or (isinstance(facts, f.StepFailed) and facts.model):
-            name, kind = f"chat {facts.name}", SpanKind.CLIENT
+            name, kind = "chat", SpanKind.CLIENT
             attributes["gen_ai.operation.name"] = "chat"
+        if isinstance(facts, f.ModelReplied) and facts.model_name:
+            name = f"chat {facts.model_name}"
+            attributes["gen_ai.response.model"] = facts.model_name
         if isinstance(facts, f.ModelReplied) and facts.uncounted != "usage":
             attributes["gen_ai.usage.input_tokens"] = facts.input_tokens
             attributes["gen_ai.usage.output_tokens"] = facts.output_tokens

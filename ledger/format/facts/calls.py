@@ -31,6 +31,8 @@ class ModelReplied(StepCompleted, type="model.replied", category="models"):
     cost_nanos: int | None
     uncounted: Literal["usage", "price"] | None = None
     """What was missing, if the call could not be counted against budgets."""
+    model_name: str | None = None
+    """As the reply gave it. `name` is that of the function that asked."""
 
 
 class StepFailed(CallFacts, type="step.failed", category="steps", traits={"setback", "problem"}):

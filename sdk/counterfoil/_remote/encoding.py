@@ -104,6 +104,8 @@ def step_outcome(run: p.Run, report: p.Report, seconds: float) -> m.StepOutcome:
         output_tokens=spent.output_tokens,
         cost=None if spent.cost_nanos is None else _money(spent.cost_nanos),
     )
+    if usage and spent and spent.model_name:
+        usage.model = spent.model_name
     outcome = _outcome_fields(report)
     return m.StepOutcome.build(**outcome, attempt=run.attempt, seconds=seconds, usage=usage)
 

@@ -7,6 +7,7 @@ while to import, so it is loaded only when a reply needs it.
 import contextlib
 import functools
 import logging
+import re
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
 from decimal import Decimal
@@ -17,7 +18,7 @@ from counterfoil._http.retry_advice import at
 from counterfoil._options import Money, to_nanos
 from counterfoil._results import token_counts
 from counterfoil._results.token_counts import Tokens
-from counterfoil.protocol import TokenUsage
+from counterfoil.protocol import MODEL_NAME, TokenUsage
 
 if TYPE_CHECKING:
     from genai_prices.types import PriceCalculation
@@ -55,7 +56,7 @@ class Usage:
     """What one model call used. With no `cost`, the model's price gives it.
 
     `input_tokens` includes those that were read from the cache or written to it. `model` is the
-    name to look up in the price list.
+    name to look up in the price list, and to show in traces.
     """
 
     input_tokens: int = 0
@@ -93,14 +94,16 @@ def spent(
     except Exception as error:
         _warn_once(owner, f"reading its usage raised {type(error).__name__}. Check usage=")
         return None
+    is_a_name = isinstance(tokens.model, str) and re.fullmatch(MODEL_NAME, tokens.model)
+    name = tokens.model if is_a_name else None
     try:
         cost = _cost(tokens, price) if cost is None else cost
         if cost is not None:
-            return TokenUsage(tokens.input, tokens.output, to_nanos("Usage(cost=)", cost))
+            return TokenUsage(tokens.input, tokens.output, to_nanos("Usage(cost=)", cost), name)
         _warn_once(owner, "it has no price. Give it price=cf.Price(input=, output=)")
     except Exception as error:
         _warn_once(owner, f"working out its cost raised {type(error).__name__}. Check its price")
-    return TokenUsage(tokens.input, tokens.output, None)
+    return TokenUsage(tokens.input, tokens.output, None, name)
 
 
 @functools.cache
@@ -160,7 +163,7 @@ def _per_million(listed: "PriceCalculation", kind: str) -> Decimal | None:
 
 def _listed(tokens: Tokens) -> "PriceCalculation | None":
     """The call at its model's list price in US dollars, if the list has that model."""
-    if not tokens.model:
+    if not tokens.model or tokens.is_local:
         return None
     import genai_prices
 

@@ -23,6 +23,8 @@ class Tokens:
     cache_write_1h: int = 0
     """The part of `cache_write` that is kept for an hour, which costs more."""
     model: str | None = None
+    is_local: bool = False
+    """Ollama ran it on the user's own machine, so it has no list price."""
     anthropic_cache: bool = False
     """The cache was counted under Anthropic's or Bedrock's names, which suggests their rates."""
 
@@ -153,8 +155,8 @@ def find(reply: object) -> Tokens | None:
             cache_read=read,
             cache_write=written,
             cache_write_1h=for_an_hour,
-            # What Ollama runs on the user's own machine has no list price.
-            model=None if form is _FORMATS[-1] else model,
+            model=model,
+            is_local=form is _FORMATS[-1],
             anthropic_cache=any(_count(usage, name) for name in _ANTHROPIC_NAMES),
         )
     return None

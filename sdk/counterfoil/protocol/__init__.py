@@ -113,11 +113,16 @@ def has_effect(request: Request) -> bool:
     return starts_work or isinstance(request, ToolCall)
 
 
+MODEL_NAME = r"[A-Za-z0-9_./:@-]{1,200}"
+"""A model's name is kept for ever and sent in traces, so free text is never taken for one."""
+
+
 @dataclass(frozen=True, slots=True)
 class TokenUsage:
     input_tokens: int
     output_tokens: int
     cost_nanos: int | None
+    model_name: str | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -23,6 +23,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, RootModel, mo
 
 from counterfoil._options import MAX_SECONDS, NAME_PATTERN
 from counterfoil.codec import MAX_BYTES
+from counterfoil.protocol import MODEL_NAME
 
 M = TypeVar("M", bound=type[BaseModel])
 
@@ -30,6 +31,7 @@ MAX_REQUEST_BYTES = 4 * MAX_BYTES + 2**20  # Two values, each of which quoting m
 IGNORABLE_HEADER = "Counterfoil-Ignorable-Fields"
 IGNORABLE_FIELDS = (
     "code",
+    "model",
     "traceparent",
 )
 """What the SDK puts in that header. Add only a field whose loss cannot change what runs."""
@@ -176,6 +178,8 @@ class CallUsage(RequestMessage):
     input_tokens: Tokens
     output_tokens: Tokens
     cost: Money | None = None
+    model: str | None = Field(default=None, pattern=f"^{MODEL_NAME}$")
+    """The name that the provider gave for the model that replied."""
 
 
 class OutcomeFields(RequestMessage):

@@ -59,6 +59,7 @@ def test_a_call_goes_through_after_the_wait_and_is_counted(start, provider, clie
     task = start(agents.asker, client=client, url=provider.url)
     assert (task.result(), provider.requests, task.row.tokens) == ("answered", 2, 100_150)
     assert task.row.cost_nanos == {"chat": 125_750_000, "messages": 31_050_000}[client]
+    assert task.events("model.replied")[0].facts.model_name == reply["model"]
 
 
 @pytest.mark.parametrize(

@@ -95,6 +95,15 @@ def test_with_no_price_the_bill_or_the_list_price_is_used():
     assert counted(local, None) == (7, 2, None)
 
 
+@pytest.mark.parametrize(
+    ("given", "kept"),
+    [("llama3.2:3b", True), ("openai/gpt-4o", True), ("The customer's car", False), ("a\n", False)],
+)
+def test_a_models_name_is_kept_and_free_text_is_not(given, kept):
+    reply = {"model": given, "prompt_eval_count": 7, "eval_count": 2}
+    assert pricing.spent("Model", reply, PRICE, None).model_name == (given if kept else None)
+
+
 def test_a_usage_function_may_count_cached_tokens():
     usage = cf.Usage(100_100, 50, cache_read_tokens=100_000, model="gpt-4o")
     assert counted("Hi", read=lambda reply: usage) == (100_100, 50, AT_HALF)

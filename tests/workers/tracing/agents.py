@@ -19,7 +19,11 @@ PREFIX = os.environ.get("TEST_PREFIX", "traced")
 def think(private: str) -> dict:
     if cf.current_call().attempt == 1:
         raise ValueError(private)
-    return {"text": private, "usage": {"input_tokens": 7, "output_tokens": 3}}
+    return {
+        "text": private,
+        "model": "scripted-1",
+        "usage": {"input_tokens": 7, "output_tokens": 3},
+    }
 
 
 @cf.tool(name=f"{PREFIX}_pay", key="{private}", approval=cf.Approval())

@@ -21,7 +21,7 @@ from workers import actions
 pytestmark = pytest.mark.slow
 
 CALLER = "00f067aa0ba902b7"
-THINKING = ["chat think", "chat think > own model"] * 2
+THINKING = ["chat", "chat > own model", "chat scripted-1", "chat scripted-1 > own model"]
 
 
 @pytest.fixture(scope="module")
@@ -81,7 +81,9 @@ def test_a_task_is_one_trace_across_an_approval_a_crash_and_a_child(
     )
     assert task.types().count("task.claimed") >= 3
 
-    failed, replied = collector.named(top, "chat think")
+    [failed], [replied] = collector.named(top, "chat"), collector.named(top, "chat scripted-1")
+    assert replied.attributes["gen_ai.response.model"] == "scripted-1"
+    assert failed.attributes["counterfoil.step.name"] == "think"
     assert (failed.failed, replied.failed, failed.attributes["error.type"]) == (
         True,
         False,
