@@ -3,13 +3,16 @@
 import json
 import os
 import signal
+from types import SimpleNamespace
 from uuid import UUID
 
 import psutil
 import pytest
 
+from counterfoil.serve import _command
 from ledger.access import tokens
 from ledger.access.actors import COMMAND_LINE
+from ledger.errors import StartupError
 from ledger.models import Agent, Token
 from tests.support.api import Api
 from tests.support.processes import is_running
@@ -21,7 +24,7 @@ from tests.support.waiting import unique, until
 from workers import actions
 from workers.attention.items import Board
 from workers.models import Process, Schedule
-from workers.names import managing
+from workers.names import catalog, managing
 from workers.schedules import ticking
 
 pytestmark = pytest.mark.slow
@@ -231,14 +234,16 @@ def test_an_agent_moves_from_a_worker_with_its_tasks_once_an_admin_allows_it(
     actions.signal(COMMAND_LINE, first.id, "go")
     on_the_worker = first.result()
     worker.stop()
-    said = refusal(commands.start_runner("app", 1, cwd=tmp_path, **runner_env))
+    said = ByHand(app).publish(409)["detail"]
     assert "belongs to a worker. Give yours another name=. To move" in said
 
     managing.release(COMMAND_LINE, app)
     runner = commands.runner("app", 1, cwd=tmp_path, **runner_env)
     actions.signal(COMMAND_LINE, second.id, "go")
     assert second.result() == on_the_worker  # So the two have the same hash seed.
-    assert "belongs to a runner" in commands.run("worker", "--app", "app", cwd=tmp_path).stderr
+    on_a_worker = SimpleNamespace(version="0" * 16, origin=(), __module__="app")
+    with pytest.raises(StartupError, match="belongs to a runner"):
+        catalog.publish(Process(id="worker:other", kind="worker"), {app: on_a_worker}, {})
 
     managing.release(COMMAND_LINE, app)
     assert f"may no longer serve {app}" in refusal(runner)
@@ -270,8 +275,6 @@ def test_it_outlives_a_database_that_lost_its_deploy_and_stops_when_its_token_is
     ("change", "said"),
     [
         (lambda: {"COUNTERFOIL_TOKEN": "cft_wrong"}, "counterfoil token add"),
-        (lambda: {"COUNTERFOIL_TOKEN": ""}, "COUNTERFOIL_TOKEN is not set"),
-        (lambda: {"COUNTERFOIL_URL": "localhost:8000"}, "COUNTERFOIL_URL must be"),
         (lambda: {"COUNTERFOIL_TOKEN": service_token(unique("other"))}, "the service role"),
         (lambda: {"DJANGO_SETTINGS_MODULE": "no.settings"}, "no.settings cannot be imported"),
     ],
@@ -280,3 +283,23 @@ def test_it_says_in_one_line_why_it_cannot_start(commands, runner_env, app, tmp_
     runner = commands.start_runner("app", 1, cwd=tmp_path, **runner_env | change())
     assert said in refusal(runner)
     assert len(runner.output.splitlines()) == 1
+
+
+@pytest.mark.parametrize(
+    ("change", "said"),
+    [
+        ({"COUNTERFOIL_TOKEN": ""}, "COUNTERFOIL_TOKEN is not set"),
+        ({"COUNTERFOIL_URL": "localhost:8000"}, "COUNTERFOIL_URL must be"),
+    ],
+)
+def test_a_wrong_variable_is_named_before_anything_starts(
+    runner_env, monkeypatch, capsys, change, said
+):
+    for name, value in (runner_env | change).items():
+        monkeypatch.setenv(name, value)
+    monkeypatch.setattr("sys.argv", ["serve", "--app", "app"])
+    monkeypatch.setattr(_command, "_log_to_stderr", lambda: None)
+    monkeypatch.setattr(_command.hash_seed, "restart_unless_seeded", pytest.fail)
+    assert _command.main() == 2
+    [line] = capsys.readouterr().err.splitlines()
+    assert said in line
