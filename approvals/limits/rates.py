@@ -5,14 +5,14 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from decimal import Decimal
 
-from approvals.limits import sent_calls, storage
+from approvals.limits import storage
 from approvals.limits.storage import EVERY_GROUP, Count, Limit
 from approvals.limits.total import Amount
 from counterfoil import Rate, codec
 from ledger.format.events import Damaged
 from ledger.format.state import IntentState
 from ledger.models import Definition
-from ledger.store import keyfile
+from ledger.store import keyfile, sent_calls
 from ledger.store.draft import Draft
 from ledger.store.queries import limits
 

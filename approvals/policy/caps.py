@@ -13,7 +13,7 @@ from datetime import datetime, timedelta
 from decimal import Decimal
 from uuid import UUID
 
-from approvals.limits import sent_calls, storage
+from approvals.limits import storage
 from approvals.limits.storage import EVERY_GROUP, Count, Limit
 from approvals.limits.total import Amount, OpenCall
 from approvals.policy import controls, shares
@@ -24,7 +24,7 @@ from counterfoil import codec
 from ledger.errors import Refusal
 from ledger.format.events import Damaged
 from ledger.format.state import IntentState
-from ledger.store import keyfile
+from ledger.store import keyfile, sent_calls
 from ledger.store.draft import Draft
 
 

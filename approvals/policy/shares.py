@@ -14,7 +14,6 @@ from decimal import Decimal
 from typing import NamedTuple, TypeVar
 from uuid import UUID
 
-from approvals.limits.sent_calls import SentCall
 from approvals.limits.storage import EVERY_GROUP
 from approvals.limits.total import Amount
 from approvals.policy import controls, evaluation
@@ -26,6 +25,7 @@ from ledger.format.events import Damaged
 from ledger.format.state import IntentState
 from ledger.models import ErasedCapAmount, Intent
 from ledger.store import clock, keyfile, reading
+from ledger.store.sent_calls import SentCall
 
 C = TypeVar("C", SentCall, IntentState)
 

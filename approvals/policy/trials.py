@@ -12,7 +12,6 @@ from uuid import UUID
 
 from django.db import transaction
 
-from approvals.limits import sent_calls
 from approvals.limits.total import Amount, OpenCall, Total
 from approvals.policy import caps, controls, evaluation, managing, parsing, shares, wording
 from approvals.policy.evaluation import Decision, ProposedCall
@@ -22,7 +21,7 @@ from ledger.format import facts as f
 from ledger.format.records import replace
 from ledger.format.state import IntentState
 from ledger.models import Intent
-from ledger.store import reading, tables
+from ledger.store import reading, sent_calls, tables
 from ledger.store.queries.totals import later_rulings
 
 USUAL_INTENTS = 1000

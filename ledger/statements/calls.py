@@ -1,7 +1,11 @@
-"""Reads the calls that a statement is compared with, and the chosen fields of each."""
+"""Reads the calls that a statement is compared with, and the chosen fields of each.
+
+The calls come from their events, so no change to a query table can make a statement agree.
+"""
 
 import contextlib
-from collections.abc import Iterator, Mapping
+import sys
+from collections.abc import Container, Generator, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from decimal import Decimal
@@ -9,7 +13,7 @@ from itertools import islice
 from typing import Any, Literal
 from uuid import UUID
 
-from django.db.models import QuerySet
+from django.db import transaction
 
 from counterfoil import codec
 from ledger.access.actors import Actor, May, agent_filter
@@ -18,12 +22,12 @@ from ledger.format.events import Damaged
 from ledger.models import Intent
 from ledger.statements import cells
 from ledger.statements.choices import Choices
-from ledger.store import reading
+from ledger.store import reading, sent_calls
+from ledger.store.sent_calls import SentCall
 
 KEY = "call.key"
 _KEY_NAMES = (KEY, "key", "idempotency_key")
 _BATCH = 500
-_COLUMNS = ("id", "task", "agent", "status", "status_at", "attempts", "arguments", "result", "form")
 
 Standing = Literal["done", "in_doubt", "not_done", "reversed"]
 Fields = dict[str, Any]
@@ -61,27 +65,24 @@ def require_tool(actor: Actor, tool: str) -> None:
         raise Invalid("unknown_tool", f"There is no call of a tool {tool[:100]!r}. Use: {listed}.")
 
 
-def with_fields(rows: QuerySet[Intent]) -> Iterator[tuple[Any, Fields, bool]]:
-    """Each call that was sent, its fields by name, and whether any of them were erased."""
-    sent = (row for row in rows.values_list(*_COLUMNS, named=True).iterator(_BATCH) if row.attempts)
-    while batch := list(islice(sent, _BATCH)):
-        places = [(r.task, part) for r in batch for part in (r.arguments, r.result) if part]
+def with_fields(calls: Iterable[SentCall]) -> Iterator[tuple[SentCall, Fields, bool]]:
+    """Each call, its fields by name, and whether any of them were erased."""
+    rest = iter(calls)
+    while batch := list(islice(rest, _BATCH)):
+        places = [(c.task, part) for c in batch for part in (c.arguments, c.result) if part]
         known: dict[str, bytes] = {}
         stored = reading.values(places, known)
         absent = {place for place in places if place[1] not in stored}
         for task, part in absent - reading.erased(absent, known):
             raise Damaged(task, None, "part", f"part {part[:12]} is missing or altered")
-        for row in batch:
-            fields: Fields = {KEY: str(row.id)}
-            if row.arguments in stored:
-                _flatten(codec.plain(stored[row.arguments]), "arguments", fields)
-            if row.result in stored and row.form != "described":
-                _flatten(codec.plain(stored[row.result]), "result", fields)
-            yield (
-                row,
-                fields,
-                not absent.isdisjoint({(row.task, row.arguments), (row.task, row.result)}),
-            )
+        for call in batch:
+            fields: Fields = {KEY: str(call.id)}
+            if call.arguments in stored:
+                _flatten(codec.plain(stored[call.arguments]), "arguments", fields)
+            if call.result in stored and call.form != "described":
+                _flatten(codec.plain(stored[call.result]), "result", fields)
+            is_erased = any(part and part not in stored for part in (call.arguments, call.result))
+            yield call, fields, is_erased
 
 
 def _flatten(value: object, name: str, into: Fields) -> None:
@@ -112,28 +113,28 @@ def amount_of(value: object) -> Decimal | None:
     return None
 
 
-def read(rows: QuerySet[Intent], choices: Choices, *, check: bool = False) -> Iterator[Call]:
+def read(calls: Iterable[SentCall], choices: Choices, *, check: bool = False) -> Iterator[Call]:
     """With `check`, end by refusing a field that no call has, since that is a mistake."""
     names, (_, end) = [pair.field for pair in choices.pairs()], choices.period()
     missing, example = set(names), Fields()
-    for row, fields, is_erased in with_fields(rows):
+    for call, fields, is_erased in with_fields(calls):
         full = [_full_name(name, fields) for name in names]
         reference, amount, *currency = (fields.get(name) for name in full)
-        if missing and row.result and not is_erased:
+        if missing and call.result and not is_erased:
             missing -= {name for name, known in zip(names, full, strict=True) if known in fields}
             example = fields
-        standing: Standing = "done" if row.result else "not_done"
-        if row.status in ("in_doubt", "in_flight") and not row.result:
+        standing: Standing = "done" if call.result else "not_done"
+        if call.status in ("in_doubt", "in_flight") and not call.result:
             standing = "in_doubt"
-        elif row.status == "reversed" and (end is None or row.status_at < end):
+        elif call.reversed_at and (end is None or call.reversed_at < end):
             standing = "reversed"
         yield Call(
-            id=row.id,
-            task=row.task,
-            agent=row.agent,
-            status=row.status,
+            id=call.id,
+            task=call.task,
+            agent=sys.intern(call.agent),  # A match may hold very many calls.
+            status=sys.intern(call.status),
             standing=standing,
-            sent_at=datetime.fromisoformat(row.attempts[-1]["started_at"]),
+            sent_at=call.starts[-1],
             is_erased=is_erased,
             reference=None if reference is None else cells.reference(str(reference)) or None,
             amount=amount_of(amount),
@@ -146,16 +147,23 @@ def read(rows: QuerySet[Intent], choices: Choices, *, check: bool = False) -> It
 
 
 def sent_between(
-    actor: Actor, choices: Choices, start: datetime | None, end: datetime | None
-) -> Iterator[Call]:
-    """The calls whose last attempt began in this time. The actor must be able to read them all."""
-    rows = Intent.objects.filter(tool=choices.tool)
-    rows = rows.filter(status_at__gte=start) if start else rows
-    rows = rows.filter(created_at__lt=end) if end else rows
-    # Leaving out an agent's calls would report its rows as made behind the ledger's back.
-    if not actor.may(May.READ):
-        for agent in rows.values_list("agent", flat=True).distinct():
-            actor.require(May.READ, agent)
-    for call in read(rows, choices, check=True):
-        if (start is None or call.sent_at >= start) and (end is None or call.sent_at < end):
+    actor: Actor,
+    choices: Choices,
+    start: datetime | None,
+    end: datetime | None,
+    references: Container[str] | None = None,
+) -> list[Call]:
+    """The calls whose last attempt began in this time. The actor must be able to read them all.
+
+    If `references` are given, only the calls that have one of them are returned.
+    """
+
+    def readable() -> Generator[SentCall, None, None]:
+        for call in sent_calls.of_tool(choices.tool, start, end):
+            # Leaving out an agent's calls would report its rows as made behind the ledger's back.
+            actor.require(May.READ, call.agent)
             yield call
+
+    with transaction.atomic(), contextlib.closing(readable()) as sent:
+        found = read(sent, choices, check=references is None)
+        return [call for call in found if references is None or call.reference in references]

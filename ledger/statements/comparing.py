@@ -138,8 +138,8 @@ def _add_calls_outside(actor: Actor, choices: Choices, lines: list[Line]) -> Non
     near = [
         (abs(call.sent_at - edge), call)
         for since, until, edge in (sides if short else [])
-        for call in calls.sent_between(actor, choices, since, until)
-        if call.reference in short and call.standing != "not_done"
+        for call in calls.sent_between(actor, choices, since, until, short)
+        if call.standing != "not_done"
     ]
     for _, call in sorted(near, key=lambda pair: pair[0]):
         if lacks_a_call(line := short[call.reference or ""]):

@@ -14,7 +14,7 @@ from ledger.statements import AGENT, calls, comparing, matches
 from ledger.statements.calls import Call
 from ledger.statements.comparing import Comparison, Line
 from ledger.statements.matches import Match
-from ledger.store import reading
+from ledger.store import reading, sent_calls
 from ledger.viewing import openings
 
 Shown = dict[str, Any]
@@ -76,7 +76,8 @@ def recorded_calls(actor: Actor, match: Match, ids: Sequence[UUID]) -> dict[UUID
     readable = actor.reads({UUID(call["task"]) for call in found.values()})
     if match.choices and readable:
         openings.record(actor, Task.objects.filter(id__in=readable).only("agent"))
-        for call in calls.read(rows.filter(task__in=readable), match.choices):
+        sent = sent_calls.by_id(list(rows.filter(task__in=readable).values_list("task", "id")))
+        for call in calls.read(sent, match.choices):
             found[call.id] = _call(call) | {"reference": call.reference}
     return found
 

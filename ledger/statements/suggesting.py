@@ -13,6 +13,7 @@ from ledger.statements import AGENT, calls, cells, matches, tables
 from ledger.statements.calls import Fields
 from ledger.statements.choices import Choices, simplified
 from ledger.statements.tables import Cells
+from ledger.store import sent_calls
 
 _CALLS_SAMPLED = 2000
 _ROWS_SAMPLED = 50
@@ -59,7 +60,9 @@ def suggest(actor: Actor, content: bytes, tool: str = "", sheet: str = "") -> Su
 
 def _sample(actor: Actor, tool: str, count: int) -> list[Fields]:
     rows = Intent.objects.filter(agent_filter(actor.agents(May.READ)), tool=tool)
-    return [fields for _, fields, _ in calls.with_fields(rows.order_by("-status_at")[:count])]
+    sent = sent_calls.by_id(list(rows.order_by("-status_at").values_list("task", "id")[:count]))
+    readable = (call for call in sent if actor.may(May.READ, call.agent))
+    return [fields for _, fields, _ in calls.with_fields(readable)]
 
 
 def _names(sample: list[Fields]) -> list[str]:

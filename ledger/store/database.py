@@ -5,7 +5,7 @@ import contextlib
 import functools
 import re
 import threading
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from typing import Any
 from uuid import uuid4
 
@@ -63,7 +63,9 @@ def _numbered(sql: str) -> tuple[str, list[str]]:
     return _PLACEHOLDER.sub(lambda m: f"${names.index(m[1]) + 1}" if m[1] else "%", sql), names
 
 
-def stream(sql: str, parameters: Mapping[str, Any] | None = None) -> Iterator[tuple[Any, ...]]:
+def stream(
+    sql: str, parameters: Mapping[str, Any] | None = None
+) -> Generator[tuple[Any, ...], None, None]:
     """Yield the rows, with a thousand in memory at a time. Call this inside a transaction."""
     db.connection.ensure_connection()
     cursor = psycopg.ServerCursor(db.connection.connection, uuid4().hex)

@@ -16,7 +16,7 @@ from ledger.format.events import Damaged
 from ledger.models import Difference, Task
 from ledger.statements import AGENT, differences, matches, presenting, suggesting
 from ledger.store import clock
-from tests.support.books import Books, day
+from tests.support.books import Books, add_call, day
 from tests.support.ledgers import pass_days, rolled_back
 from tests.support.tasks import actor, tamper
 from tests.support.waiting import unique
@@ -143,6 +143,52 @@ def test_it_needs_a_role_that_reaches_every_call(books):
         actor("auditor", agents=[AGENT]), list(Difference.objects.filter(task=match.id))
     )
     assert line["ledger"] == []
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        "DELETE FROM ledger_intent",
+        "UPDATE ledger_intent SET tool = 'other'",
+        "UPDATE ledger_intent SET status = 'reversed'",
+        "UPDATE ledger_intent SET status = 'failed', result = NULL",
+        "UPDATE ledger_intent SET status_at = status_at - interval '99 days'",
+    ],
+)
+def test_a_changed_row_cannot_hide_a_call(books, change):
+    books.call("a", 1)
+    hidden = books.call("hidden", 2)
+    with rolled_back():
+        tamper(f"{change} WHERE id = %s", hidden.id)
+        assert books.outcome("a,1", since=day(-1)) == {"a": "matched", "hidden": "no_row"}
+
+
+def test_a_changed_row_cannot_account_for_a_payment(books):
+    books.call("a", 1)
+    other, doubt = Books().call("stray", 2), books.call("doubt", 3)
+    with rolled_back():
+        tamper("UPDATE ledger_intent SET tool = %s WHERE id = %s", books.tool, other.id)
+        tamper("UPDATE ledger_intent SET status = 'failed' WHERE id = %s", doubt.id)
+        outcome = books.outcome("a,1", "stray,2", "lost,3")
+        assert outcome == {"a": "matched", "stray": "no_call", "lost": "like_a_doubt"}
+
+
+def test_an_altered_event_stops_the_match(books):
+    call = books.call("a", 1)
+    with rolled_back():
+        sql = "UPDATE ledger_event SET salt = tag WHERE chain = %s AND seq = %s"
+        tamper(sql, call.task, call.seq)
+        with pytest.raises(Damaged, match=f"{call.task}, event {call.seq}"):
+            books.match("a,1")
+
+
+def test_other_calls_of_the_same_task_are_left_out(books):
+    def work(draft):
+        for tool, id in [(books.tool, "a"), (f"{books.tool}_2", "b"), (books.tool, "c")]:
+            add_call(draft, tool, {"amount": 1}, {"id": id})
+
+    books.idle.write(work)
+    assert books.outcome("a,1", "b,1", "c,1") == {"a": "matched", "b": "no_call", "c": "matched"}
 
 
 def erase(task=None, subject=None):
