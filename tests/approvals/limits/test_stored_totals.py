@@ -121,6 +121,16 @@ def test_a_changed_call_makes_no_room_and_is_named(capped, paid, change, when):
     assert f"Task {first.id}: the intent table" in findings()
 
 
+@pytest.mark.parametrize("when", ["before the cap", "under the cap"])
+def test_a_reversed_call_makes_no_room(capped, paid, when):
+    if when == "under the cap":
+        capped.apply()
+    actions.reverse(COMMAND_LINE, capped.refund(400).intent.id, "It bounced.")
+    capped.apply()
+    assert [capped.refund(amount).outcome for amount in (101, 100)] == ["denied", "paid"]
+    assert (len(paid()), faults()) == (2, [])
+
+
 def test_a_total_that_was_put_back_is_named_and_rebuilt(capped):
     limit = capped.apply()
     capped.refund(100)
