@@ -15,10 +15,13 @@ _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
 _WHOLE = re.compile(r"(\d+)\.0+")
 _ROUNDED = re.compile(r"\d([.,]\d+)?[Ee]\+\d\d")
 # A number, with any sign, brackets, currency symbol or code, or mark such as CR around it.
-_BESIDE = r"(?:[\s+\-\u2212\u2013()'$\xa2-\xa5\u20a0-\u20cf]|[A-Z]{2,3}|R\$|kr\.?|zł|Kč)*"
+# A code must end at its word's end. Otherwise a long text in capitals takes years to rule out.
+_CODE = r"[A-Z]{2,3}(?![A-Z])|R\$|kr\.?|zł|Kč"
+_BESIDE = rf"(?:[\s+\-\u2212\u2013()'$\xa2-\xa5\u20a0-\u20cf]|{_CODE})*"
 _AMOUNT = re.compile(rf"({_BESIDE})([.,]?\d(?:[\d.,'\u2019\s]*\d)?)({_BESIDE})")
-_EXPONENT = re.compile(r"[+-]?[0-9](\.[0-9]+)?[Ee][+-]?[0-9]{1,2}")
+_EXPONENT = re.compile(r"[+-]?[0-9]([.,][0-9]+)?[Ee][+-]?[0-9]{1,2}")
 _NEGATIVE = re.compile(r"[-\u2212\u2013(]|DR")
+_FULL_WIDTH_TO_ASCII = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}
 _NINES = str.maketrans("012345678", "9" * 9)
 _DEFAULTS = datetime(2000, 1, 1, tzinfo=UTC), datetime(2004, 3, 3, tzinfo=UTC)
 
@@ -43,7 +46,7 @@ class AmountColumn:
     """Reads a column of amounts. Its other cells say whether 1,250 has a decimal comma."""
 
     def __init__(self, cells: Iterable[object], decimal_mark: str = "") -> None:
-        parts = (_AMOUNT.fullmatch(cell.strip()) for cell in cells if isinstance(cell, str))
+        parts = (_AMOUNT.fullmatch(_plain(cell)) for cell in cells if isinstance(cell, str))
         marks = {_decimal_mark(shape) for shape in {_shape(part[2]) for part in parts if part}}
         marks.discard("")
         self._mark = decimal_mark or (marks.pop() if len(marks) == 1 else "")
@@ -51,8 +54,8 @@ class AmountColumn:
     def read(self, cell: object, row: int) -> Decimal:
         if isinstance(cell, int | float) and not isinstance(cell, bool):
             return Decimal(text_of(cell))
-        if _EXPONENT.fullmatch(text := text_of(cell)):
-            return Decimal(text)
+        if _EXPONENT.fullmatch(text := _plain(cell)):
+            return Decimal(text.replace(",", "."))
         parts = _AMOUNT.fullmatch(text)
         if not parts or not (places := _places(_shape(parts[2]))):
             raise unreadable(
@@ -67,6 +70,11 @@ class AmountColumn:
         after = max(places) if len(places) == 1 or self._mark in parts[2] else 0
         sign = "-" if _NEGATIVE.search(parts[1] + parts[3]) else ""
         return Decimal(f"{sign}{''.join(filter(str.isdecimal, parts[2]))}E-{after}")
+
+
+def _plain(cell: object) -> str:
+    text = text_of(cell)
+    return text if text.isascii() else text.translate(_FULL_WIDTH_TO_ASCII)
 
 
 def _shape(digits: str) -> str:

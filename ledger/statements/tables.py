@@ -121,7 +121,11 @@ def _lines(content: bytes) -> Iterator[NumberedRow]:
     text = io.TextIOWrapper(io.BytesIO(content), encoding, newline=None)
     sample = "".join(text.readlines(8192))[:32_768]
     if "\0" in sample:
-        raise unreadable("The file is neither CSV nor xlsx. Save it as one of those.")
+        line = sample.partition("\0")[0].count("\n") + 1
+        raise unreadable(
+            f"Line {line} has a NUL character, so the file is damaged, or is neither CSV nor xlsx. "
+            "Remove that character, or save the file as one of those."
+        )
     delimiters = [mark for mark in ",;\t|" if mark in sample]
     dialect = clevercsv.Detector().detect(sample, delimiters=delimiters) if delimiters else None
     text.seek(0)

@@ -47,13 +47,15 @@ SHEET = [["Source id", "Gross"], ["re_é1", 1234.2 + 0.3], [1002, -7], ["re_3", 
         CLEAN.replace("1234.50", '"$1,234.50"').replace("-7.00", "(7.00)"),
         CLEAN.replace(",", " , ").replace("1234.50", "1.2345E+03"),
         GERMAN.encode("cp1252"),
+        GERMAN.replace("1.234,50 €", "1,2345E+03"),
+        CLEAN.replace("-7.00", "\uff0d\uff17\uff0e\uff10\uff10"),
         f"sep=;\n{GERMAN}",
         "Statement for December, 2026\nAccount:,17\n\n" + CLEAN.replace("\n", "\n,,\n\n"),
         CLEAN + "Total,,2227.50\nEnd of statement\n",
         CLEAN.replace("1002,", "source_id,type,gross\n1002.0,"),
         workbook(3, Notes=[["Nothing here"]], December=[["A title"], [], *SHEET]),
     ],
-    ids=range(12),
+    ids=range(14),
 )
 def test_it_reads_the_same(content):
     assert read(content) == EXPECTED
@@ -71,12 +73,14 @@ def test_it_reads_the_same(content):
         ("source_id,gross\na,12,50\nb,1\nc,2", "Row 2 has more cells"),
         ('source_id,gross\na,1\n"b,2\nc,3', "Row 3 is not valid CSV"),
         ("source_id,gross\n1.23457E+15,1", "a spreadsheet has rounded"),
+        (f"source_id,gross\na,1\nb,{'REFUND' * 40}", "Row 3 has 'REFUNDREFUND"),
+        ("source_id,gross\na,1\nb\0,2", "Line 3 has a NUL"),
         (b"%PDF-1.7", "is a PDF"),
         (workbook(A=SHEET)[:900], "workbook cannot be read"),
         (workbook(A=SHEET, B=SHEET), "Several sheets"),
         (workbook(1_000_000, A=SHEET), "beyond the limit"),
     ],
-    ids=range(13),
+    ids=range(15),
 )
 def test_what_cannot_be_read_is_named(content, said):
     with pytest.raises(Invalid, match=said):
