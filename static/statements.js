@@ -10,7 +10,9 @@ async function send(action) {
   const most = Number(file.dataset.most);
   const tooLarge = file.files[0]?.size > most;
   file.setCustomValidity(tooLarge ? `The limit is ${most >> 20} MiB. Ask the provider for a shorter period.` : "");
-  if (sending?.action === "record" || !form.reportValidity()) return;
+  // The server would refuse a double click's second request while it works on the first.
+  const isRepeat = action === "preview" && sending?.action === action;
+  if (isRepeat || sending?.action === "record" || !form.reportValidity()) return;
   sending?.controller.abort();
   const own = (sending = { action, controller: new AbortController() });
   const body = new FormData(form);
@@ -40,7 +42,12 @@ form.addEventListener("submit", (event) => {
 });
 
 form.addEventListener("change", ({ target }) => {
-  document.getElementById("preview")?.remove(); // It was for other choices.
+  // A preview was for other choices, and its reply would put those back in the form.
+  document.getElementById("preview")?.remove();
+  if (sending?.action === "preview") {
+    sending.controller.abort();
+    progress.textContent = "";
+  }
   if (target === file && form.elements.tool) form.elements.tool.value = "";
   if (target === file || target.name === "tool" || target.name === "sheet") send("suggest");
 });
