@@ -1,9 +1,11 @@
-"""Measures `counterfoil match` on a large statement: python -m benchmarks.statements [ROWS]
+"""Measures `counterfoil match` on a large statement: python -m benchmarks.statements [--rows N]
 
-Each row has a call of its own in the ledger, except that one in a hundred differs. The figures are
-those of the command's process, and leave out PostgreSQL's.
+Each row has a call of its own in the ledger, and one in a hundred differs. Filling the ledger takes
+longer than the match, and is not counted. The figures are those of the command's process.
 """
 
+import argparse
+import multiprocessing
 import os
 import subprocess
 import sys
@@ -14,31 +16,51 @@ from pathlib import Path
 from uuid import uuid4
 
 import xlsxwriter
+from django.db import connection
 
 from console import startup
 
-CALLS_PER_TASK = 500
+CALLS_PER_TASK = 5
+BATCH = 1000
 HEADER = ["source_id", "type", "created", "gross", "fee", "currency", "description"]
 
 
-def fill(count: int) -> None:
+def load_calls(numbers: range) -> None:
+    from benchmarks import verify_ledger
     from counterfoil import codec
     from ledger.format import facts as f
-    from ledger.store import writer
+    from ledger.store.draft import FirstDraft
     from tests.support.books import add_call
     from tests.support.unattended import WORKER
 
-    for first in range(0, count, CALLS_PER_TASK):
+    drafts = []
+    for first in range(0, len(numbers), CALLS_PER_TASK):
+        drafts.append(draft := FirstDraft(uuid4(), "command", "support"))
+        draft.add(f.TaskCreated(version="1"), input=b"{}")
+        draft.add(f.TaskClaimed(worker=WORKER, epoch=1))
+        for n in numbers[first : first + CALLS_PER_TASK]:
+            arguments = {"charge": f"ch_{n:024}", "amount": Decimal(100 + n) / 100}
+            add_call(draft, "refund", arguments, {"id": f"re_{n:024}", "status": "succeeded"})
+        draft.add(f.TaskCompleted(), result=codec.encode(None))
+    verify_ledger.load(drafts)
 
-        def begin(draft, first=first):
-            draft.add(f.TaskCreated(version="1"), input=b"{}")
-            draft.add(f.TaskClaimed(worker=WORKER, epoch=1))
-            for n in range(first, min(first + CALLS_PER_TASK, count)):
-                arguments = {"charge": f"ch_{n:024}", "amount": Decimal(100 + n) / 100}
-                add_call(draft, "refund", arguments, {"id": f"re_{n:024}", "status": "succeeded"})
-            draft.add(f.TaskCompleted(), result=codec.encode(None))
 
-        writer.create(uuid4(), "command", "support", begin)
+def fill(count: int) -> None:
+    """Other processes do it. A command's peak memory would include what its parent had."""
+    from ledger.models import Intent
+    from ledger.store.database import query
+
+    if present := Intent.objects.count():
+        if present != count:
+            sys.exit(f"That ledger has {present:,} calls, and not {count:,}. Use an empty folder.")
+        return
+    began = time.monotonic()
+    connection.close()
+    with multiprocessing.get_context("fork").Pool(2) as pool:
+        batches = [range(first, min(first + BATCH, count)) for first in range(0, count, BATCH)]
+        pool.map(load_calls, batches, chunksize=1)
+    query("ANALYZE")
+    print(f"Filled the ledger with {count:,} calls in {time.monotonic() - began:.0f} s", flush=True)
 
 
 def rows(count: int):
@@ -65,19 +87,17 @@ def measure(file: Path) -> None:
     )
 
 
-def main(count: int) -> None:
-    with tempfile.TemporaryDirectory() as home:
-        os.environ["COUNTERFOIL_HOME"] = home
+def main(count: int, kept: str | None) -> None:
+    with tempfile.TemporaryDirectory() as scratch:
+        os.environ["COUNTERFOIL_HOME"] = kept or scratch
         os.environ.pop("DATABASE_URL", None)
         startup.load_django(quiet=True)
         from console.install import schema
-        from ledger.store.database import query
 
         with startup.database():
             schema.migrate()
             fill(count)
-            query("ANALYZE")
-            text, book, large = (Path(home, name) for name in ("a.csv", "a.xlsx", "too-large.csv"))
+            text, book, large = (Path(scratch, n) for n in ("a.csv", "a.xlsx", "too-large.csv"))
             with text.open("w") as file:
                 file.writelines(",".join(map(str, row)) + "\n" for row in rows(count))
             with xlsxwriter.Workbook(book, {"constant_memory": True}) as workbook:
@@ -91,4 +111,8 @@ def main(count: int) -> None:
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if sys.argv[1:] else 100_000)
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rows", type=int, default=100_000)
+    parser.add_argument("--keep", metavar="FOLDER", help="keep the ledger there, for the next run")
+    options = parser.parse_args()
+    main(options.rows, options.keep)
