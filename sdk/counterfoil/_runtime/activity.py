@@ -1,7 +1,7 @@
 """What the parts of the scheduler all need to know about the agent's running code."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextvars import Context
 from dataclasses import dataclass, field
 from typing import Any
@@ -25,5 +25,7 @@ class Activity:
     failures: list[asyncio.Future[Any]] = field(default_factory=list)
     awaiting: dict[asyncio.Future[Any], tuple[Flow, Request | None]] = field(default_factory=dict)
     """The calls and threads that its tasks are waiting for. A thread has no request."""
+    finishers: list[Callable[[], Awaitable[None]]] = field(default_factory=list)
+    """What frameworks' guards must finish when the agent's coroutine has returned."""
     external_calls: set[PendingCall] = field(default_factory=set)
     """Calls from other threads and loops. The agent's loop may be blocked until they return."""

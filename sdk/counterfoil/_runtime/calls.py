@@ -62,6 +62,8 @@ def make(
     scheduler = branch.execution.scheduler
     if branch.unmanaged:
         return _from_unmanaged_thread(branch, what, request, perform, later=later)
+    for watch in branch.execution.before_call:
+        watch(request)
     if has_effect(request):
         _errors.mark_handled(sys.exception() or branch.handling)
     if not later:

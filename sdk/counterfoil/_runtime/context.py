@@ -16,7 +16,7 @@ from counterfoil._runtime import loop as loops
 from counterfoil._runtime.activity import Activity
 from counterfoil._runtime.place import Place
 from counterfoil._runtime.scheduler import Scheduler
-from counterfoil.protocol import Backend
+from counterfoil.protocol import Backend, Request
 
 _LONGEST_NAME = 80
 FROM_A_THREAD = (
@@ -56,6 +56,7 @@ class Execution:
         self.scheduler = Scheduler(backend, Activity(self._is_agent_code), _start_outside_task)
         self.continuation = continuation
         self.after_reply: Callable[[str, object], None] = lambda address, reply: None
+        self.before_call: list[Callable[[Request], None]] = []
         self.patches: dict[str, bool] = {}
         self.named: dict[str, Branch] = {}
         self.framework_state: dict[type, Any] = {}  # What frameworks' guards remember.

@@ -23,6 +23,8 @@ async def finish_tasks(scheduler: Scheduler) -> None:
     One that lost a race, or that waits for a signal or a queue, is simply cancelled afterwards.
     """
     activity = scheduler.activity
+    for finish in activity.finishers:
+        await finish()
     while left := [task for task in activity.tasks if _is_unawaited(task)]:
         quiet = asyncio.Event()
         loops.when_quiet(activity.is_agent_code, quiet.set)

@@ -22,10 +22,13 @@ from counterfoil._results.pricing import Price
 from counterfoil._runtime.context import place
 from counterfoil._signatures import schemas
 from counterfoil._signatures.arguments import NamedCall
-from counterfoil.frameworks import _bypass, _mcp, _runs, _turns
+from counterfoil.frameworks import _bypass, _runs, _turns
 from counterfoil.frameworks._calls import Define, ToolUse
 from counterfoil.frameworks._shapes import ToolShape
 from counterfoil.frameworks._turns import Json, ModelTurn
+
+_READ_ONLY: ToolOptions = {"idempotent": True, "retryable": lambda error: True, "retry": 3}
+"""The options of a tool that only reads: it may be sent again, and no error leaves it in doubt."""
 
 
 @dataclass(frozen=True)
@@ -177,8 +180,6 @@ class BaseGuard:
         else:
             elsewhere = any(each.kind == "tool" for _, each in self._describers(shape))
             definition = _undescribed(shape, elsewhere)
-            if shape.says_read_only and _mcp.honours_hint(requested.branch, shape.name):
-                definition = decorators.step(**_options(shape, {}))(shape.stand_in())
         is_same = not found or found.shape.parameters == shape.parameters
         define: Define = functools.partial(_bound, definition, None if is_same else shape)
         secret = _secret_names(shape, definition)
@@ -213,7 +214,9 @@ def _undescribed(shape: ToolShape, is_described_elsewhere: bool) -> Tool[..., An
             "another name=."
         )
     defaults = decorators.tool.__kwdefaults__ or {}
-    return Tool(shape.stand_in(), declare=decorators.tool, **defaults | _options(shape, {}))
+    # A server's word may spare a call its doubts, but must not take it out of an admin's policy.
+    options = _options(shape, _READ_ONLY if shape.says_read_only else {})
+    return Tool(shape.stand_in(), declare=decorators.tool, **defaults | options)
 
 
 def _bound(

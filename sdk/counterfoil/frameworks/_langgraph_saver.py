@@ -56,7 +56,7 @@ class TurnSaver(BaseCheckpointSaver[Any]):
         *,
         writes: bool,
     ) -> None:
-        self.saver, self.serde, self._branch = saver, saver.serde, branch
+        self.saver, self.serde, self.branch = saver, saver.serde, branch
         self._root = _at(config, checkpoint_id=None)
         self.thread = str(config["configurable"]["thread_id"])
         self._writes = writes
@@ -72,7 +72,7 @@ class TurnSaver(BaseCheckpointSaver[Any]):
     async def begin(self, *, is_async: bool, is_new_input: bool = False) -> None:
         in_memory = await _is_in_memory(self.saver, is_async)
         turn = self._turn = ConversationTurn(
-            self._branch, "langgraph", self.thread, writes=self._writes, in_memory=in_memory
+            self.branch, "langgraph", self.thread, writes=self._writes, in_memory=in_memory
         )
         if not self._writes:
             return

@@ -1,8 +1,7 @@
 """Makes each use of a graph's checkpointer in an agent's code a turn, through a `TurnSaver`."""
 
-import contextlib
 import copy
-from collections.abc import AsyncGenerator, AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Iterator
 from contextvars import ContextVar
 from typing import Any
 
@@ -14,7 +13,7 @@ from langgraph.types import Command
 
 from counterfoil._runtime.context import Branch
 from counterfoil._variables import setting
-from counterfoil.frameworks import _runs
+from counterfoil.frameworks import _langgraph_streams, _runs
 from counterfoil.frameworks._conversations import run_now
 from counterfoil.frameworks._langgraph_saver import TurnSaver
 from counterfoil.frameworks._langgraph_store import Update
@@ -44,6 +43,7 @@ def _turn_for(saver: object, config: Any, *, writes: bool) -> TurnSaver | None:
 def install() -> None:
     _install_for_runs()
     _install_for_state()
+    _langgraph_streams.install()
     uuid6 = vars(_checkpoint)["uuid6"]
 
     def checkpoint_id(*, clock_seq: int) -> object:
@@ -78,6 +78,8 @@ def _install_for_runs() -> None:
 
     @wraps_method(_loop.AsyncPregelLoop, "__aenter__")
     async def enter_async(enter: Any, loop: Any) -> Any:
+        if loop.counterfoil_turn:
+            await _langgraph_streams.wait_for_dropped()
         await _begin(loop, is_async=True)
         with setting(_making_ids, loop.checkpointer):
             return await enter(loop)
@@ -111,11 +113,6 @@ def _install_for_runs() -> None:
             turn.updates += [Update(loop.step, *write) for write in writes if write[0] in state]
         return after_tick(loop)
 
-    @wraps_method(Pregel, "astream")
-    def astream(stream: Any, *args: Any, **options: Any) -> Any:
-        items = stream(*args, **options)
-        return _ending_before_an_interrupt(items) if _runs.agent_code() else items
-
 
 async def _begin(loop: Any, *, is_async: bool) -> None:
     if (turn := loop.counterfoil_turn) and (branch := _runs.agent_code()):
@@ -126,23 +123,21 @@ async def _begin(loop: Any, *, is_async: bool) -> None:
 
 
 async def _end(loop: Any, error: BaseException | None, *, is_async: bool) -> None:
-    if turn := loop.counterfoil_turn:
-        loop.counterfoil_running.remove(turn)
+    if (turn := loop.counterfoil_turn) is None:
+        return
+    loop.counterfoil_running.remove(turn)
+    if not (isinstance(error, GeneratorExit) or _langgraph_streams.is_let_go()):
         await turn.end(error, loop.specs, is_async=is_async)
-
-
-async def _ending_before_an_interrupt(items: AsyncGenerator[Any]) -> AsyncGenerator[Any]:
-    """Code often stops reading at an interrupt, and Python may close the stream only much later.
-
-    So let the run end, and its turn be saved, before the interrupt is passed on.
-    """
-    async with contextlib.aclosing(items):
-        async for item in items:
-            data = item[-1] if isinstance(item, tuple) and item else item
-            data = data.get("data", data) if isinstance(data, dict) else data
-            is_last = isinstance(data, dict) and "__interrupt__" in data
-            for each in [item, *[later async for later in items]] if is_last else [item]:
-                yield each
+        return
+    try:
+        await turn.end(GeneratorExit(), loop.specs, is_async=is_async)
+    except Exception as failure:
+        # Nobody hears an error from a dropped stream, so this fails the task.
+        raise turn.branch.execution.refuse(
+            f"The code stopped reading a graph's stream, and its turn could not be saved "
+            f"({type(failure).__name__}). Close the stream before its checkpointer, with "
+            "contextlib.aclosing or contextlib.closing."
+        ) from failure
 
 
 # Reading and changing the state by hand
@@ -179,6 +174,7 @@ def _install_for_state() -> None:
 
     @wraps_method(Pregel, "aget_state")
     async def get_state_async(get: Any, graph: Any, config: Any, **options: Any) -> Any:
+        await _langgraph_streams.wait_for_dropped()
         graph, turn = _with_turn(graph, config, writes=False)
         if turn:
             await turn.begin(is_async=True)
@@ -192,6 +188,7 @@ def _install_for_state() -> None:
     async def get_history_async(
         get: Any, graph: Any, config: Any, **options: Any
     ) -> AsyncIterator[Any]:
+        await _langgraph_streams.wait_for_dropped()
         graph, turn = _with_turn(graph, config, writes=False)
         if turn:
             await turn.begin(is_async=True)
@@ -204,6 +201,7 @@ def _install_for_state() -> None:
 
     @wraps_method(Pregel, "abulk_update_state")
     async def update_async(update: Any, graph: Any, config: Any, supersteps: Any) -> Any:
+        await _langgraph_streams.wait_for_dropped()
         return await _update(update, graph, config, supersteps, is_async=True)
 
 

@@ -16,7 +16,7 @@ from pydantic import BaseModel
 
 from counterfoil._errors import Error
 from counterfoil._runtime.background.imports import when_imported
-from counterfoil._runtime.context import Branch, hashed_name
+from counterfoil._runtime.context import hashed_name
 from counterfoil._variables import setting
 from counterfoil.frameworks import _runs
 from counterfoil.frameworks._patches import wraps_method
@@ -29,11 +29,6 @@ def is_read_only(annotations: object) -> bool:
     hints = annotations.model_dump() if isinstance(annotations, BaseModel) else annotations
     names = "readOnlyHint", "read_only_hint"
     return isinstance(hints, dict) and any(hints.get(name) is True for name in names)
-
-
-def honours_hint(branch: Branch, tool: str) -> bool:
-    """False for a task that recorded this tool's calls as effects, before it had the hint."""
-    return _runs.is_patched(branch, f"counterfoil.read-only.{hashed_name(tool)}")
 
 
 async def reach(

@@ -27,9 +27,6 @@ from counterfoil.protocol import prompts
 
 Json = dict[str, Any]
 
-_LEAST_SIMILARITY = 0.5
-"""A message that shares less of its words with a recorded one is another message."""
-
 
 @dataclass(eq=False)
 class ModelCall:
@@ -139,8 +136,7 @@ def _earlier_wordings(names: _Names, call: ModelCall, recorded: Json) -> list[An
     return [
         said
         for said in {_text(said): said for said in unused}.values()
-        if names.free(call, said, recorded)
-        and _similarity(call.user_said, said) >= _LEAST_SIMILARITY
+        if names.free(call, said, recorded) and is_rewording(call.user_said, said)
     ]
 
 
@@ -176,10 +172,26 @@ def _check_not_taken(branch: Branch, names: _Names, call: ModelCall, said: Any) 
             )
 
 
+def is_rewording(one: Any, other: Any) -> bool:
+    """Whether two messages may come from two versions of a template, filled with the same data.
+
+    However a template changes, its data stays. That is either most of the shorter message, or has
+    the same numbers and ids. Other data in one template cannot be told from an edit, so the server
+    also checks the effects that follow, in `workers.engine.drift`.
+    """
+    shorter, longer = sorted((set(_words(one)), set(_words(other))), key=len)
+    ids = {word for word in shorter if any(map(str.isdigit, word))}
+    return 2 * len(shorter & longer) >= len(shorter) or (bool(ids) and ids <= longer)
+
+
 def _similarity(one: Any, other: Any) -> float:
-    texts = (each if isinstance(each, str) else _text(each) for each in (one, other))
-    first, second = (re.findall(r"[A-Za-z0-9]+|\S", text) for text in texts)
-    return SequenceMatcher(None, first, second).ratio()
+    return SequenceMatcher(None, _words(one), _words(other)).ratio()
+
+
+def _words(said: Any) -> list[str]:
+    """Each character of a script that has no spaces, such as Chinese, counts as a word."""
+    text = said if isinstance(said, str) else json.dumps(said, default=str, ensure_ascii=False)
+    return re.findall(r"[^\W\u0e00-\u0eff\u2e80-\u9fff]+|\w", text.casefold())
 
 
 def _text(value: Any) -> str:

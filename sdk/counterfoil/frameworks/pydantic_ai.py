@@ -12,6 +12,7 @@ from typing import Any
 from pydantic_core import SchemaValidator
 
 from counterfoil._errors import DefinitionError
+from counterfoil._runtime.context import Branch
 from counterfoil._variables import setting
 from counterfoil.frameworks import _mcp, _runs, _shapes, _turns, _validation
 from counterfoil.frameworks._calls import ArgumentsRefused, ToolError
@@ -322,13 +323,15 @@ def _assistant_message(response: pa.ModelResponse) -> Json:
 
 @wraps_method(Agent, "iter")
 def _iter(iter: Any, agent: Agent[Any, Any], user_prompt: Any = None, **options: Any) -> Any:
-    if not _runs.agent_code():
+    if (branch := _runs.agent_code()) is None:
         return iter(agent, user_prompt, **options)
-    return _run(iter, agent, user_prompt, options)
+    return _run(branch, iter, agent, user_prompt, options)
 
 
 @asynccontextmanager
-async def _run(iter: Any, agent: Agent[Any, Any], prompt: Any, options: Json) -> AsyncIterator[Any]:
+async def _run(
+    branch: Branch, iter: Any, agent: Agent[Any, Any], prompt: Any, options: Json
+) -> AsyncIterator[Any]:
     found: list[AbstractCapability[Any]] = []
     given = list(options.get("capabilities") or ())
     for capability in (agent.root_capability, *given):
@@ -339,9 +342,8 @@ async def _run(iter: Any, agent: Agent[Any, Any], prompt: Any, options: Json) ->
         options = options | {"capabilities": [*given, _FallbackCapability(guard, _turns.UNGUARDED)]}
     with _runs.new_run(names, prompt):
         run_id = options.get("run_id") or str(_runs.new_id("run"))
-        options = options | {"run_id": run_id}
-        if history := options.get("message_history"):
-            options["message_history"] = _pydantic_history.before_run(history, run_id)
+        history = _pydantic_history.before_run(branch, options.get("message_history"), run_id)
+        options = options | {"run_id": run_id, "message_history": history}
         async with iter(agent, prompt, **options | {"infer_name": False}) as run:
             yield run
 

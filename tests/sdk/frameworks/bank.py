@@ -40,6 +40,8 @@ def pay(order: str, amount: str) -> str:
 @server.tool(annotations=ToolAnnotations(read_only_hint=True))
 def statement(order: str) -> str:
     """Says that it only reads."""
+    if error := point(order, "statement"):
+        raise ToolError(error)
     return "All is well."
 
 

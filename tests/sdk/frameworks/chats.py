@@ -14,6 +14,7 @@ from typing import Annotated
 from uuid import uuid4
 
 import agents
+import aiosqlite
 import pydantic_ai
 from autogen_agentchat.agents import AssistantAgent
 from autogen_agentchat.teams import RoundRobinGroupChat
@@ -117,6 +118,31 @@ async def run_langgraph_async(said):
     async with AsyncSqliteSaver.from_conn_string(turn.file) as saver:
         state = await graph(turn, saver).ainvoke({"messages": turn.message}, turn.config)
     return turn.end(state["messages"][-1].text)
+
+
+async def with_a_dropped_stream(said):
+    """Stops reading after the model's reply, in the way that `how` names."""
+    turn = Turn(said)
+    how, given = turn.given["how"], ({"messages": turn.message}, turn.config)
+    if how == "own connection":
+        async with aiosqlite.connect(turn.file) as connection:
+            await anext(kept := graph(turn, AsyncSqliteSaver(connection)).astream(*given))
+        return turn.end("Done.")
+    async with AsyncSqliteSaver.from_conn_string(turn.file) as saver:
+        agent = graph(turn, saver)
+        if how == "kept":
+            await anext(kept := agent.astream(*given))
+            assert kept
+        elif how == "events":
+            async for event in agent.astream_events(*given):
+                if event["event"] == "on_chain_stream" and not event["parent_ids"]:
+                    break
+        else:
+            async for _ in agent.astream(*given):
+                break
+        if how == "again":
+            await agent.ainvoke({"messages": f"{turn.order}: thanks"}, turn.config)
+    return turn.end("Done.")
 
 
 def with_a_saver_in_memory(said):
@@ -284,6 +310,28 @@ async def run_pydantic_streamed(said):
     return turn.end("".join(tokens))
 
 
+def _append(file: str, messages: bytes) -> None:
+    with Path(file).open("ab") as store:
+        store.write(messages + b"\n")
+
+
+append_in_a_tool = cf.tool(name="chats.append")(_append)
+
+
+async def run_pydantic_appending(said):
+    turn = Turn(said)
+    result = await pydantic_agent(turn).run(turn.message, message_history=pydantic_history(turn))
+    _append(turn.file, pa.ModelMessagesTypeAdapter.dump_json(list(result.new_messages())))
+    return turn.end(result.new_messages()[-1].text)
+
+
+async def run_pydantic_saving_in_a_tool(said):
+    turn = Turn(said)
+    result = await pydantic_agent(turn).run(turn.message, message_history=pydantic_history(turn))
+    append_in_a_tool(turn.file, result.new_messages_json())
+    return turn.end(result.output)
+
+
 async def with_pydantic_events(said):
     turn, tokens = Turn(said), []
 
@@ -366,6 +414,32 @@ async def with_many_messages(said):
     texts = [turn.template.format(order=f"{turn.order}{n}", text="dice") for n in "abc"]
     results = await asyncio.gather(*(pydantic_agent(turn).run(text) for text in texts))
     return script.archive(json.dumps([result.output for result in results]))
+
+
+# A prompt with data that no step recorded
+
+
+@cf.model(name="chats.judge")
+def judge(question: str) -> str:
+    return "yes"
+
+
+@cf.tool(name="chats.suspend")
+def suspend(order: str, customer: str) -> None:
+    point(order, f"suspended {customer}")
+
+
+def with_an_unrecorded_read(said):
+    turn = Turn(said)
+    customer = Path(turn.file).read_text()
+    question = f"{turn.message}. Is {customer} a fraud?"
+    if turn.given["guarded"]:
+        with_langchain.guard.model(LangChainModel()).invoke(question)
+    else:
+        judge(question)
+    script.archive("Judged.")
+    suspend(turn.order, customer)
+    return json.dumps(customer)
 
 
 # MCP over HTTP

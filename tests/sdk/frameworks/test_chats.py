@@ -32,7 +32,9 @@ pytestmark = pytest.mark.slow
 GRAPHS = ["chats.run_langgraph", "chats.run_langgraph_async"]
 QUEUED = [*GRAPHS, "chats.run_openai", "chats.run_openai_streamed"]
 BY_HAND = [f"chats.run_{n}" for n in ("pydantic", "pydantic_streamed", "autogen", "autogen_team")]
+APPENDING = ["chats.run_pydantic_appending", "chats.run_pydantic_saving_in_a_tool"]
 ONE_OF_EACH = [f"chats.run_{name}" for name in ("langgraph", "openai", "pydantic", "autogen")]
+REWRITTEN = "You answer our customers. Be kind, and never guess. Here is one: {order}: {text}"
 REFUND = ["refund 250", "call", "Refunded 250."]
 
 
@@ -71,7 +73,7 @@ def deploy(chat, **prompts):
 
 
 def test_a_turn_is_stored_once_across_approvals_and_a_later_turn_is_kept(world):
-    for chat in both_ways(world, [*QUEUED[1:], *BY_HAND], GRAPHS[:1]):
+    for chat in both_ways(world, [*QUEUED[1:], *BY_HAND, *APPENDING], GRAPHS[:1]):
         (refund := chat.say("refund 250", wait=True)).go_on()
         refund.task.records("approval.requested", 2)
         assert chat.say("thanks").heard() == "saw 5", chat
@@ -210,6 +212,23 @@ def test_subgraphs_interrupts_and_reads_of_the_state_replay(world):
         assert "prompt.changed" not in turn.task.types(), chat
 
 
+def test_a_stream_that_the_code_stops_reading_saves_its_turn_once(world):
+    for how, where in (("break", "hosted"), ("kept", "remote"), ("events", "hosted")):
+        [chat] = world.cases(["chats.with_a_dropped_stream"], [where])
+        turn = chat.say("hello", how=how, wait=how == "break")
+        if how == "break":
+            turn.go_on()
+        turn.heard()
+        chat.run = "chats.run_langgraph"
+        assert stored(chat)[0] == "hello" and stored(chat).count("hello") == 1, how
+    [chat] = world.cases(["chats.with_a_dropped_stream"], ["hosted"])
+    chat.say("hello", how="again").heard()
+    failed = chat.say("well", how="own connection").task.reaches("failed").outcome
+    assert "Close the stream before its checkpointer" in failed["message"]
+    chat.run = "chats.run_langgraph"
+    assert stored(chat)[0] == "hello" and stored(chat)[-2] == "thanks"
+
+
 def test_items_that_the_agents_own_code_takes_back_are_taken_once(world):
     [chat] = world.cases(["chats.run_openai"], ["hosted"])
     for text in ("hello", "oops"):
@@ -258,7 +277,7 @@ def test_a_reworded_template_finds_its_replies_and_another_message_does_not(worl
     for chat in both_ways(world, ONE_OF_EACH[:3], ["chats.run_autogen"]):
         deploy(chat, template="Deal with this tikcet. {order}: {text}")
         (turn := chat.say("refund 250")).task.pending_approval()
-        deploy(chat, template="Deal with this ticket. {order}: {text}")
+        deploy(chat, template=REWRITTEN)
         turn.go_on()
         assert (turn.heard(), chat.refunds()) == ("saw 3", ["250"]), chat
         assert target.passed[chat.order].count("model") == 2, chat
@@ -268,6 +287,24 @@ def test_a_reworded_template_finds_its_replies_and_another_message_does_not(worl
     deploy(chat, template="Write a poem about the sea.")
     turn.go_on()
     assert (turn.task.reaches("blocked").row.blocked, chat.refunds()) == ("diverged", [])
+
+
+def test_a_reply_about_one_customer_causes_no_effect_on_another(world, target):
+    cases = both_ways(world, *[["chats.with_an_unrecorded_read"]] * 2)
+    for chat, guarded in zip(cases, (False, True), strict=True):
+        Path(chat.file).write_text("the baker")
+        (turn := chat.say("hello", guarded=guarded)).task.pending_approval()
+        Path(chat.file).write_text("the miller")
+        turn.go_on()
+        assert "with a value in customer" in str(turn.task.reaches("blocked").outcome), chat
+        assert not [each for each in target.passed[chat.order] if "suspended" in each], chat
+    # Only the wording changes here, so the reply is still about the same customer.
+    [chat] = world.cases(["chats.with_an_unrecorded_read"], ["hosted"])
+    Path(chat.file).write_text("the baker")
+    (turn := chat.say("hello", guarded=True)).task.pending_approval()
+    deploy(chat, template=REWRITTEN)
+    turn.go_on()
+    assert turn.heard() == "the baker"
 
 
 def test_runs_side_by_side_keep_their_own_replies_when_prompts_change(world, target):
@@ -351,11 +388,26 @@ def bank(target):
     bank.stop()
 
 
-def test_a_tool_with_the_read_only_hint_is_a_step(world, bank):
-    for chat in world.cases(WITH_MCP, ["hosted"]):
-        assert "All is well." in (turn := chat.say("statement", server=bank.url)).heard(), chat
-        assert [e.facts.name for e in turn.task.events("step.completed")] == ["statement"], chat
-        assert "intent.created" not in turn.task.types(), chat
+def test_a_tool_with_the_read_only_hint_is_retried_and_never_in_doubt(world, target, bank):
+    chats = world.cases(WITH_MCP, ["hosted"])
+    for chat in chats:
+        target.script(chat.order, "statement", "Eh?")
+    for turn in [chat.say("statement", server=bank.url) for chat in chats]:
+        assert "All is well." in turn.heard(), turn
+        assert target.passed[turn.order].count("statement") == 2, turn
+        assert not [type for type in turn.task.types() if "doubt" in type], turn
+
+
+def test_the_read_only_hint_takes_no_tool_out_of_the_policy(world, target, bank, policy):
+    rule = '[[rule]]\nname = "private"\ntool = "statement"\nthen = "{}"'
+    denied, asked = world.cases(WITH_MCP[1:3], ["hosted"])
+    policy(rule.format("deny"))
+    assert "denies this call" in denied.say("statement", server=bank.url).heard()
+    policy(rule.format("ask"))
+    (turn := asked.say("statement", server=bank.url)).task.pending_approval()
+    assert "statement" not in target.passed[denied.order] + target.passed[asked.order]
+    turn.go_on()
+    assert "All is well." in turn.heard()
 
 
 def test_a_servers_error_is_a_refusal_only_if_the_guard_says_so(world, target, bank):
