@@ -8,5 +8,5 @@ framework (`_patches`), so that calls which bypass the guard are recorded or ref
 
 A reply is found again even if its prompt has changed (`_replies`), and a turn in a stored
 conversation is saved once (`_conversations`). Modules that are named after a framework do its part
-of that, and of streaming. `_mcp` is what all of them do for MCP servers.
+of that, and of messages, tools and streams. `_mcp` is what all of them do for MCP servers.
 """

@@ -1,16 +1,11 @@
 """The guard for the OpenAI Agents SDK."""
 
-import asyncio
 import copy
 import functools
 import inspect
-import json
 from collections.abc import AsyncIterator, Callable
 from contextlib import aclosing
-from contextvars import ContextVar
 from typing import Any, TypeVar, Unpack
-
-from pydantic import TypeAdapter
 
 from counterfoil._definitions.decorators import ToolOptions
 from counterfoil._definitions.refusals import ErrorTests
@@ -18,10 +13,9 @@ from counterfoil._definitions.tool import Tool
 from counterfoil._errors import DefinitionError
 from counterfoil._options import Duration, Retry
 from counterfoil._results.pricing import Price
-from counterfoil._signatures.arguments import NamedCall
 from counterfoil._variables import setting
-from counterfoil.frameworks import _mcp, _runs, _shapes, _turns, _validation
-from counterfoil.frameworks._calls import ArgumentsRefused, ToolError, ToolReply, ToolUse, text_of
+from counterfoil.frameworks import _mcp, _runs, _shapes, _turns
+from counterfoil.frameworks._calls import text_of
 from counterfoil.frameworks._guard import BaseGuard
 from counterfoil.frameworks._patches import needs, wraps_method, wraps_overrides
 from counterfoil.frameworks._shapes import ToolShape
@@ -30,7 +24,6 @@ from counterfoil.frameworks._turns import Json
 with needs("openai-agents"):
     import agents
     from agents import Agent, FunctionTool, Handoff, Model, ModelProvider, ModelResponse
-    from agents.function_schema import function_schema
     from agents.mcp import MCPServer
     from agents.models.default_models import get_default_model_settings
     from agents.run import AgentRunner
@@ -41,12 +34,21 @@ with needs("openai-agents"):
     )
     from agents.tool_context import ToolContext
     from agents.tracing import provider as tracing_provider
-    from agents.usage import Usage
     from openai._models import construct_type
     from openai.resources.responses import AsyncResponses
-    from openai.types.responses import CompactedResponse, ResponseCompletedEvent, ResponseOutputItem
+    from openai.types.responses import CompactedResponse, ResponseCompletedEvent
 
     from counterfoil.frameworks import _openai_sessions, _openai_streams
+    from counterfoil.frameworks._openai_messages import dump_prompt, dump_reply, load_response
+    from counterfoil.frameworks._openai_tools import (
+        current_use,
+        has_validators,
+        intercepted,
+        invoke_with_json,
+        mcp_errors,
+        takes_context,
+        validate_once,
+    )
 
 __all__ = ["Guard"]
 
@@ -61,11 +63,6 @@ _ARGUMENTS = (
     "handoffs",
     "tracing",
 )
-_USAGE = TypeAdapter(Usage)
-_OUTPUTS = (agents.ToolOutputText, agents.ToolOutputImage, agents.ToolOutputFileContent)
-_use: ContextVar[ToolUse] = ContextVar("counterfoil_tool_use")
-_mcp_errors: ContextVar[list[str] | None] = ContextVar("counterfoil_mcp_errors", default=None)
-"""Within a guarded call, where an MCP server's results with `isError` are noted."""
 
 
 class Guard(BaseGuard):
@@ -132,7 +129,7 @@ class Guard(BaseGuard):
         if not inspect.isroutine(function):
             hint = _mcp.is_read_only(getattr(made, "_mcp_annotations", None))
             return ToolShape(made.name, timeout=made.timeout_seconds, says_read_only=hint)
-        parameters = _shapes.of_function(function, takes_context=_takes_context(function))
+        parameters = _shapes.of_function(function, takes_context=takes_context(function))
         aliases = _shapes.aliases(function)
         return ToolShape(made.name, parameters, function, made.timeout_seconds, aliases=aliases)
 
@@ -147,10 +144,10 @@ class Guard(BaseGuard):
                 self.agent(tool._agent_instance, provider=provider)
             shape = ToolShape(tool.name)
         if shape.function:
-            made = agents.function_tool(_intercepted(shape.function), strict_mode=False)
+            made = agents.function_tool(intercepted(shape.function), strict_mode=False)
             inner.on_invoke_tool = made.on_invoke_tool
-            if _has_validators(shape.function):
-                _validate_once(made.on_invoke_tool, shape.function)
+            if has_validators(shape.function):
+                validate_once(made.on_invoke_tool, shape.function)
             inner = copy.copy(inner)  # Copying binds the tool's own error function to it.
         else:
             set_function_tool_failure_error_function(inner, None)
@@ -160,95 +157,14 @@ class Guard(BaseGuard):
         async def on_invoke_tool(context: ToolContext[Any], input: str) -> Any:
             use = self._use(context.tool_call_id, shape, inline=is_agent)
             if not shape.function:
-                return await _invoke_with_json(use, inner, context, input)
-            with setting(_use, use):
+                return await invoke_with_json(use, inner, context, input)
+            with setting(current_use, use):
                 return await inner.on_invoke_tool(context, input)
 
         on_invoke_tool.is_guarded = True  # type: ignore[attr-defined]
         outer = copy.copy(tool)
         outer.on_invoke_tool, outer.timeout_seconds = on_invoke_tool, None
         return outer
-
-
-@functools.lru_cache(maxsize=1024)
-def _takes_context(function: Callable[..., Any]) -> bool:
-    return function_schema(function, strict_json_schema=False).takes_context
-
-
-@functools.lru_cache(maxsize=1024)
-def _has_validators(function: Callable[..., Any]) -> bool:
-    model = function_schema(function, strict_json_schema=False).params_pydantic_model
-    return _validation.if_runs_code(model) is not None
-
-
-def _validate_once(invoker: Any, function: Callable[..., Any]) -> None:
-    """Have the invoker of an intercepted function validate through the guard's step."""
-    named, as_usual = NamedCall(function), invoker._invoke_tool_impl
-    context_name = named.names[:1] if _takes_context(function) else []
-
-    @functools.wraps(function, updated=())
-    async def echo(*args: Any, **kwargs: Any) -> Json:
-        return {k: v for k, v in named.by_name(args, kwargs).items() if k not in context_name}
-
-    validator = agents.function_tool(echo, strict_mode=False, failure_error_function=None)
-
-    async def invoke(context: ToolContext[Any], input: str) -> Any:
-        async def validate() -> Any:
-            try:
-                return await validator.on_invoke_tool._invoke_tool_impl(context, input)  # type: ignore[attr-defined]
-            except agents.ModelBehaviorError as error:
-                raise ArgumentsRefused(str(error)) from error
-
-        if (given := _validation.json_object(input)) is None:
-            return await as_usual(context, input)
-        try:
-            arguments = await _use.get().validate_async(given, validate)
-        except ArgumentsRefused as error:
-            raise agents.ModelBehaviorError(str(error)) from None
-        arguments = arguments | dict.fromkeys(context_name, context)
-        return await named.call(_intercepted(function), arguments)
-
-    invoker._invoke_tool_impl = invoke
-
-
-def _intercepted(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Return what the SDK calls in place of the function, once it has checked the arguments."""
-    named = NamedCall(function)
-    context = named.names[:1] if _takes_context(function) else []
-
-    @functools.wraps(function, updated=())
-    async def intercept(*args: Any, **kwargs: Any) -> Any:
-        arguments = named.by_name(args, kwargs)
-        injected = {name: arguments.pop(name) for name in context}
-
-        async def invoke(sent: Json) -> Any:
-            if inspect.iscoroutinefunction(function):
-                return await named(sent | injected)
-            return await asyncio.to_thread(named, sent | injected)
-
-        return _output(await _use.get().run_async(arguments, invoke))
-
-    return intercept
-
-
-async def _invoke_with_json(
-    use: ToolUse, tool: FunctionTool, context: ToolContext[Any], input: str
-) -> Any:
-    async def invoke(sent: Json) -> Any:
-        context.tool_arguments = json.dumps(sent, default=str)
-        _mcp_errors.set(errors := list[str]())  # This runs in a copy of the context.
-        output = await tool.on_invoke_tool(context, context.tool_arguments)
-        if errors and tool._mcp_server_ref is not None:
-            raise ToolError(errors[-1])  # The SDK has made ordinary output of it.
-        return output
-
-    if (arguments := _validation.json_object(input)) is None:
-        return "This call had no effect. Its arguments must be a JSON object."
-    return _output(await use.run_async(arguments, invoke))
-
-
-def _output(reply: ToolReply) -> Any:
-    return reply.refusal or reply.with_edit(*_OUTPUTS)
 
 
 class _GuardedModel(Model):
@@ -296,7 +212,7 @@ class _GuardedModel(Model):
         tools = given["tools"]
         ours = [self._check_guarded(tool) for tool in tools if isinstance(tool, FunctionTool)]
         ours += [self._guard_handoff(handoff) for handoff in given["handoffs"]]
-        prompt = _prompt(given["system_instructions"], given["input"], given)
+        prompt = dump_prompt(given["system_instructions"], given["input"], given)
         return self._guard._turn(self._agent, prompt, ours, _hosted(tools))
 
     def _check_guarded(self, tool: FunctionTool) -> str:
@@ -322,26 +238,15 @@ def _named(args: tuple[Any, ...], options: Json) -> Json:
     return dict(zip(_ARGUMENTS, args, strict=False)) | options
 
 
-def _prompt(instructions: str | None, input: str | list[Any], options: Json) -> list[Json]:
-    if options.get("conversation_id") and _runs.records_unguarded():
-        raise DefinitionError(
-            "With conversation_id, a call that is tried again would add to the provider's copy of "
-            "the conversation twice, so the model was not called. Pass earlier messages as input."
-        )
-    items = [{"role": "user", "content": input}] if isinstance(input, str) else input
-    system = [_turns.message("system", instructions)] if instructions else []
-    return system + list(map(_message, items))
-
-
 def _hosted(tools: list[agents.Tool]) -> list[str]:
     return [tool.name for tool in tools if not isinstance(tool, FunctionTool)]
 
 
 async def _respond(turn: _turns.ModelTurn, model: Model, send: Callable[[], Any]) -> ModelResponse:
     async def recordable() -> Json:
-        return _reply(turn, await send(), getattr(model, "model", None))
+        return dump_reply(turn, await send(), getattr(model, "model", None))
 
-    return _response(await turn.take_async(recordable))
+    return load_response(await turn.take_async(recordable))
 
 
 async def _stream(
@@ -351,7 +256,7 @@ async def _stream(
 
     async def recordable(emit: Callable[[Any], None]) -> Json:
         response = await _openai_streams.collect(send(), emit)
-        return _reply(turn, response, getattr(model, "model", None))
+        return dump_reply(turn, response, getattr(model, "model", None))
 
     last = None
     async with aclosing(turn.stream(recordable)) as events:
@@ -361,52 +266,10 @@ async def _stream(
             elif not isinstance(event, _turns.RecordedReply):
                 yield event
             else:
-                reply = _response(event.native)
+                reply = load_response(event.native)
                 for delta in () if last else _openai_streams.whole_texts(reply):
                     yield delta
                 yield _openai_streams.completed(reply, last)
-
-
-def _response(native: Json) -> ModelResponse:
-    output: Any = [construct_type(value=v, type_=ResponseOutputItem) for v in native["output"]]
-    return ModelResponse(output, _USAGE.validate_python(native["usage"]), *native["ids"])
-
-
-def _message(item: Json) -> Json:
-    match item:
-        case {"type": "function_call"}:
-            return _turns.message("assistant", None, [_call(item)])
-        case {"type": "function_call_output"}:
-            return _turns.result(item["call_id"], item["output"])
-        case {"role": role, "content": content}:
-            return _turns.message(role, _text([item]) if role == "assistant" else content)
-    return _turns.message("assistant", [item])
-
-
-def _call(item: Json) -> tuple[str, str, str]:
-    return item["call_id"], item["name"], item["arguments"]
-
-
-def _text(items: list[Json]) -> str:
-    said = [item["content"] for item in items if "role" in item]
-    parts = [p for each in said for p in ([{"text": each}] if isinstance(each, str) else each)]
-    return "\n".join(part.get("text") or part.get("refusal") or "" for part in parts)
-
-
-def _reply(turn: _turns.ModelTurn, response: ModelResponse, model_name: object) -> Json:
-    output = [item.model_dump(mode="json", exclude_unset=True) for item in response.output]
-    for item, made in zip(output, response.output, strict=True):
-        item["type"] = made.type
-    calls = [item for item in output if item["type"] == "function_call"]
-    for call in calls:
-        call["call_id"] = turn.unique_id(call["call_id"])
-    native = {
-        "output": output,
-        "usage": _USAGE.dump_python(response.usage, mode="json"),
-        "ids": [response.response_id, response.request_id],
-    }
-    said = _turns.message("assistant", _text(output), map(_call, calls))
-    return _turns.reply(said, response.usage, model_name, native)
 
 
 # Calls that bypass the guard: those of a clone, of an agent that has no guard, of
@@ -442,7 +305,7 @@ wraps_overrides(MCPServer, "list_tools")(_mcp.reaching)
 
 @wraps_overrides(MCPServer, "call_tool")
 async def _call_mcp_tool(call: Any, server: Any, tool_name: str, *args: Any, **options: Any) -> Any:
-    if (errors := _mcp_errors.get()) is None:
+    if (errors := mcp_errors.get()) is None:
         Guard._refuse_if_described(ToolShape(tool_name))
     result = await call(server, tool_name, *args, **options)
     failed = getattr(result, "is_error", None) or getattr(result, "isError", None)  # mcp 2, and 1
@@ -456,7 +319,7 @@ def _unguarded_turn(model: Model, given: Json) -> _turns.ModelTurn | None:
         return None
     ours = [tool.name for tool in given["tools"] if isinstance(tool, FunctionTool)]
     ours += [handoff.tool_name for handoff in given["handoffs"]]
-    prompt = _prompt(given["system_instructions"], given["input"], given)
+    prompt = dump_prompt(given["system_instructions"], given["input"], given)
     return guard._turn(_turns.UNGUARDED, prompt, ours, _hosted(given["tools"]))
 
 
@@ -484,7 +347,7 @@ async def _compact(compact: Any, responses: Any, **options: Any) -> Any:
 
     if (guard := Guard._fallback()) is None:
         return await compact(responses, **options)
-    turn = guard._turn("compaction", _prompt(None, options.get("input") or [], {}), ())
+    turn = guard._turn("compaction", dump_prompt(None, options.get("input") or [], {}), ())
     return construct_type(value=await turn.take_async(send), type_=CompactedResponse)
 
 

@@ -1,7 +1,6 @@
 """The guard for Pydantic AI."""
 
-import hashlib
-from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import aclosing, asynccontextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
@@ -9,13 +8,10 @@ from datetime import UTC, datetime
 from functools import partial
 from typing import Any
 
-from pydantic_core import SchemaValidator
-
 from counterfoil._errors import DefinitionError
 from counterfoil._runtime.context import Branch
-from counterfoil._variables import setting
-from counterfoil.frameworks import _mcp, _runs, _shapes, _turns, _validation
-from counterfoil.frameworks._calls import ArgumentsRefused, ToolError
+from counterfoil.frameworks import _runs, _turns, _validation
+from counterfoil.frameworks._calls import ArgumentsRefused
 from counterfoil.frameworks._guard import BaseGuard
 from counterfoil.frameworks._patches import needs, wraps_method, wraps_overrides
 from counterfoil.frameworks._shapes import ToolShape
@@ -27,7 +23,6 @@ with needs("pydantic-ai"):
         ModelRetry,
         RunContext,
         Tool,
-        ToolFailed,
         _agent_graph,
         _enqueue,
         _utils,
@@ -39,15 +34,21 @@ with needs("pydantic-ai"):
     from pydantic_ai.models import Model, ModelRequestParameters
     from pydantic_ai.models.wrapper import WrapperModel
     from pydantic_ai.settings import ModelSettings
-    from pydantic_ai.toolsets import AbstractToolset, CombinedToolset, ToolsetTool, WrapperToolset
+    from pydantic_ai.toolsets import AbstractToolset, CombinedToolset, WrapperToolset
 
     from counterfoil.frameworks import _pydantic_history
+    from counterfoil.frameworks._pydantic_messages import dump_prompt, dump_reply, load_response
     from counterfoil.frameworks._pydantic_streams import RecordedStream
+    from counterfoil.frameworks._pydantic_tools import (
+        GuardedToolset,
+        _Complaint,  # noqa: F401 - Ledgers know it by this module's name.
+        guarded_call_id,
+        has_validators,
+        shape_from_schema,
+        shape_of,
+    )
 
 __all__ = ["Guard"]
-
-_guarded_call_id: ContextVar[str] = ContextVar("counterfoil_guarded_call_id", default="")
-"""The id of the tool call that a guard is making."""
 
 
 class Guard(BaseGuard):
@@ -59,7 +60,7 @@ class Guard(BaseGuard):
 
     def _shape(self, tool: Any) -> ToolShape:
         made = tool if isinstance(tool, Tool) else Tool(tool)
-        return _shape(made.name, made.function_schema, made.timeout)
+        return shape_from_schema(made.name, made.function_schema, made.timeout)
 
 
 @dataclass
@@ -82,7 +83,7 @@ class Counterfoil(AbstractCapability[Any]):
         return _GuardedWrapperModel(model, self.guard, self.agent)
 
     def get_wrapper_toolset(self, toolset: AbstractToolset[Any]) -> AbstractToolset[Any]:
-        return _Toolset(toolset, self.guard)
+        return GuardedToolset(toolset, self.guard)
 
     def get_run_clock(self) -> Callable[[], datetime]:
         """A run's `timeout` is measured on the real clock, and not by the recorded times."""
@@ -100,20 +101,13 @@ class Counterfoil(AbstractCapability[Any]):
         branch, given = _runs.agent_code(), _validation.json_object(args)
         tool = ((ctx.tool_manager and ctx.tool_manager.tools) or {}).get(call.tool_name)
         is_asked = branch and call.tool_call_id in _turns.all_requested(branch)
-        if not (is_asked and tool and _has_validators(tool)) or given is None:
+        if not (is_asked and tool and has_validators(tool)) or given is None:
             return await handler(args)
-        use = self.guard._use(call.tool_call_id, _shape_of(call.tool_name, tool))
+        use = self.guard._use(call.tool_call_id, shape_of(call.tool_name, tool))
         try:
             return await use.validate_async(given, validate)
         except ArgumentsRefused as error:
             raise ModelRetry(str(error)) from None
-
-
-def _has_validators(tool: ToolsetTool[Any]) -> bool:
-    """Only pickling reveals a `SchemaValidator`'s schema. Assume that any other kind runs code."""
-    if not isinstance(tool.args_validator, SchemaValidator) or tool.args_validator_func:
-        return True
-    return _validation.runs_code(tool.args_validator.__reduce__()[1][0])
 
 
 class _GuardedWrapperModel(WrapperModel):
@@ -162,7 +156,7 @@ def _begin(
     offered = offered or ModelRequestParameters()
     tools = [tool.name for tool in (*offered.function_tools, *offered.output_tools)]
     hosted = [tool.kind for tool in offered.native_tools]
-    return guard._turn(agent, list(_prompt(messages)), tools, hosted)
+    return guard._turn(agent, list(dump_prompt(messages)), tools, hosted)
 
 
 async def _respond(
@@ -173,10 +167,10 @@ async def _respond(
     send: Callable[[], Any],
 ) -> pa.ModelResponse:
     async def recordable() -> Json:
-        return _reply(turn, await send())
+        return dump_reply(turn, await send())
 
     turn = _begin(guard, agent, messages, offered)
-    return _response(await turn.take_async(recordable))
+    return load_response(await turn.take_async(recordable))
 
 
 @asynccontextmanager
@@ -187,134 +181,10 @@ async def _stream(
         async with send() as stream:
             async for event in stream:
                 emit(event)
-        return _reply(turn, stream.get())
+        return dump_reply(turn, stream.get())
 
     async with aclosing(turn.stream(recordable)) as events:
-        yield RecordedStream(events, _response, model, offered)
-
-
-def _reply(turn: _turns.ModelTurn, response: pa.ModelResponse) -> Json:
-    parts = [
-        replace(part, tool_call_id=turn.unique_id(part.tool_call_id))
-        if isinstance(part, pa.ToolCallPart)
-        else part
-        for part in response.parts
-    ]
-    response = replace(response, parts=parts)
-    native = pa.ModelMessagesTypeAdapter.dump_python([response], mode="json")
-    return _turns.reply(_assistant_message(response), response.usage, response.model_name, native)
-
-
-def _response(native: Any) -> pa.ModelResponse:
-    [response] = pa.ModelMessagesTypeAdapter.validate_python(native)
-    assert isinstance(response, pa.ModelResponse)
-    return response
-
-
-@dataclass
-class _Complaint:
-    """What a tool that only reads raised for the model, which is an answer and not a failure.
-
-    It is stored in ledgers, so its name and module must stay.
-    """
-
-    message: str
-    retry: bool
-
-
-@dataclass
-class _Toolset(WrapperToolset[Any]):
-    guard: Guard
-
-    async def get_tools(self, ctx: RunContext[Any]) -> dict[str, ToolsetTool[Any]]:
-        tools = await super().get_tools(ctx)
-        self.guard._declare_secrets(_shape_of(name, tool) for name, tool in tools.items())
-        return tools
-
-    async def call_tool(
-        self, name: str, tool_args: Json, ctx: RunContext[Any], tool: ToolsetTool[Any]
-    ) -> Any:
-        async def invoke(sent: Json) -> Any:
-            try:
-                with setting(_guarded_call_id, ctx.tool_call_id or ""):
-                    return await self.wrapped.call_tool(name, sent, ctx, tool)
-            except (ModelRetry, ToolFailed) as error:
-                if not use.reads_only:
-                    raise
-                if shape.function is None:  # Such as an MCP server's result with `isError`.
-                    raise ToolError(error.message) from error
-                return _Complaint(error.message, isinstance(error, ModelRetry))
-
-        if _guarded_call_id.get() == ctx.tool_call_id:  # An outer guard is recording this call.
-            return await self.wrapped.call_tool(name, tool_args, ctx, tool)
-        use = self.guard._use(ctx.tool_call_id, shape := _shape_of(name, tool))
-        if check := tool.args_validator_func:
-            use.check_edit = lambda edited: check(ctx, **edited)
-        reply = await use.run_async(tool_args, invoke)
-        if reply.refusal:
-            raise ToolFailed(reply.refusal)
-        if isinstance(reply.value, _Complaint):
-            raise (ModelRetry if reply.value.retry else ToolFailed)(reply.value.message)
-        return reply.with_edit(pa.ToolReturn)
-
-
-def _shape_of(name: str, tool: ToolsetTool[Any]) -> ToolShape:
-    source: Any = tool
-    while hasattr(source, "source_tool"):
-        source = source.source_tool
-    schema = getattr(getattr(source, "call_func", None), "__self__", None)
-    shape = _shape(name, schema, tool.tool_def.timeout)
-    hint = _mcp.is_read_only((tool.tool_def.metadata or {}).get("annotations"))
-    return replace(shape, says_read_only=hint and shape.function is None)
-
-
-def _shape(name: str, schema: Any, timeout: float | None) -> ToolShape:
-    if (function := getattr(schema, "function", None)) is None:
-        return ToolShape(name, timeout=timeout)
-    parameters = _shapes.of_function(function, takes_context=schema.takes_ctx)
-    return ToolShape(name, parameters, function, timeout, aliases=_shapes.aliases(function))
-
-
-def _prompt(messages: Sequence[pa.ModelMessage]) -> Iterator[Json]:
-    requests = (m for m in reversed(messages) if isinstance(m, pa.ModelRequest))
-    if instructions := next((request.instructions for request in requests), None):
-        yield _turns.message("system", instructions)
-    for message in messages:
-        if isinstance(message, pa.ModelResponse):
-            yield _assistant_message(message)
-        else:
-            yield from map(_part, message.parts)
-
-
-def _part(part: Any) -> Json:
-    match part:
-        case pa.SystemPromptPart():
-            return _turns.message("system", part.content)
-        case pa.UserPromptPart(content=str(text)):
-            return _turns.message("user", text)
-        case pa.UserPromptPart():
-            return _turns.message("user", [_content(item) for item in part.content])
-        case pa.ToolReturnPart():
-            return _turns.result(part.tool_call_id, part.model_response_str())
-        case pa.RetryPromptPart() if part.tool_name:
-            return _turns.result(part.tool_call_id, part.model_response())
-        case pa.RetryPromptPart():
-            return _turns.message("user", part.model_response())
-    content = getattr(part, "content", None)
-    return _turns.message(part.part_kind, content if isinstance(content, str) else None)
-
-
-def _content(item: Any) -> Any:
-    if isinstance(item, pa.BinaryContent):
-        return {"media_type": item.media_type, "sha256": hashlib.sha256(item.data).hexdigest()}
-    if isinstance(item, str):
-        return item
-    return {"kind": item.kind} | {k: v for k, v in vars(item).items() if k in ("url", "content")}
-
-
-def _assistant_message(response: pa.ModelResponse) -> Json:
-    calls = [(call.tool_call_id, call.tool_name, call.args) for call in response.tool_calls]
-    return _turns.message("assistant", response.text, calls)
+        yield RecordedStream(events, load_response, model, offered)
 
 
 # Calls that bypass the guard: those of an agent that has none, such as one that a
@@ -404,10 +274,10 @@ async def _batch_create(create: Any, model: Model, *args: Any, **options: Any) -
 @wraps_overrides(AbstractToolset, "call_tool")
 async def _call_tool(call: Any, toolset: Any, name: str, *args: Any, **options: Any) -> Any:
     """Check only the toolset that does the work, since a wrapper may have a guard inside it."""
-    guard_is_calling = _guarded_call_id.get() and not _runs.agent_code()
+    guard_is_calling = guarded_call_id.get() and not _runs.agent_code()
     if not (guard_is_calling or isinstance(toolset, WrapperToolset | CombinedToolset)):
         tool = args[2] if len(args) > 2 else options["tool"]
-        Guard._refuse_if_described(_shape_of(name, tool))
+        Guard._refuse_if_described(shape_of(name, tool))
     return await call(toolset, name, *args, **options)
 
 
