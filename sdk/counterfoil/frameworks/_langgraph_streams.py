@@ -9,7 +9,6 @@ depends on its turn waits for that: the next use of a thread, the end of the che
 import asyncio
 import contextlib
 import functools
-import inspect
 from collections.abc import AsyncGenerator, AsyncIterator
 from contextvars import Context, ContextVar, copy_context
 from dataclasses import dataclass, field
@@ -94,7 +93,7 @@ class _Stream(AsyncGenerator[Any]):
     async def asend(self, value: None) -> Any:
         return await self._resume(self._source.items.asend(value))
 
-    async def athrow(self, *error: Any) -> Any:  # type: ignore[override]
+    async def athrow(self, *error: Any) -> Any:
         return await self._resume(self._source.items.athrow(*error))
 
     async def aclose(self) -> None:
@@ -183,6 +182,6 @@ def install() -> None:
     @wraps_method(Pregel, "astream_events")
     def astream_events(stream: Any, *args: Any, **options: Any) -> Any:
         items, branch = stream(*args, **options), _runs.agent_code()
-        return _Stream(items, branch) if branch and inspect.isasyncgen(items) else items
+        return _Stream(items, branch) if branch and isinstance(items, AsyncGenerator) else items
 
     for_subclasses(BaseCheckpointSaver, _wrap_opening)

@@ -86,6 +86,8 @@ def serve():
 
 
 sys.addaudithook(stay_on_loopback)
+if "TEST_CHAT_MODEL" in os.environ:
+    chats.warm_up()
 gc.freeze()
 if __name__ == "__main__":
     serve()

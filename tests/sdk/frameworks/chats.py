@@ -30,7 +30,8 @@ from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.types import Command, interrupt
-from openai import AsyncOpenAI
+from openai import AsyncOpenAI, DefaultAsyncHttpxClient
+from openai.types import chat
 from pydantic_ai import messages as pa
 from pydantic_ai.mcp import MCPToolset
 from pydantic_ai.models.openai import OpenAIChatModel
@@ -121,24 +122,28 @@ async def run_langgraph_async(said):
 
 
 async def with_a_dropped_stream(said):
-    """Stops reading after the model's reply, in the way that `how` names."""
+    """Stops reading at the stream's first item, in the way that `how` names."""
     turn = Turn(said)
     how, given = turn.given["how"], ({"messages": turn.message}, turn.config)
     if how == "own connection":
         async with aiosqlite.connect(turn.file) as connection:
-            await anext(kept := graph(turn, AsyncSqliteSaver(connection)).astream(*given))
+            await anext(
+                kept := graph(turn, AsyncSqliteSaver(connection)).astream(
+                    *given, stream_mode="values"
+                )
+            )
         return turn.end("Done.")
     async with AsyncSqliteSaver.from_conn_string(turn.file) as saver:
         agent = graph(turn, saver)
         if how == "kept":
-            await anext(kept := agent.astream(*given))
+            await anext(kept := agent.astream(*given, stream_mode="values"))
             assert kept
         elif how == "events":
             async for event in agent.astream_events(*given):
                 if event["event"] == "on_chain_stream" and not event["parent_ids"]:
                     break
         else:
-            async for _ in agent.astream(*given):
+            async for _ in agent.astream(*given, stream_mode="values"):
                 break
         if how == "again":
             await agent.ainvoke({"messages": f"{turn.order}: thanks"}, turn.config)
@@ -195,7 +200,9 @@ async def with_subgraphs(said):
 
 
 def client():
-    return AsyncOpenAI(base_url=os.environ["TEST_CHAT_MODEL"], api_key="none", max_retries=0)
+    http = DefaultAsyncHttpxClient(verify=False)  # It has no TLS, and certificates load slowly.
+    url = os.environ["TEST_CHAT_MODEL"]
+    return AsyncOpenAI(base_url=url, api_key="none", max_retries=0, http_client=http)
 
 
 def openai_agent(turn, **options):
@@ -493,3 +500,15 @@ async def with_an_optional_server(said):
         async with Client(turn.given["server"]):
             is_up = True
     return script.archive(json.dumps(is_up))
+
+
+def warm_up():
+    """Do before forking what the libraries put off until first use, or each child does it again."""
+    turn = Turn(json.dumps({"order": "none", "file": "none", "text": ""}))
+    assert client().chat.completions and client().responses
+    for build in (openai_agent, pydantic_agent):
+        build(turn)
+    graph(turn, InMemorySaver())
+    for reply in (chat.ChatCompletion, chat.ChatCompletionChunk):
+        reply.model_rebuild()
+    pa.ModelMessagesTypeAdapter.dump_json([])

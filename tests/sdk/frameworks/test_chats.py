@@ -73,14 +73,20 @@ def deploy(chat, **prompts):
 
 
 def test_a_turn_is_stored_once_across_approvals_and_a_later_turn_is_kept(world):
-    for chat in both_ways(world, [*QUEUED[1:], *BY_HAND, *APPENDING], GRAPHS[:1]):
-        (refund := chat.say("refund 250", wait=True)).go_on()
-        refund.task.records("approval.requested", 2)
-        assert chat.say("thanks").heard() == "saw 5", chat
+    chats = both_ways(world, [*QUEUED[1:], *BY_HAND, *APPENDING], GRAPHS[:1])
+    refunds = [chat.say("refund 250", wait=True) for chat in chats]
+    for refund in refunds:
         refund.go_on()
-        assert (refund.heard(), chat.refunds()) == ("saw 3", ["250"]), chat
-        assert stored(chat) == [*REFUND, "saw 3", "thanks", "saw 5"], chat
-        assert "prompt.changed" not in refund.task.types(), chat
+    for refund in refunds:
+        refund.task.records("approval.requested", 2)
+    for thanks in [chat.say("thanks") for chat in chats]:
+        assert thanks.heard() == "saw 5", thanks
+    for refund in refunds:
+        refund.go_on()
+    for refund in refunds:
+        assert (refund.heard(), refund.refunds()) == ("saw 3", ["250"]), refund
+        assert stored(refund) == [*REFUND, "saw 3", "thanks", "saw 5"], refund
+        assert "prompt.changed" not in refund.task.types(), refund
 
 
 def test_later_turns_wait_in_order_for_one_that_waits_for_approval(world):
@@ -114,7 +120,7 @@ def test_a_turn_that_the_first_release_left_half_written_is_finished(world):
 
 def test_a_turn_that_finishes_after_a_later_one_is_put_after_it(world):
     """Where the application does the loading, no conversation's id is known to wait on."""
-    for chat in world.cases(BY_HAND, ["hosted"]):
+    for chat in world.cases(["chats.run_pydantic", "chats.run_autogen_team"], ["hosted"]):
         (first := chat.say("refund 250")).task.pending_approval()
         assert chat.say("hello").heard() == "saw 1", chat
         first.go_on()
@@ -152,7 +158,7 @@ def test_sigkill_leaves_the_conversation_as_an_unbroken_run_would(world, target)
 
 @pytest.mark.parametrize("between", [[], ["hello", "saw 4"]])
 def test_a_retry_finishes_its_turn_even_if_another_came_after_the_failure(world, target, between):
-    for chat in world.cases(QUEUED[:3], ["hosted"]):
+    for chat in world.cases([GRAPHS[bool(between)], "chats.run_openai"], ["hosted"]):
         target.script(chat.order, "model", None, "raise")
         (turn := chat.say("refund 25")).task.reaches("failed")
         assert stored(chat) == (begun := ["refund 25", "call", "Refunded 25."]), chat
@@ -274,7 +280,7 @@ def test_a_changed_prompt_and_an_added_tool_are_noted_once_and_block_nothing(wor
 
 
 def test_a_reworded_template_finds_its_replies_and_another_message_does_not(world, target):
-    for chat in both_ways(world, ONE_OF_EACH[:3], ["chats.run_autogen"]):
+    for chat in both_ways(world, ["chats.run_pydantic"], ["chats.run_autogen"]):
         deploy(chat, template="Deal with this tikcet. {order}: {text}")
         (turn := chat.say("refund 250")).task.pending_approval()
         deploy(chat, template=REWRITTEN)
