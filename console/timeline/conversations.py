@@ -1,11 +1,11 @@
 """Reads a model call as a conversation, in the shapes that the common providers' clients use.
 
-Whatever is not recognised is shown as JSON in its place, so no text of a prompt is passed over.
+Whatever is not recognised is shown as data in its place, so no text of a prompt is passed over.
 """
 
 import json
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 _SYSTEM = ("system", "instructions", "system_instruction")
@@ -26,6 +26,8 @@ class ChatBlock:
     kind: Literal["text", "call", "result", "thinking", "data"]
     text: str
     label: str = ""
+    call_id: str = ""  # The provider's id of a tool call, which its result repeats.
+    is_error: bool = False
 
 
 @dataclass(frozen=True)
@@ -48,7 +50,7 @@ def prompt(arguments: Any) -> tuple[list[ChatMessage], dict[str, Any]]:
     if names:
         said = rest.pop(names[0])
         found += [_message(item, "user") for item in (said if isinstance(said, list) else [said])]
-    return found, rest
+    return list(_with_results_named(found)), rest
 
 
 def reply(result: Any) -> list[ChatMessage]:
@@ -80,6 +82,24 @@ def as_text(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value, indent=2, ensure_ascii=False)
 
 
+def _with_results_named(messages: list[ChatMessage]) -> Iterator[ChatMessage]:
+    """Label each result with the name of its tool, if an earlier message has the call."""
+    tools: dict[str, str] = {}
+    for message in messages:
+        blocks = []
+        for block in message.blocks:
+            if block.kind == "call" and block.call_id:
+                tools[block.call_id] = block.label
+            is_named = block.kind == "result" and block.call_id in tools
+            blocks.append(replace(block, label=tools[block.call_id]) if is_named else block)
+        yield replace(message, blocks=blocks)
+
+
+def _result(content: Any, call_id: Any, is_error: bool = False) -> ChatBlock:
+    id = as_text(call_id)
+    return ChatBlock("result", as_text(content), id, id, is_error)
+
+
 def _has_roles(value: Any) -> bool:
     return isinstance(value, list) and any(isinstance(v, dict) and "role" in v for v in value)
 
@@ -91,7 +111,7 @@ def _message(item: Any, role: str) -> ChatMessage:
         case {"type": "function_call_output"}:
             return ChatMessage("tool", _blocks(item))
         case {"role": "tool", "content": content, "tool_call_id": id} if len(item) == 3:
-            return ChatMessage("tool", [ChatBlock("result", as_text(content), as_text(id))])
+            return ChatMessage("tool", [_result(content, id)])
         case dict():
             return ChatMessage(as_text(item.get("role", role)), list(_members(item)))
     return ChatMessage(role, _blocks(item))
@@ -131,8 +151,8 @@ def _block(item: Any) -> ChatBlock:
             | {"name": str(name), "arguments": given}
             | {"type": "tool_use", "name": str(name), "input": given}
         ):
-            return ChatBlock("call", as_text(given), name)
+            id = item.get("call_id") or item.get("id") or ""
+            return ChatBlock("call", as_text(given), name, as_text(id))
         case {"tool_use_id": id, "content": given} | {"call_id": id, "output": given}:
-            failed = ", an error" if item.get("is_error") else ""
-            return ChatBlock("result", as_text(given), as_text(id) + failed)
+            return _result(given, id, bool(item.get("is_error")))
     return ChatBlock("data", as_text(item))

@@ -17,7 +17,7 @@ from django.utils.safestring import SafeString, mark_safe
 
 from console.http.pages import lookalikes, readable, text
 from console.http.pages.readable import Entry, Readable
-from counterfoil import UnreadableValue, codec
+from counterfoil import UnreadableValue, UnstorableValue, codec
 from ledger.access.actors import Actor
 from ledger.format.events import SYSTEM
 from ledger.models import Question, Task
@@ -157,6 +157,17 @@ def _preview_part(row: Any) -> tuple[UUID, str, str | None]:
 def number(amount: Decimal) -> SafeString:
     """Write a figure that is not a payload, such as a cap's total, as amounts in payloads are."""
     return mark_safe(_html(readable.of(amount)))
+
+
+def labelled_json(words: str) -> SafeString | None:
+    """Write text that is a JSON object or list, such as a model's tool call, as labelled values."""
+    if not words.lstrip().startswith(("{", "[")):
+        return None
+    try:
+        content = codec.encode(codec.parse_json(words))
+        return mark_safe(_html(codec.read(content, readable.of)))
+    except (UnreadableValue, UnstorableValue):  # A model may write broken JSON. It stays text.
+        return None
 
 
 def contrast(value: Value, other: Value | None) -> Value:
