@@ -48,7 +48,12 @@ def for_worker(worker: str, agents: Mapping[str, Declared], tools: Mapping[str, 
     for name, tool in tools.items():
         claim = _Claim(name, frozenset(agents), frozenset(tool.origin), tool.__module__, tools)
         if not _is_admitted(known, claim):
-            raise StartupError(_refusal(known, name, f"the one in {tool.__module__}", min(agents)))
+            agent = min(agents)
+            raise StartupError(
+                f"{_refusal(known, name, f'the one in {tool.__module__}', agent)} The commands for "
+                f"that are `counterfoil name share {name} --with {agent}` and "
+                f"`counterfoil name hand-over {name} --to {agent}`."
+            )
         if assigned := _new_assignment(known, claim):
             writer.record(worker, assigned)
     for name in agents:
@@ -128,9 +133,8 @@ def _refusal(known: Owners, tool: str, newcomer: str, agent: str) -> str:
     assert owner
     return (
         f"Two tools are named {tool}: {newcomer}, and that of {describe(owner)}, which owns the "
-        "name. They would share business keys and policy, so give yours another name=. If they "
-        f"are one tool, an admin can run `counterfoil name share {tool} --with {agent}`. To take "
-        f"the name from its owner: `counterfoil name hand-over {tool} --to {agent}`."
+        "name. They would share business keys and policy, so give yours another name=. Or an admin "
+        f"can share the tool with agent {agent}, or hand the name over, under Agents, Tool names."
     )
 
 

@@ -311,6 +311,8 @@ FLEET = [
     case("GET /agents/{agent}/", SEERS, 200, _NOT_THEIR_AGENT),
     case("POST /agents/{agent}/", ADMINS, 409, _NOT_THEIR_AGENT),
     api("DELETE /agents/{agent}", ADMINS, 409),
+    case("GET /tool-names/", ADMINS),
+    case("POST /tool-names/", ADMINS, 400),
     case("GET /agents/{agent}/schedule/", OPERATORS),
     case("POST /agents/{agent}/schedule/", OPERATORS, 400, **TIMING),
     case("GET /schedules/{schedule}/", SEERS),

@@ -192,7 +192,7 @@ def test_an_admin_can_say_that_two_tools_are_one(teams, paid_once):
 @pytest.mark.parametrize(("command", "payments"), [("rename", 1), ("separate", 2)])
 def test_a_renamed_tool_does_not_reuse_a_key_unasked(teams, paid_once, command, payments):
     teams.worker(teams.app("A", teams.a, folder="next", tool=(new := unique("pay_back"))))
-    assert f"counterfoil name rename {teams.tool} {new}" in teams.pay(teams.a)
+    assert f"whether {teams.tool} and {new} are the same tool" in teams.pay(teams.a)
     assert teams.pay(teams.a, "2") == "A paid 2"
     assert teams.commands.run("name", command, teams.tool, new).returncode == 0
     assert teams.pay(teams.a) == "A paid 1"
@@ -209,7 +209,7 @@ def test_remote_processes_follow_the_same_rules(teams, paid_once, web, token_for
 
     assert "Two tools are named" in run("B", teams.b)
     assert run("A", teams.c) == "A paid 1\n"
-    assert "counterfoil name rename" in run("A", teams.c, tool=unique("pay_back"))
+    assert "under Agents, Tool names" in run("A", teams.c, tool=unique("pay_back"))
     assert teams.books() == ["A paid 1"]
 
 

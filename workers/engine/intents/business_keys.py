@@ -67,9 +67,8 @@ def first_call(
                 return first, None
             return first, (
                 f"by a tool of this name in agent {first.agent}, before owners were recorded. If "
-                f"that is the same tool, an admin can run `counterfoil name share {call.name} "
-                f"--with {first.agent}`, and if not, `counterfoil name hand-over {call.name} "
-                f"--to {agent}`"
+                f"that is the same tool, an admin can share it with agent {first.agent}, and if "
+                f"not, hand its name over to agent {agent}, under Agents, Tool names"
             )
     return _under_an_old_name(draft, call, known)
 
@@ -93,9 +92,8 @@ def _under_an_old_name(
         if (first := holder(draft, key)) and (is_same_code[key] or first.agent == agent):
             return first, (
                 f"by tool {first.tool}, which this code no longer has. If that was renamed, give "
-                f'it name="{first.tool}", or an admin can run `counterfoil name rename '
-                f"{first.tool} {call.name}`. If not: `counterfoil name separate {first.tool} "
-                f"{call.name}`"
+                f'it name="{first.tool}". Or an admin can say whether {first.tool} and {call.name} '
+                "are the same tool, under Agents, Tool names"
             )
     return None
 
