@@ -16,26 +16,39 @@ SUPPLIERS = ("north", "south", "west")
 
 
 @cf.agent
-def inventory(requisition: str, part: str, quantity: Annotated[int, Field(gt=0)]) -> dict[str, int]:
+def inventory(
+    requisition: str,
+    part: str,
+    quantity: Annotated[int, Field(gt=0)],
+    requested_by: str | None = None,
+) -> dict[str, int]:
     cases.take_key(requisition)
-    cf.case(title=f"{requisition}: check the stock of {part}", labels="procurement")
+    title = f"{requisition}: check the stock of {part}"
+    cf.case(title=title, labels="procurement", subjects=requested_by)
     short = max(quantity - count_in_stock(part), 0)
     if short:  # The key makes a repeated requisition wait until the first has ended.
         need = {"requisition": requisition, "part": part, "quantity": short}
+        if requested_by:
+            need["requested_by"] = requested_by
         cf.publish("parts.needed", need, key=requisition)
     return {"short": short}
 
 
 @cf.agent
 def supplier_quote(supplier: str, part: str, quantity: int) -> Decimal:
+    """A quote is about no person, so it has no subject. It is erased with its parent."""
     cf.case(title=f"Quote from {supplier} for {quantity} {part}", labels="procurement")
     return unit_price(supplier, part) * quantity
 
 
 @cf.agent(subscribe="parts.needed", compensate_on_failure=True)
-def ordering(requisition: str, part: str, quantity: int) -> dict[str, str]:
+def ordering(
+    requisition: str, part: str, quantity: int, requested_by: str | None = None
+) -> dict[str, str]:
     title = f"{requisition}: {quantity} {part}"
-    cf.case(key=requisition, title=title, stage="quoting", labels="procurement")
+    cf.case(
+        key=requisition, title=title, stage="quoting", labels="procurement", subjects=requested_by
+    )
     if earlier := earlier_purchase(requisition, part):
         cf.case(stage="ordered")
         return {"already_ordered": earlier}

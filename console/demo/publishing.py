@@ -7,8 +7,8 @@ from console.demo import client, scripted
 
 
 @cf.agent
-def article(slug: str, title: str, text: str) -> dict[str, str]:
-    cf.case(key=slug, title=title, stage="submitted", labels="blog")
+def article(slug: str, title: str, text: str, author: str | None = None) -> dict[str, str]:
+    cf.case(key=slug, title=title, stage="submitted", labels="blog", subjects=author)
     while True:
         cf.case(stage="under review", due=timedelta(days=2))
         try:

@@ -13,7 +13,7 @@ ADDITIONS = {
 # Only a clause that is a plain instruction counts, so "It was 3 days late" names no amount.
 _INSTRUCTION = re.compile(
     r"(?:^(?=\S+$)|(?:^|[.,;:!]\s+)(?:please )?(?:refund|pay|make it) )(?:only )?"
-    r"(half|[0-9]{1,9}(?:\.[0-9]{1,2})?)(?: only| instead)?(?:[.,;!]\s|[.!]?$)"
+    r"(half|[0-9]{1,9}(?:[.,][0-9]{1,2})?)(?: only| instead)?(?:[.,;!]\s|[.!]?$)"
 )
 
 
@@ -21,7 +21,7 @@ def amount_in(comment: str, proposed: Decimal) -> Decimal | None:
     """Return the one amount that a comment such as "Refund 120" or "Pay half" asks for."""
     match _INSTRUCTION.findall(comment.strip().lower()):
         case [wanted]:
-            return round(proposed / 2 if wanted == "half" else Decimal(wanted), 2)
+            return round(proposed / 2 if wanted == "half" else Decimal(wanted.replace(",", ".")), 2)
     return None
 
 

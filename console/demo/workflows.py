@@ -22,6 +22,7 @@ from ledger.access.actors import COMMAND_LINE, Actor, actor_for
 from ledger.errors import NotFound, Refusal
 from ledger.models import Approval, Question, Task
 from workers import actions
+from workers.actions import starting
 
 GROUPS = ("buyers", "managers", "finance", "directors")
 PEOPLE = {
@@ -31,6 +32,7 @@ PEOPLE = {
     "manager": ["managers"],
     "finance": ["finance"],
 }
+WRITER, FOREMAN = "writer@example.org", "foreman@example.org"
 LONGEST_PLAY = 120
 
 ScriptedAct = Callable[[UUID], bool]
@@ -87,14 +89,15 @@ def _article(
 ) -> Sample:
     comments = ("Say how long a refund takes.", "Add whom to contact.")
     sent_back = (_vote("editor", votes.request_changes, comment) for comment in comments)
-    input: dict[str, object] = {"slug": slug, "title": title, "text": text}
+    input: dict[str, object] = {"slug": slug, "title": title, "text": text, "author": WRITER}
     return Sample("article", input, (*sent_back, *acts), advice)
 
 
 def _purchase(
     name: str, part: str, count: int, *acts: ScriptedAct, advice: str | None = None
 ) -> Sample:
-    return Sample("inventory", {"requisition": name, "part": part, "quantity": count}, acts, advice)
+    input = {"requisition": name, "part": part, "quantity": count, "requested_by": FOREMAN}
+    return Sample("inventory", input, acts, advice)
 
 
 def _ticket(ticket: str, *acts: ScriptedAct, advice: str | None = None) -> Sample:
@@ -146,8 +149,11 @@ def start(starter: Actor, also: dict[UUID, ScriptedAct]) -> list[str]:
     """Start the samples and return what is left to try. A thread plays the demo's accounts."""
     advice, plays = [], {task: [act] for task, act in also.items()}
     for name, sample in SAMPLES.items():
-        task, new = actions.start(starter, sample.agent, sample.input, f"demo-{name}")
-        plays[task] = list(sample.acts) if new else []
+        # A home that an earlier release made may have this sample with another input.
+        task = starting.derived_id("task", starter, key := f"demo-{name}")
+        if task is None or not Task.objects.filter(id=task).exists():
+            task, _ = actions.start(starter, sample.agent, sample.input, key)
+            plays[task] = list(sample.acts)
         if sample.advice and _family(task).filter(ended=None).exists():
             advice.append(sample.advice)
     threading.Thread(target=_play, args=[plays], daemon=True).start()

@@ -279,6 +279,13 @@ def test_a_purchase_loses_its_worker_and_is_ordered_once_however_often_it_is_ask
     assert demo.booked("purchases", "PR-1/bearings") == ["south"]
 
 
+def test_articles_and_purchases_are_found_by_the_people_whom_they_are_about(demo):
+    demo.case("ordering", "PR-1")
+    for subject, agents in [("writer", {"article"}), ("foreman", {"inventory", "ordering"})]:
+        found = demo.api(f"tasks?subject={subject}@example.org")["results"]
+        assert {task["agent"] for task in found} == agents
+
+
 def test_a_cancelled_purchase_releases_its_parts(demo):
     demo.records(task := demo.case("ordering", "PR-2"), "approval.advanced")
     assert demo.booked("reservations", "PR-2/belts") not in ([], ["0"])
