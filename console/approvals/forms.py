@@ -9,7 +9,7 @@ from django.http import QueryDict
 
 from console.http.pages.forms import NumberField, PageForm, TextField, reason_field
 from console.http.pages.schema_forms.building import FieldBuilder
-from console.http.pages.schema_forms.fields import JsonSchema, TypedJson
+from console.http.pages.schema_forms.fields import JsonSchema, TypedJson, TypedNumber
 from console.http.pages.schema_forms.groups import TypedForm
 from counterfoil import codec
 
@@ -60,6 +60,8 @@ class EditForm(TypedForm, VoteForm):
                     convert = Decimal
                 elif is_open and issubclass(kind, date | time):
                     convert = kind.fromisoformat
+            elif isinstance(field, TypedNumber) and kind is Decimal:
+                convert = _as_number
             self.fields[key], self._arguments[key] = field, (name, convert)
         self.fields["reason"] = self.fields.pop("reason")  # Last on the page.
 
@@ -75,3 +77,8 @@ class EditForm(TypedForm, VoteForm):
 
 def _same(value: object) -> object:
     return value
+
+
+def _as_number(value: object) -> object:
+    """A decimal field gives its digits as text, which the record of the edit would show as text."""
+    return Decimal(value) if isinstance(value, str) else value

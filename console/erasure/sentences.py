@@ -12,13 +12,11 @@ _ERASURES: dict[str | None, str] = {
 SENTENCES: Sentences = {
     f.PartsErased: each("why", _ERASURES, "{who} erased payloads, since ….", "warn", "dash"),
     f.ErasureRequested: if_set(
-        task=Say("{who} had task {task} erased. Payloads: {erased}.", "warn", "dash"),
-        otherwise=Say(
-            "{who} had a data subject's tasks erased. Payloads: {erased}.", "warn", "dash"
-        ),
+        task=Say("{who} had {erased} payload(s) of task {task} erased.", "warn", "dash"),
+        otherwise=Say("{who} had {erased} payload(s) of a data subject erased.", "warn", "dash"),
     ),
     f.RetentionSet: if_set(
-        days=Say("{who} set the retention of {agent}. Days: {days}.", icon="clock"),
+        days=Say("{who} set the retention of {agent} to {days} day(s).", icon="clock"),
         otherwise=Say("{who} set {agent} to keep its payloads for ever.", icon="clock"),
     ),
     f.HoldPlaced: if_set(

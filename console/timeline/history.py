@@ -58,7 +58,8 @@ class EventLine:
         if name == "result":
             return conversations.gist(codec.plain(content))
         case = cases.Case.of(content)
-        return " · ".join(filter(None, (case.stage and f"Stage: {case.stage}", case.name)))
+        label = case.title or (case.key and f"Key: {case.key}")
+        return " · ".join(filter(None, (case.stage and f"Stage: {case.stage}", label)))
 
     @property
     def at(self) -> datetime | None:
@@ -75,6 +76,9 @@ class EventLine:
         if isinstance(facts, f.ChildStarted | f.MessagePublished):
             return self.parts.get("arguments")
         value = next((self.parts[name] for name in _HEADLINE if name in self.parts), None)
+        if value and isinstance(facts, f.QuestionAsked | f.QuestionAnswered):
+            name = "question" if isinstance(facts, f.QuestionAsked) else "answer"
+            return values.present(value.task, name, value.part)
         return None if value and value.part.content in _EMPTY else value
 
     @property

@@ -73,11 +73,15 @@ class Unattended:
 
         return self.write(fail, title)
 
-    def approval(self, title=None, summary=None, expires=None, signed=False, **arguments):
+    def approval(
+        self, title=None, summary=None, expires=None, signed=False, blocked=False, **arguments
+    ):
         def ask(draft):
             gate = f.Gate(stages=(f.Stage(quorum=1),), expires=expires, signed=signed)
             id = _call(draft, summary, arguments, gate=gate)
             lifecycle.request(draft, draft.state.intents[id])
+            if blocked:
+                draft.add(f.TaskBlocked(why="crash_loop"))
 
         return Approval.objects.get(task=self.write(ask, title).id)
 

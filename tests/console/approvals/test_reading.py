@@ -15,6 +15,7 @@ from tests.console.approvals.policies import TWO_STAGES
 from tests.support.signed_in import section, signed_in, words
 from tests.support.tasks import Run, actor, approve, join
 from tests.support.waiting import until
+from workers import actions
 
 pytestmark = pytest.mark.slow
 
@@ -136,6 +137,47 @@ def test_a_request_past_its_time_promises_nothing(idle, monkeypatch, is_approved
     )
 
 
+def test_an_expired_request_offers_no_decision(tab, idle):
+    request, page = idle.approval(expires=0.5), tab.page
+    tab.sign_in("approver", agents=[idle.agent])
+    until(lambda: clock.now() > request.expires_at, "the request to expire")
+    page.goto(f"/approvals/?status=all&agent={idle.agent}")
+    expect(page.locator(f"#row-{request.id}")).to_contain_text("Expired")
+    page.locator(f"#row-{request.id} a").click()
+    expect(page.locator("#status-line")).to_contain_text("the call will not be sent")
+    expect(page.locator("#why h2")).to_have_text("Why it needed approval")
+    expect(page.locator("#decide button")).to_have_count(0)
+
+
+@pytest.mark.parametrize("status", ["paused", "blocked"])
+def test_a_request_says_that_its_task_must_be_resumed_first(tab, idle, status):
+    request, page = idle.approval(blocked=status == "blocked"), tab.page
+    if status == "paused":
+        actions.pause(COMMAND_LINE, request.task)
+    said = f"The task is {status}, so nothing will be sent until an operator resumes it."
+    tab.sign_in("approver", agents=[idle.agent])
+    page.goto(f"/approvals/{request.id}/")
+    expect(page.locator("#obstacle")).to_have_text(said)
+    page.get_by_role("button", name="Approve refund").click()
+    expect(page.locator("#status-line")).to_contain_text(said)
+    actions.resume(COMMAND_LINE, request.task)
+    refresh(page)
+    expect(page.locator("#status-line")).to_contain_text("It has not been sent yet")
+
+
+def test_on_a_phone_a_verdict_follows_the_call_and_rows_can_be_told_apart(tab, idle):
+    call, page = idle.doubt(order="7"), tab.page
+    tab.sign_in("operator", agents=[idle.agent])
+    page.set_viewport_size(PHONE)
+    page.goto(f"/intents/{call.id}/")
+    tops = page.eval_on_selector_all("main section", "all => all.map(s => [s.offsetTop, s.id])")
+    assert [id for _, id in sorted(tops)][:2] == ["arguments", "decide"]
+    tab.sign_in("viewer", agents=[idle.agent])
+    for path, id in (("/intents/", call.id), ("/tasks/", call.task)):
+        page.goto(path)
+        assert str(id)[:8] in page.inner_text(f"#row-{id}")
+
+
 def test_a_request_held_by_a_cap_shows_the_limit_and_what_is_used(tab, shop, policy, order):
     policy(CAP)
     shop.start(order, amount="200.50").result()
@@ -169,6 +211,7 @@ def test_an_edit_out_of_bounds_is_refused_in_plain_words(tab, shop, target, orde
     page.get_by_role("button", name="Replace the request").click()
     expect(page.locator("#result")).to_contain_text(f"“Refund 250.00 for {order}” was refused")
     expect(page.locator("#edit-refused")).to_contain_text("The balance is only 1000.")
+    expect(page.locator("#since")).to_contain_text("amount: 9000")
     page.get_by_role("link", name="Open the new request").click()
     expect(page.locator("#edit-refused")).to_contain_text("has the arguments that it had before")
     page.get_by_role("button", name="Approve hooked").click()

@@ -89,6 +89,35 @@ def test_a_second_stop_stands_and_the_held_count_is_its_list(tab, shop, policy, 
     actions.kill(COMMAND_LINE, asking.id, "The test is over.")
 
 
+def test_a_trial_counts_only_sent_calls_against_a_cap_and_can_be_gone_back_to(tab, shop, order):
+    waiting = shop.start(order, "gated")
+    waiting.pending_approval()
+    first, second = (shop.start(order).reaches("completed") for _ in range(2))
+    draft = f"""[[rule]]
+name = "daily"
+cap = {{ sum = "amount", per = "order", over = 300, window = "24h" }}
+tool = "*{shop.suffix}"
+then = "deny"
+"""
+    page = tab.page
+    tab.sign_in("admin")
+    page.goto("/policy/edit/")
+    page.get_by_label("Policy, in TOML").fill(draft)
+    page.get_by_role("button", name="Try against past calls").click()
+
+    def row_of(task):
+        return page.locator(f'#trial tr:has(a[href*="{task.intent.id}"])')
+
+    expect(row_of(second)).to_contain_text("daily")
+    expect(row_of(first)).to_have_count(0)
+    page.get_by_role("link", name="Health").click()
+    page.wait_for_url("**/health/")
+    page.go_back()
+    expect(row_of(second)).to_be_visible()
+    expect(page.get_by_label("Policy, in TOML")).to_have_value(draft)
+    actions.kill(COMMAND_LINE, waiting.id, "The test is over.")
+
+
 def test_check_names_what_cannot_work(tab, shop, policy):
     page = tab.page
     tab.sign_in("admin")
