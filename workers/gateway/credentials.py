@@ -13,15 +13,19 @@ from urllib.parse import unquote
 from counterfoil.hosting import SecretMatcher
 
 _SECRET_NAME = re.compile(
-    r"(?:key|token|secret|pass(?:word|wd|phrase)?|pwd|credentials?|auth(?:orization)?|cookie"
-    r"|(?<![a-z])(?:pat|sig|signature|bearer))(?![a-z])",
+    r"(?:key|token|secrets?|pass(?:word|wd|phrase)?|pwd|credentials?|auth(?:orization)?|cookie"
+    r"|(?<![a-z])(?:pat|jwt|sig|signature|bearer))(?![a-z])",
     re.IGNORECASE,
 )
 _RANDOM = re.compile(r"(?=.*\d)(?=.*[A-Za-z])[\w+=-]{20,}", re.ASCII)
 _LOCATION = re.compile(r"\.{0,2}/|\w[\w+.-]*://")
 _PASSWORD_IN_URL = re.compile(r"://[^/:@\s]*:([^/\s]+)@")
-_ASSIGNMENT = re.compile(r"""([\w-]+)["']?(?:=|: ?)["']?((?:(?:Bearer|Basic) )?[^\s&;,"']+)""")
-_SCHEME = re.compile(r"(?:bearer|basic|token) +", re.IGNORECASE)
+_PARAMETER_IN_URL = re.compile(r"""[?&]([\w.-]+)=([^&#\s"']+)""")
+_JWT = re.compile(r"eyJ[\w-]+\.[\w-]+\.[\w-]+", re.ASCII)
+_SCHEME = re.compile(r"(?:bearer|basic|token|bot|api-?key|key) +", re.IGNORECASE)
+_ASSIGNMENT = re.compile(
+    rf"""([\w-]+)["']?(?:=|: ?)["']?((?:{_SCHEME.pattern})?[^\s&;,"']+)""", re.IGNORECASE
+)
 
 
 def find(
@@ -37,8 +41,11 @@ def find(
     for text in (*words, *env.values(), *headers.values()):
         found.update(_inside(text))
         named += _ASSIGNMENT.findall(text)
+        for name, value in _PARAMETER_IN_URL.findall(text):
+            named += [(name, value), (name, unquote(value))]
     for name, value in named:
-        value = _SCHEME.sub("", value, count=1).strip()
+        scheme = _SCHEME.match(value := value.strip())
+        value = value[scheme.end() :] if scheme else value
         is_switch = value.startswith("-") or value.lower() in ("true", "false", "none")
         if _SECRET_NAME.search(name) and not (is_switch or _is_location(value)):
             found.add(value)
@@ -56,6 +63,7 @@ def _inside(text: str) -> Iterator[str]:
     """The passwords in any URLs, and whatever looks like a generated key."""
     for password in _PASSWORD_IN_URL.findall(text):
         yield from (password, unquote(password))
+    yield from _JWT.findall(text)
     if "://" in text or not _LOCATION.match(text):
         for piece in re.split(r"""[\s/?&:@"']|=(?=[^=])""", text):
             # A package's name, such as "mcp-server-s3-buckets", has no long run like a key's.
