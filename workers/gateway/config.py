@@ -94,7 +94,7 @@ class ToolSettings(_Ours):
         tuple[Phrase, ...], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)
     ] = ()
     timeout: Duration | None = None
-    settle: Duration = 60
+    settle: Duration | None = None
 
 
 class Settings(_Ours):
@@ -126,7 +126,7 @@ class Server:
     """It has no repr, since that would show its credentials."""
 
     name: str
-    transport: Literal["stdio", "http", "sse"]
+    transport: Literal["stdio", "http"]
     settings: Settings
     command: list[str] = field(default_factory=list)
     env: Mapping[str, str] = field(default_factory=dict)
@@ -256,15 +256,20 @@ def _server(name: str, entry: _Entry, folder: Path) -> Server:
     env = {key: expand(value, bare=True) for key, value in entry.env.items()}
     headers = {key: expand(value, bare=True).strip() for key, value in entry.headers.items()}
     url, command, cwd = expand(entry.url or "").strip(), [], None
-    transport: Literal["stdio", "http", "sse"] = "stdio"
+    transport: Literal["stdio", "http"] = "stdio"
     if entry.command:
         command = [_with_home(expand(word)) for word in (entry.command.strip(), *entry.args)]
         cwd = _with_home(expand(entry.cwd)) if entry.cwd else None
         _check_command(command[0], cwd, env)
     else:
         _check_address(url, headers)
-        is_sse = entry.type.lower() == "sse" or (not entry.type and url.endswith("/sse"))
-        transport = "sse" if is_sse else "http"
+        # Its client reports no failure to send, so every fault would leave a call in doubt.
+        if entry.type.lower() == "sse" or (not entry.type and urlsplit(url).path.endswith("/sse")):
+            raise _Fault(
+                "the HTTP+SSE transport, which MCP has deprecated, is not supported. Give the "
+                'address of its Streamable HTTP, which often ends in /mcp, with "type": "http".'
+            )
+        transport = "http"
     return Server(
         name,
         transport,

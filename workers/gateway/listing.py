@@ -27,6 +27,7 @@ from workers.names import catalog
 Document = dict[str, Any]
 
 RETRY = Retry(5)
+SETTLE = 60
 
 _KEPT = ("name", "title", "description", "inputSchema", "outputSchema", "annotations", "icons")
 
@@ -50,7 +51,8 @@ def define(server: Server, tool: Mapping[str, Any]) -> Document:
         "result": tool.get("outputSchema", {}),
         "behaviour": {
             "timeout": timeout,
-            "settle": own.settle,
+            # A server that cannot be ended from here may work on for as long as a call may take.
+            "settle": own.settle or max(timeout, SETTLE),
             "attempts": RETRY.attempts,
             "keyed": own.key is not None,
             "hooks": ["readback"] if own.readback else [],

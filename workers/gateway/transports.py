@@ -11,7 +11,6 @@ from typing import Any
 import anyio
 import httpx2
 import psutil
-from mcp.client.sse import sse_client
 from mcp.client.stdio import get_default_environment
 from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.message import SessionMessage
@@ -25,9 +24,8 @@ LONGEST_MESSAGE = 4 * codec.MAX_BYTES
 MARK = "COUNTERFOIL_UPSTREAM"
 """A variable that every process of one run of an upstream inherits, even if it is orphaned."""
 
-_NOT_TAKEN = (401, 403, 404, 429)
-"""HTTP statuses with which a server turns a request away before any tool sees it."""
-_statuses: ContextVar[list[int]] = ContextVar("statuses")
+_responses: ContextVar[list[httpx2.Response]] = ContextVar("responses")
+"""The responses to one call's POSTs: its own, and those of our replies to the server's requests."""
 
 
 class Transport:
@@ -175,27 +173,30 @@ class Http(Transport):
 
     async def _note_status(self, response: httpx2.Response) -> None:
         if response.request.method == "POST":
+            # The library sends in a copy of the caller's context.
+            _responses.get([]).append(response)
             status = response.status_code
-            _statuses.get([]).append(status)  # The library sends in a copy of the caller's context.
             self.fault = f"It answered with HTTP status {status}." if status >= 400 else None
 
     def begin_call(self) -> None:
-        _statuses.set([])
+        _responses.set([])
 
     def why_unsent(self, error: Exception) -> str | None:
-        statuses = _statuses.get()
-        if statuses:
-            return f"It answered {statuses[-1]}." if statuses[-1] in _NOT_TAKEN else None
+        if own := next((each for each in _responses.get() if not each.is_redirect), None):
+            return f"It answered {own.status_code}." if _is_turned_away(own) else None
         never_connected = isinstance(error.__cause__, httpx2.ConnectError | httpx2.ConnectTimeout)
         return "It cannot be reached." if never_connected else None
 
 
-class Sse(Transport):
-    """The HTTP transport of protocol 2024-11-05."""
-
-    def open(self) -> contextlib.AbstractAsyncContextManager[Any]:
-        return sse_client(self._server.url, headers=dict(self._server.headers))
+def _is_turned_away(response: httpx2.Response) -> bool:
+    """Whether the response shows that no tool saw the request."""
+    if response.status_code == 404:
+        # That is an ended session, or a proxy with no route. But protocol 2026-07-28, which has no
+        # sessions, also gives this status to an error that a tool can raise after its effect.
+        is_json = "json" in response.headers.get("Content-Type", "").lower()
+        return "Mcp-Session-Id" in response.request.headers or not is_json
+    return response.status_code in (401, 403, 429)
 
 
 def for_server(server: Server, lost: Callable[[], None]) -> Transport:
-    return {"stdio": Stdio, "http": Http, "sse": Sse}[server.transport](server, lost)
+    return {"stdio": Stdio, "http": Http}[server.transport](server, lost)

@@ -160,5 +160,7 @@ def test_an_http_upstream_gets_its_header_and_is_found_again(
     start()
     good.status("ready")
     assert caller.outcome("refund", order=order, amount=3).text == "re_3"
-    assert paid() == [1, 2, 3]
+    target.script(order, "after", "not_found")  # Its HTTP status is 404, but the tool has run.
+    assert_in_doubt(caller.call("refund", order=order, amount=4))
+    assert paid() == [1, 2, 3, 4]
     assert API_KEY not in worker.output and "an-old-key" not in worker.output

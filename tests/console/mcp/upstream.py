@@ -10,9 +10,10 @@ import sys
 from pathlib import Path
 
 import uvicorn
+from mcp import MCPError
 from mcp.server import MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
-from mcp_types import Tool, ToolAnnotations
+from mcp_types import METHOD_NOT_FOUND, Tool, ToolAnnotations
 from starlette.responses import Response
 
 from tests.support.target import ask, point
@@ -40,7 +41,10 @@ def _refund(order: str, amount: int, note: str = "none") -> str:
     if point(order, "before") == "refuse":
         raise ToolError("The card has been closed.")
     paid = ask("refund", order=order, amount=amount, key=order)
-    if point(order, "after") == "raise":
+    after = point(order, "after")
+    if after == "not_found":  # As a proxy passes on its own upstream's error.
+        raise MCPError(METHOD_NOT_FOUND, "There is no method to print a receipt.")
+    if after == "raise":
         raise ToolError(f"The printer is out of paper. Our key is {os.environ['TEST_API_KEY']}.")
     return paid["id"]
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from ledger.errors import StartupError
-from workers.gateway import config
+from workers.gateway import config, listing
 from workers.gateway.credentials import Scrubber
 
 KEY = "ghp_16C7e42F292c6912E7710c838347Ae178B4a"
@@ -76,6 +76,8 @@ def with_tool(**settings):
         ({"command": "sh", "env": {"A": "${input:key}"}}, "nobody can be asked"),
         ({"url": f"localhost/{KEY}"}, "starts with http"),
         ({"url": "http://localhost", "headers": {"A": f"{KEY}\nB: 1"}}, "HTTP does not allow"),
+        ({"url": f"http://localhost/{KEY}", "type": "sse"}, "SSE transport.*is not supported"),
+        ({"url": f"http://localhost/sse?key={KEY}"}, "SSE transport.*is not supported"),
         ({"command": "sh", "Counterfoil": {}}, 'go under "counterfoil"'),
         ({"command": "sh", "tools": {"pay": {}}}, 'go under "counterfoil"'),
         (with_tool(read_only=True), "Did you mean readOnly"),
@@ -108,6 +110,30 @@ def test_credentials_are_blanked_and_other_settings_are_not(read):
     plain = "/etc/shop/key.pem true production orders mcp-server-s3-buckets-tools"
     blanked = Scrubber(server.secrets).value({"a": [secret], "b": plain})
     assert blanked == {"a": [" ".join(["[secret]"] * 6)], "b": plain}
+
+
+@pytest.mark.parametrize(
+    ("word", "secret"),
+    [
+        ("eyJhbGciOiJub25lIn0.eyJyb2xlIjoic2hvcCJ9.c2lnbmVk",) * 2,
+        ("Authorization: Token open-sesame", "open-sesame"),
+        ("authorization: bearer open-sesame", "open-sesame"),
+        ("http://localhost/mcp?api_key=open%2Fsesame", "open/sesame"),
+    ],
+)
+def test_a_credential_is_known_however_an_argument_spells_it(read, word, secret):
+    [server] = read({"command": "sh", "args": [word]})
+    said = Scrubber(server.secrets).message(f"Token or bearer {secret} has expired.")
+    assert said == "Token or bearer [secret] has expired."
+
+
+@pytest.mark.parametrize(
+    ("settings", "settle"), [({}, 60), ({"timeout": "10m"}, 600), ({"settle": 5}, 5)]
+)
+def test_absent_is_by_default_not_believed_while_a_call_may_still_run(read, settings, settle):
+    [server] = read(with_tool(**settings))
+    tool = listing.define(server, {"name": "pay", "inputSchema": {"type": "object"}})
+    assert tool["behaviour"]["settle"] == settle
 
 
 def test_nothing_but_a_gateways_worker_imports_the_mcp_library():
