@@ -18,12 +18,13 @@ def definition(row: Definition, state: SystemState) -> bool:
     return named and row.version in state.definitions
 
 
-def agent(name: str, row: Definition) -> Definition:
+def agent(name: str, row: Definition, state: SystemState | None = None) -> Definition:
     """The definition that the agent's new tasks get, given the one that its row points to.
 
     A forged one could expose a secret, lift a budget or add a topic, and so could an earlier one.
+    Give `state` only if it was read after the row.
     """
-    state = system_chain.current()
+    state = state or system_chain.current()
     if (row.kind, row.name) != ("agent", name) or not definition(row, state):
         raise Damaged(SYSTEM, None, "table", f"no event gives agent {name} its stored definition")
     current = state.agent_versions.get(name, row.version)

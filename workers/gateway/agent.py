@@ -81,7 +81,7 @@ class UpstreamAgent(Agent[..., Any]):
                     fault = self._list_again() if resumed else None
                     if resumed:
                         tool, call = self._request(name, arguments, resumed)
-                    backend.report(call, move, fault or tool.prepare(move))
+                    backend.report(call, move, fault or tool.prepare(move.arguments, move.changes))
                 case p.Run():
                     backend.report(call, move, tool.send(move))
                 case _:

@@ -41,21 +41,25 @@ class UpstreamTool:
     def request(self, arguments: Mapping[str, Any], *, resumed: bool) -> p.ToolCall:
         server, own = self._upstream.server, self._settings
         self._is_read, is_unreviewed = self._standing(self._name)
+        encoded = codec.encode(arguments)
         try:
             key = self._key(arguments)
         except Error:
             key = None  # `prepare` refuses the call.
+        # Checking now spares the engine a second decision. A call that has waited is checked only
+        # when the engine asks, after the tools have been listed again.
+        checked = None if resumed else self.prepare(encoded)
         gate = p.ApprovalGate(1, None) if is_unreviewed else None
         has_readback = own.readback and not self._is_read
         return p.ToolCall(
             address=ADDRESS,
             name=self.name,
-            arguments=codec.encode(arguments),
+            arguments=encoded,
             timeout=self._definition["behaviour"]["timeout"] + MARGIN,
             retry=PATIENT if resumed else listing.RETRY,
             secret=frozenset(),
             version=self.version,
-            settle=own.settle,
+            settle=self._definition["behaviour"]["settle"],
             idempotent_for=READS_REPEAT_FOR if self._is_read else None,
             key=key,
             key_lifetime=own.key_lifetime,
@@ -69,6 +73,7 @@ class UpstreamTool:
             document=lambda: self._definition,
             origin=(origin_mark("upstream", server.name),),
             expires=server.settings.expires,
+            prepared=checked if isinstance(checked, p.Prepared) else None,
         )
 
     def _standing(self, name: str) -> tuple[bool, bool]:
@@ -89,7 +94,7 @@ class UpstreamTool:
         make = BusinessKey(self.name, NamedCall(lambda **named: None), self._settings.key)
         return make(checks.defaults(self._definition) | dict(arguments))
 
-    def prepare(self, work: p.Prepare) -> p.Report:
+    def prepare(self, given: bytes, edit: bytes | None = None) -> p.Prepared | p.NotSent:
         """Check the arguments, with any edit. The before-state is the tool's own definition.
 
         So if the upstream changes the tool, the engine voids an approval that was given earlier.
@@ -98,14 +103,14 @@ class UpstreamTool:
         try:
             if self._name not in self._upstream.offered:
                 raise Invalid("unknown_tool", f"The server no longer offers {self._name}.")
-            changes = checks.as_sent(codec.decode(work.changes)) if work.changes else {}
-            arguments = codec.decode(work.arguments) | changes
+            changes = checks.as_sent(codec.decode(edit)) if edit else {}
+            arguments = codec.decode(given) | changes
             checks.check(self._definition, arguments)
             key = self._key(arguments)
         except (Invalid, Error) as error:
             return p.NotSent(p.Raised(type(error).__name__, str(error)), retryable=False)
         before = {"tool": listed.get("description", self._name), "definition": version_of(listed)}
-        stored = codec.encode(arguments) if changes else work.arguments
+        stored = codec.encode(arguments) if changes else given
         return p.Prepared(stored, key, codec.encode(before), checks.title(self._name, arguments))
 
     def send(self, work: p.Run) -> p.Outcome:

@@ -86,6 +86,8 @@ class ToolCall:
     """If the tool has a business key, the names of all its process's tools that have one."""
     expires: float | None = None
     """How long a request for approval lasts, if neither the policy nor `gate` says."""
+    prepared: "Prepared | None" = None
+    """What `Prepare` would give for these arguments, if that is known without running a hook."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -43,6 +43,8 @@ def prepare(
     """The hooks' answer for these arguments, or else what must happen to get it."""
     if changes is None and call.hooks.isdisjoint(("before", "describe")):
         return Prepared(arguments, call.key)
+    if changes is None and call.prepared and arguments == call.prepared.arguments:
+        return call.prepared
     asked = Prepare(arguments, changes, str(history.call_id(call.address)))
     if before and before.asked == asked and draft.at < before.at + FRESH_FOR:
         return before.prepared
