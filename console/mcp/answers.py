@@ -15,7 +15,7 @@ from counterfoil.protocol import Raise, Return
 from ledger.format import facts as f
 from ledger.format.upstreams import UpstreamState
 from workers.gateway import listing
-from workers.gateway.calls import REPEAT
+from workers.gateway.calls import REPEAT, Call
 from workers.gateway.progress import Progress
 
 Result = dict[str, Any]
@@ -75,15 +75,17 @@ def kind(progress: Progress, *, joined: bool) -> f.GatewayAnswer:
     return "in_doubt" if progress.stage == "in_doubt" else "pending"
 
 
-def result(progress: Progress, absolute: Callable[[str], str], *, joined: bool) -> Result:
-    """`joined` says that an earlier request made the call. `absolute` makes a link of a path."""
-    url, status = absolute(_path(progress)), "pending"
+def result(call: Call, progress: Progress, absolute: Callable[[str], str]) -> Result:
+    """`absolute` makes a link of a path."""
+    url, status, joined = absolute(_path(progress)), "pending", call.joined
     if progress.stage == "in_doubt":
         answer, status = _in_doubt(progress, url), "in_doubt"
     elif not progress.is_settled:
         answer = _error(f"PENDING: this is NOT done yet. {_wait(progress)} {url}\n{_ASK_AGAIN}")
     elif progress.stage == "not_done":
         answer, status = _not_done(progress, joined=joined), "not_done"
+    elif call.outdated:
+        answer, status = _done_earlier(progress), "done_earlier"
     else:
         is_repeat = progress.had_key or (joined and progress.told_at is not None)
         answer, status = _done(progress, joined=joined), "repeated" if is_repeat else "done"
@@ -156,6 +158,21 @@ def _done(progress: Progress, *, joined: bool) -> Result:
     # Notes come last, since programs often take the first block for the tool's data.
     blocks = [_text(f"[Counterfoil] {note}") for note in notes]
     return answer | {"content": [*answer.get("content", ()), *blocks]}
+
+
+def _done_earlier(progress: Progress) -> Result:
+    """This is an error, since some clients show a model only the structured part of a success."""
+    first = _done(progress, joined=False)
+    blocks = first["content"]
+    if "structuredContent" in first and not blocks:
+        blocks = [_text(json.dumps(first["structuredContent"], ensure_ascii=False, default=float))]
+    words = (
+        "DONE EARLIER, and NOT again now. Your earlier, identical call succeeded at "
+        f"{progress.settled_at:%Y-%m-%d %H:%M:%S} UTC, and things may have changed since. If you "
+        "only wanted its outcome, you need do nothing more: its result follows. "
+        f"{_on_purpose(progress, 'do it a second time')}"
+    )
+    return {"content": [_text(words), *blocks], "isError": True}
 
 
 def _as_result(outcome: Return) -> Result:

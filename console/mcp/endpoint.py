@@ -7,7 +7,6 @@ import time
 from dataclasses import dataclass
 from typing import Any, cast
 from urllib.parse import urlsplit
-from uuid import UUID
 
 from django.conf import settings
 from django.http import HttpResponse
@@ -23,7 +22,7 @@ from counterfoil.codec import MAX_BYTES
 from ledger.access.actors import Actor
 from ledger.errors import Conflict, Forbidden, Invalid
 from workers.gateway import calls, notices
-from workers.gateway.calls import Gateway, UnknownTool
+from workers.gateway.calls import Call, Gateway, UnknownTool
 from workers.gateway.config import LONGEST_HOLD
 from workers.gateway.progress import Progress
 
@@ -36,8 +35,7 @@ class _HeldCall:
 
     message: Message
     actor: Actor
-    task: UUID
-    joined: bool
+    call: Call
     began: float
     hold: float
 
@@ -62,7 +60,7 @@ class Endpoint(APIView):
     def post(self, request: Request, name: str) -> HttpResponse:
         if held := postponing.resumed(request):
             self._id = held.message.id
-            return self._hold_or_answer(held, Progress.of(held.task))
+            return self._hold_or_answer(held, Progress.of(held.call.task))
         body: object = request.data
         self._id = protocol.id_of(body)
         gateway = Gateway.open(cast(Actor, request.auth), name)
@@ -82,27 +80,27 @@ class Endpoint(APIView):
         if postponing.has_hung_up(self.request):
             return _unread()  # Its client may since have made the call again, and gone on.
         try:
-            task, earlier = gateway.call(name, arguments or {})
+            call, earlier = gateway.call(name, arguments or {})
         except UnknownTool as error:
             raise _invalid_params(message, str(error)) from None
         except (Invalid, Conflict) as error:
             return protocol.reply(message, answers.refusal(str(error)))
         kept = dataclasses.replace(message, params={})
-        held = _HeldCall(kept, gateway.actor, task, earlier is not None, began, gateway.hold)
+        held = _HeldCall(kept, gateway.actor, call, began, gateway.hold)
         if earlier is None and postponing.may_postpone(self.request):
             return _later(held, 0, began + LONGEST_HOLD)
-        return self._hold_or_answer(held, earlier or Progress.of(task))
+        return self._hold_or_answer(held, earlier or Progress.of(call.task))
 
     def _hold_or_answer(self, held: _HeldCall, progress: Progress) -> HttpResponse:
         request, until = self.request, held.began + _patience(progress, held.hold)
         if postponing.has_hung_up(request):
-            if progress.is_effect and not (held.joined and progress.told_at):
+            if progress.is_effect and not (held.call.joined and progress.told_at):
                 calls.note_answer(held.actor, progress, "lost")
             return _unread()
         if time.monotonic() < until and postponing.may_postpone(request):
             return _later(held, progress.state.task.seq, until)
-        result = answers.result(progress, functools.partial(absolute, request), joined=held.joined)
-        calls.note_answer(held.actor, progress, answers.kind(progress, joined=held.joined))
+        result = answers.result(held.call, progress, functools.partial(absolute, request))
+        calls.note_answer(held.actor, progress, answers.kind(progress, joined=held.call.joined))
         return protocol.reply(held.message, result)
 
     def handle_exception(self, exc: Exception) -> Any:
@@ -156,7 +154,7 @@ def _unread() -> HttpResponse:
 
 
 def _later(held: _HeldCall, seen: int, until: float) -> HttpResponse:
-    watch = functools.partial(notices.watcher().watch, held.task, seen, until)
+    watch = functools.partial(notices.watcher().watch, held.call.task, seen, until)
     return postponing.Later(held, watch)
 
 

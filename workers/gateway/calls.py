@@ -28,6 +28,17 @@ class UnknownTool(NotFound):
 
 
 @dataclass(frozen=True)
+class Call:
+    """The task that will answer a request."""
+
+    task: UUID
+    joined: bool = False
+    """Whether an earlier request made the call."""
+    outdated: bool = False
+    """See `repeats.is_outdated`."""
+
+
+@dataclass(frozen=True)
 class Gateway:
     """One upstream, as one token may use it."""
 
@@ -46,8 +57,8 @@ class Gateway:
                 "not_found",
                 f"There is no MCP server {name[:100]!r}. Start a worker whose --mcp file has it.",
             )
-        agent = authorised.agent(name, agent)
         state = system_chain.current()
+        agent = authorised.agent(name, agent, state)
         token = state.tokens.get(actor.token) if actor.token else None
         person = f"user:{token.person}" if token and token.person else None
         issuer = token.issuer if token and token.issuer.startswith("user:") else None
@@ -65,7 +76,7 @@ class Gateway:
             )
         return self.upstream
 
-    def call(self, name: str, given: Mapping[str, Any]) -> tuple[UUID, Progress | None]:
+    def call(self, name: str, given: Mapping[str, Any]) -> tuple[Call, Progress | None]:
         """Start the call's task. If the call was already made, return how far it has got too."""
         asked_at = clock.now()
         if (tool := self.listed().tools.get(name)) is None:
@@ -81,7 +92,8 @@ class Gateway:
             earlier = Progress.of(equal.task(count - 1))
             window = self.agent.document["gateway"]["repeat_window"]
             if repeats.is_repeat(earlier, caller, asked_at, window, given.get(REPEAT)):
-                return earlier.task, earlier
+                outdated = repeats.is_outdated(earlier, caller, asked_at, window)
+                return Call(earlier.task, joined=True, outdated=outdated), earlier
         if not tool.offered:
             raise _unknown(name)
         checks.check(definition, arguments)
@@ -105,7 +117,7 @@ class Gateway:
             # Unless the token names its person, whoever made it is the one known to have had it.
             requesters=(self.issuer,) if self.issuer and not self.person else (),
         )
-        return task, None if created else Progress.of(task)
+        return Call(task, joined=not created), None if created else Progress.of(task)
 
 
 def _unknown(name: str) -> UnknownTool:

@@ -5,13 +5,16 @@ So the ledger itself is the index of earlier calls, and two requests cannot both
 """
 
 from bisect import bisect_left
+from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from uuid import UUID
 
+from django.db.models import QuerySet
+
 from counterfoil import codec
 from ledger.format import facts as f
-from ledger.models import Task
+from ledger.models import Event, Task
 from ledger.store import keyfile, reading
 from workers.gateway.progress import Progress
 
@@ -78,13 +81,39 @@ def is_repeat(
     return is_recent and not _has_moved_on(earlier, caller, told_at, asked_at)
 
 
+def is_outdated(earlier: Progress, caller: Caller, asked_at: datetime, window: float) -> bool:
+    """Whether the success that a repeat has joined may no longer be what its caller wants.
+
+    Take "write x, write y, write x", where the first answer never reached the caller. The third
+    call may ask for the first one's outcome, or for a new write. Sending it could act twice, and
+    answering with success could hide that the file holds y. So the caller is asked which it meant.
+    """
+    if earlier.stage != "done" or not earlier.is_effect or earlier.had_key:
+        return False
+    done_at, told_at = earlier.settled_at, earlier.told_at
+    if (told_at or asked_at) > done_at + timedelta(seconds=window):
+        return True
+    if _has_moved_on(earlier, caller, done_at, asked_at):
+        return True
+    if told_at is None:
+        return False  # Of several calls that waited together, each gives its result once.
+    # A call that was made before this one ended, and waited for approval, may have run since.
+    sent_since = Event.objects.filter(
+        agent=earlier.state.task.agent, type=f.AttemptStarted.TYPE, at__gt=done_at
+    )
+    return any(_effects(earlier, caller, Task.objects.filter(id__in=sent_since.values("chain"))))
+
+
 def _has_moved_on(earlier: Progress, caller: Caller, since: datetime, until: datetime) -> bool:
-    """Whether the caller meanwhile asked this upstream for an effect that was not turned down."""
-    rows = Task.objects.filter(
-        agent=earlier.state.task.agent,
-        created_at__gt=since,
-        starter=caller.account,
-        on_behalf_of=caller.person,
+    """Whether the caller meanwhile asked this upstream for another effect."""
+    later = _effects(earlier, caller, Task.objects.filter(created_at__gt=since))
+    return any(since < call.state.task.created_at < until for call in later)
+
+
+def _effects(earlier: Progress, caller: Caller, rows: QuerySet[Task]) -> Iterator[Progress]:
+    """Of these tasks, the caller's effects on the same upstream that were not turned down."""
+    rows = rows.filter(
+        agent=earlier.state.task.agent, starter=caller.account, on_behalf_of=caller.person
     )
     tasks = list(rows.values_list("id", flat=True))
     for start in range(0, len(tasks), _BATCH):
@@ -92,9 +121,7 @@ def _has_moved_on(earlier: Progress, caller: Caller, since: datetime, until: dat
             if isinstance(event.facts, f.GatewayCalled) and event.facts.effect:
                 # The rows only say where to look. An altered one must not cause a repeat.
                 assert event.header.task
-                later = Progress.of(event.header.task)
-                task = later.state.task
-                is_theirs = Caller(task.starter, task.on_behalf_of) == caller
-                if is_theirs and since < task.created_at < until and later.stage != "not_done":
-                    return True
-    return False
+                call = Progress.of(event.header.task)
+                is_theirs = Caller(call.state.task.starter, call.state.task.on_behalf_of) == caller
+                if is_theirs and call.stage != "not_done":
+                    yield call

@@ -146,9 +146,7 @@ def test_a_business_key_holds_across_callers(served, order, paid):
     assert other.status == "not_done" and "with other arguments" in other.text and paid() == [5]
 
 
-def test_a_dropped_reply_is_given_to_the_next_request_whatever_came_between(
-    caller, target, order, paid
-):
+def test_a_dropped_reply_is_given_to_the_next_request(caller, target, order, paid):
     hold, address = target.hold(order, "after"), urlsplit(caller.url)
     params = {"name": "refund", "arguments": {"order": order, "amount": 5}}
     body = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params}
@@ -159,10 +157,51 @@ def test_a_dropped_reply_is_given_to_the_next_request_whatever_came_between(
         assert hold.pid
     hold.release()
     assert Run(tasks_of(caller).get().id).records("gateway.answered").facts.answer == "lost"
-    caller.call("refund", order=order, amount=6)
     again = caller.call("refund", order=order, amount=5)
     assert again.text.startswith("re_1\n") and "nothing was done again" in again.text
-    assert paid() == [5, 6]
+    assert paid() == [5]
+
+
+def approved_unheard(caller, order, *amounts):
+    """Make the calls, and then approve each in turn. The caller hears only that they wait."""
+    tasks = [caller.call("refund", order=order, amount=amount).task for amount in amounts]
+    for task in tasks:
+        approve(task.pending_approval())
+        task.result()
+    return tasks
+
+
+def test_x_y_x_with_the_first_answer_unheard_neither_acts_again_nor_passes_for_success(
+    caller, gated, order, paid
+):
+    [first] = approved_unheard(caller, order, 500)
+    caller.call("refund", order=order, amount=1)
+    for _ in range(2):
+        answer = caller.call("refund", order=order, amount=500)
+        assert answer.is_error and answer.status == "done_earlier" and paid() == [500, 1]
+        assert answer.text.startswith("DONE EARLIER") and answer.text.endswith("\nre_1")
+    assert f'"counterfoil_repeat": "{first.id}"' in answer.text
+    again = caller.call("refund", order=order, amount=500, counterfoil_repeat=str(first.id))
+    approve(again.task.pending_approval())
+    again.task.result()
+    assert paid() == [500, 1, 500]
+
+
+def test_calls_that_waited_together_each_succeed_and_an_overtaken_one_only_once(
+    caller, gated, order, paid
+):
+    approved_unheard(caller, order, 500, 600)
+    said = [caller.call("refund", order=order, amount=n).status for n in (500, 600, 500, 600)]
+    assert said == ["done", "done", "done_earlier", "repeated"] and paid() == [500, 600]
+
+
+def test_a_success_that_went_unheard_for_long_is_outdated(caller, gated, order):
+    [task] = approved_unheard(caller, order, 500)
+    done, who = Progress.of(task.id), repeats.Caller(caller.account.actor_id, None)
+    tomorrow = clock.now() + timedelta(days=1)
+    assert not repeats.is_outdated(done, who, clock.now(), 600)
+    assert repeats.is_repeat(done, who, tomorrow, 600, None)
+    assert repeats.is_outdated(done, who, tomorrow, 600)
 
 
 def test_a_call_that_needs_approval_is_pending_and_runs_once_approved(caller, gated, order, paid):
@@ -176,9 +215,8 @@ def test_a_call_that_needs_approval_is_pending_and_runs_once_approved(caller, ga
 
     approve(request)
     pending.task.result()
-    caller.call("refund", order=order, amount=1)  # It has not yet heard, so this is not moving on.
     done = caller.call("refund", order=order, amount=500)
-    assert (done.status, done.is_error, paid()) == ("done", False, [500, 1])
+    assert (done.status, done.is_error, paid()) == ("done", False, [500])
     assert caller.call("refund", order=order, amount=500).status == "repeated"
     told = [event.facts.answer for event in done.task.events("gateway.answered")]
     assert told == ["pending", "outcome", "repeat"]

@@ -94,3 +94,16 @@ def test_a_doubt_and_a_readbacks_result_pass_the_clients_checks(
     finding.release()
     assert caller.outcome("refund_checked", order=order, amount=5).text.startswith("Refunded 5")
     assert paid() == [5]
+
+
+def test_equal_calls_at_once_act_once_for_each_caller(served, target, order, paid):
+    one, other = NodeCaller(served, "sdk"), NodeCaller(served, "client")
+    holds = [target.hold(order, "after") for _ in range(2)]
+    calls = [each.in_background("refund", order=order, amount=5) for each in (one, other) * 2]
+    assert all(hold.pid for hold in holds)  # Both callers' effects are in flight together.
+    for hold in holds:
+        hold.release()
+    answers = [call.result() for call in calls]
+    tasks = [answer.task.id for answer in answers]
+    assert tasks[:2] == tasks[2:] and tasks[0] != tasks[1]
+    assert paid() == [5, 5] and not any(answer.is_error for answer in answers)
