@@ -100,9 +100,9 @@ def irregularities(chain: Chain) -> Iterator[Irregularity]:
     start = chain.manifest.scope.start
     for call, _ in chain.calls():
         # What arose before the period is an exception of an earlier one.
-        known = {kind for kind, at in call.oversight.exceptions if start and at < start}
+        earlier = {kind for kind, at in call.oversight.exceptions if start and at < start}
         where = f"Task {chain.id}, call {call.intent.id} of {call.intent.tool}"
-        yield from (Irregularity(kind, where) for kind in _kinds(call) if kind not in known)
+        yield from (Irregularity(kind, where) for kind in _kinds(call) if kind not in earlier)
 
 
 def row(chain: Chain, call: CallAsOf, names: dict[str, str]) -> EffectRow:
