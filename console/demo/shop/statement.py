@@ -19,6 +19,8 @@ def render(books: Books) -> str:
     writer = csv.writer(text)
     writer.writerow(["source_id", "type", "created", "gross", "charge", "idempotency_key"])
     for refund in books.find("refunds", {}):
+        if refund["reference"] == "MCP":
+            continue  # The MCP server pays from an account of its own, through another tool.
         # A ticket is anyone's text, and a spreadsheet would run a cell that begins with "=".
         charge, key = (refund[name].lstrip("=+-@\t\r ") for name in ("charge", "reference"))
         writer.writerow([refund["id"], "refund", refund["at"], f"-{refund['amount']}", charge, key])
