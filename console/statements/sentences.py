@@ -6,10 +6,10 @@ from console.http.pages.values import Value
 from console.timeline.sentences import Say, Sentences, if_set
 from counterfoil import codec
 from ledger.format import facts as f
-from ledger.statements.comparing import WORDS
+from ledger.format.facts.statements import DISCREPANCY_WORDS
 
 register = template.Library()
-register.filter("discrepancy", lambda why: WORDS.get(why, ""))
+register.filter("discrepancy", lambda why: DISCREPANCY_WORDS.get(why, ""))
 
 
 @register.filter

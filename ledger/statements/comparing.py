@@ -25,21 +25,6 @@ _NEAR = timedelta(days=1)
 _MOST_CANDIDATES = 3
 _EXACT = Context(prec=MAX_PREC)
 
-WORDS: dict[f.Discrepancy, str] = {
-    "amount": "The amounts differ.",
-    "currency": "The currencies differ.",
-    "in_doubt": "The call was in doubt, and the statement shows it.",
-    "not_done": "The ledger says that the call had no effect, and the statement shows it.",
-    "reversed": "The call is marked as reversed, and the statement does not show it coming back.",
-    "erased": "The call's payloads were erased, so it cannot be compared.",
-    "count": "The reference is there more than once, and the two sides do not agree.",
-    "no_call": "No call accounts for it.",
-    "like_a_doubt": "No call has its reference, but one that was in doubt has its amount.",
-    "no_row": "The statement does not show the call.",
-    "near_the_end": "It was sent on the period's last day, so the next statement may show it.",
-    "no_reference": "The call has no value in the field that was chosen as the reference.",
-}
-
 
 @dataclass(slots=True)
 class Line:

@@ -9,6 +9,7 @@ from counterfoil import codec
 from ledger.access import accounts
 from ledger.access.actors import Actor, May
 from ledger.format.events import Damaged
+from ledger.format.facts.statements import DISCREPANCY_WORDS
 from ledger.models import Difference, Intent, Task
 from ledger.statements import AGENT, calls, comparing, matches
 from ledger.statements.calls import Call
@@ -50,7 +51,7 @@ def line(line: Line) -> Shown:
     return matches.entry(line) | {
         "ledger": [_call(call) for call in line.calls],
         "why": line.why,
-        "detail": line.why and comparing.WORDS[line.why],
+        "detail": line.why and DISCREPANCY_WORDS[line.why],
     }
 
 
@@ -111,7 +112,7 @@ def recorded(actor: Actor, rows: Sequence[Difference]) -> list[Shown]:
             "tool": row.tool,
             "kind": row.kind,
             "why": row.why,
-            "detail": comparing.WORDS[row.why],  # type: ignore[index]
+            "detail": DISCREPANCY_WORDS[row.why],  # type: ignore[index]
             "at": row.at,
             "ledger": ledger,
             "erased": (row.task, row.entry) in absent,

@@ -65,6 +65,8 @@ class Chain:
     overseen: dict[UUID, oversight.Oversight] = field(default_factory=dict)
     at_end: dict[UUID, CallAsOf] = field(default_factory=dict)
     """The calls that changed after the period, as they stood at its end."""
+    statement: Event | None = None
+    """Its `statement.matched` event, if the task records the match of a provider's statement."""
     governing: list[Event] = field(default_factory=list)
     erasures: list[tuple[datetime, f.PartsErased]] = field(default_factory=list)
     silences: list[tuple[datetime, datetime]] = field(default_factory=list)
@@ -339,6 +341,8 @@ class _ChainCheck:
             chain.policies[facts.intent] = facts.policy
         elif type(facts) is f.IntentResolved:
             chain.verdicts[facts.intent] = event.header.actor, facts
+        elif type(facts) is f.StatementMatched:
+            chain.statement = event
         if isinstance(facts, oversight.FACTS):
             before = chain.overseen.get(facts.intent, oversight.NONE)
             chain.overseen[facts.intent] = before.after(event)

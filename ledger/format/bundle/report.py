@@ -8,12 +8,13 @@ import sqlite3
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from datetime import datetime
+from itertools import islice
 from typing import IO, Any
 
 from counterfoil.codec import reveal
 from ledger.format import facts as f
 from ledger.format import roles
-from ledger.format.bundle import effects, first_edition, layout, sheet, values
+from ledger.format.bundle import effects, first_edition, layout, sheet, statements, values
 from ledger.format.bundle.chains import Chain
 from ledger.format.bundle.verifier import Conclusion
 from ledger.format.events import SYSTEM
@@ -54,6 +55,9 @@ class ReportWriter:
         self._names: dict[str, str] = {}
         self._outcomes: Counter[str] = Counter()
         self._earlier = 0
+        self._matches: list[list[str]] = []
+        self._differences: list[list[str]] = []
+        self._difference_count = 0
         self._scratch = sqlite3.connect("")
         self._scratch.executescript("PRAGMA journal_mode = OFF; CREATE TABLE row (list, at, json)")
 
@@ -71,6 +75,11 @@ class ReportWriter:
                 self._outcomes[row.outcome] += 1
             line = sheet.encode(row._asdict())
             self._keep(_EARLIER if is_earlier else _OWN, row.requested_at, line)
+        if chain.statement and chain.state and chain.matches:
+            self._matches.append(statements.match(chain, self._names))
+            room = MOST_PRINTED - len(self._differences)
+            self._differences += islice(statements.differences(chain, self._names), room)
+            self._difference_count += len(chain.state.differences)
         if chain.manifest.has_first_edition:
             for old in first_edition.rows(chain, self._names):
                 self._keep(_FIRST_EDITION, old["requested_at"], encode(old))
@@ -141,6 +150,7 @@ class ReportWriter:
             )
             yield from _table(columns, map(_call, self._rows(_EARLIER, MOST_PRINTED)))
             yield _rest(self._earlier - MOST_PRINTED, layout.EARLIER_CSV)
+        yield from self._statements()
         system = self._system or Chain(SYSTEM, conclusion.manifest)  # It may be damaged.
         yield from self._governance(system, conclusion.manifest.scope)
 
@@ -165,6 +175,20 @@ class ReportWriter:
             "<code>counterfoil verify BUNDLE --key KEY --report FOLDER</code> checks the evidence "
             "and writes this page again from it.</p>"
         )
+
+    def _statements(self) -> Iterator[str]:
+        yield (
+            "<h2>Statements</h2><p>These are the matches of a provider's statement that were made, "
+            "or had a difference explained, in this period.</p>"
+        )
+        matches = ([*map(_text, row)] for row in sorted(self._matches))
+        yield from _table(statements.MATCH_COLUMNS, matches)
+        if self._differences:
+            yield "<h2>Differences from statements</h2>"
+            rows = ([*map(_text, row)] for row in self._differences)
+            yield from _table(statements.DIFFERENCE_COLUMNS, rows)
+            if more := self._difference_count - len(self._differences):
+                yield f"<p>And {more:,} more, in the statement.differed events of bodies.jsonl.</p>"
 
     def _governance(self, system: Chain, scope: layout.ExportScope) -> Iterator[str]:
         yield "<h2>Who held which role</h2>"

@@ -231,16 +231,23 @@ def test_retention_erases_it(books):
 
 def test_it_is_exported_and_an_altered_row_is_found(books, commands, tmp_path):
     books.call("a", 1)
-    match, _ = books.match("a,1", "behind_the_back,2")
+    match, _ = books.match("a,1", "behind_the_back,2", "<b>bold,3")
+    differences.explain(COMMAND_LINE, shown(match)[0]["id"], "Made by <i>phone.")
     done = commands.run("export", tmp_path / "out.zip", "--task", match.id)
     assert done.returncode == 0, done.stdout + done.stderr
     with zipfile.ZipFile(tmp_path / "out.zip") as bundle:
         assert match.facts.file in bundle.read("bodies.jsonl").decode()
         assert "behind_the_back" in bundle.read("parts.jsonl").decode()
-    tamper("UPDATE ledger_difference SET open = false WHERE task = %s", match.id)
+        report = bundle.read("report.html").decode()
+    assert f"december.csv, with 3 rows and SHA-256 {match.facts.file}" in report
+    assert "1 matched, 0 differing, 0 duplicated, 2 only in statement, 0 only in ledger" in report
+    assert "behind_the_back: 2 in row 3" in report and "Made by &lt;i&gt;phone." in report
+    assert "&lt;b&gt;bold: 3 in row 4</td><td>No call</td><td>Unexplained" in report
+    flip = "UPDATE ledger_difference SET open = NOT open WHERE task = %s"
+    tamper(flip, match.id)
     with pytest.raises(Damaged, match="difference table"):
         verify.check_task(match.id)
-    tamper("UPDATE ledger_difference SET open = true WHERE task = %s", match.id)
+    tamper(flip, match.id)
 
 
 def test_the_likely_choices_are_offered_and_then_remembered(books):
