@@ -8,8 +8,8 @@ from ledger.store import keyfile, system_chain
 
 
 def challenge(request: ApprovalState, stage: int, voter: str, decision: f.VoteKind) -> bytes:
-    log = keyfile.keys().log
-    return passkeys.vote_challenge(log, request.id, request.digest, stage, voter, decision)
+    log, task = keyfile.keys().log, request.task
+    return passkeys.vote_challenge(log, task, request.id, request.digest, stage, voter, decision)
 
 
 def require_valid(request: ApprovalState) -> None:

@@ -58,7 +58,7 @@ class Authority:
         if isinstance(facts, f.VoteCast) and facts.signature:
             log, action = event.header.log, event.header.action or ""
             signed = passkeys.vote_challenge(
-                log, facts.approval, action, facts.stage, actor, facts.kind
+                log, task.id, facts.approval, action, facts.stage, actor, facts.kind
             )
             if fault := passkeys.vote_fault(self._passkeys, actor, at, facts.signature, signed):
                 raise Damaged(task.id, event.header.seq, "unauthorised", fault)

@@ -84,10 +84,13 @@ def challenge(purpose: str, log: UUID, *names: object) -> bytes:
 
 
 def vote_challenge(
-    log: UUID, approval: UUID, action: str, stage: int, voter: str, decision: f.VoteKind
+    log: UUID, task: UUID, approval: UUID, action: str, stage: int, voter: str, decision: f.VoteKind
 ) -> bytes:
-    """A person votes once on a request, so a signature over this cannot be used twice."""
-    return challenge("vote", log, approval, action, stage, voter, decision)
+    """A person votes once on a request, so a signature over this cannot be used twice.
+
+    It names the task because a verifier knows only that a request's id is new in its own task.
+    """
+    return challenge("vote", log, task, approval, action, stage, voter, decision)
 
 
 def voucher_challenge(log: UUID, owner: str, public_key: str) -> bytes:

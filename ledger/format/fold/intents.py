@@ -103,6 +103,8 @@ def _reconsider(
 ) -> IntentState:
     """Apply a change to the action or to its gate. Earlier approvals stop counting."""
     expect(intent.status in ("awaiting_approval", "ready"), f"the intent is {intent.status}")
+    # A denial has no gate, so a ruling after one could drop the need for signed votes.
+    expect(intent.ruling.effect != "deny", "policy denied the call")
     earlier = state.approval_of(intent)
     expect(not (earlier and earlier.is_live), "its approval was not voided")
     intent = intent.unscheduled(approval=None)

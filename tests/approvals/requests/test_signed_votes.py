@@ -91,6 +91,7 @@ def test_a_signature_counts_only_for_what_it_names(idle):
         ("something else", signer.answer(other)),
         ("something else", signer.answer(replace(state, digest=other.digest))),
         ("something else", signer.answer(replace(state, id=other.id))),
+        ("something else", signer.answer(replace(state, task=other.task))),
         ("something else", signer.answer(request, "reject")),
         ("something else", signer.answer(request, stage=2)),
         ("not one of this account's", colleague.answer(request)),
@@ -136,6 +137,15 @@ def test_no_event_can_leave_the_signature_out_or_drop_the_need_for_it(idle):
 
     with pytest.raises(Damaged, match="drops the need for signed votes"):
         writer.append(writer.FromTables(request.task, request.intent), "command", relax)
+
+    def deny_then_allow(draft):
+        draft.add(f.ApprovalVoided(intent=request.intent, approval=request.id, why="policy"))
+        for effect in ("deny", "allow"):
+            ruling = f.Ruling(policy=0, effect=effect, ground="default")
+            draft.add(f.IntentRuled(intent=request.intent, ruling=ruling, gate=None))
+
+    with pytest.raises(Damaged, match="policy denied the call"):
+        writer.append(writer.FromTables(request.task, request.intent), "command", deny_then_allow)
 
 
 def test_each_stage_is_signed_and_then_the_call_is_sent(shop, policy, order, paid):

@@ -81,7 +81,8 @@ def check_as_the_manual_says(bundle, task):
         for facts in bodies.values()
         if hashlib.sha256(facts.get("public_key", "").encode()).hexdigest() == signed["key"]
     ]
-    names = [header["log"], vote["approval"], header["action"], vote["stage"], header["actor"]]
+    names = [header["log"], task, vote["approval"]]
+    names += [header["action"], vote["stage"], header["actor"]]
     text = "".join(f"{line}\n" for line in ["counterfoil vote v1", *names, "approve"])
     client_data, data = raw(signed["client_data"]), raw(signed["authenticator_data"])
     assert header["actor"] == f"user:{key['account']}"
