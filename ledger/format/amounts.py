@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from decimal import Decimal
 from typing import Any, Literal, NamedTuple
 
-from counterfoil.codec import WITHHELD
+from counterfoil.codec import WITHHELD, reveal
 
 EXACT = decimal.Context(prec=200, traps=[decimal.Inexact])
 """Arithmetic that never rounds a sum of numbers that passed `number`."""
@@ -22,7 +22,8 @@ _LONGEST_CURRENCY = 40
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 _NUMERAL = re.compile(r"-?[0-9]+(\.[0-9]+)?")
 _MONEY = {"amount", "amounts", "total", "subtotal", "sum", "price", "cost", "fee", "cents", "gross"}
-_MONEY |= {"net", "tax", "credits", "pence", "dollars", "euros", "usd", "eur", "gbp"}
+_CODES = {"usd", "eur", "gbp"}
+_MONEY |= {"net", "tax", "credits", "pence", "dollars", "euros", *_CODES}
 _COUNTS = {"quantity", "qty", "units"}
 _NOT_ADDED = {"id", "rate", "percent", "ratio", "per", "unit", "min", "max", "limit", "code"}
 _NOT_ADDED |= {"type", "name", "number", "center", "centre"}
@@ -60,7 +61,7 @@ def number(value: object) -> Decimal | None:
 def of_call(arguments: Any, result: Any, no_result: Gap | None) -> tuple[list[Amount], Gap | None]:
     """The call's amounts, and why any other is left out.
 
-    The result matters only if the arguments name no currency, as in a refund of a charge.
+    The result matters only if no currency is named beside an amount, as in a refund of a charge.
     `no_result` says why it could not be read.
     """
     if arguments == WITHHELD:
@@ -68,7 +69,8 @@ def of_call(arguments: Any, result: Any, no_result: Gap | None) -> tuple[list[Am
     fields = list(_fields(arguments, (), ()))
     elsewhere = {_label(field.value) for field in fields if _words(field.path[-1]) & _CURRENCY}
     in_result = _named_in(result).values() if isinstance(result, dict) else ()
-    fallback = sorted(elsewhere or set(in_result)) or None
+    # One that is named elsewhere may be another amount's, so the result's counts as well.
+    fallback = sorted({*elsewhere, *in_result} - {""}) or None
     gap: Gap | None = None
     totals: dict[tuple[str, str], Decimal] = {}
     for field in filter(_is_amount, fields):
@@ -83,7 +85,7 @@ def of_call(arguments: Any, result: Any, no_result: Gap | None) -> tuple[list[Am
         elif named is None and no_result:
             gap = no_result
         else:
-            key = ".".join(field.path), currency
+            key = reveal(".".join(field.path)), currency
             totals[key] = EXACT.add(totals.get(key, Decimal(0)), value)
     if len(totals) > _MOST_AMOUNTS:
         return [], "unreadable"
@@ -129,13 +131,20 @@ def _currencies(field: _Field) -> list[str]:
 
     If several could be meant, all are given, so that only calls which agree on all are added up.
     """
-    own = _words(field.path[-1]) - _MONEY
+    words = _words(field.path[-1])
+    if codes := words & _CODES:  # As in `amount_usd`.
+        return sorted(code.upper() for code in codes)
     for around in field.within:
         if named := _named_in(around):
-            # `source_amount` goes with `source_currency`, and `amount` with `currency`.
-            paired = [text for name, text in named.items() if _words(name) - _CURRENCY == own]
+            # `fee` goes with `fee_currency`, or else with `currency`.
+            # Likewise `source_fee` goes with `source_fee_currency`, or else with `source_currency`.
+            paired = _paired(named, words) or _paired(named, words - _MONEY)
             return list(dict.fromkeys(paired or named.values()))
     return []
+
+
+def _paired(named: dict[str, str], words: frozenset[str]) -> list[str]:
+    return [text for name, text in named.items() if _words(name) - _CURRENCY == words]
 
 
 def _named_in(fields: dict[str, Any]) -> dict[str, str]:
@@ -146,4 +155,4 @@ def _named_in(fields: dict[str, Any]) -> dict[str, str]:
 def _label(currency: Any) -> str:
     if isinstance(currency, dict):
         currency = currency.get("code", currency)
-    return str(currency).strip().upper()
+    return reveal(str(currency).strip().upper())  # A lone surrogate could not be stored as JSON.

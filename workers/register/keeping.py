@@ -12,7 +12,7 @@ from ledger.access.actors import Actor, May
 from ledger.format import amounts, events, packing
 from ledger.format import facts as f
 from ledger.format.events import Damaged, Event
-from ledger.store import clock, keyfile, reading
+from ledger.store import keyfile, reading
 from ledger.store.database import brief_transaction, query, write_rows
 from ledger.store.following import Follower
 from ledger.store.queries.timeline import part_sizes
@@ -95,7 +95,7 @@ def _enter(batch: list[Event], *, is_whole: bool) -> None:
     named = {event.facts.intent for event in batch if isinstance(event.facts, f.IntentFacts)}
     update = _Update(named | _calls_of(erased))
     if not is_whole:
-        update.tallies.note_damage("", entries.day_of(clock.now()))
+        update.tallies.note_damage(tallies.UNTRACED.agent, tallies.UNTRACED.since)
     for event in batch:
         if not isinstance(facts := event.facts, f.IntentFacts):
             continue

@@ -146,8 +146,7 @@ def events_behind() -> int:
 def report(actor: Actor, period: Period, agent: str | None = None) -> PeriodReport:
     agents = audited(actor, agent)
     behind = events_behind()  # First, so that what is entered meanwhile is not missed unsaid.
-    # Damage that cannot be traced to an agent is noted under the empty name.
-    rows = RegisterTally.objects.filter(agent_filter(agents | {""}), _holding(period))
+    rows = RegisterTally.objects.filter(agent_filter(agents), _holding(period))
     totals: dict[tuple[bool, str], Totals] = defaultdict(Totals)
     for *place, encrypted in rows.filter(since__gte=period.first).values_list(
         *TallyKey._fields, "encrypted"
@@ -158,7 +157,7 @@ def report(actor: Actor, period: Period, agent: str | None = None) -> PeriodRepo
             of_agent.add(*line)
 
     counts: Counter[str] = Counter()
-    is_damaged = False
+    is_damaged = RegisterTally.objects.filter(**tallies.UNTRACED._asdict()).exists()
     for of_agent in totals.values():
         for item, (calls, _) in of_agent.items():
             counts[item.mark] += calls if item.kind == "count" else 0

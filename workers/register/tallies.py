@@ -48,6 +48,8 @@ TallyLine = tuple[Item, int, Decimal]
 
 DAMAGED = Item("", "", "damaged")
 """Stands for an event or a row that could not be read, so that reports can say so."""
+UNTRACED = TallyKey(date.min, "", date.min, NEVER)
+"""Counts the events that could not be read. Each may be of any agent and any period."""
 _ZERO = Decimal(0)
 
 

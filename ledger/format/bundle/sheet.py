@@ -27,7 +27,10 @@ _MOST_NAMES_COUNTED = 10_000
 _LONGEST_CELL = 32_000
 _EXACT_DIGITS = 15
 # A spreadsheet would run text that starts like a formula, and change text that reads as a number.
-_NOT_TEXT = re.compile(r"\s*[=+\-@\uff1d\uff0b\uff0d\uff20]|\s*[0-9][0-9.,]*([eE][0-9]+)?\s*$")
+_FORMULA = r"[=+\-@\uff1d\uff0b\uff0d\uff20]"
+_NOT_TEXT = re.compile(rf"\s*{_FORMULA}|\s*[0-9][0-9.,]*([eE][0-9]+)?\s*$")
+# Where decimals have a comma, a spreadsheet starts a cell at each semicolon, even within quotes.
+_BEFORE_FORMULA = re.compile(rf';(?=[\s"]*{_FORMULA})')
 _NOT_ASCII = re.compile(r"[^ -~]")
 
 
@@ -39,7 +42,7 @@ def write(file: IO[str], rows: Callable[[], Iterator[Row]]) -> None:
     names = sorted(name for name, _ in uses.most_common(_MOST_NUMBER_COLUMNS))
     sheet = csv.writer(file)
     sheet.writerow(
-        [*(re.sub("_at$", "_at_utc", c) for c in EffectRow._fields), *map(reveal, names)]
+        [*(re.sub("_at$", "_at_utc", c) for c in EffectRow._fields), *map(_text_cell, names)]
     )
     for row in rows():
         numbers = _numbers(row)
@@ -61,7 +64,7 @@ def stamp(moment: datetime | str) -> str:
 
 
 def _cells(row: Row) -> Iterator[object]:
-    texts = {field: as_json(row[field]) for field in _JSON_FIELDS}
+    texts = {field: _json_cell(row[field]) for field in _JSON_FIELDS}
     long = {field: "too long for a cell" for field in texts if len(texts[field]) > _LONGEST_CELL}
     omitted = [f"{field}: {why}" for field, why in (row["omitted"] | long).items()]
     for column, value in (row | {"omitted": omitted}).items():
@@ -70,9 +73,17 @@ def _cells(row: Row) -> Iterator[object]:
         if column in texts:  # JSON never starts like a formula, and a mark would spoil it.
             value = "null" if column in long else texts[column]
         elif isinstance(value, str):
-            value = stamp(value) if column.endswith("_at") else reveal(value)[:_LONGEST_CELL]
-            value = f"'{value}" if _NOT_TEXT.match(value) else value
+            value = stamp(value) if column.endswith("_at") else _text_cell(value)
         yield value
+
+
+def _text_cell(text: str) -> str:
+    text = _BEFORE_FORMULA.sub(";'", reveal(text))[:_LONGEST_CELL]
+    return f"'{text}" if _NOT_TEXT.match(text) else text
+
+
+def _json_cell(value: Any) -> str:
+    return _BEFORE_FORMULA.sub(r"\\u003b", as_json(value))
 
 
 def _numbers(row: Row) -> dict[str, Decimal]:

@@ -35,7 +35,7 @@ from tests.support.browser import Tab
 from tests.support.ledgers import Ledger, as_superuser, pass_days
 from tests.support.passkeys import Signer
 from tests.support.signed_in import section, signed_in, words
-from tests.support.tasks import Crew, Run, actor, approve
+from tests.support.tasks import Crew, Run, actor, approve, tamper
 from tests.support.waiting import unique, until
 from workers import actions
 from workers.models import RegisterEntry, RegisterMark, RegisterTally
@@ -254,6 +254,22 @@ def test_a_spreadsheet_gets_numbers_as_numbers_and_text_as_text(year_end):
     assert b'"amount":-12.50' in bundle["effects.jsonl"]
 
 
+def test_a_spreadsheet_that_splits_at_semicolons_finds_no_formula_either(own):
+    arguments = money(1, 'x;=1+1;"@A1', note="a; -1+1;b", **{"n;=2+2": 3})
+    bundle = Bundle.of(task=paid(unique("sheet"), arguments).id)
+    cells = re.split("[;\n]", bundle["effects.csv"].decode())
+    assert [cell for cell in cells if re.match(r'[\s"]*[=+@-]', cell)] == []
+    [row] = rows_of(bundle, "effects.csv")
+    assert json.loads(row["arguments"]) == arguments
+
+
+def test_text_that_is_not_valid_unicode_does_not_stop_the_register(own):
+    agent = paid(unique("odd"), money(1, "\ud800")).row.agent
+    catch_up()
+    lines = reports.report(COMMAND_LINE, Period.of("2020-01-01", None)).lines
+    assert [s.currency for x in lines if x.agent == agent for s in x.sums] == [r"\ud800"]
+
+
 def test_sums_are_exact_keep_currencies_apart_and_forget_what_is_erased(year_end):
     agent, big = unique("payer"), "12345678901234567890123456789.01"
     kept = paid(agent, money("0.10"), money("0.20", "eur"), money(big, "USD"), money(big, "USD"))
@@ -342,6 +358,19 @@ def test_it_says_when_it_is_behind_or_damaged(own):
     assert "These figures are incomplete" in words(client.get("/audit/", days))
     keeping.rebuild(COMMAND_LINE), catch_up()
     assert section(client.get("/audit/", days), "effects") == section(page, "effects")
+
+
+def test_an_unreadable_event_is_reported_in_its_own_period_after_a_later_rebuild(story, own):
+    days = Period.of("2020-01-01", str(clock.now().date()))
+    catch_up()
+    assert not reports.report(COMMAND_LINE, days).is_damaged
+    sql = "UPDATE ledger_event SET tag = salt WHERE chain = %s AND type = 'intent.succeeded'"
+    tamper(sql, story.plain.id)
+    pass_days(3)
+    keeping.rebuild(COMMAND_LINE)
+    while keeping.advance():
+        pass
+    assert reports.report(COMMAND_LINE, days).is_damaged
 
 
 def test_a_passkey_that_nothing_vouched_for_is_an_exception(own):
