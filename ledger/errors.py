@@ -4,7 +4,7 @@ from typing import ClassVar
 
 from counterfoil.supervision.errors import StartupError as StartupError
 
-CHECK_ADVICE = "An admin can check the ledger on the Audit page."
+CHECK_ADVICE = "An admin can check the ledger under Audit, Integrity and exports."
 
 
 class Refusal(Exception):

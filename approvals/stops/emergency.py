@@ -64,7 +64,7 @@ def lift(actor: Actor, stop: UUID, reason: str = "") -> controls.Stop:
             raise not_found("stop", stop)
         actor.require(May.STOP, found.agent or EVERY_AGENT)
         if found.diverged:
-            message = "This stop ends with its integrity alarm, which is on the Audit page."
+            message = "This stop ends with its integrity alarm, under Audit, Integrity and exports."
             raise Conflict("log_diverged", message)
         controls.record(actor.id, f.StopLifted(stop=stop), reason=text(reason.strip()))
     return found

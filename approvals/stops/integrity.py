@@ -27,7 +27,7 @@ log = logging.getLogger(__name__)
 RECHECK_SECONDS = 5
 _HALTED = (
     "The database does not extend the last checkpoint, so it may have forgotten calls. "
-    "This stop ends with its integrity alarm, which admins see on the Audit page."
+    "This stop ends with its integrity alarm, which admins see under Audit, Integrity and exports."
 )
 
 _checked_at: WeakKeyDictionary[object, float] = WeakKeyDictionary()

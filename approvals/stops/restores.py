@@ -61,7 +61,9 @@ def detect(actor: str) -> None:
             begin(actor, sign)
             shown = f"PostgreSQL shows that {SIGNS[sign]}."
             log.warning("%s %s", shown, ADVICE)
-            detail = f"{shown} {_WHEN_TO_CLOSE} close this alarm on the Audit page."
+            detail = (
+                f"{shown} {_WHEN_TO_CLOSE} close this alarm under Audit, Integrity and exports."
+            )
             if not alarms.in_force("restored"):
                 raised = f.AlarmRaised(
                     alarm=uuid4(), cause="restored", kind=sign, task=None, seq=None, count=1

@@ -13,7 +13,7 @@ from rest_framework.response import Response
 
 from console.access.api.roles import Grant, GrantChange
 from console.http.api.inputs import Body, referenced_by
-from console.http.api.outputs import Output, absolute, created
+from console.http.api.outputs import Output, created, page_link
 from console.http.api.pagination import Page, PageQuery
 from console.http.api.viewsets import ApiViewSet
 from ledger import models
@@ -150,7 +150,7 @@ class AccountViewSet(ApiViewSet):
     def password_link(self, request: Request, id: UUID) -> Response:
         """Make a link that sets an account's password"""
         path = passwords.password_link(self.actor, accounts.get(self.actor, id))
-        return Response(PasswordLink(url=absolute(request, path)))
+        return Response(PasswordLink(url=page_link(request, path)))
 
     @extend_schema("reset_totp", responses=Account)
     @action(["post"], detail=True, url_path="reset-totp")

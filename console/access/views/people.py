@@ -8,7 +8,7 @@ from django.urls import reverse
 
 from console.access import forms
 from console.access.views import panels
-from console.http.api.outputs import absolute
+from console.http.api.outputs import page_link
 from console.http.pages import listing
 from console.http.pages.page import Context, Done, PageRequest, page_view
 from ledger.access import accounts, grants, groups, passkeys, passwords, tokens, totp
@@ -126,5 +126,5 @@ def _act(page: PageRequest, account: Account) -> str | None:
 
 def _show_password_link(page: PageRequest, account: Account) -> str:
     path = passwords.password_link(page.actor, account)
-    panels.show_once(page.request, "link", absolute(page.request, path))
+    panels.show_once(page.request, "link", page_link(page.request, path))
     return f"A password link for {account} is made."

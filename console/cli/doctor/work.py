@@ -75,7 +75,7 @@ def sealing() -> Iterator[Finding]:
         if alarm.facts.cause != "restored":
             yield failed(
                 f"An alarm is in force: {alarm.summary}.",
-                "Run `counterfoil verify`, and see the Audit page.",
+                "Run `counterfoil verify`, and look under Audit, Integrity and exports.",
             )
     yield from _controls()
     yield from _copies()

@@ -1,5 +1,6 @@
 """The base of every reply's shape, and the replies that are not plain JSON with status 200."""
 
+import re
 from collections.abc import Callable, Iterable
 from typing import Any, Self, TypeVar
 
@@ -13,6 +14,7 @@ from ledger.format.events import Damaged
 
 M = TypeVar("M", bound=BaseModel)
 
+_LOOPBACK = re.compile(r"//(127\.0\.0\.1|\[::1\])")
 _TASK_TABLES = (models.Task, models.Intent, models.Approval, models.Question)
 
 
@@ -79,6 +81,12 @@ class Download(StreamingHttpResponse):
 
 def absolute(request: HttpRequest, path: str) -> str:
     return settings.PUBLIC_URL + path if settings.PUBLIC_URL else request.build_absolute_uri(path)
+
+
+def page_link(request: HttpRequest, path: str) -> str:
+    """A link for a person. It says localhost, since browsers allow no passkey at an IP address."""
+    url = absolute(request, path)
+    return url if settings.PUBLIC_URL else _LOOPBACK.sub("//localhost", url, count=1)
 
 
 def created(request: HttpRequest, body: Output, path: str) -> Response:

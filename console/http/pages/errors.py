@@ -56,7 +56,8 @@ def explain(error: Refusal | Damaged) -> ErrorPage:
         "The record is damaged",
         str(error),
         "What is stored is not what was written, so nothing was changed. An admin or an auditor "
-        "can see how far the damage goes with Check now, on the Audit page. It may need a backup.",
+        "can see how far the damage goes with Check now, under Audit, Integrity and exports. "
+        "It may need a backup.",
     )
 
 

@@ -3,9 +3,10 @@
 import dataclasses
 
 import pytest
+from django.test import Client
 
 from console.testing.passkeys import SoftwarePasskey
-from ledger.access import passkeys, passwords
+from ledger.access import passkeys, passwords, tokens
 from ledger.access.actors import COMMAND_LINE, actor_for
 from ledger.access.webauthn import Answer
 from ledger.errors import Conflict, Forbidden, Invalid
@@ -148,3 +149,11 @@ def test_the_audit_page_lists_an_unvouched_key_and_not_a_vouched_one():
     first, second = (key.fingerprint[:12] for key in passkeys.of(person.id))
     listed = section(signed_in("auditor").get("/audit/"), "unvouched")
     assert first in listed and second not in listed
+
+
+@pytest.mark.parametrize("host", ["127.0.0.1:8123", "[::1]:8123", "localhost:8123"])
+def test_a_password_link_leads_to_where_passkeys_work(ledger, host):
+    path = f"/api/v1/accounts/{account('approver').id}/password-link"
+    token = tokens.add_token(COMMAND_LINE, account("admin"))
+    reply = Client().post(path, headers={"Host": host, "Authorization": f"Bearer {token}"})
+    assert reply.json()["url"].startswith("http://localhost:8123/")
