@@ -126,7 +126,7 @@ def _call(draft, summary, arguments, gate=None):
         ruling=f.Ruling(policy=0, effect="ask" if gate else "allow", ground="default"),
         gate=gate,
     )
-    draft.add(created, arguments=codec.encode(arguments), summary=text(summary))
+    draft.add(created, arguments=draft.hide_typed(codec.encode(arguments)), summary=text(summary))
     return created.intent
 
 

@@ -28,11 +28,20 @@ BUCKETS = 4096
 _BYTES_AT_ONCE = 16 * 1024 * 1024
 
 _DESCRIBING = (f.TaskCreated.TYPE, f.CaseChanged.TYPE)
-_WITH_RESULT = [
+_OF_CALLS = [
     facts.TYPE
-    for facts in (f.IntentSucceeded, f.AttemptSucceeded, f.CallDeduplicated, f.CallInherited)
+    for facts in (
+        f.IntentCreated,
+        f.IntentRevised,
+        f.IntentSucceeded,
+        f.AttemptSucceeded,
+        f.CallRefused,
+        f.CallDeduplicated,
+        f.CallInherited,
+    )
 ]
-TYPES = (*_DESCRIBING, *_WITH_RESULT, f.PartsErased.TYPE)
+"""The events that hold a tool call's arguments or its result."""
+TYPES = (*_DESCRIBING, *_OF_CALLS, f.PartsErased.TYPE)
 """The events that change an entry."""
 
 Block = tuple[UUID, int]
@@ -98,12 +107,13 @@ class Changes:
             sources.append(Source((task, 0), (task, input), functools.partial(_of_input, agent)))
             if case:
                 sources.append(Source((task, 0), (task, case), _of_case))
-        for event in queries.events_in_blocks(blocks, EVENTS_PER_BLOCK, _WITH_RESULT):
+        for event in queries.events_in_blocks(blocks, EVENTS_PER_BLOCK, _OF_CALLS):
             chain, facts = event.header.task, event.facts
-            is_tool = not isinstance(facts, f.CallInherited) or facts.kind == "tool"
-            if chain and is_tool and "result" in facts.parts:
+            is_tool = not isinstance(facts, f.CallInherited | f.CallRefused) or facts.kind == "tool"
+            if chain and is_tool:
                 block = chain, event.header.seq // EVENTS_PER_BLOCK
-                sources.append(Source(block, (chain, facts.parts["result"]), words.ids))
+                parts = filter(None, map(facts.parts.get, ("arguments", "result")))
+                sources += [Source(block, (chain, part), words.ids) for part in parts]
         return sources
 
 

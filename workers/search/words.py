@@ -16,10 +16,10 @@ import regex
 
 LONGEST_VALUE = 100
 MOST_VALUES = 200
-"""Of one input or one result, taking the least deeply nested first."""
+"""Of one input, or one call's arguments or result, taking the least deeply nested first."""
 _MOST_VISITED = 5000
 _START_OF_TEXT = 2000
-"""How many characters of a text in a result are looked through for ids."""
+"""How many characters of a text in a call are looked through for ids."""
 
 _IGNORED = regex.compile(r"[\u0300-\u036f\p{Cf}]")  # Accents, and invisible characters.
 _UUID = regex.compile(r"\b[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}\b")
@@ -91,11 +91,11 @@ def short_values(input: Any) -> Iterator[str]:
     return islice(short, MOST_VALUES)
 
 
-def ids(result: Any) -> Iterator[str]:
-    """What looks like an id in a call's result, by its field's name or by having a digit."""
+def ids(payload: Any) -> Iterator[str]:
+    """What looks like an id in a call's arguments or result, by its field's name or a digit."""
 
     def candidates() -> Iterator[str]:
-        for name, value in _leaves(result):
+        for name, value in _leaves(payload):
             if _NAME_OF_ID.search(name[-LONGEST_VALUE:]) or (not name and isinstance(value, int)):
                 yield str(value)
             elif isinstance(value, str):

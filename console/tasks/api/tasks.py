@@ -65,8 +65,9 @@ class StartHeaders(Idempotency):
 class TaskQuery(task_search.TaskFilter, Parameters):
     q: str | None = Field(None, max_length=text_search.LONGEST)
     """Words of the title, the key, a label, a data subject or a short value of the input, or an id
-    in a call's result. Or a business key or an idempotency key. Each of these finds the task's
-    forks too. Or the id of a task, a call, an approval or a question, or its first 8 characters."""
+    in a call's arguments or result. Or a business key or an idempotency key. Each of these finds
+    the task's forks too. Or the id of a task, a call, an approval or a question, or its first 8
+    characters."""
     status: Literal[TaskStatus, "unfinished"] | None = None
     agent: str | None = None
     """Only those of this agent."""

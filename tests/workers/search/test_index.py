@@ -87,6 +87,16 @@ def test_a_task_is_found_by_its_case_its_input_and_its_results(idle):
     assert has_hash("kettle") and not database.query(with_text)
 
 
+def test_a_task_is_found_by_an_id_in_the_arguments_of_a_call_that_has_no_result(idle, word):
+    sent = idle.doubt(charge="ch_1007", note=word, card=SecretStr("tok_4242"))
+
+    def check():
+        assert found("ch_1007") == found("CH 1007") == {sent.task}
+        assert not any(map(found, ["ch_1008", word, "tok_4242"]))
+
+    always(check)
+
+
 def test_a_new_title_replaces_the_old(idle, word):
     task = idle.write(lambda _: None, f"old{word}")
     catch_up()
