@@ -39,6 +39,8 @@ class Value:
     task: UUID
     part: timeline.Payload
     words: str | None = None
+    error_type: str = ""
+    """The name of a recorded error's class. Pages tell it quietly, after the error's words."""
     trace: str = ""
     readable: Readable | None = None
     differing: frozenset[str] = frozenset()
@@ -59,10 +61,15 @@ class Value:
         return mark_safe(_html(self.readable, self.differing))
 
     @property
+    def type_note(self) -> SafeString:
+        return mark_safe(_note(self.error_type))
+
+    @property
     def gist(self) -> SafeString:
         """The start of the value on one line, as HTML, for a list or a timeline."""
         if self.readable is None:
-            return text.prose(codec.shorten(self.words or "", _GIST))
+            start = text.prose(codec.shorten(self.words or "", _GIST))
+            return format_html("{}{}", start, self.type_note)
         pieces, room = [], _GIST
         for is_label, words in _line(self.readable):
             shown = text.prose(codec.shorten(words, room).replace("\r\n", " ").replace("\n", " "))
@@ -110,7 +117,7 @@ def present(task: UUID, name: str, part: timeline.Payload) -> Value:
         return value
     try:
         if name in _PROSE_PARTS and (prose := _words(codec.plain(part.content))):
-            return replace(value, words=prose[0], trace=prose[1])
+            return replace(value, words=prose[0], error_type=prose[1], trace=prose[2])
         if name == "question" and (prose := _words(codec.plain(part.content).get("question"))):
             return replace(value, words=prose[0])
         if name == "answer":
@@ -187,20 +194,24 @@ def as_lines(value: Readable, indent: str = "") -> str:
     return lines if indent or words else lines.removeprefix("\n")
 
 
-def _words(plain: Any) -> tuple[str, str] | None:
-    """Return the text and any traceback of a string, a list of lines or a recorded error."""
+def _words(plain: Any) -> tuple[str, str, str] | None:
+    """Return the text of a string, a list of lines or an error, and an error's type and trace."""
     match plain:
         case str():
-            return plain, ""
+            return plain, "", ""
         case [str(), *_] if all(isinstance(line, str) for line in plain):
-            return "\n".join(plain), ""
+            return "\n".join(plain), "", ""
         case {"type": str(kind), "message": str(message), "traceback": str(trace)}:
-            return f"{kind}: {message}".removesuffix(": "), trace
+            return message if message.strip() else "An error with no message", kind, trace
     return None
 
 
+def _note(words: str) -> str:
+    return f' <span class="type">{text.prose(words)}</span>' if words else ""
+
+
 def _html(value: Readable, differing: frozenset[str] = frozenset()) -> str:
-    note = f' <span class="type">{text.prose(value.note)}</span>' if value.note else ""
+    note = _note(value.note)
     if value.form == "list":
         items = "".join(f"<li>{_html(entry.value)}</li>" for entry in value.entries)
         return f'{note} <ol class="listed">{items}</ol>'

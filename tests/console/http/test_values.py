@@ -9,7 +9,8 @@ from uuid import UUID, uuid4
 from zoneinfo import ZoneInfo
 
 import pytest
-from django.utils.html import strip_tags
+from django.template.loader import render_to_string
+from django.utils.html import escape, strip_tags
 from pydantic import BaseModel, SecretStr
 
 from console.http.pages import lookalikes, text, values
@@ -151,3 +152,15 @@ def test_a_change_always_shows(old, new, sides):
 def test_a_summary_in_mail_or_chat_names_a_lookalike_letter():
     assert wording._for_people("Pay paypal") == "Pay paypal"
     assert wording._for_people(f"Pay p{A}ypal").endswith("has the Cyrillic small letter a.)")
+
+
+@pytest.mark.parametrize(
+    ("message", "words"), [("<No> funds.", "<No> funds."), ("", "An error with no message")]
+)
+def test_an_error_leads_with_its_words_and_tells_its_type_quietly(message, words):
+    content = codec.encode({"type": "NotExecuted", "message": message, "traceback": ""})
+    part = Payload(commitment="0" * 64, state="shown", content=content, size=0)
+    error = values.present(uuid4(), "error", part)
+    assert error.words == words
+    for html in (error.gist, render_to_string("shared/value.html", {"value": error})):
+        assert f'{escape(words)} <span class="type">NotExecuted</span>' in html
