@@ -306,7 +306,7 @@ function suggestZones() {
 async function showReading(field, reading) {
   const [value, zone] = all("input, textarea", field).map((control) => control.value);
   const body = new URLSearchParams({ schema: reading.dataset.reads, value, value_zone: zone ?? "" });
-  const headers = { "X-CSRFToken": field.closest("form").elements.csrfmiddlewaretoken.value };
+  const headers = { "X-CSRFToken": document.querySelector("[name=csrfmiddlewaretoken]").value };
   const asked = reading.timer;
   const answer = await fetch(reading.dataset.url, { method: "POST", body, headers }).catch(() => null);
   const found = answer?.ok && (await answer.json());

@@ -184,6 +184,7 @@ class TokensQuery(QueryForm):
 
 class RolesQuery(TokensQuery):
     at = TextField()
+    at_zone = TextField()
 
 
 class NewPasskeyForm(PageForm):

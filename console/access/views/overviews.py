@@ -1,21 +1,24 @@
 """Two views across all accounts: their tokens, and their roles at any time."""
 
 import contextlib
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Any
 
 from django.core.paginator import InvalidPage, Page, Paginator
 from django.db.models import Q
-from django.http import HttpResponse
+from django.http import HttpResponse, QueryDict
 
 from console.access import forms
 from console.access.views import panels
 from console.http.pages import listing
 from console.http.pages.page import PageRequest, page_view
+from console.http.pages.schema_forms import SchemaForm
 from ledger.access import role_history, tokens
 from ledger.access.actors import May
 from ledger.errors import Invalid
 from ledger.store import clock
+
+_AS_OF = {"anyOf": [{"type": "string", "format": "date-time"}, {"type": "null"}]}
 
 
 @page_view(form=True)
@@ -33,14 +36,28 @@ def every_token(page: PageRequest) -> HttpResponse:
 def roles(page: PageRequest) -> HttpResponse:
     page.actor.require(May.SEE_ROLES)
     asked = page.read(forms.RolesQuery)
-    moment = _moment(asked["at"]) if "at" in asked else None
+    if "at_zone" in page.request.GET:
+        field = SchemaForm(_AS_OF, page.request.GET, "at", title="As of")
+        try:
+            typed = field.read()
+            moment = datetime.fromisoformat(typed) if typed else None
+        except Invalid as refusal:
+            page.refusal = refusal
+            return page.render("access/roles.html", {"as_of": field})
+    else:
+        moment = _linked_moment(asked["at"]) if "at" in asked else None
+        shown = moment and moment.isoformat()
+        field = SchemaForm(_AS_OF, QueryDict(), "at", title="As of", value=shown)
     held = Paginator(role_history.at(page.actor, moment), 4 * listing.PAGE)
-    return page.render("access/roles.html", {"rows": _page(held, asked), "asked": asked})
+    context = {"rows": _page(held, asked), "as_of": field, "moment": moment}
+    return page.render("access/roles.html", context)
 
 
-def _moment(text: str) -> datetime:
+def _linked_moment(text: str) -> datetime:
+    """Read a time that a link gives in one piece, as the API takes it."""
     with contextlib.suppress(ValueError):
-        return datetime.fromisoformat(text.removesuffix(" UTC"))
+        moment = datetime.fromisoformat(text.removesuffix(" UTC"))
+        return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
     message = f"{text[:60]!r} is not a time. Write it as 2026-03-31 17:00, which is read as UTC."
     raise Invalid("invalid_parameter", message)
 

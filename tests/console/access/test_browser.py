@@ -59,3 +59,18 @@ def test_adding_a_required_app_shows_the_codes_and_leads_on(tab, optional_totp_a
 @pytest.mark.parametrize("address", ["//elsewhere.invalid", "javascript:alert(1)", "/\\x.invalid"])
 def test_it_never_leads_off_the_site(address):
     assert 'id="onward"' not in signed_in("viewer").get("/security/", {"next": address}).text
+
+
+def test_the_roles_page_takes_a_date_and_time_in_a_zone(tab):
+    page = tab.page
+    tab.sign_in("auditor")
+    page.goto("/roles/")
+    page.get_by_label("As of").fill("2001-01-01T09:00")
+    page.get_by_label("Time zone").fill("Asia/Tokyo")
+    expect(page.locator(".reading")).to_contain_text("which is 00:00 UTC")
+    page.get_by_role("button", name="Show").click()
+    expect(page.locator("main")).to_contain_text("Nobody held a role then")
+    page.get_by_label("As of").fill("")
+    page.get_by_role("button", name="Show").click()
+    expect(page.locator("#rows")).to_be_visible()
+    expect(page.locator("#heading")).to_contain_text("Who holds which role")

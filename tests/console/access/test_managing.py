@@ -61,7 +61,10 @@ def test_the_chain_tells_who_held_which_role_after_every_change(admin):
     page = auditor.get("/roles/", {"at": list(history)[1]})
     assert f"{name} Approver Every agent Group {team}" in words(page)
     assert "Nobody held a role" in words(auditor.get("/roles/", {"at": "2001-01-01 09:00"}))
-    for query in ({"at": "03/04/2026"}, {"page": "0"}):
+    typed = {"at": list(history)[1].removesuffix("+00:00"), "at_zone": "UTC"}
+    assert f"{name} Approver Every agent Group {team}" in words(auditor.get("/roles/", typed))
+    assert "Give its time zone" in words(auditor.get("/roles/", typed | {"at_zone": ""}))
+    for query in ({"at": "03/04/2026"}, typed | {"at_zone": "Mars"}, {"page": "0"}):
         assert auditor.get("/roles/", query).status_code == 400
 
 

@@ -21,7 +21,7 @@ from console.http.pages.schema_forms.groups import TypedForm
 
 
 class SchemaForm(TypedForm):
-    """`name` begins every control's name, and its first word labels a schema of one value.
+    """`name` begins every control's name, and `title` or its first word labels a lone value.
 
     `value` fills the form in. `most_controls` is its share of what one page can send.
     """
@@ -34,11 +34,13 @@ class SchemaForm(TypedForm):
         data: QueryDict,
         name: str = "input",
         *,
+        title: str = "",
         value: Any = ABSENT,
         most_controls: int = MOST_CONTROLS,
     ) -> None:
         super().__init__(data)
-        builder, title = FieldBuilder(schema, data, most_controls), name.split()[0].capitalize()
+        builder = FieldBuilder(schema, data, most_controls)
+        title = title or name.split()[0].capitalize()
         self.name = name
         self.fields[name] = builder.field(schema, name, title, required=True, value=value)
 
