@@ -162,15 +162,15 @@ def _act(page: PageRequest, item: Item) -> Done:
     match page.action:
         case "claim" | "take_over":
             handling.claim(page.actor, item, take_over=page.action == "take_over")
-            return Done(f"You claimed {named}.", back)
+            return Done(f"You claimed {named}.", back, item.task)
         case "release":
             handling.release(page.actor, item)
-            return Done(f"You gave up your claim to {named}.", back)
+            return Done(f"You gave up your claim to {named}.", back, item.task)
         case "note":
             handling.annotate(page.actor, item, form["note"])
-            return Done(f"You added a note to {named}.", back)
+            return Done(f"You added a note to {named}.", back, item.task)
         case "close":
             page.require_unchanged("This item", attention.seen_of([item]))
             handling.close(page.actor, item, form["reason"])
-            return Done(f"You closed {named}.", reverse("attention"))
+            return Done(f"You closed {named}.", reverse("attention"), item.task)
     raise Invalid("unknown_action", "Choose to claim it, release it, add a note or close it.")

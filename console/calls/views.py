@@ -21,6 +21,7 @@ from console.calls.forms import (
     result_forms,
 )
 from console.http.pages import actors, attention, listing, values
+from console.http.pages.confirmations import Quoted
 from console.http.pages.page import Context, Done, PageRequest, page_view, why_not
 from console.http.pages.schema_forms import SchemaForm
 from console.timeline import history
@@ -88,18 +89,23 @@ def detail(page: PageRequest, id: UUID) -> HttpResponse:
 
 def _act(page: PageRequest, row: Intent, result: SchemaForm | None) -> Done | None:
     actor, id, here = page.actor, row.id, page.request.path
-    call = f"call {str(id)[:8]} of {row.tool}"
+    call = f"the call of {row.tool}"
+    quoted: Quoted = ("summary", row.summary) if row.summary else ("arguments", row.arguments)
+
+    def done(message: str, url: str = here) -> Done:
+        return Done(message, url, row.task, quoted)
+
     actor.require(May.RECONCILE, row.agent)
     if page.action == "acknowledge":
         page.require_unchanged("What is wrong with this call", attention.faults_of(row))
         actions.acknowledge(actor, id, page.read(AcknowledgeForm)["reason"])
-        return Done(f"You closed {call}.", here)
+        return done(f"You closed {call}.")
     if page.action == "reverse":
         actions.reverse(actor, id, page.read(ReversalForm)["reason"])
-        return Done(f"You recorded that {call} was reversed.", here)
+        return done(f"You recorded that {call} was reversed.")
     if page.action == "check":
         actions.check_again(actor, id)
-        return Done(f"A worker will ask the target about {call}. Its answer appears here.", here)
+        return done(f"A worker will ask the target about {call}. Its answer appears here.")
     if result is not None and not result.is_sent:
         return None
     form, state = page.read(VerdictForm), tables.load(row.task, id)
@@ -107,7 +113,7 @@ def _act(page: PageRequest, row: Intent, result: SchemaForm | None) -> Done | No
     reconciling.check_verdict(state, state.intents[id], form["attempt"], form["verdict"])
     value = result.read() if result and form["verdict"] == "happened" else None
     actions.resolve(actor, id, form["attempt"], form["verdict"], form["reason"], value)
-    return Done(_VERDICTS[form["verdict"]].format(call), reverse("task", args=[row.task]))
+    return done(_VERDICTS[form["verdict"]].format(call), reverse("task", args=[row.task]))
 
 
 def _could_still_land(intent: IntentState) -> Context | None:

@@ -43,7 +43,8 @@ def detail(page: PageRequest, id: UUID) -> HttpResponse:
             return None
         questions.answer(actor, id, fields.read())
         # Stay here, where the answer is shown as it was read. The next question is a link away.
-        return Done(f"You answered this question from {row.agent}.", page.request.path)
+        given = actor.get(Question, id).answer
+        return Done("You answered the question.", page.request.path, task.id, ("answer", given))
 
     if done := page.submit(answer):
         return done

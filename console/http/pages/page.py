@@ -12,16 +12,16 @@ import hashlib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Concatenate, ParamSpec, TypeVar
+from uuid import UUID
 
 from django import shortcuts
-from django.contrib import messages
 from django.contrib.auth.views import redirect_to_login
 from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
 from django.views.decorators.http import require_http_methods
 
 from approvals.policy.controls import Stop
 from approvals.stops import emergency
-from console.http.pages import errors, text, versions
+from console.http.pages import confirmations, errors, text, versions
 from console.http.pages.forms import PageForm, QueryForm
 from ledger import statements
 from ledger.access.actors import Actor, May, actor_for, everyone
@@ -44,7 +44,8 @@ class Done:
 
     message: str
     url: str
-    task: str = ""  # The address of the affected task, to link to if `url` leads elsewhere.
+    task: UUID | None = None  # The task that was acted on. Its case is named with the message.
+    quoted: confirmations.Quoted | None = None  # A payload of it that says what was decided.
 
 
 class PageRequest:
@@ -157,12 +158,13 @@ class PageRequest:
             return None
         if done is None:
             return None
-        messages.success(self.request, done.message, extra_tags=done.task)
+        confirmations.add(self.request, done.message, done.task, done.quoted)
         return HttpResponseRedirect(done.url, status=303)
 
     def render(self, template: str, context: Context, status: int = 200) -> HttpResponse:
         shared = {"frame": self._frame, "now": clock.now(), "refusal": self.refusal}
         shared["posted"] = self.request.POST
+        shared["confirmations"] = lambda: confirmations.take(self.request, self.actor)
         if self.refusal:
             shared["typed"] = errors.typed(self.request)
             status = self.refusal.status

@@ -60,8 +60,8 @@ def _operate(page: PageRequest, id: UUID, limits: SchemaForm) -> Done:
             bulk.OPERATIONS[page.action](actor, id, form["reason"])
     if page.action == "cancel" and not actor.get(Task, id).ended:
         message = f"You asked for {named} to be cancelled. If a call of it hangs, kill it instead."
-        return Done(message, page.request.path)
-    return Done(forms.CONTROLS[page.action].format(named), page.request.path)
+        return Done(message, page.request.path, id)
+    return Done(forms.CONTROLS[page.action].format(named), page.request.path, id)
 
 
 def _controls(actor: Actor, task: Task) -> list[str]:

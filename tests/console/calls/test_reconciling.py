@@ -84,7 +84,7 @@ def test_a_task_being_cancelled_offers_only_the_verdicts_that_it_accepts(tab, id
     expect(page.locator(".reading")).to_have_text('Read as the text "re_7".')
     page.locator("#reason").fill("In the books.")
     page.get_by_role("button", name="Record that").click()
-    expect(page.locator(".flash")).to_contain_text(f"call {str(call.id)[:8]} of refund happened")
+    expect(page.locator(".flash")).to_contain_text("the call of refund happened")
     assert Run(call.task).part(Run(call.task).intent.result) == "re_7"
 
 
