@@ -13,7 +13,7 @@ from tests.support.tasks import Run, actor
 from tests.support.waiting import unique
 from workers import actions
 from workers.names import managing
-from workers.search import task_search
+from workers.search import text_search
 
 pytestmark = pytest.mark.slow
 
@@ -126,7 +126,7 @@ def test_a_handover_moves_the_name_but_neither_keys_nor_effects(teams):
     order = unique("order")
     assert "Two tools are named" in teams.pay(teams.a, order)
     task = Run.start(teams.b, {"order": order})
-    assert task.result() and task.id in task_search._by_key({order})
+    assert task.result() and task.id in text_search._by_key({order})
 
     managing.hand_over(COMMAND_LINE, teams.tool, teams.a)
     assert teams.pay(teams.a) == "A paid 1"
