@@ -138,7 +138,7 @@ def read(calls: Iterable[SentCall], choices: Choices, *, check: bool = False) ->
             is_erased=is_erased,
             reference=None if reference is None else cells.reference(str(reference)) or None,
             amount=amount_of(amount),
-            currency=str(currency[0] or "").strip().upper() if currency else "",
+            currency=sys.intern(str(currency[0] or "").strip().upper()) if currency else "",
         )
     if check and missing and example:
         listed = ", ".join(map(short_name, islice(example, 60)))

@@ -19,8 +19,11 @@ KINDS: tuple[Kind, ...] = get_args(Kind)
 Money = tuple[Decimal | None, str | None]
 """An amount and its currency."""
 
-MARGIN = timedelta(days=35)
-"""A row that no call of the period accounts for may be that of a call this far outside it."""
+MARGIN = timedelta(days=5)
+"""A row that no call of the period accounts for may be that of a call this far outside it.
+
+That covers a long weekend. Any more, and last month's call would hide its second payment.
+"""
 _NEAR = timedelta(days=1)
 _MOST_CANDIDATES = 3
 _EXACT = Context(prec=MAX_PREC)

@@ -15,7 +15,7 @@ from counterfoil import codec
 from ledger.access.actors import Actor, May
 from ledger.errors import not_found
 from ledger.format import facts as f
-from ledger.format import packing
+from ledger.format import packing, records
 from ledger.models import Agent, Difference, Task
 from ledger.statements import AGENT, comparing, differences
 from ledger.statements.choices import Choices
@@ -72,7 +72,8 @@ def match(actor: Actor, name: str, content: bytes, choices: Choices) -> tuple[Ma
     def begin(draft: TaskDraft) -> None:
         input = {"name": name, **asdict(choices), "where": list(choices.where)}
         draft.add(f.TaskCreated(version="1"), input=codec.encode(input))
-        draft.add(summary, calls=codec.encode([str(call) for call in agreed]))
+        # This gives the same JSON as the codec, which would need far more memory for a long list.
+        draft.add(summary, calls=records.encode(agreed))
         cases.change(draft, {"title": f"Statement for {choices.tool}"})
         draft.add(f.TaskCompleted(), result=codec.encode(found.counts))
 

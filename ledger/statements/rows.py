@@ -1,6 +1,7 @@
 """Turns a table into the rows that are compared. Of each, only the chosen columns are kept."""
 
 import re
+import sys
 import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Container
@@ -54,7 +55,7 @@ def read(table: Table, choices: Choices, keys: Container[str]) -> tuple[list[Row
             continue
         cells.require_not_rounded(text, number)
         key = next((word for word in map(text_of, line) if word in keys), None) if keys else None
-        code = text_of(line[currency[0]]).upper() if currency else ""
+        code = sys.intern(text_of(line[currency[0]]).upper()) if currency else ""
         rows.append(Row(number, text, Decimal(), code, None if date is None else line[date], key))
         amounts.append(line[amount])
         if " " in text and sum(1 for cell in line if text_of(cell)) == 1:

@@ -88,6 +88,13 @@ def test_the_edges_of_the_period(books):
     assert not differences.unexplained(COMMAND_LINE, since=tomorrow).filter(tool=books.tool)
 
 
+def test_last_months_call_does_not_hide_its_second_payment(books):
+    call = books.call("a", 1)
+    match, _ = books.match("a,1", until=day(14))
+    assert matches.agreed(match) == [call.id]
+    assert books.outcome("a,1", since=day(15)) == {"a": "no_call"}
+
+
 def test_a_reversed_call_may_be_absent_or_come_back(books):
     for id in ("absent", "back", "stands", "twice"):
         actions.reverse(COMMAND_LINE, books.call(id, 5).id, "It bounced.")
