@@ -74,13 +74,16 @@ def match(actor: Actor, name: str, content: bytes, choices: Choices) -> tuple[Ma
         draft.add(f.TaskCreated(version="1"), input=codec.encode(input))
         # This gives the same JSON as the codec, which would need far more memory for a long list.
         draft.add(summary, calls=records.encode(agreed))
-        cases.change(draft, {"title": f"Statement for {choices.tool}"})
         draft.add(f.TaskCompleted(), result=codec.encode(found.counts))
 
     with transaction.atomic():
         lock("statements")  # Two matches of one file must not both be the first.
         Agent.objects.get_or_create(name=AGENT)
         writer.create(id, actor.id, AGENT, begin)
+        # The title has a commit of its own. With a fourth part, the writer would send the long
+        # list of calls in an array, which takes about ten times its size in memory.
+        title = {"title": f"Statement for {choices.tool}"}
+        writer.append(writer.FromTables(id), actor.id, lambda draft: cases.change(draft, title))
         numbered = list(_fingerprints(choices.tool, found.differences))
         for first in range(0, len(numbered), _PER_EVENT):
             _record(actor, id, summary, numbered[first : first + _PER_EVENT])
