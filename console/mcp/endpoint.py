@@ -15,7 +15,7 @@ from rest_framework.request import Request
 from rest_framework.views import APIView
 
 from console.http import postponing
-from console.http.api.outputs import absolute
+from console.http.api.outputs import page_link
 from console.mcp import answers, protocol
 from console.mcp.protocol import Message, RpcError
 from counterfoil.codec import MAX_BYTES
@@ -99,7 +99,7 @@ class Endpoint(APIView):
             return _unread()
         if time.monotonic() < until and postponing.may_postpone(request):
             return _later(held, progress.state.task.seq, until)
-        result = answers.result(held.call, progress, functools.partial(absolute, request))
+        result = answers.result(held.call, progress, functools.partial(page_link, request))
         calls.note_answer(held.actor, progress, answers.kind(progress, joined=held.call.joined))
         return protocol.reply(held.message, result)
 

@@ -188,7 +188,7 @@ def test_its_accounts_obey_admins_and_take_no_password(sso, optional_totp_afterw
     with pytest.raises(Conflict, match="takes no password"):
         passwords.password_link(COMMAND_LINE, accounts.find(sso.name))
     totp.require(COMMAND_LINE, True)
-    assert sign_on(sso)[0].get("/")["Location"] == "/security/totp/"
+    assert sign_on(sso)[0].get("/")["Location"] == "/security/totp/?next=/"
     accounts.deactivate(COMMAND_LINE, accounts.find(sso.name))
     assert "deactivated" in words(sign_on(sso)[1])
 
