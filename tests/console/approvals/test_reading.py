@@ -178,10 +178,12 @@ def test_on_a_phone_a_verdict_follows_the_call_and_rows_can_be_told_apart(tab, i
         assert str(id)[:8] in page.inner_text(f"#row-{id}")
 
 
-def test_a_request_held_by_a_cap_shows_the_limit_and_what_is_used(tab, shop, policy, order):
-    policy(CAP)
-    shop.start(order, amount="200.50").result()
-    url = f"/approvals/{shop.start(order).pending_approval().id}/"
+def test_a_request_held_by_a_cap_shows_the_limit_and_what_is_used(tab, own_shop, policy, order):
+    own_shop.worker()
+    # A cap asks whenever it cannot count a call, as it could not some calls of other tests.
+    policy(CAP + f'agent = "{own_shop.agent}"')
+    own_shop.start(order, amount="200.50").result()
+    url = f"/approvals/{own_shop.start(order).pending_approval().id}/"
     tab.sign_in("approver")
     tab.page.goto(url)
     why = tab.page.locator("#why")

@@ -89,7 +89,9 @@ def test_a_second_stop_stands_and_the_held_count_is_its_list(tab, shop, policy, 
     actions.kill(COMMAND_LINE, asking.id, "The test is over.")
 
 
-def test_a_trial_counts_only_sent_calls_against_a_cap_and_can_be_gone_back_to(tab, shop, order):
+def test_a_trial_counts_only_sent_calls_against_a_cap_and_can_be_gone_back_to(tab, own_shop, order):
+    shop = own_shop  # The shared shop has calls that a cap cannot count.
+    shop.worker()
     waiting = shop.start(order, "gated")
     waiting.pending_approval()
     first, second = (shop.start(order).reaches("completed") for _ in range(2))
@@ -187,6 +189,7 @@ def test_an_admin_removes_a_mistyped_agent(tab, publish):
     page, typo = tab.page, publish()
     Process.objects.filter(agents=[typo]).delete()
     tab.sign_in("admin")
+    tab.expect_errors("404")  # The agent's page may refresh itself just as the agent goes.
     page.goto(f"/agents/{typo}/")
     page.get_by_role("button", name=f"Remove {typo}").click()
     expect(page.locator("main")).to_contain_text(f"You removed agent {typo}.")

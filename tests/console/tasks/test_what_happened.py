@@ -61,7 +61,7 @@ def test_cancelling_says_when_the_task_has_not_ended(idle):
     page = signed_in("operator").post(
         f"/tasks/{idle.doubt().task}/", {"action": "cancel"}, follow=True
     )
-    assert "You asked for the task to be cancelled" in words(page)
+    assert "to be cancelled. If a call of it hangs, kill it instead." in words(page)
 
 
 def test_doubt_ends_at_the_verdict_and_not_at_the_next_attempt(idle):

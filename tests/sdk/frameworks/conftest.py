@@ -144,7 +144,7 @@ def world(web, watchdog, target, token_for_all, traces, tmp_path_factory):
     """One worker, and one parent of remote processes, with all four libraries imported."""
     with ScriptedModel() as provider, chat_model.serving(target) as chat:
         env = provider.environment | {"TEST_TARGET": target.url, "TEST_TRACES": traces.url}
-        env |= {"LANGSMITH_ENDPOINT": traces.url, "OTEL_EXPORTER_OTLP_ENDPOINT": traces.url}
+        env |= {"LANGSMITH_ENDPOINT": traces.url}
         env |= {"TEST_CHAT_MODEL": chat}
         env |= {"LANGSMITH_TRACING": "", "LANGCHAIN_TRACING_V2": "", "PYDANTIC_AI_NO_BANNER": "1"}
         parent = subprocess.Popen(

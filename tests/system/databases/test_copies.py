@@ -134,7 +134,7 @@ def test_a_promoted_standby_asks_about_each_call_that_it_may_have_forgotten(site
     assert len(target.requests[orders["idempotent"]]) == 2
     assert verify.verify().damage == []
 
-    assert "promoted or recovered" in words(signed_in("admin").get("/audit", follow=True))
+    assert "promoted or recovered" in words(signed_in("admin").get("/audit/integrity/"))
     assert "A restore is open" in site.commands.run("doctor").stdout
     [alarm] = (admin := Api.holding("admin")).all("/alarms")
     admin.post(f"/alarms/{alarm['id']}/close", {"reason": "The books agree."})
