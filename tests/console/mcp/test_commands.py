@@ -47,7 +47,7 @@ def test_up_needs_no_app(installation, web, target, tmp_path):
     up = installation.start(
         "up", "--mcp", write_file(tmp_path, served), "--port", port, SHOP_KEY=API_KEY
     )
-    url = f"http://127.0.0.1:{port}/mcp/{served.name}"
+    url = f"http://localhost:{port}/mcp/{served.name}"
     up.until(lambda: f"MCP server {served.name}: {url}" in up.output, "the greeting")
     installation.run("user", "add", "owner", "--role", "approver")
     installation.run("user", "add", "assistant", "--role", "service", "--agent", served.name)
