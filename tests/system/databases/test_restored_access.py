@@ -38,9 +38,9 @@ def test_people_and_tokens_work_after_a_dump_is_loaded(site, machine, chromium, 
     page.goto(f"/intents/{intent.id}/")
     expect(page.locator("#attempt-1")).to_contain_text("from before the restore")
     page.goto("/audit/integrity/")
-    page.fill("#reason-restored", "All was stopped for the dump.")
+    page.get_by_label("What you found").fill("All was stopped for the dump.")
     page.click("text=Close the alarm")
-    expect(page.locator("#reason-restored")).to_have_count(0)
+    expect(page.get_by_label("What you found")).to_have_count(0)
     tab.close()
 
     assert controls.current().restore is None
