@@ -202,11 +202,13 @@ ROUTES = {
         /groups/{group}/ /security/ /audit/retention/""",
     "a digest, attempt or number that the action checks": """/approvals/{approval}/
         /approvals/{approval}/edit/ /intents/{intent}/ /intents/bulk/ /policy/edit/ /audit/erase/
-        /tasks/{task}/retry/""",
+        /tasks/{task}/retry/ /agents/{agent}/tools/ /audit/statements/{match}/""",
     "they name something that cannot change, but only end": """/questions/{question}/ /stops/
-        /tokens/ /audit/ /agents/{agent}/ /tasks/{task}/events/2/fork/""",
+        /tokens/ /audit/integrity/ /agents/{agent}/ /tasks/{task}/events/2/fork/
+        /audit/differences/{difference}/ /security/passkeys/""",
     "they add something, or name the state that they set": """/tasks/new/ /accounts/ /groups/
-        /agents/{agent}/schedule/ /notifications/ /notifications/webhooks/new/""",
+        /agents/{agent}/schedule/ /notifications/ /notifications/webhooks/new/ /tool-names/
+        /audit/statements/""",
     "they change nothing that is shared": """/fields/reading/ /security/totp/ /accounts/login/
         /accounts/login/code/ /accounts/logout/ /accounts/password/ /welcome/{account}/wrong/
         /setup/wrong/""",
