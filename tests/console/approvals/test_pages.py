@@ -153,7 +153,7 @@ def test_a_failed_check_needs_attention_until_someone_deals_with_it(shop, target
         {"action": "acknowledge", "reason": "Rebooked."},
     )
     page = client.get(url)
-    story = ["before", "arguments", "result", "verification"]
+    story = ["arguments", "result", "verification", "before"]
     assert [id for id in re.findall(r'<section [^>]*id="(\w+)"', page.text) if id in story] == story
     assert "The check returned False." in section(page, "verification")
     assert signed_in("approver").post(url, form).status_code == 403
