@@ -65,7 +65,7 @@ def read(table: Table, choices: Choices, keys: Container[str]) -> tuple[list[Row
     if notes:  # Sentences below the table, such as "End of statement".
         del rows[-notes:], amounts[-notes:]
     if left_out and not rows:
-        raise unreadable(f"The filters leave out all {left_out:,} rows. Check their values.")
+        raise unreadable("The filters leave out every row. Check their values.")
     column = cells.AmountColumn(amounts, choices.decimal_mark)
     for row, cell in zip(rows, amounts, strict=True):
         row.amount = column.read(cell, row.number)

@@ -57,7 +57,7 @@ class Table:
         exact = [n for n, name in enumerate(self.header) if name == column]
         alike = [n for n, name in enumerate(self.header) if simplified(name) == simplified(column)]
         if len(found := exact or alike) > 1:
-            raise unreadable(f"The file has {len(found)} columns named {column!r}. Rename one.")
+            raise unreadable(f"The file has several columns named {column!r}. Rename one.")
         if not found:
             names = ", ".join(repr(name[:40]) for name in self.header[:60] if name)
             raise unreadable(f"The file has no column {column[:60]!r}. Its columns are: {names}.")

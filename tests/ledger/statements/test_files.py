@@ -66,7 +66,7 @@ def test_it_reads_the_same(content):
     [
         ("", "is empty"),
         ("id,gross\na,1", "no column 'source_id'. Its columns are: 'id', 'gross'"),
-        ("source_id,gross,gross\na,1,2", "2 columns named"),
+        ("source_id,gross,gross\na,1,2", "several columns named"),
         ("source_id,gross\na,1.000", "Row 2 has the amount 1.000, and nothing"),
         ("source_id,gross\na,1\nb,n/a", "Row 3 has 'n/a'"),
         ("source_id,gross\na,1\nb,", "Row 3 has nothing"),

@@ -124,7 +124,7 @@ def test_matching_again_doubles_nothing_and_reopens_nothing(books):
         ({"amount": "gross=total"}, "has a field 'total'. Use: call.key, amount, result.id"),
         ({"reference": "source_id"}, "as in source_id=result.id"),
         ({"scale": "2"}, "power of ten"),
-        ({"where": ("source_id=nothing",)}, "leave out all 1 rows"),
+        ({"where": ("source_id=nothing",)}, "leave out every row"),
         ({"since": "yesterday"}, "Write a day"),
     ],
 )
