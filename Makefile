@@ -19,11 +19,11 @@ demo: runtime-environment
 
 test: check
 	@$(BIN)/python -m compileall -q $(PACKAGES)
-	$(BIN)/pytest -n 3 --dist loadfile -m "not slow"
+	$(BIN)/pytest -n 3 -m "not slow"
 
 test-slow: dev-environment
 	@$(BIN)/python -m compileall -q $(PACKAGES)
-	$(BIN)/pytest -n 3 --dist loadfile -m slow --timeout 900
+	$(BIN)/pytest -n 3 -m slow --timeout 900
 
 # For the tests of the MCP gateway. It needs Node 22 or later.
 node-packages:

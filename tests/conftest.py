@@ -19,6 +19,7 @@ pytest_plugins = [
     "tests.support.remote",
     "tests.support.runners",
     "tests.support.scene",
+    "tests.support.scheduling",
 ]
 
 

@@ -98,6 +98,15 @@ def crew(lasting_commands, target, watchdog):
     return crew
 
 
+@pytest.fixture(scope="module")
+def module_shop(ledger, target, watchdog):
+    """Like `shop`, with only this file's calls. A cap cannot count calls that others erased."""
+    with Commands() as commands:
+        shop = Shop(commands, target)
+        shop.worker(concurrency=3)
+        yield shop
+
+
 @pytest.fixture
 def own_shop(commands, target, watchdog, runner_if_host):
     """The test agents under names of their own, with no worker yet."""

@@ -19,6 +19,22 @@ def rule(then, *lines, name="rule"):
     return "\n".join(["[[rule]]", f'name = "{name}"', f'then = "{then}"', *lines, ""])
 
 
+@pytest.fixture
+def shop(module_shop):
+    return module_shop
+
+
+@pytest.fixture
+def capped(shop):
+    """Makes a rule with a cap for each note, on this file's calls alone."""
+
+    def make(then, terms):
+        cap = f'cap = {{ {terms}, window = "1h", per = "note" }}'
+        return rule(then, f'agent = "{shop.agent}"', cap)
+
+    return make
+
+
 def test_a_denied_call_never_runs_and_its_intent_names_the_rule(shop, policy, target, order):
     version = policy(rule("deny", 'when = "amount > 100"', name="large"))
     task = shop.start(order, "keyed")
@@ -56,9 +72,8 @@ def test_a_misspelt_group_is_refused_and_other_misspelt_names_are_warned_of(shop
     assert "Line 4: no worker has tool wier" in second
 
 
-def test_many_small_refunds_do_not_slip_under_a_cap(shop, policy, target, order):
-    cap = 'cap = { sum = "amount", over = 1000, window = "1h", per = "note" }'
-    policy(rule("deny", cap))
+def test_many_small_refunds_do_not_slip_under_a_cap(shop, policy, capped, target, order):
+    policy(capped("deny", 'sum = "amount", over = 1000'))
     target.script(order + "0", "after_effect", "raise")
     shop.start(order + "0", amount=99, note=order).left_to_a_person()  # In doubt, so it counts.
     holds = [target.hold(f"{order}{n}", "before_intent") for n in range(1, 31)]
@@ -73,11 +88,13 @@ def test_many_small_refunds_do_not_slip_under_a_cap(shop, policy, target, order)
     assert "error" not in shop.start(order, amount=99, note=order + "_other").result()
 
 
-def test_a_cap_counts_earlier_calls_but_not_failures_or_repeats(shop, policy, target, order):
+def test_a_cap_counts_earlier_calls_but_not_failures_or_repeats(
+    shop, policy, capped, target, order
+):
     first = shop.start(order, "keyed", note=order).result()
     target.script(order + "1", "after_intent", "refuse")
     shop.start(order + "1", note=order).result()
-    policy(rule("ask", 'cap = { over = 2, window = "1h", per = "note" }'))
+    policy(capped("ask", "over = 2"))
     assert "error" not in shop.start(order + "2", note=order).result()
     assert shop.start(order, "keyed", note=order).result() == first
     over = shop.start(order + "3", note=order)
@@ -85,9 +102,9 @@ def test_a_cap_counts_earlier_calls_but_not_failures_or_repeats(shop, policy, ta
     assert [over.result()] == target.refunds[order + "3"]
 
 
-def test_a_lost_amount_makes_no_room_under_a_cap(shop, policy, target, order):
+def test_a_lost_amount_makes_no_room_under_a_cap(shop, policy, capped, target, order):
     (first := shop.start(order, amount=99, note=order)).result()
-    policy(rule("deny", 'cap = { sum = "amount", over = 100, window = "1h", per = "note" }'))
+    policy(capped("deny", 'sum = "amount", over = 100'))
     elsewhere, move = uuid4(), "UPDATE ledger_part SET chain = %s WHERE chain = %s"
     tamper(move, elsewhere, first.id)
     try:
@@ -128,19 +145,19 @@ def test_a_call_in_doubt_that_policy_now_denies_goes_to_a_person(shop, policy, t
     assert (task.left_to_a_person().why, len(target.requests[order])) == ("policy", 1)
 
 
-def test_a_draft_is_tried_against_past_intents_and_changes_nothing(shop, policy, order):
+def test_a_draft_is_tried_against_past_intents_and_changes_nothing(shop, policy, capped, order):
     tasks = [shop.start(order, amount=40, note=order) for _ in range(3)]
     assert all(task.result() for task in tasks)
     version = controls.current().version
-    draft = rule("ask", 'cap = { sum = "amount", over = 100, window = "1h", per = "note" }')
+    draft = capped("ask", 'sum = "amount", over = 100')
     trial = trials.run(COMMAND_LINE, draft, limit=3)
     latest = Intent.objects.latest("created_at")
     assert [(c.intent.id, c.would.ruling.ground) for c in trial.changes] == [(latest.id, "cap")]
     assert (trial.tried, controls.current().version) == (3, version)
 
 
-def test_a_trial_counts_a_cap_as_the_live_policy_does(shop, policy, order):
-    source = rule("ask", 'cap = { sum = "amount", over = 100, window = "1h", per = "note" }')
+def test_a_trial_counts_a_cap_as_the_live_policy_does(shop, policy, capped, order):
+    source = capped("ask", 'sum = "amount", over = 100')
     policy(source)
     shop.start(order, amount=60, note=order).result()
     pending = shop.start(order, amount=50, note=order)
@@ -152,7 +169,7 @@ def test_a_trial_counts_a_cap_as_the_live_policy_does(shop, policy, order):
         assert trials.run(COMMAND_LINE, source, limit).changes == []
 
     # Had the second been sent at once, the third would have been asked about, and not the last.
-    wider = trials.run(COMMAND_LINE, source.replace("100", "125"), 4).changes
+    wider = trials.run(COMMAND_LINE, source.replace("over = 100", "over = 125"), 4).changes
     assert [change.would.ruling.effect for change in wider] == ["allow", "ask", "allow"]
 
 

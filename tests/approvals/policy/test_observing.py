@@ -65,8 +65,8 @@ def test_it_changes_no_decision_and_foretells_its_own(default, enforced, observe
         assert foretold.get(f"o{n}", decide(base)) == decide(base + rule(f"o{n}", *terms))
 
 
-def test_each_kind_blocks_nothing_and_is_summed_up(shop, policy, target, order):
-    # A cap would also count other tests' calls of tools that have no note.
+def test_each_kind_blocks_nothing_and_is_summed_up(module_shop, policy, target, order):
+    shop = module_shop
     mine = f"""agent = "{shop.agent}"\nwhen = ["note == '{order}'"]"""
     large = unique("Große Erstattung ")
     source = f'[agent.{shop.agent}]\ntools = ["other"]\n{OBSERVE}\n' + "".join(

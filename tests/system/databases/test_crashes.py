@@ -4,10 +4,12 @@ import os
 import signal
 
 import httpx
+import pytest
 
 from tests.support.waiting import unique, until
 
 
+@pytest.mark.slow
 def test_calls_caught_by_a_crash_of_the_database_each_have_one_effect(installation, target):
     assert installation.run("migrate").returncode == 0
     env = {"TEST_SUFFIX": "", "TEST_TARGET": target.url, "COUNTERFOIL_LEASE_SECONDS": "30"}

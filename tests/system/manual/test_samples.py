@@ -97,6 +97,7 @@ def test_the_manual_quotes_only_code_that_is_run(page):
         assert any(form in source for form in forms for source in sources), sample
 
 
+@pytest.mark.slow
 def test_the_first_agent_is_approved_and_killed_and_pays_once(site):
     launch(site, *blocks("docs/first-agent.md"))
     [start] = [script for script in blocks("docs/first-agent.md", "sh") if "curl" in script]

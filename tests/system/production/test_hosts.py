@@ -72,6 +72,8 @@ def test_a_host_cut_off_in_mid_call_has_its_call_sent_by_nobody_else(
 
 
 def test_a_rolling_restart_under_load_leaves_nothing_in_doubt(own_shop, commands, target, order):
+    commands.env["COUNTERFOIL_LEASE_SECONDS"] = "30"  # Six processes start, and none is lost.
+
     def start_all():
         return commands.web(), own_shop.worker(), commands.watchdog()
 

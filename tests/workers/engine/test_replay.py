@@ -32,6 +32,7 @@ def test_the_amount_that_was_approved_is_sent_once_after_a_restart(own_shop, tar
     assert task.types().count("task.claimed") == 2
 
 
+@pytest.mark.slow
 def test_changed_code_blocks_waiting_tasks_until_it_is_restored(own_shop, target, order):
     worker = own_shop.worker()
     tasks = {change: own_shop.start(order + change, "gated") for change in ("rename", "arguments")}

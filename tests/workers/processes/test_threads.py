@@ -1,9 +1,13 @@
 """A child that runs many tasks at once."""
 
+import pytest
+
 from ledger.access.actors import COMMAND_LINE
 from ledger.store.database import query
 from tests.support.waiting import unique
 from workers import actions
+
+pytestmark = pytest.mark.slow
 
 
 def test_many_tasks_share_one_process_and_a_few_connections(own_shop, target):
