@@ -1,12 +1,24 @@
 """Runs each speed benchmark in a new embedded PostgreSQL. Exits 1 if any misses its target."""
 
 import argparse
+import importlib
 import os
 import subprocess
 import sys
 import tempfile
 
-CASES = ("throughput", "latency", "gateway", "resume", "threads", "scale", "crash", "waiting")
+# Each case is the function of its name in that module.
+USUAL = {
+    "throughput": "throughput",
+    "remote": "throughput",
+    "gateway": "gateway",
+    "latency": "cases",
+    "resume": "cases",
+    "threads": "cases",
+}
+LONG = dict.fromkeys(("continuations", "scale", "waiting", "crash"), "cases")
+"""These take a quarter of an hour together, so they run only when they are asked for."""
+CASES = USUAL | LONG
 
 
 def run(name: str) -> bool:
@@ -15,17 +27,17 @@ def run(name: str) -> bool:
     startup.load_django(quiet=True)
     from django.conf import settings
 
-    from benchmarks.speed import cases
     from benchmarks.speed.ours import Counterfoil
     from console.install import schema
     from ledger.store.database import query
 
+    case = getattr(importlib.import_module(f"{__package__}.{CASES[name]}"), name)
     os.environ["BENCH_DATABASE"], met_all = settings.DATABASE_CONNINFO, True
     with startup.database():
         schema.migrate()
         for peer in ("dbos", "langgraph"):
             query(f"CREATE DATABASE {peer}")
-        for line, met in getattr(cases, name)(Counterfoil()):
+        for line, met in case(Counterfoil()):
             print({True: "met   ", False: "MISSED", None: "      "}[met], line, flush=True)
             met_all = met_all and met is not False
     return met_all
@@ -33,8 +45,10 @@ def run(name: str) -> bool:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("cases", nargs="*", default=CASES, help="which to run; default: all")
+    which = f"which to run, or all; default: all but {', '.join(LONG)}"
+    parser.add_argument("cases", nargs="*", default=[*USUAL], help=which)
     names = parser.parse_args().cases
+    names = [*CASES] if names == ["all"] else names
     if unknown := set(names) - set(CASES):
         parser.error(f"There is no case {min(unknown)}. The cases are: {', '.join(CASES)}.")
     if len(names) > 1:

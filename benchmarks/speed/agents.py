@@ -21,11 +21,6 @@ def mark(name: str) -> None:
     marks.mark(name)
 
 
-@cf.tool(approval=cf.Approval())
-def gated_mark(name: str) -> None:
-    marks.mark(name)
-
-
 @cf.tool
 def act(name: str) -> None:
     marks.act_and_die_once(name)
@@ -52,11 +47,6 @@ def tools() -> int:
 @cf.agent
 def quick(name: str) -> None:
     mark(name)
-
-
-@cf.agent
-def gated(name: str) -> None:
-    gated_mark(name)
 
 
 @cf.agent

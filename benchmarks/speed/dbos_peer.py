@@ -37,12 +37,6 @@ def work(executor: str, poll: str) -> None:
     def quick(name: str) -> None:
         mark(name)
 
-    @DBOS.workflow(name="gated")
-    def gated(name: str) -> None:
-        mark(f"{name}-waits")
-        DBOS.recv(timeout_seconds=600)
-        mark(name)
-
     @DBOS.workflow(name="crashing")
     def crashing(name: str) -> None:
         act(name)
@@ -100,14 +94,6 @@ class Dbos:
     def first_step(self, name: str) -> float:
         began = time.monotonic()
         self.start("quick", name)
-        return marks.reached(name) - began
-
-    def dispatch(self, name: str) -> float:
-        id = self.start("gated", name)
-        marks.reached(f"{name}-waits")
-        time.sleep(0.2)
-        began = time.monotonic()
-        self._client.send(id, "approved")
         return marks.reached(name) - began
 
     def resumes(self, name: str, count: int) -> list[float]:

@@ -3,24 +3,42 @@
 import contextlib
 import json
 import os
-import socket
+import random
 import sys
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from statistics import median
 
 from anyio.from_thread import start_blocking_portal
 from mcp import Client, StdioServerParameters
 from mcp.client.oauth import BearerAuth
 
-from benchmarks.speed import marks
+from benchmarks.speed.measuring import Lines, spread
+from benchmarks.speed.ours import Counterfoil
 from benchmarks.speed.running import running
-from console.http import address
-from ledger.access import accounts, tokens
-from ledger.access.actors import COMMAND_LINE
+from benchmarks.speed.web import new_token, web_server
 
 SERVER = {"command": sys.executable, "args": ["-m", "benchmarks.speed.upstream"]}
 Timed = Callable[[str], float]
+
+
+def gateway(ours: Counterfoil) -> Lines:
+    with ours.running(2), clients() as (direct, through):
+        took: list[list[float]] = [[], [], []]
+        for number in range(45):
+            for samples, measure in zip(took, (ours.first_step, direct, through), strict=True):
+                time.sleep(random.uniform(0.1, 0.2))
+                samples.append(measure(f"gateway-{number}") * 1000)
+    first_step, alone, guarded = (samples[5:] for samples in took)  # The first few warm it up.
+    yield (
+        f"An MCP call: {spread(alone, ' ms', 1)}; by the gateway {spread(guarded, ' ms', 1)}",
+        None,
+    )
+    added = median(guarded) - median(alone)
+    ratio = added / median(first_step)
+    said = f"{added:.1f} ms, {ratio:.2f}x start to first step, {spread(first_step, ' ms', 1)}"
+    yield f"The gateway adds {said}; target 2x", ratio <= 2
 
 
 @contextlib.contextmanager
@@ -28,12 +46,12 @@ def clients() -> Iterator[tuple[Timed, Timed]]:
     """Two functions that each make a call and return its seconds: directly, and by the gateway."""
     file = Path(os.environ["BENCH_FOLDER"], "mcp.json")
     file.write_text(json.dumps({"mcpServers": {"bench": SERVER}}))
-    token = tokens.add_token(COMMAND_LINE, accounts.add(COMMAND_LINE, "client", ["service"]))
-    with socket.create_server((address.LOOPBACK, 0)) as probe:
-        port = probe.getsockname()[1]
-    parts = ("console", "worker", f"--mcp={file}"), ("console", "web", f"--port={port}")
-    with running(*parts), start_blocking_portal() as portal, contextlib.ExitStack() as stack:
-        marks.until(lambda: address.answers(port, "/readyz"), "the web server")
+    with (
+        running(("console", "worker", f"--mcp={file}")),
+        web_server() as (url, _),
+        start_blocking_portal() as portal,
+        contextlib.ExitStack() as stack,
+    ):
 
         def connect(client: Client) -> Timed:
             stack.enter_context(portal.wrap_async_context_manager(client))
@@ -48,5 +66,5 @@ def clients() -> Iterator[tuple[Timed, Timed]]:
             return lambda name: portal.call(call, name)
 
         direct = Client(StdioServerParameters.model_validate(SERVER))
-        through = Client(f"{address.local_url(port)}/mcp/bench", auth=BearerAuth(token))
+        through = Client(f"{url}/mcp/bench", auth=BearerAuth(new_token("service")))
         yield connect(direct), connect(through)

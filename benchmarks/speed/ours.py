@@ -8,14 +8,12 @@ from uuid import UUID, uuid4
 
 import psutil
 
-from approvals.requests import votes
 from benchmarks import verify_ledger
 from benchmarks.speed import marks
 from benchmarks.speed.running import running
-from ledger.access import accounts
-from ledger.access.actors import COMMAND_LINE, actor_for
+from ledger.access.actors import COMMAND_LINE
 from ledger.format import facts as f
-from ledger.models import Approval, Intent, Task
+from ledger.models import Intent, Task
 from ledger.sealing import sealer
 from ledger.store import writer
 from ledger.store.database import query
@@ -26,10 +24,9 @@ from workers.health import rollups
 
 
 class Counterfoil:
-    name = database = "counterfoil"
+    name, database = "Counterfoil", "counterfoil"
 
     def __init__(self) -> None:
-        self._approver = actor_for(accounts.add(COMMAND_LINE, "approver", ["approver"], ()))
         writer.on_ready.append(Waker())
 
     @contextlib.contextmanager
@@ -58,13 +55,6 @@ class Counterfoil:
     def _until_waiting(self, task: UUID) -> None:
         marks.until(Task.objects.filter(id=task, status="waiting").exists, "a wait", 0.1)
         time.sleep(0.2)
-
-    def dispatch(self, name: str) -> float:
-        self._until_waiting(task := self.start("gated", name=name))
-        request = Approval.objects.get(task=task)
-        began = time.monotonic()
-        votes.approve(self._approver, request.id, request.digest)
-        return marks.reached(name) - began
 
     def resumes(self, name: str, count: int, every: int | None = None) -> list[float]:
         """From the signal to the first new step, with the claim and the chain's check."""
