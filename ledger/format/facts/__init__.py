@@ -7,6 +7,7 @@ and the facts hold only its commitment (a salted hash).
 An event type is a class with the keyword `type`. Its keywords `category` and `traits` tell the rest
 of the product how to treat it (see `base.Trait`). A subclass adds to the traits of its base. To add
 an event, write its class here, its rule in `ledger.format.fold`, and its sentence for the pages.
+The class's docstring is copied to docs/reference/events.md, where auditors read it.
 """
 
 # ruff: noqa: F403

@@ -15,12 +15,14 @@ class ApprovalFacts(IntentFacts):
 
 
 class ApprovalRequested(ApprovalFacts, type="approval.requested"):
+    """People were asked to approve the call. `quorum` is the sum over all its stages."""
+
     quorum: int
     expires_at: datetime | None
 
 
 class VoteCast(ApprovalFacts, type="vote.cast", traits={"privileged"}):
-    """`group` is the group that entitled the voter, if the stage names any groups.
+    """The actor voted. `group` is the group that entitled them, if the stage names groups.
 
     `changes` marks a vote against as a request for changes, and not a rejection.
     """
@@ -43,19 +45,23 @@ class ApprovalAdvanced(ApprovalFacts, type="approval.advanced"):
 
 
 class ApprovalEscalated(ApprovalFacts, type="approval.escalated"):
+    """The stage has waited too long, so these groups may decide too."""
+
     groups: tuple[str, ...]
 
 
 class ApprovalVoided(ApprovalFacts, type="approval.voided"):
+    """The request ended because of an edit, a changed before-state, the policy or a restore."""
+
     why: Literal["edit", "before", "policy", "restore"]
 
 
 class ApprovalGranted(ApprovalFacts, type="approval.granted"):
-    pass
+    """The last stage has its quorum."""
 
 
 class ApprovalRejected(ApprovalFacts, type="approval.rejected"):
-    pass
+    """An approver rejected the call."""
 
 
 class ApprovalReturned(ApprovalFacts, type="approval.returned"):
@@ -63,8 +69,8 @@ class ApprovalReturned(ApprovalFacts, type="approval.returned"):
 
 
 class ApprovalExpired(ApprovalFacts, type="approval.expired"):
-    pass
+    """The request, or its unused approval, ran out of time."""
 
 
 class ApprovalWithdrawn(ApprovalFacts, type="approval.withdrawn"):
-    pass
+    """The call is no longer wanted."""

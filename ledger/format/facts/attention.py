@@ -7,22 +7,20 @@ from ledger.format.facts.base import Facts
 
 
 class ItemFacts(Facts, traits={"after_end"}):
-    """`subject` is the id of what the item is about, or else an agent's name."""
-
     kind: str
     subject: str
 
 
 class ItemClaimed(ItemFacts, type="item.claimed"):
-    pass
+    """The actor took on an item. `subject` is the id of what it is about, or an agent's name."""
 
 
 class ItemReleased(ItemFacts, type="item.released"):
-    pass
+    """The actor gave up their claim."""
 
 
 class ItemNoted(ItemFacts, type="item.noted"):
-    pass
+    """The actor added a note."""
 
 
 class TaskAcknowledged(Facts, type="task.acknowledged", traits={"after_end"}):

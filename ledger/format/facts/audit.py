@@ -8,9 +8,9 @@ from ledger.format.facts.base import Facts
 
 
 class ExportRequested(Facts, type="export.requested"):
-    """A filter that is None matches everything. The period includes `start` but not `end`.
+    """The actor asked for a bundle. A null filter matches everything, and `end` is excluded.
 
-    `limited` is true if the requester may audit only some agents.
+    `limited` is true if the actor may audit only some agents.
     """
 
     export: UUID
@@ -31,6 +31,8 @@ class ExportFinished(Facts, type="export.finished"):
 
 
 class ExportDownloaded(Facts, type="export.downloaded"):
+    """The actor downloaded a file of an export."""
+
     export: UUID
     file: str
 
@@ -42,12 +44,11 @@ class PayloadsOpened(Facts, type="payloads.opened"):
 
 
 class PartsErased(Facts, type="parts.erased", traits={"after_end", "privileged", "bundled"}):
-    """Added to the chain whose parts are erased. It must be sealed before any part is deleted.
+    """The parts of this chain's earlier events are erased: all of them, or those in `only`.
 
-    It covers the parts of the chain's earlier events: all of them, or those in `only`. One decision
-    gives the same `request` to every chain that it erases. After erasure for retention, the part
-    `case` keeps keyed hashes of the task's data subjects, so that a later request can still find
-    copies of the task's data.
+    This event is sealed before any part is deleted. One decision gives the same `request` to every
+    chain that it erases. After retention, the part `case` keeps keyed hashes of the task's data
+    subjects, so that a later request can still find copies of its data.
     """
 
     request: UUID
@@ -56,9 +57,9 @@ class PartsErased(Facts, type="parts.erased", traits={"after_end", "privileged",
 
 
 class ErasureRequested(Facts, type="erasure.requested", traits={"retention"}):
-    """With no `task`, the request was for a data subject, about whom nothing is recorded.
+    """The actor asked to erase `task`, or if that is null, a data subject, who is not named.
 
-    `tasks` counts the tasks that it affected, and `erased` the parts that it erased.
+    `tasks` counts the tasks that it affected, and `erased` the parts.
     """
 
     request: UUID
@@ -68,14 +69,14 @@ class ErasureRequested(Facts, type="erasure.requested", traits={"retention"}):
 
 
 class RetentionSet(Facts, type="retention.set", traits={"retention"}):
-    """With no `days`, payloads are kept for ever."""
+    """The agent's payloads are kept for `days`, or for ever if that is null."""
 
     agent: str
     days: int | None
 
 
 class HoldPlaced(Facts, type="hold.placed", traits={"retention"}):
-    """One of `task`, `agent` and `subject` is set. `subject` is a keyed hash of that part."""
+    """A legal hold began on a `task`, an `agent` or a `subject`, which is a keyed hash."""
 
     hold: UUID
     task: UUID | None
@@ -84,4 +85,6 @@ class HoldPlaced(Facts, type="hold.placed", traits={"retention"}):
 
 
 class HoldReleased(Facts, type="hold.released", traits={"retention"}):
+    """A legal hold ended."""
+
     hold: UUID

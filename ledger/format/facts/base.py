@@ -131,6 +131,8 @@ class Budget(StrictRecord):
 
 
 class Backoff(StrictRecord):
+    """How many attempts a call may have, and the seconds between them."""
+
     attempts: int
     delay: float
     max_delay: float

@@ -20,22 +20,30 @@ class Answered(CallFacts, traits={"progress"}):
 
 
 class StepCompleted(Answered, type="step.completed", category="steps", traits={"routine"}):
+    """A step returned."""
+
     attempt: int
     form: Form
     took_ms: int
 
 
 class ModelReplied(StepCompleted, type="model.replied", category="models"):
+    """A model call returned. `cost_nanos` is in billionths of a unit of money.
+
+    `uncounted` says what was missing, if the call could not be counted against budgets.
+    `model_name` is the name that the reply gave.
+    """
+
     input_tokens: int
     output_tokens: int
     cost_nanos: int | None
     uncounted: Literal["usage", "price"] | None = None
-    """What was missing, if the call could not be counted against budgets."""
     model_name: str | None = None
-    """As the reply gave it. `name` is that of the function that asked."""
 
 
 class StepFailed(CallFacts, type="step.failed", category="steps", traits={"setback", "problem"}):
+    """An attempt at a step or a `model` call failed. `retry_at` is null if it was the last."""
+
     attempt: int
     retry_at: datetime | None
     took_ms: int = 0
@@ -43,6 +51,8 @@ class StepFailed(CallFacts, type="step.failed", category="steps", traits={"setba
 
 
 class TimerStarted(CallFacts, type="timer.started"):
+    """A sleep or a timeout began."""
+
     until: datetime
 
 
@@ -53,7 +63,7 @@ class ServerAwaited(CallFacts, type="server.awaited", traits={"setback", "proble
 
 
 class TimerFired(Answered, type="timer.fired"):
-    pass
+    """A sleep or a timeout ended."""
 
 
 class ValueRecorded(Answered, type="value.recorded"):
@@ -61,7 +71,7 @@ class ValueRecorded(Answered, type="value.recorded"):
 
 
 class MemoryRead(Answered, type="memory.read", category="messages", traits={"mentions", "copies"}):
-    """`key` is a keyed hash. `source` is the task that wrote this version, if one did."""
+    """The task read the shared memory. `key` is a keyed hash, and `source` is the writer."""
 
     key: str
     version: int
@@ -69,7 +79,10 @@ class MemoryRead(Answered, type="memory.read", category="messages", traits={"men
 
 
 class MemoryWritten(Answered, type="memory.written", category="messages", traits={"copies"}):
-    """`emptied` is true if the value is None. It is a fact so that it survives an erasure."""
+    """The task wrote to the shared memory. `emptied` is true if the value is None.
+
+    That is a fact, so that it survives an erasure.
+    """
 
     key: str
     version: int
@@ -94,6 +107,11 @@ class CallDeduplicated(
 class CallRefused(
     CallFacts, type="call.refused", category="tools", traits={"problem", "mentions", "copies"}
 ):
+    """The call was not made, and the agent got the error `code`.
+
+    After a key conflict, `first_task` and `first_intent` name the call that has the key.
+    """
+
     kind: CallKind = "tool"
     code: Literal["key_conflict", "unstorable_value", "not_executed", "invalid_input"]
     first_task: UUID | None = None
@@ -127,10 +145,12 @@ class MarkerFacts(Facts, traits={"after_end"}):
 
 
 class NoteRecorded(MarkerFacts, type="note.recorded", category="notes", traits={"budgeted"}):
-    pass
+    """The agent left a note."""
 
 
 class PatchChecked(MarkerFacts, type="patch.checked"):
+    """The agent checked a patch marker. `active` is true if it takes the new branch."""
+
     marker: str
     active: bool
 
@@ -168,11 +188,15 @@ class ConversationJoined(Facts, type="conversation.joined"):
 
 
 class ConversationLeft(Facts, type="conversation.left"):
+    """The task's turn in a conversation ended."""
+
     address: str
     conversation: str
 
 
 class HookFailed(MarkerFacts, type="hook.failed", category="tools", traits={"setback", "problem"}):
+    """A hook of the tool failed."""
+
     tool: str
     hook: Literal["before", "verify"]
     attempt: int

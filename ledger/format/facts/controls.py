@@ -7,16 +7,20 @@ from ledger.format.facts.base import Facts
 
 
 class PolicyApplied(Facts, type="policy.applied", traits={"controls", "bundled"}):
-    """`caps` has a keyed hash of what each cap counts, and the first version to have had it."""
+    """A policy came into force. The part `source` is its text.
+
+    `caps` has a keyed hash of what each cap counts, and the first version to have had it.
+    """
 
     version: int
     caps: dict[str, int] = {}
 
 
 class StopEngaged(Facts, type="stop.engaged", traits={"controls"}):
-    """With no agent and no tool it stops everything. `rule` is the rule that tripped it.
+    """An emergency stop began. With no `agent` and no `tool`, it stops everything.
 
-    `diverged` is true if the reason is that the database does not extend the last checkpoint.
+    `rule` is the rule that tripped it. `diverged` is true if the reason is that the database does
+    not extend the last checkpoint.
     """
 
     stop: UUID
@@ -27,10 +31,14 @@ class StopEngaged(Facts, type="stop.engaged", traits={"controls"}):
 
 
 class StopLifted(Facts, type="stop.lifted", traits={"controls"}):
+    """An emergency stop ended."""
+
     stop: UUID
 
 
 class DecisionRefused(Facts, type="decision.refused"):
+    """The actor's vote or edit was refused, with the error `code`."""
+
     approval: UUID
     decision: Literal["approve", "reject", "request_changes", "edit"]
     code: str

@@ -13,7 +13,7 @@ class GatewayFacts(Facts, category="tools"):
 
 
 class GatewayCalled(GatewayFacts, type="gateway.called"):
-    """The second event of such a task. `effect` is false for a read."""
+    """An MCP client called the tool. `effect` is false for a read."""
 
     tool: str
     effect: bool
@@ -46,7 +46,7 @@ class UpstreamListed(Facts, type="upstream.listed", traits={"state"}):
 
 
 class ToolClassified(Facts, type="upstream.tool_classified", traits={"state"}):
-    """An admin's word on whether a tool of an upstream only reads."""
+    """An admin said whether a tool of an upstream only reads."""
 
     agent: str
     name: str

@@ -12,6 +12,14 @@ class IntentFacts(base.Facts, category="tools", traits={"after_end"}):
 
 
 class IntentCreated(IntentFacts, type="intent.created", traits={"progress", "routine"}):
+    """The agent asked to call a tool.
+
+    `own_gate` is the approval that the tool's code asked for, and `gate` adds what the policy asks
+    for. `key` is a keyed hash of the business key. `verify` and `compensable` say whether the tool
+    has those hooks. `undoes` is the intent that this call compensates. `site` is a hash of the
+    lines of code that made the call.
+    """
+
     address: str
     tool: str
     version: str
@@ -19,14 +27,12 @@ class IntentCreated(IntentFacts, type="intent.created", traits={"progress", "rou
     ruling: base.Ruling
     gate: base.Gate | None = None
     own_gate: base.Gate | None = None
-    """The approval that the tool's own code asked for. `gate` adds what the policy asks for."""
     key: str | None = None
     key_lifetime: float | None = None
     verify: bool = False
     compensable: bool = False
     undoes: UUID | None = None
     site: str | None = None
-    """A hash of the lines of the agent's code that made the call."""
 
 
 class IntentRuled(IntentFacts, type="intent.ruled"):
@@ -54,11 +60,11 @@ class IntentObserved(IntentFacts, type="intent.observed"):
 
 
 class EditProposed(IntentFacts, type="edit.proposed"):
-    """An approver's changes, as typed. A worker must validate them to make a revision."""
+    """An approver typed the part `changes`. A worker must validate them to make a revision."""
 
 
 class EditRefused(IntentFacts, type="edit.refused"):
-    pass
+    """The edit did not pass the tool's checks."""
 
 
 class IntentRevised(IntentFacts, type="intent.revised", traits={"frees_key"}):
@@ -73,7 +79,11 @@ class IntentRevised(IntentFacts, type="intent.revised", traits={"frees_key"}):
 
 
 class IntentScheduled(IntentFacts, type="intent.scheduled"):
-    """What happens to the intent next, and when. `due_at` is None if it is left to a person."""
+    """What happens to the intent next, and when. If it is left to a person, `why` says why.
+
+    `no_recovery` means that the tool has no readback and no idempotency key, and `silent` that the
+    readback found nothing but the worker may still send.
+    """
 
     next: base.Next
     due_at: datetime | None = None
@@ -95,6 +105,12 @@ class AttemptFacts(IntentFacts):
 
 
 class AttemptStarted(AttemptFacts, type="attempt.started", traits={"routine"}):
+    """The call is about to be sent, under this `policy` version and `approval`.
+
+    The target remembers its idempotency key until `idempotent_until`. `readback` says whether the
+    tool has one, and `settle` how many seconds a request may take to show at the target.
+    """
+
     worker: str
     policy: int
     approval: UUID | None
@@ -105,7 +121,7 @@ class AttemptStarted(AttemptFacts, type="attempt.started", traits={"routine"}):
 
 
 class AttemptSucceeded(AttemptFacts, type="attempt.succeeded"):
-    """A success that does not settle the intent by itself. See `intent.succeeded`."""
+    """A success that does not settle the intent by itself, such as one that came late."""
 
     witness: base.Witness
     form: base.Form
@@ -127,6 +143,8 @@ class AttemptDoubted(AttemptFacts, type="attempt.doubted", traits={"problem", "l
 
 
 class AttemptStopped(AttemptFacts, type="attempt.stopped"):
+    """The sender of an attempt in doubt is now known to be unable to send."""
+
     cause: base.Cause
 
 
@@ -135,12 +153,14 @@ class ReadbackRequested(AttemptFacts, type="readback.requested"):
 
 
 class ReadbackStarted(AttemptFacts, type="readback.started"):
+    """The process `reader` began to ask the target about the call."""
+
     deadline: datetime
     reader: str | None = None
 
 
 class ReadbackAnswered(AttemptFacts, type="readback.answered"):
-    """`cleared` lists the attempts that this answer proves to have had no effect."""
+    """The target was asked. `cleared` lists the attempts that are proven to have had no effect."""
 
     answer: Literal["found", "absent", "inconclusive"]
     asked_at: datetime
@@ -148,16 +168,22 @@ class ReadbackAnswered(AttemptFacts, type="readback.answered"):
 
 
 class IntentResolved(AttemptFacts, type="intent.resolved", traits={"privileged"}):
+    """A person gave a verdict on a call in doubt."""
+
     verdict: base.Verdict
 
 
 class IntentConflicted(AttemptFacts, type="intent.conflicted", traits={"problem", "logged"}):
+    """A late outcome is a second success, or contradicts what was decided."""
+
     kind: base.ConflictKind
 
 
 class IntentSucceeded(
     AttemptFacts, type="intent.succeeded", traits={"settles", "progress", "routine"}
 ):
+    """The call succeeded. `witness` says whose word that is."""
+
     witness: base.Witness
     form: base.Form
 
@@ -165,17 +191,21 @@ class IntentSucceeded(
 class IntentFailed(
     IntentFacts, type="intent.failed", traits={"settles", "frees_key", "setback", "problem"}
 ):
+    """The call failed for good, and had no effect."""
+
     why: Literal["refused", "attempts_spent", "verdict", "before", "edit"]
 
 
 class IntentRejected(
     IntentFacts, type="intent.rejected", traits={"settles", "frees_key", "setback", "problem"}
 ):
+    """The call was denied, rejected or sent back, or its request expired."""
+
     why: Literal["vote", "expired", "policy", "changes"]
 
 
 class IntentWithdrawn(IntentFacts, type="intent.withdrawn", traits={"settles", "frees_key"}):
-    pass
+    """The call is no longer wanted, and had no effect."""
 
 
 class IntentReversed(
@@ -185,6 +215,8 @@ class IntentReversed(
 
 
 class IntentVerified(IntentFacts, type="intent.verified", traits={"problem"}):
+    """The tool's `verify` hook checked the result."""
+
     passed: bool
 
 
@@ -193,17 +225,19 @@ class IntentAcknowledged(IntentFacts, type="intent.acknowledged"):
 
 
 class CompensationStarted(IntentFacts, type="compensation.started"):
-    """`task` is the task that undoes the effect, if it is not the one that made the call."""
+    """Undoing this effect began. `task` does that, if it is not the task that made the call."""
 
     task: UUID | None = None
 
 
 class CompensationEnded(IntentFacts, type="compensation.ended", traits={"problem"}):
+    """Undoing this effect succeeded or failed."""
+
     undone: bool
 
 
 class KeyReleased(IntentFacts, type="key.released", traits={"frees_key"}):
-    pass
+    """The call gave up its business key, so another call may use it."""
 
 
 class IntentUnseen(IntentFacts, type="intent.unseen"):

@@ -13,11 +13,6 @@ class WebhookFacts(Facts, traits={"state"}):
 
 
 class WebhookSettings(WebhookFacts):
-    """None means every agent, or the usual kinds. Its parts are its `name` and its `host`.
-
-    With `summaries`, its messages carry a call's summary. `url_tag` is a keyed hash of its URL.
-    """
-
     format: WebhookFormat
     agents: tuple[str, ...] | None
     kinds: tuple[str, ...] | None
@@ -27,19 +22,24 @@ class WebhookSettings(WebhookFacts):
 
 
 class WebhookAdded(WebhookSettings, type="webhook.added"):
-    pass
+    """A webhook was added. Null `agents` means all, and null `kinds` the usual ones.
+
+    With `summaries`, its messages carry a call's summary. `url_tag` is a keyed hash of its URL.
+    """
 
 
 class WebhookChanged(WebhookSettings, type="webhook.changed"):
+    """A webhook has these new settings."""
+
     new_url: bool
 
 
 class WebhookRekeyed(WebhookFacts, type="webhook.rekeyed"):
-    pass
+    """A webhook got a new signing secret."""
 
 
 class WebhookRemoved(WebhookFacts, type="webhook.removed"):
-    pass
+    """A webhook was removed."""
 
 
 class MailChanged(Facts, type="mail.changed", traits={"state"}):

@@ -35,10 +35,10 @@ class PasskeyFacts(AccountFacts, traits={"bundled"}):
 
 
 class PasskeyEnrolled(PasskeyFacts, type="passkey.enrolled"):
-    """`public_key` is SubjectPublicKeyInfo in DER. `rp_id` is the host name where the key works.
+    """A passkey was added. `public_key` is SubjectPublicKeyInfo in DER, for the host `rp_id`.
 
     `voucher` is the signature of one of the account's other keys. Without one, `ways_in` says how
-    the person who enrolled it came to be able to. Its part is the key's label.
+    the person came to be able to add it.
     """
 
     credential: str
@@ -49,4 +49,6 @@ class PasskeyEnrolled(PasskeyFacts, type="passkey.enrolled"):
 
 
 class PasskeyRemoved(PasskeyFacts, type="passkey.removed"):
+    """The passkey with the fingerprint `key` was removed."""
+
     key: str

@@ -18,11 +18,6 @@ class ScheduleFacts(Facts):
 
 
 class ScheduleSettings(ScheduleFacts, traits={"state"}):
-    """`input` is a keyed hash, so that removing a schedule leaves nothing of its input.
-
-    `first_tick` is set if the event gave the schedule new times. No earlier tick may start a task.
-    """
-
     cron: str
     zone: str
     missed: Missed
@@ -32,29 +27,36 @@ class ScheduleSettings(ScheduleFacts, traits={"state"}):
 
 
 class ScheduleAdded(ScheduleSettings, type="schedule.added"):
-    pass
+    """A schedule was added. No tick before `first_tick` may start a task.
+
+    `input` is a keyed hash, so that removing a schedule leaves nothing of its input.
+    """
 
 
 class ScheduleChanged(ScheduleSettings, type="schedule.changed"):
-    pass
+    """A schedule has these new settings. `first_tick` is set if its times changed."""
 
 
 class SchedulePaused(ScheduleFacts, type="schedule.paused", traits={"state"}):
-    """`erased` is true if it was paused because an erasure removed its input."""
+    """A schedule was paused: by a person, or because it was `damaged` or its input `erased`."""
 
     damaged: bool = False
     erased: bool = False
 
 
 class ScheduleResumed(ScheduleFacts, type="schedule.resumed", traits={"state"}):
+    """A schedule was resumed."""
+
     first_tick: datetime | None = None
 
 
 class ScheduleRemoved(ScheduleFacts, type="schedule.removed", traits={"state"}):
-    pass
+    """A schedule was removed."""
 
 
 class TicksSkipped(ScheduleFacts, type="ticks.skipped", traits={"state"}):
+    """These ticks started no task."""
+
     why: SkipReason
     count: int
     first: datetime

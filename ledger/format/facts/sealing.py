@@ -13,22 +13,23 @@ RestoreSign = Literal["timeline", "cluster", "database", "tables", "declared"]
 
 
 class LogHeartbeat(Facts, type="log.heartbeat", traits={"heartbeat"}):
-    pass
+    """A watchdog was running. It adds one of these each hour."""
 
 
 class KeySuccession(Facts):
-    """`key` signs from here on. `endorsements` lead to it from the key that signed before."""
-
     key: str
     endorsements: tuple[str, ...]
 
 
 class SigningKeyRotated(KeySuccession, type="signing_key.rotated"):
-    pass
+    """`key` signs from here on. `endorsements` lead to it from the key that signed before."""
 
 
 class LogRestored(KeySuccession, type="log.restored", traits={"bundled"}):
-    """A new log begins with `kept` leaves of the old log, which last signed `checkpoint`."""
+    """A new log begins with `kept` leaves of the old log, which last signed `checkpoint`.
+
+    `key` and `endorsements` are as in `signing_key.rotated`.
+    """
 
     checkpoint: str | None
     kept: int
@@ -59,11 +60,13 @@ class RestoreClosed(Facts, type="restore.closed", traits={"controls"}):
 
 
 class EncryptionKeyRotated(Facts, type="encryption_key.rotated"):
+    """New payloads are encrypted under the key with this id."""
+
     key: str
 
 
 class AlarmRaised(Facts, type="alarm.raised"):
-    """`kind`, `task` and `seq` locate the first of `count` findings. Part `detail` explains it."""
+    """An integrity alarm began. `kind`, `task` and `seq` locate the first of `count` findings."""
 
     alarm: UUID
     cause: AlarmCause
@@ -74,17 +77,21 @@ class AlarmRaised(Facts, type="alarm.raised"):
 
 
 class AlarmClosed(Facts, type="alarm.closed"):
+    """An integrity alarm ended."""
+
     alarm: UUID
 
 
 class VerificationFinished(Facts, type="verification.finished"):
+    """A check of the whole ledger ended, with these counts."""
+
     tasks: int
     events: int
     findings: int
 
 
 class TablesRebuilt(Facts, type="tables.rebuilt", traits={"state"}):
-    """`repaired` counts chains whose rows were replaced, and `left` those still damaged."""
+    """The query tables were rebuilt. `repaired` counts chains mended, and `left` those not."""
 
     repaired: int
     left: int

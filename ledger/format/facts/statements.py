@@ -42,9 +42,9 @@ class StatementFacts(Facts, traits={"after_end"}):
 
 
 class StatementMatched(StatementFacts, type="statement.matched"):
-    """`file` is the statement's SHA-256. The counts are of references.
+    """A statement with the SHA-256 `file` was compared with a tool's calls.
 
-    The part `calls` lists the ids of the calls that agreed with the statement.
+    The counts are of references. The part `calls` lists the ids of the calls that agreed.
     """
 
     file: str
@@ -77,12 +77,14 @@ class FoundDifference(StrictRecord):
 
 
 class DifferencesFound(StatementFacts, type="statement.differed", traits={"problem"}):
+    """The match found these differences."""
+
     tool: str
     differences: tuple[FoundDifference, ...]
 
 
 class DifferencesExplained(StatementFacts, type="statement.explained"):
-    """`match` is a later match that cleared them, if no person gave the reason."""
+    """These differences were explained, by the actor or by the later `match`."""
 
     differences: tuple[UUID, ...]
     match: UUID | None = None

@@ -12,11 +12,13 @@ SignInFault = Literal["password", "code", "throttled", "deactivated", "no_role",
 
 
 class LogCreated(Facts, type="log.created", traits={"heartbeat"}):
+    """The ledger was made. `key` is its first verifier key."""
+
     key: str
 
 
 class DefinitionPublished(Facts, type="definition.published", traits={"state"}):
-    """If `current` is true, the agent's new tasks begin under this version from here on."""
+    """A version of an agent or a tool was stored. If `current`, new tasks begin under it."""
 
     kind: Literal["agent", "tool"]
     name: str
@@ -48,7 +50,7 @@ class AccountFacts(Facts, traits={"state"}):
 
 
 class AccountCreated(AccountFacts, type="account.created", traits={"bundled"}):
-    """Its parts are the name and, under single sign-on, the identity.
+    """An account was made. Its parts are the name and, under single sign-on, the identity.
 
     `bound` is true if every event about the account's credentials has a digest of them.
     """
@@ -57,61 +59,70 @@ class AccountCreated(AccountFacts, type="account.created", traits={"bundled"}):
 
 
 class AccountDeactivated(AccountFacts, type="account.deactivated", traits={"roles"}):
-    pass
+    """The account lost its access."""
 
 
 class AccountReactivated(AccountFacts, type="account.reactivated", traits={"roles"}):
-    pass
+    """The account got its roles and groups back."""
 
 
 class EmailChanged(AccountFacts, type="email.changed"):
-    pass
+    """The account's email address changed."""
 
 
 class PasswordLinkIssued(AccountFacts, type="password_link.issued"):
-    pass
+    """A link was made that sets the account's password."""
 
 
 class PasswordSet(AccountFacts, type="password.set"):
-    """`digest` is a keyed hash of the stored hash. `rehash` keeps the same password."""
+    """A password was set. `digest` is a keyed hash of the stored hash.
+
+    `rehash` keeps the same password.
+    """
 
     how: Literal["link", "setup", "change", "rehash"]
     digest: str | None = None
 
 
 class TotpEnabled(AccountFacts, type="totp.enabled"):
-    """Keyed digests of the stored secret of the app, and of the stored recovery codes."""
+    """An authenticator app was added. `app` and `codes` are keyed digests of the secrets."""
 
     app: str | None = None
     codes: str | None = None
 
 
 class TotpRemoved(AccountFacts, type="totp.removed"):
-    pass
+    """The authenticator app was removed."""
 
 
 class RecoveryCodesRenewed(AccountFacts, type="recovery_codes.renewed"):
+    """The account got new recovery codes."""
+
     codes: str | None = None
 
 
 class RecoveryCodeUsed(AccountFacts, type="recovery_code.used"):
-    """`codes` is the digest of the stored codes, now that this one is marked as used."""
+    """A recovery code was spent. `codes` is the new digest of the stored codes."""
 
     codes: str
 
 
 class SessionsEnded(AccountFacts, type="sessions.ended"):
+    """All of the account's sessions ended, and so did its password link."""
+
     generation: int
 
 
 class SignedOut(AccountFacts, type="session.ended"):
-    """`session` is a keyed hash of the session's cookie. `until` is when it would expire."""
+    """Someone signed out. `session` is a keyed hash of a cookie that would expire at `until`."""
 
     session: str
     until: datetime
 
 
 class AdoptedAccount(StrictRecord):
+    """Keyed digests of an account's password, authenticator app and recovery codes."""
+
     account: UUID
     generation: int
     password: str | None
@@ -120,6 +131,8 @@ class AdoptedAccount(StrictRecord):
 
 
 class AdoptedToken(StrictRecord):
+    """A keyed digest of a token's secret."""
+
     token: UUID
     digest: str
     expires_at: datetime | None
@@ -133,38 +146,46 @@ class CredentialsAdopted(Facts, type="credentials.adopted", traits={"state"}):
 
 
 class TotpRequirementSet(Facts, type="totp_requirement.set", traits={"state"}):
+    """Whether every account must have an authenticator app."""
+
     required: bool
 
 
 class SignInSucceeded(AccountFacts, type="sign_in.succeeded"):
+    """Someone signed in. The part `address` is the client's."""
+
     method: SignInMethod
     second_factor: SecondFactor | None
 
 
 class SignInFailed(Facts, type="sign_in.failed"):
-    """An unknown name is not recorded, since it may be a password typed in the wrong field."""
+    """A sign-in failed. An unknown name is not recorded, since it may be a password."""
 
     account: UUID | None
     why: SignInFault
 
 
 class GroupCreated(Facts, type="group.created"):
-    """A group's name is its id, as in policy and votes."""
+    """A group was made. Its name is its id, as in policy and votes."""
 
     group: str
 
 
 class GroupDeleted(Facts, type="group.deleted", traits={"roles"}):
-    """Its memberships and role grants are deleted too."""
+    """A group was deleted, with its memberships and roles."""
 
     group: str
 
 
 class MemberAdded(AccountFacts, type="member.added", traits={"roles"}):
+    """The account joined the group."""
+
     group: str
 
 
 class MemberRemoved(AccountFacts, type="member.removed", traits={"roles"}):
+    """The account left the group."""
+
     group: str
 
 
@@ -175,8 +196,6 @@ class LastAdminKept(AccountFacts, type="last_admin.kept"):
 
 
 class RoleFacts(Facts, traits={"roles"}):
-    """The holder is an account or a group. An `agent` of None means every agent."""
-
     account: UUID | None = None
     group: str | None = None
     role: str
@@ -184,15 +203,15 @@ class RoleFacts(Facts, traits={"roles"}):
 
 
 class RoleGranted(RoleFacts, type="role.granted"):
-    pass
+    """An `account` or a `group` got the role on `agent`, or on all agents if that is null."""
 
 
 class RoleRevoked(RoleFacts, type="role.revoked"):
-    pass
+    """That grant ended."""
 
 
 class TokenCreated(AccountFacts, type="token.created"):
-    """`person` is the account of whoever will use it, if that is not the token's own."""
+    """An API token was made. `person` is whoever will use it, if not the account's owner."""
 
     token: UUID
     expires_at: datetime | None = None
@@ -201,4 +220,6 @@ class TokenCreated(AccountFacts, type="token.created"):
 
 
 class TokenRevoked(AccountFacts, type="token.revoked"):
+    """An API token was revoked."""
+
     token: UUID

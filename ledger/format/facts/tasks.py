@@ -20,8 +20,8 @@ class TaskCreated(Facts, type="task.created"):
     """The first event of every task.
 
     - `version` is the hash of the agent's schemas, and `state_version` the number in its code.
-    - `lineage` lists a child's ancestors, root first.
-    - `requesters` are inherited from the task that started this one.
+    - `lineage` lists a child's ancestors, root first. `hops` counts the messages that led to it.
+    - `on_behalf_of` and the inherited `requesters` asked for the work, and cannot approve it.
     - Tasks with the same `lane` (an ordering key) run in the order of their `position`.
     - A `remote` task runs in its owner's process, and never on a worker.
     - `format` is the stored format that it began under, since it must replay as it first ran.
@@ -53,7 +53,7 @@ class TaskSummoned(Facts, type="task.summoned", traits={"after_end"}):
 
 
 class TaskClaimed(Facts, type="task.claimed", category="workers"):
-    """`code` is a fingerprint of the source of the agent's own modules, if that is known."""
+    """A process took the lease. `epoch` counts the claims, and `code` is a hash of its source."""
 
     worker: str
     epoch: int
@@ -64,20 +64,26 @@ class TaskClaimed(Facts, type="task.claimed", category="workers"):
 class TaskContinued(
     Facts, type="task.continued", category="notes", traits={"progress", "budgeted"}
 ):
+    """The agent saved the part `state`, from which later replays start."""
+
     continuation: int
     state_version: int
 
 
 class TaskSuspended(Facts, type="task.suspended", category="workers"):
+    """The task gave up its lease, and waits for these things."""
+
     waits: tuple[Wait, ...]
 
 
 class TaskReleased(Facts, type="task.released", category="workers"):
+    """The task went back in the queue."""
+
     why: Literal["paused", "shutdown", "unwinding", "blocking_call"]
 
 
 class LeaseLost(Facts, type="lease.lost", category="workers", traits={"problem", "logged"}):
-    """`address` names the step or hook that ran out of time, if that is why."""
+    """The worker lost the task. `address` names the step or hook that ran out of time, if any."""
 
     worker: str
     cause: Cause
@@ -97,15 +103,18 @@ class TaskWoken(Facts, type="task.woken"):
 
 
 class TaskPaused(Facts, type="task.paused"):
-    pass
+    """The task was paused."""
 
 
 class TaskResumed(Facts, type="task.resumed"):
-    pass
+    """A paused or blocked task was resumed."""
 
 
 class TaskBlocked(Facts, type="task.blocked", traits={"problem", "logged"}):
-    """After a divergence, `code_changed` says whether other code recorded the call, if known."""
+    """The task needs an operator before it can go on.
+
+    After a divergence, `code_changed` says whether other code recorded the call, if known.
+    """
 
     why: BlockReason
     address: str | None = None
@@ -113,6 +122,8 @@ class TaskBlocked(Facts, type="task.blocked", traits={"problem", "logged"}):
 
 
 class BudgetRaised(Facts, type="budget.raised", traits={"after_end"}):
+    """The task has these new limits."""
+
     budget: Budget
 
 
@@ -131,24 +142,29 @@ class TaskUnwinding(Facts, type="task.unwinding", traits={"copies"}):
 
 
 class TaskCompleted(Facts, type="task.completed", traits={"ends_task"}):
-    pass
+    """The agent returned."""
 
 
 class TaskFailed(Facts, type="task.failed", traits={"ends_task", "problem", "copies"}):
-    """`addresses` are those of the calls whose errors caused the failure."""
+    """The task failed. `addresses` are those of the calls whose errors caused that."""
 
     addresses: tuple[str, ...] = ()
 
 
 class TaskCancelled(Facts, type="task.cancelled", traits={"ends_task"}):
-    """The part `not_done`, here or in `task.failed`, lists the effects that were not undone."""
+    """The task was cancelled.
+
+    The part `not_done`, here or in `task.failed`, lists the effects that were not undone.
+    """
 
 
 class TaskKilled(Facts, type="task.killed", traits={"ends_task", "problem"}):
-    pass
+    """The task was ended at once, and nothing was undone."""
 
 
 class TaskForked(Facts, type="task.forked", traits={"after_end"}):
+    """The task `fork` was started from event `seq` of this one."""
+
     fork: UUID
     seq: int
 
@@ -175,4 +191,6 @@ class TaskSeen(Facts, type="task.seen", traits={"after_end"}):
 
 
 class ResultJudged(Facts, type="result.judged", traits={"after_end"}):
+    """The actor marked the result right or wrong."""
+
     right: bool

@@ -149,6 +149,7 @@ class RemoteClaim(HolderRequest):
     """Leave a waiting task alone until it has something to do. Use it to poll."""
     input: Any = None
     on_behalf_of: str | None = None
+    """The account of whoever asked for the work. They cannot approve its calls."""
     budget: CallBudget | None = None
     code: str | None = Field(None, pattern=r"^[0-9a-f]{7,64}$")
     """A hash of your code, such as its commit. A divergence then says whether the code changed."""
@@ -170,6 +171,7 @@ class CallError(RequestMessage):
     addresses: list[Address] = Field([], max_length=1000)
     """The calls whose errors led to this one."""
     retry_after: Seconds | None = None
+    """The least wait before the next try."""
     permanent: bool = False
     """The request itself was refused, so a step is not tried again."""
 
@@ -200,6 +202,7 @@ class Retries(RequestMessage):
 class StepOutcome(OutcomeFields):
     attempt: Count = 1
     seconds: Seconds = 0
+    """How long it ran."""
     usage: CallUsage | None = None
 
 
@@ -258,7 +261,9 @@ class HookOutcome(RequestMessage):
     key: Text | None = None
     """The business key of those arguments."""
     before: Any = None
+    """What the `before` hook read."""
     summary: str | None = Field(None, max_length=400)
+    """What the `describe` hook returned."""
     finding: Text | None = None
     """What a verification found wrong. Leave it out if it passed."""
 
@@ -277,9 +282,11 @@ class IntentProposal(CallRequest):
     """The tool that undoes this one."""
     rate: CallRate | None = None
     note: Address | None = None
+    """The note that explains this call to approvers."""
     cause: Address | None = None
     """The model call or step that led to this call."""
     undoes: Id | None = None
+    """For a compensation, the `key` of the `undo` instruction."""
     site: str | None = Field(None, pattern=r"^[0-9a-f]{1,16}$")
     """A hash of the lines of code that made the call. It helps a retry to spot a changed repeat."""
     origin: list[Annotated[str, Field(pattern=r"^(code|source|place):[0-9a-f]{16}$")]] = Field(
@@ -386,11 +393,13 @@ class DoReturn(WireMessage):
     edited: Any
     """The arguments that were sent, if a person changed them."""
     order: int
+    """The number of the event that ended the call. Replay parallel calls in this order."""
 
 
 class DoRaise(WireMessage):
     do: Literal["raise"] = "raise"
     code: str
+    """Such as `rejected`, `changes_requested`, `not_executed`, `key_conflict` or `step_failed`."""
     message: str
     type: str
     edited: Any

@@ -1,13 +1,17 @@
 """The manual's links lead somewhere, and its reference names what the code has."""
 
+import json
 import re
 
 import pytest
 
 import counterfoil
+from ledger.format.facts import TYPES
 from tests.release import surface
 from tests.support.processes import PROJECT
-from tests.system.manual.pages import PAGES, prose, text
+from tests.system.manual import generated
+from tests.system.manual.pages import PAGES, blocks, prose, text
+from workers.remote import operations, publishing
 
 
 def quoted(page):
@@ -57,13 +61,40 @@ def test_it_has_every_command_with_its_flags():
             assert said and flags <= set(re.findall(r"--[\w-]+", said)), command
 
 
-@pytest.mark.parametrize(
-    ("kind", "pattern"), [("settings", r"COUNTERFOIL_\w+|DATABASE_URL"), ("events", r"\w+\.\w+")]
-)
-def test_it_has_these_and_no_others(kind, pattern):
-    named = {word for word in quoted(kind) if re.fullmatch(pattern, word)}
-    subjects = {subject.partition("/")[0] for subject in surface.current(kind)}
-    assert named == subjects - {"header"}
+def test_it_has_every_setting_and_no_other():
+    named = {
+        word for word in quoted("settings") if re.fullmatch(r"COUNTERFOIL_\w+|DATABASE_URL", word)
+    }
+    assert named == set(surface.current("settings"))
+
+
+@pytest.mark.parametrize("page", generated.PAGES)
+def test_the_generated_tables_are_current(page):
+    assert text(page) == generated.current(page), f"Run {generated.COMMAND}"
+
+
+def test_it_has_every_event_once():
+    named = re.findall(r"^\|`(\w+\.\w+)`\|", text("docs/reference/events.md"), re.M)
+    assert sorted(named) == sorted(TYPES)
+
+
+def test_the_protocol_has_every_operation_with_its_arguments_and_options():
+    section = text("docs/protocol.md").partition("\n## Operations\n")[2].partition("\n## ")[0]
+    rows = re.findall(r"^\| `([\w.]+)`( \+)? \|(.*?)\|(.*?)\|", section, re.M)
+    documented = {
+        name: [re.findall(r"`(\w+)`", cell) for cell in cells] for name, _, *cells in rows
+    }
+    assert documented == {
+        name: [list(schema.get("properties", ())) for schema in schemas]
+        for name, schemas in operations.SCHEMAS.items()
+    }
+    assert {name for name, plus, *_ in rows if plus} == set(operations.SIDE_OPERATIONS)
+
+
+def test_the_server_accepts_the_protocols_sample_definitions():
+    samples = [json.loads(sample) for sample in blocks("docs/protocol.md", "json")]
+    documents = [json.dumps(sample) for sample in samples if "secret" in sample]
+    assert [publishing._DOCUMENT.validate_json(one).kind for one in documents] == ["agent", "tool"]
 
 
 def test_it_has_every_error_code_under_its_status():
