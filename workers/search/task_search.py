@@ -7,7 +7,7 @@ import re
 from dataclasses import dataclass
 from uuid import UUID
 
-from django.db.models import Count, Exists, OuterRef, Q, QuerySet
+from django.db.models import Count, Exists, OuterRef, Q, QuerySet, Subquery
 from pydantic import BaseModel, ConfigDict
 
 from ledger.access import accounts
@@ -102,6 +102,18 @@ def stages(rows: QuerySet[Task]) -> list[StageCount]:
     late = Q(task__in=Task.objects.filter(_overdue()).values("id"))
     counted = tags.values_list("value").annotate(n=Count("*"), late=Count("kind", filter=late))
     return [StageCount(*row) for row in counted.order_by("-n", "value")[:MOST_STAGES]]
+
+
+def unfinished_stages(rows: QuerySet[Task]) -> list[StageCount]:
+    """The same as `stages`, for tasks that are a small part of the ledger.
+
+    It looks up each task's stage. Given a join, PostgreSQL reads the stage of every task ever run.
+    """
+    stage = Subquery(Tag.objects.filter(task=OuterRef("id"), kind="stage").values("value")[:1])
+    staged = rows.annotate(name=stage).values_list("name")
+    counted = staged.annotate(n=Count("*"), late=Count("id", filter=_overdue()))
+    fullest = counted.order_by("-n", "name")[: MOST_STAGES + 1]  # One is for those with no stage.
+    return [StageCount(*row) for row in fullest if row[0] is not None][:MOST_STAGES]
 
 
 def tools() -> list[str]:

@@ -6,9 +6,11 @@ only tasks whose payloads the actor may read, and none that is erased.
 
 import re
 from dataclasses import dataclass
+from typing import Any
 from uuid import UUID
 
-from django.db.models import Q, QuerySet
+from django.db.models import Exists, OuterRef, Q, QuerySet, Subquery
+from django.db.models.lookups import IsNull
 
 from ledger.access.actors import Actor, May
 from ledger.errors import Invalid
@@ -27,6 +29,8 @@ _START_OF_ID = re.compile(r"[0-9a-f]{8,31}")
 _INVISIBLE = re.compile("[\u00ad\u200b-\u200f\u202a-\u202e\u2060-\u2069\ufeff]")
 _QUOTES = "\"'`\u2018\u2019\u201c\u201d"
 _MOST_HITS = 1000
+_NEWEST, _FREQUENT = 1000, 20
+"""A word or a label is frequent if at least 20 of the newest 1,000 tasks have it."""
 
 
 @dataclass(frozen=True)
@@ -36,8 +40,12 @@ class Found:
     """Whether more may match, among tasks whose words are not indexed yet."""
 
 
-def find(actor: Actor, pasted: str | None) -> Found:
-    """The visible tasks that match the text, or all of them if there is none."""
+def find(actor: Actor, pasted: str | None, *, counting: bool = False) -> Found:
+    """The visible tasks that match the text, or all of them if there is none.
+
+    The query is made for reading a page of them, or the unfinished ones. With `counting`, it is
+    made for going through them all. The tasks are the same either way.
+    """
     visible = actor.visible(Task)
     if pasted is None:
         return Found(visible)
@@ -58,15 +66,31 @@ def find(actor: Actor, pasted: str | None) -> Found:
         own = set(kept.filter(id__in=hits))
         ids += [*own, *kept.filter(id__in=set(with_forks(own)) - own)]
         behind = by_word.behind
-        if by_word.more:
-            wanted |= actor.readable() & by_word.more
+        if by_word.more is not None:
+            wanted = actor.readable() & _has_one_of(by_word.more, counting)
 
-    # A label may be on most tasks, so it stays a subquery, which lets the scan stop at one page.
     labels = [cases.tag("label", text) for text in spellings]
     labelled = Tag.objects.filter(kind="label", value__in=labels)
-    if labelled.exists():
-        wanted |= Q(id__in=labelled.values("task"))
-    return Found(visible.filter(Q(id__in=ids) | wanted), behind)
+    listed = list(labelled.values_list("task", flat=True)[: word_index.MOST_LISTED + 1])
+    if len(listed) <= word_index.MOST_LISTED:
+        ids += listed
+    else:
+        wanted |= _has_one_of(labelled, counting)
+    return Found(visible.filter(Q(id__in=set(ids)) | wanted), behind)
+
+
+def _has_one_of(rows: QuerySet[Any], counting: bool) -> Q:
+    """A condition for the tasks that have one of these rows, which are too many to list.
+
+    Given EXISTS, PostgreSQL often reads all of the rows first, and that takes longer as the ledger
+    grows. If matches are frequent, looking up one task after another fills a page at once. A
+    subquery with a LIMIT makes it do that.
+    """
+    own = rows.filter(task=OuterRef("id"))
+    looked_up = Q(IsNull(Subquery(own.values("task")[:1]), False))
+    newest = Task.objects.order_by("-created_at", "-id").values("id")[:_NEWEST]
+    sample = Task.objects.filter(looked_up, id__in=newest)[:_FREQUENT]
+    return looked_up if not counting and sample.count() == _FREQUENT else Q(Exists(own))
 
 
 def reads_payloads(actor: Actor) -> bool:

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from uuid import UUID
 
 from django.db import transaction
-from django.db.models import Exists, OuterRef, Q, QuerySet
+from django.db.models import QuerySet
 
 from ledger.access.actors import Actor, May
 from ledger.format import events
@@ -65,8 +65,8 @@ SELECT task, block, ARRAY(SELECT hash FROM unnest(%(hashes)s::int[]) hash WHERE 
 @dataclass(frozen=True)
 class Matches:
     tasks: set[UUID]
-    more: Q | None = None
-    """A condition for the other tasks that match, if there are too many to list."""
+    more: QuerySet[SearchEntry] | None = None
+    """The entries of the other tasks that match, if there are too many to list."""
     behind: bool = False
     """Whether some tasks could not be searched, because they are not indexed yet."""
 
@@ -130,7 +130,7 @@ def matches(text: str, among: QuerySet[Task]) -> Matches:
     if len(listed) <= MOST_LISTED:
         return Matches(tasks | ({task for (task,) in listed} - changed), behind=behind)
     having = SearchEntry.objects.filter(buckets__contains=buckets, hashes__contains=hashes)
-    return Matches(tasks, Q(Exists(having.filter(task=OuterRef("id")))), behind)
+    return Matches(tasks, having, behind)
 
 
 def _unindexed(among: QuerySet[Task]) -> tuple[dict[Block, Entry], bool]:

@@ -18,7 +18,7 @@ from console.http.api.viewsets import ApiViewSet
 from console.tasks.api.shapes import Task, TaskDetail, detail, summaries
 from ledger.access.actors import Actor
 from ledger.errors import Invalid
-from ledger.format.state import TaskStatus
+from ledger.format.state import UNFINISHED, TaskStatus
 from workers import actions
 from workers.actions import bulk
 from workers.search import task_search, text_search
@@ -297,12 +297,15 @@ class StageViewSet(ApiViewSet):
 
         It takes the filters of the list of tasks, and gives the 200 fullest stages.
         """
-        counts = task_search.stages(_matching(self.actor, query).rows)
+        if query.status in ("unfinished", *UNFINISHED):
+            counts = task_search.unfinished_stages(_matching(self.actor, query).rows)
+        else:
+            counts = task_search.stages(_matching(self.actor, query, counting=True).rows)
         return page(map(StageCountOutput.model_validate, counts))
 
 
-def _matching(actor: Actor, query: TaskQuery) -> text_search.Found:
-    found = text_search.find(actor, query.q)
+def _matching(actor: Actor, query: TaskQuery, *, counting: bool = False) -> text_search.Found:
+    found = text_search.find(actor, query.q, counting=counting)
     rows = found.rows
     if query.agent is not None:
         filters.check_agent(actor, query.agent)

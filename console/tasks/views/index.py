@@ -113,7 +113,7 @@ def _stages(
         wider["status"] = "unfinished"
     elif wider["status"] in get_args(Ending):
         return []
-    return task_search.stages(_filtered(actor, found, wider, known))
+    return task_search.unfinished_stages(_filtered(actor, found, wider, known))
 
 
 def _chips(filters: Mapping[str, str]) -> list[tuple[str, str, str]]:
@@ -155,7 +155,7 @@ def operate_on_many(page: PageRequest) -> HttpResponse:
         page.refusal = refusal
     chosen = actor.visible(Task).filter(id__in=form["task"])
     if form["all"]:
-        searched = text_search.find(actor, filters.get("q"))
+        searched = text_search.find(actor, filters.get("q"), counting=True)
         chosen = _filtered(actor, searched.rows, filters, page.agents())
         context["index_behind"] = searched.behind
     eligible = chosen.filter(bulk.APPLIES[action], agent_filter(actor.agents(May.OPERATE)))

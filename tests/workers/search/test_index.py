@@ -24,7 +24,7 @@ from tests.support.unattended import WORKER, Unattended
 from tests.support.waiting import unique, until
 from workers import actions
 from workers.models import SearchEntry
-from workers.search import entries, text_search, word_index
+from workers.search import entries, task_search, text_search, word_index
 from workers.watchdog import duties
 
 
@@ -136,9 +136,33 @@ def test_words_find_a_tasks_forks_and_an_id_finds_only_the_task(idle, word):
     assert found(str(first.id)) == {first.id}
 
 
-@pytest.mark.parametrize("most_listed", [1000, 1])
-def test_words_find_only_what_the_role_may_read(idle, word, monkeypatch, most_listed):
-    monkeypatch.setattr(word_index, "MOST_LISTED", most_listed)
+@pytest.fixture(params=["rare", "common", "frequent"])
+def each_plan(request, monkeypatch):
+    """Two matches are enough for each of the ways in which a search asks the database."""
+    if request.param != "rare":
+        monkeypatch.setattr(word_index, "MOST_LISTED", 1)
+    if request.param == "frequent":
+        monkeypatch.setattr(text_search, "_FREQUENT", 0)
+
+
+def test_a_label_finds_the_tasks_that_the_role_sees_and_counts_their_stages(idle, word, each_plan):
+    ours, theirs = [idle.start(), idle.start(), idle.start()], Unattended().start()
+    for task, stage in zip([*ours, theirs], ["new", "new", "", "late"], strict=True):
+        actions.describe(COMMAND_LINE, task.id, {"labels": [word], "stage": stage})
+    actions.describe(COMMAND_LINE, idle.start().id, {"labels": ["other"], "stage": "new"})
+
+    def check():
+        assert found(word, actor("viewer", agents=[idle.agent])) == {task.id for task in ours}
+        assert found(word) == {task.id for task in [*ours, theirs]}
+        expected = [task_search.StageCount("new", 2, 0), task_search.StageCount("late", 1, 0)]
+        assert task_search.unfinished_stages(text_search.find(COMMAND_LINE, word).rows) == expected
+        every = text_search.find(COMMAND_LINE, word, counting=True)
+        assert task_search.stages(every.rows) == expected
+
+    always(check)
+
+
+def test_words_find_only_what_the_role_may_read(idle, word, each_plan):
     other, service = Unattended(), actor("service", agents=[idle.agent])
     own = Run.unserved(idle.agent, codec.encode({"n": word}), service.id)
     mine, theirs = idle.start(n=word), other.start(n=word)
