@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import subprocess
 import sys
 import tempfile
 from pathlib import Path
@@ -23,6 +24,8 @@ def freeze(version):
             filler.store()
         shutil.rmtree(frozen)
         shutil.copytree(folder, frozen, ignore=shutil.ignore_patterns("*.lock", ".*", "port"))
+    sdk = ["git", "archive", "--output", frozen / "sdk.zip", "HEAD:sdk", "counterfoil"]
+    subprocess.run(sdk, check=True, cwd=Path(__file__).parents[2])
 
 
 if __name__ == "__main__":

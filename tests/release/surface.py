@@ -11,10 +11,15 @@ import ast
 import dataclasses
 import importlib
 import inspect
+import json
+import os
 import re
 import sys
-from datetime import timedelta
+import tempfile
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
+from typing import Literal, get_args, get_origin
+from uuid import uuid4
 
 import msgspec.inspect
 
@@ -122,7 +127,65 @@ def commands(parser=None):
 def settings():
     from console.environment import Environment
 
-    return ((field.alias, set()) for field in Environment.model_fields.values())
+    for field in Environment.model_fields.values():
+        yield field.alias, _model_field("value", field)
+
+
+def _model_field(name, field):
+    words = {name, *([f"!{name}"] if field.is_required() else ())}
+    if get_origin(field.annotation) is Literal:
+        words |= {f"{name}={choice}" for choice in get_args(field.annotation)}
+    if isinstance(field.default, (*_PLAIN, tuple)):
+        words.add(f"{name}??{field.default!r}".replace(" ", "_"))
+    return words
+
+
+def policy():
+    from approvals.policy import conditions, rules
+
+    tables = {
+        "policy": rules.Policy,
+        "agent": rules.AgentLimit,
+        "rule": rules.Rule,
+        "rule.cap": rules.Cap,
+        "rule.stages": rules.StageSpec,
+        "rule.trip": rules.Trip,
+    }
+    for subject, table in tables.items():
+        yield subject, set().union(*(_model_field(*field) for field in table.model_fields.items()))
+    yield "rule.when", {f"operator:{name}".replace(" ", "_") for name in conditions._OPERATORS}
+
+
+def metrics():
+    """Each is one word with its labels, since a further label would break a query that joins."""
+    from console.health.metrics import _Visible
+    from ledger.access.actors import COMMAND_LINE
+
+    for family in _Visible(COMMAND_LINE).collect():
+        yield family.name, {f"{family.type}({','.join(sorted(family._labelnames))})"}
+
+
+def _paths(node, path=""):
+    if isinstance(node, dict):
+        return {found for key, child in node.items() for found in _paths(child, f"{path}.{key}")}
+    if isinstance(node, list):
+        return {found for child in node for found in _paths(child, f"{path}[]")}
+    return {f"{path[1:]}:{type(node).__name__}"}
+
+
+def webhooks():
+    from console.notifications import kinds, wording
+    from console.notifications.models import Delivery
+
+    notice = kinds.Notice("Title", "Advice", "/", bool, "agent", "tool", uuid4())
+
+    def body(kind, format):
+        delivery = Delivery(kind=kind, created_at=datetime.now(UTC))
+        return json.loads(wording.webhook_body(delivery, notice, format, "Summary"))
+
+    for standard in (body(kind, "standard") for kind in (*kinds.KINDS, kinds.TEST)):
+        yield standard["type"], _paths(standard)
+    yield "slack", _paths(body(kinds.TEST, "slack"))
 
 
 def _type(schema):
@@ -241,7 +304,10 @@ def events():
         yield from stored(name, msgspec.inspect.type_info(record))
 
 
-KINDS = {kind.__name__: kind for kind in (sdk, commands, settings, api, codes, events)}
+KINDS = {
+    kind.__name__: kind
+    for kind in (sdk, commands, settings, policy, api, codes, events, metrics, webhooks)
+}
 
 
 def current(kind):
@@ -286,7 +352,14 @@ def record():
 
 
 if __name__ == "__main__":
-    from console.startup import load_django
+    from console import startup
 
-    load_django()
-    record()
+    with tempfile.TemporaryDirectory() as home:  # Metrics are read from a ledger.
+        os.environ["COUNTERFOIL_HOME"] = home
+        os.environ.pop("DATABASE_URL", None)
+        startup.load_django()
+        from console.install.schema import migrate
+
+        with startup.database():
+            migrate()
+            record()

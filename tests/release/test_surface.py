@@ -17,7 +17,7 @@ from tests.release import surface
 
 
 @pytest.mark.parametrize("kind", surface.KINDS)
-def test_nothing_recorded_is_broken_and_nothing_new_is_unrecorded(kind):
+def test_nothing_recorded_is_broken_and_nothing_new_is_unrecorded(ledger, kind):
     recorded, current = surface.recorded(kind), surface.current(kind)
     assert surface.breaks(recorded, current) == []
     assert current == recorded, "Record the additions: python -m tests.release.surface"
