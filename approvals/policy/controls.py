@@ -116,7 +116,7 @@ def stop_ids() -> list[UUID] | None:
 
 def for_decision(draft: Draft) -> Controls:
     """Return the controls, and let the draft commit only if they are still in force."""
-    return _after(guards.rely_on_controls(draft))
+    return _after(guards.rely_on(draft, guards.CONTROLS))
 
 
 @contextlib.contextmanager

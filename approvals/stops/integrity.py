@@ -19,7 +19,7 @@ from ledger.errors import Conflict, Invalid
 from ledger.format import facts as f
 from ledger.format.events import Damaged
 from ledger.sealing import alarms, witness
-from ledger.store import writer
+from ledger.store import database, writer
 from ledger.store.draft import text
 
 log = logging.getLogger(__name__)
@@ -39,8 +39,9 @@ def check(actor: str) -> None:
     It looks once on each new connection, and then every `RECHECK_SECONDS`. It also updates this
     machine's copy of the checkpoint, since the machine may run no watchdog to do that.
     """
-    db.connection.ensure_connection()
-    last = _checked_at.get(db.connection.connection)
+    if (connection := database.current()).connection is None:
+        connection.ensure_connection()
+    last = _checked_at.get(connection.connection)
     if last is not None and time.monotonic() < last + RECHECK_SECONDS:
         return
     try:

@@ -74,10 +74,10 @@ def write(draft: Draft, epoch: int | None) -> tuple[bool, bool]:
         "fresh_until": draft.at + STALE_AFTER,
         "actor": draft.actor,
         "agent": draft.events[0].header.agent,
-        "controls": draft.guards.get(guards.CONTROLS),
         "key": draft.keys.current,
         "waived": durability.waived,
     }
+    parameters |= {f"guard_{name}": Int8(version) for name, version in draft.guards.items()}
     events = [(e.header.type, *s[1:]) for e, s in zip(draft.events, draft.stored, strict=True)]
     counts = (
         _bind_rows(parameters, _EVENT, events),
@@ -198,13 +198,9 @@ def _move_head(task: _Change | None, lease: str) -> str:
      WHERE {_MAY_MOVE}"""
 
 
-_CONTROLS_HOLD = f"""
-    SELECT version = %(controls)s::bigint FROM ledger_guard WHERE name = '{guards.CONTROLS}'"""
-
-
 def _guards(names: frozenset[str]) -> str:
-    controls = f"({_CONTROLS_HOLD})" if guards.CONTROLS in names else "true"
-    return f"guards (hold) AS (SELECT {controls})"
+    tests = (f"{guards.VERSION[name]} = %(guard_{name})s" for name in sorted(names))
+    return f"guards (hold) AS (SELECT {' AND '.join(tests) or 'true'})"
 
 
 def _write_rows(change: _Change | tables.StateTable[Any]) -> str:

@@ -60,13 +60,12 @@ def for_worker(worker: str, agents: Mapping[str, Declared], tools: Mapping[str, 
         _claim_agent(worker, known.of_agents.get(name), name, agents, tools)
 
 
-def for_call(actor: str, agent: str, call: ToolCall) -> tuple[Owners, str | None]:
+def for_call(known: Owners, actor: str, agent: str, call: ToolCall) -> tuple[Owners, str | None]:
     """Claim the name of a tool as it is called. Returns the owners, and why it is refused, if so.
 
     This is how remote processes and frameworks claim names, and how a running worker learns of a
-    handover.
+    handover. `known` are the owners as the caller last saw them.
     """
-    known = owners.current()
     claim = _claim_of(known, agent, call)
     if not _is_admitted(known, claim) or _new_assignment(known, claim):
         with transaction.atomic():

@@ -6,9 +6,11 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
 
+from ledger.apps import connected
 from ledger.format import facts as f
 from ledger.format.state import IntentState
-from ledger.store import reading
+from ledger.store import guards, reading
+from ledger.store.draft import Draft
 from ledger.store.queries.catalog import latest_assignment_tag
 
 
@@ -114,6 +116,25 @@ class Owners:
 def current() -> Owners:
     """The owners now. Threads share the result, so do not change it."""
     return _as_of(latest_assignment_tag())
+
+
+def for_decision(draft: Draft) -> Owners:
+    """Return the owners, and let the draft commit only if they have not changed since."""
+    return _at_version(guards.rely_on(draft, guards.OWNERS))
+
+
+@functools.lru_cache(maxsize=1)
+def _at_version(version: int) -> Owners:
+    """These may be newer than that version, in which case the draft will not commit."""
+    return current()
+
+
+def _forget(**_: object) -> None:
+    """A new connection may be to a restored database, where the same version means other owners."""
+    _at_version.cache_clear()
+
+
+connected.connect(_forget)
 
 
 @functools.lru_cache(maxsize=1)

@@ -43,7 +43,7 @@ def hashes_for(draft: TaskDraft, tool: str, key: str | None) -> list[str]:
     """The hashes of `spellings`, for the tool that this task's agent knows by that name."""
     if not key:
         return []
-    owner = owners.current().for_agent(tool, draft.state.task.agent)
+    owner = owners.for_decision(draft).for_agent(tool, draft.state.task.agent)
     return [keyed_hash(owner.key_space if owner else tool, form) for form in spellings(key)]
 
 

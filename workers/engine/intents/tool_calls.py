@@ -32,7 +32,7 @@ from workers.engine.intents.hooks import BeforeState
 from workers.engine.replay import unseen
 from workers.engine.replay.history import History
 from workers.engine.work import duplicates
-from workers.names import claims
+from workers.names import claims, owners
 
 NextAction = Assignment | f.Wait | None
 """Code to run, something to wait for, or None to decide again."""
@@ -66,7 +66,9 @@ def begin(
 def _propose(
     draft: TaskDraft, history: History, call: ToolCall, before: BeforeState | None, id: UUID
 ) -> NextAction:
-    owners, name_refusal = claims.for_call(draft.actor, draft.state.task.agent, call)
+    known, name_refusal = claims.for_call(
+        owners.for_decision(draft), draft.actor, draft.state.task.agent, call
+    )
     if name_refusal:
         outcomes.refuse(draft, call, name_refusal, code="not_executed")
         return None
@@ -76,7 +78,7 @@ def _propose(
     may_follow = not denied or decision.ruling.ground == "cap"
     if may_follow and (duplicate := history.effects.duplicate(draft, call)):
         return _follow(draft, history, call, duplicate)
-    if may_follow and (found := business_keys.first_call(draft, call, owners)):
+    if may_follow and (found := business_keys.first_call(draft, call, known)):
         first, advice = found
         if not history.reaches(first.agent):
             return business_keys.wait_or_refuse(draft, call, first, _NOT_REACHED)
