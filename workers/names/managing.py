@@ -4,6 +4,8 @@ from typing import Literal
 
 from django.db import transaction
 
+from approvals.policy import controls
+from approvals.policy.rules import any_matches
 from counterfoil.hosting import NAME_PATTERN
 from ledger.access import grants
 from ledger.access.actors import Actor, May
@@ -44,7 +46,25 @@ def relate(actor: Actor, old: str, new: str, how: Literal["renamed", "separated"
     _owner(_begin(actor, old, new), old)
     if old == new:
         raise Invalid("invalid_name", "Give two names: the tool's old one, and then its new one.")
+    if how == "renamed":
+        _require_same_rules(old, new)
     writer.record(actor.id, f.NameAssigned(kind="tool", name=new, how=how, others=(old,)))
+
+
+def _require_same_rules(old: str, new: str) -> None:
+    """Rules match a tool by its name, so a rename could silently drop its approvals and caps."""
+    left_behind = [
+        repr(rule.name)
+        for rule in controls.current().policy.rule
+        if rule.then != "allow" and not rule.observe
+        if any_matches(rule.tool, old) and not any_matches(rule.tool, new)
+    ]
+    if left_behind:
+        raise Conflict(
+            "rules_not_renamed",
+            f"The policy has rules that cover {old} and not {new}: {', '.join(left_behind)}. "
+            f"Add {new} to each rule's tool, apply the policy, and then record the rename.",
+        )
 
 
 @transaction.atomic
