@@ -9,7 +9,7 @@ from django.http import HttpResponse
 from django.urls import reverse
 
 from console.calls.forms import result_forms
-from console.http.pages import actors, attention
+from console.http.pages import actors, attention, confirmations
 from console.http.pages.page import Context, Done, PageRequest, page_view, why_not
 from console.http.pages.schema_forms.fields import ABSENT
 from console.statements import forms
@@ -122,7 +122,9 @@ def difference(page: PageRequest, id: UUID) -> HttpResponse:
         if result is not None and not result.is_sent:
             return None
         statements.settle(actor, id, sent["intent"], sent["attempt"], result and result.read())
-        return Done("You recorded that the call happened.", page.request.path)
+        call = actor.get(Intent, sent["intent"])
+        said = f"You recorded that the call of {call.tool} happened."
+        return Done(said, page.request.path, call.task, confirmations.quote_call(call))
 
     if done := page.submit(act):
         return done

@@ -14,6 +14,7 @@ from django.http import HttpRequest
 
 from console.http.pages import values
 from ledger.access.actors import Actor
+from ledger.models import Intent
 from ledger.viewing import descriptions
 
 Quoted = tuple[Literal["answer", "summary", "arguments"], str | None]
@@ -29,6 +30,10 @@ class Confirmation:
     case: str = ""
     label: str = ""
     value: values.Value | None = None
+
+
+def quote_call(call: Intent) -> Quoted:
+    return ("summary", call.summary) if call.summary else ("arguments", call.arguments)
 
 
 def add(request: HttpRequest, message: str, task: UUID | None, quoted: Quoted | None) -> None:

@@ -1,8 +1,11 @@
 """A confirmation names the case and what was decided, and the session holds neither."""
 
-from ledger.models import Question
+from ledger.access.actors import COMMAND_LINE
+from ledger.models import Difference, Question
+from tests.support.books import Books
 from tests.support.signed_in import signed_in, words
 from tests.support.unattended import Unattended
+from workers import actions
 
 
 def confirmation(client, url, form):
@@ -29,3 +32,16 @@ def test_an_answer_names_the_case_and_what_was_answered(ledger):
     assert (
         "Ticket 7: the kettle leaks You answered the question. Your answer: The kettle lid"
     ) in confirmation(signed_in("approver"), url, {"answer": "The kettle lid"})
+
+
+def test_a_verdict_from_a_statement_names_the_case_and_the_call(ledger):
+    books = Books()
+    call = books.call("doubt", 5, part="kettle")
+    actions.describe(COMMAND_LINE, call.task, {"title": "Ticket 7: the kettle leaks"})
+    match, _ = books.match(f"re_5,5,{call.id}", header="source_id,gross,memo")
+    url = f"/audit/differences/{Difference.objects.get(task=match.id).id}/"
+    form = {"intent": call.id, "attempt": 1, f"result {call.id}": '{"id": "re_5"}'}
+    assert (
+        f"Ticket 7: the kettle leaks You recorded that the call of {books.tool} happened. "
+        "The call: amount: 5, part: kettle"
+    ) in confirmation(signed_in("operator"), url, form)
