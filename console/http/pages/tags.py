@@ -16,7 +16,7 @@ from workers.engine import budgets
 register = template.Library()
 
 _TIMES = (times.relative, times.age, times.until, times.time_of_day, times.exact)
-for _filter in (text.prose, text.code, values.number, values.labelled_json, *_TIMES):
+for _filter in (text.prose, text.code, values.number, values.error, values.labelled_json, *_TIMES):
     register.filter(_filter.__name__, _filter)
 
 for _wording in (wording.ruling, wording.stage, wording.cap, wording.trip, wording.duration):

@@ -15,7 +15,7 @@ from django.urls import reverse
 from django.utils.html import format_html
 from django.utils.safestring import SafeString, mark_safe
 
-from console.http.pages import lookalikes, readable, text
+from console.http.pages import error_types, lookalikes, readable, text
 from console.http.pages.readable import Entry, Readable
 from counterfoil import UnreadableValue, UnstorableValue, codec
 from ledger.access.actors import Actor
@@ -25,7 +25,8 @@ from ledger.viewing import timeline
 
 INLINE_BYTES = 16 * 1024  # A larger part is loaded when the reader asks for it.
 
-_PROSE_PARTS = ("reason", "detail", "error", "summary", "explanation", "finding", "text")
+_MAY_QUOTE_ERRORS = ("reason", "detail", "error", "finding")
+_PROSE_PARTS = (*_MAY_QUOTE_ERRORS, "summary", "explanation", "text")
 _GIST = 160
 _PREVIEW_BYTES = 4 * 1024
 _LONG_NUMBER = re.compile(r"(-?\d{1,3}?)((?:\d{3})+)(\.\d+)?")
@@ -40,7 +41,7 @@ class Value:
     part: timeline.Payload
     words: str | None = None
     error_type: str = ""
-    """The name of a recorded error's class. Pages tell it quietly, after the error's words."""
+    """The classes of an error and of those that it quotes. Pages tell them quietly, at the end."""
     trace: str = ""
     readable: Readable | None = None
     differing: frozenset[str] = frozenset()
@@ -117,7 +118,11 @@ def present(task: UUID, name: str, part: timeline.Payload) -> Value:
         return value
     try:
         if name in _PROSE_PARTS and (prose := _words(codec.plain(part.content))):
-            return replace(value, words=prose[0], error_type=prose[1], trace=prose[2])
+            words, own_type, trace = prose
+            words, quoted = (
+                error_types.set_apart(words) if name in _MAY_QUOTE_ERRORS else (words, [])
+            )
+            return replace(value, words=words, error_type=_listed(own_type, *quoted), trace=trace)
         if name == "question" and (prose := _words(codec.plain(part.content).get("question"))):
             return replace(value, words=prose[0])
         if name == "answer":
@@ -166,6 +171,12 @@ def number(amount: Decimal) -> SafeString:
     return mark_safe(_html(readable.of(amount)))
 
 
+def error(sentence: str) -> SafeString:
+    """Write an error that is not a payload, such as a webhook's, as errors in payloads are."""
+    words, types = error_types.set_apart(sentence)
+    return mark_safe(text.prose(words) + _note(_listed(*types)))
+
+
 def labelled_json(words: str) -> SafeString | None:
     """Write text that is a JSON object or list, such as a model's tool call, as labelled values."""
     if not words.lstrip().startswith(("{", "[")):
@@ -204,6 +215,10 @@ def _words(plain: Any) -> tuple[str, str, str] | None:
         case {"type": str(kind), "message": str(message), "traceback": str(trace)}:
             return message if message.strip() else "An error with no message", kind, trace
     return None
+
+
+def _listed(*types: str) -> str:
+    return ", ".join(dict.fromkeys(filter(None, types)))
 
 
 def _note(words: str) -> str:
