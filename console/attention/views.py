@@ -1,6 +1,6 @@
 """The home page, which lists what needs this person, and the page of one item."""
 
-import contextlib
+from functools import partial
 from typing import get_args
 
 from django.http import HttpResponse
@@ -10,10 +10,10 @@ from console.attention.forms import BoardQuery, CloseManyForm, ItemForm
 from console.http.pages import actors, attention, errors
 from console.http.pages.page import Context, Done, PageRequest, page_view
 from console.timeline import history
-from ledger.errors import Conflict, Invalid, NotFound, Refusal
+from ledger.errors import Conflict, Invalid
 from ledger.format.plurals import counted
 from workers.attention import handling
-from workers.attention.items import Item
+from workers.attention.items import Board, Item
 from workers.attention.sources import Kind, Section
 
 PAGE = 30
@@ -93,7 +93,7 @@ def home(page: PageRequest) -> HttpResponse:
             "kinds": [(k, _LABELS[k], count) for (s, k), count in counts.items() if s == main],
             "choosing": kind and len(entries) > 1 and any(entry.can_close for entry in entries),
             "form": page.form(CloseManyForm),
-            "seen": attention.seen_of(listed),
+            "seen": attention.seen_of(*listed),
             "chosen": page.read(CloseManyForm)["subject"],
         }
 
@@ -104,12 +104,12 @@ def home(page: PageRequest) -> HttpResponse:
 def _close_many(page: PageRequest) -> Done:
     form = page.read(CloseManyForm)
     subjects = list(dict.fromkeys(form["subject"]))
-    still_open = []
+    as_seen = page.unchanged("One of the items", attention.seen_of)
+    # Refuse them all while that is still possible. Each commit then checks its own item.
     for subject in subjects[: handling.MOST_CLOSED]:
-        with contextlib.suppress(Refusal):  # `close_all` says which have gone.
-            still_open.append(page.board.get(form["kind"], subject))
-    page.require_unchanged("One of the items", attention.seen_of(still_open))
-    refused = handling.close_all(page.board, form["kind"], subjects, form["reason"])
+        if item := page.board.find(form["kind"], subject):  # `close_all` says which have gone.
+            as_seen(item)
+    refused = handling.close_all(page.board, form["kind"], subjects, form["reason"], as_seen)
     closed = len(subjects) - len(refused)
     if refused:
         why = next(iter(refused.values()))
@@ -119,12 +119,13 @@ def _close_many(page: PageRequest) -> Done:
 
 @page_view(form=True)
 def detail(page: PageRequest, kind: str, subject: str) -> HttpResponse:
-    try:
-        item = page.board.get(kind, subject)
-    except NotFound:
-        return _settled(page, kind, subject)
-    if done := page.submit(lambda: _act(page, item)):
+    found = page.board.find(kind, subject)
+    if found and (done := page.submit(partial(_act, page, found))):
         return done
+    # A refusal may be because it has just changed.
+    item = Board(page.actor, page.served).find(kind, subject) if page.refusal else found
+    if item is None:
+        return _settled(page, kind, subject)
     handled = handling.of([item])
 
     def describe() -> Context:
@@ -157,11 +158,13 @@ def _act(page: PageRequest, item: Item) -> Done:
     back = form["back"] or page.request.path
     about = f"task {str(item.task)[:8]}" if item.task else item.agent
     named = f"the item under {_LABELS[item.kind]}" + (f" about {about}" if about else "")
-    if page.action == "take_over":
-        page.require_unchanged("Its claim", {"claimant": handling.of([item])[0].claimant})
     match page.action:
-        case "claim" | "take_over":
-            handling.claim(page.actor, item, take_over=page.action == "take_over")
+        case "claim":
+            handling.claim(page.actor, item)
+            return Done(f"You claimed {named}.", back, item.task)
+        case "take_over":
+            same_claim = page.unchanged("Its claim", attention.claim_of)
+            handling.claim(page.actor, item, take_over=True, precondition=same_claim)
             return Done(f"You claimed {named}.", back, item.task)
         case "release":
             handling.release(page.actor, item)
@@ -170,7 +173,7 @@ def _act(page: PageRequest, item: Item) -> Done:
             handling.annotate(page.actor, item, form["note"])
             return Done(f"You added a note to {named}.", back, item.task)
         case "close":
-            page.require_unchanged("This item", attention.seen_of([item]))
-            handling.close(page.actor, item, form["reason"])
+            as_seen = page.unchanged("This item", attention.seen_of)
+            handling.close(page.actor, item, form["reason"], as_seen)
             return Done(f"You closed {named}.", reverse("attention"), item.task)
     raise Invalid("unknown_action", "Choose to claim it, release it, add a note or close it.")

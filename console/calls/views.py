@@ -20,8 +20,7 @@ from console.calls.forms import (
     VerdictForm,
     result_forms,
 )
-from console.http.pages import actors, attention, listing, values
-from console.http.pages.confirmations import Quoted
+from console.http.pages import actors, attention, confirmations, listing, values
 from console.http.pages.page import Context, Done, PageRequest, page_view, why_not
 from console.http.pages.schema_forms import SchemaForm
 from console.timeline import history
@@ -90,15 +89,14 @@ def detail(page: PageRequest, id: UUID) -> HttpResponse:
 def _act(page: PageRequest, row: Intent, result: SchemaForm | None) -> Done | None:
     actor, id, here = page.actor, row.id, page.request.path
     call = f"the call of {row.tool}"
-    quoted: Quoted = ("summary", row.summary) if row.summary else ("arguments", row.arguments)
 
     def done(message: str, url: str = here) -> Done:
-        return Done(message, url, row.task, quoted)
+        return Done(message, url, row.task, confirmations.quote_call(row))
 
     actor.require(May.RECONCILE, row.agent)
     if page.action == "acknowledge":
-        page.require_unchanged("What is wrong with this call", attention.faults_of(row))
-        actions.acknowledge(actor, id, page.read(AcknowledgeForm)["reason"])
+        as_seen = page.unchanged("What is wrong with this call", attention.faults_of)
+        actions.acknowledge(actor, id, page.read(AcknowledgeForm)["reason"], as_seen)
         return done(f"You closed {call}.")
     if page.action == "reverse":
         actions.reverse(actor, id, page.read(ReversalForm)["reason"])
@@ -151,7 +149,7 @@ def _describe(page: PageRequest, task: Task, row: Intent, state: State) -> Conte
         "attempts": [(attempt, workers[attempt.worker]) for attempt in intent.attempts],
         "cannot_resolve": why_not(lambda: actor.require(May.RECONCILE, intent.agent)),
         "acknowledge_form": page.form(AcknowledgeForm, "acknowledge", auto_id="remedy-%s"),
-        "seen": attention.faults_of(row),
+        "seen": attention.faults_of(intent),
         "can_check": not why_not(lambda: reconciling.check_readable(intent)),
         "reversal_form": page.form(ReversalForm, "reverse", auto_id="reversal-%s"),
         "can_reverse": not why_not(lambda: reversing.check_reversible(state, intent)),

@@ -20,7 +20,7 @@ from console.http.pages.forms import (
 from console.http.pages.listing import ALL
 from counterfoil import UnreadableValue, codec
 from ledger.format.plurals import counted
-from ledger.format.state import TaskStatus
+from ledger.format.state import TaskState, TaskStatus
 from ledger.models import Task
 from ledger.viewing.kinds import Kind
 from workers.actions.bulk import OPERATIONS
@@ -51,7 +51,7 @@ BUDGET_SCHEMA = {
 }
 
 
-def seen_for(action: str, task: Task) -> dict[str, object]:
+def seen_for(action: str, task: Task | TaskState) -> dict[str, object]:
     """The version that a control's form carries: what could change without the action refusing.
 
     A running task changes all the time, so this is only what alters the meaning of the action.
@@ -60,6 +60,8 @@ def seen_for(action: str, task: Task) -> dict[str, object]:
         return {f"{task.id} held since": task.status_at}
     if action in ("cancel", "kill"):
         return {"retries": task.retries, "unwinding": task.unwinding}
+    if action == "retry" and task.ended == "failed":
+        return {"retries": task.retries}
     return {"mark": str(task.judged_right)} if action in ("right", "wrong") else {}
 
 
@@ -180,4 +182,3 @@ class ForkQuery(QueryForm):
 
 class ForkForm(ReasonForm):
     once = TextField(empty_value=None)
-    previewed = TextField()  # How many retries the task had had when the page was made.

@@ -10,14 +10,15 @@ from django.db.models import Q
 from ledger.access.actors import Actor, May
 from ledger.errors import Invalid, Refusal
 from ledger.format.events import Damaged
-from ledger.format.state import TaskStatus
+from ledger.format.state import TaskState, TaskStatus
 from ledger.models import Task
+from ledger.store.preconditions import Precondition, always
 from workers.actions import operating
 
 Operation = Literal["pause", "resume", "cancel", "kill"]
 
 MOST = 500
-OPERATIONS: dict[str, Callable[[Actor, UUID, str], None]] = {
+OPERATIONS: dict[str, Callable[[Actor, UUID, str, Precondition[TaskState]], None]] = {
     "pause": operating.pause,
     "resume": operating.resume,
     "cancel": operating.cancel,
@@ -48,7 +49,11 @@ class BulkResult:
 
 
 def operate_on(
-    actor: Actor, operation: str, tasks: Iterable[UUID], reason: str
+    actor: Actor,
+    operation: str,
+    tasks: Iterable[UUID],
+    reason: str,
+    precondition: Precondition[TaskState] = always,
 ) -> list[BulkResult]:
     if not actor.agents(May.OPERATE):
         actor.require(May.OPERATE)
@@ -56,7 +61,8 @@ def operate_on(
         raise Invalid("invalid_field", f"Choose from 1 to {MOST} tasks, not {len(ids):,}.")
     if not reason.strip():
         raise Invalid("reason_required", "Say why. The reason is recorded on each of the tasks.")
-    refusals = {id: refusal_of(OPERATIONS[operation], actor, id, reason) for id in ids}
+    act = OPERATIONS[operation]
+    refusals = {id: refusal_of(act, actor, id, reason, precondition) for id in ids}
     rows = actor.visible(Task).filter(id__in=ids)
     statuses: dict[UUID, Any] = dict(rows.values_list("id", "status"))
     return [BulkResult(id, *refusals[id], statuses.get(id)) for id in ids]

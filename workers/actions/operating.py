@@ -9,30 +9,42 @@ from ledger.access.actors import Actor, May
 from ledger.errors import Conflict, Invalid
 from ledger.format import facts as f
 from ledger.format.records import replace
+from ledger.format.state import TaskState
 from ledger.models import Task
 from ledger.store import cases, row_checks, tables, writer
 from ledger.store.draft import TaskDraft, text
+from ledger.store.preconditions import Precondition, always
 from workers.actions.starting import derived_id
 from workers.engine.tasks import endings, retries
 
 
-def _operate(actor: Actor, task: UUID, decide: Callable[[TaskDraft], None]) -> None:
+def _operate(
+    actor: Actor,
+    task: UUID,
+    precondition: Precondition[TaskState],
+    decide: Callable[[TaskDraft], None],
+) -> None:
     actor.require(May.OPERATE, actor.get(Task, task).agent)
 
     def unless_ended(draft: TaskDraft) -> None:
         if ended := draft.state.task.ended:
             raise Conflict("task_ended", f"This task has already ended: it is {ended}.")
+        precondition(draft.state.task)
         decide(draft)
 
     writer.append(writer.FromTables(task), actor.id, unless_ended)
 
 
-def kill(actor: Actor, task: UUID, reason: str = "") -> None:
+def kill(
+    actor: Actor, task: UUID, reason: str = "", precondition: Precondition[TaskState] = always
+) -> None:
     """End the task now, and its children."""
-    _operate(actor, task, lambda draft: endings.kill(draft, reason.strip()))
+    _operate(actor, task, precondition, lambda draft: endings.kill(draft, reason.strip()))
 
 
-def cancel(actor: Actor, task: UUID, reason: str = "") -> None:
+def cancel(
+    actor: Actor, task: UUID, reason: str = "", precondition: Precondition[TaskState] = always
+) -> None:
     """Let the current calls finish, cancel the children, and undo what can be undone."""
 
     def decide(draft: TaskDraft) -> None:
@@ -41,10 +53,12 @@ def cancel(actor: Actor, task: UUID, reason: str = "") -> None:
             raise Conflict("already_unwinding", message)
         endings.wind_up(draft, "cancelled", reason=text(reason.strip()))
 
-    _operate(actor, task, decide)
+    _operate(actor, task, precondition, decide)
 
 
-def pause(actor: Actor, task: UUID, reason: str = "") -> None:
+def pause(
+    actor: Actor, task: UUID, reason: str = "", precondition: Precondition[TaskState] = always
+) -> None:
     """Let the current call finish and be recorded, and start no other."""
 
     def decide(draft: TaskDraft) -> None:
@@ -52,24 +66,32 @@ def pause(actor: Actor, task: UUID, reason: str = "") -> None:
             raise Conflict("already_paused", f"This task is already {status}.")
         draft.add(f.TaskPaused(), reason=text(reason.strip()))
 
-    _operate(actor, task, decide)
+    _operate(actor, task, precondition, decide)
 
 
-def resume(actor: Actor, task: UUID, reason: str = "") -> None:
+def resume(
+    actor: Actor, task: UUID, reason: str = "", precondition: Precondition[TaskState] = always
+) -> None:
     def decide(draft: TaskDraft) -> None:
         if (status := draft.state.task.status) not in ("paused", "blocked"):
             message = f"This task is {status}. Only a paused or blocked task can be resumed."
             raise Conflict("not_paused", message)
         draft.add(f.TaskResumed(), reason=text(reason.strip()))
 
-    _operate(actor, task, decide)
+    _operate(actor, task, precondition, decide)
 
 
-def retry(actor: Actor, task: UUID, reason: str = "", idempotency_key: str | None = None) -> UUID:
+def retry(
+    actor: Actor,
+    task: UUID,
+    reason: str = "",
+    idempotency_key: str | None = None,
+    precondition: Precondition[TaskState] = always,
+) -> UUID:
     """Retry a failed task. `workers.engine.tasks.retries` explains how."""
     actor.require(May.OPERATE, actor.get(Task, task).agent)
     receipt = derived_id(f"retry {task}", actor, idempotency_key)
-    retries.retry(retries.load(task), actor.id, reason.strip(), receipt)
+    retries.retry(retries.load(task), actor.id, reason.strip(), receipt, precondition)
     return task
 
 
@@ -143,13 +165,21 @@ def describe(actor: Actor, task: UUID, case: Mapping[str, object]) -> None:
     writer.append(writer.FromTables(task), actor.id, lambda draft: cases.change(draft, case))
 
 
-def judge(actor: Actor, task: UUID, *, right: bool, reason: str = "") -> None:
+def judge(
+    actor: Actor,
+    task: UUID,
+    *,
+    right: bool,
+    reason: str = "",
+    precondition: Precondition[TaskState] = always,
+) -> None:
     """Mark a result right or wrong. The latest mark counts."""
     actor.require(May.JUDGE, actor.get(Task, task).agent)
 
     def decide(draft: TaskDraft) -> None:
         if (status := draft.state.task.status) != "completed":
             raise Conflict("no_result", f"This task is {status}, so it has no result to mark.")
+        precondition(draft.state.task)
         draft.add(f.ResultJudged(right=right), reason=text(reason.strip()))
 
     writer.append(writer.FromTables(task), actor.id, decide)

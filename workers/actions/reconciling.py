@@ -7,10 +7,11 @@ from ledger import schemas
 from ledger.access.actors import Actor, May
 from ledger.errors import Conflict, Invalid
 from ledger.format import facts as f
-from ledger.format.state import IntentState, State
+from ledger.format.state import IntentState, State, TaskState
 from ledger.models import Definition, Intent, Task
 from ledger.store import writer
 from ledger.store.draft import TaskDraft, text
+from ledger.store.preconditions import Precondition, always
 from workers.engine.intents import readbacks, recovery
 
 
@@ -60,12 +61,15 @@ def check_again(actor: Actor, intent: UUID) -> None:
     _reconcile(actor, intent, decide)
 
 
-def acknowledge(actor: Actor, intent: UUID, reason: str) -> None:
+def acknowledge(
+    actor: Actor, intent: UUID, reason: str, precondition: Precondition[IntentState] = always
+) -> None:
     """Take a conflict or a failed check off the attention page, saying what was done about it."""
 
     def decide(draft: TaskDraft) -> None:
         if not draft.state.intents[intent].flagged:
             raise Conflict("not_flagged", "This call has no open conflict or failed check.")
+        precondition(draft.state.intents[intent])
         if not reason.strip():
             raise Invalid("reason_required", "Say what you did about it.")
         draft.add(f.IntentAcknowledged(intent=intent), reason=text(reason.strip()))
@@ -73,13 +77,16 @@ def acknowledge(actor: Actor, intent: UUID, reason: str) -> None:
     _reconcile(actor, intent, decide)
 
 
-def acknowledge_task(actor: Actor, task: UUID, reason: str) -> None:
+def acknowledge_task(
+    actor: Actor, task: UUID, reason: str, precondition: Precondition[TaskState] = always
+) -> None:
     """Take a failed or partly done task off the attention page, saying what was done about it."""
     actor.require(May.OPERATE, actor.get(Task, task).agent)
 
     def decide(draft: TaskDraft) -> None:
         if not draft.state.task.flagged:
             raise Conflict("not_flagged", "This task has no open failure or unfinished work.")
+        precondition(draft.state.task)
         if not reason.strip():
             raise Invalid("reason_required", "Say what you did about it.")
         draft.add(f.TaskAcknowledged(), reason=text(reason.strip()))

@@ -11,6 +11,7 @@ from uuid import UUID
 
 from django.db import transaction
 
+from approvals.policy import controls
 from approvals.stops import integrity, restores
 from counterfoil import codec
 from ledger.access import accounts
@@ -24,6 +25,7 @@ from ledger.models.record import ROUTINE
 from ledger.statements import differences
 from ledger.store import keyfile, reading, writer
 from ledger.store.draft import TaskDraft, text
+from ledger.store.preconditions import Precondition, always
 from ledger.viewing import timeline
 from workers import actions
 from workers.attention.items import Board, Item
@@ -97,7 +99,13 @@ def words(actor: Actor, notes: Sequence[tuple[Item, Note]]) -> dict[str, timelin
     return parts
 
 
-def claim(actor: Actor, item: Item, *, take_over: bool = False) -> None:
+def claim(
+    actor: Actor,
+    item: Item,
+    *,
+    take_over: bool = False,
+    precondition: Precondition[Handling] = always,
+) -> None:
     actor.require(ability(item.kind), item.scope)
     if item.section != "mine":
         raise Forbidden("not_asked", "This does not wait for you, so you cannot claim it.")
@@ -105,6 +113,7 @@ def claim(actor: Actor, item: Item, *, take_over: bool = False) -> None:
     def decide(now: Handling) -> f.Facts | None:
         if now.claimant == actor.id:
             return None
+        precondition(now)
         if now.claimant and not take_over:
             name = accounts.names([now.claimant])[now.claimant]
             raise Conflict("already_claimed", f"{name} has claimed it. Take it over if you must.")
@@ -145,21 +154,29 @@ def closer(item: Item) -> May:
     return May.ADMINISTER if item.kind in ("alarm", "restore") else ability(item.kind)
 
 
-def close(actor: Actor, item: Item, reason: str) -> None:
+def close(actor: Actor, item: Item, reason: str, precondition: Precondition[Item] = always) -> None:
     actor.require(closer(item), item.scope)
     if item.kind not in CLOSED_BY_HAND:
         message = "This item goes by itself once its cause is settled, and cannot be closed."
         raise Conflict("not_closable", message)
-    if item.kind == "alarm":
-        integrity.close_alarm(actor, UUID(item.subject), reason)
+
+    def check_again(_: object = None) -> None:
+        # Its task or call may have become an item of another kind, which is not to be closed.
+        precondition(Board(actor).get(item.kind, item.subject))
+
+    if item.kind in _OF_ENDED_TASKS:
+        actions.acknowledge_task(actor, item.row.id, reason, check_again)
+    elif item.kind in _OF_CALLS:
+        actions.acknowledge(actor, item.row.id, reason, check_again)
     elif item.kind == "restore":
-        restores.close(actor, reason)
-    elif item.kind == "difference":
-        differences.explain(actor, item.row.id, reason)
-    elif item.kind in _OF_ENDED_TASKS:
-        actions.acknowledge_task(actor, item.row.id, reason)
+        with controls.changing():
+            check_again()
+            restores.close(actor, reason)
+    # An alarm and a difference have ids of their own, and cannot change but only end.
+    elif item.kind == "alarm":
+        integrity.close_alarm(actor, UUID(item.subject), reason)
     else:
-        actions.acknowledge(actor, item.row.id, reason)
+        differences.explain(actor, item.row.id, reason)
 
 
 def closing(actor: Actor, kind: str, subject: str) -> events.Event | None:
@@ -187,7 +204,13 @@ def _last(found: list[events.Event]) -> events.Event | None:
     return found[-1] if found else None
 
 
-def close_all(board: Board, kind: str, subjects: Sequence[str], reason: str) -> dict[str, Refusal]:
+def close_all(
+    board: Board,
+    kind: str,
+    subjects: Sequence[str],
+    reason: str,
+    precondition: Precondition[Item] = always,
+) -> dict[str, Refusal]:
     """Close each with an event of its own. Returns those that were refused, and why."""
     if not 1 <= len(subjects) <= MOST_CLOSED:
         message = f"Choose from 1 to {MOST_CLOSED} items, not {len(subjects):,}."
@@ -197,7 +220,7 @@ def close_all(board: Board, kind: str, subjects: Sequence[str], reason: str) -> 
     refused = {}
     for subject in dict.fromkeys(subjects):
         try:
-            close(board.actor, board.get(kind, subject), reason)
+            close(board.actor, board.get(kind, subject), reason, precondition)
         except Refusal as refusal:
             refused[subject] = refusal
     return refused

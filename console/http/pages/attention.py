@@ -11,6 +11,7 @@ from approvals import questions
 from approvals.requests import votes
 from console.http.pages import actors, listing, values
 from console.http.pages.page import PageRequest
+from ledger.format.state import IntentState
 from ledger.models import Agent, Approval, Difference, Intent, Question, Task
 from ledger.store import clock, tables
 from ledger.viewing import descriptions
@@ -47,11 +48,11 @@ class ItemEntry:
 
     @property
     def seen(self) -> dict[str, object]:
-        return seen_of([self.item])
+        return seen_of(self.item)
 
     @property
     def seen_claim(self) -> dict[str, object]:
-        return {"claimant": self.handling.claimant}
+        return claim_of(self.handling)
 
     @functools.cached_property
     def key(self) -> str:
@@ -135,17 +136,27 @@ def _preview_part(item: Item) -> tuple[UUID, str, str | None]:
     return item.chain, "summary", getattr(item.row, "summary", None) if item.task else None
 
 
-def seen_of(items: Iterable[Item]) -> dict[str, object]:
+def seen_of(*items: Item) -> dict[str, object]:
     """The version of a form that closes these items. One that went and came back is another."""
     return {
-        item.subject: faults_of(item.row) if isinstance(item.row, Intent) else item.since
+        item.subject: faults_of(tables.INTENTS.of(item.row))
+        if isinstance(item.row, Intent)
+        else item.since
         for item in items
+        if item.kind in handling.CLOSED_BY_HAND
     }
 
 
-def faults_of(call: Intent) -> dict[str, object]:
+def faults_of(call: IntentState) -> dict[str, object]:
     """What closing a flagged call would take off Attention, as its form's version."""
-    return {name: getattr(call, name) for name in ("conflict", "verification", "compensation")}
+    faults = {name: getattr(call, name) for name in ("conflict", "verification", "compensation")}
+    # A second conflict of the same kind shows only in the attempt whose late outcome caused it.
+    return faults | {"attempts": " ".join(attempt.state for attempt in call.attempts)}
+
+
+def claim_of(handled: Handling) -> dict[str, object]:
+    """The version of a form that takes an item over."""
+    return {"claimant": handled.claimant}
 
 
 def without_decider(page: PageRequest, found: Iterable[Item | None]) -> list[str]:

@@ -16,6 +16,7 @@ from uuid import UUID
 
 from django import shortcuts
 from django.contrib.auth.views import redirect_to_login
+from django.db import connection
 from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
 from django.views.decorators.http import require_http_methods
 
@@ -29,11 +30,13 @@ from ledger.errors import Conflict, Refusal
 from ledger.format.events import Damaged
 from ledger.models import Account, Agent
 from ledger.store import clock
+from ledger.store.preconditions import Precondition
 from workers.attention.items import Board
 from workers.attention.sources import Kind, Section
 from workers.models import Process
 
 P = ParamSpec("P")
+T = TypeVar("T")
 F = TypeVar("F", bound=PageForm)
 Context = dict[str, Any]
 
@@ -55,7 +58,7 @@ class PageRequest:
         self.is_htmx = bool(getattr(request, "htmx", False))
         self.sees_anything = bool(actor.agents(May.SEE))
         self.refusal: Refusal | None = None
-        self._changed: dict[str, object] = {}  # What `require_unchanged` found.
+        self._changed: dict[str, object] = {}  # What the page did not show as it is now.
 
     @functools.cached_property
     def served(self) -> frozenset[str]:
@@ -137,15 +140,29 @@ class PageRequest:
             made.fields[name].help_text = text.prose(f"Someone changed this. It is now {value}.")
         return made
 
+    def unchanged(
+        self, subject: str, describe: Callable[[T], Mapping[str, object]]
+    ) -> Precondition[T]:
+        """Make the precondition that the page showed a thing as `describe` finds it now.
+
+        Give it to the action, which checks it as part of its commit. `subject` begins the message.
+        """
+
+        def check(now: T) -> None:
+            self._changed = versions.changed(self.request.POST, describe(now))
+            if self._changed:
+                raise Conflict(
+                    "stale_preview",
+                    f"{subject} changed after you opened this page, so nothing was done. Look at "
+                    "it as it is now, and send the form again if you still mean to.",
+                )
+
+        return check
+
     def require_unchanged(self, subject: str, now: Mapping[str, object]) -> None:
-        """Refuse the form unless its page showed these values. `subject` begins the message."""
-        self._changed = versions.changed(self.request.POST, now)
-        if self._changed:
-            raise Conflict(
-                "stale_preview",
-                f"{subject} changed after you opened this page, so nothing was done. Look at it as "
-                "it is now, and send the form again if you still mean to.",
-            )
+        """Check the same precondition at once, in a transaction that holds the action's lock."""
+        assert connection.in_atomic_block, "Without a lock, it could change before the action."
+        self.unchanged(subject, lambda _: now)(None)
 
     def submit(self, act: Callable[[], Done | None]) -> HttpResponse | None:
         """Call `act` for a POST. Return its redirect, or None if the page is to be rendered."""

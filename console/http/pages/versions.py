@@ -1,8 +1,9 @@
 """Lets a form say what its page showed, so that it cannot undo a change that nobody saw.
 
 The view describes what it shows as a mapping, and gives that to the template as `seen`. Each form
-includes `shared/seen.html`. Before it acts, the view calls `page.require_unchanged` with the same
-mapping as it is now, while it holds whatever lock the action takes.
+includes `shared/seen.html`. `page.unchanged` makes a precondition that compares it with the same
+mapping as it is now, and an action on a task checks that inside its decision. Where an action
+takes a lock instead, the view takes it first, and calls `page.require_unchanged`.
 
 A version has one keyed hash for each entry. So an action can depend on only some of the entries, a
 refusal can tell which of them changed, and the page reveals none.

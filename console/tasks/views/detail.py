@@ -1,5 +1,6 @@
 """The page of one task: its status, controls, usage, related tasks and timeline."""
 
+from functools import partial
 from uuid import UUID, uuid4
 
 from django.db.models import Count
@@ -46,7 +47,7 @@ def _operate(page: PageRequest, id: UUID, limits: SchemaForm) -> Done:
     actor, form = page.actor, page.read(forms.ControlForm)
     task = actor.get(Task, id)
     named = f"task {str(id)[:8]} of {task.agent}"
-    page.require_unchanged("The task", forms.seen_for(page.action, task))
+    as_seen = page.unchanged("The task", partial(forms.seen_for, page.action))
     match page.action:
         case "signal":
             actions.signal(actor, id, form["signal"], form["value"], form["once"])
@@ -55,9 +56,10 @@ def _operate(page: PageRequest, id: UUID, limits: SchemaForm) -> Done:
         case "budget":
             actions.raise_budget(actor, id, form["reason"], **(limits.read() or {}))
         case "right" | "wrong":
-            actions.judge(actor, id, right=page.action == "right", reason=form["reason"])
+            right = page.action == "right"
+            actions.judge(actor, id, right=right, reason=form["reason"], precondition=as_seen)
         case _:
-            bulk.OPERATIONS[page.action](actor, id, form["reason"])
+            bulk.OPERATIONS[page.action](actor, id, form["reason"], as_seen)
     if page.action == "cancel" and not actor.get(Task, id).ended:
         message = f"You asked for {named} to be cancelled. If a call of it hangs, kill it instead."
         return Done(message, page.request.path, id)

@@ -1,5 +1,6 @@
 """Forking a task or retrying a failed one, after seeing what has already happened."""
 
+from functools import partial
 from uuid import UUID, uuid4
 
 from django.http import HttpResponse
@@ -7,7 +8,7 @@ from django.urls import reverse
 
 from console.http.pages import values
 from console.http.pages.page import Context, Done, PageRequest, page_view, why_not
-from console.tasks.forms import ForkForm, ForkPointsQuery, ForkQuery
+from console.tasks.forms import ForkForm, ForkPointsQuery, ForkQuery, seen_for
 from console.tasks.views import events
 from console.tasks.views.index import TaskRow, task_rows
 from console.timeline import history
@@ -52,10 +53,8 @@ def fork(page: PageRequest, id: UUID, seq: int | None = None) -> HttpResponse:
     def act() -> Done:
         form, named = page.read(ForkForm), f"task {str(id)[:8]} of {task.agent}"
         if seq is None:
-            if task.ended == "failed" and form["previewed"] not in ("", str(task.retries)):
-                message = "It was retried since you opened this page, and failed again."
-                raise Conflict("stale_preview", f"{message} Look at what a retry would do now.")
-            actions.retry(actor, id, form["reason"], form["once"])
+            as_seen = page.unchanged("The task's failure", partial(seen_for, "retry"))
+            actions.retry(actor, id, form["reason"], form["once"], as_seen)
             return Done(f"You retried {named}.", reverse("task", args=[id]))
         new = actions.fork(actor, id, seq, form["reason"], form["once"])
         return Done(
@@ -65,7 +64,10 @@ def fork(page: PageRequest, id: UUID, seq: int | None = None) -> HttpResponse:
 
     if done := page.submit(act):
         return done
+    if page.refusal:  # That may be because it has just changed.
+        task = actor.get(Task, id)
     context: Context = {"is_retry": seq is None, "once": uuid4(), "form": page.form(ForkForm)}
+    context["seen"] = seen_for("retry", task)
     related = previews.related_forks(tables.TASKS.of(task))
     context["related_forks"] = _rows(page, [other.id for other in related])
     point = seq or retries.failure(id) or task.seq

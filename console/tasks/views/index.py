@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import get_args
 from uuid import uuid4
 
@@ -18,8 +19,10 @@ from console.tasks import forms
 from ledger.access.actors import Actor, May, agent_filter
 from ledger.errors import Invalid, Refusal
 from ledger.format.facts import Ending
+from ledger.format.state import TaskState
 from ledger.models import Agent, Task
 from ledger.store import clock
+from ledger.store.preconditions import Precondition
 from ledger.viewing import descriptions
 from workers import actions
 from workers.actions import bulk
@@ -141,13 +144,15 @@ def operate_on_many(page: PageRequest) -> HttpResponse:
     filters, action = forms.TaskFiltersQuery(query, others=()).read(), form["action"]
     back = f"{reverse('tasks')}?{urlencode(filters)}".removesuffix("?")
     context: Context = {"action": action, "done": _PAST[action], "back": back}
+    as_seen = page.unchanged("One of the tasks", partial(_seen, action))
+    this_one_as_seen: Precondition[TaskState] = page.unchanged(
+        "This task", lambda task: _seen(action, [task])
+    )
     try:
-        page.require_unchanged(
-            "One of the tasks", _seen(action, actor.visible(Task).filter(id__in=form["task"]))
-        )
-        if page.is_post and (
-            results := bulk.operate_on(actor, action, form["task"], form["reason"])
-        ):
+        if page.is_post:
+            # Refuse them all while that is still possible. Each commit then checks its own task.
+            as_seen(actor.visible(Task).filter(id__in=form["task"]))
+            results = bulk.operate_on(actor, action, form["task"], form["reason"], this_one_as_seen)
             return page.render(
                 "tasks/bulk_results.html", context | _results(actor, action, results)
             )
@@ -172,7 +177,7 @@ def operate_on_many(page: PageRequest) -> HttpResponse:
     return page.render("tasks/bulk.html", context)
 
 
-def _seen(action: str, tasks: Iterable[Task]) -> Context:
+def _seen(action: str, tasks: Iterable[Task | TaskState]) -> Context:
     """Only a resume has a version. Stopping many tasks must work while they keep changing."""
     held = tasks if action == "resume" else ()
     return {name: at for task in held for name, at in forms.seen_for(action, task).items()}

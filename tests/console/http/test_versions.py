@@ -1,7 +1,6 @@
 """A form acts only on what its page showed."""
 
 import re
-from html import unescape
 from ipaddress import ip_network
 
 import pytest
@@ -11,16 +10,11 @@ from console.notifications import webhooks
 from ledger.access import accounts, grants, groups
 from ledger.access.actors import COMMAND_LINE
 from ledger.erasure import retention
-from ledger.format import facts as f
-from ledger.models import Event
-from ledger.store import writer
-from ledger.store.draft import text
 from tests.console.access.routes import CASES
+from tests.console.http.support import acts, version
 from tests.support.signed_in import signed_in, words
 from tests.support.tasks import account
-from tests.support.unattended import WORKER
 from tests.support.waiting import unique
-from workers import actions
 from workers.models import Schedule
 from workers.schedules import managing
 
@@ -34,17 +28,6 @@ def schedule(publish):
     choices = managing.ScheduleChoices("0 9 29 2 *", "UTC", input={})
     yield (made := managing.add(COMMAND_LINE, publish(_report), "leap", choices))
     Schedule.objects.filter(id=made.id).delete()
-
-
-def version(page, near):
-    """The version in the form that has this text."""
-    [form, *_] = [f for f in re.findall("<form.*?</form>", page.text, re.DOTALL) if near in f]
-    return unescape(re.search('name="seen" value="(.*?)"', form)[1])
-
-
-def acts(client):
-    own = Event.objects.filter(actor=client.account.actor_id)
-    return own.exclude(type=f.PayloadsOpened.TYPE).count()
 
 
 def refused_once(client, url, form, colleague, near=None):
@@ -142,67 +125,15 @@ def test_retention(idle):
     assert "It is now 3650." in words(page)
 
 
-@pytest.mark.parametrize("is_bulk", [False, True])
-def test_a_resume_does_not_lift_a_later_pause(idle, is_bulk):
-    task = idle.start()
-    actions.pause(COMMAND_LINE, task.id, "A question about the price.")
-
-    def pause_for_another_reason():
-        actions.resume(COMMAND_LINE, task.id)
-        actions.pause(COMMAND_LINE, task.id, "Fraud.")
-
-    url = f"/tasks/bulk/?action=resume&task={task.id}" if is_bulk else f"/tasks/{task.id}/"
-    form = {"action": "resume", "task": task.id, "reason": "The price is right."}
-    refused_once(signed_in("operator"), url, form, pause_for_another_reason)
-    assert task.row.status == "queued"
-
-
-def test_a_mark_does_not_replace_one_that_was_not_shown(idle):
-    task, form = idle.partial(), {"action": "right"}
-    url = f"/tasks/{task.id}/"
-    refused_once(
-        signed_in("operator"), url, form, lambda: actions.judge(COMMAND_LINE, task.id, right=False)
-    )
-
-
-@pytest.mark.parametrize("is_bulk", [False, True])
-def test_a_later_failure_is_not_closed_unseen(idle, is_bulk):
-    task, _ = idle.failed(), idle.failed()
-
-    def fail_again(draft):
-        draft.add(f.TaskClaimed(worker=WORKER, epoch=draft.state.task.epoch + 1))
-        draft.add(f.TaskFailed(), error=text("Something else broke."))
-
-    def retry_in_vain():
-        actions.retry(COMMAND_LINE, task.id)
-        writer.append(writer.FromTables(task.id), WORKER, fail_again)
-
-    url, near = (
-        ("/?kind=failed", "Close them") if is_bulk else (f"/attention/failed/{task.id}/", None)
-    )
-    form = {"action": "close", "kind": "failed", "subject": task.id, "reason": "Known."}
-    refused_once(signed_in("operator", agents=[idle.agent]), url, form, retry_in_vain, near)
-
-
-def test_a_calls_later_fault_is_not_closed_unseen(idle):
-    call, form = idle.flagged("verification"), {"action": "acknowledge", "reason": "Rebooked."}
-
-    def conflict(draft):
-        draft.add(f.IntentConflicted(intent=call.id, attempt=1, kind="second_success"))
-
-    source = writer.FromTables(call.task, call.id)
-    url = f"/intents/{call.id}/"
-    refused_once(signed_in("operator"), url, form, lambda: writer.append(source, WORKER, conflict))
-
-
 # How the forms of each route avoid acting on what their page did not show.
 ROUTES = {
-    "`seen`, as tested above": """/ /attention/doubt/{intent}/ /tasks/{task}/ /tasks/bulk/
+    "`seen`, as tested above and in test_preconditions.py": """/ /tasks/{task}/
+        /attention/doubt/{intent}/ /tasks/bulk/
         /schedules/{schedule}/ /notifications/webhooks/{webhook}/ /accounts/{account}/
-        /groups/{group}/ /security/ /audit/retention/""",
+        /groups/{group}/ /security/ /audit/retention/ /tasks/{task}/retry/""",
     "a digest, attempt or number that the action checks": """/approvals/{approval}/
         /approvals/{approval}/edit/ /intents/{intent}/ /intents/bulk/ /policy/edit/ /audit/erase/
-        /tasks/{task}/retry/ /agents/{agent}/tools/ /audit/statements/{match}/""",
+        /agents/{agent}/tools/ /audit/statements/{match}/""",
     "they name something that cannot change, but only end": """/questions/{question}/ /stops/
         /tokens/ /audit/integrity/ /agents/{agent}/ /tasks/{task}/events/2/fork/
         /audit/differences/{difference}/ /security/passkeys/""",

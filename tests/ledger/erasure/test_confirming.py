@@ -134,8 +134,8 @@ def test_a_schedule_whose_timing_changed_after_its_preview_is_shown_again(office
 def test_a_retry_that_was_shown_for_an_earlier_failure_is_refused(office, tmp_path):
     task = office.start_agent("second_try", number="1", path=str(tmp_path / "never"))
     operator, here = signed_in("operator"), f"/tasks/{task.reaches('failed').id}/retry/"
-    form = {"previewed": hidden(operator.get(here), "previewed")}
+    form = {"seen": hidden(operator.get(here), "seen")}
     actions.retry(COMMAND_LINE, task.id), task.records("task.failed", 2)
     again = operator.post(here, form)
     assert (again.status_code, task.row.retries) == (409, 1)
-    assert operator.post(here, {"previewed": hidden(again, "previewed")}).status_code == 303
+    assert operator.post(here, {"seen": hidden(again, "seen")}).status_code == 303

@@ -24,6 +24,7 @@ from ledger.models import Event, Intent, Task
 from ledger.store import cases, reading, writer
 from ledger.store.database import lock
 from ledger.store.draft import Outdated, TaskDraft, text
+from ledger.store.preconditions import Precondition, always
 from workers.engine.replay import unseen
 from workers.engine.replay.history import History
 from workers.engine.replay.recorded_calls import RecordedCall, is_timeout
@@ -227,12 +228,19 @@ def _rejoin(planned: RetryPlan, history: History, id: UUID, redone: set[UUID]) -
         raise Conflict("unsettled", f"{message} Retry this task once that one has completed.")
 
 
-def retry(history: History, actor: str, reason: str, receipt: UUID | None = None) -> None:
+def retry(
+    history: History,
+    actor: str,
+    reason: str,
+    receipt: UUID | None = None,
+    precondition: Precondition[TaskState] = always,
+) -> None:
     """Retry the task. A second request with the same `receipt` does nothing."""
 
     def decide(draft: TaskDraft) -> None:
         earlier = reading.events_of(history.task, [f.TaskRetried.TYPE]) if receipt else []
         if not any(getattr(event.facts, "receipt", None) == receipt for event in earlier):
+            precondition(draft.state.task)
             _retry(draft, history, reason, receipt)
 
     writer.append(history, actor, decide)
