@@ -1,6 +1,7 @@
 """Answering questions and sending calls back, through plain forms and the API."""
 
 import re
+from datetime import timedelta
 from decimal import Decimal
 
 import pytest
@@ -9,6 +10,7 @@ from playwright.sync_api import expect
 from console.questions import complaints
 from console.timeline import differences
 from ledger.models import Approval, Question
+from ledger.store import clock
 from tests.support.api import Api
 from tests.support.signed_in import section, signed_in, words
 from tests.support.tasks import account, group, join
@@ -153,3 +155,11 @@ def test_deciding_offers_the_next_that_nobody_else_has_claimed(idle):
         result = client.post(f"/approvals/{row.id}/", vote, follow=True).content.decode()
         offered += re.findall(r'id="next-request" href="([^"]+)"', result)
     assert offered == [f"/approvals/{row.id}/" for row in (last, passed_over)]
+
+
+def test_a_question_past_its_time_is_not_listed_as_pending(idle, monkeypatch):
+    idle.question(expires=60)
+    client, later = signed_in("approver", agents=[idle.agent]), clock.now() + timedelta(seconds=61)
+    assert "Pending How many?" in words(client.get("/questions/?status=all"))
+    monkeypatch.setattr(clock, "now", lambda: later)
+    assert "Expired How many?" in words(client.get("/questions/?status=all"))
