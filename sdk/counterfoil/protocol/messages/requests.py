@@ -1,31 +1,28 @@
-"""The requests and replies of the remote protocol. The SDK and the server both use these models.
+"""What a client sends. The server checks these strictly, and refuses an unknown field."""
 
-A client and a server may be of different releases, so these rules hold for every change:
+from typing import Annotated, Any, Literal, Self
 
-- A field that is added has a default, so a side that lacks it is still understood. The SDK sends
-  only the fields that it has set, so it should set a new one only when it is used.
-- A client ignores a field of a reply that it does not know. It stops at an unknown `do`.
-- A server ignores an unknown field of a request only if the client names it in `IGNORABLE_HEADER`.
-  It refuses any other. If it ignored a misspelt `approval` or `key`, a tool would run without its
-  approval, or run twice.
+from pydantic import ConfigDict, Field, model_validator
 
-A field of type `Any` holds a value of the user's, written as the request's `encoding` says.
-Docstrings of models and fields are published in the OpenAPI document. This module imports pydantic,
-which is slow, so `import counterfoil` must not import it.
-"""
-
-from collections.abc import Callable
-from decimal import Decimal
-from typing import Annotated, Any, Literal, Self, TypeVar
-from uuid import UUID
-
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, RootModel, model_validator
-
-from counterfoil._options import MAX_SECONDS, NAME_PATTERN
 from counterfoil.codec import MAX_BYTES
 from counterfoil.protocol import MODEL_NAME
-
-M = TypeVar("M", bound=type[BaseModel])
+from counterfoil.protocol.messages.fields import (
+    Address,
+    Amount,
+    CallAddress,
+    Count,
+    Encoding,
+    Id,
+    Money,
+    Name,
+    PositiveSeconds,
+    Seconds,
+    Text,
+    Ticket,
+    Tokens,
+    WireMessage,
+    published_as,
+)
 
 MAX_REQUEST_BYTES = 4 * MAX_BYTES + 2**20  # Two values, each of which quoting may double.
 IGNORABLE_HEADER = "Counterfoil-Ignorable-Fields"
@@ -35,52 +32,6 @@ IGNORABLE_FIELDS = (
     "traceparent",
 )
 """What the SDK puts in that header. Add only a field whose loss cannot change what runs."""
-
-
-def _check_name(name: str) -> str:
-    if not NAME_PATTERN.fullmatch(name):
-        raise ValueError("use up to 100 letters, digits, dots, dashes or underscores")
-    return name
-
-
-def _published_as(name: str) -> Callable[[M], M]:
-    """Give a model the name that it has in the OpenAPI document, where names never change."""
-
-    def rename(model: M) -> M:
-        model.__name__ = model.__qualname__ = name
-        return model
-
-    return rename
-
-
-def _open_enum(values: str) -> Any:
-    """List the values in the schema, but accept others, which a later server may send."""
-    return Field(json_schema_extra={"enum": [*values.split()]})
-
-
-_ADDRESS = r"^(0|[1-9][0-9]{0,9})/[A-Za-z0-9.-]{1,100}/(0|[1-9][0-9]{0,9})"
-_STATUSES = "queued running waiting paused blocked completed failed cancelled killed"
-_WAITS = "reconciliation approval question stop key signal children turn conversation timer"
-Name = Annotated[str, Field(min_length=1, max_length=100), AfterValidator(_check_name)]
-Id = Annotated[UUID, Field(strict=False)]
-CallAddress = Annotated[str, Field(pattern=rf"{_ADDRESS}$")]
-Address = Annotated[str, Field(pattern=rf"{_ADDRESS}(\+[\w.-]{{1,120}})?$")]
-Seconds = Annotated[float, Field(ge=0, le=MAX_SECONDS, strict=False)]
-PositiveSeconds = Annotated[float, Field(gt=0, le=MAX_SECONDS, strict=False)]
-Count = Annotated[int, Field(ge=1, le=1_000_000)]
-Amount = Annotated[int, Field(ge=1, le=10**15)]
-Money = Annotated[Decimal, Field(ge=0, le=10**9, strict=False)]
-Tokens = Annotated[int, Field(ge=0, le=10**12)]
-Text = Annotated[str, Field(max_length=40_000)]
-Ticket = Annotated[str, Field(max_length=2000)]
-Encoding = Literal["json", "stored"]
-
-
-class WireMessage(BaseModel):
-    model_config = ConfigDict(use_attribute_docstrings=True, defer_build=True)
-
-
-# Requests
 
 
 class RequestMessage(WireMessage):
@@ -116,7 +67,7 @@ class RunnerState(RequestMessage):
     and this request must then be sent again."""
 
 
-@_published_as("FromHolder")
+@published_as("FromHolder")
 class HolderRequest(RequestMessage):
     holder: Id
     """A random UUID, made up anew for each claim and kept secret."""
@@ -216,7 +167,7 @@ class CallRequest(HolderRequest):
     retry: Retries = Retries()
 
 
-@_published_as("Record")
+@published_as("Record")
 class RecordRequest(CallRequest):
     address: Address
     kind: Literal["step", "model", "operation"] = "step"
@@ -299,7 +250,7 @@ class IntentProposal(CallRequest):
     hook: HookOutcome | None = None
 
 
-@_published_as("Refused")
+@published_as("Refused")
 class NotExecutedDetail(RequestMessage):
     retryable: bool = False
 
@@ -313,12 +264,12 @@ class AttemptOutcome(OutcomeFields, HolderRequest):
     """With an `error`: false if work that the tool started may still be running, and could send."""
 
 
-@_published_as("Waiting")
+@published_as("Waiting")
 class WaitRequest(HolderRequest):
     tickets: list[Ticket | None] = Field(min_length=1, max_length=10_000)
 
 
-@_published_as("Abandon")
+@published_as("Abandon")
 class AbandonRequest(HolderRequest):
     address: CallAddress
 
@@ -328,7 +279,7 @@ class ReadbackAnswer(OutcomeFields):
     answer: Literal["found", "absent", "inconclusive"]
 
 
-@_published_as("Readback")
+@published_as("Readback")
 class ReadbackRequest(HolderRequest):
     """Give an `answer`, or else name the `tools` whose due readbacks this process can run."""
 
@@ -336,7 +287,7 @@ class ReadbackRequest(HolderRequest):
     tools: list[str] = Field([], max_length=10_000)
 
 
-@_published_as("Undoing")
+@published_as("Undoing")
 class UndoRequest(HolderRequest):
     undone: Id | None = None
     """The intent whose compensation has just ended."""
@@ -344,7 +295,7 @@ class UndoRequest(HolderRequest):
     """Why it could not be undone."""
 
 
-@_published_as("Finish")
+@published_as("Finish")
 class FinishRequest(HolderRequest):
     result: Any = None
     not_done: list[Text] = Field([], max_length=1000)
@@ -353,125 +304,3 @@ class FinishRequest(HolderRequest):
     """With an `error`: undo the task's effects before it fails."""
     incompatible: bool = False
     """The `error` is that the code cannot load the task's input or its saved state."""
-
-
-# Replies
-
-
-@_published_as("Standing")
-class RemoteStatus(WireMessage):
-    task: UUID
-    status: Annotated[str, _open_enum(_STATUSES)]
-    waiting_for: Annotated[str, _open_enum(_WAITS)] | None
-    held: bool
-    """Whether this holder has the lease."""
-    epoch: int
-    """It rises with each claim, by whichever process."""
-    unwinding: bool
-    """The task's effects are being undone. Run no more of its code, and go to `undo`."""
-    readback_due: bool
-    detail: str | None
-    retry_after: float
-    """Seconds to wait before claiming again."""
-
-
-class Claimed(RemoteStatus):
-    lease_seconds: float
-    heartbeat_seconds: float
-    recorded: list[str] | None
-    """The addresses of the calls already made. Null unless the code may now run from the top."""
-    key: str | None
-    input: Any
-    traceparent: str | None = None
-    """The task's own span, if the server sends traces."""
-
-
-class DoReturn(WireMessage):
-    do: Literal["return"] = "return"
-    value: Any
-    typed_by_person: bool
-    edited: Any
-    """The arguments that were sent, if a person changed them."""
-    order: int
-    """The number of the event that ended the call. Replay parallel calls in this order."""
-
-
-class DoRaise(WireMessage):
-    do: Literal["raise"] = "raise"
-    code: str
-    """Such as `rejected`, `changes_requested`, `not_executed`, `key_conflict` or `step_failed`."""
-    message: str
-    type: str
-    edited: Any
-    order: int
-
-
-class DoRun(WireMessage):
-    """Run it once, with these arguments. `key` is for the target, and is a tool call's intent."""
-
-    do: Literal["run"] = "run"
-    arguments: Any
-    key: UUID
-    attempt: int
-    within: float
-    """If this many seconds have passed since the request was sent, do not start."""
-
-
-class DoPrepare(WireMessage):
-    do: Literal["prepare"] = "prepare"
-    ticket: str
-    arguments: Any
-    changes: Any
-    key: UUID
-
-
-class DoVerify(WireMessage):
-    do: Literal["verify", "undo"]
-    ticket: str | None
-    tool: str
-    arguments: Any
-    result: Any
-    typed_by_person: bool
-    key: UUID
-
-
-class DoReadBack(WireMessage):
-    do: Literal["readback"] = "readback"
-    ticket: str
-    tool: str
-    arguments: Any
-    key: UUID
-    attempt: int
-
-
-class DoWait(WireMessage):
-    do: Literal["wait"] = "wait"
-    ticket: str | None
-    """Null if the call waits only for the code to reach the calls that are already recorded."""
-    sent: bool
-    """An attempt has been made, so the code must not give up on the call and make another."""
-
-
-class DoAsk(WireMessage):
-    do: Literal["ask"] = "ask"
-    after: float
-
-
-class DoStop(WireMessage):
-    do: Literal["stop"] = "stop"
-    standing: RemoteStatus
-    intent: UUID | None
-    attempt: int | None
-    """An attempt that was granted to this holder, and that still has no outcome."""
-
-
-Instruction = (
-    DoReturn | DoRaise | DoRun | DoPrepare | DoVerify | DoReadBack | DoWait | DoAsk | DoStop
-)
-
-
-@_published_as("Move")
-class InstructionReply(RootModel[Annotated[Instruction, Field(discriminator="do")]]):
-    """What the client must do next. `do` says which kind of instruction it is."""
-
-    model_config = ConfigDict(defer_build=True)
