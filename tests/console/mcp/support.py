@@ -12,6 +12,7 @@ from mcp.client.oauth import BearerAuth
 
 from ledger.access import tokens
 from ledger.access.actors import COMMAND_LINE
+from ledger.models import Task
 from tests.support.processes import PROJECT
 from tests.support.tasks import Run, account
 from tests.support.waiting import unique, until
@@ -130,3 +131,7 @@ class Caller:
         body = {"jsonrpc": "2.0", "id": 1, "method": method, "params": params or {}}
         options = {"timeout": 60, "trust_env": False, "verify": False} | options
         return httpx.post(self.url, json=body, headers=self.headers | dict(headers), **options)
+
+
+def tasks_of(caller):
+    return Task.objects.filter(starter=caller.account.actor_id).order_by("created_at")

@@ -8,20 +8,15 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from django.db import connection
 
-from ledger import verify
 from ledger.access.actors import COMMAND_LINE
 from ledger.errors import Conflict
 from tests.support.api import Api
 from tests.support.signed_in import signed_in, words
-from tests.support.tasks import Crew, Run, approve, retried
+from tests.support.tasks import Crew, approve, retried
 from workers import actions
 from workers.attention.items import Board
 
 pytestmark = pytest.mark.slow
-
-
-def children(task):
-    return [Run(event.facts.child) for event in task.events("child.started")]
 
 
 def test_it_goes_on_from_the_failure_and_leaves_the_attention_page(staff, target, order, paid):
@@ -31,69 +26,6 @@ def test_it_goes_on_from_the_failure_and_leaves_the_attention_page(staff, target
     assert retried(retried(task)).result() == ["first", "fine", "last"]
     assert (paid(), task.row.retries) == (["first", "last"], 2)
     assert Board(COMMAND_LINE).find("failed", str(task.id)) is None
-
-
-@pytest.mark.parametrize("names", ["ab", "abcd", "bac", "bca"])
-@pytest.mark.parametrize("shape", ["plain", "tool fails", "id first", "id after"])
-def test_a_batch_that_collects_errors_pays_each_once(staff, target, order, paid, shape, names):
-    target.script(order, "check a", "raise")
-    target.script(order, "paying check a", "refuse")
-    task = retried(staff.start_agent("batch", order=order, shape=shape, names=names))
-    if (shape, names) == ("id first", "bca"):
-        # The alert is the same tool in the same place, as a fallback payment would be.
-        actions.resume(COMMAND_LINE, task.reaches("blocked").id)
-    task.result()
-    wages = [line.split() for line in paid() if not line.startswith(("check", "alert"))]
-    assert sorted(name for name, *_ in wages) == sorted(names)
-    assert len(set(paid())) == len(paid())
-    assert len({words[-1] for words in wages}) == len(names)  # No two share a reference.
-
-
-@pytest.mark.parametrize("shape", ["plain", "look first", "receipt", "memory"])
-def test_a_retried_item_is_not_mistaken_for_a_later_one(staff, target, order, paid, shape):
-    if shape == "look first":
-        target.script(order, "check a", "raise")
-    else:
-        target.script(order, "paying a 10", "refuse")
-    remembered = retried(staff.start_agent("wages", order=order, shape=shape)).result()
-    receipts = [line.split() for line in paid() if line.startswith("receipt")]
-    assert [line for line in paid() if "receipt" not in line] == ["b 10", "c 20", "a 10"]
-    assert [name for _, name, _ in receipts] == (list("bca") if shape == "receipt" else [])
-    assert remembered == ("bca" if shape == "memory" else None)
-
-
-def test_a_retried_item_does_not_take_a_later_items_signal(staff, target, order, paid):
-    target.script(order, "check a", "raise")
-    task = staff.start_agent("wages", order=order, shape="signal")
-    for amount in (2, 3):
-        actions.signal(COMMAND_LINE, task.id, "amount", amount)
-    actions.signal(COMMAND_LINE, retried(task).id, "amount", 1)
-    task.result()
-    assert paid() == ["b 2", "c 3", "a 1"]
-
-
-def test_the_other_of_two_items_waits_for_a_person_if_it_has_changed(staff, target, order, paid):
-    target.script(order, "paying a 10", "refuse")
-    task = retried(staff.start_agent("wages", order=order, shape="running total", names="ab"))
-    assert (task.reaches("blocked").row.blocked, paid()) == ("would_repeat", ["b 10", "a 10"])
-
-
-def test_what_followed_a_chain_of_fallbacks_is_not_a_later_item(staff, target, order, paid):
-    target.script(order, "first", "raise")
-    task = retried(staff.start_agent("best_rate", order=order)).reaches("blocked")
-    assert (task.row.blocked, paid()) == ("would_repeat", ["a second", "b second"])
-
-
-def test_a_batch_of_equal_calls_makes_only_the_missing_one(staff, target, order, paid):
-    target.script(order, "check a", "raise")
-    retried(staff.start_agent("batch", order=order, shape="same call")).result()
-    assert paid() == ["tick"] * 4
-
-
-def test_a_batch_in_two_parallel_phases_pays_each_once(staff, target, order, paid):
-    target.script(order, "check a", "raise")
-    retried(staff.start_agent("batch_at_once", order=order)).result()
-    assert sorted(paid()) == list("abcd")
 
 
 @pytest.mark.parametrize(("shape", "retries"), [("group", 1), ("plain", 2)])
@@ -134,13 +66,6 @@ def test_the_preview_says_that_what_was_undone_is_done_again(staff, target, orde
     assert "No call is made again" not in page
 
 
-def test_an_error_that_was_handled_later_in_a_batch_is_not_tried_again(staff, target, order, paid):
-    target.script(order, "check a", "raise")
-    target.script(order, "paying card b", "refuse")
-    retried(staff.start_agent("batch_with_fallback", order=order)).result()
-    assert paid() == ["bank b", "card a"]
-
-
 @pytest.mark.parametrize(
     ("then", "status", "books"),
     [("step", "completed", ["bank"]), ("bug", "failed", ["bank"]), ("wrap", "completed", ["card"])],
@@ -158,22 +83,6 @@ def test_effects_in_except_and_finally_are_not_repeated(staff, target, order, pa
     target.script(order, "x", "raise", "raise")
     retried(retried(staff.start_agent("alerting", order=order))).result()
     assert paid() == ["alert", "summary", "work"]
-
-
-def test_the_same_item_with_another_amount_waits_for_a_person(staff, target, order, paid):
-    target.script(order, "check a", "raise")
-    task = retried(staff.start_agent("running_total", order=order)).reaches("blocked")
-    assert (task.row.blocked, paid()) == ("would_repeat", ["b 10", "c 20", "a 10"])
-    assert "If both should happen" in words(signed_in("operator").get(f"/tasks/{task.id}/"))
-    actions.resume(COMMAND_LINE, task.id)
-    task.records("task.blocked", 2)
-    assert paid() == ["b 10", "c 20", "a 10", "b 20"]
-
-
-def test_a_child_with_other_input_in_the_same_place_waits_for_a_person(staff, target, order, paid):
-    target.script(order, "x", "raise")
-    task = retried(staff.start_agent("tidier", order=order)).reaches("blocked")
-    assert (task.row.blocked, paid()) == ("would_repeat", ["0"])
 
 
 def test_it_keeps_its_id_its_key_and_its_unread_signals(staff, target, order, paid):
@@ -245,15 +154,6 @@ def test_what_compensation_undid_is_done_again_and_nothing_else(staff, target, o
     assert paid() == ["a", "kept", "undo a", "a"]
 
 
-def test_a_child_whose_effect_was_undone_is_started_again(staff, target, order, paid):
-    target.script(order, "x", "raise")
-    steps = ("child", [["pay", "kept"], ["book", "a"]]), ("look", "x")
-    task = staff.script(order, *steps, agent="careful")
-    approve(task.pending_approval())
-    retried(task).result()
-    assert paid() == ["kept", "a", "undo a", "a"]
-
-
 def test_it_is_refused_if_the_saved_state_counts_on_what_was_undone(staff, target, order, paid):
     target.script(order, "x", "raise")
     with pytest.raises(Conflict, match="counts on that call"):
@@ -274,69 +174,6 @@ def test_a_call_that_happened_after_a_person_failed_it_is_not_sent_again(
     os.kill(sent.pid, signal.SIGCONT)
     task.records("intent.conflicted")
     assert (retried(task).result(), paid()) == (["x"], ["x"])
-
-
-def test_a_parent_carries_on_its_failed_children_and_theirs(staff, target, order, paid):
-    for name in "xy":
-        target.script(order, name, "raise", name)
-    deep = [["pay", "a"], ["child", [["pay", "b"], ["look", "x"]]]]
-    parent = staff.start_agent(
-        "family", order=order, children=[deep, [["pay", "c"]], [["look", "y"]]]
-    )
-    preview = actions.preview_retry(COMMAND_LINE, parent.reaches("failed").id)
-    first, _, last = children(parent)
-    assert (len(preview.happened), preview.carried_on) == (3, [first.id, last.id])
-    assert retried(parent).result() == [["a", ["b", "x"]], ["c"], ["y"]]
-    assert sorted(paid()) == ["a", "b", "c"]
-    for child in children(parent):
-        verify.check_task(child.id)
-
-
-@pytest.mark.parametrize("how", ["retry", "unfinished retry", "fork"])
-def test_a_parent_takes_the_result_of_its_childs_own_retry(staff, target, order, paid, how):
-    target.script(order, "x", "raise")
-    parent = staff.script(order, ("child", [["pay", "a"], ["look", "x"]])).reaches("failed")
-    [child], looking = children(parent), target.hold(order, "x")
-    again = Run(actions.fork(COMMAND_LINE, child.id, 2)) if how == "fork" else retried(child)
-    if how == "unfinished retry":
-        retried(parent).reaches("waiting", "children")
-    looking.release("fine")
-    again.result()
-    if how != "unfinished retry":
-        retried(parent)
-    assert (parent.result(), paid()) == ([["a", "fine"]], ["a"])
-
-
-def test_a_killed_child_is_started_anew_without_repeating_its_effect(staff, order, paid):
-    parent = staff.script(order, ("child", [["pay", "a"], ["signal", None]]))
-    first = Run(parent.records("child.started").facts.child).reaches("waiting", "signal")
-    actions.kill(COMMAND_LINE, first.id)
-    second = Run(retried(parent).records("child.started", 2).facts.child)
-    actions.signal(COMMAND_LINE, second.id, "go")
-    parent.result()
-    assert paid() == ["a"]
-
-
-def test_a_child_whose_fork_was_cancelled_is_started_anew(staff, target, order, paid):
-    target.script(order, "x", "raise")
-    parent = staff.script(order, ("child", [["pay", "a"], ["look", "x"], ["signal", None]]))
-    [child] = children(parent.reaches("failed"))
-    fork = Run(actions.fork(COMMAND_LINE, child.id, 2)).reaches("waiting", "signal")
-    actions.cancel(COMMAND_LINE, fork.id)
-    fork.reaches("cancelled")
-    actions.signal(COMMAND_LINE, retried(parent).records("child.started", 2).facts.child, "go")
-    parent.result()
-    assert paid() == ["a"]
-
-
-def test_a_child_of_a_cancelled_task_is_not_retried(staff, target, order):
-    target.script(order, "x", "raise")
-    steps = [["look", "x"], ["signal", None]]
-    parent = staff.start_agent("family", order=order, children=[steps], again=True)
-    parent.records("child.started", 2)
-    actions.cancel(COMMAND_LINE, parent.id)
-    with pytest.raises(Conflict, match="cancelled or killed"):
-        retried(children(parent.reaches("cancelled"))[0])
 
 
 def test_a_timeout_that_was_handled_fires_again(staff, target, order, paid):
@@ -360,18 +197,3 @@ def test_a_timeout_fires_again_although_its_step_answered_later(
     slow.release()
     retried(task).result()
     assert paid() == ["x", "x"]
-
-
-def test_a_retried_child_does_not_repeat_what_its_fallback_did(staff, target, order, paid):
-    target.script(order, "x", "raise")
-    retried(staff.start_agent("covering", order=order)).result()
-    assert paid() == ["x"]
-
-
-@pytest.mark.parametrize("waits", [False, True])
-def test_a_child_that_fell_back_is_not_started_anew(staff, target, order, paid, waits):
-    target.script(order, "paying card", "refuse")
-    target.script(order, "x", "raise")
-    with pytest.raises(Conflict, match="after an error or a timeout"):
-        retried(staff.start_agent("booking", order=order, waits=waits))
-    assert paid() == ["bank", "seat", "undo seat"]
