@@ -7,9 +7,11 @@ from console.http.pages import listing
 from console.tasks import paging
 from ledger.access.actors import COMMAND_LINE
 from ledger.format import facts as f
-from ledger.store import writer
-from tests.support.signed_in import POLL, signed_in, words
+from ledger.models import Task
+from ledger.store import cases, writer
+from tests.support.signed_in import POLL, hidden, signed_in, words
 from tests.support.tasks import tamper
+from tests.support.unattended import WORKER
 from workers import actions
 
 
@@ -176,3 +178,18 @@ def test_queries_do_not_grow_with_rows(idle, shop, order, monkeypatch):
         idle.start()
     assert [count(url) for url in urls] == few
     assert min(few) > 0
+
+
+@pytest.mark.parametrize(("typed", "title"), [("Mine", "Mine"), ("", "The agent's")])
+def test_a_title_that_was_typed_is_not_replaced_by_the_agents(idle_agent, typed, title):
+    client, url = signed_in("operator"), f"/tasks/new/?agent={idle_agent}"
+    form = {"once": hidden(client.get(url), "once"), "title": typed, "input": "{}"}
+    page = client.post(url, form).url
+
+    def describe(draft):
+        draft.add(f.TaskClaimed(worker=WORKER, epoch=1))
+        cases.change(draft, {"title": "The agent's", "stage": "packing"}, "0/0/0+case.1")
+
+    writer.append(writer.FromTables(Task.objects.get(agent=idle_agent).id), WORKER, describe)
+    assert f"{title} Running" in words(client.get(page))
+    assert "Stage packing" in words(client.get(page))
