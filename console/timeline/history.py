@@ -2,7 +2,7 @@
 
 import functools
 import json
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from uuid import UUID
@@ -132,7 +132,7 @@ def lines(actor: Actor, task: Task, entries: list[timeline.Entry]) -> list[Event
     changes = differences.of_revisions(actor, task, revisions)
     shown = {entry.seq for entry in entries}
     found, lease_lost = [], False
-    for entry in entries:
+    for entry in _with_long_errors(actor, task, entries):
         call = calls.get(_intent(entry))
         line = describe(entry, task.id, names, call.tool if call else "a tool")
         if entry.event:
@@ -153,6 +153,17 @@ def lines(actor: Actor, task: Task, entries: list[timeline.Entry]) -> list[Event
                 lease_lost = False
         found.append(line)
     return found
+
+
+def _with_long_errors(
+    actor: Actor, task: Task, entries: list[timeline.Entry]
+) -> Iterator[timeline.Entry]:
+    errors = [(task.id, entry.parts["error"]) for entry in entries if "error" in entry.parts]
+    long = values.long_errors(actor, errors)
+    for entry in entries:
+        error = entry.parts.get("error")
+        whole = error and long.get((task.id, error.commitment))
+        yield replace(entry, parts=entry.parts | {"error": whole}) if whole else entry
 
 
 def describe(entry: timeline.Entry, task: UUID, names: dict[str, str], tool: str) -> EventLine:

@@ -5,7 +5,7 @@ withheld, erased, damaged or too large to come with its page. The template then 
 """
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from typing import Any
@@ -29,6 +29,7 @@ _MAY_QUOTE_ERRORS = ("reason", "detail", "error", "finding")
 _PROSE_PARTS = (*_MAY_QUOTE_ERRORS, "summary", "explanation", "text")
 _GIST = 160
 _PREVIEW_BYTES = 4 * 1024
+_ERROR_BYTES = 64 * 1024  # Room for the longest message and traceback that the SDK records.
 _LONG_NUMBER = re.compile(r"(-?\d{1,3}?)((?:\d{3})+)(\.\d+)?")
 _GROUPED_FROM = 5  # Digits. A year or a ticket's number reads better in one piece.
 
@@ -138,8 +139,8 @@ def load(
     actor: Actor, task: UUID, largest: int = INLINE_BYTES, /, **commitments: str | None
 ) -> dict[str, Value]:
     """Load parts by their commitments, in one query. A name with no commitment is left out."""
-    payloads = timeline.Payloads(actor, [(task, c) for c in commitments.values()], largest)
-    return {n: present(task, n, payloads.get(task, c)) for n, c in commitments.items() if c}
+    found = previews(actor, [(task, *named) for named in commitments.items()], largest)
+    return {name: value for name, value in zip(commitments, found, strict=True) if value}
 
 
 def previews(
@@ -147,7 +148,23 @@ def previews(
 ) -> list[Value | None]:
     """Load parts of many tasks, each given as its task, name and commitment, in one query."""
     payloads = timeline.Payloads(actor, [(task, c) for task, _, c in parts], largest)
-    return [present(task, name, payloads.get(task, c)) if c else None for task, name, c in parts]
+    errors = [(task, payloads.get(task, c)) for task, name, c in parts if c and name == "error"]
+    long = long_errors(actor, errors)
+    return [
+        present(task, name, long.get((task, c)) or payloads.get(task, c)) if c else None
+        for task, name, c in parts
+    ]
+
+
+def long_errors(
+    actor: Actor, errors: Iterable[tuple[UUID, timeline.Payload]]
+) -> dict[tuple[UUID, str], timeline.Payload]:
+    """Load the errors that were left out for their size, since a traceback must not hide words."""
+    places = [(task, part.commitment) for task, part in errors if part.state == "large"]
+    if not places:
+        return {}
+    payloads = timeline.Payloads(actor, places, _ERROR_BYTES)
+    return {place: payloads.get(*place) for place in places}
 
 
 def add_previews(actor: Actor, rows: Sequence[Any]) -> None:

@@ -12,15 +12,16 @@ from console.http.pages import error_types, values
 from counterfoil import codec
 from counterfoil.codec import faults
 from counterfoil.hosting import BusinessKey, NamedCall
+from ledger.format import facts as f
 from ledger.viewing.timeline import Payload
 from tests.support.processes import PROJECT
-from tests.support.signed_in import signed_in
+from tests.support.signed_in import signed_in, words
 
 CHILD = "Child task 7f3a is failed. "
 
 
 @pytest.mark.parametrize(
-    ("stored", "words", "types"),
+    ("stored", "plain", "types"),
     [
         ("Step look failed with OSError: No route.", "Step look failed: No route.", ["OSError"]),
         ("Step look failed with TimeoutError: ", "Step look failed.", ["TimeoutError"]),
@@ -38,8 +39,8 @@ CHILD = "Child task 7f3a is failed. "
         ),
     ],
 )
-def test_a_sentence_loses_only_its_types(stored, words, types):
-    assert error_types.set_apart(stored) == (words, types)
+def test_a_sentence_loses_only_its_types(stored, plain, types):
+    assert error_types.set_apart(stored) == (plain, types)
 
 
 @pytest.mark.parametrize(
@@ -74,8 +75,8 @@ def test_errors_that_the_sdk_quotes_whole():
         key({"order": {}})
     not_stored = faults.raised("inspecting it", KeyError("total"), "Convert it.").unstorable()
     for error in (no_key.value, not_stored):
-        words, types = error_types.set_apart(str(error))
-        assert ("('total')" in words, "KeyError" in words, types) == (True, False, ["KeyError"])
+        plain, types = error_types.set_apart(str(error))
+        assert ("('total')" in plain, "KeyError" in plain, types) == (True, False, ["KeyError"])
 
 
 STORED_BY = ("sdk/counterfoil/_definitions", "workers/engine", "workers/gateway")
@@ -104,6 +105,16 @@ def test_every_stored_sentence_that_names_a_type_is_known():
     found = list(sentences_with_a_type())
     assert len(found) > 10
     assert [said for said in found if error_types.set_apart(said)[1] != ["OddError"]] == []
+
+
+def test_a_long_traceback_does_not_hide_an_errors_words(idle):
+    error = codec.encode({"type": "Closed", "message": "No card.", "traceback": "frame\n" * 3000})
+    task = idle.write(lambda draft: draft.add(f.TaskFailed(), error=error))
+    client, url = signed_in("operator", agents=[idle.agent]), f"/tasks/{task.id}/"
+    assert "The task failed: No card. Closed" in words(client.get("/"))
+    page = words(client.get(url))
+    assert "Error No card. Closed" in page and "The task failed. No card. Closed" in page
+    assert "No card" not in words(signed_in("viewer").get(url))
 
 
 def test_a_failed_step_on_the_pages_and_in_the_api(crew, target, order, operator):
