@@ -6,6 +6,7 @@ from pathlib import Path
 PROJECT = Path(__file__).resolve().parents[3]  # Not from tests.support, which needs Django.
 PAGES = [
     PROJECT / "README.md",
+    PROJECT / "CHANGELOG.md",
     PROJECT / "examples/README.md",
     *sorted((PROJECT / "docs").rglob("*.md")),
 ]
