@@ -29,12 +29,20 @@ from ledger.access.webauthn import Answer
 from ledger.errors import Conflict, Forbidden, Invalid, Refusal
 from ledger.format import facts as f
 from ledger.format.events import Damaged, action_digest
-from ledger.format.state import ApprovalState, TaskState
+from ledger.format.state import ApprovalState, State, TaskState
 from ledger.models import Approval
-from ledger.store import reading, row_checks, writer
+from ledger.store import reading, row_checks, tables, writer
 from ledger.store.draft import TaskDraft, text
 
 Kind = Literal[f.VoteKind, "edit"]
+
+
+class _OneCall(writer.FromTables):
+    """A decision reads no other call, so it costs the same however many its task has open."""
+
+    def current(self, *, refresh: bool) -> State:
+        assert self.intent
+        return tables.load_call(self.task, self.intent)
 
 
 def approve(
@@ -164,7 +172,7 @@ def decide(
     def checked(draft: TaskDraft) -> None:
         approval = draft.state.approvals[id]
         _check_open(draft, approval, digest, stage)
-        row_checks.require_request(approval, draft.after.seq)
+        row_checks.require_pending(approval, draft.state.intents[approval.intent], draft.after.seq)
         if lifecycle.escalate_if_due(draft, approval.intent):
             approval = draft.state.approvals[id]
         check_voter(actor, draft.state.task, approval, approve=kind == "approve")
@@ -172,7 +180,7 @@ def decide(
 
     row = admit(actor, id, kind)
     with _recording_refusal(actor, id, kind):
-        writer.append(writer.FromTables(row.task, row.intent), actor.id, checked)
+        writer.append(_OneCall(row.task, row.intent), actor.id, checked)
 
 
 def admit(actor: Actor, id: UUID, kind: Kind) -> Approval:

@@ -11,6 +11,7 @@ from uuid import UUID
 
 from ledger.errors import Conflict
 from ledger.format import facts as f
+from ledger.format import fold
 from ledger.format.events import SYSTEM, Damaged, Event
 from ledger.format.state import ApprovalState, IntentState, QuestionState
 from ledger.models import Intent, Memory, Tag, Task
@@ -32,6 +33,17 @@ _GIVING_UP = f"""
 WHERE chain = %(task)s AND seq > %(since)s AND type IN {_GIVE_UP}
    AND position(%(intent)s::bytea IN facts) > 0 AND position(%(key)s::bytea IN facts) = 0
  ORDER BY seq LIMIT 1"""
+# Once a request is made, only these change it. Its call gets no other request while it is pending.
+_DECIDING = tuple(
+    type
+    for type, facts in f.TYPES.items()
+    if issubclass(facts, f.ApprovalFacts) and facts is not f.ApprovalRequested
+)
+_OF_REQUEST = f"""
+WHERE chain = %(task)s AND seq BETWEEN %(called)s AND %(last)s
+   AND CASE WHEN seq <= %(requested)s OR type IN {_DECIDING}
+            THEN position(%(intent)s::bytea IN facts) > 0 END
+ ORDER BY seq"""
 _MOST_KEPT = 50_000
 
 
@@ -59,6 +71,20 @@ def ownerships(tasks: Collection[UUID]) -> dict[UUID, Ownership]:
         _ownerships.clear()
     _ownerships.update(found)
     return found
+
+
+def require_pending(row: ApprovalState, call: IntentState, seq: int) -> None:
+    """Like `require_request`, but it reads only this call's events if those give the row."""
+    wanted = {"task": row.task, "called": call.seq, "requested": row.seq, "last": seq}
+    with contextlib.suppress(Damaged):
+        found = reading.select(_OF_REQUEST, wanted | {"intent": str(row.intent).encode()})
+        own = (
+            e for e in found if isinstance(e.facts, f.IntentFacts) and e.facts.intent == row.intent
+        )
+        folded = fold.requests_of_call(reading.event(row.task, 1), own)
+        if row.status == "pending" and folded.get(row.id) == row:
+            return
+    require_request(row, seq)
 
 
 def require_request(row: ApprovalState | QuestionState, seq: int) -> None:

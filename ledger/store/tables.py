@@ -67,6 +67,7 @@ def rows_of(state: State) -> dict[StateTable[Any], Iterable[Any]]:
 _OPEN = f"""
 WITH intent AS (
     SELECT * FROM ledger_intent WHERE task = %(task)s AND status IN {OPEN_INTENT}
+       AND %(open)s
     UNION SELECT * FROM ledger_intent WHERE task = %(task)s AND id = %(intent)s
 )
 SELECT last.seq, last.header, json_build_array(task)::text,
@@ -74,7 +75,7 @@ SELECT last.seq, last.header, json_build_array(task)::text,
        (SELECT json_agg(approval)::text FROM ledger_approval approval
          WHERE task = %(task)s AND intent IN (SELECT id FROM intent)),
        (SELECT json_agg(question)::text FROM ledger_question question
-         WHERE task = %(task)s AND status = 'pending')
+         WHERE task = %(task)s AND status = 'pending' AND %(open)s)
   FROM ledger_task task
   LEFT JOIN LATERAL (
        SELECT seq, header FROM ledger_event WHERE chain = task.id ORDER BY seq DESC LIMIT 1
@@ -96,8 +97,18 @@ def load(task: UUID, intent: UUID | None = None, *, whole: bool = False, since: 
     can still be blocked or killed. With `whole`, every row created after event `since` is read
     unchanged.
     """
-    found = query(_WHOLE if whole else _OPEN, {"task": task, "intent": intent, "since": since})
-    if not found:
+    wanted = {"task": task, "intent": intent, "since": since, "open": True}
+    return _load(_WHOLE if whole else _OPEN, wanted)
+
+
+def load_call(task: UUID, intent: UUID) -> State:
+    """Like `load`, with only this intent and its requests. That is enough to decide a request."""
+    return _load(_OPEN, {"task": task, "intent": intent, "open": False})
+
+
+def _load(sql: str, wanted: dict[str, Any]) -> State:
+    task = wanted["task"]
+    if not (found := query(sql, wanted)):
         raise not_found("task", task)
     later_seq, later_header, *texts = found[0]
     state = parse(task, texts)

@@ -15,22 +15,22 @@ thus stops a faulty writer and exposes a false history.
 
 Each step has three parts. `_count` updates the budget counters. Then the event's own rule runs: in
 `intents` (with `approvals`), in `messaging`, or in `_change` for the task's lifecycle. Last,
-`_summarise` derives the task's status and the time from which a worker may claim it.
+`status` derives the task's status and the time from which a worker may claim it.
 """
 
+from collections.abc import Iterable
 from datetime import datetime, timedelta
-from typing import Any, get_args
+from typing import Any
+from uuid import UUID
 
 from ledger.format import facts as f
 from ledger.format.events import SYSTEM, Damaged, Event
-from ledger.format.fold import intents, messaging, statements
+from ledger.format.fold import intents, messaging, statements, status
 from ledger.format.fold.invariants import Impossible, expect
 from ledger.format.records import replace
-from ledger.format.state import State, TaskState, TaskStatus, WaitingFor
+from ledger.format.state import ApprovalState, State, TaskState
 
 _MILLISECOND = timedelta(milliseconds=1)
-_SHOWN_FIRST = get_args(WaitingFor)
-_ENDED_ELSEWHERE = ("key", "stop", "conversation")
 _CALLS = (f.CallFacts, f.IntentCreated)
 _NO_RULE = (f.CallFacts, f.MarkerFacts, f.GatewayFacts, f.ItemFacts)
 
@@ -39,14 +39,14 @@ def step(state: State | None, event: Event) -> State:
     """The state after one more event. A state that is given is changed in place."""
     if state is None:
         return _begin(event)
-    facts, task = event.facts, state.task
+    facts, task, earlier = event.facts, state.task, None
     counters = _count(task, event)
     if task.erased_at and facts.parts:
         task = replace(task, erased_at=None)
     try:
         expect(task.ended is None or "after_end" in facts.TRAITS, "the task has ended")
         if isinstance(facts, f.IntentFacts):
-            intents.apply(state, event, facts)
+            earlier = intents.apply(state, event, facts)
             succeeded = type(facts) in (f.IntentSucceeded, f.AttemptSucceeded)
             result_is_lost = succeeded and state.intents[facts.intent].form == "described"
             if result_is_lost or type(facts) is f.IntentUnseen:
@@ -64,8 +64,25 @@ def step(state: State | None, event: Event) -> State:
     except Impossible as error:
         detail = f"{event.header.type} cannot happen here, since {error}"
         raise Damaged(state.task.id, event.header.seq, "meaning", detail) from None
-    state.task = _summarise(state, task, event, counters)
+    state.task = status.summarise(state, task, event, counters, earlier)
     return state
+
+
+def requests_of_call(first: Event, events: Iterable[Event]) -> dict[UUID, ApprovalState]:
+    """A call's requests for approval, from its own events and the task's `first`.
+
+    A request depends on no other event. Whether a worker held the task is not checked here.
+    Events that do not fit together give no request.
+    """
+    state = _begin(first)
+    for event in events:
+        state.task = replace(state.task, worker=getattr(event.facts, "worker", "unchecked"))
+        try:
+            assert isinstance(event.facts, f.IntentFacts)
+            intents.apply(state, event, event.facts)
+        except Impossible:
+            return {}
+    return dict(state.approvals)
 
 
 def _begin(event: Event) -> State:
@@ -99,7 +116,7 @@ def _begin(event: Event) -> State:
         format=facts.format,
     )
     state = State(task)
-    state.task = _summarise(state, task, event, {})
+    state.task = status.summarise(state, task, event, {})
     return state
 
 
@@ -218,54 +235,3 @@ def _end(
         retrying_since=None,
         conversations=None,
     )
-
-
-def _summarise(state: State, task: TaskState, event: Event, changes: dict[str, Any]) -> TaskState:
-    """Derive the task's status and `ready_at` from its other fields, and apply `changes`."""
-    now = event.header.at
-    status: TaskStatus
-    ready_at = waiting_for = None
-    if task.ended:
-        status = task.ended
-    elif task.blocked:
-        status = "blocked"
-    elif task.paused:
-        status = "paused"
-    elif task.worker:
-        status = "running"
-    else:
-        waits = [_wait_status(state, wait, now) for wait in task.waits]
-        ready_at = min((due for _, due in waits if due), default=None) if waits else now
-        if ready_at and ready_at <= now:
-            status, ready_at = "queued", min(task.ready_at or now, now)  # Keep its place in line.
-        else:
-            status, waiting_for = "waiting", min((w for w, _ in waits), key=_SHOWN_FIRST.index)
-    changes["seq"], changes["head"] = event.header.seq, event.hash
-    if now > task.last_at:
-        changes["last_at"] = now
-    summoned = type(event.facts) is f.TaskSummoned
-    if summoned or task.summoned or not status == task.status == "running":
-        changes.update(
-            status=status,
-            status_at=task.status_at if status == task.status else now,
-            ready_at=ready_at,
-            summoned=summoned,
-            waiting_for=waiting_for,
-            held_up=status == "waiting" and any(w.kind in _ENDED_ELSEWHERE for w in task.waits),
-        )
-    return replace(task, **changes)
-
-
-def _wait_status(state: State, wait: f.Wait, now: datetime) -> tuple[WaitingFor, datetime | None]:
-    """What the wait is for at this moment, and when it ends, if that is known."""
-    if wait.kind != "intent" and wait.kind != "stop":
-        return wait.kind, wait.until
-    intent = state.intents.get(wait.intent) if wait.intent else None
-    if intent is None or not intent.is_open or intent.edit:
-        return "timer", now
-    if wait.kind == "stop":
-        return "stop", None
-    if intent.status == "awaiting_approval":
-        return "approval", None
-    due_at = intent.due_at if intent.next == "attempt" else None
-    return ("timer" if intent.status == "ready" else "reconciliation"), due_at

@@ -23,8 +23,9 @@ def digest_for(state: State, facts: f.IntentFacts) -> str:
     return action_digest(facts.intent, revision, tool, parts["arguments"], parts.get("before"))
 
 
-def apply(state: State, event: Event, facts: f.IntentFacts) -> None:
-    before = state.intents.get(facts.intent)
+def apply(state: State, event: Event, facts: f.IntentFacts) -> IntentState | None:
+    """Change the event's intent in the state. Returns that intent as it was, if it existed."""
+    earlier = before = state.intents.get(facts.intent)
     if type(facts) is f.IntentCreated:
         expect(before is None, "the intent exists")
         intent = before = _create(state, event, facts)
@@ -45,6 +46,7 @@ def apply(state: State, event: Event, facts: f.IntentFacts) -> None:
     if status != before.status:
         intent = replace(intent, status=status, status_at=event.header.at)
     state.intents[facts.intent] = intent
+    return earlier
 
 
 def _status(state: State, intent: IntentState) -> IntentStatus:
