@@ -15,8 +15,11 @@ from ledger.models import Definition
 from ledger.store import keyfile, sent_calls
 from ledger.store.draft import Draft
 from ledger.store.queries import limits
+from ledger.store.statement import STALE_AFTER
 
 _ONE = Amount.of(Decimal(1))
+_counted: dict[str, tuple[datetime, int]] = {}
+"""By limit: a time, and no fewer than the starts that its window held up to that time."""
 
 
 @dataclass(frozen=True)
@@ -46,14 +49,37 @@ def take_slot(draft: Draft, intent: IntentState, rate: Rate) -> datetime | None:
     storage.save_with(draft, found)  # Even a wait is saved, so that no two get the same slot.
     # The calls' rows have the slots that were reserved, and attempts by code with another rate.
     # A call that has already waited for its slot ignores other calls' reservations.
-    since, queued = draft.at - limit.window, not intent.throttled
-    start = limits.nth_latest_start(intent.tool, rate.calls, since, queued=queued)
+    start = None
+    if not _surely_has_room(limit, rate.calls, draft.at):
+        since, queued = draft.at - limit.window, not intent.throttled
+        start = limits.nth_latest_start(intent.tool, rate.calls, since, queued=queued)
+        if start is None:
+            _counted.pop(limit.name, None)  # Some of what it counted has left the window.
     # Those rows have no tag, so they can only delay a call. The total has the last word.
     if start is None and found.first and found.used().known >= rate.calls:
         start = found.first.at
     if start is None:
         found.total.add(_ONE, draft.at)
     return start and start + limit.window
+
+
+def _surely_has_room(limit: RateLimit, calls: int, now: datetime) -> bool:
+    """Whether the calls' rows have fewer starts in the window, without reading them all again.
+
+    The process remembers how many it has counted, and adds the newer ones. Nothing is taken off
+    as the window moves, so the answer may be False although there is room.
+    """
+    since = now - limit.window
+    until, counted = _counted.get(limit.name, (since, 0))
+    if not since <= until <= now:
+        until, counted = since, 0
+    # A commit may still add a start of the last few seconds, so those are counted every time.
+    final = max(until, now - STALE_AFTER)
+    newer, newly_final = limits.count_starts(limit.tool, calls, until, final)
+    if counted + newer >= calls:
+        return False
+    _counted[limit.name] = final, counted + newly_final
+    return True
 
 
 def published() -> list[RateLimit]:

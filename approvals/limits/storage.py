@@ -123,7 +123,8 @@ def for_decision(draft: Draft, limit: Limit, group: bytes) -> GroupTotal:
 
 def save_with(draft: Draft, found: GroupTotal) -> None:
     """Let the draft commit only together with this total, and only if nobody else changed it."""
-    draft.in_transaction(found.save)
+    if found.save not in draft.transaction_hooks:  # A second save would find the row changed.
+        draft.in_transaction(found.save)
 
 
 def read(actor: str, limit: Limit, group: bytes, at: datetime) -> GroupTotal:

@@ -20,7 +20,7 @@ SELECT owner.id, owner.budget::text, {", ".join(f"coalesce(sum(other.{m}), 0)" f
  GROUP BY owner.id
 """
 # Starting an attempt sets `status_at`, so an intent with an older one has no start in the window.
-_NTH_LATEST = """
+_STARTS = """
 SELECT at FROM (
     SELECT (attempt->>'started_at')::timestamptz
       FROM ledger_intent, jsonb_array_elements(attempts) attempt
@@ -29,8 +29,9 @@ SELECT at FROM (
     (SELECT due_at FROM ledger_intent
       WHERE throttled AND tool = %(tool)s AND due_at > %(since)s AND %(queued)s
       ORDER BY due_at DESC LIMIT %(n)s)
-) starts (at) WHERE at > %(since)s ORDER BY at DESC OFFSET %(n)s - 1 LIMIT 1
-"""
+) starts (at) WHERE at > %(since)s"""
+_NTH_LATEST = f"{_STARTS} ORDER BY at DESC OFFSET %(n)s - 1 LIMIT 1"
+_COUNTED = f"SELECT count(*), count(*) FILTER (WHERE at <= %(until)s) FROM ({_STARTS}) found"
 
 
 def used_by_others(task: UUID, owners: list[UUID]) -> list[BudgetUse]:
@@ -45,3 +46,13 @@ def nth_latest_start(tool: str, n: int, since: datetime, *, queued: bool) -> dat
     """When the tool's nth latest attempt began. With `queued`, scheduled attempts count too."""
     rows = query(_NTH_LATEST, {"tool": tool, "n": n, "since": since, "queued": queued})
     return rows[0][0] if rows else None
+
+
+def count_starts(tool: str, most: int, since: datetime, until: datetime) -> tuple[int, int]:
+    """Count the tool's attempts after `since`, with scheduled ones, and those up to `until`.
+
+    Once there are `most`, some may be left out.
+    """
+    wanted = {"tool": tool, "n": most, "since": since, "until": until, "queued": True}
+    [(every, earlier)] = query(_COUNTED, wanted)
+    return every, earlier

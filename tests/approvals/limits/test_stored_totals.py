@@ -3,10 +3,11 @@
 from decimal import Decimal
 from types import SimpleNamespace
 
+import psycopg
 import pytest
-from django.db import transaction
+from django.db import connection, transaction
 
-from approvals.limits import storage
+from approvals.limits import rates, storage
 from approvals.limits.total import Amount
 from approvals.policy import caps, controls, managing, upkeep
 from approvals.stops import integrity
@@ -20,9 +21,11 @@ from ledger.models import RunningTotal, TotalEntry
 from ledger.sealing import alarms, rotation
 from ledger.store import clock, writer
 from ledger.store.database import query, snapshot
+from ledger.store.queries import limits
 from ledger.verify import rebuilding
 from tests.support.ledgers import Ledger, as_superuser, pass_days
 from tests.support.tasks import Shop, actor, tamper
+from tests.support.unattended import Unattended
 from tests.support.waiting import unique
 from workers import actions
 from workers.engine.intents import outcomes
@@ -225,3 +228,46 @@ def test_a_call_that_succeeds_after_it_was_given_up_counts(office, capped, targe
     writer.append(source, "worker", lambda draft: outcomes.record(draft, call.id, 1, late))
     assert office.start(unique("o"), note=order).result()["error"] == "rejected"
     assert faults() == []
+
+
+@pytest.mark.parametrize("stuck", ["pay", "limited"])
+def test_a_call_that_waits_for_its_total_holds_up_no_other_tool(office, capped, order, stuck):
+    rule = '[[rule]]\nname = "{0}"\ntool = "{0}"\ncap = {{ over = 1000, window = "1d" }}\n'
+    tools = [f"{tool}{office.suffix}" for tool in ("pay", "pay_once")]
+    managing.apply(COMMAND_LINE, "".join(rule.format(tool) + 'then = "deny"\n' for tool in tools))
+    names = {
+        "pay": caps.in_force(controls.current())[0].name,
+        "limited": rates.RateLimit.of(f"pay_limited{office.suffix}", 1.5).name,
+    }
+
+    def calling(*verbs):
+        return office.start_agent("script", order=order, steps=[[v, unique(v)] for v in verbs])
+
+    calling("pay", "once", "limited").result()  # Each total is made at its first use.
+    with psycopg.connect(**connection.get_connection_params()) as holder:
+        holder.execute("SELECT FROM ledger_runningtotal WHERE name = %s FOR UPDATE", [names[stuck]])
+        blocked = "SELECT FROM pg_stat_activity WHERE %(pid)s = ANY(pg_blocking_pids(pid))"
+        # Its commit has begun, so it holds every lock that it takes before its total's.
+        first = calling(stuck)
+        first.until(lambda: query(blocked, {"pid": holder.info.backend_pid}), "a wait")
+        calling(*{"pay", "once", "limited"} - {stuck}).result()
+        assert "attempt.started" not in first.types()
+    first.result()
+
+
+def test_a_rate_counts_earlier_calls_once_and_misses_no_later_one(office, monkeypatch):
+    limit, idle, read = rates.RateLimit.of("refund", 3 * 86_400), Unattended(), []
+    count = limits.count_starts
+
+    def has_room(calls):
+        return rates._surely_has_room(limit, calls, clock.now())
+
+    monkeypatch.setattr(limits, "count_starts", lambda *a: read.append(count(*a)) or read[-1])
+    idle.succeeded(1), idle.succeeded(2)
+    pass_days(days_ahead() + 1)
+    assert [has_room(3), has_room(3), has_room(2)] == [True, True, False]
+    idle.succeeded(3)
+    assert [has_room(3), has_room(4), has_room(4)] == [False, True, True]
+    assert [rows for rows, _ in read] == [2, 0, 0, 1, 1, 1]
+    pass_days(days_ahead() + 4)
+    assert has_room(1)
