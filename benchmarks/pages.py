@@ -30,6 +30,7 @@ def prepare(tasks: int, longest: int) -> None:
     from ledger.models import Event, Task
     from ledger.sealing import sealer
     from ledger.store.database import query
+    from workers.engine.tasks import outlines
     from workers.health import rollups
     from workers.register import keeping
     from workers.search import word_index
@@ -42,7 +43,7 @@ def prepare(tasks: int, longest: int) -> None:
     if Task.objects.count() <= tasks:
         sys.exit(f"This home has fewer than {tasks:,} tasks. Delete it, or give a lower --tasks.")
     sealer.seal("command")
-    while rollups.advance():
+    while rollups.advance() or outlines.advance():
         pass
     began, behind = time.perf_counter(), keeping.FOLLOWER.backlog()
     while keeping.advance():

@@ -104,6 +104,20 @@ class Follower:
             FollowerCursor(follower=self.name, leaves=last + 1, at=now).save()
         return EventBatch([(row[0], Stored(*row[1:])) for row in rows], count == limit, cursor.at)
 
+    def take_every(self, stride: int, limit: int) -> list[tuple[UUID, int]]:
+        """Pass the next `limit` leaves, and read no event. Call this in a transaction.
+
+        Returns the chain and number of each whose number is a multiple of `stride`, in order.
+        """
+        self.lock()
+        cursor = FollowerCursor.objects.filter(follower=self.name).first()
+        first = cursor.leaves if cursor else 0
+        wanted = {"first": first, "limit": min(limit, max(self.backlog(), 0)), "stride": stride}
+        FollowerCursor(follower=self.name, leaves=first + wanted["limit"], at=clock.now()).save()
+        sql = f"""SELECT chain, seq FROM ({_NEXT_LEAVES}) leaf
+                   WHERE seq %% %(stride)s = 0 ORDER BY index"""
+        return query(sql, wanted)
+
     def pending(self, limit: int) -> tuple[list[tuple[UUID, int, str]], bool]:
         """Look at the newest `limit` events that the cursor has not passed, sealed or not.
 

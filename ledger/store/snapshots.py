@@ -1,8 +1,8 @@
 """Saves a task's folded state, so that a reader need not fold every earlier event.
 
 A worker saves a snapshot when a task begins a new continuation, and resumes from it at the next
-claim. The pages save one at intervals in a long task, to show its past. A snapshot has the task,
-whatever it has open, and perhaps some recent intents. It holds commitments, and never a payload.
+claim. Watchdogs and pages save one at intervals in a long task, to show its past. A snapshot has
+the task, what it has open, and perhaps recent intents. It holds commitments, and never a payload.
 
 Snapshots are only a cache. Each has a keyed tag over its task, its mark, its bytes and the schema
 of the state. One that is missing, altered or from a release with another schema fails that check,
@@ -11,6 +11,7 @@ and the reader folds the events instead.
 
 import hashlib
 import hmac
+from collections.abc import Callable
 from functools import cache
 from typing import TypeVar
 from uuid import UUID
@@ -19,7 +20,7 @@ import msgspec
 
 from ledger.format import events, fold
 from ledger.format import state as s
-from ledger.format.events import ChainEnd, Damaged
+from ledger.format.events import ChainEnd, Damaged, Event
 from ledger.format.records import Record, encode, reader
 from ledger.format.state import IntentState, State
 from ledger.store import keyfile, reading
@@ -74,16 +75,30 @@ def latest(task: UUID, least: int, most: int) -> State | None:
     return found.state() if found else None
 
 
-def fold_events(task: UUID, state: State | None, seq: int) -> State:
-    """Fold the events after `state`, up to `seq`. It reads no parts, which may be erased."""
+def last_mark(task: UUID, least: int, most: int) -> int | None:
+    """The highest mark in that range. It is only a hint until `read` has checked the tag."""
+    sql = f"SELECT mark FROM ({_LATEST}) latest"
+    found = query(sql, {"task": task, "least": least, "most": most})
+    return found[0][0] if found else None
+
+
+def fold_events(
+    task: UUID, state: State | None, seq: int, each: Callable[[Event, State], None] | None = None
+) -> State:
+    """Fold the events after `state`, up to `seq`. It reads no parts, which may be erased.
+
+    `each` is called with every event, and the state just after it.
+    """
     keys, link = keyfile.keys(), state.link if state else ChainEnd(task)
     while link.seq < seq:
         rows = reading.stored_events(task, link.seq, min(500, seq - link.seq))
         if not rows:
             raise Damaged(task, link.seq + 1, "missing", "it is missing")
         for stored in rows:
-            state = fold.step(state, events.read_next(keys, link, stored))
+            state = fold.step(state, event := events.read_next(keys, link, stored))
             link = state.link
+            if each:
+                each(event, state)
     if state is None:
         raise Damaged(task, None, "table", "the row of the task is not what the events say")
     return state

@@ -1,7 +1,7 @@
 """A task as it stood at an earlier event.
 
-The first request for a late point in a long task folds every event up to there, and saves snapshots
-on the way. Later requests start from the nearest snapshot.
+A request starts from the nearest snapshot. A watchdog saves those as a long task grows (see
+`workers.engine.tasks.outlines`), and a request saves closer ones among the events that it folds.
 """
 
 import contextlib

@@ -1,6 +1,6 @@
 """What a fork or a retry would keep, and what the work has already done from that point on."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from uuid import UUID
 
@@ -9,8 +9,6 @@ from ledger.format import facts as f
 from ledger.format.state import IntentState, TaskState
 from ledger.models import Intent, Task
 from ledger.store import reading, tables
-from workers.engine.replay.history import History
-from workers.engine.replay.recorded_calls import RecordedCall
 from workers.engine.tasks import inheritance, retries
 from workers.engine.work import relatives
 
@@ -37,9 +35,9 @@ class Preview:
 def preview_fork(actor: Actor, task: UUID, seq: int) -> Preview:
     actor.require(May.OPERATE, actor.get(Task, task).agent)
     inheritance.check_settled(state := tables.load(task))
-    history = inheritance.history_before(state, seq)
-    kept = [history.replay.records[address] for address in inheritance.answers(history)]
-    return _preview(actor, state.task, history, seq, kept, [])
+    outline = inheritance.outline_before(state, seq)
+    kept = [call.held for call in outline.calls.values() if call.is_inherited]
+    return _preview(actor, state.task, outline.state.task.continuation, seq, kept, [])
 
 
 def preview_retry(actor: Actor, task: UUID) -> Preview:
@@ -48,7 +46,8 @@ def preview_retry(actor: Actor, task: UUID) -> Preview:
     plan = retries.plan(history)
     state, again = history.current(), [record.address for record in plan.again]
     kept, _ = history.replay.split(plan.seq, again, state)
-    preview = _preview(actor, state.task, history, plan.seq, list(kept.values()), plan.children)
+    held = [relatives.held_by(state.task, record.facts) for record in kept.values()]
+    preview = _preview(actor, state.task, state.task.continuation, plan.seq, held, plan.children)
     return replace(preview, again=len(again), redoes=plan.redoes)
 
 
@@ -65,11 +64,12 @@ def related_forks(task: TaskState) -> list[TaskState]:
 def _preview(
     actor: Actor,
     task: TaskState,
-    history: History,
+    continuation: int,
     seq: int,
-    kept: Collection[RecordedCall],
+    kept: Collection[UUID | None],
     carried_on: list[UUID],
 ) -> Preview:
+    """`kept` has an item for each call that keeps its answer: its intent or child, or None."""
     others = related_forks(task)
     tops = {top.id for top in (task, *others)}
     # Below these are their children, and whatever was forked from those.
@@ -77,18 +77,28 @@ def _preview(
     for other in relatives.work_of(task):
         if other.source in below:
             below.add(other.id)
-    held = {relatives.held_by(task, record.facts) for record in kept}
-    continuation = history.current().task.continuation
-
-    def is_listed(effect: IntentState) -> bool:
-        saved = effect.task in tops and int(effect.address.partition("/")[0]) < continuation
-        return effect.may_have_happened and effect.id not in held and not saved
-
     rows = actor.visible(Intent).filter(task__in=below, undoes=None).exclude(compensation="done")
-    rows = rows.exclude(status="reversed")
-    happened = filter(is_listed, map(tables.INTENTS.of, rows.order_by("created_at", "seq")))
+    rows = rows.exclude(status="reversed").order_by("created_at", "seq")
+    held, listed = set(kept), {}
+    for id, owner, address, began in rows.values_list("id", "task", "address", "seq"):
+        is_saved = owner in tops and int(address.partition("/")[0]) < continuation
+        if id not in held and not is_saved:
+            listed[id] = began if owner == task.id else None
+    happened = [call for call in _intents(task.id, listed) if call.may_have_happened]
     started: list[UUID] = []
     for event in reading.events_of(task.id, [f.ChildStarted.TYPE, f.MessagePublished.TYPE], seq):
         if isinstance(facts := event.facts, f.ChildStarted | f.MessagePublished):
             started += [facts.child] if isinstance(facts, f.ChildStarted) else facts.tasks
-    return Preview(seq, len(kept), list(happened), started, [t.id for t in others], carried_on)
+    return Preview(seq, len(kept), happened, started, [t.id for t in others], carried_on)
+
+
+def _intents(task: UUID, wanted: Mapping[UUID, int | None]) -> list[IntentState]:
+    """Read these intents, in order. The task's own are given with their `seq`.
+
+    Those may be many thousands, which `tables.load` reads several times as fast as the ORM.
+    """
+    first = min(filter(None, wanted.values()), default=None)
+    found = dict(tables.load(task, whole=True, since=first - 1).intents) if first else {}
+    others = Intent.objects.filter(id__in=wanted.keys() - found.keys())
+    found |= {row.id: tables.INTENTS.of(row) for row in others}
+    return [found[id] for id in wanted]

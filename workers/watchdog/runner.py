@@ -21,6 +21,7 @@ from ledger.store.database import Unreachable, reconnect, release_connection, us
 from ledger.store.queries import watchdog as queries
 from workers.bad_rows import BadRows
 from workers.broker import Waker
+from workers.engine.tasks import outlines
 from workers.health import rollups
 from workers.models import Process
 from workers.register import keeping
@@ -64,6 +65,7 @@ def run(more: Mapping[str, DutyFunction]) -> None:
     triggers[queries.FIGURES] = _repeat("figures", rollups.advance, None)
     triggers[queries.WORDS] = _repeat("word index", word_index.advance, None)
     triggers[queries.REGISTER] = _repeat("register", keeping.advance, None)
+    _repeat("outlines", outlines.advance, AT_LEAST_EVERY)
     _repeat(queries.LOST_WAKE_UPS, duties.WaitSweep(process.id).run_if_due, AT_LEAST_EVERY)
     # The counter rises just before an event commits, so each rise triggers two rounds.
     counts = deque([0, 0], maxlen=2)

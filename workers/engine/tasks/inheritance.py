@@ -10,6 +10,8 @@ A fork is refused while a call of the source may still land, since the fork coul
 an effect before N was undone or reversed, since the fork would assume that it stands.
 """
 
+from collections.abc import Iterable
+
 from django.db.models import Q
 
 from counterfoil.protocol import Answer
@@ -19,6 +21,7 @@ from ledger.format.state import State
 from ledger.models import Intent, Task
 from ledger.store import reading
 from workers.engine.replay.history import History
+from workers.engine.tasks import outlines
 from workers.engine.work import relatives
 
 
@@ -39,32 +42,62 @@ def check_settled(state: State) -> None:
 
 
 def history_before(state: State, seq: int) -> History:
-    if not 2 <= seq <= state.task.seq:
-        raise Invalid("invalid_event", f"Fork from an event between 2 and {state.task.seq}.")
+    """Read and check every event and payload that a fork from `seq` would rely on."""
+    _check_point(state, seq)
     history = History(state.task.id)
     history.load_until(seq)
     check_nothing_undone(history)
     return history
 
 
+def outline_before(state: State, seq: int) -> outlines.Outline:
+    """What a fork from `seq` would inherit. It reads no payload, unless some were erased."""
+    _check_point(state, seq)
+    if reading.events_of(state.task.id, [f.PartsErased.TYPE]):
+        history_before(state, seq)
+    outline = outlines.at(state.task.id, seq - 1)
+    _check_effects_stand(outline.state, outline.calls.values())
+    return outline
+
+
+def _check_point(state: State, seq: int) -> None:
+    if not 2 <= seq <= state.task.seq:
+        raise Invalid("invalid_event", f"Fork from an event between 2 and {state.task.seq}.")
+
+
 def check_nothing_undone(history: History) -> None:
-    then, records = history.current(), history.replay.records.values()
-    answered = (record for record in records if history.replay.is_settled(record, then))
-    began = {id: r.began for r in answered if (id := relatives.held_by(then.task, r.facts))}
-    for intent in then.intents.values():  # The saved state carries earlier continuations.
-        if int(intent.address.partition("/")[0]) < then.task.continuation and intent.result:
-            began[intent.id] = intent.seq
-    children = relatives.states(Task.objects.filter(id__in=began))
-    for task in relatives.states(relatives.descendants(children)):
-        began[task.id] = next(began[id] for id in task.lineage if id in began)
-    held = Intent.objects.filter(Q(id__in=began) | Q(task__in=began))
-    undone = held.filter(compensation__in=("started", "done"))
-    # A child that undid its own effects ended by saying so, and a fork inherits that ending.
-    unnoticed = undone.filter(Q(id__in=began) | Q(undoer__isnull=False))
-    taken = (unnoticed | held.filter(status="reversed")).values_list("id", "task")
-    if first := min((began.get(id) or began[task] for id, task in taken), default=None):
-        advice = f"Fork from event {first} or before."
-        how = "reversed" if held.filter(status="reversed").exists() else "undone"
+    then, replay = history.current(), history.replay
+    calls = (outlines.settled_call(record, replay, then) for record in replay.records.values())
+    _check_effects_stand(then, filter(None, calls))
+
+
+def _check_effects_stand(then: State, calls: Iterable[outlines.SettledCall]) -> None:
+    task = then.task
+    began = {call.held: call.began for call in calls if call.held}
+    # A long task's own calls are too many to name in a query.
+    others = began.keys() - Intent.objects.filter(task=task.id).values_list("id", flat=True)
+    children = relatives.states(Task.objects.filter(id__in=others))
+    below = {child.id: began[child.id] for child in children}
+    for other in relatives.states(relatives.descendants(children)):
+        below[other.id] = next(below[id] for id in other.lineage if id in below)
+
+    def relied_on_from(effect: Intent) -> int | None:
+        if effect.task == task.id and int(effect.address.partition("/")[0]) < task.continuation:
+            as_then = then.intents.get(effect.id)
+            if as_then is None or as_then.result:  # The saved state carries it.
+                return effect.seq
+        # A child that undid its own effects ended by saying so, and a fork inherits that ending.
+        is_unnoticed = effect.status == "reversed" or effect.undoer
+        return began.get(effect.id) or (below.get(effect.task) if is_unnoticed else None)
+
+    rows = Intent.objects.filter(
+        Q(task__in=[task.id, *below]) | Q(id__in=others),
+        Q(compensation__in=("started", "done")) | Q(status="reversed"),
+    )
+    effects = rows.only("task", "seq", "address", "status", "undoer")
+    if taken_back := [(seq, e.status) for e in effects if (seq := relied_on_from(e))]:
+        advice = f"Fork from event {min(taken_back)[0]} or before."
+        how = "reversed" if any(status == "reversed" for _, status in taken_back) else "undone"
         raise Conflict("compensated", f"Effects before that point were {how}. {advice}")
 
 
@@ -73,8 +106,7 @@ def answers(history: History) -> dict[str, Answer]:
     found: dict[str, Answer] = {}
     state, replay = history.current(), history.replay
     for address, record in replay.records.items():
-        is_marker = "+" in address and record.name not in ("timer", "clock")
-        if is_marker or "/undo-" in address or replay.was_withdrawn(record, state):
+        if not outlines.is_inherited(record, replay, state):
             continue
         if isinstance(record.facts, f.IntentCreated):
             answer = replay.ending(state.intents[record.facts.intent], state)
