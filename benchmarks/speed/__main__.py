@@ -15,6 +15,9 @@ USUAL = {
     "latency": "cases",
     "resume": "cases",
     "threads": "cases",
+    "votes": "volume",
+    "history": "volume",
+    "caps": "volume",
 }
 LONG = dict.fromkeys(("continuations", "scale", "waiting", "crash"), "cases")
 """These take a quarter of an hour together, so they run only when they are asked for."""
