@@ -17,6 +17,7 @@ _SENTENCES = {
     rf"(did not undo it|could not be built|did not get through|saved state)\. {_TYPE}:": r"\1:",
     rf"The check raised {_TYPE}:": "The check itself broke:",
     rf"raised {_TYPE} before making this call": "failed before making this call",
+    rf"(loads a conversation, and) now raised {_TYPE}\.": r"\1 that now fails.",
     rf"Its answer is no tool result \({_TYPE}\)": "Its answer is no tool result",
     rf"It met {_TYPE}\. The watchdog": "It met an unexpected error. The watchdog",
     rf"(made from its arguments) \({_AS_IN_CODE}\)\.": r"\1 (\g<arguments>).",

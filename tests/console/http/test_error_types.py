@@ -26,6 +26,11 @@ CHILD = "Child task 7f3a is failed. "
         ("Step look failed with OSError: No route.", "Step look failed: No route.", ["OSError"]),
         ("Step look failed with TimeoutError: ", "Step look failed.", ["TimeoutError"]),
         ("Step a.b failed with java.io.EOF: x", "Step a.b failed: x", ["java.io.EOF"]),
+        (
+            "It loads a conversation, and now raised OSError. Resume it.",
+            "It loads a conversation, and that now fails. Resume it.",
+            ["OSError"],
+        ),
         ("The connection failed with ConnectError.", "The connection failed.", ["ConnectError"]),
         (
             f"{CHILD}StepFailed: Step look failed with Busy: Try: later",
