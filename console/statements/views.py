@@ -16,7 +16,7 @@ from console.statements import forms
 from ledger.access.actors import May
 from ledger.errors import Invalid
 from ledger.models import Difference, Intent
-from ledger.statements import calls, differences, matches, presenting, suggesting, tables
+from ledger.statements import calls, differences, matches, presenting, suggesting, summaries, tables
 from ledger.statements.comparing import KINDS
 from ledger.statements.matches import Match
 from workers.actions import statements
@@ -83,7 +83,7 @@ def detail(page: PageRequest, id: UUID) -> HttpResponse:
         return done
     start = asked.get("after", 0)
     if kind == "matched":
-        ids = matches.agreed(match)[start : start + PAGE + 1]
+        ids = summaries.agreed(match.id, match.facts)[start : start + PAGE + 1]
         shown = presenting.recorded_calls(actor, match, ids).values()
         lines = [{"reference": call["reference"], "ledger": [call]} for call in shown]
     else:

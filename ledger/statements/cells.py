@@ -4,8 +4,8 @@ import contextlib
 import functools
 import re
 import unicodedata
-from collections.abc import Iterable
-from datetime import UTC, date, datetime
+from collections.abc import Collection, Iterable
+from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 
 from ledger import numbers
@@ -23,6 +23,10 @@ _EXPONENT = re.compile(r"[+-]?[0-9]([.,][0-9]+)?[Ee][+-]?[0-9]{1,2}")
 _NEGATIVE = re.compile(r"[-\u2212\u2013(]|DR")
 _FULL_WIDTH_TO_ASCII = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}
 _NINES = str.maketrans("012345678", "9" * 9)
+# A spreadsheet stores a date as a count of days, with the time as its fraction. These are the
+# counts for 1954 to 2119. Workbooks from old Macs count from the second epoch.
+_SERIAL = re.compile(r"([2-7][0-9]{4})([.,][0-9]+)?")
+_EPOCHS = date(1899, 12, 30), date(1904, 1, 1)
 _DEFAULTS = datetime(2000, 1, 1, tzinfo=UTC), datetime(2004, 3, 3, tzinfo=UTC)
 
 
@@ -99,9 +103,18 @@ def _decimal_mark(shape: str) -> str:
 
 
 class DayColumn:
-    """Reads a column of dates. Its other cells say whether 01/02 has the day first."""
+    """Reads a column of dates. Its other cells say whether 01/02 has the day first.
 
-    def __init__(self, cells: Iterable[object]) -> None:
+    Serial numbers count from the usual epoch, unless only the other puts any of them in the period.
+    """
+
+    def __init__(
+        self, cells: Collection[object], start: datetime | None = None, end: datetime | None = None
+    ) -> None:
+        serials = {days for cell in cells if (days := _serial(cell))}
+        first, last = start.date() if start else date.min, end.date() if end else date.max
+        fitting = (e for e in _EPOCHS if any(first <= e + days <= last for days in serials))
+        self._epoch = next(fitting, _EPOCHS[0])
         starts = (re.match(r"\s*(\d\d?)[./-](\d\d?)[./-]", str(cell)) for cell in cells)
         pairs = {(int(start[1]), int(start[2])) for start in starts if start}
         has_day_first = {first > 12 for first, second in pairs if max(first, second) > 12}
@@ -112,6 +125,8 @@ class DayColumn:
 
         if isinstance(cell, date):
             return {cell.date() if isinstance(cell, datetime) else cell}
+        if days := _serial(cell):
+            return {self._epoch + days}
         text = text_of(cell)
         with contextlib.suppress(ValueError):
             return {datetime.fromisoformat(text.removesuffix(" UTC")).date()}
@@ -127,3 +142,8 @@ class DayColumn:
             return found
         message = f"Row {row} has {text[:40]!r} as its date. Write dates as 2026-03-31."
         raise unreadable(message)
+
+
+def _serial(cell: object) -> timedelta | None:
+    serial = _SERIAL.fullmatch(text_of(cell))
+    return timedelta(days=int(serial[1])) if serial else None

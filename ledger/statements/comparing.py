@@ -1,15 +1,17 @@
 """Pairs a statement's rows with calls by their reference, and says how each pair stands."""
 
+import hashlib
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, time, timedelta
 from decimal import MAX_PREC, Context, Decimal
 from typing import Literal, get_args
+from uuid import UUID
 
 from ledger.access.actors import Actor
 from ledger.format import facts as f
-from ledger.statements import calls, cells, rows, tables
+from ledger.statements import calls, cells, rows, summaries, tables
 from ledger.statements.calls import Call
 from ledger.statements.choices import Choices
 from ledger.statements.rows import Row
@@ -22,7 +24,7 @@ Money = tuple[Decimal | None, str | None]
 MARGIN = timedelta(days=5)
 """A row that no call of the period accounts for may be that of a call this far outside it.
 
-That covers a long weekend. Any more, and last month's call would hide its second payment.
+That covers a long weekend. If the other period's statement has that call too, it is reported.
 """
 _NEAR = timedelta(days=1)
 _MOST_CANDIDATES = 3
@@ -43,6 +45,8 @@ class Line:
 
 @dataclass
 class Comparison:
+    file: str
+    """The statement's SHA-256."""
     lines: dict[Kind, list[Line]]
     rows: int
     left_out: int
@@ -69,8 +73,11 @@ def compare(actor: Actor, content: bytes, choices: Choices) -> Comparison:
     read, left_out = rows.read(table, choices, unnamed)
     del table
     lines = _pair(read, sent)
-    _add_calls_outside(actor, choices, lines)
-    days, factor = cells.DayColumn(row.date for row in read if row.date), choices.factor()
+    file, factor = hashlib.sha256(content).hexdigest(), choices.factor()
+    # Each of two periods reaches a margin towards the other.
+    elsewhere = summaries.agreed_nearby(choices.tool, file, start, end, 2 * MARGIN)
+    _add_calls_outside(actor, choices, lines, elsewhere)
+    days = cells.DayColumn([row.date for row in read if row.date], start, end)
     shown = {call.id for line in lines if line.rows for call in line.calls}
     doubts = [c for c in unnamed.values() if c.standing == "in_doubt" and c.id not in shown]
     found: dict[Kind, list[Line]] = {kind: [] for kind in KINDS}
@@ -82,6 +89,13 @@ def compare(actor: Actor, content: bytes, choices: Choices) -> Comparison:
             line.kind, line.why = "only_in_ledger", _why_missing(line.calls[-1], end)
         elif line.calls:
             _judge(line, factor)
+            if line.kind == "matched" and any(_is_counted(call, elsewhere) for call in line.calls):
+                # A file may reach back into the other period. Only its dates can show that.
+                is_outside = not any(_is_within(call.sent_at, start, end) for call in line.calls)
+                if is_outside and choices.date and not _is_in_period(line, days, start, end):
+                    left_out += len(line.rows)
+                    continue
+                line.kind, line.why = "duplicated", "shown_elsewhere"
         elif choices.date and not _is_in_period(line, days, start, end):
             left_out += len(line.rows)
             continue
@@ -90,9 +104,16 @@ def compare(actor: Actor, content: bytes, choices: Choices) -> Comparison:
             line.calls = [call for call in doubts if _size(call) in amounts][:_MOST_CANDIDATES]
             line.kind, line.why = "only_in_statement", "like_a_doubt" if line.calls else "no_call"
         found[line.kind].append(line)
-    return Comparison(
-        found, sum(len(line.rows) for kind in KINDS for line in found[kind]), left_out
-    )
+    compared = sum(len(line.rows) for kind in KINDS for line in found[kind])
+    return Comparison(file, found, compared, left_out)
+
+
+def _is_counted(call: Call, elsewhere: Container[UUID]) -> bool:
+    return call.standing == "done" and call.id in elsewhere
+
+
+def _is_within(at: datetime, start: datetime | None, end: datetime | None) -> bool:
+    return (start is None or at >= start) and (end is None or at < end)
 
 
 def _pair(read: list[Row], sent: list[Call]) -> list[Line]:
@@ -113,8 +134,13 @@ def _pair(read: list[Row], sent: list[Call]) -> list[Line]:
     return list(lines.values())
 
 
-def _add_calls_outside(actor: Actor, choices: Choices, lines: list[Line]) -> None:
-    """A provider may book a call a day after it was sent, or keep another time zone."""
+def _add_calls_outside(
+    actor: Actor, choices: Choices, lines: list[Line], elsewhere: Container[UUID]
+) -> None:
+    """A provider may book a call a day after it was sent, or keep another time zone.
+
+    The nearest call is taken first, but one that agreed `elsewhere` only if there is no other.
+    """
 
     def lacks_a_call(line: Line) -> bool:
         return len(line.rows) > sum(call.standing != "not_done" for call in line.calls)
@@ -129,7 +155,7 @@ def _add_calls_outside(actor: Actor, choices: Choices, lines: list[Line]) -> Non
         for call in calls.sent_between(actor, choices, since, until, short)
         if call.standing != "not_done"
     ]
-    for _, call in sorted(near, key=lambda pair: pair[0]):
+    for _, call in sorted(near, key=lambda pair: (pair[1].id in elsewhere, pair[0])):
         if lacks_a_call(line := short[call.reference or ""]):
             line.calls.append(call)
 

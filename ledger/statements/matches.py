@@ -1,6 +1,5 @@
 """Makes a match and records it, and reads recorded ones back."""
 
-import hashlib
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
@@ -17,7 +16,7 @@ from ledger.errors import not_found
 from ledger.format import facts as f
 from ledger.format import packing, records
 from ledger.models import Agent, Difference, Task
-from ledger.statements import AGENT, comparing, differences
+from ledger.statements import AGENT, comparing, differences, summaries
 from ledger.statements.choices import Choices
 from ledger.statements.comparing import Comparison, Line
 from ledger.store import cases, clock, keyfile, reading, writer
@@ -25,7 +24,6 @@ from ledger.store.database import lock
 from ledger.store.draft import TaskDraft
 from ledger.viewing import openings
 
-_SUMMARY_SEQ = 2
 _PER_EVENT = 500
 
 
@@ -60,7 +58,7 @@ def match(actor: Actor, name: str, content: bytes, choices: Choices) -> tuple[Ma
     found, id, (start, end) = preview(actor, content, choices), uuid4(), choices.period()
     name = name.encode(errors="replace").decode()[-200:]
     summary = f.StatementMatched(
-        file=hashlib.sha256(content).hexdigest(),
+        file=found.file,
         tool=choices.tool,
         start=start,
         end=end,
@@ -162,16 +160,17 @@ def of(actor: Actor, tasks: Sequence[Task]) -> list[Match]:
     """The matches that these tasks record. Only their events are believed."""
     actor.require(May.MATCH, AGENT)
     openings.record(actor, tasks)
-    events = {e.header.task: e for e in reading.nth_of_each([t.id for t in tasks], _SUMMARY_SEQ)}
+    recorded = summaries.of([task.id for task in tasks])
     inputs = reading.values([(task.id, task.input) for task in tasks])
     found = []
     for task in tasks:
-        if (event := events.get(task.id)) and isinstance(event.facts, f.StatementMatched):
+        if task.id in recorded:
+            event, facts = recorded[task.id]
             given = codec.plain(inputs[task.input]) if task.input in inputs else {}
             name = given.pop("name", None)
             choices = Choices(**given | {"where": tuple(given["where"])}) if given else None
             by, at = event.header.actor, event.header.at
-            found.append(Match(task.id, event.facts, by, at, name, choices))
+            found.append(Match(task.id, facts, by, at, name, choices))
     return found
 
 
@@ -179,9 +178,3 @@ def get(actor: Actor, id: UUID) -> Match:
     for found in of(actor, list(visible(actor).filter(id=id))):
         return found
     raise not_found("match", id)
-
-
-def agreed(found: Match) -> list[UUID]:
-    """The calls that agreed with the statement. There are none once the match is erased."""
-    part = found.facts.parts["calls"]
-    return [UUID(id) for id in codec.plain(reading.values([(found.id, part)]).get(part, b"[]"))]

@@ -15,6 +15,7 @@ Discrepancy = Literal[
     "reversed",
     "erased",
     "count",
+    "shown_elsewhere",
     "no_call",
     "like_a_doubt",
     "no_row",
@@ -29,6 +30,10 @@ DISCREPANCY_WORDS: dict[Discrepancy, str] = {
     "reversed": "The call is marked as reversed, and the statement does not show it coming back.",
     "erased": "The call's payloads were erased, so it cannot be compared.",
     "count": "The reference is there more than once, and the two sides do not agree.",
+    "shown_elsewhere": (
+        "The statement of another period shows this call too. "
+        "Either it was paid twice, or the two statements overlap."
+    ),
     "no_call": "No call accounts for it.",
     "like_a_doubt": "No call has its reference, but one that was in doubt has its amount.",
     "no_row": "The statement does not show the call.",

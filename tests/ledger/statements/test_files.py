@@ -115,3 +115,8 @@ def test_a_column_shows_whether_its_days_come_first():
     assert len(cells.DayColumn([]).readings("01/02/2026", 2)) == 2
     with pytest.raises(Invalid, match="Row 2 has 'March'"):
         cells.DayColumn([]).readings("March", 2)
+
+
+@pytest.mark.parametrize("cell", [46082, 46082.75, "46082", " 46082,75", "20260301", 20260301.0])
+def test_a_date_may_be_a_spreadsheets_serial_number(cell):
+    assert cells.DayColumn([cell]).readings(cell, 2) == {date(2026, 3, 1)}

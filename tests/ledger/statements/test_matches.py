@@ -14,7 +14,7 @@ from ledger.erasure import holds, requests, retention
 from ledger.errors import Conflict, Forbidden, Invalid
 from ledger.format.events import Damaged
 from ledger.models import Difference, Task
-from ledger.statements import AGENT, differences, matches, presenting, suggesting
+from ledger.statements import AGENT, differences, matches, presenting, suggesting, summaries
 from ledger.store import clock
 from tests.support.books import Books, add_call, day
 from tests.support.ledgers import pass_days, rolled_back
@@ -91,8 +91,42 @@ def test_the_edges_of_the_period(books):
 def test_last_months_call_does_not_hide_its_second_payment(books):
     call = books.call("a", 1)
     match, _ = books.match("a,1", until=day(14))
-    assert matches.agreed(match) == [call.id]
+    assert summaries.agreed(match.id, match.facts) == [call.id]
     assert books.outcome("a,1", since=day(15)) == {"a": "no_call"}
+
+
+@pytest.mark.parametrize("order", [1, -1], ids=["in order", "the later period first"])
+def test_a_call_near_the_edge_accounts_for_one_payment_only(books, order):
+    books.call("a", 1)
+    periods = [{"since": day(-30), "until": day(1)}, {"since": day(2), "until": day(30)}]
+    first, second = periods[::order]
+    assert books.outcome("a,1", **first) == {"a": "matched"}
+    assert books.outcome("a,1", **second) == {"a": "matched"}  # The same file has the same row.
+    assert books.outcome("a,1.00", **second) == {"a": "shown_elsewhere"}
+    assert [row.kind for row in unexplained(books)] == ["duplicated"]
+
+
+def test_a_call_that_was_booked_late_still_matches_when_its_statement_is_saved_again(books):
+    books.call("a", 1)
+    assert books.outcome("b,1", since=day(-30), until=day(1))["a"] != "matched"
+    for row in ("a,1", "a,1.00"):
+        assert books.outcome(row, since=day(2), until=day(30)) == {"a": "matched"}
+
+
+def test_a_dated_row_of_the_last_statement_is_no_second_payment(books):
+    books.call("a", 1), books.match("a,1", until=day(1))
+    given = {"header": "source_id,gross,day", "date": "day", "since": day(2)}
+    assert books.outcome(f"a,1,{day()}", **given) == {}
+    assert books.outcome(f"a,1,{day(3)}", **given) == {"a": "shown_elsewhere"}
+
+
+def test_dates_that_a_spreadsheet_saved_as_numbers_choose_the_rows(books):
+    books.call("fail", 1)
+    given = {"header": "source_id,gross,day", "date": "day"}
+    for march in (46082, 44620):  # The first of March 2026, counted from each epoch.
+        rows = f"before,1,{march - 1}.9", f"within,1,{march}.5", f"after,1,{march + 31}"
+        outcome = books.outcome(*rows, since="2026-03-01", until="2026-03-31", **given)
+        assert outcome == {"within": "no_call"}
 
 
 def test_a_reversed_call_may_be_absent_or_come_back(books):
