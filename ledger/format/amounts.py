@@ -27,7 +27,9 @@ _MONEY |= {"net", "tax", "credits", "pence", "dollars", "euros", *_CODES}
 _COUNTS = {"quantity", "qty", "units"}
 _NOT_ADDED = {"id", "rate", "percent", "ratio", "per", "unit", "min", "max", "limit", "code"}
 _NOT_ADDED |= {"type", "name", "number", "center", "centre"}
+_NOT_ADDED |= {"ids", "rates", "limits"}
 _CURRENCY = {"currency", "ccy", "asset", "denomination"}
+_TELLING = _MONEY | _COUNTS | _NOT_ADDED | _CURRENCY | {"value"}
 
 Gap = Literal["erased", "secret", "unreadable"]
 """Why an amount is left out of a sum."""
@@ -43,6 +45,8 @@ class Amount(NamedTuple):
 
 class _Field(NamedTuple):
     path: tuple[str, ...]
+    names: tuple[str, ...]
+    """The path without the keys that are data, such as the 7 in `amounts={7: 250}`."""
     value: Any
     within: tuple[dict[str, Any], ...]
     """The objects around it, innermost first."""
@@ -66,7 +70,7 @@ def of_call(arguments: Any, result: Any, no_result: Gap | None) -> tuple[list[Am
     """
     if arguments == WITHHELD:
         return [], "secret"
-    fields = list(_fields(arguments, (), ()))
+    fields = list(_fields(arguments, (), (), ()))
     elsewhere = {_label(field.value) for field in fields if _words(field.path[-1]) & _CURRENCY}
     in_result = _named_in(result).values() if isinstance(result, dict) else ()
     # One that is named elsewhere may be another amount's, so the result's counts as well.
@@ -74,10 +78,9 @@ def of_call(arguments: Any, result: Any, no_result: Gap | None) -> tuple[list[Am
     gap: Gap | None = None
     totals: dict[tuple[str, str], Decimal] = {}
     for field in filter(_is_amount, fields):
-        named = [] if _words(field.path[-1]) & _COUNTS else _currencies(field) or fallback
+        named = [] if _words(field.names[-1]) & _COUNTS else _currencies(field) or fallback
         currency = "/".join(named or ())
-        is_numeral = isinstance(field.value, str) and _NUMERAL.fullmatch(field.value)
-        value = number(Decimal(field.value) if is_numeral else field.value)
+        value = number(Decimal(field.value) if _is_numeral(field.value) else field.value)
         if field.value == WITHHELD or WITHHELD.upper() in currency:
             gap = "secret"
         elif value is None or len(currency) > _LONGEST_CURRENCY:
@@ -93,16 +96,30 @@ def of_call(arguments: Any, result: Any, no_result: Gap | None) -> tuple[list[Am
 
 
 def _fields(
-    value: Any, path: tuple[str, ...], within: tuple[dict[str, Any], ...]
+    value: Any, path: tuple[str, ...], names: tuple[str, ...], within: tuple[dict[str, Any], ...]
 ) -> Iterator[_Field]:
     if isinstance(value, dict):
-        for name, inner in value.items():
-            yield from _fields(inner, (*path, name), (value, *within))
+        has_only_numbers = all(map(_is_number_or_hidden, value.values()))
+        for key, inner in value.items():
+            # Such a key stays in the path, since it may be a currency, and those never share a sum.
+            is_data = path and (has_only_numbers or not key.isidentifier())
+            own = () if is_data and not _words(key) & _TELLING else (key,)
+            yield from _fields(inner, (*path, key), (*names, *own), (value, *within))
     elif isinstance(value, list):
         for inner in value:
-            yield from _fields(inner, path, within)
+            yield from _fields(inner, path, names, within)
     elif path and value is not None and not isinstance(value, bool):
-        yield _Field(path, value, within)
+        yield _Field(path, names, value, within)
+
+
+def _is_numeral(value: object) -> bool:
+    return isinstance(value, str) and _NUMERAL.fullmatch(value) is not None
+
+
+def _is_number_or_hidden(value: object) -> bool:
+    return (
+        isinstance(value, int | float | Decimal | None) or value == WITHHELD or _is_numeral(value)
+    )
 
 
 @functools.lru_cache(maxsize=1024)
@@ -116,14 +133,14 @@ def _words(name: str) -> frozenset[str]:
 
 
 def _is_amount(field: _Field) -> bool:
-    words = _words(field.path[-1])
+    words = _words(field.names[-1])
     if words & _NOT_ADDED or words & _CURRENCY:
         return False
     if words & _MONEY or words & _COUNTS:
         return True
     if words == {"value"} and _named_in(field.within[0]):  # As in {"value": 5, "currency": "EUR"}.
         return True
-    return isinstance(field.value, Decimal) and len(field.path) == 1
+    return isinstance(field.value, Decimal) and len(field.names) == 1
 
 
 def _currencies(field: _Field) -> list[str]:
@@ -131,7 +148,7 @@ def _currencies(field: _Field) -> list[str]:
 
     If several could be meant, all are given, so that only calls which agree on all are added up.
     """
-    words = _words(field.path[-1])
+    words = _words(field.names[-1])
     if codes := words & _CODES:  # As in `amount_usd`.
         return sorted(code.upper() for code in codes)
     for around in field.within:

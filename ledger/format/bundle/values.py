@@ -34,7 +34,7 @@ def read(chain: Chain, commitment: str | None) -> tuple[Any, Omission | None]:
     pieces = _Pieces(chain)
     try:
         content = packing.unpack(pieces[commitment], pieces, secrets=False)
-        return _with_decimals(codec.plain(content), codec.structure(content)), None
+        return _with_decimals(codec.plain(content), codec.structure(content, every_key=True)), None
     except KeyError as missing:
         return None, "erased" if chain.has_erased(missing.args[0]) else "large"
     except (UnreadableValue, RecursionError):

@@ -5,6 +5,7 @@ import math
 import re
 import sys
 from collections import Counter
+from collections.abc import Iterator
 from typing import Any
 from uuid import UUID
 
@@ -84,17 +85,21 @@ def _integer(value: int) -> int | str:
 
 
 def _object(pairs: list[tuple[Node, Node]], checking: bool) -> dict[str, Any]:
-    """Make a JSON object. Text keys stay. Others become text, and are numbered if they clash."""
+    return {name: _plain(item, checking) for name, _, item in _named(pairs)}
+
+
+def _named(pairs: list[tuple[Node, Node]]) -> Iterator[tuple[str, Node, Node]]:
+    """Each pair with its name. A key that is not text becomes text, numbered if it clashes."""
     reserved = {key for key, _ in pairs if isinstance(key, str) and scalars.is_unicode(key)}
     clashes: Counter[str] = Counter()
-    members: dict[str, Any] = {}
+    taken: set[str] = set()
     for key, item in pairs:
         name = stem = _name(key)
-        while name in members or (name in reserved and name != key):
+        while name in taken or (name in reserved and name != key):
             clashes[stem] += 1
             name = f"{stem} ({clashes[stem] + 1})"
-        members[name] = _plain(item, checking)
-    return members
+        taken.add(name)
+        yield name, key, item
 
 
 def _name(key: Node) -> str:
@@ -106,25 +111,31 @@ def _name(key: Node) -> str:
     return value if isinstance(value, str) else json.dumps(value)
 
 
-def structure(data: bytes) -> Any:
-    """Like `plain`, but leaves keep their types: policy must tell the amount 250 from "250"."""
-    return tree.read(data, _structure)
+def structure(data: bytes, *, every_key: bool = False) -> Any:
+    """Like `plain`, but leaves keep their types: policy must tell the amount 250 from "250".
+
+    For the same reason, keys that are not text are left out. With `every_key`, they are named as
+    `plain` names them.
+    """
+    return tree.read(data, lambda node: _structure(node, every_key))
 
 
-def _structure(node: Node) -> Any:
+def _structure(node: Node, every_key: bool) -> Any:
     match node:
         case tree.Items(_, items):
-            return list(map(_structure, items))
+            return [_structure(item, every_key) for item in items]
         case tree.Pairs(pairs):
-            return {key: _structure(item) for key, item in pairs if isinstance(key, str)}
+            if every_key:
+                pairs = [(k if isinstance(k, str) else name, v) for name, k, v in _named(pairs)]
+            return {key: _structure(item, every_key) for key, item in pairs if isinstance(key, str)}
         case tree.EnumMember(value=value) | tree.Wrapped(value=value):
-            return _structure(value)
+            return _structure(value, every_key)
         case tree.Secret():
             return tree.WITHHELD
         case tree.Struct(root=True):
-            return _structure(node.fields["root"])
+            return _structure(node.fields["root"], every_key)
         case tree.Struct():
-            return _structure(tree.Pairs([*node.extra.pairs, *node.fields.items()]))
+            return _structure(tree.Pairs([*node.extra.pairs, *node.fields.items()]), every_key)
         case tree.Timestamp(value):
             return value
         case UUID():
