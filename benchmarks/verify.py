@@ -89,6 +89,7 @@ def run(events: int, home: Path) -> bool:
     from console.install import schema
     from ledger.sealing import sealer
     from ledger.store.database import query
+    from workers.register import keeping
 
     with startup.database():
         schema.migrate()
@@ -98,6 +99,8 @@ def run(events: int, home: Path) -> bool:
         print(
             f"Sealed {head.size:,} events at {head.size / (time.monotonic() - began):,.0f} a second"
         )
+        while keeping.advance():  # `verify` checks the register too.
+            pass
         query("VACUUM ANALYZE")
         bundle = home / "bundle.zip"
         live = measure("verify", head.size, "verify")

@@ -9,7 +9,7 @@ class WorkersConfig(AppConfig):
         from approvals.policy import shares, upkeep
         from ledger.erasure import hooks
         from ledger.verify import hooks as verify_hooks
-        from workers.register import keeping
+        from workers.register import checking, keeping
         from workers.schedules import inputs
         from workers.search import word_index
 
@@ -21,3 +21,5 @@ class WorkersConfig(AppConfig):
         hooks.erase_schedule_input = inputs.erase_input
         verify_hooks.check_totals = upkeep.faults
         verify_hooks.rebuild_totals = upkeep.rebuild
+        verify_hooks.check_register_entries = checking.faults_in_entries
+        verify_hooks.check_register_figures = checking.faults_in_figures

@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 from datetime import datetime
 
-from approvals.policy import caps, checks, controls, parsing
+from approvals.policy import caps, checks, controls, parsing, signing
 from approvals.policy.rules import Policy
 from counterfoil import codec
 from ledger.access.actors import Actor, May
-from ledger.errors import Conflict, not_found
+from ledger.errors import Conflict, Refusal, not_found
 from ledger.format import facts as f
 from ledger.format.events import SYSTEM
 from ledger.store import reading
@@ -91,7 +91,16 @@ def apply(actor: Actor, source: bytes | str, based_on: int | None = None) -> App
                 "since. Compare yours with that one before you apply it.",
             )
         applied = f.PolicyApplied(
-            version=now.version + 1, caps=caps.versions_after(now, checked.policy)
+            version=now.version + 1,
+            caps=caps.versions_after(now, checked.policy),
+            signing_dropped=_signing_dropped(now, checked.policy),
         )
         controls.record(actor.id, applied, source=codec.encode(checked.source))
     return Applied(applied.version, True, checked.warnings)
+
+
+def _signing_dropped(now: controls.Controls, new: Policy) -> tuple[str, ...]:
+    try:
+        return signing.dropped(now.policy, new)
+    except Refusal:  # A policy that cannot be read must still be replaceable.
+        return ()

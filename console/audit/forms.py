@@ -67,6 +67,7 @@ class FigureQuery(PeriodQuery):
     figure = choice("figure", get_args(reports.Figure))
     tool = TextField()
     voter = TextField()
+    passkey = NumberField("invalid_parameter", "That is no passkey's event.", required=False)
     requested = choice("time of request", get_args(reports.Requested))
     after = id_of("call", required=False)
 

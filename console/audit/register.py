@@ -10,8 +10,10 @@ from django.urls import reverse
 from console.audit import forms
 from console.http.pages import actors, listing, values
 from console.http.pages.page import Context, PageRequest, page_view
+from ledger.access.actors import May
 from ledger.errors import Invalid
 from ledger.store import clock
+from ledger.viewing import descriptions
 from workers.register import reports
 from workers.register.entries import day_of
 from workers.register.reports import Period, ToolLine
@@ -31,6 +33,7 @@ _TITLES = {
     "conflicting": "Conflicting",
     "approved_by": "Approved by",
     "refused_by": "Rejected or sent back by",
+    "signed_with": "Signed with an unvouched passkey",
 }
 _MEANINGS = {
     "in_doubt": "At the period's end, nobody knew if they had happened.",
@@ -42,10 +45,10 @@ _MEANINGS = {
     "conflicting": "A late outcome contradicted the record.",
 }
 _LEFT_OUT = {
-    "erased": "erased",
-    "secret": "secret",
-    "unreadable": "not readable as a number",
-    "withheld": "withheld from this account",
+    "erased": "whose payloads were erased",
+    "secret": "in which it is secret",
+    "unreadable": "in which it could not be read",
+    "withheld": "that this account may not read",
 }
 _MOST_SUMS = 24
 """For one tool. Only arguments that use data as their keys come to more."""
@@ -82,6 +85,11 @@ def overview(page: PageRequest) -> HttpResponse:
                 (_TITLES[name], _MEANINGS[name], count, _link(period, figure=name, agent=agent))
                 for name, count in report.exceptions.items()
             ],
+            "unvouched": [
+                (key, _link(period, figure="signed_with", passkey=str(key.seq), agent=agent))
+                for key in report.unvouched
+            ],
+            "sees_system_chain": page.actor.may(May.INSPECT),
             "voters": [
                 (
                     names[voter],
@@ -144,12 +152,14 @@ def calls(page: PageRequest) -> HttpResponse:
         page.actor, period, wanted, asked.get("after"), listing.PAGE
     )
     parts = [(entry.task, "arguments", entry.arguments_before(period.end)) for entry in entries]
+    cases = descriptions.cases_of(page.actor, [entry.task for entry in entries])
     rows = [
         {
             "id": entry.id,
             "task": entry.task,
             "agent": entry.agent,
             "tool": entry.tool,
+            "title": cases[entry.task].name if entry.task in cases else None,
             "requested_at": entry.requested_at,
             "status": entry.status_before(period.end),
             "preview": preview,

@@ -5,12 +5,11 @@ After a loss, an admin removes the account's keys. The next one is then vouched 
 auditors see it as an exception, with who made the way in.
 """
 
-from datetime import datetime
-from typing import Any, NamedTuple
+from typing import Any
 from uuid import UUID
 
 from counterfoil import codec
-from ledger.access import accounts, sessions, webauthn
+from ledger.access import sessions, webauthn
 from ledger.access.actors import Actor
 from ledger.access.transactions import administering, chain_lock
 from ledger.access.webauthn import Answer
@@ -33,41 +32,6 @@ _WAY_IN_EVENTS = (
     f.PasskeyEnrolled,
     f.PasskeyRemoved,
 )
-
-
-class Unvouched(NamedTuple):
-    """An exception for auditors: a key that no earlier key of its account vouched for."""
-
-    at: datetime
-    seq: int
-    """The event of the system chain that enrolled it."""
-    account: UUID
-    ways_in: tuple[f.WayIn, ...]
-    detail: str
-    """All of this in words, with the accounts' names."""
-
-
-def unvouched(since: datetime | None = None, until: datetime | None = None) -> list[Unvouched]:
-    """Those enrolled from `since` to just before `until`, oldest first. Check the role first."""
-    keys = [
-        key
-        for key in signatures.unvouched(system_chain.current().passkeys)
-        if (since is None or since <= key.enrolled_at)
-        and (until is None or key.enrolled_at < until)
-    ]
-    people = [f"user:{key.account}" for key in keys]
-    names = accounts.names(people + [way.by for key in keys for way in key.ways_in])
-    names["command"] = "the command line"
-    return [
-        Unvouched(
-            key.enrolled_at,
-            key.seq,
-            key.account,
-            key.ways_in,
-            signatures.describe_unvouched(key, names.__getitem__),
-        )
-        for key in keys
-    ]
 
 
 def of(owner: str) -> list[Passkey]:

@@ -26,7 +26,7 @@ forget_words: Callable[[UUID], None]
 """Called with a task when any of its payloads is erased, to take it out of the word index."""
 
 forget_amounts: Callable[[UUID], None]
-"""Called likewise, to take the task's amounts out of the register's sums."""
+"""Called with a task once its erasure is recorded, to take erased amounts out of the register."""
 
 prune_cap_amounts: Callable[[], None]
 """Deletes what caps and rate limits have kept of the calls that have left their windows."""

@@ -69,8 +69,8 @@ def mark(
 
     hooks.keep_cap_amounts(task)
     hooks.forget_words(task)
-    hooks.forget_amounts(task)
     seq, case = writer.append(writer.FromTables(task), actor, decide)
+    hooks.forget_amounts(task)
     Purge.objects.create(chain=task, seq=seq, request=request)
     if only is None:
         cases.index(task, left)

@@ -38,7 +38,7 @@ class Oversight(Record):
     """The proposals that a worker accepted."""
     reversal: Act | None = None
     exceptions: tuple[tuple[Kind, datetime], ...] = ()
-    """Each kind that applies to the call, with the time from which it does."""
+    """Each time that something exceptional happened to the call, oldest first."""
 
     def after(self, event: Event) -> "Oversight":
         act = Act(by=event.header.actor, at=event.header.at, reason=event.facts.parts.get("reason"))
@@ -61,8 +61,6 @@ class Oversight(Record):
         return self
 
     def _with(self, kind: Kind, at: datetime) -> "Oversight":
-        if kind in dict(self.exceptions):
-            return self
         return replace(self, exceptions=(*self.exceptions, (kind, at)))
 
 

@@ -8,9 +8,10 @@ holder of the ledger's keys, can put another key in its place.
 """
 
 import base64
+import contextlib
 import hashlib
 import json
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from datetime import datetime, timedelta
 from urllib.parse import urlsplit
 from uuid import UUID
@@ -29,13 +30,6 @@ LEAST_RSA_BITS = 2048
 _PRESENT_AND_VERIFIED = 0x01 | 0x04
 _LEEWAY = timedelta(minutes=1)
 """A vote that began just before its key was removed may commit just after."""
-_WAYS_IN: dict[f.WayInKind, str] = {
-    "setup": "the first admin's link, made by {by}",
-    "password_link": "a password link made by {by}",
-    "single_sign_on": "single sign-on, first used",
-    "totp_removal": "the removal of its authenticator app by {by}",
-    "passkey_removal": "the removal of an earlier passkey by {by}",
-}
 
 
 class BadSignature(Exception):
@@ -52,13 +46,18 @@ class Passkey(Record):
     seq: int
     """The event that enrolled it."""
     enrolled_at: datetime
-    vouched: bool
+    rests_on: int
+    """The event that enrolled the unvouched key to which its vouchers lead back, or else `seq`."""
     ways_in: tuple[f.WayIn, ...]
     removed_at: datetime | None = None
 
     @property
     def fingerprint(self) -> str:
         return fingerprint(self.public_key)
+
+    @property
+    def vouched(self) -> bool:
+        return self.rests_on != self.seq
 
 
 Keys = dict[str, tuple[Passkey, ...]]
@@ -139,6 +138,13 @@ def _verify(public_key: bytes, signature: bytes, message: bytes) -> None:
         raise InvalidSignature
 
 
+def signer(
+    keys: Mapping[str, tuple[Passkey, ...]], voter: str, signed: f.Assertion
+) -> Passkey | None:
+    """The voter's key that a signature names. This does not check the signature."""
+    return next((key for key in keys.get(voter, ()) if key.fingerprint == signed.key), None)
+
+
 def vote_fault(
     keys: Mapping[str, tuple[Passkey, ...]],
     voter: str,
@@ -147,7 +153,7 @@ def vote_fault(
     expected: bytes,
 ) -> str:
     """What is wrong with the signature of a vote that was cast at that time, or "" if nothing."""
-    key = next((key for key in keys.get(voter, ()) if key.fingerprint == signed.key), None)
+    key = signer(keys, voter, signed)
     try:
         if key is None or at + _LEEWAY < key.enrolled_at:
             raise BadSignature("no event had enrolled that passkey for them")
@@ -176,6 +182,7 @@ def apply(keys: Keys, event: Event) -> None:
     # A second enrolment counts for nothing, or an old voucher could bring a removed key back.
     elif isinstance(facts, f.PasskeyEnrolled) and not is_among(held, facts.public_key):
         expected = voucher_challenge(header.log, owner, facts.public_key)
+        voucher = _voucher(held, facts.voucher, expected)
         new = Passkey(
             account=facts.account,
             credential=facts.credential,
@@ -184,7 +191,7 @@ def apply(keys: Keys, event: Event) -> None:
             label=facts.parts.get("label"),
             seq=header.seq,
             enrolled_at=header.at,
-            vouched=_is_vouched_for(held, facts.voucher, expected),
+            rests_on=voucher.rests_on if voucher else header.seq,
             ways_in=facts.ways_in,
         )
         keys[owner] = (*held, new)
@@ -194,15 +201,16 @@ def is_among(held: Iterable[Passkey], public_key: str) -> bool:
     return any(key.public_key == public_key for key in held)
 
 
-def _is_vouched_for(held: Iterable[Passkey], voucher: f.Assertion | None, expected: bytes) -> bool:
+def _voucher(
+    held: Iterable[Passkey], signed: f.Assertion | None, expected: bytes
+) -> Passkey | None:
+    """The key that made this signature, if it is one of these and the signature is valid."""
     for key in held:
-        if voucher and key.fingerprint == voucher.key and not key.removed_at:
-            try:
-                check(key, voucher, expected)
-            except BadSignature:
-                return False
-            return True
-    return False
+        if signed and key.fingerprint == signed.key and not key.removed_at:
+            with contextlib.suppress(BadSignature):
+                check(key, signed, expected)
+                return key
+    return None
 
 
 def enrolled_by(events: Iterable[Event]) -> Keys:
@@ -210,21 +218,3 @@ def enrolled_by(events: Iterable[Event]) -> Keys:
     for event in events:
         apply(keys, event)
     return keys
-
-
-def unvouched(keys: Keys) -> list[Passkey]:
-    """The keys that only the ledger's word ties to their owners, oldest first."""
-    found = (key for held in keys.values() for key in held if not key.vouched)
-    return sorted(found, key=lambda key: key.seq)
-
-
-def describe_unvouched(key: Passkey, name: Callable[[str], str]) -> str:
-    """The exception in words. `name` gives the name of an actor."""
-    ways = [
-        f"{_WAYS_IN[way.kind].format(by=name(way.by))} on {way.at:%Y-%m-%d}" for way in key.ways_in
-    ]
-    return (
-        f"Passkey {key.fingerprint[:12]} was enrolled for {name(f'user:{key.account}')} at "
-        f"{key.enrolled_at:%Y-%m-%d %H:%M} UTC, and no earlier key vouched for it. "
-        f"The way in was {', and '.join(ways) or 'not recorded'}"
-    )

@@ -17,9 +17,9 @@ from datetime import datetime
 from typing import NamedTuple
 from uuid import UUID
 
-from ledger.format.events import Stored
+from ledger.format.events import Event, Stored
 from ledger.models import FollowerCursor
-from ledger.store import clock, database
+from ledger.store import clock, database, reading
 from ledger.store.database import query
 
 _WHOLE_QUEUE_EVERY = 60
@@ -126,6 +126,17 @@ class Follower:
         """
         rows = query(_PENDING, {"name": self.name, "limit": limit + 1})
         return [row for row in rows[:limit] if row[2] in self.types], len(rows) > limit
+
+    def handled(self, low: UUID, high: UUID) -> list[Event]:
+        """The intact events that the cursor has passed, of the chains in this range, in order."""
+        where = f"""WHERE chain BETWEEN %(low)s AND %(high)s
+                      AND (type = ANY(%(types)s::text[])) IS TRUE
+                      AND (SELECT index FROM ledger_leaf leaf
+                            WHERE (leaf.chain, leaf.seq) = (ledger_event.chain, ledger_event.seq))
+                          < (SELECT leaves {self._cursor})
+                    ORDER BY chain, seq"""
+        wanted = {"low": low, "high": high, "types": self.types}
+        return reading.select(where, wanted, skip_damaged=True)
 
     def skip_the_past(self) -> None:
         """If this follower has never run, have it start after the events that are sealed by now."""

@@ -30,7 +30,7 @@ def verify(progress: Progress = no_progress) -> Findings:
     def check_here(bounds: chains.Bounds | None) -> Findings:
         allowed = _authority(name, keyfile.keys().log)
         if bounds:
-            return chains.check_range(*bounds, allowed)
+            return _check_range(bounds, allowed)
         try:
             _check_tree(head := tree.head())
             witness.require_extended(head, kept)
@@ -39,6 +39,8 @@ def verify(progress: Progress = no_progress) -> Findings:
         for difference in access_rows.differences() if allowed else ():
             found.add(difference)
         for fault in hooks.check_totals() if allowed else ():
+            found.add(fault)
+        for fault in hooks.check_register_figures():
             found.add(fault)
         return Findings()
 
@@ -61,7 +63,16 @@ def verify(progress: Progress = no_progress) -> Findings:
 def _check_elsewhere(name: str, bounds: chains.Bounds | None) -> Findings:
     assert bounds
     with snapshot(name):
-        return chains.check_range(*bounds, _authority(name, keyfile.keys().log))
+        return _check_range(bounds, _authority(name, keyfile.keys().log))
+
+
+def _check_range(bounds: chains.Bounds, allowed: Authority | None) -> Findings:
+    found = chains.check_range(*bounds, allowed)
+    damaged = {damage.chain for damage in found.damage}
+    # The register rests on the system chain too, which says whose passkey signed a vote.
+    for fault in hooks.check_register_entries(*bounds, damaged) if allowed else ():
+        found.add(fault)
+    return found
 
 
 @functools.lru_cache(maxsize=1)

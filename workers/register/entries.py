@@ -4,6 +4,7 @@ A *mark* is something that is true of a call for a span of days, such as "succee
 begins and ends on one day was never true at the end of a period, so it is not kept.
 """
 
+from collections import defaultdict
 from datetime import UTC, date, datetime
 from itertools import pairwise
 from typing import Literal, NamedTuple
@@ -16,11 +17,15 @@ from ledger.format import oversight
 from ledger.format.amounts import Amount, Gap
 from ledger.format.events import Event
 from ledger.format.oversight import Oversight
+from ledger.format.passkeys import Keys, signer
 
 NEVER = date(9999, 1, 1)
 """The end of a mark that still holds. A period must end before it."""
 
-Status = Literal["open", "in_doubt", "succeeded", "failed", "rejected", "withdrawn", "reversed"]
+Status = Literal[
+    "open", "in_doubt", "succeeded", "failed", "rejected", "returned", "withdrawn", "reversed"
+]
+"""A call is "returned" if an approver sent it back for changes."""
 SUMMED = ("succeeded", "reversed")
 _ENDINGS: dict[type[f.Facts], Status] = {
     f.IntentSucceeded: "succeeded",
@@ -30,9 +35,10 @@ _ENDINGS: dict[type[f.Facts], Status] = {
     f.IntentReversed: "reversed",
 }
 _MARK_OF: dict[Status, str] = {"open": "unfinished", "in_doubt": "unfinished"}
-_MARK_OF |= {"failed": "not_done", "rejected": "not_done", "withdrawn": "not_done"}
+_MARK_OF |= {"failed": "not_done", "withdrawn": "not_done"}
+_MARK_OF |= {"rejected": "not_done", "returned": "not_done"}
 _ATTEMPTS = (f.AttemptStarted, f.AttemptDoubted, f.AttemptSucceeded, f.AttemptFailed)
-_FOLLOWED = (f.IntentCreated, f.IntentRuled, f.ReadbackAnswered, f.PartsErased)
+_FOLLOWED = (f.IntentCreated, f.IntentRuled, f.ReadbackAnswered)
 _ALL: tuple[type[f.Facts], ...] = (*_FOLLOWED, *_ATTEMPTS, *_ENDINGS, *oversight.FACTS)
 TYPES = sorted({kind.TYPE for kind in _ALL})
 
@@ -60,13 +66,17 @@ class Entry(msgspec.Struct, array_like=True):
     arguments: dict[date, str] = {}
     """Likewise, the commitment of its arguments."""
     result: str | None = None
-    lasting: dict[str, date] = {}
-    """The marks of its gate and its votes, which never end, with the day of each."""
+    gated: date | None = None
+    """The day on which it first needed an approval."""
+    votes: list[tuple[str, date]] = []
+    """The marks of its votes and of their signatures, with the day of each."""
     overseen: Oversight | None = None
     attempts: dict[int, Literal["in_flight", "in_doubt"]] = {}
     """Those that have no outcome yet."""
     amounts: list[Amount] = []
     gap: Gap | None = None
+    has_no_amount: bool = False
+    """Its arguments were read, and had none. This outlasts their erasure."""
 
     @classmethod
     def begin(cls, event: Event, facts: f.IntentCreated) -> "Entry":
@@ -90,22 +100,27 @@ class Entry(msgspec.Struct, array_like=True):
     def arguments_before(self, end: date) -> str | None:
         return next((part for day, part in reversed(self.arguments.items()) if day < end), None)
 
-    def apply(self, event: Event) -> None:
+    def apply(self, event: Event, keys: Keys) -> None:
+        """`keys` are the passkeys that have been enrolled. Only a signed vote needs them."""
         # Writers' clocks differ a little, and a call's days must not run backwards.
         facts, day = event.facts, max(day_of(event.header.at), *self.statuses)
         if isinstance(facts, f.IntentCreated | f.IntentRevised):
             self.arguments[day] = facts.parts["arguments"]
         if isinstance(facts, f.IntentCreated | f.IntentRevised | f.IntentRuled) and facts.gate:
-            self.lasting.setdefault("gated", day)
+            self.gated = self.gated or day
         if isinstance(facts, f.IntentSucceeded | f.AttemptSucceeded):
             self.result = self.result or facts.parts["result"]
         if isinstance(facts, f.VoteCast):
             way = "approved_by" if facts.approve else "refused_by"
-            self.lasting.setdefault(f"{way} {event.header.actor}", day)
+            self.votes.append((f"{way} {event.header.actor}", day))
+            if facts.signature and (key := signer(keys, event.header.actor, facts.signature)):
+                self.votes.append((f"signed_with {key.rests_on}", day))
         if isinstance(facts, oversight.FACTS):
             self.overseen = (self.overseen or oversight.NONE).after(event)
         status = before = self.status_before(NEVER)
-        if type(facts) in _ENDINGS:
+        if isinstance(facts, f.IntentRejected) and facts.why == "changes":
+            status = "returned"
+        elif type(facts) in _ENDINGS:
             status = _ENDINGS[type(facts)]
         elif before in ("open", "in_doubt"):
             self._follow_attempts(facts)
@@ -128,13 +143,26 @@ class Entry(msgspec.Struct, array_like=True):
                 self.attempts.clear()
 
     def marks(self) -> set[Mark]:
-        found = {Mark("calls", self.requested), *(Mark(*pair) for pair in self.lasting.items())}
-        for kind, at in self.overseen.exceptions if self.overseen else ():
-            if kind != "reversed":  # That is a status.
-                found.add(Mark(kind.replace(" ", "_"), max(day_of(at), self.requested)))
+        found = {Mark("calls", self.requested)}
+        if self.gated:
+            found.add(Mark("gated", self.gated))
+        # An act's mark ends when the same act is done again. So the call counts in each period
+        # that has such an act, and only once in a period that has several.
+        for name, days in self._days_of_acts().items():
+            found.update(Mark(name, *span) for span in pairwise([*sorted(days), NEVER]))
         for since, until in pairwise([*self.statuses, NEVER]):
             status = self.statuses[since]
             found.add(Mark(_MARK_OF.get(status, status), since, until))
             if status == "in_doubt":
                 found.add(Mark(status, since, until))
         return found
+
+    def _days_of_acts(self) -> dict[str, set[date]]:
+        """The days of its votes and its exceptions, by the name of their mark."""
+        days: dict[str, set[date]] = defaultdict(set)
+        for name, day in self.votes:
+            days[name].add(day)
+        for kind, at in self.overseen.exceptions if self.overseen else ():
+            if kind != "reversed":  # That is a status.
+                days[kind.replace(" ", "_")].add(max(day_of(at), self.requested))
+        return days

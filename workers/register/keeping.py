@@ -7,24 +7,19 @@ from uuid import UUID
 
 from django.db import transaction
 
-from counterfoil import UnreadableValue, codec
 from ledger.access.actors import Actor, May
-from ledger.format import amounts, events, packing
+from ledger.format import events
 from ledger.format import facts as f
 from ledger.format.events import Damaged, Event
-from ledger.store import keyfile, reading
+from ledger.store import keyfile
 from ledger.store.database import brief_transaction, query, write_rows
 from ledger.store.following import Follower
-from ledger.store.queries.timeline import part_sizes
-from ledger.viewing.timeline import PartId
 from workers.models import RegisterEntry, RegisterMark, RegisterTally
-from workers.register import entries, tallies
-from workers.register.entries import NEVER, Entry, Mark
+from workers.register import entries, filling, tallies
+from workers.register.entries import Entry, Mark
 
 FOLLOWER = Follower("register", entries.TYPES)
 BATCH = 2000
-_LARGEST_PART = 1 << 20
-_CALLS_AT_ONCE = 50
 
 # LATERAL with LIMIT makes PostgreSQL look each row up by its key, whatever the statistics say.
 _LOAD = """
@@ -90,68 +85,23 @@ def advance() -> bool:
 
 
 def _enter(batch: list[Event], *, is_whole: bool) -> None:
-    # An erasure may have spared some of a task's calls, whose amounts are then read again.
-    erased = {e.header.task for e in batch if isinstance(e.facts, f.PartsErased) and e.header.task}
-    named = {event.facts.intent for event in batch if isinstance(event.facts, f.IntentFacts)}
-    update = _Update(named | _calls_of(erased))
+    update = _Update({e.facts.intent for e in batch if isinstance(e.facts, f.IntentFacts)})
     if not is_whole:
         update.tallies.note_damage(tallies.UNTRACED.agent, tallies.UNTRACED.since)
-    for event in batch:
-        if not isinstance(facts := event.facts, f.IntentFacts):
-            continue
-        if isinstance(facts, f.IntentCreated):
-            update.entries[facts.intent] = Entry.begin(event, facts)
-        if entry := update.entries.get(facts.intent):
-            entry.apply(event)
-        else:
-            update.tallies.note_damage(event.header.agent or "", entries.day_of(event.header.at))
-    summed = [entry for entry in update.entries.values() if entry.is_summed]
-    for first in range(0, len(summed), _CALLS_AT_ONCE):
-        _read_amounts(summed[first : first + _CALLS_AT_ONCE])
+    for stray in filling.apply(update.entries, batch):
+        update.tallies.note_damage(stray.header.agent or "", entries.day_of(stray.header.at))
+    filling.read_amounts(update.entries.values())
     update.save()
 
 
-def _calls_of(tasks: Collection[UUID]) -> set[UUID]:
-    return set(RegisterEntry.objects.filter(task__in=tasks).values_list("id", flat=True))
-
-
-def _read_amounts(calls: list[Entry]) -> None:
-    places = [
-        [(e.task, part or "") for part in (e.arguments_before(NEVER), e.result)] for e in calls
-    ]
-    values, gaps = _values({place for pair in places for place in pair})
-    for entry, (arguments, result) in zip(calls, places, strict=True):
-        if arguments in gaps:
-            entry.amounts, entry.gap = [], gaps[arguments]
-        else:
-            found = amounts.of_call(values[arguments], values.get(result), gaps.get(result))
-            entry.amounts, entry.gap = found
-
-
-def _values(places: set[PartId]) -> tuple[dict[PartId, Any], dict[PartId, amounts.Gap]]:
-    """The value of each part, without its secrets, and for each other part why it has none."""
-    sizes = part_sizes(places)
-    known = reading.stored_parts([p for p in places if sizes.get(p, 0) <= _LARGEST_PART])
-    small = [p for p in places if p[1] in known and packing.size(known[p[1]]) <= _LARGEST_PART]
-    contents = reading.values(small, known)
-    erased = reading.erased(places, known)  # A part can still be read until its erasure is sealed.
-    values = {}
-    for place in places - erased:
-        with contextlib.suppress(KeyError, UnreadableValue):
-            values[place] = codec.structure(contents[place[1]])
-    return values, {p: "erased" if p in erased else "unreadable" for p in places - values.keys()}
-
-
 def forget(task: UUID) -> None:
-    """Take a task's amounts out, in the transaction that erases any of its payloads.
+    """Take out the amounts that an erasure covers. Call it in the transaction that records that.
 
     The lock waits for a batch that may have read those payloads.
     """
     FOLLOWER.lock()
-    update = _Update(_calls_of([task]))
-    for entry in update.entries.values():
-        if entry.is_summed:
-            entry.amounts, entry.gap = [], "erased"
+    update = _Update(RegisterEntry.objects.filter(task=task).values_list("id", flat=True))
+    filling.read_amounts(update.entries.values())
     update.save()
 
 

@@ -15,7 +15,6 @@ from uuid import UUID
 
 from django.db.models import Q, QuerySet
 
-from ledger.access import passkeys
 from ledger.access.actors import EVERY_AGENT, Actor, May, agent_filter
 from ledger.errors import Invalid
 from ledger.format.amounts import Gap
@@ -24,8 +23,8 @@ from ledger.statements import AGENT as STATEMENTS
 from ledger.statements import differences
 from ledger.store import clock
 from workers.models import RegisterMark, RegisterTally
-from workers.register import keeping, tallies
-from workers.register.entries import SUMMED, Entry, day_of
+from workers.register import keeping, signing, tallies
+from workers.register.entries import Entry, day_of
 from workers.register.tallies import TallyKey, Totals
 
 Column = Literal["calls", "succeeded", "reversed", "not_done", "unfinished", "gated"]
@@ -39,7 +38,7 @@ Exceptional = Literal[
     "conflicting",
 ]
 Vote = Literal["approved_by", "refused_by"]
-Figure = Literal[Column, Exceptional, Vote]
+Figure = Literal[Column, Exceptional, Vote, "signed_with"]
 Requested = Literal["within", "earlier"]
 
 _RECENT_EVENTS = 200
@@ -115,8 +114,9 @@ class PeriodReport:
     exceptions: dict[str, int]
     unmatched: int | None
     """The period's unexplained differences. None if the actor may not see statements."""
-    unvouched: list[passkeys.Unvouched] | None
-    """The passkeys that no other vouched for. None if the actor may not see the system chain."""
+    unvouched: list[signing.Unvouched]
+    """The keys on which its votes rest. With the right to inspect, also those enrolled in it."""
+    signing_dropped: list[signing.DroppedRule]
     events_behind: int
     is_damaged: bool
 
@@ -164,10 +164,13 @@ def report(actor: Actor, period: Period, agent: str | None = None) -> PeriodRepo
             is_damaged |= item == tallies.DAMAGED or calls < 0
     counts["in_doubt"] = _marks(agents, period, "in_doubt").count()
     voters: dict[str, dict[str, int]] = {}
+    signed: dict[int, int] = {}
     for mark, calls in counts.most_common():
-        way, _, voter = mark.partition(" ")
-        if voter:
-            voters.setdefault(voter, dict.fromkeys(get_args(Vote), 0))[way] = calls
+        figure, _, whose = mark.partition(" ")
+        if figure == "signed_with":
+            signed[int(whose)] = calls
+        elif whose:
+            voters.setdefault(whose, dict.fromkeys(get_args(Vote), 0))[figure] = calls
     lines: dict[bool, list[ToolLine]] = {False: [], True: []}
     for (is_earlier, name), of_agent in sorted(totals.items()):
         lines[is_earlier] += _lines(name, of_agent, may_read=actor.may(May.READ, name))
@@ -179,7 +182,8 @@ def report(actor: Actor, period: Period, agent: str | None = None) -> PeriodRepo
         voters=voters,
         exceptions=exceptions,
         unmatched=unmatched(actor, period).count() if actor.may(May.MATCH, STATEMENTS) else None,
-        unvouched=passkeys.unvouched(*period.moments) if actor.may(May.INSPECT) else None,
+        unvouched=signing.unvouched(signed, period.moments if actor.may(May.INSPECT) else None),
+        signing_dropped=signing.dropped(*period.moments),
         events_behind=behind,
         is_damaged=is_damaged,
     )
@@ -193,13 +197,14 @@ def unmatched(actor: Actor, period: Period) -> QuerySet[Difference]:
 
 def _lines(agent: str, totals: Totals, *, may_read: bool) -> list[ToolLine]:
     lines: dict[str, ToolLine] = {}
+    with_amounts = {(item.tool, item.mark) for item in totals if item.kind != "count"}
     for item, (calls, total) in sorted(totals.items(), key=lambda p: (p[0].mark != "succeeded", p)):
         if item.kind == "damaged" or item.mark not in get_args(Column):
             continue
         line = lines.setdefault(item.tool, ToolLine(agent, item.tool))
         if item.kind == "count":
             line.counts[item.mark] = calls
-            if item.mark in SUMMED and not may_read:
+            if (item.tool, item.mark) in with_amounts and not may_read:
                 line.left_out.append(LeftOut(item.mark, "withheld", calls))
         elif may_read and item.kind == "sum":
             line.sums.append(FieldSum(item.mark, item.field, item.currency, total, calls))
@@ -227,6 +232,19 @@ class Selection:
     tool: str | None = None
     voter: str | None = None
     requested: Requested | None = None
+    passkey: int | None = None
+    """The event that enrolled an unvouched key."""
+
+    @property
+    def mark(self) -> str:
+        if (self.figure in get_args(Vote)) != bool(self.voter):
+            message = "A voter goes with the figures approved_by and refused_by, which need one."
+            raise Invalid("invalid_parameter", message)
+        if (self.figure == "signed_with") != bool(self.passkey):
+            message = "A passkey goes with the figure signed_with, which needs one."
+            raise Invalid("invalid_parameter", message)
+        whose = self.voter or self.passkey
+        return f"{self.figure} {whose}" if whose else self.figure
 
 
 def calls(
@@ -234,12 +252,9 @@ def calls(
 ) -> tuple[list[Entry], int, UUID | None]:
     """A page of the calls behind a figure, their number, and where the next page starts."""
     agents = audited(actor, wanted.agent)
-    if (wanted.figure in get_args(Vote)) != bool(wanted.voter):
-        message = "A voter goes with the figures approved_by and refused_by, which need one."
-        raise Invalid("invalid_parameter", message)
     if not f"{wanted.tool}{wanted.voter}".isprintable():
         raise Invalid("invalid_parameter", "That is not the name of a tool or the id of a voter.")
-    marks = _marks(agents, period, " ".join(filter(None, (wanted.figure, wanted.voter))))
+    marks = _marks(agents, period, wanted.mark)
     if wanted.tool:
         marks = marks.filter(tool=wanted.tool)
     if wanted.requested:

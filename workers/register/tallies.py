@@ -77,6 +77,13 @@ class TallyChanges:
                 item = Item(entry.tool, mark.name, "sum", field, currency)
                 totals.add(item, sign, EXACT.multiply(value, sign))
 
+    def of(self, key: TallyKey) -> Totals:
+        return self._changes[key]
+
+    def uneven(self) -> list[TallyKey]:
+        """The tallies in which what was added does not cancel out."""
+        return [key for key, totals in self._changes.items() if any(map(any, totals.values()))]
+
     def note_damage(self, agent: str, day: date) -> None:
         self._changes[TallyKey(day, agent, day, NEVER)].add(DAMAGED, 1)
 
@@ -97,9 +104,14 @@ class TallyChanges:
 
 
 def lines_of(key: TallyKey, encrypted: str) -> list[TallyLine]:
-    """The key is encrypted with the lines, so a row cannot pass for another's."""
+    lines = intact_lines(key, encrypted)
+    return [(DAMAGED, 1, _ZERO)] if lines is None else lines
+
+
+def intact_lines(key: TallyKey, encrypted: str) -> list[TallyLine] | None:
+    """None if the row was altered. Its key is encrypted too, so it cannot pass for another row."""
     stored = decrypt(tuple[TallyKey, list[TallyLine]], encrypted)
-    return stored[1] if stored and stored[0] == key else [(DAMAGED, 1, _ZERO)]
+    return stored[1] if stored and stored[0] == key else None
 
 
 def encrypt(value: object) -> str:

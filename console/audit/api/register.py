@@ -27,12 +27,14 @@ class RegisterQuery(Parameters):
 
 class RegisterCallQuery(RegisterQuery, pagination.LimitQuery):
     figure: reports.Figure = "calls"
-    """A key of a line's `counts` or of `exceptions`, or a way of voting."""
+    """A key of a line's `counts` or of `exceptions`, a way of voting, or `signed_with`."""
     tool: str | None = None
     voter: str | None = None
     """An actor's id. It goes with `approved_by` and `refused_by`."""
     requested: reports.Requested | None = None
     """`within` for a figure of `lines`, and `earlier` for one of `earlier`."""
+    passkey: int | None = None
+    """The `seq` of an unvouched passkey. It goes with `signed_with`."""
     cursor: UUID | None = None
     """Where to go on from. Follow `next`, which has it."""
 
@@ -60,7 +62,7 @@ class RegisterLine(Output):
     """`calls`, `succeeded`, `reversed`, `not_done`, `unfinished` and `gated`."""
     sums: list[RegisterSum]
     left_out: list[RegisterGap]
-    """The calls with an amount that `sums` lack."""
+    """The calls whose amounts, if they had any, are not in `sums`."""
 
 
 class RegisterVoter(Output):
@@ -76,6 +78,18 @@ class UnvouchedPasskey(Output):
     seq: int
     """The event of the system chain that enrolled it."""
     account: UUID
+    calls: int
+    """The calls with a vote in the period that was signed by it, or by a key that rests on it."""
+    detail: str
+
+
+class DroppedSigning(Output):
+    at: datetime
+    seq: int
+    """The event of the system chain that applied the policy."""
+    version: int
+    rule: str
+    """The rule of the version before, some of whose calls no longer need signed votes."""
     detail: str
 
 
@@ -91,7 +105,9 @@ class Register(Output):
     unmatched: int | None
     """Unexplained differences from statements, which `/differences` lists. Null if withheld."""
     unvouched: list[UnvouchedPasskey] | None
-    """Passkeys that were enrolled with no other to vouch. Null for an auditor of some agents."""
+    """Passkeys that no other vouched for, if they were enrolled in the period or its votes rest on
+    them. An auditor of some agents gets only the latter."""
+    signing_dropped: list[DroppedSigning]
     events_behind: int
     """Unless this is 0, the figures may lack the newest events."""
     damaged: bool
@@ -106,7 +122,7 @@ class RegisterCall(Output):
     tool: str
     requested_at: datetime
     state: entries.Status
-    """At the period's end."""
+    """At the period's end. `returned` means that it was sent back for changes."""
 
 
 class RegisterCalls(Output):
@@ -143,7 +159,8 @@ class RegisterViewSet(ApiViewSet):
             lines=[_line(line) for line in report.lines],
             earlier=[_line(line) for line in report.earlier],
             voters=voters,
-            unvouched=report.unvouched and [UnvouchedPasskey.of(key) for key in report.unvouched],
+            unvouched=[UnvouchedPasskey.of(key) for key in report.unvouched],
+            signing_dropped=[DroppedSigning.of(rule) for rule in report.signing_dropped],
             damaged=report.is_damaged,
         )
         return Response(register)
@@ -154,7 +171,7 @@ class RegisterViewSet(ApiViewSet):
         """List the calls behind one figure of the register, oldest first"""
         period, behind = reports.Period.of(query.since, query.until), reports.events_behind()
         wanted = reports.Selection(
-            query.figure, query.agent, query.tool, query.voter, query.requested
+            query.figure, query.agent, query.tool, query.voter, query.requested, query.passkey
         )
         found, count, last = reports.calls(self.actor, period, wanted, query.cursor, query.limit)
         results = [RegisterCall.of(entry, state=entry.status_before(period.end)) for entry in found]

@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import Any, Literal, NamedTuple
 from uuid import UUID
 
-from ledger.format import amounts, oversight, passkeys
+from ledger.format import amounts, oversight, passkeys, signing_exceptions
 from ledger.format import facts as f
 from ledger.format.bundle import values
 from ledger.format.bundle.chains import CallAsOf, Chain
@@ -18,6 +18,7 @@ Kind = Literal[
     "restored",
     "silent",
     "unvouched passkey",
+    "signing dropped",
 ]
 
 
@@ -83,12 +84,8 @@ def irregularities(chain: Chain) -> Iterator[Irregularity]:
             period = f"{event.facts.since:%Y-%m-%d %H:%M} to {event.facts.until:%Y-%m-%d %H:%M} UTC"
             found = f"The database was restored or promoted, and may lack events from {period}"
             yield Irregularity("restored", found)
-    # Whenever it was enrolled, since the signed votes of any later period rest on it.
-    if keys := passkeys.unvouched(passkeys.enrolled_by(chain.governing)):
-        known = names(chain)
-        for key in keys:
-            detail = passkeys.describe_unvouched(key, lambda actor: known.get(actor, actor))
-            yield Irregularity("unvouched passkey", detail)
+    if chain.governing:
+        yield from _about_signing(chain)
     for since, until in chain.silences:
         period = f"from {since:%Y-%m-%d %H:%M} to {until:%Y-%m-%d %H:%M} UTC"
         yield Irregularity("silent", f"The log has no hourly heartbeat {period}")
@@ -99,10 +96,21 @@ def irregularities(chain: Chain) -> Iterator[Irregularity]:
         yield Irregularity("erased", f"{whose}{extent}, on {at:%Y-%m-%d}, by {ground}")
     start = chain.manifest.scope.start
     for call, _ in chain.calls():
-        # What arose before the period is an exception of an earlier one.
-        earlier = {kind for kind, at in call.oversight.exceptions if start and at < start}
         where = f"Task {chain.id}, call {call.intent.id} of {call.intent.tool}"
-        yield from (Irregularity(kind, where) for kind in _kinds(call) if kind not in earlier)
+        yield from (Irregularity(kind, where) for kind in _kinds(call, since=start))
+
+
+def _about_signing(system: Chain) -> Iterator[Irregularity]:
+    known, scope = names(system), system.manifest.scope
+
+    def name(actor: str) -> str:
+        return known.get(actor, actor)
+
+    # A key is listed whenever it was enrolled, since the votes of any later period may rest on it.
+    for key in signing_exceptions.unvouched(passkeys.enrolled_by(system.governing)):
+        yield Irregularity("unvouched passkey", signing_exceptions.describe_unvouched(key, name))
+    for dropped in signing_exceptions.signing_dropped(system.governing, scope.start, scope.end):
+        yield Irregularity("signing dropped", dropped.describe(name))
 
 
 def row(chain: Chain, call: CallAsOf, names: dict[str, str]) -> EffectRow:
@@ -176,9 +184,11 @@ def names(system: Chain) -> dict[str, str]:
     return found
 
 
-def _kinds(call: CallAsOf) -> Iterator[Kind]:
+def _kinds(call: CallAsOf, since: datetime | None = None) -> Iterator[Kind]:
+    """What people did before `since` is left out, since it is an exception of an earlier period."""
     if call.intent.status == "in_doubt":
         yield "in doubt"
-    yield from (kind for kind, _ in call.oversight.exceptions)
+    happened = call.oversight.exceptions
+    yield from dict.fromkeys(kind for kind, at in happened if since is None or at >= since)
     if call.intent.verification == "failed":
         yield "failed its check"

@@ -263,13 +263,14 @@ def _call(row: dict[str, Any]) -> list[str]:
     unasked = "None given" if row["ruling"] == "ask" else "Not asked for"
     flags = ", ".join(row["exceptions"])
     said = row["verdict"] and f"{row['settled_by']} {_VERDICTS[row['verdict']]}"
+    outcome = "Sent back" if row["sent_back_by"] else row["outcome"].replace("_", " ").capitalize()
     return [
         _time(row["requested_at"]),
         f"{_text(row['agent'])}<small>{_text(origin)}</small>",
         call,
         _text(". ".join(votes) or unasked) + approved,
         f"Version {row['policy_version']}<small>{row['ruling']}, by {_text(ground)}</small>",
-        f"{row['outcome'].replace('_', ' ').capitalize()}<small>{_time(row['outcome_at'])}</small>"
+        f"{outcome}<small>{_time(row['outcome_at'])}</small>"
         + (f"<strong>{_text(flags)}</strong>" if flags else "")
         + (f"<small>{_text(said)}: {_text(row['verdict_reason'])}</small>" if said else "")
         + (f"<small>{_text(reversal)}</small>" if reversal else ""),

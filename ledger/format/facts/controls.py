@@ -10,10 +10,13 @@ class PolicyApplied(Facts, type="policy.applied", traits={"controls", "bundled"}
     """A policy came into force. The part `source` is its text.
 
     `caps` has a keyed hash of what each cap counts, and the first version to have had it.
+    `signing_dropped` names each rule of the version before that needed signed votes, if this
+    version does not need them for all of that rule's calls.
     """
 
     version: int
     caps: dict[str, int] = {}
+    signing_dropped: tuple[str, ...] = ()
 
 
 class StopEngaged(Facts, type="stop.engaged", traits={"controls"}):

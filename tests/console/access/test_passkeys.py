@@ -1,6 +1,7 @@
 """Adding and removing passkeys, and the exceptions that auditors are shown."""
 
 import dataclasses
+from datetime import UTC, datetime
 
 import pytest
 from django.test import Client
@@ -15,12 +16,14 @@ from ledger.store import clock, reading, system_chain, writer
 from tests.support.api import Api
 from tests.support.signed_in import hidden, section, signed_in, words
 from tests.support.tasks import account, actor
+from workers.register import signing
 
 pytestmark = pytest.mark.usefixtures("ledger")
+EVER = datetime.min.replace(tzinfo=UTC), datetime.max.replace(tzinfo=UTC)
 
 
 def exceptions(person):
-    return [found for found in passkeys.unvouched() if found.account == person.account]
+    return [key for key in signing.unvouched({}, EVER) if key.account == person.account]
 
 
 def latest_enrolment():
@@ -35,11 +38,12 @@ def test_a_first_key_is_an_exception_that_names_whose_link_was_used():
     before, person = clock.now(), actor_for(owner)
     SoftwarePasskey().enrol(person)
     [found] = exceptions(person)
-    assert [(way.kind, way.by) for way in found.ways_in] == [("password_link", admin.actor_id)]
+    [key] = passkeys.of(person.id)
+    assert [(way.kind, way.by) for way in key.ways_in] == [("password_link", admin.actor_id)]
     assert f"enrolled for {owner}" in found.detail
     assert f"a password link made by {admin}" in found.detail
-    assert passkeys.unvouched(found.at, None) == [found]
-    assert found not in passkeys.unvouched(before, found.at)
+    assert signing.unvouched({}, (found.at, EVER[1])) == [found]
+    assert found not in signing.unvouched({}, (before, found.at))
 
 
 def test_a_further_key_needs_an_existing_one_to_vouch_for_that_very_key():

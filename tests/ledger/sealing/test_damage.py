@@ -5,7 +5,7 @@ from pathlib import Path
 from uuid import uuid4
 
 import pytest
-from django.db import connection
+from django.db import connection, transaction
 
 from ledger import verify
 from ledger.access.actors import COMMAND_LINE
@@ -19,6 +19,7 @@ from ledger.store.database import query
 from ledger.verify import rebuilding
 from tests.support.ledgers import PRIVATE, Ledger
 from tests.support.tasks import Run, tamper
+from workers.register import keeping
 
 
 def findings():
@@ -100,6 +101,7 @@ def test_each_kind_of_damage_is_caught_and_told_apart(story, own, damage, seq, k
 def test_a_task_deleted_with_its_leaves_leaves_a_hole_in_the_tree(story, own):
     delete_the_task(story.plain.id)
     tamper("DELETE FROM ledger_leaf WHERE chain = %s", story.plain.id)
+    keeping.rebuild(COMMAND_LINE)  # Its entry in the register would give the task away too.
     assert findings() == [(SYSTEM, None, "tree")]
 
 
@@ -136,6 +138,8 @@ def test_a_part_may_be_absent_only_under_a_sealed_erasure_that_covers_it(story, 
         asked = f.ErasureRequested(request=erased.request, task=task.id, tasks=1, erased=1)
         writer.record("command", asked)
         writer.append(writer.FromTables(task.id), "command", lambda draft: draft.add(erased))
+        with transaction.atomic():
+            keeping.forget(task.id)
 
     erase(only=(task.row.input,))
     tamper("DELETE FROM ledger_part WHERE chain = %s AND commitment = %s", task.id, task.row.input)

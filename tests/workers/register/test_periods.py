@@ -1,93 +1,33 @@
 """The register and the exports, over the end of a period, on calls that real workers ran."""
 
 import copy
-import csv
 import html
-import io
 import json
 import re
 from datetime import timedelta
 from decimal import Decimal
 from types import SimpleNamespace
-from uuid import uuid4
 
 import pytest
-from django.db import transaction
 from playwright.sync_api import expect
 
 from approvals.policy import managing
 from approvals.requests import edits, votes
-from counterfoil import codec
-from ledger.access import accounts
-from ledger.access.actors import COMMAND_LINE, Actor
-from ledger.erasure import marking
-from ledger.erasure import requests as erasure
-from ledger.format import facts as f
-from ledger.models import Intent
-from ledger.sealing import sealer
-from ledger.statements import differences, matches
-from ledger.statements.choices import Choices
-from ledger.store import clock, writer
-from ledger.store.database import query
+from ledger.access.actors import COMMAND_LINE
+from ledger.store import clock
 from tests.ledger.exports.support import Bundle
 from tests.support.api import Api
 from tests.support.browser import Tab
 from tests.support.ledgers import Ledger, as_superuser, pass_days
-from tests.support.passkeys import Signer
-from tests.support.signed_in import section, signed_in, words
-from tests.support.tasks import Crew, Run, actor, approve, tamper
+from tests.support.signed_in import signed_in, words
+from tests.support.tasks import Crew, actor, approve
 from tests.support.waiting import unique, until
+from tests.workers.register.support import catch_up, money, name_of, paid, rows_of
 from workers import actions
-from workers.models import RegisterEntry, RegisterMark, RegisterTally
-from workers.register import keeping, reports
+from workers.register import reports
 from workers.register.reports import Period
 
 pytestmark = pytest.mark.slow
-
-
-def catch_up():
-    sealer.seal("command")
-    while keeping.advance():
-        pass
-
-
-def name_of(who):
-    return accounts.names([who.id])[who.id]
-
-
-def paid(agent, *calls):
-    """A finished task with a successful call for each of these arguments."""
-    task = Run.unserved(agent, b"{}")
-
-    def decide(draft):
-        draft.add(f.TaskClaimed(worker="worker:test", epoch=1))
-        for number, arguments in enumerate(calls):
-            created = f.IntentCreated(
-                intent=(id := uuid4()),
-                address=f"0/{number}",
-                tool="pay",
-                version="v1",
-                backoff=f.Backoff(attempts=1, delay=1, max_delay=1),
-                ruling=f.Ruling(policy=0, effect="allow", ground="tool_code"),
-            )
-            draft.add(created, arguments=codec.encode(arguments))
-            common = {"intent": id, "attempt": 1}
-            unset = {"approval": None, "idempotent_until": None, "readback": False, "settle": 0}
-            draft.add(
-                f.AttemptStarted(
-                    **common, **unset, worker="worker:test", policy=0, deadline=draft.at
-                )
-            )
-            done = f.IntentSucceeded(**common, witness="tool", form="value")
-            draft.add(done, result=codec.encode({"id": "=1+1", "fee": Decimal("-0.30")}))
-        draft.add(f.TaskCompleted(), result=b"null")
-
-    writer.append(writer.FromTables(task.id), "worker:test", decide)
-    return task
-
-
-def money(amount, currency="EUR", **more):
-    return {"amount": Decimal(amount), "currency": currency, **more}
 
 
 @pytest.fixture(scope="module")
@@ -141,10 +81,6 @@ def sums(line):
 def line_of(register, tool, part="lines"):
     [line] = [line for line in register[part] if line["tool"] == tool]
     return line
-
-
-def rows_of(bundle, name):
-    return list(csv.DictReader(io.StringIO(bundle[name].decode("utf-8-sig"))))
 
 
 def test_a_call_belongs_to_one_period_and_counts_as_it_stood_at_its_end(year_end):
@@ -237,72 +173,6 @@ def test_exports_follow_the_same_rule_and_give_real_json(year_end):
     assert {k: n for k, n in new.verdict().counts.items() if k != "silent"} == once | {"edited": 2}
 
 
-def test_a_spreadsheet_gets_numbers_as_numbers_and_text_as_text(year_end):
-    note = "=cmd\u202e\U000e0041" + "x" * 9000
-    task = paid(
-        unique("sheet"), money("-12.50", "=A1", note=note, card=4242424242424242, zip="01234")
-    )
-    bundle = Bundle.of(task=task.id)
-    [row] = rows_of(bundle, "effects.csv")
-    assert (row["arguments.amount"], row["result.fee"], row["currency"]) == (
-        "-12.50",
-        "-0.30",
-        "'=A1",
-    )
-    assert (row["arguments.card"], "arguments.zip" in row) == ("'4242424242424242", False)
-    assert json.loads(row["arguments"])["note"] == note and row["arguments"].isascii()
-    assert b'"amount":-12.50' in bundle["effects.jsonl"]
-
-
-def test_a_spreadsheet_that_splits_at_semicolons_finds_no_formula_either(own):
-    arguments = money(1, 'x;=1+1;"@A1', note="a; -1+1;b", **{"n;=2+2": 3})
-    bundle = Bundle.of(task=paid(unique("sheet"), arguments).id)
-    cells = re.split("[;\n]", bundle["effects.csv"].decode())
-    assert [cell for cell in cells if re.match(r'[\s"]*[=+@-]', cell)] == []
-    [row] = rows_of(bundle, "effects.csv")
-    assert json.loads(row["arguments"]) == arguments
-
-
-def test_text_that_is_not_valid_unicode_does_not_stop_the_register(own):
-    agent = paid(unique("odd"), money(1, "\ud800")).row.agent
-    catch_up()
-    lines = reports.report(COMMAND_LINE, Period.of("2020-01-01", None)).lines
-    assert [s.currency for x in lines if x.agent == agent for s in x.sums] == [r"\ud800"]
-
-
-def test_sums_are_exact_keep_currencies_apart_and_forget_what_is_erased(year_end):
-    agent, big = unique("payer"), "12345678901234567890123456789.01"
-    kept = paid(agent, money("0.10"), money("0.20", "eur"), money(big, "USD"), money(big, "USD"))
-    gone, partly = paid(agent, money("7731.55", "XQZ")), paid(agent, money(1), money(2))
-    paid(agent, {"amount": "twelve"})
-
-    def line(by=COMMAND_LINE):
-        [own] = [x for x in reports.report(by, Period.of(**year_end.new)).lines if x.agent == agent]
-        return {s.currency: str(s.total) for s in own.sums}, {g.why: g.calls for g in own.left_out}
-
-    catch_up(), until(lambda: not reports.events_behind(), "the register")
-    usd = {"USD": "24691357802469135780246913578.02"}
-    assert line() == (usd | {"EUR": "3.30", "XQZ": "7731.55"}, {"unreadable": 1})
-    for model in (RegisterEntry, RegisterMark, RegisterTally):
-        stored = str(query(f"SELECT row::text FROM {model._meta.db_table} row"))
-        assert "7731.55" not in stored and "XQZ" not in stored and b"7731.55".hex() not in stored
-    assert line(Actor("command", COMMAND_LINE.grants, lost=1)) == ({}, {"withheld": 8})
-
-    erasure.erase(COMMAND_LINE, "Asked.", erasure.preview(COMMAND_LINE, gone.id).digest, gone.id)
-    assert line() == (usd | {"EUR": "3.30"}, {"erased": 1, "unreadable": 1})
-    with transaction.atomic():
-        marking.mark("command", partly.id, uuid4(), "inherited", [partly.intent.arguments])
-    catch_up(), until(lambda: not reports.events_behind(), "the register")
-    expected = usd | {"EUR": "1.30"}, {"erased": 2, "unreadable": 1}
-    assert line() == expected
-    assert "Leaves out 2 calls whose amount is erased." in words(
-        signed_in("auditor").get("/audit/", year_end.new)
-    )
-    keeping.rebuild(COMMAND_LINE)
-    catch_up(), until(lambda: not reports.events_behind(), "the register")
-    assert line() == expected and Intent.objects.filter(task=kept.id).count() == 4
-
-
 def test_an_auditor_of_one_agent_sees_only_that_one(year_end):
     other = paid(unique("other"), money(5))
     api = Api.holding("auditor", agents=[year_end.agent])
@@ -345,56 +215,6 @@ def test_an_auditor_goes_from_a_month_to_an_exception_its_call_and_an_export(yea
     page.get_by_role("link", name="Export this period").click()
     expect(page.get_by_label("First day")).to_have_value(year_end.new["since"])
     tab.close()
-
-
-def test_it_says_when_it_is_behind_or_damaged(own):
-    client, days = signed_in("auditor"), {"since": "2020-01-01"}
-    keeping.rebuild(COMMAND_LINE)
-    assert "so these figures may be incomplete" in words(client.get("/audit/", days))
-    catch_up()
-    assert "incomplete" not in words(page := client.get("/audit/", days))
-    assert "5 calls, 2 gated" in section(page, "effects")
-    RegisterTally.objects.update(since="2021-01-01")
-    assert "These figures are incomplete" in words(client.get("/audit/", days))
-    keeping.rebuild(COMMAND_LINE), catch_up()
-    assert section(client.get("/audit/", days), "effects") == section(page, "effects")
-
-
-def test_an_unreadable_event_is_reported_in_its_own_period_after_a_later_rebuild(story, own):
-    days = Period.of("2020-01-01", str(clock.now().date()))
-    catch_up()
-    assert not reports.report(COMMAND_LINE, days).is_damaged
-    sql = "UPDATE ledger_event SET tag = salt WHERE chain = %s AND type = 'intent.succeeded'"
-    tamper(sql, story.plain.id)
-    pass_days(3)
-    keeping.rebuild(COMMAND_LINE)
-    while keeping.advance():
-        pass
-    assert reports.report(COMMAND_LINE, days).is_damaged
-
-
-def test_a_passkey_that_nothing_vouched_for_is_an_exception(own):
-    name = name_of(Signer().actor)
-    assert f"enrolled for {name}" in section(signed_in("auditor").get("/audit/"), "unvouched")
-    assert len(Api.holding("auditor").get("/register")["unvouched"]) == 1
-    assert Api.holding("auditor").get("/register", until="2020-01-01")["unvouched"] == []
-
-
-def test_an_unexplained_difference_is_an_exception_until_it_is_explained(story, own):
-    chosen = Choices(
-        story.plain.intent.tool, "id=order", "gross=amount", "2020-01-01", str(clock.now().date())
-    )
-    matches.match(COMMAND_LINE, "bank.csv", b"id,gross\nbehind-our-back,5\n", chosen)
-    api, client, days = Api.holding("auditor"), signed_in("auditor"), {"since": "2020-01-01"}
-    days["until"] = str(clock.now().date() + timedelta(days=2))
-    count, listed = api.get("/register", **days)["unmatched"], api.all("/differences", **days)
-    assert count == len(listed) > 0 and not api.all("/differences", until="2020-01-01")
-    [link] = re.findall(
-        rf'href="(/audit/unmatched/[^"]+)">{count}<', client.get("/audit/", days).text
-    )
-    assert client.get(html.unescape(link)).text.count('href="/audit/differences/') == count
-    differences.explain(COMMAND_LINE, listed[0]["id"], "Known.")
-    assert api.get("/register", **days)["unmatched"] == count - 1
 
 
 def test_settling_all_that_match_keeps_to_the_lists_period(story, own):
