@@ -3,12 +3,14 @@
 The ledger's own code makes the earlier events, and they are loaded in bulk.
 """
 
+import multiprocessing
 import time
 from collections.abc import Callable, Sequence
 from statistics import median
 from uuid import UUID, uuid4
 
 import psutil
+from django.db import connection
 
 from approvals.policy import managing
 from approvals.requests import lifecycle
@@ -151,11 +153,16 @@ def _paid(tool: str, customer: str) -> FirstDraft:
     return draft
 
 
+def _load_busy(tasks: int) -> None:
+    verify_ledger.load([_paid("busy", "customer") for _ in range(tasks)])
+
+
 def caps(ours: Counterfoil) -> Lines:
     """Whole calls on a worker. No watchdog runs, as it would be busy with the earlier events."""
     verify_ledger.load([_paid("quiet", f"customer-{number}") for number in range(ROUNDS + 1)])
-    for _ in range(50):
-        verify_ledger.load([_paid("busy", "customer") for _ in range(20)])
+    connection.close()  # The children must not share it.
+    with multiprocessing.get_context("fork").Pool(2) as pool:
+        pool.map(_load_busy, [20] * 50)
     query("VACUUM ANALYZE")
 
     def pay(tool: str, customer: str, calls: int = 100) -> int:

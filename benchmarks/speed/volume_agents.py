@@ -2,7 +2,7 @@
 
 import counterfoil as cf
 
-RATE = cf.Rate(1_000_000, per="1d")
+RATE = cf.Rate(1_000_000, per=24 * 3600)
 
 
 @cf.tool(rate=RATE)
