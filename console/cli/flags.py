@@ -129,7 +129,14 @@ command(
     flag("url", "URL", "such as http://127.0.0.1:8000/mcp/NAME"),
 )
 command("watchdog", "processes.watchdog", "Watch leases, deadlines and timers.", QUIET)
-command("replay", "replay.replay", "List the unfinished tasks that new code would block.", APPS)
+command(
+    "replay",
+    "replay.replay",
+    "List the unfinished tasks that new code would block.",
+    APPS,
+    flag("--python", "PATH", "for a runner's agents: the interpreter of their own environment"),
+    repeated("--env", "NAME=VALUE", "a variable for that interpreter only; may be repeated"),
+)
 
 # Schedules
 

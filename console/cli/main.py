@@ -74,6 +74,8 @@ def _run(handler: str, quiet: bool = False, **options: Any) -> int | None:
 
     if name == "demo":
         environment.default_to_demo()
+    if name == "replay":  # The project is started in a process of its own.
+        options["project"] = os.environ.pop(startup.SETTINGS_VARIABLE, None)
     startup.load_django(quiet=quiet, hosting=bool(options.get("apps")))
     commands = importlib.import_module(f"console.cli.commands.{module}")
     function: Callable[..., int | None] = getattr(commands, name)

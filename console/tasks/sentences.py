@@ -13,6 +13,7 @@ BLOCKS: dict[str | None, str] = {
     "budget": "it has used up a budget, or cannot count what it spends",
     "repeating": "it keeps making the same calls",
     "would_repeat": "its retry seems about to repeat an effect, with other arguments",
+    "prompt_changed": "a prompt has changed, and the old reply may not apply to its next effect",
 }
 _REFUSALS: dict[str | None, str] = {
     "key_conflict": "its business key belongs to another call",

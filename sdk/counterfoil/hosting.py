@@ -22,6 +22,7 @@ from counterfoil._tracing.nesting import note_task_span
 from counterfoil._tracing.settings import trace_resource, trace_sampler, tracing_is_on
 from counterfoil.testing._crashes import CrashPlan
 from counterfoil.testing._embedded import EmbeddedServer, StoredRequest
+from counterfoil.testing._project import agents_of_project
 
 __all__ = [
     "CHILD_ADDRESS_PREFIX",
@@ -42,6 +43,7 @@ __all__ = [
     "Tool",
     "TraceParent",
     "agents",
+    "agents_of_project",
     "backoff",
     "budget_limits",
     "checked_name",

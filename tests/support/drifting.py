@@ -1,7 +1,9 @@
 """Agents that read what varies outside a step. Tests copy this file, and edit the copy."""
 
+import json
 import os
 import uuid
+from pathlib import Path
 
 import counterfoil as cf
 from tests.support.target import ask, point
@@ -41,3 +43,27 @@ def prompted(order: str) -> str:
     cf.wait_for_signal("go")
     cf.wait_for_signal("go")
     return "done"
+
+
+@cf.step(name="account" + SUFFIX)
+def account_of(customer: str, currency: str) -> int:
+    return 7000 + sum(customer.encode())
+
+
+@cf.agent(name="judging" + SUFFIX)
+def judging(order: str, file: str, how: str) -> None:
+    """Reads its wording and its customer outside a step."""
+    wording, customer, account = json.loads(Path(file).read_text())
+    reply = draft(f"{wording} Is {customer} a fraud?", order)
+    cf.wait_for_signal("go")
+    details = {
+        "recorded": lambda: {"said": f"Dear {customer}: {reply}", "fee": 15, "at": cf.now()},
+        "looked up": lambda: {"account": account_of(customer, "EUR")},
+        "read": lambda: {"account": account},
+    }
+    charge(order, details[how](), token="a token")
+
+
+def judge_in(remote_task, given):
+    with remote_task:
+        judging.__wrapped__(**given)

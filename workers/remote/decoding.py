@@ -56,7 +56,7 @@ def step_or_operation(body: m.RecordRequest) -> p.StepCall | p.Operation:
         options = named_values("options", body.options, body.encoding)
         if body.outcome:
             raise Invalid("invalid_field", "The server performs an operation. It has no outcome.")
-        return p.Operation(body.address, body.name, arguments, options)
+        return p.Operation(body.address, body.name, arguments, options, frozenset(body.from_code))
     if "+" in body.address:
         raise Invalid("invalid_field", "A step's address has no + in it.")
     return p.StepCall(
@@ -68,6 +68,7 @@ def step_or_operation(body: m.RecordRequest) -> p.StepCall | p.Operation:
         model=body.kind == "model",
         secret=frozenset(body.secret),
         tool_secrets=frozenset((tool, argument) for tool, argument in body.tool_secrets),
+        from_code=frozenset(body.from_code),
     )
 
 
@@ -94,6 +95,7 @@ def tool_call(actor: Actor, body: m.IntentProposal) -> p.ToolCall:
         rate=Rate(body.rate.calls, body.rate.per) if body.rate else None,
         undoes=str(body.undoes) if body.undoes else None,
         site=body.site,
+        from_code=frozenset(body.from_code),
         # A client that sends no hash of its tool's code is identified by its account.
         origin=tuple(body.origin) or (origin_mark("account", actor.id),),
         keyed_tools=None if body.keyed_tools is None else frozenset(body.keyed_tools),

@@ -177,7 +177,7 @@ def _offspring(actor: Actor, task: Task) -> list[tuple[str, int]]:
 
 
 def _divergence(actor: Actor, task: Task) -> Context | None:
-    if task.blocked not in ("diverged", "would_repeat"):
+    if task.blocked not in ("diverged", "would_repeat", "prompt_changed"):
         return None
     blocks = Event.objects.filter(chain=task.id, type=f.TaskBlocked.TYPE)
     seq = blocks.order_by("-seq").values_list("seq", flat=True).first()

@@ -22,7 +22,9 @@ Form = Literal["value", "typed", "described"]
 Next = Literal["attempt", "readback", "person"]
 Verdict = Literal["happened", "retry", "fail"]
 Ending = Literal["completed", "failed", "cancelled", "killed"]
-BlockReason = Literal["diverged", "crash_loop", "damaged", "budget", "repeating", "would_repeat"]
+BlockReason = Literal[
+    "diverged", "crash_loop", "damaged", "budget", "repeating", "would_repeat", "prompt_changed"
+]
 CallKind = Literal["step", "tool", "operation"]
 ConflictKind = Literal["second_success", "contradicts_verdict"]
 Effect = Literal["allow", "ask", "deny"]

@@ -169,6 +169,8 @@ class PromptChanged(MarkerFacts, type="prompt.changed", category="models"):
     """The code gave a recorded model call another prompt. The part `diff` says what changed."""
 
     name: str
+    from_outside: bool = False
+    """The new text is not written in the agent's code, so it may be other data."""
 
 
 class ConversationRecorded(MarkerFacts, type="conversation.recorded"):

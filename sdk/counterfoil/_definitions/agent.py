@@ -135,10 +135,11 @@ class Agent(Definition[P, R]):
         return redaction.scrubbed(ending, saved.state, self.secret)
 
     def _run(self, backend: Backend, saved: SavedState) -> Ending:
-        execution = lifecycle.start(backend, saved.continuation)
+        execution = lifecycle.start(backend, saved.continuation, self.__module__)
         try:
             with inside(branch := Branch(execution)), contextlib.ExitStack() as at_end:
                 at_end.callback(lifecycle.close, execution)
+                at_end.enter_context(execution.at_end)
                 receiver: Named = {}
                 if self.receiver:
                     owner = self._owner()

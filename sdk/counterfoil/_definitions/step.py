@@ -1,6 +1,7 @@
 """Steps and model calls: safe to run again, so they are recorded once they have ended."""
 
-from collections.abc import Callable
+import contextlib
+from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from dataclasses import replace
 from typing import Any, cast
@@ -12,13 +13,14 @@ from counterfoil._options import Duration, Retry
 from counterfoil._results import outcomes, pricing, redaction
 from counterfoil._results.pricing import Price, Usage
 from counterfoil._runtime import calls
-from counterfoil._runtime.context import Branch, place
+from counterfoil._runtime.context import Branch, Call, inside, place
 from counterfoil.protocol import (
     Answer,
     Assignment,
     Described,
     Outcome,
     Report,
+    Return,
     Returned,
     Run,
     StepCall,
@@ -26,6 +28,12 @@ from counterfoil.protocol import (
 
 reply_checks = ContextVar[tuple[Callable[[str, object], None], ...]]("reply_checks", default=())
 """Checks to run on each model reply: one for each agent that is now running as a function."""
+
+Merge = Callable[[Any], Any]
+result_watchers: list[Callable[[Branch, str, bytes], Merge | None]] = []
+"""Each is told a step's address and stored result. If one returns a function, the step is run
+again, unrecorded, and the code gets that function of the new result. A guard needs this for a step
+that loads a conversation which the code has since added to."""
 
 
 class Step(Recorded[P, R]):
@@ -59,9 +67,33 @@ class Step(Recorded[P, R]):
         def then(answer: Answer) -> Any:
             value = calls.value_of(branch, address, answer)
             self._remember(branch, address, value)
+            for watch in result_watchers if isinstance(answer, Return) and not is_model else ():
+                if merge := watch(branch, address, cast(Return, answer).value):
+                    return self._run_again(branch, address, named | live, merge)
             return value
 
         return cast(R, calls.make(branch, self.title, request, perform, then, later=self.is_async))
+
+    def _run_again(self, branch: Branch, address: str, named: dict[str, Any], merge: Merge) -> Any:
+        scheduler = branch.execution.scheduler
+
+        @contextlib.contextmanager
+        def as_a_step() -> Iterator[None]:
+            try:
+                with inside(Call("step", self.name, scheduler.backend.task, address, 1)):
+                    yield
+            except Exception as error:
+                why = f"It loads a conversation, and now raised {type(error).__name__}."
+                scheduler.cannot_read(address, f"{why} Resume the task once it works again.")
+
+        async def run_async() -> Any:
+            with as_a_step():
+                return merge(await self.function(named))
+
+        if self.is_async:
+            return calls.Deferred(run_async())
+        with as_a_step():
+            return merge(self.function(named))
 
     def _raised(self, error: BaseException) -> Outcome:
         raised, kind = outcomes.raised(error), self._refusals.kind_of(error)

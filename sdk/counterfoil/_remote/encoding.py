@@ -4,9 +4,11 @@ from dataclasses import asdict, fields
 from typing import Any
 from uuid import UUID
 
+from counterfoil import codec
 from counterfoil import protocol as p
 from counterfoil._options import Budget, budget_limits
 from counterfoil.protocol import messages as m
+from counterfoil.protocol import prompts
 
 MAX_TEXT = 20_000
 
@@ -40,6 +42,10 @@ def call(request: p.Request) -> m.RecordRequest | m.IntentProposal:
         "name": request.name,
         "arguments": request.arguments.decode(),
     }
+    if from_code := request.from_code:
+        if isinstance(request, p.StepCall):  # It has all of the code's words, and needs only a few.
+            from_code &= prompts.words(codec.plain(request.arguments))
+        common["from_code"] = sorted(from_code)
     if isinstance(request, p.Operation):
         return m.RecordRequest.build(**common, kind="operation", options=request.options.decode())
     retry = m.Retries.build(**asdict(request.retry))

@@ -43,18 +43,20 @@ class RemoteTask:
         self._unnoticed: Error | None = None
 
     def __enter__(self) -> Self:
-        self._channel.code = fingerprints.of_caller()
+        self._note_caller()
         _sleep_through(self._enter())
         self._begin(any_thread=False)
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
-        self._end()
-        _sleep_through(self._leave(error))
+        late = self._end()
+        _sleep_through(self._leave(error or late))
+        if late and not error:
+            raise late
         self._raise_unnoticed()
 
     async def __aenter__(self) -> Self:
-        self._channel.code = fingerprints.of_caller()
+        self._note_caller()
         await self._await_through(self._enter())
         self._begin(any_thread=True)
         lifecycle.adopt(self._execution, asyncio.get_running_loop())
@@ -67,11 +69,16 @@ class RemoteTask:
                 await unawaited.finish_tasks(self._execution.scheduler)
             except BaseException as raised:
                 error = late = raised
-        self._end()
+        if (unclosed := self._end()) and not error:
+            error = late = unclosed
         await self._await_through(self._leave(error))
         if late:
             raise late
         self._raise_unnoticed()
+
+    def _note_caller(self) -> None:
+        self._module = fingerprints.calling_module()
+        self._channel.code = fingerprints.of_module(self._module)
 
     async def _await_through(self, delays: Iterator[float]) -> None:
         try:
@@ -84,7 +91,7 @@ class RemoteTask:
 
     def _begin(self, *, any_thread: bool) -> None:
         self._backend = RemoteBackend(self._channel)
-        self._execution = lifecycle.start(self._backend)
+        self._execution = lifecycle.start(self._backend, module=self._module)
         branch = Branch(self._execution, any_thread=any_thread)
         self._in_block = contextlib.ExitStack()
         self._in_block.enter_context(place.for_block(branch, sys._getframe(1), self._moved))
@@ -94,9 +101,16 @@ class RemoteTask:
         """The block is in a generator, and this is the thread that runs it now."""
         self._execution.scheduler.home_thread = threading.get_ident()
 
-    def _end(self) -> None:
-        self._in_block.close()
-        self._execution.scheduler.leave()
+    def _end(self) -> BaseException | None:
+        """Returns any error that came of closing what the block left open."""
+        try:
+            self._execution.at_end.close()
+        except BaseException as error:
+            return error
+        finally:
+            self._in_block.close()
+            self._execution.scheduler.leave()
+        return None
 
     def _prepare_ending(self, error: BaseException | None) -> BaseException | None:
         """Build the `finish` request. Return the block's error, or one that it did not notice."""

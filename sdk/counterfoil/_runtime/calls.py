@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable, Coroutine, Generator
-from typing import Any
+from typing import Any, NamedTuple
 
 from counterfoil import _errors, codec
 from counterfoil._runtime import loop
@@ -22,6 +22,12 @@ from counterfoil.protocol import (
 )
 
 Then = Callable[[Answer], Any]
+
+
+class Deferred(NamedTuple):
+    """What `then` returns for an async call whose value takes more awaiting."""
+
+    coroutine: Coroutine[Any, Any, Any]
 
 
 class Awaited(Coroutine[Any, Any, Any]):
@@ -64,13 +70,18 @@ def make(
         return _from_unmanaged_thread(branch, what, request, perform, later=later)
     for watch in branch.execution.before_call:
         watch(request)
+    provenance = branch.execution.provenance
+    if branch.is_asked_for and provenance.has_replayed_a_model:
+        provenance.vouch_for(request, codec.plain(request.arguments))
+    request = provenance.marked(request)
     if has_effect(request):
         _errors.mark_handled(sys.exception() or branch.handling)
     if not later:
         return then(scheduler.call(request, perform, any_thread=branch.any_thread))
 
     async def call() -> Any:
-        return then(await scheduler.call_async(request, perform, any_thread=branch.any_thread))
+        value = then(await scheduler.call_async(request, perform, any_thread=branch.any_thread))
+        return await value.coroutine if isinstance(value, Deferred) else value
 
     return Awaited(branch.execution, what, call())
 

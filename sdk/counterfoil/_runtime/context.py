@@ -5,7 +5,7 @@ import math
 import sys
 from collections import Counter
 from collections.abc import Callable
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, ExitStack
 from contextvars import Context
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -15,6 +15,7 @@ from counterfoil._options import Retry
 from counterfoil._runtime import loop as loops
 from counterfoil._runtime.activity import Activity
 from counterfoil._runtime.place import Place
+from counterfoil._runtime.provenance import Provenance
 from counterfoil._runtime.scheduler import Scheduler
 from counterfoil.protocol import Backend, Request
 
@@ -52,14 +53,16 @@ class LastCall:
 class Execution:
     """One run of an agent's function from the top, which all of its branches share."""
 
-    def __init__(self, backend: Backend, continuation: int) -> None:
+    def __init__(self, backend: Backend, continuation: int, module: str) -> None:
         self.scheduler = Scheduler(backend, Activity(self._is_agent_code), _start_outside_task)
         self.continuation = continuation
+        self.provenance = Provenance(self.scheduler, module)
         self.after_reply: Callable[[str, object], None] = lambda address, reply: None
         self.before_call: list[Callable[[Request], None]] = []
         self.patches: dict[str, bool] = {}
         self.named: dict[str, Branch] = {}
         self.framework_state: dict[type, Any] = {}  # What frameworks' guards remember.
+        self.at_end = ExitStack()  # What guards must close once the agent's code has ended.
         self.not_done: list[str] = []  # What agents that were called as functions left undone.
         self.threads: list[Any] = []  # The threads and pools' futures that the agent started.
         self.forgotten: str | None = None  # A call that was dropped without being awaited.
@@ -105,6 +108,8 @@ class Branch:
     """It is never used concurrently, so it may be used from any thread or loop."""
     unmanaged: bool = False
     """It belongs to a thread that the agent started by itself, whose calls are refused."""
+    is_asked_for: bool = False
+    """Its one call is a tool call that a recorded reply asked a guard to make."""
     handling: BaseException | None = None
     """The error that its parent was handling when it was forked."""
     _made: int = 0

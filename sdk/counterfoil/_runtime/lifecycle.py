@@ -18,10 +18,11 @@ from counterfoil.protocol import Backend
 T = TypeVar("T")
 
 
-def start(backend: Backend, continuation: int = 0) -> Execution:
+def start(backend: Backend, continuation: int = 0, module: str = "") -> Execution:
+    """`module` is the one that has the agent's code."""
     threads.install()
     asyncio_hooks.intercept_runs(run)
-    return Execution(backend, continuation)
+    return Execution(backend, continuation, module)
 
 
 def adopt(execution: Execution, loop: asyncio.AbstractEventLoop) -> None:

@@ -4,7 +4,7 @@ It covers the module that holds the agent and the user's modules that it imports
 Imports are read from the source, since what a process has loaded depends on what it has run so far.
 The standard library and installed packages are left out, except the package of the agent itself.
 
-The hash only affects the wording of a message, so it is None whenever it would be uncertain.
+The hash is None whenever it would be uncertain.
 """
 
 import contextlib
@@ -38,23 +38,23 @@ _IMPORT = re.compile(
 def of_function(function: Callable[..., Any], defined_at: float) -> str | None:
     function = inspect.unwrap(function)
     code = getattr(function, "__code__", None)
-    if not (code and (source := _of_module(function.__module__, defined_at))):
+    if not (code and (source := of_module(function.__module__, defined_at))):
         return None
     # One module may hold two versions of an agent, as a test of a deploy does.
     named = f"{source} {code.co_qualname} {code.co_firstlineno}"
     return hashlib.sha256(named.encode()).hexdigest()[:16]
 
 
-def of_caller() -> str | None:
-    """Hash the module that entered a remote task, skipping any context manager around it."""
+def calling_module() -> str:
+    """The module that is entering a remote task, skipping any context manager around it."""
     for frame in callers(sys._getframe(1)):
         if not (is_never_own(module_of(frame)) or is_context_manager(frame)):
-            return _of_module(module_of(frame), LOADED_AT)
-    return None
+            return module_of(frame)
+    return ""
 
 
 @functools.cache
-def _of_module(name: str, loaded_at: float) -> str | None:
+def of_module(name: str, loaded_at: float = LOADED_AT) -> str | None:
     try:
         return _hash(name, loaded_at)
     except Exception:  # An import hook may raise anything, and no task should stop for it.
@@ -62,28 +62,35 @@ def _of_module(name: str, loaded_at: float) -> str | None:
 
 
 def _hash(name: str, loaded_at: float) -> str | None:
-    module = sys.modules.get(name)
-    file, package = getattr(module, "__file__", None), getattr(module, "__package__", None) or ""
-    if not file or is_never_own(name):
-        return None  # It was typed at a prompt or in a notebook, or built by the SDK.
-    own_package = package.partition(".")[0]
-    unread = [(Path(file), package)]
-    hashes: dict[Path, bytes] = {}
-    seen: set[str] = set()
-    while unread:
-        path, package = unread.pop()
-        if (path := path.resolve()) in hashes:
-            continue
-        source = path.read_bytes()
+    hashes = []
+    for path, source in sources(name):
         status = path.stat()
         if max(status.st_mtime, status.st_ctime) > loaded_at:  # A copy may keep an old mtime.
             return None  # It has been edited since, so it may not be what this process runs.
-        hashes[path] = hashlib.sha256(source).digest()
+        hashes.append(hashlib.sha256(source).digest())
+    # Paths are left out, since they differ between machines that run the same code.
+    return hashlib.sha256(b"".join(sorted(hashes))).hexdigest()[:16] if hashes else None
+
+
+def sources(name: str) -> Iterator[tuple[Path, bytes]]:
+    """The file of that module, and those of the user's modules that it imports."""
+    module = sys.modules.get(name)
+    file, package = getattr(module, "__file__", None), getattr(module, "__package__", None) or ""
+    if not file or is_never_own(name):
+        return  # It was typed at a prompt or in a notebook, or built by the SDK.
+    own_package = package.partition(".")[0]
+    unread = [(Path(file), package)]
+    read: set[Path] = set()
+    seen: set[str] = set()
+    while unread:
+        path, package = unread.pop()
+        if (path := path.resolve()) in read:
+            continue
+        read.add(path)
+        yield path, (source := path.read_bytes())
         for imported in set(_imports(source.decode(errors="replace"), package)) - seen:
             seen.add(imported)
             unread += _find(imported, own_package)
-    # Paths are left out, since they differ between machines that run the same code.
-    return hashlib.sha256(b"".join(sorted(hashes.values()))).hexdigest()[:16]
 
 
 def _imports(source: str, package: str) -> Iterator[str]:

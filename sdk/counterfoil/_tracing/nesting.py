@@ -17,6 +17,7 @@ from counterfoil._tracing.settings import tracing_is_on
 
 log = logging.getLogger("counterfoil")
 
+_IS_REPLAYING = "counterfoil.is_replaying"
 _MOST_TASKS = 10_000
 _tasks: OrderedDict[str, TraceParent] = OrderedDict()
 """The span of each task that this process has lately taken up, if the server traces it."""
@@ -73,23 +74,48 @@ def under_task(
     """For the agent's own code. While it replays, its parent is not sampled, so nor is it."""
     if (span := _tasks.get(task)) is None:
         return contextlib.nullcontext()
-    return _under(lambda: span._replace(sampled=span.sampled and not is_replaying()))
+    return _under(lambda: span._replace(sampled=span.sampled and not is_replaying()), is_replaying)
 
 
 @contextlib.contextmanager
-def _under(parent: Callable[[], TraceParent]) -> Iterator[None]:
+def _under(
+    parent: Callable[[], TraceParent], is_replaying: Callable[[], bool] | None = None
+) -> Iterator[None]:
     if "opentelemetry.trace" not in sys.modules:
         yield
         return
     from opentelemetry import context, trace
 
     before = context.get_current()
-    context.attach(trace.set_span_in_context(_parent_class()(parent)))
+    _skip_replayed_spans(getattr(trace.get_tracer_provider(), "sampler", None))
+    ours = trace.set_span_in_context(_parent_class()(parent))
+    context.attach(context.set_value(_IS_REPLAYING, is_replaying, ours))
     try:
         yield
     finally:
         # `detach` would fail for a remote task's block that ends in another thread than it began.
         context.attach(before)
+
+
+def _skip_replayed_spans(sampler: Any) -> None:
+    """A sampler such as ALWAYS_ON ignores the parent, and would repeat spans on every replay.
+
+    Tracers keep the sampler that they were made with, so it is changed and not replaced.
+    """
+    if sampler is None or "should_sample" in getattr(sampler, "__dict__", ["should_sample"]):
+        return
+    from opentelemetry import context
+    from opentelemetry.sdk.trace.sampling import Decision, SamplingResult
+
+    own = sampler.should_sample
+
+    def should_sample(parent_context: Any, *args: Any, **options: Any) -> Any:
+        is_replaying: Any = context.get_value(_IS_REPLAYING, parent_context)
+        if is_replaying and is_replaying():
+            return SamplingResult(Decision.DROP)
+        return own(parent_context, *args, **options)
+
+    sampler.should_sample = should_sample
 
 
 @functools.cache

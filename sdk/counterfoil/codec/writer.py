@@ -29,6 +29,13 @@ class _UnknownType(CodecFault):
         return fault
 
 
+class StoredAs:
+    """A base for a value that a guard hands out, and that is stored as another value."""
+
+    def stored_as(self) -> object:
+        raise NotImplementedError
+
+
 class Writer:
     """One walk over one value. `depth` is always the number of containers around a part."""
 
@@ -144,6 +151,8 @@ class Writer:
             return tagged("tuple", f"[{','.join(self.items(value, depth))}]")
         if tag := SET_TAGS.get(cls):
             return tagged(tag, f"[{','.join(sorted(self.items(value, depth)))}]")
+        if isinstance(value, StoredAs):
+            return self.write(value.stored_as(), depth - 1)
         self.must_read_back = True
         match kind := kind_of(cls):
             case Kind.ENUM:

@@ -191,7 +191,7 @@ class ToolUse:
     def _replying(self, arguments: Json) -> Iterator[ToolReply]:
         """Run the call on its own branch. Errors that the model should hear of become its reply."""
         requested, reply = self.requested, ToolReply()
-        requested.running = True
+        requested.running, requested.branch.is_asked_for = True, self.is_recorded
         try:
             with setting(_runs.parent_call, requested.branch.name), inside(requested.branch):
                 yield reply

@@ -1,6 +1,7 @@
 """What every framework's guard shares: how its tools are described, and how its calls are made."""
 
 import copy
+import difflib
 import functools
 import inspect
 from collections import ChainMap
@@ -168,6 +169,20 @@ class BaseGuard:
     def _reads_only(self, shape: ToolShape) -> bool:
         return bool((found := self._description(shape)) and found.kind == "step")
 
+    def _refuse_if_misspelt(self, name: str, offered: Sequence[str]) -> None:
+        """A slip in `guard.tool("refnud")` would let `refund` run without its key and approval."""
+        unused = {
+            described.casefold(): described
+            for described, each in self._described.items()
+            if each.kind == "tool" and each.shape.function is None and described not in offered
+        }
+        for like in difflib.get_close_matches(name.casefold(), unused, n=1, cutoff=0.8):
+            raise DefinitionError(
+                f"The guard describes {unused[like]}, which the agent does not have, and not "
+                f"{name}, so that did not run. Correct the name. If they are two tools, describe "
+                f'both: guard.tool("{name}").'
+            )
+
     def _use(self, id: str | None, shape: ToolShape, *, inline: bool = False) -> ToolUse:
         """Prepare the tool call with this id. `inline` is the default for an undescribed tool."""
         requested, found = _turns.requested(id, shape.name), self._description(shape)
@@ -178,6 +193,7 @@ class BaseGuard:
         if found and found.definition:
             definition = found.definition
         else:
+            self._refuse_if_misspelt(shape.name, requested.offered)
             elsewhere = any(each.kind == "tool" for _, each in self._describers(shape))
             definition = _undescribed(shape, elsewhere)
         is_same = not found or found.shape.parameters == shape.parameters

@@ -1,27 +1,36 @@
-"""Closes a graph's async stream in time to save its turn, if the code stops reading it.
+"""Closes a graph's stream in time to save its turn, if the code stops reading it.
 
-Python closes a dropped async generator at some later moment, when the task or the checkpointer's
-connection may have ended. So a stream starts to close as soon as it is dropped, and whatever
-depends on its turn waits for that: the next use of a thread, the end of the checkpointer's
-`from_conn_string` block, and the end of the agent.
+Python closes a dropped async generator at some later moment, and a kept generator perhaps never.
+By then the task or the checkpointer's connection may have ended. So a stream starts to close as
+soon as it is dropped, and whatever depends on its turn waits for that. One that is kept is closed
+at the end of the checkpointer's `from_conn_string` block, or else at the end of the agent.
 """
 
 import asyncio
 import contextlib
 import functools
-from collections.abc import AsyncGenerator, AsyncIterator
+import inspect
+from collections.abc import AsyncGenerator, AsyncIterator, Generator, Iterator
 from contextvars import Context, ContextVar, copy_context
 from dataclasses import dataclass, field
 from typing import Any
+from weakref import WeakKeyDictionary
 
+from langchain_core.messages import BaseMessageChunk
 from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.pregel import Pregel
 
+from counterfoil._errors import MisplacedCall
 from counterfoil._runtime.context import Branch, inside
 from counterfoil._runtime.loop import running
 from counterfoil._variables import setting
-from counterfoil.frameworks import _runs
+from counterfoil.frameworks import _runs, _tokens
 from counterfoil.frameworks._patches import for_subclasses, wraps_method
+
+_CLOSED = (
+    "This graph's stream was closed when its task or its checkpointer's block ended, so it cannot "
+    "go on. Read it inside that block. To stream a response, put the block inside the generator."
+)
 
 
 @dataclass(eq=False)
@@ -91,6 +100,8 @@ class _Stream(AsyncGenerator[Any]):
         self._source = _Source(items, branch)
 
     async def asend(self, value: None) -> Any:
+        if self._source.closing:
+            raise MisplacedCall(_CLOSED)
         return await self._resume(self._source.items.asend(value))
 
     async def athrow(self, *error: Any) -> Any:
@@ -119,6 +130,43 @@ class _Stream(AsyncGenerator[Any]):
             del _sources(source.branch)[source]
         elif source.loop is running():
             source.close_soon()
+
+
+class _SyncStream(Generator[Any]):
+    """Python closes this one as soon as it is dropped, so only a kept one needs our help."""
+
+    def __init__(self, items: Generator[Any], branch: Branch) -> None:
+        self._items, self._is_cut_off = items, False
+        _kept(branch)[self] = branch
+
+    def send(self, value: None) -> Any:
+        if self._is_cut_off:
+            raise MisplacedCall(_CLOSED)
+        return self._items.send(value)
+
+    def throw(self, *error: Any) -> Any:
+        return self._items.throw(*error)
+
+    def cut_off(self) -> None:
+        state = inspect.getgeneratorstate(self._items)
+        if state in (inspect.GEN_CREATED, inspect.GEN_SUSPENDED):
+            self._is_cut_off = True
+            self._items.close()
+
+
+class _Kept(WeakKeyDictionary[_SyncStream, Branch]):
+    """The sync streams that one execution still refers to."""
+
+    def cut_off_all(self) -> None:
+        for stream in list(self):
+            stream.cut_off()
+
+
+def _kept(branch: Branch) -> _Kept:
+    kept: _Kept = branch.execution.framework_state.setdefault(_Kept, fresh := _Kept())
+    if kept is fresh:
+        branch.execution.at_end.callback(kept.cut_off_all)
+    return kept
 
 
 def is_let_go() -> bool:
@@ -161,27 +209,60 @@ async def _closing_streams_first(opening: Any, branch: Branch) -> AsyncIterator[
                 await sources.wait()
 
 
+@contextlib.contextmanager
+def _closing_sync_streams_first(opening: Any, branch: Branch) -> Iterator[Any]:
+    with opening as saver:
+        earlier = set(kept := _kept(branch))
+        try:
+            yield saver
+        finally:
+            for stream, reader in list(kept.items()):
+                if stream not in earlier and reader is branch:
+                    stream.cut_off()
+
+
 def _wrap_opening(kind: Any) -> None:
     if not isinstance(opener := vars(kind).get("from_conn_string"), classmethod):
         return
 
     def from_conn_string(*args: Any, **options: Any) -> Any:
         opening, branch = opener.__func__(*args, **options), _runs.agent_code()
-        is_async = isinstance(opening, contextlib.AbstractAsyncContextManager)
-        return _closing_streams_first(opening, branch) if branch and is_async else opening
+        if branch and isinstance(opening, contextlib.AbstractAsyncContextManager):
+            return _closing_streams_first(opening, branch)
+        if branch and inspect.isgenerator(getattr(opening, "gen", None)):
+            return _closing_sync_streams_first(opening, branch)
+        return opening
 
     kind.from_conn_string = classmethod(functools.wraps(opener.__func__)(from_conn_string))
 
 
+def _has_a_token(item: object) -> bool:
+    """Each mode and version of a stream wraps its chunks in other tuples and dicts."""
+    if isinstance(item, dict):
+        return any(_has_a_token(item.get(name)) for name in ("data", "chunk"))
+    if isinstance(item, tuple):
+        return any(map(_has_a_token, item))
+    return isinstance(item, BaseMessageChunk)
+
+
 def install() -> None:
+    @wraps_method(Pregel, "stream")
+    def stream(stream: Any, *args: Any, **options: Any) -> Any:
+        items, branch = stream(*args, **options), _runs.agent_code()
+        return _tokens.watched(_SyncStream(items, branch), _has_a_token) if branch else items
+
     @wraps_method(Pregel, "astream")
     def astream(stream: Any, *args: Any, **options: Any) -> Any:
         items, branch = stream(*args, **options), _runs.agent_code()
-        return _Stream(_ending_before_an_interrupt(items), branch) if branch else items
+        if branch is None:
+            return items
+        return _tokens.watched(_Stream(_ending_before_an_interrupt(items), branch), _has_a_token)
 
     @wraps_method(Pregel, "astream_events")
     def astream_events(stream: Any, *args: Any, **options: Any) -> Any:
         items, branch = stream(*args, **options), _runs.agent_code()
-        return _Stream(items, branch) if branch and isinstance(items, AsyncGenerator) else items
+        if not (branch and isinstance(items, AsyncGenerator)):
+            return items
+        return _tokens.watched(_Stream(items, branch), _has_a_token)
 
     for_subclasses(BaseCheckpointSaver, _wrap_opening)

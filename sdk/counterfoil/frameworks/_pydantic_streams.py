@@ -1,12 +1,16 @@
-"""A streamed reply of Pydantic AI's, which ends only once it has been recorded."""
+"""A streamed reply of Pydantic AI's, which ends only once it has been recorded, and its tokens."""
 
 from collections.abc import AsyncGenerator, AsyncIterator, Callable
 from dataclasses import replace
 from typing import Any
 
 from pydantic_ai import messages as pa
+from pydantic_ai.agent.abstract import AgentRunEvents
 from pydantic_ai.models import CompletedStreamedResponse, Model, ModelRequestParameters
+from pydantic_ai.result import AgentStream, StreamedRunResult, StreamedRunResultSync
 
+from counterfoil.frameworks import _tokens
+from counterfoil.frameworks._patches import wraps_method
 from counterfoil.frameworks._turns import RecordedReply
 
 
@@ -64,3 +68,22 @@ class RecordedStream(CompletedStreamedResponse):
     async def close_stream(self) -> None:
         if not getattr(self._source, "ag_running", False):
             await self._source.aclose()
+
+
+def _is_token(event: object) -> bool:
+    return isinstance(event, pa.PartStartEvent | pa.PartDeltaEvent)
+
+
+@wraps_method(AgentStream, "__aiter__")
+@wraps_method(AgentRunEvents, "__aiter__")
+def _events(events: Any, stream: Any) -> Any:
+    return _tokens.watched(events(stream), _is_token)
+
+
+def _pieces(stream: Any, *args: Any, **options: Any) -> Any:
+    return _tokens.watched(stream(*args, **options))
+
+
+for _kind in (AgentStream, StreamedRunResult, StreamedRunResultSync):
+    for _name in ("stream_text", "stream_output", "stream_response"):
+        wraps_method(_kind, _name)(_pieces)

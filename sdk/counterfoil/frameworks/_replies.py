@@ -7,17 +7,18 @@ at the recorded prompts:
 - Calls that run side by side may differ only in their counts, and may come in another order.
 - The user's message may come from a template that has been reworded. Then the call has no record,
   just as a new call has none. So it waits until the code can get no further, and only then takes
-  the name of the most similar call that nobody has made again.
+  the name of the recorded call in its place, which nobody has made again. How much the wording has
+  changed does not matter. If several calls wait, each must show by its data which reply is its own.
 """
 
 import itertools
 import json
-import re
 import threading
+from collections import Counter
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 from functools import cached_property
-from typing import Any
+from typing import Any, NoReturn
 
 from counterfoil._runtime import calls
 from counterfoil._runtime.call_queue import CATCH_UP
@@ -26,6 +27,11 @@ from counterfoil.frameworks import _runs
 from counterfoil.protocol import prompts
 
 Json = dict[str, Any]
+
+_CAME_FIRST = (
+    "A new model call came first and was given this reply. If a deploy added that call, put it "
+    "under cf.patched(). If the two run side by side, give their agents different names."
+)
 
 
 @dataclass(eq=False)
@@ -38,6 +44,8 @@ class ModelCall:
     follows: str | None
     ordinals: tuple[int, ...]
     prompt: Json
+    reworded_name: str | None = None
+    """The name that it was given while it waited."""
 
     def name(self, user_said: Any, count: int) -> str:
         parts = [self.parent_call, self.agent, user_said, self.follows, *self.ordinals]
@@ -52,12 +60,12 @@ class _Names:
     """The names that one execution has given out. Recorded calls are keyed by hashed name."""
 
     def __init__(self) -> None:
-        self.lock = threading.Lock()
+        self.lock = threading.RLock()
         self.taken: dict[str, ModelCall] = {}
         self.reworded: dict[str, Any] = {}
         """For a user's message, the wording under which its calls were first recorded."""
-        self.waiting: dict[ModelCall, list[Any]] = {}
-        """Calls that have no record, each with the recorded messages that it may have replaced."""
+        self.waiting: dict[ModelCall, None] = {}
+        """Calls that have no record, but may be recorded with another message."""
         self.listings: dict[bool, Json] = {}
 
     def recorded(self, branch: Branch, *, with_prompts: bool) -> Json:
@@ -70,6 +78,8 @@ class _Names:
 
     def take(self, call: ModelCall, user_said: Any, preferred: list[int]) -> str:
         with self.lock:
+            if call.reworded_name:  # Another thread has just given it one.
+                return call.reworded_name
             self.waiting.pop(call, None)
             names = (
                 call.name(user_said, n) for n in itertools.chain(preferred, itertools.count(1))
@@ -87,31 +97,36 @@ class _Names:
 
 async def name_for(branch: Branch, call: ModelCall, *, is_async: bool) -> str:
     names: _Names = branch.execution.framework_state.setdefault(_Names, _Names())
-    while True:
-        said = names.reworded.get(_text(call.user_said), call.user_said)
-        if not branch.execution.scheduler.is_behind():
-            _check_not_taken(branch, names, call, said)
-            return names.take(call, said, [])
-        free = names.free(call, said, names.recorded(branch, with_prompts=False))
-        if len(free) == 1 and 1 in free:
-            return names.take(call, said, [])
-        recorded = names.recorded(branch, with_prompts=True)
-        if call.summary.get("whole") not in (
-            (recorded[n] or {}).get("whole") for n in free.values()
-        ):
-            _check_not_taken(branch, names, call, said)
-        if free or not (earlier := _earlier_wordings(names, call, recorded)):
-            return names.take(call, said, _best_first(call, free, recorded))
-        names.waiting[call] = earlier
-        try:
+    _check_not_given_away(branch, names, call)
+    try:
+        while (name := call.reworded_name or _name_now(branch, names, call)) is None:
             waiting = _runs.side_branch(branch, f"catch up {id(call)}")
             caught_up = _runs.operate(waiting, CATCH_UP, later=is_async)
             if is_async:
                 await caught_up
             if branch.execution.scheduler.is_behind():
-                _reword_if_closest(names, call, recorded)
-        finally:
-            names.waiting.pop(call, None)
+                _give_out_replies(branch, names, call)
+    finally:
+        names.waiting.pop(call, None)
+    return name
+
+
+def _name_now(branch: Branch, names: _Names, call: ModelCall) -> str | None:
+    """Take a name for the call, or else add it to those that wait."""
+    said = names.reworded.get(_text(call.user_said), call.user_said)
+    if not branch.execution.scheduler.is_behind():
+        _check_not_taken(branch, names, call, said)
+        return names.take(call, said, [])
+    free = names.free(call, said, names.recorded(branch, with_prompts=False))
+    if len(free) == 1 and 1 in free:
+        return names.take(call, said, [])
+    recorded = names.recorded(branch, with_prompts=True)
+    if call.summary.get("whole") not in ((recorded[n] or {}).get("whole") for n in free.values()):
+        _check_not_taken(branch, names, call, said)
+    if free or not _earlier_wordings(names, call, recorded):
+        return names.take(call, said, _best_first(call, free, recorded))
+    names.waiting[call] = None
+    return None
 
 
 def _best_first(call: ModelCall, free: dict[int, str], recorded: Json) -> list[int]:
@@ -131,26 +146,72 @@ def _best_first(call: ModelCall, free: dict[int, str], recorded: Json) -> list[i
 
 
 def _earlier_wordings(names: _Names, call: ModelCall, recorded: Json) -> list[Any]:
-    """The recorded messages, like this call's, with which it would have a reply."""
+    """The recorded messages with which this call would have a reply, in the order of the record."""
     unused = (each["user"] for name, each in recorded.items() if each and name not in names.taken)
+    distinct = {_text(said): said for said in unused}.values()
+    return [said for said in distinct if names.free(call, said, recorded)]
+
+
+def _give_out_replies(branch: Branch, names: _Names, call: ModelCall) -> None:
+    """Name the calls that wait in the same place as this one, or block the task if none can be."""
+    recorded = names.recorded(branch, with_prompts=True)
+    with names.lock:
+        if call.reworded_name or not (earlier := _earlier_wordings(names, call, recorded)):
+            return
+        place = call.name(None, 0)
+        rivals = [
+            c for c in list(names.waiting) if c.name(None, 0) == place and not c.reworded_name
+        ]
+        messages = list({_text(each.user_said): each.user_said for each in rivals}.values())
+        pairs = pair_up(messages, earlier)
+        for now, was in pairs:
+            names.reworded[_text(now)] = was
+            for each in (rival for rival in rivals if rival.user_said == now):
+                preferred = _best_first(each, names.free(each, was, recorded), recorded)
+                each.reworded_name = names.take(each, was, preferred)
+        if pairs:
+            return
+        unclaimed = next(iter(names.free(call, earlier[0], recorded).values()))
+    _block(
+        branch,
+        unclaimed,
+        "Several model calls run side by side with changed messages, and nothing shows which of "
+        "them this reply was for. Restore their wording until this task has ended.",
+    )
+
+
+def pair_up(messages: list[Any], recorded: list[Any]) -> list[tuple[Any, Any]]:
+    """Pair changed messages with the recorded ones that they replace, where that is clear.
+
+    A template changes, but its data stays. So two belong together if they share a word that no
+    other message has. A message that waits alone is simply next in the code's order.
+    """
+    now, was = _own_words(messages), _own_words(recorded)
+    if len(messages) == 1:
+        kept = [n for n, words in enumerate(was) if words and words <= now[0]]
+        return [(messages[0], recorded[kept[0] if len(kept) == 1 else 0])]
+    pairs = [(i, j) for i, one in enumerate(now) for j, other in enumerate(was) if one & other]
     return [
-        said
-        for said in {_text(said): said for said in unused}.values()
-        if names.free(call, said, recorded) and is_rewording(call.user_said, said)
+        (messages[i], recorded[j])
+        for i, j in pairs
+        if sum(i == other_i or j == other_j for other_i, other_j in pairs) == 1
     ]
 
 
-def _reword_if_closest(names: _Names, call: ModelCall, recorded: Json) -> None:
-    """Of all the calls that wait, only the one with the closest match takes it."""
-    pairs = [
-        (_similarity(each.user_said, said), each is call, said)
-        for each, wordings in list(names.waiting.items())
-        for said in wordings
-        if names.free(each, said, recorded)
-    ]
-    _, is_ours, said = max(pairs, key=lambda pair: pair[:2], default=(0, False, None))
-    if is_ours:
-        names.reworded[_text(call.user_said)] = said
+def _own_words(messages: list[Any]) -> list[set[str]]:
+    """For each message, the words that none of the others has."""
+    words = [prompts.words(each) for each in messages]
+    counts = Counter(word for each in words for word in each)
+    return [{word for word in each if counts[word] == 1} for each in words]
+
+
+def _check_not_given_away(branch: Branch, names: _Names, call: ModelCall) -> None:
+    """Block the task if this call's message was taken to have been reworded, and was not."""
+    first = hashed_name(call.name(call.user_said, 1))
+    if (taker := names.taken.get(first)) is None or taker.user_said == call.user_said:
+        return
+    if not names.free(call, call.user_said, names.recorded(branch, with_prompts=True)):
+        _block(branch, first, _CAME_FIRST)
 
 
 def _check_not_taken(branch: Branch, names: _Names, call: ModelCall, said: Any) -> None:
@@ -164,34 +225,15 @@ def _check_not_taken(branch: Branch, names: _Names, call: ModelCall, said: Any) 
             return
         whole = (recorded.get(name) or {}).get("whole")
         if whole and call.summary.get("whole") == whole != taker.summary.get("whole"):
-            branch.execution.scheduler.cannot_read(
-                f"{branch.execution.continuation}/{name}/1",
-                "A new model call came first and was given this reply. If a deploy added that "
-                "call, put it under cf.patched(). If the two run side by side, give their agents "
-                "different names.",
-            )
+            _block(branch, name, _CAME_FIRST)
 
 
-def is_rewording(one: Any, other: Any) -> bool:
-    """Whether two messages may come from two versions of a template, filled with the same data.
-
-    However a template changes, its data stays. That is either most of the shorter message, or has
-    the same numbers and ids. Other data in one template cannot be told from an edit, so the server
-    also checks the effects that follow, in `workers.engine.drift`.
-    """
-    shorter, longer = sorted((set(_words(one)), set(_words(other))), key=len)
-    ids = {word for word in shorter if any(map(str.isdigit, word))}
-    return 2 * len(shorter & longer) >= len(shorter) or (bool(ids) and ids <= longer)
+def _block(branch: Branch, name: str, why: str) -> NoReturn:
+    branch.execution.scheduler.cannot_read(f"{branch.execution.continuation}/{name}/1", why)
 
 
 def _similarity(one: Any, other: Any) -> float:
-    return SequenceMatcher(None, _words(one), _words(other)).ratio()
-
-
-def _words(said: Any) -> list[str]:
-    """Each character of a script that has no spaces, such as Chinese, counts as a word."""
-    text = said if isinstance(said, str) else json.dumps(said, default=str, ensure_ascii=False)
-    return re.findall(r"[^\W\u0e00-\u0eff\u2e80-\u9fff]+|\w", text.casefold())
+    return SequenceMatcher(None, _text(one).split(), _text(other).split()).ratio()
 
 
 def _text(value: Any) -> str:

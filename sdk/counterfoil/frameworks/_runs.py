@@ -161,7 +161,7 @@ def operate(
 ) -> Any:
     """Make an operation on a side branch. Unless `later`, it blocks, even in async code."""
     address = branch.side_address(name.partition(".")[0])
-    stored = (calls.encode(name, each or {}) for each in (arguments, options))
+    stored = calls.encode(name, arguments or {}), calls.encode(name, options or {})
     request = Operation(address, name, *stored)
     then = functools.partial(calls.value_of, branch, address)
     return calls.make(branch, name, request, calls.no_work, then, later=later)

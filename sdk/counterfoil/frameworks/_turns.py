@@ -46,6 +46,8 @@ class RequestedCall:
     """The guard that recorded the reply."""
     is_old: bool
     """Counterfoil 0.1 recorded the reply, so the call may be recorded without a validation step."""
+    offered: Sequence[str]
+    """The names of the tools that the model was offered."""
     running: bool = False
     ended: list[tuple[Json, Any]] = field(default_factory=list)
     """Pairs of arguments and result, for a framework that makes the same call twice."""
@@ -113,7 +115,8 @@ class ModelTurn:
         messages: Sequence[Json],
         tools: Iterable[str],
     ) -> None:
-        self._define, self._prompt = define, {"messages": list(messages), "tools": sorted(tools)}
+        self._define, self._tools = define, sorted(tools)
+        self._prompt = {"messages": list(messages), "tools": self._tools}
         self._guard, self._parent = guard, current_branch("A guarded model")
         self._state = state = _state(self._parent)
         ids = [call["id"] for said in messages for call in said.get("tool_calls", ())]
@@ -175,7 +178,7 @@ class ModelTurn:
 
     def _register_reply(self, reply: Json) -> Any:
         turn, seen = self._branch.name, Counter[str]()
-        is_old = "at" not in reply
+        is_old, offered = "at" not in reply, self._tools
         _runs.note_reply(self._parent, None if is_old else datetime.fromisoformat(reply["at"]))
         for call in reply["message"].get("tool_calls", ()):
             seen[call["name"]] += 1
@@ -184,7 +187,7 @@ class ModelTurn:
             with self._state.lock:
                 self._state.ids.add(call["id"])
                 self._state.requested[call["id"]] = RequestedCall(
-                    turn, call["name"], branch, call["arguments"], self._guard, is_old
+                    turn, call["name"], branch, call["arguments"], self._guard, is_old, offered
                 )
         return reply["native"]
 

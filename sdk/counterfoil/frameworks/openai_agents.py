@@ -14,7 +14,7 @@ from counterfoil._errors import DefinitionError
 from counterfoil._options import Duration, Retry
 from counterfoil._results.pricing import Price
 from counterfoil._variables import setting
-from counterfoil.frameworks import _mcp, _runs, _shapes, _turns
+from counterfoil.frameworks import _mcp, _runs, _shapes, _tokens, _turns
 from counterfoil.frameworks._calls import text_of
 from counterfoil.frameworks._guard import BaseGuard
 from counterfoil.frameworks._patches import needs, wraps_method, wraps_overrides
@@ -374,6 +374,15 @@ async def _start_streaming(start: Any, **options: Any) -> Any:
         if not result.is_complete:  # The turn never began, and the stream's reader still waits.
             result.is_complete = True
             result._event_queue.put_nowait(QueueCompleteSentinel())
+
+
+@wraps_method(agents.RunResultStreaming, "stream_events")
+def _stream_events(stream: Any, *args: Any, **options: Any) -> Any:
+    def is_token(event: Any) -> bool:
+        is_raw = event.type == "raw_response_event"
+        return is_raw and not isinstance(event.data, ResponseCompletedEvent)
+
+    return _tokens.watched(stream(*args, **options), is_token)
 
 
 vars(tracing_provider)["uuid"] = _runs.UuidModule(tracing_provider)

@@ -50,6 +50,8 @@ class StepCall:
     secret: frozenset[str]
     tool_secrets: frozenset[tuple[str, str]] = frozenset()
     """Each (tool, argument) that is secret, to be withheld where a prompt or a reply gives it."""
+    from_code: frozenset[str] = frozenset()
+    """Words that are written in the agent's code. They matter only once a prompt has changed."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -88,6 +90,7 @@ class ToolCall:
     """How long a request for approval lasts, if neither the policy nor `gate` says."""
     prepared: "Prepared | None" = None
     """What `Prepare` would give for these arguments, if that is known without running a hook."""
+    from_code: frozenset[str] = frozenset()
 
 
 @dataclass(frozen=True, slots=True)
@@ -98,6 +101,7 @@ class Operation:
     name: str
     arguments: bytes
     options: bytes
+    from_code: frozenset[str] = frozenset()
 
     @property
     def secret(self) -> frozenset[str]:

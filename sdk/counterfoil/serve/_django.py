@@ -12,9 +12,11 @@ import importlib
 import os
 import sys
 import threading
+from pathlib import Path
 from typing import Any
 
 from counterfoil.supervision import apps
+from counterfoil.supervision.errors import StartupError
 
 SETTINGS_VARIABLE = "DJANGO_SETTINGS_MODULE"
 
@@ -23,13 +25,21 @@ _opened: dict[Any, threading.Thread] = {}
 _is_watching = False
 
 
-def start() -> None:
+def load(modules: list[str]) -> None:
+    """Start the project, if there is one, and import these modules from the current folder."""
+    if (here := str(Path.cwd())) not in sys.path:
+        sys.path.insert(0, here)
     if settings := os.environ.get(SETTINGS_VARIABLE):
         with apps.explaining(settings):
             importlib.import_module("django").setup()
+    try:
+        apps.load(modules)
+    except StartupError as error:
+        raise StartupError(f"{error}{_advice()}") from None
+    close_connections()
 
 
-def advice() -> str:
+def _advice() -> str:
     """What to add to an import error that may come from a project which was not started."""
     if "django.conf" in sys.modules and not sys.modules["django.conf"].settings.configured:
         return f" To start a Django project, set {SETTINGS_VARIABLE}, as in mysite.settings."

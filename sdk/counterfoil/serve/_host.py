@@ -8,11 +8,9 @@ import contextlib
 import logging
 import os
 import socket
-import sys
 import time
 from collections.abc import Collection, Mapping
 from importlib import metadata
-from pathlib import Path
 from uuid import UUID, uuid4
 
 from counterfoil._errors import DefinitionError, Error, RequestRefused, Unreachable
@@ -21,7 +19,6 @@ from counterfoil.protocol import runners as r
 from counterfoil.serve import _django
 from counterfoil.serve._jobs import JobLoop
 from counterfoil.serve._publish import as_message
-from counterfoil.supervision import apps
 from counterfoil.supervision.code import DefinitionSummary, ImportedCode
 from counterfoil.supervision.errors import StartupError
 from counterfoil.supervision.host import Host, Loss
@@ -75,14 +72,7 @@ class RunnerHost(Host):
     # In a child
 
     def import_apps(self) -> None:
-        if (here := str(Path.cwd())) not in sys.path:
-            sys.path.insert(0, here)
-        _django.start()
-        try:
-            apps.load(self._modules)
-        except StartupError as error:
-            raise StartupError(f"{error}{_django.advice()}") from None
-        _django.close_connections()
+        _django.load(self._modules)
 
     def serve(self, slots: list[JobSlot]) -> None:
         [slot] = slots

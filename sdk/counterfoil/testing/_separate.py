@@ -11,7 +11,7 @@ import os
 import socket
 import subprocess
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any, cast
 
@@ -99,13 +99,19 @@ class SeparateServer(EmbeddedServer):
         return tools[tool].undo(self._backend(task), effect)
 
     def _backend(self, task: str) -> Backend:
-        def call(method: str, *arguments: Any) -> Any:
-            return self._call(method, *map(_sendable, arguments))
+        return backend_over(self._call, task)
 
-        backend: Any = Proxy(call, "backend")
-        # As in a runner, a tool is refused inside one of the project's transactions.
-        backend.task, backend.is_remote = task, True
-        return cast(Backend, backend)
+
+def backend_over(send: Callable[..., Any], task: str) -> Backend:
+    """A task's backend that is in the process at the other end of a link."""
+
+    def call(method: str, *arguments: Any) -> Any:
+        return send(method, *map(_sendable, arguments))
+
+    backend: Any = Proxy(call, "backend")
+    # As in a runner, a tool is refused inside one of the project's transactions.
+    backend.task, backend.is_remote = task, True
+    return cast(Backend, backend)
 
 
 def _sendable(argument: Any) -> Any:

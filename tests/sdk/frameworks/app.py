@@ -29,11 +29,7 @@ RUNS = {
     if name.startswith(("run", "with_"))
 }
 RUNS |= {"by_hand.run": by_hand.run}
-RUNS |= {
-    f"chats.{name}": function
-    for name, function in vars(chats).items()
-    if name.startswith(("run_", "with_")) and callable(function)
-}
+RUNS |= chats.RUNS
 for name, function in RUNS.items():
     cf.agent(name=name)(function)
 

@@ -19,7 +19,7 @@ from tests.support.waiting import unique, until
 APP = "tests.sdk.frameworks.app"
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="package")
 def traces():
     """Stands in for every tracing service, and keeps what it is sent."""
 
@@ -139,7 +139,7 @@ def approver(ledger):
     return actor("approver")
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="package")
 def world(web, watchdog, target, token_for_all, traces, tmp_path_factory):
     """One worker, and one parent of remote processes, with all four libraries imported."""
     with ScriptedModel() as provider, chat_model.serving(target) as chat:

@@ -189,3 +189,11 @@ def test_an_edit_is_checked_by_the_validators_which_see_only_what_it_changes(
         assert "Refunded 41." in case.heard()[0], case
         assert target.passed[case.order].count("validated") == 1, case
         assert Intent.objects.filter(task=case.task.id).count() == 1, case
+
+
+def test_a_tool_whose_description_has_a_misspelt_name_does_not_run(world):
+    for case in world.cases(["langchain.with_a_misspelt_name"], ["hosted"]):
+        case.start([case.call("transfer", "25")])
+        error = case.task.reaches("failed").outcome
+        assert "describes tranfser, which the agent does not have" in error["message"]
+        assert case.refunds() == []

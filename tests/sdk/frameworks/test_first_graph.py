@@ -20,7 +20,7 @@ PAGE = "docs/existing-application.md"
 
 def test_the_page_leads_from_a_graph_to_an_approved_refund(ledger, runner_env, tmp_path):
     [source] = [sample for sample in blocks(PAGE) if sample.startswith("# chat.py")]
-    serve, request = blocks(PAGE, "sh")[-2:]
+    serve, request, reading = blocks(PAGE, "sh")[-3:]
     agent = unique("chat")  # Other tests of this ledger have the page's names.
     source = source.replace("@cf.agent", f'@cf.agent(name="{agent}")')
     source = source.replace("key=", f'name="{unique("refund")}", key=')
@@ -41,6 +41,9 @@ def test_the_page_leads_from_a_graph_to_an_approved_refund(ledger, runner_env, t
         second.reaches("waiting", "conversation")
         approve(approval)
         assert (first.result(), second.result()) == ("That is done.", "You are welcome.")
+        reading = reading.replace("/ID", f"/{first.id}")
+        read = subprocess.run(["bash", "-c", reading], env=env, capture_output=True, check=True)
+        assert json.loads(read.stdout)["result"] == "That is done."
     assert (tmp_path / "refunds.txt").read_text() == "1042 180.00\n"
     roles = [message["role"] for message in model.requests[-1]["messages"]]
     assert roles == ["user", "assistant", "tool", "assistant", "tool", "assistant", "user"]

@@ -15,6 +15,7 @@ from counterfoil.frameworks._guard import BaseGuard
 from counterfoil.frameworks._shapes import ToolShape, of_function
 from tests.support.processes import PROJECT
 from tests.support.waiting import unique
+from tests.system.manual.pages import blocks
 
 LIBRARIES = {
     "autogen": "autogen_agentchat",
@@ -92,3 +93,8 @@ def test_a_described_method_is_refused_only_on_the_instance_that_was_described()
     assert asyncio.run(sandbox.pay()) == "Paid."
     with pytest.raises(cf.MisplacedCall):
         asyncio.run(live.pay())
+
+
+def test_the_overview_quotes_the_example_that_is_run():
+    [lines] = blocks("docs/frameworks.md")
+    assert lines in blocks("docs/frameworks/langchain.md")[0]

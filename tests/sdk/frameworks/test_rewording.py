@@ -1,24 +1,24 @@
+"""Which recorded message a changed one replaces."""
+
 import pytest
 
-from counterfoil.frameworks._replies import is_rewording
+from counterfoil.frameworks._replies import pair_up
 
 
-@pytest.mark.parametrize(
-    ("was", "now"),
-    [
-        ("Deal with this tikcet: my parcel is lost", "Deal with this ticket: my parcel is lost"),
-        ("my parcel is lost", "You answer customers. Be kind, never guess. Say: my parcel is lost"),
-        ("Please look into order A17 for us", "Decide whether a refund is due. The id: A17"),
-        ("我的包裹丢了", "请处理这位客户的问题。我的包裹丢了"),
-    ],
-)
-def test_a_template_may_change_round_the_same_data(was, now):
-    assert is_rewording(was, now) and is_rewording(now, was)
+def test_a_message_that_waits_alone_is_the_next_one_whatever_it_says():
+    assert pair_up(["Wholly new."], ["First.", "Second."]) == [("Wholly new.", "First.")]
 
 
-@pytest.mark.parametrize(
-    ("was", "now"),
-    [("Refund order A17.", "Write a poem about the sea."), ("Верните деньги", "Где мой заказ")],
-)
-def test_a_message_with_nothing_in_common_is_another_one(was, now):
-    assert not is_rewording(was, now)
+def test_unless_it_has_the_data_of_a_later_one():
+    assert pair_up(["See to B2"], ["Refund A1", "Refund B2"]) == [("See to B2", "Refund B2")]
+
+
+@pytest.mark.parametrize("data", [("A1", "B2"), ("丢", "坏"), ("lost parcel", "torn parcel")])
+def test_messages_side_by_side_are_paired_by_their_data_and_not_their_order(data):
+    was, now = [f"Refund {each}" for each in data], [f"Please see to {each}" for each in data]
+    assert sorted(pair_up(now[::-1], was)) == sorted(zip(now, was, strict=True))
+
+
+@pytest.mark.parametrize("now", [["One.", "Two."], ["Move 2 to 1", "Move 1 to 2"]])
+def test_no_reply_is_given_out_on_a_guess(now):
+    assert pair_up(now, ["From 1 to 2", "From 2 to 1"]) == []

@@ -202,3 +202,11 @@ def with_a_second_try(said):
 
     twice = wrap_tool_call(lambda request, handler: handler(request) and handler(request))
     return build(script.TOOLS, twice).invoke({"messages": said})["messages"][-1].text
+
+
+guard.tool("tranfser", name="langchain.transfer")
+
+
+def with_a_misspelt_name(said):
+    transfer = StructuredTool.from_function(script.wire, name="transfer")
+    return build([transfer]).invoke({"messages": said})

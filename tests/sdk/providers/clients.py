@@ -27,7 +27,7 @@ def messages(url):
         return client.messages.create(model="any", max_tokens=50, messages=SAID)
 
 
-def converse(url):
+def converse(url, attempts=1):
     # With keys, a region and a defaults mode given, botocore looks nowhere else for them.
     client = botocore.session.Session().create_client(
         "bedrock-runtime",
@@ -35,7 +35,9 @@ def converse(url):
         endpoint_url=url,
         aws_access_key_id="none",
         aws_secret_access_key="none",
-        config=botocore.config.Config(retries={"total_max_attempts": 1}, defaults_mode="legacy"),
+        config=botocore.config.Config(
+            retries={"total_max_attempts": attempts}, defaults_mode="legacy"
+        ),
     )
     return client.converse(modelId="any", messages=[{"role": "user", "content": [{"text": "Hi"}]}])
 

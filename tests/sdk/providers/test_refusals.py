@@ -229,6 +229,13 @@ def test_an_option_that_cannot_work_is_refused_where_it_is_written(given):
         cf.tool(name=unique("tool"), refusals=given)(raising(Declined()))
 
 
+@pytest.mark.parametrize(("status", "requests"), [(500, 1), (HANG_UP, 1), (429, 2)])
+def test_botocore_resends_in_a_tool_only_what_was_refused(provider, status, requests):
+    answers(provider, status, 200)
+    attempt(lambda: clients.converse(provider.url, attempts=2))
+    assert provider.requests == requests
+
+
 def resending_openai(url, **options):
     with openai.OpenAI(base_url=url, api_key="none", **options) as client:
         client.chat.completions.create(model="any", messages=clients.SAID)

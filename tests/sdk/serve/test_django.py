@@ -23,7 +23,7 @@ from tests.system.manual.pages import blocks
 pytestmark = pytest.mark.slow
 
 PAGE = "docs/existing-application.md"
-SERVER_ONLY = re.compile(r"counterfoil|_editable|console|celery|kombu|msgspec")
+SERVER_ONLY = re.compile(r"_?counterfoil|_editable|console|celery|kombu|msgspec")
 SEED = (
     "import django; django.setup(); from django.core.management import call_command as run\n"
     "run('migrate', run_syncdb=True, verbosity=0)\n"
@@ -71,6 +71,19 @@ async def awaiting(order: str) -> int:
     await asyncio.to_thread(point, order, "idle")
     await aadd()
     return count() - before
+
+@cf.model(name="advise{suffix}")
+def advise(prompt: str) -> str:
+    return "Refund it."
+
+@cf.step(name="total{suffix}")
+def total(id: int) -> str:
+    return str(Order.objects.get(id=id).total)
+
+@cf.agent(name="advising{suffix}")
+def advising() -> None:
+    advise("Be helpfull. The total is " + total(1))
+    cf.wait_for_signal("go")
 
 @cf.agent(name="careless{suffix}")
 def careless() -> None:
@@ -149,7 +162,7 @@ class Project:
     """The project on a PostgreSQL database of its own, whose connections it keeps for ever."""
 
     def __init__(self, folder):
-        self.database, self.suffix = unique("mysite"), unique("")
+        self.folder, self.database, self.suffix = folder, unique("mysite"), unique("")
         query(f"CREATE DATABASE {self.database}")
         options = conninfo_to_dict(settings.DATABASE_CONNINFO)
         options.pop("dbname")
@@ -190,3 +203,30 @@ def test_a_dropped_connection_is_replaced_and_none_is_kept(project, target, orde
 def test_a_tool_is_refused_inside_a_transaction(project):
     task = Run.start("careless" + project.suffix, {}).reaches("failed")
     assert (task.outcome["type"], task.intent) == ("MisplacedCall", None)
+
+
+def test_replay_checks_the_projects_agents_in_its_own_environment(project, commands, tmp_path):
+    task = Run.start("advising" + project.suffix, {}).reaches("waiting", "signal")
+    before, source = task.types(), AGENTS.format(suffix=project.suffix)
+    own = environment_without_the_server(tmp_path / "venv") / "python"
+
+    def replay(source, *flags, **env):
+        (project.folder / "workers/next.py").write_text(source)
+        env |= {"PYTHONPATH": str(PROJECT), "PYTHONDONTWRITEBYTECODE": "1"}
+        return commands.run("replay", "--app", "workers.next", *flags, cwd=project.folder, **env)
+
+    reworded = source.replace("helpfull", "helpful")
+    shown = replay(reworded, DJANGO_SETTINGS_MODULE="mysite.settings")
+    assert shown.returncode == 0, shown
+    assert f"{task.id} {task.row.agent}: It would go on" in shown.stdout
+    assert "- Be helpfull. The total is 250.00\n    + Be helpful. The" in shown.stdout
+
+    flags = "--python", str(own), "--env", "DJANGO_SETTINGS_MODULE=mysite.settings"
+    shown = replay(source, *flags)
+    assert (shown.returncode, "Install the same release" in shown.stderr) == (2, True), shown
+    flags += "--env", f"PYTHONPATH={PROJECT / 'sdk'}:{PROJECT}"
+    shown = replay(source.replace("total(1)", "total(2)"), *flags)
+    assert (shown.returncode, "Argument id was 1, and is now 2." in shown.stdout) == (1, True)
+    shown = replay(source.replace('"advising', '"renamed'), *flags)
+    said = f"{task.id} {task.row.agent}: Not checked, since this code has no such agent. A runner"
+    assert said in shown.stdout and task.types() == before

@@ -26,6 +26,7 @@ HERE = {"README", "first-agent", "tools", "policy", "schedules"}
 QUOTING = ("agents", "together", "testing", "deploys", "workflows", "repeats", "providers")
 ELSEWHERE = {
     "existing-application",
+    "frameworks",
     "remote",
     "notifications",
     "autogen",

@@ -7,12 +7,13 @@ from opentelemetry import trace
 from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor
+from opentelemetry.sdk.trace.sampling import ALWAYS_ON
 
 import counterfoil as cf
 from tests.workers.tracing import agents
 
 url, token, agent, key = sys.argv[1:]
-provider = TracerProvider()
+provider = TracerProvider(ALWAYS_ON)  # It ignores a span's parent, and still repeats none.
 provider.add_span_processor(BatchSpanProcessor(OTLPSpanExporter()))
 trace.set_tracer_provider(provider)
 

@@ -68,6 +68,11 @@ class Replay:
         """The addresses of the calls that the latest retry makes again."""
         self.drifts: dict[int, f.PromptChanged] = {}
         """The changes of prompts that were noted, by the epoch of the lease that noted each."""
+        self.outside_change: tuple[int, str] | None = None
+        """The seq and the address of a prompt's change that no person has been asked about, and
+        whose new text is not in the code."""
+        self.held_effect: str | None = None
+        """The effect that blocked the task after such a change. If it is resumed, that may go."""
         self.last_cause: int | None = None
 
     def note(self, event: Event, state: State) -> None:
@@ -85,6 +90,8 @@ class Replay:
             self.timeouts.pop(facts.address, None)
         elif isinstance(facts, f.PromptChanged):
             self.drifts[state.task.epoch] = facts
+            if facts.from_outside:
+                self.outside_change = self.outside_change or (seq, facts.address)
         elif isinstance(facts, f.ConversationJoined) and facts.behind:
             pass  # The call has no answer until the task's turn comes.
         elif isinstance(facts, _MARKERS) and facts.address:
@@ -98,6 +105,8 @@ class Replay:
             self.timeouts[facts.address] += 1
         elif isinstance(facts, f.TaskBlocked) and facts.why == "would_repeat" and facts.address:
             self.let_through.add(facts.address)
+        elif isinstance(facts, f.TaskBlocked) and facts.why == "prompt_changed":
+            self.outside_change, self.held_effect = None, facts.address
         elif isinstance(facts, f.TaskRetried):
             self._note_retry(facts, state)
 
@@ -165,6 +174,7 @@ class Replay:
         self.timeouts.clear()
         self.hook_failures.clear()
         self.let_through.clear()
+        self.held_effect = None
 
     def split(
         self, seq: int, again: Collection[str], state: State

@@ -4,17 +4,17 @@ from uuid import UUID
 
 from ledger.format import facts as f
 from ledger.format.events import Damaged, TooNew
-from ledger.models import Event
 from ledger.store import reading
 from ledger.store.draft import TaskDraft, text
 from workers.engine import steps
 from workers.engine.budgets import BudgetExceeded
-from workers.engine.replay import differences
+from workers.engine.drift import UnexplainedEffect
+from workers.engine.replay import code_changes, differences
 from workers.engine.replay.matching import Diverged
 from workers.engine.replay.recorded_calls import CallSignature
 from workers.engine.replay.reuse import WouldRepeat
 
-Block = Diverged | Damaged | BudgetExceeded | WouldRepeat
+Block = Diverged | Damaged | BudgetExceeded | WouldRepeat | UnexplainedEffect
 
 _CAUSES = "the clock, random numbers, uuid4, a global, a setting, or a read outside a step"
 _ADVICE: dict[bool | None, str] = {
@@ -45,7 +45,7 @@ def block(draft: TaskDraft, error: Block) -> None:
         fix = "Upgrade every worker" if isinstance(error, TooNew) else "Restore it from a backup"
         advice = f"{fix} and resume the task, or kill it."
         draft.add(f.TaskBlocked(why="damaged"), detail=text(f"{error} {advice}"))
-    elif isinstance(error, WouldRepeat):
+    elif isinstance(error, WouldRepeat | UnexplainedEffect):
         error.block(draft)
     else:
         _block_diverged(draft, error)
@@ -56,7 +56,8 @@ def _block_diverged(draft: TaskDraft, error: Diverged) -> None:
     if not isinstance(found, str):
         requested = draft.hide(found.arguments, found.secret)
         requested = draft.hide_found(requested, steps.secret_finder(found, {}))
-    changed = _has_changed(task.id, error, _code_at(task.id, task.seq + 1))
+    code = code_changes.code_at(task.id, task.seq + 1)
+    changed = code_changes.has_changed(task.id, error.recorded, code)
     blocked = f.TaskBlocked(
         why="diverged",
         address=error.address,
@@ -71,7 +72,7 @@ def forecast(task: UUID, error: Diverged, code: str | None) -> str:
     """Why the task would be blocked under the code with that fingerprint, which has not run it."""
     said = difference(task, error)
     # Changed code needs no advice on rolling back, since it has not been deployed yet.
-    if _has_changed(task, error, code) is False:
+    if code_changes.has_changed(task, error.recorded, code) is False:
         return f"{said} {_ADVICE[False]}".replace("\n\n", " ")
     return said
 
@@ -95,26 +96,3 @@ def difference(task: UUID, error: Diverged) -> str:
     else:
         instead = f"called {asked}."
     return f"At call {error.address} the ledger has {recorded}, but the code {instead}".rstrip()
-
-
-def _has_changed(task: UUID, error: Diverged, code: str | None) -> bool | None:
-    """Whether `code` differs from the code that recorded the call, or else saved the state."""
-    seq = error.recorded.began if error.recorded else _latest(task, f.TaskContinued)
-    earlier = _code_at(task, seq) if seq and code else None
-    return earlier != code if earlier else None
-
-
-def _code_at(task: UUID, seq: int) -> str | None:
-    """The fingerprint of the code that had claimed the task when that event was written."""
-    if (claim := _latest(task, f.TaskClaimed, seq__lt=seq)) is None:
-        return None
-    try:
-        facts = reading.event(task, claim).facts
-    except Damaged:
-        return None  # The task must still be blocked.
-    return facts.code if isinstance(facts, f.TaskClaimed) else None
-
-
-def _latest(task: UUID, kind: type[f.Facts], **filters: int) -> int | None:
-    events = Event.objects.filter(chain=task, type=kind.TYPE, **filters)
-    return events.order_by("-seq").values_list("seq", flat=True).first()

@@ -28,13 +28,15 @@ class Forecast:
     """Why that could not be found out."""
     drifts: dict[str, list[Change]] = field(default_factory=dict)
     """Each change of a prompt, by the address of the first model call that has it."""
+    is_from_outside: bool = False
+    """Whether one of those changes is not written in the code."""
 
 
 def check(task: UUID, agent: Agent[..., Any]) -> Forecast:
     history, forecast = History(task), Forecast()
     try:
         history.load()
-        backend = _DryRun(history, forecast)
+        backend = _DryRun(history, forecast, agent.fingerprint)
         instead = None
         with contextlib.suppress(Suspended):
             ending = agent.run(backend, history.saved())
@@ -60,8 +62,8 @@ def check(task: UUID, agent: Agent[..., Any]) -> Forecast:
 class _DryRun:
     """A `Backend` that gives the recorded answers, and makes every other call wait."""
 
-    def __init__(self, history: History, forecast: Forecast) -> None:
-        self.task = str(history.task)
+    def __init__(self, history: History, forecast: Forecast, code: str | None) -> None:
+        self.task, self._code = str(history.task), code
         self.fault: Diverged | Damaged | None = None
         self.unrecorded: CallSignature | None = None
         """The first call that the code made and the task has not."""
@@ -85,6 +87,8 @@ class _DryRun:
                 found = drift.changes(self._history, drifted, request)
                 if drift.edits(found) not in map(drift.edits, self._drifts.values()):
                     self._drifts[request.address] = found
+                    if drift.is_from_outside(self._history, drifted, request, self._code):
+                        self._forecast.is_from_outside = True
             listed = drift.model_calls(self._history, request)
             answer = listed or self._history.answer(request.address)
         except (Diverged, Damaged) as fault:

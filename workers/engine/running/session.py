@@ -46,7 +46,6 @@ class Session:
         self._is_published = is_published
         self._meter = BudgetMeter()
         self._seen: dict[str, hooks.BeforeState] = {}
-        self._changed_prompts: dict[str, bytes] = {}
         self.parked: dict[str, tuple[f.Wait, int]] = {}
         """By address, what each call waits for, and the task's seq when that was decided."""
 
@@ -57,7 +56,6 @@ class Session:
             if listed := drift.model_calls(self._history, request):
                 return listed
             if drifted := replay.visit(request):
-                self._changed_prompts[request.address] = request.arguments
                 self._lease.write(functools.partial(drift.note, self._history, drifted, request))
             if reuse.handled_timeout(replay, request):
                 self._lease.write(functools.partial(reuse.fire_again, self._history, request))
@@ -75,7 +73,7 @@ class Session:
             if is_new and self.is_behind():
                 return p.Parked(on_replay=True)
             if is_new:
-                drift.check_effect(self._history, request, self._changed_prompts)
+                drift.check_effect(self._history, request)
             if isinstance(request, p.ToolCall) and not self._is_published(request):
                 catalog.introduce(self._lease.worker, request.document())
             if isinstance(request, p.StepCall) and (run := steps.first_run(self._history, request)):

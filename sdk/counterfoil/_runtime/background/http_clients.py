@@ -4,7 +4,8 @@
 if they are ever imported. Outside a tool, a wrapper only calls what it wraps.
 
 The clients of OpenAI, Anthropic and others that Stainless generates send a failed request again,
-with no idempotency key. In a tool that could repeat an effect, so it is stopped here.
+with no idempotency key, and so does botocore. In a tool that could repeat an effect, so it is
+stopped here.
 """
 
 import contextlib
@@ -13,6 +14,7 @@ import http.client
 import threading
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
+from http import HTTPStatus
 from typing import Any
 
 from counterfoil._http.traffic import READS, REFUSALS, SentRequest
@@ -37,6 +39,7 @@ def install() -> None:
         when_imported("httpx", _wrap_httpx)
         when_imported("httpx2", _wrap_httpx)
         when_imported("aiohttp", _wrap_aiohttp)
+        when_imported("botocore.endpoint", _wrap_botocore)
         _installed = True
 
 
@@ -74,6 +77,26 @@ def _get_response(get: Callable[..., Any], connection: Any, /, *args: Any, **kwa
     if sent := vars(connection).pop(_SENT, None):
         sent.status = response.status
     return response
+
+
+# botocore
+
+
+def _wrap_botocore(endpoint: Any) -> None:
+    tracking.wrap(endpoint.Endpoint, "_needs_retry", _needs_retry)
+
+
+def _needs_retry(
+    needs: Any, endpoint: Any, /, attempts: int, operation: Any, *args: Any, **options: Any
+) -> Any:
+    """AWS makes a request safe to repeat by its method, or by a token that botocore fills in."""
+    attempt = tracking.current()
+    if attempt and attempt.traffic.requests and not operation.idempotent_members:
+        last = attempt.traffic.requests[-1]
+        is_unsafe = last.method in ("POST", "PATCH") and last.may_have_acted
+        if is_unsafe and last.status != HTTPStatus.OK:
+            return False
+    return needs(endpoint, attempts, operation, *args, **options)
 
 
 # aiohttp

@@ -1,5 +1,6 @@
 """Runs a function on a module once it is imported, so that we need not import it ourselves."""
 
+import importlib
 import sys
 from collections.abc import Callable
 from importlib.machinery import ModuleSpec
@@ -11,7 +12,9 @@ _waiting: dict[str, Callable[[Any], None]] = {}
 
 def when_imported(name: str, function: Callable[[Any], None]) -> None:
     if sys.modules.get(name):
-        function(__import__(name))  # This waits if another thread is still importing it.
+        function(
+            importlib.import_module(name)
+        )  # This waits if another thread is still importing it.
         return
     _waiting[name] = function
     if _Finder not in sys.meta_path:

@@ -165,6 +165,9 @@ class CallRequest(HolderRequest):
     """The names of the arguments that nobody may read."""
     timeout: PositiveSeconds = 60
     retry: Retries = Retries()
+    from_code: list[str] = []
+    """Words of the call that are written in your code, in lower case. After a changed prompt, an
+    effect may have these, and words that the task has recorded."""
 
 
 @published_as("Record")

@@ -1,0 +1,1 @@
+"""This is a package so that its tests can share one worker, which is slow to start."""
