@@ -1,16 +1,15 @@
-"""Times an API request with its roles read by our one query, and by guardian's API."""
+"""Times reading an account's roles by our one query, and by guardian's API."""
 
 import os
 import statistics
 import tempfile
 import time
 from functools import partial
-from unittest import mock
 from uuid import UUID
 
 from console import startup
 
-REQUESTS = 300
+READINGS = 300
 
 
 def through_guardian(agents: list[str], id: UUID):
@@ -32,30 +31,25 @@ def through_guardian(agents: list[str], id: UUID):
 
 def run() -> None:
     from django.db import connection
-    from django.test import Client
     from django.test.utils import CaptureQueriesContext
 
     from console.install import schema
-    from ledger.access import accounts, tokens
+    from ledger.access import accounts
     from ledger.access.actors import COMMAND_LINE
     from ledger.store.queries import roles
 
     schema.migrate()
     for name, agents in (("every-agent", []), ("one-agent", ["refunds"])):
         account = accounts.add(COMMAND_LINE, name, ["operator"], agents)
-        secret = tokens.add_token(COMMAND_LINE, account)
-        client = Client(headers={"Host": "127.0.0.1", "Authorization": f"Bearer {secret}"})
         ways = {"one query": roles.of_account, "guardian": partial(through_guardian, agents)}
-        assert client.get("/api/v1/tasks").status_code == 200
         with CaptureQueriesContext(connection) as queries:
             assert ways["guardian"](account.id).grants == [("operator", (agents or [None])[0])]
         print(f"{name}: guardian makes {len(queries)} queries")
         times: dict[str, list[float]] = {way: [] for way in ways}
-        for way in [*ways] * REQUESTS:
-            with mock.patch.object(roles, "of_account", ways[way]):
-                began = time.perf_counter()
-                assert client.get("/api/v1/tasks").status_code == 200
-                times[way].append((time.perf_counter() - began) * 1000)
+        for way in [*ways] * READINGS:
+            began = time.perf_counter()
+            assert ways[way](account.id).grants
+            times[way].append((time.perf_counter() - began) * 1000)
         for way, taken in times.items():
             print(f"  {way:<10} {statistics.median(taken):5.1f} ms")
 

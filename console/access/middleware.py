@@ -34,7 +34,7 @@ class SignInMiddleware(MiddlewareMixin):
     def process_view(self, request: HttpRequest, *_: Any) -> HttpResponse | None:
         """While an app is required, an account without one reaches only the page that adds it."""
         assert request.resolver_match
-        if request.path_info.startswith("/api/") or request.resolver_match.url_name in _OPEN:
+        if request.resolver_match.url_name in _OPEN:
             return None
         try:
             if not (isinstance(request.user, Account) and getattr(request, "lacks_app", True)):

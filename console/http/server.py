@@ -12,6 +12,7 @@ from gunicorn.glogging import Logger
 
 from console.http import postponing
 from console.http.api.formats import UNKNOWN_LENGTH
+from console.http.api.shortcut import TOKEN_PATHS
 from ledger.store import writer
 from ledger.store.database import reconnect
 from workers.broker import Waker
@@ -56,7 +57,7 @@ class WebServer(BaseApplication):  # type: ignore[misc]
         def application(environ: dict[str, Any], start_response: Any) -> Any:
             # Django takes a body with no Content-Length for an empty one. Given a length that is
             # never reached, it reads until gunicorn has decoded the last chunk.
-            takes_json = environ["PATH_INFO"].startswith(("/api/", "/mcp/"))
+            takes_json = environ["PATH_INFO"].startswith(TOKEN_PATHS)
             if "HTTP_TRANSFER_ENCODING" in environ and takes_json:
                 environ.setdefault("CONTENT_LENGTH", str(UNKNOWN_LENGTH))
             return django(environ, start_response)

@@ -15,7 +15,10 @@ from ledger.format.system_state import SystemState
 from ledger.models import Account, Approval, Intent, Question, Task
 from ledger.models.catalog import ROLES
 from ledger.store import row_checks, system_chain
+from ledger.store.queries import brief_tasks
 from ledger.store.queries import roles as role_queries
+from ledger.store.queries.brief_tasks import BriefTask
+from ledger.store.row_checks import Ownership
 
 R = TypeVar("R", Task, Intent, Approval, Question)
 
@@ -65,6 +68,8 @@ class Actor:
     """The number of an event of the system chain that cannot be read, if there is one."""
     token: UUID | None = None
     """The id of the API token with which it is acting, if it is."""
+    system: SystemState | None = field(default=None, compare=False, repr=False)
+    """The system chain as it was when that token was accepted, which saves reading it again."""
 
     @property
     def account(self) -> UUID | None:
@@ -119,13 +124,14 @@ class Actor:
         """The tasks that it may read. Their first events decide, since a row could be altered."""
         if self.may(May.READ):
             return set(tasks)
-        return {
-            id
-            for id, (agent, starter, remote) in row_checks.ownerships(tasks).items()
-            if self.may(May.READ, agent)
-            or (starter == self.id and self.may(May.START, agent))
-            or (remote and self.may(May.REPORT, agent))
-        }
+        return {id for id, owner in row_checks.ownerships(tasks).items() if self._reads(owner)}
+
+    def _reads(self, owner: Ownership) -> bool:
+        return (
+            self.may(May.READ, owner.agent)
+            or (owner.starter == self.id and self.may(May.START, owner.agent))
+            or (owner.remote and self.may(May.REPORT, owner.agent))
+        )
 
     def visible(self, model: type[R]) -> QuerySet[R]:
         seen = agent_filter(self.agents(May.SEE))
@@ -141,11 +147,20 @@ class Actor:
             _require_ownership(row)
         return row
 
+    def get_brief(self, id: UUID) -> BriefTask:
+        """Like `get` for a task, at a tenth of the cost, when a few of its columns are enough."""
+        row = brief_tasks.get(id)
+        owner = row and Ownership(row.agent, row.starter, row.remote)
+        if not (row and owner and (self.may(May.SEE, row.agent) or self._reads(owner))):
+            raise not_found("task", id)
+        _require_ownership(row)
+        return row
 
-def _require_ownership(row: Task | Intent | Approval | Question) -> None:
-    task = row.id if isinstance(row, Task) else row.task
+
+def _require_ownership(row: Task | BriefTask | Intent | Approval | Question) -> None:
+    task = row.id if isinstance(row, Task | BriefTask) else row.task
     recorded = row_checks.ownerships([task]).get(task)
-    if isinstance(row, Task):
+    if isinstance(row, Task | BriefTask):
         agrees = recorded == (row.agent, row.starter, row.remote)
     else:
         agrees = recorded is not None and recorded.agent == row.agent
@@ -164,17 +179,17 @@ COMMAND_LINE = Actor("command", {"admin": frozenset([EVERY_AGENT])})
 def actor_for(account: Account) -> Actor:
     """The account's roles as they are now: its own and its groups', global and per agent."""
     stored = role_queries.of_account(account.id)
-    return _actor(stored, system_chain.current()) if stored else Actor(account.actor_id)
+    return with_roles(stored, system_chain.current()) if stored else Actor(account.actor_id)
 
 
 def everyone() -> list[Actor]:
     """Each active account that holds a role, in a fixed number of queries."""
     rows, state = role_queries.of_everyone(), system_chain.current()
-    actors = (_actor(stored, state) for stored in rows if stored.grants)
+    actors = (with_roles(stored, state) for stored in rows if stored.grants)
     return [actor for actor in actors if actor.grants]
 
 
-def _actor(stored: role_queries.StoredRoles, state: SystemState) -> Actor:
+def with_roles(stored: role_queries.StoredRoles, state: SystemState) -> Actor:
     """A role or a group counts only if both the tables and the system chain give it.
 
     The chain defeats a forged row. The tables keep a role revoked if that event has been lost.

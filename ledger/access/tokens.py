@@ -2,19 +2,21 @@
 
 import hashlib
 import secrets
+from dataclasses import dataclass, replace
 from datetime import timedelta
 from uuid import UUID
 
 from django.db.models import QuerySet
 
 from ledger.access import integrity
-from ledger.access.actors import Actor, May
+from ledger.access.actors import Actor, May, with_roles
 from ledger.access.transactions import administering, chain_lock
 from ledger.errors import Conflict, Invalid, not_found
 from ledger.format import facts as f
 from ledger.models import Account, Token
 from ledger.store import clock, system_chain, writer
 from ledger.store.draft import text
+from ledger.store.queries import roles as role_queries
 
 MOST_DAYS = 3650
 PROVIDER_DAYS = 30
@@ -100,16 +102,28 @@ def with_secret(secret: str) -> Token | None:
     return Token.objects.select_related("account").filter(hash=_hash(secret)).first()
 
 
-def accept(secret: str) -> Token | None:
-    """The token that has this secret, if it is valid now."""
-    token, now = with_secret(secret), clock.now()
-    if token is None or token.status_at(now) != "active" or not token.account.is_active:
+@dataclass(frozen=True)
+class Bearer:
+    """Whoever sent a valid token. It is the `request.user` of the API."""
+
+    name: str
+    actor: Actor
+    is_authenticated = True
+
+
+def accept(secret: str) -> Bearer | None:
+    """The account that has this secret, with its roles, if the token is valid now.
+
+    Nothing is remembered between requests, so a token or a role ends as soon as it is revoked.
+    """
+    if (found := role_queries.of_token(_hash(secret))) is None:
         return None
-    if not integrity.token_is_valid(token, system_chain.current()):
+    (token, name, roles), now, state = found, clock.now(), system_chain.current()
+    if token.status_at(now) != "active" or not integrity.token_is_valid(token, state):
         return None
     if token.last_used_at is None or now - token.last_used_at >= USE_PRECISION:
         Token.objects.filter(id=token.id).update(last_used_at=now)
-    return token
+    return Bearer(name, replace(with_roles(roles, state), token=token.id, system=state))
 
 
 def _hash(secret: str) -> str:

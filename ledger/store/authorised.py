@@ -22,9 +22,10 @@ def agent(name: str, row: Definition, state: SystemState | None = None) -> Defin
     """The definition that the agent's new tasks get, given the one that its row points to.
 
     A forged one could expose a secret, lift a budget or add a topic, and so could an earlier one.
-    Give `state` only if it was read after the row.
+    Give `state` if this request has read it. It is read again unless it has the row as current.
     """
-    state = state or system_chain.current()
+    if state is None or state.agent_versions.get(name) != row.version:
+        state = system_chain.current()
     if (row.kind, row.name) != ("agent", name) or not definition(row, state):
         raise Damaged(SYSTEM, None, "table", f"no event gives agent {name} its stored definition")
     current = state.agent_versions.get(name, row.version)

@@ -18,8 +18,9 @@ from ledger.errors import Conflict, Invalid
 from ledger.format import facts as f
 from ledger.models import Tag, Task
 from ledger.store import keyfile, reading
-from ledger.store.database import lock
+from ledger.store.database import lock, query, write_rows
 from ledger.store.draft import Outdated, TaskDraft
+from ledger.store.queries import brief_tasks
 
 Kind = Literal["key", "stage", "label", "subject"]
 
@@ -121,24 +122,30 @@ def change(draft: TaskDraft, changes: Mapping[str, Any], address: str | None = N
 
 
 def index(task: UUID, case: Case) -> None:
-    Tag.objects.filter(task=task).delete()
-    Tag.objects.bulk_create(Tag(task=task, kind=kind, value=value) for kind, value in case.tags())
+    query("DELETE FROM ledger_tag WHERE task = %(task)s", {"task": task})
+    insert = """INSERT INTO ledger_tag (task, kind, value)
+                SELECT * FROM unnest(%(0)s::uuid[], %(1)s::text[], %(2)s::text[])"""
+    write_rows(insert, [(task, kind, value) for kind, value in case.tags()])
 
 
 def claim(draft: TaskDraft, key: str) -> None:
     """Refuse the draft if another unfinished task of the agent has the key."""
     task = draft.state.task
-    others = live(task.agent, key).exclude(id=task.id)
-    if other := others.first():
+
+    def holder() -> UUID | None:
+        rows = brief_tasks.with_key(task.agent, tag("key", key))
+        return next((r.id for r in rows if not (r.ended or r.unwinding or r.id == task.id)), None)
+
+    if other := holder():
         raise Conflict(
             "key_in_use",
-            f"Task {other.id} of this agent has the key {key!r}, and has not ended. "
+            f"Task {other} of this agent has the key {key!r}, and has not ended. "
             "Signal that task, or use another key.",
         )
 
     def still_free() -> None:
         hold_key(key)
-        if others.exists():
+        if holder():
             raise Outdated
 
     draft.in_transaction(still_free)

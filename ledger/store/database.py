@@ -50,6 +50,20 @@ def query(sql: str, parameters: Mapping[str, Any] | None = None) -> list[tuple[A
     return rows
 
 
+def first_query(sql: str, parameters: Mapping[str, Any]) -> list[tuple[Any, ...]]:
+    """A request's first read. It stands in for Django's check that a kept connection is alive."""
+    connection = current()
+    if connection.connection is None or connection.in_atomic_block:
+        return query(sql, parameters)
+    try:
+        rows = query(sql, parameters)
+    except Unreachable:
+        reconnect()
+        return query(sql, parameters)
+    connection.health_check_done = True
+    return rows
+
+
 def write_rows(sql: str, rows: Sequence[tuple[Any, ...]]) -> None:
     """Run one statement for all the rows, if there are any. Column N is the array `%(N)s`."""
     if rows:

@@ -112,8 +112,13 @@ def append(
     return result
 
 
-def create(task: UUID, actor: str, agent: str, begin: Callable[[TaskDraft], object]) -> bool:
-    """Start a task's chain with what `begin` adds. False if a task with this id exists."""
+def create(
+    task: UUID, actor: str, agent: str, begin: Callable[[TaskDraft], object], *, wake: bool = True
+) -> bool:
+    """Start a task's chain with what `begin` adds. False if a task with this id exists.
+
+    Without `wake`, it is for the caller to tell a worker.
+    """
 
     def compose(refresh: bool) -> tuple[Draft, bool]:
         if refresh and query("SELECT 1 FROM ledger_task WHERE id = %(task)s", {"task": task}):
@@ -123,7 +128,7 @@ def create(task: UUID, actor: str, agent: str, begin: Callable[[TaskDraft], obje
         return draft, True
 
     draft, created, _ = _persist(compose, None, 3)
-    _after_commit(draft)
+    _after_commit(draft, wake=wake)
     return created
 
 
@@ -216,7 +221,7 @@ def _find_committed(unsure: list[tuple[D, T]]) -> tuple[D, T] | None:
     return None
 
 
-def _after_commit(draft: Draft) -> None:
+def _after_commit(draft: Draft, *, wake: bool = True) -> None:
     """Arrange to log notable events, and to wake a worker if the task has work for one."""
     if not (isinstance(draft, TaskDraft) and draft.events):
         return
@@ -227,7 +232,7 @@ def _after_commit(draft: Draft) -> None:
             current().on_commit(functools.partial(note, about))
     task, intents = draft.state.task, draft.state.changed.intents.values()
     checks = (i.next == "readback" and i.due_at and i.due_at <= draft.at for i in intents)
-    if (task.status == "queued" or any(checks)) and not task.remote:
+    if wake and (task.status == "queued" or any(checks)) and not task.remote:
         for listener in on_ready:
             current().on_commit(functools.partial(listener, task.agent))
 

@@ -22,7 +22,7 @@ class Api:
         self.http = httpx.Client(
             base_url=f"{url or 'http://127.0.0.1'}/api/v1",
             headers={"Authorization": f"Bearer {token}"} if token else {},
-            transport=None if url else httpx.MockTransport(_in_process),
+            transport=None if url else httpx.MockTransport(in_process),
             trust_env=False,
             timeout=60,
         )
@@ -72,7 +72,7 @@ class Api:
 _SITE = Client(enforce_csrf_checks=True)  # Shared, since each new one loads the middleware.
 
 
-def _in_process(request):
+def in_process(request):
     _SITE.cookies.clear()
     response = _SITE.generic(
         request.method,

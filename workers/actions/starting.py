@@ -1,6 +1,7 @@
 """Starts tasks for people and services."""
 
 from collections.abc import Callable, Mapping
+from typing import Any
 from uuid import UUID, uuid4
 
 from counterfoil import codec
@@ -8,9 +9,9 @@ from ledger import schemas
 from ledger.access import accounts
 from ledger.access.actors import Actor, May
 from ledger.errors import Conflict, Invalid, NotFound
-from ledger.models import Task
 from ledger.store import cases, durability, keyfile, reading
 from ledger.store.draft import TaskDraft
+from ledger.store.queries import brief_tasks
 from workers.engine.tasks import creation
 from workers.tracing.context import valid_traceparent
 
@@ -39,7 +40,7 @@ def start(
     if idempotency_key is not None and _is_repeat(task, agent, stored, person):
         durability.confirm()
         return task, False
-    definition = creation.definition(agent, lambda name: actor.may(May.START, name))
+    definition = creation.definition(agent, lambda name: actor.may(May.START, name), actor.system)
     creation.check_input(definition, input)
 
     def describe(draft: TaskDraft) -> None:
@@ -47,7 +48,7 @@ def start(
             cases.change(draft, case)
         then(draft)
 
-    facts = {"on_behalf_of": person, "keyed": idempotency_key is not None}
+    facts: dict[str, Any] = {"on_behalf_of": person, "keyed": idempotency_key is not None}
     facts["traceparent"] = valid_traceparent(traceparent)
     created = creation.create(task, actor.id, definition, stored, describe, **facts)
     return task, created or not _is_repeat(task, agent, stored, person)
@@ -73,7 +74,7 @@ def person_named(name: str | None) -> str | None:
 
 
 def _is_repeat(task: UUID, agent: str, stored: bytes, person: str | None) -> bool:
-    first = Task.objects.filter(id=task).first()
+    first = brief_tasks.get(task)
     if first is None:
         return False
     # An erased input cannot be compared, and its key must still start nothing.

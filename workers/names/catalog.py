@@ -1,5 +1,6 @@
 """Publishes what a worker's code defines, so that the web server never has to load it."""
 
+import functools
 import json
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -7,7 +8,9 @@ from typing import Any
 from django.db import transaction
 
 from counterfoil.hosting import version_of
+from ledger.access.actors import Actor
 from ledger.format import facts as f
+from ledger.format.events import SYSTEM, Damaged
 from ledger.models import Agent, Definition
 from ledger.store import system_chain, writer
 from workers.models import Process
@@ -51,6 +54,27 @@ def introduce(
         if is_new:
             writer.record(actor, _published(definition, current=False))
     return definition
+
+
+def introduce_for(
+    actor: Actor,
+    document: dict[str, Any],
+    check: Callable[[dict[str, Any]], None] = lambda new: None,
+) -> str:
+    """`introduce`, for a client that sends a definition with each call. Returns its version."""
+    version = version_of(document)
+    if not (actor.system and version in actor.system.definitions):
+        introduce(actor.id, document, check)
+    return version
+
+
+@functools.lru_cache(maxsize=4096)
+def document_of(version: str) -> dict[str, Any]:
+    """The definition that an event names. Threads share it, so do not change it."""
+    if (row := Definition.objects.filter(version=version).first()) is None:
+        raise Damaged(SYSTEM, None, "table", f"the definition {version} is missing")
+    document: dict[str, Any] = row.document
+    return document
 
 
 @transaction.atomic

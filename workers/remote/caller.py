@@ -4,6 +4,7 @@ A worker keeps these objects for as long as it has a task. Any web process may g
 next request, so here they are rebuilt from the ledger, with a cache of histories to make it cheap.
 """
 
+import functools
 import math
 import threading
 import time
@@ -21,9 +22,10 @@ from counterfoil.protocol.messages import HolderRequest, RunnerState
 from counterfoil.supervision.deadlines import Supervision
 from ledger.access.actors import Actor, May
 from ledger.errors import Conflict, not_found
-from ledger.models import Task
 from ledger.store import keyfile, row_checks, writer
 from ledger.store.draft import TaskDraft
+from ledger.store.queries import brief_tasks
+from ledger.store.queries.brief_tasks import BriefTask
 from ledger.store.queries.leases import held_by
 from workers.engine.replay.history import History
 from workers.engine.running import blocks, leases
@@ -49,23 +51,23 @@ class Caller:
     task: UUID
     body: HolderRequest
 
-    @property
+    @functools.cached_property
     def worker(self) -> str:
         runner = self.body.runner
         return worker_name(self.actor, self.body.holder, runner.id if runner else None)
 
-    def authorize(self) -> Task:
+    def authorize(self) -> BriefTask:
         if self.body.runner:
             return self._authorize_runner()
-        row = self.actor.get(Task, self.task)
+        row = self.actor.get_brief(self.task)
         self.actor.require(May.REPORT, row.agent)
         if not row.remote:
             raise Conflict("not_remote", f"Task {row.id} runs on workers, and only there.")
         return row
 
-    def _authorize_runner(self) -> Task:
+    def _authorize_runner(self) -> BriefTask:
         """A runner that has lost an agent may still finish and report what it had begun."""
-        row = Task.objects.filter(id=self.task).first()
+        row = brief_tasks.get(self.task)
         recorded = row_checks.ownerships([self.task]).get(self.task)
         if row and recorded and not recorded.remote and self.actor.may(May.REPORT, recorded.agent):
             if runner_identity.served(self.actor, [recorded.agent]):
@@ -98,7 +100,7 @@ class RemoteLease(TaskLease):
     step_seconds = 0.0
     """How long the client says that the step which it is reporting ran."""
 
-    def __init__(self, history: History, caller: Caller, row: Task) -> None:
+    def __init__(self, history: History, caller: Caller, row: BriefTask) -> None:
         runner = caller.body.runner
         super().__init__(history, caller.worker, row.epoch, _RunnerSupervision(runner))
         self.expires_at: datetime = row.lease_until or row.last_at
@@ -173,12 +175,15 @@ def _cache_entry(task: UUID) -> _CachedHistory:
 
 
 @contextmanager
-def open_task(caller: Caller, *, reload: bool = False) -> Iterator[RemoteLease]:
+def open_task(
+    caller: Caller, row: BriefTask | None = None, *, reload: bool = False
+) -> Iterator[RemoteLease]:
     """Authorize the caller and load the task's history. Raise `Suspended` if it must stop.
 
-    The caller may not hold the lease that this yields. `lease.check()` tests that.
+    The caller may not hold the lease that this yields. `lease.check()` tests that. `row` is what
+    `caller.authorize()` returned, if it was called and nothing has been written since.
     """
-    row, entry = caller.authorize(), _cache_entry(caller.task)
+    row, entry = row or caller.authorize(), _cache_entry(caller.task)
     with entry.lock:
         # It is put back only if the request ends normally. An error may leave it half updated.
         cached, entry.history = None if reload else entry.history, None

@@ -6,7 +6,7 @@ functions here catch that, and reply with the task's status.
 
 import contextlib
 import hashlib
-from dataclasses import asdict
+from dataclasses import fields
 from typing import Any
 from uuid import UUID
 
@@ -21,9 +21,9 @@ from ledger.errors import Conflict, Invalid
 from ledger.format import facts as f
 from ledger.format import records
 from ledger.format.state import AttemptState, IntentState
-from ledger.models import Definition
 from ledger.store import clock, writer
 from ledger.store.draft import TaskDraft
+from ledger.store.queries.brief_tasks import BriefTask
 from workers.engine import drift
 from workers.engine.intents import hooks, outcomes
 from workers.engine.operations import markers
@@ -31,6 +31,7 @@ from workers.engine.replay.matching import Diverged
 from workers.engine.running import blocks, task_runner
 from workers.engine.running.task_lease import Release
 from workers.engine.tasks import undoing
+from workers.names import catalog
 from workers.remote import decoding, operations, readbacks, status, tickets
 from workers.remote.caller import Caller, RemoteLease, RemoteSession, open_task
 
@@ -40,20 +41,25 @@ def record(actor: Actor, task: UUID, body: m.RecordRequest) -> m.Instruction:
     if isinstance(request, p.Operation):
         operations.check(request)
     outcome = decoding.step_outcome(body.outcome, body.encoding) if body.outcome else None
-    return _ask(Caller(actor, task, body), request, outcome)
+    return _ask(Caller(actor, task, body), request, step_outcome=outcome)
 
 
 def propose_intent(actor: Actor, task: UUID, body: m.IntentProposal) -> m.Instruction:
     caller = Caller(actor, task, body)
-    caller.authorize()  # First, because decoding the call records the tool's definition.
-    return _ask(caller, decoding.tool_call(actor, body), None)
+    row = caller.authorize()  # First, because decoding the call records the tool's definition.
+    return _ask(caller, decoding.tool_call(actor, body), row)
 
 
-def _ask(caller: Caller, request: p.Request, step_outcome: p.Outcome | None) -> m.Instruction:
+def _ask(
+    caller: Caller,
+    request: p.Request,
+    row: BriefTask | None = None,
+    step_outcome: p.Outcome | None = None,
+) -> m.Instruction:
     if not (caller.body.runner or request.address.startswith("0/")):
         raise Invalid("invalid_field", "A remote task's addresses all begin with 0/.")
     intent, attempt = None, None
-    with contextlib.suppress(Suspended), open_task(caller) as lease:
+    with contextlib.suppress(Suspended), open_task(caller, row) as lease:
         task = lease.history.current().task
         if unreported := _unreported_attempt(lease, request):
             intent, attempt = lease.history.call_id(request.address), unreported.number
@@ -192,14 +198,14 @@ def _answer(caller: Caller, answer: p.Answer) -> m.DoReturn | m.DoRaise:
 
 def _fields(caller: Caller, source: p.Answer | p.Assignment) -> dict[str, Any]:
     """An instruction has the same fields as the engine's object, with its values encoded."""
-    fields = asdict(source).items()
-    return {name: caller.encode(v) if isinstance(v, bytes) else v for name, v in fields}
+    values = ((field.name, getattr(source, field.name)) for field in fields(source))
+    return {name: caller.encode(v) if isinstance(v, bytes) else v for name, v in values}
 
 
 def record_outcome(actor: Actor, task: UUID, body: m.AttemptOutcome) -> m.Instruction:
     """This needs no lease. If the caller may go on, the reply also has the call's answer."""
     caller, outcome = Caller(actor, task, body), decoding.attempt_outcome(body)
-    caller.authorize()
+    row = caller.authorize()
 
     def decide(draft: TaskDraft) -> str:
         intent, number = draft.state.intents.get(body.intent), body.attempt
@@ -208,17 +214,31 @@ def record_outcome(actor: Actor, task: UUID, body: m.AttemptOutcome) -> m.Instru
             message = f"Attempt {number} of intent {body.intent} was not granted to this holder."
             raise Invalid("unknown_attempt", f"{message} Send the holder that asked for it.")
         if attempt.stopped_at is None:
-            draft.learn_secrets([(intent.task, intent.arguments)])
-            secret = Definition.objects.get(version=intent.version).document["secret"]
+            secret = catalog.document_of(intent.version)["secret"]
             outcomes.record(draft, body.intent, number, outcome, secret)
         return intent.address
 
-    address = writer.append(writer.FromTables(task, body.intent), caller.worker, decide)
-    with contextlib.suppress(Suspended), open_task(caller) as lease, lease.in_control():
-        lease.check()
+    def decide_from_tables(draft: TaskDraft) -> None:
+        if intent := draft.state.intents.get(body.intent):
+            draft.learn_secrets([(intent.task, intent.arguments)])
+        decide(draft)
+
+    address = None
+    with (
+        contextlib.suppress(Suspended, Conflict),
+        open_task(caller, row) as lease,
+        lease.in_control(),
+    ):
         history = lease.history
-        if not history.current().task.unwinding and (answer := history.answer(address)):
-            return _answer(caller, answer)
+        if body.intent in history.current().intents:
+            with history.secrets.activated():
+                address = writer.append(history, caller.worker, decide)
+            lease.check()
+            if not history.current().task.unwinding and (answer := history.answer(address)):
+                return _answer(caller, answer)
+    if address is None:
+        # The history is damaged or erased, or starts after this call. The outcome is still kept.
+        writer.append(writer.FromTables(task, body.intent), caller.worker, decide_from_tables)
     return m.DoAsk(after=0)
 
 

@@ -13,7 +13,6 @@ from ledger import schemas
 from ledger.access.actors import Actor
 from ledger.errors import Invalid
 from ledger.format import packing
-from ledger.models import Definition
 from workers.names import catalog
 
 MAX_DEFINITION_BYTES = 256 * 1024
@@ -99,11 +98,11 @@ def tool_call(actor: Actor, body: m.IntentProposal) -> p.ToolCall:
         # A client that sends no hash of its tool's code is identified by its account.
         origin=tuple(body.origin) or (origin_mark("account", actor.id),),
         keyed_tools=None if body.keyed_tools is None else frozenset(body.keyed_tools),
-        version=_tool_definition(actor, body).version,
+        version=_tool_version(actor, body),
     )
 
 
-def _tool_definition(actor: Actor, body: m.IntentProposal) -> Definition:
+def _tool_version(actor: Actor, body: m.IntentProposal) -> str:
     """The server computes the version, so that no client can claim the version of another tool."""
     document = {
         "kind": "tool",
@@ -125,7 +124,7 @@ def _tool_definition(actor: Actor, body: m.IntentProposal) -> Definition:
     text = json.dumps(document, default=float)  # Numbers in the schemas were parsed as decimals.
     if len(text) > MAX_DEFINITION_BYTES:
         raise Invalid("invalid_schema", "A tool's schemas may take 256 KiB. Simplify them.")
-    return catalog.introduce(actor.id, json.loads(text), _check_schemas)
+    return catalog.introduce_for(actor, json.loads(text), _check_schemas)
 
 
 def _check_schemas(document: dict[str, Any]) -> None:

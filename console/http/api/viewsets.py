@@ -22,6 +22,7 @@ from rest_framework.viewsets import GenericViewSet
 from console.http.api import inputs
 from counterfoil.codec import MAX_BYTES
 from ledger.access.actors import Actor
+from ledger.access.tokens import Bearer
 
 M = TypeVar("M", bound=Model)
 
@@ -39,6 +40,10 @@ class ApiViewSet(GenericViewSet[Any]):
     @property
     def actor(self) -> Actor:
         return cast(Actor, self.request.auth)
+
+    @property
+    def bearer(self) -> Bearer:
+        return cast(Bearer, self.request.user)
 
     @property
     def input_models(self) -> dict[str, Any]:

@@ -6,6 +6,7 @@ import re
 import sys
 from dataclasses import dataclass
 
+from csp.utils import build_policy
 from django.core.exceptions import DisallowedHost, RequestDataTooBig, SuspiciousOperation
 from django.http import HttpRequest, HttpResponse
 from django.http.multipartparser import MultiPartParserError
@@ -83,14 +84,18 @@ def send_elsewhere(request: HttpRequest, redirect: HttpResponse, why: ErrorPage)
 
 
 class PageMiddleware(MiddlewareMixin):
-    """Keeps pages out of every cache, and explains a database that is away."""
+    """Keeps pages out of caches, limits what they load, and explains a database that is away."""
+
+    # The policy never varies. django-csp's own middleware would build it again for each response.
+    _policy = build_policy()
 
     def process_response(self, request: HttpRequest, response: HttpResponse) -> HttpResponse:
         response["Cache-Control"] = "no-store"
+        response["Content-Security-Policy"] = self._policy
         return response
 
     def process_exception(self, request: HttpRequest, error: Exception) -> HttpResponse | None:
-        if request.path.startswith("/api/") or not isinstance(error, Unreachable):
+        if not isinstance(error, Unreachable):
             return None
         return database_away(request)
 

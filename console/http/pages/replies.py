@@ -72,8 +72,6 @@ def shown_once(response: HttpResponse, afterwards: str) -> HttpResponse:
 
 class ReplyMiddleware(MiddlewareMixin):
     def process_view(self, request: HttpRequest, *_: Any) -> HttpResponse | None:
-        if request.path_info.startswith("/api/"):
-            return None
         reply = _take_parameter(request)
         if request.method == "POST":
             return _begin(request)

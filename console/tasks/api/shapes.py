@@ -7,12 +7,14 @@ from uuid import UUID
 
 from console.http.api.outputs import Output
 from console.http.api.payloads import Omitted, fields
+from counterfoil import codec
 from ledger import models
 from ledger.access import accounts
 from ledger.access.actors import Actor
 from ledger.format import facts as f
 from ledger.format.state import TaskState, TaskStatus, WaitingFor
-from ledger.store import tables
+from ledger.store import cases, reading, tables
+from ledger.store.draft import TaskDraft
 from ledger.viewing import descriptions
 from ledger.viewing.timeline import Payloads
 from workers.engine import budgets
@@ -126,6 +128,29 @@ def detail(actor: Actor, id: UUID) -> TaskDetail:
         **spending(state),
         forked_at=state.origin.seq if state.origin and state.origin.kind == "fork" else None,
         unread_signals=list(unread[:_SIGNALS_SHOWN]) if row.unread else [],
+    )
+
+
+def as_started(draft: TaskDraft, starter_name: str) -> TaskDetail:
+    """Describe a task to its starter from the draft that created it, without reading it back.
+
+    Its only payloads are those that the starter has just sent, so this is no look to record.
+    """
+    task, contents = draft.state.task, dict(draft.contents)
+    given = cases.Case.of(reading.part(task.id, task.case, contents) if task.case else None)
+    overdue = descriptions.is_overdue(task, task.created_at)
+    person = task.on_behalf_of
+    return TaskDetail.of(
+        task,
+        starter_name=starter_name,
+        on_behalf_of_name=person and accounts.names([person])[person],
+        **case(descriptions.Description(given, overdue=overdue)),
+        input=codec.plain(reading.part(task.id, task.input, contents)),
+        **dict.fromkeys(
+            ("relation", "parent", "forked_at", "result", "not_done", "error", "reason")
+        ),
+        **spending(task),
+        unread_signals=[],
     )
 
 

@@ -15,10 +15,11 @@ from console.http.api.inputs import Body, FreeText, Parameters, Reason
 from console.http.api.outputs import BulkItemResult, Output, component, created
 from console.http.api.pagination import Page, PageBase, PageQuery, page
 from console.http.api.viewsets import ApiViewSet
-from console.tasks.api.shapes import Task, TaskDetail, detail, summaries
+from console.tasks.api.shapes import Task, TaskDetail, as_started, detail, summaries
 from ledger.access.actors import Actor
 from ledger.errors import Invalid
 from ledger.format.state import UNFINISHED, TaskStatus
+from ledger.store.draft import TaskDraft
 from workers import actions
 from workers.actions import bulk
 from workers.search import task_search, text_search
@@ -163,8 +164,13 @@ class TaskViewSet(ApiViewSet):
         A repeat with the same Idempotency-Key, agent and input answers 200 with the first task.
         """
         options: dict[str, Any] = {"traceparent": headers.traceparent, **body.start_options()}
-        id, new = actions.start(self.actor, body.agent, body.input, headers.key, **options)
-        task = detail(self.actor, id)
+        drafts: list[TaskDraft] = []
+        id, new = actions.start(
+            self.actor, body.agent, body.input, headers.key, then=drafts.append, **options
+        )
+        # If the writer had to try again, only the ledger knows which draft was committed.
+        is_known = new and len(drafts) == 1
+        task = as_started(drafts[0], self.bearer.name) if is_known else detail(self.actor, id)
         return created(request, task, f"/api/v1/tasks/{id}") if new else Response(task)
 
     @extend_schema("get_task", responses=TaskDetail)

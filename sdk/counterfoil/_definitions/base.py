@@ -146,7 +146,7 @@ class Definition(Generic[P, R]):
     def document(self) -> dict[str, Any]:
         """What a server must know of this definition without running it."""
         about = {"kind": self.kind, "name": self.name, "secret": sorted(self.secret)}
-        return about | self.schema.document()
+        return about | self.schema.document
 
     @functools.cached_property
     def version(self) -> str:

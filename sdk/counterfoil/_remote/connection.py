@@ -1,5 +1,6 @@
 """Sends the protocol's requests. All are safe to repeat, so it retries until one is answered."""
 
+import functools
 import json
 import logging
 import random
@@ -100,8 +101,8 @@ class Connection:
 
     def _send(self, path: str, content: bytes) -> dict[str, Any] | str:
         """Return the reply, or a description of a failure that is worth retrying."""
-        url = f"{self.url}/api/v1/remote/{path}"
         try:
+            url = _parsed(f"{self.url}/api/v1/remote/{path}")
             response = self._http.post(
                 url, content=content, headers=self._headers, follow_redirects=False
             )
@@ -128,6 +129,10 @@ class Connection:
     def close(self) -> None:
         if self._owned:
             self._http.close()
+
+
+_parsed = functools.lru_cache(maxsize=1024)(httpx.URL)
+"""A task asks for the same few addresses again and again, and httpx is slow to parse one."""
 
 
 def _parse(reply_type: type[R], reply: dict[str, Any]) -> R:

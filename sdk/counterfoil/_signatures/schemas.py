@@ -92,7 +92,9 @@ class Schema:
     def result_is_repeatable(self) -> bool:
         return core_schemas.is_repeatable(self._result)
 
+    @cached_property
     def document(self) -> dict[str, Any]:
+        """A remote task sends this with each call, so it is built once. Do not change it."""
         return {
             "arguments": type_hints.json_schema(self._arguments),
             "result": type_hints.json_schema(self._result),

@@ -8,6 +8,7 @@ from approvals.stops import restores
 from ledger import schemas
 from ledger.errors import Invalid
 from ledger.format import facts as f
+from ledger.format.system_state import SystemState
 from ledger.models import Agent, Definition
 from ledger.store import authorised, writer
 from ledger.store.draft import TaskDraft
@@ -17,9 +18,13 @@ FORMAT = 2
 """The version of the stored format that new tasks begin under."""
 
 
-def definition(agent: str, is_known: Callable[[str], bool] = lambda name: True) -> Definition:
+def definition(
+    agent: str,
+    is_known: Callable[[str], bool] = lambda name: True,
+    system: SystemState | None = None,
+) -> Definition:
     if agent.isprintable() and is_known(agent) and (found := agent_definition(agent)):
-        return authorised.agent(agent, found)
+        return authorised.agent(agent, found, system)
     published = Agent.objects.exclude(definition=None).values_list("name", flat=True)
     known = sorted(filter(is_known, published))
     raise Invalid(
@@ -45,6 +50,8 @@ def create(
     agent: Definition,
     input: bytes,
     then: Callable[[TaskDraft], object] = lambda draft: None,
+    *,
+    wake: bool = True,
     **facts: Any,
 ) -> bool:
     """Returns False if the task exists. `then` may add events to the commit that creates it."""
@@ -59,4 +66,4 @@ def create(
         then(draft)
 
     restores.detect_once(actor)
-    return writer.create(task, actor, agent.name, begin)
+    return writer.create(task, actor, agent.name, begin, wake=wake)
