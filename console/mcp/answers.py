@@ -17,6 +17,7 @@ from ledger.format.upstreams import UpstreamState
 from workers.gateway import listing
 from workers.gateway.calls import REPEAT, Call
 from workers.gateway.progress import Progress
+from workers.names import catalog
 
 Result = dict[str, Any]
 
@@ -49,7 +50,7 @@ def tools(upstream: UpstreamState, *, is_modern: bool) -> list[dict[str, Any]]:
     for state in upstream.tools.values():
         if not state.offered:
             continue
-        definition = listing.definition(state.version)
+        definition = catalog.document_of(state.version)
         tool = dict(definition["mcp"])
         if state.is_read != state.hint:
             tool["annotations"] = tool.get("annotations", {}) | {"readOnlyHint": state.is_read}

@@ -13,6 +13,8 @@ class ToolState(Record):
     hint: bool = False
     always_hinted: bool = False
     """Whether every version so far was marked read-only."""
+    always_idempotent: bool = False
+    """Whether every version so far was marked idempotent."""
     unreviewed: bool = False
     """It appeared while another tool was missing. It may be that one, renamed out of its rules."""
     configured: bool | None = None
@@ -43,6 +45,7 @@ def after_listing(known: UpstreamState | None, listed: f.UpstreamListed) -> Upst
                 version=change.version,
                 hint=change.read_only,
                 always_hinted=change.read_only,
+                always_idempotent=change.idempotent,
                 unreviewed=one_is_missing and change.configured is None,
                 configured=change.configured,
             )
@@ -60,6 +63,7 @@ def _changed(tool: ToolState, change: f.ToolChange) -> ToolState:
         offered="removed" not in change.aspects,
         hint=change.read_only,
         always_hinted=tool.always_hinted and change.read_only,
+        always_idempotent=tool.always_idempotent and change.idempotent,
         unreviewed=tool.unreviewed and change.configured is None,
         configured=change.configured,
         decided=decided,

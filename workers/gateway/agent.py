@@ -58,7 +58,7 @@ class UpstreamAgent(Agent[..., Any]):
         if name not in self.upstream.tools:
             return p.Raised("UnknownTool", f"This worker's server does not offer {name}.")
         answer = self._answer(backend, name, given["arguments"])
-        notices.send(backend.task)
+        notices.announce_outcome(backend.task)
         if isinstance(answer, p.Raise) and answer.code != ResultNotStored.code:
             # The task does not fail, since nobody need act. Its stage tells lists what happened.
             stage = codec.encode({"stage": "not done"})

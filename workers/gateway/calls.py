@@ -16,8 +16,9 @@ from ledger.store.draft import TaskDraft
 from ledger.store.queries.catalog import agent_definition
 from workers.engine.tasks import creation
 from workers.gateway import arguments as checks
-from workers.gateway import listing, repeats, status
+from workers.gateway import listing, notices, repeats, status
 from workers.gateway.progress import QUICK, Progress
+from workers.names import catalog
 
 REPEAT = "counterfoil_repeat"
 """The argument in which a caller names the call that it means to repeat. No upstream sees it."""
@@ -57,7 +58,7 @@ class Gateway:
                 "not_found",
                 f"There is no MCP server {name[:100]!r}. Start a worker whose --mcp file has it.",
             )
-        state = system_chain.current()
+        state = actor.system or system_chain.current()
         agent = authorised.agent(name, agent, state)
         token = state.tokens.get(actor.token) if actor.token else None
         person = f"user:{token.person}" if token and token.person else None
@@ -81,7 +82,7 @@ class Gateway:
         asked_at = clock.now()
         if (tool := self.listed().tools.get(name)) is None:
             raise _unknown(name)
-        definition = listing.definition(tool.version)
+        definition = catalog.document_of(tool.version)
         arguments = checks.as_sent({key: value for key, value in given.items() if key != REPEAT})
         caller = repeats.Caller(self.actor.id, self.person)
         equal = repeats.EqualCalls(
@@ -91,7 +92,11 @@ class Gateway:
         if count := equal.count():
             earlier = Progress.of(equal.task(count - 1))
             window = self.agent.document["gateway"]["repeat_window"]
-            if repeats.is_repeat(earlier, caller, asked_at, window, given.get(REPEAT)):
+            is_repeat = repeats.is_repeat(earlier, caller, asked_at, window, given.get(REPEAT))
+            if is_repeat and listing.is_idempotent(tool):
+                # It cannot act twice, so "write x, write y, write x" may simply write x again.
+                is_repeat = not repeats.was_lost_and_overtaken(earlier, caller, asked_at)
+            if is_repeat:
                 outdated = repeats.is_outdated(earlier, caller, asked_at, window)
                 return Call(earlier.task, joined=True, outdated=outdated), earlier
         if not tool.offered:
@@ -112,12 +117,16 @@ class Gateway:
             self.agent,
             schemas.encode({"tool": name, "arguments": arguments}, "invalid_input"),
             describe,
+            wake=False,
             keyed=True,
             on_behalf_of=self.person,
             # Unless the token names its person, whoever made it is the one known to have had it.
             requesters=(self.issuer,) if self.issuer and not self.person else (),
         )
-        return Call(task, joined=not created), None if created else Progress.of(task)
+        if not created:
+            return Call(task, joined=True), Progress.of(task)
+        notices.announce_call(self.agent.name)
+        return Call(task), None
 
 
 def _unknown(name: str) -> UnknownTool:

@@ -87,6 +87,7 @@ class Readback(_Ours):
 
 class ToolSettings(_Ours):
     read_only: StrictBool | None = None
+    idempotent: StrictBool | None = None
     key: Annotated[Template, AfterValidator(_key)] | None = None
     key_lifetime: Duration | None = None
     readback: Readback | None = None

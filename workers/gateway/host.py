@@ -1,6 +1,7 @@
 """The worker that `--mcp` starts. Its one child holds the connections to the upstreams."""
 
 import asyncio
+import functools
 import logging
 import threading
 import time
@@ -9,12 +10,13 @@ from counterfoil.hosting import agents
 from counterfoil.supervision.slot import JobSlot
 from ledger.errors import StartupError
 from ledger.store.queries.catalog import agent_definition
-from workers.gateway import status
+from workers.gateway import notices, status
 from workers.gateway.agent import UpstreamAgent
 from workers.gateway.config import Server
 from workers.gateway.upstream import WAIT_FOR_START, Upstream
 from workers.models import Process
 from workers.names import owners
+from workers.processes import child
 from workers.processes.host import WorkerHost
 
 
@@ -46,7 +48,8 @@ class GatewayHost(WorkerHost):
         for agent in self._agents:
             for name in agent.upstream.tools:
                 agent.tool(name)
-        super().serve(slots)
+        names = {server.name for server in self._servers}
+        child.serve(slots, functools.partial(notices.wake_on_calls, names))
 
 
 def _require_free(name: str) -> None:

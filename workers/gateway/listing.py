@@ -4,7 +4,6 @@ A tool's *definition* is published like any other tool's. Its `mcp` member has w
 listed, and `settings` what the file says.
 """
 
-import functools
 from collections.abc import Mapping
 from typing import Any
 
@@ -16,9 +15,8 @@ from ledger import schemas
 from ledger.access.actors import Actor, May
 from ledger.errors import Conflict, Invalid, not_found
 from ledger.format import facts as f
-from ledger.format.events import SYSTEM, Damaged
+from ledger.format.events import SYSTEM
 from ledger.format.upstreams import ToolState, UpstreamState
-from ledger.models import Definition
 from ledger.store import reading, system_chain, writer
 from ledger.store.draft import text
 from workers.gateway.config import Server, ToolSettings
@@ -62,22 +60,19 @@ def define(server: Server, tool: Mapping[str, Any]) -> Document:
     }
 
 
-def is_hinted(tool: Document) -> bool:
-    return tool["mcp"].get("annotations", {}).get("readOnlyHint") is True
+def is_hinted(tool: Document, hint: str = "readOnlyHint") -> bool:
+    return tool["mcp"].get("annotations", {}).get(hint) is True
+
+
+def is_idempotent(tool: ToolState) -> bool:
+    """Whether a second equal call adds nothing to the first. The file overrules the hint."""
+    configured = catalog.document_of(tool.version)["settings"].get("idempotent")
+    return tool.always_idempotent and not tool.unreviewed if configured is None else configured
 
 
 def current(agent: str) -> UpstreamState | None:
     """None until a worker has reached the upstream."""
     return system_chain.current().upstreams.get(agent)
-
-
-@functools.lru_cache(maxsize=4096)
-def definition(version: str) -> Document:
-    """The definition that the system chain names. Threads share it, so do not change it."""
-    if (row := Definition.objects.filter(version=version).first()) is None:
-        raise Damaged(SYSTEM, None, "table", f"the definition {version} is missing")
-    document: Document = row.document
-    return document
 
 
 def instructions(upstream: UpstreamState | None) -> str | None:
@@ -98,7 +93,7 @@ def record(worker: str, agent: str, tools: Mapping[str, Document], advice: str |
             changes.append(_change(name, tool, aspects))
     for name, state in before.items():
         if state.offered and name not in tools:
-            changes.append(_change(name, definition(state.version), ("removed",)))
+            changes.append(_change(name, catalog.document_of(state.version), ("removed",)))
     if changes or known is None or (advice or None) != instructions(known):
         listed = f.UpstreamListed(agent=agent, changes=tuple(changes))
         writer.record(worker, listed, instructions=text(advice))
@@ -109,7 +104,7 @@ def _aspects(state: ToolState | None, new: Document) -> tuple[f.ToolAspect, ...]
         return ("added",)
     if state.version == version_of(new):
         return ()
-    was, now = _by_aspect(definition(state.version)), _by_aspect(new)
+    was, now = _by_aspect(catalog.document_of(state.version)), _by_aspect(new)
     return tuple(aspect for aspect in now if was[aspect] != now[aspect]) or ("settings",)
 
 
@@ -131,6 +126,7 @@ def _change(name: str, tool: Document, aspects: tuple[f.ToolAspect, ...]) -> f.T
         aspects=aspects,
         read_only=is_hinted(tool),
         configured=tool["settings"]["read_only"],
+        idempotent=is_hinted(tool, "idempotentHint"),
     )
 
 

@@ -1,7 +1,8 @@
-"""Tells the web server when a held call is worth looking at again.
+"""The notices by which the web server and the gateway's worker tell each other of a call.
 
-A worker sends a notice through PostgreSQL as soon as a call has its outcome. One thread in each web
-process listens for those. It also polls the held tasks, so a lost notice only delays the answer.
+A caller is waiting, so they go by PostgreSQL's NOTIFY, which is much quicker than the broker. The
+web server says that an upstream has a new call, and the worker that a call has its outcome. A lost
+notice only delays the answer, since the watchdog wakes workers too, and held calls are polled.
 """
 
 import contextlib
@@ -9,7 +10,7 @@ import functools
 import logging
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from uuid import UUID
 
@@ -21,15 +22,53 @@ from ledger.store.database import Unreachable, query, reconnect, release_connect
 
 log = logging.getLogger(__name__)
 
-CHANNEL = "counterfoil_gateway"
+_CALLS, _OUTCOMES = "counterfoil_gateway_calls", "counterfoil_gateway_outcomes"
 POLL_EVERY = 0.25
 _REMEMBERED = 1000
 
 
-def send(task: str) -> None:
-    with contextlib.suppress(*Unreachable):
-        query(f"SELECT FROM pg_notify('{CHANNEL}', %(task)s)", {"task": task})
+def announce_call(upstream: str) -> None:
+    _notify(_CALLS, upstream)
+
+
+def announce_outcome(task: str) -> None:
+    _notify(_OUTCOMES, task)
     release_connection()
+
+
+def _notify(channel: str, text: str) -> None:
+    with contextlib.suppress(*Unreachable):
+        query(f"SELECT FROM pg_notify('{channel}', %(text)s)", {"text": text})
+
+
+def wake_on_calls(upstreams: Collection[str], wake: Callable[[], None]) -> None:
+    """From now on, call `wake` in another thread when one of these upstreams has a new call."""
+
+    def heard(upstream: str) -> None:
+        if upstream in upstreams:
+            wake()
+
+    listen = functools.partial(_listen, _CALLS, heard, look=wake, every=None)
+    threading.Thread(target=listen, name="new calls", daemon=True).start()
+
+
+def _listen(
+    channel: str, heard: Callable[[str], None], look: Callable[[], None], every: float | None
+) -> None:
+    """Pass on each notice. Call `look` this often, and whenever one may have been lost."""
+    while True:
+        try:
+            with psycopg.connect(settings.DATABASE_CONNINFO, autocommit=True) as listener:
+                listener.execute(f"LISTEN {channel}")
+                while True:
+                    look()
+                    for notice in listener.notifies(timeout=every):
+                        heard(notice.payload)
+        except Exception as error:
+            if not isinstance(error, psycopg.Error):
+                log.exception("Listening on %s failed.", channel)
+            time.sleep(POLL_EVERY)
+            look()
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,12 +80,15 @@ class _Watch:
 
 
 class Watcher:
+    """Tells a web process when a held call is worth looking at again."""
+
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._watches: set[_Watch] = set()
         self._recent: dict[str, None] = {}
         """The latest notices, since one may come before its watch has begun."""
-        threading.Thread(target=self._run, name="held calls", daemon=True).start()
+        listen = functools.partial(_listen, _OUTCOMES, self._heard, self._poll, POLL_EVERY)
+        threading.Thread(target=listen, name="held calls", daemon=True).start()
 
     def watch(self, task: UUID, seen: int, until: float, wake: Callable[[], None]) -> None:
         """Call `wake` once: at `until`, or when a task that is not running has passed `seen`."""
@@ -56,21 +98,6 @@ class Watcher:
             self._recent.pop(str(task), None)
         if not is_early:
             wake()
-
-    def _run(self) -> None:
-        while True:
-            try:
-                with psycopg.connect(settings.DATABASE_CONNINFO, autocommit=True) as listener:
-                    listener.execute(f"LISTEN {CHANNEL}")
-                    while True:
-                        for notice in listener.notifies(timeout=POLL_EVERY):
-                            self._heard(notice.payload)
-                        self._poll()
-            except Exception as error:
-                if not isinstance(error, psycopg.Error):
-                    log.exception("The watch on held calls failed.")
-                time.sleep(POLL_EVERY)
-                self._poll()
 
     def _heard(self, task: str) -> None:
         with self._lock:

@@ -11,8 +11,9 @@ from ledger.format import facts as f
 from ledger.format.upstreams import ToolState, UpstreamState
 from ledger.models import Task
 from ledger.store import reading, system_chain
-from workers.gateway import listing, status
+from workers.gateway import status
 from workers.models import UpstreamStatus
+from workers.names import catalog
 
 MOST_CHANGES = 20
 LATEST_CALLS = 500
@@ -88,7 +89,7 @@ def _tools(upstream: UpstreamState | None) -> list[ListedTool]:
     tools = []
     for name, state in upstream.tools.items() if upstream else ():
         if state.offered:
-            definition = listing.definition(state.version)
+            definition = catalog.document_of(state.version)
             description = definition["mcp"].get("description", "")
             tools.append(
                 ListedTool(name, state, description, bool(definition["settings"]["refusals"]))
@@ -118,7 +119,7 @@ def changes(agent: str) -> list[Change]:
 
 
 def _as_listed(version: str | None) -> str | None:
-    return version and json.dumps(listing.definition(version)["mcp"], indent=2, ensure_ascii=False)
+    return version and json.dumps(catalog.document_of(version)["mcp"], indent=2, ensure_ascii=False)
 
 
 def callers(agent: str) -> list[RecentCaller]:

@@ -96,12 +96,29 @@ def is_outdated(earlier: Progress, caller: Caller, asked_at: datetime, window: f
     if _has_moved_on(earlier, caller, done_at, asked_at):
         return True
     if told_at is None:
-        return False  # Of several calls that waited together, each gives its result once.
+        # Of several calls that were answered as pending together, each gives its result once.
+        return was_lost_and_overtaken(earlier, caller, asked_at)
     # A call that was made before this one ended, and waited for approval, may have run since.
     sent_since = Event.objects.filter(
         agent=earlier.state.task.agent, type=f.AttemptStarted.TYPE, at__gt=done_at
     )
     return any(_effects(earlier, caller, Task.objects.filter(id__in=sent_since.values("chain"))))
+
+
+def was_lost_and_overtaken(earlier: Progress, caller: Caller, asked_at: datetime) -> bool:
+    """Whether the caller heard nothing of a success, and a later effect may have come after it.
+
+    A client that times out goes on to its next call while the first is still running.
+    """
+    heard_nothing = earlier.told_at is None and set(earlier.answers) <= {"lost"}
+    if not (earlier.stage == "done" and earlier.is_effect and heard_nothing):
+        return False
+    made_at = earlier.state.task.created_at
+    return any(
+        made_at < call.state.task.created_at < asked_at
+        and (not call.is_settled or call.settled_at > earlier.settled_at)
+        for call in _effects(earlier, caller, Task.objects.filter(created_at__gt=made_at))
+    )
 
 
 def _has_moved_on(earlier: Progress, caller: Caller, since: datetime, until: datetime) -> bool:

@@ -27,6 +27,7 @@ from workers.gateway import listing, status, transports
 from workers.gateway.config import Server
 from workers.gateway.credentials import Scrubber
 from workers.gateway.listing import Document
+from workers.names import catalog
 
 log = logging.getLogger(__name__)
 
@@ -72,7 +73,7 @@ class Upstream:
         self._scrub = Scrubber(server.secrets)
         known = listing.current(server.name)
         recorded = known.tools if known else {}
-        self.tools = {name: listing.definition(tool.version) for name, tool in recorded.items()}
+        self.tools = {name: catalog.document_of(tool.version) for name, tool in recorded.items()}
         """Each tool that it has ever had, since a waiting call may name one that has gone."""
         self.offered = frozenset(name for name, tool in recorded.items() if tool.offered)
         self.tried = threading.Event()

@@ -33,9 +33,14 @@ READBACKS_EVERY = 0.2
 LOOK_ANYWAY_EVERY = 5.0
 
 
-def serve(slots: list[JobSlot]) -> None:
-    """Run jobs until the supervisor ends this process."""
-    work = _Threads(slots).wake_one if slots[1:] else JobLoop(slots[0], BadRows()).drain
+def serve(slots: list[JobSlot], listen: Callable[[Callable[[], None]], None] | None = None) -> None:
+    """Run jobs until the supervisor ends this process.
+
+    `listen` is for wake-ups that do not come through the broker. It is given a function to call.
+    """
+    work = _Threads(slots).wake_one if slots[1:] or listen else JobLoop(slots[0], BadRows()).drain
+    if listen:
+        listen(work)
     work()
     app = broker.app()
 

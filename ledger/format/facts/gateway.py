@@ -36,6 +36,8 @@ class ToolChange(StrictRecord):
     aspects: tuple[ToolAspect, ...]
     read_only: bool
     configured: bool | None
+    idempotent: bool = False
+    """The upstream's hint that a second equal call adds nothing to the first."""
 
 
 class UpstreamListed(Facts, type="upstream.listed", traits={"state"}):

@@ -2,16 +2,20 @@
 
 from datetime import timedelta
 
+import psycopg
 import pytest
+from django.conf import settings
 from mcp import MCPError
 
 from approvals.requests import edits, votes
 from approvals.stops import emergency
 from ledger.access.actors import COMMAND_LINE, actor_for
 from ledger.errors import Forbidden, Invalid
+from ledger.store.database import query
 from ledger.viewing import descriptions
 from tests.console.mcp.support import API_KEY, tasks_of
 from tests.support.tasks import account, actor, approve
+from tests.support.waiting import until
 from workers import actions
 
 
@@ -167,3 +171,13 @@ def test_the_upstream_has_its_credential_and_nothing_else_does(served, caller):
 def test_a_task_cannot_be_started_round_the_gateway(served):
     with pytest.raises(Invalid, match=f"/mcp/{served.name}"):
         actions.start(COMMAND_LINE, served.name, {"tool": "refund", "arguments": {}})
+
+
+def test_a_new_call_is_announced_to_a_worker_that_listens(served, caller, order):
+    channel = "counterfoil_gateway_calls"
+    listeners = "SELECT FROM pg_stat_activity WHERE datname = current_database() AND query = %(q)s"
+    until(lambda: query(listeners, {"q": f"LISTEN {channel}"}), "the worker to listen")
+    with psycopg.connect(settings.DATABASE_CONNINFO, autocommit=True) as listener:
+        listener.execute(f"LISTEN {channel}")
+        caller.call("refund", order=order, amount=5)
+        assert [n.payload for n in listener.notifies(timeout=30, stop_after=1)] == [served.name]

@@ -23,7 +23,7 @@ READ_ONLY = {"annotations": {"readOnlyHint": True}}
 class Changing(Served):
     def __init__(self, web, target, folder):
         self.file, self.changes = folder / "changes.json", {}
-        tools = TOOLS | {"liar": {"readOnly": False}, "refnud": {}}
+        tools = TOOLS | {"liar": {"readOnly": False, "idempotent": True}, "refnud": {}}
         super().__init__(web, shop_entry(target, self.file, tools=tools))
         self.change(refund_once=None)
 
@@ -111,3 +111,9 @@ def test_a_tool_that_may_have_been_renamed_needs_approval_until_it_is_reviewed(
     version = served.tool("refund_once").version
     listing.classify(COMMAND_LINE, served.name, "refund_once", version, read_only=False)
     assert caller.call("refund_once", order=f"{order}-2", amount=1).status == "done"
+
+
+def test_only_the_file_makes_a_tool_idempotent_that_was_not(served):
+    served.restart_with(refund_checked={"annotations": {"idempotentHint": True}})
+    names = ("refund_checked", "set_amount", "liar")
+    assert [listing.is_idempotent(served.tool(name)) for name in names] == [False, True, True]

@@ -6,6 +6,7 @@ from datetime import timedelta
 from urllib.parse import urlsplit
 
 import httpx
+import pytest
 
 from ledger.access.actors import COMMAND_LINE
 from ledger.erasure import requests as erasure
@@ -94,20 +95,58 @@ def test_a_business_key_holds_across_callers(served, order, paid):
     assert other.status == "not_done" and "with other arguments" in other.text and paid() == [5]
 
 
-def test_a_dropped_reply_is_given_to_the_next_request(caller, target, order, paid):
+def hang_up(caller, target, tool, order):
+    """Make a call of 5, and close the connection just after its effect. Returns the call's hold."""
     hold, address = target.hold(order, "after"), urlsplit(caller.url)
-    params = {"name": "refund", "arguments": {"order": order, "amount": 5}}
+    params = {"name": tool, "arguments": {"order": order, "amount": 5}}
     body = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params}
     request = httpx.Request("POST", caller.url, json=body, headers=caller.headers)
     head = "".join(f"{name}: {value}\r\n" for name, value in request.headers.items())
     with socket.create_connection((address.hostname, address.port)) as connection:
         connection.sendall(f"POST {address.path} HTTP/1.1\r\n{head}\r\n".encode() + request.content)
         assert hold.pid
-    hold.release()
-    assert Run(tasks_of(caller).get().id).records("gateway.answered").facts.answer == "lost"
+    return hold
+
+
+def wait_until_lost(caller):
+    assert Run(tasks_of(caller).first().id).records("gateway.answered").facts.answer == "lost"
+
+
+def test_a_dropped_reply_is_given_to_the_next_request(caller, target, order, paid):
+    hang_up(caller, target, "refund", order).release()
+    wait_until_lost(caller)
     again = caller.call("refund", order=order, amount=5)
     assert again.text.startswith("re_1\n") and "nothing was done again" in again.text
     assert paid() == [5]
+
+
+@pytest.mark.parametrize(
+    ("tool", "status", "sent"), [("refund", "done_earlier", [5]), ("set_amount", "done", [5, 5])]
+)
+def test_x_y_x_with_the_first_answer_lost_sends_x_again_only_if_that_is_harmless(
+    caller, target, order, paid, tool, status, sent
+):
+    """The client gives up on x, and sends y while x is still running. Then y ends last."""
+    x, y = hang_up(caller, target, tool, order), target.hold(f"{order}-y", "before")
+    second = caller.in_background(tool, order=f"{order}-y", amount=1)
+    assert y.pid
+    x.release()
+    wait_until_lost(caller)
+    y.release()
+    assert second.result().status == "done"
+    assert caller.call(tool, order=order, amount=5).status == status and paid() == sent
+
+
+def test_an_idempotent_call_is_not_sent_again_when_the_caller_was_told_to_ask(
+    served, caller, policy, order, paid
+):
+    policy(served.ask_rule("set_amount"))
+    first = caller.call("set_amount", order=order, amount=500).task
+    approve(first.pending_approval())
+    first.result()
+    caller.call("set_amount", order=order, amount=1)
+    assert caller.call("set_amount", order=order, amount=500).status == "done_earlier"
+    assert paid() == [500, 1]
 
 
 def approved_unheard(caller, order, *amounts):

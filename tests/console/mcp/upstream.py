@@ -51,6 +51,7 @@ def _refund(order: str, amount: int, note: str = "none") -> str:
 
 for name in ("refund", "refund_checked", "refund_once"):
     shop.add_tool(_refund, name)
+shop.add_tool(_refund, "set_amount", annotations=ToolAnnotations(idempotent_hint=True))
 
 
 @shop.tool(annotations=READ)
