@@ -5,6 +5,7 @@ The events, parts and rows are made by the ledger's own code, and only loaded in
 
 import functools
 from datetime import timedelta
+from itertools import starmap
 from uuid import UUID, uuid4
 
 from django.db import connection, transaction
@@ -13,7 +14,8 @@ from counterfoil import codec
 from ledger.access import accounts
 from ledger.access.actors import COMMAND_LINE
 from ledger.format import facts as f
-from ledger.store import keyfile, tables
+from ledger.format.events import Event, Stored
+from ledger.store import compaction, keyfile, tables
 from ledger.store.database import query
 from ledger.store.draft import FirstDraft, TaskDraft
 
@@ -96,19 +98,26 @@ def copy(table: str, columns: str, rows) -> None:
             pipe.write_row(row)
 
 
+def event_row(event: Event, stored: Stored) -> tuple:
+    header = event.header
+    time = header.at.replace(microsecond=0), header.at.microsecond
+    own = compaction.values_of(event, stored)
+    return header.task, header.seq, *time, header.agent, header.actor, *own
+
+
 @transaction.atomic
 def load(drafts: list[TaskDraft]) -> None:
     key = keyfile.keys().current
-    pairs = [(e.header, row) for d in drafts for e, row in zip(d.events, d.stored, strict=True)]
-    columns = "chain, seq, header, facts, salt, tag, type, at, agent, actor"
-    copy(
-        "ledger_event",
-        columns,
-        ((h.task, *row, h.type, h.at, h.agent, h.actor) for h, row in pairs),
+    pairs = [pair for d in drafts for pair in zip(d.events, d.stored, strict=True)]
+    columns = ", ".join(["chain, seq, at_second, at_micros, agent, actor", *compaction.COLUMNS])
+    copy("ledger_compactevent", columns, starmap(event_row, pairs))
+    copy("ledger_unsealed", "chain, seq", ((e.header.task, e.header.seq) for e, _ in pairs))
+    parts = (
+        (draft.after.chain, commitment[:32], commitment[32:], key, ciphertext)
+        for draft in drafts
+        for commitment, ciphertext in draft.ciphertexts.items()
     )
-    copy("ledger_unsealed", "chain, seq", ((header.task, header.seq) for header, _ in pairs))
-    parts = ((d.after.chain, key, *part) for d in drafts for part in d.ciphertexts.items())
-    copy("ledger_part", "chain, key, commitment, ciphertext", parts)
+    copy("ledger_part", "chain, prefix, suffix, key, ciphertext", parts)
     for table in tables.ALL:
         table.insert(row for draft in drafts for row in tables.rows_of(draft.state)[table])
 

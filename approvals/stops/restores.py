@@ -9,7 +9,6 @@ from uuid import uuid4
 from weakref import WeakSet
 
 from django import db
-from django.db.models import Max
 
 from approvals.policy import controls
 from ledger.access.actors import Actor, May
@@ -75,7 +74,8 @@ def begin(actor: str, sign: f.RestoreSign) -> None:
     """Open a restore. Call it in a transaction that has locked the system chain."""
     # Nothing is sealed until a restore is noticed, so the signed head dates from before it. The
     # newest task counts because the old server's clock may have been ahead of this one's.
-    newest_task = Event.objects.filter(type=f.TaskCreated.TYPE).aggregate(at=Max("at"))["at"]
+    created = Event.objects.filter(type=f.TaskCreated.TYPE).order_by("-at_second", "-at")
+    newest_task = created.values_list("at", flat=True).first()
     since, now = Head.objects.get().signed_at, clock.now()
     noticed = f.RestoreNoticed(sign=sign, since=since, until=max(now, newest_task or now))
     controls.record(actor, noticed)

@@ -14,7 +14,7 @@ from ledger.access import grants, legacy_credentials
 from ledger.access.actors import COMMAND_LINE
 from ledger.access.transactions import chain_lock
 from ledger.errors import StartupError
-from ledger.store import keyfile, privileges
+from ledger.store import conversion, keyfile, privileges
 from ledger.store.database import query
 from workers import broker
 
@@ -23,7 +23,7 @@ log = logging.getLogger(__name__)
 _MIGRATING = 0x636F756E746572  # Any number that no other program is likely to lock.
 
 
-def migrate(roles: Sequence[str] = ()) -> None:
+def migrate(roles: Sequence[str] = (), display: conversion.Display = conversion.no_display) -> None:
     """Create or upgrade the database. Safe to repeat, to interrupt, and to run twice at once."""
     query("SELECT pg_advisory_lock(%(lock)s)", {"lock": _MIGRATING})
     with contextlib.closing(connection):  # Closing it releases the lock.
@@ -31,7 +31,8 @@ def migrate(roles: Sequence[str] = ()) -> None:
         if genesis.log_exists():
             keyfile.keys()  # Change nothing in a ledger that cannot be read.
         if _pending():
-            call_command("migrate", verbosity=0, interactive=False, skip_checks=True)
+            with conversion.shown_on(display):
+                call_command("migrate", verbosity=0, interactive=False, skip_checks=True)
         call_command("createcachetable", verbosity=0)
         broker.install()
         if not genesis.log_exists():

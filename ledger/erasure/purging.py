@@ -7,6 +7,7 @@ from ledger import jobs
 from ledger.format import facts as f
 from ledger.format.events import Damaged
 from ledger.models import Leaf, Part, Purge
+from ledger.models.record import part_among
 from ledger.store import reading
 from ledger.store.queries.erasure import lock_tasks
 
@@ -43,8 +44,8 @@ def _delete_parts(row: Purge) -> None:
         raise Damaged(row.chain, row.seq, "table", "it is queued as an erasure, and is none")
     parts = Part.objects.filter(chain=row.chain)
     if erasure.facts.only is not None:
-        parts.filter(commitment__in=erasure.facts.only).delete()
+        parts.filter(part_among(erasure.facts.only)).delete()
     else:
         later = reading.events_of(row.chain, since=row.seq)
         kept = [part for event in later for part in event.facts.parts.values()]
-        parts.exclude(commitment__in=kept).delete()
+        parts.exclude(part_among(kept)).delete()

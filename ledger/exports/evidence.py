@@ -21,6 +21,7 @@ from ledger.format.streams import Row, by_key
 from ledger.format.tlog import merkle
 from ledger.format.tlog.checkpoints import Checkpoint
 from ledger.models import Part
+from ledger.models.record import part_among
 from ledger.sealing import tree
 from ledger.store import keyfile, reading
 from ledger.store.queries import exports as queries
@@ -171,7 +172,7 @@ def _write_parts(chain: UUID, rows: Iterator[Row], wanted: set[str], file: IO[by
         elif commitment in wanted:
             write(commitment, key, ciphertext)
     while missing:
-        for part in Part.objects.filter(chain=chain, commitment=missing.pop()):
+        for part in Part.objects.filter(part_among([missing.pop()]), chain=chain):
             write(part.commitment, part.key, bytes(part.ciphertext))
 
 

@@ -9,14 +9,6 @@ UPDATE ledger_task SET has_unseen = true
  WHERE id IN (SELECT chain FROM ledger_event WHERE type = 'task.forked'
               UNION SELECT task FROM ledger_intent WHERE form = 'described')"""
 
-# For `ledger.store.row_checks`, which must spell the expression and the condition just as they are here.
-EVENT_BY_KEY = """
-CREATE INDEX event_by_key ON ledger_event
-       (substring(encode(substr(facts, position('}'::bytea IN facts)), 'escape')
-                  FROM '"key":"([0-9a-f]+)"'), at)
- WHERE type IN ('intent.created', 'intent.revised', 'memory.written')
-   AND position('"key":"'::bytea IN facts) > 0"""
-
 # These fill `MarkedTask`. The root comes from the first event, as the task's row may be altered.
 IS_MARKED = "({0}.has_unseen OR {0}.unseen_since IS NOT NULL OR {0}.origin->>'kind' = 'fork')"
 MARK = r"""
@@ -29,7 +21,8 @@ MARKING = [
         BEGIN {MARK.format("NEW.id")}; RETURN NULL; END $$""",
     f"""CREATE TRIGGER mark_new AFTER INSERT ON ledger_task FOR EACH ROW
         WHEN {IS_MARKED.format("NEW")} EXECUTE FUNCTION ledger_mark()""",
-    """CREATE TRIGGER mark AFTER UPDATE ON ledger_task FOR EACH ROW
+    # Naming the columns spares every other commit the cost of preparing the condition.
+    """CREATE TRIGGER mark AFTER UPDATE OF has_unseen, unseen_since ON ledger_task FOR EACH ROW
        WHEN (NEW.has_unseen > OLD.has_unseen OR NEW.unseen_since IS DISTINCT FROM OLD.unseen_since)
        EXECUTE FUNCTION ledger_mark()""",
     """CREATE TRIGGER append_only BEFORE UPDATE OR DELETE OR TRUNCATE ON ledger_markedtask
@@ -63,7 +56,7 @@ class Migration(migrations.Migration):
                 ("task", models.UUIDField()),
             ],
         ),
-        migrations.RunSQL([UNSEEN_SINCE, HAS_UNSEEN, EVENT_BY_KEY, *MARKING]),
+        migrations.RunSQL([UNSEEN_SINCE, HAS_UNSEEN, *MARKING]),
         migrations.CreateModel(
             name="ErasedCapAmount",
             fields=[

@@ -1,10 +1,13 @@
 """The events and their parts. Only the writer adds to them, and triggers refuse other changes."""
 
+import re
+from collections.abc import Iterable
+from datetime import datetime
+from uuid import UUID
+
 from django.db import models
 from django.db.models import Q
-from django.db.models.expressions import RawSQL
 
-from ledger.format.events import SYSTEM
 from ledger.format.facts import types_with
 
 MENTIONING = types_with("mentions")
@@ -14,6 +17,24 @@ MENTIONED = """substring(encode(facts, 'escape') FROM '"(?:first_task|source|to)
 ROUTINE = types_with("routine")
 NOTABLE = f"type NOT IN {ROUTINE}"
 """A query with this exact condition can use the index that skips a task's routine events."""
+
+COMMITMENT = "encode(uuid_send(prefix) || uuid_send(suffix), 'hex')"
+"""SQL for a part's commitment. It cannot use the index, so find a part with `part_is`."""
+is_commitment = re.compile("[0-9a-f]{64}").fullmatch
+
+
+def part_is(commitment: str) -> str:
+    """SQL that selects the part with this commitment, which must pass `is_commitment`."""
+    return f"(prefix, suffix) = (left({commitment}, 32)::uuid, right({commitment}, 32)::uuid)"
+
+
+def part_among(commitments: Iterable[str]) -> Q:
+    return Q(prefix__in=[UUID(each[:32]) for each in commitments if is_commitment(each)])
+
+
+def time_after(moment: datetime) -> Q:
+    """Selects the events after that moment, in a way that can use the indexes."""
+    return Q(at_second__gte=moment.replace(microsecond=0), at__gt=moment)
 
 
 class Log(models.Model):
@@ -26,6 +47,12 @@ class Log(models.Model):
 
 
 class Event(models.Model):
+    """A view that rebuilds each event from `ledger_compactevent`. See `ledger.store.compaction`.
+
+    Migration 0009 has the table, the view and the indexes. Rebuilding `header` and `facts` takes
+    some microseconds for each row, so select by the other columns where that is possible.
+    """
+
     pk = models.CompositePrimaryKey("chain", "seq")
     chain = models.UUIDField()
     seq = models.BigIntegerField()
@@ -33,35 +60,31 @@ class Event(models.Model):
     facts = models.BinaryField()
     salt = models.BinaryField()
     tag = models.BinaryField()
-    # Copies from the header, for searching.
     type = models.TextField()
     at = models.DateTimeField()
     agent = models.TextField(null=True)
     actor = models.TextField()
+    at_second = models.DateTimeField()
+    """`at` without its fraction. The indexes have this and not `at`, so a period must name both."""
 
     class Meta:
-        indexes = [
-            models.Index(name="event_by_type", fields=["type", "at", "chain", "seq"]),
-            models.Index(name="event_by_agent", fields=["agent", "type", "at", "chain", "seq"]),
-            models.Index(
-                name="event_by_actor", fields=["actor", "type", "at", "chain", "seq", "agent"]
-            ),
-            models.Index(
-                RawSQL(MENTIONED, ()), name="event_mentions", condition=Q(type__in=MENTIONING)
-            ),
-            models.Index(
-                name="event_notable", fields=["chain", "seq"], condition=~Q(type__in=ROUTINE)
-            ),
-            models.Index(name="system_by_type", fields=["type", "seq"], condition=Q(chain=SYSTEM)),
-        ]
+        managed = False
+        db_table = "ledger_event"
 
 
 class Part(models.Model):
-    pk = models.CompositePrimaryKey("chain", "commitment")
+    """The commitment is stored as two halves, so that the index needs only the first."""
+
+    pk = models.CompositePrimaryKey("chain", "prefix")
     chain = models.UUIDField()
-    commitment = models.TextField()
+    prefix = models.UUIDField()
+    suffix = models.UUIDField()
     key = models.TextField()
     ciphertext = models.BinaryField()
+
+    @property
+    def commitment(self) -> str:
+        return self.prefix.hex + self.suffix.hex
 
 
 class Unsealed(models.Model):

@@ -8,7 +8,7 @@ class Leaf(models.Model):
     chain = models.UUIDField()
     seq = models.BigIntegerField()
     hashes = models.BinaryField()
-    """Its own hash, then that of each larger perfect subtree that ends with it."""
+    """Its own hash, then that of each perfect subtree of 16 or more leaves that ends with it."""
 
     class Meta:
         constraints = [models.UniqueConstraint(name="sealed_once", fields=["chain", "seq"])]

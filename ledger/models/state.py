@@ -16,6 +16,7 @@ from django.db.models import Q
 
 from ledger.format import state
 from ledger.format.records import Record
+from ledger.models.fields import HashField, RecordField
 
 M = TypeVar("M", bound=models.Model)
 
@@ -34,7 +35,8 @@ _FIELDS: dict[object, Callable[..., Any]] = {
 def columns_of(record: type[Record], **options: dict[str, Any]) -> Callable[[type[M]], type[M]]:
     """Give a model a column for each field of the record. A container or a record becomes JSON.
 
-    Each keyword names a field, and gives further options for its column.
+    Each keyword names a field, and gives further options for its column. The option `field` is
+    another class to use for it.
     """
 
     def add_columns(model: type[M]) -> type[M]:
@@ -42,9 +44,9 @@ def columns_of(record: type[Record], **options: dict[str, Any]) -> Callable[[typ
             choices = get_args(hint) if get_origin(hint) in (Union, UnionType) else (hint,)
             [kind] = set(choices) - {NoneType}
             field = _FIELDS.get(Literal if get_origin(kind) is Literal else kind, models.JSONField)
-            column = {"null": NoneType in choices, **options.get(name, {})}
+            column: dict[str, Any] = {"null": NoneType in choices, **options.get(name, {})}
             if name != "id":
-                field(**column).contribute_to_class(model, name)
+                column.pop("field", field)(**column).contribute_to_class(model, name)
         return model
 
     return add_columns
@@ -125,7 +127,17 @@ class Task(StateRow):
         ]
 
 
-@columns_of(state.IntentState)
+@columns_of(
+    state.IntentState,
+    # There is a row for every call ever made, so what each one has is stored in a narrow form.
+    requested={"field": HashField},
+    arguments={"field": HashField},
+    digest={"field": HashField},
+    result={"field": HashField},
+    backoff={"field": RecordField, "composite": "ledger_backoff"},
+    ruling={"field": RecordField, "composite": "ledger_ruling"},
+    attempts={"field": RecordField, "composite": "ledger_attempt", "many": True},
+)
 class Intent(StateRow):
     class Meta:
         constraints = [
@@ -144,10 +156,7 @@ class Intent(StateRow):
             models.Index(
                 name="intent_not_done",
                 fields=["status", "created_at"],
-                condition=Q(status__in=("failed", "rejected", "withdrawn")),
-            ),
-            models.Index(
-                name="intent_reversed", fields=["created_at"], condition=Q(status="reversed")
+                condition=Q(status__in=("failed", "rejected", "withdrawn", "reversed")),
             ),
             models.Index(
                 name="intent_to_verify",

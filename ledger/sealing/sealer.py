@@ -34,6 +34,7 @@ from ledger.format.tlog import checkpoints, merkle
 from ledger.format.tlog.checkpoints import Checkpoint
 from ledger.format.tlog.merkle import Frontier
 from ledger.models import Event, Head, Leaf, Unsealed
+from ledger.models.record import time_after
 from ledger.sealing import alarms, tree, witness
 from ledger.store import clock, keyfile, writer
 from ledger.store.queries import sealing as queries
@@ -85,7 +86,7 @@ def _seal_batch(actor: str) -> int | None:
             if header is None:
                 raise Damaged(chain, seq, "missing", "it was gone before it could be sealed")
             events.read_header(keys, chain, seq, header, tag)
-            added[chain, seq] = b"".join(frontier.append(merkle.leaf_hash(header)))
+            added[chain, seq] = tree.stored_hashes(frontier.append(merkle.leaf_hash(header)))
         except Damaged as damage:
             refused.append(damage)
     queries.add_leaves(head.size, added, dequeue=[row[0] for row in rows])
@@ -129,7 +130,7 @@ def lag() -> float:
 
 def heartbeat(actor: str) -> None:
     """Add a leaf each hour, so that a quiet log can be told from one whose end was cut off."""
-    recent = Event.objects.filter(chain=SYSTEM, type__in=BEATS, at__gt=clock.now() - HEARTBEAT)
+    recent = Event.objects.filter(time_after(clock.now() - HEARTBEAT), chain=SYSTEM, type__in=BEATS)
     if not recent.exists():
         with locked():
             if not recent.exists():

@@ -13,6 +13,8 @@ from ledger.store import durability, keyfile, reading
 from ledger.store.queries.sealing import hashes_at
 
 SUCCESSIONS = (f.SigningKeyRotated.TYPE, f.LogRestored.TYPE)
+_LOWEST_STORED = 4
+"""A subtree of fewer than 2**4 leaves is hashed again when it is needed, and not stored."""
 
 
 def keys() -> dict[VerifierKey, str | None]:
@@ -51,14 +53,35 @@ def head() -> Checkpoint:
         raise Damaged(SYSTEM, None, "signature", f"its head is not ours, since {fault}") from None
 
 
+def stored_hashes(completed: list[bytes]) -> bytes:
+    """What a leaf's row keeps of the hashes that `Frontier.append` returned for it."""
+    return b"".join([completed[0], *completed[_LOWEST_STORED:]])
+
+
 def read(subtrees: Collection[Subtree]) -> dict[Subtree, bytes]:
-    rows = hashes_at([subtree.last for subtree in subtrees])
-    found = {}
-    for subtree in subtrees:
-        found[subtree] = rows.get(subtree.last, b"")[subtree.level * HASH_BYTES :][:HASH_BYTES]
-        if len(found[subtree]) != HASH_BYTES:
-            raise Damaged(SYSTEM, None, "tree", f"leaf {subtree.last} is missing or cut short")
-    return found
+    rows = hashes_at([index for subtree in subtrees for index in _rows_of(subtree)])
+
+    def stored(index: int, place: int) -> bytes:
+        found = rows.get(index, b"")[place * HASH_BYTES :][:HASH_BYTES]
+        if len(found) != HASH_BYTES:
+            raise Damaged(SYSTEM, None, "tree", f"leaf {index} is missing or cut short")
+        return found
+
+    def hash_of(subtree: Subtree) -> bytes:
+        if subtree.level >= _LOWEST_STORED:
+            return stored(subtree.last, 1 + subtree.level - _LOWEST_STORED)
+        small = Frontier()
+        for index in _rows_of(subtree):
+            small.append(stored(index, 0))
+        return small.root
+
+    return {subtree: hash_of(subtree) for subtree in subtrees}
+
+
+def _rows_of(subtree: Subtree) -> range:
+    """The leaves whose rows give the subtree's hash."""
+    count = 1 if subtree.level >= _LOWEST_STORED else 2**subtree.level
+    return range(subtree.last + 1 - count, subtree.last + 1)
 
 
 def frontier(at: Checkpoint) -> Frontier:

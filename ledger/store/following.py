@@ -26,15 +26,16 @@ _WHOLE_QUEUE_EVERY = 60
 """Seconds. In between, only the newest rows are read, since a stopped sealer's queue is long."""
 
 # LATERAL with LIMIT makes PostgreSQL look each event up by its key, whatever the statistics say.
-_EVENT = """LATERAL (SELECT header, facts, salt, tag, type FROM ledger_event
-                      WHERE (chain, seq) = (place.chain, place.seq) LIMIT 1) event"""
+# `IS TRUE` keeps it from using an index on the type instead.
+_AT_PLACE = "FROM ledger_event WHERE (chain, seq) = (place.chain, place.seq)"
+_EVENT = f"""LATERAL (SELECT header, facts, salt, tag {_AT_PLACE}
+                         AND (type = ANY(%(types)s::text[])) IS TRUE LIMIT 1) event"""
 _TAKE_UNSEALED = f"""
 WITH taken AS (
     INSERT INTO ledger_takenearly (follower, chain, seq)
     SELECT %(name)s::text, chain, seq
       FROM (SELECT * FROM ledger_unsealed ORDER BY id DESC LIMIT %(limit)s::bigint) place, {_EVENT}
-     WHERE type = ANY(%(types)s)
-       AND (SELECT index FROM ledger_leaf WHERE (chain, seq) = (place.chain, place.seq)) IS NULL
+     WHERE (SELECT index FROM ledger_leaf WHERE (chain, seq) = (place.chain, place.seq)) IS NULL
      ORDER BY id ON CONFLICT DO NOTHING RETURNING chain, seq)
 SELECT chain, seq, header, facts, salt, tag FROM taken place, {_EVENT}"""
 _NEXT_LEAVES = "SELECT * FROM ledger_leaf WHERE index >= %(first)s ORDER BY index LIMIT %(limit)s"
@@ -44,7 +45,7 @@ WITH place AS ({_NEXT_LEAVES}), early AS (
      WHERE follower = %(name)s AND (chain, seq) IN (SELECT chain, seq FROM place)
     RETURNING chain, seq)
 SELECT chain, seq, header, facts, salt, tag FROM place, {_EVENT}
- WHERE type = ANY(%(types)s) AND (chain, seq) NOT IN (SELECT * FROM early) ORDER BY index"""
+ WHERE (chain, seq) NOT IN (SELECT * FROM early) ORDER BY index"""
 _PENDING = f"""
 SELECT chain, seq, type
   FROM ((SELECT chain, seq, false AS sealed, id AS position FROM ledger_unsealed
@@ -55,7 +56,7 @@ SELECT chain, seq, type
                                     WHERE follower = %(name)s), 0)
           ORDER BY index DESC LIMIT %(limit)s)
         ORDER BY sealed, position DESC LIMIT %(limit)s) place
-  LEFT JOIN {_EVENT} ON true
+  LEFT JOIN LATERAL (SELECT type {_AT_PLACE} LIMIT 1) event ON true
  ORDER BY sealed, position DESC"""
 
 

@@ -20,7 +20,7 @@ OWNERS = "owners"
 
 VERSION = {
     CONTROLS: f"(SELECT version FROM ledger_guard WHERE name = '{CONTROLS}')",
-    OWNERS: f"""coalesce((SELECT seq FROM ledger_event WHERE chain = '{SYSTEM}'
+    OWNERS: f"""coalesce((SELECT seq FROM ledger_compactevent WHERE chain = '{SYSTEM}'
                              AND type = '{NameAssigned.TYPE}' ORDER BY seq DESC LIMIT 1), 0)""",
 }
 """The SQL for each guard's version."""

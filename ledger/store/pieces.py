@@ -12,14 +12,17 @@ from uuid import UUID
 from ledger.format import packing
 from ledger.format.events import Damaged
 from ledger.format.keys import NONCE_BYTES, SALT_BYTES, commit
+from ledger.models.record import is_commitment, part_is
 from ledger.store import keyfile
 from ledger.store.database import query
 from ledger.store.draft import TaskDraft
 
 _SEED = f"""SELECT substr(ciphertext, 1, {NONCE_BYTES + SALT_BYTES}) FROM ledger_part
-             WHERE chain = %(chain)s AND commitment = %(input)s"""
-_STORED = """SELECT commitment FROM ledger_part
-              WHERE chain = %(chain)s AND commitment = ANY(%(commitments)s)"""
+             WHERE chain = %(chain)s AND {part_is("%(input)s::text")}"""
+_STORED = f"""
+SELECT wanted FROM unnest(%(commitments)s::text[]) wanted,
+       LATERAL (SELECT FROM ledger_part
+                 WHERE chain = %(chain)s AND {part_is("wanted")} LIMIT 1) part"""
 
 
 class Pieces:
@@ -54,9 +57,15 @@ def _secret(draft: TaskDraft) -> bytes:
     task = draft.state.task
     if task.input in draft.ciphertexts:
         return _derive(draft.ciphertexts[task.input])
-    for (seed,) in query(_SEED, {"chain": task.id, "input": task.input}):
-        return _derive(seed)
+    for secret in _stored_secrets(task.id, task.input):
+        return secret
     raise Damaged(task.id, 1, "part", "its input part is missing or altered")
+
+
+def _stored_secrets(task: UUID, input: str) -> list[bytes]:
+    """The task's secret, or none if its input is gone."""
+    rows = query(_SEED, {"chain": task, "input": input}) if is_commitment(input) else []
+    return [_derive(seed) for (seed,) in rows]
 
 
 def _derive(seed: bytes) -> bytes:
@@ -70,7 +79,7 @@ def _salt(secret: bytes, text: bytes) -> bytes:
 def quoting(task: UUID, input: str, values: Iterable[bytes]) -> set[str]:
     """The commitments that the pieces of these values would have if that task stored them."""
     found: set[str] = set()
-    secrets = [_derive(seed) for (seed,) in query(_SEED, {"chain": task, "input": input})]
+    secrets = _stored_secrets(task, input)
 
     def keep(text: bytes) -> str:
         commitment = commit(_salt(secrets[0], text), text)

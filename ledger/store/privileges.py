@@ -11,7 +11,8 @@ from ledger.store.database import query
 
 _ORDINARY = "SELECT, INSERT, UPDATE, DELETE"
 _NARROWER = {
-    "ledger_event": "SELECT, INSERT",
+    "ledger_event": "SELECT",
+    "ledger_compactevent": "SELECT, INSERT",
     "ledger_leaf": "SELECT, INSERT",
     "ledger_definition": "SELECT, INSERT",
     "ledger_markedtask": "SELECT, INSERT",
@@ -51,7 +52,8 @@ SELECT bool_or(rolsuper), bool_or(role.oid IN (relowner, nspowner, datdba)),
   FROM pg_roles role, pg_class class JOIN pg_namespace space ON space.oid = relnamespace,
        pg_database db
  WHERE pg_has_role(%(role)s::name, role.oid, 'MEMBER') AND datname = current_database()
-   AND class.oid = ANY('{ledger_event, ledger_leaf, ledger_definition, ledger_part}'::regclass[])
+   AND class.oid = ANY('{ledger_event, ledger_compactevent, ledger_leaf, ledger_definition,
+                         ledger_part}'::regclass[])
 """
 _WORDS = (
     "is a superuser, or can become one",

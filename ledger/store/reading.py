@@ -10,6 +10,7 @@ from ledger.errors import Conflict
 from ledger.format import events, packing
 from ledger.format import facts as f
 from ledger.format.events import SYSTEM, ChainEnd, Damaged, Event, Stored
+from ledger.models.record import is_commitment, part_is
 from ledger.store import keyfile
 from ledger.store.database import query
 
@@ -22,11 +23,11 @@ SELECT seq, header, facts, salt, tag FROM ledger_event
  ORDER BY seq LIMIT (SELECT %(limit)s::bigint)
 """
 # The chains and commitments come as one text, which costs a tenth as much to send as an array.
-_PARTS = """
+_PARTS = f"""
 SELECT n, key, ciphertext
   FROM string_to_table((SELECT %(places)s::text), ' ') WITH ORDINALITY wanted (place, n),
        LATERAL (SELECT key, ciphertext FROM ledger_part
-                 WHERE chain = left(place, 32)::uuid AND commitment = substr(place, 33)
+                 WHERE chain = left(place, 32)::uuid AND {part_is("substr(place, 33)")}
                  LIMIT 1) part
 """
 _FROM_ERASURE = """
@@ -88,7 +89,7 @@ def event(chain: UUID, seq: int) -> Event:
 
 def stored_parts(wanted: Collection[tuple[UUID, str]]) -> dict[str, bytes]:
     """Decrypt parts, by chain and commitment. Missing and altered ones are left out."""
-    if not (places := [place for place in wanted if place[1].isalnum()]):
+    if not (places := [place for place in wanted if is_commitment(place[1])]):
         return {}
     keys, text = keyfile.keys(), " ".join([chain.hex + commitment for chain, commitment in places])
     rows = query(_PARTS, {"places": text})

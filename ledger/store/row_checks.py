@@ -22,11 +22,10 @@ WHERE chain = %(task)s AND seq >= %(since)s AND position(%(text)s::bytea IN fact
    AND position(%(intent)s::bytea IN facts) > 0 ORDER BY seq LIMIT 1"""
 # This must match the index event_by_key exactly. It skips `parts`, as one may be named "key" too.
 _WITH_KEY = """
-WHERE type IN ('intent.created', 'intent.revised', 'memory.written')
-   AND position('"key":"'::bytea IN facts) > 0
+WHERE type IN ('intent.created', 'intent.revised', 'memory.written') AND may_have_key
    AND substring(encode(substr(facts, position('}'::bytea IN facts)), 'escape')
                  FROM '"key":"([0-9a-f]+)"') = %(key)s
- ORDER BY at DESC LIMIT 3"""
+ ORDER BY at_second DESC, at_micros DESC LIMIT 3"""
 _GIVE_UP = f.types_with("frees_key")
 # A revision gives up the key only if it no longer names that key.
 _GIVING_UP = f"""

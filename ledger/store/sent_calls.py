@@ -22,16 +22,20 @@ _STEPS = (f.IntentCreated, f.IntentRevised, f.AttemptStarted, f.AttemptSucceeded
 _TYPES = (*(step.TYPE for step in _STEPS), *f.types_with("settles"))
 _CALL_ID = """substr(facts, position('"intent":"'::bytea IN facts) + 10, 36)"""
 # Only a call's first event names its tool. The window passes that on to its other events.
+# OFFSET 0 has each event's facts rebuilt once, and not wherever they are named.
 _OF_TOOL = f"""
 SELECT task.chain, seq, header, facts, salt, tag
   FROM (SELECT DISTINCT chain FROM ledger_event
          WHERE type = '{f.AttemptStarted.TYPE}'
+           AND at_second > coalesce(%(start)s::timestamptz - interval '1 s', '-infinity')
+           AND at_second < coalesce(%(end)s::timestamptz, 'infinity')
            AND at >= coalesce(%(start)s::timestamptz, '-infinity')
            AND at < coalesce(%(end)s::timestamptz, 'infinity') ORDER BY chain) task,
        LATERAL (SELECT seq, header, facts, salt, tag,
                        bool_or(position(%(tool)s::bytea IN facts) > 0)
                           OVER (PARTITION BY {_CALL_ID}) AS is_wanted
-                  FROM ledger_event WHERE chain = task.chain AND type IN {_TYPES}) own
+                  FROM (SELECT * FROM ledger_event WHERE chain = task.chain AND type IN {_TYPES}
+                        OFFSET 0) event) own
  WHERE is_wanted ORDER BY task.chain, seq"""
 _OF_IDS = f"""
 SELECT chain, seq, header, facts, salt, tag FROM ledger_event

@@ -16,17 +16,18 @@ built and prepared once for each shape.
 
 import functools
 import itertools
+import operator
 from collections.abc import Collection, Iterable, Iterator
 from datetime import timedelta
 from typing import Any, NamedTuple
 
 from django.conf import settings
 from msgspec.structs import astuple
-from psycopg.types.numeric import Int8
+from psycopg.types.numeric import Int4, Int8
 
 from ledger.format.facts import TaskClaimed
 from ledger.format.records import Record, encode
-from ledger.store import clock, durability, guards, tables
+from ledger.store import clock, compaction, durability, guards, tables
 from ledger.store.database import query
 from ledger.store.draft import Draft, TaskDraft
 
@@ -36,11 +37,11 @@ STALE_AFTER = timedelta(seconds=10)
 """An older draft is decided again, since its process may have been frozen past a deadline."""
 
 
-_PROGRESS = {"seq", "head", "last_at", "calls", "running_ms"}
-"""The columns that most events change. Always writing them means fewer shapes to prepare."""
+_PROGRESS = set(map(tables.TASKS.columns.index, ("seq", "head", "last_at", "calls", "running_ms")))
+"""The places of the columns that most events change. Always writing them means fewer shapes."""
 
-_EVENT = {"type": "text", "header": "bytea", "facts": "bytea", "salt": "bytea", "tag": "bytea"}
-_PART = {"commitment": "text", "ciphertext": "bytea"}
+_EVENT = ", ".join(compaction.COLUMNS)
+_PART = {"prefix": "uuid", "suffix": "uuid", "ciphertext": "bytea"}
 _FEW = 3
 """Up to this many rows go as plain parameters, which cost far less to send than arrays or JSON."""
 
@@ -54,7 +55,7 @@ class _Change(NamedTuple):
     columns: tuple[str, ...]
 
     def value(self, column: str) -> str:
-        return f"%({self.prefix}{column})s::{self.table.types[column]}"
+        return self.table.stored(column, f"%({self.prefix}{column})s::{self.table.types[column]}")
 
     @property
     def values(self) -> str:
@@ -70,7 +71,8 @@ def write(draft: Draft, epoch: int | None) -> tuple[bool, bool]:
     parameters: dict[str, Any] = {
         "chain": draft.after.chain,
         "after": Int8(draft.after.seq),
-        "at": draft.at,
+        "second": draft.at.replace(microsecond=0),
+        "micros": Int4(draft.at.microsecond),
         "fresh_until": draft.at + STALE_AFTER,
         "actor": draft.actor,
         "agent": draft.events[0].header.agent,
@@ -78,10 +80,11 @@ def write(draft: Draft, epoch: int | None) -> tuple[bool, bool]:
         "waived": durability.waived,
     }
     parameters |= {f"guard_{name}": Int8(version) for name, version in draft.guards.items()}
-    events = [(e.header.type, *s[1:]) for e, s in zip(draft.events, draft.stored, strict=True)]
+    events = list(map(compaction.values_of, draft.events, draft.stored))
+    parts = [(name[:32], name[32:], sealed) for name, sealed in draft.ciphertexts.items()]
     counts = (
-        _bind_rows(parameters, _EVENT, events),
-        _bind_rows(parameters, _PART, draft.ciphertexts.items()),
+        _bind_rows(parameters, compaction.COLUMNS, events),
+        _bind_rows(parameters, _PART, parts),
     )
     if isinstance(draft, TaskDraft):
         claimed = any(type(event.facts) is TaskClaimed for event in draft.events)
@@ -126,12 +129,15 @@ def _change(
     prefix: str,
     old: Record | None,
     new: Record,
-    always: Collection[str] = (),
+    always: Collection[int] = (),
 ) -> _Change:
-    columns, before = [], astuple(old) if old else itertools.repeat(None)
-    for name, was, value in zip(table.columns, before, astuple(new), strict=False):
-        if (value is not was and value != was) or name in always:
-            columns.append(name)
+    columns, after = [], astuple(new)
+    before = astuple(old) if old else (None,) * len(after)
+    # Nearly all values are the very same objects as before, and this passes over those quickly.
+    replaced = itertools.compress(range(len(after)), map(operator.is_not, before, after))
+    for place in sorted({*replaced, *always}):
+        if (value := after[place]) != before[place] or place in always:
+            columns.append(name := table.columns[place])
             is_json = table.types[name] == "jsonb" and value is not None
             parameters[prefix + name] = encode(value).decode() if is_json else _as_bigint(value)
     return _Change(table, prefix, old is None, tuple(columns))
@@ -147,10 +153,14 @@ def _bind_rows(parameters: dict[str, Any], columns: Columns, rows: Collection[An
     if not 0 < len(rows) <= _FEW:
         parameters |= {name: [row[i] for row in rows] for i, name in enumerate(columns)}
         return None
-    for number, row in enumerate(rows, 1):
-        for name, value in zip(columns, row, strict=True):
-            parameters[f"{name}{number}"] = value
+    names = _parameter_names(tuple(columns), len(rows))
+    parameters.update(zip(names, itertools.chain.from_iterable(rows), strict=True))
     return len(rows)
+
+
+@functools.cache
+def _parameter_names(columns: tuple[str, ...], count: int) -> list[str]:
+    return [f"{name}{number}" for number in range(1, count + 1) for name in columns]
 
 
 def _bound_rows(columns: Columns, count: int | None) -> str:
@@ -180,7 +190,8 @@ _MAY_MOVE = """
        AND CASE WHEN task.seq = %(after)s::bigint
                 THEN task.head IS NOT DISTINCT FROM %(after_hash)s::text
                 ELSE task.seq < %(after)s::bigint AND EXISTS (
-                     SELECT FROM ledger_event WHERE chain = %(chain)s AND seq = %(after)s::bigint)
+                     SELECT FROM ledger_compactevent
+                      WHERE chain = %(chain)s AND seq = %(after)s::bigint)
            END
        AND (%(epoch)s::bigint IS NULL OR task.epoch = %(epoch)s AND task.lease_until > ledger_now())
        AND (SELECT hold FROM guards)"""
@@ -205,10 +216,9 @@ def _guards(names: frozenset[str]) -> str:
 
 def _write_rows(change: _Change | tables.StateTable[Any]) -> str:
     if isinstance(change, tables.StateTable):
-        name, columns = change.name, change.columns
+        columns = change.columns
         return f"""
-        INSERT INTO {name} ({_names(columns)}) SELECT {_names(columns, "new.")}
-          FROM head, json_populate_recordset(NULL::{name}, %({name})s::json) new
+        {change.insert_sql(f"%({change.name})s")}, head
         ON CONFLICT (id) DO UPDATE SET ({_names(columns)}) = ({_names(columns, "excluded.")})"""
     name = change.table.name
     if change.is_new:
@@ -229,14 +239,15 @@ def _statement(
     WITH {_guards(guarded)}
     , head AS ({_move_head(task, lease)} RETURNING 1)
     , events AS (
-        INSERT INTO ledger_event (chain, seq, {", ".join(_EVENT)}, at, agent, actor)
-        SELECT %(chain)s, %(after)s::bigint + n, {", ".join(_EVENT)}, %(at)s, %(agent)s, %(actor)s
-          FROM head, {_bound_rows(_EVENT, events)}
+        INSERT INTO ledger_compactevent (chain, seq, at_second, at_micros, agent, actor, {_EVENT})
+        SELECT %(chain)s, %(after)s::bigint + n, %(second)s, %(micros)s::int, %(agent)s, %(actor)s,
+               {_EVENT} FROM head, {_bound_rows(compaction.COLUMNS, events)}
         RETURNING chain, seq)
     , queued AS (INSERT INTO ledger_unsealed (chain, seq) SELECT chain, seq FROM events)
     , parts AS (
-        INSERT INTO ledger_part (chain, key, commitment, ciphertext)
-        SELECT %(chain)s, %(key)s, commitment, ciphertext FROM head, {_bound_rows(_PART, parts)})
+        INSERT INTO ledger_part (chain, key, prefix, suffix, ciphertext)
+        SELECT %(chain)s, %(key)s, prefix, suffix, ciphertext
+          FROM head, {_bound_rows(_PART, parts)})
     {"".join(f", rows{n} AS ({_write_rows(change)})" for n, change in enumerate(changed))}
     SELECT EXISTS (SELECT FROM head), (SELECT hold FROM guards), ledger_now(),
            {durability.REQUIRE}"""

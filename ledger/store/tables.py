@@ -13,19 +13,45 @@ from ledger.format.events import Damaged, leaf_hash
 from ledger.format.records import Malformed, Record, encode, reader, replace
 from ledger.format.state import OPEN_INTENT, State
 from ledger.models import Approval, Difference, Intent, Memory, Question, Signal, Task
+from ledger.models.fields import HashField, RecordField
 from ledger.store.database import query, stream
 
 S = TypeVar("S", bound=Record)
 
 
+def _sent_as(field: Any) -> str:
+    if isinstance(field, HashField):
+        return "text"
+    return "jsonb" if isinstance(field, RecordField) else str(field.db_type(connection))
+
+
 class StateTable(Generic[S]):
     def __init__(self, model: type[models.Model], row: type[S]) -> None:
         self.name = model._meta.db_table
-        self.types = {f.name: f.db_type(connection) for f in model._meta.fields}
         self.columns = row.__struct_fields__
         self.task = "task" if "task" in self.columns else "id"
+        fields = {field.name: field for field in model._meta.fields}
+        self._narrow = {n: f for n, f in fields.items() if isinstance(f, HashField | RecordField)}
+        self.types = {name: _sent_as(field) for name, field in fields.items()}
+        """The SQL type in which each column's value is sent. `stored` converts it if need be."""
+        hashes = [name for name, field in fields.items() if isinstance(field, HashField)]
+        read = (f"encode({n}, 'hex') AS {n}" if n in hashes else f'"{n}"' for n in self.columns)
+        self.readable = f"(SELECT {', '.join(read)} FROM {self.name})" if hashes else self.name
+        """SQL for the table, with rows whose JSON `from_json` can read."""
         self._row: type[S] = row
         self._read = reader(list[row])  # type: ignore[valid-type]
+
+    def stored(self, column: str, sent: str) -> str:
+        """SQL for what to store in the column, given SQL for the value that was sent."""
+        return self._narrow[column].to_sql(sent) if column in self._narrow else sent
+
+    def insert_sql(self, rows: str) -> str:
+        """SQL that inserts rows, given SQL for their `to_json`. It ends with its FROM clause."""
+        names = ", ".join(f'"{column}"' for column in self.columns)
+        values = ", ".join(self.stored(column, f'new."{column}"') for column in self.columns)
+        types = ", ".join(f'"{column}" {self.types[column]}' for column in self.columns)
+        source = f"json_to_recordset({rows}::json) new ({types})"
+        return f"INSERT INTO {self.name} ({names}) SELECT {values} FROM {source}"
 
     def to_json(self, rows: Iterable[S]) -> str:
         return encode(list(rows)).decode()
@@ -35,10 +61,7 @@ class StateTable(Generic[S]):
 
     def insert(self, rows: Iterable[S]) -> None:
         """Insert rows for a rebuild. All other rows are written with their events."""
-        names = ", ".join(f'"{column}"' for column in self.columns)
-        source = f"json_populate_recordset(NULL::{self.name}, %(rows)s::json)"
-        sql = f"INSERT INTO {self.name} ({names}) SELECT {names} FROM {source}"
-        query(sql, {"rows": self.to_json(rows)})
+        query(self.insert_sql("%(rows)s"), {"rows": self.to_json(rows)})
 
     def of(self, row: models.Model) -> S:
         """The typed state of a row that the ORM fetched."""
@@ -66,9 +89,9 @@ def rows_of(state: State) -> dict[StateTable[Any], Iterable[Any]]:
 # Each is one statement, so that all of it comes from one snapshot.
 _OPEN = f"""
 WITH intent AS (
-    SELECT * FROM ledger_intent WHERE task = %(task)s AND status IN {OPEN_INTENT}
+    SELECT * FROM {INTENTS.readable} r WHERE task = %(task)s AND status IN {OPEN_INTENT}
        AND %(open)s
-    UNION SELECT * FROM ledger_intent WHERE task = %(task)s AND id = %(intent)s
+    UNION SELECT * FROM {INTENTS.readable} r WHERE task = %(task)s AND id = %(intent)s
 )
 SELECT last.seq, last.header, json_build_array(task)::text,
        (SELECT json_agg(intent)::text FROM intent),
@@ -85,7 +108,7 @@ SELECT last.seq, last.header, json_build_array(task)::text,
 _SINCE = "(SELECT json_agg(r)::text FROM {} r WHERE task = %(task)s AND seq > %(since)s::bigint)"
 _WHOLE = f"""
 SELECT NULL, NULL, json_build_array(task)::text,
-       {", ".join(_SINCE.format(table.name) for table in ROWS)}
+       {", ".join(_SINCE.format(table.readable) for table in ROWS)}
   FROM ledger_task task WHERE task.id = %(task)s
 """
 
@@ -119,7 +142,7 @@ def _load(sql: str, wanted: dict[str, Any]) -> State:
 
 def whole_range(low: UUID, high: UUID) -> Iterator[tuple[Any, ...]]:
     """Yield each task's id as bytes, with the texts for `parse`. Call this in a transaction."""
-    others = (f"(SELECT json_agg(r)::text FROM {t.name} r WHERE r.task = task.id)" for t in ROWS)
+    others = (f"(SELECT json_agg(r)::text FROM {t.readable} r WHERE task = task.id)" for t in ROWS)
     sql = f"""SELECT uuid_send(id), json_build_array(task)::text, {", ".join(others)}
                 FROM ledger_task task WHERE id BETWEEN %(low)s AND %(high)s ORDER BY id"""
     return stream(sql, {"low": low, "high": high})

@@ -89,7 +89,7 @@ def _check_tree(head: Checkpoint) -> None:
     for index, hashes in all_hashes():
         if index != frontier.size:
             raise Damaged(SYSTEM, None, "tree", f"leaf {frontier.size} is missing")
-        if b"".join(frontier.append(hashes[:HASH_BYTES])) != hashes:
+        if tree.stored_hashes(frontier.append(hashes[:HASH_BYTES])) != hashes:
             raise Damaged(SYSTEM, None, "tree", f"the hashes up to leaf {index} were altered")
     if frontier.size != head.size:
         detail = f"it has {frontier.size:,} leaves, but {head.size:,} were signed"

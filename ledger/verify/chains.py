@@ -146,7 +146,7 @@ def _fold(
     keys, absences, is_task = keyfile.keys(), Absences(), chain != SYSTEM
     end, state, wrong_columns, unpurged = ChainEnd(chain), None, None, set[str]()
     for row in rows:
-        _, seq, leaf, _, _, _, sealed, queued, *columns = row
+        _, seq, leaf, _, _, _, sealed, queued, columns = row
         if leaf is None:
             _explain_gap(end, rows)
         try:
@@ -176,9 +176,9 @@ def _fold(
                     absences.note(event, name)
                 elif not parts[commitment]:
                     raise Damaged(chain, seq, "part", f"its {name} part was altered")
-        if not wrong_columns and columns != [header.type, header.at, header.agent, header.actor]:
+        if columns and columns != (header.type, header.at, header.agent, header.actor):
             detail = "its search columns differ from its header"
-            wrong_columns = Damaged(chain, seq, "table", detail)
+            wrong_columns = wrong_columns or Damaged(chain, seq, "table", detail)
         if is_task:
             state = fold.step(state, event)
             if "privileged" in facts.TRAITS and authority:

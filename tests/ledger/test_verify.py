@@ -25,7 +25,12 @@ CASES = [
     (flip("ledger_event", "salt"), "body", 2),
     (flip("ledger_part", "ciphertext", "true"), "part", 1),
     ("DELETE FROM ledger_part WHERE chain = %s", "unerased", 1),
-    ("UPDATE ledger_event SET actor = 'user:x' WHERE chain = %s AND seq = 2", "table", 2),
+    ("UPDATE ledger_event SET actor = 'user:x' WHERE chain = %s AND seq = 2", "forged", 2),
+    (
+        "UPDATE ledger_event SET header = header, actor = 'x' WHERE chain = %s AND seq = 2",
+        "table",
+        2,
+    ),
     ("UPDATE ledger_task SET status = 'completed' WHERE id = %s", "table", None),
     ("UPDATE ledger_task SET status = 'nonsense' WHERE id = %s", "table", None),
     ("UPDATE ledger_task SET seq = 9 WHERE id = %s", "table", None),

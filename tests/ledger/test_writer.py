@@ -94,7 +94,7 @@ def _runs():
     return query(sql)[0][0]
 
 
-@pytest.mark.parametrize("table", ["ledger_event", "ledger_part"])
+@pytest.mark.parametrize("table", ["ledger_compactevent", "ledger_part", "ledger_leaf"])
 @pytest.mark.parametrize("sql", ["UPDATE {} SET chain = chain", "DELETE FROM {}", "TRUNCATE {}"])
 def test_the_record_refuses_every_change(task, table, sql):
     with pytest.raises(db.Error, match="append-only"), connection.cursor() as cursor:

@@ -1,5 +1,6 @@
 """Short ways to act on this process's ledger, and to look at it."""
 
+import re
 from uuid import UUID, uuid4
 
 from django.contrib.auth.models import Group
@@ -43,14 +44,36 @@ def approve(approval, by=None):
     votes.approve(by or actor("approver"), approval.id, approval.digest, stage=stage)
 
 
+_STORE_WHOLE = """SET (header, facts) = (
+    SELECT header, facts FROM ledger_event WHERE (chain, seq) = (stored.chain, stored.seq))"""
+
+
 def tamper(sql, *parameters):
     """Run SQL with the triggers off, as a database's owner could. It comes after the seal."""
     if not connection.in_atomic_block:  # What is rolled back, no sealer sees.
         sealer.seal(COMMAND_LINE.id)
     with transaction.atomic(), connection.cursor() as cursor:
         cursor.execute("SET LOCAL session_replication_role = replica")
-        cursor.execute(sql, parameters)
+        sql = cursor.mogrify(sql, parameters)
+        if change := re.fullmatch(
+            r"(?s)UPDATE ledger_event (SET (?:header|facts).*)(WHERE .*)", sql
+        ):
+            # The view computes these two columns. To change them, store the events whole first.
+            rows = f"WHERE (chain, seq) IN (SELECT chain, seq FROM ledger_event {change[2]})"
+            cursor.execute(f"UPDATE ledger_compactevent stored {_STORE_WHOLE} {rows}")
+            sql = f"UPDATE ledger_compactevent {change[1]} {rows}"
+        cursor.execute(sql)
         assert cursor.rowcount, "It changed nothing."
+
+
+def insert_event(chain, seq, type, at, actor="", agent=None, **stored):
+    """Add an event's row with exactly these bytes. Those that are not given are empty."""
+    row = dict.fromkeys(["header", "facts", "salt", "tag"], b"") | stored
+    row |= {"chain": chain, "seq": seq, "type": type, "actor": actor, "agent": agent}
+    row |= {"at_second": at.replace(microsecond=0), "at_micros": at.microsecond}
+    values = ", ".join(f"%({name})s" for name in row)
+    with connection.cursor() as cursor:
+        cursor.execute(f"INSERT INTO ledger_compactevent ({', '.join(row)}) VALUES ({values})", row)
 
 
 class Run:

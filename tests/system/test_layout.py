@@ -17,7 +17,7 @@ def sources(*folders):
 
 def test_sql_on_the_ledgers_tables_is_only_in_the_store():
     tables = "|".join(model._meta.db_table for model in apps.get_app_config("ledger").get_models())
-    statement = re.compile(rf"\b(FROM|JOIN|INTO|UPDATE|TABLE) +({tables})\b")
+    statement = re.compile(rf"\b(FROM|JOIN|INTO|UPDATE|TABLE) +({tables}|ledger_compactevent)\b")
     with_sql = {
         name
         for name, tree in sources("console", "workers", "approvals", "ledger").items()

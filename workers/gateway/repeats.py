@@ -15,6 +15,7 @@ from django.db.models import QuerySet
 from counterfoil import codec
 from ledger.format import facts as f
 from ledger.models import Event, Task
+from ledger.models.record import time_after
 from ledger.store import keyfile, reading
 from workers.gateway.progress import Progress
 
@@ -100,7 +101,7 @@ def is_outdated(earlier: Progress, caller: Caller, asked_at: datetime, window: f
         return was_lost_and_overtaken(earlier, caller, asked_at)
     # A call that was made before this one ended, and waited for approval, may have run since.
     sent_since = Event.objects.filter(
-        agent=earlier.state.task.agent, type=f.AttemptStarted.TYPE, at__gt=done_at
+        time_after(done_at), agent=earlier.state.task.agent, type=f.AttemptStarted.TYPE
     )
     return any(_effects(earlier, caller, Task.objects.filter(id__in=sent_since.values("chain"))))
 

@@ -7,6 +7,7 @@ from django import db
 from django.conf import settings
 
 from console import startup
+from console.cli.commands import progress
 from console.cli.doctor import services, work
 from console.cli.doctor.findings import Finding, failed
 from console.install import schema
@@ -31,7 +32,7 @@ _CHECKS: dict[str, tuple[DoctorCheck, str]] = {
 
 def migrate(roles: list[str]) -> None:
     with startup.database():
-        schema.migrate(roles)
+        schema.migrate(roles, progress.shown)
     where = f"The database in {settings.HOME}" if settings.EMBEDDED else "The database"
     print(f"{where} is up to date. Back up {keyfile.path()}: nothing can be read without it.")
     for role in roles:

@@ -8,6 +8,7 @@ from django.conf import settings
 
 from console import environment, startup
 from console.cli import launching
+from console.cli.commands import progress
 from console.demo import gateway, tour
 from console.http import address
 from console.install import schema
@@ -61,7 +62,7 @@ def _launch(port: int, start: Callable[[Launcher], list[str]]) -> int:
         address.listen(address.LOOPBACK, port).close()
         broker.check()
         with startup.database() as embedded:
-            schema.migrate()
+            schema.migrate(display=progress.shown)
             try:
                 with Launcher() as launcher:
                     _greet(port, start(launcher))

@@ -13,6 +13,7 @@ SELECT 'notifications', coalesce(max(index) + 1, 0), ledger_now() FROM ledger_le
 
 class Migration(migrations.Migration):
     dependencies = [("notifications", "0001_initial"), ("ledger", "0003_retries_and_followers")]
+    run_before = [("ledger", "0009_compact_events")]  # It drops the table that has the trigger.
     operations = [
         migrations.RemoveConstraint("outbox", "notifications_enqueue"),
         migrations.RunSQL(START_CURSOR),

@@ -9,10 +9,9 @@ from ledger.store import reading
 from ledger.store.database import query
 
 _DOUBTS = """
-SELECT count(DISTINCT id) FROM ledger_intent, jsonb_array_elements(attempts) attempt
+SELECT count(DISTINCT id) FROM ledger_intent, unnest(attempts) attempt
  WHERE tool = %(tool)s AND (status_at >= %(since)s OR status = 'in_doubt')
-   AND (attempt->>'doubted_at')::timestamptz >= %(since)s
-   AND attempt->>'cause' NOT IN ('killed', 'restore')
+   AND attempt.doubted_at >= %(since)s AND attempt.cause NOT IN ('killed', 'restore')
 """
 _OBSERVED = f"chain = %(task)s AND {NOTABLE} AND type = 'intent.observed'"
 _OF_CALL = f"""

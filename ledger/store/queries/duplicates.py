@@ -9,6 +9,7 @@ from ledger.store.database import query
 
 CallRow = tuple[UUID, UUID, int, str, str]
 """An intent's id, task and seq, and the commitments of its requested and its sent arguments."""
+_CALL_ROW = "id, task, seq, encode(requested, 'hex'), encode(arguments, 'hex')"
 
 
 def marked_tasks(root: UUID) -> list[UUID]:
@@ -20,7 +21,7 @@ def marked_tasks(root: UUID) -> list[UUID]:
 
 def calls_after(tool: str, seqs: Mapping[UUID, int]) -> list[CallRow]:
     """The calls of a tool that each of these tasks made after the given event."""
-    sql = """SELECT id, task, seq, requested, arguments
+    sql = f"""SELECT {_CALL_ROW}
                FROM unnest(%(tasks)s::uuid[], %(after)s::bigint[]) known (task, after)
                JOIN ledger_intent USING (task) WHERE seq > after AND tool = %(tool)s"""
     return query(sql, {"tasks": [*seqs], "after": [*seqs.values()], "tool": tool}) if seqs else []
@@ -28,7 +29,7 @@ def calls_after(tool: str, seqs: Mapping[UUID, int]) -> list[CallRow]:
 
 def marked_calls(tool: str, tasks: list[UUID]) -> list[CallRow]:
     """These tasks' calls of a tool that are marked as seen or unseen, or have no stored result."""
-    sql = """SELECT id, task, seq, requested, arguments FROM ledger_intent
+    sql = f"""SELECT {_CALL_ROW} FROM ledger_intent
               WHERE task = ANY(%(tasks)s::uuid[]) AND (seen_by IS NOT NULL OR form = 'described')
                 AND tool = %(tool)s"""
     return query(sql, {"tasks": tasks, "tool": tool}) if tasks else []

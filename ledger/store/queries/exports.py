@@ -7,6 +7,7 @@ from uuid import UUID
 from ledger.format import records
 from ledger.format.bundle.layout import MARGIN, ExportScope
 from ledger.format.events import SYSTEM
+from ledger.models.record import COMMITMENT
 from ledger.store.database import query, stream
 
 _SEALED = "ledger_event event JOIN ledger_leaf USING (chain, seq)"
@@ -62,7 +63,7 @@ def events(
 
 def parts(scope: ExportScope) -> Iterator[tuple[str, str, str, bytes | None]]:
     """The parts of the same chains. A large one has no ciphertext, to keep each batch small."""
-    sql = f"""SELECT chain::text, commitment, key,
+    sql = f"""SELECT chain::text, {COMMITMENT}, key,
                      CASE WHEN length(ciphertext) < 8192 THEN ciphertext END
                 FROM ledger_part part JOIN {_CHOSEN} USING (chain) ORDER BY part.chain"""
     return stream(sql, _values(scope))

@@ -84,8 +84,8 @@ def held_by(prefix: str) -> list[tuple[UUID, str]]:
     sql = """
     SELECT id, worker FROM ledger_task WHERE worker IS NOT NULL AND starts_with(worker, %(own)s)
     UNION
-    SELECT task, attempt->>'worker' FROM ledger_intent, jsonb_array_elements(attempts) attempt
-     WHERE status IN ('in_flight', 'in_doubt') AND starts_with(attempt->>'worker', %(own)s)"""
+    SELECT task, attempt.worker FROM ledger_intent, unnest(attempts) attempt
+     WHERE status IN ('in_flight', 'in_doubt') AND starts_with(attempt.worker, %(own)s)"""
     return query(sql, {"own": prefix})
 
 

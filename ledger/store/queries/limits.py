@@ -22,8 +22,7 @@ SELECT owner.id, owner.budget::text, {", ".join(f"coalesce(sum(other.{m}), 0)" f
 # Starting an attempt sets `status_at`, so an intent with an older one has no start in the window.
 _STARTS = """
 SELECT at FROM (
-    SELECT (attempt->>'started_at')::timestamptz
-      FROM ledger_intent, jsonb_array_elements(attempts) attempt
+    SELECT attempt.started_at FROM ledger_intent, unnest(attempts) attempt
      WHERE tool = %(tool)s AND status_at > %(since)s
     UNION ALL
     (SELECT due_at FROM ledger_intent

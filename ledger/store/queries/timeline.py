@@ -6,26 +6,37 @@ from uuid import UUID
 
 from ledger.format.events import Stored
 from ledger.format.keys import OVERHEAD_BYTES
-from ledger.models.record import NOTABLE
+from ledger.models.record import NOTABLE, is_commitment, part_is
 from ledger.store.database import query
 
 _LARGEST_BATCH = 5000
 
-# Each index starts with the filtered column and then the type. So a page takes the newest few
-# events of each type and merges them, at a cost that does not grow with the log. The exception
-# is an actor and an agent together, which may pass over all that actor's entries in the index.
+# Each index has the filtered column, the type and the second. So a page merges the newest few
+# entries of each type to find its oldest second, and then reads only the events from that second
+# on. The cost does not grow with the log. The exception is an actor and an agent together, which
+# may pass over all that actor's entries in the index.
 _SEARCH = """
+WITH source AS MATERIALIZED (
+    SELECT kind, wanted FROM unnest(%(types)s::text[]) kind, unnest(%(agents)s::text[]) wanted,
+           LATERAL (SELECT {matching} AND at_second <= %(at)s
+                     ORDER BY at_second DESC LIMIT 1) newest
+), oldest AS MATERIALIZED (
+    SELECT at_second AS second FROM source, LATERAL (
+        SELECT at_second {matching} AND at_second <= %(at)s - interval '1 s'
+         ORDER BY at_second DESC LIMIT %(limit)s) found
+     ORDER BY at_second DESC OFFSET %(limit)s - 1 LIMIT 1)
 SELECT chain, at, seq, header, facts, salt, tag FROM (
-    SELECT found.* FROM unnest(%(types)s::text[]) kind {agents}, LATERAL (
-        SELECT chain, seq, at FROM ledger_event
-         WHERE type = kind {where} AND at >= %(start)s
-           AND (at, chain, seq) < (%(at)s, %(chain)s, %(seq)s::bigint)
-         ORDER BY at DESC, chain DESC, seq DESC LIMIT %(limit)s) found
+    SELECT found.* FROM source, LATERAL (
+        SELECT chain, seq, at {matching} AND at_second <= %(at)s
+           AND at_second >= coalesce((SELECT oldest.second FROM oldest), '-infinity')
+           AND at >= %(start)s AND (at, chain, seq) < (%(at)s, %(chain)s, %(seq)s::bigint)
+        OFFSET 0) found
      ORDER BY at DESC, chain DESC, seq DESC LIMIT %(limit)s) page
   JOIN LATERAL (SELECT header, facts, salt, tag FROM ledger_event
                  WHERE (chain, seq) = (page.chain, page.seq) LIMIT 1) event ON true
  ORDER BY at DESC, chain DESC, seq DESC
 """
+_MATCHING = "FROM ledger_event WHERE type = kind AND at_second > %(start)s - interval '1 s'"
 
 
 def scan(
@@ -67,12 +78,13 @@ def events_at(chain: UUID, seqs: list[int]) -> dict[int, Stored]:
 
 def part_sizes(parts: Collection[tuple[UUID, str]]) -> dict[tuple[UUID, str], int]:
     """The unencrypted size of each of these parts that is stored, by chain and commitment."""
-    if not parts:
+    if not (places := [place for place in parts if is_commitment(place[1])]):
         return {}
-    sql = """SELECT chain, commitment, length(ciphertext) FROM ledger_part
-               JOIN unnest(%(chains)s::uuid[], %(commitments)s::text[]) wanted (chain, commitment)
-              USING (chain, commitment)"""
-    chains, commitments = map(list, zip(*parts, strict=True))
+    sql = f"""SELECT owner, wanted, size
+                FROM unnest(%(chains)s::uuid[], %(commitments)s::text[]) place (owner, wanted),
+                     LATERAL (SELECT length(ciphertext) AS size FROM ledger_part
+                               WHERE chain = owner AND {part_is("wanted")} LIMIT 1) part"""
+    chains, commitments = map(list, zip(*places, strict=True))
     rows = query(sql, {"chains": chains, "commitments": commitments})
     return {(chain, commitment): size - OVERHEAD_BYTES for chain, commitment, size in rows}
 
@@ -86,12 +98,13 @@ def search(
     limit: int,
 ) -> list[tuple[UUID, datetime, Stored]]:
     """Events of any chain from `start` until `before` (a time, chain and seq), newest first."""
-    each, where = "", "" if actor is None else "AND actor = %(actor)s"
+    matching = _MATCHING if actor is None else f"{_MATCHING} AND actor = %(actor)s"
     if agents is not None:  # Not `= ANY`, which would be tested on the table and not in the index.
-        each, where = ", unnest(%(agents)s::text[]) wanted", f"{where} AND agent = wanted"
-    values = {"types": types, "actor": actor, "agents": agents, "start": start, "limit": limit}
+        matching += " AND agent = wanted"
+    values = {"types": types, "actor": actor, "start": start, "limit": limit}
+    values |= {"agents": [""] if agents is None else agents}
     position = dict(zip(("at", "chain", "seq"), before, strict=True))
-    rows = query(_SEARCH.format(agents=each, where=where), values | position)
+    rows = query(_SEARCH.format(matching=matching), values | position)
     return [(chain, at, Stored(*row)) for chain, at, *row in rows]
 
 

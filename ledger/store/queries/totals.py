@@ -60,10 +60,11 @@ WHERE (chain, seq) IN (
       FROM unnest(%(0)s::uuid[], %(1)s::uuid[], %(2)s::bigint[]) call (id, task, seq)
      WHERE (SELECT status FROM ledger_intent WHERE id = call.id) NOT IN {OPEN_INTENT})"""
 
-# A task has an open call if it created more calls than it settled. That reads only an index.
+# A task has an open call if it created more calls than it settled. That rebuilds no event.
 _OF_CALLS = f"""
 WITH candidate (chain) AS (
     SELECT chain FROM ledger_event WHERE type IN {(*_SENDS, *_SETTLES)} AND at > %(since)s
+       AND at_second > %(since)s::timestamptz - interval '1 s'
     UNION
     SELECT chain FROM ledger_event WHERE %(open)s AND type IN {(_CREATED, *_SETTLES)}
      GROUP BY chain HAVING 2 * count(*) FILTER (WHERE type = '{_CREATED}') <> count(*)

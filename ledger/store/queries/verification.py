@@ -4,13 +4,14 @@ from collections.abc import Iterator
 from uuid import UUID
 
 from ledger.format.streams import Row
+from ledger.models.record import COMMITMENT
 from ledger.store import tables
 from ledger.store.database import query, stream
 
 _RANGE = "BETWEEN %(low)s AND %(high)s"
 _EVENTS = f"""
 SELECT uuid_send(chain), seq, header, facts, salt, tag, encode(substr(hashes, 1, 32), 'hex'),
-       queued, type, at, agent, actor
+       queued, CASE WHEN NOT is_rebuilt THEN ROW(type, at, agent, actor) END
   FROM (SELECT * FROM ledger_event WHERE chain {_RANGE}) event
   FULL JOIN (SELECT * FROM ledger_leaf WHERE chain {_RANGE}) leaf USING (chain, seq)
   FULL JOIN (SELECT DISTINCT chain, seq, true AS queued FROM ledger_unsealed WHERE chain {_RANGE})
@@ -18,7 +19,8 @@ SELECT uuid_send(chain), seq, header, facts, salt, tag, encode(substr(hashes, 1,
  ORDER BY chain, seq
 """
 _PARTS = f"""
-SELECT uuid_send(chain), commitment, key, CASE WHEN length(ciphertext) < 8192 THEN ciphertext END
+SELECT uuid_send(chain), {COMMITMENT}, key,
+       CASE WHEN length(ciphertext) < 8192 THEN ciphertext END
   FROM ledger_part WHERE chain {_RANGE} ORDER BY chain
 """
 _TAGS = f"SELECT uuid_send(task), kind, value FROM ledger_tag WHERE task {_RANGE} ORDER BY task"
@@ -40,7 +42,8 @@ def chain_streams(low: UUID, high: UUID) -> list[Iterator[Row]]:
     """Streams of events, parts, tags, and the tasks that any query table mentions.
 
     Each row starts with its chain's id as bytes, and is in that order. An event's header is None
-    if only the log or its queue has the event. A large part's ciphertext is None.
+    if only the log or its queue has the event. An event ends with its search columns only if its
+    header was not rebuilt from them. A large part's ciphertext is None.
     """
     mentioned = " UNION ".join(
         f"SELECT uuid_send({table.task}) FROM {table.name} WHERE {table.task} {_RANGE}"

@@ -21,9 +21,9 @@ def _candidates_sql(now: str, stops: str) -> dict[str, str]:
             WHERE worker IS NOT NULL AND lease_until <= ledger_now()""",
         # The ten seconds let the supervisor report first, since it knows that the sender stopped.
         # An expired lease is left to the duty above: a timeout charges the outage to the budget.
-        "deadlines": f"""SELECT task, id, jsonb_array_length(attempts) FROM ledger_intent
+        "deadlines": f"""SELECT task, id, cardinality(attempts) FROM ledger_intent
             WHERE status = 'in_flight'
-              AND (attempts->-1->>'deadline')::timestamptz + interval '10 s' <= {now}
+              AND attempts[cardinality(attempts)].deadline + interval '10 s' <= {now}
               AND NOT EXISTS (SELECT FROM ledger_task held WHERE held.id = task
                                AND held.worker IS NOT NULL AND lease_until <= ledger_now())""",
         "approvals": f"""SELECT task, intent, NULL FROM ledger_approval

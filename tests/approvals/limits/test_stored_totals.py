@@ -110,7 +110,7 @@ def test_a_changed_total_makes_no_room_and_is_named(capped, paid, change):
     "change",
     [
         "DELETE FROM ledger_intent",
-        "UPDATE ledger_intent SET status = 'failed', result = NULL, attempts = '[]'",
+        "UPDATE ledger_intent SET status = 'failed', result = NULL, attempts = '{}'",
         "UPDATE ledger_intent SET status_at = status_at - interval '2 days', tool = 'other'",
     ],
 )

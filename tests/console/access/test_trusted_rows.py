@@ -176,7 +176,8 @@ def test_a_forged_memory_row_gives_no_other_payload(crew, order):
 def test_a_forged_business_key_row_gives_no_other_payload(crew, order, paid):
     first = crew.script(order, ("once", "5")).reaches("completed")
     assert crew.script(order, ("once", "5")).result() == ["5"]
-    sql, real = "UPDATE ledger_intent SET result = %s WHERE task = %s", first.intent.result
+    sql = "UPDATE ledger_intent SET result = decode(%s, 'hex') WHERE task = %s"
+    real = first.intent.result
     tamper(sql, first.row.input, first.id)
     try:
         assert crew.script(order, ("once", "5")).reaches("blocked").row.blocked == "damaged"

@@ -63,7 +63,7 @@ def test_a_rejection_needs_the_digest_and_a_reason_which_the_agent_gets(
 
 def test_altered_arguments_cannot_be_approved(approver, shop, order):
     request = shop.start(order, "gated").pending_approval()
-    sql = "UPDATE ledger_part SET ciphertext = ciphertext || 'x' WHERE commitment = %s"
+    sql = "UPDATE ledger_part SET ciphertext = ciphertext || 'x' WHERE prefix = left(%s, 32)::uuid"
     tamper(sql, request.arguments)
     path = f"/approvals/{request.id}"
     assert approver.get(path)["omitted"] == {"arguments": "damaged"}

@@ -51,7 +51,7 @@ def test_arguments_that_were_altered_cannot_be_approved(shop, order, undone):
     client, task = signed_in("approver"), shop.start(order, "gated")
     approval = task.pending_approval()
     undone()
-    tamper("DELETE FROM ledger_part WHERE commitment = %s", approval.arguments)
+    tamper("DELETE FROM ledger_part WHERE prefix = %s", approval.arguments[:32])
     url = f"/approvals/{approval.id}/"
     assert 'value="approve"' not in client.get(url).text
     page = client.post(url, {"action": "approve", "digest": approval.digest, "reason": "Fine."})
@@ -101,8 +101,7 @@ def test_a_person_is_warned_while_the_attempt_could_still_land(doubted, undone):
     client, url = signed_in("operator"), f"/intents/{doubted.intent.id}/"
     doubted.until(lambda: "could still land" not in words(client.get(url)), "it to settle")
     undone()
-    change = "UPDATE ledger_intent SET attempts = jsonb_set(attempts, %s, %s) WHERE task = %s"
-    tamper(change, ["0", "settle"], "3600", doubted.id)
+    tamper("UPDATE ledger_intent SET attempts[1].settle = 3600 WHERE task = %s", doubted.id)
     assert "may take another 59 min to show" in words(client.get(url))
-    tamper(change, ["0", "stopped_at"], "null", doubted.id)
+    tamper("UPDATE ledger_intent SET attempts[1].stopped_at = NULL WHERE task = %s", doubted.id)
     assert "is not known to have stopped, and may yet send" in words(client.get(url))

@@ -23,7 +23,7 @@ from ledger.store import clock, reading, writer
 from tests.console.notifications.servers import SENDER, MailServer
 from tests.support.api import Api
 from tests.support.processes import Commands
-from tests.support.tasks import Run, actor, approve
+from tests.support.tasks import Run, actor, approve, insert_event
 from tests.support.unattended import Unattended
 from tests.support.waiting import unique, until
 from workers import actions
@@ -164,10 +164,10 @@ def test_a_tripped_stop_is_told_and_a_persons_own_is_not(shop, post, person, pol
 def test_an_alarm_is_told_before_it_is_sealed_and_despite_a_bad_row(person, hook, shop):
     admin, auditor, everything = person("admin"), person("auditor"), hook()
     person("operator"), person("admin", agents=[shop.agent]), hook(agents=[shop.agent])
-    chain, empty = uuid4(), dict.fromkeys(["header", "facts", "salt", "tag"], b"")
+    chain = uuid4()
     with transaction.atomic():
         for seq, type in enumerate(["step.completed", "task.blocked", "alarm.raised"], 1):
-            Event.objects.create(chain=chain, seq=seq, type=type, at=clock.now(), **empty)
+            insert_event(chain, seq, type, clock.now())
             Unsealed.objects.create(chain=chain, seq=seq)
         rows = Outbox.objects.filter(chain=chain).order_by("seq").values_list("seq", flat=True)
         outbox.drain()

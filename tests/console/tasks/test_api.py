@@ -100,7 +100,7 @@ def test_damage_is_reported_in_its_place(operator, shop, order):
     path = f"/tasks/{task.id}"
     operator.post(f"{path}/pause")
     tamper("DELETE FROM ledger_event WHERE chain = %s AND seq = 2", task.id)
-    tamper("DELETE FROM ledger_part WHERE chain = %s AND commitment = %s", task.id, task.row.input)
+    tamper("DELETE FROM ledger_part WHERE chain = %s AND prefix = %s", task.id, task.row.input[:32])
     first, second, third, *_ = operator.all(f"{path}/events")
     assert (first["parts"], first["omitted"]) == ({}, {"input": "damaged"})
     assert (second["type"], second["damage"]["kind"], third["damage"]) == (None, "missing", None)

@@ -2,6 +2,7 @@ from ledger import jobs, verify
 from ledger.access.actors import COMMAND_LINE
 from ledger.erasure import purging, requests, retention
 from ledger.models import Job
+from ledger.models.record import COMMITMENT
 from ledger.sealing import sealer
 from ledger.store import keyfile
 from ledger.store.database import query
@@ -20,7 +21,7 @@ class People(Shop):
 
 def holding(text):
     """The chains with a part that has this text, as the holder of the keys would find them."""
-    parts = query("SELECT chain, commitment, key, ciphertext FROM ledger_part")
+    parts = query(f"SELECT chain, {COMMITMENT}, key, ciphertext FROM ledger_part")
     return {part[0] for part in parts if text.encode() in keyfile.keys().decrypt(*part)}
 
 

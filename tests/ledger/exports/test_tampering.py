@@ -11,11 +11,11 @@ from ledger.format.bundle import verifier
 from ledger.format.bundle.archive import Archive, UnreadableBundle
 from ledger.format.bundle.layout import BODIES, CHAINS, EVIDENCE, HALVES, HEADERS, PARTS, PROOFS
 from ledger.format.events import SYSTEM, ChainEnd
-from ledger.models import Event, Unsealed
+from ledger.models import Unsealed
 from ledger.store import clock, keyfile, reading, writer
 from ledger.store.pieces import Pieces
 from tests.ledger.exports.support import Bundle
-from tests.support.tasks import tamper
+from tests.support.tasks import insert_event, tamper
 
 pytestmark = pytest.mark.slow
 
@@ -176,7 +176,7 @@ def rewrite(task, change):
         facts = old.facts
         new, row = events.make(keyfile.keys(), end, facts, **said)
         copies = {name: said[name] for name in ("at", "actor", "agent")}
-        Event.objects.create(chain=end.chain, type=facts.TYPE, **row._asdict(), **copies)
+        insert_event(end.chain, type=facts.TYPE, **row._asdict(), **copies)
         Unsealed.objects.create(chain=end.chain, seq=row.seq)
         end = ChainEnd(end.chain, row.seq, new.hash)
     return end.chain

@@ -52,6 +52,12 @@ def delete_the_task(task):
 
 
 def swap_two_events(task):
+    """With their headers, which name their old places."""
+    tamper("UPDATE ledger_event SET header = header WHERE chain = %s", task)
+    renumber_two_events(task)
+
+
+def renumber_two_events(task):
     for old, new in ((3, 99), (4, 3), (99, 4)):
         tamper("UPDATE ledger_event SET seq = %s WHERE chain = %s AND seq = %s", new, task, old)
 
@@ -62,7 +68,7 @@ def recompute(task, keys=None):
     for old, _ in list(reading.follow(end)):
         said = records.fields(old.header, "at", "agent", "ref", "action")
         new, row = events.make(keys or keyfile.keys(), end, old.facts, actor="command2", **said)
-        columns = "(header, facts, salt, tag, actor) = (%s, %s, %s, %s, 'command2')"
+        columns = "header = %s, facts = %s, salt = %s, tag = %s, actor = 'command2'"
         tamper(
             f"UPDATE ledger_event SET {columns} WHERE chain = %s AND seq = %s",
             *row[1:],
@@ -88,6 +94,7 @@ def edit_a_table(task):
         (cut_the_tail, 2, "truncated"),
         (delete_the_task, None, "deleted"),
         (swap_two_events, 3, "reordered"),
+        (renumber_two_events, 3, "forged"),
         (recompute, 1, "rewritten"),
         (recompute_without_the_keys, 1, "rewritten"),
         (edit_a_table, None, "table"),
@@ -142,7 +149,7 @@ def test_a_part_may_be_absent_only_under_a_sealed_erasure_that_covers_it(story, 
             keeping.forget(task.id)
 
     erase(only=(task.row.input,))
-    tamper("DELETE FROM ledger_part WHERE chain = %s AND commitment = %s", task.id, task.row.input)
+    tamper("DELETE FROM ledger_part WHERE chain = %s AND prefix = %s", task.id, task.row.input[:32])
     assert findings() == []
     tamper("DELETE FROM ledger_part WHERE chain = %s", task.id)
     assert [kind for _, _, kind in findings()] == ["unerased"]

@@ -6,9 +6,10 @@ from uuid import uuid4
 import pytest
 from django.db import transaction
 
-from ledger.models import Event, Intent
+from ledger.models import Intent
 from ledger.store import clock
 from ledger.viewing import kinds
+from tests.support.tasks import insert_event
 
 
 @pytest.fixture
@@ -16,12 +17,9 @@ def write(ledger):
     """Selection reads only types and facts, so these rows need no header. They are rolled back."""
 
     def write(events):
-        blank = {"header": b"", "salt": b"", "tag": b"", "at": clock.now(), "actor": "worker:1"}
-        chain = uuid4()
-        Event.objects.bulk_create(
-            Event(chain=chain, seq=seq, type=type, facts=json.dumps(facts).encode(), **blank)
-            for seq, (type, facts) in enumerate(events, 1)
-        )
+        chain, now = uuid4(), clock.now()
+        for seq, (type, facts) in enumerate(events, 1):
+            insert_event(chain, seq, type, now, "worker:1", facts=json.dumps(facts).encode())
         return chain
 
     with transaction.atomic():

@@ -71,7 +71,10 @@ def test_an_ordinary_call_needs_no_confirmation(site, standby, order, target):
     assert done.pid
     statements = site.cluster.log.read_text()[before:]
     done.release()
-    assert (statements.count("INSERT INTO ledger_event"), statements.count(CONFIRMING)) == (2, 0)
+    assert (statements.count("INSERT INTO ledger_compactevent"), statements.count(CONFIRMING)) == (
+        2,
+        0,
+    )
 
 
 def test_a_remote_process_that_asks_again_is_not_given_an_unacknowledged_attempt(

@@ -63,7 +63,7 @@ def test_a_transaction_timeout_is_an_outage(site, order, paid):
         "CREATE SEQUENCE tries",
         """CREATE FUNCTION time_out() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
                IF nextval('tries') < 3 THEN RAISE SQLSTATE '25P04'; END IF; RETURN NEW; END $$""",
-        """CREATE TRIGGER time_out BEFORE INSERT ON ledger_event FOR EACH ROW
+        """CREATE TRIGGER time_out BEFORE INSERT ON ledger_compactevent FOR EACH ROW
                WHEN (NEW.type = 'intent.succeeded') EXECUTE FUNCTION time_out()""",
     )
     site.shop.worker(1)

@@ -99,6 +99,10 @@ def test_every_connection_uses_the_tls_options_in_the_url(site, target, order):
     [
         "UPDATE ledger_event SET actor = 'x'",
         "DELETE FROM ledger_event",
+        "UPDATE ledger_compactevent SET actor = 'x'",
+        "DELETE FROM ledger_compactevent",
+        "DROP VIEW ledger_event",
+        "DROP FUNCTION ledger_facts CASCADE",
         "DELETE FROM ledger_leaf",
         "UPDATE ledger_part SET ciphertext = ''",
         "UPDATE ledger_definition SET text = ''",
@@ -106,7 +110,7 @@ def test_every_connection_uses_the_tls_options_in_the_url(site, target, order):
         "DELETE FROM ledger_head",
         "DELETE FROM django_migrations",
         "TRUNCATE ledger_task",
-        "ALTER TABLE ledger_event DISABLE TRIGGER append_only",
+        "ALTER TABLE ledger_compactevent DISABLE TRIGGER append_only",
         "DROP TRIGGER only_erased ON ledger_part",
         "DROP TABLE ledger_unsealed",
         "DROP FUNCTION ledger_refuse CASCADE",
@@ -124,7 +128,7 @@ def test_the_application_role_is_refused(site, statement):
 def test_the_role_deletes_payloads_only_by_an_erasure_and_can_rebuild(site, order):
     task = run(site, order)
     parts = f"FROM ledger_part WHERE chain = '{task}'"
-    stand_in = """CREATE TEMP TABLE ledger_event AS
+    stand_in = """CREATE TEMP TABLE ledger_compactevent AS
                    SELECT chain, seq, 'parts.erased' AS type FROM ledger_leaf"""
     until(lambda: site.sql(APP, "SELECT count(*) FROM ledger_unsealed") == [(0,)], "the seal")
     with pytest.raises(psycopg.errors.RaiseException, match="append-only"):
@@ -172,7 +176,13 @@ def test_the_doctor_finds_nothing_wrong(site):
 
 
 @pytest.mark.parametrize(
-    "right", ["UPDATE (facts) ON ledger_event", "DELETE ON ledger_leaf", "UPDATE ON ledger_part"]
+    "right",
+    [
+        "UPDATE (facts) ON ledger_compactevent",
+        "DELETE ON ledger_event",
+        "DELETE ON ledger_leaf",
+        "UPDATE ON ledger_part",
+    ],
 )
 def test_the_doctor_sees_one_right_too_many_and_migrating_takes_it_back(site, right):
     site.sql(OWNER, f"GRANT {right} TO {APP}")

@@ -18,7 +18,8 @@ from workers.engine.replay.history import History
 pytestmark = pytest.mark.slow
 
 STORED = """SELECT (SELECT sum(pg_column_size(p.*)) FROM ledger_part p WHERE chain = %(id)s)
-                 + (SELECT sum(pg_column_size(e.*)) FROM ledger_event e WHERE chain = %(id)s)"""
+                 + (SELECT sum(pg_column_size(e.*)) FROM ledger_compactevent e
+                     WHERE chain = %(id)s)"""
 
 
 def test_100_turns_over_an_800_kb_conversation_take_under_3_mb(crew):

@@ -198,7 +198,7 @@ def test_an_erased_part_is_not_indexed_while_it_waits_to_be_deleted(idle, word):
         marking.mark(COMMAND_LINE.id, task.id, uuid4(), "inherited", [result])
 
     def check():
-        assert Part.objects.filter(chain=task.id, commitment=result).exists()
+        assert Part.objects.filter(chain=task.id, prefix=result[:32]).exists()
         assert (found(word), found(f"re{word}")) == ({task.id}, set())
         assert not has_hash(f"re{word}")
 
