@@ -48,6 +48,7 @@ def test_its_bundle_verifies_and_gives_the_rows_that_it_has(frozen, installation
     assert any(isinstance(json.loads(row)["arguments"], dict) for row in rows)
 
 
+@pytest.mark.slow
 @each_format
 def test_its_database_upgrades_and_every_task_finishes_with_each_effect_once(frozen, tmp_path):
     shutil.copytree(frozen, folder := tmp_path / "site")
@@ -84,6 +85,7 @@ def test_its_database_upgrades_and_every_task_finishes_with_each_effect_once(fro
         site.run("verify", "later.zip", "--key", credentials(frozen)["key"], "--checkpoint", kept)
 
 
+@pytest.mark.slow
 @each_format
 def test_its_followers_lose_and_repeat_no_event_across_the_upgrade(frozen, tmp_path):
     shutil.copytree(frozen, folder := tmp_path / "site")
@@ -131,7 +133,8 @@ def _see_the_webhook_sign(api, secret):
     with closing(Receiver()) as receiver:
         api.send("PATCH", f"/webhooks/{hook['id']}", {"url": receiver.url, "enabled": True})
         api.post(f"/webhooks/{hook['id']}/test")
-        request = receiver.wait()
+        # The notices of tasks that have just ended may come first.
+        [request] = until(lambda: [r for r in receiver.requests if b"counterfoil.test" in r.body])
     assert Webhook(secret).verify(request.body, request.headers)["type"] == "counterfoil.test"
 
 

@@ -104,7 +104,7 @@ class Register(Output):
     exceptions: dict[str, int]
     unmatched: int | None
     """Unexplained differences from statements, which `/differences` lists. Null if withheld."""
-    unvouched: list[UnvouchedPasskey] | None
+    unvouched: list[UnvouchedPasskey]
     """Passkeys that no other vouched for, if they were enrolled in the period or its votes rest on
     them. An auditor of some agents gets only the latter."""
     signing_dropped: list[DroppedSigning]
