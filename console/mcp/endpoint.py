@@ -19,13 +19,15 @@ from console.http.api.outputs import page_link
 from console.mcp import answers, protocol
 from console.mcp.protocol import Message, RpcError
 from counterfoil.codec import MAX_BYTES
-from ledger.access.actors import Actor
+from ledger.access.actors import Actor, May
 from ledger.errors import Conflict, Forbidden, Invalid
 from workers.gateway import calls, notices
 from workers.gateway.calls import Call, Gateway, UnknownTool
 from workers.gateway.config import LONGEST_HOLD
 from workers.gateway.progress import Progress
 
+TRUSTED_FOR = 0.1
+"""A request that is answered within this many seconds has its token checked only once."""
 _UNSURE = "The call may have been made. Make the same call again: that will not do it twice."
 
 
@@ -52,14 +54,18 @@ class Endpoint(APIView):
         """Leave it to the throttle, which must see a request before the database does."""
 
     def initial(self, request: Request, *args: Any, **kwargs: Any) -> None:
-        if request.method == "POST" and postponing.resumed(request) is None:
+        if held := postponing.resumed(request):
+            self._id = held.message.id
+            if time.monotonic() > held.began + TRUSTED_FOR:
+                # Its token or its role may have been revoked while it was held.
+                cast(Actor, request.auth).require(May.CALL, kwargs["name"])
+        elif request.method == "POST":
             _check_origin(request.headers.get("Origin"))
             self.check_throttles(request)
             self.check_permissions(request)
 
     def post(self, request: Request, name: str) -> HttpResponse:
         if held := postponing.resumed(request):
-            self._id = held.message.id
             return self._hold_or_answer(held, Progress.of(held.call.task))
         body: object = request.data
         self._id = protocol.id_of(body)

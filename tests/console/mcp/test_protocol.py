@@ -1,11 +1,14 @@
 """Who may use /mcp/NAME, what it says to a bad request, and the stdio bridge."""
 
 import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
 
 import httpx
 import pytest
 from mcp import Client, StdioServerParameters
 
+from console.mcp import endpoint
 from ledger.access import tokens
 from ledger.access.actors import COMMAND_LINE
 from tests.support.processes import COUNTERFOIL
@@ -34,6 +37,18 @@ def test_only_the_service_role_on_that_agent_gets_in(served, caller):
         assert refused.status_code == 403 and "service role" in refused.json()["error"]["message"]
     caller.url += "x"
     assert caller.post("ping", headers=bearer(account("service"))).status_code == 404
+
+
+def test_a_token_that_is_revoked_while_its_call_is_held_gets_no_result(caller, target, order):
+    hold = target.hold(order, "after")
+    params = {"name": "refund", "arguments": {"order": order, "amount": 5}}
+    with ThreadPoolExecutor(1) as pool:
+        reply = pool.submit(caller.post, "tools/call", params)
+        assert hold.pid
+        tokens.revoke_token(COMMAND_LINE, tokens.with_secret(caller.token).id)
+        time.sleep(endpoint.TRUSTED_FOR)
+        hold.release()
+    assert (reply.result().status_code, reply.result().json()["id"]) == (401, 1)
 
 
 def test_another_sites_page_is_refused(caller):
