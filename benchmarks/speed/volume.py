@@ -10,9 +10,13 @@ from statistics import median
 from uuid import UUID, uuid4
 
 import psutil
+import psycopg
+from django.conf import settings
 from django.db import connection
 
-from approvals.policy import managing
+from approvals.limits.rates import RateLimit
+from approvals.policy import controls, managing
+from approvals.policy.caps import in_force as caps_in_force
 from approvals.requests import lifecycle
 from approvals.requests.votes import approve
 from benchmarks import verify_ledger
@@ -191,3 +195,21 @@ def caps(ours: Counterfoil) -> Lines:
         ]
     what = "A call under a cap and a rate, with 100,000 in its window against 100"
     yield _compared(what, rounds[1:], 1.2)  # The first round warms it up.
+    with running(worker, worker):
+        yield _beside_a_held_total(ours)
+
+
+def _beside_a_held_total(ours: Counterfoil) -> tuple[str, bool]:
+    """Keep one tool's call waiting inside its commit, and see whether the other tool's get by."""
+    names = [caps_in_force(controls.current())[1].name, RateLimit.of("busy", 24 * 3600).name]
+    blocked = "SELECT FROM pg_stat_activity WHERE %(pid)s = ANY(pg_blocking_pids(pid))"
+    with psycopg.connect(settings.DATABASE_CONNINFO) as holder:
+        holder.execute("SELECT FROM ledger_runningtotal WHERE name = ANY(%s) FOR UPDATE", [names])
+        ours.start("paying", tool="busy", customer="customer", calls=1)
+        marks.until(lambda: query(blocked, {"pid": holder.info.backend_pid}), "a call to wait")
+        id = ours.start("paying", tool="quiet", customer="customer-0", calls=10)
+        done, give_up = Task.objects.filter(id=id, ended="completed"), time.monotonic() + 20
+        marks.until(lambda: done.exists() or time.monotonic() > give_up, "the other tool's calls")
+        got_by = done.exists()
+    said = "finished" if got_by else "had to wait too"
+    return f"While one tool's capped call waited, another tool's {said}", got_by
