@@ -166,7 +166,7 @@ class RegisterEntry(models.Model):
 
     id = models.UUIDField(primary_key=True)
     task = models.UUIDField(db_index=True)
-    encrypted = models.TextField()
+    encrypted = models.BinaryField()
 
 
 class RegisterMark(models.Model):
@@ -196,4 +196,4 @@ class RegisterTally(models.Model):
     agent = models.TextField()
     requested = models.DateField()
     until = models.DateField()
-    encrypted = models.TextField()
+    encrypted = models.BinaryField()

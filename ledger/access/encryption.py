@@ -16,7 +16,23 @@ def encrypt(secret: str) -> str:
 
 def decrypt(encrypted: str) -> str:
     key, commitment, ciphertext = encrypted.split(":")
-    secret = keyfile.keys().decrypt(_PURPOSE, commitment, key, bytes.fromhex(ciphertext))
+    return _open(key, commitment, bytes.fromhex(ciphertext)).decode()
+
+
+def encrypt_bytes(secret: bytes) -> bytes:
+    """Like `encrypt`, in half the space, for a table that has very many rows."""
+    keys = keyfile.keys()
+    commitment, ciphertext = keys.encrypt(_PURPOSE, secret)
+    return keys.current.encode() + b":" + bytes.fromhex(commitment) + ciphertext
+
+
+def decrypt_bytes(encrypted: bytes) -> bytes:
+    key, _, rest = encrypted.partition(b":")
+    return _open(key.decode(), rest[:32].hex(), rest[32:])
+
+
+def _open(key: str, commitment: str, ciphertext: bytes) -> bytes:
+    secret = keyfile.keys().decrypt(_PURPOSE, commitment, key, ciphertext)
     if secret is None:
         raise ValueError(f"A stored secret was altered, or its key {key} is gone.")
-    return secret.decode()
+    return secret

@@ -27,7 +27,7 @@ SELECT wanted, encrypted FROM unnest(%(ids)s::uuid[]) wanted,
        LATERAL (SELECT encrypted FROM workers_registerentry WHERE id = wanted LIMIT 1) entry"""
 _SAVE = """
 INSERT INTO workers_registerentry (id, task, encrypted)
-SELECT * FROM unnest(%(0)s::uuid[], %(1)s::uuid[], %(2)s::text[])
+SELECT * FROM unnest(%(0)s::uuid[], %(1)s::uuid[], %(2)s::bytea[])
     ON CONFLICT (id) DO UPDATE SET encrypted = excluded.encrypted"""
 _ADD_MARKS = """
 INSERT INTO workers_registermark (intent, name, since, until, agent, tool, requested_at)

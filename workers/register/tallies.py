@@ -5,9 +5,11 @@ from datetime import date
 from decimal import Decimal
 from typing import Literal, NamedTuple, TypeVar
 
+import msgspec
+
 from ledger.access import encryption
 from ledger.format.amounts import EXACT, Gap
-from ledger.format.records import Malformed, encode, reader
+from ledger.format.records import Malformed
 from ledger.store.database import query, write_rows
 from workers.register.entries import NEVER, SUMMED, Entry
 
@@ -20,7 +22,7 @@ SELECT since, agent, requested, until, encrypted
   JOIN workers_registertally USING (since, agent, requested, until)"""
 _SAVE = f"""
 INSERT INTO workers_registertally (since, agent, requested, until, encrypted)
-SELECT * FROM {_KEYS}, %(4)s::text[])
+SELECT * FROM {_KEYS}, %(4)s::bytea[])
     ON CONFLICT (since, agent, requested, until) DO UPDATE SET encrypted = excluded.encrypted"""
 
 
@@ -51,6 +53,8 @@ DAMAGED = Item("", "", "damaged")
 UNTRACED = TallyKey(date.min, "", date.min, NEVER)
 """Counts the events that could not be read. Each may be of any agent and any period."""
 _ZERO = Decimal(0)
+# There is an entry for every call, and MessagePack is shorter than JSON.
+_pack = msgspec.msgpack.Encoder(uuid_format="bytes").encode
 
 
 class Totals(dict[Item, tuple[int, Decimal]]):
@@ -103,24 +107,24 @@ class TallyChanges:
         write_rows(_SAVE, rows)
 
 
-def lines_of(key: TallyKey, encrypted: str) -> list[TallyLine]:
+def lines_of(key: TallyKey, encrypted: bytes) -> list[TallyLine]:
     lines = intact_lines(key, encrypted)
     return [(DAMAGED, 1, _ZERO)] if lines is None else lines
 
 
-def intact_lines(key: TallyKey, encrypted: str) -> list[TallyLine] | None:
+def intact_lines(key: TallyKey, encrypted: bytes) -> list[TallyLine] | None:
     """None if the row was altered. Its key is encrypted too, so it cannot pass for another row."""
     stored = decrypt(tuple[TallyKey, list[TallyLine]], encrypted)
     return stored[1] if stored and stored[0] == key else None
 
 
-def encrypt(value: object) -> str:
-    return encryption.encrypt(encode(value).decode())
+def encrypt(value: object) -> bytes:
+    return encryption.encrypt_bytes(_pack(value))
 
 
-def decrypt(kind: type[T], encrypted: str) -> T | None:
+def decrypt(kind: type[T], encrypted: bytes) -> T | None:
     """None if the row was altered."""
     try:
-        return reader(kind)(encryption.decrypt(encrypted))
+        return msgspec.msgpack.decode(encryption.decrypt_bytes(encrypted), type=kind)
     except (ValueError, *Malformed):
         return None

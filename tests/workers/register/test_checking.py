@@ -71,7 +71,7 @@ def test_a_check_finds_each_way_to_mislead_through_the_register(story, own):
         (lambda: put_back(RegisterTally, old[RegisterTally]), tally),
         (lambda: [put_back(model, rows) for model, rows in old.items()], entry),
         (lambda: RegisterTally.objects.filter(agent=story.plain.row.agent).delete(), tally),
-        (lambda: RegisterTally.objects.update(encrypted="1:2:33"), tally),
+        (lambda: RegisterTally.objects.update(encrypted=b"1:2:33"), tally),
         (lambda: RegisterMark.objects.filter(name="in_doubt").delete(), marks),
         (lambda: RegisterMark.objects.update(tool="other"), marks),
         (lambda: RegisterEntry.objects.filter(task=story.plain.id).update(task=uuid4()), entry),
