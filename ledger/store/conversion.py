@@ -4,6 +4,9 @@ The old table is set aside, and copied into the new one in batches, each in its 
 So memory does not grow with the table, and a conversion that is interrupted goes on from its last
 batch. Every batch is read back and compared with the old rows before it commits. The old table is
 dropped only in the last transaction. Released migrations import this module, so keep its interface.
+
+To `identity`, copied events look like a dump that was loaded. That is harmless for the first
+release, which kept no record of its database. A later conversion of events must record it again.
 """
 
 import contextlib
