@@ -12,10 +12,11 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from console.http.api.inputs import Body, RequiredReason
-from console.http.api.outputs import BulkItemResult, Output, component
+from console.http.api.outputs import BulkItemResult, Output
 from console.http.api.pagination import Page, PageQuery, link, page
 from console.http.api.payloads import Omitted, plain, titles
 from console.http.api.viewsets import ApiRouter, ApiViewSet
+from counterfoil.protocol.messages import published_as
 from ledger.access import accounts
 from ledger.access.actors import Actor
 from ledger.errors import Refusal
@@ -32,7 +33,7 @@ class ItemNote(Output):
     omitted: Omitted
 
 
-@component("Item")
+@published_as("Item")
 class ItemOutput(Output):
     kind: Kind
     subject: str

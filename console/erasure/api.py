@@ -11,9 +11,10 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from console.http.api.inputs import Body, FreeText, RequiredReason
-from console.http.api.outputs import Output, component
+from console.http.api.outputs import Output
 from console.http.api.pagination import LimitQuery, Page, link, page
 from console.http.api.viewsets import ApiRouter, ApiViewSet
+from counterfoil.protocol.messages import published_as
 from ledger.erasure import copies, holds, requests, retention
 
 
@@ -90,7 +91,7 @@ class NewErasure(ErasureScope):
     """It is kept for ever, so it should not name the person."""
 
 
-@component("Erasure")
+@published_as("Erasure")
 class ErasureOutput(Output):
     id: UUID
     status: Literal["pending", "erased"]

@@ -10,9 +10,10 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from console.http.api import filters
-from console.http.api.outputs import Output, component
+from console.http.api.outputs import Output
 from console.http.api.pagination import Page, PageQuery, page
 from console.http.api.viewsets import ApiRouter, ApiViewSet
+from counterfoil.protocol.messages import published_as
 from ledger.access.actors import May
 from ledger.format.state import UNFINISHED
 from workers.fleet import overview, tool_settings
@@ -50,7 +51,7 @@ class Process(Output):
     tasks: list[HeldTask]
 
 
-@component("Backlog")
+@published_as("Backlog")
 class BacklogOutput(Output):
     queued: int
     """Ready for a worker, which includes tasks whose timer has run out."""
@@ -64,7 +65,7 @@ class BacklogOutput(Output):
     """When the oldest unfinished task was created."""
 
 
-@component("AgentStatus")
+@published_as("AgentStatus")
 class AgentStatusOutput(Output):
     name: str
     version: str | None
@@ -81,7 +82,7 @@ class AgentStatusOutput(Output):
     """The share of the backlog that came from each topic that it subscribes to."""
 
 
-@component("Tool")
+@published_as("Tool")
 class ToolOutput(Output):
     name: str
     version: str | None

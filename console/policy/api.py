@@ -15,10 +15,11 @@ from approvals.policy import controls, managing, parsing, trials
 from approvals.stops import emergency
 from console.http.api import payloads
 from console.http.api.inputs import Body, FreeText, Parameters, Reason
-from console.http.api.outputs import Output, component
+from console.http.api.outputs import Output
 from console.http.api.pagination import LimitQuery, Page, link, page
 from console.http.api.viewsets import ApiRouter, ApiViewSet
 from console.policy import rulings
+from counterfoil.protocol.messages import published_as
 from ledger.access import accounts
 from ledger.access.actors import Actor
 from ledger.errors import Conflict, Invalid
@@ -34,7 +35,7 @@ class PolicyVersion(Output):
     at: datetime | None
 
 
-@component("Policy")
+@published_as("Policy")
 class PolicyOutput(PolicyVersion):
     source: str
     """TOML."""
@@ -46,14 +47,14 @@ class PolicyCheck(Output):
     quorums that cannot be reached."""
 
 
-@component("PolicyApplied")
+@published_as("PolicyApplied")
 class PolicyAppliedOutput(PolicyCheck):
     version: int
     changed: bool
     """False if this text was in force already."""
 
 
-@component("Decision")
+@published_as("Decision")
 class DecisionOutput(Output):
     ruling: rulings.Ruling
     gate: rulings.Gate | None
@@ -102,7 +103,7 @@ class ObservedCounts(Output):
     same: int
 
 
-@component("ObservedRule")
+@published_as("ObservedRule")
 class ObservedRuleOutput(Output):
     rule: str | None
     agent: str | None
@@ -148,7 +149,7 @@ class NewTrial(PolicyDraft):
     """How many of the latest calls to try."""
 
 
-@component("Stop")
+@published_as("Stop")
 class StopOutput(Output):
     """With no agent and no tool, it stops everything."""
 

@@ -1,6 +1,7 @@
 """The API's shapes for the policy's ruling on a call. Calls and approvals show them too."""
 
-from console.http.api.outputs import Output, component
+from console.http.api.outputs import Output
+from counterfoil.protocol.messages import published_as
 from ledger.format import facts as f
 
 
@@ -13,7 +14,7 @@ class Ruling(Output):
     """Null unless the ground is a rule of the policy's."""
 
 
-@component("Stage")
+@published_as("Stage")
 class ApprovalStage(Output):
     """So many approvers from these groups, or from anywhere if it names none."""
 

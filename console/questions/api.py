@@ -13,11 +13,12 @@ from rest_framework.response import Response
 from approvals import questions
 from console.http.api import filters
 from console.http.api.inputs import Body
-from console.http.api.outputs import Output, component
+from console.http.api.outputs import Output
 from console.http.api.pagination import Page
 from console.http.api.payloads import LARGEST_LISTED, Omitted, fields, titles
 from console.http.api.viewsets import ApiRouter, ApiViewSet
 from counterfoil.codec import MAX_BYTES
+from counterfoil.protocol.messages import published_as
 from ledger import models
 from ledger.access import accounts
 from ledger.access.actors import Actor
@@ -58,7 +59,7 @@ class QuestionQuery(filters.CallQuery):
     """Only those that this account can answer now."""
 
 
-@component("Answer")
+@published_as("Answer")
 class AnswerBody(Body):
     value: Any
     """JSON that fits the question's `answer_schema`."""

@@ -12,10 +12,11 @@ from rest_framework.response import Response
 
 from approvals.stops import integrity
 from console.http.api.inputs import Parameters, RequiredReason, referenced_by
-from console.http.api.outputs import Output, PlainText, component
+from console.http.api.outputs import Output, PlainText
 from console.http.api.pagination import LimitQuery, Page, PageQuery, link, page
 from console.http.api.viewsets import ApiViewSet
 from console.tasks.api.history import Damage, Event, SeqQuery, event_fields, event_page
+from counterfoil.protocol.messages import published_as
 from ledger.access import accounts
 from ledger.access.actors import May
 from ledger.format import facts as f
@@ -72,7 +73,7 @@ class Feed(Output):
     checkpoint: str
 
 
-@component("Alarm")
+@published_as("Alarm")
 class AlarmOutput(Output):
     id: UUID
     cause: f.AlarmCause

@@ -1,8 +1,8 @@
 """The base of every reply's shape, and the replies that are not plain JSON with status 200."""
 
 import re
-from collections.abc import Callable, Iterable
-from typing import Any, Self, TypeVar
+from collections.abc import Iterable
+from typing import Any, Self
 
 from django.conf import settings
 from django.http import HttpRequest, HttpResponse, StreamingHttpResponse
@@ -11,8 +11,6 @@ from rest_framework.response import Response
 
 from ledger import models
 from ledger.format.events import Damaged
-
-M = TypeVar("M", bound=BaseModel)
 
 _LOOPBACK = re.compile(r"//(127\.0\.0\.1|\[::1\])")
 _TASK_TABLES = (models.Task, models.Intent, models.Approval, models.Question)
@@ -35,16 +33,6 @@ class Output(BaseModel):
                 task = row.id if isinstance(row, models.Task) else row.task
                 raise Damaged(task, None, "table", f"the row of {row.id} cannot be read") from None
             raise
-
-
-def component(name: str) -> Callable[[type[M]], type[M]]:
-    """Publish a model under another name in the OpenAPI document, where names never change."""
-
-    def rename(model: type[M]) -> type[M]:
-        model.__name__ = model.__qualname__ = name
-        return model
-
-    return rename
 
 
 class BulkItemResult(Output):

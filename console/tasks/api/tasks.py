@@ -12,10 +12,11 @@ from rest_framework.response import Response
 
 from console.http.api import filters
 from console.http.api.inputs import Body, FreeText, Parameters, Reason
-from console.http.api.outputs import BulkItemResult, Output, component, created
+from console.http.api.outputs import BulkItemResult, Output, created
 from console.http.api.pagination import Page, PageBase, PageQuery, page
 from console.http.api.viewsets import ApiViewSet
 from console.tasks.api.shapes import Task, TaskDetail, as_started, detail, summaries
+from counterfoil.protocol.messages import published_as
 from ledger.access.actors import Actor
 from ledger.errors import Invalid
 from ledger.format.state import UNFINISHED, TaskStatus
@@ -85,7 +86,7 @@ class TaskPage(PageBase):
     )
 
 
-@component("StageCount")
+@published_as("StageCount")
 class StageCountOutput(Output):
     name: str
     count: int
