@@ -106,7 +106,7 @@ class Tour:
         lines += [f"  - {advice}" for advice in workflows.start(self._starter, self._acts)]
         lines.append("  - Agents: connect your own MCP client to the shop. Its page has a snippet.")
         lines.append("  - Policy: lower a threshold, and try the draft against the calls so far.")
-        lines.append("  - Audit, Statements: match the shop's statement. No agent made one refund.")
+        lines.append("  - Audit, Statements: match the shop's statement. One refund was by phone.")
         books = f"The shop's books show what was really paid: {self._shop_url}/"
         return ["Things to try:", *lines, "", books]
 
