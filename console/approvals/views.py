@@ -44,7 +44,7 @@ def detail(page: PageRequest, id: UUID) -> HttpResponse:
         return done
     row = page.actor.get(Approval, id)
     task = page.actor.get(Task, row.task)
-    state = tables.load(task.id, row.intent)
+    state = tables.load_call(task.id, row.intent)
     approval, now = state.approvals[id], clock.now()
     status = _status(approval, now)
     ahead = outlook.Outlook()
@@ -118,7 +118,7 @@ def edit(page: PageRequest, id: UUID) -> HttpResponse:
 
     if "add_row" not in page.request.POST and (done := _decide(page, id, propose)):
         return done
-    state = tables.load(task.id, row.intent)
+    state = tables.load_call(task.id, row.intent)
     approval = state.approvals[id]
     # Whoever may reject a request may also edit it.
     barred = why_not(lambda: votes.check_voter(actor, state.task, approval, approve=False))
