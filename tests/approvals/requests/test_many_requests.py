@@ -7,6 +7,7 @@ import pytest
 
 from approvals.requests import edits, lifecycle, votes
 from counterfoil import codec
+from ledger.access.actors import COMMAND_LINE
 from ledger.format import events
 from ledger.format import facts as f
 from ledger.format.events import Damaged
@@ -15,8 +16,19 @@ from ledger.models import Approval
 from ledger.store import snapshots, tables
 from tests.support.tasks import actor, approve, tamper
 from tests.support.unattended import Unattended
+from workers import actions
 
-pytestmark = pytest.mark.usefixtures("ledger")
+started = []
+
+
+@pytest.fixture(autouse=True)
+def tidy(ledger):
+    """So many open requests would push other tests' off the first page of Attention."""
+    yield
+    while started:
+        task = started.pop()
+        actions.kill(COMMAND_LINE, task.id, "The test is over.")
+        assert not Approval.objects.filter(task=task.id, status="pending").exists()
 
 
 def asking(count, waits_for=slice(None), timer=None):
@@ -40,7 +52,7 @@ def asking(count, waits_for=slice(None), timer=None):
         timers = [f.Wait(kind="timer", until=draft.at + timer)] if timer else []
         draft.add(f.TaskSuspended(waits=(*waits[waits_for], *timers)))
 
-    task = Unattended().write(ask)
+    started.append(task := Unattended().write(ask))
     return task, list(Approval.objects.filter(task=task.id).order_by("seq"))
 
 
