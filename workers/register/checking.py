@@ -30,7 +30,7 @@ def faults_in_entries(low: UUID, high: UUID, damaged: Collection[UUID]) -> Itera
     """
     rows = RegisterEntry.objects.filter(task__range=(low, high))
     stored = {
-        (task, id): tallies.decrypt(Entry, encrypted)
+        (task, id): tallies.decrypt(Entry, bytes(encrypted))
         for task, id, encrypted in rows.values_list("task", "id", "encrypted")
     }
     fresh: dict[UUID, Entry] = {}
