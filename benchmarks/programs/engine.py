@@ -7,6 +7,7 @@ from uuid import UUID
 
 from counterfoil._definitions.decorators import agents, tools
 from counterfoil.supervision.deadlines import Supervision
+from counterfoil.supervision.outcome_boxes import OutcomeBox, OutcomeWatch
 from ledger.format.state import TaskState
 from ledger.store import writer
 from workers.engine.replay.history import History
@@ -17,6 +18,7 @@ from workers.names import catalog
 from workers.watchdog import duties
 
 WATCHDOG = "watchdog:programs"
+_watch = functools.cache(OutcomeWatch)
 
 
 def publish() -> None:
@@ -38,7 +40,12 @@ def run_each(begin: Callable[[UUID], Callable[[], bool]]) -> None:
 def _run(task: TaskState, may_stop: Callable[[], bool]) -> None:
     history = History(task.id, task)
 
+    # Outcomes are held as on a worker. Programs die only inside a tool, when none is held.
+    _watch().sleep(0, [])
+
     class Watch(Supervision):
+        outcome_box = OutcomeBox(_watch())
+
         @property
         def stopping(self) -> bool:
             return may_stop() and history.current().task.seq > task.seq

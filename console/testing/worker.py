@@ -100,9 +100,9 @@ class _CrashingLease(TaskLease):
         self.dead = False
         self._attempt_at: str | None = None  # The tool whose attempt this commit starts.
 
-    def write(self, decide: Callable[[TaskDraft], T]) -> T:
+    def _append(self, decide: Callable[[TaskDraft], T]) -> T:
         self._attempt_at = None
-        result = super().write(functools.partial(self._before_commit, decide))
+        result = super()._append(functools.partial(self._before_commit, decide))
         if self._attempt_at:
             self._boundary(f"after recording an attempt at {self._attempt_at}, before making it")
         return result

@@ -56,6 +56,8 @@ _NO_LOCK = contextlib.nullcontext()
 
 on_ready: list[Callable[[str], None]] = []
 """Called with an agent's name after a commit that leaves work for it."""
+on_end: list[Callable[[UUID], None]] = []
+"""Called with a task's id after the commit that ends it."""
 
 
 class Fenced(Exception):
@@ -231,6 +233,8 @@ def _after_commit(draft: Draft, *, wake: bool = True) -> None:
             note = functools.partial(log.info, "Task %(task)s of %(agent)s: %(event)s", extra=about)
             current().on_commit(functools.partial(note, about))
     task, intents = draft.state.task, draft.state.changed.intents.values()
+    for told in on_end if task.ended and not draft.base.task.ended else ():
+        current().on_commit(functools.partial(told, task.id))
     checks = (i.next == "readback" and i.due_at and i.due_at <= draft.at for i in intents)
     if wake and (task.status == "queued" or any(checks)) and not task.remote:
         for listener in on_ready:

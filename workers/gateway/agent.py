@@ -7,7 +7,6 @@ from counterfoil import ResultNotStored, codec
 from counterfoil import protocol as p
 from counterfoil.hosting import Agent, tools
 from ledger.store.database import Unreachable, reconnect
-from workers.gateway import notices
 from workers.gateway.progress import ADDRESS
 from workers.gateway.tool import UpstreamTool
 from workers.gateway.upstream import Unsent, Upstream
@@ -58,7 +57,6 @@ class UpstreamAgent(Agent[..., Any]):
         if name not in self.upstream.tools:
             return p.Raised("UnknownTool", f"This worker's server does not offer {name}.")
         answer = self._answer(backend, name, given["arguments"])
-        notices.announce_outcome(backend.task)
         if isinstance(answer, p.Raise) and answer.code != ResultNotStored.code:
             # The task does not fail, since nobody need act. Its stage tells lists what happened.
             stage = codec.encode({"stage": "not done"})

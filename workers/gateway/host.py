@@ -9,6 +9,7 @@ import time
 from counterfoil.hosting import agents
 from counterfoil.supervision.slot import JobSlot
 from ledger.errors import StartupError
+from ledger.store import writer
 from ledger.store.queries.catalog import agent_definition
 from workers.gateway import notices, status
 from workers.gateway.agent import UpstreamAgent
@@ -48,6 +49,8 @@ class GatewayHost(WorkerHost):
         for agent in self._agents:
             for name in agent.upstream.tools:
                 agent.tool(name)
+        # A call's outcome may be held until the commit that ends its task.
+        writer.on_end.append(notices.announce_outcome)
         names = {server.name for server in self._servers}
         child.serve(slots, functools.partial(notices.wake_on_calls, names))
 

@@ -18,7 +18,7 @@ import psycopg
 from django.conf import settings
 
 from ledger.models import Task
-from ledger.store.database import Unreachable, query, reconnect, release_connection
+from ledger.store.database import Unreachable, query, reconnect
 
 log = logging.getLogger(__name__)
 
@@ -31,9 +31,8 @@ def announce_call(upstream: str) -> None:
     _notify(_CALLS, upstream)
 
 
-def announce_outcome(task: str) -> None:
-    _notify(_OUTCOMES, task)
-    release_connection()
+def announce_outcome(task: UUID) -> None:
+    _notify(_OUTCOMES, str(task))
 
 
 def _notify(channel: str, text: str) -> None:

@@ -17,6 +17,7 @@ from ledger.store import database
 from ledger.store.queries.leases import renew
 from workers import broker
 from workers.engine.running import leases
+from workers.engine.running.held_outcomes import HeldOutcome
 from workers.models import Process
 from workers.names import catalog
 from workers.processes import child
@@ -73,15 +74,26 @@ class WorkerHost(Host):
         versions = {name: agent.state_version for name, agent in code.agents.items()}
         return leases.neglected(versions, seconds)
 
-    @_reconnecting()
+    def record_outcome(self, worker: str, outcome: bytes) -> None:
+        held = HeldOutcome.from_bytes(outcome)
+        with self._recording(held.task, "A tool's outcome in task %s could not be recorded."):
+            held.commit_for(worker)
+
     def record_loss(self, loss: Loss) -> None:
-        try:
+        with self._recording(loss.job.task, "The loss of task %s's worker could not be recorded."):
             leases.record_loss(self.id, loss)
-        except database.Unreachable:
+
+    @contextlib.contextmanager
+    def _recording(self, task: UUID, failure: str) -> Iterator[None]:
+        """Try again after an outage, but let no other fault of one task stop the supervisor."""
+        try:
+            with _reconnecting():
+                yield
+        except Unreachable:
             raise
         except Exception:
-            with current_task.for_task(task := loss.job.task):
-                self.log.exception("The loss of task %s's worker could not be recorded.", task)
+            with current_task.for_task(task):
+                self.log.exception(failure, task)
 
     @_reconnecting()
     def leave(self) -> None:

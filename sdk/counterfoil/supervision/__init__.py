@@ -5,6 +5,7 @@ which reaches the ledger in its own way: a worker through the database, and a ru
 
     supervisor     the main process, which forks the children and watches them
     slot           what a child is doing, in memory that it shares with the supervisor
+    outcome_boxes  the supervisor's copy of each outcome that waits to share a commit
     deadlines      works out the deadline that a child puts in its slot
     apps, code     import the user's modules, and keep the children's code the same
     hash_seed      makes sets iterate in the same order in every process

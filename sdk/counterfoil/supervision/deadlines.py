@@ -7,12 +7,16 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
+from counterfoil.supervision.outcome_boxes import OutcomeBox
+
 TIME_TO_UNWIND = 5.0
 """The seconds that code has to end, once its task can go no further in this process."""
 
 
 class Supervision:
     """The link to a supervisor, which can end this process. Tests and remote tasks have none."""
+
+    outcome_box: OutcomeBox | None = None
 
     @property
     def stopping(self) -> bool:

@@ -62,6 +62,10 @@ class Host(Protocol):
     def has_missed_work(self, code: ImportedCode, seconds: float) -> bool:
         """Whether work has been ready for that long, and no child was woken for it."""
 
+    def record_outcome(self, worker: str, outcome: bytes) -> None:
+        """Record what a child left in its `OutcomeBox`, unless it has done so itself."""
+        raise NotImplementedError  # A runner's children leave nothing there.
+
     def record_loss(self, loss: Loss) -> None: ...
 
     def leave(self) -> None:

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from uuid import UUID
 
 from counterfoil.supervision.deadlines import Supervision
+from counterfoil.supervision.outcome_boxes import OutcomeBox, OutcomeWatch
 
 UNKNOWN_TASK = UUID(int=1)
 """Stands for the task while a runner's child waits to hear which one it has taken."""
@@ -33,8 +34,10 @@ class CurrentJob:
 
 
 class JobSlot(Supervision):
-    def __init__(self, worker: str) -> None:
-        self.worker = worker
+    outcome_box: OutcomeBox
+
+    def __init__(self, worker: str, watch: OutcomeWatch) -> None:
+        self.worker, self.outcome_box = worker, OutcomeBox(watch)
         self._memory = mmap.mmap(-1, mmap.PAGESIZE)
         self._ids = (_NONE, _NONE, _NONE)
         self._last_read: CurrentJob | None = None

@@ -8,7 +8,8 @@ Each thread of a child writes its task and deadline to a `JobSlot` in shared mem
 the supervisor reads the slots. It renews the leases of those tasks, and ends a child that has
 passed a deadline or whose task was killed. When a child dies, the supervisor ends that child's
 subprocesses, records the loss, and forks a replacement. Because it saw all of them end, it can
-record that the sender has stopped, which an expired lease never proves.
+record that the sender has stopped, which an expired lease never proves. It also records any
+outcome that a child has held back for too long, or died with (see `outcome_boxes`).
 """
 
 import contextlib
@@ -32,6 +33,7 @@ from counterfoil.supervision import code, current_task, orphans
 from counterfoil.supervision.code import ImportedCode
 from counterfoil.supervision.errors import StartupError
 from counterfoil.supervision.host import Host, Loss, LossCause
+from counterfoil.supervision.outcome_boxes import OutcomeWatch
 from counterfoil.supervision.process_group import DeathPipe, die_with_parent
 from counterfoil.supervision.slot import UNKNOWN_TASK, CurrentJob, JobSlot
 
@@ -88,6 +90,9 @@ class Supervisor:
         self._failure: StartupError | None = None
         self._numbers = count(1)
         self._children: list[SupervisedChild] = []
+        self._watch = OutcomeWatch()
+        self._outcomes: list[tuple[str, bytes]] = []
+        """Those that were taken from the children and are not yet recorded, with their workers."""
         self._unreported: list[Loss] = []
         self._stops: list[float] = []
         """When each request to stop came. A second one ends the children at once."""
@@ -120,12 +125,19 @@ class Supervisor:
         self._orphans.reap(self._pids())
         for child in self._children:
             self._enforce(child)
+            self._take_outcomes(child, time.monotonic())
         if self._stops or time.monotonic() >= self._talk_after:
             self._talk_to_ledger()
         self._retire_children_with_zombies()
         self._replenish()
         is_busy = self._stops or any(c.jobs() or not c.serving for c in self._children)
-        time.sleep(TICK if is_busy else TICK_WHEN_IDLE)
+        boxes = [slot.outcome_box for child in self._children for slot in child.slots]
+        self._watch.sleep(TICK if is_busy else TICK_WHEN_IDLE, boxes)
+
+    def _take_outcomes(self, child: SupervisedChild, due_by: float) -> None:
+        for slot in child.slots:
+            if outcome := slot.outcome_box.take(due_by):
+                self._outcomes.append((slot.worker, outcome))
 
     def _thawed(self, *_: object) -> None:
         """Children that were frozen with us get a moment to report before deadlines apply."""
@@ -145,7 +157,7 @@ class Supervisor:
         wanted = 0 if self._stops else self._size if self._code else 1
         while len(self._children) < wanted and time.monotonic() >= self._spawn_after:
             names = [f"{self._host.id}.{next(self._numbers)}" for _ in range(self._threads)]
-            slots, death_pipe = [JobSlot(name) for name in names], DeathPipe()
+            slots, death_pipe = [JobSlot(name, self._watch) for name in names], DeathPipe()
             ours, theirs = Pipe()
             self._host.before_fork()
             if (pid := os.fork()) == 0:
@@ -258,6 +270,7 @@ class Supervisor:
         _kill_group(child.pid)  # A subprocess that outlived it could still send.
         child.death_pipe.close()
         self._children.remove(child)
+        self._take_outcomes(child, math.inf)
         stopped = self._orphans.end(self._pids(), child.started_at)
         self._read_report(child)  # It may have said why it was exiting since we last listened.
         if not (child.code or child.pipe.closed or self._stops):
@@ -337,6 +350,9 @@ class Supervisor:
         if now >= self._beat_after:
             self._beat()
             self._beat_after = now + self._host.heartbeat_seconds
+        while self._outcomes:  # Before any loss, which would put their attempts in doubt.
+            self._host.record_outcome(*self._outcomes[0])
+            del self._outcomes[0]
         while self._unreported:
             self._host.record_loss(self._unreported[0])
             del self._unreported[0]

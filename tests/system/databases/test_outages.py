@@ -1,6 +1,10 @@
 """A read-only spell or a timeout is waited out, and a pool is either used safely or refused."""
 
+import os
+import signal
+
 import httpx
+import psutil
 import psycopg
 import pytest
 from django import db
@@ -11,6 +15,7 @@ from ledger.store.database import Unreachable, query, reconnect
 from tests.support.api import Api
 from tests.support.environment import read_variables
 from tests.support.waiting import unique, until
+from tests.workers.processes.holders import Holders
 from workers.broker import postgres_transport
 
 pytestmark = pytest.mark.slow
@@ -55,6 +60,28 @@ def test_a_read_only_spell_ends_no_call_and_no_part(site, target, order, paid, k
     for part in (worker, watchdog):
         assert part.popen.poll() is None
         assert " ERROR " not in part.output
+
+
+def test_held_outcomes_outlast_an_outage_even_if_their_child_does_not(site, target):
+    crew = Holders(site.commands, target)
+    crew.worker(2, TEST_HOLD="600", COUNTERFOIL_LEASE_SECONDS="600")
+    site.commands.watchdog()
+    points = {order: target.hold(order, "between") for order in map(unique, "ab")}
+    tasks = [crew.script(o, ("pay", "a"), ("point", "between"), ("pay", "b")) for o in points]
+    dies, lives = points.values()
+    assert dies.pid != lives.pid
+    assert [task.intent.status for task in tasks] == ["in_flight", "in_flight"]
+    site.cluster.control("stop", "-m", "immediate")
+    os.kill(dies.pid, signal.SIGKILL)
+    lives.release()
+    until(lambda: not psutil.pid_exists(dies.pid), "the supervisor to see the death")
+    site.cluster.control("start")
+    reconnect()
+
+    for order, task in zip(points, tasks, strict=True):
+        task.result()
+        assert [refund["amount"] for refund in target.refunds[order]] == ["a", "b"]
+        assert "attempt.doubted" not in task.types()
 
 
 def test_a_transaction_timeout_is_an_outage(site, order, paid):

@@ -43,6 +43,8 @@ class History:
         self._since = state.task.seq if state else 0
         self.stored: dict[str, bytes] = {}
         """The parts that the events since the last continuation brought, not yet unpacked."""
+        self.open_intents: set[UUID] = set()
+        """A snapshot is saved only when there are none."""
         self.replay = Replay(self.part, self._visited)
         self.replay.last_cause = self._since or None
         self.loop = LoopDetector()
@@ -107,19 +109,28 @@ class History:
             self._note(event, draft.contents)
 
     def _note(self, event: Event, stored: Mapping[str, bytes]) -> None:
-        if isinstance(event.facts, f.TaskContinued):
+        facts, state = event.facts, self.current()
+        if isinstance(facts, f.IntentFacts):
+            if state.intents[facts.intent].is_open:
+                self.open_intents.add(facts.intent)
+            else:
+                self.open_intents.discard(facts.intent)
+        elif type(facts) is f.TaskContinued:
             self.replay, self.stored = Replay(self.part, self._visited), {}
-        self.stored.update((c, stored[c]) for c in event.facts.parts.values() if c in stored)
-        self.secrets.learn(stored.get(c, b"") for c in event.facts.parts.values())
-        self.replay.note(event, self.current())
+        for commitment in facts.parts.values():
+            if (content := stored.get(commitment)) is not None:
+                self.stored[commitment] = content
+                if packing.is_secret(content):
+                    self.secrets.learn([content])
+        self.replay.note(event, state)
         self.loop.note(event, self.stored)
-        self.uncounted.note(event.facts)
+        self.uncounted.note(facts)
 
     def continued(self) -> None:
         """After `cf.Continue`, save a snapshot if enough has happened and nothing is open."""
         self._visited.clear()
         state = self.current()
-        if state.task.seq < self._since + _WORTH_SAVING or state.open_intents():
+        if state.task.seq < self._since + _WORTH_SAVING or self.open_intents:
             return
         if not any(question.status == "pending" for question in state.questions.values()):
             self._state, self._since = snapshots.save(state, snapshots.CONTINUATION), state.task.seq

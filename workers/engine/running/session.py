@@ -21,6 +21,7 @@ from workers.engine.intents import hooks, outcomes, recovery, tool_calls
 from workers.engine.operations import markers
 from workers.engine.replay import reuse, wait_times
 from workers.engine.replay.matching import Diverged
+from workers.engine.running.held_outcomes import LONGEST_CALL, HeldOutcome
 from workers.engine.running.task_lease import EndLease, Release, TaskLease, refuse_transaction
 from workers.engine.tasks import endings, waits
 from workers.names import catalog
@@ -59,7 +60,7 @@ class Session:
                 self._lease.write(functools.partial(drift.note, self._history, drifted, request))
             if reuse.handled_timeout(replay, request):
                 self._lease.write(functools.partial(reuse.fire_again, self._history, request))
-            answer = self._history.answer(request.address) or markers.passed_over(replay, request)
+            answer = self._lease.answer(request.address) or markers.passed_over(replay, request)
             if answer:
                 self._lease.allow_agent(self._timeout)
             return answer
@@ -77,14 +78,16 @@ class Session:
             if isinstance(request, p.ToolCall) and not self._is_published(request):
                 catalog.introduce(self._lease.worker, request.document())
             if isinstance(request, p.StepCall) and (run := steps.first_run(self._history, request)):
-                self._lease.check()
                 refuse_transaction()
+                self._lease.flush()
+                self._lease.check()
                 self.check_may_go_on(self._history.current().task, new_call=True)
                 self._begin(request, run)
                 return run
             decide = functools.partial(self._decide, request, self._seen.pop(address, None))
-            while (answer := self._history.answer(address)) is None:
-                move, decided_on = self._lease.write(decide)
+            may_share = _starts_attempt if isinstance(request, p.ToolCall) else None
+            while (answer := self._lease.answer(address)) is None:
+                move, decided_on = self._lease.write(decide, may_share=may_share)
                 if isinstance(move, f.Wait):
                     self.parked[address] = move, decided_on
                     return p.Parked()
@@ -154,7 +157,9 @@ class Session:
                 case p.StepCall(), p.Run(), p.Returned() | p.Described() | p.Raised():
                     write(lambda d: steps.record(d, history, request, work, outcome, took))
                 case p.ToolCall(), p.Run(), p.Returned() | p.Described() | p.Raised() | p.NotSent():
-                    self._record_attempt(work, outcome, request.secret)
+                    if not self._hold(request, work, outcome, took):
+                        self._record_attempt(work, outcome, request.secret)
+                    self._lease.note_tool_returned()
                 case p.ToolCall(), p.Prepare(), p.Prepared():
                     self._seen[request.address] = hooks.BeforeState(work, outcome, clock.now())
                 case p.ToolCall(), p.Verify(), p.Verified():
@@ -164,6 +169,12 @@ class Session:
                 case _:
                     raise TypeError(f"{type(outcome).__name__} cannot come of {work!r:.20}.")
 
+    def _hold(self, call: p.ToolCall, run: p.Run, outcome: p.Outcome, took: float) -> bool:
+        if not isinstance(outcome, p.Returned) or call.secret or took > LONGEST_CALL:
+            return False
+        held = HeldOutcome(self._history.task, UUID(run.key), outcome.value)
+        return self._lease.hold(call.address, held)
+
     def _record_attempt(self, run: p.Run, outcome: p.Outcome, secret: Collection[str] = ()) -> None:
         id = UUID(run.key)
         self._lease.write_outcome(
@@ -172,6 +183,7 @@ class Session:
 
     def wait(self, addresses: Collection[str]) -> float:
         with self._lease.in_control():
+            self._lease.flush()
             # A guard that waits for a server or a conversation holds up the rest of the replay.
             if self.is_behind() and any("+" in each and each in self.parked for each in addresses):
                 addresses = [address for address in addresses if address in self.parked]
@@ -203,6 +215,7 @@ class Session:
 
     def refresh(self) -> None:
         with self._lease.in_control():
+            self._lease.flush()
             self._history.current(refresh=True)
             self._lease.check()
 
@@ -216,6 +229,7 @@ class Session:
 
     def ready_times(self, requests: Collection[p.Request]) -> dict[str, float]:
         with self._lease.in_control():
+            self._lease.flush()
             return wait_times.times(self._history, requests)
 
     def abandon(self, request: p.Request) -> bool:
@@ -257,6 +271,15 @@ class Session:
         with self._lease.in_control():
             record = self._history.replay.records.get(address)
             raise Diverged(address, record, f"cannot use its result. {why}")
+
+
+def _starts_attempt(decided: tuple[tool_calls.NextAction, int]) -> bool:
+    """Only a decision to send may share the commit of a held outcome.
+
+    The tables still show the earlier call in flight. That may hold the new call back, as when they
+    have the same business key, but it never lets one through.
+    """
+    return isinstance(decided[0], p.Run)
 
 
 def _ends_at(draft: TaskDraft, wait: f.Wait) -> datetime | None:

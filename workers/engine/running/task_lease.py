@@ -3,18 +3,22 @@
 All of the engine's work for the agent runs inside `in_control`. An exception there ends the lease,
 and the agent sees only `Suspended`. The task is handed back once every running call has reported,
 so that no outcome is lost. On leaving `in_control`, the supervisor is given the nearest deadline.
+
+A tool's result may be *held*, to share the next commit (see `held_outcomes`). Every write here
+commits it first or with its own events, and so does the end of the lease.
 """
 
 import logging
 import math
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Literal, TypeVar
 from uuid import UUID
 
 from counterfoil import Suspended
 from counterfoil.hosting import hide_running_loop
+from counterfoil.protocol import Answer, Return
 from counterfoil.supervision.deadlines import TIME_TO_UNWIND, Deadlines, Supervision
 from ledger.format import facts as f
 from ledger.format.events import Damaged
@@ -22,7 +26,8 @@ from ledger.store import database, writer
 from ledger.store.database import release_connection
 from ledger.store.draft import TaskDraft
 from workers.engine.replay.history import History
-from workers.engine.running import blocks, leases
+from workers.engine.running import blocks, held_outcomes, leases
+from workers.engine.running.held_outcomes import HeldOutcome
 
 log = logging.getLogger(__name__)
 
@@ -43,6 +48,10 @@ class Release(EndLease):
         super().__init__(lambda draft: draft.add(f.TaskReleased(why=why)))
 
 
+class _CannotShare(Exception):
+    """The decision was not of a kind that may be committed with a held outcome."""
+
+
 def refuse_transaction() -> None:
     if database.current().in_atomic_block:
         raise RuntimeError("A call was made inside a transaction, so it could not be committed.")
@@ -61,6 +70,10 @@ class TaskLease:
         self._epoch = epoch
         self._ended_by: BaseException | None = None
         self._closed = False
+        self._held: HeldOutcome | None = None
+        self._early_answers: dict[str, Return] = {}
+        """The held outcome's answer, by its address."""
+        self._tool_returned_at: float | None = None
 
     @property
     def has_running_calls(self) -> bool:
@@ -104,19 +117,78 @@ class TaskLease:
         if (task.worker, task.epoch) != (self.worker, self._epoch):
             raise Suspended
 
-    def write(self, decide: Callable[[TaskDraft], T]) -> T:
-        """Append, fenced by the lease."""
+    def answer(self, address: str) -> Answer | None:
+        """The call's answer, whether that is recorded or held."""
+        return self._early_answers.get(address) or self.history.answer(address)
 
+    def write(
+        self, decide: Callable[[TaskDraft], T], *, may_share: Callable[[T], bool] | None = None
+    ) -> T:
+        """Append, fenced by the lease.
+
+        A held outcome goes in the same commit if `may_share` accepts what was decided. In any other
+        case, or if that commit is refused, it is committed alone, and `decide` runs again after it.
+        """
+        refuse_transaction()
+        if may_share and (held := self._begin_commit()):
+
+            def after_outcome(draft: TaskDraft) -> T:
+                held.record(draft)
+                if not may_share(result := decide(draft)):
+                    raise _CannotShare
+                return result
+
+            with suppress(Exception, Suspended):  # A real fault comes again below.
+                result = self._append(after_outcome)
+                self._end_hold()
+                return result
+        self.flush()
+        return self._append(decide)
+
+    def _append(self, decide: Callable[[TaskDraft], T]) -> T:
         def as_holder(draft: TaskDraft) -> T:
             self.check()
             self.decided_at = time.monotonic()
             return decide(draft)
 
-        refuse_transaction()
         with self.history.secrets.activated():
             return writer.append(
                 self.history, self.worker, as_holder, epoch=self._epoch, patience=self.patience
             )
+
+    def hold(self, address: str, outcome: HeldOutcome) -> bool:
+        """Leave a result for the next commit, if that is safe. If not, the caller must write it."""
+        box = self.supervision.outcome_box
+        if box is None or self._ended_by or self.has_running_calls:
+            return False
+        answer = held_outcomes.early_answer(self.history, outcome)
+        if not (answer and box.put(outcome.to_bytes())):
+            return False
+        self._held, self._early_answers = outcome, {address: answer}
+        return True
+
+    def note_tool_returned(self) -> None:
+        self._tool_returned_at = time.monotonic()
+
+    def flush(self) -> None:
+        """Commit the held outcome, if there is one."""
+        if held := self._begin_commit():
+            refuse_transaction()  # It could be rolled back. The supervisor records its copy.
+            self.write_outcome(held.intent, held.record)
+            self._end_hold()
+
+    def _begin_commit(self) -> HeldOutcome | None:
+        if self._tool_returned_at is not None:
+            held_outcomes.note_pace(self.history.current().task.agent, self._tool_returned_at)
+            self._tool_returned_at = None
+        if self._held and self.supervision.outcome_box:
+            self.supervision.outcome_box.begin_commit()
+        return self._held
+
+    def _end_hold(self) -> None:
+        assert self.supervision.outcome_box
+        self._held, self._early_answers = None, {}
+        self.supervision.outcome_box.empty()
 
     def write_outcome(self, intent: UUID, record: Callable[[TaskDraft], None]) -> None:
         """Append with no fence, since an attempt's outcome matters even after the lease is lost."""
@@ -130,6 +202,10 @@ class TaskLease:
 
     def _close(self, error: BaseException) -> None:
         self._closed = True
+        try:
+            self.flush()
+        except Exception:
+            log.exception("Task %s left an outcome to its supervisor.", self.history.task)
         if not isinstance(error, Suspended):
             try:
                 source = writer.FromTables(self.history.task)

@@ -87,7 +87,7 @@ def finish(lease: TaskLease, session: Session, ending: p.Ending, secret: frozens
 
     with lease.in_control():
         lease.history.replay.check_all_visited("returned without making this call.")
-        lease.write(record)
+        lease.write(record, may_share=lambda _: True)
         if not isinstance(ending, p.Continued):
             raise Suspended
         lease.history.continued()
