@@ -95,6 +95,8 @@ def hide(arguments: bytes, names: Collection[str], keep: Keep) -> bytes:
 
 def hide_typed(value: bytes, keep: Keep) -> bytes:
     """Replace the content of each pydantic secret, such as a `SecretStr`, with a reference."""
+    if not _TYPED_SECRET.search(value):
+        return value
     return replace_spans(value, _typed_secrets(value), lambda text: secret(text, keep))
 
 

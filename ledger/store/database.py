@@ -5,7 +5,7 @@ import contextlib
 import functools
 import re
 import threading
-from collections.abc import Generator, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from typing import Any
 from uuid import uuid4
 
@@ -62,6 +62,14 @@ def first_query(sql: str, parameters: Mapping[str, Any]) -> list[tuple[Any, ...]
         return query(sql, parameters)
     connection.health_check_done = True
     return rows
+
+
+def after_commit(action: Callable[[], object]) -> None:
+    """Like Django's `on_commit`, which first spends time on checking the connection."""
+    if (connection := current()).in_atomic_block:
+        connection.on_commit(action)
+    else:
+        action()
 
 
 def write_rows(sql: str, rows: Sequence[tuple[Any, ...]]) -> None:

@@ -51,7 +51,8 @@ class Draft:
     def add(self, facts: Facts, /, *, ref: int | None = None, **parts: bytes | None) -> Event:
         """Add an event. Each keyword is a new part; `facts.parts` may name existing ones."""
         given = {name: self.hide_typed(part) for name, part in parts.items() if part is not None}
-        for name in given.keys() - _STRUCTURAL:
+        # Only now are all secrets known, since one part may repeat a secret of another.
+        for name in given.keys() - _STRUCTURAL if self.secrets.texts else ():
             part = self.secrets.blank(given[name]) if name in _PROSE else given[name]
             given[name] = self.withhold(part)
         new = {name: self._encrypt(part) for name, part in given.items()}

@@ -8,7 +8,7 @@ receives the write-ahead log in order.
 
 import threading
 
-from ledger.store.database import current, query
+from ledger.store.database import after_commit, query
 
 waived = False
 """Set for a throwaway database, as in `counterfoil.testing`, where no commit waits for the disk."""
@@ -41,7 +41,7 @@ def confirm() -> None:
 
 def note_commit() -> None:
     """Call after a statement that included `REQUIRE` and wrote something."""
-    current().on_commit(lambda: setattr(_thread, "commits", acknowledged() + 1))
+    after_commit(lambda: setattr(_thread, "commits", acknowledged() + 1))
 
 
 def acknowledged() -> int:

@@ -40,7 +40,14 @@ from ledger.format.events import SYSTEM, ChainEnd, Damaged
 from ledger.format.facts import Facts, types_with
 from ledger.format.state import State
 from ledger.store import durability, guards, statement, tables
-from ledger.store.database import Unreachable, brief_transaction, current, query, reconnect
+from ledger.store.database import (
+    Unreachable,
+    after_commit,
+    brief_transaction,
+    current,
+    query,
+    reconnect,
+)
 from ledger.store.draft import Draft, FirstDraft, Outdated, TaskDraft
 
 log = logging.getLogger(__name__)
@@ -110,7 +117,7 @@ def append(
         source.current(refresh=True)
     elif draft.events:
         source.committed(draft)
-    _after_commit(draft)
+    _announce(draft)
     return result
 
 
@@ -130,7 +137,7 @@ def create(
         return draft, True
 
     draft, created, _ = _persist(compose, None, 3)
-    _after_commit(draft, wake=wake)
+    _announce(draft, wake=wake)
     return created
 
 
@@ -223,7 +230,7 @@ def _find_committed(unsure: list[tuple[D, T]]) -> tuple[D, T] | None:
     return None
 
 
-def _after_commit(draft: Draft, *, wake: bool = True) -> None:
+def _announce(draft: Draft, *, wake: bool = True) -> None:
     """Arrange to log notable events, and to wake a worker if the task has work for one."""
     if not (isinstance(draft, TaskDraft) and draft.events):
         return
@@ -231,14 +238,14 @@ def _after_commit(draft: Draft, *, wake: bool = True) -> None:
         if (header := event.header).type in _LOGGED:
             about = {"task": header.task, "agent": header.agent, "event": header.type}
             note = functools.partial(log.info, "Task %(task)s of %(agent)s: %(event)s", extra=about)
-            current().on_commit(functools.partial(note, about))
+            after_commit(functools.partial(note, about))
     task, intents = draft.state.task, draft.state.changed.intents.values()
     for told in on_end if task.ended and not draft.base.task.ended else ():
-        current().on_commit(functools.partial(told, task.id))
+        after_commit(functools.partial(told, task.id))
     checks = (i.next == "readback" and i.due_at and i.due_at <= draft.at for i in intents)
     if wake and (task.status == "queued" or any(checks)) and not task.remote:
         for listener in on_ready:
-            current().on_commit(functools.partial(listener, task.agent))
+            after_commit(functools.partial(listener, task.agent))
 
 
 def _commit(draft: Draft, epoch: int | None) -> tuple[bool, bool]:

@@ -18,6 +18,8 @@ from ledger.store.queries.limits import MEASURES, BudgetUse, used_by_others
 LONGEST_LOOP = 32
 """A loop of up to this many different calls is noticed."""
 _PAUSE = timedelta(seconds=1)
+_WAITS = f.TimerStarted | f.SignalAwaited
+_CALLS = f.CallFacts | f.IntentCreated
 _PROGRESS = f.QuestionAnswered | f.TaskResumed | f.TaskRetried | f.ChildrenJoined
 _IGNORED = f.ValueRecorded | f.CallInherited | f.QuestionAsked | f.ChildrenAwaited
 
@@ -73,14 +75,14 @@ class LoopDetector:
 
     def note(self, event: Event, stored: Mapping[str, bytes]) -> None:
         facts = event.facts
-        if isinstance(facts, f.TimerStarted | f.SignalAwaited):
+        if isinstance(facts, _WAITS):
             if facts.until is None or facts.until - event.header.at >= _PAUSE:
                 self.count = 0  # Polling with a pause between is waiting, not looping.
         elif isinstance(facts, f.SignalsTaken):
             self.count = 0 if facts.ids else self.count
         elif isinstance(facts, _PROGRESS):
             self.count = 0
-        elif isinstance(facts, f.CallFacts | f.IntentCreated) and not isinstance(facts, _IGNORED):
+        elif isinstance(facts, _CALLS) and not isinstance(facts, _IGNORED):
             self._note_call(facts, stored)
 
     def _note_call(self, facts: f.CallFacts | f.IntentCreated, stored: Mapping[str, bytes]) -> None:
@@ -88,7 +90,8 @@ class LoopDetector:
         if is_timer or "arguments" not in facts.parts or getattr(facts, "retry_at", None):
             return
         name = facts.tool if isinstance(facts, f.IntentCreated) else facts.name
-        mark = hash((name, *(stored.get(facts.parts.get(n, "")) for n in ("arguments", "result"))))
+        parts = facts.parts
+        mark = hash((name, stored.get(parts["arguments"]), stored.get(parts.get("result", ""))))
         if mark in self._recent:
             self.count, self.last_name = self.count + 1, name
             return

@@ -19,7 +19,7 @@ from collections.abc import Callable
 from counterfoil import codec
 from counterfoil._errors import ResultNotStored
 from counterfoil._runtime import loop as loops
-from counterfoil._runtime.losses import Losses
+from counterfoil._runtime.losses import Effect, Losses
 from counterfoil._runtime.pending import Heap, Message, PendingCall, Reply
 from counterfoil._runtime.quiescence import Quiescence
 from counterfoil._runtime.timers import Timer
@@ -32,6 +32,7 @@ from counterfoil.protocol import (
     Parked,
     Raise,
     Report,
+    Request,
     Return,
     Run,
     ToolCall,
@@ -68,7 +69,7 @@ class CallQueue:
 
     def recall(self, call: PendingCall) -> bool:
         """Look for the call's answer in the history. Return False if there is none yet."""
-        if _is_catch_up(call):
+        if is_catch_up(call.request):
             return False
         try:
             answer = self._backend.recall(call.request)
@@ -87,7 +88,7 @@ class CallQueue:
         self._dequeue(call)
         reply: Answer | Assignment | Parked
         try:
-            if _is_catch_up(call):
+            if is_catch_up(call.request):
                 reply = Parked(on_replay=True) if self._backend.is_behind() else _CAUGHT_UP
             else:
                 reply = self._backend.ask(call.request)
@@ -119,7 +120,7 @@ class CallQueue:
         """The code can get no further. Answer each `CATCH_UP`, and say whether there was any."""
         if any("+" in call.request.address for call in self.parked):
             return False  # A guard waits for a server or a conversation, and will then go on.
-        waiting = list(filter(_is_catch_up, self.premature))
+        waiting = [call for call in self.premature if is_catch_up(call.request)]
         for call in waiting:
             self._mark_answered(call, _CAUGHT_UP)
         return bool(waiting)
@@ -173,7 +174,7 @@ class CallQueue:
         """Start nothing more for a call whose caller was cancelled."""
         if call.done or (isinstance(call.request, ToolCall) and _had_effect(call.answer)):
             return
-        if not _is_catch_up(call) and self._backend.abandon(call.request):
+        if not is_catch_up(call.request) and self._backend.abandon(call.request):
             if call in self.parked:  # It was sent, and giving up may have settled it.
                 self._dequeue(call)
                 self.enqueue(call, time.monotonic())
@@ -217,9 +218,12 @@ class CallQueue:
         call.answer, call.ready_at = answer, None
         self.ready.put(call, answer.order)
         self._undated[call] = None
+        self.note_answer(call.effect, answer)
+
+    def note_answer(self, effect: Effect | None, answer: Answer) -> None:
         self.has_progressed = True
-        if call.effect and _had_effect(answer):
-            self._losses.recorded(call.effect)
+        if effect and _had_effect(answer):
+            self._losses.recorded(effect)
 
     def _dequeue(self, call: PendingCall) -> None:
         self.unasked.discard(call)
@@ -238,5 +242,5 @@ def _had_effect(answer: Answer | None) -> bool:
     return answer.code == ResultNotStored.code if isinstance(answer, Raise) else answer is not None
 
 
-def _is_catch_up(call: PendingCall) -> bool:
-    return isinstance(call.request, Operation) and call.request.name == CATCH_UP
+def is_catch_up(request: Request) -> bool:
+    return isinstance(request, Operation) and request.name == CATCH_UP

@@ -21,12 +21,13 @@ from concurrent.futures import Future
 from counterfoil._errors import Suspended
 from counterfoil._runtime import loop as loops
 from counterfoil._runtime.activity import Activity
-from counterfoil._runtime.call_queue import CallQueue
+from counterfoil._runtime.call_queue import CallQueue, is_catch_up
+from counterfoil._runtime.losses import Effect
 from counterfoil._runtime.pending import Message, PendingCall, Withdrawn
 from counterfoil._runtime.quiescence import POLL_INTERVAL, STUCK_AFTER, Quiescence
 from counterfoil._runtime.timer_queue import TimerQueue
 from counterfoil._runtime.timers import SHORT_WAIT, Timer, Timers
-from counterfoil.protocol import Answer, Assignment, Backend, Report, ToolCall
+from counterfoil.protocol import Answer, Assignment, Backend, Report, Request, ToolCall
 
 MAX_CONCURRENT_WORK = 256
 MAX_GUESSES = 1000
@@ -146,6 +147,25 @@ class Dispatcher:
             return left if calls.working and left > 0 else self._fire(timer)
         return self._wait()
 
+    def replay_at_once(self, request: Request, effect: Effect | None) -> Answer | None:
+        """Return the call's recorded answer, if nothing else could be delivered before it.
+
+        That is what `step` would do in the end, and it makes a long replay much quicker.
+        """
+        if self.calls.open or self.stopped or self.leaving or not self.is_idle():
+            return None
+        if is_catch_up(request) or not self._backend.is_behind():
+            return None
+        try:
+            answer = self._backend.recall(request)
+        except Suspended as why:
+            self.stop(why)
+            return None
+        if answer:
+            self.calls.note_answer(effect, answer)
+            self._note_delivery()
+        return answer
+
     def _agent_time(self) -> float:
         return time.monotonic() - (self._lag or 0)
 
@@ -213,9 +233,7 @@ class Dispatcher:
         return 0
 
     def _deliver(self, ready: PendingCall | Timer, overdue: Timer | None) -> float:
-        self._guesses = 0
-        if not self._backend.is_behind():
-            self._clock.caught_up()
+        self._note_delivery()
         if isinstance(ready, Timer):
             return self._run_timer(ready)
         if ready.ready_at:
@@ -223,6 +241,11 @@ class Dispatcher:
         assert ready.answer
         self.calls.deliver(ready, ready.answer)
         return 0
+
+    def _note_delivery(self) -> None:
+        self._guesses = 0
+        if not self._backend.is_behind():
+            self._clock.caught_up()
 
     def _continue_from(self, moment: float, overdue: Timer | None) -> None:
         """Let the code go on from a past moment, with the time that it had left then.

@@ -16,9 +16,10 @@ from queue import Empty, SimpleQueue
 from counterfoil._runtime import loop as loops
 from counterfoil._runtime.activity import Activity
 from counterfoil._runtime.dispatcher import Dispatcher
+from counterfoil._runtime.losses import Effect
 from counterfoil._runtime.pending import Message
 from counterfoil._runtime.timers import Timers
-from counterfoil.protocol import Backend
+from counterfoil.protocol import Answer, Backend, Request
 
 StartThread = Callable[[Callable[[], None]], object]
 
@@ -43,6 +44,18 @@ class Driver:
         self._inbox.put(message)
         if self._driving.acquire(blocking=False):
             self._drive(until)
+
+    def replay_at_once(self, request: Request, effect: Effect | None) -> Answer | None:
+        """Drive for just one call of code that has no loop. See `Dispatcher.replay_at_once`."""
+        if not (self._inbox.empty() and self._driving.acquire(blocking=False)):
+            return None
+        try:
+            with self.backend_lock:
+                return self.dispatcher.replay_at_once(request, effect)
+        finally:
+            self._driving.release()
+            if not self._inbox.empty():
+                self._find_driver()
 
     def between_turns(self) -> float:
         """Take one step on our own loop's thread, and return how long the loop may sleep."""

@@ -59,7 +59,11 @@ class Scheduler:
         """Block until the call has an answer. Its work runs in this thread."""
         dispatcher, agent_loop = self._dispatcher, self.activity.loop
         is_ours = threading.get_ident() in self._threads
-        call = self._pending(request, perform)
+        effect = self.activity.losses.add_call(request)
+        is_plain_code = not (any_thread or agent_loop or loops.running())
+        if is_plain_code and (answer := self.driver.replay_at_once(request, effect)):
+            return answer
+        call = PendingCall(request, perform, effect, loops.running())
         call.unwatched = any_thread and not is_ours and not (call.loop and call.loop is agent_loop)
         mailbox = call.mailbox = SimpleQueue[Reply | Assignment]()
         message = partial(dispatcher.add, call, from_own_thread=is_ours)
@@ -90,7 +94,8 @@ class Scheduler:
         if loop is not activity.loop and not any_thread:
             # Tasks on a loop that we do not watch share one branch, so their calls go in turn.
             return self.call(request, perform, any_thread=False)
-        call, flow = self._pending(request, perform), activity.losses.current()
+        call = PendingCall(request, perform, activity.losses.add_call(request), loop)
+        flow = activity.losses.current()
         call.context = copy_context()
         call.unwatched = not (activity.owns_loop and loop is activity.loop)
         if loop is activity.loop:
@@ -140,10 +145,6 @@ class Scheduler:
             yield
         finally:
             self.activity.external_calls.discard(call)
-
-    def _pending(self, request: Request, perform: Perform) -> PendingCall:
-        effect = self.activity.losses.add_call(request)
-        return PendingCall(request, perform, effect, loops.running())
 
     def is_behind(self) -> bool:
         with self.driver.backend_lock:

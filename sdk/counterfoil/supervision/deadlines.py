@@ -62,18 +62,22 @@ class Deadlines:
     @contextmanager
     def lifted(self) -> Iterator[None]:
         """Talk to the ledger with no deadline: a process with an outcome must live to record it."""
-        self._supervision.allow(math.inf)
-        entered = time.monotonic()
+        since = self.lift()
         try:
             yield
         finally:
-            # If it was slow, as in an outage, calls may be waiting to report.
-            if (took := time.monotonic() - entered) > 1:
-                self._agent_deadline += took
-                self._lost_time += took
-            self._tell_supervisor()
+            self.restore(since)
 
-    def _tell_supervisor(self) -> None:
+    def lift(self) -> float:
+        """Begin a `lifted` block. Returns the time, which `restore` needs to end it."""
+        self._supervision.allow(math.inf)
+        return time.monotonic()
+
+    def restore(self, since: float) -> None:
+        # If it was slow, as in an outage, calls may be waiting to report.
+        if (took := time.monotonic() - since) > 1:
+            self._agent_deadline += took
+            self._lost_time += took
         while self._heap:
             deadline, address = self._heap[0]
             if (first := self.running.get(address)) and first.deadline == deadline:

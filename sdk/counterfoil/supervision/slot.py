@@ -18,6 +18,7 @@ UNKNOWN_TASK = UUID(int=1)
 """Stands for the task while a runner's child waits to hear which one it has taken."""
 
 _LAYOUT = struct.Struct("16s16s16sd200s")
+_SIZE = _LAYOUT.size + 4  # A checksum follows.
 _NONE = bytes(16)
 _STOP = mmap.PAGESIZE - 1
 
@@ -39,26 +40,34 @@ class JobSlot(Supervision):
     def __init__(self, worker: str, watch: OutcomeWatch) -> None:
         self.worker, self.outcome_box = worker, OutcomeBox(watch)
         self._memory = mmap.mmap(-1, mmap.PAGESIZE)
-        self._ids = (_NONE, _NONE, _NONE)
         self._last_read: CurrentJob | None = None
         self._last_raw = b""
         self.clear()
 
     def begin(self, task: UUID, readback: UUID | None = None, holder: UUID | None = None) -> None:
-        self._ids = (task.bytes, _pack(readback), _pack(holder))
+        self._set_ids(task.bytes, _pack(readback), _pack(holder))
+
+    def clear(self) -> None:
+        self._set_ids(_NONE, _NONE, _NONE)
+
+    def _set_ids(self, *ids: bytes) -> None:
+        self._ids = ids
+        self._with_no_deadline = self._record(math.inf, None)  # Half of all writes are this one.
         self.allow(math.inf)
 
     def allow(self, seconds: float, step: str | None = None) -> None:
-        record = _LAYOUT.pack(*self._ids, time.monotonic() + seconds, (step or "").encode())
-        self._memory[: _LAYOUT.size + 4] = record + zlib.crc32(record).to_bytes(4)
+        if seconds == math.inf and step is None:
+            self._memory[:_SIZE] = self._with_no_deadline
+        else:
+            self._memory[:_SIZE] = self._record(time.monotonic() + seconds, step)
 
-    def clear(self) -> None:
-        self._ids = (_NONE, _NONE, _NONE)
-        self.allow(math.inf)
+    def _record(self, deadline: float, step: str | None) -> bytes:
+        record = _LAYOUT.pack(*self._ids, deadline, step.encode() if step else b"")
+        return record + zlib.crc32(record).to_bytes(4)
 
     def job(self) -> CurrentJob | None:
         """What the child is doing. If the checksum shows a write under way, the last reading."""
-        raw = self._memory[: _LAYOUT.size + 4]
+        raw = self._memory[:_SIZE]
         if raw != self._last_raw and zlib.crc32(raw[:-4]).to_bytes(4) == raw[-4:]:
             self._last_raw = raw
             task, readback, holder, deadline, step = _LAYOUT.unpack(raw[:-4])

@@ -34,6 +34,11 @@ _MARKERS = (
     | f.ConversationJoined
     | f.ConversationLeft
 )
+_CALLS = f.CallFacts | f.IntentCreated
+_CAUSES = f.StepCompleted | f.CallInherited | f.TaskCreated | f.TaskContinued
+_STEPS = f.StepCompleted | f.StepFailed
+_STAND_INS = f.CallRefused | f.CallInherited
+_TOOLS = f.IntentCreated | f.CallDeduplicated
 LOSE_SIGHT = "lose_sight"
 
 
@@ -79,9 +84,9 @@ class Replay:
         facts, seq = event.facts, event.header.seq
         if isinstance(facts, f.CallReused):
             self._note_reuse(facts, seq)
-        elif isinstance(facts, f.CallFacts | f.IntentCreated):
+        elif isinstance(facts, _CALLS):
             self._note_call(facts, seq, state.task)
-        if isinstance(facts, f.StepCompleted | f.CallInherited | f.TaskCreated | f.TaskContinued):
+        if isinstance(facts, _CAUSES):
             self.last_cause = seq
         elif isinstance(facts, f.IntentFacts):
             self._note_intent(facts, seq)
@@ -251,15 +256,14 @@ class Replay:
         Returns the record if it is of this model call with another prompt. See `engine.drift`.
         """
         address, record, drifted = request.address, self.records.get(request.address), None
-        if record and (address not in self._visited or _is_optional(record.facts)):
-            recorded = CallSignature(record.kind, record.name, self._part(record.arguments))
-            if not recorded.matches(CallSignature.of(request)):
-                if _is_optional(record.facts) and not _would_repeat(record, request):
-                    del self.records[address]
-                elif _is_same_model(record, request):
-                    drifted = record
-                else:
-                    raise Diverged(address, record, request)
+        must_check = record and (address not in self._visited or _is_optional(record.facts))
+        if record and must_check and not record.matches(request, self._part(record.arguments)):
+            if _is_optional(record.facts) and not _would_repeat(record, request):
+                del self.records[address]
+            elif _is_same_model(record, request):
+                drifted = record
+            else:
+                raise Diverged(address, record, request)
         if isinstance(request, Operation) and request.name == LOSE_SIGHT:
             # Each run may list other calls here. It has an answer once all of them are recorded.
             self.markers.pop(address, None)
@@ -369,11 +373,11 @@ class Replay:
 
 
 def _kind(facts: f.CallFacts | f.IntentCreated) -> f.CallKind:
-    if isinstance(facts, f.CallRefused | f.CallInherited):
+    if isinstance(facts, _STEPS):
+        return "step"
+    if isinstance(facts, _STAND_INS):
         return facts.kind
-    if isinstance(facts, f.IntentCreated | f.CallDeduplicated):
-        return "tool"
-    return "step" if isinstance(facts, f.StepCompleted | f.StepFailed) else "operation"
+    return "tool" if isinstance(facts, _TOOLS) else "operation"
 
 
 def _is_optional(facts: f.Facts) -> bool:

@@ -8,6 +8,12 @@ from counterfoil.protocol import Operation, Request, StepCall
 from ledger.format import facts as f
 
 
+def _kind_of(request: Request) -> f.CallKind:
+    if isinstance(request, StepCall):
+        return "step"
+    return "operation" if isinstance(request, Operation) else "tool"
+
+
 @dataclass(frozen=True)
 class CallSignature:
     """The kind, name and arguments of a call, which are what replay compares."""
@@ -18,14 +24,7 @@ class CallSignature:
 
     @classmethod
     def of(cls, request: Request) -> "CallSignature":
-        kind: f.CallKind = "step" if isinstance(request, StepCall) else "tool"
-        kind = "operation" if isinstance(request, Operation) else kind
-        return cls(kind, request.name, request.arguments)
-
-    def matches(self, other: "CallSignature") -> bool:
-        if (self.kind, self.name) != (other.kind, other.name):
-            return False
-        return codec.is_same_call(self.arguments, other.arguments)
+        return cls(_kind_of(request), request.name, request.arguments)
 
     def canonical(self) -> "CallSignature":
         """Two calls that match have equal canonical forms."""
@@ -56,6 +55,11 @@ class RecordedCall:
     """The seq of the event that marked the call as unseen."""
     epoch: int = 0
     """The lease under which the call was made."""
+
+    def matches(self, request: Request, arguments: bytes) -> bool:
+        """Whether the request is this call. `arguments` is the content of its part."""
+        is_same_kind = self.name == request.name and self.kind == _kind_of(request)
+        return is_same_kind and codec.is_same_call(arguments, request.arguments)
 
     @property
     def may_be_model_call(self) -> bool:

@@ -65,7 +65,7 @@ class UnmatchedCalls:
                 self._item_calls.setdefault(_branch(record.address), []).append(record)
 
     def note(self, record: RecordedCall) -> None:
-        if self._is_like_a_retried_call(record):
+        if self._retried_from and self._is_like_a_retried_call(record):
             self._item[_branch(record.address)] = record
 
     def _is_like_a_retried_call(self, record: RecordedCall) -> bool:

@@ -95,21 +95,21 @@ class TaskLease:
         """Run engine code, with no deadline."""
         if self._ended_by and not reporting:
             raise Suspended
-        with self._deadlines.lifted():
-            try:
-                yield
-            except (Exception, Suspended) as error:
-                if not isinstance(error, Suspended | EndLease | blocks.Block | writer.Fenced):
-                    message = "Task %s met an error in its worker."
-                    log.error(message, self.history.task, exc_info=error)
-                self._ended_by = self._ended_by or error
-                raise Suspended from None
-            finally:
-                if self._ended_by and not self.has_running_calls and not self._closed:
-                    # An async agent's failed check gets here on its loop.
-                    with hide_running_loop():
-                        self._close(self._ended_by)
-                release_connection()
+        since = self._deadlines.lift()
+        try:
+            yield
+        except (Exception, Suspended) as error:
+            if not isinstance(error, Suspended | EndLease | blocks.Block | writer.Fenced):
+                log.error("Task %s met an error in its worker.", self.history.task, exc_info=error)
+            self._ended_by = self._ended_by or error
+            raise Suspended from None
+        finally:
+            if self._ended_by and not self.has_running_calls and not self._closed:
+                # An async agent's failed check gets here on its loop.
+                with hide_running_loop():
+                    self._close(self._ended_by)
+            release_connection()
+            self._deadlines.restore(since)
 
     def check(self) -> None:
         """Raise `Suspended` if the history shows that this lease has ended."""
