@@ -90,7 +90,7 @@ MIDDLEWARE = [
     "console.http.api.problems.ProblemMiddleware",
     "django.middleware.common.CommonMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
-    "console.http.api.shortcut.middleware",  # What follows is only for pages.
+    "console.http.shortcut.middleware",  # What follows is only for pages.
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",
     "console.access.middleware.SignInMiddleware",

@@ -12,7 +12,7 @@ from gunicorn.glogging import Logger
 
 from console.http import postponing
 from console.http.api.formats import UNKNOWN_LENGTH
-from console.http.api.shortcut import TOKEN_PATHS
+from console.http.shortcut import TOKEN_PATHS
 from ledger.store import writer
 from ledger.store.database import reconnect
 from workers.broker import Waker
