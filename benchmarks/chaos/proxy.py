@@ -1,6 +1,7 @@
 """Stands between every process and PostgreSQL, and can cut a connection at a commit of events."""
 
 import contextlib
+import re
 import socket
 import threading
 import time
@@ -8,7 +9,9 @@ from collections import deque
 from dataclasses import dataclass, field
 from pathlib import Path
 
-_AN_EVENT = b'"prev":'  # Every event's header has it.
+# Only a commit of events sends a hash as text that begins with \x: as a parameter of 66 bytes, or
+# in an array. See `ledger.store.compaction`.
+_AN_EVENT = re.compile(rb'(\0\0\0\x42|"\\)\\x[0-9a-f]{64}')
 _COMMIT = b"COMMIT\0"
 _IN_TRANSACTION = b"Z\0\0\0\x05T"
 _IDLE = b"Z\0\0\0\x05I"
@@ -72,8 +75,8 @@ class _Link:
     def _is_commit(self, data: bytes) -> bool:
         if not self._in_transaction:
             self._has_events = False
-            return _AN_EVENT in data
-        self._has_events = self._has_events or _AN_EVENT in data
+            return bool(_AN_EVENT.search(data))
+        self._has_events = self._has_events or bool(_AN_EVENT.search(data))
         return self._has_events and _COMMIT in data
 
     def _next_cut(self) -> Cut | None:
