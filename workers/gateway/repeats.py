@@ -89,6 +89,8 @@ def is_outdated(earlier: Progress, caller: Caller, asked_at: datetime, window: f
     call may ask for the first one's outcome, or for a new write. Sending it could act twice, and
     answering with success could hide that the file holds y. So the caller is asked which it meant.
     """
+    if earlier.stage == "running":
+        return was_lost_and_overtaken(earlier, caller, asked_at)
     if earlier.stage != "done" or not earlier.is_effect or earlier.had_key:
         return False
     done_at, told_at = earlier.settled_at, earlier.told_at
@@ -107,17 +109,20 @@ def is_outdated(earlier: Progress, caller: Caller, asked_at: datetime, window: f
 
 
 def was_lost_and_overtaken(earlier: Progress, caller: Caller, asked_at: datetime) -> bool:
-    """Whether the caller heard nothing of a success, and a later effect may have come after it.
+    """Whether the caller heard nothing of a sent call, and a later effect may have come after it.
 
-    A client that times out goes on to its next call while the first is still running.
+    A client that times out goes on to its next call while the first is still running. The first
+    may have acted at any time since it was sent, however late its upstream answers.
     """
     heard_nothing = earlier.told_at is None and set(earlier.answers) <= {"lost"}
-    if not (earlier.stage == "done" and earlier.is_effect and heard_nothing):
+    attempts = earlier.intent.attempts if earlier.intent else ()
+    was_sent = earlier.stage in ("running", "done") and attempts
+    if not (was_sent and earlier.is_effect and heard_nothing):
         return False
-    made_at = earlier.state.task.created_at
+    made_at, sent_at = earlier.state.task.created_at, attempts[-1].started_at
     return any(
         made_at < call.state.task.created_at < asked_at
-        and (not call.is_settled or call.settled_at > earlier.settled_at)
+        and (not call.is_settled or call.settled_at > sent_at)
         for call in _effects(earlier, caller, Task.objects.filter(created_at__gt=made_at))
     )
 

@@ -8,7 +8,8 @@ from urllib.parse import urlsplit
 import httpx
 import pytest
 
-from ledger.access.actors import COMMAND_LINE
+from console.mcp import answers
+from ledger.access.actors import COMMAND_LINE, actor_for
 from ledger.erasure import requests as erasure
 from ledger.store import clock
 from tests.console.mcp.support import tasks_of
@@ -16,6 +17,7 @@ from tests.support.tasks import Run, approve
 from tests.support.waiting import until
 from workers import actions
 from workers.gateway import repeats
+from workers.gateway.calls import Gateway
 from workers.gateway.progress import Progress
 
 
@@ -135,6 +137,31 @@ def test_x_y_x_with_the_first_answer_lost_sends_x_again_only_if_that_is_harmless
     y.release()
     assert second.result().status == "done"
     assert caller.call(tool, order=order, amount=5).status == status and paid() == sent
+
+
+@pytest.mark.parametrize("x_has_ended", [True, False])
+@pytest.mark.parametrize(
+    ("tool", "status", "sent"),
+    [("refund", "done_earlier", [5, 1]), ("set_amount", "done", [5, 1, 5])],
+)
+def test_x_y_x_is_not_taken_for_done_because_the_upstream_was_slow_to_answer_x(
+    caller, target, order, paid, tool, status, sent, x_has_ended
+):
+    """x has its effect before y does, but the upstream answers y first."""
+    x = hang_up(caller, target, tool, order)
+    assert caller.call(tool, order=order, amount=1).status == "done"
+    if x_has_ended:
+        x.release()
+        wait_until_lost(caller)
+        assert caller.call(tool, order=order, amount=5).status == status
+    else:
+        gateway = Gateway.open(actor_for(caller.account), urlsplit(caller.url).path.split("/")[-1])
+        call, _ = gateway.call(tool, {"order": order, "amount": 5})
+        x.release()
+        Run(call.task).result()
+        answer = answers.result(call, Progress.of(call.task), str)
+        assert answer["_meta"]["counterfoil/status"] == status
+    assert paid() == sent
 
 
 def test_an_idempotent_call_is_not_sent_again_when_the_caller_was_told_to_ask(
