@@ -11,6 +11,7 @@ from urllib.parse import urlsplit
 from django.conf import settings
 from django.http import HttpResponse
 from django.http.request import validate_host
+from rest_framework.exceptions import AuthenticationFailed
 from rest_framework.request import Request
 from rest_framework.views import APIView
 
@@ -20,7 +21,7 @@ from console.mcp import answers, protocol
 from console.mcp.protocol import Message, RpcError
 from counterfoil.codec import MAX_BYTES
 from ledger.access.actors import Actor, May
-from ledger.errors import Conflict, Forbidden, Invalid
+from ledger.errors import Conflict, Forbidden, Invalid, Refusal
 from workers.gateway import calls, notices
 from workers.gateway.calls import Call, Gateway, UnknownTool
 from workers.gateway.config import LONGEST_HOLD
@@ -57,8 +58,7 @@ class Endpoint(APIView):
         if held := postponing.resumed(request):
             self._id = held.message.id
             if time.monotonic() > held.began + TRUSTED_FOR:
-                # Its token or its role may have been revoked while it was held.
-                cast(Actor, request.auth).require(May.CALL, kwargs["name"])
+                _check_still_allowed(request, held, kwargs["name"])
         elif request.method == "POST":
             _check_origin(request.headers.get("Origin"))
             self.check_throttles(request)
@@ -100,8 +100,7 @@ class Endpoint(APIView):
     def _hold_or_answer(self, held: _HeldCall, progress: Progress) -> HttpResponse:
         request, until = self.request, held.began + _patience(progress, held.hold)
         if postponing.has_hung_up(request):
-            if progress.is_effect and not (held.call.joined and progress.told_at):
-                calls.note_answer(held.actor, progress, "lost")
+            _note_lost(held, progress)
             return _unread()
         if time.monotonic() < until and postponing.may_postpone(request):
             return _later(held, progress.state.task.seq, until)
@@ -119,12 +118,29 @@ class Endpoint(APIView):
             code = protocol.PARSE_ERROR
         elif refused.status_code >= 500:
             code, detail = protocol.INTERNAL_ERROR, f"{detail.partition('. ')[0]}. {_UNSURE}"
+        elif postponing.resumed(self.request):
+            detail = f"{detail} {_UNSURE}"
         error = RpcError(code, detail, refused.status_code, {"code": problem["code"]})
         response = protocol.failure(self._id, error)
         for header in ("WWW-Authenticate", "Retry-After"):
             if header in refused:
                 response[header] = refused[header]
         return response
+
+
+def _check_still_allowed(request: Request, held: _HeldCall, name: str) -> None:
+    """The request's token or its role may have been revoked while it was held."""
+    try:
+        cast(Actor, request.auth).require(May.CALL, name)
+    except (AuthenticationFailed, Refusal):
+        _note_lost(held, Progress.of(held.call.task))
+        raise
+
+
+def _note_lost(held: _HeldCall, progress: Progress) -> None:
+    """Record that the caller gets no answer, so that its next equal call is no second effect."""
+    if progress.is_effect and not (held.call.joined and progress.told_at):
+        calls.note_answer(held.actor, progress, "lost")
 
 
 def _result(gateway: Gateway, message: Message) -> dict[str, Any]:

@@ -39,7 +39,7 @@ def test_only_the_service_role_on_that_agent_gets_in(served, caller):
     assert caller.post("ping", headers=bearer(account("service"))).status_code == 404
 
 
-def test_a_token_that_is_revoked_while_its_call_is_held_gets_no_result(caller, target, order):
+def test_a_token_that_is_revoked_while_its_call_is_held_gets_no_result(caller, target, order, paid):
     hold = target.hold(order, "after")
     params = {"name": "refund", "arguments": {"order": order, "amount": 5}}
     with ThreadPoolExecutor(1) as pool:
@@ -49,6 +49,13 @@ def test_a_token_that_is_revoked_while_its_call_is_held_gets_no_result(caller, t
         time.sleep(endpoint.TRUSTED_FOR)
         hold.release()
     assert (reply.result().status_code, reply.result().json()["id"]) == (401, 1)
+    assert "The call may have been made" in reply.result().json()["error"]["message"]
+
+    # The caller never heard of the refund, so it cannot mean a second one, even after another.
+    caller.token = tokens.add_token(COMMAND_LINE, caller.account)
+    caller.call("refund", order=order, amount=1)
+    assert caller.call("refund", order=order, amount=5).status == "done_earlier"
+    assert paid() == [5, 1]
 
 
 def test_another_sites_page_is_refused(caller):
