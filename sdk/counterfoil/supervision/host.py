@@ -64,7 +64,6 @@ class Host(Protocol):
 
     def record_outcome(self, worker: str, outcome: bytes) -> None:
         """Record what a child left in its `OutcomeBox`, unless it has done so itself."""
-        raise NotImplementedError  # A runner's children leave nothing there.
 
     def record_loss(self, loss: Loss) -> None: ...
 
