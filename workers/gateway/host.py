@@ -1,7 +1,6 @@
 """The worker that `--mcp` starts. Its one child holds the connections to the upstreams."""
 
 import asyncio
-import functools
 import logging
 import threading
 import time
@@ -52,7 +51,11 @@ class GatewayHost(WorkerHost):
         # A call's outcome may be held until the commit that ends its task.
         writer.on_end.append(notices.announce_outcome)
         names = {server.name for server in self._servers}
-        child.serve(slots, functools.partial(notices.wake_on_calls, names))
+
+        def listen(threads: child.Threads) -> None:
+            notices.wake_on_calls(names, threads.wake_for_new_task, threads.wake_one)
+
+        child.serve(slots, listen)
 
 
 def _require_free(name: str) -> None:

@@ -40,14 +40,16 @@ def _notify(channel: str, text: str) -> None:
         query(f"SELECT FROM pg_notify('{channel}', %(text)s)", {"text": text})
 
 
-def wake_on_calls(upstreams: Collection[str], wake: Callable[[], None]) -> None:
-    """From now on, call `wake` in another thread when one of these upstreams has a new call."""
+def wake_on_calls(
+    upstreams: Collection[str], wake: Callable[[], None], look: Callable[[], None]
+) -> None:
+    """Call `wake` for each new call of these upstreams, and `look` if one may have been missed."""
 
     def heard(upstream: str) -> None:
         if upstream in upstreams:
             wake()
 
-    listen = functools.partial(_listen, _CALLS, heard, look=wake, every=None)
+    listen = functools.partial(_listen, _CALLS, heard, look, every=None)
     threading.Thread(target=listen, name="new calls", daemon=True).start()
 
 

@@ -1,6 +1,5 @@
 """A worker's child: a Celery worker with the solo pool, which drains ready work when woken."""
 
-import contextlib
 import functools
 import logging
 import math
@@ -33,14 +32,15 @@ READBACKS_EVERY = 0.2
 LOOK_ANYWAY_EVERY = 5.0
 
 
-def serve(slots: list[JobSlot], listen: Callable[[Callable[[], None]], None] | None = None) -> None:
+def serve(slots: list[JobSlot], listen: Callable[["Threads"], None] | None = None) -> None:
     """Run jobs until the supervisor ends this process.
 
-    `listen` is for wake-ups that do not come through the broker. It is given a function to call.
+    `listen` is for wake-ups that do not come through the broker. It is given the threads to wake.
     """
-    work = _Threads(slots).wake_one if slots[1:] or listen else JobLoop(slots[0], BadRows()).drain
-    if listen:
-        listen(work)
+    threads = Threads(slots) if slots[1:] or listen else None
+    work = threads.wake_one if threads else JobLoop(slots[0], BadRows()).drain
+    if threads and listen:
+        listen(threads)
     work()
     app = broker.app()
 
@@ -59,12 +59,15 @@ def serve(slots: list[JobSlot], listen: Callable[[Callable[[], None]], None] | N
     ).start()
 
 
-class _Threads:
+class Threads:
     """A thread that finds a task wakes another, so one wake-up is enough for any backlog."""
 
     def __init__(self, slots: list[JobSlot]) -> None:
         use_pool(min(len(slots), MOST_CONNECTIONS))
-        self._wake_ups: queue.Queue[None] = queue.Queue(maxsize=1)
+        self._size = len(slots)
+        self._wake_ups: queue.SimpleQueue[bool] = queue.SimpleQueue()
+        """Each says whether it is for one announced task."""
+        self._look_is_queued = threading.Lock()
         bad = BadRows()
         for slot in slots:
             jobs = JobLoop(slot, bad, self.wake_one)
@@ -72,8 +75,13 @@ class _Threads:
         threading.Thread(target=self._look_anyway, daemon=True).start()
 
     def wake_one(self) -> None:
-        with contextlib.suppress(queue.Full):
-            self._wake_ups.put_nowait(None)
+        if self._look_is_queued.acquire(blocking=False):
+            self._wake_ups.put(False)
+
+    def wake_for_new_task(self) -> None:
+        """For a sender that announces each task."""
+        if self._wake_ups.qsize() < self._size:  # Otherwise every thread is about to look anyway.
+            self._wake_ups.put(True)
 
     def _look_anyway(self) -> None:
         """Poll in case the broker fails. The supervisor restarts only a wholly idle child."""
@@ -84,8 +92,9 @@ class _Threads:
     def _work(self, jobs: "JobLoop") -> None:
         try:
             while True:
-                self._wake_ups.get()
-                jobs.drain()
+                if not (announced := self._wake_ups.get()):
+                    self._look_is_queued.release()
+                jobs.drain(announced=announced)
                 release_connection()
         except BaseException:
             log.exception("A worker's thread failed.")
@@ -101,15 +110,16 @@ class JobLoop:
         self._worker, self._slot, self._bad, self._taken = slot.worker, slot, bad, taken
         self._claimer = leases.Claimer(slot.worker, agents)
 
-    def drain(self) -> None:
-        look_at = 0.0
+    def drain(self, *, announced: bool = False) -> None:
+        """With `announced`, go straight to one new task, and wake nobody to look for a second."""
+        look_at = time.monotonic() + READBACKS_EVERY if announced else 0.0
         while not self._slot.stopping:
             try:
                 looked = time.monotonic() >= look_at
                 found = looked and self._read_back()
                 if looked and not found:
                     look_at = time.monotonic() + READBACKS_EVERY
-                worked = (not self._slot.stopping and self._run_task()) or found
+                worked = (not self._slot.stopping and self._run_task(announced)) or found
             except Unreachable:
                 reconnect()
                 time.sleep(0.2)
@@ -121,15 +131,17 @@ class JobLoop:
                 continue
             finally:
                 self._slot.clear()
+                announced = False
             if not worked:
                 if looked:
                     return
                 look_at = 0
 
-    def _run_task(self) -> bool:
+    def _run_task(self, announced: bool) -> bool:
         claimed = self._claimer.claim(self._bad.tasks(), self._slot.begin)
         if claimed:
-            self._taken()
+            if not announced:
+                self._taken()
             lease = TaskLease(History(claimed.id, claimed), self._worker, claimed.epoch, self._slot)
             note_task_span(str(claimed.id), traceparent_of(claimed.id))
             with current_task.for_task(claimed.id):
