@@ -2,7 +2,7 @@
 
 import time
 from collections import deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from datetime import timedelta
 from decimal import Decimal
 from typing import Literal
@@ -52,12 +52,6 @@ def worded(measure: str, amount: int) -> str:
     if measure == "running_ms":
         return f"{timedelta(seconds=round(amount / 1000))} of running time"
     return f"{amount:,} {measure}"
-
-
-def uses(task: TaskState) -> Iterator[BudgetUse]:
-    """Each budget that binds the task, with how much of it is used."""
-    for owner, budget, others in _others(task):
-        yield owner, budget, {m: others[m] + getattr(task, m) for m in MEASURES}
 
 
 def _others(task: TaskState) -> list[BudgetUse]:
