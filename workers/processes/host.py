@@ -74,10 +74,11 @@ class WorkerHost(Host):
         versions = {name: agent.state_version for name, agent in code.agents.items()}
         return leases.neglected(versions, seconds)
 
-    def record_outcome(self, worker: str, outcome: bytes) -> None:
+    def record_outcome(self, worker: str, outcome: bytes, *, wait: bool) -> bool:
         held = HeldOutcome.from_bytes(outcome)
         with self._recording(held.task, "A tool's outcome in task %s could not be recorded."):
-            held.commit_for(worker)
+            return held.commit_for(worker, wait=wait)
+        return True  # It was logged, and another try would fail in the same way.
 
     def record_loss(self, loss: Loss) -> None:
         with self._recording(loss.job.task, "The loss of task %s's worker could not be recorded."):

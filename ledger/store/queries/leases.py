@@ -79,6 +79,13 @@ def renew(tasks: Mapping[str, UUID]) -> None:
     query(sql, {"lease": settings.LEASE_SECONDS, "workers": [*tasks], "tasks": [*tasks.values()]})
 
 
+def is_locked_by_another(task: UUID) -> bool:
+    """Whether another transaction has locked the task's row. If none has, this one locks it."""
+    row = "SELECT FROM ledger_task WHERE id = %(task)s"
+    sql = f"SELECT EXISTS ({row}) AND NOT EXISTS ({row} FOR NO KEY UPDATE SKIP LOCKED)"
+    return bool(query(sql, {"task": task})[0][0])
+
+
 def held_by(prefix: str) -> list[tuple[UUID, str]]:
     """Each (task, worker) where a worker with this prefix has a lease or an open attempt."""
     sql = """

@@ -137,7 +137,7 @@ class RunnerHost(Host):
     def has_missed_work(self, code: ImportedCode, seconds: float) -> bool:
         return False  # Every poll wakes a child for as long as there is work.
 
-    def record_outcome(self, worker: str, outcome: bytes) -> None:
+    def record_outcome(self, worker: str, outcome: bytes, *, wait: bool) -> bool:
         raise NotImplementedError("A runner's children report each outcome at once.")
 
     def record_loss(self, loss: Loss) -> None:

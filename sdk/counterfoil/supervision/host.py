@@ -62,8 +62,11 @@ class Host(Protocol):
     def has_missed_work(self, code: ImportedCode, seconds: float) -> bool:
         """Whether work has been ready for that long, and no child was woken for it."""
 
-    def record_outcome(self, worker: str, outcome: bytes) -> None:
-        """Record what a child left in its `OutcomeBox`, unless it has done so itself."""
+    def record_outcome(self, worker: str, outcome: bytes, *, wait: bool) -> bool:
+        """Record what a child left in its `OutcomeBox`, unless it has done so itself.
+
+        Without `wait`, do nothing and return False while another commit of the task is under way.
+        """
 
     def record_loss(self, loss: Loss) -> None: ...
 

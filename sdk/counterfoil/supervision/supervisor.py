@@ -350,9 +350,7 @@ class Supervisor:
         if now >= self._beat_after:
             self._beat()
             self._beat_after = now + self._host.heartbeat_seconds
-        while self._outcomes:  # Before any loss, which would put their attempts in doubt.
-            self._host.record_outcome(*self._outcomes[0])
-            del self._outcomes[0]
+        self._record_outcomes()  # Before any loss, which would put their attempts in doubt.
         while self._unreported:
             self._host.record_loss(self._unreported[0])
             del self._unreported[0]
@@ -362,6 +360,13 @@ class Supervisor:
         if now >= self._check_wake_ups_after:
             self._check_wake_ups_after = now + WAKE_UP_OVERDUE
             self._replace_idle_children()
+
+    def _record_outcomes(self) -> None:
+        """Never wait for a living child. It may be frozen in a commit, with its task locked."""
+        living = {slot.worker for child in self._children for slot in child.slots}
+        for worker, outcome in list(self._outcomes):
+            if self._host.record_outcome(worker, outcome, wait=worker not in living):
+                self._outcomes.remove((worker, outcome))
 
     def _beat(self) -> None:
         jobs = (job for child in self._children if not child.frozen for job in child.jobs().items())

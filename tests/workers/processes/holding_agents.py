@@ -9,8 +9,10 @@ import psycopg
 
 import counterfoil as cf
 from counterfoil.supervision import outcome_boxes
+from ledger.store import database, writer
 from tests.support.shop import SUFFIX, misbehave
 from tests.support.target import ask
+from workers.engine.replay.history import History
 from workers.engine.running import held_outcomes
 
 # No load on the machine may decide whether an outcome is held.
@@ -56,6 +58,36 @@ def _fail(order, _):
     raise RuntimeError("The agent's own code is wrong.")
 
 
+def _freeze_in_next_commit(order, _):
+    """Stop this process, as a debugger might, while that commit has the task's row locked."""
+    if not ask("point", order=order, name="freeze", pid=os.getpid()):
+        return
+    commit = writer._commit
+
+    def freeze():
+        writer._commit = commit
+        os.kill(os.getpid(), signal.SIGSTOP)
+
+    def with_freeze(draft, epoch):
+        draft.in_transaction(freeze)
+        return commit(draft, epoch)
+
+    writer._commit = with_freeze
+
+
+def _outage_after_next_attempt(order, _):
+    """The writer finds a commit whose reply was lost, and the database goes away again."""
+    committed = History.committed
+
+    def unreachable(history, draft):
+        if not any(event.header.type == "attempt.started" for event in draft.events):
+            return committed(history, draft)
+        History.committed = committed
+        raise database.Unreachable[0]("The connection was lost.")
+
+    History.committed = unreachable
+
+
 VERBS = {
     "pay": pay,
     "once": once,
@@ -66,6 +98,8 @@ VERBS = {
     "spin": _spin,
     "die": _die,
     "fail": _fail,
+    "freeze": _freeze_in_next_commit,
+    "outage": _outage_after_next_attempt,
 }
 
 

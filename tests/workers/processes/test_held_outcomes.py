@@ -2,7 +2,9 @@
 
 import os
 import signal
+import time
 
+import psutil
 import pytest
 
 from approvals.stops import emergency
@@ -13,6 +15,7 @@ from ledger.store import writer
 from ledger.store.database import query
 from tests.support.processes import Commands
 from tests.support.tasks import approve
+from tests.support.waiting import unique, until
 from tests.workers.processes.holders import Holders
 from workers import actions
 from workers.engine.running import leases
@@ -194,6 +197,37 @@ def test_a_lost_lease_fences_the_next_call_but_not_the_outcome(held, paid, is_ta
     point.release()
     assert (task.result(), paid()) == ([SENT_ONE, None, SENT_TWO], ["a", "b"])
     assert task.events("intent.created")[1].header.seq > task.events("task.claimed")[1].header.seq
+
+
+def test_a_shared_commit_that_landed_is_not_decided_again(held, paid):
+    task, point = held(("outage", None), ("pay", "b"))
+    point.release()
+    doubt = task.records("attempt.doubted").facts
+    assert (doubt.cause, doubt.stopped, paid()) == ("worker_failed", True, ["a"])
+    assert task.types().count("intent.succeeded") == 1
+    actions.kill(COMMAND_LINE, task.id, "Done.")
+
+
+@pytest.mark.slow
+def test_a_child_that_freezes_in_the_shared_commit_does_not_hold_up_its_supervisor(
+    target, watchdog, order, paid
+):
+    with Commands() as commands:
+        crew, other = Holders(commands, target), unique("other")
+        crew.worker(2, TEST_HOLD="600", COUNTERFOIL_LEASE_SECONDS="600")
+        point = target.hold(order, "between")
+        target.script(order, "freeze", True)
+        steps = ("pay", "a"), ("point", "between"), ("freeze", None), ("pay", "b")
+        task, child = crew.script(order, *steps), psutil.Process(point.pid)
+        point.release()
+        until(lambda: child.status() == psutil.STATUS_STOPPED, "the child to freeze")
+        time.sleep(outcome_boxes.TIME_TO_COMMIT)
+
+        target.script(other, "die", True)  # Only the supervisor can put that task back in line.
+        assert crew.script(other, ("pay", "c"), ("die", None)).result() == [SENT_ONE, None]
+
+        child.kill()
+        assert (task.result(), paid()) == ([SENT_ONE, None, None, SENT_TWO], ["a", "b"])
 
 
 def test_a_box_takes_only_what_its_supervisor_can_answer_for():

@@ -14,7 +14,9 @@ from counterfoil.protocol import Return, Returned
 from counterfoil.supervision import outcome_boxes
 from ledger.format import packing
 from ledger.store import writer
+from ledger.store.database import brief_transaction
 from ledger.store.draft import TaskDraft
+from ledger.store.queries.leases import is_locked_by_another
 from workers.engine.intents import outcomes
 from workers.engine.replay.history import History
 
@@ -45,9 +47,13 @@ class HeldOutcome:
     def from_bytes(cls, data: bytes) -> "HeldOutcome":
         return cls(UUID(bytes=data[:16]), UUID(bytes=data[16:32]), data[32:])
 
-    def commit_for(self, worker: str) -> None:
-        """What the supervisor does with its copy."""
-        writer.append(writer.FromTables(self.task, self.intent), worker, self.record, patience=0)
+    def commit_for(self, worker: str, *, wait: bool) -> bool:
+        """What the supervisor does with its copy. Without `wait`, False if the task is locked."""
+        with brief_transaction():
+            if not wait and is_locked_by_another(self.task):
+                return False
+            writer.append(writer.FromTables(self.task, self.intent), worker, self.record)
+        return True
 
 
 def early_answer(history: History, held: HeldOutcome) -> Return | None:

@@ -12,7 +12,7 @@ import logging
 import math
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from typing import Literal, TypeVar
 from uuid import UUID
 
@@ -138,8 +138,13 @@ class TaskLease:
                     raise _CannotShare
                 return result
 
-            with suppress(Exception, Suspended):  # A real fault comes again below.
+            try:
                 result = self._append(after_outcome)
+            except database.Unreachable:
+                raise  # The commit may have landed, so `decide` must not run again.
+            except (Exception, Suspended):
+                pass  # A real fault comes again below.
+            else:
                 self._end_hold()
                 return result
         self.flush()
