@@ -59,6 +59,7 @@ _RACED_FOR = ("one_holder_per_key", "one_writer_per_version", "one_signal_per_re
 """Unique indexes that settle races between tasks. The loser decides again."""
 
 _LOGGED = frozenset(types_with("logged", "ends_task"))
+_ENDINGS = frozenset(types_with("ends_task"))
 _NO_LOCK = contextlib.nullcontext()
 
 on_ready: list[Callable[[str], None]] = []
@@ -240,8 +241,10 @@ def _announce(draft: Draft, *, wake: bool = True) -> None:
             note = functools.partial(log.info, "Task %(task)s of %(agent)s: %(event)s", extra=about)
             after_commit(functools.partial(note, about))
     task, intents = draft.state.task, draft.state.changed.intents.values()
-    for told in on_end if task.ended and not draft.base.task.ended else ():
-        after_commit(functools.partial(told, task.id))
+    # The events say so, and `draft.base` cannot: its source has already moved it on.
+    if on_end and any(event.header.type in _ENDINGS for event in draft.events):
+        for told in on_end:
+            after_commit(functools.partial(told, task.id))
     checks = (i.next == "readback" and i.due_at and i.due_at <= draft.at for i in intents)
     if wake and (task.status == "queued" or any(checks)) and not task.remote:
         for listener in on_ready:

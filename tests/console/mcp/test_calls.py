@@ -173,11 +173,17 @@ def test_a_task_cannot_be_started_round_the_gateway(served):
         actions.start(COMMAND_LINE, served.name, {"tool": "refund", "arguments": {}})
 
 
-def test_a_new_call_is_announced_to_a_worker_that_listens(served, caller, order):
+def test_a_new_call_and_its_outcome_are_each_announced(served, caller, order):
     channel = "counterfoil_gateway_calls"
     listeners = "SELECT FROM pg_stat_activity WHERE datname = current_database() AND query = %(q)s"
     until(lambda: query(listeners, {"q": f"LISTEN {channel}"}), "the worker to listen")
     with psycopg.connect(settings.DATABASE_CONNINFO, autocommit=True) as listener:
         listener.execute(f"LISTEN {channel}")
-        caller.call("refund", order=order, amount=5)
-        assert [n.payload for n in listener.notifies(timeout=30, stop_after=1)] == [served.name]
+        listener.execute("LISTEN counterfoil_gateway_outcomes")
+        task = caller.call("refund", order=order, amount=5).task
+        wanted = {served.name, str(task.id)}
+        for notice in listener.notifies(timeout=30):
+            wanted.discard(notice.payload)
+            if not wanted:
+                break
+    assert not wanted
