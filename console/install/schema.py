@@ -22,6 +22,15 @@ log = logging.getLogger(__name__)
 
 _MIGRATING = 0x636F756E746572  # Any number that no other program is likely to lock.
 
+# The upgrade from 0.1, where `ledger_event` was a table, replaces these tables.
+_VIEWS_IN_THE_WAY = """
+SELECT DISTINCT ev_class::regclass::text
+  FROM pg_depend JOIN pg_rewrite rule ON (classid, objid) = ('pg_rewrite'::regclass, rule.oid)
+ WHERE refobjid IN (to_regclass('ledger_event'), to_regclass('ledger_part'),
+                    to_regclass('ledger_leaf'), to_regclass('ledger_intent'))
+   AND (SELECT relkind FROM pg_class WHERE oid = to_regclass('ledger_event')) = 'r'
+ ORDER BY 1"""
+
 
 def migrate(roles: Sequence[str] = (), display: conversion.Display = conversion.no_display) -> None:
     """Create or upgrade the database. Safe to repeat, to interrupt, and to run twice at once."""
@@ -31,6 +40,7 @@ def migrate(roles: Sequence[str] = (), display: conversion.Display = conversion.
         if genesis.log_exists():
             keyfile.keys()  # Change nothing in a ledger that cannot be read.
         if _pending():
+            _check_views()
             with conversion.shown_on(display):
                 call_command("migrate", verbosity=0, interactive=False, skip_checks=True)
         call_command("createcachetable", verbosity=0)
@@ -58,6 +68,15 @@ def _pending() -> bool:
             "Upgrade Counterfoil here, or give it a database of its own."
         )
     return bool(executor.migration_plan(executor.loader.graph.leaf_nodes()))
+
+
+def _check_views() -> None:
+    """Refuse now, while the old release can still run, and not after every row has been copied."""
+    if views := [name for (name,) in query(_VIEWS_IN_THE_WAY)]:
+        raise StartupError(
+            f"The upgrade replaces tables that these views read: {', '.join(views)}. Nothing was "
+            "changed. Save their definitions, drop them, migrate, and then create them again."
+        )
 
 
 def _check_server() -> None:

@@ -9,8 +9,9 @@ for each long id and each phrase that most such events repeat. JSON has no bare 
 so nothing else can be mistaken for one.
 """
 
-from ledger.format.events import Event, Stored
+from ledger.format.events import Damaged, Event, Stored
 from ledger.models.record import is_commitment
+from ledger.store.draft import Draft
 
 FIRST_PART, SECOND_PART, INTENT = "\x01", "\x02", "\x03"
 """These stand for the commitments of the event's first two parts, and for its intent's id."""
@@ -85,6 +86,15 @@ COLUMNS = {
     "intent": "uuid",
 }
 """The columns that differ between the events of one commit, with their SQL types."""
+
+
+def require_rebuildable(draft: Draft) -> None:
+    """Refuse headers that would read back as other bytes. Their tags could never match."""
+    if draft.after.hash is not None and not is_commitment(draft.after.hash):
+        raise Damaged(draft.after.chain, None, "table", "the stored head of its chain is no hash")
+    for event in draft.events:
+        if event.header.at != draft.at or event.header.actor != draft.actor:
+            raise ValueError("All events of one commit must have its time and its actor.")
 
 
 def values_of(event: Event, stored: Stored) -> tuple[str | bytes | None, ...]:

@@ -94,7 +94,7 @@ class Conversion:
 
     @transaction.atomic
     def _set_aside(self) -> None:
-        """From here on, a process of the old release cannot find the table to write to it."""
+        """The old table gets a name that no process knows, so no row is added behind the copy."""
         _run(f"ALTER TABLE {self.table} RENAME TO {self._old}")
         _run(f"ALTER INDEX {self.table}_pkey RENAME TO {self._old}_pkey")
         # Its one row has how many rows are copied, and the key of the last.

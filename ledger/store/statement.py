@@ -68,6 +68,7 @@ class _Change(NamedTuple):
 
 def write(draft: Draft, epoch: int | None) -> tuple[bool, bool]:
     """Returns whether the draft was written, and whether it was too old or its guards had moved."""
+    compaction.require_rebuildable(draft)
     parameters: dict[str, Any] = {
         "chain": draft.after.chain,
         "after": Int8(draft.after.seq),

@@ -1,10 +1,12 @@
 """Events and intents are stored in a narrow form, and read back exactly as they were written."""
 
+import contextlib
+import re
 from datetime import UTC, datetime, timedelta
 from uuid import uuid4
 
 import pytest
-from django.db import transaction
+from django.db import connections, transaction
 
 from ledger.format import events
 from ledger.format import facts as f
@@ -12,6 +14,7 @@ from ledger.format.events import ChainEnd, Damaged
 from ledger.format.state import AttemptState
 from ledger.models import Intent
 from ledger.models.fields import RecordField
+from ledger.models.record import MENTIONING, ROUTINE
 from ledger.store import compaction, reading, writer
 from ledger.store.database import query
 from ledger.store.queries.timeline import search
@@ -105,6 +108,56 @@ def test_a_change_to_any_column_is_noticed(story, own):
             tamper(sql, task, type)
             assert damage_to(task) == (kind, kind), change
             transaction.set_rollback(True)
+
+
+def test_an_event_that_is_filed_under_another_second_is_noticed(task, undone):
+    """Its header and its `at` stay as they were, but a search of its period would miss it."""
+    undone()
+    moved = "at_second = at_second - interval '9 s', at_micros = at_micros + 9000000"
+    tamper("UPDATE ledger_event SET header = header WHERE chain = %s", task.id)
+    assert not chains.check_range(task.id, task.id).damage
+    tamper(f"UPDATE ledger_compactevent SET {moved} WHERE chain = %s", task.id)
+    [damage] = chains.check_range(task.id, task.id).damage
+    assert "its search columns differ" in damage.detail
+
+
+@pytest.mark.parametrize("later", [{"actor": "other"}, {"at": datetime(2999, 1, 1, tzinfo=UTC)}])
+def test_a_commit_has_one_time_and_one_actor(task, later):
+    def decide(draft):
+        draft.add(f.TaskPaused())
+        vars(draft).update(later)
+        draft.add(f.TaskResumed())
+
+    with pytest.raises(ValueError, match="its time and its actor"):
+        writer.append(writer.FromTables(task.id), "command", decide)
+    assert task.types() == ["task.created"]
+
+
+@pytest.mark.parametrize("head", ["upper(head)", "'nonsense'"])
+def test_no_event_follows_a_head_that_is_no_hash(task, undone, head):
+    undone()
+    tamper(f"UPDATE ledger_task SET head = {head} WHERE id = %s", task.id)
+    with pytest.raises(Damaged, match="is no hash"):
+        writer.append(writer.FromTables(task.id), "command", lambda d: d.add(f.TaskPaused()))
+    assert task.types() == ["task.created"]
+
+
+def test_floats_keep_every_digit_on_a_server_that_rounds_them(ledger):
+    other = connections.create_connection("default")
+    options = other.settings_dict["OPTIONS"] | {"options": "-c extra_float_digits=0", "pool": None}
+    other.settings_dict = other.settings_dict | {"OPTIONS": options}
+    with contextlib.closing(other), other.cursor() as cursor:
+        cursor.execute("SELECT to_json(ROW(1, 0.1::float8 + 0.2, 1)::ledger_backoff)->>'delay'")
+        assert float(cursor.fetchone()[0]) == 0.1 + 0.2
+
+
+def test_the_partial_indexes_have_the_types_that_queries_name(ledger):
+    """If they differ, a query may read every event. Make the index again in a migration."""
+    sql = """SELECT pg_get_expr(indpred, indrelid) FROM pg_index
+              WHERE indexrelid = %(index)s::text::regclass"""
+    for index, types in (("event_mentions", MENTIONING), ("event_notable", ROUTINE)):
+        [(condition,)] = query(sql, {"index": index})
+        assert set(re.findall(r"'([\w.]+)'", condition)) == set(types)
 
 
 @pytest.mark.parametrize("half", ["prefix", "suffix"])

@@ -29,6 +29,12 @@ def site(tmp_path):
 def test_a_conversion_that_is_killed_goes_on_where_it_was_and_loses_nothing(site):
     events, parts = set(site.sql(EVENTS)), set(site.sql(PARTS.format("commitment")))
     site.sql('CREATE ROLE "Reports"', 'GRANT SELECT ON ledger_event, ledger_intent TO "Reports"')
+    site.sql("CREATE VIEW calls_report AS SELECT tool FROM ledger_intent")
+    applied = site.sql("SELECT count(*) FROM django_migrations")
+    assert "these views read: calls_report." in site.commands.run("migrate").stderr
+    assert site.sql("SELECT count(*) FROM django_migrations") == applied
+    site.sql("DROP VIEW calls_report")
+
     command = [sys.executable, "-m", "tests.release.killed_upgrade"]
     killed = subprocess.run(command, env=site.commands.env, capture_output=True, text=True)
     assert killed.returncode == 0, killed.stderr

@@ -9,9 +9,11 @@ from ledger.store import tables
 from ledger.store.database import query, stream
 
 _RANGE = "BETWEEN %(low)s AND %(high)s"
+# A period is searched by `at_second`, so `at` counts as right only if it lies in that second.
+_AT = "CASE WHEN at_micros BETWEEN 0 AND 999999 THEN at END"
 _EVENTS = f"""
 SELECT uuid_send(chain), seq, header, facts, salt, tag, encode(substr(hashes, 1, 32), 'hex'),
-       queued, CASE WHEN NOT is_rebuilt THEN ROW(type, at, agent, actor) END
+       queued, CASE WHEN NOT is_rebuilt THEN ROW(type, {_AT}, agent, actor) END
   FROM (SELECT * FROM ledger_event WHERE chain {_RANGE}) event
   FULL JOIN (SELECT * FROM ledger_leaf WHERE chain {_RANGE}) leaf USING (chain, seq)
   FULL JOIN (SELECT DISTINCT chain, seq, true AS queued FROM ledger_unsealed WHERE chain {_RANGE})
