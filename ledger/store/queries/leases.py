@@ -71,12 +71,29 @@ def _parameters(agents: Mapping[str, int], now: datetime, skip: Collection[UUID]
     return {"agents": [*agents], "versions": [*agents.values()], "now": now, "skip": [*skip]}
 
 
+_RENEW = """
+WITH held AS MATERIALIZED (
+    SELECT id FROM ledger_task
+     WHERE (id, worker) IN (SELECT * FROM unnest(%(tasks)s::uuid[], %(workers)s::text[]))
+       AND lease_until > ledger_now() FOR NO KEY UPDATE {})
+UPDATE ledger_task SET lease_until = ledger_now() + make_interval(secs => %(lease)s)
+  FROM held WHERE ledger_task.id = held.id RETURNING worker"""
+
+
 def renew(tasks: Mapping[str, UUID]) -> None:
-    """Extend each worker's lease on its task. A lease that has expired stays expired."""
-    sql = """UPDATE ledger_task SET lease_until = ledger_now() + make_interval(secs => %(lease)s)
-              WHERE (id, worker) IN (SELECT * FROM unnest(%(tasks)s::uuid[], %(workers)s::text[]))
-                AND lease_until > ledger_now()"""
-    query(sql, {"lease": settings.LEASE_SECONDS, "workers": [*tasks], "tasks": [*tasks.values()]})
+    """Extend each worker's lease on its task. A lease that has expired stays expired.
+
+    A task's row is locked while it commits. Waiting for one row with the others locked would hold
+    up their commits too, so the rows that are free go first, and then each of the rest alone.
+    """
+
+    def extend(workers: Collection[str], locking: str) -> set[str]:
+        ids = [tasks[worker] for worker in workers]
+        given = {"lease": settings.LEASE_SECONDS, "workers": [*workers], "tasks": ids}
+        return {worker for (worker,) in query(_RENEW.format(locking), given)}
+
+    for worker in tasks.keys() - extend(tasks, "SKIP LOCKED"):
+        extend([worker], "")
 
 
 def is_locked_by_another(task: UUID) -> bool:

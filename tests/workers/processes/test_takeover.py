@@ -6,6 +6,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import psutil
+import psycopg
 import pytest
 from django.db import connection, transaction
 
@@ -13,6 +14,7 @@ from ledger.access.actors import COMMAND_LINE
 from ledger.format import facts as f
 from ledger.models import Intent, Task
 from ledger.store import writer
+from ledger.store.database import query
 from tests.support.processes import is_running
 from tests.support.runners import ON_BOTH
 from tests.support.waiting import until
@@ -185,3 +187,19 @@ def test_a_second_sigterm_ends_the_call_and_records_the_doubt(own_shop, target, 
     assert worker.stop() == 0
     doubt = task.events("attempt.doubted")[0].facts
     assert (doubt.cause, doubt.stopped, task.row.crashes) == ("shutdown", True, 0)
+
+
+@pytest.mark.parametrize("busy", [0, 1])
+def test_a_renewal_that_waits_for_one_task_keeps_no_other_locked(shop, target, order, busy):
+    holds = [target.hold(order + n, "after_intent") for n in "01"]
+    tasks = [shop.start(order + n) for n in "01"]
+    assert all(hold.pid for hold in holds)
+    lock = "SELECT FROM ledger_task WHERE id = %s FOR NO KEY UPDATE NOWAIT"
+    blocked = "SELECT FROM pg_stat_activity WHERE %(pid)s = ANY(pg_blocking_pids(pid))"
+    with psycopg.connect(**connection.get_connection_params()) as holder:
+        holder.execute(lock.removesuffix(" NOWAIT"), [tasks[busy].id])
+        until(lambda: query(blocked, {"pid": holder.info.backend_pid}), "the renewal to wait")
+        holder.execute(lock, [tasks[1 - busy].id])
+    for hold in holds:
+        hold.release()
+    assert [[task.result()] for task in tasks] == [target.refunds[order + n] for n in "01"]
