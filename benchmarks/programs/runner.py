@@ -21,6 +21,7 @@ from counterfoil.protocol import runners as r
 from counterfoil.serve._host import RunnerHost
 from counterfoil.serve._jobs import JobLoop
 from counterfoil.supervision.code import DefinitionSummary, ImportedCode
+from counterfoil.supervision.outcome_boxes import OutcomeWatch
 from counterfoil.supervision.slot import UNKNOWN_TASK, JobSlot
 from ledger.access import accounts, tokens
 from ledger.access.actors import COMMAND_LINE
@@ -85,6 +86,6 @@ def run_each(token: str, begin: Callable[[UUID], Callable[[], bool]]) -> None:
     session.LONGEST_NAP = 0
     jobs.set_aside.tasks = lambda: taken
     connection = Connection(URL, token, 0, _client(), retry_faults=False)
-    loop = JobLoop(connection, str(uuid4()), Slot("runner"))
+    loop = JobLoop(connection, str(uuid4()), Slot("runner", OutcomeWatch()))
     while loop.run_next():
         pass

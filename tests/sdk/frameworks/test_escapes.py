@@ -193,7 +193,7 @@ def test_an_edit_is_checked_by_the_validators_which_see_only_what_it_changes(
 
 def test_a_tool_whose_description_has_a_misspelt_name_does_not_run(world):
     for case in world.cases(["langchain.with_a_misspelt_name"], ["hosted"]):
-        case.start([case.call("transfer", "25")])
+        case.start([case.call("reimburse", "25")])
         error = case.task.reaches("failed").outcome
-        assert "describes tranfser, which the agent does not have" in error["message"]
+        assert "describes reimbrse, which the agent does not have" in error["message"]
         assert case.refunds() == []

@@ -204,9 +204,9 @@ def with_a_second_try(said):
     return build(script.TOOLS, twice).invoke({"messages": said})["messages"][-1].text
 
 
-guard.tool("tranfser", name="langchain.transfer")
+guard.tool("reimbrse", name="langchain.reimburse")
 
 
 def with_a_misspelt_name(said):
-    transfer = StructuredTool.from_function(script.wire, name="transfer")
-    return build([transfer]).invoke({"messages": said})
+    reimburse = StructuredTool.from_function(script.wire, name="reimburse")
+    return build([reimburse]).invoke({"messages": said})

@@ -64,17 +64,16 @@ def test_an_ordinary_call_needs_no_confirmation(site, standby, order, target):
     site.cluster.set("log_statement", "all")
     ready, done = (target.hold(order, point) for point in ("before_intent", "after_outcome"))
     site.shop.worker(1)
-    site.shop.start(order)
+    task = site.shop.start(order)
     assert ready.pid
     before = len(site.cluster.log.read_text())
     ready.release()
     assert done.pid
+    task.records("intent.succeeded")  # The code is held up, so the supervisor records it.
     statements = site.cluster.log.read_text()[before:]
     done.release()
-    assert (statements.count("INSERT INTO ledger_compactevent"), statements.count(CONFIRMING)) == (
-        2,
-        0,
-    )
+    assert statements.count("INSERT INTO ledger_compactevent") == 2
+    assert CONFIRMING not in statements
 
 
 def test_a_remote_process_that_asks_again_is_not_given_an_unacknowledged_attempt(
