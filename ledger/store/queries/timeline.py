@@ -71,8 +71,10 @@ def scan(
 
 
 def events_at(chain: UUID, seqs: list[int]) -> dict[int, Stored]:
-    sql = """SELECT seq, header, facts, salt, tag FROM ledger_event
-              WHERE chain = %(chain)s AND seq = ANY(%(seqs)s::bigint[])"""
+    # With `seq = ANY`, the plan that PostgreSQL keeps would read the whole chain and filter it.
+    sql = """SELECT event.* FROM unnest(%(seqs)s::bigint[]) wanted,
+                    LATERAL (SELECT seq, header, facts, salt, tag FROM ledger_event
+                              WHERE chain = %(chain)s AND seq = wanted LIMIT 1) event"""
     return {row[0]: Stored(*row) for row in query(sql, {"chain": chain, "seqs": seqs})}
 
 
